@@ -1,0 +1,76 @@
+// Package cli holds what the dsort command and users' MapReduce programs share: flags, signals
+// and exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// ExitError ends the program with a code of its own. With a nil Err nothing more is printed.
+type ExitError struct {
+	Code int
+	Err  error
+}
+
+func (e *ExitError) Error() string {
+	if e.Err == nil {
+		return fmt.Sprintf("exit status %d", e.Code)
+	}
+	return e.Err.Error()
+}
+
+func (e *ExitError) Unwrap() error { return e.Err }
+
+// Usagef returns an error that exits with the code for bad usage.
+func Usagef(format string, args ...any) error {
+	return &ExitError{Code: 2, Err: fmt.Errorf(format, args...)}
+}
+
+// Execute runs root on args and returns the exit code: 0 on success, 1 when a command's RunE
+// fails, and 2 when the command line is refused before that. SIGINT, SIGTERM and SIGHUP cancel
+// the command's context.
+func Execute(root *cobra.Command, args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A closed stdout or stderr must be an error that cleans up, not a sudden death.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	started := false
+	noteStart(root, &started)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[*ExitError](err)
+	switch {
+	case !ok && started:
+		exit = &ExitError{Code: 1, Err: err}
+	case !ok:
+		exit = &ExitError{Code: 2, Err: fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())}
+	}
+	if exit.Err != nil {
+		fmt.Fprintf(root.ErrOrStderr(), "%s: %v\n", root.Name(), exit.Err)
+	}
+	return exit.Code
+}
+
+func noteStart(cmd *cobra.Command, started *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		noteStart(sub, started)
+	}
+}

@@ -1,0 +1,130 @@
+// Package input turns the paths that a user names into a frozen list of files, and refuses
+// inputs that would give a wrong result.
+package input
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// MaxFiles is the most files that one list holds.
+const MaxFiles = 1_000_000
+
+// File is an input file as it was when it was listed.
+type File struct {
+	Path    string `json:"path"`
+	Size    int64  `json:"size"`
+	ModTime int64  `json:"mod_time"` // nanoseconds since 1970
+}
+
+// Listing is the files of a job in input order.
+type Listing struct {
+	Files   []File
+	Skipped int // entries whose names start with "." or "_"
+}
+
+// Bytes returns the total size of the files.
+func Bytes(files []File) (total int64) {
+	for _, f := range files {
+		total += f.Size
+	}
+	return total
+}
+
+// List expands paths in the order given. A directory stands for its regular files, recursively and
+// in byte order of their paths. Links are followed. Every file must be readable and reached only once.
+func List(paths []string) (Listing, error) {
+	l := lister{seen: map[fileID]string{}}
+	for _, path := range paths {
+		first := len(l.Files)
+		if err := l.add(path); err != nil {
+			return Listing{}, err
+		}
+		slices.SortFunc(l.Files[first:], func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	}
+	return l.Listing, nil
+}
+
+type fileID struct{ device, inode uint64 }
+
+func idOf(info fs.FileInfo) fileID {
+	st := info.Sys().(*syscall.Stat_t)
+	return fileID{device: uint64(st.Dev), inode: st.Ino} //nolint:unconvert // Dev is narrower on macOS.
+}
+
+type lister struct {
+	Listing
+	seen map[fileID]string
+}
+
+func (l *lister) add(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		if target, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("input %s is a dangling link to %s; mend or remove it", path, target)
+		}
+		return unreadable(path, err)
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
+	}
+	// Counting directories too ends loops of links.
+	if earlier, twice := l.seen[idOf(info)]; twice {
+		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
+	}
+	l.seen[idOf(info)] = path
+	if info.IsDir() {
+		return l.addDir(path)
+	}
+	if len(l.Files) == MaxFiles {
+		return fmt.Errorf("more than %d input files at %s; join some of them", MaxFiles, path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return unreadable(path, err)
+	}
+	l.Files = append(l.Files, File{Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano()})
+	return f.Close()
+}
+
+func (l *lister) addDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return unreadable(dir, err)
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if name[0] == '.' || name[0] == '_' {
+			l.Skipped++
+			continue
+		}
+		// filepath.Join would resolve ".." by spelling, which is wrong after a link.
+		if err := l.add(strings.TrimSuffix(dir, "/") + string(filepath.Separator) + name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unreadable(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot read input %s: %w", path, err)
+}
+
+func kindOf(mode fs.FileMode) string {
+	switch {
+	case mode&fs.ModeNamedPipe != 0:
+		return "FIFO"
+	case mode&fs.ModeSocket != 0:
+		return "socket"
+	}
+	return "device"
+}
