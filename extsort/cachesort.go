@@ -1,0 +1,116 @@
+package extsort
+
+import "math/bits"
+
+const (
+	// cacheEntries and as many of scratch fit a 1 MiB L2 cache with room to spare.
+	cacheEntries = 48 << 10
+	// insertionEntries is the most that insertion sorts faster than counting does.
+	insertionEntries = 24
+)
+
+// digit selects the bits of an entry that one pass sorts by.
+type digit struct {
+	shift uint
+	mask  uint64
+}
+
+// of is written so that the compiler needs no check of the shift or of a histogram's bounds.
+func (d digit) of(e entry) uint64 { return e >> (d.shift & 63) & d.mask & (1<<maxDigitBits - 1) }
+
+// histogram holds a count per digit, and then the next free place of each digit's bucket.
+type histogram [1 << maxDigitBits]uint32
+
+func (h *histogram) count(entries []entry, d digit) {
+	for _, e := range entries {
+		h[d.of(e)]++
+	}
+}
+
+func (h *histogram) move(to, from []entry, d digit) {
+	for _, e := range from {
+		place := &h[d.of(e)]
+		to[*place] = e
+		*place++
+	}
+}
+
+// cacheSort is one thread's sorter of buckets that fit its cache.
+type cacheSort struct {
+	keyReader
+	scratch   []entry
+	low, high histogram
+}
+
+// sort orders entries in place. Their keys agree before depth, and equal keys are in input order.
+func (c *cacheSort) sort(entries []entry, depth, level int) {
+	if len(entries) < 2 {
+		return
+	}
+	if level >= maxLevels {
+		c.compareSort(entries, depth)
+		return
+	}
+	varying := c.varying(entries, entries[0])
+	for varying == 0 {
+		if depth = c.deeper(depth); depth >= c.layout.KeySize {
+			return
+		}
+		c.reload(entries, depth)
+		varying = c.varying(entries, entries[0])
+	}
+	unsorted := uint(c.indexBits)
+	if len(entries) <= insertionEntries {
+		insertionSort(entries)
+	} else {
+		unsorted = c.sortTopBits(entries, varying)
+	}
+	for hi := 1; hi < len(entries); hi++ {
+		if (entries[hi]^entries[hi-1])>>(unsorted&63) != 0 {
+			continue
+		}
+		lo := hi - 1
+		for hi++; hi < len(entries) && (entries[hi]^entries[lo])>>(unsorted&63) == 0; {
+			hi++
+		}
+		c.sort(entries[lo:hi], depth, level+1)
+	}
+}
+
+// sortTopBits sorts by the top two digits that vary, the lower first, and returns the number of bits
+// below them. The digits are wide enough to leave few ties among random keys.
+func (c *cacheSort) sortTopBits(entries []entry, varying uint64) uint {
+	top := bits.Len64(varying)
+	width := min((bits.Len(uint(len(entries)))+7)/2, (top-c.indexBits+1)/2, maxDigitBits)
+	low := digit{shift: uint(max(top-2*width, c.indexBits)), mask: 1<<width - 1}
+	high := digit{shift: low.shift + uint(width), mask: low.mask}
+
+	clear(c.low[:1<<width])
+	clear(c.high[:1<<width])
+	for _, e := range entries {
+		c.low[low.of(e)]++
+		c.high[high.of(e)]++
+	}
+	var nextLow, nextHigh uint32
+	for i := range 1 << width {
+		c.low[i], nextLow = nextLow, nextLow+c.low[i]
+		c.high[i], nextHigh = nextHigh, nextHigh+c.high[i]
+	}
+	if c.scratch == nil {
+		c.scratch = make([]entry, min(cacheEntries, len(c.records)/c.layout.Size))
+	}
+	scratch := c.scratch[:len(entries)]
+	c.low.move(scratch, entries, low)
+	c.high.move(entries, scratch, high)
+	return low.shift
+}
+
+func insertionSort(entries []entry) {
+	for i := 1; i < len(entries); i++ {
+		e, at := entries[i], i
+		for ; at > 0 && entries[at-1] > e; at-- {
+			entries[at] = entries[at-1]
+		}
+		entries[at] = e
+	}
+}

@@ -1,0 +1,50 @@
+package extsort_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+
+	"github.com/dsort/dsort/extsort"
+)
+
+func ExampleSort() {
+	records := []byte("b1 a1 b2 a2 ")
+	sorted, err := extsort.Sort(context.Background(), records, extsort.Options{RecordSize: 3, KeySize: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	out := make([]byte, len(records))
+	sorted.Gather(out, 0)
+	fmt.Printf("%s\n", out)
+	if err := sorted.Close(); err != nil {
+		log.Fatal(err)
+	}
+	// Output: a1 a2 b1 b2
+}
+
+// blocks is a run that is held in memory.
+type blocks []string
+
+func (b *blocks) Next() ([]byte, error) {
+	if len(*b) == 0 {
+		return nil, io.EOF
+	}
+	block := (*b)[0]
+	*b = (*b)[1:]
+	return []byte(block), nil
+}
+
+func ExampleMerger() {
+	runs := []extsort.Run{&blocks{"a1 c1 ", "d1 "}, &blocks{"b2 c2 "}}
+	merger, err := extsort.NewMerger(runs, extsort.Options{RecordSize: 3, KeySize: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := io.Copy(os.Stdout, merger); err != nil {
+		log.Fatal(err)
+	}
+	// Output: a1 b2 c1 c2 d1
+}

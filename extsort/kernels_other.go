@@ -1,0 +1,9 @@
+//go:build !amd64 || noasm
+
+package extsort
+
+var (
+	extract      = extractGo
+	gather       = gatherGo
+	mergeRecords = mergeRecordsGo
+)

@@ -1,0 +1,84 @@
+package extsort
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/testkeys"
+)
+
+// fenced copies data to just before a page that faults, so that reading past its end is fatal.
+func fenced(t *rapid.T, data []byte) []byte {
+	page := os.Getpagesize()
+	fence := (len(data)/page + 1) * page
+	all, err := mem.Alloc(fence + page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := mem.Free(all); err != nil {
+			t.Error(err)
+		}
+	})
+	if err := unix.Mprotect(all[fence:], unix.PROT_NONE); err != nil {
+		t.Fatal(err)
+	}
+	copy(all[fence-len(data):], data)
+	return all[fence-len(data) : fence]
+}
+
+// guarded returns what fill leaves in a buffer of n bytes and in the guard bytes on both sides of it.
+func guarded(n int, fill func(dst []byte)) []byte {
+	const guard = 64
+	buf := bytes.Repeat([]byte{0xa5}, guard+n+guard)
+	fill(buf[guard : guard+n])
+	return buf
+}
+
+func TestKernelsEqualTheirTwins(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		layout := testkeys.Layouts.Draw(t, "layout")
+		n := rapid.IntRange(8, 200).Draw(t, "records")
+		seed := rapid.Uint64().Draw(t, "seed")
+		data := fenced(t, testkeys.Records(rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape"), layout, n, seed))
+
+		whole := (len(data)-8)/layout.Size + 1
+		got, want := make([]entry, whole+1), make([]entry, whole+1)
+		extract(got[:whole], data, layout.Size, ^uint64(0xff), 3)
+		extractGo(want[:whole], data, layout.Size, ^uint64(0xff), 3)
+		if !slices.Equal(got, want) {
+			t.Fatal("extract differs")
+		}
+
+		entries := make([]entry, n)
+		for i, index := range rand.New(rand.NewPCG(seed, 0)).Perm(n) {
+			entries[i] = seed<<8 | uint64(index)
+		}
+		size := rapid.IntRange(1, n).Draw(t, "wanted") * layout.Size
+		if !bytes.Equal(
+			guarded(size, func(dst []byte) { gather(dst, data, entries, 0xff, layout.Size) }),
+			guarded(size, func(dst []byte) { gatherGo(dst, data, entries, 0xff, layout.Size) })) {
+			t.Fatal("gather differs")
+		}
+
+		pieces := sortedPieces(t, data, layout, rapid.IntRange(2, 8).Draw(t, "runs"))
+		for i := range pieces {
+			pieces[i] = fenced(t, pieces[i])
+		}
+		fast, plain := mergerOf(t, pieces, layout, n), mergerOf(t, pieces, layout, n)
+		var fastBytes, plainBytes int
+		if !bytes.Equal(
+			guarded(size, func(dst []byte) { fastBytes = mergeRecords(fast, dst) }),
+			guarded(size, func(dst []byte) { plainBytes = mergeRecordsGo(plain, dst) })) ||
+			fastBytes != plainBytes || !slices.Equal(fast.tree.Nodes, plain.tree.Nodes) {
+			t.Fatal("merge differs")
+		}
+	})
+}

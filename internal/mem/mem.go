@@ -1,0 +1,50 @@
+// Package mem provides memory outside the Go heap. It is page-aligned, and leaves the process the
+// moment it is freed, which is what lets one phase hand the whole budget to the next.
+package mem
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrFault reports a touch of a mapped page that its file could not supply.
+var ErrFault = errors.New("a mapped file was cut short or could not be read")
+
+// Alloc returns size zeroed bytes, on huge pages where the system has them.
+func Alloc(size int) ([]byte, error) {
+	if size == 0 {
+		return nil, nil
+	}
+	b, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, fmt.Errorf("cannot allocate %d bytes: %w; lower --memory", size, err)
+	}
+	preferHugePages(b)
+	return b, nil
+}
+
+// Free releases a whole allocation or file mapping.
+func Free(b []byte) error {
+	if len(b) == 0 {
+		return nil
+	}
+	return unix.Munmap(b)
+}
+
+// Guard calls fn and turns a memory fault on this goroutine into ErrFault.
+func Guard(fn func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = ErrFault
+		default:
+			panic(r)
+		}
+	}()
+	return fn()
+}

@@ -1,0 +1,46 @@
+// Package parallel spreads numbered pieces of work over threads.
+package parallel
+
+import (
+	"context"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// Each calls do for items 0 to n-1, starting them in order, on at most threads goroutines that are
+// numbered from 0. It stops at the first error or when ctx ends. A fault on a mapped file in do
+// becomes mem.ErrFault.
+func Each(ctx context.Context, threads, n int, do func(thread, item int) error) error {
+	var next atomic.Int64
+	work := func(ctx context.Context, thread int) error {
+		return mem.Guard(func() error {
+			for item := int(next.Add(1) - 1); item < n; item = int(next.Add(1) - 1) {
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				if err := do(thread, item); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if min(threads, n) <= 1 {
+		return work(ctx, 0)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for thread := range min(threads, n) {
+		group.Go(func() error { return work(ctx, thread) })
+	}
+	return group.Wait()
+}
+
+// Share returns the bounds of the i-th of parts even shares of total.
+func Share[T ~int | ~int64](total T, parts, i int) (lo, hi T) {
+	each, rest := total/T(parts), total%T(parts)
+	lo = T(i)*each + min(T(i), rest)
+	return lo, T(i+1)*each + min(T(i+1), rest)
+}
