@@ -124,6 +124,9 @@ type Shuffle struct {
 	WireBytes     int64 `json:"wire_bytes"`
 	CodecBytes    int64 `json:"codec_bytes"`    // of Bytes, those that went through a codec
 	SendfileBytes int64 `json:"sendfile_bytes"` // of Bytes, those that the kernel sent from the page cache
+
+	// CodecSeconds is the part of the shuffle's CPU time that went into encoding and decoding.
+	CodecSeconds float64 `json:"codec_seconds,omitempty"`
 }
 
 // Worker is one worker over all its lives.
