@@ -1,0 +1,100 @@
+// Package doc lays out headings, tables and sentences for a terminal, as Markdown or as HTML.
+// Callers hand it plain text, and each format keeps that text from being taken as anything else.
+package doc
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Doc is a sequence of blocks.
+type Doc []Block
+
+// Block is one part of a document, in each format.
+type Block interface {
+	text() (string, error)
+	markdown() (string, error)
+	html() string
+}
+
+// Heading starts a section, with a line of detail below it.
+type Heading struct{ Title, Detail string }
+
+// Facts is a list of labelled sentences.
+type Facts []Fact
+
+// Fact is one labelled sentence.
+type Fact struct {
+	Label, Text string
+	Tone        Tone
+}
+
+// Tone is how a fact or a row stands out, in a format that can show it.
+type Tone string
+
+// The tones. The empty one is plain.
+const (
+	Strong Tone = "strong"
+	Faint  Tone = "faint"
+	Bad    Tone = "bad"
+)
+
+// Figure is a chart, which only HTML shows. SVG is markup, and goes into the page as it is.
+type Figure struct{ Title, Note, SVG string }
+
+// Table is a table whose first column names the rows. Columns with no text are left out.
+type Table struct {
+	Columns []Column
+	Rows    []Row
+	Note    string
+}
+
+// Column is a table's column. A line break in its title is a hint for narrow formats.
+type Column struct {
+	Title string
+	Left  bool // words rather than figures
+}
+
+// Row is a table's row. It may have fewer cells than the table has columns.
+type Row struct {
+	Cells []string
+	Tone  Tone
+}
+
+// Add appends a row.
+func (t *Table) Add(tone Tone, cells ...string) {
+	t.Rows = append(t.Rows, Row{cells, tone})
+}
+
+func (r Row) cell(column int) string {
+	if column >= len(r.Cells) {
+		return ""
+	}
+	return Printable(r.Cells[column])
+}
+
+// filled returns the indices of the columns that have text.
+func (t Table) filled() []int {
+	var columns []int
+	for i := range t.Columns {
+		if slices.ContainsFunc(t.Rows, func(r Row) bool { return r.cell(i) != "" }) {
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+// Printable spells out line breaks, terminal controls and other invisible characters.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,133 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// ClusterLimits sums the workers' limits. A limit that is unknown for one is unknown for all.
+func ClusterLimits(workers []result.Worker) result.Limits {
+	sum := func(rate func(*result.Limits) float64) (total float64) {
+		for _, w := range workers {
+			if w.Limits == nil || rate(w.Limits) <= 0 {
+				return 0
+			}
+			total += rate(w.Limits)
+		}
+		return total
+	}
+	return result.Limits{
+		DiskRead:  sum(func(l *result.Limits) float64 { return l.DiskRead }),
+		DiskWrite: sum(func(l *result.Limits) float64 { return l.DiskWrite }),
+		DiskMixed: sum(func(l *result.Limits) float64 { return l.DiskMixed }),
+		CacheCopy: sum(func(l *result.Limits) float64 { return l.CacheCopy }),
+		Memory:    sum(func(l *result.Limits) float64 { return l.Memory }),
+		QUIC:      sum(func(l *result.Limits) float64 { return l.QUIC }),
+		TCP:       sum(func(l *result.Limits) float64 { return l.TCP }),
+	}
+}
+
+// floor is the least time that some work can take under one limit. Zero is unknown.
+type floor struct {
+	limit   string
+	seconds float64
+}
+
+func floorOf(limit string, bytes int64, rate float64) floor {
+	if bytes <= 0 || rate <= 0 {
+		return floor{}
+	}
+	return floor{limit, float64(bytes) / rate}
+}
+
+// share says how close work that took so many seconds came to the limit.
+func (f floor) share(seconds float64) string {
+	percent := doc.Percent(f.seconds / seconds)
+	if f.seconds == 0 || seconds <= 0 || percent == "" {
+		return ""
+	}
+	return percent + " " + f.limit
+}
+
+// DeviceBytes returns how much of a stage's file traffic had to pass the disk before the clock
+// stopped, rather than only the page cache.
+func DeviceBytes(t *result.Trial, s Stage) (read, written int64) {
+	var fromFiles, fromDevice int64
+	for _, p := range t.Phases {
+		if p.Name.Timed() {
+			fromFiles += p.ReadBytes
+		}
+	}
+	for _, w := range t.Workers {
+		fromDevice += w.DiskReadBytes
+	}
+	// The kernel counts a write when it dirties a page, so only reads show whether the cache held.
+	work := s.Work()
+	switch {
+	case t.Settings.Cold || fromDevice > fromFiles/2:
+		return work.ReadBytes, work.WriteBytes
+	case t.Settings.Sync && slices.ContainsFunc(s.Phases, makesOutput):
+		return 0, work.WriteBytes
+	}
+	return 0, 0
+}
+
+// storageFloor returns the tightest of the limits of disk, page cache and memory that apply to s.
+func storageFloor(t *result.Trial, s Stage) floor {
+	if !s.Has(result.Sort, result.Map, result.Merge, result.Reduce) {
+		return floor{}
+	}
+	limits, work := ClusterLimits(t.Workers), s.Work()
+	read, written := DeviceBytes(t, s)
+	switch {
+	case read > 0 || written > 0:
+		floors := []floor{floorOf("disk read", read, limits.DiskRead), floorOf("disk write", written, limits.DiskWrite)}
+		if min(read, written) > max(read, written)/10 {
+			floors = append(floors, floorOf("disk r+w", read+written, limits.DiskMixed))
+		}
+		return slices.MaxFunc(floors, func(a, b floor) int { return cmp.Compare(a.seconds, b.seconds) })
+	case work.WriteBytes > 0:
+		return floorOf("cache copy", work.WriteBytes, limits.CacheCopy)
+	case work.ReadBytes > 0:
+		return floorOf("memory copy", work.Bytes, limits.Memory)
+	}
+	return floor{}
+}
+
+// transportFloor returns the limit of the transport that the trial used.
+func transportFloor(t *result.Trial) floor {
+	limits := ClusterLimits(t.Workers)
+	switch t.Settings.Transport {
+	case "quic":
+		return floorOf("QUIC", t.Shuffle.WireBytes, limits.QUIC)
+	case "tcp":
+		return floorOf("TCP", t.Shuffle.WireBytes, limits.TCP)
+	}
+	return floor{}
+}
+
+// linkRate returns what the links can carry in all, whatever the transport, or zero if unknown.
+func linkRate(workers []result.Worker) float64 {
+	if limits := ClusterLimits(workers); limits.TCP > 0 {
+		return max(limits.TCP, limits.QUIC)
+	}
+	speeds := map[string]int64{}
+	for _, w := range workers {
+		if w.Host.LinkSpeed <= 0 || w.Host.Loopback {
+			return 0
+		}
+		speeds[w.Host.Name] = w.Host.LinkSpeed
+	}
+	var total float64
+	for _, speed := range speeds {
+		total += float64(speed) / 8
+	}
+	return total
+}
+
+func onLoopback(workers []result.Worker) bool {
+	return len(workers) > 0 && !slices.ContainsFunc(workers, func(w result.Worker) bool { return !w.Host.Loopback })
+}

@@ -1,0 +1,120 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// phaseRow is one line of the phase table.
+type phaseRow struct {
+	name    string
+	seconds float64
+	work    result.Work
+	ends    []float64 // when each worker was done
+	limit   floor
+	tone    doc.Tone
+}
+
+func rowOf(p result.Phase) phaseRow {
+	row := phaseRow{name: string(p.Name), seconds: p.Seconds, work: p.Work}
+	for _, w := range p.Workers {
+		row.ends = append(row.ends, w.End)
+	}
+	return row
+}
+
+func stageRows(t *result.Trial, s Stage) []phaseRow {
+	whole := phaseRow{name: "together", work: s.Work()}
+	if len(s.Phases) == 1 {
+		whole = rowOf(s.Phases[0])
+	}
+	whole.seconds, whole.limit = s.Seconds(), storageFloor(t, s)
+	rows := []phaseRow{whole}
+	if len(s.Phases) == 1 {
+		return rows
+	}
+	for i, p := range s.Phases {
+		row, branch := rowOf(p), "├ "
+		if i == len(s.Phases)-1 {
+			branch = "└ "
+		}
+		row.name, row.tone = branch+row.name, doc.Faint
+		switch p.Name {
+		case result.Shuffled:
+			row.limit = transportFloor(t)
+		case result.Sync:
+			// Much of what it syncs went to the disk earlier, so a rate would mislead.
+			row.work.Bytes = 0
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// phaseRows returns the rows of the table, and the notes that they need.
+func phaseRows(t *result.Trial) (rows []phaseRow, notes []string) {
+	total := phaseRow{name: "total", seconds: t.Seconds, work: result.Work{Bytes: t.Bytes}, tone: doc.Strong}
+	stages := Stages(t)
+	for _, s := range stages {
+		rows = append(rows, stageRows(t, s)...)
+		total.work.CPUSeconds += s.Work().CPUSeconds
+	}
+	if rest := Unstaged(t); len(stages) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
+		rows = append(rows, phaseRow{name: "other", seconds: rest})
+	}
+	rows = append(rows, total)
+	if slices.ContainsFunc(stages, func(s Stage) bool { return len(s.Phases) > 1 }) {
+		notes = append(notes, `Phases under "together" overlap, and count once in the total.`)
+	}
+	timed := len(rows)
+	for _, p := range t.Phases {
+		if p.Name.Timed() {
+			continue
+		}
+		row := rowOf(p)
+		row.name, row.ends, row.tone = "("+row.name+")", nil, doc.Faint
+		if p.Name == result.Generate {
+			rows = slices.Insert(rows, 0, row)
+		} else {
+			rows = append(rows, row)
+		}
+	}
+	if len(rows) > timed {
+		notes = append(notes, "( ) is outside the clock.")
+	}
+	return rows, notes
+}
+
+func phaseTable(t *result.Trial) doc.Table {
+	rows, notes := phaseRows(t)
+	table := doc.Table{Note: strings.Join(notes, " "), Columns: []doc.Column{
+		{Title: "Phase", Left: true}, {Title: "Wall\n(s)"}, {Title: "CPU\n(s)"}, {Title: "Bytes"}, {Title: "MB/s"},
+		{Title: "MB/s per\nworker"}, {Title: "First\ndone (s)"}, {Title: "Last\ndone (s)"}, {Title: "Share of\nlimit", Left: true},
+	}}
+	workers := workerCount(t)
+	for _, row := range rows {
+		var cpu, bytes, perWorker, first, last string
+		rate := float64(row.work.Bytes) / row.seconds
+		if row.work.CPUSeconds > 0 {
+			cpu = doc.Seconds(row.work.CPUSeconds, t.Seconds)
+		}
+		if row.work.Bytes > 0 {
+			bytes = doc.Bytes(row.work.Bytes)
+		}
+		if t.Error != nil && row.tone == doc.Strong {
+			bytes, rate = "", 0 // it did not get through them
+		}
+		if workers > 1 {
+			perWorker = doc.MB(rate / float64(workers))
+		}
+		if workers > 1 && len(row.ends) > 0 {
+			first, last = doc.Seconds(slices.Min(row.ends), t.Seconds), doc.Seconds(slices.Max(row.ends), t.Seconds)
+		}
+		table.Add(row.tone, row.name, doc.Seconds(row.seconds, t.Seconds), cpu, bytes, doc.MB(rate),
+			perWorker, first, last, row.limit.share(row.seconds))
+	}
+	return table
+}

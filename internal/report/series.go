@@ -1,0 +1,176 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/aclements/go-moremath/stats"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// maxListed bounds the errors and warnings below a table of trials.
+const maxListed = 10
+
+// seriesDoc is one table over all setups, with the warnings and errors of their trials.
+func seriesDoc(f *result.File, all []result.Series) doc.Doc {
+	setups := make([]result.Setup, len(all))
+	trials := 0
+	for i, s := range all {
+		setups[i] = s.Setup
+		trials += len(s.Good) + len(s.Failed)
+	}
+	varying := Varying(setups...)
+	heading := doc.Heading{Title: english.Plural(trials, "trial", ""), Detail: describe(setups[0], varying)}
+	if len(all) > 1 {
+		heading.Title += fmt.Sprintf(" of %d combinations", len(all))
+	}
+	if !slices.ContainsFunc(varying, func(s Setting) bool { return s.Name == "size" }) {
+		heading.Title += " on " + doc.Bytes(setups[0].Bytes)
+	}
+	// Default memory follows the number of workers, and would only repeat that column.
+	if len(varying) > 1 && distinct(setups, withoutDefaults(varying)) {
+		varying = withoutDefaults(varying)
+	}
+	var facts doc.Facts
+	if len(all) > 1 {
+		facts = sweepFacts(all)
+	}
+	return doc.Doc{heading, seriesTable(all, varying), slices.Concat(facts, troubleFacts(f, all))}
+}
+
+func withoutDefaults(settings []Setting) []Setting {
+	return slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool { return s.Name == "memory" || s.Name == "threads" })
+}
+
+func distinct(setups []result.Setup, settings []Setting) bool {
+	seen := map[string]bool{}
+	for _, s := range setups {
+		seen[strings.Join(values(s, settings), "\x00")] = true
+	}
+	return len(seen) == len(setups)
+}
+
+func values(s result.Setup, settings []Setting) []string {
+	var cells []string
+	for _, setting := range settings {
+		cells = append(cells, setting.Value(s))
+	}
+	return cells
+}
+
+func seriesTable(all []result.Series, varying []Setting) doc.Table {
+	table := doc.Table{Columns: []doc.Column{{Title: "#", Left: true}}}
+	for _, setting := range varying {
+		table.Columns = append(table.Columns, doc.Column{Title: strings.ToUpper(setting.Name[:1]) + setting.Name[1:], Left: true})
+	}
+	table.Columns = append(table.Columns, doc.Column{Title: "Trials"}, doc.Column{Title: "Median\n(s)"}, doc.Column{Title: "Range\n(s)"},
+		doc.Column{Title: "MB/s"}, doc.Column{Title: "TB/min"}, doc.Column{Title: "Cost\nper TB"}, doc.Column{Title: "Bottleneck", Left: true})
+	for i, s := range all {
+		cells := slices.Concat([]string{""}, values(s.Setup, varying), []string{fmt.Sprint(len(s.Good))})
+		if len(all) > 1 {
+			cells[0] = fmt.Sprint(i + 1)
+		}
+		if len(s.Failed) > 0 {
+			cells[len(cells)-1] += fmt.Sprintf(" of %d", len(s.Good)+len(s.Failed))
+		}
+		if len(s.Good) == 0 {
+			table.Add(doc.Bad, append(cells, "failed")...)
+			continue
+		}
+		seconds, typical := s.Seconds(), s.Typical()
+		middle := stats.Sample{Xs: seconds, Sorted: true}.Quantile(0.5)
+		var spread, rate, cost string
+		if len(seconds) > 1 {
+			spread = doc.Number(seconds[0]) + "–" + doc.Number(seconds[len(seconds)-1])
+		}
+		if len(unmetRules(typical)) == 0 {
+			rate, cost = terabytesPerMinute(s.Bytes, middle), costPerTerabyte(typical.Settings.PricePerHour, s.Bytes, middle)
+		}
+		table.Add("", append(cells, doc.Number(middle), spread, doc.MB(float64(s.Bytes)/middle), rate, cost, string(Judge(typical).Cause))...)
+	}
+	return table
+}
+
+// sweepFacts says for a whole sweep what a single trial's facts would.
+func sweepFacts(all []result.Series) doc.Facts {
+	var workers []result.Worker
+	var unmet []string
+	good, valid := 0, 0
+	for _, s := range all {
+		workers = append(workers, s.Typical().Workers...)
+		for _, t := range s.Good {
+			if !s.IsSort() {
+				continue
+			}
+			good++
+			if t.Valid != nil {
+				valid++
+			}
+			for _, rule := range unmetRules(t) {
+				if !slices.Contains(unmet, rule) {
+					unmet = append(unmet, rule)
+				}
+			}
+		}
+	}
+	facts := hardwareFacts(workers)
+	if good == 0 {
+		return facts
+	}
+	rules := "met"
+	if len(unmet) > 0 {
+		rules = "not met: " + strings.Join(unmet, ", ")
+	}
+	return append(facts,
+		doc.Fact{Label: "Output", Text: "validated in " + english.Plural(valid, "trial", "")},
+		doc.Fact{Label: "Rules", Text: rules})
+}
+
+// troubleFacts names failed trials and outliers by their place in the file.
+func troubleFacts(f *result.File, all []result.Series) doc.Facts {
+	warnings := map[*result.Trial]string{}
+	for i, s := range all {
+		row := ""
+		if len(all) > 1 {
+			row = fmt.Sprintf(" of row %d", i+1)
+		}
+		for _, t := range outliers(s) {
+			warnings[t] = fmt.Sprintf("took %s, far from the median%s; something else may have used the machine.", doc.Duration(t.Seconds), row)
+		}
+	}
+	var failed, odd doc.Facts
+	for i := range f.Trials {
+		if t := &f.Trials[i]; t.Failure() != "" {
+			failed = append(failed, errorFacts("Error", fmt.Sprintf("trial %d failed: %s", i+1, t.Failure()))...)
+		} else if warning, ok := warnings[t]; ok {
+			odd = append(odd, doc.Fact{Label: "Outlier", Text: fmt.Sprintf("trial %d %s", i+1, warning), Tone: doc.Bad})
+		}
+	}
+	return slices.Concat(bounded(odd), bounded(failed))
+}
+
+func bounded(facts doc.Facts) doc.Facts {
+	if len(facts) <= maxListed {
+		return facts
+	}
+	rest := facts[maxListed]
+	rest.Text = fmt.Sprintf("and %d more", len(facts)-maxListed)
+	return append(facts[:maxListed], rest)
+}
+
+// outliers returns the trials whose modified z-score passes 3.5 and whose time is over 10% from
+// the median. The second test keeps very steady series from drawing warnings about nothing.
+func outliers(s result.Series) []*result.Trial {
+	if len(s.Good) < 3 {
+		return nil
+	}
+	middle := median(s.Good, func(t *result.Trial) float64 { return t.Seconds })
+	distance := func(t *result.Trial) float64 { return math.Abs(t.Seconds - middle) }
+	fence := max(3.5*median(s.Good, distance)/0.6745, middle/10)
+	return slices.DeleteFunc(slices.Clone(s.Good), func(t *result.Trial) bool { return distance(t) <= fence })
+}

@@ -1,0 +1,73 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// Setting is one way in which setups can differ.
+type Setting struct {
+	Name  string
+	Value func(result.Setup) string
+}
+
+// Settings are all the ways in which setups can differ.
+var Settings = []Setting{
+	{"job", func(s result.Setup) string { return s.Job }},
+	{"size", func(s result.Setup) string { return doc.Bytes(s.Bytes) }},
+	{"workers", func(s result.Setup) string { return strconv.Itoa(s.Workers) }},
+	{"data", func(s result.Setup) string { return s.Data }},
+	{"transport", func(s result.Setup) string { return s.Transport }},
+	{"compress", func(s result.Setup) string { return s.Compress }},
+	{"sync", func(s result.Setup) string { return strconv.FormatBool(s.Sync) }},
+	{"cold", func(s result.Setup) string { return strconv.FormatBool(s.Cold) }},
+	{"rules", func(s result.Setup) string { return strconv.FormatBool(s.Rules) }},
+	{"shared", func(s result.Setup) string { return strconv.FormatBool(s.Shared) }},
+	{"layout", func(s result.Setup) string { return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset) }},
+	{"memory", func(s result.Setup) string { return doc.Bytes(s.Memory) }},
+	{"threads", func(s result.Setup) string { return strconv.Itoa(s.Threads) }},
+}
+
+// Varying returns the settings in which the setups differ.
+func Varying(setups ...result.Setup) []Setting {
+	return slices.DeleteFunc(slices.Clone(Settings), func(setting Setting) bool {
+		return !slices.ContainsFunc(setups, func(s result.Setup) bool { return setting.Value(s) != setting.Value(setups[0]) })
+	})
+}
+
+// Describe puts a setup, less its size, into words.
+func Describe(s result.Setup) string { return describe(s, nil) }
+
+// describe leaves out the settings in omit.
+func describe(s result.Setup, omit []Setting) string {
+	var parts []string
+	add := func(name string, when bool, text string) {
+		if when && !slices.ContainsFunc(omit, func(s Setting) bool { return s.Name == name }) {
+			parts = append(parts, text)
+		}
+	}
+	networked := s.Transport != "" && s.Transport != "none"
+	gensort := record.Layout{Size: s.RecordSize, KeySize: s.KeySize, KeyOffset: s.KeyOffset} == record.Gensort
+	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
+	add("layout", s.IsSort() && !gensort, fmt.Sprintf("%d-byte records, %d-byte keys at %d", s.RecordSize, s.KeySize, s.KeyOffset))
+	add("workers", s.Workers > 0, english.Plural(s.Workers, "worker", ""))
+	add("threads", s.Threads > 0, english.Plural(s.Threads, "thread", ""))
+	add("memory", s.Memory > 0, doc.Bytes(s.Memory)+" memory")
+	add("shared", s.Shared && networked, "shared storage")
+	add("transport", networked, strings.ToUpper(s.Transport))
+	add("compress", networked && s.Compress != "", "compress "+s.Compress)
+	add("cold", s.Cold, "cold")
+	add("cold", !s.Cold, "warm")
+	add("sync", s.Sync, "fsync")
+	add("sync", !s.Sync, "no fsync")
+	add("rules", s.Rules, "rules")
+	return strings.Join(parts, ", ")
+}

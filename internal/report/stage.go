@@ -1,0 +1,136 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/dsort/dsort/internal/result"
+)
+
+// Stage is a stretch of the timed part that holds one phase, or several that run together.
+// Stages do not overlap, so their times add up.
+type Stage struct {
+	Start, End float64
+	Phases     []result.Phase
+}
+
+// Stages returns the stages of t in order.
+func Stages(t *result.Trial) []Stage {
+	var stages []Stage
+	for _, p := range timedPhases(t) {
+		end := p.Start + max(p.Seconds, 0)
+		if len(stages) == 0 {
+			stages = append(stages, Stage{p.Start, end, []result.Phase{p}})
+			continue
+		}
+		last := &stages[len(stages)-1]
+		// Workers' clocks are matched to the master's only roughly, so a sliver is no overlap.
+		if last.End-p.Start > t.Seconds/100 || makesOutput(p) && slices.ContainsFunc(last.Phases, makesOutput) {
+			last.End, last.Phases = max(last.End, end), append(last.Phases, p)
+		} else {
+			stages = append(stages, Stage{max(p.Start, last.End), max(end, last.End), []result.Phase{p}})
+		}
+	}
+	for _, s := range stages {
+		slices.SortStableFunc(s.Phases, func(a, b result.Phase) int {
+			return slices.Index(phaseOrder, a.Name) - slices.Index(phaseOrder, b.Name)
+		})
+	}
+	return stages
+}
+
+var phaseOrder = []result.PhaseName{
+	result.Sample, result.Sort, result.Map, result.Shuffled, result.Merge, result.Reduce, result.Sync,
+}
+
+func makesOutput(p result.Phase) bool {
+	return slices.Index(phaseOrder, p.Name) >= slices.Index(phaseOrder, result.Shuffled)
+}
+
+// timedPhases returns the phases inside the clock by their start. If the file gives no starts,
+// each follows the one before, except that those that make the output start together.
+func timedPhases(t *result.Trial) []result.Phase {
+	phases := slices.DeleteFunc(slices.Clone(t.Phases), func(p result.Phase) bool { return !p.Name.Timed() })
+	if !slices.ContainsFunc(phases, func(p result.Phase) bool { return p.Start != 0 }) {
+		for i := 1; i < len(phases); i++ {
+			before := phases[i-1]
+			phases[i].Start = before.Start
+			if !makesOutput(before) || !makesOutput(phases[i]) {
+				phases[i].Start += before.Seconds
+			}
+		}
+	}
+	slices.SortStableFunc(phases, func(a, b result.Phase) int { return cmp.Compare(a.Start, b.Start) })
+	return phases
+}
+
+// Seconds returns the stage's wall time.
+func (s Stage) Seconds() float64 { return s.End - s.Start }
+
+// Has reports whether the stage holds a phase with one of the names.
+func (s Stage) Has(names ...result.PhaseName) bool {
+	return slices.ContainsFunc(s.Phases, func(p result.Phase) bool { return slices.Contains(names, p.Name) })
+}
+
+// Work returns the stage's work, with the bytes and tasks that its phases share counted once.
+func (s Stage) Work() result.Work {
+	var sum result.Work
+	for _, p := range s.Phases {
+		addWork(&sum, p.Name, p.Work)
+	}
+	return sum
+}
+
+func addWork(sum *result.Work, phase result.PhaseName, work result.Work) {
+	if phase == result.Shuffled || phase == result.Sync {
+		work.Bytes, work.TaskSeconds = 0, 0
+	}
+	if phase == result.Sync {
+		work.WriteBytes = 0
+	}
+	sum.Add(work)
+}
+
+// parts returns what each of n workers did in the stage. One that did nothing ends at its start.
+func (s Stage) parts(n int) []result.WorkerPhase {
+	parts := make([]result.WorkerPhase, n)
+	for i := range parts {
+		parts[i] = result.WorkerPhase{Worker: i, Start: s.Start, End: s.Start}
+	}
+	for _, p := range s.Phases {
+		for _, w := range p.Workers {
+			if w.Worker >= 0 && w.Worker < n {
+				parts[w.Worker].End = max(parts[w.Worker].End, min(w.End, s.End))
+				addWork(&parts[w.Worker].Work, p.Name, w.Work)
+			}
+		}
+	}
+	return parts
+}
+
+// Unstaged returns the time inside the clock that no stage covers.
+func Unstaged(t *result.Trial) float64 {
+	rest := t.Seconds
+	for _, s := range Stages(t) {
+		rest -= s.Seconds()
+	}
+	return max(rest, 0)
+}
+
+// Cores returns the cores that the workers could keep busy, or zero if the file does not say.
+// Workers on one host share its cores.
+func Cores(t *result.Trial) float64 {
+	type host struct{ cores, threads int }
+	hosts := map[string]host{}
+	for _, w := range t.Workers {
+		h := hosts[w.Host.Name]
+		hosts[w.Host.Name] = host{max(h.cores, w.Host.Cores), h.threads + cmp.Or(w.Threads, t.Settings.Threads)}
+	}
+	total := 0
+	for _, h := range hosts {
+		total += min(cmp.Or(h.cores, h.threads), cmp.Or(h.threads, h.cores))
+	}
+	return float64(max(total, 0))
+}
+
+func workerCount(t *result.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }

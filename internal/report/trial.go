@@ -1,0 +1,160 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// trialHeading gives the result in one line, and the settings below it.
+func trialHeading(t *result.Trial) doc.Heading {
+	heading := doc.Heading{Detail: Describe(t.Setup())}
+	switch {
+	case t.Error != nil:
+		heading.Title = "Failed"
+		if t.Seconds > 0 {
+			heading.Title += " after " + doc.Duration(t.Seconds)
+		}
+		return heading
+	case t.Failure() != "":
+		heading.Title = "INVALID output after " + doc.Duration(t.Seconds)
+		return heading
+	case t.Settings.IsSort():
+		heading.Title = fmt.Sprintf("Sorted %s in %s", doc.Bytes(t.Bytes), doc.Duration(t.Seconds))
+	default:
+		heading.Title = fmt.Sprintf("Ran %s on %s in %s", t.Settings.Job, doc.Bytes(t.Bytes), doc.Duration(t.Seconds))
+	}
+	if rate := doc.MB(float64(t.Bytes) / t.Seconds); rate != "" {
+		heading.Title += fmt.Sprintf(": %s MB/s, %s records/s", rate, doc.Number(float64(t.Records)/t.Seconds))
+	}
+	return heading
+}
+
+// trialFacts ends with the bottleneck, or with why the trial failed.
+func trialFacts(t *result.Trial) doc.Facts {
+	facts := hardwareFacts(t.Workers)
+	add := func(label, text string, tone doc.Tone) {
+		if text != "" {
+			facts = append(facts, doc.Fact{Label: label, Text: text, Tone: tone})
+		}
+	}
+	add("Shuffle", shuffleText(t.Shuffle), "")
+	if t.Retries > 0 {
+		add("Retries", english.Plural(t.Retries, "task", "")+" ran again", "")
+	}
+	if failure := t.Failure(); failure != "" {
+		if t.Valid != nil && !*t.Valid {
+			add("Output", "INVALID", doc.Bad)
+		}
+		return append(facts, errorFacts("Error", failure)...)
+	}
+	add("Balance", balanceText(t), "")
+	if t.Settings.IsSort() {
+		add("Output", validationText(t), "")
+		add("Rules", rulesText(t), "")
+	}
+	add("Bottleneck", Judge(t).Sentence, doc.Strong)
+	return facts
+}
+
+func errorFacts(label, failure string) doc.Facts {
+	return doc.Facts{{Label: label, Text: strings.Join(strings.Fields(failure), " "), Tone: doc.Bad}}
+}
+
+func shuffleText(s result.Shuffle) string {
+	if s.Bytes <= 0 || s.WireBytes <= 0 {
+		return ""
+	}
+	text := fmt.Sprintf("%s crossed as %s, compression ratio %.2f",
+		doc.Bytes(s.Bytes), doc.Bytes(s.WireBytes), float64(s.Bytes)/float64(s.WireBytes))
+	if s.SendfileBytes > 0 {
+		text += ", " + doc.Percent(float64(s.SendfileBytes)/float64(s.Bytes)) + " by sendfile"
+	}
+	return text
+}
+
+func balanceText(t *result.Trial) string {
+	if len(t.Workers) < 2 {
+		return ""
+	}
+	excess := func(what string, records func(result.Worker) float64) string {
+		s := sample(t.Workers, records)
+		if s.Mean() <= 0 {
+			return ""
+		}
+		return fmt.Sprintf("%.1f%% in %s", 100*max(s.Quantile(1)/s.Mean()-1, 0), what)
+	}
+	text := join(" and ",
+		excess("output", func(w result.Worker) float64 { return float64(w.RecordsOut) }),
+		excess("input", func(w result.Worker) float64 { return float64(w.RecordsIn) }))
+	if text == "" {
+		return ""
+	}
+	return "the fullest worker is above an even share by " + text
+}
+
+func validationText(t *result.Trial) string {
+	records := humanize.Comma(t.Records) + " records"
+	if t.Valid == nil {
+		return records + ", not validated"
+	}
+	text := "valid: " + records + " in order"
+	if t.Checksum != "" {
+		text += ", checksum " + t.Checksum
+	}
+	if t.DuplicateKeys != nil {
+		text += ", " + humanize.Comma(*t.DuplicateKeys) + " duplicate keys"
+	}
+	return text
+}
+
+// unmetRules lists the ways in which t departs from the conditions of --rules.
+func unmetRules(t *result.Trial) []string {
+	s := t.Settings
+	var unmet []string
+	for _, rule := range []struct {
+		met  bool
+		name string
+	}{
+		{s.Cold, "the input was not cold"},
+		{s.Compress == "none" || s.Transport == "none", "compression was allowed"},
+		{s.Rules, "start-up was not timed"},
+		{s.Sync, "fsync was skipped"},
+		{t.Valid != nil && *t.Valid, "the output was not validated"},
+	} {
+		if !rule.met {
+			unmet = append(unmet, rule.name)
+		}
+	}
+	return unmet
+}
+
+func rulesText(t *result.Trial) string {
+	if unmet := unmetRules(t); len(unmet) > 0 {
+		return "not met: " + strings.Join(unmet, ", ")
+	}
+	if t.Seconds <= 0 || t.Bytes <= 0 {
+		return "met"
+	}
+	text := fmt.Sprintf("met: %s TB/min, %s records/s", terabytesPerMinute(t.Bytes, t.Seconds), doc.Number(float64(t.Records)/t.Seconds))
+	if cost := costPerTerabyte(t.Settings.PricePerHour, t.Bytes, t.Seconds); cost != "" {
+		text += fmt.Sprintf(", cost %s per TB at %s an hour", cost, humanize.Ftoa(t.Settings.PricePerHour))
+	}
+	return text
+}
+
+func terabytesPerMinute(bytes int64, seconds float64) string {
+	return doc.Number(float64(bytes) / 1e12 / (seconds / 60))
+}
+
+func costPerTerabyte(pricePerHour float64, bytes int64, seconds float64) string {
+	if pricePerHour <= 0 {
+		return ""
+	}
+	return doc.Number(pricePerHour * seconds / 3600 / (float64(bytes) / 1e12))
+}

@@ -1,0 +1,200 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+const (
+	maxWorkerRows   = 16 // past this, a table names only the workers that stand out
+	standoutWorkers = 8
+)
+
+// measure is a column of figures, one for each worker.
+type measure struct {
+	title  string
+	value  func(result.Worker) float64
+	format func(float64) string
+}
+
+func count(value float64) string { return humanize.CommafWithDigits(value, 0) }
+
+// workerTable lists the workers, or the first few in the order of rank with a summary of all.
+// Measures that are zero for every worker are left out, unless they are among the first keep.
+func workerTable(workers []result.Worker, measures []measure, keep int, rank func(a, b int) int, ranked string) (table doc.Table, shown []int) {
+	measures = slices.Concat(measures[:keep], slices.DeleteFunc(slices.Clone(measures[keep:]), func(m measure) bool {
+		return !slices.ContainsFunc(workers, func(w result.Worker) bool { return m.value(w) != 0 })
+	}))
+	table.Columns = []doc.Column{{Title: "Worker", Left: true}}
+	for _, m := range measures {
+		table.Columns = append(table.Columns, doc.Column{Title: m.title})
+	}
+	addRow := func(tone doc.Tone, name string, value func(measure) float64) {
+		cells := []string{name}
+		for _, m := range measures {
+			cells = append(cells, m.format(value(m)))
+		}
+		table.Add(tone, cells...)
+	}
+	for i := range workers {
+		shown = append(shown, i)
+	}
+	if len(workers) > maxWorkerRows {
+		slices.SortStableFunc(shown, rank)
+		shown = shown[:standoutWorkers]
+		table.Note = fmt.Sprintf("%d of %d workers, %s. The result file has them all.", len(shown), len(workers), ranked)
+	}
+	for _, i := range shown {
+		addRow("", workerName(workers, i), func(m measure) float64 { return m.value(workers[i]) })
+	}
+	if len(shown) < len(workers) {
+		for i, name := range []string{"least", "median", "most"} {
+			addRow(doc.Faint, name, func(m measure) float64 { return sample(workers, m.value).Quantile(float64(i) / 2) })
+		}
+	}
+	return table, shown
+}
+
+func workerName(workers []result.Worker, i int) string {
+	return strings.TrimSpace(fmt.Sprintf("%d %s", i, workers[i].Name))
+}
+
+// addLinks adds each shown worker's interface and its speed to a table from workerTable.
+func addLinks(table *doc.Table, workers []result.Worker, shown []int) {
+	table.Columns = append(table.Columns, doc.Column{Title: "Link", Left: true})
+	for row, i := range shown {
+		host := workers[i].Host
+		link := host.Interface
+		if host.LinkSpeed > 0 {
+			link += " " + humanize.SIWithDigits(float64(host.LinkSpeed), 1, "bit/s")
+		}
+		table.Rows[row].Cells = append(table.Rows[row].Cells, strings.TrimSpace(link))
+	}
+}
+
+func workerTables(t *result.Trial) doc.Doc {
+	ends := make([]float64, len(t.Workers))
+	for _, s := range Stages(t) {
+		for i, part := range s.parts(len(t.Workers)) {
+			ends[i] += part.End
+		}
+	}
+	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }
+	work, _ := workerTable(t.Workers, []measure{
+		{"Records\nin", func(w result.Worker) float64 { return float64(w.RecordsIn) }, count},
+		{"Records\nout", func(w result.Worker) float64 { return float64(w.RecordsOut) }, count},
+		{"Peak\nRSS", func(w result.Worker) float64 { return float64(w.PeakRSS) }, doc.Bytes[float64]},
+		{"Disk\nread", func(w result.Worker) float64 { return float64(w.DiskReadBytes) }, doc.Bytes[float64]},
+		{"Disk\nwritten", func(w result.Worker) float64 { return float64(w.DiskWriteBytes) }, doc.Bytes[float64]},
+		{"Retries", func(w result.Worker) float64 { return float64(w.Retries) }, count},
+		{"Restarts", func(w result.Worker) float64 { return float64(w.Restarts) }, count},
+	}, 6, func(a, b int) int {
+		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(ends[b], ends[a]))
+	}, "those with retries and the slowest first")
+	if !slices.ContainsFunc(t.Workers, func(w result.Worker) bool { return w.WireInBytes+w.WireOutBytes > 0 }) {
+		return doc.Doc{work}
+	}
+	network, shown := workerTable(t.Workers, []measure{
+		{"Wire in", func(w result.Worker) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
+		{"Wire out", func(w result.Worker) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
+		{"Lost packets", func(w result.Worker) float64 { return float64(w.LostPackets) }, count},
+	}, 3, func(a, b int) int {
+		return cmp.Compare(t.Workers[b].LostPackets, t.Workers[a].LostPackets)
+	}, "those that lost the most packets first")
+	addLinks(&network, t.Workers, shown)
+	return doc.Doc{work, network}
+}
+
+func limitsDoc(workers []result.Worker) doc.Doc {
+	limitsOf := func(w result.Worker) result.Limits { return *cmp.Or(w.Limits, &result.Limits{}) }
+	measures := []measure{
+		{"Disk\nread", func(w result.Worker) float64 { return limitsOf(w).DiskRead }, doc.MB},
+		{"Disk\nwrite", func(w result.Worker) float64 { return limitsOf(w).DiskWrite }, doc.MB},
+		{"Disk\nr+w", func(w result.Worker) float64 { return limitsOf(w).DiskMixed }, doc.MB},
+		{"Cache\ncopy", func(w result.Worker) float64 { return limitsOf(w).CacheCopy }, doc.MB},
+		{"Memory\ncopy", func(w result.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
+		{"QUIC", func(w result.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
+		{"TCP", func(w result.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
+	}
+	table, shown := workerTable(workers, measures, len(measures), func(a, b int) int {
+		return cmp.Compare(limitsOf(workers[a]).DiskWrite, limitsOf(workers[b]).DiskWrite)
+	}, "the slowest disks first")
+	addLinks(&table, workers, shown)
+	total := ClusterLimits(workers)
+	if len(workers) > 1 {
+		cells := []string{"total"}
+		for _, m := range measures {
+			cells = append(cells, m.format(m.value(result.Worker{Limits: &total})))
+		}
+		table.Add(doc.Strong, cells...)
+	}
+	facts := hardwareFacts(workers)
+	if total.QUIC > 0 && total.QUIC < total.TCP/2 {
+		facts = append(facts, doc.Fact{Label: "Transport", Text: fmt.Sprintf(
+			"QUIC reaches %s of TCP's rate; on a trusted network, use --transport tcp.", doc.Percent(total.QUIC/total.TCP))})
+	}
+	heading := doc.Heading{Title: "Limits of " + english.Plural(len(workers), "worker", "") + ", in MB/s"}
+	if len(workers) > 1 {
+		heading.Detail = "All were measured at once, so workers that share hardware each show their share of it."
+	}
+	return doc.Doc{heading, table, facts}
+}
+
+// Hardware describes the workers' hosts, a line for each kind, in a fixed order.
+func Hardware(workers []result.Worker) []string {
+	hosts := map[string]map[string]bool{}
+	for _, w := range workers {
+		if kind := describeHost(w.Host); kind != "" {
+			if hosts[kind] == nil {
+				hosts[kind] = map[string]bool{}
+			}
+			hosts[kind][w.Host.Name] = true
+		}
+	}
+	var lines []string
+	for kind, names := range hosts {
+		lines = append(lines, english.Plural(len(names), "host", "")+": "+kind)
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func describeHost(h result.Host) string {
+	parts := []string{h.CPU}
+	if h.Cores > 0 {
+		parts = append(parts, english.Plural(h.Cores, "core", ""))
+	}
+	if h.Memory > 0 {
+		// Rounded, as the kernel keeps a little more or less for itself at each boot.
+		parts = append(parts, humanize.Bytes(uint64(h.Memory)))
+	}
+	if h.LinkSpeed > 0 {
+		parts = append(parts, humanize.SIWithDigits(float64(h.LinkSpeed), 1, "bit/s"))
+	}
+	return join(", ", append(parts, h.FileSystem, join(" ", join("/", h.OS, h.Arch), h.Kernel))...)
+}
+
+// join joins the parts that are not empty.
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+func hardwareFacts(workers []result.Worker) doc.Facts {
+	const most = 3
+	kinds := Hardware(workers)
+	if len(kinds) > most {
+		kinds = append(kinds[:most-1], fmt.Sprintf("%d more kinds", len(kinds)-most+1))
+	}
+	if len(kinds) == 0 {
+		return nil
+	}
+	return doc.Facts{{Label: "Hardware", Text: strings.Join(kinds, "; ")}}
+}
