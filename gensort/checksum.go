@@ -1,0 +1,49 @@
+package gensort
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dsort/dsort/internal/crcsum"
+	"github.com/dsort/dsort/internal/uint128"
+)
+
+// Checksum is the 128-bit sum, Hi * 2^64 + Lo, of the CRC-32 of each of a set of records.
+// Their order does not matter, so a sort preserves it. Its text is hexadecimal, as valsort prints it.
+type Checksum struct{ Hi, Lo uint64 }
+
+// Sum returns the checksum of records of recordSize bytes each. It panics unless they are whole.
+// It uses one thread and allocates nothing.
+func Sum(records []byte, recordSize int) (sum Checksum) {
+	if err := checkWhole(records, recordSize); err != nil {
+		panic("gensort.Sum: " + err.Error())
+	}
+	// Short calls cannot overflow, and do not hold up the garbage collector.
+	for step := 4096 * recordSize; len(records) > 0; {
+		n := min(step, len(records))
+		sum = sum.Add(Checksum{Lo: crcsum.Sum(records[:n], recordSize)})
+		records = records[n:]
+	}
+	return sum
+}
+
+// Add returns the checksum of both sets of records together.
+func (c Checksum) Add(other Checksum) Checksum {
+	return Checksum(uint128.Uint128(c).Add(uint128.Uint128(other)))
+}
+
+func (c Checksum) String() string { return uint128.Uint128(c).Text(16) }
+
+// MarshalText returns c in lower-case hexadecimal, without leading zeros.
+func (c Checksum) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText reads hexadecimal digits in any letter case, with or without 0x.
+func (c *Checksum) UnmarshalText(text []byte) error {
+	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(text))), "0x")
+	value, ok := uint128.Parse(digits, 16)
+	if !ok {
+		return fmt.Errorf("checksum %q is not a hexadecimal number of up to 32 digits", text)
+	}
+	*c = Checksum(value)
+	return nil
+}

@@ -1,0 +1,184 @@
+package gensort
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/recgen"
+	"github.com/dsort/dsort/internal/uint128"
+	"github.com/dsort/dsort/internal/wholefile"
+)
+
+const (
+	// writeSize cuts the output at multiples of the page cache's largest unit, not between records.
+	writeSize = 2 << 20
+	// cachedBytes of records are still in the first-level cache when a second pass comes to them.
+	cachedBytes = 128 * RecordSize
+	maxCount    = (math.MaxInt64 - 2*writeSize) / RecordSize
+)
+
+// GenerateOptions says which records to generate.
+type GenerateOptions struct {
+	Kind    Kind
+	Begin   Number // the number of the first record
+	Count   int64  // how many records
+	Threads int    // at most this many generate; 0 means every usable core
+
+	// Progress, if set, is told of each further amount written, by one goroutine at a time.
+	Progress func(bytes int64)
+}
+
+func (o GenerateOptions) check() error {
+	if o.Count < 0 || o.Count > maxCount {
+		return fmt.Errorf("record count %d is not between 0 and %d", o.Count, maxCount)
+	}
+	_, err := o.Kind.mode()
+	return err
+}
+
+// span is a range of the output's bytes, and the records that it touches.
+type span struct {
+	offset, size int64
+	records      []byte
+	checksum     Checksum // of the records that start in the span
+}
+
+func (s *span) generate(mode recgen.Mode, begin Number) {
+	number, skipped := begin.Add(uint64(s.offset/RecordSize)), s.offset%RecordSize
+	length := int(skipped+s.size+RecordSize-1) / RecordSize * RecordSize
+	if cap(s.records) < length {
+		s.records = make([]byte, s.size+2*RecordSize)
+	}
+	s.records, s.checksum = s.records[:length], Checksum{}
+	for piece := range slices.Chunk(s.records, 8*cachedBytes) {
+		recgen.Fill(piece, mode, uint128.Uint128(number))
+		number = number.Add(uint64(len(piece) / RecordSize))
+		if skipped != 0 {
+			piece, skipped = piece[RecordSize:], 0
+		}
+		s.checksum = s.checksum.Add(Sum(piece, RecordSize))
+	}
+}
+
+// Generate writes records to w and returns their checksum. Cancelling ctx does not interrupt a
+// Write that is blocked.
+func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum, error) {
+	if err := opts.check(); err != nil {
+		return Checksum{}, err
+	}
+	mode, _ := opts.Kind.mode()
+	var checksum Checksum
+	var offset int64
+	err := pipeline[span]{
+		start: func(s *span) (bool, error) {
+			s.offset, s.size = offset, min(writeSize, opts.Count*RecordSize-offset)
+			offset += s.size
+			return s.size > 0, nil
+		},
+		work: func(s *span) error {
+			s.generate(mode, opts.Begin)
+			return nil
+		},
+		// One writer is as fast as many: buffered writes to a file take turns on its lock.
+		finish: func(s *span) error {
+			if _, err := w.Write(s.records[s.offset%RecordSize:][:s.size]); err != nil {
+				return err
+			}
+			checksum = checksum.Add(s.checksum)
+			if opts.Progress != nil {
+				opts.Progress(s.size)
+			}
+			return nil
+		},
+	}.run(ctx, usableThreads(opts.Threads))
+	if err != nil {
+		return Checksum{}, err
+	}
+	return checksum, nil
+}
+
+// GenerateFile writes records to a regular file and returns their checksum. It refuses at once if
+// the disk is too small. The file appears, or replaces an older one, only when it is whole;
+// it is not synced to the disk.
+func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Checksum, error) {
+	if err := opts.check(); err != nil {
+		return Checksum{}, err
+	}
+	file, err := wholefile.Create(path, opts.Count*RecordSize)
+	if err != nil {
+		return Checksum{}, err
+	}
+	checksum, err := Generate(ctx, file, opts)
+	if err == nil {
+		err = file.Commit()
+	}
+	if err != nil {
+		return Checksum{}, errors.Join(err, file.Discard())
+	}
+	return checksum, nil
+}
+
+// GenerateDir fills a new or empty directory with files part-000000, part-000001, ... of nearly
+// equal size, whose concatenation is what Generate writes. They appear only when all are whole.
+func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOptions) (Checksum, error) {
+	if err := opts.check(); err != nil {
+		return Checksum{}, err
+	}
+	if files < 1 || files > input.MaxFiles {
+		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, input.MaxFiles)
+	}
+	var checksum Checksum
+	err := wholefile.FillDir(dir, opts.Count*RecordSize, func(stage string) (err error) {
+		checksum, err = generateParts(ctx, stage, files, opts)
+		return err
+	})
+	if err != nil {
+		return Checksum{}, err
+	}
+	return checksum, nil
+}
+
+// generateParts writes several files at once, as they do not share a lock.
+func generateParts(ctx context.Context, dir string, files int, opts GenerateOptions) (checksum Checksum, _ error) {
+	var mu sync.Mutex
+	part := opts
+	if opts.Progress != nil {
+		part.Progress = func(bytes int64) {
+			mu.Lock()
+			defer mu.Unlock()
+			opts.Progress(bytes)
+		}
+	}
+	threads := usableThreads(opts.Threads)
+	part.Threads = max(1, threads/files)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(threads)
+	for i := 0; i < files && groupCtx.Err() == nil; i++ {
+		part.Count = opts.Count / int64(files)
+		if int64(i) < opts.Count%int64(files) {
+			part.Count++
+		}
+		this := part
+		group.Go(func() error {
+			sum, err := GenerateFile(groupCtx, fmt.Sprintf("%s%cpart-%06d", dir, os.PathSeparator, i), this)
+			mu.Lock()
+			defer mu.Unlock()
+			checksum = checksum.Add(sum)
+			return err
+		})
+		part.Begin = part.Begin.Add(uint64(part.Count))
+	}
+	if err := group.Wait(); err != nil {
+		return Checksum{}, err
+	}
+	return checksum, context.Cause(ctx)
+}

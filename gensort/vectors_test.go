@@ -1,0 +1,106 @@
+package gensort_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/csv"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/gensort"
+)
+
+// vector is a row of testdata/vectors.tsv, which the original gensort and valsort produced.
+type vector struct {
+	opts                                 gensort.GenerateOptions
+	hash, checksum, stableHash, fullHash string
+	duplicates                           int64
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func readVectors(t *testing.T) (vectors []vector) {
+	kinds := map[string]gensort.Kind{"none": gensort.Binary, "-a": gensort.ASCII, "-s": gensort.Skew, "-a -s": gensort.ASCIISkew}
+	reader := csv.NewReader(bytes.NewReader(must(os.ReadFile("testdata/vectors.tsv"))))
+	reader.Comma = '\t'
+	for _, row := range must(reader.ReadAll())[1:] {
+		v := vector{hash: row[3], checksum: row[4], stableHash: row[5], fullHash: row[6]}
+		v.opts.Kind, v.opts.Count = kinds[row[0]], must(strconv.ParseInt(row[2], 10, 64))
+		check(t, v.opts.Begin.UnmarshalText([]byte(row[1])))
+		v.duplicates = must(strconv.ParseInt(row[7], 10, 64))
+		vectors = append(vectors, v)
+	}
+	return vectors
+}
+
+func hash(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+func TestVectors(t *testing.T) {
+	for _, v := range readVectors(t) {
+		t.Run(fmt.Sprintf("%s,%v,%d", v.opts.Kind, v.opts.Begin, v.opts.Count), func(t *testing.T) {
+			t.Parallel()
+			data := bytes.NewBuffer(make([]byte, 0, v.opts.Count*gensort.RecordSize))
+			checksum := must(gensort.Generate(t.Context(), data, v.opts))
+			if got := hash(data.Bytes()); got != v.hash || checksum.String() != v.checksum {
+				t.Fatalf("hash %s and checksum %v, want %s and %s", got, checksum, v.hash, v.checksum)
+			}
+			sorted := stableSort(t, data.Bytes())
+			got := hash(sorted)
+			if got != v.stableHash {
+				t.Errorf("sorted by key: hash %s, want %s", got, v.stableHash)
+			}
+			summary := must(gensort.Validate(t.Context(), bytes.NewReader(sorted), gensort.ValidateOptions{}))
+			if !summary.Sorted() || summary.Records != v.opts.Count || summary.Checksum != checksum || summary.Duplicates != v.duplicates {
+				t.Errorf("summary %+v, want sorted with %d duplicates", summary, v.duplicates)
+			}
+			if orderTies(sorted) {
+				got = hash(sorted)
+			}
+			if got != v.fullHash {
+				t.Errorf("sorted by whole records: hash %s, want %s", got, v.fullHash)
+			}
+		})
+	}
+}
+
+// orderTies orders records with equal keys by their payloads, and reports whether any moved.
+func orderTies(sorted []byte) (moved bool) {
+	const size = gensort.RecordSize
+	for next := size; next < len(sorted); next += size {
+		for at := next; at > 0 && bytes.Compare(sorted[at-size:at], sorted[at:at+size]) > 0; at -= size {
+			a, b := (*[size]byte)(sorted[at-size:]), (*[size]byte)(sorted[at:])
+			*a, *b, moved = *b, *a, true
+		}
+	}
+	return moved
+}
+
+func stableSort(_ *testing.T, data []byte) []byte {
+	entries := make([]string, 0, len(data)/100)
+	for at := 0; at < len(data); at += 100 {
+		entries = append(entries, string(binary.BigEndian.AppendUint32(data[at:at+10:at+10], uint32(at))))
+	}
+	slices.SortFunc(entries, strings.Compare)
+	sorted := make([]byte, 0, len(data))
+	for _, entry := range entries {
+		sorted = append(sorted, data[binary.BigEndian.Uint32([]byte(entry[10:])):][:100]...)
+	}
+	return sorted
+}

@@ -1,0 +1,5 @@
+//go:build !amd64 || noasm
+
+package recgen
+
+func maskWindows(dst, fields []byte) { maskWindowsGo(dst, fields) }
