@@ -4,6 +4,8 @@ package main
 
 import (
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +13,23 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Execute(rootCommand(), os.Args[1:]))
+	os.Exit(runAs(filepath.Base(os.Args[0]), os.Args[1:]))
+}
+
+// runAs runs the program that name stands for, and returns its exit code.
+func runAs(name string, args []string) int {
+	var tool *cobra.Command
+	switch name {
+	case "gensort":
+		tool = genCommand()
+	case "valsort":
+		tool = validateCommand()
+	default:
+		return cli.Execute(rootCommand(), args)
+	}
+	tool.Use = strings.Replace(tool.Use, tool.Name(), name, 1)
+	tool.CompletionOptions.DisableDefaultCmd = true
+	return min(cli.Execute(tool, args), 1) // The originals have one code for every failure.
 }
 
 func rootCommand() *cobra.Command {
@@ -21,6 +39,7 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
-	root.AddCommand()
+	root.AddCommand(genCommand())
+	root.AddCommand(validateCommand())
 	return root
 }

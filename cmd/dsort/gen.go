@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/input"
+)
+
+type genFlags struct {
+	gensort.GenerateOptions
+	ascii, skew, teragen, checksum bool
+	files                          int
+}
+
+func genCommand() *cobra.Command {
+	var g genFlags
+	cmd := &cobra.Command{
+		Use:   "gen [flags] COUNT|SIZE PATH",
+		Short: "Generate records, byte for byte as gensort does",
+		Long: "Writes COUNT records of 100 bytes, or as many as fit in SIZE, to PATH; - is standard output.\n" +
+			"A file appears, or replaces an older one, only when it is whole.",
+		Example: "  dsort gen 1GB input\n  dsort gen -a -c -b1000000 1000000 second-million\n  dsort gen --files 16 100GB inputs",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return fmt.Errorf("expected 2 arguments, a COUNT or SIZE and a PATH, but got %d", len(args))
+			}
+			return nil
+		},
+		RunE: g.run,
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&g.ascii, "ascii", "a", false, "write lines of printable text")
+	flags.BoolVarP(&g.skew, "skew", "s", false, "give keys long shared prefixes")
+	flags.BoolVar(&g.teragen, "teragen", false, "write the records of Hadoop's TeraGen")
+	flags.BoolVarP(&g.checksum, "checksum", "c", false, "print the checksum on standard error")
+	flags.TextVarP(&g.Begin, "begin", "b", gensort.Number{}, "start at record number `N`, of up to 128 bits")
+	flags.IntVarP(&g.Threads, "threads", "t", 0, "generate on at most `N` threads (default: the usable cores)")
+	flags.IntVar(&g.files, "files", 0, "fill the new or empty directory PATH with `N` parts")
+	return cmd
+}
+
+func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
+	if g.Kind, err = g.kind(); err != nil {
+		return err
+	}
+	if g.Count, err = parseRecordCount(args[0]); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	path, err := dropFileOptions(args[1])
+	switch {
+	case err != nil:
+		return err
+	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > input.MaxFiles):
+		return cli.Usagef("--files %d is not between 1 and %d", g.files, input.MaxFiles)
+	case g.files > 0 && isOutputStream(path):
+		return cli.Usagef("--files needs a directory, and %s is not one", path)
+	case g.files == 0 && (isDirectory(path) || strings.HasSuffix(path, "/")):
+		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
+	}
+
+	bar := newByteBar(cmd.ErrOrStderr(), "generate", g.Count*gensort.RecordSize)
+	g.Progress = bar.add
+	checksum, err := g.generate(cmd.Context(), path)
+	bar.close()
+	if err == nil && g.checksum {
+		_, err = fmt.Fprintln(cmd.ErrOrStderr(), checksum)
+	}
+	return err
+}
+
+func (g *genFlags) kind() (gensort.Kind, error) {
+	switch {
+	case g.teragen && (g.ascii || g.skew):
+		return "", cli.Usagef("TeraGen has no ASCII or skewed records; drop --teragen, or -a and -s")
+	case g.teragen:
+		return gensort.TeraGen, nil
+	case g.ascii && g.skew:
+		return gensort.ASCIISkew, nil
+	case g.ascii:
+		return gensort.ASCII, nil
+	case g.skew:
+		return gensort.Skew, nil
+	}
+	return gensort.Binary, nil
+}
+
+func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum, error) {
+	switch {
+	case g.files > 0:
+		return gensort.GenerateDir(ctx, path, g.files, g.GenerateOptions)
+	case path == os.DevNull:
+		return gensort.Generate(ctx, io.Discard, g.GenerateOptions)
+	case !isOutputStream(path):
+		return gensort.GenerateFile(ctx, path, g.GenerateOptions)
+	}
+	return unlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
+		err = writeOutputStream(path, func(w io.Writer) error {
+			checksum, err = gensort.Generate(ctx, w, g.GenerateOptions)
+			return err
+		})
+		return checksum, err
+	})
+}
+
+// parseRecordCount reads a number of records, or a size that it rounds down to whole records.
+func parseRecordCount(text string) (int64, error) {
+	const limit = math.MaxInt64 / gensort.RecordSize
+	count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+	if errors.Is(err, strconv.ErrRange) || count > limit {
+		return 0, fmt.Errorf("%s records are more than a file can hold; make them in parts, with -b", text)
+	}
+	if err == nil {
+		return int64(count), nil
+	}
+	size, err := cli.ParseSize(text)
+	if err != nil {
+		return 0, fmt.Errorf("%q is neither a count of records, like 1000000, nor a size, like 100MB or 1.5GB", text)
+	}
+	return size / gensort.RecordSize, nil
+}

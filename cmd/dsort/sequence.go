@@ -1,0 +1,237 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/input"
+)
+
+// sequence is what validate reads, in order.
+type sequence struct {
+	parts []sequencePart
+	dirs  []string // the directories that were named
+	notes []string
+}
+
+type sequencePart struct {
+	input.File
+	stream bool
+}
+
+func listSequence(args []string) (s sequence, _ error) {
+	var listed []string
+	skipped, sawStdin := 0, false
+	for _, arg := range args {
+		path, err := dropFileOptions(arg)
+		if err != nil {
+			return s, err
+		}
+		if namesStdin(path) && sawStdin {
+			return s, cli.Usagef("standard input can be read only once; name it once")
+		}
+		sawStdin = sawStdin || namesStdin(path)
+		if isInputStream(path) {
+			s.parts = append(s.parts, sequencePart{File: input.File{Path: path}, stream: true})
+			continue
+		}
+		listing, err := input.List([]string{path})
+		if err != nil {
+			return s, err
+		}
+		for _, file := range listing.Files {
+			s.parts = append(s.parts, sequencePart{File: file})
+		}
+		if isDirectory(path) {
+			s.dirs = append(s.dirs, path)
+		}
+		listed, skipped = append(listed, path), skipped+listing.Skipped
+	}
+	// Only a list of them all finds a file that is reached twice.
+	if len(listed) > 1 {
+		if _, err := input.List(listed); err != nil {
+			return s, err
+		}
+	}
+	if skipped > 0 {
+		s.notes = append(s.notes, fmt.Sprintf("names that start with . or _ skipped: %d", skipped))
+	}
+	return s, s.orderPartitions()
+}
+
+// orderPartitions puts partitions in number order among themselves. Other files keep their places.
+func (s *sequence) orderPartitions() error {
+	type partition struct {
+		sequencePart
+		number uint64
+	}
+	var partitions []partition
+	var places []int
+	for i, part := range s.parts {
+		digits, ok := strings.CutPrefix(filepath.Base(part.Path), "partition.")
+		if number, err := strconv.ParseUint(digits, 10, 63); ok && err == nil {
+			partitions, places = append(partitions, partition{part, number}), append(places, i)
+		}
+	}
+	slices.SortStableFunc(partitions, func(a, b partition) int { return cmp.Compare(a.number, b.number) })
+	for i, p := range partitions {
+		s.parts[places[i]] = p.sequencePart
+		if i == 0 {
+			if p.number > 0 {
+				s.notes = append(s.notes, fmt.Sprintf("warning: the partitions start at %s, not at 0, so this is part of a result", p.Path))
+			}
+			continue
+		}
+		if prev := partitions[i-1]; p.number == prev.number {
+			return fmt.Errorf("%s and %s have the same number; name the partitions of one job only", prev.Path, p.Path)
+		} else if p.number != prev.number+1 {
+			return fmt.Errorf("partition.%06d is missing between %s and %s; name every directory of the job's output",
+				prev.number+1, prev.Path, p.Path)
+		}
+	}
+	return nil
+}
+
+// bytes returns the size of the sequence, or 0 if that is not known.
+func (s sequence) bytes() (total int64) {
+	for _, part := range s.parts {
+		if part.stream {
+			return 0
+		}
+		total += part.Size
+	}
+	return total
+}
+
+// checkOutput refuses a summary file that would replace an input, or be read as one the next time.
+func (s sequence) checkOutput(path string) error {
+	if path == "" {
+		return nil
+	}
+	output, err := os.Stat(path)
+	if namesStdout(path) {
+		output, err = os.Stdout.Stat()
+	}
+	if err == nil && output.Mode().IsRegular() {
+		for _, part := range s.parts {
+			info, err := os.Stat(part.Path)
+			if namesStdin(part.Path) {
+				info, err = os.Stdin.Stat()
+			}
+			if err == nil && os.SameFile(info, output) {
+				return fmt.Errorf("the summary %s would overwrite the input %s; give -o another name", path, part.Path)
+			}
+		}
+	}
+	for _, dir := range s.dirs {
+		if !isOutputStream(path) && liesBelow(path, dir) {
+			return fmt.Errorf("the summary %s would be inside the input %s; put it elsewhere", path, dir)
+		}
+	}
+	return nil
+}
+
+// liesBelow climbs from path by "..", so that no link or spelling hides an ancestor.
+func liesBelow(path, dir string) bool {
+	want, err := os.Stat(dir)
+	if err != nil {
+		return false
+	}
+	var child os.FileInfo
+	for parent, _ := filepath.Split(path); ; parent += "../" {
+		info, err := os.Stat(parent + ".")
+		if err != nil || os.SameFile(info, child) {
+			return false
+		}
+		if os.SameFile(info, want) {
+			return true
+		}
+		child = info
+	}
+}
+
+// validate reads streams one by one, and the files between them together.
+func (s sequence) validate(ctx context.Context, opts gensort.ValidateOptions) (gensort.Summary, error) {
+	total := gensort.Summary{Format: opts.Format}
+	for parts := s.parts; len(parts) > 0; {
+		var paths []string
+		for ; len(parts) > 0 && !parts[0].stream; parts = parts[1:] {
+			paths = append(paths, parts[0].Path)
+		}
+		var summary gensort.Summary
+		var err error
+		if len(paths) > 0 {
+			summary, err = gensort.ValidateFiles(ctx, paths, opts)
+		} else {
+			err = parts[0].read(func(r io.Reader) error {
+				summary, err = gensort.Validate(ctx, r, opts)
+				return err
+			})
+			parts = parts[1:]
+		}
+		if err == nil {
+			err = total.Append(summary)
+		}
+		if err != nil {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
+func (s sequence) combineSummaries(format gensort.Format) (gensort.Summary, error) {
+	total := gensort.Summary{Format: format}
+	for _, part := range s.parts {
+		if err := part.read(func(r io.Reader) error { return appendSummaries(&total, bufio.NewReader(r)) }); err != nil {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
+func appendSummaries(total *gensort.Summary, r io.Reader) error {
+	const advice = "-s reads the files that -o wrote, not records"
+	data := make([]byte, gensort.SummarySize)
+	for offset := 0; ; offset += len(data) {
+		switch n, err := io.ReadFull(r, data); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return fmt.Errorf("partial partition summary found at end: %d of %d bytes; %s", n, len(data), advice)
+		case err != nil:
+			return err
+		}
+		next := gensort.Summary{Format: total.Format}
+		if err := next.UnmarshalBinary(data); err != nil {
+			return fmt.Errorf("no valid summary at byte %d (%w); %s", offset, err, advice)
+		}
+		if err := total.Append(next); err != nil {
+			return err
+		}
+	}
+}
+
+// read passes the part's bytes to use, and names the part in its error.
+func (p sequencePart) read(use func(io.Reader) error) error {
+	name := p.Path
+	if namesStdin(name) {
+		name = "standard input"
+	}
+	return readInputStream(p.Path, func(r io.Reader) error {
+		if err := use(r); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/wholefile"
+)
+
+type validateFlags struct {
+	layout                       record.Layout
+	ignoreCase, quiet, summaries bool
+	threads                      int
+	output                       string
+	wantRecords                  *uint64
+	wantChecksum                 *gensort.Checksum
+}
+
+func validateCommand() *cobra.Command {
+	var v validateFlags
+	cmd := &cobra.Command{
+		Use:   "validate [flags] PATH...",
+		Short: "Check that records are in order, as valsort does",
+		Long: "Reads files, directories and - (standard input) as one sequence of records, and reports on standard\n" +
+			"error their count, their checksum and whether they are in order. Partitions are read in number order.",
+		Example: "  dsort validate sorted\n  dsort validate --records 10000000 --checksum 4c4e32cca7d315 out1 out2",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("expected a PATH to validate, or - for standard input")
+			}
+			return nil
+		},
+		RunE: v.run,
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&v.ignoreCase, "ignore-case", "i", false, "compare A-Z in keys as a-z")
+	flags.BoolVarP(&v.quiet, "quiet", "q", false, "print errors only")
+	flags.BoolVarP(&v.summaries, "summaries", "s", false, "read summaries, made by -o, in place of records")
+	flags.IntVarP(&v.threads, "threads", "t", 0, "check on at most `N` threads (default: the usable cores)")
+	flags.StringVarP(&v.output, "output", "o", "", "also write a summary to the file `SUMMARY`")
+	flags.Func("records", "fail unless there are `N` records", func(text string) error {
+		count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
+		if err != nil {
+			return errors.New("write a plain number, like 1000000")
+		}
+		v.wantRecords = &count
+		return nil
+	})
+	flags.Func("checksum", "fail unless the checksum is `HEX`", func(text string) error {
+		v.wantChecksum = new(gensort.Checksum)
+		return v.wantChecksum.UnmarshalText([]byte(text))
+	})
+	cli.LayoutFlags(flags, &v.layout)
+	return cmd
+}
+
+func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
+	if err := v.check(cmd); err != nil {
+		return err
+	}
+	report := cmd.ErrOrStderr()
+	if v.quiet {
+		report = io.Discard
+	}
+	isValsort := !cmd.HasParent()
+	sequence, err := listSequence(args)
+	if err != nil {
+		return err
+	}
+	if err := sequence.checkOutput(v.output); err != nil {
+		return err
+	}
+	// The original is given one partition at a time, and says nothing of it.
+	if !isValsort || len(sequence.parts) > 1 {
+		for _, note := range sequence.notes {
+			fmt.Fprintf(report, "%s: %s\n", cmd.Root().Name(), note)
+		}
+	}
+	summary, err := v.summarise(cmd.Context(), sequence, report)
+	if err != nil {
+		return err
+	}
+	if summary.Records == 0 && isValsort && v.output == "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "there must be at least one record to be validated")
+		return &cli.ExitError{Code: 1}
+	}
+	mismatch := v.mismatch(summary)
+	if _, err := io.WriteString(report, valsortReport(summary, mismatch == nil)); err != nil {
+		return err
+	}
+	if mismatch != nil || !summary.Sorted() {
+		return &cli.ExitError{Code: 1, Err: mismatch}
+	}
+	return nil
+}
+
+func (v *validateFlags) check(cmd *cobra.Command) error {
+	switch err := v.layout.Check(); {
+	case err != nil:
+		return cli.Usagef("%w", err)
+	case cmd.Flags().Changed("output") && (v.output == "" || v.output != "-" && v.output[0] == '-'):
+		return cli.Usagef("-o needs the name of a file, not %q", v.output)
+	case (v.summaries || v.output != "") && v.layout.Size != gensort.RecordSize:
+		return cli.Usagef("summary files hold records of %d bytes, so -o and -s do not go with --record-size %d",
+			gensort.RecordSize, v.layout.Size)
+	}
+	return nil
+}
+
+// summarise reads the sequence and writes the summary file, which it starts first to fail early.
+func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (_ gensort.Summary, err error) {
+	var file *wholefile.File
+	if v.output != "" && !isOutputStream(v.output) {
+		if file, err = wholefile.Create(v.output, gensort.SummarySize); err != nil {
+			return gensort.Summary{}, err
+		}
+		defer func() { err = errors.Join(err, file.Discard()) }()
+	}
+	bar := newByteBar(terminal, "validate", s.bytes())
+	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: gensort.Format{
+		RecordSize: v.layout.Size, KeySize: v.layout.KeySize, KeyOffset: v.layout.KeyOffset, IgnoreCase: v.ignoreCase,
+	}}
+	summary, err := unlessCancelled(ctx, func() (gensort.Summary, error) {
+		if v.summaries {
+			return s.combineSummaries(opts.Format)
+		}
+		return s.validate(ctx, opts)
+	})
+	bar.close()
+	if err != nil || v.output == "" {
+		return summary, err
+	}
+	data, err := summary.MarshalBinary()
+	if err != nil {
+		return summary, err
+	}
+	write := func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
+	if file == nil {
+		return unlessCancelled(ctx, func() (gensort.Summary, error) { return summary, writeOutputStream(v.output, write) })
+	}
+	if err := write(file); err != nil {
+		return summary, err
+	}
+	return summary, file.Commit()
+}
+
+func (v *validateFlags) mismatch(s gensort.Summary) error {
+	switch {
+	case v.wantRecords != nil && *v.wantRecords != uint64(s.Records):
+		return fmt.Errorf("there are %d records, but --records expects %d", s.Records, *v.wantRecords)
+	case v.wantChecksum != nil && *v.wantChecksum != s.Checksum:
+		return fmt.Errorf("the checksum is %v, but --checksum expects %v", s.Checksum, *v.wantChecksum)
+	}
+	return nil
+}
+
+// valsortReport is in valsort's words, which scripts look for. Unexpected data is never a SUCCESS.
+func valsortReport(s gensort.Summary, expected bool) string {
+	totals := fmt.Sprintf("Records: %d\nChecksum: %v\n", s.Records, s.Checksum)
+	if !s.Sorted() {
+		return fmt.Sprintf("First unordered record is record %d\n%sERROR - there are %d unordered records\n",
+			s.FirstUnordered, totals, s.Unordered)
+	}
+	totals += fmt.Sprintf("Duplicate keys: %d\n", s.Duplicates)
+	if !expected {
+		return totals
+	}
+	return totals + "SUCCESS - all records are in order\n"
+}
