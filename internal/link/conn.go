@@ -1,0 +1,157 @@
+// Package link opens authenticated byte streams between nodes, over QUIC or
+// TCP, and bounds how many of them a node accepts.
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/dsort/dsort/internal/auth"
+)
+
+var (
+	// ErrBusy means that the peer is alive but has no room for another link yet.
+	ErrBusy = errors.New("the peer has no room for another link")
+	// ErrSilent means that the peer made no progress for the whole timeout.
+	ErrSilent = errors.New("no answer")
+)
+
+// Config holds what both transports need.
+type Config struct {
+	Listen      string
+	Token       auth.Token
+	Protocol    string
+	Timeout     time.Duration // the longest silence that a link survives
+	Window      int           // QUIC's receive window on each dialled link
+	MaxAccepted int
+	Warn        func(string)
+	// Serve runs on its own goroutine for each accepted link, which closes when it returns.
+	Serve func(*Conn)
+}
+
+// Endpoint accepts and dials links.
+type Endpoint interface {
+	Port() int
+	Dial(ctx context.Context, peer string) (*Conn, error)
+	// Close closes the accepted links and waits for every Serve to return.
+	Close() error
+}
+
+type stream interface {
+	io.ReadWriter
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+}
+
+// Conn is one link. Only Close may be called concurrently with other methods.
+type Conn struct {
+	// Key is a secret that only the link's two ends know.
+	Key []byte
+
+	stream  stream
+	timeout time.Duration
+	close   func()
+	seat    *seat       // nil if dialled
+	files   *fileSender // nil over QUIC
+	local   bool
+
+	lost         func() uint64
+	lostReported uint64
+}
+
+func newConn(s stream, state tls.ConnectionState, timeout time.Duration, hangUp func()) (*Conn, error) {
+	key, err := state.ExportKeyingMaterial("EXPORTER-dsort-link", nil, 32)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{Key: key, stream: s, timeout: timeout, close: sync.OnceFunc(hangUp)}, nil
+}
+
+// Close drops the link at once, and ends any call that is blocked on it.
+func (c *Conn) Close() { c.close() }
+
+// ReadFull fills p. It may take any time, as long as bytes keep coming.
+func (c *Conn) ReadFull(p []byte) error {
+	for len(p) > 0 {
+		if err := c.stream.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
+			return err
+		}
+		n, err := io.ReadFull(c.stream, p)
+		if err := c.unlessProgress(n, err); err != nil {
+			return err
+		}
+		p = p[n:]
+	}
+	return nil
+}
+
+// Write sends p. It may take any time, as long as bytes keep going.
+func (c *Conn) Write(p []byte) error {
+	for len(p) > 0 {
+		if err := c.stream.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
+			return err
+		}
+		n, err := c.stream.Write(p)
+		if err := c.unlessProgress(n, err); err != nil {
+			return err
+		}
+		p = p[n:]
+	}
+	return nil
+}
+
+func (c *Conn) unlessProgress(n int, err error) error {
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errHungUp
+	case !errors.Is(err, os.ErrDeadlineExceeded):
+		return err
+	case n == 0:
+		return silence(c.timeout)
+	}
+	return nil
+}
+
+var errHungUp = errors.New("the peer closed the connection")
+
+func silence(timeout time.Duration) error {
+	return fmt.Errorf("%w for %v", ErrSilent, timeout.Round(time.Millisecond))
+}
+
+// Rest waits on an accepted link for the next request, and fills p with its
+// start. A resting link may be closed to make room for another.
+func (c *Conn) Rest(p []byte) error {
+	if !c.seat.rest() {
+		return net.ErrClosed
+	}
+	if err := c.stream.SetReadDeadline(time.Time{}); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(c.stream, p); err != nil {
+		return err
+	}
+	if !c.seat.work() {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+// InMemory reports whether an accepted link is plain TCP within one host.
+func (c *Conn) InMemory() bool { return c.local }
+
+// NewlyLost returns how many packets an accepted link has lost since the last call.
+func (c *Conn) NewlyLost() int64 {
+	before := c.lostReported
+	c.lostReported = max(before, c.lost())
+	return int64(c.lostReported - before)
+}
+
+// drop closes something that has no data left to lose.
+func drop(closer io.Closer) { _ = closer.Close() }

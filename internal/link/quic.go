@@ -1,0 +1,197 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+
+	"github.com/quic-go/quic-go"
+
+	"github.com/dsort/dsort/internal/auth"
+)
+
+const (
+	// smallestPacket fits the 1280-byte MTU of tunnels; discovery raises it.
+	smallestPacket = 1200
+	// requestWindow is enough for an accepted link, which reads only requests.
+	requestWindow = 16 << 10
+)
+
+// The hint from checkBuffers replaces quic-go's own log line.
+var silenceQUIC = sync.OnceValue(func() error {
+	return os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
+})
+
+type seatKey struct{}
+
+type quicEndpoint struct {
+	config    Config
+	client    *tls.Config
+	socket    *net.UDPConn
+	transport *quic.Transport
+	listener  *quic.Listener
+	gate      *gate
+	running   sync.WaitGroup
+}
+
+// ListenQUIC returns an Endpoint whose links are each one stream of their own
+// connection, since quic-go gives a connection only one core.
+func ListenQUIC(config Config) (Endpoint, error) {
+	if err := silenceQUIC(); err != nil {
+		return nil, err
+	}
+	address, err := net.ResolveUDPAddr("udp", config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := net.ListenUDP("udp", address)
+	if err != nil {
+		return nil, err
+	}
+	e := &quicEndpoint{
+		config: config,
+		client: config.Token.ClientTLS(config.Protocol),
+		socket: socket,
+		gate:   newGate(config.MaxAccepted),
+	}
+	// The key outlives the process, so a restarted node can reset its old links.
+	resetKey := quic.StatelessResetKey(config.Token.Key("quic reset " + strconv.Itoa(e.Port())))
+	e.transport = &quic.Transport{Conn: tune(socket), StatelessResetKey: &resetKey, ConnContext: e.admit}
+	e.listener, err = e.transport.Listen(config.Token.ServerTLS(config.Protocol), e.settings(requestWindow, 1))
+	if err != nil {
+		drop(socket)
+		return nil, err
+	}
+	checkBuffers(socket, config.Warn)
+	e.running.Go(e.accept)
+	return e, nil
+}
+
+func (e *quicEndpoint) settings(window int, incomingStreams int64) *quic.Config {
+	return &quic.Config{
+		HandshakeIdleTimeout:           e.config.Timeout,
+		MaxIdleTimeout:                 3 * e.config.Timeout, // a link's own deadlines come first
+		InitialStreamReceiveWindow:     uint64(window),
+		MaxStreamReceiveWindow:         uint64(window),
+		InitialConnectionReceiveWindow: uint64(window),
+		MaxConnectionReceiveWindow:     uint64(window),
+		MaxIncomingStreams:             incomingStreams,
+		MaxIncomingUniStreams:          -1,
+		InitialPacketSize:              smallestPacket,
+	}
+}
+
+func (e *quicEndpoint) Port() int { return e.socket.LocalAddr().(*net.UDPAddr).Port }
+
+func (e *quicEndpoint) Close() error {
+	err := e.listener.Close()
+	e.gate.close()
+	e.running.Wait()
+	return errors.Join(err, e.transport.Close(), e.socket.Close())
+}
+
+// admit seats a connection before its handshake costs anything. quic-go ends
+// ctx when the connection ends.
+func (e *quicEndpoint) admit(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
+	evicted, evict := context.WithCancel(context.Background())
+	seat := e.gate.admit(evict)
+	if seat == nil {
+		evict()
+		return nil, ErrBusy
+	}
+	context.AfterFunc(ctx, seat.leave)
+	return context.WithValue(ctx, seatKey{}, ticket{seat, evicted}), nil
+}
+
+// ticket carries a seat from admit to serve.
+type ticket struct {
+	seat    *seat
+	evicted context.Context
+}
+
+func (e *quicEndpoint) accept() {
+	for {
+		connection, err := e.listener.Accept(context.Background())
+		if err != nil {
+			return
+		}
+		e.running.Go(func() { e.serve(connection) })
+	}
+}
+
+func (e *quicEndpoint) serve(connection *quic.Conn) {
+	hangUp := func() { _ = connection.CloseWithError(0, "") } // it never fails
+	defer hangUp()
+	held := connection.Context().Value(seatKey{}).(ticket)
+	defer context.AfterFunc(held.evicted, hangUp)()
+	ctx, cancel := context.WithTimeout(held.evicted, e.config.Timeout)
+	defer cancel()
+	if !held.seat.work() {
+		return
+	}
+	stream, err := connection.AcceptStream(ctx)
+	if err != nil {
+		return
+	}
+	conn, err := newConn(stream, connection.ConnectionState().TLS, e.config.Timeout, hangUp)
+	if err != nil {
+		return
+	}
+	conn.seat = held.seat
+	conn.lost = func() uint64 { return connection.ConnectionStats().PacketsLost }
+	e.config.Serve(conn)
+}
+
+// Dial gives each link a connected socket of its own. Links then receive on
+// separate cores, and a port that has closed is noticed at once.
+func (e *quicEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "udp", peer)
+	if err != nil {
+		return nil, err
+	}
+	transport := &quic.Transport{Conn: tune(socket.(*net.UDPConn))}
+	connection, err := transport.Dial(ctx, socket.RemoteAddr(), e.client, e.settings(e.config.Window, -1))
+	hangUp := func() {
+		if connection != nil {
+			_ = connection.CloseWithError(0, "") // it never fails
+		}
+		drop(transport)
+		drop(socket)
+	}
+	var conn *Conn
+	if err == nil {
+		conn, err = e.open(connection, hangUp)
+	}
+	if err != nil {
+		hangUp()
+		return nil, explainDial(err, socket.RemoteAddr().(*net.UDPAddr).Port)
+	}
+	return conn, nil
+}
+
+func (e *quicEndpoint) open(connection *quic.Conn, hangUp func()) (*Conn, error) {
+	stream, err := connection.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	return newConn(stream, connection.ConnectionState().TLS, e.config.Timeout, hangUp)
+}
+
+// Refused reports whether err says that the peer had no room for the link.
+// Over QUIC that may come only after Dial has returned.
+func Refused(err error) bool {
+	refusal, ok := errors.AsType[*quic.TransportError](err)
+	return ok && refusal.ErrorCode == quic.ConnectionRefused || errors.Is(err, ErrBusy)
+}
+
+func explainDial(err error, port int) error {
+	if _, answered := errors.AsType[*quic.TransportError](err); answered {
+		return auth.Explain(err)
+	}
+	return fmt.Errorf("no QUIC answer on UDP port %d (%w): if the peer is running, open that port or use --transport tcp", port, err)
+}

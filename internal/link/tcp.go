@@ -1,0 +1,152 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/dsort/dsort/internal/auth"
+)
+
+// The server opens with one of these bytes. It repeats the welcome inside TLS
+// once it has checked the client, and from there on the link is in the clear.
+const (
+	greetWelcome = 0xD5
+	greetBusy    = 0xD6
+)
+
+const acceptPause = 20 * time.Millisecond
+
+type tcpEndpoint struct {
+	config         Config
+	server, client *tls.Config
+	listener       *net.TCPListener
+	gate           *gate
+	running        sync.WaitGroup
+}
+
+// ListenTCP returns an Endpoint whose links are authenticated but not encrypted.
+func ListenTCP(config Config) (Endpoint, error) {
+	address, err := net.ResolveTCPAddr("tcp", config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	e := &tcpEndpoint{
+		config:   config,
+		server:   config.Token.ServerTLS(config.Protocol),
+		client:   config.Token.ClientTLS(config.Protocol),
+		listener: listener,
+		gate:     newGate(config.MaxAccepted),
+	}
+	e.running.Go(e.accept)
+	return e, nil
+}
+
+func (e *tcpEndpoint) Port() int { return e.listener.Addr().(*net.TCPAddr).Port }
+
+func (e *tcpEndpoint) Close() error {
+	err := e.listener.Close()
+	e.gate.close()
+	e.running.Wait()
+	return err
+}
+
+func (e *tcpEndpoint) accept() {
+	for {
+		socket, err := e.listener.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(acceptPause) // out of descriptors, most likely, which passes
+			continue
+		}
+		seat := e.gate.admit(func() { drop(socket) })
+		if seat == nil {
+			_, _ = socket.Write([]byte{greetBusy}) // a client that misses this fails by itself
+			drop(socket)
+			continue
+		}
+		e.running.Go(func() {
+			defer seat.leave()
+			defer drop(socket)
+			// A refused client learns the reason from its TLS alert.
+			if conn, err := e.welcome(socket); err == nil && seat.work() {
+				conn.seat = seat
+				e.config.Serve(conn)
+			}
+		})
+	}
+}
+
+func (e *tcpEndpoint) welcome(socket *net.TCPConn) (*Conn, error) {
+	if err := socket.SetDeadline(time.Now().Add(e.config.Timeout)); err != nil {
+		return nil, err
+	}
+	secure := tls.Server(socket, e.server)
+	for _, layer := range []io.Writer{socket, secure} {
+		if _, err := layer.Write([]byte{greetWelcome}); err != nil {
+			return nil, err
+		}
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := newConn(socket, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+	if err != nil {
+		return nil, err
+	}
+	here, there := socket.LocalAddr().(*net.TCPAddr).IP, socket.RemoteAddr().(*net.TCPAddr).IP
+	conn.local = there.IsLoopback() || there.Equal(here)
+	conn.files = newFileSender(raw)
+	conn.lost = func() uint64 { return retransmissions(raw) }
+	return conn, nil
+}
+
+func (e *tcpEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
+	socket, err := (&net.Dialer{Timeout: e.config.Timeout}).DialContext(ctx, "tcp", peer)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { drop(socket) })()
+	conn, err := e.introduce(socket)
+	if err != nil {
+		drop(socket)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, silence(e.config.Timeout)
+	}
+	return conn, auth.Explain(err)
+}
+
+func (e *tcpEndpoint) introduce(socket net.Conn) (*Conn, error) {
+	if err := socket.SetDeadline(time.Now().Add(e.config.Timeout)); err != nil {
+		return nil, err
+	}
+	secure := tls.Client(socket, e.client)
+	var greeting [1]byte
+	for _, layer := range []io.Reader{socket, secure} {
+		_, err := io.ReadFull(layer, greeting[:])
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil, errHungUp
+		case err != nil:
+			return nil, err
+		case greeting[0] == greetBusy:
+			return nil, ErrBusy
+		case greeting[0] != greetWelcome:
+			return nil, auth.ErrWrongProtocol
+		}
+	}
+	return newConn(socket, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+}

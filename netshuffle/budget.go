@@ -1,0 +1,57 @@
+package netshuffle
+
+import (
+	"syscall"
+
+	"github.com/dsort/dsort/internal/codec"
+)
+
+const (
+	minMemory = 8_000_000
+	minWindow = 128 << 10
+	maxWindow = 4 << 20
+
+	// What one end of a link holds while it is idle.
+	quicLinkMemory = 96 << 10
+	tcpLinkMemory  = 24 << 10
+	// The listener, and a connection that is being turned away.
+	spareSockets = 2
+)
+
+// budget divides a node's memory: a quarter for codecs and, in each direction,
+// a quarter for transfers and an eighth for links. None of it grows with the
+// number of peers. Apart from coders, the counts are for each direction.
+type budget struct {
+	coders    int
+	links     int // open, whether idle or not
+	transfers int // in progress, each with a frame and, over QUIC, a window
+	perPeer   int // of those transfers, from one peer
+	window    int
+}
+
+func newBudget(o Options) budget {
+	quarter := int(max(o.Memory, minMemory) / 4)
+	linkMemory, transferMemory := tcpLinkMemory, codec.MaxFrame
+	if o.Transport == QUIC {
+		linkMemory, transferMemory = quicLinkMemory, codec.MaxFrame+minWindow
+	}
+	var b budget
+	b.coders = clamp(quarter/codec.CoderMemory, 1, o.Threads)
+	b.links = clamp((o.MaxSockets-spareSockets)/2, 1, quarter/2/linkMemory)
+	b.transfers = min(quarter/transferMemory, max(16, 4*o.Threads), b.links)
+	b.window = clamp(quarter/b.transfers-codec.MaxFrame, minWindow, maxWindow)
+	// Two transfers hide each other's round trips, and more use more cores. One
+	// stalled peer must never hold them all.
+	b.perPeer = clamp(max(2, 2*o.Threads/max(1, o.Peers)), 1, max(1, b.transfers/2))
+	return b
+}
+
+func clamp(value, low, high int) int { return max(low, min(value, high)) }
+
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return 1024
+	}
+	return int(min(limit.Cur, 1<<20))
+}

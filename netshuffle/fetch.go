@@ -1,0 +1,195 @@
+package netshuffle
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/internal/wire"
+)
+
+// Ping checks that peer, a host:port, can be reached and holds the token. Like
+// every call, it dials if need be.
+func (n *Node) Ping(ctx context.Context, peer string) error {
+	return n.call(ctx, peer, wire.Request{Verb: wire.Ping}, &reply{})
+}
+
+// Index returns what peer's Store says about group.
+func (n *Node) Index(ctx context.Context, peer string, group uint32) ([]byte, error) {
+	answer := reply{wantsIndex: true}
+	if err := n.call(ctx, peer, wire.Request{Verb: wire.GetIndex, Group: group}, &answer); err != nil {
+		return nil, err
+	}
+	return answer.index, nil
+}
+
+// Fetch reads ranges[i] of peer's Store into the start of into[i], in one
+// request. Any number of calls may run at once; those beyond the node's budget
+// wait their turn. After an error the buffers hold nothing of use, but Fetch
+// never touches them once it has returned.
+//
+// An error that wraps a *StoreError comes from the peer's Store. Any other
+// means that the peer, or the path to it, has failed.
+func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]byte) error {
+	if len(ranges) > MaxBatch || len(ranges) != len(into) {
+		return fmt.Errorf("netshuffle: %d ranges for %d buffers: want as many of each, and at most %d", len(ranges), len(into), MaxBatch)
+	}
+	spans := make([]wire.Span, len(ranges))
+	for i, r := range ranges {
+		spans[i] = wire.Span{Blob: uint64(r.Blob), Offset: r.Offset, Length: r.Length}
+		if !spans[i].Valid() || len(into[i]) < r.Length {
+			return fmt.Errorf("netshuffle: cannot fetch %d bytes at %d into a buffer of %d; the limit is %d",
+				r.Length, r.Offset, len(into[i]), MaxRange)
+		}
+	}
+	return n.call(ctx, peer, wire.Request{Verb: wire.GetSpans, Spans: spans}, &reply{spans: spans, into: into})
+}
+
+func (n *Node) call(ctx context.Context, peer string, request wire.Request, answer *reply) error {
+	answer.node, answer.frame.pool = n, &n.frames
+	err := n.pool.call(ctx, peer, func(r *receiver) error { return r.exchange(&request, answer) })
+	if err != nil {
+		return fmt.Errorf("shuffle with %s: %w", peer, err)
+	}
+	return nil
+}
+
+// fullReader is the reading half of a link.
+type fullReader interface{ ReadFull([]byte) error }
+
+// receiver is the dialling end of a link.
+type receiver struct {
+	conn interface {
+		fullReader
+		Write([]byte) error
+		Close()
+	}
+	peer      *peer
+	signer    *wire.Signer
+	idleSince time.Time
+	answered  bool // a frame of the latest reply arrived
+	inStep    bool // the latest reply was read to its end, so the link can be used again
+	scratch   [wire.MaxRequestSize]byte
+}
+
+func (r *receiver) exchange(request *wire.Request, answer *reply) error {
+	defer answer.frame.release()
+	r.answered, r.inStep = false, false
+	if err := r.conn.Write(request.Append(r.scratch[:0], r.signer)); err != nil {
+		return err
+	}
+	for {
+		header, err := r.readHeader()
+		if err != nil {
+			return err
+		}
+		switch header.Kind {
+		case wire.Wait:
+		case wire.Data:
+			err = answer.readData(r.conn, header)
+		case wire.Index:
+			err = answer.readIndex(r.conn, header, r.signer)
+		case wire.Failure:
+			return r.readFailure(header)
+		case wire.End:
+			if answer.wantsIndex || len(answer.room()) > 0 {
+				return fmt.Errorf("%w: %w", wire.ErrMalformed, io.ErrUnexpectedEOF)
+			}
+			r.acknowledge()
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *receiver) readHeader() (wire.Header, error) {
+	if err := r.conn.ReadFull(r.scratch[:wire.HeaderSize]); err != nil {
+		return wire.Header{}, err
+	}
+	r.answered = true
+	return wire.ParseHeader((*[wire.HeaderSize]byte)(r.scratch[:]))
+}
+
+func (r *receiver) readFailure(header wire.Header) error {
+	payload := r.scratch[:header.Size]
+	if err := r.conn.ReadFull(payload); err != nil {
+		return err
+	}
+	blob, message := wire.ParseFailure(payload)
+	r.acknowledge()
+	return &StoreError{Blob: BlobID(blob), Message: message}
+}
+
+// acknowledge may fail without harm to a reply that is already whole.
+func (r *receiver) acknowledge() {
+	r.inStep = r.conn.Write(append(r.scratch[:0], wire.Ack)) == nil
+}
+
+// reply is where the frames of one reply go.
+type reply struct {
+	node       *Node
+	frame      frame
+	spans      []wire.Span // those not yet filled
+	into       [][]byte
+	filled     int // of spans[0]
+	wantsIndex bool
+	index      []byte
+}
+
+// room returns the unfilled part of the first range that has one.
+func (a *reply) room() []byte {
+	for len(a.spans) > 0 && a.filled == a.spans[0].Length {
+		a.spans, a.into, a.filled = a.spans[1:], a.into[1:], 0
+	}
+	if len(a.spans) == 0 {
+		return nil
+	}
+	return a.into[0][a.filled:a.spans[0].Length]
+}
+
+func (a *reply) readData(conn fullReader, header wire.Header) error {
+	room := a.room()
+	if header.Size > len(room) {
+		return fmt.Errorf("%w: a frame of %d bytes where %d were due", wire.ErrMalformed, header.Size, len(room))
+	}
+	room = room[:header.Size]
+	var err error
+	if header.Method == codec.Raw {
+		err = conn.ReadFull(room)
+	} else {
+		err = a.decode(conn, header, room)
+	}
+	if err != nil {
+		return err
+	}
+	a.filled += header.Size
+	a.node.bytes.Add(int64(header.Size))
+	a.node.wireBytes.Add(int64(wire.HeaderSize + header.WireSize))
+	return nil
+}
+
+func (a *reply) decode(conn fullReader, header wire.Header, room []byte) error {
+	encoded := a.frame.bytes()[:header.WireSize]
+	if err := conn.ReadFull(encoded); err != nil {
+		return err
+	}
+	coder := <-a.node.coders
+	defer func() { a.node.coders <- coder }()
+	return coder.Decode(header.Method, header.Stride, room, encoded)
+}
+
+func (a *reply) readIndex(conn fullReader, header wire.Header, signer *wire.Signer) error {
+	if !a.wantsIndex {
+		return fmt.Errorf("%w: an index that was not asked for", wire.ErrMalformed)
+	}
+	signed := make([]byte, header.Size+wire.SignatureSize)
+	if err := conn.ReadFull(signed); err != nil {
+		return err
+	}
+	a.wantsIndex, a.index = false, signed[:header.Size]
+	return signer.Verify(a.index, signed[header.Size:])
+}

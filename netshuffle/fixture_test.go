@@ -1,0 +1,133 @@
+package netshuffle
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const testToken = "the token of the tests"
+
+// A testStore has the same bytes in both of these.
+const (
+	inMemory BlobID = iota + 1
+	onDisk
+)
+
+type testStore struct {
+	data   []byte
+	file   *os.File
+	held   atomic.Int64 // extents not yet released
+	onOpen func()
+}
+
+func newStore(tb testing.TB, data []byte) *testStore {
+	path := filepath.Join(tb.TempDir(), "run")
+	must(tb, os.WriteFile(path, data, 0o600))
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	must(tb, err)
+	s := &testStore{data: data, file: file, onOpen: func() {}}
+	tb.Cleanup(func() {
+		must(tb, file.Close())
+		if held := s.held.Load(); held != 0 {
+			tb.Errorf("%d extents were never released", held)
+		}
+	})
+	return s
+}
+
+// Index returns as many bytes as the group's number.
+func (s *testStore) Index(group uint32) ([]byte, error) {
+	return bytes.Repeat([]byte{'i'}, int(group)), nil
+}
+
+func (s *testStore) Open(r Range) (Extent, error) {
+	s.onOpen()
+	if r.Blob != inMemory && r.Blob != onDisk || r.Offset+int64(r.Length) > int64(len(s.data)) {
+		return Extent{}, errors.New("no such range")
+	}
+	s.held.Add(1)
+	extent := Extent{File: s.file, Offset: r.Offset, Release: func() { s.held.Add(-1) }}
+	if r.Blob == inMemory {
+		extent.File, extent.Bytes = nil, s.data[r.Offset:][:r.Length]
+	}
+	return extent, nil
+}
+
+// check fetches ranges and compares them with the store.
+func (s *testStore) check(ctx context.Context, n *Node, peer string, ranges ...Range) error {
+	into := make([][]byte, len(ranges))
+	for i, r := range ranges {
+		into[i] = make([]byte, r.Length)
+	}
+	if err := n.Fetch(ctx, peer, ranges, into); err != nil {
+		return err
+	}
+	for i, r := range ranges {
+		if !bytes.Equal(into[i], s.data[r.Offset:][:r.Length]) {
+			return fmt.Errorf("wrong bytes for %+v", r)
+		}
+	}
+	return nil
+}
+
+func (s *testStore) whole(blob BlobID) Range { return Range{Blob: blob, Length: len(s.data)} }
+
+func start(tb testing.TB, options Options) (n *Node, address string) {
+	if options.Listen == "" {
+		options.Listen = "127.0.0.1:0"
+	}
+	if options.Token == "" {
+		options.Token = testToken
+	}
+	n, err := Listen(options)
+	must(tb, err)
+	tb.Cleanup(func() { must(tb, n.Close()) })
+	host, _, err := net.SplitHostPort(options.Listen)
+	must(tb, err)
+	return n, net.JoinHostPort(host, strconv.Itoa(n.Port()))
+}
+
+func pair(tb testing.TB, options Options) (sender, receiver *Node, address string) {
+	sender, address = start(tb, options)
+	receiver, _ = start(tb, options)
+	return sender, receiver, address
+}
+
+func eachTransport(t *testing.T, test func(*testing.T, Transport)) {
+	for _, transport := range []Transport{QUIC, TCP} {
+		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
+	}
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func wantMessage(t *testing.T, err error, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Errorf("got %v; want an error with %q", err, phrase)
+		}
+	}
+}
+
+// shortTimeout is for tests that wait for it, or for longer.
+const shortTimeout = 200 * time.Millisecond

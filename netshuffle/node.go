@@ -1,0 +1,161 @@
+// Package netshuffle moves byte ranges between the nodes of a job, over QUIC
+// or TCP, compressed where that is faster.
+//
+// Receivers pull: they ask for bounded ranges, into buffers that they already
+// hold, so a slow one only slows its senders. Only holders of the token can
+// connect. The package does not checksum data; callers do, end to end.
+package netshuffle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/bytebufferpool"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/internal/link"
+	"github.com/dsort/dsort/internal/wire"
+)
+
+// closeGrace is how long Close waits for receivers to acknowledge replies.
+const closeGrace = 300 * time.Millisecond
+
+var errClosed = errors.New("the node is closed")
+
+// Node serves a Store and fetches from other nodes. It is safe for concurrent use.
+type Node struct {
+	options  Options
+	budget   budget
+	endpoint link.Endpoint
+	pool     *pool
+	chooser  *codec.Chooser
+	coders   chan *codec.Coder
+	frames   bytebufferpool.Pool
+	started  time.Time
+
+	sending  chan struct{}       // holds a token for each transfer being served
+	replying *semaphore.Weighted // holds 1 for each reply not yet acknowledged
+	closing  chan struct{}
+	close    func() error
+
+	bytes, wireBytes, sentBytes, sentWireBytes atomic.Int64
+	codecBytes, sendfileBytes, lostPackets     atomic.Int64
+}
+
+// Stats counts what a node has done since it started.
+type Stats struct {
+	Bytes, WireBytes         int64 // fetched: before and after the codec, the latter with frame headers
+	SentBytes, SentWireBytes int64 // served, likewise
+	CodecBytes               int64 // served bytes that went through a codec, probes included
+	SendfileBytes            int64 // served bytes that the kernel sent straight from a file
+	LostPackets              int64 // while serving: QUIC's lost packets, or TCP's retransmissions on Linux
+}
+
+const allReplies = 1 << 40
+
+// Listen starts a node.
+func Listen(options Options) (*Node, error) {
+	options, err := options.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("netshuffle: %w", err)
+	}
+	budget := newBudget(options)
+	n := &Node{
+		options:  options,
+		budget:   budget,
+		chooser:  codec.NewChooser(options.policy(budget.coders)),
+		coders:   make(chan *codec.Coder, budget.coders),
+		started:  time.Now(),
+		sending:  make(chan struct{}, budget.transfers),
+		replying: semaphore.NewWeighted(allReplies),
+		closing:  make(chan struct{}),
+	}
+	n.close = sync.OnceValue(n.shutDown)
+	for range budget.coders {
+		n.coders <- new(codec.Coder)
+	}
+	listen := link.ListenQUIC
+	if options.Transport == TCP {
+		listen = link.ListenTCP
+	}
+	n.endpoint, err = listen(link.Config{
+		Listen:      options.Listen,
+		Token:       auth.Token(options.Token),
+		Protocol:    wire.Protocol,
+		Timeout:     options.IdleTimeout + 2*n.heartbeat(), // a stall may start just before a heartbeat
+		Window:      budget.window,
+		MaxAccepted: budget.links,
+		Warn:        options.Warn,
+		Serve:       n.serve,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the shuffle port: %w", err)
+	}
+	n.pool = newPool(n.endpoint, budget, options.IdleTimeout)
+	return n, nil
+}
+
+// heartbeat is how often a receiver that must wait its turn hears from us.
+func (n *Node) heartbeat() time.Duration { return max(n.options.IdleTimeout/8, time.Millisecond) }
+
+// Port returns the port on which the node listens.
+func (n *Node) Port() int { return n.endpoint.Port() }
+
+// Stats returns the counts so far.
+func (n *Node) Stats() Stats {
+	return Stats{
+		Bytes: n.bytes.Load(), WireBytes: n.wireBytes.Load(),
+		SentBytes: n.sentBytes.Load(), SentWireBytes: n.sentWireBytes.Load(),
+		CodecBytes: n.codecBytes.Load(), SendfileBytes: n.sendfileBytes.Load(),
+		LostPackets: n.lostPackets.Load(),
+	}
+}
+
+// Forget drops the connections to a peer that has died or restarted, and fails
+// the calls to it that are in progress. A later call dials again.
+func (n *Node) Forget(peer string) { n.pool.forget(peer) }
+
+// Close fails the node's own calls, gives receivers a moment to acknowledge the
+// replies under way, and closes every connection. Once it has returned, the
+// Store is no longer used and all its extents have been released.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) shutDown() error {
+	n.pool.close()
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	_ = n.replying.Acquire(ctx, allReplies) // a receiver that is later than this gets an error
+	close(n.closing)
+	return n.endpoint.Close()
+}
+
+// frame is a buffer of codec.MaxFrame bytes, taken from the node's pool at its
+// first use. The pool sizes buffers by their length, so that never changes.
+type frame struct {
+	pool   *bytebufferpool.Pool
+	buffer *bytebufferpool.ByteBuffer
+}
+
+func (f *frame) bytes() []byte {
+	if f.buffer == nil {
+		f.buffer = f.pool.Get()
+		if cap(f.buffer.B) < codec.MaxFrame {
+			f.buffer.B = make([]byte, codec.MaxFrame)
+		}
+		f.buffer.B = f.buffer.B[:codec.MaxFrame]
+	}
+	return f.buffer.B
+}
+
+func (f *frame) release() {
+	if f.buffer != nil {
+		f.pool.Put(f.buffer)
+		f.buffer = nil
+	}
+}

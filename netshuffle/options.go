@@ -1,0 +1,144 @@
+package netshuffle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/internal/wire"
+)
+
+// Limits of one call.
+const (
+	MaxBatch = wire.MaxBatch // ranges in one Fetch
+	MaxRange = wire.MaxRange // bytes in one Range
+	MaxIndex = wire.MaxIndex // bytes in one index
+)
+
+// Transport names the protocol between nodes. All nodes of a job use the same.
+type Transport string
+
+// The transports.
+const (
+	QUIC Transport = "quic" // encrypted
+	TCP  Transport = "tcp"  // requests and indexes are authenticated; data goes in the clear, by sendfile
+)
+
+// Compression says how a node encodes what it serves. Any node decodes all kinds.
+type Compression string
+
+// The kinds of compression. With each, data that does not shrink goes as it is.
+const (
+	Auto Compression = "auto" // whichever of the others is measured to be fastest
+	None Compression = "none"
+	S2   Compression = "s2"
+	Zstd Compression = "zstd"
+)
+
+// BlobID names a byte sequence in a Store.
+type BlobID uint64
+
+// Range is a part of a blob.
+type Range struct {
+	Blob   BlobID
+	Offset int64
+	Length int
+}
+
+// Extent says where a Range's bytes are: in Bytes, or else in File at Offset.
+type Extent struct {
+	// Bytes must not change until Release, and must not be a mapping of a file:
+	// other goroutines read it, where a fault cannot be caught.
+	Bytes []byte
+	// File may be shared, as its position is neither used nor moved.
+	File   *os.File
+	Offset int64
+	// Release, if set, is called once the node is done with the extent.
+	Release func()
+}
+
+// Store is what a node serves. Its methods are called concurrently.
+type Store interface {
+	// Index returns an opaque description of a group, of at most MaxIndex bytes.
+	Index(group uint32) ([]byte, error)
+	// Open must refuse a range that is not wholly inside a blob.
+	Open(Range) (Extent, error)
+}
+
+// StoreError says that a peer was reached but could not serve a blob, or an
+// index, in which case Blob is 0.
+type StoreError struct {
+	Blob    BlobID
+	Message string
+}
+
+func (e *StoreError) Error() string { return fmt.Sprintf("blob %d: %s", e.Blob, e.Message) }
+
+// Options configures a Node. Only Token is required.
+type Options struct {
+	Listen      string // host:port; by default a free port of every interface
+	Token       string // the secret that all nodes share
+	Transport   Transport
+	Compression Compression
+	Store       Store // nil serves nothing
+	// Memory bounds the node's connections, windows, frames and codecs, in both
+	// directions. The default is 64 MiB, and less than 8 MB counts as 8 MB.
+	Memory     int64
+	Peers      int // how many nodes this one expects to fetch from
+	Threads    int // by default GOMAXPROCS
+	RecordSize int // the width of the records in the blobs, which helps compression; 0 if they have none
+	// IdleTimeout is how long a peer may stall without failing a call: 30 s by default.
+	IdleTimeout time.Duration
+	// MaxSockets caps the node's descriptors: by default a quarter of the
+	// process's limit. Less than 4 counts as 4.
+	MaxSockets int
+	Warn       func(string) // receives hints about the host's settings
+}
+
+func (o Options) withDefaults() (Options, error) {
+	o.Listen = cmp.Or(o.Listen, ":0")
+	o.Transport = cmp.Or(o.Transport, QUIC)
+	o.Compression = cmp.Or(o.Compression, Auto)
+	o.Memory = cmp.Or(o.Memory, 64<<20)
+	o.Threads = cmp.Or(o.Threads, runtime.GOMAXPROCS(0))
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, 30*time.Second)
+	o.MaxSockets = cmp.Or(o.MaxSockets, descriptorLimit()/4)
+	if o.Warn == nil {
+		o.Warn = func(string) {}
+	}
+	if o.Store == nil {
+		o.Store = emptyStore{}
+	}
+	switch {
+	case o.Token == "":
+		return o, errors.New("a token is required")
+	case o.Transport != QUIC && o.Transport != TCP:
+		return o, fmt.Errorf("unknown transport %q: use quic or tcp", o.Transport)
+	case o.Compression != Auto && o.Compression != None && o.Compression != S2 && o.Compression != Zstd:
+		return o, fmt.Errorf("unknown compression %q: use auto, none, s2 or zstd", o.Compression)
+	case o.Memory < 0 || o.IdleTimeout < 0 || min(o.Peers, o.Threads, o.RecordSize, o.MaxSockets) < 0:
+		return o, errors.New("sizes, counts and timeouts must not be negative")
+	}
+	return o, nil
+}
+
+func (o Options) policy(coders int) codec.Policy {
+	return codec.Policy{
+		Raw:    o.Compression == Auto || o.Compression == None,
+		S2:     o.Compression == Auto || o.Compression == S2,
+		Zstd:   o.Compression == Auto || o.Compression == Zstd,
+		Stride: o.RecordSize,
+		Cores:  min(coders, o.Threads/2),
+	}
+}
+
+type emptyStore struct{}
+
+var errNoStore = errors.New("this node serves nothing")
+
+func (emptyStore) Index(uint32) ([]byte, error) { return nil, errNoStore }
+func (emptyStore) Open(Range) (Extent, error)   { return Extent{}, errNoStore }

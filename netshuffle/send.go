@@ -1,0 +1,145 @@
+package netshuffle
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/internal/wire"
+)
+
+// source is the part of an extent that is still to be sent.
+type source struct {
+	Extent
+	blob BlobID
+	size int
+}
+
+func (src *source) skip(size int) {
+	if src.Bytes != nil {
+		src.Bytes = src.Bytes[size:]
+	}
+	src.Offset += int64(size)
+	src.size -= size
+}
+
+// peek returns the next size bytes, where they lie or read into f.
+func (src *source) peek(size int, f *frame) ([]byte, error) {
+	if src.Bytes != nil {
+		return src.Bytes[:size], nil
+	}
+	data := f.bytes()[:size]
+	n, err := src.File.ReadAt(data, src.Offset)
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%s is cut short: it has no byte %d", src.File.Name(), src.Offset+int64(n))
+	}
+	if err != nil {
+		return nil, &StoreError{Blob: src.blob, Message: err.Error()}
+	}
+	return data, nil
+}
+
+// sendRange returns a *StoreError only between frames, where it can be reported.
+func (s *sender) sendRange(r Range) error {
+	extent, err := s.node.options.Store.Open(r)
+	if err != nil {
+		return &StoreError{Blob: r.Blob, Message: err.Error()}
+	}
+	if extent.Release != nil {
+		defer extent.Release()
+	}
+	if (extent.Bytes != nil || extent.File == nil) && len(extent.Bytes) < r.Length {
+		return &StoreError{Blob: r.Blob, Message: fmt.Sprintf("only %d of %d bytes are there", len(extent.Bytes), r.Length)}
+	}
+	src := source{Extent: extent, blob: r.Blob, size: r.Length}
+	for src.size > 0 {
+		if err := s.sendFrame(&src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sender) sendFrame(src *source) error {
+	size := min(src.size, codec.MaxFrame)
+	if methods := s.node.chooser.Probes(size); len(methods) > 0 {
+		sample, err := src.peek(min(size, codec.ProbeSize), &s.frame)
+		if err != nil {
+			return err
+		}
+		if s.probe(methods, sample); s.node.chooser.Choose(&s.choice, 0) == codec.Raw {
+			s.node.codecBytes.Add(int64(len(sample))) // otherwise the whole frame is counted below
+		}
+	}
+	method := s.node.chooser.Choose(&s.choice, size)
+	if method == codec.Raw && src.Bytes == nil && s.conn.SendsFiles() {
+		return s.sendFromFile(src, size)
+	}
+	data, err := src.peek(size, &s.frame)
+	if err != nil {
+		return err
+	}
+	src.skip(size)
+	header := wire.Plain(wire.Data, size)
+	if method != codec.Raw {
+		header, data = s.encode(method, data)
+	}
+	if err := s.sendHeader(header); err != nil {
+		return err
+	}
+	return s.conn.Write(data)
+}
+
+func (s *sender) probe(methods []codec.Method, sample []byte) {
+	n := s.node
+	coder := <-n.coders
+	defer func() { n.coders <- coder }()
+	for _, method := range methods {
+		start := time.Now()
+		encoded := coder.Encode(method, n.options.RecordSize, sample)
+		n.chooser.Probed(method, len(sample), len(encoded), time.Since(start))
+	}
+}
+
+// encode copies its result into the sender's frame, so that a slow receiver
+// never holds up a coder.
+func (s *sender) encode(method codec.Method, data []byte) (wire.Header, []byte) {
+	n := s.node
+	coder := <-n.coders
+	defer func() { n.coders <- coder }()
+	start := time.Now()
+	encoded := coder.Encode(method, n.options.RecordSize, data)
+	n.chooser.Encoded(method, len(data), len(encoded), time.Since(start))
+	n.codecBytes.Add(int64(len(data)))
+	if !codec.Shrinks(len(data), len(encoded)) {
+		return wire.Plain(wire.Data, len(data)), data
+	}
+	header := wire.Header{Kind: wire.Data, Method: method, Stride: n.options.RecordSize, Size: len(data), WireSize: len(encoded)}
+	return header, append(s.frame.bytes()[:0], encoded...)
+}
+
+// sendFromFile promises size bytes before it knows that the file has them. If
+// it has not, zeros complete the frame, and the error that follows voids them.
+func (s *sender) sendFromFile(src *source, size int) error {
+	if err := s.sendHeader(wire.Plain(wire.Data, size)); err != nil {
+		return err
+	}
+	sent, err := s.conn.SendFile(src.File, src.Offset, size)
+	s.node.sendfileBytes.Add(int64(sent))
+	src.skip(sent)
+	if err != nil || sent == size {
+		return err
+	}
+	rest, readErr := src.peek(size-sent, &s.frame)
+	if readErr != nil {
+		rest = s.frame.bytes()[:size-sent]
+		clear(rest)
+	}
+	src.skip(len(rest))
+	if err := s.conn.Write(rest); err != nil {
+		return err
+	}
+	return readErr
+}
