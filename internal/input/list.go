@@ -18,9 +18,10 @@ const MaxFiles = 1_000_000
 
 // File is an input file as it was when it was listed.
 type File struct {
-	Path    string `json:"path"`
-	Size    int64  `json:"size"`
-	ModTime int64  `json:"mod_time"` // nanoseconds since 1970
+	Path    string
+	Size    int64
+	ModTime int64  // nanoseconds since 1970
+	inode   uint64 // zero if another host listed the file
 }
 
 // Listing is the files of a job in input order.
@@ -89,7 +90,7 @@ func (l *lister) add(path string) error {
 	if err != nil {
 		return unreadable(path, err)
 	}
-	l.Files = append(l.Files, File{Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano()})
+	l.Files = append(l.Files, File{Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), inode: idOf(info).inode})
 	return f.Close()
 }
 

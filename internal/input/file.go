@@ -1,0 +1,61 @@
+package input
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/dsort/dsort/internal/disk"
+)
+
+// ChangedError says that an input is not what it was when the job began.
+type ChangedError struct{ Path string }
+
+func (e *ChangedError) Error() string {
+	return fmt.Sprintf("input %s changed during the job; run it again when nothing writes there", e.Path)
+}
+
+// Verify returns a ChangedError if the file has been written, replaced or removed since it was listed.
+func (f File) Verify() error {
+	info, err := os.Stat(f.Path)
+	if err != nil && !os.IsNotExist(err) {
+		return unreadable(f.Path, err)
+	}
+	if err != nil || info.Size() != f.Size || info.ModTime().UnixNano() != f.ModTime ||
+		f.inode != 0 && idOf(info).inode != f.inode {
+		return &ChangedError{f.Path}
+	}
+	return nil
+}
+
+// Evict drops the files from the page cache.
+func Evict(fs disk.FS, files []File) error {
+	for _, file := range files {
+		f, err := fs.Open(file.Path)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(f.Evict(0, 0), f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wireFile carries a path as bytes, since JSON strings cannot hold every file name.
+type wireFile struct {
+	Path          []byte
+	Size, ModTime int64
+}
+
+func (f File) MarshalJSON() ([]byte, error) {
+	return json.Marshal(wireFile{[]byte(f.Path), f.Size, f.ModTime})
+}
+
+func (f *File) UnmarshalJSON(text []byte) error {
+	var wire wireFile
+	err := json.Unmarshal(text, &wire)
+	*f = File{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime}
+	return err
+}

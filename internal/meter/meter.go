@@ -1,0 +1,41 @@
+// Package meter counts what a task moves and where it waits, and what a process has used.
+package meter
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Meter belongs to one attempt at a task. Any goroutine may add to it.
+type Meter struct {
+	Done         atomic.Int64 // bytes of the task's own progress
+	ReadBytes    atomic.Int64
+	WriteBytes   atomic.Int64
+	NetworkBytes atomic.Int64
+
+	ReadWait    Timer
+	WriteWait   Timer
+	NetworkWait Timer
+
+	// LastFetch is when a peer's bytes last arrived.
+	LastFetch atomic.Pointer[time.Time]
+}
+
+// Timer sums durations.
+type Timer struct{ total atomic.Int64 }
+
+// Add adds d.
+func (t *Timer) Add(d time.Duration) { t.total.Add(int64(d)) }
+
+// Seconds returns the sum.
+func (t *Timer) Seconds() float64 { return time.Duration(t.total.Load()).Seconds() }
+
+// Time calls io and adds the time that it slept. The caller is one of crew goroutines that work side
+// by side, so that the sum stays comparable with the task's own time.
+func (t *Timer) Time(crew int, io func() error) (err error) {
+	start := time.Now()
+	if cpu, slept := OnThread(func() { err = io() }); slept {
+		t.Add(max(time.Since(start)-cpu, 0) / time.Duration(crew))
+	}
+	return err
+}

@@ -1,0 +1,38 @@
+package meter
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// OnThread calls fn, and returns the CPU time that it took and whether it went to sleep.
+// Waiting for a free core is not sleep.
+func OnThread(fn func()) (cpu time.Duration, slept bool) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	switches, start := rusage(unix.RUSAGE_THREAD).Nvcsw, threadClock()
+	fn()
+	return threadClock() - start, rusage(unix.RUSAGE_THREAD).Nvcsw != switches
+}
+
+// threadClock is exact, where rusage lags by up to a scheduler tick.
+func threadClock() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // fails only on a bad argument
+	return time.Duration(now.Nano())
+}
+
+// peakRSS prefers /proc, because rusage carries the parent's peak across exec.
+func peakRSS(usage unix.Rusage) int64 {
+	kibibytes := usage.Maxrss
+	if status, err := os.ReadFile("/proc/self/status"); err == nil {
+		_, rest, _ := strings.Cut(string(status), "VmHWM:")
+		_, _ = fmt.Sscan(rest, &kibibytes) // rusage's figure stands otherwise
+	}
+	return kibibytes << 10
+}

@@ -1,0 +1,177 @@
+package sched
+
+import (
+	"fmt"
+	"slices"
+)
+
+// MaxFailures is how often one task may fail before the job does. A passing fault rarely strikes
+// twice, and a lasting one should be reported soon.
+const MaxFailures = 4
+
+// Join reports a new life of a worker, which ends any earlier one. It runs slots[i] tasks of stage i
+// at once. For each result that an earlier life committed, kept says whether it is still whole.
+func (s *Scheduler) Join(id WorkerID, slots []int, kept func(TaskID) bool) {
+	s.Lose(id)
+	w := s.worker(id)
+	w.alive, w.slots = true, slots
+	s.hungry = append(s.hungry, id)
+	inDoubt := w.holds
+	w.holds = nil
+	for _, taskID := range inDoubt {
+		if kept(taskID) {
+			s.complete(taskID, s.task(taskID).holder)
+		}
+	}
+}
+
+// Lose reports the end of a worker's life.
+func (s *Scheduler) Lose(id WorkerID) {
+	w := s.worker(id)
+	if !w.alive {
+		return
+	}
+	w.alive, w.absentSince = false, s.now
+	for len(w.running) > 0 {
+		s.abandon(w.running[0])
+	}
+	var inDoubt []TaskID
+	for _, taskID := range w.holds {
+		if t := s.task(taskID); t.state == Completed && t.holder.Worker == id {
+			s.makeIdle(taskID)
+			if s.stages[taskID.Stage].keep == OnDisk {
+				inDoubt = append(inDoubt, taskID)
+			}
+		}
+	}
+	w.holds = inDoubt
+}
+
+// Finish reports that an attempt has its result. The first to finish wins.
+func (s *Scheduler) Finish(id AttemptID) {
+	a := s.attempts[id]
+	if a == nil || a.granted {
+		return
+	}
+	for _, rival := range slices.Clone(s.task(a.task).running) {
+		if rival != a {
+			s.cancel(rival)
+		}
+	}
+	if s.stages[a.task.Stage].keep != OnDisk {
+		s.accept(a)
+		return
+	}
+	a.granted = true
+	s.orders = append(s.orders, Order{Kind: Grant, Worker: a.worker, Attempt: id, Task: a.task})
+}
+
+// Commit reports that a granted result stands under its final name.
+func (s *Scheduler) Commit(id AttemptID) {
+	if a := s.attempts[id]; a != nil && a.granted {
+		s.accept(a)
+	}
+}
+
+func (s *Scheduler) accept(a *attempt) {
+	s.retire(a)
+	s.complete(a.task, Holder{a.worker, a.id})
+	st := &s.stages[a.task.Stage]
+	st.spent += s.now - a.started
+	st.finished++
+	s.orders = append(s.orders, Order{Kind: Accept, Worker: a.worker, Attempt: a.id, Task: a.task})
+}
+
+// Blame says what made an attempt fail.
+type Blame int
+
+const (
+	// BlameTask is a failure that another attempt may not have.
+	BlameTask Blame = iota
+	// BlameJob is a failure that no attempt can mend.
+	BlameJob
+	// BlamePeer is a peer out of reach. It is probably dead, which the master will soon see.
+	BlamePeer
+	// BlameInput is a damaged or missing result of the stage before.
+	BlameInput
+)
+
+// Failure is why an attempt failed.
+type Failure struct {
+	Blame Blame
+	Input int // with BlameInput, the index of that task
+	Err   error
+}
+
+// Fail reports that an attempt has failed.
+func (s *Scheduler) Fail(id AttemptID, failure Failure) {
+	a := s.attempts[id]
+	if a == nil {
+		return
+	}
+	t := s.task(a.task)
+	if failure.Blame == BlamePeer {
+		s.block(a, failure.Err)
+		return
+	}
+	s.abandon(a)
+	if input := (TaskID{a.task.Stage - 1, failure.Input}); failure.Blame == BlameInput && s.canRedo(input) {
+		if t = s.task(input); t.state == Completed {
+			s.orders = append(s.orders, Order{Kind: Cancel, Worker: t.holder.Worker, Attempt: t.holder.Attempt, Task: input})
+			s.makeIdle(input)
+		}
+	}
+	if t.failures++; failure.Blame == BlameJob {
+		s.end(failure.Err)
+	} else if t.failures >= MaxFailures {
+		s.end(fmt.Errorf("%w (after %d attempts)", failure.Err, t.failures))
+	}
+}
+
+func (s *Scheduler) canRedo(id TaskID) bool {
+	return id.Stage >= 0 && s.stages[id.Stage].keep == WithWorker && id.Index >= 0 && id.Index < len(s.stages[id.Stage].tasks)
+}
+
+// block holds a task back until the next tick, and gives up once its peer has been out of reach for too long.
+func (s *Scheduler) block(a *attempt, err error) {
+	s.retire(a)
+	t := s.task(a.task)
+	if t.blockedIn != s.version {
+		t.blockedIn, t.blockedSince = s.version, s.now
+	}
+	if s.now-t.blockedSince > s.limits.Unreachable {
+		s.end(err)
+	} else if len(t.running) == 0 {
+		s.delayed = append(s.delayed, a.task)
+	}
+}
+
+// AbsentError ends a job that has waited too long for a worker.
+type AbsentError struct{ Worker WorkerID }
+
+func (e *AbsentError) Error() string { return fmt.Sprintf("worker %d did not come back", e.Worker) }
+
+// Tick does what depends on time alone. It should be called a few times a second.
+func (s *Scheduler) Tick() {
+	for _, id := range s.delayed {
+		s.makeIdle(id)
+	}
+	s.delayed = nil
+
+	anyAlive, last := false, Anyone
+	for i, w := range s.workers {
+		switch id := WorkerID(i); {
+		case w.alive:
+			anyAlive = true
+		case w.pinned && s.now-w.absentSince > s.limits.Absence:
+			s.end(&AbsentError{id})
+		case last == Anyone || w.absentSince > s.workers[last].absentSince:
+			last = id
+		}
+	}
+	if !anyAlive && last != Anyone && s.now-s.workers[last].absentSince > s.limits.Absence {
+		s.end(&AbsentError{last})
+	}
+	s.decide()
+	s.backUpStragglers()
+}

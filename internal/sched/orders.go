@@ -1,0 +1,183 @@
+package sched
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Kind is what an order asks for.
+type Kind int
+
+const (
+	// Enter announces that Task.Stage is now the one that runs, under a new Version.
+	Enter Kind = iota
+	// Start asks a worker to run an attempt.
+	Start
+	// Cancel asks a worker to stop an attempt and to drop whatever it has made.
+	Cancel
+	// Grant lets a worker commit an attempt's result.
+	Grant
+	// Accept announces that an attempt's result is its task's.
+	Accept
+	// End announces the job's end, which is a success if Err is nil. Nothing follows it.
+	End
+)
+
+// Order is something for the caller to do.
+type Order struct {
+	Kind    Kind
+	Worker  WorkerID
+	Attempt AttemptID
+	Task    TaskID
+	Version Version
+	Retry   bool // with Start: an earlier attempt at this task came to nothing
+	Err     error
+}
+
+const (
+	// maxRunning bounds the attempts at one task at one time.
+	maxRunning = 3
+	// straggleFactor times its stage's mean makes an attempt a straggler.
+	straggleFactor = 3
+	// blindFactor times Limits.Straggle does, while no task of the stage has finished.
+	blindFactor = 15
+)
+
+// Orders returns what the events since the last call ask for. It is called after every event, and its
+// result is valid until the next one.
+func (s *Scheduler) Orders() []Order {
+	s.decide()
+	orders := s.orders
+	s.orders = s.orders[:0]
+	if end := slices.IndexFunc(orders, func(o Order) bool { return o.Kind == End }); end >= 0 {
+		return orders[:end+1]
+	} else if s.ended {
+		return nil
+	}
+	return orders
+}
+
+func (s *Scheduler) end(err error) {
+	if !s.ended {
+		s.ended = true
+		s.orders = append(s.orders, Order{Kind: End, Err: err})
+	}
+}
+
+// decide moves to the stage that is due, and fills free slots.
+func (s *Scheduler) decide() {
+	if due := s.dueStage(); due == len(s.stages) {
+		s.end(nil)
+	} else if due != s.current {
+		s.enter(due)
+	}
+	if s.ended {
+		return
+	}
+	if s.allHungry {
+		s.hungry = s.hungry[:0]
+		for id := range s.workers {
+			s.hungry = append(s.hungry, WorkerID(id))
+		}
+	}
+	// One task each per round spreads a few tasks over many workers.
+	for s.allHungry = false; len(s.hungry) > 0; {
+		s.hungry = slices.DeleteFunc(s.hungry, func(id WorkerID) bool { return !s.feed(id) })
+	}
+}
+
+func (s *Scheduler) dueStage() int {
+	for i, st := range s.stages {
+		served := st.keep == WithWorker && i+1 < len(s.stages) && s.stages[i+1].remaining == 0
+		if st.remaining > 0 && !served {
+			return i
+		}
+	}
+	return len(s.stages)
+}
+
+func (s *Scheduler) enter(stage int) {
+	for _, id := range slices.Sorted(maps.Keys(s.attempts)) {
+		if a := s.attempts[id]; !a.granted {
+			s.cancel(a)
+		}
+	}
+	s.current, s.allHungry = stage, true
+	s.version++
+	s.orders = append(s.orders, Order{Kind: Enter, Task: TaskID{Stage: stage}, Version: s.version})
+}
+
+func (s *Scheduler) freeSlots(id WorkerID) int {
+	w := s.worker(id)
+	if !w.alive {
+		return 0
+	}
+	return w.slots[s.current] - len(w.running)
+}
+
+// feed starts one idle task on a worker, if it has a slot and there is one.
+func (s *Scheduler) feed(id WorkerID) bool {
+	if s.freeSlots(id) <= 0 {
+		return false
+	}
+	st := &s.stages[s.current]
+	for _, pin := range [...]WorkerID{id, Anyone} {
+		for line := st.idle[pin]; len(line) > 0; line = st.idle[pin] {
+			if st.idle[pin] = line[1:]; st.tasks[line[0]].state == Idle {
+				s.start(TaskID{s.current, line[0]}, id)
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *Scheduler) start(id TaskID, on WorkerID) {
+	s.lastID++
+	a := &attempt{id: s.lastID, task: id, worker: on, started: s.now}
+	t, w := s.task(id), s.worker(on)
+	s.orders = append(s.orders, Order{
+		Kind: Start, Worker: on, Attempt: a.id, Task: id, Version: s.version, Retry: t.tried && t.state == Idle,
+	})
+	t.state, t.tried = InProgress, true
+	t.running, w.running = append(t.running, a), append(w.running, a)
+	s.attempts[a.id] = a
+}
+
+// backUpStragglers gives slow tasks another attempt, on workers that have nothing else to do.
+func (s *Scheduler) backUpStragglers() {
+	if s.ended {
+		return
+	}
+	patience := blindFactor * s.limits.Straggle
+	if st := &s.stages[s.current]; st.finished > 0 {
+		patience = max(s.limits.Straggle, straggleFactor*st.spent/time.Duration(st.finished))
+	}
+	var slow []TaskID
+	for _, a := range s.attempts {
+		t := s.task(a.task)
+		if t.pin == Anyone && !a.granted && len(t.running) < maxRunning && t.running[len(t.running)-1] == a &&
+			s.now-a.started > patience {
+			slow = append(slow, a.task)
+		}
+	}
+	slices.SortFunc(slow, func(a, b TaskID) int { return a.Index - b.Index })
+	for _, id := range slow {
+		if spare, ok := s.spareWorker(s.task(id)); ok {
+			s.start(id, spare)
+		}
+	}
+}
+
+// spareWorker returns the worker with the most free slots among those that are not running t.
+func (s *Scheduler) spareWorker(t *task) (best WorkerID, ok bool) {
+	most := 0
+	for i := range s.workers {
+		id := WorkerID(i)
+		if free := s.freeSlots(id); free > most && !slices.ContainsFunc(t.running, func(a *attempt) bool { return a.worker == id }) {
+			best, most = id, free
+		}
+	}
+	return best, most > 0
+}

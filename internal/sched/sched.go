@@ -1,0 +1,217 @@
+// Package sched decides which worker runs which task. It is a pure state machine: the caller
+// reports events by calling methods, and carries out what Orders returns. It has no clock, socket or
+// goroutine, and knows nothing of what the tasks do.
+//
+// A job is a list of stages. Only the earliest stage that is unfinished and still needed runs. When
+// results are lost the job falls back to their stage, and attempts at later stages are cancelled, so
+// that a worker's memory only ever serves one stage.
+//
+// Events about attempts that are over, from whatever life of a worker, are ignored.
+package sched
+
+import (
+	"slices"
+	"time"
+)
+
+type (
+	// WorkerID numbers workers from 0. A worker keeps its number over all its lives.
+	WorkerID int
+	// AttemptID numbers attempts from 1.
+	AttemptID int64
+	// Version counts the changes of stage. The holders of earlier stages' results are fixed within one.
+	Version int
+)
+
+// Anyone is the pin of a task that any worker can run.
+const Anyone WorkerID = -1
+
+// TaskID names a task.
+type TaskID struct{ Stage, Index int }
+
+// Keep says where a stage's results live, and so what loses them.
+type Keep int
+
+const (
+	// AtMaster results are never lost.
+	AtMaster Keep = iota
+	// WithWorker results die with the life of the worker that made them. They are needed only until
+	// the next stage is complete.
+	WithWorker
+	// OnDisk results are committed on a grant. Those of pinned tasks count after their worker's
+	// death only if its next life still has them.
+	OnDisk
+)
+
+// Stage is a set of tasks that can run at the same time.
+type Stage struct {
+	Keep Keep
+	Pins []WorkerID // one per task
+}
+
+// Limits bounds the scheduler's waiting.
+type Limits struct {
+	// Absence is how long the job waits for a worker that it cannot do without.
+	Absence time.Duration
+	// Unreachable is how long a task may keep failing to reach a peer that the master still hears.
+	Unreachable time.Duration
+	// Straggle is the least age at which an attempt gets a backup.
+	Straggle time.Duration
+}
+
+// State is a task's state.
+type State int
+
+// The states. A task is in progress until its commit is confirmed.
+const (
+	Idle State = iota
+	InProgress
+	Completed
+)
+
+// Holder says whose result of a task counts.
+type Holder struct {
+	Worker  WorkerID
+	Attempt AttemptID
+}
+
+type task struct {
+	state    State
+	pin      WorkerID
+	running  []*attempt
+	holder   Holder
+	tried    bool
+	failures int
+	// blockedSince is when the task first failed to reach a peer within version blockedIn.
+	blockedSince time.Duration
+	blockedIn    Version
+}
+
+type attempt struct {
+	id      AttemptID
+	task    TaskID
+	worker  WorkerID
+	started time.Duration
+	granted bool
+}
+
+type stage struct {
+	keep      Keep
+	tasks     []task
+	remaining int
+	// idle holds task indexes by pin. Entries that have stopped being idle are skipped when drawn.
+	idle map[WorkerID][]int
+	// spent and finished give the mean time of the attempts that won.
+	spent    time.Duration
+	finished int
+}
+
+type worker struct {
+	alive       bool
+	absentSince time.Duration
+	pinned      bool
+	slots       []int
+	running     []*attempt
+	holds       []TaskID // results that its death puts in doubt; some may have moved on since
+}
+
+// Scheduler is the state of one job.
+type Scheduler struct {
+	limits  Limits
+	stages  []stage
+	workers []worker
+
+	now      time.Duration
+	current  int
+	version  Version
+	attempts map[AttemptID]*attempt
+	lastID   AttemptID
+	delayed  []TaskID // idle again at the next tick
+	// hungry workers may have a free slot and a task for it.
+	hungry    []WorkerID
+	allHungry bool
+	orders    []Order
+	ended     bool
+}
+
+// New returns the scheduler of a job whose workers are all still absent.
+func New(stages []Stage, limits Limits) *Scheduler {
+	s := &Scheduler{limits: limits, current: -1, attempts: map[AttemptID]*attempt{}}
+	for _, spec := range stages {
+		st := stage{keep: spec.Keep, tasks: make([]task, len(spec.Pins)), remaining: len(spec.Pins), idle: map[WorkerID][]int{}}
+		for i, pin := range spec.Pins {
+			st.tasks[i].pin = pin
+			st.idle[pin] = append(st.idle[pin], i)
+			if pin != Anyone {
+				s.worker(pin).pinned = true
+			}
+		}
+		s.stages = append(s.stages, st)
+	}
+	return s
+}
+
+// Advance sets the time of the events that follow. Time starts at zero.
+func (s *Scheduler) Advance(now time.Duration) { s.now = now }
+
+// Task returns a task's state and, if it is completed, its holder.
+func (s *Scheduler) Task(id TaskID) (State, Holder) {
+	t := s.task(id)
+	return t.state, t.holder
+}
+
+func (s *Scheduler) task(id TaskID) *task { return &s.stages[id.Stage].tasks[id.Index] }
+
+func (s *Scheduler) worker(id WorkerID) *worker {
+	for int(id) >= len(s.workers) {
+		s.workers = append(s.workers, worker{})
+	}
+	return &s.workers[id]
+}
+
+// makeIdle puts a task in line, whatever its state was.
+func (s *Scheduler) makeIdle(id TaskID) {
+	st, t := &s.stages[id.Stage], s.task(id)
+	if t.state == Completed {
+		st.remaining++
+	}
+	t.state = Idle
+	st.idle[t.pin] = append(st.idle[t.pin], id.Index)
+	if t.pin == Anyone {
+		s.allHungry = true
+	} else {
+		s.hungry = append(s.hungry, t.pin)
+	}
+}
+
+func (s *Scheduler) complete(id TaskID, holder Holder) {
+	st, t := &s.stages[id.Stage], s.task(id)
+	t.state, t.holder = Completed, holder
+	st.remaining--
+	if st.keep == WithWorker || st.keep == OnDisk && t.pin != Anyone {
+		w := s.worker(holder.Worker)
+		w.holds = append(w.holds, id)
+	}
+}
+
+// retire forgets an attempt and frees its slot.
+func (s *Scheduler) retire(a *attempt) {
+	delete(s.attempts, a.id)
+	is := func(other *attempt) bool { return other == a }
+	t, w := s.task(a.task), s.worker(a.worker)
+	t.running, w.running = slices.DeleteFunc(t.running, is), slices.DeleteFunc(w.running, is)
+	s.hungry = append(s.hungry, a.worker)
+}
+
+// abandon retires an attempt that will give no result, and frees its task if it was the last.
+func (s *Scheduler) abandon(a *attempt) {
+	s.retire(a)
+	if len(s.task(a.task).running) == 0 {
+		s.makeIdle(a.task)
+	}
+}
+
+func (s *Scheduler) cancel(a *attempt) {
+	s.orders = append(s.orders, Order{Kind: Cancel, Worker: a.worker, Attempt: a.id, Task: a.task})
+	s.abandon(a)
+}
