@@ -42,9 +42,11 @@ func Fill(dst []byte, mode Mode, first uint128.Uint128) {
 		case Binary, Skew:
 			formatBinary(batch, buffer[:count+lookahead])
 		case ASCII, ASCIISkew:
-			formatASCII(batch, random, first)
+			asciiPayload.write(batch, random, first)
+			putASCIIKeys(batch, random)
 		case TeraGen:
-			formatTeraGen(batch, random, first)
+			teraGenPayload.write(batch, random, first)
+			putBinaryKeys(batch, random)
 		}
 		switch mode {
 		case Skew:

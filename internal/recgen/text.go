@@ -32,53 +32,87 @@ var keyPair = func() (pairs [keyPairs]uint16) {
 	return pairs
 }()
 
-// numberText returns the 32 hexadecimal digits of a record number.
-func numberText(n uint128.Uint128) (text [32]byte) {
-	for i, b := range n.Bytes() {
-		le.PutUint16(text[2*i:], hexPair[b])
+// Both ASCII and TeraGen records spell out their number, and then digits of their random number.
+const (
+	numberStart, numberEnd = 12, 44
+	digitsFrom             = Size - 64 // all that differs between a batch's payloads lies from here on
+	noDigit                = 0x80
+)
+
+// payload describes a record but for its key.
+type payload struct {
+	template     [Size]byte // zero where digits go
+	fillerStart  int
+	fillerDigits int // 12 or 13; each is written four times
+
+	// digitAt says which digit each byte from digitsFrom on shows, counting from the least significant:
+	// up to 13 those of the random number, then the last two of the record number.
+	digitAt [64]byte
+}
+
+var (
+	asciiPayload   = newPayload("  ", "  ", 13, "\r\n")
+	teraGenPayload = newPayload("\x00\x11", "\x88\x99\xAA\xBB", 12, "\xCC\xDD\xEE\xFF")
+)
+
+func newPayload(afterKey, afterNumber string, fillerDigits int, end string) payload {
+	p := payload{fillerStart: numberEnd + len(afterNumber), fillerDigits: fillerDigits}
+	copy(p.template[fieldSize:], afterKey)
+	copy(p.template[numberEnd:], afterNumber)
+	copy(p.template[Size-len(end):], end)
+	for i := range p.digitAt {
+		p.digitAt[i] = noDigit
 	}
-	return text
+	copy(p.digitAt[numberEnd-2-digitsFrom:], []byte{15, 14})
+	for i := range 4 * fillerDigits {
+		p.digitAt[p.fillerStart-digitsFrom+i] = byte(fillerDigits - 1 - i/4)
+	}
+	return p
 }
 
-// putFiller writes the last 12 hexadecimal digits of n, each four times.
-func putFiller(dst *[48]byte, n uint64) {
-	le.PutUint64(dst[0:], hexOctet[byte(n>>40)])
-	le.PutUint64(dst[8:], hexOctet[byte(n>>32)])
-	le.PutUint64(dst[16:], hexOctet[byte(n>>24)])
-	le.PutUint64(dst[24:], hexOctet[byte(n>>16)])
-	le.PutUint64(dst[32:], hexOctet[byte(n>>8)])
-	le.PutUint64(dst[40:], hexOctet[byte(n)])
+// write overwrites a batch of records, leaving their keys zero.
+func (p payload) write(dst []byte, random []uint128.Uint128, first uint128.Uint128) {
+	number := first.Bytes()
+	for i, b := range number[:len(number)-1] {
+		le.PutUint16(p.template[numberStart+2*i:], hexPair[b])
+	}
+	spellPayloads(dst, random, byte(first.Lo), &p)
 }
 
-func formatASCII(dst []byte, random []uint128.Uint128, first uint128.Uint128) {
+func spellPayloadsGo(dst []byte, random []uint128.Uint128, number byte, p *payload) {
+	for i, x := range random {
+		rec := (*[Size]byte)(dst[i*Size:])
+		*rec = p.template
+		le.PutUint16(rec[numberEnd-2:], hexPair[number+byte(i)])
+		// The thirteenth digit; where there are twelve, they cover it.
+		le.PutUint32(rec[p.fillerStart:], uint32(hexOctet[byte(x.Lo>>48)]>>32))
+		filler := (*[48]byte)(rec[p.fillerStart+4*(p.fillerDigits-12):])
+		le.PutUint64(filler[0:], hexOctet[byte(x.Lo>>40)])
+		le.PutUint64(filler[8:], hexOctet[byte(x.Lo>>32)])
+		le.PutUint64(filler[16:], hexOctet[byte(x.Lo>>24)])
+		le.PutUint64(filler[24:], hexOctet[byte(x.Lo>>16)])
+		le.PutUint64(filler[32:], hexOctet[byte(x.Lo>>8)])
+		le.PutUint64(filler[40:], hexOctet[byte(x.Lo)])
+	}
+}
+
+func putASCIIKeys(dst []byte, random []uint128.Uint128) {
 	const keyQuads = keyPairs * keyPairs
-	number := numberText(first)
 	for i, x := range random {
-		rec := (*[Size]byte)(dst[i*Size:])
+		key := (*[fieldSize]byte)(dst[i*Size:])
 		low, high := uint32(x.Hi%keyQuads), uint32(x.Hi/keyQuads%keyQuads)
-		le.PutUint16(rec[0:], keyPair[low%keyPairs])
-		le.PutUint16(rec[2:], keyPair[low/keyPairs])
-		le.PutUint16(rec[4:], keyPair[high%keyPairs])
-		le.PutUint16(rec[6:], keyPair[high/keyPairs])
-		le.PutUint32(rec[8:], uint32(keyPair[x.Lo%keyPairs])|0x2020<<16)
-		*(*[32]byte)(rec[12:]) = number
-		le.PutUint32(rec[42:], uint32(hexPair[byte(first.Lo)+byte(i)])|0x2020<<16)
-		le.PutUint32(rec[46:], uint32(hexOctet[byte(x.Lo>>48)]>>32))
-		putFiller((*[48]byte)(rec[50:]), x.Lo)
-		rec[98], rec[99] = '\r', '\n'
+		le.PutUint16(key[0:], keyPair[low%keyPairs])
+		le.PutUint16(key[2:], keyPair[low/keyPairs])
+		le.PutUint16(key[4:], keyPair[high%keyPairs])
+		le.PutUint16(key[6:], keyPair[high/keyPairs])
+		le.PutUint16(key[8:], keyPair[x.Lo%keyPairs])
 	}
 }
 
-func formatTeraGen(dst []byte, random []uint128.Uint128, first uint128.Uint128) {
-	number := numberText(first)
+func putBinaryKeys(dst []byte, random []uint128.Uint128) {
 	for i, x := range random {
-		rec := (*[Size]byte)(dst[i*Size:])
-		binary.BigEndian.PutUint64(rec[0:], x.Hi)
-		binary.BigEndian.PutUint32(rec[8:], uint32(x.Lo>>48)<<16|0x0011)
-		*(*[32]byte)(rec[12:]) = number
-		le.PutUint16(rec[42:], hexPair[byte(first.Lo)+byte(i)])
-		binary.BigEndian.PutUint32(rec[44:], 0x8899AABB)
-		putFiller((*[48]byte)(rec[48:]), x.Lo)
-		binary.BigEndian.PutUint32(rec[96:], 0xCCDDEEFF)
+		key := (*[fieldSize]byte)(dst[i*Size:])
+		binary.BigEndian.PutUint64(key[0:], x.Hi)
+		binary.BigEndian.PutUint16(key[8:], uint16(x.Lo>>48))
 	}
 }

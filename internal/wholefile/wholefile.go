@@ -27,13 +27,13 @@ type File struct {
 // path, and keeps the permissions of a file that is already there.
 func Create(path string, size int64) (*File, error) {
 	f := &File{path: path}
-	if err := f.create(size); err != nil {
+	if err := f.create(size, openUnnamed); err != nil {
 		return nil, errors.Join(f.failure(err), f.Discard())
 	}
 	return f, nil
 }
 
-func (f *File) create(size int64) (err error) {
+func (f *File) create(size int64, openUnnamed func(dir string) (*os.File, error)) (err error) {
 	if f.target, err = followLinks(f.path); err != nil {
 		return err
 	}
