@@ -3,15 +3,13 @@ package gensort_test
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/csv"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
+	"github.com/dsort/dsort/extsort"
 	"github.com/dsort/dsort/gensort"
 )
 
@@ -92,15 +90,10 @@ func orderTies(sorted []byte) (moved bool) {
 	return moved
 }
 
-func stableSort(_ *testing.T, data []byte) []byte {
-	entries := make([]string, 0, len(data)/100)
-	for at := 0; at < len(data); at += 100 {
-		entries = append(entries, string(binary.BigEndian.AppendUint32(data[at:at+10:at+10], uint32(at))))
-	}
-	slices.SortFunc(entries, strings.Compare)
-	sorted := make([]byte, 0, len(data))
-	for _, entry := range entries {
-		sorted = append(sorted, data[binary.BigEndian.Uint32([]byte(entry[10:])):][:100]...)
-	}
+func stableSort(t *testing.T, data []byte) []byte {
+	order := must(extsort.Sort(t.Context(), data, extsort.Options{}))
+	sorted := make([]byte, len(data))
+	order.Gather(sorted, 0)
+	check(t, order.Close())
 	return sorted
 }

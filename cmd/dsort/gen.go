@@ -69,7 +69,11 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
 	}
 
-	bar := newByteBar(cmd.ErrOrStderr(), "generate", g.Count*gensort.RecordSize)
+	terminal := cmd.ErrOrStderr()
+	if namesStdout(path) {
+		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
+	}
+	bar := newByteBar(terminal, "generate", g.Count*gensort.RecordSize)
 	g.Progress = bar.add
 	checksum, err := g.generate(cmd.Context(), path)
 	bar.close()

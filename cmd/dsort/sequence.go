@@ -104,14 +104,21 @@ func (s *sequence) orderPartitions() error {
 }
 
 // bytes returns the size of the sequence, or 0 if that is not known.
-func (s sequence) bytes() (total int64) {
-	for _, part := range s.parts {
-		if part.stream {
-			return 0
-		}
-		total += part.Size
+func (s sequence) bytes() int64 {
+	if files := s.files(); len(files) == len(s.parts) {
+		return input.Bytes(files)
 	}
-	return total
+	return 0
+}
+
+// files returns the parts that are not streams.
+func (s sequence) files() (files []input.File) {
+	for _, part := range s.parts {
+		if !part.stream {
+			files = append(files, part.File)
+		}
+	}
+	return files
 }
 
 // checkOutput refuses a summary file that would replace an input, or be read as one the next time.

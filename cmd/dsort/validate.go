@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/wholefile"
 )
@@ -78,6 +79,11 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	if err := sequence.checkOutput(v.output); err != nil {
 		return err
+	}
+	if !v.summaries {
+		if err := input.CheckFiles(sequence.files(), v.layout); err != nil {
+			return err
+		}
 	}
 	// The original is given one partition at a time, and says nothing of it.
 	if !isValsort || len(sequence.parts) > 1 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,10 +16,14 @@ const stageName = ".dsort-stage"
 // FillDir fills a new or empty directory with about size bytes of files, all or none.
 // write puts them in the hidden directory that it is given.
 func FillDir(dir string, size int64, write func(stage string) error) (err error) {
-	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+	missing := missingDirs(dir)
+	defer func() {
+		for _, made := range missing {
+			_ = unix.Rmdir(made) // Succeeds only if it stayed empty.
+		}
+	}()
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
-	} else if err == nil {
-		defer func() { _ = unix.Rmdir(dir) }() // Succeeds only if it stayed empty.
 	}
 	lock, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
@@ -50,6 +55,18 @@ func FillDir(dir string, size int64, write func(stage string) error) (err error)
 		return err
 	}
 	return moveAll(stage+"/", dir)
+}
+
+// missingDirs returns dir and its ancestors as far as they do not exist, the deepest first.
+func missingDirs(dir string) (missing []string) {
+	for dir != "" {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, dir)
+		dir, _ = filepath.Split(strings.TrimRight(dir, "/"))
+	}
+	return missing
 }
 
 func checkEmpty(dir string) error {
