@@ -41,5 +41,6 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(genCommand())
 	root.AddCommand(validateCommand())
+	root.AddCommand(reportCommand(), compareCommand(), planCommand())
 	return root
 }

@@ -109,8 +109,8 @@ func transportFloor(t *result.Trial) floor {
 	return floor{}
 }
 
-// linkRate returns what the links can carry in all, whatever the transport, or zero if unknown.
-func linkRate(workers []result.Worker) float64 {
+// LinkRate returns what the links can carry in all, whatever the transport, or zero if unknown.
+func LinkRate(workers []result.Worker) float64 {
 	if limits := ClusterLimits(workers); limits.TCP > 0 {
 		return max(limits.TCP, limits.QUIC)
 	}
@@ -128,6 +128,7 @@ func linkRate(workers []result.Worker) float64 {
 	return total
 }
 
-func onLoopback(workers []result.Worker) bool {
+// OnLoopback reports whether the shuffle never left a host.
+func OnLoopback(workers []result.Worker) bool {
 	return len(workers) > 0 && !slices.ContainsFunc(workers, func(w result.Worker) bool { return !w.Host.Loopback })
 }

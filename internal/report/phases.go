@@ -56,11 +56,10 @@ func stageRows(t *result.Trial, s Stage) []phaseRow {
 
 // phaseRows returns the rows of the table, and the notes that they need.
 func phaseRows(t *result.Trial) (rows []phaseRow, notes []string) {
-	total := phaseRow{name: "total", seconds: t.Seconds, work: result.Work{Bytes: t.Bytes}, tone: doc.Strong}
+	total := phaseRow{name: "total", seconds: t.Seconds, work: result.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}, tone: doc.Strong}
 	stages := Stages(t)
 	for _, s := range stages {
 		rows = append(rows, stageRows(t, s)...)
-		total.work.CPUSeconds += s.Work().CPUSeconds
 	}
 	if rest := Unstaged(t); len(stages) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
 		rows = append(rows, phaseRow{name: "other", seconds: rest})
@@ -94,7 +93,7 @@ func phaseTable(t *result.Trial) doc.Table {
 		{Title: "Phase", Left: true}, {Title: "Wall\n(s)"}, {Title: "CPU\n(s)"}, {Title: "Bytes"}, {Title: "MB/s"},
 		{Title: "MB/s per\nworker"}, {Title: "First\ndone (s)"}, {Title: "Last\ndone (s)"}, {Title: "Share of\nlimit", Left: true},
 	}}
-	workers := workerCount(t)
+	workers := WorkerCount(t)
 	for _, row := range rows {
 		var cpu, bytes, perWorker, first, last string
 		rate := float64(row.work.Bytes) / row.seconds

@@ -9,6 +9,36 @@ import (
 	"github.com/dsort/dsort/internal/result"
 )
 
+// Format is a way to write a report.
+type Format string
+
+// The formats.
+const (
+	Text      Format = "table"
+	Markdown  Format = "markdown"
+	CSV       Format = "csv"
+	Benchstat Format = "benchstat"
+	HTML      Format = "html"
+)
+
+// Formats lists every format.
+var Formats = []Format{Text, Markdown, CSV, Benchstat, HTML}
+
+// Write writes the report on f in the given format.
+func Write(w io.Writer, f result.File, format Format) error {
+	switch format {
+	case Markdown:
+		return document(&f).WriteMarkdown(w)
+	case CSV:
+		return writeCSV(w, &f)
+	case Benchstat:
+		return writeBenchstat(w, &f)
+	case HTML:
+		return writePage(w, &f)
+	}
+	return Table(w, f)
+}
+
 // Table writes the report that a job ends with, for a terminal.
 func Table(w io.Writer, f result.File) error { return document(&f).WriteText(w) }
 

@@ -133,4 +133,5 @@ func Cores(t *result.Trial) float64 {
 	return float64(max(total, 0))
 }
 
-func workerCount(t *result.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }
+// WorkerCount returns the number of workers, which is at least one.
+func WorkerCount(t *result.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }

@@ -86,6 +86,11 @@ func Judge(t *result.Trial) Verdict {
 
 func waits(w result.Work) float64 { return w.ReadWait + w.WriteWait + w.NetworkWait }
 
+// TaskSeconds returns the time of which w's waits are shares.
+func TaskSeconds(w result.Work) float64 {
+	return max(cmp.Or(w.TaskSeconds, w.CPUSeconds+waits(w)), waits(w))
+}
+
 func (l *ledger) heaviest() Cause {
 	most := func(causes ...Cause) Cause {
 		return slices.MaxFunc(causes, func(a, b Cause) int { return cmp.Compare(l.seconds[a], l.seconds[b]) })
@@ -130,7 +135,7 @@ func (l *ledger) bookStage(s Stage) {
 		return
 	}
 	wall -= l.bookStraggler(s)
-	tasks := max(cmp.Or(work.TaskSeconds, work.CPUSeconds+waits(work)), waits(work))
+	tasks := TaskSeconds(work)
 	if tasks <= 0 {
 		return
 	}
@@ -160,16 +165,33 @@ func (l *ledger) bookCPU(s Stage, seconds float64) {
 
 func (l *ledger) bookShuffleCPU(seconds float64) {
 	t := l.trial
-	var coding float64
-	if total := t.Phase(result.Shuffled).CPUSeconds; total > 0 {
-		coding = seconds * min(t.Shuffle.CodecSeconds/total, 1)
-	}
+	coding := seconds * codecShare(t)
 	l.seconds[Codec] += coding
 	if t.Settings.Transport == "quic" {
 		l.seconds[QUICCPU] += seconds - coding
 	} else {
 		l.seconds[CPU] += seconds - coding
 	}
+}
+
+// codecShare returns the codec's share of the shuffle's CPU time. If that was not timed, it is
+// estimated from the bytes through codec and transport, and their rough costs relative to TCP's.
+func codecShare(t *result.Trial) float64 {
+	if total := t.Phase(result.Shuffled).CPUSeconds; total > 0 && t.Shuffle.CodecSeconds > 0 {
+		return min(t.Shuffle.CodecSeconds/total, 1)
+	}
+	if t.Shuffle.CodecBytes <= 0 {
+		return 0
+	}
+	codecCost, wireCost := 3.0, 1.0
+	if t.Settings.Compress == "zstd" {
+		codecCost = 8
+	}
+	if t.Settings.Transport == "quic" {
+		wireCost = 12
+	}
+	coding := codecCost * float64(t.Shuffle.CodecBytes)
+	return coding / (coding + wireCost*float64(max(t.Shuffle.WireBytes, 0)))
 }
 
 // bookStraggler books the time for which the others waited for the last worker, and returns it.
@@ -200,12 +222,12 @@ func (l *ledger) bookStraggler(s Stage) float64 {
 func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 	t, work := l.trial, s.Work()
 	wireRate := float64(t.Shuffle.WireBytes) / s.Seconds()
-	link := linkRate(t.Workers)
-	senders := min(float64(workerCount(t)), cmp.Or(Cores(t), 1))
+	link := LinkRate(t.Workers)
+	senders := min(float64(WorkerCount(t)), cmp.Or(Cores(t), 1))
 	shuffleLoad := t.Phase(result.Shuffled).CPUSeconds / s.Seconds() / senders
 	read, _ := DeviceBytes(t, s)
 	// A peer's runs come off its disk no faster than a worker's own.
-	peersReadWait := work.ReadWait * float64(workerCount(t)-1)
+	peersReadWait := work.ReadWait * float64(WorkerCount(t)-1)
 
 	switch slow := l.mostWaitedFor(SlowWorker); {
 	case link > 0 && wireRate >= nearLimit*link:
@@ -214,7 +236,7 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 		l.bookWorker(SlowWorker, slow, seconds)
 	case peersReadWait > work.NetworkWait/2, read > 0 && storageFloor(t, s).seconds >= nearLimit*s.Seconds():
 		l.seconds[DiskRead] += seconds
-	case shuffleLoad >= nearLimit, onLoopback(t.Workers) && shuffleLoad >= nearLimit/3:
+	case shuffleLoad >= nearLimit, OnLoopback(t.Workers) && shuffleLoad >= nearLimit/3:
 		l.bookShuffleCPU(seconds)
 	default:
 		l.seconds[Link] += seconds

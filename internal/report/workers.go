@@ -113,25 +113,32 @@ func workerTables(t *result.Trial) doc.Doc {
 	return doc.Doc{work, network}
 }
 
+func limitsOf(w result.Worker) result.Limits { return *cmp.Or(w.Limits, &result.Limits{}) }
+
+var limitMeasures = []measure{
+	{"Disk\nread", func(w result.Worker) float64 { return limitsOf(w).DiskRead }, doc.MB},
+	{"Disk\nwrite", func(w result.Worker) float64 { return limitsOf(w).DiskWrite }, doc.MB},
+	{"Disk\nr+w", func(w result.Worker) float64 { return limitsOf(w).DiskMixed }, doc.MB},
+	{"Cache\ncopy", func(w result.Worker) float64 { return limitsOf(w).CacheCopy }, doc.MB},
+	{"Memory\ncopy", func(w result.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
+	{"QUIC", func(w result.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
+	{"TCP", func(w result.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
+}
+
+// key returns the measure's title as a name for programs.
+func (m measure) key(separator string) string {
+	return strings.NewReplacer("\n", separator, "r+w", "mixed").Replace(strings.ToLower(m.title))
+}
+
 func limitsDoc(workers []result.Worker) doc.Doc {
-	limitsOf := func(w result.Worker) result.Limits { return *cmp.Or(w.Limits, &result.Limits{}) }
-	measures := []measure{
-		{"Disk\nread", func(w result.Worker) float64 { return limitsOf(w).DiskRead }, doc.MB},
-		{"Disk\nwrite", func(w result.Worker) float64 { return limitsOf(w).DiskWrite }, doc.MB},
-		{"Disk\nr+w", func(w result.Worker) float64 { return limitsOf(w).DiskMixed }, doc.MB},
-		{"Cache\ncopy", func(w result.Worker) float64 { return limitsOf(w).CacheCopy }, doc.MB},
-		{"Memory\ncopy", func(w result.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
-		{"QUIC", func(w result.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
-		{"TCP", func(w result.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
-	}
-	table, shown := workerTable(workers, measures, len(measures), func(a, b int) int {
+	table, shown := workerTable(workers, limitMeasures, len(limitMeasures), func(a, b int) int {
 		return cmp.Compare(limitsOf(workers[a]).DiskWrite, limitsOf(workers[b]).DiskWrite)
 	}, "the slowest disks first")
 	addLinks(&table, workers, shown)
 	total := ClusterLimits(workers)
 	if len(workers) > 1 {
 		cells := []string{"total"}
-		for _, m := range measures {
+		for _, m := range limitMeasures {
 			cells = append(cells, m.format(m.value(result.Worker{Limits: &total})))
 		}
 		table.Add(doc.Strong, cells...)

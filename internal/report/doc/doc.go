@@ -3,6 +3,7 @@
 package doc
 
 import (
+	"image/color"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +43,16 @@ const (
 )
 
 // Figure is a chart, which only HTML shows. SVG is markup, and goes into the page as it is.
-type Figure struct{ Title, Note, SVG string }
+type Figure struct {
+	Title, Note, SVG string
+	Legend           []Swatch
+}
+
+// Swatch names a colour in a figure.
+type Swatch struct {
+	Name  string
+	Color color.Color
+}
 
 // Table is a table whose first column names the rows. Columns with no text are left out.
 type Table struct {

@@ -56,7 +56,12 @@ func (h Heading) html() string {
 }
 
 func (f Figure) html() string {
-	return "<figure>\n" + element("figcaption", "title", f.Title) + f.SVG + "\n" + element("p", "note", f.Note) + "</figure>\n"
+	caption := element("b", "title", f.Title)
+	for _, swatch := range f.Legend {
+		r, g, b, _ := swatch.Color.RGBA()
+		caption += fmt.Sprintf("<span><i style=\"background:#%02x%02x%02x\"></i>%s</span>\n", r>>8, g>>8, b>>8, escapeHTML(swatch.Name))
+	}
+	return "<figure>\n<figcaption>" + caption + "</figcaption>\n" + f.SVG + "\n" + element("p", "note", f.Note) + "</figure>\n"
 }
 
 func (f Facts) html() string {

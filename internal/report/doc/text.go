@@ -106,7 +106,8 @@ func (t Table) grid(columns []int) (string, error) {
 		tablewriter.WithRowAutoWrap(tw.WrapNone),
 		tablewriter.WithTrimSpace(tw.Off),
 		tablewriter.WithAlignment(t.alignment(columns)))
-	if err := t.fill(table, columns, func(title string) string { return title }, Shorten); err != nil {
+	shorten := func(cell string) string { return Shorten(cell, cellWidth) }
+	if err := t.fill(table, columns, func(title string) string { return title }, shorten); err != nil {
 		return "", err
 	}
 	// The last column's gutter is not wanted, in the rows or in the rules.
@@ -147,11 +148,11 @@ func (t Table) fill(table *tablewriter.Table, columns []int, title, cell func(st
 }
 
 // Shorten cuts the middle out of a long name: a worker's has its host first and its directory last.
-func Shorten(text string) string {
+func Shorten(text string, most int) string {
 	width := runewidth.StringWidth(text)
-	if width <= cellWidth {
+	if width <= most {
 		return text
 	}
-	head := runewidth.Truncate(text, cellWidth/2+2, "…")
-	return runewidth.TruncateLeft(text, width-cellWidth+runewidth.StringWidth(head), head)
+	head := runewidth.Truncate(text, most/2+2, "…")
+	return runewidth.TruncateLeft(text, width-most+runewidth.StringWidth(head), head)
 }

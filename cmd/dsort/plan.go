@@ -1,0 +1,51 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/plan"
+	"github.com/dsort/dsort/internal/result"
+)
+
+func planCommand() *cobra.Command {
+	var target plan.Target
+	cmd := &cobra.Command{
+		Use:   "plan RESULT --size SIZE [--workers N]",
+		Short: "Estimate a larger sort from a measured one",
+		Long: "Plan estimates the time, passes, memory, disk space and bottleneck of a sort from a result\n" +
+			"file. Each planned worker is taken to be like a measured one. A --cold run on the real hosts\n" +
+			"is the best start.",
+		Example: "  dsort bench --cold --json run.json\n  dsort plan run.json --size 100TB --workers 512 --link-rate 25Gbit/s",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch given := cmd.Flags().Changed; {
+			case target.Bytes <= 0:
+				return cli.Usagef("plan needs a --size above zero, such as --size 100TB")
+			case given("workers") && (target.Workers < 1 || target.Workers > plan.MaxWorkers):
+				return cli.Usagef("--workers must be from 1 to %d", plan.MaxWorkers)
+			case given("memory") && target.Memory < budget.MinMemory:
+				return cli.Usagef("--memory must be at least 64MB")
+			}
+			file, err := result.Read(args[0], cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			estimate, err := plan.Make(file, target)
+			if err != nil {
+				return fmt.Errorf("cannot plan from %s: %w", args[0], err)
+			}
+			return estimate.Write(cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var((*cli.Size)(&target.Bytes), "size", "the whole job's input")
+	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
+	flags.Var((*cli.Size)(&target.Memory), "memory", "each worker's memory (default: as measured)")
+	flags.Var((*plan.Rate)(&target.DiskRate), "disk-rate", "each worker's disks, reads and writes together, like 2GB/s (default: as measured)")
+	flags.Var((*plan.Rate)(&target.LinkRate), "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
+	return cmd
+}

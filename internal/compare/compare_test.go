@@ -1,0 +1,98 @@
+package compare
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/result/resulttest"
+)
+
+func with(trials []result.Trial, change func(*result.Trial)) []result.Trial {
+	trials = slices.Clone(trials)
+	for i := range trials {
+		change(&trials[i])
+	}
+	return trials
+}
+
+func TestGate(t *testing.T) {
+	runs, both := resulttest.Repeats, slices.Concat[[]result.Trial]
+	base, slower := runs(10, 10.1, 9.9, 10), runs(12, 12.1, 11.9, 12)
+	tcp := func(t *result.Trial) { t.Settings.Transport = "tcp" }
+	threads := func(n int) func(*result.Trial) { return func(t *result.Trial) { t.Settings.Threads = n } }
+	failed := with(runs(1), func(t *result.Trial) { t.Fail(errors.New("lost")) })
+	for _, c := range []struct {
+		name         string
+		older, newer []result.Trial
+		want         Outcome
+		warning      string
+	}{
+		{"the same", base, base, Pass, ""},
+		{"faster", slower, base, Pass, ""},
+		{"slower", base, slower, Fail, ""},
+		{"all equal", runs(10, 10, 10, 10), runs(10, 10, 10, 10), Pass, ""},
+		{"slower, with ties", runs(10, 10, 10, 10), runs(12, 12, 12, 12), Fail, ""},
+		{"slower, with uneven ties", runs(10, 10, 10, 10, 10), runs(12, 12, 13, 13), Fail, ""},
+		{"slower by just the threshold", runs(10, 10, 10, 10), runs(10.5, 10.5, 10.5, 10.5), Pass, ""},
+		{"slower within noise", runs(8, 10, 12, 14), runs(9, 11, 13, 15), Pass, ""},
+		{"three old trials", base[:3], slower, CannotJudge, ""},
+		{"three new trials", base, base[:3], CannotJudge, ""},
+		{"no times", base, runs(0, 0, 0, 0), CannotJudge, ""},
+		{"a new failure", base, both(base, failed), Fail, ""},
+		{"a new failure and no pair", base, with(failed, tcp), Fail, "only NEW"},
+		{"invalid output", base, with(base, func(t *result.Trial) { t.Valid = new(false) }), Fail, ""},
+		{"an old failure", both(base, failed), base, Pass, "OLD trial 5 failed"},
+		{"an old failure that leaves three", both(base[:3], failed), base, CannotJudge, "OLD trial 4 failed"},
+		{"other settings", base, with(base, tcp), CannotJudge, "only OLD"},
+		{"another size", base, with(base, func(t *result.Trial) { t.Bytes += 100 }), CannotJudge, "only OLD"},
+		{"one pair of two is short", both(with(base, tcp), base), both(with(base[:1], tcp), base), CannotJudge, ""},
+		{"one pair short and one slower", both(with(base, tcp), base), both(with(base[:1], tcp), slower), Fail, ""},
+		{"an added setup", base, both(base, with(slower, tcp)), Pass, "only NEW"},
+		{"other threads", base, with(slower, threads(8)), Fail, "threads differ"},
+		{"other memory", base, with(base, func(t *result.Trial) { t.Settings.Memory++ }), Pass, "memory differs"},
+		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))), CannotJudge, "only NEW"},
+		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *result.Trial) { t.Workers[0].Host.CPU = "other" }), Pass, "hardware differs"},
+	} {
+		comparison := Files(result.New(c.older...), result.New(c.newer...))
+		warnings := strings.Join(comparison.Warnings, "\n")
+		if got, reason := comparison.Gate(5); got != c.want {
+			t.Errorf("%s: got %d (%s), want %d", c.name, got, reason, c.want)
+		}
+		if !strings.Contains(warnings, c.warning) || c.warning == "" && warnings != "" {
+			t.Errorf("%s: warned %q, want %q", c.name, warnings, c.warning)
+		}
+	}
+}
+
+func TestTableNamesThePhaseThatChanged(t *testing.T) {
+	newer := resulttest.Repeats(10, 10.1, 9.9, 10)
+	for i := range newer {
+		newer[i].Phases[2].Seconds += 1
+		newer[i].Seconds += 1
+	}
+	var out strings.Builder
+	if err := Files(result.New(resulttest.Repeats(10, 10.1, 9.9, 10)...), result.New(newer...)).Write(&out); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"sort 4.00 5.00 +25.0% 0.029 slower", "merge 5.60 5.60 +0.0% 1.000 within noise", "total 10.00 11.00 +10.0%"} {
+		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
+			t.Errorf("no %q in\n%s", want, &out)
+		}
+	}
+}
+
+func TestAbsurdValues(t *testing.T) {
+	for seed := range uint64(200) {
+		comparison := Files(resulttest.Absurd(seed), resulttest.Absurd(seed+seed%2))
+		if outcome, reason := comparison.Gate(0); outcome == Pass {
+			t.Errorf("seed %d passed on under four trials: %s", seed, reason)
+		}
+		if err := comparison.Write(io.Discard); err != nil {
+			t.Error(err)
+		}
+	}
+}

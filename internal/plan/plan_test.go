@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"io"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/result/resulttest"
+)
+
+func estimate(t *testing.T, target Target, trials ...result.Trial) Estimate {
+	t.Helper()
+	e, err := Make(result.New(trials...), target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func near(t *testing.T, name string, got, want, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(got/want-1) <= tolerance) {
+		t.Errorf("%s: got %.4g, want %.4g", name, got, want)
+	}
+}
+
+func TestScalesWithBytesForEachWorker(t *testing.T) {
+	trial := resulttest.Trial(2)
+	near(t, "itself", estimate(t, Target{Bytes: 2e9}, trial).Seconds, 10, 1e-9)
+	near(t, "ten times", estimate(t, Target{Bytes: 20e9}, trial).Seconds, 0.2+98, 1e-9)
+	// With 20 workers 95% of the bytes cross, not 50%, so the shuffle's CPU time grows from 1 s to 1.9.
+	near(t, "ten times the workers", estimate(t, Target{Bytes: 20e9, Workers: 20}, trial).Seconds, 10.9, 1e-9)
+}
+
+// inMemory is a cold sort of 1 GB in one chunk, on a disk that reads 500 MB/s or writes 400.
+func inMemory(probed bool) result.Trial {
+	t := resulttest.Trial(1)
+	t.Settings.Memory, t.Settings.Transport, t.Runs, t.Seconds = 4e9, "none", 1, 4.5
+	t.Phases = []result.Phase{
+		{Name: result.Sort, Seconds: 2, Work: result.Work{Bytes: 1e9, ReadBytes: 1e9, CPUSeconds: 0.6, TaskSeconds: 2, ReadWait: 1.8}},
+		{Name: result.Merge, Start: 2, Seconds: 2.5, Work: result.Work{Bytes: 1e9, WriteBytes: 1e9, CPUSeconds: 1, TaskSeconds: 5, WriteWait: 4.4}},
+	}
+	t.Workers[0].Limits = nil
+	if probed {
+		t.Workers[0].Limits = &result.Limits{DiskRead: 500e6, DiskWrite: 400e6, DiskMixed: 444e6}
+	}
+	return t
+}
+
+func TestOutgrowingMemoryDoublesTheDiskTraffic(t *testing.T) {
+	for _, probed := range []bool{true, false} {
+		e := estimate(t, Target{Bytes: 10e9}, inMemory(probed))
+		near(t, "two passes", e.Seconds, 2*(20+25), 0.07)
+		if e.Passes() != 2 || e.Bottleneck != report.DiskWrite || len(e.Caveats) > 0 {
+			t.Errorf("got %+v", e)
+		}
+		near(t, "with room", estimate(t, Target{Bytes: 10e9, Memory: 16e9}, inMemory(probed)).Seconds, 20+25, 1e-9)
+	}
+}
+
+func TestOverrides(t *testing.T) {
+	trial := resulttest.Trial(2)
+	e := estimate(t, Target{Bytes: 2e9, DiskRate: 20e6}, trial)
+	near(t, "4 GB through a slow disk", e.Seconds, 200, 0.02)
+	if e.Bottleneck != report.DiskRead && e.Bottleneck != report.DiskWrite {
+		t.Errorf("a slow disk: %s", e.Bottleneck)
+	}
+	e = estimate(t, Target{Bytes: 2e9, LinkRate: 5e6}, trial)
+	near(t, "500 MB through a slow link", e.Stages[merging].Seconds, 100, 0.02)
+	if e.Bottleneck != report.Link {
+		t.Errorf("a slow link: %s", e.Bottleneck)
+	}
+	near(t, "faster, but bound by the CPU", estimate(t, Target{Bytes: 2e9, DiskRate: 9e9, LinkRate: 9e9}, trial).Seconds, 10, 1e-9)
+}
+
+func TestPasses(t *testing.T) {
+	setup := func(bytes, memory int64, workers int, transport string) result.Setup {
+		return result.Setup{Bytes: bytes, Settings: result.Settings{Memory: memory, Workers: workers, Threads: 2, Transport: transport, RecordSize: 100}}
+	}
+	huge := setup(100e12, 1e9, 512, "quic")
+	for s, want := range map[result.Setup]int{
+		setup(1e9, 2e9, 1, "none"): 1, setup(2e9, 2e9, 1, "none"): 2,
+		setup(1e9, 2e9, 2, "quic"): 1, setup(1e9, 2e9, 2, "tcp"): 2, huge: 3,
+	} {
+		if got := shapeOf(s).Passes(); got != want {
+			t.Errorf("%+v: %d passes, want %d", s, got, want)
+		}
+	}
+	huge.Memory = memoryForOneMerge(huge)
+	enough := shapeOf(huge).Passes()
+	huge.Memory -= 1e6
+	if less := shapeOf(huge).Passes(); enough != 2 || less != 3 {
+		t.Errorf("%d passes with the least memory for one merge, and %d with less", enough, less)
+	}
+}
+
+func TestCaveats(t *testing.T) {
+	warm := inMemory(false)
+	warm.Settings.Cold, warm.Workers[0].DiskReadBytes, warm.Workers[0].Host.Loopback = false, 0, true
+	got := strings.Join(estimate(t, Target{Bytes: 1e12, Workers: 4}, warm).Caveats, "\n")
+	for _, want := range []string{"--disk-rate", "--link-rate", "no shuffle"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in %q", want, got)
+		}
+	}
+}
+
+func TestStartsFromTheClosestGoodSort(t *testing.T) {
+	trials := append(resulttest.Repeats(30, 10, 20), resulttest.Trial(1), resulttest.Trial(8))
+	trials[4].Valid = new(false)
+	if from := estimate(t, Target{Bytes: 1e12, Workers: 8}, trials...).From; from.Seconds != 20 {
+		t.Errorf("started from %+v", from.Settings)
+	}
+	if from := estimate(t, Target{Bytes: 1e12, Workers: 1}, trials...).From; from.Settings.Workers != 1 {
+		t.Errorf("started from %+v", from.Settings)
+	}
+	if _, err := Make(result.New(trials[4]), Target{Bytes: 1e12}); err == nil {
+		t.Error("planned from an invalid sort")
+	}
+}
+
+func TestRate(t *testing.T) {
+	for text, want := range map[string]Rate{
+		"500MB": 500e6, "2gb/s": 2e9, "1.5G": 1.5e9, "10Gbit/s": 1.25e9, "10 Gbps": 1.25e9, "400mbit": 50e6,
+		"10Gb/s": 0, "10GBps": 0, "0MB": 0, "500": 0, "-1GB": 0, "1,5GB": 0, "fast": 0,
+	} {
+		var got Rate
+		if err := got.Set(text); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
+		}
+	}
+}
+
+func TestAbsurdValues(t *testing.T) {
+	for seed := range uint64(300) {
+		target := Target{Bytes: []int64{1, 1e12, math.MaxInt64}[seed%3], Workers: []int{0, 1, 7, MaxWorkers}[seed%4]}
+		if e, err := Make(resulttest.Absurd(seed), target); err == nil {
+			if err := e.Write(io.Discard); err != nil || !(e.Seconds > 0) {
+				t.Errorf("seed %d: %v s, %v", seed, e.Seconds, err)
+			}
+		}
+	}
+}

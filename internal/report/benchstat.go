@@ -1,0 +1,96 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// writeBenchstat writes a line for each good trial in Go's benchmark format. The version is a
+// comment, since benchstat does not compare results whose "key: value" lines differ.
+func writeBenchstat(w io.Writer, f *result.File) error {
+	var out strings.Builder
+	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(join(" ", f.Version, f.Label)))
+	keys, lines := nameKeys(f.Series()), 0
+	for i := range f.Trials {
+		t := &f.Trials[i]
+		switch {
+		case t.Failure() != "":
+			fmt.Fprintf(&out, "# trial %d failed: %s\n", i+1, doc.Printable(t.Failure()))
+			continue
+		case t.Settings.Job == result.ProbeJob:
+			out.WriteString(probeLines(t))
+		case t.Seconds < 1e-9 || doc.Number(t.Seconds*1e9) == "":
+			fmt.Fprintf(&out, "# trial %d has no time\n", i+1)
+		default:
+			out.WriteString(trialLine(t, keys))
+		}
+		lines++
+	}
+	if lines == 0 {
+		return errors.New("every trial failed, so there is nothing for benchstat; --format table shows the errors")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+// nameKeys returns the settings in a benchmark's name: those that bench can sweep, the cache and
+// fsync modes, and any others that it takes to tell the file's setups apart.
+func nameKeys(all []result.Series) []Setting {
+	setups := make([]result.Setup, len(all))
+	for i, s := range all {
+		setups[i] = s.Setup
+	}
+	keys := slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool {
+		return !slices.Contains([]string{"job", "size", "workers", "data", "transport", "compress", "sync", "cold", "rules"}, s.Name)
+	})
+	if distinct(setups, keys) {
+		return keys
+	}
+	return Settings
+}
+
+func trialLine(t *result.Trial, keys []Setting) string {
+	line := "BenchmarkDsort"
+	for _, key := range keys {
+		value := key.Value(t.Setup())
+		if key.Name == "size" || key.Name == "memory" {
+			value = strings.ReplaceAll(value, " ", "")
+		}
+		line += "/" + key.Name + "=" + url.PathEscape(value)
+	}
+	line += " 1"
+	add := func(value float64, unit string) {
+		if value > 0 && doc.Number(value) != "" {
+			line += fmt.Sprintf(" %s %s", humanize.FtoaWithDigits(value, 6), unit)
+		}
+	}
+	add(math.Round(t.Seconds*1e9), "ns/op")
+	add(float64(t.Bytes)/1e6/t.Seconds, "MB/s")
+	for _, name := range phaseOrder {
+		add(t.Phase(name).Seconds, string(name)+"-sec/op")
+	}
+	add(cpuSeconds(t), "cpu-sec/op")
+	add(float64(peakRSS(t)), "peak-RSS-B")
+	return line + "\n"
+}
+
+func probeLines(t *result.Trial) string {
+	var lines string
+	total := ClusterLimits(t.Workers)
+	for _, m := range limitMeasures {
+		if rate := m.value(result.Worker{Limits: &total}); doc.MB(rate) != "" {
+			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n", len(t.Workers), m.key("-"), rate/1e6)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,243 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/dsort/dsort/internal/report/chart"
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// The hues stay apart under the common kinds of colour blindness.
+var (
+	blue      = chart.RGB(0x3b82c4)
+	paleBlue  = chart.RGB(0x93bfe3)
+	amber     = chart.RGB(0xeba93f)
+	green     = chart.RGB(0x2f9e77)
+	red       = chart.RGB(0xc0392b)
+	lightGray = chart.RGB(0xc3c9d1)
+)
+
+// figure is a chart before it is drawn.
+type figure struct {
+	doc.Figure
+	plot chart.Plot
+}
+
+// colorOf returns the colour of a task, and adds it to the legend.
+func (f *figure) colorOf(task result.Task) chart.Color {
+	name, color := "other", green
+	switch {
+	case task.Outcome == result.Failed:
+		name, color = "failed", red
+	case task.Outcome == result.Dropped:
+		name, color = "dropped", lightGray
+	case task.Phase == result.Sort, task.Phase == result.Map:
+		name, color = string(task.Phase), blue
+	case task.Phase == result.Merge, task.Phase == result.Reduce:
+		name, color = string(task.Phase), amber
+	case task.Phase == result.Sample:
+		name = string(task.Phase)
+	}
+	if swatch := (doc.Swatch{Name: name, Color: color}); !slices.Contains(f.Legend, swatch) {
+		f.Legend = append(f.Legend, swatch)
+	}
+	return color
+}
+
+// timedTasks returns the tasks inside the clock by their start. In a file without tasks, each
+// stage stands for one on every worker.
+func timedTasks(t *result.Trial) []result.Task {
+	tasks := slices.DeleteFunc(slices.Clone(t.Tasks), func(task result.Task) bool {
+		return !task.Phase.Timed() || task.Worker < 0 || task.Worker >= len(t.Workers) || task.End < task.Start
+	})
+	if len(tasks) == 0 {
+		for _, s := range Stages(t) {
+			phase := s.Phases[max(slices.IndexFunc(s.Phases, func(p result.Phase) bool { return p.Name != result.Shuffled }), 0)]
+			for i := range t.Workers {
+				tasks = append(tasks, result.Task{
+					Phase: phase.Name, Worker: i, Start: s.Start, End: s.End, Bytes: s.Work().Bytes / int64(len(t.Workers)),
+				})
+			}
+		}
+	}
+	slices.SortStableFunc(tasks, func(a, b result.Task) int { return cmp.Compare(a.Start, b.Start) })
+	return tasks
+}
+
+func timeAxis(t *result.Trial) chart.Axis { return chart.Axis{Max: t.Seconds, Unit: " s"} }
+
+// timeline has a band for each worker, in which tasks that run at once lie in separate lanes.
+func timeline(t *result.Trial, tasks []result.Task) figure {
+	const maxBands = 32
+	f := figure{Figure: doc.Figure{Title: "Tasks on each worker"}}
+	byWorker, ends := make([][]result.Task, len(t.Workers)), make([]float64, len(t.Workers))
+	for _, task := range tasks {
+		byWorker[task.Worker] = append(byWorker[task.Worker], task)
+		ends[task.Worker] = max(ends[task.Worker], task.End)
+	}
+	shown := make([]int, len(t.Workers))
+	for i := range shown {
+		shown[i] = i
+	}
+	if len(shown) > maxBands {
+		slices.SortStableFunc(shown, func(a, b int) int { return cmp.Compare(ends[b], ends[a]) })
+		shown = slices.Concat(shown[:maxBands*3/4], shown[len(shown)-maxBands/4:])
+		f.Note = fmt.Sprintf("Of %d workers, the %d that ended last, then the %d that ended first.", len(t.Workers), maxBands*3/4, maxBands/4)
+	}
+	if len(tasks) == 0 {
+		return f
+	}
+	bandPixels := min(max(240/len(shown), 20), 56)
+	f.plot = chart.Plot{Height: 40 + bandPixels*len(shown), X: timeAxis(t), Y: chart.Axis{Max: float64(len(shown))}}
+	for band, worker := range shown {
+		top := float64(len(shown) - band)
+		name := doc.Shorten(doc.Printable(workerName(t.Workers, worker)), 20)
+		f.plot.Y.Labels = append(f.plot.Y.Labels, chart.Label{At: top - 0.5, Text: name})
+		laneOf, lanes := pack(byWorker[worker], bandPixels/3)
+		for i, task := range byWorker[worker] {
+			height := 0.8 / float64(lanes)
+			laneTop := top - 0.1 - height*float64(laneOf[i])
+			f.plot.Boxes = append(f.plot.Boxes, chart.Box{
+				Left: task.Start, Right: task.End, Top: laneTop, Bottom: laneTop - height, Color: f.colorOf(task), Apart: true,
+			})
+		}
+	}
+	return f
+}
+
+// pack gives each task the first lane that is free at its start, or else the one free soonest.
+func pack(tasks []result.Task, most int) (laneOf []int, lanes int) {
+	var freeAt []float64
+	for _, task := range tasks {
+		lane := slices.IndexFunc(freeAt, func(at float64) bool { return at <= task.Start })
+		switch {
+		case lane >= 0:
+		case len(freeAt) < most:
+			lane, freeAt = len(freeAt), append(freeAt, task.End)
+		default:
+			lane = slices.Index(freeAt, slices.Min(freeAt))
+		}
+		freeAt[lane] = max(freeAt[lane], task.End)
+		laneOf = append(laneOf, lane)
+	}
+	return laneOf, len(freeAt)
+}
+
+// throughput stacks the rates of the finished tasks, below the rate that each limit would allow.
+func throughput(t *result.Trial, tasks []result.Task) figure {
+	const slots = 200
+	f := figure{Figure: doc.Figure{Title: "Throughput", Note: "Each task's bytes are spread evenly over its time."}}
+	f.plot = chart.Plot{Height: 220, X: timeAxis(t), Y: chart.Axis{Unit: " MB/s"}}
+	step := t.Seconds / slots
+	rates := map[chart.Color]*[slots]float64{}
+	for _, task := range tasks {
+		if task.Outcome == result.Failed || task.Outcome == result.Dropped || task.Phase == result.Sample || task.Bytes <= 0 || step <= 0 {
+			continue
+		}
+		color := f.colorOf(task)
+		if rates[color] == nil {
+			rates[color] = new([slots]float64)
+		}
+		for i := range slots {
+			if inside := min(task.End, float64(i+1)*step) - max(task.Start, float64(i)*step); inside > 0 {
+				rates[color][i] += float64(task.Bytes) / 1e6 * inside / (task.End - task.Start) / step
+			}
+		}
+	}
+	var peak float64
+	for i := range slots {
+		var stacked float64
+		for _, color := range []chart.Color{blue, amber, green} {
+			if rates[color] != nil && rates[color][i] > 0 {
+				f.plot.Boxes = append(f.plot.Boxes, chart.Box{
+					Left: float64(i) * step, Right: float64(i+1) * step, Bottom: stacked, Top: stacked + rates[color][i], Color: color,
+				})
+				stacked += rates[color][i]
+			}
+		}
+		peak = max(peak, stacked)
+	}
+	f.plot.Levels = limitLevels(t)
+	top := peak
+	for _, level := range f.plot.Levels {
+		// A limit far above would flatten the rest.
+		if level.At < 4*peak {
+			top = max(top, level.At)
+		}
+	}
+	f.plot.Y.Max = 1.2 * top
+	if len(f.plot.Levels) > 0 {
+		f.Note += " A dashed line is the rate at which that stage would reach a probed limit."
+	}
+	return f
+}
+
+func limitLevels(t *result.Trial) []chart.Level {
+	var levels []chart.Level
+	for _, s := range Stages(t) {
+		floors := []floor{storageFloor(t, s)}
+		if s.Has(result.Shuffled) {
+			floors = append(floors, transportFloor(t))
+		}
+		for _, f := range floors {
+			if rate := float64(s.Work().Bytes) / f.seconds; doc.MB(rate) != "" {
+				levels = append(levels, chart.Level{Left: s.Start, Right: s.End, At: rate / 1e6, Text: f.limit + " allows " + doc.MB(rate) + " MB/s"})
+			}
+		}
+	}
+	slices.SortStableFunc(levels, func(a, b chart.Level) int { return cmp.Compare(b.At, a.At) })
+	return levels
+}
+
+// balance shows each partition's size, or each worker's output if the file has no partitions.
+func balance(t *result.Trial) figure {
+	const maxBars = 200
+	f := figure{Figure: doc.Figure{Title: "Partition balance"}}
+	sizes, unit := t.Partitions, "partition"
+	if len(sizes) == 0 && t.Records > 0 {
+		f.Title, unit = "Output balance", "worker"
+		for _, w := range t.Workers {
+			sizes = append(sizes, w.RecordsOut*(t.Bytes/t.Records))
+		}
+	}
+	if len(sizes) < 2 {
+		return f
+	}
+	owner := map[int]int{}
+	for _, task := range t.Tasks {
+		if (task.Phase == result.Merge || task.Phase == result.Reduce) && task.Outcome == result.Done {
+			owner[task.Index] = task.Worker
+		}
+	}
+	n, mean := float64(len(sizes)), sample(sizes, func(size int64) float64 { return float64(size) }).Mean()
+	largest := float64(slices.Max(sizes))
+	f.plot = chart.Plot{
+		Height: 170, X: chart.Axis{Max: n}, Y: chart.Axis{Max: 1.25 * largest / 1e6, Unit: " MB"},
+		Levels: []chart.Level{{Right: n, At: mean / 1e6, Text: "even: " + doc.Bytes(mean)}},
+	}
+	perBar := (len(sizes) + maxBars - 1) / maxBars
+	for first := 0; first < len(sizes); first += perBar {
+		bar, color := sizes[first:min(first+perBar, len(sizes))], paleBlue
+		if perBar == 1 && owner[first]%2 == 1 {
+			color = blue
+		}
+		f.plot.Boxes = append(f.plot.Boxes, chart.Box{
+			Left: float64(first), Right: float64(first + len(bar)), Top: float64(slices.Max(bar)) / 1e6, Color: color, Apart: true,
+		})
+	}
+	for i := 0; i < len(sizes); i += (len(sizes) + 15) / 16 {
+		f.plot.X.Labels = append(f.plot.X.Labels, chart.Label{At: float64(i) + 0.5, Text: humanize.Comma(int64(i))})
+	}
+	f.Note = fmt.Sprintf("The largest of %s %ss is %.1f%% above an even share.", humanize.Comma(int64(len(sizes))), unit, 100*(largest/mean-1))
+	if perBar > 1 {
+		f.Note += fmt.Sprintf(" A bar is the largest of %d.", perBar)
+	} else if len(owner) > 0 && len(t.Workers) > 1 {
+		f.Note += " Neighbouring workers have different shades."
+	}
+	return f
+}

@@ -1,0 +1,180 @@
+package report
+
+import (
+	"encoding/csv"
+	"encoding/xml"
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	"golang.org/x/perf/benchfmt"
+
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/result/resulttest"
+)
+
+// named returns files in which every free text is name.
+func named(name string) []result.File {
+	trial := resulttest.Trial(2)
+	trial.Settings.Data, trial.Settings.Compress, trial.Checksum, trial.Started = name, name, name, name
+	trial.Phases[1].Name, trial.Tasks[0].Phase = result.PhaseName(name), result.PhaseName(name)
+	eachWorker(&trial, func(w *result.Worker) {
+		w.Name, w.Host.Name, w.Host.CPU, w.Host.Interface = name, name, name, name
+	})
+	failed, limits := trial, probe()
+	failed.Settings.Job, failed.Error, limits.Workers = name, &name, trial.Workers
+	var files []result.File
+	for _, trials := range [][]result.Trial{{trial}, {trial, failed}, {limits}} {
+		files = append(files, result.File{Version: name, Label: name, Trials: trials})
+	}
+	return files
+}
+
+func TestNoControlCharacters(t *testing.T) {
+	for _, f := range named("a\x1b[2J\r\u009b\u202e\x07\nBenchmarkX 1 1 ns/op") {
+		for _, format := range Formats {
+			text := render(t, format, f)
+			if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) || strings.Contains(text, "\nBenchmarkX") {
+				t.Errorf("%s: %q", format, text)
+			}
+		}
+	}
+}
+
+func TestMarkupStaysText(t *testing.T) {
+	for _, f := range named("<img src=x>|[a](b)") {
+		page, markdown := render(t, HTML, f), render(t, Markdown, f)
+		if strings.Contains(page, "<img") || !strings.Contains(page, "&lt;img src=x&gt;") {
+			t.Errorf("HTML: %s", page)
+		}
+		if strings.Contains(markdown, "<img") || strings.Contains(markdown, "[a](") || !strings.Contains(markdown, `&lt;img src=x&gt;\|\[a\](b)`) {
+			t.Errorf("Markdown: %s", markdown)
+		}
+	}
+}
+
+func readCSV(t *testing.T, f result.File) [][]string {
+	t.Helper()
+	rows, err := csv.NewReader(strings.NewReader(render(t, CSV, f))).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rows
+}
+
+func TestCSVHasNoFormulas(t *testing.T) {
+	for _, name := range []string{"=1+1", "+1", "-1", "@SUM(1)", " =1", "\t=1", "a;=1", `a,"=1`} {
+		for _, f := range named(name) {
+			for _, cell := range slices.Concat(readCSV(t, f)...) {
+				for part := range strings.SplitSeq(cell, ";") {
+					if strings.IndexAny(strings.TrimSpace(part), "=+-@") == 0 {
+						t.Errorf("%q gave the cell %q", name, cell)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestCSV(t *testing.T) {
+	trials := resulttest.Repeats(10, 20)
+	trials[1].Fail(errors.New("a, b"))
+	rows := readCSV(t, result.New(trials...))
+	for column, want := range map[string][2]string{
+		"seconds": {"10", "20"}, "mb_per_second": {"200", ""}, "sort_seconds": {"4", "8"}, "error": {"", "a, b"},
+	} {
+		if i := slices.Index(rows[0], column); [2]string{rows[1][i], rows[2][i]} != want {
+			t.Errorf("%s = %q, %q; want %q", column, rows[1][i], rows[2][i], want)
+		}
+	}
+	if rows = readCSV(t, result.New(probe())); rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
+		t.Errorf("a probe gave %q", rows)
+	}
+}
+
+func readBenchmarks(t *testing.T, f result.File) []*benchfmt.Result {
+	t.Helper()
+	var results []*benchfmt.Result
+	for reader := benchfmt.NewReader(strings.NewReader(render(t, Benchstat, f)), "report"); reader.Scan(); {
+		r, ok := reader.Result().(*benchfmt.Result)
+		if !ok || len(r.Config) > 0 {
+			t.Fatalf("got %+v", reader.Result())
+		}
+		results = append(results, r.Clone())
+	}
+	return results
+}
+
+func TestBenchstatParses(t *testing.T) {
+	trials := resulttest.Repeats(10, 20, 30)
+	trials[1].Settings.Data = "two words/x"
+	trials[2].Valid = new(false)
+	results := readBenchmarks(t, result.New(trials...))
+	if len(results) != 2 || !strings.Contains(results[0].Name.String(), "/size=2.00GB/workers=2/data=binary/transport=quic/") {
+		t.Fatalf("got %v", results)
+	}
+	for unit, want := range map[string]float64{"sec/op": 20, "B/s": 100e6, "sort-sec/op": 8, "peak-RSS-B": 390e6} {
+		if got, _ := results[1].Value(unit); math.Abs(got/want-1) > 1e-9 {
+			t.Errorf("%s = %v, want %v", unit, got, want)
+		}
+	}
+	if Write(io.Discard, result.New(trials[2]), Benchstat) == nil {
+		t.Error("no error without a good trial")
+	}
+	trials = resulttest.Repeats(10, 20)
+	trials[1].Settings.Threads++
+	if results = readBenchmarks(t, result.New(trials...)); results[0].Name.String() == results[1].Name.String() {
+		t.Errorf("two setups have the name %s", results[0].Name)
+	}
+	if results = readBenchmarks(t, result.New(probe())); len(results) != len(limitMeasures) {
+		t.Errorf("a probe gave %v", results)
+	}
+}
+
+func TestPageHasChartsAndFetchesNothing(t *testing.T) {
+	page := render(t, HTML, result.New(resulttest.Trial(2)))
+	charts := strings.Split(page, "<svg")[1:]
+	if len(charts) != 3 {
+		t.Fatalf("%d charts", len(charts))
+	}
+	for i, want := range []string{"1 node1:/data/out", "QUIC allows 800 MB/s", "even: 250 MB"} {
+		body, _, _ := strings.Cut(charts[i], "</svg>")
+		var svg struct {
+			Texts []string `xml:"text"`
+		}
+		if err := xml.Unmarshal([]byte("<svg"+body+"</svg>"), &svg); err != nil || !slices.Contains(svg.Texts, want) {
+			t.Errorf("chart %d has %q and not %q: %v", i, svg.Texts, want, err)
+		}
+	}
+	for _, fetch := range []string{"<script", "<link", "src=", "href=", "url(", "@import"} {
+		if strings.Contains(page, fetch) {
+			t.Errorf("the page has %s", fetch)
+		}
+	}
+}
+
+func TestThroughputHoldsEveryByte(t *testing.T) {
+	trial := resulttest.Trial(2)
+	trial.Tasks = append(trial.Tasks, result.Task{Phase: result.Sort, End: 3, Bytes: 1e9, Outcome: result.Dropped})
+	var megabytes float64
+	for _, box := range throughput(&trial, timedTasks(&trial)).plot.Boxes {
+		megabytes += (box.Right - box.Left) * (box.Top - box.Bottom)
+	}
+	if math.Abs(megabytes-4000) > 0.001 {
+		t.Errorf("the chart holds %v MB, not 2000 sorted and 2000 merged", megabytes)
+	}
+}
+
+func TestWriteErrorsAreReturned(t *testing.T) {
+	reader, writer := io.Pipe()
+	reader.CloseWithError(io.ErrShortWrite)
+	for _, format := range Formats {
+		if err := Write(writer, result.New(resulttest.Trial(1)), format); !errors.Is(err, io.ErrShortWrite) {
+			t.Errorf("%s: %v", format, err)
+		}
+	}
+}

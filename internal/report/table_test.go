@@ -1,0 +1,175 @@
+package report
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/mattn/go-runewidth"
+
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/result/resulttest"
+)
+
+func render(t *testing.T, format Format, f result.File) string {
+	t.Helper()
+	var out strings.Builder
+	if err := Write(&out, f, format); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+// expect checks the table of the trials, with each run of spaces and line breaks as one space.
+// A phrase that starts with ! must be absent.
+func expect(t *testing.T, trials []result.Trial, phrases ...string) {
+	t.Helper()
+	text := render(t, Text, result.New(trials...))
+	for _, phrase := range phrases {
+		phrase, absent := strings.CutPrefix(phrase, "!")
+		if strings.Contains(strings.Join(strings.Fields(text), " "), phrase) == absent {
+			t.Errorf("%q: want present = %v in\n%s", phrase, !absent, text)
+		}
+	}
+	for line := range strings.Lines(text) {
+		if runewidth.StringWidth(line) > doc.Width {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func changed(workers int, change func(*result.Trial)) []result.Trial {
+	trial := resulttest.Trial(workers)
+	change(&trial)
+	return []result.Trial{trial}
+}
+
+func TestOneTrial(t *testing.T) {
+	expect(t, changed(2, func(t *result.Trial) {
+		t.Shuffle.WireBytes /= 4
+		t.Workers[0].RecordsOut, t.Workers[1].RecordsOut = 11e6, 9e6
+		t.Phase(result.Sort).Workers[0].End = 3.5
+	}),
+		"Sorted 2.00 GB in 10.0 s: 200 MB/s, 2,000,000 records/s",
+		"(generate) 2.50 6.00 2.00 GB 800 400 sample",
+		"sort 4.00 14.00 2.00 GB 500 250 3.50 4.10 50% disk r+w",
+		"together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
+		"├ shuffle 5.50 4.00 1.00 GB 182 90.9 9.60 9.60 11% QUIC",
+		"└ sync 3.10 9.90 9.90 other 0.10 total 10.00 34.10 2.00 GB 200 100 (validate)",
+		"0 node0:/data/out 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB 0",
+		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
+		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
+		"not met: compression was allowed, start-up was not timed Bottleneck:", "!TB/min")
+}
+
+func TestRowsAddUpToTheTotal(t *testing.T) {
+	for name, change := range map[string]func(*result.Trial){
+		"plain":            func(*result.Trial) {},
+		"a sliver":         func(t *result.Trial) { t.Phases[1].Seconds += 0.05 },
+		"sorting again":    func(t *result.Trial) { t.Phases[2].Seconds += 3 },
+		"start-up counted": func(t *result.Trial) { t.Seconds += 2 },
+		"no starts": func(t *result.Trial) {
+			for i := range t.Phases {
+				t.Phases[i].Start = 0
+			}
+		},
+	} {
+		trial := &changed(2, change)[0]
+		var sum float64
+		for _, row := range phaseTable(trial).Rows {
+			if seconds, _ := strconv.ParseFloat(row.Cells[1], 64); row.Tone == "" {
+				sum += seconds
+			}
+		}
+		if math.Abs(sum-trial.Seconds) > 0.011 {
+			t.Errorf("%s: the rows add up to %v, not %v", name, sum, trial.Seconds)
+		}
+	}
+}
+
+func TestOnlyLimitsThatApply(t *testing.T) {
+	cached := func(t *result.Trial) {
+		t.Settings.Cold = false
+		eachWorker(t, func(w *result.Worker) { w.DiskReadBytes = 0 })
+	}
+	expect(t, changed(2, cached), "4.10 13% cache copy", "172 22% disk write", "!disk r+w")
+	expect(t, changed(2, func(t *result.Trial) { cached(t); t.Settings.Sync = false }), "172 9% cache copy", "!% disk")
+	expect(t, changed(2, func(t *result.Trial) { t.Settings.Cold = false }), "50% disk r+w")
+	expect(t, changed(1, func(t *result.Trial) { t.Phases[2].WriteBytes = 0 }), "25% disk read", "!% QUIC", "!Wire in")
+	expect(t, changed(1, func(t *result.Trial) { cached(t); t.Phases[2].WriteBytes = 0 }), "3% memory copy")
+	expect(t, changed(2, func(t *result.Trial) { t.Settings.Transport = "tcp" }), "8% TCP", "!% QUIC")
+	expect(t, changed(2, func(t *result.Trial) { t.Workers[1].Limits = nil }), "!Share of")
+}
+
+func TestRules(t *testing.T) {
+	byRules := func(t *result.Trial) {
+		t.Settings.Rules, t.Settings.Compress, t.Settings.PricePerHour = true, "none", 3.6
+	}
+	expect(t, changed(2, byRules), "met: 0.0120 TB/min, 2,000,000 records/s, cost 5.00 per TB", "!not met")
+	expect(t, changed(2, func(t *result.Trial) { byRules(t); t.Valid = nil }), "not met: the output was not validated", "!TB/min")
+	expect(t, changed(2, func(t *result.Trial) { byRules(t); t.Valid = new(false) }), "INVALID", "!TB/min", "!Sorted")
+	expect(t, changed(2, func(t *result.Trial) { t.Settings.Job = "wc" }), "Ran wc on 2.00 GB", "!Rules")
+}
+
+func TestFailedTrial(t *testing.T) {
+	expect(t, changed(2, func(t *result.Trial) { t.Fail(errors.New("disk full;\nfree some")) }),
+		"Failed after 10.0 s", "total 10.00 34.10 (validate)", "Error: disk full; free some", "!Bottleneck")
+}
+
+func TestTrialsAndSweeps(t *testing.T) {
+	expect(t, resulttest.Repeats(10, 15, 9.9, 10.2), "4 trials on 2.00 GB", "4 10.1 9.90–15.0 198 CPU",
+		"Outlier: trial 2 took 15.0 s", "Median trial. Sorted 2.00 GB in 10.2 s")
+	expect(t, resulttest.Repeats(10, 10, 10, 10.5), "!Outlier")
+	expect(t, resulttest.Repeats(6, 8, 10, 12, 14), "!Outlier")
+
+	sweep := resulttest.Repeats(10, 5, 12, 7, 1)
+	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
+	sweep[4].Fail(errors.New("lost a worker"))
+	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182", "2 tcp auto 2 6.00 5.00–7.00 333",
+		"3 quic zstd 0 of 1 failed", "trial 5 failed: lost a worker", "!Median trial")
+}
+
+func TestHundredsOfWorkers(t *testing.T) {
+	trials := changed(500, func(t *result.Trial) {
+		eachWorker(t, func(w *result.Worker) {
+			w.Name = w.Host.Name + strings.Repeat("/长い", 30) + "/out"
+			w.RecordsIn, w.RecordsOut, w.Restarts = 2e12, 2e12, 1
+		})
+		t.Workers[321].Retries = 2
+	})
+	expect(t, trials, "8 of 500 workers", "321 node321", "/out 2,000,000,000,000", "Restarts")
+	if lines := strings.Count(render(t, Text, result.New(trials...)), "\n"); lines > 90 {
+		t.Errorf("%d lines", lines)
+	}
+	if size := len(render(t, HTML, result.New(trials...))); size > 300_000 {
+		t.Errorf("a page of %d bytes", size)
+	}
+}
+
+func probe() result.Trial {
+	return result.Trial{Settings: result.Settings{Job: result.ProbeJob}, Workers: resulttest.Trial(2).Workers}
+}
+
+func TestProbe(t *testing.T) {
+	expect(t, []result.Trial{probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200", "QUIC reaches 18% of TCP's rate", "!Phase")
+	var direct strings.Builder
+	if err := Limits(&direct, probe().Workers); err != nil || direct.String() != render(t, Text, result.New(probe())) {
+		t.Errorf("Limits gave %v and\n%s", err, &direct)
+	}
+}
+
+func TestAbsurdValues(t *testing.T) {
+	nonsense := regexp.MustCompile(`NaN|Inf\b|%!`)
+	for seed := range uint64(40) {
+		for _, format := range Formats {
+			if text := render(t, format, resulttest.Absurd(seed)); nonsense.MatchString(text) {
+				at := nonsense.FindStringIndex(text)[0]
+				t.Fatalf("seed %d, %s: %s", seed, format, text[max(at-100, 0):at+3])
+			}
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package report
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/result/resulttest"
+)
+
+// spend replaces the times of every worker in a phase, and keeps its bytes.
+func spend(t *result.Trial, name result.PhaseName, times result.Work) {
+	old := t.Phase(name).Workers[0].Work
+	times.Bytes, times.ReadBytes, times.WriteBytes = old.Bytes, old.ReadBytes, old.WriteBytes
+	resulttest.SetWork(t, name, times)
+}
+
+// waitOnPeers makes the merge wait for peers, while the shuffle takes so much CPU time.
+func waitOnPeers(t *result.Trial, shuffleCPU float64) {
+	spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6})
+	spend(t, result.Shuffled, result.Work{CPUSeconds: shuffleCPU, NetworkWait: 10.1})
+}
+
+// finishEarly makes all but the last worker end the sort in a quarter of its time.
+func finishEarly(t *result.Trial) []result.WorkerPhase {
+	spend(t, result.Sort, result.Work{CPUSeconds: 2, TaskSeconds: 2})
+	parts := t.Phase(result.Sort).Workers
+	for i := range len(parts) - 1 {
+		parts[i].End = 1.1
+	}
+	return parts
+}
+
+func eachWorker(t *result.Trial, change func(*result.Worker)) {
+	for i := range t.Workers {
+		change(&t.Workers[i])
+	}
+}
+
+var verdictCases = []struct {
+	name   string
+	change func(*result.Trial)
+	cause  Cause
+	advice string
+}{
+	{"busy cores", func(*result.Trial) {}, CPU, "more cores"},
+	{"idle cores", func(t *result.Trial) { eachWorker(t, func(w *result.Worker) { w.Host.Cores = 8 }) }, CPU, "only 6 of 24 cores"},
+	{"slow reads", func(t *result.Trial) {
+		spend(t, result.Sort, result.Work{CPUSeconds: 1, TaskSeconds: 8, ReadWait: 7})
+		spend(t, result.Merge, result.Work{CPUSeconds: 2, TaskSeconds: 11.6, ReadWait: 5, WriteWait: 3})
+	}, DiskRead, "--tmp"},
+	{"slow reads, seen as waits for peers", func(t *result.Trial) {
+		spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6, ReadWait: 3.5})
+		spend(t, result.Shuffled, result.Work{CPUSeconds: 1, NetworkWait: 7})
+	}, DiskRead, "--tmp"},
+	{"slow writes", func(t *result.Trial) {
+		spend(t, result.Sort, result.Work{CPUSeconds: 1, TaskSeconds: 8, WriteWait: 7})
+		spend(t, result.Merge, result.Work{CPUSeconds: 2, TaskSeconds: 11.6, WriteWait: 8})
+	}, DiskWrite, "--memory"},
+	{"slow fsync", func(t *result.Trial) {
+		spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6})
+		spend(t, result.Sync, result.Work{WriteWait: 10})
+	}, DiskWrite, "--no-sync"},
+	{"a slow link", func(t *result.Trial) { waitOnPeers(t, 1); t.Settings.Compress = "none" }, Link, "--compress auto"},
+	{"a full link, on which QUIC also costs much", func(t *result.Trial) {
+		waitOnPeers(t, 6)
+		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
+	}, Link, "--network"},
+	{"QUIC on every core", func(t *result.Trial) { waitOnPeers(t, 10) }, QUICCPU, "--transport tcp"},
+	{"QUIC on one core of many", func(t *result.Trial) {
+		waitOnPeers(t, 6)
+		eachWorker(t, func(w *result.Worker) { w.Host.Cores, w.Threads = 16, 16 })
+		spend(t, result.Sort, result.Work{CPUSeconds: 60, TaskSeconds: 8})
+	}, QUICCPU, "--transport tcp"},
+	{"workers that share a host's cores", func(t *result.Trial) {
+		waitOnPeers(t, 3)
+		spend(t, result.Merge, result.Work{CPUSeconds: 0.1, TaskSeconds: 11.6})
+		eachWorker(t, func(w *result.Worker) { w.Host.Name = "one" })
+	}, QUICCPU, "--transport tcp"},
+	{"a timed codec", func(t *result.Trial) { waitOnPeers(t, 10); t.Shuffle.CodecSeconds = 28 }, Codec, "--compress none"},
+	{"zstd over TCP", func(t *result.Trial) {
+		waitOnPeers(t, 10)
+		t.Settings.Transport, t.Settings.Compress = "tcp", "zstd"
+		t.Shuffle.CodecBytes, t.Shuffle.WireBytes = t.Shuffle.Bytes, t.Shuffle.Bytes/4
+	}, Codec, "--compress s2"},
+	{"one slow worker", func(t *result.Trial) { finishEarly(t) }, SlowWorker, "worker 2 (node2:/data/out)"},
+	{"one worker with most of the input", func(t *result.Trial) { finishEarly(t)[2].Bytes *= 4 }, UnevenInput, "worker 2"},
+	{"other programs", func(t *result.Trial) {
+		spend(t, result.Sort, result.Work{CPUSeconds: 2, TaskSeconds: 8})
+		spend(t, result.Merge, result.Work{CPUSeconds: 2, TaskSeconds: 11.6})
+	}, BusyHost, "other programs"},
+	{"a tiny job", func(t *result.Trial) { t.Seconds = 30 }, Overhead, "--size"},
+	{"a failure", func(t *result.Trial) { t.Fail(errors.New("lost")) }, Unknown, "failed"},
+	{"no times", func(t *result.Trial) { t.Phases = []result.Phase{{Name: result.Sort, Seconds: 9}} }, Unknown, "no waiting or CPU times"},
+}
+
+func TestJudge(t *testing.T) {
+	for _, c := range verdictCases {
+		trial := resulttest.Trial(3)
+		c.change(&trial)
+		if v := Judge(&trial); v.Cause != c.cause || !strings.Contains(v.Sentence, c.advice) {
+			t.Errorf("%s: got %+v, want %s and %q", c.name, v, c.cause, c.advice)
+		}
+	}
+}
+
+func TestWaitsForASlowPeerAreNotTheLink(t *testing.T) {
+	trial := resulttest.Trial(3)
+	finishEarly(&trial)
+	waitOnPeers(&trial, 1)
+	trial.Phase(result.Shuffled).Workers[2].NetworkWait = 0
+	if v := Judge(&trial); v.Cause != SlowWorker || v.Worker != 2 || v.Share < 0.7 {
+		t.Errorf("got %+v", v)
+	}
+}
