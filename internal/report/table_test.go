@@ -36,7 +36,7 @@ func expect(t *testing.T, trials []result.Trial, phrases ...string) {
 		}
 	}
 	for line := range strings.Lines(text) {
-		if runewidth.StringWidth(line) > doc.Width {
+		if new(runewidth.Condition).StringWidth(line) > doc.Width {
 			t.Errorf("too wide: %s", line)
 		}
 	}
