@@ -1,0 +1,87 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+)
+
+// address is one address of an interface that is up.
+type address struct {
+	name    string
+	addr    netip.Addr
+	running bool
+}
+
+func localAddresses() []address {
+	var list []address
+	interfaces, _ := net.Interfaces() // a host that will not tell has none to offer
+	for _, i := range interfaces {
+		addrs, _ := i.Addrs()
+		for _, a := range addrs {
+			prefix, err := netip.ParsePrefix(a.String())
+			if err == nil && i.Flags&net.FlagUp != 0 && (!prefix.Addr().Is6() || !prefix.Addr().IsLinkLocalUnicast()) {
+				list = append(list, address{i.Name, prefix.Addr(), i.Flags&net.FlagRunning != 0})
+			}
+		}
+	}
+	return list
+}
+
+// OnNetwork returns this host's address on a network, which is a CIDR prefix or an interface's name.
+func OnNetwork(network string) (netip.Addr, error) { return onNetwork(localAddresses(), network) }
+
+func onNetwork(all []address, network string) (netip.Addr, error) {
+	prefix, _ := netip.ParsePrefix(network) // an invalid one contains nothing
+	var matches []address
+	var names []string
+	for _, a := range all {
+		if a.name == network || prefix.Contains(a.addr) {
+			matches = append(matches, a)
+		}
+		names = append(names, fmt.Sprintf("%s (%s)", a.name, a.addr))
+	}
+	if len(matches) == 0 {
+		return netip.Addr{}, fmt.Errorf("no address of this host is on --network %s; it has %s", network, strings.Join(names, ", "))
+	}
+	return best(matches, ""), nil
+}
+
+// Public returns the address by which other hosts most likely reach this one. It never goes by the
+// host's name, which often resolves to loopback.
+func Public() netip.Addr { return best(localAddresses(), defaultInterface()) }
+
+// virtualPrefixes start the names of bridges that lead only to containers and virtual machines.
+var virtualPrefixes = []string{"docker", "br-", "virbr", "cni", "flannel", "podman", "lxcbr", "lxdbr", "vboxnet", "vmnet"}
+
+func best(list []address, defaultName string) netip.Addr {
+	if len(list) == 0 {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	// Each flaw outweighs all that follow it.
+	flaws := func(a address) (sum int) {
+		virtual := slices.ContainsFunc(virtualPrefixes, func(p string) bool { return strings.HasPrefix(a.name, p) })
+		for _, flawed := range []bool{a.addr.IsLoopback(), a.addr.IsLinkLocalUnicast(), a.name != defaultName, virtual, !a.running, a.addr.Is6()} {
+			if sum *= 2; flawed {
+				sum++
+			}
+		}
+		return sum
+	}
+	return slices.MinFunc(list, func(a, b address) int { return cmp.Compare(flaws(a), flaws(b)) }).addr
+}
+
+// defaultInterface returns the interface of the default route, where the system tells.
+func defaultInterface() string {
+	table, _ := os.ReadFile("/proc/net/route")
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) > 7 && fields[1] == "00000000" && fields[7] == "00000000" {
+			return fields[0]
+		}
+	}
+	return ""
+}
