@@ -128,7 +128,7 @@ func TestCoderStaysInItsMemory(t *testing.T) {
 func FuzzUnpack(f *testing.F) {
 	var coder columnCoder
 	sample := table(rand.New(rand.NewPCG(3, 4)), 1000, 10)
-	f.Add(bytes.Clone(coder.pack(sample, 10, true)), uint16(9), uint16(1000))
+	f.Add(bytes.Clone(coder.pack(sample, 10)), uint16(9), uint16(1000))
 	f.Add([]byte{tagRepeat}, uint16(0), uint16(5))
 	f.Add([]byte{tagAlphabet, 1, 2}, uint16(0), uint16(500))
 	f.Fuzz(func(t *testing.T, packed []byte, stride, size uint16) {

@@ -61,8 +61,7 @@ func (c *Coder) Encode(method Method, stride int, src []byte) []byte {
 		c.output = make([]byte, s2.MaxEncodedLen(maxPacked))
 	}
 	if method.usesColumns() {
-		// zstd's entropy coder does better on whole symbols than on nibbles.
-		src = c.columnCoder().pack(src, stride, !method.usesZstd())
+		src = c.columnCoder().pack(src, stride)
 	}
 	if method.usesZstd() {
 		return c.zstdEncoder().EncodeAll(src, c.output[:0])

@@ -28,7 +28,7 @@ type columnCoder struct {
 	alphabet alphabet
 }
 
-func (c *columnCoder) pack(src []byte, stride int, nibbles bool) []byte {
+func (c *columnCoder) pack(src []byte, stride int) []byte {
 	out := c.packed[:0]
 	c.alphabet.reset()
 	for ; len(src) > 0; src = src[min(len(src), tileSize):] {
@@ -38,7 +38,7 @@ func (c *columnCoder) pack(src []byte, stride int, nibbles bool) []byte {
 		var previous []byte
 		for start := 0; start < rows*stride; start += rows {
 			column := c.tile[start : start+rows]
-			out = c.packColumn(out, column, previous, nibbles)
+			out = c.packColumn(out, column, previous)
 			previous = column
 		}
 		out = append(out, tile[rows*stride:]...)
@@ -46,13 +46,13 @@ func (c *columnCoder) pack(src []byte, stride int, nibbles bool) []byte {
 	return out
 }
 
-func (c *columnCoder) packColumn(out, column, previous []byte, nibbles bool) []byte {
+func (c *columnCoder) packColumn(out, column, previous []byte) []byte {
 	switch {
 	case bytes.Equal(column, previous):
 		return append(out, tagRepeat)
 	case bytes.Equal(column[1:], column[:len(column)-1]):
 		return append(out, tagConstant, column[0])
-	case nibbles && worthNibbles(column):
+	case worthNibbles(column):
 		if packed, ok := c.alphabet.pack(append(out, tagNibbles), column); ok {
 			return packed
 		}
