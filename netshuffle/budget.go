@@ -31,18 +31,19 @@ type budget struct {
 
 func newBudget(o Options) budget {
 	quarter := int(max(o.Memory, minMemory) / 4)
-	linkMemory, transferMemory := tcpLinkMemory, codec.MaxFrame
+	// Two transfers from a peer hide each other's round trips. More cost TCP
+	// nothing, but make each of QUIC's connections less efficient.
+	linkMemory, transferMemory, overlap := tcpLinkMemory, codec.MaxFrame, 4
 	if o.Transport == QUIC {
-		linkMemory, transferMemory = quicLinkMemory, codec.MaxFrame+minWindow
+		linkMemory, transferMemory, overlap = quicLinkMemory, codec.MaxFrame+minWindow, 2
 	}
 	var b budget
 	b.coders = clamp(quarter/codec.CoderMemory, 1, o.Threads)
 	b.links = clamp((o.MaxSockets-spareSockets)/2, 1, quarter/2/linkMemory)
 	b.transfers = min(quarter/transferMemory, max(16, 4*o.Threads), b.links)
 	b.window = clamp(quarter/b.transfers-codec.MaxFrame, minWindow, maxWindow)
-	// Two transfers hide each other's round trips, and more use more cores. One
-	// stalled peer must never hold them all.
-	b.perPeer = clamp(max(2, 2*o.Threads/max(1, o.Peers)), 1, max(1, b.transfers/2))
+	// One stalled peer must never hold every transfer.
+	b.perPeer = clamp(max(overlap, o.Threads/max(1, o.Peers)), 1, max(1, b.transfers/2))
 	return b
 }
 

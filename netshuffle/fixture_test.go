@@ -28,10 +28,11 @@ const (
 )
 
 type testStore struct {
-	data   []byte
-	file   *os.File
-	held   atomic.Int64 // extents not yet released
-	onOpen func()
+	data    []byte
+	file    *os.File
+	held    atomic.Int64 // extents not yet released
+	release func()
+	onOpen  func()
 }
 
 func newStore(tb testing.TB, data []byte) *testStore {
@@ -40,6 +41,7 @@ func newStore(tb testing.TB, data []byte) *testStore {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	must(tb, err)
 	s := &testStore{data: data, file: file, onOpen: func() {}}
+	s.release = func() { s.held.Add(-1) }
 	tb.Cleanup(func() {
 		must(tb, file.Close())
 		if held := s.held.Load(); held != 0 {
@@ -60,7 +62,7 @@ func (s *testStore) Open(r Range) (Extent, error) {
 		return Extent{}, errors.New("no such range")
 	}
 	s.held.Add(1)
-	extent := Extent{File: s.file, Offset: r.Offset, Release: func() { s.held.Add(-1) }}
+	extent := Extent{File: s.file, Offset: r.Offset, Release: s.release}
 	if r.Blob == inMemory {
 		extent.File, extent.Bytes = nil, s.data[r.Offset:][:r.Length]
 	}
@@ -108,7 +110,7 @@ func pair(tb testing.TB, options Options) (sender, receiver *Node, address strin
 }
 
 func eachTransport(t *testing.T, test func(*testing.T, Transport)) {
-	for _, transport := range []Transport{QUIC, TCP} {
+	for _, transport := range []Transport{TCP, QUIC} {
 		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
 	}
 }
@@ -129,5 +131,7 @@ func wantMessage(t *testing.T, err error, phrases ...string) {
 	}
 }
 
-// shortTimeout is for tests that wait for it, or for longer.
-const shortTimeout = 200 * time.Millisecond
+const (
+	shortTimeout = 200 * time.Millisecond // for calls that must fail
+	safeTimeout  = time.Second            // for calls that must not, even on a busy machine
+)

@@ -80,11 +80,7 @@ func Listen(options Options) (*Node, error) {
 	for range budget.coders {
 		n.coders <- new(codec.Coder)
 	}
-	listen := link.ListenQUIC
-	if options.Transport == TCP {
-		listen = link.ListenTCP
-	}
-	n.endpoint, err = listen(link.Config{
+	n.endpoint, err = options.Transport.listen(link.Config{
 		Listen:      options.Listen,
 		Token:       auth.Token(options.Token),
 		Protocol:    wire.Protocol,
@@ -99,6 +95,13 @@ func Listen(options Options) (*Node, error) {
 	}
 	n.pool = newPool(n.endpoint, budget, options.IdleTimeout)
 	return n, nil
+}
+
+func (t Transport) listen(config link.Config) (link.Endpoint, error) {
+	if t == TCP {
+		return link.ListenTCP(config)
+	}
+	return link.ListenQUIC(config)
 }
 
 // heartbeat is how often a receiver that must wait its turn hears from us.

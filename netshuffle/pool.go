@@ -14,8 +14,8 @@ import (
 
 // The bounds of the pause after a peer has said that it is busy.
 const (
-	firstPause   = 2 * time.Millisecond
-	longestPause = 200 * time.Millisecond
+	firstPause   = 4 * time.Millisecond
+	longestPause = 2 * time.Second
 )
 
 var errForgotten = errors.New("the peer has died or restarted")

@@ -16,7 +16,7 @@ const (
 	rawTrialEvery = 128 << 20
 	// slowLink is how many times longer than its encoding a frame must take on
 	// the link for such trials to be pointless.
-	slowLink = 16
+	slowLink = 8
 	// roundTripWork scales the encoder's time to that of both ends, with a
 	// margin that leaves a close call to raw frames.
 	roundTripWork = 2.5

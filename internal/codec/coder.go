@@ -16,7 +16,7 @@ const (
 	// tile holds too few rows to gain from them.
 	MaxStride = 2048
 	// CoderMemory bounds what a Coder holds once it has used every method.
-	CoderMemory = 2 << 20
+	CoderMemory = 2_000_000
 )
 
 // ErrCorrupt marks a frame that does not decode to the size that it claims.

@@ -17,10 +17,11 @@ import (
 )
 
 var (
-	// ErrBusy means that the peer is alive but has no room for another link yet.
-	ErrBusy = errors.New("the peer has no room for another link")
 	// ErrSilent means that the peer made no progress for the whole timeout.
 	ErrSilent = errors.New("no answer")
+
+	errBusy   = errors.New("the peer has no room for another link")
+	errHungUp = errors.New("the peer closed the connection")
 )
 
 // Config holds what both transports need.
@@ -109,7 +110,9 @@ func (c *Conn) Write(p []byte) error {
 
 func (c *Conn) unlessProgress(n int, err error) error {
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case err == nil:
+		return nil
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, quicHangUp):
 		return errHungUp
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return err
@@ -118,8 +121,6 @@ func (c *Conn) unlessProgress(n int, err error) error {
 	}
 	return nil
 }
-
-var errHungUp = errors.New("the peer closed the connection")
 
 func silence(timeout time.Duration) error {
 	return fmt.Errorf("%w for %v", ErrSilent, timeout.Round(time.Millisecond))

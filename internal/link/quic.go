@@ -27,6 +27,12 @@ var silenceQUIC = sync.OnceValue(func() error {
 	return os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
 })
 
+// How the two ways of closing a connection look from its other end.
+var (
+	quicHangUp  = &quic.ApplicationError{Remote: true, ErrorCode: 0}
+	quicEvicted = &quic.ApplicationError{Remote: true, ErrorCode: 1} // during the handshake
+)
+
 type seatKey struct{}
 
 type quicEndpoint struct {
@@ -34,7 +40,7 @@ type quicEndpoint struct {
 	client    *tls.Config
 	socket    *net.UDPConn
 	transport *quic.Transport
-	listener  *quic.Listener
+	listener  *quic.EarlyListener
 	gate      *gate
 	running   sync.WaitGroup
 }
@@ -53,16 +59,24 @@ func ListenQUIC(config Config) (Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	tuned, err := tune(socket)
+	if err != nil {
+		drop(socket)
+		return nil, err
+	}
 	e := &quicEndpoint{
 		config: config,
 		client: config.Token.ClientTLS(config.Protocol),
 		socket: socket,
 		gate:   newGate(config.MaxAccepted),
 	}
+	// A post-quantum hello takes two packets, and a full gate may admit only one of them.
+	e.client.CurvePreferences = []tls.CurveID{tls.X25519}
 	// The key outlives the process, so a restarted node can reset its old links.
 	resetKey := quic.StatelessResetKey(config.Token.Key("quic reset " + strconv.Itoa(e.Port())))
-	e.transport = &quic.Transport{Conn: tune(socket), StatelessResetKey: &resetKey, ConnContext: e.admit}
-	e.listener, err = e.transport.Listen(config.Token.ServerTLS(config.Protocol), e.settings(requestWindow, 1))
+	e.transport = &quic.Transport{Conn: tuned, StatelessResetKey: &resetKey, ConnContext: e.admit}
+	// An early listener hands over connections in mid-handshake, so that they can be evicted.
+	e.listener, err = e.transport.ListenEarly(config.Token.ServerTLS(config.Protocol), e.settings(requestWindow, 1))
 	if err != nil {
 		drop(socket)
 		return nil, err
@@ -102,7 +116,7 @@ func (e *quicEndpoint) admit(ctx context.Context, _ *quic.ClientInfo) (context.C
 	seat := e.gate.admit(evict)
 	if seat == nil {
 		evict()
-		return nil, ErrBusy
+		return nil, errBusy
 	}
 	context.AfterFunc(ctx, seat.leave)
 	return context.WithValue(ctx, seatKey{}, ticket{seat, evicted}), nil
@@ -112,6 +126,17 @@ func (e *quicEndpoint) admit(ctx context.Context, _ *quic.ClientInfo) (context.C
 type ticket struct {
 	seat    *seat
 	evicted context.Context
+}
+
+// proves waits for the client to show that it holds the token.
+func (t ticket) proves(connection *quic.Conn) bool {
+	select {
+	case <-connection.HandshakeComplete():
+		return t.seat.work()
+	case <-connection.Context().Done():
+	case <-t.evicted.Done():
+	}
+	return false
 }
 
 func (e *quicEndpoint) accept() {
@@ -125,15 +150,16 @@ func (e *quicEndpoint) accept() {
 }
 
 func (e *quicEndpoint) serve(connection *quic.Conn) {
-	hangUp := func() { _ = connection.CloseWithError(0, "") } // it never fails
-	defer hangUp()
 	held := connection.Context().Value(seatKey{}).(ticket)
+	if !held.proves(connection) {
+		closeAs(connection, quicEvicted)
+		return
+	}
+	hangUp := func() { closeAs(connection, quicHangUp) }
+	defer hangUp()
 	defer context.AfterFunc(held.evicted, hangUp)()
 	ctx, cancel := context.WithTimeout(held.evicted, e.config.Timeout)
 	defer cancel()
-	if !held.seat.work() {
-		return
-	}
 	stream, err := connection.AcceptStream(ctx)
 	if err != nil {
 		return
@@ -147,6 +173,10 @@ func (e *quicEndpoint) serve(connection *quic.Conn) {
 	e.config.Serve(conn)
 }
 
+func closeAs(connection *quic.Conn, reason *quic.ApplicationError) {
+	_ = connection.CloseWithError(reason.ErrorCode, "") // it never fails
+}
+
 // Dial gives each link a connected socket of its own. Links then receive on
 // separate cores, and a port that has closed is noticed at once.
 func (e *quicEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
@@ -154,11 +184,16 @@ func (e *quicEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := &quic.Transport{Conn: tune(socket.(*net.UDPConn))}
+	tuned, err := tune(socket.(*net.UDPConn))
+	if err != nil {
+		drop(socket)
+		return nil, err
+	}
+	transport := &quic.Transport{Conn: tuned}
 	connection, err := transport.Dial(ctx, socket.RemoteAddr(), e.client, e.settings(e.config.Window, -1))
 	hangUp := func() {
 		if connection != nil {
-			_ = connection.CloseWithError(0, "") // it never fails
+			closeAs(connection, quicHangUp)
 		}
 		drop(transport)
 		drop(socket)
@@ -186,10 +221,17 @@ func (e *quicEndpoint) open(connection *quic.Conn, hangUp func()) (*Conn, error)
 // Over QUIC that may come only after Dial has returned.
 func Refused(err error) bool {
 	refusal, ok := errors.AsType[*quic.TransportError](err)
-	return ok && refusal.ErrorCode == quic.ConnectionRefused || errors.Is(err, ErrBusy)
+	if ok && refusal.Remote {
+		// Before the handshake is over, QUIC hides the reason for a close.
+		return refusal.ErrorCode == quic.ConnectionRefused || refusal.ErrorCode == quic.ApplicationErrorErrorCode
+	}
+	return errors.Is(err, quicEvicted) || errors.Is(err, errBusy)
 }
 
 func explainDial(err error, port int) error {
+	if Refused(err) {
+		return err
+	}
 	if _, answered := errors.AsType[*quic.TransportError](err); answered {
 		return auth.Explain(err)
 	}

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
+	"strconv"
+	"sync"
 	"syscall"
 
 	"golang.org/x/net/ipv4"
@@ -13,33 +16,50 @@ import (
 
 const bufferSysctl = "net.core.rmem_max=%[2]d net.core.wmem_max=%[2]d"
 
+type burst [64 << 10]byte
+
+// bursts lends a buffer to a socket only while it has packets, as most links are idle.
+var bursts = sync.Pool{New: func() any { return new(burst) }}
+
 // offloadSocket receives with UDP_GRO: the kernel hands over a whole burst of
 // packets in one call, which ReadBatch cuts up for quic-go.
 type offloadSocket struct {
 	udpSocket
-	burst      [64 << 10]byte
-	control    [128]byte
-	controlLen int
+	raw     syscall.RawConn
+	attempt func(fd uintptr) bool // bound once, so that a read allocates no closure
+
+	burst      *burst
 	pending    []byte
 	packetSize int
+	control    [128]byte
+	controlLen int
 	from       netip.AddrPort
 	address    *net.UDPAddr
+	err        error
 }
 
-func tune(socket *net.UDPConn) net.PacketConn {
-	if raw, err := socket.SyscallConn(); err == nil {
-		// Where the kernel refuses, every burst is one packet long.
-		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_GRO, 1) })
+func tune(socket *net.UDPConn) (net.PacketConn, error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil, err
 	}
-	return &offloadSocket{udpSocket: udpSocket{UDPConn: socket, connected: socket.RemoteAddr() != nil}}
+	s := &offloadSocket{udpSocket: udpSocket{UDPConn: socket, connected: socket.RemoteAddr() != nil}, raw: raw}
+	s.attempt = s.tryReceive
+	return s, raw.Control(func(fd uintptr) {
+		// Where the kernel refuses, every burst is one packet long.
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_GRO, 1)
+	})
 }
 
 // ReadBatch is what quic-go reads through, from one goroutine.
 func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
 	for len(s.pending) == 0 {
-		// A connected socket also reports MTU probes that were too long.
-		if err := s.receive(); err != nil && !errors.Is(err, unix.EMSGSIZE) {
+		if err := s.raw.Read(s.attempt); err != nil {
 			return 0, err
+		}
+		// A connected socket also reports MTU probes that were too long.
+		if s.err != nil && !errors.Is(s.err, unix.EMSGSIZE) && !errors.Is(s.err, unix.EINTR) {
+			return 0, os.NewSyscallError("recvmsg", s.err)
 		}
 	}
 	count := 0
@@ -54,16 +74,41 @@ func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
 	return count, nil
 }
 
-func (s *offloadSocket) receive() error {
-	n, controlLen, _, from, err := s.ReadMsgUDPAddrPort(s.burst[:], s.control[:])
-	if err != nil {
-		return err
+func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
+	if s.burst == nil {
+		s.burst = bursts.Get().(*burst)
 	}
-	if from != s.from {
+	// unix.Recvmsg would spend another system call on the address.
+	n, controlLen, _, from, err := syscall.Recvmsg(int(fd), s.burst[:], s.control[:], 0)
+	if s.err = err; err != nil {
+		bursts.Put(s.burst)
+		s.burst, s.pending = nil, nil
+		return !errors.Is(err, unix.EAGAIN)
+	}
+	if from := addrPort(from); from != s.from {
 		s.from, s.address = from, net.UDPAddrFromAddrPort(from)
 	}
-	s.pending, s.controlLen, s.packetSize = s.burst[:n], controlLen, packetSize(s.control[:controlLen], n)
-	return nil
+	s.pending, s.packetSize = s.burst[:n], packetSize(s.control[:controlLen], n)
+	// Only a listener needs a packet's local address, to answer from it.
+	// Dialled links give up ECN to save quic-go a parse for each packet.
+	if !s.connected {
+		s.controlLen = controlLen
+	}
+	return true
+}
+
+func addrPort(from syscall.Sockaddr) netip.AddrPort {
+	switch from := from.(type) {
+	case *syscall.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(from.Addr), uint16(from.Port))
+	case *syscall.SockaddrInet6:
+		address := netip.AddrFrom16(from.Addr)
+		if from.ZoneId != 0 {
+			address = address.WithZone(strconv.Itoa(int(from.ZoneId)))
+		}
+		return netip.AddrPortFrom(address, uint16(from.Port))
+	}
+	return netip.AddrPort{}
 }
 
 func packetSize(control []byte, burstSize int) int {

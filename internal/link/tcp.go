@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -80,23 +81,29 @@ func (e *tcpEndpoint) accept() {
 			defer seat.leave()
 			defer drop(socket)
 			// A refused client learns the reason from its TLS alert.
-			if conn, err := e.welcome(socket); err == nil && seat.work() {
-				conn.seat = seat
+			if conn, err := e.welcome(socket, seat); err == nil {
 				e.config.Serve(conn)
 			}
 		})
 	}
 }
 
-func (e *tcpEndpoint) welcome(socket *net.TCPConn) (*Conn, error) {
+func (e *tcpEndpoint) welcome(socket *net.TCPConn, seat *seat) (*Conn, error) {
 	if err := socket.SetDeadline(time.Now().Add(e.config.Timeout)); err != nil {
 		return nil, err
 	}
+	if _, err := socket.Write([]byte{greetWelcome}); err != nil {
+		return nil, err
+	}
 	secure := tls.Server(socket, e.server)
-	for _, layer := range []io.Writer{socket, secure} {
-		if _, err := layer.Write([]byte{greetWelcome}); err != nil {
-			return nil, err
-		}
+	if err := secure.Handshake(); err != nil {
+		return nil, err
+	}
+	if !seat.work() {
+		return nil, errBusy
+	}
+	if _, err := secure.Write([]byte{greetWelcome}); err != nil {
+		return nil, err
 	}
 	raw, err := socket.SyscallConn()
 	if err != nil {
@@ -108,6 +115,7 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn) (*Conn, error) {
 	}
 	here, there := socket.LocalAddr().(*net.TCPAddr).IP, socket.RemoteAddr().(*net.TCPAddr).IP
 	conn.local = there.IsLoopback() || there.Equal(here)
+	conn.seat = seat
 	conn.files = newFileSender(raw)
 	conn.lost = func() uint64 { return retransmissions(raw) }
 	return conn, nil
@@ -133,20 +141,32 @@ func (e *tcpEndpoint) introduce(socket net.Conn) (*Conn, error) {
 	if err := socket.SetDeadline(time.Now().Add(e.config.Timeout)); err != nil {
 		return nil, err
 	}
+	if err := readGreeting(socket); err != nil {
+		return nil, err
+	}
 	secure := tls.Client(socket, e.client)
-	var greeting [1]byte
-	for _, layer := range []io.Reader{socket, secure} {
-		_, err := io.ReadFull(layer, greeting[:])
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil, errHungUp
-		case err != nil:
-			return nil, err
-		case greeting[0] == greetBusy:
-			return nil, ErrBusy
-		case greeting[0] != greetWelcome:
-			return nil, auth.ErrWrongProtocol
-		}
+	err := readGreeting(secure)
+	if errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		return nil, errBusy // a refusal would have come with an alert, so this is an eviction
+	}
+	if err != nil {
+		return nil, err
 	}
 	return newConn(socket, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+}
+
+func readGreeting(from io.Reader) error {
+	var greeting [1]byte
+	_, err := io.ReadFull(from, greeting[:])
+	switch {
+	case errors.Is(err, io.EOF):
+		return errHungUp
+	case err != nil:
+		return err
+	case greeting[0] == greetBusy:
+		return errBusy
+	case greeting[0] != greetWelcome:
+		return auth.ErrWrongProtocol
+	}
+	return nil
 }

@@ -1,0 +1,141 @@
+package netshuffle
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/internal/codec/codectest"
+	"github.com/dsort/dsort/internal/link"
+	"github.com/dsort/dsort/internal/wire"
+)
+
+func TestAWrongTokenOrVersionIsRefusedWithTheReason(t *testing.T) {
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		_, member, address := pair(t, Options{Transport: transport})
+		outsider, _ := start(t, Options{Transport: transport, Token: "another"})
+		if err := outsider.Ping(t.Context(), address); !errors.Is(err, auth.ErrWrongToken) {
+			t.Errorf("with another token: %v", err)
+		}
+		future, err := transport.listen(link.Config{
+			Listen: "127.0.0.1:0", Token: testToken, Protocol: "dsort-shuffle/99",
+			Timeout: time.Minute, MaxAccepted: 1, Warn: func(string) {},
+		})
+		must(t, err)
+		if err := member.Ping(t.Context(), fmt.Sprint("127.0.0.1:", future.Port())); !errors.Is(err, auth.ErrWrongProtocol) {
+			t.Errorf("with another version: %v", err)
+		}
+		must(t, errors.Join(future.Close(), member.Ping(t.Context(), address)))
+	})
+}
+
+// The silent strays fill every seat, and would keep it for the hour.
+func TestStrayClientsDoNotStopTheJob(t *testing.T) {
+	t.Parallel()
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		_, member, address := pair(t, Options{Transport: transport, MaxSockets: 6, IdleTimeout: time.Hour})
+		network := map[Transport]string{QUIC: "udp", TCP: "tcp"}[transport]
+		for _, words := range []string{"GET / HTTP/1.1\r\n\r\n", string(bytes.Repeat([]byte{0xC0}, 1300)), "", "", ""} {
+			stray, err := net.Dial(network, address)
+			must(t, err)
+			t.Cleanup(func() { must(t, stray.Close()) })
+			_, err = io.WriteString(stray, words)
+			must(t, err)
+		}
+		must(t, member.Ping(t.Context(), address))
+	})
+}
+
+func TestTCPRefusesAnAlteredRequest(t *testing.T) {
+	store := newStore(t, make([]byte, 0x500000))
+	store.onOpen = func() { t.Error("the store was asked") }
+	_, address := start(t, Options{Transport: TCP, Store: store})
+	address = (&relay{rewrite: func(sent []byte) {
+		if at := bytes.Index(sent, []byte{0x11, 0x22, 0x33, 0, 0, 0, 0, 0}); at >= 0 {
+			sent[at]++
+		}
+	}}).start(t, TCP, address)
+	receiver, _ := start(t, Options{Transport: TCP})
+	wantMessage(t, store.check(t.Context(), receiver, address, Range{inMemory, 0x332211, 10}), "closed the connection")
+}
+
+// scripted is a link whose peer has said all that it will.
+type scripted struct{ *bytes.Reader }
+
+func (s scripted) ReadFull(p []byte) error { _, err := io.ReadFull(s, p); return err }
+func (scripted) Write([]byte) error        { return nil }
+func (scripted) Close()                    {}
+
+func frameOf(header wire.Header, payload []byte) []byte {
+	frame := make([]byte, wire.HeaderSize)
+	header.Put(frame)
+	return append(frame, payload...)
+}
+
+func decoder() *Node {
+	n := &Node{coders: make(chan *codec.Coder, 1)}
+	n.coders <- new(codec.Coder)
+	return n
+}
+
+// replay reads script as the reply to a request for one range, or for an index if into is nil.
+func replay(n *Node, script, into []byte) error {
+	r := receiver{conn: scripted{bytes.NewReader(script)}, signer: wire.NewSigner(nil)}
+	spans := []wire.Span{{Length: len(into)}}
+	answer := reply{node: n, frame: frame{pool: &n.frames}, spans: spans, into: [][]byte{into}, wantsIndex: into == nil}
+	return r.exchange(&wire.Request{Verb: wire.GetSpans, Spans: spans}, &answer)
+}
+
+// Most scripts end at the header, so a receiver that read on would meet io.EOF instead.
+func TestMalformedRepliesAreRefusedUnread(t *testing.T) {
+	const fourGB = 4_000_000_000
+	room := make([]byte, 100)
+	for name, c := range map[string]struct {
+		script, into []byte
+	}{
+		"4 GB of data":        {frameOf(wire.Plain(wire.Data, fourGB), nil), room},
+		"4 GB of index":       {frameOf(wire.Plain(wire.Index, fourGB), nil), nil},
+		"4 GB of message":     {frameOf(wire.Plain(wire.Failure, fourGB), nil), room},
+		"4 GB compressed":     {frameOf(wire.Header{Kind: wire.Data, Method: codec.S2, Size: 100, WireSize: fourGB}, nil), room},
+		"more than was asked": {frameOf(wire.Plain(wire.Data, 101), nil), room},
+		"less than was asked": {frameOf(wire.Plain(wire.End, 0), nil), room},
+		"an unasked index":    {frameOf(wire.Plain(wire.Index, 1), nil), room},
+		"an unsigned index":   {frameOf(wire.Plain(wire.Index, 1), make([]byte, 1+wire.SignatureSize)), nil},
+	} {
+		if err := replay(decoder(), c.script, c.into); !errors.Is(err, wire.ErrMalformed) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func FuzzReply(f *testing.F) {
+	const size, guard = 8000, 64
+	records := codectest.Run(f, gensort.ASCII, 1)[:size]
+	end := frameOf(wire.Plain(wire.End, 0), nil)
+	f.Add(append(frameOf(wire.Plain(wire.Data, size), records), end...))
+	f.Add(frameOf(wire.Plain(wire.Failure, 10), wire.FailurePayload(1, "no")))
+	f.Add(frameOf(wire.Header{Kind: wire.Data, Method: codec.S2, Size: size, WireSize: 5}, []byte{0xFF, 0xFF, 0xFF, 0xFF, 0x0F}))
+	for method := codec.S2; method.Valid(); method++ {
+		encoded := new(codec.Coder).Encode(method, 100, records)
+		header := wire.Header{Kind: wire.Data, Method: method, Stride: 100, Size: size, WireSize: len(encoded)}
+		f.Add(append(frameOf(header, encoded), end...))
+	}
+	n := decoder()
+	f.Fuzz(func(t *testing.T, script []byte) {
+		buffer, before := make([]byte, size+guard), n.bytes.Load()
+		err := replay(n, script, buffer[:size])
+		if bytes.Count(buffer[size:], []byte{0}) != guard {
+			t.Fatal("wrote past the buffer")
+		}
+		if got := n.bytes.Load() - before; err == nil && got != size {
+			t.Fatalf("accepted %d of %d bytes", got, size)
+		}
+	})
+}

@@ -1,0 +1,81 @@
+package netshuffle
+
+import (
+	"runtime"
+	"testing"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/internal/codec/codectest"
+)
+
+var linkMemory = map[Transport]int{QUIC: quicLinkMemory, TCP: tcpLinkMemory}
+
+func TestBudgetHoldsAtAnyScale(t *testing.T) {
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		for _, memory := range []int64{minMemory, 20e6, 64e6, 1e9, 64e9} {
+			for _, peers := range []int{0, 1, 32, 1000} {
+				for _, threads := range []int{1, 2, 64} {
+					for _, sockets := range []int{4, 64, 1 << 18} {
+						o := Options{Transport: transport, Memory: memory, Peers: peers, Threads: threads, MaxSockets: sockets}
+						b := newBudget(o)
+						oneWay := b.links*linkMemory[transport] + b.transfers*codec.MaxFrame
+						if transport == QUIC {
+							oneWay += b.transfers * b.window
+						}
+						if int64(2*oneWay+b.coders*codec.CoderMemory) > memory || 2*b.links+spareSockets > sockets ||
+							b.perPeer < 1 || b.transfers < b.perPeer || b.links < b.transfers {
+							t.Errorf("%+v for %+v", b, o)
+						}
+					}
+				}
+			}
+		}
+	})
+}
+
+func liveMemory() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc + stats.StackInuse)
+}
+
+func TestALinkCostsNoMoreThanItsBudget(t *testing.T) {
+	const links = 24
+	store := newStore(t, codectest.Run(t, gensort.Binary, 4))
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		receiver, _ := start(t, Options{Transport: transport})
+		var addresses [links]string
+		for i := range addresses {
+			_, addresses[i] = start(t, Options{Transport: transport, Compression: None, Store: store})
+		}
+		before := liveMemory()
+		for _, address := range addresses {
+			must(t, store.check(t.Context(), receiver, address, store.whole(inMemory)))
+		}
+		bothEnds := (liveMemory() - before) / links
+		t.Logf("the two ends of a link hold %d bytes", bothEnds)
+		if bothEnds > 2*linkMemory[transport] {
+			t.Error("that is over the budget")
+		}
+	})
+}
+
+func TestNoAllocationPerFrame(t *testing.T) {
+	store := newStore(t, codectest.Run(t, gensort.ASCII, 1))
+	for _, compression := range []Compression{None, S2} {
+		_, receiver, address := pair(t, Options{Transport: TCP, Compression: compression, Store: store, RecordSize: 100})
+		allocations := func(frames int) float64 {
+			ranges, into := make([]Range, frames), make([][]byte, frames)
+			for i := range frames {
+				ranges[i], into[i] = Range{onDisk, 0, 10_000}, make([]byte, 10_000)
+			}
+			return testing.AllocsPerRun(10, func() { must(t, receiver.Fetch(t.Context(), address, ranges, into)) })
+		}
+		if one, many := allocations(1), allocations(MaxBatch); many > one+MaxBatch/4 {
+			t.Errorf("%s: %v allocations for one frame, %v for %d", compression, one, many, MaxBatch)
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package netshuffle
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/codec/codectest"
+	"github.com/dsort/dsort/internal/link"
+)
+
+func TestQUICSurvivesLossAndASmallMTU(t *testing.T) {
+	const ipv6AndUDPHeaders = 48
+	store := newStore(t, codectest.Run(t, gensort.Binary, 32))
+	sender, address := start(t, Options{Store: store})
+	address = (&relay{lossPercent: 1, maxPacket: 1280 - ipv6AndUDPHeaders}).start(t, QUIC, address)
+	receiver, _ := start(t, Options{})
+	must(t, store.check(t.Context(), receiver, address, store.whole(onDisk)))
+	must(t, errors.Join(receiver.Ping(t.Context(), address), sender.Close()))
+	if sender.Stats().LostPackets == 0 {
+		t.Error("no lost packet was counted")
+	}
+}
+
+func TestBlockedUDPSuggestsTCP(t *testing.T) {
+	t.Parallel()
+	n, address := start(t, Options{IdleTimeout: shortTimeout})
+	dropping := (&relay{lossPercent: 100}).start(t, QUIC, address)
+	wantMessage(t, n.Ping(t.Context(), dropping), dropping, "UDP port", "--transport tcp")
+	gone, rejecting := start(t, Options{})
+	must(t, gone.Close())
+	wantMessage(t, n.Ping(t.Context(), rejecting), rejecting, "UDP port", "--transport tcp")
+}
+
+// bothAtOnce is eachTransport for tests that mostly sleep.
+func bothAtOnce(t *testing.T, test func(*testing.T, Transport)) {
+	var both sync.WaitGroup
+	for _, transport := range []Transport{TCP, QUIC} {
+		both.Go(func() { t.Run(string(transport), func(t *testing.T) { test(t, transport) }) })
+	}
+	both.Wait()
+}
+
+// stalling sets up a path that stalls once a fetch has reached the store.
+func stalling(t *testing.T, options Options) (store *testStore, sender *Node, address string, stalled <-chan struct{}, resume func()) {
+	store = newStore(t, codectest.Run(t, gensort.Binary, 16))
+	path, signal := new(relay), make(chan struct{})
+	store.onOpen = sync.OnceFunc(func() { path.stall.Lock(); close(signal) })
+	options.Store = store
+	sender, address = start(t, options)
+	address = path.start(t, options.Transport, address)
+	resume = sync.OnceFunc(func() { store.onOpen(); path.stall.Unlock() })
+	t.Cleanup(resume)
+	return store, sender, address, signal, resume
+}
+
+func TestStallsAndIdlenessCostNothing(t *testing.T) {
+	t.Parallel()
+	bothAtOnce(t, func(t *testing.T, transport Transport) {
+		options := Options{Transport: transport, IdleTimeout: safeTimeout}
+		store, _, address, stalled, resume := stalling(t, options)
+		receiver, _ := start(t, options)
+		go func() { <-stalled; time.Sleep(safeTimeout / 4); resume() }()
+		must(t, store.check(t.Context(), receiver, address, store.whole(onDisk)))
+		time.Sleep(safeTimeout * 3 / 2)
+		must(t, store.check(t.Context(), receiver, address, store.whole(onDisk)))
+	})
+}
+
+func TestWaitingForATurnOutlastsTheTimeout(t *testing.T) {
+	t.Parallel()
+	bothAtOnce(t, func(t *testing.T, transport Transport) {
+		store := newStore(t, []byte("patience"))
+		sender, receiver, address := pair(t, Options{Transport: transport, Store: store, IdleTimeout: safeTimeout})
+		for range cap(sender.sending) {
+			sender.sending <- struct{}{}
+		}
+		time.AfterFunc(safeTimeout*3/2, func() { <-sender.sending })
+		must(t, store.check(t.Context(), receiver, address, store.whole(inMemory)))
+	})
+}
+
+func TestASilentPeerFailsTheCall(t *testing.T) {
+	t.Parallel()
+	bothAtOnce(t, func(t *testing.T, transport Transport) {
+		options := Options{Transport: transport, IdleTimeout: safeTimeout}
+		store, _, address, _, resume := stalling(t, options)
+		receiver, _ := start(t, options)
+		if err := store.check(t.Context(), receiver, address, store.whole(onDisk)); !errors.Is(err, link.ErrSilent) {
+			t.Errorf("got %v", err)
+		}
+		resume()
+		must(t, receiver.Ping(t.Context(), address))
+	})
+}
+
+// With an hour's timeout, a call or a Close that waited for the peer would hang the test.
+func TestAStalledCallCanBeEnded(t *testing.T) {
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		for _, want := range []error{context.Canceled, errForgotten, errClosed} {
+			options := Options{Transport: transport, IdleTimeout: time.Hour}
+			store, sender, address, stalled, resume := stalling(t, options)
+			receiver, _ := start(t, options)
+			ctx, cancel := context.WithCancel(t.Context())
+			end := map[error]func(){
+				context.Canceled: cancel,
+				errForgotten:     func() { receiver.Forget(address) },
+				errClosed:        func() { _ = errors.Join(sender.Close(), receiver.Close()) },
+			}[want]
+			var ending sync.WaitGroup
+			ending.Go(func() { <-stalled; end() })
+			into := make([]byte, len(store.data))
+			if err := receiver.Fetch(ctx, address, []Range{store.whole(inMemory)}, [][]byte{into}); !errors.Is(err, want) {
+				t.Errorf("got %v; want %v", err, want)
+			}
+			ending.Wait()
+			resume()
+			cancel()
+			if bytes.Count(into, []byte{0}) != len(into) {
+				t.Error("the buffer was written to")
+			}
+		}
+	})
+}
+
+func TestASenderThatClosesEarlyGivesAllOrAnError(t *testing.T) {
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		store := newStore(t, codectest.Run(t, gensort.Binary, 16))
+		sender, receiver, address := pair(t, Options{Transport: transport, Store: store})
+		var closing errgroup.Group
+		store.onOpen = sync.OnceFunc(func() { closing.Go(sender.Close) })
+		into := make([]byte, len(store.data))
+		began := time.Now()
+		err := receiver.Fetch(t.Context(), address, []Range{store.whole(inMemory)}, [][]byte{into})
+		if late := time.Since(began) > closeGrace; err != nil && !late || err == nil && !bytes.Equal(into, store.data) {
+			t.Errorf("a reply was cut short: %v", err)
+		}
+		must(t, closing.Wait())
+		if held := store.held.Load(); held != 0 {
+			t.Errorf("%d extents are held after Close", held)
+		}
+	})
+}
+
+func TestARestartOnTheSamePortNeedsNoForget(t *testing.T) {
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		first, receiver, address := pair(t, Options{Transport: transport, IdleTimeout: time.Hour})
+		must(t, receiver.Ping(t.Context(), address))
+		must(t, first.Close())
+		start(t, Options{Transport: transport, Listen: address})
+		must(t, receiver.Ping(t.Context(), address))
+	})
+}
