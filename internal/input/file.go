@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/dsort/dsort/internal/disk"
 )
@@ -27,6 +28,17 @@ func (f File) Verify() error {
 		return &ChangedError{f.Path}
 	}
 	return nil
+}
+
+// MakeAbsolute puts the working directory before relative paths.
+func MakeAbsolute(files []File) error {
+	here, err := os.Getwd()
+	for i, f := range files {
+		if !filepath.IsAbs(f.Path) {
+			files[i].Path = here + string(filepath.Separator) + f.Path
+		}
+	}
+	return err
 }
 
 // Evict drops the files from the page cache.

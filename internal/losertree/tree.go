@@ -2,10 +2,10 @@
 //
 // Each inner node holds the loser of the match played there, and node 0 the overall winner:
 //
-//	        0: a
-//	        1: b            When a's source moves on, its next key plays
-//	   2: c      3: d       only the losers on its way up: c, then b.
-//	  a    c    b    d
+//	      0: a
+//	      1: b            When a's source moves on, its next key plays
+//	 2: c      3: d       only the losers on its way up: c, then b.
+//	a    c    b    d
 //
 // A node caches the first CachedBytes of its key above its source's number. One 128-bit comparison
 // thus orders keys and breaks ties by source, without a branch and without touching the records.

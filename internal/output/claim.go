@@ -17,7 +17,8 @@ import (
 type Claim struct {
 	Paths   []string // absolute
 	Scratch []string
-	undo    []func() error
+	scratch []*disk.Scratch
+	locks   []*os.File
 	made    []string
 }
 
@@ -57,20 +58,30 @@ func (c *Claim) add(dir string, alone bool) error {
 		if err != nil {
 			return err
 		}
-		c.undo = append(c.undo, lock.Close)
+		c.locks = append(c.locks, lock)
 	}
 	scratch, err := disk.NewScratch(path)
 	if err != nil {
 		return err
 	}
-	c.Paths, c.Scratch, c.undo = append(c.Paths, path), append(c.Scratch, scratch.Path), append(c.undo, scratch.Remove)
+	c.Paths, c.Scratch, c.scratch = append(c.Paths, path), append(c.Scratch, scratch.Path), append(c.scratch, scratch)
 	return nil
 }
 
+// RemoveScratch removes the scratch directories.
+func (c *Claim) RemoveScratch() (err error) {
+	for _, scratch := range c.scratch {
+		err = cmp.Or(err, scratch.Remove())
+	}
+	c.scratch = nil
+	return err
+}
+
 // Release removes the scratch and, unless they are to be kept, the empty directories that the claim made.
-func (c *Claim) Release(keepDirs bool) (err error) {
-	for _, undo := range slices.Backward(c.undo) {
-		err = cmp.Or(err, undo())
+func (c *Claim) Release(keepDirs bool) error {
+	err := c.RemoveScratch()
+	for _, lock := range c.locks {
+		err = cmp.Or(err, lock.Close())
 	}
 	if !keepDirs {
 		slices.SortFunc(c.made, func(a, b string) int { return len(b) - len(a) })
@@ -78,7 +89,7 @@ func (c *Claim) Release(keepDirs bool) (err error) {
 			_ = os.Remove(dir) // refused if someone has put something there
 		}
 	}
-	c.undo, c.made = nil, nil
+	c.locks, c.made = nil, nil
 	return err
 }
 

@@ -67,6 +67,9 @@ func (s *Scheduler) end(err error) {
 
 // decide moves to the stage that is due, and fills free slots.
 func (s *Scheduler) decide() {
+	if !s.begun || s.ended {
+		return
+	}
 	if due := s.dueStage(); due == len(s.stages) {
 		s.end(nil)
 	} else if due != s.current {
@@ -147,7 +150,7 @@ func (s *Scheduler) start(id TaskID, on WorkerID) {
 
 // backUpStragglers gives slow tasks another attempt, on workers that have nothing else to do.
 func (s *Scheduler) backUpStragglers() {
-	if s.ended {
+	if !s.begun || s.ended {
 		return
 	}
 	patience := blindFactor * s.limits.Straggle

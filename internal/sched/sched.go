@@ -131,6 +131,7 @@ type Scheduler struct {
 	hungry    []WorkerID
 	allHungry bool
 	orders    []Order
+	begun     bool
 	ended     bool
 }
 
@@ -150,6 +151,9 @@ func New(stages []Stage, limits Limits) *Scheduler {
 	}
 	return s
 }
+
+// Begin lets tasks start. Until then the scheduler only follows who is present.
+func (s *Scheduler) Begin() { s.begun = true }
 
 // Advance sets the time of the events that follow. Time starts at zero.
 func (s *Scheduler) Advance(now time.Duration) { s.now = now }

@@ -1,0 +1,154 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/dsort/dsort/internal/exchange"
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// wholeMemory is a worker's memory in shares. The master refills a slot as soon as it has cancelled
+// the attempt there, so the new one must wait for the old one's share.
+const wholeMemory = 1 << 30
+
+// attempt is a task that this worker is running.
+type attempt struct {
+	Task
+	keep    sched.Keep
+	cancel  context.CancelFunc
+	granted chan struct{}
+}
+
+func (l *life) start(ctx context.Context, s *start) {
+	a := &attempt{
+		Task: Task{
+			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
+			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, exchange: l.exchange, outputs: l.site.Outputs,
+		},
+		keep: l.stage.Keep, granted: make(chan struct{}, 1),
+	}
+	ctx, a.cancel = context.WithCancel(ctx)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.attempts[s.Attempt] = a
+	l.tasks.Go(func() {
+		defer a.cancel()
+		last, err := l.carryOut(ctx, a)
+		if a.pending != nil {
+			l.tidy(a.pending.Discard())
+		}
+		l.mu.Lock()
+		delete(l.attempts, a.Attempt)
+		l.mu.Unlock()
+		// From here on, a cancellation drops the attempt's runs itself.
+		if err != nil || ctx.Err() != nil || a.keep != sched.WithWorker {
+			l.tidy(l.site.Store.Drop(a.Attempt))
+		}
+		if err != nil {
+			last = report{Failed: failureOf(a.Attempt, err)}
+		}
+		if ctx.Err() == nil {
+			l.tell(last)
+		}
+	})
+}
+
+// tidy reports a failure to remove something, which will be tried again with the whole scratch.
+func (l *life) tidy(err error) {
+	if err != nil {
+		l.Note("warning: " + err.Error())
+	}
+}
+
+func (l *life) grant(id sched.AttemptID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.attempts[id]; a != nil && len(a.granted) == 0 {
+		a.granted <- struct{}{}
+	}
+}
+
+func (l *life) cancel(id sched.AttemptID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.attempts[id]; a != nil {
+		a.cancel()
+	} else {
+		l.tasks.Go(func() { l.tidy(l.site.Store.Drop(id)) })
+	}
+}
+
+// carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
+func (l *life) carryOut(ctx context.Context, a *attempt) (report, error) {
+	finished, err := l.compute(ctx, a)
+	if err != nil || a.keep != sched.OnDisk {
+		return report{Done: finished}, err
+	}
+	l.tell(report{Done: finished})
+	select {
+	case <-a.granted:
+	case <-ctx.Done():
+		return report{}, ctx.Err()
+	}
+	commit := &committed{Attempt: a.Attempt}
+	if a.pending != nil {
+		commit.Stamp, err = a.pending.Commit()
+	}
+	return report{Committed: commit}, err
+}
+
+func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
+	share := int64(wholeMemory / a.Slots)
+	if err := l.memory.Acquire(ctx, share); err != nil {
+		return nil, err
+	}
+	started, d := time.Now(), &done{Attempt: a.Attempt}
+	var err error
+	run := func() { d.Outcome, err = l.runner.Run(ctx, &a.Task) }
+	if a.keep == sched.OnDisk && l.node != nil {
+		cpu, _ := meter.OnThread(run)
+		d.Work.CPUSeconds = cpu.Seconds()
+	} else {
+		run()
+	}
+	l.memory.Release(share)
+	if err == nil && a.pending != nil {
+		var waited meter.Timer
+		syncStarted := time.Now()
+		if err = waited.Time(1, a.pending.Finish); l.welcome.Sync {
+			d.SinceSync, d.SyncWait = time.Since(syncStarted).Seconds(), waited.Seconds()
+		}
+	}
+	m := a.Meter
+	d.Work.Add(result.Work{
+		Bytes: d.Outcome.Bytes, ReadBytes: m.ReadBytes.Load(), WriteBytes: m.WriteBytes.Load(), TaskSeconds: time.Since(started).Seconds(),
+		ReadWait: m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
+	})
+	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.Attempt), m.NetworkBytes.Load()
+	d.SinceFetch = time.Since(*cmp.Or(m.LastFetch.Load(), &started)).Seconds()
+	return d, err
+}
+
+// failureOf tells the master what to blame, and so what to try next.
+func failureOf(id sched.AttemptID, err error) *failed {
+	f := &failed{Attempt: id, Error: err.Error()}
+	_, fatal := errors.AsType[*FatalError](err)
+	_, changed := errors.AsType[*input.ChangedError](err)
+	_, unreachable := errors.AsType[*exchange.PeerError](err)
+	switch lost, isLost := errors.AsType[*exchange.RunError](err); {
+	case fatal || changed || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG):
+		f.Blame = sched.BlameJob
+	case unreachable:
+		f.Blame = sched.BlamePeer
+	case isLost:
+		f.Blame, f.Input = sched.BlameInput, lost.Task
+	}
+	return f
+}

@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// onAttemptNews passes on to the scheduler what a worker says of one of its own attempts.
+func (m *master) onAttemptNews(w *member, r report) {
+	switch {
+	case r.Done != nil && m.ledger.isRunning(r.Done.Attempt, w.ID):
+		m.ledger.finish(r.Done)
+		m.scheduler.Finish(r.Done.Attempt)
+	case r.Committed != nil && m.ledger.isRunning(r.Committed.Attempt, w.ID):
+		w.commits[m.ledger.running[r.Committed.Attempt].task] = r.Committed.Stamp
+		m.scheduler.Commit(r.Committed.Attempt)
+	case r.Failed != nil && m.ledger.isRunning(r.Failed.Attempt, w.ID):
+		f := r.Failed
+		failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.first.name(), f.Error)}
+		if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
+			m.notef("%v", failure.Err)
+		}
+		m.ledger.end(f.Attempt, result.Failed)
+		m.scheduler.Fail(f.Attempt, failure)
+	}
+}
+
+// carryOut does what the scheduler asks for.
+func (m *master) carryOut(ctx context.Context) {
+	if m.scheduler == nil || m.over {
+		return
+	}
+	for _, o := range m.scheduler.Orders() {
+		w := m.members[o.Worker]
+		switch o.Kind {
+		case sched.Enter:
+			if err := m.enter(ctx, o.Task.Stage); err != nil {
+				m.finish(err)
+				return
+			}
+		case sched.Start:
+			m.ledger.start(o)
+			payload := m.plan.Stages[o.Task.Stage].Tasks[o.Task.Index].Payload
+			m.send(order{Start: &start{Attempt: o.Attempt, Index: o.Task.Index, Slots: w.slots[o.Task.Stage], Payload: payload}}, w.session)
+		case sched.Cancel:
+			m.ledger.end(o.Attempt, result.Dropped)
+			m.send(order{Cancel: o.Attempt}, w.session)
+		case sched.Grant:
+			m.send(order{Grant: o.Attempt}, w.session)
+		case sched.Accept:
+			m.ledger.end(o.Attempt, result.Done)
+		case sched.End:
+			if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
+				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; start it again sooner, or raise --join-timeout",
+					m.members[absent.Worker].first.name(), m.JoinTimeout)
+			}
+			m.finish(o.Err)
+		}
+	}
+}
+
+// enter tells every worker what the tasks of a stage have in common, so that each task's order stays small.
+func (m *master) enter(ctx context.Context, index int) (err error) {
+	stage := m.plan.Stages[index]
+	if _, made := m.shares[index]; !made && stage.Share != nil {
+		if m.shares[index], err = stage.Share(ctx, m.ledger.takeOutcomes(index-1)); err != nil {
+			return err
+		}
+	}
+	news := &stageOrder{Index: index, Keep: stage.Keep, Shared: m.shares[index]}
+	if stage.Keep == sched.OnDisk {
+		news.Peers = m.peers()
+		news.Holders = make([]sched.Holder, len(m.plan.Stages[index-1].Tasks))
+		for i := range news.Holders {
+			_, news.Holders[i] = m.scheduler.Task(sched.TaskID{Stage: index - 1, Index: i})
+		}
+	}
+	m.stage, m.stageNews = index, m.send(order{Stage: news}, m.present()...)
+
+	var total int64
+	for _, task := range stage.Tasks {
+		total += task.Bytes
+	}
+	for _, w := range m.members {
+		w.status.Progress = 0
+	}
+	m.Observer.Phase(stage.Phase, total)
+	return nil
+}
+
+func (m *master) showProgress() {
+	if m.stageNews == nil {
+		return
+	}
+	var done int64
+	for i, task := range m.plan.Stages[m.stage].Tasks {
+		if state, _ := m.scheduler.Task(sched.TaskID{Stage: m.stage, Index: i}); state == sched.Completed {
+			done += task.Bytes
+		}
+	}
+	for _, w := range m.members {
+		done += w.status.Progress
+	}
+	m.Observer.Progress(done)
+}

@@ -1,0 +1,196 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// ledger keeps the accounts of a job, on the master's clock alone.
+type ledger struct {
+	trial   result.Trial
+	zero    time.Time
+	stages  []Stage
+	running map[sched.AttemptID]*entry
+	ended   []*entry
+	winners [][]*entry // by stage and task
+	retries map[sched.WorkerID]int
+}
+
+// entry is one attempt. Its times are seconds since the clock started.
+type entry struct {
+	task             sched.TaskID
+	worker           sched.WorkerID
+	start, done, end float64
+	outcome          result.Outcome
+	report           *done
+}
+
+func newLedger(config MasterConfig, alone bool) *ledger {
+	settings := result.Settings{
+		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
+		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
+	}
+	if alone {
+		settings.Transport, settings.Compress = "none", "none"
+	}
+	return &ledger{trial: result.Trial{Settings: settings}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
+}
+
+// startClock starts the clock, unless it is running.
+func (l *ledger) startClock(now time.Time) {
+	if l.zero.IsZero() {
+		l.zero, l.trial.Started = now, now.UTC().Format(time.RFC3339)
+	}
+}
+
+func (l *ledger) now() float64 { return time.Since(l.zero).Seconds() }
+
+func (l *ledger) open(plan Plan) {
+	l.stages, l.trial.Records, l.trial.Bytes = plan.Stages, plan.Records, plan.Bytes
+	for _, stage := range plan.Stages {
+		l.winners = append(l.winners, make([]*entry, len(stage.Tasks)))
+	}
+}
+
+func (l *ledger) start(o sched.Order) {
+	l.running[o.Attempt] = &entry{task: o.Task, worker: o.Worker, start: l.now()}
+	if o.Retry {
+		l.retries[o.Worker]++
+		l.trial.Retries++
+	}
+}
+
+func (l *ledger) isRunning(attempt sched.AttemptID, on sched.WorkerID) bool {
+	e := l.running[attempt]
+	return e != nil && e.worker == on
+}
+
+func (l *ledger) finish(report *done) {
+	e := l.running[report.Attempt]
+	e.done, e.report = l.now(), report
+}
+
+func (l *ledger) end(attempt sched.AttemptID, outcome result.Outcome) {
+	e := l.running[attempt]
+	if e == nil {
+		return
+	}
+	delete(l.running, attempt)
+	e.end, e.outcome = l.now(), outcome
+	l.ended = append(l.ended, e)
+	if outcome == result.Done {
+		l.winners[e.task.Stage][e.task.Index] = e
+	}
+	if !l.stages[e.task.Stage].Untimed {
+		l.trial.Seconds = e.end
+	}
+}
+
+func (l *ledger) lose(worker sched.WorkerID) {
+	for attempt, e := range l.running {
+		if e.worker == worker {
+			l.end(attempt, result.Dropped)
+		}
+	}
+}
+
+func (l *ledger) stageOutcomes(stage int) []Outcome {
+	outcomes := make([]Outcome, len(l.winners[stage]))
+	for i, e := range l.winners[stage] {
+		if e != nil {
+			outcomes[i] = e.report.Outcome
+		}
+	}
+	return outcomes
+}
+
+// takeOutcomes returns a finished stage's outcomes and forgets their data, which may be large.
+func (l *ledger) takeOutcomes(stage int) []Outcome {
+	outcomes := l.stageOutcomes(stage)
+	for _, e := range l.winners[stage] {
+		e.report.Outcome.Data = nil
+	}
+	return outcomes
+}
+
+func (l *ledger) outcomes() [][]Outcome {
+	all := make([][]Outcome, len(l.winners))
+	for stage := range all {
+		all[stage] = l.stageOutcomes(stage)
+	}
+	return all
+}
+
+// close returns the trial as far as the job got.
+func (l *ledger) close(members []*member, err error) result.Trial {
+	for _, attempt := range slices.Sorted(maps.Keys(l.running)) {
+		l.end(attempt, result.Dropped)
+	}
+	t := &l.trial
+	for _, w := range members {
+		l.addWorker(w)
+	}
+	for stage := range l.stages {
+		l.addTotals(stage)
+		t.Phases = append(t.Phases, l.phasesOf(stage, members)...)
+	}
+	for _, e := range l.ended {
+		task := result.Task{
+			Phase: l.stages[e.task.Stage].Phase, Index: e.task.Index, Worker: int(e.worker),
+			Start: e.start, End: e.end, Outcome: e.outcome,
+		}
+		if e.report != nil {
+			task.Bytes = e.report.Outcome.Bytes
+		}
+		t.Tasks = append(t.Tasks, task)
+	}
+	if err != nil {
+		t.Fail(err)
+	}
+	return *t
+}
+
+func (l *ledger) addWorker(m *member) {
+	t := &l.trial
+	w := result.Worker{
+		Name: m.first.name(), Memory: m.Budget.Memory, Threads: m.Budget.UsableThreads(), Host: m.first.ready.Host,
+		Retries: l.retries[m.ID], Restarts: len(m.earlier),
+	}
+	for _, life := range append(m.earlier, m.status) {
+		w.PeakRSS = max(w.PeakRSS, life.Usage.PeakRSS)
+		w.CPUSeconds += life.Usage.CPUSeconds
+		w.DiskReadBytes += life.Usage.DiskReadBytes
+		w.DiskWriteBytes += life.Usage.DiskWriteBytes
+		w.WireInBytes += life.Usage.WireInBytes
+		w.WireOutBytes += life.Usage.WireOutBytes
+		w.LostPackets += life.Usage.LostPackets
+		t.Shuffle.Bytes += life.Shuffle.Bytes
+		t.Shuffle.WireBytes += life.Shuffle.WireBytes
+		t.Shuffle.CodecBytes += life.Shuffle.CodecBytes
+		t.Shuffle.SendfileBytes += life.Shuffle.SendfileBytes
+		t.Shuffle.CodecSeconds += life.Shuffle.CodecSeconds
+	}
+	t.Settings.Memory = min(cmp.Or(t.Settings.Memory, w.Memory), w.Memory)
+	t.Settings.Threads = min(cmp.Or(t.Settings.Threads, w.Threads), w.Threads)
+	t.Workers = append(t.Workers, w)
+}
+
+func (l *ledger) addTotals(stage int) {
+	t := &l.trial
+	for _, e := range l.winners[stage] {
+		switch spec := l.stages[stage]; {
+		case e == nil || spec.Untimed:
+		case spec.Keep == sched.WithWorker:
+			t.Workers[e.worker].RecordsIn += e.report.Outcome.Records
+			t.Runs += e.report.Runs
+		case spec.Keep == sched.OnDisk:
+			t.Workers[e.worker].RecordsOut += e.report.Outcome.Records
+			t.Partitions = append(t.Partitions, e.report.Outcome.Bytes)
+		}
+	}
+}

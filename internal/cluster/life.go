@@ -1,0 +1,224 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dsort/dsort/internal/exchange"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// verdictGrace is how long a worker that quits waits to hear what becomes of the job.
+const verdictGrace = 500 * time.Millisecond
+
+// life is a worker's part in a job for as long as one connection lasts. It leaves nothing to the
+// next life but committed files.
+type life struct {
+	*worker
+	conn    *conn
+	welcome *welcome
+	site    Site
+	runner  Runner
+	node    *netshuffle.Node
+	self    sched.WorkerID
+
+	// Only the goroutine that obeys orders touches these.
+	planned, begun bool
+	stage          *stageOrder
+	exchange       *exchange.Exchange
+	peers          []peer
+	stopCheck      context.CancelFunc
+
+	tasks  sync.WaitGroup
+	memory *semaphore.Weighted
+
+	mu       sync.Mutex
+	attempts map[sched.AttemptID]*attempt
+	accounts accounts
+}
+
+// lostMasterError ends a life, but not yet the worker.
+type lostMasterError struct{ reason string }
+
+func (e *lostMasterError) Error() string {
+	return "lost the master (" + e.reason + "); trying to rejoin"
+}
+
+// quitError is a worker's own reason to leave.
+type quitError struct {
+	error
+	fatal bool
+}
+
+func (e *quitError) Unwrap() error { return e.error }
+
+// live serves one connection. Unless it returns a lostMasterError, it releases the worker's directories.
+func (w *worker) live(ctx context.Context, c *conn, first order) error {
+	defer c.close()
+	if first.Welcome == nil {
+		return cmp.Or(w.problem, errors.New("the job is already over"), w.release(false))
+	}
+	c.timeout = first.Welcome.Timeout
+	l := &life{
+		worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
+		memory: semaphore.NewWeighted(wholeMemory), attempts: map[sched.AttemptID]*attempt{},
+		accounts: accounts{before: meter.Process(), stage: noStage, stageCPU: map[int]float64{}},
+	}
+	var talking sync.WaitGroup
+	connected, hangUp := context.WithCancel(context.Background())
+	defer func() {
+		hangUp()
+		c.close()
+		talking.Wait()
+	}()
+	orders := make(chan order)
+	var readErr error
+	talking.Go(func() {
+		readErr = receive(connected, c, orders)
+		close(orders)
+	})
+	talking.Go(func() { l.beat(connected) })
+
+	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	verdict, err := l.obey(ctx, working, orders)
+	stopWork()
+	if quitting, ok := errors.AsType[*quitError](err); ok {
+		l.tell(report{Quit: &quit{Reason: err.Error(), Fatal: quitting.fatal}})
+		verdict = awaitVerdict(orders)
+	}
+	closeErr := l.close()
+	if verdict == nil && err == nil {
+		return &lostMasterError{c.explain(readErr)}
+	}
+	err = cmp.Or(l.leave(verdict, err), closeErr)
+	l.tell(report{Status: l.status()})
+	return err
+}
+
+func receive(ctx context.Context, c *conn, orders chan<- order) error {
+	for {
+		o, err := decode[order](c.reader)
+		if err != nil {
+			return err
+		}
+		select {
+		case orders <- o:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// tell sends a report. If that fails, so will the reading of orders, which ends the life.
+func (l *life) tell(r report) {
+	if l.conn.tell(r) != nil {
+		_ = l.conn.socket.SetReadDeadline(time.Now().Add(verdictGrace)) // fails only if it is closed already
+	}
+}
+
+// obey follows orders until the job ends, the worker must quit, or, with neither result, the master is lost.
+func (l *life) obey(ctx, working context.Context, orders <-chan order) (*end, error) {
+	if err := l.open(); err != nil {
+		return nil, err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, &quitError{interrupted(ctx), l.planned && !l.site.Shared}
+		case o, connected := <-orders:
+			if !connected || o.End != nil {
+				return o.End, nil
+			}
+			if err := l.follow(working, o); err != nil {
+				return nil, &quitError{err, true}
+			}
+		}
+	}
+}
+
+func (l *life) follow(ctx context.Context, o order) error {
+	switch {
+	case o.Plan != nil && !l.planned:
+		l.planned, l.self = true, o.Plan.Self
+		return l.prepare(o.Plan)
+	case o.Check != nil:
+		l.stopCheck()
+		ctx, l.stopCheck = context.WithCancel(ctx)
+		addresses := l.learnPeers(o.Check.Peers)
+		l.tasks.Go(func() { l.checkPeers(ctx, o.Check.Round, addresses) })
+	case o.Begin != nil && l.planned:
+		l.begun = true
+		if !l.site.Shared {
+			return l.site.Outputs.Clear(o.Begin.Keep)
+		}
+	case o.Stage != nil:
+		l.stage = o.Stage
+		l.exchange = &exchange.Exchange{
+			Store: l.site.Store, Node: l.node, Self: l.self, Peers: l.learnPeers(o.Stage.Peers), Holders: o.Stage.Holders,
+		}
+		l.enterStage(o.Stage.Index)
+	case o.Start != nil:
+		if !l.begun || l.stage == nil || o.Start.Index < 0 || o.Start.Slots < 1 {
+			return errors.New("the master sent a task out of turn")
+		}
+		l.start(ctx, o.Start)
+	case o.Grant != 0:
+		l.grant(o.Grant)
+	case o.Cancel != 0:
+		l.cancel(o.Cancel)
+	}
+	return nil
+}
+
+func awaitVerdict(orders <-chan order) *end {
+	for timeout := time.After(verdictGrace); ; {
+		select {
+		case o, connected := <-orders:
+			if !connected || o.End != nil {
+				return o.End
+			}
+		case <-timeout:
+			return nil
+		}
+	}
+}
+
+// close waits for the tasks, which have been told to stop, and frees what they used.
+func (l *life) close() (err error) {
+	l.tasks.Wait()
+	l.enterStage(noStage)
+	if l.node != nil {
+		err = l.node.Close()
+	}
+	if l.runner != nil {
+		err = cmp.Or(err, l.runner.Close(), l.site.Store.Close())
+	}
+	return err
+}
+
+// leave cleans up. Committed files go only on the master's word that the job has failed: without
+// it they may be part of a result that it has called good.
+func (l *life) leave(verdict *end, err error) error {
+	jobOver := verdict != nil && !verdict.OnlyYou
+	switch {
+	case jobOver && verdict.Error == "":
+		return l.release(true)
+	case err != nil:
+	case jobOver:
+		err = fmt.Errorf("the job failed: %s", verdict.Error)
+	default:
+		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
+	}
+	if jobOver && l.begun && !l.site.Shared {
+		err = errors.Join(err, l.site.Outputs.Clear(nil))
+	}
+	return errors.Join(err, l.release(false))
+}

@@ -1,0 +1,298 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// The defaults of the timeouts.
+const (
+	DefaultJoinTimeout   = 10 * time.Minute
+	DefaultWorkerTimeout = 10 * time.Second
+)
+
+const (
+	tickInterval = 100 * time.Millisecond
+	// minStraggle keeps a moment's load on a host from causing backup attempts.
+	minStraggle = 2 * time.Second
+	// abortGrace is how long a failed job waits for its workers to clean up.
+	abortGrace = 1200 * time.Millisecond
+)
+
+// MasterConfig describes a job to its master. Zero values mean the defaults.
+type MasterConfig struct {
+	Planner  Planner
+	Workers  int
+	Observer Observer
+
+	Listen    string // host:port
+	Network   string
+	Token     auth.Token
+	Transport netshuffle.Transport
+	Compress  netshuffle.Compression
+
+	// Inputs and Output are both set for shared storage.
+	Inputs []string
+	Output string
+
+	NoSync, Cold, Force        bool
+	JoinTimeout, WorkerTimeout time.Duration
+	// TimeStartUp starts the clock just before Listening is called, rather than when the last worker joins.
+	TimeStartUp bool
+
+	// Listening is told the address for workers, and Joined their IPs in key order. Both may be nil,
+	// and neither may wait for the job. An error from them fails it.
+	Listening func(netip.AddrPort) error
+	Joined    func([]netip.Addr) error
+}
+
+// master is the state of the loop that owns a job. Only that loop's goroutine touches it.
+type master struct {
+	MasterConfig
+	alone      bool // its one worker is in this process
+	welcome    welcome
+	shared     *sharedOutput
+	events     chan event
+	background sync.WaitGroup
+
+	sessions map[*session]bool
+	waiting  []*session // ready, until there are enough
+	members  []*member
+	since    time.Time // of the wait for workers, and then of the plan
+	round    int       // of checks
+
+	plan      Plan
+	scheduler *sched.Scheduler
+	begun     bool
+	stage     int
+	stageNews frame // what a worker must know of the current stage
+	shares    map[int][]byte
+	ledger    *ledger
+
+	over bool
+	err  error
+}
+
+// RunMaster runs a job on workers that connect to it. The trial is filled as far as the job got.
+func RunMaster(ctx context.Context, config MasterConfig) (result.Trial, error) {
+	m := newMaster(config, false)
+	return m.run(ctx, func(ctx context.Context) error {
+		listener, address, err := listen(cmp.Or(m.Listen, ":0"), m.Network)
+		if err != nil {
+			return err
+		}
+		m.welcome.Loopback = listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+		context.AfterFunc(ctx, func() { _ = listener.Close() }) // nobody is left to tell
+		m.background.Go(func() { m.accept(ctx, listener) })
+		if m.TimeStartUp {
+			m.ledger.startClock(time.Now())
+		}
+		if m.Listening == nil {
+			return nil
+		}
+		return m.Listening(address)
+	})
+}
+
+func newMaster(config MasterConfig, alone bool) *master {
+	config.Transport = cmp.Or(config.Transport, netshuffle.QUIC)
+	config.Compress = cmp.Or(config.Compress, netshuffle.Auto)
+	config.JoinTimeout = cmp.Or(config.JoinTimeout, DefaultJoinTimeout)
+	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, DefaultWorkerTimeout)
+	m := &master{
+		MasterConfig: config, alone: alone, since: time.Now(), ledger: newLedger(config, alone),
+		events: make(chan event, 1024), sessions: map[*session]bool{}, shares: map[int][]byte{},
+		welcome: welcome{
+			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
+			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Network: config.Network,
+			// Small clusters beat often enough to move a progress bar; large ones spare the master.
+			Heartbeat: max(min(config.WorkerTimeout/10, 2*tickInterval+time.Duration(config.Workers)*time.Millisecond), time.Millisecond),
+		},
+	}
+	if !alone {
+		m.welcome.Timeout = config.WorkerTimeout
+	}
+	return m
+}
+
+// run calls open to let workers in, and sees the job through.
+func (m *master) run(ctx context.Context, open func(context.Context) error) (result.Trial, error) {
+	// Connections outlast an interruption, to tell the workers of it.
+	connections, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+	err := m.prepare()
+	if err == nil {
+		err = open(connections)
+	}
+	if err != nil {
+		m.finish(err)
+	}
+	m.loop(ctx)
+	if m.err == nil {
+		m.err = m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
+	}
+	m.seeOff(ctx)
+	disconnect()
+	m.background.Wait()
+	if m.shared != nil {
+		m.err = cmp.Or(m.err, m.shared.release(m.err == nil, m.begun))
+	}
+	return m.ledger.close(m.members, m.err), m.err
+}
+
+func (m *master) prepare() (err error) {
+	if m.Workers < 1 || m.Workers > MaxWorkers {
+		return fmt.Errorf("a job takes 1 to %d workers, not %d", MaxWorkers, m.Workers)
+	}
+	if m.welcome.Config, err = m.Planner.Config(); err != nil || m.Output == "" {
+		return err
+	}
+	if m.shared, err = m.claimShared(); err == nil {
+		m.welcome.Shared = &m.shared.sharedStorage
+	}
+	return err
+}
+
+func (m *master) loop(ctx context.Context) {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for !m.over {
+		select {
+		case <-ctx.Done():
+			m.finish(interrupted(ctx))
+		case e := <-m.events:
+			m.advance()
+			m.handle(e)
+		case <-ticker.C:
+			m.advance()
+			m.tick()
+		}
+		m.carryOut(ctx)
+	}
+}
+
+func interrupted(ctx context.Context) error { return fmt.Errorf("stopped: %w", context.Cause(ctx)) }
+
+func (m *master) advance() {
+	if m.scheduler != nil {
+		m.scheduler.Advance(time.Since(m.since))
+	}
+}
+
+func (m *master) tick() {
+	switch {
+	case m.scheduler != nil:
+		m.scheduler.Tick()
+		m.showProgress()
+	case !m.alone && time.Since(m.since) > m.JoinTimeout:
+		m.finish(fmt.Errorf("only %d of %d workers joined within %v, so %s missing; start the rest, or raise --join-timeout",
+			len(m.waiting), m.Workers, m.JoinTimeout, countIs(m.Workers-len(m.waiting))))
+	}
+}
+
+func countIs(n int) string {
+	if n == 1 {
+		return "1 is"
+	}
+	return fmt.Sprintf("%d are", n)
+}
+
+func (m *master) handle(e event) {
+	s, r := e.session, e.report
+	switch {
+	case e.err != nil:
+		delete(m.sessions, s)
+		m.drop(s, s.conn.explain(e.err))
+	case s.dismissed:
+	case r.Hello != nil && s.hello == nil:
+		s.hello, m.sessions[s] = r.Hello, true
+		m.send(order{Welcome: &m.welcome}, s)
+	case s.hello == nil:
+		s.conn.close()
+	case r.Quit != nil:
+		m.onQuit(s, r.Quit)
+	case r.Ready != nil && s.ready == nil:
+		s.ready = r.Ready
+		m.onReady(s)
+	case s.member == nil:
+	case r.Status != nil:
+		s.member.status = *r.Status
+	case r.Checked != nil:
+		m.onChecked(s.member, r.Checked)
+	default:
+		m.onAttemptNews(s.member, r)
+	}
+}
+
+// finish ends the job. The first reason stands.
+func (m *master) finish(err error) {
+	if !m.over {
+		m.over, m.err = true, err
+	}
+}
+
+// blame names the worker in its error, unless it is this very process.
+func (m *master) blame(name, text string) error {
+	if m.alone {
+		return errors.New(text)
+	}
+	return fmt.Errorf("worker %s: %s", name, text)
+}
+
+func (m *master) notef(format string, args ...any) { m.Observer.Note(fmt.Sprintf(format, args...)) }
+
+// send encodes an order once, for any number of sessions. Absent ones are nil.
+func (m *master) send(o order, to ...*session) frame {
+	f, err := encode(o)
+	if err != nil {
+		m.finish(err)
+		return nil
+	}
+	for _, s := range to {
+		if s != nil {
+			s.post(f)
+		}
+	}
+	return f
+}
+
+// seeOff tells the workers how the job ended, and waits while they clean up and give their last accounts.
+func (m *master) seeOff(ctx context.Context) {
+	verdict, patience := &end{}, m.JoinTimeout
+	if m.err != nil {
+		verdict.Error, patience, ctx = m.err.Error(), abortGrace, context.WithoutCancel(ctx)
+	}
+	for s := range m.sessions {
+		if !s.dismissed {
+			m.send(order{End: verdict}, s)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for len(m.sessions) > 0 {
+		select {
+		case <-ctx.Done():
+			return
+		case e := <-m.events:
+			switch s := e.session; {
+			case e.err != nil:
+				delete(m.sessions, s)
+			case e.report.Hello != nil:
+				m.sessions[s] = true
+				m.send(order{End: verdict}, s)
+			case e.report.Status != nil && s.member != nil:
+				s.member.status = *e.report.Status
+			}
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// phaseSum collects one phase, worker by worker.
+type phaseSum map[sched.WorkerID]*result.WorkerPhase
+
+func (p phaseSum) add(worker sched.WorkerID, start, end float64, work result.Work) {
+	part := p[worker]
+	if part == nil {
+		part = &result.WorkerPhase{Worker: int(worker), Start: start, End: end}
+		p[worker] = part
+	}
+	part.Start, part.End = min(part.Start, start), max(part.End, end)
+	part.Add(work)
+}
+
+// appendTo adds the phase to a list, if anyone had a part in it.
+func (p phaseSum) appendTo(phases []result.Phase, name result.PhaseName) []result.Phase {
+	if len(p) == 0 {
+		return phases
+	}
+	phase, end := result.Phase{Name: name}, 0.0
+	for i, worker := range slices.Sorted(maps.Keys(p)) {
+		part := *p[worker]
+		if i == 0 || part.Start < phase.Start {
+			phase.Start = part.Start
+		}
+		end = max(end, part.End)
+		phase.Add(part.Work)
+		phase.Workers = append(phase.Workers, part)
+	}
+	phase.Seconds = end - phase.Start
+	return append(phases, phase)
+}
+
+// phasesOf returns a stage as phases. A stage that commits files is three at once, since each of its
+// tasks fetches, merges and syncs. Every attempt counts towards a phase's span, and only winners
+// towards its work.
+func (l *ledger) phasesOf(stage int, members []*member) []result.Phase {
+	own, shuffle, sync := phaseSum{}, phaseSum{}, phaseSum{}
+	for _, e := range l.ended {
+		if e.task.Stage != stage {
+			continue
+		}
+		if l.winners[stage][e.task.Index] != e {
+			own.add(e.worker, e.start, e.end, result.Work{})
+			continue
+		}
+		r, end := e.report, e.end
+		work := r.Work
+		if r.NetworkBytes > 0 {
+			shuffle.add(e.worker, e.start, max(e.done-r.SinceFetch, e.start), result.Work{Bytes: r.NetworkBytes, NetworkWait: work.NetworkWait})
+		}
+		if r.SinceSync > 0 {
+			end = max(e.done-r.SinceSync, e.start)
+			sync.add(e.worker, end, e.end, result.Work{Bytes: work.Bytes, WriteWait: r.SyncWait})
+		}
+		work.NetworkWait = 0
+		own.add(e.worker, e.start, end, work)
+	}
+	for _, w := range members {
+		var cpu float64
+		for _, life := range append(w.earlier, w.status) {
+			cpu += life.StageCPU[stage]
+		}
+		// What the merging threads did not use went into fetching and serving.
+		if part := shuffle[w.ID]; part != nil {
+			own[w.ID].CPUSeconds = min(own[w.ID].CPUSeconds, cpu)
+			part.CPUSeconds = cpu - own[w.ID].CPUSeconds
+		} else if part := own[w.ID]; part != nil {
+			part.CPUSeconds = cpu
+		}
+	}
+	return sync.appendTo(own.appendTo(shuffle.appendTo(nil, result.Shuffled), l.stages[stage].Phase), result.Sync)
+}

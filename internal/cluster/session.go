@@ -1,0 +1,161 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/host"
+)
+
+const (
+	// outboxFrames is far above what a worker's slots can have under way.
+	outboxFrames = 1 << 13
+	// maxHandshakes bounds what clients that have not shown the token can hold.
+	maxHandshakes = 256
+	// maxRefusalNotes keeps a port scan from flooding the terminal.
+	maxRefusalNotes = 10
+)
+
+// session is the master's end of one life of a worker.
+type session struct {
+	conn   *conn
+	ip     netip.Addr
+	outbox chan frame
+
+	// The rest belongs to the master's loop.
+	hello     *hello
+	ready     *ready
+	member    *member
+	dismissed bool
+}
+
+// event is a session's next message or, with err, its end.
+type event struct {
+	session *session
+	report  report
+	err     error
+}
+
+func (s *session) name() string {
+	if s.hello == nil || len(s.hello.Dir) == 0 {
+		if s.ready != nil && s.ready.Address != "" {
+			return s.ready.Address
+		}
+		return s.ip.String()
+	}
+	if !s.ip.IsValid() {
+		return "local:" + string(s.hello.Dir)
+	}
+	return net.JoinHostPort(s.ip.String(), string(s.hello.Dir))
+}
+
+// post queues a frame. A worker that has fallen this far behind is dropped.
+func (s *session) post(f frame) {
+	select {
+	case s.outbox <- f:
+	default:
+		s.conn.close()
+	}
+}
+
+// serve feeds the master's loop with a connection's messages until either ends.
+func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
+	s := &session{conn: newConn(socket, m.welcome.Timeout), ip: ip, outbox: make(chan frame, outboxFrames)}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, s.conn.close)
+	m.background.Go(func() { s.writeLoop(ctx, m.welcome.Heartbeat) })
+	for e := (event{session: s}); e.err == nil; {
+		e.report, e.err = decode[report](s.conn.reader)
+		select {
+		case m.events <- e:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// writeLoop sends heartbeats itself, so that they go on while the master's loop is busy.
+func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
+	heartbeat, _ := encode(order{}) // an empty message always encodes
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		next := heartbeat
+		select {
+		case next = <-s.outbox:
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		// The reader finds out too, after whatever the worker managed to say last.
+		if s.conn.write(next) != nil {
+			return
+		}
+	}
+}
+
+// listen opens the master's port, and returns the address that workers should use.
+func listen(address, network string) (net.Listener, netip.AddrPort, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, netip.AddrPort{}, fmt.Errorf("%w; choose another --listen", err)
+	}
+	bound := listener.Addr().(*net.TCPAddr).AddrPort()
+	ip := bound.Addr().Unmap()
+	switch {
+	case !ip.IsUnspecified():
+	case network == "":
+		ip = host.Public()
+	default:
+		// The shuffle's network need not reach the master's host.
+		if ip, err = host.OnNetwork(network); err != nil {
+			ip = host.Public()
+		}
+	}
+	return listener, netip.AddrPortFrom(ip, bound.Port()), nil
+}
+
+// accept serves every client that shows the token, until the listener is closed.
+func (m *master) accept(ctx context.Context, listener net.Listener) {
+	config := m.Token.ServerTLS(controlProtocol)
+	handshakes := make(chan struct{}, maxHandshakes)
+	var notes atomic.Int64
+	note := func(format string, args ...any) {
+		if ctx.Err() == nil && notes.Add(1) <= maxRefusalNotes {
+			m.notef(format, args...)
+		}
+	}
+	for {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			note("cannot accept a connection: %v", err)
+			time.Sleep(tickInterval)
+			continue
+		}
+		handshakes <- struct{}{}
+		m.background.Go(func() {
+			ip := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+			secure := tls.Server(socket, config)
+			greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+			err := secure.HandshakeContext(greeting)
+			cancel()
+			<-handshakes
+			if err != nil {
+				note("refused a client at %s: %v", ip, auth.Explain(err))
+				_ = socket.Close() // nothing was sent that matters
+				return
+			}
+			m.serve(ctx, secure, ip)
+		})
+	}
+}

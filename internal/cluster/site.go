@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/host"
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/run"
+)
+
+// open makes the life ready for the job that it was welcomed to, and says so. Its error is a quitError.
+func (l *life) open() error {
+	if l.problem != nil {
+		return &quitError{l.problem, true}
+	}
+	kind, err := l.suits()
+	if err != nil {
+		return &quitError{err, false}
+	}
+	r, err := l.openSite(kind)
+	if err != nil {
+		return &quitError{err, true}
+	}
+	var addr netip.Addr
+	if l.site.Budget.Networked {
+		if r.Address, addr, err = l.listen(); err != nil {
+			return &quitError{err, true}
+		}
+	}
+	r.Host = host.Describe(append(slices.Clone(l.site.Outputs.Paths), l.runDirs()...)[0], addr)
+	l.tell(report{Ready: r})
+	return nil
+}
+
+// suits refuses a job that this worker was not started for. In particular, one that was given its
+// directories takes no path from the master.
+func (l *life) suits() (Kind, error) {
+	i := slices.IndexFunc(l.Kinds, func(k Kind) bool { return k.Name == l.welcome.Kind })
+	switch shared := l.welcome.Shared != nil; {
+	case i < 0:
+		return Kind{}, fmt.Errorf("this program has no job called %q; start the worker from the master's program", l.welcome.Kind)
+	case shared && len(l.Inputs)+len(l.Outputs) > 0:
+		return Kind{}, errors.New("the job is on shared storage; start the worker without -I and -O")
+	case !shared && len(l.Outputs) == 0 && !l.alone:
+		return Kind{}, errors.New("the job is on the workers' own disks; give the worker -I and -O, or the master --input and --output")
+	}
+	return l.Kinds[i], nil
+}
+
+func (l *life) openSite(kind Kind) (*ready, error) {
+	job := l.welcome
+	fs := disk.FS{Cold: job.Cold, Fault: l.Fault}
+	l.site = Site{
+		Budget:  budget.Worker{Memory: l.Memory, Threads: l.Threads, Networked: !l.alone && (job.Workers > 1 || job.Shared != nil)},
+		FS:      fs,
+		Files:   l.listing.Files,
+		Outputs: &output.Dirs{FS: fs, Naming: kind.Naming, Sync: job.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch},
+	}
+	if l.OwnsProcess {
+		l.site.Budget.LimitHeap()
+	}
+	r := &ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}
+	var err error
+	if job.Shared != nil {
+		err = l.useShared(job.Shared)
+	} else if r.Existing, err = replaceable(l.site.Outputs, l.site.Files); len(r.Existing) > 0 {
+		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
+	}
+	if err != nil {
+		return nil, err
+	}
+	runner, err := kind.Open(job.Config, &l.site)
+	if err != nil {
+		return nil, err
+	}
+	l.runner, l.site.Store = runner, run.NewStore(fs, l.runDirs(), run.FormatFor(runner.RecordSize()))
+	if job.Cold {
+		return r, input.Evict(fs, l.site.Files)
+	}
+	return r, nil
+}
+
+func (l *life) useShared(shared *sharedStorage) error {
+	l.site.Shared, l.site.Files = true, shared.Files
+	l.site.Outputs.Paths, l.site.Outputs.Staging = []string{string(shared.Output)}, []string{string(shared.Staging)}
+	paths := []string{string(shared.Staging)}
+	if len(shared.Files) > 0 {
+		paths = append(paths, shared.Files[0].Path)
+	}
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("%w; --input and --output must be mounted at the same paths on every host", err)
+		}
+	}
+	return nil
+}
+
+// prepare hands the plan to the runner, and refuses it if the disks are too small.
+func (l *life) prepare(plan *planOrder) error {
+	needs, err := l.runner.Prepare(plan.Body, plan.Self)
+	if err != nil {
+		return err
+	}
+	var runDirs []string
+	for _, scratch := range l.runDirs() {
+		runDirs = append(runDirs, filepath.Dir(scratch))
+	}
+	if needs.Runs > 0 {
+		l.warnOfVolumes(runDirs)
+	}
+	runs, out := disk.Need{Dirs: runDirs, Bytes: needs.Runs}, disk.Need{Bytes: needs.Output}
+	switch {
+	case l.site.Shared: // the master has checked the output
+	case needs.OutputDir != "":
+		out.Dirs = []string{needs.OutputDir}
+	default:
+		var existing []output.Stamp
+		existing, err = l.site.Outputs.Existing()
+		out.Dirs, out.Bytes = l.site.Outputs.Paths, needs.Output-sizeOf(existing)
+	}
+	return cmp.Or(err, disk.CheckSpace(runs, out))
+}
+
+func (l *life) warnOfVolumes(runDirs []string) {
+	for _, dir := range runDirs {
+		switch volume, _ := disk.VolumeOf(dir); { // the check for space reports the error
+		case volume.InMemory():
+			l.Note(fmt.Sprintf("warning: runs in %s are on %s, so they take memory beyond --memory; put --tmp on a disk", dir, volume.Kind))
+		case volume.Remote():
+			l.Note(fmt.Sprintf("warning: runs in %s cross the network (%s); put --tmp on a local disk", dir, volume.Kind))
+		}
+	}
+}

@@ -1,0 +1,229 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/result"
+)
+
+const (
+	redialInterval = 50 * time.Millisecond
+	maxRedialPause = 500 * time.Millisecond
+	// rejoinFactor times the worker timeout is how long a worker looks for a master that fell silent.
+	rejoinFactor = 2
+)
+
+// WorkerConfig describes a worker.
+type WorkerConfig struct {
+	Kinds []Kind
+	// Inputs and Outputs are directories on local storage. A worker for shared storage has neither.
+	Inputs, Outputs []string
+	// Listed is the input of a worker in the master's process, if the caller has listed it already.
+	Listed *input.Listing
+	Tmp    []string
+
+	Memory  int64
+	Threads int
+	// OwnsProcess lets the worker set the collector's limit, which is the whole process's.
+	OwnsProcess bool
+
+	Master                     string // host:port
+	Token                      auth.Token
+	Listen, Advertise, Network string
+	JoinTimeout                time.Duration
+
+	Note  func(text string)
+	Fault func(op, path string) error // see disk.FS
+}
+
+// worker is what a process holds over all its lives.
+type worker struct {
+	WorkerConfig
+	alone        bool
+	listing      input.Listing
+	outputs, tmp *output.Claim
+	// problem is why its input is refused, which the master should hear.
+	problem error
+}
+
+// RunWorker joins a master's job, again if the connection breaks, and returns nil if the job succeeded.
+func RunWorker(ctx context.Context, config WorkerConfig) error {
+	w, err := newWorker(config, false)
+	if err != nil {
+		return err
+	}
+	patience, rejoining := cmp.Or(w.JoinTimeout, DefaultJoinTimeout), false
+	if w.problem != nil {
+		patience = 0
+	}
+	for {
+		c, first, err := w.connect(ctx, patience, rejoining)
+		if err != nil {
+			return cmp.Or(w.problem, err, w.release(false))
+		}
+		err = w.live(ctx, c, first)
+		lost, again := errors.AsType[*lostMasterError](err)
+		if !again {
+			return err
+		}
+		w.Note(lost.Error())
+		patience, rejoining = min(patience, rejoinFactor*c.timeout), true
+	}
+}
+
+// RunAlone runs a job with its one worker in this process, and no network.
+func RunAlone(ctx context.Context, job MasterConfig, config WorkerConfig) (result.Trial, error) {
+	job.Workers, config.Kinds, config.Note = 1, []Kind{job.Planner.Kind()}, job.Observer.Note
+	m := newMaster(job, true)
+	var workerErr error
+	trial, err := m.run(ctx, func(connections context.Context) error {
+		w, err := newWorker(config, true)
+		if err != nil {
+			return err
+		}
+		mastersEnd, workersEnd := net.Pipe()
+		m.background.Go(func() { m.serve(connections, mastersEnd, netip.Addr{}) })
+		m.background.Go(func() {
+			c := newConn(workersEnd, 0)
+			first, err := w.greet(c)
+			if err == nil {
+				// The master alone hears an interruption, and ends the job.
+				err = w.live(context.WithoutCancel(ctx), c, first)
+			}
+			workerErr = cmp.Or(err, w.release(false))
+		})
+		return nil
+	})
+	if err == nil && workerErr != nil {
+		err = workerErr
+		trial.Fail(err)
+	}
+	return trial, err
+}
+
+// newWorker checks the worker's paths and claims its directories.
+func newWorker(config WorkerConfig, alone bool) (w *worker, err error) {
+	w = &worker{WorkerConfig: config, alone: alone, outputs: &output.Claim{}, tmp: &output.Claim{}}
+	if w.problem = w.listInput(); w.problem != nil {
+		return w, nil
+	}
+	if w.outputs, err = output.ClaimAlone(w.Outputs); err != nil {
+		return nil, err
+	}
+	if len(w.Tmp) == 0 && len(w.Outputs) == 0 {
+		w.Tmp = []string{os.TempDir()}
+	}
+	if w.tmp, err = output.ClaimShared(w.Tmp); err != nil {
+		return nil, cmp.Or(err, w.outputs.Release(false))
+	}
+	return w, nil
+}
+
+func (w *worker) listInput() (err error) {
+	if w.Listed != nil {
+		w.listing = *w.Listed
+		return nil
+	}
+	if w.listing, err = input.List(w.Inputs); err != nil {
+		return err
+	}
+	for _, out := range w.Outputs {
+		if err := output.CheckApart(out, w.Inputs, w.listing.Files); err != nil {
+			return err
+		}
+	}
+	if w.alone {
+		return nil
+	}
+	// A later life may start in another working directory, and must name the same files.
+	return input.MakeAbsolute(w.listing.Files)
+}
+
+// runDirs returns the scratch directories that hold runs.
+func (w *worker) runDirs() []string {
+	if len(w.tmp.Scratch) > 0 {
+		return w.tmp.Scratch
+	}
+	return w.outputs.Scratch
+}
+
+func (w *worker) release(succeeded bool) error {
+	return cmp.Or(w.tmp.Release(false), w.outputs.Release(succeeded))
+}
+
+// connect dials the master until it answers or patience runs out, and returns its first order.
+func (w *worker) connect(ctx context.Context, patience time.Duration, rejoining bool) (*conn, order, error) {
+	deadline := time.Now().Add(patience)
+	for pause, told := redialInterval, rejoining; ; pause = min(2*pause, maxRedialPause) {
+		c, first, err := w.dial(ctx, min(max(time.Until(deadline), time.Second), greetingTimeout))
+		switch err = auth.Explain(err); {
+		case err == nil:
+			return c, first, nil
+		case ctx.Err() != nil:
+			return nil, first, interrupted(ctx)
+		case errors.Is(err, auth.ErrWrongToken) || errors.Is(err, auth.ErrWrongProtocol):
+			return nil, first, fmt.Errorf("master %s: %w", w.Master, err)
+		case rejoining && (errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline)):
+			return nil, first, fmt.Errorf("the master at %s is gone, and the job with it: %w", w.Master, err)
+		case time.Now().After(deadline):
+			return nil, first, fmt.Errorf("no master at %s within %v: %w; check the address, or raise --join-timeout", w.Master, patience, err)
+		case !told:
+			told = true
+			w.Note(fmt.Sprintf("waiting up to %v for the master: %v", patience, err))
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (w *worker) dial(ctx context.Context, timeout time.Duration) (*conn, order, error) {
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: timeout}, Config: w.Token.ClientTLS(controlProtocol)}
+	socket, err := dialer.DialContext(ctx, "tcp", w.Master)
+	if err != nil {
+		return nil, order{}, err
+	}
+	c := newConn(socket, timeout)
+	defer context.AfterFunc(ctx, c.close)()
+	first, err := w.greet(c)
+	return c, first, err
+}
+
+// greet says hello, and returns the welcome or the end that answers it.
+func (w *worker) greet(c *conn) (first order, err error) {
+	var h hello
+	if len(w.outputs.Paths) > 0 {
+		h.Dir = []byte(w.outputs.Paths[0])
+	} else if len(w.Outputs) > 0 {
+		path, _ := output.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
+		h.Dir = []byte(path)
+	}
+	for err = c.tell(report{Hello: &h}); err == nil && first.Welcome == nil && first.End == nil; {
+		first, err = decode[order](c.reader)
+	}
+	if err != nil {
+		c.close()
+	}
+	return first, err
+}
+
+func (c *conn) tell(r report) error {
+	f, err := encode(r)
+	if err != nil {
+		return err
+	}
+	return c.write(f)
+}
