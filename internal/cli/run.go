@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/launch"
 )
 
 // ExitError ends the program with a code of its own. With a nil Err nothing more is printed.
@@ -46,7 +48,9 @@ func Execute(root *cobra.Command, args []string) int {
 	noteStart(root, &started)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetArgs(args)
+	ctx, farewell := launch.Supervised(ctx)
 	cmd, err := root.ExecuteContextC(ctx)
+	farewell()
 	if err == nil {
 		return 0
 	}

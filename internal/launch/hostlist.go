@@ -1,0 +1,167 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// MaxHosts is the most hosts that a list may name.
+	MaxHosts     = 10_000
+	maxHostsFile = 4 << 20
+	maxNameBytes = 512
+)
+
+var (
+	errTooMany = fmt.Errorf("over %d hosts, which is the limit", MaxHosts)
+
+	// A pattern runs to the next comma or space outside brackets.
+	patterns = regexp.MustCompile(`(?:\[[^\]]*\]|[^,\pZ\s])+`)
+	// Names reach the shell through a ProxyCommand's %h and %r, where they cannot be quoted.
+	validName = regexp.MustCompile(`^(?:[\pL\pN_][\pL\pN_.@+-]*@)?[\pL\pN_:][\pL\pN_.:%+-]*$`)
+)
+
+// ParseHosts expands a list such as node[01-40],user@other. An item @FILE stands for the lists on
+// that file's lines, where # starts a comment. A host that is named twice counts once.
+func ParseHosts(list string) ([]string, error) {
+	set := hostSet{seen: map[string]bool{}}
+	// The file's name is all the rest, so that it may hold commas and spaces.
+	inline, path, hasFile := strings.Cut(","+strings.TrimSpace(list), ",@")
+	if err := set.addList(inline); err != nil {
+		return nil, err
+	}
+	if hasFile {
+		if err := set.addFile(path); err != nil {
+			return nil, err
+		}
+	}
+	if len(set.names) == 0 {
+		return nil, fmt.Errorf("%q names no host; write it like node[01-40],other or @FILE", list)
+	}
+	return set.names, nil
+}
+
+type hostSet struct {
+	names []string
+	seen  map[string]bool
+	added int // repeats too, to bound the work
+}
+
+func (s *hostSet) addFile(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("cannot read the hosts file: %w", err)
+	}
+	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxHostsFile+1))
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return fmt.Errorf("cannot read the hosts file: %w", err)
+	}
+	if len(text) > maxHostsFile {
+		return fmt.Errorf("%s is no hosts file: it is over %d MiB", path, maxHostsFile>>20)
+	}
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
+		list, _, _ := strings.Cut(line, "#")
+		if err := s.addList(list); err != nil {
+			return fmt.Errorf("%s:%d: %w", path, i+1, err)
+		}
+	}
+	return nil
+}
+
+func (s *hostSet) addList(list string) error {
+	for _, pattern := range patterns.FindAllString(list, -1) {
+		if len(pattern) > maxNameBytes && !strings.Contains(pattern, "[") {
+			return fmt.Errorf("host %.40q... is over %d bytes long", pattern, maxNameBytes)
+		}
+		if err := s.expand("", pattern); errors.Is(err, errTooMany) {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("host %.80q: %w", pattern, err)
+		}
+	}
+	return nil
+}
+
+// expand adds every name that is prefix and then an expansion of pattern.
+func (s *hostSet) expand(prefix, pattern string) error {
+	head, rest, opened := strings.Cut(pattern, "[")
+	ranges, tail, closed := strings.Cut(rest, "]")
+	if prefix += head; len(prefix) > maxNameBytes {
+		return fmt.Errorf("the name is over %d bytes long", maxNameBytes)
+	}
+	if !opened {
+		return s.add(prefix)
+	}
+	if !closed {
+		return errors.New("its [ has no ]")
+	}
+	if addr, err := netip.ParseAddr(ranges); err == nil && addr.Is6() && tail == "" {
+		return s.add(prefix + ranges)
+	}
+	for span := range strings.SplitSeq(ranges, ",") {
+		first, last, width, err := parseSpan(span)
+		if err != nil {
+			return err
+		}
+		for n := first; n <= last; n++ {
+			if err := s.expand(fmt.Sprintf("%s%0*d", prefix, width, n), tail); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// parseSpan reads 7 or 01-40. Numbers are padded with zeros to the width of the first.
+func parseSpan(span string) (first, last uint64, width int, err error) {
+	from, to, isRange := strings.Cut(span, "-")
+	if from = strings.TrimSpace(from); !isRange {
+		to = from
+	}
+	first, firstErr := strconv.ParseUint(from, 10, 32)
+	last, lastErr := strconv.ParseUint(strings.TrimSpace(to), 10, 32)
+	if firstErr != nil || lastErr != nil || first > last {
+		return 0, 0, 0, fmt.Errorf("%.40q is not a number or a rising range; write it like [01-40,45]", span)
+	}
+	return first, last, len(from), nil
+}
+
+func (s *hostSet) add(name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	// Host names ignore letter case; user names do not.
+	at := strings.LastIndex(name, "@") + 1
+	if key := name[:at] + strings.ToLower(name[at:]); !s.seen[key] {
+		s.seen[key], s.names = true, append(s.names, name)
+	}
+	// Some schedulers list a host once for each of its cores.
+	if s.added++; len(s.names) > MaxHosts || s.added > 100*MaxHosts {
+		return errTooMany
+	}
+	return nil
+}
+
+func checkName(name string) error {
+	hostname := name[strings.LastIndex(name, "@")+1:]
+	switch {
+	case !validName.MatchString(name):
+		return errors.New("write HOST or USER@HOST in letters, digits, dots and inner dashes")
+	case strings.Count(hostname, ":") == 1:
+		return errors.New("it takes no port or count; a port belongs in ~/.ssh/config")
+	case strings.Trim(hostname, "0123456789") == "":
+		return errors.New("a bare number is no host; --workers sets the number of workers")
+	}
+	return nil
+}

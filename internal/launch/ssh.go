@@ -1,0 +1,43 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+)
+
+// sshOptions override only what would hang a launch or garble its streams.
+var sshOptions = []string{
+	"-T",
+	"-o", "BatchMode=yes",
+	"-o", "RemoteCommand=none",
+	"-o", "ClearAllForwardings=yes",
+	// A host that vanishes must not keep the launcher waiting for good.
+	"-o", "ServerAliveInterval=10",
+	"-o", "ServerAliveCountMax=6",
+}
+
+// SSH returns hosts that are reached through the system's ssh, under the user's own settings.
+// It connects to none: a host that cannot be used fails at Start.
+func SSH(ctx context.Context, names []string) ([]*Host, error) {
+	ssh, err := exec.LookPath("ssh")
+	if err != nil {
+		return nil, fmt.Errorf("--hosts needs the ssh client: %w", err)
+	}
+	f, err := newFleet()
+	if err != nil {
+		return nil, err
+	}
+	hosts := make([]*Host, len(names))
+	for i, name := range names {
+		if err := checkName(name); err != nil {
+			return nil, fmt.Errorf("host %q: %w", name, err)
+		}
+		hosts[i] = f.host(name, func() *exec.Cmd {
+			cmd := exec.Command(ssh, sshOptions...)
+			cmd.Args = append(cmd.Args, "--", name, "exec sh")
+			return cmd
+		})
+	}
+	return hosts, ctx.Err()
+}
