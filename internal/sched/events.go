@@ -18,9 +18,24 @@ func (s *Scheduler) Join(id WorkerID, slots []int, kept func(TaskID) bool) {
 	s.hungry = append(s.hungry, id)
 	inDoubt := w.holds
 	w.holds = nil
+	earliestLost := len(s.stages)
 	for _, taskID := range inDoubt {
 		if kept(taskID) {
 			s.complete(taskID, s.task(taskID).holder)
+		} else {
+			earliestLost = min(earliestLost, taskID.Stage)
+		}
+	}
+	s.redoLater(earliestLost, id)
+}
+
+// redoLater voids what a worker has found out about its results of a stage, which it must make anew.
+func (s *Scheduler) redoLater(stage int, id WorkerID) {
+	for later := stage + 1; later < len(s.stages); later++ {
+		for i, t := range s.stages[later].tasks {
+			if t.pin == id && t.state == Completed {
+				s.makeIdle(TaskID{later, i})
+			}
 		}
 	}
 }
@@ -32,6 +47,7 @@ func (s *Scheduler) Lose(id WorkerID) {
 		return
 	}
 	w.alive, w.absentSince = false, s.now
+	s.allHungry = true // tasks that were waiting for it may have to go back to where they failed
 	for len(w.running) > 0 {
 		s.abandon(w.running[0])
 	}
@@ -115,16 +131,20 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 		return
 	}
 	s.abandon(a)
+	culprit := a.worker
 	if input := (TaskID{a.task.Stage - 1, failure.Input}); failure.Blame == BlameInput && s.canRedo(input) {
 		if t = s.task(input); t.state == Completed {
 			s.orders = append(s.orders, Order{Kind: Cancel, Worker: t.holder.Worker, Attempt: t.holder.Attempt, Task: input})
 			s.makeIdle(input)
+			culprit = t.holder.Worker
 		}
 	}
 	if t.failures++; failure.Blame == BlameJob {
 		s.end(failure.Err)
 	} else if t.failures >= MaxFailures {
 		s.end(fmt.Errorf("%w (after %d attempts)", failure.Err, t.failures))
+	} else if t.pin == Anyone {
+		t.failedOn = append(t.failedOn, culprit)
 	}
 }
 
@@ -132,14 +152,19 @@ func (s *Scheduler) canRedo(id TaskID) bool {
 	return id.Stage >= 0 && s.stages[id.Stage].keep == WithWorker && id.Index >= 0 && id.Index < len(s.stages[id.Stage].tasks)
 }
 
-// block holds a task back until the next tick, and gives up once its peer has been out of reach for too long.
+// block holds a task back until the next tick, and gives up once its peer has been out of reach for
+// too long or too often. A peer's death does not count, since it brings a new version.
 func (s *Scheduler) block(a *attempt, err error) {
 	s.retire(a)
 	t := s.task(a.task)
 	if t.blockedIn != s.version {
-		t.blockedIn, t.blockedSince = s.version, s.now
+		t.blockedIn, t.blockedSince, t.outages = s.version, s.now, 1
+	} else if s.now-a.started > s.limits.Unreachable {
+		// An attempt that lasted this long did reach its peers for a while.
+		t.blockedSince = s.now
+		t.outages++
 	}
-	if s.now-t.blockedSince > s.limits.Unreachable {
+	if s.now-t.blockedSince > s.limits.Unreachable || t.outages >= MaxFailures {
 		s.end(err)
 	} else if len(t.running) == 0 {
 		s.delayed = append(s.delayed, a.task)

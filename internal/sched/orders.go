@@ -126,11 +126,30 @@ func (s *Scheduler) feed(id WorkerID) bool {
 	}
 	st := &s.stages[s.current]
 	for _, pin := range [...]WorkerID{id, Anyone} {
-		for line := st.idle[pin]; len(line) > 0; line = st.idle[pin] {
-			if st.idle[pin] = line[1:]; st.tasks[line[0]].state == Idle {
-				s.start(TaskID{s.current, line[0]}, id)
+		line := st.idle[pin]
+		for len(line) > 0 && st.tasks[line[0]].state != Idle {
+			line = line[1:]
+		}
+		st.idle[pin] = line
+		for _, index := range line {
+			if t := &st.tasks[index]; t.state == Idle && !s.shuns(t, id) {
+				s.start(TaskID{s.current, index}, id)
 				return true
 			}
+		}
+	}
+	return false
+}
+
+// shuns reports whether a task has failed on a worker and can still try another, so that one bad
+// host does not use up its attempts.
+func (s *Scheduler) shuns(t *task, id WorkerID) bool {
+	if !slices.Contains(t.failedOn, id) {
+		return false
+	}
+	for other := range s.workers {
+		if s.workers[other].alive && !slices.Contains(t.failedOn, WorkerID(other)) {
+			return true
 		}
 	}
 	return false
@@ -150,9 +169,10 @@ func (s *Scheduler) start(id TaskID, on WorkerID) {
 
 // backUpStragglers gives slow tasks another attempt, on workers that have nothing else to do.
 func (s *Scheduler) backUpStragglers() {
-	if !s.begun || s.ended {
+	if !s.begun || s.ended || s.now < s.nextBackups {
 		return
 	}
+	s.nextBackups = s.now + s.limits.Straggle/2
 	patience := blindFactor * s.limits.Straggle
 	if st := &s.stages[s.current]; st.finished > 0 {
 		patience = max(s.limits.Straggle, straggleFactor*st.spent/time.Duration(st.finished))
@@ -166,19 +186,25 @@ func (s *Scheduler) backUpStragglers() {
 		}
 	}
 	slices.SortFunc(slow, func(a, b TaskID) int { return a.Index - b.Index })
+	var spares []WorkerID
+	for id := range WorkerID(len(s.workers)) {
+		if s.freeSlots(id) > 0 {
+			spares = append(spares, id)
+		}
+	}
 	for _, id := range slow {
-		if spare, ok := s.spareWorker(s.task(id)); ok {
+		if spare, ok := s.freest(spares, s.task(id)); ok {
 			s.start(id, spare)
 		}
 	}
 }
 
-// spareWorker returns the worker with the most free slots among those that are not running t.
-func (s *Scheduler) spareWorker(t *task) (best WorkerID, ok bool) {
+// freest returns the worker with the most free slots among those that are not running t and have not failed it.
+func (s *Scheduler) freest(among []WorkerID, t *task) (best WorkerID, ok bool) {
 	most := 0
-	for i := range s.workers {
-		id := WorkerID(i)
-		if free := s.freeSlots(id); free > most && !slices.ContainsFunc(t.running, func(a *attempt) bool { return a.worker == id }) {
+	for _, id := range among {
+		if free := s.freeSlots(id); free > most && !slices.Contains(t.failedOn, id) &&
+			!slices.ContainsFunc(t.running, func(a *attempt) bool { return a.worker == id }) {
 			best, most = id, free
 		}
 	}

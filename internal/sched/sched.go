@@ -82,7 +82,9 @@ type task struct {
 	holder   Holder
 	tried    bool
 	failures int
-	// blockedSince is when the task first failed to reach a peer within version blockedIn.
+	failedOn []WorkerID
+	// Within version blockedIn the task has met so many outages of peers, the last since blockedSince.
+	outages      int
 	blockedSince time.Duration
 	blockedIn    Version
 }
@@ -127,6 +129,8 @@ type Scheduler struct {
 	attempts map[AttemptID]*attempt
 	lastID   AttemptID
 	delayed  []TaskID // idle again at the next tick
+	// nextBackups is when to look for stragglers again.
+	nextBackups time.Duration
 	// hungry workers may have a free slot and a task for it.
 	hungry    []WorkerID
 	allHungry bool

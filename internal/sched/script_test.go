@@ -1,0 +1,141 @@
+package sched_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+
+	"github.com/dsort/dsort/internal/sched"
+)
+
+var limits = sched.Limits{Absence: 10 * time.Minute, Unreachable: 30 * time.Second, Straggle: 2 * time.Second}
+
+// TestScripts runs the stories in testdata; -rewrite regenerates their expected orders.
+//
+//	job                      a stage per line of input: NAME at-master|with-worker|on-disk PIN..., where * is anyone
+//	join WORKER [TASK...]    a new life with one slot, which still has those committed tasks
+//	lose WORKER
+//	begin
+//	finish ATTEMPT...
+//	commit ATTEMPT...
+//	fail ATTEMPT task|job|peer|input [INDEX]
+//	wait DURATION            let time pass, then tick
+func TestScripts(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		var s story
+		datadriven.RunTest(t, path, s.step)
+	})
+}
+
+type story struct {
+	*sched.Scheduler
+	stageNames []string
+	now        time.Duration
+	said       strings.Builder
+}
+
+func (s *story) step(t *testing.T, d *datadriven.TestData) string {
+	var args []string
+	for _, arg := range d.CmdArgs {
+		args = append(args, arg.Key)
+	}
+	s.said.Reset()
+	switch d.Cmd {
+	case "job":
+		*s = story{}
+		s.plan(t, d.Input)
+	case "join":
+		slots := slices.Repeat([]int{1}, len(s.stageNames))
+		s.Join(sched.WorkerID(number(t, args[0])), slots, func(id sched.TaskID) bool { return slices.Contains(args[1:], s.name(id)) })
+	case "lose":
+		s.Lose(sched.WorkerID(number(t, args[0])))
+	case "begin":
+		s.Begin()
+	case "finish", "commit":
+		event := map[string]func(sched.AttemptID){"finish": s.Finish, "commit": s.Commit}[d.Cmd]
+		for _, arg := range args {
+			event(sched.AttemptID(number(t, arg)))
+			s.sayOrders()
+		}
+	case "fail":
+		failure := sched.Failure{Blame: oneOf[sched.Blame](t, args[1], "task", "job", "peer", "input"), Err: errors.New("bad " + args[1])}
+		if len(args) > 2 {
+			failure.Input = number(t, args[2])
+		}
+		s.Fail(sched.AttemptID(number(t, args[0])), failure)
+	case "wait":
+		pause, err := time.ParseDuration(args[0])
+		if err != nil {
+			d.Fatalf(t, "%v", err)
+		}
+		s.now += pause
+		s.Advance(s.now)
+		s.Tick()
+	default:
+		d.Fatalf(t, "unknown command %s", d.Cmd)
+	}
+	s.sayOrders()
+	return s.said.String()
+}
+
+func (s *story) plan(t *testing.T, text string) {
+	var stages []sched.Stage
+	for line := range strings.Lines(text) {
+		words := strings.Fields(line)
+		stage := sched.Stage{Keep: oneOf[sched.Keep](t, words[1], "at-master", "with-worker", "on-disk")}
+		for _, word := range words[2:] {
+			pin := sched.Anyone
+			if word != "*" {
+				pin = sched.WorkerID(number(t, word))
+			}
+			stage.Pins = append(stage.Pins, pin)
+		}
+		stages, s.stageNames = append(stages, stage), append(s.stageNames, words[0])
+	}
+	s.Scheduler = sched.New(stages, limits)
+}
+
+func (s *story) name(id sched.TaskID) string { return s.stageNames[id.Stage] + strconv.Itoa(id.Index) }
+
+func (s *story) sayOrders() {
+	verbs := map[sched.Kind]string{sched.Start: "start", sched.Cancel: "cancel", sched.Grant: "grant", sched.Accept: "accept"}
+	for _, o := range s.Orders() {
+		switch {
+		case o.Kind == sched.Enter:
+			fmt.Fprintf(&s.said, "enter %s, version %d\n", s.stageNames[o.Task.Stage], o.Version)
+		case o.Kind == sched.End && o.Err == nil:
+			fmt.Fprintln(&s.said, "end: success")
+		case o.Kind == sched.End:
+			fmt.Fprintln(&s.said, "end:", o.Err)
+		case o.Retry:
+			fmt.Fprintf(&s.said, "retry %s #%d on worker %d\n", s.name(o.Task), o.Attempt, o.Worker)
+		default:
+			fmt.Fprintf(&s.said, "%s %s #%d on worker %d\n", verbs[o.Kind], s.name(o.Task), o.Attempt, o.Worker)
+		}
+	}
+}
+
+func number(t *testing.T, word string) int {
+	t.Helper()
+	n, err := strconv.Atoi(word)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+// oneOf returns the constant whose name is word, given all names in order.
+func oneOf[T ~int](t *testing.T, word string, names ...string) T {
+	t.Helper()
+	i := slices.Index(names, word)
+	if i < 0 {
+		t.Fatalf("%q is none of %q", word, names)
+	}
+	return T(i)
+}

@@ -1,0 +1,243 @@
+package sched_test
+
+import (
+	"container/heap"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dsort/dsort/internal/sched"
+)
+
+var onlySeed = flag.Int64("seed", -1, "simulate only the schedule with this seed")
+
+const schedules = 10_000
+
+// TestSimulation drives the scheduler through random schedules of faults. See referee for what must hold.
+func TestSimulation(t *testing.T) {
+	first, last := int64(0), int64(schedules-1)
+	if *onlySeed >= 0 {
+		first, last = *onlySeed, *onlySeed
+	}
+	seen := map[string]int{}
+	for seed := first; seed <= last; seed++ {
+		w := newWorld(seed, seen)
+		if err := w.run(); err != nil {
+			t.Fatalf("%d workers, shared %v, at %v: %v\nreplay: go test ./internal/sched -run TestSimulation -seed %d",
+				w.workers, w.shared, w.now, err, seed)
+		}
+	}
+	t.Log(seen)
+	for _, what := range []string{"crash", "wipe", "stall", "lost message", "duplicate", "damaged run", "backup", "kept file", "fenced commit"} {
+		if seen[what] == 0 && *onlySeed < 0 {
+			t.Errorf("no schedule had a %s", what)
+		}
+	}
+}
+
+// A master that takes a restarted worker's files on trust loses data, and the simulation must say so.
+func TestSimulationFindsAPlantedBug(t *testing.T) {
+	for seed := range int64(200) {
+		w := newWorld(seed, map[string]int{})
+		w.trustsBlindly = true
+		if err := w.run(); err != nil && strings.Contains(err.Error(), "has no result") {
+			return
+		}
+	}
+	t.Error("no schedule noticed")
+}
+
+const (
+	workerTimeout = 10 * time.Second
+	tickEvery     = 500 * time.Millisecond
+	// timeToEnd is far more than any job needs once the faults have stopped.
+	timeToEnd = time.Hour
+)
+
+// The stages of a simulated job.
+const (
+	sampling = iota
+	mapping
+	reducing
+	checking
+)
+
+// world is a master's shell, its workers and the network between them, in simulated time.
+type world struct {
+	*rand.Rand
+	agenda
+	scheduler *sched.Scheduler
+	referee   *referee
+	stages    []sched.Stage
+	workers   int
+	shared    bool
+	seen      map[string]int
+
+	hosts    []*host
+	sessions map[sched.WorkerID]*life
+	nextID   sched.WorkerID
+	holders  []run // of the map tasks, as last announced
+	// calmFrom is when the faults stop, and failuresLeft keeps them from rightly ending the job.
+	calmFrom      time.Duration
+	failuresLeft  int
+	trustsBlindly bool
+}
+
+func newWorld(seed int64, seen map[string]int) *world {
+	w := &world{
+		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen,
+		sessions: map[sched.WorkerID]*life{}, failuresLeft: sched.MaxFailures - 1,
+	}
+	switch w.workers, w.shared = 1+w.IntN(6), w.IntN(2) == 0; {
+	case seed%1000 >= 998:
+		w.workers, w.shared = 1000, seed%2 == 0
+	case seed%100 == 99:
+		w.workers = 10 + w.IntN(90)
+	}
+	keeps := []sched.Keep{sampling: sched.AtMaster, mapping: sched.WithWorker, reducing: sched.OnDisk, checking: sched.AtMaster}
+	for _, keep := range keeps[:checking+w.IntN(2)] {
+		stage := sched.Stage{Keep: keep}
+		for pin := range sched.WorkerID(w.workers) {
+			if w.shared {
+				pin = sched.Anyone
+			}
+			stage.Pins = append(stage.Pins, slices.Repeat([]sched.WorkerID{pin}, w.IntN(4))...)
+		}
+		w.stages = append(w.stages, stage)
+	}
+	w.scheduler, w.referee = sched.New(w.stages, limits), newReferee(w.stages)
+	return w
+}
+
+func (w *world) within(d time.Duration) time.Duration { return time.Duration(w.Int64N(int64(d))) }
+
+// unlucky reports whether a fault with a chance of one in n strikes now.
+func (w *world) unlucky(n int) bool { return w.now < w.calmFrom && w.IntN(n*w.workers) == 0 }
+
+func (w *world) run() error {
+	for range w.workers {
+		w.boot(w.addHost())
+	}
+	w.calmFrom = 1 + w.within(time.Minute)
+	for range w.IntN(8 + w.workers/20) {
+		w.at(w.within(w.calmFrom), w.strike)
+	}
+	w.at(w.within(time.Second), func() { w.event(w.scheduler.Begin) })
+	w.tick()
+	for !w.referee.ended && w.referee.err == nil {
+		if w.now > w.calmFrom+timeToEnd {
+			return errors.New("the job does not end, though the faults have stopped")
+		}
+		w.next()
+	}
+	return w.referee.err
+}
+
+func (w *world) tick() {
+	w.event(w.scheduler.Tick)
+	w.at(w.now+tickEvery, w.tick)
+}
+
+// event tells the scheduler something, and carries out its orders.
+func (w *world) event(tell func()) {
+	w.scheduler.Advance(w.now)
+	tell()
+	for _, o := range w.scheduler.Orders() {
+		w.referee.judge(o)
+		switch l := w.sessions[o.Worker]; {
+		case w.referee.err != nil:
+			return
+		case o.Kind == sched.Enter && o.Task.Stage == reducing:
+			w.announceHolders()
+		case o.Kind == sched.Start:
+			if w.referee.attemptsAt[o.Task] > 1 {
+				w.seen["backup"]++
+			}
+			holders := w.holders
+			l.order(func() { l.start(o, holders) })
+		case o.Kind == sched.Cancel:
+			l.order(func() { l.cancel(o.Attempt) })
+		case o.Kind == sched.Grant:
+			l.order(func() { l.commit(o) })
+		}
+	}
+}
+
+func (w *world) announceHolders() {
+	w.holders = make([]run, len(w.stages[mapping].Pins))
+	for i := range w.holders {
+		id := sched.TaskID{Stage: mapping, Index: i}
+		_, holder := w.scheduler.Task(id)
+		if holder != w.referee.results[id] {
+			w.referee.failf("reducers are sent to %v for %v, which %v has", holder, id, w.referee.results[id])
+		}
+		w.holders[i] = run{w.sessions[holder.Worker], holder.Attempt}
+	}
+}
+
+func (w *world) join(l *life) {
+	w.sessions[l.id] = l
+	kept := func(id sched.TaskID) bool { return l.files[id] }
+	w.seen["kept file"] += len(l.files)
+	w.referee.join(l.id, l.slots, kept)
+	w.event(func() {
+		w.scheduler.Join(l.id, l.slots, func(id sched.TaskID) bool { return w.trustsBlindly || kept(id) })
+	})
+}
+
+func (w *world) lose(l *life) {
+	if w.sessions[l.id] == l {
+		delete(w.sessions, l.id)
+		w.referee.lose(l.id)
+		w.event(func() { w.scheduler.Lose(l.id) })
+	}
+}
+
+// agenda runs actions in order of time, and those of one time in the order added.
+type agenda struct {
+	now     time.Duration
+	added   int
+	pending actions
+}
+
+type action struct {
+	time   time.Duration
+	number int
+	do     func()
+}
+
+func (a *agenda) at(t time.Duration, do func()) {
+	a.added++
+	heap.Push(&a.pending, &action{t, a.added, do})
+}
+
+func (a *agenda) next() {
+	first := heap.Pop(&a.pending).(*action)
+	a.now = max(a.now, first.time)
+	first.do()
+}
+
+type actions []*action
+
+func (h actions) Len() int      { return len(h) }
+func (h actions) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *actions) Push(x any)   { *h = append(*h, x.(*action)) }
+
+func (h actions) Less(i, j int) bool {
+	return h[i].time < h[j].time || h[i].time == h[j].time && h[i].number < h[j].number
+}
+
+func (h *actions) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
+
+func failure(blame sched.Blame, input int) sched.Failure {
+	return sched.Failure{Blame: blame, Input: input, Err: fmt.Errorf("simulated failure with blame %d", blame)}
+}

@@ -1,0 +1,229 @@
+package sched_test
+
+import (
+	"time"
+
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// host is what outlasts a worker's lives.
+type host struct {
+	id      sched.WorkerID
+	files   map[sched.TaskID]bool
+	slow    time.Duration // the most that a task takes
+	current *life
+}
+
+// life is one connection of a worker to the master.
+type life struct {
+	*world
+	*host
+	id    sched.WorkerID
+	slots []int
+
+	dead, cutOff bool
+	stalledUntil time.Duration
+	deferred     []func() // by a stall
+	lastOrder    time.Duration
+	running      map[sched.AttemptID]bool
+	intactRuns   map[sched.AttemptID]bool
+}
+
+// run is where reducers look for a map task's result.
+type run struct {
+	holder  *life
+	attempt sched.AttemptID
+}
+
+func (w *world) addHost() *host {
+	h := &host{id: sched.WorkerID(len(w.hosts)), files: map[sched.TaskID]bool{}, slow: 3 * time.Second}
+	if w.IntN(10) == 0 {
+		h.slow *= 10
+	}
+	w.hosts = append(w.hosts, h)
+	return h
+}
+
+// boot starts a life. On shared storage each is a new worker.
+func (w *world) boot(h *host) {
+	l := &life{world: w, host: h, id: h.id, running: map[sched.AttemptID]bool{}, intactRuns: map[sched.AttemptID]bool{}}
+	if w.shared {
+		l.id = w.nextID
+		w.nextID++
+	}
+	for range w.stages {
+		l.slots = append(l.slots, 1+w.IntN(3))
+	}
+	h.current = l
+	w.join(l)
+}
+
+// strike brings a fault on a random worker.
+func (w *world) strike() {
+	l := w.hosts[w.IntN(len(w.hosts))].current
+	switch fault := w.IntN(5); {
+	case l.dead || l.cutOff || l.stalledUntil > w.now:
+	case fault < 3:
+		l.crash()
+	case fault == 3 || !w.shared:
+		l.stall(1 + w.within(3*workerTimeout))
+	default:
+		w.boot(w.addHost())
+	}
+}
+
+// crash kills the worker, which may be back before the master has noticed.
+func (l *life) crash() {
+	l.seen["crash"]++
+	l.dead = true
+	l.at(l.now+l.within(workerTimeout), func() { l.lose(l) })
+	if l.shared && l.host != l.hosts[0] && l.IntN(2) == 0 {
+		return
+	}
+	l.at(l.now+l.within(2*workerTimeout), func() {
+		if !l.shared && l.IntN(2) == 0 {
+			l.seen["wipe"]++
+			clear(l.files)
+		}
+		l.boot(l.host)
+	})
+}
+
+func (l *life) stall(d time.Duration) {
+	l.seen["stall"]++
+	l.stalledUntil = l.now + d
+	l.at(l.stalledUntil, func() {
+		for _, do := range l.deferred {
+			l.act(do)
+		}
+		l.deferred = nil
+	})
+	if d > workerTimeout {
+		l.disconnect(d)
+	}
+}
+
+// disconnect breaks the connection. The life goes on alone until it finds out, and then rejoins.
+func (l *life) disconnect(foundOutIn time.Duration) {
+	if l.cutOff {
+		return
+	}
+	l.cutOff = true
+	l.at(l.now+l.within(workerTimeout), func() { l.lose(l) })
+	l.at(l.now+foundOutIn+1, func() {
+		l.dead = true
+		l.boot(l.host)
+	})
+}
+
+// act does something as soon as the life is able to.
+func (l *life) act(do func()) {
+	if l.now < l.stalledUntil {
+		l.deferred = append(l.deferred, do)
+	} else if !l.dead {
+		do()
+	}
+}
+
+func (l *life) latency() time.Duration { return l.within(200 * time.Millisecond) }
+
+// delivers reports whether a message gets through. After one that does not, none does.
+func (l *life) delivers() bool {
+	if !l.dead && l.unlucky(50) {
+		l.seen["lost message"]++
+		l.disconnect(l.within(2 * workerTimeout))
+	}
+	return !l.cutOff
+}
+
+// order sends the life an order. Orders keep their sequence.
+func (l *life) order(obey func()) {
+	if l.delivers() {
+		l.lastOrder = max(l.lastOrder, l.now+l.latency())
+		l.at(l.lastOrder, func() { l.act(obey) })
+	}
+}
+
+// report sends the master news, which may overtake other news, and may come again much later.
+func (l *life) report(tell func()) {
+	if !l.delivers() {
+		return
+	}
+	l.at(l.now+l.latency(), func() { l.event(tell) })
+	if l.IntN(8) == 0 {
+		l.seen["duplicate"]++
+		l.at(l.now+l.within(2*workerTimeout), func() { l.event(tell) })
+	}
+}
+
+func (l *life) fail(attempt sched.AttemptID, f sched.Failure) {
+	l.cancel(attempt)
+	l.report(func() {
+		l.referee.retire(attempt)
+		l.scheduler.Fail(attempt, f)
+	})
+}
+
+// hasMishap reports whether something goes wrong that counts against a task.
+func (l *life) hasMishap() bool {
+	if l.failuresLeft == 0 || !l.unlucky(15) {
+		return false
+	}
+	l.failuresLeft--
+	return true
+}
+
+func (l *life) start(o sched.Order, holders []run) {
+	l.running[o.Attempt] = true
+	l.at(l.now+l.within(l.slow), func() { l.act(func() { l.finish(o, holders) }) })
+}
+
+func (l *life) cancel(attempt sched.AttemptID) {
+	delete(l.running, attempt)
+	delete(l.intactRuns, attempt)
+}
+
+func (l *life) finish(o sched.Order, holders []run) {
+	if !l.running[o.Attempt] || o.Task.Stage == reducing && !l.fetch(o.Attempt, holders) {
+		return
+	}
+	if l.hasMishap() {
+		l.fail(o.Attempt, failure(sched.BlameTask, 0))
+		return
+	}
+	if o.Task.Stage == mapping {
+		if l.intactRuns[o.Attempt] = !l.hasMishap(); !l.intactRuns[o.Attempt] {
+			l.referee.damaged[o.Attempt] = true
+			l.seen["damaged run"]++
+		}
+	}
+	l.report(func() { l.scheduler.Finish(o.Attempt) })
+}
+
+// fetch reads the runs, or a stretch of them in a large job.
+func (l *life) fetch(attempt sched.AttemptID, holders []run) bool {
+	from := l.IntN(len(holders) + 1)
+	for step := range min(len(holders), 20) {
+		i := (from + step) % len(holders)
+		if r := holders[i]; r.holder.dead || r.holder.stalledUntil > l.now {
+			l.fail(attempt, failure(sched.BlamePeer, 0))
+			return false
+		} else if !r.holder.intactRuns[r.attempt] {
+			l.fail(attempt, failure(sched.BlameInput, i))
+			return false
+		}
+	}
+	return true
+}
+
+func (l *life) commit(o sched.Order) {
+	if l.hasMishap() {
+		l.fail(o.Attempt, failure(sched.BlameTask, 0))
+		return
+	}
+	if l.sessions[l.id] != l {
+		l.seen["fenced commit"]++
+	}
+	l.files[o.Task], l.referee.renamed[o.Attempt] = true, true
+	l.report(func() { l.scheduler.Commit(o.Attempt) })
+}
