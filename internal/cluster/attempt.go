@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"syscall"
 	"time"
 
@@ -24,6 +26,8 @@ type attempt struct {
 	keep    sched.Keep
 	cancel  context.CancelFunc
 	granted chan struct{}
+	// computed is closed once the runner is done with the attempt.
+	computed chan struct{}
 }
 
 func (l *life) start(ctx context.Context, s *start) {
@@ -32,14 +36,18 @@ func (l *life) start(ctx context.Context, s *start) {
 			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
 			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, exchange: l.exchange, outputs: l.site.Outputs,
 		},
-		keep: l.stage.Keep, granted: make(chan struct{}, 1),
+		keep: l.stage.Keep, granted: make(chan struct{}, 1), computed: make(chan struct{}),
 	}
 	ctx, a.cancel = context.WithCancel(ctx)
+	leftOver := l.leftOver
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.attempts[s.Attempt] = a
 	l.tasks.Go(func() {
 		defer a.cancel()
+		for _, earlier := range leftOver {
+			<-earlier.computed
+		}
 		last, err := l.carryOut(ctx, a)
 		if a.pending != nil {
 			l.tidy(a.pending.Discard())
@@ -58,6 +66,12 @@ func (l *life) start(ctx context.Context, s *start) {
 			l.tell(last)
 		}
 	})
+}
+
+func (l *life) computing() []*attempt {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.attempts))
 }
 
 // tidy reports a failure to remove something, which will be tried again with the whole scratch.
@@ -88,6 +102,7 @@ func (l *life) cancel(id sched.AttemptID) {
 // carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
 func (l *life) carryOut(ctx context.Context, a *attempt) (report, error) {
 	finished, err := l.compute(ctx, a)
+	close(a.computed)
 	if err != nil || a.keep != sched.OnDisk {
 		return report{Done: finished}, err
 	}

@@ -33,6 +33,7 @@ type life struct {
 	// Only the goroutine that obeys orders touches these.
 	planned, begun bool
 	stage          *stageOrder
+	leftOver       []*attempt // of earlier stages, still on their way out
 	exchange       *exchange.Exchange
 	peers          []peer
 	stopCheck      context.CancelFunc
@@ -79,12 +80,8 @@ func (w *worker) live(ctx context.Context, c *conn, first order) error {
 		c.close()
 		talking.Wait()
 	}()
-	orders := make(chan order)
-	var readErr error
-	talking.Go(func() {
-		readErr = receive(connected, c, orders)
-		close(orders)
-	})
+	orders := make(chan received)
+	talking.Go(func() { receive(connected, c, orders) })
 	talking.Go(func() { l.beat(connected) })
 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
@@ -95,37 +92,44 @@ func (w *worker) live(ctx context.Context, c *conn, first order) error {
 		verdict = awaitVerdict(orders)
 	}
 	closeErr := l.close()
-	if verdict == nil && err == nil {
-		return &lostMasterError{c.explain(readErr)}
+	if _, lost := errors.AsType[*lostMasterError](err); lost {
+		l.tidy(closeErr)
+		return err
 	}
 	err = cmp.Or(l.leave(verdict, err), closeErr)
 	l.tell(report{Status: l.status()})
 	return err
 }
 
-func receive(ctx context.Context, c *conn, orders chan<- order) error {
-	for {
-		o, err := decode[order](c.reader)
-		if err != nil {
-			return err
-		}
+// received is the next order or, with err, the end of the connection.
+type received struct {
+	order
+	err error
+}
+
+func receive(ctx context.Context, c *conn, orders chan<- received) {
+	for r := (received{}); r.err == nil; {
+		r.order, r.err = decode[order](c.reader)
 		select {
-		case orders <- o:
+		case orders <- r:
 		case <-ctx.Done():
-			return nil
+			return
 		}
 	}
 }
 
-// tell sends a report. If that fails, so will the reading of orders, which ends the life.
+// tell sends a report. If the connection is broken, the reading of orders finds out and ends the life.
 func (l *life) tell(r report) {
-	if l.conn.tell(r) != nil {
-		_ = l.conn.socket.SetReadDeadline(time.Now().Add(verdictGrace)) // fails only if it is closed already
+	f, err := encode(r)
+	if err != nil {
+		// The master would wait for this report for ever.
+		f, _ = encode(report{Quit: &quit{Reason: err.Error(), Fatal: true}}) // text always encodes
 	}
+	_ = l.conn.write(f)
 }
 
-// obey follows orders until the job ends, the worker must quit, or, with neither result, the master is lost.
-func (l *life) obey(ctx, working context.Context, orders <-chan order) (*end, error) {
+// obey follows orders until the job ends, the worker must quit, or the master is lost.
+func (l *life) obey(ctx, working context.Context, orders <-chan received) (*end, error) {
 	if err := l.open(); err != nil {
 		return nil, err
 	}
@@ -133,11 +137,14 @@ func (l *life) obey(ctx, working context.Context, orders <-chan order) (*end, er
 		select {
 		case <-ctx.Done():
 			return nil, &quitError{interrupted(ctx), l.planned && !l.site.Shared}
-		case o, connected := <-orders:
-			if !connected || o.End != nil {
-				return o.End, nil
+		case r := <-orders:
+			if r.err != nil {
+				return nil, &lostMasterError{l.conn.explain(r.err)}
 			}
-			if err := l.follow(working, o); err != nil {
+			if r.End != nil {
+				return r.End, nil
+			}
+			if err := l.follow(working, r.order); err != nil {
 				return nil, &quitError{err, true}
 			}
 		}
@@ -147,9 +154,12 @@ func (l *life) obey(ctx, working context.Context, orders <-chan order) (*end, er
 func (l *life) follow(ctx context.Context, o order) error {
 	switch {
 	case o.Plan != nil && !l.planned:
+		if o.Plan.Self < 0 || o.Plan.Self >= MaxWorkers {
+			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
+		}
 		l.planned, l.self = true, o.Plan.Self
 		return l.prepare(o.Plan)
-	case o.Check != nil:
+	case o.Check != nil && l.planned:
 		l.stopCheck()
 		ctx, l.stopCheck = context.WithCancel(ctx)
 		addresses := l.learnPeers(o.Check.Peers)
@@ -160,7 +170,7 @@ func (l *life) follow(ctx context.Context, o order) error {
 			return l.site.Outputs.Clear(o.Begin.Keep)
 		}
 	case o.Stage != nil:
-		l.stage = o.Stage
+		l.stage, l.leftOver = o.Stage, l.computing()
 		l.exchange = &exchange.Exchange{
 			Store: l.site.Store, Node: l.node, Self: l.self, Peers: l.learnPeers(o.Stage.Peers), Holders: o.Stage.Holders,
 		}
@@ -178,12 +188,14 @@ func (l *life) follow(ctx context.Context, o order) error {
 	return nil
 }
 
-func awaitVerdict(orders <-chan order) *end {
+func awaitVerdict(orders <-chan received) *end {
 	for timeout := time.After(verdictGrace); ; {
 		select {
-		case o, connected := <-orders:
-			if !connected || o.End != nil {
-				return o.End
+		case r := <-orders:
+			if r.err != nil {
+				return nil
+			} else if r.End != nil {
+				return r.End
 			}
 		case <-timeout:
 			return nil

@@ -271,6 +271,9 @@ func (m *master) seeOff(ctx context.Context) {
 	verdict, patience := &end{}, m.JoinTimeout
 	if m.err != nil {
 		verdict.Error, patience, ctx = m.err.Error(), abortGrace, context.WithoutCancel(ctx)
+	} else if m.shared != nil {
+		// The result is whole without them, and a straggler may hang in a task that it has lost.
+		patience = m.WorkerTimeout
 	}
 	for s := range m.sessions {
 		if !s.dismissed {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/sched"
@@ -43,9 +42,9 @@ func (m *master) memberFor(s *session) *member {
 
 func (m *master) onReady(s *session) {
 	known := m.memberFor(s)
-	switch {
-	case s.ready.Budget.Memory < budget.MinMemory || s.ready.Budget.Threads < 1:
-		m.dismiss(s, "it has too little memory, or no threads")
+	switch unfit := s.ready.check(); {
+	case unfit != nil:
+		m.dismiss(s, unfit.Error())
 	case m.scheduler != nil && known == nil && (m.shared == nil || len(m.members) == MaxWorkers):
 		m.dismiss(s, fmt.Sprintf("the job has its %d workers; one that rejoins needs its old address and first -O", len(m.members)))
 	case len(s.ready.Existing) > 0 && !m.begun && !m.Force:

@@ -89,7 +89,7 @@ func (l *life) learnPeers(peers []peer) []string {
 // checkPeers tries every peer, starting with the next one so that none is everyone's first.
 func (l *life) checkPeers(ctx context.Context, round int, addresses []string) {
 	err := parallel.Each(ctx, pingsAtOnce, len(addresses)-1, func(_, i int) error {
-		if address := addresses[(max(int(l.self), 0)+1+i)%len(addresses)]; address != "" {
+		if address := addresses[(int(l.self)+1+i)%len(addresses)]; address != "" {
 			return l.ping(ctx, address)
 		}
 		return nil

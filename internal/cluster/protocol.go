@@ -2,7 +2,10 @@ package cluster
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/input"
@@ -48,6 +51,28 @@ type ready struct {
 	Existing []output.Stamp
 	// Refusal is what to say if Existing turns out to be another job's.
 	Refusal string
+}
+
+// Limits on what a worker may bring to a job. With MaxWorkers they keep every sum within an int64.
+const (
+	maxThreads    = 1 << 14
+	maxMemory     = 1 << 48
+	maxInputBytes = 1 << 49
+)
+
+// check refuses what no planner should have to cope with.
+func (r *ready) check() error {
+	if b := r.Budget; b.Memory < budget.MinMemory || b.Memory > maxMemory || b.Threads < 1 || b.Threads > maxThreads {
+		return fmt.Errorf("a worker takes %s to %s of --memory and 1 to %d --threads, not %d bytes and %d",
+			humanize.Bytes(budget.MinMemory), humanize.Bytes(maxMemory), maxThreads, b.Memory, b.Threads)
+	}
+	room := int64(maxInputBytes)
+	for i, file := range r.Files {
+		if room -= file.Size; file.Size < 0 || room < 0 || i == input.MaxFiles {
+			return fmt.Errorf("a worker takes at most %d files and %s of input", input.MaxFiles, humanize.Bytes(maxInputBytes))
+		}
+	}
+	return nil
 }
 
 type checked struct {

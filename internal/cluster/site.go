@@ -46,6 +46,8 @@ func (l *life) open() error {
 func (l *life) suits() (Kind, error) {
 	i := slices.IndexFunc(l.Kinds, func(k Kind) bool { return k.Name == l.welcome.Kind })
 	switch shared := l.welcome.Shared != nil; {
+	case l.welcome.Workers < 1 || l.welcome.Workers > MaxWorkers:
+		return Kind{}, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", l.welcome.Workers, MaxWorkers)
 	case i < 0:
 		return Kind{}, fmt.Errorf("this program has no job called %q; start the worker from the master's program", l.welcome.Kind)
 	case shared && len(l.Inputs)+len(l.Outputs) > 0:
