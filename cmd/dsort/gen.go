@@ -15,6 +15,8 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/progress"
+	"github.com/dsort/dsort/internal/stream"
 )
 
 type genFlags struct {
@@ -63,20 +65,20 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > input.MaxFiles):
 		return cli.Usagef("--files %d is not between 1 and %d", g.files, input.MaxFiles)
-	case g.files > 0 && isOutputStream(path):
+	case g.files > 0 && stream.IsOutput(path):
 		return cli.Usagef("--files needs a directory, and %s is not one", path)
 	case g.files == 0 && (isDirectory(path) || strings.HasSuffix(path, "/")):
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
 	}
 
 	terminal := cmd.ErrOrStderr()
-	if namesStdout(path) {
+	if stream.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
-	bar := newByteBar(terminal, "generate", g.Count*gensort.RecordSize)
-	g.Progress = bar.add
+	bar := progress.NewBar(terminal, "generate", g.Count*gensort.RecordSize)
+	g.Progress = bar.Add
 	checksum, err := g.generate(cmd.Context(), path)
-	bar.close()
+	bar.Close()
 	if err == nil && g.checksum {
 		_, err = fmt.Fprintln(cmd.ErrOrStderr(), checksum)
 	}
@@ -105,11 +107,11 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 		return gensort.GenerateDir(ctx, path, g.files, g.GenerateOptions)
 	case path == os.DevNull:
 		return gensort.Generate(ctx, io.Discard, g.GenerateOptions)
-	case !isOutputStream(path):
+	case !stream.IsOutput(path):
 		return gensort.GenerateFile(ctx, path, g.GenerateOptions)
 	}
-	return unlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
-		err = writeOutputStream(path, func(w io.Writer) error {
+	return stream.UnlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
+		err = stream.Write(ctx, path, func(w io.Writer) error {
 			checksum, err = gensort.Generate(ctx, w, g.GenerateOptions)
 			return err
 		})

@@ -41,6 +41,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(genCommand())
 	root.AddCommand(validateCommand())
+	root.AddCommand(sortCommand(), masterCommand(), workerCommand(), tokenCommand(), versionCommand())
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())
+	cli.ProfileFlags(root)
 	return root
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/stream"
 )
 
 // sequence is what validate reads, in order.
@@ -38,11 +39,11 @@ func listSequence(args []string) (s sequence, _ error) {
 		if err != nil {
 			return s, err
 		}
-		if namesStdin(path) && sawStdin {
+		if stream.IsStdin(path) && sawStdin {
 			return s, cli.Usagef("standard input can be read only once; name it once")
 		}
-		sawStdin = sawStdin || namesStdin(path)
-		if isInputStream(path) {
+		sawStdin = sawStdin || stream.IsStdin(path)
+		if stream.IsInput(path) {
 			s.parts = append(s.parts, sequencePart{File: input.File{Path: path}, stream: true})
 			continue
 		}
@@ -127,13 +128,13 @@ func (s sequence) checkOutput(path string) error {
 		return nil
 	}
 	output, err := os.Stat(path)
-	if namesStdout(path) {
+	if stream.IsStdout(path) {
 		output, err = os.Stdout.Stat()
 	}
 	if err == nil && output.Mode().IsRegular() {
 		for _, part := range s.parts {
 			info, err := os.Stat(part.Path)
-			if namesStdin(part.Path) {
+			if stream.IsStdin(part.Path) {
 				info, err = os.Stdin.Stat()
 			}
 			if err == nil && os.SameFile(info, output) {
@@ -142,7 +143,7 @@ func (s sequence) checkOutput(path string) error {
 		}
 	}
 	for _, dir := range s.dirs {
-		if !isOutputStream(path) && liesBelow(path, dir) {
+		if !stream.IsOutput(path) && liesBelow(path, dir) {
 			return fmt.Errorf("the summary %s would be inside the input %s; put it elsewhere", path, dir)
 		}
 	}
@@ -232,10 +233,10 @@ func appendSummaries(total *gensort.Summary, r io.Reader) error {
 // read passes the part's bytes to use, and names the part in its error.
 func (p sequencePart) read(use func(io.Reader) error) error {
 	name := p.Path
-	if namesStdin(name) {
+	if stream.IsStdin(name) {
 		name = "standard input"
 	}
-	return readInputStream(p.Path, func(r io.Reader) error {
+	return stream.Read(p.Path, func(r io.Reader) error {
 		if err := use(r); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

@@ -13,7 +13,9 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/stream"
 	"github.com/dsort/dsort/internal/wholefile"
 )
 
@@ -125,23 +127,23 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 // summarise reads the sequence and writes the summary file, which it starts first to fail early.
 func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (_ gensort.Summary, err error) {
 	var file *wholefile.File
-	if v.output != "" && !isOutputStream(v.output) {
+	if v.output != "" && !stream.IsOutput(v.output) {
 		if file, err = wholefile.Create(v.output, gensort.SummarySize); err != nil {
 			return gensort.Summary{}, err
 		}
 		defer func() { err = errors.Join(err, file.Discard()) }()
 	}
-	bar := newByteBar(terminal, "validate", s.bytes())
-	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: gensort.Format{
+	bar := progress.NewBar(terminal, "validate", s.bytes())
+	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.Add, Format: gensort.Format{
 		RecordSize: v.layout.Size, KeySize: v.layout.KeySize, KeyOffset: v.layout.KeyOffset, IgnoreCase: v.ignoreCase,
 	}}
-	summary, err := unlessCancelled(ctx, func() (gensort.Summary, error) {
+	summary, err := stream.UnlessCancelled(ctx, func() (gensort.Summary, error) {
 		if v.summaries {
 			return s.combineSummaries(opts.Format)
 		}
 		return s.validate(ctx, opts)
 	})
-	bar.close()
+	bar.Close()
 	if err != nil || v.output == "" {
 		return summary, err
 	}
@@ -154,7 +156,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 		return err
 	}
 	if file == nil {
-		return unlessCancelled(ctx, func() (gensort.Summary, error) { return summary, writeOutputStream(v.output, write) })
+		return stream.UnlessCancelled(ctx, func() (gensort.Summary, error) { return summary, stream.Write(ctx, v.output, write) })
 	}
 	if err := write(file); err != nil {
 		return summary, err

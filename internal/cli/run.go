@@ -45,7 +45,10 @@ func Execute(root *cobra.Command, args []string) int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	started := false
-	noteStart(root, &started)
+	around(root, func(run func() error) error {
+		started = true
+		return run()
+	})
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetArgs(args)
 	ctx, farewell := launch.Supervised(ctx)
@@ -67,14 +70,14 @@ func Execute(root *cobra.Command, args []string) int {
 	return exit.Code
 }
 
-func noteStart(cmd *cobra.Command, started *bool) {
+// around wraps the work of cmd and of all the commands below it.
+func around(cmd *cobra.Command, wrap func(run func() error) error) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			*started = true
-			return run(cmd, args)
+			return wrap(func() error { return run(cmd, args) })
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		noteStart(sub, started)
+		around(sub, wrap)
 	}
 }

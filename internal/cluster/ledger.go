@@ -30,15 +30,20 @@ type entry struct {
 	report           *done
 }
 
-func newLedger(config MasterConfig, alone bool) *ledger {
+// Settings returns what is known of a job before any worker has joined.
+func (config MasterConfig) Settings(alone bool) result.Settings {
 	settings := result.Settings{
 		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
 		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
 	}
 	if alone {
-		settings.Transport, settings.Compress = "none", "none"
+		settings.Workers, settings.Transport, settings.Compress = 1, "none", "none"
 	}
-	return &ledger{trial: result.Trial{Settings: settings}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
+	return settings
+}
+
+func newLedger(config MasterConfig, alone bool) *ledger {
+	return &ledger{trial: result.Trial{Settings: config.Settings(alone)}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
 }
 
 // startClock starts the clock, unless it is running.

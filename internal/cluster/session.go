@@ -44,16 +44,18 @@ type event struct {
 }
 
 func (s *session) name() string {
-	if s.hello == nil || len(s.hello.Dir) == 0 {
-		if s.ready != nil && s.ready.Address != "" {
-			return s.ready.Address
-		}
+	hasDir := s.hello != nil && len(s.hello.Dir) > 0
+	switch {
+	case hasDir && s.ip.IsValid():
+		return net.JoinHostPort(s.ip.String(), string(s.hello.Dir))
+	case hasDir:
+		return "local:" + string(s.hello.Dir)
+	case s.ready != nil && s.ready.Address != "":
+		return s.ready.Address
+	case s.ip.IsValid():
 		return s.ip.String()
 	}
-	if !s.ip.IsValid() {
-		return "local:" + string(s.hello.Dir)
-	}
-	return net.JoinHostPort(s.ip.String(), string(s.hello.Dir))
+	return "local"
 }
 
 // post queues a frame. A worker that has fallen this far behind is dropped.

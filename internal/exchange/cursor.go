@@ -70,6 +70,14 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []located, merg
 	return cmp.Or(err, mem.Free(arena))
 }
 
+// Bytes returns how much is left to read in the runs that Read gave.
+func Bytes(runs []extsort.Run) (total int64) {
+	for _, r := range runs {
+		total += r.(*cursor).Bytes
+	}
+	return total
+}
+
 // cursor reads one slice, block by block.
 type cursor struct {
 	located

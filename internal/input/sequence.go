@@ -60,6 +60,15 @@ func (s *Sequence) Extents(offset, length int64) ([]Extent, error) {
 	return extents, nil
 }
 
+// FileAt returns the whole file that has a byte of the sequence, and where it starts.
+func (s *Sequence) FileAt(offset int64) (file Extent, start int64, err error) {
+	extents, err := s.Extents(offset, 1)
+	if err != nil {
+		return file, 0, err
+	}
+	return Extent{File: extents[0].File, Length: extents[0].File.Size}, offset - extents[0].Offset, nil
+}
+
 // Use opens the extent's file for the time of one call. A change of the file explains any failure.
 func (e Extent) Use(fs disk.FS, use func(*disk.File) error) error {
 	f, err := fs.Open(e.File.Path)

@@ -61,6 +61,9 @@ func NewStore(fs disk.FS, dirs []string, format Format) *Store {
 // Disks returns the number of directories that consecutive files take turns on.
 func (s *Store) Disks() int { return len(s.dirs) }
 
+// OpenFiles returns how many files one task may have open.
+func (s *Store) OpenFiles() int { return cap(s.reading) }
+
 // Blob is a file or a piece of memory that holds slices.
 type Blob struct {
 	ID netshuffle.BlobID

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/sortjob"
+)
+
+func masterCommand() *cobra.Command {
+	var (
+		master  cli.Master
+		options sortjob.Options
+	)
+	cmd := &cobra.Command{
+		Use:   "master N",
+		Short: "Sort on N workers that you start",
+		Long: "Master prints the address for 'dsort worker', waits for N workers, prints their IPs in key order and\n" +
+			"runs the sort. With --input and --output, storage is shared: any worker can do any task, and more may join.",
+		Example: "  dsort master 2 --validate\n  dsort master 8 --input /nfs/data --output /nfs/sorted",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if master.Job.Workers, err = strconv.Atoi(args[0]); err != nil {
+				return cli.Usagef("%q is not a number of workers", args[0])
+			}
+			if err := options.Layout.Check(); err != nil {
+				return cli.Usagef("%w", err)
+			}
+			if (len(master.Job.Inputs) > 0) != (master.Job.Output != "") {
+				return cli.Usagef("shared storage needs both --input and --output; for the workers' own disks, give neither")
+			}
+			master.Job.Planner = sortjob.NewPlanner(options)
+			return master.Run(cmd)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&master.Job.Inputs, "input", nil, "a file or directory at a `PATH` that all workers share; it may be repeated")
+	flags.StringVar(&master.Job.Output, "output", "", "a `DIR` that all workers share, for the partitions")
+	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
+	cli.LayoutFlags(flags, &options.Layout)
+	cli.DiskFlags(flags, &master.Job)
+	master.AddFlags(flags)
+	return cmd
+}

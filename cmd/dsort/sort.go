@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/progress"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/stream"
+)
+
+func sortCommand() *cobra.Command {
+	var (
+		job       sortjob.Alone
+		resources cli.Resources
+		results   cli.Results
+	)
+	cmd := &cobra.Command{
+		Use:   "sort INPUT... -o OUTPUT",
+		Short: "Sort fixed-width records in one process",
+		Long: "Sort writes the records of its inputs, which are files or directories, in key order. Equal keys keep\n" +
+			"their order. OUTPUT is one file, or partitions if it is a directory or ends in /. - is stdin or stdout.",
+		Example: "  dsort sort in.dat -o out.dat\n  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			job.Inputs = args
+			if err := cmp.Or(checkSort(job, results), resources.Settle(1)); err != nil {
+				return err
+			}
+			if err := results.Check(slices.DeleteFunc(slices.Clone(args), stream.IsInput)...); err != nil {
+				return err
+			}
+			display := progress.New(cmd.ErrOrStderr())
+			job.Job.Observer, job.Worker = display, resources.Worker()
+			trial, err := job.Run(cmd.Context())
+			display.Close()
+			tableTo := cmd.OutOrStdout()
+			if stream.IsOutput(job.Output) {
+				tableTo = cmd.ErrOrStderr()
+			}
+			return errors.Join(err, results.Publish(cmd, tableTo, trial))
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&job.Output, "output", "o", "", "the file, directory or stream to write: `OUTPUT`")
+	cli.LayoutFlags(flags, &job.Layout)
+	cli.DiskFlags(flags, &job.Job)
+	cli.ForceFlag(flags, &job.Job.Force)
+	resources.AddFlags(flags)
+	results.AddFlags(flags)
+	return cmd
+}
+
+func checkSort(job sortjob.Alone, results cli.Results) error {
+	if err := job.Layout.Check(); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	switch {
+	case job.Output == "":
+		return cli.Usagef("say where the sorted records go, with -o")
+	case results.Path == "":
+	case stream.IsStdout(job.Output) && result.IsStdout(results.Path), !stream.IsOutput(job.Output) && isSamePath(job.Output, results.Path):
+		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
+	}
+	return cli.CheckPaths(job.Inputs...)
+}
+
+func isSamePath(a, b string) bool {
+	a, errA := output.Resolve(a)
+	b, errB := output.Resolve(b)
+	return errA == nil && errB == nil && a == b
+}

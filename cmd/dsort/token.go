@@ -1,0 +1,27 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/auth"
+)
+
+func tokenCommand() *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Print the secret that a master and its workers share, and make it if there is none",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			token, _, err := auth.LoadOrCreate(file)
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), string(token))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&file, "token-file", "", "the `FILE` that holds it")
+	return cmd
+}

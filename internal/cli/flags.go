@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// maxThreads is far above any host's cores.
+const maxThreads = 4096
+
+// Resources is what one worker process may use.
+type Resources struct {
+	Memory  Size
+	Threads int
+	Tmp     []string
+}
+
+// AddFlags adds --memory, --threads and --tmp.
+func (r *Resources) AddFlags(flags *pflag.FlagSet) {
+	flags.Var(memoryValue{&r.Memory}, "memory", "peak memory of one process, at least 64MB (default: half of the host's, shared among its workers)")
+	flags.IntVar(&r.Threads, "threads", 0, "use `N` threads in each process (default: the usable cores)")
+	flags.StringArrayVar(&r.Tmp, "tmp", nil, "`DIR` for sorted runs; repeat it for several disks (default: beside the output)")
+}
+
+type memoryValue struct{ *Size }
+
+func (m memoryValue) Set(text string) error {
+	if err := m.Size.Set(text); err != nil || *m.Size >= budget.MinMemory {
+		return err
+	}
+	return errors.New("that is too little; give at least 64MB")
+}
+
+// Check refuses values that no host could use.
+func (r *Resources) Check() error {
+	if r.Threads < 0 || r.Threads > maxThreads {
+		return Usagef("--threads %d is not between 1 and %d", r.Threads, maxThreads)
+	}
+	return CheckPaths(r.Tmp...)
+}
+
+// Settle checks the values, and fills in the defaults for a host that runs so many workers.
+func (r *Resources) Settle(localWorkers int) error {
+	if err := r.Check(); err != nil {
+		return err
+	}
+	if r.Memory == 0 {
+		r.Memory = Size(budget.DefaultMemory(localWorkers))
+	}
+	if r.Threads == 0 {
+		r.Threads = runtime.GOMAXPROCS(0)
+	}
+	return nil
+}
+
+// Args returns the flags that give a worker these resources.
+func (r *Resources) Args() (args []string) {
+	if r.Memory != 0 {
+		args = append(args, fmt.Sprintf("--memory=%dB", int64(r.Memory)))
+	}
+	if r.Threads != 0 {
+		args = append(args, "--threads="+strconv.Itoa(r.Threads))
+	}
+	for _, dir := range r.Tmp {
+		args = append(args, "--tmp="+dir)
+	}
+	return args
+}
+
+// Worker returns the description of a worker that has its process, and these resources, to itself.
+func (r *Resources) Worker() cluster.WorkerConfig {
+	return cluster.WorkerConfig{Memory: int64(r.Memory), Threads: r.Threads, Tmp: r.Tmp, OwnsProcess: true}
+}
+
+// Shuffle is how records travel between workers.
+type Shuffle struct {
+	Transport netshuffle.Transport
+	Compress  netshuffle.Compression
+	Network   string
+}
+
+// AddFlags adds --transport, --compress and --network.
+func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
+	s.Transport, s.Compress = netshuffle.QUIC, netshuffle.Auto
+	flags.Var(Choice(&s.Transport, netshuffle.QUIC, netshuffle.TCP), "transport", "tcp is faster, and authenticated, but not encrypted")
+	flags.Var(Choice(&s.Compress, netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd),
+		"compress", "auto compresses only while that makes the job faster")
+	NetworkFlag(flags, &s.Network)
+}
+
+// NetworkFlag adds --network.
+func NetworkFlag(flags *pflag.FlagSet, network *string) {
+	flags.StringVar(network, "network", "", "the `CIDR|INTERFACE` that carries the shuffle, where hosts have several")
+}
+
+// DiskFlags adds --no-sync and --cold.
+func DiskFlags(flags *pflag.FlagSet, job *cluster.MasterConfig) {
+	flags.BoolVar(&job.NoSync, "no-sync", false, "skip the fsync that otherwise comes before success")
+	flags.BoolVar(&job.Cold, "cold", false, "evict the input first, and keep data out of the page cache")
+}
+
+// ForceFlag adds --force.
+func ForceFlag(flags *pflag.FlagSet, force *bool) {
+	flags.BoolVar(force, "force", false, "replace an earlier result")
+}
+
+// timeout is a flag value that holds a positive duration.
+type timeout struct{ *time.Duration }
+
+func (t timeout) Set(text string) (err error) {
+	if *t.Duration, err = time.ParseDuration(text); err != nil || *t.Duration <= 0 {
+		return fmt.Errorf("%q is not a time; write it like 500ms, 30s or 10m", text)
+	}
+	return nil
+}
+
+func (timeout) Type() string { return "TIME" }
+
+// Timeout returns a flag value that stores a positive duration in *value, which starts as given.
+func Timeout(value *time.Duration, initial time.Duration) pflag.Value {
+	*value = initial
+	return timeout{value}
+}
+
+// CheckPaths refuses an empty path, which is what an unset shell variable leaves.
+func CheckPaths(paths ...string) error {
+	for _, path := range paths {
+		if path == "" {
+			return Usagef("a path is empty; write . for the current directory")
+		}
+	}
+	return nil
+}
+
+// checkAddress refuses text that is not empty and not HOST:PORT.
+func checkAddress(what, address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil && address != "" {
+		return Usagef("%s %q is not HOST:PORT; write it like 10.0.0.1:7000 or [fd00::1]:7000", what, address)
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/progress"
+)
+
+// Master runs a job on workers that its user starts.
+type Master struct {
+	// Job is filled by the flags, but for its Planner, Workers, Inputs and Output.
+	Job       cluster.MasterConfig
+	Shuffle   Shuffle
+	Results   Results
+	TokenFile string
+}
+
+// AddFlags adds the flags that all masters have.
+func (m *Master) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&m.Job.Listen, "listen", "", "`HOST:PORT` for workers to join at (default: a free port of every interface)")
+	flags.Var(Timeout(&m.Job.JoinTimeout, cluster.DefaultJoinTimeout), "join-timeout", "how long to wait for the workers, or for a lost one to come back")
+	flags.Var(Timeout(&m.Job.WorkerTimeout, cluster.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker, or the master, counts as lost")
+	tokenFlag(flags, &m.TokenFile)
+	ForceFlag(flags, &m.Job.Force)
+	m.Shuffle.AddFlags(flags)
+	m.Results.AddFlags(flags)
+}
+
+func tokenFlag(flags *pflag.FlagSet, file *string) {
+	flags.StringVar(file, "token-file", "", "`FILE` with the shared secret (default: $"+auth.Env+", else dsort/token in the config directory)")
+}
+
+// Run prints the address for workers and then their IPs, and ends with the phase table on stderr.
+func (m *Master) Run(cmd *cobra.Command) error {
+	job := m.Job
+	if job.Workers < 1 || job.Workers > cluster.MaxWorkers {
+		return Usagef("a job takes 1 to %d workers, not %d", cluster.MaxWorkers, job.Workers)
+	}
+	if err := errors.Join(checkAddress("--listen", job.Listen), CheckPaths(job.Inputs...)); err != nil {
+		return err
+	}
+	if err := m.Results.Check(job.Inputs...); err != nil {
+		return err
+	}
+	token, source, err := auth.LoadOrCreate(m.TokenFile)
+	if err != nil {
+		return err
+	}
+	display, stdout := progress.New(cmd.ErrOrStderr()), m.Results.Stdout(cmd)
+	job.Token, job.Observer = token, display
+	job.Transport, job.Compress, job.Network = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Network
+	job.Listening = func(address netip.AddrPort) error {
+		_, err := fmt.Fprintln(stdout, address)
+		display.Note(tokenAdvice(source))
+		return err
+	}
+	job.Joined = func(ips []netip.Addr) error {
+		names := make([]string, len(ips))
+		for i, ip := range ips {
+			names[i] = ip.String()
+		}
+		_, err := fmt.Fprintln(stdout, strings.Join(names, ", "))
+		return err
+	}
+	trial, err := cluster.RunMaster(cmd.Context(), job)
+	display.Close()
+	return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
+}
+
+func tokenAdvice(source string) string {
+	if source == auth.Env {
+		return "the token is in " + auth.Env + "; set the same on every worker's host"
+	}
+	return fmt.Sprintf("the token is in %s; copy that file to ~/.config/dsort/token on every worker's host, or name the copy with --token-file", source)
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"runtime/pprof"
+	"runtime/trace"
+
+	"github.com/spf13/cobra"
+)
+
+// ProfileFlags gives root and the commands that it has so far --cpuprofile and --trace.
+func ProfileFlags(root *cobra.Command) {
+	cpu := root.PersistentFlags().String("cpuprofile", "", "write this process's CPU profile to `FILE`")
+	events := root.PersistentFlags().String("trace", "", "write this process's execution trace to `FILE`")
+	around(root, func(run func() error) error {
+		return recording(*cpu, pprof.StartCPUProfile, pprof.StopCPUProfile, func() error {
+			return recording(*events, trace.Start, trace.Stop, run)
+		})
+	})
+}
+
+func recording(path string, start func(io.Writer) error, stop func(), run func() error) error {
+	if path == "" {
+		return run()
+	}
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	out := &checkedWriter{to: f}
+	if err = start(out); err == nil {
+		err = run()
+		stop()
+	}
+	return errors.Join(err, out.err, f.Close())
+}
+
+// checkedWriter keeps the error that the profilers drop.
+type checkedWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (int, error) {
+	n, err := w.to.Write(p)
+	w.err = cmp.Or(w.err, err)
+	return n, err
+}

@@ -1,0 +1,106 @@
+package sortjob
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/dsort/dsort/extsort"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/exchange"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// premergeBuffer is the least that an extra pass moves at a time.
+const premergeBuffer = 64 << 10
+
+// merge builds the partition that has the task's index.
+func (r *runner) merge(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+	var size int64
+	var err error
+	if c := r.whole.Load(); c != nil {
+		from := &gatherer{order: c.order, size: r.layout.Size, rank: c.cuts[task.ID.Index], end: c.cuts[task.ID.Index+1]}
+		size = r.bytes(int64(from.end - from.rank))
+		err = c.Verify(r.emit(ctx, task, from, size))
+	} else {
+		err = task.ReadRuns(ctx, r.memoryFor(task.Slots), r.premerge, func(runs []extsort.Run) error {
+			size = exchange.Bytes(runs)
+			merger, err := extsort.NewMerger(runs, sortOptions(r.layout, 1))
+			if err != nil {
+				return err
+			}
+			return r.emit(ctx, task, merger, size)
+		})
+	}
+	return r.outcome(size / int64(r.layout.Size)), err
+}
+
+func (r *runner) premerge(dst io.Writer, runs []extsort.Run) error {
+	merger, err := extsort.NewMerger(runs, sortOptions(r.layout, 1))
+	if err == nil {
+		_, err = io.CopyBuffer(dst, merger, make([]byte, max(premergeBuffer, r.layout.Size)))
+	}
+	return err
+}
+
+// emit writes a partition of the given size to its own file, or to its place in the sink.
+func (r *runner) emit(ctx context.Context, task *cluster.Task, records io.Reader, size int64) error {
+	options := disk.WriterOptions{Unit: r.layout.Size, Behind: r.site.Outputs.Sync, Meter: task.Meter}
+	if r.sink == nil {
+		f, err := task.CreateOutput()
+		if err != nil {
+			return err
+		}
+		if err := f.Reserve(size); err != nil {
+			return err
+		}
+		return writeRecords(ctx, f, options, records, size)
+	}
+	var starts []int64
+	if err := json.Unmarshal(task.Shared, &starts); err != nil {
+		return err
+	}
+	options.Offset = r.bytes(starts[task.ID.Index])
+	return r.sink.write(ctx, options, records, r.bytes(starts[task.ID.Index+1])-options.Offset)
+}
+
+func writeRecords(ctx context.Context, f *disk.File, options disk.WriterOptions, records io.Reader, size int64) error {
+	w, err := f.NewWriter(ctx, options)
+	if err != nil {
+		return err
+	}
+	written, err := w.ReadFrom(records)
+	if err == nil {
+		err = cmp.Or(w.Flush(), checkSize(written, size))
+	}
+	return cmp.Or(err, w.Close())
+}
+
+func checkSize(written, size int64) error {
+	if written != size {
+		return fatal(fmt.Errorf("a partition came to %d bytes instead of %d", written, size))
+	}
+	return nil
+}
+
+// gatherer reads a range of a sorted chunk, in whole records.
+type gatherer struct {
+	order     *extsort.Sorted
+	size      int
+	rank, end int
+}
+
+func (g *gatherer) Read(p []byte) (n int, err error) {
+	if g.rank == g.end {
+		return 0, io.EOF
+	}
+	err = mem.Guard(func() error {
+		n = g.order.Gather(p[:min(len(p), (g.end-g.rank)*g.size)], g.rank)
+		return nil
+	})
+	g.rank += n
+	return n * g.size, err
+}

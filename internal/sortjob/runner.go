@@ -1,0 +1,137 @@
+package sortjob
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// runner is a worker's half of the sort.
+type runner struct {
+	shape
+	layout  record.Layout
+	site    *cluster.Site
+	input   *input.Sequence
+	size    int64 // of the input, in bytes
+	threads int
+	sink    sink
+
+	// readTurn staggers the sort tasks, so that one reads while the other sorts and writes.
+	readTurn *semaphore.Weighted
+	whole    atomic.Pointer[sortedChunk]
+}
+
+var errBadTask = &cluster.FatalError{Err: errors.New("the master sent a task that does not fit the job")}
+
+func newRunner(config json.RawMessage, site *cluster.Site, out sink) (cluster.Runner, error) {
+	r := &runner{
+		site: site, input: input.NewSequence(site.FS, site.Files), size: input.Bytes(site.Files),
+		threads: site.Budget.UsableThreads(), sink: out, readTurn: semaphore.NewWeighted(1),
+	}
+	if err := json.Unmarshal(config, &r.layout); err != nil {
+		return nil, err
+	}
+	if err := r.layout.Check(); err != nil || site.Shared { // whose files the master has checked
+		return r, err
+	}
+	return r, input.CheckFiles(site.Files, r.layout)
+}
+
+func (r *runner) RecordSize() int { return r.layout.Size }
+
+func (r *runner) bytes(records int64) int64 { return records * int64(r.layout.Size) }
+
+func (r *runner) outcome(records int64) cluster.Outcome {
+	return cluster.Outcome{Records: records, Bytes: r.bytes(records)}
+}
+
+func (r *runner) runsInMemory() bool { return r.resident(r.site.Budget, r.size) > 0 }
+
+// memoryFor returns the bytes that one of so many tasks may use.
+func (r *runner) memoryFor(slots int) int64 {
+	return (r.site.Budget.Work() - r.resident(r.site.Budget, r.size)) / int64(slots)
+}
+
+// checkFits refuses a chunk that was cut for a worker with more memory.
+func (r *runner) checkFits(records int64, slots int) error {
+	if records > max(r.site.Budget.RecordsWithin(r.memoryFor(slots), r.layout.Size), 1) {
+		return &cluster.FatalError{Err: fmt.Errorf("--memory is too small for the job's chunks of %s; use as much as the job started with",
+			humanize.Bytes(uint64(r.bytes(records))))}
+	}
+	return nil
+}
+
+func (r *runner) Prepare(body json.RawMessage, _ sched.WorkerID) (needs cluster.Needs, err error) {
+	if err := json.Unmarshal(body, &r.shape); err != nil {
+		return needs, err
+	}
+	if r.Workers < 1 || r.Partitions < 1 || r.Partitions > maxPartitions || r.Records < 0 || r.Samples < 0 {
+		return needs, errors.New("the master sent a malformed plan")
+	}
+	needs.Output = r.bytes(r.Records) / int64(r.Workers)
+	switch {
+	case r.site.Shared:
+		needs.Runs = needs.Output
+	case !r.Whole && !r.runsInMemory():
+		needs.Runs = r.size
+	}
+	if r.Runs > budget.FanIn(r.memoryFor(1), r.site.Store.Format.Stride) {
+		needs.Runs += r.bytes(r.Records) / int64(r.Partitions) // for the extra pass of the one merge
+	}
+	if r.sink != nil {
+		if needs.OutputDir = r.sink.dir(); needs.OutputDir == "" {
+			needs.Output = 0
+		}
+	}
+	return needs, r.checkFits(r.SharedChunk, 1)
+}
+
+func (r *runner) Run(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+	var a assignment
+	if err := json.Unmarshal(task.Payload, &a); err != nil || a.First < 0 || a.Count < 0 || a.Count > r.size/int64(r.layout.Size)-a.First {
+		return cluster.Outcome{}, errBadTask
+	}
+	isPartition := task.ID.Index < r.Partitions
+	switch {
+	case a.Step == sampleStep:
+		return r.sample(ctx, task, a.stretch)
+	case a.Step == sortStep:
+		return r.sort(ctx, task, a.stretch)
+	case a.Step == mergeStep && isPartition:
+		return r.merge(ctx, task)
+	case a.Step == syncStep && r.sink != nil:
+		return r.outcome(a.Count), fatal(task.Meter.WriteWait.Time(1, r.sink.sync))
+	case a.Step == validateStep && isPartition:
+		return r.validate(ctx, task)
+	case a.Step == checksumStep:
+		return r.checksum(ctx, task, a.stretch)
+	}
+	return cluster.Outcome{}, errBadTask
+}
+
+func fatal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &cluster.FatalError{Err: err}
+}
+
+func (r *runner) releaseWhole() error {
+	if held := r.whole.Swap(nil); held != nil {
+		return held.close()
+	}
+	return nil
+}
+
+func (r *runner) Close() error { return r.releaseWhole() }

@@ -1,0 +1,63 @@
+package sortjob
+
+import (
+	"context"
+	"io"
+
+	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/stream"
+)
+
+// sink is an output that takes all the partitions of a job within one process.
+type sink interface {
+	// inOrder reports whether the sink can only be written from start to end.
+	inOrder() bool
+	// dir returns where the output takes disk space, if anywhere.
+	dir() string
+	// write puts a partition at options.Offset. Another attempt may write it again.
+	write(ctx context.Context, options disk.WriterOptions, records io.Reader, size int64) error
+	sync() error
+	// commit is the job's last step.
+	commit(trial *result.Trial) error
+}
+
+// streamBuffer is how much is handed to a pipe at a time, unless a record is larger.
+const streamBuffer = 1 << 20
+
+// streamSink is a pipe or a device. It takes a single partition.
+type streamSink struct {
+	out  io.Writer
+	sent int64
+}
+
+func (*streamSink) inOrder() bool              { return true }
+func (*streamSink) dir() string                { return "" }
+func (*streamSink) sync() error                { return nil }
+func (*streamSink) commit(*result.Trial) error { return nil }
+
+func (s *streamSink) write(ctx context.Context, options disk.WriterOptions, records io.Reader, size int64) error {
+	// The buffer is on the heap, since a write that never returns keeps it.
+	buffer := make([]byte, max(streamBuffer, options.Unit))
+	for at := int64(0); ; {
+		n, err := records.Read(buffer)
+		if err == io.EOF {
+			return checkSize(at, size)
+		} else if err != nil {
+			return err
+		}
+		// The sort is stable, so a later attempt starts with the very bytes that were sent.
+		if fresh := buffer[min(s.sent-at, int64(n)):n]; len(fresh) > 0 {
+			err := options.Meter.WriteWait.Time(1, func() error {
+				_, err := stream.UnlessCancelled(ctx, func() (int, error) { return s.out.Write(fresh) })
+				return err
+			})
+			if err != nil {
+				return fatal(err)
+			}
+			s.sent += int64(len(fresh))
+		}
+		at += int64(n)
+		options.Meter.Done.Add(int64(n))
+	}
+}

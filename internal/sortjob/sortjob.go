@@ -1,0 +1,94 @@
+// Package sortjob is the sort as a job for the cluster: sample, sort chunks into runs, merge the
+// runs' slices into partitions and, if asked, validate them.
+package sortjob
+
+import (
+	"encoding/json"
+
+	"github.com/dsort/dsort/extsort"
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/sampler"
+)
+
+// Kind is the sort, with partition files as its output.
+var Kind = kindWith(nil)
+
+func kindWith(out sink) cluster.Kind {
+	return cluster.Kind{
+		Name:   "sort",
+		Naming: output.Naming{Prefix: "partition.", Digits: 6},
+		Open: func(config json.RawMessage, site *cluster.Site) (cluster.Runner, error) {
+			return newRunner(config, site, out)
+		},
+	}
+}
+
+// maxPartitions is what six digits can number, so that name order stays key order.
+const maxPartitions = 1_000_000
+
+// Options describes a sort.
+type Options struct {
+	Layout record.Layout
+	// Validate has the workers check the output against the input, after the clock has stopped.
+	Validate bool
+	// Checksum is the input's, if it is known, and spares reading the input again.
+	Checksum *gensort.Checksum
+}
+
+// shape is the plan's body: what every worker must know of the job.
+type shape struct {
+	Records    int64
+	Workers    int
+	Samples    int
+	Partitions int
+	// Whole says that one worker holds all the input at once, so there are no runs to merge.
+	Whole bool
+	// RunsInFiles keeps runs out of memory even if they would fit.
+	RunsInFiles bool
+	// SharedChunk is the most records in a chunk that any worker may be given.
+	SharedChunk int64
+	Runs        int
+}
+
+// resident returns the memory that a worker with so much input gives to runs.
+func (s shape) resident(worker budget.Worker, inputBytes int64) int64 {
+	if s.Whole || s.RunsInFiles || !worker.HoldsRuns(inputBytes) {
+		return 0
+	}
+	return inputBytes
+}
+
+// step is what a task does.
+type step string
+
+const (
+	sampleStep   step = "sample"
+	sortStep     step = "sort"
+	mergeStep    step = "merge"
+	syncStep     step = "sync"
+	checksumStep step = "checksum"
+	validateStep step = "validate"
+)
+
+// assignment is a task's payload.
+type assignment struct {
+	Step step
+	stretch
+}
+
+// stretch is a range of records in a worker's own input, or in the job's on shared storage.
+type stretch struct {
+	First, Count int64 `json:",omitempty"`
+	// Position is that of the first record in the whole job.
+	Position sampler.Position `json:",omitempty"`
+}
+
+func sortOptions(layout record.Layout, threads int) extsort.Options {
+	return extsort.Options{RecordSize: layout.Size, KeySize: layout.KeySize, KeyOffset: layout.KeyOffset, Threads: threads}
+}
+
+func divideUp[T ~int | ~int64](a, b T) T { return (a + b - 1) / b }

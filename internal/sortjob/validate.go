@@ -1,0 +1,101 @@
+package sortjob
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// checksumBytes is how much of the input one thread has in hand.
+const checksumBytes = 1 << 20
+
+// validateStage summarises every partition and then, unless its checksum is known, every chunk of the input.
+func (p *planner) validateStage() cluster.Stage {
+	tasks := p.partitionTasks(validateStep)
+	if p.Checksum == nil {
+		tasks = append(tasks, p.tasks(checksumStep, p.chunks)...)
+	}
+	return cluster.Stage{Phase: result.Validate, Untimed: true, Tasks: tasks, Slots: oneSlot}
+}
+
+// judge compares the output, as the workers read it back, with the input.
+func (p *planner) judge(outcomes []cluster.Outcome, trial *result.Trial) error {
+	var out gensort.Summary
+	want := *cmp.Or(p.Checksum, &gensort.Checksum{})
+	for i, outcome := range outcomes {
+		var summary gensort.Summary
+		if err := json.Unmarshal(outcome.Data, &summary); err != nil {
+			return fmt.Errorf("malformed summary: %w", err)
+		}
+		if i >= p.Partitions {
+			want = want.Add(summary.Checksum)
+		} else if err := out.Append(summary); err != nil {
+			return err
+		}
+	}
+	var err error
+	switch {
+	case out.Records != p.Records:
+		err = fmt.Errorf("the output is not valid: it has %d records, and the input has %d", out.Records, p.Records)
+	case !out.Sorted():
+		err = fmt.Errorf("the output is not valid: record %d is out of order", out.FirstUnordered)
+	case out.Checksum != want:
+		err = fmt.Errorf("the output is not valid: its checksum is %v, and the input's is %v", out.Checksum, want)
+	}
+	trial.Valid, trial.Checksum, trial.DuplicateKeys = new(err == nil), out.Checksum.String(), &out.Duplicates
+	return err
+}
+
+// validate reads a partition back from its file.
+func (r *runner) validate(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+	if err := r.releaseWhole(); err != nil {
+		return cluster.Outcome{}, err
+	}
+	summary, err := gensort.ValidateFiles(ctx, []string{r.site.Outputs.Place(task.ID.Index)}, gensort.ValidateOptions{
+		Format:   gensort.Format{RecordSize: r.layout.Size, KeySize: r.layout.KeySize, KeyOffset: r.layout.KeyOffset},
+		Threads:  r.threads,
+		Progress: func(bytes int64) { task.Meter.Done.Add(bytes); task.Meter.ReadBytes.Add(bytes) },
+	})
+	if err != nil {
+		return cluster.Outcome{}, err
+	}
+	return r.summaryOutcome(summary)
+}
+
+func (r *runner) checksum(ctx context.Context, task *cluster.Task, in stretch) (cluster.Outcome, error) {
+	step := int64(max(checksumBytes/r.layout.Size, 1))
+	sums := make([]gensort.Checksum, r.threads)
+	err := parallel.Each(ctx, r.threads, int(divideUp(in.Count, step)), func(thread, i int) error {
+		done := int64(i) * step
+		chunk, err := r.input.Load(ctx, r.bytes(in.First+done), r.bytes(min(step, in.Count-done)), 1, task.Meter)
+		if err != nil {
+			return err
+		}
+		task.Meter.Done.Add(int64(len(chunk.Bytes)))
+		return cmp.Or(chunk.Verify(mem.Guard(func() error {
+			sums[thread] = sums[thread].Add(gensort.Sum(chunk.Bytes, r.layout.Size))
+			return nil
+		})), chunk.Close())
+	})
+	if err != nil {
+		return cluster.Outcome{}, err
+	}
+	summary := gensort.Summary{Records: in.Count}
+	for _, sum := range sums {
+		summary.Checksum = summary.Checksum.Add(sum)
+	}
+	return r.summaryOutcome(summary)
+}
+
+func (r *runner) summaryOutcome(summary gensort.Summary) (outcome cluster.Outcome, err error) {
+	outcome = r.outcome(summary.Records)
+	outcome.Data, err = json.Marshal(summary)
+	return outcome, err
+}
