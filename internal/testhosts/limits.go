@@ -1,0 +1,95 @@
+//go:build linux
+
+package testhosts
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// LimitCPU lets the host's processes use a percentage of one core between them.
+// Like the other limits, it fails with errors.ErrUnsupported on a machine without version 1 cgroups.
+func (h *Host) LimitCPU(percent int) error {
+	return h.limit("cpu", "cpu.cfs_quota_us", fmt.Sprint(percent*1000))
+}
+
+// LimitToOneCore confines the host's processes to one core, as a container's cpuset does.
+func (h *Host) LimitToOneCore() error {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return err
+	}
+	core := 0
+	for !allowed.IsSet(core) {
+		core++
+	}
+	return h.limit("cpuset", "cpuset.mems", "0", "cpuset.cpus", fmt.Sprint(core))
+}
+
+// SlowDisk mounts a disk of size bytes on dir, which the host's processes read and write at rate
+// bytes per second. Only this host sees its files.
+func (h *Host) SlowDisk(dir string, size, rate int64) error {
+	if _, err := os.Stat("/dev/loop-control"); err != nil {
+		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
+	}
+	if err := h.Script(`
+		mkdir -p "$1"; truncate -s "$2" "$1.image"
+		mkfs.ext4 -q -m 0 -O ^has_journal "$1.image"
+		mount -o loop,noinit_itable "$1.image" "$1"
+		rmdir "$1/lost+found"`, dir, fmt.Sprint(size)); err != nil {
+		return err
+	}
+	var stat syscall.Stat_t
+	if err := syscall.Stat(h.Path(dir), &stat); err != nil {
+		return err
+	}
+	rule := fmt.Sprintf("%d:%d %d", unix.Major(stat.Dev), unix.Minor(stat.Dev), rate)
+	return h.limit("blkio", "blkio.throttle.read_bps_device", rule, "blkio.throttle.write_bps_device", rule)
+}
+
+// limit puts the host's present and future processes in a new cgroup; settings are pairs of file and value.
+func (h *Host) limit(controller string, settings ...string) error {
+	parent, err := ownCgroup(controller)
+	if err != nil {
+		return err
+	}
+	// Below the caller's own, whatever limits the caller still holds.
+	group, err := os.MkdirTemp(parent, "dsort-test-")
+	if err != nil {
+		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
+	}
+	h.cluster.undo = append(h.cluster.undo, func() error { return eventually(func() error { return os.Remove(group) }) })
+	for i := 0; i < len(settings); i += 2 {
+		if err := os.WriteFile(filepath.Join(group, settings[i]), []byte(settings[i+1]), 0); err != nil {
+			return err
+		}
+	}
+	members := filepath.Join(group, "cgroup.procs")
+	h.cgroups = append(h.cgroups, members)
+	present, err := h.Processes()
+	for _, p := range present {
+		if err := os.WriteFile(members, fmt.Append(nil, p.PID), 0); err != nil && !errors.Is(err, syscall.ESRCH) {
+			return err
+		}
+	}
+	return err
+}
+
+func ownCgroup(controller string) (string, error) {
+	table, err := os.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 && strings.Contains(","+fields[1]+",", ","+controller+",") {
+			return filepath.Join("/sys/fs/cgroup", controller, fields[2]), nil
+		}
+	}
+	return "", fmt.Errorf("%w: no version 1 cgroup controls %s", errors.ErrUnsupported, controller)
+}

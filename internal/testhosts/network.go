@@ -1,0 +1,102 @@
+//go:build linux
+
+package testhosts
+
+import (
+	"errors"
+	"fmt"
+	"os"
+)
+
+func (h *Host) connect() error {
+	c := h.cluster
+	for _, network := range c.networks() {
+		if err := c.bridges.script(`
+			ip link add "$2" mtu "$3" type veth peer name "$1" mtu "$3" netns "$4"
+			ip link set "$2" master "$1" up`, string(network), h.port(network), fmt.Sprint(c.options.MTU), h.pid()); err != nil {
+			return err
+		}
+	}
+	err := h.Script(`
+		ip link set lo up
+		ip address add "$1/24" dev eth0
+		ip address add "$2/64" dev eth0 nodad
+		ip link set eth0 up`, h.Addr.String(), h.Addr6.String())
+	if err == nil && h.SecondAddr.IsValid() {
+		err = h.Script(`ip address add "$1/24" dev eth1; ip link set eth1 up`, h.SecondAddr.String())
+	}
+	// The kernel takes up to a second to notice a carrier.
+	for _, network := range c.networks() {
+		if err == nil {
+			err = eventually(func() error {
+				return errors.Join(h.Script(`ip link show "$1" | grep -q 'state UP'`, string(network)),
+					c.bridges.script(`bridge link show dev "$1" | grep -q forwarding`, h.port(network)))
+			})
+		}
+	}
+	if err == nil && c.options.Rate > 0 {
+		err = h.Shape(First, c.options.Rate)
+	}
+	return err
+}
+
+// port names the bridge's end of the host's link.
+func (h *Host) port(network Network) string { return h.Name + "-" + string(network) }
+
+// Shape limits the host's link to a network to so many bits per second, in each direction.
+func (h *Host) Shape(network Network, rate int64) error {
+	const shape = `tc qdisc replace dev "$1" root tbf rate "$2"bit burst 256k latency 20ms`
+	return errors.Join(h.Script(shape, string(network), fmt.Sprint(rate)), h.cluster.bridges.script(shape, h.port(network), fmt.Sprint(rate)))
+}
+
+// Sent returns the bytes that the host has sent on a network.
+func (h *Host) Sent(network Network) (bytes int64, err error) {
+	text, err := os.ReadFile(h.Path("/sys/class/net/" + string(network) + "/statistics/tx_bytes"))
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &bytes)
+	}
+	return bytes, err
+}
+
+// Lose drops a share of the packets that reach the host, at random.
+func (h *Host) Lose(percent int) error {
+	return h.drop(fmt.Sprintf("numgen random mod 100 < %d", percent))
+}
+
+// BlockUDP silently drops the UDP packets that reach the host, as a firewall does.
+func (h *Host) BlockUDP() error { return h.drop("meta l4proto udp") }
+
+// Partition silently drops everything between this host and the others, until the cluster heals.
+func (h *Host) Partition(others ...*Host) (err error) {
+	for _, other := range others {
+		err = errors.Join(err, h.dropFrom(other), other.dropFrom(h))
+	}
+	return err
+}
+
+func (h *Host) dropFrom(other *Host) error {
+	err := errors.Join(h.drop("ip saddr "+other.Addr.String()), h.drop("ip6 saddr "+other.Addr6.String()))
+	if other.SecondAddr.IsValid() {
+		err = errors.Join(err, h.drop("ip saddr "+other.SecondAddr.String()))
+	}
+	return err
+}
+
+func (h *Host) drop(match string) error {
+	return h.Script(`nft "add table inet faults
+		add chain inet faults arrivals { type filter hook input priority 0; }
+		add rule inet faults arrivals iifname != lo $1 counter drop"`, match)
+}
+
+// HasDropped reports whether Lose, BlockUDP or Partition has cost the host a packet since it last healed.
+func (h *Host) HasDropped() bool {
+	return h.Script(`nft list ruleset | grep -q 'counter packets [1-9]'`) == nil
+}
+
+// Heal ends every loss, block and partition.
+func (c *Cluster) Heal() (err error) {
+	for _, h := range c.Hosts {
+		err = errors.Join(err, h.Script("nft flush ruleset"))
+	}
+	return err
+}
