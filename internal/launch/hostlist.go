@@ -81,9 +81,6 @@ func (s *hostSet) addFile(path string) error {
 
 func (s *hostSet) addList(list string) error {
 	for _, pattern := range patterns.FindAllString(list, -1) {
-		if len(pattern) > maxNameBytes && !strings.Contains(pattern, "[") {
-			return fmt.Errorf("host %.40q... is over %d bytes long", pattern, maxNameBytes)
-		}
 		if err := s.expand("", pattern); errors.Is(err, errTooMany) {
 			return err
 		} else if err != nil {
