@@ -1,0 +1,91 @@
+package mrjob
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dsort/dsort/internal/cluster"
+)
+
+var le = binary.LittleEndian
+
+// WordCount writes "word count" for every word.
+var WordCount = Job{
+	Name: "wc",
+	Map: func(in *Input, emit func(key, value []byte)) error {
+		return emitWords(in, emit, le.AppendUint64(roomy(), 1))
+	},
+	Combine: func(sum, value []byte) []byte {
+		le.PutUint64(sum, le.Uint64(sum)+le.Uint64(value))
+		return sum
+	},
+	NewReduce: func([]string) Reduce { return sumCounts },
+}
+
+// Indexer writes "word N doc1,doc2" for every word, with the N documents that have it in byte order.
+var Indexer = Job{
+	Name: "indexer",
+	Map: func(in *Input, emit func(key, value []byte)) error {
+		if strings.ContainsAny(in.Name, "\r\n") {
+			return &cluster.FatalError{Err: errors.New("a name with a line break cannot stand in the index; rename the file")}
+		}
+		return emitWords(in, emit, le.AppendUint32(roomy(), uint32(in.Document)))
+	},
+	// A map task reads one document, so all its values are the same.
+	Combine:   func(sum, _ []byte) []byte { return sum },
+	NewReduce: func(documents []string) Reduce { return (&documentLister{names: documents}).reduce },
+}
+
+// roomy returns a buffer whose capacity lets a table copy a short value without a call.
+func roomy() []byte { return make([]byte, 0, 16) }
+
+func emitWords(in *Input, emit func(key, value []byte), value []byte) error {
+	for word := range in.Words() {
+		emit(word, value)
+	}
+	return nil
+}
+
+func sumCounts(word []byte, counts iter.Seq[[]byte], out *bufio.Writer) error {
+	var total uint64
+	for count := range counts {
+		total += le.Uint64(count)
+	}
+	_, err := out.Write(append(appendCount(out.AvailableBuffer(), word, total), '\n'))
+	return err
+}
+
+func appendCount(line, word []byte, count uint64) []byte {
+	return strconv.AppendUint(append(append(line, word...), ' '), count, 10)
+}
+
+// documentLister holds a word's documents as numbers, so even a word that is in all of them takes little memory.
+type documentLister struct {
+	names []string
+	found []uint32
+}
+
+func (l *documentLister) reduce(word []byte, documents iter.Seq[[]byte], out *bufio.Writer) error {
+	l.found = l.found[:0]
+	for value := range documents {
+		// Values come in input order, so a document's repeats are together.
+		if document := le.Uint32(value); len(l.found) == 0 || l.found[len(l.found)-1] != document {
+			l.found = append(l.found, document)
+		}
+	}
+	slices.SortFunc(l.found, func(a, b uint32) int { return strings.Compare(l.names[a], l.names[b]) })
+	// The writer keeps its first error for the last call to return.
+	_, _ = out.Write(appendCount(out.AvailableBuffer(), word, uint64(len(l.found))))
+	separator := byte(' ')
+	for _, document := range l.found {
+		_ = out.WriteByte(separator)
+		_, _ = out.WriteString(l.names[document])
+		separator = ','
+	}
+	return out.WriteByte('\n')
+}

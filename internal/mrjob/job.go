@@ -1,0 +1,51 @@
+// Package mrjob runs MapReduce jobs on the cluster's engine. A map task reads a split, groups what the
+// job emits in a table, and spills it as runs. A reduce task merges one partition of every run, and
+// hands the job each key with its values.
+//
+// The job's own code may panic, or stall for ever. It therefore runs on goroutines of its own, which
+// an attempt can leave behind.
+package mrjob
+
+import (
+	"bufio"
+	"encoding/json"
+	"iter"
+
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/output"
+)
+
+// Job is a MapReduce job. Package mapreduce has the contracts of its functions.
+type Job struct {
+	Name       string
+	WholeFiles bool
+	Map        func(in *Input, emit func(key, value []byte)) error
+	Combine    func(sum, value []byte) []byte
+	// NewReduce is called once for each reduce task, with the names of the job's input files.
+	NewReduce func(documents []string) Reduce
+}
+
+// Reduce writes the output for one key.
+type Reduce = func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
+
+// Kind returns the job as a worker knows it.
+func (j Job) Kind() cluster.Kind {
+	return cluster.Kind{
+		Name:   j.Name,
+		Naming: output.Naming{Prefix: "mr-out-"},
+		Open:   func(_ json.RawMessage, site *cluster.Site) (cluster.Runner, error) { return newRunner(j, site), nil },
+	}
+}
+
+// planBody is what all of a job's tasks have in common.
+type planBody struct {
+	Reducers int
+	// NameStarts says where, in each file's absolute path, the name that the user gave it starts.
+	NameStarts []int
+}
+
+// split is a map task: the lines of a file that start from Start up to End.
+type split struct {
+	File       int
+	Start, End int64
+}

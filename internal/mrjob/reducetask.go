@@ -1,0 +1,143 @@
+package mrjob
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/dsort/dsort/extsort"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/mrjob/pairs"
+)
+
+// handoverSize is how much passes between the engine and the job's goroutine at a time, either way.
+const handoverSize = 256 << 10
+
+// runReduce merges on this goroutine, and pipes the records to the one that calls the job's code.
+// That one thus holds nothing but memory on the Go heap, and can be left behind at any time.
+func (r *runner) runReduce(ctx context.Context, task *cluster.Task, memory taskMemory) (cluster.Outcome, error) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	file, err := task.CreateOutput()
+	if err != nil {
+		return cluster.Outcome{}, err
+	}
+	writer, err := file.NewWriter(ctx, disk.WriterOptions{Behind: r.site.Outputs.Sync, Meter: task.Meter})
+	if err != nil {
+		return cluster.Outcome{}, err
+	}
+	out := &gatedOutput{gate: gate{ctx: ctx}, writer: writer}
+	fromMerge, toJob := io.Pipe()
+	context.AfterFunc(ctx, func() { fromMerge.CloseWithError(context.Cause(ctx)) })
+	g := &grouper{records: pairs.NewReader(&pipeRun{fromMerge, make([]byte, handoverSize)})}
+	detach(func() error {
+		if err := g.reduceAll(ctx, r.job.NewReduce(r.documents), bufio.NewWriterSize(out, handoverSize)); err != nil {
+			return err
+		}
+		return out.pass(writer.Flush)
+	}, func(err error) { end(cmp.Or(g.blame(err), errFinished)) })
+
+	shared, _ := binary.Uvarint(task.Shared)
+	longest := int(min(shared, pairs.MaxRecord))
+	merge := func(dst io.Writer, runs []extsort.Run) error { return pairs.Merge(dst, runs, longest) }
+	err = task.ReadRuns(ctx, memory.exchange(r.site.Store.Format, longest), merge,
+		func(runs []extsort.Run) error { return merge(toJob, runs) })
+	if err != nil {
+		end(err)
+	} else {
+		toJob.CloseWithError(io.EOF)
+	}
+	<-ctx.Done()
+	out.awaitLast()
+	if err = context.Cause(ctx); errors.Is(err, errFinished) {
+		return cluster.Outcome{Records: g.keys, Bytes: out.bytes}, writer.Close()
+	}
+	return cluster.Outcome{}, errors.Join(fmt.Errorf("reduce task %d: %w", task.ID.Index, err), writer.Close())
+}
+
+// pipeRun is a stream as a run.
+type pipeRun struct {
+	io.Reader
+	block []byte
+}
+
+func (p *pipeRun) Next() ([]byte, error) {
+	n, err := p.Read(p.block)
+	return p.block[:n], err
+}
+
+// gatedOutput is the output file as the job's code may write it.
+type gatedOutput struct {
+	gate
+	writer *disk.Writer
+	bytes  int64
+}
+
+func (o *gatedOutput) Write(p []byte) (n int, err error) {
+	err = o.pass(func() error {
+		n, err = o.writer.Write(p)
+		o.bytes += int64(n)
+		return err
+	})
+	return n, err
+}
+
+// grouper calls Reduce for each key of a sorted run.
+type grouper struct {
+	records *pairs.Reader
+	more    bool   // records stands on a record
+	key     []byte // of the group
+	// inGroup says that the record is the group's, and taken that Reduce has had it.
+	inGroup, taken bool
+	reducing       bool
+	keys           int64
+}
+
+func (g *grouper) reduceAll(ctx context.Context, reduce Reduce, out *bufio.Writer) error {
+	values := g.values
+	var given []byte // a copy, which Reduce may spoil
+	for g.more = g.records.Next(); g.more; g.keys++ {
+		g.key, given = append(g.key[:0], g.records.Key()...), append(given[:0], g.records.Key()...)
+		g.inGroup, g.taken, g.reducing = true, false, true
+		if err := reduce(given, values, out); err != nil {
+			return err
+		}
+		for g.reducing = false; g.inGroup; {
+			g.advance()
+		}
+		// A failed write, which Reduce need not check, must not leave the task running to its end.
+		if _, err := out.Write(nil); err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		}
+	}
+	return cmp.Or(g.records.Err(), out.Flush())
+}
+
+// values yields those of the key's values that it has not yielded before.
+func (g *grouper) values(yield func([]byte) bool) {
+	if g.taken && g.inGroup {
+		g.advance()
+	}
+	for g.taken = true; g.inGroup && yield(g.records.Value()); {
+		g.advance()
+	}
+}
+
+func (g *grouper) advance() {
+	g.more = g.records.Next()
+	g.inGroup = g.more && bytes.Equal(g.records.Key(), g.key)
+}
+
+// blame names the key in a failure of Reduce.
+func (g *grouper) blame(err error) error {
+	if err == nil || !g.reducing {
+		return err
+	}
+	return fmt.Errorf("key %.64q: %w", g.key, err)
+}

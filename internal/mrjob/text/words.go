@@ -1,0 +1,144 @@
+package text
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"io"
+	"math/bits"
+	"unicode"
+	"unicode/utf8"
+)
+
+// stretch is how much text is searched for words at a time.
+const stretch = 4096
+
+// Words finds the longest runs of Unicode letters in UTF-8. Bytes that are not valid UTF-8 part words.
+type Words struct {
+	scanner *bufio.Scanner
+	chunk   []byte // no word crosses its ends
+	at      int
+	// inWord is 1 if the byte before at is a letter's. spilled has a bit for each byte from at on that
+	// belongs to such a letter.
+	inWord, spilled uint64
+	edges           [stretch + 64 + 2]uint32
+	openWord        uint32
+}
+
+// NewWords returns the words of r. A word of more than maxWord bytes may fail with bufio.ErrTooLong.
+func NewWords(r io.Reader, maxWord int) *Words {
+	w := &Words{scanner: newScanner(r, maxWord+utf8.UTFMax)}
+	w.scanner.Split(cutBetweenWords)
+	return w
+}
+
+// cutBetweenWords takes all of data but a word that may go on.
+func cutBetweenWords(data []byte, atEOF bool) (advance int, chunk []byte, err error) {
+	if !atEOF {
+		for back := 1; back < utf8.UTFMax && back <= len(data); back++ {
+			if last := data[len(data)-back:]; !utf8.FullRune(last) {
+				data = data[:len(data)-back]
+				break
+			}
+		}
+		data = bytes.TrimRightFunc(data, unicode.IsLetter)
+	}
+	if len(data) == 0 {
+		return 0, nil, nil
+	}
+	return len(data), data, nil
+}
+
+// Err returns the error that ended the words early, if any.
+func (w *Words) Err() error { return w.scanner.Err() }
+
+// Next returns some more words, each as two edges: the offsets in text of its start and of its end.
+// They are valid until the next call. After the last, text is nil.
+func (w *Words) Next() (text []byte, edges []uint32) {
+	if w.at >= len(w.chunk) {
+		if !w.scanner.Scan() {
+			return nil, nil
+		}
+		w.chunk, w.at = w.scanner.Bytes(), 0
+	}
+	w.edges[0] = w.openWord
+	n := w.findEdges(int(w.inWord), min(w.at+stretch, len(w.chunk)))
+	switch {
+	case w.inWord == 0:
+	case w.at >= len(w.chunk):
+		w.edges[n], w.inWord = uint32(len(w.chunk)), 0
+		n++
+	default:
+		n--
+		w.openWord = w.edges[n]
+	}
+	return w.chunk, w.edges[:n]
+}
+
+// findEdges adds the edges before end to the n that there are, and returns their new number. It works
+// on 64 bytes at a time, a bit for each, so that hardly a branch depends on the length of a word.
+func (w *Words) findEdges(n, end int) int {
+	for ; w.at < end; w.at += 64 {
+		rest := w.chunk[w.at:]
+		var letters uint64
+		var hasOthers bool
+		if len(rest) >= 64 {
+			letters, hasOthers = asciiLetters((*[64]byte)(rest))
+		} else {
+			var padded [64]byte
+			copy(padded[:], rest)
+			letters, hasOthers = asciiLetters(&padded)
+		}
+		if hasOthers {
+			letters |= w.otherLetters(rest)
+		}
+		changes := letters ^ (letters<<1 | w.inWord)
+		w.inWord = letters >> 63
+		next, at := n+bits.OnesCount64(changes), uint32(w.at)
+		for ; n < next; n += 8 {
+			eight := (*[8]uint32)(w.edges[n:])
+			eight[0], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[1], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[2], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[3], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[4], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[5], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[6], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight[7], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+		}
+		n = next
+	}
+	return n
+}
+
+// asciiLetters returns a bit for each byte that is an ASCII letter, and whether any is not ASCII.
+func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	var all uint64
+	for i := 0; i < len(block); i += 8 {
+		eight := binary.LittleEndian.Uint64(block[i:])
+		all |= eight
+		lower := eight&^tops | 0x20*ones
+		// The top bit of each byte is set if it is at least a, not above z, and ASCII.
+		found := (lower + (0x80-'a')*ones) &^ (lower + (0x7f-'z')*ones) &^ eight & tops
+		letters = letters>>8 | (found*0x0002040810204081)&(0xff<<56)
+	}
+	return letters, all&tops != 0
+}
+
+// otherLetters returns a bit for each of the first 64 bytes that belongs to a letter beyond ASCII.
+func (w *Words) otherLetters(text []byte) uint64 {
+	letters := w.spilled
+	w.spilled = 0
+	for i, size := 0, 0; i < min(len(text), 64); i += size {
+		if size = 1; text[i] < utf8.RuneSelf {
+			continue
+		}
+		var r rune
+		if r, size = utf8.DecodeRune(text[i:]); unicode.IsLetter(r) {
+			own := uint64(1)<<size - 1
+			letters, w.spilled = letters|own<<i, own>>(64-i)
+		}
+	}
+	return letters
+}
