@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(genCommand())
 	root.AddCommand(validateCommand())
+	root.AddCommand(mrCommand())
 	root.AddCommand(sortCommand(), masterCommand(), workerCommand(), tokenCommand(), versionCommand())
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())
 	cli.ProfileFlags(root)

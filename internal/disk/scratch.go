@@ -33,9 +33,8 @@ type Scratch struct {
 
 // NewScratch makes a scratch directory in parent, after removing those of dead processes there.
 func NewScratch(parent string) (*Scratch, error) {
-	host, _ := os.Hostname() // without one, all hosts look alike
-	prefix := fmt.Sprintf(".dsort-%08x-", crc32.ChecksumIEEE([]byte(host)))
-	sweep(parent, prefix)
+	Sweep(parent)
+	prefix := hostPrefix()
 	var err error
 	for range tries {
 		path := filepath.Join(parent, fmt.Sprintf("%s%016x", prefix, rand.Uint64()))
@@ -71,8 +70,14 @@ func (s *Scratch) claim() (locked bool, err error) {
 	return lockErr == nil, nil
 }
 
-// sweep removes dead scratch as far as it can: what it cannot remove is no reason to stop a job.
-func sweep(parent, ownPrefix string) {
+func hostPrefix() string {
+	host, _ := os.Hostname() // without one, all hosts look alike
+	return fmt.Sprintf(".dsort-%08x-", crc32.ChecksumIEEE([]byte(host)))
+}
+
+// Sweep removes dead scratch as far as it can: what it cannot remove is no reason to stop a job.
+func Sweep(parent string) {
+	ownPrefix := hostPrefix()
 	entries, _ := os.ReadDir(parent)
 	volume, _ := VolumeOf(parent)
 	// Locks may not reach from one host to another.

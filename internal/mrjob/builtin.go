@@ -16,7 +16,7 @@ var le = binary.LittleEndian
 
 // WordCount writes "word count" for every word.
 var WordCount = Job{
-	Name: "wc",
+	Name: "wc", builtIn: true,
 	Map: func(in *Input, emit func(key, value []byte)) error {
 		return emitWords(in, emit, le.AppendUint64(roomy(), 1))
 	},
@@ -29,7 +29,7 @@ var WordCount = Job{
 
 // Indexer writes "word N doc1,doc2" for every word, with the N documents that have it in byte order.
 var Indexer = Job{
-	Name: "indexer",
+	Name: "indexer", builtIn: true,
 	Map: func(in *Input, emit func(key, value []byte)) error {
 		if strings.ContainsAny(in.Name, "\r\n") {
 			return &cluster.FatalError{Err: errors.New("a name with a line break cannot stand in the index; rename the file")}

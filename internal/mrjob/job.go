@@ -9,6 +9,7 @@ package mrjob
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"iter"
 
 	"github.com/dsort/dsort/internal/cluster"
@@ -23,6 +24,8 @@ type Job struct {
 	Combine    func(sum, value []byte) []byte
 	// NewReduce is called once for each reduce task, with the names of the job's input files.
 	NewReduce func(documents []string) Reduce
+
+	builtIn bool
 }
 
 // Reduce writes the output for one key.
@@ -30,11 +33,21 @@ type Reduce = func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
 
 // Kind returns the job as a worker knows it.
 func (j Job) Kind() cluster.Kind {
-	return cluster.Kind{
-		Name:   j.Name,
-		Naming: output.Naming{Prefix: "mr-out-"},
-		Open:   func(_ json.RawMessage, site *cluster.Site) (cluster.Runner, error) { return newRunner(j, site), nil },
+	return cluster.Kind{Name: j.Name, Naming: output.Naming{Prefix: "mr-out-"}, Open: j.open}
+}
+
+// config keeps a user's job apart from one of dsort's that has the same name, but other values.
+type config struct{ BuiltIn bool }
+
+func (j Job) open(encoded json.RawMessage, site *cluster.Site) (cluster.Runner, error) {
+	var masters config
+	if err := json.Unmarshal(encoded, &masters); err != nil {
+		return nil, err
 	}
+	if masters.BuiltIn != j.builtIn {
+		return nil, fmt.Errorf("this program's job %q is not the master's; start the worker from the master's program", j.Name)
+	}
+	return newRunner(j, site), nil
 }
 
 // planBody is what all of a job's tasks have in common.

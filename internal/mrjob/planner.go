@@ -43,7 +43,7 @@ func NewPlanner(job Job, options Options) cluster.Planner {
 }
 
 func (p *planner) Kind() cluster.Kind               { return p.job.Kind() }
-func (p *planner) Config() (json.RawMessage, error) { return json.RawMessage("{}"), nil }
+func (p *planner) Config() (json.RawMessage, error) { return json.Marshal(config{p.job.builtIn}) }
 
 func (p *planner) CheckShared(files []input.File) (outputBytes int64, err error) {
 	var splits int64

@@ -1,0 +1,75 @@
+package mrcli
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/result"
+)
+
+const (
+	maxLocalWorkers = 1024
+	// restarts is how often each worker may die, as it does whenever the job's code exits.
+	restarts = 32
+)
+
+// runOnLocalWorkers is the master of workers that it starts on this host, again if they die.
+func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources cli.Resources, program string) (result.Trial, error) {
+	ctx, stopMaster := context.WithCancelCause(ctx)
+	defer stopMaster(nil)
+	// The workers hear of an interruption from their master.
+	workersCtx, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	var unclean atomic.Bool
+	job.Listen, job.Token = "127.0.0.1:0", auth.NewToken()
+	job.Listening = func(address netip.AddrPort) error {
+		worker := launch.Worker{
+			Args: append([]string{"worker", address.String()}, resources.Args()...), Token: job.Token, Restarts: restarts,
+			Stderr: workerNotes{job.Observer, program + ": "},
+			Died: func(cause error) {
+				unclean.Store(true)
+				job.Observer.Note(fmt.Sprintf("starting a worker again, which died with: %v", cause))
+			},
+		}
+		for range job.Workers {
+			workers.Go(func() {
+				if err := launch.Supervise(workersCtx, worker); err != nil {
+					unclean.Store(true)
+					stopMaster(err)
+				}
+			})
+		}
+		return nil
+	}
+	trial, err := cluster.RunMaster(ctx, job)
+	stopWorkers()
+	workers.Wait()
+	if unclean.Load() {
+		for _, dir := range resources.Tmp {
+			disk.Sweep(dir)
+		}
+	}
+	return trial, err
+}
+
+// workerNotes shows what a worker prints, less the error that it ends with, which is the job's own.
+type workerNotes struct {
+	observer    cluster.Observer
+	errorPrefix string
+}
+
+func (n workerNotes) Write(line []byte) (int, error) {
+	if text := strings.TrimSuffix(string(line), "\n"); !strings.HasPrefix(text, n.errorPrefix) {
+		n.observer.Note(text)
+	}
+	return len(line), nil
+}

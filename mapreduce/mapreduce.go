@@ -1,0 +1,104 @@
+// Package mapreduce runs your own MapReduce job on dsort's scheduler, shuffle and merge.
+//
+// A program describes a [Job] and calls [Main]. It then has the command line of "dsort mr":
+//
+//	prog INPUT... -o DIR                               in one process
+//	prog INPUT... -o DIR --workers 4                   on 4 worker processes of this host
+//	prog INPUT... -o DIR --workers 40 --listen :7000   as the master of a cluster
+//	prog worker HOST:7000                              as one of its workers
+//
+// A job's functions run on several goroutines at once, and may be called again for the same input
+// when a task fails, is slow, or loses its worker. Only one attempt's results count. An error or a
+// panic fails the attempt, and the fourth failure of a task fails the job.
+//
+// Byte slices that a function is given are valid only until it returns or takes the next from the
+// same iterator. Those that it emits are copied at once.
+package mapreduce
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/mrjob"
+	"github.com/dsort/dsort/internal/mrjob/mrcli"
+)
+
+// MaxKey and MaxValue are the most bytes in one key and in one value. A longer one fails the job.
+const (
+	MaxKey   = 1 << 20
+	MaxValue = 1 << 20
+)
+
+// Job is a MapReduce job. Name, Map and Reduce are required.
+type Job struct {
+	// Name appears in reports. A worker joins only a master whose job has the same.
+	Name string
+
+	// Map is called once for each split of the input. It may not call emit from two goroutines at once,
+	// or after it has returned.
+	Map func(in *Input, emit func(key, value []byte)) error
+
+	// Combine shrinks what one call of Map emits, before that is stored and sent. It returns a value that
+	// stands for two of one key: sum, and the later value. It may overwrite sum and append to it.
+	// Reduce must give the same result however many of the values were combined.
+	Combine func(sum, value []byte) []byte
+
+	// Reduce is called once for each key, in byte order within each output file, and writes that key's
+	// part of the file. Values come in the order of the input and are not held in memory, so there may
+	// be any number, but each is yielded only once. A failed write fails the task, checked or not.
+	Reduce func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
+
+	// WholeFiles makes each file one split. Otherwise large files are cut at line ends.
+	WholeFiles bool
+}
+
+// Input is a split: some whole lines of a file, or all of it. Read it by one of Lines, Words and Read.
+// A failure to read it fails the task, so the iterators need no check for errors.
+type Input struct{ split *mrjob.Input }
+
+// Name returns the path of the file, as it was given on the command line or found in a directory there.
+func (in *Input) Name() string { return in.split.Name }
+
+// Lines yields the lines without their LF or CRLF. Text is UTF-8, unless a byte order mark says UTF-16;
+// then it is converted. The mark is dropped. A line must fit in memory: 1 MiB always does.
+func (in *Input) Lines() iter.Seq[[]byte] { return in.split.Lines() }
+
+// Words yields the longest runs of Unicode letters in the text that Lines would yield, however long its
+// lines are. A word may have up to MaxKey bytes.
+func (in *Input) Words() iter.Seq[[]byte] { return in.split.Words() }
+
+// Read reads the split's bytes as they are in the file.
+func (in *Input) Read(p []byte) (n int, err error) { return in.split.Read(p) }
+
+// Main runs the job as the command line says, and exits: with 0 on success, 1 on failure and 2 on bad usage.
+// Every worker is another run of the program, so whatever main does before it calls Main happens in each.
+func Main(job Job) {
+	program := filepath.Base(os.Args[0])
+	inner, err := job.inner()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
+		os.Exit(1)
+	}
+	root := mrcli.Command(inner, program, "Run the MapReduce job "+job.Name)
+	root.Use = program + " INPUT... -o DIR"
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(cli.WorkerCommand(inner.Kind()))
+	cli.ProfileFlags(root)
+	os.Exit(cli.Execute(root, os.Args[1:]))
+}
+
+func (j Job) inner() (mrjob.Job, error) {
+	if j.Name == "" || j.Map == nil || j.Reduce == nil {
+		return mrjob.Job{}, errors.New("a mapreduce.Job needs a Name, a Map and a Reduce")
+	}
+	return mrjob.Job{
+		Name: j.Name, WholeFiles: j.WholeFiles, Combine: j.Combine,
+		Map:       func(in *mrjob.Input, emit func(key, value []byte)) error { return j.Map(&Input{in}, emit) },
+		NewReduce: func([]string) mrjob.Reduce { return j.Reduce },
+	}, nil
+}
