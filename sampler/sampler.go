@@ -12,11 +12,11 @@ import (
 	"context"
 	"encoding/binary"
 	"iter"
+	"math/bits"
 	"math/rand/v2"
 	"sort"
 
 	"github.com/dsort/dsort/extsort"
-	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 )
 
@@ -37,8 +37,14 @@ type Options struct {
 // gets samples in proportion to its size, however the input is divided.
 func Positions(options Options, lo, hi Position) iter.Seq[Position] {
 	stretches := int(min(int64(options.Samples), options.Records))
+	// The longer stretches are spread among the shorter, or one end of the input would get more samples.
+	start := func(stretch int) int64 {
+		hi, lo := bits.Mul64(uint64(options.Records), uint64(stretch))
+		at, _ := bits.Div64(hi, lo, uint64(stretches))
+		return int64(at)
+	}
 	pick := func(stretch int) Position {
-		from, to := parallel.Share(options.Records, stretches, stretch)
+		from, to := start(stretch), start(stretch+1)
 		var source rand.PCG
 		source.Seed(options.Seed, uint64(stretch))
 		return Position(from + int64(source.Uint64()%uint64(to-from)))

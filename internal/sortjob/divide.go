@@ -2,6 +2,7 @@ package sortjob
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
@@ -26,11 +27,19 @@ const (
 	maxWaves = 4
 	// goodSlice is large enough that a disk reads it at full speed.
 	goodSlice = 1 << 20
-	// minPartition keeps a small job from being cut into crumbs.
-	minPartition = 2 << 20
 	// maxChunks bounds the master's task table, far above what a cluster's memory and disks allow.
 	maxChunks = 4_000_000
 )
+
+// grain bounds a job's pieces, whatever the workers' memory. Tests make small jobs take the paths of large ones with it.
+type grain struct {
+	// minPartition, in bytes, keeps a small job from being cut into crumbs.
+	minPartition int64
+	// maxChunk is in records.
+	maxChunk int64
+}
+
+var defaultGrain = grain{minPartition: 2 << 20, maxChunk: math.MaxInt64}
 
 // part is a stretch of input, and the worker that has it.
 type part struct {
@@ -51,6 +60,7 @@ func (p part) split(n int64) []part {
 // division is how a job is cut into tasks.
 type division struct {
 	shape
+	grain
 	layout record.Layout
 	shared bool
 	inputs []part // by worker, or the one of shared storage
@@ -58,8 +68,8 @@ type division struct {
 }
 
 // divide decides the chunks, partitions and samples. With inOrder there is a single partition.
-func divide(roster cluster.Roster, layout record.Layout, inOrder bool) (*division, error) {
-	d := &division{layout: layout, shared: roster.Shared}
+func divide(roster cluster.Roster, layout record.Layout, g grain, inOrder bool) (*division, error) {
+	d := &division{grain: g, layout: layout, shared: roster.Shared}
 	d.Workers, d.RunsInFiles = len(roster.Members), roster.RunsInFiles || roster.Shared
 	if roster.Shared {
 		d.addInput(roster.Files, sched.Anyone)
@@ -68,7 +78,7 @@ func divide(roster cluster.Roster, layout record.Layout, inOrder bool) (*divisio
 			d.addInput(m.Files, m.ID)
 		}
 	}
-	d.Whole = d.Workers == 1 && !d.shared && roster.Members[0].Budget.FitsWhole(d.Records, layout.Size)
+	d.Whole = d.Workers == 1 && !d.shared && d.Records <= g.maxChunk && roster.Members[0].Budget.FitsWhole(d.Records, layout.Size)
 	if err := d.cutChunks(roster.Members); err != nil {
 		return nil, err
 	}
@@ -116,7 +126,7 @@ func (d *division) cutChunks(members []cluster.Member) error {
 		default:
 			most = members[i].Budget.ChunkRecords(d.residentOf(members[i]), d.layout.Size)
 		}
-		chunks := divideUp(in.Count, max(most, 1))
+		chunks := divideUp(in.Count, max(min(most, d.maxChunk), 1))
 		if int64(len(d.chunks))+chunks > maxChunks {
 			return fmt.Errorf("the input makes more than %d chunks at this --memory; give the workers more", maxChunks)
 		}
@@ -134,7 +144,7 @@ func (d *division) partitionsPerWorker(members []cluster.Member) int {
 	total := d.bytes(d.Records)
 	meanChunk := total / int64(max(d.Runs, 1))
 	waves := min(max(meanChunk/int64(goodSlice*slots*d.Workers), 1), maxWaves)
-	wanted := min(int64(slots)*waves, total/int64(minPartition*d.Workers))
+	wanted := min(int64(slots)*waves, total/(d.minPartition*int64(d.Workers)))
 	return max(min(int(wanted), maxPartitions/d.Workers, d.mostSamples()), 1)
 }
 

@@ -16,8 +16,9 @@ import (
 // planner is the master's half of the sort.
 type planner struct {
 	Options
-	sink sink // nil for partition files
-	sync bool // the sink is to be synced
+	sink   sink // nil for partition files
+	sync   bool // the sink is to be synced
+	bounds grain
 
 	*division
 	stages []cluster.Stage
@@ -41,7 +42,7 @@ func (p *planner) CheckShared(files []input.File) (int64, error) {
 }
 
 func (p *planner) Plan(roster cluster.Roster) (plan cluster.Plan, err error) {
-	if p.division, err = divide(roster, p.Layout, p.sink != nil && p.sink.inOrder()); err != nil {
+	if p.division, err = divide(roster, p.Layout, cmp.Or(p.bounds, defaultGrain), p.sink != nil && p.sink.inOrder()); err != nil {
 		return plan, err
 	}
 	if p.Samples > 0 {

@@ -1,0 +1,127 @@
+package sortjob
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// drawn is a random job, and the bytes that it must give.
+type drawn struct {
+	root       string
+	layout     record.Layout
+	data, want []byte
+	bounds     grain
+	job        cluster.MasterConfig
+}
+
+func drawJob(t *rapid.T, parent string) drawn {
+	root, err := os.MkdirTemp(parent, "")
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
+	d := drawn{root: root, layout: testkeys.Layouts.Draw(t, "layout")}
+	n := rapid.OneOf(rapid.IntRange(0, 10), rapid.IntRange(1000, 12_000)).Draw(t, "records")
+	d.data = testkeys.Records(rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape"), d.layout, n, rapid.Uint64().Draw(t, "seed"))
+	d.want = testkeys.StableSort(d.data, d.layout)
+	d.bounds = grain{
+		minPartition: rapid.SampledFrom([]int64{1, defaultGrain.minPartition}).Draw(t, "least partition"),
+		maxChunk:     int64(n/rapid.IntRange(1, 12).Draw(t, "chunks") + 1),
+	}
+	d.job = cluster.MasterConfig{NoSync: true, Cold: rapid.IntRange(0, 7).Draw(t, "cold") == 3, Observer: unobserved{}}
+	return d
+}
+
+// cutUp cuts whole records into n pieces, of which some may be empty.
+func cutUp(t *rapid.T, data []byte, size, n int) (pieces [][]byte) {
+	cuts := rapid.SliceOfN(rapid.IntRange(0, len(data)/size), n-1, n-1).Draw(t, "cuts")
+	slices.Sort(cuts)
+	from := 0
+	for _, to := range append(cuts, len(data)/size) {
+		pieces, from = append(pieces, data[from*size:to*size]), to
+	}
+	return pieces
+}
+
+func (d drawn) drawWorker(t *rapid.T, name string, data []byte) cluster.WorkerConfig {
+	w := cluster.WorkerConfig{
+		Memory:  rapid.SampledFrom([]int64{budget.MinMemory, 100e6, 4e9}).Draw(t, "memory"),
+		Threads: rapid.IntRange(1, 5).Draw(t, "threads"),
+	}
+	w.Inputs = []string{writeFiles(t, filepath.Join(d.root, name, "in"), cutUp(t, data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "files"))...)}
+	for i := range rapid.IntRange(0, 2).Draw(t, "disks for runs") {
+		w.Tmp = append(w.Tmp, filepath.Join(d.root, name, fmt.Sprint("tmp", i)))
+	}
+	return w
+}
+
+func TestClusterGivesAStableSort(t *testing.T) {
+	parent := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		d := drawJob(t, parent)
+		d.job.Planner = &planner{Options: Options{Layout: d.layout, Validate: true}, bounds: d.bounds}
+		d.job.Transport = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}).Draw(t, "transport")
+		d.job.Compress = rapid.SampledFrom([]netshuffle.Compression{netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd}).Draw(t, "codec")
+		shared := rapid.IntRange(0, 3).Draw(t, "shared") == 2
+		var workers []cluster.WorkerConfig
+		var outputs []string
+		for i, share := range cutUp(t, d.data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "workers")) {
+			w := d.drawWorker(t, fmt.Sprint(i), share)
+			if shared {
+				d.job.Inputs, w.Inputs = append(d.job.Inputs, w.Inputs...), nil
+			} else {
+				for disk := range rapid.IntRange(1, 2).Draw(t, "disks for output") {
+					w.Outputs = append(w.Outputs, filepath.Join(d.root, fmt.Sprint(i), fmt.Sprint("out", disk)))
+				}
+			}
+			workers, outputs = append(workers, w), append(outputs, w.Outputs...)
+		}
+		if shared {
+			d.job.Output = filepath.Join(d.root, "out")
+			outputs = []string{d.job.Output}
+		}
+		trial, err := runCluster(d.job, workers)
+		check(t, err)
+		if !bytes.Equal(readPartitions(t, outputs...), d.want) {
+			t.Fatal("the output is not the stable sort of the input")
+		}
+		if trial.Valid == nil || !*trial.Valid || trial.Bytes != int64(len(d.data)) || trial.Retries != 0 {
+			t.Fatalf("valid %v, %d bytes, %d retries", trial.Valid, trial.Bytes, trial.Retries)
+		}
+	})
+}
+
+func TestOneProcessGivesAStableSort(t *testing.T) {
+	parent := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		d := drawJob(t, parent)
+		w := d.drawWorker(t, "worker", d.data)
+		a := Alone{Layout: d.layout, Inputs: w.Inputs, Output: filepath.Join(d.root, "out"), Job: d.job, Worker: w}
+		asPartitions := rapid.Bool().Draw(t, "partitions")
+		if asPartitions {
+			a.Output += "/"
+		}
+		p := &planner{Options: Options{Layout: d.layout}, bounds: d.bounds}
+		a.Job.Planner = p
+		check(t, a.run(context.Background(), p, &result.Trial{}))
+		got, err := os.ReadFile(a.Output)
+		if asPartitions {
+			got, err = readPartitions(t, a.Output), nil
+		}
+		if check(t, err); !bytes.Equal(got, d.want) {
+			t.Fatal("the output is not the stable sort of the input")
+		}
+	})
+}
