@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dsort/dsort/internal/agent"
 	"github.com/dsort/dsort/internal/cli"
 )
 
@@ -39,6 +40,7 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
+	root.AddCommand(benchCommand(), probeCommand(), agent.Command())
 	root.AddCommand(genCommand())
 	root.AddCommand(validateCommand())
 	root.AddCommand(mrCommand())

@@ -55,6 +55,16 @@ func onNetwork(all []address, network string) (netip.Addr, error) {
 // host's name, which often resolves to loopback.
 func Public() netip.Addr { return best(localAddresses(), defaultInterface()) }
 
+// Addresses returns all of this host's addresses, ranked as Public ranks them.
+func Addresses() (ranked []netip.Addr) {
+	list, defaultName := localAddresses(), defaultInterface()
+	for len(list) > 0 {
+		next := best(list, defaultName)
+		ranked, list = append(ranked, next), slices.DeleteFunc(list, func(a address) bool { return a.addr == next })
+	}
+	return ranked
+}
+
 // virtualPrefixes start the names of bridges that lead only to containers and virtual machines.
 var virtualPrefixes = []string{"docker", "br-", "virbr", "cni", "flannel", "podman", "lxcbr", "lxdbr", "vboxnet", "vmnet"}
 

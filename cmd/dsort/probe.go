@@ -1,0 +1,50 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/benchmark"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/progress"
+)
+
+func probeCommand() *cobra.Command {
+	var (
+		where   siteFlags
+		workers int
+		results cli.Results
+	)
+	cmd := &cobra.Command{
+		Use:   "probe",
+		Short: "Measure the limits of disks, memory and network",
+		Long: "Probe measures each worker's disks past the page cache, its copying in the cache and in memory, and\n" +
+			"what it receives over QUIC and TCP from all the others. All workers are measured at once, so their\n" +
+			"sum is the cluster's limit. It takes a few seconds, and leaves no files.",
+		Example: "  dsort probe\n  dsort probe --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --network ib0",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("workers") {
+				where.Workers = []int{workers}
+			}
+			site, err := where.settle(cmd.Flags())
+			if err != nil {
+				return err
+			}
+			if err := results.Check(); err != nil {
+				return err
+			}
+			display := progress.New(cmd.ErrOrStderr())
+			trial, err := benchmark.Probe(cmd.Context(), site, display)
+			display.Close()
+			return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&workers, "workers", 0, "measure `N` workers in all (default: 2 here, or one on each host)")
+	results.AddFlags(flags)
+	where.addFlags(flags)
+	return cmd
+}
