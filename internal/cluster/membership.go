@@ -72,8 +72,9 @@ func (m *master) gather(s *session) {
 	}
 	m.since = time.Now()
 	m.ledger.startClock(m.since)
+	publicIP := publicIPs(m.waiting)
 	slices.SortStableFunc(m.waiting, func(a, b *session) int {
-		return cmp.Or(a.ip.Compare(b.ip), bytes.Compare(a.hello.Dir, b.hello.Dir))
+		return cmp.Or(publicIP(a).Compare(publicIP(b)), bytes.Compare(a.hello.Dir, b.hello.Dir))
 	})
 	roster := Roster{RunsInFiles: m.Transport == netshuffle.TCP && m.Workers > 1}
 	if m.shared != nil {
@@ -82,7 +83,7 @@ func (m *master) gather(s *session) {
 	var ips []netip.Addr
 	skipped := 0
 	for _, s := range m.waiting {
-		roster.Members, ips = append(roster.Members, m.enrol(s).Member), append(ips, s.ip)
+		roster.Members, ips = append(roster.Members, m.enrol(s).Member), append(ips, publicIP(s))
 		skipped += s.ready.Skipped
 	}
 	m.noteSkipped(skipped)
@@ -95,6 +96,18 @@ func (m *master) gather(s *session) {
 	}
 	m.waiting = nil
 	m.checkPeers()
+}
+
+// publicIPs names workers as other hosts know them. Where some come from afar, one that came by
+// loopback, as the master's host name often leads it to, goes by the master's address.
+func publicIPs(all []*session) func(*session) netip.Addr {
+	afar := slices.IndexFunc(all, func(s *session) bool { return !s.ip.IsLoopback() })
+	return func(s *session) netip.Addr {
+		if afar >= 0 && s.ip.IsLoopback() {
+			return ipOf(all[afar].conn.socket.LocalAddr())
+		}
+		return s.ip
+	}
 }
 
 func (m *master) makePlan(roster Roster, ips []netip.Addr) (err error) {
