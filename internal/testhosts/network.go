@@ -10,10 +10,13 @@ import (
 
 func (h *Host) connect() error {
 	c := h.cluster
-	for _, network := range c.networks() {
-		if err := c.bridges.script(`
-			ip link add "$2" mtu "$3" type veth peer name "$1" mtu "$3" netns "$4"
-			ip link set "$2" master "$1" up`, string(network), h.port(network), fmt.Sprint(c.options.MTU), h.pid()); err != nil {
+	for i, network := range c.networks() {
+		// Low indexes stay free, for interfaces that a test wants listed first.
+		if err := h.Script(`ip link add "$1" index "$2" mtu "$3" type veth peer name "$4" mtu "$3" netns "$5"`,
+			string(network), fmt.Sprint(1000+i), fmt.Sprint(c.options.MTU), h.port(network), c.bridges.pid()); err != nil {
+			return err
+		}
+		if err := c.bridges.script(`ip link set "$1" master "$2" up`, h.port(network), string(network)); err != nil {
 			return err
 		}
 	}
