@@ -71,17 +71,17 @@ TEXT ·gatherAVX2(SB), NOSPLIT, $0-88
 	MOVQ size+80(FP), BX
 
 loop:
-	// Prefetch the record 16 entries on, or the last one.
-	LEAQ       128(R10), DX
+	// Prefetch the record 48 entries on, or the last one.
+	LEAQ       384(R10), DX
 	CMPQ       DX, R11
 	CMOVQHI    R11, DX
 	MOVQ       (DX), DX
 	ANDQ       R12, DX
 	IMULQ      BX, DX
 	ADDQ       R9, DX
-	PREFETCHT1 (DX)
-	PREFETCHT1 64(DX)
-	PREFETCHT1 -1(DX)(BX*1)
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 -1(DX)(BX*1)
 
 	MOVQ  (R10), SI
 	ANDQ  R12, SI
