@@ -58,3 +58,5 @@ require (
 	golang.org/x/image v0.46.0 // indirect
 	golang.org/x/tools v0.53.0 // indirect
 )
+
+tool golang.org/x/perf/cmd/benchstat

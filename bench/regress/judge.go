@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/perf/benchfmt"
+	"golang.org/x/perf/benchmath"
+
+	"github.com/dsort/dsort/internal/compare"
+)
+
+type benchmark struct{ pkg, name string }
+
+func (b benchmark) String() string { return b.pkg + " " + b.name }
+
+type slowdown struct {
+	benchmark
+	percent, p float64
+}
+
+func (s slowdown) String() string {
+	return fmt.Sprintf("%v: +%.1f%% (p=%.3f)", s.benchmark, s.percent, s.p)
+}
+
+type verdict struct {
+	judged   int
+	slower   []slowdown
+	unjudged []benchmark // of the base's, those with too few runs on a side
+}
+
+func (v verdict) isSlower(b benchmark) bool {
+	return slices.ContainsFunc(v.slower, func(s slowdown) bool { return s.benchmark == b })
+}
+
+func readTimes(output io.Reader) (map[benchmark][]float64, error) {
+	times := map[benchmark][]float64{}
+	lines := benchfmt.NewReader(output, "go test")
+	for lines.Scan() {
+		if r, ok := lines.Result().(*benchfmt.Result); ok {
+			if seconds, ok := r.Value("sec/op"); ok {
+				b := benchmark{r.GetConfig("pkg"), r.Name.String()}
+				times[b] = append(times[b], seconds)
+			}
+		}
+	}
+	return times, lines.Err()
+}
+
+// judge applies benchstat's test to the time of each of the base's benchmarks. A new one has nothing to lose.
+func judge(base, tree io.Reader, threshold float64) (v verdict, _ error) {
+	before, baseErr := readTimes(base)
+	after, treeErr := readTimes(tree)
+	for _, b := range slices.SortedFunc(maps.Keys(before), func(a, b benchmark) int { return cmp.Compare(a.String(), b.String()) }) {
+		if min(len(before[b]), len(after[b])) < compare.MinTrials {
+			v.unjudged = append(v.unjudged, b)
+			continue
+		}
+		v.judged++
+		const confidence = 0.95
+		method := benchmath.AssumeNothing
+		older, newer := benchmath.NewSample(before[b], &benchmath.DefaultThresholds), benchmath.NewSample(after[b], &benchmath.DefaultThresholds)
+		percent := 100 * (method.Summary(newer, confidence).Center/method.Summary(older, confidence).Center - 1)
+		if test := method.Compare(older, newer); test.P < test.Alpha && percent > threshold {
+			v.slower = append(v.slower, slowdown{b, percent, test.P})
+		}
+	}
+	return v, cmp.Or(baseErr, treeErr)
+}
+
+// patternFor returns the -bench pattern that runs just these benchmarks.
+func patternFor(slower []slowdown) string {
+	var patterns []string
+	for _, s := range slower {
+		base, parts := benchfmt.Name(s.name).Parts()
+		pattern := "^Benchmark" + regexp.QuoteMeta(string(base)) + "$"
+		for _, part := range parts {
+			if level, ok := strings.CutPrefix(string(part), "/"); ok { // not the suffix that counts the cores
+				pattern += "/^" + regexp.QuoteMeta(level) + "$"
+			}
+		}
+		patterns = append(patterns, pattern)
+	}
+	return strings.Join(patterns, "|")
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+)
+
+func runs(name string, nanoseconds ...int) io.Reader {
+	text := "pkg: example/extsort\n"
+	for _, ns := range nanoseconds {
+		text += fmt.Sprintf("Benchmark%s 10 %d ns/op 5 MB/s\nPASS\n", name, ns)
+	}
+	return strings.NewReader(text)
+}
+
+func TestJudge(t *testing.T) {
+	const name = "Merge/runs=16-2"
+	for _, c := range []struct {
+		why  string
+		tree io.Reader
+		want string
+	}{
+		{"alike", runs(name, 101, 99, 103, 100, 98), "1 [] []"},
+		{"faster", runs(name, 50, 51, 52, 53, 54), "1 [] []"},
+		{"slower", runs(name, 118, 119, 120, 121, 122), "1 [example/extsort Merge/runs=16-2: +20.0% (p=0.008)] []"},
+		{"slower within the threshold", runs(name, 104, 105, 106, 107, 108), "1 [] []"},
+		{"slower but noisy", runs(name, 80, 90, 130, 140, 150), "1 [] []"},
+		{"too few runs", runs(name, 200, 201, 202), "0 [] [example/extsort Merge/runs=16-2]"},
+		{"renamed", runs("Other-2", 200, 201, 202, 203, 204), "0 [] [example/extsort Merge/runs=16-2]"},
+	} {
+		v, err := judge(runs(name, 98, 99, 100, 101, 102), c.tree, 10)
+		if got := fmt.Sprint(v.judged, v.slower, v.unjudged); err != nil || got != c.want {
+			t.Errorf("%s: got %s, %v; want %s", c.why, got, err, c.want)
+		}
+	}
+}
+
+func TestPatternFor(t *testing.T) {
+	got := patternFor([]slowdown{{benchmark: benchmark{name: "Codec/method=columns+s2/op=encode-64"}}, {benchmark: benchmark{name: "Gather"}}})
+	if want := `^BenchmarkCodec$/^method=columns\+s2$/^op=encode$|^BenchmarkGather$`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
