@@ -22,3 +22,16 @@ lint:
 # One package at a time, so that no benchmark disturbs another.
 bench:
 	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' $(BENCHFLAGS) $(or $(PKGS),./...)
+
+.PHONY: results bench-compare
+
+# Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,
+# DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead.
+results:
+	$(GO) run ./bench/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
+		$(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)')
+
+# Fails if the working tree is significantly slower than the revision BASE. BENCH=. runs every benchmark.
+bench-compare:
+	$(GO) run ./bench/regress $(if $(BENCH),--bench '$(value BENCH)') $(if $(COUNT),--count '$(COUNT)') \
+		$(if $(THRESHOLD),--threshold '$(THRESHOLD)') '$(BASE)' $(PKGS)

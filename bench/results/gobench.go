@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/perf/benchfmt"
+
+	"github.com/dsort/dsort/internal/report/doc"
+)
+
+// The sections that the Go tests measure.
+
+type metric struct{ benchmark, unit string }
+
+// metrics holds each figure in the unit that its benchmark printed.
+type metrics map[metric]figures
+
+func (m metrics) read(output string) error {
+	lines := benchfmt.NewReader(strings.NewReader(output), "go test")
+	for lines.Scan() {
+		if r, ok := lines.Result().(*benchfmt.Result); ok {
+			for _, v := range r.Values {
+				if v.OrigUnit != "" {
+					v.Value, v.Unit = v.OrigValue, v.OrigUnit
+				}
+				key := metric{procsSuffix.ReplaceAllString(r.Name.String(), ""), v.Unit}
+				m[key] = append(m[key], v.Value)
+			}
+		}
+	}
+	return lines.Err()
+}
+
+var procsSuffix = regexp.MustCompile(`-\d+$`)
+
+// benchmark runs a package's benchmarks once a round, so that they take turns, and adds a table of the wanted metrics.
+func (l *lab) benchmark(s *sheet, pkg, pattern string, wanted ...metric) (metrics, error) {
+	if _, err := l.inRepository(`go test -c -o "$BIN/benchmarks" ` + pkg); err != nil {
+		return nil, err
+	}
+	flags := fmt.Sprintf("-test.run '^$' -test.bench '%s' -test.benchtime %gs", pattern, l.scale)
+	s.commands = append(s.commands, "go test "+pkg+" "+strings.ReplaceAll(flags, "-test.", "-"))
+	m := metrics{}
+	for range l.rounds {
+		output, err := l.inRepository("cd " + pkg + ` && "$BIN/benchmarks" ` + flags)
+		if err != nil {
+			return nil, err
+		}
+		if err := m.read(output); err != nil {
+			return nil, err
+		}
+	}
+	table := newTable("Benchmark", "Unit", "Runs", "Median", "Range")
+	for _, key := range wanted {
+		if len(m[key]) == 0 {
+			return nil, fmt.Errorf("%s printed no %s for Benchmark%s", pkg, key.unit, key.benchmark)
+		}
+		table.Add("", key.benchmark, key.unit, strconv.Itoa(len(m[key])), doc.Number(m[key].median()), m[key].span())
+	}
+	s.tables = append(s.tables, table)
+	return m, nil
+}
+
+func measureMerge(l *lab, s *sheet) error {
+	s.intro = "The loser tree against `container/heap`, merging runs in memory on one thread."
+	rate := func(runs int, with string) metric {
+		return metric{fmt.Sprintf("Merge/runs=%d/with=%s", runs, with), "MB/s"}
+	}
+	m, err := l.benchmark(s, "./extsort", "^BenchmarkMerge$/runs=(16|256)$", rate(16, "tree"), rate(16, "heap"), rate(256, "tree"), rate(256, "heap"))
+	for _, runs := range []int{16, 256} {
+		s.atLeast(fmt.Sprintf("Speed against `container/heap`, %d runs", runs), m[rate(runs, "tree")].median()/m[rate(runs, "heap")].median(), 4, " x")
+	}
+	return err
+}
+
+func measureQUIC(l *lab, s *sheet) error {
+	const name = "QUICAgainstUntuned"
+	s.intro = "The CPU time of both ends to move binary records over loopback, against quic-go with its default settings."
+	ours, untuned := metric{name, "cpu-s/GB"}, metric{name, "untuned-cpu-s/GB"}
+	m, err := l.benchmark(s, "./netshuffle", name, ours, untuned)
+	s.atMost("CPU per GB against untuned quic-go", m[ours].median()/m[untuned].median(), 0.8, " x")
+	return err
+}
+func measureMaster(l *lab, s *sheet) error {
+	const name = "MasterAtScale"
+	s.intro = "The master's own planning, splitter choice and scheduling, on a simulated sort of 100 TB by 512 workers with 64 GB and 64 threads each."
+	cpu, peak, planned := metric{name, "master-cpu-s"}, metric{name, "master-peak-MB"}, metric{name, "worker-plan-GB"}
+	m, err := l.benchmark(s, "./internal/cluster", name, cpu, peak, planned, metric{name, "master-traffic-MB"})
+	s.atMost("The master's CPU time", m[cpu].median(), 10, " s")
+	s.atMost("The master's peak RSS", m[peak].most(), 2000, " MB")
+	s.atMost("Memory that the plan asks of a worker", m[planned].most(), 64, " GB")
+	return err
+}

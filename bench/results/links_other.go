@@ -1,0 +1,7 @@
+//go:build !linux
+
+package main
+
+import "errors"
+
+func measureLinks(*lab, *sheet) error { return errors.ErrUnsupported }

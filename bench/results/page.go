@@ -1,0 +1,107 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// page is Markdown in which each generated part stands between two comments. All else is kept.
+type page string
+
+const summaryPart = "targets"
+
+const newPage = "# Results\n\n`make results` measures everything here; `ONLY=memory,external` picks sections by the names in the first column.\n\n" +
+	"<!-- begin targets -->\n<!-- end targets -->\n\n" +
+	"Times are medians of whole processes, from launch to exit, and ratios are within one section's run. Contestants take turns\n" +
+	"in each round. Each starts on an idle disk with no dirty pages, with its input wholly in the page cache (warm) or wholly out of\n" +
+	"it (cold), and writes a fresh file. Every output is validated. Peak RSS is the highest of any process in any round, and is left\n" +
+	"out where it is too small to tell from the measuring program's own.\n"
+
+func markers(name string) (begin, end string) {
+	return "<!-- begin " + name + " -->\n", "<!-- end " + name + " -->"
+}
+
+// readPage refuses a page whose markers do not pair up, where a rewrite could swallow prose.
+func readPage(path string) (page, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return newPage, nil
+	}
+	p := page(strings.ReplaceAll(string(data), "\r\n", "\n"))
+	for _, s := range append([]section{{name: summaryPart}}, sections...) {
+		begin, end := markers(s.name)
+		_, _, _, found := p.cut(s.name)
+		if count := strings.Count(string(p), begin) + strings.Count(string(p), end); count > 0 && (count != 2 || !found) {
+			return "", fmt.Errorf("%s must have one line %s and then one line %s, or neither", path, strings.TrimSpace(begin), end)
+		}
+	}
+	return p, err
+}
+
+func (p page) cut(name string) (before, part, after string, found bool) {
+	begin, end := markers(name)
+	before, rest, _ := strings.Cut(string(p), begin)
+	part, after, found = strings.Cut(rest, end)
+	return before, part, after, found
+}
+
+// with replaces a part. A new one goes before the first of the later parts that is there.
+func (p page) with(name, text string, later []section) page {
+	begin, end := markers(name)
+	part := begin + text + end
+	if before, _, after, found := p.cut(name); found {
+		return page(before + part + after)
+	}
+	for _, s := range later {
+		if before, _, _, found := p.cut(s.name); found {
+			return page(before+part+"\n\n") + p[len(before):]
+		}
+	}
+	return page(strings.TrimRight(string(p), "\n") + "\n\n" + part + "\n")
+}
+
+// withSection replaces a section, and gathers the targets of all into the summary.
+func (p page) withSection(name, text string) page {
+	i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
+	p = p.with(name, text, sections[i+1:])
+	summary := "| Section " + strings.Replace(targetsHeader, "\n", "\n|:--", 1)
+	for _, s := range sections {
+		_, part, _, _ := p.cut(s.name)
+		_, rows, _ := strings.Cut(part, targetsHeader)
+		rows, _, _ = strings.Cut(rows, "\n\n")
+		link := fmt.Sprintf("[%s](#%s)", s.name, strings.ReplaceAll(strings.ToLower(s.title), " ", "-"))
+		if rows == "" {
+			rows = "| | | | " + unjudged + " |"
+		}
+		for row := range strings.SplitSeq(rows, "\n") {
+			summary += "| " + link + " " + row + "\n"
+			link = ""
+		}
+	}
+	return p.with(summaryPart, summary, sections)
+}
+
+// publish reads the page afresh, so that its prose can be edited during a run.
+func publish(path string, s section, found *sheet) error {
+	text, err := found.markdown(s.title)
+	if err != nil {
+		return err
+	}
+	figures, _, _ := strings.Cut(text, "<details>")
+	fmt.Print(figures)
+	p, err := readPage(path)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, []byte(p.withSection(s.name, text)), 0o666)
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func sectionWith(t *testing.T, what string, value float64) string {
+	s := sheet{intro: "Intro."}
+	s.atMost(what, value, 2, " x")
+	text, err := s.markdown("Title")
+	must(t, err)
+	return text
+}
+
+func TestPageKeepsProseAndOtherSections(t *testing.T) {
+	p := page(newPage).withSection("plan", sectionWith(t, "late", 3)) + "\nClosing words.\n"
+	p = p.withSection("memory", sectionWith(t, "stale", 1))
+	p = p.withSection("memory", sectionWith(t, "early", 1.5))
+	rest := string(p)
+	for _, want := range []string{
+		"# Results",
+		"| [memory](#in-memory) | early | at most 2 x | 1.50 x | met |\n",
+		"| [shapes](#key-shapes) | | | | not measured |\n",
+		"| [plan](#planning) | late | at most 2 x | 3 x | MISSED |\n",
+		"Every output is validated", "begin memory", "| early |", "begin plan", "| late |", "Closing words.",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("%q is missing or out of place in:\n%s", want, p)
+		}
+	}
+	if strings.Contains(string(p), "stale") {
+		t.Errorf("an old figure is left in:\n%s", p)
+	}
+}
+
+func TestReadPage(t *testing.T) {
+	for text, good := range map[string]bool{
+		"prose\r\n<!-- begin plan -->\r\nold\r\n<!-- end plan -->\r\n":         true,
+		"<!-- begin plan -->\nprose\n":                                         false,
+		"<!-- end plan -->\nprose\n<!-- begin plan -->\n":                      false,
+		"<!-- begin plan -->\nprose\n<!-- begin plan -->\n<!-- end plan -->\n": false,
+	} {
+		path := filepath.Join(t.TempDir(), "RESULTS.md")
+		must(t, os.WriteFile(path, []byte(text), 0o666))
+		if _, err := readPage(path); (err == nil) != good {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestTargetRows(t *testing.T) {
+	for want, target := range map[string]target{
+		"at least 4 x | 4 x | met":          {value: 4, bound: 4, atLeast: true},
+		"at least 4 x | 3.90 x | MISSED":    {value: 3.9, bound: 4, atLeast: true},
+		"at most 1.1 x | 1.1004 x | MISSED": {value: 1.1004, bound: 1.1},
+		"at most 2 x |  | not measured":     {value: figures{}.median(), bound: 2},
+		"at least 2 x |  | not measured":    {value: math.Inf(1), bound: 2, atLeast: true},
+	} {
+		target.unit = " x"
+		if got := target.row(); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTrialLeavesTheResultsAlone(t *testing.T) {
+	opts := options{rounds: 1, scale: 0.5, only: []string{"Plan", " memory"}}
+	chosen, err := opts.settle()
+	if err != nil || len(chosen) != 2 || chosen[0].name != "plan" || opts.page == "RESULTS.md" {
+		t.Errorf("got %v, %v and page %s", chosen, err, opts.page)
+	}
+}
