@@ -94,7 +94,7 @@ func Main(job Job) {
 
 func (j Job) inner() (mrjob.Job, error) {
 	if j.Name == "" || j.Map == nil || j.Reduce == nil {
-		return mrjob.Job{}, errors.New("a mapreduce.Job needs a Name, a Map and a Reduce")
+		return mrjob.Job{}, errors.New("the job needs a Name, a Map and a Reduce")
 	}
 	return mrjob.Job{
 		Name: j.Name, WholeFiles: j.WholeFiles, Combine: j.Combine,

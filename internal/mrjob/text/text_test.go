@@ -1,0 +1,144 @@
+package text
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	encoding "golang.org/x/text/encoding/unicode"
+)
+
+func wordsOf(text string, maxWord int) (found []string, err error) {
+	words := NewWords(strings.NewReader(text), maxWord)
+	for chunk, edges := words.Next(); chunk != nil; chunk, edges = words.Next() {
+		for pair := range slices.Chunk(edges, 2) {
+			found = append(found, string(chunk[pair[0]:pair[1]]))
+		}
+	}
+	return found, words.Err()
+}
+
+// checkWords compares with the standard library, both in large chunks and in the smallest that hold every word.
+func checkWords(t *testing.T, text string) {
+	want, longest := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) }), 0
+	for _, word := range want {
+		longest = max(longest, len(word))
+	}
+	for _, maxWord := range []int{longest, max(longest, 1<<20)} {
+		if got, err := wordsOf(text, maxWord); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("with words of up to %d bytes, %.200q gave %d words and %v, want %d", maxWord, text, len(got), err, len(want))
+		}
+	}
+}
+
+func FuzzWords(f *testing.F) {
+	var everyByte []byte
+	for b := range 256 {
+		everyByte = append(everyByte, 'x', byte(b))
+	}
+	for _, text := range []string{
+		"", "a", "\ufeffIt's déjà-vu\r\n", "日本語、한국어。𐐀𐐨😀x", "a\xffb\xe2\x82c\xc3", "\xf0\x90\x90", string(everyByte),
+		strings.Repeat("a", 64), strings.Repeat("é", stretch), strings.Repeat("a ", stretch), strings.Repeat("語、", readSize/5),
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(checkWords)
+}
+
+func TestWordsAcrossEveryBoundary(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{"a", "Zz", "longerword", " ", "\n", "7", "é", "語", "𐐀", "、", "😀", "\xff", "\xe8\xaa", "\x9e", "\u0301"}
+	for range 100 {
+		var text strings.Builder
+		some := pieces[:4+random.IntN(len(pieces)-3)]
+		for range random.IntN(2 * stretch) {
+			text.WriteString(some[random.IntN(len(some))])
+		}
+		checkWords(t, text.String())
+	}
+}
+
+func TestAWordBeyondTheLimitIsRefused(t *testing.T) {
+	if _, err := wordsOf("a "+strings.Repeat("b", 200)+" c", 100); !errors.Is(err, bufio.ErrTooLong) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// file counts the bytes read from it.
+type file struct {
+	text string
+	read int
+}
+
+func (f *file) ReadAt(p []byte, offset int64) error {
+	f.read += len(p)
+	if copy(p, f.text[offset:]) < len(p) {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+
+// splitsOf cuts a file every step bytes, and returns what view reads of each split that there is.
+func splitsOf(t *testing.T, f *file, step int, view func(*Split) io.Reader) (parts []string) {
+	size := len(f.text)
+	for start := 0; start < max(size, 1); start += step {
+		s, err := NewSplit(f, int64(size), int64(start), int64(min(start+step, size)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if s != nil {
+			part, err := io.ReadAll(view(s))
+			if err != nil {
+				t.Fatal(err)
+			}
+			parts = append(parts, string(part))
+		}
+	}
+	return parts
+}
+
+func asItIs(s *Split) io.Reader { return s }
+
+func TestSplitsHoldEveryLineOnce(t *testing.T) {
+	for _, text := range []string{"", "\n", "\n\n\n", "a", "\ufeff", "\ufeffone\r\ntwo\r\n\r\na much longer line\nx\ny\nno end"} {
+		for step := 1; step <= len(text)+1; step++ {
+			parts := splitsOf(t, &file{text: text}, step, asItIs)
+			cutInALine := slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return !strings.HasSuffix(part, "\n") })
+			if strings.Join(parts, "") != text || cutInALine || step == 1 && len(parts) < strings.Count(text, "\n") {
+				t.Errorf("%q, cut every %d bytes, gave %q", text, step, parts)
+			}
+		}
+	}
+}
+
+func TestTextIsTheSameInEveryEncoding(t *testing.T) {
+	const text = "één\r\n\u0a0a two\n\ufeffthree"
+	files := []string{text, "\ufeff" + text}
+	for _, order := range []encoding.Endianness{encoding.LittleEndian, encoding.BigEndian} {
+		encoded, err := encoding.UTF16(order, encoding.UseBOM).NewEncoder().String(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, encoded)
+	}
+	for _, saved := range files {
+		for step := 1; step <= len(saved); step++ {
+			if got := strings.Join(splitsOf(t, &file{text: saved}, step, (*Split).Text), ""); got != text {
+				t.Errorf("%q, cut every %d bytes, reads as %q", saved, step, got)
+			}
+		}
+	}
+}
+
+func TestAGiantLineIsReadOnlyTwice(t *testing.T) {
+	f := &file{text: string(bytes.Repeat([]byte("word "), 1<<20))}
+	if parts := splitsOf(t, f, 10_000, asItIs); len(parts) != 1 || parts[0] != f.text || f.read > 2*len(f.text) {
+		t.Errorf("%d splits read %d bytes of a file of %d", len(parts), f.read, len(f.text))
+	}
+}

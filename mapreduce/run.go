@@ -1,0 +1,56 @@
+package mapreduce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/mrjob"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// Options describes a job to [Run]. Inputs and Output are required.
+type Options struct {
+	Inputs   []string // files and directories
+	Output   string   // the directory for mr-out-0, mr-out-1, ..., which must hold no such files yet
+	Reducers int      // the number of those files; zero means one for each core
+	Memory   int64    // bytes for the job, at least 64 MB; zero means half of the host's
+}
+
+// Run runs a job inside this process and prints nothing, as a test of the job or a larger program needs.
+// If it fails, it leaves no output.
+func Run(ctx context.Context, job Job, options Options) error {
+	inner, err := job.inner()
+	if err = cmp.Or(err, options.check()); err != nil {
+		return fmt.Errorf("mapreduce: %w", err)
+	}
+	_, err = cluster.RunAlone(ctx, cluster.MasterConfig{
+		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
+		Inputs: options.Inputs, Output: options.Output,
+	}, cluster.WorkerConfig{
+		Memory: cmp.Or(options.Memory, budget.DefaultMemory(1)), Threads: runtime.GOMAXPROCS(0), Tmp: []string{options.Output},
+	})
+	return err
+}
+
+func (o Options) check() error {
+	switch {
+	case len(o.Inputs) == 0 || o.Output == "":
+		return errors.New("the options need Inputs and an Output")
+	case o.Reducers < 0 || o.Reducers > mrjob.MaxReducers:
+		return fmt.Errorf("%d reducers are not between 1 and %d", o.Reducers, mrjob.MaxReducers)
+	case o.Memory != 0 && o.Memory < budget.MinMemory:
+		return fmt.Errorf("%d bytes of memory are fewer than the least, %d", o.Memory, budget.MinMemory)
+	}
+	return nil
+}
+
+type silent struct{}
+
+func (silent) Phase(result.PhaseName, int64) {}
+func (silent) Progress(int64)                {}
+func (silent) Note(string)                   {}
