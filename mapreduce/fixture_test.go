@@ -91,7 +91,7 @@ func (b *bench) run(job string, flags ...string) result.Trial {
 }
 
 func (b *bench) trial() result.Trial {
-	file, err := result.Read(b.path("result.json"))
+	file, err := result.Read(b.path("result.json"), nil)
 	b.check(err)
 	return file.Trials[0]
 }

@@ -22,6 +22,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/mrjob"
@@ -66,11 +67,18 @@ func (in *Input) Name() string { return in.split.Name }
 
 // Lines yields the lines without their LF or CRLF. Text is UTF-8, unless a byte order mark says UTF-16;
 // then it is converted. The mark is dropped. A line must fit in memory: 1 MiB always does.
-func (in *Input) Lines() iter.Seq[[]byte] { return in.split.Lines() }
+func (in *Input) Lines() iter.Seq[[]byte] { return clipped(in.split.Lines()) }
 
 // Words yields the longest runs of Unicode letters in the text that Lines would yield, however long its
 // lines are. A word may have up to MaxKey bytes.
-func (in *Input) Words() iter.Seq[[]byte] { return in.split.Words() }
+func (in *Input) Words() iter.Seq[[]byte] { return clipped(in.split.Words()) }
+
+// clipped lets a job append to a piece of text without overwriting the next.
+func clipped(pieces iter.Seq[[]byte]) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		pieces(func(piece []byte) bool { return yield(slices.Clip(piece)) })
+	}
+}
 
 // Read reads the split's bytes as they are in the file.
 func (in *Input) Read(p []byte) (n int, err error) { return in.split.Read(p) }

@@ -63,6 +63,19 @@ func TestValuesComeOnceEachInInputOrder(t *testing.T) {
 	b.checkOutput()
 }
 
+func TestAppendingToAWordLeavesTheNextAlone(t *testing.T) {
+	b := newBench(t)
+	job := counting(nothing, nothing)
+	job.Map = func(in *mapreduce.Input, emit emitFunc) error {
+		for word := range in.Words() {
+			emit(append(word, "suffix"...)[:len(word)], nil)
+		}
+		return nil
+	}
+	b.check(b.runHere(t.Context(), job))
+	b.checkOutput()
+}
+
 func TestWholeFilesAreReadAsTheyAre(t *testing.T) {
 	b := newBench(t)
 	b.check(os.RemoveAll(b.path("in")))

@@ -129,7 +129,7 @@ func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
 	run := func() { d.Outcome, err = l.runner.Run(ctx, &a.Task) }
 	if a.keep == sched.OnDisk && l.node != nil {
 		cpu, _ := meter.OnThread(run)
-		d.Work.CPUSeconds = cpu.Seconds()
+		d.Work.CPUSeconds = cpu.Seconds() + a.Meter.OtherCPU.Seconds()
 	} else {
 		run()
 	}

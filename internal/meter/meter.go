@@ -16,6 +16,8 @@ type Meter struct {
 	ReadWait    Timer
 	WriteWait   Timer
 	NetworkWait Timer
+	// OtherCPU is what a merge computes on threads other than its own, which is no part of the shuffle.
+	OtherCPU Timer
 
 	// LastFetch is when a peer's bytes last arrived.
 	LastFetch atomic.Pointer[time.Time]

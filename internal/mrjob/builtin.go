@@ -24,7 +24,7 @@ var WordCount = Job{
 		le.PutUint64(sum, le.Uint64(sum)+le.Uint64(value))
 		return sum
 	},
-	NewReduce: func([]string) Reduce { return sumCounts },
+	NewReduce: newCountAdder,
 }
 
 // Indexer writes "word N doc1,doc2" for every word, with the N documents that have it in byte order.
@@ -51,13 +51,19 @@ func emitWords(in *Input, emit func(key, value []byte), value []byte) error {
 	return nil
 }
 
-func sumCounts(word []byte, counts iter.Seq[[]byte], out *bufio.Writer) error {
+// newCountAdder makes its loop's body once, where a range statement would allocate one for every word.
+func newCountAdder([]string) Reduce {
 	var total uint64
-	for count := range counts {
+	add := func(count []byte) bool {
 		total += le.Uint64(count)
+		return true
 	}
-	_, err := out.Write(append(appendCount(out.AvailableBuffer(), word, total), '\n'))
-	return err
+	return func(word []byte, counts iter.Seq[[]byte], out *bufio.Writer) error {
+		total = 0
+		counts(add)
+		_, err := out.Write(append(appendCount(out.AvailableBuffer(), word, total), '\n'))
+		return err
+	}
 }
 
 func appendCount(line, word []byte, count uint64) []byte {

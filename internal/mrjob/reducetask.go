@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/extsort"
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
 )
 
@@ -36,8 +37,9 @@ func (r *runner) runReduce(ctx context.Context, task *cluster.Task, memory taskM
 	fromMerge, toJob := io.Pipe()
 	context.AfterFunc(ctx, func() { fromMerge.CloseWithError(context.Cause(ctx)) })
 	g := &grouper{records: pairs.NewReader(&pipeRun{fromMerge, make([]byte, handoverSize)})}
-	detach(func() error {
-		if err := g.reduceAll(ctx, r.job.NewReduce(r.documents), bufio.NewWriterSize(out, handoverSize)); err != nil {
+	detach(func() (err error) {
+		cpu, _ := meter.OnThread(func() { err = g.reduceAll(ctx, r.job.NewReduce(r.documents), bufio.NewWriterSize(out, handoverSize)) })
+		if task.Meter.OtherCPU.Add(cpu); err != nil {
 			return err
 		}
 		return out.pass(writer.Flush)

@@ -46,7 +46,7 @@ func (m *merger) mergeTo(dst io.Writer) error {
 	for source, live := tree.Winner(); live && m.err == nil; source, live = tree.Winner() {
 		r := &m.readers[source]
 		if record := r.data[r.start:r.end]; len(record) <= slotSize && cap(record) >= slotSize {
-			*(*slot)(buffer[used:]) = slot(record[:slotSize])
+			(*slot)(buffer[used:]).set((*slot)(record[:slotSize]))
 			used += len(record)
 		} else {
 			for used+len(record) > bufferSize && m.err == nil {

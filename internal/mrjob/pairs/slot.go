@@ -33,6 +33,12 @@ const (
 	longKey = 0xff
 )
 
+// set copies a slot in halves, for which the compiler needs no call to memmove.
+func (s *slot) set(from *slot) {
+	*(*[16]byte)(s[:]) = [16]byte(from[:])
+	*(*[16]byte)(s[16:]) = [16]byte(from[16:])
+}
+
 func (s *slot) keyWords() (lo, hi uint64) { return le.Uint64(s[keyAt:]), le.Uint64(s[keyAt+8:]) }
 
 func (s *slot) setKeyWords(lo, hi uint64) {

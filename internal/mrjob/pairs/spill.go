@@ -53,7 +53,7 @@ func (t *Table) compact() []byte {
 	used := 0
 	for i := range t.size() {
 		s := t.slot(i)
-		*t.slot(used) = *s
+		t.slot(used).set(s)
 		used += (int(s[keyTagAt]) + 0xff) >> 8 // with no branch, which would be a toss-up
 	}
 	for i := range used {

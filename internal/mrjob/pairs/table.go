@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"sync"
 
 	"github.com/dsort/dsort/internal/mem"
@@ -28,8 +29,9 @@ const (
 )
 
 var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	errClosed  = errors.New("the table is closed")
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+	errPanicked = errors.New("a combiner's panic was recovered, but has lost pairs")
+	errClosed   = errors.New("the table is closed")
 )
 
 // Options describes a Table.
@@ -126,6 +128,7 @@ func (t *Table) locked(step func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock() // also if Combine panics
 	if t.err == nil {
+		t.err = errPanicked // unless step returns
 		if t.err = step(); t.err != nil {
 			t.options.Failed(t.err)
 		}
@@ -146,7 +149,7 @@ func (t *Table) drain() error {
 		s := t.slot(t.probe(h.home(t.size()), lo, hi))
 		switch {
 		case s[keyTagAt] == 0:
-			*s = *pair
+			s.set(pair)
 			t.room--
 		case combine != nil && s[valueTagAt] != chained:
 			sum := combine(s.value(), pair.value())
@@ -287,7 +290,7 @@ func (t *Table) extend(s *slot, value []byte) error {
 		t.link(s, value, len(value))
 		return nil
 	}
-	switch sum := t.options.Combine(last, value); {
+	switch sum := t.options.Combine(last, slices.Clip(value)); {
 	case len(sum) > MaxValue:
 		return sizeError(t.key(s), sum)
 	case len(sum) <= cap(last):
