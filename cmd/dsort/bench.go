@@ -61,7 +61,7 @@ func benchCommand() *cobra.Command {
 
 func (b *benchFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	o := b.options
-	if o.Site, err = b.site.settle(cmd.Flags()); err != nil {
+	if o.Site, err = b.site.settle(); err != nil {
 		return err
 	}
 	o.NoSync, o.Cold = b.disk.NoSync, b.disk.Cold

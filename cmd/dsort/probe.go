@@ -28,7 +28,7 @@ func probeCommand() *cobra.Command {
 			if cmd.Flags().Changed("workers") {
 				where.Workers = []int{workers}
 			}
-			site, err := where.settle(cmd.Flags())
+			site, err := where.settle()
 			if err != nil {
 				return err
 			}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,13 +17,13 @@ import (
 // siteFlags say where bench and probe run their workers.
 type siteFlags struct {
 	benchmark.Site
-	hosts     string
+	hosts     []string
 	resources cli.Resources
 }
 
 func (s *siteFlags) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.Dirs, "dir", nil, "work in a subdirectory of `DIR` on each host; repeat it for several disks (default .)")
-	flags.StringVar(&s.hosts, "hosts", "", "start workers by ssh on a `LIST` such as node[01-40],other or @FILE")
+	flags.StringArrayVar(&s.hosts, "hosts", nil, "start workers by ssh on a `LIST` such as node[01-40],other or @FILE")
 	flags.BoolVar(&s.Slurm, "slurm", false, "start workers on the nodes of this Slurm allocation")
 	cli.NetworkFlag(flags, &s.Network)
 	s.resources.AddFlags(flags)
@@ -30,14 +31,15 @@ func (s *siteFlags) addFlags(flags *pflag.FlagSet) {
 	flags.Var(cli.Timeout(&s.WorkerTimeout, cluster.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker counts as lost")
 }
 
-func (s *siteFlags) settle(flags *pflag.FlagSet) (site benchmark.Site, err error) {
-	site = s.Site
+func (s *siteFlags) settle() (benchmark.Site, error) {
+	site := s.Site
 	site.Memory, site.Threads, site.Tmp = int64(s.resources.Memory), s.resources.Threads, s.resources.Tmp
-	// An empty list, as an unset shell variable leaves, must not mean this host.
-	if flags.Changed("hosts") {
-		if site.Hosts, err = launch.ParseHosts(s.hosts); err != nil {
+	for _, list := range s.hosts {
+		names, err := launch.ParseHosts(list)
+		if err != nil {
 			return site, cli.Usagef("--hosts: %w", err)
 		}
+		site.Hosts = append(site.Hosts, slices.DeleteFunc(names, func(name string) bool { return slices.Contains(site.Hosts, name) })...)
 	}
 	if err := s.resources.Check(); err != nil {
 		return site, err

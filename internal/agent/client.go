@@ -41,7 +41,7 @@ func Start(ctx context.Context, host *launch.Host, patience time.Duration, event
 	if err != nil {
 		return nil, withoutHost(err)
 	}
-	return Connect(process.Stdin, process.Stdout, func() error { return withoutHost(process.Stop()) }, patience, events), nil
+	return connect(process.Stdin, process.Stdout, func() error { return withoutHost(process.Stop()) }, patience, events), nil
 }
 
 func withoutHost(err error) error {
@@ -55,9 +55,9 @@ func withoutHost(err error) error {
 	return fmt.Errorf("%s (%w)", failure.Words, failure.Err)
 }
 
-// Connect returns the client of an agent that is running. Stop, which may be called many times,
+// connect returns the client of an agent that is running. stop, which may be called many times,
 // ends the agent's input, waits for it, and returns its error.
-func Connect(stdin io.Writer, stdout io.Reader, stop func() error, patience time.Duration, events Events) *Client {
+func connect(stdin io.Writer, stdout io.Reader, stop func() error, patience time.Duration, events Events) *Client {
 	alive, lose := context.WithCancelCause(context.Background())
 	c := &Client{requests: json.NewEncoder(stdin), answers: make(chan message, 1), stop: stop, alive: alive}
 	messages := make(chan message)
@@ -131,11 +131,6 @@ func (c *Client) Call(ctx context.Context, request Request) (Answer, error) {
 	}
 }
 
-// Close has the agent clean up and end, and waits for that. Its loss is for Call to report.
-func (c *Client) Close() error {
-	lost := c.alive.Err() != nil
-	if err := c.stop(); !lost {
-		return err
-	}
-	return nil
-}
+// Close has the agent clean up and end, and waits for that. If it was lost before, and so may have
+// left its files, the error is a LostError.
+func (c *Client) Close() error { return cmp.Or(context.Cause(c.alive), c.stop()) }

@@ -69,7 +69,7 @@ type Request struct {
 }
 
 // Open describes the benchmark. It writes nothing, so that all the agents of a host see alike
-// which directories were missing. It answers with Host and InputBytes.
+// which directories were missing. It answers with Host.
 type Open struct {
 	Token     string
 	Dirs, Tmp []Path
@@ -166,10 +166,11 @@ type Keep struct {
 
 // Answer holds the fields that its request names.
 type Answer struct {
-	Host       budget.Worker `json:",omitzero"` // what the host's workers get together, by default
-	InputBytes int64         `json:",omitempty"`
+	Host budget.Worker `json:",omitzero"` // what the host's workers get together, by default
 	// Claim answers with the first of Dirs, made absolute, and the worker's first output directory.
 	Dir, Output Path `json:",omitempty"`
+	// It also says whether some of the input is, or will be, on a file system in memory.
+	InMemory bool `json:",omitempty"`
 
 	Routes   []Route          `json:",omitempty"`
 	Rate     float64          `json:",omitempty"`

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -100,7 +101,7 @@ func (a *agent) answer(ctx context.Context, r Request) (none Answer, err error) 
 		if a.space, err = inspect(*r.Open); err != nil {
 			return none, err
 		}
-		return Answer{Host: budget.Worker{Memory: budget.DefaultMemory(1), Threads: usableCores()}, InputBytes: a.space.inputBytes()}, nil
+		return Answer{Host: budget.Worker{Memory: budget.DefaultMemory(1), Threads: runtime.GOMAXPROCS(0)}}, nil
 	case a.space == nil:
 	case r.Claim:
 		return a.space.claim()

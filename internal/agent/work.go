@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"runtime/debug"
 	"strings"
 
@@ -14,8 +13,6 @@ import (
 	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/launch"
 )
-
-func usableCores() int { return runtime.GOMAXPROCS(0) }
 
 // prepare evicts the input here, although the worker does too, since its start-up may be timed.
 func (a *agent) prepare(p Prepare) (err error) {
@@ -42,7 +39,7 @@ func (a *agent) prepare(p Prepare) (err error) {
 func shareOfFiles(files []input.File, share Share) (own []input.File) {
 	total, before := float64(input.Bytes(files)+1), 0.0
 	for _, file := range files {
-		if int((before+float64(file.Size)/2)/total*float64(share.Of)) == share.Index {
+		if min(int((before+float64(file.Size)/2)/total*float64(share.Of)), share.Of-1) == share.Index {
 			own = append(own, file)
 		}
 		before += float64(file.Size)

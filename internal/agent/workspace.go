@@ -77,8 +77,6 @@ func isMissing(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func (w *workspace) inputBytes() int64 { return input.Bytes(w.files) }
-
 func (w *workspace) claim() (_ Answer, err error) {
 	if w.tmp, err = output.ClaimShared(Paths[string](w.Tmp)); err != nil {
 		return Answer{}, fmt.Errorf("%w; name another --tmp", err)
@@ -86,7 +84,18 @@ func (w *workspace) claim() (_ Answer, err error) {
 	if w.data, err = output.ClaimShared(Paths[string](w.Dirs)); err != nil {
 		return Answer{}, fmt.Errorf("%w; name another --dir", err)
 	}
-	return Answer{Dir: Path(w.data.Paths[0]), Output: Path(within(w.data, OutputName)[0])}, nil
+	inputs := Paths[string](w.Inputs)
+	if len(inputs) == 0 {
+		inputs = w.data.Paths
+	}
+	return Answer{
+		Dir: Path(w.data.Paths[0]), Output: Path(within(w.data, OutputName)[0]), InMemory: slices.ContainsFunc(inputs, isInMemory),
+	}, nil
+}
+
+func isInMemory(path string) bool {
+	volume, err := disk.VolumeOf(path)
+	return err == nil && volume.InMemory()
 }
 
 // runs returns the claim that holds the worker's runs.

@@ -49,7 +49,7 @@ type member struct {
 	failure error
 
 	offer       budget.Worker // for all the host's workers together
-	inputBytes  int64
+	inMemory    bool          // its input is on a file system such as tmpfs
 	dir, output string
 	route       agent.Route
 }
@@ -165,13 +165,15 @@ func (c *crew) failures() error {
 func (c *crew) close(ctx context.Context) error {
 	var all sync.WaitGroup
 	for _, m := range c.members {
-		lost := isLost(m.failure)
 		if m.failure = nil; m.client == nil {
 			continue
 		}
 		all.Go(func() {
-			if m.failure = m.client.Close(); lost {
+			// A loss that mattered has failed a call.
+			if err := m.client.Close(); isLost(err) {
 				c.sweepUp(ctx, m)
+			} else {
+				m.failure = err
 			}
 		})
 	}

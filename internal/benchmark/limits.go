@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/dsort/dsort/internal/agent"
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/probe"
@@ -19,8 +21,6 @@ import (
 )
 
 const (
-	probePhase result.PhaseName = "probe"
-
 	// How long each of the seven measures takes, in a benchmark and in a probe of its own.
 	briefStep = 200 * time.Millisecond
 	fullStep  = 500 * time.Millisecond
@@ -64,7 +64,7 @@ func probeSite(ctx context.Context, site Site, observer cluster.Observer, trial 
 // probe measures all seats at once, a step at a time. A transport that does not work is an error
 // if it is the only one that is needed, or if neither works, and otherwise a warning.
 func (t *team) probe(ctx context.Context, duration time.Duration, needed []netshuffle.Transport) error {
-	t.crew.observer.Phase(probePhase, 0)
+	t.crew.observer.Note("probe: the limits of " + english.Plural(len(t.seats), "worker", ""))
 	for _, s := range t.seats {
 		s.limits = &result.Limits{}
 	}

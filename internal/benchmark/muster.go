@@ -27,12 +27,12 @@ func (c *crew) muster(ctx context.Context, open agent.Open, roomFor func(*member
 			return err
 		}
 		answer, err := m.call(ctx, agent.Request{Open: &open})
-		m.offer, m.inputBytes = answer.Host, answer.InputBytes
+		m.offer = answer.Host
 		return err
 	})
 	c.survey(func(m *member) error {
 		answer, err := m.call(ctx, agent.Request{Claim: true})
-		if m.dir, m.output = string(answer.Dir), string(answer.Output); err != nil || roomFor == nil {
+		if m.dir, m.output, m.inMemory = string(answer.Dir), string(answer.Output), answer.InMemory; err != nil || roomFor == nil {
 			return err
 		}
 		if _, err = m.call(ctx, agent.Request{Check: new(roomFor(m))}); err != nil && !isLost(err) {

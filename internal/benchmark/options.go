@@ -135,8 +135,8 @@ func (o *Options) checkLists() error {
 		return fmt.Errorf("--trials %d is less than 1", o.Trials)
 	case trials > maxTrials:
 		return fmt.Errorf("that makes %.0f trials, and the limit is %d; lower --trials, or shorten the lists", trials, maxTrials)
-	case slices.ContainsFunc(o.Sizes, func(size int64) bool { return size < gensort.RecordSize || size > maxSize }):
-		return errors.New("--size must be between one record, 100B, and 1EB")
+	case slices.ContainsFunc(o.Sizes, func(size int64) bool { return size < 0 || size > maxSize }):
+		return errors.New("--size is not between 0B and 1EB")
 	case !(o.PricePerHour >= 0) || math.IsInf(o.PricePerHour, 0):
 		return fmt.Errorf("--price-per-hour %v is not a price; write it like 12.5", o.PricePerHour)
 	}

@@ -79,6 +79,9 @@ func (r *run) start(ctx context.Context, observer cluster.Observer) (err error) 
 	err = r.crew.muster(ctx, open, func(m *member) agent.Check {
 		return roomNeeded(steps, len(r.crew.hosts), m.hostIndex, func(n int) budget.Worker { return r.crew.budgetOf(m, n) })
 	})
+	if err == nil && r.Cold {
+		r.checkCold()
+	}
 	for i := 0; i < len(r.Workers) && err == nil; i++ {
 		t := r.crew.team(r.Workers[i])
 		if r.teams[r.Workers[i]] = t; !r.NoProbe {
@@ -86,6 +89,16 @@ func (r *run) start(ctx context.Context, observer cluster.Observer) (err error) 
 		}
 	}
 	return err
+}
+
+// checkCold keeps a run from being reported as cold, or as meeting the rules, where it cannot be.
+func (r *run) checkCold() {
+	for _, m := range r.crew.members {
+		if m.inMemory {
+			r.Cold = false
+			r.crew.note(m, "warning: the input is on a file system in memory, so this run is not cold; put it on a disk")
+		}
+	}
 }
 
 // checkSharedInput also makes the paths absolute, since other hosts have other working directories.

@@ -1,0 +1,55 @@
+package bench
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+func TestMain(m *testing.M) {
+	Serve()
+	os.Exit(m.Run())
+}
+
+func TestOptionsReachTheResultFile(t *testing.T) {
+	got, err := Run(t.Context(), Options{
+		Size: 1_000_050, Data: gensort.ASCII, Workers: 3, Transport: netshuffle.TCP, Compress: netshuffle.S2,
+		Dirs: []string{t.TempDir()}, Memory: 80_000_000, Threads: 1, NoSync: true, NoProbe: true,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text, table bytes.Buffer
+	if err := got.WriteJSON(&text); err != nil {
+		t.Fatal(err)
+	}
+	file, err := result.Read("-", &text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := result.Settings{
+		Job: "sort", Workers: 3, Data: "ascii", Transport: "tcp", Compress: "s2", Memory: 80_000_000, Threads: 1, RecordSize: 100, KeySize: 10,
+	}
+	if trial := file.Trials[0]; trial.Settings != want || trial.Records != 10_000 || got.Trials[0].Bytes != 1_000_000 {
+		t.Errorf("got %d records with %+v", trial.Records, trial.Settings)
+	}
+	if err := got.WriteTable(&table); err != nil || !strings.Contains(table.String(), "Sorted 1.00 MB") {
+		t.Errorf("got %v and the table\n%s", err, &table)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	if got, err := Run(t.Context(), Options{Data: "prose"}); err == nil || len(got.Trials) > 0 {
+		t.Errorf("an unknown kind gave %+v, %v", got.Trials, err)
+	}
+	serves.Store(false)
+	defer serves.Store(true)
+	if _, err := Run(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "Serve") {
+		t.Errorf("without Serve: %v", err)
+	}
+}

@@ -1,0 +1,264 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/result"
+)
+
+// benchPatience only keeps a broken test from hanging.
+const benchPatience = 3 * time.Minute
+
+// benchRun is a dsort bench, in a directory of its own.
+type benchRun struct {
+	*testing.T
+	cmd        *exec.Cmd
+	dir, json  string
+	stdout     bytes.Buffer
+	lines      *bufio.Scanner
+	stderrSeen strings.Builder
+}
+
+func startBench(t *testing.T, dir string, args ...string) *benchRun {
+	ctx, cancel := context.WithTimeout(t.Context(), benchPatience)
+	t.Cleanup(cancel)
+	b := &benchRun{T: t, dir: dir, json: filepath.Join(t.TempDir(), "result.json")}
+	b.cmd = exec.CommandContext(ctx, "dsort", append([]string{"bench", "--no-probe", "--json", b.json}, args...)...)
+	b.cmd.Dir, b.cmd.Stdout, b.cmd.Env = dir, &b.stdout, append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	stderr, err := b.cmd.StderrPipe()
+	b.check(err)
+	b.lines = bufio.NewScanner(io.TeeReader(stderr, &b.stderrSeen))
+	b.check(b.cmd.Start())
+	return b
+}
+
+func (b *benchRun) check(err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// await reads stderr up to a line that starts with prefix, and reports whether there was one.
+func (b *benchRun) await(prefix string) bool {
+	for b.lines.Scan() {
+		if strings.HasPrefix(b.lines.Text(), prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// finish waits for the exit code, and returns the trials.
+func (b *benchRun) finish(code int) []result.Trial {
+	b.Helper()
+	b.await("\n")
+	if err := b.cmd.Wait(); b.cmd.ProcessState.ExitCode() != code {
+		b.Fatalf("got %v, want exit code %d\n%s", err, code, &b.stderrSeen)
+	}
+	if code < 0 {
+		return nil
+	}
+	file, err := result.Read(b.json, nil)
+	b.check(err)
+	return file.Trials
+}
+
+func (b *benchRun) eventually(what string, holds func() bool) {
+	b.Helper()
+	for deadline := time.Now().Add(benchPatience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.Fatalf("it never came true that %s\n%s", what, &b.stderrSeen)
+		}
+	}
+}
+
+func isAlive(p *process.Process) bool {
+	status, err := p.Status()
+	return err == nil && !slices.Contains(status, process.Zombie)
+}
+
+func childrenOf(pid int32) []*process.Process {
+	children, _ := (&process.Process{Pid: pid}).Children() // some may end meanwhile
+	return slices.DeleteFunc(children, func(p *process.Process) bool { return !isAlive(p) })
+}
+
+// family waits until a sort runs, and returns both agents and the workers that they have just then.
+func (b *benchRun) family() (agents, workers []*process.Process) {
+	if !b.await("sort:") {
+		b.Fatalf("no sort started\n%s", &b.stderrSeen)
+	}
+	b.eventually("two workers run", func() bool {
+		agents, workers = childrenOf(int32(b.cmd.Process.Pid)), nil
+		for _, agent := range agents {
+			workers = append(workers, childrenOf(agent.Pid)...)
+		}
+		return len(agents) == 2 && len(workers) == 2
+	})
+	return agents, workers
+}
+
+func (b *benchRun) left() []os.DirEntry {
+	entries, err := os.ReadDir(b.dir)
+	b.check(err)
+	return entries
+}
+
+func (b *benchRun) expectNothingLeft(processes ...[]*process.Process) {
+	b.Helper()
+	b.eventually("all have ended", func() bool { return !slices.ContainsFunc(slices.Concat(processes...), isAlive) })
+	if left := b.left(); len(left) > 0 {
+		b.Errorf("left %v", left)
+	}
+}
+
+func (b *benchRun) expectLastError(trials []result.Trial, want string) {
+	b.Helper()
+	if got := trials[len(trials)-1].Failure(); !strings.Contains(got, want) || !strings.Contains(b.stderrSeen.String(), want) {
+		b.Errorf("the result's error is %q, want %q there and in\n%s", got, want, &b.stderrSeen)
+	}
+}
+
+// endless keeps a benchmark busy until the test ends it.
+var endless = []string{"--size", "20MB", "--trials", "500"}
+
+func TestInterruptedBenchLeavesNothing(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		b := startBench(t, t.TempDir(), append(endless, "--keep", "--tmp", "runs")...)
+		agents, workers := b.family()
+		b.check(b.cmd.Process.Signal(signal))
+		b.expectLastError(b.finish(1), "stopped")
+		if slices.ContainsFunc(slices.Concat(agents, workers), isAlive) {
+			t.Errorf("after %v the launcher ended before its processes", signal)
+		}
+		b.expectNothingLeft()
+	}
+}
+
+func TestKilledLauncherLeavesNothing(t *testing.T) {
+	input := filepath.Join(t.TempDir(), "input")
+	if out, err := exec.Command("dsort", "gen", "20MB", input).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for _, args := range [][]string{endless, {"--input", input, "--trials", "500"}} {
+		b := startBench(t, t.TempDir(), args...)
+		agents, workers := b.family()
+		b.check(b.cmd.Process.Kill())
+		b.finish(-1)
+		b.expectNothingLeft(agents, workers)
+	}
+}
+
+func TestKilledAgentFailsTheRunAndLeavesNothing(t *testing.T) {
+	b := startBench(t, t.TempDir(), endless...)
+	agents, workers := b.family()
+	b.check(agents[0].Kill())
+	b.finish(1)
+	b.expectNothingLeft(agents, workers)
+}
+
+func TestKilledWorkerIsStartedAgain(t *testing.T) {
+	b := startBench(t, t.TempDir(), endless...)
+	// A kill may come too late for its trial, or too early.
+	for !strings.Contains(b.stderrSeen.String(), "rejoined") {
+		_, workers := b.family()
+		_ = workers[0].Kill()
+		b.await("trial")
+	}
+	b.await("trial")
+	b.check(b.cmd.Process.Signal(syscall.SIGINT))
+	recovered := slices.ContainsFunc(b.finish(1), func(trial result.Trial) bool {
+		return trial.Failure() == "" && *trial.Valid && trial.Workers[0].Restarts+trial.Workers[1].Restarts > 0
+	})
+	if !recovered || !strings.Contains(b.stderrSeen.String(), "starting it again") {
+		t.Errorf("no trial recovered\n%s", &b.stderrSeen)
+	}
+	b.expectNothingLeft()
+}
+
+func TestWorkerThatKeepsDyingFailsItsCombination(t *testing.T) {
+	b := startBench(t, t.TempDir(), endless...)
+	agents, _ := b.family()
+	b.eventually("the agents end", func() bool {
+		for _, worker := range childrenOf(agents[0].Pid) {
+			_ = worker.Kill() // it may have ended
+		}
+		return !isAlive(agents[0])
+	})
+	b.expectLastError(b.finish(1), "died 4 times")
+	b.expectNothingLeft(agents)
+}
+
+func TestLaterBenchRemovesDeadScratchButNotKeptData(t *testing.T) {
+	dir := t.TempDir()
+	kept := startBench(t, dir, "--size", "2MB", "--data", "skew", "--workers", "3", "--keep")
+	want := kept.finish(0)[0].Checksum
+
+	killed := startBench(t, dir, endless...)
+	agents, workers := killed.family()
+	// They are stopped first, so that none sees another's death and cleans up.
+	all := slices.Concat(agents, []*process.Process{{Pid: int32(killed.cmd.Process.Pid)}})
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, p := range all {
+			killed.check(syscall.Kill(int(p.Pid), signal))
+		}
+	}
+	killed.finish(-1)
+	killed.eventually("all have ended", func() bool { return !slices.ContainsFunc(slices.Concat(agents, workers), isAlive) })
+	if left := killed.left(); len(left) != 3 {
+		t.Fatalf("want two scratch directories and the kept one, got %v", left)
+	}
+
+	_, flags, _ := strings.Cut(kept.stdout.String(), "again: dsort bench ")
+	reuse := startBench(t, dir, strings.Fields(flags)...)
+	if got := reuse.finish(0)[0]; got.Checksum != want || got.Settings.Workers != 3 || got.Settings.Data != "input" {
+		t.Errorf("with %q: checksum %s, want %s, and %+v", flags, got.Checksum, want, got.Settings)
+	}
+	left := reuse.left()
+	if len(left) != 1 {
+		t.Fatalf("left %v", left)
+	}
+	if out, err := exec.Command("dsort", "validate", "--checksum", want, filepath.Join(dir, left[0].Name(), "output")).CombinedOutput(); err != nil {
+		t.Errorf("the kept output: %v: %s", err, out)
+	}
+}
+
+func TestBenchOn32Workers(t *testing.T) {
+	b := startBench(t, t.TempDir(), "--size", "10MB", "--workers", "32", "--transport", "tcp", "--worker-timeout", "1m")
+	trial := b.finish(0)[0]
+	if len(trial.Workers) != 32 || !*trial.Valid || trial.Checksum != "c3068574c6ff" {
+		t.Errorf("%d workers, checksum %s", len(trial.Workers), trial.Checksum)
+	}
+	b.expectNothingLeft()
+}
+
+func TestBenchByTheRules(t *testing.T) {
+	b := startBench(t, t.TempDir(), "--size", "2MB", "--rules", "--price-per-hour", "2.5")
+	trial := b.finish(0)[0]
+	volume, err := disk.VolumeOf(b.dir)
+	b.check(err)
+	want := "per TB at 2.5 an hour"
+	if volume.InMemory() {
+		want = "not met: the input was not cold"
+	}
+	if s := trial.Settings; !s.Rules || !s.Sync || s.Compress != "none" || !strings.Contains(b.stdout.String(), want) {
+		t.Errorf("%+v, want %q in\n%s", s, want, &b.stdout)
+	}
+	if made := trial.Phase(result.Generate); made.Bytes != trial.Bytes || made.Start+made.Seconds > 0 {
+		t.Errorf("generation must end before the clock starts: %+v", made)
+	}
+}
