@@ -18,8 +18,10 @@ import (
 
 const (
 	lockName = "lock"
-	// tries bounds the retries of making and removing scratch, which can race with other processes.
+	// tries bounds the retries of removing scratch, which can race with other processes.
 	tries = 5
+	// infancy is far longer than a process takes from making its scratch to locking it.
+	infancy = time.Minute
 )
 
 var scratchName = regexp.MustCompile(`^\.dsort-[0-9a-f]{8}-[0-9a-f]{16}$`)
@@ -34,19 +36,14 @@ type Scratch struct {
 // NewScratch makes a scratch directory in parent, after removing those of dead processes there.
 func NewScratch(parent string) (*Scratch, error) {
 	Sweep(parent)
-	prefix := hostPrefix()
-	var err error
-	for range tries {
-		path := filepath.Join(parent, fmt.Sprintf("%s%016x", prefix, rand.Uint64()))
-		if err = os.Mkdir(path, 0o777); err != nil {
-			break
-		}
-		// Until it is locked, another process's sweep may take it for dead.
-		s := &Scratch{Path: path}
+	s := &Scratch{Path: filepath.Join(parent, fmt.Sprintf("%s%016x", hostPrefix(), rand.Uint64()))}
+	err := os.Mkdir(s.Path, 0o777)
+	if err == nil {
 		if _, err = s.claim(); err == nil {
+			_ = s.lock.Truncate(1) // without this mark, a sweep only comes later
 			return s, nil
 		}
-		_ = os.Remove(path) // the sweep has it otherwise
+		_ = os.RemoveAll(s.Path) // the first error says more
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -87,12 +84,25 @@ func Sweep(parent string) {
 			continue
 		}
 		s := Scratch{Path: filepath.Join(parent, entry.Name())}
+		if s.isNewborn() {
+			continue
+		}
 		if locked, err := s.claim(); locked {
 			_ = s.Remove()
 		} else if err == nil {
 			_ = s.lock.Close()
 		}
 	}
+}
+
+// isNewborn reports whether the scratch's owner may be about to lock it. Once it has, it gives the
+// lock file a size.
+func (s *Scratch) isNewborn() bool {
+	if lock, err := os.Lstat(filepath.Join(s.Path, lockName)); err == nil && lock.Size() > 0 {
+		return false
+	}
+	dir, err := os.Lstat(s.Path)
+	return err != nil || time.Since(dir.ModTime()) < infancy
 }
 
 // Remove deletes the scratch and all in it. Its files must be closed, since some file systems
