@@ -11,6 +11,9 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
+// mergeBuffer is how many bytes of records are handed on at a time.
+const mergeBuffer = 128 << 10
+
 // Merge writes the records of sorted runs as one. Of equal keys, those of an earlier run come first.
 // For each run it takes longest bytes outside the Go heap, to join records that cross blocks.
 func Merge(dst io.Writer, runs []extsort.Run, longest int) error {
@@ -42,21 +45,21 @@ func (m *merger) mergeTo(dst io.Writer) error {
 		}
 		return 0
 	})
-	buffer, used := make([]byte, bufferSize+slotSize), 0
+	buffer, used := make([]byte, mergeBuffer+slotSize), 0
 	for source, live := tree.Winner(); live && m.err == nil; source, live = tree.Winner() {
 		r := &m.readers[source]
 		if record := r.data[r.start:r.end]; len(record) <= slotSize && cap(record) >= slotSize {
 			(*slot)(buffer[used:]).set((*slot)(record[:slotSize]))
 			used += len(record)
 		} else {
-			for used+len(record) > bufferSize && m.err == nil {
-				record = record[copy(buffer[used:bufferSize], record):]
-				_, m.err = dst.Write(buffer[:bufferSize])
+			for used+len(record) > mergeBuffer && m.err == nil {
+				record = record[copy(buffer[used:mergeBuffer], record):]
+				_, m.err = dst.Write(buffer[:mergeBuffer])
 				used = 0
 			}
 			used += copy(buffer[used:], record)
 		}
-		if used >= bufferSize && m.err == nil {
+		if used >= mergeBuffer && m.err == nil {
 			_, m.err = dst.Write(buffer[:used])
 			used = 0
 		}

@@ -22,9 +22,6 @@ const (
 	MaxRecord = 2*binary.MaxVarintLen32 + MaxKey + MaxValue
 	// MaxPartitions is the most partitions that a Table can divide its keys among.
 	MaxPartitions = 1 << 16
-
-	// bufferSize is how many bytes of records are handed on at a time.
-	bufferSize = 128 << 10
 )
 
 // SizeError refuses a pair whose key or value is too long.

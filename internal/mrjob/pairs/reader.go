@@ -18,6 +18,7 @@ type Reader struct {
 	start, keyAt, valueAt, end int
 	// rest is what follows in the block, while data is joined.
 	rest, joined []byte
+	ended        bool
 	err          error
 }
 
@@ -29,12 +30,7 @@ func (r *Reader) Key() []byte   { return r.data[r.keyAt:r.valueAt] }
 func (r *Reader) Value() []byte { return r.data[r.valueAt:r.end:r.end] }
 
 // Err returns what made Next fail, or nil at the end of the run.
-func (r *Reader) Err() error {
-	if r.err == io.EOF { // not errors.Is: a failure that wraps io.EOF must not end the run
-		return nil
-	}
-	return r.err
-}
+func (r *Reader) Err() error { return r.err }
 
 // Next moves to the next record, and reports whether there is one.
 func (r *Reader) Next() bool {
@@ -55,7 +51,7 @@ func (r *Reader) nextSlowly() bool {
 		block = r.rest
 	}
 	r.data, r.rest, r.joined, r.end = nil, nil, r.joined[:0], 0
-	for r.err == nil {
+	for r.err == nil && !r.ended {
 		if len(r.joined) == 0 && r.missing(block) <= 0 {
 			r.data = block
 			return true
@@ -68,15 +64,23 @@ func (r *Reader) nextSlowly() bool {
 				return true
 			}
 		}
-		if r.err != nil {
-			break
-		}
-		if block, r.err = r.run.Next(); r.err == io.EOF && len(r.joined) > 0 {
-			r.err = errMalformed
+		if r.err == nil {
+			block = r.nextBlock()
 		}
 	}
 	r.start, r.keyAt, r.valueAt, r.end = 0, 0, 0, 0
 	return false
+}
+
+func (r *Reader) nextBlock() []byte {
+	block, err := r.run.Next()
+	// Not errors.Is: a failure that wraps io.EOF must not end the run.
+	if r.ended = err == io.EOF; !r.ended {
+		r.err = err
+	} else if len(r.joined) > 0 {
+		r.err = errMalformed
+	}
+	return block
 }
 
 // missing notes the bounds of the record that starts b, and returns the least that b lacks of it.

@@ -12,6 +12,9 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
+// spillBuffer gathers small records, so that the sink is not called for each.
+const spillBuffer = 8 << 10
+
 // Sink takes a run, partition by partition.
 type Sink interface {
 	io.Writer
@@ -34,7 +37,7 @@ func (t *Table) write(sink Sink) error {
 	if err != nil {
 		return cmp.Or(err, sorted.Close())
 	}
-	w := spiller{ctx: t.ctx, arena: &t.arena, sink: sink, buffer: make([]byte, 0, bufferSize+2*slotSize), alike: alike[:0]}
+	w := spiller{ctx: t.ctx, arena: &t.arena, sink: sink, buffer: make([]byte, 0, spillBuffer+2*slotSize), alike: alike[:0]}
 	gathered := make([]byte, batchSize*slotSize)
 	for rank := 0; rank < sorted.Len() && w.err == nil; {
 		n := sorted.Gather(gathered, rank)
@@ -101,7 +104,7 @@ func (w *spiller) putSlot(s *slot) {
 		record[0], record[1] = byte(keyLen), byte(valueLen)
 		*(*[16]byte)(record[2:]) = [16]byte(s[keyAt:])
 		*(*[16]byte)(record[2+keyLen:]) = [16]byte(s[:])
-		if w.buffer = w.buffer[:len(w.buffer)+2+keyLen+valueLen]; len(w.buffer) >= bufferSize {
+		if w.buffer = w.buffer[:len(w.buffer)+2+keyLen+valueLen]; len(w.buffer) >= spillBuffer {
 			w.flush()
 		}
 	}
@@ -133,8 +136,8 @@ func (w *spiller) putList(key []byte, node offset) {
 }
 
 func (w *spiller) put(data []byte) {
-	for len(w.buffer)+len(data) >= bufferSize {
-		room := bufferSize - len(w.buffer)
+	for len(w.buffer)+len(data) >= spillBuffer {
+		room := spillBuffer - len(w.buffer)
 		w.buffer, data = append(w.buffer, data[:room]...), data[room:]
 		w.flush()
 	}

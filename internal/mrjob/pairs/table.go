@@ -18,7 +18,7 @@ const (
 
 	// batchSize is how many short pairs wait, so that the cache misses on their slots overlap.
 	batchSize = 256
-	minSlots  = 1 << 12
+	minSlots  = 1 << 10
 	// maxSlots and maxArena bound the time that one spill takes.
 	maxSlots = 1 << 23
 	maxArena = 1 << 30

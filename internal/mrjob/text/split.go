@@ -105,8 +105,11 @@ func (s *Split) Text() io.Reader {
 func NewLines(r io.Reader, maxLine int) *bufio.Scanner { return newScanner(r, maxLine+len("\r\n")) }
 
 func newScanner(r io.Reader, most int) *bufio.Scanner {
-	scanner := bufio.NewScanner(filling{r})
-	scanner.Buffer(make([]byte, min(readSize, most)), most)
+	scanner, first := bufio.NewScanner(filling{r}), int64(min(readSize, most))
+	if s, ok := r.(*Split); ok {
+		first = min(first, s.size-s.at+1) // a job may have very many small files
+	}
+	scanner.Buffer(make([]byte, first), most)
 	return scanner
 }
 
@@ -115,8 +118,10 @@ func newScanner(r io.Reader, most int) *bufio.Scanner {
 type filling struct{ io.Reader }
 
 func (f filling) Read(p []byte) (n int, err error) {
-	for more := 0; n < len(p) && err == nil; n += more {
+	for n < len(p) && err == nil {
+		var more int
 		more, err = f.Reader.Read(p[n:])
+		n += more
 	}
 	return n, err
 }

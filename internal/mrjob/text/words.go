@@ -130,15 +130,13 @@ func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
 func (w *Words) otherLetters(text []byte) uint64 {
 	letters := w.spilled
 	w.spilled = 0
-	for i, size := 0, 0; i < min(len(text), 64); i += size {
-		if size = 1; text[i] < utf8.RuneSelf {
-			continue
-		}
-		var r rune
-		if r, size = utf8.DecodeRune(text[i:]); unicode.IsLetter(r) {
+	for i := 0; i < min(len(text), 64); {
+		r, size := utf8.DecodeRune(text[i:])
+		if size > 1 && unicode.IsLetter(r) {
 			own := uint64(1)<<size - 1
 			letters, w.spilled = letters|own<<i, own>>(64-i)
 		}
+		i += size
 	}
 	return letters
 }
