@@ -74,8 +74,7 @@ func (r *Reader) nextSlowly() bool {
 
 func (r *Reader) nextBlock() []byte {
 	block, err := r.run.Next()
-	// Not errors.Is: a failure that wraps io.EOF must not end the run.
-	if r.ended = err == io.EOF; !r.ended {
+	if r.ended = err == io.EOF; !r.ended { //nolint:errorlint // A failure that wraps io.EOF must not end the run.
 		r.err = err
 	} else if len(r.joined) > 0 {
 		r.err = errMalformed
