@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -121,7 +122,7 @@ func (r *remote) connect(ctx context.Context, name string, command Command) (*Pr
 	}
 	if exit, ok := errors.AsType[*Error](p.stopWithin(grace)); ok {
 		if failure.Words = exit.Words; errors.Is(err, errHungUp) {
-			failure.Err = exit.Err
+			failure.Err = explainLogin(exit.Err)
 		}
 	}
 	return nil, failure
@@ -188,7 +189,7 @@ func (h *handshake) receive() (string, error) {
 		if errors.Is(err, io.EOF) {
 			return "", errHungUp
 		}
-		if noise += len(line); errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, os.ErrClosed) {
+		if noise += len(line); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", err
 		}
 	}

@@ -79,7 +79,7 @@ func TestStartSaysWhyAHostFailed(t *testing.T) {
 	f, home := testFleet(t)
 	f.path = "/nowhere"
 	for login, want := range map[string]string{
-		`echo 'Permission denied' >&2; exit 255`: "far: Permission denied (exit status 255)",
+		`echo 'Permission denied' >&2; exit 255`: "far: Permission denied (ssh to it must work without a prompt)",
 		`echo 'Git only'; exit`:                  "must be able to run sh",
 		`exec yes`:                               "keep it quiet",
 		`HOME=/dev/null`:                         "cannot keep a copy of the program in /dev/null/.cache",

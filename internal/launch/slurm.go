@@ -41,7 +41,7 @@ func Slurm(ctx context.Context) ([]*Host, error) {
 	for i, n := range nodes {
 		hosts[i] = f.host(n.name, func() *exec.Cmd {
 			cmd := exec.Command(srun, "--job-name=dsort", "--nodes=1", "--ntasks=1", "--nodelist="+n.name,
-				fmt.Sprint("--cpus-per-task=", n.cores), "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--quiet", "/bin/sh")
+				fmt.Sprint("--cpus-per-task=", n.cores), "--overlap", "--mpi=none", "--export=ALL", "--quiet", "/bin/sh")
 			cmd.Env = env
 			return cmd
 		})

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 )
@@ -15,6 +16,16 @@ var sshOptions = []string{
 	// A host that vanishes must not keep the launcher waiting for good.
 	"-o", "ServerAliveInterval=10",
 	"-o", "ServerAliveCountMax=6",
+}
+
+// sshFailed is the exit code by which ssh tells its own failure from the command's.
+const sshFailed = 255
+
+func explainLogin(err error) error {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == sshFailed {
+		return errors.New("ssh to it must work without a prompt")
+	}
+	return err
 }
 
 // SSH returns hosts that are reached through the system's ssh, under the user's own settings.

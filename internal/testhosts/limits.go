@@ -39,10 +39,10 @@ func (h *Host) SlowDisk(dir string, size, rate int64) error {
 		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
 	}
 	if err := h.Script(`
-		mkdir -p "$1"; truncate -s "$2" "$1.image"
-		mkfs.ext4 -q -m 0 -O ^has_journal "$1.image"
-		mount -o loop,noinit_itable "$1.image" "$1"
-		rmdir "$1/lost+found"`, dir, fmt.Sprint(size)); err != nil {
+		mkdir -p "$1"; image=$(mktemp -p "$3"); truncate -s "$2" "$image"
+		mkfs.ext4 -q -m 0 -O ^has_journal "$image"
+		mount -o loop,noinit_itable "$image" "$1"
+		rmdir "$1/lost+found"`, dir, fmt.Sprint(size), h.Dir); err != nil {
 		return err
 	}
 	var stat syscall.Stat_t

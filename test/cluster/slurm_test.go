@@ -1,0 +1,90 @@
+//go:build linux && cluster
+
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/testhosts"
+)
+
+func TestSlurmOutsideAnAllocation(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySlurm, testhosts.Options{Hosts: 1})
+	wantText(t, start(t, s.Hosts[0], nil, dsort, "bench", "--slurm", "--dir", s.disk).wantExit(1), "inside a Slurm allocation", "salloc")
+	must(t, s.leftovers())
+}
+
+func TestWorkersFollowTheAllocation(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySlurm, testhosts.Options{Hosts: 3})
+	for _, c := range []struct {
+		request, hosts string
+		threads        int
+		granted        int64
+	}{
+		{"--nodelist=node[2-3] --nodes=2 --ntasks-per-node=1 --mem=400", "node2,node3", 1, 400 << 20},
+		{"--nodelist=node[1,3] --nodes=2 --ntasks-per-node=2 --cpus-per-task=2 --mem-per-cpu=75", "node1,node3", 0, 300 << 20},
+	} {
+		line := append(strings.Fields(c.request), dsort, "bench", "--slurm", "--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
+		trial := s.wantValid(start(t, s.Hosts[0], []string{"SLURM_LABELIO=1"}, "salloc", line...))
+		wantHosts(t, trial, c.hosts)
+		for _, w := range trial.Workers {
+			if w.Memory != c.granted/2 || c.threads > 0 && w.Threads != c.threads {
+				t.Errorf("%s: %s has %d threads and %d bytes", c.request, w.Host.Name, w.Threads, w.Memory)
+			}
+		}
+	}
+}
+
+// submit runs the example batch script as job 1.
+func (s *site) submit(flags ...string) *process {
+	s.t.Helper()
+	script, err := filepath.Abs("../../examples/slurm/bench.sbatch")
+	must(s.t, err)
+	line := []string{"--wait", fmt.Sprint("--nodes=", len(s.Hosts)), script, "--dir", s.disk, "--no-probe"}
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Log(s.batchOutput())
+		}
+	})
+	return start(s.t, s.Hosts[0], []string{"DSORT=" + dsort}, "sbatch", append(line, flags...)...)
+}
+
+func (s *site) batchOutput() string {
+	text, _ := os.ReadFile(filepath.Join(s.Hosts[0].Dir, "dsort-1.out")) // missing until the job starts
+	return string(text)
+}
+
+func TestExampleBatchScript(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySlurm, testhosts.Options{Hosts: 2})
+	s.submit("--size", "6MB", "--trials", "1").wantExit(0)
+	must(t, s.leftovers())
+	wantHosts(t, readTrial(t, filepath.Join(s.Hosts[0].Dir, "dsort-1.json")), "node1,node2")
+	wantText(t, s.batchOutput(), "Sorted 6.00 MB")
+}
+
+func TestSlurmEndsTheJob(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]string{
+		"scancel": "scancel 1",
+		// Slurm looks at time limits twice a minute.
+		"time limit": "scontrol update job 1 EndTime=now+2",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, bySlurm, testhosts.Options{Hosts: 2, Rate: slowLink / 10})
+			s.submit("--size", "100MB")
+			awaitShuffle(t, s.Hosts[1], 400_000)
+			pidOf(t, s.Hosts[1], "worker")
+			start(t, s.Hosts[0], nil, "sh", "-c", end).wantExit(0)
+			await(t, s.leftovers)
+			wantText(t, s.batchOutput(), "dsort: stopped")
+		})
+	}
+}

@@ -1,0 +1,73 @@
+//go:build linux && cluster
+
+package cluster
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/testhosts"
+)
+
+func writeIn(t *testing.T, dir, name, content string) {
+	t.Helper()
+	must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+}
+
+func TestUsersSSHSettingsApply(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 4})
+	first := s.Hosts[0]
+	// The key is only in an agent, node3 takes logins only from node2, and node4 talks a lot.
+	socket := filepath.Join(first.Dir, "agent")
+	start(t, first, nil, "ssh-agent", "-D", "-a", socket)
+	await(t, func() error {
+		return first.Script(`SSH_AUTH_SOCK=$1 ssh-add "$2"; rm "$2"`, socket, filepath.Join(first.Home, ".ssh/id_ed25519"))
+	})
+	must(t, s.Hosts[2].Script(`sed -i 's/^/from="10.71.0.2" /' "$1/.ssh/authorized_keys"`, s.Hosts[2].Home))
+	writeIn(t, s.Hosts[3].Home, ".bashrc", `echo 'Welcome!'; printf '{"id": 1'; echo 'tput: no terminal' >&2`)
+	writeIn(t, first.Home, ".ssh/config", `
+		Host inner
+			HostName node3
+			ProxyJump node2
+		Host node4
+			RequestTTY force
+			RemoteCommand tmux attach
+		Host node2
+			ControlMaster auto
+			ControlPath /run/shared-%h`)
+	writeIn(t, first.Dir, "my hosts", "\ufeff# the rack\r\n\r\nroot@node2 # the jump host too\r\ninner\r\nnode[4]\r\n")
+
+	p := start(t, first, []string{"SSH_AUTH_SOCK=" + socket}, dsort,
+		"bench", "--hosts", "@my hosts", "--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
+	wantHosts(t, s.wantValid(p), "node2,node3,node4")
+}
+
+func TestEveryFailingHostIsListedBeforeAnyData(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 6})
+	first := s.Hosts[0]
+	must(t, s.Hosts[1].Script("ip link set eth0 down"))
+	writeIn(t, s.Hosts[2].Home, ".ssh/authorized_keys", "")
+	must(t, s.Hosts[3].Script(`mount -o remount,ro "$1"`, s.disk))
+	// ssh would ask whether to trust node5.
+	writeIn(t, first.Home, ".ssh/config", "Host node5\nHostKeyAlias stranger\n")
+	must(t, s.Hosts[5].Script(`mkdir "$1/bin"; printf '#!/bin/sh\necho Linux riscv64' >"$1/bin/uname"; chmod +x "$1/bin/uname"
+		echo 'PATH=$HOME/bin:$PATH' >"$1/.bashrc"; mount --bind /dev/null "$2"`, s.Hosts[5].Home, dsort))
+
+	said := s.start("bench", "--size=6MB").wantExit(1)
+	for host, reason := range map[string]string{
+		"node2": "No route to host", "node3": "Permission denied", "node4": "read-only file system",
+		"node5": "Host key verification failed", "node6": "it is linux/riscv64",
+	} {
+		_, rest, _ := strings.Cut(said, host+": ")
+		line, _, _ := strings.Cut(rest, "\n")
+		wantText(t, line, reason)
+	}
+	if strings.Contains(said, "node1") || strings.Contains(said, "generate") {
+		t.Error("a good host is blamed, or data was generated")
+	}
+	must(t, s.leftovers())
+}
