@@ -211,7 +211,6 @@ func (m *master) handle(e event) {
 	s, r := e.session, e.report
 	switch {
 	case e.err != nil:
-		delete(m.sessions, s)
 		m.drop(s, s.conn.explain(e.err))
 	case s.dismissed:
 	case r.Hello != nil && s.hello == nil:
@@ -276,9 +275,7 @@ func (m *master) seeOff(ctx context.Context) {
 		patience = m.WorkerTimeout
 	}
 	for s := range m.sessions {
-		if !s.dismissed {
-			m.send(order{End: verdict}, s)
-		}
+		m.send(order{End: verdict}, s)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

@@ -209,6 +209,7 @@ func (m *master) dismiss(s *session, reason string) {
 // drop ends a session's part in the job.
 func (m *master) drop(s *session, reason string) {
 	s.dismissed = true
+	delete(m.sessions, s)
 	m.waiting = slices.DeleteFunc(m.waiting, func(other *session) bool { return other == s })
 	w := s.member
 	if w == nil {

@@ -36,6 +36,10 @@ type session struct {
 	dismissed bool
 }
 
+func newSession(c *conn, ip netip.Addr) *session {
+	return &session{conn: c, ip: ip, outbox: make(chan frame, outboxFrames)}
+}
+
 // event is a session's next message or, with err, its end.
 type event struct {
 	session *session
@@ -69,7 +73,7 @@ func (s *session) post(f frame) {
 
 // serve feeds the master's loop with a connection's messages until either ends.
 func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
-	s := &session{conn: newConn(socket, m.welcome.Timeout), ip: ip, outbox: make(chan frame, outboxFrames)}
+	s := newSession(newConn(socket, m.welcome.Timeout), ip)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, s.conn.close)

@@ -76,13 +76,13 @@ func (d FS) Rename(from, to string) error {
 
 // SyncDir makes a directory's entries durable, where its file system can.
 func (d FS) SyncDir(dir string) error {
-	return d.do("sync", dir, func() error {
+	return optional(d.do("sync directory", dir, func() error {
 		f, err := os.Open(dir)
 		if err != nil {
 			return err
 		}
-		return cmp.Or(optional(f.Sync()), f.Close())
-	})
+		return cmp.Or(f.Sync(), f.Close())
+	}))
 }
 
 // optional drops the errors by which a file system says that it lacks an operation.
@@ -139,14 +139,14 @@ func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int6
 
 // Evict writes a range back and drops it from the page cache.
 func (f *File) Evict(offset, length int64) error {
-	return f.fs.do("evict", f.path, func() error {
-		return optional(cmp.Or(writeBack(f.OS, offset, length, true), dropCache(f.OS, offset, length)))
-	})
+	return optional(f.fs.do("evict", f.path, func() error {
+		return cmp.Or(writeBack(f.OS, offset, length, true), dropCache(f.OS, offset, length))
+	}))
 }
 
 // WriteBack sends a written range on its way to the device, and with wait, waits for it to get there.
 func (f *File) WriteBack(offset, length int64, wait bool) error {
-	return f.fs.do("write back", f.path, func() error { return optional(writeBack(f.OS, offset, length, wait)) })
+	return optional(f.fs.do("write back", f.path, func() error { return writeBack(f.OS, offset, length, wait) }))
 }
 
 // Reserve gives the file its size and its blocks at once, where the file system can.
@@ -154,7 +154,7 @@ func (f *File) Reserve(size int64) error {
 	if size == 0 {
 		return nil
 	}
-	return f.fs.do("allocate", f.path, func() error { return optional(allocate(f.OS, size)) })
+	return optional(f.fs.do("allocate", f.path, func() error { return allocate(f.OS, size) }))
 }
 
 // Map maps a range for reading. The offset is a multiple of the page size; mem.Free releases it.

@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// testWorker is one life of a real worker, seen from the master's end of its connection.
+type testWorker struct {
+	conn    *conn
+	reports chan report // without the heartbeats
+	stop    func()
+}
+
+// startWorker starts a worker on in/ and out/ under dir, and fails the test if it opens any other file.
+func startWorker(tb testing.TB, dir string) *testWorker {
+	dir, err := filepath.EvalSymlinks(dir)
+	must(tb, err)
+	in, out := filepath.Join(dir, "in"), filepath.Join(dir, "out")
+	must(tb, os.Mkdir(in, 0o777))
+	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
+	w, err := newWorker(WorkerConfig{
+		Kinds: []Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out}, Memory: budget.MinMemory, Threads: 1,
+		Token: "secret", Listen: "127.0.0.1:0", Note: func(string) {},
+		Fault: func(op, path string) error {
+			isIn := func(dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }
+			if isIn(out) || isIn(in) && op != "create" && op != "rename" {
+				return nil
+			}
+			tb.Errorf("the worker tried to %s %s", op, path)
+			return errors.New("out of bounds")
+		},
+	}, false)
+	must(tb, err)
+
+	mastersEnd, workersEnd := connectedPair(tb)
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancel(context.Background())
+	tw := &testWorker{conn: newConn(mastersEnd, 0), reports: make(chan report)}
+	tw.stop = sync.OnceFunc(func() {
+		tw.conn.close()
+		cancel()
+		running.Wait()
+		must(tb, w.release(false))
+	})
+	tb.Cleanup(tw.stop)
+	running.Go(func() {
+		c := newConn(workersEnd, 0)
+		if first, err := w.greet(c); err == nil {
+			_ = w.live(context.Background(), c, first) // the master's end sees how it went
+		}
+	})
+	running.Go(func() {
+		defer close(tw.reports)
+		for r, err := decode[report](tw.conn.reader); err == nil; r, err = decode[report](tw.conn.reader) {
+			if r.Status == nil {
+				select {
+				case tw.reports <- r:
+				case <-ctx.Done():
+				}
+			}
+		}
+	})
+	return tw
+}
+
+func connectedPair(tb testing.TB) (accepted, dialled net.Conn) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(tb, err)
+	dialled, err = net.Dial("tcp", listener.Addr().String())
+	must(tb, err)
+	accepted, err = listener.Accept()
+	must(tb, errors.Join(err, listener.Close()))
+	return accepted, dialled
+}
+
+// converse runs a small job on one or two workers, and returns what was said, a message per line:
+// all reports, each after its worker's number, and the orders to worker 0.
+func converse(tb testing.TB, workers int) (reports, orders string) {
+	d := newDesk(tb, MasterConfig{Planner: NewSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute})
+	var heard [2]chan report
+	var all []*testWorker
+	for i := range workers {
+		all = append(all, startWorker(tb, tb.TempDir()))
+		heard[i] = all[i].reports
+		defer all[i].stop()
+	}
+	for !d.over {
+		var r report
+		var line int
+		var connected bool
+		select {
+		case r, connected = <-heard[0]:
+		case r, connected = <-heard[1]:
+			line = 1
+		case <-time.After(time.Minute):
+		}
+		if !connected {
+			tb.Fatalf("the job is stuck after\n%s", reports)
+		}
+		f := mustEncode(tb, r)
+		reports += fmt.Sprintf("%d%s\n", line, f[4:])
+		if d.hear(line, f); d.over {
+			d.send(order{End: &end{}}, d.present()...)
+		}
+		d.deliver(func(line int, f frame) {
+			if must(tb, all[line].conn.write(f)); line == 0 {
+				orders += fmt.Sprintf("%s\n", f[4:])
+			}
+		})
+	}
+	_, err := d.conclude()
+	must(tb, err)
+	return reports, orders
+}
+
+// numberField matches a JSON field with a whole number, which is its group.
+var numberField = regexp.MustCompile(`"\w+":(\d+)[,}]`)

@@ -1,0 +1,172 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/sampler"
+)
+
+const (
+	gigabyte = 1_000_000_000
+	// pretendRate is the bytes a second at which a pretend worker sorts, and then merges.
+	pretendRate = gigabyte / 2
+)
+
+// pretendJob is a sort on the real master, with workers that answer its messages but have no records.
+// They send no heartbeats, whose cost goes with the job's duration rather than with its size.
+type pretendJob struct {
+	*desk
+	shape struct {
+		Records          int64
+		Samples          int
+		Runs, Partitions int
+	}
+	now     time.Duration
+	due     map[time.Duration][]pretendTask // by tick
+	traffic int64
+}
+
+type pretendTask struct {
+	line int
+	*start
+}
+
+func runPretendJob(tb testing.TB, workers int, each budget.Worker, bytesEach int64) *pretendJob {
+	j := &pretendJob{desk: newDesk(tb, MasterConfig{Planner: NewSort(false), Workers: workers}), due: map[time.Duration][]pretendTask{}}
+	for line := range workers {
+		r := &ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
+		for i := range 100 {
+			r.Files = append(r.Files, input.File{Path: fmt.Sprintf("/data/in/part-%06d", i), Size: bytesEach / 100})
+		}
+		j.say(line, report{Hello: &hello{Dir: fmt.Appendf(nil, "/data/out%05d", line)}})
+		j.say(line, report{Ready: r})
+	}
+	must(tb, j.err)
+	must(tb, json.Unmarshal(j.plan.Body, &j.shape))
+	for ; !j.over; j.now += tickInterval {
+		j.deliver(j.obey)
+		for _, task := range j.due[j.now] {
+			j.finishTask(task)
+		}
+		delete(j.due, j.now)
+		j.pass(tickInterval)
+	}
+	_, err := j.conclude()
+	must(tb, err)
+	return j
+}
+
+func (j *pretendJob) say(line int, r report) {
+	f := mustEncode(j.tb, r)
+	j.traffic += int64(len(f))
+	j.hear(line, f)
+}
+
+func (j *pretendJob) obey(line int, f frame) {
+	j.traffic += int64(len(f))
+	if bytes.HasPrefix(f[4:], []byte(`{"Stage"`)) {
+		return // decoding it is the work of hundreds of hosts, and none of the master's
+	}
+	o, err := decode[order](bytes.NewReader(f))
+	must(j.tb, err)
+	switch {
+	case o.Check != nil:
+		j.say(line, report{Checked: &checked{Round: o.Check.Round}})
+	case o.Grant != 0:
+		j.say(line, report{Committed: &committed{Attempt: o.Grant}})
+	case o.Start != nil:
+		seconds := float64(j.plan.Stages[j.stage].Tasks[o.Start.Index].Bytes) * float64(o.Start.Slots) / pretendRate
+		end := j.now + time.Duration(seconds*(0.9+0.2*rand.Float64())*float64(time.Second)).Truncate(tickInterval)
+		j.due[end] = append(j.due[end], pretendTask{line, o.Start})
+	}
+}
+
+func (j *pretendJob) finishTask(task pretendTask) {
+	var in struct{ Count, Position int64 }
+	must(j.tb, json.Unmarshal(task.Payload, &in))
+	outcome := Outcome{Records: in.Count}
+	switch j.plan.Stages[j.stage].Phase {
+	case result.Sample:
+		samples := sampler.Points{KeySize: record.Gensort.KeySize}
+		key := make([]byte, samples.KeySize)
+		draw := sampler.Options{Records: j.shape.Records, Samples: j.shape.Samples}
+		for position := range sampler.Positions(draw, sampler.Position(in.Position), sampler.Position(in.Position+in.Count)) {
+			binary.BigEndian.PutUint64(key, rand.Uint64())
+			samples.Add(key, position)
+		}
+		outcome.Data = samples.Packed
+	case result.Merge:
+		outcome.Records = (j.shape.Records + int64(task.Index)) / int64(j.shape.Partitions)
+	}
+	outcome.Bytes = outcome.Records * int64(record.Gensort.Size)
+	j.say(task.line, report{Done: &done{Attempt: task.Attempt, Outcome: outcome}})
+}
+
+// workerMemory returns what the plan asks of a worker: its chunks with their entries and buffers, or
+// two blocks of every run for each of its merges, beside what it keeps for the program and the network.
+func (j *pretendJob) workerMemory() int64 {
+	const entrySize = 16
+	w, size, most := j.members[0], int64(record.Gensort.Size), int64(0)
+	for i, stage := range j.plan.Stages {
+		var perTask int64
+		switch stage.Phase {
+		case result.Sort:
+			perTask = stage.Tasks[0].Bytes/size*(size+entrySize) + int64(w.Budget.Threads)*budget.ThreadBytes
+		case result.Merge:
+			perTask = int64(j.shape.Runs*2*run.FormatFor(int(size)).Stride) + budget.MergeOutputBytes
+		}
+		most = max(most, perTask*int64(w.slots[i]))
+	}
+	return most + w.Budget.Memory - w.Budget.Work()
+}
+
+// BenchmarkMasterAtScale sorts a pretend 100 TB on 512 workers. CPU time and peak memory are the whole
+// process's, so they include the pretend workers; run it on its own.
+func BenchmarkMasterAtScale(b *testing.B) {
+	const workers = 512
+	each := budget.Worker{Memory: 64 * gigabyte, Threads: 64, Networked: true}
+	before := meter.Process()
+	var j *pretendJob
+	for b.Loop() {
+		j = runPretendJob(b, workers, each, 100_000*gigabyte/workers)
+	}
+	after := meter.Process()
+	b.ReportMetric((after.CPUSeconds-before.CPUSeconds)/float64(b.N), "master-cpu-s")
+	b.ReportMetric(float64(after.PeakRSS)/1e6, "master-peak-MB")
+	b.ReportMetric(float64(j.traffic)/1e6, "master-traffic-MB")
+	b.ReportMetric(float64(j.workerMemory())/gigabyte, "worker-plan-GB")
+	b.ReportMetric(float64(j.shape.Runs), "runs")
+	b.ReportMetric(float64(j.shape.Partitions), "partitions")
+	if after.PeakRSS > 2*gigabyte || j.workerMemory() > each.Memory {
+		b.Errorf("the master took %d bytes, and the plan asks %d of each worker", after.PeakRSS, j.workerMemory())
+	}
+}
+
+// All that the master keeps has come or gone in a message, so this bounds its memory too.
+func TestTrafficDoesNotGrowWithRunsTimesPartitions(t *testing.T) {
+	costOfMoreRuns := func(threads int) (perRun float64, partitions int) {
+		each := budget.Worker{Memory: 4 * gigabyte, Threads: threads, Networked: true}
+		few, many := runPretendJob(t, 8, each, 50*gigabyte), runPretendJob(t, 8, each, 100*gigabyte)
+		if few.shape.Partitions != many.shape.Partitions || many.workerMemory() > each.Memory {
+			t.Fatalf("plans %+v and %+v, with %d bytes a worker", few.shape, many.shape, many.workerMemory())
+		}
+		return float64(many.traffic-few.traffic) / float64(many.shape.Runs-few.shape.Runs), many.shape.Partitions
+	}
+	narrow, fewPartitions := costOfMoreRuns(2)
+	wide, manyPartitions := costOfMoreRuns(32)
+	if manyPartitions < 8*fewPartitions || wide > 1.2*narrow {
+		t.Errorf("a run costs %.0f bytes with %d partitions, and %.0f with %d", narrow, fewPartitions, wide, manyPartitions)
+	}
+}
