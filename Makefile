@@ -23,6 +23,13 @@ lint:
 bench:
 	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' $(BENCHFLAGS) $(or $(PKGS),./...)
 
+.PHONY: soak
+
+# Kills and stops workers at random moments until FAULTS have landed. SEED picks other jobs and moments.
+soak:
+	cd test/faults && $(GO) test -c -o ../../bin/faults.test && \
+		../../bin/faults.test -test.run TestSoak -test.timeout 2h -faults $(or $(FAULTS),200) -seed $(or $(SEED),1)
+
 .PHONY: results bench-compare
 
 # Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,

@@ -1,0 +1,209 @@
+package faults_test
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// These jobs run inside the test, where every file operation can be counted and made to fail.
+
+type faultFunc = func(op, path string) error
+
+type silence struct{}
+
+func (silence) Phase(result.PhaseName, int64) {}
+func (silence) Progress(int64)                {}
+func (silence) Note(string)                   {}
+
+// innerJob is a way to sort a job's input into its out/.
+type innerJob struct {
+	name    string
+	data    func() data
+	file    bool // one file rather than partitions
+	cold    bool
+	cluster bool
+}
+
+var (
+	tiny      = dataOf(testkeys.ThreeKeys, 12)
+	innerJobs = []innerJob{
+		{name: "file", data: small, file: true},
+		{name: "partitions", data: small},
+		{name: "cold file", data: small, file: true, cold: true},
+		{name: "file by way of runs", data: large, file: true},
+		{name: "two workers", data: tiny, cluster: true},
+	}
+)
+
+func (in innerJob) newJob(t *testing.T) *job {
+	if in.cluster {
+		return newJob(t, setup{data: in.data, shares: []int{1, 1}})
+	}
+	return newJob(t, setup{data: in.data, shares: []int{1}})
+}
+
+func (in innerJob) run(j *job, fault faultFunc) error {
+	master := cluster.MasterConfig{Observer: silence{}, Cold: in.cold}
+	worker := func(i int) cluster.WorkerConfig {
+		return cluster.WorkerConfig{Memory: budget.MinMemory, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault}
+	}
+	if !in.cluster {
+		alone := sortjob.Alone{Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/", Job: master, Worker: worker(0)}
+		if in.file {
+			alone.Output += "sorted"
+		}
+		_, err := alone.Run(j.t.Context())
+		return err
+	}
+	var workers sync.WaitGroup
+	errs := make([]error, len(j.workers))
+	master.Planner, master.Workers = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort}), len(j.workers)
+	master.Listen, master.Token, master.Transport, master.WorkerTimeout = anyPort, token, netshuffle.TCP, patience
+	master.Listening = func(address netip.AddrPort) error {
+		for i := range j.workers {
+			w := worker(i)
+			w.Kinds, w.Master, w.Token, w.Listen, w.Note = []cluster.Kind{sortjob.Kind}, address.String(), token, anyPort, func(string) {}
+			w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
+			workers.Go(func() { errs[i] = cluster.RunWorker(j.t.Context(), w) })
+		}
+		return nil
+	}
+	_, err := cluster.RunMaster(j.t.Context(), master)
+	workers.Wait()
+	return cmp.Or(err, errors.Join(errs...))
+}
+
+// isRight reports whether out/ holds the sorted input and nothing else.
+func (in innerJob) isRight(j *job) bool {
+	if !in.file {
+		return j.outputIsRight()
+	}
+	path := filepath.Join(j.path("out", 0), "sorted")
+	return slices.Equal(contents(j.t, j.path("out", 0)), []string{path}) && bytes.Equal(readFile(j.t, path), j.data().sorted)
+}
+
+// tally counts operations by their kind and their file's, since their order varies.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (c *tally) add(op, path string) (kind string, nth int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	file, _, _ := strings.Cut(strings.Trim(filepath.Base(path), "0123456789."), "-")
+	kind = op + " " + file
+	c.counts[kind]++
+	return kind, c.counts[kind]
+}
+
+// turns returns which of so many operations to fail: all, unless they are many or the job is large.
+func turns(count int, large bool) (nths []int) {
+	for nth := 1; nth <= count; nth++ {
+		if nth == count || !large && (count <= 16 || nth <= 2 || nth == count/2) {
+			nths = append(nths, nth)
+		}
+	}
+	return nths
+}
+
+// An operation fails once, or from then on. The outcome is the right bytes, or that error and nothing left.
+func TestEachFileOperationFails(t *testing.T) {
+	t.Parallel()
+	for _, in := range innerJobs {
+		t.Run(in.name, func(t *testing.T) {
+			t.Parallel()
+			j, all := in.newJob(t), tally{counts: map[string]int{}}
+			check(t, in.run(j, func(op, path string) error { all.add(op, path); return nil }))
+			failures := 0
+			for _, kind := range slices.Sorted(maps.Keys(all.counts)) {
+				for _, nth := range turns(all.counts[kind], len(j.data().input) > len(small().input)) {
+					for _, lasting := range []bool{false, true} {
+						if in.failAt(j, kind, nth, lasting) {
+							failures++
+						}
+					}
+				}
+			}
+			if t.Logf("%d failed jobs, from %v", failures, all.counts); failures == 0 {
+				t.Error("no fault took effect")
+			}
+		})
+	}
+}
+
+func (in innerJob) failAt(j *job, kind string, nth int, lasting bool) (failed bool) {
+	check(j.t, os.RemoveAll(filepath.Join(j.dir, "out")))
+	seen := tally{counts: map[string]int{}}
+	err := in.run(j, func(op, path string) error {
+		if k, n := seen.add(op, path); k == kind && (n == nth || lasting && n > nth) {
+			return syscall.EIO
+		}
+		return nil
+	})
+	what := fmt.Sprintf("%s, number %d, lasting %v, gave %v", kind, nth, lasting, err)
+	left := contents(j.t, filepath.Join(j.dir, "out"))
+	switch {
+	case err != nil && (!strings.Contains(err.Error(), syscall.EIO.Error()) || !strings.Contains(err.Error(), j.dir)):
+		j.t.Errorf("%s, which lacks the cause or the path", what)
+	case err == nil && lasting && nth == 1 && !mayFail(kind):
+		j.t.Errorf("%s: the error was swallowed", what)
+	// Only a file whose directory could not be synced may stand, whole, after a failure.
+	case err == nil || in.file && strings.HasPrefix(kind, "sync directory"):
+		if !in.isRight(j) {
+			j.t.Errorf("%s, and a wrong output", what)
+		}
+	case len(left) > 0:
+		j.t.Errorf("%s, and left %q", what, left)
+	}
+	j.holdsNothing("tmp")
+	return err != nil
+}
+
+// mayFail reports whether a job can do without an operation.
+func mayFail(kind string) bool { return strings.HasPrefix(kind, "open direct") }
+
+func TestPlainFileSystem(t *testing.T) {
+	t.Parallel()
+	for _, in := range innerJobs {
+		in.cold = true
+		j := in.newJob(t)
+		err := in.run(j, func(op, path string) error {
+			switch op {
+			case "open direct", "sync directory":
+				return syscall.EINVAL
+			case "allocate", "write back", "evict":
+				return syscall.EOPNOTSUPP
+			case "close":
+				// Such a file system would not have removed it.
+				_, err := os.Stat(path)
+				if err != nil {
+					t.Errorf("%s: removed while open: %v", in.name, err)
+				}
+			}
+			return nil
+		})
+		if err != nil || !in.isRight(j) {
+			t.Errorf("%s: the output is wrong, or %v", in.name, err)
+		}
+	}
+}

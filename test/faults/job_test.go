@@ -1,0 +1,283 @@
+package faults_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/testkeys"
+)
+
+const (
+	anyPort = "127.0.0.1:0"
+	// never is a timeout that a test must not depend on, since it is longer than the test's patience.
+	never = "1h"
+	// shortTimeout is a --worker-timeout that a test can wait for.
+	shortTimeout = "2s"
+	anyPhase     = `(?m)^(sample|sort):`
+)
+
+// data is an input and its stable sort.
+type data struct{ input, sorted []byte }
+
+func dataOf(shape testkeys.Shape, records int) func() data {
+	return sync.OnceValue(func() data {
+		input := testkeys.Records(shape, record.Gensort, records, 1)
+		return data{input, testkeys.StableSort(input, record.Gensort)}
+	})
+}
+
+var (
+	// small has few keys, so that any change in the order of equal ones shows.
+	small = dataOf(testkeys.ThreeKeys, 30_000)
+	// medium gives each of three workers two partitions.
+	medium = dataOf(testkeys.Skewed, 130_000)
+	// large is more than a process with the least memory can sort at once.
+	large = dataOf(testkeys.ThreeKeys, 320_000)
+)
+
+// setup describes a job. Zero values mean three workers with even shares of the small data, on QUIC.
+type setup struct {
+	data      func() data
+	shares    []int
+	shared    bool
+	transport string
+	timeout   string
+	listen    string
+}
+
+func (s setup) String() string {
+	return map[bool]string{false: "local", true: "shared"}[s.shared] + "," + s.transport
+}
+
+var everySetup = []setup{{transport: "quic"}, {transport: "tcp"}, {shared: true, transport: "quic"}, {shared: true, transport: "tcp"}}
+
+// job is a master and its workers. Worker i has in/i/, out/i/ and tmp/i/; on shared storage the job has in/ and out/.
+type job struct {
+	setup
+	t       *testing.T
+	dir     string
+	master  *process
+	address string
+	workers []*process // the latest of each
+}
+
+func newJob(t *testing.T, s setup) *job {
+	if s.data == nil {
+		s.data = small
+	}
+	if s.shares == nil {
+		s.shares = []int{1, 1, 1}
+	}
+	s.transport, s.timeout, s.listen = cmp.Or(s.transport, "quic"), cmp.Or(s.timeout, never), cmp.Or(s.listen, anyPort)
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	j := &job{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares))}
+	rest, sharesLeft := s.data().input, 0
+	for _, share := range s.shares {
+		sharesLeft += share
+	}
+	for i, share := range s.shares {
+		size := len(rest) / record.Gensort.Size * share / max(sharesLeft, 1) * record.Gensort.Size
+		writeFile(t, filepath.Join(j.path("in", i), "data"), rest[:size])
+		rest, sharesLeft = rest[size:], sharesLeft-share
+	}
+	return j
+}
+
+func writeFile(t *testing.T, path string, content []byte) {
+	t.Helper()
+	check(t, os.MkdirAll(filepath.Dir(path), 0o777))
+	check(t, os.WriteFile(path, content, 0o666))
+}
+
+func (j *job) path(kind string, worker int) string {
+	return filepath.Join(j.dir, kind, strconv.Itoa(worker))
+}
+
+func (j *job) startMaster(flags ...string) {
+	args := []string{
+		"master", strconv.Itoa(len(j.shares)), "--listen", j.listen, "--transport", j.transport, "--validate",
+		"--worker-timeout", j.timeout, "--join-timeout", never, "--json", filepath.Join(j.dir, "result.json"),
+	}
+	if j.shared {
+		args = append(args, "--input", filepath.Join(j.dir, "in"), "--output", filepath.Join(j.dir, "out"))
+	}
+	j.master = start(j.t, nil, dsort, append(args, flags...)...)
+	if !j.master.until("its address", func() bool { return j.master.stdout.count(`\n`) > 0 }) {
+		j.t.Fatal("the master gave no address")
+	}
+	j.address, _, _ = strings.Cut(j.master.stdout.String(), "\n")
+}
+
+func (j *job) workerArgs(i int) []string {
+	args := []string{"worker", j.address, "--listen", j.listen, "--memory", "64MB", "--threads", "2", "--tmp", j.path("tmp", i)}
+	if !j.shared {
+		args = append(args, "-I", j.path("in", i), "-O", j.path("out", i))
+	}
+	return args
+}
+
+func (j *job) startWorker(i int, flags ...string) *process {
+	j.workers[i] = start(j.t, nil, dsort, append(j.workerArgs(i), flags...)...)
+	return j.workers[i]
+}
+
+func (j *job) startTrapped(i int, t trap) *process {
+	w := trappedWorker{trap: t, Master: j.address, Tmp: []string{j.path("tmp", i)}}
+	if !j.shared {
+		w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
+	}
+	spec, err := json.Marshal(w)
+	check(j.t, err)
+	self, err := os.Executable()
+	check(j.t, err)
+	j.workers[i] = start(j.t, []string{trapEnv + "=" + string(spec)}, self)
+	return j.workers[i]
+}
+
+// startRest starts the workers that have not been started yet.
+func (j *job) startRest() {
+	for i, w := range j.workers {
+		if w == nil {
+			j.startWorker(i)
+		}
+	}
+}
+
+// startHeld starts the job, and returns worker 0 once it is held at an operation.
+func (j *job) startHeld(at string, masterFlags ...string) *process {
+	j.t.Helper()
+	j.startMaster(masterFlags...)
+	held := j.startTrapped(0, trap{At: at})
+	j.startRest()
+	held.await(sprung, 1)
+	return held
+}
+
+// wipe takes a dead worker's disks away.
+func (j *job) wipe(i int, kinds ...string) {
+	for _, kind := range kinds {
+		if kind != "out" || !j.shared {
+			check(j.t, os.RemoveAll(j.path(kind, i)))
+		}
+	}
+}
+
+// everyoneSucceeds waits for the job, and checks its output and that no scratch is left.
+func (j *job) everyoneSucceeds() result.Trial {
+	j.t.Helper()
+	j.master.succeeds()
+	for _, w := range j.workers {
+		w.succeeds()
+	}
+	j.holdsNothing("tmp")
+	return j.checkOutput()
+}
+
+// everyoneFails waits for the job to fail with a cause, and checks that nothing is left.
+func (j *job) everyoneFails(cause ...string) {
+	j.t.Helper()
+	j.master.fails(cause...)
+	for _, w := range j.workers {
+		w.fails()
+	}
+	j.holdsNothing("tmp")
+	j.holdsNothing("out")
+	if j.trial().Error == nil {
+		j.t.Error("the result file has no error")
+	}
+}
+
+func (j *job) holdsNothing(kind string) {
+	j.t.Helper()
+	if left := contents(j.t, filepath.Join(j.dir, kind)); len(left) > 0 {
+		j.t.Errorf("left behind: %q", left)
+	}
+}
+
+// contents lists the files and hidden directories under dir, which need not exist, in order.
+func contents(t *testing.T, dir string) (paths []string) {
+	t.Helper()
+	if _, err := os.Stat(dir); os.IsNotExist(err) {
+		return nil
+	}
+	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && (!entry.IsDir() || entry.Name()[0] == '.') {
+			paths = append(paths, path)
+		}
+		return err
+	}))
+	return paths
+}
+
+// readPartitions joins the partitions under dir, and fails if it holds anything else or has a gap.
+func readPartitions(t *testing.T, dir string) (all []byte) {
+	t.Helper()
+	for i, path := range contents(t, dir) {
+		if want := fmt.Sprintf("partition.%06d", i); filepath.Base(path) != want {
+			t.Fatalf("found %s instead of %s", path, want)
+		}
+		all = append(all, readFile(t, path)...)
+	}
+	return all
+}
+
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	check(t, err)
+	return content
+}
+
+func (j *job) outputIsRight() bool {
+	j.t.Helper()
+	return bytes.Equal(readPartitions(j.t, filepath.Join(j.dir, "out")), j.data().sorted)
+}
+
+func (j *job) checkOutput() result.Trial {
+	j.t.Helper()
+	if !j.outputIsRight() {
+		j.t.Error("the output is not the stable sort of the input")
+	}
+	trial := j.trial()
+	if trial.Valid == nil || !*trial.Valid {
+		j.t.Error("the result file does not call the output valid")
+	}
+	return trial
+}
+
+func (j *job) trial() result.Trial {
+	j.t.Helper()
+	text := readFile(j.t, filepath.Join(j.dir, "result.json"))
+	if bytes.Contains(text, []byte(token)) {
+		j.t.Error("the result file shows the token")
+	}
+	var file result.File
+	check(j.t, json.Unmarshal(text, &file))
+	return file.Trials[0]
+}
+
+// finishedTwice returns the tasks that one worker finished more than once, without a restart in between.
+func finishedTwice(trial result.Trial) (again []result.Task) {
+	for i, task := range trial.Tasks {
+		same := func(other result.Task) bool {
+			return other.Outcome == result.Done && other.Phase == task.Phase && other.Index == task.Index && other.Worker == task.Worker
+		}
+		if same(task) && trial.Workers[task.Worker].Restarts == 0 && slices.ContainsFunc(trial.Tasks[:i], same) {
+			again = append(again, task)
+		}
+	}
+	return again
+}

@@ -1,0 +1,41 @@
+// Package faults_test runs real masters and workers, brings faults on them, and checks that a job
+// either gives the bytes of a stable sort or stops with its cause.
+package faults_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// dsort is the path of the program under test, built as a user builds it.
+var dsort string
+
+func TestMain(m *testing.M) {
+	if spec := os.Getenv(trapEnv); spec != "" {
+		os.Exit(runTrappedWorker(spec))
+	}
+	// These tests mostly wait, so more run at once than a small machine has cores.
+	if err := cmp.Or(flag.Set("test.parallel", "4"), buildAndRun(m)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func buildAndRun(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "dsort-faults")
+	if err != nil {
+		return err
+	}
+	dsort = filepath.Join(dir, "dsort")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dsort, "../../cmd/dsort").CombinedOutput(); err != nil {
+		return cmp.Or(fmt.Errorf("%w: %s", err, out), os.RemoveAll(dir))
+	}
+	m.Run() // its result becomes the exit code
+	fmt.Print(soakSummary)
+	return os.RemoveAll(dir)
+}

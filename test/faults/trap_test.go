@@ -1,0 +1,78 @@
+package faults_test
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/sortjob"
+)
+
+// A small job is over in a moment, so a fault that is timed from outside would miss its phase. Instead
+// this test binary stands in for one worker, and holds it at a file operation until the test is ready.
+
+const (
+	trapEnv = "DSORT_TEST_TRAP"
+	sprung  = "the trap has sprung"
+)
+
+// trap holds up file operations until stdin closes, or makes them fail.
+type trap struct {
+	At    string // a pattern for the operation, a space and the path
+	Skip  int64  // how many matches pass first
+	Errno syscall.Errno
+}
+
+type trappedWorker struct {
+	trap
+	Master               string
+	Inputs, Outputs, Tmp []string
+}
+
+func (t trap) fault() func(op, path string) error {
+	pattern := regexp.MustCompile(t.At)
+	var matches atomic.Int64
+	hold := sync.OnceFunc(func() {
+		note(sprung)
+		_, _ = io.Copy(io.Discard, os.Stdin) // any end of it will do
+	})
+	return func(op, path string) error {
+		switch {
+		case !pattern.MatchString(op+" "+path) || matches.Add(1) <= t.Skip:
+		case t.Errno != 0:
+			return t.Errno
+		default:
+			hold()
+		}
+		return nil
+	}
+}
+
+func note(text string) { _, _ = os.Stderr.WriteString(text + "\n") }
+
+func runTrappedWorker(spec string) int {
+	return cli.Execute(&cobra.Command{Use: "dsort", RunE: func(cmd *cobra.Command, _ []string) error {
+		var w trappedWorker
+		if err := json.NewDecoder(strings.NewReader(spec)).Decode(&w); err != nil {
+			return err
+		}
+		return cluster.RunWorker(cmd.Context(), cluster.WorkerConfig{
+			Kinds: []cluster.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
+			Inputs: w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: budget.MinMemory, Threads: 2,
+			Note: note, Fault: w.fault(),
+		})
+	}}, []string{})
+}
+
+// release lets a trapped worker go on.
+func (p *process) release() { _ = p.stdin.Close() } // it may have exited
