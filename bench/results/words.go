@@ -40,12 +40,12 @@ func measureWordCount(l *lab, s *sheet) error {
 	s.intro = fmt.Sprintf("%s of text with a Zipf vocabulary of a million words, one process, warm, with fsync. The [sequential program](bench/results/wordcount/main.go)\n"+
 		"counts in a map and sorts. The large input is %d copies of the text.", doc.Bytes(size), copies)
 	text, check := dataset{name: "text", bytes: size}, l.counted(want)
-	ours := &contestant{name: "dsort", input: text, check: check, command: "dsort mr wc text -o out --workers 1"}
+	ours := &contestant{name: "dsort", input: text, check: check, command: "dsort mr wc text -o out"}
 	plain := &contestant{name: "sequential Go", input: text, check: check, command: "wordcount <text >out && sync out"}
 	pipeline := &contestant{name: "tr, sort, uniq", input: text, check: check, peer: coreutils, atMost: 1,
 		command: `tr -cs A-Za-z '\n' <text | ` + gnuSort(" | uniq -c >out && sync out")}
 	large := &contestant{name: "dsort, large, 200 MB", input: dataset{name: "copies", bytes: copies * size}, atMost: 1,
-		check: l.counted(want.times(copies)), command: "dsort mr wc copies -o out --workers 1 --memory 200MB"}
+		check: l.counted(want.times(copies)), command: "dsort mr wc copies -o out --memory 200MB"}
 	err = l.race(s, ours, plain, pipeline, large)
 	s.atLeast("Speed against sequential Go", plain.over(ours), 3, " x")
 	s.atLeast("Speed against `tr`, `sort` and `uniq -c`", pipeline.over(ours), 10, " x")
