@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"math"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -93,4 +96,25 @@ func measureMaster(l *lab, s *sheet) error {
 	s.atMost("The master's peak RSS", m[peak].most(), 2000, " MB")
 	s.atMost("Memory that the plan asks of a worker", m[planned].most(), 64, " GB")
 	return err
+}
+
+func measureSoak(l *lab, s *sheet) error {
+	wanted := math.Ceil(200 * l.scale)
+	command := fmt.Sprintf("make soak FAULTS=%g", wanted)
+	output, failure := l.inRepository(command)
+	_, summary, _ := strings.Cut("\n"+output, "\nsoak: ")
+	var faults, jobs, wrong, failed float64
+	if _, err := fmt.Sscanf(summary, "%g faults in %g jobs, %g wrong outputs, %g jobs failed", &faults, &jobs, &wrong, &failed); err != nil {
+		return errors.Join(failure, fmt.Errorf("%s printed no summary: %w", command, err))
+	}
+	if failure != nil {
+		fmt.Fprintln(os.Stderr, output)
+		s.gap("%s failed.", command)
+	}
+	s.intro = fmt.Sprintf("Worker processes are killed or stopped at random moments of %g jobs, and each job's output is compared with the right bytes.", jobs)
+	s.commands = append(s.commands, command)
+	s.atLeast("Faults", faults, wanted, "")
+	s.atMost("Wrong outputs", wrong, 0, "")
+	s.atMost("Jobs that failed otherwise", failed, 0, "")
+	return nil
 }

@@ -44,6 +44,7 @@ var sections = []section{
 	{"compression", "Compression", 5 * gb, measureCompression},
 	{"links", "Shaped links", 2 * gb, measureLinks},
 	{"recovery", "Recovery", 3 * gb, measureRecovery},
+	{"soak", "Random faults", 0, measureSoak},
 	{"master", "The master at scale", 0, measureMaster},
 	{"plan", "Planning", 33 * gb, measurePlan},
 	{"wordcount", "Word count", 16 * gb, measureWordCount},
