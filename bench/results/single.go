@@ -79,7 +79,7 @@ func measureExternal(l *lab, s *sheet) error {
 	}
 	memory := l.memory(limit)
 	s.intro = fmt.Sprintf("%s of ASCII records in %s of memory, cold, with fsync. An external sort copies its data twice, so two direct copies are its limit.\n"+
-		"DuckDB's memory limit does not cover the page cache, which holds what it spills.", doc.Bytes(in.bytes), doc.Bytes(memory))
+		"DuckDB's memory limit does not cover the page cache, which may hold what it spills.", doc.Bytes(in.bytes), doc.Bytes(memory))
 	dd, ours := l.dd(in), l.coldSort(in, memory)
 	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
 	duck := l.sorter("DuckDB", in, duckDB, duckSort(in, "line", fmt.Sprintf("SET memory_limit='%dMB'", limit/mb))+" && sync out")
