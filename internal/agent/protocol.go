@@ -167,8 +167,9 @@ type Keep struct {
 // Answer holds the fields that its request names.
 type Answer struct {
 	Host budget.Worker `json:",omitzero"` // what the host's workers get together, by default
-	// Claim answers with the first of Dirs, made absolute, and the worker's first output directory.
-	Dir, Output Path `json:",omitempty"`
+	// Claim answers with Open's Dirs, made absolute, and the worker's first output directory.
+	Dirs   []Path `json:",omitempty"`
+	Output Path   `json:",omitempty"`
 	// It also says whether some of the input is, or will be, on a file system in memory.
 	InMemory bool `json:",omitempty"`
 

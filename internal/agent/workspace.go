@@ -89,7 +89,7 @@ func (w *workspace) claim() (_ Answer, err error) {
 		inputs = w.data.Paths
 	}
 	return Answer{
-		Dir: Path(w.data.Paths[0]), Output: Path(within(w.data, OutputName)[0]), InMemory: slices.ContainsFunc(inputs, isInMemory),
+		Dirs: Paths[Path](w.data.Paths), Output: Path(within(w.data, OutputName)[0]), InMemory: slices.ContainsFunc(inputs, isInMemory),
 	}, nil
 }
 

@@ -48,10 +48,11 @@ type member struct {
 	// failure is why the member is of no more use.
 	failure error
 
-	offer       budget.Worker // for all the host's workers together
-	inMemory    bool          // its input is on a file system such as tmpfs
-	dir, output string
-	route       agent.Route
+	offer    budget.Worker // for all the host's workers together
+	inMemory bool          // its input is on a file system such as tmpfs
+	dirs     []string      // absolute
+	output   string
+	route    agent.Route
 }
 
 // newCrew finds the hosts, and settles the site's worker counts. It starts nothing.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,12 +61,12 @@ func inEach(dirs []string, names ...string) []string {
 	return paths
 }
 
-// isOnSharedStorage reports whether this host and all the workers' see the first worker's files,
-// in which case each would take the whole input for its own.
+// isOnSharedStorage reports whether several hosts all see the first worker's files, in which case
+// each would take the whole input for its own.
 func (r *run) isOnSharedStorage(ctx context.Context, d dataset, place string) bool {
 	first := filepath.Join(r.Dirs[0], place, agent.PartName(0))
-	_, err := os.Stat(first)
-	return err == nil && r.teams[d.workers].tell(ctx, agent.Request{Check: &agent.Check{Visible: []agent.Path{agent.Path(first)}}}) == nil
+	return min(d.workers, len(r.crew.hosts)) > 1 &&
+		r.teams[d.workers].tell(ctx, agent.Request{Check: &agent.Check{Visible: []agent.Path{agent.Path(first)}}}) == nil
 }
 
 func (r *run) reuseFlags(d dataset, place string, shared bool) (flags []string) {
@@ -76,7 +75,11 @@ func (r *run) reuseFlags(d dataset, place string, shared bool) (flags []string) 
 			flags = append(flags, flag, value)
 		}
 	}
-	if add("--input", inEach(r.Dirs, place)...); !shared {
+	dirs := r.Dirs
+	if shared && !r.isLocal() {
+		dirs = r.crew.members[0].dirs // a relative --input would start from the launcher's directory
+	}
+	if add("--input", inEach(dirs, place)...); !shared {
 		flags = append(flags, "--local-input")
 	}
 	add("--workers", fmt.Sprint(d.workers))

@@ -24,7 +24,7 @@ const (
 	// How long each of the seven measures takes, in a benchmark and in a probe of its own.
 	briefStep = 200 * time.Millisecond
 	fullStep  = 500 * time.Millisecond
-	// A link that brings in less than enoughBytes in a step is measured again, for slowLinkStep:
+	// A link that brings in less than enoughBytes in a step is measured for slowLinkStep instead:
 	// what was under way as the step began and ended would weigh too much.
 	enoughBytes  = 4 << 20
 	slowLinkStep = 1200 * time.Millisecond
@@ -130,15 +130,18 @@ func (t *team) probeTransport(ctx context.Context, transport netshuffle.Transpor
 	measure := func(duration time.Duration) ([]agent.Answer, error) {
 		return t.ask(ctx, func(*seat) agent.Request { return agent.Request{Measure: duration} })
 	}
-	// The first measure is thrown away, while the windows grow.
-	if err := cmp.Or(t.tell(ctx, agent.Request{Flood: true}), t.tell(ctx, agent.Request{Measure: duration / 2})); err != nil {
+	if err := t.tell(ctx, agent.Request{Flood: true}); err != nil {
 		return err
 	}
-	answers, err := measure(duration)
-	if err == nil && slices.ContainsFunc(answers, func(a agent.Answer) bool { return a.Rate*duration.Seconds() < enoughBytes }) {
-		answers, err = measure(slowLinkStep)
-	}
+	// The first measure, while the windows grow, only tells a slow link.
+	answers, err := measure(duration / 2)
 	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(answers, func(a agent.Answer) bool { return a.Rate*duration.Seconds() < enoughBytes }) {
+		duration = slowLinkStep
+	}
+	if answers, err = measure(duration); err != nil {
 		return err
 	}
 	for i, s := range t.seats {

@@ -32,7 +32,8 @@ func (c *crew) muster(ctx context.Context, open agent.Open, roomFor func(*member
 	})
 	c.survey(func(m *member) error {
 		answer, err := m.call(ctx, agent.Request{Claim: true})
-		if m.dir, m.output, m.inMemory = string(answer.Dir), string(answer.Output), answer.InMemory; err != nil || roomFor == nil {
+		m.dirs, m.output, m.inMemory = agent.Paths[string](answer.Dirs), string(answer.Output), answer.InMemory
+		if err != nil || roomFor == nil {
 			return err
 		}
 		if _, err = m.call(ctx, agent.Request{Check: new(roomFor(m))}); err != nil && !isLost(err) {
@@ -62,12 +63,12 @@ func (c *crew) checkSharedOutput(ctx context.Context) {
 	c.survey(func(m *member) error {
 		_, err := m.call(ctx, agent.Request{Check: &agent.Check{Visible: []agent.Path{agent.Path(scratch)}}})
 		if err != nil && !isLost(err) {
-			return fmt.Errorf("its %s is not the one of %s; %s", first.dir, first.host.Name, advice)
+			return fmt.Errorf("its %s is not the one of %s; %s", first.dirs[0], first.host.Name, advice)
 		}
 		return err
 	})
 	if _, err := os.Stat(scratch); err != nil && first.failure == nil {
-		first.failure = fmt.Errorf("its %s is not the one of the launching host; %s", first.dir, advice)
+		first.failure = fmt.Errorf("its %s is not the one of the launching host; %s", first.dirs[0], advice)
 	}
 }
 

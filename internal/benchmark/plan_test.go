@@ -119,7 +119,7 @@ func twoHosts() *crew {
 		ip := netip.AddrFrom4([4]byte{10, 0, 0, byte(9 - i%2)})
 		c.members = append(c.members, &member{
 			host: c.hosts[i%2], hostIndex: i % 2, offer: budget.Worker{Memory: 32e9, Threads: 16},
-			dir: "/d", output: output, route: agent.Route{From: ip, Shuffle: ip},
+			dirs: []string{"/d"}, output: output, route: agent.Route{From: ip, Shuffle: ip},
 		})
 	}
 	return c

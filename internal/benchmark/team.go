@@ -80,7 +80,7 @@ func (t *team) tell(ctx context.Context, request agent.Request) error {
 }
 
 // name is how reports know a seat's worker: by the user's words, not by the scratch that it used.
-func (s *seat) name() string { return s.host.Name + ":" + s.dir }
+func (s *seat) name() string { return s.host.Name + ":" + s.dirs[0] }
 
 // introduce gives a trial's workers their seats' names and limits.
 func (t *team) introduce(workers []result.Worker) {
