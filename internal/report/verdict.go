@@ -238,6 +238,8 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 		l.seconds[DiskRead] += seconds
 	case shuffleLoad >= nearLimit, OnLoopback(t.Workers) && shuffleLoad >= nearLimit/3:
 		l.bookShuffleCPU(seconds)
+	case OnLoopback(t.Workers): // there is no link, so the peers themselves were kept waiting
+		l.seconds[BusyHost] += seconds
 	default:
 		l.seconds[Link] += seconds
 	}

@@ -67,6 +67,10 @@ var verdictCases = []struct {
 		waitOnPeers(t, 6)
 		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
 	}, Link, "--network"},
+	{"idle peers on loopback", func(t *result.Trial) {
+		waitOnPeers(t, 1)
+		eachWorker(t, func(w *result.Worker) { w.Host.Loopback = true })
+	}, BusyHost, "other programs"},
 	{"QUIC on every core", func(t *result.Trial) { waitOnPeers(t, 10) }, QUICCPU, "--transport tcp"},
 	{"QUIC on one core of many", func(t *result.Trial) {
 		waitOnPeers(t, 6)
