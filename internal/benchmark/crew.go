@@ -170,10 +170,13 @@ func (c *crew) close(ctx context.Context) error {
 			continue
 		}
 		all.Go(func() {
-			// A loss that mattered has failed a call.
-			if err := m.client.Close(); isLost(err) {
+			// An agent may have been killed without its loss having been noticed yet.
+			err := m.client.Close()
+			if err != nil {
 				c.sweepUp(ctx, m)
-			} else {
+			}
+			// A loss that mattered has failed a call.
+			if !isLost(err) {
 				m.failure = err
 			}
 		})

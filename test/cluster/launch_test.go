@@ -139,3 +139,17 @@ func TestKilledLauncherLeavesNothing(t *testing.T) {
 		await(t, s.leftovers)
 	})
 }
+
+func TestKilledAgentFailsTheRunAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	eachLauncher(t, func(t *testing.T, by launcher) {
+		s := newSite(t, by, testhosts.Options{Hosts: 2, Rate: slowLink})
+		p := s.startSlowBench()
+		must(t, syscall.Kill(pidOf(t, s.Hosts[1], "agent"), syscall.SIGKILL))
+		// The news comes from the launcher's pipe or from the orphaned worker, whichever is first.
+		if said := p.wantExit(1); !strings.Contains(said, "node2: ") && !strings.Contains(said, "worker 10.71.0.2:") {
+			t.Error("the host is not named")
+		}
+		await(t, s.leftovers)
+	})
+}
