@@ -21,8 +21,9 @@ type member struct {
 	first   *session // who it is
 	session *session // nil while it is absent
 	lives   int
-	slots   []int // by stage
-	checked int   // the last round that it passed
+	boot    string // of its latest life
+	slots   []int  // by stage
+	checked int    // the last round that it passed
 	commits map[sched.TaskID]output.Stamp
 	status  status   // of this life
 	earlier []status // of those before
@@ -182,6 +183,11 @@ func (m *master) admit(w *member, s *session) {
 	for i, stage := range m.plan.Stages {
 		w.slots[i] = max(stage.Slots(w.Member), 1)
 	}
+	// A file that was never synced can lose its data in a power cut, and still look the same.
+	if m.NoSync && (s.ready.Boot == "" || s.ready.Boot != w.boot) {
+		clear(w.commits)
+	}
+	w.boot = s.ready.Boot
 	var keep []output.Stamp
 	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
 		stamp, committed := w.commits[task]

@@ -51,6 +51,8 @@ type ready struct {
 	Existing []output.Stamp
 	// Refusal is what to say if Existing turns out to be another job's.
 	Refusal string
+	// Boot changes when the host restarts. It is empty where that cannot be told.
+	Boot string
 }
 
 // Limits on what a worker may bring to a job. With MaxWorkers they keep every sum within an int64.

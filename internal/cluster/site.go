@@ -37,6 +37,8 @@ func (l *life) open() error {
 		}
 	}
 	r.Host = host.Describe(append(slices.Clone(l.site.Outputs.Paths), l.runDirs()...)[0], addr)
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
+	r.Boot = string(boot)
 	l.tell(report{Ready: r})
 	return nil
 }

@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/output"
+)
+
+// replay gives a master the reports of a job on one worker, until edit says to stop.
+func replay(t *testing.T, config MasterConfig, edit func(*report) (goOn bool)) *desk {
+	reports, _ := converse(t, 1)
+	config.Planner, config.Workers = NewSort(true), 1
+	d := newDesk(t, config)
+	for line := range strings.Lines(reports) {
+		var r report
+		must(t, json.Unmarshal([]byte(line[1:]), &r))
+		goOn := edit(&r)
+		if d.hear(0, mustEncode(t, r)); !goOn {
+			break
+		}
+	}
+	return d
+}
+
+// orders returns what the master has sent on a line.
+func (d *desk) orders(line int) (orders []order) {
+	d.deliver(func(to int, f frame) {
+		o, err := decode[order](bytes.NewReader(f))
+		if must(d.tb, err); to == line {
+			orders = append(orders, o)
+		}
+	})
+	return orders
+}
+
+func TestMasterComparesRecordsInAndOut(t *testing.T) {
+	d := replay(t, MasterConfig{}, func(r *report) bool {
+		if r.Done != nil && r.Done.Attempt == 2 {
+			r.Done.Outcome.Records--
+		}
+		return true
+	})
+	if _, err := d.conclude(); err == nil || !strings.Contains(err.Error(), "merge phase gave 19 records, but the input has 20") {
+		t.Errorf("the job ended with %v", err)
+	}
+}
+
+func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
+	for _, c := range []struct {
+		noSync        bool
+		before, after string
+		kept          int
+	}{{false, "a", "b", 1}, {true, "a", "a", 1}, {true, "a", "b", 0}, {true, "", "", 0}} {
+		var greeting, again report
+		d := replay(t, MasterConfig{NoSync: c.noSync}, func(r *report) bool {
+			switch {
+			case r.Hello != nil:
+				greeting = *r
+			case r.Ready != nil:
+				r.Ready.Boot, again = c.before, *r
+			case r.Committed != nil:
+				again.Ready.Boot, again.Ready.Existing = c.after, []output.Stamp{r.Committed.Stamp}
+			}
+			return r.Committed == nil
+		})
+		d.hear(1, mustEncode(t, greeting))
+		d.hear(1, mustEncode(t, again))
+		orders := d.orders(1)
+		if i := slices.IndexFunc(orders, func(o order) bool { return o.Begin != nil }); i < 0 || len(orders[i].Begin.Keep) != c.kept {
+			t.Errorf("%+v: the orders were %s", c, mustEncode(t, orders[max(i, 0)])[4:])
+		}
+	}
+}
+
+func TestWorkerPastTheLimitsIsRefused(t *testing.T) {
+	fair := budget.Worker{Memory: budget.MinMemory, Threads: 1}
+	for _, r := range []ready{
+		{Budget: budget.Worker{Memory: budget.MinMemory - 1, Threads: 1}},
+		{Budget: budget.Worker{Memory: budget.MinMemory, Threads: maxThreads + 1}},
+		{Budget: fair, Files: []input.File{{Size: -100}}},
+		{Budget: fair, Files: []input.File{{Size: maxInputBytes}, {Size: 100}}},
+	} {
+		d := newDesk(t, MasterConfig{Planner: NewSort(false), Workers: 1})
+		d.hear(0, mustEncode(t, report{Hello: &hello{}}))
+		d.hear(0, mustEncode(t, report{Ready: &r}))
+		if orders := d.orders(0); d.over || len(orders) != 2 || orders[1].End == nil || !orders[1].End.OnlyYou {
+			t.Errorf("%+v was not turned away from a job that goes on", r)
+		}
+	}
+}
