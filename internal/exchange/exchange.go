@@ -66,7 +66,7 @@ type located struct {
 // ownPass is the task of a slice that the reducer has merged itself.
 const ownPass = -1
 
-func (l located) lost(err error) error {
+func (l *located) lost(err error) error {
 	if l.task == ownPass {
 		return err
 	}

@@ -21,6 +21,8 @@ const premergeBuffer = 64 << 10
 func (r *runner) merge(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
 	var size int64
 	var err error
+	r.usingWhole.RLock()
+	defer r.usingWhole.RUnlock()
 	if c := r.whole.Load(); c != nil {
 		from := &gatherer{order: c.order, size: r.layout.Size, rank: c.cuts[task.ID.Index], end: c.cuts[task.ID.Index+1]}
 		size = r.bytes(int64(from.end - from.rank))

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -30,6 +31,8 @@ type runner struct {
 	// readTurn staggers the sort tasks, so that one reads while the other sorts and writes.
 	readTurn *semaphore.Weighted
 	whole    atomic.Pointer[sortedChunk]
+	// usingWhole keeps it from being freed under a merge, in whatever order tasks come.
+	usingWhole sync.RWMutex
 }
 
 var errBadTask = &cluster.FatalError{Err: errors.New("the master sent a task that does not fit the job")}
@@ -128,6 +131,8 @@ func fatal(err error) error {
 }
 
 func (r *runner) releaseWhole() error {
+	r.usingWhole.Lock()
+	defer r.usingWhole.Unlock()
 	if held := r.whole.Swap(nil); held != nil {
 		return held.close()
 	}
