@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/launch"
 )
 
@@ -53,7 +54,10 @@ func Execute(root *cobra.Command, args []string) int {
 	root.SetArgs(args)
 	ctx, farewell := launch.Supervised(ctx)
 	cmd, err := root.ExecuteContextC(ctx)
-	farewell()
+	// A supervisor outlives the job only briefly, so if there is one, the job most likely waits for this worker.
+	if _, cutOff := errors.AsType[*cluster.CutOffError](err); !cutOff {
+		farewell()
+	}
 	if err == nil {
 		return 0
 	}

@@ -25,6 +25,18 @@ const (
 	rejoinFactor = 2
 )
 
+// CutOffError ends a worker that has lost its master and cannot find it again.
+type CutOffError struct {
+	master string
+	err    error
+}
+
+func (e *CutOffError) Error() string {
+	return fmt.Sprintf("the master at %s is gone, and the job with it: %v", e.master, e.err)
+}
+
+func (e *CutOffError) Unwrap() error { return e.err }
+
 // WorkerConfig describes a worker.
 type WorkerConfig struct {
 	Kinds []Kind
@@ -176,7 +188,7 @@ func (w *worker) connect(ctx context.Context, patience time.Duration, rejoining 
 		case errors.Is(err, auth.ErrWrongToken) || errors.Is(err, auth.ErrWrongProtocol):
 			return nil, first, fmt.Errorf("master %s: %w", w.Master, err)
 		case rejoining && (errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline)):
-			return nil, first, fmt.Errorf("the master at %s is gone, and the job with it: %w", w.Master, err)
+			return nil, first, &CutOffError{w.Master, err}
 		case time.Now().After(deadline):
 			return nil, first, fmt.Errorf("no master at %s within %v: %w; check the address, or raise --join-timeout", w.Master, patience, err)
 		case !told:
