@@ -26,6 +26,8 @@ const token = "a secret for tests"
 
 var deaf = Events{Note: func(string) {}, Generated: func(int64) {}}
 
+func staysOn() bool { return false }
+
 // serve runs an agent in this process.
 func serve(t *testing.T) *Client {
 	requests, stdin := io.Pipe()
@@ -34,7 +36,7 @@ func serve(t *testing.T) *Client {
 	go func() { done <- errors.Join(Serve(context.Background(), requests, answers), answers.Close()) }()
 	stop := sync.OnceValue(func() error { return errors.Join(stdin.Close(), <-done) })
 	t.Cleanup(func() { must(t, stop()) })
-	return connect(stdin, stdout, stop, time.Minute, deaf)
+	return connect(stdin, stdout, stop, staysOn, time.Minute, deaf)
 }
 
 func must(t *testing.T, err error) {
@@ -75,7 +77,7 @@ func TestTheInputIsTheSameHoweverItIsShared(t *testing.T) {
 			c := claimed(t, dirs...)
 			sum = sum.Add(ask(t, c, Request{Generate: &Generate{Input: 4, Kind: gensort.Skew, Records: records, Share: Share{i, shape.workers}}}).Checksum)
 			ask(t, c, Request{Keep: &Keep{Name: "kept", Inputs: map[InputID]string{4: "in"}}})
-			must(t, c.Close())
+			must(t, c.Close(t.Context()))
 		}
 		var got []byte
 		for i := range shape.workers * shape.dirs {
@@ -98,7 +100,7 @@ func TestTheLastAgentRemovesTheDirectoriesThatWereMade(t *testing.T) {
 		ask(t, c, Request{Generate: &Generate{Records: 10, Share: Share{0, 1}}})
 	}
 	for _, c := range agents {
-		must(t, c.Close())
+		must(t, c.Close(t.Context()))
 	}
 	if left, _ := os.ReadDir(root); len(left) > 0 {
 		t.Errorf("left %v", left)
@@ -147,12 +149,28 @@ func TestALostAgent(t *testing.T) {
 		if stdout == silent {
 			patience = time.Millisecond
 		}
-		c := connect(io.Discard, stdout, func() error { return errors.New("its last words") }, patience, deaf)
+		c := connect(io.Discard, stdout, func() error { return errors.New("its last words") }, staysOn, patience, deaf)
 		_, err := c.Call(t.Context(), Request{Claim: true})
 		if _, lost := errors.AsType[*LostError](err); !lost || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestAnInterruptedCloseHangsUpOnASilentHost(t *testing.T) {
+	silent, writer := io.Pipe()
+	dropped := make(chan struct{})
+	stop := func() error {
+		<-dropped
+		return errors.New("signal: killed")
+	}
+	c := connect(io.Discard, silent, stop, func() bool { close(dropped); return true }, time.Hour, deaf)
+	interrupted, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := c.Close(interrupted); !errors.Is(err, errHungUp) {
+		t.Errorf("got %v", err)
+	}
+	must(t, writer.Close())
 }
 
 func TestReachTakesOnlyTheLauncher(t *testing.T) {

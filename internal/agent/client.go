@@ -7,10 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsort/dsort/internal/launch"
 )
+
+// hurriedPatience is how long an agent may be silent while an interrupted run waits for its end.
+const hurriedPatience = 1200 * time.Millisecond
 
 // Events hears from an agent between answers, on a goroutine of the client's.
 type Events struct {
@@ -26,6 +30,8 @@ type Client struct {
 	stop     func() error
 	// alive ends, with the reason, when the agent does.
 	alive context.Context
+	// hurried shortens the patience with silence, and hungUp says that it ran out.
+	hurried, hungUp atomic.Bool
 }
 
 // LostError says that an agent has ended, or fallen silent, and will answer no more.
@@ -41,7 +47,7 @@ func Start(ctx context.Context, host *launch.Host, patience time.Duration, event
 	if err != nil {
 		return nil, withoutHost(err)
 	}
-	return connect(process.Stdin, process.Stdout, func() error { return withoutHost(process.Stop()) }, patience, events), nil
+	return connect(process.Stdin, process.Stdout, func() error { return withoutHost(process.Stop()) }, process.HangUp, patience, events), nil
 }
 
 func withoutHost(err error) error {
@@ -56,8 +62,8 @@ func withoutHost(err error) error {
 }
 
 // connect returns the client of an agent that is running. stop, which may be called many times,
-// ends the agent's input, waits for it, and returns its error.
-func connect(stdin io.Writer, stdout io.Reader, stop func() error, patience time.Duration, events Events) *Client {
+// ends the agent's input, waits for it, and returns its error. hangUp is launch.Process's.
+func connect(stdin io.Writer, stdout io.Reader, stop func() error, hangUp func() bool, patience time.Duration, events Events) *Client {
 	alive, lose := context.WithCancelCause(context.Background())
 	c := &Client{requests: json.NewEncoder(stdin), answers: make(chan message, 1), stop: stop, alive: alive}
 	messages := make(chan message)
@@ -80,6 +86,9 @@ func connect(stdin io.Writer, stdout io.Reader, stop func() error, patience time
 			case <-beat.C:
 				if silence += beatInterval; silence > patience {
 					lose(&LostError{fmt.Errorf("no word from it for %v", patience)})
+					hangUp()
+				} else if silence > hurriedPatience && c.hurried.Load() && !c.hungUp.Swap(true) {
+					c.hungUp.Store(hangUp())
 				}
 			case <-alive.Done():
 			}
@@ -131,6 +140,16 @@ func (c *Client) Call(ctx context.Context, request Request) (Answer, error) {
 	}
 }
 
-// Close has the agent clean up and end, and waits for that. If it was lost before, and so may have
-// left its files, the error is a LostError.
-func (c *Client) Close() error { return cmp.Or(context.Cause(c.alive), c.stop()) }
+// errHungUp is Close's error if it did not wait for a host that had fallen silent.
+var errHungUp = errors.New("it does not answer; its files go once it finds the connection closed, or with the next run there")
+
+// Close has the agent clean up and end, and waits for that; once ctx has ended, only for as long as
+// the host answers. If the agent was lost before, and so may have left its files, the error is a LostError.
+func (c *Client) Close(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { c.hurried.Store(true) })()
+	lost, err := context.Cause(c.alive), c.stop()
+	if err != nil && c.hungUp.Load() {
+		return errHungUp
+	}
+	return cmp.Or(lost, err)
+}

@@ -53,7 +53,10 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	calls := make(chan call)
 	// Neither is waited for: a pipe that blocks must not hold up the clean-up.
 	go func() { stop(readLines(serving, in, calls)) }()
-	go func() { stop(a.speak(serving, out)) }()
+	// The beats go on through the clean-up, which may be long, and must not look like a vanished host.
+	speaking, hush := context.WithCancel(context.WithoutCancel(ctx))
+	defer hush()
+	go func() { stop(a.speak(speaking, out)) }()
 
 	abandon := func() {}
 	for serving.Err() == nil {

@@ -171,7 +171,7 @@ func (c *crew) close(ctx context.Context) error {
 		}
 		all.Go(func() {
 			// An agent may have been killed without its loss having been noticed yet.
-			err := m.client.Close()
+			err := m.client.Close(ctx)
 			if err != nil {
 				c.sweepUp(ctx, m)
 			}
@@ -193,7 +193,7 @@ func (c *crew) sweepUp(ctx context.Context, m *member) {
 	if client, err := c.startAgent(ctx, m); err == nil {
 		_, _ = client.Call(ctx, agent.Request{Open: &c.open})
 		_, _ = client.Call(ctx, agent.Request{Claim: true})
-		_ = client.Close()
+		_ = client.Close(ctx)
 	}
 }
 

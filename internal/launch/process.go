@@ -32,6 +32,8 @@ type Process struct {
 	lines         *bufio.Reader
 	done          chan struct{}
 	err           error
+	// onlyConnects says that the process here is a mere connection, whose end the far one survives.
+	onlyConnects bool
 }
 
 // Error is a failure on a host.
@@ -95,6 +97,16 @@ func (p *Process) Wait() error {
 // Stop closes the process's stdin, waits for it to end, and returns what Wait does.
 // A process that takes minutes is killed. Stop too may be called many times.
 func (p *Process) Stop() error { return p.stopWithin(stopGrace) }
+
+// HangUp drops the connection to a host that no longer answers, so that Stop need not wait for it.
+// If the process there still lives, its stdin ends. HangUp does nothing, and reports false, where it
+// would kill the process before that has cleaned up: on this host, and under srun.
+func (p *Process) HangUp() bool {
+	if p.onlyConnects {
+		p.signal(syscall.SIGKILL)
+	}
+	return p.onlyConnects
+}
 
 func (p *Process) stopWithin(grace time.Duration) error {
 	defer closeAll(p.stdout)

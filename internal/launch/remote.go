@@ -48,6 +48,7 @@ type fleet struct {
 	build
 	connecting chan struct{}
 	timeout    time.Duration
+	bySSH      bool
 }
 
 // remote reaches a host through a program that runs sh there.
@@ -105,6 +106,7 @@ func (r *remote) connect(ctx context.Context, name string, command Command) (*Pr
 	if err != nil {
 		return nil, err
 	}
+	p.onlyConnects = r.bySSH
 	keep := context.AfterFunc(ctx, func() { closeAll(p.stdin, p.stdout) })
 	err = (&handshake{fleet: r.fleet, Process: p, mark: "dsort-" + rand.Text()}).run(command.Args)
 	if !keep() {

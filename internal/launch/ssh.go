@@ -39,6 +39,7 @@ func SSH(ctx context.Context, names []string) ([]*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.bySSH = true
 	hosts := make([]*Host, len(names))
 	for i, name := range names {
 		if err := checkName(name); err != nil {

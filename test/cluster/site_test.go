@@ -68,9 +68,9 @@ func (s *site) start(command string, flags ...string) *process {
 }
 
 // startSlowBench returns in the middle of a shuffle, if the links are slow.
-func (s *site) startSlowBench() *process {
+func (s *site) startSlowBench(flags ...string) *process {
 	s.t.Helper()
-	p := s.start("bench", "--no-probe", fmt.Sprint("--size=", len(s.Hosts)*share, "B"))
+	p := s.start("bench", append(flags, "--no-probe", fmt.Sprint("--size=", len(s.Hosts)*share, "B"))...)
 	p.awaitText(&p.stderr, "merge")
 	awaitShuffle(s.t, s.Hosts[1], 300_000)
 	return p

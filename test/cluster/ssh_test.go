@@ -3,9 +3,11 @@
 package cluster
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/dsort/dsort/internal/testhosts"
@@ -70,4 +72,53 @@ func TestEveryFailingHostIsListedBeforeAnyData(t *testing.T) {
 		t.Error("a good host is blamed, or data was generated")
 	}
 	must(t, s.leftovers())
+}
+
+func TestCtrlCDoesNotWaitForAVanishedHost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
+	p := s.startSlowBench()
+	must(t, s.Hosts[0].Partition(s.Hosts[1]))
+	must(t, syscall.Kill(pidOf(t, s.Hosts[0], "bench"), syscall.SIGINT))
+	wantText(t, p.wantExit(1), "dsort: stopped", "node2: it does not answer")
+	must(t, s.Heal())
+	await(t, s.leftovers)
+}
+
+func TestWorkerThatWasCutOffIsStartedAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
+	p := s.startSlowBench("--worker-timeout=2s")
+	worker := pidOf(t, s.Hosts[1], "worker")
+	must(t, s.Hosts[0].Partition(s.Hosts[1]))
+	await(t, func() error {
+		if syscall.Kill(worker, 0) == nil {
+			return fmt.Errorf("process %d still runs", worker)
+		}
+		return nil
+	})
+	must(t, s.Heal())
+	s.wantValid(p)
+	wantText(t, p.stderr.String(), "starting it again")
+}
+
+func TestKeptDataIsSortedAgain(t *testing.T) {
+	t.Parallel()
+	for _, shared := range []bool{false, true} {
+		s := newSite(t, bySSH, testhosts.Options{Hosts: 2})
+		dir, first := s.disk, s.Hosts[0]
+		if shared {
+			dir = filepath.Join(s.Dir, "server")
+		}
+		made := start(t, first, nil, dsort, "bench", "--hosts", s.HostList(), "--dir", dir, "--size=6MB", "--no-probe", "--keep", "--json=made.json")
+		_, flags, found := strings.Cut(made.wantExit(0)+made.stdout.String(), "dsort bench ")
+		if flags, _, _ = strings.Cut(flags, "\n"); !found || strings.Contains(flags, "--local-input") == shared {
+			t.Fatalf("shared %v: the flags are %q", shared, flags)
+		}
+		start(t, first, nil, "sh", "-c", `exec "$0" bench --no-probe --json=again.json `+flags, dsort).wantExit(0)
+		want, got := readTrial(t, filepath.Join(first.Dir, "made.json")), readTrial(t, filepath.Join(first.Dir, "again.json"))
+		if got.Records != 60_000 || got.Checksum != want.Checksum {
+			t.Errorf("shared %v: %d records with the checksum %s, want %s", shared, got.Records, got.Checksum, want.Checksum)
+		}
+	}
 }
