@@ -105,6 +105,9 @@ type Site struct {
 	Shared  bool
 	Outputs *output.Dirs
 	Store   *run.Store // set once Open has returned
+	Note    func(text string)
+	// OwnsProcess says that the collector's limit has just been set from Budget, and may be raised.
+	OwnsProcess bool
 }
 
 // Runner is a worker's half of a job. What it gets from the master must not make it touch anything

@@ -66,10 +66,11 @@ func (l *life) openSite(kind Kind) (*ready, error) {
 	l.site = Site{
 		Budget:  budget.Worker{Memory: l.Memory, Threads: l.Threads, Networked: !l.alone && (job.Workers > 1 || job.Shared != nil)},
 		FS:      fs,
+		Note:    l.Note,
 		Files:   l.listing.Files,
 		Outputs: &output.Dirs{FS: fs, Naming: kind.Naming, Sync: job.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch},
 	}
-	if l.OwnsProcess {
+	if l.site.OwnsProcess = l.OwnsProcess; l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
 	r := &ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}

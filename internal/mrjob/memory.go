@@ -2,6 +2,7 @@ package mrjob
 
 import (
 	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
 	"github.com/dsort/dsort/internal/run"
 )
@@ -11,16 +12,38 @@ const (
 	minTaskMemory = 14 << 20
 	// spillBytes covers a run's write buffer, and tables that end within a huge page.
 	spillBytes = 2 << 20
+	// fileBytes covers what the lists of files, tasks and runs hold for one file, less its path, with
+	// room for the collector. Without that room it runs all the time, and each run visits every file.
+	fileBytes = 1500
 )
 
-// slots returns how many tasks a worker runs at once.
-func slots(w budget.Worker) int { return max(min(w.Threads, int(w.Work()/minTaskMemory)), 1) }
+// workerMemory divides what a worker has for work between the job's lists and its tasks.
+type workerMemory struct {
+	budget.Worker
+	lists int64 // of Go heap
+}
+
+func listBytes(files []input.File) (bytes int64) {
+	for _, f := range files {
+		bytes += fileBytes + 2*int64(len(f.Path))
+	}
+	return bytes
+}
+
+// tasks returns the memory of all tasks together. It holds one, even if the lists leave no room for that.
+func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists, minTaskMemory) }
+
+// excess returns how far the job may pass the budget.
+func (w workerMemory) excess() int64 { return w.lists + w.tasks() - w.Work() }
+
+// slots returns how many tasks the worker runs at once.
+func (w workerMemory) slots() int { return max(min(w.Threads, int(w.tasks()/minTaskMemory)), 1) }
+
+func (w workerMemory) perTask(slots int) taskMemory { return taskMemory(w.tasks() / int64(slots)) }
 
 // taskMemory is one task's part of its worker's budget. A quarter of it goes to the Go heap, for lines
 // and for what the job's own code allocates.
 type taskMemory int64
-
-func memoryOf(w budget.Worker, slots int) taskMemory { return taskMemory(w.Work() / int64(slots)) }
 
 func (m taskMemory) heap() int64    { return int64(m) / 4 }
 func (m taskMemory) offHeap() int64 { return int64(m) - m.heap() }

@@ -78,7 +78,8 @@ func targetSplit(total int64, slots int) int64 {
 }
 
 func (p *planner) Plan(roster cluster.Roster) (cluster.Plan, error) {
-	slotsOf := func(m cluster.Member) int { return slots(m.Budget) }
+	lists := listBytes(roster.Files)
+	slotsOf := func(m cluster.Member) int { return workerMemory{m.Budget, lists}.slots() }
 	allSlots := 0
 	for _, m := range roster.Members {
 		allSlots += slotsOf(m)

@@ -2,6 +2,8 @@ package mrjob
 
 import (
 	"encoding/json"
+	"runtime/debug"
+	"strings"
 	"testing"
 
 	"github.com/dsort/dsort/internal/budget"
@@ -57,13 +59,35 @@ func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
 	format := run.FormatFor(1)
 	for memory := int64(budget.MinMemory); memory < 1<<36; memory += memory / 7 {
 		for _, threads := range []int{1, 2, 3, 64} {
-			w := budget.Worker{Memory: memory, Threads: threads, Networked: threads%2 == 0}
-			m := memoryOf(w, slots(w))
+			w := workerMemory{budget.Worker{Memory: memory, Threads: threads, Networked: threads%2 == 0}, memory % 3 * 50e6}
+			m := w.perTask(w.slots())
 			exchange := m.exchange(format, pairs.MaxRecord)
 			merge := exchange + int64(budget.FanIn(exchange, format.Stride))*pairs.MaxRecord
 			if m.table() < pairs.MinMemory || merge > m.offHeap() {
 				t.Errorf("%+v: a task has %d bytes, its table %d, and its merge takes %d", w, m.offHeap(), m.table(), merge)
 			}
+		}
+	}
+}
+
+func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
+	const files, baseHeap = 100_000, 1 << 40
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	for memory, fits := range map[int64]bool{64e6: false, 300e6: true} {
+		debug.SetMemoryLimit(baseHeap)
+		var said string
+		site := &cluster.Site{
+			Budget: budget.Worker{Memory: memory, Threads: 4}, Files: make([]input.File, files), Note: func(text string) { said = text },
+		}
+		if newRunner(WordCount, site); debug.SetMemoryLimit(-1) != baseHeap {
+			t.Error("a job within a larger program changed that program's limit")
+		}
+		site.OwnsProcess = true
+		r := newRunner(WordCount, site)
+		heap, slots := debug.SetMemoryLimit(-1)-baseHeap, r.memory.slots()
+		all := heap + int64(slots)*r.memory.perTask(slots).offHeap()
+		if heap < files*1000 || fits != (all <= site.Budget.Work()+int64(slots)) || fits == strings.Contains(said, "beyond --memory") {
+			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %q", memory, heap, all, said)
 		}
 	}
 }

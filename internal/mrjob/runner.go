@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math"
+	"fmt"
 	"runtime/debug"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/sched"
@@ -19,15 +21,19 @@ var errBadPlan = errors.New("the master's plan does not fit the job's input")
 type runner struct {
 	job       Job
 	site      *cluster.Site
+	memory    workerMemory
 	reducers  int
 	documents []string // the names of the site's files
-	heapLimit int64    // before the job
 }
 
 func newRunner(job Job, site *cluster.Site) *runner {
-	r := &runner{job: job, site: site, heapLimit: debug.SetMemoryLimit(-1)}
-	if r.heapLimit != math.MaxInt64 {
-		debug.SetMemoryLimit(r.heapLimit + memoryOf(site.Budget, 1).heap())
+	r := &runner{job: job, site: site, memory: workerMemory{site.Budget, listBytes(site.Files)}}
+	if site.OwnsProcess {
+		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
+	}
+	if excess := r.memory.excess(); excess > 0 {
+		site.Note(fmt.Sprintf("warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
+			len(site.Files), humanize.Bytes(uint64(excess))))
 	}
 	return r
 }
@@ -55,14 +61,11 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (cluster.Nee
 }
 
 func (r *runner) Run(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
-	memory := memoryOf(r.site.Budget, task.Slots)
+	memory := r.memory.perTask(task.Slots)
 	if task.ID.Stage == mapStage {
 		return r.runMap(ctx, task, memory)
 	}
 	return r.runReduce(ctx, task, memory)
 }
 
-func (r *runner) Close() error {
-	debug.SetMemoryLimit(r.heapLimit)
-	return nil
-}
+func (r *runner) Close() error { return nil }
