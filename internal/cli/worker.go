@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -38,12 +39,13 @@ func WorkerCommand(kinds ...cluster.Kind) *cobra.Command {
 	NetworkFlag(flags, &network)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)
+	inputs.endAtOtherFlags()
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		paths, rest := inputs.claim(args)
 		switch {
 		case len(rest) != 1:
-			return Usagef("give the master's HOST:PORT first, and inputs after -I")
+			return Usagef("give the master's HOST:PORT first, inputs right after -I, and each output directory after its own -O")
 		case len(paths) > 0 && len(outputs) == 0:
 			return Usagef("-I needs -O, the directory for this worker's output")
 		}
@@ -64,33 +66,73 @@ func WorkerCommand(kinds ...cluster.Kind) *cobra.Command {
 	return cmd
 }
 
-// pathList is a flag that also takes the plain arguments that follow it, in the order typed.
+// pathList is a flag that also takes the plain arguments right after it, in the order typed.
 type pathList struct {
 	flags *pflag.FlagSet
-	paths []string
-	// after has the number of plain arguments that came before each path.
-	after []int
+	lists []typedList
+}
+
+// typedList is one use of the flag: its value, and then the plain arguments from first to end.
+type typedList struct {
+	path       string
+	first, end int
 }
 
 func (l *pathList) Set(path string) error {
-	l.paths, l.after = append(l.paths, path), append(l.after, l.flags.NArg())
+	l.endList()
+	l.lists = append(l.lists, typedList{path, l.flags.NArg(), math.MaxInt})
 	return nil
 }
 
 func (*pathList) String() string { return "" }
 func (*pathList) Type() string   { return "DIR" }
 
-// claim returns the flag's paths, and the arguments that came before it. If there are none, the last is left over.
+// GetSlice returns the flag's own values.
+func (l *pathList) GetSlice() []string {
+	paths := make([]string, len(l.lists))
+	for i, list := range l.lists {
+		paths[i] = list.path
+	}
+	return paths
+}
+
+func (l *pathList) endList() {
+	if n := len(l.lists); n > 0 {
+		l.lists[n-1].end = min(l.lists[n-1].end, l.flags.NArg())
+	}
+}
+
+// endAtOtherFlags keeps the c of "-I a -O b c" from becoming an input.
+func (l *pathList) endAtOtherFlags() {
+	l.flags.VisitAll(func(f *pflag.Flag) {
+		if _, own := f.Value.(*pathList); !own {
+			f.Value = listEnder{f.Value, l}
+		}
+	})
+}
+
+type listEnder struct {
+	pflag.Value
+	list *pathList
+}
+
+func (e listEnder) Set(text string) error {
+	e.list.endList()
+	return e.Value.Set(text)
+}
+
+// claim returns the flag's paths, and the other arguments. If there are none, a last plain one is left over.
 func (l *pathList) claim(args []string) (paths, rest []string) {
-	if len(l.paths) == 0 {
-		return nil, args
+	at := 0
+	for _, list := range l.lists {
+		end := min(list.end, len(args))
+		rest = append(rest, args[at:list.first]...)
+		paths = append(append(paths, list.path), args[list.first:end]...)
+		at = end
 	}
-	if rest = args[:l.after[0]]; len(rest) == 0 {
-		args, rest = args[:len(args)-1], args[len(args)-1:]
-	}
-	ends := append(l.after[1:], len(args))
-	for i, path := range l.paths {
-		paths = append(append(paths, path), args[min(l.after[i], len(args)):min(ends[i], len(args))]...)
+	rest = append(rest, args[at:]...)
+	if n := len(l.lists); len(rest) == 0 && n > 0 && l.lists[n-1].first < len(args) {
+		return paths[:len(paths)-1], paths[len(paths)-1:]
 	}
 	return paths, rest
 }
