@@ -7,6 +7,7 @@ import (
 
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/progress"
 )
 
@@ -32,7 +33,7 @@ func probeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := results.Check(); err != nil {
+			if err := results.Check(output.Naming{}); err != nil {
 				return err
 			}
 			display := progress.New(cmd.ErrOrStderr())

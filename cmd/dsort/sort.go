@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +32,7 @@ func sortCommand() *cobra.Command {
 			if err := cmp.Or(checkSort(job, results), resources.Settle(1)); err != nil {
 				return err
 			}
-			if err := results.Check(slices.DeleteFunc(slices.Clone(args), stream.IsInput)...); err != nil {
+			if err := results.Check(sortjob.Kind.Naming, args...); err != nil {
 				return err
 			}
 			display := progress.New(cmd.ErrOrStderr())

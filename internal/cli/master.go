@@ -47,7 +47,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	if err := errors.Join(checkAddress("--listen", job.Listen), CheckPaths(job.Inputs...)); err != nil {
 		return err
 	}
-	if err := m.Results.Check(job.Inputs...); err != nil {
+	if err := m.Results.Check(job.Planner.Kind().Naming, job.Inputs...); err != nil {
 		return err
 	}
 	token, source, err := auth.LoadOrCreate(m.TokenFile)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"runtime/trace"
+	"slices"
 
 	"github.com/spf13/cobra"
 )
@@ -15,11 +16,29 @@ import (
 func ProfileFlags(root *cobra.Command) {
 	cpu := root.PersistentFlags().String("cpuprofile", "", "write this process's CPU profile to `FILE`")
 	events := root.PersistentFlags().String("trace", "", "write this process's execution trace to `FILE`")
-	around(root, func(run func() error) error {
+	around(root, func(cmd *cobra.Command, run func() error) error {
+		for _, path := range []string{*cpu, *events} {
+			if path == "" {
+				continue
+			}
+			if err := checkSparesInputs(path, possibleInputs(cmd)); err != nil {
+				return err
+			}
+		}
 		return recording(*cpu, pprof.StartCPUProfile, pprof.StopCPUProfile, func() error {
 			return recording(*events, trace.Start, trace.Stop, run)
 		})
 	})
+}
+
+// possibleInputs returns the words of a command line that may name what the command reads.
+func possibleInputs(cmd *cobra.Command) []string {
+	if flag := cmd.Flags().Lookup("input"); flag != nil {
+		if list, ok := flag.Value.(interface{ GetSlice() []string }); ok {
+			return slices.Concat(cmd.Flags().Args(), list.GetSlice())
+		}
+	}
+	return cmd.Flags().Args()
 }
 
 func recording(path string, start func(io.Writer) error, stop func(), run func() error) error {

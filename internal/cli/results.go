@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/stream"
 )
 
 // Results is where a command's result file goes.
@@ -25,22 +27,37 @@ func (r *Results) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&r.Label, "label", "", "a `TEXT` to know this result by")
 }
 
-// Check refuses, before any work, a result file that could not be written or would replace one of the job's inputs.
-func (r *Results) Check(inputs ...string) error {
+// Check refuses, before any work, a result file that could not be written, or would replace one of
+// the job's inputs or a file of its output.
+func (r *Results) Check(outputs output.Naming, inputs ...string) error {
 	if r.Path == "" {
 		return nil
 	}
 	if !result.IsStdout(r.Path) {
-		for _, in := range inputs {
-			// An input that cannot be listed is the job's to report, in this very file.
-			if listing, err := input.List([]string{in}); err == nil {
-				if err := output.CheckApart(r.Path, []string{in}, listing.Files); err != nil {
-					return err
-				}
-			}
+		if path, err := output.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
+			return Usagef("--json %s has the name of one of the job's output files; choose another", r.Path)
+		}
+		if err := checkSparesInputs(r.Path, inputs); err != nil {
+			return err
 		}
 	}
 	return result.CheckWritable(r.Path)
+}
+
+// checkSparesInputs refuses to write a file that is an input, or lies inside one.
+func checkSparesInputs(path string, inputs []string) error {
+	for _, in := range inputs {
+		if stream.IsStdin(in) {
+			in = "/dev/stdin" // which the shell may have opened on a file
+		}
+		// An input that cannot be listed is the job's to report.
+		if listing, err := input.List([]string{in}); err == nil {
+			if err := output.CheckApart(path, []string{in}, listing.Files); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Stdout returns where the command's other results go.

@@ -46,7 +46,7 @@ func Execute(root *cobra.Command, args []string) int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	started := false
-	around(root, func(run func() error) error {
+	around(root, func(_ *cobra.Command, run func() error) error {
 		started = true
 		return run()
 	})
@@ -75,10 +75,10 @@ func Execute(root *cobra.Command, args []string) int {
 }
 
 // around wraps the work of cmd and of all the commands below it.
-func around(cmd *cobra.Command, wrap func(run func() error) error) {
+func around(cmd *cobra.Command, wrap func(cmd *cobra.Command, run func() error) error) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			return wrap(func() error { return run(cmd, args) })
+			return wrap(cmd, func() error { return run(cmd, args) })
 		}
 	}
 	for _, sub := range cmd.Commands() {

@@ -26,6 +26,12 @@ type Naming struct {
 // Name returns the name of a file.
 func (n Naming) Name(index int) string { return fmt.Sprintf("%s%0*d", n.Prefix, n.Digits, index) }
 
+// Has reports whether a file of the job could have this name.
+func (n Naming) Has(name string) bool {
+	_, ours := n.index(name)
+	return ours && n.Prefix != ""
+}
+
 func (n Naming) index(name string) (int, bool) {
 	index, err := strconv.Atoi(strings.TrimPrefix(name, n.Prefix))
 	return index, err == nil && index >= 0 && n.Name(index) == name

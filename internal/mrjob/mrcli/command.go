@@ -85,7 +85,7 @@ func (in *invocation) check(cmd *cobra.Command) error {
 // runHere runs the job on this host alone.
 func (in *invocation) runHere(cmd *cobra.Command) (err error) {
 	job, results := in.master.Job, in.master.Results
-	if err := cmp.Or(in.resources.Settle(max(job.Workers, 1)), results.Check(job.Inputs...)); err != nil {
+	if err := cmp.Or(in.resources.Settle(max(job.Workers, 1)), results.Check(job.Planner.Kind().Naming, job.Inputs...)); err != nil {
 		return err
 	}
 	if len(in.resources.Tmp) == 0 {
