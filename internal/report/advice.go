@@ -45,6 +45,9 @@ func diagnose(t *result.Trial, v Verdict) (what, help string) {
 	case BusyHost:
 		return "waiting for a free core", "stop other programs on the workers' hosts, or lower --threads to the cores that are free"
 	case Overhead:
+		if t.Settings.Data == "" || t.Settings.Data == "input" {
+			return "start-up and coordination", "a larger input would measure the job itself"
+		}
 		return "start-up and coordination", "a larger input (--size) would measure the job itself"
 	}
 	return "work on the CPU", cpuAdvice(t)

@@ -40,6 +40,10 @@ const (
 	saturated = 0.8
 	// nearLimit is the share of a probed limit past which that limit explains a wait.
 	nearLimit = 0.7
+	// nearIdle is the share of a probed limit under which that limit explains none.
+	nearIdle = 0.25
+	// brief is the seconds under which a stage's waits for idle peers are those of connecting and starting.
+	brief = 0.5
 	// straggling is how many times as long as the others a worker must take to stand out.
 	straggling = 1.5
 	// stragglerShare of the job, spent waiting for one worker, outweighs every other cause, because
@@ -228,6 +232,11 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 	read, _ := DeviceBytes(t, s)
 	// A peer's runs come off its disk no faster than a worker's own.
 	peersReadWait := work.ReadWait * float64(WorkerCount(t)-1)
+	probed := ClusterLimits(t.Workers).QUIC
+	if t.Settings.Transport == "tcp" {
+		probed = ClusterLimits(t.Workers).TCP
+	}
+	linkIsClear := OnLoopback(t.Workers) || wireRate < nearIdle*probed
 
 	switch slow := l.mostWaitedFor(SlowWorker); {
 	case link > 0 && wireRate >= nearLimit*link:
@@ -236,9 +245,11 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 		l.bookWorker(SlowWorker, slow, seconds)
 	case peersReadWait > work.NetworkWait/2, read > 0 && storageFloor(t, s).seconds >= nearLimit*s.Seconds():
 		l.seconds[DiskRead] += seconds
-	case shuffleLoad >= nearLimit, OnLoopback(t.Workers) && shuffleLoad >= nearLimit/3:
+	case shuffleLoad >= nearLimit, linkIsClear && shuffleLoad >= nearLimit/3:
 		l.bookShuffleCPU(seconds)
-	case OnLoopback(t.Workers): // there is no link, so the peers themselves were kept waiting
+	case linkIsClear && s.Seconds() < brief:
+		l.seconds[Overhead] += seconds
+	case linkIsClear: // so the peers themselves were kept waiting
 		l.seconds[BusyHost] += seconds
 	default:
 		l.seconds[Link] += seconds

@@ -38,6 +38,28 @@ func eachWorker(t *result.Trial, change func(*result.Worker)) {
 	}
 }
 
+func probeFastLink(t *result.Trial) {
+	eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 5e9 })
+}
+
+// shrink makes a trial so many times as small and as short.
+func shrink(t *result.Trial, by int64) {
+	work := func(w *result.Work, start, end *float64) {
+		w.Bytes, w.ReadBytes, w.WriteBytes = w.Bytes/by, w.ReadBytes/by, w.WriteBytes/by
+		for _, seconds := range []*float64{start, end, &w.CPUSeconds, &w.TaskSeconds, &w.ReadWait, &w.WriteWait, &w.NetworkWait} {
+			*seconds /= float64(by)
+		}
+	}
+	t.Seconds, t.Shuffle.WireBytes = t.Seconds/float64(by), t.Shuffle.WireBytes/by
+	for i := range t.Phases {
+		p := &t.Phases[i]
+		work(&p.Work, &p.Start, &p.Seconds)
+		for j := range p.Workers {
+			work(&p.Workers[j].Work, &p.Workers[j].Start, &p.Workers[j].End)
+		}
+	}
+}
+
 var verdictCases = []struct {
 	name   string
 	change func(*result.Trial)
@@ -62,7 +84,18 @@ var verdictCases = []struct {
 		spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6})
 		spend(t, result.Sync, result.Work{WriteWait: 10})
 	}, DiskWrite, "--no-sync"},
-	{"a slow link", func(t *result.Trial) { waitOnPeers(t, 1); t.Settings.Compress = "none" }, Link, "--compress auto"},
+	{"a slow link", func(t *result.Trial) {
+		waitOnPeers(t, 1)
+		t.Settings.Compress = "none"
+		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 250e6, 250e6 })
+	}, Link, "--compress auto"},
+	{"a link that only QUIC finds slow", func(t *result.Trial) {
+		waitOnPeers(t, 1)
+		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 120e6 })
+	}, Link, "--network"},
+	{"idle peers on an idle link", func(t *result.Trial) { waitOnPeers(t, 1); probeFastLink(t) }, BusyHost, "other programs"},
+	{"a tiny job on an idle link", func(t *result.Trial) { waitOnPeers(t, 1); probeFastLink(t); shrink(t, 100) }, Overhead, "--size"},
+	{"a tiny job on the user's data", func(t *result.Trial) { t.Seconds, t.Settings.Data = 30, "" }, Overhead, "a larger input would"},
 	{"a full link, on which QUIC also costs much", func(t *result.Trial) {
 		waitOnPeers(t, 6)
 		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
