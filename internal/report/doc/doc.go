@@ -15,7 +15,7 @@ type Doc []Block
 
 // Block is one part of a document, in each format.
 type Block interface {
-	text() (string, error)
+	text(lineWidth int) (string, error)
 	markdown() (string, error)
 	html() string
 }

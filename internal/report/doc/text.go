@@ -2,6 +2,7 @@ package doc
 
 import (
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"github.com/olekukonko/tablewriter"
 	"github.com/olekukonko/tablewriter/tw"
+	"golang.org/x/sys/unix"
 )
 
 // Width is the most columns that a line of text takes.
@@ -18,10 +20,24 @@ const (
 	cellWidth  = 30
 	labelWidth = 12
 	gutter     = "  "
+	// minWidth has room for any two columns of a table.
+	minWidth = 2*cellWidth + len(gutter)
 )
 
-// WriteText writes d for a terminal.
-func (d Doc) WriteText(w io.Writer) error { return d.write(w, Block.text) }
+// WriteText writes d for a terminal, and within its width if w is one.
+func (d Doc) WriteText(w io.Writer) error {
+	columns := Width
+	if f, isFile := w.(*os.File); isFile {
+		if size, err := unix.IoctlGetWinsize(int(f.Fd()), unix.TIOCGWINSZ); err == nil && size.Col > 0 {
+			columns = int(size.Col)
+		}
+	}
+	return d.writeWithin(w, columns)
+}
+
+func (d Doc) writeWithin(w io.Writer, columns int) error {
+	return d.write(w, func(b Block) (string, error) { return b.text(min(max(columns, minWidth), Width)) })
+}
 
 func (d Doc) write(w io.Writer, render func(Block) (string, error)) error {
 	var parts []string
@@ -40,28 +56,30 @@ func (d Doc) write(w io.Writer, render func(Block) (string, error)) error {
 
 // wrap breaks text into lines after label, and indents them all alike. Long words stay whole, so
 // that paths can be copied.
-func wrap(label, text string) string {
+func wrap(label, text string, lineWidth int) string {
 	if text == "" {
 		return ""
 	}
-	lines := wordwrap.WrapString(Printable(text), uint(Width-len(label)))
+	lines := wordwrap.WrapString(Printable(text), uint(lineWidth-len(label)))
 	return label + strings.ReplaceAll(lines, "\n", "\n"+strings.Repeat(" ", len(label))) + "\n"
 }
 
-func (h Heading) text() (string, error) { return wrap("", h.Title) + wrap("", h.Detail), nil }
+func (h Heading) text(lineWidth int) (string, error) {
+	return wrap("", h.Title, lineWidth) + wrap("", h.Detail, lineWidth), nil
+}
 
-func (Figure) text() (string, error) { return "", nil }
+func (Figure) text(int) (string, error) { return "", nil }
 
-func (f Facts) text() (string, error) {
+func (f Facts) text(lineWidth int) (string, error) {
 	var out strings.Builder
 	for _, fact := range f {
-		out.WriteString(wrap(runewidth.FillRight(fact.Label+": ", labelWidth+1), fact.Text))
+		out.WriteString(wrap(runewidth.FillRight(fact.Label+": ", labelWidth+1), fact.Text, lineWidth))
 	}
 	return out.String(), nil
 }
 
 // text continues a table that is too wide in another below it, which repeats the first column.
-func (t Table) text() (string, error) {
+func (t Table) text(lineWidth int) (string, error) {
 	columns := t.filled()
 	if len(columns) == 0 {
 		return "", nil
@@ -69,7 +87,7 @@ func (t Table) text() (string, error) {
 	var parts []string
 	for first, rest := columns[0], columns[1:]; len(parts) == 0 || len(rest) > 0; {
 		n, width := 0, t.width(first)
-		for ; n < len(rest) && width+len(gutter)+t.width(rest[n]) <= Width; n++ {
+		for ; n < len(rest) && width+len(gutter)+t.width(rest[n]) <= lineWidth; n++ {
 			width += len(gutter) + t.width(rest[n])
 		}
 		part, err := t.grid(slices.Concat([]int{first}, rest[:n]))
@@ -78,7 +96,7 @@ func (t Table) text() (string, error) {
 		}
 		parts, rest = append(parts, part), rest[n:]
 	}
-	return strings.Join(parts, "\n") + wrap("", t.Note), nil
+	return strings.Join(parts, "\n") + wrap("", t.Note, lineWidth), nil
 }
 
 func (t Table) width(column int) int {
