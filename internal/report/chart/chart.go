@@ -75,7 +75,7 @@ func (p Plot) SVG() (string, error) {
 	text := chartdraw.FontStyle{Font: chartdraw.GetDefaultFont(), FontSize: fontSize, FontColor: gray}
 	axis := chartdraw.Style{FontStyle: text, StrokeColor: rule, StrokeWidth: 1}
 	hidden := chartdraw.Style{Hidden: true}
-	xTicks, yTicks := p.X.ticks(11), p.Y.ticks(6)
+	xTicks, yTicks := p.X.ticks(11), p.Y.ticks(max(p.Height/26, 4))
 	measurer, labelWidth := chartdraw.SVG(width, p.Height), 0
 	for _, tick := range yTicks {
 		labelWidth = max(labelWidth, chartdraw.Draw.MeasureText(measurer, tick.Label, axis).Width())
