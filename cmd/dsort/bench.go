@@ -36,7 +36,7 @@ func benchCommand() *cobra.Command {
 		Example: "  dsort bench\n" +
 			"  dsort bench --size 10GB --transport quic,tcp --trials 5 --json run.json\n" +
 			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules",
-		Args: cobra.NoArgs,
+		Args: cli.Arguments(0, 0),
 		RunE: b.run,
 	}
 	o, flags := &b.options, cmd.Flags()

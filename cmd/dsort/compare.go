@@ -26,7 +26,7 @@ func compareCommand() *cobra.Command {
 			"or a NEW trial failed, and 2 if it cannot judge: an unreadable file, no pair, or under 4\n" +
 			"trials a side.",
 		Example: "  dsort bench --trials 6 --json new.json\n  dsort compare old.json new.json --threshold 5",
-		Args:    cobra.ExactArgs(2),
+		Args:    cli.Arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("threshold") {
 				return runGate(cmd, args, threshold)

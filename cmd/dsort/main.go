@@ -46,6 +46,18 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(mrCommand())
 	root.AddCommand(sortCommand(), masterCommand(), workerCommand(), tokenCommand(), versionCommand())
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())
+	addCompletion(root)
 	cli.ProfileFlags(root)
 	return root
+}
+
+// addCompletion adds cobra's own command, which by itself answers an unknown shell with help text and exit code 0.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd("completion")
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.Args = cobra.ArbitraryArgs
+			cmd.RunE = func(*cobra.Command, []string) error { return cli.Usagef("name a shell: bash, zsh, fish or powershell") }
+		}
+	}
 }

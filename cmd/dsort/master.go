@@ -20,7 +20,7 @@ func masterCommand() *cobra.Command {
 		Long: "Master prints the address for 'dsort worker', waits for N workers, prints their IPs in key order and\n" +
 			"runs the sort. With --input and --output, storage is shared: any worker can do any task, and more may join.",
 		Example: "  dsort master 2 --validate\n  dsort master 8 --input /nfs/data --output /nfs/sorted",
-		Args:    cobra.ExactArgs(1),
+		Args:    cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if master.Job.Workers, err = strconv.Atoi(args[0]); err != nil {
 				return cli.Usagef("%q is not a number of workers", args[0])

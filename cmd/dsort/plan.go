@@ -20,7 +20,7 @@ func planCommand() *cobra.Command {
 			"file. Each planned worker is taken to be like a measured one. A --cold run on the real hosts\n" +
 			"is the best start.",
 		Example: "  dsort bench --cold --json run.json\n  dsort plan run.json --size 100TB --workers 512 --link-rate 25Gbit/s",
-		Args:    cobra.ExactArgs(1),
+		Args:    cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch given := cmd.Flags().Changed; {
 			case target.Bytes <= 0:

@@ -24,7 +24,7 @@ func probeCommand() *cobra.Command {
 			"what it receives over QUIC and TCP from all the others. All workers are measured at once, so their\n" +
 			"sum is the cluster's limit. It takes a few seconds, and leaves no files.",
 		Example: "  dsort probe\n  dsort probe --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --network ib0",
-		Args:    cobra.NoArgs,
+		Args:    cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("workers") {
 				where.Workers = []int{workers}

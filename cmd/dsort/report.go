@@ -16,7 +16,7 @@ func reportCommand() *cobra.Command {
 		Long: "Report reads a file that --json wrote, or stdin if RESULT is -, and writes it to stdout in\n" +
 			"the chosen format. The HTML page has charts, and needs no network and no other file.",
 		Example: "  dsort report run.json\n  dsort report run.json --format html > run.html",
-		Args:    cobra.ExactArgs(1),
+		Args:    cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := result.Read(args[0], cmd.InOrStdin())
 			if err != nil {

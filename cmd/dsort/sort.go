@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +27,7 @@ func sortCommand() *cobra.Command {
 		Long: "Sort writes the records of its inputs, which are files or directories, in key order. Equal keys keep\n" +
 			"their order. OUTPUT is one file, or partitions if it is a directory or ends in /. - is stdin or stdout.",
 		Example: "  dsort sort in.dat -o out.dat\n  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    cli.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			job.Inputs = args
 			if err := cmp.Or(checkSort(job, results), resources.Settle(1)); err != nil {

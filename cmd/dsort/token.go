@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/cli"
 )
 
 func tokenCommand() *cobra.Command {
@@ -13,7 +14,7 @@ func tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "token",
 		Short: "Print the secret that a master and its workers share, and make it if there is none",
-		Args:  cobra.NoArgs,
+		Args:  cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			token, _, err := auth.LoadOrCreate(file)
 			if err == nil {

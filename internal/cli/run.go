@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -72,6 +73,20 @@ func Execute(root *cobra.Command, args []string) int {
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %v\n", root.Name(), exit.Err)
 	}
 	return exit.Code
+}
+
+// Arguments is a command's Args that takes from least to most of them, and otherwise shows its synopsis.
+func Arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		synopsis := strings.TrimSuffix(cmd.UseLine(), " [flags]")
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing: %s", synopsis)
+		case len(args) > most:
+			return fmt.Errorf("%q is an argument too many: %s", args[most], synopsis)
+		}
+		return nil
+	}
 }
 
 // around wraps the work of cmd and of all the commands below it.

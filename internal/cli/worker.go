@@ -27,7 +27,7 @@ func WorkerCommand(kinds ...cluster.Kind) *cobra.Command {
 		Short: "Join a master's job",
 		Long: "Worker joins the master at HOST:PORT, and exits 0 if the job succeeds. With -I and -O it works on its\n" +
 			"own disks; without them, on the master's shared storage. If it dies, start it again the same way.",
-		Args: cobra.MinimumNArgs(1),
+		Args: Arguments(1, math.MaxInt),
 	}
 	flags := cmd.Flags()
 	inputs := &pathList{flags: flags}

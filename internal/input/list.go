@@ -76,7 +76,9 @@ func (l *lister) add(path string) error {
 		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
 	}
 	// Counting directories too ends loops of links.
-	if earlier, twice := l.seen[idOf(info)]; twice {
+	if earlier, twice := l.seen[idOf(info)]; twice && earlier == path {
+		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
+	} else if twice {
 		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
 	}
 	l.seen[idOf(info)] = path

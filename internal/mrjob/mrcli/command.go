@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,7 @@ func Command(job mrjob.Job, program, short string) *cobra.Command {
 		Use:   job.Name + " INPUT... -o DIR",
 		Short: short,
 		Long:  short + ".\n\n" + fmt.Sprintf(modes, program),
-		Args:  cobra.MinimumNArgs(1),
+		Args:  cli.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			in.master.Job.Inputs = args
 			in.master.Job.Planner = mrjob.NewPlanner(job, mrjob.Options{Reducers: in.reducers, SplitSize: int64(in.splitSize)})
