@@ -13,7 +13,7 @@ test:
 
 # Needs root, and the packages that docs/clusters.md lists. The tests mostly wait on slow links, so several run at once.
 test-cluster:
-	$(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./internal/testhosts ./test/cluster
+	PATH="$$PATH:/usr/sbin:/sbin" $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./internal/testhosts ./test/cluster
 
 lint:
 	$(GO) vet -tags cluster ./...
