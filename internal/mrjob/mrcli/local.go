@@ -2,8 +2,10 @@ package mrcli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/result"
 )
 
@@ -31,7 +34,14 @@ func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources 
 	var workers sync.WaitGroup
 	var unclean atomic.Bool
 	job.Listen, job.Token = "127.0.0.1:0", auth.NewToken()
+	tmp := &output.Claim{}
 	job.Listening = func(address netip.AddrPort) error {
+		// Of workers that share a new directory, the one that made it may not be the last to leave.
+		claim, err := output.ClaimShared(slices.DeleteFunc(slices.Clone(resources.Tmp), func(dir string) bool { return dir == job.Output }))
+		if err != nil {
+			return err
+		}
+		tmp = claim
 		worker := launch.Worker{
 			Args: append([]string{"worker", address.String()}, resources.Args()...), Token: job.Token, Restarts: restarts,
 			Stderr: workerNotes{job.Observer, program + ": "},
@@ -58,7 +68,7 @@ func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources 
 			disk.Sweep(dir)
 		}
 	}
-	return trial, err
+	return trial, errors.Join(err, tmp.Release(false))
 }
 
 // workerNotes shows what a worker prints, less the error that it ends with, which is the job's own.
