@@ -55,6 +55,9 @@ func Spread(hosts []*Host, n int) []*Host {
 // ctx bounds only the start. The process gets no signal from the terminal or from here: it must
 // end when its stdin does, which also happens if this process dies. Call Stop when done with it.
 func (h *Host) Start(ctx context.Context, command Command) (*Process, error) {
+	if ctx.Err() != nil {
+		return nil, &Error{Host: h.Name, Err: context.Cause(ctx)}
+	}
 	if h.remote != nil {
 		return h.remote.start(ctx, h.Name, command)
 	}

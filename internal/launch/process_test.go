@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -82,6 +83,13 @@ func TestStopEndsAProcessThatIgnoresItsStdin(t *testing.T) {
 	_, rest := awaitLinger(t, fifo)
 	wantError(t, p.stopWithin(0), "terminated")
 	wantCleanEnd(t, rest)
+}
+
+func TestNothingStartsAfterAnInterruption(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := localHost(t).Start(ctx, Command{Args: act("succeed")})
+	wantError(t, err, "localhost: context canceled")
 }
 
 func TestSpreadDealsInTurn(t *testing.T) {
