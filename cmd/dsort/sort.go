@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -65,7 +66,8 @@ func checkSort(job sortjob.Alone, results cli.Results) error {
 	case job.Output == "":
 		return cli.Usagef("say where the sorted records go, with -o")
 	case results.Path == "":
-	case stream.IsStdout(job.Output) && result.IsStdout(results.Path), !stream.IsOutput(job.Output) && isSamePath(job.Output, results.Path):
+	case stream.IsStdout(job.Output) && result.IsStdout(results.Path), !stream.IsOutput(job.Output) && isSamePath(job.Output, results.Path),
+		stream.IsOutput(job.Output) && isSameFile(stream.PathOf(job.Output), results.Path):
 		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
 	}
 	return cli.CheckPaths(job.Inputs...)
@@ -75,4 +77,11 @@ func isSamePath(a, b string) bool {
 	a, errA := output.Resolve(a)
 	b, errB := output.Resolve(b)
 	return errA == nil && errB == nil && a == b
+}
+
+// isSameFile finds a stream that the shell has pointed at a file. A device, such as /dev/null, may be shared.
+func isSameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && infoA.Mode()&os.ModeDevice == 0 && os.SameFile(infoA, infoB)
 }
