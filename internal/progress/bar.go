@@ -2,7 +2,9 @@ package progress
 
 import (
 	"io"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 )
@@ -16,16 +18,28 @@ type Bar struct {
 
 // NewBar starts a bar. A total of 0 is one that is not known.
 func NewBar(w io.Writer, name string, total int64) *Bar {
-	amount, filler := decor.CountersKiloByte("% .1f / % .1f"), mpb.BarFillerBuilder(mpb.BarStyle())
+	filler, start := mpb.BarFillerBuilder(mpb.BarStyle()), time.Now()
 	if total == 0 {
-		amount, filler = decor.CurrentKiloByte("% .1f"), mpb.NopStyle()
+		filler = mpb.NopStyle()
 	}
 	progress := mpb.New(mpb.WithOutput(w), mpb.WithWidth(40))
 	return &Bar{progress, progress.New(total, filler,
 		mpb.BarRemoveOnComplete(),
 		mpb.PrependDecorators(decor.Name(name)),
-		mpb.AppendDecorators(amount, decor.Name("  "), decor.AverageSpeed(decor.SizeB1000(0), "% .1f")),
+		mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string { return amounts(s.Current, total, time.Since(start)) })),
 	), total}
+}
+
+// amounts is the text after a bar, in the units of the reports.
+func amounts(done, total int64, took time.Duration) string {
+	text := humanize.Bytes(uint64(done))
+	if total > 0 {
+		text += " / " + humanize.Bytes(uint64(total))
+	}
+	if done > 0 && took > 0 {
+		text += "  " + humanize.Bytes(uint64(float64(done)/took.Seconds())) + "/s"
+	}
+	return text
 }
 
 // Add moves the bar on.
