@@ -7,6 +7,8 @@ const (
 	cacheEntries = 48 << 10
 	// insertionEntries is the most that insertion sorts faster than counting does.
 	insertionEntries = 24
+	// tieBatch is how many tied keys are on their way from memory at once.
+	tieBatch = 128
 )
 
 // digit selects the bits of an entry that one pass sorts by.
@@ -21,9 +23,19 @@ func (d digit) of(e entry) uint64 { return e >> (d.shift & 63) & d.mask & (1<<ma
 // histogram holds a count per digit, and then the next free place of each digit's bucket.
 type histogram [1 << maxDigitBits]uint32
 
+// count keeps two tallies. With skewed keys most go to one bucket, and each step
+// would otherwise wait for the one before it.
 func (h *histogram) count(entries []entry, d digit) {
+	var odd histogram
+	for ; len(entries) >= 2; entries = entries[2:] {
+		h[d.of(entries[0])]++
+		odd[d.of(entries[1])]++
+	}
 	for _, e := range entries {
 		h[d.of(e)]++
+	}
+	for i := range d.mask + 1 {
+		h[i] += odd[i]
 	}
 }
 
@@ -59,21 +71,61 @@ func (c *cacheSort) sort(entries []entry, depth, level int) {
 		c.reload(entries, depth)
 		varying = c.varying(entries, entries[0])
 	}
-	unsorted := uint(c.indexBits)
+	if c.sortWindows(entries, varying) && c.deeper(depth) < c.layout.KeySize {
+		c.breakTies(entries, c.deeper(depth), level+1)
+	}
+}
+
+// nextTie returns the first stretch, from a place on, of entries that agree above their low bits. It is
+// empty if there is none.
+func nextTie(entries []entry, from int, low uint) (lo, hi int) {
+	for hi = from + 1; hi < len(entries); hi++ {
+		if (entries[hi]^entries[hi-1])>>(low&63) == 0 {
+			lo = hi - 1
+			for hi++; hi < len(entries) && (entries[hi]^entries[lo])>>(low&63) == 0; {
+				hi++
+			}
+			return lo, hi
+		}
+	}
+	return len(entries), len(entries)
+}
+
+// sortWindows orders entries by their windows alone, and reports whether any of those tie.
+func (c *cacheSort) sortWindows(entries []entry, varying uint64) (tied bool) {
+	if varying == 0 {
+		return true
+	}
 	if len(entries) <= insertionEntries {
 		insertionSort(entries)
-	} else {
-		unsorted = c.sortTopBits(entries, varying)
+		lo, hi := nextTie(entries, 0, uint(c.indexBits))
+		return lo < hi
 	}
-	for hi := 1; hi < len(entries); hi++ {
-		if (entries[hi]^entries[hi-1])>>(unsorted&63) != 0 {
-			continue
+	unsorted := c.sortTopBits(entries, varying)
+	if varying&(1<<unsorted-1) == 0 {
+		return true // or it may be so; the caller's search is no slower than one here
+	}
+	for lo, hi := nextTie(entries, 0, unsorted); lo < hi; lo, hi = nextTie(entries, hi, unsorted) {
+		tied = c.sortWindows(entries[lo:hi], c.varying(entries[lo:hi], entries[lo])) || tied
+	}
+	return tied
+}
+
+// breakTies sorts each stretch of equal windows by the key from depth on. Most stretches are tiny, so it
+// asks for the keys of many before it needs the first.
+func (c *cacheSort) breakTies(entries []entry, depth, level int) {
+	var batch [tieBatch / 2]struct{ lo, hi int32 }
+	for lo, hi := nextTie(entries, 0, uint(c.indexBits)); lo < hi; {
+		n := 0
+		for asked := 0; lo < hi && asked < tieBatch; lo, hi = nextTie(entries, hi, uint(c.indexBits)) {
+			c.prefetch(entries[lo:min(hi, lo+reloadAhead)], depth)
+			batch[n].lo, batch[n].hi = int32(lo), int32(hi)
+			n, asked = n+1, asked+hi-lo
 		}
-		lo := hi - 1
-		for hi++; hi < len(entries) && (entries[hi]^entries[lo])>>(unsorted&63) == 0; {
-			hi++
+		for _, tie := range batch[:n] {
+			c.reload(entries[tie.lo:tie.hi], depth)
+			c.sort(entries[tie.lo:tie.hi], depth, level)
 		}
-		c.sort(entries[lo:hi], depth, level+1)
 	}
 }
 

@@ -57,10 +57,21 @@ func (k *keyReader) extract(entries []entry, first int) {
 	}
 }
 
+// reloadAhead is how many keys reload asks for at a time.
+const reloadAhead = 32
+
+// prefetch asks for the keys of entries, at depth.
+func (k *keyReader) prefetch(entries []entry, depth int) {
+	prefetchKeys(entries, k.records[k.layout.KeyOffset+depth:], k.indexMask(), k.layout.Size)
+}
+
 // reload moves the windows of entries to depth.
 func (k *keyReader) reload(entries []entry, depth int) {
 	mask, indexMask := k.windowMask(depth), k.indexMask()
 	for i, e := range entries {
+		if next := i + reloadAhead; i%reloadAhead == 0 && next < len(entries) {
+			k.prefetch(entries[next:min(next+reloadAhead, len(entries))], depth)
+		}
 		entries[i] = k.word(e&indexMask, depth)&mask | e&indexMask
 	}
 }

@@ -44,6 +44,9 @@ func mergeRecords(m *Merger, dst []byte) int {
 func extract(entries []entry, keys []byte, stride int, windowMask, first uint64)
 
 //go:noescape
+func prefetchKeys(entries []entry, keys []byte, indexMask uint64, stride int)
+
+//go:noescape
 func gatherAVX2(dst, records []byte, entries []entry, indexMask uint64, size int)
 
 //go:noescape

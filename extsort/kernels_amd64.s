@@ -58,6 +58,29 @@ loop:
 done:
 	RET
 
+// func prefetchKeys(entries []entry, keys []byte, indexMask uint64, stride int)
+TEXT ·prefetchKeys(SB), NOSPLIT, $0-64
+	MOVQ  entries_base+0(FP), DI
+	MOVQ  entries_len+8(FP), CX
+	MOVQ  keys_base+24(FP), SI
+	MOVQ  indexMask+48(FP), R8
+	MOVQ  stride+56(FP), BX
+	TESTQ CX, CX
+	JEQ   done
+
+loop:
+	MOVQ       (DI), AX
+	ANDQ       R8, AX
+	IMULQ      BX, AX
+	PREFETCHT0 (SI)(AX*1)
+	PREFETCHT0 7(SI)(AX*1)
+	ADDQ       $8, DI
+	DECQ       CX
+	JNE        loop
+
+done:
+	RET
+
 // func gatherAVX2(dst, records []byte, entries []entry, indexMask uint64, size int)
 TEXT ·gatherAVX2(SB), NOSPLIT, $0-88
 	MOVQ dst_base+0(FP), DI

@@ -7,3 +7,6 @@ var (
 	gather       = gatherGo
 	mergeRecords = mergeRecordsGo
 )
+
+// prefetchKeys is only a hint, which plain Go cannot give.
+func prefetchKeys([]entry, []byte, uint64, int) {}

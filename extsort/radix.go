@@ -72,7 +72,7 @@ func (s *radixSort) sort(ctx context.Context, team []cacheSort, sp span) error {
 		}
 	}
 	if varying != 0 {
-		ends, err := s.scatter(ctx, len(team), from, to, varying)
+		ends, err := s.scatter(ctx, len(team), from, to, varying, sp.level)
 		if err != nil {
 			return err
 		}
@@ -107,8 +107,11 @@ func (s *radixSort) skipShared(ctx context.Context, threads int, entries []entry
 }
 
 // scatter moves entries into buckets by their top varying bits, and returns where each bucket ends.
-func (s *radixSort) scatter(ctx context.Context, threads int, from, to []entry, varying uint64) ([]uint32, error) {
+func (s *radixSort) scatter(ctx context.Context, threads int, from, to []entry, varying uint64, level int) ([]uint32, error) {
 	width := min(max(bits.Len(uint(len(from)))-bucketBits, 8), maxDigitBits)
+	if level > 0 && len(from) >= s.crowd {
+		width = maxDigitBits // the keys are skewed, so fewer passes count for more than full buckets
+	}
 	d := digit{shift: uint(max(bits.Len64(varying)-width, s.indexBits)), mask: 1<<width - 1}
 	// Parts outnumber threads on large spans, so that a cancellation is seen soon.
 	parts := make([]histogram, max(threads, len(from)>>24))
