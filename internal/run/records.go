@@ -27,11 +27,15 @@ type Records struct {
 	// Cuts has the rank at which each partition starts, and then the number of records.
 	Cuts []int
 	// Gather fills dst with the records from a rank on.
-	Gather   func(dst []byte, rank int) int
-	InMemory bool
+	Gather func(dst []byte, rank int) int
+	// InMemory says which partitions' slices stay out of files.
+	InMemory func(partition int) bool
 	Threads  int
 	Meter    *meter.Meter
 }
+
+// memoryBlob is the index, among a run's blobs, of the one that is not a file.
+const memoryBlob = 0
 
 // piece is as many blocks of a slice as one call writes.
 type piece struct {
@@ -42,7 +46,7 @@ type piece struct {
 
 // WriteRun stores a run on all threads, and adds it.
 func (s *Store) WriteRun(ctx context.Context, r Records) (err error) {
-	blobs := make([]*Blob, s.blobsFor(r))
+	blobs := make([]*Blob, 1+s.filesFor(r))
 	byPartition, pieces, sizes := s.Format.layOut(r, len(blobs))
 	defer func() {
 		for _, b := range blobs {
@@ -52,7 +56,9 @@ func (s *Store) WriteRun(ctx context.Context, r Records) (err error) {
 		}
 	}()
 	for i, size := range sizes {
-		if r.InMemory {
+		if size == 0 {
+			blobs[i] = &Blob{} // of empty slices, which nobody reads
+		} else if i == memoryBlob {
 			blobs[i], err = s.NewMemory(r.Attempt, size)
 		} else if blobs[i], err = s.NewFile(r.Attempt); err == nil {
 			err = blobs[i].File.Reserve(size)
@@ -71,22 +77,22 @@ func (s *Store) WriteRun(ctx context.Context, r Records) (err error) {
 	return nil
 }
 
-// blobsFor gives a run a file on every disk, and one for every thread, since writers of one file wait for each other.
-func (s *Store) blobsFor(r Records) int {
-	if r.InMemory {
-		return 1
-	}
+// filesFor gives a run a file on every disk, and one for every thread, since writers of one file wait for each other.
+func (s *Store) filesFor(r Records) int {
 	bytes := r.Cuts[len(r.Cuts)-1] * r.Size
 	return max(min(max(r.Threads, s.Disks()), len(r.Cuts)-1, bytes/minFile, s.OpenFiles()), 1)
 }
 
-// layOut puts each slice in the blob that is smallest so far. The slices name their blobs by index.
+// layOut puts each slice in memory, or in the file that is smallest so far. The slices name their blobs by index.
 // Pieces that follow each other are in different blobs.
 func (f Format) layOut(r Records, blobs int) (byPartition []Slice, pieces []piece, sizes []int64) {
 	byPartition, sizes = make([]Slice, len(r.Cuts)-1), make([]int64, blobs)
 	step := f.BlocksPerWrite() * f.Payload / r.Size
 	for p := range byPartition {
-		blob, first, end := slices.Index(sizes, slices.Min(sizes)), r.Cuts[p], r.Cuts[p+1]
+		blob, first, end := memoryBlob, r.Cuts[p], r.Cuts[p+1]
+		if files := sizes[1:]; !r.InMemory(p) {
+			blob = 1 + slices.Index(files, slices.Min(files))
+		}
 		slice := Slice{Blob: netshuffle.BlobID(blob), Offset: sizes[blob], Bytes: int64((end - first) * r.Size)}
 		for rank, offset := first, slice.Offset; rank < end; rank, offset = rank+step, offset+int64(f.BlocksPerWrite()*f.Stride) {
 			pieces = append(pieces, piece{blob, offset, rank, min(rank+step, end)})
@@ -100,9 +106,7 @@ func (f Format) layOut(r Records, blobs int) (byPartition []Slice, pieces []piec
 
 func (s *Store) fill(ctx context.Context, r Records, blobs []*Blob, pieces []piece) error {
 	threads, bufferSize := r.Threads, s.Format.BlocksPerWrite()*s.Format.Stride
-	if r.InMemory {
-		bufferSize = 0
-	} else if s.fs.Cold {
+	if s.fs.Cold {
 		threads = max(threads, coldWriters)
 	}
 	buffers, err := mem.Alloc(threads * bufferSize)
@@ -113,7 +117,7 @@ func (s *Store) fill(ctx context.Context, r Records, blobs []*Blob, pieces []pie
 		p := pieces[i]
 		blob := blobs[p.blob]
 		defer r.Meter.Done.Add(int64((p.end - p.rank) * r.Size))
-		if r.InMemory {
+		if p.blob == memoryBlob {
 			s.Format.gather(blob.Memory[p.offset:], r, p, blob)
 			return nil
 		}

@@ -62,15 +62,14 @@ type division struct {
 	shape
 	grain
 	layout record.Layout
-	shared bool
 	inputs []part // by worker, or the one of shared storage
 	chunks []part
 }
 
 // divide decides the chunks, partitions and samples. With inOrder there is a single partition.
 func divide(roster cluster.Roster, layout record.Layout, g grain, inOrder bool) (*division, error) {
-	d := &division{grain: g, layout: layout, shared: roster.Shared}
-	d.Workers, d.RunsInFiles = len(roster.Members), roster.RunsInFiles || roster.Shared
+	d := &division{grain: g, layout: layout}
+	d.Workers, d.SendFiles, d.Shared = len(roster.Members), roster.RunsInFiles, roster.Shared
 	if roster.Shared {
 		d.addInput(roster.Files, sched.Anyone)
 	} else {
@@ -78,7 +77,7 @@ func divide(roster cluster.Roster, layout record.Layout, g grain, inOrder bool) 
 			d.addInput(m.Files, m.ID)
 		}
 	}
-	d.Whole = d.Workers == 1 && !d.shared && d.Records <= g.maxChunk && roster.Members[0].Budget.FitsWhole(d.Records, layout.Size)
+	d.Whole = d.Workers == 1 && !d.Shared && d.Records <= g.maxChunk && roster.Members[0].Budget.FitsWhole(d.Records, layout.Size)
 	if err := d.cutChunks(roster.Members); err != nil {
 		return nil, err
 	}
@@ -117,7 +116,7 @@ func (d *division) cutChunks(members []cluster.Member) error {
 		switch {
 		case d.Whole:
 			most = in.Count
-		case d.shared:
+		case d.Shared:
 			most = divideUp(in.Count, int64(sharedChunksPerWorker*d.Workers))
 			for _, m := range members {
 				most = min(most, m.Budget.ChunkRecords(0, d.layout.Size))
@@ -169,12 +168,4 @@ func (d *division) sampleParts() (parts []part) {
 		parts = append(parts, in.split(divideUp(in.Count, max(divideUp(d.Records, int64(d.Workers)), 1)))...)
 	}
 	return parts
-}
-
-// owner returns the worker that builds a partition.
-func (d *division) owner(partition int) sched.WorkerID {
-	if d.shared {
-		return sched.Anyone
-	}
-	return sched.WorkerID(partition / (d.Partitions / d.Workers))
 }

@@ -21,6 +21,7 @@ import (
 // runner is a worker's half of the sort.
 type runner struct {
 	shape
+	self    sched.WorkerID
 	layout  record.Layout
 	site    *cluster.Site
 	input   *input.Sequence
@@ -59,7 +60,11 @@ func (r *runner) outcome(records int64) cluster.Outcome {
 	return cluster.Outcome{Records: records, Bytes: r.bytes(records)}
 }
 
-func (r *runner) runsInMemory() bool { return r.resident(r.site.Budget, r.size) > 0 }
+func (r *runner) holdsRuns() bool { return r.resident(r.site.Budget, r.size) > 0 }
+
+func (r *runner) staysInMemory(partition int) bool {
+	return r.holdsRuns() && (!r.SendFiles || r.owner(partition) == r.self)
+}
 
 // memoryFor returns the bytes that one of so many tasks may use.
 func (r *runner) memoryFor(slots int) int64 {
@@ -75,18 +80,19 @@ func (r *runner) checkFits(records int64, slots int) error {
 	return nil
 }
 
-func (r *runner) Prepare(body json.RawMessage, _ sched.WorkerID) (needs cluster.Needs, err error) {
+func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs cluster.Needs, err error) {
+	r.self = self
 	if err := json.Unmarshal(body, &r.shape); err != nil {
 		return needs, err
 	}
-	if r.Workers < 1 || r.Partitions < 1 || r.Partitions > maxPartitions || r.Records < 0 || r.Samples < 0 {
+	if r.Workers < 1 || r.Partitions < r.Workers || r.Partitions > maxPartitions || r.Records < 0 || r.Samples < 0 {
 		return needs, errors.New("the master sent a malformed plan")
 	}
 	needs.Output = r.bytes(r.Records) / int64(r.Workers)
 	switch {
 	case r.site.Shared:
 		needs.Runs = needs.Output
-	case !r.Whole && !r.runsInMemory():
+	case !r.Whole && (r.SendFiles || !r.holdsRuns()):
 		needs.Runs = r.size
 	}
 	if r.Runs > budget.FanIn(r.memoryFor(1), r.site.Store.Format.Stride) {

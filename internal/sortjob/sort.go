@@ -50,7 +50,7 @@ func (r *runner) sort(ctx context.Context, task *cluster.Task, in stretch) (clus
 	if err == nil {
 		err = r.site.Store.WriteRun(ctx, run.Records{
 			Attempt: task.Attempt, Size: r.layout.Size, Cuts: c.cuts, Gather: c.order.Gather,
-			InMemory: r.runsInMemory(), Threads: r.threads, Meter: task.Meter,
+			InMemory: r.staysInMemory, Threads: r.threads, Meter: task.Meter,
 		})
 	}
 	return outcome, cmp.Or(c.Verify(err), c.close())

@@ -11,6 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -47,8 +48,9 @@ type shape struct {
 	Partitions int
 	// Whole says that one worker holds all the input at once, so there are no runs to merge.
 	Whole bool
-	// RunsInFiles keeps runs out of memory even if they would fit.
-	RunsInFiles bool
+	// SendFiles says that the transport sends from files, so only a worker's own slices may stay in memory.
+	SendFiles bool
+	Shared    bool
 	// SharedChunk is the most records in a chunk that any worker may be given.
 	SharedChunk int64
 	Runs        int
@@ -56,10 +58,18 @@ type shape struct {
 
 // resident returns the memory that a worker with so much input gives to runs.
 func (s shape) resident(worker budget.Worker, inputBytes int64) int64 {
-	if s.Whole || s.RunsInFiles || !worker.HoldsRuns(inputBytes) {
+	if s.Whole || s.Shared || !worker.HoldsRuns(inputBytes) {
 		return 0
 	}
 	return inputBytes
+}
+
+// owner returns the worker that builds a partition.
+func (s shape) owner(partition int) sched.WorkerID {
+	if s.Shared {
+		return sched.Anyone
+	}
+	return sched.WorkerID(partition / (s.Partitions / s.Workers))
 }
 
 // step is what a task does.
