@@ -27,6 +27,8 @@ type budget struct {
 	transfers int // in progress, each with a frame and, over QUIC, a window
 	perPeer   int // of those transfers, from one peer
 	window    int
+	// wholeRequests is how many times the throttle's size may be under way from one peer.
+	wholeRequests int
 }
 
 func newBudget(o Options) budget {
@@ -44,6 +46,7 @@ func newBudget(o Options) budget {
 	b.window = clamp(quarter/b.transfers-codec.MaxFrame, minWindow, maxWindow)
 	// One stalled peer must never hold every transfer.
 	b.perPeer = clamp(max(overlap, o.Threads/max(1, o.Peers)), 1, max(1, b.transfers/2))
+	b.wholeRequests = max(2, o.Threads/max(1, o.Peers))
 	return b
 }
 

@@ -67,6 +67,7 @@ func TestNoAllocationPerFrame(t *testing.T) {
 	store := newStore(t, codectest.Run(t, gensort.ASCII, 1))
 	for _, compression := range []Compression{None, S2} {
 		_, receiver, address := pair(t, Options{Transport: TCP, Compression: compression, Store: store, RecordSize: 100})
+		receiver.throttle.size = MaxRange // so that each call is one request
 		allocations := func(frames int) float64 {
 			ranges, into := make([]Range, frames), make([][]byte, frames)
 			for i := range frames {

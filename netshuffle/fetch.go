@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/dsort/dsort/internal/codec"
@@ -25,8 +26,8 @@ func (n *Node) Index(ctx context.Context, peer string, group uint32) ([]byte, er
 	return answer.index, nil
 }
 
-// Fetch reads ranges[i] of peer's Store into the start of into[i], in one
-// request. Any number of calls may run at once; those beyond the node's budget
+// Fetch reads ranges[i] of peer's Store into the start of into[i].
+// Any number of calls may run at once; those beyond the node's budget
 // wait their turn. After an error the buffers hold nothing of use, but Fetch
 // never touches them once it has returned.
 //
@@ -44,12 +45,23 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 				r.Length, r.Offset, len(into[i]), MaxRange)
 		}
 	}
-	return n.call(ctx, peer, wire.Request{Verb: wire.GetSpans, Spans: spans}, &reply{spans: spans, into: into})
+	for rest := (portion{spans: spans, into: slices.Clone(into)}); ; {
+		var next portion
+		limit := n.throttle.limit()
+		next, rest = cutRequest(rest.spans, rest.into, limit)
+		answer := reply{spans: next.spans, into: next.into, load: wholeRequest * int64(next.bytes) / int64(limit)}
+		if err := n.call(ctx, peer, wire.Request{Verb: wire.GetSpans, Spans: next.spans}, &answer); err != nil {
+			return err
+		}
+		if n.throttle.record(next.bytes, answer.took, answer.lossy); len(rest.spans) == 0 {
+			return nil
+		}
+	}
 }
 
 func (n *Node) call(ctx context.Context, peer string, request wire.Request, answer *reply) error {
 	answer.node, answer.frame.pool = n, &n.frames
-	err := n.pool.call(ctx, peer, func(r *receiver) error { return r.exchange(&request, answer) })
+	err := n.pool.call(ctx, peer, answer.load, func(r *receiver) error { return r.exchange(&request, answer) })
 	if err != nil {
 		return fmt.Errorf("shuffle with %s: %w", peer, err)
 	}
@@ -76,6 +88,7 @@ type receiver struct {
 
 func (r *receiver) exchange(request *wire.Request, answer *reply) error {
 	defer answer.frame.release()
+	defer func(start time.Time) { answer.took = time.Since(start) }(time.Now())
 	r.answered, r.inStep = false, false
 	if err := r.conn.Write(request.Append(r.scratch[:0], r.signer)); err != nil {
 		return err
@@ -87,6 +100,8 @@ func (r *receiver) exchange(request *wire.Request, answer *reply) error {
 		}
 		switch header.Kind {
 		case wire.Wait:
+		case wire.Loss:
+			answer.lossy = true
 		case wire.Data:
 			err = answer.readData(r.conn, header)
 		case wire.Index:
@@ -138,6 +153,10 @@ type reply struct {
 	filled     int // of spans[0]
 	wantsIndex bool
 	index      []byte
+
+	load  int64 // on the peer, of which a request of the throttle's size is wholeRequest
+	took  time.Duration
+	lossy bool
 }
 
 // room returns the unfilled part of the first range that has one.

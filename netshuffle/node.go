@@ -34,6 +34,7 @@ type Node struct {
 	budget   budget
 	endpoint link.Endpoint
 	pool     *pool
+	throttle throttle
 	chooser  *codec.Chooser
 	coders   chan *codec.Coder
 	frames   bytebufferpool.Pool
@@ -69,6 +70,7 @@ func Listen(options Options) (*Node, error) {
 	n := &Node{
 		options:  options,
 		budget:   budget,
+		throttle: throttle{size: requestStep},
 		chooser:  codec.NewChooser(options.policy(budget.coders)),
 		coders:   make(chan *codec.Coder, budget.coders),
 		started:  time.Now(),

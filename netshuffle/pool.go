@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/dsort/dsort/internal/link"
 	"github.com/dsort/dsort/internal/wire"
 )
@@ -17,6 +19,9 @@ const (
 	firstPause   = 4 * time.Millisecond
 	longestPause = 2 * time.Second
 )
+
+// wholeRequest is the load of a request that is as large as the throttle allows.
+const wholeRequest = 1 << 16
 
 var errForgotten = errors.New("the peer has died or restarted")
 
@@ -38,6 +43,7 @@ type pool struct {
 type peer struct {
 	address   string
 	transfers chan struct{}
+	load      *semaphore.Weighted // bounds the bytes under way
 	alive     context.Context
 	end       context.CancelCauseFunc
 }
@@ -52,7 +58,7 @@ func newPool(endpoint link.Endpoint, b budget, maxIdle time.Duration) *pool {
 
 // call runs exchange on a link to address, more than once if a link turns out
 // to be stale or the peer to be busy.
-func (p *pool) call(ctx context.Context, address string, exchange func(*receiver) error) error {
+func (p *pool) call(ctx context.Context, address string, load int64, exchange func(*receiver) error) error {
 	to := p.enter(address)
 	if to == nil {
 		return errClosed
@@ -62,6 +68,10 @@ func (p *pool) call(ctx context.Context, address string, exchange func(*receiver
 	defer cancel(nil)
 	defer context.AfterFunc(to.alive, func() { cancel(context.Cause(to.alive)) })()
 
+	if to.load.Acquire(ctx, load) != nil {
+		return context.Cause(ctx)
+	}
+	defer to.load.Release(load)
 	if !acquire(ctx, to.transfers) {
 		return context.Cause(ctx)
 	}
@@ -127,7 +137,7 @@ func (p *pool) enter(address string) *peer {
 	p.calls.Add(1)
 	to := p.peers[address]
 	if to == nil {
-		to = &peer{address: address, transfers: make(chan struct{}, p.budget.perPeer)}
+		to = &peer{address: address, transfers: make(chan struct{}, p.budget.perPeer), load: semaphore.NewWeighted(wholeRequest * int64(p.budget.wholeRequests))}
 		to.alive, to.end = context.WithCancelCause(context.Background())
 		p.peers[address] = to
 	}

@@ -93,11 +93,15 @@ func (s *sender) transfer() error {
 			break
 		}
 	}
+	if lost := s.conn.NewlyLost(); lost > 0 {
+		if n.lostPackets.Add(lost); err == nil {
+			err = s.sendPlain(wire.Loss, nil)
+		}
+	}
 	if err = s.finish(err); err != nil {
 		s.wireBytes = 0
 	}
 	n.chooser.End(s.choice, time.Since(n.started), s.wireBytes)
-	n.lostPackets.Add(s.conn.NewlyLost())
 	return err
 }
 

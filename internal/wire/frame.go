@@ -32,13 +32,14 @@ var ErrMalformed = errors.New("malformed shuffle message")
 // FrameKind says what follows a header.
 type FrameKind uint8
 
-// A reply is any number of Wait, Data and Index frames, then End or Failure.
+// A reply is any number of Wait, Data, Index and Loss frames, then End or Failure.
 const (
 	Data    FrameKind = iota + 1 // the next bytes of the requested ranges
 	Index                        // a group's index, then its signature
 	Wait                         // nothing: the sender is alive but busy
 	End                          // nothing: the reply is whole
 	Failure                      // a blob's id, then why it cannot be served
+	Loss                         // nothing: the link has lost packets since its last reply
 )
 
 // Header starts every frame of a reply.
@@ -91,7 +92,7 @@ func (h Header) valid() bool {
 		return 0 < h.Size && h.Size <= MaxRange
 	case Index:
 		return 0 <= h.Size && h.Size <= MaxIndex
-	case Wait, End:
+	case Wait, End, Loss:
 		return h.Size == 0
 	case Failure:
 		return blobIDSize <= h.Size && h.Size <= blobIDSize+MaxMessage
