@@ -79,12 +79,16 @@ func measureExternal(l *lab, s *sheet) error {
 	}
 	memory := l.memory(limit)
 	s.intro = fmt.Sprintf("%s of ASCII records in %s of memory, cold, with fsync. An external sort copies its data twice, so two direct copies are its limit.\n"+
+		"It must also remove its runs, which is slow where the file system discards freed blocks: the copy through a scratch file pays that too.\n"+
 		"DuckDB's memory limit does not cover the page cache, which may hold what it spills.", doc.Bytes(in.bytes), doc.Bytes(memory))
 	dd, ours := l.dd(in), l.coldSort(in, memory)
 	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
 	duck := l.sorter("DuckDB", in, duckDB, duckSort(in, "line", fmt.Sprintf("SET memory_limit='%dMB'", limit/mb))+" && sync out")
 	duck.cold = true
-	err := l.race(s, dd, ours, duck)
+	twice := l.dd(in)
+	const direct = " bs=8M iflag=direct oflag=direct"
+	twice.name, twice.command = "dd, through a scratch file", "dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs"
+	err := l.race(s, dd, twice, ours, duck)
 	s.atMost("Time against two `dd` copies", ours.over(dd)/2, 1.15, " x")
 	s.atLeast("Speed against DuckDB", duck.over(ours), 2, " x")
 	s.atMost("Peak RSS", ours.peakMB(), float64(memory/mb*11)/10, " MB")

@@ -13,7 +13,7 @@ const (
 	// warmWrite is small enough to be still in the L2 cache when the kernel copies it.
 	warmWrite = 256 << 10
 	// coldWrite is large enough to keep a device busy.
-	coldWrite = 1 << 20
+	coldWrite = 2 << 20
 	// Written data starts for the device every behindStep bytes, and at most behindWindow are on the way.
 	behindStep   = 8 << 20
 	behindWindow = 4 * behindStep
@@ -52,6 +52,9 @@ func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, e
 	w := &Writer{WriterOptions: options, ctx: ctx, file: f, step: warmWrite, writtenBack: options.Offset}
 	if f.fs.Cold {
 		w.step, w.writing = coldWrite, make(chan error, 1)
+		if w.Unit > warmWrite {
+			w.step /= 2 // to leave room for it
+		}
 	}
 	size := w.step + AlignUp(w.Unit)
 	var err error

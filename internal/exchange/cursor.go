@@ -17,14 +17,11 @@ import (
 	"github.com/dsort/dsort/internal/sched"
 )
 
-// maxBuffer is the most of a slice that is asked for at a time, unless a block is larger.
-const maxBuffer = 1 << 20
-
 // stream gives each slice two buffers, one being merged while the other is being filled.
 func (x *Exchange) stream(ctx context.Context, req Request, list []located, merge func([]extsort.Run) error) error {
 	format := x.Store.Format
 	stride := int64(format.Stride)
-	bufferSize := max(min((req.Memory-budget.MergeOutputBytes)/int64(2*max(len(list), 1)), maxBuffer)/stride, 1) * stride
+	bufferSize := max(min((req.Memory-budget.MergeOutputBytes)/int64(2*max(len(list), 1)), x.Store.ReadSize())/stride, 1) * stride
 	cursors := make([]cursor, len(list))
 	runs := make([]extsort.Run, len(list))
 	var total int64

@@ -47,7 +47,7 @@ type piece struct {
 // WriteRun stores a run on all threads, and adds it.
 func (s *Store) WriteRun(ctx context.Context, r Records) (err error) {
 	blobs := make([]*Blob, 1+s.filesFor(r))
-	byPartition, pieces, sizes := s.Format.layOut(r, len(blobs))
+	byPartition, pieces, sizes := s.Format.layOut(r, len(blobs), s.blocksPerWrite())
 	defer func() {
 		for _, b := range blobs {
 			if b != nil && b.File != nil {
@@ -85,16 +85,16 @@ func (s *Store) filesFor(r Records) int {
 
 // layOut puts each slice in memory, or in the file that is smallest so far. The slices name their blobs by index.
 // Pieces that follow each other are in different blobs.
-func (f Format) layOut(r Records, blobs int) (byPartition []Slice, pieces []piece, sizes []int64) {
+func (f Format) layOut(r Records, blobs, blocksPerWrite int) (byPartition []Slice, pieces []piece, sizes []int64) {
 	byPartition, sizes = make([]Slice, len(r.Cuts)-1), make([]int64, blobs)
-	step := f.BlocksPerWrite() * f.Payload / r.Size
+	step := blocksPerWrite * f.Payload / r.Size
 	for p := range byPartition {
 		blob, first, end := memoryBlob, r.Cuts[p], r.Cuts[p+1]
 		if files := sizes[1:]; !r.InMemory(p) {
 			blob = 1 + slices.Index(files, slices.Min(files))
 		}
 		slice := Slice{Blob: netshuffle.BlobID(blob), Offset: sizes[blob], Bytes: int64((end - first) * r.Size)}
-		for rank, offset := first, slice.Offset; rank < end; rank, offset = rank+step, offset+int64(f.BlocksPerWrite()*f.Stride) {
+		for rank, offset := first, slice.Offset; rank < end; rank, offset = rank+step, offset+int64(blocksPerWrite*f.Stride) {
 			pieces = append(pieces, piece{blob, offset, rank, min(rank+step, end)})
 		}
 		byPartition[p] = slice
@@ -105,7 +105,7 @@ func (f Format) layOut(r Records, blobs int) (byPartition []Slice, pieces []piec
 }
 
 func (s *Store) fill(ctx context.Context, r Records, blobs []*Blob, pieces []piece) error {
-	threads, bufferSize := r.Threads, s.Format.BlocksPerWrite()*s.Format.Stride
+	threads, bufferSize := r.Threads, s.blocksPerWrite()*s.Format.Stride
 	if s.fs.Cold {
 		threads = max(threads, coldWriters)
 	}

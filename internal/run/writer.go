@@ -8,11 +8,19 @@ import (
 	"github.com/dsort/dsort/internal/sched"
 )
 
-// writeSize is how much of a run one call writes, unless a block is larger.
-const writeSize = 512 << 10
+// warmWrite is still in the L2 cache when the kernel copies it. A device does better with more.
+const warmWrite, coldWrite = 512 << 10, 1 << 20
 
-// BlocksPerWrite returns how many blocks to write at a time.
-func (f Format) BlocksPerWrite() int { return max(writeSize/f.Stride, 1) }
+// blocksPerWrite returns how many blocks to write at a time.
+func (s *Store) blocksPerWrite() int {
+	if s.fs.Cold {
+		return max(coldWrite/s.Format.Stride, 1)
+	}
+	return max(warmWrite/s.Format.Stride, 1)
+}
+
+// ReadSize returns the most of a slice to read at a time.
+func (s *Store) ReadSize() int64 { return 2 * int64(s.blocksPerWrite()*s.Format.Stride) }
 
 // Writer writes slices of sizes that are not known beforehand, one after another, to a new file.
 type Writer struct {
@@ -29,7 +37,7 @@ type Writer struct {
 
 // NewWriter returns a writer that must be closed.
 func (s *Store) NewWriter(attempt sched.AttemptID, m *meter.Meter) (*Writer, error) {
-	buffer, err := mem.Alloc(s.Format.BlocksPerWrite() * s.Format.Stride)
+	buffer, err := mem.Alloc(s.blocksPerWrite() * s.Format.Stride)
 	if err != nil {
 		return nil, err
 	}
