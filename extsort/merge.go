@@ -94,7 +94,7 @@ func (m *Merger) refill(source losertree.Source) (losertree.Node, error) {
 	for {
 		block, err := m.runs[source].Next()
 		switch {
-		case err == io.EOF: // not errors.Is: a failure that wraps io.EOF must not end the run
+		case err == io.EOF: //nolint:errorlint // A failure that wraps io.EOF must not end the run
 			m.live--
 			return losertree.Drained(source), nil
 		case err != nil:

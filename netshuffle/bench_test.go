@@ -122,7 +122,7 @@ func startUntuned(b *testing.B, data []byte) fetchFunc {
 	go func() {
 		for stream, err := server.AcceptStream(ctx); err == nil; stream, err = server.AcceptStream(ctx) {
 			go func() {
-				defer stream.Close()
+				defer func() { _ = stream.Close() }()
 				if request, err := io.ReadAll(stream); err == nil {
 					_, _ = stream.Write(data[int(request[0])*benchRequest:][:benchRequest]) // the client sees a failure
 				}

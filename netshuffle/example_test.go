@@ -27,12 +27,12 @@ func Example() {
 	if err != nil {
 		log.Panic(err)
 	}
-	defer sender.Close()
+	defer func() { _ = sender.Close() }()
 	receiver, err := netshuffle.Listen(options)
 	if err != nil {
 		log.Panic(err)
 	}
-	defer receiver.Close()
+	defer func() { _ = receiver.Close() }()
 
 	peer := fmt.Sprintf("127.0.0.1:%d", sender.Port())
 	word := make([]byte, 7)

@@ -87,19 +87,19 @@ func TestRacingCreatorsAgree(t *testing.T) {
 func handshake(t *testing.T, server, client *tls.Config) (atServer, atClient error) {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", server)
 	must(t, err)
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	verdict := make(chan error)
 	go func() {
 		conn, err := listener.Accept()
 		if err == nil {
-			defer conn.Close()
+			defer func() { _ = conn.Close() }()
 			_, err = conn.Write([]byte{1})
 		}
 		verdict <- err
 	}()
 	socket, err := net.Dial("tcp", listener.Addr().String())
 	must(t, err)
-	defer socket.Close()
+	defer func() { _ = socket.Close() }()
 	_, err = io.ReadFull(tls.Client(socket, client), make([]byte, 1))
 	return Explain(<-verdict), Explain(err)
 }
