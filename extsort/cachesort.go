@@ -23,20 +23,23 @@ func (d digit) of(e entry) uint64 { return e >> (d.shift & 63) & d.mask & (1<<ma
 // histogram holds a count per digit, and then the next free place of each digit's bucket.
 type histogram [1 << maxDigitBits]uint32
 
-// count keeps two tallies. With skewed keys most go to one bucket, and each step
-// would otherwise wait for the one before it.
-func (h *histogram) count(entries []entry, d digit) {
+// count also returns the bits in which some of entries differ from like. It keeps two tallies: with
+// skewed keys most go to one bucket, and each step would otherwise wait for the one before it.
+func (h *histogram) count(entries []entry, d digit, like entry) (differ uint64) {
 	var odd histogram
 	for ; len(entries) >= 2; entries = entries[2:] {
 		h[d.of(entries[0])]++
 		odd[d.of(entries[1])]++
+		differ |= (entries[0] ^ like) | (entries[1] ^ like)
 	}
 	for _, e := range entries {
 		h[d.of(e)]++
+		differ |= e ^ like
 	}
 	for i := range d.mask + 1 {
 		h[i] += odd[i]
 	}
+	return differ
 }
 
 func (h *histogram) move(to, from []entry, d digit) {

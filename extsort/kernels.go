@@ -6,7 +6,7 @@ import (
 	"github.com/dsort/dsort/internal/losertree"
 )
 
-// These are the three loops that touch every record, in plain Go. Their assembly twins add what Go
+// These loops and histogram.move touch every record, in plain Go. Their assembly twins add what Go
 // cannot say: a prefetch.
 
 // extractGo makes entries from eight bytes at every stride of keys, with indexes from first on.

@@ -47,6 +47,9 @@ func extract(entries []entry, keys []byte, stride int, windowMask, first uint64)
 func prefetchKeys(entries []entry, keys []byte, indexMask uint64, stride int)
 
 //go:noescape
+func spread(places *histogram, to, from []entry, d digit)
+
+//go:noescape
 func gatherAVX2(dst, records []byte, entries []entry, indexMask uint64, size int)
 
 //go:noescape

@@ -81,6 +81,35 @@ loop:
 done:
 	RET
 
+// func spread(places *histogram, to, from []entry, d digit)
+TEXT ·spread(SB), NOSPLIT, $0-72
+	MOVQ  places+0(FP), R8
+	MOVQ  to_base+8(FP), DI
+	MOVQ  from_base+32(FP), SI
+	MOVQ  from_len+40(FP), R9
+	MOVQ  d_shift+56(FP), CX
+	MOVQ  d_mask+64(FP), R10
+	TESTQ R9, R9
+	JEQ   done
+
+loop:
+	MOVQ       (SI), AX
+	MOVQ       AX, BX
+	SHRQ       CX, BX
+	ANDQ       R10, BX
+	MOVL       (R8)(BX*4), DX
+	MOVQ       AX, (DI)(DX*8)
+	PREFETCHT0 64(DI)(DX*8)      // the bucket's next line
+	PREFETCHT0 1024(SI)
+	INCL       DX
+	MOVL       DX, (R8)(BX*4)
+	ADDQ       $8, SI
+	DECQ       R9
+	JNE        loop
+
+done:
+	RET
+
 // func gatherAVX2(dst, records []byte, entries []entry, indexMask uint64, size int)
 TEXT ·gatherAVX2(SB), NOSPLIT, $0-88
 	MOVQ dst_base+0(FP), DI

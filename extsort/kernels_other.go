@@ -4,6 +4,7 @@ package extsort
 
 var (
 	extract      = extractGo
+	spread       = (*histogram).move
 	gather       = gatherGo
 	mergeRecords = mergeRecordsGo
 )

@@ -42,6 +42,27 @@ func guarded(n int, fill func(dst []byte)) []byte {
 	return buf
 }
 
+func TestSpreadEqualsItsTwin(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		from := rapid.SliceOf(rapid.Uint64()).Draw(t, "entries")
+		d := digit{shift: rapid.UintRange(0, 63).Draw(t, "shift"), mask: 1<<rapid.IntRange(1, maxDigitBits).Draw(t, "width") - 1}
+		const guard = 8
+		var places histogram
+		places.count(from, d, 0)
+		next := uint32(guard)
+		for i, n := range places {
+			places[i], next = next, next+n
+		}
+		twin := places
+		got, want := slices.Repeat([]entry{0xa5}, guard+len(from)+guard), slices.Repeat([]entry{0xa5}, guard+len(from)+guard)
+		spread(&places, got, from, d)
+		twin.move(want, from, d)
+		if !slices.Equal(got, want) || places != twin {
+			t.Fatal("spread differs")
+		}
+	})
+}
+
 func TestKernelsEqualTheirTwins(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		layout := testkeys.Layouts.Draw(t, "layout")

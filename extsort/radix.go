@@ -15,6 +15,8 @@ const (
 	bucketBits = 14
 	// stepEntries is the work between two looks at the context.
 	stepEntries = 1 << 16
+	// sampleEntries nearly always show the top bit that varies in a span, which saves a scan of it.
+	sampleEntries = 256
 	// maxLevels bounds the recursion. Only long keys that part one at a time get there, and
 	// they fall back on comparisons.
 	maxLevels = 48
@@ -84,9 +86,16 @@ func (s *radixSort) sort(ctx context.Context, team []cacheSort, sp span) error {
 	return inSteps(ctx, len(team), len(from), func(lo, hi int) { copy(to[lo:hi], from[lo:hi]) })
 }
 
-// skipShared slides the windows of entries on until they differ. It returns the bits that vary and
-// the windows' depth, or no bits if all the keys are equal.
+// skipShared slides the windows of entries on until they differ. It returns some of the bits that vary
+// and the windows' depth, or no bits if all the keys are equal.
 func (s *radixSort) skipShared(ctx context.Context, threads int, entries []entry, depth int) (uint64, int, error) {
+	var sample [sampleEntries]entry
+	for i := range sample {
+		sample[i] = entries[i*(len(entries)/sampleEntries)]
+	}
+	if varying := s.varying(sample[:], entries[len(entries)-1]); varying != 0 {
+		return varying, depth, nil
+	}
 	for reload := false; depth < s.layout.KeySize; depth, reload = s.deeper(depth), true {
 		if reload {
 			s.reload(entries[:1], depth)
@@ -119,12 +128,16 @@ func (s *radixSort) scatter(ctx context.Context, threads int, from, to []entry, 
 		lo, hi := parallel.Share(len(from), len(parts), i)
 		return from[lo:hi]
 	}
+	var differ atomic.Uint64
 	err := parallel.Each(ctx, threads, len(parts), func(_, i int) error {
-		parts[i].count(part(i), d)
+		differ.Or(parts[i].count(part(i), d, from[0]))
 		return nil
 	})
 	if err != nil {
 		return nil, err
+	}
+	if bits.Len64(differ.Load()) > bits.Len64(varying) {
+		return s.scatter(ctx, threads, from, to, differ.Load(), level) // the sample missed a higher bit
 	}
 	var next uint32
 	for bucket := range d.mask + 1 {
@@ -133,7 +146,7 @@ func (s *radixSort) scatter(ctx context.Context, threads int, from, to []entry, 
 		}
 	}
 	err = parallel.Each(ctx, threads, len(parts), func(_, i int) error {
-		parts[i].move(to, part(i), d)
+		spread(&parts[i], to, part(i), d)
 		return nil
 	})
 	return parts[len(parts)-1][:d.mask+1], err

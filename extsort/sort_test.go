@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -58,6 +59,18 @@ func TestSortLargeInputs(t *testing.T) {
 		check(shape, record.Layout{Size: 20, KeySize: 14, KeyOffset: 5}, 3*stepEntries)
 	}
 	check(testkeys.Staircase, record.Layout{Size: 204, KeySize: 200}, cacheEntries+1000)
+}
+
+func TestSortFindsAKeyThatTheSampleMisses(t *testing.T) {
+	layout := record.Layout{Size: 12, KeySize: 10}
+	data := testkeys.Records(testkeys.Uniform, layout, 2*stepEntries, 1)
+	for r := range slices.Chunk(data, layout.Size) {
+		r[0] = 0
+	}
+	data[layout.Size] = 1
+	if !bytes.Equal(sortedCopy(t, data, layout, 2), testkeys.StableSort(data, layout)) {
+		t.Error("differs from a stable sort")
+	}
 }
 
 func TestSortRefusals(t *testing.T) {
