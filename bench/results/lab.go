@@ -19,8 +19,6 @@ import (
 	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/host"
-	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/report/doc"
 )
 
@@ -137,32 +135,6 @@ func (l *lab) quiesce() error {
 	}
 	fmt.Fprintln(os.Stderr, "warning: something else keeps the disk busy")
 	return nil
-}
-
-// setCache brings all of an input into the page cache, or none of it.
-func (l *lab) setCache(input string, cold bool) error {
-	if cold {
-		return l.do("find " + input + " -type f | xargs -I{} dd if={} iflag=nocache count=0")
-	}
-	return l.do("find " + input + " -type f | xargs cat >/dev/null")
-}
-
-// prime touches free memory and frees it again. A virtual machine may hand idle pages back to its
-// host within seconds, and whoever uses them next would run several times slower.
-func (l *lab) prime(size int64) error {
-	const piece, page = 16 << 20, 4096
-	pieces := int(size/piece) + 1
-	memory, err := mem.Alloc(pieces * piece)
-	if err != nil {
-		return err
-	}
-	err = parallel.Each(l.ctx, runtime.GOMAXPROCS(0), pieces, func(_, i int) error {
-		for at := i * piece; at < (i+1)*piece; at += page {
-			memory[at] = 1
-		}
-		return nil
-	})
-	return errors.Join(err, mem.Free(memory))
 }
 
 // forgetPeak resets this process's peak RSS, which the kernel takes as the floor of a child's.

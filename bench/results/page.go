@@ -21,7 +21,8 @@ const newPage = "# Results\n\n`make results` measures everything here; `ONLY=mem
 	"<!-- begin targets -->\n<!-- end targets -->\n\n" +
 	"Times are medians of whole processes, from launch to exit, and ratios are within one section's run. Contestants take turns\n" +
 	"in each round. Each starts on an idle disk with no dirty pages, with its input wholly in the page cache (warm) or wholly out of\n" +
-	"it (cold), and writes a fresh file. Every output is validated. Peak RSS is the highest of any process in any round, and is left\n" +
+	"it (cold), and writes a fresh file. A warm input is on huge pages, as `dsort gen` leaves it where the file system has them.\n" +
+	"Every output is validated. Peak RSS is the highest of any process in any round, and is left\n" +
 	"out where it is too small to tell from the measuring program's own. Free memory is touched just before each run,\n" +
 	"because a virtual machine may hand idle pages back to its host, which slows whoever uses them next.\n"
 

@@ -45,7 +45,7 @@ func (l *lab) cp(in dataset) *contestant {
 
 func (l *lab) dd(in dataset) *contestant {
 	return &contestant{name: "dd, one direct copy", command: "dd if=" + in.name + " of=out bs=8M iflag=direct oflag=direct conv=fsync",
-		input: in, check: l.sameRecords(in), peer: coreutils, cold: true}
+		input: in, check: l.sameRecords(in), peer: coreutils, cache: cold}
 }
 
 // sorter returns a contestant that must sort in into out.

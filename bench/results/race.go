@@ -32,12 +32,19 @@ type contestant struct {
 	check    func() error // of the output
 	peer     *peer        // what must be installed
 	launch   launcher     // if the command is only a description
-	cold     bool
+	cache    cacheState
 	external bool // a run counts only if it read its input and its runs from the disk
 	atMost   int  // rounds, for one that is very slow
 
 	runs    []run
 	retired bool
+}
+
+// onSmallPages returns a twin of a contestant that has not yet run.
+func (c *contestant) onSmallPages() *contestant {
+	twin := *c
+	twin.name, twin.cache = c.name+", small pages", smallPages
+	return &twin
 }
 
 type launcher func(context.Context) (run, error)
@@ -103,11 +110,11 @@ func (l *lab) prepare(c *contestant) error {
 	if err := l.quiesce(); err != nil {
 		return err
 	}
-	if err := l.setCache(c.input.name, c.cold); err != nil {
+	if err := l.setCache(c.input.name, c.cache); err != nil {
 		return err
 	}
 	fresh := min(c.input.bytes*5/2, l.size(2500*mb)) // an output and a copy in memory, with room to spare
-	if c.cold {
+	if c.cache == cold {
 		fresh = l.size(500 * mb)
 	}
 	return errors.Join(l.prime(fresh), forgetPeak())

@@ -91,7 +91,7 @@ func (s *sheet) addRace(field []*contestant) {
 	table := newTable("Contestant", "Runs", "Median, s", "Range, s", "x the first", "MB/s", "Peak RSS, MB", "Disk reads, x input")
 	for _, c := range field {
 		times, size, reads := c.times(), float64(c.input.bytes), ""
-		if c.cold {
+		if c.cache == cold {
 			reads = doc.Number(c.each(func(r run) float64 { return float64(r.diskRead) / size }).median())
 		}
 		table.Add("", c.name, strconv.Itoa(len(times)), doc.Number(times.median()), times.span(),

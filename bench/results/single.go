@@ -19,7 +19,7 @@ func (l *lab) warmSort(name string, in dataset) *contestant {
 func (l *lab) coldSort(in dataset, memory int64) *contestant {
 	c := l.sorter("dsort, "+doc.Bytes(in.bytes), in, nil,
 		fmt.Sprintf("dsort sort --cold --memory %dMB --json %s %s -o out", memory/mb, resultName, in.name))
-	c.cold, c.external = true, true
+	c.cache, c.external = cold, true
 	return c
 }
 
@@ -30,15 +30,19 @@ func measureMemory(l *lab, s *sheet) error {
 		return g.err
 	}
 	s.intro = doc.Bytes(binary.bytes) + ", one process, warm, no fsync. DuckDB and GNU sort work on lines, so they and dsort also sort ASCII records.\n" +
-		"IPS4o is a library: [its driver](bench/ips4o/driver.cpp) has it sort either the records themselves or, as dsort does, an index of keys."
+		"IPS4o is a library: [its driver](bench/ips4o/driver.cpp) has it sort either the records themselves or, as dsort does, an index of keys.\n" +
+		"A sort reads its input at random, so the size of the cached pages matters. The last rows have the small ones that `cat` leaves,\n" +
+		"which are all that ext4 has on older kernels."
 	cp, ours, oursASCII := l.cp(binary), l.warmSort("dsort", binary), l.warmSort("dsort, ASCII", ascii)
 	records := l.sorter("IPS4o on records", binary, ips4o, "ips4o records binary out")
 	index := l.sorter("IPS4o on an index", binary, ips4o, "ips4o index binary out")
 	duck := l.sorter("DuckDB, ASCII", ascii, duckDB, duckSort(ascii, "left(line, 10)"))
 	gnu := l.sorter("GNU sort, ASCII", ascii, coreutils, gnuSort(" ascii -o out"))
-	err := l.race(s, cp, ours, records, index, oursASCII, duck, gnu)
+	cpSmall, oursSmall := cp.onSmallPages(), ours.onSmallPages()
+	err := l.race(s, cp, ours, records, index, oursASCII, duck, gnu, cpSmall, oursSmall, index.onSmallPages())
 	s.atMost("Time against `cp`", ours.over(cp), 1.6, " x")
-	s.atMost("Time against `cp`, outer bound", ours.over(cp), 2.5, " x")
+	s.atMost("Time against `cp`, on small pages", oursSmall.over(cpSmall), 1.6, " x")
+	s.atMost("Time against `cp`, outer bound for both", max(ours.over(cp), oursSmall.over(cpSmall)), 2.5, " x")
 	s.atLeast("Speed against IPS4o on records", records.over(ours), 2.5, " x")
 	s.atLeast("Speed against IPS4o on an index", index.over(ours), 2.5, " x")
 	s.atLeast("Speed against DuckDB", duck.over(oursASCII), 9, " x")
@@ -84,7 +88,7 @@ func measureExternal(l *lab, s *sheet) error {
 	dd, ours := l.dd(in), l.coldSort(in, memory)
 	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
 	duck := l.sorter("DuckDB", in, duckDB, duckSort(in, "line", fmt.Sprintf("SET memory_limit='%dMB'", limit/mb))+" && sync out")
-	duck.cold = true
+	duck.cache = cold
 	twice := l.dd(in)
 	const direct = " bs=8M iflag=direct oflag=direct"
 	twice.name, twice.command = "dd, through a scratch file", "dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs"

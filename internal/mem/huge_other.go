@@ -2,4 +2,5 @@
 
 package mem
 
-func preferHugePages([]byte) {}
+// PreferHugePages asks for a mapping to be on huge pages, where the system has them.
+func PreferHugePages([]byte) {}

@@ -22,7 +22,7 @@ func Alloc(size int) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot allocate %d bytes: %w; lower --memory", size, err)
 	}
-	preferHugePages(b)
+	PreferHugePages(b)
 	return b, nil
 }
 
