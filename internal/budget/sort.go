@@ -10,6 +10,10 @@ const (
 	SortSlots = 2
 	// MergeOutputBytes covers a merge's output buffers.
 	MergeOutputBytes = 5 << 20
+	// shuffleSlots keep the links busy: a merge stops fetching from all its peers while it waits for one.
+	shuffleSlots = 4
+	// roomy is how many times its least memory a merge needs to read in pieces of a good size.
+	roomy = 4
 )
 
 // RecordsWithin returns how many records one sort task can take in the given bytes.
@@ -33,10 +37,14 @@ func (w Worker) ChunkRecords(resident int64, recordSize int) int64 {
 
 // MergeSlots returns how many partitions a worker merges at once. It gives up threads before it
 // takes a second pass over the data, and uses two even on one thread, so that one merge computes
-// while the other waits.
+// while the other waits. With peers it uses more, if it has memory to spare.
 func (w Worker) MergeSlots(resident int64, runs, blockSize int) int {
-	onePass := int64(runs)*2*int64(blockSize) + MergeOutputBytes
-	return max(min(int((w.Work()-resident)/onePass), max(w.UsableThreads(), 2)), 1)
+	fit := int((w.Work() - resident) / (int64(runs)*2*int64(blockSize) + MergeOutputBytes))
+	wanted := max(w.UsableThreads(), 2)
+	if w.Networked {
+		wanted = max(wanted, min(fit/roomy, shuffleSlots))
+	}
+	return max(min(fit, wanted), 1)
 }
 
 // FanIn returns how many runs one merge can read in the given bytes: two blocks of each.
