@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/result"
@@ -57,6 +58,7 @@ func (d Demand) busiest() float64 { return max(d.Disk, d.Link, d.CPU) }
 type measured struct {
 	share    float64 // its bytes
 	whole    bool    // one chunk, and no merge
+	runs     int64
 	loads    [stages]load
 	seconds  [stages]float64
 	fixed    float64 // seconds that do not grow with the input
@@ -70,7 +72,7 @@ func measure(t *result.Trial) measured {
 	workers := float64(report.WorkerCount(t))
 	m := measured{
 		share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
-		whole: t.Runs == 1 && workers == 1, fixed: t.Seconds, cache: hostMemory(t) / workers,
+		runs: int64(t.Runs), whole: t.Runs == 1 && workers == 1, fixed: t.Seconds, cache: hostMemory(t) / workers,
 	}
 	cores := cmp.Or(report.Cores(t), workers)
 	var readWait, writeWait float64 // as shares of wall time
@@ -145,6 +147,8 @@ func (m measured) loadsFor(s result.Setup, shape Shape) [stages]load {
 		sortCPU, mergeCPU = sortCPU+mergeCPU, sortCPU+mergeCPU
 	case !m.whole && shape.Whole:
 		sortCPU, mergeCPU = sortCPU/2, sortCPU/2
+	case m.hasTimes && m.runs > 1:
+		mergeCPU *= mergeCost(shape.Runs, shape.Merges) / mergeCost(m.runs, 1)
 	}
 	crossed := share * float64(s.Workers-1) / float64(s.Workers)
 	loads := [stages]load{
@@ -168,6 +172,12 @@ func (m measured) loadsFor(s result.Setup, shape Shape) [stages]load {
 		loads[merging].written = share
 	}
 	return loads
+}
+
+// mergeCost is a record's CPU time in one pass of a merge, in levels of the loser tree. The passes share
+// the levels between them, and moving the record costs about as much as two.
+func mergeCost(runs int64, passes int) float64 {
+	return 2 + math.Log2(float64(max(runs, 1)))/float64(max(passes, 1))
 }
 
 // reachesDisk reports whether the page cache could not, or may not, stand in for the disk.
