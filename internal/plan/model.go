@@ -83,6 +83,10 @@ func measure(t *result.Trial) measured {
 		} else if !s.Has(result.Shuffled, result.Merge, result.Sync) {
 			continue
 		}
+		// Writes go out close behind the merge, so what is left to sync after it does not grow with the input.
+		if merge := t.Phase(result.Merge); s.Has(result.Merge) && merge.Start > 0 {
+			s.End = min(s.End, merge.Start+merge.Seconds)
+		}
 		work := s.Work()
 		read, written := report.DeviceBytes(t, s)
 		m.loads[stage].read += float64(read) / workers

@@ -31,13 +31,13 @@ type Estimate struct {
 	From       *result.Trial
 	Seconds    float64
 	Stages     [stages]Stage
-	Fixed      float64 // of Seconds, start-up and sampling
+	Fixed      float64 // of Seconds: start-up, sampling and the last sync
 	Bottleneck report.Cause
 	Shape
 	Caveats []string
 }
 
-// Stage is the estimate for the sort, or for shuffle, merge and sync together.
+// Stage is the estimate for the sort, or for shuffle and merge together.
 type Stage struct {
 	Seconds float64
 	Demand

@@ -31,15 +31,15 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	trial := resulttest.Trial(2)
 	near(t, "itself", estimate(t, Target{Bytes: 2e9}, trial).Seconds, 10, 1e-9)
 
-	// Each core spent 4 s merging 16 runs, and 1 s on the shuffle, in a stage that took 0.8 s longer.
+	// Each core spent 4 s merging 16 runs, and 1 s on the shuffle, in a stage that took 0.6 s longer. The last 0.2 s of sync are fixed.
 	merge := func(e Estimate) float64 { return 4 * (2 + math.Log2(float64(e.Runs))) / (2 + 4) }
 	e := estimate(t, Target{Bytes: 20e9}, trial)
 	near(t, "ten times: runs", float64(e.Runs), 160, 0.1)
 	near(t, "ten times: sort", e.Stages[sorting].Seconds, 40, 1e-9)
-	near(t, "ten times: merge", e.Stages[merging].Seconds, 10*(merge(e)+1+0.8), 1e-9)
+	near(t, "ten times: merge", e.Stages[merging].Seconds, 10*(merge(e)+1+0.6), 1e-9)
 	// With 20 workers 95% of the bytes cross, not 50%, so the shuffle's CPU time grows from 1 s to 1.9.
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
-	near(t, "ten times the workers", e.Seconds, 0.2+4+merge(e)+1.9+0.8, 1e-9)
+	near(t, "ten times the workers", e.Seconds, 0.4+4+merge(e)+1.9+0.6, 1e-9)
 }
 
 // inMemory is a cold sort of 1 GB in one chunk, on a disk that reads 500 MB/s or writes 400.

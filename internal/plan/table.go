@@ -48,11 +48,11 @@ func (e Estimate) table() doc.Table {
 		}
 		return doc.Duration(seconds)
 	}
-	names := [stages]string{"sort", "merge, sync"}
+	names := [stages]string{"sort", "merge"}
 	if e.Setup.Workers > 1 {
-		names[merging] = "shuffle, merge, sync"
+		names[merging] = "shuffle, merge"
 	}
-	table.Add("", "start-up, sample", doc.Duration(e.Fixed))
+	table.Add("", "start-up, sample, last sync", doc.Duration(e.Fixed))
 	for i, s := range e.Stages {
 		table.Add("", names[i], doc.Duration(s.Seconds), busy(s.Disk), busy(s.Link), busy(s.CPU))
 	}
