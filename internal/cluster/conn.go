@@ -24,13 +24,22 @@ const (
 	greetingTimeout = 10 * time.Second
 )
 
-// frame is an encoded message: its length in four bytes, then JSON.
+// frame is an encoded message: its length in four bytes, then a line of JSON. A task's data follows
+// that line as it is, because samples are most of what a master reads, and JSON reads them slowly.
 type frame []byte
 
 func encode[M report | order](message M) (frame, error) {
+	var data []byte
+	if r, ok := any(&message).(*report); ok && r.Done != nil {
+		r.Done = new(*r.Done)
+		data, r.Done.Outcome.Data = r.Done.Outcome.Data, nil
+	}
 	body, err := json.Marshal(message)
 	if err != nil {
 		return nil, err
+	}
+	if len(data) > 0 {
+		body = slices.Concat(body, []byte{'\n'}, data)
 	}
 	if len(body) > maxMessage {
 		return nil, fmt.Errorf("a control message of %d bytes is over the limit of %d", len(body), maxMessage)
@@ -52,8 +61,12 @@ func decode[M report | order](r io.Reader) (message M, err error) {
 	if _, err := io.CopyN(&body, r, int64(size)); err != nil {
 		return message, err
 	}
-	if err := json.Unmarshal(body.Bytes(), &message); err != nil {
+	line, data, _ := bytes.Cut(body.Bytes(), []byte{'\n'})
+	if err := json.Unmarshal(line, &message); err != nil {
 		return message, fmt.Errorf("malformed control message: %w", err)
+	}
+	if r, ok := any(&message).(*report); ok && r.Done != nil && len(data) > 0 {
+		r.Done.Outcome.Data = slices.Clone(data) // the master keeps it, and the buffer may be twice its size
 	}
 	return message, nil
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -113,7 +114,9 @@ func converse(tb testing.TB, workers int) (reports, orders string) {
 			tb.Fatalf("the job is stuck after\n%s", reports)
 		}
 		f := mustEncode(tb, r)
-		reports += fmt.Sprintf("%d%s\n", line, f[4:])
+		text, err := json.Marshal(r) // with the data inside, so that it is one line
+		must(tb, err)
+		reports += fmt.Sprintf("%d%s\n", line, text)
 		if d.hear(line, f); d.over {
 			d.send(order{End: &end{}}, d.present()...)
 		}

@@ -96,12 +96,7 @@ func (m *master) showProgress() {
 	if m.stageNews == nil {
 		return
 	}
-	var done int64
-	for i, task := range m.plan.Stages[m.stage].Tasks {
-		if state, _ := m.scheduler.Task(sched.TaskID{Stage: m.stage, Index: i}); state == sched.Completed {
-			done += task.Bytes
-		}
-	}
+	done := m.scheduler.Progress(m.stage)
 	for _, w := range m.members {
 		done += w.status.Progress
 	}

@@ -52,6 +52,17 @@ func checkRoundTrip[M report | order](t *testing.T, data []byte) {
 	}
 }
 
+func TestTaskDataTravelsAsItIs(t *testing.T) {
+	data := []byte("\n\x00\xff\"}\n")
+	sent := report{Done: &done{Outcome: Outcome{Data: data}}}
+	f := mustEncode(t, sent)
+	got, err := decode[report](bytes.NewReader(f))
+	must(t, err)
+	if !bytes.HasSuffix(f, data) || !bytes.Equal(got.Done.Outcome.Data, data) || !bytes.Equal(sent.Done.Outcome.Data, data) {
+		t.Errorf("%q came out of %q", got.Done.Outcome.Data, f)
+	}
+}
+
 func TestClaimedSizeTakesNoMemory(t *testing.T) {
 	for _, claim := range []uint32{maxMessage, 1<<32 - 1} {
 		var before, after runtime.MemStats

@@ -131,9 +131,9 @@ func (m *master) makePlan(roster Roster, ips []netip.Addr) (err error) {
 func SchedulerStages(plan Plan) []sched.Stage {
 	stages := make([]sched.Stage, len(plan.Stages))
 	for i, stage := range plan.Stages {
-		stages[i] = sched.Stage{Keep: stage.Keep, Pins: make([]sched.WorkerID, len(stage.Tasks))}
+		stages[i] = sched.Stage{Keep: stage.Keep, Pins: make([]sched.WorkerID, len(stage.Tasks)), Sizes: make([]int64, len(stage.Tasks))}
 		for j, task := range stage.Tasks {
-			stages[i].Pins[j] = task.Pin
+			stages[i].Pins[j], stages[i].Sizes[j] = task.Pin, task.Bytes
 		}
 	}
 	return stages

@@ -169,7 +169,7 @@ func (s *Scheduler) start(id TaskID, on WorkerID) {
 
 // backUpStragglers gives slow tasks another attempt, on workers that have nothing else to do.
 func (s *Scheduler) backUpStragglers() {
-	if !s.begun || s.ended || s.now < s.nextBackups {
+	if !s.begun || s.ended || s.now < s.nextBackups || !s.stages[s.current].movable {
 		return
 	}
 	s.nextBackups = s.now + s.limits.Straggle/2

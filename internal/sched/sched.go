@@ -47,6 +47,8 @@ const (
 type Stage struct {
 	Keep Keep
 	Pins []WorkerID // one per task
+	// Sizes are what each task adds to Progress. They may be left out.
+	Sizes []int64
 }
 
 // Limits bounds the scheduler's waiting.
@@ -78,6 +80,7 @@ type Holder struct {
 type task struct {
 	state    State
 	pin      WorkerID
+	size     int64
 	running  []*attempt
 	holder   Holder
 	tried    bool
@@ -101,6 +104,8 @@ type stage struct {
 	keep      Keep
 	tasks     []task
 	remaining int
+	progress  int64
+	movable   bool // some task can run anywhere
 	// idle holds task indexes by pin. Entries that have stopped being idle are skipped when drawn.
 	idle map[WorkerID][]int
 	// spent and finished give the mean time of the attempts that won.
@@ -147,9 +152,14 @@ func New(stages []Stage, limits Limits) *Scheduler {
 		for i, pin := range spec.Pins {
 			st.tasks[i].pin = pin
 			st.idle[pin] = append(st.idle[pin], i)
-			if pin != Anyone {
+			if pin == Anyone {
+				st.movable = true
+			} else {
 				s.worker(pin).pinned = true
 			}
+		}
+		for i, size := range spec.Sizes {
+			st.tasks[i].size = size
 		}
 		s.stages = append(s.stages, st)
 	}
@@ -168,6 +178,9 @@ func (s *Scheduler) Task(id TaskID) (State, Holder) {
 	return t.state, t.holder
 }
 
+// Progress returns the sum of the sizes of a stage's completed tasks.
+func (s *Scheduler) Progress(stage int) int64 { return s.stages[stage].progress }
+
 func (s *Scheduler) task(id TaskID) *task { return &s.stages[id.Stage].tasks[id.Index] }
 
 func (s *Scheduler) worker(id WorkerID) *worker {
@@ -182,6 +195,7 @@ func (s *Scheduler) makeIdle(id TaskID) {
 	st, t := &s.stages[id.Stage], s.task(id)
 	if t.state == Completed {
 		st.remaining++
+		st.progress -= t.size
 	}
 	t.state = Idle
 	st.idle[t.pin] = append(st.idle[t.pin], id.Index)
@@ -196,6 +210,7 @@ func (s *Scheduler) complete(id TaskID, holder Holder) {
 	st, t := &s.stages[id.Stage], s.task(id)
 	t.state, t.holder = Completed, holder
 	st.remaining--
+	st.progress += t.size
 	if st.keep == WithWorker || st.keep == OnDisk && t.pin != Anyone {
 		w := s.worker(holder.Worker)
 		w.holds = append(w.holds, id)

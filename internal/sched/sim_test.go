@@ -108,6 +108,9 @@ func newWorld(seed int64, seen map[string]int) *world {
 			}
 			stage.Pins = append(stage.Pins, slices.Repeat([]sched.WorkerID{pin}, w.IntN(4))...)
 		}
+		for i := range stage.Pins {
+			stage.Sizes = append(stage.Sizes, int64(i+1))
+		}
 		w.stages = append(w.stages, stage)
 	}
 	w.scheduler, w.referee = sched.New(w.stages, limits), newReferee(w.stages)
@@ -134,6 +137,17 @@ func (w *world) run() error {
 			return errors.New("the job does not end, though the faults have stopped")
 		}
 		w.next()
+	}
+	for i, stage := range w.stages {
+		var want int64
+		for j, size := range stage.Sizes {
+			if state, _ := w.scheduler.Task(sched.TaskID{Stage: i, Index: j}); state == sched.Completed {
+				want += size
+			}
+		}
+		if w.scheduler.Progress(i) != want {
+			return errors.New("a stage's progress is not the sum of its completed tasks")
+		}
 	}
 	return w.referee.err
 }
