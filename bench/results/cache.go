@@ -2,11 +2,10 @@ package main
 
 import (
 	"errors"
-	"io/fs"
-	"path/filepath"
 	"runtime"
 
 	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -21,24 +20,24 @@ const (
 )
 
 // setCache always evicts first, because pages keep the size that they were first read with.
-func (l *lab) setCache(input string, state cacheState) error {
-	files := "find " + input + " -type f | xargs "
+func (l *lab) setCache(name string, state cacheState) error {
+	files := "find " + name + " -type f | xargs "
 	if err := l.do(files + "-I{} dd if={} iflag=nocache count=0"); err != nil || state == cold {
 		return err
 	}
 	if state == smallPages {
 		return l.do(files + "cat >/dev/null")
 	}
-	return filepath.WalkDir(l.path(input), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
+	listing, err := input.List([]string{l.path(name)})
+	if err != nil {
+		return err
+	}
+	for _, f := range listing.Files {
+		if err := loadOnHugePages(f.Path, int(f.Size)); err != nil {
 			return err
 		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		return loadOnHugePages(path, int(info.Size()))
-	})
+	}
+	return nil
 }
 
 func loadOnHugePages(path string, size int) error {
