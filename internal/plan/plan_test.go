@@ -37,6 +37,7 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	near(t, "ten times: runs", float64(e.Runs), 160, 0.1)
 	near(t, "ten times: sort", e.Stages[sorting].Seconds, 40, 1e-9)
 	near(t, "ten times: merge", e.Stages[merging].Seconds, 10*(merge(e)+1+0.6), 1e-9)
+	near(t, "ten times", e.Seconds, 0.4+40+10*(merge(e)+1+0.6), 1e-9)
 	// With 20 workers 95% of the bytes cross, not 50%, so the shuffle's CPU time grows from 1 s to 1.9.
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
 	near(t, "ten times the workers", e.Seconds, 0.4+4+merge(e)+1.9+0.6, 1e-9)
