@@ -13,7 +13,7 @@ test:
 
 # Needs root, and the packages that docs/clusters.md lists. The tests mostly wait on slow links, so several run at once.
 test-cluster:
-	PATH="$$PATH:/usr/sbin:/sbin" $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./internal/testhosts ./test/cluster
+	PATH="$$PATH:/usr/sbin:/sbin" $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./test/testhosts ./test/cluster
 
 lint:
 	$(GO) vet -tags cluster ./...
@@ -35,10 +35,10 @@ soak:
 # Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,
 # DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead.
 results:
-	$(GO) run ./bench/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
+	$(GO) run ./tools/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
 		$(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)')
 
 # Fails if the working tree is significantly slower than the revision BASE. BENCH=. runs every benchmark.
 bench-compare:
-	$(GO) run ./bench/regress $(if $(BENCH),--bench '$(value BENCH)') $(if $(COUNT),--count '$(COUNT)') \
+	$(GO) run ./tools/regress $(if $(BENCH),--bench '$(value BENCH)') $(if $(COUNT),--count '$(COUNT)') \
 		$(if $(THRESHOLD),--threshold '$(THRESHOLD)') '$(BASE)' $(PKGS)

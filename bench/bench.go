@@ -20,7 +20,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -55,7 +55,7 @@ type Result struct {
 	// Trials has those that succeeded, in the order in which they ran.
 	Trials []Trial
 
-	file result.File
+	file resultfile.File
 }
 
 // Trial is one sort, whose output was valid.
@@ -101,7 +101,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		Sizes: ifSet(options.Size), Data: ifSet(options.Data), Transports: ifSet(options.Transport), Compress: ifSet(options.Compress),
 		Trials: options.Trials, Cold: options.Cold, NoSync: options.NoSync, Rules: options.Rules, NoProbe: options.NoProbe,
 	}, display)
-	r := Result{file: result.New(outcome.Trials...)}
+	r := Result{file: resultfile.New(outcome.Trials...)}
 	for _, t := range outcome.Trials {
 		if t.Failure() == "" {
 			r.Trials = append(r.Trials, Trial{t.Records, t.Bytes, time.Duration(t.Seconds * float64(time.Second)), t.Checksum})
@@ -122,4 +122,4 @@ func ifSet[T comparable](value T) []T {
 func (r Result) WriteTable(w io.Writer) error { return report.Table(w, r.file) }
 
 // WriteJSON writes the result file, which has every figure. "dsort report" and "dsort compare" read it.
-func (r Result) WriteJSON(w io.Writer) error { return result.Write("-", w, r.file) }
+func (r Result) WriteJSON(w io.Writer) error { return resultfile.Write("-", w, r.file) }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -28,11 +28,11 @@ func TestOptionsReachTheResultFile(t *testing.T) {
 	if err := got.WriteJSON(&text); err != nil {
 		t.Fatal(err)
 	}
-	file, err := result.Read("-", &text)
+	file, err := resultfile.Read("-", &text)
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := result.Settings{
+	want := resultfile.Settings{
 		Job: "sort", Workers: 3, Data: "ascii", Transport: "tcp", Compress: "s2", Memory: 80_000_000, Threads: 1, RecordSize: 100, KeySize: 10,
 	}
 	if trial := file.Trials[0]; trial.Settings != want || trial.Records != 10_000 || got.Trials[0].Bytes != 1_000_000 {

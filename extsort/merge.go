@@ -1,13 +1,6 @@
 package extsort
 
-import (
-	"bytes"
-	"fmt"
-	"io"
-
-	"github.com/dsort/dsort/internal/losertree"
-	"github.com/dsort/dsort/internal/record"
-)
+import "github.com/dsort/dsort/internal/record"
 
 // Run is a sorted sequence of records that arrives in blocks.
 type Run interface {
@@ -16,95 +9,48 @@ type Run interface {
 	Next() ([]byte, error)
 }
 
-// cursor is a place in a run's current block. The assembly knows its shape.
-type cursor struct {
-	block []byte
-	at    int
-}
-
 // Merger merges runs with a loser tree. Of equal keys, those of an earlier run come first.
 type Merger struct {
-	layout  record.Layout
-	runs    []Run
-	cursors []cursor
-	tree    *losertree.Tree
-	live    int
-	err     error
+	merger *record.Merger
+	// A buffer too small for a record is filled from one, whose unread end is rest.
+	one, rest []byte
+	err       error
 }
 
 // NewMerger reads the first block of each run and returns their merger.
 func NewMerger(runs []Run, options Options) (*Merger, error) {
 	layout, err := options.layout()
 	if err != nil {
-		return nil, fmt.Errorf("extsort: %w", err)
+		return nil, err
 	}
-	m := &Merger{layout: layout, runs: runs, cursors: make([]cursor, len(runs)), live: len(runs)}
-	heads := make([]losertree.Node, len(runs))
-	for i := range runs {
-		if heads[i], err = m.refill(losertree.Source(i)); err != nil {
-			return nil, err
-		}
+	sources := make([]record.Run, len(runs))
+	for i, run := range runs {
+		sources[i] = run
 	}
-	var tie func(a, b losertree.Source) int
-	if layout.KeySize > losertree.CachedBytes {
-		tie = func(a, b losertree.Source) int { return bytes.Compare(m.key(a), m.key(b)) }
+	merger, err := record.NewMerger(sources, layout)
+	if err != nil {
+		return nil, err
 	}
-	m.tree = losertree.New(heads, tie)
-	return m, nil
+	return &Merger{merger: merger, one: make([]byte, layout.Size)}, nil
 }
 
-// Read fills p with as many whole records as fit. It returns io.EOF after the last record, and
-// io.ErrShortBuffer if p cannot hold one.
+// Read is that of an [io.Reader]. It fills p with as many whole records as fit. If not even one
+// does, that record is spread over this call and the next ones.
 func (m *Merger) Read(p []byte) (n int, err error) {
-	p = p[:len(p)-len(p)%m.layout.Size]
-	for m.err == nil && m.live > 0 && n < len(p) {
-		source, _ := m.tree.Winner()
-		if m.live == 1 {
-			c := &m.cursors[source]
-			copied := copy(p[n:], c.block[c.at:])
-			c.at += copied
-			n += copied
-		} else {
-			n += mergeRecords(m, p[n:])
-			source, _ = m.tree.Winner()
-		}
-		if c := m.cursors[source]; c.at == len(c.block) {
-			var head losertree.Node
-			if head, m.err = m.refill(source); m.err == nil {
-				m.tree.Replace(head)
-			}
-		}
+	if len(p) == 0 {
+		return 0, nil
 	}
-	switch {
-	case n > 0 || m.err != nil:
-		return n, m.err
-	case m.live == 0:
-		return 0, io.EOF
-	}
-	return 0, io.ErrShortBuffer
-}
-
-func (m *Merger) key(source losertree.Source) []byte {
-	c := &m.cursors[source]
-	return m.layout.Key(c.block[c.at:])
-}
-
-// refill moves a source on to its next block that has records.
-func (m *Merger) refill(source losertree.Source) (losertree.Node, error) {
-	for {
-		block, err := m.runs[source].Next()
-		switch {
-		case err == io.EOF: //nolint:errorlint // A failure that wraps io.EOF must not end the run
-			m.live--
-			return losertree.Drained(source), nil
-		case err != nil:
-			return losertree.Node{}, err
-		case len(block)%m.layout.Size != 0:
-			return losertree.Node{}, fmt.Errorf("extsort: run %d gave a block of %d bytes, not whole records of %d",
-				source, len(block), m.layout.Size)
-		case len(block) > 0:
-			m.cursors[source] = cursor{block: block}
-			return losertree.Head(source, m.key(source)), nil
+	if len(m.rest) == 0 && m.err == nil {
+		if len(p) >= len(m.one) {
+			return m.merger.Read(p)
 		}
+		n, m.err = m.merger.Read(m.one)
+		m.rest = m.one[:n]
 	}
+	if len(m.rest) == 0 {
+		return 0, m.err
+	}
+	n = copy(p, m.rest)
+	m.rest = m.rest[n:]
+	return n, nil
 }

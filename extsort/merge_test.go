@@ -1,6 +1,7 @@
 package extsort
 
 import (
+	"bufio"
 	"bytes"
 	"container/heap"
 	"errors"
@@ -8,12 +9,13 @@ import (
 	"io"
 	"slices"
 	"testing"
+	"testing/iotest"
 
 	"pgregory.net/rapid"
 
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 type blockRun struct {
@@ -71,16 +73,31 @@ func TestMergeEqualsStableSort(t *testing.T) {
 	})
 }
 
+func TestMergerIsAnOrdinaryReader(t *testing.T) {
+	for _, size := range []int{10, 100, 100_000} {
+		layout := record.Layout{Size: size, KeySize: 10}
+		data := testkeys.Records(testkeys.Uniform, layout, 7, 1)
+		pieces, want := sortedPieces(t, data, layout, 3), testkeys.StableSort(data, layout)
+		if err := iotest.TestReader(mergerOf(t, pieces, layout, 2), want); err != nil {
+			t.Errorf("records of %d bytes: %.200v", size, err)
+		}
+		got, err := io.ReadAll(bufio.NewReader(mergerOf(t, pieces, layout, 2)))
+		if err != nil || !bytes.Equal(got, want) {
+			t.Errorf("records of %d bytes: ReadAll gave %d of %d bytes, %v", size, len(got), len(want), err)
+		}
+	}
+}
+
 func TestMergeErrors(t *testing.T) {
 	broken := fmt.Errorf("connection closed: %w", io.EOF)
 	m, err := NewMerger([]Run{&blockRun{rest: make([]byte, 200), blockSize: 100, end: broken}}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := m.Read(make([]byte, 99)); !errors.Is(err, io.ErrShortBuffer) {
-		t.Errorf("short buffer: got %v", err)
+	if n, err := m.Read(make([]byte, 99)); n != 99 || err != nil {
+		t.Errorf("short buffer: got %d bytes, %v", n, err)
 	}
-	if _, err := m.Read(make([]byte, 1000)); !errors.Is(err, broken) {
+	if _, err := io.ReadAll(m); !errors.Is(err, broken) {
 		t.Errorf("failing run: got %v", err)
 	}
 	if _, err := NewMerger([]Run{&blockRun{rest: make([]byte, 150), blockSize: 150}}, Options{}); err == nil {

@@ -7,12 +7,9 @@ package extsort
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math/bits"
 	"runtime"
 
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 )
 
@@ -21,24 +18,21 @@ type Options struct {
 	RecordSize int // at most 1 MiB
 	KeySize    int
 	KeyOffset  int
-	Threads    int // for Sort; zero means all usable cores
+	Threads    int // for sorting; zero means all usable cores
 }
 
 func (o Options) layout() (record.Layout, error) {
-	return record.FromOptions(o.RecordSize, o.KeySize, o.KeyOffset)
+	layout, err := record.FromOptions(o.RecordSize, o.KeySize, o.KeyOffset)
+	if err != nil {
+		return layout, fmt.Errorf("extsort: %w", err)
+	}
+	return layout, nil
 }
 
-// maxRecords leaves at least half of an entry to the key.
-const maxRecords = 1<<32 - 1
+func (o Options) threads() int { return cmp.Or(max(o.Threads, 0), runtime.GOMAXPROCS(0)) }
 
 // Sorted is a view of records in key order. Its methods other than Close may be called concurrently.
-type Sorted struct {
-	records   []byte
-	size      int
-	entries   []entry
-	indexMask uint64
-	free      func() error
-}
+type Sorted struct{ order record.Sorted }
 
 // Sort orders up to 2^32-1 records without moving or changing them, so they may be a read-only
 // mapping. It takes 16 bytes per record while it works, and 8 until the result is closed.
@@ -46,52 +40,24 @@ type Sorted struct {
 func Sort(ctx context.Context, records []byte, options Options) (*Sorted, error) {
 	layout, err := options.layout()
 	if err != nil {
-		return nil, fmt.Errorf("extsort: %w", err)
+		return nil, err
 	}
-	n := len(records) / layout.Size
-	if n*layout.Size != len(records) {
-		return nil, fmt.Errorf("extsort: %d bytes are not whole records of %d bytes", len(records), layout.Size)
-	}
-	if n > maxRecords {
-		return nil, fmt.Errorf("extsort: %d records are more than the %d of one sort", n, maxRecords)
-	}
-	final, free, err := mem.AllocWords(n)
+	order, err := record.Sort(ctx, records, layout, options.threads())
 	if err != nil {
 		return nil, err
 	}
-	spare, freeSpare, err := mem.AllocWords(n)
-	if err != nil {
-		return nil, errors.Join(err, free())
-	}
-	keys := keyReader{records: records, layout: layout, indexBits: bits.Len(uint(n))}
-	s := radixSort{keyReader: keys, final: final, spare: spare}
-	err = s.run(ctx, cmp.Or(max(options.Threads, 0), runtime.GOMAXPROCS(0)))
-	if err := errors.Join(err, freeSpare()); err != nil {
-		return nil, errors.Join(err, free())
-	}
-	return &Sorted{records: records, size: layout.Size, entries: final, indexMask: keys.indexMask(), free: free}, nil
+	return &Sorted{*order}, nil
 }
 
 // Len returns the number of records.
-func (s *Sorted) Len() int { return len(s.entries) }
+func (s *Sorted) Len() int { return s.order.Len() }
 
 // Index returns the input position of the record that is rank-th in key order.
-func (s *Sorted) Index(rank int) int { return int(s.entries[rank] & s.indexMask) }
+func (s *Sorted) Index(rank int) int { return s.order.Index(rank) }
 
 // Gather copies records into dst in key order, from the given rank on, until no more fit or none
 // are left. It returns the number of records copied.
-func (s *Sorted) Gather(dst []byte, rank int) int {
-	entries := s.entries[rank:]
-	n := min(len(dst)/s.size, len(entries))
-	if n > 0 {
-		gather(dst[:n*s.size], s.records, entries, s.indexMask, s.size)
-	}
-	return n
-}
+func (s *Sorted) Gather(dst []byte, rank int) int { return s.order.Gather(dst, rank) }
 
 // Close frees the order. The records stay the caller's.
-func (s *Sorted) Close() error {
-	free := s.free
-	s.entries, s.free = nil, func() error { return nil }
-	return free()
-}
+func (s *Sorted) Close() error { return s.order.Close() }

@@ -4,17 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
-	"slices"
 	"testing"
 
-	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 func optionsFor(l record.Layout, threads int) Options {
@@ -47,32 +42,6 @@ func TestSortEqualsStableSort(t *testing.T) {
 	})
 }
 
-// Inputs this large leave the cache, so that scatters and crowded buckets run on several threads.
-func TestSortLargeInputs(t *testing.T) {
-	check := func(shape testkeys.Shape, layout record.Layout, n int) {
-		data := testkeys.Records(shape, layout, n, 1)
-		if !bytes.Equal(sortedCopy(t, data, layout, 3), testkeys.StableSort(data, layout)) {
-			t.Errorf("%s keys in %+v: differs from a stable sort", shape, layout)
-		}
-	}
-	for _, shape := range testkeys.Shapes {
-		check(shape, record.Layout{Size: 20, KeySize: 14, KeyOffset: 5}, 3*stepEntries)
-	}
-	check(testkeys.Staircase, record.Layout{Size: 204, KeySize: 200}, cacheEntries+1000)
-}
-
-func TestSortFindsAKeyThatTheSampleMisses(t *testing.T) {
-	layout := record.Layout{Size: 12, KeySize: 10}
-	data := testkeys.Records(testkeys.Uniform, layout, 2*stepEntries, 1)
-	for r := range slices.Chunk(data, layout.Size) {
-		r[0] = 0
-	}
-	data[layout.Size] = 1
-	if !bytes.Equal(sortedCopy(t, data, layout, 2), testkeys.StableSort(data, layout)) {
-		t.Error("differs from a stable sort")
-	}
-}
-
 func TestSortRefusals(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -84,24 +53,6 @@ func TestSortRefusals(t *testing.T) {
 	}
 	if _, err := Sort(t.Context(), nil, Options{KeyOffset: 91}); err == nil {
 		t.Error("a key outside the record was accepted")
-	}
-}
-
-func TestSortOfTruncatedMappingIsAnError(t *testing.T) {
-	const size = 100 * 4 * stepEntries
-	f, err := os.Create(filepath.Join(t.TempDir(), "input"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	mapped, err := unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
-	if err := errors.Join(err, f.Truncate(size/2), f.Close()); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := Sort(t.Context(), mapped, Options{Threads: 2}); !errors.Is(err, mem.ErrFault) {
-		t.Errorf("got %v, want %v", err, mem.ErrFault)
-	}
-	if err := mem.Free(mapped); err != nil {
-		t.Fatal(err)
 	}
 }
 

@@ -12,10 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/recgen"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/internal/uint128"
-	"github.com/dsort/dsort/internal/wholefile"
 )
 
 const (
@@ -113,7 +112,7 @@ func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Check
 	if err := opts.check(); err != nil {
 		return Checksum{}, err
 	}
-	file, err := wholefile.Create(path, opts.Count*RecordSize)
+	file, err := storage.CreateWhole(path, opts.Count*RecordSize)
 	if err != nil {
 		return Checksum{}, err
 	}
@@ -133,11 +132,11 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 	if err := opts.check(); err != nil {
 		return Checksum{}, err
 	}
-	if files < 1 || files > input.MaxFiles {
-		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, input.MaxFiles)
+	if files < 1 || files > storage.MaxInputs {
+		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, storage.MaxInputs)
 	}
 	var checksum Checksum
-	err := wholefile.FillDir(dir, opts.Count*RecordSize, func(stage string) (err error) {
+	err := storage.FillDir(dir, opts.Count*RecordSize, func(stage string) (err error) {
 		checksum, err = generateParts(ctx, stage, files, opts)
 		return err
 	})

@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -30,7 +30,7 @@ type ValidateOptions struct {
 
 // extent is a stretch of records, and what is known of them.
 type extent struct {
-	file         input.File
+	file         storage.Input
 	offset, size int64
 	buffer       []byte
 	summary      Summary
@@ -100,11 +100,11 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 			}
 		}
 		if total == 0 {
-			head = append(head, e.buffer[:min(e.size, input.HeadSize)]...)
+			head = append(head, e.buffer[:min(e.size, storage.HeadSize)]...)
 		}
 		total += e.size
 		if ended {
-			return e.size > 0, input.CheckRecords("the input", total, head, v.Layout)
+			return e.size > 0, storage.CheckRecords("the input", total, head, v.Layout)
 		}
 		return true, nil
 	}
@@ -120,11 +120,11 @@ func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (S
 	if err != nil {
 		return Summary{}, err
 	}
-	listing, err := input.List(paths)
+	listing, err := storage.ListInputs(paths)
 	if err != nil {
 		return Summary{}, err
 	}
-	if err := input.CheckFiles(listing.Files, v.Layout); err != nil {
+	if err := storage.CheckRecordFiles(listing.Files, v.Layout); err != nil {
 		return Summary{}, err
 	}
 	files, offset := listing.Files, int64(0)
@@ -172,7 +172,7 @@ func (e *extent) readFile() (err error) {
 	return checkUnchanged(e.file)
 }
 
-func checkUnchanged(file input.File) error {
+func checkUnchanged(file storage.Input) error {
 	info, err := os.Stat(file.Path)
 	if err != nil {
 		return err
@@ -183,6 +183,6 @@ func checkUnchanged(file input.File) error {
 	return nil
 }
 
-func changed(file input.File) error {
+func changed(file storage.Input) error {
 	return fmt.Errorf("%s changed while it was being read; validate it again when nothing writes to it", file.Path)
 }

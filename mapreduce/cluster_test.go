@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func TestTasksOfEachPhaseRunOnTwoWorkersAtOnce(t *testing.T) {
@@ -36,7 +36,7 @@ func TestWithoutFaultsEachMapTaskRunsOnce(t *testing.T) {
 			t.Errorf("Map read doc%d %d times", doc, len(calls))
 		}
 	}
-	if n := attempts(trial, result.Map); n != documents || trial.Retries != 0 {
+	if n := attempts(trial, resultfile.Map); n != documents || trial.Retries != 0 {
 		t.Errorf("the trial has %d map attempts and %d retries, want %d and 0", n, trial.Retries, documents)
 	}
 }
@@ -122,7 +122,7 @@ func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 	if kept < len(before)-2 {
 		t.Errorf("only %d of %d committed files were kept", kept, len(before))
 	}
-	if n := attempts(b.trial(), result.Map); n <= documents {
+	if n := attempts(b.trial(), resultfile.Map); n <= documents {
 		t.Errorf("%d map attempts for %d tasks: none ran again", n, documents)
 	}
 }
@@ -140,7 +140,7 @@ func TestCallsThatNeverReturnGetBackups(t *testing.T) {
 	b := newBench(t)
 	trial := b.run("stall", "--workers=2", "--threads=1", "--reducers=4")
 	b.checkOutput()
-	if maps, reduces := attempts(trial, result.Map), attempts(trial, result.Reduce); maps <= documents || reduces <= 4 {
+	if maps, reduces := attempts(trial, resultfile.Map), attempts(trial, resultfile.Reduce); maps <= documents || reduces <= 4 {
 		t.Errorf("%d map and %d reduce attempts include no backups", maps, reduces)
 	}
 }

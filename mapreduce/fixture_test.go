@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const (
@@ -81,7 +81,7 @@ func (b *bench) command(job string, args ...string) *exec.Cmd {
 }
 
 // run runs a job that must succeed, and returns its trial.
-func (b *bench) run(job string, flags ...string) result.Trial {
+func (b *bench) run(job string, flags ...string) resultfile.Trial {
 	b.Helper()
 	cmd := b.command(job, append([]string{"in", "-o", "out", "--json", "result.json", "--no-sync"}, flags...)...)
 	if err := cmd.Run(); err != nil {
@@ -90,8 +90,8 @@ func (b *bench) run(job string, flags ...string) result.Trial {
 	return b.trial()
 }
 
-func (b *bench) trial() result.Trial {
-	file, err := result.Read(b.path("result.json"), nil)
+func (b *bench) trial() resultfile.Trial {
+	file, err := resultfile.Read(b.path("result.json"), nil)
 	b.check(err)
 	return file.Trials[0]
 }
@@ -134,7 +134,7 @@ func (b *bench) checkOutput() {
 	}
 }
 
-func attempts(trial result.Trial, phase result.PhaseName) (n int) {
+func attempts(trial resultfile.Trial, phase resultfile.PhaseName) (n int) {
 	for _, task := range trial.Tasks {
 		if task.Phase == phase {
 			n++

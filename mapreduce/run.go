@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Options describes a job to [Run]. Inputs and Output are required.
@@ -32,7 +32,7 @@ func Run(ctx context.Context, job Job, options Options) error {
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
 		Inputs: options.Inputs, Output: options.Output,
 	}, cluster.WorkerConfig{
-		Memory: cmp.Or(options.Memory, budget.DefaultMemory(1)), Threads: runtime.GOMAXPROCS(0), Tmp: []string{options.Output},
+		Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0), Tmp: []string{options.Output},
 	})
 	return err
 }
@@ -43,14 +43,14 @@ func (o Options) check() error {
 		return errors.New("the options need Inputs and an Output")
 	case o.Reducers < 0 || o.Reducers > mrjob.MaxReducers:
 		return fmt.Errorf("%d reducers are not between 1 and %d", o.Reducers, mrjob.MaxReducers)
-	case o.Memory != 0 && o.Memory < budget.MinMemory:
-		return fmt.Errorf("%d bytes of memory are fewer than the least, %d", o.Memory, budget.MinMemory)
+	case o.Memory != 0 && o.Memory < mem.MinBudget:
+		return fmt.Errorf("%d bytes of memory are fewer than the least, %d", o.Memory, mem.MinBudget)
 	}
 	return nil
 }
 
 type silent struct{}
 
-func (silent) Phase(result.PhaseName, int64) {}
-func (silent) Progress(int64)                {}
-func (silent) Note(string)                   {}
+func (silent) Phase(resultfile.PhaseName, int64) {}
+func (silent) Progress(int64)                    {}
+func (silent) Note(string)                       {}

@@ -14,9 +14,9 @@ import (
 	"iter"
 	"math/bits"
 	"math/rand/v2"
+	"runtime"
 	"sort"
 
-	"github.com/dsort/dsort/extsort"
 	"github.com/dsort/dsort/internal/record"
 )
 
@@ -99,7 +99,7 @@ func Splitters(ctx context.Context, samples Points, partitions int) (Points, err
 			records = append(records, samples.point(i)[:size]...)
 		}
 	}
-	sorted, err := extsort.Sort(ctx, records, extsort.Options{RecordSize: size, KeySize: samples.KeySize})
+	sorted, err := record.Sort(ctx, records, record.Layout{Size: size, KeySize: samples.KeySize}, runtime.GOMAXPROCS(0))
 	if err != nil {
 		return splitters, err
 	}

@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/testkeys"
 	"github.com/dsort/dsort/sampler"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 func Example() {

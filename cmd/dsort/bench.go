@@ -14,8 +14,8 @@ import (
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/progress"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 type benchFlags struct {
@@ -74,7 +74,7 @@ func (b *benchFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	case o.Rules && !o.Cold && cmd.Flags().Changed("cold"):
 		return cli.Usagef("--rules needs a cold input; drop --cold=false, or --rules")
 	}
-	if err := b.results.Check(output.Naming{}, o.Inputs...); err != nil {
+	if err := b.results.Check(storage.Naming{}, o.Inputs...); err != nil {
 		return err
 	}
 	display := progress.New(cmd.ErrOrStderr())

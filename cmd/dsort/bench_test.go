@@ -16,8 +16,8 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // benchPatience only keeps a broken test from hanging.
@@ -64,7 +64,7 @@ func (b *benchRun) await(prefix string) bool {
 }
 
 // finish waits for the exit code, and returns the trials.
-func (b *benchRun) finish(code int) []result.Trial {
+func (b *benchRun) finish(code int) []resultfile.Trial {
 	b.Helper()
 	b.await("\n")
 	if err := b.cmd.Wait(); b.cmd.ProcessState.ExitCode() != code {
@@ -73,7 +73,7 @@ func (b *benchRun) finish(code int) []result.Trial {
 	if code < 0 {
 		return nil
 	}
-	file, err := result.Read(b.json, nil)
+	file, err := resultfile.Read(b.json, nil)
 	b.check(err)
 	return file.Trials
 }
@@ -126,7 +126,7 @@ func (b *benchRun) expectNothingLeft(processes ...[]*process.Process) {
 	}
 }
 
-func (b *benchRun) expectLastError(trials []result.Trial, want string) {
+func (b *benchRun) expectLastError(trials []resultfile.Trial, want string) {
 	b.Helper()
 	if got := trials[len(trials)-1].Failure(); !strings.Contains(got, want) || !strings.Contains(b.stderrSeen.String(), want) {
 		b.Errorf("the result's error is %q, want %q there and in\n%s", got, want, &b.stderrSeen)
@@ -181,7 +181,7 @@ func TestKilledWorkerIsStartedAgain(t *testing.T) {
 	}
 	b.await("trial")
 	b.check(b.cmd.Process.Signal(syscall.SIGINT))
-	recovered := slices.ContainsFunc(b.finish(1), func(trial result.Trial) bool {
+	recovered := slices.ContainsFunc(b.finish(1), func(trial resultfile.Trial) bool {
 		return trial.Failure() == "" && *trial.Valid && trial.Workers[0].Restarts+trial.Workers[1].Restarts > 0
 	})
 	if !recovered || !strings.Contains(b.stderrSeen.String(), "starting it again") {
@@ -249,7 +249,7 @@ func TestBenchOn32Workers(t *testing.T) {
 func TestBenchByTheRules(t *testing.T) {
 	b := startBench(t, t.TempDir(), "--size", "2MB", "--rules", "--price-per-hour", "2.5")
 	trial := b.finish(0)[0]
-	volume, err := disk.VolumeOf(b.dir)
+	volume, err := storage.VolumeOf(b.dir)
 	b.check(err)
 	want := "per TB at 2.5 an hour"
 	if volume.InMemory() {
@@ -258,7 +258,7 @@ func TestBenchByTheRules(t *testing.T) {
 	if s := trial.Settings; !s.Rules || !s.Sync || s.Compress != "none" || !strings.Contains(b.stdout.String(), want) {
 		t.Errorf("%+v, want %q in\n%s", s, want, &b.stdout)
 	}
-	if made := trial.Phase(result.Generate); made.Bytes != trial.Bytes || made.Start+made.Seconds > 0 {
+	if made := trial.Phase(resultfile.Generate); made.Bytes != trial.Bytes || made.Start+made.Seconds > 0 {
 		t.Errorf("generation must end before the clock starts: %+v", made)
 	}
 }

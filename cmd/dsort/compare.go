@@ -12,7 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/compare"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func compareCommand() *cobra.Command {
@@ -65,10 +65,10 @@ func runGate(cmd *cobra.Command, paths []string, threshold string) error {
 }
 
 func showComparison(cmd *cobra.Command, paths []string) (compare.Comparison, error) {
-	var files [2]result.File
+	var files [2]resultfile.File
 	for i, path := range paths {
 		var err error
-		if files[i], err = result.Read(path, cmd.InOrStdin()); err != nil {
+		if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
 			return compare.Comparison{}, err
 		}
 	}

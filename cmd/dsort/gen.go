@@ -14,9 +14,8 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/progress"
-	"github.com/dsort/dsort/internal/stream"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 type genFlags struct {
@@ -63,16 +62,16 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > input.MaxFiles):
-		return cli.Usagef("--files %d is not between 1 and %d", g.files, input.MaxFiles)
-	case g.files > 0 && stream.IsOutput(path):
+	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > storage.MaxInputs):
+		return cli.Usagef("--files %d is not between 1 and %d", g.files, storage.MaxInputs)
+	case g.files > 0 && storage.IsStreamOutput(path):
 		return cli.Usagef("--files needs a directory, and %s is not one", path)
 	case g.files == 0 && (isDirectory(path) || strings.HasSuffix(path, "/")):
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
 	}
 
 	terminal := cmd.ErrOrStderr()
-	if stream.IsStdout(path) {
+	if storage.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
 	bar := progress.NewBar(terminal, "generate", g.Count*gensort.RecordSize)
@@ -107,11 +106,11 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 		return gensort.GenerateDir(ctx, path, g.files, g.GenerateOptions)
 	case path == os.DevNull:
 		return gensort.Generate(ctx, io.Discard, g.GenerateOptions)
-	case !stream.IsOutput(path):
+	case !storage.IsStreamOutput(path):
 		return gensort.GenerateFile(ctx, path, g.GenerateOptions)
 	}
-	return stream.UnlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
-		err = stream.Write(ctx, path, func(w io.Writer) error {
+	return storage.UnlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
+		err = storage.WriteStream(ctx, path, func(w io.Writer) error {
 			checksum, err = gensort.Generate(ctx, w, g.GenerateOptions)
 			return err
 		})

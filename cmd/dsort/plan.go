@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/plan"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func planCommand() *cobra.Command {
@@ -27,10 +27,10 @@ func planCommand() *cobra.Command {
 				return cli.Usagef("plan needs a --size above zero, such as --size 100TB")
 			case given("workers") && (target.Workers < 1 || target.Workers > plan.MaxWorkers):
 				return cli.Usagef("--workers must be from 1 to %d", plan.MaxWorkers)
-			case given("memory") && target.Memory < budget.MinMemory:
+			case given("memory") && target.Memory < mem.MinBudget:
 				return cli.Usagef("--memory must be at least 64MB")
 			}
-			file, err := result.Read(args[0], cmd.InOrStdin())
+			file, err := resultfile.Read(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}

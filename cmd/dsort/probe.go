@@ -7,8 +7,8 @@ import (
 
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/progress"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 func probeCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func probeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := results.Check(output.Naming{}); err != nil {
+			if err := results.Check(storage.Naming{}); err != nil {
 				return err
 			}
 			display := progress.New(cmd.ErrOrStderr())

@@ -5,7 +5,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func reportCommand() *cobra.Command {
@@ -18,7 +18,7 @@ func reportCommand() *cobra.Command {
 		Example: "  dsort report run.json\n  dsort report run.json --format html > run.html",
 		Args:    cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			file, err := result.Read(args[0], cmd.InOrStdin())
+			file, err := resultfile.Read(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}

@@ -15,8 +15,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/stream"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // sequence is what validate reads, in order.
@@ -27,7 +26,7 @@ type sequence struct {
 }
 
 type sequencePart struct {
-	input.File
+	storage.Input
 	stream bool
 }
 
@@ -39,20 +38,20 @@ func listSequence(args []string) (s sequence, _ error) {
 		if err != nil {
 			return s, err
 		}
-		if stream.IsStdin(path) && sawStdin {
+		if storage.IsStdin(path) && sawStdin {
 			return s, cli.Usagef("standard input can be read only once; name it once")
 		}
-		sawStdin = sawStdin || stream.IsStdin(path)
-		if stream.IsInput(path) {
-			s.parts = append(s.parts, sequencePart{File: input.File{Path: path}, stream: true})
+		sawStdin = sawStdin || storage.IsStdin(path)
+		if storage.IsStreamInput(path) {
+			s.parts = append(s.parts, sequencePart{Input: storage.Input{Path: path}, stream: true})
 			continue
 		}
-		listing, err := input.List([]string{path})
+		listing, err := storage.ListInputs([]string{path})
 		if err != nil {
 			return s, err
 		}
 		for _, file := range listing.Files {
-			s.parts = append(s.parts, sequencePart{File: file})
+			s.parts = append(s.parts, sequencePart{Input: file})
 		}
 		if isDirectory(path) {
 			s.dirs = append(s.dirs, path)
@@ -61,7 +60,7 @@ func listSequence(args []string) (s sequence, _ error) {
 	}
 	// Only a list of them all finds a file that is reached twice.
 	if len(listed) > 1 {
-		if _, err := input.List(listed); err != nil {
+		if _, err := storage.ListInputs(listed); err != nil {
 			return s, err
 		}
 	}
@@ -107,16 +106,16 @@ func (s *sequence) orderPartitions() error {
 // bytes returns the size of the sequence, or 0 if that is not known.
 func (s sequence) bytes() int64 {
 	if files := s.files(); len(files) == len(s.parts) {
-		return input.Bytes(files)
+		return storage.TotalSize(files)
 	}
 	return 0
 }
 
 // files returns the parts that are not streams.
-func (s sequence) files() (files []input.File) {
+func (s sequence) files() (files []storage.Input) {
 	for _, part := range s.parts {
 		if !part.stream {
-			files = append(files, part.File)
+			files = append(files, part.Input)
 		}
 	}
 	return files
@@ -128,13 +127,13 @@ func (s sequence) checkOutput(path string) error {
 		return nil
 	}
 	output, err := os.Stat(path)
-	if stream.IsStdout(path) {
+	if storage.IsStdout(path) {
 		output, err = os.Stdout.Stat()
 	}
 	if err == nil && output.Mode().IsRegular() {
 		for _, part := range s.parts {
 			info, err := os.Stat(part.Path)
-			if stream.IsStdin(part.Path) {
+			if storage.IsStdin(part.Path) {
 				info, err = os.Stdin.Stat()
 			}
 			if err == nil && os.SameFile(info, output) {
@@ -143,7 +142,7 @@ func (s sequence) checkOutput(path string) error {
 		}
 	}
 	for _, dir := range s.dirs {
-		if !stream.IsOutput(path) && liesBelow(path, dir) {
+		if !storage.IsStreamOutput(path) && liesBelow(path, dir) {
 			return fmt.Errorf("the summary %s would be inside the input %s; put it elsewhere", path, dir)
 		}
 	}
@@ -233,10 +232,10 @@ func appendSummaries(total *gensort.Summary, r io.Reader) error {
 // read passes the part's bytes to use, and names the part in its error.
 func (p sequencePart) read(use func(io.Reader) error) error {
 	name := p.Path
-	if stream.IsStdin(name) {
+	if storage.IsStdin(name) {
 		name = "standard input"
 	}
-	return stream.Read(p.Path, func(r io.Reader) error {
+	return storage.ReadStream(p.Path, func(r io.Reader) error {
 		if err := use(r); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

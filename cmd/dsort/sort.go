@@ -9,11 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/progress"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
-	"github.com/dsort/dsort/internal/stream"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 func sortCommand() *cobra.Command {
@@ -42,7 +41,7 @@ func sortCommand() *cobra.Command {
 			trial, err := job.Run(cmd.Context())
 			display.Close()
 			tableTo := cmd.OutOrStdout()
-			if stream.IsOutput(job.Output) {
+			if storage.IsStreamOutput(job.Output) {
 				tableTo = cmd.ErrOrStderr()
 			}
 			return errors.Join(err, results.Publish(cmd, tableTo, trial))
@@ -66,16 +65,16 @@ func checkSort(job sortjob.Alone, results cli.Results) error {
 	case job.Output == "":
 		return cli.Usagef("say where the sorted records go, with -o")
 	case results.Path == "":
-	case stream.IsStdout(job.Output) && result.IsStdout(results.Path), !stream.IsOutput(job.Output) && isSamePath(job.Output, results.Path),
-		stream.IsOutput(job.Output) && isSameFile(stream.PathOf(job.Output), results.Path):
+	case storage.IsStdout(job.Output) && resultfile.IsStdout(results.Path), !storage.IsStreamOutput(job.Output) && isSamePath(job.Output, results.Path),
+		storage.IsStreamOutput(job.Output) && isSameFile(storage.StreamPath(job.Output), results.Path):
 		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
 	}
 	return cli.CheckPaths(job.Inputs...)
 }
 
 func isSamePath(a, b string) bool {
-	a, errA := output.Resolve(a)
-	b, errB := output.Resolve(b)
+	a, errA := storage.Resolve(a)
+	b, errB := storage.Resolve(b)
 	return errA == nil && errB == nil && a == b
 }
 

@@ -12,11 +12,9 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/stream"
-	"github.com/dsort/dsort/internal/wholefile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 type validateFlags struct {
@@ -83,7 +81,7 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if !v.summaries {
-		if err := input.CheckFiles(sequence.files(), v.layout); err != nil {
+		if err := storage.CheckRecordFiles(sequence.files(), v.layout); err != nil {
 			return err
 		}
 	}
@@ -126,9 +124,9 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 
 // summarise reads the sequence and writes the summary file, which it starts first to fail early.
 func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (_ gensort.Summary, err error) {
-	var file *wholefile.File
-	if v.output != "" && !stream.IsOutput(v.output) {
-		if file, err = wholefile.Create(v.output, gensort.SummarySize); err != nil {
+	var file *storage.WholeFile
+	if v.output != "" && !storage.IsStreamOutput(v.output) {
+		if file, err = storage.CreateWhole(v.output, gensort.SummarySize); err != nil {
 			return gensort.Summary{}, err
 		}
 		defer func() { err = errors.Join(err, file.Discard()) }()
@@ -137,7 +135,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.Add, Format: gensort.Format{
 		RecordSize: v.layout.Size, KeySize: v.layout.KeySize, KeyOffset: v.layout.KeyOffset, IgnoreCase: v.ignoreCase,
 	}}
-	summary, err := stream.UnlessCancelled(ctx, func() (gensort.Summary, error) {
+	summary, err := storage.UnlessCancelled(ctx, func() (gensort.Summary, error) {
 		if v.summaries {
 			return s.combineSummaries(opts.Format)
 		}
@@ -156,7 +154,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 		return err
 	}
 	if file == nil {
-		return stream.UnlessCancelled(ctx, func() (gensort.Summary, error) { return summary, stream.Write(ctx, v.output, write) })
+		return storage.UnlessCancelled(ctx, func() (gensort.Summary, error) { return summary, storage.WriteStream(ctx, v.output, write) })
 	}
 	if err := write(file); err != nil {
 		return summary, err

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func versionCommand() *cobra.Command {
@@ -15,7 +15,7 @@ func versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "dsort", result.Version())
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "dsort", resultfile.Version())
 			return err
 		},
 	}

@@ -16,10 +16,10 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/probe"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const token = "a secret for tests"
@@ -111,7 +111,7 @@ func TestANewRequestCancelsTheOneBefore(t *testing.T) {
 	c := claimed(t, t.TempDir())
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	endless := Probe{Step: probe.MemoryCopy, Duration: time.Hour, Budget: budget.Worker{Memory: budget.MinMemory, Threads: 1}, Neighbours: 1}
+	endless := Probe{Step: probe.MemoryCopy, Duration: time.Hour, Budget: mem.Budget{Memory: mem.MinBudget, Threads: 1}, Neighbours: 1}
 	if _, err := c.Call(ctx, Request{Probe: &endless}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatal(err)
 	}
@@ -211,9 +211,9 @@ func TestShareOfFiles(t *testing.T) {
 		{[]int64{100, 0}, []int{0, 1, 1}},
 		{[]int64{1 << 60, 0}, []int{0, 1, 1}},
 	} {
-		var files, all []input.File
+		var files, all []storage.Input
 		for i, size := range test.sizes {
-			files = append(files, input.File{Path: PartName(i), Size: size})
+			files = append(files, storage.Input{Path: PartName(i), Size: size})
 		}
 		var got []int
 		for i := range test.want {

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // dirtyWindow bounds what generation has written and the disk has not. A file with much of that
@@ -36,7 +36,7 @@ func (a *agent) generate(ctx context.Context, g Generate) (Answer, error) {
 		return err
 	})
 	bytes := (end - first) * gensort.RecordSize
-	answer := Answer{Usage: result.Work{Bytes: bytes, WriteBytes: bytes, CPUSeconds: meter.Process().CPUSeconds - before.CPUSeconds}}
+	answer := Answer{Usage: resultfile.Work{Bytes: bytes, WriteBytes: bytes, CPUSeconds: meter.Process().CPUSeconds - before.CPUSeconds}}
 	for _, sum := range sums {
 		answer.Checksum = answer.Checksum.Add(sum)
 	}
@@ -48,7 +48,7 @@ func generateFile(ctx context.Context, path string, options gensort.GenerateOpti
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return sum, err
 	}
-	file, err := disk.FS{}.Create(path)
+	file, err := storage.FS{}.Create(path)
 	if err != nil {
 		return sum, err
 	}
@@ -64,7 +64,7 @@ func generateFile(ctx context.Context, path string, options gensort.GenerateOpti
 // eagerWriter sends each write on to the disk at once. Unlike disk.Writer it copies nothing, since
 // the generator's pieces are large and aligned already.
 type eagerWriter struct {
-	file   *disk.File
+	file   *storage.File
 	offset int64
 }
 

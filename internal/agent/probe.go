@@ -5,10 +5,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/host"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/probe"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -18,14 +18,14 @@ const (
 )
 
 // machine returns the disks that a trial would use.
-func (a *agent) machine(b budget.Worker, neighbours int) (probe.Machine, error) {
+func (a *agent) machine(b mem.Budget, neighbours int) (probe.Machine, error) {
 	m := probe.Machine{Room: maxProbeRoom, Memory: b.Memory, Threads: b.UsableThreads()}
 	data, tmp := within(a.space.data, probeName), within(a.space.tmp, probeName)
 	for i, dir := range slices.Concat(data, tmp) {
 		if err := os.MkdirAll(dir, 0o777); err != nil {
 			return m, err
 		}
-		volume, err := disk.VolumeOf(dir)
+		volume, err := storage.VolumeOf(dir)
 		if err != nil {
 			return m, err
 		}

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/probe"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -105,7 +105,7 @@ type Check struct {
 type Probe struct {
 	Step     probe.Step
 	Duration time.Duration
-	Budget   budget.Worker
+	Budget   mem.Budget
 	// Neighbours is how many workers share the host.
 	Neighbours int
 	IP         netip.Addr
@@ -115,7 +115,7 @@ type Probe struct {
 type Listen struct {
 	Transport netshuffle.Transport
 	IP        netip.Addr
-	Budget    budget.Worker
+	Budget    mem.Budget
 	Workers   int
 }
 
@@ -154,7 +154,7 @@ type Prepare struct {
 // Work runs a worker until its job ends, and starts it again if it dies.
 type Work struct {
 	Master      netip.AddrPort
-	Budget      budget.Worker
+	Budget      mem.Budget
 	JoinTimeout time.Duration
 }
 
@@ -166,7 +166,7 @@ type Keep struct {
 
 // Answer holds the fields that its request names.
 type Answer struct {
-	Host budget.Worker `json:",omitzero"` // what the host's workers get together, by default
+	Host mem.Budget `json:",omitzero"` // what the host's workers get together, by default
 	// Claim answers with Open's Dirs, made absolute, and the worker's first output directory.
 	Dirs   []Path `json:",omitempty"`
 	Output Path   `json:",omitempty"`
@@ -175,10 +175,10 @@ type Answer struct {
 
 	Routes   []Route          `json:",omitempty"`
 	Rate     float64          `json:",omitempty"`
-	Machine  result.Host      `json:",omitzero"`
+	Machine  resultfile.Host  `json:",omitzero"`
 	Address  netip.AddrPort   `json:",omitzero"`
 	Checksum gensort.Checksum `json:",omitzero"`
-	Usage    result.Work      `json:",omitzero"`
+	Usage    resultfile.Work  `json:",omitzero"`
 }
 
 type call struct {

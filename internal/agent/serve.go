@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/probe"
 )
 
@@ -104,7 +104,7 @@ func (a *agent) answer(ctx context.Context, r Request) (none Answer, err error) 
 		if a.space, err = inspect(*r.Open); err != nil {
 			return none, err
 		}
-		return Answer{Host: budget.Worker{Memory: budget.DefaultMemory(1), Threads: runtime.GOMAXPROCS(0)}}, nil
+		return Answer{Host: mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)}}, nil
 	case a.space == nil:
 	case r.Claim:
 		return a.space.claim()

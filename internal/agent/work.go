@@ -9,9 +9,8 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/input"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // prepare evicts the input here, although the worker does too, since its start-up may be timed.
@@ -30,14 +29,14 @@ func (a *agent) prepare(p Prepare) (err error) {
 	if err != nil || !p.Evict {
 		return err
 	}
-	listing, err := input.List(a.workerInputs)
-	return cmp.Or(err, input.Evict(disk.FS{}, listing.Files))
+	listing, err := storage.ListInputs(a.workerInputs)
+	return cmp.Or(err, storage.Evict(storage.FS{}, listing.Files))
 }
 
 // shareOfFiles divides files, in order and as evenly as whole ones allow. A file goes to the share
 // that holds its middle.
-func shareOfFiles(files []input.File, share Share) (own []input.File) {
-	total, before := float64(input.Bytes(files)+1), 0.0
+func shareOfFiles(files []storage.Input, share Share) (own []storage.Input) {
+	total, before := float64(storage.TotalSize(files)+1), 0.0
 	for _, file := range files {
 		if min(int((before+float64(file.Size)/2)/total*float64(share.Of)), share.Of-1) == share.Index {
 			own = append(own, file)
@@ -48,7 +47,7 @@ func shareOfFiles(files []input.File, share Share) (own []input.File) {
 }
 
 // linkFiles gathers files in a directory, since a command line cannot hold very many.
-func linkFiles(dir string, files []input.File) error {
+func linkFiles(dir string, files []storage.Input) error {
 	err := os.Mkdir(dir, 0o777)
 	for i := 0; i < len(files) && err == nil; i++ {
 		err = os.Symlink(files[i].Path, filepath.Join(dir, PartName(i)))

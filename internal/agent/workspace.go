@@ -10,10 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/host"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // The directories in an agent's scratch, beside those of its generated inputs.
@@ -31,10 +29,10 @@ func (id InputID) name() string { return fmt.Sprint("input-", int(id)) }
 // that is locked, so that a later job removes it if the agent is killed.
 type workspace struct {
 	Open
-	files []input.File // of the host's own input
+	files []storage.Input // of the host's own input
 	// missing are the directories that did not exist. Whichever agent leaves last removes them.
 	missing   []string
-	data, tmp *output.Claim
+	data, tmp *storage.Claim
 }
 
 // inspect makes the checks that need no writing.
@@ -49,8 +47,8 @@ func inspect(open Open) (*workspace, error) {
 		}
 	}
 	if !w.Shared {
-		listing, err := input.List(Paths[string](w.Inputs))
-		if err := cmp.Or(err, input.CheckFiles(listing.Files, w.Layout), input.MakeAbsolute(listing.Files)); err != nil {
+		listing, err := storage.ListInputs(Paths[string](w.Inputs))
+		if err := cmp.Or(err, storage.CheckRecordFiles(listing.Files, w.Layout), storage.MakeAbsolute(listing.Files)); err != nil {
 			return nil, err
 		}
 		w.files = listing.Files
@@ -58,11 +56,11 @@ func inspect(open Open) (*workspace, error) {
 		return nil, fmt.Errorf("%w; --input must be at the same path on every host, or each host's own with --local-input", err)
 	}
 	for _, dir := range Paths[string](slices.Concat(w.Dirs, w.Tmp)) {
-		path, err := output.Resolve(dir)
+		path, err := storage.Resolve(dir)
 		if err != nil {
 			return nil, err
 		}
-		if output.CheckApart(dir, Paths[string](w.Inputs), nil) != nil {
+		if storage.CheckApart(dir, Paths[string](w.Inputs), nil) != nil {
 			return nil, fmt.Errorf("directory %s is, or lies inside, an input; name another with --dir or --tmp", dir)
 		}
 		for ; isMissing(path); path = filepath.Dir(path) {
@@ -78,10 +76,10 @@ func isMissing(path string) bool {
 }
 
 func (w *workspace) claim() (_ Answer, err error) {
-	if w.tmp, err = output.ClaimShared(Paths[string](w.Tmp)); err != nil {
+	if w.tmp, err = storage.ClaimShared(Paths[string](w.Tmp)); err != nil {
 		return Answer{}, fmt.Errorf("%w; name another --tmp", err)
 	}
-	if w.data, err = output.ClaimShared(Paths[string](w.Dirs)); err != nil {
+	if w.data, err = storage.ClaimShared(Paths[string](w.Dirs)); err != nil {
 		return Answer{}, fmt.Errorf("%w; name another --dir", err)
 	}
 	inputs := Paths[string](w.Inputs)
@@ -94,12 +92,12 @@ func (w *workspace) claim() (_ Answer, err error) {
 }
 
 func isInMemory(path string) bool {
-	volume, err := disk.VolumeOf(path)
+	volume, err := storage.VolumeOf(path)
 	return err == nil && volume.InMemory()
 }
 
 // runs returns the claim that holds the worker's runs.
-func (w *workspace) runs() *output.Claim {
+func (w *workspace) runs() *storage.Claim {
 	if len(w.tmp.Paths) > 0 {
 		return w.tmp
 	}
@@ -107,7 +105,7 @@ func (w *workspace) runs() *output.Claim {
 }
 
 // within returns the paths of a name in each scratch of a claim.
-func within(c *output.Claim, name string) []string {
+func within(c *storage.Claim, name string) []string {
 	paths := make([]string, len(c.Scratch))
 	for i, scratch := range c.Scratch {
 		paths[i] = filepath.Join(scratch, name)
@@ -124,7 +122,7 @@ func (w *workspace) check(c Check) error {
 	if c.DataBytes+c.RunBytes == 0 {
 		return nil
 	}
-	return disk.CheckSpace(disk.Need{Dirs: w.data.Paths, Bytes: c.DataBytes}, disk.Need{Dirs: w.runs().Paths, Bytes: c.RunBytes})
+	return storage.CheckSpace(storage.Need{Dirs: w.data.Paths, Bytes: c.DataBytes}, storage.Need{Dirs: w.runs().Paths, Bytes: c.RunBytes})
 }
 
 // clear waits until the removals are on the disk, so that they take nothing from the next trial.
@@ -137,7 +135,7 @@ func (w *workspace) clear(inputs []InputID) (err error) {
 		for _, name := range names {
 			err = cmp.Or(err, os.RemoveAll(filepath.Join(scratch, name)))
 		}
-		err = cmp.Or(err, disk.FS{}.SyncDir(scratch))
+		err = cmp.Or(err, storage.FS{}.SyncDir(scratch))
 	}
 	return err
 }
@@ -174,7 +172,7 @@ func moveFiles(from, to string) error {
 }
 
 func (w *workspace) remove() (err error) {
-	for _, claim := range []*output.Claim{w.data, w.tmp} {
+	for _, claim := range []*storage.Claim{w.data, w.tmp} {
 		if claim != nil {
 			err = cmp.Or(err, claim.Release(false))
 		}

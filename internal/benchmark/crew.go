@@ -13,9 +13,9 @@ import (
 
 	"github.com/dsort/dsort/internal/agent"
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/report/doc"
 )
 
@@ -29,7 +29,7 @@ const (
 // crew is the agents of a run: as many as its largest job has workers, dealt to the hosts in turn.
 type crew struct {
 	Site
-	observer cluster.Observer
+	observer job.Observer
 	token    auth.Token
 	open     agent.Open
 	hosts    []*launch.Host
@@ -48,15 +48,15 @@ type member struct {
 	// failure is why the member is of no more use.
 	failure error
 
-	offer    budget.Worker // for all the host's workers together
-	inMemory bool          // its input is on a file system such as tmpfs
-	dirs     []string      // absolute
+	offer    mem.Budget // for all the host's workers together
+	inMemory bool       // its input is on a file system such as tmpfs
+	dirs     []string   // absolute
 	output   string
 	route    agent.Route
 }
 
 // newCrew finds the hosts, and settles the site's worker counts. It starts nothing.
-func newCrew(ctx context.Context, site *Site, observer cluster.Observer) (c *crew, err error) {
+func newCrew(ctx context.Context, site *Site, observer job.Observer) (c *crew, err error) {
 	c = &crew{observer: observer, token: auth.NewToken(), notes: map[string]bool{}}
 	switch {
 	case site.Slurm:
@@ -81,10 +81,10 @@ func newCrew(ctx context.Context, site *Site, observer cluster.Observer) (c *cre
 }
 
 // budgetOf returns what a worker may use, if so many share its host.
-func (c *crew) budgetOf(m *member, neighbours int) budget.Worker {
+func (c *crew) budgetOf(m *member, neighbours int) mem.Budget {
 	memory := min(m.offer.Memory, cmp.Or(m.host.Memory/2, m.offer.Memory))
-	return budget.Worker{
-		Memory:  cmp.Or(c.Memory, max(memory/int64(neighbours), budget.MinMemory)),
+	return mem.Budget{
+		Memory:  cmp.Or(c.Memory, max(memory/int64(neighbours), mem.MinBudget)),
 		Threads: cmp.Or(c.Threads, min(m.offer.Threads, cmp.Or(m.host.Cores, m.offer.Threads))),
 	}
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/probe"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -33,8 +33,8 @@ const (
 )
 
 // Probe measures the limits of a site's workers. The trial is filled as far as it got.
-func Probe(ctx context.Context, site Site, observer cluster.Observer) (result.Trial, error) {
-	trial := result.Trial{Settings: result.Settings{Job: result.ProbeJob}, Started: time.Now().UTC().Format(time.RFC3339)}
+func Probe(ctx context.Context, site Site, observer job.Observer) (resultfile.Trial, error) {
+	trial := resultfile.Trial{Settings: resultfile.Settings{Job: resultfile.ProbeJob}, Started: time.Now().UTC().Format(time.RFC3339)}
 	err := site.Check()
 	if err == nil {
 		err = explain(ctx, probeSite(ctx, site.withDefaults(), observer, &trial))
@@ -45,7 +45,7 @@ func Probe(ctx context.Context, site Site, observer cluster.Observer) (result.Tr
 	return trial, err
 }
 
-func probeSite(ctx context.Context, site Site, observer cluster.Observer, trial *result.Trial) (err error) {
+func probeSite(ctx context.Context, site Site, observer job.Observer, trial *resultfile.Trial) (err error) {
 	c, err := newCrew(ctx, &site, observer)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func probeSite(ctx context.Context, site Site, observer cluster.Observer, trial 
 func (t *team) probe(ctx context.Context, duration time.Duration, needed []netshuffle.Transport) error {
 	t.crew.observer.Note("probe: the limits of " + english.Plural(len(t.seats), "worker", ""))
 	for _, s := range t.seats {
-		s.limits = &result.Limits{}
+		s.limits = &resultfile.Limits{}
 	}
 	if err := t.probeMachines(ctx, duration); err != nil {
 		return err
@@ -93,13 +93,13 @@ func (t *team) probe(ctx context.Context, duration time.Duration, needed []netsh
 func (t *team) probeMachines(ctx context.Context, duration time.Duration) error {
 	for _, step := range []struct {
 		name probe.Step
-		rate func(*result.Limits) *float64
+		rate func(*resultfile.Limits) *float64
 	}{
-		{probe.MemoryCopy, func(l *result.Limits) *float64 { return &l.Memory }},
-		{probe.CacheCopy, func(l *result.Limits) *float64 { return &l.CacheCopy }},
-		{probe.DiskWrite, func(l *result.Limits) *float64 { return &l.DiskWrite }},
-		{probe.DiskRead, func(l *result.Limits) *float64 { return &l.DiskRead }},
-		{probe.DiskMixed, func(l *result.Limits) *float64 { return &l.DiskMixed }},
+		{probe.MemoryCopy, func(l *resultfile.Limits) *float64 { return &l.Memory }},
+		{probe.CacheCopy, func(l *resultfile.Limits) *float64 { return &l.CacheCopy }},
+		{probe.DiskWrite, func(l *resultfile.Limits) *float64 { return &l.DiskWrite }},
+		{probe.DiskRead, func(l *resultfile.Limits) *float64 { return &l.DiskRead }},
+		{probe.DiskMixed, func(l *resultfile.Limits) *float64 { return &l.DiskMixed }},
 	} {
 		answers, err := t.ask(ctx, func(s *seat) agent.Request {
 			return agent.Request{Probe: &agent.Probe{
@@ -173,7 +173,7 @@ func (t *team) connect(ctx context.Context, transport netshuffle.Transport, pati
 }
 
 // slowQUIC returns a warning if QUIC reaches under half of TCP's rate on a real link.
-func slowQUIC(workers []result.Worker) string {
+func slowQUIC(workers []resultfile.Worker) string {
 	limits := report.ClusterLimits(workers)
 	if report.OnLoopback(workers) || limits.QUIC == 0 || limits.QUIC >= limits.TCP/2 {
 		return ""

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -77,18 +78,18 @@ func (s *Site) Check() error {
 		return errors.New("--hosts and --slurm both say where to run; give one of them")
 	case slices.Contains(slices.Concat(s.Dirs, s.Tmp), ""):
 		return errors.New("a path is empty; write . for the current directory")
-	case s.Memory != 0 && s.Memory < budget.MinMemory:
+	case s.Memory != 0 && s.Memory < mem.MinBudget:
 		return errors.New("--memory is too little; give at least 64MB")
 	case s.Threads < 0 || s.JoinTimeout < 0 || s.WorkerTimeout < 0:
 		return errors.New("--threads and the timeouts must not be negative")
 	case s.Slurm:
-		return s.checkWorkers(cluster.MaxWorkers)
+		return s.checkWorkers(job.MaxWorkers)
 	}
 	return s.checkWorkers(max(len(s.Hosts), 1))
 }
 
 func (s *Site) checkWorkers(hosts int) error {
-	most := min(hosts*maxWorkersPerHost, cluster.MaxWorkers)
+	most := min(hosts*maxWorkersPerHost, job.MaxWorkers)
 	for _, n := range s.Workers {
 		if n < 1 || n > most {
 			return fmt.Errorf("--workers %d is not between 1 and %d", n, most)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -76,8 +76,8 @@ func TestRoomNeeded(t *testing.T) {
 		"a host with one":     {Options{Site: Site{Workers: []int{4}}}, 3, 2, 4 * gb, gb / 2, 0},
 		"a host with none":    {Options{}, 3, 2, 4 * gb, 0, 0},
 	} {
-		got := roomNeeded(sweep(planned(test.options, test.hosts)), test.hosts, test.host, func(int) budget.Worker {
-			return budget.Worker{Memory: test.memory, Threads: 2}
+		got := roomNeeded(sweep(planned(test.options, test.hosts)), test.hosts, test.host, func(int) mem.Budget {
+			return mem.Budget{Memory: test.memory, Threads: 2}
 		})
 		if got.DataBytes != test.data || got.RunBytes != test.runs {
 			t.Errorf("%s: got %+v", name, got)
@@ -118,7 +118,7 @@ func twoHosts() *crew {
 	for i, output := range []string{"/d/z", "/d/m", "/d/c"} {
 		ip := netip.AddrFrom4([4]byte{10, 0, 0, byte(9 - i%2)})
 		c.members = append(c.members, &member{
-			host: c.hosts[i%2], hostIndex: i % 2, offer: budget.Worker{Memory: 32e9, Threads: 16},
+			host: c.hosts[i%2], hostIndex: i % 2, offer: mem.Budget{Memory: 32e9, Threads: 16},
 			dirs: []string{"/d"}, output: output, route: agent.Route{From: ip, Shuffle: ip},
 		})
 	}
@@ -138,10 +138,10 @@ func TestTeamIsInKeyOrderAndFollowsTheAllocation(t *testing.T) {
 func TestWorkersGetTheirOwnLimits(t *testing.T) {
 	team := twoHosts().team(3)
 	for i, s := range team.seats {
-		s.limits = &result.Limits{TCP: float64(i)}
+		s.limits = &resultfile.Limits{TCP: float64(i)}
 	}
 	for _, names := range [][]string{{"10.0.0.9:/d/z", "[fd00::1]:/d/m"}, {"10.0.0.9:4000", "10.0.0.8:4000"}} {
-		workers := []result.Worker{{Name: names[0]}, {Name: names[1]}, {Name: "10.0.0.7:1"}}
+		workers := []resultfile.Worker{{Name: names[0]}, {Name: names[1]}, {Name: "10.0.0.7:1"}}
 		team.introduce(workers)
 		if workers[0].Name != "a:/d" || workers[0].Limits.TCP == 0 || workers[1].Name != "b:/d" || workers[1].Limits.TCP != 0 || workers[2].Limits != nil {
 			t.Errorf("%q became %+v", names, workers)
@@ -181,7 +181,7 @@ func TestSlowQUICDrawsAWarningOnRealLinksOnly(t *testing.T) {
 		quic           float64
 		loopback, want bool
 	}{{49e6, false, true}, {50e6, false, false}, {10e6, true, false}, {0, false, false}} {
-		workers := []result.Worker{{Host: result.Host{Loopback: test.loopback}, Limits: &result.Limits{QUIC: test.quic, TCP: 100e6}}}
+		workers := []resultfile.Worker{{Host: resultfile.Host{Loopback: test.loopback}, Limits: &resultfile.Limits{QUIC: test.quic, TCP: 100e6}}}
 		if got := slowQUIC(workers); strings.Contains(got, "--transport tcp") != test.want {
 			t.Errorf("%+v: got %q", test, got)
 		}

@@ -10,16 +10,16 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // Outcome is what a benchmark gives, as far as it got.
 type Outcome struct {
 	// Trials are in the order in which they ran. A run that fails has at least one, with the error.
-	Trials []result.Trial
+	Trials []resultfile.Trial
 	Kept   Kept
 }
 
@@ -35,7 +35,7 @@ type run struct {
 
 // Run runs a benchmark, and leaves nothing behind but what Keep asks for. After a trial fails, the
 // other combinations go on. The executable must have the agent and worker commands.
-func Run(ctx context.Context, options Options, observer cluster.Observer) (Outcome, error) {
+func Run(ctx context.Context, options Options, observer job.Observer) (Outcome, error) {
 	r := &run{Options: options.withDefaults(), teams: map[int]*team{}, checksums: map[agent.InputID]gensort.Checksum{}}
 	err := options.Check()
 	if err == nil {
@@ -50,7 +50,7 @@ func Run(ctx context.Context, options Options, observer cluster.Observer) (Outco
 	if err = explain(ctx, err); r.crew != nil {
 		err = errors.Join(err, r.crew.close(ctx))
 	}
-	if err != nil && !slices.ContainsFunc(r.outcome.Trials, func(t result.Trial) bool { return t.Error != nil }) {
+	if err != nil && !slices.ContainsFunc(r.outcome.Trials, func(t resultfile.Trial) bool { return t.Error != nil }) {
 		r.Workers = r.workerCounts(len(r.Hosts))
 		r.outcome.Trials = append(r.outcome.Trials, r.unstarted(combinations(&r.Options)[0], err))
 	}
@@ -58,7 +58,7 @@ func Run(ctx context.Context, options Options, observer cluster.Observer) (Outco
 }
 
 // start makes all the checks, and then the probes, before any data is generated.
-func (r *run) start(ctx context.Context, observer cluster.Observer) (err error) {
+func (r *run) start(ctx context.Context, observer job.Observer) (err error) {
 	if r.isShared() {
 		if err := r.checkSharedInput(); err != nil {
 			return err
@@ -77,7 +77,7 @@ func (r *run) start(ctx context.Context, observer cluster.Observer) (err error) 
 	}
 	steps := sweep(&r.Options)
 	err = r.crew.muster(ctx, open, func(m *member) agent.Check {
-		return roomNeeded(steps, len(r.crew.hosts), m.hostIndex, func(n int) budget.Worker { return r.crew.budgetOf(m, n) })
+		return roomNeeded(steps, len(r.crew.hosts), m.hostIndex, func(n int) mem.Budget { return r.crew.budgetOf(m, n) })
 	})
 	if err == nil && r.Cold {
 		r.checkCold()
@@ -103,8 +103,8 @@ func (r *run) checkCold() {
 
 // checkSharedInput also makes the paths absolute, since other hosts have other working directories.
 func (r *run) checkSharedInput() error {
-	listing, err := input.List(r.Inputs)
-	if err := cmp.Or(err, input.CheckFiles(listing.Files, r.Layout)); err != nil || r.isLocal() {
+	listing, err := storage.ListInputs(r.Inputs)
+	if err := cmp.Or(err, storage.CheckRecordFiles(listing.Files, r.Layout)); err != nil || r.isLocal() {
 		return err
 	}
 	r.Inputs = slices.Clone(r.Inputs)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -99,7 +99,7 @@ func neighbours(workers, hosts, host int) int { return (workers + hosts - 1 - ho
 
 // roomNeeded returns the most that a sweep of generated data puts on one host's disks at a time.
 // The host's workers have budgetOf(their number) each.
-func roomNeeded(steps []step, hosts, host int, budgetOf func(neighbours int) budget.Worker) (need agent.Check) {
+func roomNeeded(steps []step, hosts, host int, budgetOf func(neighbours int) mem.Budget) (need agent.Check) {
 	var inputs int64
 	held := map[agent.InputID]int64{}
 	for _, s := range steps {
@@ -120,7 +120,7 @@ func roomNeeded(steps []step, hosts, host int, budgetOf func(neighbours int) bud
 }
 
 // spills reports whether a worker with so many bytes to sort puts its runs on disk.
-func spills(c combination, b budget.Worker, bytes int64) bool {
+func spills(c combination, b mem.Budget, bytes int64) bool {
 	if b.Networked = c.workers > 1; !b.Networked && b.FitsWhole(bytes/gensort.RecordSize, gensort.RecordSize) {
 		return false
 	}

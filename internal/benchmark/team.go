@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // team is the part of a crew that runs jobs of one number of workers.
@@ -26,10 +26,10 @@ type team struct {
 type seat struct {
 	*member
 	inJob, onHost agent.Share
-	budget        budget.Worker
+	budget        mem.Budget
 	// These are known once the team has been probed.
-	limits  *result.Limits
-	machine result.Host
+	limits  *resultfile.Limits
+	machine resultfile.Host
 }
 
 // team seats the first members in the order that the master will give their workers, so that the
@@ -83,7 +83,7 @@ func (t *team) tell(ctx context.Context, request agent.Request) error {
 func (s *seat) name() string { return s.host.Name + ":" + s.dirs[0] }
 
 // introduce gives a trial's workers their seats' names and limits.
-func (t *team) introduce(workers []result.Worker) {
+func (t *team) introduce(workers []resultfile.Worker) {
 	free := slices.Clone(t.seats)
 	for i := range workers {
 		w := &workers[i]
@@ -100,10 +100,10 @@ func (t *team) introduce(workers []result.Worker) {
 }
 
 // workers describes a team that has been probed, and has run no job.
-func (t *team) workers() []result.Worker {
-	workers := make([]result.Worker, len(t.seats))
+func (t *team) workers() []resultfile.Worker {
+	workers := make([]resultfile.Worker, len(t.seats))
 	for i, s := range t.seats {
-		workers[i] = result.Worker{Name: s.name(), Memory: s.budget.Memory, Threads: s.budget.UsableThreads(), Host: s.machine, Limits: s.limits}
+		workers[i] = resultfile.Worker{Name: s.name(), Memory: s.budget.Memory, Threads: s.budget.UsableThreads(), Host: s.machine, Limits: s.limits}
 	}
 	return workers
 }

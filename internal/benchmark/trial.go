@@ -11,7 +11,7 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/agent"
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 )
 
@@ -21,7 +21,7 @@ const exitPatience = 2 * time.Second
 // generation is the making of an input. Its phase's times count from began.
 type generation struct {
 	began time.Time
-	phase result.Phase
+	phase resultfile.Phase
 }
 
 // prepare clears away what earlier trials left, and makes the input if this is its first trial.
@@ -45,8 +45,8 @@ func (r *run) prepare(ctx context.Context, everyone *team, c combination, spent 
 
 func (t *team) generate(ctx context.Context, d dataset) (*generation, gensort.Checksum, error) {
 	t.crew.generated.Store(0)
-	t.crew.observer.Phase(result.Generate, d.bytes)
-	g := &generation{began: time.Now(), phase: result.Phase{Name: result.Generate, Workers: make([]result.WorkerPhase, len(t.seats))}}
+	t.crew.observer.Phase(resultfile.Generate, d.bytes)
+	g := &generation{began: time.Now(), phase: resultfile.Phase{Name: resultfile.Generate, Workers: make([]resultfile.WorkerPhase, len(t.seats))}}
 	var mu sync.Mutex
 	var sum gensort.Checksum
 	err := t.each(ctx, func(ctx context.Context, s *seat) error {
@@ -57,14 +57,14 @@ func (t *team) generate(ctx context.Context, d dataset) (*generation, gensort.Ch
 		defer mu.Unlock()
 		sum, g.phase.Seconds = sum.Add(answer.Checksum), time.Since(g.began).Seconds()
 		g.phase.Add(answer.Usage)
-		g.phase.Workers[s.inJob.Index] = result.WorkerPhase{Worker: s.inJob.Index, End: g.phase.Seconds, Work: answer.Usage}
+		g.phase.Workers[s.inJob.Index] = resultfile.WorkerPhase{Worker: s.inJob.Index, End: g.phase.Seconds, Work: answer.Usage}
 		return err
 	})
 	return g, sum, err
 }
 
 // addTo puts the phase before the start of a trial's clock.
-func (g *generation) addTo(trial *result.Trial, clockStart time.Time) {
+func (g *generation) addTo(trial *resultfile.Trial, clockStart time.Time) {
 	phase := g.phase
 	phase.Start = g.began.Sub(clockStart).Seconds()
 	// A job that failed early has no workers to refer to.
@@ -76,7 +76,7 @@ func (g *generation) addTo(trial *result.Trial, clockStart time.Time) {
 }
 
 // runTrial is the master of one job, on workers that are started for it alone.
-func (r *run) runTrial(ctx context.Context, c combination, made *generation) (result.Trial, error) {
+func (r *run) runTrial(ctx context.Context, c combination, made *generation) (resultfile.Trial, error) {
 	t, job := r.teams[c.workers], r.jobFor(c)
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -143,7 +143,7 @@ func (t *team) work(ctx context.Context, masterPort uint16) error {
 
 // complete adds what the master cannot know. It also fills in what a job that failed early never
 // learnt, so that the trial is listed with its combination.
-func (r *run) complete(trial *result.Trial, c combination) {
+func (r *run) complete(trial *resultfile.Trial, c combination) {
 	s := &trial.Settings
 	s.Data, s.Rules, s.PricePerHour = string(c.kind), r.Rules, r.PricePerHour
 	s.RecordSize, s.KeySize, s.KeyOffset = r.Layout.Size, r.Layout.KeySize, r.Layout.KeyOffset
@@ -156,9 +156,9 @@ func (r *run) complete(trial *result.Trial, c combination) {
 }
 
 // unstarted returns a trial that failed before it had a master.
-func (r *run) unstarted(c combination, err error) result.Trial {
-	trial := result.Trial{Settings: result.Settings{
-		Job: result.SortJob, Workers: c.workers, Transport: string(c.transport), Compress: string(c.compress),
+func (r *run) unstarted(c combination, err error) resultfile.Trial {
+	trial := resultfile.Trial{Settings: resultfile.Settings{
+		Job: resultfile.SortJob, Workers: c.workers, Transport: string(c.transport), Compress: string(c.compress),
 		Sync: !r.NoSync, Cold: r.Cold, Shared: r.isShared(),
 	}}
 	r.complete(&trial, c)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -35,7 +35,7 @@ func (r *Resources) AddFlags(flags *pflag.FlagSet) {
 type memoryValue struct{ *Size }
 
 func (m memoryValue) Set(text string) error {
-	if err := m.Size.Set(text); err != nil || *m.Size >= budget.MinMemory {
+	if err := m.Size.Set(text); err != nil || *m.Size >= mem.MinBudget {
 		return err
 	}
 	return errors.New("that is too little; give at least 64MB")
@@ -55,7 +55,7 @@ func (r *Resources) Settle(localWorkers int) error {
 		return err
 	}
 	if r.Memory == 0 {
-		r.Memory = Size(budget.DefaultMemory(localWorkers))
+		r.Memory = Size(mem.DefaultBudget(localWorkers))
 	}
 	if r.Threads == 0 {
 		r.Threads = runtime.GOMAXPROCS(0)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/progress"
 )
 
@@ -40,14 +41,14 @@ func tokenFlag(flags *pflag.FlagSet, file *string) {
 
 // Run prints the address for workers and then their IPs, and ends with the phase table on stderr.
 func (m *Master) Run(cmd *cobra.Command) error {
-	job := m.Job
-	if job.Workers < 1 || job.Workers > cluster.MaxWorkers {
-		return Usagef("a job takes 1 to %d workers, not %d", cluster.MaxWorkers, job.Workers)
+	config := m.Job
+	if config.Workers < 1 || config.Workers > job.MaxWorkers {
+		return Usagef("a job takes 1 to %d workers, not %d", job.MaxWorkers, config.Workers)
 	}
-	if err := errors.Join(checkAddress("--listen", job.Listen), CheckPaths(job.Inputs...)); err != nil {
+	if err := errors.Join(checkAddress("--listen", config.Listen), CheckPaths(config.Inputs...)); err != nil {
 		return err
 	}
-	if err := m.Results.Check(job.Planner.Kind().Naming, job.Inputs...); err != nil {
+	if err := m.Results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {
 		return err
 	}
 	token, source, err := auth.LoadOrCreate(m.TokenFile)
@@ -55,14 +56,14 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		return err
 	}
 	display, stdout := progress.New(cmd.ErrOrStderr()), m.Results.Stdout(cmd)
-	job.Token, job.Observer = token, display
-	job.Transport, job.Compress, job.Network = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Network
-	job.Listening = func(address netip.AddrPort) error {
+	config.Token, config.Observer = token, display
+	config.Transport, config.Compress, config.Network = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Network
+	config.Listening = func(address netip.AddrPort) error {
 		_, err := fmt.Fprintln(stdout, address)
 		display.Note(tokenAdvice(source))
 		return err
 	}
-	job.Joined = func(ips []netip.Addr) error {
+	config.Joined = func(ips []netip.Addr) error {
 		names := make([]string, len(ips))
 		for i, ip := range ips {
 			names[i] = ip.String()
@@ -70,7 +71,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		_, err := fmt.Fprintln(stdout, strings.Join(names, ", "))
 		return err
 	}
-	trial, err := cluster.RunMaster(cmd.Context(), job)
+	trial, err := cluster.RunMaster(cmd.Context(), config)
 	display.Close()
 	return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
 }

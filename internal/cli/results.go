@@ -9,11 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/stream"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // Results is where a command's result file goes.
@@ -29,30 +27,30 @@ func (r *Results) AddFlags(flags *pflag.FlagSet) {
 
 // Check refuses, before any work, a result file that could not be written, or would replace one of
 // the job's inputs or a file of its output.
-func (r *Results) Check(outputs output.Naming, inputs ...string) error {
+func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
 	if r.Path == "" {
 		return nil
 	}
-	if !result.IsStdout(r.Path) {
-		if path, err := output.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
+	if !resultfile.IsStdout(r.Path) {
+		if path, err := storage.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
 			return Usagef("--json %s has the name of one of the job's output files; choose another", r.Path)
 		}
 		if err := checkSparesInputs(r.Path, inputs); err != nil {
 			return err
 		}
 	}
-	return result.CheckWritable(r.Path)
+	return resultfile.CheckWritable(r.Path)
 }
 
 // checkSparesInputs refuses to write a file that is an input, or lies inside one.
 func checkSparesInputs(path string, inputs []string) error {
 	for _, in := range inputs {
-		if stream.IsStdin(in) {
+		if storage.IsStdin(in) {
 			in = "/dev/stdin" // which the shell may have opened on a file
 		}
 		// An input that cannot be listed is the job's to report.
-		if listing, err := input.List([]string{in}); err == nil {
-			if err := output.CheckApart(path, []string{in}, listing.Files); err != nil {
+		if listing, err := storage.ListInputs([]string{in}); err == nil {
+			if err := storage.CheckApart(path, []string{in}, listing.Files); err != nil {
 				return err
 			}
 		}
@@ -62,20 +60,20 @@ func checkSparesInputs(path string, inputs []string) error {
 
 // Stdout returns where the command's other results go.
 func (r *Results) Stdout(cmd *cobra.Command) io.Writer {
-	if r.Path != "" && result.IsStdout(r.Path) {
+	if r.Path != "" && resultfile.IsStdout(r.Path) {
 		return cmd.ErrOrStderr()
 	}
 	return cmd.OutOrStdout()
 }
 
 // Publish writes the result file and, unless every trial failed, the table.
-func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...result.Trial) (err error) {
-	file := result.New(trials...)
+func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resultfile.Trial) (err error) {
+	file := resultfile.New(trials...)
 	file.Label = r.Label
 	if r.Path != "" {
-		err = result.Write(r.Path, cmd.OutOrStdout(), file)
+		err = resultfile.Write(r.Path, cmd.OutOrStdout(), file)
 	}
-	if !slices.ContainsFunc(trials, func(t result.Trial) bool { return t.Error == nil }) {
+	if !slices.ContainsFunc(trials, func(t resultfile.Trial) bool { return t.Error == nil }) {
 		return err
 	}
 	if tableTo == cmd.OutOrStdout() {

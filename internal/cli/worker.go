@@ -11,10 +11,11 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 )
 
 // WorkerCommand returns the command that joins a master's job, if it is of one of these kinds.
-func WorkerCommand(kinds ...cluster.Kind) *cobra.Command {
+func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 	var (
 		resources                  Resources
 		outputs                    []string

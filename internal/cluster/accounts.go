@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const noStage = -1
@@ -14,14 +14,14 @@ const noStage = -1
 // accounts divides a process's CPU time among the stages of one life.
 type accounts struct {
 	// before is what earlier lives of this process used, which they have reported.
-	before   result.Usage
+	before   resultfile.Usage
 	stage    int
 	stageCPU map[int]float64
 	counted  float64
 }
 
 // settle charges the CPU time since the last call to the current stage, and returns the life's usage.
-func (a *accounts) settle() result.Usage {
+func (a *accounts) settle() resultfile.Usage {
 	now := meter.Process()
 	if a.stage != noStage {
 		a.stageCPU[a.stage] += now.CPUSeconds - a.counted
@@ -51,7 +51,7 @@ func (l *life) status() *status {
 	if l.node != nil {
 		net := l.node.Stats()
 		s.Usage.WireInBytes, s.Usage.WireOutBytes, s.Usage.LostPackets = net.WireBytes, net.SentWireBytes, net.LostPackets
-		s.Shuffle = result.Shuffle{Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes}
+		s.Shuffle = resultfile.Shuffle{Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes}
 	}
 	return s
 }

@@ -9,11 +9,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dsort/dsort/internal/exchange"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // wholeMemory is a worker's memory in shares. The master refills a slot as soon as it has cancelled
@@ -22,7 +23,7 @@ const wholeMemory = 1 << 30
 
 // attempt is a task that this worker is running.
 type attempt struct {
-	Task
+	job.Task
 	keep    sched.Keep
 	cancel  context.CancelFunc
 	granted chan struct{}
@@ -32,9 +33,9 @@ type attempt struct {
 
 func (l *life) start(ctx context.Context, s *start) {
 	a := &attempt{
-		Task: Task{
+		Task: job.Task{
 			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
-			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, exchange: l.exchange, outputs: l.site.Outputs,
+			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: l.exchange, Outputs: l.site.Outputs,
 		},
 		keep: l.stage.Keep, granted: make(chan struct{}, 1), computed: make(chan struct{}),
 	}
@@ -49,8 +50,8 @@ func (l *life) start(ctx context.Context, s *start) {
 			<-earlier.computed
 		}
 		last, err := l.carryOut(ctx, a)
-		if a.pending != nil {
-			l.tidy(a.pending.Discard())
+		if a.Pending != nil {
+			l.tidy(a.Pending.Discard())
 		}
 		l.mu.Lock()
 		delete(l.attempts, a.Attempt)
@@ -113,8 +114,8 @@ func (l *life) carryOut(ctx context.Context, a *attempt) (report, error) {
 		return report{}, ctx.Err()
 	}
 	commit := &committed{Attempt: a.Attempt}
-	if a.pending != nil {
-		commit.Stamp, err = a.pending.Commit()
+	if a.Pending != nil {
+		commit.Stamp, err = a.Pending.Commit()
 	}
 	return report{Committed: commit}, err
 }
@@ -134,15 +135,15 @@ func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
 		run()
 	}
 	l.memory.Release(share)
-	if err == nil && a.pending != nil {
+	if err == nil && a.Pending != nil {
 		var waited meter.Timer
 		syncStarted := time.Now()
-		if err = waited.Time(1, a.pending.Finish); l.welcome.Sync {
+		if err = waited.Time(1, a.Pending.Finish); l.welcome.Sync {
 			d.SinceSync, d.SyncWait = time.Since(syncStarted).Seconds(), waited.Seconds()
 		}
 	}
 	m := a.Meter
-	d.Work.Add(result.Work{
+	d.Work.Add(resultfile.Work{
 		Bytes: d.Outcome.Bytes, ReadBytes: m.ReadBytes.Load(), WriteBytes: m.WriteBytes.Load(), TaskSeconds: time.Since(started).Seconds(),
 		ReadWait: m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
@@ -154,10 +155,10 @@ func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
 // failureOf tells the master what to blame, and so what to try next.
 func failureOf(id sched.AttemptID, err error) *failed {
 	f := &failed{Attempt: id, Error: err.Error()}
-	_, fatal := errors.AsType[*FatalError](err)
-	_, changed := errors.AsType[*input.ChangedError](err)
-	_, unreachable := errors.AsType[*exchange.PeerError](err)
-	switch lost, isLost := errors.AsType[*exchange.RunError](err); {
+	_, fatal := errors.AsType[*job.FatalError](err)
+	_, changed := errors.AsType[*storage.ChangedError](err)
+	_, unreachable := errors.AsType[*runstore.PeerError](err)
+	switch lost, isLost := errors.AsType[*runstore.RunError](err); {
 	case fatal || changed || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG):
 		f.Blame = sched.BlameJob
 	case unreachable:

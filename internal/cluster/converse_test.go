@@ -14,10 +14,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/testkeys"
 	"github.com/dsort/dsort/netshuffle"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 // testWorker is one life of a real worker, seen from the master's end of its connection.
@@ -35,7 +36,7 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	must(tb, os.Mkdir(in, 0o777))
 	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
 	w, err := newWorker(WorkerConfig{
-		Kinds: []Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out}, Memory: budget.MinMemory, Threads: 1,
+		Kinds: []job.Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out}, Memory: mem.MinBudget, Threads: 1,
 		Token: "secret", Listen: "127.0.0.1:0", Note: func(string) {},
 		Fault: func(op, path string) error {
 			isIn := func(dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }

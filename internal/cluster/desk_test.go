@@ -7,17 +7,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // NewSort returns the real sort's planner.
-var NewSort func(validate bool) Planner
+var NewSort func(validate bool) job.Planner
 
 type silence struct{}
 
-func (silence) Phase(result.PhaseName, int64) {}
-func (silence) Progress(int64)                {}
-func (silence) Note(string)                   {}
+func (silence) Phase(resultfile.PhaseName, int64) {}
+func (silence) Progress(int64)                    {}
+func (silence) Note(string)                       {}
 
 // desk is the real master without its sockets and goroutines: a test hands it one message at a time.
 type desk struct {
@@ -64,7 +65,7 @@ func (d *desk) deliver(to func(line int, f frame)) {
 	}
 }
 
-func (d *desk) conclude() (result.Trial, error) {
+func (d *desk) conclude() (resultfile.Trial, error) {
 	if d.over && d.err == nil {
 		d.err = d.Planner.Conclude(d.ledger.outcomes(), &d.ledger.trial)
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 )
 
@@ -24,7 +24,7 @@ func (m *master) onAttemptNews(w *member, r report) {
 		if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
 			m.notef("%v", failure.Err)
 		}
-		m.ledger.end(f.Attempt, result.Failed)
+		m.ledger.end(f.Attempt, resultfile.Failed)
 		m.scheduler.Fail(f.Attempt, failure)
 	}
 }
@@ -47,12 +47,12 @@ func (m *master) carryOut(ctx context.Context) {
 			payload := m.plan.Stages[o.Task.Stage].Tasks[o.Task.Index].Payload
 			m.send(order{Start: &start{Attempt: o.Attempt, Index: o.Task.Index, Slots: w.slots[o.Task.Stage], Payload: payload}}, w.session)
 		case sched.Cancel:
-			m.ledger.end(o.Attempt, result.Dropped)
+			m.ledger.end(o.Attempt, resultfile.Dropped)
 			m.send(order{Cancel: o.Attempt}, w.session)
 		case sched.Grant:
 			m.send(order{Grant: o.Attempt}, w.session)
 		case sched.Accept:
-			m.ledger.end(o.Attempt, result.Done)
+			m.ledger.end(o.Attempt, resultfile.Done)
 		case sched.End:
 			if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
 				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; start it again sooner, or raise --join-timeout",

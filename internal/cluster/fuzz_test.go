@@ -15,7 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 func framed(body string) frame {
@@ -54,7 +55,7 @@ func checkRoundTrip[M report | order](t *testing.T, data []byte) {
 
 func TestTaskDataTravelsAsItIs(t *testing.T) {
 	data := []byte("\n\x00\xff\"}\n")
-	sent := report{Done: &done{Outcome: Outcome{Data: data}}}
+	sent := report{Done: &done{Outcome: job.Outcome{Data: data}}}
 	f := mustEncode(t, sent)
 	got, err := decode[report](bytes.NewReader(f))
 	must(t, err)
@@ -113,7 +114,7 @@ func FuzzMaster(f *testing.F) {
 				break
 			}
 			var r report
-			if json.Unmarshal([]byte(line[1:]), &r) == nil && r.Ready != nil && r.Ready.check() == nil && input.Bytes(r.Ready.Files) > 1e11 {
+			if json.Unmarshal([]byte(line[1:]), &r) == nil && r.Ready != nil && r.Ready.check() == nil && storage.TotalSize(r.Ready.Files) > 1e11 {
 				t.Skip("a fair job, but too large to plan often")
 			}
 			d.hear(int(line[0]%4), framed(line[1:]))
@@ -132,7 +133,7 @@ func FuzzWorker(f *testing.F) {
 	for workers := 1; workers <= 2; workers++ {
 		_, orders := converse(f, workers)
 		addVariants(orders, func(script string) { f.Add(script) })
-		shared, err := json.Marshal(sharedStorage{Files: []input.File{{Path: "outside/secret", Size: 100}}, Output: []byte("outside"), Staging: []byte("outside")})
+		shared, err := json.Marshal(sharedStorage{Files: []storage.Input{{Path: "outside/secret", Size: 100}}, Output: []byte("outside"), Staging: []byte("outside")})
 		must(f, err)
 		f.Add(strings.Replace(orders, `"Shared":null`, `"Shared":`+string(shared), 1))
 		f.Add(strings.Replace(orders, `"Keep":null`, `"Keep":[{"Index":-1,"Dir":7}]`, 1))

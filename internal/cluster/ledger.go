@@ -6,15 +6,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 )
 
 // ledger keeps the accounts of a job, on the master's clock alone.
 type ledger struct {
-	trial   result.Trial
+	trial   resultfile.Trial
 	zero    time.Time
-	stages  []Stage
+	stages  []job.Stage
 	running map[sched.AttemptID]*entry
 	ended   []*entry
 	winners [][]*entry // by stage and task
@@ -26,13 +27,13 @@ type entry struct {
 	task             sched.TaskID
 	worker           sched.WorkerID
 	start, done, end float64
-	outcome          result.Outcome
+	outcome          resultfile.Outcome
 	report           *done
 }
 
 // Settings returns what is known of a job before any worker has joined.
-func (config MasterConfig) Settings(alone bool) result.Settings {
-	settings := result.Settings{
+func (config MasterConfig) Settings(alone bool) resultfile.Settings {
+	settings := resultfile.Settings{
 		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
 		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
 	}
@@ -43,7 +44,7 @@ func (config MasterConfig) Settings(alone bool) result.Settings {
 }
 
 func newLedger(config MasterConfig, alone bool) *ledger {
-	return &ledger{trial: result.Trial{Settings: config.Settings(alone)}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
+	return &ledger{trial: resultfile.Trial{Settings: config.Settings(alone)}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
 }
 
 // startClock starts the clock, unless it is running.
@@ -55,7 +56,7 @@ func (l *ledger) startClock(now time.Time) {
 
 func (l *ledger) now() float64 { return time.Since(l.zero).Seconds() }
 
-func (l *ledger) open(plan Plan) {
+func (l *ledger) open(plan job.Plan) {
 	l.stages, l.trial.Records, l.trial.Bytes = plan.Stages, plan.Records, plan.Bytes
 	for _, stage := range plan.Stages {
 		l.winners = append(l.winners, make([]*entry, len(stage.Tasks)))
@@ -80,7 +81,7 @@ func (l *ledger) finish(report *done) {
 	e.done, e.report = l.now(), report
 }
 
-func (l *ledger) end(attempt sched.AttemptID, outcome result.Outcome) {
+func (l *ledger) end(attempt sched.AttemptID, outcome resultfile.Outcome) {
 	e := l.running[attempt]
 	if e == nil {
 		return
@@ -88,7 +89,7 @@ func (l *ledger) end(attempt sched.AttemptID, outcome result.Outcome) {
 	delete(l.running, attempt)
 	e.end, e.outcome = l.now(), outcome
 	l.ended = append(l.ended, e)
-	if outcome == result.Done {
+	if outcome == resultfile.Done {
 		l.winners[e.task.Stage][e.task.Index] = e
 	}
 	if !l.stages[e.task.Stage].Untimed {
@@ -99,13 +100,13 @@ func (l *ledger) end(attempt sched.AttemptID, outcome result.Outcome) {
 func (l *ledger) lose(worker sched.WorkerID) {
 	for attempt, e := range l.running {
 		if e.worker == worker {
-			l.end(attempt, result.Dropped)
+			l.end(attempt, resultfile.Dropped)
 		}
 	}
 }
 
-func (l *ledger) stageOutcomes(stage int) []Outcome {
-	outcomes := make([]Outcome, len(l.winners[stage]))
+func (l *ledger) stageOutcomes(stage int) []job.Outcome {
+	outcomes := make([]job.Outcome, len(l.winners[stage]))
 	for i, e := range l.winners[stage] {
 		if e != nil {
 			outcomes[i] = e.report.Outcome
@@ -115,7 +116,7 @@ func (l *ledger) stageOutcomes(stage int) []Outcome {
 }
 
 // takeOutcomes returns a finished stage's outcomes and forgets their data, which may be large.
-func (l *ledger) takeOutcomes(stage int) []Outcome {
+func (l *ledger) takeOutcomes(stage int) []job.Outcome {
 	outcomes := l.stageOutcomes(stage)
 	for _, e := range l.winners[stage] {
 		e.report.Outcome.Data = nil
@@ -123,8 +124,8 @@ func (l *ledger) takeOutcomes(stage int) []Outcome {
 	return outcomes
 }
 
-func (l *ledger) outcomes() [][]Outcome {
-	all := make([][]Outcome, len(l.winners))
+func (l *ledger) outcomes() [][]job.Outcome {
+	all := make([][]job.Outcome, len(l.winners))
 	for stage := range all {
 		all[stage] = l.stageOutcomes(stage)
 	}
@@ -132,9 +133,9 @@ func (l *ledger) outcomes() [][]Outcome {
 }
 
 // close returns the trial as far as the job got.
-func (l *ledger) close(members []*member, err error) result.Trial {
+func (l *ledger) close(members []*member, err error) resultfile.Trial {
 	for _, attempt := range slices.Sorted(maps.Keys(l.running)) {
-		l.end(attempt, result.Dropped)
+		l.end(attempt, resultfile.Dropped)
 	}
 	t := &l.trial
 	for _, w := range members {
@@ -145,7 +146,7 @@ func (l *ledger) close(members []*member, err error) result.Trial {
 		t.Phases = append(t.Phases, l.phasesOf(stage, members)...)
 	}
 	for _, e := range l.ended {
-		task := result.Task{
+		task := resultfile.Task{
 			Phase: l.stages[e.task.Stage].Phase, Index: e.task.Index, Worker: int(e.worker),
 			Start: e.start, End: e.end, Outcome: e.outcome,
 		}
@@ -162,7 +163,7 @@ func (l *ledger) close(members []*member, err error) result.Trial {
 
 func (l *ledger) addWorker(m *member) {
 	t := &l.trial
-	w := result.Worker{
+	w := resultfile.Worker{
 		Name: m.first.name(), Memory: m.Budget.Memory, Threads: m.Budget.UsableThreads(), Host: m.first.ready.Host,
 		Retries: l.retries[m.ID], Restarts: len(m.earlier),
 	}

@@ -10,8 +10,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/dsort/dsort/internal/exchange"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -25,8 +26,8 @@ type life struct {
 	*worker
 	conn    *conn
 	welcome *welcome
-	site    Site
-	runner  Runner
+	site    job.Site
+	runner  job.Runner
 	node    *netshuffle.Node
 	self    sched.WorkerID
 
@@ -34,7 +35,7 @@ type life struct {
 	planned, begun bool
 	stage          *stageOrder
 	leftOver       []*attempt // of earlier stages, still on their way out
-	exchange       *exchange.Exchange
+	exchange       *runstore.Exchange
 	peers          []peer
 	stopCheck      context.CancelFunc
 
@@ -154,7 +155,7 @@ func (l *life) obey(ctx, working context.Context, orders <-chan received) (*end,
 func (l *life) follow(ctx context.Context, o order) error {
 	switch {
 	case o.Plan != nil && !l.planned:
-		if o.Plan.Self < 0 || o.Plan.Self >= MaxWorkers {
+		if o.Plan.Self < 0 || o.Plan.Self >= job.MaxWorkers {
 			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
 		}
 		l.planned, l.self = true, o.Plan.Self
@@ -171,7 +172,7 @@ func (l *life) follow(ctx context.Context, o order) error {
 		}
 	case o.Stage != nil:
 		l.stage, l.leftOver = o.Stage, l.computing()
-		l.exchange = &exchange.Exchange{
+		l.exchange = &runstore.Exchange{
 			Store: l.site.Store, Node: l.node, Self: l.self, Peers: l.learnPeers(o.Stage.Peers), Holders: o.Stage.Holders,
 		}
 		l.enterStage(o.Stage.Index)

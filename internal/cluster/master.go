@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -32,9 +33,9 @@ const (
 
 // MasterConfig describes a job to its master. Zero values mean the defaults.
 type MasterConfig struct {
-	Planner  Planner
+	Planner  job.Planner
 	Workers  int
-	Observer Observer
+	Observer job.Observer
 
 	Listen    string // host:port
 	Network   string
@@ -72,7 +73,7 @@ type master struct {
 	since    time.Time // of the wait for workers, and then of the plan
 	round    int       // of checks
 
-	plan      Plan
+	plan      job.Plan
 	scheduler *sched.Scheduler
 	begun     bool
 	stage     int
@@ -85,7 +86,7 @@ type master struct {
 }
 
 // RunMaster runs a job on workers that connect to it. The trial is filled as far as the job got.
-func RunMaster(ctx context.Context, config MasterConfig) (result.Trial, error) {
+func RunMaster(ctx context.Context, config MasterConfig) (resultfile.Trial, error) {
 	m := newMaster(config, false)
 	return m.run(ctx, func(ctx context.Context) error {
 		listener, address, err := listen(cmp.Or(m.Listen, ":0"), m.Network)
@@ -127,7 +128,7 @@ func newMaster(config MasterConfig, alone bool) *master {
 }
 
 // run calls open to let workers in, and sees the job through.
-func (m *master) run(ctx context.Context, open func(context.Context) error) (result.Trial, error) {
+func (m *master) run(ctx context.Context, open func(context.Context) error) (resultfile.Trial, error) {
 	// Connections outlast an interruption, to tell the workers of it.
 	connections, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	err := m.prepare()
@@ -151,8 +152,8 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 }
 
 func (m *master) prepare() (err error) {
-	if m.Workers < 1 || m.Workers > MaxWorkers {
-		return fmt.Errorf("a job takes 1 to %d workers, not %d", MaxWorkers, m.Workers)
+	if m.Workers < 1 || m.Workers > job.MaxWorkers {
+		return fmt.Errorf("a job takes 1 to %d workers, not %d", job.MaxWorkers, m.Workers)
 	}
 	if m.welcome.Config, err = m.Planner.Config(); err != nil || m.Output == "" {
 		return err

@@ -7,9 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // replay gives a master the reports of a job on one worker, until edit says to stop.
@@ -65,7 +64,7 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 			case r.Ready != nil:
 				r.Ready.Boot, again = c.before, *r
 			case r.Committed != nil:
-				again.Ready.Boot, again.Ready.Existing = c.after, []output.Stamp{r.Committed.Stamp}
+				again.Ready.Boot, again.Ready.Existing = c.after, []storage.Stamp{r.Committed.Stamp}
 			}
 			return r.Committed == nil
 		})
@@ -79,12 +78,12 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 }
 
 func TestWorkerPastTheLimitsIsRefused(t *testing.T) {
-	fair := budget.Worker{Memory: budget.MinMemory, Threads: 1}
+	fair := mem.Budget{Memory: mem.MinBudget, Threads: 1}
 	for _, r := range []ready{
-		{Budget: budget.Worker{Memory: budget.MinMemory - 1, Threads: 1}},
-		{Budget: budget.Worker{Memory: budget.MinMemory, Threads: maxThreads + 1}},
-		{Budget: fair, Files: []input.File{{Size: -100}}},
-		{Budget: fair, Files: []input.File{{Size: maxInputBytes}, {Size: 100}}},
+		{Budget: mem.Budget{Memory: mem.MinBudget - 1, Threads: 1}},
+		{Budget: mem.Budget{Memory: mem.MinBudget, Threads: maxThreads + 1}},
+		{Budget: fair, Files: []storage.Input{{Size: -100}}},
+		{Budget: fair, Files: []storage.Input{{Size: maxInputBytes}, {Size: 100}}},
 	} {
 		d := newDesk(t, MasterConfig{Planner: NewSort(false), Workers: 1})
 		d.hear(0, mustEncode(t, report{Hello: &hello{}}))

@@ -9,22 +9,22 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
 // member is a worker of the job, over all its lives.
 type member struct {
-	Member
+	job.Member
 	first   *session // who it is
 	session *session // nil while it is absent
 	lives   int
 	boot    string // of its latest life
 	slots   []int  // by stage
 	checked int    // the last round that it passed
-	commits map[sched.TaskID]output.Stamp
+	commits map[sched.TaskID]storage.Stamp
 	status  status   // of this life
 	earlier []status // of those before
 }
@@ -46,7 +46,7 @@ func (m *master) onReady(s *session) {
 	switch unfit := s.ready.check(); {
 	case unfit != nil:
 		m.dismiss(s, unfit.Error())
-	case m.scheduler != nil && known == nil && (m.shared == nil || len(m.members) == MaxWorkers):
+	case m.scheduler != nil && known == nil && (m.shared == nil || len(m.members) == job.MaxWorkers):
 		m.dismiss(s, fmt.Sprintf("the job has its %d workers; one that rejoins needs its old address and first -O", len(m.members)))
 	case len(s.ready.Existing) > 0 && !m.begun && !m.Force:
 		m.finish(m.blame(s.name(), s.ready.Refusal))
@@ -77,7 +77,7 @@ func (m *master) gather(s *session) {
 	slices.SortStableFunc(m.waiting, func(a, b *session) int {
 		return cmp.Or(publicIP(a).Compare(publicIP(b)), bytes.Compare(a.hello.Dir, b.hello.Dir))
 	})
-	roster := Roster{RunsInFiles: m.Transport == netshuffle.TCP && m.Workers > 1}
+	roster := job.Roster{RunsInFiles: m.Transport == netshuffle.TCP && m.Workers > 1}
 	if m.shared != nil {
 		roster.Shared, roster.Files = true, m.shared.Files
 	}
@@ -111,7 +111,7 @@ func publicIPs(all []*session) func(*session) netip.Addr {
 	}
 }
 
-func (m *master) makePlan(roster Roster, ips []netip.Addr) (err error) {
+func (m *master) makePlan(roster job.Roster, ips []netip.Addr) (err error) {
 	if m.Joined != nil {
 		if err := m.Joined(ips); err != nil {
 			return err
@@ -128,7 +128,7 @@ func (m *master) makePlan(roster Roster, ips []netip.Addr) (err error) {
 }
 
 // SchedulerStages returns a plan as the scheduler sees it.
-func SchedulerStages(plan Plan) []sched.Stage {
+func SchedulerStages(plan job.Plan) []sched.Stage {
 	stages := make([]sched.Stage, len(plan.Stages))
 	for i, stage := range plan.Stages {
 		stages[i] = sched.Stage{Keep: stage.Keep, Pins: make([]sched.WorkerID, len(stage.Tasks)), Sizes: make([]int64, len(stage.Tasks))}
@@ -141,8 +141,8 @@ func SchedulerStages(plan Plan) []sched.Stage {
 
 func (m *master) enrol(s *session) *member {
 	w := &member{
-		Member: Member{ID: sched.WorkerID(len(m.members)), Budget: s.ready.Budget, Files: s.ready.Files},
-		first:  s, commits: map[sched.TaskID]output.Stamp{},
+		Member: job.Member{ID: sched.WorkerID(len(m.members)), Budget: s.ready.Budget, Files: s.ready.Files},
+		first:  s, commits: map[sched.TaskID]storage.Stamp{},
 	}
 	m.members = append(m.members, w)
 	return w
@@ -163,13 +163,13 @@ func (m *master) readmit(w *member, s *session) {
 	m.checkPeers()
 }
 
-func sameInput(was, is []input.File) error {
+func sameInput(was, is []storage.Input) error {
 	for i := range max(len(was), len(is)) {
 		if i >= len(was) {
-			return &input.ChangedError{Path: is[i].Path}
+			return &storage.ChangedError{Path: is[i].Path}
 		}
 		if i >= len(is) || was[i] != is[i] {
-			return &input.ChangedError{Path: was[i].Path}
+			return &storage.ChangedError{Path: was[i].Path}
 		}
 	}
 	return nil
@@ -188,7 +188,7 @@ func (m *master) admit(w *member, s *session) {
 		clear(w.commits)
 	}
 	w.boot = s.ready.Boot
-	var keep []output.Stamp
+	var keep []storage.Stamp
 	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
 		stamp, committed := w.commits[task]
 		if committed = committed && slices.Contains(s.ready.Existing, stamp); committed {

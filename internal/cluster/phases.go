@@ -4,17 +4,17 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 )
 
 // phaseSum collects one phase, worker by worker.
-type phaseSum map[sched.WorkerID]*result.WorkerPhase
+type phaseSum map[sched.WorkerID]*resultfile.WorkerPhase
 
-func (p phaseSum) add(worker sched.WorkerID, start, end float64, work result.Work) {
+func (p phaseSum) add(worker sched.WorkerID, start, end float64, work resultfile.Work) {
 	part := p[worker]
 	if part == nil {
-		part = &result.WorkerPhase{Worker: int(worker), Start: start, End: end}
+		part = &resultfile.WorkerPhase{Worker: int(worker), Start: start, End: end}
 		p[worker] = part
 	}
 	part.Start, part.End = min(part.Start, start), max(part.End, end)
@@ -22,11 +22,11 @@ func (p phaseSum) add(worker sched.WorkerID, start, end float64, work result.Wor
 }
 
 // appendTo adds the phase to a list, if anyone had a part in it.
-func (p phaseSum) appendTo(phases []result.Phase, name result.PhaseName) []result.Phase {
+func (p phaseSum) appendTo(phases []resultfile.Phase, name resultfile.PhaseName) []resultfile.Phase {
 	if len(p) == 0 {
 		return phases
 	}
-	phase, end := result.Phase{Name: name}, 0.0
+	phase, end := resultfile.Phase{Name: name}, 0.0
 	for i, worker := range slices.Sorted(maps.Keys(p)) {
 		part := *p[worker]
 		if i == 0 || part.Start < phase.Start {
@@ -43,24 +43,24 @@ func (p phaseSum) appendTo(phases []result.Phase, name result.PhaseName) []resul
 // phasesOf returns a stage as phases. A stage that commits files is three at once, since each of its
 // tasks fetches, merges and syncs. Every attempt counts towards a phase's span, and only winners
 // towards its work.
-func (l *ledger) phasesOf(stage int, members []*member) []result.Phase {
+func (l *ledger) phasesOf(stage int, members []*member) []resultfile.Phase {
 	own, shuffle, sync := phaseSum{}, phaseSum{}, phaseSum{}
 	for _, e := range l.ended {
 		if e.task.Stage != stage {
 			continue
 		}
 		if l.winners[stage][e.task.Index] != e {
-			own.add(e.worker, e.start, e.end, result.Work{})
+			own.add(e.worker, e.start, e.end, resultfile.Work{})
 			continue
 		}
 		r, end := e.report, e.end
 		work := r.Work
 		if r.NetworkBytes > 0 {
-			shuffle.add(e.worker, e.start, max(e.done-r.SinceFetch, e.start), result.Work{Bytes: r.NetworkBytes, NetworkWait: work.NetworkWait})
+			shuffle.add(e.worker, e.start, max(e.done-r.SinceFetch, e.start), resultfile.Work{Bytes: r.NetworkBytes, NetworkWait: work.NetworkWait})
 		}
 		if r.SinceSync > 0 {
 			end = max(e.done-r.SinceSync, e.start)
-			sync.add(e.worker, end, e.end, result.Work{Bytes: work.Bytes, WriteWait: r.SyncWait})
+			sync.add(e.worker, end, e.end, resultfile.Work{Bytes: work.Bytes, WriteWait: r.SyncWait})
 		}
 		work.NetworkWait = 0
 		own.add(e.worker, e.start, end, work)
@@ -78,5 +78,5 @@ func (l *ledger) phasesOf(stage int, members []*member) []result.Phase {
 			part.CPUSeconds = cpu
 		}
 	}
-	return sync.appendTo(own.appendTo(shuffle.appendTo(nil, result.Shuffled), l.stages[stage].Phase), result.Sync)
+	return sync.appendTo(own.appendTo(shuffle.appendTo(nil, resultfile.Shuffled), l.stages[stage].Phase), resultfile.Sync)
 }

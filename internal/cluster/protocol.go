@@ -7,11 +7,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -44,11 +44,11 @@ type hello struct {
 
 type ready struct {
 	Address  string // of its shuffle listener
-	Budget   budget.Worker
-	Host     result.Host
-	Files    []input.File
+	Budget   mem.Budget
+	Host     resultfile.Host
+	Files    []storage.Input
 	Skipped  int
-	Existing []output.Stamp
+	Existing []storage.Stamp
 	// Refusal is what to say if Existing turns out to be another job's.
 	Refusal string
 	// Boot changes when the host restarts. It is empty where that cannot be told.
@@ -64,14 +64,14 @@ const (
 
 // check refuses what no planner should have to cope with.
 func (r *ready) check() error {
-	if b := r.Budget; b.Memory < budget.MinMemory || b.Memory > maxMemory || b.Threads < 1 || b.Threads > maxThreads {
+	if b := r.Budget; b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > maxThreads {
 		return fmt.Errorf("a worker takes %s to %s of --memory and 1 to %d --threads, not %d bytes and %d",
-			humanize.Bytes(budget.MinMemory), humanize.Bytes(maxMemory), maxThreads, b.Memory, b.Threads)
+			humanize.Bytes(mem.MinBudget), humanize.Bytes(maxMemory), maxThreads, b.Memory, b.Threads)
 	}
 	room := int64(maxInputBytes)
 	for i, file := range r.Files {
-		if room -= file.Size; file.Size < 0 || room < 0 || i == input.MaxFiles {
-			return fmt.Errorf("a worker takes at most %d files and %s of input", input.MaxFiles, humanize.Bytes(maxInputBytes))
+		if room -= file.Size; file.Size < 0 || room < 0 || i == storage.MaxInputs {
+			return fmt.Errorf("a worker takes at most %d files and %s of input", storage.MaxInputs, humanize.Bytes(maxInputBytes))
 		}
 	}
 	return nil
@@ -84,10 +84,10 @@ type checked struct {
 
 type done struct {
 	Attempt sched.AttemptID
-	Outcome Outcome
+	Outcome job.Outcome
 	Runs    int
 	// Work has the CPU time of the merging thread, where the stage's must be split with the shuffle.
-	Work         result.Work
+	Work         resultfile.Work
 	NetworkBytes int64
 	// These count seconds back from the message.
 	SinceFetch, SinceSync float64
@@ -96,7 +96,7 @@ type done struct {
 
 type committed struct {
 	Attempt sched.AttemptID
-	Stamp   output.Stamp
+	Stamp   storage.Stamp
 }
 
 type failed struct {
@@ -108,8 +108,8 @@ type failed struct {
 
 // status holds totals over the life so far. The last one is the worker's goodbye.
 type status struct {
-	Usage    result.Usage
-	Shuffle  result.Shuffle
+	Usage    resultfile.Usage
+	Shuffle  resultfile.Shuffle
 	StageCPU map[int]float64
 	Progress int64 // of the attempts that are running
 }
@@ -149,7 +149,7 @@ type welcome struct {
 }
 
 type sharedStorage struct {
-	Files           []input.File
+	Files           []storage.Input
 	Output, Staging []byte
 }
 
@@ -171,7 +171,7 @@ type peer struct {
 }
 
 // begin says that all checks have passed, so output files other than those to keep are to go.
-type begin struct{ Keep []output.Stamp }
+type begin struct{ Keep []storage.Stamp }
 
 type stageOrder struct {
 	Index   int

@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -43,12 +44,12 @@ type pretendTask struct {
 	*start
 }
 
-func runPretendJob(tb testing.TB, workers int, each budget.Worker, bytesEach int64) *pretendJob {
+func runPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64) *pretendJob {
 	j := &pretendJob{desk: newDesk(tb, MasterConfig{Planner: NewSort(false), Workers: workers}), due: map[time.Duration][]pretendTask{}}
 	for line := range workers {
 		r := &ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
 		for i := range 100 {
-			r.Files = append(r.Files, input.File{Path: fmt.Sprintf("/data/in/part-%06d", i), Size: bytesEach / 100})
+			r.Files = append(r.Files, storage.Input{Path: fmt.Sprintf("/data/in/part-%06d", i), Size: bytesEach / 100})
 		}
 		j.say(line, report{Hello: &hello{Dir: fmt.Appendf(nil, "/data/out%05d", line)}})
 		j.say(line, report{Ready: r})
@@ -96,9 +97,9 @@ func (j *pretendJob) obey(line int, f frame) {
 func (j *pretendJob) finishTask(task pretendTask) {
 	var in struct{ Count, Position int64 }
 	must(j.tb, json.Unmarshal(task.Payload, &in))
-	outcome := Outcome{Records: in.Count}
+	outcome := job.Outcome{Records: in.Count}
 	switch j.plan.Stages[j.stage].Phase {
-	case result.Sample:
+	case resultfile.Sample:
 		samples := sampler.Points{KeySize: record.Gensort.KeySize}
 		key := make([]byte, samples.KeySize)
 		draw := sampler.Options{Records: j.shape.Records, Samples: j.shape.Samples}
@@ -107,7 +108,7 @@ func (j *pretendJob) finishTask(task pretendTask) {
 			samples.Add(key, position)
 		}
 		outcome.Data = samples.Packed
-	case result.Merge:
+	case resultfile.Merge:
 		outcome.Records = (j.shape.Records + int64(task.Index)) / int64(j.shape.Partitions)
 	}
 	outcome.Bytes = outcome.Records * int64(record.Gensort.Size)
@@ -122,10 +123,10 @@ func (j *pretendJob) workerMemory() int64 {
 	for i, stage := range j.plan.Stages {
 		var perTask int64
 		switch stage.Phase {
-		case result.Sort:
-			perTask = stage.Tasks[0].Bytes/size*(size+entrySize) + int64(w.Budget.Threads)*budget.ThreadBytes
-		case result.Merge:
-			perTask = int64(j.shape.Runs*2*run.FormatFor(int(size)).Stride) + budget.MergeOutputBytes
+		case resultfile.Sort:
+			perTask = stage.Tasks[0].Bytes/size*(size+entrySize) + int64(w.Budget.Threads)*mem.ThreadBytes
+		case resultfile.Merge:
+			perTask = int64(j.shape.Runs*2*runstore.FormatFor(int(size)).Stride) + mem.MergeOutputBytes
 		}
 		most = max(most, perTask*int64(w.slots[i]))
 	}
@@ -136,7 +137,7 @@ func (j *pretendJob) workerMemory() int64 {
 // process's, so they include the pretend workers; run it on its own.
 func BenchmarkMasterAtScale(b *testing.B) {
 	const workers = 512
-	each := budget.Worker{Memory: 64 * gigabyte, Threads: 64, Networked: true}
+	each := mem.Budget{Memory: 64 * gigabyte, Threads: 64, Networked: true}
 	before := meter.Process()
 	var j *pretendJob
 	for b.Loop() {
@@ -157,7 +158,7 @@ func BenchmarkMasterAtScale(b *testing.B) {
 // All that the master keeps has come or gone in a message, so this bounds its memory too.
 func TestTrafficDoesNotGrowWithRunsTimesPartitions(t *testing.T) {
 	costOfMoreRuns := func(threads int) (perRun float64, partitions int) {
-		each := budget.Worker{Memory: 4 * gigabyte, Threads: threads, Networked: true}
+		each := mem.Budget{Memory: 4 * gigabyte, Threads: threads, Networked: true}
 		few, many := runPretendJob(t, 8, each, 50*gigabyte), runPretendJob(t, 8, each, 100*gigabyte)
 		if few.shape.Partitions != many.shape.Partitions || many.workerMemory() > each.Memory {
 			t.Fatalf("plans %+v and %+v, with %d bytes a worker", few.shape, many.shape, many.workerMemory())

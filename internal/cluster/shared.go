@@ -5,38 +5,36 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // sharedOutput is the master's hold on the output directory of a job on shared storage. All workers
 // stage their files in the master's scratch, so once that is gone none can commit any more.
 type sharedOutput struct {
 	sharedStorage
-	claim *output.Claim
-	dirs  output.Dirs
+	claim *storage.Claim
+	dirs  storage.Dirs
 }
 
 // claimShared makes every check of shared storage that needs no worker.
 func (m *master) claimShared() (*sharedOutput, error) {
-	listing, err := input.List(m.Inputs)
+	listing, err := storage.ListInputs(m.Inputs)
 	if err != nil {
 		return nil, err
 	}
 	m.noteSkipped(listing.Skipped)
 	needed, err := m.Planner.CheckShared(listing.Files)
-	if err := cmp.Or(err, output.CheckApart(m.Output, m.Inputs, listing.Files)); err != nil {
+	if err := cmp.Or(err, storage.CheckApart(m.Output, m.Inputs, listing.Files)); err != nil {
 		return nil, err
 	}
-	claim, err := output.ClaimAlone([]string{m.Output})
+	claim, err := storage.ClaimAlone([]string{m.Output})
 	if err != nil {
 		return nil, err
 	}
 	s := &sharedOutput{
 		sharedStorage: sharedStorage{Files: listing.Files, Output: []byte(claim.Paths[0]), Staging: []byte(claim.Scratch[0])},
 		claim:         claim,
-		dirs:          output.Dirs{Naming: m.Planner.Kind().Naming, Paths: claim.Paths},
+		dirs:          storage.Dirs{Naming: m.Planner.Kind().Naming, Paths: claim.Paths},
 	}
 	if err := s.check(needed, m.Force); err != nil {
 		return nil, cmp.Or(err, claim.Release(false))
@@ -53,8 +51,8 @@ func (s *sharedOutput) check(needed int64, force bool) error {
 		return s.dirs.Refusal(existing[0])
 	}
 	// Workers have other working directories.
-	err = input.MakeAbsolute(s.Files)
-	return cmp.Or(err, disk.CheckSpace(disk.Need{Dirs: s.dirs.Paths, Bytes: needed - sizeOf(existing)}))
+	err = storage.MakeAbsolute(s.Files)
+	return cmp.Or(err, storage.CheckSpace(storage.Need{Dirs: s.dirs.Paths, Bytes: needed - sizeOf(existing)}))
 }
 
 // release leaves a whole result or none of this job's files.
@@ -66,7 +64,7 @@ func (s *sharedOutput) release(succeeded, begun bool) error {
 }
 
 // replaceable returns the files that the job would replace, and refuses if one is an input.
-func replaceable(dirs *output.Dirs, inputs []input.File) ([]output.Stamp, error) {
+func replaceable(dirs *storage.Dirs, inputs []storage.Input) ([]storage.Stamp, error) {
 	existing, err := dirs.Existing()
 	if err != nil || len(existing) == 0 {
 		return nil, err
@@ -75,10 +73,10 @@ func replaceable(dirs *output.Dirs, inputs []input.File) ([]output.Stamp, error)
 	for i, stamp := range existing {
 		paths[i] = dirs.Path(stamp)
 	}
-	return existing, output.CheckNotInput(paths, inputs)
+	return existing, storage.CheckNotInput(paths, inputs)
 }
 
-func sizeOf(stamps []output.Stamp) (total int64) {
+func sizeOf(stamps []storage.Stamp) (total int64) {
 	for _, s := range stamps {
 		total += s.Size
 	}

@@ -9,12 +9,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/host"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // open makes the life ready for the job that it was welcomed to, and says so. Its error is a quitError.
@@ -45,51 +44,51 @@ func (l *life) open() error {
 
 // suits refuses a job that this worker was not started for. In particular, one that was given its
 // directories takes no path from the master.
-func (l *life) suits() (Kind, error) {
-	i := slices.IndexFunc(l.Kinds, func(k Kind) bool { return k.Name == l.welcome.Kind })
+func (l *life) suits() (job.Kind, error) {
+	i := slices.IndexFunc(l.Kinds, func(k job.Kind) bool { return k.Name == l.welcome.Kind })
 	switch shared := l.welcome.Shared != nil; {
-	case l.welcome.Workers < 1 || l.welcome.Workers > MaxWorkers:
-		return Kind{}, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", l.welcome.Workers, MaxWorkers)
+	case l.welcome.Workers < 1 || l.welcome.Workers > job.MaxWorkers:
+		return job.Kind{}, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", l.welcome.Workers, job.MaxWorkers)
 	case i < 0:
-		return Kind{}, fmt.Errorf("this program has no job called %q; start the worker from the master's program", l.welcome.Kind)
+		return job.Kind{}, fmt.Errorf("this program has no job called %q; start the worker from the master's program", l.welcome.Kind)
 	case shared && len(l.Inputs)+len(l.Outputs) > 0:
-		return Kind{}, errors.New("the job is on shared storage; start the worker without -I and -O")
+		return job.Kind{}, errors.New("the job is on shared storage; start the worker without -I and -O")
 	case !shared && len(l.Outputs) == 0 && !l.alone:
-		return Kind{}, errors.New("the job is on the workers' own disks; give the worker -I and -O, or the master --input and --output")
+		return job.Kind{}, errors.New("the job is on the workers' own disks; give the worker -I and -O, or the master --input and --output")
 	}
 	return l.Kinds[i], nil
 }
 
-func (l *life) openSite(kind Kind) (*ready, error) {
-	job := l.welcome
-	fs := disk.FS{Cold: job.Cold, Fault: l.Fault}
-	l.site = Site{
-		Budget:  budget.Worker{Memory: l.Memory, Threads: l.Threads, Networked: !l.alone && (job.Workers > 1 || job.Shared != nil)},
+func (l *life) openSite(kind job.Kind) (*ready, error) {
+	welcome := l.welcome
+	fs := storage.FS{Cold: welcome.Cold, Fault: l.Fault}
+	l.site = job.Site{
+		Budget:  mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)},
 		FS:      fs,
 		Note:    l.Note,
 		Files:   l.listing.Files,
-		Outputs: &output.Dirs{FS: fs, Naming: kind.Naming, Sync: job.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch},
+		Outputs: &storage.Dirs{FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch},
 	}
 	if l.site.OwnsProcess = l.OwnsProcess; l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
 	r := &ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}
 	var err error
-	if job.Shared != nil {
-		err = l.useShared(job.Shared)
+	if welcome.Shared != nil {
+		err = l.useShared(welcome.Shared)
 	} else if r.Existing, err = replaceable(l.site.Outputs, l.site.Files); len(r.Existing) > 0 {
 		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
 	}
 	if err != nil {
 		return nil, err
 	}
-	runner, err := kind.Open(job.Config, &l.site)
+	runner, err := kind.Open(welcome.Config, &l.site)
 	if err != nil {
 		return nil, err
 	}
-	l.runner, l.site.Store = runner, run.NewStore(fs, l.runDirs(), run.FormatFor(runner.RecordSize()))
-	if job.Cold {
-		return r, input.Evict(fs, l.site.Files)
+	l.runner, l.site.Store = runner, runstore.NewStore(fs, l.runDirs(), runstore.FormatFor(runner.RecordSize()))
+	if welcome.Cold {
+		return r, storage.Evict(fs, l.site.Files)
 	}
 	return r, nil
 }
@@ -122,22 +121,22 @@ func (l *life) prepare(plan *planOrder) error {
 	if needs.Runs > 0 {
 		l.warnOfVolumes(runDirs)
 	}
-	runs, out := disk.Need{Dirs: runDirs, Bytes: needs.Runs}, disk.Need{Bytes: needs.Output}
+	runs, out := storage.Need{Dirs: runDirs, Bytes: needs.Runs}, storage.Need{Bytes: needs.Output}
 	switch {
 	case l.site.Shared: // the master has checked the output
 	case needs.OutputDir != "":
 		out.Dirs = []string{needs.OutputDir}
 	default:
-		var existing []output.Stamp
+		var existing []storage.Stamp
 		existing, err = l.site.Outputs.Existing()
 		out.Dirs, out.Bytes = l.site.Outputs.Paths, needs.Output-sizeOf(existing)
 	}
-	return cmp.Or(err, disk.CheckSpace(runs, out))
+	return cmp.Or(err, storage.CheckSpace(runs, out))
 }
 
 func (l *life) warnOfVolumes(runDirs []string) {
 	for _, dir := range runDirs {
-		switch volume, _ := disk.VolumeOf(dir); { // the check for space reports the error
+		switch volume, _ := storage.VolumeOf(dir); { // the check for space reports the error
 		case volume.InMemory():
 			l.Note(fmt.Sprintf("warning: runs in %s are on %s, so they take memory beyond --memory; put --tmp on a disk", dir, volume.Kind))
 		case volume.Remote():

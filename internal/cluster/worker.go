@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -39,11 +39,11 @@ func (e *CutOffError) Unwrap() error { return e.err }
 
 // WorkerConfig describes a worker.
 type WorkerConfig struct {
-	Kinds []Kind
+	Kinds []job.Kind
 	// Inputs and Outputs are directories on local storage. A worker for shared storage has neither.
 	Inputs, Outputs []string
 	// Listed is the input of a worker in the master's process, if the caller has listed it already.
-	Listed *input.Listing
+	Listed *storage.Listing
 	Tmp    []string
 
 	Memory  int64
@@ -64,8 +64,8 @@ type WorkerConfig struct {
 type worker struct {
 	WorkerConfig
 	alone        bool
-	listing      input.Listing
-	outputs, tmp *output.Claim
+	listing      storage.Listing
+	outputs, tmp *storage.Claim
 	// problem is why its input is refused, which the master should hear.
 	problem error
 }
@@ -96,9 +96,9 @@ func RunWorker(ctx context.Context, config WorkerConfig) error {
 }
 
 // RunAlone runs a job with its one worker in this process, and no network.
-func RunAlone(ctx context.Context, job MasterConfig, config WorkerConfig) (result.Trial, error) {
-	job.Workers, config.Kinds, config.Note = 1, []Kind{job.Planner.Kind()}, job.Observer.Note
-	m := newMaster(job, true)
+func RunAlone(ctx context.Context, master MasterConfig, config WorkerConfig) (resultfile.Trial, error) {
+	master.Workers, config.Kinds, config.Note = 1, []job.Kind{master.Planner.Kind()}, master.Observer.Note
+	m := newMaster(master, true)
 	var workerErr error
 	trial, err := m.run(ctx, func(connections context.Context) error {
 		w, err := newWorker(config, true)
@@ -127,17 +127,17 @@ func RunAlone(ctx context.Context, job MasterConfig, config WorkerConfig) (resul
 
 // newWorker checks the worker's paths and claims its directories.
 func newWorker(config WorkerConfig, alone bool) (w *worker, err error) {
-	w = &worker{WorkerConfig: config, alone: alone, outputs: &output.Claim{}, tmp: &output.Claim{}}
+	w = &worker{WorkerConfig: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
 	if w.problem = w.listInput(); w.problem != nil {
 		return w, nil
 	}
-	if w.outputs, err = output.ClaimAlone(w.Outputs); err != nil {
+	if w.outputs, err = storage.ClaimAlone(w.Outputs); err != nil {
 		return nil, err
 	}
 	if len(w.Tmp) == 0 && len(w.Outputs) == 0 {
 		w.Tmp = []string{os.TempDir()}
 	}
-	if w.tmp, err = output.ClaimShared(w.Tmp); err != nil {
+	if w.tmp, err = storage.ClaimShared(w.Tmp); err != nil {
 		return nil, cmp.Or(err, w.outputs.Release(false))
 	}
 	return w, nil
@@ -148,11 +148,11 @@ func (w *worker) listInput() (err error) {
 		w.listing = *w.Listed
 		return nil
 	}
-	if w.listing, err = input.List(w.Inputs); err != nil {
+	if w.listing, err = storage.ListInputs(w.Inputs); err != nil {
 		return err
 	}
 	for _, out := range w.Outputs {
-		if err := output.CheckApart(out, w.Inputs, w.listing.Files); err != nil {
+		if err := storage.CheckApart(out, w.Inputs, w.listing.Files); err != nil {
 			return err
 		}
 	}
@@ -160,7 +160,7 @@ func (w *worker) listInput() (err error) {
 		return nil
 	}
 	// A later life may start in another working directory, and must name the same files.
-	return input.MakeAbsolute(w.listing.Files)
+	return storage.MakeAbsolute(w.listing.Files)
 }
 
 // runDirs returns the scratch directories that hold runs.
@@ -220,7 +220,7 @@ func (w *worker) greet(c *conn) (first order, err error) {
 	if len(w.outputs.Paths) > 0 {
 		h.Dir = []byte(w.outputs.Paths[0])
 	} else if len(w.Outputs) > 0 {
-		path, _ := output.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
+		path, _ := storage.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
 		h.Dir = []byte(path)
 	}
 	for err = c.tell(report{Hello: &h}); err == nil && first.Welcome == nil && first.End == nil; {

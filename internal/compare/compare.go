@@ -12,7 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // MinTrials is the fewest trials a side with which the U test can find a difference.
@@ -26,14 +26,14 @@ type Comparison struct {
 }
 
 // Pair is one setup's trials in both files.
-type Pair struct{ Old, New result.Series }
+type Pair struct{ Old, New resultfile.Series }
 
 // Files compares two result files.
-func Files(older, newer result.File) Comparison {
+func Files(older, newer resultfile.File) Comparison {
 	var c Comparison
 	olds, news := older.Series(), newer.Series()
-	olds, news = c.pair(olds, news, func(s result.Setup) result.Setup { return s })
-	olds, news = c.pair(olds, news, func(s result.Setup) result.Setup {
+	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup { return s })
+	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup {
 		s.Memory, s.Threads = 0, 0 // by default they follow the hardware
 		return s
 	})
@@ -60,16 +60,16 @@ func Files(older, newer result.File) Comparison {
 }
 
 // pair pairs the series that are alone with their key on each side, and returns the others.
-func (c *Comparison) pair(olds, news []result.Series, key func(result.Setup) result.Setup) (_, _ []result.Series) {
-	group := func(all []result.Series) map[result.Setup][]result.Series {
-		groups := map[result.Setup][]result.Series{}
+func (c *Comparison) pair(olds, news []resultfile.Series, key func(resultfile.Setup) resultfile.Setup) (_, _ []resultfile.Series) {
+	group := func(all []resultfile.Series) map[resultfile.Setup][]resultfile.Series {
+		groups := map[resultfile.Setup][]resultfile.Series{}
 		for _, s := range all {
 			groups[key(s.Setup)] = append(groups[key(s.Setup)], s)
 		}
 		return groups
 	}
 	oldGroups, newGroups := group(olds), group(news)
-	paired := func(s result.Series) bool {
+	paired := func(s resultfile.Series) bool {
 		return len(oldGroups[key(s.Setup)]) == 1 && len(newGroups[key(s.Setup)]) == 1
 	}
 	for _, s := range news {
@@ -99,7 +99,7 @@ func (c *Comparison) warn(format string, args ...any) {
 	}
 }
 
-func name(s result.Setup) string {
+func name(s resultfile.Setup) string {
 	return fmt.Sprintf("%s of %s (%s)", s.Job, doc.Bytes(s.Bytes), report.Describe(s))
 }
 
@@ -110,8 +110,8 @@ type change struct {
 }
 
 // changeIn compares the times above zero. It is not ok unless both sides have some.
-func (p Pair) changeIn(seconds func(*result.Trial) float64) (c change, ok bool) {
-	sample := func(s result.Series) *benchmath.Sample {
+func (p Pair) changeIn(seconds func(*resultfile.Trial) float64) (c change, ok bool) {
+	sample := func(s resultfile.Series) *benchmath.Sample {
 		var values []float64
 		for _, t := range s.Good {
 			if value := seconds(t); value > 0 {
@@ -129,7 +129,7 @@ func (p Pair) changeIn(seconds func(*result.Trial) float64) (c change, ok bool) 
 	return change{method.Summary(before, confidence), method.Summary(after, confidence), method.Compare(before, after)}, true
 }
 
-func total(t *result.Trial) float64 { return t.Seconds }
+func total(t *resultfile.Trial) float64 { return t.Seconds }
 
 func (c change) percent() float64  { return 100 * (c.after.Center - c.before.Center) / c.before.Center }
 func (c change) judgeable() bool   { return min(c.test.N1, c.test.N2) >= MinTrials }

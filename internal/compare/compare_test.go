@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/result/resulttest"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
-func with(trials []result.Trial, change func(*result.Trial)) []result.Trial {
+func with(trials []resultfile.Trial, change func(*resultfile.Trial)) []resultfile.Trial {
 	trials = slices.Clone(trials)
 	for i := range trials {
 		change(&trials[i])
@@ -20,14 +20,14 @@ func with(trials []result.Trial, change func(*result.Trial)) []result.Trial {
 }
 
 func TestGate(t *testing.T) {
-	runs, both := resulttest.Repeats, slices.Concat[[]result.Trial]
+	runs, both := resulttest.Repeats, slices.Concat[[]resultfile.Trial]
 	base, slower := runs(10, 10.1, 9.9, 10), runs(12, 12.1, 11.9, 12)
-	tcp := func(t *result.Trial) { t.Settings.Transport = "tcp" }
-	threads := func(n int) func(*result.Trial) { return func(t *result.Trial) { t.Settings.Threads = n } }
-	failed := with(runs(1), func(t *result.Trial) { t.Fail(errors.New("lost")) })
+	tcp := func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }
+	threads := func(n int) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Threads = n } }
+	failed := with(runs(1), func(t *resultfile.Trial) { t.Fail(errors.New("lost")) })
 	for _, c := range []struct {
 		name         string
-		older, newer []result.Trial
+		older, newer []resultfile.Trial
 		want         Outcome
 		warning      string
 	}{
@@ -44,20 +44,20 @@ func TestGate(t *testing.T) {
 		{"no times", base, runs(0, 0, 0, 0), CannotJudge, ""},
 		{"a new failure", base, both(base, failed), Fail, ""},
 		{"a new failure and no pair", base, with(failed, tcp), Fail, "only NEW"},
-		{"invalid output", base, with(base, func(t *result.Trial) { t.Valid = new(false) }), Fail, ""},
+		{"invalid output", base, with(base, func(t *resultfile.Trial) { t.Valid = new(false) }), Fail, ""},
 		{"an old failure", both(base, failed), base, Pass, "OLD trial 5 failed"},
 		{"an old failure that leaves three", both(base[:3], failed), base, CannotJudge, "OLD trial 4 failed"},
 		{"other settings", base, with(base, tcp), CannotJudge, "only OLD"},
-		{"another size", base, with(base, func(t *result.Trial) { t.Bytes += 100 }), CannotJudge, "only OLD"},
+		{"another size", base, with(base, func(t *resultfile.Trial) { t.Bytes += 100 }), CannotJudge, "only OLD"},
 		{"one pair of two is short", both(with(base, tcp), base), both(with(base[:1], tcp), base), CannotJudge, ""},
 		{"one pair short and one slower", both(with(base, tcp), base), both(with(base[:1], tcp), slower), Fail, ""},
 		{"an added setup", base, both(base, with(slower, tcp)), Pass, "only NEW"},
 		{"other threads", base, with(slower, threads(8)), Fail, "threads differ"},
-		{"other memory", base, with(base, func(t *result.Trial) { t.Settings.Memory++ }), Pass, "memory differs"},
+		{"other memory", base, with(base, func(t *resultfile.Trial) { t.Settings.Memory++ }), Pass, "memory differs"},
 		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))), CannotJudge, "only NEW"},
-		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *result.Trial) { t.Workers[0].Host.CPU = "other" }), Pass, "hardware differs"},
+		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *resultfile.Trial) { t.Workers[0].Host.CPU = "other" }), Pass, "hardware differs"},
 	} {
-		comparison := Files(result.New(c.older...), result.New(c.newer...))
+		comparison := Files(resultfile.New(c.older...), resultfile.New(c.newer...))
 		warnings := strings.Join(comparison.Warnings, "\n")
 		if got, reason := comparison.Gate(5); got != c.want {
 			t.Errorf("%s: got %d (%s), want %d", c.name, got, reason, c.want)
@@ -75,7 +75,7 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 		newer[i].Seconds += 1
 	}
 	var out strings.Builder
-	if err := Files(result.New(resulttest.Repeats(10, 10.1, 9.9, 10)...), result.New(newer...)).Write(&out); err != nil {
+	if err := Files(resultfile.New(resulttest.Repeats(10, 10.1, 9.9, 10)...), resultfile.New(newer...)).Write(&out); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"sort 4.00 5.00 +25.0% 0.029 slower", "merge 5.60 5.60 +0.0% 1.000 within noise", "total 10.00 11.00 +10.0%"} {

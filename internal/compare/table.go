@@ -9,7 +9,7 @@ import (
 
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Write writes a table of each pair's phases.
@@ -31,7 +31,7 @@ func (p Pair) table() doc.Table {
 		{Title: "Change"}, {Title: "p"}, {Title: "Verdict", Left: true},
 	}}
 	whole, _ := p.changeIn(total)
-	add := func(name string, seconds func(*result.Trial) float64) {
+	add := func(name string, seconds func(*resultfile.Trial) float64) {
 		c, ok := p.changeIn(seconds)
 		if !ok {
 			return
@@ -45,7 +45,7 @@ func (p Pair) table() doc.Table {
 	}
 	for _, phase := range report.Phases {
 		if phase.Timed() {
-			add(string(phase), func(t *result.Trial) float64 { return t.Phase(phase).Seconds })
+			add(string(phase), func(t *resultfile.Trial) float64 { return t.Phase(phase).Seconds })
 		}
 	}
 	add("total", total)

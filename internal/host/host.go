@@ -11,14 +11,14 @@ import (
 	"github.com/shirou/gopsutil/v4/cpu"
 	"golang.org/x/sys/unix"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // Describe returns this machine, with the file system of dir and, if it is valid, the interface that
 // has addr. What cannot be found out is left empty.
-func Describe(dir string, addr netip.Addr) result.Host {
-	h := result.Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
+func Describe(dir string, addr netip.Addr) resultfile.Host {
+	h := resultfile.Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		h.Name, h.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])
@@ -29,7 +29,7 @@ func Describe(dir string, addr netip.Addr) result.Host {
 	if total, err := memlimit.FromSystem(); err == nil {
 		h.Memory = int64(total)
 	}
-	if volume, err := disk.VolumeOf(dir); err == nil {
+	if volume, err := storage.VolumeOf(dir); err == nil {
 		h.FileSystem = volume.Kind
 	}
 	if !addr.IsValid() {

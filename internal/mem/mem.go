@@ -1,5 +1,5 @@
-// Package mem provides memory outside the Go heap. It is page-aligned, and leaves the process the
-// moment it is freed, which is what lets one phase hand the whole budget to the next.
+// Package mem divides a process's memory budget, and provides memory outside the Go heap. That is
+// page-aligned and leaves the process the moment it is freed, so one phase can hand it all to the next.
 package mem
 
 import (

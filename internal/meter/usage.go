@@ -5,15 +5,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const rusageBlock = 512
 
 // Process returns what this process has used so far.
-func Process() result.Usage {
+func Process() resultfile.Usage {
 	usage := rusage(unix.RUSAGE_SELF)
-	return result.Usage{
+	return resultfile.Usage{
 		PeakRSS:        peakRSS(usage),
 		CPUSeconds:     cpuTime(usage).Seconds(),
 		DiskReadBytes:  usage.Inblock * rusageBlock,

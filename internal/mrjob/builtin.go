@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 )
 
 var le = binary.LittleEndian
@@ -32,7 +32,7 @@ var Indexer = Job{
 	Name: "indexer", builtIn: true,
 	Map: func(in *Input, emit func(key, value []byte)) error {
 		if strings.ContainsAny(in.Name, "\r\n") {
-			return &cluster.FatalError{Err: errors.New("a name with a line break cannot stand in the index; rename the file")}
+			return &job.FatalError{Err: errors.New("a name with a line break cannot stand in the index; rename the file")}
 		}
 		return emitWords(in, emit, le.AppendUint32(roomy(), uint32(in.Document)))
 	},

@@ -9,11 +9,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
 	"github.com/dsort/dsort/internal/mrjob/text"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // Input is one split of one file. Any failure to read it fails the task, whatever Map makes of that.
@@ -71,7 +71,7 @@ func (in *Input) moreWords() (chunk []byte, edges []uint32) {
 
 func (in *Input) refuseLong(err error, unit string, limit int, advice string) {
 	if errors.Is(err, bufio.ErrTooLong) {
-		in.fail(&cluster.FatalError{Err: fmt.Errorf("the %s around byte %d is longer than the limit of %s; %s",
+		in.fail(&job.FatalError{Err: fmt.Errorf("the %s around byte %d is longer than the limit of %s; %s",
 			unit, in.split.Offset(), humanize.IBytes(uint64(limit)), advice)})
 	}
 }
@@ -80,7 +80,7 @@ func (in *Input) refuseLong(err error, unit string, limit int, advice string) {
 type source struct {
 	ctx   context.Context
 	fail  func(error)
-	file  *disk.File
+	file  *storage.File
 	meter *meter.Meter
 }
 

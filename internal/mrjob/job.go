@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // Job is a MapReduce job. Package mapreduce has the contracts of its functions.
@@ -32,14 +32,14 @@ type Job struct {
 type Reduce = func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
 
 // Kind returns the job as a worker knows it.
-func (j Job) Kind() cluster.Kind {
-	return cluster.Kind{Name: j.Name, Naming: output.Naming{Prefix: "mr-out-"}, Open: j.open}
+func (j Job) Kind() job.Kind {
+	return job.Kind{Name: j.Name, Naming: storage.Naming{Prefix: "mr-out-"}, Open: j.open}
 }
 
 // config keeps a user's job apart from one of dsort's that has the same name, but other values.
 type config struct{ BuiltIn bool }
 
-func (j Job) open(encoded json.RawMessage, site *cluster.Site) (cluster.Runner, error) {
+func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 	var masters config
 	if err := json.Unmarshal(encoded, &masters); err != nil {
 		return nil, err

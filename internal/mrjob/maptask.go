@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
 	"github.com/dsort/dsort/internal/mrjob/text"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/runstore"
 )
 
 const (
@@ -27,13 +27,13 @@ const (
 // errFinished is the cause that ends an attempt which has succeeded.
 var errFinished = errors.New("the task has finished")
 
-func (r *runner) runMap(ctx context.Context, task *cluster.Task, memory taskMemory) (cluster.Outcome, error) {
+func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
 	var s split
 	if err := json.Unmarshal(task.Payload, &s); err != nil {
-		return cluster.Outcome{}, err
+		return job.Outcome{}, err
 	}
 	if s.File < 0 || s.File >= len(r.documents) || s.Start < 0 || s.Start > s.End || s.End > r.site.Files[s.File].Size {
-		return cluster.Outcome{}, errBadPlan
+		return job.Outcome{}, errBadPlan
 	}
 	m := &mapTask{runner: r, task: task, split: s, memory: memory}
 	m.gate.ctx, m.end = context.WithCancelCause(ctx)
@@ -42,11 +42,11 @@ func (r *runner) runMap(ctx context.Context, task *cluster.Task, memory taskMemo
 	err := m.run()
 	if err = cmp.Or(r.site.Files[s.File].Verify(), err); err != nil {
 		if _, tooLong := errors.AsType[*pairs.SizeError](err); tooLong {
-			err = &cluster.FatalError{Err: err}
+			err = &job.FatalError{Err: err}
 		}
-		return cluster.Outcome{}, fmt.Errorf("map task %d (%s): %w", task.ID.Index, r.describe(s), err)
+		return job.Outcome{}, fmt.Errorf("map task %d (%s): %w", task.ID.Index, r.describe(s), err)
 	}
-	return cluster.Outcome{Records: m.emitted, Bytes: s.End - s.Start, Data: binary.AppendUvarint(nil, uint64(m.longest))}, nil
+	return job.Outcome{Records: m.emitted, Bytes: s.End - s.Start, Data: binary.AppendUvarint(nil, uint64(m.longest))}, nil
 }
 
 func (r *runner) describe(s split) string {
@@ -59,7 +59,7 @@ func (r *runner) describe(s split) string {
 // mapTask is an attempt at a map task.
 type mapTask struct {
 	*runner
-	task   *cluster.Task
+	task   *job.Task
 	split  split
 	memory taskMemory
 	gate   gate // to the store
@@ -128,7 +128,7 @@ func (m *mapTask) spill(write func(pairs.Sink) error) error {
 		if err != nil {
 			return err
 		}
-		sink := &runSink{Writer: w, slices: make([]run.Slice, 0, m.reducers)}
+		sink := &runSink{Writer: w, slices: make([]runstore.Slice, 0, m.reducers)}
 		if err := cmp.Or(write(sink), w.Close()); err != nil {
 			return err
 		}
@@ -140,8 +140,8 @@ func (m *mapTask) spill(write func(pairs.Sink) error) error {
 
 // runSink notes where a run's partitions lie.
 type runSink struct {
-	*run.Writer
-	slices  []run.Slice
+	*runstore.Writer
+	slices  []runstore.Slice
 	longest int
 }
 

@@ -1,10 +1,10 @@
 package mrjob
 
 import (
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -19,11 +19,11 @@ const (
 
 // workerMemory divides what a worker has for work between the job's lists and its tasks.
 type workerMemory struct {
-	budget.Worker
+	mem.Budget
 	lists int64 // of Go heap
 }
 
-func listBytes(files []input.File) (bytes int64) {
+func listBytes(files []storage.Input) (bytes int64) {
 	for _, f := range files {
 		bytes += fileBytes + 2*int64(len(f.Path))
 	}
@@ -54,8 +54,8 @@ func (m taskMemory) maxLine() int { return int(max(m.heap()/3, pairs.MaxValue)) 
 
 // exchange returns the memory for fetching runs, less what a merge needs to join the records of as many
 // runs as then fit.
-func (m taskMemory) exchange(format run.Format, longestRecord int) int64 {
+func (m taskMemory) exchange(format runstore.Format, longestRecord int) int64 {
 	blocks := 2 * int64(format.Stride)
-	runs := (m.offHeap() - budget.MergeOutputBytes) / (blocks + int64(longestRecord))
-	return budget.MergeOutputBytes + runs*blocks
+	runs := (m.offHeap() - mem.MergeOutputBytes) / (blocks + int64(longestRecord))
+	return mem.MergeOutputBytes + runs*blocks
 }

@@ -7,11 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	minSplit = 16_000_000
 	maxSplit = 64_000_000
 	// maxSplits is the most map tasks of one job.
-	maxSplits = 2 * input.MaxFiles
+	maxSplits = 2 * storage.MaxInputs
 )
 
 // Options says how to divide a job. Zero values mean the defaults.
@@ -38,14 +38,14 @@ type planner struct {
 }
 
 // NewPlanner returns the master's half of a job, which must be on shared storage.
-func NewPlanner(job Job, options Options) cluster.Planner {
+func NewPlanner(job Job, options Options) job.Planner {
 	return &planner{job: job, options: options}
 }
 
-func (p *planner) Kind() cluster.Kind               { return p.job.Kind() }
+func (p *planner) Kind() job.Kind                   { return p.job.Kind() }
 func (p *planner) Config() (json.RawMessage, error) { return json.Marshal(config{p.job.builtIn}) }
 
-func (p *planner) CheckShared(files []input.File) (outputBytes int64, err error) {
+func (p *planner) CheckShared(files []storage.Input) (outputBytes int64, err error) {
 	var splits int64
 	for _, f := range files {
 		p.nameLens = append(p.nameLens, len(f.Path))
@@ -77,17 +77,17 @@ func targetSplit(total int64, slots int) int64 {
 	return max(total/(int64(slots)*rounds), minSplit)
 }
 
-func (p *planner) Plan(roster cluster.Roster) (cluster.Plan, error) {
+func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	lists := listBytes(roster.Files)
-	slotsOf := func(m cluster.Member) int { return workerMemory{m.Budget, lists}.slots() }
+	slotsOf := func(m job.Member) int { return workerMemory{m.Budget, lists}.slots() }
 	allSlots := 0
 	for _, m := range roster.Members {
 		allSlots += slotsOf(m)
 	}
-	total := input.Bytes(roster.Files)
+	total := storage.TotalSize(roster.Files)
 	body := planBody{Reducers: cmp.Or(p.options.Reducers, min(allSlots, MaxReducers))}
 
-	maps := cluster.Stage{Phase: result.Map, Keep: sched.WithWorker, Slots: slotsOf}
+	maps := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: slotsOf}
 	for file, f := range roster.Files {
 		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
 		n := p.splitsOf(f.Size, targetSplit(total, allSlots))
@@ -95,22 +95,22 @@ func (p *planner) Plan(roster cluster.Roster) (cluster.Plan, error) {
 			start, end := parallel.Share(f.Size, n, i)
 			payload, err := json.Marshal(split{File: file, Start: start, End: end})
 			if err != nil {
-				return cluster.Plan{}, err
+				return job.Plan{}, err
 			}
-			maps.Tasks = append(maps.Tasks, cluster.TaskSpec{Pin: sched.Anyone, Payload: payload, Bytes: end - start})
+			maps.Tasks = append(maps.Tasks, job.TaskSpec{Pin: sched.Anyone, Payload: payload, Bytes: end - start})
 		}
 	}
-	reduces := cluster.Stage{Phase: result.Reduce, Keep: sched.OnDisk, Slots: slotsOf, Share: shareLongestRecord}
+	reduces := job.Stage{Phase: resultfile.Reduce, Keep: sched.OnDisk, Slots: slotsOf, Share: shareLongestRecord}
 	for i := range body.Reducers {
 		start, end := parallel.Share(total, body.Reducers, i)
-		reduces.Tasks = append(reduces.Tasks, cluster.TaskSpec{Pin: sched.Anyone, Bytes: end - start})
+		reduces.Tasks = append(reduces.Tasks, job.TaskSpec{Pin: sched.Anyone, Bytes: end - start})
 	}
 	encoded, err := json.Marshal(body)
-	return cluster.Plan{Body: encoded, Stages: []cluster.Stage{maps, reduces}, Bytes: total}, err
+	return job.Plan{Body: encoded, Stages: []job.Stage{maps, reduces}, Bytes: total}, err
 }
 
 // shareLongestRecord tells reducers how much memory one record may need.
-func shareLongestRecord(_ context.Context, maps []cluster.Outcome) ([]byte, error) {
+func shareLongestRecord(_ context.Context, maps []job.Outcome) ([]byte, error) {
 	var longest uint64
 	for _, outcome := range maps {
 		size, _ := binary.Uvarint(outcome.Data)
@@ -120,7 +120,7 @@ func shareLongestRecord(_ context.Context, maps []cluster.Outcome) ([]byte, erro
 }
 
 // Conclude counts the pairs that Map emitted as the job's records.
-func (p *planner) Conclude(outcomes [][]cluster.Outcome, trial *result.Trial) error {
+func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {
 	for _, outcome := range outcomes[mapStage] {
 		trial.Records += outcome.Records
 	}

@@ -6,19 +6,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 )
 
-func splitsOfFile(t *testing.T, job Job, size int64, threads int) (splits []split) {
-	p, files := NewPlanner(job, Options{}), []input.File{{Path: "/text", Size: size}}
+func splitsOfFile(t *testing.T, j Job, size int64, threads int) (splits []split) {
+	p, files := NewPlanner(j, Options{}), []storage.Input{{Path: "/text", Size: size}}
 	if _, err := p.CheckShared(files); err != nil {
 		t.Fatal(err)
 	}
-	plan, err := p.Plan(cluster.Roster{Files: files, Members: []cluster.Member{{Budget: budget.Worker{Memory: 1 << 40, Threads: threads}}}})
+	plan, err := p.Plan(job.Roster{Files: files, Members: []job.Member{{Budget: mem.Budget{Memory: 1 << 40, Threads: threads}}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,13 +56,13 @@ func TestSplitsAreLargeAndKeepEveryThreadBusy(t *testing.T) {
 }
 
 func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
-	format := run.FormatFor(1)
-	for memory := int64(budget.MinMemory); memory < 1<<36; memory += memory / 7 {
+	format := runstore.FormatFor(1)
+	for memory := int64(mem.MinBudget); memory < 1<<36; memory += memory / 7 {
 		for _, threads := range []int{1, 2, 3, 64} {
-			w := workerMemory{budget.Worker{Memory: memory, Threads: threads, Networked: threads%2 == 0}, memory % 3 * 50e6}
+			w := workerMemory{mem.Budget{Memory: memory, Threads: threads, Networked: threads%2 == 0}, memory % 3 * 50e6}
 			m := w.perTask(w.slots())
 			exchange := m.exchange(format, pairs.MaxRecord)
-			merge := exchange + int64(budget.FanIn(exchange, format.Stride))*pairs.MaxRecord
+			merge := exchange + int64(mem.FanIn(exchange, format.Stride))*pairs.MaxRecord
 			if m.table() < pairs.MinMemory || merge > m.offHeap() {
 				t.Errorf("%+v: a task has %d bytes, its table %d, and its merge takes %d", w, m.offHeap(), m.table(), merge)
 			}
@@ -76,8 +76,8 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 	for memory, fits := range map[int64]bool{64e6: false, 300e6: true} {
 		debug.SetMemoryLimit(baseHeap)
 		var said string
-		site := &cluster.Site{
-			Budget: budget.Worker{Memory: memory, Threads: 4}, Files: make([]input.File, files), Note: func(text string) { said = text },
+		site := &job.Site{
+			Budget: mem.Budget{Memory: memory, Threads: 4}, Files: make([]storage.Input, files), Note: func(text string) { said = text },
 		}
 		if newRunner(WordCount, site); debug.SetMemoryLimit(-1) != baseHeap {
 			t.Error("a job within a larger program changed that program's limit")

@@ -10,11 +10,11 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dsort/dsort/extsort"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // handoverSize is how much passes between the engine and the job's goroutine at a time, either way.
@@ -22,16 +22,16 @@ const handoverSize = 256 << 10
 
 // runReduce merges on this goroutine, and pipes the records to the one that calls the job's code.
 // That one thus holds nothing but memory on the Go heap, and can be left behind at any time.
-func (r *runner) runReduce(ctx context.Context, task *cluster.Task, memory taskMemory) (cluster.Outcome, error) {
+func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	file, err := task.CreateOutput()
 	if err != nil {
-		return cluster.Outcome{}, err
+		return job.Outcome{}, err
 	}
-	writer, err := file.NewWriter(ctx, disk.WriterOptions{Behind: r.site.Outputs.Sync, Meter: task.Meter})
+	writer, err := file.NewWriter(ctx, storage.WriterOptions{Behind: r.site.Outputs.Sync, Meter: task.Meter})
 	if err != nil {
-		return cluster.Outcome{}, err
+		return job.Outcome{}, err
 	}
 	out := &gatedOutput{gate: gate{ctx: ctx}, writer: writer}
 	fromMerge, toJob := io.Pipe()
@@ -47,9 +47,9 @@ func (r *runner) runReduce(ctx context.Context, task *cluster.Task, memory taskM
 
 	shared, _ := binary.Uvarint(task.Shared)
 	longest := int(min(shared, pairs.MaxRecord))
-	merge := func(dst io.Writer, runs []extsort.Run) error { return pairs.Merge(dst, runs, longest) }
+	merge := func(dst io.Writer, runs []record.Run) error { return pairs.Merge(dst, runs, longest) }
 	err = task.ReadRuns(ctx, memory.exchange(r.site.Store.Format, longest), merge,
-		func(runs []extsort.Run) error { return merge(toJob, runs) })
+		func(runs []record.Run) error { return merge(toJob, runs) })
 	if err != nil {
 		end(err)
 	} else {
@@ -58,9 +58,9 @@ func (r *runner) runReduce(ctx context.Context, task *cluster.Task, memory taskM
 	<-ctx.Done()
 	out.awaitLast()
 	if err = context.Cause(ctx); errors.Is(err, errFinished) {
-		return cluster.Outcome{Records: g.keys, Bytes: out.bytes}, writer.Close()
+		return job.Outcome{Records: g.keys, Bytes: out.bytes}, writer.Close()
 	}
-	return cluster.Outcome{}, errors.Join(fmt.Errorf("reduce task %d: %w", task.ID.Index, err), writer.Close())
+	return job.Outcome{}, errors.Join(fmt.Errorf("reduce task %d: %w", task.ID.Index, err), writer.Close())
 }
 
 // pipeRun is a stream as a run.
@@ -77,7 +77,7 @@ func (p *pipeRun) Next() ([]byte, error) {
 // gatedOutput is the output file as the job's code may write it.
 type gatedOutput struct {
 	gate
-	writer *disk.Writer
+	writer *storage.Writer
 	bytes  int64
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/sched"
 )
 
@@ -20,13 +20,13 @@ var errBadPlan = errors.New("the master's plan does not fit the job's input")
 // runner is a worker's half of a job.
 type runner struct {
 	job       Job
-	site      *cluster.Site
+	site      *job.Site
 	memory    workerMemory
 	reducers  int
 	documents []string // the names of the site's files
 }
 
-func newRunner(job Job, site *cluster.Site) *runner {
+func newRunner(job Job, site *job.Site) *runner {
 	r := &runner{job: job, site: site, memory: workerMemory{site.Budget, listBytes(site.Files)}}
 	if site.OwnsProcess {
 		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
@@ -41,26 +41,26 @@ func newRunner(job Job, site *cluster.Site) *runner {
 func (r *runner) RecordSize() int { return 1 }
 
 // Prepare asks for no disk space, since only the job's code knows how much it will emit.
-func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (cluster.Needs, error) {
+func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, error) {
 	var body planBody
 	if err := json.Unmarshal(encoded, &body); err != nil {
-		return cluster.Needs{}, err
+		return job.Needs{}, err
 	}
 	if body.Reducers < 1 || body.Reducers > MaxReducers || len(body.NameStarts) != len(r.site.Files) {
-		return cluster.Needs{}, errBadPlan
+		return job.Needs{}, errBadPlan
 	}
 	r.reducers = body.Reducers
 	for i, start := range body.NameStarts {
 		path := r.site.Files[i].Path
 		if start < 0 || start > len(path) {
-			return cluster.Needs{}, errBadPlan
+			return job.Needs{}, errBadPlan
 		}
 		r.documents = append(r.documents, path[start:])
 	}
-	return cluster.Needs{}, nil
+	return job.Needs{}, nil
 }
 
-func (r *runner) Run(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	memory := r.memory.perTask(task.Slots)
 	if task.ID.Stage == mapStage {
 		return r.runMap(ctx, task, memory)

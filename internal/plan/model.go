@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // The two stages of a sort.
@@ -68,7 +68,7 @@ type measured struct {
 	hasTimes bool    // the file has CPU times
 }
 
-func measure(t *result.Trial) measured {
+func measure(t *resultfile.Trial) measured {
 	workers := float64(report.WorkerCount(t))
 	m := measured{
 		share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
@@ -78,13 +78,13 @@ func measure(t *result.Trial) measured {
 	var readWait, writeWait float64 // as shares of wall time
 	for _, s := range report.Stages(t) {
 		stage := merging
-		if s.Has(result.Sort) {
+		if s.Has(resultfile.Sort) {
 			stage = sorting
-		} else if !s.Has(result.Shuffled, result.Merge, result.Sync) {
+		} else if !s.Has(resultfile.Shuffled, resultfile.Merge, resultfile.Sync) {
 			continue
 		}
 		// Writes go out close behind the merge, so what is left to sync after it does not grow with the input.
-		if merge := t.Phase(result.Merge); s.Has(result.Merge) && merge.Start > 0 {
+		if merge := t.Phase(resultfile.Merge); s.Has(resultfile.Merge) && merge.Start > 0 {
 			s.End = min(s.End, merge.Start+merge.Seconds)
 		}
 		work := s.Work()
@@ -111,7 +111,7 @@ func measure(t *result.Trial) measured {
 		m.loads = [stages]load{{cpu: m.seconds[sorting]}, {cpu: m.seconds[merging]}}
 	}
 	output := &m.loads[merging]
-	output.shuffleCPU = min(t.Phase(result.Shuffled).CPUSeconds/cores, output.cpu)
+	output.shuffleCPU = min(t.Phase(resultfile.Shuffled).CPUSeconds/cores, output.cpu)
 	output.cpu -= output.shuffleCPU
 	output.wire = float64(t.Shuffle.WireBytes) / workers
 
@@ -130,7 +130,7 @@ func measure(t *result.Trial) measured {
 	return m
 }
 
-func hostMemory(t *result.Trial) (total float64) {
+func hostMemory(t *resultfile.Trial) (total float64) {
 	seen := map[string]bool{}
 	for _, w := range t.Workers {
 		if !seen[w.Host.Name] {
@@ -142,7 +142,7 @@ func hostMemory(t *result.Trial) (total float64) {
 }
 
 // loadsFor returns what one worker would do in a job of that setup and shape.
-func (m measured) loadsFor(s result.Setup, shape Shape) [stages]load {
+func (m measured) loadsFor(s resultfile.Setup, shape Shape) [stages]load {
 	share := float64(s.Bytes) / float64(s.Workers)
 	sortCPU, mergeCPU := m.loads[sorting].cpu, m.loads[merging].cpu
 	switch {
@@ -185,7 +185,7 @@ func mergeCost(runs int64, passes int) float64 {
 }
 
 // reachesDisk reports whether the page cache could not, or may not, stand in for the disk.
-func (m measured) reachesDisk(s result.Setup) bool {
+func (m measured) reachesDisk(s resultfile.Setup) bool {
 	share := float64(s.Bytes) / float64(s.Workers)
 	return s.Cold || m.cache > 0 && 2*share > m.cache || m.loads[sorting].read > 0 && share >= m.share
 }

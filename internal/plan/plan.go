@@ -7,10 +7,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // MaxWorkers is the most workers that a target may have.
@@ -27,8 +27,8 @@ type Target struct {
 
 // Estimate is what a job would take.
 type Estimate struct {
-	Setup      result.Setup
-	From       *result.Trial
+	Setup      resultfile.Setup
+	From       *resultfile.Trial
 	Seconds    float64
 	Stages     [stages]Stage
 	Fixed      float64 // of Seconds: start-up, sampling and the last sync
@@ -44,7 +44,7 @@ type Stage struct {
 }
 
 // Make estimates target from the median trial of the sort in f that is most like it.
-func Make(f result.File, target Target) (Estimate, error) {
+func Make(f resultfile.File, target Target) (Estimate, error) {
 	t, err := closest(&f, target)
 	if err != nil {
 		return Estimate{}, err
@@ -53,7 +53,7 @@ func Make(f result.File, target Target) (Estimate, error) {
 	s.Bytes, s.Workers = target.Bytes, cmp.Or(target.Workers, report.WorkerCount(t))
 	s.Memory = cmp.Or(target.Memory, s.Memory)
 	switch {
-	case s.Memory < budget.MinMemory:
+	case s.Memory < mem.MinBudget:
 		return Estimate{}, errors.New("it gives no usable memory for a worker; add --memory")
 	case s.RecordSize < 1 || s.RecordSize > math.MaxInt32 || s.Workers > MaxWorkers:
 		return Estimate{}, errors.New("its record size or number of workers is impossible")
@@ -92,14 +92,14 @@ func Make(f result.File, target Target) (Estimate, error) {
 }
 
 // closest prefers a sort that shuffled if the target does, and then the largest.
-func closest(f *result.File, target Target) (*result.Trial, error) {
-	all := slices.DeleteFunc(f.Series(), func(s result.Series) bool {
+func closest(f *resultfile.File, target Target) (*resultfile.Trial, error) {
+	all := slices.DeleteFunc(f.Series(), func(s resultfile.Series) bool {
 		return !s.IsSort() || len(s.Good) == 0 || s.Bytes <= 0 || s.Typical().Seconds <= 0
 	})
 	if len(all) == 0 {
 		return nil, errors.New("it has no successful sort to start from; make one with 'dsort bench --cold --json FILE'")
 	}
-	alike := func(s result.Series) int {
+	alike := func(s resultfile.Series) int {
 		switch {
 		case s.Workers == target.Workers:
 			return 2
@@ -108,12 +108,12 @@ func closest(f *result.File, target Target) (*result.Trial, error) {
 		}
 		return 0
 	}
-	return slices.MaxFunc(all, func(a, b result.Series) int {
+	return slices.MaxFunc(all, func(a, b resultfile.Series) int {
 		return cmp.Or(cmp.Compare(alike(a), alike(b)), cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Workers, b.Workers))
 	}).Typical(), nil
 }
 
-func (m measured) causeOf(s result.Setup, r rates, l load) report.Cause {
+func (m measured) causeOf(s resultfile.Setup, r rates, l load) report.Cause {
 	switch d := r.demand(l); {
 	case d.Disk > max(d.Link, d.CPU) && over(l.read, r.read) > over(l.written, r.write):
 		return report.DiskRead
@@ -130,7 +130,7 @@ func (m measured) causeOf(s result.Setup, r rates, l load) report.Cause {
 }
 
 // caveats lists what the measured job could not tell about the planned one.
-func caveats(t *result.Trial, m measured, s result.Setup, r rates, loads [stages]load) []string {
+func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r rates, loads [stages]load) []string {
 	var list []string
 	add := func(when bool, text string) {
 		if when {
@@ -148,7 +148,7 @@ func caveats(t *result.Trial, m measured, s result.Setup, r rates, loads [stages
 	return list
 }
 
-func sharesHosts(t *result.Trial) bool {
+func sharesHosts(t *resultfile.Trial) bool {
 	seen := map[string]bool{}
 	for _, w := range t.Workers {
 		if w.Host.Name != "" && seen[w.Host.Name] {

@@ -7,13 +7,13 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/result/resulttest"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
-func estimate(t *testing.T, target Target, trials ...result.Trial) Estimate {
+func estimate(t *testing.T, target Target, trials ...resultfile.Trial) Estimate {
 	t.Helper()
-	e, err := Make(result.New(trials...), target)
+	e, err := Make(resultfile.New(trials...), target)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,16 +44,16 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 }
 
 // inMemory is a cold sort of 1 GB in one chunk, on a disk that reads 500 MB/s or writes 400.
-func inMemory(probed bool) result.Trial {
+func inMemory(probed bool) resultfile.Trial {
 	t := resulttest.Trial(1)
 	t.Settings.Memory, t.Settings.Transport, t.Runs, t.Seconds = 4e9, "none", 1, 4.5
-	t.Phases = []result.Phase{
-		{Name: result.Sort, Seconds: 2, Work: result.Work{Bytes: 1e9, ReadBytes: 1e9, CPUSeconds: 0.6, TaskSeconds: 2, ReadWait: 1.8}},
-		{Name: result.Merge, Start: 2, Seconds: 2.5, Work: result.Work{Bytes: 1e9, WriteBytes: 1e9, CPUSeconds: 1, TaskSeconds: 5, WriteWait: 4.4}},
+	t.Phases = []resultfile.Phase{
+		{Name: resultfile.Sort, Seconds: 2, Work: resultfile.Work{Bytes: 1e9, ReadBytes: 1e9, CPUSeconds: 0.6, TaskSeconds: 2, ReadWait: 1.8}},
+		{Name: resultfile.Merge, Start: 2, Seconds: 2.5, Work: resultfile.Work{Bytes: 1e9, WriteBytes: 1e9, CPUSeconds: 1, TaskSeconds: 5, WriteWait: 4.4}},
 	}
 	t.Workers[0].Limits = nil
 	if probed {
-		t.Workers[0].Limits = &result.Limits{DiskRead: 500e6, DiskWrite: 400e6, DiskMixed: 444e6}
+		t.Workers[0].Limits = &resultfile.Limits{DiskRead: 500e6, DiskWrite: 400e6, DiskMixed: 444e6}
 	}
 	return t
 }
@@ -85,11 +85,11 @@ func TestOverrides(t *testing.T) {
 }
 
 func TestPasses(t *testing.T) {
-	setup := func(bytes, memory int64, workers int, transport string) result.Setup {
-		return result.Setup{Bytes: bytes, Settings: result.Settings{Memory: memory, Workers: workers, Threads: 2, Transport: transport, RecordSize: 100}}
+	setup := func(bytes, memory int64, workers int, transport string) resultfile.Setup {
+		return resultfile.Setup{Bytes: bytes, Settings: resultfile.Settings{Memory: memory, Workers: workers, Threads: 2, Transport: transport, RecordSize: 100}}
 	}
 	huge := setup(100e12, 1e9, 512, "quic")
-	for s, want := range map[result.Setup]int{
+	for s, want := range map[resultfile.Setup]int{
 		setup(1e9, 2e9, 1, "none"): 1, setup(2e9, 2e9, 1, "none"): 2,
 		setup(1e9, 2e9, 2, "quic"): 1, setup(1e9, 2e9, 2, "tcp"): 2, huge: 3,
 	} {
@@ -125,7 +125,7 @@ func TestStartsFromTheClosestGoodSort(t *testing.T) {
 	if from := estimate(t, Target{Bytes: 1e12, Workers: 1}, trials...).From; from.Settings.Workers != 1 {
 		t.Errorf("started from %+v", from.Settings)
 	}
-	if _, err := Make(result.New(trials[4]), Target{Bytes: 1e12}); err == nil {
+	if _, err := Make(resultfile.New(trials[4]), Target{Bytes: 1e12}); err == nil {
 		t.Error("planned from an invalid sort")
 	}
 }

@@ -3,8 +3,8 @@ package plan
 import (
 	"sort"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // blockBytes is about the size of a run's blocks.
@@ -26,8 +26,8 @@ func (s Shape) Passes() int {
 	return max(s.Merges, 1)
 }
 
-func shapeOf(s result.Setup) Shape {
-	worker := budget.Worker{Memory: s.Memory, Threads: s.Threads, Networked: s.Workers > 1}
+func shapeOf(s resultfile.Setup) Shape {
+	worker := mem.Budget{Memory: s.Memory, Threads: s.Threads, Networked: s.Workers > 1}
 	share := divideUp(s.Bytes, int64(s.Workers))
 	records := divideUp(share, int64(s.RecordSize))
 	if s.Workers == 1 && worker.FitsWhole(records, s.RecordSize) {
@@ -40,7 +40,7 @@ func shapeOf(s result.Setup) Shape {
 		resident = 0
 	}
 	shape.Runs = int64(s.Workers) * divideUp(records, worker.ChunkRecords(resident, s.RecordSize))
-	fanIn := int64(budget.FanIn(worker.Work()-resident, max(blockBytes, s.RecordSize)))
+	fanIn := int64(mem.FanIn(worker.Work()-resident, max(blockBytes, s.RecordSize)))
 	for runs := shape.Runs; runs > fanIn; runs = divideUp(runs, fanIn) {
 		shape.Merges++
 	}
@@ -48,10 +48,10 @@ func shapeOf(s result.Setup) Shape {
 }
 
 // memoryForOneMerge returns the least memory, in whole megabytes, with which s merges only once.
-func memoryForOneMerge(s result.Setup) int64 {
+func memoryForOneMerge(s resultfile.Setup) int64 {
 	const megabyte, mostMegabytes = 1_000_000, 1 << 30
-	return budget.MinMemory + megabyte*int64(sort.Search(mostMegabytes, func(extra int) bool {
-		s.Memory = budget.MinMemory + megabyte*int64(extra)
+	return mem.MinBudget + megabyte*int64(sort.Search(mostMegabytes, func(extra int) bool {
+		s.Memory = mem.MinBudget + megabyte*int64(extra)
 		return shapeOf(s).Merges <= 1
 	}))
 }

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -25,11 +25,11 @@ const (
 
 // files remembers what a step has opened, to close it all.
 type files struct {
-	fs   disk.FS
-	open []*disk.File
+	fs   storage.FS
+	open []*storage.File
 }
 
-func (f *files) keep(file *disk.File, err error) (*disk.File, error) {
+func (f *files) keep(file *storage.File, err error) (*storage.File, error) {
 	if err == nil {
 		f.open = append(f.open, file)
 	}
@@ -45,7 +45,7 @@ func (f *files) close() (err error) {
 
 // diskLane reads one file, writes another, or copies the first to the second.
 type diskLane struct {
-	from, to         *disk.File
+	from, to         *storage.File
 	fromSize, toSize int64
 	buffer           []byte
 }
@@ -57,7 +57,7 @@ func (m Machine) disks(ctx context.Context, duration time.Duration, from, to str
 	if err != nil {
 		return 0, err
 	}
-	opened := &files{fs: disk.FS{Cold: true}}
+	opened := &files{fs: storage.FS{Cold: true}}
 	defer func() { err = cmp.Or(err, opened.close(), mem.Free(buffers)) }()
 	fillRandom(buffers)
 	for i := range lanes {
@@ -98,7 +98,7 @@ func (l *diskLane) createTarget(opened *files, path string, room int64) (err err
 	if l.to, err = opened.keep(opened.fs.Create(path)); err != nil {
 		return err
 	}
-	if volume, err := disk.VolumeOf(path); err != nil || volume.InMemory() {
+	if volume, err := storage.VolumeOf(path); err != nil || volume.InMemory() {
 		return err // to reserve memory is to fill it
 	}
 	return l.to.Reserve(l.toSize)
@@ -143,7 +143,7 @@ func (m Machine) cacheCopy(ctx context.Context, duration time.Duration) (rate fl
 		return 0, err
 	}
 	source, err := opened.keep(opened.fs.Open(filepath.Join(dir, "source")))
-	targets := make([]*disk.File, m.Threads)
+	targets := make([]*storage.File, m.Threads)
 	for i := 0; i < len(targets) && err == nil; i++ {
 		targets[i], err = opened.keep(opened.fs.Create(filepath.Join(dir, fmt.Sprint(i))))
 	}

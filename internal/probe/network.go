@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/budget"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -87,7 +87,7 @@ func (m Machine) Listen(transport netshuffle.Transport, ip netip.Addr, token aut
 	}
 	l.node, err = netshuffle.Listen(netshuffle.Options{
 		Listen: netip.AddrPortFrom(ip, 0).String(), Token: string(token), Transport: transport, Compression: netshuffle.None,
-		Store: l.filler, Memory: budget.Worker{Memory: m.Memory, Networked: true}.Network(),
+		Store: l.filler, Memory: mem.Budget{Memory: m.Memory, Networked: true}.Network(),
 		Peers: min(workers-1, maxPeers), Threads: m.Threads,
 	})
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-isatty"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Display shows one phase at a time. It is a cluster.Observer, and safe for concurrent use.
@@ -29,7 +29,7 @@ func New(out io.Writer) *Display {
 }
 
 // Phase ends the phase before, and starts one of about total bytes.
-func (d *Display) Phase(name result.PhaseName, total int64) {
+func (d *Display) Phase(name resultfile.PhaseName, total int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.endBar()

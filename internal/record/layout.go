@@ -1,4 +1,5 @@
-// Package record describes fixed-width records.
+// Package record describes fixed-width records, sorts a chunk of them in memory, and merges sorted
+// runs. The sort and the merge are stable, and compare keys as unsigned bytes.
 package record
 
 import "fmt"

@@ -4,16 +4,16 @@ import (
 	"fmt"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // explain puts a verdict into one sentence, with what would help given the trial's settings.
-func explain(t *result.Trial, v Verdict) string {
+func explain(t *resultfile.Trial, v Verdict) string {
 	what, help := diagnose(t, v)
 	return fmt.Sprintf("%s took %s of the time; %s.", what, doc.Percent(v.Share), help)
 }
 
-func diagnose(t *result.Trial, v Verdict) (what, help string) {
+func diagnose(t *resultfile.Trial, v Verdict) (what, help string) {
 	worker := "one worker"
 	if v.Worker >= 0 {
 		worker = fmt.Sprintf("worker %d (%s)", v.Worker, t.Workers[v.Worker].Name)
@@ -22,7 +22,7 @@ func diagnose(t *result.Trial, v Verdict) (what, help string) {
 	case DiskRead:
 		return "waiting for the disk, mostly for reads,", diskAdvice(t)
 	case DiskWrite:
-		if t.Phase(result.Sync).WriteWait > t.Phase(result.Merge).WriteWait+t.Phase(result.Sort).WriteWait {
+		if t.Phase(resultfile.Sync).WriteWait > t.Phase(resultfile.Merge).WriteWait+t.Phase(resultfile.Sort).WriteWait {
 			return "waiting for the disk, mostly for fsync,", "use faster disks, or --no-sync if the output need not survive a crash"
 		}
 		return "waiting for the disk, mostly for writes,", diskAdvice(t)
@@ -53,21 +53,21 @@ func diagnose(t *result.Trial, v Verdict) (what, help string) {
 	return "work on the CPU", cpuAdvice(t)
 }
 
-func diskAdvice(t *result.Trial) string {
-	if t.Phase(result.Sort).WriteBytes+t.Phase(result.Map).WriteBytes > 0 {
+func diskAdvice(t *resultfile.Trial) string {
+	if t.Phase(resultfile.Sort).WriteBytes+t.Phase(resultfile.Map).WriteBytes > 0 {
 		return "put the runs on other disks with --tmp, or raise --memory until they need no disk"
 	}
 	return "use faster disks, or put the input and the output on different ones"
 }
 
-func linkAdvice(t *result.Trial) string {
+func linkAdvice(t *resultfile.Trial) string {
 	if t.Settings.Compress == "none" && !t.Settings.Rules {
 		return "try --compress auto, or pick a faster network with --network"
 	}
 	return "pick a faster network with --network, or add hosts"
 }
 
-func cpuAdvice(t *result.Trial) string {
+func cpuAdvice(t *resultfile.Trial) string {
 	var cores float64
 	seen := map[string]bool{}
 	for _, w := range t.Workers {

@@ -12,12 +12,12 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // writeBenchstat writes a line for each good trial in Go's benchmark format. The version is a
 // comment, since benchstat does not compare results whose "key: value" lines differ.
-func writeBenchstat(w io.Writer, f *result.File) error {
+func writeBenchstat(w io.Writer, f *resultfile.File) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(join(" ", f.Version, f.Label)))
 	keys, lines := nameKeys(f.Series()), 0
@@ -27,7 +27,7 @@ func writeBenchstat(w io.Writer, f *result.File) error {
 		case t.Failure() != "":
 			fmt.Fprintf(&out, "# trial %d failed: %s\n", i+1, doc.Printable(t.Failure()))
 			continue
-		case t.Settings.Job == result.ProbeJob:
+		case t.Settings.Job == resultfile.ProbeJob:
 			out.WriteString(probeLines(t))
 		case t.Seconds < 1e-9 || doc.Number(t.Seconds*1e9) == "":
 			fmt.Fprintf(&out, "# trial %d has no time\n", i+1)
@@ -45,8 +45,8 @@ func writeBenchstat(w io.Writer, f *result.File) error {
 
 // nameKeys returns the settings in a benchmark's name: those that bench can sweep, the cache and
 // fsync modes, and any others that it takes to tell the file's setups apart.
-func nameKeys(all []result.Series) []Setting {
-	setups := make([]result.Setup, len(all))
+func nameKeys(all []resultfile.Series) []Setting {
+	setups := make([]resultfile.Setup, len(all))
 	for i, s := range all {
 		setups[i] = s.Setup
 	}
@@ -59,7 +59,7 @@ func nameKeys(all []result.Series) []Setting {
 	return Settings
 }
 
-func trialLine(t *result.Trial, keys []Setting) string {
+func trialLine(t *resultfile.Trial, keys []Setting) string {
 	line := "BenchmarkDsort"
 	for _, key := range keys {
 		value := key.Value(t.Setup())
@@ -84,11 +84,11 @@ func trialLine(t *result.Trial, keys []Setting) string {
 	return line + "\n"
 }
 
-func probeLines(t *result.Trial) string {
+func probeLines(t *resultfile.Trial) string {
 	var lines string
 	total := ClusterLimits(t.Workers)
 	for _, m := range limitMeasures {
-		if rate := m.value(result.Worker{Limits: &total}); doc.MB(rate) != "" {
+		if rate := m.value(resultfile.Worker{Limits: &total}); doc.MB(rate) != "" {
 			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n", len(t.Workers), m.key("-"), rate/1e6)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // csvRow collects a row's cells together with their columns' names.
@@ -43,10 +43,10 @@ func (r *csvRow) number(name string, value float64) {
 }
 
 // writeCSV writes a row for each trial or, for a probe, for each worker.
-func writeCSV(w io.Writer, f *result.File) error {
+func writeCSV(w io.Writer, f *resultfile.File) error {
 	var rows []csvRow
 	for i := range f.Trials {
-		if f.Trials[i].Settings.Job != result.ProbeJob {
+		if f.Trials[i].Settings.Job != resultfile.ProbeJob {
 			rows = append(rows, trialRow(f, i))
 		}
 	}
@@ -66,9 +66,9 @@ func writeCSV(w io.Writer, f *result.File) error {
 }
 
 // Phases lists every phase, in the order in which they start.
-var Phases = append(append([]result.PhaseName{result.Generate}, phaseOrder...), result.Validate)
+var Phases = append(append([]resultfile.PhaseName{resultfile.Generate}, phaseOrder...), resultfile.Validate)
 
-func trialRow(f *result.File, i int) csvRow {
+func trialRow(f *resultfile.File, i int) csvRow {
 	t, r := &f.Trials[i], csvRow{}
 	s := t.Setup()
 	r.integer("trial", int64(i+1))
@@ -113,10 +113,10 @@ func trialRow(f *result.File, i int) csvRow {
 	return r
 }
 
-func probeRows(t *result.Trial) []csvRow {
+func probeRows(t *resultfile.Trial) []csvRow {
 	rows := make([]csvRow, max(len(t.Workers), 1))
 	for i := range rows {
-		var w result.Worker
+		var w resultfile.Worker
 		if i < len(t.Workers) {
 			w = t.Workers[i]
 		}
@@ -133,14 +133,14 @@ func probeRows(t *result.Trial) []csvRow {
 	return rows
 }
 
-func cpuSeconds(t *result.Trial) (total float64) {
+func cpuSeconds(t *resultfile.Trial) (total float64) {
 	for _, s := range Stages(t) {
 		total += s.Work().CPUSeconds
 	}
 	return total
 }
 
-func peakRSS(t *result.Trial) (peak int64) {
+func peakRSS(t *resultfile.Trial) (peak int64) {
 	for _, w := range t.Workers {
 		peak = max(peak, w.PeakRSS)
 	}

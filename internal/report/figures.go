@@ -9,7 +9,7 @@ import (
 
 	"github.com/dsort/dsort/internal/report/chart"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // The hues stay apart under the common kinds of colour blindness.
@@ -29,18 +29,18 @@ type figure struct {
 }
 
 // colorOf returns the colour of a task, and adds it to the legend.
-func (f *figure) colorOf(task result.Task) chart.Color {
+func (f *figure) colorOf(task resultfile.Task) chart.Color {
 	name, color := "other", green
 	switch {
-	case task.Outcome == result.Failed:
+	case task.Outcome == resultfile.Failed:
 		name, color = "failed", red
-	case task.Outcome == result.Dropped:
+	case task.Outcome == resultfile.Dropped:
 		name, color = "dropped", lightGray
-	case task.Phase == result.Sort, task.Phase == result.Map:
+	case task.Phase == resultfile.Sort, task.Phase == resultfile.Map:
 		name, color = string(task.Phase), blue
-	case task.Phase == result.Merge, task.Phase == result.Reduce:
+	case task.Phase == resultfile.Merge, task.Phase == resultfile.Reduce:
 		name, color = string(task.Phase), amber
-	case task.Phase == result.Sample:
+	case task.Phase == resultfile.Sample:
 		name = string(task.Phase)
 	}
 	if swatch := (doc.Swatch{Name: name, Color: color}); !slices.Contains(f.Legend, swatch) {
@@ -51,31 +51,31 @@ func (f *figure) colorOf(task result.Task) chart.Color {
 
 // timedTasks returns the tasks inside the clock by their start. In a file without tasks, each
 // stage stands for one on every worker.
-func timedTasks(t *result.Trial) []result.Task {
-	tasks := slices.DeleteFunc(slices.Clone(t.Tasks), func(task result.Task) bool {
+func timedTasks(t *resultfile.Trial) []resultfile.Task {
+	tasks := slices.DeleteFunc(slices.Clone(t.Tasks), func(task resultfile.Task) bool {
 		return !task.Phase.Timed() || task.Worker < 0 || task.Worker >= len(t.Workers) || task.End < task.Start
 	})
 	if len(tasks) == 0 {
 		for _, s := range Stages(t) {
-			phase := s.Phases[max(slices.IndexFunc(s.Phases, func(p result.Phase) bool { return p.Name != result.Shuffled }), 0)]
+			phase := s.Phases[max(slices.IndexFunc(s.Phases, func(p resultfile.Phase) bool { return p.Name != resultfile.Shuffled }), 0)]
 			for i := range t.Workers {
-				tasks = append(tasks, result.Task{
+				tasks = append(tasks, resultfile.Task{
 					Phase: phase.Name, Worker: i, Start: s.Start, End: s.End, Bytes: s.Work().Bytes / int64(len(t.Workers)),
 				})
 			}
 		}
 	}
-	slices.SortStableFunc(tasks, func(a, b result.Task) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(tasks, func(a, b resultfile.Task) int { return cmp.Compare(a.Start, b.Start) })
 	return tasks
 }
 
-func timeAxis(t *result.Trial) chart.Axis { return chart.Axis{Max: t.Seconds, Unit: " s"} }
+func timeAxis(t *resultfile.Trial) chart.Axis { return chart.Axis{Max: t.Seconds, Unit: " s"} }
 
 // timeline has a band for each worker, in which tasks that run at once lie in separate lanes.
-func timeline(t *result.Trial, tasks []result.Task) figure {
+func timeline(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	const maxBands = 32
 	f := figure{Figure: doc.Figure{Title: "Tasks on each worker"}}
-	byWorker, ends := make([][]result.Task, len(t.Workers)), make([]float64, len(t.Workers))
+	byWorker, ends := make([][]resultfile.Task, len(t.Workers)), make([]float64, len(t.Workers))
 	for _, task := range tasks {
 		byWorker[task.Worker] = append(byWorker[task.Worker], task)
 		ends[task.Worker] = max(ends[task.Worker], task.End)
@@ -111,7 +111,7 @@ func timeline(t *result.Trial, tasks []result.Task) figure {
 }
 
 // pack gives each task the first lane that is free at its start, or else the one free soonest.
-func pack(tasks []result.Task, most int) (laneOf []int, lanes int) {
+func pack(tasks []resultfile.Task, most int) (laneOf []int, lanes int) {
 	var freeAt []float64
 	for _, task := range tasks {
 		lane := slices.IndexFunc(freeAt, func(at float64) bool { return at <= task.Start })
@@ -129,14 +129,14 @@ func pack(tasks []result.Task, most int) (laneOf []int, lanes int) {
 }
 
 // throughput stacks the rates of the finished tasks, below the rate that each limit would allow.
-func throughput(t *result.Trial, tasks []result.Task) figure {
+func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	const slots = 200
 	f := figure{Figure: doc.Figure{Title: "Throughput", Note: "Each task's bytes are spread evenly over its time."}}
 	f.plot = chart.Plot{Height: 220, X: timeAxis(t), Y: chart.Axis{Unit: " MB/s"}}
 	step := t.Seconds / slots
 	rates := map[chart.Color]*[slots]float64{}
 	for _, task := range tasks {
-		if task.Outcome == result.Failed || task.Outcome == result.Dropped || task.Phase == result.Sample || task.Bytes <= 0 || step <= 0 {
+		if task.Outcome == resultfile.Failed || task.Outcome == resultfile.Dropped || task.Phase == resultfile.Sample || task.Bytes <= 0 || step <= 0 {
 			continue
 		}
 		color := f.colorOf(task)
@@ -177,11 +177,11 @@ func throughput(t *result.Trial, tasks []result.Task) figure {
 	return f
 }
 
-func limitLevels(t *result.Trial) []chart.Level {
+func limitLevels(t *resultfile.Trial) []chart.Level {
 	var levels []chart.Level
 	for _, s := range Stages(t) {
 		floors := []floor{storageFloor(t, s)}
-		if s.Has(result.Shuffled) {
+		if s.Has(resultfile.Shuffled) {
 			floors = append(floors, transportFloor(t))
 		}
 		for _, f := range floors {
@@ -195,7 +195,7 @@ func limitLevels(t *result.Trial) []chart.Level {
 }
 
 // balance shows each partition's size, or each worker's output if the file has no partitions.
-func balance(t *result.Trial) figure {
+func balance(t *resultfile.Trial) figure {
 	const maxBars = 200
 	f := figure{Figure: doc.Figure{Title: "Partition balance"}}
 	sizes, unit := t.Partitions, "partition"
@@ -210,7 +210,7 @@ func balance(t *result.Trial) figure {
 	}
 	owner := map[int]int{}
 	for _, task := range t.Tasks {
-		if (task.Phase == result.Merge || task.Phase == result.Reduce) && task.Outcome == result.Done {
+		if (task.Phase == resultfile.Merge || task.Phase == resultfile.Reduce) && task.Outcome == resultfile.Done {
 			owner[task.Index] = task.Worker
 		}
 	}

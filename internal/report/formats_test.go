@@ -13,23 +13,23 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/result/resulttest"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
 // named returns files in which every free text is name.
-func named(name string) []result.File {
+func named(name string) []resultfile.File {
 	trial := resulttest.Trial(2)
 	trial.Settings.Data, trial.Settings.Compress, trial.Checksum, trial.Started = name, name, name, name
-	trial.Phases[1].Name, trial.Tasks[0].Phase = result.PhaseName(name), result.PhaseName(name)
-	eachWorker(&trial, func(w *result.Worker) {
+	trial.Phases[1].Name, trial.Tasks[0].Phase = resultfile.PhaseName(name), resultfile.PhaseName(name)
+	eachWorker(&trial, func(w *resultfile.Worker) {
 		w.Name, w.Host.Name, w.Host.CPU, w.Host.Interface = name, name, name, name
 	})
 	failed, limits := trial, probe()
 	failed.Settings.Job, failed.Error, limits.Workers = name, &name, trial.Workers
-	var files []result.File
-	for _, trials := range [][]result.Trial{{trial}, {trial, failed}, {limits}} {
-		files = append(files, result.File{Version: name, Label: name, Trials: trials})
+	var files []resultfile.File
+	for _, trials := range [][]resultfile.Trial{{trial}, {trial, failed}, {limits}} {
+		files = append(files, resultfile.File{Version: name, Label: name, Trials: trials})
 	}
 	return files
 }
@@ -57,7 +57,7 @@ func TestMarkupStaysText(t *testing.T) {
 	}
 }
 
-func readCSV(t *testing.T, f result.File) [][]string {
+func readCSV(t *testing.T, f resultfile.File) [][]string {
 	t.Helper()
 	rows, err := csv.NewReader(strings.NewReader(render(t, CSV, f))).ReadAll()
 	if err != nil {
@@ -83,7 +83,7 @@ func TestCSVHasNoFormulas(t *testing.T) {
 func TestCSV(t *testing.T) {
 	trials := resulttest.Repeats(10, 20)
 	trials[1].Fail(errors.New("a, b"))
-	rows := readCSV(t, result.New(trials...))
+	rows := readCSV(t, resultfile.New(trials...))
 	for column, want := range map[string][2]string{
 		"seconds": {"10", "20"}, "mb_per_second": {"200", ""}, "sort_seconds": {"4", "8"}, "error": {"", "a, b"},
 	} {
@@ -91,12 +91,12 @@ func TestCSV(t *testing.T) {
 			t.Errorf("%s = %q, %q; want %q", column, rows[1][i], rows[2][i], want)
 		}
 	}
-	if rows = readCSV(t, result.New(probe())); rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
+	if rows = readCSV(t, resultfile.New(probe())); rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
 		t.Errorf("a probe gave %q", rows)
 	}
 }
 
-func readBenchmarks(t *testing.T, f result.File) []*benchfmt.Result {
+func readBenchmarks(t *testing.T, f resultfile.File) []*benchfmt.Result {
 	t.Helper()
 	var results []*benchfmt.Result
 	for reader := benchfmt.NewReader(strings.NewReader(render(t, Benchstat, f)), "report"); reader.Scan(); {
@@ -113,7 +113,7 @@ func TestBenchstatParses(t *testing.T) {
 	trials := resulttest.Repeats(10, 20, 30)
 	trials[1].Settings.Data = "two words/x"
 	trials[2].Valid = new(false)
-	results := readBenchmarks(t, result.New(trials...))
+	results := readBenchmarks(t, resultfile.New(trials...))
 	if len(results) != 2 || !strings.Contains(results[0].Name.String(), "/size=2.00GB/workers=2/data=binary/transport=quic/") {
 		t.Fatalf("got %v", results)
 	}
@@ -122,21 +122,21 @@ func TestBenchstatParses(t *testing.T) {
 			t.Errorf("%s = %v, want %v", unit, got, want)
 		}
 	}
-	if Write(io.Discard, result.New(trials[2]), Benchstat) == nil {
+	if Write(io.Discard, resultfile.New(trials[2]), Benchstat) == nil {
 		t.Error("no error without a good trial")
 	}
 	trials = resulttest.Repeats(10, 20)
 	trials[1].Settings.Threads++
-	if results = readBenchmarks(t, result.New(trials...)); results[0].Name.String() == results[1].Name.String() {
+	if results = readBenchmarks(t, resultfile.New(trials...)); results[0].Name.String() == results[1].Name.String() {
 		t.Errorf("two setups have the name %s", results[0].Name)
 	}
-	if results = readBenchmarks(t, result.New(probe())); len(results) != len(limitMeasures) {
+	if results = readBenchmarks(t, resultfile.New(probe())); len(results) != len(limitMeasures) {
 		t.Errorf("a probe gave %v", results)
 	}
 }
 
 func TestPageHasChartsAndFetchesNothing(t *testing.T) {
-	page := render(t, HTML, result.New(resulttest.Trial(2)))
+	page := render(t, HTML, resultfile.New(resulttest.Trial(2)))
 	charts := strings.Split(page, "<svg")[1:]
 	if len(charts) != 3 {
 		t.Fatalf("%d charts", len(charts))
@@ -159,7 +159,7 @@ func TestPageHasChartsAndFetchesNothing(t *testing.T) {
 
 func TestThroughputHoldsEveryByte(t *testing.T) {
 	trial := resulttest.Trial(2)
-	trial.Tasks = append(trial.Tasks, result.Task{Phase: result.Sort, End: 3, Bytes: 1e9, Outcome: result.Dropped})
+	trial.Tasks = append(trial.Tasks, resultfile.Task{Phase: resultfile.Sort, End: 3, Bytes: 1e9, Outcome: resultfile.Dropped})
 	var megabytes float64
 	for _, box := range throughput(&trial, timedTasks(&trial)).plot.Boxes {
 		megabytes += (box.Right - box.Left) * (box.Top - box.Bottom)
@@ -173,7 +173,7 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.CloseWithError(io.ErrShortWrite)
 	for _, format := range Formats {
-		if err := Write(writer, result.New(resulttest.Trial(1)), format); !errors.Is(err, io.ErrShortWrite) {
+		if err := Write(writer, resultfile.New(resulttest.Trial(1)), format); !errors.Is(err, io.ErrShortWrite) {
 			t.Errorf("%s: %v", format, err)
 		}
 	}

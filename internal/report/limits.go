@@ -5,12 +5,12 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // ClusterLimits sums the workers' limits. A limit that is unknown for one is unknown for all.
-func ClusterLimits(workers []result.Worker) result.Limits {
-	sum := func(rate func(*result.Limits) float64) (total float64) {
+func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
+	sum := func(rate func(*resultfile.Limits) float64) (total float64) {
 		for _, w := range workers {
 			if w.Limits == nil || rate(w.Limits) <= 0 {
 				return 0
@@ -19,14 +19,14 @@ func ClusterLimits(workers []result.Worker) result.Limits {
 		}
 		return total
 	}
-	return result.Limits{
-		DiskRead:  sum(func(l *result.Limits) float64 { return l.DiskRead }),
-		DiskWrite: sum(func(l *result.Limits) float64 { return l.DiskWrite }),
-		DiskMixed: sum(func(l *result.Limits) float64 { return l.DiskMixed }),
-		CacheCopy: sum(func(l *result.Limits) float64 { return l.CacheCopy }),
-		Memory:    sum(func(l *result.Limits) float64 { return l.Memory }),
-		QUIC:      sum(func(l *result.Limits) float64 { return l.QUIC }),
-		TCP:       sum(func(l *result.Limits) float64 { return l.TCP }),
+	return resultfile.Limits{
+		DiskRead:  sum(func(l *resultfile.Limits) float64 { return l.DiskRead }),
+		DiskWrite: sum(func(l *resultfile.Limits) float64 { return l.DiskWrite }),
+		DiskMixed: sum(func(l *resultfile.Limits) float64 { return l.DiskMixed }),
+		CacheCopy: sum(func(l *resultfile.Limits) float64 { return l.CacheCopy }),
+		Memory:    sum(func(l *resultfile.Limits) float64 { return l.Memory }),
+		QUIC:      sum(func(l *resultfile.Limits) float64 { return l.QUIC }),
+		TCP:       sum(func(l *resultfile.Limits) float64 { return l.TCP }),
 	}
 }
 
@@ -54,7 +54,7 @@ func (f floor) share(seconds float64) string {
 
 // DeviceBytes returns how much of a stage's file traffic had to pass the disk before the clock
 // stopped, rather than only the page cache.
-func DeviceBytes(t *result.Trial, s Stage) (read, written int64) {
+func DeviceBytes(t *resultfile.Trial, s Stage) (read, written int64) {
 	var fromFiles, fromDevice int64
 	for _, p := range t.Phases {
 		if p.Name.Timed() {
@@ -76,8 +76,8 @@ func DeviceBytes(t *result.Trial, s Stage) (read, written int64) {
 }
 
 // storageFloor returns the tightest of the limits of disk, page cache and memory that apply to s.
-func storageFloor(t *result.Trial, s Stage) floor {
-	if !s.Has(result.Sort, result.Map, result.Merge, result.Reduce) {
+func storageFloor(t *resultfile.Trial, s Stage) floor {
+	if !s.Has(resultfile.Sort, resultfile.Map, resultfile.Merge, resultfile.Reduce) {
 		return floor{}
 	}
 	limits, work := ClusterLimits(t.Workers), s.Work()
@@ -98,7 +98,7 @@ func storageFloor(t *result.Trial, s Stage) floor {
 }
 
 // transportFloor returns the limit of the transport that the trial used.
-func transportFloor(t *result.Trial) floor {
+func transportFloor(t *resultfile.Trial) floor {
 	limits := ClusterLimits(t.Workers)
 	switch t.Settings.Transport {
 	case "quic":
@@ -110,7 +110,7 @@ func transportFloor(t *result.Trial) floor {
 }
 
 // LinkRate returns what the links can carry in all, whatever the transport, or zero if unknown.
-func LinkRate(workers []result.Worker) float64 {
+func LinkRate(workers []resultfile.Worker) float64 {
 	if limits := ClusterLimits(workers); limits.TCP > 0 {
 		return max(limits.TCP, limits.QUIC)
 	}
@@ -129,6 +129,6 @@ func LinkRate(workers []result.Worker) float64 {
 }
 
 // OnLoopback reports whether the shuffle never left a host.
-func OnLoopback(workers []result.Worker) bool {
-	return len(workers) > 0 && !slices.ContainsFunc(workers, func(w result.Worker) bool { return !w.Host.Loopback })
+func OnLoopback(workers []resultfile.Worker) bool {
+	return len(workers) > 0 && !slices.ContainsFunc(workers, func(w resultfile.Worker) bool { return !w.Host.Loopback })
 }

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // maxCharted bounds the combinations of a sweep whose median trial the page shows in full.
 const maxCharted = 32
 
-func writePage(w io.Writer, f *result.File) error {
+func writePage(w io.Writer, f *resultfile.File) error {
 	d, all := probesDoc(f), f.Series()
 	if several(all) {
 		d = append(d, seriesDoc(f, all)...)
@@ -38,7 +38,7 @@ func writePage(w io.Writer, f *result.File) error {
 	return d.WriteHTML(w, join(" · ", join(" ", "dsort", f.Version), f.Label))
 }
 
-func drawFigures(t *result.Trial) (doc.Doc, error) {
+func drawFigures(t *resultfile.Trial) (doc.Doc, error) {
 	var d doc.Doc
 	tasks := timedTasks(t)
 	for _, f := range []figure{timeline(t, tasks), throughput(t, tasks), balance(t)} {

@@ -5,20 +5,20 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // phaseRow is one line of the phase table.
 type phaseRow struct {
 	name    string
 	seconds float64
-	work    result.Work
+	work    resultfile.Work
 	ends    []float64 // when each worker was done
 	limit   floor
 	tone    doc.Tone
 }
 
-func rowOf(p result.Phase) phaseRow {
+func rowOf(p resultfile.Phase) phaseRow {
 	row := phaseRow{name: string(p.Name), seconds: p.Seconds, work: p.Work}
 	for _, w := range p.Workers {
 		row.ends = append(row.ends, w.End)
@@ -26,7 +26,7 @@ func rowOf(p result.Phase) phaseRow {
 	return row
 }
 
-func stageRows(t *result.Trial, s Stage) []phaseRow {
+func stageRows(t *resultfile.Trial, s Stage) []phaseRow {
 	whole := phaseRow{name: "together", work: s.Work()}
 	if len(s.Phases) == 1 {
 		whole = rowOf(s.Phases[0])
@@ -43,9 +43,9 @@ func stageRows(t *result.Trial, s Stage) []phaseRow {
 		}
 		row.name, row.tone = branch+row.name, doc.Faint
 		switch p.Name {
-		case result.Shuffled:
+		case resultfile.Shuffled:
 			row.limit = transportFloor(t)
-		case result.Sync:
+		case resultfile.Sync:
 			// Much of what it syncs went to the disk earlier, so a rate would mislead.
 			row.work.Bytes = 0
 		}
@@ -55,8 +55,8 @@ func stageRows(t *result.Trial, s Stage) []phaseRow {
 }
 
 // phaseRows returns the rows of the table, and the notes that they need.
-func phaseRows(t *result.Trial) (rows []phaseRow, notes []string) {
-	total := phaseRow{name: "total", seconds: t.Seconds, work: result.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}, tone: doc.Strong}
+func phaseRows(t *resultfile.Trial) (rows []phaseRow, notes []string) {
+	total := phaseRow{name: "total", seconds: t.Seconds, work: resultfile.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}, tone: doc.Strong}
 	stages := Stages(t)
 	for _, s := range stages {
 		rows = append(rows, stageRows(t, s)...)
@@ -75,7 +75,7 @@ func phaseRows(t *result.Trial) (rows []phaseRow, notes []string) {
 		}
 		row := rowOf(p)
 		row.name, row.ends, row.tone = "("+row.name+")", nil, doc.Faint
-		if p.Name == result.Generate {
+		if p.Name == resultfile.Generate {
 			rows = slices.Insert(rows, 0, row)
 		} else {
 			rows = append(rows, row)
@@ -87,7 +87,7 @@ func phaseRows(t *result.Trial) (rows []phaseRow, notes []string) {
 	return rows, notes
 }
 
-func phaseTable(t *result.Trial) doc.Table {
+func phaseTable(t *resultfile.Trial) doc.Table {
 	rows, notes := phaseRows(t)
 	table := doc.Table{Note: strings.Join(notes, " "), Columns: []doc.Column{
 		{Title: "Phase", Left: true}, {Title: "Wall\n(s)"}, {Title: "CPU\n(s)"}, {Title: "Bytes"}, {Title: "MB/s"},

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Format is a way to write a report.
@@ -25,7 +25,7 @@ const (
 var Formats = []Format{Text, Markdown, CSV, Benchstat, HTML}
 
 // Write writes the report on f in the given format.
-func Write(w io.Writer, f result.File, format Format) error {
+func Write(w io.Writer, f resultfile.File, format Format) error {
 	switch format {
 	case Markdown:
 		return document(&f).WriteMarkdown(w)
@@ -40,13 +40,13 @@ func Write(w io.Writer, f result.File, format Format) error {
 }
 
 // Table writes the report that a job ends with, for a terminal.
-func Table(w io.Writer, f result.File) error { return document(&f).WriteText(w) }
+func Table(w io.Writer, f resultfile.File) error { return document(&f).WriteText(w) }
 
 // Limits writes the table of a probe, for a terminal.
-func Limits(w io.Writer, workers []result.Worker) error { return limitsDoc(workers).WriteText(w) }
+func Limits(w io.Writer, workers []resultfile.Worker) error { return limitsDoc(workers).WriteText(w) }
 
 // document is the report for reading from top to bottom, with the verdict last.
-func document(f *result.File) doc.Doc {
+func document(f *resultfile.File) doc.Doc {
 	d := probesDoc(f)
 	if f.Label != "" {
 		d = slices.Insert(d, 0, doc.Block(doc.Facts{{Label: "Label", Text: f.Label}}))
@@ -67,22 +67,22 @@ func document(f *result.File) doc.Doc {
 	return slices.Concat(d, doc.Doc{heading}, trialTables(t), doc.Doc{trialFacts(t)})
 }
 
-func several(all []result.Series) bool {
+func several(all []resultfile.Series) bool {
 	return len(all) > 1 || len(all) == 1 && len(all[0].Good)+len(all[0].Failed) > 1
 }
 
-func trialTables(t *result.Trial) doc.Doc {
+func trialTables(t *resultfile.Trial) doc.Doc {
 	if len(t.Phases) == 0 && t.Error != nil {
 		return nil
 	}
 	return append(doc.Doc{phaseTable(t)}, workerTables(t)...)
 }
 
-func probesDoc(f *result.File) doc.Doc {
+func probesDoc(f *resultfile.File) doc.Doc {
 	var d doc.Doc
 	for i := range f.Trials {
 		t := &f.Trials[i]
-		if t.Settings.Job != result.ProbeJob {
+		if t.Settings.Job != resultfile.ProbeJob {
 			continue
 		}
 		d = append(d, limitsDoc(t.Workers)...)

@@ -10,15 +10,15 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // maxListed bounds the errors and warnings below a table of trials.
 const maxListed = 10
 
 // seriesDoc is one table over all setups, with the warnings and errors of their trials.
-func seriesDoc(f *result.File, all []result.Series) doc.Doc {
-	setups := make([]result.Setup, len(all))
+func seriesDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
+	setups := make([]resultfile.Setup, len(all))
 	trials := 0
 	for i, s := range all {
 		setups[i] = s.Setup
@@ -47,7 +47,7 @@ func withoutDefaults(settings []Setting) []Setting {
 	return slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool { return s.Name == "memory" || s.Name == "threads" })
 }
 
-func distinct(setups []result.Setup, settings []Setting) bool {
+func distinct(setups []resultfile.Setup, settings []Setting) bool {
 	seen := map[string]bool{}
 	for _, s := range setups {
 		seen[strings.Join(values(s, settings), "\x00")] = true
@@ -55,7 +55,7 @@ func distinct(setups []result.Setup, settings []Setting) bool {
 	return len(seen) == len(setups)
 }
 
-func values(s result.Setup, settings []Setting) []string {
+func values(s resultfile.Setup, settings []Setting) []string {
 	var cells []string
 	for _, setting := range settings {
 		cells = append(cells, setting.Value(s))
@@ -63,7 +63,7 @@ func values(s result.Setup, settings []Setting) []string {
 	return cells
 }
 
-func seriesTable(all []result.Series, varying []Setting) doc.Table {
+func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 	table := doc.Table{Columns: []doc.Column{{Title: "#", Left: true}}}
 	for _, setting := range varying {
 		table.Columns = append(table.Columns, doc.Column{Title: strings.ToUpper(setting.Name[:1]) + setting.Name[1:], Left: true})
@@ -97,8 +97,8 @@ func seriesTable(all []result.Series, varying []Setting) doc.Table {
 }
 
 // sweepFacts says for a whole sweep what a single trial's facts would.
-func sweepFacts(all []result.Series) doc.Facts {
-	var workers []result.Worker
+func sweepFacts(all []resultfile.Series) doc.Facts {
+	var workers []resultfile.Worker
 	var unmet []string
 	good, valid := 0, 0
 	for _, s := range all {
@@ -132,8 +132,8 @@ func sweepFacts(all []result.Series) doc.Facts {
 }
 
 // troubleFacts names failed trials and outliers by their place in the file.
-func troubleFacts(f *result.File, all []result.Series) doc.Facts {
-	warnings := map[*result.Trial]string{}
+func troubleFacts(f *resultfile.File, all []resultfile.Series) doc.Facts {
+	warnings := map[*resultfile.Trial]string{}
 	for i, s := range all {
 		row := ""
 		if len(all) > 1 {
@@ -165,12 +165,12 @@ func bounded(facts doc.Facts) doc.Facts {
 
 // outliers returns the trials whose modified z-score passes 3.5 and whose time is over 10% from
 // the median. The second test keeps very steady series from drawing warnings about nothing.
-func outliers(s result.Series) []*result.Trial {
+func outliers(s resultfile.Series) []*resultfile.Trial {
 	if len(s.Good) < 3 {
 		return nil
 	}
-	middle := median(s.Good, func(t *result.Trial) float64 { return t.Seconds })
-	distance := func(t *result.Trial) float64 { return math.Abs(t.Seconds - middle) }
+	middle := median(s.Good, func(t *resultfile.Trial) float64 { return t.Seconds })
+	distance := func(t *resultfile.Trial) float64 { return math.Abs(t.Seconds - middle) }
 	fence := max(3.5*median(s.Good, distance)/0.6745, middle/10)
-	return slices.DeleteFunc(slices.Clone(s.Good), func(t *result.Trial) bool { return distance(t) <= fence })
+	return slices.DeleteFunc(slices.Clone(s.Good), func(t *resultfile.Trial) bool { return distance(t) <= fence })
 }

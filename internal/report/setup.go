@@ -10,44 +10,44 @@ import (
 
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Setting is one way in which setups can differ.
 type Setting struct {
 	Name  string
-	Value func(result.Setup) string
+	Value func(resultfile.Setup) string
 }
 
 // Settings are all the ways in which setups can differ.
 var Settings = []Setting{
-	{"job", func(s result.Setup) string { return s.Job }},
-	{"size", func(s result.Setup) string { return doc.Bytes(s.Bytes) }},
-	{"workers", func(s result.Setup) string { return strconv.Itoa(s.Workers) }},
-	{"data", func(s result.Setup) string { return s.Data }},
-	{"transport", func(s result.Setup) string { return s.Transport }},
-	{"compress", func(s result.Setup) string { return s.Compress }},
-	{"sync", func(s result.Setup) string { return strconv.FormatBool(s.Sync) }},
-	{"cold", func(s result.Setup) string { return strconv.FormatBool(s.Cold) }},
-	{"rules", func(s result.Setup) string { return strconv.FormatBool(s.Rules) }},
-	{"shared", func(s result.Setup) string { return strconv.FormatBool(s.Shared) }},
-	{"layout", func(s result.Setup) string { return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset) }},
-	{"memory", func(s result.Setup) string { return doc.Bytes(s.Memory) }},
-	{"threads", func(s result.Setup) string { return strconv.Itoa(s.Threads) }},
+	{"job", func(s resultfile.Setup) string { return s.Job }},
+	{"size", func(s resultfile.Setup) string { return doc.Bytes(s.Bytes) }},
+	{"workers", func(s resultfile.Setup) string { return strconv.Itoa(s.Workers) }},
+	{"data", func(s resultfile.Setup) string { return s.Data }},
+	{"transport", func(s resultfile.Setup) string { return s.Transport }},
+	{"compress", func(s resultfile.Setup) string { return s.Compress }},
+	{"sync", func(s resultfile.Setup) string { return strconv.FormatBool(s.Sync) }},
+	{"cold", func(s resultfile.Setup) string { return strconv.FormatBool(s.Cold) }},
+	{"rules", func(s resultfile.Setup) string { return strconv.FormatBool(s.Rules) }},
+	{"shared", func(s resultfile.Setup) string { return strconv.FormatBool(s.Shared) }},
+	{"layout", func(s resultfile.Setup) string { return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset) }},
+	{"memory", func(s resultfile.Setup) string { return doc.Bytes(s.Memory) }},
+	{"threads", func(s resultfile.Setup) string { return strconv.Itoa(s.Threads) }},
 }
 
 // Varying returns the settings in which the setups differ.
-func Varying(setups ...result.Setup) []Setting {
+func Varying(setups ...resultfile.Setup) []Setting {
 	return slices.DeleteFunc(slices.Clone(Settings), func(setting Setting) bool {
-		return !slices.ContainsFunc(setups, func(s result.Setup) bool { return setting.Value(s) != setting.Value(setups[0]) })
+		return !slices.ContainsFunc(setups, func(s resultfile.Setup) bool { return setting.Value(s) != setting.Value(setups[0]) })
 	})
 }
 
 // Describe puts a setup, less its size, into words.
-func Describe(s result.Setup) string { return describe(s, nil) }
+func Describe(s resultfile.Setup) string { return describe(s, nil) }
 
 // describe leaves out the settings in omit.
-func describe(s result.Setup, omit []Setting) string {
+func describe(s resultfile.Setup, omit []Setting) string {
 	var parts []string
 	add := func(name string, when bool, text string) {
 		if when && !slices.ContainsFunc(omit, func(s Setting) bool { return s.Name == name }) {

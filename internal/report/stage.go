@@ -4,23 +4,23 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Stage is a stretch of the timed part that holds one phase, or several that run together.
 // Stages do not overlap, so their times add up.
 type Stage struct {
 	Start, End float64
-	Phases     []result.Phase
+	Phases     []resultfile.Phase
 }
 
 // Stages returns the stages of t in order.
-func Stages(t *result.Trial) []Stage {
+func Stages(t *resultfile.Trial) []Stage {
 	var stages []Stage
 	for _, p := range timedPhases(t) {
 		end := p.Start + max(p.Seconds, 0)
 		if len(stages) == 0 {
-			stages = append(stages, Stage{p.Start, end, []result.Phase{p}})
+			stages = append(stages, Stage{p.Start, end, []resultfile.Phase{p}})
 			continue
 		}
 		last := &stages[len(stages)-1]
@@ -28,30 +28,30 @@ func Stages(t *result.Trial) []Stage {
 		if last.End-p.Start > t.Seconds/100 || makesOutput(p) && slices.ContainsFunc(last.Phases, makesOutput) {
 			last.End, last.Phases = max(last.End, end), append(last.Phases, p)
 		} else {
-			stages = append(stages, Stage{max(p.Start, last.End), max(end, last.End), []result.Phase{p}})
+			stages = append(stages, Stage{max(p.Start, last.End), max(end, last.End), []resultfile.Phase{p}})
 		}
 	}
 	for _, s := range stages {
-		slices.SortStableFunc(s.Phases, func(a, b result.Phase) int {
+		slices.SortStableFunc(s.Phases, func(a, b resultfile.Phase) int {
 			return slices.Index(phaseOrder, a.Name) - slices.Index(phaseOrder, b.Name)
 		})
 	}
 	return stages
 }
 
-var phaseOrder = []result.PhaseName{
-	result.Sample, result.Sort, result.Map, result.Shuffled, result.Merge, result.Reduce, result.Sync,
+var phaseOrder = []resultfile.PhaseName{
+	resultfile.Sample, resultfile.Sort, resultfile.Map, resultfile.Shuffled, resultfile.Merge, resultfile.Reduce, resultfile.Sync,
 }
 
-func makesOutput(p result.Phase) bool {
-	return slices.Index(phaseOrder, p.Name) >= slices.Index(phaseOrder, result.Shuffled)
+func makesOutput(p resultfile.Phase) bool {
+	return slices.Index(phaseOrder, p.Name) >= slices.Index(phaseOrder, resultfile.Shuffled)
 }
 
 // timedPhases returns the phases inside the clock by their start. If the file gives no starts,
 // each follows the one before, except that those that make the output start together.
-func timedPhases(t *result.Trial) []result.Phase {
-	phases := slices.DeleteFunc(slices.Clone(t.Phases), func(p result.Phase) bool { return !p.Name.Timed() })
-	if !slices.ContainsFunc(phases, func(p result.Phase) bool { return p.Start != 0 }) {
+func timedPhases(t *resultfile.Trial) []resultfile.Phase {
+	phases := slices.DeleteFunc(slices.Clone(t.Phases), func(p resultfile.Phase) bool { return !p.Name.Timed() })
+	if !slices.ContainsFunc(phases, func(p resultfile.Phase) bool { return p.Start != 0 }) {
 		for i := 1; i < len(phases); i++ {
 			before := phases[i-1]
 			phases[i].Start = before.Start
@@ -60,7 +60,7 @@ func timedPhases(t *result.Trial) []result.Phase {
 			}
 		}
 	}
-	slices.SortStableFunc(phases, func(a, b result.Phase) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(phases, func(a, b resultfile.Phase) int { return cmp.Compare(a.Start, b.Start) })
 	return phases
 }
 
@@ -68,34 +68,34 @@ func timedPhases(t *result.Trial) []result.Phase {
 func (s Stage) Seconds() float64 { return s.End - s.Start }
 
 // Has reports whether the stage holds a phase with one of the names.
-func (s Stage) Has(names ...result.PhaseName) bool {
-	return slices.ContainsFunc(s.Phases, func(p result.Phase) bool { return slices.Contains(names, p.Name) })
+func (s Stage) Has(names ...resultfile.PhaseName) bool {
+	return slices.ContainsFunc(s.Phases, func(p resultfile.Phase) bool { return slices.Contains(names, p.Name) })
 }
 
 // Work returns the stage's work, with the bytes and tasks that its phases share counted once.
-func (s Stage) Work() result.Work {
-	var sum result.Work
+func (s Stage) Work() resultfile.Work {
+	var sum resultfile.Work
 	for _, p := range s.Phases {
 		addWork(&sum, p.Name, p.Work)
 	}
 	return sum
 }
 
-func addWork(sum *result.Work, phase result.PhaseName, work result.Work) {
-	if phase == result.Shuffled || phase == result.Sync {
+func addWork(sum *resultfile.Work, phase resultfile.PhaseName, work resultfile.Work) {
+	if phase == resultfile.Shuffled || phase == resultfile.Sync {
 		work.Bytes, work.TaskSeconds = 0, 0
 	}
-	if phase == result.Sync {
+	if phase == resultfile.Sync {
 		work.WriteBytes = 0
 	}
 	sum.Add(work)
 }
 
 // parts returns what each of n workers did in the stage. One that did nothing ends at its start.
-func (s Stage) parts(n int) []result.WorkerPhase {
-	parts := make([]result.WorkerPhase, n)
+func (s Stage) parts(n int) []resultfile.WorkerPhase {
+	parts := make([]resultfile.WorkerPhase, n)
 	for i := range parts {
-		parts[i] = result.WorkerPhase{Worker: i, Start: s.Start, End: s.Start}
+		parts[i] = resultfile.WorkerPhase{Worker: i, Start: s.Start, End: s.Start}
 	}
 	for _, p := range s.Phases {
 		for _, w := range p.Workers {
@@ -109,7 +109,7 @@ func (s Stage) parts(n int) []result.WorkerPhase {
 }
 
 // Unstaged returns the time inside the clock that no stage covers.
-func Unstaged(t *result.Trial) float64 {
+func Unstaged(t *resultfile.Trial) float64 {
 	rest := t.Seconds
 	for _, s := range Stages(t) {
 		rest -= s.Seconds()
@@ -119,7 +119,7 @@ func Unstaged(t *result.Trial) float64 {
 
 // Cores returns the cores that the workers could keep busy, or zero if the file does not say.
 // Workers on one host share its cores.
-func Cores(t *result.Trial) float64 {
+func Cores(t *resultfile.Trial) float64 {
 	type host struct{ cores, threads int }
 	hosts := map[string]host{}
 	for _, w := range t.Workers {
@@ -134,4 +134,4 @@ func Cores(t *result.Trial) float64 {
 }
 
 // WorkerCount returns the number of workers, which is at least one.
-func WorkerCount(t *result.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }
+func WorkerCount(t *resultfile.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }

@@ -11,11 +11,11 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/result/resulttest"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
-func render(t *testing.T, format Format, f result.File) string {
+func render(t *testing.T, format Format, f resultfile.File) string {
 	t.Helper()
 	var out strings.Builder
 	if err := Write(&out, f, format); err != nil {
@@ -26,9 +26,9 @@ func render(t *testing.T, format Format, f result.File) string {
 
 // expect checks the table of the trials, with each run of spaces and line breaks as one space.
 // A phrase that starts with ! must be absent.
-func expect(t *testing.T, trials []result.Trial, phrases ...string) {
+func expect(t *testing.T, trials []resultfile.Trial, phrases ...string) {
 	t.Helper()
-	text := render(t, Text, result.New(trials...))
+	text := render(t, Text, resultfile.New(trials...))
 	for _, phrase := range phrases {
 		phrase, absent := strings.CutPrefix(phrase, "!")
 		if strings.Contains(strings.Join(strings.Fields(text), " "), phrase) == absent {
@@ -42,17 +42,17 @@ func expect(t *testing.T, trials []result.Trial, phrases ...string) {
 	}
 }
 
-func changed(workers int, change func(*result.Trial)) []result.Trial {
+func changed(workers int, change func(*resultfile.Trial)) []resultfile.Trial {
 	trial := resulttest.Trial(workers)
 	change(&trial)
-	return []result.Trial{trial}
+	return []resultfile.Trial{trial}
 }
 
 func TestOneTrial(t *testing.T) {
-	expect(t, changed(2, func(t *result.Trial) {
+	expect(t, changed(2, func(t *resultfile.Trial) {
 		t.Shuffle.WireBytes /= 4
 		t.Workers[0].RecordsOut, t.Workers[1].RecordsOut = 11e6, 9e6
-		t.Phase(result.Sort).Workers[0].End = 3.5
+		t.Phase(resultfile.Sort).Workers[0].End = 3.5
 	}),
 		"Sorted 2.00 GB in 10.0 s: 200 MB/s, 2,000,000 records/s",
 		"(generate) 2.50 6.00 2.00 GB 800 400 sample",
@@ -67,12 +67,12 @@ func TestOneTrial(t *testing.T) {
 }
 
 func TestRowsAddUpToTheTotal(t *testing.T) {
-	for name, change := range map[string]func(*result.Trial){
-		"plain":            func(*result.Trial) {},
-		"a sliver":         func(t *result.Trial) { t.Phases[1].Seconds += 0.05 },
-		"sorting again":    func(t *result.Trial) { t.Phases[2].Seconds += 3 },
-		"start-up counted": func(t *result.Trial) { t.Seconds += 2 },
-		"no starts": func(t *result.Trial) {
+	for name, change := range map[string]func(*resultfile.Trial){
+		"plain":            func(*resultfile.Trial) {},
+		"a sliver":         func(t *resultfile.Trial) { t.Phases[1].Seconds += 0.05 },
+		"sorting again":    func(t *resultfile.Trial) { t.Phases[2].Seconds += 3 },
+		"start-up counted": func(t *resultfile.Trial) { t.Seconds += 2 },
+		"no starts": func(t *resultfile.Trial) {
 			for i := range t.Phases {
 				t.Phases[i].Start = 0
 			}
@@ -92,31 +92,31 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 }
 
 func TestOnlyLimitsThatApply(t *testing.T) {
-	cached := func(t *result.Trial) {
+	cached := func(t *resultfile.Trial) {
 		t.Settings.Cold = false
-		eachWorker(t, func(w *result.Worker) { w.DiskReadBytes = 0 })
+		eachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes = 0 })
 	}
 	expect(t, changed(2, cached), "4.10 13% cache copy", "172 22% disk write", "!disk r+w")
-	expect(t, changed(2, func(t *result.Trial) { cached(t); t.Settings.Sync = false }), "172 9% cache copy", "!% disk")
-	expect(t, changed(2, func(t *result.Trial) { t.Settings.Cold = false }), "50% disk r+w")
-	expect(t, changed(1, func(t *result.Trial) { t.Phases[2].WriteBytes = 0 }), "25% disk read", "!% QUIC", "!Wire in")
-	expect(t, changed(1, func(t *result.Trial) { cached(t); t.Phases[2].WriteBytes = 0 }), "3% memory copy")
-	expect(t, changed(2, func(t *result.Trial) { t.Settings.Transport = "tcp" }), "8% TCP", "!% QUIC")
-	expect(t, changed(2, func(t *result.Trial) { t.Workers[1].Limits = nil }), "!Share of")
+	expect(t, changed(2, func(t *resultfile.Trial) { cached(t); t.Settings.Sync = false }), "172 9% cache copy", "!% disk")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Cold = false }), "50% disk r+w")
+	expect(t, changed(1, func(t *resultfile.Trial) { t.Phases[2].WriteBytes = 0 }), "25% disk read", "!% QUIC", "!Wire in")
+	expect(t, changed(1, func(t *resultfile.Trial) { cached(t); t.Phases[2].WriteBytes = 0 }), "3% memory copy")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }), "8% TCP", "!% QUIC")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Workers[1].Limits = nil }), "!Share of")
 }
 
 func TestRules(t *testing.T) {
-	byRules := func(t *result.Trial) {
+	byRules := func(t *resultfile.Trial) {
 		t.Settings.Rules, t.Settings.Compress, t.Settings.PricePerHour = true, "none", 3.6
 	}
 	expect(t, changed(2, byRules), "met: 0.0120 TB/min, 2,000,000 records/s, cost 5.00 per TB", "!not met")
-	expect(t, changed(2, func(t *result.Trial) { byRules(t); t.Valid = nil }), "not met: the output was not validated", "!TB/min")
-	expect(t, changed(2, func(t *result.Trial) { byRules(t); t.Valid = new(false) }), "INVALID", "!TB/min", "!Sorted")
-	expect(t, changed(2, func(t *result.Trial) { t.Settings.Job = "wc" }), "Ran wc on 2.00 GB", "!Rules")
+	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = nil }), "not met: the output was not validated", "!TB/min")
+	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = new(false) }), "INVALID", "!TB/min", "!Sorted")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Job = "wc" }), "Ran wc on 2.00 GB", "!Rules")
 }
 
 func TestFailedTrial(t *testing.T) {
-	expect(t, changed(2, func(t *result.Trial) { t.Fail(errors.New("disk full;\nfree some")) }),
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Fail(errors.New("disk full;\nfree some")) }),
 		"Failed after 10.0 s", "total 10.00 34.10 (validate)", "Error: disk full; free some", "!Bottleneck")
 }
 
@@ -134,30 +134,30 @@ func TestTrialsAndSweeps(t *testing.T) {
 }
 
 func TestHundredsOfWorkers(t *testing.T) {
-	trials := changed(500, func(t *result.Trial) {
-		eachWorker(t, func(w *result.Worker) {
+	trials := changed(500, func(t *resultfile.Trial) {
+		eachWorker(t, func(w *resultfile.Worker) {
 			w.Name = w.Host.Name + strings.Repeat("/长い", 30) + "/out"
 			w.RecordsIn, w.RecordsOut, w.Restarts = 2e12, 2e12, 1
 		})
 		t.Workers[321].Retries = 2
 	})
 	expect(t, trials, "8 of 500 workers", "321 node321", "/out 2,000,000,000,000", "Restarts")
-	if lines := strings.Count(render(t, Text, result.New(trials...)), "\n"); lines > 90 {
+	if lines := strings.Count(render(t, Text, resultfile.New(trials...)), "\n"); lines > 90 {
 		t.Errorf("%d lines", lines)
 	}
-	if size := len(render(t, HTML, result.New(trials...))); size > 300_000 {
+	if size := len(render(t, HTML, resultfile.New(trials...))); size > 300_000 {
 		t.Errorf("a page of %d bytes", size)
 	}
 }
 
-func probe() result.Trial {
-	return result.Trial{Settings: result.Settings{Job: result.ProbeJob}, Workers: resulttest.Trial(2).Workers}
+func probe() resultfile.Trial {
+	return resultfile.Trial{Settings: resultfile.Settings{Job: resultfile.ProbeJob}, Workers: resulttest.Trial(2).Workers}
 }
 
 func TestProbe(t *testing.T) {
-	expect(t, []result.Trial{probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200", "QUIC reaches 18% of TCP's rate", "!Phase")
+	expect(t, []resultfile.Trial{probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200", "QUIC reaches 18% of TCP's rate", "!Phase")
 	var direct strings.Builder
-	if err := Limits(&direct, probe().Workers); err != nil || direct.String() != render(t, Text, result.New(probe())) {
+	if err := Limits(&direct, probe().Workers); err != nil || direct.String() != render(t, Text, resultfile.New(probe())) {
 		t.Errorf("Limits gave %v and\n%s", err, &direct)
 	}
 }

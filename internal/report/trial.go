@@ -8,11 +8,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // trialHeading gives the result in one line, and the settings below it.
-func trialHeading(t *result.Trial) doc.Heading {
+func trialHeading(t *resultfile.Trial) doc.Heading {
 	heading := doc.Heading{Detail: Describe(t.Setup())}
 	switch {
 	case t.Error != nil:
@@ -36,7 +36,7 @@ func trialHeading(t *result.Trial) doc.Heading {
 }
 
 // trialFacts ends with the bottleneck, or with why the trial failed.
-func trialFacts(t *result.Trial) doc.Facts {
+func trialFacts(t *resultfile.Trial) doc.Facts {
 	facts := hardwareFacts(t.Workers)
 	add := func(label, text string, tone doc.Tone) {
 		if text != "" {
@@ -66,7 +66,7 @@ func errorFacts(label, failure string) doc.Facts {
 	return doc.Facts{{Label: label, Text: strings.Join(strings.Fields(failure), " "), Tone: doc.Bad}}
 }
 
-func shuffleText(s result.Shuffle) string {
+func shuffleText(s resultfile.Shuffle) string {
 	if s.Bytes <= 0 || s.WireBytes <= 0 {
 		return ""
 	}
@@ -78,11 +78,11 @@ func shuffleText(s result.Shuffle) string {
 	return text
 }
 
-func balanceText(t *result.Trial) string {
+func balanceText(t *resultfile.Trial) string {
 	if len(t.Workers) < 2 {
 		return ""
 	}
-	excess := func(what string, records func(result.Worker) float64) string {
+	excess := func(what string, records func(resultfile.Worker) float64) string {
 		s := sample(t.Workers, records)
 		if s.Mean() <= 0 {
 			return ""
@@ -90,15 +90,15 @@ func balanceText(t *result.Trial) string {
 		return fmt.Sprintf("%.1f%% in %s", 100*max(s.Quantile(1)/s.Mean()-1, 0), what)
 	}
 	text := join(" and ",
-		excess("output", func(w result.Worker) float64 { return float64(w.RecordsOut) }),
-		excess("input", func(w result.Worker) float64 { return float64(w.RecordsIn) }))
+		excess("output", func(w resultfile.Worker) float64 { return float64(w.RecordsOut) }),
+		excess("input", func(w resultfile.Worker) float64 { return float64(w.RecordsIn) }))
 	if text == "" {
 		return ""
 	}
 	return "the fullest worker is above an even share by " + text
 }
 
-func validationText(t *result.Trial) string {
+func validationText(t *resultfile.Trial) string {
 	records := humanize.Comma(t.Records) + " records"
 	if t.Valid == nil {
 		return records + ", not validated"
@@ -114,7 +114,7 @@ func validationText(t *result.Trial) string {
 }
 
 // unmetRules lists the ways in which t departs from the conditions of --rules.
-func unmetRules(t *result.Trial) []string {
+func unmetRules(t *resultfile.Trial) []string {
 	s := t.Settings
 	var unmet []string
 	for _, rule := range []struct {
@@ -134,7 +134,7 @@ func unmetRules(t *result.Trial) []string {
 	return unmet
 }
 
-func rulesText(t *result.Trial) string {
+func rulesText(t *resultfile.Trial) string {
 	if unmet := unmetRules(t); len(unmet) > 0 {
 		return "not met: " + strings.Join(unmet, ", ")
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/aclements/go-moremath/stats"
 
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Cause is what held a job back.
@@ -53,13 +53,13 @@ const (
 
 // ledger books each second of a trial to a cause.
 type ledger struct {
-	trial     *result.Trial
+	trial     *resultfile.Trial
 	seconds   map[Cause]float64
 	waitedFor map[Cause]map[int]float64 // by worker
 }
 
 // Judge finds what t spent most of its time on, from its measured waiting and CPU times.
-func Judge(t *result.Trial) Verdict {
+func Judge(t *resultfile.Trial) Verdict {
 	unknown := Verdict{Unknown, 0, -1, "unknown, as the result holds no waiting or CPU times."}
 	if t.Error != nil {
 		unknown.Sentence = "unknown, as the trial failed."
@@ -88,10 +88,10 @@ func Judge(t *result.Trial) Verdict {
 	return v
 }
 
-func waits(w result.Work) float64 { return w.ReadWait + w.WriteWait + w.NetworkWait }
+func waits(w resultfile.Work) float64 { return w.ReadWait + w.WriteWait + w.NetworkWait }
 
 // TaskSeconds returns the time of which w's waits are shares.
-func TaskSeconds(w result.Work) float64 {
+func TaskSeconds(w resultfile.Work) float64 {
 	return max(cmp.Or(w.TaskSeconds, w.CPUSeconds+waits(w)), waits(w))
 }
 
@@ -130,7 +130,7 @@ func (l *ledger) bookStage(s Stage) {
 	if wall <= 0 {
 		return
 	}
-	if len(s.Phases) == 1 && s.Has(result.Sample) {
+	if len(s.Phases) == 1 && s.Has(resultfile.Sample) {
 		l.seconds[Overhead] += wall
 		return
 	}
@@ -160,8 +160,8 @@ func (l *ledger) bookStage(s Stage) {
 // bookCPU divides seconds between the sort, the transport and the codec, by their CPU times.
 func (l *ledger) bookCPU(s Stage, seconds float64) {
 	var shuffling float64
-	if total := s.Work().CPUSeconds; total > 0 && s.Has(result.Shuffled) {
-		shuffling = seconds * min(l.trial.Phase(result.Shuffled).CPUSeconds/total, 1)
+	if total := s.Work().CPUSeconds; total > 0 && s.Has(resultfile.Shuffled) {
+		shuffling = seconds * min(l.trial.Phase(resultfile.Shuffled).CPUSeconds/total, 1)
 	}
 	l.seconds[CPU] += seconds - shuffling
 	l.bookShuffleCPU(shuffling)
@@ -180,8 +180,8 @@ func (l *ledger) bookShuffleCPU(seconds float64) {
 
 // codecShare returns the codec's share of the shuffle's CPU time. If that was not timed, it is
 // estimated from the bytes through codec and transport, and their rough costs relative to TCP's.
-func codecShare(t *result.Trial) float64 {
-	if total := t.Phase(result.Shuffled).CPUSeconds; total > 0 && t.Shuffle.CodecSeconds > 0 {
+func codecShare(t *resultfile.Trial) float64 {
+	if total := t.Phase(resultfile.Shuffled).CPUSeconds; total > 0 && t.Shuffle.CodecSeconds > 0 {
 		return min(t.Shuffle.CodecSeconds/total, 1)
 	}
 	if t.Shuffle.CodecBytes <= 0 {
@@ -204,16 +204,16 @@ func (l *ledger) bookStraggler(s Stage) float64 {
 	if len(parts) < 2 {
 		return 0
 	}
-	slices.SortStableFunc(parts, func(a, b result.WorkerPhase) int { return cmp.Compare(a.End, b.End) })
+	slices.SortStableFunc(parts, func(a, b resultfile.WorkerPhase) int { return cmp.Compare(a.End, b.End) })
 	last, others := parts[len(parts)-1], parts[:len(parts)-1]
 	took := last.End - s.Start
-	usual := median(others, func(p result.WorkerPhase) float64 { return p.End - s.Start })
+	usual := median(others, func(p resultfile.WorkerPhase) float64 { return p.End - s.Start })
 	if took <= 0 || took < straggling*usual {
 		return 0
 	}
 	// Whichever explains more of the difference: more bytes, or fewer bytes a second.
 	cause := SlowWorker
-	more := float64(last.Bytes) / median(others, func(p result.WorkerPhase) float64 { return float64(p.Bytes) })
+	more := float64(last.Bytes) / median(others, func(p resultfile.WorkerPhase) float64 { return float64(p.Bytes) })
 	if more*more >= took/usual {
 		cause = UnevenInput
 	}
@@ -228,7 +228,7 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 	wireRate := float64(t.Shuffle.WireBytes) / s.Seconds()
 	link := LinkRate(t.Workers)
 	senders := min(float64(WorkerCount(t)), cmp.Or(Cores(t), 1))
-	shuffleLoad := t.Phase(result.Shuffled).CPUSeconds / s.Seconds() / senders
+	shuffleLoad := t.Phase(resultfile.Shuffled).CPUSeconds / s.Seconds() / senders
 	read, _ := DeviceBytes(t, s)
 	// A peer's runs come off its disk no faster than a worker's own.
 	peersReadWait := work.ReadWait * float64(WorkerCount(t)-1)
@@ -257,10 +257,10 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 }
 
 // othersWaitFor reports whether worker waits for peers far less than they do.
-func othersWaitFor(worker int, parts []result.WorkerPhase) bool {
+func othersWaitFor(worker int, parts []resultfile.WorkerPhase) bool {
 	own := parts[worker].NetworkWait
 	others := slices.Delete(parts, worker, worker+1)
-	return own < median(others, func(p result.WorkerPhase) float64 { return p.NetworkWait })/2
+	return own < median(others, func(p resultfile.WorkerPhase) float64 { return p.NetworkWait })/2
 }
 
 func median[T any](items []T, value func(T) float64) float64 {

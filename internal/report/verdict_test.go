@@ -5,46 +5,46 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/result/resulttest"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
 // spend replaces the times of every worker in a phase, and keeps its bytes.
-func spend(t *result.Trial, name result.PhaseName, times result.Work) {
+func spend(t *resultfile.Trial, name resultfile.PhaseName, times resultfile.Work) {
 	old := t.Phase(name).Workers[0].Work
 	times.Bytes, times.ReadBytes, times.WriteBytes = old.Bytes, old.ReadBytes, old.WriteBytes
 	resulttest.SetWork(t, name, times)
 }
 
 // waitOnPeers makes the merge wait for peers, while the shuffle takes so much CPU time.
-func waitOnPeers(t *result.Trial, shuffleCPU float64) {
-	spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6})
-	spend(t, result.Shuffled, result.Work{CPUSeconds: shuffleCPU, NetworkWait: 10.1})
+func waitOnPeers(t *resultfile.Trial, shuffleCPU float64) {
+	spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 1, TaskSeconds: 11.6})
+	spend(t, resultfile.Shuffled, resultfile.Work{CPUSeconds: shuffleCPU, NetworkWait: 10.1})
 }
 
 // finishEarly makes all but the last worker end the sort in a quarter of its time.
-func finishEarly(t *result.Trial) []result.WorkerPhase {
-	spend(t, result.Sort, result.Work{CPUSeconds: 2, TaskSeconds: 2})
-	parts := t.Phase(result.Sort).Workers
+func finishEarly(t *resultfile.Trial) []resultfile.WorkerPhase {
+	spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 2, TaskSeconds: 2})
+	parts := t.Phase(resultfile.Sort).Workers
 	for i := range len(parts) - 1 {
 		parts[i].End = 1.1
 	}
 	return parts
 }
 
-func eachWorker(t *result.Trial, change func(*result.Worker)) {
+func eachWorker(t *resultfile.Trial, change func(*resultfile.Worker)) {
 	for i := range t.Workers {
 		change(&t.Workers[i])
 	}
 }
 
-func probeFastLink(t *result.Trial) {
-	eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 5e9 })
+func probeFastLink(t *resultfile.Trial) {
+	eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 5e9 })
 }
 
 // shrink makes a trial so many times as small and as short.
-func shrink(t *result.Trial, by int64) {
-	work := func(w *result.Work, start, end *float64) {
+func shrink(t *resultfile.Trial, by int64) {
+	work := func(w *resultfile.Work, start, end *float64) {
 		w.Bytes, w.ReadBytes, w.WriteBytes = w.Bytes/by, w.ReadBytes/by, w.WriteBytes/by
 		for _, seconds := range []*float64{start, end, &w.CPUSeconds, &w.TaskSeconds, &w.ReadWait, &w.WriteWait, &w.NetworkWait} {
 			*seconds /= float64(by)
@@ -62,74 +62,74 @@ func shrink(t *result.Trial, by int64) {
 
 var verdictCases = []struct {
 	name   string
-	change func(*result.Trial)
+	change func(*resultfile.Trial)
 	cause  Cause
 	advice string
 }{
-	{"busy cores", func(*result.Trial) {}, CPU, "more cores"},
-	{"idle cores", func(t *result.Trial) { eachWorker(t, func(w *result.Worker) { w.Host.Cores = 8 }) }, CPU, "only 6 of 24 cores"},
-	{"slow reads", func(t *result.Trial) {
-		spend(t, result.Sort, result.Work{CPUSeconds: 1, TaskSeconds: 8, ReadWait: 7})
-		spend(t, result.Merge, result.Work{CPUSeconds: 2, TaskSeconds: 11.6, ReadWait: 5, WriteWait: 3})
+	{"busy cores", func(*resultfile.Trial) {}, CPU, "more cores"},
+	{"idle cores", func(t *resultfile.Trial) { eachWorker(t, func(w *resultfile.Worker) { w.Host.Cores = 8 }) }, CPU, "only 6 of 24 cores"},
+	{"slow reads", func(t *resultfile.Trial) {
+		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 1, TaskSeconds: 8, ReadWait: 7})
+		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 2, TaskSeconds: 11.6, ReadWait: 5, WriteWait: 3})
 	}, DiskRead, "--tmp"},
-	{"slow reads, seen as waits for peers", func(t *result.Trial) {
-		spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6, ReadWait: 3.5})
-		spend(t, result.Shuffled, result.Work{CPUSeconds: 1, NetworkWait: 7})
+	{"slow reads, seen as waits for peers", func(t *resultfile.Trial) {
+		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 1, TaskSeconds: 11.6, ReadWait: 3.5})
+		spend(t, resultfile.Shuffled, resultfile.Work{CPUSeconds: 1, NetworkWait: 7})
 	}, DiskRead, "--tmp"},
-	{"slow writes", func(t *result.Trial) {
-		spend(t, result.Sort, result.Work{CPUSeconds: 1, TaskSeconds: 8, WriteWait: 7})
-		spend(t, result.Merge, result.Work{CPUSeconds: 2, TaskSeconds: 11.6, WriteWait: 8})
+	{"slow writes", func(t *resultfile.Trial) {
+		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 1, TaskSeconds: 8, WriteWait: 7})
+		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 2, TaskSeconds: 11.6, WriteWait: 8})
 	}, DiskWrite, "--memory"},
-	{"slow fsync", func(t *result.Trial) {
-		spend(t, result.Merge, result.Work{CPUSeconds: 1, TaskSeconds: 11.6})
-		spend(t, result.Sync, result.Work{WriteWait: 10})
+	{"slow fsync", func(t *resultfile.Trial) {
+		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 1, TaskSeconds: 11.6})
+		spend(t, resultfile.Sync, resultfile.Work{WriteWait: 10})
 	}, DiskWrite, "--no-sync"},
-	{"a slow link", func(t *result.Trial) {
+	{"a slow link", func(t *resultfile.Trial) {
 		waitOnPeers(t, 1)
 		t.Settings.Compress = "none"
-		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 250e6, 250e6 })
+		eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 250e6, 250e6 })
 	}, Link, "--compress auto"},
-	{"a link that only QUIC finds slow", func(t *result.Trial) {
+	{"a link that only QUIC finds slow", func(t *resultfile.Trial) {
 		waitOnPeers(t, 1)
-		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 120e6 })
+		eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 120e6 })
 	}, Link, "--network"},
-	{"idle peers on an idle link", func(t *result.Trial) { waitOnPeers(t, 1); probeFastLink(t) }, BusyHost, "other programs"},
-	{"a tiny job on an idle link", func(t *result.Trial) { waitOnPeers(t, 1); probeFastLink(t); shrink(t, 100) }, Overhead, "--size"},
-	{"a tiny job on the user's data", func(t *result.Trial) { t.Seconds, t.Settings.Data = 30, "" }, Overhead, "a larger input would"},
-	{"a full link, on which QUIC also costs much", func(t *result.Trial) {
+	{"idle peers on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t) }, BusyHost, "other programs"},
+	{"a tiny job on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t); shrink(t, 100) }, Overhead, "--size"},
+	{"a tiny job on the user's data", func(t *resultfile.Trial) { t.Seconds, t.Settings.Data = 30, "" }, Overhead, "a larger input would"},
+	{"a full link, on which QUIC also costs much", func(t *resultfile.Trial) {
 		waitOnPeers(t, 6)
-		eachWorker(t, func(w *result.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
+		eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
 	}, Link, "--network"},
-	{"idle peers on loopback", func(t *result.Trial) {
+	{"idle peers on loopback", func(t *resultfile.Trial) {
 		waitOnPeers(t, 1)
-		eachWorker(t, func(w *result.Worker) { w.Host.Loopback = true })
+		eachWorker(t, func(w *resultfile.Worker) { w.Host.Loopback = true })
 	}, BusyHost, "other programs"},
-	{"QUIC on every core", func(t *result.Trial) { waitOnPeers(t, 10) }, QUICCPU, "--transport tcp"},
-	{"QUIC on one core of many", func(t *result.Trial) {
+	{"QUIC on every core", func(t *resultfile.Trial) { waitOnPeers(t, 10) }, QUICCPU, "--transport tcp"},
+	{"QUIC on one core of many", func(t *resultfile.Trial) {
 		waitOnPeers(t, 6)
-		eachWorker(t, func(w *result.Worker) { w.Host.Cores, w.Threads = 16, 16 })
-		spend(t, result.Sort, result.Work{CPUSeconds: 60, TaskSeconds: 8})
+		eachWorker(t, func(w *resultfile.Worker) { w.Host.Cores, w.Threads = 16, 16 })
+		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 60, TaskSeconds: 8})
 	}, QUICCPU, "--transport tcp"},
-	{"workers that share a host's cores", func(t *result.Trial) {
+	{"workers that share a host's cores", func(t *resultfile.Trial) {
 		waitOnPeers(t, 3)
-		spend(t, result.Merge, result.Work{CPUSeconds: 0.1, TaskSeconds: 11.6})
-		eachWorker(t, func(w *result.Worker) { w.Host.Name = "one" })
+		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 0.1, TaskSeconds: 11.6})
+		eachWorker(t, func(w *resultfile.Worker) { w.Host.Name = "one" })
 	}, QUICCPU, "--transport tcp"},
-	{"a timed codec", func(t *result.Trial) { waitOnPeers(t, 10); t.Shuffle.CodecSeconds = 28 }, Codec, "--compress none"},
-	{"zstd over TCP", func(t *result.Trial) {
+	{"a timed codec", func(t *resultfile.Trial) { waitOnPeers(t, 10); t.Shuffle.CodecSeconds = 28 }, Codec, "--compress none"},
+	{"zstd over TCP", func(t *resultfile.Trial) {
 		waitOnPeers(t, 10)
 		t.Settings.Transport, t.Settings.Compress = "tcp", "zstd"
 		t.Shuffle.CodecBytes, t.Shuffle.WireBytes = t.Shuffle.Bytes, t.Shuffle.Bytes/4
 	}, Codec, "--compress s2"},
-	{"one slow worker", func(t *result.Trial) { finishEarly(t) }, SlowWorker, "worker 2 (node2:/data/out)"},
-	{"one worker with most of the input", func(t *result.Trial) { finishEarly(t)[2].Bytes *= 4 }, UnevenInput, "worker 2"},
-	{"other programs", func(t *result.Trial) {
-		spend(t, result.Sort, result.Work{CPUSeconds: 2, TaskSeconds: 8})
-		spend(t, result.Merge, result.Work{CPUSeconds: 2, TaskSeconds: 11.6})
+	{"one slow worker", func(t *resultfile.Trial) { finishEarly(t) }, SlowWorker, "worker 2 (node2:/data/out)"},
+	{"one worker with most of the input", func(t *resultfile.Trial) { finishEarly(t)[2].Bytes *= 4 }, UnevenInput, "worker 2"},
+	{"other programs", func(t *resultfile.Trial) {
+		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 2, TaskSeconds: 8})
+		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 2, TaskSeconds: 11.6})
 	}, BusyHost, "other programs"},
-	{"a tiny job", func(t *result.Trial) { t.Seconds = 30 }, Overhead, "--size"},
-	{"a failure", func(t *result.Trial) { t.Fail(errors.New("lost")) }, Unknown, "failed"},
-	{"no times", func(t *result.Trial) { t.Phases = []result.Phase{{Name: result.Sort, Seconds: 9}} }, Unknown, "no waiting or CPU times"},
+	{"a tiny job", func(t *resultfile.Trial) { t.Seconds = 30 }, Overhead, "--size"},
+	{"a failure", func(t *resultfile.Trial) { t.Fail(errors.New("lost")) }, Unknown, "failed"},
+	{"no times", func(t *resultfile.Trial) { t.Phases = []resultfile.Phase{{Name: resultfile.Sort, Seconds: 9}} }, Unknown, "no waiting or CPU times"},
 }
 
 func TestJudge(t *testing.T) {
@@ -146,7 +146,7 @@ func TestWaitsForASlowPeerAreNotTheLink(t *testing.T) {
 	trial := resulttest.Trial(3)
 	finishEarly(&trial)
 	waitOnPeers(&trial, 1)
-	trial.Phase(result.Shuffled).Workers[2].NetworkWait = 0
+	trial.Phase(resultfile.Shuffled).Workers[2].NetworkWait = 0
 	if v := Judge(&trial); v.Cause != SlowWorker || v.Worker != 2 || v.Share < 0.7 {
 		t.Errorf("got %+v", v)
 	}

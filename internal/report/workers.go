@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // measure is a column of figures, one for each worker.
 type measure struct {
 	title  string
-	value  func(result.Worker) float64
+	value  func(resultfile.Worker) float64
 	format func(float64) string
 }
 
@@ -29,9 +29,9 @@ func count(value float64) string { return humanize.CommafWithDigits(value, 0) }
 
 // workerTable lists the workers, or the first few in the order of rank with a summary of all.
 // Measures that are zero for every worker are left out, unless they are among the first keep.
-func workerTable(workers []result.Worker, measures []measure, keep int, rank func(a, b int) int, ranked string) (table doc.Table, shown []int) {
+func workerTable(workers []resultfile.Worker, measures []measure, keep int, rank func(a, b int) int, ranked string) (table doc.Table, shown []int) {
 	measures = slices.Concat(measures[:keep], slices.DeleteFunc(slices.Clone(measures[keep:]), func(m measure) bool {
-		return !slices.ContainsFunc(workers, func(w result.Worker) bool { return m.value(w) != 0 })
+		return !slices.ContainsFunc(workers, func(w resultfile.Worker) bool { return m.value(w) != 0 })
 	}))
 	table.Columns = []doc.Column{{Title: "Worker", Left: true}}
 	for _, m := range measures {
@@ -63,12 +63,12 @@ func workerTable(workers []result.Worker, measures []measure, keep int, rank fun
 	return table, shown
 }
 
-func workerName(workers []result.Worker, i int) string {
+func workerName(workers []resultfile.Worker, i int) string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", i, workers[i].Name))
 }
 
 // addLinks adds each shown worker's interface and its speed to a table from workerTable.
-func addLinks(table *doc.Table, workers []result.Worker, shown []int) {
+func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 	table.Columns = append(table.Columns, doc.Column{Title: "Link", Left: true})
 	for row, i := range shown {
 		host := workers[i].Host
@@ -80,7 +80,7 @@ func addLinks(table *doc.Table, workers []result.Worker, shown []int) {
 	}
 }
 
-func workerTables(t *result.Trial) doc.Doc {
+func workerTables(t *resultfile.Trial) doc.Doc {
 	ends := make([]float64, len(t.Workers))
 	for _, s := range Stages(t) {
 		for i, part := range s.parts(len(t.Workers)) {
@@ -89,23 +89,23 @@ func workerTables(t *result.Trial) doc.Doc {
 	}
 	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }
 	work, _ := workerTable(t.Workers, []measure{
-		{"Records\nin", func(w result.Worker) float64 { return float64(w.RecordsIn) }, count},
-		{"Records\nout", func(w result.Worker) float64 { return float64(w.RecordsOut) }, count},
-		{"Peak\nRSS", func(w result.Worker) float64 { return float64(w.PeakRSS) }, doc.Bytes[float64]},
-		{"Disk\nread", func(w result.Worker) float64 { return float64(w.DiskReadBytes) }, doc.Bytes[float64]},
-		{"Disk\nwritten", func(w result.Worker) float64 { return float64(w.DiskWriteBytes) }, doc.Bytes[float64]},
-		{"Retries", func(w result.Worker) float64 { return float64(w.Retries) }, count},
-		{"Restarts", func(w result.Worker) float64 { return float64(w.Restarts) }, count},
+		{"Records\nin", func(w resultfile.Worker) float64 { return float64(w.RecordsIn) }, count},
+		{"Records\nout", func(w resultfile.Worker) float64 { return float64(w.RecordsOut) }, count},
+		{"Peak\nRSS", func(w resultfile.Worker) float64 { return float64(w.PeakRSS) }, doc.Bytes[float64]},
+		{"Disk\nread", func(w resultfile.Worker) float64 { return float64(w.DiskReadBytes) }, doc.Bytes[float64]},
+		{"Disk\nwritten", func(w resultfile.Worker) float64 { return float64(w.DiskWriteBytes) }, doc.Bytes[float64]},
+		{"Retries", func(w resultfile.Worker) float64 { return float64(w.Retries) }, count},
+		{"Restarts", func(w resultfile.Worker) float64 { return float64(w.Restarts) }, count},
 	}, 6, func(a, b int) int {
 		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(ends[b], ends[a]))
 	}, "those with retries and the slowest first")
-	if !slices.ContainsFunc(t.Workers, func(w result.Worker) bool { return w.WireInBytes+w.WireOutBytes > 0 }) {
+	if !slices.ContainsFunc(t.Workers, func(w resultfile.Worker) bool { return w.WireInBytes+w.WireOutBytes > 0 }) {
 		return doc.Doc{work}
 	}
 	network, shown := workerTable(t.Workers, []measure{
-		{"Wire in", func(w result.Worker) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
-		{"Wire out", func(w result.Worker) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
-		{"Lost packets", func(w result.Worker) float64 { return float64(w.LostPackets) }, count},
+		{"Wire in", func(w resultfile.Worker) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
+		{"Wire out", func(w resultfile.Worker) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
+		{"Lost packets", func(w resultfile.Worker) float64 { return float64(w.LostPackets) }, count},
 	}, 3, func(a, b int) int {
 		return cmp.Compare(t.Workers[b].LostPackets, t.Workers[a].LostPackets)
 	}, "those that lost the most packets first")
@@ -113,16 +113,16 @@ func workerTables(t *result.Trial) doc.Doc {
 	return doc.Doc{work, network}
 }
 
-func limitsOf(w result.Worker) result.Limits { return *cmp.Or(w.Limits, &result.Limits{}) }
+func limitsOf(w resultfile.Worker) resultfile.Limits { return *cmp.Or(w.Limits, &resultfile.Limits{}) }
 
 var limitMeasures = []measure{
-	{"Disk\nread", func(w result.Worker) float64 { return limitsOf(w).DiskRead }, doc.MB},
-	{"Disk\nwrite", func(w result.Worker) float64 { return limitsOf(w).DiskWrite }, doc.MB},
-	{"Disk\nr+w", func(w result.Worker) float64 { return limitsOf(w).DiskMixed }, doc.MB},
-	{"Cache\ncopy", func(w result.Worker) float64 { return limitsOf(w).CacheCopy }, doc.MB},
-	{"Memory\ncopy", func(w result.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
-	{"QUIC", func(w result.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
-	{"TCP", func(w result.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
+	{"Disk\nread", func(w resultfile.Worker) float64 { return limitsOf(w).DiskRead }, doc.MB},
+	{"Disk\nwrite", func(w resultfile.Worker) float64 { return limitsOf(w).DiskWrite }, doc.MB},
+	{"Disk\nr+w", func(w resultfile.Worker) float64 { return limitsOf(w).DiskMixed }, doc.MB},
+	{"Cache\ncopy", func(w resultfile.Worker) float64 { return limitsOf(w).CacheCopy }, doc.MB},
+	{"Memory\ncopy", func(w resultfile.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
+	{"QUIC", func(w resultfile.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
+	{"TCP", func(w resultfile.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
 }
 
 // key returns the measure's title as a name for programs.
@@ -130,7 +130,7 @@ func (m measure) key(separator string) string {
 	return strings.NewReplacer("\n", separator, "r+w", "mixed").Replace(strings.ToLower(m.title))
 }
 
-func limitsDoc(workers []result.Worker) doc.Doc {
+func limitsDoc(workers []resultfile.Worker) doc.Doc {
 	table, shown := workerTable(workers, limitMeasures, len(limitMeasures), func(a, b int) int {
 		return cmp.Compare(limitsOf(workers[a]).DiskWrite, limitsOf(workers[b]).DiskWrite)
 	}, "the slowest disks first")
@@ -139,7 +139,7 @@ func limitsDoc(workers []result.Worker) doc.Doc {
 	if len(workers) > 1 {
 		cells := []string{"total"}
 		for _, m := range limitMeasures {
-			cells = append(cells, m.format(m.value(result.Worker{Limits: &total})))
+			cells = append(cells, m.format(m.value(resultfile.Worker{Limits: &total})))
 		}
 		table.Add(doc.Strong, cells...)
 	}
@@ -156,7 +156,7 @@ func limitsDoc(workers []result.Worker) doc.Doc {
 }
 
 // Hardware describes the workers' hosts, a line for each kind, in a fixed order.
-func Hardware(workers []result.Worker) []string {
+func Hardware(workers []resultfile.Worker) []string {
 	hosts := map[string]map[string]bool{}
 	for _, w := range workers {
 		if kind := describeHost(w.Host); kind != "" {
@@ -174,7 +174,7 @@ func Hardware(workers []result.Worker) []string {
 	return lines
 }
 
-func describeHost(h result.Host) string {
+func describeHost(h resultfile.Host) string {
 	parts := []string{h.CPU}
 	if h.Cores > 0 {
 		parts = append(parts, english.Plural(h.Cores, "core", ""))
@@ -194,7 +194,7 @@ func join(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
-func hardwareFacts(workers []result.Worker) doc.Facts {
+func hardwareFacts(workers []resultfile.Worker) doc.Facts {
 	const most = 3
 	kinds := Hardware(workers)
 	if len(kinds) > most {

@@ -9,12 +9,9 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/output"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/stream"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // Alone is a sort within one process.
@@ -30,7 +27,7 @@ type Alone struct {
 }
 
 // Run sorts. The trial is filled as far as the job got.
-func (a Alone) Run(ctx context.Context) (trial result.Trial, err error) {
+func (a Alone) Run(ctx context.Context) (trial resultfile.Trial, err error) {
 	p := &planner{Options: Options{Layout: a.Layout}}
 	a.Job.Planner = p
 	trial.Settings = a.Job.Settings(true)
@@ -40,33 +37,33 @@ func (a Alone) Run(ctx context.Context) (trial result.Trial, err error) {
 	return trial, err
 }
 
-func (a *Alone) run(ctx context.Context, p *planner, trial *result.Trial) (err error) {
+func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (err error) {
 	// Everything that can be refused is, before a stream is consumed.
-	stored := slices.DeleteFunc(slices.Clone(a.Inputs), stream.IsInput)
-	listing, err := input.List(stored)
+	stored := slices.DeleteFunc(slices.Clone(a.Inputs), storage.IsStreamInput)
+	listing, err := storage.ListInputs(stored)
 	if err != nil {
 		return err
 	}
 	switch {
-	case stream.IsOutput(a.Output):
-		if err := output.CheckNotInput([]string{stream.PathOf(a.Output)}, listing.Files); err != nil {
+	case storage.IsStreamOutput(a.Output):
+		if err := storage.CheckNotInput([]string{storage.StreamPath(a.Output)}, listing.Files); err != nil {
 			return err
 		}
-		return stream.Write(ctx, a.Output, func(w io.Writer) error {
+		return storage.WriteStream(ctx, a.Output, func(w io.Writer) error {
 			p.sink = &streamSink{out: w}
 			return a.sort(ctx, listing, os.TempDir(), func(int64) {}, trial)
 		})
 	case isDirectory(a.Output):
-		if err := output.CheckApart(a.Output, stored, listing.Files); err != nil {
+		if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
 			return err
 		}
 		a.Worker.Outputs = []string{a.Output}
 		return a.sort(ctx, listing, a.Output, func(int64) {}, trial)
 	}
-	if err := output.CheckApart(a.Output, stored, listing.Files); err != nil {
+	if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
 		return err
 	}
-	file, err := newFileSink(disk.FS{Cold: a.Job.Cold, Fault: a.Worker.Fault}, a.Output, a.Job.Force, !a.Job.NoSync)
+	file, err := newFileSink(storage.FS{Cold: a.Job.Cold, Fault: a.Worker.Fault}, a.Output, a.Job.Force, !a.Job.NoSync)
 	if err != nil {
 		return err
 	}
@@ -80,36 +77,36 @@ func isDirectory(path string) bool {
 }
 
 // sort runs the job once its output is settled. It tells expect the size of the input.
-func (a *Alone) sort(ctx context.Context, listing input.Listing, defaultTmp string, expect func(int64), trial *result.Trial) (err error) {
+func (a *Alone) sort(ctx context.Context, listing storage.Listing, defaultTmp string, expect func(int64), trial *resultfile.Trial) (err error) {
 	if len(a.Worker.Tmp) == 0 && len(a.Worker.Outputs) == 0 {
 		a.Worker.Tmp = []string{defaultTmp}
 	}
-	if slices.ContainsFunc(a.Inputs, stream.IsInput) {
-		var spool *output.Claim
-		if spool, err = output.ClaimShared(append(slices.Clone(a.Worker.Tmp), defaultTmp)[:1]); err != nil {
+	if slices.ContainsFunc(a.Inputs, storage.IsStreamInput) {
+		var spool *storage.Claim
+		if spool, err = storage.ClaimShared(append(slices.Clone(a.Worker.Tmp), defaultTmp)[:1]); err != nil {
 			return err
 		}
 		defer func() { err = cmp.Or(err, spool.Release(false)) }()
 		if err = a.checkBeforeSpooling(listing.Files); err == nil {
-			listing, err = input.ListWithStreams(ctx, a.Inputs, spool.Scratch[0], a.Layout)
+			listing, err = storage.ListInputsWithStreams(ctx, a.Inputs, spool.Scratch[0], a.Layout)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	expect(input.Bytes(listing.Files))
+	expect(storage.TotalSize(listing.Files))
 	a.Worker.Listed = &listing
 	*trial, err = cluster.RunAlone(ctx, a.Job, a.Worker)
 	return err
 }
 
 // checkBeforeSpooling makes the job's own first checks early, since a stream can be read only once.
-func (a *Alone) checkBeforeSpooling(stored []input.File) error {
+func (a *Alone) checkBeforeSpooling(stored []storage.Input) error {
 	if len(a.Worker.Outputs) > 0 && !a.Job.Force {
-		dirs := output.Dirs{Naming: Kind.Naming, Paths: a.Worker.Outputs}
+		dirs := storage.Dirs{Naming: Kind.Naming, Paths: a.Worker.Outputs}
 		if existing, _ := dirs.Existing(); len(existing) > 0 { // the directory need not exist yet
 			return dirs.Refusal(existing[0])
 		}
 	}
-	return input.CheckFiles(stored, a.Layout)
+	return storage.CheckRecordFiles(stored, a.Layout)
 }

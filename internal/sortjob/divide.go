@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -67,7 +67,7 @@ type division struct {
 }
 
 // divide decides the chunks, partitions and samples. With inOrder there is a single partition.
-func divide(roster cluster.Roster, layout record.Layout, g grain, inOrder bool) (*division, error) {
+func divide(roster job.Roster, layout record.Layout, g grain, inOrder bool) (*division, error) {
 	d := &division{grain: g, layout: layout}
 	d.Workers, d.SendFiles, d.Shared = len(roster.Members), roster.RunsInFiles, roster.Shared
 	if roster.Shared {
@@ -96,8 +96,8 @@ func divide(roster cluster.Roster, layout record.Layout, g grain, inOrder bool) 
 	return d, nil
 }
 
-func (d *division) addInput(files []input.File, pin sched.WorkerID) {
-	count := input.Bytes(files) / int64(d.layout.Size)
+func (d *division) addInput(files []storage.Input, pin sched.WorkerID) {
+	count := storage.TotalSize(files) / int64(d.layout.Size)
 	d.inputs = append(d.inputs, part{stretch{Count: count, Position: sampler.Position(d.Records)}, pin})
 	d.Records += count
 }
@@ -106,11 +106,11 @@ func (d *division) bytes(records int64) int64 { return records * int64(d.layout.
 
 func (d *division) mostSamples() int { return max(maxSampleBytes/(d.layout.KeySize+8), 1) }
 
-func (d *division) residentOf(m cluster.Member) int64 {
-	return d.resident(m.Budget, input.Bytes(m.Files))
+func (d *division) residentOf(m job.Member) int64 {
+	return d.resident(m.Budget, storage.TotalSize(m.Files))
 }
 
-func (d *division) cutChunks(members []cluster.Member) error {
+func (d *division) cutChunks(members []job.Member) error {
 	for i, in := range d.inputs {
 		var most int64
 		switch {
@@ -135,7 +135,7 @@ func (d *division) cutChunks(members []cluster.Member) error {
 	return nil
 }
 
-func (d *division) partitionsPerWorker(members []cluster.Member) int {
+func (d *division) partitionsPerWorker(members []job.Member) int {
 	slots := 1
 	for _, m := range members {
 		slots = max(slots, d.mergeSlots(m))
@@ -148,18 +148,18 @@ func (d *division) partitionsPerWorker(members []cluster.Member) int {
 }
 
 // sortSlots allows for a worker that joins shared storage late, with less memory than the first.
-func (d *division) sortSlots(m cluster.Member) int {
+func (d *division) sortSlots(m job.Member) int {
 	if d.Whole || d.SharedChunk > m.Budget.ChunkRecords(0, d.layout.Size) {
 		return 1
 	}
-	return budget.SortSlots
+	return mem.SortSlots
 }
 
-func (d *division) mergeSlots(m cluster.Member) int {
+func (d *division) mergeSlots(m job.Member) int {
 	if d.Whole {
 		return max(m.Budget.UsableThreads(), 2)
 	}
-	return m.Budget.MergeSlots(d.residentOf(m), d.Runs, run.FormatFor(d.layout.Size).Stride)
+	return m.Budget.MergeSlots(d.residentOf(m), d.Runs, runstore.FormatFor(d.layout.Size).Stride)
 }
 
 // sampleParts gives each task about one worker's share of the samples, so that no message is large.

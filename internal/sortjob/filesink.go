@@ -12,32 +12,31 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/output"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // fileSink is one output file, which all merges write at once under a hidden name.
 type fileSink struct {
-	fs             disk.FS
+	fs             storage.FS
 	name           string // as the user gave it
 	target, hidden string
 	force, durable bool
-	claim          *output.Claim
-	file           *disk.File // nil once it is closed
+	claim          *storage.Claim
+	file           *storage.File // nil once it is closed
 	// reserve waits for the first write, so that the check for space does not count the file twice.
 	reserve func() error
 }
 
-func newFileSink(fs disk.FS, name string, force, durable bool) (s *fileSink, err error) {
+func newFileSink(fs storage.FS, name string, force, durable bool) (s *fileSink, err error) {
 	s = &fileSink{fs: fs, name: name, force: force, durable: durable}
-	if s.target, err = output.Resolve(name); err != nil {
+	if s.target, err = storage.Resolve(name); err != nil {
 		return nil, err
 	}
 	if _, err := s.earlier(); err != nil {
 		return nil, err
 	}
-	if s.claim, err = output.ClaimShared([]string{s.dir()}); err != nil {
+	if s.claim, err = storage.ClaimShared([]string{s.dir()}); err != nil {
 		return nil, err
 	}
 	s.hidden = filepath.Join(s.claim.Scratch[0], "unfinished")
@@ -67,7 +66,7 @@ func (*fileSink) inOrder() bool { return false }
 func (s *fileSink) dir() string { return filepath.Dir(s.target) }
 func (s *fileSink) sync() error { return s.file.Sync() }
 
-func (s *fileSink) write(ctx context.Context, options disk.WriterOptions, records io.Reader, size int64) error {
+func (s *fileSink) write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error {
 	if err := s.reserve(); err != nil {
 		return fatal(err)
 	}
@@ -79,7 +78,7 @@ func (s *fileSink) write(ctx context.Context, options disk.WriterOptions, record
 	return err
 }
 
-func (s *fileSink) commit(trial *result.Trial) error {
+func (s *fileSink) commit(trial *resultfile.Trial) error {
 	defer func(start time.Time) { trial.Seconds += time.Since(start).Seconds() }(time.Now())
 	replaced, err := s.earlier()
 	if replaced != nil && replaced.Mode().IsRegular() {

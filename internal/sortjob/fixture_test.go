@@ -14,9 +14,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -36,9 +37,9 @@ func check(t failer, err error) {
 
 type unobserved struct{}
 
-func (unobserved) Phase(result.PhaseName, int64) {}
-func (unobserved) Progress(int64)                {}
-func (unobserved) Note(string)                   {}
+func (unobserved) Phase(resultfile.PhaseName, int64) {}
+func (unobserved) Progress(int64)                    {}
+func (unobserved) Note(string)                       {}
 
 // writeFiles fills a new directory with files whose concatenation is that of the pieces.
 func writeFiles(t failer, dir string, pieces ...[]byte) string {
@@ -76,24 +77,24 @@ func readPartitions(t failer, dirs ...string) []byte {
 }
 
 func smallWorker() cluster.WorkerConfig {
-	return cluster.WorkerConfig{Memory: budget.MinMemory, Threads: 2}
+	return cluster.WorkerConfig{Memory: mem.MinBudget, Threads: 2}
 }
 
 // runCluster runs a master and its workers within this process, over loopback.
-func runCluster(job cluster.MasterConfig, workers []cluster.WorkerConfig) (result.Trial, error) {
+func runCluster(config cluster.MasterConfig, workers []cluster.WorkerConfig) (resultfile.Trial, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
 	var group errgroup.Group
-	job.Workers, job.Listen, job.Token, job.Observer = len(workers), "127.0.0.1:0", auth.NewToken(), unobserved{}
-	job.WorkerTimeout = time.Minute
-	job.Listening = func(address netip.AddrPort) error {
+	config.Workers, config.Listen, config.Token, config.Observer = len(workers), "127.0.0.1:0", auth.NewToken(), unobserved{}
+	config.WorkerTimeout = time.Minute
+	config.Listening = func(address netip.AddrPort) error {
 		for _, w := range workers {
-			w.Kinds, w.Master, w.Token, w.Note = []cluster.Kind{Kind}, address.String(), job.Token, func(string) {}
+			w.Kinds, w.Master, w.Token, w.Note = []job.Kind{Kind}, address.String(), config.Token, func(string) {}
 			group.Go(func() error { return cluster.RunWorker(ctx, w) })
 		}
 		return nil
 	}
-	trial, err := cluster.RunMaster(ctx, job)
+	trial, err := cluster.RunMaster(ctx, config)
 	if err != nil {
 		cancel()
 		_ = group.Wait() // the workers fail for the master's reason

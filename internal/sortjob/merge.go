@@ -7,18 +7,18 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dsort/dsort/extsort"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/exchange"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // premergeBuffer is the least that an extra pass moves at a time.
 const premergeBuffer = 64 << 10
 
 // merge builds the partition that has the task's index.
-func (r *runner) merge(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+func (r *runner) merge(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	var size int64
 	var err error
 	r.usingWhole.RLock()
@@ -28,9 +28,9 @@ func (r *runner) merge(ctx context.Context, task *cluster.Task) (cluster.Outcome
 		size = r.bytes(int64(from.end - from.rank))
 		err = c.Verify(r.emit(ctx, task, from, size))
 	} else {
-		err = task.ReadRuns(ctx, r.memoryFor(task.Slots), r.premerge, func(runs []extsort.Run) error {
-			size = exchange.Bytes(runs)
-			merger, err := extsort.NewMerger(runs, sortOptions(r.layout, 1))
+		err = task.ReadRuns(ctx, r.memoryFor(task.Slots), r.premerge, func(runs []record.Run) error {
+			size = runstore.Bytes(runs)
+			merger, err := record.NewMerger(runs, r.layout)
 			if err != nil {
 				return err
 			}
@@ -40,8 +40,8 @@ func (r *runner) merge(ctx context.Context, task *cluster.Task) (cluster.Outcome
 	return r.outcome(size / int64(r.layout.Size)), err
 }
 
-func (r *runner) premerge(dst io.Writer, runs []extsort.Run) error {
-	merger, err := extsort.NewMerger(runs, sortOptions(r.layout, 1))
+func (r *runner) premerge(dst io.Writer, runs []record.Run) error {
+	merger, err := record.NewMerger(runs, r.layout)
 	if err == nil {
 		_, err = io.CopyBuffer(dst, merger, make([]byte, max(premergeBuffer, r.layout.Size)))
 	}
@@ -49,8 +49,8 @@ func (r *runner) premerge(dst io.Writer, runs []extsort.Run) error {
 }
 
 // emit writes a partition of the given size to its own file, or to its place in the sink.
-func (r *runner) emit(ctx context.Context, task *cluster.Task, records io.Reader, size int64) error {
-	options := disk.WriterOptions{Unit: r.layout.Size, Behind: r.site.Outputs.Sync, Meter: task.Meter}
+func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, size int64) error {
+	options := storage.WriterOptions{Unit: r.layout.Size, Behind: r.site.Outputs.Sync, Meter: task.Meter}
 	if r.sink == nil {
 		f, err := task.CreateOutput()
 		if err != nil {
@@ -69,7 +69,7 @@ func (r *runner) emit(ctx context.Context, task *cluster.Task, records io.Reader
 	return r.sink.write(ctx, options, records, r.bytes(starts[task.ID.Index+1])-options.Offset)
 }
 
-func writeRecords(ctx context.Context, f *disk.File, options disk.WriterOptions, records io.Reader, size int64) error {
+func writeRecords(ctx context.Context, f *storage.File, options storage.WriterOptions, records io.Reader, size int64) error {
 	w, err := f.NewWriter(ctx, options)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func checkSize(written, size int64) error {
 
 // gatherer reads a range of a sorted chunk, in whole records.
 type gatherer struct {
-	order     *extsort.Sorted
+	order     *record.Sorted
 	size      int
 	rank, end int
 }

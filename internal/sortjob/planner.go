@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -21,14 +21,14 @@ type planner struct {
 	bounds grain
 
 	*division
-	stages []cluster.Stage
+	stages []job.Stage
 	err    error // of encoding a payload
 }
 
 // NewPlanner returns the planner of a sort whose output is partition files.
-func NewPlanner(options Options) cluster.Planner { return &planner{Options: options} }
+func NewPlanner(options Options) job.Planner { return &planner{Options: options} }
 
-func (p *planner) Kind() cluster.Kind { return kindWith(p.sink) }
+func (p *planner) Kind() job.Kind { return kindWith(p.sink) }
 
 func (p *planner) Config() (json.RawMessage, error) {
 	if err := p.Layout.Check(); err != nil {
@@ -37,11 +37,11 @@ func (p *planner) Config() (json.RawMessage, error) {
 	return json.Marshal(p.Layout)
 }
 
-func (p *planner) CheckShared(files []input.File) (int64, error) {
-	return input.Bytes(files), input.CheckFiles(files, p.Layout)
+func (p *planner) CheckShared(files []storage.Input) (int64, error) {
+	return storage.TotalSize(files), storage.CheckRecordFiles(files, p.Layout)
 }
 
-func (p *planner) Plan(roster cluster.Roster) (plan cluster.Plan, err error) {
+func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 	if p.division, err = divide(roster, p.Layout, cmp.Or(p.bounds, defaultGrain), p.sink != nil && p.sink.inOrder()); err != nil {
 		return plan, err
 	}
@@ -51,26 +51,26 @@ func (p *planner) Plan(roster cluster.Roster) (plan cluster.Plan, err error) {
 	p.stages = append(p.stages, p.sortStage(), p.mergeStage())
 	if p.sync {
 		task := p.task(syncStep, part{stretch: stretch{Count: p.Records}})
-		p.stages = append(p.stages, cluster.Stage{Phase: result.Sync, Slots: oneSlot, Tasks: []cluster.TaskSpec{task}})
+		p.stages = append(p.stages, job.Stage{Phase: resultfile.Sync, Slots: oneSlot, Tasks: []job.TaskSpec{task}})
 	}
 	if p.Validate {
 		p.stages = append(p.stages, p.validateStage())
 	}
 	body, err := json.Marshal(p.shape)
-	return cluster.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}, cmp.Or(p.err, err)
+	return job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}, cmp.Or(p.err, err)
 }
 
 // oneSlot suits tasks that use all the threads themselves.
-func oneSlot(cluster.Member) int { return 1 }
+func oneSlot(job.Member) int { return 1 }
 
-func (p *planner) task(s step, on part) cluster.TaskSpec {
+func (p *planner) task(s step, on part) job.TaskSpec {
 	payload, err := json.Marshal(assignment{s, on.stretch})
 	p.err = cmp.Or(p.err, err)
-	return cluster.TaskSpec{Pin: on.pin, Payload: payload, Bytes: p.bytes(on.Count)}
+	return job.TaskSpec{Pin: on.pin, Payload: payload, Bytes: p.bytes(on.Count)}
 }
 
-func (p *planner) tasks(s step, parts []part) []cluster.TaskSpec {
-	tasks := make([]cluster.TaskSpec, len(parts))
+func (p *planner) tasks(s step, parts []part) []job.TaskSpec {
+	tasks := make([]job.TaskSpec, len(parts))
 	for i, on := range parts {
 		tasks[i] = p.task(s, on)
 	}
@@ -78,8 +78,8 @@ func (p *planner) tasks(s step, parts []part) []cluster.TaskSpec {
 }
 
 // partitionTasks returns a task for each partition, which knows it by its own index.
-func (p *planner) partitionTasks(s step) []cluster.TaskSpec {
-	tasks := make([]cluster.TaskSpec, p.Partitions)
+func (p *planner) partitionTasks(s step) []job.TaskSpec {
+	tasks := make([]job.TaskSpec, p.Partitions)
 	task := p.task(s, part{})
 	for i := range tasks {
 		task.Pin, task.Bytes = p.owner(i), p.bytes(p.Records)/int64(p.Partitions)
@@ -88,23 +88,23 @@ func (p *planner) partitionTasks(s step) []cluster.TaskSpec {
 	return tasks
 }
 
-func (p *planner) sampleStage() cluster.Stage {
+func (p *planner) sampleStage() job.Stage {
 	tasks := p.tasks(sampleStep, p.sampleParts())
 	for i := range tasks {
 		tasks[i].Bytes = p.bytes(int64(p.Samples)) / int64(len(tasks))
 	}
-	return cluster.Stage{Phase: result.Sample, Keep: sched.AtMaster, Tasks: tasks, Slots: oneSlot}
+	return job.Stage{Phase: resultfile.Sample, Keep: sched.AtMaster, Tasks: tasks, Slots: oneSlot}
 }
 
-func (p *planner) sortStage() cluster.Stage {
-	stage := cluster.Stage{Phase: result.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.sortSlots}
+func (p *planner) sortStage() job.Stage {
+	stage := job.Stage{Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.sortSlots}
 	if p.Samples > 0 {
 		stage.Share = p.chooseSplitters
 	}
 	return stage
 }
 
-func (p *planner) chooseSplitters(ctx context.Context, drawn []cluster.Outcome) ([]byte, error) {
+func (p *planner) chooseSplitters(ctx context.Context, drawn []job.Outcome) ([]byte, error) {
 	size := 0
 	for _, outcome := range drawn {
 		size += len(outcome.Data)
@@ -117,8 +117,8 @@ func (p *planner) chooseSplitters(ctx context.Context, drawn []cluster.Outcome) 
 	return splitters.Packed, err
 }
 
-func (p *planner) mergeStage() cluster.Stage {
-	stage := cluster.Stage{Phase: result.Merge, Keep: sched.OnDisk, Tasks: p.partitionTasks(mergeStep), Slots: p.mergeSlots}
+func (p *planner) mergeStage() job.Stage {
+	stage := job.Stage{Phase: resultfile.Merge, Keep: sched.OnDisk, Tasks: p.partitionTasks(mergeStep), Slots: p.mergeSlots}
 	if p.sink != nil {
 		stage.Share = p.placePartitions
 	}
@@ -126,7 +126,7 @@ func (p *planner) mergeStage() cluster.Stage {
 }
 
 // placePartitions adds up the runs' cuts, which gives the rank at which each partition starts.
-func (p *planner) placePartitions(_ context.Context, runs []cluster.Outcome) ([]byte, error) {
+func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte, error) {
 	starts := make([]int64, p.Partitions+1)
 	for _, outcome := range runs {
 		var cuts []int64
@@ -140,7 +140,7 @@ func (p *planner) placePartitions(_ context.Context, runs []cluster.Outcome) ([]
 	return json.Marshal(starts)
 }
 
-func (p *planner) Conclude(outcomes [][]cluster.Outcome, trial *result.Trial) error {
+func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {
 	trial.Settings.RecordSize, trial.Settings.KeySize, trial.Settings.KeyOffset = p.Layout.Size, p.Layout.KeySize, p.Layout.KeyOffset
 	for i, stage := range p.stages {
 		var records int64

@@ -11,12 +11,12 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 // drawn is a random job, and the bytes that it must give.
@@ -57,7 +57,7 @@ func cutUp(t *rapid.T, data []byte, size, n int) (pieces [][]byte) {
 
 func (d drawn) drawWorker(t *rapid.T, name string, data []byte) cluster.WorkerConfig {
 	w := cluster.WorkerConfig{
-		Memory:  rapid.SampledFrom([]int64{budget.MinMemory, 100e6, 4e9}).Draw(t, "memory"),
+		Memory:  rapid.SampledFrom([]int64{mem.MinBudget, 100e6, 4e9}).Draw(t, "memory"),
 		Threads: rapid.IntRange(1, 5).Draw(t, "threads"),
 	}
 	w.Inputs = []string{writeFiles(t, filepath.Join(d.root, name, "in"), cutUp(t, data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "files"))...)}
@@ -115,7 +115,7 @@ func TestOneProcessGivesAStableSort(t *testing.T) {
 		}
 		p := &planner{Options: Options{Layout: d.layout}, bounds: d.bounds}
 		a.Job.Planner = p
-		check(t, a.run(context.Background(), p, &result.Trial{}))
+		check(t, a.run(context.Background(), p, &resultfile.Trial{}))
 		got, err := os.ReadFile(a.Output)
 		if asPartitions {
 			got, err = readPartitions(t, a.Output), nil

@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // runner is a worker's half of the sort.
@@ -23,8 +23,8 @@ type runner struct {
 	shape
 	self    sched.WorkerID
 	layout  record.Layout
-	site    *cluster.Site
-	input   *input.Sequence
+	site    *job.Site
+	input   *storage.Sequence
 	size    int64 // of the input, in bytes
 	threads int
 	sink    sink
@@ -36,11 +36,11 @@ type runner struct {
 	usingWhole sync.RWMutex
 }
 
-var errBadTask = &cluster.FatalError{Err: errors.New("the master sent a task that does not fit the job")}
+var errBadTask = &job.FatalError{Err: errors.New("the master sent a task that does not fit the job")}
 
-func newRunner(config json.RawMessage, site *cluster.Site, out sink) (cluster.Runner, error) {
+func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, error) {
 	r := &runner{
-		site: site, input: input.NewSequence(site.FS, site.Files), size: input.Bytes(site.Files),
+		site: site, input: storage.NewSequence(site.FS, site.Files), size: storage.TotalSize(site.Files),
 		threads: site.Budget.UsableThreads(), sink: out, readTurn: semaphore.NewWeighted(1),
 	}
 	if err := json.Unmarshal(config, &r.layout); err != nil {
@@ -49,15 +49,15 @@ func newRunner(config json.RawMessage, site *cluster.Site, out sink) (cluster.Ru
 	if err := r.layout.Check(); err != nil || site.Shared { // whose files the master has checked
 		return r, err
 	}
-	return r, input.CheckFiles(site.Files, r.layout)
+	return r, storage.CheckRecordFiles(site.Files, r.layout)
 }
 
 func (r *runner) RecordSize() int { return r.layout.Size }
 
 func (r *runner) bytes(records int64) int64 { return records * int64(r.layout.Size) }
 
-func (r *runner) outcome(records int64) cluster.Outcome {
-	return cluster.Outcome{Records: records, Bytes: r.bytes(records)}
+func (r *runner) outcome(records int64) job.Outcome {
+	return job.Outcome{Records: records, Bytes: r.bytes(records)}
 }
 
 func (r *runner) holdsRuns() bool { return r.resident(r.site.Budget, r.size) > 0 }
@@ -74,13 +74,13 @@ func (r *runner) memoryFor(slots int) int64 {
 // checkFits refuses a chunk that was cut for a worker with more memory.
 func (r *runner) checkFits(records int64, slots int) error {
 	if records > max(r.site.Budget.RecordsWithin(r.memoryFor(slots), r.layout.Size), 1) {
-		return &cluster.FatalError{Err: fmt.Errorf("--memory is too small for the job's chunks of %s; use as much as the job started with",
+		return &job.FatalError{Err: fmt.Errorf("--memory is too small for the job's chunks of %s; use as much as the job started with",
 			humanize.Bytes(uint64(r.bytes(records))))}
 	}
 	return nil
 }
 
-func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs cluster.Needs, err error) {
+func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.Needs, err error) {
 	r.self = self
 	if err := json.Unmarshal(body, &r.shape); err != nil {
 		return needs, err
@@ -95,7 +95,7 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs clust
 	case !r.Whole && (r.SendFiles || !r.holdsRuns()):
 		needs.Runs = r.size
 	}
-	if r.Runs > budget.FanIn(r.memoryFor(1), r.site.Store.Format.Stride) {
+	if r.Runs > mem.FanIn(r.memoryFor(1), r.site.Store.Format.Stride) {
 		needs.Runs += r.bytes(r.Records) / int64(r.Partitions) // for the extra pass of the one merge
 	}
 	if r.sink != nil {
@@ -106,10 +106,10 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs clust
 	return needs, r.checkFits(r.SharedChunk, 1)
 }
 
-func (r *runner) Run(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	var a assignment
 	if err := json.Unmarshal(task.Payload, &a); err != nil || a.First < 0 || a.Count < 0 || a.Count > r.size/int64(r.layout.Size)-a.First {
-		return cluster.Outcome{}, errBadTask
+		return job.Outcome{}, errBadTask
 	}
 	isPartition := task.ID.Index < r.Partitions
 	switch {
@@ -126,14 +126,14 @@ func (r *runner) Run(ctx context.Context, task *cluster.Task) (cluster.Outcome, 
 	case a.Step == checksumStep:
 		return r.checksum(ctx, task, a.stretch)
 	}
-	return cluster.Outcome{}, errBadTask
+	return job.Outcome{}, errBadTask
 }
 
 func fatal(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &cluster.FatalError{Err: err}
+	return &job.FatalError{Err: err}
 }
 
 func (r *runner) releaseWhole() error {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -17,7 +17,7 @@ const (
 	sampleSeed = 0x64736f7274
 )
 
-func (r *runner) sample(ctx context.Context, task *cluster.Task, in stretch) (cluster.Outcome, error) {
+func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	draw := sampler.Options{Records: r.Records, Samples: r.Samples, Seed: sampleSeed}
 	positions := slices.Collect(sampler.Positions(draw, in.Position, in.Position+sampler.Position(in.Count)))
 	keySize := r.layout.KeySize
@@ -33,7 +33,7 @@ func (r *runner) sample(ctx context.Context, task *cluster.Task, in stretch) (cl
 				if err != nil {
 					return err
 				}
-				err = file.Use(r.site.FS, func(f *disk.File) error {
+				err = file.Use(r.site.FS, func(f *storage.File) error {
 					f.ReadsAreRandom()
 					for ; lo < hi && offsetOf(lo) < start+file.Length; lo++ {
 						if ctx.Err() != nil {

@@ -4,9 +4,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/stream"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // sink is an output that takes all the partitions of a job within one process.
@@ -16,10 +15,10 @@ type sink interface {
 	// dir returns where the output takes disk space, if anywhere.
 	dir() string
 	// write puts a partition at options.Offset. Another attempt may write it again.
-	write(ctx context.Context, options disk.WriterOptions, records io.Reader, size int64) error
+	write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error
 	sync() error
 	// commit is the job's last step.
-	commit(trial *result.Trial) error
+	commit(trial *resultfile.Trial) error
 }
 
 // streamBuffer is how much is handed to a pipe at a time, unless a record is larger.
@@ -31,12 +30,12 @@ type streamSink struct {
 	sent int64
 }
 
-func (*streamSink) inOrder() bool              { return true }
-func (*streamSink) dir() string                { return "" }
-func (*streamSink) sync() error                { return nil }
-func (*streamSink) commit(*result.Trial) error { return nil }
+func (*streamSink) inOrder() bool                  { return true }
+func (*streamSink) dir() string                    { return "" }
+func (*streamSink) sync() error                    { return nil }
+func (*streamSink) commit(*resultfile.Trial) error { return nil }
 
-func (s *streamSink) write(ctx context.Context, options disk.WriterOptions, records io.Reader, size int64) error {
+func (s *streamSink) write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error {
 	// The buffer is on the heap, since a write that never returns keeps it.
 	buffer := make([]byte, max(streamBuffer, options.Unit))
 	for at := int64(0); ; {
@@ -49,7 +48,7 @@ func (s *streamSink) write(ctx context.Context, options disk.WriterOptions, reco
 		// The sort is stable, so a later attempt starts with the very bytes that were sent.
 		if fresh := buffer[min(s.sent-at, int64(n)):n]; len(fresh) > 0 {
 			err := options.Meter.WriteWait.Time(1, func() error {
-				_, err := stream.UnlessCancelled(ctx, func() (int, error) { return s.out.Write(fresh) })
+				_, err := storage.UnlessCancelled(ctx, func() (int, error) { return s.out.Write(fresh) })
 				return err
 			})
 			if err != nil {

@@ -6,19 +6,19 @@ import (
 	"encoding/json"
 	"sort"
 
-	"github.com/dsort/dsort/extsort"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/input"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/run"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
 // sortedChunk is a chunk of input and its order.
 type sortedChunk struct {
-	*input.Chunk
-	order *extsort.Sorted
+	*storage.LoadedRange
+	order *record.Sorted
 	// cuts has the rank at which each partition starts, and then the number of records.
 	cuts []int
 }
@@ -26,7 +26,7 @@ type sortedChunk struct {
 func (c *sortedChunk) close() error { return cmp.Or(c.order.Close(), c.Close()) }
 
 // sort turns a chunk into a run. The whole input stays as it lies, for the merge step to gather from.
-func (r *runner) sort(ctx context.Context, task *cluster.Task, in stretch) (cluster.Outcome, error) {
+func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	outcome := r.outcome(in.Count)
 	if err := cmp.Or(r.checkFits(in.Count, task.Slots), r.releaseWhole()); err != nil {
 		return outcome, err
@@ -48,7 +48,7 @@ func (r *runner) sort(ctx context.Context, task *cluster.Task, in stretch) (clus
 		return outcome, nil
 	}
 	if err == nil {
-		err = r.site.Store.WriteRun(ctx, run.Records{
+		err = r.site.Store.WriteRun(ctx, runstore.Records{
 			Attempt: task.Attempt, Size: r.layout.Size, Cuts: c.cuts, Gather: c.order.Gather,
 			InMemory: r.staysInMemory, Threads: r.threads, Meter: task.Meter,
 		})
@@ -56,7 +56,7 @@ func (r *runner) sort(ctx context.Context, task *cluster.Task, in stretch) (clus
 	return outcome, cmp.Or(c.Verify(err), c.close())
 }
 
-func (r *runner) sortChunk(ctx context.Context, task *cluster.Task, in stretch) (*sortedChunk, error) {
+func (r *runner) sortChunk(ctx context.Context, task *job.Task, in stretch) (*sortedChunk, error) {
 	if err := task.Meter.ReadWait.Time(1, func() error { return r.readTurn.Acquire(ctx, 1) }); err != nil {
 		return nil, err
 	}
@@ -65,11 +65,11 @@ func (r *runner) sortChunk(ctx context.Context, task *cluster.Task, in stretch) 
 	if err != nil {
 		return nil, err
 	}
-	order, err := extsort.Sort(ctx, chunk.Bytes, sortOptions(r.layout, r.threads))
+	order, err := record.Sort(ctx, chunk.Bytes, r.layout, r.threads)
 	if err != nil {
 		return nil, cmp.Or(chunk.Verify(err), chunk.Close())
 	}
-	return &sortedChunk{Chunk: chunk, order: order}, nil
+	return &sortedChunk{LoadedRange: chunk, order: order}, nil
 }
 
 // cut finds each splitter in a chunk whose first record has the given position.

@@ -5,24 +5,23 @@ package sortjob
 import (
 	"encoding/json"
 
-	"github.com/dsort/dsort/extsort"
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/budget"
-	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/output"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
 // Kind is the sort, with partition files as its output.
 var Kind = kindWith(nil)
 
-func kindWith(out sink) cluster.Kind {
-	return cluster.Kind{
+func kindWith(out sink) job.Kind {
+	return job.Kind{
 		Name:   "sort",
-		Naming: output.Naming{Prefix: "partition.", Digits: 6},
-		Open: func(config json.RawMessage, site *cluster.Site) (cluster.Runner, error) {
+		Naming: storage.Naming{Prefix: "partition.", Digits: 6},
+		Open: func(config json.RawMessage, site *job.Site) (job.Runner, error) {
 			return newRunner(config, site, out)
 		},
 	}
@@ -57,7 +56,7 @@ type shape struct {
 }
 
 // resident returns the memory that a worker with so much input gives to runs.
-func (s shape) resident(worker budget.Worker, inputBytes int64) int64 {
+func (s shape) resident(worker mem.Budget, inputBytes int64) int64 {
 	if s.Whole || s.Shared || !worker.HoldsRuns(inputBytes) {
 		return 0
 	}
@@ -95,10 +94,6 @@ type stretch struct {
 	First, Count int64 `json:",omitempty"`
 	// Position is that of the first record in the whole job.
 	Position sampler.Position `json:",omitempty"`
-}
-
-func sortOptions(layout record.Layout, threads int) extsort.Options {
-	return extsort.Options{RecordSize: layout.Size, KeySize: layout.KeySize, KeyOffset: layout.KeyOffset, Threads: threads}
 }
 
 func divideUp[T ~int | ~int64](a, b T) T { return (a + b - 1) / b }

@@ -13,12 +13,12 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 func TestWorkersEndEvenWhenOneHoldsNearlyAll(t *testing.T) {
@@ -49,7 +49,7 @@ func TestMoreRunsThanOneMergeTakesKeepEqualKeysInOrder(t *testing.T) {
 	p := &planner{Options: Options{Layout: record.Gensort}, bounds: grain{minPartition: 1 << 20, maxChunk: 5}}
 	trial, err := runCluster(cluster.MasterConfig{Planner: p, NoSync: true}, configs)
 	check(t, err)
-	if merge := trial.Phase(result.Merge); merge.WriteBytes <= merge.Bytes {
+	if merge := trial.Phase(resultfile.Merge); merge.WriteBytes <= merge.Bytes {
 		t.Errorf("%d runs took no extra pass", trial.Runs)
 	}
 	if !bytes.Equal(readPartitions(t, outputs...), testkeys.StableSort(data, record.Gensort)) {
@@ -101,7 +101,7 @@ func TestValidationFailsTheJob(t *testing.T) {
 func TestAStreamGetsNoByteTwice(t *testing.T) {
 	data := testkeys.Records(testkeys.Uniform, record.Gensort, 30_000, 1)
 	var out bytes.Buffer
-	sink, options := &streamSink{out: &out}, disk.WriterOptions{Unit: 100, Meter: &meter.Meter{}}
+	sink, options := &streamSink{out: &out}, storage.WriterOptions{Unit: 100, Meter: &meter.Meter{}}
 	for _, good := range []int{1_500_000, 200, 2_000_100} {
 		failing := io.MultiReader(bytes.NewReader(data[:good]), iotest.ErrReader(io.ErrUnexpectedEOF))
 		if sink.write(t.Context(), options, failing, int64(len(data))) == nil {
@@ -118,7 +118,7 @@ func BenchmarkJob(b *testing.B) {
 	data := make([]byte, 200e6)
 	check(b, gensort.Fill(data, gensort.Binary, gensort.Number{}))
 	workers, outputs := localWorkers(b, b.TempDir(), data[:len(data)/2], data[len(data)/2:])
-	measure := func(name string, sort func() (result.Trial, error)) {
+	measure := func(name string, sort func() (resultfile.Trial, error)) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(data)))
 			b.ReportAllocs()
@@ -136,10 +136,10 @@ func BenchmarkJob(b *testing.B) {
 			Layout: record.Gensort, Inputs: []string{workers[0].Inputs[0], workers[1].Inputs[0]}, Output: outputs[0],
 			Job: job, Worker: cluster.WorkerConfig{Memory: memory * 1e6, Threads: 2},
 		}
-		measure(fmt.Sprintf("workers=1/memory=%dMB", memory), func() (result.Trial, error) { return alone.Run(b.Context()) })
+		measure(fmt.Sprintf("workers=1/memory=%dMB", memory), func() (resultfile.Trial, error) { return alone.Run(b.Context()) })
 	}
 	for _, job.Transport = range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP} {
-		measure(fmt.Sprintf("workers=2/transport=%s", job.Transport), func() (result.Trial, error) {
+		measure(fmt.Sprintf("workers=2/transport=%s", job.Transport), func() (resultfile.Trial, error) {
 			job.Planner = NewPlanner(Options{Layout: record.Gensort})
 			return runCluster(job, workers)
 		})

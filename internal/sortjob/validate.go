@@ -7,26 +7,26 @@ import (
 	"fmt"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // checksumBytes is how much of the input one thread has in hand.
 const checksumBytes = 1 << 20
 
 // validateStage summarises every partition and then, unless its checksum is known, every chunk of the input.
-func (p *planner) validateStage() cluster.Stage {
+func (p *planner) validateStage() job.Stage {
 	tasks := p.partitionTasks(validateStep)
 	if p.Checksum == nil {
 		tasks = append(tasks, p.tasks(checksumStep, p.chunks)...)
 	}
-	return cluster.Stage{Phase: result.Validate, Untimed: true, Tasks: tasks, Slots: oneSlot}
+	return job.Stage{Phase: resultfile.Validate, Untimed: true, Tasks: tasks, Slots: oneSlot}
 }
 
 // judge compares the output, as the workers read it back, with the input.
-func (p *planner) judge(outcomes []cluster.Outcome, trial *result.Trial) error {
+func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 	var out gensort.Summary
 	want := *cmp.Or(p.Checksum, &gensort.Checksum{})
 	for i, outcome := range outcomes {
@@ -54,9 +54,9 @@ func (p *planner) judge(outcomes []cluster.Outcome, trial *result.Trial) error {
 }
 
 // validate reads a partition back from its file.
-func (r *runner) validate(ctx context.Context, task *cluster.Task) (cluster.Outcome, error) {
+func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	if err := r.releaseWhole(); err != nil {
-		return cluster.Outcome{}, err
+		return job.Outcome{}, err
 	}
 	summary, err := gensort.ValidateFiles(ctx, []string{r.site.Outputs.Place(task.ID.Index)}, gensort.ValidateOptions{
 		Format:   gensort.Format{RecordSize: r.layout.Size, KeySize: r.layout.KeySize, KeyOffset: r.layout.KeyOffset},
@@ -64,12 +64,12 @@ func (r *runner) validate(ctx context.Context, task *cluster.Task) (cluster.Outc
 		Progress: func(bytes int64) { task.Meter.Done.Add(bytes); task.Meter.ReadBytes.Add(bytes) },
 	})
 	if err != nil {
-		return cluster.Outcome{}, err
+		return job.Outcome{}, err
 	}
 	return r.summaryOutcome(summary)
 }
 
-func (r *runner) checksum(ctx context.Context, task *cluster.Task, in stretch) (cluster.Outcome, error) {
+func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	step := int64(max(checksumBytes/r.layout.Size, 1))
 	sums := make([]gensort.Checksum, r.threads)
 	err := parallel.Each(ctx, r.threads, int(divideUp(in.Count, step)), func(thread, i int) error {
@@ -85,7 +85,7 @@ func (r *runner) checksum(ctx context.Context, task *cluster.Task, in stretch) (
 		})), chunk.Close())
 	})
 	if err != nil {
-		return cluster.Outcome{}, err
+		return job.Outcome{}, err
 	}
 	summary := gensort.Summary{Records: in.Count}
 	for _, sum := range sums {
@@ -94,7 +94,7 @@ func (r *runner) checksum(ctx context.Context, task *cluster.Task, in stretch) (
 	return r.summaryOutcome(summary)
 }
 
-func (r *runner) summaryOutcome(summary gensort.Summary) (outcome cluster.Outcome, err error) {
+func (r *runner) summaryOutcome(summary gensort.Summary) (outcome job.Outcome, err error) {
 	outcome = r.outcome(summary.Records)
 	outcome.Data, err = json.Marshal(summary)
 	return outcome, err

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 const (
@@ -72,7 +72,7 @@ func (j *job) start(masterFlags ...string) {
 }
 
 // wantSorted waits for success, and checks that the output directories hold the right bytes and nothing else.
-func (j *job) wantSorted() *result.Trial {
+func (j *job) wantSorted() *resultfile.Trial {
 	j.t.Helper()
 	j.wantExit(0)
 	var got []byte

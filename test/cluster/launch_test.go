@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 func TestBenchUsesTheNetworkItIsGiven(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 // patience bounds every command and wait. Only a hang comes near it, even on a busy machine.
@@ -108,9 +108,9 @@ func wantText(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func readTrial(t *testing.T, path string) *result.Trial {
+func readTrial(t *testing.T, path string) *resultfile.Trial {
 	t.Helper()
-	file, err := result.Read(path, nil)
+	file, err := resultfile.Read(path, nil)
 	must(t, err)
 	if len(file.Trials) != 1 {
 		t.Fatalf("%s holds %d trials", path, len(file.Trials))

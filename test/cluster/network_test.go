@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 // slowLink makes a shuffle last for seconds, so that a test can step into it.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 func TestDiskTooSmallIsSaidBeforeTheWork(t *testing.T) {

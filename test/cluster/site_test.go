@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 // launcher is how dsort reaches the hosts.
@@ -77,7 +77,7 @@ func (s *site) startSlowBench(flags ...string) *process {
 }
 
 // wantValid waits for a benchmark to succeed and clean up.
-func (s *site) wantValid(p *process) *result.Trial {
+func (s *site) wantValid(p *process) *resultfile.Trial {
 	s.t.Helper()
 	trial := s.wantSuccess(p)
 	if trial.Valid == nil || !*trial.Valid || trial.Records == 0 {
@@ -86,7 +86,7 @@ func (s *site) wantValid(p *process) *result.Trial {
 	return trial
 }
 
-func (s *site) wantSuccess(p *process) *result.Trial {
+func (s *site) wantSuccess(p *process) *resultfile.Trial {
 	s.t.Helper()
 	p.wantExit(0)
 	must(s.t, s.leftovers())
@@ -127,7 +127,7 @@ func pidOf(t *testing.T, h *testhosts.Host, command string) int {
 	return list[i].PID
 }
 
-func wantHosts(t *testing.T, trial *result.Trial, want string) {
+func wantHosts(t *testing.T, trial *resultfile.Trial, want string) {
 	t.Helper()
 	var names []string
 	for _, w := range trial.Workers {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 func TestSlurmOutsideAnAllocation(t *testing.T) {

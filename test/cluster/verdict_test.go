@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/testhosts"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 // These tests run alone, before the parallel ones, since a busy host would be a true verdict too.

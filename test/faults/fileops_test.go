@@ -15,13 +15,14 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cluster"
+	jobs "github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
-	"github.com/dsort/dsort/internal/testkeys"
 	"github.com/dsort/dsort/netshuffle"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 // These jobs run inside the test, where every file operation can be counted and made to fail.
@@ -30,9 +31,9 @@ type faultFunc = func(op, path string) error
 
 type silence struct{}
 
-func (silence) Phase(result.PhaseName, int64) {}
-func (silence) Progress(int64)                {}
-func (silence) Note(string)                   {}
+func (silence) Phase(resultfile.PhaseName, int64) {}
+func (silence) Progress(int64)                    {}
+func (silence) Note(string)                       {}
 
 // innerJob is a way to sort a job's input into its out/.
 type innerJob struct {
@@ -64,7 +65,7 @@ func (in innerJob) newJob(t *testing.T) *job {
 func (in innerJob) run(j *job, fault faultFunc) error {
 	master := cluster.MasterConfig{Observer: silence{}, Cold: in.cold}
 	worker := func(i int) cluster.WorkerConfig {
-		return cluster.WorkerConfig{Memory: budget.MinMemory, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault}
+		return cluster.WorkerConfig{Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault}
 	}
 	if !in.cluster {
 		alone := sortjob.Alone{Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/", Job: master, Worker: worker(0)}
@@ -81,7 +82,7 @@ func (in innerJob) run(j *job, fault faultFunc) error {
 	master.Listening = func(address netip.AddrPort) error {
 		for i := range j.workers {
 			w := worker(i)
-			w.Kinds, w.Master, w.Token, w.Listen, w.Note = []cluster.Kind{sortjob.Kind}, address.String(), token, anyPort, func(string) {}
+			w.Kinds, w.Master, w.Token, w.Listen, w.Note = []jobs.Kind{sortjob.Kind}, address.String(), token, anyPort, func(string) {}
 			w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
 			workers.Go(func() { errs[i] = cluster.RunWorker(j.t.Context(), w) })
 		}

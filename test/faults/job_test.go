@@ -15,8 +15,8 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 const (
@@ -176,7 +176,7 @@ func (j *job) wipe(i int, kinds ...string) {
 }
 
 // everyoneSucceeds waits for the job, and checks its output and that no scratch is left.
-func (j *job) everyoneSucceeds() result.Trial {
+func (j *job) everyoneSucceeds() resultfile.Trial {
 	j.t.Helper()
 	j.master.succeeds()
 	for _, w := range j.workers {
@@ -246,7 +246,7 @@ func (j *job) outputIsRight() bool {
 	return bytes.Equal(readPartitions(j.t, filepath.Join(j.dir, "out")), j.data().sorted)
 }
 
-func (j *job) checkOutput() result.Trial {
+func (j *job) checkOutput() resultfile.Trial {
 	j.t.Helper()
 	if !j.outputIsRight() {
 		j.t.Error("the output is not the stable sort of the input")
@@ -258,22 +258,22 @@ func (j *job) checkOutput() result.Trial {
 	return trial
 }
 
-func (j *job) trial() result.Trial {
+func (j *job) trial() resultfile.Trial {
 	j.t.Helper()
 	text := readFile(j.t, filepath.Join(j.dir, "result.json"))
 	if bytes.Contains(text, []byte(token)) {
 		j.t.Error("the result file shows the token")
 	}
-	var file result.File
+	var file resultfile.File
 	check(j.t, json.Unmarshal(text, &file))
 	return file.Trials[0]
 }
 
 // finishedTwice returns the tasks that one worker finished more than once, without a restart in between.
-func finishedTwice(trial result.Trial) (again []result.Task) {
+func finishedTwice(trial resultfile.Trial) (again []resultfile.Task) {
 	for i, task := range trial.Tasks {
-		same := func(other result.Task) bool {
-			return other.Outcome == result.Done && other.Phase == task.Phase && other.Index == task.Index && other.Worker == task.Worker
+		same := func(other resultfile.Task) bool {
+			return other.Outcome == resultfile.Done && other.Phase == task.Phase && other.Index == task.Index && other.Worker == task.Worker
 		}
 		if same(task) && trial.Workers[task.Worker].Restarts == 0 && slices.ContainsFunc(trial.Tasks[:i], same) {
 			again = append(again, task)

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/result"
-	"github.com/dsort/dsort/internal/testkeys"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testkeys"
 )
 
 // The file operations at which a worker can be caught.
@@ -39,7 +39,7 @@ func catchable(s setup, at string) setup {
 	return s
 }
 
-func (j *job) requireNoRework(trial result.Trial) {
+func (j *job) requireNoRework(trial resultfile.Trial) {
 	j.t.Helper()
 	if again := finishedTwice(trial); len(again) > 0 {
 		j.t.Errorf("survivors finished again: %+v", again)
@@ -153,7 +153,7 @@ func TestKillAfterReportingDone(t *testing.T) {
 			held.release()
 			trial := j.everyoneSucceeds()
 			j.requireNoRework(trial)
-			merges := slices.DeleteFunc(trial.Tasks, func(task result.Task) bool { return task.Phase != result.Merge })
+			merges := slices.DeleteFunc(trial.Tasks, func(task resultfile.Task) bool { return task.Phase != resultfile.Merge })
 			if want := len(trial.Partitions) + min(len(loss), 1); len(merges) != want {
 				t.Errorf("%d merges, want %d", len(merges), want)
 			}
@@ -258,7 +258,7 @@ func TestStragglerWithEqualKeys(t *testing.T) {
 			j.master.await("validate:", 1)
 			straggler.release()
 			trial := j.everyoneSucceeds()
-			lost := slices.ContainsFunc(trial.Tasks, func(task result.Task) bool { return task.Outcome == result.Dropped })
+			lost := slices.ContainsFunc(trial.Tasks, func(task resultfile.Task) bool { return task.Outcome == resultfile.Dropped })
 			if !lost || j.master.stderr.count("lost worker") > 0 {
 				t.Errorf("no backup won: %+v", trial.Tasks)
 			}

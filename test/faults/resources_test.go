@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/disk"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
-func requireWithinMemory(t *testing.T, trial result.Trial) {
+func requireWithinMemory(t *testing.T, trial resultfile.Trial) {
 	t.Helper()
 	for _, w := range trial.Workers {
 		t.Logf("%s peaked at %d bytes", w.Name, w.PeakRSS)
@@ -91,7 +91,7 @@ func TestThousandsOfInputsWithFewDescriptors(t *testing.T) {
 func TestTooLittleDiskIsSaidFirst(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
-	volume, err := disk.VolumeOf(j.dir)
+	volume, err := storage.VolumeOf(j.dir)
 	check(t, err)
 	// A sparse file takes no space.
 	if err := os.Truncate(filepath.Join(j.path("in", 0), "data"), volume.Free/100*200); err != nil || volume.Free > 4e12 {

@@ -12,9 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/budget"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cluster"
+	jobs "github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/sortjob"
 )
 
@@ -67,8 +68,8 @@ func runTrappedWorker(spec string) int {
 			return err
 		}
 		return cluster.RunWorker(cmd.Context(), cluster.WorkerConfig{
-			Kinds: []cluster.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
-			Inputs: w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: budget.MinMemory, Threads: 2,
+			Kinds: []jobs.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
+			Inputs: w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: mem.MinBudget, Threads: 2,
 			Note: note, Fault: w.fault(),
 		})
 	}}, []string{})

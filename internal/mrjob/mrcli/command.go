@@ -12,9 +12,10 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mrjob"
 	"github.com/dsort/dsort/internal/progress"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const modes = "Inputs are files or directories. The output is mr-out-0, mr-out-1, ... in DIR, each in key order.\n" +
@@ -63,24 +64,24 @@ func Command(job mrjob.Job, program, short string) *cobra.Command {
 }
 
 func (in *invocation) check(cmd *cobra.Command) error {
-	job, given := in.master.Job, cmd.Flags().Changed
+	config, given := in.master.Job, cmd.Flags().Changed
 	switch {
-	case job.Output == "" || job.Output == "-":
+	case config.Output == "" || config.Output == "-":
 		return cli.Usagef("name the directory for the output, with -o")
-	case given("workers") && (job.Workers < 1 || job.Workers > cluster.MaxWorkers):
-		return cli.Usagef("--workers %d is not between 1 and %d", job.Workers, cluster.MaxWorkers)
+	case given("workers") && (config.Workers < 1 || config.Workers > job.MaxWorkers):
+		return cli.Usagef("--workers %d is not between 1 and %d", config.Workers, job.MaxWorkers)
 	case given("reducers") && (in.reducers < 1 || in.reducers > mrjob.MaxReducers):
 		return cli.Usagef("--reducers %d is not between 1 and %d", in.reducers, mrjob.MaxReducers)
 	case given("split-size") && in.splitSize == 0:
 		return cli.Usagef("--split-size is zero; write it like 4MB")
-	case job.Listen == "" && job.Workers > maxLocalWorkers:
+	case config.Listen == "" && config.Workers > maxLocalWorkers:
 		return cli.Usagef("one host takes at most %d workers; for a cluster, add --listen", maxLocalWorkers)
-	case job.Listen != "" && job.Workers == 0:
+	case config.Listen != "" && config.Workers == 0:
 		return cli.Usagef("--listen needs --workers, the number of workers to wait for")
-	case job.Listen != "" && slices.ContainsFunc([]string{"memory", "threads", "tmp"}, given):
+	case config.Listen != "" && slices.ContainsFunc([]string{"memory", "threads", "tmp"}, given):
 		return cli.Usagef("with --listen this process is only the master; give --memory, --threads and --tmp to each worker")
 	}
-	return cli.CheckPaths(job.Inputs...)
+	return cli.CheckPaths(config.Inputs...)
 }
 
 // runHere runs the job on this host alone.
@@ -94,7 +95,7 @@ func (in *invocation) runHere(cmd *cobra.Command) (err error) {
 	}
 	display := progress.New(cmd.ErrOrStderr())
 	job.Observer = display
-	var trial result.Trial
+	var trial resultfile.Trial
 	if job.Workers == 0 {
 		trial, err = cluster.RunAlone(cmd.Context(), job, in.resources.Worker())
 	} else {

@@ -13,10 +13,10 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/disk"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/output"
-	"github.com/dsort/dsort/internal/result"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // runOnLocalWorkers is the master of workers that it starts on this host, again if they die.
-func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources cli.Resources, program string) (result.Trial, error) {
+func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources cli.Resources, program string) (resultfile.Trial, error) {
 	ctx, stopMaster := context.WithCancelCause(ctx)
 	defer stopMaster(nil)
 	// The workers hear of an interruption from their master.
@@ -34,10 +34,10 @@ func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources 
 	var workers sync.WaitGroup
 	var unclean atomic.Bool
 	job.Listen, job.Token = "127.0.0.1:0", auth.NewToken()
-	tmp := &output.Claim{}
+	tmp := &storage.Claim{}
 	job.Listening = func(address netip.AddrPort) error {
 		// Of workers that share a new directory, the one that made it may not be the last to leave.
-		claim, err := output.ClaimShared(slices.DeleteFunc(slices.Clone(resources.Tmp), func(dir string) bool { return dir == job.Output }))
+		claim, err := storage.ClaimShared(slices.DeleteFunc(slices.Clone(resources.Tmp), func(dir string) bool { return dir == job.Output }))
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources 
 	workers.Wait()
 	if unclean.Load() {
 		for _, dir := range resources.Tmp {
-			disk.Sweep(dir)
+			storage.Sweep(dir)
 		}
 	}
 	return trial, errors.Join(err, tmp.Release(false))
@@ -73,7 +73,7 @@ func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources 
 
 // workerNotes shows what a worker prints, less the error that it ends with, which is the job's own.
 type workerNotes struct {
-	observer    cluster.Observer
+	observer    job.Observer
 	errorPrefix string
 }
 

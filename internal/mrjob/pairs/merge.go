@@ -6,9 +6,8 @@ import (
 	"io"
 	"math/bits"
 
-	"github.com/dsort/dsort/extsort"
-	"github.com/dsort/dsort/internal/losertree"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/record"
 )
 
 // mergeBuffer is how many bytes of records are handed on at a time.
@@ -16,7 +15,7 @@ const mergeBuffer = 128 << 10
 
 // Merge writes the records of sorted runs as one. Of equal keys, those of an earlier run come first.
 // For each run it takes longest bytes outside the Go heap, to join records that cross blocks.
-func Merge(dst io.Writer, runs []extsort.Run, longest int) error {
+func Merge(dst io.Writer, runs []record.Run, longest int) error {
 	joints, err := mem.Alloc(len(runs) * longest)
 	if err != nil {
 		return err
@@ -35,12 +34,12 @@ type merger struct {
 }
 
 func (m *merger) mergeTo(dst io.Writer) error {
-	heads := make([]losertree.Node, len(m.readers))
+	heads := make([]record.Node, len(m.readers))
 	for i := range heads {
-		heads[i] = m.advance(losertree.Source(i))
+		heads[i] = m.advance(record.Source(i))
 	}
-	tree := losertree.New(heads, func(a, b losertree.Source) int {
-		if key := m.readers[a].Key(); len(key) >= losertree.CachedBytes {
+	tree := record.NewLoserTree(heads, func(a, b record.Source) int {
+		if key := m.readers[a].Key(); len(key) >= record.CachedBytes {
 			return bytes.Compare(key, m.readers[b].Key())
 		}
 		return 0
@@ -73,14 +72,14 @@ func (m *merger) mergeTo(dst io.Writer) error {
 
 // advance moves a source to its next record and returns its node. The last byte that the node caches
 // is the key's length, as far as it is cached, so nodes alone put shorter keys in order.
-func (m *merger) advance(source losertree.Source) losertree.Node {
+func (m *merger) advance(source record.Source) record.Node {
 	r := &m.readers[source]
 	if !r.Next() {
 		m.err = cmp.Or(m.err, r.Err())
-		return losertree.Drained(source)
+		return record.Drained(source)
 	}
 	key := r.Key()
-	lo, hi := load(widen(key, &m.spare), min(len(key), losertree.CachedBytes-1))
-	length := uint64(min(len(key), losertree.CachedBytes))
-	return losertree.Node{Hi: bits.ReverseBytes64(lo), Lo: bits.ReverseBytes64(hi) | length<<32 | uint64(source)}
+	lo, hi := load(widen(key, &m.spare), min(len(key), record.CachedBytes-1))
+	length := uint64(min(len(key), record.CachedBytes))
+	return record.Node{Hi: bits.ReverseBytes64(lo), Lo: bits.ReverseBytes64(hi) | length<<32 | uint64(source)}
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/extsort"
+	"github.com/dsort/dsort/internal/record"
 )
 
 // memorySink holds a run by partition.
@@ -107,7 +107,7 @@ func TestSpillsAndTheirMergeKeepEveryValueInOrder(t *testing.T) {
 				}
 				got := map[string][]string{}
 				for partition := range partitions {
-					mergeInto(t, got, *spills, partition, func(run []byte) extsort.Run {
+					mergeInto(t, got, *spills, partition, func(run []byte) record.Run {
 						return &blocks{rest: run, random: random, most: shape.block, end: io.EOF}
 					})
 				}
@@ -124,8 +124,8 @@ func TestSpillsAndTheirMergeKeepEveryValueInOrder(t *testing.T) {
 }
 
 // mergeInto adds a partition's pairs to got. Its keys must be in order, and in no earlier partition.
-func mergeInto(t *testing.T, got map[string][]string, spills []*memorySink, partition int, asRun func([]byte) extsort.Run) {
-	var runs []extsort.Run
+func mergeInto(t *testing.T, got map[string][]string, spills []*memorySink, partition int, asRun func([]byte) record.Run) {
+	var runs []record.Run
 	longest := 0
 	for _, spill := range spills {
 		runs, longest = append(runs, asRun(spill.partitions[partition])), max(longest, spill.longest)
@@ -215,7 +215,7 @@ func TestABrokenRunFailsTheMerge(t *testing.T) {
 		"\xff\xff\xff\xff\x7f\x01kv": {io.EOF, errMalformed},
 	} {
 		broken := &blocks{rest: []byte(run), random: rand.New(rand.NewPCG(1, 2)), most: 9, end: c.end}
-		if err := Merge(io.Discard, []extsort.Run{broken}, 8); !errors.Is(err, c.want) {
+		if err := Merge(io.Discard, []record.Run{broken}, 8); !errors.Is(err, c.want) {
 			t.Errorf("Merge(%q) = %v, want %v", run, err, c.want)
 		}
 	}

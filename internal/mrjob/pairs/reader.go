@@ -5,14 +5,14 @@ import (
 	"errors"
 	"io"
 
-	"github.com/dsort/dsort/extsort"
+	"github.com/dsort/dsort/internal/record"
 )
 
 var errMalformed = errors.New("a run holds a malformed record")
 
 // Reader walks the records of a run.
 type Reader struct {
-	run extsort.Run
+	run record.Run
 	// The current record lies in data, which is the run's block or, if it crossed a block's end, joined.
 	data                       []byte
 	start, keyAt, valueAt, end int
@@ -23,7 +23,7 @@ type Reader struct {
 }
 
 // NewReader returns a reader that stands before the first record.
-func NewReader(run extsort.Run) *Reader { return &Reader{run: run} }
+func NewReader(run record.Run) *Reader { return &Reader{run: run} }
 
 // Key and Value return the current pair, which is valid until Next is called.
 func (r *Reader) Key() []byte   { return r.data[r.keyAt:r.valueAt] }

@@ -8,8 +8,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/dsort/dsort/extsort"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/record"
 )
 
 // spillBuffer gathers small records, so that the sink is not called for each.
@@ -28,8 +28,8 @@ func (t *Table) write(sink Sink) error {
 	if t.options.Partitions <= 1<<8 {
 		keyOffset++ // a byte that is always zero would only shorten the sort's view of the keys
 	}
-	sorted, err := extsort.Sort(t.ctx, t.compact(),
-		extsort.Options{RecordSize: slotSize, KeyOffset: keyOffset, KeySize: slotSize - keyOffset, Threads: 1})
+	sorted, err := record.Sort(t.ctx, t.compact(),
+		record.Layout{Size: slotSize, KeyOffset: keyOffset, KeySize: slotSize - keyOffset}, 1)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,174 @@
+// Package job is the contract between the engine and a kind of job, such as the sort. A Planner
+// divides the job into tasks on the master, and a Runner runs them on each worker.
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// MaxWorkers is the most workers that one job takes, counting each process on shared storage.
+const MaxWorkers = 10_000
+
+// Kind is a sort of job that a worker can run.
+type Kind struct {
+	Name   string
+	Naming storage.Naming
+	// Open starts a life's work on a job, given its Planner's Config. An error refuses the job.
+	Open func(config json.RawMessage, site *Site) (Runner, error)
+}
+
+// Planner is the master's half of a job.
+type Planner interface {
+	Kind() Kind
+	Config() (json.RawMessage, error)
+	// CheckShared refuses the input of a job on shared storage before any worker is admitted, or
+	// returns the least that its output will take.
+	CheckShared(files []storage.Input) (outputBytes int64, err error)
+	// Plan divides the job. It is called once, when the first workers have all joined.
+	Plan(Roster) (Plan, error)
+	// Conclude checks the outcomes, which are by stage and task, and completes the trial.
+	Conclude(outcomes [][]Outcome, trial *resultfile.Trial) error
+}
+
+// Roster is who starts a job.
+type Roster struct {
+	Members []Member // in key order; the index is the worker's id
+	// On shared storage, Files is the input, no task may be pinned, and more workers may join.
+	Shared bool
+	Files  []storage.Input
+	// RunsInFiles says that the transport sends from files, so that runs should not stay in memory.
+	RunsInFiles bool
+}
+
+// Member is a worker as the planner sees it.
+type Member struct {
+	ID     sched.WorkerID
+	Budget mem.Budget
+	Files  []storage.Input // its own input, on local storage
+}
+
+// Plan is a job's stages. A stage that keeps its results on disk follows one that keeps runs with
+// its workers, and reads them.
+type Plan struct {
+	Body   json.RawMessage // for every Runner's Prepare
+	Stages []Stage
+	// Records and Bytes are the input's, as far as they are known.
+	Records, Bytes int64
+}
+
+// Stage is a set of tasks that run side by side.
+type Stage struct {
+	Phase   resultfile.PhaseName
+	Keep    sched.Keep
+	Untimed bool // it comes after the clock has stopped
+	Tasks   []TaskSpec
+	// Slots returns how many of the tasks a worker runs at once.
+	Slots func(Member) int
+	// Share, if set, makes what all the tasks need from the outcomes of the stage before.
+	Share func(ctx context.Context, earlier []Outcome) ([]byte, error)
+}
+
+// TaskSpec is a task as it is planned.
+type TaskSpec struct {
+	Pin     sched.WorkerID
+	Payload json.RawMessage
+	Bytes   int64 // expected, for showing progress
+}
+
+// Outcome is what a task reports. The records of a stage that makes runs count as its worker's
+// records in, and those of a stage that commits files as its records out.
+type Outcome struct {
+	Records int64  `json:",omitempty"`
+	Bytes   int64  `json:",omitempty"`
+	Data    []byte `json:",omitempty"`
+}
+
+// Site is what one life of a worker works with.
+type Site struct {
+	Budget  mem.Budget
+	FS      storage.FS
+	Files   []storage.Input // the worker's own input, or the job's on shared storage
+	Shared  bool
+	Outputs *storage.Dirs
+	Store   *runstore.Store // set once Open has returned
+	Note    func(text string)
+	// OwnsProcess says that the collector's limit has just been set from Budget, and may be raised.
+	OwnsProcess bool
+}
+
+// Runner is a worker's half of a job. What it gets from the master must not make it touch anything
+// outside its Site.
+type Runner interface {
+	// RecordSize returns the width of the records in runs, or 1 if they vary.
+	RecordSize() int
+	// Prepare takes the plan's body, and returns the disk space that this worker needs.
+	Prepare(body json.RawMessage, self sched.WorkerID) (Needs, error)
+	// Run runs an attempt. It may be called concurrently, and must return soon after ctx ends.
+	// Tasks of different stages never overlap.
+	Run(ctx context.Context, task *Task) (Outcome, error)
+	io.Closer
+}
+
+// Needs is disk space, in bytes.
+type Needs struct {
+	Runs   int64
+	Output int64
+	// OutputDir is where the output goes if the worker has no output directories.
+	OutputDir string
+}
+
+// Task is one attempt at a task.
+type Task struct {
+	ID      sched.TaskID
+	Attempt sched.AttemptID
+	Payload json.RawMessage
+	Shared  []byte // from the stage's Share
+	Slots   int    // it may use this fraction of the worker's memory
+	Meter   *meter.Meter
+
+	Exchange *runstore.Exchange
+	Outputs  *storage.Dirs
+	Pending  *storage.Pending
+}
+
+// ReadRuns calls merge with the slices of the partition that has the task's index. See exchange.Request.
+func (t *Task) ReadRuns(ctx context.Context, memory int64,
+	premerge func(io.Writer, []record.Run) error, merge func([]record.Run) error,
+) error {
+	request := runstore.Request{Partition: t.ID.Index, Attempt: t.Attempt, Memory: memory, Meter: t.Meter, Premerge: premerge}
+	return t.Exchange.Read(ctx, request, merge)
+}
+
+// CreateOutput starts the output file that has the task's index. The engine syncs and closes it,
+// and names it if this attempt wins.
+func (t *Task) CreateOutput() (*storage.File, error) {
+	var err error
+	if t.Pending, err = t.Outputs.Create(t.ID.Index); err != nil {
+		return nil, err
+	}
+	return t.Pending.File, nil
+}
+
+// FatalError is a task's failure that no other attempt can mend.
+type FatalError struct{ Err error }
+
+func (e *FatalError) Error() string { return e.Err.Error() }
+func (e *FatalError) Unwrap() error { return e.Err }
+
+// Observer shows a job to its user. Note may be called from any goroutine.
+type Observer interface {
+	// Phase announces the phase that runs from now on, and about how many bytes it has.
+	Phase(name resultfile.PhaseName, total int64)
+	Progress(done int64)
+	Note(text string)
+}

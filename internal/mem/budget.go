@@ -1,0 +1,62 @@
+package mem
+
+import (
+	"runtime/debug"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	// MinBudget is the smallest budget that a process accepts.
+	MinBudget = 64_000_000
+	// programBytes covers the executable's own pages, which are resident but not the Go runtime's.
+	programBytes = 12 << 20
+	// runtimeBytes covers stacks, the collector and small objects.
+	runtimeBytes = 10 << 20
+	minNetwork   = 8 << 20
+	maxNetwork   = 1 << 30
+	// ThreadBytes covers one thread's sorting scratch and its write buffer.
+	ThreadBytes = 3 << 19
+)
+
+// Budget is what one worker process may use.
+type Budget struct {
+	Memory    int64 `json:"memory"`
+	Threads   int   `json:"threads"`
+	Networked bool  `json:"networked"` // it has, or may get, peers
+}
+
+// DefaultBudget returns the budget of each of a host's workers: together, half of the host's memory
+// or of its cgroup's limit.
+func DefaultBudget(workers int) int64 {
+	total, _ := memlimit.FromSystem() // zero where it is unknown
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		total = min(total, limit)
+	}
+	return max(int64(total/2)/int64(workers), MinBudget)
+}
+
+// Network returns the bytes for the shuffle's windows, frames and codecs.
+func (w Budget) Network() int64 {
+	if !w.Networked {
+		return 0
+	}
+	return min(max(w.Memory/8, minNetwork), maxNetwork)
+}
+
+// heap returns the bytes that the Go runtime may hold.
+func (w Budget) heap() int64 { return runtimeBytes + w.Memory/32 + w.Network() }
+
+// Work returns the bytes for records, entries and buffers. They live outside the Go heap.
+func (w Budget) Work() int64 { return w.Memory - programBytes - w.heap() }
+
+// UsableThreads returns Threads, less those whose buffers would crowd out the records.
+func (w Budget) UsableThreads() int {
+	return max(min(w.Threads, int(w.Work()/(8*ThreadBytes))), 1)
+}
+
+// LimitHeap makes the collector of this process keep to the budget, and run no more than it must.
+func (w Budget) LimitHeap() {
+	debug.SetMemoryLimit(w.heap())
+	debug.SetGCPercent(800)
+}

@@ -1,0 +1,36 @@
+package record
+
+import "encoding/binary"
+
+// These loops and histogram.move touch every record, in plain Go. Their assembly twins add what Go
+// cannot say: a prefetch.
+
+// extractGo makes entries from eight bytes at every stride of keys, with indexes from first on.
+func extractGo(entries []entry, keys []byte, stride int, windowMask, first uint64) {
+	for i := range entries {
+		entries[i] = binary.BigEndian.Uint64(keys[i*stride:])&windowMask | (first + uint64(i))
+	}
+}
+
+// gatherGo fills dst with the records of the first entries.
+func gatherGo(dst, records []byte, entries []entry, indexMask uint64, size int) {
+	for i, e := range entries[:len(dst)/size] {
+		copy(dst[i*size:(i+1)*size], records[int(e&indexMask)*size:])
+	}
+}
+
+// mergeRecordsGo copies winners to dst until it is full or the winner's block ends, and returns the
+// bytes copied. A source whose block has ended is left as the winner, for the caller to refill.
+func mergeRecordsGo(m *Merger, dst []byte) (n int) {
+	size := m.layout.Size
+	for n < len(dst) {
+		source, _ := m.tree.Winner()
+		c := &m.cursors[source]
+		n += copy(dst[n:n+size], c.block[c.at:])
+		if c.at += size; c.at == len(c.block) {
+			break
+		}
+		m.tree.Replace(Head(source, m.layout.Key(c.block[c.at:])))
+	}
+	return n
+}

@@ -1,0 +1,54 @@
+//go:build !noasm
+
+package record
+
+import (
+	"bytes"
+
+	"golang.org/x/sys/cpu"
+)
+
+// The kernels copy 32 bytes at a time. Above maxVectorRecord the hardware's own prefetcher and
+// memmove do as well.
+const (
+	minVectorRecord = 32
+	maxVectorRecord = 1024
+)
+
+func vectorised(recordSize int) bool {
+	return cpu.X86.HasAVX2 && recordSize >= minVectorRecord && recordSize <= maxVectorRecord
+}
+
+func gather(dst, records []byte, entries []entry, indexMask uint64, size int) {
+	if vectorised(size) {
+		gatherAVX2(dst, records, entries, indexMask, size)
+	} else {
+		gatherGo(dst, records, entries, indexMask, size)
+	}
+}
+
+var allOnes = bytes.Repeat([]byte{0xff}, CachedBytes)
+
+func mergeRecords(m *Merger, dst []byte) int {
+	l := m.layout
+	if !vectorised(l.Size) || l.KeySize > CachedBytes || l.KeyOffset+CachedBytes > l.Size {
+		return mergeRecordsGo(m, dst)
+	}
+	mask := Head(0, allOnes[:l.KeySize])
+	return mergeAVX2(dst, m.tree.Nodes, m.cursors, l.Size, l.KeyOffset, mask.Hi, mask.Lo)
+}
+
+//go:noescape
+func extract(entries []entry, keys []byte, stride int, windowMask, first uint64)
+
+//go:noescape
+func prefetchKeys(entries []entry, keys []byte, indexMask uint64, stride int)
+
+//go:noescape
+func spread(places *histogram, to, from []entry, d digit)
+
+//go:noescape
+func gatherAVX2(dst, records []byte, entries []entry, indexMask uint64, size int)
+
+//go:noescape
+func mergeAVX2(dst []byte, nodes []Node, cursors []cursor, size, keyOffset int, maskHi, maskLo uint64) int

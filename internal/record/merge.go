@@ -1,0 +1,105 @@
+package record
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+)
+
+// Run is a sorted sequence of records that arrives in blocks.
+type Run interface {
+	// Next returns the next block of whole records, or io.EOF after the last one.
+	// The block must stay unchanged until the following call.
+	Next() ([]byte, error)
+}
+
+// cursor is a place in a run's current block. The assembly knows its shape.
+type cursor struct {
+	block []byte
+	at    int
+}
+
+// Merger merges runs with a loser tree. Of equal keys, those of an earlier run come first.
+type Merger struct {
+	layout  Layout
+	runs    []Run
+	cursors []cursor
+	tree    *LoserTree
+	live    int
+	err     error
+}
+
+// NewMerger reads the first block of each run and returns their merger.
+func NewMerger(runs []Run, layout Layout) (*Merger, error) {
+	m := &Merger{layout: layout, runs: runs, cursors: make([]cursor, len(runs)), live: len(runs)}
+	heads := make([]Node, len(runs))
+	for i := range runs {
+		head, err := m.refill(Source(i))
+		if err != nil {
+			return nil, err
+		}
+		heads[i] = head
+	}
+	var tie func(a, b Source) int
+	if layout.KeySize > CachedBytes {
+		tie = func(a, b Source) int { return bytes.Compare(m.key(a), m.key(b)) }
+	}
+	m.tree = NewLoserTree(heads, tie)
+	return m, nil
+}
+
+// Read fills p with as many whole records as fit. It returns io.EOF after the last record, and
+// io.ErrShortBuffer if p cannot hold one.
+func (m *Merger) Read(p []byte) (n int, err error) {
+	p = p[:len(p)-len(p)%m.layout.Size]
+	for m.err == nil && m.live > 0 && n < len(p) {
+		source, _ := m.tree.Winner()
+		if m.live == 1 {
+			c := &m.cursors[source]
+			copied := copy(p[n:], c.block[c.at:])
+			c.at += copied
+			n += copied
+		} else {
+			n += mergeRecords(m, p[n:])
+			source, _ = m.tree.Winner()
+		}
+		if c := m.cursors[source]; c.at == len(c.block) {
+			var head Node
+			if head, m.err = m.refill(source); m.err == nil {
+				m.tree.Replace(head)
+			}
+		}
+	}
+	switch {
+	case n > 0 || m.err != nil:
+		return n, m.err
+	case m.live == 0:
+		return 0, io.EOF
+	}
+	return 0, io.ErrShortBuffer
+}
+
+func (m *Merger) key(source Source) []byte {
+	c := &m.cursors[source]
+	return m.layout.Key(c.block[c.at:])
+}
+
+// refill moves a source on to its next block that has records.
+func (m *Merger) refill(source Source) (Node, error) {
+	for {
+		block, err := m.runs[source].Next()
+		switch {
+		case err == io.EOF: //nolint:errorlint // A failure that wraps io.EOF must not end the run
+			m.live--
+			return Drained(source), nil
+		case err != nil:
+			return Node{}, err
+		case len(block)%m.layout.Size != 0:
+			return Node{}, fmt.Errorf("run %d gave a block of %d bytes, not whole records of %d",
+				source, len(block), m.layout.Size)
+		case len(block) > 0:
+			m.cursors[source] = cursor{block: block}
+			return Head(source, m.key(source)), nil
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package resultfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFileBytes leaves room for millions of tasks.
+const maxFileBytes = 1_000_000_000
+
+var (
+	errTooLarge = errors.New("is larger than 1 GB, the most that a result file may be; name the file that --json wrote")
+	errForeign  = errors.New("is not a dsort result file; name the file that --json wrote")
+)
+
+// Read reads the result file at path, or from stdin if path is "-". It has at least one trial.
+func Read(path string, stdin io.Reader) (File, error) {
+	if path == "-" {
+		return decodeNamed("standard input", stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return File{}, fmt.Errorf("cannot read the result file %s: %w", path, cause(err))
+	}
+	defer file.Close() //nolint:errcheck // only read
+	if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
+		return File{}, fmt.Errorf("%s %w", path, errTooLarge)
+	}
+	return decodeNamed(path, file)
+}
+
+func decodeNamed(name string, r io.Reader) (File, error) {
+	f, err := decode(r, maxFileBytes)
+	if err != nil {
+		return File{}, fmt.Errorf("%s %w", name, err)
+	}
+	return f, nil
+}
+
+// decode returns errors that complete a sentence which starts with the file's name.
+func decode(r io.Reader, limit int64) (File, error) {
+	limited := &io.LimitedReader{R: r, N: limit + 1}
+	decoder := json.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	var f File
+	err := decoder.Decode(&f)
+	syntaxErr, _ := errors.AsType[*json.SyntaxError](err)
+	typeErr, _ := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case limited.N == 0:
+		return f, errTooLarge
+	case errors.Is(err, io.EOF):
+		return f, errors.New("is empty; run the job again with --json")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return f, errors.New("is cut short; copy it again, or run the job again with --json")
+	case syntaxErr != nil:
+		return f, fmt.Errorf("is not a dsort result file, or is damaged: no valid JSON at byte %d", syntaxErr.Offset)
+	case err != nil && typeErr == nil:
+		return f, fmt.Errorf("cannot be read: %w", cause(err))
+	case f.Schema > Schema:
+		return f, fmt.Errorf("has schema %d, but this dsort reads only up to %d; install a newer dsort", f.Schema, Schema)
+	case f.Schema < 1:
+		return f, errForeign
+	case typeErr != nil:
+		return f, fmt.Errorf("is damaged: %s cannot be a JSON %s", typeErr.Field, typeErr.Value)
+	case f.Trials == nil:
+		return f, errForeign
+	case len(f.Trials) == 0:
+		return f, errors.New("holds no trials")
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return f, errors.New("has more after its result; keep each run in a file of its own")
+	}
+	return f, nil
+}

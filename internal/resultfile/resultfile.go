@@ -1,0 +1,203 @@
+// Package resultfile defines the result file. Its fields are a contract: they may be added to, but
+// keep their names and meanings.
+package resultfile
+
+// Schema is the version of the result file that this program writes.
+const Schema = 1
+
+// File is one run of a command.
+type File struct {
+	Schema  int     `json:"schema"`
+	Version string  `json:"version"`
+	Label   string  `json:"label,omitempty"`
+	Trials  []Trial `json:"trials"`
+}
+
+// Trial is one job. Every time in it is in seconds on the master's monotonic clock, counted from
+// the start of the timed part, so work done before that has a negative start.
+type Trial struct {
+	Settings Settings `json:"settings"`
+	Started  string   `json:"started,omitempty"` // RFC 3339
+	Records  int64    `json:"records"`
+	Bytes    int64    `json:"bytes"`
+	Seconds  float64  `json:"seconds"`
+
+	// These three are present when the output was validated.
+	Valid         *bool  `json:"valid,omitempty"`
+	Checksum      string `json:"checksum,omitempty"`
+	DuplicateKeys *int64 `json:"duplicate_keys,omitempty"`
+
+	Phases     []Phase  `json:"phases"`
+	Shuffle    Shuffle  `json:"shuffle"`
+	Workers    []Worker `json:"workers"`
+	Tasks      []Task   `json:"tasks,omitempty"`
+	Partitions []int64  `json:"partition_bytes,omitempty"`
+	Runs       int      `json:"runs,omitempty"`
+	Retries    int      `json:"retries"`
+	Error      *string  `json:"error"`
+}
+
+// Fail records why the trial failed.
+func (t *Trial) Fail(err error) { t.Error = new(err.Error()) }
+
+// Settings is what was asked for.
+type Settings struct {
+	Job          string  `json:"job,omitempty"` // "sort", or the name of a MapReduce job
+	Workers      int     `json:"workers"`
+	Data         string  `json:"data"`      // a generated kind, or "input" for the user's own files
+	Transport    string  `json:"transport"` // "none" within one process
+	Compress     string  `json:"compress"`
+	Sync         bool    `json:"sync"`
+	Cold         bool    `json:"cold"`
+	Rules        bool    `json:"rules"`
+	Memory       int64   `json:"memory"`  // of the worker with the least
+	Threads      int     `json:"threads"` // likewise
+	Shared       bool    `json:"shared_storage,omitempty"`
+	RecordSize   int     `json:"record_size,omitempty"`
+	KeySize      int     `json:"key_size,omitempty"`
+	KeyOffset    int     `json:"key_offset,omitempty"`
+	PricePerHour float64 `json:"price_per_hour,omitempty"` // of the whole cluster
+}
+
+// PhaseName names a phase.
+type PhaseName string
+
+// The phases, in the order in which they start. Shuffle, Merge and Sync overlap. Map and Reduce
+// stand for Sort and Merge in a MapReduce job.
+const (
+	Generate PhaseName = "generate"
+	Sample   PhaseName = "sample"
+	Sort     PhaseName = "sort"
+	Map      PhaseName = "map"
+	Shuffled PhaseName = "shuffle"
+	Merge    PhaseName = "merge"
+	Reduce   PhaseName = "reduce"
+	Sync     PhaseName = "sync"
+	Validate PhaseName = "validate"
+)
+
+// Phase spans from the first worker's start on it to the last worker's end.
+type Phase struct {
+	Name    PhaseName `json:"name"`
+	Start   float64   `json:"start"`
+	Seconds float64   `json:"seconds"`
+	Work
+	Workers []WorkerPhase `json:"workers,omitempty"`
+}
+
+// WorkerPhase is one worker's part in a phase.
+type WorkerPhase struct {
+	Worker int     `json:"worker"` // index into Trial.Workers
+	Start  float64 `json:"start"`
+	End    float64 `json:"end"`
+	Work
+}
+
+// Work is what a phase moved and where its time went. The times are sums over tasks, which run
+// side by side, so they can pass the phase's wall time.
+type Work struct {
+	Bytes       int64   `json:"bytes"`
+	ReadBytes   int64   `json:"read_bytes,omitempty"`    // from files, cached or not
+	WriteBytes  int64   `json:"written_bytes,omitempty"` // to files, cached or not
+	CPUSeconds  float64 `json:"cpu_seconds"`
+	TaskSeconds float64 `json:"task_seconds,omitempty"`
+	ReadWait    float64 `json:"read_wait_seconds,omitempty"`    // blocked on reading files
+	WriteWait   float64 `json:"write_wait_seconds,omitempty"`   // blocked on writing or syncing files
+	NetworkWait float64 `json:"network_wait_seconds,omitempty"` // blocked on peers
+}
+
+// Add adds other to w.
+func (w *Work) Add(other Work) {
+	w.Bytes += other.Bytes
+	w.ReadBytes += other.ReadBytes
+	w.WriteBytes += other.WriteBytes
+	w.CPUSeconds += other.CPUSeconds
+	w.TaskSeconds += other.TaskSeconds
+	w.ReadWait += other.ReadWait
+	w.WriteWait += other.WriteWait
+	w.NetworkWait += other.NetworkWait
+}
+
+// Shuffle counts what crossed between workers, before and after the codec.
+type Shuffle struct {
+	Bytes         int64 `json:"bytes"`
+	WireBytes     int64 `json:"wire_bytes"`
+	CodecBytes    int64 `json:"codec_bytes"`    // of Bytes, those that went through a codec
+	SendfileBytes int64 `json:"sendfile_bytes"` // of Bytes, those that the kernel sent from the page cache
+
+	// CodecSeconds is the part of the shuffle's CPU time that went into encoding and decoding.
+	CodecSeconds float64 `json:"codec_seconds,omitempty"`
+}
+
+// Worker is one worker over all its lives.
+type Worker struct {
+	Name       string `json:"name"`
+	RecordsIn  int64  `json:"records_in"`
+	RecordsOut int64  `json:"records_out"`
+	Usage
+	Retries  int     `json:"retries"`
+	Restarts int     `json:"restarts"`
+	Memory   int64   `json:"memory"`
+	Threads  int     `json:"threads"`
+	Host     Host    `json:"host"`
+	Limits   *Limits `json:"limits,omitempty"`
+}
+
+// Usage is what a worker's process has used.
+type Usage struct {
+	PeakRSS        int64   `json:"peak_rss"`
+	CPUSeconds     float64 `json:"cpu_seconds"`
+	DiskReadBytes  int64   `json:"disk_read_bytes"`    // from the device, as the kernel counts
+	DiskWriteBytes int64   `json:"disk_written_bytes"` // bound for the device, as the kernel counts
+	WireInBytes    int64   `json:"wire_in_bytes"`
+	WireOutBytes   int64   `json:"wire_out_bytes"`
+	LostPackets    int64   `json:"lost_packets"`
+}
+
+// Host is the machine that a worker runs on. Workers with one Name share its cores and disks.
+type Host struct {
+	Name       string `json:"name"`
+	OS         string `json:"os"`
+	Arch       string `json:"arch"`
+	Kernel     string `json:"kernel"`
+	CPU        string `json:"cpu"`
+	Cores      int    `json:"cores"`
+	Memory     int64  `json:"memory"`
+	FileSystem string `json:"file_system"`
+	Interface  string `json:"interface,omitempty"`
+	LinkSpeed  int64  `json:"link_bits_per_second,omitempty"`
+	Loopback   bool   `json:"loopback,omitempty"`
+}
+
+// Limits is one worker's rates in bytes per second, measured while all the others were measured
+// too, so that their sum is the cluster's limit even where hardware is shared. Zero is unknown.
+type Limits struct {
+	DiskRead  float64 `json:"disk_read"`
+	DiskWrite float64 `json:"disk_write"`
+	DiskMixed float64 `json:"disk_mixed"` // bytes read plus bytes written, both at once
+	CacheCopy float64 `json:"cache_copy"` // from file to file within the page cache
+	Memory    float64 `json:"memory_copy"`
+	QUIC      float64 `json:"quic"` // received, all to all
+	TCP       float64 `json:"tcp"`
+}
+
+// Task is one attempt at a task.
+type Task struct {
+	Phase   PhaseName `json:"phase"`
+	Index   int       `json:"index"`
+	Worker  int       `json:"worker"` // index into Trial.Workers
+	Start   float64   `json:"start"`
+	End     float64   `json:"end"`
+	Bytes   int64     `json:"bytes"`
+	Outcome Outcome   `json:"outcome"`
+}
+
+// Outcome is how an attempt ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Done    Outcome = "done"
+	Failed  Outcome = "failed"
+	Dropped Outcome = "dropped" // cancelled, beaten by another attempt, or lost with its worker
+)

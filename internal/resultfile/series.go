@@ -1,0 +1,106 @@
+package resultfile
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Jobs that are not MapReduce jobs.
+const (
+	SortJob  = "sort"
+	ProbeJob = "probe" // a trial with nothing but workers and their limits
+)
+
+// IsSort reports whether the job is a sort, which is what a file without a job means.
+func (s Settings) IsSort() bool { return s.Job == "" || s.Job == SortJob }
+
+// Failure says why the trial does not count, or is empty if it does.
+func (t *Trial) Failure() string {
+	switch {
+	case t.Error != nil:
+		return cmp.Or(*t.Error, "no cause was recorded")
+	case t.Valid != nil && !*t.Valid:
+		return "the output is not valid"
+	}
+	return ""
+}
+
+// Phase returns the phase of that name, or an empty one if it did not run.
+func (t *Trial) Phase(name PhaseName) Phase {
+	if i := slices.IndexFunc(t.Phases, func(p Phase) bool { return p.Name == name }); i >= 0 {
+		return t.Phases[i]
+	}
+	return Phase{}
+}
+
+// Timed reports whether the phase is inside the clock.
+func (n PhaseName) Timed() bool { return n != Generate && n != Validate }
+
+// Setup is what makes trials repeats of each other: their settings and their size.
+type Setup struct {
+	Settings
+	Bytes int64
+}
+
+// Setup returns the trial's setup, less the price, which does not change how it runs.
+func (t *Trial) Setup() Setup {
+	s := Setup{t.Settings, t.Bytes}
+	s.PricePerHour = 0
+	s.Job = cmp.Or(s.Job, SortJob)
+	// A file that gives no layout means gensort's.
+	if s.IsSort() && s.RecordSize == 0 {
+		s.RecordSize, s.KeySize = 100, 10
+	}
+	return s
+}
+
+// Series is the trials of one setup.
+type Series struct {
+	Setup
+	Good   []*Trial // fastest first
+	Failed []*Trial
+}
+
+// Series groups the trials by setup, in order of first appearance. Probes are left out.
+func (f *File) Series() []Series {
+	var all []Series
+	index := map[Setup]int{}
+	for i := range f.Trials {
+		t := &f.Trials[i]
+		setup := t.Setup()
+		if setup.Job == ProbeJob {
+			continue
+		}
+		if _, ok := index[setup]; !ok {
+			index[setup] = len(all)
+			all = append(all, Series{Setup: setup})
+		}
+		if s := &all[index[setup]]; t.Failure() == "" {
+			s.Good = append(s.Good, t)
+		} else {
+			s.Failed = append(s.Failed, t)
+		}
+	}
+	for _, s := range all {
+		slices.SortStableFunc(s.Good, func(a, b *Trial) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	}
+	return all
+}
+
+// Typical returns the median trial, the slower of the middle two if their number is even, or a
+// failed one if none succeeded.
+func (s Series) Typical() *Trial {
+	if len(s.Good) == 0 {
+		return s.Failed[0]
+	}
+	return s.Good[len(s.Good)/2]
+}
+
+// Seconds returns the times of the good trials, in ascending order.
+func (s Series) Seconds() []float64 {
+	seconds := make([]float64, len(s.Good))
+	for i, t := range s.Good {
+		seconds[i] = t.Seconds
+	}
+	return seconds
+}

@@ -1,0 +1,168 @@
+package storage
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Claim is a process's hold on some directories: it has made those that were missing, and has
+// private scratch in each.
+type Claim struct {
+	Paths   []string // absolute
+	Scratch []string
+	scratch []*Scratch
+	locks   []*os.File
+	made    []string
+}
+
+// ClaimShared claims directories that other processes may use too.
+func ClaimShared(dirs []string) (*Claim, error) { return claim(dirs, false) }
+
+// ClaimAlone claims directories in which no other dsort process may put its output.
+func ClaimAlone(dirs []string) (*Claim, error) { return claim(dirs, true) }
+
+func claim(dirs []string, alone bool) (*Claim, error) {
+	c := &Claim{}
+	for _, dir := range dirs {
+		if err := c.add(dir, alone); err != nil {
+			return nil, cmp.Or(err, c.Release(false))
+		}
+	}
+	return c, nil
+}
+
+func (c *Claim) add(dir string, alone bool) error {
+	existing, missing, err := resolve(dir)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(existing, missing)
+	if slices.Contains(c.Paths, path) {
+		return fmt.Errorf("directory %s is named twice", dir)
+	}
+	for made := path; made != existing; made = filepath.Dir(made) {
+		c.made = append(c.made, made)
+	}
+	if err := os.MkdirAll(path, 0o777); err != nil {
+		return err
+	}
+	if alone {
+		lock, err := LockDir(path)
+		if err != nil {
+			return err
+		}
+		c.locks = append(c.locks, lock)
+	}
+	scratch, err := NewScratch(path)
+	if err != nil {
+		return err
+	}
+	c.Paths, c.Scratch, c.scratch = append(c.Paths, path), append(c.Scratch, scratch.Path), append(c.scratch, scratch)
+	return nil
+}
+
+// RemoveScratch removes the scratch directories.
+func (c *Claim) RemoveScratch() (err error) {
+	for _, scratch := range c.scratch {
+		err = cmp.Or(err, scratch.Remove())
+	}
+	c.scratch = nil
+	return err
+}
+
+// Release removes the scratch and, unless they are to be kept, the empty directories that the claim made.
+func (c *Claim) Release(keepDirs bool) error {
+	err := c.RemoveScratch()
+	for _, lock := range c.locks {
+		err = cmp.Or(err, lock.Close())
+	}
+	if !keepDirs {
+		slices.SortFunc(c.made, func(a, b string) int { return len(b) - len(a) })
+		for _, dir := range c.made {
+			_ = os.Remove(dir) // refused if someone has put something there
+		}
+	}
+	c.locks, c.made = nil, nil
+	return err
+}
+
+// resolve splits a path into the part that exists, made absolute and free of links, and the rest.
+func resolve(path string) (existing, missing string, err error) {
+	if !filepath.IsAbs(path) {
+		cwd, err := os.Getwd()
+		if err != nil {
+			return "", "", err
+		}
+		path = cwd + string(filepath.Separator) + path
+	}
+	for {
+		if existing, err = filepath.EvalSymlinks(path); !os.IsNotExist(err) {
+			if err != nil {
+				err = fmt.Errorf("cannot use %s: %w", path, err)
+			}
+			return existing, missing, err
+		}
+		dir, name := filepath.Split(path)
+		path, missing = cmp.Or(dir[:len(dir)-1], "/"), filepath.Join(name, missing)
+	}
+}
+
+// Resolve returns a path that need not exist in its absolute form, free of links.
+func Resolve(path string) (string, error) {
+	existing, missing, err := resolve(path)
+	return filepath.Join(existing, missing), err
+}
+
+// CheckApart refuses an output that is one of the inputs, by any name, or lies inside one.
+func CheckApart(out string, inputs []string, files []Input) error {
+	path, err := Resolve(out)
+	if err != nil {
+		return err
+	}
+	for _, in := range inputs {
+		info, err := os.Stat(in)
+		if err != nil {
+			return err
+		}
+		for at := path; ; at = filepath.Dir(at) {
+			if isSame(at, info) {
+				return fmt.Errorf("output %s is, or lies inside, input %s; write it somewhere else", out, in)
+			}
+			if at == filepath.Dir(at) {
+				break
+			}
+		}
+	}
+	return CheckNotInput([]string{out}, files)
+}
+
+// CheckNotInput refuses to replace files that are also inputs.
+func CheckNotInput(replaced []string, files []Input) error {
+	type look struct{ size, modTime int64 }
+	alike := map[look][]string{}
+	for _, file := range files {
+		key := look{file.Size, file.ModTime}
+		alike[key] = append(alike[key], file.Path)
+	}
+	for _, path := range replaced {
+		info, err := os.Stat(path)
+		if err != nil {
+			continue
+		}
+		for _, in := range alike[look{info.Size(), info.ModTime().UnixNano()}] {
+			if isSame(in, info) {
+				return fmt.Errorf("output %s is the same file as input %s; write it somewhere else", path, in)
+			}
+		}
+	}
+	return nil
+}
+
+func isSame(path string, other fs.FileInfo) bool {
+	info, err := os.Stat(path)
+	return err == nil && os.SameFile(info, other)
+}

@@ -1,0 +1,177 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"reflect"
+
+	"golang.org/x/sys/unix"
+)
+
+// Align is the multiple of which direct I/O needs its offsets, lengths and addresses to be.
+const Align = 4096
+
+// AlignUp rounds n up to a multiple of Align.
+func AlignUp[T ~int | ~int64](n T) T { return (n + Align - 1) &^ (Align - 1) }
+
+// FS opens files. The zero value uses the page cache and adds no faults.
+type FS struct {
+	// Cold keeps file data out of the page cache.
+	Cold bool
+	// Fault, if set, is asked before each operation, and its error stands for the system's.
+	Fault func(op, path string) error
+}
+
+func (d FS) do(op, path string, call func() error) error {
+	if d.Fault != nil {
+		if err := d.Fault(op, path); err != nil {
+			return &fs.PathError{Op: op, Path: path, Err: err}
+		}
+	}
+	err := call()
+	if errno, bare := err.(unix.Errno); bare { //nolint:errorlint // Wrapped ones have their path.
+		return &fs.PathError{Op: op, Path: path, Err: errno}
+	}
+	return err
+}
+
+// Open opens a file for reading.
+func (d FS) Open(path string) (*File, error) { return d.open("open", path, os.O_RDONLY, 0) }
+
+// Create makes a file that must not exist yet.
+func (d FS) Create(path string) (*File, error) {
+	return d.open("create", path, os.O_WRONLY, os.O_CREATE|os.O_EXCL)
+}
+
+func (d FS) open(op, path string, access, create int) (*File, error) {
+	f := &File{fs: d, path: path}
+	err := d.do(op, path, func() (err error) {
+		// O_NONBLOCK means nothing to a file, but a FIFO put in its place cannot hang the open.
+		f.OS, err = os.OpenFile(path, access|create|unix.O_NONBLOCK, 0o666)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if d.Cold {
+		f.ReadsAreRandom()
+		// Where the file system refuses, reads and writes go through the cache and evict behind them.
+		_ = d.do("open direct", path, func() (err error) {
+			f.direct, err = openDirect(path, access)
+			return err
+		})
+	}
+	return f, nil
+}
+
+// Rename moves a file, replacing any at the new path.
+func (d FS) Rename(from, to string) error {
+	return d.do("rename", to, func() error { return os.Rename(from, to) })
+}
+
+// SyncDir makes a directory's entries durable, where its file system can.
+func (d FS) SyncDir(dir string) error {
+	return optional(d.do("sync directory", dir, func() error {
+		f, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(f.Sync(), f.Close())
+	}))
+}
+
+// optional drops the errors by which a file system says that it lacks an operation.
+func optional(err error) error {
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL) {
+		return nil
+	}
+	return err
+}
+
+// File is an open file. Reads and writes may run concurrently.
+type File struct {
+	// OS is the file as the page cache sees it.
+	OS     *os.File
+	direct *os.File
+	fs     FS
+	path   string
+}
+
+// ReadAt fills p. A file that ends early gives io.ErrUnexpectedEOF.
+func (f *File) ReadAt(p []byte, offset int64) error {
+	return f.fs.do("read", f.path, func() error {
+		err := f.transfer(p, offset, (*os.File).ReadAt)
+		if errors.Is(err, io.EOF) {
+			return &fs.PathError{Op: "read", Path: f.path, Err: io.ErrUnexpectedEOF}
+		}
+		return err
+	})
+}
+
+// WriteAt writes all of p.
+func (f *File) WriteAt(p []byte, offset int64) error {
+	return f.fs.do("write", f.path, func() error { return f.transfer(p, offset, (*os.File).WriteAt) })
+}
+
+// transfer moves the aligned middle of p by direct I/O if it can, and the rest through the cache.
+// That takes p's address and the offset to be equal modulo Align.
+func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int64) (int, error)) error {
+	head := int(AlignUp(offset) - offset)
+	if f.direct != nil && len(p) >= head+Align && reflect.ValueOf(&p[head]).Pointer()%Align == 0 {
+		tail := head + (len(p)-head)&^(Align-1)
+		_, err := move(f.direct, p[head:tail], offset+int64(head))
+		if !errors.Is(err, unix.EINVAL) { // which says that this device wants another alignment
+			_, headErr := move(f.OS, p[:head], offset)
+			_, tailErr := move(f.OS, p[tail:], offset+int64(tail))
+			return cmp.Or(err, headErr, tailErr)
+		}
+	}
+	if _, err := move(f.OS, p, offset); err != nil || !f.fs.Cold || len(p) < Align {
+		return err
+	}
+	return f.Evict(offset, int64(len(p)))
+}
+
+// Evict writes a range back and drops it from the page cache.
+func (f *File) Evict(offset, length int64) error {
+	return optional(f.fs.do("evict", f.path, func() error {
+		return cmp.Or(writeBack(f.OS, offset, length, true), dropCache(f.OS, offset, length))
+	}))
+}
+
+// WriteBack sends a written range on its way to the device, and with wait, waits for it to get there.
+func (f *File) WriteBack(offset, length int64, wait bool) error {
+	return optional(f.fs.do("write back", f.path, func() error { return writeBack(f.OS, offset, length, wait) }))
+}
+
+// Reserve gives the file its size and its blocks at once, where the file system can.
+func (f *File) Reserve(size int64) error {
+	if size == 0 {
+		return nil
+	}
+	return optional(f.fs.do("allocate", f.path, func() error { return allocate(f.OS, size) }))
+}
+
+// Map maps a range for reading. The offset is a multiple of the page size; mem.Free releases it.
+func (f *File) Map(offset int64, length int) (mapped []byte, err error) {
+	err = f.fs.do("map", f.path, func() (err error) {
+		mapped, err = unix.Mmap(int(f.OS.Fd()), offset, length, unix.PROT_READ, unix.MAP_SHARED)
+		return err
+	})
+	return mapped, err
+}
+
+// Sync makes the file's contents durable.
+func (f *File) Sync() error { return f.fs.do("sync", f.path, f.OS.Sync) }
+
+// Close closes the file.
+func (f *File) Close() error {
+	err := f.OS.Close()
+	if f.direct != nil {
+		err = cmp.Or(err, f.direct.Close())
+	}
+	return f.fs.do("close", f.path, func() error { return err })
+}

@@ -1,0 +1,71 @@
+package storage
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// ChangedError says that an input is not what it was when the job began.
+type ChangedError struct{ Path string }
+
+func (e *ChangedError) Error() string {
+	return fmt.Sprintf("input %s changed during the job; run it again when nothing writes there", e.Path)
+}
+
+// Verify returns a ChangedError if the file has been written, replaced or removed since it was listed.
+func (f Input) Verify() error {
+	info, err := os.Stat(f.Path)
+	if err != nil && !os.IsNotExist(err) {
+		return unreadable(f.Path, err)
+	}
+	if err != nil || info.Size() != f.Size || info.ModTime().UnixNano() != f.ModTime ||
+		f.inode != 0 && idOf(info).inode != f.inode {
+		return &ChangedError{f.Path}
+	}
+	return nil
+}
+
+// MakeAbsolute puts the working directory before relative paths.
+func MakeAbsolute(files []Input) error {
+	here, err := os.Getwd()
+	for i, f := range files {
+		if !filepath.IsAbs(f.Path) {
+			files[i].Path = here + string(filepath.Separator) + f.Path
+		}
+	}
+	return err
+}
+
+// Evict drops the files from the page cache.
+func Evict(fs FS, files []Input) error {
+	for _, file := range files {
+		f, err := fs.Open(file.Path)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(f.Evict(0, 0), f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wireInput carries a path as bytes, since JSON strings cannot hold every file name.
+type wireInput struct {
+	Path          []byte
+	Size, ModTime int64
+}
+
+func (f Input) MarshalJSON() ([]byte, error) {
+	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime})
+}
+
+func (f *Input) UnmarshalJSON(text []byte) error {
+	var wire wireInput
+	err := json.Unmarshal(text, &wire)
+	*f = Input{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime}
+	return err
+}

@@ -1,0 +1,131 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// MaxInputs is the most files that one list holds.
+const MaxInputs = 1_000_000
+
+// Input is an input file as it was when it was listed.
+type Input struct {
+	Path    string
+	Size    int64
+	ModTime int64  // nanoseconds since 1970
+	inode   uint64 // zero if another host listed the file
+}
+
+// Listing is the files of a job in input order.
+type Listing struct {
+	Files   []Input
+	Skipped int // entries whose names start with "." or "_"
+}
+
+// TotalSize returns the total size of the files.
+func TotalSize(files []Input) (total int64) {
+	for _, f := range files {
+		total += f.Size
+	}
+	return total
+}
+
+// ListInputs expands paths in the order given. A directory stands for its regular files, recursively and
+// in byte order of their paths. Links are followed. Every file must be readable and reached only once.
+func ListInputs(paths []string) (Listing, error) {
+	l := lister{seen: map[fileID]string{}}
+	for _, path := range paths {
+		first := len(l.Files)
+		if err := l.add(path); err != nil {
+			return Listing{}, err
+		}
+		slices.SortFunc(l.Files[first:], func(a, b Input) int { return strings.Compare(a.Path, b.Path) })
+	}
+	return l.Listing, nil
+}
+
+type fileID struct{ device, inode uint64 }
+
+func idOf(info fs.FileInfo) fileID {
+	st := info.Sys().(*syscall.Stat_t)
+	return fileID{device: uint64(st.Dev), inode: st.Ino} //nolint:unconvert // Dev is narrower on macOS.
+}
+
+type lister struct {
+	Listing
+	seen map[fileID]string
+}
+
+func (l *lister) add(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		if target, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("input %s is a dangling link to %s; mend or remove it", path, target)
+		}
+		return unreadable(path, err)
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
+	}
+	// Counting directories too ends loops of links.
+	if earlier, twice := l.seen[idOf(info)]; twice && earlier == path {
+		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
+	} else if twice {
+		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
+	}
+	l.seen[idOf(info)] = path
+	if info.IsDir() {
+		return l.addDir(path)
+	}
+	if len(l.Files) == MaxInputs {
+		return fmt.Errorf("more than %d input files at %s; join some of them", MaxInputs, path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return unreadable(path, err)
+	}
+	l.Files = append(l.Files, Input{Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), inode: idOf(info).inode})
+	return f.Close()
+}
+
+func (l *lister) addDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return unreadable(dir, err)
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if name[0] == '.' || name[0] == '_' {
+			l.Skipped++
+			continue
+		}
+		// filepath.Join would resolve ".." by spelling, which is wrong after a link.
+		if err := l.add(strings.TrimSuffix(dir, "/") + string(filepath.Separator) + name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unreadable(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot read input %s: %w", path, err)
+}
+
+func kindOf(mode fs.FileMode) string {
+	switch {
+	case mode&fs.ModeNamedPipe != 0:
+		return "FIFO"
+	case mode&fs.ModeSocket != 0:
+		return "socket"
+	}
+	return "device"
+}

@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+)
+
+// IsSpecialFile reports whether path is a FIFO, a device or the like.
+func IsSpecialFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Type()&^fs.ModeDir != 0
+}
+
+// IsStdin reports whether path names the standard input.
+func IsStdin(path string) bool { return path == "-" || path == "/dev/stdin" || path == "<stdin>" }
+
+// IsStdout reports whether path names the standard output.
+func IsStdout(path string) bool { return path == "-" || path == "/dev/stdout" || path == "<stdout>" }
+
+// IsStreamInput reports whether path can be read only once.
+func IsStreamInput(path string) bool { return IsStdin(path) || IsSpecialFile(path) }
+
+// IsStreamOutput reports whether path must be written in place. A descriptor is, even if it is a
+// regular file's: whoever opened it would not see a replacement.
+func IsStreamOutput(path string) bool {
+	return IsStdout(path) || path == "/dev/stderr" || IsSpecialFile(path) ||
+		strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
+}
+
+// StreamPath returns a name by which the system knows an output stream.
+func StreamPath(path string) string {
+	if IsStdout(path) {
+		return "/dev/stdout"
+	}
+	return path
+}
+
+// ReadStream opens an input stream for the time of one call.
+func ReadStream(path string, read func(io.Reader) error) error {
+	if IsStdin(path) {
+		return read(os.Stdin)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(read(f), f.Close())
+}
+
+// WriteStream opens an output stream for the time of one call. The wait for a FIFO's reader ends with ctx.
+func WriteStream(ctx context.Context, path string, write func(io.Writer) error) (err error) {
+	f := os.Stdout
+	if !IsStdout(path) {
+		f, err = UnlessCancelled(ctx, func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) })
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(write(f), f.Close())
+}
+
+// UnlessCancelled abandons work when ctx ends, since nothing interrupts a wait on a pipe or a terminal.
+// The work must leave nothing to clean up.
+func UnlessCancelled[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		value, err := work()
+		done <- outcome{value, err}
+	}()
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-ctx.Done():
+		var zero T
+		return zero, context.Cause(ctx)
+	}
+}

@@ -1,0 +1,35 @@
+package storage
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func openDirect(path string, access int) (*os.File, error) {
+	f, err := os.OpenFile(path, access|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := unix.FcntlInt(f.Fd(), unix.F_NOCACHE, 1); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func allocate(*os.File, int64) error               { return errors.ErrUnsupported }
+func writeBack(*os.File, int64, int64, bool) error { return errors.ErrUnsupported }
+func dropCache(*os.File, int64, int64) error       { return errors.ErrUnsupported }
+
+// ReadsAreRandom turns the kernel's read-ahead off.
+func (f *File) ReadsAreRandom() {
+	_, _ = unix.FcntlInt(f.OS.Fd(), unix.F_RDAHEAD, 0) // only a hint
+}
+
+// Populate starts reading the pages of part of a mapping.
+func Populate(mapped []byte) {
+	_ = unix.Madvise(mapped, unix.MADV_WILLNEED) // only a hint
+}
+
+func fileSystemName(stat *unix.Statfs_t) string { return unix.ByteSliceToString(stat.Fstypename[:]) }

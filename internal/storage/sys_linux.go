@@ -1,0 +1,63 @@
+package storage
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func openDirect(path string, access int) (*os.File, error) {
+	return os.OpenFile(path, access|unix.O_DIRECT|unix.O_NONBLOCK, 0)
+}
+
+// uninterrupted repeats a call that a signal has cut short, as package os does for its own.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); err != unix.EINTR { //nolint:errorlint // The calls return bare numbers.
+			return err
+		}
+	}
+}
+
+func allocate(f *os.File, size int64) error {
+	return uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), 0, 0, size) })
+}
+
+func writeBack(f *os.File, offset, length int64, wait bool) error {
+	flags := unix.SYNC_FILE_RANGE_WRITE
+	if wait {
+		flags = unix.SYNC_FILE_RANGE_WRITE_AND_WAIT
+	}
+	return uninterrupted(func() error { return unix.SyncFileRange(int(f.Fd()), offset, length, flags) })
+}
+
+func dropCache(f *os.File, offset, length int64) error {
+	return unix.Fadvise(int(f.Fd()), offset, length, unix.FADV_DONTNEED)
+}
+
+// ReadsAreRandom turns the kernel's read-ahead off.
+func (f *File) ReadsAreRandom() {
+	_ = unix.Fadvise(int(f.OS.Fd()), 0, 0, unix.FADV_RANDOM) // only a hint
+}
+
+// Populate reads and maps the pages of part of a mapping in one call, rather than a fault at a time.
+func Populate(mapped []byte) {
+	_ = unix.Madvise(mapped, unix.MADV_POPULATE_READ) // what fails here faults later, where it is caught
+}
+
+var fileSystems = map[uint32]string{
+	unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "xfs", unix.BTRFS_SUPER_MAGIC: "btrfs",
+	unix.F2FS_SUPER_MAGIC: "f2fs", 0x2fc12fc1: "zfs", unix.OVERLAYFS_SUPER_MAGIC: "overlay",
+	unix.TMPFS_MAGIC: "tmpfs", unix.RAMFS_MAGIC: "ramfs", unix.NFS_SUPER_MAGIC: "nfs",
+	unix.CIFS_SUPER_MAGIC: "smbfs", unix.SMB2_SUPER_MAGIC: "smbfs", unix.CEPH_SUPER_MAGIC: "ceph",
+	unix.FUSE_SUPER_MAGIC: "fuse", unix.V9FS_MAGIC: "9p", 0x0bd00bd0: "lustre", 0x47504653: "gpfs",
+	0x19830326: "beegfs",
+}
+
+func fileSystemName(stat *unix.Statfs_t) string {
+	if name, known := fileSystems[uint32(stat.Type)]; known {
+		return name
+	}
+	return fmt.Sprintf("%#x", stat.Type)
+}

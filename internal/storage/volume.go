@@ -1,0 +1,73 @@
+package storage
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+)
+
+// Volume is the file system that holds a directory.
+type Volume struct {
+	Kind   string
+	Free   int64
+	sized  bool // some file systems report no size at all
+	device uint64
+}
+
+// VolumeOf describes the file system of dir.
+func VolumeOf(dir string) (Volume, error) {
+	var volume unix.Statfs_t
+	var stat unix.Stat_t
+	if err := cmp.Or(unix.Statfs(dir, &volume), unix.Stat(dir, &stat)); err != nil {
+		return Volume{}, fmt.Errorf("cannot inspect %s: %w", dir, err)
+	}
+	//nolint:unconvert // The fields are narrower on macOS.
+	return Volume{
+		Kind:   fileSystemName(&volume),
+		Free:   int64(volume.Bavail) * int64(volume.Bsize),
+		sized:  volume.Blocks > 0,
+		device: uint64(stat.Dev),
+	}, nil
+}
+
+// InMemory reports whether the volume's files take memory rather than disk.
+func (v Volume) InMemory() bool { return v.Kind == "tmpfs" || v.Kind == "ramfs" }
+
+// Remote reports whether the volume is reached over a network.
+func (v Volume) Remote() bool {
+	return slices.Contains([]string{"nfs", "smbfs", "ceph", "9p", "lustre", "gpfs", "beegfs"}, v.Kind)
+}
+
+// Need is a number of bytes that will be spread evenly over some directories.
+type Need struct {
+	Dirs  []string
+	Bytes int64
+}
+
+// CheckSpace refuses needs that add up to more than a volume has free.
+func CheckSpace(needs ...Need) error {
+	wanted := map[uint64]int64{}
+	var dirs []string
+	var volumes []Volume
+	for _, need := range needs {
+		for _, dir := range need.Dirs {
+			volume, err := VolumeOf(dir)
+			if err != nil {
+				return err
+			}
+			wanted[volume.device] += need.Bytes / int64(len(need.Dirs))
+			dirs, volumes = append(dirs, dir), append(volumes, volume)
+		}
+	}
+	for i, volume := range volumes {
+		if bytes := wanted[volume.device]; volume.sized && bytes > volume.Free {
+			return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free; "+
+				"make room, or put runs on another disk with --tmp",
+				dirs[i], humanize.Bytes(uint64(bytes)), humanize.Bytes(uint64(volume.Free)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// peer is a program that dsort is measured against.
+type peer struct {
+	name    string
+	version string // a command that makes it ready and prints its version, or fails
+	install string
+}
+
+var (
+	coreutils = &peer{"GNU coreutils", "sort --version | sed -n 's/.*GNU coreutils) //p' | grep .", "install the package coreutils"}
+	duckDB    = &peer{"DuckDB", "duckdb --version",
+		"run 'micromamba create -p DIR -c conda-forge duckdb-cli' and put DIR/bin on PATH"}
+	ips4o = &peer{"IPS4o",
+		`g++ -std=c++17 -O3 -DNDEBUG -march=native -fopenmp tools/ips4o/driver.cpp -o "$BIN/ips4o" -latomic &&
+		echo "$(dpkg-query -Wf '${Version}' libips4o-dev), g++ $(g++ -dumpfullversion) -O3 -march=native"`,
+		"run 'apt-get install g++ libips4o-dev'"}
+)
+
+// findPeer notes a peer's version on the sheet, or how to install it.
+func (l *lab) findPeer(s *sheet, p *peer) bool {
+	found, known := s.peers[p]
+	if !known {
+		version, err := l.inRepository(p.version)
+		if found = err == nil; found {
+			s.versions = append(s.versions, p.name+" "+version)
+		} else {
+			s.gap("%s is missing: %s.", p.name, p.install)
+		}
+		s.peers[p] = found
+	}
+	return found
+}
+
+func (l *lab) cp(in dataset) *contestant {
+	return &contestant{name: "cp", command: "cp --reflink=never " + in.name + " out", input: in, check: l.sameRecords(in), peer: coreutils}
+}
+
+func (l *lab) dd(in dataset) *contestant {
+	return &contestant{name: "dd, one direct copy", command: "dd if=" + in.name + " of=out bs=8M iflag=direct oflag=direct conv=fsync",
+		input: in, check: l.sameRecords(in), peer: coreutils, cache: cold}
+}
+
+// sorter returns a contestant that must sort in into out.
+func (l *lab) sorter(name string, in dataset, p *peer, command string) *contestant {
+	return &contestant{name: name, command: command, input: in, check: l.sortedRecords(in), peer: p}
+}
+
+func gnuSort(arguments string) string {
+	return fmt.Sprintf("LC_ALL=C sort -S 50%% --parallel=%d -T tmp%s", runtime.GOMAXPROCS(0), arguments)
+}
+
+// duckSort sorts ASCII records as lines of one column, with no sniffing, quoting or splitting.
+func duckSort(in dataset, key string, settings ...string) string {
+	const plain = `header=false, quote='', escape='', delim=e'\x01', new_line='\r\n'`
+	query := fmt.Sprintf("COPY (FROM read_csv('%s', columns={line: 'VARCHAR'}, auto_detect=false, %s)\n  ORDER BY %s) TO 'out' (FORMAT csv, %s)",
+		in.name, plain, key, strings.ReplaceAll(plain, "=", " "))
+	return `duckdb -c "` + strings.Join(slices.Concat([]string{"SET temp_directory='tmp'"}, settings, []string{query}), ";\n  ") + `"`
+}
