@@ -11,10 +11,9 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/codec/codectest"
-	"github.com/dsort/dsort/internal/link"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 func TestAWrongTokenOrVersionIsRefusedWithTheReason(t *testing.T) {
@@ -73,8 +72,8 @@ func (s scripted) ReadFull(p []byte) error { _, err := io.ReadFull(s, p); return
 func (scripted) Write([]byte) error        { return nil }
 func (scripted) Close()                    {}
 
-func frameOf(header wire.Header, payload []byte) []byte {
-	frame := make([]byte, wire.HeaderSize)
+func frameOf(header link.Header, payload []byte) []byte {
+	frame := make([]byte, link.HeaderSize)
 	header.Put(frame)
 	return append(frame, payload...)
 }
@@ -87,10 +86,10 @@ func decoder() *Node {
 
 // replay reads script as the reply to a request for one range, or for an index if into is nil.
 func replay(n *Node, script, into []byte) error {
-	r := receiver{conn: scripted{bytes.NewReader(script)}, signer: wire.NewSigner(nil)}
-	spans := []wire.Span{{Length: len(into)}}
+	r := receiver{conn: scripted{bytes.NewReader(script)}, signer: link.NewSigner(nil)}
+	spans := []link.Span{{Length: len(into)}}
 	answer := reply{node: n, frame: frame{pool: &n.frames}, spans: spans, into: [][]byte{into}, wantsIndex: into == nil}
-	return r.exchange(&wire.Request{Verb: wire.GetSpans, Spans: spans}, &answer)
+	return r.exchange(&link.Request{Verb: link.GetSpans, Spans: spans}, &answer)
 }
 
 // Most scripts end at the header, so a receiver that read on would meet io.EOF instead.
@@ -100,16 +99,16 @@ func TestMalformedRepliesAreRefusedUnread(t *testing.T) {
 	for name, c := range map[string]struct {
 		script, into []byte
 	}{
-		"4 GB of data":        {frameOf(wire.Plain(wire.Data, fourGB), nil), room},
-		"4 GB of index":       {frameOf(wire.Plain(wire.Index, fourGB), nil), nil},
-		"4 GB of message":     {frameOf(wire.Plain(wire.Failure, fourGB), nil), room},
-		"4 GB compressed":     {frameOf(wire.Header{Kind: wire.Data, Method: codec.S2, Size: 100, WireSize: fourGB}, nil), room},
-		"more than was asked": {frameOf(wire.Plain(wire.Data, 101), nil), room},
-		"less than was asked": {frameOf(wire.Plain(wire.End, 0), nil), room},
-		"an unasked index":    {frameOf(wire.Plain(wire.Index, 1), nil), room},
-		"an unsigned index":   {frameOf(wire.Plain(wire.Index, 1), make([]byte, 1+wire.SignatureSize)), nil},
+		"4 GB of data":        {frameOf(link.Plain(link.Data, fourGB), nil), room},
+		"4 GB of index":       {frameOf(link.Plain(link.Index, fourGB), nil), nil},
+		"4 GB of message":     {frameOf(link.Plain(link.Failure, fourGB), nil), room},
+		"4 GB compressed":     {frameOf(link.Header{Kind: link.Data, Method: codec.S2, Size: 100, WireSize: fourGB}, nil), room},
+		"more than was asked": {frameOf(link.Plain(link.Data, 101), nil), room},
+		"less than was asked": {frameOf(link.Plain(link.End, 0), nil), room},
+		"an unasked index":    {frameOf(link.Plain(link.Index, 1), nil), room},
+		"an unsigned index":   {frameOf(link.Plain(link.Index, 1), make([]byte, 1+link.SignatureSize)), nil},
 	} {
-		if err := replay(decoder(), c.script, c.into); !errors.Is(err, wire.ErrMalformed) {
+		if err := replay(decoder(), c.script, c.into); !errors.Is(err, link.ErrMalformed) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -118,13 +117,13 @@ func TestMalformedRepliesAreRefusedUnread(t *testing.T) {
 func FuzzReply(f *testing.F) {
 	const size, guard = 8000, 64
 	records := codectest.Run(f, gensort.ASCII, 1)[:size]
-	end := frameOf(wire.Plain(wire.End, 0), nil)
-	f.Add(append(frameOf(wire.Plain(wire.Data, size), records), end...))
-	f.Add(frameOf(wire.Plain(wire.Failure, 10), wire.FailurePayload(1, "no")))
-	f.Add(frameOf(wire.Header{Kind: wire.Data, Method: codec.S2, Size: size, WireSize: 5}, []byte{0xFF, 0xFF, 0xFF, 0xFF, 0x0F}))
+	end := frameOf(link.Plain(link.End, 0), nil)
+	f.Add(append(frameOf(link.Plain(link.Data, size), records), end...))
+	f.Add(frameOf(link.Plain(link.Failure, 10), link.FailurePayload(1, "no")))
+	f.Add(frameOf(link.Header{Kind: link.Data, Method: codec.S2, Size: size, WireSize: 5}, []byte{0xFF, 0xFF, 0xFF, 0xFF, 0x0F}))
 	for method := codec.S2; method.Valid(); method++ {
 		encoded := new(codec.Coder).Encode(method, 100, records)
-		header := wire.Header{Kind: wire.Data, Method: method, Stride: 100, Size: size, WireSize: len(encoded)}
+		header := link.Header{Kind: link.Data, Method: method, Stride: 100, Size: size, WireSize: len(encoded)}
 		f.Add(append(frameOf(header, encoded), end...))
 	}
 	n := decoder()

@@ -14,7 +14,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/codec/codectest"
+	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
 )
 
 // Each pass of a benchmark moves one run, in requests of 1 MiB, four at a time.

@@ -3,7 +3,7 @@ package netshuffle
 import (
 	"syscall"
 
-	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/codec/codectest"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
 )
 
 var linkMemory = map[Transport]int{QUIC: quicLinkMemory, TCP: tcpLinkMemory}

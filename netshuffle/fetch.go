@@ -7,20 +7,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // Ping checks that peer, a host:port, can be reached and holds the token. Like
 // every call, it dials if need be.
 func (n *Node) Ping(ctx context.Context, peer string) error {
-	return n.call(ctx, peer, wire.Request{Verb: wire.Ping}, &reply{})
+	return n.call(ctx, peer, link.Request{Verb: link.Ping}, &reply{})
 }
 
 // Index returns what peer's Store says about group.
 func (n *Node) Index(ctx context.Context, peer string, group uint32) ([]byte, error) {
 	answer := reply{wantsIndex: true}
-	if err := n.call(ctx, peer, wire.Request{Verb: wire.GetIndex, Group: group}, &answer); err != nil {
+	if err := n.call(ctx, peer, link.Request{Verb: link.GetIndex, Group: group}, &answer); err != nil {
 		return nil, err
 	}
 	return answer.index, nil
@@ -37,9 +37,9 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 	if len(ranges) > MaxBatch || len(ranges) != len(into) {
 		return fmt.Errorf("netshuffle: %d ranges for %d buffers: want as many of each, and at most %d", len(ranges), len(into), MaxBatch)
 	}
-	spans := make([]wire.Span, len(ranges))
+	spans := make([]link.Span, len(ranges))
 	for i, r := range ranges {
-		spans[i] = wire.Span{Blob: uint64(r.Blob), Offset: r.Offset, Length: r.Length}
+		spans[i] = link.Span{Blob: uint64(r.Blob), Offset: r.Offset, Length: r.Length}
 		if !spans[i].Valid() || len(into[i]) < r.Length {
 			return fmt.Errorf("netshuffle: cannot fetch %d bytes at %d into a buffer of %d; the limit is %d",
 				r.Length, r.Offset, len(into[i]), MaxRange)
@@ -50,7 +50,7 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 		limit := n.throttle.limit()
 		next, rest = cutRequest(rest.spans, rest.into, limit)
 		answer := reply{spans: next.spans, into: next.into, load: wholeRequest * int64(next.bytes) / int64(limit)}
-		if err := n.call(ctx, peer, wire.Request{Verb: wire.GetSpans, Spans: next.spans}, &answer); err != nil {
+		if err := n.call(ctx, peer, link.Request{Verb: link.GetSpans, Spans: next.spans}, &answer); err != nil {
 			return err
 		}
 		if n.throttle.record(next.bytes, answer.took, answer.lossy); len(rest.spans) == 0 {
@@ -59,7 +59,7 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 	}
 }
 
-func (n *Node) call(ctx context.Context, peer string, request wire.Request, answer *reply) error {
+func (n *Node) call(ctx context.Context, peer string, request link.Request, answer *reply) error {
 	answer.node, answer.frame.pool = n, &n.frames
 	err := n.pool.call(ctx, peer, answer.load, func(r *receiver) error { return r.exchange(&request, answer) })
 	if err != nil {
@@ -79,14 +79,14 @@ type receiver struct {
 		Close()
 	}
 	peer      *peer
-	signer    *wire.Signer
+	signer    *link.Signer
 	idleSince time.Time
 	answered  bool // a frame of the latest reply arrived
 	inStep    bool // the latest reply was read to its end, so the link can be used again
-	scratch   [wire.MaxRequestSize]byte
+	scratch   [link.MaxRequestSize]byte
 }
 
-func (r *receiver) exchange(request *wire.Request, answer *reply) error {
+func (r *receiver) exchange(request *link.Request, answer *reply) error {
 	defer answer.frame.release()
 	defer func(start time.Time) { answer.took = time.Since(start) }(time.Now())
 	r.answered, r.inStep = false, false
@@ -99,18 +99,18 @@ func (r *receiver) exchange(request *wire.Request, answer *reply) error {
 			return err
 		}
 		switch header.Kind {
-		case wire.Wait:
-		case wire.Loss:
+		case link.Wait:
+		case link.Loss:
 			answer.lossy = true
-		case wire.Data:
+		case link.Data:
 			err = answer.readData(r.conn, header)
-		case wire.Index:
+		case link.Index:
 			err = answer.readIndex(r.conn, header, r.signer)
-		case wire.Failure:
+		case link.Failure:
 			return r.readFailure(header)
-		case wire.End:
+		case link.End:
 			if answer.wantsIndex || len(answer.room()) > 0 {
-				return fmt.Errorf("%w: %w", wire.ErrMalformed, io.ErrUnexpectedEOF)
+				return fmt.Errorf("%w: %w", link.ErrMalformed, io.ErrUnexpectedEOF)
 			}
 			r.acknowledge()
 			return nil
@@ -121,34 +121,34 @@ func (r *receiver) exchange(request *wire.Request, answer *reply) error {
 	}
 }
 
-func (r *receiver) readHeader() (wire.Header, error) {
-	if err := r.conn.ReadFull(r.scratch[:wire.HeaderSize]); err != nil {
-		return wire.Header{}, err
+func (r *receiver) readHeader() (link.Header, error) {
+	if err := r.conn.ReadFull(r.scratch[:link.HeaderSize]); err != nil {
+		return link.Header{}, err
 	}
 	r.answered = true
-	return wire.ParseHeader((*[wire.HeaderSize]byte)(r.scratch[:]))
+	return link.ParseHeader((*[link.HeaderSize]byte)(r.scratch[:]))
 }
 
-func (r *receiver) readFailure(header wire.Header) error {
+func (r *receiver) readFailure(header link.Header) error {
 	payload := r.scratch[:header.Size]
 	if err := r.conn.ReadFull(payload); err != nil {
 		return err
 	}
-	blob, message := wire.ParseFailure(payload)
+	blob, message := link.ParseFailure(payload)
 	r.acknowledge()
 	return &StoreError{Blob: BlobID(blob), Message: message}
 }
 
 // acknowledge may fail without harm to a reply that is already whole.
 func (r *receiver) acknowledge() {
-	r.inStep = r.conn.Write(append(r.scratch[:0], wire.Ack)) == nil
+	r.inStep = r.conn.Write(append(r.scratch[:0], link.Ack)) == nil
 }
 
 // reply is where the frames of one reply go.
 type reply struct {
 	node       *Node
 	frame      frame
-	spans      []wire.Span // those not yet filled
+	spans      []link.Span // those not yet filled
 	into       [][]byte
 	filled     int // of spans[0]
 	wantsIndex bool
@@ -170,10 +170,10 @@ func (a *reply) room() []byte {
 	return a.into[0][a.filled:a.spans[0].Length]
 }
 
-func (a *reply) readData(conn fullReader, header wire.Header) error {
+func (a *reply) readData(conn fullReader, header link.Header) error {
 	room := a.room()
 	if header.Size > len(room) {
-		return fmt.Errorf("%w: a frame of %d bytes where %d were due", wire.ErrMalformed, header.Size, len(room))
+		return fmt.Errorf("%w: a frame of %d bytes where %d were due", link.ErrMalformed, header.Size, len(room))
 	}
 	room = room[:header.Size]
 	var err error
@@ -187,11 +187,11 @@ func (a *reply) readData(conn fullReader, header wire.Header) error {
 	}
 	a.filled += header.Size
 	a.node.bytes.Add(int64(header.Size))
-	a.node.wireBytes.Add(int64(wire.HeaderSize + header.WireSize))
+	a.node.wireBytes.Add(int64(link.HeaderSize + header.WireSize))
 	return nil
 }
 
-func (a *reply) decode(conn fullReader, header wire.Header, room []byte) error {
+func (a *reply) decode(conn fullReader, header link.Header, room []byte) error {
 	encoded := a.frame.bytes()[:header.WireSize]
 	if err := conn.ReadFull(encoded); err != nil {
 		return err
@@ -201,11 +201,11 @@ func (a *reply) decode(conn fullReader, header wire.Header, room []byte) error {
 	return coder.Decode(header.Method, header.Stride, room, encoded)
 }
 
-func (a *reply) readIndex(conn fullReader, header wire.Header, signer *wire.Signer) error {
+func (a *reply) readIndex(conn fullReader, header link.Header, signer *link.Signer) error {
 	if !a.wantsIndex {
-		return fmt.Errorf("%w: an index that was not asked for", wire.ErrMalformed)
+		return fmt.Errorf("%w: an index that was not asked for", link.ErrMalformed)
 	}
-	signed := make([]byte, header.Size+wire.SignatureSize)
+	signed := make([]byte, header.Size+link.SignatureSize)
 	if err := conn.ReadFull(signed); err != nil {
 		return err
 	}

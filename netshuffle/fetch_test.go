@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/codec/codectest"
+	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
 )
 
 func TestFetchAnyRanges(t *testing.T) {

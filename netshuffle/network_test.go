@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/codec/codectest"
-	"github.com/dsort/dsort/internal/link"
+	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 func TestQUICSurvivesLossAndASmallMTU(t *testing.T) {

@@ -18,9 +18,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/link"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // closeGrace is how long Close waits for receivers to acknowledge replies.
@@ -85,7 +84,7 @@ func Listen(options Options) (*Node, error) {
 	n.endpoint, err = options.Transport.listen(link.Config{
 		Listen:      options.Listen,
 		Token:       auth.Token(options.Token),
-		Protocol:    wire.Protocol,
+		Protocol:    link.Protocol,
 		Timeout:     options.IdleTimeout + 2*n.heartbeat(), // a stall may start just before a heartbeat
 		Window:      budget.window,
 		MaxAccepted: budget.links,

@@ -8,15 +8,15 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // Limits of one call.
 const (
-	MaxBatch = wire.MaxBatch // ranges in one Fetch
-	MaxRange = wire.MaxRange // bytes in one Range
-	MaxIndex = wire.MaxIndex // bytes in one index
+	MaxBatch = link.MaxBatch // ranges in one Fetch
+	MaxRange = link.MaxRange // bytes in one Range
+	MaxIndex = link.MaxIndex // bytes in one index
 )
 
 // Transport names the protocol between nodes. All nodes of a job use the same.

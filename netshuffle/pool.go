@@ -10,8 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/dsort/dsort/internal/link"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // The bounds of the pause after a peer has said that it is busy.
@@ -117,7 +116,7 @@ func (p *pool) attempt(ctx context.Context, to *peer, exchange func(*receiver) e
 		if err != nil {
 			return false, err
 		}
-		r = &receiver{conn: conn, peer: to, signer: wire.NewSigner(conn.Key)}
+		r = &receiver{conn: conn, peer: to, signer: link.NewSigner(conn.Key)}
 	}
 	stop := context.AfterFunc(ctx, r.conn.Close)
 	err = exchange(r)

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // source is the part of an extent that is still to be sent.
@@ -82,7 +82,7 @@ func (s *sender) sendFrame(src *source) error {
 		return err
 	}
 	src.skip(size)
-	header := wire.Plain(wire.Data, size)
+	header := link.Plain(link.Data, size)
 	if method != codec.Raw {
 		header, data = s.encode(method, data)
 	}
@@ -105,7 +105,7 @@ func (s *sender) probe(methods []codec.Method, sample []byte) {
 
 // encode copies its result into the sender's frame, so that a slow receiver
 // never holds up a coder.
-func (s *sender) encode(method codec.Method, data []byte) (wire.Header, []byte) {
+func (s *sender) encode(method codec.Method, data []byte) (link.Header, []byte) {
 	n := s.node
 	coder := <-n.coders
 	defer func() { n.coders <- coder }()
@@ -114,16 +114,16 @@ func (s *sender) encode(method codec.Method, data []byte) (wire.Header, []byte) 
 	n.chooser.Encoded(method, len(data), len(encoded), time.Since(start))
 	n.codecBytes.Add(int64(len(data)))
 	if !codec.Shrinks(len(data), len(encoded)) {
-		return wire.Plain(wire.Data, len(data)), data
+		return link.Plain(link.Data, len(data)), data
 	}
-	header := wire.Header{Kind: wire.Data, Method: method, Stride: n.options.RecordSize, Size: len(data), WireSize: len(encoded)}
+	header := link.Header{Kind: link.Data, Method: method, Stride: n.options.RecordSize, Size: len(data), WireSize: len(encoded)}
 	return header, append(s.frame.bytes()[:0], encoded...)
 }
 
 // sendFromFile promises size bytes before it knows that the file has them. If
 // it has not, zeros complete the frame, and the error that follows voids them.
 func (s *sender) sendFromFile(src *source, size int) error {
-	if err := s.sendHeader(wire.Plain(wire.Data, size)); err != nil {
+	if err := s.sendHeader(link.Plain(link.Data, size)); err != nil {
 		return err
 	}
 	sent, err := s.conn.SendFile(src.File, src.Offset, size)

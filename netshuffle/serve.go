@@ -5,18 +5,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dsort/dsort/internal/codec"
-	"github.com/dsort/dsort/internal/link"
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // sender is the accepting end of a link.
 type sender struct {
 	node    *Node
 	conn    *link.Conn
-	signer  *wire.Signer
-	request wire.Request
-	scratch [wire.MaxRequestSize]byte
+	signer  *link.Signer
+	request link.Request
+	scratch [link.MaxRequestSize]byte
 
 	// For the reply under way.
 	frame     frame
@@ -27,8 +26,8 @@ type sender struct {
 // serve answers a link's requests in turn. Any error closes the link, and it is
 // the receiver who reports that.
 func (n *Node) serve(conn *link.Conn) {
-	s := &sender{node: n, conn: conn, signer: wire.NewSigner(conn.Key), frame: frame{pool: &n.frames}}
-	head := s.scratch[:wire.HeadSize]
+	s := &sender{node: n, conn: conn, signer: link.NewSigner(conn.Key), frame: frame{pool: &n.frames}}
+	head := s.scratch[:link.HeadSize]
 	for err := conn.ReadFull(head); err == nil; err = conn.Rest(head) {
 		if s.readRequest() != nil || s.answer() != nil {
 			return
@@ -38,11 +37,11 @@ func (n *Node) serve(conn *link.Conn) {
 
 // readRequest reads what follows the head in scratch.
 func (s *sender) readRequest() error {
-	size, err := wire.RequestSize((*[wire.HeadSize]byte)(s.scratch[:]))
+	size, err := link.RequestSize((*[link.HeadSize]byte)(s.scratch[:]))
 	if err != nil {
 		return err
 	}
-	if err := s.conn.ReadFull(s.scratch[wire.HeadSize:size]); err != nil {
+	if err := s.conn.ReadFull(s.scratch[link.HeadSize:size]); err != nil {
 		return err
 	}
 	return s.request.Parse(s.scratch[:size], s.signer)
@@ -54,9 +53,9 @@ func (s *sender) answer() error {
 	}
 	defer s.node.replying.Release(1)
 	switch s.request.Verb {
-	case wire.GetIndex:
+	case link.GetIndex:
 		return s.finish(s.sendIndex())
-	case wire.GetSpans:
+	case link.GetSpans:
 		return s.transfer()
 	default:
 		return s.finish(nil)
@@ -71,7 +70,7 @@ func (s *sender) sendIndex() error {
 	if err != nil {
 		return &StoreError{Message: fmt.Sprintf("index %d: %v", s.request.Group, err)}
 	}
-	if err := s.sendPlain(wire.Index, index); err != nil {
+	if err := s.sendPlain(link.Index, index); err != nil {
 		return err
 	}
 	return s.conn.Write(s.signer.Sign(index))
@@ -95,7 +94,7 @@ func (s *sender) transfer() error {
 	}
 	if lost := s.conn.NewlyLost(); lost > 0 {
 		if n.lostPackets.Add(lost); err == nil {
-			err = s.sendPlain(wire.Loss, nil)
+			err = s.sendPlain(link.Loss, nil)
 		}
 	}
 	if err = s.finish(err); err != nil {
@@ -113,7 +112,7 @@ func (s *sender) awaitTurn() error {
 		case <-s.node.closing:
 			return errClosed
 		case <-time.After(s.node.heartbeat()):
-			if err := s.sendPlain(wire.Wait, nil); err != nil {
+			if err := s.sendPlain(link.Wait, nil); err != nil {
 				return err
 			}
 		}
@@ -123,9 +122,9 @@ func (s *sender) awaitTurn() error {
 // finish ends a reply whose outcome was err, and waits for the acknowledgement.
 func (s *sender) finish(err error) error {
 	if failure, ok := errors.AsType[*StoreError](err); ok {
-		err = s.sendPlain(wire.Failure, wire.FailurePayload(uint64(failure.Blob), failure.Message))
+		err = s.sendPlain(link.Failure, link.FailurePayload(uint64(failure.Blob), failure.Message))
 	} else if err == nil {
-		err = s.sendPlain(wire.End, nil)
+		err = s.sendPlain(link.End, nil)
 	}
 	if err != nil {
 		return err
@@ -133,25 +132,25 @@ func (s *sender) finish(err error) error {
 	if err := s.conn.ReadFull(s.scratch[:1]); err != nil {
 		return err
 	}
-	if s.scratch[0] != wire.Ack {
-		return wire.ErrMalformed
+	if s.scratch[0] != link.Ack {
+		return link.ErrMalformed
 	}
 	return nil
 }
 
-func (s *sender) sendPlain(kind wire.FrameKind, payload []byte) error {
-	if err := s.sendHeader(wire.Plain(kind, len(payload))); err != nil {
+func (s *sender) sendPlain(kind link.FrameKind, payload []byte) error {
+	if err := s.sendHeader(link.Plain(kind, len(payload))); err != nil {
 		return err
 	}
 	return s.conn.Write(payload)
 }
 
-func (s *sender) sendHeader(header wire.Header) error {
-	if header.Kind == wire.Data {
+func (s *sender) sendHeader(header link.Header) error {
+	if header.Kind == link.Data {
 		s.wireBytes += header.WireSize
 		s.node.sentBytes.Add(int64(header.Size))
-		s.node.sentWireBytes.Add(int64(wire.HeaderSize + header.WireSize))
+		s.node.sentWireBytes.Add(int64(link.HeaderSize + header.WireSize))
 	}
 	header.Put(s.scratch[:])
-	return s.conn.Write(s.scratch[:wire.HeaderSize])
+	return s.conn.Write(s.scratch[:link.HeaderSize])
 }

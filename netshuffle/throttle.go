@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dsort/dsort/internal/wire"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 const (
@@ -52,7 +52,7 @@ func (t *throttle) record(bytes int, took time.Duration, lossy bool) {
 }
 
 // cutRequest returns the first limit bytes of what is to be fetched, and the rest. It changes both lists.
-func cutRequest(spans []wire.Span, into [][]byte, limit int) (first, rest portion) {
+func cutRequest(spans []link.Span, into [][]byte, limit int) (first, rest portion) {
 	for i, span := range spans {
 		if span.Length <= limit-first.bytes {
 			first.bytes += span.Length
@@ -73,7 +73,7 @@ func cutRequest(spans []wire.Span, into [][]byte, limit int) (first, rest portio
 
 // portion is ranges and the buffers that they go to.
 type portion struct {
-	spans []wire.Span
+	spans []link.Span
 	into  [][]byte
 	bytes int
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
-	"github.com/dsort/dsort/internal/mrjob/text"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -21,11 +20,11 @@ type Input struct {
 	Name     string // as the user gave it
 	Document int    // the file's place in the job's input
 
-	split   *text.Split
+	split   *splitReader
 	maxLine int
 	fail    func(error)
 	lines   *bufio.Scanner
-	words   *text.Words
+	words   *wordScanner
 }
 
 // Read reads the split's bytes as they are.
@@ -35,7 +34,7 @@ func (in *Input) Read(p []byte) (int, error) { return in.split.Read(p) }
 func (in *Input) Lines() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		if in.lines == nil {
-			in.lines = text.NewLines(in.split.Text(), in.maxLine)
+			in.lines = newLineScanner(in.split.Text(), in.maxLine)
 		}
 		for in.lines.Scan() && in.lines.Err() == nil {
 			if !yield(in.lines.Bytes()) {
@@ -61,7 +60,7 @@ func (in *Input) Words() iter.Seq[[]byte] {
 
 func (in *Input) moreWords() (chunk []byte, edges []uint32) {
 	if in.words == nil {
-		in.words = text.NewWords(in.split.Text(), pairs.MaxKey)
+		in.words = newWordScanner(in.split.Text(), pairs.MaxKey)
 	}
 	if chunk, edges = in.words.Next(); chunk == nil {
 		in.refuseLong(in.words.Err(), "word", pairs.MaxKey, "check that the file is text")

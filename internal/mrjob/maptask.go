@@ -11,7 +11,6 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
-	"github.com/dsort/dsort/internal/mrjob/text"
 	"github.com/dsort/dsort/internal/runstore"
 )
 
@@ -75,7 +74,7 @@ func (m *mapTask) run() error {
 	if err != nil {
 		return err
 	}
-	lines, err := text.NewSplit(source{m.gate.ctx, m.end, file, m.task.Meter}, m.site.Files[m.split.File].Size, m.split.Start, m.split.End)
+	lines, err := newSplitReader(source{m.gate.ctx, m.end, file, m.task.Meter}, m.site.Files[m.split.File].Size, m.split.Start, m.split.End)
 	switch {
 	case err != nil:
 	case lines == nil:

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/codec/codectest"
+	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
 )
 
 var methods = []Method{S2, Zstd, ColumnsS2, ColumnsZstd}

@@ -1,12 +1,11 @@
-// Package wire is the shuffle's message format. It does no I/O.
-package wire
+package link
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
 
-	"github.com/dsort/dsort/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/codec"
 )
 
 // Protocol is the ALPN name. It changes whenever the format does.

@@ -1,4 +1,4 @@
-package text
+package mrjob
 
 import (
 	"bufio"
@@ -13,8 +13,8 @@ import (
 // stretch is how much text is searched for words at a time.
 const stretch = 4096
 
-// Words finds the longest runs of Unicode letters in UTF-8. Bytes that are not valid UTF-8 part words.
-type Words struct {
+// wordScanner finds the longest runs of Unicode letters in UTF-8. Bytes that are not valid UTF-8 part words.
+type wordScanner struct {
 	scanner *bufio.Scanner
 	chunk   []byte // no word crosses its ends
 	at      int
@@ -25,9 +25,9 @@ type Words struct {
 	openWord        uint32
 }
 
-// NewWords returns the words of r. A word of more than maxWord bytes may fail with bufio.ErrTooLong.
-func NewWords(r io.Reader, maxWord int) *Words {
-	w := &Words{scanner: newScanner(r, maxWord+utf8.UTFMax)}
+// newWordScanner returns the words of r. A word of more than maxWord bytes may fail with bufio.ErrTooLong.
+func newWordScanner(r io.Reader, maxWord int) *wordScanner {
+	w := &wordScanner{scanner: newScanner(r, maxWord+utf8.UTFMax)}
 	w.scanner.Split(cutBetweenWords)
 	return w
 }
@@ -50,11 +50,11 @@ func cutBetweenWords(data []byte, atEOF bool) (advance int, chunk []byte, err er
 }
 
 // Err returns the error that ended the words early, if any.
-func (w *Words) Err() error { return w.scanner.Err() }
+func (w *wordScanner) Err() error { return w.scanner.Err() }
 
 // Next returns some more words, each as two edges: the offsets in text of its start and of its end.
 // They are valid until the next call. After the last, text is nil.
-func (w *Words) Next() (text []byte, edges []uint32) {
+func (w *wordScanner) Next() (text []byte, edges []uint32) {
 	if w.at >= len(w.chunk) {
 		if !w.scanner.Scan() {
 			return nil, nil
@@ -77,7 +77,7 @@ func (w *Words) Next() (text []byte, edges []uint32) {
 
 // findEdges adds the edges before end to the n that there are, and returns their new number. It works
 // on 64 bytes at a time, a bit for each, so that hardly a branch depends on the length of a word.
-func (w *Words) findEdges(n, end int) int {
+func (w *wordScanner) findEdges(n, end int) int {
 	for ; w.at < end; w.at += 64 {
 		rest := w.chunk[w.at:]
 		var letters uint64
@@ -127,7 +127,7 @@ func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
 }
 
 // otherLetters returns a bit for each of the first 64 bytes that belongs to a letter beyond ASCII.
-func (w *Words) otherLetters(text []byte) uint64 {
+func (w *wordScanner) otherLetters(text []byte) uint64 {
 	letters := w.spilled
 	w.spilled = 0
 	for i := 0; i < min(len(text), 64); {

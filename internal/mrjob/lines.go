@@ -1,5 +1,4 @@
-// Package text cuts files at line ends, and finds their lines and words.
-package text
+package mrjob
 
 import (
 	"bufio"
@@ -13,25 +12,25 @@ import (
 // readSize is how much is read at a time. It stays in the L2 cache until it has been scanned.
 const readSize = 128 << 10
 
-// Source is a file. ReadAt fills p or fails.
-type Source interface {
+// fileReader is a file. ReadAt fills p or fails.
+type fileReader interface {
 	ReadAt(p []byte, offset int64) error
 }
 
-// Split reads the lines of a file that start within a range. The splits of consecutive ranges thus hold
+// splitReader reads the lines of a file that start within a range. The splits of consecutive ranges thus hold
 // every byte once. None looks beyond its range for a line's start, so a giant line is read just twice.
-type Split struct {
-	file     Source
+type splitReader struct {
+	file     fileReader
 	size     int64
 	at, end  int64
 	markSize int // of the byte order mark, if the split starts with one
 	done     bool
 }
 
-// NewSplit returns the split for the range from start up to end, or nil if no line starts there.
+// newSplitReader returns the split for the range from start up to end, or nil if no line starts there.
 // A file in UTF-16 cannot be cut at a byte, so it belongs to its first split whole.
-func NewSplit(file Source, size, start, end int64) (*Split, error) {
-	s := &Split{file: file, size: size, at: start, end: end, done: size == 0}
+func newSplitReader(file fileReader, size, start, end int64) (*splitReader, error) {
+	s := &splitReader{file: file, size: size, at: start, end: end, done: size == 0}
 	head := make([]byte, min(size, 3))
 	if err := file.ReadAt(head, 0); err != nil {
 		return nil, err
@@ -54,7 +53,7 @@ func NewSplit(file Source, size, start, end int64) (*Split, error) {
 
 const utf16Mark = 2
 
-func (s *Split) findLine() (found bool, err error) {
+func (s *splitReader) findLine() (found bool, err error) {
 	buffer := make([]byte, min(readSize, s.end-s.at))
 	for ; s.at < s.end; s.at += int64(len(buffer)) {
 		buffer = buffer[:min(int64(len(buffer)), s.end-s.at)]
@@ -70,10 +69,10 @@ func (s *Split) findLine() (found bool, err error) {
 }
 
 // Offset returns how far into the file the split has been read.
-func (s *Split) Offset() int64 { return s.at }
+func (s *splitReader) Offset() int64 { return s.at }
 
 // Read reads the split's bytes as they are.
-func (s *Split) Read(p []byte) (int, error) {
+func (s *splitReader) Read(p []byte) (int, error) {
 	if s.done {
 		return 0, io.EOF
 	}
@@ -92,7 +91,7 @@ func (s *Split) Read(p []byte) (int, error) {
 }
 
 // Text returns what is left of the split as UTF-8 with no byte order mark.
-func (s *Split) Text() io.Reader {
+func (s *splitReader) Text() io.Reader {
 	if s.at == 0 && s.markSize == utf16Mark {
 		return transform.NewReader(s, unicode.BOMOverride(transform.Nop))
 	}
@@ -100,13 +99,15 @@ func (s *Split) Text() io.Reader {
 	return s
 }
 
-// NewLines returns a scanner of the lines of r, less their LF or CRLF. A line of more than maxLine
+// newLineScanner returns a scanner of the lines of r, less their LF or CRLF. A line of more than maxLine
 // bytes may fail with bufio.ErrTooLong.
-func NewLines(r io.Reader, maxLine int) *bufio.Scanner { return newScanner(r, maxLine+len("\r\n")) }
+func newLineScanner(r io.Reader, maxLine int) *bufio.Scanner {
+	return newScanner(r, maxLine+len("\r\n"))
+}
 
 func newScanner(r io.Reader, most int) *bufio.Scanner {
 	scanner, first := bufio.NewScanner(filling{r}), int64(min(readSize, most))
-	if s, ok := r.(*Split); ok {
+	if s, ok := r.(*splitReader); ok {
 		first = min(first, s.size-s.at+1) // a job may have very many small files
 	}
 	scanner.Buffer(make([]byte, first), most)

@@ -1,4 +1,4 @@
-package text
+package mrjob
 
 import (
 	"bufio"
@@ -15,7 +15,7 @@ import (
 )
 
 func wordsOf(text string, maxWord int) (found []string, err error) {
-	words := NewWords(strings.NewReader(text), maxWord)
+	words := newWordScanner(strings.NewReader(text), maxWord)
 	for chunk, edges := words.Next(); chunk != nil; chunk, edges = words.Next() {
 		for pair := range slices.Chunk(edges, 2) {
 			found = append(found, string(chunk[pair[0]:pair[1]]))
@@ -85,10 +85,10 @@ func (f *file) ReadAt(p []byte, offset int64) error {
 }
 
 // splitsOf cuts a file every step bytes, and returns what view reads of each split that there is.
-func splitsOf(t *testing.T, f *file, step int, view func(*Split) io.Reader) (parts []string) {
+func splitsOf(t *testing.T, f *file, step int, view func(*splitReader) io.Reader) (parts []string) {
 	size := len(f.text)
 	for start := 0; start < max(size, 1); start += step {
-		s, err := NewSplit(f, int64(size), int64(start), int64(min(start+step, size)))
+		s, err := newSplitReader(f, int64(size), int64(start), int64(min(start+step, size)))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -103,7 +103,7 @@ func splitsOf(t *testing.T, f *file, step int, view func(*Split) io.Reader) (par
 	return parts
 }
 
-func asItIs(s *Split) io.Reader { return s }
+func asItIs(s *splitReader) io.Reader { return s }
 
 func TestSplitsHoldEveryLineOnce(t *testing.T) {
 	for _, text := range []string{"", "\n", "\n\n\n", "a", "\ufeff", "\ufeffone\r\ntwo\r\n\r\na much longer line\nx\ny\nno end"} {
@@ -129,7 +129,7 @@ func TestTextIsTheSameInEveryEncoding(t *testing.T) {
 	}
 	for _, saved := range files {
 		for step := 1; step <= len(saved); step++ {
-			if got := strings.Join(splitsOf(t, &file{text: saved}, step, (*Split).Text), ""); got != text {
+			if got := strings.Join(splitsOf(t, &file{text: saved}, step, (*splitReader).Text), ""); got != text {
 				t.Errorf("%q, cut every %d bytes, reads as %q", saved, step, got)
 			}
 		}
