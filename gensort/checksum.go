@@ -2,10 +2,8 @@ package gensort
 
 import (
 	"fmt"
+	"hash/crc32"
 	"strings"
-
-	"github.com/dsort/dsort/internal/crcsum"
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 // Checksum is the 128-bit sum, Hi * 2^64 + Lo, of the CRC-32 of each of a set of records.
@@ -21,18 +19,26 @@ func Sum(records []byte, recordSize int) (sum Checksum) {
 	// Short calls cannot overflow, and do not hold up the garbage collector.
 	for step := 4096 * recordSize; len(records) > 0; {
 		n := min(step, len(records))
-		sum = sum.Add(Checksum{Lo: crcsum.Sum(records[:n], recordSize)})
+		sum = sum.Add(Checksum{Lo: sumCRCs(records[:n], recordSize)})
 		records = records[n:]
 	}
 	return sum
 }
 
-// Add returns the checksum of both sets of records together.
-func (c Checksum) Add(other Checksum) Checksum {
-	return Checksum(uint128.Uint128(c).Add(uint128.Uint128(other)))
+// sumCRCsGo adds up the IEEE CRC-32 of every whole record. It cannot overflow on fewer than 2^32 of them.
+func sumCRCsGo(records []byte, size int) (total uint64) {
+	for ; len(records) >= size; records = records[size:] {
+		total += uint64(crc32.ChecksumIEEE(records[:size]))
+	}
+	return total
 }
 
-func (c Checksum) String() string { return uint128.Uint128(c).Text(16) }
+// Add returns the checksum of both sets of records together.
+func (c Checksum) Add(other Checksum) Checksum {
+	return Checksum(uint128(c).add(uint128(other)))
+}
+
+func (c Checksum) String() string { return uint128(c).text(16) }
 
 // MarshalText returns c in lower-case hexadecimal, without leading zeros.
 func (c Checksum) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
@@ -40,7 +46,7 @@ func (c Checksum) MarshalText() ([]byte, error) { return []byte(c.String()), nil
 // UnmarshalText reads hexadecimal digits in any letter case, with or without 0x.
 func (c *Checksum) UnmarshalText(text []byte) error {
 	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(text))), "0x")
-	value, ok := uint128.Parse(digits, 16)
+	value, ok := parseUint128(digits, 16)
 	if !ok {
 		return fmt.Errorf("checksum %q is not a hexadecimal number of up to 32 digits", text)
 	}

@@ -12,9 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dsort/dsort/internal/recgen"
 	"github.com/dsort/dsort/internal/storage"
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 const (
@@ -40,8 +38,7 @@ func (o GenerateOptions) check() error {
 	if o.Count < 0 || o.Count > maxCount {
 		return fmt.Errorf("record count %d is not between 0 and %d", o.Count, maxCount)
 	}
-	_, err := o.Kind.mode()
-	return err
+	return o.Kind.check()
 }
 
 // span is a range of the output's bytes, and the records that it touches.
@@ -51,7 +48,7 @@ type span struct {
 	checksum     Checksum // of the records that start in the span
 }
 
-func (s *span) generate(mode recgen.Mode, begin Number) {
+func (s *span) generate(kind Kind, begin Number) {
 	number, skipped := begin.Add(uint64(s.offset/RecordSize)), s.offset%RecordSize
 	length := int(skipped+s.size+RecordSize-1) / RecordSize * RecordSize
 	if cap(s.records) < length {
@@ -59,7 +56,7 @@ func (s *span) generate(mode recgen.Mode, begin Number) {
 	}
 	s.records, s.checksum = s.records[:length], Checksum{}
 	for piece := range slices.Chunk(s.records, 8*cachedBytes) {
-		recgen.Fill(piece, mode, uint128.Uint128(number))
+		fill(piece, kind, uint128(number))
 		number = number.Add(uint64(len(piece) / RecordSize))
 		if skipped != 0 {
 			piece, skipped = piece[RecordSize:], 0
@@ -74,7 +71,6 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 	if err := opts.check(); err != nil {
 		return Checksum{}, err
 	}
-	mode, _ := opts.Kind.mode()
 	var checksum Checksum
 	var offset int64
 	err := pipeline[span]{
@@ -84,7 +80,7 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 			return s.size > 0, nil
 		},
 		work: func(s *span) error {
-			s.generate(mode, opts.Begin)
+			s.generate(opts.Kind, opts.Begin)
 			return nil
 		},
 		// One writer is as fast as many: buffered writes to a file take turns on its lock.

@@ -9,13 +9,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/dsort/dsort/internal/recgen"
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 // RecordSize is the number of bytes in a generated record. The first ten are its key.
-const RecordSize = recgen.Size
+const RecordSize = 100
 
 // Kind names a sort of record. The empty Kind is Binary.
 type Kind string
@@ -29,22 +26,14 @@ const (
 	TeraGen   Kind = "teragen"    // Binary's keys with Hadoop's compressible payload
 )
 
-var kindOfMode = [...]Kind{
-	recgen.Binary: Binary, recgen.ASCII: ASCII, recgen.Skew: Skew, recgen.ASCIISkew: ASCIISkew, recgen.TeraGen: TeraGen,
-}
-
 // Kinds returns every kind of record.
-func Kinds() []Kind { return slices.Clone(kindOfMode[:]) }
+func Kinds() []Kind { return []Kind{Binary, ASCII, Skew, ASCIISkew, TeraGen} }
 
-func (k Kind) mode() (recgen.Mode, error) {
-	if k == "" {
-		return recgen.Binary, nil
+func (k Kind) check() error {
+	if k != "" && !slices.Contains(Kinds(), k) {
+		return fmt.Errorf("record kind %q is not one of %v", k, Kinds())
 	}
-	mode := slices.Index(kindOfMode[:], k)
-	if mode < 0 {
-		return 0, fmt.Errorf("record kind %q is not one of %v", k, Kinds())
-	}
-	return recgen.Mode(mode), nil
+	return nil
 }
 
 // Number is the 128-bit number of a record, Hi * 2^64 + Lo. Its text is decimal.
@@ -52,17 +41,17 @@ type Number struct{ Hi, Lo uint64 }
 
 // Add returns the number that comes count records after n, modulo 2^128.
 func (n Number) Add(count uint64) Number {
-	return Number(uint128.Uint128(n).Add(uint128.Uint128{Lo: count}))
+	return Number(uint128(n).add(uint128{Lo: count}))
 }
 
-func (n Number) String() string { return uint128.Uint128(n).Text(10) }
+func (n Number) String() string { return uint128(n).text(10) }
 
 // MarshalText returns n in decimal.
 func (n Number) MarshalText() ([]byte, error) { return []byte(n.String()), nil }
 
 // UnmarshalText reads a decimal number.
 func (n *Number) UnmarshalText(text []byte) error {
-	value, ok := uint128.Parse(strings.TrimSpace(string(text)), 10)
+	value, ok := parseUint128(strings.TrimSpace(string(text)), 10)
 	if !ok {
 		return fmt.Errorf("record number %q is not a decimal number from 0 to 2^128 - 1", text)
 	}
@@ -73,14 +62,13 @@ func (n *Number) UnmarshalText(text []byte) error {
 // Fill fills dst, which must hold whole records, with those numbered from first on.
 // It uses one thread and allocates nothing.
 func Fill(dst []byte, kind Kind, first Number) error {
-	mode, err := kind.mode()
-	if err != nil {
+	if err := kind.check(); err != nil {
 		return err
 	}
 	if err := checkWhole(dst, RecordSize); err != nil {
 		return err
 	}
-	recgen.Fill(dst, mode, uint128.Uint128(first))
+	fill(dst, kind, uint128(first))
 	return nil
 }
 

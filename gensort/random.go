@@ -1,9 +1,7 @@
-package recgen
+package gensort
 
 import (
 	"math/bits"
-
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 // The random numbers are X(0) = 0 and X(n+1) = multiplier * X(n) + increment, modulo 2^128.
@@ -13,25 +11,25 @@ const (
 )
 
 // leap advances the sequence by a fixed number of steps.
-type leap struct{ times, plus uint128.Uint128 }
+type leap struct{ times, plus uint128 }
 
-func (l *leap) from(x uint128.Uint128) uint128.Uint128 { return x.Mul(l.times).Add(l.plus) }
+func (l *leap) from(x uint128) uint128 { return x.mul(l.times).add(l.plus) }
 
 // leaps[i] advances by 2^i steps.
 var leaps = func() (table [128]leap) {
 	l := leap{
-		times: uint128.Uint128{Hi: multiplierHi, Lo: multiplierLo},
-		plus:  uint128.Uint128{Hi: incrementHi, Lo: incrementLo},
+		times: uint128{Hi: multiplierHi, Lo: multiplierLo},
+		plus:  uint128{Hi: incrementHi, Lo: incrementLo},
 	}
 	for i := range table {
 		table[i] = l
-		l = leap{times: l.times.Mul(l.times), plus: l.from(l.plus)}
+		l = leap{times: l.times.mul(l.times), plus: l.from(l.plus)}
 	}
 	return table
 }()
 
 // randomAt returns X(n).
-func randomAt(n uint128.Uint128) (x uint128.Uint128) {
+func randomAt(n uint128) (x uint128) {
 	for half, word := range [2]uint64{n.Lo, n.Hi} {
 		for ; word != 0; word &= word - 1 {
 			x = leaps[64*half+bits.TrailingZeros64(word)].from(x)
@@ -41,7 +39,7 @@ func randomAt(n uint128.Uint128) (x uint128.Uint128) {
 }
 
 // draw stores the numbers that follow x.
-func draw(dst []uint128.Uint128, x uint128.Uint128) {
+func draw(dst []uint128, x uint128) {
 	hi, lo := x.Hi, x.Lo
 	for i := range dst {
 		carried, low := bits.Mul64(lo, multiplierLo)
@@ -49,6 +47,6 @@ func draw(dst []uint128.Uint128, x uint128.Uint128) {
 		var carry uint64
 		lo, carry = bits.Add64(low, incrementLo, 0)
 		hi, _ = bits.Add64(hi, carried, carry)
-		dst[i] = uint128.Uint128{Hi: hi, Lo: lo}
+		dst[i] = uint128{Hi: hi, Lo: lo}
 	}
 }

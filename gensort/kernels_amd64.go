@@ -1,15 +1,13 @@
 //go:build !noasm
 
-package recgen
+package gensort
 
 import (
 	"golang.org/x/sys/cpu"
-
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 func maskWindows(dst, fields []byte) {
-	count := len(dst) / Size
+	count := len(dst) / RecordSize
 	if !cpu.X86.HasAVX2 || count == 0 {
 		maskWindowsGo(dst, fields)
 		return
@@ -19,16 +17,16 @@ func maskWindows(dst, fields []byte) {
 }
 
 //go:noescape
-func maskWindowsAVX2(dst, fields *byte, count int, mask *[Size]byte)
+func maskWindowsAVX2(dst, fields *byte, count int, mask *[RecordSize]byte)
 
-func spellPayloads(dst []byte, random []uint128.Uint128, number byte, p *payload) {
+func spellPayloads(dst []byte, random []uint128, number byte, p *payload) {
 	if !cpu.X86.HasAVX2 || len(random) == 0 {
 		spellPayloadsGo(dst, random, number, p)
 		return
 	}
-	_ = dst[len(random)*Size-1]
+	_ = dst[len(random)*RecordSize-1]
 	spellPayloadsAVX2(&dst[0], &random[0], len(random), number, &p.template, &p.digitAt)
 }
 
 //go:noescape
-func spellPayloadsAVX2(dst *byte, random *uint128.Uint128, count int, number byte, template *[Size]byte, digitAt *[64]byte)
+func spellPayloadsAVX2(dst *byte, random *uint128, count int, number byte, template *[RecordSize]byte, digitAt *[64]byte)

@@ -1,9 +1,7 @@
-package recgen
+package gensort
 
 import (
 	"encoding/binary"
-
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 var le = binary.LittleEndian
@@ -35,13 +33,13 @@ var keyPair = func() (pairs [keyPairs]uint16) {
 // Both ASCII and TeraGen records spell out their number, and then digits of their random number.
 const (
 	numberStart, numberEnd = 12, 44
-	digitsFrom             = Size - 64 // all that differs between a batch's payloads lies from here on
+	digitsFrom             = RecordSize - 64 // all that differs between a batch's payloads lies from here on
 	noDigit                = 0x80
 )
 
 // payload describes a record but for its key.
 type payload struct {
-	template     [Size]byte // zero where digits go
+	template     [RecordSize]byte // zero where digits go
 	fillerStart  int
 	fillerDigits int // 12 or 13; each is written four times
 
@@ -59,7 +57,7 @@ func newPayload(afterKey, afterNumber string, fillerDigits int, end string) payl
 	p := payload{fillerStart: numberEnd + len(afterNumber), fillerDigits: fillerDigits}
 	copy(p.template[fieldSize:], afterKey)
 	copy(p.template[numberEnd:], afterNumber)
-	copy(p.template[Size-len(end):], end)
+	copy(p.template[RecordSize-len(end):], end)
 	for i := range p.digitAt {
 		p.digitAt[i] = noDigit
 	}
@@ -71,17 +69,17 @@ func newPayload(afterKey, afterNumber string, fillerDigits int, end string) payl
 }
 
 // write overwrites a batch of records, leaving their keys zero.
-func (p payload) write(dst []byte, random []uint128.Uint128, first uint128.Uint128) {
-	number := first.Bytes()
+func (p payload) write(dst []byte, random []uint128, first uint128) {
+	number := first.bytes()
 	for i, b := range number[:len(number)-1] {
 		le.PutUint16(p.template[numberStart+2*i:], hexPair[b])
 	}
 	spellPayloads(dst, random, byte(first.Lo), &p)
 }
 
-func spellPayloadsGo(dst []byte, random []uint128.Uint128, number byte, p *payload) {
+func spellPayloadsGo(dst []byte, random []uint128, number byte, p *payload) {
 	for i, x := range random {
-		rec := (*[Size]byte)(dst[i*Size:])
+		rec := (*[RecordSize]byte)(dst[i*RecordSize:])
 		*rec = p.template
 		le.PutUint16(rec[numberEnd-2:], hexPair[number+byte(i)])
 		// The thirteenth digit; where there are twelve, they cover it.
@@ -96,10 +94,10 @@ func spellPayloadsGo(dst []byte, random []uint128.Uint128, number byte, p *paylo
 	}
 }
 
-func putASCIIKeys(dst []byte, random []uint128.Uint128) {
+func putASCIIKeys(dst []byte, random []uint128) {
 	const keyQuads = keyPairs * keyPairs
 	for i, x := range random {
-		key := (*[fieldSize]byte)(dst[i*Size:])
+		key := (*[fieldSize]byte)(dst[i*RecordSize:])
 		low, high := uint32(x.Hi%keyQuads), uint32(x.Hi/keyQuads%keyQuads)
 		le.PutUint16(key[0:], keyPair[low%keyPairs])
 		le.PutUint16(key[2:], keyPair[low/keyPairs])
@@ -109,9 +107,9 @@ func putASCIIKeys(dst []byte, random []uint128.Uint128) {
 	}
 }
 
-func putBinaryKeys(dst []byte, random []uint128.Uint128) {
+func putBinaryKeys(dst []byte, random []uint128) {
 	for i, x := range random {
-		key := (*[fieldSize]byte)(dst[i*Size:])
+		key := (*[fieldSize]byte)(dst[i*RecordSize:])
 		binary.BigEndian.PutUint64(key[0:], x.Hi)
 		binary.BigEndian.PutUint16(key[8:], uint16(x.Lo>>48))
 	}

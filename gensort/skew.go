@@ -1,9 +1,7 @@
-package recgen
+package gensort
 
 import (
 	"encoding/binary"
-
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 const (
@@ -24,11 +22,11 @@ func init() {
 	asciiSkew = newSkewRule(ASCII, func(choice int) int { return choice % 8 * 8 })
 }
 
-func newSkewRule(unskewed Mode, bitsCovered func(choice int) int) (rule skewRule) {
-	var records [bands * Size]byte
-	Fill(records[:], unskewed, uint128.Uint128{})
+func newSkewRule(unskewed Kind, bitsCovered func(choice int) int) (rule skewRule) {
+	var records [bands * RecordSize]byte
+	fill(records[:], unskewed, uint128{})
 	for b := range rule.prefixes {
-		rule.prefixes[b] = binary.BigEndian.Uint64(records[b*Size:])
+		rule.prefixes[b] = binary.BigEndian.Uint64(records[b*RecordSize:])
 	}
 	for choice := range rule.covers {
 		if n := bitsCovered(choice); n <= prefixBits {
@@ -40,18 +38,18 @@ func newSkewRule(unskewed Mode, bitsCovered func(choice int) int) (rule skewRule
 
 // band is the bit length of a record number, but for the top three lengths below 64 and below 128,
 // which gensort rounds up.
-func band(number uint128.Uint128) int {
-	length := number.BitLen()
+func band(number uint128) int {
+	length := number.bitLen()
 	if length%64 > 60 {
 		return (length + 63) / 64 * 64
 	}
 	return length
 }
 
-func skewKeys(dst []byte, random []uint128.Uint128, rule *skewRule, band int) {
+func skewKeys(dst []byte, random []uint128, rule *skewRule, band int) {
 	prefix := rule.prefixes[band]
 	for i, x := range random {
-		key := (*[8]byte)(dst[i*Size:])
+		key := (*[8]byte)(dst[i*RecordSize:])
 		cover := rule.covers[x.Lo>>32%64]
 		binary.BigEndian.PutUint64(key[:], binary.BigEndian.Uint64(key[:])&^cover|prefix&cover)
 	}

@@ -1,4 +1,4 @@
-package crcsum
+package gensort
 
 import (
 	"math/rand/v2"
@@ -29,7 +29,7 @@ func TestSumMatchesItsTwinAndStaysInBounds(t *testing.T) {
 	for length := range 1000 {
 		for _, records := range [][]byte{page[:length], page[len(page)-length:]} {
 			for _, size := range []int{99, 100, 101} {
-				if got, want := Sum(records, size), sumGo(records, size); got != want {
+				if got, want := sumCRCs(records, size), sumCRCsGo(records, size); got != want {
 					t.Fatalf("%d bytes of %d-byte records: %x, want %x", length, size, got, want)
 				}
 			}
@@ -42,7 +42,7 @@ func TestEveryBitOfARecord(t *testing.T) {
 	for bit := range 801 {
 		record := make([]byte, 101)
 		record[bit/8] = 1 << (bit % 8)
-		if got, want := Sum(record[:100], 100), sumGo(record[:100], 100); got != want {
+		if got, want := sumCRCs(record[:100], 100), sumCRCsGo(record[:100], 100); got != want {
 			t.Errorf("bit %d: %x, want %x", bit, got, want)
 		}
 	}

@@ -10,7 +10,7 @@
 	VPXOR      X2, X1, X1            \
 	VPXOR      X1, X0, X0
 
-// func sum100(records *byte, count int, k *kernelConstants) uint64
+// func sum100(records *byte, count int, k *crcConstants) uint64
 TEXT ·sum100(SB), NOSPLIT, $0-32
 	MOVQ    records+0(FP), SI
 	MOVQ    count+8(FP), CX

@@ -1,18 +1,16 @@
-package recgen
+package gensort
 
 import (
 	"encoding/binary"
-
-	"github.com/dsort/dsort/internal/uint128"
 )
 
 const (
 	fieldSize = 10
 	// lookahead is how many random numbers a binary record uses after its own.
-	lookahead = Size/fieldSize - 1
+	lookahead = RecordSize/fieldSize - 1
 )
 
-var binaryMask = [Size]byte([]byte("" +
+var binaryMask = [RecordSize]byte([]byte("" +
 	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00" +
 	"\xF0\xE8\xE4\xE2\xE1\xD8\xD4\xD2\xD1\xCC" +
 	"\xCA\xC9\xC6\xC5\xC3\xB8\xB4\xB2\xB1\xAC" +
@@ -26,7 +24,7 @@ var binaryMask = [Size]byte([]byte("" +
 
 // formatBinary lays the top ten bytes of the random numbers end to end. Each record is then a
 // window on those bytes, one field further along than the last, XOR a mask.
-func formatBinary(dst []byte, random []uint128.Uint128) {
+func formatBinary(dst []byte, random []uint128) {
 	var fields [(maxBatch+lookahead)*fieldSize + 16]byte
 	for i, x := range random {
 		field := (*[16]byte)(fields[i*fieldSize:])
@@ -37,17 +35,17 @@ func formatBinary(dst []byte, random []uint128.Uint128) {
 }
 
 func maskWindowsGo(dst, fields []byte) {
-	for ; len(dst) >= Size; dst, fields = dst[Size:], fields[fieldSize:] {
-		rec, window := (*[Size]byte)(dst), (*[Size]byte)(fields)
+	for ; len(dst) >= RecordSize; dst, fields = dst[RecordSize:], fields[fieldSize:] {
+		rec, window := (*[RecordSize]byte)(dst), (*[RecordSize]byte)(fields)
 		word := func(at int) {
 			le.PutUint64(rec[at:], le.Uint64(window[at:])^le.Uint64(binaryMask[at:]))
 		}
-		for at := 0; at <= Size-32; at += 32 {
+		for at := 0; at <= RecordSize-32; at += 32 {
 			word(at)
 			word(at + 8)
 			word(at + 16)
 			word(at + 24)
 		}
-		word(Size - 8)
+		word(RecordSize - 8)
 	}
 }

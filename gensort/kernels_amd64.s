@@ -35,7 +35,7 @@ DATA hexDigits<>+0(SB)/8, $"01234567"
 DATA hexDigits<>+8(SB)/8, $"89ABCDEF"
 GLOBL hexDigits<>(SB), RODATA|NOPTR, $16
 
-// func spellPayloadsAVX2(dst *byte, random *uint128.Uint128, count int, number byte, template *[100]byte, digitAt *[64]byte)
+// func spellPayloadsAVX2(dst *byte, random *uint128, count int, number byte, template *[100]byte, digitAt *[64]byte)
 TEXT ·spellPayloadsAVX2(SB), NOSPLIT, $0-48
 	MOVQ           dst+0(FP), DI
 	MOVQ           random+8(FP), SI
