@@ -18,7 +18,6 @@ import (
 	"github.com/dsort/dsort/internal/agent"
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
@@ -92,7 +91,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	if options.Progress == nil {
 		options.Progress = io.Discard
 	}
-	display := progress.New(options.Progress)
+	display := cli.Lines(options.Progress)
 	defer display.Close()
 	outcome, err := benchmark.Run(ctx, benchmark.Options{
 		Site: benchmark.Site{

@@ -14,7 +14,6 @@ import (
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cluster"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -77,7 +76,7 @@ func (b *benchFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	if err := b.results.Check(storage.Naming{}, o.Inputs...); err != nil {
 		return err
 	}
-	display := progress.New(cmd.ErrOrStderr())
+	display := cli.NewDisplay(cmd)
 	if o.PricePerHour > 0 && !o.Rules {
 		display.Note("warning: the cost per TB is shown only with --rules")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/compare"
+	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -33,7 +33,7 @@ func compareCommand() *cobra.Command {
 			}
 			comparison, err := showComparison(cmd, args)
 			if err == nil && len(comparison.Pairs) == 0 {
-				return errors.New(compare.NoPair)
+				return errors.New(report.NoPair)
 			}
 			return err
 		},
@@ -47,7 +47,7 @@ func runGate(cmd *cobra.Command, paths []string, threshold string) error {
 	if err != nil || percent < 0 || math.IsNaN(percent) || math.IsInf(percent, 0) {
 		return cli.Usagef("--threshold %q is not a percentage of 0 or more; write it like 5 or 2.5%%", threshold)
 	}
-	outcome := compare.CannotJudge
+	outcome := report.CannotJudge
 	var reason string
 	if comparison, err := showComparison(cmd, paths); err != nil {
 		reason = err.Error()
@@ -55,24 +55,24 @@ func runGate(cmd *cobra.Command, paths []string, threshold string) error {
 		outcome, reason = comparison.Gate(percent)
 	}
 	switch outcome {
-	case compare.Pass:
+	case report.Pass:
 		_, err := fmt.Fprintf(cmd.OutOrStdout(), "\nPassed: %s\n", reason)
 		return err
-	case compare.CannotJudge:
+	case report.CannotJudge:
 		reason = "cannot judge: " + reason
 	}
 	return &cli.ExitError{Code: int(outcome), Err: errors.New(reason)}
 }
 
-func showComparison(cmd *cobra.Command, paths []string) (compare.Comparison, error) {
+func showComparison(cmd *cobra.Command, paths []string) (report.Comparison, error) {
 	var files [2]resultfile.File
 	for i, path := range paths {
 		var err error
 		if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
-			return compare.Comparison{}, err
+			return report.Comparison{}, err
 		}
 	}
-	comparison := compare.Files(files[0], files[1])
+	comparison := report.Compare(files[0], files[1])
 	for _, warning := range slices.Concat(comparison.Warnings, comparison.Failures) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -74,10 +73,10 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if storage.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
-	bar := progress.NewBar(terminal, "generate", g.Count*gensort.RecordSize)
-	g.Progress = bar.Add
+	bar := newBar(terminal, "generate", g.Count*gensort.RecordSize)
+	g.Progress = bar.add
 	checksum, err := g.generate(cmd.Context(), path)
-	bar.Close()
+	bar.close()
 	if err == nil && g.checksum {
 		_, err = fmt.Fprintln(cmd.ErrOrStderr(), checksum)
 	}

@@ -48,6 +48,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())
 	addCompletion(root)
 	cli.ProfileFlags(root)
+	cli.UseDisplay(root, newDisplay)
 	return root
 }
 

@@ -6,13 +6,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/forecast"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/plan"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func planCommand() *cobra.Command {
-	var target plan.Target
+	var target forecast.Target
 	cmd := &cobra.Command{
 		Use:   "plan RESULT --size SIZE [--workers N]",
 		Short: "Estimate a larger sort from a measured one",
@@ -25,8 +25,8 @@ func planCommand() *cobra.Command {
 			switch given := cmd.Flags().Changed; {
 			case target.Bytes <= 0:
 				return cli.Usagef("plan needs a --size above zero, such as --size 100TB")
-			case given("workers") && (target.Workers < 1 || target.Workers > plan.MaxWorkers):
-				return cli.Usagef("--workers must be from 1 to %d", plan.MaxWorkers)
+			case given("workers") && (target.Workers < 1 || target.Workers > forecast.MaxWorkers):
+				return cli.Usagef("--workers must be from 1 to %d", forecast.MaxWorkers)
 			case given("memory") && target.Memory < mem.MinBudget:
 				return cli.Usagef("--memory must be at least 64MB")
 			}
@@ -34,7 +34,7 @@ func planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			estimate, err := plan.Make(file, target)
+			estimate, err := forecast.Make(file, target)
 			if err != nil {
 				return fmt.Errorf("cannot plan from %s: %w", args[0], err)
 			}
@@ -45,7 +45,7 @@ func planCommand() *cobra.Command {
 	flags.Var((*cli.Size)(&target.Bytes), "size", "the whole job's input")
 	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
 	flags.Var((*cli.Size)(&target.Memory), "memory", "each worker's memory (default: as measured)")
-	flags.Var((*plan.Rate)(&target.DiskRate), "disk-rate", "each worker's disks, reads and writes together, like 2GB/s (default: as measured)")
-	flags.Var((*plan.Rate)(&target.LinkRate), "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
+	flags.Var((*forecast.Rate)(&target.DiskRate), "disk-rate", "each worker's disks, reads and writes together, like 2GB/s (default: as measured)")
+	flags.Var((*forecast.Rate)(&target.LinkRate), "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
 	return cmd
 }

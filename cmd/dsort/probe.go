@@ -7,7 +7,6 @@ import (
 
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -36,7 +35,7 @@ func probeCommand() *cobra.Command {
 			if err := results.Check(storage.Naming{}); err != nil {
 				return err
 			}
-			display := progress.New(cmd.ErrOrStderr())
+			display := cli.NewDisplay(cmd)
 			trial, err := benchmark.Probe(cmd.Context(), site, display)
 			display.Close()
 			return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))

@@ -1,15 +1,29 @@
 package main
 
 import (
+	"io"
+	"maps"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/html"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
+// formats are the ways to write a report.
+var formats = map[string]func(io.Writer, resultfile.File) error{
+	"table":     report.Table,
+	"markdown":  report.Markdown,
+	"csv":       report.CSV,
+	"benchstat": report.Benchstat,
+	"html":      html.Write,
+}
+
 func reportCommand() *cobra.Command {
-	format := report.Text
+	format := "table"
 	cmd := &cobra.Command{
 		Use:   "report RESULT",
 		Short: "Show a result file as a table, Markdown, CSV, benchstat's format or a web page",
@@ -22,9 +36,9 @@ func reportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report.Write(cmd.OutOrStdout(), file, format)
+			return formats[format](cmd.OutOrStdout(), file)
 		},
 	}
-	cmd.Flags().Var(cli.Choice(&format, report.Formats...), "format", "what to write")
+	cmd.Flags().Var(cli.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "what to write")
 	return cmd
 }

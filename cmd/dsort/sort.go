@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/internal/storage"
@@ -36,7 +35,7 @@ func sortCommand() *cobra.Command {
 			if err := results.Check(sortjob.Kind.Naming, args...); err != nil {
 				return err
 			}
-			display := progress.New(cmd.ErrOrStderr())
+			display := cli.NewDisplay(cmd)
 			job.Job.Observer, job.Worker = display, resources.Worker()
 			trial, err := job.Run(cmd.Context())
 			display.Close()

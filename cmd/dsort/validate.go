@@ -12,7 +12,6 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -131,8 +130,8 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 		}
 		defer func() { err = errors.Join(err, file.Discard()) }()
 	}
-	bar := progress.NewBar(terminal, "validate", s.bytes())
-	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.Add, Format: gensort.Format{
+	bar := newBar(terminal, "validate", s.bytes())
+	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: gensort.Format{
 		RecordSize: v.layout.Size, KeySize: v.layout.KeySize, KeyOffset: v.layout.KeyOffset, IgnoreCase: v.ignoreCase,
 	}}
 	summary, err := storage.UnlessCancelled(ctx, func() (gensort.Summary, error) {
@@ -141,7 +140,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 		}
 		return s.validate(ctx, opts)
 	})
-	bar.Close()
+	bar.close()
 	if err != nil || v.output == "" {
 		return summary, err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/progress"
 )
 
 // Master runs a job on workers that its user starts.
@@ -55,7 +54,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	display, stdout := progress.New(cmd.ErrOrStderr()), m.Results.Stdout(cmd)
+	display, stdout := NewDisplay(cmd), m.Results.Stdout(cmd)
 	config.Token, config.Observer = token, display
 	config.Transport, config.Compress, config.Network = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Network
 	config.Listening = func(address netip.AddrPort) error {

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,8 @@ func Usagef(format string, args ...any) error {
 // fails, and 2 when the command line is refused before that. SIGINT, SIGTERM and SIGHUP cancel
 // the command's context.
 func Execute(root *cobra.Command, args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	parent := cmp.Or(root.Context(), context.Background())
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// A closed stdout or stderr must be an error that cleans up, not a sudden death.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -15,9 +15,9 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// writeBenchstat writes a line for each good trial in Go's benchmark format. The version is a
+// Benchstat writes a line for each good trial in Go's benchmark format. The version is a
 // comment, since benchstat does not compare results whose "key: value" lines differ.
-func writeBenchstat(w io.Writer, f *resultfile.File) error {
+func Benchstat(w io.Writer, f resultfile.File) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(join(" ", f.Version, f.Label)))
 	keys, lines := nameKeys(f.Series()), 0

@@ -42,12 +42,12 @@ func (r *csvRow) number(name string, value float64) {
 	r.add(name, cell)
 }
 
-// writeCSV writes a row for each trial or, for a probe, for each worker.
-func writeCSV(w io.Writer, f *resultfile.File) error {
+// CSV writes a row for each trial or, for a probe, for each worker.
+func CSV(w io.Writer, f resultfile.File) error {
 	var rows []csvRow
 	for i := range f.Trials {
 		if f.Trials[i].Settings.Job != resultfile.ProbeJob {
-			rows = append(rows, trialRow(f, i))
+			rows = append(rows, trialRow(&f, i))
 		}
 	}
 	if len(rows) == 0 {

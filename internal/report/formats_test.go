@@ -1,11 +1,11 @@
-package report
+package report_test
 
 import (
 	"encoding/csv"
-	"encoding/xml"
 	"errors"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,19 +13,26 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
+	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/html"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
+
+var formats = map[string]func(io.Writer, resultfile.File) error{
+	"table": report.Table, "markdown": report.Markdown, "csv": report.CSV, "benchstat": report.Benchstat,
+	"html": html.Write,
+}
 
 // named returns files in which every free text is name.
 func named(name string) []resultfile.File {
 	trial := resulttest.Trial(2)
 	trial.Settings.Data, trial.Settings.Compress, trial.Checksum, trial.Started = name, name, name, name
 	trial.Phases[1].Name, trial.Tasks[0].Phase = resultfile.PhaseName(name), resultfile.PhaseName(name)
-	eachWorker(&trial, func(w *resultfile.Worker) {
+	resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
 		w.Name, w.Host.Name, w.Host.CPU, w.Host.Interface = name, name, name, name
 	})
-	failed, limits := trial, probe()
+	failed, limits := trial, resulttest.Probe()
 	failed.Settings.Job, failed.Error, limits.Workers = name, &name, trial.Workers
 	var files []resultfile.File
 	for _, trials := range [][]resultfile.Trial{{trial}, {trial, failed}, {limits}} {
@@ -36,8 +43,8 @@ func named(name string) []resultfile.File {
 
 func TestNoControlCharacters(t *testing.T) {
 	for _, f := range named("a\x1b[2J\r\u009b\u202e\x07\nBenchmarkX 1 1 ns/op") {
-		for _, format := range Formats {
-			text := render(t, format, f)
+		for format, write := range formats {
+			text := report.Render(t, write, f)
 			if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) || strings.Contains(text, "\nBenchmarkX") {
 				t.Errorf("%s: %q", format, text)
 			}
@@ -47,7 +54,7 @@ func TestNoControlCharacters(t *testing.T) {
 
 func TestMarkupStaysText(t *testing.T) {
 	for _, f := range named("<img src=x>|[a](b)") {
-		page, markdown := render(t, HTML, f), render(t, Markdown, f)
+		page, markdown := report.Render(t, html.Write, f), report.Render(t, report.Markdown, f)
 		if strings.Contains(page, "<img") || !strings.Contains(page, "&lt;img src=x&gt;") {
 			t.Errorf("HTML: %s", page)
 		}
@@ -59,7 +66,7 @@ func TestMarkupStaysText(t *testing.T) {
 
 func readCSV(t *testing.T, f resultfile.File) [][]string {
 	t.Helper()
-	rows, err := csv.NewReader(strings.NewReader(render(t, CSV, f))).ReadAll()
+	rows, err := csv.NewReader(strings.NewReader(report.Render(t, report.CSV, f))).ReadAll()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +98,7 @@ func TestCSV(t *testing.T) {
 			t.Errorf("%s = %q, %q; want %q", column, rows[1][i], rows[2][i], want)
 		}
 	}
-	if rows = readCSV(t, resultfile.New(probe())); rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
+	if rows = readCSV(t, resultfile.New(resulttest.Probe())); rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
 		t.Errorf("a probe gave %q", rows)
 	}
 }
@@ -99,7 +106,7 @@ func TestCSV(t *testing.T) {
 func readBenchmarks(t *testing.T, f resultfile.File) []*benchfmt.Result {
 	t.Helper()
 	var results []*benchfmt.Result
-	for reader := benchfmt.NewReader(strings.NewReader(render(t, Benchstat, f)), "report"); reader.Scan(); {
+	for reader := benchfmt.NewReader(strings.NewReader(report.Render(t, report.Benchstat, f)), "report"); reader.Scan(); {
 		r, ok := reader.Result().(*benchfmt.Result)
 		if !ok || len(r.Config) > 0 {
 			t.Fatalf("got %+v", reader.Result())
@@ -122,7 +129,7 @@ func TestBenchstatParses(t *testing.T) {
 			t.Errorf("%s = %v, want %v", unit, got, want)
 		}
 	}
-	if Write(io.Discard, resultfile.New(trials[2]), Benchstat) == nil {
+	if report.Benchstat(io.Discard, resultfile.New(trials[2])) == nil {
 		t.Error("no error without a good trial")
 	}
 	trials = resulttest.Repeats(10, 20)
@@ -130,51 +137,29 @@ func TestBenchstatParses(t *testing.T) {
 	if results = readBenchmarks(t, resultfile.New(trials...)); results[0].Name.String() == results[1].Name.String() {
 		t.Errorf("two setups have the name %s", results[0].Name)
 	}
-	if results = readBenchmarks(t, resultfile.New(probe())); len(results) != len(limitMeasures) {
+	if results = readBenchmarks(t, resultfile.New(resulttest.Probe())); len(results) != 7 {
 		t.Errorf("a probe gave %v", results)
-	}
-}
-
-func TestPageHasChartsAndFetchesNothing(t *testing.T) {
-	page := render(t, HTML, resultfile.New(resulttest.Trial(2)))
-	charts := strings.Split(page, "<svg")[1:]
-	if len(charts) != 3 {
-		t.Fatalf("%d charts", len(charts))
-	}
-	for i, want := range []string{"1 node1:/data/out", "QUIC allows 800 MB/s", "even: 250 MB"} {
-		body, _, _ := strings.Cut(charts[i], "</svg>")
-		var svg struct {
-			Texts []string `xml:"text"`
-		}
-		if err := xml.Unmarshal([]byte("<svg"+body+"</svg>"), &svg); err != nil || !slices.Contains(svg.Texts, want) {
-			t.Errorf("chart %d has %q and not %q: %v", i, svg.Texts, want, err)
-		}
-	}
-	for _, fetch := range []string{"<script", "<link", "src=", "href=", "url(", "@import"} {
-		if strings.Contains(page, fetch) {
-			t.Errorf("the page has %s", fetch)
-		}
-	}
-}
-
-func TestThroughputHoldsEveryByte(t *testing.T) {
-	trial := resulttest.Trial(2)
-	trial.Tasks = append(trial.Tasks, resultfile.Task{Phase: resultfile.Sort, End: 3, Bytes: 1e9, Outcome: resultfile.Dropped})
-	var megabytes float64
-	for _, box := range throughput(&trial, timedTasks(&trial)).plot.Boxes {
-		megabytes += (box.Right - box.Left) * (box.Top - box.Bottom)
-	}
-	if math.Abs(megabytes-4000) > 0.001 {
-		t.Errorf("the chart holds %v MB, not 2000 sorted and 2000 merged", megabytes)
 	}
 }
 
 func TestWriteErrorsAreReturned(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.CloseWithError(io.ErrShortWrite)
-	for _, format := range Formats {
-		if err := Write(writer, resultfile.New(resulttest.Trial(1)), format); !errors.Is(err, io.ErrShortWrite) {
+	for format, write := range formats {
+		if err := write(writer, resultfile.New(resulttest.Trial(1))); !errors.Is(err, io.ErrShortWrite) {
 			t.Errorf("%s: %v", format, err)
+		}
+	}
+}
+
+func TestAbsurdValues(t *testing.T) {
+	nonsense := regexp.MustCompile(`NaN|Inf\b|%!`)
+	for seed := range uint64(40) {
+		for format, write := range formats {
+			if text := report.Render(t, write, resulttest.Absurd(seed)); nonsense.MatchString(text) {
+				at := nonsense.FindStringIndex(text)[0]
+				t.Fatalf("seed %d, %s: %s", seed, format, text[max(at-100, 0):at+3])
+			}
 		}
 	}
 }

@@ -30,26 +30,26 @@ func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
 	}
 }
 
-// floor is the least time that some work can take under one limit. Zero is unknown.
-type floor struct {
-	limit   string
-	seconds float64
+// Floor is the least time that some work can take under one limit. Zero is unknown.
+type Floor struct {
+	Limit   string
+	Seconds float64
 }
 
-func floorOf(limit string, bytes int64, rate float64) floor {
+func floorOf(limit string, bytes int64, rate float64) Floor {
 	if bytes <= 0 || rate <= 0 {
-		return floor{}
+		return Floor{}
 	}
-	return floor{limit, float64(bytes) / rate}
+	return Floor{limit, float64(bytes) / rate}
 }
 
 // share says how close work that took so many seconds came to the limit.
-func (f floor) share(seconds float64) string {
-	percent := doc.Percent(f.seconds / seconds)
-	if f.seconds == 0 || seconds <= 0 || percent == "" {
+func (f Floor) share(seconds float64) string {
+	percent := doc.Percent(f.Seconds / seconds)
+	if f.Seconds == 0 || seconds <= 0 || percent == "" {
 		return ""
 	}
-	return percent + " " + f.limit
+	return percent + " " + f.Limit
 }
 
 // DeviceBytes returns how much of a stage's file traffic had to pass the disk before the clock
@@ -75,30 +75,39 @@ func DeviceBytes(t *resultfile.Trial, s Stage) (read, written int64) {
 	return 0, 0
 }
 
+// Floors returns the limits that apply to s: that of storage and, if it shuffles, that of the transport.
+func Floors(t *resultfile.Trial, s Stage) []Floor {
+	floors := []Floor{storageFloor(t, s)}
+	if s.Has(resultfile.Shuffled) {
+		floors = append(floors, transportFloor(t))
+	}
+	return floors
+}
+
 // storageFloor returns the tightest of the limits of disk, page cache and memory that apply to s.
-func storageFloor(t *resultfile.Trial, s Stage) floor {
+func storageFloor(t *resultfile.Trial, s Stage) Floor {
 	if !s.Has(resultfile.Sort, resultfile.Map, resultfile.Merge, resultfile.Reduce) {
-		return floor{}
+		return Floor{}
 	}
 	limits, work := ClusterLimits(t.Workers), s.Work()
 	read, written := DeviceBytes(t, s)
 	switch {
 	case read > 0 || written > 0:
-		floors := []floor{floorOf("disk read", read, limits.DiskRead), floorOf("disk write", written, limits.DiskWrite)}
+		floors := []Floor{floorOf("disk read", read, limits.DiskRead), floorOf("disk write", written, limits.DiskWrite)}
 		if min(read, written) > max(read, written)/10 {
 			floors = append(floors, floorOf("disk r+w", read+written, limits.DiskMixed))
 		}
-		return slices.MaxFunc(floors, func(a, b floor) int { return cmp.Compare(a.seconds, b.seconds) })
+		return slices.MaxFunc(floors, func(a, b Floor) int { return cmp.Compare(a.Seconds, b.Seconds) })
 	case work.WriteBytes > 0:
 		return floorOf("cache copy", work.WriteBytes, limits.CacheCopy)
 	case work.ReadBytes > 0:
 		return floorOf("memory copy", work.Bytes, limits.Memory)
 	}
-	return floor{}
+	return Floor{}
 }
 
 // transportFloor returns the limit of the transport that the trial used.
-func transportFloor(t *resultfile.Trial) floor {
+func transportFloor(t *resultfile.Trial) Floor {
 	limits := ClusterLimits(t.Workers)
 	switch t.Settings.Transport {
 	case "quic":
@@ -106,7 +115,7 @@ func transportFloor(t *resultfile.Trial) floor {
 	case "tcp":
 		return floorOf("TCP", t.Shuffle.WireBytes, limits.TCP)
 	}
-	return floor{}
+	return Floor{}
 }
 
 // LinkRate returns what the links can carry in all, whatever the transport, or zero if unknown.

@@ -14,7 +14,7 @@ type phaseRow struct {
 	seconds float64
 	work    resultfile.Work
 	ends    []float64 // when each worker was done
-	limit   floor
+	limit   Floor
 	tone    doc.Tone
 }
 

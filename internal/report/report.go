@@ -1,4 +1,5 @@
-// Package report turns a result file into tables, a verdict on its bottleneck, and other formats.
+// Package report turns a result file into tables, a verdict on its bottleneck, CSV or benchstat's format,
+// and compares two result files.
 package report
 
 import (
@@ -9,73 +10,59 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// Format is a way to write a report.
-type Format string
-
-// The formats.
-const (
-	Text      Format = "table"
-	Markdown  Format = "markdown"
-	CSV       Format = "csv"
-	Benchstat Format = "benchstat"
-	HTML      Format = "html"
-)
-
-// Formats lists every format.
-var Formats = []Format{Text, Markdown, CSV, Benchstat, HTML}
-
-// Write writes the report on f in the given format.
-func Write(w io.Writer, f resultfile.File, format Format) error {
-	switch format {
-	case Markdown:
-		return document(&f).WriteMarkdown(w)
-	case CSV:
-		return writeCSV(w, &f)
-	case Benchstat:
-		return writeBenchstat(w, &f)
-	case HTML:
-		return writePage(w, &f)
-	}
-	return Table(w, f)
-}
-
 // Table writes the report that a job ends with, for a terminal.
 func Table(w io.Writer, f resultfile.File) error { return document(&f).WriteText(w) }
+
+// Markdown writes the same report as GitHub-flavoured Markdown.
+func Markdown(w io.Writer, f resultfile.File) error { return document(&f).WriteMarkdown(w) }
 
 // Limits writes the table of a probe, for a terminal.
 func Limits(w io.Writer, workers []resultfile.Worker) error { return limitsDoc(workers).WriteText(w) }
 
 // document is the report for reading from top to bottom, with the verdict last.
 func document(f *resultfile.File) doc.Doc {
-	d := probesDoc(f)
+	d := Overview(f)
 	if f.Label != "" {
 		d = slices.Insert(d, 0, doc.Block(doc.Facts{{Label: "Label", Text: f.Label}}))
 	}
 	all := f.Series()
-	if len(all) == 0 {
+	if len(all) != 1 || several(all) && len(all[0].Good) == 0 {
 		return d
 	}
-	t := all[0].Typical()
-	heading := trialHeading(t)
+	detail := DetailOf(all[0].Typical())
 	if several(all) {
-		d = append(d, seriesDoc(f, all)...)
-		if len(all) > 1 || len(all[0].Good) == 0 {
-			return d
-		}
-		heading = doc.Heading{Title: "Median trial. " + heading.Title}
+		detail.Heading = doc.Heading{Title: "Median trial. " + detail.Heading.Title}
 	}
-	return slices.Concat(d, doc.Doc{heading}, trialTables(t), doc.Doc{trialFacts(t)})
+	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables, doc.Doc{detail.Facts})
+}
+
+// Overview is the part of a report on the whole file: its probes, and its trials if there are several.
+func Overview(f *resultfile.File) doc.Doc {
+	d := probesDoc(f)
+	if all := f.Series(); several(all) {
+		d = append(d, seriesDoc(f, all)...)
+	}
+	return d
 }
 
 func several(all []resultfile.Series) bool {
 	return len(all) > 1 || len(all) == 1 && len(all[0].Good)+len(all[0].Failed) > 1
 }
 
-func trialTables(t *resultfile.Trial) doc.Doc {
-	if len(t.Phases) == 0 && t.Error != nil {
-		return nil
+// Detail is the part of a report on one trial.
+type Detail struct {
+	Heading doc.Heading
+	Tables  doc.Doc
+	Facts   doc.Facts // the last is the bottleneck, or why the trial failed
+}
+
+// DetailOf returns the report on t.
+func DetailOf(t *resultfile.Trial) Detail {
+	detail := Detail{Heading: trialHeading(t), Facts: trialFacts(t)}
+	if len(t.Phases) > 0 || t.Error == nil {
+		detail.Tables = append(doc.Doc{phaseTable(t)}, workerTables(t)...)
 	}
-	return append(doc.Doc{phaseTable(t)}, workerTables(t)...)
+	return detail
 }
 
 func probesDoc(f *resultfile.File) doc.Doc {

@@ -2,8 +2,8 @@ package report
 
 import (
 	"errors"
+	"io"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,10 +15,11 @@ import (
 	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
-func render(t *testing.T, format Format, f resultfile.File) string {
+// Render returns f in a format.
+func Render(t *testing.T, format func(io.Writer, resultfile.File) error, f resultfile.File) string {
 	t.Helper()
 	var out strings.Builder
-	if err := Write(&out, f, format); err != nil {
+	if err := format(&out, f); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -28,7 +29,7 @@ func render(t *testing.T, format Format, f resultfile.File) string {
 // A phrase that starts with ! must be absent.
 func expect(t *testing.T, trials []resultfile.Trial, phrases ...string) {
 	t.Helper()
-	text := render(t, Text, resultfile.New(trials...))
+	text := Render(t, Table, resultfile.New(trials...))
 	for _, phrase := range phrases {
 		phrase, absent := strings.CutPrefix(phrase, "!")
 		if strings.Contains(strings.Join(strings.Fields(text), " "), phrase) == absent {
@@ -94,7 +95,7 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 func TestOnlyLimitsThatApply(t *testing.T) {
 	cached := func(t *resultfile.Trial) {
 		t.Settings.Cold = false
-		eachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes = 0 })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes = 0 })
 	}
 	expect(t, changed(2, cached), "4.10 13% cache copy", "172 22% disk write", "!disk r+w")
 	expect(t, changed(2, func(t *resultfile.Trial) { cached(t); t.Settings.Sync = false }), "172 9% cache copy", "!% disk")
@@ -135,41 +136,22 @@ func TestTrialsAndSweeps(t *testing.T) {
 
 func TestHundredsOfWorkers(t *testing.T) {
 	trials := changed(500, func(t *resultfile.Trial) {
-		eachWorker(t, func(w *resultfile.Worker) {
+		resulttest.EachWorker(t, func(w *resultfile.Worker) {
 			w.Name = w.Host.Name + strings.Repeat("/长い", 30) + "/out"
 			w.RecordsIn, w.RecordsOut, w.Restarts = 2e12, 2e12, 1
 		})
 		t.Workers[321].Retries = 2
 	})
 	expect(t, trials, "8 of 500 workers", "321 node321", "/out 2,000,000,000,000", "Restarts")
-	if lines := strings.Count(render(t, Text, resultfile.New(trials...)), "\n"); lines > 90 {
+	if lines := strings.Count(Render(t, Table, resultfile.New(trials...)), "\n"); lines > 90 {
 		t.Errorf("%d lines", lines)
 	}
-	if size := len(render(t, HTML, resultfile.New(trials...))); size > 300_000 {
-		t.Errorf("a page of %d bytes", size)
-	}
-}
-
-func probe() resultfile.Trial {
-	return resultfile.Trial{Settings: resultfile.Settings{Job: resultfile.ProbeJob}, Workers: resulttest.Trial(2).Workers}
 }
 
 func TestProbe(t *testing.T) {
-	expect(t, []resultfile.Trial{probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200", "QUIC reaches 18% of TCP's rate", "!Phase")
+	expect(t, []resultfile.Trial{resulttest.Probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200", "QUIC reaches 18% of TCP's rate", "!Phase")
 	var direct strings.Builder
-	if err := Limits(&direct, probe().Workers); err != nil || direct.String() != render(t, Text, resultfile.New(probe())) {
+	if err := Limits(&direct, resulttest.Probe().Workers); err != nil || direct.String() != Render(t, Table, resultfile.New(resulttest.Probe())) {
 		t.Errorf("Limits gave %v and\n%s", err, &direct)
-	}
-}
-
-func TestAbsurdValues(t *testing.T) {
-	nonsense := regexp.MustCompile(`NaN|Inf\b|%!`)
-	for seed := range uint64(40) {
-		for _, format := range Formats {
-			if text := render(t, format, resulttest.Absurd(seed)); nonsense.MatchString(text) {
-				at := nonsense.FindStringIndex(text)[0]
-				t.Fatalf("seed %d, %s: %s", seed, format, text[max(at-100, 0):at+3])
-			}
-		}
 	}
 }

@@ -243,7 +243,7 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 		l.seconds[Link] += seconds
 	case slow >= 0 && othersWaitFor(slow, s.parts(len(t.Workers))):
 		l.bookWorker(SlowWorker, slow, seconds)
-	case peersReadWait > work.NetworkWait/2, read > 0 && storageFloor(t, s).seconds >= nearLimit*s.Seconds():
+	case peersReadWait > work.NetworkWait/2, read > 0 && storageFloor(t, s).Seconds >= nearLimit*s.Seconds():
 		l.seconds[DiskRead] += seconds
 	case shuffleLoad >= nearLimit, linkIsClear && shuffleLoad >= nearLimit/3:
 		l.bookShuffleCPU(seconds)

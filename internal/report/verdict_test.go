@@ -32,14 +32,8 @@ func finishEarly(t *resultfile.Trial) []resultfile.WorkerPhase {
 	return parts
 }
 
-func eachWorker(t *resultfile.Trial, change func(*resultfile.Worker)) {
-	for i := range t.Workers {
-		change(&t.Workers[i])
-	}
-}
-
 func probeFastLink(t *resultfile.Trial) {
-	eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 5e9 })
+	resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 5e9 })
 }
 
 // shrink makes a trial so many times as small and as short.
@@ -67,7 +61,7 @@ var verdictCases = []struct {
 	advice string
 }{
 	{"busy cores", func(*resultfile.Trial) {}, CPU, "more cores"},
-	{"idle cores", func(t *resultfile.Trial) { eachWorker(t, func(w *resultfile.Worker) { w.Host.Cores = 8 }) }, CPU, "only 6 of 24 cores"},
+	{"idle cores", func(t *resultfile.Trial) { resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Cores = 8 }) }, CPU, "only 6 of 24 cores"},
 	{"slow reads", func(t *resultfile.Trial) {
 		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 1, TaskSeconds: 8, ReadWait: 7})
 		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 2, TaskSeconds: 11.6, ReadWait: 5, WriteWait: 3})
@@ -87,33 +81,33 @@ var verdictCases = []struct {
 	{"a slow link", func(t *resultfile.Trial) {
 		waitOnPeers(t, 1)
 		t.Settings.Compress = "none"
-		eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 250e6, 250e6 })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 250e6, 250e6 })
 	}, Link, "--compress auto"},
 	{"a link that only QUIC finds slow", func(t *resultfile.Trial) {
 		waitOnPeers(t, 1)
-		eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 120e6 })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 120e6 })
 	}, Link, "--network"},
 	{"idle peers on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t) }, BusyHost, "other programs"},
 	{"a tiny job on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t); shrink(t, 100) }, Overhead, "--size"},
 	{"a tiny job on the user's data", func(t *resultfile.Trial) { t.Seconds, t.Settings.Data = 30, "" }, Overhead, "a larger input would"},
 	{"a full link, on which QUIC also costs much", func(t *resultfile.Trial) {
 		waitOnPeers(t, 6)
-		eachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
 	}, Link, "--network"},
 	{"idle peers on loopback", func(t *resultfile.Trial) {
 		waitOnPeers(t, 1)
-		eachWorker(t, func(w *resultfile.Worker) { w.Host.Loopback = true })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Loopback = true })
 	}, BusyHost, "other programs"},
 	{"QUIC on every core", func(t *resultfile.Trial) { waitOnPeers(t, 10) }, QUICCPU, "--transport tcp"},
 	{"QUIC on one core of many", func(t *resultfile.Trial) {
 		waitOnPeers(t, 6)
-		eachWorker(t, func(w *resultfile.Worker) { w.Host.Cores, w.Threads = 16, 16 })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Cores, w.Threads = 16, 16 })
 		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 60, TaskSeconds: 8})
 	}, QUICCPU, "--transport tcp"},
 	{"workers that share a host's cores", func(t *resultfile.Trial) {
 		waitOnPeers(t, 3)
 		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 0.1, TaskSeconds: 11.6})
-		eachWorker(t, func(w *resultfile.Worker) { w.Host.Name = "one" })
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Name = "one" })
 	}, QUICCPU, "--transport tcp"},
 	{"a timed codec", func(t *resultfile.Trial) { waitOnPeers(t, 10); t.Shuffle.CodecSeconds = 28 }, Codec, "--compress none"},
 	{"zstd over TCP", func(t *resultfile.Trial) {

@@ -53,7 +53,7 @@ func workerTable(workers []resultfile.Worker, measures []measure, keep int, rank
 		table.Note = fmt.Sprintf("%d of %d workers, %s. The result file has them all.", len(shown), len(workers), ranked)
 	}
 	for _, i := range shown {
-		addRow("", workerName(workers, i), func(m measure) float64 { return m.value(workers[i]) })
+		addRow("", WorkerName(workers, i), func(m measure) float64 { return m.value(workers[i]) })
 	}
 	if len(shown) < len(workers) {
 		for i, name := range []string{"least", "median", "most"} {
@@ -63,7 +63,8 @@ func workerTable(workers []resultfile.Worker, measures []measure, keep int, rank
 	return table, shown
 }
 
-func workerName(workers []resultfile.Worker, i int) string {
+// WorkerName returns the number and name by which reports know a worker.
+func WorkerName(workers []resultfile.Worker, i int) string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", i, workers[i].Name))
 }
 

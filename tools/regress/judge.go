@@ -12,7 +12,7 @@ import (
 	"golang.org/x/perf/benchfmt"
 	"golang.org/x/perf/benchmath"
 
-	"github.com/dsort/dsort/internal/compare"
+	"github.com/dsort/dsort/internal/report"
 )
 
 type benchmark struct{ pkg, name string }
@@ -57,7 +57,7 @@ func judge(base, tree io.Reader, threshold float64) (v verdict, _ error) {
 	before, baseErr := readTimes(base)
 	after, treeErr := readTimes(tree)
 	for _, b := range slices.SortedFunc(maps.Keys(before), func(a, b benchmark) int { return cmp.Compare(a.String(), b.String()) }) {
-		if min(len(before[b]), len(after[b])) < compare.MinTrials {
+		if min(len(before[b]), len(after[b])) < report.MinTrials {
 			v.unjudged = append(v.unjudged, b)
 			continue
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/compare"
+	"github.com/dsort/dsort/internal/report"
 )
 
 // usualBenchmarks covers each stage of a sort in a few minutes. BENCH=. runs them all.
@@ -45,8 +45,8 @@ func main() {
 			switch {
 			case len(args) == 0 || args[0] == "":
 				return cli.Usagef("name the revision to compare with, as in 'make bench-compare BASE=main'")
-			case opts.count < compare.MinTrials:
-				return cli.Usagef("fewer than %d runs a side can show no difference; raise COUNT", compare.MinTrials)
+			case opts.count < report.MinTrials:
+				return cli.Usagef("fewer than %d runs a side can show no difference; raise COUNT", report.MinTrials)
 			case !(opts.threshold >= 0):
 				return cli.Usagef("the threshold is a percentage, from 0 up")
 			}
@@ -65,7 +65,7 @@ func main() {
 }
 
 func cannotJudge(err error) error {
-	return &cli.ExitError{Code: int(compare.CannotJudge), Err: fmt.Errorf("cannot judge: %w", err)}
+	return &cli.ExitError{Code: int(report.CannotJudge), Err: fmt.Errorf("cannot judge: %w", err)}
 }
 
 func gate(ctx context.Context, revision string, opts options) (err error) {

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/plan"
+	"github.com/dsort/dsort/internal/forecast"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -132,7 +132,7 @@ func measurePlan(l *lab, s *sheet) error {
 	for _, r := range small.runs {
 		measured.Trials = append(measured.Trials, r.trial)
 	}
-	estimate, err := plan.Make(measured, plan.Target{Bytes: large.input.bytes})
+	estimate, err := forecast.Make(measured, forecast.Target{Bytes: large.input.bytes})
 	if err != nil {
 		return fmt.Errorf("cannot plan from the small sort: %w", err)
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -93,7 +92,7 @@ func (in *invocation) runHere(cmd *cobra.Command) (err error) {
 	if len(in.resources.Tmp) == 0 {
 		in.resources.Tmp = []string{job.Output}
 	}
-	display := progress.New(cmd.ErrOrStderr())
+	display := cli.NewDisplay(cmd)
 	job.Observer = display
 	var trial resultfile.Trial
 	if job.Workers == 0 {

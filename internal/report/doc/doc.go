@@ -1,9 +1,8 @@
-// Package doc lays out headings, tables and sentences for a terminal, as Markdown or as HTML.
+// Package doc lays out headings, tables and sentences for a terminal or as Markdown.
 // Callers hand it plain text, and each format keeps that text from being taken as anything else.
 package doc
 
 import (
-	"image/color"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +16,6 @@ type Doc []Block
 type Block interface {
 	text(lineWidth int) (string, error)
 	markdown() (string, error)
-	html() string
 }
 
 // Heading starts a section, with a line of detail below it.
@@ -41,18 +39,6 @@ const (
 	Faint  Tone = "faint"
 	Bad    Tone = "bad"
 )
-
-// Figure is a chart, which only HTML shows. SVG is markup, and goes into the page as it is.
-type Figure struct {
-	Title, Note, SVG string
-	Legend           []Swatch
-}
-
-// Swatch names a colour in a figure.
-type Swatch struct {
-	Name  string
-	Color color.Color
-}
 
 // Table is a table whose first column names the rows. Columns with no text are left out.
 type Table struct {
@@ -78,18 +64,19 @@ func (t *Table) Add(tone Tone, cells ...string) {
 	t.Rows = append(t.Rows, Row{cells, tone})
 }
 
-func (r Row) cell(column int) string {
+// Cell returns the printable text in a column.
+func (r Row) Cell(column int) string {
 	if column >= len(r.Cells) {
 		return ""
 	}
 	return Printable(r.Cells[column])
 }
 
-// filled returns the indices of the columns that have text.
-func (t Table) filled() []int {
+// Filled returns the indices of the columns that have text.
+func (t Table) Filled() []int {
 	var columns []int
 	for i := range t.Columns {
-		if slices.ContainsFunc(t.Rows, func(r Row) bool { return r.cell(i) != "" }) {
+		if slices.ContainsFunc(t.Rows, func(r Row) bool { return r.Cell(i) != "" }) {
 			columns = append(columns, i)
 		}
 	}

@@ -32,8 +32,6 @@ func (h Heading) markdown() (string, error) {
 	return "## " + escapeMarkdown(h.Title) + "\n" + markdownNote(h.Detail), nil
 }
 
-func (Figure) markdown() (string, error) { return "", nil }
-
 func (f Facts) markdown() (string, error) {
 	var out strings.Builder
 	for _, fact := range f {
@@ -43,7 +41,7 @@ func (f Facts) markdown() (string, error) {
 }
 
 func (t Table) markdown() (string, error) {
-	columns := t.filled()
+	columns := t.Filled()
 	if len(columns) == 0 {
 		return "", nil
 	}

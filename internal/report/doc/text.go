@@ -68,8 +68,6 @@ func (h Heading) text(lineWidth int) (string, error) {
 	return wrap("", h.Title, lineWidth) + wrap("", h.Detail, lineWidth), nil
 }
 
-func (Figure) text(int) (string, error) { return "", nil }
-
 func (f Facts) text(lineWidth int) (string, error) {
 	var out strings.Builder
 	for _, fact := range f {
@@ -80,7 +78,7 @@ func (f Facts) text(lineWidth int) (string, error) {
 
 // text continues a table that is too wide in another below it, which repeats the first column.
 func (t Table) text(lineWidth int) (string, error) {
-	columns := t.filled()
+	columns := t.Filled()
 	if len(columns) == 0 {
 		return "", nil
 	}
@@ -105,7 +103,7 @@ func (t Table) width(column int) int {
 		width = max(width, runewidth.StringWidth(line))
 	}
 	for _, row := range t.Rows {
-		width = max(width, runewidth.StringWidth(row.cell(column)))
+		width = max(width, runewidth.StringWidth(row.Cell(column)))
 	}
 	return min(width, cellWidth)
 }
@@ -156,7 +154,7 @@ func (t Table) fill(table *tablewriter.Table, columns []int, title, cell func(st
 	for _, row := range t.Rows {
 		cells := make([]string, len(columns))
 		for i, column := range columns {
-			cells[i] = cell(row.cell(column))
+			cells[i] = cell(row.Cell(column))
 		}
 		if err := table.Append(cells); err != nil {
 			return err

@@ -96,3 +96,15 @@ func Repeats(seconds ...float64) []resultfile.Trial {
 	}
 	return trials
 }
+
+// EachWorker changes every worker of a trial.
+func EachWorker(t *resultfile.Trial, change func(*resultfile.Worker)) {
+	for i := range t.Workers {
+		change(&t.Workers[i])
+	}
+}
+
+// Probe returns the result of probing two workers.
+func Probe() resultfile.Trial {
+	return resultfile.Trial{Settings: resultfile.Settings{Job: resultfile.ProbeJob}, Workers: Trial(2).Workers}
+}

@@ -1,4 +1,4 @@
-package compare
+package report
 
 import (
 	"errors"
@@ -57,7 +57,7 @@ func TestGate(t *testing.T) {
 		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))), CannotJudge, "only NEW"},
 		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *resultfile.Trial) { t.Workers[0].Host.CPU = "other" }), Pass, "hardware differs"},
 	} {
-		comparison := Files(resultfile.New(c.older...), resultfile.New(c.newer...))
+		comparison := Compare(resultfile.New(c.older...), resultfile.New(c.newer...))
 		warnings := strings.Join(comparison.Warnings, "\n")
 		if got, reason := comparison.Gate(5); got != c.want {
 			t.Errorf("%s: got %d (%s), want %d", c.name, got, reason, c.want)
@@ -75,7 +75,7 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 		newer[i].Seconds += 1
 	}
 	var out strings.Builder
-	if err := Files(resultfile.New(resulttest.Repeats(10, 10.1, 9.9, 10)...), resultfile.New(newer...)).Write(&out); err != nil {
+	if err := Compare(resultfile.New(resulttest.Repeats(10, 10.1, 9.9, 10)...), resultfile.New(newer...)).Write(&out); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"sort 4.00 5.00 +25.0% 0.029 slower", "merge 5.60 5.60 +0.0% 1.000 within noise", "total 10.00 11.00 +10.0%"} {
@@ -85,9 +85,9 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 	}
 }
 
-func TestAbsurdValues(t *testing.T) {
+func TestGateOnAbsurdValues(t *testing.T) {
 	for seed := range uint64(200) {
-		comparison := Files(resulttest.Absurd(seed), resulttest.Absurd(seed+seed%2))
+		comparison := Compare(resulttest.Absurd(seed), resulttest.Absurd(seed+seed%2))
 		if outcome, reason := comparison.Gate(0); outcome == Pass {
 			t.Errorf("seed %d passed on under four trials: %s", seed, reason)
 		}

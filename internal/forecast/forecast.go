@@ -1,5 +1,5 @@
-// Package plan estimates a sort of another size, or on another number of workers, from a measured one.
-package plan
+// Package forecast estimates a sort of another size, or on another number of workers, from a measured one.
+package forecast
 
 import (
 	"cmp"

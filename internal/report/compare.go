@@ -1,5 +1,4 @@
-// Package compare pairs the trials of two result files and tests whether their times differ.
-package compare
+package report
 
 import (
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"golang.org/x/perf/benchmath"
 
-	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -28,8 +26,8 @@ type Comparison struct {
 // Pair is one setup's trials in both files.
 type Pair struct{ Old, New resultfile.Series }
 
-// Files compares two result files.
-func Files(older, newer resultfile.File) Comparison {
+// Compare compares two result files.
+func Compare(older, newer resultfile.File) Comparison {
 	var c Comparison
 	olds, news := older.Series(), newer.Series()
 	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup { return s })
@@ -41,10 +39,10 @@ func Files(older, newer resultfile.File) Comparison {
 		c.checkAlike(p)
 	}
 	for _, s := range olds {
-		c.warn("only OLD has %s", name(s.Setup))
+		c.warn("only OLD has %s", setupName(s.Setup))
 	}
 	for _, s := range news {
-		c.warn("only NEW has %s", name(s.Setup))
+		c.warn("only NEW has %s", setupName(s.Setup))
 	}
 	for i, t := range older.Trials {
 		if t.Failure() != "" {
@@ -87,7 +85,7 @@ func (c *Comparison) checkAlike(p Pair) {
 	if p.Old.Threads != p.New.Threads {
 		c.warn("threads differ: %d in OLD, %d in NEW", p.Old.Threads, p.New.Threads)
 	}
-	before, after := report.Hardware(p.Old.Typical().Workers), report.Hardware(p.New.Typical().Workers)
+	before, after := Hardware(p.Old.Typical().Workers), Hardware(p.New.Typical().Workers)
 	if len(before) > 0 && len(after) > 0 && !slices.Equal(before, after) {
 		c.warn("the hardware differs: OLD ran on %s; NEW on %s", strings.Join(before, " and "), strings.Join(after, " and "))
 	}
@@ -99,8 +97,8 @@ func (c *Comparison) warn(format string, args ...any) {
 	}
 }
 
-func name(s resultfile.Setup) string {
-	return fmt.Sprintf("%s of %s (%s)", s.Job, doc.Bytes(s.Bytes), report.Describe(s))
+func setupName(s resultfile.Setup) string {
+	return fmt.Sprintf("%s of %s (%s)", s.Job, doc.Bytes(s.Bytes), Describe(s))
 }
 
 // change is how one time differs between the sides of a pair.
@@ -129,7 +127,7 @@ func (p Pair) changeIn(seconds func(*resultfile.Trial) float64) (c change, ok bo
 	return change{method.Summary(before, confidence), method.Summary(after, confidence), method.Compare(before, after)}, true
 }
 
-func total(t *resultfile.Trial) float64 { return t.Seconds }
+func totalSeconds(t *resultfile.Trial) float64 { return t.Seconds }
 
 func (c change) percent() float64  { return 100 * (c.after.Center - c.before.Center) / c.before.Center }
 func (c change) judgeable() bool   { return min(c.test.N1, c.test.N2) >= MinTrials }
@@ -159,13 +157,13 @@ func (c Comparison) Gate(threshold float64) (Outcome, string) {
 	}
 	outcome, reason := Pass, fmt.Sprintf("no significant slowdown above %g%% in %s", threshold, english.Plural(len(c.Pairs), "pair", ""))
 	for _, p := range c.Pairs {
-		switch change, _ := p.changeIn(total); {
+		switch change, _ := p.changeIn(totalSeconds); {
 		case !change.judgeable():
 			outcome, reason = CannotJudge, fmt.Sprintf("OLD has %d and NEW has %d good trials of %s; run both with --trials %d or more",
-				change.test.N1, change.test.N2, name(p.New.Setup), MinTrials)
+				change.test.N1, change.test.N2, setupName(p.New.Setup), MinTrials)
 		case change.significant() && change.percent() > threshold:
 			return Fail, doc.Printable(fmt.Sprintf("%s is %.1f%% slower (p=%.3f), past the threshold of %g%%",
-				name(p.New.Setup), change.percent(), change.test.P, threshold))
+				setupName(p.New.Setup), change.percent(), change.test.P, threshold))
 		}
 	}
 	return outcome, doc.Printable(reason)

@@ -1,4 +1,4 @@
-package report
+package html
 
 import (
 	"cmp"
@@ -6,30 +6,38 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize"
+	"github.com/go-analyze/charts/chartdraw/drawing"
 
-	"github.com/dsort/dsort/internal/report/chart"
+	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // The hues stay apart under the common kinds of colour blindness.
 var (
-	blue      = chart.RGB(0x3b82c4)
-	paleBlue  = chart.RGB(0x93bfe3)
-	amber     = chart.RGB(0xeba93f)
-	green     = chart.RGB(0x2f9e77)
-	red       = chart.RGB(0xc0392b)
-	lightGray = chart.RGB(0xc3c9d1)
+	blue      = rgb(0x3b82c4)
+	paleBlue  = rgb(0x93bfe3)
+	amber     = rgb(0xeba93f)
+	green     = rgb(0x2f9e77)
+	red       = rgb(0xc0392b)
+	lightGray = rgb(0xc3c9d1)
 )
 
 // figure is a chart before it is drawn.
 type figure struct {
-	doc.Figure
-	plot chart.Plot
+	title, note string
+	legend      []swatch
+	plot        plot
+}
+
+// swatch names a colour in a figure.
+type swatch struct {
+	name  string
+	color drawing.Color
 }
 
 // colorOf returns the colour of a task, and adds it to the legend.
-func (f *figure) colorOf(task resultfile.Task) chart.Color {
+func (f *figure) colorOf(task resultfile.Task) drawing.Color {
 	name, color := "other", green
 	switch {
 	case task.Outcome == resultfile.Failed:
@@ -43,8 +51,8 @@ func (f *figure) colorOf(task resultfile.Task) chart.Color {
 	case task.Phase == resultfile.Sample:
 		name = string(task.Phase)
 	}
-	if swatch := (doc.Swatch{Name: name, Color: color}); !slices.Contains(f.Legend, swatch) {
-		f.Legend = append(f.Legend, swatch)
+	if entry := (swatch{name, color}); !slices.Contains(f.legend, entry) {
+		f.legend = append(f.legend, entry)
 	}
 	return color
 }
@@ -56,7 +64,7 @@ func timedTasks(t *resultfile.Trial) []resultfile.Task {
 		return !task.Phase.Timed() || task.Worker < 0 || task.Worker >= len(t.Workers) || task.End < task.Start
 	})
 	if len(tasks) == 0 {
-		for _, s := range Stages(t) {
+		for _, s := range report.Stages(t) {
 			phase := s.Phases[max(slices.IndexFunc(s.Phases, func(p resultfile.Phase) bool { return p.Name != resultfile.Shuffled }), 0)]
 			for i := range t.Workers {
 				tasks = append(tasks, resultfile.Task{
@@ -69,12 +77,12 @@ func timedTasks(t *resultfile.Trial) []resultfile.Task {
 	return tasks
 }
 
-func timeAxis(t *resultfile.Trial) chart.Axis { return chart.Axis{Max: t.Seconds, Unit: " s"} }
+func timeAxis(t *resultfile.Trial) axis { return axis{Max: t.Seconds, Unit: " s"} }
 
 // timeline has a band for each worker, in which tasks that run at once lie in separate lanes.
 func timeline(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	const maxBands = 32
-	f := figure{Figure: doc.Figure{Title: "Tasks on each worker"}}
+	f := figure{title: "Tasks on each worker"}
 	byWorker, ends := make([][]resultfile.Task, len(t.Workers)), make([]float64, len(t.Workers))
 	for _, task := range tasks {
 		byWorker[task.Worker] = append(byWorker[task.Worker], task)
@@ -87,22 +95,22 @@ func timeline(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	if len(shown) > maxBands {
 		slices.SortStableFunc(shown, func(a, b int) int { return cmp.Compare(ends[b], ends[a]) })
 		shown = slices.Concat(shown[:maxBands*3/4], shown[len(shown)-maxBands/4:])
-		f.Note = fmt.Sprintf("Of %d workers, the %d that ended last, then the %d that ended first.", len(t.Workers), maxBands*3/4, maxBands/4)
+		f.note = fmt.Sprintf("Of %d workers, the %d that ended last, then the %d that ended first.", len(t.Workers), maxBands*3/4, maxBands/4)
 	}
 	if len(tasks) == 0 {
 		return f
 	}
 	bandPixels := min(max(240/len(shown), 20), 56)
-	f.plot = chart.Plot{Height: 40 + bandPixels*len(shown), X: timeAxis(t), Y: chart.Axis{Max: float64(len(shown))}}
+	f.plot = plot{Height: 40 + bandPixels*len(shown), X: timeAxis(t), Y: axis{Max: float64(len(shown))}}
 	for band, worker := range shown {
 		top := float64(len(shown) - band)
-		name := doc.Shorten(doc.Printable(workerName(t.Workers, worker)), 20)
-		f.plot.Y.Labels = append(f.plot.Y.Labels, chart.Label{At: top - 0.5, Text: name})
+		name := doc.Shorten(doc.Printable(report.WorkerName(t.Workers, worker)), 20)
+		f.plot.Y.Labels = append(f.plot.Y.Labels, label{At: top - 0.5, Text: name})
 		laneOf, lanes := pack(byWorker[worker], bandPixels/3)
 		for i, task := range byWorker[worker] {
 			height := 0.8 / float64(lanes)
 			laneTop := top - 0.1 - height*float64(laneOf[i])
-			f.plot.Boxes = append(f.plot.Boxes, chart.Box{
+			f.plot.Boxes = append(f.plot.Boxes, box{
 				Left: task.Start, Right: task.End, Top: laneTop, Bottom: laneTop - height, Color: f.colorOf(task), Apart: true,
 			})
 		}
@@ -131,10 +139,10 @@ func pack(tasks []resultfile.Task, most int) (laneOf []int, lanes int) {
 // throughput stacks the rates of the finished tasks, below the rate that each limit would allow.
 func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	const slots = 200
-	f := figure{Figure: doc.Figure{Title: "Throughput", Note: "Each task's bytes are spread evenly over its time."}}
-	f.plot = chart.Plot{Height: 220, X: timeAxis(t), Y: chart.Axis{Unit: " MB/s"}}
+	f := figure{title: "Throughput", note: "Each task's bytes are spread evenly over its time."}
+	f.plot = plot{Height: 220, X: timeAxis(t), Y: axis{Unit: " MB/s"}}
 	step := t.Seconds / slots
-	rates := map[chart.Color]*[slots]float64{}
+	rates := map[drawing.Color]*[slots]float64{}
 	for _, task := range tasks {
 		if task.Outcome == resultfile.Failed || task.Outcome == resultfile.Dropped || task.Phase == resultfile.Sample || task.Bytes <= 0 || step <= 0 {
 			continue
@@ -152,9 +160,9 @@ func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	var peak float64
 	for i := range slots {
 		var stacked float64
-		for _, color := range []chart.Color{blue, amber, green} {
+		for _, color := range []drawing.Color{blue, amber, green} {
 			if rates[color] != nil && rates[color][i] > 0 {
-				f.plot.Boxes = append(f.plot.Boxes, chart.Box{
+				f.plot.Boxes = append(f.plot.Boxes, box{
 					Left: float64(i) * step, Right: float64(i+1) * step, Bottom: stacked, Top: stacked + rates[color][i], Color: color,
 				})
 				stacked += rates[color][i]
@@ -172,35 +180,32 @@ func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	}
 	f.plot.Y.Max = 1.2 * top
 	if len(f.plot.Levels) > 0 {
-		f.Note += " A dashed line is the rate at which that stage would reach a probed limit."
+		f.note += " A dashed line is the rate at which that stage would reach a probed limit."
 	}
 	return f
 }
 
-func limitLevels(t *resultfile.Trial) []chart.Level {
-	var levels []chart.Level
-	for _, s := range Stages(t) {
-		floors := []floor{storageFloor(t, s)}
-		if s.Has(resultfile.Shuffled) {
-			floors = append(floors, transportFloor(t))
-		}
-		for _, f := range floors {
-			if rate := float64(s.Work().Bytes) / f.seconds; doc.MB(rate) != "" {
-				levels = append(levels, chart.Level{Left: s.Start, Right: s.End, At: rate / 1e6, Text: f.limit + " allows " + doc.MB(rate) + " MB/s"})
+func limitLevels(t *resultfile.Trial) []level {
+	var levels []level
+	for _, s := range report.Stages(t) {
+		for _, f := range report.Floors(t, s) {
+			if rate := float64(s.Work().Bytes) / f.Seconds; doc.MB(rate) != "" {
+				text := f.Limit + " allows " + doc.MB(rate) + " MB/s"
+				levels = append(levels, level{Left: s.Start, Right: s.End, At: rate / 1e6, Text: text})
 			}
 		}
 	}
-	slices.SortStableFunc(levels, func(a, b chart.Level) int { return cmp.Compare(b.At, a.At) })
+	slices.SortStableFunc(levels, func(a, b level) int { return cmp.Compare(b.At, a.At) })
 	return levels
 }
 
 // balance shows each partition's size, or each worker's output if the file has no partitions.
 func balance(t *resultfile.Trial) figure {
 	const maxBars = 200
-	f := figure{Figure: doc.Figure{Title: "Partition balance"}}
+	f := figure{title: "Partition balance"}
 	sizes, unit := t.Partitions, "partition"
 	if len(sizes) == 0 && t.Records > 0 {
-		f.Title, unit = "Output balance", "worker"
+		f.title, unit = "Output balance", "worker"
 		for _, w := range t.Workers {
 			sizes = append(sizes, w.RecordsOut*(t.Bytes/t.Records))
 		}
@@ -214,11 +219,15 @@ func balance(t *resultfile.Trial) figure {
 			owner[task.Index] = task.Worker
 		}
 	}
-	n, mean := float64(len(sizes)), sample(sizes, func(size int64) float64 { return float64(size) }).Mean()
+	var total float64
+	for _, size := range sizes {
+		total += float64(size)
+	}
+	n, mean := float64(len(sizes)), total/float64(len(sizes))
 	largest := float64(slices.Max(sizes))
-	f.plot = chart.Plot{
-		Height: 170, X: chart.Axis{Max: n}, Y: chart.Axis{Max: 1.25 * largest / 1e6, Unit: " MB"},
-		Levels: []chart.Level{{Right: n, At: mean / 1e6, Text: "even: " + doc.Bytes(mean)}},
+	f.plot = plot{
+		Height: 170, X: axis{Max: n}, Y: axis{Max: 1.25 * largest / 1e6, Unit: " MB"},
+		Levels: []level{{Right: n, At: mean / 1e6, Text: "even: " + doc.Bytes(mean)}},
 	}
 	perBar := (len(sizes) + maxBars - 1) / maxBars
 	for first := 0; first < len(sizes); first += perBar {
@@ -226,18 +235,18 @@ func balance(t *resultfile.Trial) figure {
 		if perBar == 1 && owner[first]%2 == 1 {
 			color = blue
 		}
-		f.plot.Boxes = append(f.plot.Boxes, chart.Box{
+		f.plot.Boxes = append(f.plot.Boxes, box{
 			Left: float64(first), Right: float64(first + len(bar)), Top: float64(slices.Max(bar)) / 1e6, Color: color, Apart: true,
 		})
 	}
 	for i := 0; i < len(sizes); i += (len(sizes) + 15) / 16 {
-		f.plot.X.Labels = append(f.plot.X.Labels, chart.Label{At: float64(i) + 0.5, Text: humanize.Comma(int64(i))})
+		f.plot.X.Labels = append(f.plot.X.Labels, label{At: float64(i) + 0.5, Text: humanize.Comma(int64(i))})
 	}
-	f.Note = fmt.Sprintf("The largest of %s %ss is %.1f%% above an even share.", humanize.Comma(int64(len(sizes))), unit, 100*(largest/mean-1))
+	f.note = fmt.Sprintf("The largest of %s %ss is %.1f%% above an even share.", humanize.Comma(int64(len(sizes))), unit, 100*(largest/mean-1))
 	if perBar > 1 {
-		f.Note += fmt.Sprintf(" A bar is the largest of %d.", perBar)
+		f.note += fmt.Sprintf(" A bar is the largest of %d.", perBar)
 	} else if len(owner) > 0 && len(t.Workers) > 1 {
-		f.Note += " Neighbouring workers have different shades."
+		f.note += " Neighbouring workers have different shades."
 	}
 	return f
 }

@@ -1,4 +1,4 @@
-package progress
+package cli
 
 import (
 	"strings"
@@ -9,7 +9,7 @@ import (
 
 func TestOffATerminalThereIsALinePerPhase(t *testing.T) {
 	var out strings.Builder
-	d := New(&out)
+	d := Lines(&out)
 	d.Phase(resultfile.Sort, 2e9)
 	d.Progress(1e9)
 	d.Note("a note")

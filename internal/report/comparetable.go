@@ -1,4 +1,4 @@
-package compare
+package report
 
 import (
 	"fmt"
@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/perf/benchmath"
 
-	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -18,7 +17,7 @@ func (c Comparison) Write(w io.Writer) error {
 	for _, p := range c.Pairs {
 		heading := doc.Heading{
 			Title:  fmt.Sprintf("%s of %s: %d old and %d new trials", p.New.Job, doc.Bytes(p.New.Bytes), len(p.Old.Good), len(p.New.Good)),
-			Detail: report.Describe(p.New.Setup),
+			Detail: Describe(p.New.Setup),
 		}
 		d = append(d, heading, p.table())
 	}
@@ -30,7 +29,7 @@ func (p Pair) table() doc.Table {
 		{Title: "Phase", Left: true}, {Title: "Old (s)"}, {Title: "±"}, {Title: "New (s)"}, {Title: "±"},
 		{Title: "Change"}, {Title: "p"}, {Title: "Verdict", Left: true},
 	}}
-	whole, _ := p.changeIn(total)
+	whole, _ := p.changeIn(totalSeconds)
 	add := func(name string, seconds func(*resultfile.Trial) float64) {
 		c, ok := p.changeIn(seconds)
 		if !ok {
@@ -43,12 +42,12 @@ func (p Pair) table() doc.Table {
 		table.Add("", name, doc.Seconds(c.before.Center, whole.before.Center), interval(c.before),
 			doc.Seconds(c.after.Center, whole.before.Center), interval(c.after), fmt.Sprintf("%+.1f%%", c.percent()), pValue, c.verdict())
 	}
-	for _, phase := range report.Phases {
+	for _, phase := range Phases {
 		if phase.Timed() {
 			add(string(phase), func(t *resultfile.Trial) float64 { return t.Phase(phase).Seconds })
 		}
 	}
-	add("total", total)
+	add("total", totalSeconds)
 	if !whole.judgeable() {
 		table.Note = fmt.Sprintf("To tell a change from noise, run both with --trials %d or more.", MinTrials)
 	}

@@ -1,5 +1,4 @@
-// Package chart draws boxes and level lines on a pair of axes, as SVG.
-package chart
+package html
 
 import (
 	"math"
@@ -11,44 +10,41 @@ import (
 	"github.com/go-analyze/charts/chartdraw/drawing"
 )
 
-// Color is a colour in a chart.
-type Color = drawing.Color
-
-// RGB returns the colour 0xRRGGBB.
-func RGB(value uint32) Color {
-	return Color{R: uint8(value >> 16), G: uint8(value >> 8), B: uint8(value), A: 255}
+// rgb returns the colour 0xRRGGBB.
+func rgb(value uint32) drawing.Color {
+	return drawing.Color{R: uint8(value >> 16), G: uint8(value >> 8), B: uint8(value), A: 255}
 }
 
-// Plot is a chart whose axes start at zero.
-type Plot struct {
+// plot is a chart whose axes start at zero.
+type plot struct {
 	Height int // in pixels
-	X, Y   Axis
-	Boxes  []Box
-	Levels []Level
+	X, Y   axis
+	Boxes  []box
+	Levels []level
 }
 
-// Axis runs from zero to Max. It has round figures followed by Unit, or else the given Labels.
-type Axis struct {
+// axis runs from zero to Max. It has round figures followed by Unit, or else the given Labels.
+type axis struct {
 	Max    float64
 	Unit   string
-	Labels []Label
+	Labels []label
 }
 
-// Label names a place on an axis.
-type Label struct {
+// label names a place on an axis.
+type label struct {
 	At   float64
 	Text string
 }
 
-// Box is a filled rectangle.
-type Box struct {
+// box is a filled rectangle.
+type box struct {
 	Left, Right, Bottom, Top float64
-	Color                    Color
+	Color                    drawing.Color
 	Apart                    bool // from its neighbours, by a pixel
 }
 
-// Level is a dashed, labelled line. One that lies above the axis is shown by its label alone.
-type Level struct {
+// level is a dashed, labelled line. One that lies above the axis is shown by its label alone.
+type level struct {
 	Left, Right, At float64
 	Text            string
 }
@@ -62,32 +58,32 @@ const (
 )
 
 var (
-	ink  = RGB(0x1c2430)
-	gray = RGB(0x5b6675)
-	rule = RGB(0xdfe3e8)
+	ink  = rgb(0x1c2430)
+	gray = rgb(0x5b6675)
+	rule = rgb(0xdfe3e8)
 )
 
-// Drawable reports whether both axes have a length that a real run could give.
-func (p Plot) Drawable() bool { return min(p.X.Max, p.Y.Max) > 1e-9 && max(p.X.Max, p.Y.Max) < 1e21 }
+// drawable reports whether both axes have a length that a real run could give.
+func (p plot) drawable() bool { return min(p.X.Max, p.Y.Max) > 1e-9 && max(p.X.Max, p.Y.Max) < 1e21 }
 
-// SVG draws a plot that is Drawable.
-func (p Plot) SVG() (string, error) {
+// svg draws a plot that is drawable.
+func (p plot) svg() (string, error) {
 	text := chartdraw.FontStyle{Font: chartdraw.GetDefaultFont(), FontSize: fontSize, FontColor: gray}
-	axis := chartdraw.Style{FontStyle: text, StrokeColor: rule, StrokeWidth: 1}
+	axisStyle := chartdraw.Style{FontStyle: text, StrokeColor: rule, StrokeWidth: 1}
 	hidden := chartdraw.Style{Hidden: true}
 	xTicks, yTicks := p.X.ticks(11), p.Y.ticks(max(p.Height/26, 4))
 	measurer, labelWidth := chartdraw.SVG(width, p.Height), 0
 	for _, tick := range yTicks {
-		labelWidth = max(labelWidth, chartdraw.Draw.MeasureText(measurer, tick.Label, axis).Width())
+		labelWidth = max(labelWidth, chartdraw.Draw.MeasureText(measurer, tick.Label, axisStyle).Width())
 	}
 	chart := chartdraw.Chart{
 		Width: width, Height: p.Height,
 		Background: chartdraw.Style{Padding: chartdraw.Box{Top: 12, Left: max(margin-labelWidth, 1), Right: 16, Bottom: 4, IsSet: true}},
-		XAxis:      chartdraw.XAxis{Style: axis, Ticks: xTicks, GridMajorStyle: hidden, GridMinorStyle: hidden},
+		XAxis:      chartdraw.XAxis{Style: axisStyle, Ticks: xTicks, GridMajorStyle: hidden, GridMinorStyle: hidden},
 		// The library puts the primary axis on the right.
 		YAxis: chartdraw.YAxis{Style: hidden, Ticks: yTicks},
 		YAxisSecondary: chartdraw.YAxis{
-			Style: axis, Ticks: yTicks, GridMajorStyle: hidden, GridMinorStyle: hidden, Zero: chartdraw.GridLine{Style: hidden},
+			Style: axisStyle, Ticks: yTicks, GridMajorStyle: hidden, GridMinorStyle: hidden, Zero: chartdraw.GridLine{Style: hidden},
 		},
 		Series: []chartdraw.Series{marks{p, text}},
 	}
@@ -97,7 +93,7 @@ func (p Plot) SVG() (string, error) {
 }
 
 // ticks includes both ends, from which the library takes the axis's range.
-func (a Axis) ticks(most int) []chartdraw.Tick {
+func (a axis) ticks(most int) []chartdraw.Tick {
 	ticks := []chartdraw.Tick{{Value: 0}}
 	for _, label := range a.Labels {
 		ticks = append(ticks, chartdraw.Tick{Value: label.At, Label: label.Text})
@@ -113,7 +109,7 @@ func (a Axis) ticks(most int) []chartdraw.Tick {
 
 // marks is a plot's boxes and levels as a series of the library's.
 type marks struct {
-	Plot
+	plot
 	text chartdraw.FontStyle
 }
 
@@ -129,22 +125,22 @@ func (m marks) Render(r chartdraw.Renderer, canvas chartdraw.Box, xs, ys chartdr
 	// Boxes that fall on the same pixels are drawn once, which bounds the page for any number of them.
 	type pixels struct {
 		chartdraw.Box
-		Color
+		drawing.Color
 	}
 	drawn := map[pixels]bool{}
 	for _, b := range m.Boxes {
-		box := chartdraw.Box{Left: x(b.Left), Right: x(b.Right), Top: y(b.Top), Bottom: y(b.Bottom), IsSet: true}
+		area := chartdraw.Box{Left: x(b.Left), Right: x(b.Right), Top: y(b.Top), Bottom: y(b.Bottom), IsSet: true}
 		if b.Apart {
-			box.Right, box.Bottom = max(box.Right-1, box.Left+1), max(box.Bottom-1, box.Top+1)
+			area.Right, area.Bottom = max(area.Right-1, area.Left+1), max(area.Bottom-1, area.Top+1)
 		}
-		if !drawn[pixels{box, b.Color}] {
-			drawn[pixels{box, b.Color}] = true
-			chartdraw.Draw.Box(r, box, chartdraw.Style{FillColor: b.Color})
+		if !drawn[pixels{area, b.Color}] {
+			drawn[pixels{area, b.Color}] = true
+			chartdraw.Draw.Box(r, area, chartdraw.Style{FillColor: b.Color})
 		}
 	}
 
-	label := chartdraw.Style{FontStyle: m.text}
-	label.FontColor = ink
+	labelStyle := chartdraw.Style{FontStyle: m.text}
+	labelStyle.FontColor = ink
 	var taken []chartdraw.Box
 	for _, level := range m.Levels {
 		text, baseline := level.Text, y(level.At)-5
@@ -157,10 +153,10 @@ func (m marks) Render(r chartdraw.Renderer, canvas chartdraw.Box, xs, ys chartdr
 			r.Stroke()
 			r.ResetStyle()
 		}
-		textWidth := chartdraw.Draw.MeasureText(r, text, label).Width()
+		textWidth := chartdraw.Draw.MeasureText(r, text, labelStyle).Width()
 		place := clearOf(taken, min(x(level.Left)+4, canvas.Right-textWidth), baseline, textWidth)
 		taken = append(taken, place)
-		chartdraw.Draw.Text(r, text, place.Left, place.Bottom, label)
+		chartdraw.Draw.Text(r, text, place.Left, place.Bottom, labelStyle)
 	}
 }
 

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/resultfile"
+)
+
+// Display shows a job as it runs, one phase at a time. It is safe for concurrent use.
+type Display interface {
+	// Phase ends the phase before, and starts one of about total bytes.
+	Phase(name resultfile.PhaseName, total int64)
+	// Progress sets how many bytes of the phase are done.
+	Progress(done int64)
+	// Note writes a line.
+	Note(text string)
+	// Close must come before anything else is written to the terminal. Another phase may follow.
+	Close()
+}
+
+type displayKey struct{}
+
+// UseDisplay gives root's commands another display than [Lines]. Only a program that calls it links that one.
+func UseDisplay(root *cobra.Command, newDisplay func(io.Writer) Display) {
+	root.SetContext(context.WithValue(context.Background(), displayKey{}, newDisplay))
+}
+
+// NewDisplay returns the program's display, on cmd's stderr.
+func NewDisplay(cmd *cobra.Command) Display {
+	if newDisplay, ok := cmd.Context().Value(displayKey{}).(func(io.Writer) Display); ok {
+		return newDisplay(cmd.ErrOrStderr())
+	}
+	return Lines(cmd.ErrOrStderr())
+}
+
+// Lines returns a display that writes a line for each phase.
+func Lines(out io.Writer) Display { return &lines{out: out} }
+
+type lines struct {
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func (l *lines) Phase(name resultfile.PhaseName, total int64) {
+	l.Note(fmt.Sprintf("%s: %s", name, humanize.Bytes(uint64(total))))
+}
+
+func (l *lines) Note(text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fmt.Fprintln(l.out, text)
+}
+
+func (*lines) Progress(int64) {}
+func (*lines) Close()         {}
