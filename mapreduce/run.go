@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/worker"
 )
 
 // Options describes a job to [Run]. Inputs and Output are required.
@@ -28,10 +29,10 @@ func Run(ctx context.Context, job Job, options Options) error {
 	if err = cmp.Or(err, options.check()); err != nil {
 		return fmt.Errorf("mapreduce: %w", err)
 	}
-	_, err = cluster.RunAlone(ctx, cluster.MasterConfig{
+	_, err = master.RunAlone(ctx, master.Config{
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
 		Inputs: options.Inputs, Output: options.Output,
-	}, cluster.WorkerConfig{
+	}, worker.Config{
 		Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0), Tmp: []string{options.Output},
 	})
 	return err

@@ -13,14 +13,14 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/storage"
 )
 
 type benchFlags struct {
 	options benchmark.Options
 	site    siteFlags
-	disk    cluster.MasterConfig
+	disk    master.Config
 	results cli.Results
 }
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/dsort/dsort/internal/benchmark"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 // siteFlags say where bench and probe run their workers.
@@ -27,8 +27,8 @@ func (s *siteFlags) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.Slurm, "slurm", false, "start workers on the nodes of this Slurm allocation")
 	cli.NetworkFlag(flags, &s.Network)
 	s.resources.AddFlags(flags)
-	flags.Var(cli.Timeout(&s.JoinTimeout, cluster.DefaultJoinTimeout), "join-timeout", "how long to wait for the workers, or for a lost one to come back")
-	flags.Var(cli.Timeout(&s.WorkerTimeout, cluster.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker counts as lost")
+	flags.Var(cli.Timeout(&s.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout", "how long to wait for the workers, or for a lost one to come back")
+	flags.Var(cli.Timeout(&s.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker counts as lost")
 }
 
 func (s *siteFlags) settle() (benchmark.Site, error) {

@@ -5,8 +5,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/dsort/dsort/internal/host"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/probe"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -44,7 +44,11 @@ func (a *agent) probe(ctx context.Context, p Probe) (Answer, error) {
 		return Answer{}, err
 	}
 	rate, err := m.Measure(ctx, p.Step, p.Duration)
-	return Answer{Rate: rate, Machine: host.Describe(m.Dirs[0], p.IP)}, err
+	machine := meter.Describe(p.IP)
+	if volume, err := storage.VolumeOf(m.Dirs[0]); err == nil {
+		machine.FileSystem = volume.Kind
+	}
+	return Answer{Rate: rate, Machine: machine}, err
 }
 
 func (a *agent) listen(l Listen) (Answer, error) {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/host"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 const (
@@ -46,7 +46,7 @@ func NewBeacon(token auth.Token, ip netip.Addr) (*Beacon, error) {
 	b := &Beacon{listener: listener, stop: stop}
 	ips := []netip.Addr{ip}
 	if !ip.IsValid() {
-		ips = host.Addresses()
+		ips = protocol.Addresses()
 	}
 	for _, ip := range ips {
 		b.Candidates = append(b.Candidates, netip.AddrPortFrom(ip, uint16(listener.Addr().(*net.TCPAddr).Port)))
@@ -110,7 +110,7 @@ func (a *agent) reach(ctx context.Context, r Reach) (Answer, error) {
 			strings.Join(failures[:min(len(failures), 3)], "; "))
 	}
 	if a.space.Network != "" {
-		ip, err := host.OnNetwork(a.space.Network)
+		ip, err := protocol.AddressOn(a.space.Network)
 		if err != nil {
 			return Answer{}, err
 		}

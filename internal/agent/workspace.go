@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/dsort/dsort/internal/host"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -42,7 +42,7 @@ func inspect(open Open) (*workspace, error) {
 		w.Tmp = []Path{Path(os.TempDir())}
 	}
 	if w.Network != "" {
-		if _, err := host.OnNetwork(w.Network); err != nil {
+		if _, err := protocol.AddressOn(w.Network); err != nil {
 			return nil, err
 		}
 	}

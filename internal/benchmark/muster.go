@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/host"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -83,7 +83,7 @@ func (c *crew) listenAddress() string {
 func (c *crew) routeLocally() (err error) {
 	route := agent.Route{Master: loopback, From: loopback, Shuffle: loopback}
 	if c.Network != "" {
-		route.Shuffle, err = host.OnNetwork(c.Network)
+		route.Shuffle, err = protocol.AddressOn(c.Network)
 	}
 	for _, m := range c.members {
 		m.route = route

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -167,8 +167,8 @@ func (o *Options) checkRules() error {
 // withDefaults fills in all but the worker counts, which depend on the hosts.
 func (s Site) withDefaults() Site {
 	s.Dirs = listOr(s.Dirs, ".")
-	s.JoinTimeout = cmp.Or(s.JoinTimeout, cluster.DefaultJoinTimeout)
-	s.WorkerTimeout = cmp.Or(s.WorkerTimeout, cluster.DefaultWorkerTimeout)
+	s.JoinTimeout = cmp.Or(s.JoinTimeout, protocol.DefaultJoinTimeout)
+	s.WorkerTimeout = cmp.Or(s.WorkerTimeout, protocol.DefaultWorkerTimeout)
 	return s
 }
 

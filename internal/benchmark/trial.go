@@ -10,7 +10,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/agent"
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 )
@@ -98,7 +98,7 @@ func (r *run) runTrial(ctx context.Context, c combination, made *generation) (re
 			return nil
 		}
 	}
-	trial, err := cluster.RunMaster(running, job)
+	trial, err := master.Run(running, job)
 	if err == nil {
 		select {
 		case <-exited:
@@ -115,12 +115,12 @@ func (r *run) runTrial(ctx context.Context, c combination, made *generation) (re
 	return trial, err
 }
 
-func (r *run) jobFor(c combination) cluster.MasterConfig {
+func (r *run) jobFor(c combination) master.Config {
 	sort := sortjob.Options{Layout: r.Layout, Validate: true}
 	if sum, generated := r.checksums[c.id]; generated {
 		sort.Checksum = &sum
 	}
-	job := cluster.MasterConfig{
+	job := master.Config{
 		Planner: sortjob.NewPlanner(sort), Workers: c.workers, Observer: r.crew.observer,
 		Listen: r.crew.listenAddress(), Network: r.Network, Token: r.crew.token, Transport: c.transport, Compress: c.compress,
 		NoSync: r.NoSync, Cold: r.Cold, TimeStartUp: r.Rules, JoinTimeout: r.JoinTimeout, WorkerTimeout: r.WorkerTimeout,

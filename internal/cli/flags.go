@@ -10,8 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -78,8 +79,8 @@ func (r *Resources) Args() (args []string) {
 }
 
 // Worker returns the description of a worker that has its process, and these resources, to itself.
-func (r *Resources) Worker() cluster.WorkerConfig {
-	return cluster.WorkerConfig{Memory: int64(r.Memory), Threads: r.Threads, Tmp: r.Tmp, OwnsProcess: true}
+func (r *Resources) Worker() worker.Config {
+	return worker.Config{Memory: int64(r.Memory), Threads: r.Threads, Tmp: r.Tmp, OwnsProcess: true}
 }
 
 // Shuffle is how records travel between workers.
@@ -104,7 +105,7 @@ func NetworkFlag(flags *pflag.FlagSet, network *string) {
 }
 
 // DiskFlags adds --no-sync and --cold.
-func DiskFlags(flags *pflag.FlagSet, job *cluster.MasterConfig) {
+func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
 	flags.BoolVar(&job.NoSync, "no-sync", false, "skip the fsync that otherwise comes before success")
 	flags.BoolVar(&job.Cold, "cold", false, "evict the input first, and keep data out of the page cache")
 }

@@ -10,14 +10,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 // Master runs a job on workers that its user starts.
 type Master struct {
 	// Job is filled by the flags, but for its Planner, Workers, Inputs and Output.
-	Job       cluster.MasterConfig
+	Job       master.Config
 	Shuffle   Shuffle
 	Results   Results
 	TokenFile string
@@ -26,8 +27,8 @@ type Master struct {
 // AddFlags adds the flags that all masters have.
 func (m *Master) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&m.Job.Listen, "listen", "", "`HOST:PORT` for workers to join at (default: a free port of every interface)")
-	flags.Var(Timeout(&m.Job.JoinTimeout, cluster.DefaultJoinTimeout), "join-timeout", "how long to wait for the workers, or for a lost one to come back")
-	flags.Var(Timeout(&m.Job.WorkerTimeout, cluster.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker, or the master, counts as lost")
+	flags.Var(Timeout(&m.Job.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout", "how long to wait for the workers, or for a lost one to come back")
+	flags.Var(Timeout(&m.Job.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker, or the master, counts as lost")
 	tokenFlag(flags, &m.TokenFile)
 	ForceFlag(flags, &m.Job.Force)
 	m.Shuffle.AddFlags(flags)
@@ -70,7 +71,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		_, err := fmt.Fprintln(stdout, strings.Join(names, ", "))
 		return err
 	}
-	trial, err := cluster.RunMaster(cmd.Context(), config)
+	trial, err := master.Run(cmd.Context(), config)
 	display.Close()
 	return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
 }

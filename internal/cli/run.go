@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/worker"
 )
 
 // ExitError ends the program with a code of its own. With a nil Err nothing more is printed.
@@ -58,7 +58,7 @@ func Execute(root *cobra.Command, args []string) int {
 	ctx, farewell := launch.Supervised(ctx)
 	cmd, err := root.ExecuteContextC(ctx)
 	// A supervisor outlives the job only briefly, so if there is one, the job most likely waits for this worker.
-	if _, cutOff := errors.AsType[*cluster.CutOffError](err); !cutOff {
+	if _, cutOff := errors.AsType[*worker.CutOffError](err); !cutOff {
 		farewell()
 	}
 	if err == nil {

@@ -10,8 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/worker"
 )
 
 // WorkerCommand returns the command that joins a master's job, if it is of one of these kinds.
@@ -21,7 +22,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		outputs                    []string
 		listen, advertise, network string
 		tokenFile                  string
-		config                     cluster.WorkerConfig
+		config                     worker.Config
 	)
 	cmd := &cobra.Command{
 		Use:   "worker HOST:PORT [-I DIR... -O DIR]",
@@ -36,7 +37,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 	flags.StringArrayVarP(&outputs, "output", "O", nil, "`DIR` for this worker's output; repeat it for several disks")
 	flags.StringVar(&listen, "listen", "", "`HOST:PORT` for its peers (default: a free port)")
 	flags.StringVar(&advertise, "advertise", "", "the `HOST` by which peers reach it (default: the address from which it reached the master)")
-	flags.Var(Timeout(&config.JoinTimeout, cluster.DefaultJoinTimeout), "join-timeout", "how long to wait for the master to start")
+	flags.Var(Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout", "how long to wait for the master to start")
 	NetworkFlag(flags, &network)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)
@@ -62,7 +63,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		if w.Token, _, err = auth.Load(tokenFile); err != nil {
 			return err
 		}
-		return cluster.RunWorker(cmd.Context(), w)
+		return worker.Run(cmd.Context(), w)
 	}
 	return cmd
 }

@@ -136,27 +136,19 @@ type Task struct {
 	Slots   int    // it may use this fraction of the worker's memory
 	Meter   *meter.Meter
 
+	// Exchange has the runs of all workers.
 	Exchange *runstore.Exchange
-	Outputs  *storage.Dirs
-	Pending  *storage.Pending
+	// CreateOutput starts the output file that has the task's index. The worker syncs and closes it,
+	// and names it if this attempt wins.
+	CreateOutput func() (*storage.File, error)
 }
 
-// ReadRuns calls merge with the slices of the partition that has the task's index. See exchange.Request.
+// ReadRuns calls merge with the slices of the partition that has the task's index. See runstore.Request.
 func (t *Task) ReadRuns(ctx context.Context, memory int64,
 	premerge func(io.Writer, []record.Run) error, merge func([]record.Run) error,
 ) error {
 	request := runstore.Request{Partition: t.ID.Index, Attempt: t.Attempt, Memory: memory, Meter: t.Meter, Premerge: premerge}
 	return t.Exchange.Read(ctx, request, merge)
-}
-
-// CreateOutput starts the output file that has the task's index. The engine syncs and closes it,
-// and names it if this attempt wins.
-func (t *Task) CreateOutput() (*storage.File, error) {
-	var err error
-	if t.Pending, err = t.Outputs.Create(t.ID.Index); err != nil {
-		return nil, err
-	}
-	return t.Pending.File, nil
 }
 
 // FatalError is a task's failure that no other attempt can mend.

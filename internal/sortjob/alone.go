@@ -8,10 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/worker"
 )
 
 // Alone is a sort within one process.
@@ -22,8 +23,8 @@ type Alone struct {
 	// Output is a file, a stream, or a directory for partitions if it is one or ends in a slash.
 	Output string
 	// Job has the settings and the observer; Worker has the memory, the threads and the places for runs.
-	Job    cluster.MasterConfig
-	Worker cluster.WorkerConfig
+	Job    master.Config
+	Worker worker.Config
 }
 
 // Run sorts. The trial is filled as far as the job got.
@@ -96,7 +97,7 @@ func (a *Alone) sort(ctx context.Context, listing storage.Listing, defaultTmp st
 	}
 	expect(storage.TotalSize(listing.Files))
 	a.Worker.Listed = &listing
-	*trial, err = cluster.RunAlone(ctx, a.Job, a.Worker)
+	*trial, err = master.RunAlone(ctx, a.Job, a.Worker)
 	return err
 }
 

@@ -14,10 +14,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/worker"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -76,12 +77,12 @@ func readPartitions(t failer, dirs ...string) []byte {
 	return slices.Concat(pieces...)
 }
 
-func smallWorker() cluster.WorkerConfig {
-	return cluster.WorkerConfig{Memory: mem.MinBudget, Threads: 2}
+func smallWorker() worker.Config {
+	return worker.Config{Memory: mem.MinBudget, Threads: 2}
 }
 
 // runCluster runs a master and its workers within this process, over loopback.
-func runCluster(config cluster.MasterConfig, workers []cluster.WorkerConfig) (resultfile.Trial, error) {
+func runCluster(config master.Config, workers []worker.Config) (resultfile.Trial, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
 	var group errgroup.Group
@@ -90,11 +91,11 @@ func runCluster(config cluster.MasterConfig, workers []cluster.WorkerConfig) (re
 	config.Listening = func(address netip.AddrPort) error {
 		for _, w := range workers {
 			w.Kinds, w.Master, w.Token, w.Note = []job.Kind{Kind}, address.String(), config.Token, func(string) {}
-			group.Go(func() error { return cluster.RunWorker(ctx, w) })
+			group.Go(func() error { return worker.Run(ctx, w) })
 		}
 		return nil
 	}
-	trial, err := cluster.RunMaster(ctx, config)
+	trial, err := master.Run(ctx, config)
 	if err != nil {
 		cancel()
 		_ = group.Wait() // the workers fail for the master's reason
@@ -104,7 +105,7 @@ func runCluster(config cluster.MasterConfig, workers []cluster.WorkerConfig) (re
 }
 
 // localWorkers gives each share of the input a worker, and returns them with their output directories.
-func localWorkers(t failer, root string, shares ...[]byte) (workers []cluster.WorkerConfig, outputs []string) {
+func localWorkers(t failer, root string, shares ...[]byte) (workers []worker.Config, outputs []string) {
 	for i, share := range shares {
 		w := smallWorker()
 		w.Inputs = []string{writeFiles(t, filepath.Join(root, fmt.Sprint("in", i)), share)}

@@ -11,10 +11,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
@@ -25,7 +26,7 @@ type drawn struct {
 	layout     record.Layout
 	data, want []byte
 	bounds     grain
-	job        cluster.MasterConfig
+	job        master.Config
 }
 
 func drawJob(t *rapid.T, parent string) drawn {
@@ -40,7 +41,7 @@ func drawJob(t *rapid.T, parent string) drawn {
 		minPartition: rapid.SampledFrom([]int64{1, defaultGrain.minPartition}).Draw(t, "least partition"),
 		maxChunk:     int64(n/rapid.IntRange(1, 12).Draw(t, "chunks") + 1),
 	}
-	d.job = cluster.MasterConfig{NoSync: true, Cold: rapid.IntRange(0, 7).Draw(t, "cold") == 3, Observer: unobserved{}}
+	d.job = master.Config{NoSync: true, Cold: rapid.IntRange(0, 7).Draw(t, "cold") == 3, Observer: unobserved{}}
 	return d
 }
 
@@ -55,8 +56,8 @@ func cutUp(t *rapid.T, data []byte, size, n int) (pieces [][]byte) {
 	return pieces
 }
 
-func (d drawn) drawWorker(t *rapid.T, name string, data []byte) cluster.WorkerConfig {
-	w := cluster.WorkerConfig{
+func (d drawn) drawWorker(t *rapid.T, name string, data []byte) worker.Config {
+	w := worker.Config{
 		Memory:  rapid.SampledFrom([]int64{mem.MinBudget, 100e6, 4e9}).Draw(t, "memory"),
 		Threads: rapid.IntRange(1, 5).Draw(t, "threads"),
 	}
@@ -75,7 +76,7 @@ func TestClusterGivesAStableSort(t *testing.T) {
 		d.job.Transport = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}).Draw(t, "transport")
 		d.job.Compress = rapid.SampledFrom([]netshuffle.Compression{netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd}).Draw(t, "codec")
 		shared := rapid.IntRange(0, 3).Draw(t, "shared") == 2
-		var workers []cluster.WorkerConfig
+		var workers []worker.Config
 		var outputs []string
 		for i, share := range cutUp(t, d.data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "workers")) {
 			w := d.drawWorker(t, fmt.Sprint(i), share)

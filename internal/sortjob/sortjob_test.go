@@ -12,11 +12,12 @@ import (
 	"testing/iotest"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cluster"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
@@ -29,7 +30,7 @@ func TestWorkersEndEvenWhenOneHoldsNearlyAll(t *testing.T) {
 			data := testkeys.Records(shape, layout, records, 1)
 			percent := len(data) / 100
 			configs, outputs := localWorkers(t, t.TempDir(), data[:2*percent], data[2*percent:97*percent], nil, data[97*percent:])
-			trial, err := runCluster(cluster.MasterConfig{Planner: NewPlanner(Options{Layout: layout}), NoSync: true, Transport: netshuffle.TCP}, configs)
+			trial, err := runCluster(master.Config{Planner: NewPlanner(Options{Layout: layout}), NoSync: true, Transport: netshuffle.TCP}, configs)
 			check(t, err)
 			for _, w := range trial.Workers {
 				if share := float64(w.RecordsOut) * workers / records; share < 0.95 || share > 1.05 {
@@ -47,7 +48,7 @@ func TestMoreRunsThanOneMergeTakesKeepEqualKeysInOrder(t *testing.T) {
 	data := testkeys.Records(testkeys.ThreeKeys, record.Gensort, 6000, 1)
 	configs, outputs := localWorkers(t, t.TempDir(), data[:len(data)/2], data[len(data)/2:])
 	p := &planner{Options: Options{Layout: record.Gensort}, bounds: grain{minPartition: 1 << 20, maxChunk: 5}}
-	trial, err := runCluster(cluster.MasterConfig{Planner: p, NoSync: true}, configs)
+	trial, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)
 	check(t, err)
 	if merge := trial.Phase(resultfile.Merge); merge.WriteBytes <= merge.Bytes {
 		t.Errorf("%d runs took no extra pass", trial.Runs)
@@ -61,7 +62,7 @@ func TestTheWidestRecordsAndKeys(t *testing.T) {
 	for _, layout := range []record.Layout{{Size: record.MaxSize, KeySize: record.MaxSize}, {Size: 65_533, KeySize: 3, KeyOffset: 65_530}} {
 		data := testkeys.Records(testkeys.LongPrefix, layout, 24, 1)
 		configs, outputs := localWorkers(t, t.TempDir(), data[:5*layout.Size], data[5*layout.Size:])
-		_, err := runCluster(cluster.MasterConfig{Planner: NewPlanner(Options{Layout: layout, Validate: true}), NoSync: true}, configs)
+		_, err := runCluster(master.Config{Planner: NewPlanner(Options{Layout: layout, Validate: true}), NoSync: true}, configs)
 		if check(t, err); !bytes.Equal(readPartitions(t, outputs...), testkeys.StableSort(data, layout)) {
 			t.Errorf("%+v: the output is not the stable sort of the input", layout)
 		}
@@ -91,7 +92,7 @@ func TestValidationFailsTheJob(t *testing.T) {
 			}
 			return os.WriteFile(hidden[0], spoil(partition), 0o666)
 		}
-		trial, err := runCluster(cluster.MasterConfig{Planner: NewPlanner(Options{Layout: record.Gensort, Validate: true}), NoSync: true}, configs)
+		trial, err := runCluster(master.Config{Planner: NewPlanner(Options{Layout: record.Gensort, Validate: true}), NoSync: true}, configs)
 		if err == nil || !strings.Contains(err.Error(), want) || trial.Valid == nil || *trial.Valid {
 			t.Errorf("got %v, want an invalid trial and %q", err, want)
 		}
@@ -130,11 +131,11 @@ func BenchmarkJob(b *testing.B) {
 			}
 		})
 	}
-	job := cluster.MasterConfig{NoSync: true, Observer: unobserved{}}
+	job := master.Config{NoSync: true, Observer: unobserved{}}
 	for _, memory := range []int64{1000, 64} {
 		alone := Alone{
 			Layout: record.Gensort, Inputs: []string{workers[0].Inputs[0], workers[1].Inputs[0]}, Output: outputs[0],
-			Job: job, Worker: cluster.WorkerConfig{Memory: memory * 1e6, Threads: 2},
+			Job: job, Worker: worker.Config{Memory: memory * 1e6, Threads: 2},
 		}
 		measure(fmt.Sprintf("workers=1/memory=%dMB", memory), func() (resultfile.Trial, error) { return alone.Run(b.Context()) })
 	}

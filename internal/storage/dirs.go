@@ -155,3 +155,24 @@ func (p *Pending) Discard() error {
 	}
 	return nil
 }
+
+// Replaceable returns the files that a job would replace, and refuses if one is an input.
+func (d *Dirs) Replaceable(inputs []Input) ([]Stamp, error) {
+	existing, err := d.Existing()
+	if err != nil || len(existing) == 0 {
+		return nil, err
+	}
+	paths := make([]string, len(existing))
+	for i, stamp := range existing {
+		paths[i] = d.Path(stamp)
+	}
+	return existing, CheckNotInput(paths, inputs)
+}
+
+// SizeOf returns the bytes that the files take together.
+func SizeOf(stamps []Stamp) (total int64) {
+	for _, s := range stamps {
+		total += s.Size
+	}
+	return total
+}

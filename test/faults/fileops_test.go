@@ -15,12 +15,13 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/dsort/dsort/internal/cluster"
-	jobs "github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
@@ -55,20 +56,20 @@ var (
 	}
 )
 
-func (in innerJob) newJob(t *testing.T) *job {
+func (in innerJob) newJob(t *testing.T) *testJob {
 	if in.cluster {
 		return newJob(t, setup{data: in.data, shares: []int{1, 1}})
 	}
 	return newJob(t, setup{data: in.data, shares: []int{1}})
 }
 
-func (in innerJob) run(j *job, fault faultFunc) error {
-	master := cluster.MasterConfig{Observer: silence{}, Cold: in.cold}
-	worker := func(i int) cluster.WorkerConfig {
-		return cluster.WorkerConfig{Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault}
+func (in innerJob) run(j *testJob, fault faultFunc) error {
+	config := master.Config{Observer: silence{}, Cold: in.cold}
+	workerConfig := func(i int) worker.Config {
+		return worker.Config{Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault}
 	}
 	if !in.cluster {
-		alone := sortjob.Alone{Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/", Job: master, Worker: worker(0)}
+		alone := sortjob.Alone{Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/", Job: config, Worker: workerConfig(0)}
 		if in.file {
 			alone.Output += "sorted"
 		}
@@ -77,24 +78,24 @@ func (in innerJob) run(j *job, fault faultFunc) error {
 	}
 	var workers sync.WaitGroup
 	errs := make([]error, len(j.workers))
-	master.Planner, master.Workers = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort}), len(j.workers)
-	master.Listen, master.Token, master.Transport, master.WorkerTimeout = anyPort, token, netshuffle.TCP, patience
-	master.Listening = func(address netip.AddrPort) error {
+	config.Planner, config.Workers = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort}), len(j.workers)
+	config.Listen, config.Token, config.Transport, config.WorkerTimeout = anyPort, token, netshuffle.TCP, patience
+	config.Listening = func(address netip.AddrPort) error {
 		for i := range j.workers {
-			w := worker(i)
-			w.Kinds, w.Master, w.Token, w.Listen, w.Note = []jobs.Kind{sortjob.Kind}, address.String(), token, anyPort, func(string) {}
+			w := workerConfig(i)
+			w.Kinds, w.Master, w.Token, w.Listen, w.Note = []job.Kind{sortjob.Kind}, address.String(), token, anyPort, func(string) {}
 			w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
-			workers.Go(func() { errs[i] = cluster.RunWorker(j.t.Context(), w) })
+			workers.Go(func() { errs[i] = worker.Run(j.t.Context(), w) })
 		}
 		return nil
 	}
-	_, err := cluster.RunMaster(j.t.Context(), master)
+	_, err := master.Run(j.t.Context(), config)
 	workers.Wait()
 	return cmp.Or(err, errors.Join(errs...))
 }
 
 // isRight reports whether out/ holds the sorted input and nothing else.
-func (in innerJob) isRight(j *job) bool {
+func (in innerJob) isRight(j *testJob) bool {
 	if !in.file {
 		return j.outputIsRight()
 	}
@@ -152,7 +153,7 @@ func TestEachFileOperationFails(t *testing.T) {
 	}
 }
 
-func (in innerJob) failAt(j *job, kind string, nth int, lasting bool) (failed bool) {
+func (in innerJob) failAt(j *testJob, kind string, nth int, lasting bool) (failed bool) {
 	check(j.t, os.RemoveAll(filepath.Join(j.dir, "out")))
 	seen := tally{counts: map[string]int{}}
 	err := in.run(j, func(op, path string) error {

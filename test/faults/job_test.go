@@ -63,8 +63,8 @@ func (s setup) String() string {
 
 var everySetup = []setup{{transport: "quic"}, {transport: "tcp"}, {shared: true, transport: "quic"}, {shared: true, transport: "tcp"}}
 
-// job is a master and its workers. Worker i has in/i/, out/i/ and tmp/i/; on shared storage the job has in/ and out/.
-type job struct {
+// testJob is a master and its workers. Worker i has in/i/, out/i/ and tmp/i/; on shared storage the job has in/ and out/.
+type testJob struct {
 	setup
 	t       *testing.T
 	dir     string
@@ -73,7 +73,7 @@ type job struct {
 	workers []*process // the latest of each
 }
 
-func newJob(t *testing.T, s setup) *job {
+func newJob(t *testing.T, s setup) *testJob {
 	if s.data == nil {
 		s.data = small
 	}
@@ -83,7 +83,7 @@ func newJob(t *testing.T, s setup) *job {
 	s.transport, s.timeout, s.listen = cmp.Or(s.transport, "quic"), cmp.Or(s.timeout, never), cmp.Or(s.listen, anyPort)
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	j := &job{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares))}
+	j := &testJob{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares))}
 	rest, sharesLeft := s.data().input, 0
 	for _, share := range s.shares {
 		sharesLeft += share
@@ -102,11 +102,11 @@ func writeFile(t *testing.T, path string, content []byte) {
 	check(t, os.WriteFile(path, content, 0o666))
 }
 
-func (j *job) path(kind string, worker int) string {
+func (j *testJob) path(kind string, worker int) string {
 	return filepath.Join(j.dir, kind, strconv.Itoa(worker))
 }
 
-func (j *job) startMaster(flags ...string) {
+func (j *testJob) startMaster(flags ...string) {
 	args := []string{
 		"master", strconv.Itoa(len(j.shares)), "--listen", j.listen, "--transport", j.transport, "--validate",
 		"--worker-timeout", j.timeout, "--join-timeout", never, "--json", filepath.Join(j.dir, "result.json"),
@@ -121,7 +121,7 @@ func (j *job) startMaster(flags ...string) {
 	j.address, _, _ = strings.Cut(j.master.stdout.String(), "\n")
 }
 
-func (j *job) workerArgs(i int) []string {
+func (j *testJob) workerArgs(i int) []string {
 	args := []string{"worker", j.address, "--listen", j.listen, "--memory", "64MB", "--threads", "2", "--tmp", j.path("tmp", i)}
 	if !j.shared {
 		args = append(args, "-I", j.path("in", i), "-O", j.path("out", i))
@@ -129,12 +129,12 @@ func (j *job) workerArgs(i int) []string {
 	return args
 }
 
-func (j *job) startWorker(i int, flags ...string) *process {
+func (j *testJob) startWorker(i int, flags ...string) *process {
 	j.workers[i] = start(j.t, nil, dsort, append(j.workerArgs(i), flags...)...)
 	return j.workers[i]
 }
 
-func (j *job) startTrapped(i int, t trap) *process {
+func (j *testJob) startTrapped(i int, t trap) *process {
 	w := trappedWorker{trap: t, Master: j.address, Tmp: []string{j.path("tmp", i)}}
 	if !j.shared {
 		w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
@@ -148,7 +148,7 @@ func (j *job) startTrapped(i int, t trap) *process {
 }
 
 // startRest starts the workers that have not been started yet.
-func (j *job) startRest() {
+func (j *testJob) startRest() {
 	for i, w := range j.workers {
 		if w == nil {
 			j.startWorker(i)
@@ -157,7 +157,7 @@ func (j *job) startRest() {
 }
 
 // startHeld starts the job, and returns worker 0 once it is held at an operation.
-func (j *job) startHeld(at string, masterFlags ...string) *process {
+func (j *testJob) startHeld(at string, masterFlags ...string) *process {
 	j.t.Helper()
 	j.startMaster(masterFlags...)
 	held := j.startTrapped(0, trap{At: at})
@@ -167,7 +167,7 @@ func (j *job) startHeld(at string, masterFlags ...string) *process {
 }
 
 // wipe takes a dead worker's disks away.
-func (j *job) wipe(i int, kinds ...string) {
+func (j *testJob) wipe(i int, kinds ...string) {
 	for _, kind := range kinds {
 		if kind != "out" || !j.shared {
 			check(j.t, os.RemoveAll(j.path(kind, i)))
@@ -176,7 +176,7 @@ func (j *job) wipe(i int, kinds ...string) {
 }
 
 // everyoneSucceeds waits for the job, and checks its output and that no scratch is left.
-func (j *job) everyoneSucceeds() resultfile.Trial {
+func (j *testJob) everyoneSucceeds() resultfile.Trial {
 	j.t.Helper()
 	j.master.succeeds()
 	for _, w := range j.workers {
@@ -187,7 +187,7 @@ func (j *job) everyoneSucceeds() resultfile.Trial {
 }
 
 // everyoneFails waits for the job to fail with a cause, and checks that nothing is left.
-func (j *job) everyoneFails(cause ...string) {
+func (j *testJob) everyoneFails(cause ...string) {
 	j.t.Helper()
 	j.master.fails(cause...)
 	for _, w := range j.workers {
@@ -200,7 +200,7 @@ func (j *job) everyoneFails(cause ...string) {
 	}
 }
 
-func (j *job) holdsNothing(kind string) {
+func (j *testJob) holdsNothing(kind string) {
 	j.t.Helper()
 	if left := contents(j.t, filepath.Join(j.dir, kind)); len(left) > 0 {
 		j.t.Errorf("left behind: %q", left)
@@ -241,12 +241,12 @@ func readFile(t *testing.T, path string) []byte {
 	return content
 }
 
-func (j *job) outputIsRight() bool {
+func (j *testJob) outputIsRight() bool {
 	j.t.Helper()
 	return bytes.Equal(readPartitions(j.t, filepath.Join(j.dir, "out")), j.data().sorted)
 }
 
-func (j *job) checkOutput() resultfile.Trial {
+func (j *testJob) checkOutput() resultfile.Trial {
 	j.t.Helper()
 	if !j.outputIsRight() {
 		j.t.Error("the output is not the stable sort of the input")
@@ -258,7 +258,7 @@ func (j *job) checkOutput() resultfile.Trial {
 	return trial
 }
 
-func (j *job) trial() resultfile.Trial {
+func (j *testJob) trial() resultfile.Trial {
 	j.t.Helper()
 	text := readFile(j.t, filepath.Join(j.dir, "result.json"))
 	if bytes.Contains(text, []byte(token)) {

@@ -39,7 +39,7 @@ func catchable(s setup, at string) setup {
 	return s
 }
 
-func (j *job) requireNoRework(trial resultfile.Trial) {
+func (j *testJob) requireNoRework(trial resultfile.Trial) {
 	j.t.Helper()
 	if again := finishedTwice(trial); len(again) > 0 {
 		j.t.Errorf("survivors finished again: %+v", again)

@@ -59,7 +59,7 @@ func TestUnevenInputsLargerThanMemory(t *testing.T) {
 }
 
 // sortArgs sorts the job's input in one process.
-func (j *job) sortArgs(output string, flags ...string) []string {
+func (j *testJob) sortArgs(output string, flags ...string) []string {
 	return append([]string{
 		"sort", filepath.Join(j.dir, "in"), "-o", output, "--memory", "64MB", "--tmp", j.path("tmp", 0), "--json", filepath.Join(j.dir, "result.json"),
 	}, flags...)
@@ -199,7 +199,7 @@ type heldSort struct {
 	output io.Reader
 }
 
-func (j *job) startHeldSort(name string) heldSort {
+func (j *testJob) startHeldSort(name string) heldSort {
 	fifo := filepath.Join(j.dir, name)
 	check(j.t, syscall.Mkfifo(fifo, 0o666))
 	// With both ends open here, opening cannot block.

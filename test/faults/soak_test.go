@@ -48,7 +48,7 @@ func TestSoak(t *testing.T) {
 // soak is one job and its faults.
 type soak struct {
 	*rand.Rand
-	*job
+	*testJob
 	landed int
 	wrong  bool
 }
@@ -61,7 +61,7 @@ func (s *soak) run(t *testing.T) {
 	for range 2 + s.IntN(3) {
 		setup.shares = append(setup.shares, 1+s.IntN(8))
 	}
-	s.job = newJob(t, setup)
+	s.testJob = newJob(t, setup)
 	s.startMaster()
 	s.startRest()
 	for range faultsPerJob {

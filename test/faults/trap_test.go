@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/cluster"
-	jobs "github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/worker"
 )
 
 // A small job is over in a moment, so a fault that is timed from outside would miss its phase. Instead
@@ -67,8 +67,8 @@ func runTrappedWorker(spec string) int {
 		if err := json.NewDecoder(strings.NewReader(spec)).Decode(&w); err != nil {
 			return err
 		}
-		return cluster.RunWorker(cmd.Context(), cluster.WorkerConfig{
-			Kinds: []jobs.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
+		return worker.Run(cmd.Context(), worker.Config{
+			Kinds: []job.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
 			Inputs: w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: mem.MinBudget, Threads: 2,
 			Note: note, Fault: w.fault(),
 		})

@@ -91,7 +91,7 @@ func measureMaster(l *lab, s *sheet) error {
 	const name = "MasterAtScale"
 	s.intro = "The master's own planning, splitter choice and scheduling, on a simulated sort of 100 TB by 512 workers with 64 GB and 64 threads each."
 	cpu, peak, planned := metric{name, "master-cpu-s"}, metric{name, "master-peak-MB"}, metric{name, "worker-plan-GB"}
-	m, err := l.benchmark(s, "./internal/cluster", name, cpu, peak, planned, metric{name, "master-traffic-MB"})
+	m, err := l.benchmark(s, "./internal/master", name, cpu, peak, planned, metric{name, "master-traffic-MB"})
 	s.atMost("The master's CPU time", m[cpu].median(), 10, " s")
 	s.atMost("The master's peak RSS", m[peak].most(), 2000, " MB")
 	s.atMost("Memory that the plan asks of a worker", m[planned].most(), 64, " GB")

@@ -16,8 +16,8 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/host"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -89,7 +89,10 @@ func (l *lab) build() error {
 	if changed {
 		commit += " with uncommitted changes"
 	}
-	h := host.Describe(l.dir, netip.Addr{})
+	h := meter.Describe(netip.Addr{})
+	if volume, err := storage.VolumeOf(l.dir); err == nil {
+		h.FileSystem = volume.Kind
+	}
 	l.setting = fmt.Sprintf("commit %s, %s. %s, %d cores, %s, Linux %s, %s",
 		commit, runtime.Version(), h.CPU, h.Cores, doc.Bytes(h.Memory), h.Kernel, h.FileSystem)
 	return nil

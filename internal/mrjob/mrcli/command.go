@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mrjob"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -96,7 +96,7 @@ func (in *invocation) runHere(cmd *cobra.Command) (err error) {
 	job.Observer = display
 	var trial resultfile.Trial
 	if job.Workers == 0 {
-		trial, err = cluster.RunAlone(cmd.Context(), job, in.resources.Worker())
+		trial, err = master.RunAlone(cmd.Context(), job, in.resources.Worker())
 	} else {
 		job.Transport, job.Compress, job.Network = in.master.Shuffle.Transport, in.master.Shuffle.Compress, in.master.Shuffle.Network
 		trial, err = runOnLocalWorkers(cmd.Context(), job, in.resources, cmd.Root().Name())

@@ -12,9 +12,9 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/cluster"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -26,7 +26,7 @@ const (
 )
 
 // runOnLocalWorkers is the master of workers that it starts on this host, again if they die.
-func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources cli.Resources, program string) (resultfile.Trial, error) {
+func runOnLocalWorkers(ctx context.Context, job master.Config, resources cli.Resources, program string) (resultfile.Trial, error) {
 	ctx, stopMaster := context.WithCancelCause(ctx)
 	defer stopMaster(nil)
 	// The workers hear of an interruption from their master.
@@ -60,7 +60,7 @@ func runOnLocalWorkers(ctx context.Context, job cluster.MasterConfig, resources 
 		}
 		return nil
 	}
-	trial, err := cluster.RunMaster(ctx, job)
+	trial, err := master.Run(ctx, job)
 	stopWorkers()
 	workers.Wait()
 	if unclean.Load() {

@@ -1,43 +1,40 @@
-// Package host describes the machine that a process runs on, and picks its addresses.
-package host
+package meter
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"runtime"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/shirou/gopsutil/v4/cpu"
 	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
-// Describe returns this machine, with the file system of dir and, if it is valid, the interface that
-// has addr. What cannot be found out is left empty.
-func Describe(dir string, addr netip.Addr) resultfile.Host {
+// Describe returns this machine, with the interface that has addr if that is valid. What cannot be found
+// out is left empty, and so is the file system, which depends on the caller's directories.
+func Describe(addr netip.Addr) resultfile.Host {
 	h := resultfile.Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		h.Name, h.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])
 	}
-	if cpus, err := cpu.Info(); err == nil && len(cpus) > 0 {
-		h.CPU = cpus[0].ModelName
-	}
+	h.CPU = cpuModel()
 	if total, err := memlimit.FromSystem(); err == nil {
 		h.Memory = int64(total)
-	}
-	if volume, err := storage.VolumeOf(dir); err == nil {
-		h.FileSystem = volume.Kind
 	}
 	if !addr.IsValid() {
 		return h
 	}
-	for _, a := range localAddresses() {
-		if a.addr == addr {
-			h.Interface, h.LinkSpeed = a.name, linkSpeed(a.name)
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		addrs, _ := i.Addrs()
+		for _, a := range addrs {
+			if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == addr {
+				h.Interface, h.LinkSpeed = i.Name, linkSpeed(i.Name)
+			}
 		}
 	}
 	h.Loopback = addr.IsLoopback()

@@ -1,4 +1,4 @@
-package cluster
+package worker
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
@@ -25,19 +26,26 @@ const wholeMemory = 1 << 30
 type attempt struct {
 	job.Task
 	keep    sched.Keep
+	output  *storage.Pending // nil unless the runner has made one
 	cancel  context.CancelFunc
 	granted chan struct{}
 	// computed is closed once the runner is done with the attempt.
 	computed chan struct{}
 }
 
-func (l *life) start(ctx context.Context, s *start) {
+func (l *life) start(ctx context.Context, s *protocol.Start) {
 	a := &attempt{
 		Task: job.Task{
 			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
-			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: l.exchange, Outputs: l.site.Outputs,
+			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: l.exchange,
 		},
 		keep: l.stage.Keep, granted: make(chan struct{}, 1), computed: make(chan struct{}),
+	}
+	a.CreateOutput = func() (_ *storage.File, err error) {
+		if a.output, err = l.site.Outputs.Create(s.Index); err != nil {
+			return nil, err
+		}
+		return a.output.File, nil
 	}
 	ctx, a.cancel = context.WithCancel(ctx)
 	leftOver := l.leftOver
@@ -50,8 +58,8 @@ func (l *life) start(ctx context.Context, s *start) {
 			<-earlier.computed
 		}
 		last, err := l.carryOut(ctx, a)
-		if a.Pending != nil {
-			l.tidy(a.Pending.Discard())
+		if a.output != nil {
+			l.tidy(a.output.Discard())
 		}
 		l.mu.Lock()
 		delete(l.attempts, a.Attempt)
@@ -61,7 +69,7 @@ func (l *life) start(ctx context.Context, s *start) {
 			l.tidy(l.site.Store.Drop(a.Attempt))
 		}
 		if err != nil {
-			last = report{Failed: failureOf(a.Attempt, err)}
+			last = protocol.Report{Failed: failureOf(a.Attempt, err)}
 		}
 		if ctx.Err() == nil {
 			l.tell(last)
@@ -101,31 +109,31 @@ func (l *life) cancel(id sched.AttemptID) {
 }
 
 // carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
-func (l *life) carryOut(ctx context.Context, a *attempt) (report, error) {
+func (l *life) carryOut(ctx context.Context, a *attempt) (protocol.Report, error) {
 	finished, err := l.compute(ctx, a)
 	close(a.computed)
 	if err != nil || a.keep != sched.OnDisk {
-		return report{Done: finished}, err
+		return protocol.Report{Done: finished}, err
 	}
-	l.tell(report{Done: finished})
+	l.tell(protocol.Report{Done: finished})
 	select {
 	case <-a.granted:
 	case <-ctx.Done():
-		return report{}, ctx.Err()
+		return protocol.Report{}, ctx.Err()
 	}
-	commit := &committed{Attempt: a.Attempt}
-	if a.Pending != nil {
-		commit.Stamp, err = a.Pending.Commit()
+	commit := &protocol.Committed{Attempt: a.Attempt}
+	if a.output != nil {
+		commit.Stamp, err = a.output.Commit()
 	}
-	return report{Committed: commit}, err
+	return protocol.Report{Committed: commit}, err
 }
 
-func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
+func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) {
 	share := int64(wholeMemory / a.Slots)
 	if err := l.memory.Acquire(ctx, share); err != nil {
 		return nil, err
 	}
-	started, d := time.Now(), &done{Attempt: a.Attempt}
+	started, d := time.Now(), &protocol.Done{Attempt: a.Attempt}
 	var err error
 	run := func() { d.Outcome, err = l.runner.Run(ctx, &a.Task) }
 	if a.keep == sched.OnDisk && l.node != nil {
@@ -135,10 +143,10 @@ func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
 		run()
 	}
 	l.memory.Release(share)
-	if err == nil && a.Pending != nil {
+	if err == nil && a.output != nil {
 		var waited meter.Timer
 		syncStarted := time.Now()
-		if err = waited.Time(1, a.Pending.Finish); l.welcome.Sync {
+		if err = waited.Time(1, a.output.Finish); l.welcome.Sync {
 			d.SinceSync, d.SyncWait = time.Since(syncStarted).Seconds(), waited.Seconds()
 		}
 	}
@@ -153,8 +161,8 @@ func (l *life) compute(ctx context.Context, a *attempt) (*done, error) {
 }
 
 // failureOf tells the master what to blame, and so what to try next.
-func failureOf(id sched.AttemptID, err error) *failed {
-	f := &failed{Attempt: id, Error: err.Error()}
+func failureOf(id sched.AttemptID, err error) *protocol.Failed {
+	f := &protocol.Failed{Attempt: id, Error: err.Error()}
 	_, fatal := errors.AsType[*job.FatalError](err)
 	_, changed := errors.AsType[*storage.ChangedError](err)
 	_, unreachable := errors.AsType[*runstore.PeerError](err)

@@ -1,4 +1,4 @@
-package cluster
+package worker
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/netshuffle"
@@ -23,9 +24,9 @@ const verdictGrace = 500 * time.Millisecond
 // life is a worker's part in a job for as long as one connection lasts. It leaves nothing to the
 // next life but committed files.
 type life struct {
-	*worker
-	conn    *conn
-	welcome *welcome
+	*Worker
+	conn    *protocol.Conn
+	welcome *protocol.Welcome
 	site    job.Site
 	runner  job.Runner
 	node    *netshuffle.Node
@@ -33,10 +34,10 @@ type life struct {
 
 	// Only the goroutine that obeys orders touches these.
 	planned, begun bool
-	stage          *stageOrder
+	stage          *protocol.Stage
 	leftOver       []*attempt // of earlier stages, still on their way out
 	exchange       *runstore.Exchange
-	peers          []peer
+	peers          []protocol.Peer
 	stopCheck      context.CancelFunc
 
 	tasks  sync.WaitGroup
@@ -63,14 +64,14 @@ type quitError struct {
 func (e *quitError) Unwrap() error { return e.error }
 
 // live serves one connection. Unless it returns a lostMasterError, it releases the worker's directories.
-func (w *worker) live(ctx context.Context, c *conn, first order) error {
-	defer c.close()
+func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Order) error {
+	defer c.Close()
 	if first.Welcome == nil {
 		return cmp.Or(w.problem, errors.New("the job is already over"), w.release(false))
 	}
-	c.timeout = first.Welcome.Timeout
+	c.Timeout = first.Welcome.Timeout
 	l := &life{
-		worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
+		Worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
 		memory: semaphore.NewWeighted(wholeMemory), attempts: map[sched.AttemptID]*attempt{},
 		accounts: accounts{before: meter.Process(), stage: noStage, stageCPU: map[int]float64{}},
 	}
@@ -78,7 +79,7 @@ func (w *worker) live(ctx context.Context, c *conn, first order) error {
 	connected, hangUp := context.WithCancel(context.Background())
 	defer func() {
 		hangUp()
-		c.close()
+		c.Close()
 		talking.Wait()
 	}()
 	orders := make(chan received)
@@ -86,10 +87,10 @@ func (w *worker) live(ctx context.Context, c *conn, first order) error {
 	talking.Go(func() { l.beat(connected) })
 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
-	verdict, err := l.obey(ctx, working, orders)
+	verdict, err := l.followOrders(ctx, working, orders)
 	stopWork()
 	if quitting, ok := errors.AsType[*quitError](err); ok {
-		l.tell(report{Quit: &quit{Reason: err.Error(), Fatal: quitting.fatal}})
+		l.tell(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: quitting.fatal}})
 		verdict = awaitVerdict(orders)
 	}
 	closeErr := l.close()
@@ -98,19 +99,19 @@ func (w *worker) live(ctx context.Context, c *conn, first order) error {
 		return err
 	}
 	err = cmp.Or(l.leave(verdict, err), closeErr)
-	l.tell(report{Status: l.status()})
+	l.tell(protocol.Report{Status: l.status()})
 	return err
 }
 
 // received is the next order or, with err, the end of the connection.
 type received struct {
-	order
+	protocol.Order
 	err error
 }
 
-func receive(ctx context.Context, c *conn, orders chan<- received) {
+func receive(ctx context.Context, c *protocol.Conn, orders chan<- received) {
 	for r := (received{}); r.err == nil; {
-		r.order, r.err = decode[order](c.reader)
+		r.Order, r.err = protocol.Decode[protocol.Order](c)
 		select {
 		case orders <- r:
 		case <-ctx.Done():
@@ -120,39 +121,39 @@ func receive(ctx context.Context, c *conn, orders chan<- received) {
 }
 
 // tell sends a report. If the connection is broken, the reading of orders finds out and ends the life.
-func (l *life) tell(r report) {
-	f, err := encode(r)
+func (l *life) tell(r protocol.Report) {
+	f, err := protocol.Encode(r)
 	if err != nil {
 		// The master would wait for this report for ever.
-		f, _ = encode(report{Quit: &quit{Reason: err.Error(), Fatal: true}}) // text always encodes
+		f, _ = protocol.Encode(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: true}}) // text always encodes
 	}
-	_ = l.conn.write(f)
+	_ = l.conn.Write(f)
 }
 
-// obey follows orders until the job ends, the worker must quit, or the master is lost.
-func (l *life) obey(ctx, working context.Context, orders <-chan received) (*end, error) {
+// followOrders follows orders until the job ends, the worker must quit, or the master is lost.
+func (l *life) followOrders(ctx, working context.Context, orders <-chan received) (*protocol.End, error) {
 	if err := l.open(); err != nil {
 		return nil, err
 	}
 	for {
 		select {
 		case <-ctx.Done():
-			return nil, &quitError{interrupted(ctx), l.planned && !l.site.Shared}
+			return nil, &quitError{protocol.Interrupted(ctx), l.planned && !l.site.Shared}
 		case r := <-orders:
 			if r.err != nil {
-				return nil, &lostMasterError{l.conn.explain(r.err)}
+				return nil, &lostMasterError{l.conn.Explain(r.err)}
 			}
 			if r.End != nil {
 				return r.End, nil
 			}
-			if err := l.follow(working, r.order); err != nil {
+			if err := l.follow(working, r.Order); err != nil {
 				return nil, &quitError{err, true}
 			}
 		}
 	}
 }
 
-func (l *life) follow(ctx context.Context, o order) error {
+func (l *life) follow(ctx context.Context, o protocol.Order) error {
 	switch {
 	case o.Plan != nil && !l.planned:
 		if o.Plan.Self < 0 || o.Plan.Self >= job.MaxWorkers {
@@ -189,7 +190,7 @@ func (l *life) follow(ctx context.Context, o order) error {
 	return nil
 }
 
-func awaitVerdict(orders <-chan received) *end {
+func awaitVerdict(orders <-chan received) *protocol.End {
 	for timeout := time.After(verdictGrace); ; {
 		select {
 		case r := <-orders:
@@ -219,7 +220,7 @@ func (l *life) close() (err error) {
 
 // leave cleans up. Committed files go only on the master's word that the job has failed: without
 // it they may be part of a result that it has called good.
-func (l *life) leave(verdict *end, err error) error {
+func (l *life) leave(verdict *protocol.End, err error) error {
 	jobOver := verdict != nil && !verdict.OnlyYou
 	switch {
 	case jobOver && verdict.Error == "":

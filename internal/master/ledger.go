@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 )
@@ -28,11 +29,11 @@ type entry struct {
 	worker           sched.WorkerID
 	start, done, end float64
 	outcome          resultfile.Outcome
-	report           *done
+	report           *protocol.Done
 }
 
 // Settings returns what is known of a job before any worker has joined.
-func (config MasterConfig) Settings(alone bool) resultfile.Settings {
+func (config Config) Settings(alone bool) resultfile.Settings {
 	settings := resultfile.Settings{
 		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
 		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
@@ -43,7 +44,7 @@ func (config MasterConfig) Settings(alone bool) resultfile.Settings {
 	return settings
 }
 
-func newLedger(config MasterConfig, alone bool) *ledger {
+func newLedger(config Config, alone bool) *ledger {
 	return &ledger{trial: resultfile.Trial{Settings: config.Settings(alone)}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
 }
 
@@ -76,7 +77,7 @@ func (l *ledger) isRunning(attempt sched.AttemptID, on sched.WorkerID) bool {
 	return e != nil && e.worker == on
 }
 
-func (l *ledger) finish(report *done) {
+func (l *ledger) finish(report *protocol.Done) {
 	e := l.running[report.Attempt]
 	e.done, e.report = l.now(), report
 }

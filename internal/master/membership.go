@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
@@ -25,8 +26,8 @@ type member struct {
 	slots   []int  // by stage
 	checked int    // the last round that it passed
 	commits map[sched.TaskID]storage.Stamp
-	status  status   // of this life
-	earlier []status // of those before
+	status  protocol.Status   // of this life
+	earlier []protocol.Status // of those before
 }
 
 // isSameWorker reports whether two sessions are lives of one worker. On shared storage none are.
@@ -43,7 +44,7 @@ func (m *master) memberFor(s *session) *member {
 
 func (m *master) onReady(s *session) {
 	known := m.memberFor(s)
-	switch unfit := s.ready.check(); {
+	switch unfit := s.ready.Check(); {
 	case unfit != nil:
 		m.dismiss(s, unfit.Error())
 	case m.scheduler != nil && known == nil && (m.shared == nil || len(m.members) == job.MaxWorkers):
@@ -105,7 +106,7 @@ func publicIPs(all []*session) func(*session) netip.Addr {
 	afar := slices.IndexFunc(all, func(s *session) bool { return !s.ip.IsLoopback() })
 	return func(s *session) netip.Addr {
 		if afar >= 0 && s.ip.IsLoopback() {
-			return ipOf(all[afar].conn.socket.LocalAddr())
+			return all[afar].conn.LocalIP()
 		}
 		return s.ip
 	}
@@ -158,7 +159,7 @@ func (m *master) readmit(w *member, s *session) {
 		m.dismiss(w.session, replaced)
 	}
 	m.notef("worker %s rejoined", s.name())
-	w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), status{}
+	w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
 	m.admit(w, s)
 	m.checkPeers()
 }
@@ -196,16 +197,16 @@ func (m *master) admit(w *member, s *session) {
 		}
 		return committed
 	})
-	m.send(order{Plan: &planOrder{Self: w.ID, Body: m.plan.Body}}, s)
+	m.send(protocol.Order{Plan: &protocol.Plan{Self: w.ID, Body: m.plan.Body}}, s)
 	if m.begun {
-		m.send(order{Begin: &begin{Keep: keep}}, s)
+		m.send(protocol.Order{Begin: &protocol.Begin{Keep: keep}}, s)
 		s.post(m.stageNews)
 	}
 }
 
 // dismiss turns one worker away from a job that goes on.
 func (m *master) dismiss(s *session, reason string) {
-	m.send(order{End: &end{Error: reason, OnlyYou: true}}, s)
+	m.send(protocol.Order{End: &protocol.End{Error: reason, OnlyYou: true}}, s)
 	if s.member == nil {
 		m.notef("refused worker %s: %s", s.name(), reason)
 	}
@@ -235,7 +236,7 @@ func (m *master) drop(s *session, reason string) {
 	m.checkPeers()
 }
 
-func (m *master) onQuit(s *session, q *quit) {
+func (m *master) onQuit(s *session, q *protocol.Quit) {
 	needed := m.scheduler == nil || m.memberFor(s) != nil || s.member != nil && !m.begun
 	if q.Fatal && needed {
 		m.finish(m.blame(s.name(), q.Reason))
@@ -253,11 +254,11 @@ func (m *master) present() (sessions []*session) {
 	return sessions
 }
 
-func (m *master) peers() []peer {
-	peers := make([]peer, len(m.members))
+func (m *master) peers() []protocol.Peer {
+	peers := make([]protocol.Peer, len(m.members))
 	for i, w := range m.members {
 		if w.session != nil {
-			peers[i] = peer{Address: w.session.ready.Address, Life: w.lives}
+			peers[i] = protocol.Peer{Address: w.session.ready.Address, Life: w.lives}
 		}
 	}
 	return peers
@@ -270,11 +271,11 @@ func (m *master) checkPeers() {
 	}
 	m.round++
 	if present := m.present(); m.shared != nil || len(present) == len(m.members) {
-		m.send(order{Check: &check{Round: m.round, Peers: m.peers()}}, present...)
+		m.send(protocol.Order{Check: &protocol.Check{Round: m.round, Peers: m.peers()}}, present...)
 	}
 }
 
-func (m *master) onChecked(w *member, c *checked) {
+func (m *master) onChecked(w *member, c *protocol.Checked) {
 	if m.begun || c.Round != m.round {
 		return
 	}
@@ -293,6 +294,6 @@ func (m *master) onChecked(w *member, c *checked) {
 			return
 		}
 	}
-	m.send(order{Begin: &begin{}}, m.present()...)
+	m.send(protocol.Order{Begin: &protocol.Begin{}}, m.present()...)
 	m.scheduler.Begin()
 }

@@ -1,16 +1,17 @@
-package cluster
+package master
 
 import (
 	"context"
 	"errors"
 	"fmt"
 
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 )
 
 // onAttemptNews passes on to the scheduler what a worker says of one of its own attempts.
-func (m *master) onAttemptNews(w *member, r report) {
+func (m *master) onAttemptNews(w *member, r protocol.Report) {
 	switch {
 	case r.Done != nil && m.ledger.isRunning(r.Done.Attempt, w.ID):
 		m.ledger.finish(r.Done)
@@ -45,12 +46,12 @@ func (m *master) carryOut(ctx context.Context) {
 		case sched.Start:
 			m.ledger.start(o)
 			payload := m.plan.Stages[o.Task.Stage].Tasks[o.Task.Index].Payload
-			m.send(order{Start: &start{Attempt: o.Attempt, Index: o.Task.Index, Slots: w.slots[o.Task.Stage], Payload: payload}}, w.session)
+			m.send(protocol.Order{Start: &protocol.Start{Attempt: o.Attempt, Index: o.Task.Index, Slots: w.slots[o.Task.Stage], Payload: payload}}, w.session)
 		case sched.Cancel:
 			m.ledger.end(o.Attempt, resultfile.Dropped)
-			m.send(order{Cancel: o.Attempt}, w.session)
+			m.send(protocol.Order{Cancel: o.Attempt}, w.session)
 		case sched.Grant:
-			m.send(order{Grant: o.Attempt}, w.session)
+			m.send(protocol.Order{Grant: o.Attempt}, w.session)
 		case sched.Accept:
 			m.ledger.end(o.Attempt, resultfile.Done)
 		case sched.End:
@@ -71,7 +72,7 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 			return err
 		}
 	}
-	news := &stageOrder{Index: index, Keep: stage.Keep, Shared: m.shares[index]}
+	news := &protocol.Stage{Index: index, Keep: stage.Keep, Shared: m.shares[index]}
 	if stage.Keep == sched.OnDisk {
 		news.Peers = m.peers()
 		news.Holders = make([]sched.Holder, len(m.plan.Stages[index-1].Tasks))
@@ -79,7 +80,7 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 			_, news.Holders[i] = m.scheduler.Task(sched.TaskID{Stage: index - 1, Index: i})
 		}
 	}
-	m.stage, m.stageNews = index, m.send(order{Stage: news}, m.present()...)
+	m.stage, m.stageNews = index, m.send(protocol.Order{Stage: news}, m.present()...)
 
 	var total int64
 	for _, task := range stage.Tasks {

@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/runstore"
@@ -28,7 +29,7 @@ const (
 // pretendJob is a sort on the real master, with workers that answer its messages but have no records.
 // They send no heartbeats, whose cost goes with the job's duration rather than with its size.
 type pretendJob struct {
-	*desk
+	*harness
 	shape struct {
 		Records          int64
 		Samples          int
@@ -41,23 +42,23 @@ type pretendJob struct {
 
 type pretendTask struct {
 	line int
-	*start
+	*protocol.Start
 }
 
 func runPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64) *pretendJob {
-	j := &pretendJob{desk: newDesk(tb, MasterConfig{Planner: NewSort(false), Workers: workers}), due: map[time.Duration][]pretendTask{}}
+	j := &pretendJob{harness: newHarness(tb, Config{Planner: NewSort(false), Workers: workers}), due: map[time.Duration][]pretendTask{}}
 	for line := range workers {
-		r := &ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
+		r := &protocol.Ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
 		for i := range 100 {
 			r.Files = append(r.Files, storage.Input{Path: fmt.Sprintf("/data/in/part-%06d", i), Size: bytesEach / 100})
 		}
-		j.say(line, report{Hello: &hello{Dir: fmt.Appendf(nil, "/data/out%05d", line)}})
-		j.say(line, report{Ready: r})
+		j.say(line, protocol.Report{Hello: &protocol.Hello{Dir: fmt.Appendf(nil, "/data/out%05d", line)}})
+		j.say(line, protocol.Report{Ready: r})
 	}
 	must(tb, j.err)
 	must(tb, json.Unmarshal(j.plan.Body, &j.shape))
 	for ; !j.over; j.now += tickInterval {
-		j.deliver(j.obey)
+		j.deliver(j.answer)
 		for _, task := range j.due[j.now] {
 			j.finishTask(task)
 		}
@@ -69,24 +70,24 @@ func runPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64)
 	return j
 }
 
-func (j *pretendJob) say(line int, r report) {
+func (j *pretendJob) say(line int, r protocol.Report) {
 	f := mustEncode(j.tb, r)
 	j.traffic += int64(len(f))
 	j.hear(line, f)
 }
 
-func (j *pretendJob) obey(line int, f frame) {
+func (j *pretendJob) answer(line int, f protocol.Frame) {
 	j.traffic += int64(len(f))
 	if bytes.HasPrefix(f[4:], []byte(`{"Stage"`)) {
 		return // decoding it is the work of hundreds of hosts, and none of the master's
 	}
-	o, err := decode[order](bytes.NewReader(f))
+	o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))
 	must(j.tb, err)
 	switch {
 	case o.Check != nil:
-		j.say(line, report{Checked: &checked{Round: o.Check.Round}})
+		j.say(line, protocol.Report{Checked: &protocol.Checked{Round: o.Check.Round}})
 	case o.Grant != 0:
-		j.say(line, report{Committed: &committed{Attempt: o.Grant}})
+		j.say(line, protocol.Report{Committed: &protocol.Committed{Attempt: o.Grant}})
 	case o.Start != nil:
 		seconds := float64(j.plan.Stages[j.stage].Tasks[o.Start.Index].Bytes) * float64(o.Start.Slots) / pretendRate
 		end := j.now + time.Duration(seconds*(0.9+0.2*rand.Float64())*float64(time.Second)).Truncate(tickInterval)
@@ -112,7 +113,7 @@ func (j *pretendJob) finishTask(task pretendTask) {
 		outcome.Records = (j.shape.Records + int64(task.Index)) / int64(j.shape.Partitions)
 	}
 	outcome.Bytes = outcome.Records * int64(record.Gensort.Size)
-	j.say(task.line, report{Done: &done{Attempt: task.Attempt, Outcome: outcome}})
+	j.say(task.line, protocol.Report{Done: &protocol.Done{Attempt: task.Attempt, Outcome: outcome}})
 }
 
 // workerMemory returns what the plan asks of a worker: its chunks with their entries and buffers, or

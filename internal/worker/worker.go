@@ -1,4 +1,5 @@
-package cluster
+// Package worker does the tasks that a master gives it, on its own directories or on shared storage.
+package worker
 
 import (
 	"cmp"
@@ -7,14 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -37,8 +37,8 @@ func (e *CutOffError) Error() string {
 
 func (e *CutOffError) Unwrap() error { return e.err }
 
-// WorkerConfig describes a worker.
-type WorkerConfig struct {
+// Config describes a worker.
+type Config struct {
 	Kinds []job.Kind
 	// Inputs and Outputs are directories on local storage. A worker for shared storage has neither.
 	Inputs, Outputs []string
@@ -60,9 +60,9 @@ type WorkerConfig struct {
 	Fault func(op, path string) error // see disk.FS
 }
 
-// worker is what a process holds over all its lives.
-type worker struct {
-	WorkerConfig
+// Worker is what a process holds over all its lives.
+type Worker struct {
+	Config
 	alone        bool
 	listing      storage.Listing
 	outputs, tmp *storage.Claim
@@ -70,13 +70,13 @@ type worker struct {
 	problem error
 }
 
-// RunWorker joins a master's job, again if the connection breaks, and returns nil if the job succeeded.
-func RunWorker(ctx context.Context, config WorkerConfig) error {
-	w, err := newWorker(config, false)
+// Run joins a master's job, again if the connection breaks, and returns nil if the job succeeded.
+func Run(ctx context.Context, config Config) error {
+	w, err := New(config, false)
 	if err != nil {
 		return err
 	}
-	patience, rejoining := cmp.Or(w.JoinTimeout, DefaultJoinTimeout), false
+	patience, rejoining := cmp.Or(w.JoinTimeout, protocol.DefaultJoinTimeout), false
 	if w.problem != nil {
 		patience = 0
 	}
@@ -91,43 +91,13 @@ func RunWorker(ctx context.Context, config WorkerConfig) error {
 			return err
 		}
 		w.Note(lost.Error())
-		patience, rejoining = min(patience, rejoinFactor*c.timeout), true
+		patience, rejoining = min(patience, rejoinFactor*c.Timeout), true
 	}
 }
 
-// RunAlone runs a job with its one worker in this process, and no network.
-func RunAlone(ctx context.Context, master MasterConfig, config WorkerConfig) (resultfile.Trial, error) {
-	master.Workers, config.Kinds, config.Note = 1, []job.Kind{master.Planner.Kind()}, master.Observer.Note
-	m := newMaster(master, true)
-	var workerErr error
-	trial, err := m.run(ctx, func(connections context.Context) error {
-		w, err := newWorker(config, true)
-		if err != nil {
-			return err
-		}
-		mastersEnd, workersEnd := net.Pipe()
-		m.background.Go(func() { m.serve(connections, mastersEnd, netip.Addr{}) })
-		m.background.Go(func() {
-			c := newConn(workersEnd, 0)
-			first, err := w.greet(c)
-			if err == nil {
-				// The master alone hears an interruption, and ends the job.
-				err = w.live(context.WithoutCancel(ctx), c, first)
-			}
-			workerErr = cmp.Or(err, w.release(false))
-		})
-		return nil
-	})
-	if err == nil && workerErr != nil {
-		err = workerErr
-		trial.Fail(err)
-	}
-	return trial, err
-}
-
-// newWorker checks the worker's paths and claims its directories.
-func newWorker(config WorkerConfig, alone bool) (w *worker, err error) {
-	w = &worker{WorkerConfig: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
+// New checks the worker's paths and claims its directories.
+func New(config Config, alone bool) (w *Worker, err error) {
+	w = &Worker{Config: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
 	if w.problem = w.listInput(); w.problem != nil {
 		return w, nil
 	}
@@ -143,7 +113,7 @@ func newWorker(config WorkerConfig, alone bool) (w *worker, err error) {
 	return w, nil
 }
 
-func (w *worker) listInput() (err error) {
+func (w *Worker) listInput() (err error) {
 	if w.Listed != nil {
 		w.listing = *w.Listed
 		return nil
@@ -164,27 +134,27 @@ func (w *worker) listInput() (err error) {
 }
 
 // runDirs returns the scratch directories that hold runs.
-func (w *worker) runDirs() []string {
+func (w *Worker) runDirs() []string {
 	if len(w.tmp.Scratch) > 0 {
 		return w.tmp.Scratch
 	}
 	return w.outputs.Scratch
 }
 
-func (w *worker) release(succeeded bool) error {
+func (w *Worker) release(succeeded bool) error {
 	return cmp.Or(w.tmp.Release(false), w.outputs.Release(succeeded))
 }
 
 // connect dials the master until it answers or patience runs out, and returns its first order.
-func (w *worker) connect(ctx context.Context, patience time.Duration, rejoining bool) (*conn, order, error) {
+func (w *Worker) connect(ctx context.Context, patience time.Duration, rejoining bool) (*protocol.Conn, protocol.Order, error) {
 	deadline := time.Now().Add(patience)
 	for pause, told := redialInterval, rejoining; ; pause = min(2*pause, maxRedialPause) {
-		c, first, err := w.dial(ctx, min(max(time.Until(deadline), time.Second), greetingTimeout))
+		c, first, err := w.dial(ctx, min(max(time.Until(deadline), time.Second), protocol.GreetingTimeout))
 		switch err = auth.Explain(err); {
 		case err == nil:
 			return c, first, nil
 		case ctx.Err() != nil:
-			return nil, first, interrupted(ctx)
+			return nil, first, protocol.Interrupted(ctx)
 		case errors.Is(err, auth.ErrWrongToken) || errors.Is(err, auth.ErrWrongProtocol):
 			return nil, first, fmt.Errorf("master %s: %w", w.Master, err)
 		case rejoining && (errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline)):
@@ -202,40 +172,42 @@ func (w *worker) connect(ctx context.Context, patience time.Duration, rejoining 
 	}
 }
 
-func (w *worker) dial(ctx context.Context, timeout time.Duration) (*conn, order, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: timeout}, Config: w.Token.ClientTLS(controlProtocol)}
+func (w *Worker) dial(ctx context.Context, timeout time.Duration) (*protocol.Conn, protocol.Order, error) {
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: timeout}, Config: w.Token.ClientTLS(protocol.Name)}
 	socket, err := dialer.DialContext(ctx, "tcp", w.Master)
 	if err != nil {
-		return nil, order{}, err
+		return nil, protocol.Order{}, err
 	}
-	c := newConn(socket, timeout)
-	defer context.AfterFunc(ctx, c.close)()
+	c := protocol.NewConn(socket, timeout)
+	defer context.AfterFunc(ctx, c.Close)()
 	first, err := w.greet(c)
 	return c, first, err
 }
 
 // greet says hello, and returns the welcome or the end that answers it.
-func (w *worker) greet(c *conn) (first order, err error) {
-	var h hello
+func (w *Worker) greet(c *protocol.Conn) (first protocol.Order, err error) {
+	var h protocol.Hello
 	if len(w.outputs.Paths) > 0 {
 		h.Dir = []byte(w.outputs.Paths[0])
 	} else if len(w.Outputs) > 0 {
 		path, _ := storage.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
 		h.Dir = []byte(path)
 	}
-	for err = c.tell(report{Hello: &h}); err == nil && first.Welcome == nil && first.End == nil; {
-		first, err = decode[order](c.reader)
+	for err = c.Send(protocol.Report{Hello: &h}); err == nil && first.Welcome == nil && first.End == nil; {
+		first, err = protocol.Decode[protocol.Order](c)
 	}
 	if err != nil {
-		c.close()
+		c.Close()
 	}
 	return first, err
 }
 
-func (c *conn) tell(r report) error {
-	f, err := encode(r)
-	if err != nil {
-		return err
+// Serve lives one life on a connection that is open already, such as a pipe to a master in this process.
+func (w *Worker) Serve(ctx context.Context, socket net.Conn) error {
+	c := protocol.NewConn(socket, 0)
+	first, err := w.greet(c)
+	if err == nil {
+		err = w.live(ctx, c, first)
 	}
-	return c.write(f)
+	return cmp.Or(err, w.release(false))
 }

@@ -1,4 +1,6 @@
-package cluster
+// Package master runs a job: it admits workers, gives them tasks, and keeps the accounts. The decisions are
+// those of package sched; this package has the sockets, the clock and the goroutines.
+package master
 
 import (
 	"cmp"
@@ -12,15 +14,10 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/netshuffle"
-)
-
-// The defaults of the timeouts.
-const (
-	DefaultJoinTimeout   = 10 * time.Minute
-	DefaultWorkerTimeout = 10 * time.Second
 )
 
 const (
@@ -31,8 +28,8 @@ const (
 	abortGrace = 1200 * time.Millisecond
 )
 
-// MasterConfig describes a job to its master. Zero values mean the defaults.
-type MasterConfig struct {
+// Config describes a job to its master. Zero values mean the defaults.
+type Config struct {
 	Planner  job.Planner
 	Workers  int
 	Observer job.Observer
@@ -60,9 +57,9 @@ type MasterConfig struct {
 
 // master is the state of the loop that owns a job. Only that loop's goroutine touches it.
 type master struct {
-	MasterConfig
+	Config
 	alone      bool // its one worker is in this process
-	welcome    welcome
+	welcome    protocol.Welcome
 	shared     *sharedOutput
 	events     chan event
 	background sync.WaitGroup
@@ -77,7 +74,7 @@ type master struct {
 	scheduler *sched.Scheduler
 	begun     bool
 	stage     int
-	stageNews frame // what a worker must know of the current stage
+	stageNews protocol.Frame // what a worker must know of the current stage
 	shares    map[int][]byte
 	ledger    *ledger
 
@@ -85,8 +82,8 @@ type master struct {
 	err  error
 }
 
-// RunMaster runs a job on workers that connect to it. The trial is filled as far as the job got.
-func RunMaster(ctx context.Context, config MasterConfig) (resultfile.Trial, error) {
+// Run runs a job on workers that connect to it. The trial is filled as far as the job got.
+func Run(ctx context.Context, config Config) (resultfile.Trial, error) {
 	m := newMaster(config, false)
 	return m.run(ctx, func(ctx context.Context) error {
 		listener, address, err := listen(cmp.Or(m.Listen, ":0"), m.Network)
@@ -106,15 +103,15 @@ func RunMaster(ctx context.Context, config MasterConfig) (resultfile.Trial, erro
 	})
 }
 
-func newMaster(config MasterConfig, alone bool) *master {
+func newMaster(config Config, alone bool) *master {
 	config.Transport = cmp.Or(config.Transport, netshuffle.QUIC)
 	config.Compress = cmp.Or(config.Compress, netshuffle.Auto)
-	config.JoinTimeout = cmp.Or(config.JoinTimeout, DefaultJoinTimeout)
-	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, DefaultWorkerTimeout)
+	config.JoinTimeout = cmp.Or(config.JoinTimeout, protocol.DefaultJoinTimeout)
+	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, protocol.DefaultWorkerTimeout)
 	m := &master{
-		MasterConfig: config, alone: alone, since: time.Now(), ledger: newLedger(config, alone),
+		Config: config, alone: alone, since: time.Now(), ledger: newLedger(config, alone),
 		events: make(chan event, 1024), sessions: map[*session]bool{}, shares: map[int][]byte{},
-		welcome: welcome{
+		welcome: protocol.Welcome{
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
 			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Network: config.Network,
 			// Small clusters beat often enough to move a progress bar; large ones spare the master.
@@ -142,7 +139,7 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	if m.err == nil {
 		m.err = m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
 	}
-	m.seeOff(ctx)
+	m.announceEnd(ctx)
 	disconnect()
 	m.background.Wait()
 	if m.shared != nil {
@@ -159,7 +156,7 @@ func (m *master) prepare() (err error) {
 		return err
 	}
 	if m.shared, err = m.claimShared(); err == nil {
-		m.welcome.Shared = &m.shared.sharedStorage
+		m.welcome.Shared = &m.shared.SharedStorage
 	}
 	return err
 }
@@ -170,7 +167,7 @@ func (m *master) loop(ctx context.Context) {
 	for !m.over {
 		select {
 		case <-ctx.Done():
-			m.finish(interrupted(ctx))
+			m.finish(protocol.Interrupted(ctx))
 		case e := <-m.events:
 			m.advance()
 			m.handle(e)
@@ -181,8 +178,6 @@ func (m *master) loop(ctx context.Context) {
 		m.carryOut(ctx)
 	}
 }
-
-func interrupted(ctx context.Context) error { return fmt.Errorf("stopped: %w", context.Cause(ctx)) }
 
 func (m *master) advance() {
 	if m.scheduler != nil {
@@ -212,13 +207,13 @@ func (m *master) handle(e event) {
 	s, r := e.session, e.report
 	switch {
 	case e.err != nil:
-		m.drop(s, s.conn.explain(e.err))
+		m.drop(s, s.conn.Explain(e.err))
 	case s.dismissed:
 	case r.Hello != nil && s.hello == nil:
 		s.hello, m.sessions[s] = r.Hello, true
-		m.send(order{Welcome: &m.welcome}, s)
+		m.send(protocol.Order{Welcome: &m.welcome}, s)
 	case s.hello == nil:
-		s.conn.close()
+		s.conn.Close()
 	case r.Quit != nil:
 		m.onQuit(s, r.Quit)
 	case r.Ready != nil && s.ready == nil:
@@ -252,8 +247,8 @@ func (m *master) blame(name, text string) error {
 func (m *master) notef(format string, args ...any) { m.Observer.Note(fmt.Sprintf(format, args...)) }
 
 // send encodes an order once, for any number of sessions. Absent ones are nil.
-func (m *master) send(o order, to ...*session) frame {
-	f, err := encode(o)
+func (m *master) send(o protocol.Order, to ...*session) protocol.Frame {
+	f, err := protocol.Encode(o)
 	if err != nil {
 		m.finish(err)
 		return nil
@@ -266,9 +261,9 @@ func (m *master) send(o order, to ...*session) frame {
 	return f
 }
 
-// seeOff tells the workers how the job ended, and waits while they clean up and give their last accounts.
-func (m *master) seeOff(ctx context.Context) {
-	verdict, patience := &end{}, m.JoinTimeout
+// announceEnd tells the workers how the job ended, and waits while they clean up and give their last accounts.
+func (m *master) announceEnd(ctx context.Context) {
+	verdict, patience := &protocol.End{}, m.JoinTimeout
 	if m.err != nil {
 		verdict.Error, patience, ctx = m.err.Error(), abortGrace, context.WithoutCancel(ctx)
 	} else if m.shared != nil {
@@ -276,7 +271,7 @@ func (m *master) seeOff(ctx context.Context) {
 		patience = m.WorkerTimeout
 	}
 	for s := range m.sessions {
-		m.send(order{End: verdict}, s)
+		m.send(protocol.Order{End: verdict}, s)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -290,7 +285,7 @@ func (m *master) seeOff(ctx context.Context) {
 				delete(m.sessions, s)
 			case e.report.Hello != nil:
 				m.sessions[s] = true
-				m.send(order{End: verdict}, s)
+				m.send(protocol.Order{End: verdict}, s)
 			case e.report.Status != nil && s.member != nil:
 				s.member.status = *e.report.Status
 			}

@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"bytes"
@@ -9,17 +9,16 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
 
-func framed(body string) frame {
+func framed(body string) protocol.Frame {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 }
 
@@ -35,44 +34,21 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x10\x00\x00\x00{}"))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		checkRoundTrip[report](t, data)
-		checkRoundTrip[order](t, data)
+		checkRoundTrip[protocol.Report](t, data)
+		checkRoundTrip[protocol.Order](t, data)
 	})
 }
 
-func checkRoundTrip[M report | order](t *testing.T, data []byte) {
-	message, err := decode[M](bytes.NewReader(data))
+func checkRoundTrip[M protocol.Report | protocol.Order](t *testing.T, data []byte) {
+	message, err := protocol.Decode[M](bytes.NewReader(data))
 	if err != nil {
 		return
 	}
 	once := mustEncode(t, message)
-	message, err = decode[M](bytes.NewReader(once))
+	message, err = protocol.Decode[M](bytes.NewReader(once))
 	must(t, err)
 	if twice := mustEncode(t, message); !bytes.Equal(once, twice) {
 		t.Errorf("%q became %q", once, twice)
-	}
-}
-
-func TestTaskDataTravelsAsItIs(t *testing.T) {
-	data := []byte("\n\x00\xff\"}\n")
-	sent := report{Done: &done{Outcome: job.Outcome{Data: data}}}
-	f := mustEncode(t, sent)
-	got, err := decode[report](bytes.NewReader(f))
-	must(t, err)
-	if !bytes.HasSuffix(f, data) || !bytes.Equal(got.Done.Outcome.Data, data) || !bytes.Equal(sent.Done.Outcome.Data, data) {
-		t.Errorf("%q came out of %q", got.Done.Outcome.Data, f)
-	}
-}
-
-func TestClaimedSizeTakesNoMemory(t *testing.T) {
-	for _, claim := range []uint32{maxMessage, 1<<32 - 1} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := decode[report](bytes.NewReader(binary.BigEndian.AppendUint32(nil, claim)))
-		runtime.ReadMemStats(&after)
-		if taken := after.TotalAlloc - before.TotalAlloc; err == nil || taken > 1<<20 {
-			t.Errorf("a claim of %d bytes took %d, and gave %v", claim, taken, err)
-		}
 	}
 }
 
@@ -108,18 +84,18 @@ func FuzzMaster(f *testing.F) {
 		f.Add(workers, strings.ReplaceAll(reports, `"Done":`, `"Committed":`))
 	}
 	f.Fuzz(func(t *testing.T, workers uint8, script string) {
-		d := newDesk(t, MasterConfig{Planner: NewSort(true), Workers: int(workers%2) + 1})
+		d := newHarness(t, Config{Planner: NewSort(true), Workers: int(workers%2) + 1})
 		for line := range strings.Lines(script) {
 			if d.over {
 				break
 			}
-			var r report
-			if json.Unmarshal([]byte(line[1:]), &r) == nil && r.Ready != nil && r.Ready.check() == nil && storage.TotalSize(r.Ready.Files) > 1e11 {
+			var r protocol.Report
+			if json.Unmarshal([]byte(line[1:]), &r) == nil && r.Ready != nil && r.Ready.Check() == nil && storage.TotalSize(r.Ready.Files) > 1e11 {
 				t.Skip("a fair job, but too large to plan often")
 			}
 			d.hear(int(line[0]%4), framed(line[1:]))
 			d.pass(tickInterval)
-			d.deliver(func(int, frame) {})
+			d.deliver(func(int, protocol.Frame) {})
 		}
 		if trial, err := d.conclude(); (err != nil) != (trial.Error != nil) {
 			t.Errorf("the job ended with %v, and its trial with %v", err, trial.Error)
@@ -133,7 +109,7 @@ func FuzzWorker(f *testing.F) {
 	for workers := 1; workers <= 2; workers++ {
 		_, orders := converse(f, workers)
 		addVariants(orders, func(script string) { f.Add(script) })
-		shared, err := json.Marshal(sharedStorage{Files: []storage.Input{{Path: "outside/secret", Size: 100}}, Output: []byte("outside"), Staging: []byte("outside")})
+		shared, err := json.Marshal(protocol.SharedStorage{Files: []storage.Input{{Path: "outside/secret", Size: 100}}, Output: []byte("outside"), Staging: []byte("outside")})
 		must(f, err)
 		f.Add(strings.Replace(orders, `"Shared":null`, `"Shared":`+string(shared), 1))
 		f.Add(strings.Replace(orders, `"Keep":null`, `"Keep":[{"Index":-1,"Dir":7}]`, 1))
@@ -176,15 +152,15 @@ func filesOutside(t *testing.T, except string) map[string]string {
 // follow plays the master by a script, and gives each task a moment to finish before the next order.
 func (w *testWorker) follow(t *testing.T, script string) {
 	defer w.stop()
-	var last report
+	var last protocol.Report
 	address := ""
 	for line := range strings.Lines(script) {
-		var o order
+		var o protocol.Order
 		if json.Unmarshal([]byte(line), &o) != nil {
 			continue
 		}
 		keepToLoopback(&o, address)
-		if w.conn.write(mustEncode(t, o)) != nil {
+		if w.conn.Write(mustEncode(t, o)) != nil {
 			return
 		}
 		if o.Welcome != nil && address == "" || o.Start != nil || o.Grant != 0 && last.Done != nil {
@@ -196,7 +172,7 @@ func (w *testWorker) follow(t *testing.T, script string) {
 }
 
 // answer returns the next report that is not about a check, if one comes soon.
-func (w *testWorker) answer() report {
+func (w *testWorker) answer() protocol.Report {
 	for timeout := time.After(100 * time.Millisecond); ; {
 		select {
 		case r := <-w.reports:
@@ -207,14 +183,14 @@ func (w *testWorker) answer() report {
 				return r
 			}
 		case <-timeout:
-			return report{}
+			return protocol.Report{}
 		}
 	}
 }
 
 // keepToLoopback makes the worker its own only peer, whatever addresses the fuzzer has made up.
-func keepToLoopback(o *order, own string) {
-	var peers [][]peer
+func keepToLoopback(o *protocol.Order, own string) {
+	var peers [][]protocol.Peer
 	if o.Welcome != nil {
 		o.Welcome.Network = ""
 	}

@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/host"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 const (
@@ -25,25 +25,25 @@ const (
 
 // session is the master's end of one life of a worker.
 type session struct {
-	conn   *conn
+	conn   *protocol.Conn
 	ip     netip.Addr
-	outbox chan frame
+	outbox chan protocol.Frame
 
 	// The rest belongs to the master's loop.
-	hello     *hello
-	ready     *ready
+	hello     *protocol.Hello
+	ready     *protocol.Ready
 	member    *member
 	dismissed bool
 }
 
-func newSession(c *conn, ip netip.Addr) *session {
-	return &session{conn: c, ip: ip, outbox: make(chan frame, outboxFrames)}
+func newSession(c *protocol.Conn, ip netip.Addr) *session {
+	return &session{conn: c, ip: ip, outbox: make(chan protocol.Frame, outboxFrames)}
 }
 
 // event is a session's next message or, with err, its end.
 type event struct {
 	session *session
-	report  report
+	report  protocol.Report
 	err     error
 }
 
@@ -63,23 +63,23 @@ func (s *session) name() string {
 }
 
 // post queues a frame. A worker that has fallen this far behind is dropped.
-func (s *session) post(f frame) {
+func (s *session) post(f protocol.Frame) {
 	select {
 	case s.outbox <- f:
 	default:
-		s.conn.close()
+		s.conn.Close()
 	}
 }
 
 // serve feeds the master's loop with a connection's messages until either ends.
 func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
-	s := newSession(newConn(socket, m.welcome.Timeout), ip)
+	s := newSession(protocol.NewConn(socket, m.welcome.Timeout), ip)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, s.conn.close)
+	context.AfterFunc(ctx, s.conn.Close)
 	m.background.Go(func() { s.writeLoop(ctx, m.welcome.Heartbeat) })
 	for e := (event{session: s}); e.err == nil; {
-		e.report, e.err = decode[report](s.conn.reader)
+		e.report, e.err = protocol.Decode[protocol.Report](s.conn)
 		select {
 		case m.events <- e:
 		case <-ctx.Done():
@@ -90,7 +90,7 @@ func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
 
 // writeLoop sends heartbeats itself, so that they go on while the master's loop is busy.
 func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
-	heartbeat, _ := encode(order{}) // an empty message always encodes
+	heartbeat, _ := protocol.Encode(protocol.Order{}) // an empty message always encodes
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
@@ -102,7 +102,7 @@ func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
 			return
 		}
 		// The reader finds out too, after whatever the worker managed to say last.
-		if s.conn.write(next) != nil {
+		if s.conn.Write(next) != nil {
 			return
 		}
 	}
@@ -119,11 +119,11 @@ func listen(address, network string) (net.Listener, netip.AddrPort, error) {
 	switch {
 	case !ip.IsUnspecified():
 	case network == "":
-		ip = host.Public()
+		ip = protocol.PublicAddress()
 	default:
 		// The shuffle's network need not reach the master's host.
-		if ip, err = host.OnNetwork(network); err != nil {
-			ip = host.Public()
+		if ip, err = protocol.AddressOn(network); err != nil {
+			ip = protocol.PublicAddress()
 		}
 	}
 	return listener, netip.AddrPortFrom(ip, bound.Port()), nil
@@ -131,7 +131,7 @@ func listen(address, network string) (net.Listener, netip.AddrPort, error) {
 
 // accept serves every client that shows the token, until the listener is closed.
 func (m *master) accept(ctx context.Context, listener net.Listener) {
-	config := m.Token.ServerTLS(controlProtocol)
+	config := m.Token.ServerTLS(protocol.Name)
 	handshakes := make(chan struct{}, maxHandshakes)
 	var notes atomic.Int64
 	note := func(format string, args ...any) {
@@ -152,7 +152,7 @@ func (m *master) accept(ctx context.Context, listener net.Listener) {
 		m.background.Go(func() {
 			ip := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 			secure := tls.Server(socket, config)
-			greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+			greeting, cancel := context.WithTimeout(ctx, protocol.GreetingTimeout)
 			err := secure.HandshakeContext(greeting)
 			cancel()
 			<-handshakes

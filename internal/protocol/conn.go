@@ -1,4 +1,4 @@
-package cluster
+package protocol
 
 import (
 	"bufio"
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -20,17 +21,17 @@ const (
 	maxMessage = 512 << 20
 	// writeStep is how much must get through within the timeout.
 	writeStep = 64 << 10
-	// greetingTimeout bounds the handshake and the first message each way.
-	greetingTimeout = 10 * time.Second
+	// GreetingTimeout bounds the handshake and the first message each way.
+	GreetingTimeout = 10 * time.Second
 )
 
-// frame is an encoded message: its length in four bytes, then a line of JSON. A task's data follows
+// Frame is an encoded message: its length in four bytes, then a line of JSON. A task's data follows
 // that line as it is, because samples are most of what a master reads, and JSON reads them slowly.
-type frame []byte
+type Frame []byte
 
-func encode[M report | order](message M) (frame, error) {
+func Encode[M Report | Order](message M) (Frame, error) {
 	var data []byte
-	if r, ok := any(&message).(*report); ok && r.Done != nil {
+	if r, ok := any(&message).(*Report); ok && r.Done != nil {
 		r.Done = new(*r.Done)
 		data, r.Done.Outcome.Data = r.Done.Outcome.Data, nil
 	}
@@ -47,8 +48,8 @@ func encode[M report | order](message M) (frame, error) {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...), nil
 }
 
-// decode reads one message. It takes memory only for bytes that have really arrived.
-func decode[M report | order](r io.Reader) (message M, err error) {
+// Decode reads one message. It takes memory only for bytes that have really arrived.
+func Decode[M Report | Order](r io.Reader) (message M, err error) {
 	var header [4]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return message, err
@@ -65,42 +66,47 @@ func decode[M report | order](r io.Reader) (message M, err error) {
 	if err := json.Unmarshal(line, &message); err != nil {
 		return message, fmt.Errorf("malformed control message: %w", err)
 	}
-	if r, ok := any(&message).(*report); ok && r.Done != nil && len(data) > 0 {
+	if r, ok := any(&message).(*Report); ok && r.Done != nil && len(data) > 0 {
 		r.Done.Outcome.Data = slices.Clone(data) // the master keeps it, and the buffer may be twice its size
 	}
 	return message, nil
 }
 
-// conn is a control connection, which fails when the other end is silent for too long.
-type conn struct {
+// Conn is a control connection, which fails when the other end is silent for too long.
+type Conn struct {
 	socket net.Conn
 	reader *bufio.Reader
-	// timeout is zero, for no limit, within one process. It changes only before the connection is shared.
-	timeout time.Duration
+	// Timeout is zero, for no limit, within one process. It changes only before the connection is shared.
+	Timeout time.Duration
 	writing sync.Mutex
 }
 
-func newConn(socket net.Conn, timeout time.Duration) *conn {
-	c := &conn{socket: socket, timeout: timeout}
-	c.reader = bufio.NewReader(c)
+func NewConn(socket net.Conn, timeout time.Duration) *Conn {
+	c := &Conn{socket: socket, Timeout: timeout}
+	c.reader = bufio.NewReader(socketReader{c})
 	return c
 }
 
-func (c *conn) deadline() time.Time {
-	if c.timeout == 0 {
+func (c *Conn) deadline() time.Time {
+	if c.Timeout == 0 {
 		return time.Time{}
 	}
-	return time.Now().Add(c.timeout)
+	return time.Now().Add(c.Timeout)
 }
 
-func (c *conn) Read(p []byte) (int, error) {
+func (c *Conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+// socketReader gives each read of the socket a deadline.
+type socketReader struct{ *Conn }
+
+func (c socketReader) Read(p []byte) (int, error) {
 	if err := c.socket.SetReadDeadline(c.deadline()); err != nil {
 		return 0, err
 	}
 	return c.socket.Read(p)
 }
 
-func (c *conn) write(f frame) error {
+func (c *Conn) Write(f Frame) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for piece := range slices.Chunk(f, writeStep) {
@@ -114,8 +120,8 @@ func (c *conn) write(f frame) error {
 	return nil
 }
 
-// close never blocks, as TLS's goodbye could. Messages carry their own ends, so none is needed.
-func (c *conn) close() {
+// Close never blocks, as TLS's goodbye could. Messages carry their own ends, so none is needed.
+func (c *Conn) Close() {
 	socket := c.socket
 	if secure, ok := socket.(interface{ NetConn() net.Conn }); ok {
 		socket = secure.NetConn()
@@ -123,13 +129,33 @@ func (c *conn) close() {
 	_ = socket.Close() // the other end finds out either way
 }
 
-// explain puts the failure of a connection into a few words.
-func (c *conn) explain(err error) string {
+// Explain puts the failure of a connection into a few words.
+func (c *Conn) Explain(err error) string {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Sprintf("silent for %v", c.timeout)
+		return fmt.Sprintf("silent for %v", c.Timeout)
 	}
 	if _, broken := errors.AsType[*net.OpError](err); broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return "its connection closed"
 	}
 	return err.Error()
+}
+
+// Send writes a report.
+func (c *Conn) Send(r Report) error {
+	f, err := Encode(r)
+	if err != nil {
+		return err
+	}
+	return c.Write(f)
+}
+
+// LocalIP returns the address of this end.
+func (c *Conn) LocalIP() netip.Addr { return ipOf(c.socket.LocalAddr()) }
+
+// RemoteIP returns the address of the other end.
+func (c *Conn) RemoteIP() netip.Addr { return ipOf(c.socket.RemoteAddr()) }
+
+func ipOf(addr net.Addr) netip.Addr {
+	tcp, _ := addr.(*net.TCPAddr) // a pipe has none
+	return tcp.AddrPort().Addr().Unmap()
 }

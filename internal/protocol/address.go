@@ -1,4 +1,4 @@
-package host
+package protocol
 
 import (
 	"cmp"
@@ -32,8 +32,8 @@ func localAddresses() []address {
 	return list
 }
 
-// OnNetwork returns this host's address on a network, which is a CIDR prefix or an interface's name.
-func OnNetwork(network string) (netip.Addr, error) { return onNetwork(localAddresses(), network) }
+// AddressOn returns this host's address on a network, which is a CIDR prefix or an interface's name.
+func AddressOn(network string) (netip.Addr, error) { return onNetwork(localAddresses(), network) }
 
 func onNetwork(all []address, network string) (netip.Addr, error) {
 	prefix, _ := netip.ParsePrefix(network) // an invalid one contains nothing
@@ -51,9 +51,9 @@ func onNetwork(all []address, network string) (netip.Addr, error) {
 	return best(matches, ""), nil
 }
 
-// Public returns the address by which other hosts most likely reach this one. It never goes by the
+// PublicAddress returns the address by which other hosts most likely reach this one. It never goes by the
 // host's name, which often resolves to loopback.
-func Public() netip.Addr { return best(localAddresses(), defaultInterface()) }
+func PublicAddress() netip.Addr { return best(localAddresses(), defaultInterface()) }
 
 // Addresses returns all of this host's addresses, ranked as Public ranks them.
 func Addresses() (ranked []netip.Addr) {

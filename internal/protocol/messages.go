@@ -1,6 +1,8 @@
-package cluster
+// Package protocol is what a master and its workers say to each other, and how they find each other.
+package protocol
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -22,27 +24,27 @@ import (
 //
 // Both ends send heartbeats as well. The life ends with the connection, and nothing is ever resent.
 
-// controlProtocol is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const controlProtocol = "dsort-control/1"
+// Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
+const Name = "dsort-control/1"
 
-// report is a message to the master. It has at most one field set; with none it is a heartbeat.
-type report struct {
-	Hello     *hello     `json:",omitempty"`
-	Ready     *ready     `json:",omitempty"`
-	Checked   *checked   `json:",omitempty"`
-	Done      *done      `json:",omitempty"`
-	Committed *committed `json:",omitempty"`
-	Failed    *failed    `json:",omitempty"`
-	Status    *status    `json:",omitempty"`
-	Quit      *quit      `json:",omitempty"`
+// Report is a message to the master. It has at most one field set; with none it is a heartbeat.
+type Report struct {
+	Hello     *Hello     `json:",omitempty"`
+	Ready     *Ready     `json:",omitempty"`
+	Checked   *Checked   `json:",omitempty"`
+	Done      *Done      `json:",omitempty"`
+	Committed *Committed `json:",omitempty"`
+	Failed    *Failed    `json:",omitempty"`
+	Status    *Status    `json:",omitempty"`
+	Quit      *Quit      `json:",omitempty"`
 }
 
-type hello struct {
+type Hello struct {
 	// Dir is the first output directory. With the worker's IP it is its identity on local storage.
 	Dir []byte
 }
 
-type ready struct {
+type Ready struct {
 	Address  string // of its shuffle listener
 	Budget   mem.Budget
 	Host     resultfile.Host
@@ -57,32 +59,32 @@ type ready struct {
 
 // Limits on what a worker may bring to a job. With MaxWorkers they keep every sum within an int64.
 const (
-	maxThreads    = 1 << 14
+	MaxThreads    = 1 << 14
 	maxMemory     = 1 << 48
-	maxInputBytes = 1 << 49
+	MaxInputBytes = 1 << 49
 )
 
-// check refuses what no planner should have to cope with.
-func (r *ready) check() error {
-	if b := r.Budget; b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > maxThreads {
+// Check refuses what no planner should have to cope with.
+func (r *Ready) Check() error {
+	if b := r.Budget; b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > MaxThreads {
 		return fmt.Errorf("a worker takes %s to %s of --memory and 1 to %d --threads, not %d bytes and %d",
-			humanize.Bytes(mem.MinBudget), humanize.Bytes(maxMemory), maxThreads, b.Memory, b.Threads)
+			humanize.Bytes(mem.MinBudget), humanize.Bytes(maxMemory), MaxThreads, b.Memory, b.Threads)
 	}
-	room := int64(maxInputBytes)
+	room := int64(MaxInputBytes)
 	for i, file := range r.Files {
 		if room -= file.Size; file.Size < 0 || room < 0 || i == storage.MaxInputs {
-			return fmt.Errorf("a worker takes at most %d files and %s of input", storage.MaxInputs, humanize.Bytes(maxInputBytes))
+			return fmt.Errorf("a worker takes at most %d files and %s of input", storage.MaxInputs, humanize.Bytes(MaxInputBytes))
 		}
 	}
 	return nil
 }
 
-type checked struct {
+type Checked struct {
 	Round int
 	Error string
 }
 
-type done struct {
+type Done struct {
 	Attempt sched.AttemptID
 	Outcome job.Outcome
 	Runs    int
@@ -94,46 +96,46 @@ type done struct {
 	SyncWait              float64
 }
 
-type committed struct {
+type Committed struct {
 	Attempt sched.AttemptID
 	Stamp   storage.Stamp
 }
 
-type failed struct {
+type Failed struct {
 	Attempt sched.AttemptID
 	Blame   sched.Blame
 	Input   int
 	Error   string
 }
 
-// status holds totals over the life so far. The last one is the worker's goodbye.
-type status struct {
+// Status holds totals over the life so far. The last one is the worker's goodbye.
+type Status struct {
 	Usage    resultfile.Usage
 	Shuffle  resultfile.Shuffle
 	StageCPU map[int]float64
 	Progress int64 // of the attempts that are running
 }
 
-type quit struct {
+type Quit struct {
 	Reason string
 	// Fatal says that the job cannot succeed, rather than that it must do without this worker.
 	Fatal bool
 }
 
-// order is a message to a worker. It has at most one field set; with none it is a heartbeat.
-type order struct {
-	Welcome *welcome        `json:",omitempty"`
-	Plan    *planOrder      `json:",omitempty"`
-	Check   *check          `json:",omitempty"`
-	Begin   *begin          `json:",omitempty"`
-	Stage   *stageOrder     `json:",omitempty"`
-	Start   *start          `json:",omitempty"`
+// Order is a message to a worker. It has at most one field set; with none it is a heartbeat.
+type Order struct {
+	Welcome *Welcome        `json:",omitempty"`
+	Plan    *Plan           `json:",omitempty"`
+	Check   *Check          `json:",omitempty"`
+	Begin   *Begin          `json:",omitempty"`
+	Stage   *Stage          `json:",omitempty"`
+	Start   *Start          `json:",omitempty"`
 	Cancel  sched.AttemptID `json:",omitempty"`
 	Grant   sched.AttemptID `json:",omitempty"`
-	End     *end            `json:",omitempty"`
+	End     *End            `json:",omitempty"`
 }
 
-type welcome struct {
+type Welcome struct {
 	Kind      string
 	Config    json.RawMessage
 	Workers   int
@@ -145,51 +147,60 @@ type welcome struct {
 	Timeout   time.Duration
 	Heartbeat time.Duration
 	Loopback  bool // the master listens on loopback only, so the whole job is on one host
-	Shared    *sharedStorage
+	Shared    *SharedStorage
 }
 
-type sharedStorage struct {
+type SharedStorage struct {
 	Files           []storage.Input
 	Output, Staging []byte
 }
 
-type planOrder struct {
+type Plan struct {
 	Self sched.WorkerID
 	Body json.RawMessage
 }
 
-// check asks a worker to try its peers. A later round replaces an earlier one.
-type check struct {
+// Check asks a worker to try its peers. A later round replaces an earlier one.
+type Check struct {
 	Round int
-	Peers []peer
+	Peers []Peer
 }
 
-// peer is a worker's place in the roster. One that is absent has no address.
-type peer struct {
+// Peer is a worker's place in the roster. One that is absent has no address.
+type Peer struct {
 	Address string
 	Life    int
 }
 
-// begin says that all checks have passed, so output files other than those to keep are to go.
-type begin struct{ Keep []storage.Stamp }
+// Begin says that all checks have passed, so output files other than those to keep are to go.
+type Begin struct{ Keep []storage.Stamp }
 
-type stageOrder struct {
+type Stage struct {
 	Index   int
 	Keep    sched.Keep
 	Shared  []byte
-	Peers   []peer
+	Peers   []Peer
 	Holders []sched.Holder
 }
 
-type start struct {
+type Start struct {
 	Attempt sched.AttemptID
 	Index   int
 	Slots   int
 	Payload json.RawMessage `json:",omitempty"`
 }
 
-type end struct {
+type End struct {
 	Error string
 	// OnlyYou turns this worker away from a job that goes on.
 	OnlyYou bool
 }
+
+// Interrupted is the error of a process whose context has ended.
+func Interrupted(ctx context.Context) error { return fmt.Errorf("stopped: %w", context.Cause(ctx)) }
+
+// The defaults of the timeouts.
+const (
+	DefaultJoinTimeout   = 10 * time.Minute
+	DefaultWorkerTimeout = 10 * time.Second
+)

@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -20,36 +21,36 @@ func (silence) Phase(resultfile.PhaseName, int64) {}
 func (silence) Progress(int64)                    {}
 func (silence) Note(string)                       {}
 
-// desk is the real master without its sockets and goroutines: a test hands it one message at a time.
-type desk struct {
+// harness is the real master without its sockets and goroutines: a test hands it one message at a time.
+type harness struct {
 	*master
 	tb    testing.TB
 	lines []*session
 }
 
-func newDesk(tb testing.TB, config MasterConfig) *desk {
+func newHarness(tb testing.TB, config Config) *harness {
 	config.Observer = silence{}
-	d := &desk{master: newMaster(config, false), tb: tb}
+	d := &harness{master: newMaster(config, false), tb: tb}
 	d.welcome.Loopback = true
 	must(tb, d.prepare())
 	return d
 }
 
 // hear takes the bytes that arrive on a connection. Lines are numbered from 0, and open when first used.
-func (d *desk) hear(line int, f frame) {
+func (d *harness) hear(line int, f protocol.Frame) {
 	for line >= len(d.lines) {
 		socket, _ := net.Pipe()
-		d.lines = append(d.lines, newSession(newConn(socket, 0), netip.IPv6Loopback()))
+		d.lines = append(d.lines, newSession(protocol.NewConn(socket, 0), netip.IPv6Loopback()))
 	}
 	e := event{session: d.lines[line]}
-	e.report, e.err = decode[report](bytes.NewReader(f))
+	e.report, e.err = protocol.Decode[protocol.Report](bytes.NewReader(f))
 	d.advance()
 	d.handle(e)
 	d.carryOut(d.tb.Context())
 }
 
 // pass lets time go by, and ticks.
-func (d *desk) pass(elapsed time.Duration) {
+func (d *harness) pass(elapsed time.Duration) {
 	d.since = d.since.Add(-elapsed)
 	d.advance()
 	d.tick()
@@ -57,7 +58,7 @@ func (d *desk) pass(elapsed time.Duration) {
 }
 
 // deliver empties the outboxes.
-func (d *desk) deliver(to func(line int, f frame)) {
+func (d *harness) deliver(to func(line int, f protocol.Frame)) {
 	for line, s := range d.lines {
 		for len(s.outbox) > 0 {
 			to(line, <-s.outbox)
@@ -65,16 +66,16 @@ func (d *desk) deliver(to func(line int, f frame)) {
 	}
 }
 
-func (d *desk) conclude() (resultfile.Trial, error) {
+func (d *harness) conclude() (resultfile.Trial, error) {
 	if d.over && d.err == nil {
 		d.err = d.Planner.Conclude(d.ledger.outcomes(), &d.ledger.trial)
 	}
 	return d.ledger.close(d.members, d.err), d.err
 }
 
-func mustEncode[M report | order](tb testing.TB, message M) frame {
+func mustEncode[M protocol.Report | protocol.Order](tb testing.TB, message M) protocol.Frame {
 	tb.Helper()
-	f, err := encode(message)
+	f, err := protocol.Encode(message)
 	must(tb, err)
 	return f
 }

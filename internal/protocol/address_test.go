@@ -1,4 +1,4 @@
-package host
+package protocol
 
 import (
 	"net/netip"

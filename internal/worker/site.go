@@ -1,4 +1,4 @@
-package cluster
+package worker
 
 import (
 	"cmp"
@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/dsort/dsort/internal/host"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -35,10 +36,12 @@ func (l *life) open() error {
 			return &quitError{err, true}
 		}
 	}
-	r.Host = host.Describe(append(slices.Clone(l.site.Outputs.Paths), l.runDirs()...)[0], addr)
+	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.Paths, l.runDirs())[0]) // it stays unnamed
+	r.Host = meter.Describe(addr)
+	r.Host.FileSystem = volume.Kind
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
 	r.Boot = string(boot)
-	l.tell(report{Ready: r})
+	l.tell(protocol.Report{Ready: r})
 	return nil
 }
 
@@ -59,7 +62,7 @@ func (l *life) suits() (job.Kind, error) {
 	return l.Kinds[i], nil
 }
 
-func (l *life) openSite(kind job.Kind) (*ready, error) {
+func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	welcome := l.welcome
 	fs := storage.FS{Cold: welcome.Cold, Fault: l.Fault}
 	l.site = job.Site{
@@ -72,11 +75,11 @@ func (l *life) openSite(kind job.Kind) (*ready, error) {
 	if l.site.OwnsProcess = l.OwnsProcess; l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
-	r := &ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}
+	r := &protocol.Ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}
 	var err error
 	if welcome.Shared != nil {
 		err = l.useShared(welcome.Shared)
-	} else if r.Existing, err = replaceable(l.site.Outputs, l.site.Files); len(r.Existing) > 0 {
+	} else if r.Existing, err = l.site.Outputs.Replaceable(l.site.Files); len(r.Existing) > 0 {
 		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
 	}
 	if err != nil {
@@ -93,7 +96,7 @@ func (l *life) openSite(kind job.Kind) (*ready, error) {
 	return r, nil
 }
 
-func (l *life) useShared(shared *sharedStorage) error {
+func (l *life) useShared(shared *protocol.SharedStorage) error {
 	l.site.Shared, l.site.Files = true, shared.Files
 	l.site.Outputs.Paths, l.site.Outputs.Staging = []string{string(shared.Output)}, []string{string(shared.Staging)}
 	paths := []string{string(shared.Staging)}
@@ -109,7 +112,7 @@ func (l *life) useShared(shared *sharedStorage) error {
 }
 
 // prepare hands the plan to the runner, and refuses it if the disks are too small.
-func (l *life) prepare(plan *planOrder) error {
+func (l *life) prepare(plan *protocol.Plan) error {
 	needs, err := l.runner.Prepare(plan.Body, plan.Self)
 	if err != nil {
 		return err
@@ -129,7 +132,7 @@ func (l *life) prepare(plan *planOrder) error {
 	default:
 		var existing []storage.Stamp
 		existing, err = l.site.Outputs.Existing()
-		out.Dirs, out.Bytes = l.site.Outputs.Paths, needs.Output-sizeOf(existing)
+		out.Dirs, out.Bytes = l.site.Outputs.Paths, needs.Output-storage.SizeOf(existing)
 	}
 	return cmp.Or(err, storage.CheckSpace(runs, out))
 }

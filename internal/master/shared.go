@@ -1,17 +1,18 @@
-package cluster
+package master
 
 import (
 	"cmp"
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
 
 // sharedOutput is the master's hold on the output directory of a job on shared storage. All workers
 // stage their files in the master's scratch, so once that is gone none can commit any more.
 type sharedOutput struct {
-	sharedStorage
+	protocol.SharedStorage
 	claim *storage.Claim
 	dirs  storage.Dirs
 }
@@ -32,7 +33,7 @@ func (m *master) claimShared() (*sharedOutput, error) {
 		return nil, err
 	}
 	s := &sharedOutput{
-		sharedStorage: sharedStorage{Files: listing.Files, Output: []byte(claim.Paths[0]), Staging: []byte(claim.Scratch[0])},
+		SharedStorage: protocol.SharedStorage{Files: listing.Files, Output: []byte(claim.Paths[0]), Staging: []byte(claim.Scratch[0])},
 		claim:         claim,
 		dirs:          storage.Dirs{Naming: m.Planner.Kind().Naming, Paths: claim.Paths},
 	}
@@ -43,7 +44,7 @@ func (m *master) claimShared() (*sharedOutput, error) {
 }
 
 func (s *sharedOutput) check(needed int64, force bool) error {
-	existing, err := replaceable(&s.dirs, s.Files)
+	existing, err := s.dirs.Replaceable(s.Files)
 	if err != nil {
 		return err
 	}
@@ -52,7 +53,7 @@ func (s *sharedOutput) check(needed int64, force bool) error {
 	}
 	// Workers have other working directories.
 	err = storage.MakeAbsolute(s.Files)
-	return cmp.Or(err, storage.CheckSpace(storage.Need{Dirs: s.dirs.Paths, Bytes: needed - sizeOf(existing)}))
+	return cmp.Or(err, storage.CheckSpace(storage.Need{Dirs: s.dirs.Paths, Bytes: needed - storage.SizeOf(existing)}))
 }
 
 // release leaves a whole result or none of this job's files.
@@ -61,26 +62,6 @@ func (s *sharedOutput) release(succeeded, begun bool) error {
 		return s.claim.Release(succeeded)
 	}
 	return cmp.Or(s.claim.RemoveScratch(), s.dirs.Clear(nil), s.claim.Release(false))
-}
-
-// replaceable returns the files that the job would replace, and refuses if one is an input.
-func replaceable(dirs *storage.Dirs, inputs []storage.Input) ([]storage.Stamp, error) {
-	existing, err := dirs.Existing()
-	if err != nil || len(existing) == 0 {
-		return nil, err
-	}
-	paths := make([]string, len(existing))
-	for i, stamp := range existing {
-		paths[i] = dirs.Path(stamp)
-	}
-	return existing, storage.CheckNotInput(paths, inputs)
-}
-
-func sizeOf(stamps []storage.Stamp) (total int64) {
-	for _, s := range stamps {
-		total += s.Size
-	}
-	return total
 }
 
 func (m *master) noteSkipped(n int) {

@@ -1,4 +1,4 @@
-package cluster
+package worker
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dsort/dsort/internal/host"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -22,17 +22,15 @@ const (
 	noticeMargin = 2 * time.Second
 )
 
-func ipOf(addr net.Addr) netip.Addr { return addr.(*net.TCPAddr).AddrPort().Addr().Unmap() }
-
 // listen starts serving runs. It returns the address for peers, and the IP of the interface in use.
 func (l *life) listen() (address string, ip netip.Addr, err error) {
 	listenHost, port, err := net.SplitHostPort(cmp.Or(l.Listen, ":0"))
 	if err != nil {
 		return "", ip, err
 	}
-	ip = ipOf(l.conn.socket.LocalAddr())
+	ip = l.conn.LocalIP()
 	if network := cmp.Or(l.Network, l.welcome.Network); network != "" {
-		if ip, err = host.OnNetwork(network); err != nil {
+		if ip, err = protocol.AddressOn(network); err != nil {
 			return "", ip, err
 		}
 	}
@@ -66,12 +64,12 @@ func (l *life) listen() (address string, ip netip.Addr, err error) {
 }
 
 // learnPeers returns the peers' addresses by worker, and drops connections to lives that have ended.
-func (l *life) learnPeers(peers []peer) []string {
+func (l *life) learnPeers(peers []protocol.Peer) []string {
 	if l.node == nil || len(peers) == 0 {
 		return nil
 	}
 	addresses := make([]string, len(peers))
-	masterIP := ipOf(l.conn.socket.RemoteAddr())
+	masterIP := l.conn.RemoteIP()
 	for i := range peers {
 		// A peer that reached the master by loopback is on the master's host.
 		if at, err := netip.ParseAddrPort(peers[i].Address); err == nil && at.Addr().IsLoopback() && !masterIP.IsLoopback() {
@@ -94,12 +92,12 @@ func (l *life) checkPeers(ctx context.Context, round int, addresses []string) {
 		}
 		return nil
 	})
-	answer := checked{Round: round}
+	answer := protocol.Checked{Round: round}
 	if err != nil {
 		answer.Error = err.Error()
 	}
 	if ctx.Err() == nil {
-		l.tell(report{Checked: &answer})
+		l.tell(protocol.Report{Checked: &answer})
 	}
 }
 

@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"bytes"
@@ -8,16 +8,17 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
 
 // replay gives a master the reports of a job on one worker, until edit says to stop.
-func replay(t *testing.T, config MasterConfig, edit func(*report) (goOn bool)) *desk {
+func replay(t *testing.T, config Config, edit func(*protocol.Report) (goOn bool)) *harness {
 	reports, _ := converse(t, 1)
 	config.Planner, config.Workers = NewSort(true), 1
-	d := newDesk(t, config)
+	d := newHarness(t, config)
 	for line := range strings.Lines(reports) {
-		var r report
+		var r protocol.Report
 		must(t, json.Unmarshal([]byte(line[1:]), &r))
 		goOn := edit(&r)
 		if d.hear(0, mustEncode(t, r)); !goOn {
@@ -28,9 +29,9 @@ func replay(t *testing.T, config MasterConfig, edit func(*report) (goOn bool)) *
 }
 
 // orders returns what the master has sent on a line.
-func (d *desk) orders(line int) (orders []order) {
-	d.deliver(func(to int, f frame) {
-		o, err := decode[order](bytes.NewReader(f))
+func (d *harness) orders(line int) (orders []protocol.Order) {
+	d.deliver(func(to int, f protocol.Frame) {
+		o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))
 		if must(d.tb, err); to == line {
 			orders = append(orders, o)
 		}
@@ -39,7 +40,7 @@ func (d *desk) orders(line int) (orders []order) {
 }
 
 func TestMasterComparesRecordsInAndOut(t *testing.T) {
-	d := replay(t, MasterConfig{}, func(r *report) bool {
+	d := replay(t, Config{}, func(r *protocol.Report) bool {
 		if r.Done != nil && r.Done.Attempt == 2 {
 			r.Done.Outcome.Records--
 		}
@@ -56,8 +57,8 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 		before, after string
 		kept          int
 	}{{false, "a", "b", 1}, {true, "a", "a", 1}, {true, "a", "b", 0}, {true, "", "", 0}} {
-		var greeting, again report
-		d := replay(t, MasterConfig{NoSync: c.noSync}, func(r *report) bool {
+		var greeting, again protocol.Report
+		d := replay(t, Config{NoSync: c.noSync}, func(r *protocol.Report) bool {
 			switch {
 			case r.Hello != nil:
 				greeting = *r
@@ -71,7 +72,7 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 		d.hear(1, mustEncode(t, greeting))
 		d.hear(1, mustEncode(t, again))
 		orders := d.orders(1)
-		if i := slices.IndexFunc(orders, func(o order) bool { return o.Begin != nil }); i < 0 || len(orders[i].Begin.Keep) != c.kept {
+		if i := slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil }); i < 0 || len(orders[i].Begin.Keep) != c.kept {
 			t.Errorf("%+v: the orders were %s", c, mustEncode(t, orders[max(i, 0)])[4:])
 		}
 	}
@@ -79,15 +80,15 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 
 func TestWorkerPastTheLimitsIsRefused(t *testing.T) {
 	fair := mem.Budget{Memory: mem.MinBudget, Threads: 1}
-	for _, r := range []ready{
+	for _, r := range []protocol.Ready{
 		{Budget: mem.Budget{Memory: mem.MinBudget - 1, Threads: 1}},
-		{Budget: mem.Budget{Memory: mem.MinBudget, Threads: maxThreads + 1}},
+		{Budget: mem.Budget{Memory: mem.MinBudget, Threads: protocol.MaxThreads + 1}},
 		{Budget: fair, Files: []storage.Input{{Size: -100}}},
-		{Budget: fair, Files: []storage.Input{{Size: maxInputBytes}, {Size: 100}}},
+		{Budget: fair, Files: []storage.Input{{Size: protocol.MaxInputBytes}, {Size: 100}}},
 	} {
-		d := newDesk(t, MasterConfig{Planner: NewSort(false), Workers: 1})
-		d.hear(0, mustEncode(t, report{Hello: &hello{}}))
-		d.hear(0, mustEncode(t, report{Ready: &r}))
+		d := newHarness(t, Config{Planner: NewSort(false), Workers: 1})
+		d.hear(0, mustEncode(t, protocol.Report{Hello: &protocol.Hello{}}))
+		d.hear(0, mustEncode(t, protocol.Report{Ready: &r}))
 		if orders := d.orders(0); d.over || len(orders) != 2 || orders[1].End == nil || !orders[1].End.OnlyYou {
 			t.Errorf("%+v was not turned away from a job that goes on", r)
 		}

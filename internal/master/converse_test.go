@@ -1,4 +1,4 @@
-package cluster
+package master
 
 import (
 	"context"
@@ -16,15 +16,17 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
 // testWorker is one life of a real worker, seen from the master's end of its connection.
 type testWorker struct {
-	conn    *conn
-	reports chan report // without the heartbeats
+	conn    *protocol.Conn
+	reports chan protocol.Report // without the heartbeats
 	stop    func()
 }
 
@@ -35,7 +37,7 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	in, out := filepath.Join(dir, "in"), filepath.Join(dir, "out")
 	must(tb, os.Mkdir(in, 0o777))
 	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
-	w, err := newWorker(WorkerConfig{
+	w, err := worker.New(worker.Config{
 		Kinds: []job.Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out}, Memory: mem.MinBudget, Threads: 1,
 		Token: "secret", Listen: "127.0.0.1:0", Note: func(string) {},
 		Fault: func(op, path string) error {
@@ -52,23 +54,20 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	mastersEnd, workersEnd := connectedPair(tb)
 	var running sync.WaitGroup
 	ctx, cancel := context.WithCancel(context.Background())
-	tw := &testWorker{conn: newConn(mastersEnd, 0), reports: make(chan report)}
+	tw := &testWorker{conn: protocol.NewConn(mastersEnd, 0), reports: make(chan protocol.Report)}
 	tw.stop = sync.OnceFunc(func() {
-		tw.conn.close()
+		tw.conn.Close()
 		cancel()
 		running.Wait()
-		must(tb, w.release(false))
-	})
-	tb.Cleanup(tw.stop)
-	running.Go(func() {
-		c := newConn(workersEnd, 0)
-		if first, err := w.greet(c); err == nil {
-			_ = w.live(context.Background(), c, first) // the master's end sees how it went
+		if left, _ := filepath.Glob(filepath.Join(out, ".dsort*")); len(left) > 0 {
+			tb.Errorf("the worker left %v", left)
 		}
 	})
+	tb.Cleanup(tw.stop)
+	running.Go(func() { _ = w.Serve(context.Background(), workersEnd) }) // the master's end sees how it went
 	running.Go(func() {
 		defer close(tw.reports)
-		for r, err := decode[report](tw.conn.reader); err == nil; r, err = decode[report](tw.conn.reader) {
+		for r, err := protocol.Decode[protocol.Report](tw.conn); err == nil; r, err = protocol.Decode[protocol.Report](tw.conn) {
 			if r.Status == nil {
 				select {
 				case tw.reports <- r:
@@ -93,8 +92,8 @@ func connectedPair(tb testing.TB) (accepted, dialled net.Conn) {
 // converse runs a small job on one or two workers, and returns what was said, a message per line:
 // all reports, each after its worker's number, and the orders to worker 0.
 func converse(tb testing.TB, workers int) (reports, orders string) {
-	d := newDesk(tb, MasterConfig{Planner: NewSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute})
-	var heard [2]chan report
+	d := newHarness(tb, Config{Planner: NewSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute})
+	var heard [2]chan protocol.Report
 	var all []*testWorker
 	for i := range workers {
 		all = append(all, startWorker(tb, tb.TempDir()))
@@ -102,7 +101,7 @@ func converse(tb testing.TB, workers int) (reports, orders string) {
 		defer all[i].stop()
 	}
 	for !d.over {
-		var r report
+		var r protocol.Report
 		var line int
 		var connected bool
 		select {
@@ -119,10 +118,10 @@ func converse(tb testing.TB, workers int) (reports, orders string) {
 		must(tb, err)
 		reports += fmt.Sprintf("%d%s\n", line, text)
 		if d.hear(line, f); d.over {
-			d.send(order{End: &end{}}, d.present()...)
+			d.send(protocol.Order{End: &protocol.End{}}, d.present()...)
 		}
-		d.deliver(func(line int, f frame) {
-			if must(tb, all[line].conn.write(f)); line == 0 {
+		d.deliver(func(line int, f protocol.Frame) {
+			if must(tb, all[line].conn.Write(f)); line == 0 {
 				orders += fmt.Sprintf("%s\n", f[4:])
 			}
 		})

@@ -1,4 +1,4 @@
-package cluster
+package worker
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -40,10 +41,10 @@ func (l *life) enterStage(stage int) {
 	l.accounts.stage = stage
 }
 
-func (l *life) status() *status {
+func (l *life) status() *protocol.Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := &status{Usage: l.accounts.settle()}
+	s := &protocol.Status{Usage: l.accounts.settle()}
 	s.StageCPU = maps.Clone(l.accounts.stageCPU)
 	for _, a := range l.attempts {
 		s.Progress += a.Meter.Done.Load()
@@ -63,7 +64,7 @@ func (l *life) beat(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			l.tell(report{Status: l.status()})
+			l.tell(protocol.Report{Status: l.status()})
 		case <-ctx.Done():
 			return
 		}
