@@ -108,13 +108,15 @@ func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Check
 	if err := opts.check(); err != nil {
 		return Checksum{}, err
 	}
-	file, err := storage.CreateWhole(path, opts.Count*RecordSize)
+	file, err := storage.FS{}.NewDraft(path, storage.DraftOptions{
+		Replace: true, SpareReadOnly: true, Size: opts.Count * RecordSize,
+	})
 	if err != nil {
 		return Checksum{}, err
 	}
 	checksum, err := Generate(ctx, file, opts)
 	if err == nil {
-		err = file.Commit()
+		err = file.Publish()
 	}
 	if err != nil {
 		return Checksum{}, errors.Join(err, file.Discard())

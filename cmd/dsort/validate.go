@@ -123,9 +123,10 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 
 // summarise reads the sequence and writes the summary file, which it starts first to fail early.
 func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (_ gensort.Summary, err error) {
-	var file *storage.WholeFile
+	var file *storage.Draft
 	if v.output != "" && !storage.IsStreamOutput(v.output) {
-		if file, err = storage.CreateWhole(v.output, gensort.SummarySize); err != nil {
+		options := storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize}
+		if file, err = (storage.FS{}).NewDraft(v.output, options); err != nil {
 			return gensort.Summary{}, err
 		}
 		defer func() { err = errors.Join(err, file.Discard()) }()
@@ -158,7 +159,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	if err := write(file); err != nil {
 		return summary, err
 	}
-	return summary, file.Commit()
+	return summary, file.Publish()
 }
 
 func (v *validateFlags) mismatch(s gensort.Summary) error {

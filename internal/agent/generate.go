@@ -52,7 +52,7 @@ func generateFile(ctx context.Context, path string, options gensort.GenerateOpti
 	if err != nil {
 		return sum, err
 	}
-	if err = file.Reserve(options.Count * gensort.RecordSize); err == nil {
+	if err = file.Reserve(0, options.Count * gensort.RecordSize); err == nil {
 		sum, err = gensort.Generate(ctx, &eagerWriter{file: file}, options)
 	}
 	if err == nil {

@@ -101,7 +101,7 @@ func (l *diskLane) createTarget(opened *files, path string, room int64) (err err
 	if volume, err := storage.VolumeOf(path); err != nil || volume.InMemory() {
 		return err // to reserve memory is to fill it
 	}
-	return l.to.Reserve(l.toSize)
+	return l.to.Reserve(0, l.toSize)
 }
 
 func (l *diskLane) run(p *pace) error {

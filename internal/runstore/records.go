@@ -61,7 +61,7 @@ func (s *Store) WriteRun(ctx context.Context, r Records) (err error) {
 		} else if i == memoryBlob {
 			blobs[i], err = s.NewMemory(r.Attempt, size)
 		} else if blobs[i], err = s.NewFile(r.Attempt); err == nil {
-			err = blobs[i].File.Reserve(size)
+			err = blobs[i].File.Reserve(0, size)
 		}
 		if err != nil {
 			return err

@@ -68,7 +68,7 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	if err != nil {
 		return err
 	}
-	p.sink, p.sync = file, file.durable
+	p.sink, p.sync = file, !a.Job.NoSync
 	return cmp.Or(a.sort(ctx, listing, file.dir(), file.expect, trial), file.release())
 }
 

@@ -56,7 +56,7 @@ func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, si
 		if err != nil {
 			return err
 		}
-		if err := f.Reserve(size); err != nil {
+		if err := f.Reserve(0, size); err != nil {
 			return err
 		}
 		return writeRecords(ctx, f, options, records, size)

@@ -46,10 +46,18 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 	if err := json.Unmarshal(config, &r.layout); err != nil {
 		return nil, err
 	}
-	if err := r.layout.Check(); err != nil || site.Shared { // whose files the master has checked
-		return r, err
+	if err := r.layout.Check(); err != nil {
+		return nil, err
 	}
-	return r, storage.CheckRecordFiles(site.Files, r.layout)
+	files := site.Files
+	if site.Shared {
+		files = files[:min(len(files), 1)] // the master has checked them all, but gives no warning
+	}
+	warning, err := storage.InspectRecordFiles(files, r.layout)
+	if warning != "" {
+		site.Note(warning)
+	}
+	return r, err
 }
 
 func (r *runner) RecordSize() int { return r.layout.Size }

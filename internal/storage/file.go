@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -43,7 +42,7 @@ func (d FS) Open(path string) (*File, error) { return d.open("open", path, os.O_
 
 // Create makes a file that must not exist yet.
 func (d FS) Create(path string) (*File, error) {
-	return d.open("create", path, os.O_WRONLY, os.O_CREATE|os.O_EXCL)
+	return d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
 }
 
 func (d FS) open(op, path string, access, create int) (*File, error) {
@@ -67,6 +66,15 @@ func (d FS) open(op, path string, access, create int) (*File, error) {
 	return f, nil
 }
 
+// createUnnamed makes a file in dir that has no name but in messages. Not every file system can.
+func (d FS) createUnnamed(dir, name string) (*File, error) {
+	f := &File{fs: d, path: name}
+	return f, d.do("create unnamed", name, func() (err error) {
+		f.OS, err = openUnnamed(dir)
+		return err
+	})
+}
+
 // Rename moves a file, replacing any at the new path.
 func (d FS) Rename(from, to string) error {
 	return d.do("rename", to, func() error { return os.Rename(from, to) })
@@ -79,7 +87,7 @@ func (d FS) SyncDir(dir string) error {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(f.Sync(), f.Close())
+		return errors.Join(f.Sync(), f.Close())
 	}))
 }
 
@@ -126,7 +134,7 @@ func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int6
 		if !errors.Is(err, unix.EINVAL) { // which says that this device wants another alignment
 			_, headErr := move(f.OS, p[:head], offset)
 			_, tailErr := move(f.OS, p[tail:], offset+int64(tail))
-			return cmp.Or(err, headErr, tailErr)
+			return errors.Join(err, headErr, tailErr)
 		}
 	}
 	if _, err := move(f.OS, p, offset); err != nil || !f.fs.Cold || len(p) < Align {
@@ -138,7 +146,7 @@ func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int6
 // Evict writes a range back and drops it from the page cache.
 func (f *File) Evict(offset, length int64) error {
 	return optional(f.fs.do("evict", f.path, func() error {
-		return cmp.Or(writeBack(f.OS, offset, length, true), dropCache(f.OS, offset, length))
+		return errors.Join(writeBack(f.OS, offset, length, true), dropCache(f.OS, offset, length))
 	}))
 }
 
@@ -147,12 +155,12 @@ func (f *File) WriteBack(offset, length int64, wait bool) error {
 	return optional(f.fs.do("write back", f.path, func() error { return writeBack(f.OS, offset, length, wait) }))
 }
 
-// Reserve gives the file its size and its blocks at once, where the file system can.
-func (f *File) Reserve(size int64) error {
-	if size == 0 {
+// Reserve gives a range its blocks at once, where the file system can, and extends the file to its end.
+func (f *File) Reserve(offset, length int64) error {
+	if length == 0 {
 		return nil
 	}
-	return optional(f.fs.do("allocate", f.path, func() error { return allocate(f.OS, size) }))
+	return optional(f.fs.do("allocate", f.path, func() error { return allocate(f.OS, offset, length) }))
 }
 
 // Map maps a range for reading. The offset is a multiple of the page size; mem.Free releases it.
@@ -164,6 +172,25 @@ func (f *File) Map(offset int64, length int) (mapped []byte, err error) {
 	return mapped, err
 }
 
+// Populate reads the pages of part of a mapping, so that the wait for them is here and can be timed.
+// It must be called under mem.Guard.
+func Populate(mapped []byte) {
+	// What fails for another reason faults later, where it is caught.
+	if err := populateAtOnce(mapped); err != nil && optional(err) == nil {
+		touchPages(mapped)
+	}
+}
+
+// touchPages faults every page in. The sum keeps the compiler from dropping the loads.
+//
+//go:noinline
+func touchPages(mapped []byte) (sum byte) {
+	for i := 0; i < len(mapped); i += os.Getpagesize() {
+		sum += mapped[i]
+	}
+	return sum
+}
+
 // Sync makes the file's contents durable.
 func (f *File) Sync() error { return f.fs.do("sync", f.path, f.OS.Sync) }
 
@@ -171,7 +198,7 @@ func (f *File) Sync() error { return f.fs.do("sync", f.path, f.OS.Sync) }
 func (f *File) Close() error {
 	err := f.OS.Close()
 	if f.direct != nil {
-		err = cmp.Or(err, f.direct.Close())
+		err = errors.Join(err, f.direct.Close())
 	}
 	return f.fs.do("close", f.path, func() error { return err })
 }

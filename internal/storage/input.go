@@ -1,8 +1,8 @@
 package storage
 
 import (
-	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +28,21 @@ func (f Input) Verify() error {
 	return nil
 }
 
+// Use opens the file for the time of one call. A change of the file explains any failure.
+func (f Input) Use(fs FS, use func(*File) error) error {
+	file, err := fs.Open(f.Path)
+	if err == nil {
+		err = errors.Join(use(file), file.Close())
+	}
+	if err == nil {
+		return nil
+	}
+	if changed := f.Verify(); changed != nil {
+		return changed
+	}
+	return err
+}
+
 // MakeAbsolute puts the working directory before relative paths.
 func MakeAbsolute(files []Input) error {
 	here, err := os.Getwd()
@@ -46,7 +61,7 @@ func Evict(fs FS, files []Input) error {
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(f.Evict(0, 0), f.Close()); err != nil {
+		if err := errors.Join(f.Evict(0, 0), f.Close()); err != nil {
 			return err
 		}
 	}
@@ -57,15 +72,16 @@ func Evict(fs FS, files []Input) error {
 type wireInput struct {
 	Path          []byte
 	Size, ModTime int64
+	Device        Device
 }
 
 func (f Input) MarshalJSON() ([]byte, error) {
-	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime})
+	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime, f.Device})
 }
 
 func (f *Input) UnmarshalJSON(text []byte) error {
 	var wire wireInput
 	err := json.Unmarshal(text, &wire)
-	*f = Input{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime}
+	*f = Input{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime, Device: wire.Device}
 	return err
 }

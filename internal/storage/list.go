@@ -19,6 +19,7 @@ type Input struct {
 	Path    string
 	Size    int64
 	ModTime int64  // nanoseconds since 1970
+	Device  Device // on the host that listed it
 	inode   uint64 // zero if another host listed the file
 }
 
@@ -50,11 +51,14 @@ func ListInputs(paths []string) (Listing, error) {
 	return l.Listing, nil
 }
 
-type fileID struct{ device, inode uint64 }
+type fileID struct {
+	device Device
+	inode  uint64
+}
 
 func idOf(info fs.FileInfo) fileID {
 	st := info.Sys().(*syscall.Stat_t)
-	return fileID{device: uint64(st.Dev), inode: st.Ino} //nolint:unconvert // Dev is narrower on macOS.
+	return fileID{device: Device(st.Dev), inode: st.Ino}
 }
 
 type lister struct {
@@ -74,12 +78,13 @@ func (l *lister) add(path string) error {
 		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
 	}
 	// Counting directories too ends loops of links.
-	if earlier, twice := l.seen[idOf(info)]; twice && earlier == path {
+	id := idOf(info)
+	if earlier, twice := l.seen[id]; twice && earlier == path {
 		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
 	} else if twice {
 		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
 	}
-	l.seen[idOf(info)] = path
+	l.seen[id] = path
 	if info.IsDir() {
 		return l.addDir(path)
 	}
@@ -90,7 +95,9 @@ func (l *lister) add(path string) error {
 	if err != nil {
 		return unreadable(path, err)
 	}
-	l.Files = append(l.Files, Input{Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), inode: idOf(info).inode})
+	l.Files = append(l.Files, Input{
+		Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), Device: id.device, inode: id.inode,
+	})
 	return f.Close()
 }
 

@@ -69,16 +69,7 @@ func (s *Sequence) FileAt(offset int64) (file Extent, start int64, err error) {
 }
 
 // Use opens the extent's file for the time of one call. A change of the file explains any failure.
-func (e Extent) Use(fs FS, use func(*File) error) error {
-	f, err := fs.Open(e.File.Path)
-	if err == nil {
-		err = cmp.Or(use(f), f.Close())
-	}
-	if err != nil {
-		return cmp.Or(e.File.Verify(), err)
-	}
-	return nil
-}
+func (e Extent) Use(fs FS, use func(*File) error) error { return e.File.Use(fs, use) }
 
 // LoadedRange is a range of a sequence, in memory.
 type LoadedRange struct {

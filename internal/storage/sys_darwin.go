@@ -18,7 +18,10 @@ func openDirect(path string, access int) (*os.File, error) {
 	return f, nil
 }
 
-func allocate(*os.File, int64) error               { return errors.ErrUnsupported }
+func openUnnamed(string) (*os.File, error)         { return nil, errors.ErrUnsupported }
+func linkUnnamed(*os.File, string) error           { return errors.ErrUnsupported }
+func populateAtOnce([]byte) error                  { return errors.ErrUnsupported }
+func allocate(*os.File, int64, int64) error        { return errors.ErrUnsupported }
 func writeBack(*os.File, int64, int64, bool) error { return errors.ErrUnsupported }
 func dropCache(*os.File, int64, int64) error       { return errors.ErrUnsupported }
 
@@ -27,9 +30,8 @@ func (f *File) ReadsAreRandom() {
 	_, _ = unix.FcntlInt(f.OS.Fd(), unix.F_RDAHEAD, 0) // only a hint
 }
 
-// Populate starts reading the pages of part of a mapping.
-func Populate(mapped []byte) {
-	_ = unix.Madvise(mapped, unix.MADV_WILLNEED) // only a hint
-}
+func renameExclusive(from, to string) error { return unix.RenamexNp(from, to, unix.RENAME_EXCL) }
+
+func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 
 func fileSystemName(stat *unix.Statfs_t) string { return unix.ByteSliceToString(stat.Fstypename[:]) }

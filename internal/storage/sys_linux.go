@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
@@ -9,6 +10,24 @@ import (
 
 func openDirect(path string, access int) (*os.File, error) {
 	return os.OpenFile(path, access|unix.O_DIRECT|unix.O_NONBLOCK, 0)
+}
+
+const descriptors = "/proc/self/fd"
+
+func openUnnamed(dir string) (*os.File, error) {
+	if _, err := os.Stat(descriptors); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o666)
+}
+
+func linkUnnamed(f *os.File, path string) error {
+	from := fmt.Sprintf("%s/%d", descriptors, f.Fd())
+	return unix.Linkat(unix.AT_FDCWD, from, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+}
+
+func renameExclusive(from, to string) error {
+	return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 }
 
 // uninterrupted repeats a call that a signal has cut short, as package os does for its own.
@@ -20,8 +39,8 @@ func uninterrupted(call func() error) error {
 	}
 }
 
-func allocate(f *os.File, size int64) error {
-	return uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), 0, 0, size) })
+func allocate(f *os.File, offset, length int64) error {
+	return uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), 0, offset, length) })
 }
 
 func writeBack(f *os.File, offset, length int64, wait bool) error {
@@ -41,10 +60,11 @@ func (f *File) ReadsAreRandom() {
 	_ = unix.Fadvise(int(f.OS.Fd()), 0, 0, unix.FADV_RANDOM) // only a hint
 }
 
-// Populate reads and maps the pages of part of a mapping in one call, rather than a fault at a time.
-func Populate(mapped []byte) {
-	_ = unix.Madvise(mapped, unix.MADV_POPULATE_READ) // what fails here faults later, where it is caught
-}
+// populateAtOnce reads and maps pages in one call, which Linux has from 5.14 on.
+func populateAtOnce(mapped []byte) error { return unix.Madvise(mapped, unix.MADV_POPULATE_READ) }
+
+// blockSize returns the unit of the counts of blocks, which on NFS and FUSE is not Bsize.
+func blockSize(stat *unix.Statfs_t) int64 { return cmp.Or(stat.Frsize, stat.Bsize) }
 
 var fileSystems = map[uint32]string{
 	unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "xfs", unix.BTRFS_SUPER_MAGIC: "btrfs",

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,27 +8,33 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Device tells the file systems of one host apart. It stands for a disk.
+type Device uint64
+
 // Volume is the file system that holds a directory.
 type Volume struct {
 	Kind   string
 	Free   int64
 	sized  bool // some file systems report no size at all
-	device uint64
+	Device Device
 }
 
 // VolumeOf describes the file system of dir.
 func VolumeOf(dir string) (Volume, error) {
 	var volume unix.Statfs_t
 	var stat unix.Stat_t
-	if err := cmp.Or(unix.Statfs(dir, &volume), unix.Stat(dir, &stat)); err != nil {
+	if err := unix.Statfs(dir, &volume); err != nil {
+		return Volume{}, fmt.Errorf("cannot inspect %s: %w", dir, err)
+	}
+	if err := unix.Stat(dir, &stat); err != nil {
 		return Volume{}, fmt.Errorf("cannot inspect %s: %w", dir, err)
 	}
 	//nolint:unconvert // The fields are narrower on macOS.
 	return Volume{
 		Kind:   fileSystemName(&volume),
-		Free:   int64(volume.Bavail) * int64(volume.Bsize),
+		Free:   int64(volume.Bavail) * blockSize(&volume),
 		sized:  volume.Blocks > 0,
-		device: uint64(stat.Dev),
+		Device: Device(stat.Dev),
 	}, nil
 }
 
@@ -49,7 +54,7 @@ type Need struct {
 
 // CheckSpace refuses needs that add up to more than a volume has free.
 func CheckSpace(needs ...Need) error {
-	wanted := map[uint64]int64{}
+	wanted := map[Device]int64{}
 	var dirs []string
 	var volumes []Volume
 	for _, need := range needs {
@@ -58,16 +63,26 @@ func CheckSpace(needs ...Need) error {
 			if err != nil {
 				return err
 			}
-			wanted[volume.device] += need.Bytes / int64(len(need.Dirs))
+			wanted[volume.Device] += need.Bytes / int64(len(need.Dirs))
 			dirs, volumes = append(dirs, dir), append(volumes, volume)
 		}
 	}
 	for i, volume := range volumes {
-		if bytes := wanted[volume.device]; volume.sized && bytes > volume.Free {
+		if bytes := wanted[volume.Device]; volume.sized && bytes > volume.Free {
 			return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free; "+
 				"make room, or put runs on another disk with --tmp",
 				dirs[i], humanize.Bytes(uint64(bytes)), humanize.Bytes(uint64(volume.Free)))
 		}
 	}
 	return nil
+}
+
+// CheckSpaceFor refuses if the file system of dir has less than size bytes free.
+func CheckSpaceFor(dir string, size int64) error {
+	volume, err := VolumeOf(dir)
+	if err == nil && volume.sized && volume.Free < size {
+		return fmt.Errorf("it needs %s and the disk has %s free; make room or choose another disk",
+			humanize.Bytes(uint64(size)), humanize.Bytes(uint64(volume.Free)))
+	}
+	return err
 }
