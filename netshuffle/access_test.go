@@ -35,7 +35,7 @@ func TestAWrongTokenOrVersionIsRefusedWithTheReason(t *testing.T) {
 	})
 }
 
-// The silent strays fill every seat, and would keep it for the hour.
+// The silent strays fill every slot, and would keep it for the hour.
 func TestStrayClientsDoNotStopTheJob(t *testing.T) {
 	t.Parallel()
 	eachTransport(t, func(t *testing.T, transport Transport) {
@@ -70,6 +70,7 @@ type scripted struct{ *bytes.Reader }
 
 func (s scripted) ReadFull(p []byte) error { _, err := io.ReadFull(s, p); return err }
 func (scripted) Write([]byte) error        { return nil }
+func (scripted) Overflowed() bool          { return false }
 func (scripted) Close()                    {}
 
 func frameOf(header link.Header, payload []byte) []byte {

@@ -23,7 +23,7 @@ func TestBudgetHoldsAtAnyScale(t *testing.T) {
 						if transport == QUIC {
 							oneWay += b.transfers * b.window
 						}
-						if int64(2*oneWay+b.coders*codec.CoderMemory) > memory || 2*b.links+spareSockets > sockets ||
+						if int64(2*oneWay+b.coders*codec.CoderMemory+b.reads*readSize) > memory || 2*b.links+spareSockets > sockets ||
 							b.perPeer < 1 || b.transfers < b.perPeer || b.links < b.transfers {
 							t.Errorf("%+v for %+v", b, o)
 						}
@@ -67,7 +67,7 @@ func TestNoAllocationPerFrame(t *testing.T) {
 	store := newStore(t, codectest.Run(t, gensort.ASCII, 1))
 	for _, compression := range []Compression{None, S2} {
 		_, receiver, address := pair(t, Options{Transport: TCP, Compression: compression, Store: store, RecordSize: 100})
-		receiver.throttle.size = MaxRange // so that each call is one request
+		receiver.throttle.size = MaxRange // so that no reply pauses
 		allocations := func(frames int) float64 {
 			ranges, into := make([]Range, frames), make([][]byte, frames)
 			for i := range frames {

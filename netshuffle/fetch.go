@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/dsort/dsort/netshuffle/internal/codec"
@@ -26,7 +25,7 @@ func (n *Node) Index(ctx context.Context, peer string, group uint32) ([]byte, er
 	return answer.index, nil
 }
 
-// Fetch reads ranges[i] of peer's Store into the start of into[i].
+// Fetch reads ranges[i] of peer's Store into the start of into[i], with one request.
 // Any number of calls may run at once; those beyond the node's budget
 // wait their turn. After an error the buffers hold nothing of use, but Fetch
 // never touches them once it has returned.
@@ -35,28 +34,25 @@ func (n *Node) Index(ctx context.Context, peer string, group uint32) ([]byte, er
 // means that the peer, or the path to it, has failed.
 func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]byte) error {
 	if len(ranges) > MaxBatch || len(ranges) != len(into) {
-		return fmt.Errorf("netshuffle: %d ranges for %d buffers: want as many of each, and at most %d", len(ranges), len(into), MaxBatch)
+		return fmt.Errorf("netshuffle: %d ranges for %d buffers: want as many of each, and at most %d",
+			len(ranges), len(into), MaxBatch)
 	}
-	spans := make([]link.Span, len(ranges))
+	spans, total := make([]link.Span, len(ranges)), 0
 	for i, r := range ranges {
 		spans[i] = link.Span{Blob: uint64(r.Blob), Offset: r.Offset, Length: r.Length}
 		if !spans[i].Valid() || len(into[i]) < r.Length {
 			return fmt.Errorf("netshuffle: cannot fetch %d bytes at %d into a buffer of %d; the limit is %d",
 				r.Length, r.Offset, len(into[i]), MaxRange)
 		}
+		total += r.Length
 	}
-	for rest := (portion{spans: spans, into: slices.Clone(into)}); ; {
-		var next portion
-		limit := n.throttle.limit()
-		next, rest = cutRequest(rest.spans, rest.into, limit)
-		answer := reply{spans: next.spans, into: next.into, load: wholeRequest * int64(next.bytes) / int64(limit)}
-		if err := n.call(ctx, peer, link.Request{Verb: link.GetSpans, Spans: next.spans}, &answer); err != nil {
-			return err
-		}
-		if n.throttle.record(next.bytes, answer.took, answer.lossy); len(rest.spans) == 0 {
-			return nil
-		}
+	allowance := n.throttle.limit()
+	answer := reply{spans: spans, into: into, load: fullLoad * int64(min(total, allowance)) / int64(allowance)}
+	if err := n.call(ctx, peer, link.Request{Verb: link.GetSpans, Spans: spans}, &answer); err != nil {
+		return err
 	}
+	n.requests.Add(1)
+	return nil
 }
 
 func (n *Node) call(ctx context.Context, peer string, request link.Request, answer *reply) error {
@@ -76,6 +72,7 @@ type receiver struct {
 	conn interface {
 		fullReader
 		Write([]byte) error
+		Overflowed() bool
 		Close()
 	}
 	peer      *peer
@@ -88,7 +85,7 @@ type receiver struct {
 
 func (r *receiver) exchange(request *link.Request, answer *reply) error {
 	defer answer.frame.release()
-	defer func(start time.Time) { answer.took = time.Since(start) }(time.Now())
+	request.Allowance, answer.since = answer.node.throttle.limit(), time.Now()
 	r.answered, r.inStep = false, false
 	if err := r.conn.Write(request.Append(r.scratch[:0], r.signer)); err != nil {
 		return err
@@ -106,13 +103,17 @@ func (r *receiver) exchange(request *link.Request, answer *reply) error {
 			err = answer.readData(r.conn, header)
 		case link.Index:
 			err = answer.readIndex(r.conn, header, r.signer)
+		case link.Pause:
+			answer.informThrottle()
+			err = r.acknowledge(answer.node.throttle.limit())
 		case link.Failure:
 			return r.readFailure(header)
 		case link.End:
 			if answer.wantsIndex || len(answer.room()) > 0 {
 				return fmt.Errorf("%w: %w", link.ErrMalformed, io.ErrUnexpectedEOF)
 			}
-			r.acknowledge()
+			answer.informThrottle()
+			r.endReply()
 			return nil
 		}
 		if err != nil {
@@ -135,14 +136,16 @@ func (r *receiver) readFailure(header link.Header) error {
 		return err
 	}
 	blob, message := link.ParseFailure(payload)
-	r.acknowledge()
+	r.endReply()
 	return &StoreError{Blob: BlobID(blob), Message: message}
 }
 
-// acknowledge may fail without harm to a reply that is already whole.
-func (r *receiver) acknowledge() {
-	r.inStep = r.conn.Write(append(r.scratch[:0], link.Ack)) == nil
+func (r *receiver) acknowledge(allowance int) error {
+	return r.conn.Write(link.Ack{Overflow: r.conn.Overflowed(), Allowance: allowance}.Append(r.scratch[:0]))
 }
+
+// endReply may fail without harm to a reply that is already whole.
+func (r *receiver) endReply() { r.inStep = r.acknowledge(0) == nil }
 
 // reply is where the frames of one reply go.
 type reply struct {
@@ -154,9 +157,19 @@ type reply struct {
 	wantsIndex bool
 	index      []byte
 
-	load  int64 // on the peer, of which a request of the throttle's size is wholeRequest
-	took  time.Duration
-	lossy bool
+	load int64 // on the peer
+
+	// For the allowance under way.
+	since    time.Time
+	received int
+	lossy    bool
+}
+
+func (a *reply) informThrottle() {
+	if a.received > 0 {
+		a.node.throttle.record(a.received, time.Since(a.since), a.lossy)
+	}
+	a.since, a.received, a.lossy = time.Now(), 0, false
 }
 
 // room returns the unfilled part of the first range that has one.
@@ -186,6 +199,7 @@ func (a *reply) readData(conn fullReader, header link.Header) error {
 		return err
 	}
 	a.filled += header.Size
+	a.received += header.Size
 	a.node.bytes.Add(int64(header.Size))
 	a.node.wireBytes.Add(int64(link.HeaderSize + header.WireSize))
 	return nil

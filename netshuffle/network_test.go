@@ -133,7 +133,7 @@ func TestASenderThatClosesEarlyGivesAllOrAnError(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		store := newStore(t, codectest.Run(t, gensort.Binary, 16))
 		sender, receiver, address := pair(t, Options{Transport: transport, Store: store})
-		receiver.throttle.size = MaxRange // so that the call is one request
+		receiver.throttle.size = MaxRange // so that the reply does not pause
 		var closing errgroup.Group
 		store.onOpen = sync.OnceFunc(func() { closing.Go(sender.Close) })
 		into := make([]byte, len(store.data))

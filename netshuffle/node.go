@@ -37,15 +37,18 @@ type Node struct {
 	chooser  *codec.Chooser
 	coders   chan *codec.Coder
 	frames   bytebufferpool.Pool
+	reads    sync.Pool // of *readBuffer
 	started  time.Time
 
 	sending  chan struct{}       // holds a token for each transfer being served
+	reading  chan struct{}       // holds a token for each readBuffer in use
 	replying *semaphore.Weighted // holds 1 for each reply not yet acknowledged
 	closing  chan struct{}
 	close    func() error
 
 	bytes, wireBytes, sentBytes, sentWireBytes atomic.Int64
-	codecBytes, sendfileBytes, lostPackets     atomic.Int64
+	codecBytes, sendfileBytes, requests        atomic.Int64
+	lostPackets, droppedPackets                atomic.Int64
 }
 
 // Stats counts what a node has done since it started.
@@ -54,7 +57,12 @@ type Stats struct {
 	SentBytes, SentWireBytes int64 // served, likewise
 	CodecBytes               int64 // served bytes that went through a codec, probes included
 	SendfileBytes            int64 // served bytes that the kernel sent straight from a file
-	LostPackets              int64 // while serving: QUIC's lost packets, or TCP's retransmissions on Linux
+	Requests                 int64 // for ranges, that peers have answered in full: one for each Fetch
+	// LostPackets counts what the link lost while the node served: QUIC's packets, or TCP's retransmissions on Linux.
+	LostPackets int64
+	// DroppedPackets counts QUIC's packets that went missing while their receiver, on Linux, had no room for them.
+	// They are not among LostPackets.
+	DroppedPackets int64
 }
 
 const allReplies = 1 << 40
@@ -69,11 +77,13 @@ func Listen(options Options) (*Node, error) {
 	n := &Node{
 		options:  options,
 		budget:   budget,
-		throttle: throttle{size: requestStep},
+		throttle: throttle{size: allowanceStep},
 		chooser:  codec.NewChooser(options.policy(budget.coders)),
 		coders:   make(chan *codec.Coder, budget.coders),
 		started:  time.Now(),
 		sending:  make(chan struct{}, budget.transfers),
+		reading:  make(chan struct{}, budget.reads),
+		reads:    sync.Pool{New: func() any { return new(readBuffer) }},
 		replying: semaphore.NewWeighted(allReplies),
 		closing:  make(chan struct{}),
 	}
@@ -117,7 +127,7 @@ func (n *Node) Stats() Stats {
 		Bytes: n.bytes.Load(), WireBytes: n.wireBytes.Load(),
 		SentBytes: n.sentBytes.Load(), SentWireBytes: n.sentWireBytes.Load(),
 		CodecBytes: n.codecBytes.Load(), SendfileBytes: n.sendfileBytes.Load(),
-		LostPackets: n.lostPackets.Load(),
+		Requests: n.requests.Load(), LostPackets: n.lostPackets.Load(), DroppedPackets: n.droppedPackets.Load(),
 	}
 }
 

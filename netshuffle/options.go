@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"time"
@@ -49,13 +50,16 @@ type Range struct {
 	Length int
 }
 
-// Extent says where a Range's bytes are: in Bytes, or else in File at Offset.
+// Extent says where a Range's bytes are: in Bytes, or else in File or else in Reader, at Offset.
 type Extent struct {
 	// Bytes must not change until Release, and must not be a mapping of a file:
 	// other goroutines read it, where a fault cannot be caught.
 	Bytes []byte
 	// File may be shared, as its position is neither used nor moved.
-	File   *os.File
+	File *os.File
+	// Reader suits direct I/O. It is read in whole pages of 4096 bytes into page-aligned memory, 1 MiB at a time if
+	// the node has the memory, while the piece before is sent. It may fall short, or fail, past the range's end.
+	Reader io.ReaderAt
 	Offset int64
 	// Release, if set, is called once the node is done with the extent.
 	Release func()
@@ -85,7 +89,7 @@ type Options struct {
 	Transport   Transport
 	Compression Compression
 	Store       Store // nil serves nothing
-	// Memory bounds the node's connections, windows, frames and codecs, in both
+	// Memory bounds the node's connections, windows, buffers and codecs, in both
 	// directions. The default is 64 MiB, and less than 8 MB counts as 8 MB.
 	Memory     int64
 	Peers      int // how many nodes this one expects to fetch from

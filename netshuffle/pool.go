@@ -19,8 +19,8 @@ const (
 	longestPause = 2 * time.Second
 )
 
-// wholeRequest is the load of a request that is as large as the throttle allows.
-const wholeRequest = 1 << 16
+// fullLoad is the load of a request that uses the throttle's whole allowance.
+const fullLoad = 1 << 16
 
 var errForgotten = errors.New("the peer has died or restarted")
 
@@ -121,7 +121,9 @@ func (p *pool) attempt(ctx context.Context, to *peer, exchange func(*receiver) e
 	stop := context.AfterFunc(ctx, r.conn.Close)
 	err = exchange(r)
 	stale = reused && !r.answered && !errors.Is(err, link.ErrSilent)
-	if !stop() || !r.inStep || !p.keep(r) {
+	stillOpen := stop()
+	kept := stillOpen && r.inStep && p.keep(r)
+	if !kept {
 		r.conn.Close()
 	}
 	return stale, err
@@ -136,7 +138,10 @@ func (p *pool) enter(address string) *peer {
 	p.calls.Add(1)
 	to := p.peers[address]
 	if to == nil {
-		to = &peer{address: address, transfers: make(chan struct{}, p.budget.perPeer), load: semaphore.NewWeighted(wholeRequest * int64(p.budget.wholeRequests))}
+		to = &peer{
+			address: address, transfers: make(chan struct{}, p.budget.perPeer),
+			load: semaphore.NewWeighted(fullLoad * int64(p.budget.allowances)),
+		}
 		to.alive, to.end = context.WithCancelCause(context.Background())
 		p.peers[address] = to
 	}

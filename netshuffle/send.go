@@ -41,7 +41,19 @@ func (src *source) peek(size int, f *frame) ([]byte, error) {
 	return data, nil
 }
 
-// sendRange returns a *StoreError only between frames, where it can be reported.
+// sendRanges returns a *StoreError only between frames, where it can be reported.
+func (s *sender) sendRanges() (err error) {
+	defer s.releaseBuffers()
+	for i := 0; i < len(s.request.Spans) && err == nil; i++ {
+		span := s.request.Spans[i]
+		err = s.sendRange(Range{Blob: BlobID(span.Blob), Offset: span.Offset, Length: span.Length})
+	}
+	if linkErr := s.behind.Wait(); linkErr != nil {
+		return linkErr
+	}
+	return err
+}
+
 func (s *sender) sendRange(r Range) error {
 	extent, err := s.node.options.Store.Open(r)
 	if err != nil {
@@ -50,26 +62,42 @@ func (s *sender) sendRange(r Range) error {
 	if extent.Release != nil {
 		defer extent.Release()
 	}
-	if (extent.Bytes != nil || extent.File == nil) && len(extent.Bytes) < r.Length {
-		return &StoreError{Blob: r.Blob, Message: fmt.Sprintf("only %d of %d bytes are there", len(extent.Bytes), r.Length)}
-	}
 	src := source{Extent: extent, blob: r.Blob, size: r.Length}
-	for src.size > 0 {
-		if err := s.sendFrame(&src); err != nil {
-			return err
-		}
+	switch {
+	case extent.Bytes == nil && extent.File != nil:
+	case extent.Bytes == nil && extent.Reader != nil:
+		return s.sendFromReader(src)
+	case len(extent.Bytes) < r.Length:
+		message := fmt.Sprintf("only %d of %d bytes are there", len(extent.Bytes), r.Length)
+		return &StoreError{Blob: r.Blob, Message: message}
 	}
-	return nil
+	if err := s.behind.Wait(); err != nil {
+		return err
+	}
+	return s.sendFrames(src)
+}
+
+func (s *sender) sendFrames(src source) (err error) {
+	for src.size > 0 && err == nil {
+		err = s.sendFrame(&src)
+	}
+	return err
 }
 
 func (s *sender) sendFrame(src *source) error {
-	size := min(src.size, codec.MaxFrame)
+	if s.allowance <= 0 {
+		if err := s.pause(); err != nil {
+			return err
+		}
+	}
+	size := min(src.size, codec.MaxFrame, roundUp(max(s.allowance, 1), allowanceStep))
 	if methods := s.node.chooser.Probes(size); len(methods) > 0 {
 		sample, err := src.peek(min(size, codec.ProbeSize), &s.frame)
 		if err != nil {
 			return err
 		}
-		if s.probe(methods, sample); s.node.chooser.Choose(&s.choice, 0) == codec.Raw {
+		s.probe(methods, sample)
+		if s.node.chooser.Choose(&s.choice, 0) == codec.Raw {
 			s.node.codecBytes.Add(int64(len(sample))) // otherwise the whole frame is counted below
 		}
 	}
@@ -116,7 +144,9 @@ func (s *sender) encode(method codec.Method, data []byte) (link.Header, []byte) 
 	if !codec.Shrinks(len(data), len(encoded)) {
 		return link.Plain(link.Data, len(data)), data
 	}
-	header := link.Header{Kind: link.Data, Method: method, Stride: n.options.RecordSize, Size: len(data), WireSize: len(encoded)}
+	header := link.Header{
+		Kind: link.Data, Method: method, Stride: n.options.RecordSize, Size: len(data), WireSize: len(encoded),
+	}
 	return header, append(s.frame.bytes()[:0], encoded...)
 }
 

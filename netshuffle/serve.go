@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
@@ -17,8 +19,15 @@ type sender struct {
 	request link.Request
 	scratch [link.MaxRequestSize]byte
 
+	lossy bool // the link has lost packets, and the receiver has not been told
+
 	// For the reply under way.
-	frame     frame
+	frame   frame
+	buffers []*readBuffer  // at most two
+	behind  errgroup.Group // sends one piece while the next is read
+
+	// For the allowance under way.
+	allowance int
 	choice    codec.Reply
 	wireBytes int
 }
@@ -28,8 +37,8 @@ type sender struct {
 func (n *Node) serve(conn *link.Conn) {
 	s := &sender{node: n, conn: conn, signer: link.NewSigner(conn.Key), frame: frame{pool: &n.frames}}
 	head := s.scratch[:link.HeadSize]
-	for err := conn.ReadFull(head); err == nil; err = conn.Rest(head) {
-		if s.readRequest() != nil || s.answer() != nil {
+	for err := conn.ReadFull(head); err == nil; err = conn.AwaitRequest(head) {
+		if err := s.answer(); err != nil {
 			return
 		}
 	}
@@ -48,6 +57,9 @@ func (s *sender) readRequest() error {
 }
 
 func (s *sender) answer() error {
+	if err := s.readRequest(); err != nil {
+		return err
+	}
 	if !s.node.replying.TryAcquire(1) {
 		return errClosed
 	}
@@ -80,34 +92,41 @@ func (s *sender) sendIndex() error {
 // whatever has not arrived yet.
 func (s *sender) transfer() error {
 	n := s.node
-	if err := s.awaitTurn(); err != nil {
+	if err := s.await(n.sending); err != nil {
 		return err
 	}
 	defer func() { <-n.sending }()
 	defer s.frame.release()
-	s.choice, s.wireBytes = n.chooser.Begin(time.Since(n.started), s.conn.InMemory()), 0
-	var err error
-	for _, span := range s.request.Spans {
-		if err = s.sendRange(Range{Blob: BlobID(span.Blob), Offset: span.Offset, Length: span.Length}); err != nil {
-			break
-		}
-	}
-	if lost := s.conn.NewlyLost(); lost > 0 {
-		if n.lostPackets.Add(lost); err == nil {
-			err = s.sendPlain(link.Loss, nil)
-		}
-	}
-	if err = s.finish(err); err != nil {
+	s.begin(s.request.Allowance)
+	err := s.finish(s.sendRanges())
+	if err != nil {
 		s.wireBytes = 0
 	}
 	n.chooser.End(s.choice, time.Since(n.started), s.wireBytes)
 	return err
 }
 
-func (s *sender) awaitTurn() error {
+func (s *sender) begin(allowance int) {
+	s.allowance, s.wireBytes = allowance, 0
+	s.choice = s.node.chooser.Begin(time.Since(s.node.started), s.conn.InMemory())
+}
+
+// pause waits for the receiver's next allowance.
+func (s *sender) pause() error {
+	allowance, err := s.confirm(link.Pause, nil)
+	if err != nil {
+		return err
+	}
+	s.node.chooser.End(s.choice, time.Since(s.node.started), s.wireBytes)
+	s.begin(allowance)
+	return nil
+}
+
+// await adds a token, and meanwhile lets the receiver know that this node is alive.
+func (s *sender) await(tokens chan<- struct{}) error {
 	for {
 		select {
-		case s.node.sending <- struct{}{}:
+		case tokens <- struct{}{}:
 			return nil
 		case <-s.node.closing:
 			return errClosed
@@ -119,23 +138,40 @@ func (s *sender) awaitTurn() error {
 	}
 }
 
-// finish ends a reply whose outcome was err, and waits for the acknowledgement.
+// finish ends a reply whose outcome was err.
 func (s *sender) finish(err error) error {
 	if failure, ok := errors.AsType[*StoreError](err); ok {
-		err = s.sendPlain(link.Failure, link.FailurePayload(uint64(failure.Blob), failure.Message))
+		_, err = s.confirm(link.Failure, link.FailurePayload(uint64(failure.Blob), failure.Message))
 	} else if err == nil {
-		err = s.sendPlain(link.End, nil)
+		_, err = s.confirm(link.End, nil)
 	}
-	if err != nil {
-		return err
+	return err
+}
+
+// confirm sends a frame that the receiver acknowledges. By then every loss before it has been noticed, and the
+// receiver can say whether its own host was the cause.
+func (s *sender) confirm(kind link.FrameKind, payload []byte) (allowance int, err error) {
+	if s.lossy {
+		s.lossy = false
+		if err := s.sendPlain(link.Loss, nil); err != nil {
+			return 0, err
+		}
 	}
-	if err := s.conn.ReadFull(s.scratch[:1]); err != nil {
-		return err
+	if err := s.sendPlain(kind, payload); err != nil {
+		return 0, err
 	}
-	if s.scratch[0] != link.Ack {
-		return link.ErrMalformed
+	if err := s.conn.ReadFull(s.scratch[:link.AckSize]); err != nil {
+		return 0, err
 	}
-	return nil
+	ack, err := link.ParseAck((*[link.AckSize]byte)(s.scratch[:]))
+	lost := s.conn.NewlyLost()
+	if ack.Overflow {
+		s.node.droppedPackets.Add(lost)
+	} else {
+		s.node.lostPackets.Add(lost)
+	}
+	s.lossy = lost > 0
+	return ack.Allowance, err
 }
 
 func (s *sender) sendPlain(kind link.FrameKind, payload []byte) error {
@@ -147,6 +183,7 @@ func (s *sender) sendPlain(kind link.FrameKind, payload []byte) error {
 
 func (s *sender) sendHeader(header link.Header) error {
 	if header.Kind == link.Data {
+		s.allowance -= header.Size
 		s.wireBytes += header.WireSize
 		s.node.sentBytes.Add(int64(header.Size))
 		s.node.sentWireBytes.Add(int64(link.HeaderSize + header.WireSize))

@@ -1,5 +1,5 @@
-// Package link opens authenticated byte streams between nodes, over QUIC or
-// TCP, and bounds how many of them a node accepts.
+// Package link opens authenticated byte streams between nodes, over QUIC or TCP, bounds how many of them a node
+// accepts, and defines the messages that they carry.
 package link
 
 import (
@@ -59,12 +59,25 @@ type Conn struct {
 	stream  stream
 	timeout time.Duration
 	close   func()
-	seat    *seat       // nil if dialled
+	slot    *slot       // nil if dialled
 	files   *fileSender // nil over QUIC
 	local   bool
 
-	lost         func() uint64
-	lostReported uint64
+	lost, dropped counter
+}
+
+// counter follows a count that the transport keeps.
+type counter struct {
+	read func() uint64 // nil if there is none
+	seen uint64
+}
+
+func (c *counter) increase() int64 {
+	before := c.seen
+	if c.read != nil {
+		c.seen = max(before, c.read())
+	}
+	return int64(c.seen - before)
 }
 
 func newConn(s stream, state tls.ConnectionState, timeout time.Duration, hangUp func()) (*Conn, error) {
@@ -126,10 +139,10 @@ func silence(timeout time.Duration) error {
 	return fmt.Errorf("%w for %v", ErrSilent, timeout.Round(time.Millisecond))
 }
 
-// Rest waits on an accepted link for the next request, and fills p with its
-// start. A resting link may be closed to make room for another.
-func (c *Conn) Rest(p []byte) error {
-	if !c.seat.rest() {
+// AwaitRequest waits on an accepted link for the next request, and fills p with its
+// start. An idle link may be closed to make room for another.
+func (c *Conn) AwaitRequest(p []byte) error {
+	if !c.slot.markIdle() {
 		return net.ErrClosed
 	}
 	if err := c.stream.SetReadDeadline(time.Time{}); err != nil {
@@ -138,7 +151,7 @@ func (c *Conn) Rest(p []byte) error {
 	if _, err := io.ReadFull(c.stream, p); err != nil {
 		return err
 	}
-	if !c.seat.work() {
+	if !c.slot.markBusy() {
 		return net.ErrClosed
 	}
 	return nil
@@ -148,11 +161,10 @@ func (c *Conn) Rest(p []byte) error {
 func (c *Conn) InMemory() bool { return c.local }
 
 // NewlyLost returns how many packets an accepted link has lost since the last call.
-func (c *Conn) NewlyLost() int64 {
-	before := c.lostReported
-	c.lostReported = max(before, c.lost())
-	return int64(c.lostReported - before)
-}
+func (c *Conn) NewlyLost() int64 { return c.lost.increase() }
+
+// Overflowed reports whether, since the last call, this host has had no room for packets of a dialled QUIC link.
+func (c *Conn) Overflowed() bool { return c.dropped.increase() > 0 }
 
 // drop closes something that has no data left to lose.
 func drop(closer io.Closer) { _ = closer.Close() }

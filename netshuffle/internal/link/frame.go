@@ -9,7 +9,7 @@ import (
 )
 
 // Protocol is the ALPN name. It changes whenever the format does.
-const Protocol = "dsort-shuffle/1"
+const Protocol = "dsort-shuffle/2"
 
 // Limits, checked before anything is allocated or read.
 const (
@@ -22,23 +22,21 @@ const (
 // HeaderSize is the length of a frame's header.
 const HeaderSize = 12
 
-// Ack is the byte with which a receiver confirms a whole reply.
-const Ack = 0x06
-
 // ErrMalformed marks a message that breaks the format or a limit.
 var ErrMalformed = errors.New("malformed shuffle message")
 
 // FrameKind says what follows a header.
 type FrameKind uint8
 
-// A reply is any number of Wait, Data, Index and Loss frames, then End or Failure.
+// A reply is any number of Wait, Data, Index, Loss and Pause frames, then End or Failure.
 const (
 	Data    FrameKind = iota + 1 // the next bytes of the requested ranges
 	Index                        // a group's index, then its signature
 	Wait                         // nothing: the sender is alive but busy
 	End                          // nothing: the reply is whole
 	Failure                      // a blob's id, then why it cannot be served
-	Loss                         // nothing: the link has lost packets since its last reply
+	Loss                         // nothing: the link has lost packets since its last Loss
+	Pause                        // nothing: the allowance is used up, and the reply goes on after an Ack
 )
 
 // Header starts every frame of a reply.
@@ -91,7 +89,7 @@ func (h Header) valid() bool {
 		return 0 < h.Size && h.Size <= MaxRange
 	case Index:
 		return 0 <= h.Size && h.Size <= MaxIndex
-	case Wait, End, Loss:
+	case Wait, End, Loss, Pause:
 		return h.Size == 0
 	case Failure:
 		return blobIDSize <= h.Size && h.Size <= blobIDSize+MaxMessage
@@ -109,4 +107,32 @@ func FailurePayload(blob uint64, message string) []byte {
 // ParseFailure splits the payload of a Failure frame with a valid header.
 func ParseFailure(payload []byte) (blob uint64, message string) {
 	return binary.LittleEndian.Uint64(payload), string(payload[blobIDSize:])
+}
+
+// AckSize is the length of an Ack.
+const AckSize = 6
+
+const ackMark = 0x06
+
+// Ack is the receiver's answer to Pause, End and Failure.
+type Ack struct {
+	Overflow  bool // since the last Ack, the receiver's own host has dropped packets that had reached it
+	Allowance int  // the bytes of data that may come before the next Pause
+}
+
+// Append appends a to dst.
+func (a Ack) Append(dst []byte) []byte {
+	var overflow byte
+	if a.Overflow {
+		overflow = 1
+	}
+	return binary.LittleEndian.AppendUint32(append(dst, ackMark, overflow), uint32(a.Allowance))
+}
+
+// ParseAck decodes an Ack.
+func ParseAck(src *[AckSize]byte) (Ack, error) {
+	if src[0] != ackMark {
+		return Ack{}, fmt.Errorf("%w: %#x where an acknowledgement was due", ErrMalformed, src[0])
+	}
+	return Ack{Overflow: src[1] != 0, Allowance: int(binary.LittleEndian.Uint32(src[2:]))}, nil
 }

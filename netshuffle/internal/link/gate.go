@@ -9,26 +9,26 @@ import (
 // eviction, and so how long silent strays can keep a full gate shut.
 const handshakeGrace = time.Second
 
-// gate bounds the accepted links. When it is full, a newcomer takes the seat
+// gate bounds the accepted links. When it is full, a newcomer takes the slot
 // that has been idle longest, or is told to try again.
 type gate struct {
 	mu      sync.Mutex
 	limit   int
-	seats   map[*seat]struct{}
-	crowded bool // someone was turned away, so the next link to finish must leave
+	slots   map[*slot]struct{}
+	refused bool // someone was turned away, so the next link to finish must leave
 	closed  bool
 }
 
-type seat struct {
+type slot struct {
 	gate      *gate
 	hangUp    func()
 	evictable time.Time // from when; zero while a request is being served
 }
 
-func newGate(limit int) *gate { return &gate{limit: limit, seats: map[*seat]struct{}{}} }
+func newGate(limit int) *gate { return &gate{limit: limit, slots: map[*slot]struct{}{}} }
 
-// admit returns a seat, or nil if there is none to be had.
-func (g *gate) admit(hangUp func()) *seat {
+// admit returns a slot, or nil if there is none to be had.
+func (g *gate) admit(hangUp func()) *slot {
 	newcomer, evicted := g.swap(hangUp)
 	if evicted != nil {
 		evicted()
@@ -36,61 +36,61 @@ func (g *gate) admit(hangUp func()) *seat {
 	return newcomer
 }
 
-func (g *gate) swap(hangUp func()) (newcomer *seat, evicted func()) {
+func (g *gate) swap(hangUp func()) (newcomer *slot, evicted func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
 		return nil, nil
 	}
 	now := time.Now()
-	if len(g.seats) >= g.limit {
-		var oldest *seat
-		for s := range g.seats {
+	if len(g.slots) >= g.limit {
+		var oldest *slot
+		for s := range g.slots {
 			if !s.evictable.IsZero() && !s.evictable.After(now) && (oldest == nil || s.evictable.Before(oldest.evictable)) {
 				oldest = s
 			}
 		}
 		if oldest == nil {
-			g.crowded = true
+			g.refused = true
 			return nil, nil
 		}
-		delete(g.seats, oldest)
+		delete(g.slots, oldest)
 		evicted = oldest.hangUp
 	}
-	newcomer = &seat{gate: g, hangUp: hangUp, evictable: now.Add(handshakeGrace)}
-	g.seats[newcomer] = struct{}{}
+	newcomer = &slot{gate: g, hangUp: hangUp, evictable: now.Add(handshakeGrace)}
+	g.slots[newcomer] = struct{}{}
 	return newcomer, evicted
 }
 
 // close hangs up on everyone and admits nobody else.
 func (g *gate) close() {
 	g.mu.Lock()
-	seats := g.seats
-	g.seats, g.closed = nil, true
+	slots := g.slots
+	g.slots, g.closed = nil, true
 	g.mu.Unlock()
-	for s := range seats {
+	for s := range slots {
 		s.hangUp()
 	}
 }
 
-// update applies change and reports true, unless the seat has been taken away.
-func (s *seat) update(change func()) bool {
+// update applies change and reports true, unless the slot has been taken away.
+func (s *slot) update(change func()) bool {
 	s.gate.mu.Lock()
 	defer s.gate.mu.Unlock()
-	if _, seated := s.gate.seats[s]; !seated {
+	if _, present := s.gate.slots[s]; !present {
 		return false
 	}
 	change()
 	return true
 }
 
-func (s *seat) work() bool { return s.update(func() { s.evictable = time.Time{} }) }
+func (s *slot) markBusy() bool { return s.update(func() { s.evictable = time.Time{} }) }
 
-func (s *seat) leave() { s.update(func() { delete(s.gate.seats, s) }) }
+func (s *slot) leave() { s.update(func() { delete(s.gate.slots, s) }) }
 
-func (s *seat) rest() (stays bool) {
+func (s *slot) markIdle() (stays bool) {
 	s.update(func() {
-		stays, s.gate.crowded = !s.gate.crowded, false
+		stays, s.gate.refused = !s.gate.refused, false
 		s.evictable = time.Now()
 	})
 	return stays

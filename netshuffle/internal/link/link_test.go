@@ -17,7 +17,7 @@ func TestGateHoldsItsLimitAtAThousandPeers(t *testing.T) {
 	var evicted []int
 	for peer := range 1000 {
 		s := g.admit(func() { evicted = append(evicted, peer) })
-		if s == nil || !s.work() || peer > 0 && !s.rest() { // the first is never idle
+		if s == nil || !s.markBusy() || peer > 0 && !s.markIdle() { // the first is never idle
 			t.Fatalf("peer %d was turned away", peer)
 		}
 		if open := peer + 1 - len(evicted); open > limit {
@@ -34,14 +34,14 @@ func TestGateHoldsItsLimitAtAThousandPeers(t *testing.T) {
 func TestARefusalMakesRoom(t *testing.T) {
 	g := newGate(1)
 	first := g.admit(func() { t.Error("a working link was evicted") })
-	if first.work(); g.admit(nil) != nil {
+	if first.markBusy(); g.admit(nil) != nil {
 		t.Fatal("admitted past the limit")
 	}
-	if first.rest() {
-		t.Error("a link kept its seat while another waited")
+	if first.markIdle() {
+		t.Error("a link kept its slot while another waited")
 	}
 	if first.leave(); g.admit(nil) == nil {
-		t.Error("the seat was not freed")
+		t.Error("the slot was not freed")
 	}
 }
 

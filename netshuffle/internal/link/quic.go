@@ -33,7 +33,7 @@ var (
 	quicEvicted = &quic.ApplicationError{Remote: true, ErrorCode: 1} // during the handshake
 )
 
-type seatKey struct{}
+type admissionKey struct{}
 
 type quicEndpoint struct {
 	config    Config
@@ -43,6 +43,7 @@ type quicEndpoint struct {
 	listener  *quic.EarlyListener
 	gate      *gate
 	running   sync.WaitGroup
+	checked   sync.Once // for segmentation offload
 }
 
 // ListenQUIC returns an Endpoint whose links are each one stream of their own
@@ -109,30 +110,30 @@ func (e *quicEndpoint) Close() error {
 	return errors.Join(err, e.transport.Close(), e.socket.Close())
 }
 
-// admit seats a connection before its handshake costs anything. quic-go ends
+// admit gives a connection its slot before its handshake costs anything. quic-go ends
 // ctx when the connection ends.
 func (e *quicEndpoint) admit(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
 	evicted, evict := context.WithCancel(context.Background())
-	seat := e.gate.admit(evict)
-	if seat == nil {
+	slot := e.gate.admit(evict)
+	if slot == nil {
 		evict()
 		return nil, errBusy
 	}
-	context.AfterFunc(ctx, seat.leave)
-	return context.WithValue(ctx, seatKey{}, ticket{seat, evicted}), nil
+	context.AfterFunc(ctx, slot.leave)
+	return context.WithValue(ctx, admissionKey{}, admission{slot, evicted}), nil
 }
 
-// ticket carries a seat from admit to serve.
-type ticket struct {
-	seat    *seat
+// admission carries a slot from admit to serve.
+type admission struct {
+	slot    *slot
 	evicted context.Context
 }
 
-// proves waits for the client to show that it holds the token.
-func (t ticket) proves(connection *quic.Conn) bool {
+// awaitHandshake waits for the client to show that it holds the token.
+func (t admission) awaitHandshake(connection *quic.Conn) bool {
 	select {
 	case <-connection.HandshakeComplete():
-		return t.seat.work()
+		return t.slot.markBusy()
 	case <-connection.Context().Done():
 	case <-t.evicted.Done():
 	}
@@ -150,8 +151,8 @@ func (e *quicEndpoint) accept() {
 }
 
 func (e *quicEndpoint) serve(connection *quic.Conn) {
-	held := connection.Context().Value(seatKey{}).(ticket)
-	if !held.proves(connection) {
+	held := connection.Context().Value(admissionKey{}).(admission)
+	if !held.awaitHandshake(connection) {
 		closeAs(connection, quicEvicted)
 		return
 	}
@@ -168,8 +169,9 @@ func (e *quicEndpoint) serve(connection *quic.Conn) {
 	if err != nil {
 		return
 	}
-	conn.seat = held.seat
-	conn.lost = func() uint64 { return connection.ConnectionStats().PacketsLost }
+	e.checked.Do(func() { checkOffload(connection.ConnectionState().GSO, e.config.Warn) })
+	conn.slot = held.slot
+	conn.lost.read = func() uint64 { return connection.ConnectionStats().PacketsLost }
 	e.config.Serve(conn)
 }
 
@@ -206,6 +208,8 @@ func (e *quicEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
 		hangUp()
 		return nil, explainDial(err, socket.RemoteAddr().(*net.UDPAddr).Port)
 	}
+	tuned.keepPaceWith(func() uint64 { return connection.ConnectionStats().BytesReceived })
+	conn.dropped.read = tuned.dropped
 	return conn, nil
 }
 
@@ -235,5 +239,6 @@ func explainDial(err error, port int) error {
 	if _, answered := errors.AsType[*quic.TransportError](err); answered {
 		return auth.Explain(err)
 	}
-	return fmt.Errorf("no QUIC answer on UDP port %d (%w): if the peer is running, open that port or use --transport tcp", port, err)
+	return fmt.Errorf("no QUIC answer on UDP port %d (%w): if the peer is running, open that port or use --transport tcp",
+		port, err)
 }

@@ -11,7 +11,7 @@ import (
 
 // Sizes of a request's parts: the head, a span for each range, the signature.
 const (
-	HeadSize       = 6
+	HeadSize       = 10
 	spanSize       = 20
 	SignatureSize  = sha256.Size
 	MaxRequestSize = HeadSize + MaxBatch*spanSize + SignatureSize
@@ -41,15 +41,17 @@ func (s Span) Valid() bool {
 
 // Request is one question to a peer.
 type Request struct {
-	Verb  Verb
-	Group uint32
-	Spans []Span
+	Verb      Verb
+	Group     uint32
+	Allowance int // the bytes of data that may come before the first Pause
+	Spans     []Span
 }
 
 // Append appends the signed request to dst, which must be empty.
 func (r *Request) Append(dst []byte, signer *Signer) []byte {
 	dst = append(dst, byte(r.Verb), byte(len(r.Spans)))
 	dst = binary.LittleEndian.AppendUint32(dst, r.Group)
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(r.Allowance))
 	for _, span := range r.Spans {
 		dst = binary.LittleEndian.AppendUint64(dst, span.Blob)
 		dst = binary.LittleEndian.AppendUint64(dst, uint64(span.Offset))
@@ -74,6 +76,7 @@ func (r *Request) Parse(message []byte, signer *Signer) error {
 		return err
 	}
 	r.Verb, r.Group, r.Spans = Verb(body[0]), binary.LittleEndian.Uint32(body[2:]), r.Spans[:0]
+	r.Allowance = int(binary.LittleEndian.Uint32(body[6:]))
 	for rest := body[HeadSize:]; len(rest) > 0; rest = rest[spanSize:] {
 		span := Span{
 			Blob:   binary.LittleEndian.Uint64(rest),

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/net/ipv4"
@@ -27,18 +28,20 @@ type offloadSocket struct {
 	udpSocket
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // bound once, so that a read allocates no closure
+	backlog
+	kernelDrops atomic.Uint32
 
 	burst      *burst
 	pending    []byte
 	packetSize int
-	control    [128]byte
+	control    [192]byte
 	controlLen int
 	from       netip.AddrPort
 	address    *net.UDPAddr
 	err        error
 }
 
-func tune(socket *net.UDPConn) (net.PacketConn, error) {
+func tune(socket *net.UDPConn) (*offloadSocket, error) {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return nil, err
@@ -48,6 +51,7 @@ func tune(socket *net.UDPConn) (net.PacketConn, error) {
 	return s, raw.Control(func(fd uintptr) {
 		// Where the kernel refuses, every burst is one packet long.
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_GRO, 1)
+		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1) // or else drops count as the link's
 	})
 }
 
@@ -62,6 +66,7 @@ func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
 			return 0, os.NewSyscallError("recvmsg", s.err)
 		}
 	}
+	s.awaitRoom(len(messages))
 	count := 0
 	for ; count < len(messages) && len(s.pending) > 0; count++ {
 		size := min(s.packetSize, len(s.pending))
@@ -69,6 +74,7 @@ func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
 		message.N = copy(message.Buffers[0], s.pending[:size])
 		message.NN = copy(message.OOB, s.control[:s.controlLen])
 		message.Addr = s.address
+		s.add(message.N)
 		s.pending = s.pending[size:]
 	}
 	return count, nil
@@ -80,7 +86,8 @@ func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
 	}
 	// unix.Recvmsg would spend another system call on the address.
 	n, controlLen, _, from, err := syscall.Recvmsg(int(fd), s.burst[:], s.control[:], 0)
-	if s.err = err; err != nil {
+	s.err = err
+	if err != nil {
 		bursts.Put(s.burst)
 		s.burst, s.pending = nil, nil
 		return !errors.Is(err, unix.EAGAIN)
@@ -88,7 +95,8 @@ func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
 	if from := addrPort(from); from != s.from {
 		s.from, s.address = from, net.UDPAddrFromAddrPort(from)
 	}
-	s.pending, s.packetSize = s.burst[:n], packetSize(s.control[:controlLen], n)
+	s.pending, s.packetSize = s.burst[:n], n
+	s.parseControl(s.control[:controlLen])
 	// Only a listener needs a packet's local address, to answer from it.
 	// Dialled links give up ECN to save quic-go a parse for each packet.
 	if !s.connected {
@@ -111,18 +119,32 @@ func addrPort(from syscall.Sockaddr) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-func packetSize(control []byte, burstSize int) int {
+// parseControl notes the size of a burst's packets, and how many bursts the kernel has had no room for.
+func (s *offloadSocket) parseControl(control []byte) {
 	for len(control) >= unix.SizeofCmsghdr {
 		header, body, rest, err := unix.ParseOneSocketControlMessage(control)
-		if err != nil {
-			break
-		}
-		if header.Level == unix.IPPROTO_UDP && header.Type == unix.UDP_GRO && len(body) >= 4 {
-			return int(binary.NativeEndian.Uint32(body))
+		switch {
+		case err != nil:
+			return
+		case len(body) < 4:
+		case header.Level == unix.IPPROTO_UDP && header.Type == unix.UDP_GRO:
+			s.packetSize = int(binary.NativeEndian.Uint32(body))
+		case header.Level == unix.SOL_SOCKET && header.Type == unix.SO_RXQ_OVFL:
+			s.kernelDrops.Store(binary.NativeEndian.Uint32(body))
 		}
 		control = rest
 	}
-	return burstSize
+}
+
+// dropped grows whenever the socket's buffer overflows, or quic-go's queue may have.
+func (s *offloadSocket) dropped() uint64 { return uint64(s.kernelDrops.Load()) + s.overruns.Load() }
+
+// checkOffload gives a hint if a connection sends without UDP_SEGMENT.
+func checkOffload(enabled bool, warn func(string)) {
+	if !enabled {
+		warn("QUIC has no segmentation offload here, as on any Linux before 5.0: each packet costs a system call, " +
+			"which slows fast links down; --transport tcp is not affected")
+	}
 }
 
 // retransmissions returns a TCP socket's count, or 0 once it has closed.

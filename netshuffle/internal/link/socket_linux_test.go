@@ -18,7 +18,7 @@ func TestABurstIsCutIntoItsPackets(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer drop(socket)
-	tuned, tuneErr := tune(socket)
+	receiver, tuneErr := tune(socket)
 	sender, dialErr := net.DialUDP("udp", nil, socket.LocalAddr().(*net.UDPAddr))
 	if err := errors.Join(tuneErr, dialErr, socket.SetReadDeadline(time.Now().Add(time.Minute))); err != nil {
 		t.Fatal(err)
@@ -26,7 +26,9 @@ func TestABurstIsCutIntoItsPackets(t *testing.T) {
 	defer drop(sender)
 	raw, err := sender.SyscallConn()
 	if err == nil {
-		_ = raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_SEGMENT, size) })
+		_ = raw.Control(func(fd uintptr) {
+			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_SEGMENT, size)
+		})
 	}
 	if err != nil {
 		t.Skip("no segmentation offload:", err)
@@ -35,7 +37,7 @@ func TestABurstIsCutIntoItsPackets(t *testing.T) {
 	if _, err := sender.Write(sent); err != nil {
 		t.Fatal(err)
 	}
-	receiver, messages := tuned.(*offloadSocket), []ipv4.Message{{Buffers: [][]byte{make([]byte, 1452)}}}
+	messages := []ipv4.Message{{Buffers: [][]byte{make([]byte, 1452)}}}
 	for i := range count {
 		_, err := receiver.ReadBatch(messages, 0)
 		got, want := messages[0].Buffers[0][:messages[0].N], sent[i*size:min((i+1)*size, len(sent))]

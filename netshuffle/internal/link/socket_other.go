@@ -9,8 +9,14 @@ import (
 
 const bufferSysctl = "kern.ipc.maxsockbuf=$((2*%[2]d))"
 
-func tune(socket *net.UDPConn) (net.PacketConn, error) {
+func tune(socket *net.UDPConn) (*udpSocket, error) {
 	return &udpSocket{UDPConn: socket, connected: socket.RemoteAddr() != nil}, nil
 }
+
+func (*udpSocket) keepPaceWith(func() uint64) {}
+
+func (*udpSocket) dropped() uint64 { return 0 }
+
+func checkOffload(bool, func(string)) {}
 
 func retransmissions(syscall.RawConn) uint64 { return 0 }

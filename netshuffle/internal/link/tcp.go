@@ -71,24 +71,24 @@ func (e *tcpEndpoint) accept() {
 			time.Sleep(acceptPause) // out of descriptors, most likely, which passes
 			continue
 		}
-		seat := e.gate.admit(func() { drop(socket) })
-		if seat == nil {
+		slot := e.gate.admit(func() { drop(socket) })
+		if slot == nil {
 			_, _ = socket.Write([]byte{greetBusy}) // a client that misses this fails by itself
 			drop(socket)
 			continue
 		}
 		e.running.Go(func() {
-			defer seat.leave()
+			defer slot.leave()
 			defer drop(socket)
 			// A refused client learns the reason from its TLS alert.
-			if conn, err := e.welcome(socket, seat); err == nil {
+			if conn, err := e.welcome(socket, slot); err == nil {
 				e.config.Serve(conn)
 			}
 		})
 	}
 }
 
-func (e *tcpEndpoint) welcome(socket *net.TCPConn, seat *seat) (*Conn, error) {
+func (e *tcpEndpoint) welcome(socket *net.TCPConn, slot *slot) (*Conn, error) {
 	if err := socket.SetDeadline(time.Now().Add(e.config.Timeout)); err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, seat *seat) (*Conn, error) {
 	if err := secure.Handshake(); err != nil {
 		return nil, err
 	}
-	if !seat.work() {
+	if !slot.markBusy() {
 		return nil, errBusy
 	}
 	if _, err := secure.Write([]byte{greetWelcome}); err != nil {
@@ -115,9 +115,9 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, seat *seat) (*Conn, error) {
 	}
 	here, there := socket.LocalAddr().(*net.TCPAddr).IP, socket.RemoteAddr().(*net.TCPAddr).IP
 	conn.local = there.IsLoopback() || there.Equal(here)
-	conn.seat = seat
+	conn.slot = slot
 	conn.files = newFileSender(raw)
-	conn.lost = func() uint64 { return retransmissions(raw) }
+	conn.lost.read = func() uint64 { return retransmissions(raw) }
 	return conn, nil
 }
 

@@ -7,7 +7,10 @@ import (
 	"testing"
 )
 
-var sample = Request{Verb: GetSpans, Group: 7, Spans: []Span{{1, 2, 3}, {math.MaxUint64, 1 << 50, MaxRange}}}
+var sample = Request{
+	Verb: GetSpans, Group: 7, Allowance: 9,
+	Spans: []Span{{1, 2, 3}, {math.MaxUint64, 1 << 50, MaxRange}},
+}
 
 func parse(message []byte, signer *Signer) (r Request, err error) {
 	size, err := RequestSize((*[HeadSize]byte)(message))
@@ -54,11 +57,12 @@ func TestRequestsPastTheLimitsAreRefused(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	message := sample.Append(nil, NewSigner(nil))
 	f.Add(message[:len(message)-SignatureSize])
-	f.Add([]byte{byte(Ping), 255, 0, 0, 0, 0})
+	f.Add([]byte{byte(Ping), 255, 0, 0, 0, 0, 0, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		message := append(body[:len(body):len(body)], NewSigner(nil).Sign(body)...)
 		r, err := parse(message, NewSigner(nil))
-		if again := r.Append(nil, NewSigner(nil)); err == nil && (len(again) > MaxRequestSize || !reflect.DeepEqual(again, message)) {
+		again := r.Append(nil, NewSigner(nil))
+		if err == nil && (len(again) > MaxRequestSize || !reflect.DeepEqual(again, message)) {
 			t.Fatalf("accepted %x as %+v", message, r)
 		}
 	})

@@ -1,0 +1,47 @@
+package link
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxBacklog leaves a margin below the 256 packets that quic-go queues for a connection. It drops the rest.
+	maxBacklog = 240
+	// backlogPatience bounds the wait, since packets that reach no connection are never counted as taken.
+	backlogPatience = 250 * time.Millisecond
+	backlogPoll     = 20 * time.Microsecond
+)
+
+// backlog follows the packets that a socket has handed to its one connection. While that lags, packets stay in the
+// socket's buffer, which is far larger than quic-go's queue.
+type backlog struct {
+	taken    atomic.Pointer[func() uint64] // bytes that the connection has taken off its queue
+	overruns atomic.Uint64                 // waits that ran out
+
+	packets, bytes uint64
+	ends           [maxBacklog]uint64 // bytes, as it stood after each of the latest packets
+}
+
+func (b *backlog) keepPaceWith(taken func() uint64) { b.taken.Store(&taken) }
+
+func (b *backlog) add(size int) {
+	b.bytes += uint64(size)
+	b.ends[b.packets%maxBacklog] = b.bytes
+	b.packets++
+}
+
+// awaitRoom returns once the queue can take so many more packets. quic-go has no signal for that, so it polls.
+func (b *backlog) awaitRoom(packets int) {
+	taken, due := b.taken.Load(), b.ends[(b.packets+uint64(packets)-1)%maxBacklog]
+	if taken == nil || (*taken)() >= due {
+		return
+	}
+	for start := time.Now(); (*taken)() < due; time.Sleep(backlogPoll) {
+		if time.Since(start) > backlogPatience {
+			b.overruns.Add(1)
+			b.bytes, b.ends = (*taken)(), [maxBacklog]uint64{}
+			return
+		}
+	}
+}
