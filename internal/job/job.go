@@ -83,6 +83,7 @@ type TaskSpec struct {
 	Pin     sched.WorkerID
 	Payload json.RawMessage
 	Bytes   int64 // expected, for showing progress
+	Rank    int   // the lowest start first; runs are merged in the order of their tasks all the same
 }
 
 // Outcome is what a task reports. The records of a stage that makes runs count as its worker's

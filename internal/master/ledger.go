@@ -176,6 +176,7 @@ func (l *ledger) addWorker(m *member) {
 		w.WireInBytes += life.Usage.WireInBytes
 		w.WireOutBytes += life.Usage.WireOutBytes
 		w.LostPackets += life.Usage.LostPackets
+		w.DroppedPackets += life.Usage.DroppedPackets
 		t.Shuffle.Bytes += life.Shuffle.Bytes
 		t.Shuffle.WireBytes += life.Shuffle.WireBytes
 		t.Shuffle.CodecBytes += life.Shuffle.CodecBytes

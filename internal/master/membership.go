@@ -135,6 +135,7 @@ func SchedulerStages(plan job.Plan) []sched.Stage {
 		stages[i] = sched.Stage{Keep: stage.Keep, Pins: make([]sched.WorkerID, len(stage.Tasks)), Sizes: make([]int64, len(stage.Tasks))}
 		for j, task := range stage.Tasks {
 			stages[i].Pins[j], stages[i].Sizes[j] = task.Pin, task.Bytes
+			stages[i].Ranks = append(stages[i].Ranks, task.Rank)
 		}
 	}
 	return stages

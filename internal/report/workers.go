@@ -107,6 +107,7 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 		{"Wire in", func(w resultfile.Worker) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
 		{"Wire out", func(w resultfile.Worker) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
 		{"Lost packets", func(w resultfile.Worker) float64 { return float64(w.LostPackets) }, count},
+		{"Dropped by\nreceivers", func(w resultfile.Worker) float64 { return float64(w.DroppedPackets) }, count},
 	}, 3, func(a, b int) int {
 		return cmp.Compare(t.Workers[b].LostPackets, t.Workers[a].LostPackets)
 	}, "those that lost the most packets first")

@@ -152,6 +152,7 @@ type Usage struct {
 	WireInBytes    int64   `json:"wire_in_bytes"`
 	WireOutBytes   int64   `json:"wire_out_bytes"`
 	LostPackets    int64   `json:"lost_packets"`
+	DroppedPackets int64   `json:"dropped_packets,omitempty"` // by receivers that had no room; not among the lost
 }
 
 // Host is the machine that a worker runs on. Workers with one Name share its cores and disks.

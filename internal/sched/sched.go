@@ -10,6 +10,7 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -49,6 +50,8 @@ type Stage struct {
 	Pins []WorkerID // one per task
 	// Sizes are what each task adds to Progress. They may be left out.
 	Sizes []int64
+	// Ranks say which tasks start first: the lowest. They may be left out, and ties go by index.
+	Ranks []int
 }
 
 // Limits bounds the scheduler's waiting.
@@ -156,6 +159,11 @@ func New(stages []Stage, limits Limits) *Scheduler {
 				st.movable = true
 			} else {
 				s.worker(pin).pinned = true
+			}
+		}
+		if spec.Ranks != nil {
+			for _, line := range st.idle {
+				slices.SortStableFunc(line, func(a, b int) int { return cmp.Compare(spec.Ranks[a], spec.Ranks[b]) })
 			}
 		}
 		for i, size := range spec.Sizes {

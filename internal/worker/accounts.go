@@ -52,6 +52,7 @@ func (l *life) status() *protocol.Status {
 	if l.node != nil {
 		net := l.node.Stats()
 		s.Usage.WireInBytes, s.Usage.WireOutBytes, s.Usage.LostPackets = net.WireBytes, net.SentWireBytes, net.LostPackets
+		s.Usage.DroppedPackets = net.DroppedPackets
 		s.Shuffle = resultfile.Shuffle{Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes}
 	}
 	return s
