@@ -30,7 +30,7 @@ func awkwardTexts() map[string]string {
 		"windows.txt":       "\ufeff" + prose(5000, " ", ", ", "\r\n"),
 		"./unended":         prose(5000, " ", "\n") + "last",
 		"books/empty":       "",
-		"books/Invalid":     prose(5000, "\xff", "\xe2\x82", "\x00", "\n"),
+		"books/Invalid":     prose(5000, "\xff", "\xe2\x82", "\x01", "\n"),
 		"books/a b/oneline": prose(60_000, " ", "、", "42"),
 		"books/long-word":   "a " + strings.Repeat("é", 200_000) + " b\n",
 	}

@@ -16,9 +16,9 @@ var le = binary.LittleEndian
 
 // WordCount writes "word count" for every word.
 var WordCount = Job{
-	Name: "wc", builtIn: true,
+	Name: "wc", builtIn: true, combinesSplits: true,
 	Map: func(in *Input, emit func(key, value []byte)) error {
-		return emitWords(in, emit, le.AppendUint64(roomy(), 1))
+		return emitWords(in, emit, le.AppendUint64(paddedValue(), 1))
 	},
 	Combine: func(sum, value []byte) []byte {
 		le.PutUint64(sum, le.Uint64(sum)+le.Uint64(value))
@@ -34,15 +34,15 @@ var Indexer = Job{
 		if strings.ContainsAny(in.Name, "\r\n") {
 			return &job.FatalError{Err: errors.New("a name with a line break cannot stand in the index; rename the file")}
 		}
-		return emitWords(in, emit, le.AppendUint32(roomy(), uint32(in.Document)))
+		return emitWords(in, emit, le.AppendUint32(paddedValue(), uint32(in.Document)))
 	},
-	// A map task reads one document, so all its values are the same.
+	// A split is of one document, so all its values are the same.
 	Combine:   func(sum, _ []byte) []byte { return sum },
 	NewReduce: func(documents []string) Reduce { return (&documentLister{names: documents}).reduce },
 }
 
-// roomy returns a buffer whose capacity lets a table copy a short value without a call.
-func roomy() []byte { return make([]byte, 0, 16) }
+// paddedValue returns a buffer whose capacity lets a table copy a short value without a call.
+func paddedValue() []byte { return make([]byte, 0, 16) }
 
 func emitWords(in *Input, emit func(key, value []byte), value []byte) error {
 	for word := range in.Words() {

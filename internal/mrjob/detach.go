@@ -10,7 +10,10 @@ import (
 	"sync"
 )
 
-// detach calls code on a goroutine of its own, and then done with its error or its panic.
+// errFinished is the cause that ends an attempt which has succeeded.
+var errFinished = errors.New("the task has finished")
+
+// detach calls code on a goroutine of its own, and then done with its error, its panic, or errFinished.
 func detach(code func() error, done func(error)) {
 	go func() {
 		err := errors.New("the job's code ended its goroutine")
@@ -21,6 +24,9 @@ func detach(code func() error, done func(error)) {
 			done(err)
 		}()
 		err = code()
+		if err == nil {
+			err = errFinished
+		}
 	}()
 }
 

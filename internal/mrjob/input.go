@@ -2,17 +2,15 @@ package mrjob
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // Input is one split of one file. Any failure to read it fails the task, whatever Map makes of that.
@@ -20,11 +18,14 @@ type Input struct {
 	Name     string // as the user gave it
 	Document int    // the file's place in the job's input
 
-	split   *splitReader
-	maxLine int
-	fail    func(error)
-	lines   *bufio.Scanner
-	words   *wordScanner
+	split    *splitReader
+	format   compression
+	decoder  *decoder
+	onlyText bool
+	maxLine  int
+	fail     func(error)
+	lines    *bufio.Scanner
+	words    *wordScanner
 }
 
 // Read reads the split's bytes as they are.
@@ -34,18 +35,18 @@ func (in *Input) Read(p []byte) (int, error) { return in.split.Read(p) }
 func (in *Input) Lines() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		if in.lines == nil {
-			in.lines = newLineScanner(in.split.Text(), in.maxLine)
+			in.lines = newScanner(in.text(), in.split.size, in.maxLine+len("\r\n"))
 		}
 		for in.lines.Scan() && in.lines.Err() == nil {
 			if !yield(in.lines.Bytes()) {
 				return
 			}
 		}
-		in.refuseLong(in.lines.Err(), "line", in.maxLine, "raise --memory, or lower --threads")
+		in.check(in.lines.Err(), "line", in.maxLine, "raise --memory, or lower --threads")
 	}
 }
 
-// Words yields the split's longest runs of Unicode letters.
+// Words yields the split's words. See wordScanner.
 func (in *Input) Words() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for text, edges := in.moreWords(); text != nil; text, edges = in.moreWords() {
@@ -60,38 +61,42 @@ func (in *Input) Words() iter.Seq[[]byte] {
 
 func (in *Input) moreWords() (chunk []byte, edges []uint32) {
 	if in.words == nil {
-		in.words = newWordScanner(in.split.Text(), pairs.MaxKey)
+		in.words = newWordScanner(in.text(), in.split.size, pairs.MaxKey)
 	}
-	if chunk, edges = in.words.Next(); chunk == nil {
-		in.refuseLong(in.words.Err(), "word", pairs.MaxKey, "check that the file is text")
+	chunk, edges = in.words.Next()
+	if chunk == nil {
+		in.check(in.words.Err(), "word", pairs.MaxKey, "check that the file is text")
 	}
 	return chunk, edges
 }
 
-func (in *Input) refuseLong(err error, unit string, limit int, advice string) {
-	if errors.Is(err, bufio.ErrTooLong) {
-		in.fail(&job.FatalError{Err: fmt.Errorf("the %s around byte %d is longer than the limit of %s; %s",
-			unit, in.split.Offset(), humanize.IBytes(uint64(limit)), advice)})
+// text returns the split as UTF-8. A file with no bytes has no text, whatever its name says.
+func (in *Input) text() io.Reader {
+	var text io.Reader
+	if in.format == uncompressed || in.split.size == 0 {
+		text = in.split.Text()
+	} else {
+		var err error
+		if text, err = in.decoder.open(in.format, in.split); err != nil {
+			text = readerFunc(func([]byte) (int, error) { return 0, err })
+		}
 	}
+	if in.onlyText {
+		return refuseNUL(text)
+	}
+	return text
 }
 
-// source is an input file as an attempt reads it: metered, and only while the attempt lasts.
-type source struct {
-	ctx   context.Context
-	fail  func(error)
-	file  *storage.File
-	meter *meter.Meter
-}
-
-func (s source) ReadAt(p []byte, offset int64) error {
-	if err := context.Cause(s.ctx); err != nil {
-		return err
+// check fails the job if a scanner has ended with an error. A failed read has failed the task before that.
+func (in *Input) check(err error, unit string, limit int, advice string) {
+	switch {
+	case err == nil:
+		return
+	case errors.Is(err, bufio.ErrTooLong):
+		err = fmt.Errorf("the %s around byte %d is longer than the limit of %s; %s",
+			unit, in.split.Offset(), humanize.IBytes(uint64(limit)), advice)
+	case in.format != uncompressed && !errors.Is(err, errNotText):
+		err = in.decoder.explain(in.format, err)
 	}
-	if err := s.meter.ReadWait.Time(1, func() error { return s.file.ReadAt(p, offset) }); err != nil {
-		s.fail(err)
-		return err
-	}
-	s.meter.ReadBytes.Add(int64(len(p)))
-	s.meter.Done.Add(int64(len(p)))
-	return nil
+	in.fail(&job.FatalError{Err: err})
 }

@@ -1,4 +1,4 @@
-// Package mrjob runs MapReduce jobs on the cluster's engine. A map task reads a split, groups what the
+// Package mrjob runs MapReduce jobs on the cluster's engine. A map task reads some splits, groups what the
 // job emits in a table, and spills it as runs. A reduce task merges one partition of every run, and
 // hands the job each key with its values.
 //
@@ -26,6 +26,8 @@ type Job struct {
 	NewReduce func(documents []string) Reduce
 
 	builtIn bool
+	// combinesSplits lets Combine join values from different calls of Map.
+	combinesSplits bool
 }
 
 // Reduce writes the output for one key.
@@ -45,7 +47,8 @@ func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 		return nil, err
 	}
 	if masters.BuiltIn != j.builtIn {
-		return nil, fmt.Errorf("this program's job %q is not the master's; start the worker from the master's program", j.Name)
+		return nil, fmt.Errorf("this program's job %q is not the master's; start the worker from the master's program",
+			j.Name)
 	}
 	return newRunner(j, site), nil
 }
@@ -53,12 +56,7 @@ func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 // planBody is what all of a job's tasks have in common.
 type planBody struct {
 	Reducers int
+	Cutting  cutting
 	// NameStarts says where, in each file's absolute path, the name that the user gave it starts.
 	NameStarts []int
-}
-
-// split is a map task: the lines of a file that start from Start up to End.
-type split struct {
-	File       int
-	Start, End int64
 }

@@ -99,18 +99,11 @@ func (s *splitReader) Text() io.Reader {
 	return s
 }
 
-// newLineScanner returns a scanner of the lines of r, less their LF or CRLF. A line of more than maxLine
-// bytes may fail with bufio.ErrTooLong.
-func newLineScanner(r io.Reader, maxLine int) *bufio.Scanner {
-	return newScanner(r, maxLine+len("\r\n"))
-}
-
-func newScanner(r io.Reader, most int) *bufio.Scanner {
-	scanner, first := bufio.NewScanner(filling{r}), int64(min(readSize, most))
-	if s, ok := r.(*splitReader); ok {
-		first = min(first, s.size-s.at+1) // a job may have very many small files
-	}
-	scanner.Buffer(make([]byte, first), most)
+// newScanner returns a scanner whose tokens may have so many bytes. Its buffer starts no larger than the text is
+// expected to be, since a job may have very many small files.
+func newScanner(r io.Reader, expected int64, most int) *bufio.Scanner {
+	scanner := bufio.NewScanner(filling{r})
+	scanner.Buffer(make([]byte, min(expected+1, readSize, int64(most))), most)
 	return scanner
 }
 

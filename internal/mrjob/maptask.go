@@ -1,12 +1,12 @@
 package mrjob
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
@@ -17,51 +17,57 @@ import (
 const (
 	// combineGrace is how long an attempt that has ended waits for Combine, in order to free its table.
 	combineGrace = 200 * time.Millisecond
-	// A table starts with room for a key in every denseKey bytes of the split, as far as denseBytes,
-	// and in every sparseKey bytes from there on: the longer a text, the fewer of its words are new.
+	// A table starts with room for a key in every denseKey bytes of its input, as far as denseBytes,
+	// and in every sparseKey bytes up to maxSplit: the longer a text, the fewer of its words are new.
 	denseKey, sparseKey = 8, 64
 	denseBytes          = 4 << 20
 )
 
-// errFinished is the cause that ends an attempt which has succeeded.
-var errFinished = errors.New("the task has finished")
-
 func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
-	var s split
-	if err := json.Unmarshal(task.Payload, &s); err != nil {
+	m := &mapTask{runner: r, task: task, memory: memory}
+	if err := json.Unmarshal(task.Payload, &m.splitRange); err != nil {
 		return job.Outcome{}, err
 	}
-	if s.File < 0 || s.File >= len(r.documents) || s.Start < 0 || s.Start > s.End || s.End > r.site.Files[s.File].Size {
+	if m.First < 0 || m.First >= m.End || m.End > r.splits.len() {
 		return job.Outcome{}, errBadPlan
 	}
-	m := &mapTask{runner: r, task: task, split: s, memory: memory}
+	m.current.Store(int64(m.First))
 	m.gate.ctx, m.end = context.WithCancelCause(ctx)
 	defer m.end(nil)
-	// A change to the file explains any other failure.
-	err := m.run()
-	if err = cmp.Or(r.site.Files[s.File].Verify(), err); err != nil {
-		if _, tooLong := errors.AsType[*pairs.SizeError](err); tooLong {
-			err = &job.FatalError{Err: err}
-		}
-		return job.Outcome{}, fmt.Errorf("map task %d (%s): %w", task.ID.Index, r.describe(s), err)
+	if err := m.run(); err != nil {
+		return job.Outcome{}, m.explain(err)
 	}
-	return job.Outcome{Records: m.emitted, Bytes: s.End - s.Start, Data: binary.AppendUvarint(nil, uint64(m.longest))}, nil
+	longest := binary.AppendUvarint(nil, uint64(m.longest))
+	return job.Outcome{Records: m.emitted, Bytes: r.splits.bytes(m.splitRange), Data: longest}, nil
+}
+
+// explain names the split at which the attempt failed. A change to its file explains any other failure.
+func (m *mapTask) explain(err error) error {
+	s := m.splits.at(splitID(m.current.Load()))
+	if changed := m.site.Files[s.file].Verify(); changed != nil {
+		err = changed
+	}
+	if _, tooLong := errors.AsType[*pairs.SizeError](err); tooLong {
+		err = &job.FatalError{Err: err}
+	}
+	return fmt.Errorf("map task %d (%s): %w", m.task.ID.Index, m.describe(s), err)
 }
 
 func (r *runner) describe(s split) string {
-	if s.End-s.Start == r.site.Files[s.File].Size {
-		return r.documents[s.File]
+	if s.end-s.start == r.site.Files[s.file].Size {
+		return r.documents[s.file]
 	}
-	return fmt.Sprintf("%s, bytes %d to %d", r.documents[s.File], s.Start, s.End)
+	return fmt.Sprintf("%s, bytes %d to %d", r.documents[s.file], s.start, s.end)
 }
 
 // mapTask is an attempt at a map task.
 type mapTask struct {
 	*runner
-	task   *job.Task
-	split  split
-	memory taskMemory
-	gate   gate // to the store
+	task *job.Task
+	splitRange
+	current atomic.Int64 // the id of the split being mapped
+	memory  taskMemory
+	gate    gate // to the store
 	// end ends the gate's context. The first cause is the attempt's result.
 	end context.CancelCauseFunc
 
@@ -70,25 +76,7 @@ type mapTask struct {
 }
 
 func (m *mapTask) run() error {
-	file, err := m.site.FS.Open(m.site.Files[m.split.File].Path)
-	if err != nil {
-		return err
-	}
-	lines, err := newSplitReader(source{m.gate.ctx, m.end, file, m.task.Meter}, m.site.Files[m.split.File].Size, m.split.Start, m.split.End)
-	switch {
-	case err != nil:
-	case lines == nil:
-		m.site.Store.AddRun(m.task.Attempt, nil)
-	default:
-		err = m.callMap(&Input{
-			Name: m.documents[m.split.File], Document: m.split.File, split: lines, maxLine: m.memory.maxLine(), fail: m.end,
-		})
-	}
-	return cmp.Or(err, file.Close())
-}
-
-func (m *mapTask) callMap(in *Input) error {
-	size := m.split.End - m.split.Start
+	size := min(m.splits.bytes(m.splitRange), maxSplit)
 	table, err := pairs.NewTable(m.gate.ctx, pairs.Options{
 		Memory: m.memory.table(), Partitions: m.reducers, Keys: int(min(size, denseBytes)/denseKey + size/sparseKey),
 		Combine: m.job.Combine, Spill: m.spill, Failed: m.end,
@@ -96,17 +84,11 @@ func (m *mapTask) callMap(in *Input) error {
 	if err != nil {
 		return err
 	}
-	detach(func() error {
-		err := m.job.Map(in, table.Add)
-		if err == nil {
-			m.emitted, err = table.Flush()
-		}
-		return err
-	}, func(err error) { m.end(cmp.Or(err, errFinished)) })
-
+	detach(func() error { return m.mapAll(table) }, m.end)
 	<-m.gate.ctx.Done()
 	m.gate.awaitLast()
-	if err = context.Cause(m.gate.ctx); errors.Is(err, errFinished) {
+	err = context.Cause(m.gate.ctx)
+	if errors.Is(err, errFinished) {
 		return nil
 	}
 	// Combine works in the table's own memory, which therefore stays for as long as that stalls.
@@ -120,6 +102,56 @@ func (m *mapTask) callMap(in *Input) error {
 	}
 }
 
+// mapAll calls Map for each split in which a line starts.
+func (m *mapTask) mapAll(table *pairs.Table) (err error) {
+	files, decoder := m.site.Files, &decoder{maxWindow: m.memory.maxWindow()}
+	input := &readAhead{
+		ctx: m.gate.ctx, fs: m.site.FS, files: files, meter: m.task.Meter, pieceSize: m.memory.pieceSize(),
+	}
+	input.cover(m.splits.at(m.First), m.splits.at(m.End-1))
+	for id := m.First; id < m.End; id++ {
+		m.current.Store(int64(id))
+		s := m.splits.at(id)
+		lines, err := newSplitReader(source{m, input, s.file}, files[s.file].Size, s.start, s.end)
+		if lines != nil {
+			err = m.job.Map(&Input{
+				Name: m.documents[s.file], Document: s.file, split: lines, format: compressionOf(files[s.file].Path),
+				decoder: decoder, onlyText: m.job.builtIn, maxLine: m.memory.maxLine(), fail: m.end,
+			}, table.Add)
+		}
+		if err != nil {
+			return err
+		}
+		if m.job.Combine != nil && !m.job.combinesSplits {
+			table.Seal()
+		}
+		if id+1 == m.End || s.end == files[s.file].Size {
+			err = errors.Join(input.leave(s.file), files[s.file].Verify())
+		}
+		if err != nil || m.gate.ctx.Err() != nil {
+			return err
+		}
+	}
+	m.emitted, err = table.Flush()
+	return err
+}
+
+// source is an input file as an attempt reads it. A failed read ends the attempt.
+type source struct {
+	attempt *mapTask
+	input   *readAhead
+	file    int
+}
+
+func (s source) ReadAt(p []byte, offset int64) error {
+	if err := s.input.read(p, position{s.file, offset}); err != nil {
+		s.attempt.end(err)
+		return err
+	}
+	s.attempt.task.Meter.Done.Add(int64(len(p)))
+	return nil
+}
+
 // spill adds a run to the store.
 func (m *mapTask) spill(write func(pairs.Sink) error) error {
 	return m.gate.pass(func() error {
@@ -128,7 +160,7 @@ func (m *mapTask) spill(write func(pairs.Sink) error) error {
 			return err
 		}
 		sink := &runSink{Writer: w, slices: make([]runstore.Slice, 0, m.reducers)}
-		if err := cmp.Or(write(sink), w.Close()); err != nil {
+		if err := errors.Join(write(sink), w.Close()); err != nil {
 			return err
 		}
 		m.longest = max(m.longest, sink.longest)

@@ -10,6 +10,10 @@ import (
 const (
 	// minTaskMemory holds the smallest table, or a merge of a few runs of the longest records.
 	minTaskMemory = 14 << 20
+	// minDecoder, which a task needs besides if any input is in zstd, has room for the window of levels up to 19.
+	minDecoder = 8<<20 + decoderBytes
+	// decoderBytes is what a zstd decoder takes beyond its window.
+	decoderBytes = 2 << 20
 	// spillBytes covers a run's write buffer, and tables that end within a huge page.
 	spillBytes = 2 << 20
 	// fileBytes covers what the lists of files, tasks and runs hold for one file, less its path, with
@@ -21,36 +25,62 @@ const (
 type workerMemory struct {
 	mem.Budget
 	lists int64 // of Go heap
+	zstd  bool  // some input needs that decoder
 }
 
-func listBytes(files []storage.Input) (bytes int64) {
+func newWorkerMemory(files []storage.Input) (w workerMemory) {
 	for _, f := range files {
-		bytes += fileBytes + 2*int64(len(f.Path))
+		w.lists += fileBytes + 2*int64(len(f.Path))
+		w.zstd = w.zstd || compressionOf(f.Path) == zstandard
 	}
-	return bytes
+	return w
+}
+
+func (w workerMemory) within(budget mem.Budget) workerMemory {
+	w.Budget = budget
+	return w
+}
+
+func (w workerMemory) leastTask() int64 {
+	if w.zstd {
+		return minTaskMemory + minDecoder
+	}
+	return minTaskMemory
 }
 
 // tasks returns the memory of all tasks together. It holds one, even if the lists leave no room for that.
-func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists, minTaskMemory) }
+func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists, w.leastTask()) }
 
 // excess returns how far the job may pass the budget.
 func (w workerMemory) excess() int64 { return w.lists + w.tasks() - w.Work() }
 
-// slots returns how many tasks the worker runs at once.
-func (w workerMemory) slots() int { return max(min(w.Threads, int(w.tasks()/minTaskMemory)), 1) }
+// slots returns how many of the wanted tasks the worker runs at once.
+func (w workerMemory) slots(wanted int) int { return max(min(wanted, int(w.tasks()/w.leastTask())), 1) }
 
-func (w workerMemory) perTask(slots int) taskMemory { return taskMemory(w.tasks() / int64(slots)) }
+func (w workerMemory) perTask(slots int) taskMemory {
+	all := w.tasks() / int64(slots)
+	own := all / (w.leastTask() >> 20) * (minTaskMemory >> 20)
+	return taskMemory{own: own, decoder: all - own}
+}
 
-// taskMemory is one task's part of its worker's budget. A quarter of it goes to the Go heap, for lines
-// and for what the job's own code allocates.
-type taskMemory int64
+// taskMemory is one task's part of its worker's budget. The Go heap gets the decoder's bytes and a quarter of the
+// rest, for reading ahead, for lines, and for what the job's own code allocates.
+type taskMemory struct{ own, decoder int64 }
 
-func (m taskMemory) heap() int64    { return int64(m) / 4 }
-func (m taskMemory) offHeap() int64 { return int64(m) - m.heap() }
+func (m taskMemory) heap() int64    { return m.own/4 + m.decoder }
+func (m taskMemory) offHeap() int64 { return m.own - m.own/4 }
 func (m taskMemory) table() int64   { return m.offHeap() - spillBytes }
 
 // maxLine returns the longest line that Lines takes. Its buffer doubles, and leaves garbage as it does.
-func (m taskMemory) maxLine() int { return int(max(m.heap()/3, pairs.MaxValue)) }
+func (m taskMemory) maxLine() int { return int(max(m.own/12, pairs.MaxValue)) }
+
+// maxWindow returns the most that a zstd frame may refer back.
+func (m taskMemory) maxWindow() uint64 { return uint64(max(m.decoder, minDecoder) - decoderBytes) }
+
+// pieceSize returns how much is read ahead at a time. All the pieces together take at most a sixteenth.
+func (m taskMemory) pieceSize() int64 {
+	return min(max(m.own/16/piecesAhead/minPiece, 1)*minPiece, maxPiece)
+}
 
 // exchange returns the memory for fetching runs, less what a merge needs to join the records of as many
 // runs as then fit.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
@@ -18,10 +17,10 @@ const (
 	// MaxReducers is the most output files of one job.
 	MaxReducers = 10_000
 
-	minSplit = 16_000_000
-	maxSplit = 64_000_000
-	// maxSplits is the most map tasks of one job.
-	maxSplits = 2 * storage.MaxInputs
+	// maxSingleTasks is the most splits of a size that the user chose which each get a task of their own.
+	maxSingleTasks = 2 * storage.MaxInputs
+	// rankSteps turns a fraction of a lane into a rank.
+	rankSteps = 1 << 30
 )
 
 // Options says how to divide a job. Zero values mean the defaults.
@@ -46,59 +45,46 @@ func (p *planner) Kind() job.Kind                   { return p.job.Kind() }
 func (p *planner) Config() (json.RawMessage, error) { return json.Marshal(config{p.job.builtIn}) }
 
 func (p *planner) CheckShared(files []storage.Input) (outputBytes int64, err error) {
-	var splits int64
 	for _, f := range files {
 		p.nameLens = append(p.nameLens, len(f.Path))
-		splits += int64(p.splitsOf(f.Size, minSplit))
-	}
-	if splits > maxSplits {
-		return 0, fmt.Errorf("the input makes %d splits, and the limit is %d; raise --split-size", splits, maxSplits)
 	}
 	return 0, nil
 }
 
-// splitsOf returns how many even splits a file makes, of about the target size unless the user chose one.
-func (p *planner) splitsOf(size, target int64) int {
-	switch {
-	case p.job.WholeFiles || size == 0:
-		return 1
-	case p.options.SplitSize > 0:
-		return int(divideUp(size, p.options.SplitSize))
-	}
-	return int(max(min((size+target/2)/target, size/minSplit), divideUp(size, maxSplit)))
-}
-
-func divideUp(n, by int64) int64 { return (n-1)/by + 1 }
-
-// targetSplit returns the largest size that gives every slot equally many splits. Large splits give
-// a combiner the most to work on.
-func targetSplit(total int64, slots int) int64 {
-	rounds := divideUp(max(total, 1), int64(slots)*maxSplit)
-	return max(total/(int64(slots)*rounds), minSplit)
-}
-
 func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
-	lists := listBytes(roster.Files)
-	slotsOf := func(m job.Member) int { return workerMemory{m.Budget, lists}.slots() }
-	allSlots := 0
+	memory := newWorkerMemory(roster.Files)
+	slotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(m.Budget.Threads) }
+	// A map task that waits for its disk needs no core, so every disk can have one.
+	_, devices := devicesOf(roster.Files)
+	disksEach := int(divideUp(int64(min(len(devices), maxDevices)), int64(len(roster.Members))))
+	mapSlotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(max(m.Budget.Threads, disksEach)) }
+	var allSlots, mapSlots int
 	for _, m := range roster.Members {
 		allSlots += slotsOf(m)
+		mapSlots += mapSlotsOf(m)
 	}
 	total := storage.TotalSize(roster.Files)
-	body := planBody{Reducers: cmp.Or(p.options.Reducers, min(allSlots, MaxReducers))}
-
-	maps := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: slotsOf}
+	body := planBody{
+		Reducers: cmp.Or(p.options.Reducers, min(allSlots, MaxReducers)),
+		Cutting: cutting{
+			WholeFiles: p.job.WholeFiles, Chosen: p.options.SplitSize, Target: targetSplit(total, mapSlots),
+		},
+	}
 	for file, f := range roster.Files {
 		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
-		n := p.splitsOf(f.Size, targetSplit(total, allSlots))
-		for i := range n {
-			start, end := parallel.Share(f.Size, n, i)
-			payload, err := json.Marshal(split{File: file, Start: start, End: end})
-			if err != nil {
-				return job.Plan{}, err
-			}
-			maps.Tasks = append(maps.Tasks, job.TaskSpec{Pin: sched.Anyone, Payload: payload, Bytes: end - start})
+	}
+
+	maps := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: mapSlotsOf}
+	splits := body.Cutting.list(roster.Files)
+	for _, task := range p.mapTasks(splits, mapSlots) {
+		payload, err := json.Marshal(task.splitRange)
+		if err != nil {
+			return job.Plan{}, err
 		}
+		maps.Tasks = append(maps.Tasks, job.TaskSpec{
+			Pin: sched.Anyone, Payload: payload, Bytes: splits.bytes(task.splitRange),
+			Rank: int(task.fraction * rankSteps),
+		})
 	}
 	reduces := job.Stage{Phase: resultfile.Reduce, Keep: sched.OnDisk, Slots: slotsOf, Share: shareLongestRecord}
 	for i := range body.Reducers {
@@ -107,6 +93,13 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	}
 	encoded, err := json.Marshal(body)
 	return job.Plan{Body: encoded, Stages: []job.Stage{maps, reduces}, Bytes: total}, err
+}
+
+func (p *planner) mapTasks(splits splitList, slots int) []plannedTask {
+	if p.options.SplitSize > 0 && splits.len() <= maxSingleTasks {
+		return planSingly(splits)
+	}
+	return planLanes(splits, slots)
 }
 
 // shareLongestRecord tells reducers how much memory one record may need.

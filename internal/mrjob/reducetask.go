@@ -3,7 +3,6 @@ package mrjob
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -38,12 +37,15 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	context.AfterFunc(ctx, func() { fromMerge.CloseWithError(context.Cause(ctx)) })
 	g := &grouper{records: pairs.NewReader(&pipeRun{fromMerge, make([]byte, handoverSize)})}
 	detach(func() (err error) {
-		cpu, _ := meter.OnThread(func() { err = g.reduceAll(ctx, r.job.NewReduce(r.documents), bufio.NewWriterSize(out, handoverSize)) })
-		if task.Meter.OtherCPU.Add(cpu); err != nil {
+		cpu, _ := meter.OnThread(func() {
+			err = g.reduceAll(ctx, r.job.NewReduce(r.documents), bufio.NewWriterSize(out, handoverSize))
+		})
+		task.Meter.OtherCPU.Add(cpu)
+		if err != nil {
 			return err
 		}
 		return out.pass(writer.Flush)
-	}, func(err error) { end(cmp.Or(g.blame(err), errFinished)) })
+	}, func(err error) { end(g.blame(err)) })
 
 	shared, _ := binary.Uvarint(task.Shared)
 	longest := int(min(shared, pairs.MaxRecord))
@@ -57,7 +59,8 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	}
 	<-ctx.Done()
 	out.awaitLast()
-	if err = context.Cause(ctx); errors.Is(err, errFinished) {
+	err = context.Cause(ctx)
+	if errors.Is(err, errFinished) {
 		return job.Outcome{Records: g.keys, Bytes: out.bytes}, writer.Close()
 	}
 	return job.Outcome{}, errors.Join(fmt.Errorf("reduce task %d: %w", task.ID.Index, err), writer.Close())
@@ -110,15 +113,19 @@ func (g *grouper) reduceAll(ctx context.Context, reduce Reduce, out *bufio.Write
 		if err := reduce(given, values, out); err != nil {
 			return err
 		}
-		for g.reducing = false; g.inGroup; {
+		g.reducing = false
+		for g.inGroup {
 			g.advance()
 		}
 		// A failed write, which Reduce need not check, must not leave the task running to its end.
 		if _, err := out.Write(nil); err != nil || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
+			return errors.Join(err, ctx.Err())
 		}
 	}
-	return cmp.Or(g.records.Err(), out.Flush())
+	if err := g.records.Err(); err != nil {
+		return err
+	}
+	return out.Flush()
 }
 
 // values yields those of the key's values that it has not yielded before.
@@ -126,7 +133,8 @@ func (g *grouper) values(yield func([]byte) bool) {
 	if g.taken && g.inGroup {
 		g.advance()
 	}
-	for g.taken = true; g.inGroup && yield(g.records.Value()); {
+	g.taken = true
+	for g.inGroup && yield(g.records.Value()) {
 		g.advance()
 	}
 }
@@ -138,7 +146,7 @@ func (g *grouper) advance() {
 
 // blame names the key in a failure of Reduce.
 func (g *grouper) blame(err error) error {
-	if err == nil || !g.reducing {
+	if !g.reducing {
 		return err
 	}
 	return fmt.Errorf("key %.64q: %w", g.key, err)

@@ -23,16 +23,18 @@ type runner struct {
 	site      *job.Site
 	memory    workerMemory
 	reducers  int
+	splits    splitList
 	documents []string // the names of the site's files
 }
 
 func newRunner(job Job, site *job.Site) *runner {
-	r := &runner{job: job, site: site, memory: workerMemory{site.Budget, listBytes(site.Files)}}
+	r := &runner{job: job, site: site, memory: newWorkerMemory(site.Files).within(site.Budget)}
 	if site.OwnsProcess {
 		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
 	}
 	if excess := r.memory.excess(); excess > 0 {
-		site.Note(fmt.Sprintf("warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
+		site.Note(fmt.Sprintf(
+			"warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
 			len(site.Files), humanize.Bytes(uint64(excess))))
 	}
 	return r
@@ -46,10 +48,11 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 	if err := json.Unmarshal(encoded, &body); err != nil {
 		return job.Needs{}, err
 	}
-	if body.Reducers < 1 || body.Reducers > MaxReducers || len(body.NameStarts) != len(r.site.Files) {
+	if body.Reducers < 1 || body.Reducers > MaxReducers || len(body.NameStarts) != len(r.site.Files) ||
+		body.Cutting.Target < minSplit {
 		return job.Needs{}, errBadPlan
 	}
-	r.reducers = body.Reducers
+	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
 	for i, start := range body.NameStarts {
 		path := r.site.Files[i].Path
 		if start < 0 || start > len(path) {

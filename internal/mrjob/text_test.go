@@ -1,6 +1,10 @@
 package mrjob
 
 import (
+	"regexp"
+
+	"golang.org/x/text/unicode/norm"
+
 	"bufio"
 	"bytes"
 	"errors"
@@ -9,13 +13,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unicode"
 
 	encoding "golang.org/x/text/encoding/unicode"
 )
 
 func wordsOf(text string, maxWord int) (found []string, err error) {
-	words := newWordScanner(strings.NewReader(text), maxWord)
+	words := newWordScanner(strings.NewReader(text), readSize, maxWord)
 	for chunk, edges := words.Next(); chunk != nil; chunk, edges = words.Next() {
 		for pair := range slices.Chunk(edges, 2) {
 			found = append(found, string(chunk[pair[0]:pair[1]]))
@@ -24,11 +27,27 @@ func wordsOf(text string, maxWord int) (found []string, err error) {
 	return found, words.Err()
 }
 
-// checkWords compares with the standard library, both in large chunks and in the smallest that hold every word.
+var wordPattern = regexp.MustCompile(`\pL[\pL\pM\x{200c}\x{200d}]*`)
+
+func TestMarksAndJoinersBelongToTheirWord(t *testing.T) {
+	for text, want := range map[string][]string{
+		"हिन्दी भाषा हिन्दी":                  {"हिन्दी", "भाषा", "हिन्दी"},
+		"caf\u00e9 cafe\u0301":                {"caf\u00e9", "caf\u00e9"},
+		"\u1112\u1161\u11ab \u212b":           {"한", "\u00c5"},
+		"a\u200cb c\u200d":                    {"a\u200cb", "c\u200d"},
+		"\u0301a \u2764\ufe0f\u200d🔥 1\u20e3": {"a"},
+	} {
+		if got, err := wordsOf(text, 100); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%+q has the words %+q, %v", text, got, err)
+		}
+	}
+}
+
+// checkWords compares with a regular expression, in large chunks and in the smallest that hold every word.
 func checkWords(t *testing.T, text string) {
-	want, longest := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) }), 0
-	for _, word := range want {
-		longest = max(longest, len(word))
+	want, longest := wordPattern.FindAllString(text, -1), 0
+	for i, word := range want {
+		want[i], longest = norm.NFC.String(word), max(longest, len(word))
 	}
 	for _, maxWord := range []int{longest, max(longest, 1<<20)} {
 		if got, err := wordsOf(text, maxWord); err != nil || !slices.Equal(got, want) {
@@ -53,7 +72,10 @@ func FuzzWords(f *testing.F) {
 
 func TestWordsAcrossEveryBoundary(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	pieces := []string{"a", "Zz", "longerword", " ", "\n", "7", "é", "語", "𐐀", "、", "😀", "\xff", "\xe8\xaa", "\x9e", "\u0301"}
+	pieces := []string{
+		"a", "Zz", "longerword", " ", "\n", "7",
+		"é", "語", "𐐀", "、", "😀", "\xff", "\xe8\xaa", "\x9e", "\u0301", "\u200d", "\u093f",
+	}
 	for range 100 {
 		var text strings.Builder
 		some := pieces[:4+random.IntN(len(pieces)-3)]

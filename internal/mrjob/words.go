@@ -1,6 +1,8 @@
 package mrjob
 
 import (
+	"golang.org/x/text/unicode/norm"
+
 	"bufio"
 	"bytes"
 	"encoding/binary"
@@ -13,21 +15,36 @@ import (
 // stretch is how much text is searched for words at a time.
 const stretch = 4096
 
-// wordScanner finds the longest runs of Unicode letters in UTF-8. Bytes that are not valid UTF-8 part words.
+const (
+	zeroWidthNonJoiner, zeroWidthJoiner = '\u200c', '\u200d'
+	// firstMark is the lowest combining mark. A word with nothing from there on is in NFC.
+	firstMark = '\u0300'
+)
+
+// extendsWord reports whether r belongs to a word that it follows, although it starts none.
+func extendsWord(r rune) bool {
+	return r >= firstMark && (unicode.IsMark(r) || r == zeroWidthNonJoiner || r == zeroWidthJoiner)
+}
+
+// wordScanner finds words in UTF-8, and puts them in NFC. A word is a letter and all the letters, marks and joiners
+// that follow it. Bytes that are not valid UTF-8 part words.
 type wordScanner struct {
 	scanner *bufio.Scanner
 	chunk   []byte // no word crosses its ends
 	at      int
-	// inWord is 1 if the byte before at is a letter's. spilled has a bit for each byte from at on that
-	// belongs to such a letter.
+	// inWord is 1 if the byte before at is a word's. spilled has a bit for each byte from at on that
+	// belongs to the same character.
 	inWord, spilled uint64
 	edges           [stretch + 64 + 2]uint32
 	openWord        uint32
+
+	mayCompose bool // the words in hand may not be in NFC
+	composed   []byte
 }
 
 // newWordScanner returns the words of r. A word of more than maxWord bytes may fail with bufio.ErrTooLong.
-func newWordScanner(r io.Reader, maxWord int) *wordScanner {
-	w := &wordScanner{scanner: newScanner(r, maxWord+utf8.UTFMax)}
+func newWordScanner(r io.Reader, expected int64, maxWord int) *wordScanner {
+	w := &wordScanner{scanner: newScanner(r, expected, maxWord+utf8.UTFMax)}
 	w.scanner.Split(cutBetweenWords)
 	return w
 }
@@ -41,7 +58,9 @@ func cutBetweenWords(data []byte, atEOF bool) (advance int, chunk []byte, err er
 				break
 			}
 		}
-		data = bytes.TrimRightFunc(data, unicode.IsLetter)
+		before := bytes.TrimRightFunc(data, func(r rune) bool { return unicode.IsLetter(r) || extendsWord(r) })
+		word := bytes.TrimLeftFunc(data[len(before):], extendsWord)
+		data = data[:len(data)-len(word)]
 	}
 	if len(data) == 0 {
 		return 0, nil, nil
@@ -61,7 +80,7 @@ func (w *wordScanner) Next() (text []byte, edges []uint32) {
 		}
 		w.chunk, w.at = w.scanner.Bytes(), 0
 	}
-	w.edges[0] = w.openWord
+	w.edges[0], w.mayCompose = w.openWord, w.mayCompose && w.inWord == 1
 	n := w.findEdges(int(w.inWord), min(w.at+stretch, len(w.chunk)))
 	switch {
 	case w.inWord == 0:
@@ -72,7 +91,24 @@ func (w *wordScanner) Next() (text []byte, edges []uint32) {
 		n--
 		w.openWord = w.edges[n]
 	}
+	if w.mayCompose && n > 0 {
+		return w.compose(w.edges[:n])
+	}
 	return w.chunk, w.edges[:n]
+}
+
+// compose returns the words in NFC: where they lie if they are so already, and otherwise as a copy.
+func (w *wordScanner) compose(edges []uint32) ([]byte, []uint32) {
+	if all := w.chunk[edges[0]:edges[len(edges)-1]]; norm.NFC.QuickSpan(all) == len(all) {
+		return w.chunk, edges
+	}
+	w.composed = w.composed[:0]
+	for i := 1; i < len(edges); i += 2 {
+		start := len(w.composed)
+		w.composed = append(w.composed, norm.NFC.Bytes(w.chunk[edges[i-1]:edges[i]])...)
+		edges[i-1], edges[i] = uint32(start), uint32(len(w.composed))
+	}
+	return w.composed, edges
 }
 
 // findEdges adds the edges before end to the n that there are, and returns their new number. It works
@@ -90,7 +126,7 @@ func (w *wordScanner) findEdges(n, end int) int {
 			letters, hasOthers = asciiLetters(&padded)
 		}
 		if hasOthers {
-			letters |= w.otherLetters(rest)
+			letters = w.addOthers(letters, rest)
 		}
 		changes := letters ^ (letters<<1 | w.inWord)
 		w.inWord = letters >> 63
@@ -126,15 +162,16 @@ func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
 	return letters, all&tops != 0
 }
 
-// otherLetters returns a bit for each of the first 64 bytes that belongs to a letter beyond ASCII.
-func (w *wordScanner) otherLetters(text []byte) uint64 {
-	letters := w.spilled
+// addOthers adds a bit for each of the first 64 bytes that is a word's but is not ASCII.
+func (w *wordScanner) addOthers(letters uint64, text []byte) uint64 {
+	letters |= w.spilled
 	w.spilled = 0
 	for i := 0; i < min(len(text), 64); {
 		r, size := utf8.DecodeRune(text[i:])
-		if size > 1 && unicode.IsLetter(r) {
+		if size > 1 && (unicode.IsLetter(r) || (letters<<1|w.inWord)>>i&1 == 1 && extendsWord(r)) {
 			own := uint64(1)<<size - 1
 			letters, w.spilled = letters|own<<i, own>>(64-i)
+			w.mayCompose = w.mayCompose || r >= firstMark
 		}
 		i += size
 	}

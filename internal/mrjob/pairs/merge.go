@@ -2,7 +2,7 @@ package pairs
 
 import (
 	"bytes"
-	"cmp"
+	"errors"
 	"io"
 	"math/bits"
 
@@ -24,7 +24,7 @@ func Merge(dst io.Writer, runs []record.Run, longest int) error {
 	for i, run := range runs {
 		m.readers[i] = Reader{run: run, joined: joints[i*longest:][:0:longest]}
 	}
-	return cmp.Or(m.mergeTo(dst), mem.Free(joints))
+	return errors.Join(m.mergeTo(dst), mem.Free(joints))
 }
 
 type merger struct {
@@ -75,7 +75,7 @@ func (m *merger) mergeTo(dst io.Writer) error {
 func (m *merger) advance(source record.Source) record.Node {
 	r := &m.readers[source]
 	if !r.Next() {
-		m.err = cmp.Or(m.err, r.Err())
+		m.err = errors.Join(m.err, r.Err())
 		return record.Drained(source)
 	}
 	key := r.Key()

@@ -36,9 +36,11 @@ func sizeError(key, value []byte) error {
 
 func (e *SizeError) Error() string {
 	if e.keyLen > MaxKey {
-		return fmt.Sprintf("the key that starts %q has %d bytes, and the limit is %d; use a shorter key", e.start, e.keyLen, MaxKey)
+		return fmt.Sprintf("the key that starts %q has %d bytes, and the limit is %d; use a shorter key",
+			e.start, e.keyLen, MaxKey)
 	}
-	return fmt.Sprintf("a value of key %q has %d bytes, and the limit is %d; emit it in pieces", e.start, e.valueLen, MaxValue)
+	return fmt.Sprintf("a value of key %q has %d bytes, and the limit is %d; emit it in pieces",
+		e.start, e.valueLen, MaxValue)
 }
 
 var le = binary.LittleEndian

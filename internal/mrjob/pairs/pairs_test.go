@@ -35,7 +35,8 @@ type blocks struct {
 }
 
 func (b *blocks) Next() ([]byte, error) {
-	if clear(b.last); len(b.rest) == 0 {
+	clear(b.last)
+	if len(b.rest) == 0 {
 		return nil, b.end
 	}
 	n := min(b.random.IntN(b.most+1), len(b.rest))
@@ -76,8 +77,10 @@ var shapes = map[string]shape{
 	"around every length that matters": {20_000, 40, 1, func(r *rand.Rand) (string, string) {
 		return strings.Repeat("\x00", r.IntN(18)) + randomText(r, "\x00\x7f\x80\xff", 3), randomText(r, "\x00ab", 17)
 	}},
-	"many keys": {30_000, 5000, 3, func(r *rand.Rand) (string, string) { return randomText(r, "abcdefgh", 14), randomText(r, "xy", 3) }},
-	"long keys that start alike": {10_000, 300, 2, func(r *rand.Rand) (string, string) {
+	"many keys": {60_000, 5000, 3, func(r *rand.Rand) (string, string) {
+		return randomText(r, "abcdefgh", 14), randomText(r, "xy", 3) + strings.Repeat("z", r.IntN(8)/7*1500)
+	}},
+	"long keys that start alike": {25_000, 300, 2, func(r *rand.Rand) (string, string) {
 		return randomText(r, "ab", 1) + "https://example.com/" + randomText(r, "abc", 200), randomText(r, "xy", 140)
 	}},
 	"values beyond the limit in all": {60, 1 << 16, 2, func(r *rand.Rand) (string, string) {

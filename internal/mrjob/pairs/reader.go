@@ -74,7 +74,8 @@ func (r *Reader) nextSlowly() bool {
 
 func (r *Reader) nextBlock() []byte {
 	block, err := r.run.Next()
-	if r.ended = err == io.EOF; !r.ended { //nolint:errorlint // A failure that wraps io.EOF must not end the run.
+	r.ended = err == io.EOF //nolint:errorlint // A failure that wraps io.EOF must not end the run.
+	if !r.ended {
 		r.err = err
 	} else if len(r.joined) > 0 {
 		r.err = errMalformed

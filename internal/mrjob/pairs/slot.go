@@ -13,6 +13,7 @@ import "math/bits"
 // The key tag is one more than the key's length, or longKey. Then the key's checksum and length
 // stand in its place, and its values are always chained.
 //
+// While the table fills, the place of the partition holds the epoch of the latest value. See Table.Seal.
 // The partition is filled in, and a long key's first bytes put back, just before a spill. From there
 // on, slots are in order if their bytes from the partition on are, but for long keys that start alike.
 type slot [slotSize]byte
@@ -22,7 +23,7 @@ const (
 
 	headAt, tailAt, longKeyAt = 0, 4, 8
 	valueTagAt                = 13
-	partitionAt               = 14
+	partitionAt, epochAt      = 14, 14
 	keyAt                     = 16
 	keyTagAt                  = 31
 
@@ -45,6 +46,9 @@ func (s *slot) setKeyWords(lo, hi uint64) {
 	le.PutUint64(s[keyAt:], lo)
 	le.PutUint64(s[keyAt+8:], hi)
 }
+
+func (s *slot) epoch() uint16         { return le.Uint16(s[epochAt:]) }
+func (s *slot) setEpoch(epoch uint16) { le.PutUint16(s[epochAt:], epoch) }
 
 func (s *slot) offset(at int) offset       { return offset(le.Uint32(s[at:])) }
 func (s *slot) setOffset(at int, o offset) { le.PutUint32(s[at:], uint32(o)) }

@@ -2,9 +2,9 @@ package pairs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"slices"
 
@@ -35,9 +35,11 @@ func (t *Table) write(sink Sink) error {
 	}
 	alike, free, err := mem.AllocWords(t.longKeys)
 	if err != nil {
-		return cmp.Or(err, sorted.Close())
+		return errors.Join(err, sorted.Close())
 	}
-	w := spiller{ctx: t.ctx, arena: &t.arena, sink: sink, buffer: make([]byte, 0, spillBuffer+2*slotSize), alike: alike[:0]}
+	w := spiller{
+		ctx: t.ctx, arena: &t.arena, sink: sink, buffer: make([]byte, 0, spillBuffer+2*slotSize), alike: alike[:0],
+	}
 	gathered := make([]byte, batchSize*slotSize)
 	for rank := 0; rank < sorted.Len() && w.err == nil; {
 		n := sorted.Gather(gathered, rank)
@@ -48,7 +50,7 @@ func (t *Table) write(sink Sink) error {
 	}
 	w.putAlike()
 	w.moveTo(t.options.Partitions)
-	return cmp.Or(w.err, sorted.Close(), free())
+	return errors.Join(w.err, sorted.Close(), free())
 }
 
 // compact moves the slots in use to the front, makes them ready to be sorted, and returns them.
@@ -104,7 +106,8 @@ func (w *spiller) putSlot(s *slot) {
 		record[0], record[1] = byte(keyLen), byte(valueLen)
 		*(*[16]byte)(record[2:]) = [16]byte(s[keyAt:])
 		*(*[16]byte)(record[2+keyLen:]) = [16]byte(s[:])
-		if w.buffer = w.buffer[:len(w.buffer)+2+keyLen+valueLen]; len(w.buffer) >= spillBuffer {
+		w.buffer = w.buffer[:len(w.buffer)+2+keyLen+valueLen]
+		if len(w.buffer) >= spillBuffer {
 			w.flush()
 		}
 	}
@@ -145,7 +148,10 @@ func (w *spiller) put(data []byte) {
 }
 
 func (w *spiller) flush() {
-	if w.err = cmp.Or(w.err, context.Cause(w.ctx)); w.err == nil {
+	if w.err == nil {
+		w.err = context.Cause(w.ctx)
+	}
+	if w.err == nil {
 		_, w.err = w.sink.Write(w.buffer)
 	}
 	w.buffer = w.buffer[:0]

@@ -2,14 +2,11 @@ package pairs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"hash/crc32"
 	"slices"
 	"sync"
-
-	"github.com/dsort/dsort/internal/mem"
 )
 
 const (
@@ -19,9 +16,10 @@ const (
 	// batchSize is how many short pairs wait, so that the cache misses on their slots overlap.
 	batchSize = 256
 	minSlots  = 1 << 10
-	// maxSlots and maxArena bound the time that one spill takes.
-	maxSlots = 1 << 23
-	maxArena = 1 << 30
+	minArena  = 256 << 10
+	// maxSlots bounds the time that one spill takes, and maxArena keeps offsets within 32 bits.
+	maxSlots = 1 << 27
+	maxArena = 1<<32 - 1 - arenaReserve
 	// bytesPerSlot counts a slot and, as at most three in four are used, its part in the sort.
 	bytesPerSlot = slotSize + 16*3/4
 	// arenaReserve is the most that one pair can add to the arena.
@@ -38,7 +36,7 @@ var (
 type Options struct {
 	Memory     int64 // outside the Go heap; at least MinMemory
 	Partitions int
-	// Keys is how many keys to make room for at first. The room doubles whenever it has run out.
+	// Keys is how many keys to make room for at first. The room grows as far as Memory allows.
 	Keys int
 	// Combine, if set, returns one value that stands for two. It may change sum and append to it.
 	Combine func(sum, value []byte) []byte
@@ -55,48 +53,28 @@ type Table struct {
 	waiting  int
 	spare    [16]byte
 	added    int64
+	epoch    uint16 // counts the calls of Seal
 	warmedUp byte
 
 	ctx     context.Context
 	options Options
 
-	mu        sync.Mutex
-	err       error
-	slots     []byte
-	mostSlots int
-	room      int // for new keys
-	longKeys  int
-	arena     arena
+	mu       sync.Mutex
+	err      error
+	slots    []byte
+	memory   int // for slots and the arena, less its reserve
+	room     int // for new keys
+	longKeys int
+	arena    arena
 }
 
 // NewTable returns an empty table, which must be closed. Its spills stop when ctx ends.
 func NewTable(ctx context.Context, options Options) (*Table, error) {
-	t := &Table{ctx: ctx, options: options}
-	memory := max(options.Memory, MinMemory) - arenaReserve
-	share := memory * 3 / 4
-	if options.Combine == nil {
-		share = memory / 3
-	}
-	t.mostSlots = int(min(share/bytesPerSlot, maxSlots))
-	var err error
-	if t.arena.bytes, err = mem.Alloc(int(min(memory-int64(t.mostSlots)*bytesPerSlot, maxArena)) + arenaReserve); err != nil {
-		return nil, err
-	}
-	if err := t.empty(max(options.Keys/3*4, minSlots)); err != nil {
-		return nil, cmp.Or(err, t.Close())
+	t := &Table{ctx: ctx, options: options, memory: int(max(options.Memory, MinMemory)) - arenaReserve}
+	if err := t.empty(min(options.Keys/3*4, t.memory/2/bytesPerSlot), minArena); err != nil {
+		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
-}
-
-// empty starts afresh with about so many slots.
-func (t *Table) empty(slots int) (err error) {
-	slots = min(slots, t.mostSlots)
-	t.room, t.longKeys = slots/4*3, 0
-	t.arena.reset()
-	if err = mem.Free(t.slots); err == nil {
-		t.slots, err = mem.Alloc(slots * slotSize)
-	}
-	return err
 }
 
 // Add copies a pair into the table.
@@ -109,11 +87,12 @@ func (t *Table) Add(key, value []byte) {
 	pair := &t.batch[at]
 	lo, hi := load(widen(value, &t.spare), len(value))
 	le.PutUint64(pair[:], lo)
-	le.PutUint64(pair[8:], hi|uint64(len(value))<<(8*(valueTagAt-8)))
+	le.PutUint64(pair[8:], hi|uint64(len(value))<<(8*(valueTagAt-8))|uint64(t.epoch)<<(8*(epochAt-8)))
 	lo, hi = shortKeyWords(widen(key, &t.spare))
 	pair.setKeyWords(lo, hi)
 	t.hashes[at] = hashOf(lo, hi)
-	if t.waiting++; t.waiting == batchSize {
+	t.waiting++
+	if t.waiting == batchSize {
 		_ = t.locked(t.drain) // Failed has heard of it
 	}
 }
@@ -129,7 +108,8 @@ func (t *Table) locked(step func() error) error {
 	defer t.mu.Unlock() // also if Combine panics
 	if t.err == nil {
 		t.err = errPanicked // unless step returns
-		if t.err = step(); t.err != nil {
+		t.err = step()
+		if t.err != nil {
 			t.options.Failed(t.err)
 		}
 	}
@@ -151,7 +131,7 @@ func (t *Table) drain() error {
 		case s[keyTagAt] == 0:
 			s.set(pair)
 			t.room--
-		case combine != nil && s[valueTagAt] != chained:
+		case combine != nil && s[valueTagAt] != chained && s.epoch() == t.epoch:
 			sum := combine(s.value(), pair.value())
 			if len(sum) == int(s[valueTagAt]) && len(sum) > 0 && &sum[0] == &s[0] {
 				continue
@@ -165,7 +145,7 @@ func (t *Table) drain() error {
 			}
 		}
 		if t.full() {
-			if err := t.spillAndGoOn(); err != nil {
+			if err := t.makeRoom(); err != nil {
 				return err
 			}
 		}
@@ -217,7 +197,7 @@ func (t *Table) addLong(key, value []byte) {
 			return err
 		}
 		if t.full() {
-			return t.spillAndGoOn()
+			return t.makeRoom()
 		}
 		return nil
 	})
@@ -234,7 +214,8 @@ func (t *Table) claim(key []byte) (s *slot, isNew bool) {
 	}
 	for i := hashOf(lo, hi).home(t.size()); ; i++ {
 		i = t.probe(i, lo, hi)
-		if s = t.slot(i); s[keyTagAt] == 0 {
+		s = t.slot(i)
+		if s[keyTagAt] == 0 {
 			break
 		}
 		if !isLong || bytes.Equal(t.key(s), key) {
@@ -242,6 +223,7 @@ func (t *Table) claim(key []byte) (s *slot, isNew bool) {
 		}
 	}
 	s.setKeyWords(lo, hi)
+	s.setEpoch(t.epoch)
 	t.room--
 	if isLong {
 		s.setOffset(longKeyAt, t.arena.add(key, len(key)))
@@ -286,7 +268,8 @@ func (t *Table) extend(s *slot, value []byte) error {
 	}
 	tail := s.offset(tailAt)
 	last := t.arena.data(tail)
-	if t.options.Combine == nil || len(last)+len(value) > MaxValue {
+	if t.options.Combine == nil || s.epoch() != t.epoch || len(last)+len(value) > MaxValue {
+		s.setEpoch(t.epoch)
 		t.link(s, value, len(value))
 		return nil
 	}
@@ -308,14 +291,18 @@ func (t *Table) link(s *slot, value []byte, capacity int) {
 	s.setOffset(tailAt, node)
 }
 
-func (t *Table) spillAndGoOn() error {
-	if err := t.options.Spill(t.write); err != nil {
-		return err
-	}
-	if t.room == 0 {
-		return t.empty(2 * t.size())
-	}
-	return t.empty(t.size())
+// Seal keeps Combine from joining the values so far with any that come later.
+func (t *Table) Seal() {
+	_ = t.locked(func() error { // Failed hears of any error
+		if err := t.drain(); err != nil {
+			return err
+		}
+		t.epoch++
+		if t.epoch == 0 {
+			return t.spill()
+		}
+		return nil
+	})
 }
 
 // Flush spills what is left, even if that is nothing, and returns how many pairs were added.
@@ -327,14 +314,13 @@ func (t *Table) Flush() (added int64, err error) {
 		}
 		return t.options.Spill(t.write)
 	})
-	return t.added, cmp.Or(err, t.Close())
+	return t.added, errors.Join(err, t.Close())
 }
 
 // Close frees the table's memory. It waits for a call of Combine or Spill to end, and may be repeated.
 func (t *Table) Close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	err := cmp.Or(mem.Free(t.slots), mem.Free(t.arena.bytes))
-	t.slots, t.arena.bytes, t.err = nil, nil, errClosed
-	return err
+	t.err = errClosed
+	return t.free()
 }

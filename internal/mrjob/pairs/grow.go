@@ -1,0 +1,89 @@
+package pairs
+
+import (
+	"errors"
+
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// leastShare is the part of the memory that the slots, or the arena, keep however little the last run used them.
+const leastShare = 1.0 / 32
+
+// empty starts afresh with about so many slots, and so many bytes of arena before its reserve.
+func (t *Table) empty(slots, arenaBytes int) (err error) {
+	slots = min(max(slots, minSlots), maxSlots)
+	t.room, t.longKeys = keysIn(slots), 0
+	t.arena.reset()
+	if err := t.free(); err != nil {
+		return err
+	}
+	if t.slots, err = mem.Alloc(slots * slotSize); err != nil {
+		return err
+	}
+	t.arena.bytes, err = mem.Alloc(min(arenaBytes, maxArena) + arenaReserve)
+	return err
+}
+
+func (t *Table) free() error {
+	err := errors.Join(mem.Free(t.slots), mem.Free(t.arena.bytes))
+	t.slots, t.arena.bytes = nil, nil
+	return err
+}
+
+func keysIn(slots int) int { return slots / 4 * 3 }
+
+// makeRoom grows what has run out, or else spills. So a small task takes little memory, and a large one makes few runs.
+func (t *Table) makeRoom() error {
+	if err := errors.Join(t.growSlots(), t.growArena()); err != nil || !t.full() {
+		return err
+	}
+	return t.spill()
+}
+
+// growSlots, like growArena, needs memory for the old and the new at once, and does nothing for a small gain.
+func (t *Table) growSlots() error {
+	old, spare := t.slots, t.memory-(len(t.arena.bytes)-arenaReserve)
+	size := min(2*t.size(), maxSlots, spare/bytesPerSlot, spare/slotSize-t.size())
+	if t.room > 0 || size < t.size()/4*5 {
+		return nil
+	}
+	grown, err := mem.Alloc(size * slotSize)
+	if err != nil {
+		return err
+	}
+	t.room, t.slots = keysIn(size)-keysIn(t.size()), grown
+	for at := 0; at < len(old); at += slotSize {
+		s := (*slot)(old[at:])
+		if s[keyTagAt] != 0 {
+			// No key has these words, so the probe ends at a free slot.
+			t.slot(t.probe(hashOf(s.keyWords()).home(size), 0, 0)).set(s)
+		}
+	}
+	return mem.Free(old)
+}
+
+func (t *Table) growArena() error {
+	old, used := t.arena.bytes, t.arena.used
+	size := min(2*used, maxArena, t.memory-t.size()*bytesPerSlot)
+	if t.arena.free() >= arenaReserve || size < used/4*5 || len(t.slots)+2*used > t.memory {
+		return nil
+	}
+	grown, err := mem.Alloc(size + arenaReserve)
+	if err != nil {
+		return err
+	}
+	copy(grown, old[:used])
+	t.arena.bytes = grown
+	return mem.Free(old)
+}
+
+// spill writes a run, and then divides all the memory between the slots and the arena as that run used them.
+func (t *Table) spill() error {
+	slotBytes := (keysIn(t.size()) - t.room) * bytesPerSlot * 4 / 3
+	share := min(max(float64(slotBytes)/float64(slotBytes+t.arena.used), leastShare), 1-leastShare)
+	if err := t.options.Spill(t.write); err != nil {
+		return err
+	}
+	slots := int(share*float64(t.memory)) / bytesPerSlot
+	return t.empty(slots, t.memory-slots*bytesPerSlot)
+}

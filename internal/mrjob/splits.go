@@ -1,0 +1,76 @@
+package mrjob
+
+import (
+	"slices"
+
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const minSplit, maxSplit = 16_000_000, 64_000_000
+
+// split is what one call of Map reads: the lines of a file that start from start up to end.
+type split struct {
+	file       int
+	start, end int64
+}
+
+// splitID numbers the splits of a job in input order.
+type splitID int64
+
+// splitRange is a map task: the splits from First up to End.
+type splitRange struct{ First, End splitID }
+
+// cutting says how files are cut into splits. The master and its workers all derive the same splits from it.
+type cutting struct {
+	WholeFiles bool
+	Chosen     int64 // the most that a split has, if the user has said
+	Target     int64 // otherwise, about what a split has
+}
+
+// targetSplit returns the largest size that gives every slot equally many splits.
+func targetSplit(total int64, slots int) int64 {
+	rounds := divideUp(max(total, 1), int64(slots)*maxSplit)
+	return max(total/(int64(slots)*rounds), minSplit)
+}
+
+func divideUp(n, by int64) int64 { return (n-1)/by + 1 }
+
+// count returns how many even splits a file makes.
+func (c cutting) count(f storage.Input) int64 {
+	switch {
+	case c.WholeFiles || f.Size == 0 || compressionOf(f.Path) != uncompressed:
+		return 1
+	case c.Chosen > 0:
+		return divideUp(f.Size, c.Chosen)
+	}
+	return max(min((f.Size+c.Target/2)/c.Target, f.Size/minSplit), divideUp(f.Size, maxSplit))
+}
+
+// splitList knows every split of a job, at the cost of one number for each file.
+type splitList struct {
+	files []storage.Input
+	first []splitID // of each file, and then the number of splits
+}
+
+func (c cutting) list(files []storage.Input) splitList {
+	first := make([]splitID, len(files)+1)
+	for i, f := range files {
+		first[i+1] = first[i] + splitID(c.count(f))
+	}
+	return splitList{files, first}
+}
+
+func (l splitList) len() splitID { return l.first[len(l.files)] }
+
+func (l splitList) at(id splitID) split {
+	after, _ := slices.BinarySearch(l.first, id+1)
+	file := after - 1
+	start, end := parallel.Share(l.files[file].Size, int(l.first[after]-l.first[file]), int(id-l.first[file]))
+	return split{file, start, end}
+}
+
+func (l splitList) bytes(r splitRange) int64 {
+	first, last := l.at(r.First), l.at(r.End-1)
+	return storage.TotalSize(l.files[first.file:last.file]) - first.start + last.end
+}
