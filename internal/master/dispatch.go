@@ -54,6 +54,7 @@ func (m *master) carryOut(ctx context.Context) {
 			m.send(protocol.Order{Grant: o.Attempt}, w.session)
 		case sched.Accept:
 			m.ledger.end(o.Attempt, resultfile.Done)
+			m.runs.waiting = m.runs.waiting || m.plan.Stages[o.Task.Stage].Keep == sched.WithWorker
 		case sched.End:
 			if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
 				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; start it again sooner, or raise --join-timeout",
@@ -72,34 +73,49 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 			return err
 		}
 	}
-	news := &protocol.Stage{Index: index, Keep: stage.Keep, Shared: m.shares[index]}
-	if stage.Keep == sched.OnDisk {
-		news.Peers = m.peers()
-		news.Holders = make([]sched.Holder, len(m.plan.Stages[index-1].Tasks))
-		for i := range news.Holders {
-			_, news.Holders[i] = m.scheduler.Task(sched.TaskID{Stage: index - 1, Index: i})
-		}
+	if stage.Keep != sched.AtMaster {
+		m.announceRuns()
 	}
+	news := &protocol.Stage{Index: index, Keep: stage.Keep, Untimed: stage.Untimed, Shared: m.shares[index]}
 	m.stage, m.stageNews = index, m.send(protocol.Order{Stage: news}, m.present()...)
 
-	var total int64
+	m.progress = progress{}
 	for _, task := range stage.Tasks {
-		total += task.Bytes
+		m.progress.work += task.Bytes
 	}
-	for _, w := range m.members {
-		w.status.Progress = 0
+	m.progress.total = m.progress.work
+	if stage.Untimed {
+		// Validation may read both the input and the output, and is still about the data once.
+		m.progress.total = min(m.progress.work, m.plan.Bytes)
 	}
-	m.Observer.Phase(stage.Phase, total)
+	m.Observer.Phase(stage.Phase, m.progress.total)
 	return nil
 }
 
+// progress is the bar of the current stage, in bytes.
+type progress struct {
+	work  int64 // of all its tasks
+	total int64 // what the bar calls that
+	shown int64
+}
+
+// showProgress counts each task once, and no further than its size. The bar waits where work is lost.
 func (m *master) showProgress() {
-	if m.stageNews == nil {
+	if m.progress.work == 0 {
 		return
 	}
-	done := m.scheduler.Progress(m.stage)
-	for _, w := range m.members {
-		done += w.status.Progress
+	furthest := map[int]int64{}
+	for id, e := range m.ledger.running {
+		if index := e.task.Index; e.task.Stage == m.stage {
+			done := min(m.members[e.worker].status.Progress[id], m.plan.Stages[m.stage].Tasks[index].Bytes)
+			furthest[index] = max(furthest[index], done)
+		}
 	}
-	m.Observer.Progress(done)
+	done := m.scheduler.Progress(m.stage)
+	for _, bytes := range furthest {
+		done += bytes
+	}
+	p := &m.progress
+	p.shown = max(p.shown, int64(float64(done)*(float64(p.total)/float64(p.work))))
+	m.Observer.Progress(p.shown)
 }

@@ -197,8 +197,8 @@ func keepToLoopback(o *protocol.Order, own string) {
 	if o.Check != nil {
 		peers = append(peers, o.Check.Peers)
 	}
-	if o.Stage != nil {
-		peers = append(peers, o.Stage.Peers)
+	if o.Runs != nil {
+		peers = append(peers, o.Runs.Peers)
 	}
 	for _, list := range peers {
 		for i := range list {

@@ -76,6 +76,8 @@ type master struct {
 	stage     int
 	stageNews protocol.Frame // what a worker must know of the current stage
 	shares    map[int][]byte
+	runs      runNews
+	progress  progress
 	ledger    *ledger
 
 	over bool
@@ -111,6 +113,7 @@ func newMaster(config Config, alone bool) *master {
 	m := &master{
 		Config: config, alone: alone, since: time.Now(), ledger: newLedger(config, alone),
 		events: make(chan event, 1024), sessions: map[*session]bool{}, shares: map[int][]byte{},
+		runs: runNews{holders: map[int]sched.Holder{}},
 		welcome: protocol.Welcome{
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
 			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Network: config.Network,
@@ -189,6 +192,7 @@ func (m *master) tick() {
 	switch {
 	case m.scheduler != nil:
 		m.scheduler.Tick()
+		m.announceNewRuns()
 		m.showProgress()
 	case !m.alone && time.Since(m.since) > m.JoinTimeout:
 		m.finish(fmt.Errorf("only %d of %d workers joined within %v, so %s missing; start the rest, or raise --join-timeout",

@@ -201,6 +201,7 @@ func (m *master) admit(w *member, s *session) {
 	m.send(protocol.Order{Plan: &protocol.Plan{Self: w.ID, Body: m.plan.Body}}, s)
 	if m.begun {
 		m.send(protocol.Order{Begin: &protocol.Begin{Keep: keep}}, s)
+		m.send(protocol.Order{Runs: &protocol.Runs{Peers: m.runs.peers, Holders: m.runs.holders}}, s)
 		s.post(m.stageNews)
 	}
 }
@@ -223,7 +224,7 @@ func (m *master) drop(s *session, reason string) {
 	if w == nil {
 		return
 	}
-	s.member, w.session, w.status.Progress = nil, nil, 0
+	s.member, w.session = nil, nil
 	m.scheduler.Lose(w.ID)
 	m.ledger.lose(w.ID)
 	switch {
@@ -255,19 +256,10 @@ func (m *master) present() (sessions []*session) {
 	return sessions
 }
 
-func (m *master) peers() []protocol.Peer {
-	peers := make([]protocol.Peer, len(m.members))
-	for i, w := range m.members {
-		if w.session != nil {
-			peers[i] = protocol.Peer{Address: w.session.ready.Address, Life: w.lives}
-		}
-	}
-	return peers
-}
-
 // checkPeers has the workers try each other, afresh after each change, until the job has begun.
 func (m *master) checkPeers() {
 	if m.begun {
+		m.announceRuns()
 		return
 	}
 	m.round++

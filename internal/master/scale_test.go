@@ -78,7 +78,7 @@ func (j *pretendJob) say(line int, r protocol.Report) {
 
 func (j *pretendJob) answer(line int, f protocol.Frame) {
 	j.traffic += int64(len(f))
-	if bytes.HasPrefix(f[4:], []byte(`{"Stage"`)) {
+	if bytes.HasPrefix(f[4:], []byte(`{"Stage"`)) || bytes.HasPrefix(f[4:], []byte(`{"Runs"`)) {
 		return // decoding it is the work of hundreds of hosts, and none of the master's
 	}
 	o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))

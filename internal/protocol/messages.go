@@ -25,7 +25,7 @@ import (
 // Both ends send heartbeats as well. The life ends with the connection, and nothing is ever resent.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const Name = "dsort-control/1"
+const Name = "dsort-control/2"
 
 // Report is a message to the master. It has at most one field set; with none it is a heartbeat.
 type Report struct {
@@ -113,7 +113,7 @@ type Status struct {
 	Usage    resultfile.Usage
 	Shuffle  resultfile.Shuffle
 	StageCPU map[int]float64
-	Progress int64 // of the attempts that are running
+	Progress map[sched.AttemptID]int64 // of those that are running
 }
 
 type Quit struct {
@@ -128,6 +128,7 @@ type Order struct {
 	Plan    *Plan           `json:",omitempty"`
 	Check   *Check          `json:",omitempty"`
 	Begin   *Begin          `json:",omitempty"`
+	Runs    *Runs           `json:",omitempty"`
 	Stage   *Stage          `json:",omitempty"`
 	Start   *Start          `json:",omitempty"`
 	Cancel  sched.AttemptID `json:",omitempty"`
@@ -175,12 +176,19 @@ type Peer struct {
 // Begin says that all checks have passed, so output files other than those to keep are to go.
 type Begin struct{ Keep []storage.Stamp }
 
+// Runs says what has changed about the places of runs since the last such order to this life.
+type Runs struct {
+	Peers []Peer `json:",omitempty"` // all of them, if any has changed
+	// Holders is by task. The zero Holder stands for a run that is lost.
+	Holders map[int]sched.Holder `json:",omitempty"`
+}
+
+// Stage has what the tasks that start from here on have in common.
 type Stage struct {
 	Index   int
 	Keep    sched.Keep
+	Untimed bool
 	Shared  []byte
-	Peers   []Peer
-	Holders []sched.Holder
 }
 
 type Start struct {

@@ -17,13 +17,57 @@ import (
 	"github.com/dsort/dsort/netshuffle"
 )
 
-// Exchange is one worker's view of the job's runs, under one version of the roster.
+// Exchange is the view that one life of a worker has of the job's runs.
 type Exchange struct {
-	Store   *Store
-	Node    *netshuffle.Node // nil without peers
-	Self    sched.WorkerID
-	Peers   []string       // addresses, by worker
-	Holders []sched.Holder // by map task
+	Store *Store
+	Node  *netshuffle.Node // nil without peers
+	Self  sched.WorkerID
+
+	mu      sync.Mutex
+	peers   []string             // addresses, by worker
+	holders map[int]sched.Holder // by map task
+}
+
+// SetPeers gives the workers' addresses. One that is absent has none.
+func (x *Exchange) SetPeers(addresses []string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.peers = addresses
+}
+
+// SetHolders says who has the runs of some map tasks; the others stay as they were. The zero Holder
+// stands for a run that is lost. Every task has its holder before the first call of Read.
+func (x *Exchange) SetHolders(holders map[int]sched.Holder) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.holders == nil {
+		x.holders = map[int]sched.Holder{}
+	}
+	maps.Copy(x.holders, holders)
+}
+
+// address returns where a peer listens, or a PeerError if it is absent.
+func (x *Exchange) address(worker sched.WorkerID) (string, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.Node == nil || worker < 0 || int(worker) >= len(x.peers) || x.peers[worker] == "" {
+		return "", &PeerError{fmt.Errorf("worker %d is absent", worker)}
+	}
+	return x.peers[worker], nil
+}
+
+// allHolders returns the holder of every map task, or a PeerError while one is lost.
+func (x *Exchange) allHolders() ([]sched.Holder, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	all := make([]sched.Holder, len(x.holders))
+	for task := range all {
+		all[task] = x.holders[task]
+		if all[task] == (sched.Holder{}) {
+			return nil, &PeerError{fmt.Errorf("no worker has run %d", task)}
+		}
+	}
+	return all, nil
 }
 
 // PeerError says that a peer could not be reached.
@@ -109,15 +153,19 @@ const indexCalls = 16
 
 // locate asks every holder for its slices, and keeps those of the attempts that won.
 func (x *Exchange) locate(ctx context.Context, req Request) ([]located, error) {
+	holders, err := x.allHolders()
+	if err != nil {
+		return nil, err
+	}
 	holding := map[sched.WorkerID]bool{}
-	for _, h := range x.Holders {
+	for _, h := range holders {
 		holding[h.Worker] = true
 	}
 	// Map order is random, so that no worker is everyone's first source.
 	workers := slices.Collect(maps.Keys(holding))
 	var mu sync.Mutex
-	byHolder := make(map[sched.Holder][]Slice, len(x.Holders))
-	err := req.Meter.NetworkWait.Time(1, func() error {
+	byHolder := make(map[sched.Holder][]Slice, len(holders))
+	err = req.Meter.NetworkWait.Time(1, func() error {
 		return parallel.Each(ctx, indexCalls, len(workers), func(_, i int) error {
 			list, err := x.slicesAt(ctx, workers[i], req.Partition)
 			mu.Lock()
@@ -133,7 +181,7 @@ func (x *Exchange) locate(ctx context.Context, req Request) ([]located, error) {
 		return nil, err
 	}
 	var list []located
-	for task, h := range x.Holders {
+	for task, h := range holders {
 		if len(byHolder[h]) == 0 {
 			return nil, &RunError{Task: task, Err: fmt.Errorf("worker %d does not have it", h.Worker)}
 		}
@@ -150,10 +198,11 @@ func (x *Exchange) slicesAt(ctx context.Context, worker sched.WorkerID, partitio
 	if worker == x.Self {
 		return x.Store.Slices(partition), nil
 	}
-	if x.Node == nil || worker < 0 || int(worker) >= len(x.Peers) {
-		return nil, fmt.Errorf("the roster has no worker %d", worker)
+	address, err := x.address(worker)
+	if err != nil {
+		return nil, err
 	}
-	index, err := x.Node.Index(ctx, x.Peers[worker], uint32(partition))
+	index, err := x.Node.Index(ctx, address, uint32(partition))
 	if err != nil {
 		return nil, &PeerError{err}
 	}

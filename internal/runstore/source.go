@@ -109,7 +109,11 @@ func (s *source) fetch(batch []*buffer) error {
 		ranges[i], into[i] = netshuffle.Range{Blob: b.cursor.Blob, Offset: b.offset, Length: b.length}, b.bytes
 		bytes += int64(b.length)
 	}
-	err := s.exchange.Node.Fetch(s.ctx, s.exchange.Peers[s.worker], ranges, into)
+	address, err := s.exchange.address(s.worker)
+	if err != nil {
+		return err
+	}
+	err = s.exchange.Node.Fetch(s.ctx, address, ranges, into)
 	if err == nil {
 		s.meter.NetworkBytes.Add(bytes)
 		s.meter.LastFetch.Store(new(time.Now()))

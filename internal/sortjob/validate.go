@@ -91,7 +91,9 @@ func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.
 	for _, sum := range sums {
 		summary.Checksum = summary.Checksum.Add(sum)
 	}
-	return r.summaryOutcome(summary)
+	outcome, err := r.summaryOutcome(summary)
+	outcome.Bytes = 0 // the phase's size is the output's
+	return outcome, err
 }
 
 func (r *runner) summaryOutcome(summary gensort.Summary) (outcome job.Outcome, err error) {

@@ -8,33 +8,33 @@ import (
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/sched"
 )
 
-const noStage = -1
-
-// accounts divides a process's CPU time among the stages of one life.
+// accounts divides what a process uses among the stages of one life.
 type accounts struct {
-	// before is what earlier lives of this process used, which they have reported.
-	before   resultfile.Usage
-	stage    int
+	stage    *protocol.Stage  // nil before the first and after the last
+	counted  resultfile.Usage // the process's totals, as far as they have been charged
+	usage    resultfile.Usage // of this life, less the stages that are outside the clock
 	stageCPU map[int]float64
-	counted  float64
 }
 
-// settle charges the CPU time since the last call to the current stage, and returns the life's usage.
-func (a *accounts) settle() resultfile.Usage {
+// settle charges what was used since the last call to the current stage.
+func (a *accounts) settle() {
 	now := meter.Process()
-	if a.stage != noStage {
-		a.stageCPU[a.stage] += now.CPUSeconds - a.counted
+	cpu := now.CPUSeconds - a.counted.CPUSeconds
+	if a.stage != nil {
+		a.stageCPU[a.stage.Index] += cpu
 	}
-	a.counted = now.CPUSeconds
-	now.CPUSeconds -= a.before.CPUSeconds
-	now.DiskReadBytes -= a.before.DiskReadBytes
-	now.DiskWriteBytes -= a.before.DiskWriteBytes
-	return now
+	if a.stage == nil || !a.stage.Untimed {
+		a.usage.CPUSeconds += cpu
+		a.usage.DiskReadBytes += now.DiskReadBytes - a.counted.DiskReadBytes
+		a.usage.DiskWriteBytes += now.DiskWriteBytes - a.counted.DiskWriteBytes
+	}
+	a.counted, a.usage.PeakRSS = now, now.PeakRSS
 }
 
-func (l *life) enterStage(stage int) {
+func (l *life) enterStage(stage *protocol.Stage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.accounts.settle()
@@ -44,10 +44,12 @@ func (l *life) enterStage(stage int) {
 func (l *life) status() *protocol.Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := &protocol.Status{Usage: l.accounts.settle()}
-	s.StageCPU = maps.Clone(l.accounts.stageCPU)
-	for _, a := range l.attempts {
-		s.Progress += a.Meter.Done.Load()
+	l.accounts.settle()
+	s := &protocol.Status{
+		Usage: l.accounts.usage, StageCPU: maps.Clone(l.accounts.stageCPU), Progress: map[sched.AttemptID]int64{},
+	}
+	for id, a := range l.attempts {
+		s.Progress[id] = a.Meter.Done.Load()
 	}
 	if l.node != nil {
 		net := l.node.Stats()

@@ -73,7 +73,7 @@ func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Orde
 	l := &life{
 		Worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
 		memory: semaphore.NewWeighted(wholeMemory), attempts: map[sched.AttemptID]*attempt{},
-		accounts: accounts{before: meter.Process(), stage: noStage, stageCPU: map[int]float64{}},
+		accounts: accounts{counted: meter.Process(), stageCPU: map[int]float64{}},
 	}
 	var talking sync.WaitGroup
 	connected, hangUp := context.WithCancel(context.Background())
@@ -160,6 +160,7 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
 		}
 		l.planned, l.self = true, o.Plan.Self
+		l.exchange = &runstore.Exchange{Store: l.site.Store, Node: l.node, Self: l.self}
 		return l.prepare(o.Plan)
 	case o.Check != nil && l.planned:
 		l.stopCheck()
@@ -171,12 +172,12 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 		if !l.site.Shared {
 			return l.site.Outputs.Clear(o.Begin.Keep)
 		}
+	case o.Runs != nil && l.planned:
+		l.learnPeers(o.Runs.Peers)
+		l.exchange.SetHolders(o.Runs.Holders)
 	case o.Stage != nil:
 		l.stage, l.leftOver = o.Stage, l.computing()
-		l.exchange = &runstore.Exchange{
-			Store: l.site.Store, Node: l.node, Self: l.self, Peers: l.learnPeers(o.Stage.Peers), Holders: o.Stage.Holders,
-		}
-		l.enterStage(o.Stage.Index)
+		l.enterStage(o.Stage)
 	case o.Start != nil:
 		if !l.begun || l.stage == nil || o.Start.Index < 0 || o.Start.Slots < 1 {
 			return errors.New("the master sent a task out of turn")
@@ -208,7 +209,7 @@ func awaitVerdict(orders <-chan received) *protocol.End {
 // close waits for the tasks, which have been told to stop, and frees what they used.
 func (l *life) close() (err error) {
 	l.tasks.Wait()
-	l.enterStage(noStage)
+	l.enterStage(nil)
 	if l.node != nil {
 		err = l.node.Close()
 	}

@@ -75,10 +75,14 @@ func (l *life) learnPeers(peers []protocol.Peer) []string {
 		if at, err := netip.ParseAddrPort(peers[i].Address); err == nil && at.Addr().IsLoopback() && !masterIP.IsLoopback() {
 			peers[i].Address = netip.AddrPortFrom(masterIP, at.Port()).String()
 		}
-		if i < len(l.peers) && l.peers[i] != peers[i] && l.peers[i].Address != "" {
-			l.node.Forget(l.peers[i].Address)
-		}
 		addresses[i] = peers[i].Address
+	}
+	// The new addresses come first, so that no fetch dials a life that has just been forgotten.
+	l.exchange.SetPeers(addresses)
+	for i, old := range l.peers {
+		if old.Address != "" && (i >= len(peers) || old != peers[i]) {
+			l.node.Forget(old.Address)
+		}
 	}
 	l.peers = peers
 	return addresses

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 func TestMasterPrintsTwoLines(t *testing.T) {
@@ -130,7 +131,7 @@ func TestStraysAreRefusedAndTheJobGoesOn(t *testing.T) {
 	check(t, err)
 	isHungUpOn(t, plain, "GET / HTTP/1.1\r\n\r\n")
 	for _, message := range []string{"\xff\xff\xff\xff", "\x00\x00\x00\x01{", "\x00\x00\x00\x0c{\"Ready\":{}}"} {
-		secure, err := tls.Dial("tcp", j.address, auth.Token(token).ClientTLS("dsort-control/1"))
+		secure, err := tls.Dial("tcp", j.address, auth.Token(token).ClientTLS(protocol.Name))
 		check(t, err)
 		isHungUpOn(t, secure, message)
 	}
