@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,13 +34,26 @@ func TestOptionsReachTheResultFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := resultfile.Settings{
-		Job: "sort", Workers: 3, Data: "ascii", Transport: "tcp", Compress: "s2", Memory: 80_000_000, Threads: 1, RecordSize: 100, KeySize: 10,
+		Job: "sort", Workers: 3, Data: "ascii", Transport: "tcp", Compress: "s2",
+		Memory: 80_000_000, Threads: 1, RecordSize: 100, KeySize: 10,
 	}
-	if trial := file.Trials[0]; trial.Settings != want || trial.Records != 10_000 || got.Trials[0].Bytes != 1_000_000 {
+	trial := file.Trials[0]
+	if trial.Settings != want || trial.Records != 10_000 || got.Trials[0].Bytes != 1_000_000 {
 		t.Errorf("got %d records with %+v", trial.Records, trial.Settings)
 	}
 	if err := got.WriteTable(&table); err != nil || !strings.Contains(table.String(), "Sorted 1.00 MB") {
 		t.Errorf("got %v and the table\n%s", err, &table)
+	}
+}
+
+func TestEachTrialOfASweepIsHandedOverAsItEnds(t *testing.T) {
+	var sizes []int64
+	got, err := Run(t.Context(), Options{
+		Size: 100, Sweep: Sweep{Size: []int64{200}}, Workers: 1, Dirs: []string{t.TempDir()}, NoProbe: true,
+		AfterTrial: func(one Result) { sizes = append(sizes, one.Trials[0].Bytes) },
+	})
+	if err != nil || len(got.Trials) != 2 || !slices.Equal(sizes, []int64{100, 200}) {
+		t.Errorf("got %v, %+v, and one by one %v", err, got.Trials, sizes)
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 func Example() {
 	bench.Serve() // first in main
 
-	result, err := bench.Run(context.Background(), bench.Options{Size: 10_000_000, Trials: 2, Dirs: []string{os.TempDir()}, NoProbe: true})
+	options := bench.Options{Size: 10_000_000, Trials: 2, Dirs: []string{os.TempDir()}, NoProbe: true}
+	result, err := bench.Run(context.Background(), options)
 	if err != nil {
 		log.Panic(err)
 	}

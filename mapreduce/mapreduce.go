@@ -25,8 +25,8 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/mrjob/mrcli"
 )
 
 // MaxKey and MaxValue are the most bytes in one key and in one value. A longer one fails the job.
@@ -86,13 +86,14 @@ func (in *Input) Read(p []byte) (n int, err error) { return in.split.Read(p) }
 // Main runs the job as the command line says, and exits: with 0 on success, 1 on failure and 2 on bad usage.
 // Every worker is another run of the program, so whatever main does before it calls Main happens in each.
 func Main(job Job) {
+	launch.ServeIfAgent(&launch.Extension{})
 	program := filepath.Base(os.Args[0])
 	inner, err := job.inner()
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
 		os.Exit(1)
 	}
-	root := mrcli.Command(inner, program, "Run the MapReduce job "+job.Name)
+	root := cli.MapReduceCommand(inner, program, "Run the MapReduce job "+job.Name)
 	root.Use = program + " INPUT... -o DIR"
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(cli.WorkerCommand(inner.Kind()))

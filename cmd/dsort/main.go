@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/agent"
+	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
 )
 
@@ -26,6 +26,10 @@ func runAs(name string, args []string) int {
 	case "valsort":
 		tool = validateCommand()
 	default:
+		// dsort's own worker command knows more jobs than the benchmark's.
+		if len(args) == 0 || args[0] != "worker" {
+			bench.Serve()
+		}
 		return cli.Execute(rootCommand(), args)
 	}
 	tool.Use = strings.Replace(tool.Use, tool.Name(), name, 1)
@@ -40,7 +44,7 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
-	root.AddCommand(benchCommand(), probeCommand(), agent.Command())
+	root.AddCommand(benchCommand(), probeCommand())
 	root.AddCommand(genCommand())
 	root.AddCommand(validateCommand())
 	root.AddCommand(mrCommand())

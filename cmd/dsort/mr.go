@@ -5,22 +5,23 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/mrjob/mrcli"
 )
 
 func mrCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mr",
 		Short: "Run a MapReduce job on text: wc or indexer",
-		Long:  "Mr runs a MapReduce job on the sort's engine. A word is a longest run of Unicode letters, with case kept.",
+		Long: "Mr runs a MapReduce job on the sort's engine. A word is a longest run of Unicode letters,\n" +
+			"with their combining marks. Letter case is kept.",
 		Example: "  dsort mr wc books/ -o counts\n  dsort mr indexer *.txt -o index --workers 2 --reducers 10\n" +
-			"  dsort mr wc /nfs/books -o /nfs/counts --workers 8 --listen :7000",
+			"  dsort mr wc /nfs/books -o /nfs/counts --hosts 'node[1-8]'",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return cli.Usagef("name a job: wc or indexer") },
 	}
 	cmd.AddCommand(
-		mrcli.Command(mrjob.WordCount, "dsort", "Count words, and write 'word count' lines"),
-		mrcli.Command(mrjob.Indexer, "dsort", "List the documents that have each word, as 'word N doc1,doc2' lines"),
+		cli.MapReduceCommand(mrjob.WordCount, "dsort", "Count words, and write 'word count' lines"),
+		cli.MapReduceCommand(mrjob.Indexer, "dsort",
+			"List the documents that have each word, as 'word N doc1,doc2' lines"),
 	)
 	return cmd
 }

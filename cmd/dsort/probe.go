@@ -1,21 +1,15 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/benchmark"
+	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 func probeCommand() *cobra.Command {
-	var (
-		where   siteFlags
-		workers int
-		results cli.Results
-	)
+	var b benchFlags
+	var workers int
 	cmd := &cobra.Command{
 		Use:   "probe",
 		Short: "Measure the limits of disks, memory and network",
@@ -26,25 +20,14 @@ func probeCommand() *cobra.Command {
 		Args:    cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("workers") {
-				where.Workers = []int{workers}
+				b.options.Sweep.Workers = []int{workers}
 			}
-			site, err := where.settle()
-			if err != nil {
-				return err
-			}
-			if err := results.Check(storage.Naming{}); err != nil {
-				return err
-			}
-			display := cli.NewDisplay(cmd)
-			trial, err := benchmark.Probe(cmd.Context(), site, display)
-			display.Close()
-			return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))
+			return b.run(cmd, bench.Probe)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.IntVar(&workers, "workers", 0, "measure `N` workers in all (default: 2 here, or one on each host)")
-	results.AddFlags(flags)
-	where.addFlags(flags)
+	b.addFlags(flags)
 	return cmd
 }

@@ -32,11 +32,14 @@ func UseDisplay(root *cobra.Command, newDisplay func(io.Writer) Display) {
 }
 
 // NewDisplay returns the program's display, on cmd's stderr.
-func NewDisplay(cmd *cobra.Command) Display {
-	if newDisplay, ok := cmd.Context().Value(displayKey{}).(func(io.Writer) Display); ok {
-		return newDisplay(cmd.ErrOrStderr())
+func NewDisplay(cmd *cobra.Command) Display { return DisplayOn(cmd.Context(), cmd.ErrOrStderr()) }
+
+// DisplayOn returns the display of the program whose command has the context ctx, or else [Lines].
+func DisplayOn(ctx context.Context, out io.Writer) Display {
+	if newDisplay, ok := ctx.Value(displayKey{}).(func(io.Writer) Display); ok {
+		return newDisplay(out)
 	}
-	return Lines(cmd.ErrOrStderr())
+	return Lines(out)
 }
 
 // Lines returns a display that writes a line for each phase.

@@ -64,24 +64,16 @@ func (r *Resources) Settle(localWorkers int) error {
 	return nil
 }
 
-// Args returns the flags that give a worker these resources.
-func (r *Resources) Args() (args []string) {
-	if r.Memory != 0 {
-		args = append(args, fmt.Sprintf("--memory=%dB", int64(r.Memory)))
-	}
-	if r.Threads != 0 {
-		args = append(args, "--threads="+strconv.Itoa(r.Threads))
-	}
-	for _, dir := range r.Tmp {
-		args = append(args, "--tmp="+dir)
-	}
-	return args
-}
-
 // Worker returns the description of a worker that has its process, and these resources, to itself.
 func (r *Resources) Worker() worker.Config {
 	return worker.Config{Memory: int64(r.Memory), Threads: r.Threads, Tmp: r.Tmp, OwnsProcess: true}
 }
+
+// The values of --transport and --compress.
+var (
+	Transports   = []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}
+	Compressions = []netshuffle.Compression{netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd}
+)
 
 // Shuffle is how records travel between workers.
 type Shuffle struct {
@@ -93,8 +85,8 @@ type Shuffle struct {
 // AddFlags adds --transport, --compress and --network.
 func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
 	s.Transport, s.Compress = netshuffle.QUIC, netshuffle.Auto
-	flags.Var(Choice(&s.Transport, netshuffle.QUIC, netshuffle.TCP), "transport", "tcp is faster, and authenticated, but not encrypted")
-	flags.Var(Choice(&s.Compress, netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd),
+	flags.Var(Choice(&s.Transport, Transports...), "transport", "tcp is faster, and authenticated, but not encrypted")
+	flags.Var(Choice(&s.Compress, Compressions...),
 		"compress", "auto compresses only while that makes the job faster")
 	NetworkFlag(flags, &s.Network)
 }

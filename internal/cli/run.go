@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/worker"
 )
 
 // ExitError ends the program with a code of its own. With a nil Err nothing more is printed.
@@ -55,12 +54,9 @@ func Execute(root *cobra.Command, args []string) int {
 	})
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetArgs(args)
-	ctx, farewell := launch.Supervised(ctx)
+	ctx, report := launch.Supervised(ctx)
 	cmd, err := root.ExecuteContextC(ctx)
-	// A supervisor outlives the job only briefly, so if there is one, the job most likely waits for this worker.
-	if _, cutOff := errors.AsType[*worker.CutOffError](err); !cutOff {
-		farewell()
-	}
+	reported := report(err)
 	if err == nil {
 		return 0
 	}
@@ -71,7 +67,7 @@ func Execute(root *cobra.Command, args []string) int {
 	case !ok:
 		exit = &ExitError{Code: 2, Err: fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())}
 	}
-	if exit.Err != nil {
+	if exit.Err != nil && !reported {
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %v\n", root.Name(), exit.Err)
 	}
 	return exit.Code

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,14 +15,13 @@ import (
 )
 
 const (
-	// MaxHosts is the most hosts that a list may name.
-	MaxHosts     = 10_000
+	maxHosts     = 10_000
 	maxHostsFile = 4 << 20
 	maxNameBytes = 512
 )
 
 var (
-	errTooMany = fmt.Errorf("over %d hosts, which is the limit", MaxHosts)
+	errTooMany = fmt.Errorf("over %d hosts, which is the limit", maxHosts)
 
 	// A pattern runs to the next comma or space outside brackets.
 	patterns = regexp.MustCompile(`(?:\[[^\]]*\]|[^,\pZ\s])+`)
@@ -31,22 +29,14 @@ var (
 	validName = regexp.MustCompile(`^(?:[\pL\pN_][\pL\pN_.@+-]*@)?[\pL\pN_:][\pL\pN_.:%+-]*$`)
 )
 
-// ParseHosts expands a list such as node[01-40],user@other. An item @FILE stands for the lists on
+// ParseHosts expands lists such as node[01-40],user@other. An item @FILE stands for the lists on
 // that file's lines, where # starts a comment. A host that is named twice counts once.
-func ParseHosts(list string) ([]string, error) {
+func ParseHosts(lists ...string) ([]string, error) {
 	set := hostSet{seen: map[string]bool{}}
-	// The file's name is all the rest, so that it may hold commas and spaces.
-	inline, path, hasFile := strings.Cut(","+strings.TrimSpace(list), ",@")
-	if err := set.addList(inline); err != nil {
-		return nil, err
-	}
-	if hasFile {
-		if err := set.addFile(path); err != nil {
+	for _, list := range lists {
+		if err := set.addArgument(list); err != nil {
 			return nil, err
 		}
-	}
-	if len(set.names) == 0 {
-		return nil, fmt.Errorf("%q names no host; write it like node[01-40],other or @FILE", list)
 	}
 	return set.names, nil
 }
@@ -57,6 +47,20 @@ type hostSet struct {
 	added int // repeats too, to bound the work
 }
 
+func (s *hostSet) addArgument(list string) error {
+	before := s.added
+	// The file's name is all the rest, so that it may hold commas and spaces.
+	inline, path, hasFile := strings.Cut(","+strings.TrimSpace(list), ",@")
+	err := s.addList(inline)
+	if err == nil && hasFile {
+		err = s.addFile(path)
+	}
+	if err == nil && s.added == before {
+		return fmt.Errorf("%q names no host; write it like node[01-40],other or @FILE", list)
+	}
+	return err
+}
+
 func (s *hostSet) addFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
@@ -64,7 +68,7 @@ func (s *hostSet) addFile(path string) error {
 	}
 	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	text, err := io.ReadAll(io.LimitReader(decoded, maxHostsFile+1))
-	if err := cmp.Or(err, file.Close()); err != nil {
+	if err := errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("cannot read the hosts file: %w", err)
 	}
 	if len(text) > maxHostsFile {
@@ -94,7 +98,8 @@ func (s *hostSet) addList(list string) error {
 func (s *hostSet) expand(prefix, pattern string) error {
 	head, rest, opened := strings.Cut(pattern, "[")
 	ranges, tail, closed := strings.Cut(rest, "]")
-	if prefix += head; len(prefix) > maxNameBytes {
+	prefix += head
+	if len(prefix) > maxNameBytes {
 		return fmt.Errorf("the name is over %d bytes long", maxNameBytes)
 	}
 	if !opened {
@@ -123,7 +128,8 @@ func (s *hostSet) expand(prefix, pattern string) error {
 // parseSpan reads 7 or 01-40. Numbers are padded with zeros to the width of the first.
 func parseSpan(span string) (first, last uint64, width int, err error) {
 	from, to, isRange := strings.Cut(span, "-")
-	if from = strings.TrimSpace(from); !isRange {
+	from = strings.TrimSpace(from)
+	if !isRange {
 		to = from
 	}
 	first, firstErr := strconv.ParseUint(from, 10, 32)
@@ -144,7 +150,8 @@ func (s *hostSet) add(name string) error {
 		s.seen[key], s.names = true, append(s.names, name)
 	}
 	// Some schedulers list a host once for each of its cores.
-	if s.added++; len(s.names) > MaxHosts || s.added > 100*MaxHosts {
+	s.added++
+	if len(s.names) > maxHosts || s.added > 100*maxHosts {
 		return errTooMany
 	}
 	return nil

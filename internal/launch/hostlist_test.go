@@ -29,7 +29,10 @@ func TestParseHosts(t *testing.T) {
 	} {
 		wantHosts(t, list, want)
 	}
-	if got, err := ParseHosts("n[1-10000]"); len(got) != MaxHosts {
+	if got, err := ParseHosts("a,b", "B", "c"); strings.Join(got, " ") != "a b c" {
+		t.Errorf("three lists gave %q, %v", got, err)
+	}
+	if got, err := ParseHosts("n[1-10000]"); len(got) != maxHosts {
 		t.Errorf("got %d hosts, %v", len(got), err)
 	}
 }
@@ -70,7 +73,9 @@ func TestHostsFileAsUsersSaveIt(t *testing.T) {
 	big, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(windows)
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "my hosts, all")
-	for _, text := range []string{clean, windows, "\ufeff" + windows, strings.ReplaceAll(clean, "\n", "\r"), little, big, clean + " # caf\xe9\n"} {
+	for _, text := range []string{
+		clean, windows, "\ufeff" + windows, strings.ReplaceAll(clean, "\n", "\r"), little, big, clean + " # caf\xe9\n",
+	} {
 		must(t, os.WriteFile(path, []byte(text), 0o600))
 		wantHosts(t, "@"+path, "n1 n2 me@n3 n4 n5")
 	}

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,14 +20,14 @@ const actFlag = "--act"
 func act(part string, args ...string) []string { return append([]string{actFlag, part}, args...) }
 
 func TestMain(m *testing.M) {
+	ServeIfAgent(&Extension{})
 	if len(os.Args) < 3 || os.Args[1] != actFlag {
 		os.Exit(m.Run())
 	}
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	ctx, farewell := Supervised(ctx)
+	ctx, report := Supervised(ctx)
 	err := play(ctx, os.Args[2], os.Args[3:])
-	farewell()
-	if err != nil {
+	if reported := report(err); err != nil && !reported {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -43,7 +44,10 @@ func play(ctx context.Context, part string, args []string) error {
 	case "fail":
 		return fmt.Errorf("%s", strings.Join(args, "\n"))
 	case "token":
-		fmt.Println(os.Getenv(auth.Env), os.Getenv("EXTRA"), os.Getenv(supervisedEnv))
+		fmt.Println(os.Getenv(auth.Env), os.Getenv(supervisedEnv))
+	case "chatter":
+		fmt.Fprintln(os.Stderr, "dsort: this is no error")
+		return errors.New("this is")
 	case "exit":
 		os.Exit(len(args))
 	case "panic":
@@ -59,10 +63,12 @@ func play(ctx context.Context, part string, args []string) error {
 		fmt.Fprintln(fifo, "cleaned up")
 		return context.Cause(ctx)
 	case "supervise":
-		return Supervise(ctx, Worker{Args: args})
+		return supervise(ctx, workRequest{Args: args}, ignore)
 	}
 	return nil
 }
+
+func ignore(string) {}
 
 func must(t *testing.T, err error) {
 	t.Helper()

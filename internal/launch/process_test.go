@@ -2,102 +2,84 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 	"testing"
 )
 
-var oddArgs = []string{"", "-x", "two words", `'"`, "$(touch harm) `touch harm`; touch harm", "line\nbreak\r", `\`, "~ * !! {a,b}", "é\xff"}
+var oddArgs = []string{
+	"", "-x", "two words", `'"`, "$(touch harm) `touch harm`; touch harm", "line\nbreak\r", `\`, "~ * !! {a,b}", "é\xff",
+}
 
 // echo checks arguments and streams on a host, and returns the file that ran there.
 func echo(t *testing.T, h *Host) (executable string) {
 	t.Helper()
-	p, err := h.Start(t.Context(), Command{Args: act("echo", oddArgs...)})
+	p, err := h.start(t.Context(), act("echo", oddArgs...)...)
 	if err != nil {
 		t.Error(err)
 		return ""
 	}
 	const input = "\n~.\x00\xff\r\n"
-	_, _ = io.WriteString(p.Stdin, input)
-	_ = p.Stdin.Close()
-	waitErr := p.Wait()
-	output, readErr := io.ReadAll(p.Stdout)
+	_, _ = io.WriteString(p.stdin, input)
+	_ = p.stdin.Close()
+	<-p.done
+	output, readErr := io.ReadAll(p.lines)
 	executable, rest, _ := strings.Cut(string(output), "\n")
-	if want := fmt.Sprintf("%q\n%s", oddArgs, input); rest != want || waitErr != nil || readErr != nil || p.Stop() != nil {
-		t.Errorf("got %q, %v, %v; want %q", rest, waitErr, readErr, want)
+	err = errors.Join(readErr, p.stop(cleanUpGrace))
+	if want := fmt.Sprintf("%q\n%s", oddArgs, input); rest != want || err != nil {
+		t.Errorf("got %q, %v; want %q", rest, err, want)
 	}
 	return executable
 }
 
-func localHost(t *testing.T) *Host {
-	t.Helper()
-	hosts, err := Local(1)
-	must(t, err)
-	return hosts[0]
-}
+func TestLocalProcessGetsArgumentsAndStreams(t *testing.T) { echo(t, localHost()) }
 
-func TestLocalProcessGetsArgumentsAndStreams(t *testing.T) { echo(t, localHost(t)) }
-
-func TestWaitShowsHostAndLastWords(t *testing.T) {
+func TestExitErrorQuotesStderr(t *testing.T) {
 	for _, c := range []struct {
 		args []string
 		want string
 	}{
-		{act("fail", "1", "2", "", "3\r", "\x1b[2Jno\tspace"), "localhost: 2; 3; [2Jno space (exit status 1)"},
-		{act("fail", strings.Repeat("x", 50_000)), "localhost: " + strings.Repeat("x", keptBytes) + " (exit status 1)"},
-		{act("panic"), "localhost: panic: out of cheese (exit status 2)"},
-		{act("exit", "", "", ""), "localhost: exit status 3"},
+		{act("fail", "1", "2", "", "3\r", "\x1b[2Jno\tspace"), "2; 3; [2Jno space (exit status 1)"},
+		{act("fail", strings.Repeat("x", 50_000)), strings.Repeat("x", keptBytes) + " (exit status 1)"},
+		{act("panic"), "panic: out of cheese (exit status 2)"},
+		{act("exit", "", "", ""), "exit status 3"},
 	} {
-		p, err := localHost(t).Start(t.Context(), Command{Args: c.args})
+		p, err := localHost().start(t.Context(), c.args...)
 		must(t, err)
-		if err := p.Stop(); err == nil || err.Error() != c.want {
+		if err := p.stop(cleanUpGrace); err == nil || err.Error() != c.want {
 			t.Errorf("got %q, want %q", err, c.want)
 		}
 	}
 }
 
-type writes []string
-
-func (w *writes) Write(data []byte) (int, error) {
-	*w = append(*w, string(data))
-	return len(data), nil
-}
-
 func TestStderrIsForwardedInWholeLines(t *testing.T) {
-	var got writes
-	words := lastWords{forward: &got}
+	var got []string
+	words := stderrTail{forward: func(line string) { got = append(got, line) }}
 	for _, piece := range []string{"o", "ne\r\ntwo\nthr", "ee"} {
 		fmt.Fprint(&words, piece)
 	}
 	words.finish()
-	if text := strings.Join(got, "|"); text != "one\n|two\n|three\n" {
+	if text := strings.Join(got, "|"); text != "one|two|three" {
 		t.Errorf("got %q", text)
 	}
 }
 
-func TestStopEndsAProcessThatIgnoresItsStdin(t *testing.T) {
+func TestStopEndsAStoppedProcessThatIgnoresItsStdin(t *testing.T) {
 	fifo := newFIFO(t)
-	p, err := localHost(t).Start(t.Context(), Command{Args: act("linger", fifo)})
+	p, err := localHost().start(t.Context(), act("linger", fifo)...)
 	must(t, err)
 	_, rest := awaitLinger(t, fifo)
-	wantError(t, p.stopWithin(0), "terminated")
+	must(t, p.os.Signal(syscall.SIGSTOP))
+	wantError(t, p.stop(0), "terminated")
 	wantCleanEnd(t, rest)
 }
 
 func TestNothingStartsAfterAnInterruption(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := localHost(t).Start(ctx, Command{Args: act("succeed")})
-	wantError(t, err, "localhost: context canceled")
-}
-
-func TestSpreadDealsInTurn(t *testing.T) {
-	var got string
-	for _, h := range Spread([]*Host{{Name: "a"}, {Name: "b"}}, 5) {
-		got += h.Name
-	}
-	if got != "ababa" {
-		t.Errorf("got %s", got)
-	}
+	_, err := localHost().start(ctx, act("succeed")...)
+	wantError(t, err, "context canceled")
 }

@@ -27,8 +27,10 @@ const (
 	maxConnecting = 8
 	// answerTimeout bounds a login, and each step after it.
 	answerTimeout = 30 * time.Second
-	copyChunk     = 256 << 10
-	maxNoise      = 1 << 20 // bytes that a login may print
+	// scriptGrace is the time for the script to remove half a copy.
+	scriptGrace = 5 * time.Second
+	copyChunk   = 256 << 10
+	maxNoise    = 1 << 20 // bytes that a login may print
 )
 
 // bootstrap is what a host's sh reads from stdin. The command line is only "sh", which every login
@@ -37,32 +39,15 @@ const (
 //go:embed bootstrap.sh
 var bootstrap string
 
-// build is this executable.
-type build struct {
-	path, sum string
-	content   []byte
-}
-
-// fleet is what the hosts of one list share.
-type fleet struct {
-	build
+// installer starts this executable on other hosts, which all share one.
+type installer struct {
+	path, sum  string
+	content    []byte
 	connecting chan struct{}
 	timeout    time.Duration
-	bySSH      bool
 }
 
-// remote reaches a host through a program that runs sh there.
-type remote struct {
-	*fleet
-	shell func() *exec.Cmd
-	// starting lets one process start at a time, so that only the first copies the executable.
-	starting chan struct{}
-	// failed is why the last start failed, and when. Those that waited for it need not try too.
-	failed   error
-	failedAt time.Time
-}
-
-func newFleet() (*fleet, error) {
+func newInstaller() (*installer, error) {
 	path, err := self()
 	if err != nil {
 		return nil, err
@@ -71,63 +56,51 @@ func newFleet() (*fleet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read this program's own file: %w", err)
 	}
-	return &fleet{
-		build:      build{path: path, sum: fmt.Sprintf("%x", sha256.Sum256(content)), content: content},
+	return &installer{
+		path: path, sum: fmt.Sprintf("%x", sha256.Sum256(content)), content: content,
 		connecting: make(chan struct{}, maxConnecting), timeout: answerTimeout,
 	}, nil
 }
 
-func (f *fleet) host(name string, shell func() *exec.Cmd) *Host {
-	return &Host{Name: name, remote: &remote{fleet: f, shell: shell, starting: make(chan struct{}, 1)}}
-}
-
-func (r *remote) start(ctx context.Context, name string, command Command) (*Process, error) {
-	asked := time.Now()
-	for _, turn := range []chan struct{}{r.starting, r.connecting} {
+// host returns a host that is reached through a program which runs sh there.
+func (in *installer) host(name string, shell func() *exec.Cmd) *Host {
+	return &Host{Name: name, start: func(ctx context.Context, args ...string) (*process, error) {
 		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
+		case in.connecting <- struct{}{}:
+			defer func() { <-in.connecting }()
 		case <-ctx.Done():
-			return nil, &Error{Host: name, Err: context.Cause(ctx)}
 		}
-	}
-	if r.failedAt.After(asked) {
-		return nil, r.failed
-	}
-	p, err := r.connect(ctx, name, command)
-	if err != nil && ctx.Err() == nil {
-		r.failed, r.failedAt = err, time.Now()
-	}
-	return p, err
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		return in.connect(ctx, shell(), args)
+	}}
 }
 
-func (r *remote) connect(ctx context.Context, name string, command Command) (*Process, error) {
-	p, err := startProcess(name, r.shell(), command.Stderr)
+func (in *installer) connect(ctx context.Context, shell *exec.Cmd, args []string) (*process, error) {
+	p, err := startProcess(shell)
 	if err != nil {
 		return nil, err
 	}
-	p.onlyConnects = r.bySSH
 	keep := context.AfterFunc(ctx, func() { closeAll(p.stdin, p.stdout) })
-	err = (&handshake{fleet: r.fleet, Process: p, mark: "dsort-" + rand.Text()}).run(command.Args)
-	if !keep() {
-		err = context.Cause(ctx)
-	}
-	if err == nil {
+	err = (&handshake{installer: in, process: p, mark: "dsort-" + rand.Text()}).run(args)
+	grace := scriptGrace
+	switch {
+	case !keep():
+		err, grace = context.Cause(ctx), killGrace
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err, grace = fmt.Errorf("no answer within %v", in.timeout), 0
+	case err == nil:
 		return p, nil
 	}
-	failure := &Error{Host: name, Err: err}
-	grace := killGrace // for the script to remove half a copy
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		failure.Err, grace = fmt.Errorf("no answer within %v", r.timeout), 0
-	} else if ctx.Err() != nil {
-		grace = time.Second
+	exit, failed := errors.AsType[*ExitError](p.stop(grace))
+	if !failed {
+		return nil, err
 	}
-	if exit, ok := errors.AsType[*Error](p.stopWithin(grace)); ok {
-		if failure.Words = exit.Words; errors.Is(err, errHungUp) {
-			failure.Err = explainLogin(exit.Err)
-		}
+	if errors.Is(err, errHungUp) {
+		err = explainLogin(exit.Err)
 	}
-	return nil, failure
+	return nil, &ExitError{Err: err, Stderr: exit.Stderr}
 }
 
 var errHungUp = errors.New("the connection ended before a shell answered; the account must be able to run sh")
@@ -135,16 +108,13 @@ var errHungUp = errors.New("the connection ended before a shell answered; the ac
 // handshake is the launcher's side of the bootstrap script. It sends nothing that the script has
 // not asked for, since sh may read ahead.
 type handshake struct {
-	*fleet
-	*Process
+	*installer
+	*process
 	// mark sets the script's answers apart from what a login prints.
 	mark string
 }
 
 func (h *handshake) run(args []string) error {
-	if slices.ContainsFunc(args, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
-		return errors.New("an argument holds a NUL byte")
-	}
 	call := append([]string{"bootstrap", h.mark, h.path, h.sum, fmt.Sprint(len(h.content))}, args...)
 	if err := h.send([]byte(bootstrap + shellescape.QuoteCommand(call) + "; exit\n")); err != nil {
 		return err
@@ -159,10 +129,13 @@ func (h *handshake) run(args []string) error {
 		}
 		answer, err = h.receive()
 	}
-	if err == nil && answer != "starts" {
+	if err != nil {
+		return err
+	}
+	if answer != "starts" {
 		return fmt.Errorf("unexpected answer %.80q", answer)
 	}
-	return cmp.Or(err, h.stdin.SetDeadline(time.Time{}), h.stdout.SetDeadline(time.Time{}))
+	return errors.Join(h.stdin.SetDeadline(time.Time{}), h.stdout.SetDeadline(time.Time{}))
 }
 
 func (h *handshake) send(data []byte) error {
@@ -191,7 +164,8 @@ func (h *handshake) receive() (string, error) {
 		if errors.Is(err, io.EOF) {
 			return "", errHungUp
 		}
-		if noise += len(line); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		noise += len(line)
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return "", err
 		}
 	}
@@ -199,14 +173,17 @@ func (h *handshake) receive() (string, error) {
 }
 
 // goArch translates what uname -m prints, where Go has another name.
-var goArch = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm", "loongarch64": "loong64"}
+var goArch = map[string]string{
+	"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm", "loongarch64": "loong64",
+}
 
 // checkPlatform refuses a host whose uname -sm says that it cannot run a build for goos and goarch.
 func checkPlatform(uname, goos, goarch string) error {
 	system, machine, _ := strings.Cut(strings.ToLower(printable(uname)), " ")
-	if machine = cmp.Or(goArch[machine], machine); system == goos && machine == goarch {
+	machine = cmp.Or(goArch[machine], machine)
+	if system == goos && machine == goarch {
 		return nil
 	}
-	return fmt.Errorf("it is %s/%s, and this program is built for %s/%s; launch from a host of its kind, or start its workers by hand",
-		system, machine, goos, goarch)
+	return fmt.Errorf("it is %s/%s, and this program is built for %s/%s; "+
+		"launch from a host of its kind, or start its workers by hand", system, machine, goos, goarch)
 }

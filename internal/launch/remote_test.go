@@ -13,15 +13,15 @@ import (
 
 // The bootstrap script runs under a local sh here. test/cluster runs it through ssh and srun.
 
-func testFleet(t *testing.T) (f *fleet, home string) {
+func testInstaller(t *testing.T) (f *installer, home string) {
 	t.Helper()
-	f, err := newFleet()
+	f, err := newInstaller()
 	must(t, err)
 	return f, filepath.Join(t.TempDir(), `a "home" $(x)`)
 }
 
 // shellHost is a host whose login runs the given commands.
-func shellHost(f *fleet, home, login string) *Host {
+func shellHost(f *installer, home, login string) *Host {
 	return f.host("far", func() *exec.Cmd {
 		cmd := exec.Command("sh", "-c", login+"\nexec sh")
 		cmd.Dir, cmd.Env = filepath.Dir(home), []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home}
@@ -39,7 +39,7 @@ func cached(t *testing.T, home string) []os.DirEntry {
 }
 
 func TestNoisyHostThatHasTheBuildGetsNoCopy(t *testing.T) {
-	f, home := testFleet(t)
+	f, home := testInstaller(t)
 	ran := echo(t, shellHost(f, home, `echo Welcome; head -c 9000 /dev/zero; printf 'no newline'`))
 	if left, _ := os.ReadDir(filepath.Dir(home)); ran != f.path || len(left) > 0 {
 		t.Errorf("ran %s and left %v", ran, left)
@@ -47,7 +47,7 @@ func TestNoisyHostThatHasTheBuildGetsNoCopy(t *testing.T) {
 }
 
 func TestHostsWithOneHomeShareOneWholeCopy(t *testing.T) {
-	f, home := testFleet(t)
+	f, home := testInstaller(t)
 	f.path = "/bin/sh" // another program is where this one should be
 	var hosts sync.WaitGroup
 	for range 3 {
@@ -76,17 +76,19 @@ func TestHostsWithOneHomeShareOneWholeCopy(t *testing.T) {
 }
 
 func TestStartSaysWhyAHostFailed(t *testing.T) {
-	f, home := testFleet(t)
+	f, home := testInstaller(t)
 	f.path = "/nowhere"
+	const otherKind = `mkdir bin; printf '#!/bin/sh\necho Linux riscv64' >bin/uname; chmod +x bin/uname
+		PATH=$PWD/bin:$PATH`
 	for login, want := range map[string]string{
-		`echo 'Permission denied' >&2; exit 255`: "far: Permission denied (ssh to it must work without a prompt)",
+		`echo 'Permission denied' >&2; exit 255`: "Permission denied (ssh to it must work without a prompt)",
 		`echo 'Git only'; exit`:                  "must be able to run sh",
 		`exec yes`:                               "keep it quiet",
 		`HOME=/dev/null`:                         "cannot keep a copy of the program in /dev/null/.cache",
 		`ulimit -f 100`:                          "cannot copy the program",
-		`mkdir bin; printf '#!/bin/sh\necho Linux riscv64' >bin/uname; chmod +x bin/uname; PATH=$PWD/bin:$PATH`: "it is linux/riscv64",
+		otherKind:                                "it is linux/riscv64",
 	} {
-		_, err := shellHost(f, home, login).Start(t.Context(), Command{})
+		_, err := shellHost(f, home, login).start(t.Context())
 		wantError(t, err, want)
 		if entries := cached(t, home); len(entries) > 0 {
 			t.Errorf("%s left %v", login, entries)
@@ -95,19 +97,20 @@ func TestStartSaysWhyAHostFailed(t *testing.T) {
 }
 
 func TestSilentHostDoesNotHangTheStart(t *testing.T) {
-	f, home := testFleet(t)
+	f, home := testInstaller(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := shellHost(f, home, "sleep 600").Start(ctx, Command{}); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := shellHost(f, home, "sleep 600").start(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 	f.timeout = 50 * time.Millisecond
-	_, err := shellHost(f, home, "sleep 600").Start(t.Context(), Command{})
-	wantError(t, err, "far: ", "no answer within 50ms")
+	_, err := shellHost(f, home, "sleep 600").start(t.Context())
+	wantError(t, err, "no answer within 50ms")
 }
 
 func TestCheckPlatform(t *testing.T) {
-	must(t, errors.Join(checkPlatform("Linux x86_64", "linux", "amd64"), checkPlatform("Linux aarch64", "linux", "arm64"),
-		checkPlatform("Darwin arm64", "darwin", "arm64")))
-	wantError(t, checkPlatform("Linux aarch64", "darwin", "arm64"), "it is linux/arm64, and this program is built for darwin/arm64")
+	must(t, errors.Join(checkPlatform("Linux x86_64", "linux", "amd64"),
+		checkPlatform("Linux aarch64", "linux", "arm64"), checkPlatform("Darwin arm64", "darwin", "arm64")))
+	wantError(t, checkPlatform("Linux aarch64", "darwin", "arm64"),
+		"it is linux/arm64, and this program is built for darwin/arm64")
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,8 +10,8 @@ import (
 	"strings"
 )
 
-// ErrNoAllocation is Slurm's error outside salloc and sbatch.
-var ErrNoAllocation = errors.New("--slurm works only inside a Slurm allocation; try: salloc --nodes 4 --exclusive dsort bench --slurm")
+var errNoAllocation = errors.New(
+	"--slurm works only inside a Slurm allocation; try: salloc --nodes 4 --exclusive dsort bench --slurm")
 
 // node is what an allocation grants on one host.
 type node struct {
@@ -21,9 +20,9 @@ type node struct {
 	memory int64
 }
 
-// Slurm returns the nodes of the allocation that this process runs in, with the cores and memory
-// that it grants on each. Every process is a job step of its own, started by srun.
-func Slurm(ctx context.Context) ([]*Host, error) {
+// slurmHosts returns the nodes of the allocation that this process runs in, with the cores and memory
+// that it grants on each. Every process is a job step of its own.
+func slurmHosts() ([]*Host, error) {
 	nodes, err := allocation(os.Getenv)
 	if err != nil {
 		return nil, err
@@ -32,39 +31,46 @@ func Slurm(ctx context.Context) ([]*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--slurm needs srun: %w", err)
 	}
-	f, err := newFleet()
+	in, err := newInstaller()
 	if err != nil {
 		return nil, err
 	}
 	env := slices.DeleteFunc(os.Environ(), shapesStep)
 	hosts := make([]*Host, len(nodes))
 	for i, n := range nodes {
-		hosts[i] = f.host(n.name, func() *exec.Cmd {
+		hosts[i] = in.host(n.name, func() *exec.Cmd {
 			cmd := exec.Command(srun, "--job-name=dsort", "--nodes=1", "--ntasks=1", "--nodelist="+n.name,
-				fmt.Sprint("--cpus-per-task=", n.cores), "--overlap", "--mpi=none", "--export=ALL", "--quiet", "/bin/sh")
+				fmt.Sprint("--cpus-per-task=", n.cores), "--overlap", "--gres=none", "--mpi=none", "--export=ALL",
+				"--quiet", "/bin/sh")
 			cmd.Env = env
 			return cmd
 		})
-		hosts[i].Cores, hosts[i].Memory = n.cores, n.memory
+		hosts[i].cores, hosts[i].memory = n.cores, n.memory
 	}
-	return hosts, ctx.Err()
+	return hosts, nil
 }
 
-// shapesStep reports whether a variable would make srun lay out other tasks than the one asked
-// for, or redirect or label its streams.
+// passedToSrun starts the names of the variables that say which job a step belongs to, how to reach its
+// controller, and in what surroundings its tasks run.
+var passedToSrun = []string{
+	"SLURM_JOB", "SLURM_ARRAY_", "SLURM_HET_SIZE", "SLURM_SUBMIT_", "SLURM_NODELIST", "SLURM_NODE_ALIASES",
+	"SLURM_CONF", "SLURM_JWT", "SLURM_SACK_", "SLURM_CLUSTERS", "SLURM_CLUSTER_NAME", "SLURM_WORKING_CLUSTER",
+	"SLURM_STEPMGR", "SLURM_SPANK_", "SLURM_RLIMIT_", "SLURM_UMASK", "SLURM_NETWORK", "SLURM_CPU_FREQ_REQ",
+	"SLURM_CONTAINER", "SRUN_CONTAINER",
+}
+
+// shapesStep reports whether srun might take a variable for an option. It has about a hundred of those, and each
+// release adds some. Most describe the whole job's tasks, GPUs or streams, and contradict a step of one task.
 func shapesStep(variable string) bool {
-	return slices.ContainsFunc([]string{
-		"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_DISTRIBUTION", "SLURM_CPU_BIND",
-		"SLURM_HOSTFILE", "SLURM_LABELIO", "SLURM_UNBUFFEREDIO", "SLURM_STDINMODE", "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
-		"SRUN_INPUT", "SRUN_OUTPUT", "SRUN_ERROR", "SLURM_EXCLUSIVE",
-	}, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	starts := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
+	return (starts("SLURM_") || starts("SLURMD_") || starts("SRUN_")) && !slices.ContainsFunc(passedToSrun, starts)
 }
 
 // allocation reads the variables that salloc and sbatch set.
 func allocation(getenv func(string) string) ([]node, error) {
 	list := getenv("SLURM_JOB_NODELIST")
 	if getenv("SLURM_JOB_ID") == "" || list == "" {
-		return nil, ErrNoAllocation
+		return nil, errNoAllocation
 	}
 	names, err := ParseHosts(list)
 	if err != nil {
@@ -73,7 +79,7 @@ func allocation(getenv func(string) string) ([]node, error) {
 	counts := getenv("SLURM_JOB_CPUS_PER_NODE")
 	cores := parseCounts(counts)
 	if len(cores) != len(names) {
-		return nil, fmt.Errorf("SLURM_JOB_CPUS_PER_NODE is %q, which does not give the cores of %d nodes", counts, len(names))
+		return nil, fmt.Errorf("SLURM_JOB_CPUS_PER_NODE is %q, not the cores of %d nodes", counts, len(names))
 	}
 	// Both are in MiB. Unset or zero, they grant the whole node.
 	perNode, _ := strconv.ParseUint(getenv("SLURM_MEM_PER_NODE"), 10, 32)
@@ -97,7 +103,7 @@ func parseCounts(text string) (counts []int) {
 		}
 		count, countErr := strconv.ParseUint(countText, 10, 16)
 		times, timesErr := strconv.ParseUint(timesText, 10, 16)
-		if countErr != nil || timesErr != nil || count == 0 || len(counts)+int(times) > MaxHosts {
+		if countErr != nil || timesErr != nil || count == 0 || len(counts)+int(times) > maxHosts {
 			return nil
 		}
 		counts = append(counts, slices.Repeat([]int{int(count)}, int(times))...)

@@ -28,3 +28,17 @@ func TestAllocation(t *testing.T) {
 		}
 	}
 }
+
+func TestSrunGetsNoOptionsFromTheEnvironment(t *testing.T) {
+	for names, want := range map[string]bool{
+		"SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_DEBUG SLURM_NTASKS_PER_GPU SLURM_MEM_PER_CPU SLURM_EXACT": true,
+		"SLURM_HINT SLURM_TRES_PER_TASK SLURM_LABELIO SLURMD_DEBUG SRUN_OUTPUT SLURM_NOT_INVENTED_YET":  true,
+		"SLURM_JOB_ID SLURM_JOB_NODELIST SLURM_CONF SLURM_CONF_SERVER SLURM_JWT PATH HOME":              false,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			if shapesStep(name+"=1") != want {
+				t.Errorf("%s: is it kept from srun? want %v", name, want)
+			}
+		}
+	}
+}

@@ -1,10 +1,10 @@
 package launch
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 )
 
 // sshOptions override only what would hang a launch or garble its streams.
@@ -28,28 +28,24 @@ func explainLogin(err error) error {
 	return err
 }
 
-// SSH returns hosts that are reached through the system's ssh, under the user's own settings.
-// It connects to none: a host that cannot be used fails at Start.
-func SSH(ctx context.Context, names []string) ([]*Host, error) {
+// sshHosts returns hosts that are reached through the system's ssh, under the user's own settings.
+func sshHosts(names []string) ([]*Host, error) {
 	ssh, err := exec.LookPath("ssh")
 	if err != nil {
 		return nil, fmt.Errorf("--hosts needs the ssh client: %w", err)
 	}
-	f, err := newFleet()
+	in, err := newInstaller()
 	if err != nil {
 		return nil, err
 	}
-	f.bySSH = true
 	hosts := make([]*Host, len(names))
 	for i, name := range names {
 		if err := checkName(name); err != nil {
 			return nil, fmt.Errorf("host %q: %w", name, err)
 		}
-		hosts[i] = f.host(name, func() *exec.Cmd {
-			cmd := exec.Command(ssh, sshOptions...)
-			cmd.Args = append(cmd.Args, "--", name, "exec sh")
-			return cmd
+		hosts[i] = in.host(name, func() *exec.Cmd {
+			return exec.Command(ssh, slices.Concat(sshOptions, []string{"--", name, "exec sh"})...)
 		})
 	}
-	return hosts, ctx.Err()
+	return hosts, nil
 }

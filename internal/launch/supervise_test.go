@@ -43,44 +43,50 @@ func wantCleanEnd(t *testing.T, rest io.Reader) {
 
 func TestSuperviseRestartsOnlyTheDead(t *testing.T) {
 	for _, c := range []struct {
-		args             []string
-		restarts, starts int
-		want             string
+		args            []string
+		restarts, again int
+		want            string
 	}{
-		{act("succeed"), 0, 1, "<nil>"},
-		{act("fail", "the job failed"), 0, 1, "the job failed"},
-		{act("exit"), 0, 1 + DefaultRestarts, "the worker died 4 times, lastly with: exit status 0"},
-		{act("exit", ""), 1, 2, "the worker died 2 times, lastly with: exit status 1"},
-		{act("panic"), -1, 1, "the worker died: panic: out of cheese (exit status 2)"},
+		{act("succeed"), 3, 0, "<nil>"},
+		{act("fail", "the job failed"), 3, 0, "the job failed"},
+		{act("exit"), 3, 3, "the worker died 4 times, lastly with: exit status 0"},
+		{act("exit", ""), 1, 1, "the worker died 2 times, lastly with: exit status 1"},
+		{act("panic"), 0, 0, "the worker died 1 times, lastly with: panic: out of cheese (exit status 2)"},
 	} {
-		starts, deaths := 0, 0
-		err := Supervise(t.Context(), Worker{
-			Args: c.args, Restarts: c.restarts, Started: func(int) { starts++ }, Died: func(error) { deaths++ },
+		again := 0
+		err := supervise(t.Context(), workRequest{Args: c.args, Restarts: c.restarts}, func(note string) {
+			again += strings.Count(note, "starting it again")
 		})
-		if fmt.Sprint(err) != c.want || starts != c.starts || deaths != starts-1 {
-			t.Errorf("%q: %d starts, %d restarts, %q; want %d starts, %q", c.args, starts, deaths, err, c.starts, c.want)
+		if fmt.Sprint(err) != c.want || again != c.again {
+			t.Errorf("%q: %d restarts, %q; want %d, %q", c.args, again, err, c.again, c.want)
 		}
 	}
 }
 
-func TestSuperviseGivesTheTokenAndForwardsOutput(t *testing.T) {
-	var output strings.Builder
-	must(t, Supervise(t.Context(), Worker{Args: act("token"), Token: "secret", Env: []string{"EXTRA=more"}, Stderr: &output}))
-	if output.String() != "secret more \n" {
-		t.Errorf("got %q", &output)
+func TestWorkerGetsTheTokenAndItsOutputIsNoError(t *testing.T) {
+	var notes []string
+	note := func(text string) { notes = append(notes, text) }
+	must(t, supervise(t.Context(), workRequest{Args: act("token"), Token: "secret"}, note))
+	err := supervise(t.Context(), workRequest{Args: act("chatter")}, note)
+	if got := strings.Join(notes, "|"); got != "secret |dsort: this is no error" || !IsReported(err) {
+		t.Errorf("got %q and %#v", got, err)
 	}
+	wantError(t, err, "this is")
 }
 
 func TestKilledWorkerComesBackAndStopsWhenTold(t *testing.T) {
 	fifo, cause := newFIFO(t), errors.New("enough")
 	ctx, cancel := context.WithCancelCause(t.Context())
-	died, proceed, ended := make(chan error), make(chan bool), make(chan error)
+	died, proceed, ended := make(chan string), make(chan bool), make(chan error)
 	go func() {
-		ended <- Supervise(ctx, Worker{Args: act("linger", fifo), Died: func(err error) { died <- err; <-proceed }})
+		ended <- supervise(ctx, workRequest{Args: act("linger", fifo), Restarts: 1}, func(note string) {
+			died <- note
+			<-proceed
+		})
 	}()
 	pid, _ := awaitLinger(t, fifo)
 	must(t, syscall.Kill(pid, syscall.SIGKILL))
-	wantError(t, <-died, "killed")
+	wantError(t, errors.New(<-died), "killed", fmt.Sprint(pid))
 	close(proceed)
 	_, rest := awaitLinger(t, fifo)
 	cancel(cause)
@@ -92,10 +98,10 @@ func TestKilledWorkerComesBackAndStopsWhenTold(t *testing.T) {
 
 func TestWorkerDoesNotOutliveItsSupervisor(t *testing.T) {
 	fifo := newFIFO(t)
-	p, err := localHost(t).Start(t.Context(), Command{Args: act("supervise", act("linger", fifo)...)})
+	p, err := localHost().start(t.Context(), act("supervise", act("linger", fifo)...)...)
 	must(t, err)
 	_, rest := awaitLinger(t, fifo)
-	must(t, p.process.Kill())
+	must(t, p.os.Kill())
 	wantCleanEnd(t, rest)
-	wantError(t, p.Stop(), "killed")
+	wantError(t, p.stop(cleanUpGrace), "killed")
 }

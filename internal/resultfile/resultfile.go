@@ -27,6 +27,9 @@ type Trial struct {
 	Checksum      string `json:"checksum,omitempty"`
 	DuplicateKeys *int64 `json:"duplicate_keys,omitempty"`
 
+	// ForeignRecords says that a sample of the input held records that are not gensort's. Only --rules takes one.
+	ForeignRecords bool `json:"foreign_records,omitempty"`
+
 	Phases     []Phase  `json:"phases"`
 	Shuffle    Shuffle  `json:"shuffle"`
 	Workers    []Worker `json:"workers"`
@@ -141,6 +144,7 @@ type Worker struct {
 	Threads  int     `json:"threads"`
 	Host     Host    `json:"host"`
 	Limits   *Limits `json:"limits,omitempty"`
+	Dirs     []Dir   `json:"directories,omitempty"` // those of --dir
 }
 
 // Usage is what a worker's process has used.
@@ -180,6 +184,8 @@ type Limits struct {
 	Memory    float64 `json:"memory_copy"`
 	QUIC      float64 `json:"quic"` // received, all to all
 	TCP       float64 `json:"tcp"`
+	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
+	NoDevice bool `json:"no_device,omitempty"`
 }
 
 // Task is one attempt at a task.

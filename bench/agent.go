@@ -1,0 +1,168 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/disk"
+
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// What a benchmark's agents do on their hosts.
+const (
+	describeMethod   launch.Method[[]string, []resultfile.Dir]  = "describe"
+	checkSpaceMethod launch.Method[[]storage.Need, launch.None] = "check space"
+	checkInputMethod launch.Method[inputRequest, bool]          = "check input"
+
+	measureMethod launch.Method[measureRequest, measurement]   = "measure"
+	listenMethod  launch.Method[listenRequest, netip.AddrPort] = "listen"
+	greetMethod   launch.Method[greetRequest, launch.None]     = "greet"
+	floodMethod   launch.Method[time.Duration, float64]        = "flood"
+
+	clearMethod    launch.Method[clearRequest, launch.None]  = "clear"
+	generateMethod launch.Method[generateRequest, generated] = "generate"
+	prepareMethod  launch.Method[prepareRequest, []string]   = "prepare"
+	keepMethod     launch.Method[keepRequest, launch.None]   = "keep"
+)
+
+// The directories in an agent's scratch, beside those of its generated inputs.
+const (
+	outputName = "output"
+	probeName  = "probe"
+	linksName  = "links"
+)
+
+// inputID names a generated input.
+type inputID int
+
+func (id inputID) name() string { return fmt.Sprint("input-", int(id)) }
+
+// agent is what a benchmark keeps on a host between calls.
+type agent struct {
+	launch.Extension
+	link *link
+}
+
+func newExtension() *launch.Extension {
+	a := &agent{}
+	a.Close = a.closeLink
+	a.Handlers = []launch.Handler{
+		describeMethod.Handler(describeDirs), checkSpaceMethod.Handler(checkSpace), checkInputMethod.Handler(checkInput),
+		measureMethod.Handler(measure), listenMethod.Handler(a.listen), greetMethod.Handler(a.greet),
+		floodMethod.Handler(a.flood), clearMethod.Handler(a.clear), generateMethod.Handler(a.generate),
+		prepareMethod.Handler(prepareInput), keepMethod.Handler(keepFiles),
+	}
+	return &a.Extension
+}
+
+// describeDirs says what is behind directories whose paths are absolute and free of links.
+func describeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir, _ error) {
+	mounts, _ := disk.PartitionsWithContext(ctx, true) // without them a benchmark still runs
+	for _, path := range paths {
+		dir := resultfile.Dir{Path: path}
+		for _, m := range mounts {
+			// The deepest mount holds it, and of those at one place the last.
+			if strings.HasPrefix(path+"/", strings.TrimSuffix(m.Mountpoint, "/")+"/") &&
+				len(m.Mountpoint) >= len(dir.Mount) {
+				dir.Mount, dir.Device, dir.FileSystem = m.Mountpoint, m.Device, m.Fstype
+			}
+		}
+		dirs = append(dirs, dir)
+	}
+	return dirs, nil
+}
+
+func checkSpace(_ context.Context, needs []storage.Need) (launch.None, error) {
+	if err := storage.CheckSpace(needs...); err != nil {
+		return launch.None{}, fmt.Errorf("%w, or lower --size", err)
+	}
+	return launch.None{}, nil
+}
+
+type clearRequest struct {
+	launch.Claims
+	Inputs []inputID
+}
+
+// clear waits until the removals are on the disk, so that they take nothing from the next trial.
+func (a *agent) clear(ctx context.Context, c clearRequest) (launch.None, error) {
+	names := []string{outputName, launch.RunsName, probeName, linksName}
+	for _, id := range c.Inputs {
+		names = append(names, id.name())
+	}
+	if err := a.closeLink(); err != nil {
+		return launch.None{}, err
+	}
+	dirs := listOr(slices.Concat(c.Data.Scratch, c.Runs.Scratch))
+	return launch.None{}, parallel.Each(ctx, len(dirs), len(dirs), func(_, i int) (err error) {
+		for _, name := range names {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dirs[i], name)))
+		}
+		return errors.Join(err, storage.FS{}.SyncDir(dirs[i]))
+	})
+}
+
+type prepareRequest struct {
+	Inputs []string
+	// Share is the part of the files that the worker gets. If that is not all, LinkDir gets links to them.
+	Share   launch.Share
+	LinkDir string
+	Evict   bool
+}
+
+// prepareInput returns the next worker's inputs. It evicts them, although the worker does too, since the worker's
+// start-up may be timed.
+func prepareInput(_ context.Context, p prepareRequest) ([]string, error) {
+	// What generating and probing took is the worker's now.
+	debug.FreeOSMemory()
+	if p.Share.Of <= 1 && !p.Evict {
+		return p.Inputs, nil
+	}
+	listing, err := storage.ListInputs(p.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	files := listing.Files
+	if p.Share.Of > 1 {
+		files, p.Inputs = shareOfFiles(files, p.Share), []string{p.LinkDir}
+		err = linkFiles(p.LinkDir, files)
+	}
+	if err == nil && p.Evict {
+		err = storage.Evict(storage.FS{}, files)
+	}
+	return p.Inputs, err
+}
+
+// shareOfFiles divides files, in order and as evenly as whole ones allow. A file goes to the share
+// that holds its middle.
+func shareOfFiles(files []storage.Input, share launch.Share) (own []storage.Input) {
+	total, before := float64(storage.TotalSize(files)+1), 0.0
+	for _, file := range files {
+		if min(int((before+float64(file.Size)/2)/total*float64(share.Of)), share.Of-1) == share.Index {
+			own = append(own, file)
+		}
+		before += float64(file.Size)
+	}
+	return own
+}
+
+// linkFiles gathers files in a directory, since a command line cannot hold very many.
+func linkFiles(dir string, files []storage.Input) error {
+	err := errors.Join(storage.MakeAbsolute(files), os.Mkdir(dir, 0o777))
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = os.Symlink(files[i].Path, filepath.Join(dir, partName(i)))
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package bench
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheInputIsTheSameHoweverItIsShared(t *testing.T) {
+	const records = 50_003 // over two pieces
+	want := make([]byte, records*gensort.RecordSize)
+	must(t, gensort.Fill(want, gensort.Skew, gensort.Number{}))
+	for _, shape := range []struct {
+		workers, dirs int
+		cold          bool
+	}{{1, 1, false}, {1, 1, true}, {3, 2, false}, {7, 1, true}} {
+		root, a := t.TempDir(), &agent{}
+		dirs := []string{filepath.Join(root, "a b"), filepath.Join(root, "$(c)\n")}[:shape.dirs]
+		claim := launch.Claim{Paths: dirs, Scratch: inEach(dirs, "scratch")}
+		var sum gensort.Checksum
+		for i := range shape.workers {
+			made, err := a.generate(t.Context(), generateRequest{
+				Dirs: claim.Join("made"), Kind: gensort.Skew, Records: records, Cold: shape.cold,
+				Share: launch.Share{Index: i, Of: shape.workers}, Budget: mem.Budget{Memory: mem.MinBudget, Threads: 2},
+			})
+			must(t, err)
+			sum = sum.Add(made.Checksum)
+		}
+		_, err := keepFiles(t.Context(), keepRequest{claim, map[string]string{"made": "kept"}})
+		must(t, err)
+		var got []byte
+		parts := shape.workers * shape.dirs
+		for i := range parts {
+			part, err := os.ReadFile(filepath.Join(dirs[i%shape.dirs], "kept", partName(i)))
+			must(t, err)
+			if more := len(part)/gensort.RecordSize - records/parts; more < -1 || more > 1 {
+				t.Errorf("%+v: part %d has %d bytes", shape, i, len(part))
+			}
+			got = append(got, part...)
+		}
+		if !bytes.Equal(got, want) || sum != gensort.Sum(want, gensort.RecordSize) {
+			t.Errorf("%+v gave other records, or the checksum %v", shape, sum)
+		}
+		if counted := a.Progress.Load(); counted != int64(len(want)) {
+			t.Errorf("%+v counted %d bytes", shape, counted)
+		}
+	}
+}
+
+func TestExistingInputIsChecked(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "input")
+	check := func(data []byte) (foreign bool, err error) {
+		must(t, os.WriteFile(path, data, 0o666))
+		return checkInput(t.Context(), inputRequest{[]string{path}, record.Gensort, true})
+	}
+	if _, err := check(make([]byte, 150)); err == nil || !strings.Contains(err.Error(), "150") {
+		t.Errorf("a record and a half: %v", err)
+	}
+	data := make([]byte, 64*gensort.RecordSize)
+	if foreign, err := check(data); !foreign {
+		t.Errorf("zeros pass for gensort's records: %v", err)
+	}
+	for _, kind := range gensort.Kinds() {
+		must(t, gensort.Fill(data, kind, gensort.Number{Lo: 1 << 40}))
+		if foreign, err := check(data); foreign || err != nil {
+			t.Errorf("%s records are foreign: %v", kind, err)
+		}
+		if foreign, err := check(bytes.Repeat(data[:gensort.RecordSize], 64)); !foreign {
+			t.Errorf("copies of one %s record pass: %v", kind, err)
+		}
+	}
+}
+
+func TestShareOfFiles(t *testing.T) {
+	for _, test := range []struct {
+		sizes []int64
+		want  []int // how many files each share has
+	}{
+		{[]int64{100, 100, 100, 100}, []int{2, 2}},
+		{[]int64{900, 100, 400, 400}, []int{1, 3}},
+		{[]int64{0, 0}, []int{2, 0}},
+		{[]int64{100, 0}, []int{0, 1, 1}},
+		{[]int64{1 << 60, 0}, []int{0, 1, 1}},
+	} {
+		var files, all []storage.Input
+		for i, size := range test.sizes {
+			files = append(files, storage.Input{Path: partName(i), Size: size})
+		}
+		var got []int
+		for i := range test.want {
+			own := shareOfFiles(files, launch.Share{Index: i, Of: len(test.want)})
+			got, all = append(got, len(own)), append(all, own...)
+		}
+		if !slices.Equal(got, test.want) || !slices.Equal(all, files) {
+			t.Errorf("%v gave shares of %v files", test.sizes, got)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package bench
+
+import (
+	"context"
+	"crypto/subtle"
+	"errors"
+	"slices"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const (
+	// sampledPairs of neighbouring records in each input file are compared with what gensort makes.
+	sampledPairs = 16
+	// ASCII and TeraGen records hold their own number here, in 32 hexadecimal digits.
+	numberStart, numberEnd = 12, 44
+)
+
+// pair is two neighbouring records.
+type pair [2 * gensort.RecordSize]byte
+
+type inputRequest struct {
+	Inputs []string
+	Layout record.Layout
+	Rules  bool
+}
+
+// checkInput refuses existing data that is not whole records. Under the rules it also reports whether some of them
+// are not gensort's.
+func checkInput(_ context.Context, in inputRequest) (foreign bool, err error) {
+	listing, err := storage.ListInputs(in.Inputs)
+	if err == nil {
+		err = storage.CheckRecordFiles(listing.Files, in.Layout)
+	}
+	if err != nil || !in.Rules || in.Layout != record.Gensort {
+		return false, err
+	}
+	for i := 0; i < len(listing.Files) && err == nil && !foreign; i++ {
+		foreign, err = holdsForeignRecords(listing.Files[i])
+	}
+	return foreign, err
+}
+
+// holdsForeignRecords reports whether a sample of a file has neighbours that gensort does not make.
+func holdsForeignRecords(input storage.Input) (foreign bool, err error) {
+	file, err := storage.FS{}.Open(input.Path)
+	if err != nil {
+		return false, err
+	}
+	pairs := input.Size/gensort.RecordSize - 1
+	count := int(min(pairs, sampledPairs))
+	for i := 0; i < count && err == nil && !foreign; i++ {
+		var sample pair
+		index, _ := parallel.Share(pairs, count, i)
+		err = file.ReadAt(sample[:], index*gensort.RecordSize)
+		foreign = !sample.isGensorts()
+	}
+	return foreign, errors.Join(err, file.Close())
+}
+
+func (p *pair) isGensorts() bool {
+	var made pair
+	var number gensort.Checksum // for its text, which is 128 bits in hexadecimal
+	if number.UnmarshalText(p[numberStart:numberEnd]) != nil {
+		return gensort.Fill(made[:], gensort.Binary, gensort.Number{}) == nil && made.masks() == p.masks()
+	}
+	return slices.ContainsFunc(gensort.Kinds(), func(kind gensort.Kind) bool {
+		return gensort.Fill(made[:], kind, gensort.Number(number)) == nil && made == *p
+	})
+}
+
+// masks is the same for all binary neighbours. Such a record is ten random numbers of ten bytes under fixed masks,
+// and the next one has the same numbers, one place earlier. The key is left out, since skew overwrites it.
+func (p *pair) masks() (masks [80]byte) {
+	subtle.XORBytes(masks[:], p[20:100], p[110:190])
+	return masks
+}

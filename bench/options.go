@@ -1,0 +1,227 @@
+package bench
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+const (
+	defaultSize         = 1_000_000_000
+	defaultLocalWorkers = 2
+
+	// The limits are far above real use.
+	maxSize   = 1e18
+	maxTrials = 100_000 // in all
+)
+
+// Options describes a benchmark. The zero value sorts 1 GB once, on two workers on this host, in
+// the current directory.
+type Options struct {
+	Size      int64 // of the whole input, in bytes
+	Data      gensort.Kind
+	Workers   int
+	Trials    int // of each combination
+	Transport netshuffle.Transport
+	Compress  netshuffle.Compression
+
+	// Hosts are reached by ssh, and by default get a worker each.
+	Hosts []string
+	// Dirs are the directories to work in on each host, one for each disk.
+	Dirs []string
+	// Memory, in bytes, and Threads are each worker's. By default they follow its host.
+	Memory  int64
+	Threads int
+
+	// These are the flags of the same names.
+	Cold, NoSync, Rules, NoProbe bool
+	Slurm, LocalInput, Keep      bool
+	Network                      string
+	Tmp                          []string
+	PricePerHour                 float64
+	JoinTimeout, WorkerTimeout   time.Duration
+
+	// Inputs is existing data to sort instead of generated records: on shared storage or, with LocalInput, each
+	// host's own. Its records are like gensort's unless RecordSize, KeySize or KeyOffset says otherwise.
+	Inputs                         []string
+	RecordSize, KeySize, KeyOffset int
+
+	// Sweep has further values to try.
+	Sweep Sweep
+
+	// Progress, if set, gets progress and warnings.
+	Progress io.Writer
+	// AfterTrial, if set, gets each trial as a result of its own, before the next one starts.
+	AfterTrial func(Result)
+}
+
+// Sweep lists values for the Options of the same names. Every combination of them is tried.
+type Sweep struct {
+	Size      []int64
+	Data      []gensort.Kind
+	Workers   []int
+	Transport []netshuffle.Transport
+	Compress  []netshuffle.Compression
+}
+
+// given returns the sweep with the options' single values in it, and no defaults.
+func (o *Options) given() Sweep {
+	return Sweep{
+		Size: withValue(o.Size, o.Sweep.Size), Data: withValue(o.Data, o.Sweep.Data),
+		Workers: withValue(o.Workers, o.Sweep.Workers), Transport: withValue(o.Transport, o.Sweep.Transport),
+		Compress: withValue(o.Compress, o.Sweep.Compress),
+	}
+}
+
+func withValue[T comparable](value T, list []T) []T {
+	var unset T
+	if value == unset {
+		return slices.Clone(list)
+	}
+	return append([]T{value}, list...)
+}
+
+func (o *Options) isShared() bool { return len(o.Inputs) > 0 && !o.LocalInput }
+
+func (o *Options) layout() record.Layout {
+	return record.Layout{
+		Size:    cmp.Or(o.RecordSize, record.Gensort.Size),
+		KeySize: cmp.Or(o.KeySize, record.Gensort.KeySize), KeyOffset: o.KeyOffset,
+	}
+}
+
+func (o *Options) site() launch.Site {
+	s := launch.Site{
+		Hosts: o.Hosts, Slurm: o.Slurm, Memory: o.Memory, Threads: o.Threads,
+		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout,
+		Paths: launch.Paths{Dirs: o.Dirs, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs, Network: o.Network},
+	}
+	s.InputAdvice = "with --local-input every host needs data of its own at --input"
+	if o.isShared() {
+		s.InputAdvice = "--input must be at the same path on every host, or each host's own with --local-input"
+		// There the directories are on a file server, which is no place for runs.
+		s.SystemTmp = !s.IsLocal()
+	}
+	return s
+}
+
+// Check refuses options that contradict each other, or that no hosts could run. Run and Probe call it too.
+func (o Options) Check() error {
+	o.Sweep = o.given()
+	site := o.site()
+	if err := site.Check(o.Sweep.Workers...); err != nil {
+		return err
+	}
+	for _, check := range []func() error{o.checkInput, o.layout().Check, o.checkLists, o.checkRules} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return o.checkEveryHostWorks(len(o.Hosts))
+}
+
+func (o *Options) checkInput() error {
+	switch existing := len(o.Inputs) > 0; {
+	case existing && len(o.Sweep.Size)+len(o.Sweep.Data) > 0:
+		return errors.New("--input sorts the data that is there; drop --size and --data, which describe generated data")
+	case !existing && o.LocalInput:
+		return errors.New("--local-input needs --input, the path of each host's own data")
+	case !existing && o.layout() != record.Gensort:
+		return errors.New("generated records are 100 bytes with a 10-byte key first; another layout needs --input")
+	}
+	return nil
+}
+
+func (o *Options) checkEveryHostWorks(hosts int) error {
+	if workers := o.Sweep.Workers; o.LocalInput && len(workers) > 0 && slices.Min(workers) < hosts {
+		return fmt.Errorf("--workers %d would leave out the input of some of the %d hosts; "+
+			"--local-input needs a worker on each", slices.Min(workers), hosts)
+	}
+	return nil
+}
+
+func (o *Options) checkLists() error {
+	s, trials := o.Sweep, float64(max(o.Trials, 1))
+	for _, values := range []int{len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress)} {
+		trials *= float64(max(values, 1))
+	}
+	switch {
+	case o.Trials < 0:
+		return fmt.Errorf("--trials %d is less than 1", o.Trials)
+	case trials > maxTrials:
+		return fmt.Errorf("that makes %.0f trials, and the limit is %d; lower --trials, or shorten the lists",
+			trials, maxTrials)
+	case slices.ContainsFunc(s.Size, func(size int64) bool { return size < 0 || size > maxSize }):
+		return errors.New("--size is not between 0B and 1EB")
+	case !(o.PricePerHour >= 0) || math.IsInf(o.PricePerHour, 0):
+		return fmt.Errorf("--price-per-hour %v is not a price; write it like 12.5", o.PricePerHour)
+	}
+	return errors.Join(checkAmong(s.Data, gensort.Kinds()), checkAmong(s.Transport, cli.Transports),
+		checkAmong(s.Compress, cli.Compressions))
+}
+
+func checkAmong[T ~string](values, choices []T) error {
+	for _, value := range values {
+		if !slices.Contains(choices, value) {
+			return fmt.Errorf("%q is not one of %v", value, choices)
+		}
+	}
+	return nil
+}
+
+func (o *Options) checkRules() error {
+	switch {
+	case !o.Rules:
+	case o.NoSync:
+		return errors.New("--rules times the output's fsync; drop --no-sync, or --rules")
+	case slices.ContainsFunc(o.Sweep.Compress, func(c netshuffle.Compression) bool { return c != netshuffle.None }):
+		return errors.New("--rules allows no compression; drop --compress, or --rules")
+	}
+	return nil
+}
+
+// withDefaults puts every value to try into Sweep, but for the default number of workers of a cluster.
+func (o Options) withDefaults() Options {
+	s, compress := o.given(), netshuffle.Auto
+	if o.Rules {
+		compress, o.Cold = netshuffle.None, true
+	}
+	for i, size := range s.Size {
+		s.Size[i] -= size % gensort.RecordSize
+	}
+	o.Dirs, o.Trials = listOr(o.Dirs, "."), max(o.Trials, 1)
+	o.Sweep = Sweep{
+		Size: listOr(s.Size, defaultSize), Data: listOr(s.Data, gensort.Binary), Workers: listOr(s.Workers),
+		Transport: listOr(s.Transport, netshuffle.QUIC), Compress: listOr(s.Compress, compress),
+	}
+	if site := o.site(); site.IsLocal() {
+		o.Sweep.Workers = listOr(s.Workers, defaultLocalWorkers)
+	}
+	if len(o.Inputs) > 0 {
+		o.Sweep.Size, o.Sweep.Data = []int64{0}, []gensort.Kind{existingData}
+	}
+	return o
+}
+
+// listOr returns a list without its repeats, or the default if it is empty.
+func listOr[T comparable](list []T, otherwise ...T) (distinct []T) {
+	if len(list) == 0 {
+		return otherwise
+	}
+	for _, value := range list {
+		if !slices.Contains(distinct, value) {
+			distinct = append(distinct, value)
+		}
+	}
+	return distinct
+}

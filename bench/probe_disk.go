@@ -1,0 +1,181 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const (
+	// lanesPerDir is how many requests each disk has in hand, if memory allows.
+	lanesPerDir = 4
+	// maxLaneBytes bounds a file. A lane that gets to the end of one starts again at its beginning.
+	maxLaneBytes = 256 << 20
+	// cachedPiece is small enough to stay in the L2 cache between its read and its write.
+	cachedPiece = 256 << 10
+	// cachedSource is the size of the file that every lane of the cache copy reads.
+	cachedSource = 16 << 20
+)
+
+// openFiles remembers what a step has opened, to close it all.
+type openFiles struct {
+	fs   storage.FS
+	open []*storage.File
+}
+
+func (f *openFiles) keep(file *storage.File, err error) (*storage.File, error) {
+	if err == nil {
+		f.open = append(f.open, file)
+	}
+	return file, err
+}
+
+func (f *openFiles) close() (err error) {
+	for _, file := range f.open {
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}
+
+// diskLane reads one file, writes another, or copies the first to the second.
+type diskLane struct {
+	from, to         *storage.File
+	fromSize, toSize int64
+	buffer           []byte
+}
+
+// disks measures all the devices at once, past the page cache. An empty name means no reading, or no writing.
+func (m machine) disks(ctx context.Context, duration time.Duration, from, to string) (result measurement, err error) {
+	perDir := max(min(lanesPerDir, int(m.Work()*3/4/pieceSize)/len(m.dirs)), 1)
+	lanes := make([]diskLane, perDir*len(m.dirs))
+	buffers, err := mem.Alloc(len(lanes) * pieceSize)
+	if err != nil {
+		return result, err
+	}
+	opened := &openFiles{fs: storage.FS{Cold: true}}
+	defer func() { err = errors.Join(err, opened.close(), mem.Free(buffers)) }()
+	fillRandom(buffers)
+	for i := range lanes {
+		lane, stem := &lanes[i], filepath.Join(m.dirs[i/perDir], fmt.Sprintf("lane-%d-", i))
+		lane.buffer = buffers[i*pieceSize:][:pieceSize]
+		if from != "" {
+			err = lane.openSource(opened, stem+from)
+		}
+		if to != "" && err == nil {
+			err = lane.createTarget(opened, stem+to, m.room/2/lanesPerDir)
+		}
+		if err != nil {
+			return result, err
+		}
+	}
+	before := meter.Process()
+	bytes, rate, err := runLanes(ctx, duration, len(lanes), func(i int, p *pace) error { return lanes[i].run(p) })
+	after := meter.Process()
+	counted := after.DiskReadBytes - before.DiskReadBytes + after.DiskWriteBytes - before.DiskWriteBytes
+	// Only Linux counts those bytes.
+	result = measurement{Rate: rate, NoDevice: runtime.GOOS == "linux" && counted < bytes}
+	// What was reserved and never written would read as zeros, without touching the disk.
+	for _, lane := range lanes {
+		if lane.to != nil {
+			err = errors.Join(err, lane.to.OS.Truncate(lane.toSize))
+		}
+	}
+	return result, err
+}
+
+func (l *diskLane) openSource(opened *openFiles, path string) (err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	l.fromSize = max(info.Size(), pieceSize)
+	l.from, err = opened.keep(opened.fs.Open(path))
+	return err
+}
+
+func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err error) {
+	l.toSize = max(min(room, maxLaneBytes)/pieceSize, 1) * pieceSize
+	if l.to, err = opened.keep(opened.fs.Create(path)); err != nil {
+		return err
+	}
+	if volume, err := storage.VolumeOf(path); err != nil || volume.InMemory() {
+		return err // to reserve memory is to fill it
+	}
+	return l.to.Reserve(0, l.toSize)
+}
+
+func (l *diskLane) run(p *pace) error {
+	var at int64
+	for going := true; going; at += pieceSize {
+		if l.from != nil {
+			if err := l.from.ReadAt(l.buffer, at%l.fromSize); err != nil {
+				return err
+			}
+			going = p.moved(pieceSize)
+		}
+		if l.to != nil {
+			if err := l.to.WriteAt(l.buffer, at%l.toSize); err != nil {
+				return err
+			}
+			going = p.moved(pieceSize)
+		}
+	}
+	if l.to == nil {
+		return nil
+	}
+	l.toSize = min(l.toSize, at)
+	return l.to.Sync()
+}
+
+// cacheCopy copies a cached file to new ones, and removes them before the disk hears of them.
+func (m machine) cacheCopy(ctx context.Context, duration time.Duration) (rate float64, err error) {
+	dir, err := os.MkdirTemp(m.dirs[0], "cache")
+	if err != nil {
+		return 0, err
+	}
+	opened := &openFiles{}
+	defer func() { err = errors.Join(err, opened.close(), os.RemoveAll(dir)) }()
+	// Too many dirty pages would make the kernel wait for the disk.
+	room := min(m.room, m.Memory/4)
+	data, err := mem.Alloc(int(max(min(cachedSource, room/2)/cachedPiece, 1) * cachedPiece))
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, mem.Free(data)) }()
+	fillRandom(data)
+	if err := os.WriteFile(filepath.Join(dir, "source"), data, 0o666); err != nil {
+		return 0, err
+	}
+	source, err := opened.keep(opened.fs.Open(filepath.Join(dir, "source")))
+	targets := make([]*storage.File, m.Threads)
+	for i := 0; i < len(targets) && err == nil; i++ {
+		targets[i], err = opened.keep(opened.fs.Create(filepath.Join(dir, fmt.Sprint(i))))
+	}
+	if err != nil {
+		return 0, err
+	}
+	sourceSize := int64(len(data))
+	_, rate, err = runLanes(ctx, duration, m.Threads, func(lane int, p *pace) error {
+		buffer := make([]byte, cachedPiece)
+		for at := int64(0); ; at += cachedPiece {
+			if err := source.ReadAt(buffer, at%sourceSize); err != nil {
+				return err
+			}
+			if err := targets[lane].WriteAt(buffer, at); err != nil {
+				return err
+			}
+			if going := p.moved(cachedPiece); !going || p.bytes.Load() >= room-sourceSize {
+				return nil
+			}
+		}
+	})
+	return rate, err
+}

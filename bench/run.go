@@ -1,0 +1,230 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// maxNotes keeps a large cluster's warnings from flooding the terminal.
+const maxNotes = 200
+
+// run is a benchmark under way.
+type run struct {
+	Options
+	display cli.Display
+	cluster *launch.Cluster
+	groups  map[int]*group // by their size
+	trials  []resultfile.Trial
+	// checksums has the inputs that have been generated.
+	checksums map[inputID]gensort.Checksum
+	generated atomic.Int64 // bytes of the input that is being made
+	// foreign says that some of Inputs does not hold gensort's records.
+	foreign atomic.Bool
+
+	mu    sync.Mutex
+	noted map[string]bool
+	dirs  map[*launch.Agent][]resultfile.Dir
+}
+
+func newRun(ctx context.Context, options Options) *run {
+	r := &run{
+		Options: options.withDefaults(), display: cli.DisplayOn(ctx, cmp.Or(options.Progress, io.Discard)),
+		groups: map[int]*group{}, checksums: map[inputID]gensort.Checksum{},
+		noted: map[string]bool{}, dirs: map[*launch.Agent][]resultfile.Dir{},
+	}
+	r.cluster = &launch.Cluster{
+		Site: r.site(), Note: r.noteOnce, Progress: func(bytes int64) { r.display.Progress(r.generated.Add(bytes)) },
+	}
+	return r
+}
+
+// noteOnce shows each thing that a host says once, however many workers and trials repeat it.
+func (r *run) noteOnce(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if text != "" && !r.noted[text] && len(r.noted) < maxNotes {
+		r.noted[text] = true
+		r.display.Note(doc.Printable(text))
+	}
+}
+
+// settleWorkers fills in a cluster's default, which is a worker on each machine, as far as those are known.
+func (r *run) settleWorkers() {
+	r.Sweep.Workers = listOr(r.Sweep.Workers, cmp.Or(len(r.cluster.Machines), len(r.Hosts)))
+}
+
+// startAgents starts an agent for each worker of the largest job, and shows what is behind their directories.
+func (r *run) startAgents(ctx context.Context, check func(int, *launch.Agent) error) error {
+	// Otherwise each copy of the program would start more copies.
+	if !serves.Load() {
+		return errors.New("package bench needs main to call bench.Serve first")
+	}
+	err := r.cluster.Start(ctx, slices.Max(listOr(r.Sweep.Workers, 0)), func(i int, a *launch.Agent) error {
+		dirs, err := describeMethod.Call(ctx, a, a.Data.Paths)
+		r.mu.Lock()
+		r.dirs[a] = dirs
+		r.mu.Unlock()
+		if err != nil || check == nil {
+			return err
+		}
+		return check(i, a)
+	})
+	if err != nil {
+		return err
+	}
+	r.cluster.NoteEach(func(a *launch.Agent) (notes []string) {
+		for _, dir := range a.MissingDirs {
+			notes = append(notes, fmt.Sprintf("warning: --dir %s did not exist, so dsort made it; "+
+				"check that it is on the disk that you mean", dir))
+		}
+		for _, dir := range r.dirs[a] {
+			notes = append(notes, fmt.Sprint("directory: ", dir))
+		}
+		return notes
+	})
+	return nil
+}
+
+// start makes all the checks, and then the probes, before any data is generated.
+func (r *run) start(ctx context.Context) error {
+	if r.isShared() {
+		if err := r.checkSharedInput(ctx); err != nil {
+			return err
+		}
+	}
+	steps := sync.OnceValue(func() []step {
+		r.settleWorkers()
+		return sweep(&r.Options)
+	})
+	err := r.startAgents(ctx, func(i int, a *launch.Agent) error {
+		need := roomNeeded(steps(), func(workers int) (int, mem.Budget) { return r.cluster.Share(i, workers) })
+		return r.checkHost(ctx, a, need)
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.checkEveryHostWorks(len(r.cluster.Machines) + r.cluster.Unused); err != nil {
+		return err
+	}
+	for _, n := range r.Sweep.Workers {
+		r.groups[n] = r.group(n)
+		if r.NoProbe {
+			continue
+		}
+		if err := r.groups[n].probe(ctx, briefStep, r.Sweep.Transport); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkSharedInput also makes the paths absolute, since other hosts have other working directories.
+func (r *run) checkSharedInput(ctx context.Context) error {
+	foreign, err := checkInput(ctx, inputRequest{r.Inputs, r.layout(), r.Rules})
+	if err != nil {
+		return err
+	}
+	r.foreign.Store(foreign)
+	return r.cluster.MakeInputsAbsolute()
+}
+
+func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
+	if r.isShared() {
+		return r.checkSharedOutput(ctx, a)
+	}
+	if r.LocalInput {
+		foreign, err := checkInputMethod.Call(ctx, a, inputRequest{r.Inputs, r.layout(), r.Rules})
+		r.foreign.CompareAndSwap(false, foreign)
+		return err
+	}
+	_, err := checkSpaceMethod.Call(ctx, a, []storage.Need{
+		{Dirs: a.Data.Paths, Bytes: need.data}, {Dirs: a.Runs.Paths, Bytes: need.runs},
+	})
+	return err
+}
+
+// checkSharedOutput checks that a host, and this process, see the first agent's scratch. The output goes there, so
+// that it is removed even if this process is killed.
+func (r *run) checkSharedOutput(ctx context.Context, a *launch.Agent) error {
+	const advice = "--input on shared storage needs the first --dir there too, and local disks in --tmp; " +
+		"or use --local-input"
+	first := r.cluster.Agents[0]
+	if len(first.Data.Scratch) == 0 {
+		return nil // it has failed, and says why
+	}
+	dir, scratch := first.Data.Paths[0], first.Data.Scratch[0]
+	if a == first {
+		if _, err := os.Stat(scratch); err != nil {
+			return fmt.Errorf("its %s is not the one of the launching host; %s", dir, advice)
+		}
+	}
+	_, err := launch.StatMethod.Call(ctx, a, scratch)
+	if launch.IsReported(err) {
+		return fmt.Errorf("its %s is not the one of %s; %s", dir, first.Host.Name, advice)
+	}
+	return err
+}
+
+// runTrials returns the first failure.
+func (r *run) runTrials(ctx context.Context) (first error) {
+	steps, failed := sweep(&r.Options), map[combination]bool{}
+	everyone := r.group(len(r.cluster.Agents))
+	var spent []inputID
+	for i, s := range steps {
+		spent = append(spent, s.spent...)
+		// A combination that has failed would only fail again, perhaps slowly.
+		if failed[s.combination] {
+			continue
+		}
+		name := fmt.Sprintf("trial %d of %d", i+1, len(steps))
+		if varied := s.describe(r.Sweep); varied != "" {
+			name += " (" + varied + ")"
+		}
+		if len(steps) > 1 {
+			r.display.Note(name)
+		}
+		made, err := r.prepare(ctx, everyone, s.combination, spent)
+		if err != nil {
+			r.record(r.unstarted(s.combination, launch.Explain(ctx, err)))
+			return err
+		}
+		spent = nil
+		trial, err := r.runTrial(ctx, s.combination, made)
+		r.record(trial)
+		if err == nil {
+			continue
+		}
+		if len(steps) == 1 || ctx.Err() != nil || r.cluster.Failures() != nil {
+			return err
+		}
+		err = fmt.Errorf("%s failed: %w", name, err)
+		r.display.Note(err.Error())
+		failed[s.combination] = true
+		if first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+func (r *run) record(trial resultfile.Trial) {
+	r.trials = append(r.trials, trial)
+	if r.AfterTrial != nil {
+		r.AfterTrial(newResult(trial))
+	}
+}

@@ -1,0 +1,129 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// existingData stands for the user's own files where a kind of record would.
+const existingData gensort.Kind = "input"
+
+// dataset is an input as it lies on the workers' disks.
+type dataset struct {
+	id      inputID
+	kind    gensort.Kind
+	bytes   int64
+	workers int
+}
+
+// combination is one point of a sweep.
+type combination struct {
+	dataset
+	transport netshuffle.Transport
+	compress  netshuffle.Compression
+}
+
+// step is one trial.
+type step struct {
+	combination
+	// spent are the inputs that no trial from this one on reads.
+	spent []inputID
+}
+
+// sweep returns the trials in order. Each round tries every combination once, so that a drift in
+// the machine's speed falls on all alike. An input is made for its first trial, and unless it is to
+// be kept, goes after its last.
+func sweep(o *Options) (steps []step) {
+	round := combinations(o.Sweep)
+	for trial := range o.Trials {
+		for i, c := range round {
+			s := step{combination: c}
+			if trial == o.Trials-1 && !o.Keep && i > 0 && round[i-1].id != c.id {
+				s.spent = []inputID{round[i-1].id}
+			}
+			steps = append(steps, s)
+		}
+	}
+	return steps
+}
+
+func combinations(s Sweep) (all []combination) {
+	for _, d := range datasets(s) {
+		for _, transport := range s.Transport {
+			for _, compress := range s.Compress {
+				all = append(all, combination{d, transport, compress})
+			}
+		}
+	}
+	return all
+}
+
+// datasets returns the inputs, each at the index that is its id.
+func datasets(s Sweep) (all []dataset) {
+	for _, bytes := range s.Size {
+		for _, kind := range s.Data {
+			for _, workers := range s.Workers {
+				all = append(all, dataset{inputID(len(all)), kind, bytes, workers})
+			}
+		}
+	}
+	return all
+}
+
+// describe names a combination by the settings that the sweep varies.
+func (c combination) describe(s Sweep) string {
+	var parts []string
+	add := func(values int, text string) {
+		if values > 1 {
+			parts = append(parts, text)
+		}
+	}
+	add(len(s.Size), doc.Bytes(c.bytes))
+	add(len(s.Data), fmt.Sprint(c.kind, " data"))
+	add(len(s.Workers), english.Plural(c.workers, "worker", ""))
+	add(len(s.Transport), strings.ToUpper(string(c.transport)))
+	add(len(s.Compress), fmt.Sprint("compress ", c.compress))
+	return strings.Join(parts, ", ")
+}
+
+// room is disk space on one host, in bytes.
+type room struct{ data, runs int64 }
+
+// roomNeeded returns the most that a sweep of generated data puts on one host's disks at a time. onHost
+// says how many of a job's workers run there, and what each may use.
+func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need room) {
+	var inputs int64
+	held := map[inputID]int64{}
+	for _, s := range steps {
+		for _, id := range s.spent {
+			inputs -= held[id]
+		}
+		here, budget := onHost(s.workers)
+		each := s.bytes / int64(s.workers)
+		share := int64(here) * each
+		if _, made := held[s.id]; !made {
+			held[s.id], inputs = share, inputs+share
+		}
+		need.data = max(need.data, inputs+share)
+		if here > 0 && spills(s.combination, budget, each) {
+			need.runs = max(need.runs, share)
+		}
+	}
+	return need
+}
+
+// spills reports whether a worker with so many bytes to sort puts its runs on disk.
+func spills(c combination, b mem.Budget, bytes int64) bool {
+	b.Networked = c.workers > 1
+	if !b.Networked && b.FitsWhole(bytes/gensort.RecordSize, gensort.RecordSize) {
+		return false
+	}
+	return b.Networked && c.transport == netshuffle.TCP || !b.HoldsRuns(bytes)
+}

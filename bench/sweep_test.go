@@ -1,0 +1,150 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+func planned(o Options, hosts int) *Options {
+	r := &run{Options: o.withDefaults(), cluster: &launch.Cluster{Machines: make([]*launch.Host, hosts)}}
+	r.settleWorkers()
+	return &r.Options
+}
+
+func TestDefaults(t *testing.T) {
+	for name, test := range map[string]struct {
+		options  Options
+		want     dataset
+		compress netshuffle.Compression
+	}{
+		"bare":    {Options{}, dataset{0, gensort.Binary, 1e9, 2}, "auto"},
+		"hosts":   {Options{Hosts: []string{"a", "b", "c"}}, dataset{0, gensort.Binary, 1e9, 3}, "auto"},
+		"rules":   {Options{Rules: true}, dataset{0, gensort.Binary, 1e9, 2}, "none"},
+		"input":   {Options{Inputs: []string{"in"}}, dataset{0, existingData, 0, 2}, "auto"},
+		"repeats": {Options{Sweep: Sweep{Size: []int64{1099, 1000}}}, dataset{0, gensort.Binary, 1000, 2}, "auto"},
+	} {
+		want := combination{test.want, netshuffle.QUIC, test.compress}
+		if got := sweep(planned(test.options, 3)); len(got) != 1 || got[0].combination != want {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestSweepIsInterleavedAndFreesInputsLate(t *testing.T) {
+	o := planned(Options{Sweep: Sweep{Workers: []int{4, 2}, Transport: cli.Transports}, Trials: 2}, 1)
+	var got []string
+	for _, s := range sweep(o) {
+		got = append(got, fmt.Sprint(s.describe(o.Sweep), " #", s.id, s.spent))
+	}
+	want := []string{
+		"4 workers, QUIC #0 []", "4 workers, TCP #0 []", "2 workers, QUIC #1 []", "2 workers, TCP #1 []",
+		"4 workers, QUIC #0 []", "4 workers, TCP #0 []", "2 workers, QUIC #1 [0]", "2 workers, TCP #1 []",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestRoomNeeded(t *testing.T) {
+	const gb = 1e9
+	two := Sweep{Size: []int64{gb, 2 * gb}}
+	for name, test := range map[string]struct {
+		options     Options
+		hosts, host int
+		memory      int64
+		data, runs  int64
+	}{
+		"runs in memory":      {Options{}, 1, 0, 4 * gb, 2 * gb, 0},
+		"runs on disk":        {Options{}, 1, 0, gb / 10, 2 * gb, gb},
+		"sendfile wants disk": {Options{Transport: netshuffle.TCP}, 1, 0, 4 * gb, 2 * gb, gb},
+		"one pass":            {Options{Workers: 1, Transport: netshuffle.TCP}, 1, 0, 1.5 * gb, 2 * gb, 0},
+		"inputs in turn":      {Options{Sweep: two}, 1, 0, 40 * gb, 4 * gb, 0},
+		"inputs together":     {Options{Sweep: two, Trials: 2}, 1, 0, 40 * gb, 5 * gb, 0},
+		"inputs kept":         {Options{Sweep: two, Keep: true}, 1, 0, 40 * gb, 5 * gb, 0},
+		"a host with two":     {Options{Workers: 4}, 3, 0, 4 * gb, gb, 0},
+		"a host with one":     {Options{Workers: 4}, 3, 2, 4 * gb, gb / 2, 0},
+		"a host with none":    {Options{}, 3, 2, 4 * gb, 0, 0},
+	} {
+		c := &launch.Cluster{Site: launch.Site{Memory: test.memory, Threads: 2}}
+		for range test.hosts {
+			c.Machines, c.Agents = append(c.Machines, nil), append(c.Agents, &launch.Agent{Host: &launch.Host{}})
+		}
+		got := roomNeeded(sweep(planned(test.options, test.hosts)), func(workers int) (int, mem.Budget) {
+			return c.Share(test.host, workers)
+		})
+		if got.data != test.data || got.runs != test.runs {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestCheck(t *testing.T) {
+	in := []string{"in"}
+	for want, o := range map[string]Options{
+		"drop --no-sync":       {Rules: true, NoSync: true},
+		"drop --compress":      {Rules: true, Sweep: Sweep{Compress: cli.Compressions}},
+		"drop --size":          {Inputs: in, Size: 100},
+		"needs --input, the":   {LocalInput: true},
+		"layout needs --input": {RecordSize: 50},
+		"does not fit":         {Inputs: in, RecordSize: 5},
+		"give one of them":     {Hosts: []string{"a"}, Slurm: true},
+		"a worker on each":     {Hosts: []string{"a", "b"}, Workers: 1, Inputs: in, LocalInput: true},
+		"--workers 0":          {Sweep: Sweep{Workers: []int{2, 0}}},
+		"--workers 5000":       {Workers: 5000},
+		"shorten the lists":    {Trials: math.MaxInt, Sweep: Sweep{Transport: cli.Transports}},
+		"not a price":          {PricePerHour: math.NaN()},
+		"path is empty":        {Dirs: []string{""}},
+		"at least 64MB":        {Memory: 1},
+	} {
+		if err := o.Check(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if err := (&Options{Rules: true, Cold: true, Compress: netshuffle.None}).Check(); err != nil {
+		t.Errorf("flags that agree with the rules: %v", err)
+	}
+}
+
+func TestWorkersGetTheirOwnLimits(t *testing.T) {
+	g := &group{run: &run{}, machines: make([]resultfile.Host, 2)}
+	for i, name := range []string{"b", "a"} {
+		a := &launch.Agent{Host: &launch.Host{Name: name}}
+		a.Data = launch.Claim{Paths: []string{"/d"}, Scratch: []string{"/d/" + name}}
+		ip := netip.AddrFrom4([4]byte{10, 0, 0, byte(8 + i)})
+		g.workers = append(g.workers, &launch.Worker{Agent: a, InJob: launch.Share{Index: i, Of: 2}, IP: ip})
+		g.limits = append(g.limits, &resultfile.Limits{TCP: float64(i)})
+	}
+	for _, names := range [][]string{{"10.0.0.9:/d/a/out", "[fd00::1]:/d/b/out"}, {"10.0.0.9:4000", "10.0.0.8:4000"}} {
+		w := []resultfile.Worker{{Name: names[0]}, {Name: names[1]}, {Name: "10.0.0.7:1"}}
+		g.annotate(w)
+		if w[0].Name != "a:/d" || w[0].Limits.TCP == 0 || w[1].Name != "b:/d" || w[1].Limits.TCP != 0 ||
+			w[2].Limits != nil {
+			t.Errorf("%q became %+v", names, w)
+		}
+	}
+}
+
+func TestSlowQUICDrawsAWarningOnRealLinksOnly(t *testing.T) {
+	for _, test := range []struct {
+		quic           float64
+		loopback, want bool
+	}{{49e6, false, true}, {50e6, false, false}, {10e6, true, false}, {0, false, false}} {
+		workers := []resultfile.Worker{{
+			Host: resultfile.Host{Loopback: test.loopback}, Limits: &resultfile.Limits{QUIC: test.quic, TCP: 100e6},
+		}}
+		if got := slowQUIC(workers); strings.Contains(got, "--transport tcp") != test.want {
+			t.Errorf("%+v: got %q", test, got)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/bench"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// benchFlags are those that bench and probe share.
+type benchFlags struct {
+	options   bench.Options
+	hosts     cli.Hosts
+	resources cli.Resources
+	results   cli.Results
+}
+
+func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
+	o := &b.options
+	b.results.AddFlags(flags)
+	flags.StringArrayVar(&o.Dirs, "dir", nil,
+		"work in a subdirectory of `DIR` on each host; repeat it for several disks (default .)")
+	b.hosts.AddFlags(flags)
+	cli.NetworkFlag(flags, &o.Network)
+	b.resources.AddFlags(flags)
+	flags.Var(cli.Timeout(&o.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
+		"how long to wait for the workers, or for a lost one to come back")
+	flags.Var(cli.Timeout(&o.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout",
+		"silence after which a worker counts as lost")
+}
+
+// run checks the flags, calls bench.Run or bench.Probe, and publishes the result.
+func (b *benchFlags) run(
+	cmd *cobra.Command, measure func(context.Context, bench.Options) (bench.Result, error),
+) (err error) {
+	o := b.options
+	o.Memory, o.Threads, o.Tmp = int64(b.resources.Memory), b.resources.Threads, b.resources.Tmp
+	o.Slurm, o.Progress = b.hosts.Slurm, cmd.ErrOrStderr()
+	if o.Hosts, err = b.hosts.Names(); err != nil {
+		return err
+	}
+	if err := b.resources.Check(); err != nil {
+		return err
+	}
+	if err := o.Check(); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	if err := b.results.Check(storage.Naming{}, o.Inputs...); err != nil {
+		return err
+	}
+	result, err := measure(cmd.Context(), o)
+	trials, readErr := trialsOf(result)
+	err = errors.Join(err, readErr, b.results.Publish(cmd, cmd.OutOrStdout(), trials...))
+	if result.Kept == "" {
+		return err
+	}
+	_, keptErr := fmt.Fprint(b.results.Stdout(cmd), "\n", result.Kept)
+	return errors.Join(err, keptErr)
+}
+
+// trialsOf returns every figure of a result. Package bench promises them only as the result file.
+func trialsOf(result bench.Result) ([]resultfile.Trial, error) {
+	var text bytes.Buffer
+	if err := result.WriteJSON(&text); err != nil {
+		return nil, err
+	}
+	var file resultfile.File
+	err := json.Unmarshal(text.Bytes(), &file)
+	return file.Trials, err
+}
+
+// list is a flag value that takes items between commas, and may be repeated.
+type list[T any] struct {
+	items *[]T
+	kind  string
+	parse func(string) (T, error)
+}
+
+func listOf[T any](items *[]T, kind string, parse func(string) (T, error)) pflag.Value {
+	return list[T]{items, kind, parse}
+}
+
+func (l list[T]) Set(text string) error {
+	for field := range strings.SplitSeq(text, ",") {
+		item, err := l.parse(field)
+		if err != nil {
+			return err
+		}
+		*l.items = append(*l.items, item)
+	}
+	return nil
+}
+
+func (list[T]) String() string { return "" }
+func (l list[T]) Type() string { return l.kind + ",..." }
+
+func among[T ~string](choices []T) func(string) (T, error) {
+	return func(text string) (T, error) { return cli.Choose(text, choices...) }
+}
+
+func parseWorkers(text string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a number of workers", text)
+	}
+	return n, nil
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/mrjob"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const mrModes = `Inputs are files or directories. The output is mr-out-0, mr-out-1, ... in DIR, each in key order.
+The job runs in this process; with --workers N, on N worker processes of this host; with --hosts or --slurm,
+on other hosts; and with --listen, on N workers that you start with '%s worker HOST:PORT'.
+Other hosts must have the inputs and DIR at the same paths.`
+
+// mrRestarts is how often each worker may die, as it does whenever the job's code exits.
+const mrRestarts = 32
+
+// mrCommand is one run of a MapReduce job, as its flags describe it.
+type mrCommand struct {
+	master    Master
+	hosts     Hosts
+	resources Resources
+	reducers  int
+	splitSize Size
+}
+
+// MapReduceCommand returns the command that runs a job. Its root, which is called program, must have a
+// worker command that knows the job's kind, and its program must call launch.ServeIfAgent first.
+func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
+	var c mrCommand
+	cmd := &cobra.Command{
+		Use:   job.Name + " INPUT... -o DIR",
+		Short: short,
+		Long:  short + ".\n\n" + fmt.Sprintf(mrModes, program),
+		Args:  Arguments(1, math.MaxInt),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options := mrjob.Options{Reducers: c.reducers, SplitSize: int64(c.splitSize)}
+			c.master.Job.Inputs, c.master.Job.Planner = args, mrjob.NewPlanner(job, options)
+			return c.run(cmd)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&c.master.Job.Output, "output", "o", "", "`DIR` for the output")
+	flags.IntVar(&c.master.Job.Workers, "workers", 0,
+		"use `N` worker processes (default: none but this one, or one on each host)")
+	flags.IntVar(&c.reducers, "reducers", 0, "write `N` files (default: as many as the workers can write at once)")
+	flags.Var(&c.splitSize, "split-size", "the input of one map task (default: 16MB to 64MB)")
+	c.hosts.AddFlags(flags)
+	c.resources.AddFlags(flags)
+	c.master.AddFlags(flags)
+	DiskFlags(flags, &c.master.Job)
+	flags.Lookup("listen").Usage = "be the master of workers that you start, and let them join at `HOST:PORT`; " +
+		":0 is any free port"
+	return cmd
+}
+
+func (c *mrCommand) run(cmd *cobra.Command) error {
+	site, err := c.site()
+	if err != nil {
+		return err
+	}
+	if err := c.check(site, cmd.Flags().Changed); err != nil {
+		return err
+	}
+	config, results := c.master.Job, c.master.Results
+	if config.Listen != "" {
+		return c.master.Run(cmd)
+	}
+	if err := c.resources.Settle(1); err != nil {
+		return err
+	}
+	if err := results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {
+		return err
+	}
+	display := NewDisplay(cmd)
+	config.Observer = display
+	var trial resultfile.Trial
+	if site.IsLocal() && config.Workers == 0 {
+		if len(c.resources.Tmp) == 0 {
+			c.resources.Tmp = []string{config.Output}
+		}
+		trial, err = master.RunAlone(cmd.Context(), config, c.resources.Worker())
+	} else {
+		config.Transport, config.Compress = c.master.Shuffle.Transport, c.master.Shuffle.Compress
+		trial, err = runLaunched(cmd.Context(), site, config)
+	}
+	display.Close()
+	return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))
+}
+
+// site returns where the job's workers run, if this process starts them.
+func (c *mrCommand) site() (launch.Site, error) {
+	names, err := c.hosts.Names()
+	config := c.master.Job
+	site := launch.Site{
+		Hosts: names, Slurm: c.hosts.Slurm, AgentsInProcess: true,
+		Memory: int64(c.resources.Memory), Threads: c.resources.Threads,
+		JoinTimeout: config.JoinTimeout, WorkerTimeout: config.WorkerTimeout,
+		Paths: launch.Paths{
+			Tmp: c.resources.Tmp, Network: c.master.Shuffle.Network, DirFlag: "-o",
+			Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
+		},
+	}
+	// On a cluster the output is on a file server, which is no place for runs.
+	site.SystemTmp = !site.IsLocal()
+	if site.IsLocal() && len(site.Tmp) == 0 {
+		site.Dirs = []string{config.Output}
+	}
+	return site, err
+}
+
+func (c *mrCommand) check(site launch.Site, given func(flag string) bool) error {
+	config := c.master.Job
+	switch {
+	case config.Output == "" || config.Output == "-":
+		return Usagef("name the directory for the output, with -o")
+	case given("workers") && (config.Workers < 1 || config.Workers > job.MaxWorkers):
+		return Usagef("--workers %d is not between 1 and %d", config.Workers, job.MaxWorkers)
+	case given("reducers") && (c.reducers < 1 || c.reducers > mrjob.MaxReducers):
+		return Usagef("--reducers %d is not between 1 and %d", c.reducers, mrjob.MaxReducers)
+	case given("split-size") && c.splitSize == 0:
+		return Usagef("--split-size is zero; write it like 4MB")
+	case config.Listen == "":
+		if err := site.Check(max(config.Workers, 1)); err != nil {
+			return Usagef("%w", err)
+		}
+	case !site.IsLocal():
+		return Usagef("--listen is for workers that you start; drop it, or --hosts and --slurm")
+	case config.Workers == 0:
+		return Usagef("--listen needs --workers, the number of workers to wait for")
+	case slices.ContainsFunc([]string{"memory", "threads", "tmp"}, given):
+		return Usagef("with --listen this process is only the master; " +
+			"give --memory, --threads and --tmp to each worker")
+	}
+	return nil
+}
+
+// runLaunched is the master of a job on shared storage, on workers that it starts.
+func runLaunched(ctx context.Context, site launch.Site, config master.Config) (resultfile.Trial, error) {
+	trial := resultfile.Trial{Settings: resultfile.Settings{
+		Job: config.Planner.Kind().Name, Workers: cmp.Or(config.Workers, len(site.Hosts)), Shared: true,
+		Transport: string(config.Transport), Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold,
+	}}
+	cluster := &launch.Cluster{Site: site, Note: config.Observer.Note}
+	// Input that this host cannot read is refused before any other is asked.
+	_, err := storage.ListInputs(config.Inputs)
+	if err == nil {
+		err = cluster.MakeInputsAbsolute()
+	}
+	if err == nil {
+		err = cluster.Start(ctx, config.Workers, nil)
+	}
+	if err == nil {
+		trial, err = cluster.Run(ctx, config, cluster.Workers(len(cluster.Agents)), mrRestarts)
+	}
+	if err = cluster.Close(ctx, err); err != nil {
+		trial.Fail(err)
+	}
+	return trial, err
+}

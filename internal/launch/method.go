@@ -1,0 +1,113 @@
+package launch
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+)
+
+// Messages are lines of JSON, because srun passes on whole lines only. Their bodies are gob, which keeps every byte of
+// a path. Both ends are the same executable, so there is no version. An agent works on one call at a time, and a
+// new one cancels the one before.
+
+const (
+	maxMessage = 16 << 20
+	// beatInterval is how often an agent tells its progress, and so that it is alive.
+	beatInterval = 200 * time.Millisecond
+)
+
+// message is a call, the answer to the call with its ID, a note for the user, or else a heartbeat.
+type message struct {
+	ID     int    `json:",omitempty"`
+	Method string `json:",omitempty"`
+	Body   []byte `json:",omitempty"`
+	Error  string `json:",omitempty"`
+	Note   string `json:",omitempty"`
+	// Progress counts the bytes done since the last message.
+	Progress int64 `json:",omitempty"`
+}
+
+// Method names something that an agent can be asked to do, with the types of the request and the answer.
+type Method[Request, Answer any] string
+
+// None is an empty request or answer.
+type None struct{}
+
+// Call returns an agent's answer, or a *ReportedError or *LostError. If ctx ends first, the agent works on until
+// the next call.
+func (m Method[Request, Answer]) Call(ctx context.Context, a *Agent, request Request) (answer Answer, err error) {
+	body, err := encode(request)
+	if err != nil {
+		return answer, err
+	}
+	body, err = a.client.call(ctx, string(m), body)
+	if isLost(err) {
+		a.failure = err
+	}
+	if err != nil {
+		return answer, err
+	}
+	return decode[Answer](body)
+}
+
+// Handler is the agent's side of a Method.
+type Handler struct {
+	method string
+	answer func(ctx context.Context, body []byte) ([]byte, error)
+}
+
+// Handler returns the handler that answers the method with do.
+func (m Method[Request, Answer]) Handler(do func(context.Context, Request) (Answer, error)) Handler {
+	return Handler{string(m), func(ctx context.Context, body []byte) ([]byte, error) {
+		request, err := decode[Request](body)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := do(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return encode(answer)
+	}}
+}
+
+func encode[T any](value T) ([]byte, error) {
+	var body bytes.Buffer
+	err := gob.NewEncoder(&body).Encode(value)
+	return body.Bytes(), err
+}
+
+func decode[T any](body []byte) (value T, err error) {
+	err = gob.NewDecoder(bytes.NewReader(body)).Decode(&value)
+	return value, err
+}
+
+// readMessages passes on the messages in r. At their end it returns io.EOF. Lines before the first message are
+// skipped, since a user's program may print some before it turns into an agent.
+func readMessages(ctx context.Context, r io.Reader, to chan<- message) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxMessage)
+	for begun := false; lines.Scan(); {
+		var next message
+		if err := json.Unmarshal(lines.Bytes(), &next); err != nil && begun {
+			return fmt.Errorf("the line %.40q is no message between a launcher and its agent", lines.Bytes())
+		} else if err != nil {
+			continue
+		}
+		begun = true
+		select {
+		case to <- next:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return err
+	}
+	return io.EOF
+}

@@ -1,0 +1,52 @@
+package launch
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/dsort/dsort/internal/auth"
+)
+
+func TestReachTakesOnlyTheLauncher(t *testing.T) {
+	const token = "a secret for tests"
+	for held, reachable := range map[auth.Token]bool{token: true, "another run's": false} {
+		b, err := newBeacon(held, loopback)
+		must(t, err)
+		routes, err := reach(t.Context(), reachRequest{token, b.candidates, time.Minute})
+		if reachable != slices.Equal(routes, []route{{loopback, loopback}}) || reachable != (err == nil) {
+			t.Errorf("reachable %v: got %v, %v", reachable, routes, err)
+		}
+		must(t, b.close())
+	}
+}
+
+func TestTheLoginsNetworkComesFirst(t *testing.T) {
+	var routes []route
+	for _, ip := range []string{"10.0.0.1", "10.1.0.1", "127.0.0.1"} {
+		routes = append(routes, route{Master: netip.MustParseAddr(ip)})
+	}
+	for client, want := range map[string]route{"10.1.0.1": routes[1], "10.9.9.9": routes[0], "127.0.0.1": routes[0]} {
+		t.Setenv("SSH_CONNECTION", client+" 50000 10.1.0.2 22")
+		if got := preferRoute(routes, launcherHint()); len(got) != len(routes) || got[0] != want {
+			t.Errorf("from %s: got %v", client, got)
+		}
+	}
+}
+
+func TestHostsTakeANetworkThatAllCanUse(t *testing.T) {
+	a, b := route{Master: netip.MustParseAddr("10.0.0.1")}, route{Master: netip.MustParseAddr("10.1.0.1")}
+	for _, test := range []struct {
+		offers [][]route
+		want   []route
+	}{
+		{[][]route{{a, b}, {b, a}}, []route{a, a}},
+		{[][]route{{a, b}, {b}}, []route{b, b}},
+		{[][]route{{a}, {b}}, []route{a, b}},
+	} {
+		if got := chooseRoutes(test.offers); !slices.Equal(got, test.want) {
+			t.Errorf("of %v it chose %v", test.offers, got)
+		}
+	}
+}

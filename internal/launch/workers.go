@@ -1,0 +1,129 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
+)
+
+const (
+	// RunsName is the directory in an agent's scratch that its worker gets as --tmp.
+	RunsName = "runs"
+	// exitPatience is how long workers have to exit after their job.
+	exitPatience = 2 * time.Second
+)
+
+// Share is one worker's place among several.
+type Share struct{ Index, Of int }
+
+// Worker is an agent's part in a job.
+type Worker struct {
+	*Agent
+	InJob, OnHost Share
+	Budget        mem.Budget
+	// IP is the address on which it serves its peers.
+	IP netip.Addr
+	// Inputs and Outputs are the caller's to set, for a job on the workers' own disks.
+	Inputs, Outputs []string
+}
+
+// Workers returns the workers of a job of that size. They are in the order that the master will give them.
+func (c *Cluster) Workers(n int) []*Worker {
+	workers := make([]*Worker, n)
+	for i, a := range c.Agents[:n] {
+		onHost, budget := c.Share(i, n)
+		workers[i] = &Worker{Agent: a, OnHost: Share{Of: onHost}, Budget: budget, IP: cmp.Or(a.OnNetwork, a.route.From)}
+	}
+	slices.SortStableFunc(workers, func(a, b *Worker) int {
+		return cmp.Or(a.route.From.Compare(b.route.From), slices.Compare(a.Data.Scratch, b.Data.Scratch))
+	})
+	placed := map[*Host]int{}
+	for i, w := range workers {
+		w.InJob, w.OnHost.Index = Share{Index: i, Of: n}, placed[w.Host]
+		placed[w.Host]++
+	}
+	return workers
+}
+
+// Share returns how many of a job's workers run on the host of an agent, and what each of them may use.
+func (c *Cluster) Share(agent, workers int) (onHost int, each mem.Budget) {
+	a, hosts := c.Agents[agent], len(c.Machines)
+	onHost = (workers + hosts - 1 - agent%hosts) / hosts
+	memory := min(a.Offer.Memory, cmp.Or(a.Host.memory/2, a.Offer.Memory))
+	return onHost, mem.Budget{
+		Memory:  cmp.Or(c.Memory, max(memory/int64(max(onHost, 1)), mem.MinBudget)),
+		Threads: cmp.Or(c.Threads, min(a.Offer.Threads, cmp.Or(a.Host.cores, a.Offer.Threads))),
+	}
+}
+
+// Each does something for every worker at once. It gives up at the first failure, and returns that as a *HostError.
+func (c *Cluster) Each(ctx context.Context, workers []*Worker, do func(context.Context, *Worker) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, w := range workers {
+		group.Go(func() error {
+			if err := do(ctx, w); err != nil {
+				return &HostError{Hosts: c.names(w.Agent), Err: err}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// Run is the master of one job, on worker processes that are started for it alone. Each may die, and be started
+// again, so many times.
+func (c *Cluster) Run(
+	ctx context.Context, job master.Config, workers []*Worker, restarts int,
+) (resultfile.Trial, error) {
+	job.Workers, job.Token, job.Network, job.Listen = len(workers), c.Token, c.Network, ":0"
+	job.JoinTimeout, job.WorkerTimeout = c.JoinTimeout, c.WorkerTimeout
+	if c.IsLocal() {
+		job.Listen = netip.AddrPortFrom(loopback, 0).String()
+	}
+	running, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	var working sync.WaitGroup
+	job.Listening = func(address netip.AddrPort) error {
+		working.Go(func() {
+			err := c.Each(running, workers, func(ctx context.Context, w *Worker) error {
+				_, err := workMethod.Call(ctx, w.Agent, workRequest{c.workerArgs(w, address.Port()), c.Token, restarts})
+				return err
+			})
+			if err != nil {
+				abort(err)
+			}
+		})
+		return nil
+	}
+	trial, err := master.Run(running, job)
+	// A worker that outstays this is ended by its agent's next call.
+	defer time.AfterFunc(exitPatience, func() { abort(nil) }).Stop()
+	working.Wait()
+	return trial, err
+}
+
+func (c *Cluster) workerArgs(w *Worker, masterPort uint16) []string {
+	args := []string{
+		"worker", netip.AddrPortFrom(w.route.Master, masterPort).String(), fmt.Sprint("--join-timeout=", c.JoinTimeout),
+		fmt.Sprintf("--memory=%dB", w.Budget.Memory), fmt.Sprint("--threads=", w.Budget.Threads),
+	}
+	return slices.Concat(args, Flags("--tmp", w.Runs.Join(RunsName)), Flags("-I", w.Inputs), Flags("-O", w.Outputs))
+}
+
+// Flags returns the arguments that give a flag each of the values.
+func Flags(flag string, values []string) (args []string) {
+	for _, value := range values {
+		args = append(args, flag, value)
+	}
+	return args
+}

@@ -1,0 +1,159 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const (
+	// inspectMethod comes first. It writes nothing, so that all the agents of a host see alike which
+	// directories were missing.
+	inspectMethod Method[Paths, hostFacts] = "inspect"
+	// claimMethod makes the directories, and the agent's scratch in each.
+	claimMethod Method[None, Claims] = "claim"
+	// StatMethod fails unless the agent's host has a file at the path.
+	StatMethod Method[string, None] = "stat"
+)
+
+// Paths is what a job uses on every host.
+type Paths struct {
+	// Dirs are for data. Runs go to Tmp; without any, to Dirs, or with SystemTmp to the temporary directory.
+	Dirs, Tmp []string
+	SystemTmp bool
+	// DirFlag is the flag that Dirs come from.
+	DirFlag string
+	// Inputs must exist, and hold none of the directories. InputAdvice is for a host that lacks one.
+	Inputs      []string
+	InputAdvice string
+	Network     string
+}
+
+type hostFacts struct {
+	// Machine is equal for two names of one machine.
+	Machine string
+	// Offer is what the host's workers get together, by default.
+	Offer mem.Budget
+	// OnNetwork is its address on Paths.Network, if that is set.
+	OnNetwork netip.Addr
+	// MissingDirs has those of Paths.Dirs that did not exist.
+	MissingDirs []string
+}
+
+// Claim is some directories of a host, made absolute, and an agent's private scratch in each.
+type Claim struct{ Paths, Scratch []string }
+
+// Join returns the paths of a name in each scratch.
+func (c Claim) Join(name string) []string {
+	paths := make([]string, len(c.Scratch))
+	for i, scratch := range c.Scratch {
+		paths[i] = filepath.Join(scratch, name)
+	}
+	return paths
+}
+
+// Claims is where an agent's data and its worker's runs go. The two may be the same.
+type Claims struct{ Data, Runs Claim }
+
+// workspace is an agent's hold on its directories. All that it or its worker writes there is in scratch
+// that is locked, so that a later job removes it if the agent is killed.
+type workspace struct {
+	Paths
+	// missing are the directories that did not exist. Whichever agent leaves last removes them.
+	missing []string
+	claims  []*storage.Claim
+}
+
+func (w *workspace) inspect(_ context.Context, paths Paths) (facts hostFacts, err error) {
+	w.Paths = paths
+	if len(w.Tmp) == 0 && w.SystemTmp {
+		w.Tmp = []string{os.TempDir()}
+	}
+	facts.Machine = machineID()
+	facts.Offer = mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)}
+	facts.MissingDirs = slices.DeleteFunc(slices.Clone(w.Dirs), func(dir string) bool { return !isMissing(dir) })
+	if w.Network != "" {
+		if facts.OnNetwork, err = protocol.AddressOn(w.Network); err != nil {
+			return facts, err
+		}
+	}
+	for _, input := range w.Inputs {
+		if _, err := os.Stat(input); err != nil {
+			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
+		}
+	}
+	for _, dir := range slices.Concat(w.Dirs, w.Tmp) {
+		path, err := storage.Resolve(dir)
+		if err != nil {
+			return facts, err
+		}
+		if storage.CheckApart(dir, w.Inputs, nil) != nil {
+			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp", dir, w.DirFlag)
+		}
+		for ; isMissing(path); path = filepath.Dir(path) {
+			w.missing = append(w.missing, path)
+		}
+	}
+	return facts, nil
+}
+
+// machineID tells hosts apart by their kernel's boot, their network namespace and their addresses. No one of them is
+// enough: containers share a boot, clones of a virtual machine all but the addresses, and only Linux has the first two.
+func machineID() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	return fmt.Sprint(string(boot), namespace, protocol.Addresses())
+}
+
+func isMissing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (w *workspace) claim(context.Context, None) (c Claims, err error) {
+	if c.Runs, err = w.claimDirs(w.Tmp); err != nil {
+		return c, fmt.Errorf("%w; name another --tmp", err)
+	}
+	if c.Data, err = w.claimDirs(w.Dirs); err != nil {
+		return c, fmt.Errorf("%w; name another %s", err, w.DirFlag)
+	}
+	if len(w.Tmp) == 0 {
+		c.Runs = c.Data
+	}
+	return c, nil
+}
+
+func (w *workspace) claimDirs(dirs []string) (Claim, error) {
+	claim, err := storage.ClaimShared(dirs)
+	if err != nil {
+		return Claim{}, err
+	}
+	w.claims = append(w.claims, claim)
+	return Claim{claim.Paths, claim.Scratch}, nil
+}
+
+func (w *workspace) remove() (err error) {
+	for _, claim := range w.claims {
+		err = errors.Join(err, claim.Release(false))
+	}
+	slices.SortFunc(w.missing, func(a, b string) int { return len(b) - len(a) })
+	for _, dir := range w.missing {
+		_ = os.Remove(dir) // refused while it holds anything
+	}
+	return err
+}
+
+func stat(_ context.Context, path string) (None, error) {
+	_, err := os.Stat(path)
+	return None{}, err
+}
