@@ -55,7 +55,7 @@ func newResult(trials ...resultfile.Trial) Result {
 func (r Result) WriteTable(w io.Writer) error { return report.Table(w, r.file) }
 
 // WriteJSON writes the result file, which has every figure. "dsort report" and "dsort compare" read it.
-func (r Result) WriteJSON(w io.Writer) error { return resultfile.Write("-", w, r.file) }
+func (r Result) WriteJSON(w io.Writer) error { return resultfile.Write(w, r.file) }
 
 var serves atomic.Bool
 

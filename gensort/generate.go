@@ -103,13 +103,13 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 
 // GenerateFile writes records to a regular file and returns their checksum. It refuses at once if
 // the disk is too small. The file appears, or replaces an older one, only when it is whole;
-// it is not synced to the disk.
+// it is not synced to the disk. Missing parent directories are made.
 func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Checksum, error) {
 	if err := opts.check(); err != nil {
 		return Checksum{}, err
 	}
 	file, err := storage.FS{}.NewDraft(path, storage.DraftOptions{
-		Replace: true, SpareReadOnly: true, Size: opts.Count * RecordSize,
+		Replace: true, SpareReadOnly: true, Parents: true, Size: opts.Count * RecordSize,
 	})
 	if err != nil {
 		return Checksum{}, err

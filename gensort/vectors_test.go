@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/csv"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"testing"
@@ -96,4 +97,22 @@ func stableSort(t *testing.T, data []byte) []byte {
 	order.Gather(sorted, 0)
 	check(t, order.Close())
 	return sorted
+}
+
+// These are the CHECKSUM counters in the logs of Hadoop teragen jobs.
+func TestTeraGenEqualsHadoops(t *testing.T) {
+	var sum gensort.Checksum
+	var made int64
+	for _, want := range []struct {
+		rows    int64
+		counter uint64
+	}{{655_360, 1408100361519672}, {5_000_000, 10735710707299981}, {10_000_000, 21472776955442690}} {
+		rest := gensort.GenerateOptions{
+			Kind: gensort.TeraGen, Begin: gensort.Number{Lo: uint64(made)}, Count: want.rows - made,
+		}
+		sum, made = sum.Add(must(gensort.Generate(t.Context(), io.Discard, rest))), want.rows
+		if sum != (gensort.Checksum{Lo: want.counter}) {
+			t.Errorf("%d rows: checksum %v, want %x", want.rows, sum, want.counter)
+		}
+	}
 }

@@ -27,7 +27,7 @@ func compareCommand() *cobra.Command {
 			"trials a side.",
 		Example: "  dsort bench --trials 6 --json new.json\n  dsort compare old.json new.json --threshold 5",
 		Args:    cli.Arguments(2, 2),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("threshold") {
 				return runGate(cmd, args, threshold)
 			}
@@ -36,7 +36,7 @@ func compareCommand() *cobra.Command {
 				return errors.New(report.NoPair)
 			}
 			return err
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&threshold, "threshold", "", "fail on a significant slowdown above this `PERCENT`")
 	return cmd

@@ -7,9 +7,12 @@ import (
 	"io"
 	"math"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/gensort"
@@ -70,6 +73,9 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	}
 
 	terminal := cmd.ErrOrStderr()
+	if warning := g.countWarning(args[0]); warning != "" {
+		fmt.Fprintln(terminal, "warning:", warning)
+	}
 	if storage.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
@@ -132,4 +138,25 @@ func parseRecordCount(text string) (int64, error) {
 		return 0, fmt.Errorf("%q is neither a count of records, like 1000000, nor a size, like 100MB or 1.5GB", text)
 	}
 	return size / gensort.RecordSize, nil
+}
+
+// hadoopCount is a count as Hadoop's teragen takes it: in thousands, millions, billions or trillions of rows.
+var hadoopCount = regexp.MustCompile(`(?i)^\s*(\d+)([kmbt])\s*$`)
+
+// countWarning says so if text was read as a size, but may have been meant as a count.
+func (g *genFlags) countWarning(text string) string {
+	size, err := cli.ParseSize(text)
+	if err != nil || size == 0 {
+		return ""
+	}
+	meaning := fmt.Sprintf("%s is a size of %s bytes, which holds %s", text, humanize.Comma(size),
+		english.Plural(int(g.Count), "record", ""))
+	if parts := hadoopCount.FindStringSubmatch(strings.ToLower(text)); parts != nil && g.teragen {
+		rows := parts[1] + strings.Repeat("000", strings.Index("kmbt", parts[2])+1)
+		return fmt.Sprintf("%s; for the rows that Hadoop's teragen would write, give the count %s", meaning, rows)
+	}
+	if g.Count == 0 {
+		return meaning + "; a count of records is a plain number"
+	}
+	return ""
 }

@@ -13,15 +13,17 @@ import (
 
 func planCommand() *cobra.Command {
 	var target forecast.Target
+	var disk, link rate
 	cmd := &cobra.Command{
 		Use:   "plan RESULT --size SIZE [--workers N]",
 		Short: "Estimate a larger sort from a measured one",
 		Long: "Plan estimates the time, passes, memory, disk space and bottleneck of a sort from a result\n" +
 			"file. Each planned worker is taken to be like a measured one. A --cold run on the real hosts\n" +
 			"is the best start.",
-		Example: "  dsort bench --cold --json run.json\n  dsort plan run.json --size 100TB --workers 512 --link-rate 25Gbit/s",
-		Args:    cli.Arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Example: "  dsort bench --cold --json run.json\n" +
+			"  dsort plan run.json --size 100TB --workers 512 --link-rate 25Gbit/s",
+		Args: cli.Arguments(1, 1),
+		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
 			switch given := cmd.Flags().Changed; {
 			case target.Bytes <= 0:
 				return cli.Usagef("plan needs a --size above zero, such as --size 100TB")
@@ -29,6 +31,11 @@ func planCommand() *cobra.Command {
 				return cli.Usagef("--workers must be from 1 to %d", forecast.MaxWorkers)
 			case given("memory") && target.Memory < mem.MinBudget:
 				return cli.Usagef("--memory must be at least 64MB")
+			}
+			target.DiskRate, target.LinkRate = disk.bytesPerSecond, link.bytesPerSecond
+			if link.unclear != "" {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: --link-rate %s is taken as bytes, %v; %s\n",
+					link.unclear, &link, "for bits, write it like 100Mbit/s")
 			}
 			file, err := resultfile.Read(args[0], cmd.InOrStdin())
 			if err != nil {
@@ -39,13 +46,14 @@ func planCommand() *cobra.Command {
 				return fmt.Errorf("cannot plan from %s: %w", args[0], err)
 			}
 			return estimate.Write(cmd.OutOrStdout())
-		},
+		}),
 	}
 	flags := cmd.Flags()
 	flags.Var((*cli.Size)(&target.Bytes), "size", "the whole job's input")
 	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
 	flags.Var((*cli.Size)(&target.Memory), "memory", "each worker's memory (default: as measured)")
-	flags.Var((*forecast.Rate)(&target.DiskRate), "disk-rate", "each worker's disks, reads and writes together, like 2GB/s (default: as measured)")
-	flags.Var((*forecast.Rate)(&target.LinkRate), "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
+	flags.Var(&disk, "disk-rate",
+		"each worker's disks, reads and writes together, like 2GB/s (default: as measured)")
+	flags.Var(&link, "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
 	return cmd
 }

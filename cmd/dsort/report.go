@@ -31,13 +31,13 @@ func reportCommand() *cobra.Command {
 			"the chosen format. The HTML page has charts, and needs no network and no other file.",
 		Example: "  dsort report run.json\n  dsort report run.json --format html > run.html",
 		Args:    cli.Arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
 			file, err := resultfile.Read(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
 			return formats[format](cmd.OutOrStdout(), file)
-		},
+		}),
 	}
 	cmd.Flags().Var(cli.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "what to write")
 	return cmd

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -63,12 +62,18 @@ func checkSort(job sortjob.Alone, results cli.Results) error {
 	switch {
 	case job.Output == "":
 		return cli.Usagef("say where the sorted records go, with -o")
-	case results.Path == "":
-	case storage.IsStdout(job.Output) && resultfile.IsStdout(results.Path), !storage.IsStreamOutput(job.Output) && isSamePath(job.Output, results.Path),
-		storage.IsStreamOutput(job.Output) && isSameFile(storage.StreamPath(job.Output), results.Path):
+	case results.Path != "" && sharePlace(job.Output, results):
 		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
 	}
 	return cli.CheckPaths(job.Inputs...)
+}
+
+// sharePlace reports whether the records and the result file would go to one place.
+func sharePlace(output string, results cli.Results) bool {
+	if !storage.IsStreamOutput(output) {
+		return isSamePath(output, results.Path)
+	}
+	return storage.IsStdout(output) && results.OnStdout() || isSameFile(storage.StreamPath(output), results.Path)
 }
 
 func isSamePath(a, b string) bool {

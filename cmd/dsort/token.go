@@ -15,13 +15,13 @@ func tokenCommand() *cobra.Command {
 		Use:   "token",
 		Short: "Print the secret that a master and its workers share, and make it if there is none",
 		Args:  cli.Arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: cli.Abandonable(func(cmd *cobra.Command, _ []string) error {
 			token, _, err := auth.LoadOrCreate(file)
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), string(token))
 			}
 			return err
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&file, "token-file", "", "the `FILE` that holds it")
 	return cmd

@@ -22,7 +22,7 @@ type validateFlags struct {
 	threads                      int
 	output                       string
 	wantRecords                  *uint64
-	wantChecksum                 *gensort.Checksum
+	wantChecksum                 *expectedChecksum
 }
 
 func validateCommand() *cobra.Command {
@@ -55,9 +55,9 @@ func validateCommand() *cobra.Command {
 		v.wantRecords = &count
 		return nil
 	})
-	flags.Func("checksum", "fail unless the checksum is `HEX`", func(text string) error {
-		v.wantChecksum = new(gensort.Checksum)
-		return v.wantChecksum.UnmarshalText([]byte(text))
+	flags.Func("checksum", "fail unless the checksum is `HEX`, or Hadoop's decimal", func(text string) (err error) {
+		v.wantChecksum, err = parseChecksum(text)
+		return err
 	})
 	cli.LayoutFlags(flags, &v.layout)
 	return cmd
@@ -166,8 +166,8 @@ func (v *validateFlags) mismatch(s gensort.Summary) error {
 	switch {
 	case v.wantRecords != nil && *v.wantRecords != uint64(s.Records):
 		return fmt.Errorf("there are %d records, but --records expects %d", s.Records, *v.wantRecords)
-	case v.wantChecksum != nil && *v.wantChecksum != s.Checksum:
-		return fmt.Errorf("the checksum is %v, but --checksum expects %v", s.Checksum, *v.wantChecksum)
+	case v.wantChecksum != nil && !v.wantChecksum.matches(s.Checksum):
+		return v.wantChecksum.mismatch(s.Checksum)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -34,8 +33,8 @@ func ProfileFlags(root *cobra.Command) {
 // possibleInputs returns the words of a command line that may name what the command reads.
 func possibleInputs(cmd *cobra.Command) []string {
 	if flag := cmd.Flags().Lookup("input"); flag != nil {
-		if list, ok := flag.Value.(interface{ GetSlice() []string }); ok {
-			return slices.Concat(cmd.Flags().Args(), list.GetSlice())
+		if paths, ok := flag.Value.(*rewritten); ok {
+			return slices.Concat(cmd.Flags().Args(), paths.given)
 		}
 	}
 	return cmd.Flags().Args()
@@ -50,7 +49,8 @@ func recording(path string, start func(io.Writer) error, stop func(), run func()
 		return err
 	}
 	out := &checkedWriter{to: f}
-	if err = start(out); err == nil {
+	err = start(out)
+	if err == nil {
 		err = run()
 		stop()
 	}
@@ -65,6 +65,8 @@ type checkedWriter struct {
 
 func (w *checkedWriter) Write(p []byte) (int, error) {
 	n, err := w.to.Write(p)
-	w.err = cmp.Or(w.err, err)
+	if w.err == nil {
+		w.err = err
+	}
 	return n, err
 }

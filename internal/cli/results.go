@@ -1,13 +1,20 @@
 package cli
 
 import (
+	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -21,7 +28,8 @@ type Results struct {
 
 // AddFlags adds --json and --label.
 func (r *Results) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&r.Path, "json", "", "write the result to `FILE`; with - it goes to stdout, and all else to stderr")
+	flags.StringVar(&r.Path, "json", "",
+		"write the result to `FILE`; with - it goes to stdout, and all else to stderr")
 	flags.StringVar(&r.Label, "label", "", "a `TEXT` to know this result by")
 }
 
@@ -31,7 +39,7 @@ func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
 	if r.Path == "" {
 		return nil
 	}
-	if !resultfile.IsStdout(r.Path) {
+	if !r.OnStdout() {
 		if path, err := storage.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
 			return Usagef("--json %s has the name of one of the job's output files; choose another", r.Path)
 		}
@@ -39,8 +47,41 @@ func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
 			return err
 		}
 	}
-	return resultfile.CheckWritable(r.Path)
+	return r.failure(r.checkWritable())
 }
+
+// resultDraft is how a result file is published.
+var resultDraft = storage.DraftOptions{Replace: true, Sync: true}
+
+func (r *Results) checkWritable() error {
+	switch {
+	case r.OnStdout():
+		return nil
+	case storage.IsStreamOutput(r.Path):
+		return unix.Access(r.Path, unix.W_OK) // opening and closing a FIFO would end its reader
+	case strings.HasSuffix(r.Path, "/"):
+		return unix.EISDIR
+	}
+	draft, err := storage.FS{}.NewDraft(r.Path, resultDraft)
+	if err != nil {
+		return err
+	}
+	return draft.Discard()
+}
+
+// failure says that it is the result file that cannot be written.
+func (r *Results) failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		err = errno
+	}
+	return fmt.Errorf("cannot write the result file %s: %w", r.Path, err)
+}
+
+// OnStdout reports whether the result file goes to stdout, which should then carry nothing else.
+func (r *Results) OnStdout() bool { return storage.IsStdout(r.Path) || r.Path == "/dev/fd/1" }
 
 // checkSparesInputs refuses to write a file that is an input, or lies inside one.
 func checkSparesInputs(path string, inputs []string) error {
@@ -60,24 +101,108 @@ func checkSparesInputs(path string, inputs []string) error {
 
 // Stdout returns where the command's other results go.
 func (r *Results) Stdout(cmd *cobra.Command) io.Writer {
-	if r.Path != "" && resultfile.IsStdout(r.Path) {
+	if r.OnStdout() {
 		return cmd.ErrOrStderr()
 	}
 	return cmd.OutOrStdout()
 }
 
+// Save writes the trials so far, so that they outlast a run that is killed. A stream takes only the whole result.
+func (r *Results) Save(trials []resultfile.Trial) error {
+	file := resultfile.New(trials...)
+	file.Label, file.Unfinished = r.Label, true
+	if r.Path == "" || storage.IsStreamOutput(r.Path) || !file.HasFinishedTrial() {
+		return nil
+	}
+	return r.failure(r.replace(file))
+}
+
 // Publish writes the result file and, unless every trial failed, the table.
-func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resultfile.Trial) (err error) {
+func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resultfile.Trial) error {
 	file := resultfile.New(trials...)
 	file.Label = r.Label
-	if r.Path != "" {
-		err = resultfile.Write(r.Path, cmd.OutOrStdout(), file)
-	}
+	err := r.write(cmd, file)
 	if !slices.ContainsFunc(trials, func(t resultfile.Trial) bool { return t.Error == nil }) {
 		return err
 	}
 	if tableTo == cmd.OutOrStdout() {
 		tableTo = r.Stdout(cmd)
 	}
-	return errors.Join(err, report.Table(tableTo, file))
+	return errors.Join(err, lastWrite(cmd.Context(), func() error { return report.Table(tableTo, file) }))
+}
+
+func (r *Results) write(cmd *cobra.Command, file resultfile.File) error {
+	encode := func(w io.Writer) error { return resultfile.Write(w, file) }
+	switch {
+	case r.Path == "":
+		return nil
+	case r.OnStdout():
+		return lastWrite(cmd.Context(), func() error { return encode(cmd.OutOrStdout()) })
+	case storage.IsStreamOutput(r.Path):
+		return r.failure(lastWrite(cmd.Context(), func() error {
+			return storage.WriteStream(context.Background(), r.Path, encode)
+		}))
+	}
+	if !file.HasFinishedTrial() {
+		kept, err := keepEarlier(r.Path)
+		if err != nil {
+			return r.failure(err)
+		}
+		if kept != "" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "no trial finished, so the earlier %s is kept as %s\n", r.Path, kept)
+		}
+	}
+	return r.failure(r.replace(file))
+}
+
+func (r *Results) replace(file resultfile.File) error {
+	var data bytes.Buffer
+	if err := resultfile.Write(&data, file); err != nil {
+		return err
+	}
+	return storage.FS{}.WriteFile(r.Path, data.Bytes(), resultDraft)
+}
+
+// keepEarlier copies the file at path to a free name beside it, unless it is empty or holds only failures.
+func keepEarlier(path string) (kept string, _ error) {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() == 0 {
+		return "", nil
+	}
+	if earlier, err := resultfile.Read(path, nil); err == nil && !earlier.HasFinishedTrial() {
+		return "", nil
+	}
+	for n := 1; ; n++ {
+		kept = earlierName(path, n)
+		if _, err := os.Lstat(kept); err != nil {
+			return kept, copyFile(path, kept, info.Mode().Perm())
+		}
+	}
+}
+
+// earlierName turns run.json into run.earlier-1.json, cut to the length that a name may have.
+func earlierName(path string, n int) string {
+	const maxName = 255
+	dir, name := filepath.Split(path)
+	stem, isJSON := strings.CutSuffix(name, ".json")
+	suffix := fmt.Sprintf(".earlier-%d", n)
+	if isJSON {
+		suffix += ".json"
+	}
+	return dir + strings.ToValidUTF8(stem[:min(len(stem), maxName-len(suffix))], "") + suffix
+}
+
+func copyFile(from, to string, mode fs.FileMode) error {
+	draft, err := storage.FS{}.NewDraft(to, storage.DraftOptions{Sync: true, Mode: mode})
+	if err != nil {
+		return err
+	}
+	err = storage.ReadStream(from, func(r io.Reader) error {
+		_, err := io.Copy(draft, r)
+		return err
+	})
+	if err == nil {
+		err = draft.Publish()
+	}
+	return errors.Join(err, draft.Discard())
 }

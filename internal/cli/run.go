@@ -7,8 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -39,14 +40,11 @@ func Usagef(format string, args ...any) error {
 
 // Execute runs root on args and returns the exit code: 0 on success, 1 when a command's RunE
 // fails, and 2 when the command line is refused before that. SIGINT, SIGTERM and SIGHUP cancel
-// the command's context.
+// the command's context, and a second one ends the process.
 func Execute(root *cobra.Command, args []string) int {
-	parent := cmp.Or(root.Context(), context.Background())
-	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := watchSignals(cmp.Or(root.Context(), context.Background()))
 	defer stop()
-	// A closed stdout or stderr must be an error that cleans up, not a sudden death.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
+	readAsMeant(root)
 	started := false
 	around(root, func(_ *cobra.Command, run func() error) error {
 		started = true
@@ -67,10 +65,23 @@ func Execute(root *cobra.Command, args []string) int {
 	case !ok:
 		exit = &ExitError{Code: 2, Err: fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())}
 	}
-	if exit.Err != nil && !reported {
-		fmt.Fprintf(root.ErrOrStderr(), "%s: %v\n", root.Name(), exit.Err)
+	if message := complaint(exit.Err); message != "" && !reported {
+		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), message)
 	}
 	return exit.Code
+}
+
+// complaint returns the lines of err that are worth printing. That stdout's reader has left, as head does, is not.
+// It goes by the text, which is all that is left of a worker's error.
+func complaint(err error) string {
+	if err == nil {
+		return ""
+	}
+	readerLeft := &fs.PathError{Op: "write", Path: os.Stdout.Name(), Err: syscall.EPIPE}
+	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool {
+		return strings.HasSuffix(line, readerLeft.Error())
+	})
+	return strings.Join(slices.Compact(lines), "\n")
 }
 
 // Arguments is a command's Args that takes from least to most of them, and otherwise shows its synopsis.

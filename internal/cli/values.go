@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,14 +18,15 @@ func ParseSize(text string) (int64, error) {
 	if strings.Contains(text, ",") {
 		return 0, fmt.Errorf("size %q has a comma; write it like 1.5GB or 1500MB", text)
 	}
-	size, err := humanize.ParseBytes(strings.TrimSpace(text))
+	// ParseBytes goes through a float, in which 4.1MB is a little short.
+	size, err := humanize.ParseBigBytes(strings.TrimSpace(text))
 	switch {
-	case err != nil || size > math.MaxInt64:
+	case err != nil || !size.IsInt64():
 		return 0, fmt.Errorf("%q is not a size; write it like 100MB, 1.5GB or 64MiB", text)
 	case !strings.ContainsFunc(text, unicode.IsLetter):
 		return 0, fmt.Errorf("size %q needs a unit, such as %sMB", text, text)
 	}
-	return int64(size), nil
+	return size.Int64(), nil
 }
 
 // Size is a flag value that holds a number of bytes.

@@ -89,15 +89,6 @@ func (l *pathList) Set(path string) error {
 func (*pathList) String() string { return "" }
 func (*pathList) Type() string   { return "DIR" }
 
-// GetSlice returns the flag's own values.
-func (l *pathList) GetSlice() []string {
-	paths := make([]string, len(l.lists))
-	for i, list := range l.lists {
-		paths[i] = list.path
-	}
-	return paths
-}
-
 func (l *pathList) endList() {
 	if n := len(l.lists); n > 0 {
 		l.lists[n-1].end = min(l.lists[n-1].end, l.flags.NArg())
@@ -108,19 +99,12 @@ func (l *pathList) endList() {
 func (l *pathList) endAtOtherFlags() {
 	l.flags.VisitAll(func(f *pflag.Flag) {
 		if _, own := f.Value.(*pathList); !own {
-			f.Value = listEnder{f.Value, l}
+			beforeSet(f, func(text string) (string, error) {
+				l.endList()
+				return text, nil
+			})
 		}
 	})
-}
-
-type listEnder struct {
-	pflag.Value
-	list *pathList
-}
-
-func (e listEnder) Set(text string) error {
-	e.list.endList()
-	return e.Value.Set(text)
 }
 
 // claim returns the flag's paths, and the other arguments. If there are none, a last plain one is left over.

@@ -35,6 +35,7 @@ type Estimate struct {
 	Bottleneck report.Cause
 	Shape
 	Caveats []string
+	rates   rates
 }
 
 // Stage is the estimate for the sort, or for shuffle and merge together.
@@ -68,7 +69,7 @@ func Make(f resultfile.File, target Target) (Estimate, error) {
 	}
 	r.link = cmp.Or(target.LinkRate, r.link)
 
-	e := Estimate{Setup: s, From: t, Shape: shapeOf(s), Fixed: m.fixed, Seconds: m.fixed}
+	e := Estimate{Setup: s, From: t, Shape: shapeOf(s), Fixed: m.fixed, Seconds: m.fixed, rates: r}
 	loads := m.loadsFor(s, e.Shape)
 	bound := map[report.Cause]float64{report.Overhead: m.fixed}
 	for i, l := range loads {

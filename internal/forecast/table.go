@@ -3,6 +3,7 @@ package forecast
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -20,7 +21,12 @@ func (e Estimate) Write(w io.Writer) error {
 		Detail: fmt.Sprintf("Not a measurement. Scaled from %s in %s: %s",
 			doc.Bytes(e.From.Bytes), doc.Duration(e.From.Seconds), report.Describe(e.From.Setup())),
 	}
-	facts := doc.Facts{{Label: "Passes", Text: e.passes()}, {Label: "Memory", Text: e.memory()}, {Label: "Disk", Text: e.disk()}}
+	facts := doc.Facts{
+		{Label: "Passes", Text: e.passes()}, {Label: "Memory", Text: e.memory()}, {Label: "Disk", Text: e.disk()},
+	}
+	if used := e.ratesUsed(); len(used) > 0 {
+		facts = append(facts, doc.Fact{Label: "Rates", Text: strings.Join(used, ", ") + " for each worker"})
+	}
 	for _, caveat := range e.Caveats {
 		facts = append(facts, doc.Fact{Label: "Caveat", Text: caveat})
 	}
@@ -88,4 +94,25 @@ func (e Estimate) disk() string {
 		return fmt.Sprintf("%s for each worker: %s each of input, runs and output", doc.Bytes(3*share), doc.Bytes(share))
 	}
 	return fmt.Sprintf("%s for each worker: %s each of input and output", doc.Bytes(2*share), doc.Bytes(share))
+}
+
+// ratesUsed lists the rates that are known. A link's is in bits too, as links are sold.
+func (e Estimate) ratesUsed() (used []string) {
+	add := func(name string, rate float64, suffix string) {
+		if doc.MB(rate) != "" {
+			used = append(used, name+" "+doc.MB(rate)+" MB/s"+suffix)
+		}
+	}
+	r := e.rates
+	if r.read == r.mixed && r.write == r.mixed {
+		add("disk", r.mixed, "")
+	} else {
+		add("disk read", r.read, "")
+		add("disk write", r.write, "")
+		add("disk r+w", r.mixed, "")
+	}
+	if e.Setup.Workers > 1 {
+		add("link", r.link, " ("+humanize.SIWithDigits(8*r.link, 1, "bit/s")+")")
+	}
+	return used
 }

@@ -1,7 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +23,8 @@ type Comparison struct {
 	Pairs    []Pair
 	Warnings []string
 	Failures []string // of the new file's trials
+
+	warned map[string]bool
 }
 
 // Pair is one setup's trials in both files.
@@ -28,7 +32,13 @@ type Pair struct{ Old, New resultfile.Series }
 
 // Compare compares two result files.
 func Compare(older, newer resultfile.File) Comparison {
-	var c Comparison
+	c := Comparison{warned: map[string]bool{}}
+	if older.Unfinished {
+		c.warn("OLD is from a run that did not finish")
+	}
+	if newer.Unfinished {
+		c.warn("NEW is from a run that did not finish")
+	}
 	olds, news := older.Series(), newer.Series()
 	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup { return s })
 	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup {
@@ -78,7 +88,28 @@ func (c *Comparison) pair(olds, news []resultfile.Series, key func(resultfile.Se
 	return slices.DeleteFunc(olds, paired), slices.DeleteFunc(news, paired)
 }
 
+// distinctValues returns the values other than "" that the good trials have, in order.
+func distinctValues(s resultfile.Series, value func(*resultfile.Trial) string) []string {
+	values := map[string]bool{}
+	for _, t := range s.Good {
+		values[value(t)] = true
+	}
+	delete(values, "")
+	return slices.Sorted(maps.Keys(values))
+}
+
+// checkSameInput warns unless all of a pair's trials that have a value have the same.
+func (c *Comparison) checkSameInput(p Pair, what string, value func(*resultfile.Trial) string) {
+	before, after := distinctValues(p.Old, value), distinctValues(p.New, value)
+	if len(before) > 1 || len(after) > 1 || len(before) == 1 && len(after) == 1 && before[0] != after[0] {
+		c.warn("the inputs differ in %s: %s %s in OLD, %s in NEW", setupName(p.New.Setup), what,
+			cmp.Or(strings.Join(before, " and "), "unknown"), cmp.Or(strings.Join(after, " and "), "unknown"))
+	}
+}
+
 func (c *Comparison) checkAlike(p Pair) {
+	c.checkSameInput(p, "checksum", func(t *resultfile.Trial) string { return t.Checksum })
+	c.checkSameInput(p, "records", func(t *resultfile.Trial) string { return humanize.Comma(t.Records) })
 	if p.Old.Memory != p.New.Memory {
 		c.warn("memory differs: %s bytes in OLD, %s in NEW", humanize.Comma(p.Old.Memory), humanize.Comma(p.New.Memory))
 	}
@@ -92,7 +123,8 @@ func (c *Comparison) checkAlike(p Pair) {
 }
 
 func (c *Comparison) warn(format string, args ...any) {
-	if warning := doc.Printable(fmt.Sprintf(format, args...)); !slices.Contains(c.Warnings, warning) {
+	if warning := doc.Printable(fmt.Sprintf(format, args...)); !c.warned[warning] {
+		c.warned[warning] = true
 		c.Warnings = append(c.Warnings, warning)
 	}
 }

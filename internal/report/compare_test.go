@@ -24,6 +24,7 @@ func TestGate(t *testing.T) {
 	base, slower := runs(10, 10.1, 9.9, 10), runs(12, 12.1, 11.9, 12)
 	tcp := func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }
 	threads := func(n int) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Threads = n } }
+	checksum := func(sum string) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Checksum = sum } }
 	failed := with(runs(1), func(t *resultfile.Trial) { t.Fail(errors.New("lost")) })
 	for _, c := range []struct {
 		name         string
@@ -54,6 +55,10 @@ func TestGate(t *testing.T) {
 		{"an added setup", base, both(base, with(slower, tcp)), Pass, "only NEW"},
 		{"other threads", base, with(slower, threads(8)), Fail, "threads differ"},
 		{"other memory", base, with(base, func(t *resultfile.Trial) { t.Settings.Memory++ }), Pass, "memory differs"},
+		{"another input", base, with(base, checksum("1")), Pass, "the inputs differ"},
+		{"two inputs on one side", base, both(base, with(base, checksum("1"))), Pass, "the inputs differ"},
+		{"other records", base, with(base, func(t *resultfile.Trial) { t.Records++ }), Pass, "the inputs differ"},
+		{"no checksum", base, with(base, checksum("")), Pass, ""},
 		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))), CannotJudge, "only NEW"},
 		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *resultfile.Trial) { t.Workers[0].Host.CPU = "other" }), Pass, "hardware differs"},
 	} {

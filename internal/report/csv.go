@@ -3,7 +3,9 @@ package report
 import (
 	"encoding/csv"
 	"io"
+	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,32 +46,47 @@ func (r *csvRow) number(name string, value float64) {
 
 // CSV writes a row for each trial or, for a probe, for each worker.
 func CSV(w io.Writer, f resultfile.File) error {
-	var rows []csvRow
-	for i := range f.Trials {
-		if f.Trials[i].Settings.Job != resultfile.ProbeJob {
-			rows = append(rows, trialRow(&f, i))
+	out, first := csv.NewWriter(w), true
+	for row := range csvRows(&f) {
+		if first {
+			first = false
+			if err := out.Write(row.names); err != nil {
+				return err
+			}
+		}
+		if err := out.Write(row.cells); err != nil {
+			return err
 		}
 	}
-	if len(rows) == 0 {
-		for _, t := range f.Trials {
-			rows = append(rows, probeRows(&t)...)
+	out.Flush()
+	return out.Error()
+}
+
+// csvRows makes one row at a time, as a row takes far more memory than its trial.
+func csvRows(f *resultfile.File) iter.Seq[*csvRow] {
+	isJob := func(t resultfile.Trial) bool { return t.Settings.Job != resultfile.ProbeJob }
+	onlyProbes := !slices.ContainsFunc(f.Trials, isJob)
+	return func(yield func(*csvRow) bool) {
+		var row csvRow
+		for i, t := range f.Trials {
+			if isJob(t) && !yield(row.ofTrial(f, i)) {
+				return
+			}
+			for worker := 0; onlyProbes && worker < max(len(t.Workers), 1); worker++ {
+				if !yield(row.ofProbe(&t, worker)) {
+					return
+				}
+			}
 		}
 	}
-	var records [][]string
-	for i, row := range rows {
-		if i == 0 {
-			records = append(records, row.names)
-		}
-		records = append(records, row.cells)
-	}
-	return csv.NewWriter(w).WriteAll(records)
 }
 
 // Phases lists every phase, in the order in which they start.
 var Phases = append(append([]resultfile.PhaseName{resultfile.Generate}, phaseOrder...), resultfile.Validate)
 
-func trialRow(f *resultfile.File, i int) csvRow {
-	t, r := &f.Trials[i], csvRow{}
+func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
+	r.names, r.cells = r.names[:0], r.cells[:0]
+	t := &f.Trials[i]
 	s := t.Setup()
 	r.integer("trial", int64(i+1))
 	r.text("job", s.Job)
@@ -113,24 +130,21 @@ func trialRow(f *resultfile.File, i int) csvRow {
 	return r
 }
 
-func probeRows(t *resultfile.Trial) []csvRow {
-	rows := make([]csvRow, max(len(t.Workers), 1))
-	for i := range rows {
-		var w resultfile.Worker
-		if i < len(t.Workers) {
-			w = t.Workers[i]
-		}
-		r := &rows[i]
-		r.text("worker", w.Name)
-		r.text("host", w.Host.Name)
-		r.text("interface", w.Host.Interface)
-		r.number("link_bits_per_second", float64(w.Host.LinkSpeed))
-		for _, m := range limitMeasures {
-			r.number(m.key("_")+"_mb_per_second", m.value(w)/1e6)
-		}
-		r.text("error", t.Failure())
+func (r *csvRow) ofProbe(t *resultfile.Trial, worker int) *csvRow {
+	r.names, r.cells = r.names[:0], r.cells[:0]
+	var w resultfile.Worker
+	if worker < len(t.Workers) {
+		w = t.Workers[worker]
 	}
-	return rows
+	r.text("worker", w.Name)
+	r.text("host", w.Host.Name)
+	r.text("interface", w.Host.Interface)
+	r.number("link_bits_per_second", float64(w.Host.LinkSpeed))
+	for _, m := range limitMeasures {
+		r.number(m.key("_")+"_mb_per_second", m.value(w)/1e6)
+	}
+	r.text("error", t.Failure())
+	return r
 }
 
 func cpuSeconds(t *resultfile.Trial) (total float64) {

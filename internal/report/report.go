@@ -39,6 +39,9 @@ func document(f *resultfile.File) doc.Doc {
 // Overview is the part of a report on the whole file: its probes, and its trials if there are several.
 func Overview(f *resultfile.File) doc.Doc {
 	d := probesDoc(f)
+	if f.Unfinished {
+		d = append(d, errorFacts("Unfinished", "the run was killed, or is still going; these are its trials so far."))
+	}
 	if all := f.Series(); several(all) {
 		d = append(d, seriesDoc(f, all)...)
 	}

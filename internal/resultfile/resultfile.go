@@ -11,6 +11,8 @@ type File struct {
 	Version string  `json:"version"`
 	Label   string  `json:"label,omitempty"`
 	Trials  []Trial `json:"trials"`
+	// Unfinished marks a file that was saved between trials. It stays if the run is then killed.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Trial is one job. Every time in it is in seconds on the master's monotonic clock, counted from

@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"reflect"
 	"runtime/debug"
 	"strings"
-	"syscall"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
@@ -120,68 +117,31 @@ func TestReadRefusesTooMuch(t *testing.T) {
 	}
 }
 
-func TestWriteToStdoutHasEveryList(t *testing.T) {
-	for _, path := range []string{"-", "/dev/stdout"} {
-		var out bytes.Buffer
-		f := New(Trial{})
-		check(t, Write(path, &out, f))
-		for _, want := range []string{`"phases": []`, `"workers": []`, `"error": null`, `"schema": 1`} {
-			if !strings.Contains(out.String(), want) {
-				t.Errorf("%s lacks %s", path, want)
-			}
+func TestEmptyEntriesAreBounded(t *testing.T) {
+	many := strings.Repeat("{},", 2*spareEntries) + "{}"
+	for _, trials := range []string{many, `{"workers": [` + many + `]}`, `{"phases": [{"workers": [` + many + `]}]}`} {
+		_, err := Read("-", strings.NewReader(`{"schema": 1, "trials": [`+trials+`]}`))
+		if !errors.Is(err, errHollow) {
+			t.Errorf("%.30s: got %v", trials, err)
 		}
-		if f.Trials[0].Phases != nil {
-			t.Error("Write changed its argument")
-		}
+	}
+	text := `{"schema": 1, "label": "\"[` + many + `\\", "trials": [{}, {}, {}]}`
+	if f := must(Read("-", strings.NewReader(text))); cap(f.Trials) != 3 {
+		t.Errorf("there is room for %d trials", cap(f.Trials))
 	}
 }
 
-func TestWriteReplacesWholeAndKeepsLinks(t *testing.T) {
-	dir := t.TempDir()
-	path, link := filepath.Join(dir, "a.json"), filepath.Join(dir, "link")
-	check(t, Write(path, nil, New(Trial{Seconds: 1})))
-	check(t, os.Symlink("a.json", link))
-	reader := must(os.Open(path))
-	check(t, CheckWritable(link))
-	check(t, CheckWritable(filepath.Join(dir, "b.json")))
-	check(t, Write(link, nil, New(Trial{Seconds: 2})))
-	if Write(path, nil, New(Trial{Seconds: math.NaN()})) == nil {
-		t.Error("NaN was written")
-	}
-	if got := must(Read("-", reader)).Trials[0].Seconds; got != 1 {
-		t.Errorf("the file changed under its reader: %v", got)
-	}
-	check(t, reader.Close())
-	if got := must(Read(path, nil)).Trials[0].Seconds; got != 2 {
-		t.Errorf("seconds = %v", got)
-	}
-	if entries := must(os.ReadDir(dir)); len(entries) != 2 || entries[1].Type() != os.ModeSymlink {
-		t.Errorf("left %v", entries)
-	}
-}
-
-func TestWriteToFIFO(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "fifo")
-	check(t, syscall.Mkfifo(path, 0o666))
-	check(t, CheckWritable(path)) // with no reader yet
-	written := make(chan error)
-	go func() { written <- Write(path, nil, New(Trial{Seconds: 3})) }()
-	if got := must(Read(path, nil)).Trials[0].Seconds; got != 3 {
-		t.Errorf("seconds = %v", got)
-	}
-	check(t, <-written)
-}
-
-func TestUnwritablePaths(t *testing.T) {
-	dir := t.TempDir()
-	for path, want := range map[string]string{
-		dir: "is a directory", dir + "/new/": "is a directory", dir + "/none/a.json": "no such file or directory", "": "empty",
-	} {
-		for _, err := range []error{CheckWritable(path), Write(path, io.Discard, New())} {
-			if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path+":") {
-				t.Errorf("%q: got %v, want %q", path, err, want)
-			}
+func TestWriteHasEveryList(t *testing.T) {
+	var out bytes.Buffer
+	f := New(Trial{})
+	check(t, Write(&out, f))
+	for _, want := range []string{`"phases": []`, `"workers": []`, `"error": null`, `"schema": 1`} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%s lacks %s", &out, want)
 		}
+	}
+	if f.Trials[0].Phases != nil {
+		t.Error("Write changed its argument")
 	}
 }
 

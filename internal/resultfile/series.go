@@ -25,6 +25,11 @@ func (t *Trial) Failure() string {
 	return ""
 }
 
+// HasFinishedTrial reports whether any trial counts.
+func (f *File) HasFinishedTrial() bool {
+	return slices.ContainsFunc(f.Trials, func(t Trial) bool { return t.Failure() == "" })
+}
+
 // Phase returns the phase of that name, or an empty one if it did not run.
 func (t *Trial) Phase(name PhaseName) Phase {
 	if i := slices.IndexFunc(t.Phases, func(p Phase) bool { return p.Name == name }); i >= 0 {

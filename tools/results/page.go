@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // page is Markdown in which each generated part stands between two comments. All else is kept.
@@ -105,5 +105,5 @@ func publish(path string, s section, found *sheet) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, []byte(p.withSection(s.name, text)), 0o666)
+	return storage.FS{}.WriteFile(path, []byte(p.withSection(s.name, text)), storage.DraftOptions{Replace: true})
 }

@@ -1,4 +1,4 @@
-package forecast
+package main
 
 import (
 	"fmt"
@@ -8,10 +8,13 @@ import (
 	"github.com/dsort/dsort/internal/report/doc"
 )
 
-// Rate is a flag value that holds bytes per second. It reads 500MB, 2GB/s, 25Gbit/s and 25Gbps.
-type Rate float64
+// rate is a flag value that holds bytes per second. It reads 500MB, 2GB/s, 25Gbit/s and 25Gbps.
+type rate struct {
+	bytesPerSecond float64
+	unclear        string // the text, if it names neither bits nor bytes, as 100M and 100Mb do not
+}
 
-func (r *Rate) Set(text string) error {
+func (r *rate) Set(text string) error {
 	text = strings.TrimSpace(text)
 	if strings.HasSuffix(text, "Gb/s") || strings.HasSuffix(text, "Mb/s") || strings.HasSuffix(text, "Bps") {
 		return fmt.Errorf("%q could mean bits or bytes; write it like 10Gbit/s or 1.25GB/s", text)
@@ -26,15 +29,18 @@ func (r *Rate) Set(text string) error {
 	if err != nil || units == 0 {
 		return fmt.Errorf("%q is not a rate above zero; write it like 500MB/s or 25Gbit/s", text)
 	}
-	*r = Rate(float64(units) / unitsPerByte)
+	*r = rate{bytesPerSecond: float64(units) / unitsPerByte}
+	if unitsPerByte == 1 && !strings.Contains(text, "B") {
+		r.unclear = text
+	}
 	return nil
 }
 
-func (r *Rate) String() string {
-	if *r == 0 {
+func (r *rate) String() string {
+	if r.bytesPerSecond == 0 {
 		return ""
 	}
-	return doc.Bytes(float64(*r)) + "/s"
+	return doc.Bytes(r.bytesPerSecond) + "/s"
 }
 
-func (*Rate) Type() string { return "RATE" }
+func (*rate) Type() string { return "RATE" }
