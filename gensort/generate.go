@@ -148,13 +148,7 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 func generateParts(ctx context.Context, dir string, files int, opts GenerateOptions) (checksum Checksum, _ error) {
 	var mu sync.Mutex
 	part := opts
-	if opts.Progress != nil {
-		part.Progress = func(bytes int64) {
-			mu.Lock()
-			defer mu.Unlock()
-			opts.Progress(bytes)
-		}
-	}
+	part.Progress = oneAtATime(opts.Progress)
 	threads := usableThreads(opts.Threads)
 	part.Threads = max(1, threads/files)
 	group, groupCtx := errgroup.WithContext(ctx)

@@ -3,6 +3,7 @@ package gensort
 import (
 	"context"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -77,4 +78,17 @@ func (p pipeline[Block]) run(ctx context.Context, threads int) error {
 		return nil
 	})
 	return group.Wait()
+}
+
+// oneAtATime makes a progress function, which may be nil, safe to call from any goroutine.
+func oneAtATime(progress func(bytes int64)) func(bytes int64) {
+	if progress == nil {
+		return func(int64) {}
+	}
+	var mu sync.Mutex
+	return func(bytes int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		progress(bytes)
+	}
 }

@@ -3,9 +3,7 @@ package gensort
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -13,10 +11,8 @@ import (
 const (
 	// readSize stays in the second-level cache between the kernel's copy and the checks.
 	readSize = 256 << 10
-	// readsPerExtent make a thread's reads sequential, and handing over its result rare.
-	readsPerExtent = 32
-	// validateMemory bounds the buffers of all threads together.
-	validateMemory = 48 << 20
+	// bufferMemory bounds the buffers of all threads together.
+	bufferMemory = 40 << 20
 )
 
 // ValidateOptions says how to validate records.
@@ -28,10 +24,11 @@ type ValidateOptions struct {
 	Progress func(bytes int64)
 }
 
-// extent is a stretch of records, and what is known of them.
+// extent is a range of records, and what is known of them.
 type extent struct {
 	file         storage.Input
 	offset, size int64
+	endsStretch  bool
 	buffer       []byte
 	summary      Summary
 }
@@ -48,35 +45,30 @@ func newValidation(opts ValidateOptions) (validation, error) {
 	if err != nil {
 		return validation{}, err
 	}
+	opts.Progress = oneAtATime(opts.Progress)
 	return validation{opts, order, max(1, readSize/order.Size) * order.Size}, nil
 }
 
-func (v validation) run(ctx context.Context, start func(*extent) (bool, error), work func(*extent) error) (Summary, error) {
-	threads := usableThreads(v.Threads)
-	for blocksInFlight(threads)*(v.bufferSize+2*v.Size) > validateMemory {
-		threads--
+// pipelinesThatFit returns how many pipelines of so many workers have room for their buffers.
+func (v validation) pipelinesThatFit(workers int) int {
+	return bufferMemory / (blocksInFlight(workers) * (v.bufferSize + 2*v.Size))
+}
+
+// workersThatFit lowers the workers of each of several pipelines until their buffers have room.
+func (v validation) workersThatFit(workers, pipelines int) int {
+	for workers > 1 && v.pipelinesThatFit(workers) < pipelines {
+		workers--
 	}
-	total := Summary{Format: v.Format}
-	err := pipeline[extent]{
-		start: func(e *extent) (bool, error) {
-			if e.buffer == nil {
-				e.buffer = make([]byte, v.bufferSize)
-			}
-			e.summary.reset(v.Format)
-			return start(e)
-		},
-		work: work,
-		finish: func(e *extent) error {
-			if v.Progress != nil {
-				v.Progress(e.size)
-			}
-			return total.Append(e.summary)
-		},
-	}.run(ctx, threads)
-	if err != nil {
-		return Summary{}, err
+	return workers
+}
+
+// reset readies e for further records.
+func (v validation) reset(e *extent) {
+	if e.buffer == nil {
+		e.buffer = make([]byte, v.bufferSize)
 	}
-	return total, nil
+	e.size = 0
+	e.summary.reset(v.Format)
 }
 
 // Validate reads records from r to its end and summarises them. Disorder is no error: see
@@ -87,102 +79,39 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 		return Summary{}, err
 	}
 	var head []byte
-	var total int64
+	var size int64
 	ended := false
 	read := func(e *extent) (bool, error) {
-		e.size = 0
+		v.reset(e)
 		// io.ReadFull would not tell the end from a reader's own io.ErrUnexpectedEOF.
 		for !ended && e.size < int64(len(e.buffer)) {
 			n, err := r.Read(e.buffer[e.size:])
 			e.size += int64(n)
-			if ended = errors.Is(err, io.EOF); err != nil && !ended {
+			ended = errors.Is(err, io.EOF)
+			if err != nil && !ended {
 				return false, err
 			}
 		}
-		if total == 0 {
+		if size == 0 {
 			head = append(head, e.buffer[:min(e.size, storage.HeadSize)]...)
 		}
-		total += e.size
+		size += e.size
 		if ended {
-			return e.size > 0, storage.CheckRecords("the input", total, head, v.Layout)
+			return e.size > 0, storage.CheckRecords("the input", size, head, v.Layout)
 		}
 		return true, nil
 	}
-	return v.run(ctx, read, func(e *extent) error { return e.summary.Add(e.buffer[:e.size]) })
-}
-
-// ValidateFiles summarises the records of several files as one sequence, in the order given.
-// A directory stands for its regular files, recursively and in byte order of their paths, less names
-// that start with "." or "_". Disorder is no error: see [Summary.Sorted]. A file that is not whole
-// records, is reached twice or changes meanwhile is one. Memory use does not grow with the files' sizes.
-func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (Summary, error) {
-	v, err := newValidation(opts)
+	total := Summary{Format: v.Format}
+	err = pipeline[extent]{
+		start: read,
+		work:  func(e *extent) error { return e.summary.Add(e.buffer[:e.size]) },
+		finish: func(e *extent) error {
+			v.Progress(e.size)
+			return total.Append(e.summary)
+		},
+	}.run(ctx, v.workersThatFit(usableThreads(v.Threads), 1))
 	if err != nil {
 		return Summary{}, err
 	}
-	listing, err := storage.ListInputs(paths)
-	if err != nil {
-		return Summary{}, err
-	}
-	if err := storage.CheckRecordFiles(listing.Files, v.Layout); err != nil {
-		return Summary{}, err
-	}
-	files, offset := listing.Files, int64(0)
-	next := func(e *extent) (bool, error) {
-		for len(files) > 0 && offset == files[0].Size {
-			files, offset = files[1:], 0
-		}
-		if len(files) == 0 {
-			return false, nil
-		}
-		e.file, e.offset, e.size = files[0], offset, min(files[0].Size-offset, readsPerExtent*int64(v.bufferSize))
-		offset += e.size
-		return true, nil
-	}
-	summary, err := v.run(ctx, next, (*extent).readFile)
-	if err != nil {
-		return Summary{}, err
-	}
-	for _, file := range listing.Files {
-		if err := checkUnchanged(file); err != nil {
-			return Summary{}, err
-		}
-	}
-	return summary, nil
-}
-
-func (e *extent) readFile() (err error) {
-	f, err := os.Open(e.file.Path)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	for done := int64(0); done < e.size; {
-		block := e.buffer[:min(int64(len(e.buffer)), e.size-done)]
-		if _, err := f.ReadAt(block, e.offset+done); errors.Is(err, io.EOF) {
-			return changed(e.file)
-		} else if err != nil {
-			return err
-		}
-		if err := e.summary.Add(block); err != nil {
-			return err
-		}
-		done += int64(len(block))
-	}
-	return checkUnchanged(e.file)
-}
-
-func checkUnchanged(file storage.Input) error {
-	info, err := os.Stat(file.Path)
-	if err != nil {
-		return err
-	}
-	if info.Size() != file.Size || info.ModTime().UnixNano() != file.ModTime {
-		return changed(file)
-	}
-	return nil
-}
-
-func changed(file storage.Input) error {
-	return fmt.Errorf("%s changed while it was being read; validate it again when nothing writes to it", file.Path)
+	return total, nil
 }

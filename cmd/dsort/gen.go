@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -70,6 +71,8 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return cli.Usagef("--files needs a directory, and %s is not one", path)
 	case g.files == 0 && (isDirectory(path) || strings.HasSuffix(path, "/")):
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
+	case g.files == 0 && !cmd.HasParent() && !isDirectory(filepath.Dir(path)):
+		return fmt.Errorf("cannot write %s: no such file or directory", path) // the original makes none
 	}
 
 	terminal := cmd.ErrOrStderr()

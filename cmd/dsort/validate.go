@@ -79,11 +79,6 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	if err := sequence.checkOutput(v.output); err != nil {
 		return err
 	}
-	if !v.summaries {
-		if err := storage.CheckRecordFiles(sequence.files(), v.layout); err != nil {
-			return err
-		}
-	}
 	// The original is given one partition at a time, and says nothing of it.
 	if !isValsort || len(sequence.parts) > 1 {
 		for _, note := range sequence.notes {

@@ -97,19 +97,19 @@ func decimal(text string) (string, error) {
 	return text, nil
 }
 
-// expandHome expands ~ and ~user, which a shell leaves alone after an = sign or in quotes.
+// expandHome expands ~ and ~user/, which a shell leaves alone after an = sign or in quotes.
 // With an error it returns path as it is.
 func expandHome(path string) (string, error) {
-	first, _, _ := strings.Cut(path, "/")
+	first, _, hasSlash := strings.Cut(path, "/")
 	name, ok := strings.CutPrefix(first, "~")
-	if !ok {
+	if !ok || name != "" && !hasSlash { // ~backup is a file, even where backup is a user
 		return path, nil
 	}
 	home, err := os.UserHomeDir()
 	if name != "" {
 		account, lookupErr := user.Lookup(name)
 		if lookupErr != nil {
-			return path, nil // an ordinary name, such as ~backup
+			return path, nil
 		}
 		home, err = account.HomeDir, nil
 	}

@@ -1,0 +1,184 @@
+package gensort
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const (
+	// readsPerExtent make a reader's reads sequential, and handing over its result rare.
+	readsPerExtent = 32
+	// minReaders is how many reads each device has in flight, however few the cores.
+	minReaders = 4
+	// waitingMemory bounds the summaries of devices that are ahead of the others.
+	waitingMemory = 8 << 20
+	// summaryOverhead is about the size of a Summary, less its two records.
+	summaryOverhead = 160
+)
+
+// ValidateFiles summarises the records of several files as one sequence, in the order given.
+// A directory stands for its regular files, recursively and in byte order of their paths, less names
+// that start with "." or "_". Disorder is no error: see [Summary.Sorted]. A file that is not whole
+// records, is reached twice or changes meanwhile is one. Files on different devices are read at the
+// same time. Memory use does not grow with the files' sizes.
+func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (Summary, error) {
+	v, err := newValidation(opts)
+	if err != nil {
+		return Summary{}, err
+	}
+	listing, err := storage.ListInputs(paths)
+	if err != nil {
+		return Summary{}, err
+	}
+	return v.files(ctx, listing.Files)
+}
+
+// A stretch is files that follow each other in the sequence and lie on one device.
+type stretch []storage.Input
+
+// deviceQueue is a device's stretches in order, and the summaries of those that have been read.
+type deviceQueue struct {
+	stretches []stretch
+	done      chan Summary
+}
+
+// queueByDevice returns a queue for each device, and the queue of each stretch in the sequence's order.
+// Past the most that are allowed, devices share queues.
+func queueByDevice(files []storage.Input, most int) (queues, turns []*deviceQueue) {
+	indexOf := map[storage.Device]int{}
+	for _, file := range files {
+		if file.Size == 0 {
+			continue
+		}
+		if _, known := indexOf[file.Device]; !known {
+			indexOf[file.Device] = len(indexOf) % most
+		}
+		if indexOf[file.Device] == len(queues) {
+			queues = append(queues, &deviceQueue{})
+		}
+		queue := queues[indexOf[file.Device]]
+		if len(turns) == 0 || turns[len(turns)-1] != queue {
+			turns, queue.stretches = append(turns, queue), append(queue.stretches, nil)
+		}
+		last := &queue.stretches[len(queue.stretches)-1]
+		*last = append(*last, file)
+	}
+	return queues, turns
+}
+
+// files reads every device at its own pace, and joins the summaries of the stretches in the sequence's order.
+func (v validation) files(ctx context.Context, files []storage.Input) (Summary, error) {
+	// A wrong size shows without a read. All else waits for the file's turn on its device.
+	broken := slices.IndexFunc(files, func(f storage.Input) bool { return f.Size%int64(v.Size) != 0 })
+	if broken >= 0 {
+		return Summary{}, storage.CheckRecordFiles(files[broken:], v.Layout)
+	}
+	queues, turns := queueByDevice(files, v.pipelinesThatFit(1))
+	threads := usableThreads(v.Threads)
+	checking := make(chan struct{}, threads)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, queue := range queues {
+		room := waitingMemory / len(queues) / (summaryOverhead + 2*v.Size)
+		queue.done = make(chan Summary, min(room, len(queue.stretches)))
+		// Any one device may be the last to have work, so each can keep every thread busy.
+		readers := v.workersThatFit(max(threads, minReaders), len(queues))
+		group.Go(func() error { return v.readQueue(ctx, queue, readers, checking) })
+	}
+	total := Summary{Format: v.Format}
+	group.Go(func() error {
+		for _, queue := range turns {
+			select {
+			case next := <-queue.done:
+				if err := total.Append(next); err != nil {
+					return err
+				}
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		return context.Cause(ctx)
+	})
+	if err := group.Wait(); err != nil {
+		return Summary{}, err
+	}
+	for _, file := range files {
+		if err := file.Verify(); err != nil {
+			return Summary{}, err
+		}
+	}
+	return total, nil
+}
+
+// readQueue summarises a device's stretches. A reader holds a place in checking while it works on what it has read.
+func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers int, checking chan struct{}) error {
+	stretches, offset := queue.stretches, int64(0)
+	current := Summary{Format: v.Format}
+	return pipeline[extent]{
+		start: func(e *extent) (bool, error) {
+			if len(stretches) == 0 {
+				return false, nil
+			}
+			v.reset(e)
+			e.file, e.offset = stretches[0][0], offset
+			e.size = min(e.file.Size-offset, readsPerExtent*int64(v.bufferSize))
+			offset += e.size
+			if offset == e.file.Size {
+				stretches[0], offset = stretches[0][1:], 0
+			}
+			e.endsStretch = len(stretches[0]) == 0
+			if e.endsStretch {
+				stretches = stretches[1:]
+			}
+			return true, nil
+		},
+		work: func(e *extent) error { return v.readExtent(ctx, e, checking) },
+		finish: func(e *extent) error {
+			v.Progress(e.size)
+			if err := current.Append(e.summary); err != nil || !e.endsStretch {
+				return err
+			}
+			select {
+			case queue.done <- current:
+				current = Summary{Format: v.Format}
+				return nil
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		},
+	}.run(ctx, readers)
+}
+
+func (v validation) readExtent(ctx context.Context, e *extent, checking chan struct{}) error {
+	err := e.file.Use(storage.FS{}, func(f *storage.File) error {
+		for at, end := e.offset, e.offset+e.size; at < end; at += int64(len(e.buffer)) {
+			block := e.buffer[:min(int64(len(e.buffer)), end-at)]
+			if err := f.ReadAt(block, at); err != nil {
+				return err
+			}
+			if at == 0 {
+				head := block[:min(len(block), storage.HeadSize)]
+				if err := storage.CheckRecords(e.file.Path, e.file.Size, head, v.Layout); err != nil {
+					return err
+				}
+			}
+			checking <- struct{}{}
+			err := e.summary.Add(block)
+			<-checking
+			if err != nil {
+				return err
+			}
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return e.file.Verify()
+}
