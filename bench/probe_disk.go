@@ -21,7 +21,7 @@ const (
 	maxLaneBytes = 256 << 20
 	// cachedPiece is small enough to stay in the L2 cache between its read and its write.
 	cachedPiece = 256 << 10
-	// cachedSource is the size of the file that every lane of the cache copy reads.
+	// cachedSource is the size of the files that a host's cache copies read.
 	cachedSource = 16 << 20
 )
 
@@ -145,7 +145,7 @@ func (m machine) cacheCopy(ctx context.Context, duration time.Duration) (rate fl
 	defer func() { err = errors.Join(err, opened.close(), os.RemoveAll(dir)) }()
 	// Too many dirty pages would make the kernel wait for the disk.
 	room := min(m.room, m.Memory/4)
-	data, err := mem.Alloc(int(max(min(cachedSource, room/2)/cachedPiece, 1) * cachedPiece))
+	data, err := mem.Alloc(int(max(min(cachedSource/int64(m.neighbours), room/2)/cachedPiece, 1) * cachedPiece))
 	if err != nil {
 		return 0, err
 	}

@@ -73,12 +73,15 @@ type machine struct {
 	dirs []string
 	// room is the most that the files in each directory may take.
 	room int64
+	// neighbours is how many workers share the host.
+	neighbours int
 }
 
 // measure runs a step on the disks that a trial would use.
 func measure(ctx context.Context, p measureRequest) (result measurement, err error) {
 	p.Budget.LimitHeap()
-	m := machine{Budget: mem.Budget{Memory: p.Budget.Memory, Threads: p.Budget.UsableThreads()}, room: maxProbeRoom}
+	m := machine{Budget: p.Budget, room: maxProbeRoom, neighbours: p.Neighbours}
+	m.Threads = m.UsableThreads()
 	dirs := listOr(slices.Concat(p.Data.Join(probeName), p.Runs.Join(probeName)))
 	var volumes []storage.Volume
 	for i, dir := range dirs {
@@ -149,13 +152,18 @@ func runLanes(
 }
 
 // fillRandom keeps a file system or a link that compresses from looking faster than it is.
+// Nothing compresses across pieces, so all are copies of the first.
 func fillRandom(buffer []byte) {
-	_, _ = rand.NewChaCha8([32]byte{}).Read(buffer) // it cannot fail
+	first := buffer[:min(len(buffer), pieceSize)]
+	_, _ = rand.NewChaCha8([32]byte{}).Read(first) // it cannot fail
+	for piece := range slices.Chunk(buffer[len(first):], pieceSize) {
+		copy(piece, first)
+	}
 }
 
 func (m machine) memoryCopy(ctx context.Context, duration time.Duration) (rate float64, err error) {
-	// Enough to overflow the processor's caches, if the budget allows.
-	total := min(max(128<<20, int64(m.Threads)*16<<20), m.Work()*3/4)
+	// With its neighbours', enough to overflow the processor's caches, if the budget allows.
+	total := min(max(128<<20, int64(m.Threads)*16<<20)/int64(m.neighbours), m.Work()*3/4)
 	pieces := max(int(total/pieceSize)/m.Threads/2, 1)
 	half := pieces * pieceSize
 	buffer, err := mem.Alloc(2 * half * m.Threads)

@@ -148,7 +148,11 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	if m.shared != nil {
 		m.err = cmp.Or(m.err, m.shared.release(m.err == nil, m.begun))
 	}
-	return m.ledger.close(m.members, m.err), m.err
+	trial := m.ledger.close(m.members, m.err)
+	if warning := trial.SettleCold(); warning != "" {
+		m.Observer.Note(warning)
+	}
+	return trial, m.err
 }
 
 func (m *master) prepare() (err error) {

@@ -113,27 +113,6 @@ func validationText(t *resultfile.Trial) string {
 	return text
 }
 
-// unmetRules lists the ways in which t departs from the conditions of --rules.
-func unmetRules(t *resultfile.Trial) []string {
-	s := t.Settings
-	var unmet []string
-	for _, rule := range []struct {
-		met  bool
-		name string
-	}{
-		{s.Cold, "the input was not cold"},
-		{s.Compress == "none" || s.Transport == "none", "compression was allowed"},
-		{s.Rules, "start-up was not timed"},
-		{s.Sync, "fsync was skipped"},
-		{t.Valid != nil && *t.Valid, "the output was not validated"},
-	} {
-		if !rule.met {
-			unmet = append(unmet, rule.name)
-		}
-	}
-	return unmet
-}
-
 func rulesText(t *resultfile.Trial) string {
 	if unmet := unmetRules(t); len(unmet) > 0 {
 		return "not met: " + strings.Join(unmet, ", ")

@@ -205,5 +205,5 @@ func hardwareFacts(workers []resultfile.Worker) doc.Facts {
 	if len(kinds) == 0 {
 		return nil
 	}
-	return doc.Facts{{Label: "Hardware", Text: strings.Join(kinds, "; ")}}
+	return append(doc.Facts{{Label: "Hardware", Text: strings.Join(kinds, "; ")}}, diskFacts(workers)...)
 }
