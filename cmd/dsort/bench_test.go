@@ -118,9 +118,14 @@ func (b *benchRun) left() []os.DirEntry {
 	return entries
 }
 
-func (b *benchRun) expectNothingLeft(processes ...[]*process.Process) {
+func (b *benchRun) awaitEnd(processes ...[]*process.Process) {
 	b.Helper()
 	b.eventually("all have ended", func() bool { return !slices.ContainsFunc(slices.Concat(processes...), isAlive) })
+}
+
+func (b *benchRun) expectNothingLeft(processes ...[]*process.Process) {
+	b.Helper()
+	b.awaitEnd(processes...)
 	if left := b.left(); len(left) > 0 {
 		b.Errorf("left %v", left)
 	}
@@ -128,7 +133,8 @@ func (b *benchRun) expectNothingLeft(processes ...[]*process.Process) {
 
 func (b *benchRun) expectLastError(trials []resultfile.Trial, want string) {
 	b.Helper()
-	if got := trials[len(trials)-1].Failure(); !strings.Contains(got, want) || !strings.Contains(b.stderrSeen.String(), want) {
+	got := trials[len(trials)-1].Failure()
+	if !strings.Contains(got, want) || !strings.Contains(b.stderrSeen.String(), want) {
 		b.Errorf("the result's error is %q, want %q there and in\n%s", got, want, &b.stderrSeen)
 	}
 }
@@ -147,6 +153,17 @@ func TestInterruptedBenchLeavesNothing(t *testing.T) {
 		}
 		b.expectNothingLeft()
 	}
+}
+
+func TestInterruptedBenchDoesNotWaitForAStoppedAgent(t *testing.T) {
+	b := startBench(t, t.TempDir(), endless...)
+	agents, workers := b.family()
+	b.check(agents[0].Suspend())
+	b.check(b.cmd.Process.Signal(syscall.SIGINT))
+	// An agent that still answered would be given two minutes.
+	defer time.AfterFunc(time.Minute, func() { _ = b.cmd.Process.Kill() }).Stop()
+	b.expectLastError(b.finish(1), "stopped")
+	b.expectNothingLeft(agents, workers)
 }
 
 func TestKilledLauncherLeavesNothing(t *testing.T) {
@@ -218,7 +235,7 @@ func TestLaterBenchRemovesDeadScratchButNotKeptData(t *testing.T) {
 		}
 	}
 	killed.finish(-1)
-	killed.eventually("all have ended", func() bool { return !slices.ContainsFunc(slices.Concat(agents, workers), isAlive) })
+	killed.awaitEnd(agents, workers)
 	if left := killed.left(); len(left) != 3 {
 		t.Fatalf("want two scratch directories and the kept one, got %v", left)
 	}
@@ -232,7 +249,8 @@ func TestLaterBenchRemovesDeadScratchButNotKeptData(t *testing.T) {
 	if len(left) != 1 {
 		t.Fatalf("left %v", left)
 	}
-	if out, err := exec.Command("dsort", "validate", "--checksum", want, filepath.Join(dir, left[0].Name(), "output")).CombinedOutput(); err != nil {
+	output := filepath.Join(dir, left[0].Name(), "output")
+	if out, err := exec.Command("dsort", "validate", "--checksum", want, output).CombinedOutput(); err != nil {
 		t.Errorf("the kept output: %v: %s", err, out)
 	}
 }
@@ -255,7 +273,8 @@ func TestBenchByTheRules(t *testing.T) {
 	if volume.InMemory() {
 		want = "not met: the input was not cold"
 	}
-	if s := trial.Settings; !s.Rules || !s.Sync || s.Compress != "none" || !strings.Contains(b.stdout.String(), want) {
+	s := trial.Settings
+	if !s.Rules || !s.Sync || s.Compress != "none" || !strings.Contains(b.stdout.String(), want) {
 		t.Errorf("%+v, want %q in\n%s", s, want, &b.stdout)
 	}
 	if made := trial.Phase(resultfile.Generate); made.Bytes != trial.Bytes || made.Start+made.Seconds > 0 {

@@ -130,6 +130,23 @@ func TestCtrlCLeavesNothing(t *testing.T) {
 	})
 }
 
+func TestCtrlCDoesNotWaitForAStoppedAgent(t *testing.T) {
+	t.Parallel()
+	eachLauncher(t, func(t *testing.T, by launcher) {
+		s := newSite(t, by, testhosts.Options{Hosts: 2, Rate: slowLink})
+		p := s.startSlowBench()
+		agent := pidOf(t, s.Hosts[1], "agent")
+		must(t, syscall.Kill(agent, syscall.SIGSTOP))
+		must(t, syscall.Kill(pidOf(t, s.Hosts[0], "bench"), syscall.SIGINT))
+		wantText(t, p.wantExit(1), "dsort: stopped")
+		if by == bySSH {
+			wantText(t, p.stderr.String(), "node2: it does not answer")
+			must(t, syscall.Kill(agent, syscall.SIGCONT))
+		}
+		await(t, s.leftovers)
+	})
+}
+
 func TestKilledLauncherLeavesNothing(t *testing.T) {
 	t.Parallel()
 	eachLauncher(t, func(t *testing.T, by launcher) {

@@ -24,8 +24,8 @@ const patience = 2 * time.Minute
 
 const token = "a token for tests alone"
 
-// dsort is the program under test, at a path that every host sees.
-var dsort string
+// dsort is the program under test, and anagrams a user's MapReduce program, at paths that every host sees.
+var dsort, anagrams string
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == smallBuffersFlag {
@@ -43,8 +43,9 @@ func buildAndRun(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	dsort = filepath.Join(dir, "dsort")
-	if output, err := exec.Command("go", "build", "-o", dsort, "../../cmd/dsort").CombinedOutput(); err != nil {
+	dsort, anagrams = filepath.Join(dir, "dsort"), filepath.Join(dir, "anagrams")
+	build := exec.Command("go", "build", "-o", dir, "../../cmd/dsort", "../../examples/anagrams")
+	if output, err := build.CombinedOutput(); err != nil {
 		return errors.Join(fmt.Errorf("%w: %s", err, output), os.RemoveAll(dir))
 	}
 	m.Run()
@@ -148,8 +149,10 @@ type process struct {
 func start(t *testing.T, h *testhosts.Host, env []string, program string, args ...string) *process {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	p := &process{t: t, name: fmt.Sprint(h.Name, ": ", filepath.Base(program), args), cmd: h.Command(ctx, program, args...), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env, p.cmd.SysProcAttr.Setpgid = &p.stdout, &p.stderr, append(p.cmd.Env, env...), true
+	p := &process{t: t, cmd: h.Command(ctx, program, args...), done: make(chan struct{})}
+	p.name = fmt.Sprint(h.Name, ": ", filepath.Base(program), args)
+	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	p.cmd.Env, p.cmd.SysProcAttr.Setpgid = append(p.cmd.Env, env...), true
 	must(t, p.cmd.Start())
 	go func() {
 		defer close(p.done)
@@ -157,7 +160,8 @@ func start(t *testing.T, h *testhosts.Host, env []string, program string, args .
 		_ = p.cmd.Wait() // wantExit reads the state
 	}()
 	t.Cleanup(func() {
-		if <-p.done; t.Failed() || testing.Verbose() {
+		<-p.done
+		if t.Failed() || testing.Verbose() {
 			t.Logf("%s: %v\n%s%s", p.name, p.cmd.ProcessState, &p.stdout, &p.stderr)
 		}
 	})
@@ -167,7 +171,8 @@ func start(t *testing.T, h *testhosts.Host, env []string, program string, args .
 // wantExit waits for the process, and returns its stderr.
 func (p *process) wantExit(code int) string {
 	p.t.Helper()
-	if <-p.done; p.cmd.ProcessState.ExitCode() != code {
+	<-p.done
+	if p.cmd.ProcessState.ExitCode() != code {
 		p.t.Fatalf("%s: %v, want exit status %d", p.name, p.cmd.ProcessState, code)
 	}
 	return p.stderr.String()

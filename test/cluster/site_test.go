@@ -22,7 +22,7 @@ const (
 	bySlurm launcher = "slurm"
 )
 
-// site is a cluster for bench and probe, which are started on its first host.
+// site is a cluster for bench, probe and mr, which are started on its first host.
 type site struct {
 	*testhosts.Cluster
 	t        *testing.T
@@ -56,15 +56,21 @@ func eachLauncher(t *testing.T, test func(t *testing.T, by launcher)) {
 	}
 }
 
-// start runs bench or probe on every host's own disk. Under Slurm, each node grants 1 core and 400 MiB.
+// start runs bench or probe on every host's own disk.
 func (s *site) start(command string, flags ...string) *process {
 	s.t.Helper()
-	flags = append([]string{"--dir", s.disk, "--json", "result.json"}, flags...)
+	return s.launch(append([]string{command, "--dir", s.disk}, flags...)...)
+}
+
+// launch runs the program with workers on every host. Under Slurm, each node grants 1 core and 400 MiB.
+func (s *site) launch(args ...string) *process {
+	s.t.Helper()
+	args = append(args, "--json", "result.json")
 	if s.launcher == bySSH {
-		return start(s.t, s.Hosts[0], nil, s.program, append([]string{command, "--hosts", s.HostList()}, flags...)...)
+		return start(s.t, s.Hosts[0], nil, s.program, append(args, "--hosts", s.HostList())...)
 	}
-	salloc := []string{fmt.Sprint("--nodes=", len(s.Hosts)), "--ntasks-per-node=1", "--mem=400", s.program, command, "--slurm"}
-	return start(s.t, s.Hosts[0], nil, "salloc", append(salloc, flags...)...)
+	salloc := []string{fmt.Sprint("--nodes=", len(s.Hosts)), "--ntasks-per-node=1", "--mem=400", s.program}
+	return start(s.t, s.Hosts[0], nil, "salloc", slices.Concat(salloc, args, []string{"--slurm"})...)
 }
 
 // startSlowBench returns in the middle of a shuffle, if the links are slow.
@@ -97,7 +103,8 @@ func (s *site) wantSuccess(p *process) *resultfile.Trial {
 func (s *site) leftovers() error {
 	for _, h := range s.Hosts {
 		files, err := os.ReadDir(h.Path(s.disk))
-		if must(s.t, err); len(files) > 0 {
+		must(s.t, err)
+		if len(files) > 0 {
 			return fmt.Errorf("%s is left with %v", h.Name, files)
 		}
 		for _, p := range processesOf(s.t, h) {

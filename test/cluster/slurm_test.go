@@ -41,6 +41,16 @@ func TestWorkersFollowTheAllocation(t *testing.T) {
 	}
 }
 
+// The job's own variables, and the user's, are srun's options too.
+func TestVariablesOfTheJobDoNotShapeItsSteps(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySlurm, testhosts.Options{Hosts: 2})
+	line := strings.Fields(`--nodes=2 --mem=400 env SLURM_GPUS=8 SLURM_DEBUG=1 SLURM_NTASKS_PER_GPU=2 SLURM_EXACT=1
+		SLURM_MEM_PER_CPU=9999 SLURM_GRES=gpu:4 SLURM_HINT=nomultithread SLURM_BCAST=/none SLURM_REMOTE_CWD=/none`)
+	line = append(line, dsort, "bench", "--slurm", "--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
+	wantHosts(t, s.wantValid(start(t, s.Hosts[0], nil, "salloc", line...)), "node1,node2")
+}
+
 // submit runs the example batch script as job 1.
 func (s *site) submit(flags ...string) *process {
 	s.t.Helper()

@@ -47,6 +47,18 @@ func TestUsersSSHSettingsApply(t *testing.T) {
 	wantHosts(t, s.wantValid(p), "node2,node3,node4")
 }
 
+func TestAHostUnderTwoNamesCountsOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 2})
+	writeIn(t, s.Hosts[0].Home, ".ssh/config", "Host alias\nHostName node1\n")
+	for _, flag := range []string{"--trials=1", "--workers=2"} {
+		p := start(t, s.Hosts[0], nil, dsort, "bench", "--hosts=node1,alias,node2", flag,
+			"--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
+		wantHosts(t, s.wantValid(p), "node1,node2")
+		wantText(t, p.stderr.String(), "alias is the same machine as node1")
+	}
+}
+
 func TestEveryFailingHostIsListedBeforeAnyData(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 6})
