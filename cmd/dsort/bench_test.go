@@ -180,6 +180,20 @@ func TestKilledLauncherLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestKilledSweepKeepsItsFinishedTrials(t *testing.T) {
+	b := startBench(t, t.TempDir(), "--size", "1MB", "--trials", "500")
+	b.await("trial 3 ")
+	agents := childrenOf(int32(b.cmd.Process.Pid))
+	b.check(b.cmd.Process.Kill())
+	b.finish(-1)
+	file, err := resultfile.Read(b.json, nil)
+	b.check(err)
+	if len(file.Trials) < 2 || !*file.Trials[1].Valid || !file.Unfinished {
+		t.Errorf("the file has %d trials, and unfinished is %v", len(file.Trials), file.Unfinished)
+	}
+	b.expectNothingLeft(agents)
+}
+
 func TestKilledAgentFailsTheRunAndLeavesNothing(t *testing.T) {
 	b := startBench(t, t.TempDir(), endless...)
 	agents, workers := b.family()

@@ -60,6 +60,13 @@ func (b *benchFlags) run(
 	if err := b.results.Check(storage.Naming{}, o.Inputs...); err != nil {
 		return err
 	}
+	var finished []resultfile.Trial
+	o.AfterTrial = func(one bench.Result) {
+		// A failure here stops no sweep. If it lasts, Publish meets it too.
+		trials, _ := trialsOf(one)
+		finished = append(finished, trials...)
+		_ = b.results.Save(finished)
+	}
 	result, err := measure(cmd.Context(), o)
 	trials, readErr := trialsOf(result)
 	err = errors.Join(err, readErr, b.results.Publish(cmd, cmd.OutOrStdout(), trials...))
