@@ -115,7 +115,7 @@ type Runner interface {
 	// Prepare takes the plan's body, and returns the disk space that this worker needs.
 	Prepare(body json.RawMessage, self sched.WorkerID) (Needs, error)
 	// Run runs an attempt. It may be called concurrently, and must return soon after ctx ends.
-	// Tasks of different stages never overlap.
+	// After a loss, tasks of different stages may overlap, each within its own fraction of the memory.
 	Run(ctx context.Context, task *Task) (Outcome, error)
 	io.Closer
 }

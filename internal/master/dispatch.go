@@ -4,34 +4,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
-// onAttemptNews passes on to the scheduler what a worker says of one of its own attempts.
-func (m *master) onAttemptNews(w *member, r protocol.Report) {
+// onTaskNews passes on to the scheduler what a worker says of its own attempts and files.
+func (m *master) onTaskNews(w *member, r protocol.Report) {
 	switch {
 	case r.Done != nil && m.ledger.isRunning(r.Done.Attempt, w.ID):
 		m.ledger.finish(r.Done)
 		m.scheduler.Finish(r.Done.Attempt)
 	case r.Committed != nil && m.ledger.isRunning(r.Committed.Attempt, w.ID):
-		w.commits[m.ledger.running[r.Committed.Attempt].task] = r.Committed.Stamp
+		e := m.ledger.running[r.Committed.Attempt]
+		if e.report != nil && e.report.File != nil {
+			w.files.committed[e.task.Index] = r.Committed.Stamp
+			m.noteFile(w, e.task.Index, r.Committed.Stamp)
+		}
 		m.scheduler.Commit(r.Committed.Attempt)
 	case r.Failed != nil && m.ledger.isRunning(r.Failed.Attempt, w.ID):
 		f := r.Failed
-		failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.first.name(), f.Error)}
+		failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.first, f.Error)}
 		if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
 			m.notef("%v", failure.Err)
 		}
 		m.ledger.end(f.Attempt, resultfile.Failed)
 		m.scheduler.Fail(f.Attempt, failure)
+	case r.Inspected != nil:
+		var err error
+		if r.Inspected.Error != "" {
+			err = m.blame(w.first, r.Inspected.Error)
+		}
+		m.scheduler.Inspected(w.ID, r.Inspected.Version, err)
 	}
 }
 
-// carryOut does what the scheduler asks for.
+// carryOut does what the roster and the scheduler ask for.
 func (m *master) carryOut(ctx context.Context) {
+	m.followRoster()
 	if m.scheduler == nil || m.over {
 		return
 	}
@@ -44,25 +58,44 @@ func (m *master) carryOut(ctx context.Context) {
 				return
 			}
 		case sched.Start:
-			m.ledger.start(o)
-			payload := m.plan.Stages[o.Task.Stage].Tasks[o.Task.Index].Payload
-			m.send(protocol.Order{Start: &protocol.Start{Attempt: o.Attempt, Index: o.Task.Index, Slots: w.slots[o.Task.Stage], Payload: payload}}, w.session)
+			m.start(w, o)
 		case sched.Cancel:
 			m.ledger.end(o.Attempt, resultfile.Dropped)
 			m.send(protocol.Order{Cancel: o.Attempt}, w.session)
 		case sched.Grant:
-			m.send(protocol.Order{Grant: o.Attempt}, w.session)
+			grant := &protocol.Grant{Attempt: o.Attempt, Earlier: m.granted[o.Task.Index]}
+			m.send(protocol.Order{Grant: grant}, w.session)
+			if file := m.ledger.running[o.Attempt].report.File; file != nil {
+				m.noteFile(w, o.Task.Index, *file)
+			}
+		case sched.Inspect:
+			files := slices.Collect(maps.Values(w.files.committed))
+			slices.SortFunc(files, func(a, b storage.Stamp) int { return a.Index - b.Index })
+			inspect := &protocol.Inspect{Version: o.Version, Files: files, Count: m.fileCount()}
+			m.send(protocol.Order{Inspect: inspect}, w.session)
 		case sched.Accept:
 			m.ledger.end(o.Attempt, resultfile.Done)
 			m.runs.waiting = m.runs.waiting || m.plan.Stages[o.Task.Stage].Keep == sched.WithWorker
 		case sched.End:
 			if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
-				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; start it again sooner, or raise --join-timeout",
-					m.members[absent.Worker].first.name(), m.JoinTimeout)
+				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; "+
+					"start it again sooner, or raise --join-timeout", m.members[absent.Worker].first.name(), m.JoinTimeout)
 			}
 			m.finish(o.Err)
 		}
 	}
+}
+
+func (m *master) start(w *member, o sched.Order) {
+	m.ledger.start(o)
+	stage, index := m.plan.Stages[o.Task.Stage], o.Task.Index
+	start := &protocol.Start{
+		Attempt: o.Attempt, Index: index, Slots: w.slots[o.Task.Stage], Payload: stage.Tasks[index].Payload,
+	}
+	if stage.Keep == sched.OnDisk {
+		start.Mode = m.modeFor(w, index)
+	}
+	m.send(protocol.Order{Start: start}, w.session)
 }
 
 // enter tells every worker what the tasks of a stage have in common, so that each task's order stays small.

@@ -112,7 +112,7 @@ func FuzzWorker(f *testing.F) {
 		shared, err := json.Marshal(protocol.SharedStorage{Files: []storage.Input{{Path: "outside/secret", Size: 100}}, Output: []byte("outside"), Staging: []byte("outside")})
 		must(f, err)
 		f.Add(strings.Replace(orders, `"Shared":null`, `"Shared":`+string(shared), 1))
-		f.Add(strings.Replace(orders, `"Keep":null`, `"Keep":[{"Index":-1,"Dir":7}]`, 1))
+		f.Add(strings.Replace(orders, `"Remove":null`, `"Remove":[{"Index":-1,"Dir":7}]`, 1))
 		f.Add(strings.Replace(orders, `"End":{"Error":""`, `"End":{"Error":"no"`, 1))
 	}
 	f.Fuzz(func(t *testing.T, script string) {
@@ -163,7 +163,7 @@ func (w *testWorker) follow(t *testing.T, script string) {
 		if w.conn.Write(mustEncode(t, o)) != nil {
 			return
 		}
-		if o.Welcome != nil && address == "" || o.Start != nil || o.Grant != 0 && last.Done != nil {
+		if o.Welcome != nil && address == "" || o.Start != nil || o.Inspect != nil || o.Grant != nil && last.Done != nil {
 			if last = w.answer(); last.Ready != nil {
 				address = last.Ready.Address
 			}

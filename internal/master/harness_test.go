@@ -51,7 +51,7 @@ func (d *harness) hear(line int, f protocol.Frame) {
 
 // pass lets time go by, and ticks.
 func (d *harness) pass(elapsed time.Duration) {
-	d.since = d.since.Add(-elapsed)
+	d.started = d.started.Add(-elapsed)
 	d.advance()
 	d.tick()
 	d.carryOut(d.tb.Context())

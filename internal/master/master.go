@@ -17,6 +17,7 @@ import (
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -43,6 +44,7 @@ type Config struct {
 	// Inputs and Output are both set for shared storage.
 	Inputs []string
 	Output string
+	Side   storage.SideFiles
 
 	NoSync, Cold, Force        bool
 	JoinTimeout, WorkerTimeout time.Duration
@@ -64,15 +66,16 @@ type master struct {
 	events     chan event
 	background sync.WaitGroup
 
-	sessions map[*session]bool
-	waiting  []*session // ready, until there are enough
-	members  []*member
-	since    time.Time // of the wait for workers, and then of the plan
-	round    int       // of checks
+	started   time.Time // the zero of the roster's and the scheduler's time
+	footprint storage.Footprint
+	roster    *sched.Roster
+	sessions  map[sched.LifeID]*session // from their hello until they end or are dismissed
+	lastLife  sched.LifeID
+	members   []*member
+	granted   map[int][]storage.Stamp // the output files that may have been committed, by index
 
 	plan      job.Plan
 	scheduler *sched.Scheduler
-	begun     bool
 	stage     int
 	stageNews protocol.Frame // what a worker must know of the current stage
 	shares    map[int][]byte
@@ -110,20 +113,23 @@ func newMaster(config Config, alone bool) *master {
 	config.Compress = cmp.Or(config.Compress, netshuffle.Auto)
 	config.JoinTimeout = cmp.Or(config.JoinTimeout, protocol.DefaultJoinTimeout)
 	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, protocol.DefaultWorkerTimeout)
+	// Small clusters beat often enough to move a progress bar; large ones spare the master.
+	heartbeat := 2*tickInterval + time.Duration(config.Workers)*time.Millisecond
 	m := &master{
-		Config: config, alone: alone, since: time.Now(), ledger: newLedger(config, alone),
-		events: make(chan event, 1024), sessions: map[*session]bool{}, shares: map[int][]byte{},
-		runs: runNews{holders: map[int]sched.Holder{}},
+		Config: config, alone: alone, started: time.Now(), ledger: newLedger(config, alone),
+		events: make(chan event, 1024), sessions: map[sched.LifeID]*session{}, shares: map[int][]byte{},
+		granted: map[int][]storage.Stamp{}, runs: runNews{holders: map[int]sched.Holder{}},
 		welcome: protocol.Welcome{
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
 			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Network: config.Network,
-			// Small clusters beat often enough to move a progress bar; large ones spare the master.
-			Heartbeat: max(min(config.WorkerTimeout/10, 2*tickInterval+time.Duration(config.Workers)*time.Millisecond), time.Millisecond),
+			Heartbeat: max(min(config.WorkerTimeout/10, heartbeat), time.Millisecond),
 		},
 	}
+	rules := sched.Rules{Workers: config.Workers, Shared: config.Output != "", MaxWorkers: job.MaxWorkers}
 	if !alone {
-		m.welcome.Timeout = config.WorkerTimeout
+		m.welcome.Timeout, rules.Patience = config.WorkerTimeout, config.JoinTimeout
 	}
+	m.roster = sched.NewRoster(rules)
 	return m
 }
 
@@ -139,6 +145,9 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 		m.finish(err)
 	}
 	m.loop(ctx)
+	if m.err == nil && m.shared != nil {
+		m.err = m.shared.dirs.CheckWhole(m.allGranted(), m.fileCount())
+	}
 	if m.err == nil {
 		m.err = m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
 	}
@@ -146,7 +155,7 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	disconnect()
 	m.background.Wait()
 	if m.shared != nil {
-		m.err = cmp.Or(m.err, m.shared.release(m.err == nil, m.begun))
+		m.err = errors.Join(m.err, m.shared.release(m.err == nil, m.allGranted()))
 	}
 	trial := m.ledger.close(m.members, m.err)
 	if warning := trial.SettleCold(); warning != "" {
@@ -159,12 +168,17 @@ func (m *master) prepare() (err error) {
 	if m.Workers < 1 || m.Workers > job.MaxWorkers {
 		return fmt.Errorf("a job takes 1 to %d workers, not %d", job.MaxWorkers, m.Workers)
 	}
-	if m.welcome.Config, err = m.Planner.Config(); err != nil || m.Output == "" {
+	if m.welcome.Config, err = m.Planner.Config(); err != nil {
 		return err
 	}
-	if m.shared, err = m.claimShared(); err == nil {
+	if m.Output != "" {
+		if m.shared, err = m.claimShared(); err != nil {
+			return err
+		}
 		m.welcome.Shared = &m.shared.SharedStorage
 	}
+	m.footprint = storage.NewFootprint(m.Side, m.Inputs, nil)
+	_, err = m.findOverlaps(nil)
 	return err
 }
 
@@ -188,53 +202,53 @@ func (m *master) loop(ctx context.Context) {
 
 func (m *master) advance() {
 	if m.scheduler != nil {
-		m.scheduler.Advance(time.Since(m.since))
+		m.scheduler.Advance(time.Since(m.started))
 	}
 }
 
 func (m *master) tick() {
-	switch {
-	case m.scheduler != nil:
+	m.roster.Tick(time.Since(m.started))
+	if m.scheduler != nil {
 		m.scheduler.Tick()
 		m.announceNewRuns()
 		m.showProgress()
-	case !m.alone && time.Since(m.since) > m.JoinTimeout:
-		m.finish(fmt.Errorf("only %d of %d workers joined within %v, so %s missing; start the rest, or raise --join-timeout",
-			len(m.waiting), m.Workers, m.JoinTimeout, countIs(m.Workers-len(m.waiting))))
 	}
-}
-
-func countIs(n int) string {
-	if n == 1 {
-		return "1 is"
-	}
-	return fmt.Sprintf("%d are", n)
 }
 
 func (m *master) handle(e event) {
 	s, r := e.session, e.report
 	switch {
 	case e.err != nil:
-		m.drop(s, s.conn.Explain(e.err))
-	case s.dismissed:
+		delete(m.sessions, s.life)
+		m.roster.Leave(s.life, errors.New(s.conn.Explain(e.err)))
 	case r.Hello != nil && s.hello == nil:
-		s.hello, m.sessions[s] = r.Hello, true
+		m.register(s, r.Hello)
 		m.send(protocol.Order{Welcome: &m.welcome}, s)
 	case s.hello == nil:
 		s.conn.Close()
+	case m.sessions[s.life] == nil: // it has been dismissed
 	case r.Quit != nil:
-		m.onQuit(s, r.Quit)
+		m.roster.Quit(s.life, s.identity(), errors.New(r.Quit.Reason), r.Quit.Fatal)
 	case r.Ready != nil && s.ready == nil:
 		s.ready = r.Ready
-		m.onReady(s)
+		m.apply(s)
 	case s.member == nil:
 	case r.Status != nil:
 		s.member.status = *r.Status
 	case r.Checked != nil:
-		m.onChecked(s.member, r.Checked)
+		var err error
+		if r.Checked.Error != "" {
+			err = errors.New(r.Checked.Error)
+		}
+		m.roster.Checked(s.life, r.Checked.Round, err)
 	default:
-		m.onAttemptNews(s.member, r)
+		m.onTaskNews(s.member, r)
 	}
+}
+
+func (m *master) register(s *session, hello *protocol.Hello) {
+	m.lastLife++
+	s.life, s.hello, m.sessions[m.lastLife] = m.lastLife, hello, s
 }
 
 // finish ends the job. The first reason stands.
@@ -245,11 +259,11 @@ func (m *master) finish(err error) {
 }
 
 // blame names the worker in its error, unless it is this very process.
-func (m *master) blame(name, text string) error {
+func (m *master) blame(s *session, text string) error {
 	if m.alone {
 		return errors.New(text)
 	}
-	return fmt.Errorf("worker %s: %s", name, text)
+	return fmt.Errorf("worker %s: %s", s.name(), text)
 }
 
 func (m *master) notef(format string, args ...any) { m.Observer.Note(fmt.Sprintf(format, args...)) }
@@ -278,8 +292,12 @@ func (m *master) announceEnd(ctx context.Context) {
 		// The result is whole without them, and a straggler may hang in a task that it has lost.
 		patience = m.WorkerTimeout
 	}
-	for s := range m.sessions {
-		m.send(protocol.Order{End: verdict}, s)
+	for _, s := range m.sessions {
+		own := *verdict
+		if m.err != nil && s.member != nil {
+			own.Remove = s.member.files.granted
+		}
+		m.send(protocol.Order{End: &own}, s)
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -290,9 +308,9 @@ func (m *master) announceEnd(ctx context.Context) {
 		case e := <-m.events:
 			switch s := e.session; {
 			case e.err != nil:
-				delete(m.sessions, s)
-			case e.report.Hello != nil:
-				m.sessions[s] = true
+				delete(m.sessions, s.life)
+			case e.report.Hello != nil && s.hello == nil:
+				m.register(s, e.report.Hello)
 				m.send(protocol.Order{End: verdict}, s)
 			case e.report.Status != nil && s.member != nil:
 				s.member.status = *e.report.Status

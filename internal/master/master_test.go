@@ -72,7 +72,7 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 		d.hear(1, mustEncode(t, greeting))
 		d.hear(1, mustEncode(t, again))
 		orders := d.orders(1)
-		if i := slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil }); i < 0 || len(orders[i].Begin.Keep) != c.kept {
+		if i := slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil }); i < 0 || len(orders[i].Begin.Remove) != 1-c.kept {
 			t.Errorf("%+v: the orders were %s", c, mustEncode(t, orders[max(i, 0)])[4:])
 		}
 	}

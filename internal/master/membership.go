@@ -1,13 +1,13 @@
 package master
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
+	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/protocol"
@@ -22,97 +22,106 @@ type member struct {
 	first   *session // who it is
 	session *session // nil while it is absent
 	lives   int
-	boot    string // of its latest life
-	slots   []int  // by stage
-	checked int    // the last round that it passed
-	commits map[sched.TaskID]storage.Stamp
+	slots   []int // by stage
+	files   memberFiles
 	status  protocol.Status   // of this life
 	earlier []protocol.Status // of those before
 }
 
-// isSameWorker reports whether two sessions are lives of one worker. On shared storage none are.
-func (m *master) isSameWorker(a, b *session) bool {
-	return m.shared == nil && a.hello != nil && a.ip == b.ip && bytes.Equal(a.hello.Dir, b.hello.Dir)
+// apply puts a worker that is ready before the roster.
+func (m *master) apply(s *session) {
+	a := sched.Applicant{Life: s.life, Identity: s.identity(), Via: s.conn.LocalIP(), Unfit: s.ready.Check()}
+	if len(s.ready.Existing) > 0 && !m.Force {
+		a.Obstacle = errors.New(s.ready.Refusal)
+	}
+	if a.Unfit == nil {
+		_, overlap := m.findOverlaps(append(m.present(), s))
+		if overlap != nil && !m.roster.HasBegun() {
+			m.finish(overlap)
+			return
+		}
+		a.Unfit = overlap
+	}
+	m.roster.Apply(a)
 }
 
-func (m *master) memberFor(s *session) *member {
-	if i := slices.IndexFunc(m.members, func(w *member) bool { return m.isSameWorker(s, w.first) }); i >= 0 {
-		return m.members[i]
+// followRoster does what the roster asks for.
+func (m *master) followRoster() {
+	for _, c := range m.roster.Changes() {
+		if m.over {
+			return
+		}
+		s := m.sessions[c.Life]
+		var err error
+		switch c.Kind {
+		case sched.Awaiting:
+			m.noteAwaited(c.Applicants)
+		case sched.Gathered:
+			err = m.makePlan(c.Applicants)
+		case sched.Admitted:
+			err = m.admit(c.Worker, s)
+		case sched.Dismissed:
+			m.dismiss(s, c.Err)
+		case sched.Lost:
+			m.lose(m.members[c.Worker], c.Err)
+		case sched.Checking:
+			m.send(protocol.Order{Check: &protocol.Check{Round: c.Round, Peers: m.peers()}}, m.present()...)
+		case sched.Begun:
+			err = m.begin()
+		case sched.Aborted:
+			err = c.Err
+			if s != nil {
+				err = m.blame(s, err.Error())
+			}
+		}
+		if err != nil {
+			m.finish(err)
+		}
 	}
-	return nil
 }
 
-func (m *master) onReady(s *session) {
-	known := m.memberFor(s)
-	switch unfit := s.ready.Check(); {
-	case unfit != nil:
-		m.dismiss(s, unfit.Error())
-	case m.scheduler != nil && known == nil && (m.shared == nil || len(m.members) == job.MaxWorkers):
-		m.dismiss(s, fmt.Sprintf("the job has its %d workers; one that rejoins needs its old address and first -O", len(m.members)))
-	case len(s.ready.Existing) > 0 && !m.begun && !m.Force:
-		m.finish(m.blame(s.name(), s.ready.Refusal))
-	case m.scheduler == nil:
-		m.gather(s)
-	case known != nil:
-		m.readmit(known, s)
-	default:
-		m.notef("worker %s joined", s.name())
-		m.admit(m.enrol(s), s)
-		m.checkPeers()
+// namesInNote is how many of the latest arrivals a note names.
+const namesInNote = 8
+
+func (m *master) noteAwaited(arrived []sched.Applicant) {
+	var names []string
+	for _, a := range arrived[max(len(arrived)-namesInNote, 0):] {
+		names = append(names, m.sessions[a.Life].name())
 	}
+	who := ""
+	switch list := strings.Join(names, ", "); {
+	case len(names) < len(arrived):
+		who = fmt.Sprintf("; %d are here, the latest being %s", len(arrived), list)
+	case len(names) > 0:
+		who = "; here so far: " + list
+	}
+	left := max(m.JoinTimeout-time.Since(m.started), time.Second).Round(time.Second)
+	m.notef("waiting up to %v for %d of %s%s", left, m.Workers-len(arrived), english.Plural(m.Workers, "worker", ""), who)
 }
 
-const replaced = "another process has joined from this address with the same first -O"
-
-// gather holds a worker until there are enough, and then plans the job.
-func (m *master) gather(s *session) {
-	if i := slices.IndexFunc(m.waiting, func(other *session) bool { return m.isSameWorker(s, other) }); i >= 0 {
-		m.dismiss(m.waiting[i], replaced)
-	}
-	if m.waiting = append(m.waiting, s); len(m.waiting) < m.Workers {
-		return
-	}
-	m.since = time.Now()
-	m.ledger.startClock(m.since)
-	publicIP := publicIPs(m.waiting)
-	slices.SortStableFunc(m.waiting, func(a, b *session) int {
-		return cmp.Or(publicIP(a).Compare(publicIP(b)), bytes.Compare(a.hello.Dir, b.hello.Dir))
-	})
+// makePlan divides the job among its first workers.
+func (m *master) makePlan(first []sched.Applicant) error {
+	m.ledger.startClock(time.Now())
 	roster := job.Roster{RunsInFiles: m.Transport == netshuffle.TCP && m.Workers > 1}
 	if m.shared != nil {
 		roster.Shared, roster.Files = true, m.shared.Files
 	}
+	var sessions []*session
 	var ips []netip.Addr
 	skipped := 0
-	for _, s := range m.waiting {
-		roster.Members, ips = append(roster.Members, m.enrol(s).Member), append(ips, publicIP(s))
+	for _, a := range first {
+		s := m.sessions[a.Life]
+		roster.Members, sessions, ips = append(roster.Members, m.enrol(s).Member), append(sessions, s), append(ips, a.IP)
 		skipped += s.ready.Skipped
 	}
 	m.noteSkipped(skipped)
-	if err := m.makePlan(roster, ips); err != nil {
-		m.finish(err)
-		return
+	warnings, err := m.findOverlaps(sessions)
+	if err != nil {
+		return err
 	}
-	for i, s := range m.waiting {
-		m.admit(m.members[i], s)
+	for _, warning := range warnings {
+		m.Observer.Note(warning)
 	}
-	m.waiting = nil
-	m.checkPeers()
-}
-
-// publicIPs names workers as other hosts know them. Where some come from afar, one that came by
-// loopback, as the master's host name often leads it to, goes by the master's address.
-func publicIPs(all []*session) func(*session) netip.Addr {
-	afar := slices.IndexFunc(all, func(s *session) bool { return !s.ip.IsLoopback() })
-	return func(s *session) netip.Addr {
-		if afar >= 0 && s.ip.IsLoopback() {
-			return all[afar].conn.LocalIP()
-		}
-		return s.ip
-	}
-}
-
-func (m *master) makePlan(roster job.Roster, ips []netip.Addr) (err error) {
 	if m.Joined != nil {
 		if err := m.Joined(ips); err != nil {
 			return err
@@ -122,20 +131,19 @@ func (m *master) makePlan(roster job.Roster, ips []netip.Addr) (err error) {
 		return err
 	}
 	m.ledger.open(m.plan)
-	m.scheduler = sched.New(SchedulerStages(m.plan), sched.Limits{
+	m.scheduler = sched.New(schedulerStages(m.plan), sched.Limits{
 		Absence: m.JoinTimeout, Unreachable: 3 * m.WorkerTimeout, Straggle: minStraggle,
 	})
+	m.advance()
 	return nil
 }
 
-// SchedulerStages returns a plan as the scheduler sees it.
-func SchedulerStages(plan job.Plan) []sched.Stage {
+func schedulerStages(plan job.Plan) []sched.Stage {
 	stages := make([]sched.Stage, len(plan.Stages))
 	for i, stage := range plan.Stages {
-		stages[i] = sched.Stage{Keep: stage.Keep, Pins: make([]sched.WorkerID, len(stage.Tasks)), Sizes: make([]int64, len(stage.Tasks))}
-		for j, task := range stage.Tasks {
-			stages[i].Pins[j], stages[i].Sizes[j] = task.Pin, task.Bytes
-			stages[i].Ranks = append(stages[i].Ranks, task.Rank)
+		stages[i].Keep = stage.Keep
+		for _, task := range stage.Tasks {
+			stages[i].Pins, stages[i].Sizes = append(stages[i].Pins, task.Pin), append(stages[i].Sizes, task.Bytes)
 		}
 	}
 	return stages
@@ -144,106 +152,100 @@ func SchedulerStages(plan job.Plan) []sched.Stage {
 func (m *master) enrol(s *session) *member {
 	w := &member{
 		Member: job.Member{ID: sched.WorkerID(len(m.members)), Budget: s.ready.Budget, Files: s.ready.Files},
-		first:  s, commits: map[sched.TaskID]storage.Stamp{},
+		first:  s, files: memberFiles{committed: map[int]storage.Stamp{}},
 	}
 	m.members = append(m.members, w)
 	return w
 }
 
-// readmit takes a worker back, at once, even if its earlier life still seems to be there.
-func (m *master) readmit(w *member, s *session) {
-	if err := sameInput(w.Files, s.ready.Files); err != nil {
-		m.finish(m.blame(s.name(), err.Error()))
-		return
+// admit starts a life of a worker, and brings it up to date.
+func (m *master) admit(id sched.WorkerID, s *session) error {
+	if int(id) == len(m.members) {
+		m.enrol(s)
+		m.notef("worker %s joined", s.name())
 	}
-	if w.session != nil {
-		m.dismiss(w.session, replaced)
-	}
-	m.notef("worker %s rejoined", s.name())
-	w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
-	m.admit(w, s)
-	m.checkPeers()
-}
-
-func sameInput(was, is []storage.Input) error {
-	for i := range max(len(was), len(is)) {
-		if i >= len(was) {
-			return &storage.ChangedError{Path: is[i].Path}
+	w := m.members[id]
+	if w.lives > 0 {
+		if err := sameInput(w.Files, s.ready.Files); err != nil {
+			return m.blame(s, err.Error())
 		}
-		if i >= len(is) || was[i] != is[i] {
-			return &storage.ChangedError{Path: was[i].Path}
-		}
+		m.notef("worker %s rejoined", s.name())
+		w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
 	}
-	return nil
-}
-
-// admit starts a life of a member, and brings it up to date.
-func (m *master) admit(w *member, s *session) {
 	s.member, w.session = w, s
 	w.lives++
 	w.slots = make([]int, len(m.plan.Stages))
 	for i, stage := range m.plan.Stages {
 		w.slots[i] = max(stage.Slots(w.Member), 1)
 	}
-	// A file that was never synced can lose its data in a power cut, and still look the same.
-	if m.NoSync && (s.ready.Boot == "" || s.ready.Boot != w.boot) {
-		clear(w.commits)
-	}
-	w.boot = s.ready.Boot
-	var keep []storage.Stamp
+	remove := w.files.review(s.ready, !m.NoSync, m.roster.HasBegun())
 	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
-		stamp, committed := w.commits[task]
-		if committed = committed && slices.Contains(s.ready.Existing, stamp); committed {
-			keep = append(keep, stamp)
-		}
-		return committed
+		_, kept := w.files.committed[task.Index]
+		return kept
 	})
 	m.send(protocol.Order{Plan: &protocol.Plan{Self: w.ID, Body: m.plan.Body}}, s)
-	if m.begun {
-		m.send(protocol.Order{Begin: &protocol.Begin{Keep: keep}}, s)
+	if m.roster.HasBegun() {
+		m.send(protocol.Order{Begin: &protocol.Begin{Remove: remove}}, s)
 		m.send(protocol.Order{Runs: &protocol.Runs{Peers: m.runs.peers, Holders: m.runs.holders}}, s)
 		s.post(m.stageNews)
+		m.announceRuns()
 	}
+	return nil
+}
+
+// sameInput leaves out devices and inodes, whose numbers may change when a host restarts.
+func sameInput(was, is []storage.Input) error {
+	for i, old := range was {
+		if i >= len(is) || old.Path != is[i].Path || old.Size != is[i].Size || old.ModTime != is[i].ModTime {
+			return &storage.ChangedError{Path: old.Path}
+		}
+	}
+	if len(is) > len(was) {
+		return &storage.ChangedError{Path: is[len(was)].Path}
+	}
+	return nil
+}
+
+// begin removes the earlier result, now that all checks have passed, and lets tasks start.
+func (m *master) begin() error {
+	if m.shared != nil {
+		if err := m.shared.dirs.Remove(m.shared.old); err != nil {
+			return err
+		}
+	}
+	for _, s := range m.present() {
+		m.send(protocol.Order{Begin: &protocol.Begin{Remove: s.member.files.old}}, s)
+	}
+	m.scheduler.Begin()
+	return nil
 }
 
 // dismiss turns one worker away from a job that goes on.
-func (m *master) dismiss(s *session, reason string) {
-	m.send(protocol.Order{End: &protocol.End{Error: reason, OnlyYou: true}}, s)
+func (m *master) dismiss(s *session, reason error) {
+	m.send(protocol.Order{End: &protocol.End{Error: reason.Error(), OnlyYou: true}}, s)
 	if s.member == nil {
-		m.notef("refused worker %s: %s", s.name(), reason)
+		m.notef("refused worker %s: %v", s.name(), reason)
 	}
-	m.drop(s, reason)
+	delete(m.sessions, s.life)
 }
 
-// drop ends a session's part in the job.
-func (m *master) drop(s *session, reason string) {
-	s.dismissed = true
-	delete(m.sessions, s)
-	m.waiting = slices.DeleteFunc(m.waiting, func(other *session) bool { return other == s })
-	w := s.member
-	if w == nil {
-		return
-	}
+// lose ends the life of a worker.
+func (m *master) lose(w *member, reason error) {
+	s := w.session
 	s.member, w.session = nil, nil
 	m.scheduler.Lose(w.ID)
 	m.ledger.lose(w.ID)
 	switch {
 	case m.alone:
-		m.finish(errors.New(reason))
+		m.finish(reason)
 	case m.shared != nil:
-		m.notef("lost worker %s (%s); the others take over", s.name(), reason)
+		m.notef("lost worker %s (%v); the others take over", s.name(), reason)
 	default:
-		m.notef("lost worker %s (%s); waiting up to %v for it to be started again", s.name(), reason, m.JoinTimeout)
+		m.notef("lost worker %s (%v); waiting up to %v for it to be started again", s.name(), reason, m.JoinTimeout)
 	}
-	m.checkPeers()
-}
-
-func (m *master) onQuit(s *session, q *protocol.Quit) {
-	needed := m.scheduler == nil || m.memberFor(s) != nil || s.member != nil && !m.begun
-	if q.Fatal && needed {
-		m.finish(m.blame(s.name(), q.Reason))
-	} else {
-		m.dismiss(s, q.Reason)
+	// Merges that wait for this life would otherwise hold their memory until its connections time out.
+	if m.roster.HasBegun() {
+		m.announceRuns()
 	}
 }
 
@@ -254,39 +256,4 @@ func (m *master) present() (sessions []*session) {
 		}
 	}
 	return sessions
-}
-
-// checkPeers has the workers try each other, afresh after each change, until the job has begun.
-func (m *master) checkPeers() {
-	if m.begun {
-		m.announceRuns()
-		return
-	}
-	m.round++
-	if present := m.present(); m.shared != nil || len(present) == len(m.members) {
-		m.send(protocol.Order{Check: &protocol.Check{Round: m.round, Peers: m.peers()}}, present...)
-	}
-}
-
-func (m *master) onChecked(w *member, c *protocol.Checked) {
-	if m.begun || c.Round != m.round {
-		return
-	}
-	if c.Error != "" {
-		m.finish(m.blame(w.first.name(), c.Error))
-		return
-	}
-	w.checked = c.Round
-	if slices.ContainsFunc(m.members, func(w *member) bool { return w.session != nil && w.checked != m.round }) {
-		return
-	}
-	m.begun = true
-	if m.shared != nil {
-		if err := m.shared.dirs.Clear(nil); err != nil {
-			m.finish(err)
-			return
-		}
-	}
-	m.send(protocol.Order{Begin: &protocol.Begin{}}, m.present()...)
-	m.scheduler.Begin()
 }

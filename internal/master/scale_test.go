@@ -86,8 +86,10 @@ func (j *pretendJob) answer(line int, f protocol.Frame) {
 	switch {
 	case o.Check != nil:
 		j.say(line, protocol.Report{Checked: &protocol.Checked{Round: o.Check.Round}})
-	case o.Grant != 0:
-		j.say(line, protocol.Report{Committed: &protocol.Committed{Attempt: o.Grant}})
+	case o.Inspect != nil:
+		j.say(line, protocol.Report{Inspected: &protocol.Inspected{Version: o.Inspect.Version}})
+	case o.Grant != nil:
+		j.say(line, protocol.Report{Committed: &protocol.Committed{Attempt: o.Grant.Attempt}})
 	case o.Start != nil:
 		seconds := float64(j.plan.Stages[j.stage].Tasks[o.Start.Index].Bytes) * float64(o.Start.Slots) / pretendRate
 		end := j.now + time.Duration(seconds*(0.9+0.2*rand.Float64())*float64(time.Second)).Truncate(tickInterval)

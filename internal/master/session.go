@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/sched"
 )
 
 const (
@@ -30,10 +31,10 @@ type session struct {
 	outbox chan protocol.Frame
 
 	// The rest belongs to the master's loop.
-	hello     *protocol.Hello
-	ready     *protocol.Ready
-	member    *member
-	dismissed bool
+	life   sched.LifeID
+	hello  *protocol.Hello
+	ready  *protocol.Ready
+	member *member
 }
 
 func newSession(c *protocol.Conn, ip netip.Addr) *session {
@@ -45,6 +46,10 @@ type event struct {
 	session *session
 	report  protocol.Report
 	err     error
+}
+
+func (s *session) identity() sched.Identity {
+	return sched.Identity{IP: s.ip, Dir: string(s.hello.Dir)}
 }
 
 func (s *session) name() string {
@@ -143,7 +148,8 @@ func (m *master) accept(ctx context.Context, listener net.Listener) {
 		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			note("cannot accept a connection: %v", err)
 			time.Sleep(tickInterval)
 			continue

@@ -1,7 +1,7 @@
 package master
 
 import (
-	"cmp"
+	"errors"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -15,6 +15,7 @@ type sharedOutput struct {
 	protocol.SharedStorage
 	claim *storage.Claim
 	dirs  storage.Dirs
+	old   []storage.Stamp // of an earlier job
 }
 
 // claimShared makes every check of shared storage that needs no worker.
@@ -25,7 +26,10 @@ func (m *master) claimShared() (*sharedOutput, error) {
 	}
 	m.noteSkipped(listing.Skipped)
 	needed, err := m.Planner.CheckShared(listing.Files)
-	if err := cmp.Or(err, storage.CheckApart(m.Output, m.Inputs, listing.Files)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := storage.CheckApart(m.Output, m.Inputs, listing.Files); err != nil {
 		return nil, err
 	}
 	claim, err := storage.ClaimAlone([]string{m.Output})
@@ -33,35 +37,38 @@ func (m *master) claimShared() (*sharedOutput, error) {
 		return nil, err
 	}
 	s := &sharedOutput{
-		SharedStorage: protocol.SharedStorage{Files: listing.Files, Output: []byte(claim.Paths[0]), Staging: []byte(claim.Scratch[0])},
-		claim:         claim,
-		dirs:          storage.Dirs{Naming: m.Planner.Kind().Naming, Paths: claim.Paths},
+		SharedStorage: protocol.SharedStorage{
+			Files: listing.Files, Output: []byte(claim.Paths[0]), Staging: []byte(claim.Scratch[0]),
+		},
+		claim: claim,
+		dirs:  storage.Dirs{Naming: m.Planner.Kind().Naming, Paths: claim.Paths},
 	}
 	if err := s.check(needed, m.Force); err != nil {
-		return nil, cmp.Or(err, claim.Release(false))
+		return nil, errors.Join(err, claim.Release(false))
 	}
 	return s, nil
 }
 
-func (s *sharedOutput) check(needed int64, force bool) error {
-	existing, err := s.dirs.Replaceable(s.Files)
-	if err != nil {
+func (s *sharedOutput) check(needed int64, force bool) (err error) {
+	if s.old, err = s.dirs.Replaceable(s.Files); err != nil {
 		return err
 	}
-	if len(existing) > 0 && !force {
-		return s.dirs.Refusal(existing[0])
+	if len(s.old) > 0 && !force {
+		return s.dirs.Refusal(s.old[0])
 	}
 	// Workers have other working directories.
-	err = storage.MakeAbsolute(s.Files)
-	return cmp.Or(err, storage.CheckSpace(storage.Need{Dirs: s.dirs.Paths, Bytes: needed - storage.SizeOf(existing)}))
+	if err := storage.MakeAbsolute(s.Files); err != nil {
+		return err
+	}
+	return storage.CheckSpace(storage.Need{Dirs: s.dirs.Paths, Bytes: needed - storage.SizeOf(s.old)})
 }
 
-// release leaves a whole result or none of this job's files.
-func (s *sharedOutput) release(succeeded, begun bool) error {
-	if succeeded || !begun {
-		return s.claim.Release(succeeded)
+// release leaves a whole result, or none of the files that were granted.
+func (s *sharedOutput) release(succeeded bool, granted []storage.Stamp) error {
+	if succeeded {
+		return s.claim.Release(true)
 	}
-	return cmp.Or(s.claim.RemoveScratch(), s.dirs.Clear(nil), s.claim.Release(false))
+	return errors.Join(s.claim.RemoveScratch(), s.dirs.Remove(granted), s.claim.Release(false))
 }
 
 func (m *master) noteSkipped(n int) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -19,8 +20,8 @@ import (
 
 // A worker's life is one connection to the master, on which messages go both ways in order:
 //
-//	worker: hello          ready               checked                done         committed       bye
-//	master:       welcome        plan  check           begin  stage  start   grant            end
+//	worker: hello       ready            checked                     done       committed         inspected
+//	master:     welcome     plan  check        begin  stage  start      grant           inspect            end
 //
 // Both ends send heartbeats as well. The life ends with the connection, and nothing is ever resent.
 
@@ -35,15 +36,18 @@ type Report struct {
 	Done      *Done      `json:",omitempty"`
 	Committed *Committed `json:",omitempty"`
 	Failed    *Failed    `json:",omitempty"`
+	Inspected *Inspected `json:",omitempty"`
 	Status    *Status    `json:",omitempty"`
 	Quit      *Quit      `json:",omitempty"`
 }
 
+// Hello opens a life.
 type Hello struct {
 	// Dir is the first output directory. With the worker's IP it is its identity on local storage.
 	Dir []byte
 }
 
+// Ready says what a worker brings to the job that it was welcomed to.
 type Ready struct {
 	Address  string // of its shuffle listener
 	Budget   mem.Budget
@@ -52,7 +56,8 @@ type Ready struct {
 	Skipped  int
 	Existing []storage.Stamp
 	// Refusal is what to say if Existing turns out to be another job's.
-	Refusal string
+	Refusal   string
+	Footprint storage.Footprint
 	// Boot changes when the host restarts. It is empty where that cannot be told.
 	Boot string
 }
@@ -66,24 +71,29 @@ const (
 
 // Check refuses what no planner should have to cope with.
 func (r *Ready) Check() error {
-	if b := r.Budget; b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > MaxThreads {
+	b := r.Budget
+	if b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > MaxThreads {
 		return fmt.Errorf("a worker takes %s to %s of --memory and 1 to %d --threads, not %d bytes and %d",
 			humanize.Bytes(mem.MinBudget), humanize.Bytes(maxMemory), MaxThreads, b.Memory, b.Threads)
 	}
 	room := int64(MaxInputBytes)
 	for i, file := range r.Files {
-		if room -= file.Size; file.Size < 0 || room < 0 || i == storage.MaxInputs {
-			return fmt.Errorf("a worker takes at most %d files and %s of input", storage.MaxInputs, humanize.Bytes(MaxInputBytes))
+		room -= file.Size
+		if file.Size < 0 || room < 0 || i == storage.MaxInputs {
+			return fmt.Errorf("a worker takes at most %d files and %s of input",
+				storage.MaxInputs, humanize.Bytes(MaxInputBytes))
 		}
 	}
 	return nil
 }
 
+// Checked answers Check.
 type Checked struct {
 	Round int
 	Error string
 }
 
+// Done says that an attempt has its result.
 type Done struct {
 	Attempt sched.AttemptID
 	Outcome job.Outcome
@@ -94,13 +104,23 @@ type Done struct {
 	// These count seconds back from the message.
 	SinceFetch, SinceSync float64
 	SyncWait              float64
+	// File is the file that the attempt will commit on a grant, if any.
+	File *storage.Stamp `json:",omitempty"`
 }
 
+// Committed says that an attempt's file has its name.
 type Committed struct {
 	Attempt sched.AttemptID
 	Stamp   storage.Stamp
 }
 
+// Inspected answers Inspect.
+type Inspected struct {
+	Version sched.Version
+	Error   string
+}
+
+// Failed says that an attempt has failed, and what to blame.
 type Failed struct {
 	Attempt sched.AttemptID
 	Blame   sched.Blame
@@ -116,6 +136,7 @@ type Status struct {
 	Progress map[sched.AttemptID]int64 // of those that are running
 }
 
+// Quit says why a worker leaves.
 type Quit struct {
 	Reason string
 	// Fatal says that the job cannot succeed, rather than that it must do without this worker.
@@ -132,10 +153,12 @@ type Order struct {
 	Stage   *Stage          `json:",omitempty"`
 	Start   *Start          `json:",omitempty"`
 	Cancel  sched.AttemptID `json:",omitempty"`
-	Grant   sched.AttemptID `json:",omitempty"`
+	Grant   *Grant          `json:",omitempty"`
+	Inspect *Inspect        `json:",omitempty"`
 	End     *End            `json:",omitempty"`
 }
 
+// Welcome describes the job.
 type Welcome struct {
 	Kind      string
 	Config    json.RawMessage
@@ -151,11 +174,13 @@ type Welcome struct {
 	Shared    *SharedStorage
 }
 
+// SharedStorage is the input and the output of a job whose workers all see them.
 type SharedStorage struct {
 	Files           []storage.Input
 	Output, Staging []byte
 }
 
+// Plan gives a worker its number, and the plan's body for its runner.
 type Plan struct {
 	Self sched.WorkerID
 	Body json.RawMessage
@@ -173,8 +198,9 @@ type Peer struct {
 	Life    int
 }
 
-// Begin says that all checks have passed, so output files other than those to keep are to go.
-type Begin struct{ Keep []storage.Stamp }
+// Begin says that all checks have passed, so that the files of an earlier job, and the worker's own
+// that no longer count, are to go.
+type Begin struct{ Remove []storage.Stamp }
 
 // Runs says what has changed about the places of runs since the last such order to this life.
 type Runs struct {
@@ -191,17 +217,36 @@ type Stage struct {
 	Shared  []byte
 }
 
+// Start asks for an attempt at a task of the current stage.
 type Start struct {
 	Attempt sched.AttemptID
 	Index   int
 	Slots   int
 	Payload json.RawMessage `json:",omitempty"`
+	// Mode is the permissions of its file. Zero leaves them to the umask.
+	Mode fs.FileMode `json:",omitempty"`
 }
 
+// Grant lets an attempt commit its file, in place of one from an Earlier attempt if need be.
+type Grant struct {
+	Attempt sched.AttemptID
+	Earlier []storage.Stamp `json:",omitempty"`
+}
+
+// Inspect asks whether the files that a worker has committed are there, and none beyond the job's Count.
+type Inspect struct {
+	Version sched.Version
+	Files   []storage.Stamp
+	Count   int
+}
+
+// End ends a life, and unless OnlyYou is set, the job.
 type End struct {
 	Error string
 	// OnlyYou turns this worker away from a job that goes on.
 	OnlyYou bool
+	// Remove is what this worker has committed, if the job has failed.
+	Remove []storage.Stamp `json:",omitempty"`
 }
 
 // Interrupted is the error of a process whose context has ended.

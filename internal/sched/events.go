@@ -47,6 +47,9 @@ func (s *Scheduler) Lose(id WorkerID) {
 		return
 	}
 	w.alive, w.absentSince = false, s.now
+	if s.current == len(s.stages) && w.keepsFiles {
+		s.current = noStage // the inspection starts afresh
+	}
 	s.allHungry = true // tasks that were waiting for it may have to go back to where they failed
 	for len(w.running) > 0 {
 		s.abandon(w.running[0])
@@ -98,6 +101,17 @@ func (s *Scheduler) accept(a *attempt) {
 	s.orders = append(s.orders, Order{Kind: Accept, Worker: a.worker, Attempt: a.id, Task: a.task})
 }
 
+// Inspected reports a worker's answer to Inspect. A file that is missing ends the job.
+func (s *Scheduler) Inspected(id WorkerID, version Version, err error) {
+	if version != s.version || !s.uninspected[id] {
+		return
+	}
+	if err != nil {
+		s.end(err)
+	}
+	delete(s.uninspected, id)
+}
+
 // Blame says what made an attempt fail.
 type Blame int
 
@@ -125,31 +139,39 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 	if a == nil {
 		return
 	}
-	t := s.task(a.task)
-	if failure.Blame == BlamePeer {
+	if failure.Blame == BlamePeer && a.version == s.version {
 		s.block(a, failure.Err)
 		return
 	}
 	s.abandon(a)
-	culprit := a.worker
-	if input := (TaskID{a.task.Stage - 1, failure.Input}); failure.Blame == BlameInput && s.canRedo(input) {
-		if t = s.task(input); t.state == Completed {
-			s.orders = append(s.orders, Order{Kind: Cancel, Worker: t.holder.Worker, Attempt: t.holder.Attempt, Task: input})
-			s.makeIdle(input)
-			culprit = t.holder.Worker
+	t, culprit := s.task(a.task), a.worker
+	input := TaskID{a.task.Stage - 1, failure.Input}
+	switch {
+	case failure.Blame == BlamePeer:
+		return // it has met a loss that is known
+	case failure.Blame == BlameInput && s.canRedo(input):
+		t = s.task(input)
+		if t.state != Completed || t.holder.Attempt > a.id {
+			return // the result that it read has been given up already
 		}
+		culprit = t.holder.Worker
+		s.orders = append(s.orders, Order{Kind: Cancel, Worker: culprit, Attempt: t.holder.Attempt, Task: input})
+		s.makeIdle(input)
 	}
-	if t.failures++; failure.Blame == BlameJob {
+	t.failures++
+	switch {
+	case failure.Blame == BlameJob:
 		s.end(failure.Err)
-	} else if t.failures >= MaxFailures {
+	case t.failures >= MaxFailures:
 		s.end(fmt.Errorf("%w (after %d attempts)", failure.Err, t.failures))
-	} else if t.pin == Anyone {
+	case t.pin == Anyone:
 		t.failedOn = append(t.failedOn, culprit)
 	}
 }
 
 func (s *Scheduler) canRedo(id TaskID) bool {
-	return id.Stage >= 0 && s.stages[id.Stage].keep == WithWorker && id.Index >= 0 && id.Index < len(s.stages[id.Stage].tasks)
+	return id.Stage >= 0 && s.stages[id.Stage].keep == WithWorker &&
+		id.Index >= 0 && id.Index < len(s.stages[id.Stage].tasks)
 }
 
 // block holds a task back until the next tick, and gives up once its peer has been out of reach for

@@ -20,6 +20,8 @@ const (
 	Grant
 	// Accept announces that an attempt's result is its task's.
 	Accept
+	// Inspect asks a worker whether the files that it has committed are still there, under a new Version.
+	Inspect
 	// End announces the job's end, which is a success if Err is nil. Nothing follows it.
 	End
 )
@@ -52,7 +54,8 @@ func (s *Scheduler) Orders() []Order {
 	s.orders = s.orders[:0]
 	if end := slices.IndexFunc(orders, func(o Order) bool { return o.Kind == End }); end >= 0 {
 		return orders[:end+1]
-	} else if s.ended {
+	}
+	if s.ended {
 		return nil
 	}
 	return orders
@@ -70,12 +73,13 @@ func (s *Scheduler) decide() {
 	if !s.begun || s.ended {
 		return
 	}
-	if due := s.dueStage(); due == len(s.stages) {
-		s.end(nil)
-	} else if due != s.current {
+	if due := s.dueStage(); due != s.current {
 		s.enter(due)
 	}
-	if s.ended {
+	if s.current == len(s.stages) {
+		if len(s.uninspected) == 0 {
+			s.end(nil)
+		}
 		return
 	}
 	if s.allHungry {
@@ -85,7 +89,8 @@ func (s *Scheduler) decide() {
 		}
 	}
 	// One task each per round spreads a few tasks over many workers.
-	for s.allHungry = false; len(s.hungry) > 0; {
+	s.allHungry = false
+	for len(s.hungry) > 0 {
 		s.hungry = slices.DeleteFunc(s.hungry, func(id WorkerID) bool { return !s.feed(id) })
 	}
 }
@@ -102,21 +107,36 @@ func (s *Scheduler) dueStage() int {
 
 func (s *Scheduler) enter(stage int) {
 	for _, id := range slices.Sorted(maps.Keys(s.attempts)) {
-		if a := s.attempts[id]; !a.granted {
+		if a := s.attempts[id]; a.task.Stage < stage {
 			s.cancel(a)
 		}
 	}
 	s.current, s.allHungry = stage, true
 	s.version++
-	s.orders = append(s.orders, Order{Kind: Enter, Task: TaskID{Stage: stage}, Version: s.version})
+	if stage < len(s.stages) {
+		s.orders = append(s.orders, Order{Kind: Enter, Task: TaskID{Stage: stage}, Version: s.version})
+		return
+	}
+	s.uninspected = map[WorkerID]bool{}
+	for id := range WorkerID(len(s.workers)) {
+		if s.workers[id].keepsFiles {
+			s.uninspected[id] = true
+			s.orders = append(s.orders, Order{Kind: Inspect, Worker: id, Version: s.version})
+		}
+	}
 }
 
+// freeSlots returns how many more tasks of the current stage fit beside a worker's attempts at any.
 func (s *Scheduler) freeSlots(id WorkerID) int {
 	w := s.worker(id)
 	if !w.alive {
 		return 0
 	}
-	return w.slots[s.current] - len(w.running)
+	free := WholeMemory
+	for _, a := range w.running {
+		free -= WholeMemory / w.slots[a.task.Stage]
+	}
+	return free / (WholeMemory / w.slots[s.current])
 }
 
 // feed starts one idle task on a worker, if it has a slot and there is one.
@@ -157,7 +177,7 @@ func (s *Scheduler) shuns(t *task, id WorkerID) bool {
 
 func (s *Scheduler) start(id TaskID, on WorkerID) {
 	s.lastID++
-	a := &attempt{id: s.lastID, task: id, worker: on, started: s.now}
+	a := &attempt{id: s.lastID, task: id, worker: on, started: s.now, version: s.version}
 	t, w := s.task(id), s.worker(on)
 	s.orders = append(s.orders, Order{
 		Kind: Start, Worker: on, Attempt: a.id, Task: id, Version: s.version, Retry: t.tried && t.state == Idle,
@@ -169,7 +189,7 @@ func (s *Scheduler) start(id TaskID, on WorkerID) {
 
 // backUpStragglers gives slow tasks another attempt, on workers that have nothing else to do.
 func (s *Scheduler) backUpStragglers() {
-	if !s.begun || s.ended || s.now < s.nextBackups || !s.stages[s.current].movable {
+	if !s.begun || s.ended || s.now < s.nextBackups || s.current == len(s.stages) || !s.stages[s.current].movable {
 		return
 	}
 	s.nextBackups = s.now + s.limits.Straggle/2
@@ -180,8 +200,8 @@ func (s *Scheduler) backUpStragglers() {
 	var slow []TaskID
 	for _, a := range s.attempts {
 		t := s.task(a.task)
-		if t.pin == Anyone && !a.granted && len(t.running) < maxRunning && t.running[len(t.running)-1] == a &&
-			s.now-a.started > patience {
+		mayBackUp := a.task.Stage == s.current && t.pin == Anyone && !a.granted && len(t.running) < maxRunning
+		if mayBackUp && t.running[len(t.running)-1] == a && s.now-a.started > patience {
 			slow = append(slow, a.task)
 		}
 	}

@@ -11,11 +11,16 @@ import (
 //   - a partition has at most one live grant or commit at any time;
 //   - no task starts while its result is still there, so survivors redo nothing;
 //   - a task starts only on a live worker that may run it and has a slot, and only when its inputs exist;
-//   - the job ends in success, with every partition committed and checked.
+//   - the attempts on a worker, of whatever stages, fit its memory together;
+//   - a merge is cancelled only for a rival that has won;
+//   - nothing starts until every worker has reached the others;
+//   - the job ends in success, with every partition committed, checked and found again by a live worker.
 type referee struct {
 	stages     []sched.Stage
-	slots      map[sched.WorkerID][]int // of the live workers
-	busy       map[sched.WorkerID]int
+	slots      map[sched.WorkerID][]int   // of the live workers
+	busy       map[sched.WorkerID]float64 // the part of its memory that is taken
+	inspected  map[sched.WorkerID]bool    // in its current life
+	begun      bool
 	live       map[sched.AttemptID]sched.Order
 	attemptsAt map[sched.TaskID]int
 	granted    map[sched.TaskID]sched.AttemptID
@@ -33,9 +38,11 @@ type referee struct {
 
 func newReferee(stages []sched.Stage) *referee {
 	return &referee{
-		stages: stages, slots: map[sched.WorkerID][]int{}, busy: map[sched.WorkerID]int{}, live: map[sched.AttemptID]sched.Order{},
-		attemptsAt: map[sched.TaskID]int{}, granted: map[sched.TaskID]sched.AttemptID{}, resultsIn: make([]int, len(stages)),
-		results: map[sched.TaskID]sched.Holder{}, inDoubt: map[sched.TaskID]sched.Holder{},
+		stages: stages, slots: map[sched.WorkerID][]int{}, busy: map[sched.WorkerID]float64{},
+		inspected: map[sched.WorkerID]bool{}, live: map[sched.AttemptID]sched.Order{},
+		attemptsAt: map[sched.TaskID]int{}, granted: map[sched.TaskID]sched.AttemptID{},
+		resultsIn: make([]int, len(stages)),
+		results:   map[sched.TaskID]sched.Holder{}, inDoubt: map[sched.TaskID]sched.Holder{},
 		damaged: map[sched.AttemptID]bool{}, renamed: map[sched.AttemptID]bool{},
 	}
 }
@@ -65,7 +72,8 @@ func (r *referee) join(worker sched.WorkerID, slots []int, kept func(sched.TaskI
 		if holder.Worker != worker {
 			continue
 		}
-		if delete(r.inDoubt, id); kept(id) {
+		delete(r.inDoubt, id)
+		if kept(id) {
 			r.hold(id, holder)
 			continue
 		}
@@ -78,12 +86,13 @@ func (r *referee) join(worker sched.WorkerID, slots []int, kept func(sched.TaskI
 }
 
 func (r *referee) lose(worker sched.WorkerID) {
-	delete(r.slots, worker)
 	for attempt, o := range r.live {
 		if o.Worker == worker {
 			r.retire(attempt)
 		}
 	}
+	delete(r.slots, worker)
+	delete(r.inspected, worker)
 	for id, holder := range r.results {
 		if holder.Worker == worker && id.Stage == mapping {
 			r.void(id)
@@ -97,12 +106,21 @@ func (r *referee) lose(worker sched.WorkerID) {
 func (r *referee) retire(attempt sched.AttemptID) {
 	if o, live := r.live[attempt]; live {
 		delete(r.live, attempt)
-		r.busy[o.Worker]--
+		r.busy[o.Worker] -= 1 / float64(r.slots[o.Worker][o.Task.Stage])
 		r.attemptsAt[o.Task]--
 		if r.granted[o.Task] == attempt {
 			delete(r.granted, o.Task)
 		}
 	}
+}
+
+func (r *referee) isMerging(worker sched.WorkerID) bool {
+	for _, o := range r.live {
+		if o.Worker == worker && o.Task.Stage == reducing {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *referee) requireWhole(stage int) {
@@ -123,6 +141,8 @@ func (r *referee) judge(o sched.Order) {
 		switch {
 		case r.granted[o.Task] == o.Attempt:
 			r.failf("%+v takes back a grant", o)
+		case live && o.Task.Stage >= reducing && r.attemptsAt[o.Task] == 1:
+			r.failf("%+v throws away work that may still count", o)
 		case live:
 			r.retire(o.Attempt)
 		case holder.Attempt == o.Attempt && r.damaged[o.Attempt]:
@@ -142,29 +162,40 @@ func (r *referee) judge(o sched.Order) {
 		r.retire(o.Attempt)
 		r.hold(o.Task, sched.Holder{Worker: o.Worker, Attempt: o.Attempt})
 	case sched.End:
-		if r.ended = true; o.Err != nil {
+		r.ended = true
+		if o.Err != nil {
 			r.failf("the job failed: %w", o.Err)
 		}
 		r.requireWhole(reducing)
 		r.requireWhole(checking)
+		for _, pin := range r.stages[reducing].Pins {
+			if pin != sched.Anyone && !r.inspected[pin] {
+				r.failf("worker %d has not looked for its files", pin)
+			}
+		}
 	}
 }
 
 func (r *referee) judgeStart(o sched.Order) {
 	_, hasResult := r.results[o.Task]
 	slots, alive := r.slots[o.Worker]
+	if !alive || !r.begun {
+		r.failf("%+v is for an absent worker, or comes before the checks", o)
+		return
+	}
+	share := 1 / float64(slots[o.Task.Stage])
 	switch pin := r.pin(o.Task); {
 	case hasResult || r.granted[o.Task] != 0:
 		r.failf("%+v redoes a finished task", o)
-	case !alive || pin != sched.Anyone && pin != o.Worker:
+	case pin != sched.Anyone && pin != o.Worker:
 		r.failf("%+v is for the wrong worker", o)
 	case o.Task.Stage != r.current:
 		r.failf("%+v comes in stage %d", o, r.current)
-	case r.busy[o.Worker] >= slots[o.Task.Stage]:
+	case r.busy[o.Worker]+share > 1.001:
 		r.failf("%+v finds no free slot", o)
 	}
 	r.requireWhole(o.Task.Stage - 1)
 	r.live[o.Attempt] = o
-	r.busy[o.Worker]++
+	r.busy[o.Worker] += share
 	r.attemptsAt[o.Task]++
 }

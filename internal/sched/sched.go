@@ -1,10 +1,12 @@
-// Package sched decides which worker runs which task. It is a pure state machine: the caller
-// reports events by calling methods, and carries out what Orders returns. It has no clock, socket or
-// goroutine, and knows nothing of what the tasks do.
+// Package sched makes the master's decisions. A Roster decides who takes part in a job, and a
+// Scheduler which worker runs which task. Both are pure state machines: the caller reports events by
+// calling methods, and carries out what Changes and Orders return. They have no clock, socket or
+// goroutine, and know nothing of what the tasks do.
 //
-// A job is a list of stages. Only the earliest stage that is unfinished and still needed runs. When
-// results are lost the job falls back to their stage, and attempts at later stages are cancelled, so
-// that a worker's memory only ever serves one stage.
+// A job is a list of stages. Tasks start only in the earliest stage that is unfinished and still
+// needed. When results are lost the job falls back to their stage. Attempts at later stages go on,
+// until they finish or find that they need what was lost, and keep their part of a worker's memory.
+// When no stage is left, the workers that keep files confirm that those are still there.
 //
 // Events about attempts that are over, from whatever life of a worker, are ignored.
 package sched
@@ -26,6 +28,9 @@ type (
 
 // Anyone is the pin of a task that any worker can run.
 const Anyone WorkerID = -1
+
+// WholeMemory is a worker's memory for tasks, in shares. Each of a stage's n slots takes an nth.
+const WholeMemory = 1 << 30
 
 // TaskID names a task.
 type TaskID struct{ Stage, Index int }
@@ -100,6 +105,7 @@ type attempt struct {
 	task    TaskID
 	worker  WorkerID
 	started time.Duration
+	version Version
 	granted bool
 }
 
@@ -120,10 +126,13 @@ type worker struct {
 	alive       bool
 	absentSince time.Duration
 	pinned      bool
+	keepsFiles  bool // it has pinned tasks whose results are on disk
 	slots       []int
 	running     []*attempt
 	holds       []TaskID // results that its death puts in doubt; some may have moved on since
 }
+
+const noStage = -1
 
 // Scheduler is the state of one job.
 type Scheduler struct {
@@ -142,23 +151,27 @@ type Scheduler struct {
 	// hungry workers may have a free slot and a task for it.
 	hungry    []WorkerID
 	allHungry bool
-	orders    []Order
-	begun     bool
-	ended     bool
+	// uninspected workers have yet to confirm their files, in the version that follows the last stage.
+	uninspected map[WorkerID]bool
+	orders      []Order
+	begun       bool
+	ended       bool
 }
 
 // New returns the scheduler of a job whose workers are all still absent.
 func New(stages []Stage, limits Limits) *Scheduler {
-	s := &Scheduler{limits: limits, current: -1, attempts: map[AttemptID]*attempt{}}
+	s := &Scheduler{limits: limits, current: noStage, attempts: map[AttemptID]*attempt{}}
 	for _, spec := range stages {
-		st := stage{keep: spec.Keep, tasks: make([]task, len(spec.Pins)), remaining: len(spec.Pins), idle: map[WorkerID][]int{}}
+		count := len(spec.Pins)
+		st := stage{keep: spec.Keep, tasks: make([]task, count), remaining: count, idle: map[WorkerID][]int{}}
 		for i, pin := range spec.Pins {
 			st.tasks[i].pin = pin
 			st.idle[pin] = append(st.idle[pin], i)
 			if pin == Anyone {
 				st.movable = true
 			} else {
-				s.worker(pin).pinned = true
+				w := s.worker(pin)
+				w.pinned, w.keepsFiles = true, w.keepsFiles || spec.Keep == OnDisk
 			}
 		}
 		if spec.Ranks != nil {

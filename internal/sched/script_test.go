@@ -3,6 +3,7 @@ package sched_test
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,18 +19,24 @@ var limits = sched.Limits{Absence: 10 * time.Minute, Unreachable: 30 * time.Seco
 
 // TestScripts runs the stories in testdata; -rewrite regenerates their expected orders.
 //
-//	job                      a stage per line of input: NAME at-master|with-worker|on-disk PIN..., where * is anyone
+//	job                      a stage per line: NAME at-master|with-worker|on-disk PIN..., where * is anyone
 //	join WORKER [TASK...]    a new life with one slot, which still has those committed tasks
 //	lose WORKER
 //	begin
 //	finish ATTEMPT...
 //	commit ATTEMPT...
 //	fail ATTEMPT task|job|peer|input [INDEX]
+//	inspected WORKER... [missing]   answer the latest inspection
 //	wait DURATION            let time pass, then tick
+//
+// The stories of a roster have the commands of rosterStory instead.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		var s story
-		datadriven.RunTest(t, path, s.step)
+		if strings.HasPrefix(filepath.Base(path), "roster_") {
+			datadriven.RunTest(t, path, new(rosterStory).step)
+		} else {
+			datadriven.RunTest(t, path, new(story).step)
+		}
 	})
 }
 
@@ -37,6 +44,7 @@ type story struct {
 	*sched.Scheduler
 	stageNames []string
 	now        time.Duration
+	inspection sched.Version
 	said       strings.Builder
 }
 
@@ -52,7 +60,8 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 		s.plan(t, d.Input)
 	case "join":
 		slots := slices.Repeat([]int{1}, len(s.stageNames))
-		s.Join(sched.WorkerID(number(t, args[0])), slots, func(id sched.TaskID) bool { return slices.Contains(args[1:], s.name(id)) })
+		kept := func(id sched.TaskID) bool { return slices.Contains(args[1:], s.name(id)) }
+		s.Join(sched.WorkerID(number(t, args[0])), slots, kept)
 	case "lose":
 		s.Lose(sched.WorkerID(number(t, args[0])))
 	case "begin":
@@ -64,11 +73,20 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 			s.sayOrders()
 		}
 	case "fail":
-		failure := sched.Failure{Blame: oneOf[sched.Blame](t, args[1], "task", "job", "peer", "input"), Err: errors.New("bad " + args[1])}
+		blame := oneOf[sched.Blame](t, args[1], "task", "job", "peer", "input")
+		failure := sched.Failure{Blame: blame, Err: errors.New("bad " + args[1])}
 		if len(args) > 2 {
 			failure.Input = number(t, args[2])
 		}
 		s.Fail(sched.AttemptID(number(t, args[0])), failure)
+	case "inspected":
+		var err error
+		if args[len(args)-1] == "missing" {
+			args, err = args[:len(args)-1], errors.New("a file is missing")
+		}
+		for _, arg := range args {
+			s.Inspected(sched.WorkerID(number(t, arg)), s.inspection, err)
+		}
 	case "wait":
 		pause, err := time.ParseDuration(args[0])
 		if err != nil {
@@ -104,11 +122,16 @@ func (s *story) plan(t *testing.T, text string) {
 func (s *story) name(id sched.TaskID) string { return s.stageNames[id.Stage] + strconv.Itoa(id.Index) }
 
 func (s *story) sayOrders() {
-	verbs := map[sched.Kind]string{sched.Start: "start", sched.Cancel: "cancel", sched.Grant: "grant", sched.Accept: "accept"}
+	verbs := map[sched.Kind]string{
+		sched.Start: "start", sched.Cancel: "cancel", sched.Grant: "grant", sched.Accept: "accept",
+	}
 	for _, o := range s.Orders() {
 		switch {
 		case o.Kind == sched.Enter:
 			fmt.Fprintf(&s.said, "enter %s, version %d\n", s.stageNames[o.Task.Stage], o.Version)
+		case o.Kind == sched.Inspect:
+			s.inspection = o.Version
+			fmt.Fprintf(&s.said, "inspect worker %d\n", o.Worker)
 		case o.Kind == sched.End && o.Err == nil:
 			fmt.Fprintln(&s.said, "end: success")
 		case o.Kind == sched.End:

@@ -18,7 +18,8 @@ var onlySeed = flag.Int64("seed", -1, "simulate only the schedule with this seed
 
 const schedules = 10_000
 
-// TestSimulation drives the scheduler through random schedules of faults. See referee for what must hold.
+// TestSimulation drives the roster and the scheduler through random schedules of faults.
+// See referee for what must hold.
 func TestSimulation(t *testing.T) {
 	first, last := int64(0), int64(schedules-1)
 	if *onlySeed >= 0 {
@@ -33,7 +34,10 @@ func TestSimulation(t *testing.T) {
 		}
 	}
 	t.Log(seen)
-	for _, what := range []string{"crash", "wipe", "stall", "lost message", "duplicate", "damaged run", "backup", "kept file", "fenced commit"} {
+	for _, what := range []string{
+		"crash", "wipe", "stall", "lost message", "duplicate", "damaged run", "backup", "kept file", "fenced commit",
+		"stranger", "replaced life", "loss during the checks", "merge that outlived a loss", "sort beside a merge",
+	} {
 		if seen[what] == 0 && *onlySeed < 0 {
 			t.Errorf("no schedule had a %s", what)
 		}
@@ -71,6 +75,7 @@ const (
 type world struct {
 	*rand.Rand
 	agenda
+	roster    *sched.Roster
 	scheduler *sched.Scheduler
 	referee   *referee
 	stages    []sched.Stage
@@ -80,8 +85,10 @@ type world struct {
 
 	hosts    []*host
 	sessions map[sched.WorkerID]*life
-	nextID   sched.WorkerID
-	holders  []run // of the map tasks, as last announced
+	lives    []*life // by LifeID, less one
+	// reached has the lives that have reached their peers since the last change.
+	reached map[*life]bool
+	holders []run // of the map tasks, as last announced
 	// calmFrom is when the faults stop, and failuresLeft keeps them from rightly ending the job.
 	calmFrom      time.Duration
 	failuresLeft  int
@@ -93,13 +100,16 @@ func newWorld(seed int64, seen map[string]int) *world {
 		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen,
 		sessions: map[sched.WorkerID]*life{}, failuresLeft: sched.MaxFailures - 1,
 	}
-	switch w.workers, w.shared = 1+w.IntN(6), w.IntN(2) == 0; {
+	w.workers, w.shared = 1+w.IntN(6), w.IntN(2) == 0
+	switch {
 	case seed%1000 >= 998:
 		w.workers, w.shared = 1000, seed%2 == 0
 	case seed%100 == 99:
 		w.workers = 10 + w.IntN(90)
 	}
-	keeps := []sched.Keep{sampling: sched.AtMaster, mapping: sched.WithWorker, reducing: sched.OnDisk, checking: sched.AtMaster}
+	keeps := []sched.Keep{
+		sampling: sched.AtMaster, mapping: sched.WithWorker, reducing: sched.OnDisk, checking: sched.AtMaster,
+	}
 	for _, keep := range keeps[:checking+w.IntN(2)] {
 		stage := sched.Stage{Keep: keep}
 		for pin := range sched.WorkerID(w.workers) {
@@ -114,6 +124,9 @@ func newWorld(seed int64, seen map[string]int) *world {
 		w.stages = append(w.stages, stage)
 	}
 	w.scheduler, w.referee = sched.New(w.stages, limits), newReferee(w.stages)
+	w.roster = sched.NewRoster(sched.Rules{
+		Workers: w.workers, Shared: w.shared, MaxWorkers: 10_000, Patience: limits.Absence,
+	})
 	return w
 }
 
@@ -124,13 +137,13 @@ func (w *world) unlucky(n int) bool { return w.now < w.calmFrom && w.IntN(n*w.wo
 
 func (w *world) run() error {
 	for range w.workers {
-		w.boot(w.addHost())
+		h := w.addHost()
+		w.at(w.within(time.Second), func() { w.boot(h) })
 	}
 	w.calmFrom = 1 + w.within(time.Minute)
 	for range w.IntN(8 + w.workers/20) {
 		w.at(w.within(w.calmFrom), w.strike)
 	}
-	w.at(w.within(time.Second), func() { w.event(w.scheduler.Begin) })
 	w.tick()
 	for !w.referee.ended && w.referee.err == nil {
 		if w.now > w.calmFrom+timeToEnd {
@@ -153,14 +166,20 @@ func (w *world) run() error {
 }
 
 func (w *world) tick() {
-	w.event(w.scheduler.Tick)
+	w.event(func() {
+		w.roster.Tick(w.now)
+		w.scheduler.Tick()
+	})
 	w.at(w.now+tickEvery, w.tick)
 }
 
-// event tells the scheduler something, and carries out its orders.
+// event tells the roster or the scheduler something, and does what they ask for.
 func (w *world) event(tell func()) {
 	w.scheduler.Advance(w.now)
 	tell()
+	for _, c := range w.roster.Changes() {
+		w.follow(c)
+	}
 	for _, o := range w.scheduler.Orders() {
 		w.referee.judge(o)
 		switch l := w.sessions[o.Worker]; {
@@ -172,12 +191,20 @@ func (w *world) event(tell func()) {
 			if w.referee.attemptsAt[o.Task] > 1 {
 				w.seen["backup"]++
 			}
+			if o.Task.Stage == mapping && o.Retry && w.referee.isMerging(o.Worker) {
+				w.seen["sort beside a merge"]++
+			}
 			holders := w.holders
 			l.order(func() { l.start(o, holders) })
 		case o.Kind == sched.Cancel:
 			l.order(func() { l.cancel(o.Attempt) })
 		case o.Kind == sched.Grant:
+			if w.referee.current == mapping {
+				w.seen["merge that outlived a loss"]++
+			}
 			l.order(func() { l.commit(o) })
+		case o.Kind == sched.Inspect:
+			l.order(func() { l.inspect(o.Version) })
 		}
 	}
 }
@@ -194,22 +221,60 @@ func (w *world) announceHolders() {
 	}
 }
 
-func (w *world) join(l *life) {
-	w.sessions[l.id] = l
-	kept := func(id sched.TaskID) bool { return l.files[id] }
+// follow does what the roster asks for, and objects if that breaks its rules.
+func (w *world) follow(c sched.Change) {
+	var l *life
+	if c.Life != 0 {
+		l = w.lives[c.Life-1]
+	}
+	switch c.Kind {
+	case sched.Admitted:
+		w.admit(l, c.Worker)
+	case sched.Lost:
+		delete(w.sessions, c.Worker)
+		w.referee.lose(c.Worker)
+		w.scheduler.Lose(c.Worker)
+		if !w.referee.begun {
+			w.reached = map[*life]bool{}
+			w.seen["loss during the checks"]++
+		}
+	case sched.Dismissed:
+		if l.host.current == l && !l.stranger {
+			w.referee.failf("the latest life of host %d is dismissed: %w", l.host.id, c.Err)
+		} else if !l.stranger {
+			w.seen["replaced life"]++
+		}
+	case sched.Checking:
+		for id := range sched.WorkerID(len(w.lives)) {
+			if l := w.sessions[id]; l != nil {
+				reached := w.reached
+				l.order(func() { l.check(c.Round, reached) })
+			}
+		}
+	case sched.Begun:
+		if len(w.reached) < len(w.sessions) || !w.shared && len(w.sessions) < w.workers {
+			w.referee.failf("the job begins with %d workers, of which %d have checked", len(w.sessions), len(w.reached))
+		}
+		w.referee.begun = true
+		w.scheduler.Begin()
+	case sched.Aborted:
+		w.referee.failf("the job is aborted: %w", c.Err)
+	}
+}
+
+func (w *world) admit(l *life, id sched.WorkerID) {
+	if l.stranger || w.sessions[id] != nil || !w.shared && id != l.host.id {
+		w.referee.failf("a life of host %d is admitted as worker %d", l.host.id, id)
+	}
+	l.id, w.sessions[id], w.reached = id, l, map[*life]bool{}
+	kept := func(task sched.TaskID) bool { return l.files[task] }
 	w.seen["kept file"] += len(l.files)
-	w.referee.join(l.id, l.slots, kept)
-	w.event(func() {
-		w.scheduler.Join(l.id, l.slots, func(id sched.TaskID) bool { return w.trustsBlindly || kept(id) })
-	})
+	w.referee.join(id, l.slots, kept)
+	w.scheduler.Join(id, l.slots, func(task sched.TaskID) bool { return w.trustsBlindly || kept(task) })
 }
 
 func (w *world) lose(l *life) {
-	if w.sessions[l.id] == l {
-		delete(w.sessions, l.id)
-		w.referee.lose(l.id)
-		w.event(func() { w.scheduler.Lose(l.id) })
-	}
+	w.event(func() { w.roster.Leave(l.number, errors.New("its connection closed")) })
 }
 
 // agenda runs actions in order of time, and those of one time in the order added.

@@ -1,6 +1,8 @@
 package sched_test
 
 import (
+	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/dsort/dsort/internal/sched"
@@ -18,8 +20,10 @@ type host struct {
 type life struct {
 	*world
 	*host
-	id    sched.WorkerID
-	slots []int
+	number   sched.LifeID
+	id       sched.WorkerID
+	slots    []int
+	stranger bool // to a job on local storage
 
 	dead, cutOff bool
 	stalledUntil time.Duration
@@ -44,30 +48,33 @@ func (w *world) addHost() *host {
 	return h
 }
 
-// boot starts a life. On shared storage each is a new worker.
+// boot starts a life.
 func (w *world) boot(h *host) {
-	l := &life{world: w, host: h, id: h.id, running: map[sched.AttemptID]bool{}, intactRuns: map[sched.AttemptID]bool{}}
-	if w.shared {
-		l.id = w.nextID
-		w.nextID++
+	l := &life{
+		world: w, host: h, number: sched.LifeID(len(w.lives) + 1), stranger: !w.shared && int(h.id) >= w.workers,
+		running: map[sched.AttemptID]bool{}, intactRuns: map[sched.AttemptID]bool{},
 	}
 	for range w.stages {
 		l.slots = append(l.slots, 1+w.IntN(3))
 	}
-	h.current = l
-	w.join(l)
+	h.current, w.lives = l, append(w.lives, l)
+	identity := sched.Identity{IP: netip.IPv6Loopback(), Dir: fmt.Sprintf("%05d", h.id)}
+	w.event(func() { w.roster.Apply(sched.Applicant{Life: l.number, Identity: identity}) })
 }
 
 // strike brings a fault on a random worker.
 func (w *world) strike() {
 	l := w.hosts[w.IntN(len(w.hosts))].current
 	switch fault := w.IntN(5); {
-	case l.dead || l.cutOff || l.stalledUntil > w.now:
+	case l == nil || l.stranger || l.dead || l.cutOff || l.stalledUntil > w.now:
 	case fault < 3:
 		l.crash()
-	case fault == 3 || !w.shared:
+	case fault == 3 || !w.referee.begun:
 		l.stall(1 + w.within(3*workerTimeout))
 	default:
+		if !w.shared {
+			w.seen["stranger"]++
+		}
 		w.boot(w.addHost())
 	}
 }
@@ -77,7 +84,7 @@ func (l *life) crash() {
 	l.seen["crash"]++
 	l.dead = true
 	l.at(l.now+l.within(workerTimeout), func() { l.lose(l) })
-	if l.shared && l.host != l.hosts[0] && l.IntN(2) == 0 {
+	if l.shared && l.referee.begun && l.host != l.hosts[0] && l.IntN(2) == 0 {
 		return
 	}
 	l.at(l.now+l.within(2*workerTimeout), func() {
@@ -137,10 +144,10 @@ func (l *life) delivers() bool {
 }
 
 // order sends the life an order. Orders keep their sequence.
-func (l *life) order(obey func()) {
+func (l *life) order(follow func()) {
 	if l.delivers() {
 		l.lastOrder = max(l.lastOrder, l.now+l.latency())
-		l.at(l.lastOrder, func() { l.act(obey) })
+		l.at(l.lastOrder, func() { l.act(follow) })
 	}
 }
 
@@ -173,9 +180,30 @@ func (l *life) hasMishap() bool {
 	return true
 }
 
+func (l *life) check(round int, reached map[*life]bool) {
+	l.report(func() {
+		reached[l] = true
+		l.roster.Checked(l.number, round, nil)
+	})
+}
+
+func (l *life) inspect(version sched.Version) {
+	l.report(func() {
+		if l.sessions[l.id] == l {
+			l.referee.inspected[l.id] = true
+		}
+		l.scheduler.Inspected(l.id, version, nil)
+	})
+}
+
+// start runs an attempt. A merge has fetched all that it needs some time before it ends.
 func (l *life) start(o sched.Order, holders []run) {
 	l.running[o.Attempt] = true
-	l.at(l.now+l.within(l.slow), func() { l.act(func() { l.finish(o, holders) }) })
+	takes := 1 + l.within(l.slow)
+	if o.Task.Stage == reducing {
+		l.at(l.now+l.within(takes), func() { l.act(func() { l.fetch(o.Attempt, holders) }) })
+	}
+	l.at(l.now+takes, func() { l.act(func() { l.finish(o) }) })
 }
 
 func (l *life) cancel(attempt sched.AttemptID) {
@@ -183,8 +211,8 @@ func (l *life) cancel(attempt sched.AttemptID) {
 	delete(l.intactRuns, attempt)
 }
 
-func (l *life) finish(o sched.Order, holders []run) {
-	if !l.running[o.Attempt] || o.Task.Stage == reducing && !l.fetch(o.Attempt, holders) {
+func (l *life) finish(o sched.Order) {
+	if !l.running[o.Attempt] {
 		return
 	}
 	if l.hasMishap() {
@@ -192,7 +220,8 @@ func (l *life) finish(o sched.Order, holders []run) {
 		return
 	}
 	if o.Task.Stage == mapping {
-		if l.intactRuns[o.Attempt] = !l.hasMishap(); !l.intactRuns[o.Attempt] {
+		l.intactRuns[o.Attempt] = !l.hasMishap()
+		if !l.intactRuns[o.Attempt] {
 			l.referee.damaged[o.Attempt] = true
 			l.seen["damaged run"]++
 		}
@@ -201,19 +230,21 @@ func (l *life) finish(o sched.Order, holders []run) {
 }
 
 // fetch reads the runs, or a stretch of them in a large job.
-func (l *life) fetch(attempt sched.AttemptID, holders []run) bool {
+func (l *life) fetch(attempt sched.AttemptID, holders []run) {
+	if !l.running[attempt] {
+		return
+	}
 	from := l.IntN(len(holders) + 1)
 	for step := range min(len(holders), 20) {
 		i := (from + step) % len(holders)
 		if r := holders[i]; r.holder.dead || r.holder.stalledUntil > l.now {
 			l.fail(attempt, failure(sched.BlamePeer, 0))
-			return false
+			return
 		} else if !r.holder.intactRuns[r.attempt] {
 			l.fail(attempt, failure(sched.BlameInput, i))
-			return false
+			return
 		}
 	}
-	return true
 }
 
 func (l *life) commit(o sched.Order) {

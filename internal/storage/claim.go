@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -29,7 +30,7 @@ func claim(dirs []string, alone bool) (*Claim, error) {
 	c := &Claim{}
 	for _, dir := range dirs {
 		if err := c.add(dir, alone); err != nil {
-			return nil, cmp.Or(err, c.Release(false))
+			return nil, errors.Join(err, c.Release(false))
 		}
 	}
 	return c, nil
@@ -51,7 +52,7 @@ func (c *Claim) add(dir string, alone bool) error {
 		return err
 	}
 	if alone {
-		lock, err := LockDir(path)
+		lock, err := lockDir(path)
 		if err != nil {
 			return err
 		}
@@ -61,14 +62,15 @@ func (c *Claim) add(dir string, alone bool) error {
 	if err != nil {
 		return err
 	}
-	c.Paths, c.Scratch, c.scratch = append(c.Paths, path), append(c.Scratch, scratch.Path), append(c.scratch, scratch)
+	c.Paths, c.Scratch = append(c.Paths, path), append(c.Scratch, scratch.Path)
+	c.scratch = append(c.scratch, scratch)
 	return nil
 }
 
 // RemoveScratch removes the scratch directories.
 func (c *Claim) RemoveScratch() (err error) {
 	for _, scratch := range c.scratch {
-		err = cmp.Or(err, scratch.Remove())
+		err = errors.Join(err, scratch.Remove())
 	}
 	c.scratch = nil
 	return err
@@ -78,7 +80,7 @@ func (c *Claim) RemoveScratch() (err error) {
 func (c *Claim) Release(keepDirs bool) error {
 	err := c.RemoveScratch()
 	for _, lock := range c.locks {
-		err = cmp.Or(err, lock.Close())
+		err = errors.Join(err, lock.Close())
 	}
 	if !keepDirs {
 		slices.SortFunc(c.made, func(a, b string) int { return len(b) - len(a) })
@@ -100,11 +102,12 @@ func resolve(path string) (existing, missing string, err error) {
 		path = cwd + string(filepath.Separator) + path
 	}
 	for {
-		if existing, err = filepath.EvalSymlinks(path); !os.IsNotExist(err) {
-			if err != nil {
-				err = fmt.Errorf("cannot use %s: %w", path, err)
-			}
-			return existing, missing, err
+		existing, err = filepath.EvalSymlinks(path)
+		if err == nil {
+			return existing, missing, nil
+		}
+		if !os.IsNotExist(err) {
+			return "", missing, fmt.Errorf("cannot use %s: %w", path, err)
 		}
 		dir, name := filepath.Split(path)
 		path, missing = cmp.Or(dir[:len(dir)-1], "/"), filepath.Join(name, missing)

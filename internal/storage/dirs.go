@@ -1,11 +1,9 @@
 package storage
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,16 +31,28 @@ func (n Naming) index(name string) (int, bool) {
 	return index, err == nil && index >= 0 && n.Name(index) == name
 }
 
-// Stamp identifies a finished file well enough to tell later whether it is still whole.
+// Stamp identifies a finished file well enough to tell later whether it is still there, and whole.
 type Stamp struct {
 	Index   int
 	Dir     int
 	Size    int64
 	ModTime int64
+	Inode   uint64
+	Mode    fs.FileMode // its permissions, or zero if it is not a regular file
 }
 
 func stampOf(index, dir int, info fs.FileInfo) Stamp {
-	return Stamp{Index: index, Dir: dir, Size: info.Size(), ModTime: info.ModTime().UnixNano()}
+	s := Stamp{Index: index, Dir: dir, Size: info.Size(), ModTime: info.ModTime().UnixNano(), Inode: idOf(info).inode}
+	if info.Mode().IsRegular() {
+		s.Mode = info.Mode().Perm()
+	}
+	return s
+}
+
+// Matches reports whether both stamps show one file, unchanged. It leaves out the inode, which some
+// file systems number anew on each host and with each mount.
+func (s Stamp) Matches(other Stamp) bool {
+	return s.Index == other.Index && s.Size == other.Size && s.ModTime == other.ModTime
 }
 
 // Dirs is where one process puts a job's files. They take turns on the directories.
@@ -75,11 +85,15 @@ func (d *Dirs) Existing() ([]Stamp, error) {
 				continue
 			}
 			info, err := entry.Info()
+			if errors.Is(err, fs.ErrNotExist) {
+				continue // a worker that shares the directory has removed it
+			}
 			if err != nil {
 				return nil, err
 			}
 			if info.IsDir() {
-				return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away", filepath.Join(path, entry.Name()))
+				return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away",
+					filepath.Join(path, entry.Name()))
 			}
 			stamps = append(stamps, stampOf(index, dir, info))
 		}
@@ -89,71 +103,120 @@ func (d *Dirs) Existing() ([]Stamp, error) {
 
 // Refusal returns the error for finding an earlier result.
 func (d *Dirs) Refusal(earlier Stamp) error {
-	return fmt.Errorf("%s is left from an earlier job; use another directory, or --force to replace that result", d.Path(earlier))
+	return fmt.Errorf("%s is left from an earlier job; use another directory, or --force to replace that result",
+		d.Path(earlier))
 }
 
-// Clear removes every file with this kind of job's names, except those to keep.
-func (d *Dirs) Clear(keep []Stamp) error {
-	stamps, err := d.Existing()
-	for _, s := range stamps {
-		if !slices.Contains(keep, s) {
-			err = cmp.Or(err, os.Remove(d.Path(s)))
-		}
-	}
-	return err
-}
-
-// Pending is a file that does not have its name yet.
-type Pending struct {
-	*File
-	dirs   *Dirs
-	index  int
-	hidden string
-	closed bool
-}
-
-// Create starts the file with an index. It must be committed or discarded.
-func (d *Dirs) Create(index int) (*Pending, error) {
-	hidden := filepath.Join(d.Staging[index%len(d.Paths)], fmt.Sprintf("unfinished-%d-%016x", index, rand.Uint64()))
-	f, err := d.FS.Create(hidden)
-	if err != nil {
-		return nil, err
-	}
-	return &Pending{File: f, dirs: d, index: index, hidden: hidden}, nil
-}
-
-// Finish syncs the file, if the job does, and closes it.
-func (p *Pending) Finish() (err error) {
-	if p.dirs.Sync {
-		err = p.Sync()
-	}
-	p.closed = true
-	return cmp.Or(err, p.Close())
-}
-
-// Commit gives a finished file its name.
-func (p *Pending) Commit() (Stamp, error) {
-	info, err := os.Stat(p.hidden)
+// stamp describes whatever has a file's name.
+func (d *Dirs) stamp(index, dir int) (Stamp, error) {
+	info, err := os.Lstat(d.Path(Stamp{Index: index, Dir: dir}))
 	if err != nil {
 		return Stamp{}, err
 	}
-	d, dir := p.dirs, p.index%len(p.dirs.Paths)
-	if err = d.FS.Rename(p.hidden, d.Place(p.index)); err == nil && d.Sync {
-		err = d.FS.SyncDir(d.Paths[dir])
-	}
-	return stampOf(p.index, dir, info), err
+	return stampOf(index, dir, info), nil
 }
 
-// Discard removes the file, unless it was committed.
-func (p *Pending) Discard() error {
-	if !p.closed {
-		p.closed = true
-		_ = p.Close() // its contents are not wanted
-	}
-	if err := os.Remove(p.hidden); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// Remove removes the files that are still the very ones that were stamped. A name proves nothing:
+// other workers and other jobs may write in these directories, whatever locks are held.
+func (d *Dirs) Remove(stamps []Stamp) error {
+	for _, s := range stamps {
+		if s.Index < 0 || s.Dir < 0 || s.Dir >= len(d.Paths) {
+			continue
+		}
+		found, err := d.stamp(s.Index, s.Dir)
+		if err == nil && found.Matches(s) && found.Inode == s.Inode {
+			err = os.Remove(d.Path(s))
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
+}
+
+// CheckWhole refuses an output of count files that has a file too many, or lacks one that was
+// committed here. Of several stamps with one index, any will do.
+func (d *Dirs) CheckWhole(committed []Stamp, count int) error {
+	existing, err := d.Existing()
+	if err != nil {
+		return err
+	}
+	found := map[int][]Stamp{}
+	for _, s := range existing {
+		if s.Index >= count {
+			return appearedError(d.Path(s))
+		}
+		found[s.Index] = append(found[s.Index], s)
+	}
+	whole := map[int]bool{}
+	for _, s := range committed {
+		whole[s.Index] = whole[s.Index] || slices.ContainsFunc(found[s.Index], s.Matches)
+	}
+	for _, s := range committed {
+		if !whole[s.Index] && s.Dir >= 0 && s.Dir < len(d.Paths) {
+			return fmt.Errorf("output %s was removed or changed during the job; "+
+				"run it again when nothing else writes there", d.Path(s))
+		}
+	}
+	return nil
+}
+
+// appearedError is the path of a file that is named like the job's, but is not.
+type appearedError string
+
+func (e appearedError) Error() string {
+	return string(e) + " appeared during the job, and is not its own; give each job its own output directory"
+}
+
+func (appearedError) Unwrap() error { return fs.ErrExist }
+
+// Pending is a file of the job that does not have its name yet.
+type Pending struct {
+	*Draft
+	dirs       *Dirs
+	index, dir int
+}
+
+// Create starts the file with an index. A zero mode leaves its permissions to the umask. It must be
+// discarded in the end, which does nothing once it is committed.
+func (d *Dirs) Create(index int, mode fs.FileMode) (*Pending, error) {
+	dir := index % len(d.Paths)
+	// What has the name is judged at the commit, since it may be the file of another attempt.
+	options := DraftOptions{Replace: true, Sync: d.Sync, Mode: mode.Perm(), Staging: d.Staging[dir]}
+	draft, err := d.FS.NewDraft(d.Place(index), options)
+	if err != nil {
+		return nil, err
+	}
+	return &Pending{Draft: draft, dirs: d, index: index, dir: dir}, nil
+}
+
+// Stamp describes a finished file before its commit.
+func (p *Pending) Stamp() (Stamp, error) {
+	info, err := p.Stat()
+	if err != nil {
+		return Stamp{}, err
+	}
+	return stampOf(p.index, p.dir, info), nil
+}
+
+// Commit gives a finished file its name. It replaces only the file of an earlier attempt of this job,
+// and otherwise fails with fs.ErrExist.
+func (p *Pending) Commit(earlier []Stamp) (Stamp, error) {
+	p.options.Replace = false
+	err := p.Publish()
+	if errors.Is(err, fs.ErrExist) {
+		found, statErr := p.dirs.stamp(p.index, p.dir)
+		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
+			return Stamp{}, appearedError(p.name)
+		}
+		p.options.Replace = true
+		err = p.Publish()
+	}
+	if err != nil {
+		return Stamp{}, err
+	}
+	// Where a rename is a copy, as on some object stores, it changes the stamp.
+	return p.dirs.stamp(p.index, p.dir)
 }
 
 // Replaceable returns the files that a job would replace, and refuses if one is an input.

@@ -75,11 +75,6 @@ func (d FS) createUnnamed(dir, name string) (*File, error) {
 	})
 }
 
-// Rename moves a file, replacing any at the new path.
-func (d FS) Rename(from, to string) error {
-	return d.do("rename", to, func() error { return os.Rename(from, to) })
-}
-
 // SyncDir makes a directory's entries durable, where its file system can.
 func (d FS) SyncDir(dir string) error {
 	return optional(d.do("sync directory", dir, func() error {

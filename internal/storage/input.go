@@ -22,7 +22,7 @@ func (f Input) Verify() error {
 		return unreadable(f.Path, err)
 	}
 	if err != nil || info.Size() != f.Size || info.ModTime().UnixNano() != f.ModTime ||
-		f.inode != 0 && idOf(info).inode != f.inode {
+		f.inode != 0 && !f.foreign && idOf(info).inode != f.inode {
 		return &ChangedError{f.Path}
 	}
 	return nil
@@ -73,15 +73,17 @@ type wireInput struct {
 	Path          []byte
 	Size, ModTime int64
 	Device        Device
+	Inode         uint64
 }
 
 func (f Input) MarshalJSON() ([]byte, error) {
-	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime, f.Device})
+	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime, f.Device, f.inode})
 }
 
 func (f *Input) UnmarshalJSON(text []byte) error {
 	var wire wireInput
 	err := json.Unmarshal(text, &wire)
 	*f = Input{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime, Device: wire.Device}
+	f.inode, f.foreign = wire.Inode, true
 	return err
 }

@@ -20,7 +20,8 @@ type Input struct {
 	Size    int64
 	ModTime int64  // nanoseconds since 1970
 	Device  Device // on the host that listed it
-	inode   uint64 // zero if another host listed the file
+	inode   uint64
+	foreign bool // another process listed it, whose inode numbers may not be ours
 }
 
 // Listing is the files of a job in input order.

@@ -119,7 +119,10 @@ func TestDraftRefusesWhatIsNotAFile(t *testing.T) {
 
 func TestFillDirClearsADeadStageAndSparesALiveOne(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.MkdirAll(filepath.Join(dir, stageName, "dead"), 0o777))
+	dead, err := NewScratch(dir)
+	check(t, err)
+	check(t, os.Mkdir(filepath.Join(dead.Path, "dead"), 0o777))
+	check(t, dead.lock.Close())
 	check(t, FillDir(dir, 0, func(stage string) error {
 		check(t, os.WriteFile(stage+"/live", nil, 0o666))
 		err := FillDir(dir, 0, func(string) error { return nil })

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -27,10 +26,27 @@ const (
 var scratchName = regexp.MustCompile(`^\.dsort-[0-9a-f]{8}-[0-9a-f]{16}$`)
 
 // Scratch is a hidden directory that belongs to one process. The process holds a lock in it, which
-// the kernel drops however the process ends, so a later one can tell that the scratch is dead.
+// the kernel drops however the process ends. A lock that is free proves the scratch dead only to a
+// process that would have met that lock, so the lock file says how far its lock reaches.
 type Scratch struct {
 	Path string
 	lock *os.File
+}
+
+// localKinds are the file systems that only one kernel can have mounted.
+var localKinds = []string{"ext4", "xfs", "btrfs", "f2fs", "zfs", "overlay", "tmpfs", "ramfs", "apfs", "hfs"}
+
+// wholeVolume is the reach of a lock that all users of its file system meet.
+const wholeVolume = "\x00"
+
+// lockReach returns a text that is the same for two processes only if they meet each other's locks in dir.
+// On network and FUSE file systems, that is certain only within one mount on one host.
+func lockReach(dir string) string {
+	volume, _ := VolumeOf(dir) // one that will not tell is not local
+	if slices.Contains(localKinds, volume.Kind) {
+		return wholeVolume
+	}
+	return fmt.Sprintf("%s, device %d", kernelID(), volume.Device)
 }
 
 // NewScratch makes a scratch directory in parent, after removing those of dead processes there.
@@ -38,35 +54,48 @@ func NewScratch(parent string) (*Scratch, error) {
 	Sweep(parent)
 	s := &Scratch{Path: filepath.Join(parent, fmt.Sprintf("%s%016x", hostPrefix(), rand.Uint64()))}
 	err := os.Mkdir(s.Path, 0o777)
-	if err == nil {
-		if _, err = s.claim(); err == nil {
-			_ = s.lock.Truncate(1) // without this mark, a sweep only comes later
-			return s, nil
-		}
-		_ = os.RemoveAll(s.Path) // the first error says more
+	if err != nil {
+		return nil, cannotWriteIn(parent, err)
 	}
+	reach := lockReach(parent)
+	if _, err = s.tryLock(); err == nil {
+		_, err = s.lock.WriteString(reach)
+	}
+	if err == nil && reach != wholeVolume {
+		err = optional(s.lock.Sync()) // or other hosts would take it for a scratch that was never locked
+	}
+	if err != nil {
+		return nil, errors.Join(cannotWriteIn(parent, err), s.Remove())
+	}
+	return s, nil
+}
+
+func cannotWriteIn(dir string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return nil, fmt.Errorf("cannot write in %s: %w", parent, err)
+	return fmt.Errorf("cannot write in %s: %w", dir, err)
 }
 
-// claim takes the scratch's lock. It succeeds unlocked on a file system that has no locks.
-func (s *Scratch) claim() (locked bool, err error) {
+// tryLock takes the scratch's lock. It succeeds unlocked on a file system that has no locks.
+func (s *Scratch) tryLock() (locked bool, err error) {
 	path := filepath.Join(s.Path, lockName)
-	if s.lock, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600); err != nil {
+	lock, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
 		return false, err
 	}
-	lockErr := unix.Flock(int(s.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if _, err = os.Stat(path); errors.Is(lockErr, unix.EWOULDBLOCK) {
-		err = lockErr
+	lockErr := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(lockErr, unix.EWOULDBLOCK) {
+		return false, errors.Join(lockErr, lock.Close())
 	}
-	if err != nil {
-		return false, cmp.Or(err, s.lock.Close())
+	if _, err := os.Stat(path); err != nil { // its owner has removed it meanwhile
+		return false, errors.Join(err, lock.Close())
 	}
+	s.lock = lock
 	return lockErr == nil, nil
 }
 
+// hostPrefix lets a user tell which host has left a scratch on a network file system.
 func hostPrefix() string {
 	host, _ := os.Hostname() // without one, all hosts look alike
 	return fmt.Sprintf(".dsort-%08x-", crc32.ChecksumIEEE([]byte(host)))
@@ -74,20 +103,16 @@ func hostPrefix() string {
 
 // Sweep removes dead scratch as far as it can: what it cannot remove is no reason to stop a job.
 func Sweep(parent string) {
-	ownPrefix := hostPrefix()
 	entries, _ := os.ReadDir(parent)
-	volume, _ := VolumeOf(parent)
-	// Locks may not reach from one host to another.
-	anyHost := !volume.Remote() && volume.Kind != "fuse"
 	for _, entry := range entries {
-		if !entry.IsDir() || !scratchName.MatchString(entry.Name()) || !anyHost && !strings.HasPrefix(entry.Name(), ownPrefix) {
+		if !entry.IsDir() || !scratchName.MatchString(entry.Name()) {
 			continue
 		}
 		s := Scratch{Path: filepath.Join(parent, entry.Name())}
-		if s.isNewborn() {
+		if !s.lockTellsDeath() {
 			continue
 		}
-		if locked, err := s.claim(); locked {
+		if locked, err := s.tryLock(); locked {
 			_ = s.Remove()
 		} else if err == nil {
 			_ = s.lock.Close()
@@ -95,14 +120,18 @@ func Sweep(parent string) {
 	}
 }
 
-// isNewborn reports whether the scratch's owner may be about to lock it. Once it has, it gives the
-// lock file a size.
-func (s *Scratch) isNewborn() bool {
-	if lock, err := os.Lstat(filepath.Join(s.Path, lockName)); err == nil && lock.Size() > 0 {
+// lockTellsDeath reports whether the scratch is dead if this process can take its lock.
+func (s *Scratch) lockTellsDeath() bool {
+	reach, err := os.ReadFile(filepath.Join(s.Path, lockName))
+	if len(reach) > 0 {
+		return string(reach) == lockReach(s.Path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false
 	}
+	// Its owner is about to lock it, or died before it had put anything there.
 	dir, err := os.Lstat(s.Path)
-	return err != nil || time.Since(dir.ModTime()) < infancy
+	return err == nil && time.Since(dir.ModTime()) >= infancy
 }
 
 // Remove deletes the scratch and all in it. Its files must be closed, since some file systems
@@ -115,20 +144,27 @@ func (s *Scratch) Remove() (err error) {
 			_ = os.RemoveAll(filepath.Join(s.Path, entry.Name()))
 		}
 	}
-	closeErr := s.lock.Close()
+	var closeErr error
+	if s.lock != nil {
+		closeErr = s.lock.Close()
+	}
+	// By name, an empty scratch goes even when the process has no descriptor left to list it with.
+	_ = os.Remove(filepath.Join(s.Path, lockName))
 	for range tries {
-		if err = os.RemoveAll(s.Path); !errors.Is(err, unix.ENOTEMPTY) {
+		err = os.RemoveAll(s.Path)
+		if !errors.Is(err, unix.ENOTEMPTY) {
 			break
 		}
 	}
-	return cmp.Or(err, closeErr)
+	return errors.Join(err, closeErr)
 }
 
 // lockPatience outlasts the exit of a killed process, which keeps its locks until its memory is freed.
 const lockPatience = 2 * time.Second
 
-// LockDir keeps other dsort processes from writing their output to dir until the file is closed.
-func LockDir(dir string) (*os.File, error) {
+// lockDir turns away the other dsort processes of this host that would write their output to dir,
+// until the file is closed. It only reports a mistake early: no file's safety rests on it.
+func lockDir(dir string) (*os.File, error) {
 	f, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -138,5 +174,6 @@ func LockDir(dir string) (*os.File, error) {
 			return f, nil
 		}
 	}
-	return nil, cmp.Or(fmt.Errorf("output directory %s is in use by another dsort process; give each its own", dir), f.Close())
+	err = fmt.Errorf("output directory %s is in use by another dsort process; give each its own", dir)
+	return nil, errors.Join(err, f.Close())
 }

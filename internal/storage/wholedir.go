@@ -6,51 +6,26 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
-
-const stageName = ".dsort-stage"
 
 // FillDir fills a new or empty directory with about size bytes of files, all or none.
 // write puts them in the hidden directory that it is given.
 func FillDir(dir string, size int64, write func(stage string) error) (err error) {
-	missing := missingDirs(dir)
-	defer func() {
-		for _, made := range missing {
-			_ = unix.Rmdir(made) // Succeeds only if it stayed empty.
-		}
-	}()
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	lock, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	claim, err := ClaimShared([]string{dir})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-	dir = strings.TrimSuffix(dir, "/") + "/"
-	stage := dir + stageName
-
-	switch err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
-	case errors.Is(err, unix.EWOULDBLOCK):
-		return fmt.Errorf("another process is filling %s; choose another directory", dir)
-	case err == nil: // So a stage that is there belongs to a process that was killed.
-		if err := os.RemoveAll(stage); err != nil {
-			return err
-		}
-	}
-	if err := checkEmpty(dir); err != nil {
+	defer func() { err = errors.Join(err, claim.Release(err == nil)) }()
+	dir, stage := strings.TrimSuffix(dir, "/")+"/", claim.Scratch[0]
+	// Of two processes that come at once, the later to look sees the other's stage.
+	if err := checkEmpty(dir, filepath.Base(stage)); err != nil {
 		return err
 	}
 	if err := CheckSpaceFor(dir, size); err != nil {
 		return fmt.Errorf("cannot fill %s: %w", dir, err)
 	}
-	if err := os.Mkdir(stage, 0o777); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(stage)) }()
 	if err := write(stage); err != nil {
 		return err
 	}
@@ -69,11 +44,16 @@ func missingDirs(dir string) (missing []string) {
 	return missing
 }
 
-func checkEmpty(dir string) error {
+func checkEmpty(dir, ownStage string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if entry.Name() != "lost+found" {
-			return fmt.Errorf("%s is not empty: it holds %s; name a new or empty directory", dir, entry.Name())
+		switch name := entry.Name(); {
+		case name == ownStage || name == "lost+found":
+		case scratchName.MatchString(name):
+			return fmt.Errorf("another process is filling %s; choose another directory, or remove %s if none is",
+				dir, name)
+		default:
+			return fmt.Errorf("%s is not empty: it holds %s; name a new or empty directory", dir, name)
 		}
 	}
 	return err
@@ -84,8 +64,10 @@ func moveAll(from, to string) error {
 	if err != nil {
 		return err
 	}
+	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == lockName })
 	for i, entry := range entries {
-		if err := os.Rename(from+entry.Name(), to+entry.Name()); err != nil {
+		if err := RenameNew(from+entry.Name(), to+entry.Name()); err != nil {
+			err = fmt.Errorf("cannot write %s: %w", to+entry.Name(), err)
 			for _, moved := range entries[:i] {
 				err = errors.Join(err, os.Remove(to+moved.Name()))
 			}

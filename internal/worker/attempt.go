@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"io/fs"
 	"slices"
 	"syscall"
 	"time"
@@ -18,19 +18,13 @@ import (
 	"github.com/dsort/dsort/internal/storage"
 )
 
-// wholeMemory is a worker's memory in shares. The master refills a slot as soon as it has cancelled
-// the attempt there, so the new one must wait for the old one's share.
-const wholeMemory = 1 << 30
-
 // attempt is a task that this worker is running.
 type attempt struct {
 	job.Task
 	keep    sched.Keep
 	output  *storage.Pending // nil unless the runner has made one
 	cancel  context.CancelFunc
-	granted chan struct{}
-	// computed is closed once the runner is done with the attempt.
-	computed chan struct{}
+	granted chan *protocol.Grant
 }
 
 func (l *life) start(ctx context.Context, s *protocol.Start) {
@@ -39,24 +33,20 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
 			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: l.exchange,
 		},
-		keep: l.stage.Keep, granted: make(chan struct{}, 1), computed: make(chan struct{}),
+		keep: l.stage.Keep, granted: make(chan *protocol.Grant, 1),
 	}
 	a.CreateOutput = func() (_ *storage.File, err error) {
-		if a.output, err = l.site.Outputs.Create(s.Index); err != nil {
+		if a.output, err = l.site.Outputs.Create(s.Index, s.Mode); err != nil {
 			return nil, err
 		}
 		return a.output.File, nil
 	}
 	ctx, a.cancel = context.WithCancel(ctx)
-	leftOver := l.leftOver
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.attempts[s.Attempt] = a
 	l.tasks.Go(func() {
 		defer a.cancel()
-		for _, earlier := range leftOver {
-			<-earlier.computed
-		}
 		last, err := l.carryOut(ctx, a)
 		if a.output != nil {
 			l.tidy(a.output.Discard())
@@ -77,12 +67,6 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 	})
 }
 
-func (l *life) computing() []*attempt {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Collect(maps.Values(l.attempts))
-}
-
 // tidy reports a failure to remove something, which will be tried again with the whole scratch.
 func (l *life) tidy(err error) {
 	if err != nil {
@@ -90,11 +74,11 @@ func (l *life) tidy(err error) {
 	}
 }
 
-func (l *life) grant(id sched.AttemptID) {
+func (l *life) grant(g *protocol.Grant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a := l.attempts[id]; a != nil && len(a.granted) == 0 {
-		a.granted <- struct{}{}
+	if a := l.attempts[g.Attempt]; a != nil && len(a.granted) == 0 {
+		a.granted <- g
 	}
 }
 
@@ -111,25 +95,25 @@ func (l *life) cancel(id sched.AttemptID) {
 // carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
 func (l *life) carryOut(ctx context.Context, a *attempt) (protocol.Report, error) {
 	finished, err := l.compute(ctx, a)
-	close(a.computed)
 	if err != nil || a.keep != sched.OnDisk {
 		return protocol.Report{Done: finished}, err
 	}
 	l.tell(protocol.Report{Done: finished})
 	select {
-	case <-a.granted:
+	case grant := <-a.granted:
+		commit := &protocol.Committed{Attempt: a.Attempt}
+		if a.output != nil {
+			commit.Stamp, err = a.output.Commit(grant.Earlier)
+		}
+		return protocol.Report{Committed: commit}, err
 	case <-ctx.Done():
 		return protocol.Report{}, ctx.Err()
 	}
-	commit := &protocol.Committed{Attempt: a.Attempt}
-	if a.output != nil {
-		commit.Stamp, err = a.output.Commit()
-	}
-	return protocol.Report{Committed: commit}, err
 }
 
 func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) {
-	share := int64(wholeMemory / a.Slots)
+	// The master refills a slot as soon as it has cancelled the attempt there, which may still hold its share.
+	share := int64(sched.WholeMemory / a.Slots)
 	if err := l.memory.Acquire(ctx, share); err != nil {
 		return nil, err
 	}
@@ -144,21 +128,36 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 	}
 	l.memory.Release(share)
 	if err == nil && a.output != nil {
-		var waited meter.Timer
-		syncStarted := time.Now()
-		if err = waited.Time(1, a.output.Finish); l.welcome.Sync {
-			d.SinceSync, d.SyncWait = time.Since(syncStarted).Seconds(), waited.Seconds()
-		}
+		err = l.finishOutput(a.output, d)
 	}
 	m := a.Meter
 	d.Work.Add(resultfile.Work{
-		Bytes: d.Outcome.Bytes, ReadBytes: m.ReadBytes.Load(), WriteBytes: m.WriteBytes.Load(), TaskSeconds: time.Since(started).Seconds(),
-		ReadWait: m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
+		Bytes: d.Outcome.Bytes, ReadBytes: m.ReadBytes.Load(), WriteBytes: m.WriteBytes.Load(),
+		TaskSeconds: time.Since(started).Seconds(),
+		ReadWait:    m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
 	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.Attempt), m.NetworkBytes.Load()
 	d.SinceFetch = time.Since(*cmp.Or(m.LastFetch.Load(), &started)).Seconds()
 	return d, err
 }
+
+// finishOutput syncs and closes an attempt's file, and describes it in the attempt's report.
+func (l *life) finishOutput(output *storage.Pending, d *protocol.Done) error {
+	var waited meter.Timer
+	started := time.Now()
+	if err := waited.Time(1, output.Finish); err != nil {
+		return err
+	}
+	if l.welcome.Sync {
+		d.SinceSync, d.SyncWait = time.Since(started).Seconds(), waited.Seconds()
+	}
+	stamp, err := output.Stamp()
+	d.File = &stamp
+	return err
+}
+
+// lasting are the failures that another attempt would meet too.
+var lasting = []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, fs.ErrExist}
 
 // failureOf tells the master what to blame, and so what to try next.
 func failureOf(id sched.AttemptID, err error) *protocol.Failed {
@@ -167,7 +166,7 @@ func failureOf(id sched.AttemptID, err error) *protocol.Failed {
 	_, changed := errors.AsType[*storage.ChangedError](err)
 	_, unreachable := errors.AsType[*runstore.PeerError](err)
 	switch lost, isLost := errors.AsType[*runstore.RunError](err); {
-	case fatal || changed || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG):
+	case fatal || changed || slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }):
 		f.Blame = sched.BlameJob
 	case unreachable:
 		f.Blame = sched.BlamePeer

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,10 +31,9 @@ type life struct {
 	node    *netshuffle.Node
 	self    sched.WorkerID
 
-	// Only the goroutine that obeys orders touches these.
+	// Only the goroutine that follows orders touches these.
 	planned, begun bool
 	stage          *protocol.Stage
-	leftOver       []*attempt // of earlier stages, still on their way out
 	exchange       *runstore.Exchange
 	peers          []protocol.Peer
 	stopCheck      context.CancelFunc
@@ -67,12 +65,12 @@ func (e *quitError) Unwrap() error { return e.error }
 func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Order) error {
 	defer c.Close()
 	if first.Welcome == nil {
-		return cmp.Or(w.problem, errors.New("the job is already over"), w.release(false))
+		return w.giveUp(errors.New("the job is already over"))
 	}
 	c.Timeout = first.Welcome.Timeout
 	l := &life{
 		Worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
-		memory: semaphore.NewWeighted(wholeMemory), attempts: map[sched.AttemptID]*attempt{},
+		memory: semaphore.NewWeighted(sched.WholeMemory), attempts: map[sched.AttemptID]*attempt{},
 		accounts: accounts{counted: meter.Process(), stageCPU: map[int]float64{}},
 	}
 	var talking sync.WaitGroup
@@ -98,7 +96,7 @@ func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Orde
 		l.tidy(closeErr)
 		return err
 	}
-	err = cmp.Or(l.leave(verdict, err), closeErr)
+	err = errors.Join(l.leave(verdict, err), closeErr)
 	l.tell(protocol.Report{Status: l.status()})
 	return err
 }
@@ -125,7 +123,8 @@ func (l *life) tell(r protocol.Report) {
 	f, err := protocol.Encode(r)
 	if err != nil {
 		// The master would wait for this report for ever.
-		f, _ = protocol.Encode(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: true}}) // text always encodes
+		quit := &protocol.Quit{Reason: err.Error(), Fatal: true}
+		f, _ = protocol.Encode(protocol.Report{Quit: quit}) // text always encodes
 	}
 	_ = l.conn.Write(f)
 }
@@ -170,20 +169,26 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 	case o.Begin != nil && l.planned:
 		l.begun = true
 		if !l.site.Shared {
-			return l.site.Outputs.Clear(o.Begin.Keep)
+			return l.site.Outputs.Remove(o.Begin.Remove)
 		}
 	case o.Runs != nil && l.planned:
 		l.learnPeers(o.Runs.Peers)
 		l.exchange.SetHolders(o.Runs.Holders)
 	case o.Stage != nil:
-		l.stage, l.leftOver = o.Stage, l.computing()
+		l.stage = o.Stage
 		l.enterStage(o.Stage)
 	case o.Start != nil:
 		if !l.begun || l.stage == nil || o.Start.Index < 0 || o.Start.Slots < 1 {
 			return errors.New("the master sent a task out of turn")
 		}
 		l.start(ctx, o.Start)
-	case o.Grant != 0:
+	case o.Inspect != nil && l.begun:
+		answer := &protocol.Inspected{Version: o.Inspect.Version}
+		if err := l.site.Outputs.CheckWhole(o.Inspect.Files, o.Inspect.Count); err != nil {
+			answer.Error = err.Error()
+		}
+		l.tell(protocol.Report{Inspected: answer})
+	case o.Grant != nil:
 		l.grant(o.Grant)
 	case o.Cancel != 0:
 		l.cancel(o.Cancel)
@@ -195,9 +200,7 @@ func awaitVerdict(orders <-chan received) *protocol.End {
 	for timeout := time.After(verdictGrace); ; {
 		select {
 		case r := <-orders:
-			if r.err != nil {
-				return nil
-			} else if r.End != nil {
+			if r.err != nil || r.End != nil {
 				return r.End
 			}
 		case <-timeout:
@@ -214,7 +217,7 @@ func (l *life) close() (err error) {
 		err = l.node.Close()
 	}
 	if l.runner != nil {
-		err = cmp.Or(err, l.runner.Close(), l.site.Store.Close())
+		err = errors.Join(err, l.runner.Close(), l.site.Store.Close())
 	}
 	return err
 }
@@ -233,7 +236,7 @@ func (l *life) leave(verdict *protocol.End, err error) error {
 		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
 	}
 	if jobOver && l.begun && !l.site.Shared {
-		err = errors.Join(err, l.site.Outputs.Clear(nil))
+		err = errors.Join(err, l.site.Outputs.Remove(verdict.Remove))
 	}
 	return errors.Join(err, l.release(false))
 }

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -39,8 +38,7 @@ func (l *life) open() error {
 	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.Paths, l.runDirs())[0]) // it stays unnamed
 	r.Host = meter.Describe(addr)
 	r.Host.FileSystem = volume.Kind
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
-	r.Boot = string(boot)
+	r.Boot, r.Footprint = storage.BootID(), storage.NewFootprint(l.Side, l.Inputs, l.Outputs)
 	l.tell(protocol.Report{Ready: r})
 	return nil
 }
@@ -65,25 +63,29 @@ func (l *life) suits() (job.Kind, error) {
 func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	welcome := l.welcome
 	fs := storage.FS{Cold: welcome.Cold, Fault: l.Fault}
+	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	l.site = job.Site{
-		Budget:  mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)},
-		FS:      fs,
-		Note:    l.Note,
-		Files:   l.listing.Files,
-		Outputs: &storage.Dirs{FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch},
+		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked},
+		FS:     fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
+		Outputs: &storage.Dirs{
+			FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch,
+		},
 	}
-	if l.site.OwnsProcess = l.OwnsProcess; l.OwnsProcess {
+	if l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
 	r := &protocol.Ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}
 	var err error
 	if welcome.Shared != nil {
 		err = l.useShared(welcome.Shared)
-	} else if r.Existing, err = l.site.Outputs.Replaceable(l.site.Files); len(r.Existing) > 0 {
-		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
+	} else {
+		r.Existing, err = l.site.Outputs.Replaceable(l.site.Files)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(r.Existing) > 0 {
+		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
 	}
 	runner, err := kind.Open(welcome.Config, &l.site)
 	if err != nil {
@@ -130,11 +132,13 @@ func (l *life) prepare(plan *protocol.Plan) error {
 	case needs.OutputDir != "":
 		out.Dirs = []string{needs.OutputDir}
 	default:
-		var existing []storage.Stamp
-		existing, err = l.site.Outputs.Existing()
+		existing, err := l.site.Outputs.Existing()
+		if err != nil {
+			return err
+		}
 		out.Dirs, out.Bytes = l.site.Outputs.Paths, needs.Output-storage.SizeOf(existing)
 	}
-	return cmp.Or(err, storage.CheckSpace(runs, out))
+	return storage.CheckSpace(runs, out)
 }
 
 func (l *life) warnOfVolumes(runDirs []string) {

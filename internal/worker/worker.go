@@ -45,6 +45,7 @@ type Config struct {
 	// Listed is the input of a worker in the master's process, if the caller has listed it already.
 	Listed *storage.Listing
 	Tmp    []string
+	Side   storage.SideFiles
 
 	Memory  int64
 	Threads int
@@ -57,7 +58,7 @@ type Config struct {
 	JoinTimeout                time.Duration
 
 	Note  func(text string)
-	Fault func(op, path string) error // see disk.FS
+	Fault func(op, path string) error // see storage.FS
 }
 
 // Worker is what a process holds over all its lives.
@@ -83,7 +84,7 @@ func Run(ctx context.Context, config Config) error {
 	for {
 		c, first, err := w.connect(ctx, patience, rejoining)
 		if err != nil {
-			return cmp.Or(w.problem, err, w.release(false))
+			return w.giveUp(err)
 		}
 		err = w.live(ctx, c, first)
 		lost, again := errors.AsType[*lostMasterError](err)
@@ -95,10 +96,11 @@ func Run(ctx context.Context, config Config) error {
 	}
 }
 
-// New checks the worker's paths and claims its directories.
+// New checks the worker's paths and claims its directories. One that is alone shares the master's process.
 func New(config Config, alone bool) (w *Worker, err error) {
 	w = &Worker{Config: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
-	if w.problem = w.listInput(); w.problem != nil {
+	w.problem = w.listInput()
+	if w.problem != nil {
 		return w, nil
 	}
 	if w.outputs, err = storage.ClaimAlone(w.Outputs); err != nil {
@@ -108,7 +110,7 @@ func New(config Config, alone bool) (w *Worker, err error) {
 		w.Tmp = []string{os.TempDir()}
 	}
 	if w.tmp, err = storage.ClaimShared(w.Tmp); err != nil {
-		return nil, cmp.Or(err, w.outputs.Release(false))
+		return nil, errors.Join(err, w.outputs.Release(false))
 	}
 	return w, nil
 }
@@ -141,8 +143,16 @@ func (w *Worker) runDirs() []string {
 	return w.outputs.Scratch
 }
 
+// giveUp ends a worker that has found no job. Its own problem, if it has one, says more than err.
+func (w *Worker) giveUp(err error) error {
+	if w.problem != nil {
+		err = w.problem
+	}
+	return errors.Join(err, w.release(false))
+}
+
 func (w *Worker) release(succeeded bool) error {
-	return cmp.Or(w.tmp.Release(false), w.outputs.Release(succeeded))
+	return errors.Join(w.tmp.Release(false), w.outputs.Release(succeeded))
 }
 
 // connect dials the master until it answers or patience runs out, and returns its first order.
@@ -150,7 +160,8 @@ func (w *Worker) connect(ctx context.Context, patience time.Duration, rejoining 
 	deadline := time.Now().Add(patience)
 	for pause, told := redialInterval, rejoining; ; pause = min(2*pause, maxRedialPause) {
 		c, first, err := w.dial(ctx, min(max(time.Until(deadline), time.Second), protocol.GreetingTimeout))
-		switch err = auth.Explain(err); {
+		err = auth.Explain(err)
+		switch {
 		case err == nil:
 			return c, first, nil
 		case ctx.Err() != nil:
@@ -160,7 +171,8 @@ func (w *Worker) connect(ctx context.Context, patience time.Duration, rejoining 
 		case rejoining && (errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline)):
 			return nil, first, &CutOffError{w.Master, err}
 		case time.Now().After(deadline):
-			return nil, first, fmt.Errorf("no master at %s within %v: %w; check the address, or raise --join-timeout", w.Master, patience, err)
+			return nil, first, fmt.Errorf("no master at %s within %v: %w; check the address, or raise --join-timeout",
+				w.Master, patience, err)
 		case !told:
 			told = true
 			w.Note(fmt.Sprintf("waiting up to %v for the master: %v", patience, err))
@@ -193,7 +205,8 @@ func (w *Worker) greet(c *protocol.Conn) (first protocol.Order, err error) {
 		path, _ := storage.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
 		h.Dir = []byte(path)
 	}
-	for err = c.Send(protocol.Report{Hello: &h}); err == nil && first.Welcome == nil && first.End == nil; {
+	err = c.Send(protocol.Report{Hello: &h})
+	for err == nil && first.Welcome == nil && first.End == nil {
 		first, err = protocol.Decode[protocol.Order](c)
 	}
 	if err != nil {
@@ -209,5 +222,5 @@ func (w *Worker) Serve(ctx context.Context, socket net.Conn) error {
 	if err == nil {
 		err = w.live(ctx, c, first)
 	}
-	return cmp.Or(err, w.release(false))
+	return errors.Join(err, w.release(false))
 }

@@ -1,0 +1,66 @@
+package master
+
+import (
+	"fmt"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// OverlapError refuses a job of which one process would replace a file that one reads. The master's
+// caller must then leave its own side files unwritten.
+type OverlapError struct{ written, read use }
+
+func (e *OverlapError) Error() string {
+	return fmt.Sprintf("%s would replace %s, which %s reads as %s; write it somewhere else",
+		e.written.process, e.written.path, e.read.process, e.read.path)
+}
+
+// use is a process's use of a file or a directory.
+type use struct{ process, path string }
+
+// party is one process of the job, with all that it reads and writes.
+type party struct {
+	storage.Footprint
+	name   string
+	inputs []storage.Input
+	old    []storage.Stamp
+}
+
+// findOverlaps compares what the master and some workers write or remove with what they read. Writing
+// a new file into another's input directory loses nothing, so that only draws a warning.
+func (m *master) findOverlaps(sessions []*session) (warnings []string, err error) {
+	parties := []party{{Footprint: m.footprint, name: "the master"}}
+	if m.shared != nil {
+		parties[0].inputs, parties[0].old = m.shared.Files, m.shared.old
+	}
+	for _, s := range sessions {
+		parties = append(parties, party{s.ready.Footprint, "worker " + s.name(), s.ready.Files, s.ready.Existing})
+	}
+	writes, naming := map[storage.Key]use{}, m.Planner.Kind().Naming
+	for _, p := range parties {
+		for _, place := range p.Writes {
+			writes[place.Key] = use{p.name, place.Path}
+		}
+		for _, stamp := range p.old {
+			writes[stamp.Key()] = use{p.name, naming.Name(stamp.Index)}
+		}
+	}
+	for _, p := range parties {
+		for _, file := range p.inputs {
+			if written, found := writes[file.Key()]; found {
+				return nil, &OverlapError{written, use{p.name, file.Path}}
+			}
+		}
+		for _, place := range p.Reads {
+			switch written, found := writes[place.Key]; {
+			case !found:
+			case !place.Key.IsDir():
+				return nil, &OverlapError{written, use{p.name, place.Path}}
+			default:
+				warnings = append(warnings, fmt.Sprintf("warning: %s writes %s inside input %s of %s, "+
+					"which would take that for data if it were started again", written.process, written.path, place.Path, p.name))
+			}
+		}
+	}
+	return warnings, nil
+}

@@ -1,0 +1,82 @@
+package storage
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// SideFiles is what a process uses beside its job's data: it reads a token, and writes a result or a profile.
+type SideFiles struct{ Reads, Writes []string }
+
+// Footprint is what one process of a job reads and writes, in terms that mean the same to the others.
+// Its input files and the old output that it replaces are told apart, since they are sent anyway.
+type Footprint struct{ Reads, Writes []Place }
+
+// Place is a file or a directory. A path that is written has one for each directory above it too.
+type Place struct {
+	Path string // for messages
+	Key  Key
+}
+
+// Key is the same for all processes that look at one file, by whatever path, mount or host. A directory
+// changes too often to be known by its size and time, so its key holds only within one host.
+type Key struct {
+	Inode         uint64
+	Size, ModTime int64  `json:",omitempty"`
+	Boot          string `json:",omitempty"`
+	Device        Device `json:",omitempty"`
+}
+
+// IsDir reports whether the key is a directory's.
+func (k Key) IsDir() bool { return k.Boot != "" }
+
+// Key returns the file's key.
+func (f Input) Key() Key { return Key{Inode: f.inode, Size: f.Size, ModTime: f.ModTime} }
+
+// Key returns the file's key.
+func (s Stamp) Key() Key { return Key{Inode: s.Inode, Size: s.Size, ModTime: s.ModTime} }
+
+// BootID changes when the host restarts. It is empty where that cannot be told.
+var BootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
+	return strings.TrimSpace(string(id))
+})
+
+// kernelID tells the kernel that runs this process from all others, as far as that can be done.
+func kernelID() string {
+	host, _ := os.Hostname() // without one, all hosts look alike
+	return cmp.Or(BootID(), "host "+host)
+}
+
+// NewFootprint looks at a process's side files, and at the paths of its input and output. What does not
+// exist is nobody's input.
+func NewFootprint(side SideFiles, inputs, outputs []string) (f Footprint) {
+	for _, path := range slices.Concat(side.Reads, inputs) {
+		f.Reads = appendPlace(f.Reads, path, path)
+	}
+	for _, path := range slices.Concat(side.Writes, outputs) {
+		at, _ := Resolve(path) // a path that cannot be resolved cannot be written
+		for ; at != filepath.Dir(at); at = filepath.Dir(at) {
+			f.Writes = appendPlace(f.Writes, path, at)
+		}
+	}
+	return f
+}
+
+func appendPlace(places []Place, name, path string) []Place {
+	info, err := os.Stat(path)
+	if err != nil {
+		return places
+	}
+	switch id := idOf(info); {
+	case info.IsDir():
+		return append(places, Place{name, Key{Inode: id.inode, Boot: kernelID(), Device: id.device}})
+	case info.Mode().IsRegular():
+		return append(places, Place{name, Key{Inode: id.inode, Size: info.Size(), ModTime: info.ModTime().UnixNano()}})
+	}
+	return places
+}
