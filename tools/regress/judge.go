@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -15,9 +15,10 @@ import (
 	"github.com/dsort/dsort/internal/report"
 )
 
-type benchmark struct{ pkg, name string }
+// benchmark is a benchmark's name. It leaves out the package, so that one that has moved is still paired.
+type benchmark string
 
-func (b benchmark) String() string { return b.pkg + " " + b.name }
+func (b benchmark) String() string { return string(b) }
 
 type slowdown struct {
 	benchmark
@@ -39,14 +40,20 @@ func (v verdict) isSlower(b benchmark) bool {
 }
 
 func readTimes(output io.Reader) (map[benchmark][]float64, error) {
-	times := map[benchmark][]float64{}
+	times, homes := map[benchmark][]float64{}, map[benchmark]string{}
 	lines := benchfmt.NewReader(output, "go test")
 	for lines.Scan() {
-		if r, ok := lines.Result().(*benchfmt.Result); ok {
-			if seconds, ok := r.Value("sec/op"); ok {
-				b := benchmark{r.GetConfig("pkg"), r.Name.String()}
-				times[b] = append(times[b], seconds)
-			}
+		r, ok := lines.Result().(*benchfmt.Result)
+		if !ok {
+			continue
+		}
+		b, pkg := benchmark(r.Name.String()), r.GetConfig("pkg")
+		if home, seen := homes[b]; seen && home != pkg {
+			return nil, fmt.Errorf("%s and %s both have a Benchmark%s; choose one with PKGS", home, pkg, b)
+		}
+		homes[b] = pkg
+		if seconds, ok := r.Value("sec/op"); ok {
+			times[b] = append(times[b], seconds)
 		}
 	}
 	return times, lines.Err()
@@ -56,28 +63,28 @@ func readTimes(output io.Reader) (map[benchmark][]float64, error) {
 func judge(base, tree io.Reader, threshold float64) (v verdict, _ error) {
 	before, baseErr := readTimes(base)
 	after, treeErr := readTimes(tree)
-	for _, b := range slices.SortedFunc(maps.Keys(before), func(a, b benchmark) int { return cmp.Compare(a.String(), b.String()) }) {
+	for _, b := range slices.Sorted(maps.Keys(before)) {
 		if min(len(before[b]), len(after[b])) < report.MinTrials {
 			v.unjudged = append(v.unjudged, b)
 			continue
 		}
 		v.judged++
 		const confidence = 0.95
-		method := benchmath.AssumeNothing
-		older, newer := benchmath.NewSample(before[b], &benchmath.DefaultThresholds), benchmath.NewSample(after[b], &benchmath.DefaultThresholds)
+		method, thresholds := benchmath.AssumeNothing, &benchmath.DefaultThresholds
+		older, newer := benchmath.NewSample(before[b], thresholds), benchmath.NewSample(after[b], thresholds)
 		percent := 100 * (method.Summary(newer, confidence).Center/method.Summary(older, confidence).Center - 1)
 		if test := method.Compare(older, newer); test.P < test.Alpha && percent > threshold {
 			v.slower = append(v.slower, slowdown{b, percent, test.P})
 		}
 	}
-	return v, cmp.Or(baseErr, treeErr)
+	return v, errors.Join(baseErr, treeErr)
 }
 
 // patternFor returns the -bench pattern that runs just these benchmarks.
 func patternFor(slower []slowdown) string {
 	var patterns []string
 	for _, s := range slower {
-		base, parts := benchfmt.Name(s.name).Parts()
+		base, parts := benchfmt.Name(s.benchmark).Parts()
 		pattern := "^Benchmark" + regexp.QuoteMeta(string(base)) + "$"
 		for _, part := range parts {
 			if level, ok := strings.CutPrefix(string(part), "/"); ok { // not the suffix that counts the cores

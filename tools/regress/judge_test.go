@@ -8,7 +8,11 @@ import (
 )
 
 func runs(name string, nanoseconds ...int) io.Reader {
-	text := "pkg: example/extsort\n"
+	return runsIn("example/extsort", name, nanoseconds...)
+}
+
+func runsIn(pkg, name string, nanoseconds ...int) io.Reader {
+	text := "pkg: " + pkg + "\n"
 	for _, ns := range nanoseconds {
 		text += fmt.Sprintf("Benchmark%s 10 %d ns/op 5 MB/s\nPASS\n", name, ns)
 	}
@@ -24,11 +28,12 @@ func TestJudge(t *testing.T) {
 	}{
 		{"alike", runs(name, 101, 99, 103, 100, 98), "1 [] []"},
 		{"faster", runs(name, 50, 51, 52, 53, 54), "1 [] []"},
-		{"slower", runs(name, 118, 119, 120, 121, 122), "1 [example/extsort Merge/runs=16-2: +20.0% (p=0.008)] []"},
+		{"slower", runs(name, 118, 119, 120, 121, 122), "1 [Merge/runs=16-2: +20.0% (p=0.008)] []"},
+		{"moved", runsIn("example/moved", name, 118, 119, 120, 121, 122), "1 [Merge/runs=16-2: +20.0% (p=0.008)] []"},
 		{"slower within the threshold", runs(name, 104, 105, 106, 107, 108), "1 [] []"},
 		{"slower but noisy", runs(name, 80, 90, 130, 140, 150), "1 [] []"},
-		{"too few runs", runs(name, 200, 201, 202), "0 [] [example/extsort Merge/runs=16-2]"},
-		{"renamed", runs("Other-2", 200, 201, 202, 203, 204), "0 [] [example/extsort Merge/runs=16-2]"},
+		{"too few runs", runs(name, 200, 201, 202), "0 [] [Merge/runs=16-2]"},
+		{"renamed", runs("Other-2", 200, 201, 202, 203, 204), "0 [] [Merge/runs=16-2]"},
 	} {
 		v, err := judge(runs(name, 98, 99, 100, 101, 102), c.tree, 10)
 		if got := fmt.Sprint(v.judged, v.slower, v.unjudged); err != nil || got != c.want {
@@ -37,8 +42,15 @@ func TestJudge(t *testing.T) {
 	}
 }
 
+func TestOneNameInTwoPackagesIsNotJudged(t *testing.T) {
+	_, err := judge(runs("Job", 1), io.MultiReader(runs("Job", 1), runsIn("example/other", "Job", 2)), 10)
+	if err == nil || !strings.Contains(err.Error(), "example/extsort and example/other") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPatternFor(t *testing.T) {
-	got := patternFor([]slowdown{{benchmark: benchmark{name: "Codec/method=columns+s2/op=encode-64"}}, {benchmark: benchmark{name: "Gather"}}})
+	got := patternFor([]slowdown{{benchmark: "Codec/method=columns+s2/op=encode-64"}, {benchmark: "Gather"}})
 	if want := `^BenchmarkCodec$/^method=columns\+s2$/^op=encode$|^BenchmarkGather$`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

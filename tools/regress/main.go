@@ -50,8 +50,9 @@ func main() {
 			case !(opts.threshold >= 0):
 				return cli.Usagef("the threshold is a percentage, from 0 up")
 			}
-			if opts.packages = args[1:]; len(opts.packages) == 0 {
-				opts.packages = []string{"./..."}
+			opts.packages = []string{"./..."}
+			if len(args) > 1 {
+				opts.packages = args[1:]
 			}
 			return gate(cmd.Context(), args[0], opts)
 		},
@@ -99,13 +100,16 @@ func gate(ctx context.Context, revision string, opts options) (err error) {
 	case err != nil:
 		return cannotJudge(err)
 	case len(found.slower) > 0:
-		return fmt.Errorf("slower than %s by more than %g%%, twice over:%s", revision, opts.threshold, lines(found.slower))
+		return fmt.Errorf("slower than %s by more than %g%%, twice over:%s",
+			revision, opts.threshold, lines(found.slower))
 	case len(found.unjudged) > 0:
-		return cannotJudge(fmt.Errorf("these did not run in full on both sides; leave them out with BENCH or PKGS:%s", lines(found.unjudged)))
+		return cannotJudge(fmt.Errorf("these did not run in full on both sides; leave them out with BENCH or PKGS:%s",
+			lines(found.unjudged)))
 	case found.judged == 0:
 		return cannotJudge(errors.New("no benchmark that BENCH and PKGS name is in both revisions"))
 	}
-	_, err = fmt.Printf("\nNo significant slowdown above %g%%; benchmarks compared: %d.\n", opts.threshold, found.judged)
+	_, err = fmt.Printf("\nNo significant slowdown above %g%%; benchmarks compared: %d.\n",
+		opts.threshold, found.judged)
 	return err
 }
 
@@ -145,7 +149,8 @@ func (t trial) run(ctx context.Context, pattern string) (verdict, error) {
 	if err := errors.Join(os.WriteFile(base, outputs[0], 0o666), os.WriteFile(tree, outputs[1], 0o666)); err != nil {
 		return verdict{}, err
 	}
-	table, err := output(ctx, ".", "go", "tool", "benchstat", "-filter", ".unit:(sec/op OR allocs/op)", "base="+base, "new="+tree)
+	table, err := output(ctx, ".", "go", "tool", "benchstat",
+		"-ignore", "pkg", "-filter", ".unit:(sec/op OR allocs/op)", "base="+base, "new="+tree)
 	if err != nil {
 		return verdict{}, err
 	}

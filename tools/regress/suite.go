@@ -25,7 +25,8 @@ func output(ctx context.Context, dir, program string, args ...string) ([]byte, e
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = dir, &stderr, 10*time.Second
 	stdout, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, bytes.TrimSpace(append(stdout, stderr.Bytes()...)))
+		return nil, fmt.Errorf("%s %s: %w\n%s",
+			program, strings.Join(args, " "), err, bytes.TrimSpace(append(stdout, stderr.Bytes()...)))
 	}
 	return stdout, nil
 }
@@ -44,7 +45,8 @@ func export(ctx context.Context, revision, dir string) error {
 
 // build compiles the tests of the packages that have benchmarks. It passes over those that the revision lacks.
 func build(ctx context.Context, root, into string, patterns []string) (suite, error) {
-	list, err := output(ctx, root, "go", append([]string{"list", "-e", "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, patterns...)...)
+	const fields = "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"
+	list, err := output(ctx, root, "go", append([]string{"list", "-e", fields}, patterns...)...)
 	if err != nil {
 		return nil, err
 	}
