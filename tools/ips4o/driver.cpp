@@ -77,7 +77,8 @@ void sortIndex(int in, int out, size_t count) {
   const Record* records = map<Record>(count, PROT_READ, MAP_SHARED | MAP_POPULATE, in);
   Entry* entries = allocate<Entry>(count);
 #pragma omp parallel for
-  for (size_t i = 0; i < count; i++) entries[i] = Entry{records[i].head()} << 64 | records[i].tail() << positionBits | i;
+  for (size_t i = 0; i < count; i++)
+    entries[i] = Entry{records[i].head()} << 64 | records[i].tail() << positionBits | i;
   ips4o::parallel::sort(entries, entries + count);
 #pragma omp parallel
   {

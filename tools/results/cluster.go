@@ -33,7 +33,8 @@ type job struct {
 }
 
 func (j job) contestant(name string) *contestant {
-	c := j.sorter(name, j.input, nil, j.masterLine(place{address: "HOST"})+"\n"+j.workerLine(place{address: "HOST"}, "MASTER", "N"))
+	host := place{address: "HOST"}
+	c := j.sorter(name, j.input, nil, j.masterLine(host)+"\n"+j.workerLine(host, "MASTER", "N"))
 	c.launch = j.run
 	return c
 }
@@ -89,7 +90,8 @@ func (j job) run(ctx context.Context) (run, error) {
 		processes.Go(func() error {
 			line := j.workerLine(j.place(i), strings.TrimSpace(address), strconv.Itoa(i))
 			if j.killAfter != nil && i == j.input.shares-1 {
-				if err := runUntilKilled(j.command(ctx, line, j.place(i).wrapper...), start.Add(j.killAfter())); err != nil {
+				victim := j.command(ctx, line, j.place(i).wrapper...)
+				if err := runUntilKilled(victim, start.Add(j.killAfter())); err != nil {
 					return err
 				}
 			}

@@ -1,14 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/dsort/dsort/gensort"
 )
@@ -32,20 +33,21 @@ type generator struct {
 func (g *generator) file(name string, kind gensort.Kind, bytes int64) dataset {
 	d := dataset{name: name, bytes: bytes}
 	if g.err == nil {
-		d.checksum, g.err = gensort.GenerateFile(g.ctx, g.path(name), gensort.GenerateOptions{Kind: kind, Count: d.records()})
+		opts := gensort.GenerateOptions{Kind: kind, Count: d.records()}
+		d.checksum, g.err = gensort.GenerateFile(g.ctx, g.path(name), opts)
 	}
 	return d
 }
 
 func (g *generator) shares(name string, kind gensort.Kind, shares int, bytesEach int64) dataset {
 	d := dataset{name: name, shares: shares}
+	opts := gensort.GenerateOptions{Kind: kind, Count: bytesEach / gensort.RecordSize}
+	g.err = errors.Join(g.err, os.MkdirAll(g.path(name), 0o777))
 	for i := 0; i < shares && g.err == nil; i++ {
-		opts := gensort.GenerateOptions{Kind: kind, Begin: gensort.Number{Lo: uint64(d.records())}, Count: bytesEach / gensort.RecordSize}
-		if g.err = os.MkdirAll(g.path(name), 0o777); g.err == nil {
-			var sum gensort.Checksum
-			sum, g.err = gensort.GenerateDir(g.ctx, filepath.Join(g.path(name), strconv.Itoa(i)), 1, opts)
-			d.checksum, d.bytes = d.checksum.Add(sum), d.bytes+opts.Count*gensort.RecordSize
-		}
+		var sum gensort.Checksum
+		opts.Begin.Lo = uint64(d.records())
+		sum, g.err = gensort.GenerateDir(g.ctx, filepath.Join(g.path(name), strconv.Itoa(i)), 1, opts)
+		d.checksum, d.bytes = d.checksum.Add(sum), d.bytes+opts.Count*gensort.RecordSize
 	}
 	return d
 }
@@ -88,7 +90,7 @@ func equalKeys(records []byte) {
 func (l *lab) summarize(in dataset) (gensort.Summary, error) {
 	paths := []string{l.path(outputName)}
 	if partitions, _ := fs.Glob(os.DirFS(l.work), outputName+"/*/partition.*"); len(partitions) > 0 {
-		slices.SortFunc(partitions, func(a, b string) int { return strings.Compare(filepath.Base(a), filepath.Base(b)) })
+		slices.SortFunc(partitions, func(a, b string) int { return cmp.Compare(path.Base(a), path.Base(b)) })
 		paths = nil
 		for _, name := range partitions {
 			paths = append(paths, l.path(name))

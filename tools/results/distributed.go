@@ -20,7 +20,8 @@ func measureWorkers(l *lab, s *sheet) error {
 	if g.err != nil {
 		return g.err
 	}
-	s.intro = doc.Bytes(in.bytes) + " of binary records, warm, no fsync. The workers share one machine's cores, and talk over loopback."
+	s.intro = doc.Bytes(in.bytes) + " of binary records, warm, no fsync. " +
+		"The workers share one machine's cores, and talk over loopback."
 	one := l.warmSort("one process", in)
 	tcp := job{lab: l, input: in, flags: "--no-sync --transport tcp"}.contestant("2 workers, TCP")
 	quic := job{lab: l, input: in, flags: "--no-sync"}.contestant("2 workers, QUIC")
@@ -45,7 +46,8 @@ func sendfilePercent(r run) float64 {
 func (s *sheet) addShuffles(field ...*contestant) {
 	table := newTable("Shuffle", "x fewer bytes on the wire", "% through a codec", "% by sendfile")
 	for _, c := range field {
-		table.Add("", c.name, doc.Number(c.each(wireRatio).median()), doc.Number(c.each(codecPercent).median()), doc.Number(c.each(sendfilePercent).median()))
+		table.Add("", c.name, doc.Number(c.each(wireRatio).median()),
+			doc.Number(c.each(codecPercent).median()), doc.Number(c.each(sendfilePercent).median()))
 	}
 	s.tables = append(s.tables, table)
 }
@@ -77,8 +79,10 @@ func measureCompression(l *lab, s *sheet) error {
 	if g.err != nil {
 		return g.err
 	}
-	s.intro = doc.Bytes(ascii.bytes) + " on 2 workers over loopback, warm, no fsync. Binary records do not compress, and TCP on loopback is faster than\n" +
-		"the codec, so there `--compress auto` should stand aside. A p-value under 0.05 (Mann-Whitney U) means that its time differs from `none`."
+	s.intro = doc.Bytes(ascii.bytes) + " on 2 workers over loopback, warm, no fsync. " +
+		"Binary records do not compress, and TCP on loopback is faster than\n" +
+		"the codec, so there `--compress auto` should stand aside. " +
+		"A p-value under 0.05 (Mann-Whitney U) means that its time differs from `none`."
 	var field, autos []*contestant
 	for _, c := range cases {
 		for _, codec := range []string{"none", "auto"} {
@@ -108,7 +112,9 @@ func measureRecovery(l *lab, s *sheet) error {
 	if g.err != nil {
 		return g.err
 	}
-	s.intro = doc.Bytes(in.bytes) + " of binary records on 4 workers that share one machine, over QUIC, warm, with fsync. One worker gets SIGKILL at half of\n" +
+	s.intro = doc.Bytes(in.bytes) + " of binary records on 4 workers that share one machine, " +
+		"over QUIC, warm, with fsync. " +
+		"One worker gets SIGKILL at half of\n" +
 		"the undisturbed job's time, and is started again at once."
 	calm := job{lab: l, input: in}.contestant("undisturbed")
 	halfway := func() time.Duration { return time.Duration(calm.times().median() / 2 * float64(time.Second)) }

@@ -72,24 +72,29 @@ func measureMerge(l *lab, s *sheet) error {
 	rate := func(runs int, with string) metric {
 		return metric{fmt.Sprintf("Merge/runs=%d/with=%s", runs, with), "MB/s"}
 	}
-	m, err := l.benchmark(s, "./extsort", "^BenchmarkMerge$/runs=(16|256)$", rate(16, "tree"), rate(16, "heap"), rate(256, "tree"), rate(256, "heap"))
+	m, err := l.benchmark(s, "./extsort", "^BenchmarkMerge$/runs=(16|256)$",
+		rate(16, "tree"), rate(16, "heap"), rate(256, "tree"), rate(256, "heap"))
 	for _, runs := range []int{16, 256} {
-		s.atLeast(fmt.Sprintf("Speed against `container/heap`, %d runs", runs), m[rate(runs, "tree")].median()/m[rate(runs, "heap")].median(), 4, " x")
+		s.atLeast(fmt.Sprintf("Speed against `container/heap`, %d runs", runs),
+			m[rate(runs, "tree")].median()/m[rate(runs, "heap")].median(), 4, " x")
 	}
 	return err
 }
 
 func measureQUIC(l *lab, s *sheet) error {
 	const name = "QUICAgainstUntuned"
-	s.intro = "The CPU time of both ends to move binary records over loopback, against quic-go with its default settings."
+	s.intro = "The CPU time of both ends to move binary records over loopback, " +
+		"against quic-go with its default settings."
 	ours, untuned := metric{name, "cpu-s/GB"}, metric{name, "untuned-cpu-s/GB"}
 	m, err := l.benchmark(s, "./netshuffle", name, ours, untuned)
 	s.atMost("CPU per GB against untuned quic-go", m[ours].median()/m[untuned].median(), 0.8, " x")
 	return err
 }
+
 func measureMaster(l *lab, s *sheet) error {
 	const name = "MasterAtScale"
-	s.intro = "The master's own planning, splitter choice and scheduling, on a simulated sort of 100 TB by 512 workers with 64 GB and 64 threads each."
+	s.intro = "The master's own planning, splitter choice and scheduling, " +
+		"on a simulated sort of 100 TB by 512 workers with 64 GB and 64 threads each."
 	cpu, peak, planned := metric{name, "master-cpu-s"}, metric{name, "master-peak-MB"}, metric{name, "worker-plan-GB"}
 	m, err := l.benchmark(s, "./internal/master", name, cpu, peak, planned, metric{name, "master-traffic-MB"})
 	s.atMost("The master's CPU time", m[cpu].median(), 10, " s")
@@ -104,14 +109,16 @@ func measureSoak(l *lab, s *sheet) error {
 	output, failure := l.inRepository(command)
 	_, summary, _ := strings.Cut("\n"+output, "\nsoak: ")
 	var faults, jobs, wrong, failed float64
-	if _, err := fmt.Sscanf(summary, "%g faults in %g jobs, %g wrong outputs, %g jobs failed", &faults, &jobs, &wrong, &failed); err != nil {
+	const format = "%g faults in %g jobs, %g wrong outputs, %g jobs failed"
+	if _, err := fmt.Sscanf(summary, format, &faults, &jobs, &wrong, &failed); err != nil {
 		return errors.Join(failure, fmt.Errorf("%s printed no summary: %w", command, err))
 	}
 	if failure != nil {
 		fmt.Fprintln(os.Stderr, output)
 		s.gap("%s failed.", command)
 	}
-	s.intro = fmt.Sprintf("Worker processes are killed or stopped at random moments of %g jobs, and each job's output is compared with the right bytes.", jobs)
+	s.intro = fmt.Sprintf("Worker processes are killed or stopped at random moments of %g jobs, "+
+		"and each job's output is compared with the right bytes.", jobs)
 	s.commands = append(s.commands, command)
 	s.atLeast("Faults", faults, wanted, "")
 	s.atMost("Wrong outputs", wrong, 0, "")

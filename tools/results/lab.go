@@ -53,7 +53,8 @@ func openLab(ctx context.Context, opts options, chosen []section) (_ *lab, err e
 	}
 	l.work = filepath.Join(l.scratch, "work")
 	bin := filepath.Join(l.scratch, "bin")
-	l.env = append(os.Environ(), "LC_ALL=C", "BIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "DSORT_TOKEN="+string(auth.NewToken()))
+	l.env = append(os.Environ(), "LC_ALL=C", "BIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"),
+		"DSORT_TOKEN="+string(auth.NewToken()))
 	if err := errors.Join(os.Mkdir(l.work, 0o777), l.build()); err != nil {
 		return nil, errors.Join(err, l.close())
 	}

@@ -68,17 +68,21 @@ func measureLinks(l *lab, s *sheet) (err error) {
 		field = append(field, job{lab: l, input: in, places: n.places, flags: "--no-sync " + flags}.contestant(name))
 		return field[len(field)-1]
 	}
-	binary, ascii := g.shares("binary", gensort.Binary, 4, l.size(60*mb)), g.shares("ascii", gensort.ASCII, 4, l.size(40*mb))
+	binary := g.shares("binary", gensort.Binary, 4, l.size(60*mb))
+	ascii := g.shares("ascii", gensort.ASCII, 4, l.size(40*mb))
 	quic, tcp := enter(fast, binary, "QUIC", "--transport quic"), enter(fast, binary, "TCP", "--transport tcp")
-	none, auto := enter(slow, ascii, "ASCII, none", "--compress none"), enter(slow, ascii, "ASCII, auto", "--compress auto")
+	none := enter(slow, ascii, "ASCII, none", "--compress none")
+	auto := enter(slow, ascii, "ASCII, auto", "--compress auto")
 	var growing []*contestant
 	for _, hosts := range []int{2, 4, 8} {
-		growing = append(growing, enter(slow, g.shares(fmt.Sprint("binary-", hosts), gensort.Binary, hosts, l.size(30*mb)), "QUIC", "--transport quic"))
+		in := g.shares(fmt.Sprint("binary-", hosts), gensort.Binary, hosts, l.size(30*mb))
+		growing = append(growing, enter(slow, in, "QUIC", "--transport quic"))
 	}
 	if g.err != nil {
 		return g.err
 	}
-	s.intro = "Hosts are network namespaces that share one machine's cores and disk, on links that `tc tbf` limits in both directions. Binary records unless\n" +
+	s.intro = "Hosts are network namespaces that share one machine's cores and disk, " +
+		"on links that `tc tbf` limits in both directions. Binary records unless\n" +
 		"stated, warm, no fsync. The shuffle's rate counts records before the codec, and no headers."
 	err = l.race(s, field...)
 
@@ -92,6 +96,7 @@ func measureLinks(l *lab, s *sheet) (err error) {
 	s.atLeast("Share of 80 Mbit/s links, TCP", 100*rate(tcp)/float64(fast.megabits), 90, "%")
 	s.atLeast("Speed with compression at 40 Mbit/s, ASCII", none.over(auto), 3, " x")
 	two, four, eight := rate(growing[0]), rate(growing[1]), rate(growing[2])
-	s.atMost("Spread of the rate per host over 2, 4 and 8 hosts", 100*(1-min(two, four, eight)/max(two, four, eight)), 10, "%")
+	s.atMost("Spread of the rate per host over 2, 4 and 8 hosts",
+		100*(1-min(two, four, eight)/max(two, four, eight)), 10, "%")
 	return err
 }

@@ -69,9 +69,11 @@ func main() {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&opts.only, "only", nil, "measure these sections, in this order (default: "+sectionNames()+")")
 	flags.IntVar(&opts.rounds, "rounds", 5, "how often each contestant runs")
-	flags.Float64Var(&opts.scale, "scale", 1, "shrink all data by this factor, for a trial that leaves RESULTS.md alone")
+	flags.Float64Var(&opts.scale, "scale", 1,
+		"shrink all data by this factor, for a trial that leaves RESULTS.md alone")
 	flags.StringVar(&opts.dir, "dir", ".", "a directory on the disk to measure")
-	flags.StringVar(&opts.page, "page", "", "the page to rewrite (default: RESULTS.md, or bin/RESULTS-trial.md with --scale)")
+	flags.StringVar(&opts.page, "page", "",
+		"the page to rewrite (default: RESULTS.md, or bin/RESULTS-trial.md with --scale)")
 	os.Exit(cli.Execute(cmd, os.Args[1:]))
 }
 
@@ -100,7 +102,8 @@ func (o *options) settle() ([]section, error) {
 	}
 	var chosen []section
 	for _, name := range o.only {
-		i := slices.IndexFunc(sections, func(s section) bool { return strings.EqualFold(s.name, strings.TrimSpace(name)) })
+		name = strings.TrimSpace(name)
+		i := slices.IndexFunc(sections, func(s section) bool { return strings.EqualFold(s.name, name) })
 		if i < 0 {
 			return nil, cli.Usagef("there is no section %q; choose from %s", name, sectionNames())
 		}
@@ -147,7 +150,8 @@ func measureAll(ctx context.Context, opts options) (err error) {
 		fmt.Fprintf(os.Stderr, "== %s took %v\n\n", s.name, time.Since(start).Round(time.Second))
 	}
 	if len(incomplete) > 0 {
-		return fmt.Errorf("%s is incomplete; see above, then run again with ONLY=%s", opts.page, strings.Join(incomplete, ","))
+		return fmt.Errorf("%s is incomplete; see above, then run again with ONLY=%s",
+			opts.page, strings.Join(incomplete, ","))
 	}
 	return nil
 }

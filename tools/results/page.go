@@ -17,14 +17,18 @@ type page string
 
 const summaryPart = "targets"
 
-const newPage = "# Results\n\n`make results` measures everything here; `ONLY=memory,external` picks sections by the names in the first column.\n\n" +
-	"<!-- begin targets -->\n<!-- end targets -->\n\n" +
-	"Times are medians of whole processes, from launch to exit, and ratios are within one section's run. Contestants take turns\n" +
-	"in each round. Each starts on an idle disk with no dirty pages, with its input wholly in the page cache (warm) or wholly out of\n" +
-	"it (cold), and writes a fresh file. A warm input is on huge pages, as `dsort gen` leaves it where the file system has them.\n" +
-	"Every output is validated. Peak RSS is the highest of any process in any round, and is left\n" +
-	"out where it is too small to tell from the measuring program's own. Free memory is touched just before each run,\n" +
-	"because a virtual machine may hand idle pages back to its host, which slows whoever uses them next.\n"
+const newPage = "# Results\n\n`make results` measures everything here; " +
+	"`ONLY=memory,external` picks sections by the names in the first column.\n" + `
+<!-- begin targets -->
+<!-- end targets -->
+
+Times are medians of whole processes, from launch to exit, and ratios are within one section's run. Contestants take
+turns in each round. Each starts on an idle disk with no dirty pages, with its input wholly in the page cache (warm) or
+wholly out of it (cold), and writes a fresh file. A warm input is on huge pages, as dsort gen leaves it where the file
+system has them. Every output is validated. Peak RSS is the highest of any process in any round, and is left out where
+it is too small to tell from the measuring program's own. Free memory is touched just before each run, because a
+virtual machine may hand idle pages back to its host, which slows whoever uses them next.
+`
 
 func markers(name string) (begin, end string) {
 	return "<!-- begin " + name + " -->\n", "<!-- end " + name + " -->"
@@ -40,8 +44,10 @@ func readPage(path string) (page, error) {
 	for _, s := range append([]section{{name: summaryPart}}, sections...) {
 		begin, end := markers(s.name)
 		_, _, _, found := p.cut(s.name)
-		if count := strings.Count(string(p), begin) + strings.Count(string(p), end); count > 0 && (count != 2 || !found) {
-			return "", fmt.Errorf("%s must have one line %s and then one line %s, or neither", path, strings.TrimSpace(begin), end)
+		count := strings.Count(string(p), begin) + strings.Count(string(p), end)
+		if count > 0 && (count != 2 || !found) {
+			return "", fmt.Errorf("%s must have one line %s and then one line %s, or neither",
+				path, strings.TrimSpace(begin), end)
 		}
 	}
 	return p, err

@@ -35,10 +35,11 @@ func TestPageKeepsProseAndOtherSections(t *testing.T) {
 		"| [plan](#planning) | late | at most 2 x | 3 x | MISSED |\n",
 		"Every output is validated", "begin memory", "| early |", "begin plan", "| late |", "Closing words.",
 	} {
-		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, after, found := strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%q is missing or out of place in:\n%s", want, p)
 		}
+		rest = after
 	}
 	if strings.Contains(string(p), "stale") {
 		t.Errorf("an old figure is left in:\n%s", p)

@@ -15,8 +15,9 @@ type peer struct {
 }
 
 var (
-	coreutils = &peer{"GNU coreutils", "sort --version | sed -n 's/.*GNU coreutils) //p' | grep .", "install the package coreutils"}
-	duckDB    = &peer{"DuckDB", "duckdb --version",
+	coreutils = &peer{"GNU coreutils", "sort --version | sed -n 's/.*GNU coreutils) //p' | grep .",
+		"install the package coreutils"}
+	duckDB = &peer{"DuckDB", "duckdb --version",
 		"run 'micromamba create -p DIR -c conda-forge duckdb-cli' and put DIR/bin on PATH"}
 	ips4o = &peer{"IPS4o",
 		`g++ -std=c++17 -O3 -DNDEBUG -march=native -fopenmp tools/ips4o/driver.cpp -o "$BIN/ips4o" -latomic &&
@@ -26,26 +27,27 @@ var (
 
 // findPeer notes a peer's version on the sheet, or how to install it.
 func (l *lab) findPeer(s *sheet, p *peer) bool {
-	found, known := s.peers[p]
-	if !known {
-		version, err := l.inRepository(p.version)
-		if found = err == nil; found {
-			s.versions = append(s.versions, p.name+" "+version)
-		} else {
-			s.gap("%s is missing: %s.", p.name, p.install)
-		}
-		s.peers[p] = found
+	if found, known := s.peers[p]; known {
+		return found
 	}
-	return found
+	version, err := l.inRepository(p.version)
+	if err == nil {
+		s.versions = append(s.versions, p.name+" "+version)
+	} else {
+		s.gap("%s is missing: %s.", p.name, p.install)
+	}
+	s.peers[p] = err == nil
+	return err == nil
+}
+
+// copier returns a contestant that must copy in to out.
+func (l *lab) copier(name string, in dataset, cache cacheState, command string) *contestant {
+	check := l.sameRecords(in)
+	return &contestant{name: name, command: command, input: in, check: check, peer: coreutils, cache: cache}
 }
 
 func (l *lab) cp(in dataset) *contestant {
-	return &contestant{name: "cp", command: "cp --reflink=never " + in.name + " out", input: in, check: l.sameRecords(in), peer: coreutils}
-}
-
-func (l *lab) dd(in dataset) *contestant {
-	return &contestant{name: "dd, one direct copy", command: "dd if=" + in.name + " of=out bs=8M iflag=direct oflag=direct conv=fsync",
-		input: in, check: l.sameRecords(in), peer: coreutils, cache: cold}
+	return l.copier("cp", in, warm, "cp --reflink=never "+in.name+" out")
 }
 
 // sorter returns a contestant that must sort in into out.
@@ -60,7 +62,9 @@ func gnuSort(arguments string) string {
 // duckSort sorts ASCII records as lines of one column, with no sniffing, quoting or splitting.
 func duckSort(in dataset, key string, settings ...string) string {
 	const plain = `header=false, quote='', escape='', delim=e'\x01', new_line='\r\n'`
-	query := fmt.Sprintf("COPY (FROM read_csv('%s', columns={line: 'VARCHAR'}, auto_detect=false, %s)\n  ORDER BY %s) TO 'out' (FORMAT csv, %s)",
+	query := fmt.Sprintf("COPY (FROM read_csv('%s', columns={line: 'VARCHAR'}, auto_detect=false, %s)\n"+
+		"  ORDER BY %s) TO 'out' (FORMAT csv, %s)",
 		in.name, plain, key, strings.ReplaceAll(plain, "=", " "))
-	return `duckdb -c "` + strings.Join(slices.Concat([]string{"SET temp_directory='tmp'"}, settings, []string{query}), ";\n  ") + `"`
+	statements := slices.Concat([]string{"SET temp_directory='tmp'"}, settings, []string{query})
+	return `duckdb -c "` + strings.Join(statements, ";\n  ") + `"`
 }

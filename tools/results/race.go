@@ -103,7 +103,7 @@ func (c *contestant) record(s *sheet, round int, r run, err error) {
 
 // prepare puts the machine in the state in which every run starts.
 func (l *lab) prepare(c *contestant) error {
-	err := errors.Join(l.clear(strings.Join([]string{outputName, tmpName, resultName}, " ")), os.Mkdir(l.path(tmpName), 0o777))
+	err := errors.Join(l.clear(outputName+" "+tmpName+" "+resultName), os.Mkdir(l.path(tmpName), 0o777))
 	if err != nil {
 		return err
 	}

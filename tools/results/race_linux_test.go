@@ -28,7 +28,8 @@ func TestRaceCountsOnlyRightOutput(t *testing.T) {
 	for _, gap := range s.gaps {
 		gaps = append(gaps, strings.Fields(gap.Text)[0])
 	}
-	if want := []string{"Absent", "unsorted", "short", "altered", "failing"}; len(right.runs) != 2 || !slices.Equal(gaps, want) {
+	want := []string{"Absent", "unsorted", "short", "altered", "failing"}
+	if len(right.runs) != 2 || !slices.Equal(gaps, want) {
 		t.Errorf("%d runs counted, and the gaps are %v", len(right.runs), s.gaps)
 	}
 }

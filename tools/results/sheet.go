@@ -88,7 +88,8 @@ func newTable(first string, figures ...string) doc.Table {
 }
 
 func (s *sheet) addRace(field []*contestant) {
-	table := newTable("Contestant", "Runs", "Median, s", "Range, s", "x the first", "MB/s", "Peak RSS, MB", "Disk reads, x input")
+	table := newTable("Contestant",
+		"Runs", "Median, s", "Range, s", "x the first", "MB/s", "Peak RSS, MB", "Disk reads, x input")
 	for _, c := range field {
 		times, size, reads := c.times(), float64(c.input.bytes), ""
 		if c.cache == cold {
@@ -117,6 +118,8 @@ func (s *sheet) markdown(title string) (string, error) {
 	if err := blocks.WriteMarkdown(&out); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s\n\n<details><summary>Machine, versions and commands</summary>\n\n%s.\n\n```sh\n%s\n```\n\n</details>\n",
-		strings.TrimSpace(out.String()), strings.Join(append([]string{s.setting}, s.versions...), ". "), strings.Join(s.commands, "\n")), nil
+	const details = "<details><summary>Machine, versions and commands</summary>\n\n" +
+		"%s.\n\n```sh\n%s\n```\n\n</details>\n"
+	machine := strings.Join(append([]string{s.setting}, s.versions...), ". ")
+	return strings.TrimSpace(out.String()) + "\n\n" + fmt.Sprintf(details, machine, strings.Join(s.commands, "\n")), nil
 }

@@ -29,9 +29,12 @@ func measureMemory(l *lab, s *sheet) error {
 	if g.err != nil {
 		return g.err
 	}
-	s.intro = doc.Bytes(binary.bytes) + ", one process, warm, no fsync. DuckDB and GNU sort work on lines, so they and dsort also sort ASCII records.\n" +
-		"IPS4o is a library: [its driver](tools/ips4o/driver.cpp) has it sort either the records themselves or, as dsort does, an index of keys.\n" +
-		"A sort reads its input at random, so the size of the cached pages matters. The last rows have the small ones that `cat` leaves,\n" +
+	s.intro = doc.Bytes(binary.bytes) + ", one process, warm, no fsync. " +
+		"DuckDB and GNU sort work on lines, so they and dsort also sort ASCII records.\n" +
+		"IPS4o is a library: [its driver](tools/ips4o/driver.cpp) " +
+		"has it sort either the records themselves or, as dsort does, an index of keys.\n" +
+		"A sort reads its input at random, so the size of the cached pages matters. " +
+		"The last rows have the small ones that `cat` leaves,\n" +
 		"which are all that ext4 has on older kernels."
 	cp, ours, oursASCII := l.cp(binary), l.warmSort("dsort", binary), l.warmSort("dsort, ASCII", ascii)
 	records := l.sorter("IPS4o on records", binary, ips4o, "ips4o records binary out")
@@ -55,7 +58,8 @@ func measureShapes(l *lab, s *sheet) error {
 	uniform := g.file("uniform", gensort.Binary, size)
 	sorted := g.sorted("sorted", uniform)
 	inputs := []dataset{
-		uniform, g.file("ascii", gensort.ASCII, size), g.file("skew", gensort.Skew, size), g.file("ascii-skew", gensort.ASCIISkew, size),
+		uniform, g.file("ascii", gensort.ASCII, size),
+		g.file("skew", gensort.Skew, size), g.file("ascii-skew", gensort.ASCIISkew, size),
 		sorted, g.rewritten("reversed", sorted, reverseRecords), g.rewritten("all-equal", uniform, equalKeys),
 	}
 	if g.err != nil {
@@ -82,16 +86,21 @@ func measureExternal(l *lab, s *sheet) error {
 		return g.err
 	}
 	memory := l.memory(limit)
-	s.intro = fmt.Sprintf("%s of ASCII records in %s of memory, cold, with fsync. An external sort copies its data twice, so two direct copies are its limit.\n"+
-		"It must also remove its runs, which is slow where the file system discards freed blocks: the copy through a scratch file pays that too.\n"+
-		"DuckDB's memory limit does not cover the page cache, which may hold what it spills.", doc.Bytes(in.bytes), doc.Bytes(memory))
-	dd, ours := l.dd(in), l.coldSort(in, memory)
-	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
-	duck := l.sorter("DuckDB", in, duckDB, duckSort(in, "line", fmt.Sprintf("SET memory_limit='%dMB'", limit/mb))+" && sync out")
-	duck.cache = cold
-	twice := l.dd(in)
+	s.intro = fmt.Sprintf("%s of ASCII records in %s of memory, cold, with fsync. "+
+		"An external sort copies its data twice, so two direct copies are its limit.\n"+
+		"It must also remove its runs, which is slow where the file system discards freed blocks: "+
+		"the copy through a scratch file pays that too.\n"+
+		"DuckDB's memory limit does not cover the page cache, which may hold what it spills.",
+		doc.Bytes(in.bytes), doc.Bytes(memory))
 	const direct = " bs=8M iflag=direct oflag=direct"
-	twice.name, twice.command = "dd, through a scratch file", "dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs"
+	dd := l.copier("dd, one direct copy", in, cold, "dd if=ascii of=out"+direct+" conv=fsync")
+	twice := l.copier("dd, through a scratch file", in, cold,
+		"dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs")
+	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
+	setting := fmt.Sprintf("SET memory_limit='%dMB'", limit/mb)
+	duck := l.sorter("DuckDB", in, duckDB, duckSort(in, "line", setting)+" && sync out")
+	duck.cache = cold
+	ours := l.coldSort(in, memory)
 	err := l.race(s, dd, twice, ours, duck)
 	s.atMost("Time against two `dd` copies", ours.over(dd)/2, 1.15, " x")
 	s.atLeast("Speed against DuckDB", duck.over(ours), 2, " x")
@@ -137,7 +146,8 @@ func measurePlan(l *lab, s *sheet) error {
 		return fmt.Errorf("cannot plan from the small sort: %w", err)
 	}
 	actual := large.each(func(r run) float64 { return r.trial.Seconds }).median()
-	s.intro += fmt.Sprintf(" From the small sort, `dsort plan` estimates %s s for the large one, which took %s s on the job's own clock.",
+	s.intro += fmt.Sprintf(" From the small sort, `dsort plan` estimates %s s for the large one, "+
+		"which took %s s on the job's own clock.",
 		doc.Number(estimate.Seconds), doc.Number(actual))
 	s.atMost("Error of the estimate for ten times the data", 100*math.Abs(estimate.Seconds/actual-1), 20, "%")
 	return nil
@@ -151,8 +161,10 @@ func measureTools(l *lab, s *sheet) error {
 	}
 	s.intro = doc.Bytes(in.bytes) + " of binary records, warm, no fsync."
 	cp := l.cp(in)
-	gen := &contestant{name: "gen", input: in, command: fmt.Sprintf("dsort gen %d out", in.records()), check: l.sameRecords(in)}
-	validate := &contestant{name: "validate", input: in, check: func() error { return nil }, // its flags make it check itself
+	gen := &contestant{name: "gen", input: in,
+		command: fmt.Sprintf("dsort gen %d out", in.records()), check: l.sameRecords(in)}
+	// Its flags make validate check itself.
+	validate := &contestant{name: "validate", input: in, check: func() error { return nil },
 		command: fmt.Sprintf("dsort validate --records %d --checksum %v sorted", in.records(), in.checksum)}
 	err := l.race(s, cp, gen, validate)
 	s.atMost("Time of `gen` against `cp`", gen.over(cp), 1.2, " x")

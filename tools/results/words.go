@@ -37,7 +37,8 @@ func measureWordCount(l *lab, s *sheet) error {
 	if err := l.do(fmt.Sprintf("mkdir copies && seq %d | xargs -I{} cp text copies/{}", copies)); err != nil {
 		return err
 	}
-	s.intro = fmt.Sprintf("%s of text with a Zipf vocabulary of a million words, one process, warm, with fsync. The [sequential program](tools/results/wordcount/main.go)\n"+
+	s.intro = fmt.Sprintf("%s of text with a Zipf vocabulary of a million words, one process, warm, with fsync. "+
+		"The [sequential program](tools/results/wordcount/main.go)\n"+
 		"counts in a map and sorts. The large input is %d copies of the text.", doc.Bytes(size), copies)
 	text, check := dataset{name: "text", bytes: size}, l.counted(want)
 	ours := &contestant{name: "dsort", input: text, check: check, command: "dsort mr wc text -o out"}
