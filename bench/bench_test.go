@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -22,17 +23,11 @@ func TestOptionsReachTheResultFile(t *testing.T) {
 		Size: 1_000_050, Data: gensort.ASCII, Workers: 3, Transport: netshuffle.TCP, Compress: netshuffle.S2,
 		Dirs: []string{t.TempDir()}, Memory: 80_000_000, Threads: 1, NoSync: true, NoProbe: true,
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	var text, table bytes.Buffer
-	if err := got.WriteJSON(&text); err != nil {
-		t.Fatal(err)
-	}
+	must(t, got.WriteJSON(&text))
 	file, err := resultfile.Read("-", &text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	want := resultfile.Settings{
 		Job: "sort", Workers: 3, Data: "ascii", Transport: "tcp", Compress: "s2",
 		Memory: 80_000_000, Threads: 1, RecordSize: 100, KeySize: 10,
@@ -54,6 +49,31 @@ func TestEachTrialOfASweepIsHandedOverAsItEnds(t *testing.T) {
 	})
 	if err != nil || len(got.Trials) != 2 || !slices.Equal(sizes, []int64{100, 200}) {
 		t.Errorf("got %v, %+v, and one by one %v", err, got.Trials, sizes)
+	}
+}
+
+func TestMistypedDirectoriesAreNamedWithTheirMounts(t *testing.T) {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	dir, tmp := filepath.Join(root, "dsik", "x"), filepath.Join(root, "tpm")
+	var said bytes.Buffer
+	got, err := Run(t.Context(), Options{
+		Size: 100, Dirs: []string{root, dir}, Tmp: []string{tmp}, NoProbe: true, Progress: &said,
+	})
+	must(t, err)
+	for text, want := range map[string]int{
+		"--dir " + dir + " did not exist": 1, "--tmp " + tmp + " did not exist": 1, root + " did not exist": 0,
+		root + " is on ": 1, dir + " is on ": 1, tmp + " is on ": 1,
+	} {
+		if strings.Count(said.String(), text) != want {
+			t.Errorf("want %q %d times in\n%s", text, want, &said)
+		}
+	}
+	if dirs := got.file.Trials[0].Workers[0].Dirs; len(dirs) != 3 || dirs[1].Mount == "" {
+		t.Errorf("the result has the directories %+v", dirs)
+	}
+	if left, _ := os.ReadDir(root); len(left) > 0 {
+		t.Errorf("left %v", left)
 	}
 }
 

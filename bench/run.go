@@ -75,7 +75,7 @@ func (r *run) startAgents(ctx context.Context, check func(int, *launch.Agent) er
 		return errors.New("package bench needs main to call bench.Serve first")
 	}
 	err := r.cluster.Start(ctx, slices.Max(listOr(r.Sweep.Workers, 0)), func(i int, a *launch.Agent) error {
-		dirs, err := describeMethod.Call(ctx, a, a.Data.Paths)
+		dirs, err := describeMethod.Call(ctx, a, listOr(slices.Concat(a.Data.Paths, a.Runs.Paths)))
 		r.mu.Lock()
 		r.dirs[a] = dirs
 		r.mu.Unlock()
@@ -89,8 +89,12 @@ func (r *run) startAgents(ctx context.Context, check func(int, *launch.Agent) er
 	}
 	r.cluster.NoteEach(func(a *launch.Agent) (notes []string) {
 		for _, dir := range a.MissingDirs {
-			notes = append(notes, fmt.Sprintf("warning: --dir %s did not exist, so dsort made it; "+
-				"check that it is on the disk that you mean", dir))
+			flag := "--tmp"
+			if slices.Contains(r.Dirs, dir) {
+				flag = "--dir"
+			}
+			notes = append(notes, fmt.Sprintf("warning: %s %s did not exist, so dsort made it; "+
+				"check that it is on the disk that you mean", flag, dir))
 		}
 		for _, dir := range r.dirs[a] {
 			notes = append(notes, fmt.Sprint("directory: ", dir))

@@ -46,7 +46,7 @@ type hostFacts struct {
 	Offer mem.Budget
 	// OnNetwork is its address on Paths.Network, if that is set.
 	OnNetwork netip.Addr
-	// MissingDirs has those of Paths.Dirs that did not exist.
+	// MissingDirs has those of Paths.Dirs and Paths.Tmp that did not exist.
 	MissingDirs []string
 }
 
@@ -81,7 +81,6 @@ func (w *workspace) inspect(_ context.Context, paths Paths) (facts hostFacts, er
 	}
 	facts.Machine = machineID()
 	facts.Offer = mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)}
-	facts.MissingDirs = slices.DeleteFunc(slices.Clone(w.Dirs), func(dir string) bool { return !isMissing(dir) })
 	if w.Network != "" {
 		if facts.OnNetwork, err = protocol.AddressOn(w.Network); err != nil {
 			return facts, err
@@ -98,7 +97,11 @@ func (w *workspace) inspect(_ context.Context, paths Paths) (facts hostFacts, er
 			return facts, err
 		}
 		if storage.CheckApart(dir, w.Inputs, nil) != nil {
-			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp", dir, w.DirFlag)
+			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp",
+				dir, w.DirFlag)
+		}
+		if isMissing(dir) {
+			facts.MissingDirs = append(facts.MissingDirs, dir)
 		}
 		for ; isMissing(path); path = filepath.Dir(path) {
 			w.missing = append(w.missing, path)
