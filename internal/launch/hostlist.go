@@ -23,8 +23,8 @@ const (
 var (
 	errTooMany = fmt.Errorf("over %d hosts, which is the limit", maxHosts)
 
-	// A pattern runs to the next comma or space outside brackets.
-	patterns = regexp.MustCompile(`(?:\[[^\]]*\]|[^,\pZ\s])+`)
+	// A pattern runs to the next comma, space or quotation mark outside brackets.
+	patterns = regexp.MustCompile(`(?:\[[^\]]*\]|[^,"\pZ\s])+`)
 	// Names reach the shell through a ProxyCommand's %h and %r, where they cannot be quoted.
 	validName = regexp.MustCompile(`^(?:[\pL\pN_][\pL\pN_.@+-]*@)?[\pL\pN_:][\pL\pN_.:%+-]*$`)
 )

@@ -22,6 +22,7 @@ func TestParseHosts(t *testing.T) {
 		"n[9-10, 3].lab":         "n9.lab n10.lab n3.lab",
 		"r[1-2]n[1-2]":           "r1n1 r1n2 r2n1 r2n2",
 		" a, b\u00a0c,,":         "a b c",
+		`"n1","n[2-3]"`:          "n1 n2 n3",
 		"me@n[1-2],me@corp@n3":   "me@n1 me@n2 me@corp@n3",
 		"a,A,me@a,Me@a,a":        "a me@a Me@a",
 		"10.0.0.[1-2],fd00::1":   "10.0.0.1 10.0.0.2 fd00::1",
