@@ -59,10 +59,10 @@ func newExtension() *launch.Extension {
 	a := &agent{}
 	a.Close = a.closeLink
 	a.Handlers = []launch.Handler{
-		describeMethod.Handler(describeDirs), checkSpaceMethod.Handler(checkSpace), checkInputMethod.Handler(checkInput),
-		measureMethod.Handler(measure), listenMethod.Handler(a.listen), greetMethod.Handler(a.greet),
-		floodMethod.Handler(a.flood), clearMethod.Handler(a.clear), generateMethod.Handler(a.generate),
-		prepareMethod.Handler(prepareInput), keepMethod.Handler(keepFiles),
+		describeMethod.Handler(describeDirs), checkSpaceMethod.Handler(checkSpace),
+		checkInputMethod.Handler(checkInput), measureMethod.Handler(measure), listenMethod.Handler(a.listen),
+		greetMethod.Handler(a.greet), floodMethod.Handler(a.flood), clearMethod.Handler(a.clear),
+		generateMethod.Handler(a.generate), prepareMethod.Handler(prepareInput), keepMethod.Handler(keepFiles),
 	}
 	return &a.Extension
 }

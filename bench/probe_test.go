@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -114,14 +115,12 @@ func TestFlood(t *testing.T) {
 
 func TestBlockedUDPSuggestsTCP(t *testing.T) {
 	silent, err := net.ListenUDP("udp", &net.UDPAddr{IP: loopback.AsSlice()})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer func() { _ = silent.Close() }()
 	peer := netip.MustParseAddrPort(silent.LocalAddr().String())
 	a, _ := listen(t, netshuffle.QUIC, auth.NewToken())
 	_, err = a.greet(t.Context(), greetRequest{[]netip.AddrPort{peer}, 100 * time.Millisecond})
-	if err == nil || !strings.Contains(err.Error(), peer.String()) || !strings.Contains(err.Error(), "--transport tcp") {
+	if said := fmt.Sprint(err); !strings.Contains(said, peer.String()) || !strings.Contains(said, "--transport tcp") {
 		t.Errorf("got %v", err)
 	}
 }

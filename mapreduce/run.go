@@ -26,14 +26,15 @@ type Options struct {
 // If it fails, it leaves no output.
 func Run(ctx context.Context, job Job, options Options) error {
 	inner, err := job.inner()
-	if err = cmp.Or(err, options.check()); err != nil {
+	if err = errors.Join(err, options.check()); err != nil {
 		return fmt.Errorf("mapreduce: %w", err)
 	}
 	_, err = master.RunAlone(ctx, master.Config{
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
 		Inputs: options.Inputs, Output: options.Output,
 	}, worker.Config{
-		Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0), Tmp: []string{options.Output},
+		Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0),
+		Tmp: []string{options.Output},
 	})
 	return err
 }

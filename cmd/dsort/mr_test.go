@@ -40,7 +40,8 @@ func sequentially(texts map[string]string) map[string][]string {
 	counts, documents := map[string]int{}, map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		for word := range strings.FieldsFuncSeq(texts[name], func(r rune) bool { return !unicode.IsLetter(r) }) {
-			if counts[word]++; !slices.Contains(documents[word], name) {
+			counts[word]++
+			if !slices.Contains(documents[word], name) {
 				documents[word] = append(documents[word], name)
 			}
 		}
@@ -48,7 +49,8 @@ func sequentially(texts map[string]string) map[string][]string {
 	lines := map[string][]string{}
 	for _, word := range slices.Sorted(maps.Keys(counts)) {
 		lines["wc"] = append(lines["wc"], fmt.Sprintf("%s %d\n", word, counts[word]))
-		lines["indexer"] = append(lines["indexer"], fmt.Sprintf("%s %d %s\n", word, len(documents[word]), strings.Join(documents[word], ",")))
+		in := documents[word]
+		lines["indexer"] = append(lines["indexer"], fmt.Sprintf("%s %d %s\n", word, len(in), strings.Join(in, ",")))
 	}
 	return lines
 }
@@ -73,7 +75,8 @@ func TestBuiltInJobsEqualASequentialProgram(t *testing.T) {
 		} {
 			t.Run(job+" "+flags, func(t *testing.T) {
 				out := t.TempDir()
-				cmd := exec.CommandContext(t.Context(), "dsort", append([]string{"mr", job, "windows.txt", "books", "./unended", "-o", out}, strings.Fields(flags)...)...)
+				args := []string{"mr", job, "windows.txt", "books", "./unended", "-o", out}
+				cmd := exec.CommandContext(t.Context(), "dsort", append(args, strings.Fields(flags)...)...)
 				cmd.Dir, cmd.Env = dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 				if said, err := cmd.CombinedOutput(); err != nil {
 					t.Fatalf("%v\n%s", err, said)

@@ -26,7 +26,8 @@ func TestTokenNeverPrints(t *testing.T) {
 	holder := struct{ Token Token }{"secret"}
 	asJSON, err := json.Marshal(holder)
 	must(t, err)
-	if text := fmt.Sprintf("%v %+v %#v %q %s", holder, holder, holder, holder.Token, asJSON); strings.Contains(text, "secret") {
+	text := fmt.Sprintf("%v %+v %#v %q %s", holder, holder, holder, holder.Token, asJSON)
+	if strings.Contains(text, "secret") {
 		t.Error(text)
 	}
 }

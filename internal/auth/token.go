@@ -62,7 +62,7 @@ func DefaultPath() (string, error) {
 // from DefaultPath. source is the path or "DSORT_TOKEN".
 func Load(file string) (token Token, source string, err error) {
 	if file == "" {
-		if token = clean(os.Getenv(Env)); token != "" {
+		if token := clean(os.Getenv(Env)); token != "" {
 			return token, Env, nil
 		}
 		if file, err = DefaultPath(); err != nil {
@@ -93,8 +93,8 @@ func clean(text string) Token {
 func read(path string) (Token, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%w at %s: copy the master's token file there, or set %s to what `dsort token` prints on the master",
-			errNoToken, path, Env)
+		return "", fmt.Errorf("%w at %s: copy the master's token file there, "+
+			"or set %s to what `dsort token` prints on the master", errNoToken, path, Env)
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot read the token: %w", err)
@@ -115,8 +115,8 @@ func read(path string) (Token, error) {
 	return token, nil
 }
 
-// create links a finished file into place, since a link, unlike a rename,
-// never replaces the token of a process that came first.
+// create writes a file that is private from its first moment, and links it into place, since a link, unlike a
+// rename, never replaces the token of a process that came first.
 func create(path string) (err error) {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -11,7 +11,8 @@ import (
 )
 
 var oddArgs = []string{
-	"", "-x", "two words", `'"`, "$(touch harm) `touch harm`; touch harm", "line\nbreak\r", `\`, "~ * !! {a,b}", "é\xff",
+	"", "-x", "two words", `'"`, "$(touch harm) `touch harm`; touch harm",
+	"line\nbreak\r", `\`, "~ * !! {a,b}", "é\xff",
 }
 
 // echo checks arguments and streams on a host, and returns the file that ran there.

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -41,4 +42,24 @@ func TestMemoryDoesNotPassForADisk(t *testing.T) {
 			t.Errorf("the probe of %s says: %s", dir, table)
 		}
 	}
+}
+
+// Many FUSE file systems are mounted with direct_io, and cannot map their files.
+func TestInputThatCannotBeMappedIsRead(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("bindfs"); err != nil {
+		t.Skip(err)
+	}
+	j := newJob(t, testhosts.Options{Hosts: 2})
+	for _, h := range j.Hosts {
+		must(t, h.Script(`mkdir stored; mv in stored; mkdir in`))
+		start(t, h, nil, "bindfs", "-f", "-o", "direct_io", "stored", "in")
+		await(t, func() error { return h.Script(`test -f in/in`) })
+	}
+	j.start("--validate")
+	j.wantSorted()
+
+	h := j.Hosts[0]
+	must(t, h.Script(`"$1" sort in -o in/.sorted; "$1" validate in/.sorted
+		"$1" sort stored -o sorted; cmp sorted stored/.sorted`, dsort))
 }

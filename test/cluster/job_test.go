@@ -50,7 +50,8 @@ func newJob(t *testing.T, options testhosts.Options) *job {
 
 func (j *job) startMaster(flags ...string) {
 	j.t.Helper()
-	j.master = start(j.t, j.Hosts[0], withToken, dsort, append([]string{"master", fmt.Sprint(len(j.Hosts)), "--json", "result.json"}, flags...)...)
+	line := []string{"master", fmt.Sprint(len(j.Hosts)), "--json", "result.json"}
+	j.master = start(j.t, j.Hosts[0], withToken, dsort, append(line, flags...)...)
 	j.address, j.workers = j.master.firstLine(), nil
 }
 

@@ -31,7 +31,8 @@ func TestBenchUsesTheNetworkItIsGiven(t *testing.T) {
 			trial := s.wantValid(s.start("bench", "--size=30MB", "--no-probe", c.flag))
 			wantHosts(t, trial, "node1,node2,node3")
 			// Two thirds of a host's 10 MB belong elsewhere.
-			if used, idle = sent(t, h, c.used)-used, sent(t, h, c.idle)-idle; used < 6e6 || idle > 1e6 {
+			used, idle = sent(t, h, c.used)-used, sent(t, h, c.idle)-idle
+			if used < 6e6 || idle > 1e6 {
 				t.Errorf("%s: %d bytes on %s and %d on %s", c.flag, used, c.used, idle, c.idle)
 			}
 			for _, w := range trial.Workers {
@@ -72,8 +73,8 @@ func TestOnlyTheLauncherHasTheProgramAndPathsAreOdd(t *testing.T) {
 
 		harm := filepath.Join(s.Dir, "harm")
 		odd := "-a b 'c' \"d\" $(touch " + harm + ") `touch " + harm + "`; é,\n*"
-		trial := s.wantValid(s.start("bench", "--size=6MB", "--no-probe", "--workers=5", "--dir="+odd, "--tmp", filepath.Join(s.disk, odd)))
-		wantHosts(t, trial, "node1,node1,node2,node2,node3")
+		p := s.start("bench", "--size=6MB", "--no-probe", "--workers=5", "--dir="+odd, "--tmp", s.disk+"/"+odd)
+		wantHosts(t, s.wantValid(p), "node1,node1,node2,node2,node3")
 		// A relative directory starts at the home over ssh, and at the launcher's directory under Slurm.
 		for _, pattern := range []string{harm, first.Home + "/-a*", first.Dir + "/-a*"} {
 			if left, _ := filepath.Glob(pattern); len(left) > 0 {

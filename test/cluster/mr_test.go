@@ -46,9 +46,10 @@ func TestMapReduceRunsOnEveryHost(t *testing.T) {
 		s := newSite(t, by, testhosts.Options{Hosts: 3})
 		books, out := s.writeBooks(12, "listen, night owl: be silent, low thing; be\n"), filepath.Join(s.Dir, "out")
 		// The launcher's working directory is not the other hosts'.
-		relative, err := filepath.Rel(s.Hosts[0].Dir, books)
+		relative, err := filepath.Rel(s.Hosts[0].Dir, s.Dir)
 		must(t, err)
-		wantHosts(t, s.wantSuccess(s.launch("mr", "wc", relative, "-o", out, "--tmp", s.disk)), "node1,node2,node3")
+		p := s.launch("mr", "wc", relative+"/books", "-o", relative+"/out", "--tmp", s.disk)
+		wantHosts(t, s.wantSuccess(p), "node1,node2,node3")
 		wantOutput(t, out, "be 24", "listen 12", "low 12", "night 12", "owl 12", "silent 12", "thing 12")
 
 		s.program = anagrams

@@ -60,12 +60,13 @@ func TestFirewallThatOpensOnlyTheFixedPorts(t *testing.T) {
 	t.Parallel()
 	eachTransport(t, func(t *testing.T, transport string) {
 		j := newJob(t, testhosts.Options{Hosts: 3})
+		protocol := map[string]string{"quic": "udp", "tcp": "tcp"}[transport]
 		for _, h := range j.Hosts {
 			must(t, h.Script(`nft "add table inet wall
 				add chain inet wall in { type filter hook input priority 0; policy drop; }
 				add rule inet wall in ct state established,related accept
 				add rule inet wall in tcp dport 7000 accept
-				add rule inet wall in $1 dport 7001 accept"`, map[string]string{"quic": "udp", "tcp": "tcp"}[transport]))
+				add rule inet wall in $1 dport 7001 accept"`, protocol))
 		}
 		j.startMaster("--listen", ":7000", "--transport", transport)
 		for _, h := range j.Hosts {
@@ -81,12 +82,14 @@ func TestSmallSocketBuffersGetOneHint(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
 	j.startMaster()
+	line := append([]string{smallBuffersFlag, dsort}, j.workerLine()...)
 	for _, h := range j.Hosts {
-		j.workers = append(j.workers, start(t, h, withToken, self, append([]string{smallBuffersFlag, dsort}, j.workerLine()...)...))
+		j.workers = append(j.workers, start(t, h, withToken, self, line...))
 	}
 	j.wantSorted()
 	for _, w := range j.workers {
-		if said := w.stderr.String(); strings.Count(said, "buffer") != 1 || !strings.Contains(said, "sysctl -w net.core.rmem_max=") {
+		said := w.stderr.String()
+		if strings.Count(said, "buffer") != 1 || !strings.Contains(said, "sysctl -w net.core.rmem_max=") {
 			t.Errorf("want one hint with the sysctl, got %q", said)
 		}
 	}
@@ -153,7 +156,8 @@ func TestMasterPicksTheRealNetwork(t *testing.T) {
 	}
 	j.start()
 	j.wantSorted()
-	if got := j.master.stdout.String(); !strings.HasPrefix(got, "10.71.0.1:") || !strings.HasSuffix(got, "\n10.71.0.1, 10.71.0.2\n") {
+	got := j.master.stdout.String()
+	if !strings.HasPrefix(got, "10.71.0.1:") || !strings.HasSuffix(got, "\n10.71.0.1, 10.71.0.2\n") {
 		t.Errorf("the master printed %q", got)
 	}
 

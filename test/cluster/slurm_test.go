@@ -15,8 +15,17 @@ import (
 func TestSlurmOutsideAnAllocation(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bySlurm, testhosts.Options{Hosts: 1})
-	wantText(t, start(t, s.Hosts[0], nil, dsort, "bench", "--slurm", "--dir", s.disk).wantExit(1), "inside a Slurm allocation", "salloc")
+	said := start(t, s.Hosts[0], nil, dsort, "bench", "--slurm", "--dir", s.disk).wantExit(1)
+	wantText(t, said, "inside a Slurm allocation", "salloc")
 	must(t, s.leftovers())
+}
+
+// benchIn runs a small benchmark under salloc, whose own arguments are the words of request.
+func (s *site) benchIn(request string) *process {
+	s.t.Helper()
+	line := append(strings.Fields(request),
+		dsort, "bench", "--slurm", "--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
+	return start(s.t, s.Hosts[0], []string{"SLURM_LABELIO=1"}, "salloc", line...)
 }
 
 func TestWorkersFollowTheAllocation(t *testing.T) {
@@ -28,10 +37,9 @@ func TestWorkersFollowTheAllocation(t *testing.T) {
 		granted        int64
 	}{
 		{"--nodelist=node[2-3] --nodes=2 --ntasks-per-node=1 --mem=400", "node2,node3", 1, 400 << 20},
-		{"--nodelist=node[1,3] --nodes=2 --ntasks-per-node=2 --cpus-per-task=2 --mem-per-cpu=75", "node1,node3", 0, 300 << 20},
+		{"--nodelist=node[1,3] -N2 --ntasks-per-node=2 --cpus-per-task=2 --mem-per-cpu=75", "node1,node3", 0, 300 << 20},
 	} {
-		line := append(strings.Fields(c.request), dsort, "bench", "--slurm", "--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
-		trial := s.wantValid(start(t, s.Hosts[0], []string{"SLURM_LABELIO=1"}, "salloc", line...))
+		trial := s.wantValid(s.benchIn(c.request))
 		wantHosts(t, trial, c.hosts)
 		for _, w := range trial.Workers {
 			if w.Memory != c.granted/2 || c.threads > 0 && w.Threads != c.threads {
@@ -45,10 +53,9 @@ func TestWorkersFollowTheAllocation(t *testing.T) {
 func TestVariablesOfTheJobDoNotShapeItsSteps(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bySlurm, testhosts.Options{Hosts: 2})
-	line := strings.Fields(`--nodes=2 --mem=400 env SLURM_GPUS=8 SLURM_DEBUG=1 SLURM_NTASKS_PER_GPU=2 SLURM_EXACT=1
+	p := s.benchIn(`--nodes=2 --mem=400 env SLURM_GPUS=8 SLURM_DEBUG=1 SLURM_NTASKS_PER_GPU=2 SLURM_EXACT=1
 		SLURM_MEM_PER_CPU=9999 SLURM_GRES=gpu:4 SLURM_HINT=nomultithread SLURM_BCAST=/none SLURM_REMOTE_CWD=/none`)
-	line = append(line, dsort, "bench", "--slurm", "--dir", s.disk, "--size=6MB", "--no-probe", "--json=result.json")
-	wantHosts(t, s.wantValid(start(t, s.Hosts[0], nil, "salloc", line...)), "node1,node2")
+	wantHosts(t, s.wantValid(p), "node1,node2")
 }
 
 // submit runs the example batch script as job 1.

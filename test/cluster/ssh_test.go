@@ -25,9 +25,8 @@ func TestUsersSSHSettingsApply(t *testing.T) {
 	// The key is only in an agent, node3 takes logins only from node2, and node4 talks a lot.
 	socket := filepath.Join(first.Dir, "agent")
 	start(t, first, nil, "ssh-agent", "-D", "-a", socket)
-	await(t, func() error {
-		return first.Script(`SSH_AUTH_SOCK=$1 ssh-add "$2"; rm "$2"`, socket, filepath.Join(first.Home, ".ssh/id_ed25519"))
-	})
+	key := filepath.Join(first.Home, ".ssh/id_ed25519")
+	await(t, func() error { return first.Script(`SSH_AUTH_SOCK=$1 ssh-add "$2"; rm "$2"`, socket, key) })
 	must(t, s.Hosts[2].Script(`sed -i 's/^/from="10.71.0.2" /' "$1/.ssh/authorized_keys"`, s.Hosts[2].Home))
 	writeIn(t, s.Hosts[3].Home, ".bashrc", `echo 'Welcome!'; printf '{"id": 1'; echo 'tput: no terminal' >&2`)
 	writeIn(t, first.Home, ".ssh/config", `
@@ -68,7 +67,8 @@ func TestEveryFailingHostIsListedBeforeAnyData(t *testing.T) {
 	must(t, s.Hosts[3].Script(`mount -o remount,ro "$1"`, s.disk))
 	// ssh would ask whether to trust node5.
 	writeIn(t, first.Home, ".ssh/config", "Host node5\nHostKeyAlias stranger\n")
-	must(t, s.Hosts[5].Script(`mkdir "$1/bin"; printf '#!/bin/sh\necho Linux riscv64' >"$1/bin/uname"; chmod +x "$1/bin/uname"
+	must(t, s.Hosts[5].Script(`
+		mkdir "$1/bin"; printf '#!/bin/sh\necho Linux riscv64' >"$1/bin/uname"; chmod +x "$1/bin/uname"
 		echo 'PATH=$HOME/bin:$PATH' >"$1/.bashrc"; mount --bind /dev/null "$2"`, s.Hosts[5].Home, dsort))
 
 	said := s.start("bench", "--size=6MB").wantExit(1)
@@ -122,15 +122,17 @@ func TestKeptDataIsSortedAgain(t *testing.T) {
 		if shared {
 			dir = filepath.Join(s.Dir, "server")
 		}
-		made := start(t, first, nil, dsort, "bench", "--hosts", s.HostList(), "--dir", dir, "--size=6MB", "--no-probe", "--keep", "--json=made.json")
+		made := start(t, first, nil, dsort, "bench", "--hosts", s.HostList(), "--dir", dir,
+			"--size=6MB", "--no-probe", "--keep", "--json=made.json")
 		_, flags, found := strings.Cut(made.wantExit(0)+made.stdout.String(), "dsort bench ")
-		if flags, _, _ = strings.Cut(flags, "\n"); !found || strings.Contains(flags, "--local-input") == shared {
+		flags, _, _ = strings.Cut(flags, "\n")
+		if !found || strings.Contains(flags, "--local-input") == shared {
 			t.Fatalf("shared %v: the flags are %q", shared, flags)
 		}
 		start(t, first, nil, "sh", "-c", `exec "$0" bench --no-probe --json=again.json `+flags, dsort).wantExit(0)
-		want, got := readTrial(t, filepath.Join(first.Dir, "made.json")), readTrial(t, filepath.Join(first.Dir, "again.json"))
+		want, got := readTrial(t, first.Dir+"/made.json"), readTrial(t, first.Dir+"/again.json")
 		if got.Records != 60_000 || got.Checksum != want.Checksum {
-			t.Errorf("shared %v: %d records with the checksum %s, want %s", shared, got.Records, got.Checksum, want.Checksum)
+			t.Errorf("shared %v: %d records, checksum %s, want %s", shared, got.Records, got.Checksum, want.Checksum)
 		}
 	}
 }
