@@ -28,7 +28,8 @@ func TestAWrongTokenOrVersionIsRefusedWithTheReason(t *testing.T) {
 			Timeout: time.Minute, MaxAccepted: 1, Warn: func(string) {},
 		})
 		must(t, err)
-		if err := member.Ping(t.Context(), fmt.Sprint("127.0.0.1:", future.Port())); !errors.Is(err, auth.ErrWrongProtocol) {
+		err = member.Ping(t.Context(), fmt.Sprint("127.0.0.1:", future.Port()))
+		if !errors.Is(err, auth.ErrWrongProtocol) {
 			t.Errorf("with another version: %v", err)
 		}
 		must(t, errors.Join(future.Close(), member.Ping(t.Context(), address)))
@@ -100,10 +101,12 @@ func TestMalformedRepliesAreRefusedUnread(t *testing.T) {
 	for name, c := range map[string]struct {
 		script, into []byte
 	}{
-		"4 GB of data":        {frameOf(link.Plain(link.Data, fourGB), nil), room},
-		"4 GB of index":       {frameOf(link.Plain(link.Index, fourGB), nil), nil},
-		"4 GB of message":     {frameOf(link.Plain(link.Failure, fourGB), nil), room},
-		"4 GB compressed":     {frameOf(link.Header{Kind: link.Data, Method: codec.S2, Size: 100, WireSize: fourGB}, nil), room},
+		"4 GB of data":    {frameOf(link.Plain(link.Data, fourGB), nil), room},
+		"4 GB of index":   {frameOf(link.Plain(link.Index, fourGB), nil), nil},
+		"4 GB of message": {frameOf(link.Plain(link.Failure, fourGB), nil), room},
+		"4 GB compressed": {
+			frameOf(link.Header{Kind: link.Data, Method: codec.S2, Size: 100, WireSize: fourGB}, nil), room,
+		},
 		"more than was asked": {frameOf(link.Plain(link.Data, 101), nil), room},
 		"less than was asked": {frameOf(link.Plain(link.End, 0), nil), room},
 		"an unasked index":    {frameOf(link.Plain(link.Index, 1), nil), room},
@@ -121,7 +124,8 @@ func FuzzReply(f *testing.F) {
 	end := frameOf(link.Plain(link.End, 0), nil)
 	f.Add(append(frameOf(link.Plain(link.Data, size), records), end...))
 	f.Add(frameOf(link.Plain(link.Failure, 10), link.FailurePayload(1, "no")))
-	f.Add(frameOf(link.Header{Kind: link.Data, Method: codec.S2, Size: size, WireSize: 5}, []byte{0xFF, 0xFF, 0xFF, 0xFF, 0x0F}))
+	f.Add(frameOf(link.Header{Kind: link.Data, Method: codec.S2, Size: size, WireSize: 5},
+		[]byte{0xFF, 0xFF, 0xFF, 0xFF, 0x0F}))
 	for method := codec.S2; method.Valid(); method++ {
 		encoded := new(codec.Coder).Encode(method, 100, records)
 		header := link.Header{Kind: link.Data, Method: method, Stride: 100, Size: size, WireSize: len(encoded)}

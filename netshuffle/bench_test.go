@@ -68,8 +68,10 @@ func BenchmarkFetch(b *testing.B) {
 		store := newStore(b, codectest.Run(b, kind, benchBlocks))
 		for _, transport := range []Transport{QUIC, TCP} {
 			for _, compression := range []Compression{None, Auto} {
-				b.Run(fmt.Sprintf("data=%s/transport=%s/compress=%s", kind, transport, compression), func(b *testing.B) {
-					sender, receiver, address := pair(b, Options{Transport: transport, Compression: compression, Store: store, RecordSize: 100})
+				name := fmt.Sprintf("data=%s/transport=%s/compress=%s", kind, transport, compression)
+				b.Run(name, func(b *testing.B) {
+					options := Options{Transport: transport, Compression: compression, Store: store, RecordSize: 100}
+					sender, receiver, address := pair(b, options)
 					b.SetBytes(int64(len(store.data)))
 					b.ReportAllocs()
 					var cpu time.Duration

@@ -17,13 +17,16 @@ func TestBudgetHoldsAtAnyScale(t *testing.T) {
 			for _, peers := range []int{0, 1, 32, 1000} {
 				for _, threads := range []int{1, 2, 64} {
 					for _, sockets := range []int{4, 64, 1 << 18} {
-						o := Options{Transport: transport, Memory: memory, Peers: peers, Threads: threads, MaxSockets: sockets}
+						o := Options{
+							Transport: transport, Memory: memory, Peers: peers, Threads: threads, MaxSockets: sockets,
+						}
 						b := newBudget(o)
 						oneWay := b.links*linkMemory[transport] + b.transfers*codec.MaxFrame
 						if transport == QUIC {
 							oneWay += b.transfers * b.window
 						}
-						if int64(2*oneWay+b.coders*codec.CoderMemory+b.reads*readSize) > memory || 2*b.links+spareSockets > sockets ||
+						if int64(2*oneWay+b.coders*codec.CoderMemory+b.reads*readSize) > memory ||
+							2*b.links+spareSockets > sockets ||
 							b.perPeer < 1 || b.transfers < b.perPeer || b.links < b.transfers {
 							t.Errorf("%+v for %+v", b, o)
 						}
@@ -66,7 +69,8 @@ func TestALinkCostsNoMoreThanItsBudget(t *testing.T) {
 func TestNoAllocationPerFrame(t *testing.T) {
 	store := newStore(t, codectest.Run(t, gensort.ASCII, 1))
 	for _, compression := range []Compression{None, S2} {
-		_, receiver, address := pair(t, Options{Transport: TCP, Compression: compression, Store: store, RecordSize: 100})
+		options := Options{Transport: TCP, Compression: compression, Store: store, RecordSize: 100}
+		_, receiver, address := pair(t, options)
 		receiver.throttle.size = MaxRange // so that no reply pauses
 		allocations := func(frames int) float64 {
 			ranges, into := make([]Range, frames), make([][]byte, frames)

@@ -36,7 +36,8 @@ func Example() {
 
 	peer := fmt.Sprintf("127.0.0.1:%d", sender.Port())
 	word := make([]byte, 7)
-	err = receiver.Fetch(context.Background(), peer, []netshuffle.Range{{Blob: 1, Offset: 7, Length: 7}}, [][]byte{word})
+	ranges := []netshuffle.Range{{Blob: 1, Offset: 7, Length: 7}}
+	err = receiver.Fetch(context.Background(), peer, ranges, [][]byte{word})
 	fmt.Println(string(word), err)
 	// Output: shuffle <nil>
 }

@@ -19,12 +19,14 @@ func TestFetchAnyRanges(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 1))
 		for _, compression := range []Compression{Auto, None, S2, Zstd} {
 			for _, recordSize := range []int{0, 100, 70_000} {
-				sender, receiver, address := pair(t, Options{Transport: transport, Compression: compression, RecordSize: recordSize, Store: store})
+				options := Options{Transport: transport, Compression: compression, RecordSize: recordSize, Store: store}
+				sender, receiver, address := pair(t, options)
 				ranges := []Range{store.whole(onDisk), {Blob: inMemory}}
 				total := len(store.data)
 				for len(ranges) < MaxBatch {
 					length := random.IntN(1 << random.IntN(18))
-					ranges = append(ranges, Range{inMemory + BlobID(random.IntN(2)), int64(random.IntN(len(store.data) - length)), length})
+					blob := inMemory + BlobID(random.IntN(2))
+					ranges = append(ranges, Range{blob, int64(random.IntN(len(store.data) - length)), length})
 					total += length
 				}
 				must(t, store.check(t.Context(), receiver, address, ranges...))
@@ -87,7 +89,8 @@ func TestStoreErrorsNameTheBlobAndSpareTheLink(t *testing.T) {
 				for _, batch := range [][]Range{{good, bad}, {bad, good}} {
 					err := store.check(t.Context(), receiver, address, batch...)
 					wantMessage(t, err, phrase, address)
-					if failure, ok := errors.AsType[*StoreError](err); !ok || failure.Blob != bad.Blob || len(receiver.pool.idle) != 1 {
+					failure, ok := errors.AsType[*StoreError](err)
+					if !ok || failure.Blob != bad.Blob || len(receiver.pool.idle) != 1 {
 						t.Errorf("%+v: %v, with %d links left", bad, err, len(receiver.pool.idle))
 					}
 				}
@@ -122,7 +125,8 @@ func TestThousandSlicesWithSmallWindows(t *testing.T) {
 		var slices errgroup.Group
 		for i := range 1000 {
 			slices.Go(func() error {
-				return store.check(t.Context(), receiver, address, Range{inMemory + BlobID(i%2), int64(i * 1000), 20_000})
+				part := Range{inMemory + BlobID(i%2), int64(i * 1000), 20_000}
+				return store.check(t.Context(), receiver, address, part)
 			})
 		}
 		must(t, slices.Wait())
@@ -142,7 +146,8 @@ func TestMorePeersThanLinks(t *testing.T) {
 		for _, n := range nodes {
 			for _, address := range addresses {
 				calls.Go(func() error {
-					return errors.Join(n.Ping(t.Context(), address), store.check(t.Context(), n, address, store.whole(onDisk)))
+					return errors.Join(n.Ping(t.Context(), address),
+						store.check(t.Context(), n, address, store.whole(onDisk)))
 				})
 			}
 		}
@@ -167,7 +172,8 @@ func TestIPv6(t *testing.T) {
 		must(t, store.check(t.Context(), receiver, address, store.whole(onDisk)))
 		everywhere, _ := start(t, Options{Listen: ":0", Transport: transport, Store: store})
 		for _, host := range []string{"[::1]", "127.0.0.1"} {
-			must(t, store.check(t.Context(), receiver, fmt.Sprintf("%s:%d", host, everywhere.Port()), store.whole(onDisk)))
+			address := fmt.Sprintf("%s:%d", host, everywhere.Port())
+			must(t, store.check(t.Context(), receiver, address, store.whole(onDisk)))
 		}
 	})
 }

@@ -48,7 +48,9 @@ func bothAtOnce(t *testing.T, test func(*testing.T, Transport)) {
 }
 
 // stalling sets up a path that stalls once a fetch has reached the store.
-func stalling(t *testing.T, options Options) (store *testStore, sender *Node, address string, stalled <-chan struct{}, resume func()) {
+func stalling(t *testing.T, options Options) (
+	store *testStore, sender *Node, address string, stalled <-chan struct{}, resume func(),
+) {
 	store = newStore(t, codectest.Run(t, gensort.Binary, 16))
 	path, signal := new(relay), make(chan struct{})
 	store.onOpen = sync.OnceFunc(func() { path.stall.Lock(); close(signal) })
@@ -116,7 +118,8 @@ func TestAStalledCallCanBeEnded(t *testing.T) {
 			var ending sync.WaitGroup
 			ending.Go(func() { <-stalled; end() })
 			into := make([]byte, len(store.data))
-			if err := receiver.Fetch(ctx, address, []Range{store.whole(inMemory)}, [][]byte{into}); !errors.Is(err, want) {
+			err := receiver.Fetch(ctx, address, []Range{store.whole(inMemory)}, [][]byte{into})
+			if !errors.Is(err, want) {
 				t.Errorf("got %v; want %v", err, want)
 			}
 			ending.Wait()

@@ -41,7 +41,8 @@ func (r *relay) startTCP(t *testing.T, target string) string {
 	t.Cleanup(func() { must(t, front.Close()) })
 	pump := func(to, from net.Conn, rewrite func([]byte)) {
 		_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
-			if r.pass(); rewrite != nil {
+			r.pass()
+			if rewrite != nil {
 				rewrite(p)
 			}
 			return to.Write(p)
@@ -74,7 +75,11 @@ func (r *relay) startUDP(t *testing.T, target string) string {
 	r.running.Go(func() {
 		servers := map[netip.AddrPort]net.Conn{}
 		packet, random := make([]byte, 2048), rand.New(rand.NewPCG(1, 1))
-		for n, client, err := front.ReadFromUDPAddrPort(packet); err == nil; n, client, err = front.ReadFromUDPAddrPort(packet) {
+		for {
+			n, client, err := front.ReadFromUDPAddrPort(packet)
+			if err != nil {
+				break
+			}
 			if servers[client] == nil {
 				server, err := net.Dial("udp", target)
 				if err != nil {

@@ -40,8 +40,10 @@ func TestDrawIsTheSameHoweverTheInputIsDivided(t *testing.T) {
 		end := sampler.Position(options.Records)
 		cut := sampler.Position(rapid.Int64Range(0, options.Records).Draw(t, "cut"))
 		whole := slices.Collect(sampler.Positions(options, 0, end))
-		parts := slices.AppendSeq(slices.Collect(sampler.Positions(options, 0, cut)), sampler.Positions(options, cut, end))
-		if !slices.Equal(whole, parts) || !slices.IsSorted(whole) || int64(len(whole)) != min(int64(options.Samples), options.Records) {
+		parts := slices.Collect(sampler.Positions(options, 0, cut))
+		parts = slices.AppendSeq(parts, sampler.Positions(options, cut, end))
+		if !slices.Equal(whole, parts) || !slices.IsSorted(whole) ||
+			int64(len(whole)) != min(int64(options.Samples), options.Records) {
 			t.Fatalf("whole %v, in parts %v", whole, parts)
 		}
 	})

@@ -68,7 +68,8 @@ func (c *cacheSort) sort(entries []entry, depth, level int) {
 	}
 	varying := c.varying(entries, entries[0])
 	for varying == 0 {
-		if depth = c.deeper(depth); depth >= c.layout.KeySize {
+		depth = c.deeper(depth)
+		if depth >= c.layout.KeySize {
 			return
 		}
 		c.reload(entries, depth)

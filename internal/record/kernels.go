@@ -27,7 +27,8 @@ func mergeRecordsGo(m *Merger, dst []byte) (n int) {
 		source, _ := m.tree.Winner()
 		c := &m.cursors[source]
 		n += copy(dst[n:n+size], c.block[c.at:])
-		if c.at += size; c.at == len(c.block) {
+		c.at += size
+		if c.at == len(c.block) {
 			break
 		}
 		m.tree.Replace(Head(source, m.layout.Key(c.block[c.at:])))

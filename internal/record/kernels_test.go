@@ -44,7 +44,8 @@ func guarded(n int, fill func(dst []byte)) []byte {
 func TestSpreadEqualsItsTwin(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		from := rapid.SliceOf(rapid.Uint64()).Draw(t, "entries")
-		d := digit{shift: rapid.UintRange(0, 63).Draw(t, "shift"), mask: 1<<rapid.IntRange(1, maxDigitBits).Draw(t, "width") - 1}
+		shift, width := rapid.UintRange(0, 63).Draw(t, "shift"), rapid.IntRange(1, maxDigitBits).Draw(t, "width")
+		d := digit{shift: shift, mask: 1<<width - 1}
 		const guard = 8
 		var places histogram
 		places.count(from, d, 0)
@@ -53,7 +54,8 @@ func TestSpreadEqualsItsTwin(t *testing.T) {
 			places[i], next = next, next+n
 		}
 		twin := places
-		got, want := slices.Repeat([]entry{0xa5}, guard+len(from)+guard), slices.Repeat([]entry{0xa5}, guard+len(from)+guard)
+		got := slices.Repeat([]entry{0xa5}, guard+len(from)+guard)
+		want := slices.Clone(got)
 		spread(&places, got, from, d)
 		twin.move(want, from, d)
 		if !slices.Equal(got, want) || places != twin {

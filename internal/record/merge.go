@@ -65,7 +65,8 @@ func (m *Merger) Read(p []byte) (n int, err error) {
 		}
 		if c := m.cursors[source]; c.at == len(c.block) {
 			var head Node
-			if head, m.err = m.refill(source); m.err == nil {
+			head, m.err = m.refill(source)
+			if m.err == nil {
 				m.tree.Replace(head)
 			}
 		}

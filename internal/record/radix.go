@@ -116,7 +116,9 @@ func (s *radixSort) skipShared(ctx context.Context, threads int, entries []entry
 }
 
 // scatter moves entries into buckets by their top varying bits, and returns where each bucket ends.
-func (s *radixSort) scatter(ctx context.Context, threads int, from, to []entry, varying uint64, level int) ([]uint32, error) {
+func (s *radixSort) scatter(
+	ctx context.Context, threads int, from, to []entry, varying uint64, level int,
+) ([]uint32, error) {
 	width := min(max(bits.Len(uint(len(from)))-bucketBits, 8), maxDigitBits)
 	if level > 0 && len(from) >= s.crowd {
 		width = maxDigitBits // the keys are skewed, so fewer passes count for more than full buckets

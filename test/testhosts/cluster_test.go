@@ -40,7 +40,8 @@ func TestHostsAreApartAndLeaveNothing(t *testing.T) {
 	must(c.StartSSH())
 	expect("node2 file 1400", "ssh", "node2", "uname -n; ls "+private+"; cat /sys/class/net/eth1/mtu")
 	must(first.Partition(second))
-	if first.Command(t.Context(), "ssh", "-o", "ConnectTimeout=1", "node2", "true").Run() == nil || !second.HasDropped() {
+	err = first.Command(t.Context(), "ssh", "-o", "ConnectTimeout=1", "node2", "true").Run()
+	if err == nil || !second.HasDropped() {
 		t.Error("ssh crossed a partition")
 	}
 	must(c.Heal())

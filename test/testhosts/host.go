@@ -32,7 +32,9 @@ func (h *Host) Command(ctx context.Context, program string, args ...string) *exe
 	const enter = `cd "$1"; shift; while [ "$1" != -- ]; do echo $$ >"$1"; shift; done; shift; exec "$@"`
 	line := append(append([]string{"sh", "-ec", enter, "sh", h.Dir}, h.cgroups...), "--", program)
 	cmd := h.command(ctx, append(line, args...)...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + h.Home, "LC_ALL=C.UTF-8", "SLURM_CONF=" + h.cluster.slurmConfig()}
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + h.Home, "LC_ALL=C.UTF-8", "SLURM_CONF=" + h.cluster.slurmConfig(),
+	}
 	return cmd
 }
 
@@ -58,7 +60,8 @@ func (h *Host) Tmpfs(dir string, size int64) error {
 
 // ReplaceFile gives the host its own content for a file of the machine, such as /etc/hosts.
 func (h *Host) ReplaceFile(path, content string) error {
-	return h.Script(`own=$(mktemp -p /run); printf %s "$2" >"$own"; chmod 644 "$own"; mount --bind "$own" "$1"`, path, content)
+	return h.Script(`own=$(mktemp -p /run); printf %s "$2" >"$own"; chmod 644 "$own"; mount --bind "$own" "$1"`,
+		path, content)
 }
 
 func (h *Host) furnish(names string) error {
@@ -76,7 +79,8 @@ func (h *Host) furnish(names string) error {
 		return err
 	}
 	// ssh and sshd take the home from the user database, not from the environment.
-	users := fmt.Sprintf("root:*:0:0::%s:/bin/bash\nsshd:*:65533:65534::/run/sshd:/bin/false\nnobody:*:65534:65534::/:/bin/false\n", h.Home)
+	users := fmt.Sprintf("root:*:0:0::%s:/bin/bash\nsshd:*:65533:65534::/run/sshd:/bin/false\n"+
+		"nobody:*:65534:65534::/:/bin/false\n", h.Home)
 	return errors.Join(h.ReplaceFile("/etc/passwd", users), h.ReplaceFile("/etc/hosts", names))
 }
 

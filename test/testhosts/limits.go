@@ -64,7 +64,8 @@ func (h *Host) limit(controller string, settings ...string) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
 	}
-	h.cluster.undo = append(h.cluster.undo, func() error { return eventually(func() error { return os.Remove(group) }) })
+	remove := func() error { return os.Remove(group) }
+	h.cluster.undo = append(h.cluster.undo, func() error { return eventually(remove) })
 	for i := 0; i < len(settings); i += 2 {
 		if err := os.WriteFile(filepath.Join(group, settings[i]), []byte(settings[i+1]), 0); err != nil {
 			return err
@@ -87,7 +88,8 @@ func ownCgroup(controller string) (string, error) {
 		return "", err
 	}
 	for line := range strings.Lines(string(table)) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 && strings.Contains(","+fields[1]+",", ","+controller+",") {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) == 3 && strings.Contains(","+fields[1]+",", ","+controller+",") {
 			return filepath.Join("/sys/fs/cgroup", controller, fields[2]), nil
 		}
 	}

@@ -34,7 +34,8 @@ type Process struct {
 func newNamespace() (n *namespace, err error) {
 	n = &namespace{holder: exec.Command("cat")}
 	// With CLONE_NEWNS among these, Go also stops mounts from spreading to the machine.
-	n.holder.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS, Setsid: true}
+	const own = syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS
+	n.holder.SysProcAttr = &syscall.SysProcAttr{Unshareflags: own, Setsid: true}
 	if n.stdin, err = n.holder.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -53,7 +54,8 @@ func (n *namespace) pid() string { return strconv.Itoa(n.holder.Process.Pid) }
 
 // command does not fork, so the process that it starts is the program itself.
 func (n *namespace) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--target", n.pid(), "--net", "--mount", "--uts", "--"}, args...)...)
+	enter := []string{"--target", n.pid(), "--net", "--mount", "--uts", "--"}
+	cmd := exec.CommandContext(ctx, "nsenter", append(enter, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = 10 * time.Second
 	return cmd
@@ -63,7 +65,8 @@ func (n *namespace) command(ctx context.Context, args ...string) *exec.Cmd {
 func (n *namespace) script(text string, args ...string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if output, err := n.command(ctx, append([]string{"sh", "-ec", text, "sh"}, args...)...).CombinedOutput(); err != nil {
+	output, err := n.command(ctx, append([]string{"sh", "-ec", text, "sh"}, args...)...).CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("%s %q: %w: %s", strings.TrimSpace(text), args, err, output)
 	}
 	return nil
@@ -85,7 +88,8 @@ func (n *namespace) Processes() ([]Process, error) {
 			continue
 		}
 		if line, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); err == nil {
-			list = append(list, Process{PID: pid, Args: strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")})
+			args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+			list = append(list, Process{PID: pid, Args: args})
 		}
 	}
 	return list, nil

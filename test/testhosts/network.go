@@ -12,8 +12,9 @@ func (h *Host) connect() error {
 	c := h.cluster
 	for i, network := range c.networks() {
 		// Low indexes stay free, for interfaces that a test wants listed first.
-		if err := h.Script(`ip link add "$1" index "$2" mtu "$3" type veth peer name "$4" mtu "$3" netns "$5"`,
-			string(network), fmt.Sprint(1000+i), fmt.Sprint(c.options.MTU), h.port(network), c.bridges.pid()); err != nil {
+		err := h.Script(`ip link add "$1" index "$2" mtu "$3" type veth peer name "$4" mtu "$3" netns "$5"`,
+			string(network), fmt.Sprint(1000+i), fmt.Sprint(c.options.MTU), h.port(network), c.bridges.pid())
+		if err != nil {
 			return err
 		}
 		if err := c.bridges.script(`ip link set "$1" master "$2" up`, h.port(network), string(network)); err != nil {
@@ -49,7 +50,8 @@ func (h *Host) port(network Network) string { return h.Name + "-" + string(netwo
 // Shape limits the host's link to a network to so many bits per second, in each direction.
 func (h *Host) Shape(network Network, rate int64) error {
 	const shape = `tc qdisc replace dev "$1" root tbf rate "$2"bit burst 256k latency 20ms`
-	return errors.Join(h.Script(shape, string(network), fmt.Sprint(rate)), h.cluster.bridges.script(shape, h.port(network), fmt.Sprint(rate)))
+	return errors.Join(h.Script(shape, string(network), fmt.Sprint(rate)),
+		h.cluster.bridges.script(shape, h.port(network), fmt.Sprint(rate)))
 }
 
 // Sent returns the bytes that the host has sent on a network.

@@ -63,5 +63,6 @@ func (c *Cluster) StartSlurm() error {
 			return err
 		}
 	}
-	return controller.await("slurmctld", `[ "$(SLURM_CONF=$1 sinfo --noheader --format '%D %t')" = "$2 idle" ]`, c.slurmConfig(), fmt.Sprint(len(c.Hosts)))
+	return controller.await("slurmctld", `[ "$(SLURM_CONF=$1 sinfo --noheader --format '%D %t')" = "$2 idle" ]`,
+		c.slurmConfig(), fmt.Sprint(len(c.Hosts)))
 }

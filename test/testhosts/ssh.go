@@ -35,7 +35,9 @@ func (c *Cluster) StartSSH() error {
 		return err
 	}
 	for _, h := range c.Hosts {
-		if err := h.Script(`mkdir -p /run/sshd "$2/.ssh"; cd "$1"; cp id_ed25519 authorized_keys known_hosts config "$2/.ssh"`, keys, h.Home); err != nil {
+		const install = `mkdir -p /run/sshd "$2/.ssh"; cd "$1"
+			cp id_ed25519 authorized_keys known_hosts config "$2/.ssh"`
+		if err := h.Script(install, keys, h.Home); err != nil {
 			return err
 		}
 		if err := h.daemon("sshd", "-D", "-e", "-f", config); err != nil {

@@ -95,7 +95,8 @@ func TestAutoFollowsChanges(t *testing.T) {
 
 func TestAForcedCodecPicksOnlyItsLayout(t *testing.T) {
 	for policy, want := range map[Policy]Method{
-		{S2: true}: S2, {S2: true, Stride: 100}: ColumnsS2, {Zstd: true, Stride: MaxStride + 1}: Zstd, {Raw: true, Stride: 100}: Raw,
+		{S2: true}: S2, {S2: true, Stride: 100}: ColumnsS2,
+		{Zstd: true, Stride: MaxStride + 1}: Zstd, {Raw: true, Stride: 100}: Raw,
 	} {
 		if share := (&simulation{Chooser: NewChooser(policy)}).send(256, records, 0.1); share[want] != 1 {
 			t.Errorf("%+v: shares %.3f; want %v", policy, share, want)

@@ -36,7 +36,8 @@ func TestTransposeAndItsTwin(t *testing.T) {
 			}
 			for _, kernel := range []func(dst, src []byte, rows, columns int){transpose, transposeGo} {
 				got, intact := guarded(len(src))
-				if kernel(got, src, rows, columns); !bytes.Equal(got, want) || !intact() {
+				kernel(got, src, rows, columns)
+				if !bytes.Equal(got, want) || !intact() {
 					t.Fatalf("%d rows of %d", rows, columns)
 				}
 			}
@@ -169,7 +170,8 @@ func BenchmarkCodec(b *testing.B) {
 
 func BenchmarkTranspose(b *testing.B) {
 	src, dst := make([]byte, 65500), make([]byte, 65500)
-	for name, kernel := range map[string]func(dst, src []byte, rows, columns int){"best": transpose, "go": transposeGo} {
+	kernels := map[string]func(dst, src []byte, rows, columns int){"best": transpose, "go": transposeGo}
+	for name, kernel := range kernels {
 		b.Run("kernel="+name, func(b *testing.B) {
 			b.SetBytes(int64(len(src)))
 			b.ReportAllocs()

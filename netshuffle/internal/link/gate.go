@@ -46,7 +46,8 @@ func (g *gate) swap(hangUp func()) (newcomer *slot, evicted func()) {
 	if len(g.slots) >= g.limit {
 		var oldest *slot
 		for s := range g.slots {
-			if !s.evictable.IsZero() && !s.evictable.After(now) && (oldest == nil || s.evictable.Before(oldest.evictable)) {
+			due := !s.evictable.IsZero() && !s.evictable.After(now)
+			if due && (oldest == nil || s.evictable.Before(oldest.evictable)) {
 				oldest = s
 			}
 		}

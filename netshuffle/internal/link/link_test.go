@@ -34,13 +34,15 @@ func TestGateHoldsItsLimitAtAThousandPeers(t *testing.T) {
 func TestARefusalMakesRoom(t *testing.T) {
 	g := newGate(1)
 	first := g.admit(func() { t.Error("a working link was evicted") })
-	if first.markBusy(); g.admit(nil) != nil {
+	first.markBusy()
+	if g.admit(nil) != nil {
 		t.Fatal("admitted past the limit")
 	}
 	if first.markIdle() {
 		t.Error("a link kept its slot while another waited")
 	}
-	if first.leave(); g.admit(nil) == nil {
+	first.leave()
+	if g.admit(nil) == nil {
 		t.Error("the slot was not freed")
 	}
 }
@@ -56,7 +58,8 @@ func TestSmallBuffersDrawOneHint(t *testing.T) {
 	}
 	var hints []string
 	checkBuffers(socket, func(hint string) { hints = append(hints, hint) })
-	if len(hints) != 1 || !strings.Contains(hints[0], "sysctl -w ") || !strings.Contains(hints[0], "7340032") || strings.Contains(hints[0], "%") {
+	if len(hints) != 1 || !strings.Contains(hints[0], "sysctl -w ") || !strings.Contains(hints[0], "7340032") ||
+		strings.Contains(hints[0], "%") {
 		t.Errorf("got %q", hints)
 	}
 }

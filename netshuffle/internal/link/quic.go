@@ -239,6 +239,6 @@ func explainDial(err error, port int) error {
 	if _, answered := errors.AsType[*quic.TransportError](err); answered {
 		return auth.Explain(err)
 	}
-	return fmt.Errorf("no QUIC answer on UDP port %d (%w): if the peer is running, open that port or use --transport tcp",
-		port, err)
+	return fmt.Errorf("no QUIC answer on UDP port %d (%w): "+
+		"if the peer is running, open that port or use --transport tcp", port, err)
 }
