@@ -1,6 +1,7 @@
 package mem
 
 import (
+	"os"
 	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -33,6 +34,7 @@ func DefaultBudget(workers int) int64 {
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		total = min(total, limit)
 	}
+	total = min(total, throttleLimit(os.DirFS("/")))
 	return max(int64(total/2)/int64(workers), MinBudget)
 }
 
