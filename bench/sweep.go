@@ -8,7 +8,9 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -121,9 +123,8 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 
 // spills reports whether a worker with so many bytes to sort puts its runs on disk.
 func spills(c combination, b mem.Budget, bytes int64) bool {
-	b.Networked = c.workers > 1
-	if !b.Networked && b.FitsWhole(bytes/gensort.RecordSize, gensort.RecordSize) {
-		return false
-	}
-	return b.Networked && c.transport == netshuffle.TCP || !b.HoldsRuns(bytes)
+	return sortjob.Setup{
+		Layout: record.Gensort, Records: int64(c.workers) * bytes / gensort.RecordSize,
+		Workers: c.workers, Disks: 1, Memory: b.Memory, Threads: b.Threads,
+	}.Outline().RunsOnDisk
 }

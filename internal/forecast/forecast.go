@@ -11,6 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/sortjob"
 )
 
 // MaxWorkers is the most workers that a target may have.
@@ -33,7 +34,7 @@ type Estimate struct {
 	Stages     [stages]Stage
 	Fixed      float64 // of Seconds: start-up, sampling and the last sync
 	Bottleneck report.Cause
-	Shape
+	sortjob.Outline
 	Caveats []string
 	rates   rates
 }
@@ -69,8 +70,8 @@ func Make(f resultfile.File, target Target) (Estimate, error) {
 	}
 	r.link = cmp.Or(target.LinkRate, r.link)
 
-	e := Estimate{Setup: s, From: t, Shape: shapeOf(s), Fixed: m.fixed, Seconds: m.fixed, rates: r}
-	loads := m.loadsFor(s, e.Shape)
+	e := Estimate{Setup: s, From: t, Outline: outlineOf(s), Fixed: m.fixed, Seconds: m.fixed, rates: r}
+	loads := m.loadsFor(s, e.Outline)
 	bound := map[report.Cause]float64{report.Overhead: m.fixed}
 	for i, l := range loads {
 		moved := float64(s.Bytes) / float64(s.Workers)

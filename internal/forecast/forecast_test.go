@@ -31,10 +31,11 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	trial := resulttest.Trial(2)
 	near(t, "itself", estimate(t, Target{Bytes: 2e9}, trial).Seconds, 10, 1e-9)
 
-	// Each core spent 4 s merging 16 runs, and 1 s on the shuffle, in a stage that took 0.6 s longer. The last 0.2 s of sync are fixed.
-	merge := func(e Estimate) float64 { return 4 * (2 + math.Log2(float64(e.Runs))) / (2 + 4) }
+	// Each core spent 4 s merging 32 runs, and 1 s on the shuffle, in a stage that took 0.6 s longer.
+	// The last 0.2 s of sync are fixed.
+	merge := func(e Estimate) float64 { return 4 * (2 + math.Log2(float64(e.Runs))) / (2 + 5) }
 	e := estimate(t, Target{Bytes: 20e9}, trial)
-	near(t, "ten times: runs", float64(e.Runs), 160, 0.1)
+	near(t, "ten times: runs", float64(e.Runs), 270, 0.1)
 	near(t, "ten times: sort", e.Stages[sorting].Seconds, 40, 1e-9)
 	near(t, "ten times: merge", e.Stages[merging].Seconds, 10*(merge(e)+1+0.6), 1e-9)
 	near(t, "ten times", e.Seconds, 0.4+40+10*(merge(e)+1+0.6), 1e-9)
@@ -91,16 +92,16 @@ func TestPasses(t *testing.T) {
 	huge := setup(100e12, 1e9, 512, "quic")
 	for s, want := range map[resultfile.Setup]int{
 		setup(1e9, 2e9, 1, "none"): 1, setup(2e9, 2e9, 1, "none"): 2,
-		setup(1e9, 2e9, 2, "quic"): 1, setup(1e9, 2e9, 2, "tcp"): 2, huge: 3,
+		setup(1e9, 2e9, 2, "quic"): 1, setup(1e9, 2e9, 2, "tcp"): 1, setup(4e9, 2e9, 2, "tcp"): 2, huge: 3,
 	} {
-		if got := shapeOf(s).Passes(); got != want {
+		if got := outlineOf(s).Passes(); got != want {
 			t.Errorf("%+v: %d passes, want %d", s, got, want)
 		}
 	}
 	huge.Memory = memoryForOneMerge(huge)
-	enough := shapeOf(huge).Passes()
+	enough := outlineOf(huge).Passes()
 	huge.Memory -= 1e6
-	if less := shapeOf(huge).Passes(); enough != 2 || less != 3 {
+	if less := outlineOf(huge).Passes(); enough != 2 || less != 3 {
 		t.Errorf("%d passes with the least memory for one merge, and %d with less", enough, less)
 	}
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/sortjob"
 )
 
 // The two stages of a sort.
@@ -58,7 +60,7 @@ func (d Demand) busiest() float64 { return max(d.Disk, d.Link, d.CPU) }
 type measured struct {
 	share    float64 // its bytes
 	whole    bool    // one chunk, and no merge
-	runs     int64
+	runs     int     // as outlined, so that they compare with the target's
 	loads    [stages]load
 	seconds  [stages]float64
 	fixed    float64 // seconds that do not grow with the input
@@ -72,8 +74,11 @@ func measure(t *resultfile.Trial) measured {
 	workers := float64(report.WorkerCount(t))
 	m := measured{
 		share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
-		runs: int64(t.Runs), whole: t.Runs == 1 && workers == 1, fixed: t.Seconds, cache: hostMemory(t) / workers,
+		whole: t.Runs == 1 && workers == 1, fixed: t.Seconds, cache: hostMemory(t) / workers,
 	}
+	own := t.Setup()
+	own.Workers, own.Memory = report.WorkerCount(t), max(own.Memory, mem.MinBudget)
+	m.runs = outlineOf(own).Runs
 	cores := cmp.Or(report.Cores(t), workers)
 	var readWait, writeWait float64 // as shares of wall time
 	for _, s := range report.Stages(t) {
@@ -142,7 +147,7 @@ func hostMemory(t *resultfile.Trial) (total float64) {
 }
 
 // loadsFor returns what one worker would do in a job of that setup and shape.
-func (m measured) loadsFor(s resultfile.Setup, shape Shape) [stages]load {
+func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline) [stages]load {
 	share := float64(s.Bytes) / float64(s.Workers)
 	sortCPU, mergeCPU := m.loads[sorting].cpu, m.loads[merging].cpu
 	switch {
@@ -180,7 +185,7 @@ func (m measured) loadsFor(s resultfile.Setup, shape Shape) [stages]load {
 
 // mergeCost is a record's CPU time in one pass of a merge, in levels of the loser tree. The passes share
 // the levels between them, and moving the record costs about as much as two.
-func mergeCost(runs int64, passes int) float64 {
+func mergeCost(runs, passes int) float64 {
 	return 2 + math.Log2(float64(max(runs, 1)))/float64(max(passes, 1))
 }
 

@@ -46,8 +46,6 @@ type Roster struct {
 	// On shared storage, Files is the input, no task may be pinned, and more workers may join.
 	Shared bool
 	Files  []storage.Input
-	// RunsInFiles says that the transport sends from files, so that runs should not stay in memory.
-	RunsInFiles bool
 }
 
 // Member is a worker as the planner sees it.
@@ -55,6 +53,8 @@ type Member struct {
 	ID     sched.WorkerID
 	Budget mem.Budget
 	Files  []storage.Input // its own input, on local storage
+	// OutputDisks is how many devices its output directories are on.
+	OutputDisks int
 }
 
 // Plan is a job's stages. A stage that keeps its results on disk follows one that keeps runs with
@@ -92,6 +92,9 @@ type Outcome struct {
 	Records int64  `json:",omitempty"`
 	Bytes   int64  `json:",omitempty"`
 	Data    []byte `json:",omitempty"`
+	// Digest is that of the input which a run was made of, and Input names that. Every attempt must have the same.
+	Digest storage.Digest `json:",omitempty"`
+	Input  string         `json:",omitempty"`
 }
 
 // Site is what one life of a worker works with.
@@ -120,12 +123,14 @@ type Runner interface {
 	io.Closer
 }
 
-// Needs is disk space, in bytes.
+// Needs is disk space, in bytes, and what else a runner asks of its worker.
 type Needs struct {
 	Runs   int64
 	Output int64
 	// OutputDir is where the output goes if the worker has no output directories.
 	OutputDir string
+	// Exchange lets the worker fetch ahead of its merges.
+	Exchange runstore.Plan
 }
 
 // Task is one attempt at a task.
@@ -139,9 +144,10 @@ type Task struct {
 
 	// Exchange has the runs of all workers.
 	Exchange *runstore.Exchange
-	// CreateOutput starts the output file that has the task's index. The worker syncs and closes it,
+	// CreateOutput starts the output file that has the task's index; a size of zero is unknown.
+	// The worker syncs and closes it,
 	// and names it if this attempt wins.
-	CreateOutput func() (*storage.File, error)
+	CreateOutput func(size int64) (*storage.File, error)
 }
 
 // ReadRuns calls merge with the slices of the partition that has the task's index. See runstore.Request.

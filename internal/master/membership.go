@@ -13,7 +13,6 @@ import (
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 // member is a worker of the job, over all its lives.
@@ -102,7 +101,7 @@ func (m *master) noteAwaited(arrived []sched.Applicant) {
 // makePlan divides the job among its first workers.
 func (m *master) makePlan(first []sched.Applicant) error {
 	m.ledger.startClock(time.Now())
-	roster := job.Roster{RunsInFiles: m.Transport == netshuffle.TCP && m.Workers > 1}
+	var roster job.Roster
 	if m.shared != nil {
 		roster.Shared, roster.Files = true, m.shared.Files
 	}
@@ -151,8 +150,11 @@ func schedulerStages(plan job.Plan) []sched.Stage {
 
 func (m *master) enrol(s *session) *member {
 	w := &member{
-		Member: job.Member{ID: sched.WorkerID(len(m.members)), Budget: s.ready.Budget, Files: s.ready.Files},
-		first:  s, files: memberFiles{committed: map[int]storage.Stamp{}},
+		Member: job.Member{
+			ID: sched.WorkerID(len(m.members)), Budget: s.ready.Budget, Files: s.ready.Files,
+			OutputDisks: s.ready.OutputDisks,
+		},
+		first: s, files: memberFiles{committed: map[int]storage.Stamp{}},
 	}
 	m.members = append(m.members, w)
 	return w

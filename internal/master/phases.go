@@ -56,7 +56,8 @@ func (l *ledger) phasesOf(stage int, members []*member) []resultfile.Phase {
 		r, end := e.report, e.end
 		work := r.Work
 		if r.NetworkBytes > 0 {
-			shuffle.add(e.worker, e.start, max(e.done-r.SinceFetch, e.start), resultfile.Work{Bytes: r.NetworkBytes, NetworkWait: work.NetworkWait})
+			fetched := resultfile.Work{Bytes: r.NetworkBytes, NetworkWait: work.NetworkWait}
+			shuffle.add(e.worker, max(e.done-r.SinceFirstFetch, 0), max(e.done-r.SinceFetch, 0), fetched)
 		}
 		if r.SinceSync > 0 {
 			end = max(e.done-r.SinceSync, e.start)

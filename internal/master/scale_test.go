@@ -34,6 +34,7 @@ type pretendJob struct {
 		Records          int64
 		Samples          int
 		Runs, Partitions int
+		Window           int
 	}
 	now     time.Duration
 	due     map[time.Duration][]pretendTask // by tick
@@ -118,7 +119,7 @@ func (j *pretendJob) finishTask(task pretendTask) {
 	j.say(task.line, protocol.Report{Done: &protocol.Done{Attempt: task.Attempt, Outcome: outcome}})
 }
 
-// workerMemory returns what the plan asks of a worker: its chunks with their entries and buffers, or
+// workerMemory returns what the plan asks of a worker: its chunks with their entries, two windows, or
 // two blocks of every run for each of its merges, beside what it keeps for the program and the network.
 func (j *pretendJob) workerMemory() int64 {
 	const entrySize = 16
@@ -127,9 +128,12 @@ func (j *pretendJob) workerMemory() int64 {
 		var perTask int64
 		switch stage.Phase {
 		case resultfile.Sort:
-			perTask = stage.Tasks[0].Bytes/size*(size+entrySize) + int64(w.Budget.Threads)*mem.ThreadBytes
+			perTask = stage.Tasks[0].Bytes / size * (size + entrySize)
 		case resultfile.Merge:
-			perTask = int64(j.shape.Runs*2*runstore.FormatFor(int(size)).Stride) + mem.MergeOutputBytes
+			perTask = runstore.MergeMemory(j.shape.Runs, runstore.FormatFor(int(size)))
+			if j.shape.Window > 0 {
+				perTask = 2 * stage.Tasks[0].Bytes * int64(j.shape.Window) / int64(w.slots[i])
+			}
 		}
 		most = max(most, perTask*int64(w.slots[i]))
 	}
@@ -160,17 +164,14 @@ func BenchmarkMasterAtScale(b *testing.B) {
 
 // All that the master keeps has come or gone in a message, so this bounds its memory too.
 func TestTrafficDoesNotGrowWithRunsTimesPartitions(t *testing.T) {
-	costOfMoreRuns := func(threads int) (perRun float64, partitions int) {
-		each := mem.Budget{Memory: 4 * gigabyte, Threads: threads, Networked: true}
-		few, many := runPretendJob(t, 8, each, 50*gigabyte), runPretendJob(t, 8, each, 100*gigabyte)
-		if few.shape.Partitions != many.shape.Partitions || many.workerMemory() > each.Memory {
-			t.Fatalf("plans %+v and %+v, with %d bytes a worker", few.shape, many.shape, many.workerMemory())
-		}
-		return float64(many.traffic-few.traffic) / float64(many.shape.Runs-few.shape.Runs), many.shape.Partitions
+	each := mem.Budget{Memory: 4 * gigabyte, Threads: 8, Networked: true}
+	few, many := runPretendJob(t, 8, each, 20*gigabyte), runPretendJob(t, 8, each, 100*gigabyte)
+	if many.shape.Runs < 4*few.shape.Runs || many.shape.Partitions < 4*few.shape.Partitions ||
+		many.workerMemory() > each.Memory {
+		t.Fatalf("plans %+v and %+v, with %d bytes a worker", few.shape, many.shape, many.workerMemory())
 	}
-	narrow, fewPartitions := costOfMoreRuns(2)
-	wide, manyPartitions := costOfMoreRuns(32)
-	if manyPartitions < 8*fewPartitions || wide > 1.2*narrow {
-		t.Errorf("a run costs %.0f bytes with %d partitions, and %.0f with %d", narrow, fewPartitions, wide, manyPartitions)
+	perTask := func(j *pretendJob) float64 { return float64(j.traffic) / float64(j.shape.Runs+j.shape.Partitions) }
+	if perTask(many) > 1.2*perTask(few) {
+		t.Errorf("a task costs %.0f bytes in %+v, and %.0f in %+v", perTask(few), few.shape, perTask(many), many.shape)
 	}
 }

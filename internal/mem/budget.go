@@ -25,6 +25,8 @@ type Budget struct {
 	Memory    int64 `json:"memory"`
 	Threads   int   `json:"threads"`
 	Networked bool  `json:"networked"` // it has, or may get, peers
+	// RunsOnDisk keeps runs out of memory even if they fit, so that tests reach the disks with little data.
+	RunsOnDisk bool `json:",omitempty"`
 }
 
 // DefaultBudget returns the budget of each of a host's workers: together, half of the host's memory

@@ -18,9 +18,6 @@ type Meter struct {
 	NetworkWait Timer
 	// OtherCPU is what a merge computes on threads other than its own, which is no part of the shuffle.
 	OtherCPU Timer
-
-	// LastFetch is when a peer's bytes last arrived.
-	LastFetch atomic.Pointer[time.Time]
 }
 
 // Timer sums durations.
@@ -32,12 +29,12 @@ func (t *Timer) Add(d time.Duration) { t.total.Add(int64(d)) }
 // Seconds returns the sum.
 func (t *Timer) Seconds() float64 { return time.Duration(t.total.Load()).Seconds() }
 
-// Time calls io and adds the time that it slept. The caller is one of crew goroutines that work side
+// Time calls io and adds the time that it slept. The caller is one of so many callers that work side
 // by side, so that the sum stays comparable with the task's own time.
-func (t *Timer) Time(crew int, io func() error) (err error) {
+func (t *Timer) Time(callers int, io func() error) (err error) {
 	start := time.Now()
 	if cpu, slept := OnThread(func() { err = io() }); slept {
-		t.Add(max(time.Since(start)-cpu, 0) / time.Duration(crew))
+		t.Add(max(time.Since(start)-cpu, 0) / time.Duration(callers))
 	}
 	return err
 }

@@ -159,12 +159,12 @@ func (m *mapTask) spill(write func(pairs.Sink) error) error {
 		if err != nil {
 			return err
 		}
-		sink := &runSink{Writer: w, slices: make([]runstore.Slice, 0, m.reducers)}
+		sink := &runSink{Writer: w}
 		if err := errors.Join(write(sink), w.Close()); err != nil {
 			return err
 		}
 		m.longest = max(m.longest, sink.longest)
-		m.site.Store.AddRun(m.task.Attempt, sink.slices)
+		m.site.Store.AddRun(m.task.Attempt, w.Run())
 		return nil
 	})
 }
@@ -172,12 +172,10 @@ func (m *mapTask) spill(write func(pairs.Sink) error) error {
 // runSink notes where a run's partitions lie.
 type runSink struct {
 	*runstore.Writer
-	slices  []runstore.Slice
 	longest int
 }
 
 func (s *runSink) EndPartition(longest int) error {
-	slice, err := s.EndSlice()
-	s.slices, s.longest = append(s.slices, slice), max(s.longest, longest)
-	return err
+	s.longest = max(s.longest, longest)
+	return s.EndSlice()
 }

@@ -85,7 +85,7 @@ func (m taskMemory) pieceSize() int64 {
 // exchange returns the memory for fetching runs, less what a merge needs to join the records of as many
 // runs as then fit.
 func (m taskMemory) exchange(format runstore.Format, longestRecord int) int64 {
-	blocks := 2 * int64(format.Stride)
-	runs := (m.offHeap() - mem.MergeOutputBytes) / (blocks + int64(longestRecord))
-	return mem.MergeOutputBytes + runs*blocks
+	blocks := 2 * int64(format.Buffer())
+	runs := (m.offHeap() - runstore.MergeOutputBytes) / (blocks + int64(longestRecord))
+	return runstore.MergeOutputBytes + runs*blocks
 }

@@ -167,7 +167,7 @@ func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
 			w := workerMemory{mem.Budget{Memory: memory, Threads: threads, Networked: threads%2 == 0}, memory % 3 * 50e6, memory%5 == 0}
 			m := w.perTask(w.slots(threads))
 			exchange := m.exchange(format, pairs.MaxRecord)
-			merge := exchange + int64(mem.FanIn(exchange, format.Stride))*pairs.MaxRecord
+			merge := exchange + int64(runstore.FanIn(exchange, format))*pairs.MaxRecord
 			if m.table() < pairs.MinMemory || merge > m.offHeap() || w.zstd && m.decoder < minDecoder {
 				t.Errorf("%+v: a task has %d bytes, its table %d, and its merge takes %d", w, m.offHeap(), m.table(), merge)
 			}

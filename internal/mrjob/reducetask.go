@@ -24,7 +24,7 @@ const handoverSize = 256 << 10
 func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	file, err := task.CreateOutput()
+	file, err := task.CreateOutput(0)
 	if err != nil {
 		return job.Outcome{}, err
 	}

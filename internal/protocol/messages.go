@@ -49,12 +49,14 @@ type Hello struct {
 
 // Ready says what a worker brings to the job that it was welcomed to.
 type Ready struct {
-	Address  string // of its shuffle listener
-	Budget   mem.Budget
-	Host     resultfile.Host
-	Files    []storage.Input
-	Skipped  int
-	Existing []storage.Stamp
+	Address string // of its shuffle listener
+	Budget  mem.Budget
+	Host    resultfile.Host
+	Files   []storage.Input
+	Skipped int
+	// OutputDisks is how many devices its output directories are on.
+	OutputDisks int
+	Existing    []storage.Stamp
 	// Refusal is what to say if Existing turns out to be another job's.
 	Refusal   string
 	Footprint storage.Footprint
@@ -101,9 +103,9 @@ type Done struct {
 	// Work has the CPU time of the merging thread, where the stage's must be split with the shuffle.
 	Work         resultfile.Work
 	NetworkBytes int64
-	// These count seconds back from the message.
-	SinceFetch, SinceSync float64
-	SyncWait              float64
+	// These count seconds back from the message. Fetches are the worker's, for whichever of its merges.
+	SinceFirstFetch, SinceFetch, SinceSync float64
+	SyncWait                               float64
 	// File is the file that the attempt will commit on a grant, if any.
 	File *storage.Stamp `json:",omitempty"`
 }

@@ -1,8 +1,8 @@
 package runstore
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -11,129 +11,121 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
 
-// stream gives each slice two buffers, one being merged while the other is being filled.
-func (x *Exchange) stream(ctx context.Context, req Request, list []located, merge func([]record.Run) error) error {
-	format := x.Store.Format
-	stride := int64(format.Stride)
-	bufferSize := max(min((req.Memory-mem.MergeOutputBytes)/int64(2*max(len(list), 1)), x.Store.ReadSize())/stride, 1) * stride
-	cursors := make([]cursor, len(list))
-	runs := make([]record.Run, len(list))
-	var total int64
-	for i, slice := range list {
-		c := &cursors[i]
-		*c = cursor{located: slice, format: format, at: slice.Offset, asked: slice.Offset, end: slice.Offset + format.Span(slice.Bytes)}
-		if memory := x.Store.Memory(slice.Blob); slice.worker == x.Self && memory != nil {
-			c.blocks = memory[c.at:c.end]
-		} else {
-			total += min(2*bufferSize, storage.AlignUp(c.end-c.at))
+// maxStreamRead is the most of a slice that a merge reads at a time. More only leaves the cache.
+const maxStreamRead = 5 << 18
+
+// stream calls merge with a cursor for each slice. One that is not in memory gets two buffers: the
+// merge takes from one while the other is being filled.
+func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
+	cursors, runs := make([]cursor, len(list)), make([]record.Run, len(list))
+	var unread []*cursor
+	for i, s := range list {
+		cursors[i] = cursor{slice: s, exchange: x}
+		runs[i] = &cursors[i]
+		if s.held == nil {
+			unread = append(unread, &cursors[i])
 		}
-		runs[i] = c
+	}
+	if len(unread) == 0 {
+		return merge(runs)
+	}
+	stride := x.store.Format.stride()
+	each := min((req.Memory-MergeOutputBytes)/int64(2*len(unread)), maxStreamRead)
+	step := max((each-2*storage.Align)/stride, 1) * stride
+	bufferSize := func(c *cursor) int64 { return storage.AlignUp(min(step, c.end-c.start)) + storage.Align }
+	var total int64
+	for _, c := range unread {
+		total += 2 * bufferSize(c)
 	}
 	arena, err := mem.Alloc(int(total))
 	if err != nil {
 		return err
 	}
-
 	ctx, cancel := context.WithCancel(ctx)
 	var fetching sync.WaitGroup
-	sources := map[sched.WorkerID]*source{}
-	free := arena
-	// All first buffers go before any second one, and in an order of this reducer's own.
-	order := rand.Perm(len(cursors))
+	f, free := x.newFetcher(ctx, 1, &fetching), arena
+	// All first buffers go before any second one, and in an order of this merge's own.
+	rand.Shuffle(len(unread), func(i, j int) { unread[i], unread[j] = unread[j], unread[i] })
 	for turn := range 2 {
-		for _, i := range order {
-			c := &cursors[i]
-			if c.blocks != nil || c.asked >= c.end {
-				continue
+		for _, c := range unread {
+			if turn == 0 {
+				c.ahead = &readAhead{fetcher: f, meter: req.Meter, step: step, asked: c.start}
 			}
-			if sources[c.worker] == nil {
-				sources[c.worker] = &source{ctx: ctx, exchange: x, worker: c.worker, meter: req.Meter, running: &fetching}
-			}
-			size := min(bufferSize, storage.AlignUp(c.end-c.asked))
-			c.source, c.buffers[turn] = sources[c.worker], buffer{cursor: c, bytes: free[:size], done: make(chan error, 1)}
-			free = free[size:]
-			c.ask(&c.buffers[turn])
+			c.ahead.buffers[turn].pages, free = free[:bufferSize(c)], free[bufferSize(c):]
+			c.ask(turn)
 		}
 	}
 	err = merge(runs)
 	cancel()
 	fetching.Wait()
-	return cmp.Or(err, mem.Free(arena))
+	return errors.Join(err, mem.Free(arena))
 }
 
 // Bytes returns how much is left to read in the runs that Read gave.
 func Bytes(runs []record.Run) (total int64) {
 	for _, r := range runs {
-		total += r.(*cursor).Bytes
+		c := r.(*cursor)
+		total += c.exchange.store.Format.data(c.end - c.start)
 	}
 	return total
 }
 
-// cursor reads one slice, block by block.
+// cursor reads a slice, block by block. Its slice is what is left, of which held is in hand.
 type cursor struct {
-	located
-	format Format
-	source *source
-
-	at, asked, end int64  // offsets in the blob: of the next block, of the next request, and of the end
-	blocks         []byte // what is in hand, from at on
-	buffers        [2]buffer
-	turn           int
+	slice
+	exchange *Exchange
+	ahead    *readAhead // nil if all is in hand
 }
 
-// buffer is a place for a range of a slice to arrive in.
-type buffer struct {
-	cursor *cursor
-	bytes  []byte
-	offset int64
-	length int
-	done   chan error
-}
-
-func (c *cursor) ask(b *buffer) {
-	if c.asked < c.end {
-		b.offset, b.length = c.asked, int(min(int64(len(b.bytes)), c.end-c.asked))
-		c.asked += int64(b.length)
-		c.source.enqueue(b)
+type readAhead struct {
+	fetcher     *fetcher
+	meter       *meter.Meter
+	step, asked int64
+	turn        int
+	buffers     [2]struct {
+		pages, bytes []byte
+		arrival      *arrival
 	}
+}
+
+// ask has the buffer of a turn filled with the next blocks.
+func (c *cursor) ask(turn int) {
+	a := c.ahead
+	if a.asked == c.end {
+		return
+	}
+	b, end := &a.buffers[turn%2], min(a.asked+a.step, c.end)
+	b.arrival = newArrival()
+	b.bytes = a.fetcher.ask(c.source, a.asked, end, b.pages, b.arrival)
+	b.arrival.finish(nil, c.from.worker != c.exchange.self)
+	a.asked = end
 }
 
 // Next checks each block just before the merge uses it, which also brings it into the cache.
 func (c *cursor) Next() ([]byte, error) {
-	if c.Bytes == 0 {
+	if c.start == c.end {
 		return nil, io.EOF
 	}
-	if len(c.blocks) == 0 {
-		if c.turn > 0 {
-			c.ask(&c.buffers[(c.turn+1)%2])
+	if a := c.ahead; len(c.held) == 0 {
+		if a.turn > 0 {
+			c.ask(a.turn + 1)
 		}
-		b := &c.buffers[c.turn%2]
-		if err := await(b, c.source.waitTimer()); err != nil {
+		b := a.buffers[a.turn%2]
+		if err := b.arrival.await(a.fetcher.ctx, a.meter); err != nil {
 			return nil, err
 		}
-		c.blocks = b.bytes[:b.length]
-		c.turn++
+		c.held = b.bytes
+		a.turn++
 	}
-	block, payload := c.blocks, int(min(c.Bytes, int64(c.format.Payload)))
-	if !Intact(block, payload, c.Blob, c.at) {
-		return nil, c.lost(fmt.Errorf("the block at offset %d from worker %d fails its checksum", c.at, c.worker))
+	length := min(len(c.held), int(c.exchange.store.Format.stride()))
+	block, payload := c.held, length-crcSize
+	if payload <= 0 || !intact(block, payload, c.blob, c.start) {
+		err := fmt.Errorf("the block at offset %d from worker %d fails its checksum", c.start, c.holder.Worker)
+		return nil, c.exchange.lost(c.source, err)
 	}
-	c.blocks = block[min(c.format.Stride, len(block)):]
-	c.at += int64(c.format.Stride)
-	c.Bytes -= int64(payload)
+	c.held, c.start = block[length:], c.start+int64(length)
 	return block[:payload], nil
-}
-
-// await needs no bound of its own: a source answers every request, at once when its context has ended.
-func await(b *buffer, waited *meter.Timer) error {
-	select {
-	case err := <-b.done:
-		return err
-	default:
-		return waited.Time(1, func() error { return <-b.done })
-	}
 }

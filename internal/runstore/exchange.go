@@ -1,73 +1,88 @@
 package runstore
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/netshuffle"
 )
 
-// Exchange is the view that one life of a worker has of the job's runs.
+// Exchange brings a worker's merges their slices of all the job's runs, wherever those are.
 type Exchange struct {
-	Store *Store
-	Node  *netshuffle.Node // nil without peers
-	Self  sched.WorkerID
+	store *Store
+	node  *netshuffle.Node // nil without peers
+	self  sched.WorkerID
 
-	mu      sync.Mutex
-	peers   []string             // addresses, by worker
-	holders map[int]sched.Holder // by map task
+	// ctx ends, and running is awaited, in Close.
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	own      Group // the partitions that are known to be merged here
+	windows  *windows
+	prefetch *prefetcher
+
+	directory
+	firstFetch, lastFetch atomic.Pointer[time.Time]
+	probeBytes            atomic.Int64
 }
 
-// SetPeers gives the workers' addresses. One that is absent has none.
-func (x *Exchange) SetPeers(addresses []string) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.peers = addresses
+// NewExchange returns the exchange of one life of a worker. It must be closed before its store and its node.
+func NewExchange(store *Store, node *netshuffle.Node, self sched.WorkerID) *Exchange {
+	x := &Exchange{store: store, node: node, self: self, directory: newDirectory()}
+	x.ctx, x.stop = context.WithCancel(context.Background())
+	return x
 }
 
-// SetHolders says who has the runs of some map tasks; the others stay as they were. The zero Holder
-// stands for a run that is lost. Every task has its holder before the first call of Read.
-func (x *Exchange) SetHolders(holders map[int]sched.Holder) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.holders == nil {
-		x.holders = map[int]sched.Holder{}
+// Plan is what an exchange can be told of a job in which each worker's partitions are fixed.
+type Plan struct {
+	Own      Group
+	Windows  WindowPlan   // none if it is zero
+	Prefetch PrefetchPlan // likewise
+}
+
+// Follow lets the exchange work ahead of the merges. It is called before any method but Close.
+func (x *Exchange) Follow(plan Plan) {
+	x.own = plan.Own
+	if plan.Windows.Partitions > 0 {
+		x.windows = newWindows(x, plan.Windows)
 	}
-	maps.Copy(x.holders, holders)
+	if plan.Prefetch.Incoming > 0 && x.node != nil {
+		x.prefetch = newPrefetcher(x, plan.Prefetch)
+	}
 }
 
-// address returns where a peer listens, or a PeerError if it is absent.
-func (x *Exchange) address(worker sched.WorkerID) (string, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.Node == nil || worker < 0 || int(worker) >= len(x.peers) || x.peers[worker] == "" {
-		return "", &PeerError{fmt.Errorf("worker %d is absent", worker)}
-	}
-	return x.peers[worker], nil
+// Close stops all fetching. No Read may be under way.
+func (x *Exchange) Close() error {
+	x.stop()
+	x.running.Wait()
+	return x.DropWindows(context.Background())
 }
 
-// allHolders returns the holder of every map task, or a PeerError while one is lost.
-func (x *Exchange) allHolders() ([]sched.Holder, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	all := make([]sched.Holder, len(x.holders))
-	for task := range all {
-		all[task] = x.holders[task]
-		if all[task] == (sched.Holder{}) {
-			return nil, &PeerError{fmt.Errorf("no worker has run %d", task)}
-		}
+// Fetched returns when the first fetch from a peer began and the latest ended, or false if none has.
+func (x *Exchange) Fetched() (first, last time.Time, ok bool) {
+	if end := x.lastFetch.Load(); end != nil {
+		return *x.firstFetch.Load(), *end, true
 	}
-	return all, nil
+	return first, last, false
+}
+
+// Stats returns the node's, less the bytes that only measured the link.
+func (x *Exchange) Stats() netshuffle.Stats {
+	stats := x.node.Stats()
+	fetched, served := x.probeBytes.Load(), x.store.probeBytes.Load()
+	stats.Bytes, stats.WireBytes = max(stats.Bytes-fetched, 0), max(stats.WireBytes-fetched, 0)
+	stats.SentBytes, stats.SentWireBytes = max(stats.SentBytes-served, 0), max(stats.SentWireBytes-served, 0)
+	return stats
 }
 
 // PeerError says that a peer could not be reached.
@@ -89,7 +104,7 @@ func (e *RunError) Unwrap() error { return e.Err }
 type Request struct {
 	Partition int
 	Attempt   sched.AttemptID
-	// Memory covers the blocks in hand, and budget.MergeOutputBytes for the caller.
+	// Memory covers the blocks in hand, and MergeOutputBytes for the caller. Windows bring their own.
 	Memory int64
 	Meter  *meter.Meter
 	// Premerge merges some runs into one. It is called only if Memory cannot hold two blocks of
@@ -97,32 +112,42 @@ type Request struct {
 	Premerge func(dst io.Writer, runs []record.Run) error
 }
 
-// located is a slice and where it came from.
-type located struct {
-	Slice
-	worker sched.WorkerID
-	task   int // or ownPass
-}
-
-// ownPass is the task of a slice that the reducer has merged itself.
-const ownPass = -1
-
-func (l *located) lost(err error) error {
-	if l.task == ownPass {
-		return err
-	}
-	return &RunError{Task: l.task, Err: err}
-}
-
-// Read calls merge with the partition's slices that are not empty, in the order of their map tasks.
+// Read calls merge with the partition's slices that are not empty, in the order of the input.
 // They are valid during that call.
 func (x *Exchange) Read(ctx context.Context, req Request, merge func(runs []record.Run) error) error {
-	list, err := x.locate(ctx, req)
+	if err := x.prefetch.finish(ctx, req.Meter); err != nil {
+		return err
+	}
+	group := Group{First: req.Partition, Count: 1}
+	if x.own.has(req.Partition) {
+		group = x.own
+		if x.windows != nil {
+			return x.windows.read(ctx, req, merge)
+		}
+	}
+	var sources []*source
+	err := req.Meter.NetworkWait.Time(1, func() (err error) {
+		sources, err = x.locate(ctx, group)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	fanIn := mem.FanIn(req.Memory, x.Store.Format.Stride)
-	for at := 0; len(list) > fanIn; at++ {
+	return x.mergeSlices(ctx, req, slicesOf(sources, req.Partition-group.First, 1), merge)
+}
+
+// mergeSlices takes extra passes if more slices must be read than the request has memory for.
+func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
+	for _, s := range list {
+		s.count(req.Meter)
+	}
+	fanIn, unread := FanIn(req.Memory, x.store.Format), 0
+	for _, s := range list {
+		if s.held == nil {
+			unread++
+		}
+	}
+	for at := 0; unread > fanIn && len(list) > fanIn; at++ {
 		if at >= len(list)-1 {
 			at = 0
 		}
@@ -132,79 +157,21 @@ func (x *Exchange) Read(ctx context.Context, req Request, merge func(runs []reco
 		if err != nil {
 			return err
 		}
-		list = slices.Replace(list, at, end, located{merged, x.Self, ownPass})
+		merged.count(req.Meter)
+		list = slices.Replace(list, at, end, merged)
 	}
 	return x.stream(ctx, req, list, merge)
 }
 
-func (x *Exchange) premerge(ctx context.Context, req Request, list []located) (slice Slice, err error) {
-	w, err := x.Store.NewWriter(req.Attempt, req.Meter)
+func (x *Exchange) premerge(ctx context.Context, req Request, list []slice) (slice, error) {
+	w, err := x.store.NewWriter(req.Attempt, req.Meter)
 	if err != nil {
-		return slice, err
+		return slice{}, err
 	}
-	if err = x.stream(ctx, req, list, func(runs []record.Run) error { return req.Premerge(w, runs) }); err == nil {
-		slice, err = w.EndSlice()
+	err = x.stream(ctx, req, list, func(runs []record.Run) error { return req.Premerge(w, runs) })
+	if err == nil {
+		err = w.EndSlice()
 	}
-	return slice, cmp.Or(err, w.Close())
-}
-
-// indexCalls is how many peers are asked for their slices at once.
-const indexCalls = 16
-
-// locate asks every holder for its slices, and keeps those of the attempts that won.
-func (x *Exchange) locate(ctx context.Context, req Request) ([]located, error) {
-	holders, err := x.allHolders()
-	if err != nil {
-		return nil, err
-	}
-	holding := map[sched.WorkerID]bool{}
-	for _, h := range holders {
-		holding[h.Worker] = true
-	}
-	// Map order is random, so that no worker is everyone's first source.
-	workers := slices.Collect(maps.Keys(holding))
-	var mu sync.Mutex
-	byHolder := make(map[sched.Holder][]Slice, len(holders))
-	err = req.Meter.NetworkWait.Time(1, func() error {
-		return parallel.Each(ctx, indexCalls, len(workers), func(_, i int) error {
-			list, err := x.slicesAt(ctx, workers[i], req.Partition)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, slice := range list {
-				h := sched.Holder{Worker: workers[i], Attempt: slice.Attempt}
-				byHolder[h] = append(byHolder[h], slice)
-			}
-			return err
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	var list []located
-	for task, h := range holders {
-		if len(byHolder[h]) == 0 {
-			return nil, &RunError{Task: task, Err: fmt.Errorf("worker %d does not have it", h.Worker)}
-		}
-		for _, slice := range byHolder[h] {
-			if slice.Bytes > 0 {
-				list = append(list, located{slice, h.Worker, task})
-			}
-		}
-	}
-	return list, nil
-}
-
-func (x *Exchange) slicesAt(ctx context.Context, worker sched.WorkerID, partition int) ([]Slice, error) {
-	if worker == x.Self {
-		return x.Store.Slices(partition), nil
-	}
-	address, err := x.address(worker)
-	if err != nil {
-		return nil, err
-	}
-	index, err := x.Node.Index(ctx, address, uint32(partition))
-	if err != nil {
-		return nil, &PeerError{err}
-	}
-	return ParseIndex(index)
+	merged := x.newSource(w.Run(), sched.Holder{Worker: x.self}, ownPass)
+	return merged.slice(0, 1), errors.Join(err, w.Close())
 }

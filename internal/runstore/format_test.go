@@ -4,16 +4,18 @@ import "testing"
 
 func TestABlockIsIntactOnlyUnchangedAndInItsPlace(t *testing.T) {
 	format := FormatFor(100)
-	block := make([]byte, format.Stride)
+	block, payload := make([]byte, format.stride()), format.Payload
 	const blob, offset = 7, 64 << 10
-	if n := Seal(block, format.Payload, blob, offset); n != format.Stride || !Intact(block, format.Payload, blob, offset) {
+	if n := seal(block, payload, blob, offset); n != len(block) || !intact(block, payload, blob, offset) {
 		t.Fatalf("a sealed block of %d bytes is not intact", n)
 	}
-	if Intact(block, format.Payload, blob+1, offset) || Intact(block, format.Payload, blob, 2*offset) || Intact(block, format.Payload-100, blob, offset) {
+	if intact(block, payload, blob+1, offset) || intact(block, payload, blob, 2*offset) ||
+		intact(block, payload, blob, offset+1<<32) || intact(block, payload-100, blob, offset) {
 		t.Error("a block passes in another place, or cut at a record")
 	}
-	for i := 0; i < format.Payload+crcSize; i += 13 {
-		if block[i] ^= 1 << (i % 8); Intact(block, format.Payload, blob, offset) {
+	for i := 0; i < len(block); i += 13 {
+		block[i] ^= 1 << (i % 8)
+		if intact(block, payload, blob, offset) {
 			t.Fatalf("a flipped bit in byte %d passes", i)
 		}
 		block[i] ^= 1 << (i % 8)

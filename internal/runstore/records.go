@@ -1,24 +1,17 @@
 package runstore
 
 import (
-	"cmp"
 	"context"
-	"slices"
+	"iter"
+	"sort"
 
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/sched"
-	"github.com/dsort/dsort/internal/storage"
-	"github.com/dsort/dsort/netshuffle"
 )
 
-const (
-	// coldWriters keep a device busy while others gather.
-	coldWriters = 4
-	// minFile keeps a small run in few files.
-	minFile = 4 << 20
-)
+// memoryStep is how much of a run in memory one thread fills at a time: a huge page.
+const memoryStep = 2 << 20
 
 // Records is a run of fixed-width records that any thread can copy any part of.
 type Records struct {
@@ -27,114 +20,120 @@ type Records struct {
 	// Cuts has the rank at which each partition starts, and then the number of records.
 	Cuts []int
 	// Gather fills dst with the records from a rank on.
-	Gather func(dst []byte, rank int) int
-	// InMemory says which partitions' slices stay out of files.
-	InMemory func(partition int) bool
-	Threads  int
+	Gather   func(dst []byte, rank int) int
+	InMemory bool
 	Meter    *meter.Meter
 }
 
-// memoryBlob is the index, among a run's blobs, of the one that is not a file.
-const memoryBlob = 0
-
-// piece is as many blocks of a slice as one call writes.
-type piece struct {
-	blob      int
-	offset    int64
-	rank, end int
+// runWriter lays out Records as a blob.
+type runWriter struct {
+	Records
+	store  *Store
+	blob   *blob
+	bounds []int64
 }
 
-// WriteRun stores a run on all threads, and adds it.
-func (s *Store) WriteRun(ctx context.Context, r Records) (err error) {
-	blobs := make([]*Blob, 1+s.filesFor(r))
-	byPartition, pieces, sizes := s.Format.layOut(r, len(blobs), s.blocksPerWrite())
-	defer func() {
-		for _, b := range blobs {
-			if b != nil && b.File != nil {
-				err = cmp.Or(err, b.File.Close())
-			}
-		}
-	}()
-	for i, size := range sizes {
-		if size == 0 {
-			blobs[i] = &Blob{} // of empty slices, which nobody reads
-		} else if i == memoryBlob {
-			blobs[i], err = s.NewMemory(r.Attempt, size)
-		} else if blobs[i], err = s.NewFile(r.Attempt); err == nil {
-			err = blobs[i].File.Reserve(0, size)
-		}
-		if err != nil {
+// block is a block that is yet to be gathered.
+type block struct {
+	offset  int64
+	rank    int
+	payload int
+}
+
+// WriteRun stores a run on all threads and all disks, and adds it.
+func (s *Store) WriteRun(ctx context.Context, r Records) error {
+	w := runWriter{Records: r, store: s, bounds: make([]int64, len(r.Cuts))}
+	for i := range len(r.Cuts) - 1 {
+		w.bounds[i+1] = w.bounds[i] + s.Format.Stored(int64((r.Cuts[i+1]-r.Cuts[i])*r.Size))
+	}
+	length := w.bounds[len(w.bounds)-1]
+	run := Run{bounds: w.bounds}
+	threads, step, fill := s.sizes.writers, s.sizes.stripe, w.fillStripe
+	var memory []byte
+	var err error
+	if r.InMemory {
+		threads, step, fill = s.threads, memoryStep, w.fillMemory
+		if memory, err = s.alloc(length); err != nil {
 			return err
 		}
+	} else {
+		run.stripe = step
 	}
-	if err := s.fill(ctx, r, blobs, pieces); err != nil {
-		return err
+	w.blob = s.newBlob(r.Attempt, memory)
+	run.blob = w.blob.id
+	err = parallel.Each(ctx, threads, int(divideUp(length, step)), func(_, i int) error {
+		return fill(int64(i)*step, min(int64(i+1)*step, length))
+	})
+	if err == nil {
+		s.AddRun(r.Attempt, run)
 	}
-	for i := range byPartition {
-		byPartition[i].Blob = blobs[byPartition[i].Blob].ID
+	return err
+}
+
+// blocks yields the blocks that have bytes in a range.
+func (w *runWriter) blocks(from, to int64) iter.Seq[block] {
+	format := w.store.Format
+	return func(yield func(block) bool) {
+		partition := sort.Search(len(w.bounds), func(i int) bool { return w.bounds[i] > from }) - 1
+		skipped := (from - w.bounds[partition]) / format.stride()
+		b := block{
+			offset: w.bounds[partition] + skipped*format.stride(),
+			rank:   w.Cuts[partition] + int(skipped)*(format.Payload/w.Size),
+		}
+		for b.offset < to {
+			for b.rank == w.Cuts[partition+1] {
+				partition++
+			}
+			b.payload = min(format.Payload, (w.Cuts[partition+1]-b.rank)*w.Size)
+			if !yield(b) {
+				return
+			}
+			b.offset, b.rank = b.offset+int64(b.payload+crcSize), b.rank+b.payload/w.Size
+		}
 	}
-	s.AddRun(r.Attempt, byPartition)
+}
+
+// gather builds a block at the start of dst, and seals it while it is still in the cache.
+func (w *runWriter) gather(dst []byte, b block) (length int) {
+	w.Gather(dst[:b.payload], b.rank)
+	return seal(dst, b.payload, w.blob.id, b.offset)
+}
+
+// fillMemory builds the blocks that start in a range.
+func (w *runWriter) fillMemory(from, to int64) error {
+	for b := range w.blocks(from, to) {
+		if b.offset >= from {
+			w.gather(w.blob.memory[b.offset:], b)
+			w.Meter.Done.Add(int64(b.payload))
+		}
+	}
 	return nil
 }
 
-// filesFor gives a run a file on every disk, and one for every thread, since writers of one file wait for each other.
-func (s *Store) filesFor(r Records) int {
-	bytes := r.Cuts[len(r.Cuts)-1] * r.Size
-	return max(min(max(r.Threads, s.Disks()), len(r.Cuts)-1, bytes/minFile, s.OpenFiles()), 1)
-}
-
-// layOut puts each slice in memory, or in the file that is smallest so far. The slices name their blobs by index.
-// Pieces that follow each other are in different blobs.
-func (f Format) layOut(r Records, blobs, blocksPerWrite int) (byPartition []Slice, pieces []piece, sizes []int64) {
-	byPartition, sizes = make([]Slice, len(r.Cuts)-1), make([]int64, blobs)
-	step := blocksPerWrite * f.Payload / r.Size
-	for p := range byPartition {
-		blob, first, end := memoryBlob, r.Cuts[p], r.Cuts[p+1]
-		if files := sizes[1:]; !r.InMemory(p) {
-			blob = 1 + slices.Index(files, slices.Min(files))
+// fillStripe writes one stripe. A block that lies in two is built for each.
+func (w *runWriter) fillStripe(from, to int64) (err error) {
+	s := w.store
+	buffer := <-s.buffers // no wait outlasts another stripe's writes
+	defer func() { s.buffers <- buffer }()
+	if buffer == nil {
+		if buffer, err = s.alloc(int64(s.sizes.buffer)); err != nil {
+			return err
 		}
-		slice := Slice{Blob: netshuffle.BlobID(blob), Offset: sizes[blob], Bytes: int64((end - first) * r.Size)}
-		for rank, offset := first, slice.Offset; rank < end; rank, offset = rank+step, offset+int64(blocksPerWrite*f.Stride) {
-			pieces = append(pieces, piece{blob, offset, rank, min(rank+step, end)})
+	}
+	out := stripeWriter{
+		store: s, blob: w.blob, meter: w.Meter, writers: s.sizes.writers, buffer: buffer, offset: from, end: to,
+	}
+	defer out.close()
+	for b := range w.blocks(from, to) {
+		length := w.gather(out.room(), b)
+		if b.offset < from {
+			length = copy(out.room(), out.room()[from-b.offset:length])
+		} else {
+			w.Meter.Done.Add(int64(b.payload))
 		}
-		byPartition[p] = slice
-		sizes[blob] += storage.AlignUp(f.Span(slice.Bytes))
-	}
-	slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Compare(a.offset, b.offset) })
-	return byPartition, pieces, sizes
-}
-
-func (s *Store) fill(ctx context.Context, r Records, blobs []*Blob, pieces []piece) error {
-	threads, bufferSize := r.Threads, s.blocksPerWrite()*s.Format.Stride
-	if s.fs.Cold {
-		threads = max(threads, coldWriters)
-	}
-	buffers, err := mem.Alloc(threads * bufferSize)
-	if err != nil {
-		return err
-	}
-	err = parallel.Each(ctx, threads, len(pieces), func(thread, i int) error {
-		p := pieces[i]
-		blob := blobs[p.blob]
-		defer r.Meter.Done.Add(int64((p.end - p.rank) * r.Size))
-		if p.blob == memoryBlob {
-			s.Format.gather(blob.Memory[p.offset:], r, p, blob)
-			return nil
+		if err := out.advance(length); err != nil {
+			return err
 		}
-		blocks := s.Format.gather(buffers[thread*bufferSize:], r, p, blob)
-		r.Meter.WriteBytes.Add(int64(len(blocks)))
-		return r.Meter.WriteWait.Time(threads, func() error { return blob.File.WriteAt(blocks, p.offset) })
-	})
-	return cmp.Or(err, mem.Free(buffers))
-}
-
-// gather builds a piece's blocks at the start of dst, sealing each while it is still in the cache.
-func (f Format) gather(dst []byte, r Records, p piece, blob *Blob) []byte {
-	at := 0
-	for rank := p.rank; rank < p.end; {
-		payload := min(f.Payload, (p.end-rank)*r.Size)
-		rank += r.Gather(dst[at:at+payload], rank)
-		at += Seal(dst[at:], payload, blob.ID, p.offset+int64(at))
 	}
-	return dst[:at]
+	return out.flush()
 }

@@ -1,107 +1,91 @@
 package runstore
 
 import (
-	"cmp"
-	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
-// Store holds one worker's runs. It keeps no file open between reads, so their number is free of the
-// process's limit.
+// Store holds one worker's runs, and serves them to its peers.
 type Store struct {
 	Format Format
-	fs     storage.FS
-	dirs   []string
-	// Peers and the worker's own merges draw on separate allowances of open files, so that a stalled
-	// peer cannot hold up the merges.
-	serving, reading chan struct{}
+
+	threads   int
+	openFiles int
+	sizes     writeSizes
+	disks     disks
+	// buffers has a place for each writer of WriteRun. It is nil until it is first used.
+	buffers    chan []byte
+	probeBytes atomic.Int64 // served
 
 	mu       sync.RWMutex
-	blobs    map[netshuffle.BlobID]*Blob
+	blobs    map[netshuffle.BlobID]*blob
 	attempts map[sched.AttemptID]*made
-	memory   [][]byte
-	nextDir  int
+	// memory is all that has been allocated. It stays until Close, because a reader may be in it.
+	memory [][]byte
+}
+
+// blob is a sequence of bytes, in memory or else in stripes.
+type blob struct {
+	id      netshuffle.BlobID
+	memory  []byte
+	stripes []stripe // guarded by the store's lock
 }
 
 // made is what one attempt has put in the store.
 type made struct {
-	blobs []*Blob
-	runs  [][]Slice // each by partition
+	blobs []*blob
+	runs  []Run
 }
 
 // NewStore returns a store that spreads its files over dirs.
-func NewStore(fs storage.FS, dirs []string, format Format) *Store {
+func NewStore(fs storage.FS, dirs []string, format Format, budget mem.Budget) *Store {
 	limit := unix.Rlimit{Cur: 256}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // a cautious guess stands otherwise
-	open := min(max(limit.Cur/16, 1), 1024)
-	return &Store{
-		Format: format, fs: fs, dirs: dirs,
-		serving: make(chan struct{}, open), reading: make(chan struct{}, open),
-		blobs: map[netshuffle.BlobID]*Blob{}, attempts: map[sched.AttemptID]*made{},
+	s := &Store{
+		Format: format, threads: budget.UsableThreads(), openFiles: int(min(max(limit.Cur/16, 1), 1024)),
+		sizes: sizeWrites(budget, format, len(dirs), fs.Cold),
+		blobs: map[netshuffle.BlobID]*blob{}, attempts: map[sched.AttemptID]*made{},
 	}
+	s.disks.fs, s.disks.filesEach = fs, max(min(s.sizes.writers, s.openFiles)/len(dirs), 1)
+	for _, dir := range dirs {
+		s.disks.list = append(s.disks.list, &disk{dir: dir})
+	}
+	s.buffers = make(chan []byte, s.sizes.writers)
+	for range s.sizes.writers {
+		s.buffers <- nil
+	}
+	return s
 }
-
-// Disks returns the number of directories that consecutive files take turns on.
-func (s *Store) Disks() int { return len(s.dirs) }
 
 // OpenFiles returns how many files one task may have open.
-func (s *Store) OpenFiles() int { return cap(s.reading) }
+func (s *Store) OpenFiles() int { return s.openFiles }
 
-// Blob is a file or a piece of memory that holds slices.
-type Blob struct {
-	ID netshuffle.BlobID
-	// While it is being filled, a blob has either Memory or a File, which its maker closes.
-	Memory []byte
-	File   *storage.File
-	path   string
-}
-
-// NewFile adds an empty file to an attempt's blobs.
-func (s *Store) NewFile(attempt sched.AttemptID) (*Blob, error) {
-	b := s.add(attempt, nil)
-	var err error
-	b.File, err = s.fs.Create(b.path)
-	return b, err
-}
-
-// NewMemory adds a piece of memory to an attempt's blobs.
-func (s *Store) NewMemory(attempt sched.AttemptID, size int64) (*Blob, error) {
-	memory, err := mem.Alloc(int(max(size, 1)))
-	if err != nil {
-		return nil, err
-	}
-	return s.add(attempt, memory), nil
-}
-
-func (s *Store) add(attempt sched.AttemptID, memory []byte) *Blob {
+// alloc returns memory that Close frees.
+func (s *Store) alloc(size int64) ([]byte, error) {
+	memory, err := mem.Alloc(int(size))
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.memory = append(s.memory, memory)
+	return memory, err
+}
+
+// newBlob adds a blob to an attempt's. Without memory it is on disk, and empty.
+func (s *Store) newBlob(attempt sched.AttemptID, memory []byte) *blob {
 	// Random ids cannot be mistaken for those of the worker's earlier life.
-	b := &Blob{ID: netshuffle.BlobID(rand.Uint64()), Memory: memory}
-	if memory != nil {
-		s.memory = append(s.memory, memory)
-	} else {
-		b.path = filepath.Join(s.dirs[s.nextDir%len(s.dirs)], fmt.Sprintf("run-%d-%016x", attempt, b.ID))
-		s.nextDir++
-	}
-	s.blobs[b.ID] = b
+	b := &blob{id: netshuffle.BlobID(rand.Uint64()), memory: memory}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blobs[b.id] = b
 	m := s.madeBy(attempt)
 	m.blobs = append(m.blobs, b)
 	return b
@@ -114,13 +98,13 @@ func (s *Store) madeBy(attempt sched.AttemptID) *made {
 	return s.attempts[attempt]
 }
 
-// AddRun offers reducers a run, as its slices by partition; those left out at the end are empty.
-// Every map attempt adds at least one run. Reducers take them in the order added.
-func (s *Store) AddRun(attempt sched.AttemptID, byPartition []Slice) {
+// AddRun offers reducers a run. Every map attempt adds at least one, and they are merged in the order added.
+func (s *Store) AddRun(attempt sched.AttemptID, r Run) {
+	r.attempt = attempt
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.madeBy(attempt)
-	m.runs = append(m.runs, byPartition)
+	m.runs = append(m.runs, r)
 }
 
 // Runs returns how many runs an attempt has added.
@@ -133,145 +117,111 @@ func (s *Store) Runs(attempt sched.AttemptID) int {
 	return 0
 }
 
-// Slices returns a partition's slice of every run.
-func (s *Store) Slices(partition int) []Slice {
+// runsWithin returns a group's slices of every run.
+func (s *Store) runsWithin(g Group) (runs []Run) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var list []Slice
-	for attempt, m := range s.attempts {
-		for _, byPartition := range m.runs {
-			var slice Slice
-			if partition < len(byPartition) {
-				slice = byPartition[partition]
-			}
-			slice.Attempt = attempt
-			list = append(list, slice)
+	for _, m := range s.attempts {
+		for _, r := range m.runs {
+			runs = append(runs, r.within(g))
 		}
 	}
-	return list
+	return runs
 }
 
-// Index is Slices for peers.
-func (s *Store) Index(partition uint32) ([]byte, error) {
-	return binary.Append(nil, binary.LittleEndian, s.Slices(int(partition)))
+// Index is runsWithin for peers.
+func (s *Store) Index(group uint32) ([]byte, error) {
+	return appendIndex(nil, s.runsWithin(groupOf(group))), nil
 }
 
-// ParseIndex decodes what Index returns.
-func ParseIndex(index []byte) ([]Slice, error) {
-	list := make([]Slice, len(index)/binary.Size(Slice{}))
-	n, err := binary.Decode(index, binary.LittleEndian, list)
-	if err != nil || n != len(index) || slices.ContainsFunc(list, func(s Slice) bool { return s.Offset < 0 || s.Bytes < 0 }) {
-		return nil, errors.New("malformed list of slices")
-	}
-	return list, nil
-}
-
-func (s *Store) blob(id netshuffle.BlobID) (*Blob, error) {
+// memoryOf returns a blob's bytes if it is in memory, and otherwise nil.
+func (s *Store) memoryOf(id netshuffle.BlobID) []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if b := s.blobs[id]; b != nil {
-		return b, nil
-	}
-	return nil, fmt.Errorf("no run has the id %016x", id)
-}
-
-// Memory returns a blob's bytes if it is in memory, and otherwise nil.
-func (s *Store) Memory(id netshuffle.BlobID) []byte {
-	if b, err := s.blob(id); err == nil {
-		return b.Memory
+		return b.memory
 	}
 	return nil
 }
 
-// ReadAt fills p from a blob that is a file.
-func (s *Store) ReadAt(id netshuffle.BlobID, p []byte, offset int64) error {
-	b, err := s.blob(id)
-	if err != nil {
+// find returns where a range is: in memory, or else in a part of one stripe.
+func (s *Store) find(r netshuffle.Range) (memory []byte, part stripe, err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	b, length := s.blobs[r.Blob], int64(r.Length)
+	index, skip := r.Offset/s.sizes.stripe, r.Offset%s.sizes.stripe
+	switch {
+	case b == nil:
+		return nil, part, fmt.Errorf("no run has the id %016x", r.Blob)
+	case r.Offset < 0 || length <= 0:
+	case r.Offset <= int64(len(b.memory))-length:
+		return b.memory[r.Offset:][:length], part, nil
+	case index < int64(len(b.stripes)) && skip+length <= b.stripes[index].length:
+		return nil, stripe{b.stripes[index].file, b.stripes[index].offset + skip, length}, nil
+	}
+	return nil, part, fmt.Errorf("run %016x has no %d bytes in one piece at offset %d", r.Blob, r.Length, r.Offset)
+}
+
+// read is storage.File.ReadWithin for a range that is on disk.
+func (s *Store) read(r netshuffle.Range, pages []byte) error {
+	memory, part, err := s.find(r)
+	if err != nil || memory != nil {
+		copy(pages[r.Offset%storage.Align:], memory)
 		return err
 	}
-	s.reading <- struct{}{}
-	defer func() { <-s.reading }()
-	f, err := s.fs.Open(b.path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(f.ReadAt(p, offset), f.Close())
+	return part.file.ReadWithin(pages, part.offset, r.Length)
 }
 
 // Open serves a range to a peer.
 func (s *Store) Open(r netshuffle.Range) (netshuffle.Extent, error) {
-	b, err := s.blob(r.Blob)
-	if err != nil {
-		return netshuffle.Extent{}, err
+	if r.Blob == probeBlob {
+		s.probeBytes.Add(int64(r.Length))
+		return probeExtent(r)
 	}
-	if b.Memory != nil {
-		if err := checkRange(r, int64(len(b.Memory)), "a run in memory"); err != nil {
-			return netshuffle.Extent{}, err
-		}
-		return netshuffle.Extent{Bytes: b.Memory[r.Offset:][:r.Length]}, nil
+	memory, part, err := s.find(r)
+	switch {
+	case err != nil || memory != nil:
+		return netshuffle.Extent{Bytes: memory}, err
+	case s.disks.fs.Cold:
+		return netshuffle.Extent{Reader: part, Offset: part.offset}, nil
 	}
-	s.serving <- struct{}{}
-	f, err := s.fs.Open(b.path)
-	if err != nil {
-		<-s.serving
-		return netshuffle.Extent{}, err
-	}
-	release := func() {
-		// The peer has its bytes and checks them, so nothing here can matter to the job.
-		if s.fs.Cold {
-			_ = f.Evict(r.Offset, storage.AlignUp(int64(r.Length)))
-		}
-		_ = f.Close()
-		<-s.serving
-	}
-	info, err := f.OS.Stat()
-	if err == nil {
-		err = checkRange(r, info.Size(), b.path)
-	}
-	if err != nil {
-		release()
-		return netshuffle.Extent{}, err
-	}
-	return netshuffle.Extent{File: f.OS, Offset: r.Offset, Release: release}, nil
+	file, err := part.file.Lend()
+	return netshuffle.Extent{File: file, Offset: part.offset}, err
 }
 
-func checkRange(r netshuffle.Range, size int64, name string) error {
-	if r.Offset < 0 || r.Length < 0 || r.Offset > size-int64(r.Length) {
-		return fmt.Errorf("%s has %d bytes, not %d from offset %d", name, size, r.Length, r.Offset)
+// ReadAt is asked for whole pages of the stripe's file, and reads only what the stripe has of them.
+func (s stripe) ReadAt(pages []byte, offset int64) (int, error) {
+	from, to := max(offset, s.offset), min(offset+int64(len(pages)), s.offset+s.length)
+	if err := s.file.ReadWithin(pages[storage.AlignDown(from-offset):], from, int(to-from)); err != nil {
+		return 0, err
 	}
-	return nil
+	return len(pages), nil
 }
 
-// Drop forgets what an attempt made and removes its files. Its memory stays until Close,
-// because a reader may still be in it.
-func (s *Store) Drop(attempt sched.AttemptID) error {
+// Drop forgets what an attempt made, and frees its space on the disks.
+func (s *Store) Drop(attempt sched.AttemptID) (err error) {
+	var stripes []stripe
 	s.mu.Lock()
-	blobs := s.madeBy(attempt).blobs
-	delete(s.attempts, attempt)
-	for _, b := range blobs {
-		delete(s.blobs, b.ID)
+	for _, b := range s.madeBy(attempt).blobs {
+		stripes = append(stripes, b.stripes...)
+		delete(s.blobs, b.id)
 	}
+	delete(s.attempts, attempt)
 	s.mu.Unlock()
-	return remove(blobs)
-}
-
-// removers is how many files are removed at once. Freeing a file's cached pages takes CPU time.
-const removers = 8
-
-func remove(blobs []*Blob) error {
-	return parallel.Each(context.Background(), removers, len(blobs), func(_, i int) error {
-		if err := os.Remove(blobs[i].path); !errors.Is(err, fs.ErrNotExist) {
-			return err
+	for _, stripe := range stripes {
+		if stripe.length > 0 && err == nil {
+			err = stripe.file.Free(stripe.offset, stripe.length)
 		}
-		return nil
-	})
+	}
+	return err
 }
 
 // Close frees everything. Nothing may be using the store.
 func (s *Store) Close() error {
-	err := remove(slices.Collect(maps.Values(s.blobs)))
+	err := s.disks.remove()
 	for _, memory := range s.memory {
-		err = cmp.Or(err, mem.Free(memory))
+		err = errors.Join(err, mem.Free(memory))
 	}
+	s.memory = nil
 	return err
 }

@@ -1,93 +1,158 @@
 package runstore
 
 import (
-	"cmp"
+	"errors"
+	"math"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
-// warmRunWrite is still in the L2 cache when the kernel copies it. A device does better with more.
-const warmRunWrite, coldWrite = 512 << 10, 1 << 20
+// noEnd is the end of a blob whose length is not known beforehand.
+const noEnd = math.MaxInt64
 
-// blocksPerWrite returns how many blocks to write at a time.
-func (s *Store) blocksPerWrite() int {
-	if s.fs.Cold {
-		return max(coldWrite/s.Format.Stride, 1)
-	}
-	return max(warmRunWrite/s.Format.Stride, 1)
+// stripeWriter writes a blob on disk from the start of a stripe on. Its user puts bytes in room, and
+// calls advance. It must be closed.
+type stripeWriter struct {
+	store *Store
+	blob  *blob
+	meter *meter.Meter
+	// writers is how many of these the task has at once.
+	writers int
+	buffer  []byte
+	// offset is where the buffer belongs in the blob. Bytes from end on are dropped.
+	offset, end int64
+	filled      int
+	open        stripe
+	used        int64 // of the open stripe
 }
 
-// ReadSize returns the most of a slice to read at a time.
-func (s *Store) ReadSize() int64 { return 2 * int64(s.blocksPerWrite()*s.Format.Stride) }
+// room returns free space, at least for a block.
+func (w *stripeWriter) room() []byte { return w.buffer[w.filled:] }
 
-// Writer writes slices of sizes that are not known beforehand, one after another, to a new file.
-type Writer struct {
-	format Format
-	blob   *Blob
-	meter  *meter.Meter
+// position returns where room belongs in the blob.
+func (w *stripeWriter) position() int64 { return w.offset + int64(w.filled) }
 
-	buffer []byte
-	offset int64 // in the file, of the buffer
-	block  int   // in the buffer, of the open block
-	filled int   // of its payload
-	slice  Slice
-}
-
-// NewWriter returns a writer that must be closed.
-func (s *Store) NewWriter(attempt sched.AttemptID, m *meter.Meter) (*Writer, error) {
-	buffer, err := mem.Alloc(s.blocksPerWrite() * s.Format.Stride)
-	if err != nil {
-		return nil, err
-	}
-	blob, err := s.NewFile(attempt)
-	if err != nil {
-		return nil, cmp.Or(err, mem.Free(buffer))
-	}
-	return &Writer{format: s.Format, blob: blob, meter: m, buffer: buffer, slice: Slice{Attempt: attempt, Blob: blob.ID}}, nil
-}
-
-// Write adds data to the current slice.
-func (w *Writer) Write(p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
-		copied := copy(w.buffer[w.block+w.filled:w.block+w.format.Payload], p[n:])
-		n += copied
-		if w.filled += copied; w.filled == w.format.Payload {
-			err = w.seal()
+// advance takes n more bytes, and writes the whole pieces that the buffer then holds.
+func (w *stripeWriter) advance(n int) error {
+	w.filled = int(min(int64(w.filled+n), w.end-w.offset))
+	piece, done := w.store.sizes.piece, 0
+	for ; w.filled-done >= piece; done += piece {
+		if err := w.write(w.buffer[done:][:piece]); err != nil {
+			return err
 		}
 	}
-	w.slice.Bytes += int64(n)
-	return n, err
-}
-
-// EndSlice returns the current slice, which can be read once the writer is closed, and starts the next.
-func (w *Writer) EndSlice() (slice Slice, err error) {
-	if w.filled > 0 {
-		err = w.seal()
-	}
-	slice = w.slice
-	w.slice.Offset, w.slice.Bytes = w.offset+int64(w.block), 0
-	return slice, err
-}
-
-func (w *Writer) seal() error {
-	w.block += Seal(w.buffer[w.block:], w.filled, w.blob.ID, w.offset+int64(w.block))
-	w.filled = 0
-	if w.block+w.format.Stride > len(w.buffer) {
-		return w.flush()
+	if done > 0 {
+		w.filled = copy(w.buffer, w.buffer[done:w.filled])
 	}
 	return nil
 }
 
-func (w *Writer) flush() error {
-	err := w.meter.WriteWait.Time(1, func() error { return w.blob.File.WriteAt(w.buffer[:w.block], w.offset) })
-	w.meter.WriteBytes.Add(int64(w.block))
-	w.offset, w.block = w.offset+int64(w.block), 0
+func (w *stripeWriter) write(piece []byte) (err error) {
+	if w.open.file == nil {
+		if err := w.startStripe(); err != nil {
+			return err
+		}
+	}
+	err = w.meter.WriteWait.Time(w.writers, func() error { return w.open.file.WriteAt(piece, w.open.offset+w.used) })
+	w.meter.WriteBytes.Add(int64(len(piece)))
+	w.offset += int64(len(piece))
+	w.used += int64(len(piece))
+	if w.used == w.open.length {
+		w.close()
+	}
 	return err
+}
+
+func (w *stripeWriter) startStripe() (err error) {
+	w.open, err = w.store.disks.place(storage.AlignUp(min(w.store.sizes.stripe, w.end-w.offset)))
+	if err != nil || w.end == noEnd {
+		return err
+	}
+	return w.open.file.Reserve(w.open.offset, w.open.length)
+}
+
+// flush writes what is left, up to a whole page for the sake of direct I/O.
+func (w *stripeWriter) flush() error {
+	if w.filled == 0 {
+		return nil
+	}
+	last := w.buffer[:storage.AlignUp(w.filled)]
+	clear(last[w.filled:])
+	w.filled = 0
+	return w.write(last)
+}
+
+// close adds the open stripe to the blob.
+func (w *stripeWriter) close() {
+	if w.open.file == nil {
+		return
+	}
+	s, b := w.store, w.blob
+	index, finished := int((w.offset-w.used)/s.sizes.stripe), s.disks.finish(w.open, w.used)
+	w.open, w.used = stripe{}, 0
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.stripes = append(b.stripes, make([]stripe, max(index+1-len(b.stripes), 0))...)
+	b.stripes[index] = finished
+}
+
+// Writer writes a run to the disks, slice after slice, when their sizes are not known beforehand.
+type Writer struct {
+	out    stripeWriter
+	filled int // of the open block's payload
+	bounds []int64
+}
+
+// NewWriter returns a writer that must be closed.
+func (s *Store) NewWriter(attempt sched.AttemptID, m *meter.Meter) (*Writer, error) {
+	buffer, err := mem.Alloc(s.sizes.buffer)
+	if err != nil {
+		return nil, err
+	}
+	out := stripeWriter{store: s, blob: s.newBlob(attempt, nil), meter: m, writers: 1, buffer: buffer, end: noEnd}
+	return &Writer{out: out, bounds: []int64{0}}, nil
+}
+
+// Write adds data to the current slice.
+func (w *Writer) Write(p []byte) (n int, err error) {
+	payload := w.out.store.Format.Payload
+	for n < len(p) && err == nil {
+		copied := copy(w.out.room()[w.filled:payload], p[n:])
+		n += copied
+		w.filled += copied
+		if w.filled == payload {
+			err = w.endBlock()
+		}
+	}
+	return n, err
+}
+
+func (w *Writer) endBlock() error {
+	length := seal(w.out.room(), w.filled, w.out.blob.id, w.out.position())
+	w.filled = 0
+	return w.out.advance(length)
+}
+
+// EndSlice ends the current slice, and starts the next partition's.
+func (w *Writer) EndSlice() (err error) {
+	if w.filled > 0 {
+		err = w.endBlock()
+	}
+	w.bounds = append(w.bounds, w.out.position())
+	return err
+}
+
+// Run returns the slices that were ended, which can be read once the writer is closed.
+func (w *Writer) Run() Run {
+	return Run{blob: w.out.blob.id, stripe: w.out.store.sizes.stripe, bounds: w.bounds}
 }
 
 // Close writes out the slices that were ended.
 func (w *Writer) Close() error {
-	return cmp.Or(w.flush(), w.blob.File.Close(), mem.Free(w.buffer))
+	err := w.out.flush()
+	w.out.close()
+	return errors.Join(err, mem.Free(w.out.buffer))
 }

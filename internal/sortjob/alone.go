@@ -1,8 +1,8 @@
 package sortjob
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -29,7 +29,7 @@ type Alone struct {
 
 // Run sorts. The trial is filled as far as the job got.
 func (a Alone) Run(ctx context.Context) (trial resultfile.Trial, err error) {
-	p := &planner{Options: Options{Layout: a.Layout}}
+	p := &planner{Options: Options{Layout: a.Layout}, alone: true}
 	a.Job.Planner = p
 	trial.Settings = a.Job.Settings(true)
 	if err = a.run(ctx, p, &trial); err != nil {
@@ -69,7 +69,7 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 		return err
 	}
 	p.sink, p.sync = file, !a.Job.NoSync
-	return cmp.Or(a.sort(ctx, listing, file.dir(), file.expect, trial), file.release())
+	return errors.Join(a.sort(ctx, listing, file.dir(), file.expect, trial), file.release())
 }
 
 func isDirectory(path string) bool {
@@ -87,7 +87,7 @@ func (a *Alone) sort(ctx context.Context, listing storage.Listing, defaultTmp st
 		if spool, err = storage.ClaimShared(append(slices.Clone(a.Worker.Tmp), defaultTmp)[:1]); err != nil {
 			return err
 		}
-		defer func() { err = cmp.Or(err, spool.Release(false)) }()
+		defer func() { err = errors.Join(err, spool.Release(false)) }()
 		if err = a.checkBeforeSpooling(listing.Files); err == nil {
 			listing, err = storage.ListInputsWithStreams(ctx, a.Inputs, spool.Scratch[0], a.Layout)
 		}

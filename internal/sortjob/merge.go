@@ -1,9 +1,9 @@
 package sortjob
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -21,38 +21,38 @@ const premergeBuffer = 64 << 10
 func (r *runner) merge(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	var size int64
 	var err error
-	r.usingWhole.RLock()
-	defer r.usingWhole.RUnlock()
 	if c := r.whole.Load(); c != nil {
-		from := &gatherer{order: c.order, size: r.layout.Size, rank: c.cuts[task.ID.Index], end: c.cuts[task.ID.Index+1]}
+		from := &gatherer{order: c.order, size: r.Layout.Size, rank: c.cuts[task.ID.Index], end: c.cuts[task.ID.Index+1]}
 		size = r.bytes(int64(from.end - from.rank))
 		err = c.Verify(r.emit(ctx, task, from, size))
 	} else {
-		err = task.ReadRuns(ctx, r.memoryFor(task.Slots), r.premerge, func(runs []record.Run) error {
+		err = task.ReadRuns(ctx, r.memory.merges/int64(task.Slots), r.premerge, func(runs []record.Run) error {
 			size = runstore.Bytes(runs)
-			merger, err := record.NewMerger(runs, r.layout)
+			merger, err := record.NewMerger(runs, r.Layout)
 			if err != nil {
 				return err
 			}
 			return r.emit(ctx, task, merger, size)
 		})
 	}
-	return r.outcome(size / int64(r.layout.Size)), err
+	return r.outcome(size / int64(r.Layout.Size)), err
 }
 
 func (r *runner) premerge(dst io.Writer, runs []record.Run) error {
-	merger, err := record.NewMerger(runs, r.layout)
+	merger, err := record.NewMerger(runs, r.Layout)
 	if err == nil {
-		_, err = io.CopyBuffer(dst, merger, make([]byte, max(premergeBuffer, r.layout.Size)))
+		_, err = io.CopyBuffer(dst, merger, make([]byte, max(premergeBuffer, r.Layout.Size)))
 	}
 	return err
 }
 
 // emit writes a partition of the given size to its own file, or to its place in the sink.
 func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, size int64) error {
-	options := storage.WriterOptions{Unit: r.layout.Size, Behind: r.site.Outputs.Sync, Meter: task.Meter}
+	options := storage.WriterOptions{
+		Unit: r.Layout.Size, Step: r.writeStep(r.host, task.Slots), Behind: r.site.Outputs.Sync, Meter: task.Meter,
+	}
 	if r.sink == nil {
-		f, err := task.CreateOutput()
+		f, err := task.CreateOutput(size)
 		if err != nil {
 			return err
 		}
@@ -76,9 +76,9 @@ func writeRecords(ctx context.Context, f *storage.File, options storage.WriterOp
 	}
 	written, err := w.ReadFrom(records)
 	if err == nil {
-		err = cmp.Or(w.Flush(), checkSize(written, size))
+		err = errors.Join(w.Flush(), checkSize(written, size))
 	}
-	return cmp.Or(err, w.Close())
+	return errors.Join(err, w.Close())
 }
 
 func checkSize(written, size int64) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/dsort/dsort/internal/job"
@@ -18,6 +19,7 @@ type planner struct {
 	Options
 	sink   sink // nil for partition files
 	sync   bool // the sink is to be synced
+	alone  bool // the one worker is in this process
 	bounds grain
 
 	*division
@@ -42,7 +44,9 @@ func (p *planner) CheckShared(files []storage.Input) (int64, error) {
 }
 
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
-	if p.division, err = divide(roster, p.Layout, cmp.Or(p.bounds, defaultGrain), p.sink != nil && p.sink.inOrder()); err != nil {
+	inOrder := p.sink != nil && p.sink.inOrder()
+	p.division, err = divide(roster, shape{Layout: p.Options.Layout, Digests: !p.alone}, cmp.Or(p.bounds, defaultGrain), inOrder)
+	if err != nil {
 		return plan, err
 	}
 	if p.Samples > 0 {
@@ -57,7 +61,11 @@ func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 		p.stages = append(p.stages, p.validateStage())
 	}
 	body, err := json.Marshal(p.shape)
-	return job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}, cmp.Or(p.err, err)
+	return job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}, errors.Join(p.err, err)
+}
+
+func (p *planner) slots(rule func(host) int) func(job.Member) int {
+	return func(m job.Member) int { return rule(p.hostOf(m)) }
 }
 
 // oneSlot suits tasks that use all the threads themselves.
@@ -65,8 +73,8 @@ func oneSlot(job.Member) int { return 1 }
 
 func (p *planner) task(s step, on part) job.TaskSpec {
 	payload, err := json.Marshal(assignment{s, on.stretch})
-	p.err = cmp.Or(p.err, err)
-	return job.TaskSpec{Pin: on.pin, Payload: payload, Bytes: p.bytes(on.Count)}
+	p.err = errors.Join(p.err, err)
+	return job.TaskSpec{Pin: on.pin, Payload: payload, Bytes: p.bytes(on.Count), Rank: on.rank}
 }
 
 func (p *planner) tasks(s step, parts []part) []job.TaskSpec {
@@ -77,10 +85,10 @@ func (p *planner) tasks(s step, parts []part) []job.TaskSpec {
 	return tasks
 }
 
-// partitionTasks returns a task for each partition, which knows it by its own index.
-func (p *planner) partitionTasks(s step) []job.TaskSpec {
+// mergeTasks returns a task for each partition, which knows it by its own index.
+func (p *planner) mergeTasks() []job.TaskSpec {
 	tasks := make([]job.TaskSpec, p.Partitions)
-	task := p.task(s, part{})
+	task := p.task(mergeStep, part{})
 	for i := range tasks {
 		task.Pin, task.Bytes = p.owner(i), p.bytes(p.Records)/int64(p.Partitions)
 		tasks[i] = task
@@ -97,7 +105,7 @@ func (p *planner) sampleStage() job.Stage {
 }
 
 func (p *planner) sortStage() job.Stage {
-	stage := job.Stage{Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.sortSlots}
+	stage := job.Stage{Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.slots(p.sortSlots)}
 	if p.Samples > 0 {
 		stage.Share = p.chooseSplitters
 	}
@@ -118,7 +126,7 @@ func (p *planner) chooseSplitters(ctx context.Context, drawn []job.Outcome) ([]b
 }
 
 func (p *planner) mergeStage() job.Stage {
-	stage := job.Stage{Phase: resultfile.Merge, Keep: sched.OnDisk, Tasks: p.partitionTasks(mergeStep), Slots: p.mergeSlots}
+	stage := job.Stage{Phase: resultfile.Merge, Keep: sched.OnDisk, Tasks: p.mergeTasks(), Slots: p.slots(p.mergeSlots)}
 	if p.sink != nil {
 		stage.Share = p.placePartitions
 	}
@@ -141,7 +149,8 @@ func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte
 }
 
 func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {
-	trial.Settings.RecordSize, trial.Settings.KeySize, trial.Settings.KeyOffset = p.Layout.Size, p.Layout.KeySize, p.Layout.KeyOffset
+	settings := &trial.Settings
+	settings.RecordSize, settings.KeySize, settings.KeyOffset = p.Layout.Size, p.Layout.KeySize, p.Layout.KeyOffset
 	for i, stage := range p.stages {
 		var records int64
 		for _, outcome := range outcomes[i] {

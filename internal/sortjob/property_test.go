@@ -39,6 +39,8 @@ func drawJob(t *rapid.T, parent string) drawn {
 	d.want = testkeys.StableSort(d.data, d.layout)
 	d.bounds = grain{
 		minPartition: rapid.SampledFrom([]int64{1, defaultGrain.minPartition}).Draw(t, "least partition"),
+		minSlice:     rapid.SampledFrom([]int64{0, defaultGrain.minSlice}).Draw(t, "least slice"),
+		minChunk:     defaultGrain.minChunk,
 		maxChunk:     int64(n/rapid.IntRange(1, 12).Draw(t, "chunks") + 1),
 	}
 	d.job = master.Config{NoSync: true, Cold: rapid.IntRange(0, 7).Draw(t, "cold") == 3, Observer: unobserved{}}
@@ -58,8 +60,9 @@ func cutUp(t *rapid.T, data []byte, size, n int) (pieces [][]byte) {
 
 func (d drawn) drawWorker(t *rapid.T, name string, data []byte) worker.Config {
 	w := worker.Config{
-		Memory:  rapid.SampledFrom([]int64{mem.MinBudget, 100e6, 4e9}).Draw(t, "memory"),
-		Threads: rapid.IntRange(1, 5).Draw(t, "threads"),
+		Memory:     rapid.SampledFrom([]int64{mem.MinBudget, 100e6, 4e9}).Draw(t, "memory"),
+		Threads:    rapid.IntRange(1, 5).Draw(t, "threads"),
+		RunsOnDisk: rapid.Bool().Draw(t, "runs on disk"),
 	}
 	w.Inputs = []string{writeFiles(t, filepath.Join(d.root, name, "in"), cutUp(t, data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "files"))...)}
 	for i := range rapid.IntRange(0, 2).Draw(t, "disks for runs") {

@@ -5,15 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
+	"math"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -21,104 +20,134 @@ import (
 // runner is a worker's half of the sort.
 type runner struct {
 	shape
-	self    sched.WorkerID
-	layout  record.Layout
+	host    host
+	memory  allotment
 	site    *job.Site
 	input   *storage.Sequence
-	size    int64 // of the input, in bytes
 	threads int
 	sink    sink
+	passes  passes
 
-	// readTurn staggers the sort tasks, so that one reads while the other sorts and writes.
-	readTurn *semaphore.Weighted
-	whole    atomic.Pointer[sortedChunk]
-	// usingWhole keeps it from being freed under a merge, in whatever order tasks come.
-	usingWhole sync.RWMutex
+	// One chunk at a time is read from each device, and one is sorted, so that the tasks do not move in step.
+	readTurns map[storage.Device]*semaphore.Weighted
+	sortTurn  *semaphore.Weighted
+	// runMemory is what runs have taken. It is not given back when one is dropped, since a peer may be reading it.
+	runMemory atomic.Int64
+	whole     atomic.Pointer[sortedChunk]
 }
 
 var errBadTask = &job.FatalError{Err: errors.New("the master sent a task that does not fit the job")}
 
 func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, error) {
 	r := &runner{
-		site: site, input: storage.NewSequence(site.FS, site.Files), size: storage.TotalSize(site.Files),
-		threads: site.Budget.UsableThreads(), sink: out, readTurn: semaphore.NewWeighted(1),
+		host: hostOf(job.Member{Budget: site.Budget, Files: site.Files, OutputDisks: site.Outputs.Disks()}),
+		site: site, input: storage.NewSequence(site.FS, site.Files), threads: site.Budget.UsableThreads(), sink: out,
+		readTurns: map[storage.Device]*semaphore.Weighted{}, sortTurn: semaphore.NewWeighted(1),
 	}
-	if err := json.Unmarshal(config, &r.layout); err != nil {
+	for _, f := range site.Files {
+		if r.readTurns[f.Device] == nil {
+			r.readTurns[f.Device] = semaphore.NewWeighted(1)
+		}
+	}
+	if err := json.Unmarshal(config, &r.Layout); err != nil {
 		return nil, err
 	}
-	if err := r.layout.Check(); err != nil {
+	if err := r.Layout.Check(); err != nil {
 		return nil, err
 	}
 	files := site.Files
 	if site.Shared {
 		files = files[:min(len(files), 1)] // the master has checked them all, but gives no warning
 	}
-	warning, err := storage.InspectRecordFiles(files, r.layout)
+	warning, err := storage.InspectRecordFiles(files, r.Layout)
 	if warning != "" {
 		site.Note(warning)
 	}
 	return r, err
 }
 
-func (r *runner) RecordSize() int { return r.layout.Size }
-
-func (r *runner) bytes(records int64) int64 { return records * int64(r.layout.Size) }
+func (r *runner) RecordSize() int { return r.Layout.Size }
 
 func (r *runner) outcome(records int64) job.Outcome {
 	return job.Outcome{Records: records, Bytes: r.bytes(records)}
 }
 
-func (r *runner) holdsRuns() bool { return r.resident(r.site.Budget, r.size) > 0 }
-
-func (r *runner) staysInMemory(partition int) bool {
-	return r.holdsRuns() && (!r.SendFiles || r.owner(partition) == r.self)
-}
-
-// memoryFor returns the bytes that one of so many tasks may use.
-func (r *runner) memoryFor(slots int) int64 {
-	return (r.site.Budget.Work() - r.resident(r.site.Budget, r.size)) / int64(slots)
-}
-
 // checkFits refuses a chunk that was cut for a worker with more memory.
 func (r *runner) checkFits(records int64, slots int) error {
-	if records > max(r.site.Budget.RecordsWithin(r.memoryFor(slots), r.layout.Size), 1) {
-		return &job.FatalError{Err: fmt.Errorf("--memory is too small for the job's chunks of %s; use as much as the job started with",
+	if records > max(r.recordsIn(r.memory.chunks/int64(slots)), 1) {
+		return &job.FatalError{Err: fmt.Errorf(
+			"--memory is too small for the job's chunks of %s; use as much as the job started with",
 			humanize.Bytes(uint64(r.bytes(records))))}
 	}
 	return nil
 }
 
 func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.Needs, err error) {
-	r.self = self
 	if err := json.Unmarshal(body, &r.shape); err != nil {
 		return needs, err
 	}
-	if r.Workers < 1 || r.Partitions < r.Workers || r.Partitions > maxPartitions || r.Records < 0 || r.Samples < 0 {
+	if !r.isSound() || !r.Shared && int(self) >= r.Workers {
 		return needs, errors.New("the master sent a malformed plan")
 	}
-	needs.Output = r.bytes(r.Records) / int64(r.Workers)
+	r.memory = r.allot(r.host)
+	needs.Output = r.share()
 	switch {
-	case r.site.Shared:
-		needs.Runs = needs.Output
-	case !r.Whole && (r.SendFiles || !r.holdsRuns()):
-		needs.Runs = r.size
+	case r.Whole || r.memory.runs > 0:
+	case r.Shared:
+		needs.Runs = r.share()
+	default:
+		needs.Runs = r.host.input
 	}
-	if r.Runs > mem.FanIn(r.memoryFor(1), r.site.Store.Format.Stride) {
+	if r.Window == 0 && r.Runs > runstore.FanIn(r.memory.merges, r.format()) {
 		needs.Runs += r.bytes(r.Records) / int64(r.Partitions) // for the extra pass of the one merge
 	}
 	if r.sink != nil {
-		if needs.OutputDir = r.sink.dir(); needs.OutputDir == "" {
+		needs.OutputDir = r.sink.dir()
+		if needs.OutputDir == "" {
 			needs.Output = 0
 		}
+	}
+	if !r.Shared && !r.Whole {
+		needs.Exchange = r.exchangePlan(self, needs.Runs+needs.Output)
 	}
 	return needs, r.checkFits(r.SharedChunk, 1)
 }
 
+// isSound reports whether a shape is within what the rules can work with.
+func (s shape) isSound() bool {
+	return s.Workers >= 1 && s.Partitions >= s.Workers && s.Partitions <= maxPartitions &&
+		s.Partitions/s.Workers <= runstore.MaxGroup && s.Window >= 0 && s.Window <= s.Partitions/s.Workers &&
+		s.Records >= 0 && s.Records <= math.MaxInt64/2/int64(s.Layout.Size) &&
+		s.Samples >= 0 && int64(s.Samples) <= s.Records && s.Runs >= 0 && s.Runs <= 2*maxChunks
+}
+
+func (r *runner) exchangePlan(self sched.WorkerID, diskNeeds int64) runstore.Plan {
+	each := r.Partitions / r.Workers
+	plan := runstore.Plan{Own: runstore.Group{First: int(self) * each, Count: each}}
+	if r.Window > 0 {
+		memory := r.windowMemory(r.host)
+		arena := r.windowArena(r.share() / int64(each/r.Window))
+		plan.Windows = runstore.WindowPlan{Partitions: r.Window, Bytes: min(arena, memory), Memory: memory}
+	}
+	if r.Workers > 1 {
+		plan.Prefetch = runstore.PrefetchPlan{
+			Input: r.host.input, Output: r.share(), Incoming: r.incoming(r.host),
+			Memory: r.memory.copies, DiskNeeds: diskNeeds,
+		}
+	}
+	return plan
+}
+
 func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	var a assignment
-	if err := json.Unmarshal(task.Payload, &a); err != nil || a.First < 0 || a.Count < 0 || a.Count > r.size/int64(r.layout.Size)-a.First {
+	err := json.Unmarshal(task.Payload, &a)
+	if err != nil || a.First < 0 || a.Count < 0 || a.Count > r.host.input/int64(r.Layout.Size)-a.First {
 		return job.Outcome{}, errBadTask
 	}
+	if err := r.enter(ctx, task, a.Step); err != nil {
+		return job.Outcome{}, err
+	}
+	defer r.passes.leave()
 	isPartition := task.ID.Index < r.Partitions
 	switch {
 	case a.Step == sampleStep:
@@ -137,6 +166,24 @@ func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	return job.Outcome{}, errBadTask
 }
 
+// enter waits until the memory is free for a step.
+func (r *runner) enter(ctx context.Context, task *job.Task, s step) error {
+	if s == checksumStep {
+		s = validateStep
+	}
+	if err := r.passes.enter(ctx, s); err != nil {
+		return err
+	}
+	if s == mergeStep || s == syncStep {
+		return nil
+	}
+	err := errors.Join(r.releaseWhole(), task.Exchange.DropWindows(ctx))
+	if err != nil {
+		r.passes.leave()
+	}
+	return err
+}
+
 func fatal(err error) error {
 	if err == nil {
 		return nil
@@ -145,8 +192,6 @@ func fatal(err error) error {
 }
 
 func (r *runner) releaseWhole() error {
-	r.usingWhole.Lock()
-	defer r.usingWhole.Unlock()
 	if held := r.whole.Swap(nil); held != nil {
 		return held.close()
 	}

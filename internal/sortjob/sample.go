@@ -2,11 +2,13 @@ package sortjob
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"math"
+	"math/bits"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -15,48 +17,132 @@ const (
 	sampleReaders = 16
 	// sampleSeed is fixed, so that the same job gets the same partitions.
 	sampleSeed = 0x64736f7274
+	// groupBytes of neighbouring records cost a disk little more than one.
+	groupBytes = 3200
+	// minGroups is enough to tell whether neighbours are alike.
+	minGroups = 64
 )
 
+// group is neighbouring records that are sampled with one read.
+type group struct {
+	first int64 // in the task's stretch
+	// Its keys are those from lo up to hi among the samples.
+	lo, hi int
+}
+
+// sample draws a stretch's share of the job's samples. It takes them in groups, which is as good as one
+// by one unless neighbours have like keys. If they have, it draws again in smaller groups.
 func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
-	draw := sampler.Options{Records: r.Records, Samples: r.Samples, Seed: sampleSeed}
-	positions := slices.Collect(sampler.Positions(draw, in.Position, in.Position+sampler.Position(in.Count)))
-	keySize := r.layout.KeySize
-	keys := make([]byte, len(positions)*keySize)
-	offsetOf := func(i int) int64 { return r.bytes(in.First + int64(positions[i]-in.Position)) }
+	n := r.samplesBefore(int64(in.Position)+in.Count) - r.samplesBefore(int64(in.Position))
+	for size := max(min(groupBytes/r.Layout.Size, n/minGroups), 1); ; {
+		groups := drawGroups(in, n, size)
+		keys, err := r.readKeys(ctx, task, in, groups, n)
+		if err != nil {
+			return job.Outcome{}, err
+		}
+		excess := 0.0
+		if size > 1 {
+			if excess, err = excessError(ctx, keys, r.Layout.KeySize, groups); err != nil {
+				return job.Outcome{}, err
+			}
+		}
+		if excess <= 2 {
+			outcome := r.outcome(int64(n))
+			outcome.Data = r.points(in, groups, keys).Packed
+			return outcome, nil
+		}
+		size = max(int(float64(size)/(excess*excess)), 1)
+	}
+}
+
+// samplesBefore returns how many of the job's samples come from records before a position.
+func (r *runner) samplesBefore(position int64) int {
+	if position <= 0 || position >= r.Records {
+		return int(min(max(position, 0), int64(r.Samples)))
+	}
+	hi, lo := bits.Mul64(uint64(position), uint64(r.Samples))
+	n, _ := bits.Div64(hi, lo, uint64(r.Records))
+	return int(n)
+}
+
+// drawGroups spreads n samples evenly over a stretch, in groups of at most size.
+func drawGroups(in stretch, n, size int) []group {
+	places := in.Count / int64(size)
+	if int64(divideUp(n, size)) > places { // nearly every record is a sample
+		size, places = 1, in.Count
+	}
+	groups := make([]group, 0, divideUp(n, size))
+	draw := sampler.Options{Records: places, Samples: cap(groups), Seed: sampleSeed + uint64(in.Position)}
+	for place := range sampler.Positions(draw, 0, sampler.Position(places)) {
+		lo, hi := parallel.Share(n, cap(groups), len(groups))
+		groups = append(groups, group{first: int64(place) * int64(size), lo: lo, hi: hi})
+	}
+	return groups
+}
+
+func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, groups []group, n int) ([]byte, error) {
+	layout := r.Layout
+	keys := make([]byte, n*layout.KeySize)
 	readers := min(sampleReaders, r.site.Store.OpenFiles())
-	err := parallel.Each(ctx, readers, readers, func(_, reader int) error {
-		lo, hi := parallel.Share(len(positions), readers, reader)
-		return task.Meter.ReadWait.Time(readers, func() error {
-			for lo < hi {
-				// Each file is opened once, for all of this reader's keys in it.
-				file, start, err := r.input.FileAt(offsetOf(lo))
-				if err != nil {
+	return keys, parallel.Each(ctx, readers, readers, func(_, reader int) error {
+		lo, hi := parallel.Share(len(groups), readers, reader)
+		input, buffer := r.input.NewRandomReader(), make([]byte, groupBytes)
+		err := task.Meter.ReadWait.Time(readers, func() error {
+			for _, g := range groups[lo:hi] {
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				// The read runs from the first key to the last.
+				into := keys[g.lo*layout.KeySize : g.hi*layout.KeySize]
+				read := into
+				if g.hi-g.lo > 1 {
+					read = buffer[:(g.hi-g.lo-1)*layout.Size+layout.KeySize]
+				}
+				if err := input.ReadAt(read, r.bytes(in.First+g.first)+int64(layout.KeyOffset)); err != nil {
 					return err
 				}
-				err = file.Use(r.site.FS, func(f *storage.File) error {
-					f.ReadsAreRandom()
-					for ; lo < hi && offsetOf(lo) < start+file.Length; lo++ {
-						if ctx.Err() != nil {
-							return context.Cause(ctx)
-						}
-						if err := f.ReadAt(keys[lo*keySize:][:keySize], offsetOf(lo)-start+int64(r.layout.KeyOffset)); err != nil {
-							return err
-						}
-					}
-					return nil
-				})
-				if err != nil {
-					return err
+				for i := range g.hi - g.lo {
+					copy(into[i*layout.KeySize:], read[i*layout.Size:][:layout.KeySize])
 				}
 			}
 			return nil
 		})
+		return errors.Join(err, input.Close())
 	})
-	samples := sampler.Points{KeySize: keySize}
-	for i, position := range positions {
-		samples.Add(keys[i*keySize:][:keySize], position)
+}
+
+// excessError returns how many times further apart the keys of the odd and of the even groups lie than
+// independent samples would on average. The distance is Kolmogorov's: the widest gap between their shares
+// of keys below any one key.
+func excessError(ctx context.Context, keys []byte, keySize int, groups []group) (float64, error) {
+	order, err := record.Sort(ctx, keys, record.Layout{Size: keySize, KeySize: keySize}, 1)
+	if err != nil {
+		return 0, err
 	}
-	outcome := r.outcome(int64(len(positions)))
-	outcome.Data = samples.Packed
-	return outcome, err
+	half := make([]uint8, order.Len())
+	var sizes [2]float64
+	for i, g := range groups {
+		for key := g.lo; key < g.hi; key++ {
+			half[key] = uint8(i % 2)
+			sizes[i%2]++
+		}
+	}
+	var below [2]float64
+	var widest float64
+	for rank := range order.Len() {
+		below[half[order.Index(rank)]]++
+		widest = max(widest, math.Abs(below[0]/sizes[0]-below[1]/sizes[1]))
+	}
+	const meanDistance = 1.74 // times one over the root of the number of keys
+	return widest * math.Sqrt(float64(len(half))) / meanDistance, order.Close()
+}
+
+func (r *runner) points(in stretch, groups []group, keys []byte) sampler.Points {
+	points := sampler.Points{KeySize: r.Layout.KeySize}
+	for _, g := range groups {
+		for i := g.lo; i < g.hi; i++ {
+			points.Add(keys[i*points.KeySize:][:points.KeySize], in.Position+sampler.Position(g.first)+sampler.Position(i-g.lo))
+		}
+	}
+	return points
 }

@@ -1,9 +1,9 @@
 package sortjob
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"sort"
 
 	"github.com/dsort/dsort/internal/job"
@@ -17,18 +17,18 @@ import (
 
 // sortedChunk is a chunk of input and its order.
 type sortedChunk struct {
-	*storage.LoadedRange
+	*storage.Chunk
 	order *record.Sorted
 	// cuts has the rank at which each partition starts, and then the number of records.
 	cuts []int
 }
 
-func (c *sortedChunk) close() error { return cmp.Or(c.order.Close(), c.Close()) }
+func (c *sortedChunk) close() error { return errors.Join(c.order.Close(), c.Close()) }
 
 // sort turns a chunk into a run. The whole input stays as it lies, for the merge step to gather from.
 func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	outcome := r.outcome(in.Count)
-	if err := cmp.Or(r.checkFits(in.Count, task.Slots), r.releaseWhole()); err != nil {
+	if err := r.checkFits(in.Count, task.Slots); err != nil {
 		return outcome, err
 	}
 	c, err := r.sortChunk(ctx, task, in)
@@ -36,40 +36,62 @@ func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outc
 		return outcome, err
 	}
 	err = mem.Guard(func() error {
-		c.cuts = r.cut(c, sampler.Points{KeySize: r.layout.KeySize, Packed: task.Shared}, in.Position)
+		c.cuts = r.cut(c, sampler.Points{KeySize: r.Layout.KeySize, Packed: task.Shared}, in.Position)
 		return nil
 	})
+	if err == nil && r.Digests && in.Count > 0 {
+		outcome.Input = c.Name()
+		outcome.Digest, err = c.Digest(ctx, r.threads)
+	}
 	if err == nil && r.sink != nil {
 		outcome.Data, err = json.Marshal(c.cuts)
 	}
 	if err == nil && r.Whole {
 		r.whole.Store(c)
-		r.site.Store.AddRun(task.Attempt, nil)
+		r.site.Store.AddRun(task.Attempt, runstore.Run{})
 		return outcome, nil
 	}
 	if err == nil {
 		err = r.site.Store.WriteRun(ctx, runstore.Records{
-			Attempt: task.Attempt, Size: r.layout.Size, Cuts: c.cuts, Gather: c.order.Gather,
-			InMemory: r.staysInMemory, Threads: r.threads, Meter: task.Meter,
+			Attempt: task.Attempt, Size: r.Layout.Size, Cuts: c.cuts, Gather: c.order.Gather,
+			InMemory: r.takeRunMemory(outcome.Bytes), Meter: task.Meter,
 		})
 	}
-	return outcome, cmp.Or(c.Verify(err), c.close())
+	return outcome, errors.Join(c.Verify(err), c.close())
 }
 
+// takeRunMemory reports whether a run of so many bytes stays in memory.
+func (r *runner) takeRunMemory(bytes int64) bool { return r.runMemory.Add(bytes) <= r.memory.runs }
+
 func (r *runner) sortChunk(ctx context.Context, task *job.Task, in stretch) (*sortedChunk, error) {
-	if err := task.Meter.ReadWait.Time(1, func() error { return r.readTurn.Acquire(ctx, 1) }); err != nil {
-		return nil, err
-	}
-	chunk, err := r.input.Load(ctx, r.bytes(in.First), r.bytes(in.Count), r.threads, task.Meter)
-	r.readTurn.Release(1)
+	task.Exchange.InputRead(0)
+	chunk, err := r.load(ctx, task, in)
 	if err != nil {
 		return nil, err
 	}
-	order, err := record.Sort(ctx, chunk.Bytes, r.layout, r.threads)
-	if err != nil {
-		return nil, cmp.Or(chunk.Verify(err), chunk.Close())
+	task.Exchange.InputRead(int64(len(chunk.Bytes)))
+	var order *record.Sorted
+	if err = r.sortTurn.Acquire(ctx, 1); err == nil {
+		order, err = record.Sort(ctx, chunk.Bytes, r.Layout, r.threads)
+		r.sortTurn.Release(1)
 	}
-	return &sortedChunk{LoadedRange: chunk, order: order}, nil
+	if err != nil {
+		return nil, errors.Join(chunk.Verify(err), chunk.Close())
+	}
+	return &sortedChunk{Chunk: chunk, order: order}, nil
+}
+
+// load reads a stretch when it is its turn on its device.
+func (r *runner) load(ctx context.Context, task *job.Task, in stretch) (*storage.Chunk, error) {
+	if in.Count == 0 {
+		return &storage.Chunk{}, nil
+	}
+	turn := r.readTurns[r.input.DeviceAt(r.bytes(in.First))]
+	if err := task.Meter.ReadWait.Time(1, func() error { return turn.Acquire(ctx, 1) }); err != nil {
+		return nil, err
+	}
+	defer turn.Release(1)
+	return r.input.Load(ctx, r.bytes(in.First), r.bytes(in.Count), r.threads, task.Meter)
 }
 
 // cut finds each splitter in a chunk whose first record has the given position.
@@ -85,7 +107,7 @@ func (r *runner) cut(c *sortedChunk, splitters sampler.Points, first sampler.Pos
 		default:
 			cuts[i+1] = from + sort.Search(n-from, func(j int) bool {
 				index := c.order.Index(from + j)
-				return splitters.Compare(r.layout.Key(c.Bytes[index*r.layout.Size:]), first+sampler.Position(index), i) >= 0
+				return splitters.Compare(r.Layout.Key(c.Bytes[index*r.Layout.Size:]), first+sampler.Position(index), i) >= 0
 			})
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -37,30 +36,6 @@ type Options struct {
 	Validate bool
 	// Checksum is the input's, if it is known, and spares reading the input again.
 	Checksum *gensort.Checksum
-}
-
-// shape is the plan's body: what every worker must know of the job.
-type shape struct {
-	Records    int64
-	Workers    int
-	Samples    int
-	Partitions int
-	// Whole says that one worker holds all the input at once, so there are no runs to merge.
-	Whole bool
-	// SendFiles says that the transport sends from files, so only a worker's own slices may stay in memory.
-	SendFiles bool
-	Shared    bool
-	// SharedChunk is the most records in a chunk that any worker may be given.
-	SharedChunk int64
-	Runs        int
-}
-
-// resident returns the memory that a worker with so much input gives to runs.
-func (s shape) resident(worker mem.Budget, inputBytes int64) int64 {
-	if s.Whole || s.Shared || !worker.HoldsRuns(inputBytes) {
-		return 0
-	}
-	return inputBytes
 }
 
 // owner returns the worker that builds a partition.

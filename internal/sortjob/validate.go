@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/dsort/dsort/gensort"
@@ -18,11 +19,25 @@ const checksumBytes = 1 << 20
 
 // validateStage summarises every partition and then, unless its checksum is known, every chunk of the input.
 func (p *planner) validateStage() job.Stage {
-	tasks := p.partitionTasks(validateStep)
+	tasks := make([]job.TaskSpec, p.Partitions/p.validatedTogether())
+	for i := range tasks {
+		tasks[i] = p.task(validateStep, part{pin: p.owner(i * p.validatedTogether())})
+		tasks[i].Bytes = p.bytes(p.Records) / int64(len(tasks))
+	}
 	if p.Checksum == nil {
 		tasks = append(tasks, p.tasks(checksumStep, p.chunks)...)
 	}
-	return job.Stage{Phase: resultfile.Validate, Untimed: true, Tasks: tasks, Slots: oneSlot}
+	slots := p.slots(func(h host) int { return h.inputDisks })
+	return job.Stage{Phase: resultfile.Validate, Untimed: true, Tasks: tasks, Slots: slots}
+}
+
+// validatedTogether returns how many partitions one task validates: all of a worker's, so that it reads
+// all their disks at once.
+func (s shape) validatedTogether() int {
+	if s.Shared {
+		return 1
+	}
+	return s.Partitions / s.Workers
 }
 
 // judge compares the output, as the workers read it back, with the input.
@@ -34,7 +49,7 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 		if err := json.Unmarshal(outcome.Data, &summary); err != nil {
 			return fmt.Errorf("malformed summary: %w", err)
 		}
-		if i >= p.Partitions {
+		if i >= p.Partitions/p.validatedTogether() {
 			want = want.Add(summary.Checksum)
 		} else if err := out.Append(summary); err != nil {
 			return err
@@ -53,15 +68,19 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 	return err
 }
 
-// validate reads a partition back from its file.
+// validate reads partitions back from their files.
 func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, error) {
-	if err := r.releaseWhole(); err != nil {
-		return job.Outcome{}, err
+	paths := make([]string, r.validatedTogether())
+	for i := range paths {
+		paths[i] = r.site.Outputs.Find(task.ID.Index*len(paths) + i)
 	}
-	summary, err := gensort.ValidateFiles(ctx, []string{r.site.Outputs.Place(task.ID.Index)}, gensort.ValidateOptions{
-		Format:   gensort.Format{RecordSize: r.layout.Size, KeySize: r.layout.KeySize, KeyOffset: r.layout.KeyOffset},
-		Threads:  r.threads,
-		Progress: func(bytes int64) { task.Meter.Done.Add(bytes); task.Meter.ReadBytes.Add(bytes) },
+	summary, err := gensort.ValidateFiles(ctx, paths, gensort.ValidateOptions{
+		Format:  gensort.Format{RecordSize: r.Layout.Size, KeySize: r.Layout.KeySize, KeyOffset: r.Layout.KeyOffset},
+		Threads: r.threads,
+		Progress: func(bytes int64) {
+			task.Meter.Done.Add(bytes)
+			task.Meter.ReadBytes.Add(bytes)
+		},
 	})
 	if err != nil {
 		return job.Outcome{}, err
@@ -70,7 +89,7 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 }
 
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
-	step := int64(max(checksumBytes/r.layout.Size, 1))
+	step := int64(max(checksumBytes/r.Layout.Size, 1))
 	sums := make([]gensort.Checksum, r.threads)
 	err := parallel.Each(ctx, r.threads, int(divideUp(in.Count, step)), func(thread, i int) error {
 		done := int64(i) * step
@@ -79,8 +98,8 @@ func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.
 			return err
 		}
 		task.Meter.Done.Add(int64(len(chunk.Bytes)))
-		return cmp.Or(chunk.Verify(mem.Guard(func() error {
-			sums[thread] = sums[thread].Add(gensort.Sum(chunk.Bytes, r.layout.Size))
+		return errors.Join(chunk.Verify(mem.Guard(func() error {
+			sums[thread] = sums[thread].Add(gensort.Sum(chunk.Bytes, r.Layout.Size))
 			return nil
 		})), chunk.Close())
 	})

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Naming says what a job's files are called.
@@ -55,7 +56,7 @@ func (s Stamp) Matches(other Stamp) bool {
 	return s.Index == other.Index && s.Size == other.Size && s.ModTime == other.ModTime
 }
 
-// Dirs is where one process puts a job's files. They take turns on the directories.
+// Dirs is where one process puts a job's files.
 type Dirs struct {
 	FS     FS
 	Naming Naming
@@ -67,9 +68,6 @@ type Dirs struct {
 
 // Path returns where a stamped file is.
 func (d *Dirs) Path(s Stamp) string { return filepath.Join(d.Paths[s.Dir], d.Naming.Name(s.Index)) }
-
-// Place returns where the file with an index goes.
-func (d *Dirs) Place(index int) string { return d.Path(Stamp{Index: index, Dir: index % len(d.Paths)}) }
 
 // Existing returns the files that have this kind of job's names.
 func (d *Dirs) Existing() ([]Stamp, error) {
@@ -175,19 +173,33 @@ type Pending struct {
 	*Draft
 	dirs       *Dirs
 	index, dir int
+	written    func()
 }
 
-// Create starts the file with an index. A zero mode leaves its permissions to the umask. It must be
-// discarded in the end, which does nothing once it is committed.
-func (d *Dirs) Create(index int, mode fs.FileMode) (*Pending, error) {
-	dir := index % len(d.Paths)
+// Create starts the file with an index, which will have about size bytes. A zero mode leaves its
+// permissions to the umask. It must be discarded in the end, which does nothing once it is committed.
+func (d *Dirs) Create(index int, size int64, mode fs.FileMode) (*Pending, error) {
+	dir, written := d.place(index, size)
 	// What has the name is judged at the commit, since it may be the file of another attempt.
 	options := DraftOptions{Replace: true, Sync: d.Sync, Mode: mode.Perm(), Staging: d.Staging[dir]}
-	draft, err := d.FS.NewDraft(d.Place(index), options)
+	draft, err := d.FS.NewDraft(d.Path(Stamp{Index: index, Dir: dir}), options)
 	if err != nil {
+		written()
 		return nil, err
 	}
-	return &Pending{Draft: draft, dirs: d, index: index, dir: dir}, nil
+	return &Pending{Draft: draft, dirs: d, index: index, dir: dir, written: sync.OnceFunc(written)}, nil
+}
+
+// Finish is the draft's, and frees its disk for the next file.
+func (p *Pending) Finish() error {
+	defer p.written()
+	return p.Draft.Finish()
+}
+
+// Discard is the draft's, likewise.
+func (p *Pending) Discard() error {
+	defer p.written()
+	return p.Draft.Discard()
 }
 
 // Stamp describes a finished file before its commit.

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,10 +18,18 @@ const Align = 4096
 // AlignUp rounds n up to a multiple of Align.
 func AlignUp[T ~int | ~int64](n T) T { return (n + Align - 1) &^ (Align - 1) }
 
+// AlignDown rounds n down to a multiple of Align.
+func AlignDown[T ~int | ~int64](n T) T { return n &^ (Align - 1) }
+
+// minSector is all the alignment that most devices need.
+const minSector = 512
+
 // FS opens files. The zero value uses the page cache and adds no faults.
 type FS struct {
 	// Cold keeps file data out of the page cache.
 	Cold bool
+	// Speeds, if set, is told how long writes take.
+	Speeds *Speeds
 	// Fault, if set, is asked before each operation, and its error stands for the system's.
 	Fault func(op, path string) error
 }
@@ -42,7 +52,14 @@ func (d FS) Open(path string) (*File, error) { return d.open("open", path, os.O_
 
 // Create makes a file that must not exist yet.
 func (d FS) Create(path string) (*File, error) {
-	return d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
+	f, err := d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.OS.Stat(); err == nil { // else its writes are measured as some other device's
+		f.device = idOf(info).device
+	}
+	return f, nil
 }
 
 func (d FS) open(op, path string, access, create int) (*File, error) {
@@ -101,6 +118,9 @@ type File struct {
 	direct *os.File
 	fs     FS
 	path   string
+	device Device // if it was created
+	// wholePages says that the device has refused to read less.
+	wholePages atomic.Bool
 }
 
 // ReadAt fills p. A file that ends early gives io.ErrUnexpectedEOF.
@@ -114,9 +134,51 @@ func (f *File) ReadAt(p []byte, offset int64) error {
 	})
 }
 
+// ReadWithin reads length bytes at offset into pages[offset%Align:]. Direct I/O overwrites some of
+// the rest of those pages, which must be aligned.
+func (f *File) ReadWithin(pages []byte, offset int64, length int) error {
+	lead := int(offset % Align)
+	if f.direct == nil {
+		return f.ReadAt(pages[lead:][:length], offset)
+	}
+	from, to := lead&^(minSector-1), (lead+length+minSector-1)&^(minSector-1)
+	if f.wholePages.Load() {
+		from, to = 0, AlignUp(to)
+	}
+	err := f.fs.do("read", f.path, func() error {
+		n, err := f.direct.ReadAt(pages[from:to], offset-int64(lead-from))
+		switch {
+		case from+n >= lead+length:
+			return nil
+		case errors.Is(err, io.EOF):
+			return &fs.PathError{Op: "read", Path: f.path, Err: io.ErrUnexpectedEOF}
+		}
+		return err
+	})
+	if errors.Is(err, unix.EINVAL) {
+		f.wholePages.Store(true)
+		return f.ReadAt(pages[lead:][:length], offset)
+	}
+	return err
+}
+
+// Lend returns the file for the kernel to send from.
+func (f *File) Lend() (*os.File, error) {
+	return f.OS, f.fs.do("read", f.path, func() error { return nil })
+}
+
+// writing does an operation that puts so many bytes on the device, or waits for earlier ones to get there.
+func (f *File) writing(op string, bytes int, call func() error) error {
+	if speeds := f.fs.Speeds; speeds != nil {
+		speeds.count(f.device, 1, 0, time.Now())
+		defer func() { speeds.count(f.device, -1, int64(bytes), time.Now()) }()
+	}
+	return f.fs.do(op, f.path, call)
+}
+
 // WriteAt writes all of p.
 func (f *File) WriteAt(p []byte, offset int64) error {
-	return f.fs.do("write", f.path, func() error { return f.transfer(p, offset, (*os.File).WriteAt) })
+	return f.writing("write", len(p), func() error { return f.transfer(p, offset, (*os.File).WriteAt) })
 }
 
 // transfer moves the aligned middle of p by direct I/O if it can, and the rest through the cache.
@@ -147,7 +209,7 @@ func (f *File) Evict(offset, length int64) error {
 
 // WriteBack sends a written range on its way to the device, and with wait, waits for it to get there.
 func (f *File) WriteBack(offset, length int64, wait bool) error {
-	return optional(f.fs.do("write back", f.path, func() error { return writeBack(f.OS, offset, length, wait) }))
+	return optional(f.writing("write back", 0, func() error { return writeBack(f.OS, offset, length, wait) }))
 }
 
 // Reserve gives a range its blocks at once, where the file system can, and extends the file to its end.
@@ -156,6 +218,11 @@ func (f *File) Reserve(offset, length int64) error {
 		return nil
 	}
 	return optional(f.fs.do("allocate", f.path, func() error { return allocate(f.OS, offset, length) }))
+}
+
+// Free gives a range's blocks back, where the file system can.
+func (f *File) Free(offset, length int64) error {
+	return optional(f.fs.do("free", f.path, func() error { return deallocate(f.OS, offset, length) }))
 }
 
 // Map maps a range for reading. The offset is a multiple of the page size; mem.Free releases it.
@@ -187,7 +254,7 @@ func touchPages(mapped []byte) (sum byte) {
 }
 
 // Sync makes the file's contents durable.
-func (f *File) Sync() error { return f.fs.do("sync", f.path, f.OS.Sync) }
+func (f *File) Sync() error { return f.writing("sync", 0, f.OS.Sync) }
 
 // Close closes the file.
 func (f *File) Close() error {

@@ -28,12 +28,17 @@ func (f Input) Verify() error {
 	return nil
 }
 
-// Use opens the file for the time of one call. A change of the file explains any failure.
+// Use opens the file for the time of one call.
 func (f Input) Use(fs FS, use func(*File) error) error {
 	file, err := fs.Open(f.Path)
 	if err == nil {
 		err = errors.Join(use(file), file.Close())
 	}
+	return f.explain(err)
+}
+
+// explain blames a failure on a change of the file, if there was one.
+func (f Input) explain(err error) error {
 	if err == nil {
 		return nil
 	}

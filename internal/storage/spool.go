@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +35,7 @@ func spool(ctx context.Context, from, to string, layout record.Layout) (err erro
 	if err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, f.Close()) }()
+	defer func() { err = errors.Join(err, f.Close()) }()
 	size, err := UnlessCancelled(ctx, func() (size int64, err error) {
 		err = ReadStream(from, func(r io.Reader) (err error) {
 			// A plain reader keeps the kernel from holding the file while it waits for the pipe.

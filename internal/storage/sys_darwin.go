@@ -22,6 +22,7 @@ func openUnnamed(string) (*os.File, error)         { return nil, errors.ErrUnsup
 func linkUnnamed(*os.File, string) error           { return errors.ErrUnsupported }
 func populateAtOnce([]byte) error                  { return errors.ErrUnsupported }
 func allocate(*os.File, int64, int64) error        { return errors.ErrUnsupported }
+func deallocate(*os.File, int64, int64) error      { return errors.ErrUnsupported }
 func writeBack(*os.File, int64, int64, bool) error { return errors.ErrUnsupported }
 func dropCache(*os.File, int64, int64) error       { return errors.ErrUnsupported }
 

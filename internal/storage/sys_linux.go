@@ -43,6 +43,11 @@ func allocate(f *os.File, offset, length int64) error {
 	return uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), 0, offset, length) })
 }
 
+func deallocate(f *os.File, offset, length int64) error {
+	const mode = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
+	return uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), mode, offset, length) })
+}
+
 func writeBack(f *os.File, offset, length int64, wait bool) error {
 	flags := unix.SYNC_FILE_RANGE_WRITE
 	if wait {

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 
 	"github.com/dsort/dsort/internal/mem"
@@ -12,11 +13,11 @@ import (
 const (
 	// warmWrite is small enough to be still in the L2 cache when the kernel copies it.
 	warmWrite = 256 << 10
-	// coldWrite is large enough to keep a device busy.
-	coldWrite = 2 << 20
+	// Direct writes of MaxWriteStep keep a device busy. Smaller ones, down to MinWriteStep, save memory.
+	MinWriteStep, MaxWriteStep = 128 << 10, 2 << 20
 	// Written data starts for the device every behindStep bytes, and at most behindWindow are on the way.
-	behindStep   = 8 << 20
-	behindWindow = 4 * behindStep
+	behindStep   = 2 << 20
+	behindWindow = 8 * behindStep
 )
 
 // WriterOptions says where and how a Writer writes.
@@ -24,6 +25,8 @@ type WriterOptions struct {
 	Offset int64
 	// Unit is the least that ReadFrom's reader needs room for, such as one record.
 	Unit int
+	// Step is the length of a direct write. Zero means MaxWriteStep.
+	Step int
 	// Behind starts writing back at once, so that a later Sync has little left to wait for.
 	Behind bool
 	Meter  *meter.Meter
@@ -47,14 +50,14 @@ type Writer struct {
 	writtenBack int64
 }
 
+// WriterMemory returns the most that a Writer with these options touches.
+func WriterMemory(step, unit int) int64 { return 2 * int64(step+AlignUp(unit)) }
+
 // NewWriter returns a writer that must be closed. It does not close the file.
 func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, error) {
 	w := &Writer{WriterOptions: options, ctx: ctx, file: f, step: warmWrite, writtenBack: options.Offset}
 	if f.fs.Cold {
-		w.step, w.writing = coldWrite, make(chan error, 1)
-		if w.Unit > warmWrite {
-			w.step /= 2 // to leave room for it
-		}
+		w.step, w.writing = cmp.Or(w.Step, MaxWriteStep), make(chan error, 1)
 	}
 	size := w.step + AlignUp(w.Unit)
 	var err error
@@ -92,14 +95,18 @@ func (w *Writer) ReadFrom(r io.Reader) (total int64, err error) {
 
 // advance takes n more bytes of the buffer, and writes the whole steps that it then holds.
 func (w *Writer) advance(n int) error {
-	if w.end += n; w.end < w.step {
+	w.end += n
+	if w.end < w.step {
 		return nil
 	}
 	return w.writeUpTo(w.end - w.end%w.step)
 }
 
 func (w *Writer) writeUpTo(cut int) error {
-	if err := cmp.Or(w.await(), context.Cause(w.ctx)); err != nil {
+	if err := w.await(); err != nil {
+		return err
+	}
+	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
 	piece, offset, rest := w.buffer[w.start:cut], w.base+int64(w.start), w.buffer[cut:w.end]
@@ -141,7 +148,7 @@ func (w *Writer) await() error {
 }
 
 // Flush writes all that is left. Nothing may be written after it.
-func (w *Writer) Flush() error { return cmp.Or(w.writeUpTo(w.end), w.await()) }
+func (w *Writer) Flush() error { return errors.Join(w.writeUpTo(w.end), w.await()) }
 
 // Close frees the buffers, with anything in them that was not flushed.
-func (w *Writer) Close() error { return cmp.Or(w.await(), mem.Free(w.memory)) }
+func (w *Writer) Close() error { return errors.Join(w.await(), mem.Free(w.memory)) }

@@ -53,6 +53,9 @@ func (l *life) status() *protocol.Status {
 	}
 	if l.node != nil {
 		net := l.node.Stats()
+		if l.exchange != nil {
+			net = l.exchange.Stats()
+		}
 		s.Usage.WireInBytes, s.Usage.WireOutBytes, s.Usage.LostPackets = net.WireBytes, net.SentWireBytes, net.LostPackets
 		s.Usage.DroppedPackets = net.DroppedPackets
 		s.Shuffle = resultfile.Shuffle{Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes}

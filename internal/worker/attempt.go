@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -35,8 +34,8 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 		},
 		keep: l.stage.Keep, granted: make(chan *protocol.Grant, 1),
 	}
-	a.CreateOutput = func() (_ *storage.File, err error) {
-		if a.output, err = l.site.Outputs.Create(s.Index, s.Mode); err != nil {
+	a.CreateOutput = func(size int64) (_ *storage.File, err error) {
+		if a.output, err = l.site.Outputs.Create(s.Index, size, s.Mode); err != nil {
 			return nil, err
 		}
 		return a.output.File, nil
@@ -137,7 +136,9 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 		ReadWait:    m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
 	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.Attempt), m.NetworkBytes.Load()
-	d.SinceFetch = time.Since(*cmp.Or(m.LastFetch.Load(), &started)).Seconds()
+	if first, last, ok := a.Exchange.Fetched(); ok {
+		d.SinceFirstFetch, d.SinceFetch = time.Since(first).Seconds(), time.Since(last).Seconds()
+	}
 	return d, err
 }
 

@@ -159,7 +159,9 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
 		}
 		l.planned, l.self = true, o.Plan.Self
-		l.exchange = &runstore.Exchange{Store: l.site.Store, Node: l.node, Self: l.self}
+		l.mu.Lock()
+		l.exchange = runstore.NewExchange(l.site.Store, l.node, l.self)
+		l.mu.Unlock()
 		return l.prepare(o.Plan)
 	case o.Check != nil && l.planned:
 		l.stopCheck()
@@ -213,8 +215,11 @@ func awaitVerdict(orders <-chan received) *protocol.End {
 func (l *life) close() (err error) {
 	l.tasks.Wait()
 	l.enterStage(nil)
+	if l.exchange != nil {
+		err = l.exchange.Close()
+	}
 	if l.node != nil {
-		err = l.node.Close()
+		err = errors.Join(err, l.node.Close())
 	}
 	if l.runner != nil {
 		err = errors.Join(err, l.runner.Close(), l.site.Store.Close())

@@ -62,10 +62,10 @@ func (l *life) suits() (job.Kind, error) {
 
 func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	welcome := l.welcome
-	fs := storage.FS{Cold: welcome.Cold, Fault: l.Fault}
+	fs := storage.FS{Cold: welcome.Cold, Speeds: &storage.Speeds{}, Fault: l.Fault}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	l.site = job.Site{
-		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked},
+		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked, RunsOnDisk: l.RunsOnDisk},
 		FS:     fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
 		Outputs: &storage.Dirs{
 			FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch,
@@ -74,7 +74,9 @@ func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	if l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
-	r := &protocol.Ready{Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped}
+	r := &protocol.Ready{
+		Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped, OutputDisks: l.site.Outputs.Disks(),
+	}
 	var err error
 	if welcome.Shared != nil {
 		err = l.useShared(welcome.Shared)
@@ -91,7 +93,7 @@ func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.runner, l.site.Store = runner, runstore.NewStore(fs, l.runDirs(), runstore.FormatFor(runner.RecordSize()))
+	l.runner, l.site.Store = runner, runstore.NewStore(fs, l.runDirs(), runstore.FormatFor(runner.RecordSize()), l.site.Budget)
 	if welcome.Cold {
 		return r, storage.Evict(fs, l.site.Files)
 	}
@@ -119,6 +121,7 @@ func (l *life) prepare(plan *protocol.Plan) error {
 	if err != nil {
 		return err
 	}
+	l.exchange.Follow(needs.Exchange)
 	var runDirs []string
 	for _, scratch := range l.runDirs() {
 		runDirs = append(runDirs, filepath.Dir(scratch))

@@ -57,8 +57,9 @@ type Config struct {
 	Listen, Advertise, Network string
 	JoinTimeout                time.Duration
 
-	Note  func(text string)
-	Fault func(op, path string) error // see storage.FS
+	Note       func(text string)
+	Fault      func(op, path string) error // see storage.FS
+	RunsOnDisk bool                        // see mem.Budget
 }
 
 // Worker is what a process holds over all its lives.

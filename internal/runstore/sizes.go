@@ -1,0 +1,64 @@
+package runstore
+
+import (
+	"github.com/dsort/dsort/internal/mem"
+)
+
+const (
+	minWrite = 128 << 10
+	// warmWrite is still in the L2 cache when the kernel copies it. A device does better with coldWrite.
+	warmWrite, coldWrite = 512 << 10, 1 << 20
+	// writesPerDisk keeps a device's queue from running dry.
+	writesPerDisk = 4
+	// mostDisks is how many disks the memory for writing is planned for.
+	mostDisks = 16
+	// maxStripe is so long that few reads are cut in two at its end.
+	maxStripe = 16 << 20
+)
+
+// MergeOutputBytes covers the output buffers of a merge that reads for itself.
+const MergeOutputBytes = 5 << 20
+
+// MergeMemory returns the least in which a merge reads so many runs at once: two blocks of each.
+func MergeMemory(runs int, format Format) int64 {
+	return int64(runs)*2*int64(format.Buffer()) + MergeOutputBytes
+}
+
+// FanIn is the inverse of MergeMemory.
+func FanIn(memory int64, format Format) int {
+	return max(int((memory-MergeOutputBytes)/(2*int64(format.Buffer()))), 2)
+}
+
+// WriteMemory returns what a store sets aside for the buffers of WriteRun, and as much again for
+// copies of peers' runs if it has peers.
+func WriteMemory(budget mem.Budget, format Format) int64 {
+	wanted := int64(max(budget.UsableThreads(), writesPerDisk*mostDisks)) * int64(coldWrite+format.Buffer())
+	return max(min(budget.Work()/12, wanted), int64(minWrite+format.Buffer()))
+}
+
+// writeSizes is how a store writes.
+type writeSizes struct {
+	memory  int   // for all buffers
+	writers int   // at once
+	piece   int   // bytes in one call
+	stripe  int64 // a multiple of piece
+	buffer  int   // a piece, and the block that runs over its end
+}
+
+// sizeWrites gives up the size of writes before their number, since every disk must have some.
+func sizeWrites(budget mem.Budget, format Format, disks int, cold bool) writeSizes {
+	s := writeSizes{writers: max(budget.UsableThreads(), disks), piece: warmWrite}
+	if cold {
+		s.writers, s.piece = max(s.writers, writesPerDisk*disks), coldWrite
+	}
+	s.memory = int(WriteMemory(budget, format))
+	for s.piece > minWrite && s.writers*(s.piece+format.Buffer()) > s.memory {
+		s.piece /= 2
+	}
+	s.buffer = s.piece + format.Buffer()
+	s.writers = min(s.writers, s.memory/s.buffer)
+	// A chunk has a part of the memory, and its run should have stripes for all the writers.
+	pieces := min(budget.Work()/int64(8*s.writers), maxStripe) / int64(s.piece)
+	s.stripe = max(pieces, 1) * int64(s.piece)
+	return s
+}

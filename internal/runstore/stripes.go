@@ -1,0 +1,127 @@
+package runstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// stripe is the part of a file that holds a part of a blob.
+type stripe struct {
+	file           *stripeFile
+	offset, length int64
+}
+
+// stripeFile holds stripes of many blobs, and stays open for as long as the store does.
+type stripeFile struct {
+	*storage.File
+	disk    *disk
+	end     int64
+	writers int
+}
+
+// disk is one of the directories for runs.
+type disk struct {
+	dir     string
+	files   []*stripeFile
+	writers int
+}
+
+// disks finds room for stripes.
+type disks struct {
+	fs storage.FS
+	// filesEach is the most files on a disk. Writers of one file wait for each other.
+	filesEach int
+
+	mu   sync.Mutex
+	list []*disk
+	next int
+}
+
+// place puts a stripe on the disk that has the fewest being written, so a slow disk gets few.
+// The caller calls finish when it has written it.
+func (d *disks) place(length int64) (stripe, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// Among equals, the disks take turns.
+	inTurn := slices.Concat(d.list[d.next:], d.list[:d.next])
+	slices.SortStableFunc(inTurn, func(a, b *disk) int { return a.writers - b.writers })
+	chosen := inTurn[0]
+	if len(inTurn) > 1 {
+		// The fastest disk may be the smallest. If all are full, a write will say so.
+		hasRoom := func(d *disk) bool { return storage.CheckSpaceFor(d.dir, int64(d.writers+2)*length) == nil }
+		chosen = inTurn[max(slices.IndexFunc(inTurn, hasRoom), 0)]
+	}
+	d.next = (slices.Index(d.list, chosen) + 1) % len(d.list)
+	if chosen.writers >= len(chosen.files) && len(chosen.files) < d.filesEach {
+		f, err := d.fs.Create(filepath.Join(chosen.dir, fmt.Sprintf("run-%016x", rand.Uint64())))
+		if err != nil {
+			return stripe{}, err
+		}
+		chosen.files = append(chosen.files, &stripeFile{File: f, disk: chosen})
+	}
+	file := slices.MinFunc(chosen.files, func(a, b *stripeFile) int { return a.writers - b.writers })
+	s := stripe{file: file, offset: file.end, length: length}
+	file.end += length
+	file.writers++
+	chosen.writers++
+	return s, nil
+}
+
+// finish returns a stripe cut down to the bytes that were used.
+func (d *disks) finish(s stripe, used int64) stripe {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s.file.writers--
+	s.file.disk.writers--
+	if s.file.end == s.offset+s.length {
+		s.file.end = s.offset + used
+	}
+	s.length = used
+	return s
+}
+
+// spare returns how many bytes could still be spread over the disks. Those in memory have none.
+func (d *disks) spare() (bytes int64) {
+	seen := map[storage.Device]bool{}
+	for _, disk := range d.list {
+		volume, err := storage.VolumeOf(disk.dir)
+		if err != nil || volume.InMemory() {
+			return 0
+		}
+		if len(seen) == 0 || volume.Free < bytes {
+			bytes = volume.Free
+		}
+		seen[volume.Device] = true
+	}
+	return bytes * int64(len(seen))
+}
+
+// removers is how many files are removed at once. Freeing a file's cached pages takes CPU time.
+const removers = 8
+
+// remove closes and removes every file.
+func (d *disks) remove() error {
+	var files []*stripeFile
+	for _, disk := range d.list {
+		files, disk.files = append(files, disk.files...), nil
+	}
+	errs := make([]error, len(files))
+	err := parallel.Each(context.Background(), removers, len(files), func(_, i int) error {
+		errs[i] = files[i].Close()
+		if err := os.Remove(files[i].OS.Name()); !errors.Is(err, fs.ErrNotExist) {
+			errs[i] = errors.Join(errs[i], err)
+		}
+		return nil
+	})
+	return errors.Join(append(errs, err)...)
+}

@@ -1,0 +1,164 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+	"maps"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+const (
+	// loadStep is how much one call reads or maps.
+	loadStep = 2 << 20
+	// Reads in flight keep a device busy, and each takes a descriptor or two.
+	minReaders, maxReaders = 4, 16
+	// MaxDevices is how many are read at once. File systems such as btrfs show many that are not disks.
+	MaxDevices = 32
+)
+
+// Chunk is a range of a sequence, in memory.
+type Chunk struct {
+	Bytes   []byte
+	memory  []byte
+	extents []extent
+}
+
+// Load brings a range into memory, from all its devices at once. A range of one file is mapped where
+// that can be done, so it must be touched only under mem.Guard. Small files, and cold ones, are read.
+func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, m *meter.Meter) (*Chunk, error) {
+	extents, err := s.extents(offset, length)
+	if err != nil || len(extents) == 0 {
+		return &Chunk{}, err
+	}
+	c := &Chunk{extents: extents}
+	// Memory lines up with the first file's pages as a mapping does, which direct I/O needs.
+	lead := extents[0].offset % int64(os.Getpagesize())
+	if len(extents) == 1 && !s.fs.Cold {
+		err = c.mapFile(s.fs, lead)
+	}
+	switch {
+	case err != nil:
+	case c.memory != nil:
+		err = c.Verify(c.populate(ctx, threads, m))
+	default:
+		if c.memory, err = mem.Alloc(int(lead + length)); err == nil {
+			err = c.read(ctx, s, lead, min(max(threads, minReaders), maxReaders), m)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.Bytes = c.memory[lead:]
+	m.ReadBytes.Add(length)
+	return c, nil
+}
+
+// mapFile leaves the chunk without memory if the file system has no mappings, as many FUSE mounts do not.
+func (c *Chunk) mapFile(fs FS, lead int64) error {
+	e := c.extents[0]
+	return e.file.Use(fs, func(f *File) (err error) {
+		c.memory, err = f.Map(e.offset-lead, int(lead+e.length))
+		if errors.Is(err, unix.ENODEV) {
+			return nil
+		}
+		return optional(err)
+	})
+}
+
+// populate gives each thread one stretch, so that the kernel sees sequential reads if it must go to the disk.
+func (c *Chunk) populate(ctx context.Context, threads int, m *meter.Meter) error {
+	steps := slices.Collect(slices.Chunk(c.memory, loadStep))
+	return parallel.Each(ctx, threads, threads, func(_, part int) error {
+		lo, hi := parallel.Share(len(steps), threads, part)
+		return m.ReadWait.Time(threads, func() error {
+			for step := lo; step < hi && ctx.Err() == nil; step++ {
+				Populate(steps[step])
+			}
+			return context.Cause(ctx)
+		})
+	})
+}
+
+// read gives each device its own readers.
+func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, readers int, m *meter.Meter) error {
+	type step struct {
+		extent
+		into []byte
+	}
+	byDevice, free := map[Device][]step{}, c.memory[lead:]
+	for _, e := range c.extents {
+		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
+			e.length = min(end-e.offset, loadStep-e.offset%loadStep)
+			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
+			free = free[e.length:]
+		}
+	}
+	queues := slices.Collect(maps.Values(byDevice))
+	return parallel.Each(ctx, MaxDevices, len(queues), func(_, device int) error {
+		steps, open := queues[device], slices.Repeat([]SequenceReader{{sequence: s}}, readers)
+		atOnce := min(readers, len(steps)) * min(len(queues), MaxDevices)
+		err := parallel.Each(ctx, readers, len(steps), func(reader, i int) error {
+			return m.ReadWait.Time(atOnce, func() error { return open[reader].read(steps[i].into, steps[i].extent) })
+		})
+		for i := range open {
+			err = errors.Join(err, open[i].Close())
+		}
+		return err
+	})
+}
+
+// Digest tells different bytes apart, but for one case in 2^32. Zero means that none was taken.
+type Digest uint64
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Add returns the digest with more bytes, which lie at offset. Pieces may be added in any order, but
+// must be cut alike each time.
+func (d Digest) Add(bytes []byte, offset int64) Digest {
+	return d + Digest(uint64(crc32.Checksum(bytes, castagnoli))+1)*Digest(2*offset+1)
+}
+
+// Digest returns the digest of the chunk's bytes.
+func (c *Chunk) Digest(ctx context.Context, threads int) (Digest, error) {
+	var sum atomic.Uint64
+	steps := slices.Collect(slices.Chunk(c.Bytes, loadStep))
+	err := parallel.Each(ctx, threads, len(steps), func(_, i int) error {
+		sum.Add(uint64(Digest(0).Add(steps[i], int64(i)*loadStep)))
+		return nil
+	})
+	return Digest(sum.Load()), err
+}
+
+// Verify is called with the outcome of using the chunk's bytes. It returns an error that names the
+// file if one has changed under them or could not be read, and otherwise that outcome.
+func (c *Chunk) Verify(outcome error) error {
+	for _, e := range c.extents {
+		if err := e.file.Verify(); err != nil {
+			return err
+		}
+	}
+	if errors.Is(outcome, mem.ErrFault) {
+		return unreadable(c.extents[0].file.Path, outcome)
+	}
+	return outcome
+}
+
+// Name says which input the chunk is of.
+func (c *Chunk) Name() string {
+	if len(c.extents) > 1 {
+		return c.extents[0].file.Path + " or one of the files after it"
+	}
+	return c.extents[0].file.Path
+}
+
+// Close frees the chunk's memory.
+func (c *Chunk) Close() error { return mem.Free(c.memory) }

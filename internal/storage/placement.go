@@ -1,0 +1,69 @@
+package storage
+
+import (
+	"slices"
+	"time"
+)
+
+// leastPromise stands for the size of a file that is small, or not known beforehand.
+const leastPromise = 1 << 20
+
+// devices returns the device of each directory. One that cannot be inspected fails when it is written to.
+func (d *Dirs) devices() []Device {
+	devices := make([]Device, len(d.Paths))
+	for i, path := range d.Paths {
+		volume, _ := VolumeOf(path)
+		devices[i] = volume.Device
+	}
+	return devices
+}
+
+// Disks returns how many devices the directories are on.
+func (d *Dirs) Disks() int { return len(slices.Compact(slices.Sorted(slices.Values(d.devices())))) }
+
+// inTurn returns the directories, starting with the one whose turn it is for a file.
+func (d *Dirs) inTurn(index int) []int {
+	dirs := make([]int, len(d.Paths))
+	for i := range dirs {
+		dirs[i] = (index + i) % len(dirs)
+	}
+	return dirs
+}
+
+// find returns the directory that has the file with an index or, if none has, the one whose turn it is.
+func (d *Dirs) find(index int) (dir int, found bool) {
+	for _, dir := range d.inTurn(index) {
+		if _, err := d.stamp(index, dir); err == nil {
+			return dir, true
+		}
+	}
+	return index % len(d.Paths), false
+}
+
+// Find returns the path of the file with an index.
+func (d *Dirs) Find(index int) string {
+	dir, _ := d.find(index)
+	return d.Path(Stamp{Index: index, Dir: dir})
+}
+
+// place picks the directory for a new file: that of the disk which would have it written soonest, so a
+// slow disk gets few. The caller calls done when it writes no more.
+func (d *Dirs) place(index int, size int64) (dir int, done func()) {
+	// Two directories must never have files of one name.
+	dir, found := d.find(index)
+	if found || len(d.Paths) == 1 || d.FS.Speeds == nil {
+		return dir, func() {}
+	}
+	isFull := func(dir int) bool { return CheckSpaceFor(d.Paths[dir], size) != nil }
+	dirs := slices.DeleteFunc(d.inTurn(index), isFull)
+	if len(dirs) == 0 { // a write will say so
+		return dir, func() {}
+	}
+	all, devices := d.devices(), make([]Device, len(dirs))
+	for i, dir := range dirs {
+		devices[i] = all[dir]
+	}
+	size = max(size, leastPromise)
+	chosen := d.FS.Speeds.promise(devices, size, time.Now())
+	return dirs[chosen], func() { d.FS.Speeds.kept(devices[chosen], size) }
+}
