@@ -71,8 +71,12 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		_, err := fmt.Fprintln(stdout, strings.Join(names, ", "))
 		return err
 	}
+	config.TokenFile, config.ResultFile = source, m.Results.Path
 	trial, err := master.Run(cmd.Context(), config)
 	display.Close()
+	if overlap, ok := errors.AsType[*master.OverlapError](err); ok && overlap.Writes(m.Results.Path) {
+		return err
+	}
 	return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
 }
 

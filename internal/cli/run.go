@@ -81,7 +81,11 @@ func complaint(err error) string {
 	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool {
 		return strings.HasSuffix(line, readerLeft.Error())
 	})
-	return strings.Join(slices.Compact(lines), "\n")
+	text := strings.Join(slices.Compact(lines), "\n")
+	if strings.Contains(text, syscall.EMFILE.Error()) {
+		text += "; raise `ulimit -n`"
+	}
+	return text
 }
 
 // Arguments is a command's Args that takes from least to most of them, and otherwise shows its synopsis.

@@ -60,7 +60,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		w.Kinds, w.Master, w.Inputs, w.Outputs = kinds, rest[0], paths, outputs
 		w.Listen, w.Advertise, w.Network, w.JoinTimeout = listen, advertise, network, config.JoinTimeout
 		w.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
-		if w.Token, _, err = auth.Load(tokenFile); err != nil {
+		if w.Token, w.TokenFile, err = auth.Load(tokenFile); err != nil {
 			return err
 		}
 		return worker.Run(cmd.Context(), w)

@@ -44,7 +44,8 @@ type Config struct {
 	// Inputs and Output are both set for shared storage.
 	Inputs []string
 	Output string
-	Side   storage.SideFiles
+	// The caller has read TokenFile and will write ResultFile. They are checked against the job's files.
+	TokenFile, ResultFile string
 
 	NoSync, Cold, Force        bool
 	JoinTimeout, WorkerTimeout time.Duration
@@ -177,7 +178,7 @@ func (m *master) prepare() (err error) {
 		}
 		m.welcome.Shared = &m.shared.SharedStorage
 	}
-	m.footprint = storage.NewFootprint(m.Side, m.Inputs, nil)
+	m.footprint = storage.NewFootprint(append([]string{m.TokenFile}, m.Inputs...), []string{m.ResultFile})
 	_, err = m.findOverlaps(nil)
 	return err
 }

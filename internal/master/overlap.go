@@ -6,14 +6,16 @@ import (
 	"github.com/dsort/dsort/internal/storage"
 )
 
-// OverlapError refuses a job of which one process would replace a file that one reads. The master's
-// caller must then leave its own side files unwritten.
+// OverlapError refuses a job of which one process would replace a file that one reads.
 type OverlapError struct{ written, read use }
 
 func (e *OverlapError) Error() string {
 	return fmt.Sprintf("%s would replace %s, which %s reads as %s; write it somewhere else",
 		e.written.process, e.written.path, e.read.process, e.read.path)
 }
+
+// Writes reports whether path is the one that would do the harm, and so must be left unwritten.
+func (e *OverlapError) Writes(path string) bool { return e.written.path == path }
 
 // use is a process's use of a file or a directory.
 type use struct{ process, path string }

@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 )
-
-// SideFiles is what a process uses beside its job's data: it reads a token, and writes a result or a profile.
-type SideFiles struct{ Reads, Writes []string }
 
 // Footprint is what one process of a job reads and writes, in terms that mean the same to the others.
 // Its input files and the old output that it replaces are told apart, since they are sent anyway.
@@ -52,13 +48,15 @@ func kernelID() string {
 	return cmp.Or(BootID(), "host "+host)
 }
 
-// NewFootprint looks at a process's side files, and at the paths of its input and output. What does not
-// exist is nobody's input.
-func NewFootprint(side SideFiles, inputs, outputs []string) (f Footprint) {
-	for _, path := range slices.Concat(side.Reads, inputs) {
+// NewFootprint looks at the paths that a process reads and writes. What does not exist is nobody's input.
+func NewFootprint(reads, writes []string) (f Footprint) {
+	for _, path := range reads {
 		f.Reads = appendPlace(f.Reads, path, path)
 	}
-	for _, path := range slices.Concat(side.Writes, outputs) {
+	for _, path := range writes {
+		if path == "" || IsStreamOutput(path) {
+			continue
+		}
 		at, _ := Resolve(path) // a path that cannot be resolved cannot be written
 		for ; at != filepath.Dir(at); at = filepath.Dir(at) {
 			f.Writes = appendPlace(f.Writes, path, at)

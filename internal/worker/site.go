@@ -38,7 +38,7 @@ func (l *life) open() error {
 	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.Paths, l.runDirs())[0]) // it stays unnamed
 	r.Host = meter.Describe(addr)
 	r.Host.FileSystem = volume.Kind
-	r.Boot, r.Footprint = storage.BootID(), storage.NewFootprint(l.Side, l.Inputs, l.Outputs)
+	r.Boot, r.Footprint = storage.BootID(), storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.Outputs)
 	l.tell(protocol.Report{Ready: r})
 	return nil
 }

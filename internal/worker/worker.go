@@ -45,7 +45,6 @@ type Config struct {
 	// Listed is the input of a worker in the master's process, if the caller has listed it already.
 	Listed *storage.Listing
 	Tmp    []string
-	Side   storage.SideFiles
 
 	Memory  int64
 	Threads int
@@ -54,6 +53,7 @@ type Config struct {
 
 	Master                     string // host:port
 	Token                      auth.Token
+	TokenFile                  string // which no process of the job may replace
 	Listen, Advertise, Network string
 	JoinTimeout                time.Duration
 

@@ -82,6 +82,9 @@ func TestOnlyTwoOfThreeJoin(t *testing.T) {
 	j.startMaster("--join-timeout", "5s")
 	relay.master.Store(&j.address)
 	j.everyoneFails("only 2 of 3 workers joined .* 1 is missing")
+	if j.master.stderr.count(`waiting up to \S+ for 1 of 3 workers; here so far: \S+/out/[01], \S+/out/[01]`) == 0 {
+		t.Error("the master did not say who had joined")
+	}
 }
 
 // The shuffle's idle timeout is twice the worker timeout.

@@ -88,6 +88,28 @@ func TestThousandsOfInputsWithFewDescriptors(t *testing.T) {
 	}
 }
 
+func TestTooFewDescriptors(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{})
+	// The Go runtime itself needs the first few.
+	for limit := 8; limit <= 32; limit++ {
+		script := fmt.Sprintf(`ulimit -n %d && exec "$@"`, limit)
+		p := start(t, nil, "sh", append([]string{"-c", script, "sh", dsort}, j.sortArgs(j.dir+"/out/")...)...)
+		if p.wait() == 0 {
+			if limit == 8 || !j.outputIsRight() {
+				t.Errorf("with %d descriptors, the output is wrong or no limit was met", limit)
+			}
+			return
+		}
+		if p.stderr.count("too many open files.*ulimit -n") == 0 {
+			t.Errorf("with %d descriptors, the error does not name the limit", limit)
+		}
+		j.holdsNothing("tmp")
+		j.holdsNothing("out")
+	}
+	t.Error("no limit was high enough")
+}
+
 func TestTooLittleDiskIsSaidFirst(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
