@@ -152,12 +152,21 @@ func (d *Dirs) CheckWhole(committed []Stamp, count int) error {
 	}
 	for _, s := range committed {
 		if !whole[s.Index] && s.Dir >= 0 && s.Dir < len(d.Paths) {
-			return fmt.Errorf("output %s was removed or changed during the job; "+
-				"run it again when nothing else writes there", d.Path(s))
+			return harmedError(d.Path(s))
 		}
 	}
 	return nil
 }
+
+// harmedError is the path of a file that is not as the job committed it.
+type harmedError string
+
+func (e harmedError) Error() string {
+	return "output " + string(e) + " was removed or changed during the job; run it again when nothing else writes there"
+}
+
+// Unwrap says that the name is taken, so that no other attempt is made.
+func (harmedError) Unwrap() error { return fs.ErrExist }
 
 // appearedError is the path of a file that is named like the job's, but is not.
 type appearedError string
@@ -214,8 +223,12 @@ func (p *Pending) Stamp() (Stamp, error) {
 // Commit gives a finished file its name. It replaces only the file of an earlier attempt of this job,
 // and otherwise fails with fs.ErrExist.
 func (p *Pending) Commit(earlier []Stamp) (Stamp, error) {
+	finished, err := p.Stamp()
+	if err != nil {
+		return Stamp{}, err
+	}
 	p.options.Replace = false
-	err := p.Publish()
+	err = p.Publish()
 	if errors.Is(err, fs.ErrExist) {
 		found, statErr := p.dirs.stamp(p.index, p.dir)
 		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
@@ -227,8 +240,12 @@ func (p *Pending) Commit(earlier []Stamp) (Stamp, error) {
 	if err != nil {
 		return Stamp{}, err
 	}
-	// Where a rename is a copy, as on some object stores, it changes the stamp.
-	return p.dirs.stamp(p.index, p.dir)
+	// Where a rename is a copy, as on some object stores, it changes all of the stamp but the size.
+	committed, err := p.dirs.stamp(p.index, p.dir)
+	if err == nil && committed.Size != finished.Size {
+		return Stamp{}, harmedError(p.name)
+	}
+	return committed, err
 }
 
 // Replaceable returns the files that a job would replace, and refuses if one is an input.

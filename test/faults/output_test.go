@@ -87,23 +87,20 @@ func TestCommittedPartitionIsHarmed(t *testing.T) {
 				t.Parallel()
 				j := newJob(t, setup)
 				held := j.startHeld(pastCommit, "--validate=false")
-				pattern := "out/1/partition.*"
+				victim := filepath.Join(j.path("out", 1), "partition.000001")
 				if j.shared {
-					pattern = "out/partition.*"
+					victim = filepath.Join(j.dir, "out", "partition.000001")
 				}
-				var victim string
-				j.master.until("a commit", func() bool {
-					for _, victim = range glob(t, j.dir, pattern) {
-						// The held worker has yet to look at its own.
-						if held.stderr.count(filepath.Base(victim)) == 0 {
-							return true
-						}
-					}
-					return false
-				})
+				j.master.until("its commit", func() bool { return len(glob(t, victim, "")) > 0 })
 				check(t, harm(victim))
 				held.release()
-				j.master.fails(filepath.Base(victim))
+				// One that is harmed in the very moment of its commit is made again.
+				if j.master.wait() != 0 {
+					check(t, os.RemoveAll(victim)) // what is not as it was committed is not the job's to remove
+					j.everyoneFails(`partition.000001 was removed or changed`)
+				} else if !j.outputIsRight() {
+					t.Error("the job succeeded without its output")
+				}
 			})
 		}
 	}
