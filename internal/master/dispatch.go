@@ -17,6 +17,12 @@ import (
 func (m *master) onTaskNews(w *member, r protocol.Report) {
 	switch {
 	case r.Done != nil && m.ledger.isRunning(r.Done.Attempt, w.ID):
+		// Partitions that were made of the earlier run may be committed already.
+		if earlier := m.ledger.earlierOutcome(r.Done.Attempt); earlier != nil && earlier.Digest != r.Done.Outcome.Digest {
+			changed := storage.ChangedError{Path: r.Done.Outcome.Input}
+			m.finish(m.blame(w.first, changed.Error()))
+			return
+		}
 		m.ledger.finish(r.Done)
 		m.scheduler.Finish(r.Done.Attempt)
 	case r.Committed != nil && m.ledger.isRunning(r.Committed.Attempt, w.ID):
@@ -103,6 +109,11 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 	stage := m.plan.Stages[index]
 	if _, made := m.shares[index]; !made && stage.Share != nil {
 		if m.shares[index], err = stage.Share(ctx, m.ledger.takeOutcomes(index-1)); err != nil {
+			return err
+		}
+	}
+	if stage.Keep == sched.OnDisk && m.shared != nil {
+		if err := m.shared.verifyInput(ctx); err != nil {
 			return err
 		}
 	}

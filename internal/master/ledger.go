@@ -77,6 +77,15 @@ func (l *ledger) isRunning(attempt sched.AttemptID, on sched.WorkerID) bool {
 	return e != nil && e.worker == on
 }
 
+// earlierOutcome returns what a running attempt's task gave when it was last done, or nil.
+func (l *ledger) earlierOutcome(attempt sched.AttemptID) *job.Outcome {
+	task := l.running[attempt].task
+	if winner := l.winners[task.Stage][task.Index]; winner != nil {
+		return &winner.report.Outcome
+	}
+	return nil
+}
+
 func (l *ledger) finish(report *protocol.Done) {
 	e := l.running[report.Attempt]
 	e.done, e.report = l.now(), report

@@ -3,12 +3,15 @@ package master
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -48,6 +51,16 @@ func TestMasterComparesRecordsInAndOut(t *testing.T) {
 	})
 	if _, err := d.conclude(); err == nil || !strings.Contains(err.Error(), "merge phase gave 19 records, but the input has 20") {
 		t.Errorf("the job ended with %v", err)
+	}
+}
+
+func TestSchedulerGetsAllOfThePlan(t *testing.T) {
+	got := schedulerStages(job.Plan{Stages: []job.Stage{
+		{Keep: sched.OnDisk, Tasks: []job.TaskSpec{{Pin: 1, Bytes: 2, Rank: 3}}},
+	}})
+	want := []sched.Stage{{Keep: sched.OnDisk, Pins: []sched.WorkerID{1}, Sizes: []int64{2}, Ranks: []int{3}}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 

@@ -140,9 +140,10 @@ func (m *master) makePlan(first []sched.Applicant) error {
 func schedulerStages(plan job.Plan) []sched.Stage {
 	stages := make([]sched.Stage, len(plan.Stages))
 	for i, stage := range plan.Stages {
-		stages[i].Keep = stage.Keep
+		s := &stages[i]
+		s.Keep = stage.Keep
 		for _, task := range stage.Tasks {
-			stages[i].Pins, stages[i].Sizes = append(stages[i].Pins, task.Pin), append(stages[i].Sizes, task.Bytes)
+			s.Pins, s.Sizes, s.Ranks = append(s.Pins, task.Pin), append(s.Sizes, task.Bytes), append(s.Ranks, task.Rank)
 		}
 	}
 	return stages

@@ -1,10 +1,12 @@
 package master
 
 import (
+	"context"
 	"errors"
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -61,6 +63,15 @@ func (s *sharedOutput) check(needed int64, force bool) (err error) {
 		return err
 	}
 	return storage.CheckSpace(storage.Need{Dirs: s.dirs.Paths, Bytes: needed - storage.SizeOf(s.old)})
+}
+
+// statsAtOnce hides the round trips to a file server.
+const statsAtOnce = 32
+
+// verifyInput finds a file that was replaced by one of the same size and time. Workers cannot, since
+// the inodes that the master has listed need not be theirs.
+func (s *sharedOutput) verifyInput(ctx context.Context) error {
+	return parallel.Each(ctx, statsAtOnce, len(s.Files), func(_, i int) error { return s.Files[i].Verify() })
 }
 
 // release leaves a whole result, or none of the files that were granted.
