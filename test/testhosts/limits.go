@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -53,26 +54,28 @@ func (h *Host) SlowDisk(dir string, size, rate int64) error {
 	return h.limit("blkio", "blkio.throttle.read_bps_device", rule, "blkio.throttle.write_bps_device", rule)
 }
 
-// limit puts the host's present and future processes in a new cgroup; settings are pairs of file and value.
+// limit puts the host's present and future processes in its cgroup; settings are pairs of file and value.
 func (h *Host) limit(controller string, settings ...string) error {
 	parent, err := ownCgroup(controller)
 	if err != nil {
 		return err
 	}
 	// Below the caller's own, whatever limits the caller still holds.
-	group, err := os.MkdirTemp(parent, "dsort-test-")
-	if err != nil {
-		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
+	group := filepath.Join(parent, "dsort-test-"+filepath.Base(h.cluster.Dir)+"-"+h.Name)
+	members := filepath.Join(group, "cgroup.procs")
+	if !slices.Contains(h.cgroups, members) {
+		if err := os.Mkdir(group, 0o700); err != nil {
+			return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
+		}
+		remove := func() error { return os.Remove(group) }
+		h.cluster.undo = append(h.cluster.undo, func() error { return eventually(remove) })
+		h.cgroups = append(h.cgroups, members)
 	}
-	remove := func() error { return os.Remove(group) }
-	h.cluster.undo = append(h.cluster.undo, func() error { return eventually(remove) })
 	for i := 0; i < len(settings); i += 2 {
 		if err := os.WriteFile(filepath.Join(group, settings[i]), []byte(settings[i+1]), 0); err != nil {
 			return err
 		}
 	}
-	members := filepath.Join(group, "cgroup.procs")
-	h.cgroups = append(h.cgroups, members)
 	present, err := h.Processes()
 	for _, p := range present {
 		if err := os.WriteFile(members, fmt.Append(nil, p.PID), 0); err != nil && !errors.Is(err, syscall.ESRCH) {
