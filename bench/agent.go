@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/common"
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/dsort/dsort/internal/launch"
@@ -69,6 +70,8 @@ func newExtension() *launch.Extension {
 
 // describeDirs says what is behind directories whose paths are absolute and free of links.
 func describeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir, _ error) {
+	// By default gopsutil lists the mounts of process 1, which lack those that are private to a job.
+	ctx = context.WithValue(ctx, common.EnvKey, common.EnvMap{common.HostProcMountinfo: "/proc/self/mountinfo"})
 	mounts, _ := disk.PartitionsWithContext(ctx, true) // without them a benchmark still runs
 	for _, path := range paths {
 		dir := resultfile.Dir{Path: path}

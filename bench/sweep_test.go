@@ -65,16 +65,16 @@ func TestRoomNeeded(t *testing.T) {
 		memory      int64
 		data, runs  int64
 	}{
-		"runs in memory":      {Options{}, 1, 0, 4 * gb, 2 * gb, 0},
-		"runs on disk":        {Options{}, 1, 0, gb / 10, 2 * gb, gb},
-		"sendfile wants disk": {Options{Transport: netshuffle.TCP}, 1, 0, 4 * gb, 2 * gb, gb},
-		"one pass":            {Options{Workers: 1, Transport: netshuffle.TCP}, 1, 0, 1.5 * gb, 2 * gb, 0},
-		"inputs in turn":      {Options{Sweep: two}, 1, 0, 40 * gb, 4 * gb, 0},
-		"inputs together":     {Options{Sweep: two, Trials: 2}, 1, 0, 40 * gb, 5 * gb, 0},
-		"inputs kept":         {Options{Sweep: two, Keep: true}, 1, 0, 40 * gb, 5 * gb, 0},
-		"a host with two":     {Options{Workers: 4}, 3, 0, 4 * gb, gb, 0},
-		"a host with one":     {Options{Workers: 4}, 3, 2, 4 * gb, gb / 2, 0},
-		"a host with none":    {Options{}, 3, 2, 4 * gb, 0, 0},
+		"runs in memory":   {Options{}, 1, 0, 4 * gb, 2 * gb, 0},
+		"runs on disk":     {Options{}, 1, 0, gb / 10, 2 * gb, gb},
+		"in memory on TCP": {Options{Transport: netshuffle.TCP}, 1, 0, 4 * gb, 2 * gb, 0},
+		"one pass":         {Options{Workers: 1, Transport: netshuffle.TCP}, 1, 0, 1.5 * gb, 2 * gb, 0},
+		"inputs in turn":   {Options{Sweep: two}, 1, 0, 40 * gb, 4 * gb, 0},
+		"inputs together":  {Options{Sweep: two, Trials: 2}, 1, 0, 40 * gb, 5 * gb, 0},
+		"inputs kept":      {Options{Sweep: two, Keep: true}, 1, 0, 40 * gb, 5 * gb, 0},
+		"a host with two":  {Options{Workers: 4}, 3, 0, 4 * gb, gb, 0},
+		"a host with one":  {Options{Workers: 4}, 3, 2, 4 * gb, gb / 2, 0},
+		"a host with none": {Options{}, 3, 2, 4 * gb, 0, 0},
 	} {
 		c := &launch.Cluster{Site: launch.Site{Memory: test.memory, Threads: 2}}
 		for range test.hosts {
