@@ -17,7 +17,7 @@ import (
 )
 
 func TestTasksOfEachPhaseRunOnTwoWorkersAtOnce(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.run("meet", "--workers=2", "--threads=1", "--reducers=4")
 	b.checkOutput()
 	for _, phase := range []string{"map", "reduce"} {
@@ -28,7 +28,7 @@ func TestTasksOfEachPhaseRunOnTwoWorkersAtOnce(t *testing.T) {
 }
 
 func TestWithoutFaultsEachMapTaskRunsOnce(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	trial := b.run("marks", "--workers=3", "--transport=tcp")
 	b.checkOutput()
 	for doc := range documents {
@@ -42,8 +42,9 @@ func TestWithoutFaultsEachMapTaskRunsOnce(t *testing.T) {
 }
 
 // startCluster starts a master and its workers by hand. The channel gets each process as it exits.
-func (b *bench) startCluster(job string, workers int) ([]*exec.Cmd, <-chan *exec.Cmd) {
-	master := b.command(job, "in", "-o", "out", "--reducers=6", "--json=result.json", "--listen=127.0.0.1:0", fmt.Sprint("--workers=", workers))
+func (b *fixture) startCluster(job string, workers int) ([]*exec.Cmd, <-chan *exec.Cmd) {
+	master := b.command(job, "in", "-o", "out", "--reducers=6", "--json=result.json",
+		"--listen=127.0.0.1:0", fmt.Sprint("--workers=", workers))
 	stdout, masterEnd, err := os.Pipe()
 	b.check(err)
 	b.Cleanup(func() { b.check(stdout.Close()) })
@@ -69,7 +70,7 @@ func (b *bench) startCluster(job string, workers int) ([]*exec.Cmd, <-chan *exec
 }
 
 func TestNoProcessExitsBeforeTheOutputIsFinal(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	all, exited := b.startCluster("held", 3)
 	// All but one reduce task are done, so two workers have nothing left to do.
 	await(func() bool { return len(b.glob("out/mr-out-*")) == 5 })
@@ -81,14 +82,15 @@ func TestNoProcessExitsBeforeTheOutputIsFinal(t *testing.T) {
 	b.write("released.0", "")
 	for range all {
 		if cmd := <-exited; !cmd.ProcessState.Success() || len(b.glob("out/mr-out-*")) != 6 {
-			t.Errorf("%v ended with %v and the files %q\n%s", cmd.Args, cmd.ProcessState, b.glob("out/mr-out-*"), cmd.Stderr)
+			t.Errorf("%v ended with %v and the files %q\n%s",
+				cmd.Args, cmd.ProcessState, b.glob("out/mr-out-*"), cmd.Stderr)
 		}
 	}
 	b.checkOutput()
 }
 
 func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	all, exited := b.startCluster("held", 3)
 	await(func() bool { return len(b.glob("out/mr-out-*")) == 5 && len(b.glob("held.*")) > 0 })
 	before := map[string]os.FileInfo{}
@@ -98,7 +100,8 @@ func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 		before[name] = info
 	}
 	// The one that lives on is not in the held task, unless backups have reached all.
-	survivor := max(slices.IndexFunc(all[1:], func(w *exec.Cmd) bool { return len(b.glob(fmt.Sprintf("held.%d.*", w.Process.Pid))) == 0 }), 0)
+	isFree := func(w *exec.Cmd) bool { return len(b.glob(fmt.Sprintf("held.%d.*", w.Process.Pid))) == 0 }
+	survivor := max(slices.IndexFunc(all[1:], isFree), 0)
 	for i, worker := range all[1:] {
 		if i != survivor {
 			b.check(worker.Process.Kill())
@@ -128,7 +131,7 @@ func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 }
 
 func TestCallsThatExitOrStallAtRandomLeaveTheOutputRight(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.run("crash", "--workers=3", "--threads=1", "--reducers=10")
 	b.checkOutput()
 	if len(b.glob("map-exit.*")) == 0 || len(b.glob("reduce-exit.*")) == 0 {
@@ -137,16 +140,17 @@ func TestCallsThatExitOrStallAtRandomLeaveTheOutputRight(t *testing.T) {
 }
 
 func TestCallsThatNeverReturnGetBackups(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	trial := b.run("stall", "--workers=2", "--threads=1", "--reducers=4")
 	b.checkOutput()
-	if maps, reduces := attempts(trial, resultfile.Map), attempts(trial, resultfile.Reduce); maps <= documents || reduces <= 4 {
+	maps, reduces := attempts(trial, resultfile.Map), attempts(trial, resultfile.Reduce)
+	if maps <= documents || reduces <= 4 {
 		t.Errorf("%d map and %d reduce attempts include no backups", maps, reduces)
 	}
 }
 
 func TestAPanicNamesTheTaskAndItsInput(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	want := regexp.MustCompile(`map task 2 \(in/doc2\): panic at jobs_test.go:\d+: no such luck \(after 4 attempts\)$`)
 	for _, flags := range [][]string{nil, {"--workers=2"}} {
 		if got := b.fail("panic", flags...); !want.MatchString(got) {
@@ -156,13 +160,13 @@ func TestAPanicNamesTheTaskAndItsInput(t *testing.T) {
 }
 
 func TestAJobThatAlwaysExitsFails(t *testing.T) {
-	if got := newBench(t).fail("exit", "--workers=1"); !strings.Contains(got, "exit status 3") {
+	if got := newFixture(t).fail("exit", "--workers=1"); !strings.Contains(got, "exit status 3") {
 		t.Errorf("the error is %q", got)
 	}
 }
 
 func TestMemoryHoldsWhenOneKeysValuesDoNotFit(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.check(os.RemoveAll(b.path("in")))
 	b.write("in", strings.Repeat(strings.Repeat("x", 999)+"\n", 1000)+strings.Repeat("x", 1<<20))
 	trial := b.run("one-key", "--memory=64MB", "--threads=4")
@@ -176,7 +180,7 @@ func TestMemoryHoldsWhenOneKeysValuesDoNotFit(t *testing.T) {
 }
 
 func TestAProgramInAnotherModule(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	root, err := filepath.Abs("..")
 	b.check(err)
 	read := func(name string) string {
@@ -203,7 +207,8 @@ func TestAProgramInAnotherModule(t *testing.T) {
 	b.write("b.txt", "a low thing")
 	b.want = []string{"eilnst [listen silent]", "ghint [night thing]", "low [low owl]"}
 	for _, flags := range [][]string{nil, {"--workers=2", "--force"}} {
-		cmd := exec.CommandContext(t.Context(), b.path("anagrams"), append([]string{"a.txt", "b.txt", "-o", "out"}, flags...)...)
+		args := append([]string{"a.txt", "b.txt", "-o", "out"}, flags...)
+		cmd := exec.CommandContext(t.Context(), b.path("anagrams"), args...)
 		cmd.Dir = b.dir
 		if said, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(said), "Ran anagrams on") {
 			t.Fatalf("with %q: %v\n%s", flags, err, said)

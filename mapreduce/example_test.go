@@ -50,11 +50,13 @@ func Example() {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	sightings, out := filepath.Join(dir, "sightings"), filepath.Join(dir, "out")
-	if err := os.WriteFile(sightings, []byte("wren 2024-05-01\nowl 2023-11-30\nwren 2025-01-15\nwren 2024-12-24\n"), 0o666); err != nil {
+	const text = "wren 2024-05-01\nowl 2023-11-30\nwren 2025-01-15\nwren 2024-12-24\n"
+	if err := os.WriteFile(sightings, []byte(text), 0o666); err != nil {
 		log.Fatal(err)
 	}
 
-	err = mapreduce.Run(context.Background(), lastSeen, mapreduce.Options{Inputs: []string{sightings}, Output: out, Reducers: 1})
+	options := mapreduce.Options{Inputs: []string{sightings}, Output: out, Reducers: 1}
+	err = mapreduce.Run(context.Background(), lastSeen, options)
 	if err != nil {
 		log.Fatal(err)
 	}

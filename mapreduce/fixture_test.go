@@ -21,16 +21,16 @@ const (
 	heldKey   = "held"
 )
 
-// bench is a working directory with some documents under in/.
-type bench struct {
+// fixture is a working directory with some documents under in/.
+type fixture struct {
 	*testing.T
 	dir  string
 	want []string // the lines of their word count
 }
 
-func newBench(t *testing.T) *bench {
+func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	b := &bench{T: t, dir: t.TempDir()}
+	b := &fixture{T: t, dir: t.TempDir()}
 	random, counts := rand.New(rand.NewPCG(1, 2)), map[string]int{}
 	for doc := range documents {
 		words := []string{heldKey}
@@ -48,40 +48,41 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) check(err error) {
+func (b *fixture) check(err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
 	}
 }
 
-func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
+func (b *fixture) path(name string) string { return filepath.Join(b.dir, name) }
 
-func (b *bench) write(name, text string) {
+func (b *fixture) write(name, text string) {
 	b.check(os.MkdirAll(filepath.Dir(b.path(name)), 0o777))
 	b.check(os.WriteFile(b.path(name), []byte(text), 0o666))
 }
 
-func (b *bench) glob(pattern string) []string {
+func (b *fixture) glob(pattern string) []string {
 	names, err := filepath.Glob(b.path(pattern))
 	b.check(err)
 	return names
 }
 
 // command returns a run of a job's program, which ends with the test at the latest.
-func (b *bench) command(job string, args ...string) *exec.Cmd {
+func (b *fixture) command(job string, args ...string) *exec.Cmd {
 	program, err := os.Executable()
 	b.check(err)
 	ctx, cancel := context.WithTimeout(b.Context(), 2*patience)
 	b.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Stderr = b.dir, &bytes.Buffer{}
-	cmd.Env = append(os.Environ(), jobEnv+"="+job, "DSORT_TOKEN=a-token-for-these-tests-only", "TMPDIR="+b.dir, "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), jobEnv+"="+job, "DSORT_TOKEN=a-token-for-these-tests-only",
+		"TMPDIR="+b.dir, "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 
 // run runs a job that must succeed, and returns its trial.
-func (b *bench) run(job string, flags ...string) resultfile.Trial {
+func (b *fixture) run(job string, flags ...string) resultfile.Trial {
 	b.Helper()
 	cmd := b.command(job, append([]string{"in", "-o", "out", "--json", "result.json", "--no-sync"}, flags...)...)
 	if err := cmd.Run(); err != nil {
@@ -90,14 +91,14 @@ func (b *bench) run(job string, flags ...string) resultfile.Trial {
 	return b.trial()
 }
 
-func (b *bench) trial() resultfile.Trial {
+func (b *fixture) trial() resultfile.Trial {
 	file, err := resultfile.Read(b.path("result.json"), nil)
 	b.check(err)
 	return file.Trials[0]
 }
 
 // fail runs a job that must fail and leave no output, and returns its last words.
-func (b *bench) fail(job string, flags ...string) string {
+func (b *fixture) fail(job string, flags ...string) string {
 	b.Helper()
 	cmd := b.command(job, append([]string{"in", "-o", "out"}, flags...)...)
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 {
@@ -111,7 +112,7 @@ func (b *bench) fail(job string, flags ...string) string {
 }
 
 // output returns the sorted lines under out/, where there must be nothing but the job's files.
-func (b *bench) output() (lines []string) {
+func (b *fixture) output() (lines []string) {
 	b.Helper()
 	for _, name := range b.glob("out/*") {
 		if !strings.HasPrefix(filepath.Base(name), "mr-out-") {
@@ -127,7 +128,7 @@ func (b *bench) output() (lines []string) {
 	return lines
 }
 
-func (b *bench) checkOutput() {
+func (b *fixture) checkOutput() {
 	b.Helper()
 	if got := b.output(); !slices.Equal(got, b.want) {
 		b.Errorf("the output has %d lines, which are not the %d of a sequential count", len(got), len(b.want))

@@ -26,7 +26,7 @@ func listing(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error {
 }
 
 func TestFilesThatShareATaskKeepTheirOrderAndAreCombinedApart(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.check(os.RemoveAll(b.path("in")))
 	b.want = []string{"key"}
 	for i := range 1000 {
@@ -46,7 +46,7 @@ func TestFilesThatShareATaskKeepTheirOrderAndAreCombinedApart(t *testing.T) {
 }
 
 func TestLinesDecompressAndReadDoesNot(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.check(os.RemoveAll(b.path("in")))
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)

@@ -18,8 +18,10 @@ import (
 	"github.com/dsort/dsort/mapreduce"
 )
 
-func (b *bench) runHere(ctx context.Context, job mapreduce.Job) error {
-	return mapreduce.Run(ctx, job, mapreduce.Options{Inputs: []string{b.path("in")}, Output: b.path("out"), Reducers: 1, Memory: 64_000_000})
+func (b *fixture) runHere(ctx context.Context, job mapreduce.Job) error {
+	return mapreduce.Run(ctx, job, mapreduce.Options{
+		Inputs: []string{b.path("in")}, Output: b.path("out"), Reducers: 1, Memory: 64_000_000,
+	})
 }
 
 func emitting(key, value []byte) func(*mapreduce.Input, emitFunc) error {
@@ -31,7 +33,7 @@ func emitting(key, value []byte) func(*mapreduce.Input, emitFunc) error {
 }
 
 func TestValuesComeOnceEachInInputOrder(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.check(b.runHere(t.Context(), mapreduce.Job{
 		Name: "order", WholeFiles: true,
 		Map: func(in *mapreduce.Input, emit emitFunc) error {
@@ -50,7 +52,8 @@ func TestValuesComeOnceEachInInputOrder(t *testing.T) {
 				taken := 0
 				for value := range values {
 					fmt.Fprintf(out, " %s", value)
-					if taken++; taken == 5 {
+					taken++
+					if taken == 5 {
 						break
 					}
 				}
@@ -64,7 +67,7 @@ func TestValuesComeOnceEachInInputOrder(t *testing.T) {
 }
 
 func TestAppendingToAWordLeavesTheNextAlone(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	job := counting(nothing, nothing)
 	job.Map = func(in *mapreduce.Input, emit emitFunc) error {
 		for word := range in.Words() {
@@ -77,7 +80,7 @@ func TestAppendingToAWordLeavesTheNextAlone(t *testing.T) {
 }
 
 func TestWholeFilesAreReadAsTheyAre(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	b.check(os.RemoveAll(b.path("in")))
 	b.write("in/empty", "")
 	b.write("in/large", "\ufeff"+strings.Repeat("some bytes\x00\xff\r\n", 3_000_000))
@@ -94,9 +97,10 @@ func TestWholeFilesAreReadAsTheyAre(t *testing.T) {
 }
 
 func TestTheLongestKeyAndValuePass(t *testing.T) {
-	b := newBench(t)
+	b := newFixture(t)
 	key := bytes.Repeat([]byte("k"), mapreduce.MaxKey)
-	b.check(b.runHere(t.Context(), mapreduce.Job{Name: "long", Map: emitting(key, bytes.Repeat([]byte("x"), mapreduce.MaxValue)), Reduce: countBytes}))
+	value := bytes.Repeat([]byte("x"), mapreduce.MaxValue)
+	b.check(b.runHere(t.Context(), mapreduce.Job{Name: "long", Map: emitting(key, value), Reduce: countBytes}))
 	b.want = []string{fmt.Sprintf("%s %d", key, 2*documents*mapreduce.MaxValue)}
 	b.checkOutput()
 }
@@ -108,22 +112,39 @@ func TestFailuresSayWhatAndWhere(t *testing.T) {
 		text string
 		want []string
 	}{
-		"no Map":     {want: []string{"needs a Name, a Map and a Reduce"}},
-		"long key":   {job: mapreduce.Job{Map: emitting(make([]byte, mapreduce.MaxKey+1), nil)}, want: []string{"in/doc", "has 1048577 bytes, and the limit is 1048576; use a shorter key"}},
-		"long value": {job: mapreduce.Job{Map: emitting([]byte("k"), make([]byte, mapreduce.MaxValue+1))}, want: []string{`a value of key "k" has 1048577 bytes`}},
-		"long line":  {job: mapreduce.Job{Map: emitLines}, text: strings.Repeat("x ", 3<<20), want: []string{"in/text", "the line around byte", "raise --memory"}},
-		"long word":  {job: counting(nothing, nothing), text: strings.Repeat("x", 2<<20), want: []string{"in/text", "the word around byte", "limit of 1.0 MiB"}},
+		"no Map": {want: []string{"needs a Name, a Map and a Reduce"}},
+		"long key": {
+			job:  mapreduce.Job{Map: emitting(make([]byte, mapreduce.MaxKey+1), nil)},
+			want: []string{"in/doc", "has 1048577 bytes, and the limit is 1048576; use a shorter key"},
+		},
+		"long value": {
+			job:  mapreduce.Job{Map: emitting([]byte("k"), make([]byte, mapreduce.MaxValue+1))},
+			want: []string{`a value of key "k" has 1048577 bytes`},
+		},
+		"long line": {
+			job: mapreduce.Job{Map: emitLines}, text: strings.Repeat("x ", 3<<20),
+			want: []string{"in/text", "the line around byte", "raise --memory"},
+		},
+		"long word": {
+			job: counting(nothing, nothing), text: strings.Repeat("x", 2<<20),
+			want: []string{"in/text", "the word around byte", "limit of 1.0 MiB"},
+		},
 		"Map's error": {
 			job:  mapreduce.Job{Map: func(*mapreduce.Input, emitFunc) error { return failure }},
 			want: []string{"map task", "in/doc", "out of luck (after 4 attempts)"},
 		},
-		"Goexit": {job: counting(func(string) { runtime.Goexit() }, nothing), want: []string{"map task", "ended its goroutine"}},
+		"Goexit": {
+			job:  counting(func(string) { runtime.Goexit() }, nothing),
+			want: []string{"map task", "ended its goroutine"},
+		},
 		"Combine's panic": {
 			job:  mapreduce.Job{Map: small, Combine: func(sum, _ []byte) []byte { return sum[99:] }},
 			want: []string{"map task", "panic at run_test.go:", "out of range"},
 		},
 		"Reduce's panic": {
-			job:  mapreduce.Job{Map: small, Reduce: func([]byte, iter.Seq[[]byte], *bufio.Writer) error { panic(failure) }},
+			job: mapreduce.Job{
+				Map: small, Reduce: func([]byte, iter.Seq[[]byte], *bufio.Writer) error { panic(failure) },
+			},
 			want: []string{`reduce task 0: key "k": panic at run_test.go:`, "out of luck (after 4 attempts)"},
 		},
 		"changed input": {
@@ -132,9 +153,10 @@ func TestFailuresSayWhatAndWhere(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t)
+			b := newFixture(t)
 			b.write("in/text", c.text)
-			if c.job.Name = "failing"; c.job.Reduce == nil {
+			c.job.Name = "failing"
+			if c.job.Reduce == nil {
 				c.job.Reduce = countBytes
 			}
 			err := b.runHere(t.Context(), c.job)
@@ -152,7 +174,7 @@ func TestFailuresSayWhatAndWhere(t *testing.T) {
 func TestRunReturnsWhileTheJobsCodeStalls(t *testing.T) {
 	for _, place := range []string{"Map", "Combine", "Reduce"} {
 		t.Run(place, func(t *testing.T) {
-			b := newBench(t)
+			b := newFixture(t)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			resume, seen := make(chan struct{}), make(chan string, 1)

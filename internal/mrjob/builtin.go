@@ -32,7 +32,8 @@ var Indexer = Job{
 	Name: "indexer", builtIn: true,
 	Map: func(in *Input, emit func(key, value []byte)) error {
 		if strings.ContainsAny(in.Name, "\r\n") {
-			return &job.FatalError{Err: errors.New("a name with a line break cannot stand in the index; rename the file")}
+			err := errors.New("a name with a line break cannot stand in the index; rename the file")
+			return &job.FatalError{Err: err}
 		}
 		return emitWords(in, emit, le.AppendUint32(paddedValue(), uint32(in.Document)))
 	},

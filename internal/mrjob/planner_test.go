@@ -56,7 +56,7 @@ func (p planned) mapSlots() int { return p.Stages[mapStage].Slots(p.member) }
 var twoCores = mem.Budget{Memory: 8e9, Threads: 2}
 
 func splitsOfFile(t *testing.T, j Job, size int64, threads int) (splits []split) {
-	p := planJob(t, j, Options{}, []storage.Input{{Path: "/text", Size: size}}, 1, mem.Budget{Memory: 1 << 40, Threads: threads})
+	p := planJob(t, j, Options{}, filesOn(1, size, oneDevice), 1, mem.Budget{Memory: 1 << 40, Threads: threads})
 	for id := range p.splits.len() {
 		splits = append(splits, p.splits.at(id))
 	}
@@ -131,7 +131,8 @@ func TestHugeJobsKeepSmallLists(t *testing.T) {
 		p := planJob(t, WordCount, Options{}, files, workers, budget)
 		memory := newWorkerMemory(files).within(budget).perTask(p.mapSlots())
 		runs := int64(len(p.tasks)) + total/memory.table()
-		if len(p.tasks) > (1+maxHalvings)*workers*p.mapSlots() || len(p.Body) > 1<<20 || runs*bytesPerSlice > memory.heap() {
+		if len(p.tasks) > (1+maxHalvings)*workers*p.mapSlots() || len(p.Body) > 1<<20 ||
+			runs*bytesPerSlice > memory.heap() {
 			t.Errorf("%d bytes: %d tasks, %d runs, and a plan of %d bytes", total, len(p.tasks), runs, len(p.Body))
 		}
 	}
@@ -142,7 +143,8 @@ func TestSplitsAreLargeAndKeepEveryThreadBusy(t *testing.T) {
 		size          int64
 		threads, want int
 	}{
-		{0, 2, 1}, {31e6, 2, 1}, {32e6, 2, 2}, {64e6, 1, 1}, {64e6 + 1, 1, 2}, {130e6, 2, 4}, {1e9, 2, 16}, {1e9, 1000, 62},
+		{0, 2, 1}, {31e6, 2, 1}, {32e6, 2, 2}, {64e6, 1, 1}, {64e6 + 1, 1, 2},
+		{130e6, 2, 4}, {1e9, 2, 16}, {1e9, 1000, 62},
 	} {
 		splits, at := splitsOfFile(t, WordCount, c.size, c.threads), int64(0)
 		for _, s := range splits {
@@ -164,12 +166,14 @@ func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
 	format := runstore.FormatFor(1)
 	for memory := int64(mem.MinBudget); memory < 1<<36; memory += memory / 7 {
 		for _, threads := range []int{1, 2, 3, 64} {
-			w := workerMemory{mem.Budget{Memory: memory, Threads: threads, Networked: threads%2 == 0}, memory % 3 * 50e6, memory%5 == 0}
+			budget := mem.Budget{Memory: memory, Threads: threads, Networked: threads%2 == 0}
+			w := workerMemory{budget, memory % 3 * 50e6, memory%5 == 0}
 			m := w.perTask(w.slots(threads))
 			exchange := m.exchange(format, pairs.MaxRecord)
 			merge := exchange + int64(runstore.FanIn(exchange, format))*pairs.MaxRecord
 			if m.table() < pairs.MinMemory || merge > m.offHeap() || w.zstd && m.decoder < minDecoder {
-				t.Errorf("%+v: a task has %d bytes, its table %d, and its merge takes %d", w, m.offHeap(), m.table(), merge)
+				t.Errorf("%+v: a task has %d bytes, its table %d, and its merge takes %d",
+					w, m.offHeap(), m.table(), merge)
 			}
 		}
 	}
@@ -182,7 +186,8 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 		debug.SetMemoryLimit(baseHeap)
 		var said string
 		site := &job.Site{
-			Budget: mem.Budget{Memory: memory, Threads: 4}, Files: make([]storage.Input, files), Note: func(text string) { said = text },
+			Budget: mem.Budget{Memory: memory, Threads: 4}, Files: make([]storage.Input, files),
+			Note: func(text string) { said = text },
 		}
 		newRunner(WordCount, site)
 		if debug.SetMemoryLimit(-1) != baseHeap {
@@ -192,7 +197,8 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 		r := newRunner(WordCount, site)
 		heap, slots := debug.SetMemoryLimit(-1)-baseHeap, r.memory.slots(4)
 		all := heap + int64(slots)*r.memory.perTask(slots).offHeap()
-		if heap < files*1000 || fits != (all <= site.Budget.Work()+int64(slots)) || fits == strings.Contains(said, "beyond --memory") {
+		within := all <= site.Budget.Work()+int64(slots)
+		if heap < files*1000 || fits != within || fits == strings.Contains(said, "beyond --memory") {
 			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %q", memory, heap, all, said)
 		}
 	}

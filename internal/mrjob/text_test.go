@@ -51,7 +51,8 @@ func checkWords(t *testing.T, text string) {
 	}
 	for _, maxWord := range []int{longest, max(longest, 1<<20)} {
 		if got, err := wordsOf(text, maxWord); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("with words of up to %d bytes, %.200q gave %d words and %v, want %d", maxWord, text, len(got), err, len(want))
+			t.Fatalf("with words of up to %d bytes, %.200q gave %d words and %v, want %d",
+				maxWord, text, len(got), err, len(want))
 		}
 	}
 }
@@ -63,7 +64,8 @@ func FuzzWords(f *testing.F) {
 	}
 	for _, text := range []string{
 		"", "a", "\ufeffIt's déjà-vu\r\n", "日本語、한국어。𐐀𐐨😀x", "a\xffb\xe2\x82c\xc3", "\xf0\x90\x90", string(everyByte),
-		strings.Repeat("a", 64), strings.Repeat("é", stretch), strings.Repeat("a ", stretch), strings.Repeat("語、", readSize/5),
+		strings.Repeat("a", 64), strings.Repeat("é", stretch), strings.Repeat("a ", stretch),
+		strings.Repeat("語、", readSize/5),
 	} {
 		f.Add(text)
 	}
@@ -128,10 +130,12 @@ func splitsOf(t *testing.T, f *file, step int, view func(*splitReader) io.Reader
 func asItIs(s *splitReader) io.Reader { return s }
 
 func TestSplitsHoldEveryLineOnce(t *testing.T) {
-	for _, text := range []string{"", "\n", "\n\n\n", "a", "\ufeff", "\ufeffone\r\ntwo\r\n\r\na much longer line\nx\ny\nno end"} {
+	texts := []string{"", "\n", "\n\n\n", "a", "\ufeff", "\ufeffone\r\ntwo\r\n\r\na much longer line\nx\ny\nno end"}
+	for _, text := range texts {
 		for step := 1; step <= len(text)+1; step++ {
 			parts := splitsOf(t, &file{text: text}, step, asItIs)
-			cutInALine := slices.ContainsFunc(parts[:len(parts)-1], func(part string) bool { return !strings.HasSuffix(part, "\n") })
+			unended := func(part string) bool { return !strings.HasSuffix(part, "\n") }
+			cutInALine := slices.ContainsFunc(parts[:len(parts)-1], unended)
 			if strings.Join(parts, "") != text || cutInALine || step == 1 && len(parts) < strings.Count(text, "\n") {
 				t.Errorf("%q, cut every %d bytes, gave %q", text, step, parts)
 			}

@@ -105,7 +105,8 @@ func TestSpillsAndTheirMergeKeepEveryValueInOrder(t *testing.T) {
 					// Bytes that follow within the capacity are no part of the key.
 					table.Add([]byte(key + randomText(random, "!", 20))[:len(key)], slices.Clip([]byte(value)))
 				}
-				if added, err := table.Flush(); err != nil || added != int64(shape.pairs) || len(*spills) < shape.spills {
+				added, err := table.Flush()
+				if err != nil || added != int64(shape.pairs) || len(*spills) < shape.spills {
 					t.Fatalf("Flush = %d, %v after %d spills", added, err, len(*spills))
 				}
 				got := map[string][]string{}
@@ -119,7 +120,8 @@ func TestSpillsAndTheirMergeKeepEveryValueInOrder(t *testing.T) {
 					same = func(a, b []string) bool { return strings.Join(a, "") == strings.Join(b, "") }
 				}
 				if !maps.EqualFunc(got, want, same) {
-					t.Errorf("the %d keys that came out do not have the values of the %d that went in", len(got), len(want))
+					t.Errorf("the %d keys that came out do not have the values of the %d that went in",
+						len(got), len(want))
 				}
 			})
 		}
@@ -127,7 +129,9 @@ func TestSpillsAndTheirMergeKeepEveryValueInOrder(t *testing.T) {
 }
 
 // mergeInto adds a partition's pairs to got. Its keys must be in order, and in no earlier partition.
-func mergeInto(t *testing.T, got map[string][]string, spills []*memorySink, partition int, asRun func([]byte) record.Run) {
+func mergeInto(
+	t *testing.T, got map[string][]string, spills []*memorySink, partition int, asRun func([]byte) record.Run,
+) {
 	var runs []record.Run
 	longest := 0
 	for _, spill := range spills {
@@ -153,7 +157,8 @@ func mergeInto(t *testing.T, got map[string][]string, spills []*memorySink, part
 func TestACombinerLeavesOneValueForEachKey(t *testing.T) {
 	table, spills := newTable(t, Options{Partitions: 1, Combine: func(_, value []byte) []byte { return value }})
 	long := strings.Repeat("L", 20)
-	for _, pair := range [][2]string{{"b", "1"}, {long, "2"}, {"a", long}, {"b", long}, {"a", "3"}, {"b", "4"}, {long, "56789"}} {
+	added := [][2]string{{"b", "1"}, {long, "2"}, {"a", long}, {"b", long}, {"a", "3"}, {"b", "4"}, {long, "56789"}}
+	for _, pair := range added {
 		table.Add([]byte(pair[0]), []byte(pair[1]))
 	}
 	if _, err := table.Flush(); err != nil {
@@ -166,7 +171,8 @@ func TestACombinerLeavesOneValueForEachKey(t *testing.T) {
 
 func TestACombinedValueBeyondTheLimitIsRefused(t *testing.T) {
 	for _, value := range []string{"short", "a value that goes to the arena"} {
-		table, _ := newTable(t, Options{Partitions: 1, Combine: func(_, _ []byte) []byte { return make([]byte, MaxValue+1) }})
+		tooLong := func(_, _ []byte) []byte { return make([]byte, MaxValue+1) }
+		table, _ := newTable(t, Options{Partitions: 1, Combine: tooLong})
 		table.Add([]byte("k"), []byte(value))
 		table.Add([]byte("k"), []byte(value))
 		_, err := table.Flush()
