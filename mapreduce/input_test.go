@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/mapreduce"
 )
 
@@ -73,5 +74,22 @@ func TestLinesDecompressAndReadDoesNot(t *testing.T) {
 	b.write("in/lines.gz", packed.String()[:packed.Len()-3])
 	if err := b.runHere(t.Context(), job); !strings.Contains(fmt.Sprint(err), "lines.gz): the gzip data is cut short") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRunsStayInMemoryIfThereIsRoom(t *testing.T) {
+	b := newFixture(t)
+	for memory, onDisk := range map[string]bool{"64MB": true, "1GB": false} {
+		trial := b.run("count", "--workers=2", "--threads=1", "--force", "--memory="+memory)
+		b.checkOutput()
+		var written int64
+		for _, phase := range trial.Phases {
+			if phase.Name == resultfile.Map {
+				written += phase.WriteBytes
+			}
+		}
+		if (written > 0) != onDisk {
+			t.Errorf("in %s the map tasks wrote %d bytes", memory, written)
+		}
 	}
 }

@@ -33,6 +33,7 @@ type emitFunc = func(key, value []byte)
 
 // The jobs leave their marks in the working directory, which all processes of a test share.
 var jobs = map[string]mapreduce.Job{
+	"count": counting(nothing, nothing),
 	"meet":  counting(func(string) { meet("map") }, func(string) { meet("reduce") }),
 	"marks": counting(func(name string) { mark("mapped-" + filepath.Base(name)) }, nothing),
 	"held": counting(nothing, func(key string) {

@@ -153,9 +153,9 @@ func (s source) ReadAt(p []byte, offset int64) error {
 }
 
 // spill adds a run to the store.
-func (m *mapTask) spill(write func(pairs.Sink) error) error {
+func (m *mapTask) spill(expected int64, write func(pairs.Sink) error) error {
 	return m.gate.pass(func() error {
-		w, err := m.site.Store.NewWriter(m.task.Attempt, m.task.Meter)
+		w, err := m.site.Store.NewWriter(m.task.Attempt, m.task.Meter, expected)
 		if err != nil {
 			return err
 		}

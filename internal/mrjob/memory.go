@@ -19,9 +19,12 @@ const (
 	// fileBytes covers what the lists of files, tasks and runs hold for one file, less its path, with
 	// room for the collector. Without that room it runs all the time, and each run visits every file.
 	fileBytes = 1500
+	// Runs may keep one part in runsPart of the memory that is left when every thread has a task,
+	// and at least fewTasks do.
+	runsPart, fewTasks = 4, 4
 )
 
-// workerMemory divides what a worker has for work between the job's lists and its tasks.
+// workerMemory divides what a worker has for work between the job's lists, its runs and its tasks.
 type workerMemory struct {
 	mem.Budget
 	lists int64 // of Go heap
@@ -48,8 +51,16 @@ func (w workerMemory) leastTask() int64 {
 	return minTaskMemory
 }
 
+// runs returns the memory in which runs may stay. A job that combines well then writes nothing but its output.
+func (w workerMemory) runs() int64 {
+	if w.RunsOnDisk {
+		return 0
+	}
+	return max(w.Work()-w.lists-int64(max(w.Threads, fewTasks))*w.leastTask(), 0) / runsPart
+}
+
 // tasks returns the memory of all tasks together. It holds one, even if the lists leave no room for that.
-func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists, w.leastTask()) }
+func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists-w.runs(), w.leastTask()) }
 
 // excess returns how far the job may pass the budget.
 func (w workerMemory) excess() int64 { return w.lists + w.tasks() - w.Work() }

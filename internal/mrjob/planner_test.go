@@ -197,7 +197,7 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 		r := newRunner(WordCount, site)
 		heap, slots := debug.SetMemoryLimit(-1)-baseHeap, r.memory.slots(4)
 		all := heap + int64(slots)*r.memory.perTask(slots).offHeap()
-		within := all <= site.Budget.Work()+int64(slots)
+		within := all+r.memory.runs() <= site.Budget.Work()+int64(slots)
 		if heap < files*1000 || fits != within || fits == strings.Contains(said, "beyond --memory") {
 			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %q", memory, heap, all, said)
 		}

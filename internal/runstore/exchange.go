@@ -164,7 +164,7 @@ func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, m
 }
 
 func (x *Exchange) premerge(ctx context.Context, req Request, list []slice) (slice, error) {
-	w, err := x.store.NewWriter(req.Attempt, req.Meter)
+	w, err := x.store.NewWriter(req.Attempt, req.Meter, 0)
 	if err != nil {
 		return slice{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/mem"
@@ -25,7 +26,8 @@ type Store struct {
 	disks     disks
 	// buffers has a place for each writer of WriteRun. It is nil until it is first used.
 	buffers    chan []byte
-	probeBytes atomic.Int64 // served
+	probeBytes atomic.Int64        // served
+	allowed    *semaphore.Weighted // the memory in which a Writer may keep its run, or nil
 
 	mu       sync.RWMutex
 	blobs    map[netshuffle.BlobID]*blob

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"math"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/sched"
@@ -99,21 +101,32 @@ func (w *stripeWriter) close() {
 	b.stripes[index] = finished
 }
 
-// Writer writes a run to the disks, slice after slice, when their sizes are not known beforehand.
+// Writer writes a run slice after slice, when their sizes are not known beforehand.
 type Writer struct {
-	out    stripeWriter
-	filled int // of the open block's payload
-	bounds []int64
+	out stripeWriter
+	// holding says that the whole run is still in out's buffer, and stays there unless it outgrows that.
+	holding bool
+	filled  int // of the open block's payload
+	bounds  []int64
 }
 
-// NewWriter returns a writer that must be closed.
-func (s *Store) NewWriter(attempt sched.AttemptID, m *meter.Meter) (*Writer, error) {
-	buffer, err := mem.Alloc(s.sizes.buffer)
+// AllowInMemory lets writers keep so many bytes of runs in memory. It is called before any is made.
+func (s *Store) AllowInMemory(bytes int64) { s.allowed = semaphore.NewWeighted(bytes) }
+
+// NewWriter returns a writer that must be closed. The run stays in memory if it has at most the expected bytes, and
+// AllowInMemory has left room for those. Zero sends it to the disks.
+func (s *Store) NewWriter(attempt sched.AttemptID, m *meter.Meter, expected int64) (*Writer, error) {
+	size := max(s.Format.Stored(expected)+int64(s.Format.Buffer()), int64(s.sizes.buffer))
+	holding := expected > 0 && s.allowed != nil && s.allowed.TryAcquire(size)
+	if !holding {
+		size = int64(s.sizes.buffer)
+	}
+	buffer, err := mem.Alloc(int(size))
 	if err != nil {
 		return nil, err
 	}
 	out := stripeWriter{store: s, blob: s.newBlob(attempt, nil), meter: m, writers: 1, buffer: buffer, end: noEnd}
-	return &Writer{out: out, bounds: []int64{0}}, nil
+	return &Writer{out: out, holding: holding, bounds: []int64{0}}, nil
 }
 
 // Write adds data to the current slice.
@@ -133,6 +146,11 @@ func (w *Writer) Write(p []byte) (n int, err error) {
 func (w *Writer) endBlock() error {
 	length := seal(w.out.room(), w.filled, w.out.blob.id, w.out.position())
 	w.filled = 0
+	if w.holding && len(w.out.room())-length >= w.out.store.Format.Buffer() {
+		w.out.filled += length
+		return nil
+	}
+	w.holding = false
 	return w.out.advance(length)
 }
 
@@ -147,11 +165,20 @@ func (w *Writer) EndSlice() (err error) {
 
 // Run returns the slices that were ended, which can be read once the writer is closed.
 func (w *Writer) Run() Run {
+	if w.holding {
+		return Run{blob: w.out.blob.id, bounds: w.bounds}
+	}
 	return Run{blob: w.out.blob.id, stripe: w.out.store.sizes.stripe, bounds: w.bounds}
 }
 
 // Close writes out the slices that were ended.
 func (w *Writer) Close() error {
+	if s := w.out.store; w.holding {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.memory, w.out.blob.memory = append(s.memory, w.out.buffer), w.out.buffer[:w.out.filled]
+		return nil
+	}
 	err := w.out.flush()
 	w.out.close()
 	return errors.Join(err, mem.Free(w.out.buffer))

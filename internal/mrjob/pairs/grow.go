@@ -77,11 +77,14 @@ func (t *Table) growArena() error {
 	return mem.Free(old)
 }
 
+// runBytes estimates the table's size as a run, where a key is repeated with each of its values.
+func (t *Table) runBytes() int64 { return int64((keysIn(t.size())-t.room)*slotSize + 2*t.arena.used) }
+
 // spill writes a run, and then divides all the memory between the slots and the arena as that run used them.
 func (t *Table) spill() error {
 	slotBytes := (keysIn(t.size()) - t.room) * bytesPerSlot * 4 / 3
 	share := min(max(float64(slotBytes)/float64(slotBytes+t.arena.used), leastShare), 1-leastShare)
-	if err := t.options.Spill(t.write); err != nil {
+	if err := t.options.Spill(t.runBytes(), t.write); err != nil {
 		return err
 	}
 	slots := int(share*float64(t.memory)) / bytesPerSlot

@@ -47,7 +47,7 @@ func (b *blocks) Next() ([]byte, error) {
 func newTable(t testing.TB, options Options) (*Table, *[]*memorySink) {
 	var spills []*memorySink
 	options.Memory, options.Failed = MinMemory, func(error) {}
-	options.Spill = func(write func(Sink) error) error {
+	options.Spill = func(_ int64, write func(Sink) error) error {
 		spills = append(spills, &memorySink{})
 		return write(spills[len(spills)-1])
 	}

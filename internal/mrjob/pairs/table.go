@@ -41,7 +41,8 @@ type Options struct {
 	// Combine, if set, returns one value that stands for two. It may change sum and append to it.
 	Combine func(sum, value []byte) []byte
 	// Spill is called when the table is full, and by Flush. It has write put a run into a Sink.
-	Spill func(write func(Sink) error) error
+	// The run seldom has more than the expected bytes.
+	Spill func(expected int64, write func(Sink) error) error
 	// Failed is told the table's first error. From then on, pairs are dropped.
 	Failed func(error)
 }
@@ -312,7 +313,7 @@ func (t *Table) Flush() (added int64, err error) {
 		if err := t.drain(); err != nil {
 			return err
 		}
-		return t.options.Spill(t.write)
+		return t.options.Spill(t.runBytes(), t.write)
 	})
 	return t.added, errors.Join(err, t.Close())
 }
