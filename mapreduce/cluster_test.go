@@ -2,6 +2,7 @@ package mapreduce_test
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -89,6 +90,20 @@ func TestNoProcessExitsBeforeTheOutputIsFinal(t *testing.T) {
 	b.checkOutput()
 }
 
+// killAllButOne leaves one worker of the job "held", and lets the job go on.
+func (b *fixture) killAllButOne(workers []*exec.Cmd, exited <-chan *exec.Cmd) {
+	// The one that lives on is not in the held task, unless backups have reached all.
+	isFree := func(w *exec.Cmd) bool { return len(b.glob(fmt.Sprintf("held.%d.*", w.Process.Pid))) == 0 }
+	survivor := max(slices.IndexFunc(workers, isFree), 0)
+	for i, worker := range workers {
+		if i != survivor {
+			b.check(worker.Process.Kill())
+			<-exited
+		}
+	}
+	b.write("released.0", "")
+}
+
 func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 	b := newFixture(t)
 	all, exited := b.startCluster("held", 3)
@@ -99,16 +114,7 @@ func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 		b.check(err)
 		before[name] = info
 	}
-	// The one that lives on is not in the held task, unless backups have reached all.
-	isFree := func(w *exec.Cmd) bool { return len(b.glob(fmt.Sprintf("held.%d.*", w.Process.Pid))) == 0 }
-	survivor := max(slices.IndexFunc(all[1:], isFree), 0)
-	for i, worker := range all[1:] {
-		if i != survivor {
-			b.check(worker.Process.Kill())
-			<-exited
-		}
-	}
-	b.write("released.0", "")
+	b.killAllButOne(all[1:], exited)
 	for range 2 {
 		if cmd := <-exited; !cmd.ProcessState.Success() {
 			t.Fatalf("%v ended with %v\n%s", cmd.Args, cmd.ProcessState, cmd.Stderr)
@@ -127,6 +133,25 @@ func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 	}
 	if n := attempts(b.trial(), resultfile.Map); n <= documents {
 		t.Errorf("%d map attempts for %d tasks: none ran again", n, documents)
+	}
+}
+
+func TestASplitThatIsMappedAgainMustBeTheSameBytes(t *testing.T) {
+	b := newFixture(t)
+	all, exited := b.startCluster("held", 3)
+	await(func() bool { return len(b.glob("out/mr-out-*")) == 5 && len(b.glob("held.*")) > 0 })
+	for _, name := range b.glob("in/*") {
+		info, err := os.Stat(name)
+		b.check(err)
+		b.check(os.WriteFile(name, bytes.Repeat([]byte("x"), int(info.Size())), 0o666))
+		b.check(os.Chtimes(name, info.ModTime(), info.ModTime()))
+	}
+	b.killAllButOne(all[1:], exited)
+	<-exited
+	<-exited
+	master, want := all[0], regexp.MustCompile(`input in/doc\d changed during the job`)
+	if master.ProcessState.Success() || !want.MatchString(fmt.Sprint(master.Stderr)) {
+		t.Errorf("the master ended with %v\n%s", master.ProcessState, master.Stderr)
 	}
 }
 

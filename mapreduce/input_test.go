@@ -93,3 +93,16 @@ func TestRunsStayInMemoryIfThereIsRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestTextInAnotherEncodingDrawsOneWarning(t *testing.T) {
+	b := newFixture(t)
+	for text, warnings := range map[string]int{"caf\xe9 au lait": 1, strings.Repeat("語\ufffd", 100_000): 0} {
+		b.write("in/a", text)
+		b.write("in/b", text)
+		cmd := b.command("count", "in", "-o", "out", "--force", "--no-sync")
+		b.check(cmd.Run())
+		if said := fmt.Sprint(cmd.Stderr); strings.Count(said, "is not all UTF-8") != warnings {
+			t.Errorf("for %.20q the job said:\n%s", text, said)
+		}
+	}
+}

@@ -4,6 +4,7 @@
 //
 //	prog INPUT... -o DIR                               in one process
 //	prog INPUT... -o DIR --workers 4                   on 4 worker processes of this host
+//	prog INPUT... -o DIR --hosts LIST                  on other hosts, by ssh; or with --slurm
 //	prog INPUT... -o DIR --workers 40 --listen :7000   as the master of a cluster
 //	prog worker HOST:7000                              as one of its workers
 //
@@ -66,11 +67,12 @@ type Input struct{ split *mrjob.Input }
 func (in *Input) Name() string { return in.split.Name }
 
 // Lines yields the lines without their LF or CRLF. Text is UTF-8, unless a byte order mark says UTF-16;
-// then it is converted. The mark is dropped. A line must fit in memory: 1 MiB always does.
+// then it is converted. The mark is dropped. A file whose name ends in .gz or .zst is decompressed first.
+// A line must fit in memory: 1 MiB always does.
 func (in *Input) Lines() iter.Seq[[]byte] { return clipped(in.split.Lines()) }
 
-// Words yields the longest runs of Unicode letters in the text that Lines would yield, however long its
-// lines are. A word may have up to MaxKey bytes.
+// Words yields the words of the text that Lines would yield, in NFC, however long its lines are. A word is a
+// letter and all the letters, combining marks and zero-width joiners that follow it, up to MaxKey bytes.
 func (in *Input) Words() iter.Seq[[]byte] { return clipped(in.split.Words()) }
 
 // clipped lets a job append to a piece of text without overwriting the next.

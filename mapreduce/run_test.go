@@ -154,7 +154,9 @@ func TestFailuresSayWhatAndWhere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newFixture(t)
-			b.write("in/text", c.text)
+			if c.text != "" {
+				b.write("in/text", c.text)
+			}
 			c.job.Name = "failing"
 			if c.job.Reduce == nil {
 				c.job.Reduce = countBytes

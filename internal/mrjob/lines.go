@@ -3,6 +3,7 @@ package mrjob
 import (
 	"bufio"
 	"bytes"
+	"hash"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,6 +26,7 @@ type splitReader struct {
 	at, end  int64
 	markSize int // of the byte order mark, if the split starts with one
 	done     bool
+	digest   hash.Hash32 // if set, it is given every byte that is read
 }
 
 // newSplitReader returns the split for the range from start up to end, or nil if no line starts there.
@@ -85,9 +87,23 @@ func (s *splitReader) Read(p []byte) (int, error) {
 			p, s.done = p[:int(last)+i+1], true
 		}
 	}
+	if s.digest != nil {
+		s.digest.Write(p)
+	}
 	s.at += int64(len(p))
 	s.done = s.done || s.at == s.size
 	return len(p), nil
+}
+
+// finishDigest adds what is left of the split, and where it ends, so that the digest does not depend on how much of
+// it the job has read.
+func (s *splitReader) finishDigest() error {
+	if s.digest == nil {
+		return nil
+	}
+	_, err := io.Copy(io.Discard, s)
+	s.digest.Write(le.AppendUint64(nil, uint64(s.at)))
+	return err
 }
 
 // Text returns what is left of the split as UTF-8 with no byte order mark.

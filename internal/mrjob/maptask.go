@@ -6,12 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
+	"hash/crc32"
 	"sync/atomic"
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
 	"github.com/dsort/dsort/internal/runstore"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -31,6 +34,9 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 	if m.First < 0 || m.First >= m.End || m.End > r.splits.len() {
 		return job.Outcome{}, errBadPlan
 	}
+	if r.site.Budget.Networked {
+		m.digest = crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	}
 	m.current.Store(int64(m.First))
 	m.gate.ctx, m.end = context.WithCancelCause(ctx)
 	defer m.end(nil)
@@ -38,7 +44,15 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 		return job.Outcome{}, m.explain(err)
 	}
 	longest := binary.AppendUvarint(nil, uint64(m.longest))
-	return job.Outcome{Records: m.emitted, Bytes: r.splits.bytes(m.splitRange), Data: longest}, nil
+	outcome := job.Outcome{Records: m.emitted, Bytes: r.splits.bytes(m.splitRange), Data: longest}
+	if m.digest != nil {
+		first, last := r.splits.at(m.First).file, r.splits.at(m.End-1).file
+		outcome.Digest, outcome.Input = storage.Digest(m.digest.Sum32())+1, r.documents[first]
+		if last > first {
+			outcome.Input += " or one of the files after it"
+		}
+	}
+	return outcome, nil
 }
 
 // explain names the split at which the attempt failed. A change to its file explains any other failure.
@@ -73,6 +87,8 @@ type mapTask struct {
 
 	emitted int64
 	longest int
+	// digest proves, when a worker is lost and the task runs again, that it has read the same bytes.
+	digest hash.Hash32
 }
 
 func (m *mapTask) run() error {
@@ -114,10 +130,7 @@ func (m *mapTask) mapAll(table *pairs.Table) (err error) {
 		s := m.splits.at(id)
 		lines, err := newSplitReader(source{m, input, s.file}, files[s.file].Size, s.start, s.end)
 		if lines != nil {
-			err = m.job.Map(&Input{
-				Name: m.documents[s.file], Document: s.file, split: lines, format: compressionOf(files[s.file].Path),
-				decoder: decoder, onlyText: m.job.builtIn, maxLine: m.memory.maxLine(), fail: m.end,
-			}, table.Add)
+			err = m.mapSplit(s.file, lines, decoder, table)
 		}
 		if err != nil {
 			return err
@@ -134,6 +147,24 @@ func (m *mapTask) mapAll(table *pairs.Table) (err error) {
 	}
 	m.emitted, err = table.Flush()
 	return err
+}
+
+func (m *mapTask) mapSplit(file int, lines *splitReader, decoder *decoder, table *pairs.Table) error {
+	lines.digest = m.digest
+	in := &Input{
+		Name: m.documents[file], Document: file, split: lines, format: compressionOf(m.site.Files[file].Path),
+		decoder: decoder, onlyText: m.job.builtIn, maxLine: m.memory.maxLine(), fail: m.end,
+	}
+	if err := m.job.Map(in, table.Add); err != nil {
+		return err
+	}
+	if in.words != nil && in.words.sawInvalid {
+		m.warnedOfEncoding.Do(func() {
+			m.site.Note("warning: " + in.Name + " is not all UTF-8, and its other bytes part words, as they do in " +
+				"any such file; if it is in another encoding, convert it with iconv")
+		})
+	}
+	return lines.finishDigest()
 }
 
 // source is an input file as an attempt reads it. A failed read ends the attempt.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -25,6 +26,8 @@ type runner struct {
 	reducers  int
 	splits    splitList
 	documents []string // the names of the site's files
+
+	warnedOfEncoding sync.Once
 }
 
 func newRunner(job Job, site *job.Site) *runner {

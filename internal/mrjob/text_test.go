@@ -1,6 +1,7 @@
 package mrjob
 
 import (
+	"hash/crc32"
 	"regexp"
 
 	"golang.org/x/text/unicode/norm"
@@ -166,5 +167,27 @@ func TestAGiantLineIsReadOnlyTwice(t *testing.T) {
 	f := &file{text: string(bytes.Repeat([]byte("word "), 1<<20))}
 	if parts := splitsOf(t, f, 10_000, asItIs); len(parts) != 1 || parts[0] != f.text || f.read > 2*len(f.text) {
 		t.Errorf("%d splits read %d bytes of a file of %d", len(parts), f.read, len(f.text))
+	}
+}
+
+func TestADigestIsOfTheWholeSplitHoweverMuchWasRead(t *testing.T) {
+	digest := func(text string, read int64) uint32 {
+		s, err := newSplitReader(&file{text: text}, int64(len(text)), 0, 6)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.digest = crc32.NewIEEE()
+		_, err = io.CopyN(io.Discard, s, read)
+		if err := errors.Join(err, s.finishDigest()); err != nil {
+			t.Fatal(err)
+		}
+		return s.digest.Sum32()
+	}
+	whole := digest("one\ntwo\nsix", 8)
+	if digest("one\ntwo\nsix", 0) != whole || digest("one\ntwo\nten", 3) != whole {
+		t.Error("the same split has another digest")
+	}
+	if digest("one\ntwin\nsi", 3) == whole {
+		t.Error("a change to the last line, past the split's range, is not seen")
 	}
 }

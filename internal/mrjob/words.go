@@ -1,8 +1,6 @@
 package mrjob
 
 import (
-	"golang.org/x/text/unicode/norm"
-
 	"bufio"
 	"bytes"
 	"encoding/binary"
@@ -10,6 +8,8 @@ import (
 	"math/bits"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // stretch is how much text is searched for words at a time.
@@ -40,6 +40,9 @@ type wordScanner struct {
 
 	mayCompose bool // the words in hand may not be in NFC
 	composed   []byte
+
+	checked    bool // the chunk has been checked for invalid UTF-8, which ASCII has no need of
+	sawInvalid bool
 }
 
 // newWordScanner returns the words of r. A word of more than maxWord bytes may fail with bufio.ErrTooLong.
@@ -78,7 +81,7 @@ func (w *wordScanner) Next() (text []byte, edges []uint32) {
 		if !w.scanner.Scan() {
 			return nil, nil
 		}
-		w.chunk, w.at = w.scanner.Bytes(), 0
+		w.chunk, w.at, w.checked = w.scanner.Bytes(), 0, false
 	}
 	w.edges[0], w.mayCompose = w.openWord, w.mayCompose && w.inWord == 1
 	n := w.findEdges(int(w.inWord), min(w.at+stretch, len(w.chunk)))
@@ -164,6 +167,9 @@ func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
 
 // addOthers adds a bit for each of the first 64 bytes that is a word's but is not ASCII.
 func (w *wordScanner) addOthers(letters uint64, text []byte) uint64 {
+	if !w.checked {
+		w.checked, w.sawInvalid = true, w.sawInvalid || !utf8.Valid(w.chunk)
+	}
 	letters |= w.spilled
 	w.spilled = 0
 	for i := 0; i < min(len(text), 64); {

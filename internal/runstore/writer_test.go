@@ -47,7 +47,8 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 				}
 				return err
 			})
-			if err := errors.Join(err, readErr, exchange.Close(), store.Close()); err != nil || !bytes.Equal(got, want) {
+			err = errors.Join(err, readErr, exchange.Close(), store.Close())
+			if err != nil || !bytes.Equal(got, want) {
 				t.Fatalf("%d bytes came back, and are not those written; %v", len(got), err)
 			}
 			if written := m.WriteBytes.Load(); (written == 0) != c.inMemory {
