@@ -17,11 +17,12 @@ import (
 const (
 	inSample   = `^read .*/data$`
 	inSort     = `^map .*/data$`
-	inShuffle  = `^open .*/run-`
+	inShuffle  = `^read .*/run-`
 	inMerge    = `^write .*/unfinished-`
 	inSync     = `^sync .*/unfinished-`
 	atCommit   = `^rename `
 	pastCommit = `^sync directory `
+	nowhere    = `^$`
 )
 
 var phases = []struct{ name, at string }{
@@ -30,14 +31,6 @@ var phases = []struct{ name, at string }{
 }
 
 var losses = [][]string{{}, {"tmp", "out"}, {"tmp"}, {"out"}}
-
-// catchable gives worker 0 so much input that its runs are files on QUIC too, if it is to be caught serving them.
-func catchable(s setup, at string) setup {
-	if at == inShuffle && !s.shared && s.transport == "quic" {
-		s.data, s.shares = large, []int{2, 1, 1}
-	}
-	return s
-}
 
 func (j *testJob) requireNoRework(trial resultfile.Trial) {
 	j.t.Helper()
@@ -53,7 +46,7 @@ func TestKillInEachPhase(t *testing.T) {
 			loss := losses[(p+s)%len(losses)]
 			t.Run(fmt.Sprintf("%s,%v,loses%v", phase.name, setup, loss), func(t *testing.T) {
 				t.Parallel()
-				j := newJob(t, catchable(setup, phase.at))
+				j := newJob(t, setup)
 				j.startHeld(phase.at).kill()
 				j.master.await("lost worker", 1)
 				if j.shared {
@@ -77,7 +70,7 @@ func TestStopInEachPhase(t *testing.T) {
 		setup.timeout = shortTimeout
 		t.Run(fmt.Sprintf("%s,%v", phase.name, setup), func(t *testing.T) {
 			t.Parallel()
-			j := newJob(t, catchable(setup, phase.at))
+			j := newJob(t, setup)
 			victim := j.startHeld(phase.at)
 			victim.signal(syscall.SIGSTOP)
 			if j.shared {
@@ -238,6 +231,87 @@ func TestRestartWithOtherInput(t *testing.T) {
 	j.everyoneFails(`in/0/more changed`)
 }
 
+// replaceInput puts other records in the place of a worker's input, with the same size and time.
+func (j *testJob) replaceInput(i int) {
+	path := filepath.Join(j.path("in", i), "data")
+	info, err := os.Stat(path)
+	check(j.t, err)
+	content := readFile(j.t, path)
+	content[len(content)-1]++
+	writeFile(j.t, path+".new", content)
+	check(j.t, os.Chtimes(path+".new", time.Time{}, info.ModTime()))
+	check(j.t, os.Rename(path+".new", path))
+}
+
+func TestRestartWithInputThatOnlyLooksTheSame(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{})
+	j.startHeld(inMerge).kill()
+	j.replaceInput(0)
+	j.startWorker(0)
+	j.everyoneFails(`input \S+/in/0/data changed during the job`)
+}
+
+// No chunk is sorted twice here, and none has a digest to differ from.
+func TestSharedInputIsReplacedBetweenChunks(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{shared: true, shares: []int{1}})
+	j.startMaster()
+	held := j.startTrapped(0, trap{At: inSort, Skip: 1})
+	held.await(sprung, 1)
+	j.replaceInput(0)
+	held.release()
+	j.everyoneFails(`input \S+/in/0/data changed during the job`)
+}
+
+func TestMergeGoesOnWhileAPeerIsAbsent(t *testing.T) {
+	t.Parallel()
+	for _, transport := range []string{"quic", "tcp"} {
+		t.Run(transport, func(t *testing.T) {
+			t.Parallel()
+			j := newJob(t, setup{transport: transport})
+			held := j.startHeld(inSync)
+			j.workers[1].kill()
+			j.master.await("lost worker", 1)
+			held.release()
+			j.master.until("its commit", func() bool { return len(glob(t, j.dir, "out/0/partition.*")) > 0 })
+			j.startWorker(1)
+			for _, task := range j.everyoneSucceeds().Tasks {
+				if task.Worker == 0 && task.Phase == resultfile.Merge && task.Outcome != resultfile.Done {
+					t.Errorf("%+v was thrown away", task)
+				}
+			}
+		})
+	}
+}
+
+// A worker with no input copies its peers' runs as soon as they are made. Worker 2 keeps the sort from
+// ending, so whatever reads worker 0's runs is such a copy.
+func TestKillWhilePeersCopyItsRuns(t *testing.T) {
+	t.Parallel()
+	for _, transport := range []string{"quic", "tcp"} {
+		for _, served := range []int64{0, 3} {
+			t.Run(fmt.Sprintf("%s,after %d reads", transport, served), func(t *testing.T) {
+				t.Parallel()
+				j := newJob(t, setup{data: large, shares: []int{7, 0, 1}, transport: transport})
+				j.startMaster()
+				victim, slow := j.startTrapped(0, trap{At: inShuffle, Skip: served}), j.startTrapped(2, trap{At: inSort})
+				j.startRest()
+				victim.await(sprung, 1)
+				victim.kill()
+				j.master.await("lost worker", 1)
+				if j.master.stderr.count("merge:") > 0 {
+					t.Error("the sort was over")
+				}
+				j.wipe(0, "tmp", "out")
+				j.startWorker(0)
+				slow.release()
+				j.requireNoRework(j.everyoneSucceeds())
+			})
+		}
+	}
+}
+
 func TestLocalWorkerNeverComesBack(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
@@ -271,7 +345,7 @@ func TestLateJoinerGetsWork(t *testing.T) {
 	j := newJob(t, setup{shared: true, shares: []int{1}})
 	first := j.startHeld(inSort)
 	j.workers = append(j.workers, nil)
-	j.startWorker(1)
+	j.startTrapped(1, trap{At: nowhere, RunsOnDisk: true})
 	j.master.until("its run", func() bool { return len(glob(t, j.dir, "tmp/1/.dsort-*/run-*")) > 0 })
 	first.release()
 	if w := j.everyoneSucceeds().Workers; len(w) != 2 || w[1].RecordsIn == 0 {

@@ -139,7 +139,7 @@ func TestDiskFills(t *testing.T) {
 			j.startMaster()
 			j.startTrapped(0, trap{At: at, Errno: syscall.ENOSPC})
 			j.startRest()
-			j.everyoneFails(`worker 127.0.0.1:\S+/out/0: \w+ \S+/(tmp|out)/0/\S+: no space left on device`)
+			j.everyoneFails(`worker 127.0.0.1:\S+/out/0: [a-z ]+ \S+/(tmp|out)/0/\S+: no space left on device`)
 			clear(j.workers)
 			j.startMaster()
 			j.startRest()

@@ -61,6 +61,10 @@ func (s *soak) run(t *testing.T) {
 	for range 2 + s.IntN(3) {
 		setup.shares = append(setup.shares, 1+s.IntN(8))
 	}
+	if s.IntN(2) == 0 {
+		// On local storage, a worker with no input copies its peers' runs while they sort.
+		setup.shares = append(setup.shares, 0)
+	}
 	s.testJob = newJob(t, setup)
 	s.startMaster()
 	s.startRest()
@@ -102,7 +106,9 @@ func (s *soak) awaitMoment() (running bool) {
 		since = -1 // hard on the heels of the last fault
 	}
 	running = s.master.until("a phase", func() bool { return s.master.stderr.count(pattern) > since })
-	time.Sleep(time.Duration(s.ExpFloat64() * float64(20*time.Millisecond)))
+	// The longer mean reaches the part of the sort in which finished runs are being copied.
+	mean := []time.Duration{20 * time.Millisecond, 150 * time.Millisecond}[s.IntN(2)]
+	time.Sleep(time.Duration(s.ExpFloat64() * float64(mean)))
 	return running
 }
 

@@ -32,6 +32,8 @@ type trap struct {
 	At    string // a pattern for the operation, a space and the path
 	Skip  int64  // how many matches pass first
 	Errno syscall.Errno
+	// RunsOnDisk keeps runs out of memory, as does a pattern for the files of runs.
+	RunsOnDisk bool
 }
 
 type trappedWorker struct {
@@ -70,7 +72,7 @@ func runTrappedWorker(spec string) int {
 		return worker.Run(cmd.Context(), worker.Config{
 			Kinds: []job.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
 			Inputs: w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: mem.MinBudget, Threads: 2,
-			Note: note, Fault: w.fault(),
+			Note: note, Fault: w.fault(), RunsOnDisk: w.RunsOnDisk || strings.Contains(w.At, "/run-"),
 		})
 	}}, []string{})
 }
