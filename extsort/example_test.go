@@ -2,13 +2,48 @@ package extsort_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/dsort/dsort/extsort"
 )
+
+func ExampleSortFiles() {
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	in, out := filepath.Join(dir, "in"), filepath.Join(dir, "out")
+	if err := os.WriteFile(in, []byte("b1 a1 b2 a2 "), 0o666); err != nil {
+		log.Fatal(err)
+	}
+	err = extsort.SortFiles(context.Background(), out, []string{in}, extsort.ExternalOptions{
+		Options: extsort.Options{RecordSize: 3, KeySize: 1},
+		Memory:  100_000_000, // however large the input is
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	sorted, err := os.ReadFile(out)
+	if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s\n", sorted)
+	// Output: a1 a2 b1 b2
+}
+
+func ExampleSortStream() {
+	options := extsort.ExternalOptions{Options: extsort.Options{RecordSize: 3, KeySize: 1}}
+	if err := extsort.SortStream(context.Background(), os.Stdout, strings.NewReader("b1 a1 b2 "), options); err != nil {
+		log.Fatal(err)
+	}
+	// Output: a1 b1 b2
+}
 
 func ExampleSort() {
 	records := []byte("b1 a1 b2 a2 ")

@@ -1,7 +1,8 @@
-// Package extsort holds the two halves of an external sort of fixed-width records: [Sort] orders a
+// Package extsort sorts fixed-width records that need not fit in memory. [SortFiles] and [SortStream]
+// do the whole job, with the engine of the dsort command. Its two halves are here too: [Sort] orders a
 // chunk that is in memory or mapped from a file, and [Merger] merges sorted runs.
 //
-// Both are stable. Keys compare as unsigned bytes.
+// All are stable. Keys compare as unsigned bytes.
 package extsort
 
 import (

@@ -1,10 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -18,17 +18,24 @@ func sortCommand() *cobra.Command {
 		job       sortjob.Alone
 		resources cli.Resources
 		results   cli.Results
+		dirs      []string
 	)
 	cmd := &cobra.Command{
 		Use:   "sort INPUT... -o OUTPUT",
 		Short: "Sort fixed-width records in one process",
-		Long: "Sort writes the records of its inputs, which are files or directories, in key order. Equal keys keep\n" +
-			"their order. OUTPUT is one file, or partitions if it is a directory or ends in /. - is stdin or stdout.",
-		Example: "  dsort sort in.dat -o out.dat\n  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b",
-		Args:    cli.Arguments(1, math.MaxInt),
+		Long: "Sort writes the records of its inputs, which are files or directories, in key order.\n" +
+			"Equal keys keep their order. OUTPUT is one file, or partitions if it is a directory or ends in /.\n" +
+			"- is stdin or stdout. To spread the partitions over several disks, give -O for each instead.",
+		Example: "  dsort sort in.dat -o out.dat\n" +
+			"  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b\n" +
+			"  dsort sort /mnt/a/in /mnt/b/in -O /mnt/a/out -O /mnt/b/out",
+		Args: cli.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			job.Inputs = args
-			if err := cmp.Or(checkSort(job, results), resources.Settle(1)); err != nil {
+			if err := checkSort(job, dirs, results); err != nil {
+				return err
+			}
+			if err := resources.Settle(1); err != nil {
 				return err
 			}
 			if err := results.Check(sortjob.Kind.Naming, args...); err != nil {
@@ -36,6 +43,7 @@ func sortCommand() *cobra.Command {
 			}
 			display := cli.NewDisplay(cmd)
 			job.Job.Observer, job.Worker = display, resources.Worker()
+			job.Worker.Outputs = dirs
 			trial, err := job.Run(cmd.Context())
 			display.Close()
 			tableTo := cmd.OutOrStdout()
@@ -47,6 +55,7 @@ func sortCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&job.Output, "output", "o", "", "the file, directory or stream to write: `OUTPUT`")
+	flags.StringArrayVarP(&dirs, "output-dir", "O", nil, "`DIR` for partitions, instead of -o; repeat it for each disk")
 	cli.LayoutFlags(flags, &job.Layout)
 	cli.DiskFlags(flags, &job.Job)
 	cli.ForceFlag(flags, &job.Job.Force)
@@ -55,17 +64,20 @@ func sortCommand() *cobra.Command {
 	return cmd
 }
 
-func checkSort(job sortjob.Alone, results cli.Results) error {
+func checkSort(job sortjob.Alone, dirs []string, results cli.Results) error {
 	if err := job.Layout.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	switch {
+	case job.Output != "" && len(dirs) > 0:
+		return cli.Usagef("give either -o or -O, not both")
+	case len(dirs) > 0:
 	case job.Output == "":
 		return cli.Usagef("say where the sorted records go, with -o")
 	case results.Path != "" && sharePlace(job.Output, results):
 		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
 	}
-	return cli.CheckPaths(job.Inputs...)
+	return cli.CheckPaths(slices.Concat(job.Inputs, dirs)...)
 }
 
 // sharePlace reports whether the records and the result file would go to one place.

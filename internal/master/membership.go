@@ -226,7 +226,10 @@ func (m *master) begin() error {
 // dismiss turns one worker away from a job that goes on.
 func (m *master) dismiss(s *session, reason error) {
 	m.send(protocol.Order{End: &protocol.End{Error: reason.Error(), OnlyYou: true}}, s)
-	if s.member == nil {
+	switch {
+	case m.alone: // no other will come
+		m.finish(reason)
+	case s.member == nil:
 		m.notef("refused worker %s: %v", s.name(), reason)
 	}
 	delete(m.sessions, s.life)

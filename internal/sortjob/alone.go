@@ -18,10 +18,13 @@ import (
 // Alone is a sort within one process.
 type Alone struct {
 	Layout record.Layout
-	// Inputs are files, directories or streams.
+	// Inputs are files, directories or streams. A Reader stands in for them.
 	Inputs []string
+	Reader io.Reader
 	// Output is a file, a stream, or a directory for partitions if it is one or ends in a slash.
+	// A Writer stands in for it, and so do Worker.Outputs, which spread partitions over disks.
 	Output string
+	Writer io.Writer
 	// Job has the settings and the observer; Worker has the memory, the threads and the places for runs.
 	Job    master.Config
 	Worker worker.Config
@@ -45,21 +48,33 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	if err != nil {
 		return err
 	}
+	toStream := func(w io.Writer) error {
+		stream := &streamSink{out: w}
+		p.sink = stream
+		err := a.sort(ctx, p, listing, os.TempDir(), trial)
+		if stream.failure != nil {
+			return stream.failure
+		}
+		return err
+	}
 	switch {
+	case a.Writer != nil:
+		return toStream(a.Writer)
 	case storage.IsStreamOutput(a.Output):
 		if err := storage.CheckNotInput([]string{storage.StreamPath(a.Output)}, listing.Files); err != nil {
 			return err
 		}
-		return storage.WriteStream(ctx, a.Output, func(w io.Writer) error {
-			p.sink = &streamSink{out: w}
-			return a.sort(ctx, listing, os.TempDir(), func(int64) {}, trial)
-		})
+		return storage.WriteStream(ctx, a.Output, toStream)
 	case isDirectory(a.Output):
-		if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
-			return err
-		}
 		a.Worker.Outputs = []string{a.Output}
-		return a.sort(ctx, listing, a.Output, func(int64) {}, trial)
+	}
+	if len(a.Worker.Outputs) > 0 {
+		for _, dir := range a.Worker.Outputs {
+			if err := storage.CheckApart(dir, stored, listing.Files); err != nil {
+				return err
+			}
+		}
+		return a.sort(ctx, p, listing, a.Worker.Outputs[0], trial)
 	}
 	if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
 		return err
@@ -69,7 +84,7 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 		return err
 	}
 	p.sink, p.sync = file, !a.Job.NoSync
-	return errors.Join(a.sort(ctx, listing, file.dir(), file.expect, trial), file.release())
+	return errors.Join(a.sort(ctx, p, listing, file.dir(), trial), file.release())
 }
 
 func isDirectory(path string) bool {
@@ -77,35 +92,56 @@ func isDirectory(path string) bool {
 	return strings.HasSuffix(path, "/") || err == nil && info.IsDir()
 }
 
-// sort runs the job once its output is settled. It tells expect the size of the input.
-func (a *Alone) sort(ctx context.Context, listing storage.Listing, defaultTmp string, expect func(int64), trial *resultfile.Trial) (err error) {
-	if len(a.Worker.Tmp) == 0 && len(a.Worker.Outputs) == 0 {
-		a.Worker.Tmp = []string{defaultTmp}
+// sort runs the job once its output is settled. Runs go to tmp unless the user has said where.
+func (a *Alone) sort(
+	ctx context.Context, p *planner, listing storage.Listing, tmp string, trial *resultfile.Trial,
+) (err error) {
+	switch {
+	case len(a.Worker.Tmp) > 0:
+		tmp = a.Worker.Tmp[0]
+	case len(a.Worker.Outputs) == 0:
+		a.Worker.Tmp = []string{tmp}
 	}
-	if slices.ContainsFunc(a.Inputs, storage.IsStreamInput) {
+	if a.Reader != nil || slices.ContainsFunc(a.Inputs, storage.IsStreamInput) {
 		var spool *storage.Claim
-		if spool, err = storage.ClaimShared(append(slices.Clone(a.Worker.Tmp), defaultTmp)[:1]); err != nil {
+		if spool, err = storage.ClaimShared([]string{tmp}); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, spool.Release(false)) }()
-		if err = a.checkBeforeSpooling(listing.Files); err == nil {
-			listing, err = storage.ListInputsWithStreams(ctx, a.Inputs, spool.Scratch[0], a.Layout)
-		}
-		if err != nil {
+		if listing, err = a.spool(ctx, listing.Files, spool.Scratch[0]); err != nil {
 			return err
 		}
 	}
-	expect(storage.TotalSize(listing.Files))
+	if file, ok := p.sink.(*fileSink); ok {
+		file.expect(storage.TotalSize(listing.Files))
+	}
 	a.Worker.Listed = &listing
 	*trial, err = master.RunAlone(ctx, a.Job, a.Worker)
 	return err
 }
 
+// spool copies the streams into dir, and lists all the input.
+func (a *Alone) spool(ctx context.Context, stored []storage.Input, dir string) (storage.Listing, error) {
+	err := a.checkBeforeSpooling(stored)
+	paths := make([]string, 1)
+	switch {
+	case err != nil:
+	case a.Reader != nil:
+		paths[0], err = storage.SpoolReader(ctx, a.Reader, dir, a.Layout)
+	default:
+		paths, err = storage.SpoolStreams(ctx, a.Inputs, dir, a.Layout)
+	}
+	if err != nil {
+		return storage.Listing{}, err
+	}
+	return storage.ListInputs(paths)
+}
+
 // checkBeforeSpooling makes the job's own first checks early, since a stream can be read only once.
 func (a *Alone) checkBeforeSpooling(stored []storage.Input) error {
-	if len(a.Worker.Outputs) > 0 && !a.Job.Force {
-		dirs := storage.Dirs{Naming: Kind.Naming, Paths: a.Worker.Outputs}
-		if existing, _ := dirs.Existing(); len(existing) > 0 { // the directory need not exist yet
+	for _, path := range a.Worker.Outputs {
+		dirs := storage.Dirs{Naming: Kind.Naming, Paths: []string{path}}
+		if existing, _ := dirs.Existing(); len(existing) > 0 && !a.Job.Force { // the directory need not exist yet
 			return dirs.Refusal(existing[0])
 		}
 	}

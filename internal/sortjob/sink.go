@@ -28,6 +28,8 @@ const streamBuffer = 1 << 20
 type streamSink struct {
 	out  io.Writer
 	sent int64
+	// failure is the error of out, which reaches the master only as text.
+	failure error
 }
 
 func (*streamSink) inOrder() bool                  { return true }
@@ -52,6 +54,9 @@ func (s *streamSink) write(ctx context.Context, options storage.WriterOptions, r
 				return err
 			})
 			if err != nil {
+				if ctx.Err() == nil {
+					s.failure = err
+				}
 				return fatal(err)
 			}
 			s.sent += int64(len(fresh))

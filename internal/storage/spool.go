@@ -13,40 +13,51 @@ import (
 	"github.com/dsort/dsort/internal/record"
 )
 
-// ListInputsWithStreams is List, after copying each stream among the paths into a file in dir.
-func ListInputsWithStreams(ctx context.Context, paths []string, dir string, layout record.Layout) (Listing, error) {
+// SpoolStreams copies each stream among the paths into a file in dir, and returns the paths with those files instead.
+func SpoolStreams(ctx context.Context, paths []string, dir string, layout record.Layout) ([]string, error) {
 	if i := slices.IndexFunc(paths, IsStdin); i >= 0 && slices.ContainsFunc(paths[i+1:], IsStdin) {
-		return Listing{}, errors.New("stdin is named twice among the inputs")
+		return nil, errors.New("stdin is named twice among the inputs")
 	}
 	paths = slices.Clone(paths)
 	for i, path := range paths {
-		if IsStreamInput(path) {
-			paths[i] = filepath.Join(dir, "stream-"+strconv.Itoa(i))
-			if err := spool(ctx, path, paths[i], layout); err != nil {
-				return Listing{}, err
-			}
+		if !IsStreamInput(path) {
+			continue
+		}
+		name, read := path, func(use func(io.Reader) error) error { return ReadStream(path, use) }
+		if IsStdin(path) {
+			name = "stdin"
+		}
+		paths[i] = filepath.Join(dir, "stream-"+strconv.Itoa(i))
+		if err := spool(ctx, name, read, paths[i], layout); err != nil {
+			return nil, err
 		}
 	}
-	return ListInputs(paths)
+	return paths, nil
 }
 
-func spool(ctx context.Context, from, to string, layout record.Layout) (err error) {
+// SpoolReader copies what r gives into a file in dir, and returns its path.
+func SpoolReader(ctx context.Context, r io.Reader, dir string, layout record.Layout) (string, error) {
+	path := filepath.Join(dir, "stream")
+	return path, spool(ctx, "the input", func(use func(io.Reader) error) error { return use(r) }, path, layout)
+}
+
+// opener opens a stream for the time of one call.
+type opener func(use func(io.Reader) error) error
+
+func spool(ctx context.Context, from string, read opener, to string, layout record.Layout) (err error) {
 	f, err := os.Create(to)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
 	size, err := UnlessCancelled(ctx, func() (size int64, err error) {
-		err = ReadStream(from, func(r io.Reader) (err error) {
+		err = read(func(r io.Reader) (err error) {
 			// A plain reader keeps the kernel from holding the file while it waits for the pipe.
 			size, err = io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{r}, make([]byte, 1<<20))
 			return err
 		})
 		return size, err
 	})
-	if IsStdin(from) {
-		from = "stdin"
-	}
 	if err != nil {
 		return fmt.Errorf("cannot keep a copy of %s: %w", from, err)
 	}
