@@ -3,11 +3,18 @@
 package cluster
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
@@ -52,14 +59,62 @@ func TestInputThatCannotBeMappedIsRead(t *testing.T) {
 	}
 	j := newJob(t, testhosts.Options{Hosts: 2})
 	for _, h := range j.Hosts {
-		must(t, h.Script(`mkdir stored; mv in stored; mkdir in`))
+		must(t, h.Script(`cd "$1"; mkdir stored; mv in stored; mkdir in`, h.Dir))
 		start(t, h, nil, "bindfs", "-f", "-o", "direct_io", "stored", "in")
-		await(t, func() error { return h.Script(`test -f in/in`) })
+		await(t, func() error { return h.Script(`test -f "$1/in/in"`, h.Dir) })
 	}
 	j.start("--validate")
 	j.wantSorted()
 
-	h := j.Hosts[0]
-	must(t, h.Script(`"$1" sort in -o in/.sorted; "$1" validate in/.sorted
-		"$1" sort stored -o sorted; cmp sorted stored/.sorted`, dsort))
+	start(t, j.Hosts[0], nil, "sh", "-ec", `"$0" sort in/in -o in/sorted; "$0" validate in/sorted
+		"$0" sort stored/in -o sorted; cmp sorted stored/sorted`, dsort).wantExit(0)
+}
+
+// moved returns the bytes that the device behind a host's directory has read and written.
+func moved(t *testing.T, h *testhosts.Host, dir string) (read, written int64) {
+	t.Helper()
+	var stat unix.Stat_t
+	must(t, unix.Stat(h.Path(dir), &stat))
+	text, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(stat.Dev), unix.Minor(stat.Dev)))
+	must(t, err)
+	var other int64
+	_, err = fmt.Sscan(string(text), &other, &other, &read, &other, &other, &other, &written)
+	must(t, err)
+	const sector = 512
+	return read * sector, written * sector
+}
+
+// A phase that took the disks in turn would put one of them a whole share ahead of another.
+func TestBenchUsesAllDisksSideBySide(t *testing.T) {
+	t.Parallel()
+	const disks, perDisk = 4, 24_000_000
+	c := newCluster(t, testhosts.Options{Hosts: 1})
+	h, dirs := c.Hosts[0], make([]string, disks)
+	readBefore, writtenBefore := make([]int64, disks), make([]int64, disks)
+	for i := range dirs {
+		dirs[i] = filepath.Join(c.Dir, fmt.Sprint("disk", i))
+		must(t, h.SlowDisk(dirs[i], 1<<28, 15e6))
+		readBefore[i], writtenBefore[i] = moved(t, h, dirs[i])
+	}
+	line := []string{"bench", "--cold", "--no-probe", "--transport=tcp", fmt.Sprint("--size=", disks*perDisk, "B")}
+	p := start(t, h, nil, dsort, append(line, launch.Flags("--dir", dirs)...)...)
+	read, written := make([]int64, disks), make([]int64, disks)
+	for running := true; running; {
+		select {
+		case <-p.done:
+			running = false
+		case <-time.After(50 * time.Millisecond):
+		}
+		for i, dir := range dirs {
+			r, w := moved(t, h, dir)
+			read[i], written[i] = r-readBefore[i], w-writtenBefore[i]
+		}
+		if max(slices.Max(read)-slices.Min(read), slices.Max(written)-slices.Min(written)) > perDisk*3/4 {
+			t.Fatalf("the disks have read %v bytes and written %v", read, written)
+		}
+	}
+	wantText(t, p.wantExit(0), dirs[1]+" is on /dev/loop", "(ext4, mounted at "+dirs[1]+")")
+	if min(slices.Min(read), slices.Min(written)) < perDisk*3/2 {
+		t.Errorf("in the end the disks have read %v bytes and written %v", read, written)
+	}
 }
