@@ -1,9 +1,10 @@
 GO ?= go
 LINT_VERSION := v2.15.0
+APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 # Property tests draw the same cases every time. Give another seed to explore.
 export RAPID_SEED ?= 1
 
-.PHONY: build test test-cluster lint bench
+.PHONY: build test test-cluster lint api bench soak results bench-compare
 
 build:
 	$(GO) build -o bin/dsort ./cmd/dsort
@@ -11,26 +12,34 @@ build:
 test:
 	$(GO) test $(TESTFLAGS) ./...
 
-# Needs root, and the packages that docs/clusters.md lists. The tests mostly wait on slow links, so several run at once.
+# Needs root, and the packages that docs/clusters.md lists.
+# The tests mostly wait on slow links, so several run at once.
 test-cluster:
-	PATH="$$PATH:/usr/sbin:/sbin" $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m $(TESTFLAGS) ./test/testhosts ./test/cluster
+	PATH="$$PATH:/usr/sbin:/sbin" $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m \
+		$(TESTFLAGS) ./test/testhosts ./test/cluster
 
 lint:
 	$(GO) vet -tags cluster ./...
 	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION) run --build-tags cluster ./...
 
+# Fails if a public package would break a program that was written against 372b4a5.
+api:
+	GOBIN='$(CURDIR)/bin' $(GO) install $(APIDIFF)
+	@status=0; for old in test/promises/testdata/api/*.export; do \
+		package=$$($(GO) list ./$$(basename $$old .export)) || exit; \
+		changes=$$(bin/apidiff -incompatible $$old $$package) || exit; \
+		echo "$$package: $${changes:-compatible}"; \
+		[ -z "$$changes" ] || status=1; \
+	done; exit $$status
+
 # One package at a time, so that no benchmark disturbs another.
 bench:
 	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' $(BENCHFLAGS) $(or $(PKGS),./...)
-
-.PHONY: soak
 
 # Kills and stops workers at random moments until FAULTS have landed. SEED picks other jobs and moments.
 soak:
 	cd test/faults && $(GO) test -c -o ../../bin/faults.test && \
 		../../bin/faults.test -test.run TestSoak -test.timeout 2h -faults $(or $(FAULTS),200) -seed $(or $(SEED),1)
-
-.PHONY: results bench-compare
 
 # Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,
 # DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead.
