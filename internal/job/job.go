@@ -145,8 +145,7 @@ type Task struct {
 	// Exchange has the runs of all workers.
 	Exchange *runstore.Exchange
 	// CreateOutput starts the output file that has the task's index; a size of zero is unknown.
-	// The worker syncs and closes it,
-	// and names it if this attempt wins.
+	// The worker syncs and closes it, and names it if this attempt wins.
 	CreateOutput func(size int64) (*storage.File, error)
 }
 
@@ -154,7 +153,9 @@ type Task struct {
 func (t *Task) ReadRuns(ctx context.Context, memory int64,
 	premerge func(io.Writer, []record.Run) error, merge func([]record.Run) error,
 ) error {
-	request := runstore.Request{Partition: t.ID.Index, Attempt: t.Attempt, Memory: memory, Meter: t.Meter, Premerge: premerge}
+	request := runstore.Request{
+		Partition: t.ID.Index, Attempt: t.Attempt, Memory: memory, Meter: t.Meter, Premerge: premerge,
+	}
 	return t.Exchange.Read(ctx, request, merge)
 }
 

@@ -38,8 +38,8 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	must(tb, os.Mkdir(in, 0o777))
 	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
 	w, err := worker.New(worker.Config{
-		Kinds: []job.Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out}, Memory: mem.MinBudget, Threads: 1,
-		Token: "secret", Listen: "127.0.0.1:0", Note: func(string) {},
+		Kinds: []job.Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
+		Memory: mem.MinBudget, Threads: 1, Token: "secret", Listen: "127.0.0.1:0", Note: func(string) {},
 		Fault: func(op, path string) error {
 			isIn := func(dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }
 			if isIn(out) || isIn(in) && op != "create" && op != "rename" {
@@ -67,7 +67,11 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	running.Go(func() { _ = w.Serve(context.Background(), workersEnd) }) // the master's end sees how it went
 	running.Go(func() {
 		defer close(tw.reports)
-		for r, err := protocol.Decode[protocol.Report](tw.conn); err == nil; r, err = protocol.Decode[protocol.Report](tw.conn) {
+		for {
+			r, err := protocol.Decode[protocol.Report](tw.conn)
+			if err != nil {
+				return
+			}
 			if r.Status == nil {
 				select {
 				case tw.reports <- r:
@@ -92,7 +96,9 @@ func connectedPair(tb testing.TB) (accepted, dialled net.Conn) {
 // converse runs a small job on one or two workers, and returns what was said, a message per line:
 // all reports, each after its worker's number, and the orders to worker 0.
 func converse(tb testing.TB, workers int) (reports, orders string) {
-	d := newHarness(tb, Config{Planner: NewSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute})
+	d := newHarness(tb, Config{
+		Planner: NewSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute,
+	})
 	var heard [2]chan protocol.Report
 	var all []*testWorker
 	for i := range workers {
@@ -117,11 +123,13 @@ func converse(tb testing.TB, workers int) (reports, orders string) {
 		text, err := json.Marshal(r) // with the data inside, so that it is one line
 		must(tb, err)
 		reports += fmt.Sprintf("%d%s\n", line, text)
-		if d.hear(line, f); d.over {
+		d.hear(line, f)
+		if d.over {
 			d.send(protocol.Order{End: &protocol.End{}}, d.present()...)
 		}
 		d.deliver(func(line int, f protocol.Frame) {
-			if must(tb, all[line].conn.Write(f)); line == 0 {
+			must(tb, all[line].conn.Write(f))
+			if line == 0 {
 				orders += fmt.Sprintf("%s\n", f[4:])
 			}
 		})

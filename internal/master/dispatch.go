@@ -18,7 +18,8 @@ func (m *master) onTaskNews(w *member, r protocol.Report) {
 	switch {
 	case r.Done != nil && m.ledger.isRunning(r.Done.Attempt, w.ID):
 		// Partitions that were made of the earlier run may be committed already.
-		if earlier := m.ledger.earlierOutcome(r.Done.Attempt); earlier != nil && earlier.Digest != r.Done.Outcome.Digest {
+		earlier := m.ledger.earlierOutcome(r.Done.Attempt)
+		if earlier != nil && earlier.Digest != r.Done.Outcome.Digest {
 			changed := storage.ChangedError{Path: r.Done.Outcome.Input}
 			m.finish(m.blame(w.first, changed.Error()))
 			return
@@ -84,8 +85,9 @@ func (m *master) carryOut(ctx context.Context) {
 			m.runs.waiting = m.runs.waiting || m.plan.Stages[o.Task.Stage].Keep == sched.WithWorker
 		case sched.End:
 			if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
+				name := m.members[absent.Worker].first.name()
 				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; "+
-					"start it again sooner, or raise --join-timeout", m.members[absent.Worker].first.name(), m.JoinTimeout)
+					"start it again sooner, or raise --join-timeout", name, m.JoinTimeout)
 			}
 			m.finish(o.Err)
 		}

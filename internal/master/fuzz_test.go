@@ -64,7 +64,8 @@ func addVariants(script string, add func(string)) {
 			if field := kind + line[at[0]:at[2]]; !seen[field] {
 				seen[field] = true
 				for _, absurd := range []string{"-1", "9223372036854775807"} {
-					add(strings.Join(lines[:i], "") + line[:at[2]] + absurd + line[at[3]:] + strings.Join(lines[i+1:], ""))
+					edited := line[:at[2]] + absurd + line[at[3]:]
+					add(strings.Join(lines[:i], "") + edited + strings.Join(lines[i+1:], ""))
 				}
 			}
 		}
@@ -79,7 +80,8 @@ func FuzzMaster(f *testing.F) {
 		// Worker 0 comes back on connection 2 in the middle of the job.
 		lines := slices.Collect(strings.Lines(reports))
 		again := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line[0] != '0' })
-		f.Add(workers, strings.Join(lines[:len(lines)/2], "")+strings.ReplaceAll("\n"+strings.Join(again, ""), "\n0", "\n2"))
+		secondLife := strings.ReplaceAll("\n"+strings.Join(again, ""), "\n0", "\n2")
+		f.Add(workers, strings.Join(lines[:len(lines)/2], "")+secondLife)
 		f.Add(workers, strings.ReplaceAll(reports, `"Done":{`, `"Failed":{"Blame":3,"Input":99,`))
 		f.Add(workers, strings.ReplaceAll(reports, `"Done":`, `"Committed":`))
 	}
@@ -90,7 +92,8 @@ func FuzzMaster(f *testing.F) {
 				break
 			}
 			var r protocol.Report
-			if json.Unmarshal([]byte(line[1:]), &r) == nil && r.Ready != nil && r.Ready.Check() == nil && storage.TotalSize(r.Ready.Files) > 1e11 {
+			if json.Unmarshal([]byte(line[1:]), &r) == nil && r.Ready != nil && r.Ready.Check() == nil &&
+				storage.TotalSize(r.Ready.Files) > 1e11 {
 				t.Skip("a fair job, but too large to plan often")
 			}
 			d.hear(int(line[0]%4), framed(line[1:]))
@@ -109,7 +112,10 @@ func FuzzWorker(f *testing.F) {
 	for workers := 1; workers <= 2; workers++ {
 		_, orders := converse(f, workers)
 		addVariants(orders, func(script string) { f.Add(script) })
-		shared, err := json.Marshal(protocol.SharedStorage{Files: []storage.Input{{Path: "outside/secret", Size: 100}}, Output: []byte("outside"), Staging: []byte("outside")})
+		shared, err := json.Marshal(protocol.SharedStorage{
+			Files:  []storage.Input{{Path: "outside/secret", Size: 100}},
+			Output: []byte("outside"), Staging: []byte("outside"),
+		})
 		must(f, err)
 		f.Add(strings.Replace(orders, `"Shared":null`, `"Shared":`+string(shared), 1))
 		f.Add(strings.Replace(orders, `"Remove":null`, `"Remove":[{"Index":-1,"Dir":7}]`, 1))
@@ -163,8 +169,10 @@ func (w *testWorker) follow(t *testing.T, script string) {
 		if w.conn.Write(mustEncode(t, o)) != nil {
 			return
 		}
-		if o.Welcome != nil && address == "" || o.Start != nil || o.Inspect != nil || o.Grant != nil && last.Done != nil {
-			if last = w.answer(); last.Ready != nil {
+		if o.Welcome != nil && address == "" || o.Start != nil || o.Inspect != nil ||
+			o.Grant != nil && last.Done != nil {
+			last = w.answer()
+			if last.Ready != nil {
 				address = last.Ready.Address
 			}
 		}

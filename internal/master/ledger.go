@@ -45,7 +45,10 @@ func (config Config) Settings(alone bool) resultfile.Settings {
 }
 
 func newLedger(config Config, alone bool) *ledger {
-	return &ledger{trial: resultfile.Trial{Settings: config.Settings(alone)}, running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}}
+	return &ledger{
+		trial:   resultfile.Trial{Settings: config.Settings(alone)},
+		running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{},
+	}
 }
 
 // startClock starts the clock, unless it is running.

@@ -24,7 +24,8 @@ func replay(t *testing.T, config Config, edit func(*protocol.Report) (goOn bool)
 		var r protocol.Report
 		must(t, json.Unmarshal([]byte(line[1:]), &r))
 		goOn := edit(&r)
-		if d.hear(0, mustEncode(t, r)); !goOn {
+		d.hear(0, mustEncode(t, r))
+		if !goOn {
 			break
 		}
 	}
@@ -35,7 +36,8 @@ func replay(t *testing.T, config Config, edit func(*protocol.Report) (goOn bool)
 func (d *harness) orders(line int) (orders []protocol.Order) {
 	d.deliver(func(to int, f protocol.Frame) {
 		o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))
-		if must(d.tb, err); to == line {
+		must(d.tb, err)
+		if to == line {
 			orders = append(orders, o)
 		}
 	})
@@ -49,7 +51,8 @@ func TestMasterComparesRecordsInAndOut(t *testing.T) {
 		}
 		return true
 	})
-	if _, err := d.conclude(); err == nil || !strings.Contains(err.Error(), "merge phase gave 19 records, but the input has 20") {
+	_, err := d.conclude()
+	if err == nil || !strings.Contains(err.Error(), "merge phase gave 19 records, but the input has 20") {
 		t.Errorf("the job ended with %v", err)
 	}
 }
@@ -85,7 +88,8 @@ func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
 		d.hear(1, mustEncode(t, greeting))
 		d.hear(1, mustEncode(t, again))
 		orders := d.orders(1)
-		if i := slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil }); i < 0 || len(orders[i].Begin.Remove) != 1-c.kept {
+		i := slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil })
+		if i < 0 || len(orders[i].Begin.Remove) != 1-c.kept {
 			t.Errorf("%+v: the orders were %s", c, mustEncode(t, orders[max(i, 0)])[4:])
 		}
 	}

@@ -95,7 +95,8 @@ func (m *master) noteAwaited(arrived []sched.Applicant) {
 		who = "; here so far: " + list
 	}
 	left := max(m.JoinTimeout-time.Since(m.started), time.Second).Round(time.Second)
-	m.notef("waiting up to %v for %d of %s%s", left, m.Workers-len(arrived), english.Plural(m.Workers, "worker", ""), who)
+	all := english.Plural(m.Workers, "worker", "")
+	m.notef("waiting up to %v for %d of %s%s", left, m.Workers-len(arrived), all, who)
 }
 
 // makePlan divides the job among its first workers.
@@ -110,7 +111,8 @@ func (m *master) makePlan(first []sched.Applicant) error {
 	skipped := 0
 	for _, a := range first {
 		s := m.sessions[a.Life]
-		roster.Members, sessions, ips = append(roster.Members, m.enrol(s).Member), append(sessions, s), append(ips, a.IP)
+		roster.Members = append(roster.Members, m.enrol(s).Member)
+		sessions, ips = append(sessions, s), append(ips, a.IP)
 		skipped += s.ready.Skipped
 	}
 	m.noteSkipped(skipped)

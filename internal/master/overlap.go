@@ -60,7 +60,8 @@ func (m *master) findOverlaps(sessions []*session) (warnings []string, err error
 				return nil, &OverlapError{written, use{p.name, place.Path}}
 			default:
 				warnings = append(warnings, fmt.Sprintf("warning: %s writes %s inside input %s of %s, "+
-					"which would take that for data if it were started again", written.process, written.path, place.Path, p.name))
+					"which would take that for data if it were started again",
+					written.process, written.path, place.Path, p.name))
 			}
 		}
 	}

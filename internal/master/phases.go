@@ -21,10 +21,10 @@ func (p phaseSum) add(worker sched.WorkerID, start, end float64, work resultfile
 	part.Add(work)
 }
 
-// appendTo adds the phase to a list, if anyone had a part in it.
-func (p phaseSum) appendTo(phases []resultfile.Phase, name resultfile.PhaseName) []resultfile.Phase {
+// as returns the phase under a name, or none if nobody had a part in it.
+func (p phaseSum) as(name resultfile.PhaseName) []resultfile.Phase {
 	if len(p) == 0 {
-		return phases
+		return nil
 	}
 	phase, end := resultfile.Phase{Name: name}, 0.0
 	for i, worker := range slices.Sorted(maps.Keys(p)) {
@@ -37,7 +37,7 @@ func (p phaseSum) appendTo(phases []resultfile.Phase, name resultfile.PhaseName)
 		phase.Workers = append(phase.Workers, part)
 	}
 	phase.Seconds = end - phase.Start
-	return append(phases, phase)
+	return []resultfile.Phase{phase}
 }
 
 // phasesOf returns a stage as phases. A stage that commits files is three at once, since each of its
@@ -79,5 +79,5 @@ func (l *ledger) phasesOf(stage int, members []*member) []resultfile.Phase {
 			part.CPUSeconds = cpu
 		}
 	}
-	return sync.appendTo(own.appendTo(shuffle.appendTo(nil, resultfile.Shuffled), l.stages[stage].Phase), resultfile.Sync)
+	return slices.Concat(shuffle.as(resultfile.Shuffled), own.as(l.stages[stage].Phase), sync.as(resultfile.Sync))
 }

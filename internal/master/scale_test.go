@@ -47,7 +47,8 @@ type pretendTask struct {
 }
 
 func runPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64) *pretendJob {
-	j := &pretendJob{harness: newHarness(tb, Config{Planner: NewSort(false), Workers: workers}), due: map[time.Duration][]pretendTask{}}
+	config := Config{Planner: NewSort(false), Workers: workers}
+	j := &pretendJob{harness: newHarness(tb, config), due: map[time.Duration][]pretendTask{}}
 	for line := range workers {
 		r := &protocol.Ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
 		for i := range 100 {
@@ -107,7 +108,8 @@ func (j *pretendJob) finishTask(task pretendTask) {
 		samples := sampler.Points{KeySize: record.Gensort.KeySize}
 		key := make([]byte, samples.KeySize)
 		draw := sampler.Options{Records: j.shape.Records, Samples: j.shape.Samples}
-		for position := range sampler.Positions(draw, sampler.Position(in.Position), sampler.Position(in.Position+in.Count)) {
+		first := sampler.Position(in.Position)
+		for position := range sampler.Positions(draw, first, first+sampler.Position(in.Count)) {
 			binary.BigEndian.PutUint64(key, rand.Uint64())
 			samples.Add(key, position)
 		}

@@ -46,7 +46,8 @@ func onNetwork(all []address, network string) (netip.Addr, error) {
 		names = append(names, fmt.Sprintf("%s (%s)", a.name, a.addr))
 	}
 	if len(matches) == 0 {
-		return netip.Addr{}, fmt.Errorf("no address of this host is on --network %s; it has %s", network, strings.Join(names, ", "))
+		return netip.Addr{}, fmt.Errorf("no address of this host is on --network %s; it has %s",
+			network, strings.Join(names, ", "))
 	}
 	return best(matches, ""), nil
 }
@@ -55,7 +56,7 @@ func onNetwork(all []address, network string) (netip.Addr, error) {
 // host's name, which often resolves to loopback.
 func PublicAddress() netip.Addr { return best(localAddresses(), defaultInterface()) }
 
-// Addresses returns all of this host's addresses, ranked as Public ranks them.
+// Addresses returns all of this host's addresses, ranked as PublicAddress ranks them.
 func Addresses() (ranked []netip.Addr) {
 	list, defaultName := localAddresses(), defaultInterface()
 	for len(list) > 0 {
@@ -66,7 +67,9 @@ func Addresses() (ranked []netip.Addr) {
 }
 
 // virtualPrefixes start the names of bridges that lead only to containers and virtual machines.
-var virtualPrefixes = []string{"docker", "br-", "virbr", "cni", "flannel", "podman", "lxcbr", "lxdbr", "vboxnet", "vmnet"}
+var virtualPrefixes = []string{
+	"docker", "br-", "virbr", "cni", "flannel", "podman", "lxcbr", "lxdbr", "vboxnet", "vmnet",
+}
 
 func best(list []address, defaultName string) netip.Addr {
 	if len(list) == 0 {
@@ -75,8 +78,11 @@ func best(list []address, defaultName string) netip.Addr {
 	// Each flaw outweighs all that follow it.
 	flaws := func(a address) (sum int) {
 		virtual := slices.ContainsFunc(virtualPrefixes, func(p string) bool { return strings.HasPrefix(a.name, p) })
-		for _, flawed := range []bool{a.addr.IsLoopback(), a.addr.IsLinkLocalUnicast(), a.name != defaultName, virtual, !a.running, a.addr.Is6()} {
-			if sum *= 2; flawed {
+		for _, flawed := range []bool{
+			a.addr.IsLoopback(), a.addr.IsLinkLocalUnicast(), a.name != defaultName, virtual, !a.running, a.addr.Is6(),
+		} {
+			sum *= 2
+			if flawed {
 				sum++
 			}
 		}

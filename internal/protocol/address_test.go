@@ -31,7 +31,9 @@ func TestBestAddress(t *testing.T) {
 }
 
 func TestOnNetwork(t *testing.T) {
-	for network, want := range map[string]string{"ib0": "198.51.100.5", "eth0": "192.0.2.5", "2001:db8::/32": "2001:db8::5"} {
+	for network, want := range map[string]string{
+		"ib0": "198.51.100.5", "eth0": "192.0.2.5", "2001:db8::/32": "2001:db8::5",
+	} {
 		if got, err := onNetwork(crowded, network); err != nil || got.String() != want {
 			t.Errorf("%s: got %s, %v; want %s", network, got, err, want)
 		}

@@ -134,7 +134,8 @@ func (c *Conn) Explain(err error) string {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return fmt.Sprintf("silent for %v", c.Timeout)
 	}
-	if _, broken := errors.AsType[*net.OpError](err); broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	_, broken := errors.AsType[*net.OpError](err)
+	if broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return "its connection closed"
 	}
 	return err.Error()

@@ -20,7 +20,8 @@ func TestTaskDataTravelsAsItIs(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !bytes.HasSuffix(f, data) || !bytes.Equal(got.Done.Outcome.Data, data) || !bytes.Equal(sent.Done.Outcome.Data, data) {
+	if !bytes.HasSuffix(f, data) || !bytes.Equal(got.Done.Outcome.Data, data) ||
+		!bytes.Equal(sent.Done.Outcome.Data, data) {
 		t.Errorf("%q came out of %q", got.Done.Outcome.Data, f)
 	}
 }

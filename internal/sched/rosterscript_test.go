@@ -44,7 +44,8 @@ func (s *rosterStory) step(t *testing.T, d *datadriven.TestData) string {
 	case "roster":
 		workers := number(t, args[0])
 		*s = rosterStory{Roster: sched.NewRoster(sched.Rules{
-			Workers: workers, MaxWorkers: workers + 1, Shared: slices.Contains(args, "shared"), Patience: limits.Absence,
+			Workers: workers, MaxWorkers: workers + 1, Shared: slices.Contains(args, "shared"),
+			Patience: limits.Absence,
 		})}
 	case "apply":
 		s.Apply(sched.Applicant{

@@ -243,7 +243,8 @@ func (d *Draft) Discard() error {
 			d.finished = true
 			_ = d.Close() // its contents are not wanted
 		}
-		if err = os.Remove(d.hidden); errors.Is(err, fs.ErrNotExist) {
+		err = os.Remove(d.hidden)
+		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 	}

@@ -38,7 +38,8 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 			t.Errorf("%s, whole records: got %q, %v; want a warning with %q", name, warning, err, c.says)
 		}
 		_, err = inspect(5999)
-		if err == nil || strings.Contains(err.Error(), "cut short") != (c.says == "") || !strings.Contains(err.Error(), c.says) {
+		if err == nil || strings.Contains(err.Error(), "cut short") != (c.says == "") ||
+			!strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s, with a remainder: got %v, want %q", name, err, c.says)
 		}
 	}

@@ -51,14 +51,13 @@ func (l *life) status() *protocol.Status {
 	for id, a := range l.attempts {
 		s.Progress[id] = a.Meter.Done.Load()
 	}
-	if l.node != nil {
-		net := l.node.Stats()
-		if l.exchange != nil {
-			net = l.exchange.Stats()
+	if l.node != nil && l.exchange != nil {
+		net := l.exchange.Stats()
+		s.Usage.WireInBytes, s.Usage.WireOutBytes = net.WireBytes, net.SentWireBytes
+		s.Usage.LostPackets, s.Usage.DroppedPackets = net.LostPackets, net.DroppedPackets
+		s.Shuffle = resultfile.Shuffle{
+			Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes,
 		}
-		s.Usage.WireInBytes, s.Usage.WireOutBytes, s.Usage.LostPackets = net.WireBytes, net.SentWireBytes, net.LostPackets
-		s.Usage.DroppedPackets = net.DroppedPackets
-		s.Shuffle = resultfile.Shuffle{Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes}
 	}
 	return s
 }

@@ -48,14 +48,14 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 		defer a.cancel()
 		last, err := l.carryOut(ctx, a)
 		if a.output != nil {
-			l.tidy(a.output.Discard())
+			l.warnOf(a.output.Discard())
 		}
 		l.mu.Lock()
 		delete(l.attempts, a.Attempt)
 		l.mu.Unlock()
 		// From here on, a cancellation drops the attempt's runs itself.
 		if err != nil || ctx.Err() != nil || a.keep != sched.WithWorker {
-			l.tidy(l.site.Store.Drop(a.Attempt))
+			l.warnOf(l.site.Store.Drop(a.Attempt))
 		}
 		if err != nil {
 			last = protocol.Report{Failed: failureOf(a.Attempt, err)}
@@ -66,10 +66,10 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 	})
 }
 
-// tidy reports a failure to remove something, which will be tried again with the whole scratch.
-func (l *life) tidy(err error) {
+// warnOf reports a failure to close or remove what is of no more use. It goes with the whole scratch.
+func (l *life) warnOf(err error) {
 	if err != nil {
-		l.Note("warning: " + err.Error())
+		l.notef("warning: %v", err)
 	}
 }
 
@@ -87,7 +87,7 @@ func (l *life) cancel(id sched.AttemptID) {
 	if a := l.attempts[id]; a != nil {
 		a.cancel()
 	} else {
-		l.tasks.Go(func() { l.tidy(l.site.Store.Drop(id)) })
+		l.tasks.Go(func() { l.warnOf(l.site.Store.Drop(id)) })
 	}
 }
 

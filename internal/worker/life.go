@@ -93,7 +93,7 @@ func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Orde
 	}
 	closeErr := l.close()
 	if _, lost := errors.AsType[*lostMasterError](err); lost {
-		l.tidy(closeErr)
+		l.warnOf(closeErr)
 		return err
 	}
 	err = errors.Join(l.leave(verdict, err), closeErr)
@@ -222,7 +222,8 @@ func (l *life) close() (err error) {
 		err = errors.Join(err, l.node.Close())
 	}
 	if l.runner != nil {
-		err = errors.Join(err, l.runner.Close(), l.site.Store.Close())
+		err = errors.Join(err, l.runner.Close())
+		l.warnOf(l.site.Store.Close())
 	}
 	return err
 }

@@ -72,7 +72,8 @@ func (l *life) learnPeers(peers []protocol.Peer) []string {
 	masterIP := l.conn.RemoteIP()
 	for i := range peers {
 		// A peer that reached the master by loopback is on the master's host.
-		if at, err := netip.ParseAddrPort(peers[i].Address); err == nil && at.Addr().IsLoopback() && !masterIP.IsLoopback() {
+		at, err := netip.ParseAddrPort(peers[i].Address)
+		if err == nil && at.Addr().IsLoopback() && !masterIP.IsLoopback() {
 			peers[i].Address = netip.AddrPortFrom(masterIP, at.Port()).String()
 		}
 		addresses[i] = peers[i].Address
@@ -108,23 +109,23 @@ func (l *life) checkPeers(ctx context.Context, round int, addresses []string) {
 func (l *life) ping(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, l.welcome.Timeout+noticeMargin)
 	defer cancel()
-	var refusal error
+	hint := "open that TCP port"
+	if l.welcome.Transport == netshuffle.QUIC {
+		hint = "open that UDP port, or use --transport tcp"
+	}
+	failure := fmt.Errorf("no answer from peer %s; %s", address, hint)
 	for {
 		err := l.node.Ping(ctx, address)
 		if err == nil {
 			return nil
 		}
 		if !errors.Is(err, context.DeadlineExceeded) {
-			refusal = err
+			failure = err
 		}
 		select {
 		case <-time.After(maxRedialPause):
 		case <-ctx.Done():
-			hint := "open that TCP port"
-			if l.welcome.Transport == netshuffle.QUIC {
-				hint = "open that UDP port, or use --transport tcp"
-			}
-			return cmp.Or(refusal, fmt.Errorf("no answer from peer %s; %s", address, hint))
+			return failure
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (l *life) open() error {
 	if l.problem != nil {
 		return &quitError{l.problem, true}
 	}
-	kind, err := l.suits()
+	kind, err := l.findKind()
 	if err != nil {
 		return &quitError{err, false}
 	}
@@ -43,19 +43,21 @@ func (l *life) open() error {
 	return nil
 }
 
-// suits refuses a job that this worker was not started for. In particular, one that was given its
+// findKind refuses a job that this worker was not started for. In particular, one that was given its
 // directories takes no path from the master.
-func (l *life) suits() (job.Kind, error) {
-	i := slices.IndexFunc(l.Kinds, func(k job.Kind) bool { return k.Name == l.welcome.Kind })
+func (l *life) findKind() (kind job.Kind, err error) {
+	name, workers := l.welcome.Kind, l.welcome.Workers
+	i := slices.IndexFunc(l.Kinds, func(k job.Kind) bool { return k.Name == name })
 	switch shared := l.welcome.Shared != nil; {
-	case l.welcome.Workers < 1 || l.welcome.Workers > job.MaxWorkers:
-		return job.Kind{}, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", l.welcome.Workers, job.MaxWorkers)
+	case workers < 1 || workers > job.MaxWorkers:
+		return kind, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", workers, job.MaxWorkers)
 	case i < 0:
-		return job.Kind{}, fmt.Errorf("this program has no job called %q; start the worker from the master's program", l.welcome.Kind)
+		return kind, fmt.Errorf("this program has no job called %q; start the worker from the master's program", name)
 	case shared && len(l.Inputs)+len(l.Outputs) > 0:
-		return job.Kind{}, errors.New("the job is on shared storage; start the worker without -I and -O")
+		return kind, errors.New("the job is on shared storage; start the worker without -I and -O")
 	case !shared && len(l.Outputs) == 0 && !l.alone:
-		return job.Kind{}, errors.New("the job is on the workers' own disks; give the worker -I and -O, or the master --input and --output")
+		return kind, errors.New(
+			"the job is on the workers' own disks; give the worker -I and -O, or the master --input and --output")
 	}
 	return l.Kinds[i], nil
 }
@@ -93,7 +95,8 @@ func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.runner, l.site.Store = runner, runstore.NewStore(fs, l.runDirs(), runstore.FormatFor(runner.RecordSize()), l.site.Budget)
+	l.runner = runner
+	l.site.Store = runstore.NewStore(fs, l.runDirs(), runstore.FormatFor(runner.RecordSize()), l.site.Budget)
 	if welcome.Cold {
 		return r, storage.Evict(fs, l.site.Files)
 	}
@@ -148,9 +151,10 @@ func (l *life) warnOfVolumes(runDirs []string) {
 	for _, dir := range runDirs {
 		switch volume, _ := storage.VolumeOf(dir); { // the check for space reports the error
 		case volume.InMemory():
-			l.Note(fmt.Sprintf("warning: runs in %s are on %s, so they take memory beyond --memory; put --tmp on a disk", dir, volume.Kind))
+			l.notef("warning: runs in %s are on %s, so they take memory beyond --memory; put --tmp on a disk",
+				dir, volume.Kind)
 		case volume.Remote():
-			l.Note(fmt.Sprintf("warning: runs in %s cross the network (%s); put --tmp on a local disk", dir, volume.Kind))
+			l.notef("warning: runs in %s cross the network (%s); put --tmp on a local disk", dir, volume.Kind)
 		}
 	}
 }

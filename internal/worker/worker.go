@@ -136,6 +136,8 @@ func (w *Worker) listInput() (err error) {
 	return storage.MakeAbsolute(w.listing.Files)
 }
 
+func (w *Worker) notef(format string, args ...any) { w.Note(fmt.Sprintf(format, args...)) }
+
 // runDirs returns the scratch directories that hold runs.
 func (w *Worker) runDirs() []string {
 	if len(w.tmp.Scratch) > 0 {
@@ -157,7 +159,9 @@ func (w *Worker) release(succeeded bool) error {
 }
 
 // connect dials the master until it answers or patience runs out, and returns its first order.
-func (w *Worker) connect(ctx context.Context, patience time.Duration, rejoining bool) (*protocol.Conn, protocol.Order, error) {
+func (w *Worker) connect(
+	ctx context.Context, patience time.Duration, rejoining bool,
+) (*protocol.Conn, protocol.Order, error) {
 	deadline := time.Now().Add(patience)
 	for pause, told := redialInterval, rejoining; ; pause = min(2*pause, maxRedialPause) {
 		c, first, err := w.dial(ctx, min(max(time.Until(deadline), time.Second), protocol.GreetingTimeout))
@@ -176,7 +180,7 @@ func (w *Worker) connect(ctx context.Context, patience time.Duration, rejoining 
 				w.Master, patience, err)
 		case !told:
 			told = true
-			w.Note(fmt.Sprintf("waiting up to %v for the master: %v", patience, err))
+			w.notef("waiting up to %v for the master: %v", patience, err)
 		}
 		select {
 		case <-ctx.Done():

@@ -2,7 +2,6 @@ package faults_test
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,11 +29,12 @@ import (
 
 type faultFunc = func(op, path string) error
 
-type silence struct{}
+// notes is an observer that keeps only those.
+type notes struct{ transcript }
 
-func (silence) Phase(resultfile.PhaseName, int64) {}
-func (silence) Progress(int64)                    {}
-func (silence) Note(string)                       {}
+func (*notes) Phase(resultfile.PhaseName, int64) {}
+func (*notes) Progress(int64)                    {}
+func (n *notes) Note(text string)                { fmt.Fprintln(n, text) }
 
 // innerJob is a way to sort a job's input into its out/.
 type innerJob struct {
@@ -63,13 +63,18 @@ func (in innerJob) newJob(t *testing.T) *testJob {
 	return newJob(t, setup{data: in.data, shares: []int{1}})
 }
 
-func (in innerJob) run(j *testJob, fault faultFunc) error {
-	config := master.Config{Observer: silence{}, Cold: in.cold}
+func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
+	config := master.Config{Observer: said, Cold: in.cold}
 	workerConfig := func(i int) worker.Config {
-		return worker.Config{Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault}
+		return worker.Config{
+			Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault, RunsOnDisk: true,
+		}
 	}
 	if !in.cluster {
-		alone := sortjob.Alone{Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/", Job: config, Worker: workerConfig(0)}
+		alone := sortjob.Alone{
+			Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/",
+			Job: config, Worker: workerConfig(0),
+		}
 		if in.file {
 			alone.Output += "sorted"
 		}
@@ -83,7 +88,8 @@ func (in innerJob) run(j *testJob, fault faultFunc) error {
 	config.Listening = func(address netip.AddrPort) error {
 		for i := range j.workers {
 			w := workerConfig(i)
-			w.Kinds, w.Master, w.Token, w.Listen, w.Note = []job.Kind{sortjob.Kind}, address.String(), token, anyPort, func(string) {}
+			w.Kinds, w.Note = []job.Kind{sortjob.Kind}, said.Note
+			w.Master, w.Token, w.Listen = address.String(), token, anyPort
 			w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
 			workers.Go(func() { errs[i] = worker.Run(j.t.Context(), w) })
 		}
@@ -91,7 +97,7 @@ func (in innerJob) run(j *testJob, fault faultFunc) error {
 	}
 	_, err := master.Run(j.t.Context(), config)
 	workers.Wait()
-	return cmp.Or(err, errors.Join(errs...))
+	return errors.Join(err, errors.Join(errs...))
 }
 
 // isRight reports whether out/ holds the sorted input and nothing else.
@@ -100,7 +106,8 @@ func (in innerJob) isRight(j *testJob) bool {
 		return j.outputIsRight()
 	}
 	path := filepath.Join(j.path("out", 0), "sorted")
-	return slices.Equal(contents(j.t, j.path("out", 0)), []string{path}) && bytes.Equal(readFile(j.t, path), j.data().sorted)
+	return slices.Equal(contents(j.t, j.path("out", 0)), []string{path}) &&
+		bytes.Equal(readFile(j.t, path), j.data().sorted)
 }
 
 // tally counts operations by their kind and their file's, since their order varies.
@@ -135,7 +142,7 @@ func TestEachFileOperationFails(t *testing.T) {
 		t.Run(in.name, func(t *testing.T) {
 			t.Parallel()
 			j, all := in.newJob(t), tally{counts: map[string]int{}}
-			check(t, in.run(j, func(op, path string) error { all.add(op, path); return nil }))
+			check(t, in.run(j, &notes{}, func(op, path string) error { all.add(op, path); return nil }))
 			failures := 0
 			for _, kind := range slices.Sorted(maps.Keys(all.counts)) {
 				for _, nth := range turns(all.counts[kind], len(j.data().input) > len(small().input)) {
@@ -146,7 +153,8 @@ func TestEachFileOperationFails(t *testing.T) {
 					}
 				}
 			}
-			if t.Logf("%d failed jobs, from %v", failures, all.counts); failures == 0 {
+			t.Logf("%d failed jobs, from %v", failures, all.counts)
+			if failures == 0 {
 				t.Error("no fault took effect")
 			}
 		})
@@ -155,8 +163,8 @@ func TestEachFileOperationFails(t *testing.T) {
 
 func (in innerJob) failAt(j *testJob, kind string, nth int, lasting bool) (failed bool) {
 	check(j.t, os.RemoveAll(filepath.Join(j.dir, "out")))
-	seen := tally{counts: map[string]int{}}
-	err := in.run(j, func(op, path string) error {
+	seen, said := tally{counts: map[string]int{}}, &notes{}
+	err := in.run(j, said, func(op, path string) error {
 		if k, n := seen.add(op, path); k == kind && (n == nth || lasting && n > nth) {
 			return syscall.EIO
 		}
@@ -167,7 +175,7 @@ func (in innerJob) failAt(j *testJob, kind string, nth int, lasting bool) (faile
 	switch {
 	case err != nil && (!strings.Contains(err.Error(), syscall.EIO.Error()) || !strings.Contains(err.Error(), j.dir)):
 		j.t.Errorf("%s, which lacks the cause or the path", what)
-	case err == nil && lasting && nth == 1 && !mayFail(kind):
+	case err == nil && lasting && nth == 1 && !mayFail(kind, said):
 		j.t.Errorf("%s: the error was swallowed", what)
 	// Only a file whose directory could not be synced may stand, whole, after a failure.
 	case err == nil || in.file && strings.HasPrefix(kind, "sync directory"):
@@ -181,15 +189,19 @@ func (in innerJob) failAt(j *testJob, kind string, nth int, lasting bool) (faile
 	return err != nil
 }
 
-// mayFail reports whether a job can do without an operation.
-func mayFail(kind string) bool { return strings.HasPrefix(kind, "open direct") }
+// mayFail reports whether a job can do without an operation. Runs are closed when all their bytes have
+// been read and checked, so a warning does for that.
+func mayFail(kind string, said *notes) bool {
+	warned := said.count(`warning: .*`+syscall.EIO.Error()) > 0
+	return strings.HasPrefix(kind, "open direct") || kind == "close run" && warned
+}
 
 func TestPlainFileSystem(t *testing.T) {
 	t.Parallel()
 	for _, in := range innerJobs {
 		in.cold = true
 		j := in.newJob(t)
-		err := in.run(j, func(op, path string) error {
+		err := in.run(j, &notes{}, func(op, path string) error {
 			switch op {
 			case "open direct", "sync directory":
 				return syscall.EINVAL

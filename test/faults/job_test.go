@@ -61,9 +61,12 @@ func (s setup) String() string {
 	return map[bool]string{false: "local", true: "shared"}[s.shared] + "," + s.transport
 }
 
-var everySetup = []setup{{transport: "quic"}, {transport: "tcp"}, {shared: true, transport: "quic"}, {shared: true, transport: "tcp"}}
+var everySetup = []setup{
+	{transport: "quic"}, {transport: "tcp"}, {shared: true, transport: "quic"}, {shared: true, transport: "tcp"},
+}
 
-// testJob is a master and its workers. Worker i has in/i/, out/i/ and tmp/i/; on shared storage the job has in/ and out/.
+// testJob is a master and its workers. Worker i has in/i/, out/i/ and tmp/i/.
+// On shared storage the job has in/ and out/.
 type testJob struct {
 	setup
 	t       *testing.T
@@ -122,7 +125,9 @@ func (j *testJob) startMaster(flags ...string) {
 }
 
 func (j *testJob) workerArgs(i int) []string {
-	args := []string{"worker", j.address, "--listen", j.listen, "--memory", "64MB", "--threads", "2", "--tmp", j.path("tmp", i)}
+	args := []string{
+		"worker", j.address, "--listen", j.listen, "--memory", "64MB", "--threads", "2", "--tmp", j.path("tmp", i),
+	}
 	if !j.shared {
 		args = append(args, "-I", j.path("in", i), "-O", j.path("out", i))
 	}
@@ -273,7 +278,8 @@ func (j *testJob) trial() resultfile.Trial {
 func finishedTwice(trial resultfile.Trial) (again []resultfile.Task) {
 	for i, task := range trial.Tasks {
 		same := func(other resultfile.Task) bool {
-			return other.Outcome == resultfile.Done && other.Phase == task.Phase && other.Index == task.Index && other.Worker == task.Worker
+			return other.Outcome == resultfile.Done && other.Phase == task.Phase && other.Index == task.Index &&
+				other.Worker == task.Worker
 		}
 		if same(task) && trial.Workers[task.Worker].Restarts == 0 && slices.ContainsFunc(trial.Tasks[:i], same) {
 			again = append(again, task)

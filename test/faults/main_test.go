@@ -3,7 +3,7 @@
 package faults_test
 
 import (
-	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 		os.Exit(runTrappedWorker(spec))
 	}
 	// These tests mostly wait, so more run at once than a small machine has cores.
-	if err := cmp.Or(flag.Set("test.parallel", "4"), buildAndRun(m)); err != nil {
+	if err := errors.Join(flag.Set("test.parallel", "4"), buildAndRun(m)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -32,8 +32,9 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	dsort = filepath.Join(dir, "dsort")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dsort, "../../cmd/dsort").CombinedOutput(); err != nil {
-		return cmp.Or(fmt.Errorf("%w: %s", err, out), os.RemoveAll(dir))
+	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dsort, "../../cmd/dsort").CombinedOutput()
+	if err != nil {
+		return errors.Join(fmt.Errorf("%w: %s", err, out), os.RemoveAll(dir))
 	}
 	m.Run() // its result becomes the exit code
 	fmt.Print(soakSummary)

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -116,7 +115,8 @@ func TestStraysAreRefusedAndTheJobGoesOn(t *testing.T) {
 	j := newJob(t, setup{})
 	held := j.startHeld(inSort)
 	worker := func(env []string, args ...string) *process {
-		return start(t, env, dsort, append([]string{"worker", j.address, "--listen", anyPort, "--tmp", j.path("tmp", 9)}, args...)...)
+		args = append([]string{"worker", j.address, "--listen", anyPort, "--tmp", j.path("tmp", 9)}, args...)
+		return start(t, env, dsort, args...)
 	}
 	own := []string{"-I", j.path("in", 1), "-O", j.path("out", 9)}
 	worker([]string{auth.Env + "=another"}, own...).fails("wrong token: copy")
@@ -163,7 +163,7 @@ func TestWorkerWithItsOwnDirectoriesRefusesSharedStorage(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{shared: true})
 	j.startMaster()
-	j.startWorker(0, "-I", j.path("in", 0), "-O", filepath.Join(j.dir, "own")).fails(regexp.QuoteMeta("without -I and -O"))
+	j.startWorker(0, "-I", j.path("in", 0), "-O", filepath.Join(j.dir, "own")).fails("without -I and -O")
 	j.startWorker(0)
 	j.startRest()
 	j.everyoneSucceeds()

@@ -146,7 +146,9 @@ func TestKillAfterReportingDone(t *testing.T) {
 			held.release()
 			trial := j.everyoneSucceeds()
 			j.requireNoRework(trial)
-			merges := slices.DeleteFunc(trial.Tasks, func(task resultfile.Task) bool { return task.Phase != resultfile.Merge })
+			merges := slices.DeleteFunc(trial.Tasks, func(task resultfile.Task) bool {
+				return task.Phase != resultfile.Merge
+			})
 			if want := len(trial.Partitions) + min(len(loss), 1); len(merges) != want {
 				t.Errorf("%d merges, want %d", len(merges), want)
 			}
@@ -295,7 +297,8 @@ func TestKillWhilePeersCopyItsRuns(t *testing.T) {
 				t.Parallel()
 				j := newJob(t, setup{data: large, shares: []int{7, 0, 1}, transport: transport})
 				j.startMaster()
-				victim, slow := j.startTrapped(0, trap{At: inShuffle, Skip: served}), j.startTrapped(2, trap{At: inSort})
+				victim := j.startTrapped(0, trap{At: inShuffle, Skip: served})
+				slow := j.startTrapped(2, trap{At: inSort})
 				j.startRest()
 				victim.await(sprung, 1)
 				victim.kill()
@@ -332,7 +335,9 @@ func TestStragglerWithEqualKeys(t *testing.T) {
 			j.master.await("validate:", 1)
 			straggler.release()
 			trial := j.everyoneSucceeds()
-			lost := slices.ContainsFunc(trial.Tasks, func(task resultfile.Task) bool { return task.Outcome == resultfile.Dropped })
+			lost := slices.ContainsFunc(trial.Tasks, func(task resultfile.Task) bool {
+				return task.Outcome == resultfile.Dropped
+			})
 			if !lost || j.master.stderr.count("lost worker") > 0 {
 				t.Errorf("no backup won: %+v", trial.Tasks)
 			}

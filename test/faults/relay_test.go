@@ -47,7 +47,8 @@ func (r *relay) serve(ctx context.Context, worker net.Conn) {
 	}
 	context.AfterFunc(ctx, func() { _ = master.Close() })
 	go func() {
-		if _, _ = io.Copy(master, worker); !r.hidesDeath.Swap(false) {
+		_, _ = io.Copy(master, worker)
+		if !r.hidesDeath.Swap(false) {
 			_ = master.Close()
 		}
 	}()

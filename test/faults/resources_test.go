@@ -52,7 +52,8 @@ func TestUnevenInputsLargerThanMemory(t *testing.T) {
 	t.Run("alone", func(t *testing.T) {
 		j := newJob(t, setup{data: func() data { return huge }, shares: []int{1}})
 		start(t, nil, dsort, j.sortArgs(j.path("out", 0)+"/", "--threads", "64", "--no-sync")...).succeeds()
-		if requireWithinMemory(t, j.trial()); !j.outputIsRight() {
+		requireWithinMemory(t, j.trial())
+		if !j.outputIsRight() {
 			t.Error("the output is wrong")
 		}
 	})
@@ -61,8 +62,14 @@ func TestUnevenInputsLargerThanMemory(t *testing.T) {
 // sortArgs sorts the job's input in one process.
 func (j *testJob) sortArgs(output string, flags ...string) []string {
 	return append([]string{
-		"sort", filepath.Join(j.dir, "in"), "-o", output, "--memory", "64MB", "--tmp", j.path("tmp", 0), "--json", filepath.Join(j.dir, "result.json"),
+		"sort", filepath.Join(j.dir, "in"), "-o", output, "--memory", "64MB", "--tmp", j.path("tmp", 0),
+		"--json", filepath.Join(j.dir, "result.json"),
 	}, flags...)
+}
+
+func startLimited(t *testing.T, descriptors int, args []string) *process {
+	script := fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors)
+	return start(t, nil, "sh", append([]string{"-c", script, "sh", dsort}, args...)...)
 }
 
 func TestThousandsOfInputsWithFewDescriptors(t *testing.T) {
@@ -72,9 +79,7 @@ func TestThousandsOfInputsWithFewDescriptors(t *testing.T) {
 	for i, piece := range slices.Collect(slices.Chunk(large().input, 16_000)) {
 		writeFile(t, filepath.Join(j.dir, "in", fmt.Sprintf("part-%04d", i)), piece)
 	}
-	limited := func(args []string) *process {
-		return start(t, nil, "sh", append([]string{"-c", `ulimit -n 32 && exec "$@" --threads 32`, "sh", dsort}, args...)...)
-	}
+	limited := func(args []string) *process { return startLimited(t, 32, append(args, "--threads", "32")) }
 	j.startMaster("--cold")
 	for i := range j.workers {
 		j.workers[i] = limited(j.workerArgs(i))
@@ -93,8 +98,7 @@ func TestTooFewDescriptors(t *testing.T) {
 	j := newJob(t, setup{})
 	// The Go runtime itself needs the first few.
 	for limit := 8; limit <= 32; limit++ {
-		script := fmt.Sprintf(`ulimit -n %d && exec "$@"`, limit)
-		p := start(t, nil, "sh", append([]string{"-c", script, "sh", dsort}, j.sortArgs(j.dir+"/out/")...)...)
+		p := startLimited(t, limit, j.sortArgs(j.dir+"/out/"))
 		if p.wait() == 0 {
 			if limit == 8 || !j.outputIsRight() {
 				t.Errorf("with %d descriptors, the output is wrong or no limit was met", limit)
@@ -116,7 +120,8 @@ func TestTooLittleDiskIsSaidFirst(t *testing.T) {
 	volume, err := storage.VolumeOf(j.dir)
 	check(t, err)
 	// A sparse file takes no space.
-	if err := os.Truncate(filepath.Join(j.path("in", 0), "data"), volume.Free/100*200); err != nil || volume.Free > 4e12 {
+	err = os.Truncate(filepath.Join(j.path("in", 0), "data"), volume.Free/100*200)
+	if err != nil || volume.Free > 4e12 {
 		t.Skip("the disk is too large to outgrow: ", err)
 	}
 	const amounts = `too little disk space at .* needs [\d.]+ .B there and [\d.]+ .B is free`
@@ -125,14 +130,17 @@ func TestTooLittleDiskIsSaidFirst(t *testing.T) {
 	j.everyoneFails(amounts)
 	alone := start(t, nil, dsort, j.sortArgs(filepath.Join(j.dir, "out", "sorted"))...)
 	alone.fails(amounts)
-	if j.holdsNothing("out"); j.master.stderr.count(anyPhase)+alone.stderr.count(anyPhase) > 0 {
+	j.holdsNothing("out")
+	if j.master.stderr.count(anyPhase)+alone.stderr.count(anyPhase) > 0 {
 		t.Error("the work had started")
 	}
 }
 
 func TestDiskFills(t *testing.T) {
 	t.Parallel()
-	for _, at := range []string{`^write .*/run-`, `^allocate .*/unfinished-`, inMerge, inSync, `^close .*/unfinished-`, atCommit} {
+	for _, at := range []string{
+		`^write .*/run-`, `^allocate .*/unfinished-`, inMerge, inSync, `^close .*/unfinished-`, atCommit,
+	} {
 		t.Run(at, func(t *testing.T) {
 			t.Parallel()
 			j := newJob(t, setup{transport: "tcp"})
@@ -154,7 +162,9 @@ func TestInputChangesWhileMapped(t *testing.T) {
 		"truncated": func(path string, _ []byte) error { return os.Truncate(path, 100) },
 		"removed":   func(path string, _ []byte) error { return os.Remove(path) },
 		"appended":  func(path string, content []byte) error { return os.Truncate(path, int64(len(content))+100) },
-		"rewritten": func(path string, content []byte) error { return os.WriteFile(path, make([]byte, len(content)), 0o666) },
+		"rewritten": func(path string, content []byte) error {
+			return os.WriteFile(path, make([]byte, len(content)), 0o666)
+		},
 		"replaced": func(path string, content []byte) error {
 			if err := os.WriteFile(path+".new", content, 0o666); err != nil {
 				return err

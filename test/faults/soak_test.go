@@ -29,17 +29,20 @@ func TestSoak(t *testing.T) {
 		seed := *soakSeed + uint64(jobs)
 		s := &soak{Rand: rand.New(rand.NewPCG(seed, 0))}
 		ran := false
-		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { ran = true; s.run(t) }) && !s.wrong {
+		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { ran = true; s.run(t) })
+		if !passed && !s.wrong {
 			failed++
 		}
 		if !ran {
 			return
 		}
-		if faults += s.landed; s.wrong {
+		faults += s.landed
+		if s.wrong {
 			wrong++
 		}
 	}
-	soakSummary = fmt.Sprintf("soak: %d faults in %d jobs, %d wrong outputs, %d jobs failed otherwise\n", faults, jobs, wrong, failed)
+	soakSummary = fmt.Sprintf("soak: %d faults in %d jobs, %d wrong outputs, %d jobs failed otherwise\n",
+		faults, jobs, wrong, failed)
 	if faults < *soakFaults {
 		t.Errorf("only %d faults landed", faults)
 	}
@@ -77,13 +80,15 @@ func (s *soak) run(t *testing.T) {
 	s.master.succeeds()
 	// A worker that came back too late for the job waits for another master, and is told not to.
 	for i, w := range s.workers {
-		if w.signal(syscall.SIGTERM); w.wait() < 0 {
+		w.signal(syscall.SIGTERM)
+		if w.wait() < 0 {
 			s.sweep(i)
 		}
 	}
 	s.holdsNothing("tmp")
 	s.wrong = true // until the checks have passed, since they may end the test
-	if s.wrong = !s.outputIsRight(); s.wrong {
+	s.wrong = !s.outputIsRight()
+	if s.wrong {
 		t.Error("the output is not the stable sort of the input")
 	}
 }
@@ -121,7 +126,8 @@ func (s *soak) strike(i int) (landed bool) {
 		report += ` \S+/out/` + strconv.Itoa(i)
 	}
 	// One that has only just been started must have joined, or there is no loss to report.
-	if !s.master.until("every worker", func() bool { return s.master.stderr.count(`worker \S+ (re)?joined`) >= s.landed }) {
+	allJoined := func() bool { return s.master.stderr.count(`worker \S+ (re)?joined`) >= s.landed }
+	if !s.master.until("every worker", allJoined) {
 		return false
 	}
 	before := s.master.stderr.count(report)
