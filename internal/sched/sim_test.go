@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -37,6 +38,7 @@ func TestSimulation(t *testing.T) {
 	for _, what := range []string{
 		"crash", "wipe", "stall", "lost message", "duplicate", "damaged run", "backup", "kept file", "fenced commit",
 		"stranger", "replaced life", "loss during the checks", "merge that outlived a loss", "sort beside a merge",
+		"copy during the sort", "copy cut short", "merge from a copy of a lost run", "damaged copy",
 	} {
 		if seen[what] == 0 && *onlySeed < 0 {
 			t.Errorf("no schedule had a %s", what)
@@ -61,6 +63,8 @@ const (
 	tickEvery     = 500 * time.Millisecond
 	// timeToEnd is far more than any job needs once the faults have stopped.
 	timeToEnd = time.Hour
+	// maxCopyingWorkers keeps the largest jobs quick: they hear of runs only when the merges start.
+	maxCopyingWorkers = 20
 )
 
 // The stages of a simulated job.
@@ -89,6 +93,7 @@ type world struct {
 	// reached has the lives that have reached their peers since the last change.
 	reached map[*life]bool
 	holders []run // of the map tasks, as last announced
+	newRuns bool  // have been accepted since
 	// calmFrom is when the faults stop, and failuresLeft keeps them from rightly ending the job.
 	calmFrom      time.Duration
 	failuresLeft  int
@@ -170,6 +175,9 @@ func (w *world) tick() {
 		w.roster.Tick(w.now)
 		w.scheduler.Tick()
 	})
+	if w.newRuns && !w.shared && w.workers <= maxCopyingWorkers {
+		w.announceHolders()
+	}
 	w.at(w.now+tickEvery, w.tick)
 }
 
@@ -187,6 +195,8 @@ func (w *world) event(tell func()) {
 			return
 		case o.Kind == sched.Enter && o.Task.Stage == reducing:
 			w.announceHolders()
+		case o.Kind == sched.Accept && o.Task.Stage == mapping:
+			w.newRuns = true
 		case o.Kind == sched.Start:
 			if w.referee.attemptsAt[o.Task] > 1 {
 				w.seen["backup"]++
@@ -194,8 +204,7 @@ func (w *world) event(tell func()) {
 			if o.Task.Stage == mapping && o.Retry && w.referee.isMerging(o.Worker) {
 				w.seen["sort beside a merge"]++
 			}
-			holders := w.holders
-			l.order(func() { l.start(o, holders) })
+			l.order(func() { l.start(o) })
 		case o.Kind == sched.Cancel:
 			l.order(func() { l.cancel(o.Attempt) })
 		case o.Kind == sched.Grant:
@@ -209,16 +218,30 @@ func (w *world) event(tell func()) {
 	}
 }
 
+// announceHolders tells every worker where the runs are. A run that is lost or not yet made has no holder.
 func (w *world) announceHolders() {
-	w.holders = make([]run, len(w.stages[mapping].Pins))
-	for i := range w.holders {
+	holders := make([]run, len(w.stages[mapping].Pins))
+	for i := range holders {
 		id := sched.TaskID{Stage: mapping, Index: i}
-		_, holder := w.scheduler.Task(id)
+		state, holder := w.scheduler.Task(id)
+		if state != sched.Completed {
+			holder = sched.Holder{}
+		} else {
+			holders[i] = run{w.sessions[holder.Worker], holder.Attempt}
+		}
 		if holder != w.referee.results[id] {
 			w.referee.failf("reducers are sent to %v for %v, which %v has", holder, id, w.referee.results[id])
 		}
-		w.holders[i] = run{w.sessions[holder.Worker], holder.Attempt}
 	}
+	w.holders, w.newRuns = holders, false
+	for _, id := range slices.Sorted(maps.Keys(w.sessions)) {
+		w.tellHolders(w.sessions[id])
+	}
+}
+
+func (w *world) tellHolders(l *life) {
+	holders := w.holders
+	l.order(func() { l.learn(holders) })
 }
 
 // follow does what the roster asks for, and objects if that breaks its rules.
@@ -234,6 +257,9 @@ func (w *world) follow(c sched.Change) {
 		delete(w.sessions, c.Worker)
 		w.referee.lose(c.Worker)
 		w.scheduler.Lose(c.Worker)
+		if w.referee.begun && w.workers <= maxCopyingWorkers {
+			w.announceHolders()
+		}
 		if !w.referee.begun {
 			w.reached = map[*life]bool{}
 			w.seen["loss during the checks"]++
@@ -271,6 +297,7 @@ func (w *world) admit(l *life, id sched.WorkerID) {
 	w.seen["kept file"] += len(l.files)
 	w.referee.join(id, l.slots, kept)
 	w.scheduler.Join(id, l.slots, func(task sched.TaskID) bool { return w.trustsBlindly || kept(task) })
+	w.tellHolders(l)
 }
 
 func (w *world) lose(l *life) {

@@ -31,12 +31,22 @@ type life struct {
 	lastOrder    time.Duration
 	running      map[sched.AttemptID]bool
 	intactRuns   map[sched.AttemptID]bool
+
+	known   []run // the holders, as it has heard of them
+	copies  map[int]runCopy
+	merging bool // it begins no more copies
 }
 
 // run is where reducers look for a map task's result.
 type run struct {
 	holder  *life
 	attempt sched.AttemptID
+}
+
+// runCopy is what a worker has fetched of a run before its merges.
+type runCopy struct {
+	run
+	intact bool
 }
 
 func (w *world) addHost() *host {
@@ -52,7 +62,7 @@ func (w *world) addHost() *host {
 func (w *world) boot(h *host) {
 	l := &life{
 		world: w, host: h, number: sched.LifeID(len(w.lives) + 1), stranger: !w.shared && int(h.id) >= w.workers,
-		running: map[sched.AttemptID]bool{}, intactRuns: map[sched.AttemptID]bool{},
+		running: map[sched.AttemptID]bool{}, intactRuns: map[sched.AttemptID]bool{}, copies: map[int]runCopy{},
 	}
 	for range w.stages {
 		l.slots = append(l.slots, 1+w.IntN(3))
@@ -196,12 +206,40 @@ func (l *life) inspect(version sched.Version) {
 	})
 }
 
+// learn takes the holders of the runs, and copies some of the new runs while it has nothing to merge.
+func (l *life) learn(holders []run) {
+	for i, r := range holders {
+		isNew := r.holder != nil && r.holder != l && (l.known == nil || l.known[i] != r)
+		if isNew && !l.shared && !l.merging && l.workers <= maxCopyingWorkers && l.IntN(4) > 0 {
+			l.at(l.now+l.within(time.Second), func() { l.act(func() { l.copyRun(i, r) }) })
+		}
+	}
+	l.known = holders
+}
+
+// copyRun tells nobody of a failure, which is left for a merge to meet.
+func (l *life) copyRun(task int, r run) {
+	switch {
+	case l.merging:
+	case !r.holder.answers():
+		l.seen["copy cut short"]++
+	default:
+		l.copies[task] = runCopy{r, r.holder.intactRuns[r.attempt]}
+		if l.referee.current == mapping {
+			l.seen["copy during the sort"]++
+		}
+	}
+}
+
+func (l *life) answers() bool { return l != nil && !l.dead && l.stalledUntil <= l.now }
+
 // start runs an attempt. A merge has fetched all that it needs some time before it ends.
-func (l *life) start(o sched.Order, holders []run) {
+func (l *life) start(o sched.Order) {
 	l.running[o.Attempt] = true
 	takes := 1 + l.within(l.slow)
 	if o.Task.Stage == reducing {
-		l.at(l.now+l.within(takes), func() { l.act(func() { l.fetch(o.Attempt, holders) }) })
+		l.merging = true
+		l.at(l.now+l.within(takes), func() { l.act(func() { l.fetch(o.Attempt) }) })
 	}
 	l.at(l.now+takes, func() { l.act(func() { l.finish(o) }) })
 }
@@ -229,20 +267,23 @@ func (l *life) finish(o sched.Order) {
 	l.report(func() { l.scheduler.Finish(o.Attempt) })
 }
 
-// fetch reads the runs, or a stretch of them in a large job.
-func (l *life) fetch(attempt sched.AttemptID, holders []run) {
-	if !l.running[attempt] {
-		return
-	}
-	from := l.IntN(len(holders) + 1)
-	for step := range min(len(holders), 20) {
-		i := (from + step) % len(holders)
-		if r := holders[i]; r.holder.dead || r.holder.stalledUntil > l.now {
+// fetch reads the runs, or a stretch of them in a large job. A copy needs no word from its holder.
+func (l *life) fetch(attempt sched.AttemptID) {
+	from := l.IntN(len(l.known) + 1)
+	for step := 0; step < min(len(l.known), 20) && l.running[attempt]; step++ {
+		i := (from + step) % len(l.known)
+		switch c, copied := l.copies[i]; {
+		case copied && !c.intact:
+			l.seen["damaged copy"]++
+			clear(l.copies)
+			l.fail(attempt, failure(sched.BlameTask, 0))
+		case copied && c.holder.dead:
+			l.seen["merge from a copy of a lost run"]++
+		case copied:
+		case !l.known[i].holder.answers():
 			l.fail(attempt, failure(sched.BlamePeer, 0))
-			return
-		} else if !r.holder.intactRuns[r.attempt] {
+		case !l.known[i].holder.intactRuns[l.known[i].attempt]:
 			l.fail(attempt, failure(sched.BlameInput, i))
-			return
 		}
 	}
 }

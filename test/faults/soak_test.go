@@ -86,6 +86,11 @@ func (s *soak) run(t *testing.T) {
 		}
 	}
 	s.holdsNothing("tmp")
+	for _, w := range s.trial().Workers {
+		if w.PeakRSS > w.Memory*11/10 {
+			t.Errorf("%s peaked at %d bytes, with a --memory of %d", w.Name, w.PeakRSS, w.Memory)
+		}
+	}
 	s.wrong = true // until the checks have passed, since they may end the test
 	s.wrong = !s.outputIsRight()
 	if s.wrong {
