@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -197,11 +198,28 @@ func TestMemoryHoldsWhenOneKeysValuesDoNotFit(t *testing.T) {
 	trial := b.run("one-key", "--memory=64MB", "--threads=4")
 	b.want = []string{fmt.Sprint("all ", 100*(999*1000+1<<20))}
 	b.checkOutput()
-	build, _ := debug.ReadBuildInfo()
-	isRace := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if peak := trial.Workers[0].PeakRSS; peak > 64_000_000 && !isRace {
+	if peak := trial.Workers[0].PeakRSS; peak > 64_000_000 && !isRace() {
 		t.Errorf("the process took %d bytes", peak)
 	}
+}
+
+func isRace() bool {
+	build, _ := debug.ReadBuildInfo()
+	return slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func TestASmallJobReservesLittleOfALargeBudget(t *testing.T) {
+	if runtime.GOOS != "linux" || isRace() {
+		t.Skip("only Linux limits the address space, and the race detector needs terabytes of it")
+	}
+	b := newFixture(t)
+	cmd := b.command("count", "in", "-o", "out", "--memory=8GB", "--threads=2")
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -v 2000000 && exec "$@"`, "sh"}, cmd.Args...)
+	cmd.Env = append(cmd.Env, "MALLOC_ARENA_MAX=1", "GOMAXPROCS=2") // glibc reserves 64 MB for each thread otherwise
+	if err := cmd.Run(); err != nil {
+		t.Fatalf("%v\n%s", err, cmd.Stderr)
+	}
+	b.checkOutput()
 }
 
 func TestAProgramInAnotherModule(t *testing.T) {
