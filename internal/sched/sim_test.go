@@ -265,7 +265,7 @@ func (w *world) follow(c sched.Change) {
 			w.seen["loss during the checks"]++
 		}
 	case sched.Dismissed:
-		if l.host.current == l && !l.stranger {
+		if l.current == l && !l.stranger {
 			w.referee.failf("the latest life of host %d is dismissed: %w", l.host.id, c.Err)
 		} else if !l.stranger {
 			w.seen["replaced life"]++

@@ -29,7 +29,6 @@ func VolumeOf(dir string) (Volume, error) {
 	if err := unix.Stat(dir, &stat); err != nil {
 		return Volume{}, fmt.Errorf("cannot inspect %s: %w", dir, err)
 	}
-	//nolint:unconvert // The fields are narrower on macOS.
 	return Volume{
 		Kind:   fileSystemName(&volume),
 		Free:   int64(volume.Bavail) * blockSize(&volume),
