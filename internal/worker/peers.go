@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// pingsAtOnce bounds the handshakes that one worker has under way.
-	pingsAtOnce = 32
+	// checkedPeers is enough to find a closed port or a parted network. To try them all would take a handshake for
+	// each pair of workers before any work, and most of those links would be closed again before their first use.
+	checkedPeers = 16
 	// noticeMargin lets the master find a silent worker before its peers complain of it.
 	noticeMargin = 2 * time.Second
 )
@@ -89,14 +90,19 @@ func (l *life) learnPeers(peers []protocol.Peer) []string {
 	return addresses
 }
 
-// checkPeers tries every peer, starting with the next one so that none is everyone's first.
-func (l *life) checkPeers(ctx context.Context, round int, addresses []string) {
-	err := parallel.Each(ctx, pingsAtOnce, len(addresses)-1, func(_, i int) error {
-		if address := addresses[(int(l.self)+1+i)%len(addresses)]; address != "" {
-			return l.ping(ctx, address)
+// peersToCheck returns the next peers after self that are present, so that every worker is tried by as many.
+func peersToCheck(addresses []string, self int) (peers []string) {
+	for i := 1; i < len(addresses) && len(peers) < checkedPeers; i++ {
+		if address := addresses[(self+i)%len(addresses)]; address != "" {
+			peers = append(peers, address)
 		}
-		return nil
-	})
+	}
+	return peers
+}
+
+func (l *life) checkPeers(ctx context.Context, round int, addresses []string) {
+	peers := peersToCheck(addresses, int(l.self))
+	err := parallel.Each(ctx, checkedPeers, len(peers), func(_, i int) error { return l.ping(ctx, peers[i]) })
 	answer := protocol.Checked{Round: round}
 	if err != nil {
 		answer.Error = err.Error()
