@@ -79,7 +79,9 @@ func DeviceBytes(t *resultfile.Trial, s Stage) (read, written int64) {
 func Floors(t *resultfile.Trial, s Stage) []Floor {
 	floors := []Floor{storageFloor(t, s)}
 	if s.Has(resultfile.Shuffled) {
-		floors = append(floors, transportFloor(t))
+		transport := transportFloor(t)
+		transport.Seconds *= s.Seconds() / (s.headStart(t) + s.Seconds()) // the rest crossed before the stage
+		floors = append(floors, transport)
 	}
 	return floors
 }

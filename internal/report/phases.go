@@ -1,6 +1,8 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -56,17 +58,21 @@ func stageRows(t *resultfile.Trial, s Stage) []phaseRow {
 
 // phaseRows returns the rows of the table, and the notes that they need.
 func phaseRows(t *resultfile.Trial) (rows []phaseRow, notes []string) {
-	total := phaseRow{name: "total", seconds: t.Seconds, work: resultfile.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}, tone: doc.Strong}
 	stages := Stages(t)
 	for _, s := range stages {
 		rows = append(rows, stageRows(t, s)...)
+		if early := s.headStart(t); early > t.Seconds/100 {
+			first := cmp.Or(t.Phase(resultfile.Map).Name, resultfile.Sort)
+			notes = append(notes, fmt.Sprintf("The shuffle's first %s overlap the %s.", doc.Duration(early), first))
+		}
 	}
 	if rest := Unstaged(t); len(stages) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
 		rows = append(rows, phaseRow{name: "other", seconds: rest})
 	}
-	rows = append(rows, total)
+	total := resultfile.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}
+	rows = append(rows, phaseRow{name: "total", seconds: t.Seconds, work: total, tone: doc.Strong})
 	if slices.ContainsFunc(stages, func(s Stage) bool { return len(s.Phases) > 1 }) {
-		notes = append(notes, `Phases under "together" overlap, and count once in the total.`)
+		notes = slices.Insert(notes, 0, `Phases under "together" overlap, and count once in the total.`)
 	}
 	timed := len(rows)
 	for _, p := range t.Phases {
@@ -91,7 +97,8 @@ func phaseTable(t *resultfile.Trial) doc.Table {
 	rows, notes := phaseRows(t)
 	table := doc.Table{Note: strings.Join(notes, " "), Columns: []doc.Column{
 		{Title: "Phase", Left: true}, {Title: "Wall\n(s)"}, {Title: "CPU\n(s)"}, {Title: "Bytes"}, {Title: "MB/s"},
-		{Title: "MB/s per\nworker"}, {Title: "First\ndone (s)"}, {Title: "Last\ndone (s)"}, {Title: "Share of\nlimit", Left: true},
+		{Title: "MB/s per\nworker"}, {Title: "First\ndone (s)"}, {Title: "Last\ndone (s)"},
+		{Title: "Share of\nlimit", Left: true},
 	}}
 	workers := WorkerCount(t)
 	for _, row := range rows {

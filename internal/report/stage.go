@@ -8,7 +8,7 @@ import (
 )
 
 // Stage is a stretch of the timed part that holds one phase, or several that run together.
-// Stages do not overlap, so their times add up.
+// Stages do not overlap, so their times add up. Only the shuffle may start before its stage.
 type Stage struct {
 	Start, End float64
 	Phases     []resultfile.Phase
@@ -18,17 +18,17 @@ type Stage struct {
 func Stages(t *resultfile.Trial) []Stage {
 	var stages []Stage
 	for _, p := range timedPhases(t) {
-		end := p.Start + max(p.Seconds, 0)
+		start, end := stageStart(t, p), p.Start+max(p.Seconds, 0)
 		if len(stages) == 0 {
-			stages = append(stages, Stage{p.Start, end, []resultfile.Phase{p}})
+			stages = append(stages, Stage{start, max(start, end), []resultfile.Phase{p}})
 			continue
 		}
 		last := &stages[len(stages)-1]
 		// Workers' clocks are matched to the master's only roughly, so a sliver is no overlap.
-		if last.End-p.Start > t.Seconds/100 || makesOutput(p) && slices.ContainsFunc(last.Phases, makesOutput) {
+		if last.End-start > t.Seconds/100 || makesOutput(p) && slices.ContainsFunc(last.Phases, makesOutput) {
 			last.End, last.Phases = max(last.End, end), append(last.Phases, p)
 		} else {
-			stages = append(stages, Stage{max(p.Start, last.End), max(end, last.End), []resultfile.Phase{p}})
+			stages = append(stages, Stage{max(start, last.End), max(start, end, last.End), []resultfile.Phase{p}})
 		}
 	}
 	for _, s := range stages {
@@ -39,8 +39,26 @@ func Stages(t *resultfile.Trial) []Stage {
 	return stages
 }
 
+// stageStart returns when p starts to count towards a stage. A shuffle that begins during the first pass over
+// the data still belongs to the second, in which its waits and its CPU time are measured.
+func stageStart(t *resultfile.Trial, p resultfile.Phase) float64 {
+	if p.Name == resultfile.Shuffled {
+		return max(p.Start, t.Phase(resultfile.Merge).Start, t.Phase(resultfile.Reduce).Start)
+	}
+	return p.Start
+}
+
+// headStart returns for how long the shuffle had run when the stage began.
+func (s Stage) headStart(t *resultfile.Trial) float64 {
+	if shuffle := t.Phase(resultfile.Shuffled); s.Has(resultfile.Shuffled) && shuffle.Start > 0 {
+		return max(s.Start-shuffle.Start, 0)
+	}
+	return 0
+}
+
 var phaseOrder = []resultfile.PhaseName{
-	resultfile.Sample, resultfile.Sort, resultfile.Map, resultfile.Shuffled, resultfile.Merge, resultfile.Reduce, resultfile.Sync,
+	resultfile.Sample, resultfile.Sort, resultfile.Map,
+	resultfile.Shuffled, resultfile.Merge, resultfile.Reduce, resultfile.Sync,
 }
 
 func makesOutput(p resultfile.Phase) bool {
@@ -60,7 +78,9 @@ func timedPhases(t *resultfile.Trial) []resultfile.Phase {
 			}
 		}
 	}
-	slices.SortStableFunc(phases, func(a, b resultfile.Phase) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(phases, func(a, b resultfile.Phase) int {
+		return cmp.Compare(stageStart(t, a), stageStart(t, b))
+	})
 	return phases
 }
 

@@ -73,6 +73,7 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 		"a sliver":         func(t *resultfile.Trial) { t.Phases[1].Seconds += 0.05 },
 		"sorting again":    func(t *resultfile.Trial) { t.Phases[2].Seconds += 3 },
 		"start-up counted": func(t *resultfile.Trial) { t.Seconds += 2 },
+		"an early shuffle": shuffleEarly,
 		"no starts": func(t *resultfile.Trial) {
 			for i := range t.Phases {
 				t.Phases[i].Start = 0
@@ -89,6 +90,24 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 		if math.Abs(sum-trial.Seconds) > 0.011 {
 			t.Errorf("%s: the rows add up to %v, not %v", name, sum, trial.Seconds)
 		}
+	}
+}
+
+// shuffleEarly starts the shuffle three seconds before the sort ends.
+func shuffleEarly(t *resultfile.Trial) {
+	shuffle := &t.Phases[3]
+	shuffle.Start, shuffle.Seconds = shuffle.Start-3, shuffle.Seconds+3
+}
+
+func TestEarlyShuffleKeepsThePassesApart(t *testing.T) {
+	expect(t, changed(2, shuffleEarly),
+		"sort 4.00 14.00 2.00 GB 500 250 4.10 4.10 50% disk r+w together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
+		"├ shuffle 8.50 4.00 1.00 GB 118", "The shuffle's first 3.00 s overlap the sort.")
+	expect(t, changed(2, func(*resultfile.Trial) {}), "!shuffle's first")
+	trial := &changed(3, shuffleEarly)[0]
+	finishEarly(trial)[2].Bytes *= 4
+	if v := Judge(trial); v.Cause != UnevenInput || v.Worker != 2 {
+		t.Errorf("the sort's straggler is hidden: %+v", v)
 	}
 }
 

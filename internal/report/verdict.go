@@ -225,7 +225,7 @@ func (l *ledger) bookStraggler(s Stage) float64 {
 // CPU cost of sending, which stops at one core for a connection however many are idle.
 func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 	t, work := l.trial, s.Work()
-	wireRate := float64(t.Shuffle.WireBytes) / s.Seconds()
+	wireRate := float64(t.Shuffle.WireBytes) / (s.headStart(t) + s.Seconds())
 	link := LinkRate(t.Workers)
 	senders := min(float64(WorkerCount(t)), cmp.Or(Cores(t), 1))
 	shuffleLoad := t.Phase(resultfile.Shuffled).CPUSeconds / s.Seconds() / senders
