@@ -42,8 +42,10 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 			exchange.SetHolders(map[int]sched.Holder{0: {Attempt: 1}})
 			var got []byte
 			readErr := exchange.Read(t.Context(), Request{Memory: 1e8, Meter: m}, func(runs []record.Run) (err error) {
-				for block := []byte{}; err == nil && len(got) < len(want); got = append(got, block...) {
+				for err == nil && len(got) < len(want) {
+					var block []byte
 					block, err = runs[0].Next()
+					got = append(got, block...)
 				}
 				return err
 			})
