@@ -14,8 +14,8 @@ type Doc []Block
 
 // Block is one part of a document, in each format.
 type Block interface {
-	text(lineWidth int) (string, error)
-	markdown() (string, error)
+	text(lineWidth int) string
+	markdown() string
 }
 
 // Heading starts a section, with a line of detail below it.

@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-
-	"github.com/olekukonko/tablewriter"
-	"github.com/olekukonko/tablewriter/renderer"
-	"github.com/olekukonko/tablewriter/tw"
 )
 
 // WriteMarkdown writes d as GitHub-flavoured Markdown.
@@ -28,32 +24,34 @@ func markdownNote(text string) string {
 	return "\n*" + escapeMarkdown(strings.TrimSpace(text)) + "*\n"
 }
 
-func (h Heading) markdown() (string, error) {
-	return "## " + escapeMarkdown(h.Title) + "\n" + markdownNote(h.Detail), nil
+func (h Heading) markdown() string {
+	return "## " + escapeMarkdown(h.Title) + "\n" + markdownNote(h.Detail)
 }
 
-func (f Facts) markdown() (string, error) {
+func (f Facts) markdown() string {
 	var out strings.Builder
 	for _, fact := range f {
 		fmt.Fprintf(&out, "- **%s:** %s\n", escapeMarkdown(fact.Label), escapeMarkdown(fact.Text))
 	}
-	return out.String(), nil
+	return out.String()
 }
 
-func (t Table) markdown() (string, error) {
-	columns := t.Filled()
-	if len(columns) == 0 {
-		return "", nil
+func (t Table) markdown() string {
+	lines := make([]string, len(t.Rows)+2)
+	for _, i := range t.Filled() {
+		column := t.padded(i, escapeMarkdown, escapeMarkdown(strings.ReplaceAll(t.Columns[i].Title, "\n", " ")), "")
+		dashes := strings.Repeat("-", len(column[1])+1)
+		for j, cell := range column {
+			column[j] = " " + cell + " "
+		}
+		column[1] = dashes + ":"
+		if t.Columns[i].Left {
+			column[1] = ":" + dashes
+		}
+		lines = beside(lines, "|", column)
 	}
-	var out strings.Builder
-	table := tablewriter.NewTable(&out,
-		tablewriter.WithRenderer(renderer.NewMarkdown()),
-		tablewriter.WithHeaderAutoFormat(tw.Off),
-		tablewriter.WithHeaderAutoWrap(tw.WrapNone),
-		tablewriter.WithRowAutoWrap(tw.WrapNone),
-		tablewriter.WithAlignment(t.alignment(columns)))
-	err := t.fill(table, columns, func(title string) string { return escapeMarkdown(oneLine(title)) }, escapeMarkdown)
-	return out.String() + markdownNote(t.Note), err
+	if lines[0] == "" {
+		return ""
+	}
+	return strings.Join(lines, "|\n") + "|\n" + markdownNote(t.Note)
 }
-
-func oneLine(title string) string { return strings.Join(strings.Fields(title), " ") }

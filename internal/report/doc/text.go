@@ -8,8 +8,6 @@ import (
 
 	"github.com/mattn/go-runewidth"
 	"github.com/mitchellh/go-wordwrap"
-	"github.com/olekukonko/tablewriter"
-	"github.com/olekukonko/tablewriter/tw"
 	"golang.org/x/sys/unix"
 )
 
@@ -36,17 +34,13 @@ func (d Doc) WriteText(w io.Writer) error {
 }
 
 func (d Doc) writeWithin(w io.Writer, columns int) error {
-	return d.write(w, func(b Block) (string, error) { return b.text(min(max(columns, minWidth), Width)) })
+	return d.write(w, func(b Block) string { return b.text(min(max(columns, minWidth), Width)) })
 }
 
-func (d Doc) write(w io.Writer, render func(Block) (string, error)) error {
+func (d Doc) write(w io.Writer, render func(Block) string) error {
 	var parts []string
 	for _, block := range d {
-		part, err := render(block)
-		if err != nil {
-			return err
-		}
-		if part != "" {
+		if part := render(block); part != "" {
 			parts = append(parts, part)
 		}
 	}
@@ -64,103 +58,77 @@ func wrap(label, text string, lineWidth int) string {
 	return label + strings.ReplaceAll(lines, "\n", "\n"+strings.Repeat(" ", len(label))) + "\n"
 }
 
-func (h Heading) text(lineWidth int) (string, error) {
-	return wrap("", h.Title, lineWidth) + wrap("", h.Detail, lineWidth), nil
+func (h Heading) text(lineWidth int) string {
+	return wrap("", h.Title, lineWidth) + wrap("", h.Detail, lineWidth)
 }
 
-func (f Facts) text(lineWidth int) (string, error) {
+func (f Facts) text(lineWidth int) string {
 	var out strings.Builder
 	for _, fact := range f {
 		out.WriteString(wrap(runewidth.FillRight(fact.Label+": ", labelWidth+1), fact.Text, lineWidth))
 	}
-	return out.String(), nil
+	return out.String()
 }
 
 // text continues a table that is too wide in another below it, which repeats the first column.
-func (t Table) text(lineWidth int) (string, error) {
-	columns := t.Filled()
+func (t Table) text(lineWidth int) string {
+	var columns [][]string
+	for _, i := range t.Filled() {
+		top, bottom, _ := strings.Cut(t.Columns[i].Title, "\n")
+		shorten := func(cell string) string { return Shorten(cell, cellWidth) }
+		columns = append(columns, t.padded(i, shorten, top, bottom))
+	}
 	if len(columns) == 0 {
-		return "", nil
+		return ""
 	}
-	var parts []string
-	for first, rest := columns[0], columns[1:]; len(parts) == 0 || len(rest) > 0; {
-		n, width := 0, t.width(first)
-		for ; n < len(rest) && width+len(gutter)+t.width(rest[n]) <= lineWidth; n++ {
-			width += len(gutter) + t.width(rest[n])
+	var out strings.Builder
+	lines := columns[0]
+	for _, column := range columns[1:] {
+		if runewidth.StringWidth(lines[0]+gutter+column[0]) > lineWidth {
+			out.WriteString(ruled(lines) + "\n")
+			lines = columns[0]
 		}
-		part, err := t.grid(slices.Concat([]int{first}, rest[:n]))
-		if err != nil {
-			return "", err
-		}
-		parts, rest = append(parts, part), rest[n:]
+		lines = beside(lines, gutter, column)
 	}
-	return strings.Join(parts, "\n") + wrap("", t.Note, lineWidth), nil
+	return out.String() + ruled(lines) + wrap("", t.Note, lineWidth)
 }
 
-func (t Table) width(column int) int {
-	width := 0
-	for line := range strings.SplitSeq(t.Columns[column].Title, "\n") {
+// ruled draws a rule below the two lines of titles, of which the second may be blank, and another below the rows.
+func ruled(lines []string) string {
+	var out strings.Builder
+	rule := []string{strings.Repeat("─", runewidth.StringWidth(lines[0]))}
+	for i, line := range slices.Concat(lines[:2], rule, lines[2:], rule) {
+		if line = strings.TrimRight(line, " "); line != "" || i != 1 {
+			out.WriteString(line + "\n")
+		}
+	}
+	return out.String()
+}
+
+// padded returns the lines of a column, all of one width: the title's, and then each cell in the given format.
+func (t Table) padded(column int, format func(string) string, title ...string) []string {
+	lines, width := title, 0
+	for _, row := range t.Rows {
+		lines = append(lines, format(row.Cell(column)))
+	}
+	for _, line := range lines {
 		width = max(width, runewidth.StringWidth(line))
 	}
-	for _, row := range t.Rows {
-		width = max(width, runewidth.StringWidth(row.Cell(column)))
-	}
-	return min(width, cellWidth)
-}
-
-func (t Table) grid(columns []int) (string, error) {
-	var out strings.Builder
-	table := tablewriter.NewTable(&out,
-		tablewriter.WithRendition(tw.Rendition{
-			Borders:  tw.Border{Left: tw.Off, Right: tw.Off, Top: tw.Off, Bottom: tw.On},
-			Symbols:  tw.NewSymbolCustom("rules").WithRow("─").WithColumn(" ").WithCenter("─").WithBottomMid("─"),
-			Settings: tw.Settings{Separators: tw.Separators{BetweenColumns: tw.Off}},
-		}),
-		tablewriter.WithPadding(tw.Padding{Right: gutter, Overwrite: true}),
-		tablewriter.WithHeaderAutoFormat(tw.Off),
-		tablewriter.WithHeaderAutoWrap(tw.WrapNone),
-		tablewriter.WithRowAutoWrap(tw.WrapNone),
-		tablewriter.WithTrimSpace(tw.Off),
-		tablewriter.WithAlignment(t.alignment(columns)))
-	shorten := func(cell string) string { return Shorten(cell, cellWidth) }
-	if err := t.fill(table, columns, func(title string) string { return title }, shorten); err != nil {
-		return "", err
-	}
-	// The last column's gutter is not wanted, in the rows or in the rules.
-	var trimmed strings.Builder
-	for line := range strings.Lines(out.String()) {
-		trimmed.WriteString(strings.TrimSuffix(strings.TrimRight(line, " \n"), "──") + "\n")
-	}
-	return trimmed.String(), nil
-}
-
-func (t Table) alignment(columns []int) tw.Alignment {
-	alignment := tw.MakeAlign(len(columns), tw.AlignRight)
-	for i, column := range columns {
+	for i, line := range lines {
+		lines[i] = runewidth.FillLeft(line, width)
 		if t.Columns[column].Left {
-			alignment[i] = tw.AlignLeft
+			lines[i] = runewidth.FillRight(line, width)
 		}
 	}
-	return alignment
+	return lines
 }
 
-// fill renders the given columns through table, with each title and cell put into its format.
-func (t Table) fill(table *tablewriter.Table, columns []int, title, cell func(string) string) error {
-	titles := make([]string, len(columns))
-	for i, column := range columns {
-		titles[i] = title(t.Columns[column].Title)
+func beside(left []string, separator string, right []string) []string {
+	lines := make([]string, len(left))
+	for i := range lines {
+		lines[i] = left[i] + separator + right[i]
 	}
-	table.Header(titles)
-	for _, row := range t.Rows {
-		cells := make([]string, len(columns))
-		for i, column := range columns {
-			cells[i] = cell(row.Cell(column))
-		}
-		if err := table.Append(cells); err != nil {
-			return err
-		}
-	}
-	return table.Render()
+	return lines
 }
 
 // Shorten cuts the middle out of a long name: a worker's has its host first and its directory last.

@@ -12,7 +12,10 @@ func TestTextFitsTheTerminal(t *testing.T) {
 	d := Doc{
 		Heading{Title: words},
 		Facts{{Label: "Label", Text: words}},
-		Table{Columns: []Column{{Title: "a"}, {Title: "b"}, {Title: "last"}}, Rows: []Row{{Cells: []string{long, long, long}}}, Note: words},
+		Table{
+			Columns: []Column{{Title: "a"}, {Title: "b"}, {Title: "last"}},
+			Rows:    []Row{{Cells: []string{long, long, long}}}, Note: words,
+		},
 	}
 	for columns, want := range map[int]int{1: minWidth, 80: 80, 300: Width} {
 		var out strings.Builder
