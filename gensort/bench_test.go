@@ -39,7 +39,11 @@ func BenchmarkSummaryAdd(b *testing.B) {
 	for _, c := range []struct {
 		name   string
 		format gensort.Format
-	}{{"gensort", gensort.Format{}}, {"ignore-case", gensort.Format{IgnoreCase: true}}, {"64-4", gensort.Format{RecordSize: 64, KeySize: 4}}} {
+	}{
+		{"gensort", gensort.Format{}},
+		{"ignore-case", gensort.Format{IgnoreCase: true}},
+		{"64-4", gensort.Format{RecordSize: 64, KeySize: 4}},
+	} {
 		b.Run("format="+c.name, func(b *testing.B) {
 			summary := gensort.Summary{Format: c.format}
 			b.SetBytes(benchBlock)

@@ -31,7 +31,8 @@ func ExampleSum() {
 }
 
 func ExampleGenerate() {
-	checksum, err := gensort.Generate(context.Background(), io.Discard, gensort.GenerateOptions{Kind: gensort.TeraGen, Count: 1000})
+	opts := gensort.GenerateOptions{Kind: gensort.TeraGen, Count: 1000}
+	checksum, err := gensort.Generate(context.Background(), io.Discard, opts)
 	fmt.Println(checksum, err)
 	// Output: 1f9ffe645ec <nil>
 }

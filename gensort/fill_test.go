@@ -30,7 +30,8 @@ func TestKernelsMatchTheirTwins(t *testing.T) {
 		draw(random, uint128{Lo: source.Uint64()})
 		for _, p := range []*payload{&asciiPayload, &teraGenPayload} {
 			got := guarded(count*RecordSize, func(dst []byte) { spellPayloads(dst, random, number, p) })
-			if !bytes.Equal(got, guarded(count*RecordSize, func(dst []byte) { spellPayloadsGo(dst, random, number, p) })) {
+			want := guarded(count*RecordSize, func(dst []byte) { spellPayloadsGo(dst, random, number, p) })
+			if !bytes.Equal(got, want) {
 				t.Fatalf("spellPayloads differs on %d records of %d digits", count, p.fillerDigits)
 			}
 		}

@@ -33,10 +33,12 @@ func TestEveryWayOfGeneratingAgrees(t *testing.T) {
 		want := make([]byte, count*gensort.RecordSize)
 		check(t, gensort.Fill(want, kind, begin))
 		var progress int64
-		opts := gensort.GenerateOptions{Kind: kind, Begin: begin, Count: count, Threads: i, Progress: func(n int64) { progress += n }}
+		opts := gensort.GenerateOptions{Kind: kind, Begin: begin, Count: count, Threads: i}
+		opts.Progress = func(n int64) { progress += n }
 
 		file, dir := filepath.Join(t.TempDir(), "file"), t.TempDir()
-		fileSum, dirSum := must(gensort.GenerateFile(t.Context(), file, opts)), must(gensort.GenerateDir(t.Context(), dir, i+1, opts))
+		fileSum := must(gensort.GenerateFile(t.Context(), file, opts))
+		dirSum := must(gensort.GenerateDir(t.Context(), dir, i+1, opts))
 		var joined []byte
 		for _, entry := range must(os.ReadDir(dir)) {
 			joined = append(joined, must(os.ReadFile(filepath.Join(dir, entry.Name())))...)
@@ -77,7 +79,8 @@ func TestCancelledGenerationLeavesNothing(t *testing.T) {
 func TestGenerateStopsAtAFailedWrite(t *testing.T) {
 	r, w := io.Pipe()
 	check(t, r.Close())
-	if _, err := gensort.Generate(t.Context(), w, gensort.GenerateOptions{Count: 1e15}); !errors.Is(err, io.ErrClosedPipe) {
+	endless := gensort.GenerateOptions{Count: 1e15}
+	if _, err := gensort.Generate(t.Context(), w, endless); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -114,7 +117,8 @@ func TestChecksumText(t *testing.T) {
 	good := []string{"100000000000000ab", "0X00100000000000000AB", " 100000000000000ab\r\n"}
 	for _, text := range append(good, "", "0x", "-0", "+1", "1_0", "g", "100000000000000000000000000000000") {
 		var got gensort.Checksum
-		if err := got.UnmarshalText([]byte(text)); (err == nil) != slices.Contains(good, text) || err == nil && got != sum {
+		err := got.UnmarshalText([]byte(text))
+		if (err == nil) != slices.Contains(good, text) || err == nil && got != sum {
 			t.Errorf("%q: %v, %v", text, got, err)
 		}
 	}

@@ -29,4 +29,5 @@ func spellPayloads(dst []byte, random []uint128, number byte, p *payload) {
 }
 
 //go:noescape
-func spellPayloadsAVX2(dst *byte, random *uint128, count int, number byte, template *[RecordSize]byte, digitAt *[64]byte)
+func spellPayloadsAVX2(dst *byte, random *uint128, count int, number byte,
+	template *[RecordSize]byte, digitAt *[64]byte)

@@ -93,7 +93,8 @@ func TestAppendChecksWhatItIsGiven(t *testing.T) {
 	narrow := gensort.Summary{Format: gensort.Format{RecordSize: 50}}
 	check(t, narrow.Add(make([]byte, 100)))
 	var total gensort.Summary
-	if check(t, total.Append(narrow)); !reflect.DeepEqual(total, narrow) {
+	check(t, total.Append(narrow))
+	if !reflect.DeepEqual(total, narrow) {
 		t.Fatalf("the zero summary became %+v", total)
 	}
 	check(t, total.Append(gensort.Summary{}))
@@ -105,7 +106,8 @@ func TestAppendChecksWhatItIsGiven(t *testing.T) {
 		"overflow":        func(s *gensort.Summary) { s.Records = math.MaxInt64 },
 	} {
 		next := narrow
-		if spoil(&next); total.Append(next) == nil || !reflect.DeepEqual(total, narrow) {
+		spoil(&next)
+		if total.Append(next) == nil || !reflect.DeepEqual(total, narrow) {
 			t.Errorf("%s: accepted, or the summary changed to %+v", name, total)
 		}
 	}
@@ -135,7 +137,8 @@ func TestSummaryFile(t *testing.T) {
 	summary.Checksum.Hi, summary.Duplicates = 7, 3
 	want[64], want[56] = 7, 3
 	var read gensort.Summary
-	if check(t, read.UnmarshalBinary(want)); !reflect.DeepEqual(read, summary) {
+	check(t, read.UnmarshalBinary(want))
+	if !reflect.DeepEqual(read, summary) {
 		t.Errorf("read %+v, want %+v", read, summary)
 	}
 }

@@ -20,10 +20,12 @@ import (
 func TestFilesAndStreamsAgree(t *testing.T) {
 	const mib = 1 << 20
 	data := records(gensort.Binary, 0, 110_000)
-	for _, f := range []gensort.Format{{RecordSize: 100, KeySize: 10}, {RecordSize: mib, KeySize: 9, KeyOffset: mib - 9}} {
+	formats := []gensort.Format{{RecordSize: 100, KeySize: 10}, {RecordSize: mib, KeySize: 9, KeyOffset: mib - 9}}
+	for _, f := range formats {
 		data := data[:len(data)/f.RecordSize*f.RecordSize]
 		dir := t.TempDir()
-		for name, part := range map[string][]byte{"a": nil, "b": data[:f.RecordSize], "c": nil, "d": data[f.RecordSize:], "_e": {1}} {
+		parts := map[string][]byte{"a": nil, "b": data[:f.RecordSize], "c": nil, "d": data[f.RecordSize:], "_e": {1}}
+		for name, part := range parts {
 			check(t, os.WriteFile(filepath.Join(dir, name), part, 0o666))
 		}
 		want := plainSummary(data, f)
@@ -67,7 +69,8 @@ func TestAFileThatChangesIsAnError(t *testing.T) {
 			}
 			change = nil
 		}}
-		if _, err := gensort.ValidateFiles(t.Context(), []string{path}, opts); err == nil || !strings.Contains(err.Error(), path) {
+		_, err := gensort.ValidateFiles(t.Context(), []string{path}, opts)
+		if err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -36,7 +36,9 @@ func check(t testing.TB, err error) {
 }
 
 func readVectors(t *testing.T) (vectors []vector) {
-	kinds := map[string]gensort.Kind{"none": gensort.Binary, "-a": gensort.ASCII, "-s": gensort.Skew, "-a -s": gensort.ASCIISkew}
+	kinds := map[string]gensort.Kind{
+		"none": gensort.Binary, "-a": gensort.ASCII, "-s": gensort.Skew, "-a -s": gensort.ASCIISkew,
+	}
 	reader := csv.NewReader(bytes.NewReader(must(os.ReadFile("testdata/vectors.tsv"))))
 	reader.Comma = '\t'
 	for _, row := range must(reader.ReadAll())[1:] {
@@ -66,7 +68,8 @@ func TestVectors(t *testing.T) {
 				t.Errorf("sorted by key: hash %s, want %s", got, v.stableHash)
 			}
 			summary := must(gensort.Validate(t.Context(), bytes.NewReader(sorted), gensort.ValidateOptions{}))
-			if !summary.Sorted() || summary.Records != v.opts.Count || summary.Checksum != checksum || summary.Duplicates != v.duplicates {
+			if !summary.Sorted() || summary.Records != v.opts.Count || summary.Checksum != checksum ||
+				summary.Duplicates != v.duplicates {
 				t.Errorf("summary %+v, want sorted with %d duplicates", summary, v.duplicates)
 			}
 			if orderTies(sorted) {

@@ -10,7 +10,8 @@ import (
 )
 
 // fileOption matches what gensort and valsort take after a file's name. None of it changes the data.
-var fileOption = regexp.MustCompile(`(?i)^(buf|buffered|dir|direct|(tr|trans|transfer)[=:]\d+[kmg]?|(co|count)[=:]\d+)$`)
+var fileOption = regexp.MustCompile(
+	`(?i)^(buf|buffered|dir|direct|(tr|trans|transfer)[=:]\d+[kmg]?|(co|count)[=:]\d+)$`)
 
 // dropFileOptions turns FILE,opts into FILE. A name that exists is taken as it is.
 func dropFileOptions(arg string) (string, error) {
@@ -21,7 +22,8 @@ func dropFileOptions(arg string) (string, error) {
 	fields := strings.Split(base, ",")
 	for _, option := range fields[1:] {
 		if !fileOption.MatchString(option) {
-			return "", cli.Usagef("%q after the comma in %s is not a file option; they are buf, dir, trans=N and count=N", option, arg)
+			return "", cli.Usagef("%q after the comma in %s is not a file option; "+
+				"they are buf, dir, trans=N and count=N", option, arg)
 		}
 	}
 	return dir + fields[0], nil

@@ -34,13 +34,9 @@ func genCommand() *cobra.Command {
 		Short: "Generate records, byte for byte as gensort does",
 		Long: "Writes COUNT records of 100 bytes, or as many as fit in SIZE, to PATH; - is standard output.\n" +
 			"A file appears, or replaces an older one, only when it is whole.",
-		Example: "  dsort gen 1GB input\n  dsort gen -a -c -b1000000 1000000 second-million\n  dsort gen --files 16 100GB inputs",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
-				return fmt.Errorf("expected 2 arguments, a COUNT or SIZE and a PATH, but got %d", len(args))
-			}
-			return nil
-		},
+		Example: "  dsort gen 1GB input\n  dsort gen -a -c -b1000000 1000000 second-million\n" +
+			"  dsort gen --files 16 100GB inputs",
+		Args: cli.Arguments(2, 2),
 		RunE: g.run,
 	}
 	flags := cmd.Flags()

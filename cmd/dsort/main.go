@@ -44,10 +44,7 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
-	root.AddCommand(benchCommand(), probeCommand())
-	root.AddCommand(genCommand())
-	root.AddCommand(validateCommand())
-	root.AddCommand(mrCommand())
+	root.AddCommand(benchCommand(), probeCommand(), genCommand(), validateCommand(), mrCommand())
 	root.AddCommand(sortCommand(), masterCommand(), workerCommand(), tokenCommand(), versionCommand())
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())
 	addCompletion(root)
@@ -62,7 +59,9 @@ func addCompletion(root *cobra.Command) {
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "completion" {
 			cmd.Args = cobra.ArbitraryArgs
-			cmd.RunE = func(*cobra.Command, []string) error { return cli.Usagef("name a shell: bash, zsh, fish or powershell") }
+			cmd.RunE = func(*cobra.Command, []string) error {
+				return cli.Usagef("name a shell: bash, zsh, fish or powershell")
+			}
 		}
 	}
 }

@@ -48,7 +48,9 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-func scriptCommand(minArgs int, run func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+type command = func(ts *testscript.TestScript, negated bool, args []string)
+
+func scriptCommand(minArgs int, run func(*testscript.TestScript, []string)) command {
 	return func(ts *testscript.TestScript, negated bool, args []string) {
 		if negated || len(args) < minArgs {
 			ts.Fatalf("this command takes no ! and at least %d arguments", minArgs)

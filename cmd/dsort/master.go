@@ -18,7 +18,8 @@ func masterCommand() *cobra.Command {
 		Use:   "master N",
 		Short: "Sort on N workers that you start",
 		Long: "Master prints the address for 'dsort worker', waits for N workers, prints their IPs in key order and\n" +
-			"runs the sort. With --input and --output, storage is shared: any worker can do any task, and more may join.",
+			"runs the sort. With --input and --output, storage is shared: any worker can do any task,\n" +
+			"and more may join.",
 		Example: "  dsort master 2 --validate\n  dsort master 8 --input /nfs/data --output /nfs/sorted",
 		Args:    cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -29,14 +30,16 @@ func masterCommand() *cobra.Command {
 				return cli.Usagef("%w", err)
 			}
 			if (len(master.Job.Inputs) > 0) != (master.Job.Output != "") {
-				return cli.Usagef("shared storage needs both --input and --output; for the workers' own disks, give neither")
+				return cli.Usagef("shared storage needs both --input and --output; " +
+					"for the workers' own disks, give neither")
 			}
 			master.Job.Planner = sortjob.NewPlanner(options)
 			return master.Run(cmd)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&master.Job.Inputs, "input", nil, "a file or directory at a `PATH` that all workers share; it may be repeated")
+	flags.StringArrayVar(&master.Job.Inputs, "input", nil,
+		"a file or directory at a `PATH` that all workers share; it may be repeated")
 	flags.StringVar(&master.Job.Output, "output", "", "a `DIR` that all workers share, for the partitions")
 	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
 	cli.LayoutFlags(flags, &options.Layout)

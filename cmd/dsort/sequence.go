@@ -87,15 +87,13 @@ func (s *sequence) orderPartitions() error {
 	slices.SortStableFunc(partitions, func(a, b partition) int { return cmp.Compare(a.number, b.number) })
 	for i, p := range partitions {
 		s.parts[places[i]] = p.sequencePart
-		if i == 0 {
-			if p.number > 0 {
-				s.notes = append(s.notes, fmt.Sprintf("warning: the partitions start at %s, not at 0, so this is part of a result", p.Path))
-			}
-			continue
-		}
-		if prev := partitions[i-1]; p.number == prev.number {
+		switch prev := partitions[max(i-1, 0)]; {
+		case i == 0 && p.number > 0:
+			s.notes = append(s.notes,
+				"warning: the partitions start at "+p.Path+", not at 0, so this is part of a result")
+		case i > 0 && p.number == prev.number:
 			return fmt.Errorf("%s and %s have the same number; name the partitions of one job only", prev.Path, p.Path)
-		} else if p.number != prev.number+1 {
+		case p.number > prev.number+1:
 			return fmt.Errorf("partition.%06d is missing between %s and %s; name every directory of the job's output",
 				prev.number+1, prev.Path, p.Path)
 		}
@@ -104,21 +102,14 @@ func (s *sequence) orderPartitions() error {
 }
 
 // bytes returns the size of the sequence, or 0 if that is not known.
-func (s sequence) bytes() int64 {
-	if files := s.files(); len(files) == len(s.parts) {
-		return storage.TotalSize(files)
-	}
-	return 0
-}
-
-// files returns the parts that are not streams.
-func (s sequence) files() (files []storage.Input) {
+func (s sequence) bytes() (total int64) {
 	for _, part := range s.parts {
-		if !part.stream {
-			files = append(files, part.Input)
+		if part.stream {
+			return 0
 		}
+		total += part.Size
 	}
-	return files
+	return total
 }
 
 // checkOutput refuses a summary file that would replace an input, or be read as one the next time.
@@ -141,31 +132,10 @@ func (s sequence) checkOutput(path string) error {
 			}
 		}
 	}
-	for _, dir := range s.dirs {
-		if !storage.IsStreamOutput(path) && liesBelow(path, dir) {
-			return fmt.Errorf("the summary %s would be inside the input %s; put it elsewhere", path, dir)
-		}
+	if storage.IsStreamOutput(path) {
+		return nil
 	}
-	return nil
-}
-
-// liesBelow climbs from path by "..", so that no link or spelling hides an ancestor.
-func liesBelow(path, dir string) bool {
-	want, err := os.Stat(dir)
-	if err != nil {
-		return false
-	}
-	var child os.FileInfo
-	for parent, _ := filepath.Split(path); ; parent += "../" {
-		info, err := os.Stat(parent + ".")
-		if err != nil || os.SameFile(info, child) {
-			return false
-		}
-		if os.SameFile(info, want) {
-			return true
-		}
-		child = info
-	}
+	return storage.CheckApart(path, s.dirs, nil)
 }
 
 // validate reads streams one by one, and the files between them together.
@@ -200,7 +170,8 @@ func (s sequence) validate(ctx context.Context, opts gensort.ValidateOptions) (g
 func (s sequence) combineSummaries(format gensort.Format) (gensort.Summary, error) {
 	total := gensort.Summary{Format: format}
 	for _, part := range s.parts {
-		if err := part.read(func(r io.Reader) error { return appendSummaries(&total, bufio.NewReader(r)) }); err != nil {
+		err := part.read(func(r io.Reader) error { return appendSummaries(&total, bufio.NewReader(r)) })
+		if err != nil {
 			return total, err
 		}
 	}

@@ -35,7 +35,7 @@ func sortCommand() *cobra.Command {
 			if err := checkSort(job, dirs, results); err != nil {
 				return err
 			}
-			if err := resources.Settle(1); err != nil {
+			if err := resources.Settle(); err != nil {
 				return err
 			}
 			if err := results.Check(sortjob.Kind.Naming, args...); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 
@@ -33,13 +34,8 @@ func validateCommand() *cobra.Command {
 		Long: "Reads files, directories and - (standard input) as one sequence of records, and reports on standard\n" +
 			"error their count, their checksum and whether they are in order. Partitions are read in number order.",
 		Example: "  dsort validate sorted\n  dsort validate --records 10000000 --checksum 4c4e32cca7d315 out1 out2",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("expected a PATH to validate, or - for standard input")
-			}
-			return nil
-		},
-		RunE: v.run,
+		Args:    cli.Arguments(1, math.MaxInt),
+		RunE:    v.run,
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&v.ignoreCase, "ignore-case", "i", false, "compare A-Z in keys as a-z")
@@ -116,15 +112,15 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-// summarise reads the sequence and writes the summary file, which it starts first to fail early.
-func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (_ gensort.Summary, err error) {
-	var file *storage.Draft
+// summaryDraft is how a summary file is published.
+var summaryDraft = storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize}
+
+// summarise reads the sequence and writes the summary file, which it tries first to fail early.
+func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (gensort.Summary, error) {
 	if v.output != "" && !storage.IsStreamOutput(v.output) {
-		options := storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize}
-		if file, err = (storage.FS{}).NewDraft(v.output, options); err != nil {
+		if err := cli.CheckWritable(v.output, summaryDraft); err != nil {
 			return gensort.Summary{}, err
 		}
-		defer func() { err = errors.Join(err, file.Discard()) }()
 	}
 	bar := newBar(terminal, "validate", s.bytes())
 	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: gensort.Format{
@@ -144,17 +140,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	if err != nil {
 		return summary, err
 	}
-	write := func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	}
-	if file == nil {
-		return storage.UnlessCancelled(ctx, func() (gensort.Summary, error) { return summary, storage.WriteStream(ctx, v.output, write) })
-	}
-	if err := write(file); err != nil {
-		return summary, err
-	}
-	return summary, file.Publish()
+	return summary, cli.WriteOutput(ctx, v.output, data, summaryDraft)
 }
 
 func (v *validateFlags) mismatch(s gensort.Summary) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,9 +29,11 @@ type Resources struct {
 
 // AddFlags adds --memory, --threads and --tmp.
 func (r *Resources) AddFlags(flags *pflag.FlagSet) {
-	flags.Var(memoryValue{&r.Memory}, "memory", "peak memory of one process, at least 64MB (default: half of the host's, shared among its workers)")
+	flags.Var(memoryValue{&r.Memory}, "memory",
+		"peak memory of one process, at least 64MB (default: half of the host's, shared among its workers)")
 	flags.IntVar(&r.Threads, "threads", 0, "use `N` threads in each process (default: the usable cores)")
-	flags.StringArrayVar(&r.Tmp, "tmp", nil, "`DIR` for sorted runs; repeat it for several disks (default: beside the output)")
+	flags.StringArrayVar(&r.Tmp, "tmp", nil,
+		"`DIR` for sorted runs; repeat it for several disks (default: beside the output)")
 }
 
 type memoryValue struct{ *Size }
@@ -50,13 +53,13 @@ func (r *Resources) Check() error {
 	return CheckPaths(r.Tmp...)
 }
 
-// Settle checks the values, and fills in the defaults for a host that runs so many workers.
-func (r *Resources) Settle(localWorkers int) error {
+// Settle checks the values, and fills in the defaults for a process that has its host to itself.
+func (r *Resources) Settle() error {
 	if err := r.Check(); err != nil {
 		return err
 	}
 	if r.Memory == 0 {
-		r.Memory = Size(mem.DefaultBudget(localWorkers))
+		r.Memory = Size(mem.DefaultBudget(1))
 	}
 	if r.Threads == 0 {
 		r.Threads = runtime.GOMAXPROCS(0)
@@ -86,8 +89,7 @@ type Shuffle struct {
 func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
 	s.Transport, s.Compress = netshuffle.QUIC, netshuffle.Auto
 	flags.Var(Choice(&s.Transport, Transports...), "transport", "tcp is faster, and authenticated, but not encrypted")
-	flags.Var(Choice(&s.Compress, Compressions...),
-		"compress", "auto compresses only while that makes the job faster")
+	flags.Var(Choice(&s.Compress, Compressions...), "compress", "auto compresses only while that makes the job faster")
 	NetworkFlag(flags, &s.Network)
 }
 
@@ -127,10 +129,8 @@ func Timeout(value *time.Duration, initial time.Duration) pflag.Value {
 
 // CheckPaths refuses an empty path, which is what an unset shell variable leaves.
 func CheckPaths(paths ...string) error {
-	for _, path := range paths {
-		if path == "" {
-			return Usagef("a path is empty; write . for the current directory")
-		}
+	if slices.Contains(paths, "") {
+		return Usagef("a path is empty; write . for the current directory")
 	}
 	return nil
 }

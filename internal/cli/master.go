@@ -26,9 +26,12 @@ type Master struct {
 
 // AddFlags adds the flags that all masters have.
 func (m *Master) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&m.Job.Listen, "listen", "", "`HOST:PORT` for workers to join at (default: a free port of every interface)")
-	flags.Var(Timeout(&m.Job.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout", "how long to wait for the workers, or for a lost one to come back")
-	flags.Var(Timeout(&m.Job.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout", "silence after which a worker, or the master, counts as lost")
+	flags.StringVar(&m.Job.Listen, "listen", "",
+		"`HOST:PORT` for workers to join at (default: a free port of every interface)")
+	flags.Var(Timeout(&m.Job.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
+		"how long to wait for the workers, or for a lost one to come back")
+	flags.Var(Timeout(&m.Job.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout",
+		"silence after which a worker, or the master, counts as lost")
 	tokenFlag(flags, &m.TokenFile)
 	ForceFlag(flags, &m.Job.Force)
 	m.Shuffle.AddFlags(flags)
@@ -36,7 +39,8 @@ func (m *Master) AddFlags(flags *pflag.FlagSet) {
 }
 
 func tokenFlag(flags *pflag.FlagSet, file *string) {
-	flags.StringVar(file, "token-file", "", "`FILE` with the shared secret (default: $"+auth.Env+", else dsort/token in the config directory)")
+	flags.StringVar(file, "token-file", "",
+		"`FILE` with the shared secret (default: $"+auth.Env+", else dsort/token in the config directory)")
 }
 
 // Run prints the address for workers and then their IPs, and ends with the phase table on stderr.
@@ -84,5 +88,6 @@ func tokenAdvice(source string) string {
 	if source == auth.Env {
 		return "the token is in " + auth.Env + "; set the same on every worker's host"
 	}
-	return fmt.Sprintf("the token is in %s; copy that file to ~/.config/dsort/token on every worker's host, or name the copy with --token-file", source)
+	return fmt.Sprintf("the token is in %s; copy that file to ~/.config/dsort/token on every worker's host, "+
+		"or name the copy with --token-file", source)
 }

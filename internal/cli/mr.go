@@ -77,7 +77,7 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 	if config.Listen != "" {
 		return c.master.Run(cmd)
 	}
-	if err := c.resources.Settle(1); err != nil {
+	if err := c.resources.Settle(); err != nil {
 		return err
 	}
 	if err := results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {

@@ -62,11 +62,29 @@ func (r *Results) checkWritable() error {
 	case strings.HasSuffix(r.Path, "/"):
 		return unix.EISDIR
 	}
-	draft, err := storage.FS{}.NewDraft(r.Path, resultDraft)
+	return CheckWritable(r.Path, resultDraft)
+}
+
+// CheckWritable finds out, before any work, whether a file could be published at path.
+func CheckWritable(path string, options storage.DraftOptions) error {
+	draft, err := storage.FS{}.NewDraft(path, options)
 	if err != nil {
 		return err
 	}
 	return draft.Discard()
+}
+
+// WriteOutput publishes data as a file, or writes it to a stream. It tries even if ctx has ended.
+func WriteOutput(ctx context.Context, path string, data []byte, options storage.DraftOptions) error {
+	if !storage.IsStreamOutput(path) {
+		return storage.FS{}.WriteFile(path, data, options)
+	}
+	return lastWrite(ctx, func() error {
+		return storage.WriteStream(context.Background(), path, func(w io.Writer) error {
+			_, err := w.Write(data)
+			return err
+		})
+	})
 }
 
 // failure says that it is the result file that cannot be written.
@@ -114,7 +132,7 @@ func (r *Results) Save(trials []resultfile.Trial) error {
 	if r.Path == "" || storage.IsStreamOutput(r.Path) || !file.HasFinishedTrial() {
 		return nil
 	}
-	return r.failure(r.replace(file))
+	return r.replace(context.Background(), file)
 }
 
 // Publish writes the result file and, unless every trial failed, the table.
@@ -132,18 +150,12 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 }
 
 func (r *Results) write(cmd *cobra.Command, file resultfile.File) error {
-	encode := func(w io.Writer) error { return resultfile.Write(w, file) }
 	switch {
 	case r.Path == "":
 		return nil
 	case r.OnStdout():
-		return lastWrite(cmd.Context(), func() error { return encode(cmd.OutOrStdout()) })
-	case storage.IsStreamOutput(r.Path):
-		return r.failure(lastWrite(cmd.Context(), func() error {
-			return storage.WriteStream(context.Background(), r.Path, encode)
-		}))
-	}
-	if !file.HasFinishedTrial() {
+		return lastWrite(cmd.Context(), func() error { return resultfile.Write(cmd.OutOrStdout(), file) })
+	case !storage.IsStreamOutput(r.Path) && !file.HasFinishedTrial():
 		kept, err := keepEarlier(r.Path)
 		if err != nil {
 			return r.failure(err)
@@ -152,15 +164,15 @@ func (r *Results) write(cmd *cobra.Command, file resultfile.File) error {
 			fmt.Fprintf(cmd.ErrOrStderr(), "no trial finished, so the earlier %s is kept as %s\n", r.Path, kept)
 		}
 	}
-	return r.failure(r.replace(file))
+	return r.replace(cmd.Context(), file)
 }
 
-func (r *Results) replace(file resultfile.File) error {
+func (r *Results) replace(ctx context.Context, file resultfile.File) error {
 	var data bytes.Buffer
 	if err := resultfile.Write(&data, file); err != nil {
-		return err
+		return r.failure(err)
 	}
-	return storage.FS{}.WriteFile(r.Path, data.Bytes(), resultDraft)
+	return r.failure(WriteOutput(ctx, r.Path, data.Bytes(), resultDraft))
 }
 
 // keepEarlier copies the file at path to a free name beside it, unless it is empty or holds only failures.

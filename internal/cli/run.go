@@ -58,25 +58,24 @@ func Execute(root *cobra.Command, args []string) int {
 	if err == nil {
 		return 0
 	}
-	exit, ok := errors.AsType[*ExitError](err)
-	switch {
-	case !ok && started:
-		exit = &ExitError{Code: 1, Err: err}
-	case !ok:
-		exit = &ExitError{Code: 2, Err: fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())}
+	code := 1
+	switch exit, ok := errors.AsType[*ExitError](err); {
+	case ok && exit.Err == nil:
+		return exit.Code
+	case ok:
+		code = exit.Code
+	case !started:
+		code, err = 2, fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	}
-	if message := complaint(exit.Err); message != "" && !reported {
+	if message := complaint(err); message != "" && !reported {
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), message)
 	}
-	return exit.Code
+	return code
 }
 
 // complaint returns the lines of err that are worth printing. That stdout's reader has left, as head does, is not.
 // It goes by the text, which is all that is left of a worker's error.
 func complaint(err error) string {
-	if err == nil {
-		return ""
-	}
 	readerLeft := &fs.PathError{Op: "write", Path: os.Stdout.Name(), Err: syscall.EPIPE}
 	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool {
 		return strings.HasSuffix(line, readerLeft.Error())

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -17,28 +17,27 @@ import (
 
 // WorkerCommand returns the command that joins a master's job, if it is of one of these kinds.
 func WorkerCommand(kinds ...job.Kind) *cobra.Command {
-	var (
-		resources                  Resources
-		outputs                    []string
-		listen, advertise, network string
-		tokenFile                  string
-		config                     worker.Config
-	)
+	var resources Resources
+	var tokenFile string
+	config := worker.Config{Kinds: kinds, OwnsProcess: true}
 	cmd := &cobra.Command{
 		Use:   "worker HOST:PORT [-I DIR... -O DIR]",
 		Short: "Join a master's job",
-		Long: "Worker joins the master at HOST:PORT, and exits 0 if the job succeeds. With -I and -O it works on its\n" +
-			"own disks; without them, on the master's shared storage. If it dies, start it again the same way.",
+		Long: "Worker joins the master at HOST:PORT, and exits 0 if the job succeeds. With -I and -O it works\n" +
+			"on its own disks; without them, on the master's shared storage. If it dies, start it again the same way.",
 		Args: Arguments(1, math.MaxInt),
 	}
 	flags := cmd.Flags()
 	inputs := &pathList{flags: flags}
 	flags.VarP(inputs, "input", "I", "this worker's input; several files or directories may follow")
-	flags.StringArrayVarP(&outputs, "output", "O", nil, "`DIR` for this worker's output; repeat it for several disks")
-	flags.StringVar(&listen, "listen", "", "`HOST:PORT` for its peers (default: a free port)")
-	flags.StringVar(&advertise, "advertise", "", "the `HOST` by which peers reach it (default: the address from which it reached the master)")
-	flags.Var(Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout", "how long to wait for the master to start")
-	NetworkFlag(flags, &network)
+	flags.StringArrayVarP(&config.Outputs, "output", "O", nil,
+		"`DIR` for this worker's output; repeat it for several disks")
+	flags.StringVar(&config.Listen, "listen", "", "`HOST:PORT` for its peers (default: a free port)")
+	flags.StringVar(&config.Advertise, "advertise", "",
+		"the `HOST` by which peers reach it (default: the address from which it reached the master)")
+	flags.Var(Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
+		"how long to wait for the master to start")
+	NetworkFlag(flags, &config.Network)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)
 	inputs.endAtOtherFlags()
@@ -47,23 +46,23 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		paths, rest := inputs.claim(args)
 		switch {
 		case len(rest) != 1:
-			return Usagef("give the master's HOST:PORT first, inputs right after -I, and each output directory after its own -O")
-		case len(paths) > 0 && len(outputs) == 0:
+			return Usagef("give the master's HOST:PORT first, inputs right after -I, " +
+				"and each output directory after its own -O")
+		case len(paths) > 0 && len(config.Outputs) == 0:
 			return Usagef("-I needs -O, the directory for this worker's output")
 		}
-		err := cmp.Or(CheckPaths(slices.Concat(rest, paths, outputs)...), checkAddress("the master's address", rest[0]),
-			checkAddress("--listen", listen), resources.Settle(1))
+		err := errors.Join(CheckPaths(slices.Concat(rest, paths, config.Outputs)...),
+			checkAddress("the master's address", rest[0]), checkAddress("--listen", config.Listen), resources.Settle())
 		if err != nil {
 			return err
 		}
-		w := resources.Worker()
-		w.Kinds, w.Master, w.Inputs, w.Outputs = kinds, rest[0], paths, outputs
-		w.Listen, w.Advertise, w.Network, w.JoinTimeout = listen, advertise, network, config.JoinTimeout
-		w.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
-		if w.Token, w.TokenFile, err = auth.Load(tokenFile); err != nil {
+		config.Master, config.Inputs = rest[0], paths
+		config.Memory, config.Threads, config.Tmp = int64(resources.Memory), resources.Threads, resources.Tmp
+		config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
+		if config.Token, config.TokenFile, err = auth.Load(tokenFile); err != nil {
 			return err
 		}
-		return worker.Run(cmd.Context(), w)
+		return worker.Run(cmd.Context(), config)
 	}
 	return cmd
 }

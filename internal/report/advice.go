@@ -23,7 +23,8 @@ func diagnose(t *resultfile.Trial, v Verdict) (what, help string) {
 		return "waiting for the disk, mostly for reads,", diskAdvice(t)
 	case DiskWrite:
 		if t.Phase(resultfile.Sync).WriteWait > t.Phase(resultfile.Merge).WriteWait+t.Phase(resultfile.Sort).WriteWait {
-			return "waiting for the disk, mostly for fsync,", "use faster disks, or --no-sync if the output need not survive a crash"
+			return "waiting for the disk, mostly for fsync,",
+				"use faster disks, or --no-sync if the output need not survive a crash"
 		}
 		return "waiting for the disk, mostly for writes,", diskAdvice(t)
 	case Link:
@@ -39,11 +40,14 @@ func diagnose(t *resultfile.Trial, v Verdict) (what, help string) {
 		return "waiting for slow " + worker, "check its disk, its --threads and what else runs on its host"
 	case UnevenInput:
 		if t.Settings.Shared {
-			return "waiting for " + worker + ", which got more of the work,", "a lower --memory makes smaller tasks, which spread better"
+			return "waiting for " + worker + ", which got more of the work,",
+				"a lower --memory makes smaller tasks, which spread better"
 		}
-		return "uneven input, with the most on " + worker + ",", "spread the files evenly over the workers' -I, or use shared storage with --input"
+		return "uneven input, with the most on " + worker + ",",
+			"spread the files evenly over the workers' -I, or use shared storage with --input"
 	case BusyHost:
-		return "waiting for a free core", "stop other programs on the workers' hosts, or lower --threads to the cores that are free"
+		return "waiting for a free core",
+			"stop other programs on the workers' hosts, or lower --threads to the cores that are free"
 	case Overhead:
 		if t.Settings.Data == "" || t.Settings.Data == "input" {
 			return "start-up and coordination", "a larger input would measure the job itself"

@@ -46,14 +46,8 @@ func Benchstat(w io.Writer, f resultfile.File) error {
 // nameKeys returns the settings in a benchmark's name: those that bench can sweep, the cache and
 // fsync modes, and any others that it takes to tell the file's setups apart.
 func nameKeys(all []resultfile.Series) []Setting {
-	setups := make([]resultfile.Setup, len(all))
-	for i, s := range all {
-		setups[i] = s.Setup
-	}
-	keys := slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool {
-		return !slices.Contains([]string{"job", "size", "workers", "data", "transport", "compress", "sync", "cold", "rules"}, s.Name)
-	})
-	if distinct(setups, keys) {
+	keys := slices.DeleteFunc(slices.Clone(Settings), isNamed("shared", "layout", "memory", "threads"))
+	if distinct(setupsOf(all), keys) {
 		return keys
 	}
 	return Settings
@@ -89,7 +83,8 @@ func probeLines(t *resultfile.Trial) string {
 	total := ClusterLimits(t.Workers)
 	for _, m := range limitMeasures {
 		if rate := m.value(resultfile.Worker{Limits: &total}); doc.MB(rate) != "" {
-			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n", len(t.Workers), m.key("-"), rate/1e6)
+			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n",
+				len(t.Workers), m.key("-"), rate/1e6)
 		}
 	}
 	return lines

@@ -68,7 +68,9 @@ func Compare(older, newer resultfile.File) Comparison {
 }
 
 // pair pairs the series that are alone with their key on each side, and returns the others.
-func (c *Comparison) pair(olds, news []resultfile.Series, key func(resultfile.Setup) resultfile.Setup) (_, _ []resultfile.Series) {
+func (c *Comparison) pair(
+	olds, news []resultfile.Series, key func(resultfile.Setup) resultfile.Setup,
+) (_, _ []resultfile.Series) {
 	group := func(all []resultfile.Series) map[resultfile.Setup][]resultfile.Series {
 		groups := map[resultfile.Setup][]resultfile.Series{}
 		for _, s := range all {
@@ -118,7 +120,8 @@ func (c *Comparison) checkAlike(p Pair) {
 	}
 	before, after := Hardware(p.Old.Typical().Workers), Hardware(p.New.Typical().Workers)
 	if len(before) > 0 && len(after) > 0 && !slices.Equal(before, after) {
-		c.warn("the hardware differs: OLD ran on %s; NEW on %s", strings.Join(before, " and "), strings.Join(after, " and "))
+		c.warn("the hardware differs: OLD ran on %s; NEW on %s",
+			strings.Join(before, " and "), strings.Join(after, " and "))
 	}
 }
 
@@ -156,7 +159,9 @@ func (p Pair) changeIn(seconds func(*resultfile.Trial) float64) (c change, ok bo
 	}
 	const confidence = 0.95
 	method := benchmath.AssumeNothing
-	return change{method.Summary(before, confidence), method.Summary(after, confidence), method.Compare(before, after)}, true
+	c.before, c.after = method.Summary(before, confidence), method.Summary(after, confidence)
+	c.test = method.Compare(before, after)
+	return c, true
 }
 
 func totalSeconds(t *resultfile.Trial) float64 { return t.Seconds }
@@ -187,11 +192,14 @@ func (c Comparison) Gate(threshold float64) (Outcome, string) {
 	if len(c.Pairs) == 0 {
 		return CannotJudge, NoPair
 	}
-	outcome, reason := Pass, fmt.Sprintf("no significant slowdown above %g%% in %s", threshold, english.Plural(len(c.Pairs), "pair", ""))
+	outcome := Pass
+	reason := fmt.Sprintf("no significant slowdown above %g%% in %s",
+		threshold, english.Plural(len(c.Pairs), "pair", ""))
 	for _, p := range c.Pairs {
 		switch change, _ := p.changeIn(totalSeconds); {
 		case !change.judgeable():
-			outcome, reason = CannotJudge, fmt.Sprintf("OLD has %d and NEW has %d good trials of %s; run both with --trials %d or more",
+			outcome = CannotJudge
+			reason = fmt.Sprintf("OLD has %d and NEW has %d good trials of %s; run both with --trials %d or more",
 				change.test.N1, change.test.N2, setupName(p.New.Setup), MinTrials)
 		case change.significant() && change.percent() > threshold:
 			return Fail, doc.Printable(fmt.Sprintf("%s is %.1f%% slower (p=%.3f), past the threshold of %g%%",

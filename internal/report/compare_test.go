@@ -59,8 +59,11 @@ func TestGate(t *testing.T) {
 		{"two inputs on one side", base, both(base, with(base, checksum("1"))), Pass, "the inputs differ"},
 		{"other records", base, with(base, func(t *resultfile.Trial) { t.Records++ }), Pass, "the inputs differ"},
 		{"no checksum", base, with(base, checksum("")), Pass, ""},
-		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))), CannotJudge, "only NEW"},
-		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *resultfile.Trial) { t.Workers[0].Host.CPU = "other" }), Pass, "hardware differs"},
+		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))),
+			CannotJudge, "only NEW"},
+		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *resultfile.Trial) {
+			t.Workers[0].Host.CPU = "other"
+		}), Pass, "hardware differs"},
 	} {
 		comparison := Compare(resultfile.New(c.older...), resultfile.New(c.newer...))
 		warnings := strings.Join(comparison.Warnings, "\n")
@@ -80,10 +83,13 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 		newer[i].Seconds += 1
 	}
 	var out strings.Builder
-	if err := Compare(resultfile.New(resulttest.Repeats(10, 10.1, 9.9, 10)...), resultfile.New(newer...)).Write(&out); err != nil {
+	older := resulttest.Repeats(10, 10.1, 9.9, 10)
+	if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Write(&out); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{"sort 4.00 5.00 +25.0% 0.029 slower", "merge 5.60 5.60 +0.0% 1.000 within noise", "total 10.00 11.00 +10.0%"} {
+	for _, want := range []string{
+		"sort 4.00 5.00 +25.0% 0.029 slower", "merge 5.60 5.60 +0.0% 1.000 within noise", "total 10.00 11.00 +10.0%",
+	} {
 		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
 			t.Errorf("no %q in\n%s", want, &out)
 		}

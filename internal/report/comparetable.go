@@ -16,7 +16,8 @@ func (c Comparison) Write(w io.Writer) error {
 	var d doc.Doc
 	for _, p := range c.Pairs {
 		heading := doc.Heading{
-			Title:  fmt.Sprintf("%s of %s: %d old and %d new trials", p.New.Job, doc.Bytes(p.New.Bytes), len(p.Old.Good), len(p.New.Good)),
+			Title: fmt.Sprintf("%s of %s: %d old and %d new trials",
+				p.New.Job, doc.Bytes(p.New.Bytes), len(p.Old.Good), len(p.New.Good)),
 			Detail: Describe(p.New.Setup),
 		}
 		d = append(d, heading, p.table())
@@ -40,7 +41,8 @@ func (p Pair) table() doc.Table {
 			pValue = fmt.Sprintf("%.3f", c.test.P)
 		}
 		table.Add("", name, doc.Seconds(c.before.Center, whole.before.Center), interval(c.before),
-			doc.Seconds(c.after.Center, whole.before.Center), interval(c.after), fmt.Sprintf("%+.1f%%", c.percent()), pValue, c.verdict())
+			doc.Seconds(c.after.Center, whole.before.Center), interval(c.after),
+			fmt.Sprintf("%+.1f%%", c.percent()), pValue, c.verdict())
 	}
 	for _, phase := range Phases {
 		if phase.Timed() {

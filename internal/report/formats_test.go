@@ -45,7 +45,8 @@ func TestNoControlCharacters(t *testing.T) {
 	for _, f := range named("a\x1b[2J\r\u009b\u202e\x07\nBenchmarkX 1 1 ns/op") {
 		for format, write := range formats {
 			text := report.Render(t, write, f)
-			if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) || strings.Contains(text, "\nBenchmarkX") {
+			if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) ||
+				strings.Contains(text, "\nBenchmarkX") {
 				t.Errorf("%s: %q", format, text)
 			}
 		}
@@ -58,7 +59,8 @@ func TestMarkupStaysText(t *testing.T) {
 		if strings.Contains(page, "<img") || !strings.Contains(page, "&lt;img src=x&gt;") {
 			t.Errorf("HTML: %s", page)
 		}
-		if strings.Contains(markdown, "<img") || strings.Contains(markdown, "[a](") || !strings.Contains(markdown, `&lt;img src=x&gt;\|\[a\](b)`) {
+		if strings.Contains(markdown, "<img") || strings.Contains(markdown, "[a](") ||
+			!strings.Contains(markdown, `&lt;img src=x&gt;\|\[a\](b)`) {
 			t.Errorf("Markdown: %s", markdown)
 		}
 	}
@@ -98,7 +100,8 @@ func TestCSV(t *testing.T) {
 			t.Errorf("%s = %q, %q; want %q", column, rows[1][i], rows[2][i], want)
 		}
 	}
-	if rows = readCSV(t, resultfile.New(resulttest.Probe())); rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
+	rows = readCSV(t, resultfile.New(resulttest.Probe()))
+	if rows[2][slices.Index(rows[0], "disk_mixed_mb_per_second")] != "1000" {
 		t.Errorf("a probe gave %q", rows)
 	}
 }
@@ -106,7 +109,8 @@ func TestCSV(t *testing.T) {
 func readBenchmarks(t *testing.T, f resultfile.File) []*benchfmt.Result {
 	t.Helper()
 	var results []*benchfmt.Result
-	for reader := benchfmt.NewReader(strings.NewReader(report.Render(t, report.Benchstat, f)), "report"); reader.Scan(); {
+	reader := benchfmt.NewReader(strings.NewReader(report.Render(t, report.Benchstat, f)), "report")
+	for reader.Scan() {
 		r, ok := reader.Result().(*benchfmt.Result)
 		if !ok || len(r.Config) > 0 {
 			t.Fatalf("got %+v", reader.Result())
@@ -121,7 +125,8 @@ func TestBenchstatParses(t *testing.T) {
 	trials[1].Settings.Data = "two words/x"
 	trials[2].Valid = new(false)
 	results := readBenchmarks(t, resultfile.New(trials...))
-	if len(results) != 2 || !strings.Contains(results[0].Name.String(), "/size=2.00GB/workers=2/data=binary/transport=quic/") {
+	const settings = "/size=2.00GB/workers=2/data=binary/transport=quic/"
+	if len(results) != 2 || !strings.Contains(results[0].Name.String(), settings) {
 		t.Fatalf("got %v", results)
 	}
 	for unit, want := range map[string]float64{"sec/op": 20, "B/s": 100e6, "sort-sec/op": 8, "peak-RSS-B": 390e6} {

@@ -16,9 +16,6 @@ func Table(w io.Writer, f resultfile.File) error { return document(&f).WriteText
 // Markdown writes the same report as GitHub-flavoured Markdown.
 func Markdown(w io.Writer, f resultfile.File) error { return document(&f).WriteMarkdown(w) }
 
-// Limits writes the table of a probe, for a terminal.
-func Limits(w io.Writer, workers []resultfile.Worker) error { return limitsDoc(workers).WriteText(w) }
-
 // document is the report for reading from top to bottom, with the verdict last.
 func document(f *resultfile.File) doc.Doc {
 	d := Overview(f)

@@ -18,10 +18,8 @@ const maxListed = 10
 
 // seriesDoc is one table over all setups, with the warnings and errors of their trials.
 func seriesDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
-	setups := make([]resultfile.Setup, len(all))
-	trials := 0
-	for i, s := range all {
-		setups[i] = s.Setup
+	setups, trials := setupsOf(all), 0
+	for _, s := range all {
 		trials += len(s.Good) + len(s.Failed)
 	}
 	varying := Varying(setups...)
@@ -29,22 +27,19 @@ func seriesDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 	if len(all) > 1 {
 		heading.Title += fmt.Sprintf(" of %d combinations", len(all))
 	}
-	if !slices.ContainsFunc(varying, func(s Setting) bool { return s.Name == "size" }) {
+	if !slices.ContainsFunc(varying, isNamed("size")) {
 		heading.Title += " on " + doc.Bytes(setups[0].Bytes)
 	}
 	// Default memory follows the number of workers, and would only repeat that column.
-	if len(varying) > 1 && distinct(setups, withoutDefaults(varying)) {
-		varying = withoutDefaults(varying)
+	chosen := slices.DeleteFunc(slices.Clone(varying), isNamed("memory", "threads"))
+	if len(varying) > 1 && distinct(setups, chosen) {
+		varying = chosen
 	}
 	var facts doc.Facts
 	if len(all) > 1 {
 		facts = sweepFacts(all)
 	}
 	return doc.Doc{heading, seriesTable(all, varying), slices.Concat(facts, troubleFacts(f, all))}
-}
-
-func withoutDefaults(settings []Setting) []Setting {
-	return slices.DeleteFunc(slices.Clone(settings), func(s Setting) bool { return s.Name == "memory" || s.Name == "threads" })
 }
 
 func distinct(setups []resultfile.Setup, settings []Setting) bool {
@@ -66,10 +61,13 @@ func values(s resultfile.Setup, settings []Setting) []string {
 func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 	table := doc.Table{Columns: []doc.Column{{Title: "#", Left: true}}}
 	for _, setting := range varying {
-		table.Columns = append(table.Columns, doc.Column{Title: strings.ToUpper(setting.Name[:1]) + setting.Name[1:], Left: true})
+		title := strings.ToUpper(setting.Name[:1]) + setting.Name[1:]
+		table.Columns = append(table.Columns, doc.Column{Title: title, Left: true})
 	}
-	table.Columns = append(table.Columns, doc.Column{Title: "Trials"}, doc.Column{Title: "Median\n(s)"}, doc.Column{Title: "Range\n(s)"},
-		doc.Column{Title: "MB/s"}, doc.Column{Title: "TB/min"}, doc.Column{Title: "Cost\nper TB"}, doc.Column{Title: "Bottleneck", Left: true})
+	table.Columns = append(table.Columns, []doc.Column{
+		{Title: "Trials"}, {Title: "Median\n(s)"}, {Title: "Range\n(s)"}, {Title: "MB/s"}, {Title: "TB/min"},
+		{Title: "Cost\nper TB"}, {Title: "Bottleneck", Left: true},
+	}...)
 	for i, s := range all {
 		cells := slices.Concat([]string{""}, values(s.Setup, varying), []string{fmt.Sprint(len(s.Good))})
 		if len(all) > 1 {
@@ -89,9 +87,11 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 			spread = doc.Number(seconds[0]) + "–" + doc.Number(seconds[len(seconds)-1])
 		}
 		if len(unmetRules(typical)) == 0 {
-			rate, cost = terabytesPerMinute(s.Bytes, middle), costPerTerabyte(typical.Settings.PricePerHour, s.Bytes, middle)
+			rate = terabytesPerMinute(s.Bytes, middle)
+			cost = costPerTerabyte(typical.Settings.PricePerHour, s.Bytes, middle)
 		}
-		table.Add("", append(cells, doc.Number(middle), spread, doc.MB(float64(s.Bytes)/middle), rate, cost, string(Judge(typical).Cause))...)
+		table.Add("", append(cells, doc.Number(middle), spread, doc.MB(float64(s.Bytes)/middle), rate, cost,
+			string(Judge(typical).Cause))...)
 	}
 	return table
 }
@@ -122,13 +122,9 @@ func sweepFacts(all []resultfile.Series) doc.Facts {
 	if good == 0 {
 		return facts
 	}
-	rules := "met"
-	if len(unmet) > 0 {
-		rules = "not met: " + strings.Join(unmet, ", ")
-	}
 	return append(facts,
 		doc.Fact{Label: "Output", Text: "validated in " + english.Plural(valid, "trial", "")},
-		doc.Fact{Label: "Rules", Text: rules})
+		doc.Fact{Label: "Rules", Text: rulesVerdict(unmet)})
 }
 
 // troubleFacts names failed trials and outliers by their place in the file.
@@ -140,7 +136,8 @@ func troubleFacts(f *resultfile.File, all []resultfile.Series) doc.Facts {
 			row = fmt.Sprintf(" of row %d", i+1)
 		}
 		for _, t := range outliers(s) {
-			warnings[t] = fmt.Sprintf("took %s, far from the median%s; something else may have used the machine.", doc.Duration(t.Seconds), row)
+			warnings[t] = fmt.Sprintf("took %s, far from the median%s; something else may have used the machine.",
+				doc.Duration(t.Seconds), row)
 		}
 	}
 	var failed, odd doc.Facts

@@ -31,15 +31,29 @@ var Settings = []Setting{
 	{"cold", func(s resultfile.Setup) string { return strconv.FormatBool(s.Cold) }},
 	{"rules", func(s resultfile.Setup) string { return strconv.FormatBool(s.Rules) }},
 	{"shared", func(s resultfile.Setup) string { return strconv.FormatBool(s.Shared) }},
-	{"layout", func(s resultfile.Setup) string { return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset) }},
+	{"layout", func(s resultfile.Setup) string {
+		return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset)
+	}},
 	{"memory", func(s resultfile.Setup) string { return doc.Bytes(s.Memory) }},
 	{"threads", func(s resultfile.Setup) string { return strconv.Itoa(s.Threads) }},
+}
+
+func isNamed(names ...string) func(Setting) bool {
+	return func(s Setting) bool { return slices.Contains(names, s.Name) }
+}
+
+func setupsOf(all []resultfile.Series) (setups []resultfile.Setup) {
+	for _, s := range all {
+		setups = append(setups, s.Setup)
+	}
+	return setups
 }
 
 // Varying returns the settings in which the setups differ.
 func Varying(setups ...resultfile.Setup) []Setting {
 	return slices.DeleteFunc(slices.Clone(Settings), func(setting Setting) bool {
-		return !slices.ContainsFunc(setups, func(s resultfile.Setup) bool { return setting.Value(s) != setting.Value(setups[0]) })
+		differs := func(s resultfile.Setup) bool { return setting.Value(s) != setting.Value(setups[0]) }
+		return !slices.ContainsFunc(setups, differs)
 	})
 }
 
@@ -50,14 +64,15 @@ func Describe(s resultfile.Setup) string { return describe(s, nil) }
 func describe(s resultfile.Setup, omit []Setting) string {
 	var parts []string
 	add := func(name string, when bool, text string) {
-		if when && !slices.ContainsFunc(omit, func(s Setting) bool { return s.Name == name }) {
+		if when && !slices.ContainsFunc(omit, isNamed(name)) {
 			parts = append(parts, text)
 		}
 	}
 	networked := s.Transport != "" && s.Transport != "none"
 	gensort := record.Layout{Size: s.RecordSize, KeySize: s.KeySize, KeyOffset: s.KeyOffset} == record.Gensort
 	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
-	add("layout", s.IsSort() && !gensort, fmt.Sprintf("%d-byte records, %d-byte keys at %d", s.RecordSize, s.KeySize, s.KeyOffset))
+	add("layout", s.IsSort() && !gensort,
+		fmt.Sprintf("%d-byte records, %d-byte keys at %d", s.RecordSize, s.KeySize, s.KeyOffset))
 	add("workers", s.Workers > 0, english.Plural(s.Workers, "worker", ""))
 	add("threads", s.Threads > 0, english.Plural(s.Threads, "thread", ""))
 	add("memory", s.Memory > 0, doc.Bytes(s.Memory)+" memory")

@@ -117,9 +117,11 @@ func TestOnlyLimitsThatApply(t *testing.T) {
 		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes = 0 })
 	}
 	expect(t, changed(2, cached), "4.10 13% cache copy", "172 22% disk write", "!disk r+w")
-	expect(t, changed(2, func(t *resultfile.Trial) { cached(t); t.Settings.Sync = false }), "172 9% cache copy", "!% disk")
+	expect(t, changed(2, func(t *resultfile.Trial) { cached(t); t.Settings.Sync = false }),
+		"172 9% cache copy", "!% disk")
 	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Cold = false }), "50% disk r+w")
-	expect(t, changed(1, func(t *resultfile.Trial) { t.Phases[2].WriteBytes = 0 }), "25% disk read", "!% QUIC", "!Wire in")
+	expect(t, changed(1, func(t *resultfile.Trial) { t.Phases[2].WriteBytes = 0 }),
+		"25% disk read", "!% QUIC", "!Wire in")
 	expect(t, changed(1, func(t *resultfile.Trial) { cached(t); t.Phases[2].WriteBytes = 0 }), "3% memory copy")
 	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }), "8% TCP", "!% QUIC")
 	expect(t, changed(2, func(t *resultfile.Trial) { t.Workers[1].Limits = nil }), "!Share of")
@@ -130,8 +132,10 @@ func TestRules(t *testing.T) {
 		t.Settings.Rules, t.Settings.Compress, t.Settings.PricePerHour = true, "none", 3.6
 	}
 	expect(t, changed(2, byRules), "met: 0.0120 TB/min, 2,000,000 records/s, cost 5.00 per TB", "!not met")
-	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = nil }), "not met: the output was not validated", "!TB/min")
-	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = new(false) }), "INVALID", "!TB/min", "!Sorted")
+	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = nil }),
+		"not met: the output was not validated", "!TB/min")
+	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = new(false) }),
+		"INVALID", "!TB/min", "!Sorted")
 	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Job = "wc" }), "Ran wc on 2.00 GB", "!Rules")
 }
 
@@ -149,7 +153,8 @@ func TestTrialsAndSweeps(t *testing.T) {
 	sweep := resulttest.Repeats(10, 5, 12, 7, 1)
 	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
 	sweep[4].Fail(errors.New("lost a worker"))
-	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182", "2 tcp auto 2 6.00 5.00–7.00 333",
+	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182",
+		"2 tcp auto 2 6.00 5.00–7.00 333",
 		"3 quic zstd 0 of 1 failed", "trial 5 failed: lost a worker", "!Median trial")
 }
 
@@ -168,9 +173,6 @@ func TestHundredsOfWorkers(t *testing.T) {
 }
 
 func TestProbe(t *testing.T) {
-	expect(t, []resultfile.Trial{resulttest.Probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200", "QUIC reaches 18% of TCP's rate", "!Phase")
-	var direct strings.Builder
-	if err := Limits(&direct, resulttest.Probe().Workers); err != nil || direct.String() != Render(t, Table, resultfile.New(resulttest.Probe())) {
-		t.Errorf("Limits gave %v and\n%s", err, &direct)
-	}
+	expect(t, []resultfile.Trial{resulttest.Probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200",
+		"QUIC reaches 18% of TCP's rate", "!Phase")
 }

@@ -113,14 +113,19 @@ func validationText(t *resultfile.Trial) string {
 	return text
 }
 
-func rulesText(t *resultfile.Trial) string {
-	if unmet := unmetRules(t); len(unmet) > 0 {
+func rulesVerdict(unmet []string) string {
+	if len(unmet) > 0 {
 		return "not met: " + strings.Join(unmet, ", ")
 	}
-	if t.Seconds <= 0 || t.Bytes <= 0 {
-		return "met"
+	return "met"
+}
+
+func rulesText(t *resultfile.Trial) string {
+	if unmet := unmetRules(t); len(unmet) > 0 || t.Seconds <= 0 || t.Bytes <= 0 {
+		return rulesVerdict(unmet)
 	}
-	text := fmt.Sprintf("met: %s TB/min, %s records/s", terabytesPerMinute(t.Bytes, t.Seconds), doc.Number(float64(t.Records)/t.Seconds))
+	text := fmt.Sprintf("met: %s TB/min, %s records/s",
+		terabytesPerMinute(t.Bytes, t.Seconds), doc.Number(float64(t.Records)/t.Seconds))
 	if cost := costPerTerabyte(t.Settings.PricePerHour, t.Bytes, t.Seconds); cost != "" {
 		text += fmt.Sprintf(", cost %s per TB at %s an hour", cost, humanize.Ftoa(t.Settings.PricePerHour))
 	}

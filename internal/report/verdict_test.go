@@ -40,7 +40,8 @@ func probeFastLink(t *resultfile.Trial) {
 func shrink(t *resultfile.Trial, by int64) {
 	work := func(w *resultfile.Work, start, end *float64) {
 		w.Bytes, w.ReadBytes, w.WriteBytes = w.Bytes/by, w.ReadBytes/by, w.WriteBytes/by
-		for _, seconds := range []*float64{start, end, &w.CPUSeconds, &w.TaskSeconds, &w.ReadWait, &w.WriteWait, &w.NetworkWait} {
+		times := []*float64{start, end, &w.CPUSeconds, &w.TaskSeconds, &w.ReadWait, &w.WriteWait, &w.NetworkWait}
+		for _, seconds := range times {
 			*seconds /= float64(by)
 		}
 	}
@@ -61,7 +62,9 @@ var verdictCases = []struct {
 	advice string
 }{
 	{"busy cores", func(*resultfile.Trial) {}, CPU, "more cores"},
-	{"idle cores", func(t *resultfile.Trial) { resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Cores = 8 }) }, CPU, "only 6 of 24 cores"},
+	{"idle cores", func(t *resultfile.Trial) {
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Cores = 8 })
+	}, CPU, "only 6 of 24 cores"},
 	{"slow reads", func(t *resultfile.Trial) {
 		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 1, TaskSeconds: 8, ReadWait: 7})
 		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 2, TaskSeconds: 11.6, ReadWait: 5, WriteWait: 3})
@@ -87,9 +90,12 @@ var verdictCases = []struct {
 		waitOnPeers(t, 1)
 		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 10e9, 120e6 })
 	}, Link, "--network"},
-	{"idle peers on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t) }, BusyHost, "other programs"},
-	{"a tiny job on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t); shrink(t, 100) }, Overhead, "--size"},
-	{"a tiny job on the user's data", func(t *resultfile.Trial) { t.Seconds, t.Settings.Data = 30, "" }, Overhead, "a larger input would"},
+	{"idle peers on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t) },
+		BusyHost, "other programs"},
+	{"a tiny job on an idle link", func(t *resultfile.Trial) { waitOnPeers(t, 1); probeFastLink(t); shrink(t, 100) },
+		Overhead, "--size"},
+	{"a tiny job on the user's data", func(t *resultfile.Trial) { t.Seconds, t.Settings.Data = 30, "" },
+		Overhead, "a larger input would"},
 	{"a full link, on which QUIC also costs much", func(t *resultfile.Trial) {
 		waitOnPeers(t, 6)
 		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 125e6, 120e6 })
@@ -109,21 +115,24 @@ var verdictCases = []struct {
 		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 0.1, TaskSeconds: 11.6})
 		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.Name = "one" })
 	}, QUICCPU, "--transport tcp"},
-	{"a timed codec", func(t *resultfile.Trial) { waitOnPeers(t, 10); t.Shuffle.CodecSeconds = 28 }, Codec, "--compress none"},
+	{"a timed codec", func(t *resultfile.Trial) { waitOnPeers(t, 10); t.Shuffle.CodecSeconds = 28 },
+		Codec, "--compress none"},
 	{"zstd over TCP", func(t *resultfile.Trial) {
 		waitOnPeers(t, 10)
 		t.Settings.Transport, t.Settings.Compress = "tcp", "zstd"
 		t.Shuffle.CodecBytes, t.Shuffle.WireBytes = t.Shuffle.Bytes, t.Shuffle.Bytes/4
 	}, Codec, "--compress s2"},
 	{"one slow worker", func(t *resultfile.Trial) { finishEarly(t) }, SlowWorker, "worker 2 (node2:/data/out)"},
-	{"one worker with most of the input", func(t *resultfile.Trial) { finishEarly(t)[2].Bytes *= 4 }, UnevenInput, "worker 2"},
+	{"one worker with most of the input", func(t *resultfile.Trial) { finishEarly(t)[2].Bytes *= 4 },
+		UnevenInput, "worker 2"},
 	{"other programs", func(t *resultfile.Trial) {
 		spend(t, resultfile.Sort, resultfile.Work{CPUSeconds: 2, TaskSeconds: 8})
 		spend(t, resultfile.Merge, resultfile.Work{CPUSeconds: 2, TaskSeconds: 11.6})
 	}, BusyHost, "other programs"},
 	{"a tiny job", func(t *resultfile.Trial) { t.Seconds = 30 }, Overhead, "--size"},
 	{"a failure", func(t *resultfile.Trial) { t.Fail(errors.New("lost")) }, Unknown, "failed"},
-	{"no times", func(t *resultfile.Trial) { t.Phases = []resultfile.Phase{{Name: resultfile.Sort, Seconds: 9}} }, Unknown, "no waiting or CPU times"},
+	{"no times", func(t *resultfile.Trial) { t.Phases = []resultfile.Phase{{Name: resultfile.Sort, Seconds: 9}} },
+		Unknown, "no waiting or CPU times"},
 }
 
 func TestJudge(t *testing.T) {

@@ -29,7 +29,9 @@ func count(value float64) string { return humanize.CommafWithDigits(value, 0) }
 
 // workerTable lists the workers, or the first few in the order of rank with a summary of all.
 // Measures that are zero for every worker are left out, unless they are among the first keep.
-func workerTable(workers []resultfile.Worker, measures []measure, keep int, rank func(a, b int) int, ranked string) (table doc.Table, shown []int) {
+func workerTable(
+	workers []resultfile.Worker, measures []measure, keep int, rank func(a, b int) int, ranked string,
+) (table doc.Table, shown []int) {
 	measures = slices.Concat(measures[:keep], slices.DeleteFunc(slices.Clone(measures[keep:]), func(m measure) bool {
 		return !slices.ContainsFunc(workers, func(w resultfile.Worker) bool { return m.value(w) != 0 })
 	}))
@@ -50,14 +52,16 @@ func workerTable(workers []resultfile.Worker, measures []measure, keep int, rank
 	if len(workers) > maxWorkerRows {
 		slices.SortStableFunc(shown, rank)
 		shown = shown[:standoutWorkers]
-		table.Note = fmt.Sprintf("%d of %d workers, %s. The result file has them all.", len(shown), len(workers), ranked)
+		table.Note = fmt.Sprintf("%d of %d workers, %s. The result file has them all.",
+			len(shown), len(workers), ranked)
 	}
 	for _, i := range shown {
 		addRow("", WorkerName(workers, i), func(m measure) float64 { return m.value(workers[i]) })
 	}
 	if len(shown) < len(workers) {
 		for i, name := range []string{"least", "median", "most"} {
-			addRow(doc.Faint, name, func(m measure) float64 { return sample(workers, m.value).Quantile(float64(i) / 2) })
+			quantile := func(m measure) float64 { return sample(workers, m.value).Quantile(float64(i) / 2) }
+			addRow(doc.Faint, name, quantile)
 		}
 	}
 	return table, shown
@@ -148,7 +152,8 @@ func limitsDoc(workers []resultfile.Worker) doc.Doc {
 	facts := hardwareFacts(workers)
 	if total.QUIC > 0 && total.QUIC < total.TCP/2 {
 		facts = append(facts, doc.Fact{Label: "Transport", Text: fmt.Sprintf(
-			"QUIC reaches %s of TCP's rate; on a trusted network, use --transport tcp.", doc.Percent(total.QUIC/total.TCP))})
+			"QUIC reaches %s of TCP's rate; on a trusted network, use --transport tcp.",
+			doc.Percent(total.QUIC/total.TCP))})
 	}
 	heading := doc.Heading{Title: "Limits of " + english.Plural(len(workers), "worker", "") + ", in MB/s"}
 	if len(workers) > 1 {

@@ -74,7 +74,8 @@ func decode(r io.Reader, limit int64) (File, error) {
 	case err != nil && typeErr == nil:
 		return f, fmt.Errorf("cannot be read: %w", cause(err))
 	case f.Schema > Schema:
-		return f, fmt.Errorf("has schema %d, but this dsort reads only up to %d; install a newer dsort", f.Schema, Schema)
+		return f, fmt.Errorf("has schema %d, but this dsort reads only up to %d; install a newer dsort",
+			f.Schema, Schema)
 	case f.Schema < 1:
 		return f, errForeign
 	case typeErr != nil:

@@ -160,11 +160,13 @@ func TestVersion(t *testing.T) {
 
 func TestSeries(t *testing.T) {
 	f := New(
-		Trial{Bytes: 1, Seconds: 3}, Trial{Bytes: 2, Seconds: 9}, Trial{Bytes: 1, Seconds: 1, Settings: Settings{PricePerHour: 2}},
+		Trial{Bytes: 1, Seconds: 3}, Trial{Bytes: 2, Seconds: 9},
+		Trial{Bytes: 1, Seconds: 1, Settings: Settings{PricePerHour: 2}},
 		Trial{Bytes: 1, Seconds: 2, Settings: Settings{Job: SortJob, RecordSize: 100, KeySize: 10}},
 		Trial{Bytes: 1, Valid: new(false)}, Trial{Bytes: 1, Error: new("")}, Trial{Settings: Settings{Job: ProbeJob}})
 	all := f.Series()
-	if len(all) != 2 || fmt.Sprint(all[0].Seconds()) != "[1 2 3]" || len(all[0].Failed) != 2 || all[0].Typical() != &f.Trials[3] {
+	if len(all) != 2 || fmt.Sprint(all[0].Seconds()) != "[1 2 3]" || len(all[0].Failed) != 2 ||
+		all[0].Typical() != &f.Trials[3] {
 		t.Errorf("got %+v", all)
 	}
 }

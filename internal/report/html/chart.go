@@ -76,14 +76,16 @@ func (p plot) svg() (string, error) {
 	for _, tick := range yTicks {
 		labelWidth = max(labelWidth, chartdraw.Draw.MeasureText(measurer, tick.Label, axisStyle).Width())
 	}
+	padding := chartdraw.Box{Top: 12, Left: max(margin-labelWidth, 1), Right: 16, Bottom: 4, IsSet: true}
 	chart := chartdraw.Chart{
 		Width: width, Height: p.Height,
-		Background: chartdraw.Style{Padding: chartdraw.Box{Top: 12, Left: max(margin-labelWidth, 1), Right: 16, Bottom: 4, IsSet: true}},
+		Background: chartdraw.Style{Padding: padding},
 		XAxis:      chartdraw.XAxis{Style: axisStyle, Ticks: xTicks, GridMajorStyle: hidden, GridMinorStyle: hidden},
 		// The library puts the primary axis on the right.
 		YAxis: chartdraw.YAxis{Style: hidden, Ticks: yTicks},
 		YAxisSecondary: chartdraw.YAxis{
-			Style: axisStyle, Ticks: yTicks, GridMajorStyle: hidden, GridMinorStyle: hidden, Zero: chartdraw.GridLine{Style: hidden},
+			Style: axisStyle, Ticks: yTicks, GridMajorStyle: hidden, GridMinorStyle: hidden,
+			Zero: chartdraw.GridLine{Style: hidden},
 		},
 		Series: []chartdraw.Series{marks{p, text}},
 	}
@@ -101,7 +103,8 @@ func (a axis) ticks(most int) []chartdraw.Tick {
 	if a.Labels == nil {
 		round, _ := scale.Linear{Max: a.Max}.Ticks(scale.TickOptions{Max: most})
 		for _, value := range round {
-			ticks = append(ticks, chartdraw.Tick{Value: value, Label: humanize.Commaf(math.Round(value*1e9)/1e9) + a.Unit})
+			text := humanize.Commaf(math.Round(value*1e9)/1e9) + a.Unit
+			ticks = append(ticks, chartdraw.Tick{Value: value, Label: text})
 		}
 	}
 	return append(ticks, chartdraw.Tick{Value: a.Max})
@@ -164,7 +167,8 @@ func (m marks) Render(r chartdraw.Renderer, canvas chartdraw.Box, xs, ys chartdr
 func clearOf(others []chartdraw.Box, left, baseline, width int) chartdraw.Box {
 	place := chartdraw.Box{Left: left, Right: left + width, Top: baseline - lineHeight, Bottom: baseline}
 	for _, other := range others {
-		if place.Left < other.Right && other.Left < place.Right && place.Top < other.Bottom && other.Top < place.Bottom {
+		if place.Left < other.Right && other.Left < place.Right &&
+			place.Top < other.Bottom && other.Top < place.Bottom {
 			return clearOf(others, left, other.Bottom+lineHeight+3, width)
 		}
 	}

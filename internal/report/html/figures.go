@@ -65,10 +65,11 @@ func timedTasks(t *resultfile.Trial) []resultfile.Task {
 	})
 	if len(tasks) == 0 {
 		for _, s := range report.Stages(t) {
-			phase := s.Phases[max(slices.IndexFunc(s.Phases, func(p resultfile.Phase) bool { return p.Name != resultfile.Shuffled }), 0)]
+			own := slices.IndexFunc(s.Phases, func(p resultfile.Phase) bool { return p.Name != resultfile.Shuffled })
 			for i := range t.Workers {
 				tasks = append(tasks, resultfile.Task{
-					Phase: phase.Name, Worker: i, Start: s.Start, End: s.End, Bytes: s.Work().Bytes / int64(len(t.Workers)),
+					Phase: s.Phases[max(own, 0)].Name, Worker: i, Start: s.Start, End: s.End,
+					Bytes: s.Work().Bytes / int64(len(t.Workers)),
 				})
 			}
 		}
@@ -95,7 +96,8 @@ func timeline(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	if len(shown) > maxBands {
 		slices.SortStableFunc(shown, func(a, b int) int { return cmp.Compare(ends[b], ends[a]) })
 		shown = slices.Concat(shown[:maxBands*3/4], shown[len(shown)-maxBands/4:])
-		f.note = fmt.Sprintf("Of %d workers, the %d that ended last, then the %d that ended first.", len(t.Workers), maxBands*3/4, maxBands/4)
+		f.note = fmt.Sprintf("Of %d workers, the %d that ended last, then the %d that ended first.",
+			len(t.Workers), maxBands*3/4, maxBands/4)
 	}
 	if len(tasks) == 0 {
 		return f
@@ -111,7 +113,8 @@ func timeline(t *resultfile.Trial, tasks []resultfile.Task) figure {
 			height := 0.8 / float64(lanes)
 			laneTop := top - 0.1 - height*float64(laneOf[i])
 			f.plot.Boxes = append(f.plot.Boxes, box{
-				Left: task.Start, Right: task.End, Top: laneTop, Bottom: laneTop - height, Color: f.colorOf(task), Apart: true,
+				Left: task.Start, Right: task.End, Top: laneTop, Bottom: laneTop - height,
+				Color: f.colorOf(task), Apart: true,
 			})
 		}
 	}
@@ -144,7 +147,8 @@ func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
 	step := t.Seconds / slots
 	rates := map[drawing.Color]*[slots]float64{}
 	for _, task := range tasks {
-		if task.Outcome == resultfile.Failed || task.Outcome == resultfile.Dropped || task.Phase == resultfile.Sample || task.Bytes <= 0 || step <= 0 {
+		wasted := task.Outcome == resultfile.Failed || task.Outcome == resultfile.Dropped
+		if wasted || task.Phase == resultfile.Sample || task.Bytes <= 0 || step <= 0 {
 			continue
 		}
 		color := f.colorOf(task)
@@ -163,7 +167,8 @@ func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
 		for _, color := range []drawing.Color{blue, amber, green} {
 			if rates[color] != nil && rates[color][i] > 0 {
 				f.plot.Boxes = append(f.plot.Boxes, box{
-					Left: float64(i) * step, Right: float64(i+1) * step, Bottom: stacked, Top: stacked + rates[color][i], Color: color,
+					Left: float64(i) * step, Right: float64(i+1) * step,
+					Bottom: stacked, Top: stacked + rates[color][i], Color: color,
 				})
 				stacked += rates[color][i]
 			}
@@ -236,13 +241,15 @@ func balance(t *resultfile.Trial) figure {
 			color = blue
 		}
 		f.plot.Boxes = append(f.plot.Boxes, box{
-			Left: float64(first), Right: float64(first + len(bar)), Top: float64(slices.Max(bar)) / 1e6, Color: color, Apart: true,
+			Left: float64(first), Right: float64(first + len(bar)), Top: float64(slices.Max(bar)) / 1e6,
+			Color: color, Apart: true,
 		})
 	}
 	for i := 0; i < len(sizes); i += (len(sizes) + 15) / 16 {
 		f.plot.X.Labels = append(f.plot.X.Labels, label{At: float64(i) + 0.5, Text: humanize.Comma(int64(i))})
 	}
-	f.note = fmt.Sprintf("The largest of %s %ss is %.1f%% above an even share.", humanize.Comma(int64(len(sizes))), unit, 100*(largest/mean-1))
+	f.note = fmt.Sprintf("The largest of %s %ss is %.1f%% above an even share.",
+		humanize.Comma(int64(len(sizes))), unit, 100*(largest/mean-1))
 	if perBar > 1 {
 		f.note += fmt.Sprintf(" A bar is the largest of %d.", perBar)
 	} else if len(owner) > 0 && len(t.Workers) > 1 {

@@ -35,7 +35,8 @@ func TestPageHasChartsAndFetchesNothing(t *testing.T) {
 
 func TestThroughputHoldsEveryByte(t *testing.T) {
 	trial := resulttest.Trial(2)
-	trial.Tasks = append(trial.Tasks, resultfile.Task{Phase: resultfile.Sort, End: 3, Bytes: 1e9, Outcome: resultfile.Dropped})
+	trial.Tasks = append(trial.Tasks,
+		resultfile.Task{Phase: resultfile.Sort, End: 3, Bytes: 1e9, Outcome: resultfile.Dropped})
 	var megabytes float64
 	for _, box := range throughput(&trial, timedTasks(&trial)).plot.Boxes {
 		megabytes += (box.Right - box.Left) * (box.Top - box.Bottom)

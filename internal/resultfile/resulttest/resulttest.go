@@ -22,15 +22,19 @@ func Trial(workers int) resultfile.Trial {
 		Valid: new(true), Checksum: "4c4e32cca7d315", DuplicateKeys: new(int64(0)),
 		Shuffle: resultfile.Shuffle{Bytes: n * crossed, WireBytes: n * crossed}, Runs: 8 * workers,
 	}
+	addTask := func(phase resultfile.PhaseName, index, worker int, start, seconds float64, bytes int64) {
+		t.Tasks = append(t.Tasks, resultfile.Task{
+			Phase: phase, Index: index, Worker: worker, Start: start, End: start + seconds, Bytes: bytes,
+			Outcome: resultfile.Done,
+		})
+	}
 	for i := range workers {
 		t.Workers = append(t.Workers, worker(i, share, crossed))
 		for j := range 8 {
-			start := 0.1 + float64(j/2)
-			t.Tasks = append(t.Tasks, resultfile.Task{Phase: resultfile.Sort, Index: 8*i + j, Worker: i, Start: start, End: start + 1, Bytes: share / 8, Outcome: resultfile.Done})
+			addTask(resultfile.Sort, 8*i+j, i, 0.1+float64(j/2), 1, share/8)
 		}
 		for j := range 4 {
-			start := 4.1 + 2.9*float64(j/2)
-			t.Tasks = append(t.Tasks, resultfile.Task{Phase: resultfile.Merge, Index: 4*i + j, Worker: i, Start: start, End: start + 2.9, Bytes: share / 4, Outcome: resultfile.Done})
+			addTask(resultfile.Merge, 4*i+j, i, 4.1+2.9*float64(j/2), 2.9, share/4)
 			t.Partitions = append(t.Partitions, share/4+int64(2*(j%2)-1)*share/200)
 		}
 	}
@@ -40,11 +44,16 @@ func Trial(workers int) resultfile.Trial {
 	}
 	add(resultfile.Generate, -3, 2.5, resultfile.Work{Bytes: share, WriteBytes: share, CPUSeconds: 3})
 	add(resultfile.Sample, 0, 0.1, resultfile.Work{Bytes: 1e6, CPUSeconds: 0.05})
-	add(resultfile.Sort, 0.1, 4, resultfile.Work{Bytes: share, ReadBytes: share, WriteBytes: share, CPUSeconds: 7, TaskSeconds: 8, ReadWait: 0.5, WriteWait: 0.3})
+	add(resultfile.Sort, 0.1, 4, resultfile.Work{
+		Bytes: share, ReadBytes: share, WriteBytes: share, CPUSeconds: 7, TaskSeconds: 8, ReadWait: 0.5, WriteWait: 0.3,
+	})
 	if workers > 1 {
 		add(resultfile.Shuffled, 4.1, 5.5, resultfile.Work{Bytes: crossed, CPUSeconds: 2, NetworkWait: 0.5})
 	}
-	add(resultfile.Merge, 4.1, 5.6, resultfile.Work{Bytes: share, ReadBytes: share, WriteBytes: share, CPUSeconds: 8, TaskSeconds: 11.6, ReadWait: 0.1, WriteWait: 0.4})
+	add(resultfile.Merge, 4.1, 5.6, resultfile.Work{
+		Bytes: share, ReadBytes: share, WriteBytes: share,
+		CPUSeconds: 8, TaskSeconds: 11.6, ReadWait: 0.1, WriteWait: 0.4,
+	})
 	add(resultfile.Sync, 6.8, 3.1, resultfile.Work{Bytes: share, WriteWait: 0.4})
 	add(resultfile.Validate, 10.1, 2, resultfile.Work{Bytes: share, ReadBytes: share, CPUSeconds: 1.5})
 	return t
@@ -52,7 +61,8 @@ func Trial(workers int) resultfile.Trial {
 
 func worker(i int, share, crossed int64) resultfile.Worker {
 	return resultfile.Worker{
-		Name: fmt.Sprintf("node%d:/data/out", i), RecordsIn: share / 100, RecordsOut: share / 100, Memory: 400e6, Threads: 2,
+		Name: fmt.Sprintf("node%d:/data/out", i), RecordsIn: share / 100, RecordsOut: share / 100,
+		Memory: 400e6, Threads: 2,
 		Usage: resultfile.Usage{
 			PeakRSS: 390e6, CPUSeconds: 17, DiskReadBytes: 2 * share, DiskWriteBytes: 2 * share,
 			WireInBytes: crossed, WireOutBytes: crossed, LostPackets: int64(i),
@@ -61,7 +71,10 @@ func worker(i int, share, crossed int64) resultfile.Worker {
 			Name: fmt.Sprintf("node%d", i), OS: "linux", Arch: "amd64", Kernel: "6.12.0", CPU: "Example 9000", Cores: 2,
 			Memory: 16e9, FileSystem: "ext4", Interface: "eth0", LinkSpeed: 10e9,
 		},
-		Limits: &resultfile.Limits{DiskRead: 1000e6, DiskWrite: 800e6, DiskMixed: 1000e6, CacheCopy: 2000e6, Memory: 8000e6, QUIC: 200e6, TCP: 1100e6},
+		Limits: &resultfile.Limits{
+			DiskRead: 1000e6, DiskWrite: 800e6, DiskMixed: 1000e6, CacheCopy: 2000e6, Memory: 8000e6,
+			QUIC: 200e6, TCP: 1100e6,
+		},
 	}
 }
 
@@ -75,7 +88,8 @@ func SetWork(t *resultfile.Trial, name resultfile.PhaseName, each resultfile.Wor
 		p.Work, p.Workers = resultfile.Work{}, nil
 		for worker := range t.Workers {
 			p.Add(each)
-			p.Workers = append(p.Workers, resultfile.WorkerPhase{Worker: worker, Start: p.Start, End: p.Start + p.Seconds, Work: each})
+			p.Workers = append(p.Workers,
+				resultfile.WorkerPhase{Worker: worker, Start: p.Start, End: p.Start + p.Seconds, Work: each})
 		}
 		return p
 	}
