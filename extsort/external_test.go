@@ -47,7 +47,7 @@ func TestSortsMoreThanFitsInMemory(t *testing.T) {
 	if got, err := os.ReadFile(out); !bytes.Equal(got, want) {
 		t.Errorf("the file is not the stable sort of the inputs, %v", err)
 	}
-	if phases = slices.Compact(phases); !slices.Equal(phases, []string{"sample", "sort", "merge"}) {
+	if !slices.Equal(slices.Compact(phases), []string{"sample", "sort", "merge"}) {
 		t.Errorf("progress went through %q", phases)
 	}
 	if err := SortFiles(t.Context(), out, []string{a}, options); !errors.Is(err, fs.ErrExist) {

@@ -59,7 +59,8 @@ func TestMergeEqualsStableSort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		layout := testkeys.Layouts.Draw(t, "layout")
 		shape := rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape")
-		data := testkeys.Records(shape, layout, rapid.IntRange(0, 2000).Draw(t, "records"), rapid.Uint64().Draw(t, "seed"))
+		n := rapid.IntRange(0, 2000).Draw(t, "records")
+		data := testkeys.Records(shape, layout, n, rapid.Uint64().Draw(t, "seed"))
 		pieces := sortedPieces(t, data, layout, rapid.IntRange(1, 70).Draw(t, "runs"))
 		m := mergerOf(t, pieces, layout, rapid.IntRange(1, 50).Draw(t, "block"))
 		var out bytes.Buffer
@@ -142,7 +143,8 @@ func BenchmarkMerge(b *testing.B) {
 				b.SetBytes(int64(len(data)))
 				b.ReportAllocs()
 				for b.Loop() {
-					if n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, open(), buf); err != nil || int(n) != len(data) {
+					n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, open(), buf)
+					if err != nil || int(n) != len(data) {
 						b.Fatalf("merged %d bytes: %v", n, err)
 					}
 				}

@@ -35,7 +35,8 @@ func TestSortEqualsStableSort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		layout := testkeys.Layouts.Draw(t, "layout")
 		shape := rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape")
-		data := testkeys.Records(shape, layout, rapid.IntRange(0, 3000).Draw(t, "records"), rapid.Uint64().Draw(t, "seed"))
+		n := rapid.IntRange(0, 3000).Draw(t, "records")
+		data := testkeys.Records(shape, layout, n, rapid.Uint64().Draw(t, "seed"))
 		if !bytes.Equal(sortedCopy(t, data, layout, 2), testkeys.StableSort(data, layout)) {
 			t.Fatal("differs from a stable sort")
 		}

@@ -99,7 +99,8 @@ func closest(f *resultfile.File, target Target) (*resultfile.Trial, error) {
 		return !s.IsSort() || len(s.Good) == 0 || s.Bytes <= 0 || s.Typical().Seconds <= 0
 	})
 	if len(all) == 0 {
-		return nil, errors.New("it has no successful sort to start from; make one with 'dsort bench --cold --json FILE'")
+		return nil, errors.New("it has no successful sort to start from; " +
+			"make one with 'dsort bench --cold --json FILE'")
 	}
 	alike := func(s resultfile.Series) int {
 		switch {
@@ -142,7 +143,8 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r rates, loads
 	add(!m.hasTimes, "the result has no CPU times, so its time is scaled by the bytes for each worker.")
 	add(m.hasTimes && (loads[sorting].read > 0 && r.read == 0 || loads[merging].written > 0 && r.write == 0),
 		"the disk's rate was not measured and is left out; give --disk-rate, or start from a --cold run.")
-	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; start from a run on 2 or more workers.")
+	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; "+
+		"start from a run on 2 or more workers.")
 	add(s.Workers > 1 && r.link == 0, "no real link was measured, so its time is left out; give --link-rate.")
 	add(t.Retries > 0, "the measured job repeated tasks, so the estimate may be too long.")
 	add(s.Workers > report.WorkerCount(t) && sharesHosts(t),

@@ -49,8 +49,12 @@ func inMemory(probed bool) resultfile.Trial {
 	t := resulttest.Trial(1)
 	t.Settings.Memory, t.Settings.Transport, t.Runs, t.Seconds = 4e9, "none", 1, 4.5
 	t.Phases = []resultfile.Phase{
-		{Name: resultfile.Sort, Seconds: 2, Work: resultfile.Work{Bytes: 1e9, ReadBytes: 1e9, CPUSeconds: 0.6, TaskSeconds: 2, ReadWait: 1.8}},
-		{Name: resultfile.Merge, Start: 2, Seconds: 2.5, Work: resultfile.Work{Bytes: 1e9, WriteBytes: 1e9, CPUSeconds: 1, TaskSeconds: 5, WriteWait: 4.4}},
+		{Name: resultfile.Sort, Seconds: 2, Work: resultfile.Work{
+			Bytes: 1e9, ReadBytes: 1e9, CPUSeconds: 0.6, TaskSeconds: 2, ReadWait: 1.8,
+		}},
+		{Name: resultfile.Merge, Start: 2, Seconds: 2.5, Work: resultfile.Work{
+			Bytes: 1e9, WriteBytes: 1e9, CPUSeconds: 1, TaskSeconds: 5, WriteWait: 4.4,
+		}},
 	}
 	t.Workers[0].Limits = nil
 	if probed {
@@ -82,12 +86,15 @@ func TestOverrides(t *testing.T) {
 	if e.Bottleneck != report.Link {
 		t.Errorf("a slow link: %s", e.Bottleneck)
 	}
-	near(t, "faster, but bound by the CPU", estimate(t, Target{Bytes: 2e9, DiskRate: 9e9, LinkRate: 9e9}, trial).Seconds, 10, 1e-9)
+	e = estimate(t, Target{Bytes: 2e9, DiskRate: 9e9, LinkRate: 9e9}, trial)
+	near(t, "faster, but bound by the CPU", e.Seconds, 10, 1e-9)
 }
 
 func TestPasses(t *testing.T) {
 	setup := func(bytes, memory int64, workers int, transport string) resultfile.Setup {
-		return resultfile.Setup{Bytes: bytes, Settings: resultfile.Settings{Memory: memory, Workers: workers, Threads: 2, Transport: transport, RecordSize: 100}}
+		return resultfile.Setup{Bytes: bytes, Settings: resultfile.Settings{
+			Memory: memory, Workers: workers, Threads: 2, Transport: transport, RecordSize: 100,
+		}}
 	}
 	huge := setup(100e12, 1e9, 512, "quic")
 	for s, want := range map[resultfile.Setup]int{

@@ -91,7 +91,8 @@ func (e Estimate) memory() string {
 func (e Estimate) disk() string {
 	share := float64(e.Setup.Bytes) / float64(e.Setup.Workers)
 	if e.RunsOnDisk {
-		return fmt.Sprintf("%s for each worker: %s each of input, runs and output", doc.Bytes(3*share), doc.Bytes(share))
+		return fmt.Sprintf("%s for each worker: %s each of input, runs and output",
+			doc.Bytes(3*share), doc.Bytes(share))
 	}
 	return fmt.Sprintf("%s for each worker: %s each of input and output", doc.Bytes(2*share), doc.Bytes(share))
 }

@@ -176,7 +176,9 @@ func (x *Exchange) locate(ctx context.Context, group Group) ([]*source, error) {
 }
 
 // askHolders returns the sources of some tasks. Each worker is asked once, for all its runs.
-func (x *Exchange) askHolders(ctx context.Context, group Group, holders map[int]sched.Holder) (map[int][]*source, error) {
+func (x *Exchange) askHolders(
+	ctx context.Context, group Group, holders map[int]sched.Holder,
+) (map[int][]*source, error) {
 	known := map[sched.Holder][]Run{}
 	if group == x.own {
 		if err := x.asking.Acquire(ctx, 1); err != nil {

@@ -137,13 +137,15 @@ func (p *prefetcher) run() {
 	defer close(p.done)
 	defer context.AfterFunc(p.stopped, func() { p.update(func() {}) })()
 	store := p.exchange.store
-	copiers := min(max(store.sizes.writers, minCopiers), store.sizes.memory/store.sizes.buffer)
-	memory, err := mem.Alloc(copiers * store.sizes.buffer)
+	// A copier's buffer is one request: a whole batch, where memory allows.
+	piece := store.sizes.piece
+	step := max(min(batchBytes, store.sizes.memory/minCopiers)/piece, 1) * piece
+	memory, err := mem.Alloc(step * min(max(store.sizes.writers, minCopiers), store.sizes.memory/step))
 	if err != nil {
 		return
 	}
 	defer func() { _ = mem.Free(memory) }() // it cannot fail for what Alloc gave
-	buffers := slices.Collect(slices.Chunk(memory, store.sizes.buffer))
+	buffers := slices.Collect(slices.Chunk(memory, step))
 	rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
 	if err != nil {
 		return
@@ -249,7 +251,8 @@ func (p *prefetcher) copyRun(s *source, buffer []byte) error {
 		if err == nil {
 			err = fetch(start, end, memory)
 		}
-		s.from, s.skipped, s.memory = place{worker: x.self, blob: store.newBlob(copiesAttempt, memory).id}, start, memory
+		s.from = place{worker: x.self, blob: store.newBlob(copiesAttempt, memory).id}
+		s.skipped, s.memory = start, memory
 		return err
 	}
 	out := stripeWriter{
@@ -257,8 +260,8 @@ func (p *prefetcher) copyRun(s *source, buffer []byte) error {
 		end: end - start,
 	}
 	defer out.close()
-	for at := start; at < end; at += int64(store.sizes.piece) {
-		length := min(int64(store.sizes.piece), end-at)
+	for at := start; at < end; at += int64(len(buffer)) {
+		length := min(int64(len(buffer)), end-at)
 		if err := fetch(at, at+length, out.room()); err != nil {
 			return err
 		}

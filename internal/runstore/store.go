@@ -187,7 +187,7 @@ func (s *Store) Open(r netshuffle.Range) (netshuffle.Extent, error) {
 	case s.disks.fs.Cold:
 		return netshuffle.Extent{Reader: part, Offset: part.offset}, nil
 	}
-	file, err := part.file.Lend()
+	file, err := part.file.Lend(r.Length)
 	return netshuffle.Extent{File: file, Offset: part.offset}, err
 }
 

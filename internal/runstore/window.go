@@ -87,7 +87,7 @@ func (ws *windows) read(ctx context.Context, req Request, merge func([]record.Ru
 func (w *window) slicesOf(partition int) []slice {
 	list := make([]slice, 0, len(w.slices))
 	for _, whole := range w.slices {
-		part := whole.source.slice(partition, 1)
+		part := whole.slice(partition, 1)
 		if part.start == part.end {
 			continue
 		}

@@ -73,7 +73,8 @@ func divide(roster job.Roster, s shape, g grain, inOrder bool) (*division, error
 			d.SharedChunk = most
 		}
 		if int64(len(d.chunks))+divideUp(in.Count, most) > maxChunks {
-			return nil, fmt.Errorf("the input makes more than %d chunks at this --memory; give the workers more", maxChunks)
+			return nil, fmt.Errorf("the input makes more than %d chunks at this --memory; give the workers more",
+				maxChunks)
 		}
 		d.cutChunks(in, files[i], most)
 	}

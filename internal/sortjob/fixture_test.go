@@ -86,8 +86,8 @@ func runCluster(config master.Config, workers []worker.Config) (resultfile.Trial
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
 	var group errgroup.Group
-	config.Workers, config.Listen, config.Token, config.Observer = len(workers), "127.0.0.1:0", auth.NewToken(), unobserved{}
-	config.WorkerTimeout = time.Minute
+	config.Workers, config.Listen, config.Token = len(workers), "127.0.0.1:0", auth.NewToken()
+	config.Observer, config.WorkerTimeout = unobserved{}, time.Minute
 	config.Listening = func(address netip.AddrPort) error {
 		for _, w := range workers {
 			w.Kinds, w.Master, w.Token, w.Note = []job.Kind{Kind}, address.String(), config.Token, func(string) {}

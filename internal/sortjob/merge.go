@@ -22,7 +22,8 @@ func (r *runner) merge(ctx context.Context, task *job.Task) (job.Outcome, error)
 	var size int64
 	var err error
 	if c := r.whole.Load(); c != nil {
-		from := &gatherer{order: c.order, size: r.Layout.Size, rank: c.cuts[task.ID.Index], end: c.cuts[task.ID.Index+1]}
+		cuts := c.cuts[task.ID.Index:]
+		from := &gatherer{order: c.order, size: r.Layout.Size, rank: cuts[0], end: cuts[1]}
 		size = r.bytes(int64(from.end - from.rank))
 		err = c.Verify(r.emit(ctx, task, from, size))
 	} else {
@@ -69,7 +70,9 @@ func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, si
 	return r.sink.write(ctx, options, records, r.bytes(starts[task.ID.Index+1])-options.Offset)
 }
 
-func writeRecords(ctx context.Context, f *storage.File, options storage.WriterOptions, records io.Reader, size int64) error {
+func writeRecords(
+	ctx context.Context, f *storage.File, options storage.WriterOptions, records io.Reader, size int64,
+) error {
 	w, err := f.NewWriter(ctx, options)
 	if err != nil {
 		return err

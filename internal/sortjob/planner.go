@@ -45,7 +45,8 @@ func (p *planner) CheckShared(files []storage.Input) (int64, error) {
 
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 	inOrder := p.sink != nil && p.sink.inOrder()
-	p.division, err = divide(roster, shape{Layout: p.Options.Layout, Digests: !p.alone}, cmp.Or(p.bounds, defaultGrain), inOrder)
+	known := shape{Layout: p.Options.Layout, Digests: !p.alone}
+	p.division, err = divide(roster, known, cmp.Or(p.bounds, defaultGrain), inOrder)
 	if err != nil {
 		return plan, err
 	}
@@ -61,7 +62,8 @@ func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 		p.stages = append(p.stages, p.validateStage())
 	}
 	body, err := json.Marshal(p.shape)
-	return job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}, errors.Join(p.err, err)
+	plan = job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}
+	return plan, errors.Join(p.err, err)
 }
 
 func (p *planner) slots(rule func(host) int) func(job.Member) int {
@@ -105,7 +107,9 @@ func (p *planner) sampleStage() job.Stage {
 }
 
 func (p *planner) sortStage() job.Stage {
-	stage := job.Stage{Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.slots(p.sortSlots)}
+	stage := job.Stage{
+		Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.slots(p.sortSlots),
+	}
 	if p.Samples > 0 {
 		stage.Share = p.chooseSplitters
 	}

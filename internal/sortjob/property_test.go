@@ -35,7 +35,11 @@ func drawJob(t *rapid.T, parent string) drawn {
 	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
 	d := drawn{root: root, layout: testkeys.Layouts.Draw(t, "layout")}
 	n := rapid.OneOf(rapid.IntRange(0, 10), rapid.IntRange(1000, 12_000)).Draw(t, "records")
-	d.data = testkeys.Records(rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape"), d.layout, n, rapid.Uint64().Draw(t, "seed"))
+	if rapid.IntRange(0, 9).Draw(t, "large") == 5 { // so that runs have many blocks, and several stripes
+		d.layout.Size, n = d.layout.Size+600, 12_000
+	}
+	shape := rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape")
+	d.data = testkeys.Records(shape, d.layout, n, rapid.Uint64().Draw(t, "seed"))
 	d.want = testkeys.StableSort(d.data, d.layout)
 	d.bounds = grain{
 		minPartition: rapid.SampledFrom([]int64{1, defaultGrain.minPartition}).Draw(t, "least partition"),
@@ -64,24 +68,33 @@ func (d drawn) drawWorker(t *rapid.T, name string, data []byte) worker.Config {
 		Threads:    rapid.IntRange(1, 5).Draw(t, "threads"),
 		RunsOnDisk: rapid.Bool().Draw(t, "runs on disk"),
 	}
-	w.Inputs = []string{writeFiles(t, filepath.Join(d.root, name, "in"), cutUp(t, data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "files"))...)}
+	files := cutUp(t, data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "files"))
+	w.Inputs = []string{writeFiles(t, filepath.Join(d.root, name, "in"), files...)}
 	for i := range rapid.IntRange(0, 2).Draw(t, "disks for runs") {
 		w.Tmp = append(w.Tmp, filepath.Join(d.root, name, fmt.Sprint("tmp", i)))
 	}
 	return w
 }
 
+var (
+	workerCounts = rapid.SampledFrom([]int{1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7, 16})
+	transports   = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP})
+	codecs       = rapid.SampledFrom([]netshuffle.Compression{
+		netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd,
+	})
+)
+
 func TestClusterGivesAStableSort(t *testing.T) {
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		d := drawJob(t, parent)
 		d.job.Planner = &planner{Options: Options{Layout: d.layout, Validate: true}, bounds: d.bounds}
-		d.job.Transport = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}).Draw(t, "transport")
-		d.job.Compress = rapid.SampledFrom([]netshuffle.Compression{netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd}).Draw(t, "codec")
+		d.job.Transport = transports.Draw(t, "transport")
+		d.job.Compress = codecs.Draw(t, "codec")
 		shared := rapid.IntRange(0, 3).Draw(t, "shared") == 2
 		var workers []worker.Config
 		var outputs []string
-		for i, share := range cutUp(t, d.data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "workers")) {
+		for i, share := range cutUp(t, d.data, d.layout.Size, workerCounts.Draw(t, "workers")) {
 			w := d.drawWorker(t, fmt.Sprint(i), share)
 			if shared {
 				d.job.Inputs, w.Inputs = append(d.job.Inputs, w.Inputs...), nil
@@ -124,7 +137,8 @@ func TestOneProcessGivesAStableSort(t *testing.T) {
 		if asPartitions {
 			got, err = readPartitions(t, a.Output), nil
 		}
-		if check(t, err); !bytes.Equal(got, d.want) {
+		check(t, err)
+		if !bytes.Equal(got, d.want) {
 			t.Fatal("the output is not the stable sort of the input")
 		}
 	})

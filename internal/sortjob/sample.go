@@ -141,7 +141,8 @@ func (r *runner) points(in stretch, groups []group, keys []byte) sampler.Points 
 	points := sampler.Points{KeySize: r.Layout.KeySize}
 	for _, g := range groups {
 		for i := g.lo; i < g.hi; i++ {
-			points.Add(keys[i*points.KeySize:][:points.KeySize], in.Position+sampler.Position(g.first)+sampler.Position(i-g.lo))
+			position := in.Position + sampler.Position(g.first+int64(i-g.lo))
+			points.Add(keys[i*points.KeySize:][:points.KeySize], position)
 		}
 	}
 	return points

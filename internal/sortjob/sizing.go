@@ -42,7 +42,7 @@ const (
 	maxSampleBytes = 4 << 20
 )
 
-// grain bounds a job's pieces, whatever the workers' memory. Tests make small jobs take the paths of large ones with it.
+// grain bounds a job's pieces, whatever the workers' memory. Tests use it to make small jobs act like large.
 type grain struct {
 	// These keep a small job from being cut too fine, and are in bytes.
 	minChunk, minPartition, minSlice int64
@@ -201,16 +201,19 @@ func (s shape) windowArena(bytes int64) int64 {
 	return int64(windowMargin*float64(bytes)) + int64(s.Runs)*storage.Align
 }
 
-// windowBytes returns the size of a worker's windows. It has memory for three: one being read, one being
-// merged and one to even out their pace. With very many runs it has two, if that makes their reads large.
-func (s shape) windowBytes(h host) int64 {
-	memory := s.windowMemory(h)
-	bytes := min(int64(float64(memory/3-s.windowArena(0))/windowMargin), s.share()/steps)
-	const fewestWindows = 6
-	if large := int64(s.Runs) * goodRead; 2*s.windowArena(large) <= memory && fewestWindows*large <= s.share() {
-		return max(bytes, large)
+// windowBytes returns the best size for a worker's windows, and the largest. It has memory for three: one
+// being read, one being merged and one to even out their pace. With very many runs it has two, if that
+// makes their reads large.
+func (s shape) windowBytes(h host) (best, largest int64) {
+	sizeOf := func(windows int64) int64 {
+		return int64(float64(s.windowMemory(h)/windows-s.windowArena(0)) / windowMargin)
 	}
-	return bytes
+	best, largest = min(sizeOf(3), s.share()/steps), sizeOf(3)
+	const fewestWindows = 6
+	if large := int64(s.Runs) * goodRead; large/2 <= sizeOf(2) && fewestWindows*large <= s.share() {
+		best = max(best, min(large, sizeOf(2)))
+	}
+	return best, max(best, largest)
 }
 
 // cutPartitions decides Partitions, Window and Samples, once Runs is known.
@@ -254,20 +257,18 @@ func (s *shape) cutWindows(hosts []host, g grain, most, mostSamples int) int {
 	if s.Whole || s.Shared || most == 1 {
 		return 0
 	}
-	bytes, heap := int64(math.MaxInt64), int64(math.MaxInt64)
 	for _, h := range hosts {
 		s.Window = max(s.Window, h.UsableThreads(), h.outputDisks, 2)
 	}
+	windows, heap := int64(1), int64(math.MaxInt64)
 	for _, h := range hosts {
-		bytes, heap = min(bytes, s.windowBytes(h)), min(heap, h.Memory/32)
-	}
-	if bytes <= 0 {
-		return 0
-	}
-	// A small job has fewer windows, and then fewer partitions in each, rather than tiny partitions.
-	windows := divideUp(s.share(), bytes)
-	if bytes >= s.share()/steps {
-		windows = max(min(windows, int64(most/s.Window)), 1)
+		best, largest := s.windowBytes(h)
+		if best <= 0 {
+			return 0
+		}
+		// A small job has fewer windows, and then fewer partitions in each, rather than tiny partitions.
+		windows = max(windows, min(divideUp(s.share(), best), int64(most/s.Window)), divideUp(s.share(), largest))
+		heap = min(heap, h.Memory/32)
 	}
 	s.Window = int(min(int64(s.Window), int64(most)/windows))
 	slices := int64(s.Runs) * windows * int64(s.Window)

@@ -107,7 +107,8 @@ func (r *runner) cut(c *sortedChunk, splitters sampler.Points, first sampler.Pos
 		default:
 			cuts[i+1] = from + sort.Search(n-from, func(j int) bool {
 				index := c.order.Index(from + j)
-				return splitters.Compare(r.Layout.Key(c.Bytes[index*r.Layout.Size:]), first+sampler.Position(index), i) >= 0
+				key := r.Layout.Key(c.Bytes[index*r.Layout.Size:])
+				return splitters.Compare(key, first+sampler.Position(index), i) >= 0
 			})
 		}
 	}

@@ -29,8 +29,10 @@ func TestWorkersEndEvenWhenOneHoldsNearlyAll(t *testing.T) {
 		t.Run(string(shape), func(t *testing.T) {
 			data := testkeys.Records(shape, layout, records, 1)
 			percent := len(data) / 100
-			configs, outputs := localWorkers(t, t.TempDir(), data[:2*percent], data[2*percent:97*percent], nil, data[97*percent:])
-			trial, err := runCluster(master.Config{Planner: NewPlanner(Options{Layout: layout}), NoSync: true, Transport: netshuffle.TCP}, configs)
+			configs, outputs := localWorkers(t, t.TempDir(),
+				data[:2*percent], data[2*percent:97*percent], nil, data[97*percent:])
+			p := NewPlanner(Options{Layout: layout})
+			trial, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: netshuffle.TCP}, configs)
 			check(t, err)
 			for _, w := range trial.Workers {
 				if share := float64(w.RecordsOut) * workers / records; share < 0.95 || share > 1.05 {
@@ -59,11 +61,15 @@ func TestMoreRunsThanOneMergeTakesKeepEqualKeysInOrder(t *testing.T) {
 }
 
 func TestTheWidestRecordsAndKeys(t *testing.T) {
-	for _, layout := range []record.Layout{{Size: record.MaxSize, KeySize: record.MaxSize}, {Size: 65_533, KeySize: 3, KeyOffset: 65_530}} {
+	for _, layout := range []record.Layout{
+		{Size: record.MaxSize, KeySize: record.MaxSize}, {Size: 65_533, KeySize: 3, KeyOffset: 65_530},
+	} {
 		data := testkeys.Records(testkeys.LongPrefix, layout, 24, 1)
 		configs, outputs := localWorkers(t, t.TempDir(), data[:5*layout.Size], data[5*layout.Size:])
-		_, err := runCluster(master.Config{Planner: NewPlanner(Options{Layout: layout, Validate: true}), NoSync: true}, configs)
-		if check(t, err); !bytes.Equal(readPartitions(t, outputs...), testkeys.StableSort(data, layout)) {
+		p := NewPlanner(Options{Layout: layout, Validate: true})
+		_, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)
+		check(t, err)
+		if !bytes.Equal(readPartitions(t, outputs...), testkeys.StableSort(data, layout)) {
 			t.Errorf("%+v: the output is not the stable sort of the input", layout)
 		}
 	}
@@ -92,7 +98,8 @@ func TestValidationFailsTheJob(t *testing.T) {
 			}
 			return os.WriteFile(hidden[0], spoil(partition), 0o666)
 		}
-		trial, err := runCluster(master.Config{Planner: NewPlanner(Options{Layout: record.Gensort, Validate: true}), NoSync: true}, configs)
+		p := NewPlanner(Options{Layout: record.Gensort, Validate: true})
+		trial, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)
 		if err == nil || !strings.Contains(err.Error(), want) || trial.Valid == nil || *trial.Valid {
 			t.Errorf("got %v, want an invalid trial and %q", err, want)
 		}
@@ -109,7 +116,8 @@ func TestAStreamGetsNoByteTwice(t *testing.T) {
 			t.Fatal("a failed merge went unnoticed")
 		}
 	}
-	if check(t, sink.write(t.Context(), options, bytes.NewReader(data), int64(len(data)))); !bytes.Equal(out.Bytes(), data) {
+	check(t, sink.write(t.Context(), options, bytes.NewReader(data), int64(len(data))))
+	if !bytes.Equal(out.Bytes(), data) {
 		t.Errorf("the stream got %d bytes, not the %d", out.Len(), len(data))
 	}
 }
@@ -137,7 +145,9 @@ func BenchmarkJob(b *testing.B) {
 			Layout: record.Gensort, Inputs: []string{workers[0].Inputs[0], workers[1].Inputs[0]}, Output: outputs[0],
 			Job: job, Worker: worker.Config{Memory: memory * 1e6, Threads: 2},
 		}
-		measure(fmt.Sprintf("workers=1/memory=%dMB", memory), func() (resultfile.Trial, error) { return alone.Run(b.Context()) })
+		measure(fmt.Sprintf("workers=1/memory=%dMB", memory), func() (resultfile.Trial, error) {
+			return alone.Run(b.Context())
+		})
 	}
 	for _, job.Transport = range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP} {
 		measure(fmt.Sprintf("workers=2/transport=%s", job.Transport), func() (resultfile.Trial, error) {

@@ -32,6 +32,8 @@ type FS struct {
 	Speeds *Speeds
 	// Fault, if set, is asked before each operation, and its error stands for the system's.
 	Fault func(op, path string) error
+	// OnRead, if set, is told the length of each read.
+	OnRead func(path string, bytes int)
 }
 
 func (d FS) do(op, path string, call func() error) error {
@@ -123,9 +125,17 @@ type File struct {
 	wholePages atomic.Bool
 }
 
+// reading does an operation that takes so many bytes from the file.
+func (f *File) reading(bytes int, call func() error) error {
+	if f.fs.OnRead != nil {
+		f.fs.OnRead(f.path, bytes)
+	}
+	return f.fs.do("read", f.path, call)
+}
+
 // ReadAt fills p. A file that ends early gives io.ErrUnexpectedEOF.
 func (f *File) ReadAt(p []byte, offset int64) error {
-	return f.fs.do("read", f.path, func() error {
+	return f.reading(len(p), func() error {
 		err := f.transfer(p, offset, (*os.File).ReadAt)
 		if errors.Is(err, io.EOF) {
 			return &fs.PathError{Op: "read", Path: f.path, Err: io.ErrUnexpectedEOF}
@@ -145,7 +155,7 @@ func (f *File) ReadWithin(pages []byte, offset int64, length int) error {
 	if f.wholePages.Load() {
 		from, to = 0, AlignUp(to)
 	}
-	err := f.fs.do("read", f.path, func() error {
+	err := f.reading(length, func() error {
 		n, err := f.direct.ReadAt(pages[from:to], offset-int64(lead-from))
 		switch {
 		case from+n >= lead+length:
@@ -162,9 +172,9 @@ func (f *File) ReadWithin(pages []byte, offset int64, length int) error {
 	return err
 }
 
-// Lend returns the file for the kernel to send from.
-func (f *File) Lend() (*os.File, error) {
-	return f.OS, f.fs.do("read", f.path, func() error { return nil })
+// Lend returns the file for the kernel to send so many bytes from.
+func (f *File) Lend(bytes int) (*os.File, error) {
+	return f.OS, f.reading(bytes, func() error { return nil })
 }
 
 // writing does an operation that puts so many bytes on the device, or waits for earlier ones to get there.

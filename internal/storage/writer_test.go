@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -46,18 +47,19 @@ func TestWritersOfNeighbouringRangesFillOneFile(t *testing.T) {
 		}
 		behind := rapid.Bool().Draw(t, "behind")
 		write := func(from, to int) error {
-			w, err := f.NewWriter(t.Context(), WriterOptions{Offset: int64(from), Unit: unit, Behind: behind, Meter: &meter.Meter{}})
+			options := WriterOptions{Offset: int64(from), Unit: unit, Behind: behind, Meter: &meter.Meter{}}
+			w, err := f.NewWriter(t.Context(), options)
 			if err != nil {
 				return err
 			}
 			_, err = w.ReadFrom(&unitReader{data[from:to], unit})
-			return cmp.Or(err, w.Flush(), w.Close())
+			return errors.Join(err, w.Flush(), w.Close())
 		}
 		second := make(chan error)
 		go func() { second <- write(cut, len(data)) }()
 		err = cmp.Or(write(0, cut), <-second, f.Close())
 		got, readErr := os.ReadFile(path)
-		if err := cmp.Or(err, readErr, os.Remove(path)); err != nil || !bytes.Equal(got, data) {
+		if err := errors.Join(err, readErr, os.Remove(path)); err != nil || !bytes.Equal(got, data) {
 			t.Fatalf("the file has %d bytes, not the %d written: %v", len(got), len(data), err)
 		}
 	})

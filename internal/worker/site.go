@@ -64,7 +64,7 @@ func (l *life) findKind() (kind job.Kind, err error) {
 
 func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	welcome := l.welcome
-	fs := storage.FS{Cold: welcome.Cold, Speeds: &storage.Speeds{}, Fault: l.Fault}
+	fs := storage.FS{Cold: welcome.Cold, Speeds: &storage.Speeds{}, Fault: l.Fault, OnRead: l.OnRead}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	l.site = job.Site{
 		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked, RunsOnDisk: l.RunsOnDisk},

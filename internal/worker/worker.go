@@ -58,8 +58,9 @@ type Config struct {
 	JoinTimeout                time.Duration
 
 	Note       func(text string)
-	Fault      func(op, path string) error // see storage.FS
-	RunsOnDisk bool                        // see mem.Budget
+	Fault      func(op, path string) error  // see storage.FS
+	OnRead     func(path string, bytes int) // likewise
+	RunsOnDisk bool                         // see mem.Budget
 }
 
 // Worker is what a process holds over all its lives.

@@ -1,0 +1,248 @@
+package runstore
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const recordSize, partitions, runs = 100, 4, 6
+
+// pair is a worker that merges all partitions, and a peer that has every other run.
+type pair struct {
+	*Exchange
+	t       *testing.T
+	stores  [2]*Store
+	holders map[int]sched.Holder
+	want    [partitions][]byte // each partition's slices, in order
+}
+
+func newPair(t *testing.T, fs storage.FS, inMemory bool, plan Plan) *pair {
+	p := &pair{t: t, holders: map[int]sched.Holder{}}
+	var nodes [2]*netshuffle.Node
+	var addresses []string
+	for i := range p.stores {
+		budget := mem.Budget{Memory: mem.MinBudget, Threads: 2, Networked: true}
+		store := NewStore(fs, []string{t.TempDir(), t.TempDir()}, FormatFor(recordSize), budget)
+		node, err := netshuffle.Listen(netshuffle.Options{
+			Listen: "127.0.0.1:0", Token: "the token of a test", Store: store, Transport: netshuffle.TCP,
+		})
+		must(t, err)
+		t.Cleanup(func() { must(t, errors.Join(node.Close(), store.Close())) })
+		p.stores[i], nodes[i], addresses = store, node, append(addresses, fmt.Sprint("127.0.0.1:", node.Port()))
+	}
+	p.Exchange = NewExchange(p.stores[0], nodes[0], 0)
+	t.Cleanup(func() { must(t, p.Close()) })
+	plan.Own = Group{Count: partitions}
+	p.Follow(plan)
+	p.SetPeers(addresses)
+	random := rand.NewChaCha8([32]byte{})
+	for task := range runs {
+		// Slices are empty, short, exactly one block, and longer than a stripe.
+		sizes, cuts := []int{0, 3, p.store.Format.Payload / recordSize, 14_000}, []int{0}
+		for i := range partitions {
+			cuts = append(cuts, cuts[i]+sizes[(i+task)%len(sizes)])
+		}
+		data := make([]byte, cuts[partitions]*recordSize)
+		_, _ = random.Read(data)
+		for i := range partitions {
+			p.want[i] = append(p.want[i], data[cuts[i]*recordSize:cuts[i+1]*recordSize]...)
+		}
+		holder := sched.Holder{Worker: sched.WorkerID(task % 2), Attempt: sched.AttemptID(task + 1)}
+		must(t, p.stores[holder.Worker].WriteRun(t.Context(), Records{
+			Attempt: holder.Attempt, Size: recordSize, Cuts: cuts, InMemory: inMemory, Meter: &meter.Meter{},
+			Gather: func(dst []byte, rank int) int { return copy(dst, data[rank*recordSize:]) / recordSize },
+		}))
+		p.holders[task] = holder
+	}
+	p.SetHolders(p.holders)
+	return p
+}
+
+// concatenate stands for a merge, and shows the order of the runs.
+func concatenate(dst io.Writer, runs []record.Run) error {
+	for _, run := range runs {
+		for block, err := run.Next(); !errors.Is(err, io.EOF); block, err = run.Next() {
+			if err == nil {
+				_, err = dst.Write(block)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pair) read(partition int, memory int64) error {
+	var got bytes.Buffer
+	req := Request{Partition: partition, Attempt: 99, Memory: memory, Meter: &meter.Meter{}, Premerge: concatenate}
+	err := p.Read(p.t.Context(), req, func(runs []record.Run) error {
+		if size := Bytes(runs); size != int64(len(p.want[partition])) {
+			p.t.Errorf("partition %d is said to have %d bytes", partition, size)
+		}
+		return concatenate(&got, runs)
+	})
+	if err == nil && !bytes.Equal(got.Bytes(), p.want[partition]) {
+		p.t.Errorf("partition %d has the wrong bytes", partition)
+	}
+	return err
+}
+
+const plenty = 20 << 20
+
+var readers = map[string]struct {
+	plan   Plan
+	memory int64
+}{
+	"streams":           {memory: plenty},
+	"extra passes":      {memory: MergeOutputBytes},
+	"windows":           {plan: Plan{Windows: WindowPlan{Partitions: 2, Bytes: 1 << 20, Memory: plenty}}},
+	"one window fits":   {plan: Plan{Windows: WindowPlan{Partitions: 2, Bytes: 6 << 20, Memory: 7 << 20}}},
+	"windows too large": {plan: Plan{Windows: WindowPlan{Partitions: 4, Bytes: 1 << 20, Memory: 6 << 20}}},
+}
+
+func TestEveryWayOfReadingGivesTheSlicesInOrder(t *testing.T) {
+	for name, reader := range readers {
+		for _, place := range []string{"memory", "warm", "cold"} {
+			t.Run(name+"/"+place, func(t *testing.T) {
+				p := newPair(t, storage.FS{Cold: place == "cold"}, place == "memory", reader.plan)
+				for _, partition := range []int{2, 0, 1, 3, 0} {
+					must(t, p.read(partition, reader.memory))
+				}
+			})
+		}
+	}
+}
+
+func TestAFailureSaysWhatIsToBlame(t *testing.T) {
+	for name, reader := range readers {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t, storage.FS{}, true, reader.plan)
+			blame := func(task int) {
+				t.Helper()
+				err := p.read(0, reader.memory)
+				if lost, ok := errors.AsType[*RunError](err); !ok || lost.Task != task {
+					t.Errorf("got %v, want the loss of run %d", err, task)
+				}
+			}
+			flip := func(task int) { p.stores[task%2].attempts[p.holders[task].Attempt].blobs[0].memory[7] ^= 1 }
+			for _, task := range []int{2, 3} {
+				flip(task)
+				blame(task)
+				must(t, p.DropWindows(t.Context()))
+				flip(task)
+			}
+			must(t, p.stores[1].Drop(p.holders[5].Attempt))
+			blame(5)
+			p.SetPeers(make([]string, 2))
+			if _, ok := errors.AsType[*PeerError](p.read(0, reader.memory)); !ok {
+				t.Error("an absent peer is not blamed")
+			}
+		})
+	}
+}
+
+func TestCopiesOutliveTheirHolder(t *testing.T) {
+	for _, memory := range []int64{0, 2 << 20, plenty} {
+		t.Run(fmt.Sprint(memory), func(t *testing.T) {
+			if volume, _ := storage.VolumeOf(t.TempDir()); volume.InMemory() && memory < plenty {
+				t.Skip("no copies go to a file system in memory")
+			}
+			plan := Plan{Prefetch: PrefetchPlan{Incoming: 1 << 20, Memory: memory}}
+			p := newPair(t, storage.FS{Cold: true}, false, plan)
+			copied := func() int {
+				p.mu.Lock()
+				defer p.mu.Unlock()
+				return len(p.copies)
+			}
+			for deadline := time.Now().Add(time.Minute); copied() < runs/2; time.Sleep(time.Millisecond) {
+				if time.Now().After(deadline) {
+					t.Fatalf("only %d runs were copied", copied())
+				}
+			}
+			p.SetPeers(make([]string, 2))
+			for partition := range partitions {
+				must(t, p.read(partition, plenty))
+			}
+		})
+	}
+}
+
+func TestOnlyWhatTheSecondPassCannotFetchIsCopied(t *testing.T) {
+	plan := PrefetchPlan{Input: 1000, Output: 1000, Incoming: 750}
+	for _, c := range []struct {
+		now  pace
+		want bool
+	}{
+		{pace{seconds: 1, linkRate: 10}, false},                         // nothing is known of the disks
+		{pace{seconds: 1, linkRate: 1000, read: 100}, false},            // the second pass will take 10 s
+		{pace{seconds: 1, linkRate: 50, read: 100}, true},               // in which this link carries 500
+		{pace{seconds: 1, linkRate: 50, read: 100, copied: 400}, false}, // which is more than is left
+	} {
+		if got := plan.wantsCopy(c.now); got != c.want {
+			t.Errorf("%+v: got %v", c.now, got)
+		}
+	}
+}
+
+func TestASlowDiskGetsFewStripes(t *testing.T) {
+	d := disks{filesEach: 2, list: []*disk{{dir: t.TempDir()}, {dir: t.TempDir()}}}
+	defer func() { must(t, d.remove()) }()
+	// A stripe takes one tick on the first disk, and four on the second.
+	const writers, ticks = 8, 100
+	due, counts := make([][]stripe, ticks+4), map[*disk]int{}
+	for tick, free := 0, writers; tick < ticks; tick, free = tick+1, 0 {
+		for _, s := range due[tick] {
+			d.finish(s, s.length)
+			free++
+		}
+		for range free {
+			s, err := d.place(storage.Align)
+			must(t, err)
+			end := tick + 1 + 3*slices.Index(d.list, s.file.disk)
+			due[end] = append(due[end], s)
+			counts[s.file.disk]++
+		}
+	}
+	if fast, slow := counts[d.list[0]], counts[d.list[1]]; slow == 0 || fast < 3*slow || len(d.list[0].files) > 2 {
+		t.Errorf("%d stripes in %d files on the fast disk, and %d on the slow one", fast, len(d.list[0].files), slow)
+	}
+}
+
+func TestAnIndexIsReadBackOrRefused(t *testing.T) {
+	want := []Run{{attempt: 3, blob: 1 << 63, stripe: 1 << 20, bounds: []int64{70, 70, 1 << 40}}}
+	index := appendIndex(nil, want)
+	if got, err := parseIndex(index); err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for cut := 1; cut < len(index); cut++ {
+		if _, err := parseIndex(index[:cut]); err == nil || !strings.Contains(err.Error(), "malformed") {
+			t.Errorf("its first %d bytes gave %v", cut, err)
+		}
+	}
+}
