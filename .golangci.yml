@@ -4,6 +4,8 @@ linters:
   enable:
     - copyloopvar
     - errorlint
+    - gocritic
+    - lll
     - misspell
     - nolintlint
     - unconvert
@@ -16,6 +18,17 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    gocritic:
+      disable-all: true
+      enabled-checks:
+        - ruleguard
+      settings:
+        ruleguard:
+          failOn: all
+          rules: ${base-path}/test/lint/rules.go
+    lll:
+      line-length: 120
+      tab-width: 4
 formatters:
   enable:
     - gofmt
