@@ -49,8 +49,8 @@ func (t Token) Key(purpose string) [32]byte {
 	return [32]byte(key)
 }
 
-// DefaultPath returns dsort/token in the user's config directory.
-func DefaultPath() (string, error) {
+// defaultPath returns dsort/token in the user's config directory.
+func defaultPath() (string, error) {
 	dir, err := os.UserConfigDir()
 	if err != nil {
 		return "", fmt.Errorf("no place for the token: %w; set %s or pass --token-file", err, Env)
@@ -59,13 +59,13 @@ func DefaultPath() (string, error) {
 }
 
 // Load reads the token from file if that is given, else from DSORT_TOKEN, else
-// from DefaultPath. source is the path or "DSORT_TOKEN".
+// from defaultPath. source is the path or "DSORT_TOKEN".
 func Load(file string) (token Token, source string, err error) {
 	if file == "" {
 		if token := clean(os.Getenv(Env)); token != "" {
 			return token, Env, nil
 		}
-		if file, err = DefaultPath(); err != nil {
+		if file, err = defaultPath(); err != nil {
 			return "", "", err
 		}
 	}
