@@ -37,7 +37,8 @@ func TestWorkersFollowTheAllocation(t *testing.T) {
 		granted        int64
 	}{
 		{"--nodelist=node[2-3] --nodes=2 --ntasks-per-node=1 --mem=400", "node2,node3", 1, 400 << 20},
-		{"--nodelist=node[1,3] -N2 --ntasks-per-node=2 --cpus-per-task=2 --mem-per-cpu=75", "node1,node3", 0, 300 << 20},
+		{"--nodelist=node[1,3] -N2 --ntasks-per-node=2 --cpus-per-task=2 --mem-per-cpu=75",
+			"node1,node3", 0, 300 << 20},
 	} {
 		trial := s.wantValid(s.benchIn(c.request))
 		wantHosts(t, trial, c.hosts)
