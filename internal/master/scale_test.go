@@ -31,10 +31,10 @@ const (
 type pretendJob struct {
 	*harness
 	shape struct {
-		Records          int64
-		Samples          int
-		Runs, Partitions int
-		Window           int
+		Records           int64
+		Samples, Thinning int
+		Runs, Partitions  int
+		Window            int
 	}
 	now     time.Duration
 	due     map[time.Duration][]pretendTask // by tick
@@ -107,7 +107,7 @@ func (j *pretendJob) finishTask(task pretendTask) {
 	case resultfile.Sample:
 		samples := sampler.Points{KeySize: record.Gensort.KeySize}
 		key := make([]byte, samples.KeySize)
-		draw := sampler.Options{Records: j.shape.Records, Samples: j.shape.Samples}
+		draw := sampler.Options{Records: j.shape.Records, Samples: j.shape.Samples / j.shape.Thinning}
 		first := sampler.Position(in.Position)
 		for position := range sampler.Positions(draw, first, first+sampler.Position(in.Count)) {
 			binary.BigEndian.PutUint64(key, rand.Uint64())

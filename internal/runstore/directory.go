@@ -30,7 +30,8 @@ type source struct {
 	// from has the run's bytes from offset skipped on. It is the run's own blob, or a copy in this store.
 	from    place
 	skipped int64
-	memory  []byte // if from is in this worker's memory
+	memory  []byte   // if from is in this worker's memory
+	pending *arrival // of a copy, whose bytes may still be on their way
 }
 
 // place is a blob in some worker's store.

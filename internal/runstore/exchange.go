@@ -140,6 +140,12 @@ func (x *Exchange) Read(ctx context.Context, req Request, merge func(runs []reco
 func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
 	for _, s := range list {
 		s.count(req.Meter)
+		if s.pending == nil {
+			continue
+		}
+		if err := s.pending.await(ctx, req.Meter); err != nil {
+			return err
+		}
 	}
 	fanIn, unread := FanIn(req.Memory, x.store.Format), 0
 	for _, s := range list {

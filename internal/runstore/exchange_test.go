@@ -175,10 +175,17 @@ func TestCopiesOutliveTheirHolder(t *testing.T) {
 			}
 			plan := Plan{Prefetch: PrefetchPlan{Incoming: 1 << 20, Memory: memory}}
 			p := newPair(t, storage.FS{Cold: true}, false, plan)
-			copied := func() int {
+			copied := func() (count int) {
 				p.mu.Lock()
 				defer p.mu.Unlock()
-				return len(p.copies)
+				for _, sources := range p.copies {
+					select {
+					case <-sources[0].pending.done:
+						count++
+					default:
+					}
+				}
+				return count
 			}
 			for deadline := time.Now().Add(time.Minute); copied() < runs/2; time.Sleep(time.Millisecond) {
 				if time.Now().After(deadline) {

@@ -8,7 +8,7 @@
 //
 // A block's CRC-32C starts from its blob and offset, so that the right bytes from the wrong place
 // fail too. A blob is a piece of memory, or is cut into stripes that are spread over the disks.
-// Runs are never synced, and never outlive their process.
+// Runs never outlive their process.
 package runstore
 
 import (

@@ -115,7 +115,7 @@ func (p *prefetcher) update(change func()) {
 	p.changed.Broadcast()
 }
 
-// finish begins no more copies, and waits for those under way, whose bytes the merges need anyway.
+// finish begins no more copies. It waits for those on their way to the disks, whose buffers the merges need.
 func (p *prefetcher) finish(ctx context.Context, m *meter.Meter) error {
 	if p == nil {
 		return nil
@@ -140,7 +140,7 @@ func (p *prefetcher) run() {
 	// A copier's buffer is one request: a whole batch, where memory allows.
 	piece := store.sizes.piece
 	step := max(min(batchBytes, store.sizes.memory/minCopiers)/piece, 1) * piece
-	memory, err := mem.Alloc(step * min(max(store.sizes.writers, minCopiers), store.sizes.memory/step))
+	memory, err := mem.Alloc(step * min(max(2*store.sizes.writers, minCopiers), store.sizes.memory/step))
 	if err != nil {
 		return
 	}
@@ -189,6 +189,8 @@ func (p *prefetcher) next() (task int, holder sched.Holder, ok bool) {
 	return 0, holder, false
 }
 
+// copyTask returns when the task's runs have been copied or, if the second pass has begun, are on their way
+// into memory. The link would otherwise stand idle while the last and slowest of them arrive.
 func (p *prefetcher) copyTask(task int, holder sched.Holder, buffer []byte) {
 	x := p.exchange
 	x.mu.Lock()
@@ -198,13 +200,27 @@ func (p *prefetcher) copyTask(task int, holder sched.Holder, buffer []byte) {
 		return
 	}
 	byTask, err := x.askHolders(x.ctx, x.own, map[int]sched.Holder{task: holder})
+	fetched, usable := newArrival(), newArrival()
 	for _, s := range byTask[task] {
+		s.pending = usable
 		if err == nil {
-			err = p.copyRun(s, buffer)
+			err = p.copyRun(s, buffer, fetched)
 		}
 	}
 	if err == nil {
 		x.change(func() { x.copies[task] = byTask[task] })
+	}
+	fetched.finish(err, true)
+	x.running.Go(func() {
+		<-fetched.done
+		if fetched.err != nil {
+			x.change(func() { delete(x.copies, task) })
+		}
+		usable.finish(fetched.err, true)
+	})
+	select {
+	case <-usable.done:
+	case <-p.stopped.Done():
 	}
 }
 
@@ -226,8 +242,9 @@ func (p *prefetcher) reserve(size int64) (inMemory bool, err error) {
 	return inMemory, nil
 }
 
-// copyRun copies a source's slices as they lie, with their CRCs, and turns it to the copy.
-func (p *prefetcher) copyRun(s *source, buffer []byte) error {
+// copyRun copies a source's slices as they lie, with their CRCs, and turns it to the copy. One in memory
+// is only begun, and added to fetched.
+func (p *prefetcher) copyRun(s *source, buffer []byte, fetched *arrival) error {
 	x, store := p.exchange, p.exchange.store
 	// The copy starts at a page, so that offsets in it suit direct I/O as those in the run do.
 	start, end := storage.AlignDown(s.bound(0)), s.bound(x.own.Count)
@@ -238,22 +255,16 @@ func (p *prefetcher) copyRun(s *source, buffer []byte) error {
 	if err != nil {
 		return err
 	}
-	var fetching sync.WaitGroup
-	f := x.newFetcher(x.ctx, 1, &fetching)
-	fetch := func(from, to int64, pages []byte) error {
-		a := newArrival()
-		f.ask(s, from, to, pages, a)
-		fetching.Wait()
-		return a.failure()
-	}
+	f, original := x.newFetcher(x.ctx, 1, &x.running), *s
 	if inMemory {
 		memory, err := store.alloc(end - start)
-		if err == nil {
-			err = fetch(start, end, memory)
+		if err != nil {
+			return err
 		}
+		f.ask(&original, start, end, memory, fetched)
 		s.from = place{worker: x.self, blob: store.newBlob(copiesAttempt, memory).id}
 		s.skipped, s.memory = start, memory
-		return err
+		return nil
 	}
 	out := stripeWriter{
 		store: store, blob: store.newBlob(copiesAttempt, nil), meter: &meter.Meter{}, writers: 1, buffer: buffer,
@@ -262,8 +273,12 @@ func (p *prefetcher) copyRun(s *source, buffer []byte) error {
 	defer out.close()
 	for at := start; at < end; at += int64(len(buffer)) {
 		length := min(int64(len(buffer)), end-at)
-		if err := fetch(at, at+length, out.room()); err != nil {
-			return err
+		piece := newArrival()
+		f.ask(s, at, at+length, out.room(), piece)
+		piece.finish(nil, true)
+		<-piece.done // at the latest when the exchange closes
+		if piece.err != nil {
+			return piece.err
 		}
 		if err := out.advance(int(length)); err != nil {
 			return err

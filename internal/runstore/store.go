@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
@@ -60,7 +61,7 @@ func NewStore(fs storage.FS, dirs []string, format Format, budget mem.Budget) *S
 	}
 	s.disks.fs, s.disks.filesEach = fs, max(min(s.sizes.writers, s.openFiles)/len(dirs), 1)
 	for _, dir := range dirs {
-		s.disks.list = append(s.disks.list, &disk{dir: dir})
+		s.disks.list = append(s.disks.list, &disk{dir: dir, flushed: time.Now()})
 	}
 	s.buffers = make(chan []byte, s.sizes.writers)
 	for range s.sizes.writers {

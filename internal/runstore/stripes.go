@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/storage"
@@ -34,6 +35,7 @@ type disk struct {
 	dir     string
 	files   []*stripeFile
 	writers int
+	flushed time.Time
 }
 
 // disks finds room for stripes.
@@ -75,6 +77,24 @@ func (d *disks) place(length int64) (stripe, error) {
 	file.writers++
 	chosen.writers++
 	return s, nil
+}
+
+// flushInterval is how often the cache of a disk is emptied while runs are written to it directly.
+const flushInterval = 250 * time.Millisecond
+
+// keepPace has a stripe's disk write out its cache now and then. A controller or a hypervisor may cache
+// gigabytes, which the first partition's sync would otherwise wait for, with all other writes behind it.
+func (d *disks) keepPace(s stripe) error {
+	d.mu.Lock()
+	due := d.fs.Cold && time.Since(s.file.disk.flushed) > flushInterval
+	if due {
+		s.file.disk.flushed = time.Now()
+	}
+	d.mu.Unlock()
+	if !due {
+		return nil
+	}
+	return s.file.Sync()
 }
 
 // finish returns a stripe cut down to the bytes that were used.

@@ -58,7 +58,9 @@ func (w *stripeWriter) write(piece []byte) (err error) {
 			return err
 		}
 	}
-	err = w.meter.WriteWait.Time(w.writers, func() error { return w.open.file.WriteAt(piece, w.open.offset+w.used) })
+	err = w.meter.WriteWait.Time(w.writers, func() error {
+		return errors.Join(w.open.file.WriteAt(piece, w.open.offset+w.used), w.store.disks.keepPace(w.open))
+	})
 	w.meter.WriteBytes.Add(int64(len(piece)))
 	w.offset += int64(len(piece))
 	w.used += int64(len(piece))

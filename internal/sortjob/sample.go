@@ -5,6 +5,9 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"sort"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
@@ -40,15 +43,14 @@ func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Ou
 		if err != nil {
 			return job.Outcome{}, err
 		}
-		excess := 0.0
-		if size > 1 {
-			if excess, err = excessError(ctx, keys, r.Layout.KeySize, groups); err != nil {
-				return job.Outcome{}, err
-			}
+		order, err := keyOrder(ctx, keys, r.Layout.KeySize)
+		if err != nil {
+			return job.Outcome{}, err
 		}
-		if excess <= 2 {
+		excess := excessError(order, groups)
+		if size == 1 || excess <= 2 {
 			outcome := r.outcome(int64(n))
-			outcome.Data = r.points(in, groups, keys).Packed
+			outcome.Data = r.thin(in, groups, keys, order).Packed
 			return outcome, nil
 		}
 		size = max(int(float64(size)/(excess*excess)), 1)
@@ -111,39 +113,55 @@ func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, group
 	})
 }
 
+// keyOrder returns the indexes of the keys, sorted by key.
+func keyOrder(ctx context.Context, keys []byte, keySize int) ([]int, error) {
+	sorted, err := record.Sort(ctx, keys, record.Layout{Size: keySize, KeySize: keySize}, 1)
+	if err != nil {
+		return nil, err
+	}
+	order := make([]int, sorted.Len())
+	for rank := range order {
+		order[rank] = sorted.Index(rank)
+	}
+	return order, sorted.Close()
+}
+
+// groupOf returns the index of the group that has a sample.
+func groupOf(groups []group, sample int) int {
+	return sort.Search(len(groups), func(i int) bool { return groups[i].hi > sample })
+}
+
 // excessError returns how many times further apart the keys of the odd and of the even groups lie than
 // independent samples would on average. The distance is Kolmogorov's: the widest gap between their shares
 // of keys below any one key.
-func excessError(ctx context.Context, keys []byte, keySize int, groups []group) (float64, error) {
-	order, err := record.Sort(ctx, keys, record.Layout{Size: keySize, KeySize: keySize}, 1)
-	if err != nil {
-		return 0, err
-	}
-	half := make([]uint8, order.Len())
-	var sizes [2]float64
+func excessError(order []int, groups []group) float64 {
+	var sizes, below [2]float64
 	for i, g := range groups {
-		for key := g.lo; key < g.hi; key++ {
-			half[key] = uint8(i % 2)
-			sizes[i%2]++
-		}
+		sizes[i%2] += float64(g.hi - g.lo)
 	}
-	var below [2]float64
 	var widest float64
-	for rank := range order.Len() {
-		below[half[order.Index(rank)]]++
+	for _, sample := range order {
+		below[groupOf(groups, sample)%2]++
 		widest = max(widest, math.Abs(below[0]/sizes[0]-below[1]/sizes[1]))
 	}
 	const meanDistance = 1.74 // times one over the root of the number of keys
-	return widest * math.Sqrt(float64(len(half))) / meanDistance, order.Close()
+	return widest * math.Sqrt(float64(len(order))) / meanDistance
 }
 
-func (r *runner) points(in stretch, groups []group, keys []byte) sampler.Points {
+// thin returns the samples for the master, in the order of the input. Each task starts at a rank of its own,
+// so that their errors cancel.
+func (r *runner) thin(in stretch, groups []group, keys []byte, order []int) sampler.Points {
+	var kept []int
+	step := max(r.Thinning, 1)
+	for rank := rand.New(rand.NewPCG(sampleSeed, uint64(in.Position))).IntN(step); rank < len(order); rank += step {
+		kept = append(kept, order[rank])
+	}
+	slices.Sort(kept)
 	points := sampler.Points{KeySize: r.Layout.KeySize}
-	for _, g := range groups {
-		for i := g.lo; i < g.hi; i++ {
-			position := in.Position + sampler.Position(g.first+int64(i-g.lo))
-			points.Add(keys[i*points.KeySize:][:points.KeySize], position)
-		}
+	for _, sample := range kept {
+		g := groups[groupOf(groups, sample)]
+		position := in.Position + sampler.Position(g.first+int64(sample-g.lo))
+		points.Add(keys[sample*points.KeySize:][:points.KeySize], position)
 	}
 	return points
 }

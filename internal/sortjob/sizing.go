@@ -38,6 +38,8 @@ const (
 
 	// samplesPerWorker puts a worker's share within about 1% of even.
 	samplesPerWorker = 10_000
+	// bytesPerSample of input keep the reads for more samples than those to 3% of a pass.
+	bytesPerSample = 8000
 	// maxSampleBytes bounds the samples of one worker's share, however wide the keys are.
 	maxSampleBytes = 4 << 20
 )
@@ -72,8 +74,9 @@ type shape struct {
 	Runs        int
 	Partitions  int
 	// Window is how many partitions are read at once, or zero if each merge reads for itself.
-	Window  int
-	Samples int
+	Window int
+	// Samples is how many keys are drawn in all. Of every Thinning that are next in key order, the master gets one.
+	Samples, Thinning int
 	// Digests says that a worker may be lost, so a chunk that is sorted again must prove to be the same.
 	Digests bool
 }
@@ -216,7 +219,7 @@ func (s shape) windowBytes(h host) (best, largest int64) {
 	return best, max(best, largest)
 }
 
-// cutPartitions decides Partitions, Window and Samples, once Runs is known.
+// cutPartitions decides Partitions, Window and the samples, once Runs is known.
 func (s *shape) cutPartitions(hosts []host, g grain, inOrder bool) {
 	mostSamples := max(maxSampleBytes/(s.Layout.KeySize+8), 1)
 	most := int(min(s.share()/g.minPartition, int64(min(maxPartitions/s.Workers, mostSamples, runstore.MaxGroup))))
@@ -234,18 +237,29 @@ func (s *shape) cutPartitions(hosts []host, g grain, inOrder bool) {
 		each = min(slots*int(min(max(meanRun/int64(goodRead*slots*s.Workers), 1), maxWaves)), most)
 	}
 	s.Partitions = each * s.Workers
-	if s.Whole || s.Partitions == 1 {
-		return
+	if !s.Whole && s.Partitions > 1 {
+		s.sizeSamples(samplesEach, mostSamples)
 	}
+}
+
+// sizeSamples decides Samples and Thinning.
+func (s *shape) sizeSamples(perPartition, most int) {
+	each := s.Partitions / s.Workers
 	// Few partitions must be more even than many, since a disk or a thread gets few of them.
-	samples := max(each*samplesEach, min(each*2048, 4*samplesPerWorker))
+	drawn, units := max(each*perPartition, min(each*2048, 4*samplesPerWorker)), each
 	if s.Window > 0 {
-		samples = max(samples, each/s.Window*samplesPerWindow)
+		units = each / s.Window
+		drawn = max(drawn, units*samplesPerWindow)
 	}
+	drawn = min(drawn, max(int(s.share()/bytesPerSample), samplesPerWorker, 16*each))
 	if s.Workers > 1 {
-		samples = max(samples, samplesPerWorker)
+		drawn = max(drawn, samplesPerWorker)
 	}
-	s.Samples = int(min(int64(s.Workers*min(samples, mostSamples)), s.Records))
+	s.Samples = int(min(int64(s.Workers*min(drawn, most)), s.Records))
+	// All samples cross the master's one link. Thinning moves a share by about sqrt(Workers/6) of those that
+	// are sent, so this many keep a worker's within 0.4%, a window's within 2% and a partition's within 6%.
+	sent := math.Sqrt(float64(s.Workers)/6+1) * float64(max(256, 50*units, 16*each))
+	s.Thinning = max(s.Samples/s.Workers/int(sent), 1)
 }
 
 // samplesPerWindow keeps nearly every window within windowMargin.

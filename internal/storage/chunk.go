@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// loadStep is how much one call reads or maps.
-	loadStep = 2 << 20
+	// loadStep is how much one call reads or maps. A small chunk is read in readSteps calls, of minRead or
+	// more, since reads for peers wait behind all of it that is in the device's queue.
+	loadStep, minRead, readSteps = 2 << 20, 128 << 10, 32
 	// Reads in flight keep a device busy, and each takes a descriptor or two.
 	minReaders, maxReaders = 4, 16
 	// MaxDevices is how many are read at once. File systems such as btrfs show many that are not disks.
@@ -95,9 +96,10 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, readers int, 
 		into []byte
 	}
 	byDevice, free := map[Device][]step{}, c.memory[lead:]
+	size := int64(min(max(AlignDown(len(free)/readSteps), minRead), loadStep))
 	for _, e := range c.extents {
 		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
-			e.length = min(end-e.offset, loadStep-e.offset%loadStep)
+			e.length = min(end-e.offset, size-e.offset%size)
 			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
 			free = free[e.length:]
 		}

@@ -51,7 +51,9 @@ func (d *Dirs) Find(index int) string {
 func (d *Dirs) place(index int, size int64) (dir int, done func()) {
 	// Two directories must never have files of one name.
 	dir, found := d.find(index)
-	if found || len(d.Paths) == 1 || d.FS.Speeds == nil {
+	// Writes that only fill the page cache say nothing of a disk, so then the directories take turns.
+	measured := d.FS.Speeds != nil && (d.Sync || d.FS.Cold)
+	if found || len(d.Paths) == 1 || !measured {
 		return dir, func() {}
 	}
 	isFull := func(dir int) bool { return CheckSpaceFor(d.Paths[dir], size) != nil }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/dsort/dsort/internal/record"
 )
@@ -27,7 +26,7 @@ func SpoolStreams(ctx context.Context, paths []string, dir string, layout record
 		if IsStdin(path) {
 			name = "stdin"
 		}
-		paths[i] = filepath.Join(dir, "stream-"+strconv.Itoa(i))
+		paths[i] = filepath.Join(dir, fmt.Sprintf("copy-%d-of-%.100s", i, filepath.Base(name)))
 		if err := spool(ctx, name, read, paths[i], layout); err != nil {
 			return nil, err
 		}
