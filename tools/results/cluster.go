@@ -25,9 +25,10 @@ var loopback = place{address: "127.0.0.1"}
 // job is a master and a worker for each share of an input, started by hand.
 type job struct {
 	*lab
-	input  dataset
-	flags  string
-	places []place // one for each worker, with the master at the first; or none, for loopback
+	input   dataset
+	flags   string
+	storage string  // the flags of every worker, if not the usual ones
+	places  []place // one for each worker, with the master at the first; or none, for loopback
 
 	killAfter func() time.Duration // if set, when the last worker is killed and started again
 }
@@ -52,6 +53,9 @@ func (j job) masterLine(at place) string {
 
 // workerLine leaves each worker room to keep its runs in memory.
 func (j job) workerLine(at place, master, index string) string {
+	if j.storage != "" {
+		return fmt.Sprintf("dsort worker %s --listen %s:0 %s", master, at.address, j.storage)
+	}
 	return fmt.Sprintf("dsort worker %s --listen %s:0 --memory %dGB -I %s/%s -O out/%[5]s",
 		master, at.address, 8/j.input.shares, j.input.name, index)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -88,14 +87,24 @@ func equalKeys(records []byte) {
 
 // summarize reads the output, which is a file or each worker's partitions, and compares it with in.
 func (l *lab) summarize(in dataset) (gensort.Summary, error) {
-	paths := []string{l.path(outputName)}
-	if partitions, _ := fs.Glob(os.DirFS(l.work), outputName+"/*/partition.*"); len(partitions) > 0 {
-		slices.SortFunc(partitions, func(a, b string) int { return cmp.Compare(path.Base(a), path.Base(b)) })
-		paths = nil
-		for _, name := range partitions {
-			paths = append(paths, l.path(name))
-		}
+	paths := partitionsIn(l.path(outputName), "*")
+	if len(paths) == 0 {
+		paths = []string{l.path(outputName)}
 	}
+	return l.summarizeFiles(in, paths)
+}
+
+// partitionsIn returns the partitions in those directories below root that match a pattern.
+func partitionsIn(root, pattern string) []string {
+	paths, _ := fs.Glob(os.DirFS(root), pattern+"/partition.*") // it fails only on a bad pattern
+	for i := range paths {
+		paths[i] = filepath.Join(root, paths[i])
+	}
+	return paths
+}
+
+func (l *lab) summarizeFiles(in dataset, paths []string) (gensort.Summary, error) {
+	slices.SortFunc(paths, func(a, b string) int { return cmp.Compare(filepath.Base(a), filepath.Base(b)) })
 	found, err := gensort.ValidateFiles(l.ctx, paths, gensort.ValidateOptions{})
 	if err == nil && (found.Records != in.records() || found.Checksum != in.checksum) {
 		err = fmt.Errorf("the output has %d records with checksum %v; %s has %d with %v",
@@ -112,11 +121,12 @@ func (l *lab) sameRecords(in dataset) func() error {
 }
 
 func (l *lab) sortedRecords(in dataset) func() error {
-	return func() error {
-		found, err := l.summarize(in)
-		if err == nil && !found.Sorted() {
-			return errors.New("the output is out of order")
-		}
-		return err
+	return func() error { return inOrder(l.summarize(in)) }
+}
+
+func inOrder(found gensort.Summary, err error) error {
+	if err == nil && !found.Sorted() {
+		return errors.New("the output is out of order")
 	}
+	return err
 }

@@ -18,19 +18,26 @@ var iproute = &peer{"iproute2", "tc -V | grep -o 'iproute2-[^,]*' | cut -d- -f2"
 type network struct {
 	*testhosts.Cluster
 	megabits int64
-	places   []place
 }
 
+// newNetwork makes hosts whose links have no limit if megabits is zero.
 func (l *lab) newNetwork(hosts int, megabits int64) (network, error) {
+	if os.Geteuid() != 0 {
+		return network{}, errors.New("making network namespaces needs root")
+	}
 	cluster, err := testhosts.New(testhosts.Options{Hosts: hosts, Rate: megabits * 1_000_000, Dir: l.work})
 	if err != nil {
 		return network{}, err
 	}
-	n := network{Cluster: cluster, megabits: megabits}
-	for _, h := range cluster.Hosts {
-		n.places = append(n.places, place{h.Command(l.ctx, "env", "--chdir", l.work).Args, h.Addr.String()})
+	return network{cluster, megabits}, nil
+}
+
+// places returns where processes run within the limits that the hosts have now.
+func (l *lab) places(n network) (places []place) {
+	for _, h := range n.Hosts {
+		places = append(places, place{h.Command(l.ctx, "env", "--chdir", l.work).Args, h.Addr.String()})
 	}
-	return n, nil
+	return places
 }
 
 // megabitsPerHost is the rate at which a host received records while the shuffle lasted.
@@ -44,9 +51,6 @@ func megabitsPerHost(r run) float64 {
 }
 
 func measureLinks(l *lab, s *sheet) (err error) {
-	if os.Geteuid() != 0 {
-		return errors.New("making network namespaces needs root; run 'make results ONLY=links' as root")
-	}
 	if !l.findPeer(s, iproute) {
 		return errors.New("the links cannot be shaped")
 	}
@@ -65,7 +69,7 @@ func measureLinks(l *lab, s *sheet) (err error) {
 	var field []*contestant
 	enter := func(n network, in dataset, what, flags string) *contestant {
 		name := fmt.Sprintf("%d x %s, %d Mbit/s, %s", in.shares, doc.Bytes(in.bytes/int64(in.shares)), n.megabits, what)
-		field = append(field, job{lab: l, input: in, places: n.places, flags: "--no-sync " + flags}.contestant(name))
+		field = append(field, job{lab: l, input: in, places: l.places(n), flags: "--no-sync " + flags}.contestant(name))
 		return field[len(field)-1]
 	}
 	binary := g.shares("binary", gensort.Binary, 4, l.size(60*mb))

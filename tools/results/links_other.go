@@ -4,4 +4,5 @@ package main
 
 import "errors"
 
+func measureBound(*lab, *sheet) error { return errors.ErrUnsupported }
 func measureLinks(*lab, *sheet) error { return errors.ErrUnsupported }

@@ -33,6 +33,7 @@ type section struct {
 
 // sections is in the order of the page.
 var sections = []section{
+	{"bound", "Against the hardware's bound", 12 * gb, measureBound},
 	{"memory", "In memory", 4 * gb, measureMemory},
 	{"shapes", "Key shapes", 9 * gb, measureShapes},
 	{"external", "Larger than memory", 14 * gb, measureExternal},

@@ -29,12 +29,13 @@ type contestant struct {
 	name     string
 	command  string
 	input    dataset
-	check    func() error // of the output
+	check    func() error // of the output, unless the command makes its own
 	peer     *peer        // what must be installed
 	launch   launcher     // if the command is only a description
 	cache    cacheState
-	external bool // a run counts only if it read its input and its runs from the disk
-	atMost   int  // rounds, for one that is very slow
+	reset    func() error // instead of the lab's own care of the cache, for files that only a host sees
+	external bool         // a run counts only if it read its input and its runs from the disk
+	atMost   int          // rounds, for one that is very slow
 
 	runs    []run
 	retired bool
@@ -110,6 +111,9 @@ func (l *lab) prepare(c *contestant) error {
 	if err := l.quiesce(); err != nil {
 		return err
 	}
+	if c.reset != nil {
+		return c.reset()
+	}
 	if err := l.setCache(c.input.name, c.cache); err != nil {
 		return err
 	}
@@ -140,6 +144,9 @@ func (l *lab) runOnce(c *contestant) (r run, err error) {
 			return r, err
 		}
 		r.trial = file.Trials[0]
+	}
+	if c.check == nil {
+		return r, nil
 	}
 	return r, c.check()
 }

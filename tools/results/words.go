@@ -9,9 +9,9 @@ import (
 	"github.com/dsort/dsort/internal/report/doc"
 )
 
-func (l *lab) counted(want tally) func() error {
+func (l *lab) counted(want tally, wrapper ...string) func() error {
 	return func() error {
-		p := l.command(l.ctx, "find out -type f | xargs cat")
+		p := l.command(l.ctx, "find out -type f | xargs cat", wrapper...)
 		lines, err := p.Output()
 		if err != nil {
 			return p.explain(err)
