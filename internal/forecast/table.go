@@ -68,7 +68,7 @@ func (e Estimate) table() doc.Table {
 
 func (e Estimate) passes() string {
 	text := fmt.Sprintf("%d over the data", e.Passes())
-	runs := humanize.Comma(int64(e.Runs)) + english.PluralWord(int(min(e.Runs, 2)), " run", " runs")
+	runs := humanize.Comma(int64(e.Runs)) + english.PluralWord(e.Runs, " run", " runs")
 	switch {
 	case e.Whole:
 		return text + "; it fits in memory"

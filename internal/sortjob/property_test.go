@@ -95,12 +95,13 @@ func TestClusterGivesAStableSort(t *testing.T) {
 		var workers []worker.Config
 		var outputs []string
 		for i, share := range cutUp(t, d.data, d.layout.Size, workerCounts.Draw(t, "workers")) {
-			w := d.drawWorker(t, fmt.Sprint(i), share)
+			name := fmt.Sprintf("%02d", i) // workers on one host are in the order of their directories
+			w := d.drawWorker(t, name, share)
 			if shared {
 				d.job.Inputs, w.Inputs = append(d.job.Inputs, w.Inputs...), nil
 			} else {
 				for disk := range rapid.IntRange(1, 2).Draw(t, "disks for output") {
-					w.Outputs = append(w.Outputs, filepath.Join(d.root, fmt.Sprint(i), fmt.Sprint("out", disk)))
+					w.Outputs = append(w.Outputs, filepath.Join(d.root, name, fmt.Sprint("out", disk)))
 				}
 			}
 			workers, outputs = append(workers, w), append(outputs, w.Outputs...)

@@ -83,20 +83,16 @@ func TestValidationFailsTheJob(t *testing.T) {
 		"has 999 records": func(p []byte) []byte { return p[100:] },
 	} {
 		root := t.TempDir()
-		configs, outputs := localWorkers(t, root, data)
-		configs[0].Fault = func(op, _ string) error {
-			if op != "rename" {
+		configs, _ := localWorkers(t, root, data)
+		configs[0].Fault = func(op, path string) error {
+			if op != "close" || !strings.HasPrefix(filepath.Base(path), "unfinished-") {
 				return nil
 			}
-			hidden, err := filepath.Glob(filepath.Join(outputs[0], ".dsort-*", "unfinished-*"))
+			partition, err := os.ReadFile(path)
 			if err != nil {
 				return err
 			}
-			partition, err := os.ReadFile(hidden[0])
-			if err != nil {
-				return err
-			}
-			return os.WriteFile(hidden[0], spoil(partition), 0o666)
+			return os.WriteFile(path, spoil(partition), 0o666)
 		}
 		p := NewPlanner(Options{Layout: record.Gensort, Validate: true})
 		trial, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)

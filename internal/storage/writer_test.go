@@ -2,7 +2,6 @@ package storage
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -57,7 +56,7 @@ func TestWritersOfNeighbouringRangesFillOneFile(t *testing.T) {
 		}
 		second := make(chan error)
 		go func() { second <- write(cut, len(data)) }()
-		err = cmp.Or(write(0, cut), <-second, f.Close())
+		err = errors.Join(write(0, cut), <-second, f.Close())
 		got, readErr := os.ReadFile(path)
 		if err := errors.Join(err, readErr, os.Remove(path)); err != nil || !bytes.Equal(got, data) {
 			t.Fatalf("the file has %d bytes, not the %d written: %v", len(got), len(data), err)
