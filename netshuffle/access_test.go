@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,7 +42,7 @@ func TestStrayClientsDoNotStopTheJob(t *testing.T) {
 	t.Parallel()
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		_, member, address := pair(t, Options{Transport: transport, MaxSockets: 6, IdleTimeout: time.Hour})
-		network := map[Transport]string{QUIC: "udp", TCP: "tcp"}[transport]
+		network := map[Transport]string{QUIC: "udp", TLS: "tcp", TCP: "tcp"}[transport]
 		for _, words := range []string{"GET / HTTP/1.1\r\n\r\n", string(bytes.Repeat([]byte{0xC0}, 1300)), "", "", ""} {
 			stray, err := net.Dial(network, address)
 			must(t, err)
@@ -66,6 +67,35 @@ func TestTCPRefusesAnAlteredRequest(t *testing.T) {
 	wantMessage(t, store.check(t.Context(), receiver, address, Range{inMemory, 0x332211, 10}), "closed the connection")
 }
 
+func TestOnlyPlainTCPShowsTheRecords(t *testing.T) {
+	secret := []byte("a record that is nobody's business")
+	store := newStore(t, bytes.Repeat(secret, 1000))
+	for transport, want := range map[Transport]bool{TCP: true, TLS: false} {
+		_, receiver, address := pair(t, Options{Transport: transport, Compression: None, Store: store})
+		var seen atomic.Bool
+		address = (&relay{watch: func(sent []byte) {
+			if bytes.Contains(sent, secret) {
+				seen.Store(true)
+			}
+		}}).start(t, transport, address)
+		must(t, store.check(t.Context(), receiver, address, store.whole(inMemory), store.whole(onDisk)))
+		must(t, receiver.Close())
+		if seen.Load() != want {
+			t.Errorf("%s: seen on the wire: %v", transport, !want)
+		}
+	}
+}
+
+func TestTLSAndPlainTCPRefuseEachOther(t *testing.T) {
+	plain, plainAddress := start(t, Options{Transport: TCP})
+	secure, secureAddress := start(t, Options{Transport: TLS})
+	for _, err := range []error{plain.Ping(t.Context(), secureAddress), secure.Ping(t.Context(), plainAddress)} {
+		if !errors.Is(err, auth.ErrWrongProtocol) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 // scripted is a link whose peer has said all that it will.
 type scripted struct{ *bytes.Reader }
 
@@ -88,7 +118,7 @@ func decoder() *Node {
 
 // replay reads script as the reply to a request for one range, or for an index if into is nil.
 func replay(n *Node, script, into []byte) error {
-	r := receiver{conn: scripted{bytes.NewReader(script)}, signer: link.NewSigner(nil)}
+	r := receiver{conn: scripted{bytes.NewReader(script)}, path: new(path), signer: link.NewSigner(nil)}
 	spans := []link.Span{{Length: len(into)}}
 	answer := reply{node: n, frame: frame{pool: &n.frames}, spans: spans, into: [][]byte{into}, wantsIndex: into == nil}
 	return r.exchange(&link.Request{Verb: link.GetSpans, Spans: spans}, &answer)

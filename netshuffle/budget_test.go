@@ -9,19 +9,17 @@ import (
 	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
 )
 
-var linkMemory = map[Transport]int{QUIC: quicLinkMemory, TCP: tcpLinkMemory}
-
 func TestBudgetHoldsAtAnyScale(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		for _, memory := range []int64{minMemory, 20e6, 64e6, 1e9, 64e9} {
 			for _, peers := range []int{0, 1, 32, 1000} {
-				for _, threads := range []int{1, 2, 64} {
+				for _, threads := range []int{1, 2, 64, 256} {
 					for _, sockets := range []int{4, 64, 1 << 18} {
 						o := Options{
 							Transport: transport, Memory: memory, Peers: peers, Threads: threads, MaxSockets: sockets,
 						}
 						b := newBudget(o)
-						oneWay := b.links*linkMemory[transport] + b.transfers*codec.MaxFrame
+						oneWay := b.links*costs[transport].link + b.transfers*(codec.MaxFrame+costs[transport].transfer)
 						if transport == QUIC {
 							oneWay += b.transfers * b.window
 						}
@@ -35,6 +33,42 @@ func TestBudgetHoldsAtAnyScale(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestMoreThreadsNeverShrinkConnectionsOrWindows(t *testing.T) {
+	eachTransport(t, func(t *testing.T, transport Transport) {
+		for _, memory := range []int64{minMemory, 64e6, 1e9, 8e9} {
+			for _, speed := range []int64{0, 1e9, 25e9, 200e9} {
+				o := Options{Transport: transport, Memory: memory, LinkSpeed: speed, Peers: 1, MaxSockets: 1 << 18}
+				var fewer budget
+				for o.Threads = 1; o.Threads <= 256; o.Threads++ {
+					b := newBudget(o)
+					if b.window < fewer.window || b.perPeer < fewer.perPeer || b.transfers < fewer.transfers {
+						t.Fatalf("%+v for %+v, and %+v for one thread less", b, o, fewer)
+					}
+					fewer = b
+				}
+			}
+		}
+	})
+}
+
+func TestConnectionsAndWindowsGrowWithThreadsAndLinkSpeed(t *testing.T) {
+	for _, c := range []struct {
+		threads         int
+		speed           int64
+		perPeer, window int
+	}{
+		{2, 0, 2, 1 << 20}, {64, 0, 64, 2 << 20}, {128, 0, 128, 4 << 20},
+		{64, 1e9, 8, 2 << 20}, {64, 10e9, 20, 2 << 20}, {64, 100e9, 64, 3200 << 10}, {16, 200e9, 16, 4 << 20},
+	} {
+		b := newBudget(Options{
+			Transport: QUIC, Memory: 8e9, Threads: c.threads, LinkSpeed: c.speed, Peers: 1, MaxSockets: 1 << 18,
+		})
+		if b.perPeer != c.perPeer || b.window != c.window {
+			t.Errorf("%+v: got %+v", c, b)
+		}
+	}
 }
 
 func liveMemory() int {
@@ -60,7 +94,7 @@ func TestALinkCostsNoMoreThanItsBudget(t *testing.T) {
 		}
 		bothEnds := (liveMemory() - before) / links
 		t.Logf("the two ends of a link hold %d bytes", bothEnds)
-		if bothEnds > 2*linkMemory[transport] {
+		if bothEnds > 2*costs[transport].link {
 			t.Error("that is over the budget")
 		}
 	})
@@ -71,7 +105,7 @@ func TestNoAllocationPerFrame(t *testing.T) {
 	for _, compression := range []Compression{None, S2} {
 		options := Options{Transport: TCP, Compression: compression, Store: store, RecordSize: 100}
 		_, receiver, address := pair(t, options)
-		receiver.throttle.size = MaxRange // so that no reply pauses
+		unthrottle(receiver, address)
 		allocations := func(frames int) float64 {
 			ranges, into := make([]Range, frames), make([][]byte, frames)
 			for i := range frames {

@@ -4,16 +4,22 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
-// Ping checks that peer, a host:port, can be reached and holds the token. Like
-// every call, it dials if need be.
+// Ping checks that peer can be reached at each of its addresses, and holds the
+// token. Like every call, it dials if need be.
 func (n *Node) Ping(ctx context.Context, peer string) error {
-	return n.call(ctx, peer, link.Request{Verb: link.Ping}, &reply{})
+	for address := range strings.SplitSeq(peer, ",") {
+		if err := n.call(ctx, address, link.Request{Verb: link.Ping}, &reply{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Index returns what peer's Store says about group.
@@ -46,8 +52,7 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 		}
 		total += r.Length
 	}
-	allowance := n.throttle.limit()
-	answer := reply{spans: spans, into: into, load: fullLoad * int64(min(total, allowance)) / int64(allowance)}
+	answer := reply{spans: spans, into: into, size: total}
 	if err := n.call(ctx, peer, link.Request{Verb: link.GetSpans, Spans: spans}, &answer); err != nil {
 		return err
 	}
@@ -57,11 +62,7 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 
 func (n *Node) call(ctx context.Context, peer string, request link.Request, answer *reply) error {
 	answer.node, answer.frame.pool = n, &n.frames
-	err := n.pool.call(ctx, peer, answer.load, func(r *receiver) error { return r.exchange(&request, answer) })
-	if err != nil {
-		return fmt.Errorf("shuffle with %s: %w", peer, err)
-	}
-	return nil
+	return n.pool.call(ctx, peer, answer.size, func(r *receiver) error { return r.exchange(&request, answer) })
 }
 
 // fullReader is the reading half of a link.
@@ -75,7 +76,7 @@ type receiver struct {
 		Overflowed() bool
 		Close()
 	}
-	peer      *peer
+	path      *path
 	signer    *link.Signer
 	idleSince time.Time
 	answered  bool // a frame of the latest reply arrived
@@ -85,7 +86,8 @@ type receiver struct {
 
 func (r *receiver) exchange(request *link.Request, answer *reply) error {
 	defer answer.frame.release()
-	request.Allowance, answer.since = answer.node.throttle.limit(), time.Now()
+	throttle := &r.path.throttle
+	request.Allowance, answer.since = throttle.limit(), time.Now()
 	r.answered, r.inStep = false, false
 	if err := r.conn.Write(request.Append(r.scratch[:0], r.signer)); err != nil {
 		return err
@@ -104,15 +106,15 @@ func (r *receiver) exchange(request *link.Request, answer *reply) error {
 		case link.Index:
 			err = answer.readIndex(r.conn, header, r.signer)
 		case link.Pause:
-			answer.informThrottle()
-			err = r.acknowledge(answer.node.throttle.limit())
+			answer.inform(throttle)
+			err = r.acknowledge(throttle.limit())
 		case link.Failure:
 			return r.readFailure(header)
 		case link.End:
 			if answer.wantsIndex || len(answer.room()) > 0 {
 				return fmt.Errorf("%w: %w", link.ErrMalformed, io.ErrUnexpectedEOF)
 			}
-			answer.informThrottle()
+			answer.inform(throttle)
 			r.endReply()
 			return nil
 		}
@@ -157,7 +159,7 @@ type reply struct {
 	wantsIndex bool
 	index      []byte
 
-	load int64 // on the peer
+	size int // of all the spans
 
 	// For the allowance under way.
 	since    time.Time
@@ -165,9 +167,9 @@ type reply struct {
 	lossy    bool
 }
 
-func (a *reply) informThrottle() {
+func (a *reply) inform(t *throttle) {
 	if a.received > 0 {
-		a.node.throttle.record(a.received, time.Since(a.since), a.lossy)
+		t.record(a.received, time.Since(a.since), a.lossy)
 	}
 	a.since, a.received, a.lossy = time.Now(), 0, false
 }

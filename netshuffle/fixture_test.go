@@ -109,8 +109,13 @@ func pair(tb testing.TB, options Options) (sender, receiver *Node, address strin
 	return sender, receiver, address
 }
 
+// unthrottle lets no reply from address pause.
+func unthrottle(n *Node, address string) { n.pool.pathTo(address).throttle.size = MaxRange }
+
+var transports = []Transport{QUIC, TLS, TCP}
+
 func eachTransport(t *testing.T, test func(*testing.T, Transport)) {
-	for _, transport := range []Transport{TCP, QUIC} {
+	for _, transport := range transports {
 		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
 	}
 }

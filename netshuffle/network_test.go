@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,23 +30,23 @@ func TestQUICSurvivesLossAndASmallMTU(t *testing.T) {
 	}
 }
 
-func TestBlockedUDPSuggestsTCP(t *testing.T) {
+func TestBlockedUDPSuggestsTLS(t *testing.T) {
 	t.Parallel()
 	n, address := start(t, Options{IdleTimeout: shortTimeout})
 	dropping := (&relay{lossPercent: 100}).start(t, QUIC, address)
-	wantMessage(t, n.Ping(t.Context(), dropping), dropping, "UDP port", "--transport tcp")
+	wantMessage(t, n.Ping(t.Context(), dropping), dropping, "UDP port", "--transport tls")
 	gone, rejecting := start(t, Options{})
 	must(t, gone.Close())
-	wantMessage(t, n.Ping(t.Context(), rejecting), rejecting, "UDP port", "--transport tcp")
+	wantMessage(t, n.Ping(t.Context(), rejecting), rejecting, "UDP port", "--transport tls")
 }
 
-// bothAtOnce is eachTransport for tests that mostly sleep.
-func bothAtOnce(t *testing.T, test func(*testing.T, Transport)) {
-	var both sync.WaitGroup
-	for _, transport := range []Transport{TCP, QUIC} {
-		both.Go(func() { t.Run(string(transport), func(t *testing.T) { test(t, transport) }) })
+// allAtOnce is eachTransport for tests that mostly sleep.
+func allAtOnce(t *testing.T, test func(*testing.T, Transport)) {
+	var all sync.WaitGroup
+	for _, transport := range transports {
+		all.Go(func() { t.Run(string(transport), func(t *testing.T) { test(t, transport) }) })
 	}
-	both.Wait()
+	all.Wait()
 }
 
 // stalling sets up a path that stalls once a fetch has reached the store.
@@ -64,7 +66,7 @@ func stalling(t *testing.T, options Options) (
 
 func TestStallsAndIdlenessCostNothing(t *testing.T) {
 	t.Parallel()
-	bothAtOnce(t, func(t *testing.T, transport Transport) {
+	allAtOnce(t, func(t *testing.T, transport Transport) {
 		options := Options{Transport: transport, IdleTimeout: safeTimeout}
 		store, _, address, stalled, resume := stalling(t, options)
 		receiver, _ := start(t, options)
@@ -77,7 +79,7 @@ func TestStallsAndIdlenessCostNothing(t *testing.T) {
 
 func TestWaitingForATurnOutlastsTheTimeout(t *testing.T) {
 	t.Parallel()
-	bothAtOnce(t, func(t *testing.T, transport Transport) {
+	allAtOnce(t, func(t *testing.T, transport Transport) {
 		store := newStore(t, []byte("patience"))
 		sender, receiver, address := pair(t, Options{Transport: transport, Store: store, IdleTimeout: safeTimeout})
 		for range cap(sender.sending) {
@@ -90,7 +92,7 @@ func TestWaitingForATurnOutlastsTheTimeout(t *testing.T) {
 
 func TestASilentPeerFailsTheCall(t *testing.T) {
 	t.Parallel()
-	bothAtOnce(t, func(t *testing.T, transport Transport) {
+	allAtOnce(t, func(t *testing.T, transport Transport) {
 		options := Options{Transport: transport, IdleTimeout: safeTimeout}
 		store, _, address, _, resume := stalling(t, options)
 		receiver, _ := start(t, options)
@@ -136,7 +138,7 @@ func TestASenderThatClosesEarlyGivesAllOrAnError(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		store := newStore(t, codectest.Run(t, gensort.Binary, 16))
 		sender, receiver, address := pair(t, Options{Transport: transport, Store: store})
-		receiver.throttle.size = MaxRange // so that the reply does not pause
+		unthrottle(receiver, address)
 		var closing errgroup.Group
 		store.onOpen = sync.OnceFunc(func() { closing.Go(sender.Close) })
 		into := make([]byte, len(store.data))
@@ -160,4 +162,38 @@ func TestARestartOnTheSamePortNeedsNoForget(t *testing.T) {
 		start(t, Options{Transport: transport, Listen: address})
 		must(t, receiver.Ping(t.Context(), address))
 	})
+}
+
+func TestCallsSpreadOverAPeersAddresses(t *testing.T) {
+	store := newStore(t, make([]byte, 100_000))
+	_, receiver, address := pair(t, Options{Transport: TCP, Compression: None, Store: store})
+	var carried [2]atomic.Int64
+	var addresses []string
+	for i := range carried {
+		path := &relay{watch: func(sent []byte) { carried[i].Add(int64(len(sent))) }}
+		addresses = append(addresses, path.start(t, TCP, address))
+	}
+	for range 10 {
+		must(t, store.check(t.Context(), receiver, strings.Join(addresses, ","), store.whole(inMemory)))
+	}
+	if first, second := carried[0].Load(), carried[1].Load(); min(first, second) < 500_000 {
+		t.Errorf("the addresses carried %d and %d bytes", first, second)
+	}
+	gone, dead := start(t, Options{Transport: TCP})
+	must(t, gone.Close())
+	wantMessage(t, receiver.Ping(t.Context(), addresses[0]+","+dead), "shuffle with "+dead)
+	must(t, receiver.Close())
+}
+
+func TestOnePeersAllowanceIsNotAnothers(t *testing.T) {
+	store := newStore(t, make([]byte, MaxRange))
+	options := Options{Transport: TCP, Compression: None, Store: store}
+	_, receiver, used := pair(t, options)
+	_, fresh := start(t, options)
+	unthrottle(receiver, used)
+	must(t, store.check(t.Context(), receiver, fresh, Range{inMemory, 0, 100}))
+	large, small := receiver.pool.pathTo(used).throttle.limit(), receiver.pool.pathTo(fresh).throttle.limit()
+	if large != MaxRange || small != allowanceStep {
+		t.Errorf("the allowances are %d and %d", large, small)
+	}
 }

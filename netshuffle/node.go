@@ -1,15 +1,19 @@
-// Package netshuffle moves byte ranges between the nodes of a job, over QUIC
-// or TCP, compressed where that is faster.
+// Package netshuffle moves byte ranges between the nodes of a job, over QUIC,
+// TLS or TCP, compressed where that is faster.
 //
 // Receivers pull: they ask for bounded ranges, into buffers that they already
 // hold, so a slow one only slows its senders. Only holders of the token can
 // connect. The package does not checksum data; callers do, end to end.
+//
+// A peer is named by its host:port. One that is on several networks is named by
+// an address on each, joined by commas, and calls to it are spread over them.
 package netshuffle
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +37,6 @@ type Node struct {
 	budget   budget
 	endpoint link.Endpoint
 	pool     *pool
-	throttle throttle
 	chooser  *codec.Chooser
 	coders   chan *codec.Coder
 	frames   bytebufferpool.Pool
@@ -77,7 +80,6 @@ func Listen(options Options) (*Node, error) {
 	n := &Node{
 		options:  options,
 		budget:   budget,
-		throttle: throttle{size: allowanceStep},
 		chooser:  codec.NewChooser(options.policy(budget.coders)),
 		coders:   make(chan *codec.Coder, budget.coders),
 		started:  time.Now(),
@@ -109,10 +111,14 @@ func Listen(options Options) (*Node, error) {
 }
 
 func (t Transport) listen(config link.Config) (link.Endpoint, error) {
-	if t == TCP {
+	switch t {
+	case TCP:
 		return link.ListenTCP(config)
+	case TLS:
+		return link.ListenTLS(config)
+	default:
+		return link.ListenQUIC(config)
 	}
-	return link.ListenQUIC(config)
 }
 
 // heartbeat is how often a receiver that must wait its turn hears from us.
@@ -133,7 +139,11 @@ func (n *Node) Stats() Stats {
 
 // Forget drops the connections to a peer that has died or restarted, and fails
 // the calls to it that are in progress. A later call dials again.
-func (n *Node) Forget(peer string) { n.pool.forget(peer) }
+func (n *Node) Forget(peer string) {
+	for address := range strings.SplitSeq(peer, ",") {
+		n.pool.forget(address)
+	}
+}
 
 // Close fails the node's own calls, gives receivers a moment to acknowledge the
 // replies under way, and closes every connection. Once it has returned, the

@@ -10,7 +10,7 @@ import (
 func TestLoopbackLosesNoPackets(t *testing.T) {
 	store := newStore(t, make([]byte, MaxRange))
 	sender, receiver, address := pair(t, Options{Store: store, Compression: None})
-	receiver.throttle.size = MaxRange
+	unthrottle(receiver, address)
 	var calls errgroup.Group
 	for range 12 {
 		calls.Go(func() error { return store.check(t.Context(), receiver, address, store.whole(inMemory)) })

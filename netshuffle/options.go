@@ -26,6 +26,7 @@ type Transport string
 // The transports.
 const (
 	QUIC Transport = "quic" // encrypted
+	TLS  Transport = "tls"  // encrypted, over TCP, for a fraction of QUIC's CPU time
 	TCP  Transport = "tcp"  // requests and indexes are authenticated; data goes in the clear, by sendfile
 )
 
@@ -92,9 +93,10 @@ type Options struct {
 	// Memory bounds the node's connections, windows, buffers and codecs, in both
 	// directions. The default is 64 MiB, and less than 8 MB counts as 8 MB.
 	Memory     int64
-	Peers      int // how many nodes this one expects to fetch from
-	Threads    int // by default GOMAXPROCS
-	RecordSize int // the width of the records in the blobs, which helps compression; 0 if they have none
+	Peers      int   // how many nodes this one expects to fetch from
+	Threads    int   // by default GOMAXPROCS
+	LinkSpeed  int64 // of all the host's links together, in bits per second; 0 if it is not known
+	RecordSize int   // the width of the records in the blobs, which helps compression; 0 if they have none
 	// IdleTimeout is how long a peer may stall without failing a call: 30 s by default.
 	IdleTimeout time.Duration
 	// MaxSockets caps the node's descriptors: by default a quarter of the
@@ -120,11 +122,11 @@ func (o Options) withDefaults() (Options, error) {
 	switch {
 	case o.Token == "":
 		return o, errors.New("a token is required")
-	case o.Transport != QUIC && o.Transport != TCP:
-		return o, fmt.Errorf("unknown transport %q: use quic or tcp", o.Transport)
+	case o.Transport != QUIC && o.Transport != TLS && o.Transport != TCP:
+		return o, fmt.Errorf("unknown transport %q: use quic, tls or tcp", o.Transport)
 	case o.Compression != Auto && o.Compression != None && o.Compression != S2 && o.Compression != Zstd:
 		return o, fmt.Errorf("unknown compression %q: use auto, none, s2 or zstd", o.Compression)
-	case o.Memory < 0 || o.IdleTimeout < 0 || min(o.Peers, o.Threads, o.RecordSize, o.MaxSockets) < 0:
+	case min(o.Memory, o.LinkSpeed) < 0 || o.IdleTimeout < 0 || min(o.Peers, o.Threads, o.RecordSize, o.MaxSockets) < 0:
 		return o, errors.New("sizes, counts and timeouts must not be negative")
 	}
 	return o, nil

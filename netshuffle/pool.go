@@ -3,9 +3,12 @@ package netshuffle
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -33,16 +36,19 @@ type pool struct {
 	calls     sync.WaitGroup
 
 	mu     sync.Mutex
-	peers  map[string]*peer
+	paths  map[string]*path
+	turn   int         // counts calls, so that paths that are equally busy take turns
 	idle   []*receiver // the longest idle first
 	closed bool
 }
 
-// peer is one life of another node.
-type peer struct {
+// path leads to one life of another node, by one of its addresses.
+type path struct {
 	address   string
 	transfers chan struct{}
+	throttle  throttle
 	load      *semaphore.Weighted // bounds the bytes under way
+	calls     atomic.Int64        // under way or waiting
 	alive     context.Context
 	end       context.CancelCauseFunc
 }
@@ -51,22 +57,32 @@ func newPool(endpoint link.Endpoint, b budget, maxIdle time.Duration) *pool {
 	return &pool{
 		endpoint: endpoint, budget: b, maxIdle: maxIdle,
 		transfers: make(chan struct{}, b.transfers),
-		peers:     map[string]*peer{},
+		paths:     map[string]*path{},
 	}
 }
 
-// call runs exchange on a link to address, more than once if a link turns out
-// to be stale or the peer to be busy.
-func (p *pool) call(ctx context.Context, address string, load int64, exchange func(*receiver) error) error {
-	to := p.enter(address)
+// call runs exchange, which fetches size bytes, on a link to peer.
+func (p *pool) call(ctx context.Context, peer string, size int, exchange func(*receiver) error) error {
+	to := p.enter(peer)
 	if to == nil {
-		return errClosed
+		return fmt.Errorf("shuffle with %s: %w", peer, errClosed)
 	}
 	defer p.calls.Done()
+	defer to.calls.Add(-1)
+	if err := p.callBy(ctx, to, size, exchange); err != nil {
+		return fmt.Errorf("shuffle with %s: %w", to.address, err)
+	}
+	return nil
+}
+
+// callBy runs exchange more than once if a link turns out to be stale or the peer to be busy.
+func (p *pool) callBy(ctx context.Context, to *path, size int, exchange func(*receiver) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(to.alive, func() { cancel(context.Cause(to.alive)) })()
 
+	allowance := to.throttle.limit()
+	load := fullLoad * int64(min(size, allowance)) / int64(allowance)
 	if to.load.Acquire(ctx, load) != nil {
 		return context.Cause(ctx)
 	}
@@ -103,7 +119,7 @@ func acquire(ctx context.Context, tokens chan<- struct{}) bool {
 }
 
 // attempt reports as stale a link that the peer had closed while it was idle.
-func (p *pool) attempt(ctx context.Context, to *peer, exchange func(*receiver) error) (stale bool, err error) {
+func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) error) (stale bool, err error) {
 	if !acquire(ctx, p.transfers) {
 		return false, ctx.Err()
 	}
@@ -116,7 +132,7 @@ func (p *pool) attempt(ctx context.Context, to *peer, exchange func(*receiver) e
 		if err != nil {
 			return false, err
 		}
-		r = &receiver{conn: conn, peer: to, signer: link.NewSigner(conn.Key)}
+		r = &receiver{conn: conn, path: to, signer: link.NewSigner(conn.Key)}
 	}
 	stop := context.AfterFunc(ctx, r.conn.Close)
 	err = exchange(r)
@@ -129,32 +145,46 @@ func (p *pool) attempt(ctx context.Context, to *peer, exchange func(*receiver) e
 	return stale, err
 }
 
-func (p *pool) enter(address string) *peer {
+// enter begins a call on the least busy path to a peer, so that each network gets calls as fast as it ends them.
+func (p *pool) enter(peer string) (to *path) {
+	addresses := strings.Split(peer, ",")
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
 		return nil
 	}
+	p.turn++
+	for i := range addresses {
+		candidate := p.pathTo(addresses[(p.turn+i)%len(addresses)])
+		if to == nil || candidate.calls.Load() < to.calls.Load() {
+			to = candidate
+		}
+	}
 	p.calls.Add(1)
-	to := p.peers[address]
+	to.calls.Add(1)
+	return to
+}
+
+func (p *pool) pathTo(address string) *path {
+	to := p.paths[address]
 	if to == nil {
-		to = &peer{
-			address: address, transfers: make(chan struct{}, p.budget.perPeer),
+		to = &path{
+			address: address, transfers: make(chan struct{}, p.budget.perPeer), throttle: throttle{size: allowanceStep},
 			load: semaphore.NewWeighted(fullLoad * int64(p.budget.allowances)),
 		}
 		to.alive, to.end = context.WithCancelCause(context.Background())
-		p.peers[address] = to
+		p.paths[address] = to
 	}
 	return to
 }
 
 // take returns an idle link to a peer, if there is one, and the links that must
 // close: to make room, or because a firewall may have forgotten them by now.
-func (p *pool) take(to *peer) (r *receiver, surplus []*receiver) {
+func (p *pool) take(to *path) (r *receiver, surplus []*receiver) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, candidate := range slices.Backward(p.idle) {
-		if candidate.peer == to && time.Since(candidate.idleSince) < p.maxIdle {
+		if candidate.path == to && time.Since(candidate.idleSince) < p.maxIdle {
 			r, p.idle = candidate, slices.Delete(p.idle, i, i+1)
 			break
 		}
@@ -170,7 +200,7 @@ func (p *pool) take(to *peer) (r *receiver, surplus []*receiver) {
 func (p *pool) keep(r *receiver) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.peer.alive.Err() != nil {
+	if r.path.alive.Err() != nil {
 		return false
 	}
 	r.idleSince = time.Now()
@@ -180,9 +210,9 @@ func (p *pool) keep(r *receiver) bool {
 
 func (p *pool) forget(address string) {
 	p.mu.Lock()
-	if to := p.peers[address]; to != nil {
+	if to := p.paths[address]; to != nil {
 		to.end(errForgotten)
-		delete(p.peers, address)
+		delete(p.paths, address)
 	}
 	dead := p.removeDead()
 	p.mu.Unlock()
@@ -192,7 +222,7 @@ func (p *pool) forget(address string) {
 func (p *pool) close() {
 	p.mu.Lock()
 	p.closed = true
-	for _, to := range p.peers {
+	for _, to := range p.paths {
 		to.end(errClosed)
 	}
 	dead := p.removeDead()
@@ -203,7 +233,7 @@ func (p *pool) close() {
 
 func (p *pool) removeDead() (dead []*receiver) {
 	p.idle = slices.DeleteFunc(p.idle, func(r *receiver) bool {
-		if r.peer.alive.Err() == nil {
+		if r.path.alive.Err() == nil {
 			return false
 		}
 		dead = append(dead, r)

@@ -15,6 +15,8 @@ type relay struct {
 	maxPacket   int // UDP only; 0 for any size
 	// rewrite, if set, may change what a TCP client sends.
 	rewrite func([]byte)
+	// watch, if set, sees what a TCP server sends.
+	watch func([]byte)
 
 	stall   sync.RWMutex // nothing passes while a test holds it
 	running sync.WaitGroup
@@ -23,10 +25,10 @@ type relay struct {
 // start returns the address that leads to target.
 func (r *relay) start(t *testing.T, transport Transport, target string) string {
 	t.Cleanup(r.running.Wait)
-	if transport == TCP {
-		return r.startTCP(t, target)
+	if transport == QUIC {
+		return r.startUDP(t, target)
 	}
-	return r.startUDP(t, target)
+	return r.startTCP(t, target)
 }
 
 func (r *relay) pass() { r.stall.RLock(); defer r.stall.RUnlock() }
@@ -57,7 +59,7 @@ func (r *relay) startTCP(t *testing.T, target string) string {
 				continue
 			}
 			r.running.Go(func() { pump(server, client, r.rewrite) })
-			r.running.Go(func() { pump(client, server, nil) })
+			r.running.Go(func() { pump(client, server, r.watch) })
 		}
 	})
 	return front.Addr().String()

@@ -108,7 +108,7 @@ func (s *sender) transfer() error {
 
 func (s *sender) begin(allowance int) {
 	s.allowance, s.wireBytes = allowance, 0
-	s.choice = s.node.chooser.Begin(time.Since(s.node.started), s.conn.InMemory())
+	s.choice = s.node.chooser.Begin(time.Since(s.node.started), s.conn.Peer, s.conn.InMemory())
 }
 
 // pause waits for the receiver's next allowance.

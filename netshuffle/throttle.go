@@ -17,7 +17,7 @@ const (
 	slowReply = 10 * time.Millisecond
 )
 
-// throttle paces the replies to a node. When every node pulls from every other, queues overflow, some flows stall, and
+// throttle paces the replies on one path. When every node pulls from every other, queues overflow, some flows stall, and
 // the merges that wait for them leave the links idle. A small allowance keeps the queues short and gives all flows the
 // same pace, while requests, and so the sender's reads, stay large. It reads no clock, and is safe for concurrent use.
 type throttle struct {

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"math"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -38,27 +39,29 @@ type Policy struct {
 }
 
 // Chooser picks the method that moves a node's frames fastest, from measured
-// ratios, codec paces and the link's pace. It reads no clock, and is safe for
+// ratios, codec paces and the pace to each peer. It reads no clock, and is safe for
 // concurrent use.
 type Chooser struct {
 	policy  Policy
 	allowed []Method
 
 	mu         sync.Mutex
-	link       linkMeter
+	clock      sharedClock
+	links      map[netip.Addr]*linkMeter
+	guess      Pace // for a peer without samples: the latest estimate of another
 	ratio      [methodCount]float64
 	pace       [methodCount]Pace
 	untilProbe int
-	untilTrial int
 }
 
 // NewChooser returns a Chooser that has measured nothing yet.
 func NewChooser(policy Policy) *Chooser {
 	c := &Chooser{
-		policy:     policy,
-		ratio:      [methodCount]float64{1, 1, 1, 1, 1},
-		pace:       [methodCount]Pace{S2: 2, Zstd: 8, ColumnsS2: 0.7, ColumnsZstd: 3},
-		untilTrial: rawTrialEvery / 16,
+		policy: policy,
+		ratio:  [methodCount]float64{1, 1, 1, 1, 1},
+		pace:   [methodCount]Pace{S2: 2, Zstd: 8, ColumnsS2: 0.7, ColumnsZstd: 3},
+		links:  map[netip.Addr]*linkMeter{},
+		guess:  unmeasuredLink,
 	}
 	for method := S2; method < methodCount; method++ {
 		fits := !method.usesColumns() || 1 < policy.Stride && policy.Stride <= MaxStride
@@ -71,22 +74,28 @@ func NewChooser(policy Policy) *Chooser {
 
 // Reply follows one reply from its first frame to its acknowledgement.
 type Reply struct {
+	link  *linkMeter
 	share time.Duration
 	trial bool
 	coded bool
 }
 
-// Begin starts a reply at time now. A reply that is a mere copy within this
+// Begin starts a reply to peer at time now. A reply that is a mere copy within this
 // host counts as a fast sample, until real ones push it out.
-func (c *Chooser) Begin(now time.Duration, inMemory bool) Reply {
+func (c *Chooser) Begin(now time.Duration, peer netip.Addr, inMemory bool) Reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if inMemory && len(c.link.samples) == 0 {
-		c.link.samples = append(c.link.samples, memoryLink)
+	link := c.links[peer]
+	if link == nil {
+		link = &linkMeter{untilTrial: rawTrialEvery / 16}
+		c.links[peer] = link
 	}
-	reply := Reply{share: c.link.advance(now, +1)}
-	if c.untilTrial <= 0 {
-		reply.trial, c.untilTrial = true, rawTrialEvery
+	if inMemory && len(link.samples) == 0 {
+		link.samples = append(link.samples, memoryLink)
+	}
+	reply := Reply{link: link, share: c.clock.advance(now, +1)}
+	if link.untilTrial <= 0 {
+		reply.trial, link.untilTrial = true, rawTrialEvery
 	}
 	return reply
 }
@@ -95,8 +104,9 @@ func (c *Chooser) Begin(now time.Duration, inMemory bool) Reply {
 func (c *Chooser) End(reply Reply, now time.Duration, wireBytes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if took := c.link.advance(now, -1) - reply.share; wireBytes > 0 {
-		c.link.record(wireBytes, took, reply.coded)
+	if took := c.clock.advance(now, -1) - reply.share; wireBytes > 0 {
+		reply.link.record(wireBytes, took, reply.coded)
+		c.guess = reply.link.pace(c.guess)
 	}
 }
 
@@ -141,7 +151,7 @@ func (c *Chooser) Choose(reply *Reply, size int) Method {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	link := c.link.pace(unmeasuredLink)
+	link := reply.link.pace(c.guess)
 	best, lowest := Raw, Pace(math.Inf(1))
 	if c.policy.Raw {
 		lowest = link * 0.95
@@ -158,7 +168,7 @@ func (c *Chooser) Choose(reply *Reply, size int) Method {
 	if best != Raw {
 		reply.coded = true
 		if c.policy.Raw && link*Pace(c.ratio[best]) < slowLink*c.work(best) {
-			c.untilTrial -= size
+			reply.link.untilTrial -= size
 		}
 	}
 	return best

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 )
@@ -22,6 +23,7 @@ var (
 type simulation struct {
 	*Chooser
 	now      time.Duration
+	peer     netip.Addr
 	inMemory bool
 }
 
@@ -33,7 +35,7 @@ func (s *simulation) send(replies int, data dataModel, link Pace) (share [method
 		return int(data[method].ratio * float64(size)), took
 	}
 	for range replies {
-		reply, wireBytes := s.Begin(s.now, s.inMemory), 0
+		reply, wireBytes := s.Begin(s.now, s.peer, s.inMemory), 0
 		for range 4 {
 			for _, method := range s.Probes(MaxFrame) {
 				size, took := encode(method, ProbeSize)
@@ -106,10 +108,26 @@ func TestAForcedCodecPicksOnlyItsLayout(t *testing.T) {
 
 func TestRepliesThatShareALinkDoNotSlowItsEstimate(t *testing.T) {
 	c := NewChooser(Policy{Raw: true})
-	first, second := c.Begin(0, false), c.Begin(0, false)
+	first, second := c.Begin(0, netip.Addr{}, false), c.Begin(0, netip.Addr{}, false)
 	c.End(first, 20*sampleBytes, sampleBytes)
 	c.End(second, 20*sampleBytes, sampleBytes)
-	if pace := c.link.pace(0); pace != 10 {
+	if pace := first.link.pace(0); pace != 10 {
 		t.Errorf("got %v ns for each byte; want 10", pace)
+	}
+}
+
+func TestEachPeerGetsTheMethodThatSuitsItsLink(t *testing.T) {
+	s := auto()
+	near, far := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
+	var raw, coded float64
+	const rounds = 500
+	for range rounds {
+		s.peer = near
+		raw += s.send(1, records, 0.32)[Raw] / rounds
+		s.peer = far
+		coded += s.send(1, records, 800)[ColumnsZstd] / rounds
+	}
+	if raw < 0.97 || coded < 0.97 {
+		t.Errorf("%.3f went raw at 25 Gbit/s, and %.3f through zstd at 10 Mbit/s", raw, coded)
 	}
 }

@@ -14,18 +14,30 @@ const (
 // Pace is a cost in nanoseconds for each byte.
 type Pace float64
 
-// linkMeter estimates the link's pace from acknowledged replies. Anything else
-// that delays a reply (disks, codecs, busy cores) only makes the link look
-// slower, so the best recent sample is the truest.
-type linkMeter struct {
-	// share runs at 1/active of real time, which splits the time during which
-	// the link is busy evenly among the replies that are on it.
+// sharedClock runs at 1/active of real time, which splits the time during which
+// a node's link is busy evenly among the replies that are on it.
+type sharedClock struct {
 	share   time.Duration
 	updated time.Duration
 	active  int
+}
 
+func (c *sharedClock) advance(now time.Duration, change int) time.Duration {
+	if c.active > 0 {
+		c.share += (now - c.updated) / time.Duration(c.active)
+	}
+	c.updated = now
+	c.active += change
+	return c.share
+}
+
+// linkMeter estimates the pace to one peer from acknowledged replies. Anything else
+// that delays a reply (disks, codecs, busy cores) only makes the link look
+// slower, so the best recent sample is the truest.
+type linkMeter struct {
 	raw, coded tally // apart, so that slow codecs do not hide a fast link
 	samples    []Pace
+	untilTrial int
 }
 
 type tally struct {
@@ -34,15 +46,6 @@ type tally struct {
 }
 
 const samplesKept = 32
-
-func (m *linkMeter) advance(now time.Duration, change int) time.Duration {
-	if m.active > 0 {
-		m.share += (now - m.updated) / time.Duration(m.active)
-	}
-	m.updated = now
-	m.active += change
-	return m.share
-}
 
 func (m *linkMeter) record(wireBytes int, took time.Duration, coded bool) {
 	sum := &m.raw

@@ -1,5 +1,5 @@
-// Package link opens authenticated byte streams between nodes, over QUIC or TCP, bounds how many of them a node
-// accepts, and defines the messages that they carry.
+// Package link opens authenticated byte streams between nodes, over QUIC, TLS or TCP, bounds how many of them a
+// node accepts, and defines the messages that they carry.
 package link
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ var (
 	errHungUp = errors.New("the peer closed the connection")
 )
 
-// Config holds what both transports need.
+// Config holds what every transport needs.
 type Config struct {
 	Listen      string
 	Token       auth.Token
@@ -55,12 +56,14 @@ type stream interface {
 type Conn struct {
 	// Key is a secret that only the link's two ends know.
 	Key []byte
+	// Peer is where an accepted link comes from.
+	Peer netip.Addr
 
 	stream  stream
 	timeout time.Duration
 	close   func()
 	slot    *slot       // nil if dialled
-	files   *fileSender // nil over QUIC
+	files   *fileSender // nil if encrypted
 	local   bool
 
 	lost, dropped counter
@@ -157,7 +160,7 @@ func (c *Conn) AwaitRequest(p []byte) error {
 	return nil
 }
 
-// InMemory reports whether an accepted link is plain TCP within one host.
+// InMemory reports whether an accepted link is a TCP connection within one host.
 func (c *Conn) InMemory() bool { return c.local }
 
 // NewlyLost returns how many packets an accepted link has lost since the last call.

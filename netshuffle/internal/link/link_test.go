@@ -66,7 +66,9 @@ func TestSmallBuffersDrawOneHint(t *testing.T) {
 
 // A real node stops at the server's key, so this one is made to skip that check.
 func TestAClientWithoutTheTokenIsNeverServed(t *testing.T) {
-	for name, listen := range map[string]func(Config) (Endpoint, error){"quic": ListenQUIC, "tcp": ListenTCP} {
+	for name, listen := range map[string]func(Config) (Endpoint, error){
+		"quic": ListenQUIC, "tls": ListenTLS, "tcp": ListenTCP,
+	} {
 		open := func(token auth.Token) Endpoint {
 			e, err := listen(Config{
 				Listen: "127.0.0.1:0", Token: token, Protocol: "test", Timeout: time.Minute, Window: requestWindow,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"sync"
@@ -36,14 +37,16 @@ var (
 type admissionKey struct{}
 
 type quicEndpoint struct {
-	config    Config
-	client    *tls.Config
-	socket    *net.UDPConn
-	transport *quic.Transport
-	listener  *quic.EarlyListener
-	gate      *gate
-	running   sync.WaitGroup
-	checked   sync.Once // for segmentation offload
+	config         Config
+	server, client *tls.Config
+	resetKey       quic.StatelessResetKey
+	socket         *net.UDPConn
+	transport      *quic.Transport
+	listener       *quic.EarlyListener
+	gate           *gate
+	running        sync.WaitGroup
+	checked        sync.Once // for segmentation offload
+	clients        sync.Map  // has the netip.AddrPort of each accepted link
 }
 
 // ListenQUIC returns an Endpoint whose links are each one stream of their own
@@ -67,6 +70,7 @@ func ListenQUIC(config Config) (Endpoint, error) {
 	}
 	e := &quicEndpoint{
 		config: config,
+		server: config.Token.ServerTLS(config.Protocol),
 		client: config.Token.ClientTLS(config.Protocol),
 		socket: socket,
 		gate:   newGate(config.MaxAccepted),
@@ -74,10 +78,9 @@ func ListenQUIC(config Config) (Endpoint, error) {
 	// A post-quantum hello takes two packets, and a full gate may admit only one of them.
 	e.client.CurvePreferences = []tls.CurveID{tls.X25519}
 	// The key outlives the process, so a restarted node can reset its old links.
-	resetKey := quic.StatelessResetKey(config.Token.Key("quic reset " + strconv.Itoa(e.Port())))
-	e.transport = &quic.Transport{Conn: tuned, StatelessResetKey: &resetKey, ConnContext: e.admit}
-	// An early listener hands over connections in mid-handshake, so that they can be evicted.
-	e.listener, err = e.transport.ListenEarly(config.Token.ServerTLS(config.Protocol), e.settings(requestWindow, 1))
+	e.resetKey = config.Token.Key("quic reset " + strconv.Itoa(e.Port()))
+	e.separateLinks(tuned)
+	e.transport, e.listener, err = e.listenOn(tuned, e.admitShared)
 	if err != nil {
 		drop(socket)
 		return nil, err
@@ -85,6 +88,15 @@ func ListenQUIC(config Config) (Endpoint, error) {
 	checkBuffers(socket, config.Warn)
 	e.running.Go(e.accept)
 	return e, nil
+}
+
+// listenOn hands over connections in mid-handshake, so that they can be evicted.
+func (e *quicEndpoint) listenOn(
+	socket net.PacketConn, admit func(context.Context, *quic.ClientInfo) (context.Context, error),
+) (*quic.Transport, *quic.EarlyListener, error) {
+	transport := &quic.Transport{Conn: socket, StatelessResetKey: &e.resetKey, ConnContext: admit}
+	listener, err := transport.ListenEarly(e.server, e.settings(requestWindow, 1))
+	return transport, listener, err
 }
 
 func (e *quicEndpoint) settings(window int, incomingStreams int64) *quic.Config {
@@ -110,23 +122,34 @@ func (e *quicEndpoint) Close() error {
 	return errors.Join(err, e.transport.Close(), e.socket.Close())
 }
 
-// admit gives a connection its slot before its handshake costs anything. quic-go ends
-// ctx when the connection ends.
-func (e *quicEndpoint) admit(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
+// admission is a client's place at the gate.
+type admission struct {
+	slot    *slot
+	evicted context.Context
+	leave   func()
+}
+
+// admit gives a client its slot before its handshake costs anything.
+func (e *quicEndpoint) admit(client netip.AddrPort) (admission, bool) {
 	evicted, evict := context.WithCancel(context.Background())
 	slot := e.gate.admit(evict)
 	if slot == nil {
 		evict()
-		return nil, errBusy
+		return admission{}, false
 	}
-	context.AfterFunc(ctx, slot.leave)
-	return context.WithValue(ctx, admissionKey{}, admission{slot, evicted}), nil
+	e.clients.Store(client, nil)
+	return admission{slot, evicted, func() { e.clients.Delete(client); slot.leave() }}, true
 }
 
-// admission carries a slot from admit to serve.
-type admission struct {
-	slot    *slot
-	evicted context.Context
+// admitShared takes a connection onto the listening socket itself: one that could not get its own.
+// quic-go ends ctx when the connection ends.
+func (e *quicEndpoint) admitShared(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
+	held, ok := e.admit(client.RemoteAddr.(*net.UDPAddr).AddrPort())
+	if !ok {
+		return nil, errBusy
+	}
+	context.AfterFunc(ctx, held.leave)
+	return context.WithValue(ctx, admissionKey{}, held), nil
 }
 
 // awaitHandshake waits for the client to show that it holds the token.
@@ -146,12 +169,11 @@ func (e *quicEndpoint) accept() {
 		if err != nil {
 			return
 		}
-		e.running.Go(func() { e.serve(connection) })
+		e.running.Go(func() { e.serve(connection, connection.Context().Value(admissionKey{}).(admission)) })
 	}
 }
 
-func (e *quicEndpoint) serve(connection *quic.Conn) {
-	held := connection.Context().Value(admissionKey{}).(admission)
+func (e *quicEndpoint) serve(connection *quic.Conn, held admission) {
 	if !held.awaitHandshake(connection) {
 		closeAs(connection, quicEvicted)
 		return
@@ -170,7 +192,7 @@ func (e *quicEndpoint) serve(connection *quic.Conn) {
 		return
 	}
 	e.checked.Do(func() { checkOffload(connection.ConnectionState().GSO, e.config.Warn) })
-	conn.slot = held.slot
+	conn.Peer, conn.slot = connection.RemoteAddr().(*net.UDPAddr).AddrPort().Addr(), held.slot
 	conn.lost.read = func() uint64 { return connection.ConnectionStats().PacketsLost }
 	e.config.Serve(conn)
 }
@@ -240,5 +262,5 @@ func explainDial(err error, port int) error {
 		return auth.Explain(err)
 	}
 	return fmt.Errorf("no QUIC answer on UDP port %d (%w): "+
-		"if the peer is running, open that port or use --transport tcp", port, err)
+		"if the peer is running, open that port or use --transport tls", port, err)
 }

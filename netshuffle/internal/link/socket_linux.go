@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"net"
@@ -28,6 +29,8 @@ type offloadSocket struct {
 	udpSocket
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // bound once, so that a read allocates no closure
+	// divert, if set, sees every packet first. One that it takes does not reach quic-go, and an error ends the reading.
+	divert func(packet []byte) (taken bool, err error)
 	backlog
 	kernelDrops atomic.Uint32
 
@@ -56,28 +59,61 @@ func tune(socket *net.UDPConn) (*offloadSocket, error) {
 }
 
 // ReadBatch is what quic-go reads through, from one goroutine.
-func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
+func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (count int, err error) {
+	for count == 0 {
+		if err := s.awaitBurst(); err != nil {
+			return 0, err
+		}
+		s.awaitRoom(len(messages))
+		for count < len(messages) && len(s.pending) > 0 {
+			packet := s.nextPacket()
+			if s.divert != nil {
+				taken, err := s.divert(packet)
+				if err != nil {
+					return 0, err
+				}
+				if taken {
+					continue
+				}
+			}
+			message := &messages[count]
+			message.N = copy(message.Buffers[0], packet)
+			message.NN = copy(message.OOB, s.control[:s.controlLen])
+			message.Addr = s.address
+			s.add(message.N)
+			count++
+		}
+	}
+	return count, nil
+}
+
+func (s *offloadSocket) awaitBurst() error {
 	for len(s.pending) == 0 {
 		if err := s.raw.Read(s.attempt); err != nil {
-			return 0, err
+			return err
 		}
 		// A connected socket also reports MTU probes that were too long.
 		if s.err != nil && !errors.Is(s.err, unix.EMSGSIZE) && !errors.Is(s.err, unix.EINTR) {
-			return 0, os.NewSyscallError("recvmsg", s.err)
+			return os.NewSyscallError("recvmsg", s.err)
 		}
 	}
-	s.awaitRoom(len(messages))
-	count := 0
-	for ; count < len(messages) && len(s.pending) > 0; count++ {
-		size := min(s.packetSize, len(s.pending))
-		message := &messages[count]
-		message.N = copy(message.Buffers[0], s.pending[:size])
-		message.NN = copy(message.OOB, s.control[:s.controlLen])
-		message.Addr = s.address
-		s.add(message.N)
-		s.pending = s.pending[size:]
-	}
-	return count, nil
+	return nil
+}
+
+func (s *offloadSocket) nextPacket() []byte {
+	packet := s.pending[:min(s.packetSize, len(s.pending))]
+	s.pending = s.pending[len(packet):]
+	return packet
+}
+
+// drain returns the first packet of each of the bursts that are waiting, up to so many.
+func (s *offloadSocket) drain(limit int) (waiting []hello) {
+	_ = s.raw.Control(func(fd uintptr) { // a socket that has closed has none
+		for len(waiting) < limit && s.tryReceive(fd) && s.err == nil {
+			waiting = append(waiting, hello{bytes.Clone(s.nextPacket()), s.from})
+		}
+	})
+	return waiting
 }
 
 func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
@@ -143,7 +179,7 @@ func (s *offloadSocket) dropped() uint64 { return uint64(s.kernelDrops.Load()) +
 func checkOffload(enabled bool, warn func(string)) {
 	if !enabled {
 		warn("QUIC has no segmentation offload here, as on any Linux before 5.0: each packet costs a system call, " +
-			"which slows fast links down; --transport tcp is not affected")
+			"which slows fast links down; --transport tls is not affected")
 	}
 }
 

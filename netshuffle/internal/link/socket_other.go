@@ -13,6 +13,9 @@ func tune(socket *net.UDPConn) (*udpSocket, error) {
 	return &udpSocket{UDPConn: socket, connected: socket.RemoteAddr() != nil}, nil
 }
 
+// Links here share the listening socket.
+func (*quicEndpoint) separateLinks(*udpSocket) {}
+
 func (*udpSocket) keepPaceWith(func() uint64) {}
 
 func (*udpSocket) dropped() uint64 { return 0 }

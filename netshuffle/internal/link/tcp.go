@@ -15,7 +15,7 @@ import (
 )
 
 // The server opens with one of these bytes. It repeats the welcome inside TLS
-// once it has checked the client, and from there on the link is in the clear.
+// once it has checked the client. From there on a plain link is in the clear.
 const (
 	greetWelcome = 0xD5
 	greetBusy    = 0xD6
@@ -25,6 +25,7 @@ const acceptPause = 20 * time.Millisecond
 
 type tcpEndpoint struct {
 	config         Config
+	encrypted      bool
 	server, client *tls.Config
 	listener       *net.TCPListener
 	gate           *gate
@@ -32,7 +33,9 @@ type tcpEndpoint struct {
 }
 
 // ListenTCP returns an Endpoint whose links are authenticated but not encrypted.
-func ListenTCP(config Config) (Endpoint, error) {
+func ListenTCP(config Config) (Endpoint, error) { return listenTCP(config, false) }
+
+func listenTCP(config Config, encrypted bool) (Endpoint, error) {
 	address, err := net.ResolveTCPAddr("tcp", config.Listen)
 	if err != nil {
 		return nil, err
@@ -42,12 +45,14 @@ func ListenTCP(config Config) (Endpoint, error) {
 		return nil, err
 	}
 	e := &tcpEndpoint{
-		config:   config,
-		server:   config.Token.ServerTLS(config.Protocol),
-		client:   config.Token.ClientTLS(config.Protocol),
-		listener: listener,
-		gate:     newGate(config.MaxAccepted),
+		config:    config,
+		encrypted: encrypted,
+		server:    config.Token.ServerTLS(config.Protocol),
+		client:    config.Token.ClientTLS(config.Protocol),
+		listener:  listener,
+		gate:      newGate(config.MaxAccepted),
 	}
+	e.server.DynamicRecordSizingDisabled = true
 	e.running.Go(e.accept)
 	return e, nil
 }
@@ -95,7 +100,8 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, slot *slot) (*Conn, error) {
 	if _, err := socket.Write([]byte{greetWelcome}); err != nil {
 		return nil, err
 	}
-	secure := tls.Server(socket, e.server)
+	beneath := newBatchingSocket(socket, e.config.Timeout)
+	secure := tlsStream{tls.Server(beneath, e.server), beneath}
 	if err := secure.Handshake(); err != nil {
 		return nil, err
 	}
@@ -109,16 +115,27 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, slot *slot) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := newConn(socket, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+	conn, err := e.open(socket, secure)
 	if err != nil {
 		return nil, err
 	}
-	here, there := socket.LocalAddr().(*net.TCPAddr).IP, socket.RemoteAddr().(*net.TCPAddr).IP
-	conn.local = there.IsLoopback() || there.Equal(here)
+	conn.Peer = socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
+	conn.local = conn.Peer.IsLoopback() || conn.Peer == socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr()
 	conn.slot = slot
-	conn.files = newFileSender(raw)
+	if !e.encrypted {
+		conn.files = newFileSender(raw)
+	}
 	conn.lost.read = func() uint64 { return retransmissions(raw) }
 	return conn, nil
+}
+
+// open makes a link of a socket whose handshake is over.
+func (e *tcpEndpoint) open(socket net.Conn, secure tlsStream) (*Conn, error) {
+	var s stream = socket
+	if e.encrypted {
+		s = secure
+	}
+	return newConn(s, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
 }
 
 func (e *tcpEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
@@ -144,7 +161,8 @@ func (e *tcpEndpoint) introduce(socket net.Conn) (*Conn, error) {
 	if err := readGreeting(socket); err != nil {
 		return nil, err
 	}
-	secure := tls.Client(socket, e.client)
+	beneath := newBatchingSocket(socket, e.config.Timeout)
+	secure := tlsStream{tls.Client(beneath, e.client), beneath}
 	err := readGreeting(secure)
 	if errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		return nil, errBusy // a refusal would have come with an alert, so this is an eviction
@@ -152,7 +170,7 @@ func (e *tcpEndpoint) introduce(socket net.Conn) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(socket, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+	return e.open(socket, secure)
 }
 
 func readGreeting(from io.Reader) error {

@@ -1,0 +1,97 @@
+package link
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/quic-go/quic-go"
+	"golang.org/x/sync/errgroup"
+)
+
+// listenEcho returns an endpoint that sends every byte back.
+func listenEcho(t *testing.T, address string) *quicEndpoint {
+	e, err := ListenQUIC(Config{
+		Listen: address, Token: "token", Protocol: "test", Timeout: time.Minute, Window: requestWindow,
+		MaxAccepted: 100, Warn: func(string) {},
+		Serve: func(c *Conn) {
+			for b := []byte{0}; c.ReadFull(b) == nil && c.Write(b) == nil; {
+			}
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { drop(e) })
+	return e.(*quicEndpoint)
+}
+
+// connectedSockets counts the UDP sockets on a local port that have a remote one.
+func connectedSockets(t *testing.T, port int) (count int) {
+	table, err := os.ReadFile("/proc/net/udp")
+	if err != nil {
+		t.Skip(err)
+	}
+	remotes := map[string]bool{} // the kernel may list a socket twice while others come and go
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Fields(line)
+		if strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", port)) && !strings.HasSuffix(fields[2], ":0000") {
+			remotes[fields[2]] = true
+		}
+	}
+	return len(remotes)
+}
+
+// The second address is not the one that the kernel would pick to answer from.
+func TestEveryLinkHasItsOwnSocketOnTheOnePort(t *testing.T) {
+	const links = 32
+	for listen, dial := range map[string]string{"127.0.0.1:0": "127.0.0.1:", ":0": "127.0.0.2:"} {
+		server, client := listenEcho(t, listen), listenEcho(t, "127.0.0.1:0")
+		var dialling errgroup.Group
+		for range links {
+			dialling.Go(func() error {
+				conn, err := client.Dial(t.Context(), fmt.Sprint(dial, server.Port()))
+				if err != nil {
+					return err
+				}
+				t.Cleanup(conn.Close)
+				if err := conn.Write([]byte{1}); err != nil {
+					return err
+				}
+				return conn.ReadFull([]byte{0})
+			})
+		}
+		if err := dialling.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		if got := connectedSockets(t, server.Port()); got != links {
+			t.Errorf("on %s, %d links have %d sockets", listen, links, got)
+		}
+		intruder := net.ListenConfig{Control: func(_, _ string, s syscall.RawConn) error { return sharePort(s, 1) }}
+		if socket, err := intruder.ListenPacket(t.Context(), "udp", fmt.Sprint(dial, server.Port())); err == nil {
+			drop(socket)
+			t.Errorf("on %s, another program could share the port", listen)
+		}
+	}
+}
+
+func TestAClientMayTakeThePortOfOneThatWasKilled(t *testing.T) {
+	server := listenEcho(t, "127.0.0.1:0")
+	socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer drop(socket)
+	for life := range 2 {
+		transport := &quic.Transport{Conn: socket}
+		_, err := transport.Dial(t.Context(), server.socket.LocalAddr(), server.client, nil)
+		drop(transport) // which tells the server nothing
+		if err != nil {
+			t.Fatalf("life %d: %v", life, err)
+		}
+	}
+}
