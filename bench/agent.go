@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -27,10 +26,10 @@ const (
 	checkSpaceMethod launch.Method[[]storage.Need, launch.None] = "check space"
 	checkInputMethod launch.Method[inputRequest, bool]          = "check input"
 
-	measureMethod launch.Method[measureRequest, measurement]   = "measure"
-	listenMethod  launch.Method[listenRequest, netip.AddrPort] = "listen"
-	greetMethod   launch.Method[greetRequest, launch.None]     = "greet"
-	floodMethod   launch.Method[time.Duration, float64]        = "flood"
+	measureMethod launch.Method[measureRequest, measurement] = "measure"
+	listenMethod  launch.Method[listenRequest, string]       = "listen"
+	greetMethod   launch.Method[greetRequest, launch.None]   = "greet"
+	floodMethod   launch.Method[time.Duration, float64]      = "flood"
 
 	clearMethod    launch.Method[clearRequest, launch.None]  = "clear"
 	generateMethod launch.Method[generateRequest, generated] = "generate"

@@ -57,11 +57,15 @@ func (g *group) describe() []resultfile.Worker {
 			Name: w.Host.Name + ":" + w.Data.Paths[0], Memory: w.Budget.Memory, Threads: w.Budget.UsableThreads(),
 			Host: g.machines[i], Limits: g.limits[i], Dirs: g.dirs[w.Agent],
 		}
+		if w.Node != nil {
+			// From inside its node, a worker sees only that node's cores.
+			workers[i].NUMANode, workers[i].Host.Cores = &w.Node.ID, w.Offer.Threads
+		}
 	}
 	return workers
 }
 
-// annotate gives a trial's workers their names, directories and limits.
+// annotate gives a trial's workers their names, directories, nodes and limits.
 func (g *group) annotate(reported []resultfile.Worker) {
 	known, unmatched := g.describe(), slices.Clone(g.workers)
 	for i := range reported {
@@ -69,11 +73,12 @@ func (g *group) annotate(reported []resultfile.Worker) {
 		// On shared storage a worker is known by its address alone, and those of a host are alike.
 		address, _ := netip.ParseAddrPort(r.Name)
 		j := slices.IndexFunc(unmatched, func(w *launch.Worker) bool {
-			return strings.Contains(r.Name, w.Data.Scratch[0]) || address.Addr() == w.IP
+			return strings.Contains(r.Name, w.Data.Scratch[0]) || address.Addr() == w.IPs[0]
 		})
 		if j >= 0 {
 			k := known[unmatched[j].InJob.Index]
-			r.Name, r.Limits, r.Dirs = k.Name, k.Limits, k.Dirs
+			r.Name, r.Limits, r.Dirs, r.NUMANode = k.Name, k.Limits, k.Dirs, k.NUMANode
+			r.Host.Cores = max(r.Host.Cores, k.Host.Cores)
 			unmatched = slices.Delete(unmatched, j, j+1)
 		}
 	}

@@ -47,6 +47,7 @@ type Options struct {
 	Cold, NoSync, Rules, NoProbe bool
 	Slurm, LocalInput, Keep      bool
 	Network                      string
+	Networks                     []string // further networks to use at once
 	Tmp                          []string
 	PricePerHour                 float64
 	JoinTimeout, WorkerTimeout   time.Duration
@@ -104,7 +105,10 @@ func (o *Options) site() launch.Site {
 	s := launch.Site{
 		Hosts: o.Hosts, Slurm: o.Slurm, Memory: o.Memory, Threads: o.Threads,
 		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout,
-		Paths: launch.Paths{Dirs: o.Dirs, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs, Network: o.Network},
+		ByNode: true,
+		Paths: launch.Paths{
+			Dirs: o.Dirs, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs, Networks: withValue(o.Network, o.Networks),
+		},
 	}
 	s.InputAdvice = "with --local-input every host needs data of its own at --input"
 	if o.isShared() {

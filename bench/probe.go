@@ -12,13 +12,12 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
 const (
-	// How long each of the seven measures takes, in a benchmark and in a probe of its own.
+	// How long each of the eight measures takes, in a benchmark and in a probe of its own.
 	briefStep = 200 * time.Millisecond
 	fullStep  = 500 * time.Millisecond
 	// A link that brings in less than enoughBytes in a step is measured for slowLinkStep instead:
@@ -62,7 +61,7 @@ func (g *group) probe(ctx context.Context, duration time.Duration, needed []nets
 func (g *group) probeMachines(ctx context.Context, duration time.Duration) error {
 	for _, step := range probeSteps {
 		answers, err := ask(ctx, g, measureMethod, func(w *launch.Worker) measureRequest {
-			return measureRequest{step, duration, w.Claims, w.Budget, w.OnHost.Of, w.IP}
+			return measureRequest{step, duration, w.Claims, w.Budget, w.OnHost.Of, w.IPs}
 		})
 		if err != nil {
 			return err
@@ -87,7 +86,7 @@ func (g *group) probeTransport(
 		patience = min(patience, sparePatience)
 	}
 	addresses, err := ask(ctx, g, listenMethod, func(w *launch.Worker) listenRequest {
-		return listenRequest{transport, w.IP, g.cluster.Token, w.Data.Join(probeName)[0], w.Budget, len(g.workers)}
+		return listenRequest{transport, w.IPs, g.cluster.Token, w.Data.Join(probeName)[0], w.Budget, len(g.workers)}
 	})
 	if err != nil {
 		return err
@@ -110,21 +109,16 @@ func (g *group) probeTransport(
 		return err
 	}
 	for i, rate := range rates {
-		if transport == netshuffle.QUIC {
-			g.limits[i].QUIC = rate
-		} else {
-			g.limits[i].TCP = rate
-		}
+		*g.limits[i].Transport(string(transport)) = rate
 	}
 	return nil
 }
 
 // slowQUIC returns a warning if QUIC reaches under half of TCP's rate on a real link.
 func slowQUIC(workers []resultfile.Worker) string {
-	limits := report.ClusterLimits(workers)
-	if report.OnLoopback(workers) || limits.QUIC == 0 || limits.QUIC >= limits.TCP/2 {
+	advice := report.SlowQUIC(report.ClusterLimits(workers))
+	if advice == "" || report.OnLoopback(workers) {
 		return ""
 	}
-	return fmt.Sprintf("warning: QUIC carries %s MB/s between these workers, and TCP %s MB/s; "+
-		"on a trusted network, use --transport tcp", doc.MB(limits.QUIC), doc.MB(limits.TCP))
+	return "warning: between these workers " + advice
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -13,7 +14,9 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -27,8 +30,8 @@ const (
 
 // peersOf returns whom worker self fetches from: all the others, or on a large cluster an even
 // spread of them. Either way every worker serves as many as it fetches from.
-func peersOf(all []netip.AddrPort, self int) []netip.AddrPort {
-	peers := make([]netip.AddrPort, min(len(all)-1, maxPeers))
+func peersOf(all []string, self int) []string {
+	peers := make([]string, min(len(all)-1, maxPeers))
 	for i := range peers {
 		peers[i] = all[(self+1+i*(len(all)-1)/len(peers))%len(all)]
 	}
@@ -65,7 +68,7 @@ type link struct {
 	listenRequest
 	node   *netshuffle.Node
 	filler *filler
-	peers  []netip.AddrPort
+	peers  []string
 
 	// buffers is what the fetchers receive into, once they have started.
 	buffers  []byte
@@ -76,7 +79,7 @@ type link struct {
 
 type listenRequest struct {
 	Transport netshuffle.Transport
-	IP        netip.Addr
+	IPs       []netip.Addr
 	Token     auth.Token
 	Dir       string
 	Budget    mem.Budget
@@ -84,9 +87,9 @@ type listenRequest struct {
 }
 
 // listen opens a link on a free port, in place of any other.
-func (a *agent) listen(_ context.Context, request listenRequest) (none netip.AddrPort, err error) {
+func (a *agent) listen(_ context.Context, request listenRequest) (address string, err error) {
 	if err := a.closeLink(); err != nil {
-		return none, err
+		return "", err
 	}
 	l := &link{listenRequest: request, filler: &filler{bytes: make([]byte, pieceSize)}}
 	l.Budget.Networked = true
@@ -94,27 +97,28 @@ func (a *agent) listen(_ context.Context, request listenRequest) (none netip.Add
 	fillRandom(l.filler.bytes)
 	if l.Transport == netshuffle.TCP {
 		if l.filler.file, err = os.CreateTemp(l.Dir, "served"); err != nil {
-			return none, err
+			return "", err
 		}
 		if _, err := l.filler.file.Write(l.filler.bytes); err != nil {
-			return none, errors.Join(err, l.filler.close())
+			return "", errors.Join(err, l.filler.close())
 		}
 	}
 	l.node, err = netshuffle.Listen(netshuffle.Options{
-		Listen: netip.AddrPortFrom(l.IP, 0).String(), Token: string(l.Token), Transport: l.Transport,
+		Listen: net.JoinHostPort(protocol.ListenHost(l.IPs), "0"), Token: string(l.Token), Transport: l.Transport,
 		Compression: netshuffle.None, Store: l.filler, Memory: l.Budget.Network(),
 		Peers: min(l.Workers-1, maxPeers), Threads: l.Budget.UsableThreads(),
+		LinkSpeed: meter.Describe(l.IPs...).LinkSpeed,
 	})
 	if err != nil {
-		return none, errors.Join(err, l.filler.close())
+		return "", errors.Join(err, l.filler.close())
 	}
 	l.fetching, l.stop = context.WithCancelCause(context.Background())
 	a.link = l
-	return netip.AddrPortFrom(l.IP, uint16(l.node.Port())), nil
+	return protocol.PeerAddress(l.IPs, l.node.Port()), nil
 }
 
 type greetRequest struct {
-	Peers    []netip.AddrPort
+	Peers    []string
 	Patience time.Duration
 }
 
@@ -125,12 +129,12 @@ func (a *agent) greet(ctx context.Context, request greetRequest) (launch.None, e
 	return launch.None{}, parallel.Each(ctx, len(peers), len(peers), func(_, i int) error {
 		ctx, cancel := context.WithTimeout(ctx, request.Patience)
 		defer cancel()
-		err := l.node.Ping(ctx, peers[i].String())
+		err := l.node.Ping(ctx, peers[i])
 		switch {
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err
 		case l.Transport == netshuffle.QUIC:
-			return fmt.Errorf("no answer from peer %s; open UDP between the hosts, or use --transport tcp", peers[i])
+			return fmt.Errorf("no answer from peer %s; open UDP between the hosts, or use --transport tls", peers[i])
 		}
 		return fmt.Errorf("no answer from peer %s; open TCP between the hosts", peers[i])
 	})
@@ -138,7 +142,7 @@ func (a *agent) greet(ctx context.Context, request greetRequest) (launch.None, e
 
 // startFetching fetches from the peers as fast as they serve, until the link is closed.
 func (l *link) startFetching() (err error) {
-	fetchers := max(2*len(l.peers), l.Budget.UsableThreads(), 4)
+	fetchers := len(l.IPs) * max(2*len(l.peers), l.Budget.UsableThreads(), 4)
 	blocks := max(min(pieceSize, int(l.Budget.Work()/2)/fetchers)/blockSize, 1)
 	if l.buffers, err = mem.Alloc(fetchers * blocks * blockSize); err != nil {
 		return err
@@ -150,7 +154,7 @@ func (l *link) startFetching() (err error) {
 	all := slices.Collect(slices.Chunk(l.buffers, blockSize))
 	for i := range fetchers {
 		l.fetchers.Go(func() {
-			peer, into := l.peers[i%len(l.peers)].String(), all[i*blocks:][:blocks]
+			peer, into := l.peers[i%len(l.peers)], all[i*blocks:][:blocks]
 			for l.fetching.Err() == nil {
 				if err := l.node.Fetch(l.fetching, peer, ranges, into); err != nil {
 					l.stop(err)

@@ -56,7 +56,7 @@ type measureRequest struct {
 	Budget mem.Budget
 	// Neighbours is how many workers share the host.
 	Neighbours int
-	IP         netip.Addr
+	IPs        []netip.Addr
 }
 
 type measurement struct {
@@ -100,7 +100,7 @@ func measure(ctx context.Context, p measureRequest) (result measurement, err err
 	}
 	result, err = m.measure(ctx, p.Step, p.Duration)
 	if p.Step == probeSteps[len(probeSteps)-1] {
-		result.Machine = meter.Describe(p.IP)
+		result.Machine = meter.Describe(p.IPs...)
 		result.Machine.FileSystem = volumes[0].Kind
 	}
 	return result, err

@@ -7,11 +7,13 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -58,9 +60,9 @@ func TestCancelledStepsGiveNoRate(t *testing.T) {
 
 func TestEveryWorkerServesAsManyAsItFetchesFrom(t *testing.T) {
 	for _, workers := range []int{1, 2, 5, 17, 18, 1000} {
-		all := make([]netip.AddrPort, workers)
+		all := make([]string, workers)
 		for i := range all {
-			all[i] = netip.AddrPortFrom(loopback, uint16(i))
+			all[i] = fmt.Sprint(i)
 		}
 		served := make([]map[int]bool, workers)
 		for i := range served {
@@ -68,7 +70,7 @@ func TestEveryWorkerServesAsManyAsItFetchesFrom(t *testing.T) {
 		}
 		for self := range all {
 			for _, peer := range peersOf(all, self) {
-				served[peer.Port()][self] = true
+				served[slices.Index(all, peer)][self] = true
 			}
 		}
 		for i, clients := range served {
@@ -79,9 +81,9 @@ func TestEveryWorkerServesAsManyAsItFetchesFrom(t *testing.T) {
 	}
 }
 
-func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*agent, netip.AddrPort) {
+func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*agent, string) {
 	m, a := smallMachine(t), &agent{}
-	address, err := a.listen(t.Context(), listenRequest{transport, loopback, token, m.dirs[0], m.Budget, 2})
+	address, err := a.listen(t.Context(), listenRequest{transport, []netip.Addr{loopback}, token, m.dirs[0], m.Budget, 2})
 	must(t, err)
 	t.Cleanup(func() {
 		err := a.closeLink()
@@ -93,12 +95,12 @@ func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*ag
 }
 
 func TestFlood(t *testing.T) {
-	for _, transport := range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP} {
+	for _, transport := range cli.Transports {
 		t.Run(string(transport), func(t *testing.T) {
 			token := auth.NewToken()
 			server, address := listen(t, transport, token)
 			client, _ := listen(t, transport, token)
-			_, err := client.greet(t.Context(), greetRequest{[]netip.AddrPort{address}, time.Minute})
+			_, err := client.greet(t.Context(), greetRequest{[]string{address}, time.Minute})
 			must(t, err)
 			var rate float64
 			for tries := 0; rate == 0; tries++ {
@@ -113,14 +115,14 @@ func TestFlood(t *testing.T) {
 	}
 }
 
-func TestBlockedUDPSuggestsTCP(t *testing.T) {
+func TestBlockedUDPSuggestsTLS(t *testing.T) {
 	silent, err := net.ListenUDP("udp", &net.UDPAddr{IP: loopback.AsSlice()})
 	must(t, err)
 	defer func() { _ = silent.Close() }()
-	peer := netip.MustParseAddrPort(silent.LocalAddr().String())
+	peer := silent.LocalAddr().String()
 	a, _ := listen(t, netshuffle.QUIC, auth.NewToken())
-	_, err = a.greet(t.Context(), greetRequest{[]netip.AddrPort{peer}, 100 * time.Millisecond})
-	if said := fmt.Sprint(err); !strings.Contains(said, peer.String()) || !strings.Contains(said, "--transport tcp") {
+	_, err = a.greet(t.Context(), greetRequest{[]string{peer}, 100 * time.Millisecond})
+	if said := fmt.Sprint(err); !strings.Contains(said, peer) || !strings.Contains(said, "--transport tls") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -26,7 +26,7 @@ func benchCommand() *cobra.Command {
 the output, prints a table and removes its files. With no flags it sorts 1 GB on 2 workers on this host.
 Comma lists in --size, --workers, --data, --transport and --compress sweep every combination.`,
 		Example: "  dsort bench\n" +
-			"  dsort bench --size 10GB --transport quic,tcp --trials 5 --json run.json\n" +
+			"  dsort bench --size 10GB --transport quic,tls --trials 5 --json run.json\n" +
 			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules",
 		Args: cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -53,7 +53,7 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 	flags.Var(listOf(&sweep.Workers, "N", parseWorkers), "workers",
 		"worker processes in all (default: 2 here, or one on each host)")
 	flags.Var(listOf(&sweep.Transport, "NAME", among(cli.Transports)), "transport",
-		"quic, or tcp, which is faster but not encrypted (default quic)")
+		"quic; tls, which takes less CPU time; or tcp, the fastest, which is not encrypted (default quic)")
 	flags.Var(listOf(&sweep.Compress, "NAME", among(cli.Compressions)), "compress",
 		"auto, none, s2 or zstd (default auto)")
 	flags.IntVar(&o.Trials, "trials", 1, "run each combination `N` times, and report the median")

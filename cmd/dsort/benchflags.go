@@ -33,7 +33,7 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.Dirs, "dir", nil,
 		"work in a subdirectory of `DIR` on each host; repeat it for several disks (default .)")
 	b.hosts.AddFlags(flags)
-	cli.NetworkFlag(flags, &o.Network)
+	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)
 	flags.Var(cli.Timeout(&o.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
 		"how long to wait for the workers, or for a lost one to come back")

@@ -74,7 +74,7 @@ func (r *Resources) Worker() worker.Config {
 
 // The values of --transport and --compress.
 var (
-	Transports   = []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}
+	Transports   = []netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP}
 	Compressions = []netshuffle.Compression{netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd}
 )
 
@@ -82,20 +82,22 @@ var (
 type Shuffle struct {
 	Transport netshuffle.Transport
 	Compress  netshuffle.Compression
-	Network   string
+	Networks  []string
 }
 
 // AddFlags adds --transport, --compress and --network.
 func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
 	s.Transport, s.Compress = netshuffle.QUIC, netshuffle.Auto
-	flags.Var(Choice(&s.Transport, Transports...), "transport", "tcp is faster, and authenticated, but not encrypted")
+	flags.Var(Choice(&s.Transport, Transports...), "transport",
+		"tls is encrypted like quic, for less CPU time; tcp is the fastest, and not encrypted")
 	flags.Var(Choice(&s.Compress, Compressions...), "compress", "auto compresses only while that makes the job faster")
-	NetworkFlag(flags, &s.Network)
+	NetworkFlag(flags, &s.Networks)
 }
 
 // NetworkFlag adds --network.
-func NetworkFlag(flags *pflag.FlagSet, network *string) {
-	flags.StringVar(network, "network", "", "the `CIDR|INTERFACE` that carries the shuffle, where hosts have several")
+func NetworkFlag(flags *pflag.FlagSet, networks *[]string) {
+	flags.StringArrayVar(networks, "network", nil,
+		"the `CIDR|INTERFACE` that carries the shuffle, where hosts have several; repeat it to use more at once")
 }
 
 // DiskFlags adds --no-sync and --cold.

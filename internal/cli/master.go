@@ -61,7 +61,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	}
 	display, stdout := NewDisplay(cmd), m.Results.Stdout(cmd)
 	config.Token, config.Observer = token, display
-	config.Transport, config.Compress, config.Network = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Network
+	config.Transport, config.Compress, config.Networks = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Networks
 	config.Listening = func(address netip.AddrPort) error {
 		_, err := fmt.Fprintln(stdout, address)
 		display.Note(tokenAdvice(source))

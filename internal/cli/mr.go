@@ -108,7 +108,7 @@ func (c *mrCommand) site() (launch.Site, error) {
 		Memory: int64(c.resources.Memory), Threads: c.resources.Threads,
 		JoinTimeout: config.JoinTimeout, WorkerTimeout: config.WorkerTimeout,
 		Paths: launch.Paths{
-			Tmp: c.resources.Tmp, Network: c.master.Shuffle.Network, DirFlag: "-o",
+			Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
 			Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
 		},
 	}

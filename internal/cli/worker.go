@@ -37,7 +37,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		"the `HOST` by which peers reach it (default: the address from which it reached the master)")
 	flags.Var(Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
 		"how long to wait for the master to start")
-	NetworkFlag(flags, &config.Network)
+	NetworkFlag(flags, &config.Networks)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)
 	inputs.endAtOtherFlags()

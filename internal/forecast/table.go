@@ -39,7 +39,7 @@ var bottlenecks = map[report.Cause]string{
 	report.DiskRead:  "the disks, mostly reads; --disk-rate shows what faster ones would give.",
 	report.DiskWrite: "the disks, mostly writes; --disk-rate shows what faster ones would give.",
 	report.Link:      "the network link; --link-rate shows what a faster one would give.",
-	report.QUICCPU:   "QUIC's CPU cost; on a trusted network, measure with --transport tcp.",
+	report.QUICCPU:   "QUIC's CPU cost; measure with --transport tls, or on a trusted network --transport tcp.",
 	report.CPU:       "the CPU; more workers, or more cores for each, would help.",
 	report.Overhead:  "start-up and coordination, as each worker has little to do.",
 }

@@ -37,6 +37,8 @@ type Site struct {
 	// AgentsInProcess runs the agents of this host as goroutines, without an Extension. That spares a user's
 	// program more runs of its main, but nobody cleans up if this process is killed.
 	AgentsInProcess bool
+	// ByNode keeps each worker, and its agent, to one NUMA node, if a host's workers divide evenly among its nodes.
+	ByNode bool
 	Paths
 	Memory                     int64
 	Threads                    int
@@ -106,6 +108,7 @@ type Agent struct {
 
 	client *client
 	route  route
+	node   *Node // that it keeps to
 	// failure is why the agent is of no more use.
 	failure error
 }

@@ -62,7 +62,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	s := &server{Extension: extension, outbox: make(chan message, outboxSize)}
 	s.handlers = append([]Handler{
 		inspectMethod.Handler(s.space.inspect), claimMethod.Handler(s.space.claim), StatMethod.Handler(stat),
-		reachMethod.Handler(reach), workMethod.Handler(s.work),
+		reachMethod.Handler(reach), moveMethod.Handler(move), workMethod.Handler(s.work),
 	}, extension.Handlers...)
 	serving, stop := context.WithCancelCause(ctx)
 	calls := make(chan message)

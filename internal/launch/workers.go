@@ -31,8 +31,10 @@ type Worker struct {
 	*Agent
 	InJob, OnHost Share
 	Budget        mem.Budget
-	// IP is the address on which it serves its peers.
-	IP netip.Addr
+	// IPs are the addresses on which it serves its peers.
+	IPs []netip.Addr
+	// Node, unless nil, is the NUMA node that it and its agent keep to.
+	Node *Node
 	// Inputs and Outputs are the caller's to set, for a job on the workers' own disks.
 	Inputs, Outputs []string
 }
@@ -42,7 +44,10 @@ func (c *Cluster) Workers(n int) []*Worker {
 	workers := make([]*Worker, n)
 	for i, a := range c.Agents[:n] {
 		onHost, budget := c.Share(i, n)
-		workers[i] = &Worker{Agent: a, OnHost: Share{Of: onHost}, Budget: budget, IP: cmp.Or(a.OnNetwork, a.route.From)}
+		workers[i] = &Worker{Agent: a, OnHost: Share{Of: onHost}, Budget: budget, IPs: a.OnNetworks}
+		if len(a.OnNetworks) == 0 {
+			workers[i].IPs = []netip.Addr{a.route.From}
+		}
 	}
 	slices.SortStableFunc(workers, func(a, b *Worker) int {
 		return cmp.Or(a.route.From.Compare(b.route.From), slices.Compare(a.Data.Scratch, b.Data.Scratch))
@@ -51,6 +56,9 @@ func (c *Cluster) Workers(n int) []*Worker {
 	for i, w := range workers {
 		w.InJob, w.OnHost.Index = Share{Index: i, Of: n}, placed[w.Host]
 		placed[w.Host]++
+		if c.ByNode {
+			w.takeNode(c.Threads == 0)
+		}
 	}
 	return workers
 }
@@ -59,10 +67,11 @@ func (c *Cluster) Workers(n int) []*Worker {
 func (c *Cluster) Share(agent, workers int) (onHost int, each mem.Budget) {
 	a, hosts := c.Agents[agent], len(c.Machines)
 	onHost = (workers + hosts - 1 - agent%hosts) / hosts
+	cores := min(a.Offer.Threads, cmp.Or(a.Host.cores, a.Offer.Threads))
 	memory := min(a.Offer.Memory, cmp.Or(a.Host.memory/2, a.Offer.Memory))
 	return onHost, mem.Budget{
 		Memory:  cmp.Or(c.Memory, max(memory/int64(max(onHost, 1)), mem.MinBudget)),
-		Threads: cmp.Or(c.Threads, min(a.Offer.Threads, cmp.Or(a.Host.cores, a.Offer.Threads))),
+		Threads: cmp.Or(c.Threads, (cores-1)/max(onHost, 1)+1),
 	}
 }
 
@@ -71,7 +80,11 @@ func (c *Cluster) Each(ctx context.Context, workers []*Worker, do func(context.C
 	group, ctx := errgroup.WithContext(ctx)
 	for _, w := range workers {
 		group.Go(func() error {
-			if err := do(ctx, w); err != nil {
+			err := w.moveAgent(ctx)
+			if err == nil {
+				err = do(ctx, w)
+			}
+			if err != nil {
 				return &HostError{Hosts: c.names(w.Agent), Err: err}
 			}
 			return nil
@@ -85,7 +98,7 @@ func (c *Cluster) Each(ctx context.Context, workers []*Worker, do func(context.C
 func (c *Cluster) Run(
 	ctx context.Context, job master.Config, workers []*Worker, restarts int,
 ) (resultfile.Trial, error) {
-	job.Workers, job.Token, job.Network, job.Listen = len(workers), c.Token, c.Network, ":0"
+	job.Workers, job.Token, job.Networks, job.Listen = len(workers), c.Token, c.Networks, ":0"
 	job.JoinTimeout, job.WorkerTimeout = c.JoinTimeout, c.WorkerTimeout
 	if c.IsLocal() {
 		job.Listen = netip.AddrPortFrom(loopback, 0).String()

@@ -36,7 +36,7 @@ type Paths struct {
 	// Inputs must exist, and hold none of the directories. InputAdvice is for a host that lacks one.
 	Inputs      []string
 	InputAdvice string
-	Network     string
+	Networks    []string
 }
 
 type hostFacts struct {
@@ -44,8 +44,10 @@ type hostFacts struct {
 	Machine string
 	// Offer is what the host's workers get together, by default.
 	Offer mem.Budget
-	// OnNetwork is its address on Paths.Network, if that is set.
-	OnNetwork netip.Addr
+	// OnNetworks is its addresses on Paths.Networks.
+	OnNetworks []netip.Addr
+	// Nodes is its NUMA nodes, as far as the agent may use them.
+	Nodes []Node
 	// MissingDirs has those of Paths.Dirs and Paths.Tmp that did not exist.
 	MissingDirs []string
 }
@@ -81,10 +83,9 @@ func (w *workspace) inspect(_ context.Context, paths Paths) (facts hostFacts, er
 	}
 	facts.Machine = machineID()
 	facts.Offer = mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)}
-	if w.Network != "" {
-		if facts.OnNetwork, err = protocol.AddressOn(w.Network); err != nil {
-			return facts, err
-		}
+	facts.Nodes = usableNodes()
+	if facts.OnNetworks, err = protocol.AddressesOn(w.Networks); err != nil {
+		return facts, err
 	}
 	for _, input := range w.Inputs {
 		if _, err := os.Stat(input); err != nil {

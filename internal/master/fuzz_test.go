@@ -200,7 +200,7 @@ func (w *testWorker) answer() protocol.Report {
 func keepToLoopback(o *protocol.Order, own string) {
 	var peers [][]protocol.Peer
 	if o.Welcome != nil {
-		o.Welcome.Network = ""
+		o.Welcome.Networks = nil
 	}
 	if o.Check != nil {
 		peers = append(peers, o.Check.Peers)

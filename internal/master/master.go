@@ -36,7 +36,7 @@ type Config struct {
 	Observer job.Observer
 
 	Listen    string // host:port
-	Network   string
+	Networks  []string
 	Token     auth.Token
 	Transport netshuffle.Transport
 	Compress  netshuffle.Compression
@@ -92,7 +92,7 @@ type master struct {
 func Run(ctx context.Context, config Config) (resultfile.Trial, error) {
 	m := newMaster(config, false)
 	return m.run(ctx, func(ctx context.Context) error {
-		listener, address, err := listen(cmp.Or(m.Listen, ":0"), m.Network)
+		listener, address, err := listen(cmp.Or(m.Listen, ":0"), m.Networks)
 		if err != nil {
 			return err
 		}
@@ -122,7 +122,7 @@ func newMaster(config Config, alone bool) *master {
 		granted: map[int][]storage.Stamp{}, runs: runNews{holders: map[int]sched.Holder{}},
 		welcome: protocol.Welcome{
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
-			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Network: config.Network,
+			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Networks: config.Networks,
 			Heartbeat: max(min(config.WorkerTimeout/10, heartbeat), time.Millisecond),
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -60,7 +61,8 @@ func (s *session) name() string {
 	case hasDir:
 		return "local:" + string(s.hello.Dir)
 	case s.ready != nil && s.ready.Address != "":
-		return s.ready.Address
+		first, _, _ := strings.Cut(s.ready.Address, ",")
+		return first
 	case s.ip.IsValid():
 		return s.ip.String()
 	}
@@ -114,21 +116,18 @@ func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
 }
 
 // listen opens the master's port, and returns the address that workers should use.
-func listen(address, network string) (net.Listener, netip.AddrPort, error) {
+func listen(address string, networks []string) (net.Listener, netip.AddrPort, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, netip.AddrPort{}, fmt.Errorf("%w; choose another --listen", err)
 	}
 	bound := listener.Addr().(*net.TCPAddr).AddrPort()
 	ip := bound.Addr().Unmap()
-	switch {
-	case !ip.IsUnspecified():
-	case network == "":
+	if ip.IsUnspecified() {
 		ip = protocol.PublicAddress()
-	default:
-		// The shuffle's network need not reach the master's host.
-		if ip, err = protocol.AddressOn(network); err != nil {
-			ip = protocol.PublicAddress()
+		// The shuffle's networks need not reach the master's host.
+		if ips, _ := protocol.AddressesOn(networks); len(ips) > 0 {
+			ip = ips[0]
 		}
 	}
 	return listener, netip.AddrPortFrom(ip, bound.Port()), nil

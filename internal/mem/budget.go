@@ -15,7 +15,8 @@ const (
 	// runtimeBytes covers stacks, the collector and small objects.
 	runtimeBytes = 10 << 20
 	minNetwork   = 8 << 20
-	maxNetwork   = 1 << 30
+	// Past ampleNetwork, the shuffle's share grows slowly, for the sake of hosts with very many threads.
+	ampleNetwork, maxNetwork = 1 << 30, 8 << 30
 	// ThreadBytes covers one thread's sorting scratch and its write buffer.
 	ThreadBytes = 3 << 19
 )
@@ -45,7 +46,7 @@ func (w Budget) Network() int64 {
 	if !w.Networked {
 		return 0
 	}
-	return min(max(w.Memory/8, minNetwork), maxNetwork)
+	return min(max(w.Memory/8, minNetwork), max(w.Memory/64, ampleNetwork), maxNetwork)
 }
 
 // heap returns the bytes that the Go runtime may hold.

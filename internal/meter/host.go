@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sys/unix"
@@ -13,9 +15,9 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// Describe returns this machine, with the interface that has addr if that is valid. What cannot be found
+// Describe returns this machine, with the interfaces that have ips. What cannot be found
 // out is left empty, and so is the file system, which depends on the caller's directories.
-func Describe(addr netip.Addr) resultfile.Host {
+func Describe(ips ...netip.Addr) resultfile.Host {
 	h := resultfile.Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
@@ -25,19 +27,18 @@ func Describe(addr netip.Addr) resultfile.Host {
 	if total, err := memlimit.FromSystem(); err == nil {
 		h.Memory = int64(total)
 	}
-	if !addr.IsValid() {
-		return h
-	}
+	var names []string
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {
 		addrs, _ := i.Addrs()
-		for _, a := range addrs {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == addr {
-				h.Interface, h.LinkSpeed = i.Name, linkSpeed(i.Name)
-			}
+		if slices.ContainsFunc(addrs, func(a net.Addr) bool {
+			prefix, err := netip.ParsePrefix(a.String())
+			return err == nil && slices.Contains(ips, prefix.Addr())
+		}) {
+			names, h.LinkSpeed = append(names, i.Name), h.LinkSpeed+linkSpeed(i.Name)
 		}
 	}
-	h.Loopback = addr.IsLoopback()
+	h.Interface, h.Loopback = strings.Join(names, "+"), len(ips) > 0 && ips[0].IsLoopback()
 	return h
 }
 

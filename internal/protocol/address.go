@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -32,8 +33,41 @@ func localAddresses() []address {
 	return list
 }
 
-// AddressOn returns this host's address on a network, which is a CIDR prefix or an interface's name.
-func AddressOn(network string) (netip.Addr, error) { return onNetwork(localAddresses(), network) }
+// AddressesOn returns this host's addresses on some networks, each a CIDR prefix or an interface's name. An empty
+// one is what an unset shell variable leaves, and names none. With an error come the addresses that were found.
+func AddressesOn(networks []string) ([]netip.Addr, error) {
+	return onNetworks(localAddresses(), networks)
+}
+
+func onNetworks(all []address, networks []string) (ips []netip.Addr, failure error) {
+	for _, network := range networks {
+		switch ip, err := onNetwork(all, network); {
+		case network == "":
+		case err != nil:
+			failure = errors.Join(failure, err)
+		case !slices.Contains(ips, ip):
+			ips = append(ips, ip)
+		}
+	}
+	return ips, failure
+}
+
+// ListenHost returns the host to listen on for peers that come by ips. One port on several takes every interface.
+func ListenHost(ips []netip.Addr) string {
+	if len(ips) > 1 {
+		return ""
+	}
+	return ips[0].String()
+}
+
+// PeerAddress returns the name by which the shuffle knows a worker that has a port on each of ips.
+func PeerAddress(ips []netip.Addr, port int) string {
+	addresses := make([]string, len(ips))
+	for i, ip := range ips {
+		addresses[i] = netip.AddrPortFrom(ip, uint16(port)).String()
+	}
+	return strings.Join(addresses, ",")
+}
 
 func onNetwork(all []address, network string) (netip.Addr, error) {
 	prefix, _ := netip.ParsePrefix(network) // an invalid one contains nothing

@@ -42,3 +42,14 @@ func TestOnNetwork(t *testing.T) {
 		t.Errorf("an unknown interface gave %v", err)
 	}
 }
+
+func TestSeveralNetworksGiveOneAddressEach(t *testing.T) {
+	all := []address{{"a", netip.MustParseAddr("192.0.2.1"), true}, {"b", netip.MustParseAddr("2001:db8::1"), true}}
+	ips, err := onNetworks(all, []string{"b", "", "192.0.2.0/24", "a"})
+	if got := PeerAddress(ips, 7); err != nil || got != "[2001:db8::1]:7,192.0.2.1:7" || ListenHost(ips) != "" {
+		t.Errorf("got %s, %v", got, err)
+	}
+	if _, err := onNetworks(all, []string{"a", "c"}); err == nil || !strings.Contains(err.Error(), "--network c") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -169,7 +169,7 @@ type Welcome struct {
 	Compress  netshuffle.Compression
 	Sync      bool
 	Cold      bool
-	Network   string
+	Networks  []string
 	Timeout   time.Duration
 	Heartbeat time.Duration
 	Loopback  bool // the master listens on loopback only, so the whole job is on one host

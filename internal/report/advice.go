@@ -7,6 +7,9 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
+// LeaveQUIC is the advice wherever QUIC is the limit.
+const LeaveQUIC = "use --transport tls, or on a trusted network --transport tcp"
+
 // explain puts a verdict into one sentence, with what would help given the trial's settings.
 func explain(t *resultfile.Trial, v Verdict) string {
 	what, help := diagnose(t, v)
@@ -30,7 +33,7 @@ func diagnose(t *resultfile.Trial, v Verdict) (what, help string) {
 	case Link:
 		return "waiting for the network link", linkAdvice(t)
 	case QUICCPU:
-		return "QUIC's CPU cost", "on a trusted network, use --transport tcp"
+		return "QUIC's CPU cost", LeaveQUIC
 	case Codec:
 		if t.Settings.Compress == "zstd" {
 			return "the codec", "try --compress s2 or --compress none"

@@ -2,7 +2,9 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -27,6 +29,7 @@ func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
 		Memory:    sum(func(l *resultfile.Limits) float64 { return l.Memory }),
 		QUIC:      sum(func(l *resultfile.Limits) float64 { return l.QUIC }),
 		TCP:       sum(func(l *resultfile.Limits) float64 { return l.TCP }),
+		TLS:       sum(func(l *resultfile.Limits) float64 { return l.TLS }),
 	}
 }
 
@@ -110,20 +113,31 @@ func storageFloor(t *resultfile.Trial, s Stage) Floor {
 
 // transportFloor returns the limit of the transport that the trial used.
 func transportFloor(t *resultfile.Trial) Floor {
+	return floorOf(strings.ToUpper(t.Settings.Transport), t.Shuffle.WireBytes, transportRate(t))
+}
+
+// transportRate returns the probed rate of the transport that the trial used, or zero.
+func transportRate(t *resultfile.Trial) float64 {
 	limits := ClusterLimits(t.Workers)
-	switch t.Settings.Transport {
-	case "quic":
-		return floorOf("QUIC", t.Shuffle.WireBytes, limits.QUIC)
-	case "tcp":
-		return floorOf("TCP", t.Shuffle.WireBytes, limits.TCP)
+	return *limits.Transport(t.Settings.Transport)
+}
+
+// SlowQUIC returns advice if QUIC reaches under half of TCP's rate.
+func SlowQUIC(l resultfile.Limits) string {
+	if l.QUIC <= 0 || l.QUIC >= l.TCP/2 {
+		return ""
 	}
-	return Floor{}
+	share := fmt.Sprintf("QUIC reaches %s of TCP's rate", doc.Percent(l.QUIC/l.TCP))
+	if l.TLS > 0 {
+		share += ", and TLS " + doc.Percent(l.TLS/l.TCP)
+	}
+	return share + "; " + LeaveQUIC
 }
 
 // LinkRate returns what the links can carry in all, whatever the transport, or zero if unknown.
 func LinkRate(workers []resultfile.Worker) float64 {
 	if limits := ClusterLimits(workers); limits.TCP > 0 {
-		return max(limits.TCP, limits.QUIC)
+		return max(limits.TCP, limits.TLS, limits.QUIC)
 	}
 	speeds := map[string]int64{}
 	for _, w := range workers {

@@ -191,8 +191,11 @@ func codecShare(t *resultfile.Trial) float64 {
 	if t.Settings.Compress == "zstd" {
 		codecCost = 8
 	}
-	if t.Settings.Transport == "quic" {
+	switch t.Settings.Transport {
+	case "quic":
 		wireCost = 12
+	case "tls":
+		wireCost = 3
 	}
 	coding := codecCost * float64(t.Shuffle.CodecBytes)
 	return coding / (coding + wireCost*float64(max(t.Shuffle.WireBytes, 0)))
@@ -232,11 +235,7 @@ func (l *ledger) bookPeerWait(s Stage, seconds float64) {
 	read, _ := DeviceBytes(t, s)
 	// A peer's runs come off its disk no faster than a worker's own.
 	peersReadWait := work.ReadWait * float64(WorkerCount(t)-1)
-	probed := ClusterLimits(t.Workers).QUIC
-	if t.Settings.Transport == "tcp" {
-		probed = ClusterLimits(t.Workers).TCP
-	}
-	linkIsClear := OnLoopback(t.Workers) || wireRate < nearIdle*probed
+	linkIsClear := OnLoopback(t.Workers) || wireRate < nearIdle*transportRate(t)
 
 	switch slow := l.mostWaitedFor(SlowWorker); {
 	case link > 0 && wireRate >= nearLimit*link:

@@ -129,6 +129,7 @@ var limitMeasures = []measure{
 	{"Memory\ncopy", func(w resultfile.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
 	{"QUIC", func(w resultfile.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
 	{"TCP", func(w resultfile.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
+	{"TLS", func(w resultfile.Worker) float64 { return limitsOf(w).TLS }, doc.MB},
 }
 
 // key returns the measure's title as a name for programs.
@@ -150,10 +151,8 @@ func limitsDoc(workers []resultfile.Worker) doc.Doc {
 		table.Add(doc.Strong, cells...)
 	}
 	facts := hardwareFacts(workers)
-	if total.QUIC > 0 && total.QUIC < total.TCP/2 {
-		facts = append(facts, doc.Fact{Label: "Transport", Text: fmt.Sprintf(
-			"QUIC reaches %s of TCP's rate; on a trusted network, use --transport tcp.",
-			doc.Percent(total.QUIC/total.TCP))})
+	if advice := SlowQUIC(total); advice != "" {
+		facts = append(facts, doc.Fact{Label: "Transport", Text: advice + "."})
 	}
 	heading := doc.Heading{Title: "Limits of " + english.Plural(len(workers), "worker", "") + ", in MB/s"}
 	if len(workers) > 1 {
@@ -210,5 +209,20 @@ func hardwareFacts(workers []resultfile.Worker) doc.Facts {
 	if len(kinds) == 0 {
 		return nil
 	}
-	return append(doc.Facts{{Label: "Hardware", Text: strings.Join(kinds, "; ")}}, diskFacts(workers)...)
+	return slices.Concat(doc.Facts{{Label: "Hardware", Text: strings.Join(kinds, "; ")}},
+		numaFacts(workers), diskFacts(workers))
+}
+
+func numaFacts(workers []resultfile.Worker) doc.Facts {
+	placed := 0
+	for _, w := range workers {
+		if w.NUMANode != nil {
+			placed++
+		}
+	}
+	if placed == 0 {
+		return nil
+	}
+	return doc.Facts{{Label: "NUMA", Text: fmt.Sprintf(
+		"%d of %d workers each ran on the cores and memory of one node", placed, len(workers))}}
 }

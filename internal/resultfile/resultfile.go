@@ -147,6 +147,7 @@ type Worker struct {
 	Host     Host    `json:"host"`
 	Limits   *Limits `json:"limits,omitempty"`
 	Dirs     []Dir   `json:"directories,omitempty"` // those of --dir
+	NUMANode *int    `json:"numa_node,omitempty"`   // that it was kept to, if any
 }
 
 // Usage is what a worker's process has used.
@@ -171,7 +172,7 @@ type Host struct {
 	Cores      int    `json:"cores"`
 	Memory     int64  `json:"memory"`
 	FileSystem string `json:"file_system"`
-	Interface  string `json:"interface,omitempty"`
+	Interface  string `json:"interface,omitempty"` // several are joined by +, and their speeds added
 	LinkSpeed  int64  `json:"link_bits_per_second,omitempty"`
 	Loopback   bool   `json:"loopback,omitempty"`
 }
@@ -186,8 +187,22 @@ type Limits struct {
 	Memory    float64 `json:"memory_copy"`
 	QUIC      float64 `json:"quic"` // received, all to all
 	TCP       float64 `json:"tcp"`
+	TLS       float64 `json:"tls"`
 	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
 	NoDevice bool `json:"no_device,omitempty"`
+}
+
+// Transport returns the field that holds a transport's rate. For a name that it does not know, that holds zero.
+func (l *Limits) Transport(name string) *float64 {
+	switch name {
+	case "quic":
+		return &l.QUIC
+	case "tcp":
+		return &l.TCP
+	case "tls":
+		return &l.TLS
+	}
+	return new(float64)
 }
 
 // Task is one attempt at a task.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -113,11 +114,14 @@ type queue struct {
 func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.WaitGroup) *fetcher {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	disks := len(x.store.disks.list)
+	disks, networks := len(x.store.disks.list), 1
+	if int(x.self) < len(x.peers) {
+		networks += strings.Count(x.peers[x.self], ",") // a worker has an address on each
+	}
 	return &fetcher{
 		ctx: ctx, exchange: x, running: running, queues: map[sched.WorkerID]*queue{},
 		reads: max(readsPerDisk*disks, threads),
-		calls: max(callsPerPeer, callsPerPeer*max(threads, 2*disks)/max(len(x.peers)-1, 1)),
+		calls: max(callsPerPeer*networks, callsPerPeer*max(threads, 2*disks)/max(len(x.peers)-1, 1)),
 	}
 }
 

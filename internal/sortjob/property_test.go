@@ -78,7 +78,7 @@ func (d drawn) drawWorker(t *rapid.T, name string, data []byte) worker.Config {
 
 var (
 	workerCounts = rapid.SampledFrom([]int{1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7, 16})
-	transports   = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP})
+	transports   = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP})
 	codecs       = rapid.SampledFrom([]netshuffle.Compression{
 		netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd,
 	})

@@ -145,7 +145,7 @@ func BenchmarkJob(b *testing.B) {
 			return alone.Run(b.Context())
 		})
 	}
-	for _, job.Transport = range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP} {
+	for _, job.Transport = range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP} {
 		measure(fmt.Sprintf("workers=2/transport=%s", job.Transport), func() (resultfile.Trial, error) {
 			job.Planner = NewPlanner(Options{Layout: record.Gensort})
 			return runCluster(job, workers)

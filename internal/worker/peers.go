@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/netshuffle"
@@ -23,27 +24,24 @@ const (
 	noticeMargin = 2 * time.Second
 )
 
-// listen starts serving runs. It returns the address for peers, and the IP of the interface in use.
-func (l *life) listen() (address string, ip netip.Addr, err error) {
+// listen starts serving runs. It returns the address for peers, and the IPs of the interfaces in use.
+func (l *life) listen() (address string, ips []netip.Addr, err error) {
 	listenHost, port, err := net.SplitHostPort(cmp.Or(l.Listen, ":0"))
 	if err != nil {
-		return "", ip, err
+		return "", nil, err
 	}
-	ip = l.conn.LocalIP()
-	if network := cmp.Or(l.Network, l.welcome.Network); network != "" {
-		if ip, err = protocol.AddressOn(network); err != nil {
-			return "", ip, err
-		}
+	if ips, err = l.shuffleIPs(); err != nil {
+		return "", nil, err
 	}
-	advertised := ip.String()
+	advertised := l.Advertise
 	switch given, notIP := netip.ParseAddr(listenHost); {
 	case notIP == nil && !given.IsUnspecified():
-		ip, advertised = given, listenHost
+		ips = []netip.Addr{given}
 	case notIP != nil && listenHost != "":
-		advertised = listenHost
-	case listenHost == "" && l.Advertise == "" && (l.welcome.Loopback || !ip.IsLoopback()):
+		advertised = cmp.Or(advertised, listenHost)
+	case listenHost == "" && l.Advertise == "" && (l.welcome.Loopback || !ips[0].IsLoopback()):
 		// Otherwise it takes every interface, since peers will come by another address than this one.
-		listenHost = advertised
+		listenHost = protocol.ListenHost(ips)
 	}
 	recordSize := l.runner.RecordSize()
 	if recordSize == 1 {
@@ -53,15 +51,29 @@ func (l *life) listen() (address string, ip netip.Addr, err error) {
 		Listen: net.JoinHostPort(listenHost, port), Token: string(l.Token), Store: l.site.Store,
 		Transport: l.welcome.Transport, Compression: l.welcome.Compress, RecordSize: recordSize,
 		Memory: l.site.Budget.Network(), Peers: max(l.welcome.Workers-1, 1), Threads: l.site.Budget.UsableThreads(),
-		IdleTimeout: 2 * l.welcome.Timeout, Warn: l.Note,
+		LinkSpeed: meter.Describe(ips...).LinkSpeed, IdleTimeout: 2 * l.welcome.Timeout, Warn: l.Note,
 	})
 	if err != nil {
-		return "", ip, err
+		return "", nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.node = node
-	return net.JoinHostPort(cmp.Or(l.Advertise, advertised), strconv.Itoa(node.Port())), ip, nil
+	if advertised != "" {
+		return net.JoinHostPort(advertised, strconv.Itoa(node.Port())), ips[:1], nil
+	}
+	return protocol.PeerAddress(ips, node.Port()), ips, nil
+}
+
+// shuffleIPs returns the addresses on the worker's own networks, or else on the job's, or else the one from which
+// it reached the master.
+func (l *life) shuffleIPs() ([]netip.Addr, error) {
+	for _, networks := range [][]string{l.Networks, l.welcome.Networks} {
+		if ips, err := protocol.AddressesOn(networks); len(ips) > 0 || err != nil {
+			return ips, err
+		}
+	}
+	return []netip.Addr{l.conn.LocalIP()}, nil
 }
 
 // learnPeers returns the peers' addresses by worker, and drops connections to lives that have ended.
@@ -117,7 +129,7 @@ func (l *life) ping(ctx context.Context, address string) error {
 	defer cancel()
 	hint := "open that TCP port"
 	if l.welcome.Transport == netshuffle.QUIC {
-		hint = "open that UDP port, or use --transport tcp"
+		hint = "open that UDP port, or use --transport tls"
 	}
 	failure := fmt.Errorf("no answer from peer %s; %s", address, hint)
 	for {

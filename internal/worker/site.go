@@ -29,14 +29,14 @@ func (l *life) open() error {
 	if err != nil {
 		return &quitError{err, true}
 	}
-	var addr netip.Addr
+	var ips []netip.Addr
 	if l.site.Budget.Networked {
-		if r.Address, addr, err = l.listen(); err != nil {
+		if r.Address, ips, err = l.listen(); err != nil {
 			return &quitError{err, true}
 		}
 	}
 	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.Paths, l.runDirs())[0]) // it stays unnamed
-	r.Host = meter.Describe(addr)
+	r.Host = meter.Describe(ips...)
 	r.Host.FileSystem = volume.Kind
 	r.Boot, r.Footprint = storage.BootID(), storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.Outputs)
 	l.tell(protocol.Report{Ready: r})

@@ -51,11 +51,12 @@ type Config struct {
 	// OwnsProcess lets the worker set the collector's limit, which is the whole process's.
 	OwnsProcess bool
 
-	Master                     string // host:port
-	Token                      auth.Token
-	TokenFile                  string // which no process of the job may replace
-	Listen, Advertise, Network string
-	JoinTimeout                time.Duration
+	Master            string // host:port
+	Token             auth.Token
+	TokenFile         string // which no process of the job may replace
+	Listen, Advertise string
+	Networks          []string
+	JoinTimeout       time.Duration
 
 	Note       func(text string)
 	Fault      func(op, path string) error  // see storage.FS

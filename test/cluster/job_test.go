@@ -118,7 +118,7 @@ func (j *job) outputOf(h *testhosts.Host) []string {
 }
 
 func eachTransport(t *testing.T, test func(t *testing.T, transport string)) {
-	for _, transport := range []string{"quic", "tcp"} {
+	for _, transport := range []string{"quic", "tls", "tcp"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			test(t, transport)

@@ -44,6 +44,22 @@ func TestBenchUsesTheNetworkItIsGiven(t *testing.T) {
 	})
 }
 
+func TestTwoNetworksShareTheShuffle(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 3, SecondNetwork: true})
+	for _, transport := range []string{"quic", "tls", "tcp"} {
+		h := s.Hosts[1]
+		first, second := sent(t, h, testhosts.First), sent(t, h, testhosts.Second)
+		trial := s.wantValid(s.start("bench", "--size=150MB", "--no-probe", "--transport="+transport,
+			"--network=eth0", "--network="+testhosts.SecondCIDR))
+		// Two thirds of a host's 50 MB belong elsewhere.
+		first, second = sent(t, h, testhosts.First)-first, sent(t, h, testhosts.Second)-second
+		if name := trial.Workers[1].Host.Interface; min(first, second) < 8e6 || name != "eth0+eth1" {
+			t.Errorf("%s: %d and %d bytes on %s", transport, first, second, name)
+		}
+	}
+}
+
 func TestProbeMeasuresEveryHostOnItsNetwork(t *testing.T) {
 	t.Parallel()
 	eachLauncher(t, func(t *testing.T, by launcher) {
@@ -55,7 +71,8 @@ func TestProbeMeasuresEveryHostOnItsNetwork(t *testing.T) {
 		wantHosts(t, trial, "node1,node2")
 		for _, w := range trial.Workers {
 			// The link carries 5 MB/s. A busy machine may get less, and buffers may hold a little more.
-			if l := w.Limits; l == nil || l.DiskWrite <= 0 || min(l.TCP, l.QUIC) <= 0 || max(l.TCP, l.QUIC) > 10e6 {
+			if l := w.Limits; l == nil || l.DiskWrite <= 0 || min(l.TCP, l.TLS, l.QUIC) <= 0 ||
+				max(l.TCP, l.TLS, l.QUIC) > 10e6 {
 				t.Errorf("%s has the limits %+v", w.Host.Name, l)
 			}
 		}

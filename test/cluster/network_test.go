@@ -50,9 +50,9 @@ func TestBlockedUDP(t *testing.T) {
 		j.startWorker(h, "--listen", ":7001")
 	}
 	// Neither hears the other, and either may say so first.
-	wantText(t, j.wantFailure(), "peer 10.71.0.", ":7001", "--transport tcp")
+	wantText(t, j.wantFailure(), "peer 10.71.0.", ":7001", "--transport tls")
 
-	j.start("--transport", "tcp")
+	j.start("--transport", "tls")
 	j.wantSorted()
 }
 
@@ -60,7 +60,7 @@ func TestFirewallThatOpensOnlyTheFixedPorts(t *testing.T) {
 	t.Parallel()
 	eachTransport(t, func(t *testing.T, transport string) {
 		j := newJob(t, testhosts.Options{Hosts: 3})
-		protocol := map[string]string{"quic": "udp", "tcp": "tcp"}[transport]
+		protocol := map[string]string{"quic": "udp", "tls": "tcp", "tcp": "tcp"}[transport]
 		for _, h := range j.Hosts {
 			must(t, h.Script(`nft "add table inet wall
 				add chain inet wall in { type filter hook input priority 0; policy drop; }

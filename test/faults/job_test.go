@@ -63,6 +63,7 @@ func (s setup) String() string {
 
 var everySetup = []setup{
 	{transport: "quic"}, {transport: "tcp"}, {shared: true, transport: "quic"}, {shared: true, transport: "tcp"},
+	{transport: "tls"},
 }
 
 // testJob is a master and its workers. Worker i has in/i/, out/i/ and tmp/i/.

@@ -104,7 +104,7 @@ func TestUnreachablePeerIsFoundBeforeTheSort(t *testing.T) {
 	j.startMaster()
 	j.startWorker(0, "--advertise", "127.0.0.2") // where it does not listen
 	j.startRest()
-	j.everyoneFails(`127\.0\.0\.2:\d+.*--transport tcp`)
+	j.everyoneFails(`127\.0\.0\.2:\d+.*--transport tls`)
 	if j.master.stderr.count(anyPhase) > 0 {
 		t.Error("the work had started")
 	}

@@ -158,7 +158,7 @@ func TestKillAfterReportingDone(t *testing.T) {
 
 func TestKillTwiceAndTwoAtOnce(t *testing.T) {
 	t.Parallel()
-	for _, transport := range []string{"quic", "tcp"} {
+	for _, transport := range []string{"quic", "tls", "tcp"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			j := newJob(t, setup{transport: transport})
@@ -268,7 +268,7 @@ func TestSharedInputIsReplacedBetweenChunks(t *testing.T) {
 
 func TestMergeGoesOnWhileAPeerIsAbsent(t *testing.T) {
 	t.Parallel()
-	for _, transport := range []string{"quic", "tcp"} {
+	for _, transport := range []string{"quic", "tls", "tcp"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			j := newJob(t, setup{transport: transport})
@@ -291,7 +291,7 @@ func TestMergeGoesOnWhileAPeerIsAbsent(t *testing.T) {
 // ending, so whatever reads worker 0's runs is such a copy.
 func TestKillWhilePeersCopyItsRuns(t *testing.T) {
 	t.Parallel()
-	for _, transport := range []string{"quic", "tcp"} {
+	for _, transport := range []string{"quic", "tls", "tcp"} {
 		for _, served := range []int64{0, 3} {
 			t.Run(fmt.Sprintf("%s,after %d reads", transport, served), func(t *testing.T) {
 				t.Parallel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -90,7 +89,7 @@ func (l *lab) build() error {
 	if changed {
 		commit += " with uncommitted changes"
 	}
-	h := meter.Describe(netip.Addr{})
+	h := meter.Describe()
 	if volume, err := storage.VolumeOf(l.dir); err == nil {
 		h.FileSystem = volume.Kind
 	}
