@@ -33,11 +33,12 @@ func sortedCopy(t rapid.TB, data []byte, layout record.Layout, threads int) []by
 	return out
 }
 
-// Inputs this large leave the cache, so that scatters and crowded buckets run on several threads.
+// Inputs this large leave the cache, so that scatters and large buckets run on several threads.
 func TestSortLargeInputs(t *testing.T) {
 	check := func(shape testkeys.Shape, layout record.Layout, n int) {
 		data := testkeys.Records(shape, layout, n, 1)
-		if !bytes.Equal(sortedCopy(t, data, layout, 3), testkeys.StableSort(data, layout)) {
+		want := testkeys.StableSort(data, layout)
+		if !bytes.Equal(sortedCopy(t, data, layout, 1), want) || !bytes.Equal(sortedCopy(t, data, layout, 3), want) {
 			t.Errorf("%s keys in %+v: differs from a stable sort", shape, layout)
 		}
 	}
@@ -45,6 +46,27 @@ func TestSortLargeInputs(t *testing.T) {
 		check(shape, record.Layout{Size: 20, KeySize: 14, KeyOffset: 5}, 3*record.StepEntries)
 	}
 	check(testkeys.Staircase, record.Layout{Size: 204, KeySize: 200}, record.CacheEntries+1000)
+}
+
+func TestSortOnAnyNumberOfThreads(t *testing.T) {
+	layout := record.Layout{Size: 12, KeySize: 9}
+	// Forty buckets are all large on many threads, and none is on few.
+	fewFirstBytes := testkeys.Records(testkeys.Uniform, layout, 32*record.StepEntries, 1)
+	for r := range slices.Chunk(fewFirstBytes, layout.Size) {
+		r[0], r[1] = r[0]%40*6, 0
+	}
+	inputs := map[testkeys.Shape][]byte{"few first bytes": fewFirstBytes}
+	for _, shape := range testkeys.Shapes {
+		inputs[shape] = testkeys.Records(shape, layout, 8*record.StepEntries, 1)
+	}
+	for shape, data := range inputs {
+		want := sortedCopy(t, data, layout, 1) // which the test above compares with a stable sort
+		for _, threads := range []int{2, 16, 64, 256} {
+			if !bytes.Equal(sortedCopy(t, data, layout, threads), want) {
+				t.Errorf("%s keys on %d threads: differs from one thread", shape, threads)
+			}
+		}
+	}
 }
 
 func TestSortFindsAKeyThatTheSampleMisses(t *testing.T) {

@@ -31,8 +31,9 @@ const (
 	minSlice, indexBytes = 2 << 10, 16
 	// windowMargin is how much larger than the mean nearly every window is at most.
 	windowMargin = 1.1
-	// maxWaves is how many partitions a merge without windows builds in turn. Small ones even out the end.
-	maxWaves = 4
+	// A merge without windows builds minWaves partitions in turn, or up to maxWaves while their slices are a fairRead.
+	// Small ones even out the end.
+	minWaves, maxWaves, fairRead = 2, 4, goodRead / 4
 	// shuffleSlots keep the links busy without windows: a merge stops fetching from all peers while it waits for one.
 	shuffleSlots = 4
 
@@ -157,7 +158,8 @@ func (s shape) chunkRecords(h host, g grain) int64 {
 		most = min(most, divideUp(s.Records, int64(sharedChunksPerWorker*s.Workers)))
 	default:
 		chunks := int64(max(min(steps*h.inputDisks, maxStepRuns/s.Workers), 1))
-		most = min(most, divideUp(max(h.input/chunks, g.minChunk), int64(s.Layout.Size)))
+		least := g.minChunk * int64(max(h.UsableThreads()/2, 1)) // that has work for every thread
+		most = min(most, divideUp(max(h.input/chunks, least), int64(s.Layout.Size)))
 	}
 	return max(min(most, g.maxChunk), 1)
 }
@@ -234,7 +236,7 @@ func (s *shape) cutPartitions(hosts []host, g grain, inOrder bool) {
 			slots = max(slots, s.mergeSlots(h))
 		}
 		meanRun := s.bytes(s.Records) / int64(max(s.Runs, 1))
-		each = min(slots*int(min(max(meanRun/int64(goodRead*slots*s.Workers), 1), maxWaves)), most)
+		each = min(slots*int(min(max(meanRun/int64(fairRead*slots*s.Workers), minWaves), maxWaves)), most)
 	}
 	s.Partitions = each * s.Workers
 	if !s.Whole && s.Partitions > 1 {
@@ -281,7 +283,8 @@ func (s *shape) cutWindows(hosts []host, g grain, most, mostSamples int) int {
 			return 0
 		}
 		// A small job has fewer windows, and then fewer partitions in each, rather than tiny partitions.
-		windows = max(windows, min(divideUp(s.share(), best), int64(most/s.Window)), divideUp(s.share(), largest))
+		few := int64(max(most/s.Window, min(most/2, maxWaves)))
+		windows = max(windows, min(divideUp(s.share(), best), few), divideUp(s.share(), largest))
 		heap = min(heap, h.Memory/32)
 	}
 	s.Window = int(min(int64(s.Window), int64(most)/windows))

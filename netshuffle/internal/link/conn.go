@@ -65,6 +65,7 @@ type Conn struct {
 	slot    *slot       // nil if dialled
 	files   *fileSender // nil if encrypted
 	local   bool
+	heard   bool // a byte has come
 
 	lost, dropped counter
 }
@@ -101,6 +102,7 @@ func (c *Conn) ReadFull(p []byte) error {
 			return err
 		}
 		n, err := io.ReadFull(c.stream, p)
+		c.heard = c.heard || n > 0
 		if err := c.unlessProgress(n, err); err != nil {
 			return err
 		}
@@ -130,6 +132,8 @@ func (c *Conn) unlessProgress(n int, err error) error {
 		return nil
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, quicHangUp):
 		return errHungUp
+	case !c.heard && isReset(err):
+		return errBusy // it was evicted, and the reset has overtaken the word of that
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return err
 	case n == 0:

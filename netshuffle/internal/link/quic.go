@@ -46,7 +46,7 @@ type quicEndpoint struct {
 	gate           *gate
 	running        sync.WaitGroup
 	checked        sync.Once // for segmentation offload
-	clients        sync.Map  // has the netip.AddrPort of each accepted link
+	clients        sync.Map  // from the netip.AddrPort of each accepted link to whether it has its own socket
 }
 
 // ListenQUIC returns an Endpoint whose links are each one stream of their own
@@ -129,22 +129,25 @@ type admission struct {
 	leave   func()
 }
 
-// admit gives a client its slot before its handshake costs anything.
-func (e *quicEndpoint) admit(client netip.AddrPort) (admission, bool) {
+// admit gives a client its slot before its handshake costs anything, unless it has one.
+func (e *quicEndpoint) admit(client netip.AddrPort, ownSocket bool) (admission, bool) {
+	if _, known := e.clients.LoadOrStore(client, ownSocket); known {
+		return admission{}, false
+	}
 	evicted, evict := context.WithCancel(context.Background())
 	slot := e.gate.admit(evict)
 	if slot == nil {
 		evict()
+		e.clients.Delete(client)
 		return admission{}, false
 	}
-	e.clients.Store(client, nil)
 	return admission{slot, evicted, func() { e.clients.Delete(client); slot.leave() }}, true
 }
 
 // admitShared takes a connection onto the listening socket itself: one that could not get its own.
 // quic-go ends ctx when the connection ends.
 func (e *quicEndpoint) admitShared(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
-	held, ok := e.admit(client.RemoteAddr.(*net.UDPAddr).AddrPort())
+	held, ok := e.admit(client.RemoteAddr.(*net.UDPAddr).AddrPort(), false)
 	if !ok {
 		return nil, errBusy
 	}
@@ -252,6 +255,11 @@ func Refused(err error) bool {
 		return refusal.ErrorCode == quic.ConnectionRefused || refusal.ErrorCode == quic.ApplicationErrorErrorCode
 	}
 	return errors.Is(err, quicEvicted) || errors.Is(err, errBusy)
+}
+
+func isReset(err error) bool {
+	_, reset := errors.AsType[*quic.StatelessResetError](err)
+	return reset
 }
 
 func explainDial(err error, port int) error {

@@ -75,10 +75,10 @@ func (s separator) destination() *net.UDPAddr {
 
 // separate reports whether the packet has been dealt with.
 func (s separator) separate(first hello, local *net.UDPAddr) bool {
-	if _, known := s.clients.Load(first.from); known {
-		return false
+	if ownSocket, known := s.clients.Load(first.from); known {
+		return ownSocket.(bool) // it was sent again before that socket was there, and must not start a second connection
 	}
-	held, ok := s.admit(first.from)
+	held, ok := s.admit(first.from, true)
 	if !ok {
 		return false
 	}

@@ -95,3 +95,36 @@ func TestAClientMayTakeThePortOfOneThatWasKilled(t *testing.T) {
 		}
 	}
 }
+
+// twice sends each packet that has a long header two times.
+type twice struct{ net.PacketConn }
+
+func (c twice) WriteTo(packet []byte, to net.Addr) (int, error) {
+	if packet[0]&0x80 != 0 {
+		if n, err := c.PacketConn.WriteTo(packet, to); err != nil {
+			return n, err
+		}
+	}
+	return c.PacketConn.WriteTo(packet, to)
+}
+
+func TestARepeatedHelloStartsNoSecondConnection(t *testing.T) {
+	const clients = 30
+	server := listenEcho(t, "127.0.0.1:0")
+	for range clients {
+		socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		transport := &quic.Transport{Conn: twice{socket}}
+		t.Cleanup(func() { drop(transport); drop(socket) })
+		if _, err := transport.Dial(t.Context(), server.socket.LocalAddr(), server.client, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	server.gate.mu.Lock()
+	defer server.gate.mu.Unlock()
+	if len(server.gate.slots) != clients {
+		t.Errorf("%d clients hold %d slots", clients, len(server.gate.slots))
+	}
+}
