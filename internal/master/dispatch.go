@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -143,6 +144,7 @@ type progress struct {
 	work  int64 // of all its tasks
 	total int64 // what the bar calls that
 	shown int64
+	due   time.Duration
 }
 
 // showProgress counts each task once, and no further than its size. The bar waits where work is lost.
@@ -151,10 +153,12 @@ func (m *master) showProgress() {
 		return
 	}
 	furthest := map[int]int64{}
-	for id, e := range m.ledger.running {
-		if index := e.task.Index; e.task.Stage == m.stage {
-			done := min(m.members[e.worker].status.Progress[id], m.plan.Stages[m.stage].Tasks[index].Bytes)
-			furthest[index] = max(furthest[index], done)
+	for _, w := range m.members {
+		for id, done := range w.status.Progress {
+			if e := m.ledger.running[id]; e != nil && e.worker == w.ID && e.task.Stage == m.stage {
+				index := e.task.Index
+				furthest[index] = max(furthest[index], min(done, m.plan.Stages[m.stage].Tasks[index].Bytes))
+			}
 		}
 	}
 	done := m.scheduler.Progress(m.stage)

@@ -212,7 +212,10 @@ func (m *master) tick() {
 	if m.scheduler != nil {
 		m.scheduler.Tick()
 		m.announceNewRuns()
-		m.showProgress()
+		if now := time.Since(m.started); now >= m.progress.due {
+			m.progress.due = now + m.welcome.Heartbeat/4 // it looks at every running task
+			m.showProgress()
+		}
 	}
 }
 

@@ -48,7 +48,7 @@ func Encode[M Report | Order](message M) (Frame, error) {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...), nil
 }
 
-// Decode reads one message. It takes memory only for bytes that have really arrived.
+// Decode reads one message. It takes memory only in proportion to the bytes that have really arrived.
 func Decode[M Report | Order](r io.Reader) (message M, err error) {
 	var header [4]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
@@ -58,16 +58,20 @@ func Decode[M Report | Order](r io.Reader) (message M, err error) {
 	if size > maxMessage {
 		return message, fmt.Errorf("a control message claims %d bytes, over the limit of %d", size, maxMessage)
 	}
-	var body bytes.Buffer
-	if _, err := io.CopyN(&body, r, int64(size)); err != nil {
-		return message, err
+	var body []byte
+	for len(body) < int(size) {
+		step := min(int(size)-len(body), max(8*len(body), writeStep))
+		body = append(make([]byte, 0, len(body)+step), body...)[:len(body)+step]
+		if _, err := io.ReadFull(r, body[len(body)-step:]); err != nil {
+			return message, err
+		}
 	}
-	line, data, _ := bytes.Cut(body.Bytes(), []byte{'\n'})
+	line, data, _ := bytes.Cut(body, []byte{'\n'})
 	if err := json.Unmarshal(line, &message); err != nil {
 		return message, fmt.Errorf("malformed control message: %w", err)
 	}
 	if r, ok := any(&message).(*Report); ok && r.Done != nil && len(data) > 0 {
-		r.Done.Outcome.Data = slices.Clone(data) // the master keeps it, and the buffer may be twice its size
+		r.Done.Outcome.Data = data
 	}
 	return message, nil
 }

@@ -43,6 +43,8 @@ const (
 	bytesPerSample = 8000
 	// maxSampleBytes bounds the samples of one worker's share, however wide the keys are.
 	maxSampleBytes = 4 << 20
+	// maxSentBytes bounds the samples that the master gets, however many workers there are.
+	maxSentBytes = 200 << 20
 )
 
 // grain bounds a job's pieces, whatever the workers' memory. Tests use it to make small jobs act like large.
@@ -261,7 +263,7 @@ func (s *shape) sizeSamples(perPartition, most int) {
 	// All samples cross the master's one link. Thinning moves a share by about sqrt(Workers/6) of those that
 	// are sent, so this many keep a worker's within 0.4%, a window's within 2% and a partition's within 6%.
 	sent := math.Sqrt(float64(s.Workers)/6+1) * float64(max(256, 50*units, 16*each))
-	s.Thinning = max(s.Samples/s.Workers/int(sent), 1)
+	s.Thinning = max(s.Samples/s.Workers/int(sent), divideUp(s.Samples*(s.Layout.KeySize+8), maxSentBytes), 1)
 }
 
 // samplesPerWindow keeps nearly every window within windowMargin.
