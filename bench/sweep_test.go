@@ -42,7 +42,8 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestSweepIsInterleavedAndFreesInputsLate(t *testing.T) {
-	o := planned(Options{Sweep: Sweep{Workers: []int{4, 2}, Transport: cli.Transports}, Trials: 2}, 1)
+	transports := []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}
+	o := planned(Options{Sweep: Sweep{Workers: []int{4, 2}, Transport: transports}, Trials: 2}, 1)
 	var got []string
 	for _, s := range sweep(o) {
 		got = append(got, fmt.Sprint(s.describe(o.Sweep), " #", s.id, s.spent))

@@ -31,7 +31,8 @@ type Resources struct {
 func (r *Resources) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(memoryValue{&r.Memory}, "memory",
 		"peak memory of one process, at least 64MB (default: half of the host's, shared among its workers)")
-	flags.IntVar(&r.Threads, "threads", 0, "use `N` threads in each process (default: the usable cores)")
+	flags.IntVar(&r.Threads, "threads", 0,
+		"use `N` threads in each process (default: the usable cores, shared among the host's workers)")
 	flags.StringArrayVar(&r.Tmp, "tmp", nil,
 		"`DIR` for sorted runs; repeat it for several disks (default: beside the output)")
 }

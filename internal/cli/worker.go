@@ -51,13 +51,14 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		case len(paths) > 0 && len(config.Outputs) == 0:
 			return Usagef("-I needs -O, the directory for this worker's output")
 		}
+		config.Threads = resources.Threads // its default depends on the job
 		err := errors.Join(CheckPaths(slices.Concat(rest, paths, config.Outputs)...),
 			checkAddress("the master's address", rest[0]), checkAddress("--listen", config.Listen), resources.Settle())
 		if err != nil {
 			return err
 		}
 		config.Master, config.Inputs = rest[0], paths
-		config.Memory, config.Threads, config.Tmp = int64(resources.Memory), resources.Threads, resources.Tmp
+		config.Memory, config.Tmp = int64(resources.Memory), resources.Tmp
 		config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
 		if config.Token, config.TokenFile, err = auth.Load(tokenFile); err != nil {
 			return err

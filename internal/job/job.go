@@ -46,6 +46,8 @@ type Roster struct {
 	// On shared storage, Files is the input, no task may be pinned, and more workers may join.
 	Shared bool
 	Files  []storage.Input
+	// Warm says that the page cache is in use, and OneHost that no link lies between the members.
+	Warm, OneHost bool
 }
 
 // Member is a worker as the planner sees it.
@@ -115,7 +117,8 @@ type Site struct {
 type Runner interface {
 	// RecordSize returns the width of the records in runs, or 1 if they vary.
 	RecordSize() int
-	// Prepare takes the plan's body, and returns the disk space that this worker needs.
+	// Prepare takes the plan's body, and returns the disk space that this worker needs. The Site's budget may have
+	// fewer threads by now.
 	Prepare(body json.RawMessage, self sched.WorkerID) (Needs, error)
 	// Run runs an attempt. It may be called concurrently, and must return soon after ctx ends.
 	// After a loss, tasks of different stages may overlap, each within its own fraction of the memory.

@@ -142,7 +142,7 @@ func TestWorkersAreInKeyOrderAndFollowTheAllocation(t *testing.T) {
 	for _, w := range twoHosts().Workers(3) {
 		got = append(got, fmt.Sprint(w.Data.Scratch[0], w.InJob, w.OnHost, w.Budget.Memory/1e9, w.Budget.Threads))
 	}
-	want := []string{"/d/m{0 3} {0 1} 32 16", "/d/c{1 3} {0 2} 2 4", "/d/z{2 3} {1 2} 2 4"}
+	want := []string{"/d/m{0 3} {0 1} 32 16", "/d/c{1 3} {0 2} 2 2", "/d/z{2 3} {1 2} 2 2"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

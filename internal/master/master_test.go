@@ -3,6 +3,7 @@ package master
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -108,6 +110,37 @@ func TestWorkerPastTheLimitsIsRefused(t *testing.T) {
 		d.hear(0, mustEncode(t, protocol.Report{Ready: &r}))
 		if orders := d.orders(0); d.over || len(orders) != 2 || orders[1].End == nil || !orders[1].End.OnlyYou {
 			t.Errorf("%+v was not turned away from a job that goes on", r)
+		}
+	}
+}
+
+func TestWorkersThatWouldTakeAllCoresShareThoseOfTheirHost(t *testing.T) {
+	workers := []struct {
+		host     string
+		allCores bool
+		want     int
+	}{{"a", true, 22}, {"a", true, 22}, {"a", true, 22}, {"a", false, 64}, {"b", true, 64}}
+	h := newHarness(t, Config{Planner: NewSort(false), Workers: len(workers)})
+	for line, w := range workers {
+		ready := &protocol.Ready{
+			Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: mem.Budget{Memory: 8e9, Threads: 64},
+			AllCores: w.allCores, Host: resultfile.Host{Name: w.host},
+		}
+		h.hear(line, mustEncode(t, protocol.Report{Hello: &protocol.Hello{Dir: fmt.Append(nil, "/out", line)}}))
+		h.hear(line, mustEncode(t, protocol.Report{Ready: ready}))
+	}
+	must(t, h.err)
+	got := make([]int, len(workers))
+	h.deliver(func(line int, f protocol.Frame) {
+		o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))
+		must(t, err)
+		if o.Plan != nil {
+			got[line] = o.Plan.Threads
+		}
+	})
+	for line, w := range workers {
+		if got[line] != w.want {
+			t.Errorf("worker %d gets %d threads, not %d", line, got[line], w.want)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (m *master) noteAwaited(arrived []sched.Applicant) {
 // makePlan divides the job among its first workers.
 func (m *master) makePlan(first []sched.Applicant) error {
 	m.ledger.startClock(time.Now())
-	var roster job.Roster
+	roster := job.Roster{Warm: !m.Cold, OneHost: true}
 	if m.shared != nil {
 		roster.Shared, roster.Files = true, m.shared.Files
 	}
@@ -113,6 +113,7 @@ func (m *master) makePlan(first []sched.Applicant) error {
 		s := m.sessions[a.Life]
 		roster.Members = append(roster.Members, m.enrol(s).Member)
 		sessions, ips = append(sessions, s), append(ips, a.IP)
+		roster.OneHost = roster.OneHost && s.sharesHostWith(sessions[0])
 		skipped += s.ready.Skipped
 	}
 	m.noteSkipped(skipped)
@@ -159,8 +160,20 @@ func (m *master) enrol(s *session) *member {
 		},
 		first: s, files: memberFiles{committed: map[int]storage.Stamp{}},
 	}
+	w.Budget.Threads = m.threadsOf(s)
 	m.members = append(m.members, w)
 	return w
+}
+
+// threadsOf divides a host's cores among those of its workers that would each take them all.
+func (m *master) threadsOf(s *session) int {
+	sharers := 1
+	for _, other := range m.sessions {
+		if s.ready.AllCores && other != s && other.ready != nil && other.ready.AllCores && s.sharesHostWith(other) {
+			sharers++
+		}
+	}
+	return (s.ready.Budget.Threads-1)/sharers + 1
 }
 
 // admit starts a life of a worker, and brings it up to date.
@@ -175,7 +188,11 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 			return m.blame(s, err.Error())
 		}
 		m.notef("worker %s rejoined", s.name())
+		threads := w.Budget.Threads
 		w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
+		if s.ready.AllCores { // its neighbours may be away too
+			w.Budget.Threads = min(w.Budget.Threads, threads)
+		}
 	}
 	s.member, w.session = w, s
 	w.lives++
@@ -188,7 +205,7 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		_, kept := w.files.committed[task.Index]
 		return kept
 	})
-	m.send(protocol.Order{Plan: &protocol.Plan{Self: w.ID, Body: m.plan.Body}}, s)
+	m.send(protocol.Order{Plan: &protocol.Plan{Self: w.ID, Threads: w.Budget.Threads, Body: m.plan.Body}}, s)
 	if m.roster.HasBegun() {
 		m.send(protocol.Order{Begin: &protocol.Begin{Remove: remove}}, s)
 		m.send(protocol.Order{Runs: &protocol.Runs{Peers: m.runs.peers, Holders: m.runs.holders}}, s)

@@ -53,6 +53,11 @@ func (s *session) identity() sched.Identity {
 	return sched.Identity{IP: s.ip, Dir: string(s.hello.Dir)}
 }
 
+// sharesHostWith goes by the name too, since hosts behind one gateway have one address. Both must be ready.
+func (s *session) sharesHostWith(other *session) bool {
+	return s.ip == other.ip && s.ready.Host.Name == other.ready.Host.Name
+}
+
 func (s *session) name() string {
 	hasDir := s.hello != nil && len(s.hello.Dir) > 0
 	switch {

@@ -50,3 +50,12 @@ func linkSpeed(name string) int64 {
 	}
 	return max(megabits, 0) * 1_000_000
 }
+
+// Processors returns how many the host has, whether or not this process may use them.
+func Processors() int {
+	stat, err := os.ReadFile("/proc/stat")
+	if err != nil {
+		return runtime.NumCPU()
+	}
+	return strings.Count(string(stat), "\ncpu") // the first line is their sum
+}

@@ -51,9 +51,11 @@ type Hello struct {
 type Ready struct {
 	Address string // of its shuffle listener
 	Budget  mem.Budget
-	Host    resultfile.Host
-	Files   []storage.Input
-	Skipped int
+	// AllCores says that nobody has chosen its threads or its cores, so it is to share them with others on its host.
+	AllCores bool
+	Host     resultfile.Host
+	Files    []storage.Input
+	Skipped  int
 	// OutputDisks is how many devices its output directories are on.
 	OutputDisks int
 	Existing    []storage.Stamp
@@ -184,8 +186,9 @@ type SharedStorage struct {
 
 // Plan gives a worker its number, and the plan's body for its runner.
 type Plan struct {
-	Self sched.WorkerID
-	Body json.RawMessage
+	Self    sched.WorkerID
+	Threads int // at most those of its Ready
+	Body    json.RawMessage
 }
 
 // Check asks a worker to try its peers. A later round replaces an earlier one.

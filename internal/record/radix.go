@@ -16,6 +16,8 @@ const (
 	bucketBits = 14
 	// stepEntries is the work between two looks at the context.
 	stepEntries = 1 << 16
+	// scanBytes of records fit the L2 cache.
+	scanBytes = 128 << 10
 	// threadEntries is the least that is worth a thread of its own.
 	threadEntries = 1 << 13
 	// piecesPerThread evens out the threads' work.
@@ -50,7 +52,7 @@ type span struct {
 	level   int
 }
 
-func (s *radixSort) run(ctx context.Context, threads int) error {
+func (s *radixSort) run(ctx context.Context, threads int, scan func([]byte, int64)) error {
 	n := len(s.final)
 	threads = max(min(threads, n/threadEntries), 1)
 	s.large, s.idle = max(n/(piecesPerThread*threads), cacheEntries+1), make(chan *cacheSort, threads)
@@ -58,7 +60,17 @@ func (s *radixSort) run(ctx context.Context, threads int) error {
 		s.idle <- &cacheSort{keyReader: s.keyReader}
 	}
 	all := team{threads: threads, idle: s.idle}
-	if err := all.inSteps(ctx, n, func(lo, hi int) { s.extract(s.spare[lo:hi], lo) }); err != nil {
+	size := s.layout.Size
+	each := min(max(scanBytes/size, 1), threadEntries)
+	// A step has the pieces that start in it.
+	err := all.inSteps(ctx, n, func(lo, hi int) {
+		for first := (lo + each - 1) / each * each; first < hi; first += each {
+			end := min(first+each, n)
+			s.extract(s.spare[first:end], first)
+			scan(s.records[first*size:end*size], int64(first*size))
+		}
+	})
+	if err != nil {
 		return err
 	}
 	if n <= cacheEntries {

@@ -25,6 +25,14 @@ type Sorted struct {
 // mapping. It takes 16 bytes per record while it works, and 8 until the result is closed.
 // A mapped file that is cut short during the call gives an error.
 func Sort(ctx context.Context, records []byte, layout Layout, threads int) (*Sorted, error) {
+	return SortAndScan(ctx, records, layout, threads, func([]byte, int64) {})
+}
+
+// SortAndScan is Sort that also shows scan every piece of the records, on any thread, while it is in the cache.
+// The pieces are the same whatever the threads.
+func SortAndScan(
+	ctx context.Context, records []byte, layout Layout, threads int, scan func(piece []byte, offset int64),
+) (*Sorted, error) {
 	if err := layout.Check(); err != nil {
 		return nil, err
 	}
@@ -45,7 +53,7 @@ func Sort(ctx context.Context, records []byte, layout Layout, threads int) (*Sor
 	}
 	keys := keyReader{records: records, layout: layout, indexBits: bits.Len(uint(n))}
 	s := radixSort{keyReader: keys, final: final, spare: spare}
-	err = s.run(ctx, threads)
+	err = s.run(ctx, threads, scan)
 	if err := errors.Join(err, freeSpare()); err != nil {
 		return nil, errors.Join(err, free())
 	}

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -112,4 +114,29 @@ func TestKernelsEqualTheirTwins(t *testing.T) {
 		}
 		record.CompareKernels(t, layout, data, runs)
 	})
+}
+
+func TestAScanSeesTheSamePiecesOnAnyNumberOfThreads(t *testing.T) {
+	records := make([]byte, 100_003*record.Gensort.Size)
+	var first map[int64]int
+	for _, threads := range []int{1, 3, 12} {
+		var mu sync.Mutex
+		pieces, total := map[int64]int{}, 0
+		sorted, err := record.SortAndScan(t.Context(), records, record.Gensort, threads, func(piece []byte, at int64) {
+			mu.Lock()
+			defer mu.Unlock()
+			if &piece[0] == &records[at] {
+				pieces[at], total = len(piece), total+len(piece)
+			}
+		})
+		if err != nil || sorted.Close() != nil {
+			t.Fatal(err)
+		}
+		if first == nil {
+			first = pieces
+		}
+		if total != len(records) || !maps.Equal(pieces, first) {
+			t.Errorf("%d threads: %d pieces of %d bytes in all", threads, len(pieces), total)
+		}
+	}
 }

@@ -17,20 +17,41 @@ import (
 // maxStreamRead is the most of a slice that a merge reads at a time. More only leaves the cache.
 const maxStreamRead = 5 << 18
 
-// stream calls merge with a cursor for each slice. One that is not in memory gets two buffers: the
-// merge takes from one while the other is being filled.
+// stream calls merge with a cursor for each slice.
 func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
-	cursors, runs := make([]cursor, len(list)), make([]record.Run, len(list))
+	runs := make([]record.Run, len(list))
 	var unread []*cursor
+	var kept []int
 	for i, s := range list {
-		cursors[i] = cursor{slice: s, exchange: x}
-		runs[i] = &cursors[i]
-		if s.held == nil {
-			unread = append(unread, &cursors[i])
+		if s.kept != nil {
+			kept = append(kept, i)
+			continue
+		}
+		c := &cursor{slice: s, exchange: x}
+		runs[i] = c
+		if s.isUnread() {
+			unread = append(unread, c)
 		}
 	}
+	var size int
+	if len(kept) > 0 {
+		size = list[kept[0]].kept.gatherSize(len(kept))
+	}
+	buffers, err := mem.Alloc(len(kept) * size)
+	if err != nil {
+		return err
+	}
+	for n, i := range kept {
+		s := list[i]
+		runs[i] = s.kept.cursor(s, buffers[n*size:][:size], func(err error) error { return x.lost(s.source, err) })
+	}
+	return errors.Join(x.whileReading(ctx, req, unread, func() error { return merge(runs) }), mem.Free(buffers))
+}
+
+// whileReading gives each cursor two buffers: the merge takes from one while the other is being filled.
+func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*cursor, merge func() error) error {
 	if len(unread) == 0 {
-		return merge(runs)
+		return merge()
 	}
 	stride := x.store.Format.stride()
 	each := min((req.Memory-MergeOutputBytes)/int64(2*len(unread)), maxStreamRead)
@@ -58,7 +79,7 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge 
 			c.ask(turn)
 		}
 	}
-	err = merge(runs)
+	err = merge()
 	cancel()
 	fetching.Wait()
 	return errors.Join(err, mem.Free(arena))
@@ -67,8 +88,7 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge 
 // Bytes returns how much is left to read in the runs that Read gave.
 func Bytes(runs []record.Run) (total int64) {
 	for _, r := range runs {
-		c := r.(*cursor)
-		total += c.exchange.store.Format.data(c.end - c.start)
+		total += r.(interface{ left() int64 }).left()
 	}
 	return total
 }
@@ -79,6 +99,8 @@ type cursor struct {
 	exchange *Exchange
 	ahead    *readAhead // nil if all is in hand
 }
+
+func (c *cursor) left() int64 { return c.exchange.store.Format.data(c.end - c.start) }
 
 type readAhead struct {
 	fetcher     *fetcher

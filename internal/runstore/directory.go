@@ -31,6 +31,7 @@ type source struct {
 	from    place
 	skipped int64
 	memory  []byte   // if from is in this worker's memory
+	kept    *keptRun // if it is one of this worker's kept runs
 	pending *arrival // of a copy, whose bytes may still be on their way
 }
 
@@ -45,7 +46,7 @@ func (x *Exchange) newSource(r Run, holder sched.Holder, task int) *source {
 	s := &source{Run: r, holder: holder, task: task, from: place{holder.Worker, r.blob, r.stripe}}
 	s.remote = holder.Worker != x.self
 	if !s.remote {
-		s.memory = x.store.memoryOf(r.blob)
+		s.memory, s.kept = x.store.atHand(r.blob)
 	}
 	return s
 }
@@ -58,6 +59,9 @@ type slice struct {
 	start, end int64
 	held       []byte // its bytes, if they are in memory
 }
+
+// isUnread reports whether the slice must come from a disk or a peer.
+func (s slice) isUnread() bool { return s.held == nil && s.kept == nil }
 
 // slice returns count slices, from the first-th of the group on.
 func (s *source) slice(first, count int) slice {
@@ -84,7 +88,7 @@ func (s slice) count(m *meter.Meter) {
 	if s.remote {
 		m.NetworkBytes.Add(s.end - s.start)
 	}
-	if s.memory == nil && (!s.remote || s.isCopy()) {
+	if s.memory == nil && s.kept == nil && (!s.remote || s.isCopy()) {
 		m.ReadBytes.Add(s.end - s.start)
 	}
 }

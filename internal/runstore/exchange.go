@@ -149,7 +149,7 @@ func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, m
 	}
 	fanIn, unread := FanIn(req.Memory, x.store.Format), 0
 	for _, s := range list {
-		if s.held == nil {
+		if s.isUnread() {
 			unread++
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,7 +39,22 @@ type pair struct {
 	t       *testing.T
 	stores  [2]*Store
 	holders map[int]sched.Holder
+	origins [runs]origin
 	want    [partitions][]byte // each partition's slices, in order
+}
+
+type origin struct{ changed, closed atomic.Bool }
+
+func (o *origin) Recheck(outcome error) error {
+	if o.changed.Load() {
+		return errors.New("the input changed")
+	}
+	return outcome
+}
+
+func (o *origin) Close() error {
+	o.closed.Store(true)
+	return nil
 }
 
 func newPair(t *testing.T, fs storage.FS, inMemory bool, plan Plan) *pair {
@@ -73,10 +89,15 @@ func newPair(t *testing.T, fs storage.FS, inMemory bool, plan Plan) *pair {
 			p.want[i] = append(p.want[i], data[cuts[i]*recordSize:cuts[i+1]*recordSize]...)
 		}
 		holder := sched.Holder{Worker: sched.WorkerID(task % 2), Attempt: sched.AttemptID(task + 1)}
-		must(t, p.stores[holder.Worker].WriteRun(t.Context(), Records{
-			Attempt: holder.Attempt, Size: recordSize, Cuts: cuts, InMemory: inMemory, Meter: &meter.Meter{},
+		run := Records{
+			Attempt: holder.Attempt, Size: recordSize, Cuts: cuts, Meter: &meter.Meter{},
 			Gather: func(dst []byte, rank int) int { return copy(dst, data[rank*recordSize:]) / recordSize },
-		}))
+		}
+		if inMemory {
+			p.stores[holder.Worker].KeepRun(run, &p.origins[task])
+		} else {
+			must(t, p.stores[holder.Worker].WriteRun(t.Context(), run))
+		}
 		p.holders[task] = holder
 	}
 	p.SetHolders(p.holders)
@@ -142,7 +163,7 @@ func TestEveryWayOfReadingGivesTheSlicesInOrder(t *testing.T) {
 func TestAFailureSaysWhatIsToBlame(t *testing.T) {
 	for name, reader := range readers {
 		t.Run(name, func(t *testing.T) {
-			p := newPair(t, storage.FS{}, true, reader.plan)
+			p := newPair(t, storage.FS{}, false, reader.plan)
 			blame := func(task int) {
 				t.Helper()
 				err := p.read(0, reader.memory)
@@ -150,7 +171,11 @@ func TestAFailureSaysWhatIsToBlame(t *testing.T) {
 					t.Errorf("got %v, want the loss of run %d", err, task)
 				}
 			}
-			flip := func(task int) { p.stores[task%2].attempts[p.holders[task].Attempt].blobs[0].memory[7] ^= 1 }
+			flip := func(task int) {
+				first, b := p.stores[task%2].attempts[p.holders[task].Attempt].blobs[0].stripes[0], []byte{0}
+				must(t, first.file.ReadAt(b, first.offset+7))
+				must(t, first.file.WriteAt([]byte{b[0] ^ 1}, first.offset+7))
+			}
 			for _, task := range []int{2, 3} {
 				flip(task)
 				blame(task)
@@ -164,6 +189,50 @@ func TestAFailureSaysWhatIsToBlame(t *testing.T) {
 				t.Error("an absent peer is not blamed")
 			}
 		})
+	}
+}
+
+func TestAKeptRunIsLostWhenItsInputChanges(t *testing.T) {
+	for _, task := range []int{2, 3} { // this worker's, and the peer's
+		p := newPair(t, storage.FS{}, true, Plan{})
+		p.origins[task].changed.Store(true)
+		err := p.read(3, plenty)
+		lost, ok := errors.AsType[*RunError](err)
+		if !ok || lost.Task != task || !strings.Contains(err.Error(), "the input changed") {
+			t.Errorf("run %d has changed, and the merge got %v", task, err)
+		}
+	}
+}
+
+func TestAnyRangeOfAKeptRunHasTheBytesOfTheWhole(t *testing.T) {
+	p := newPair(t, storage.FS{}, true, Plan{})
+	run := p.store.runsWithin(p.own)[0]
+	read := func(start, end int64) []byte {
+		extent, err := p.store.Open(netshuffle.Range{Blob: run.blob, Offset: start, Length: int(end - start)})
+		must(t, err)
+		pages := make([]byte, pagesFor(start, end))
+		_, err = extent.Reader.ReadAt(pages, storage.AlignDown(start))
+		must(t, err)
+		return pages[start%storage.Align:][:end-start]
+	}
+	length := run.bound(partitions)
+	whole, random := read(0, length), rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		start := random.Int64N(length)
+		if random.IntN(2) == 0 { // close to a CRC
+			start = max(run.bound(random.IntN(partitions)+1)-1-random.Int64N(6), 0)
+		}
+		end := min(start+1+random.Int64N(1<<random.IntN(19)), length)
+		if !bytes.Equal(read(start, end), whole[start:end]) {
+			t.Fatalf("bytes %d to %d differ", start, end)
+		}
+	}
+	if _, err := p.store.Open(netshuffle.Range{Blob: run.blob, Offset: length - 1, Length: 2}); err == nil {
+		t.Error("a range past the end was served")
+	}
+	must(t, p.store.Close())
+	if !p.origins[0].closed.Load() {
+		t.Error("the store has not closed its runs' origins")
 	}
 }
 

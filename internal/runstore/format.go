@@ -7,8 +7,8 @@
 //	|<--------------- slice of partition 0 ------------->|<--- of partition 1
 //
 // A block's CRC-32C starts from its blob and offset, so that the right bytes from the wrong place
-// fail too. A blob is a piece of memory, or is cut into stripes that are spread over the disks.
-// Runs never outlive their process.
+// fail too. A blob is a piece of memory, or is cut into stripes that are spread over the disks, or is built
+// piece by piece from a kept run. Runs never outlive their process.
 package runstore
 
 import (

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/sched"
@@ -21,10 +20,9 @@ import (
 type Store struct {
 	Format Format
 
-	threads   int
-	openFiles int
-	sizes     writeSizes
-	disks     disks
+	threads int
+	sizes   writeSizes
+	disks   disks
 	// buffers has a place for each writer of WriteRun. It is nil until it is first used.
 	buffers    chan []byte
 	probeBytes atomic.Int64        // served
@@ -34,14 +32,19 @@ type Store struct {
 	blobs    map[netshuffle.BlobID]*blob
 	attempts map[sched.AttemptID]*made
 	// memory is all that has been allocated. It stays until Close, because a reader may be in it.
-	memory [][]byte
+	memory  [][]byte
+	origins []Origin // likewise
+	// blocks lends the memory for one block, to build one that a range has only a part of.
+	blocks sync.Pool
 }
 
-// blob is a sequence of bytes, in memory or else in stripes.
+// blob is a sequence of bytes, in memory, in a kept run or in stripes.
 type blob struct {
-	id      netshuffle.BlobID
-	memory  []byte
-	stripes []stripe // guarded by the store's lock
+	id     netshuffle.BlobID
+	memory []byte
+	// These are guarded by the store's lock.
+	kept    *keptRun
+	stripes []stripe
 }
 
 // made is what one attempt has put in the store.
@@ -52,26 +55,30 @@ type made struct {
 
 // NewStore returns a store that spreads its files over dirs.
 func NewStore(fs storage.FS, dirs []string, format Format, budget mem.Budget) *Store {
-	limit := unix.Rlimit{Cur: 256}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // a cautious guess stands otherwise
 	s := &Store{
-		Format: format, threads: budget.UsableThreads(), openFiles: int(min(max(limit.Cur/16, 1), 1024)),
-		sizes: sizeWrites(budget, format, len(dirs), fs.Cold),
-		blobs: map[netshuffle.BlobID]*blob{}, attempts: map[sched.AttemptID]*made{},
+		Format: format,
+		blobs:  map[netshuffle.BlobID]*blob{}, attempts: map[sched.AttemptID]*made{},
 	}
-	s.disks.fs, s.disks.filesEach = fs, max(min(s.sizes.writers, s.openFiles)/len(dirs), 1)
+	s.disks.fs = fs
 	for _, dir := range dirs {
 		s.disks.list = append(s.disks.list, &disk{dir: dir, flushed: time.Now()})
 	}
+	s.blocks.New = func() any { return new(make([]byte, format.stride())) }
+	s.SetBudget(budget)
+	return s
+}
+
+// SetBudget replaces the budget of a store that has no runs yet.
+func (s *Store) SetBudget(budget mem.Budget) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.threads, s.sizes = budget.UsableThreads(), sizeWrites(budget, s.Format, len(s.disks.list), s.disks.fs.Cold)
+	s.disks.filesEach = max(min(s.sizes.writers, storage.OpenFiles())/len(s.disks.list), 1)
 	s.buffers = make(chan []byte, s.sizes.writers)
 	for range s.sizes.writers {
 		s.buffers <- nil
 	}
-	return s
 }
-
-// OpenFiles returns how many files one task may have open.
-func (s *Store) OpenFiles() int { return s.openFiles }
 
 // alloc returns memory that Close frees.
 func (s *Store) alloc(size int64) ([]byte, error) {
@@ -137,14 +144,14 @@ func (s *Store) Index(group uint32) ([]byte, error) {
 	return appendIndex(nil, s.runsWithin(groupOf(group))), nil
 }
 
-// memoryOf returns a blob's bytes if it is in memory, and otherwise nil.
-func (s *Store) memoryOf(id netshuffle.BlobID) []byte {
+// atHand returns a blob's bytes if it is in memory, or its kept run. One on disk has neither.
+func (s *Store) atHand(id netshuffle.BlobID) ([]byte, *keptRun) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if b := s.blobs[id]; b != nil {
-		return b.memory
+		return b.memory, b.kept
 	}
-	return nil
+	return nil, nil
 }
 
 // find returns where a range is: in memory, or else in a part of one stripe.
@@ -180,6 +187,10 @@ func (s *Store) Open(r netshuffle.Range) (netshuffle.Extent, error) {
 	if r.Blob == probeBlob {
 		s.probeBytes.Add(int64(r.Length))
 		return probeExtent(r)
+	}
+	length := int64(r.Length)
+	if _, k := s.atHand(r.Blob); k != nil && r.Offset >= 0 && length > 0 && r.Offset <= k.length()-length {
+		return netshuffle.Extent{Reader: keptRange{k, r.Offset, r.Offset + length}, Offset: r.Offset}, nil
 	}
 	memory, part, err := s.find(r)
 	switch {
@@ -225,6 +236,9 @@ func (s *Store) Close() error {
 	for _, memory := range s.memory {
 		err = errors.Join(err, mem.Free(memory))
 	}
-	s.memory = nil
+	for _, origin := range s.origins {
+		err = errors.Join(err, origin.Close())
+	}
+	s.memory, s.origins = nil, nil
 	return err
 }

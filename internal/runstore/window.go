@@ -190,7 +190,7 @@ func (ws *windows) start(index int, sources []*source) (opened bool, err error) 
 	w := &window{index: index, slices: slicesOf(sources, index*ws.Partitions, ws.Partitions), arrival: newArrival()}
 	var size int64
 	for _, s := range w.slices {
-		if s.held == nil {
+		if s.isUnread() {
 			size += pagesFor(s.start, s.end)
 		}
 	}
@@ -210,7 +210,7 @@ func (ws *windows) start(index int, sources []*source) (opened bool, err error) 
 	free := w.arena
 	// In an order of this worker's own, so that all do not read the same run at once.
 	for _, i := range rand.Perm(len(w.slices)) {
-		if s := &w.slices[i]; s.held == nil && !w.tooLarge {
+		if s := &w.slices[i]; s.isUnread() && !w.tooLarge {
 			s.held, free = ws.fetcher.ask(s.source, s.start, s.end, free, w.arrival), free[pagesFor(s.start, s.end):]
 		}
 	}

@@ -113,7 +113,7 @@ func (a *Alone) sort(
 		}
 	}
 	if file, ok := p.sink.(*fileSink); ok {
-		file.expect(storage.TotalSize(listing.Files))
+		file.expect(storage.TotalSize(listing.Files), a.Worker.Threads, p.sync)
 	}
 	a.Worker.Listed = &listing
 	*trial, err = master.RunAlone(ctx, a.Job, a.Worker)

@@ -49,6 +49,7 @@ type division struct {
 func divide(roster job.Roster, s shape, g grain, inOrder bool) (*division, error) {
 	d := &division{shape: s, sharedFiles: roster.Files}
 	d.Workers, d.Shared = len(roster.Members), roster.Shared
+	d.WarmHost = roster.Warm && roster.OneHost && !g.hostsApart
 	files := [][]storage.Input{roster.Files}
 	if d.Shared {
 		d.addInput(roster.Files, sched.Anyone)

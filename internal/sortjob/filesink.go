@@ -19,7 +19,11 @@ type fileSink struct {
 	draft *storage.Draft
 	// reserve waits for the first write, so that the check for space does not count the file twice.
 	reserve func() error
+	mapped  bool // set by reserve
 }
+
+// directThreads can copy records faster than the kernel lets them into one file's cache.
+const directThreads = 8
 
 func newFileSink(files storage.FS, name string, force, durable bool) (*fileSink, error) {
 	target, err := storage.Resolve(name)
@@ -37,8 +41,18 @@ func newFileSink(files storage.FS, name string, force, durable bool) (*fileSink,
 	return &fileSink{claim: claim, draft: draft}, nil
 }
 
-func (s *fileSink) expect(size int64) {
-	s.reserve = sync.OnceValue(func() error { return s.draft.Reserve(0, size) })
+// expect also chooses how the threads write, so that they do not queue for the file's lock.
+func (s *fileSink) expect(size int64, threads int, durable bool) {
+	s.reserve = sync.OnceValue(func() (err error) {
+		if err := s.draft.Reserve(0, size); err != nil {
+			return err
+		}
+		s.mapped, err = s.draft.SuitsMappedWrites(size)
+		if !s.mapped && durable && threads >= directThreads {
+			s.draft.BypassCache()
+		}
+		return err
+	})
 }
 
 func (*fileSink) inOrder() bool { return false }
@@ -49,12 +63,26 @@ func (s *fileSink) write(ctx context.Context, options storage.WriterOptions, rec
 	if err := s.reserve(); err != nil {
 		return fatal(err)
 	}
-	err := writeRecords(ctx, s.draft.File, options, records, size)
+	write := writeRecords
+	if s.mapped && options.Step == storage.MaxWriteStep { // or else it has no memory for huge pages
+		write = mapRecords
+	}
+	err := write(ctx, s.draft.File, options, records, size)
 	// The kernel reports a failed write-back only once, so no later attempt could trust this file.
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == s.draft.OS.Name() {
 		return fatal(err)
 	}
 	return err
+}
+
+func mapRecords(
+	ctx context.Context, f *storage.File, options storage.WriterOptions, records io.Reader, size int64,
+) error {
+	written, err := f.FillMapped(ctx, options, records, size)
+	if err != nil {
+		return err
+	}
+	return checkSize(written, size)
 }
 
 func (s *fileSink) commit(trial *resultfile.Trial) error {

@@ -45,6 +45,7 @@ func drawJob(t *rapid.T, parent string) drawn {
 		minPartition: rapid.SampledFrom([]int64{1, defaultGrain.minPartition}).Draw(t, "least partition"),
 		minSlice:     rapid.SampledFrom([]int64{0, defaultGrain.minSlice}).Draw(t, "least slice"),
 		minChunk:     defaultGrain.minChunk,
+		hostsApart:   rapid.Bool().Draw(t, "hosts apart"),
 		maxChunk:     int64(n/rapid.IntRange(1, 12).Draw(t, "chunks") + 1),
 	}
 	d.job = master.Config{NoSync: true, Cold: rapid.IntRange(0, 7).Draw(t, "cold") == 3, Observer: unobserved{}}

@@ -41,7 +41,7 @@ var errBadTask = &job.FatalError{Err: errors.New("the master sent a task that do
 func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, error) {
 	r := &runner{
 		host: hostOf(job.Member{Budget: site.Budget, Files: site.Files, OutputDisks: site.Outputs.Disks()}),
-		site: site, input: storage.NewSequence(site.FS, site.Files), threads: site.Budget.UsableThreads(), sink: out,
+		site: site, input: storage.NewSequence(site.FS, site.Files), sink: out,
 		readTurns: map[storage.Device]*semaphore.Weighted{}, sortTurn: semaphore.NewWeighted(1),
 	}
 	for _, f := range site.Files {
@@ -89,6 +89,7 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.N
 	if !r.isSound() || !r.Shared && int(self) >= r.Workers {
 		return needs, errors.New("the master sent a malformed plan")
 	}
+	r.host.Budget, r.threads = r.site.Budget, r.site.Budget.UsableThreads()
 	r.memory = r.allot(r.host)
 	needs.Output = r.share()
 	switch {
@@ -129,7 +130,7 @@ func (r *runner) exchangePlan(self sched.WorkerID, diskNeeds int64) runstore.Pla
 		arena := r.windowArena(r.share() / int64(each/r.Window))
 		plan.Windows = runstore.WindowPlan{Partitions: r.Window, Bytes: min(arena, memory), Memory: memory}
 	}
-	if r.Workers > 1 {
+	if r.Workers > 1 && r.waitsForDevices(r.host) {
 		plan.Prefetch = runstore.PrefetchPlan{
 			Input: r.host.input, Output: r.share(), Incoming: r.incoming(r.host),
 			Memory: r.memory.copies, DiskNeeds: diskNeeds,
@@ -193,7 +194,7 @@ func fatal(err error) error {
 
 func (r *runner) releaseWhole() error {
 	if held := r.whole.Swap(nil); held != nil {
-		return held.close()
+		return held.Close()
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/sampler"
 )
 
@@ -85,7 +86,7 @@ func drawGroups(in stretch, n, size int) []group {
 func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, groups []group, n int) ([]byte, error) {
 	layout := r.Layout
 	keys := make([]byte, n*layout.KeySize)
-	readers := min(sampleReaders, r.site.Store.OpenFiles())
+	readers := min(sampleReaders, storage.OpenFiles())
 	return keys, parallel.Each(ctx, readers, readers, func(_, reader int) error {
 		lo, hi := parallel.Share(len(groups), readers, reader)
 		input, buffer := r.input.NewRandomReader(), make([]byte, groupBytes)

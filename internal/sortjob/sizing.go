@@ -2,6 +2,7 @@ package sortjob
 
 import (
 	"math"
+	"slices"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/record"
@@ -53,6 +54,8 @@ type grain struct {
 	minChunk, minPartition, minSlice int64
 	// maxChunk is in records.
 	maxChunk int64
+	// hostsApart treats workers on one host as if each had its own.
+	hostsApart bool
 }
 
 var defaultGrain = grain{minChunk: 2 << 20, minPartition: 1 << 20, minSlice: minSlice, maxChunk: math.MaxInt64}
@@ -70,6 +73,8 @@ type shape struct {
 	Records int64
 	Workers int
 	Shared  bool
+	// WarmHost says that all workers are on one host, and use its page cache.
+	WarmHost bool
 	// Whole says that one worker holds all the input at once, so there are no runs to merge.
 	Whole bool
 	// SharedChunk is the most records in a chunk that any worker may be given.
@@ -104,7 +109,8 @@ type allotment struct {
 func (s shape) allot(h host) allotment {
 	threads := int64(h.UsableThreads())
 	if s.Whole {
-		return allotment{chunks: h.Work() - (threads+2)*mem.ThreadBytes, merges: (threads + 2) * mem.ThreadBytes}
+		least := (threads + 2) * mem.ThreadBytes
+		return allotment{chunks: h.Work() - least, merges: max(h.Work()-s.keptMemory(s.Records), least)}
 	}
 	writing := runstore.WriteMemory(h.Budget, s.format())
 	firstPassOnly := threads * scratchBytes
@@ -117,7 +123,7 @@ func (s shape) allot(h host) allotment {
 	if s.Shared {
 		made = s.share() * 5 / 4 // a fast worker makes more than its share
 	}
-	made += made / 256 // for the CRCs
+	made = s.keptMemory(made / int64(s.Layout.Size))
 	if spare := a.chunks - max(a.chunks/8, minWork) - made; spare >= 0 && !h.RunsOnDisk {
 		a.runs = made
 		if copying {
@@ -128,6 +134,13 @@ func (s shape) allot(h host) allotment {
 	a.merges = a.chunks + firstPassOnly
 	return a
 }
+
+// waitsForDevices reports whether a worker may have a disk or a link to keep busy while it uses its runs.
+// If not, small chunks, copies of peers' runs and windows would only add work.
+func (s shape) waitsForDevices(h host) bool { return !s.WarmHost || s.allot(h).runs == 0 }
+
+// keptMemory returns what so many records take as runs in memory: themselves, and their order.
+func (s shape) keptMemory(records int64) int64 { return records * int64(s.Layout.Size+entryBytes/2) }
 
 // recordsIn returns how many records a chunk can have in so much memory.
 func (s shape) recordsIn(memory int64) int64 {
@@ -160,6 +173,9 @@ func (s shape) chunkRecords(h host, g grain) int64 {
 		most = min(most, divideUp(s.Records, int64(sharedChunksPerWorker*s.Workers)))
 	default:
 		chunks := int64(max(min(steps*h.inputDisks, maxStepRuns/s.Workers), 1))
+		if !s.waitsForDevices(h) {
+			chunks = int64(h.inputDisks)
+		}
 		least := g.minChunk * int64(max(h.UsableThreads()/2, 1)) // that has work for every thread
 		most = min(most, divideUp(max(h.input/chunks, least), int64(s.Layout.Size)))
 	}
@@ -272,7 +288,7 @@ const samplesPerWindow = 1024
 // cutWindows sets Window and returns a worker's partitions, or zero if windows do not suit the job: a worker
 // must know its partitions beforehand, and they must be so few that their slices are not tiny.
 func (s *shape) cutWindows(hosts []host, g grain, most, mostSamples int) int {
-	if s.Whole || s.Shared || most == 1 {
+	if s.Whole || s.Shared || most == 1 || !slices.ContainsFunc(hosts, s.waitsForDevices) {
 		return 0
 	}
 	for _, h := range hosts {
@@ -290,8 +306,8 @@ func (s *shape) cutWindows(hosts []host, g grain, most, mostSamples int) int {
 		heap = min(heap, h.Memory/32)
 	}
 	s.Window = int(min(int64(s.Window), int64(most)/windows))
-	slices := int64(s.Runs) * windows * int64(s.Window)
-	if s.Window == 0 || slices*g.minSlice > s.share() || slices*indexBytes > heap ||
+	pieces := int64(s.Runs) * windows * int64(s.Window)
+	if s.Window == 0 || pieces*g.minSlice > s.share() || pieces*indexBytes > heap ||
 		windows*samplesPerWindow > int64(mostSamples) {
 		return 0
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sort"
+	"sync/atomic"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/mem"
@@ -20,10 +21,11 @@ type sortedChunk struct {
 	*storage.Chunk
 	order *record.Sorted
 	// cuts has the rank at which each partition starts, and then the number of records.
-	cuts []int
+	cuts   []int
+	digest storage.Digest
 }
 
-func (c *sortedChunk) close() error { return errors.Join(c.order.Close(), c.Close()) }
+func (c *sortedChunk) Close() error { return errors.Join(c.order.Close(), c.Chunk.Close()) }
 
 // sort turns a chunk into a run. The whole input stays as it lies, for the merge step to gather from.
 func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
@@ -39,9 +41,8 @@ func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outc
 		c.cuts = r.cut(c, sampler.Points{KeySize: r.Layout.KeySize, Packed: task.Shared}, in.Position)
 		return nil
 	})
-	if err == nil && r.Digests && in.Count > 0 {
-		outcome.Input = c.Name()
-		outcome.Digest, err = c.Digest(ctx, r.threads)
+	if r.Digests && in.Count > 0 {
+		outcome.Input, outcome.Digest = c.Name(), c.digest
 	}
 	if err == nil && r.sink != nil {
 		outcome.Data, err = json.Marshal(c.cuts)
@@ -51,17 +52,18 @@ func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outc
 		r.site.Store.AddRun(task.Attempt, runstore.Run{})
 		return outcome, nil
 	}
-	if err == nil {
-		err = r.site.Store.WriteRun(ctx, runstore.Records{
-			Attempt: task.Attempt, Size: r.Layout.Size, Cuts: c.cuts, Gather: c.order.Gather,
-			InMemory: r.takeRunMemory(outcome.Bytes), Meter: task.Meter,
-		})
+	run := runstore.Records{
+		Attempt: task.Attempt, Size: r.Layout.Size, Cuts: c.cuts, Gather: c.order.Gather, Meter: task.Meter,
 	}
-	return outcome, errors.Join(c.Verify(err), c.close())
+	if err == nil && r.runMemory.Add(r.keptMemory(in.Count)) <= r.memory.runs {
+		r.site.Store.KeepRun(run, c)
+		return outcome, c.Verify(nil)
+	}
+	if err == nil {
+		err = r.site.Store.WriteRun(ctx, run)
+	}
+	return outcome, errors.Join(c.Verify(err), c.Close())
 }
-
-// takeRunMemory reports whether a run of so many bytes stays in memory.
-func (r *runner) takeRunMemory(bytes int64) bool { return r.runMemory.Add(bytes) <= r.memory.runs }
 
 func (r *runner) sortChunk(ctx context.Context, task *job.Task, in stretch) (*sortedChunk, error) {
 	task.Exchange.InputRead(0)
@@ -71,14 +73,19 @@ func (r *runner) sortChunk(ctx context.Context, task *job.Task, in stretch) (*so
 	}
 	task.Exchange.InputRead(int64(len(chunk.Bytes)))
 	var order *record.Sorted
+	var digest atomic.Uint64
 	if err = r.sortTurn.Acquire(ctx, 1); err == nil {
-		order, err = record.Sort(ctx, chunk.Bytes, r.Layout, r.threads)
+		order, err = record.SortAndScan(ctx, chunk.Bytes, r.Layout, r.threads, func(piece []byte, offset int64) {
+			if r.Digests {
+				digest.Add(uint64(storage.Digest(0).Add(piece, offset)))
+			}
+		})
 		r.sortTurn.Release(1)
 	}
 	if err != nil {
 		return nil, errors.Join(chunk.Verify(err), chunk.Close())
 	}
-	return &sortedChunk{Chunk: chunk, order: order}, nil
+	return &sortedChunk{Chunk: chunk, order: order, digest: storage.Digest(digest.Load())}, nil
 }
 
 // load reads a stretch when it is its turn on its device.

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // checksumBytes is how much of the input one thread has in hand.
@@ -91,7 +92,7 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	step := int64(max(checksumBytes/r.Layout.Size, 1))
 	sums := make([]gensort.Checksum, r.threads)
-	err := parallel.Each(ctx, r.threads, int(divideUp(in.Count, step)), func(thread, i int) error {
+	err := parallel.Each(ctx, min(r.threads, storage.OpenFiles()), int(divideUp(in.Count, step)), func(thread, i int) error {
 		done := int64(i) * step
 		chunk, err := r.input.Load(ctx, r.bytes(in.First+done), r.bytes(min(step, in.Count-done)), 1, task.Meter)
 		if err != nil {

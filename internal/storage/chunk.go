@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +29,7 @@ const (
 type Chunk struct {
 	Bytes   []byte
 	memory  []byte
+	mapped  bool
 	extents []extent
 }
 
@@ -49,10 +49,11 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	switch {
 	case err != nil:
 	case c.memory != nil:
+		c.mapped = true
 		err = c.Verify(c.populate(ctx, threads, m))
 	default:
 		if c.memory, err = mem.Alloc(int(lead + length)); err == nil {
-			err = c.read(ctx, s, lead, min(max(threads, minReaders), maxReaders), m)
+			err = c.read(ctx, s, lead, min(max(threads, minReaders), maxReaders, OpenFiles()), m)
 		}
 	}
 	if err != nil {
@@ -129,17 +130,6 @@ func (d Digest) Add(bytes []byte, offset int64) Digest {
 	return d + Digest(uint64(crc32.Checksum(bytes, castagnoli))+1)*Digest(2*offset+1)
 }
 
-// Digest returns the digest of the chunk's bytes.
-func (c *Chunk) Digest(ctx context.Context, threads int) (Digest, error) {
-	var sum atomic.Uint64
-	steps := slices.Collect(slices.Chunk(c.Bytes, loadStep))
-	err := parallel.Each(ctx, threads, len(steps), func(_, i int) error {
-		sum.Add(uint64(Digest(0).Add(steps[i], int64(i)*loadStep)))
-		return nil
-	})
-	return Digest(sum.Load()), err
-}
-
 // Verify is called with the outcome of using the chunk's bytes. It returns an error that names the
 // file if one has changed under them or could not be read, and otherwise that outcome.
 func (c *Chunk) Verify(outcome error) error {
@@ -152,6 +142,14 @@ func (c *Chunk) Verify(outcome error) error {
 		return unreadable(c.extents[0].file.Path, outcome)
 	}
 	return outcome
+}
+
+// Recheck is Verify for a chunk that has passed it. One that was read, rather than mapped, cannot change after that.
+func (c *Chunk) Recheck(outcome error) error {
+	if !c.mapped {
+		return outcome
+	}
+	return c.Verify(outcome)
 }
 
 // Name says which input the chunk is of.

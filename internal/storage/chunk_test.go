@@ -48,7 +48,6 @@ func failing(failed string, err error) func(op, path string) error {
 func TestEveryWayOfLoadingGivesTheSameBytes(t *testing.T) {
 	files, all := writeInputs(t, 5_000_100, 0, 7, 2*Align, 3_000_000)
 	ranges := [][2]int{{0, len(all)}, {100, 5_000_000}, {4_999_999, 5_000_200}, {5_100_001, len(all)}, {9, 10}}
-	digests := map[Digest]bool{}
 	for name, fs := range map[string]FS{
 		"warm":               {},
 		"cold":               {Cold: true},
@@ -60,15 +59,10 @@ func TestEveryWayOfLoadingGivesTheSameBytes(t *testing.T) {
 			if err != nil || !bytes.Equal(c.Bytes, all[r[0]:r[1]]) {
 				t.Fatalf("%s: range %v has the wrong bytes, %v", name, r, err)
 			}
-			digest, err := c.Digest(t.Context(), 2)
-			digests[digest] = true
-			if err != nil || c.Close() != nil {
+			if err := c.Close(); err != nil {
 				t.Fatal(name, err)
 			}
 		}
-	}
-	if len(digests) != len(ranges) {
-		t.Errorf("%d ranges have %d digests", len(ranges), len(digests))
 	}
 }
 

@@ -24,6 +24,13 @@ func AlignDown[T ~int | ~int64](n T) T { return n &^ (Align - 1) }
 // minSector is all the alignment that most devices need.
 const minSector = 512
 
+// OpenFiles returns how many files one task may have open.
+func OpenFiles() int {
+	limit := unix.Rlimit{Cur: 256}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // a cautious guess stands otherwise
+	return int(min(max(limit.Cur/16, 1), 1024))
+}
+
 // FS opens files. The zero value uses the page cache and adds no faults.
 type FS struct {
 	// Cold keeps file data out of the page cache.
@@ -75,14 +82,26 @@ func (d FS) open(op, path string, access, create int) (*File, error) {
 		return nil, err
 	}
 	if d.Cold {
-		f.ReadsAreRandom()
-		// Where the file system refuses, reads and writes go through the cache and evict behind them.
-		_ = d.do("open direct", path, func() (err error) {
-			f.direct, err = openDirect(path, access)
-			return err
-		})
+		f.bypassCache(access)
 	}
 	return f, nil
+}
+
+func (f *File) bypassCache(access int) {
+	f.fs.Cold = true
+	f.ReadsAreRandom()
+	// Where the file system refuses, reads and writes go through the cache and evict behind them.
+	_ = f.fs.do("open direct", f.path, func() (err error) {
+		f.direct, err = openDirect(f.path, access)
+		return err
+	})
+}
+
+// BypassCache makes a file that was just created cold. Direct writes to reserved blocks do not wait for each other.
+func (f *File) BypassCache() {
+	if !f.fs.Cold {
+		f.bypassCache(os.O_RDWR)
+	}
 }
 
 // createUnnamed makes a file in dir that has no name but in messages. Not every file system can.

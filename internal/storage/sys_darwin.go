@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,7 @@ func openDirect(path string, access int) (*os.File, error) {
 func openUnnamed(string) (*os.File, error)         { return nil, errors.ErrUnsupported }
 func linkUnnamed(*os.File, string) error           { return errors.ErrUnsupported }
 func populateAtOnce([]byte) error                  { return errors.ErrUnsupported }
+func populateForWriting([]byte) error              { return errors.ErrUnsupported }
 func allocate(*os.File, int64, int64) error        { return errors.ErrUnsupported }
 func deallocate(*os.File, int64, int64) error      { return errors.ErrUnsupported }
 func writeBack(*os.File, int64, int64, bool) error { return errors.ErrUnsupported }
@@ -36,3 +38,5 @@ func renameExclusive(from, to string) error { return unix.RenamexNp(from, to, un
 func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 
 func fileSystemName(stat *unix.Statfs_t) string { return unix.ByteSliceToString(stat.Fstypename[:]) }
+
+func faultsToFill([]byte) int { return math.MaxInt }

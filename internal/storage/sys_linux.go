@@ -2,8 +2,11 @@ package storage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"math"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 )
@@ -67,6 +70,29 @@ func (f *File) ReadsAreRandom() {
 
 // populateAtOnce reads and maps pages in one call, which Linux has from 5.14 on.
 func populateAtOnce(mapped []byte) error { return unix.Madvise(mapped, unix.MADV_POPULATE_READ) }
+
+// populateForWriting faults pages in as a write would, but changes no byte.
+func populateForWriting(mapped []byte) error {
+	err := uninterrupted(func() error { return unix.Madvise(mapped, unix.MADV_POPULATE_WRITE) })
+	if errors.Is(err, unix.EFAULT) {
+		return unix.EIO // the kernel tells no more of why the file system refused
+	}
+	return err
+}
+
+// faultsToFill returns how many faults it takes to write to every page of a mapping.
+func faultsToFill(mapped []byte) int {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before, after unix.Rusage
+	err := errors.Join(unix.Getrusage(unix.RUSAGE_THREAD, &before), populateForWriting(mapped),
+		unix.Getrusage(unix.RUSAGE_THREAD, &after))
+	faults := int(after.Minflt + after.Majflt - before.Minflt - before.Majflt)
+	if err != nil || faults == 0 { // some sandboxes count none
+		return math.MaxInt
+	}
+	return faults
+}
 
 // blockSize returns the unit of the counts of blocks, which on NFS and FUSE is not Bsize.
 func blockSize(stat *unix.Statfs_t) int64 { return cmp.Or(stat.Frsize, stat.Bsize) }

@@ -40,14 +40,14 @@ type Writer struct {
 	file *File
 	step int
 
-	memory      []byte
-	buffer      []byte // buffer[i] belongs at base+i
-	other       []byte
-	base        int64
-	start, end  int
-	writing     chan error
-	isWriting   bool
-	writtenBack int64
+	memory     []byte
+	buffer     []byte // buffer[i] belongs at base+i
+	other      []byte
+	base       int64
+	start, end int
+	writing    chan error
+	isWriting  bool
+	behind     writeBehind
 }
 
 // WriterMemory returns the most that a Writer with these options touches.
@@ -55,7 +55,8 @@ func WriterMemory(step, unit int) int64 { return 2 * int64(step+AlignUp(unit)) }
 
 // NewWriter returns a writer that must be closed. It does not close the file.
 func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, error) {
-	w := &Writer{WriterOptions: options, ctx: ctx, file: f, step: warmWrite, writtenBack: options.Offset}
+	w := &Writer{WriterOptions: options, ctx: ctx, file: f, step: warmWrite}
+	w.behind = writeBehind{file: f, first: w.Offset, sent: w.Offset}
 	if f.fs.Cold {
 		w.step, w.writing = cmp.Or(w.Step, MaxWriteStep), make(chan error, 1)
 	}
@@ -116,7 +117,7 @@ func (w *Writer) writeUpTo(cut int) error {
 		go func() { w.writing <- w.file.WriteAt(piece, offset) }()
 		w.buffer, w.other = w.other, w.buffer
 	} else {
-		err = w.Meter.WriteWait.Time(1, func() error { return w.writeBehind(piece, offset) })
+		err = w.Meter.WriteWait.Time(1, func() error { return w.writeWarm(piece, offset) })
 	}
 	w.Meter.WriteBytes.Add(int64(len(piece)))
 	w.Meter.Done.Add(int64(len(piece)))
@@ -124,19 +125,29 @@ func (w *Writer) writeUpTo(cut int) error {
 	return err
 }
 
-func (w *Writer) writeBehind(piece []byte, offset int64) error {
-	if err := w.file.WriteAt(piece, offset); err != nil {
+func (w *Writer) writeWarm(piece []byte, offset int64) error {
+	if err := w.file.WriteAt(piece, offset); err != nil || !w.Behind {
 		return err
 	}
-	from, to := w.writtenBack, offset+int64(len(piece))
-	if !w.Behind || to-from < behindStep {
+	return w.behind.reach(offset + int64(len(piece)))
+}
+
+// writeBehind sends what has been written from an offset on to the device, and keeps the writer from running ahead.
+type writeBehind struct {
+	file        *File
+	first, sent int64
+}
+
+func (b *writeBehind) reach(to int64) error {
+	from := b.sent
+	if to-from < behindStep {
 		return nil
 	}
-	w.writtenBack = to
-	if err := w.file.WriteBack(from, to-from, false); err != nil || from-behindWindow < w.Offset {
+	b.sent = to
+	if err := b.file.WriteBack(from, to-from, false); err != nil || from-behindWindow < b.first {
 		return err
 	}
-	return w.file.WriteBack(from-behindWindow, to-from, true)
+	return b.file.WriteBack(from-behindWindow, to-from, true)
 }
 
 func (w *Writer) await() error {

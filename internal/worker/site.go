@@ -78,6 +78,7 @@ func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	}
 	r := &protocol.Ready{
 		Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped, OutputDisks: l.site.Outputs.Disks(),
+		AllCores: l.allCores,
 	}
 	var err error
 	if welcome.Shared != nil {
@@ -120,6 +121,10 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 
 // prepare hands the plan to the runner, and refuses it if the disks are too small.
 func (l *life) prepare(plan *protocol.Plan) error {
+	if plan.Threads > 0 && plan.Threads < l.Threads {
+		l.site.Budget.Threads = plan.Threads
+		l.site.Store.SetBudget(l.site.Budget)
+	}
 	needs, err := l.runner.Prepare(plan.Body, plan.Self)
 	if err != nil {
 		return err

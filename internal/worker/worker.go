@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -46,7 +48,8 @@ type Config struct {
 	Listed *storage.Listing
 	Tmp    []string
 
-	Memory  int64
+	Memory int64
+	// Threads is by default the usable cores, shared with the job's other workers on the host.
 	Threads int
 	// OwnsProcess lets the worker set the collector's limit, which is the whole process's.
 	OwnsProcess bool
@@ -68,6 +71,7 @@ type Config struct {
 type Worker struct {
 	Config
 	alone        bool
+	allCores     bool // see protocol.Ready
 	listing      storage.Listing
 	outputs, tmp *storage.Claim
 	// problem is why its input is refused, which the master should hear.
@@ -102,6 +106,10 @@ func Run(ctx context.Context, config Config) error {
 // New checks the worker's paths and claims its directories. One that is alone shares the master's process.
 func New(config Config, alone bool) (w *Worker, err error) {
 	w = &Worker{Config: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
+	if w.Threads == 0 {
+		w.Threads = runtime.GOMAXPROCS(0)
+		w.allCores = w.Threads == meter.Processors()
+	}
 	w.problem = w.listInput()
 	if w.problem != nil {
 		return w, nil
