@@ -33,6 +33,7 @@ var errClosed = errors.New("the node is closed")
 
 // Node serves a Store and fetches from other nodes. It is safe for concurrent use.
 type Node struct {
+	accepted atomic.Int64 // links
 	options  Options
 	budget   budget
 	endpoint link.Endpoint

@@ -1,8 +1,10 @@
 package netshuffle
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"runtime/trace"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +20,10 @@ type sender struct {
 	signer  *link.Signer
 	request link.Request
 	scratch [link.MaxRequestSize]byte
+
+	// An execution trace shows which link has sent how much so far.
+	number int64
+	sent   int
 
 	lossy bool // the link has lost packets, and the receiver has not been told
 
@@ -36,6 +42,7 @@ type sender struct {
 // the receiver who reports that.
 func (n *Node) serve(conn *link.Conn) {
 	s := &sender{node: n, conn: conn, signer: link.NewSigner(conn.Key), frame: frame{pool: &n.frames}}
+	s.number = n.accepted.Add(1)
 	head := s.scratch[:link.HeadSize]
 	for err := conn.ReadFull(head); err == nil; err = conn.AwaitRequest(head) {
 		if err := s.answer(); err != nil {
@@ -102,8 +109,17 @@ func (s *sender) transfer() error {
 	if err != nil {
 		s.wireBytes = 0
 	}
-	n.chooser.End(s.choice, time.Since(n.started), s.wireBytes)
+	s.end()
+	if trace.IsEnabled() {
+		trace.Logf(context.Background(), "link", "%d %d", s.number, s.sent)
+	}
 	return err
+}
+
+// end accounts for an allowance.
+func (s *sender) end() {
+	s.node.chooser.End(s.choice, time.Since(s.node.started), s.wireBytes)
+	s.sent += s.wireBytes
 }
 
 func (s *sender) begin(allowance int) {
@@ -117,7 +133,7 @@ func (s *sender) pause() error {
 	if err != nil {
 		return err
 	}
-	s.node.chooser.End(s.choice, time.Since(s.node.started), s.wireBytes)
+	s.end()
 	s.begin(allowance)
 	return nil
 }

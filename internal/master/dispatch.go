@@ -123,7 +123,9 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 	if stage.Keep != sched.AtMaster {
 		m.announceRuns()
 	}
-	news := &protocol.Stage{Index: index, Keep: stage.Keep, Untimed: stage.Untimed, Shared: m.shares[index]}
+	news := &protocol.Stage{
+		Phase: stage.Phase, Index: index, Keep: stage.Keep, Untimed: stage.Untimed, Shared: m.shares[index],
+	}
 	m.stage, m.stageNews = index, m.send(protocol.Order{Stage: news}, m.present()...)
 
 	m.progress = progress{}

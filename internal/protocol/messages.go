@@ -216,6 +216,7 @@ type Runs struct {
 
 // Stage has what the tasks that start from here on have in common.
 type Stage struct {
+	Phase   resultfile.PhaseName
 	Index   int
 	Keep    sched.Keep
 	Untimed bool

@@ -46,7 +46,7 @@ type keptRange struct {
 // ReadAt builds what the range has of some pages.
 func (r keptRange) ReadAt(pages []byte, offset int64) (int, error) {
 	from, to := max(offset, r.start), min(offset+int64(len(pages)), r.end)
-	return len(pages), r.origin.Recheck(mem.Guard(func() error {
+	err := r.origin.Recheck(mem.Guard(func() error {
 		for b := range r.blocks(from, to) {
 			if b.offset >= from && b.offset+int64(b.payload+crcSize) <= to {
 				r.gather(pages[b.offset-offset:], b)
@@ -59,6 +59,10 @@ func (r keptRange) ReadAt(pages []byte, offset int64) (int, error) {
 		}
 		return nil
 	}))
+	if err != nil {
+		return 0, err
+	}
+	return len(pages), nil
 }
 
 // keptCursor reads a slice of a kept run for this worker's own merge, with no blocks and no CRCs.

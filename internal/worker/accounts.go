@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"maps"
+	"runtime/trace"
 	"time"
 
 	"github.com/dsort/dsort/internal/meter"
@@ -39,6 +40,11 @@ func (l *life) enterStage(stage *protocol.Stage) {
 	defer l.mu.Unlock()
 	l.accounts.settle()
 	l.accounts.stage = stage
+	var phase resultfile.PhaseName
+	if stage != nil {
+		phase = stage.Phase
+	}
+	trace.Log(context.Background(), "phase", string(phase))
 }
 
 func (l *life) status() *protocol.Status {

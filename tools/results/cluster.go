@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,13 @@ var loopback = place{address: "127.0.0.1"}
 // job is a master and a worker for each share of an input, started by hand.
 type job struct {
 	*lab
-	input   dataset
-	flags   string
-	storage string  // the flags of every worker, if not the usual ones
-	places  []place // one for each worker, with the master at the first; or none, for loopback
+	input        dataset
+	flags        string
+	storage      string  // the flags of every worker, if not the usual ones; {n} is its number
+	environment  string  // of the workers
+	everyAddress bool    // workers listen on all their addresses
+	release      bool    // it runs the baseline's program
+	places       []place // one for each worker, with the master at the first; or none, for loopback
 
 	killAfter func() time.Duration // if set, when the last worker is killed and started again
 }
@@ -37,6 +41,9 @@ func (j job) contestant(name string) *contestant {
 	host := place{address: "HOST"}
 	c := j.sorter(name, j.input, nil, j.masterLine(host)+"\n"+j.workerLine(host, "MASTER", "N"))
 	c.launch = j.run
+	if j.release {
+		c.peer = baseline
+	}
 	return c
 }
 
@@ -47,17 +54,27 @@ func (j job) place(worker int) place {
 	return j.places[worker]
 }
 
+func (j job) program() string {
+	if j.release {
+		return baselineProgram
+	}
+	return "dsort"
+}
+
 func (j job) masterLine(at place) string {
-	return fmt.Sprintf("dsort master %d --listen %s:0 --json %s %s", j.input.shares, at.address, resultName, j.flags)
+	return fmt.Sprintf("%s master %d --listen %s:0 --json %s %s",
+		j.program(), j.input.shares, at.address, resultName, j.flags)
 }
 
 // workerLine leaves each worker room to keep its runs in memory.
 func (j job) workerLine(at place, master, index string) string {
-	if j.storage != "" {
-		return fmt.Sprintf("dsort worker %s --listen %s:0 %s", master, at.address, j.storage)
+	words := []string{j.environment, j.program(), "worker", master}
+	if !j.everyAddress {
+		words = append(words, "--listen", at.address+":0")
 	}
-	return fmt.Sprintf("dsort worker %s --listen %s:0 --memory %dGB -I %s/%s -O out/%[5]s",
-		master, at.address, 8/j.input.shares, j.input.name, index)
+	flags := cmp.Or(j.storage, fmt.Sprintf("--memory %dGB -I %s/{n} -O out/{n}", 8/j.input.shares, j.input.name))
+	words = append(words, strings.ReplaceAll(flags, "{n}", index))
+	return strings.TrimSpace(strings.Join(words, " "))
 }
 
 // run times the job from the master's launch to the last process's exit.
@@ -72,7 +89,7 @@ func (j job) run(ctx context.Context) (run, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		peak, _ := p.usage()
-		r.peakRSS = max(r.peakRSS, peak)
+		r.peakRSS, r.cpuSeconds = max(r.peakRSS, peak), r.cpuSeconds+p.cpuSeconds()
 		return nil
 	}
 

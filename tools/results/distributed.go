@@ -21,13 +21,19 @@ func measureWorkers(l *lab, s *sheet) error {
 		return g.err
 	}
 	s.intro = doc.Bytes(in.bytes) + " of binary records, warm, no fsync. " +
-		"The workers share one machine's cores, and talk over loopback."
+		"Two workers share one machine's cores, and talk over loopback."
+	on := func(transport string, release bool, name string) *contestant {
+		return job{lab: l, input: in, flags: "--no-sync --transport " + transport, release: release}.contestant(name)
+	}
+	cp := l.copier("cp", in, warm, "cp -r --reflink=never "+in.name+" out")
 	one := l.warmSort("one process", in)
-	tcp := job{lab: l, input: in, flags: "--no-sync --transport tcp"}.contestant("2 workers, TCP")
-	quic := job{lab: l, input: in, flags: "--no-sync"}.contestant("2 workers, QUIC")
-	err := l.race(s, one, tcp, quic)
+	tcp, tls, quic := on("tcp", false, "TCP"), on("tls", false, "TLS"), on("quic", false, "QUIC")
+	oldTCP, oldQUIC := on("tcp", true, "TCP, "+baselineCommit), on("quic", true, "QUIC, "+baselineCommit)
+	err := l.race(s, cp, one, oldTCP, tcp, tls, quic, oldQUIC)
 	s.atMost("Time over TCP against one process", tcp.over(one), 2, " x")
-	s.addShuffles(tcp, quic)
+	s.atMost("Time over TCP against "+baselineCommit, tcp.over(oldTCP), 0.7, " x")
+	s.atMost("Time over QUIC against "+baselineCommit, quic.over(oldQUIC), 0.7, " x")
+	s.atMost("Time over TLS against TCP", tls.over(tcp), 1.4, " x")
 	return err
 }
 

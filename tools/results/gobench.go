@@ -87,7 +87,7 @@ func measureQUIC(l *lab, s *sheet) error {
 		"against quic-go with its default settings."
 	ours, untuned := metric{name, "cpu-s/GB"}, metric{name, "untuned-cpu-s/GB"}
 	m, err := l.benchmark(s, "./netshuffle", name, ours, untuned)
-	s.atMost("CPU per GB against untuned quic-go", m[ours].median()/m[untuned].median(), 0.8, " x")
+	s.atMost("CPU per GB against untuned quic-go", m[ours].median()/m[untuned].median(), 0.6, " x")
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
@@ -102,5 +103,42 @@ func measureLinks(l *lab, s *sheet) (err error) {
 	two, four, eight := rate(growing[0]), rate(growing[1]), rate(growing[2])
 	s.atMost("Spread of the rate per host over 2, 4 and 8 hosts",
 		100*(1-min(two, four, eight)/max(two, four, eight)), 10, "%")
+	return err
+}
+
+func measureNetworks(l *lab, s *sheet) (err error) {
+	const hosts, megabits = 3, 40
+	if !l.findPeer(s, iproute) || os.Geteuid() != 0 {
+		return errors.New("making network namespaces needs root and iproute2")
+	}
+	cluster, err := testhosts.New(testhosts.Options{Hosts: hosts, Rate: megabits * 1e6, SecondNetwork: true, Dir: l.work})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close()) }()
+	for _, h := range cluster.Hosts {
+		if err := h.Shape(testhosts.Second, megabits*1e6); err != nil {
+			return err
+		}
+	}
+	g := generator{lab: l}
+	in := g.shares("binary", gensort.Binary, hosts, l.size(75*mb))
+	if g.err != nil {
+		return g.err
+	}
+	s.intro = fmt.Sprintf("%s of binary records on %d hosts, which are network namespaces, warm, no fsync. "+
+		"Each has one link of %d Mbit/s, or two.", doc.Bytes(in.bytes), hosts, megabits)
+	var field []*contestant
+	for _, transport := range cli.Transports {
+		j := job{lab: l, input: in, places: l.places(network{cluster, megabits}), everyAddress: true}
+		j.flags = fmt.Sprintf("--no-sync --transport %s --network %s", transport, testhosts.First)
+		field = append(field, j.contestant(fmt.Sprintf("%s, one link", transport)))
+		j.flags += " --network " + string(testhosts.Second)
+		field = append(field, j.contestant(fmt.Sprintf("%s, two links", transport)))
+	}
+	err = l.race(s, field...)
+	for i, transport := range cli.Transports {
+		s.atLeast(fmt.Sprintf("Speed with two links, %s", transport), field[2*i].over(field[2*i+1]), 1.8, " x")
+	}
 	return err
 }

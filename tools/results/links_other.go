@@ -6,3 +6,5 @@ import "errors"
 
 func measureBound(*lab, *sheet) error { return errors.ErrUnsupported }
 func measureLinks(*lab, *sheet) error { return errors.ErrUnsupported }
+
+var measureNetworks = measureLinks

@@ -14,7 +14,14 @@ type peer struct {
 	install string
 }
 
+// Some targets are set against the first release.
+const baselineCommit, baselineProgram = "372b4a5", "dsort-" + baselineCommit
+
 var (
+	baseline = &peer{"dsort's baseline",
+		`mkdir -p "$BIN/source" && git archive ` + baselineCommit + ` | tar -x -C "$BIN/source" &&
+		go build -C "$BIN/source" -o "$BIN/` + baselineProgram + `" ./cmd/dsort && echo ` + baselineCommit,
+		"run this in a clone with the whole history"}
 	coreutils = &peer{"GNU coreutils", "sort --version | sed -n 's/.*GNU coreutils) //p' | grep .",
 		"install the package coreutils"}
 	duckDB = &peer{"DuckDB", "duckdb --version",

@@ -49,6 +49,10 @@ func (p *process) usage() (peakRSS, diskRead int64) {
 	return usage.Maxrss << 10, usage.Inblock * 512
 }
 
+func (p *process) cpuSeconds() float64 {
+	return (p.ProcessState.UserTime() + p.ProcessState.SystemTime()).Seconds()
+}
+
 // chore is the longest that anything but a contestant may take.
 const chore = 30 * time.Minute
 

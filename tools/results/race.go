@@ -52,18 +52,27 @@ type launcher func(context.Context) (run, error)
 
 // run is one measurement.
 type run struct {
-	seconds  float64
-	peakRSS  int64
-	diskRead int64
-	trial    resultfile.Trial // if the command wrote a result file
+	seconds    float64
+	cpuSeconds float64
+	peakRSS    int64
+	diskRead   int64
+	trial      resultfile.Trial // if the command wrote a result file
 }
 
 // minDiskReads is how many times its input an external sort must read from the disk.
 const minDiskReads = 1.8
 
-// race runs the contestants in turn, round after round, and adds their figures to the sheet.
-// One that fails retires, and leaves a gap there.
+// race runs the contestants, and adds their figures to the sheet.
 func (l *lab) race(s *sheet, field ...*contestant) error {
+	if err := l.runRounds(s, field); err != nil {
+		return err
+	}
+	s.addRace(field)
+	return nil
+}
+
+// runRounds runs the contestants in turn, round after round. One that fails retires, and leaves a gap on the sheet.
+func (l *lab) runRounds(s *sheet, field []*contestant) error {
 	for _, c := range field {
 		c.retired = c.peer != nil && !l.findPeer(s, c.peer)
 	}
@@ -84,7 +93,6 @@ func (l *lab) race(s *sheet, field ...*contestant) error {
 		}
 		slices.Reverse(order) // so that drift and neighbours favour nobody
 	}
-	s.addRace(field)
 	return nil
 }
 
@@ -156,7 +164,7 @@ func timed(p *process) (r run, err error) {
 	if err := p.Run(); err != nil {
 		return r, p.explain(err)
 	}
-	r.seconds = time.Since(start).Seconds()
+	r.seconds, r.cpuSeconds = time.Since(start).Seconds(), p.cpuSeconds()
 	r.peakRSS, r.diskRead = p.usage()
 	return r, nil
 }
@@ -186,6 +194,10 @@ func (c *contestant) each(figure func(run) float64) (f figures) {
 }
 
 func (c *contestant) times() figures { return c.each(func(r run) float64 { return r.seconds }) }
+
+func (c *contestant) cpu() float64 {
+	return c.each(func(r run) float64 { return r.cpuSeconds }).median()
+}
 
 // over returns c's median time as a multiple of other's.
 func (c *contestant) over(other *contestant) float64 {

@@ -42,7 +42,12 @@ func measureMemory(l *lab, s *sheet) error {
 	duck := l.sorter("DuckDB, ASCII", ascii, duckDB, duckSort(ascii, "left(line, 10)"))
 	gnu := l.sorter("GNU sort, ASCII", ascii, coreutils, gnuSort(" ascii -o out"))
 	cpSmall, oursSmall := cp.onSmallPages(), ours.onSmallPages()
-	err := l.race(s, cp, ours, records, index, oursASCII, duck, gnu, cpSmall, oursSmall, index.onSmallPages())
+	old := l.sorter("dsort "+baselineCommit, binary, baseline, baselineProgram+" sort --no-sync binary -o out")
+	oldSmall := old.onSmallPages()
+	err := l.race(s, cp, ours, old, records, index, oursASCII, duck, gnu,
+		cpSmall, oursSmall, oldSmall, index.onSmallPages())
+	s.atMost("Time against "+baselineCommit, ours.over(old), 0.9, " x")
+	s.atMost("Time against "+baselineCommit+", on small pages", oursSmall.over(oldSmall), 0.85, " x")
 	s.atMost("Time against `cp`", ours.over(cp), 1.6, " x")
 	s.atMost("Time against `cp`, on small pages", oursSmall.over(cpSmall), 1.6, " x")
 	s.atMost("Time against `cp`, outer bound for both", max(ours.over(cp), oursSmall.over(cpSmall)), 2.5, " x")
