@@ -2,7 +2,7 @@ package sortjob
 
 import (
 	"context"
-	"encoding/json"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -62,12 +62,9 @@ func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, si
 		}
 		return writeRecords(ctx, f, options, records, size)
 	}
-	var starts []int64
-	if err := json.Unmarshal(task.Shared, &starts); err != nil {
-		return err
-	}
-	options.Offset = r.bytes(starts[task.ID.Index])
-	return r.sink.write(ctx, options, records, r.bytes(starts[task.ID.Index+1])-options.Offset)
+	start := func(partition int) int64 { return r.bytes(int64(binary.BigEndian.Uint64(task.Shared[8*partition:]))) }
+	options.Offset = start(task.ID.Index)
+	return r.sink.write(ctx, options, records, start(task.ID.Index+1)-options.Offset)
 }
 
 func writeRecords(

@@ -3,6 +3,7 @@ package sortjob
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -149,7 +150,7 @@ func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte
 			starts[i] += cut
 		}
 	}
-	return json.Marshal(starts)
+	return binary.Append(nil, binary.BigEndian, starts)
 }
 
 func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {

@@ -35,6 +35,8 @@ const (
 	// A merge without windows builds minWaves partitions in turn, or up to maxWaves while their slices are a fairRead.
 	// Small ones even out the end.
 	minWaves, maxWaves, fairRead = 2, 4, goodRead / 4
+	// Beyond fewMerges threads, each must have mergeThreadBytes to merge, or its buffers and links cost more than it gains.
+	fewMerges, mergeThreadBytes = 8, 32 << 20
 	// shuffleSlots keep the links busy without windows: a merge stops fetching from all peers while it waits for one.
 	shuffleSlots = 4
 
@@ -193,10 +195,15 @@ func (s shape) writeStep(h host, slots int) int {
 
 func (s shape) writeMemory(step int) int64 { return storage.WriterMemory(step, s.Layout.Size) }
 
+// mergeThreads returns how many of a worker's threads the job has merging for.
+func (s shape) mergeThreads(h host) int {
+	return int(min(int64(h.UsableThreads()), max(s.share()/mergeThreadBytes, fewMerges)))
+}
+
 // mergeSlots returns how many partitions a worker merges at once. There are two even on one thread,
 // so that one computes while the other waits, and enough that every disk has one to write.
 func (s shape) mergeSlots(h host) int {
-	memory, wanted := s.allot(h).merges, max(h.UsableThreads(), h.outputDisks, 2)
+	memory, wanted := s.allot(h).merges, max(s.mergeThreads(h), h.outputDisks, 2)
 	fit := memory / 4 / s.writeMemory(storage.MinWriteStep)
 	switch {
 	case s.Whole:
@@ -292,7 +299,7 @@ func (s *shape) cutWindows(hosts []host, g grain, most, mostSamples int) int {
 		return 0
 	}
 	for _, h := range hosts {
-		s.Window = max(s.Window, h.UsableThreads(), h.outputDisks, 2)
+		s.Window = max(s.Window, s.mergeThreads(h), h.outputDisks, 2)
 	}
 	windows, heap := int64(1), int64(math.MaxInt64)
 	for _, h := range hosts {

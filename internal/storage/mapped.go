@@ -48,11 +48,13 @@ func (f *File) FillMapped(ctx context.Context, options WriterOptions, r io.Reade
 	lead := int(options.Offset - base)
 	at := lead
 	if size > 0 {
-		mapped, err := f.mapForWriting(base, lead+int(size))
+		// Only whole huge pages are mapped as such.
+		end := lead + int(size)
+		mapped, err := f.mapForWriting(base, (end+hugePage-1)&^(hugePage-1))
 		if err != nil {
 			return 0, err
 		}
-		m := mappedWriter{WriterOptions: options, file: f, mapped: mapped, base: base, at: lead, ready: lead}
+		m := mappedWriter{WriterOptions: options, file: f, mapped: mapped[:end], base: base, at: lead, ready: lead}
 		m.behind = writeBehind{file: f, first: options.Offset, sent: options.Offset}
 		err = mem.Guard(func() error { return m.fill(ctx, r) })
 		if err := errors.Join(err, mem.Free(mapped)); err != nil {
