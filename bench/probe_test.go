@@ -83,7 +83,8 @@ func TestEveryWorkerServesAsManyAsItFetchesFrom(t *testing.T) {
 
 func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*agent, string) {
 	m, a := smallMachine(t), &agent{}
-	address, err := a.listen(t.Context(), listenRequest{transport, []netip.Addr{loopback}, token, m.dirs[0], m.Budget, 2})
+	request := listenRequest{transport, []netip.Addr{loopback}, token, m.dirs[0], m.Budget, 2}
+	address, err := a.listen(t.Context(), request)
 	must(t, err)
 	t.Cleanup(func() {
 		err := a.closeLink()

@@ -17,9 +17,10 @@ const (
 	slowReply = 10 * time.Millisecond
 )
 
-// throttle paces the replies on one path. When every node pulls from every other, queues overflow, some flows stall, and
-// the merges that wait for them leave the links idle. A small allowance keeps the queues short and gives all flows the
-// same pace, while requests, and so the sender's reads, stay large. It reads no clock, and is safe for concurrent use.
+// throttle paces the replies on one path. When every node pulls from every other, queues overflow, some flows stall,
+// and the merges that wait for them leave the links idle. A small allowance keeps the queues short and gives all flows
+// the same pace, while requests, and so the sender's reads, stay large. It reads no clock, and is safe for concurrent
+// use.
 type throttle struct {
 	mu    sync.Mutex
 	size  float64

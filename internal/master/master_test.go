@@ -144,3 +144,20 @@ func TestWorkersThatWouldTakeAllCoresShareThoseOfTheirHost(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkerComesBackWithNoMoreThreadsThanItsChunksWereCutFor(t *testing.T) {
+	h := newHarness(t, Config{Planner: NewSort(false), Workers: 1})
+	for line, threads := range []int{2, 8} {
+		ready := &protocol.Ready{Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads}}
+		h.hear(line, mustEncode(t, protocol.Report{Hello: &protocol.Hello{Dir: []byte("/out")}}))
+		h.hear(line, mustEncode(t, protocol.Report{Ready: ready}))
+		h.hear(line, mustEncode(t, protocol.Report{Checked: &protocol.Checked{Round: 1}}))
+		if line == 0 {
+			h.hear(line, nil)
+		}
+	}
+	must(t, h.err)
+	if w := h.members[0]; w.lives != 2 || w.Budget.Threads != 2 {
+		t.Errorf("life %d has %d threads", w.lives, w.Budget.Threads)
+	}
+}

@@ -190,9 +190,7 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		m.notef("worker %s rejoined", s.name())
 		threads := w.Budget.Threads
 		w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
-		if s.ready.AllCores { // its neighbours may be away too
-			w.Budget.Threads = min(w.Budget.Threads, threads)
-		}
+		w.Budget.Threads = min(w.Budget.Threads, threads) // more would take memory that its chunks were cut for
 	}
 	s.member, w.session = w, s
 	w.lives++

@@ -55,6 +55,7 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 		body.Cutting.Target < minSplit {
 		return job.Needs{}, errBadPlan
 	}
+	r.memory = r.memory.within(r.site.Budget)
 	r.site.Store.AllowInMemory(r.memory.runs())
 	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
 	for i, start := range body.NameStarts {

@@ -35,7 +35,7 @@ const (
 	// A merge without windows builds minWaves partitions in turn, or up to maxWaves while their slices are a fairRead.
 	// Small ones even out the end.
 	minWaves, maxWaves, fairRead = 2, 4, goodRead / 4
-	// Beyond fewMerges threads, each must have mergeThreadBytes to merge, or its buffers and links cost more than it gains.
+	// Beyond fewMerges threads, each needs mergeThreadBytes to merge, or its buffers and links do not pay.
 	fewMerges, mergeThreadBytes = 8, 32 << 20
 	// shuffleSlots keep the links busy without windows: a merge stops fetching from all peers while it waits for one.
 	shuffleSlots = 4
@@ -126,7 +126,8 @@ func (s shape) allot(h host) allotment {
 		made = s.share() * 5 / 4 // a fast worker makes more than its share
 	}
 	made = s.keptMemory(made / int64(s.Layout.Size))
-	if spare := a.chunks - max(a.chunks/8, minWork) - made; spare >= 0 && !h.RunsOnDisk {
+	work := max(a.chunks/8, minWork, s.bytes(s.SharedChunk)+s.SharedChunk*entryBytes)
+	if spare := a.chunks - work - made; spare >= 0 && !h.RunsOnDisk {
 		a.runs = made
 		if copying {
 			a.copies = min(spare/2, s.incoming(h))

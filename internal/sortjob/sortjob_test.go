@@ -12,7 +12,9 @@ import (
 	"testing/iotest"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -150,5 +152,21 @@ func BenchmarkJob(b *testing.B) {
 			job.Planner = NewPlanner(Options{Layout: record.Gensort})
 			return runCluster(job, workers)
 		})
+	}
+}
+
+func TestALateWorkerWithFewerThreadsOrMoreMemoryFitsTheSharedChunks(t *testing.T) {
+	first := job.Member{Budget: mem.Budget{Memory: 200e6, Threads: 4, Networked: true}}
+	for size := int64(70e6); size < 200e6; size += 100_000 {
+		roster := job.Roster{Members: []job.Member{first}, Shared: true, Files: []storage.Input{{Size: size}}}
+		d, err := divide(roster, shape{Layout: record.Gensort}, defaultGrain, false)
+		check(t, err)
+		for _, budget := range []mem.Budget{{Memory: 200e6, Threads: 1}, {Memory: 300e6, Threads: 4}} {
+			budget.Networked = true
+			late := d.hostOf(job.Member{Budget: budget})
+			if fit := d.recordsIn(d.allot(late).chunks / int64(d.sortSlots(late))); fit < d.SharedChunk {
+				t.Fatalf("%d bytes, %+v: room for %d records, and chunks of %d", size, budget, fit, d.SharedChunk)
+			}
+		}
 	}
 }

@@ -92,7 +92,8 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	step := int64(max(checksumBytes/r.Layout.Size, 1))
 	sums := make([]gensort.Checksum, r.threads)
-	err := parallel.Each(ctx, min(r.threads, storage.OpenFiles()), int(divideUp(in.Count, step)), func(thread, i int) error {
+	threads := min(r.threads, storage.OpenFiles())
+	err := parallel.Each(ctx, threads, int(divideUp(in.Count, step)), func(thread, i int) error {
 		done := int64(i) * step
 		chunk, err := r.input.Load(ctx, r.bytes(in.First+done), r.bytes(min(step, in.Count-done)), 1, task.Meter)
 		if err != nil {

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"maps"
 	"os"
@@ -30,6 +31,7 @@ type Chunk struct {
 	Bytes   []byte
 	memory  []byte
 	mapped  bool
+	touched unix.Timespec // the mapped file's ctime
 	extents []extent
 }
 
@@ -68,6 +70,11 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 func (c *Chunk) mapFile(fs FS, lead int64) error {
 	e := c.extents[0]
 	return e.file.Use(fs, func(f *File) (err error) {
+		var stat unix.Stat_t
+		if err := unix.Fstat(int(f.OS.Fd()), &stat); err != nil {
+			return unreadable(e.file.Path, err)
+		}
+		c.touched = stat.Ctim
 		c.memory, err = f.Map(e.offset-lead, int(lead+e.length))
 		if errors.Is(err, unix.ENODEV) {
 			return nil
@@ -145,11 +152,20 @@ func (c *Chunk) Verify(outcome error) error {
 }
 
 // Recheck is Verify for a chunk that has passed it. One that was read, rather than mapped, cannot change after that.
+// It also fails if the file was touched in any way, which may have hidden a write.
 func (c *Chunk) Recheck(outcome error) error {
 	if !c.mapped {
 		return outcome
 	}
-	return c.Verify(outcome)
+	var stat unix.Stat_t
+	path := c.extents[0].file.Path
+	if err := unix.Stat(path, &stat); outcome == nil && err == nil && stat.Ctim == c.touched {
+		return nil
+	}
+	if err := c.Verify(outcome); err != nil {
+		return err
+	}
+	return fmt.Errorf("input %s may have changed since it was sorted", path)
 }
 
 // Name says which input the chunk is of.

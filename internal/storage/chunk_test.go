@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -62,6 +63,28 @@ func TestEveryWayOfLoadingGivesTheSameBytes(t *testing.T) {
 			if err := c.Close(); err != nil {
 				t.Fatal(name, err)
 			}
+		}
+	}
+}
+
+func TestAMappedChunkNoticesAWriteThatKeepsTheFilesTime(t *testing.T) {
+	for _, cold := range []bool{false, true} {
+		files, all := writeInputs(t, 100_000)
+		c, err := NewSequence(FS{Cold: cold}, files).Load(t.Context(), 0, int64(len(all)), 1, &meter.Meter{})
+		if err != nil || c.Recheck(nil) != nil {
+			t.Fatal(err, c.Recheck(nil))
+		}
+		time.Sleep(20 * time.Millisecond) // a file system's clock may be this coarse
+		path, was := files[0].Path, time.Unix(0, files[0].ModTime)
+		err = errors.Join(os.WriteFile(path, make([]byte, len(all)), 0o666), os.Chtimes(path, was, was))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := c.Recheck(nil); (err == nil) != bytes.Equal(c.Bytes, all) {
+			t.Errorf("cold %v: got %v", cold, err)
+		}
+		if err := c.Close(); err != nil {
+			t.Fatal(err)
 		}
 	}
 }

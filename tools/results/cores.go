@@ -43,15 +43,16 @@ func (l *lab) threadedWorks(in dataset, cores int) []threadedWork {
 	// Goroutines of the network are beside --threads, so the runtime is held to that many cores too.
 	environment := func(threads int) string { return fmt.Sprint("GOMAXPROCS=", min(threads, cores)) }
 	works := []threadedWork{{"sort", memory, func(threads int, flags string) *contestant {
-		flags = strings.ReplaceAll(flags, "{n}", "0")
+		flags = flagsFor(threads, strings.ReplaceAll(flags, "{n}", "0"))
 		return l.sorter(fmt.Sprintf("sort, %d", threads), in, nil,
-			fmt.Sprintf("%s dsort sort --no-sync %s -o out %s", environment(threads), in.name, flagsFor(threads, flags)))
+			fmt.Sprintf("%s dsort sort --no-sync %s -o out %s", environment(threads), in.name, flags))
 	}}}
 	for _, transport := range cli.Transports {
 		works = append(works, threadedWork{string(transport), memory, func(threads int, flags string) *contestant {
 			return job{
-				lab: l, input: in, flags: "--no-sync --transport " + string(transport), environment: environment(threads),
-				storage: "-I " + in.name + "/{n} -O out/{n} " + flagsFor(threads, flags),
+				lab: l, input: in, flags: "--no-sync --transport " + string(transport),
+				environment: environment(threads),
+				storage:     "-I " + in.name + "/{n} -O out/{n} " + flagsFor(threads, flags),
 			}.contestant(fmt.Sprintf("%s, %d", transport, threads))
 		}})
 	}

@@ -111,7 +111,8 @@ func measureNetworks(l *lab, s *sheet) (err error) {
 	if !l.findPeer(s, iproute) || os.Geteuid() != 0 {
 		return errors.New("making network namespaces needs root and iproute2")
 	}
-	cluster, err := testhosts.New(testhosts.Options{Hosts: hosts, Rate: megabits * 1e6, SecondNetwork: true, Dir: l.work})
+	options := testhosts.Options{Hosts: hosts, Rate: megabits * 1e6, SecondNetwork: true, Dir: l.work}
+	cluster, err := testhosts.New(options)
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func (s separator) destination() *net.UDPAddr {
 // separate reports whether the packet has been dealt with.
 func (s separator) separate(first hello, local *net.UDPAddr) bool {
 	if ownSocket, known := s.clients.Load(first.from); known {
-		return ownSocket.(bool) // it was sent again before that socket was there, and must not start a second connection
+		return ownSocket.(bool) // a repeat from before that socket was there must not start a second connection
 	}
 	held, ok := s.admit(first.from, true)
 	if !ok {
@@ -143,12 +143,13 @@ func (s separator) serveAlone(socket *offloadSocket, held admission) {
 		return false, nil
 	}
 	var taken atomic.Bool
-	transport, listener, err := s.listenOn(socket, func(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
+	admit := func(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
 		if taken.Swap(true) {
 			return nil, errBusy
 		}
 		return ctx, nil
-	})
+	}
+	transport, listener, err := s.listenOn(socket, admit)
 	defer drop(transport)
 	if err != nil {
 		return
