@@ -79,7 +79,8 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
 		return err
 	}
-	file, err := newFileSink(storage.FS{Cold: a.Job.Cold, Fault: a.Worker.Fault}, a.Output, a.Job.Force, !a.Job.NoSync)
+	files := storage.FS{Cold: a.Job.Cold, Fault: a.Worker.Fault}
+	file, err := newFileSink(files, a.Output, a.Job.Force, !a.Job.NoSync, a.Worker.Threads)
 	if err != nil {
 		return err
 	}
@@ -111,9 +112,6 @@ func (a *Alone) sort(
 		if listing, err = a.spool(ctx, listing.Files, spool.Scratch[0]); err != nil {
 			return err
 		}
-	}
-	if file, ok := p.sink.(*fileSink); ok {
-		file.expect(storage.TotalSize(listing.Files), a.Worker.Threads, p.sync)
 	}
 	a.Worker.Listed = &listing
 	*trial, err = master.RunAlone(ctx, a.Job, a.Worker)

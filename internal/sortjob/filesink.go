@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/resultfile"
@@ -17,15 +16,15 @@ import (
 type fileSink struct {
 	claim *storage.Claim
 	draft *storage.Draft
-	// reserve waits for the first write, so that the check for space does not count the file twice.
-	reserve func() error
-	mapped  bool // set by reserve
+	// directly says that direct writes are the next best to a mapping.
+	directly bool
+	mapping  *storage.Mapping // nil if the merges write
 }
 
 // directThreads can copy records faster than the kernel lets them into one file's cache.
 const directThreads = 8
 
-func newFileSink(files storage.FS, name string, force, durable bool) (*fileSink, error) {
+func newFileSink(files storage.FS, name string, force, durable bool, threads int) (*fileSink, error) {
 	target, err := storage.Resolve(name)
 	if err != nil {
 		return nil, err
@@ -38,21 +37,19 @@ func newFileSink(files storage.FS, name string, force, durable bool) (*fileSink,
 	if err != nil {
 		return nil, errors.Join(err, claim.Release(false))
 	}
-	return &fileSink{claim: claim, draft: draft}, nil
+	return &fileSink{claim: claim, draft: draft, directly: durable && threads >= directThreads}, nil
 }
 
-// expect also chooses how the threads write, so that they do not queue for the file's lock.
-func (s *fileSink) expect(size int64, threads int, durable bool) {
-	s.reserve = sync.OnceValue(func() (err error) {
-		if err := s.draft.Reserve(0, size); err != nil {
-			return err
-		}
-		s.mapped, err = s.draft.SuitsMappedWrites(size)
-		if !s.mapped && durable && threads >= directThreads {
-			s.draft.BypassCache()
-		}
+// open also chooses how the threads write, so that they do not queue for the file's lock.
+func (s *fileSink) open(size int64) (err error) {
+	if err := s.draft.Reserve(0, size); err != nil {
 		return err
-	})
+	}
+	s.mapping, err = s.draft.MapForWriting(size)
+	if s.mapping == nil && s.directly {
+		s.draft.BypassCache()
+	}
+	return err
 }
 
 func (*fileSink) inOrder() bool { return false }
@@ -60,29 +57,20 @@ func (s *fileSink) dir() string { return s.claim.Paths[0] }
 func (s *fileSink) sync() error { return s.draft.Finish() }
 
 func (s *fileSink) write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error {
-	if err := s.reserve(); err != nil {
-		return fatal(err)
+	var err error
+	if s.mapping != nil && options.Step == storage.MaxWriteStep { // or else it has no memory for huge pages
+		var written int64
+		if written, err = s.mapping.Fill(ctx, options, records, size); err == nil {
+			err = checkSize(written, size)
+		}
+	} else {
+		err = writeRecords(ctx, s.draft.File, options, records, size)
 	}
-	write := writeRecords
-	if s.mapped && options.Step == storage.MaxWriteStep { // or else it has no memory for huge pages
-		write = mapRecords
-	}
-	err := write(ctx, s.draft.File, options, records, size)
 	// The kernel reports a failed write-back only once, so no later attempt could trust this file.
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == s.draft.OS.Name() {
 		return fatal(err)
 	}
 	return err
-}
-
-func mapRecords(
-	ctx context.Context, f *storage.File, options storage.WriterOptions, records io.Reader, size int64,
-) error {
-	written, err := f.FillMapped(ctx, options, records, size)
-	if err != nil {
-		return err
-	}
-	return checkSize(written, size)
 }
 
 func (s *fileSink) commit(trial *resultfile.Trial) error {
@@ -93,4 +81,6 @@ func (s *fileSink) commit(trial *resultfile.Trial) error {
 }
 
 // release removes the file, unless it was committed.
-func (s *fileSink) release() error { return errors.Join(s.draft.Discard(), s.claim.Release(false)) }
+func (s *fileSink) release() error {
+	return errors.Join(s.mapping.Close(), s.draft.Discard(), s.claim.Release(false))
+}

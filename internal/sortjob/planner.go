@@ -138,8 +138,11 @@ func (p *planner) mergeStage() job.Stage {
 	return stage
 }
 
-// placePartitions adds up the runs' cuts, which gives the rank at which each partition starts.
+// placePartitions opens the sink, and adds up the runs' cuts, which gives the rank at which each partition starts.
 func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte, error) {
+	if err := p.sink.open(p.bytes(p.Records)); err != nil {
+		return nil, err
+	}
 	starts := make([]int64, p.Partitions+1)
 	for _, outcome := range runs {
 		var cuts []int64

@@ -14,6 +14,8 @@ type sink interface {
 	inOrder() bool
 	// dir returns where the output takes disk space, if anywhere.
 	dir() string
+	// open comes once, before the first write, and after the check for space.
+	open(size int64) error
 	// write puts a partition at options.Offset. Another attempt may write it again.
 	write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error
 	sync() error
@@ -34,6 +36,7 @@ type streamSink struct {
 
 func (*streamSink) inOrder() bool                  { return true }
 func (*streamSink) dir() string                    { return "" }
+func (*streamSink) open(int64) error               { return nil }
 func (*streamSink) sync() error                    { return nil }
 func (*streamSink) commit(*resultfile.Trial) error { return nil }
 

@@ -12,72 +12,97 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// hugePage is how much of a mapping FillMapped fills at a time. It holds two of them at most.
+// hugePage is how much of a mapping Fill fills at a time. It holds two of them at most.
 const hugePage = 2 << 20
 
-// SuitsMappedWrites reports whether FillMapped beats a Writer on a new file whose blocks are reserved. Threads
-// that write to one file wait for its lock, and those that fill a mapping do not, but that pays only if a fault
-// brings a whole huge page. It is called before anything is written.
-func (f *File) SuitsMappedWrites(size int64) (suits bool, err error) {
+// Mapping is a new file, mapped for writing. Threads that write to one file wait for its lock, and those that
+// fill a mapping do not.
+type Mapping struct {
+	file  *File
+	bytes []byte
+}
+
+// MapForWriting maps a file whose blocks are reserved. It returns nil where a Writer does better: a mapping
+// pays only if a fault brings a whole huge page.
+func (f *File) MapForWriting(size int64) (*Mapping, error) {
 	volume, err := VolumeOf(f.OS.Name())
 	// Elsewhere a reserved block may still find the disk full, which a mapping cannot report.
 	if err != nil || volume.Kind != "ext4" && volume.Kind != "xfs" || f.fs.Cold || size < 2*hugePage {
-		return false, err
+		return nil, err
 	}
-	mapped, err := f.mapForWriting(0, hugePage)
-	if err != nil {
-		return false, err
+	m, err := f.mapWhole(size)
+	if errors.Is(err, unix.ENOMEM) { // the address space is limited
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
 	const fewFaults = 16
-	return faultsToFill(mapped) < fewFaults, mem.Free(mapped)
+	if faultsToFill(m.bytes[:hugePage]) >= fewFaults {
+		return nil, m.Close()
+	}
+	return m, nil
 }
 
-func (f *File) mapForWriting(offset int64, length int) (mapped []byte, err error) {
-	err = f.fs.do("map", f.path, func() (err error) {
-		mapped, err = unix.Mmap(int(f.OS.Fd()), offset, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+func (f *File) mapWhole(size int64) (*Mapping, error) {
+	m := &Mapping{file: f}
+	err := f.fs.do("map", f.path, func() (err error) {
+		m.bytes, err = unix.Mmap(int(f.OS.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 		return err
 	})
-	mem.PreferHugePages(mapped)
-	return mapped, err
+	mem.PreferHugePages(m.bytes)
+	return m, err
 }
 
-// FillMapped has r read straight into so many reserved bytes of the file, with no copy. It returns how
-// many r had, as far as it takes to tell that they are too many.
-func (f *File) FillMapped(ctx context.Context, options WriterOptions, r io.Reader, size int64) (int64, error) {
-	base := options.Offset &^ (hugePage - 1)
-	lead := int(options.Offset - base)
-	at := lead
-	if size > 0 {
-		// Only whole huge pages are mapped as such.
-		end := lead + int(size)
-		mapped, err := f.mapForWriting(base, (end+hugePage-1)&^(hugePage-1))
-		if err != nil {
-			return 0, err
-		}
-		m := mappedWriter{WriterOptions: options, file: f, mapped: mapped[:end], base: base, at: lead, ready: lead}
-		m.behind = writeBehind{file: f, first: options.Offset, sent: options.Offset}
-		err = mem.Guard(func() error { return m.fill(ctx, r) })
-		if err := errors.Join(err, mem.Free(mapped)); err != nil {
-			return 0, err
-		}
-		at = m.at
+// Close unmaps the file. A nil mapping has nothing to close.
+func (m *Mapping) Close() error {
+	if m == nil {
+		return nil
+	}
+	return mem.Free(m.bytes)
+}
+
+// Fill has r read straight into so many bytes of the file, with no copy. It returns how many r had, as far as
+// it takes to tell that they are too many. Calls may run concurrently.
+func (m *Mapping) Fill(ctx context.Context, options WriterOptions, r io.Reader, size int64) (int64, error) {
+	start, end := int(options.Offset), int(options.Offset+size)
+	w := mappedWriter{
+		WriterOptions: options, file: m.file, mapped: m.bytes[:end],
+		released: start &^ (hugePage - 1), at: start, ready: start,
+		behind: writeBehind{file: m.file, first: options.Offset, sent: options.Offset},
+	}
+	err := mem.Guard(func() error { return w.fill(ctx, r) })
+	// A neighbour that is still in the last page faults it in again.
+	if err := errors.Join(err, w.release(min((end+hugePage-1)&^(hugePage-1), len(m.bytes)))); err != nil {
+		return 0, err
 	}
 	extra, err := r.Read(make([]byte, max(options.Unit, 1)))
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // A failure that wraps io.EOF is no end.
 		err = nil
 	}
-	return int64(at - lead + extra), err
+	return int64(w.at - start + extra), err
 }
 
-// mappedWriter fills a mapping that starts at a huge page of the file.
+// mappedWriter fills the end of a mapping.
 type mappedWriter struct {
 	WriterOptions
 	file   *File
 	behind writeBehind
 	mapped []byte
-	base   int64
-	// The mapping is unmapped up to released, filled up to at, and has its pages up to ready.
+	// It has let go of the pages up to released, has filled them up to at, and holds them up to ready.
 	released, at, ready int
+}
+
+// release takes pages off this process's account. Their bytes stay in the file's cache.
+func (m *mappedWriter) release(to int) error {
+	from := m.released
+	if from == to {
+		return nil
+	}
+	m.released = to
+	if err := unix.Madvise(m.mapped[from:to], unix.MADV_DONTNEED); err != nil {
+		return &fs.PathError{Op: "unmap", Path: m.file.path, Err: err}
+	}
+	return nil
 }
 
 func (m *mappedWriter) fill(ctx context.Context, r io.Reader) error {
@@ -101,12 +126,11 @@ func (m *mappedWriter) fill(ctx context.Context, r io.Reader) error {
 // moveOn lets go of the pages that are full, and faults the next one in, so that a failure is known as the output's.
 func (m *mappedWriter) moveOn() error {
 	if full := m.at &^ (hugePage - 1); full > m.released {
-		if err := unix.Madvise(m.mapped[m.released:full], unix.MADV_DONTNEED); err != nil {
-			return &fs.PathError{Op: "unmap", Path: m.file.path, Err: err}
+		if err := m.release(full); err != nil {
+			return err
 		}
-		m.released = full
 		if m.Behind {
-			if err := m.behind.reach(m.base + int64(full)); err != nil {
+			if err := m.behind.reach(int64(full)); err != nil {
 				return err
 			}
 		}

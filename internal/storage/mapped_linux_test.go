@@ -26,18 +26,24 @@ func TestMappedWritesFillTheirRangesAndCountWhatTheyGot(t *testing.T) {
 	if err := f.OS.Truncate(int64(len(want))); err != nil {
 		t.Fatal(err)
 	}
+	m, err := f.mapWhole(int64(len(want)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = m.Close() }()
+	if errors.Is(populateForWriting(m.bytes[:1]), unix.EINVAL) {
+		t.Skip("this kernel is too old for mapped writes")
+	}
 	fill := func(from, to, has int) (int64, error) {
 		options := WriterOptions{Offset: int64(from * unit), Unit: unit, Behind: true, Meter: &meter.Meter{}}
 		records := &unitReader{want[from*unit:][:has*unit], unit}
-		return f.FillMapped(t.Context(), options, records, int64((to-from)*unit))
+		return m.Fill(t.Context(), options, records, int64((to-from)*unit))
 	}
 	for _, c := range []struct{ from, to, has, counted int }{
-		{35, 120, 85, 85}, {35, 35, 0, 0}, {1, 35, 34, 34}, {0, 1, 1, 1}, {0, 40, 39, 39}, {0, 40, 50, 41},
+		{35, 120, 85, 85}, {35, 35, 0, 0}, {0, 0, 0, 0},
+		{1, 35, 34, 34}, {0, 1, 1, 1}, {0, 40, 39, 39}, {0, 40, 50, 41},
 	} {
 		n, err := fill(c.from, c.to, c.has)
-		if errors.Is(err, unix.EINVAL) {
-			t.Skip("this kernel is too old for mapped writes")
-		}
 		if err != nil || n != int64(c.counted*unit) {
 			t.Fatalf("%+v: %d bytes, %v", c, n, err)
 		}

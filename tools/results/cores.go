@@ -74,7 +74,7 @@ func measureCores(l *lab, s *sheet) error {
 		"those rows show only what more threads cost.\n"+
 		"The spread of the work is counted in one execution trace of each job at %d threads. "+
 		"A phase's serial share is the part of its work that was done\n"+
-		"while no other goroutine of the process could run. A lock's is the time spent waiting for it. "+
+		"while no other goroutine of the process could run. A lock's is the time during which any waited for it. "+
 		"Each link has its own socket and connection.",
 		doc.Bytes(in.bytes), doc.Bytes(works[0].memory), cores, tracedThreads)
 	var field []*contestant

@@ -41,6 +41,7 @@ func measureMemory(l *lab, s *sheet) error {
 	index := l.sorter("IPS4o on an index", binary, ips4o, "ips4o index binary out")
 	duck := l.sorter("DuckDB, ASCII", ascii, duckDB, duckSort(ascii, "left(line, 10)"))
 	gnu := l.sorter("GNU sort, ASCII", ascii, coreutils, gnuSort(" ascii -o out"))
+	duck.atMost, gnu.atMost = 3, 3
 	cpSmall, oursSmall := cp.onSmallPages(), ours.onSmallPages()
 	old := l.sorter("dsort "+baselineCommit, binary, baseline, baselineProgram+" sort --no-sync binary -o out")
 	oldSmall := old.onSmallPages()
