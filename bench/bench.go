@@ -112,7 +112,7 @@ func Probe(ctx context.Context, options Options) (Result, error) {
 	trial.Settings = resultfile.Settings{Job: resultfile.ProbeJob, Workers: len(r.cluster.Agents)}
 	if err == nil {
 		g := r.group(len(r.cluster.Agents))
-		err = g.probe(ctx, fullStep, nil)
+		err = g.probe(ctx, full, nil)
 		trial.Workers = g.describe()
 	}
 	if err = r.cluster.Close(ctx, err); err != nil {

@@ -65,6 +65,18 @@ func (g *group) describe() []resultfile.Worker {
 	return workers
 }
 
+// asGiven returns the --dir or --tmp, as the user wrote it, that has the worker's scratch with this path in it.
+// Any other path is the user's own already.
+func (g *group) asGiven(w *launch.Worker, path string) string {
+	given := slices.Concat(g.Dirs, g.Tmp)
+	for i, scratch := range slices.Concat(w.Data.Scratch, w.Runs.Scratch) {
+		if i < len(given) && strings.HasPrefix(path, scratch) {
+			return given[i]
+		}
+	}
+	return path
+}
+
 // annotate gives a trial's workers their names, directories, nodes and limits.
 func (g *group) annotate(reported []resultfile.Worker) {
 	known, unmatched := g.describe(), slices.Clone(g.workers)
@@ -78,6 +90,9 @@ func (g *group) annotate(reported []resultfile.Worker) {
 		if j >= 0 {
 			k := known[unmatched[j].InJob.Index]
 			r.Name, r.Limits, r.Dirs, r.NUMANode = k.Name, k.Limits, k.Dirs, k.NUMANode
+			for d := range r.Disks {
+				r.Disks[d].Path = g.asGiven(unmatched[j], r.Disks[d].Path)
+			}
 			r.Host.Cores = max(r.Host.Cores, k.Host.Cores)
 			unmatched = slices.Delete(unmatched, j, j+1)
 		}

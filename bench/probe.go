@@ -17,30 +17,27 @@ import (
 )
 
 const (
-	// How long each of the eight measures takes, in a benchmark and in a probe of its own.
-	briefStep = 200 * time.Millisecond
-	fullStep  = 500 * time.Millisecond
-	// A link that brings in less than enoughBytes in a step is measured for slowLinkStep instead:
-	// what was under way as the step began and ended would weigh too much.
-	enoughBytes  = 4 << 20
-	slowLinkStep = 1200 * time.Millisecond
+	// A link that brings in less than enoughBytes in a round is measured for slowLinkRound instead:
+	// what was under way as the round began and ended would weigh too much.
+	enoughBytes   = 4 << 20
+	slowLinkRound = 800 * time.Millisecond
 	// sparePatience is how long peers have to answer on a transport that no trial needs.
 	sparePatience = 2 * time.Second
 )
 
 // probe measures all workers at once, a step at a time. A transport that does not work is an error
 // if it is the only one that is needed, or if none works, and otherwise a warning.
-func (g *group) probe(ctx context.Context, duration time.Duration, needed []netshuffle.Transport) error {
+func (g *group) probe(ctx context.Context, e effort, needed []netshuffle.Transport) error {
 	g.display.Note("probe: the limits of " + english.Plural(len(g.workers), "worker", ""))
 	for i := range g.limits {
 		g.limits[i] = &resultfile.Limits{}
 	}
-	if err := g.probeMachines(ctx, duration); err != nil {
+	if err := g.probeMachines(ctx, e); err != nil {
 		return err
 	}
 	broken := 0
 	for _, transport := range cli.Transports {
-		err := g.probeTransport(ctx, transport, duration, slices.Contains(needed, transport))
+		err := g.probeTransport(ctx, transport, e, slices.Contains(needed, transport))
 		if err == nil {
 			continue
 		}
@@ -58,11 +55,9 @@ func (g *group) probe(ctx context.Context, duration time.Duration, needed []nets
 	return g.clear(ctx, nil)
 }
 
-func (g *group) probeMachines(ctx context.Context, duration time.Duration) error {
+func (g *group) probeMachines(ctx context.Context, e effort) error {
 	for _, step := range probeSteps {
-		answers, err := ask(ctx, g, measureMethod, func(w *launch.Worker) measureRequest {
-			return measureRequest{step, duration, w.Claims, w.Budget, w.OnHost.Of, w.IPs}
-		})
+		answers, measured, err := g.measure(ctx, e, step, allDisks)
 		if err != nil {
 			return err
 		}
@@ -70,14 +65,71 @@ func (g *group) probeMachines(ctx context.Context, duration time.Duration) error
 			limits := g.limits[i]
 			*step.rateIn(limits), g.machines[i] = answer.Rate, answer.Machine
 			limits.NoDevice = limits.NoDevice || answer.NoDevice
+			if step.usesDisks() {
+				limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, string(step))...)
+			}
+			for j, disk := range answer.Disks {
+				if j == len(limits.Disks) {
+					limits.Disks = append(limits.Disks, resultfile.DiskLimits{Path: g.asGiven(g.workers[i], disk.Dir), ID: disk.ID})
+				}
+				*step.diskRateIn(&limits.Disks[j].DiskRates) = disk.Rate
+			}
+		}
+	}
+	if e.eachDisk {
+		return g.probeEachDisk(ctx, e)
+	}
+	return nil
+}
+
+// measure repeats a step on all workers, and returns their last answers.
+func (g *group) measure(
+	ctx context.Context, e effort, step probeStep, disk int,
+) (answers []measurement, measured rounds, err error) {
+	once := func(duration time.Duration) (rates []float64, err error) {
+		answers, err = ask(ctx, g, measureMethod, func(w *launch.Worker) measureRequest {
+			return measureRequest{step, duration, disk, w.Claims, w.Budget, w.OnHost.Of, w.IPs}
+		})
+		for _, answer := range answers {
+			rates = append(rates, answer.Rate)
+		}
+		return rates, err
+	}
+	if step.usesDisks() {
+		measured, err = e.repeat(once)
+	} else {
+		_, err = once(e.first)
+	}
+	return answers, measured, err
+}
+
+// probeEachDisk measures the first disk of every worker, then the second, and so on. A disk that is faster
+// alone shares a controller or a bus with the others.
+func (g *group) probeEachDisk(ctx context.Context, e effort) error {
+	disks := 0
+	for _, limits := range g.limits {
+		disks = max(disks, len(limits.Disks))
+	}
+	e.longest /= 2
+	for disk := 0; disk < disks && disks > 1; disk++ {
+		written, _, err := g.measure(ctx, e, diskWrite, disk)
+		if err != nil {
+			return err
+		}
+		read, _, err := g.measure(ctx, e, diskRead, disk)
+		if err != nil {
+			return err
+		}
+		for i, limits := range g.limits {
+			if disk < len(limits.Disks) {
+				limits.Disks[disk].WriteAlone, limits.Disks[disk].ReadAlone = written[i].Rate, read[i].Rate
+			}
 		}
 	}
 	return nil
 }
 
-func (g *group) probeTransport(
-	ctx context.Context, transport netshuffle.Transport, duration time.Duration, needed bool,
-) error {
+func (g *group) probeTransport(ctx context.Context, transport netshuffle.Transport, e effort, needed bool) error {
 	if len(g.workers) == 1 {
 		return nil
 	}
@@ -91,25 +143,58 @@ func (g *group) probeTransport(
 	if err != nil {
 		return err
 	}
+	places := placesOf(g.workers, addresses)
 	_, err = ask(ctx, g, greetMethod, func(w *launch.Worker) greetRequest {
-		return greetRequest{peersOf(addresses, w.InJob.Index), patience}
+		return greetRequest{places.peersOf(w.InJob.Index), patience}
 	})
 	if err != nil {
 		return err
 	}
+	flood := func(duration time.Duration) ([]float64, error) { return ask(ctx, g, floodMethod, same(duration)) }
 	// The first measure, while the windows grow, only tells a slow link.
-	rates, err := ask(ctx, g, floodMethod, same(duration/2))
+	rates, err := flood(e.first)
 	if err != nil {
 		return err
 	}
-	if slices.Min(rates)*duration.Seconds() < enoughBytes {
-		duration = slowLinkStep
+	if slices.Min(rates)*e.first.Seconds() < enoughBytes && places.hosts() > 1 {
+		e.first, e.longest = slowLinkRound, max(e.longest, slowLinkRound)
 	}
-	if rates, err = ask(ctx, g, floodMethod, same(duration)); err != nil {
+	measured, err := e.repeat(flood)
+	if err != nil {
 		return err
 	}
-	for i, rate := range rates {
-		*g.limits[i].Transport(string(transport)) = rate
+	for i, limits := range g.limits {
+		*limits.Transport(string(transport)) = measured.last()[i]
+		if transport == netshuffle.TCP && places.hosts() > 1 {
+			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, "link")...)
+		}
+	}
+	if transport != netshuffle.TCP {
+		return nil
+	}
+	return g.probePaths(ctx, e, places, patience)
+}
+
+// probePaths measures pairs of hosts. In each round, every host fetches from one other and serves one other.
+func (g *group) probePaths(ctx context.Context, e effort, places places, patience time.Duration) error {
+	for _, shift := range places.shifts(e.pairRounds) {
+		_, err := ask(ctx, g, greetMethod, func(w *launch.Worker) greetRequest {
+			return greetRequest{places.addresses(places.shifted(w.InJob.Index, shift)), patience}
+		})
+		if err != nil {
+			return err
+		}
+		// The first measure drains the round before, and lets the windows grow.
+		var rates []float64
+		for _, duration := range []time.Duration{e.first / 2, e.first} {
+			if rates, err = ask(ctx, g, floodMethod, same(duration)); err != nil {
+				return err
+			}
+		}
+		for i, limits := range g.limits {
+			from := g.workers[places.shifted(i, shift)[0]]
+			limits.Paths = append(limits.Paths, resultfile.PathLimit{From: from.IPs[0].String(), Rate: rates[i]})
+		}
 	}
 	return nil
 }

@@ -50,6 +50,9 @@ type diskLane struct {
 	from, to         *storage.File
 	fromSize, toSize int64
 	buffer           []byte
+	// These are known once it has run.
+	moved int64
+	ended time.Time
 }
 
 // disks measures all the devices at once, past the page cache. An empty name means no reading, or no writing.
@@ -64,7 +67,7 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	defer func() { err = errors.Join(err, opened.close(), mem.Free(buffers)) }()
 	fillRandom(buffers)
 	for i := range lanes {
-		lane, stem := &lanes[i], filepath.Join(m.dirs[i/perDir], fmt.Sprintf("lane-%d-", i))
+		lane, stem := &lanes[i], filepath.Join(m.dirs[i/perDir], fmt.Sprintf("lane-%d-", i%perDir))
 		lane.buffer = buffers[i*pieceSize:][:pieceSize]
 		if from != "" {
 			err = lane.openSource(opened, stem+from)
@@ -76,12 +79,16 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 			return result, err
 		}
 	}
-	before := meter.Process()
-	bytes, rate, err := runLanes(ctx, duration, len(lanes), func(i int, p *pace) error { return lanes[i].run(p) })
+	before, start := meter.Process(), time.Now()
+	bytes, _, err := runLanes(ctx, duration, len(lanes), func(i int, p *pace) error { return lanes[i].run(p) })
 	after := meter.Process()
 	counted := after.DiskReadBytes - before.DiskReadBytes + after.DiskWriteBytes - before.DiskWriteBytes
 	// Only Linux counts those bytes.
-	result = measurement{Rate: rate, NoDevice: runtime.GOOS == "linux" && counted < bytes}
+	result.NoDevice = runtime.GOOS == "linux" && counted < bytes
+	for i, dir := range m.dirs {
+		rate := rateOf(lanes[i*perDir:][:perDir], start)
+		result.Rate, result.Disks = result.Rate+rate, append(result.Disks, diskRate{Dir: dir, Rate: rate})
+	}
 	// What was reserved and never written would read as zeros, without touching the disk.
 	for _, lane := range lanes {
 		if lane.to != nil {
@@ -89,6 +96,16 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 		}
 	}
 	return result, err
+}
+
+// rateOf returns the bytes per second of one disk's lanes, until the last of them ended.
+func rateOf(lanes []diskLane, start time.Time) float64 {
+	var moved int64
+	var took time.Duration
+	for _, lane := range lanes {
+		moved, took = moved+lane.moved, max(took, lane.ended.Sub(start))
+	}
+	return float64(moved) / max(took, time.Microsecond).Seconds()
 }
 
 func (l *diskLane) openSource(opened *openFiles, path string) (err error) {
@@ -103,6 +120,10 @@ func (l *diskLane) openSource(opened *openFiles, path string) (err error) {
 
 func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err error) {
 	l.toSize = max(min(room, maxLaneBytes)/pieceSize, 1) * pieceSize
+	// An earlier round has left one.
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
 	if l.to, err = opened.keep(opened.fs.Create(path)); err != nil {
 		return err
 	}
@@ -113,19 +134,20 @@ func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err
 }
 
 func (l *diskLane) run(p *pace) error {
+	defer func() { l.ended = time.Now() }()
 	var at int64
 	for going := true; going; at += pieceSize {
 		if l.from != nil {
 			if err := l.from.ReadAt(l.buffer, at%l.fromSize); err != nil {
 				return err
 			}
-			going = p.moved(pieceSize)
+			going, l.moved = p.moved(pieceSize), l.moved+pieceSize
 		}
 		if l.to != nil {
 			if err := l.to.WriteAt(l.buffer, at%l.toSize); err != nil {
 				return err
 			}
-			going = p.moved(pieceSize)
+			going, l.moved = p.moved(pieceSize), l.moved+pieceSize
 		}
 	}
 	if l.to == nil {

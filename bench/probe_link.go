@@ -20,23 +20,9 @@ import (
 	"github.com/dsort/dsort/netshuffle"
 )
 
-const (
-	// blockSize is about that of a run's blocks. Bytes count as each block arrives, so even a slow
-	// link gives many counts a second.
-	blockSize = 64 << 10
-	// maxPeers keeps handshakes from filling the time on a large cluster.
-	maxPeers = 16
-)
-
-// peersOf returns whom worker self fetches from: all the others, or on a large cluster an even
-// spread of them. Either way every worker serves as many as it fetches from.
-func peersOf(all []string, self int) []string {
-	peers := make([]string, min(len(all)-1, maxPeers))
-	for i := range peers {
-		peers[i] = all[(self+1+i*(len(all)-1)/len(peers))%len(all)]
-	}
-	return peers
-}
+// blockSize is about that of a run's blocks. Bytes count as each block arrives, so even a slow
+// link gives many counts a second.
+const blockSize = 64 << 10
 
 // filler serves one piece of random bytes, from where the transport would serve a run.
 type filler struct {
@@ -112,7 +98,6 @@ func (a *agent) listen(_ context.Context, request listenRequest) (address string
 	if err != nil {
 		return "", errors.Join(err, l.filler.close())
 	}
-	l.fetching, l.stop = context.WithCancelCause(context.Background())
 	a.link = l
 	return protocol.PeerAddress(l.IPs, l.node.Port()), nil
 }
@@ -122,9 +107,12 @@ type greetRequest struct {
 	Patience time.Duration
 }
 
-// greet gives the link its peers, and checks that each answers in time.
+// greet gives the link its peers in place of any others, and checks that each answers in time.
 func (a *agent) greet(ctx context.Context, request greetRequest) (launch.None, error) {
 	l, peers := a.link, request.Peers
+	if err := l.stopFetching(); err != nil {
+		return launch.None{}, err
+	}
 	l.peers = peers
 	return launch.None{}, parallel.Each(ctx, len(peers), len(peers), func(_, i int) error {
 		ctx, cancel := context.WithTimeout(ctx, request.Patience)
@@ -140,7 +128,7 @@ func (a *agent) greet(ctx context.Context, request greetRequest) (launch.None, e
 	})
 }
 
-// startFetching fetches from the peers as fast as they serve, until the link is closed.
+// startFetching fetches from the peers as fast as they serve, until it is stopped.
 func (l *link) startFetching() (err error) {
 	fetchers := len(l.IPs) * max(2*len(l.peers), l.Budget.UsableThreads(), 4)
 	blocks := max(min(pieceSize, int(l.Budget.Work()/2)/fetchers)/blockSize, 1)
@@ -152,6 +140,7 @@ func (l *link) startFetching() (err error) {
 		ranges[i] = netshuffle.Range{Offset: int64(i) * blockSize, Length: blockSize}
 	}
 	all := slices.Collect(slices.Chunk(l.buffers, blockSize))
+	l.fetching, l.stop = context.WithCancelCause(context.Background())
 	for i := range fetchers {
 		l.fetchers.Go(func() {
 			peer, into := l.peers[i%len(l.peers)], all[i*blocks:][:blocks]
@@ -165,10 +154,21 @@ func (l *link) startFetching() (err error) {
 	return nil
 }
 
+func (l *link) stopFetching() error {
+	if l.buffers == nil {
+		return nil
+	}
+	l.stop(nil)
+	l.fetchers.Wait()
+	buffers := l.buffers
+	l.buffers = nil
+	return mem.Free(buffers)
+}
+
 // flood returns the bytes per second that come in from the peers over the given time. The fetching goes on after it.
 func (a *agent) flood(ctx context.Context, duration time.Duration) (float64, error) {
 	l := a.link
-	if l.buffers == nil && len(l.peers) > 0 {
+	if l.buffers == nil {
 		if err := l.startFetching(); err != nil {
 			return 0, err
 		}
@@ -191,7 +191,5 @@ func (a *agent) closeLink() error {
 		return nil
 	}
 	a.link = nil
-	l.stop(nil)
-	l.fetchers.Wait()
-	return errors.Join(l.node.Close(), l.filler.close(), mem.Free(l.buffers))
+	return errors.Join(l.stopFetching(), l.node.Close(), l.filler.close())
 }

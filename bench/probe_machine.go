@@ -34,12 +34,21 @@ const (
 // probeSteps are in order, since diskRead and diskMixed read what diskWrite wrote.
 var probeSteps = []probeStep{memoryCopy, cacheCopy, diskWrite, diskRead, diskMixed}
 
+func (s probeStep) usesDisks() bool { return s != memoryCopy && s != cacheCopy }
+
 func (s probeStep) rateIn(l *resultfile.Limits) *float64 {
-	return map[probeStep]*float64{
-		memoryCopy: &l.Memory, cacheCopy: &l.CacheCopy,
-		diskWrite: &l.DiskWrite, diskRead: &l.DiskRead, diskMixed: &l.DiskMixed,
-	}[s]
+	if s.usesDisks() {
+		return s.diskRateIn(&l.DiskRates)
+	}
+	return map[probeStep]*float64{memoryCopy: &l.Memory, cacheCopy: &l.CacheCopy}[s]
 }
+
+func (s probeStep) diskRateIn(r *resultfile.DiskRates) *float64 {
+	return map[probeStep]*float64{diskWrite: &r.DiskWrite, diskRead: &r.DiskRead, diskMixed: &r.DiskMixed}[s]
+}
+
+// allDisks is the Disk of a request for all at once.
+const allDisks = -1
 
 const (
 	// pieceSize is what a lane, which is one of a step's goroutines, moves between two looks at the clock.
@@ -52,6 +61,7 @@ const (
 type measureRequest struct {
 	Step     probeStep
 	Duration time.Duration
+	Disk     int
 	launch.Claims
 	Budget mem.Budget
 	// Neighbours is how many workers share the host.
@@ -63,13 +73,19 @@ type measurement struct {
 	Rate float64 // in bytes per second
 	// NoDevice says that the kernel did not see a disk step's bytes pass a device.
 	NoDevice bool
+	Disks    []diskRate
 	Machine  resultfile.Host
+}
+
+type diskRate struct {
+	Dir, ID string
+	Rate    float64
 }
 
 // machine is one worker's share of a host.
 type machine struct {
 	mem.Budget
-	// dirs are where the steps put their files, which the caller removes.
+	// dirs, one on each disk, are where the steps put their files, which the caller removes.
 	dirs []string
 	// room is the most that the files in each directory may take.
 	room int64
@@ -93,12 +109,22 @@ func measure(ctx context.Context, p measureRequest) (result measurement, err err
 			return result, err
 		}
 		// Runs in memory would hide the rate of the disks that hold the data.
-		if i < len(p.Data.Scratch) || !volume.InMemory() {
+		isNew := !slices.ContainsFunc(volumes, func(v storage.Volume) bool { return v.Device == volume.Device })
+		if isNew && (i < len(p.Data.Scratch) || !volume.InMemory()) {
 			m.dirs, volumes = append(m.dirs, dir), append(volumes, volume)
 			m.room = min(m.room, volume.Free/int64(probeRoomParts*p.Neighbours*len(dirs)))
 		}
 	}
+	if p.Disk >= len(m.dirs) {
+		return result, nil
+	}
+	if p.Disk != allDisks {
+		m.dirs, volumes = m.dirs[p.Disk:][:1], volumes[p.Disk:][:1]
+	}
 	result, err = m.measure(ctx, p.Step, p.Duration)
+	for i := range result.Disks {
+		result.Disks[i].ID = meter.DiskID(uint64(volumes[i].Device))
+	}
 	if p.Step == probeSteps[len(probeSteps)-1] {
 		result.Machine = meter.Describe(p.IPs...)
 		result.Machine.FileSystem = volumes[0].Kind

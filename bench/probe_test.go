@@ -14,7 +14,9 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -58,25 +60,76 @@ func TestCancelledStepsGiveNoRate(t *testing.T) {
 	}
 }
 
-func TestEveryWorkerServesAsManyAsItFetchesFrom(t *testing.T) {
-	for _, workers := range []int{1, 2, 5, 17, 18, 1000} {
-		all := make([]string, workers)
-		for i := range all {
-			all[i] = fmt.Sprint(i)
-		}
-		served := make([]map[int]bool, workers)
-		for i := range served {
-			served[i] = map[int]bool{}
-		}
-		for self := range all {
-			for _, peer := range peersOf(all, self) {
-				served[slices.Index(all, peer)][self] = true
+// spreadOver returns the places of workers that are dealt to so many hosts in turn. An address is a host's number.
+func spreadOver(hosts, workers int) places {
+	machines, all, addresses := make([]launch.Host, hosts), make([]*launch.Worker, workers), make([]string, workers)
+	for i := range all {
+		all[i], addresses[i] = &launch.Worker{Agent: &launch.Agent{Host: &machines[i%hosts]}}, fmt.Sprint(i%hosts)
+	}
+	return placesOf(all, addresses)
+}
+
+func TestEveryHostServesAsManyOthersAsItFetchesFrom(t *testing.T) {
+	for _, hosts := range []int{2, 5, 17, 18, 500} {
+		p, served := spreadOver(hosts, 2*hosts), map[string]int{}
+		for worker, own := range p.address {
+			peers := p.peersOf(worker)
+			for _, peer := range peers {
+				served[peer]++
+			}
+			if slices.Contains(peers, own) || len(listOr(peers)) != min(hosts-1, maxPeers) {
+				t.Fatalf("worker %d on %d hosts fetches from %v", worker, hosts, peers)
 			}
 		}
-		for i, clients := range served {
-			if len(clients) != min(workers-1, maxPeers) || clients[i] {
-				t.Fatalf("worker %d of %d serves %v", i, workers, clients)
+		for _, own := range p.address {
+			if served[own] != 2*min(hosts-1, maxPeers) {
+				t.Fatalf("host %s of %d serves %d", own, hosts, served[own])
 			}
+		}
+	}
+	if alone := spreadOver(1, 5); len(alone.peersOf(3)) != 4 || len(alone.shifts(4)) != 0 {
+		t.Errorf("on one host, a worker fetches from %v", alone.peersOf(3))
+	}
+}
+
+func TestPairsAreAllMeasuredOrCoverEveryHost(t *testing.T) {
+	for hosts, want := range map[int]int{3: 3 * 2, 17: 17 * 16, 512: 512 * 16} {
+		p, pairs := spreadOver(hosts, hosts), map[[2]int]bool{}
+		for _, shift := range p.shifts(full.pairRounds) {
+			senders := map[int]bool{}
+			for to := range hosts {
+				from := p.shifted(to, shift)[0]
+				senders[from], pairs[[2]int{from, to}] = true, true
+			}
+			if len(senders) != hosts {
+				t.Errorf("in a round, %d of %d hosts send", len(senders), hosts)
+			}
+		}
+		if len(pairs) != want {
+			t.Errorf("%d hosts have %d pairs measured, want %d", hosts, len(pairs), want)
+		}
+	}
+}
+
+func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
+	for name, c := range map[string]struct {
+		rates  []float64
+		rounds int
+		want   []resultfile.Unsteady
+	}{
+		"steady":    {[]float64{100, 98, 1}, 2, nil},
+		"a burst":   {[]float64{300, 100, 101, 1}, 3, []resultfile.Unsteady{{First: 300, Last: 101, Burst: true}}},
+		"wandering": {[]float64{100, 130, 90, 120, 1}, 4, []resultfile.Unsteady{{First: 90, Last: 120}}},
+	} {
+		var durations []time.Duration
+		measured, err := effort{first: time.Hour, longest: 8 * time.Hour}.repeat(func(d time.Duration) ([]float64, error) {
+			durations = append(durations, d)
+			return []float64{50, c.rates[len(durations)-1]}, nil
+		})
+		must(t, err)
+		if len(durations) != c.rounds || durations[1] != 2*time.Hour ||
+			!slices.Equal(measured.unsteady(1, ""), c.want) || measured.unsteady(0, "") != nil {
+			t.Errorf("%s: rounds of %v gave %+v", name, durations, measured.unsteady(1, ""))
 		}
 	}
 }
@@ -109,8 +162,8 @@ func TestFlood(t *testing.T) {
 					t.Fatalf("nothing arrives: %v", err)
 				}
 			}
-			if rate, err := server.flood(t.Context(), time.Millisecond); rate != 0 || err != nil {
-				t.Errorf("a link that only serves receives %v B/s, %v", rate, err)
+			if got := server.link.node.Stats().WireBytes; got != 0 {
+				t.Errorf("a link that only serves receives %d bytes", got)
 			}
 		})
 	}

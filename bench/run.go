@@ -130,7 +130,7 @@ func (r *run) start(ctx context.Context) error {
 		if r.NoProbe {
 			continue
 		}
-		if err := r.groups[n].probe(ctx, briefStep, r.Sweep.Transport); err != nil {
+		if err := r.groups[n].probe(ctx, brief, r.Sweep.Transport); err != nil {
 			return err
 		}
 	}

@@ -207,14 +207,15 @@ func (a *reply) readData(conn fullReader, header link.Header) error {
 	return nil
 }
 
-func (a *reply) decode(conn fullReader, header link.Header, room []byte) error {
+func (a *reply) decode(conn fullReader, header link.Header, room []byte) (err error) {
 	encoded := a.frame.bytes()[:header.WireSize]
 	if err := conn.ReadFull(encoded); err != nil {
 		return err
 	}
 	coder := <-a.node.coders
 	defer func() { a.node.coders <- coder }()
-	return coder.Decode(header.Method, header.Stride, room, encoded)
+	a.node.coding(func() { err = coder.Decode(header.Method, header.Stride, room, encoded) })
+	return err
 }
 
 func (a *reply) readIndex(conn fullReader, header link.Header, signer *link.Signer) error {

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
@@ -53,6 +54,7 @@ type Node struct {
 	bytes, wireBytes, sentBytes, sentWireBytes atomic.Int64
 	codecBytes, sendfileBytes, requests        atomic.Int64
 	lostPackets, droppedPackets                atomic.Int64
+	codecTime                                  meter.Timer
 }
 
 // Stats counts what a node has done since it started.
@@ -67,6 +69,8 @@ type Stats struct {
 	// DroppedPackets counts QUIC's packets that went missing while their receiver, on Linux, had no room for them.
 	// They are not among LostPackets.
 	DroppedPackets int64
+	// CodecSeconds is the CPU time of encoding and decoding.
+	CodecSeconds float64
 }
 
 const allReplies = 1 << 40
@@ -135,6 +139,7 @@ func (n *Node) Stats() Stats {
 		SentBytes: n.sentBytes.Load(), SentWireBytes: n.sentWireBytes.Load(),
 		CodecBytes: n.codecBytes.Load(), SendfileBytes: n.sendfileBytes.Load(),
 		Requests: n.requests.Load(), LostPackets: n.lostPackets.Load(), DroppedPackets: n.droppedPackets.Load(),
+		CodecSeconds: n.codecTime.Seconds(),
 	}
 }
 
@@ -158,6 +163,12 @@ func (n *Node) shutDown() error {
 	_ = n.replying.Acquire(ctx, allReplies) // a receiver that is later than this gets an error
 	close(n.closing)
 	return n.endpoint.Close()
+}
+
+// coding calls code, and counts its CPU time as the codec's.
+func (n *Node) coding(code func()) {
+	cpu, _ := meter.OnThread(code)
+	n.codecTime.Add(cpu)
 }
 
 // frame is a buffer of codec.MaxFrame bytes, taken from the node's pool at its

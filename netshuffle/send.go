@@ -126,7 +126,8 @@ func (s *sender) probe(methods []codec.Method, sample []byte) {
 	defer func() { n.coders <- coder }()
 	for _, method := range methods {
 		start := time.Now()
-		encoded := coder.Encode(method, n.options.RecordSize, sample)
+		var encoded []byte
+		n.coding(func() { encoded = coder.Encode(method, n.options.RecordSize, sample) })
 		n.chooser.Probed(method, len(sample), len(encoded), time.Since(start))
 	}
 }
@@ -138,7 +139,8 @@ func (s *sender) encode(method codec.Method, data []byte) (link.Header, []byte) 
 	coder := <-n.coders
 	defer func() { n.coders <- coder }()
 	start := time.Now()
-	encoded := coder.Encode(method, n.options.RecordSize, data)
+	var encoded []byte
+	n.coding(func() { encoded = coder.Encode(method, n.options.RecordSize, data) })
 	n.chooser.Encoded(method, len(data), len(encoded), time.Since(start))
 	n.codecBytes.Add(int64(len(data)))
 	if !codec.Shrinks(len(data), len(encoded)) {

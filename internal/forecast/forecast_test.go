@@ -58,7 +58,9 @@ func inMemory(probed bool) resultfile.Trial {
 	}
 	t.Workers[0].Limits = nil
 	if probed {
-		t.Workers[0].Limits = &resultfile.Limits{DiskRead: 500e6, DiskWrite: 400e6, DiskMixed: 444e6}
+		t.Workers[0].Limits = &resultfile.Limits{
+			DiskRates: resultfile.DiskRates{DiskRead: 500e6, DiskWrite: 400e6, DiskMixed: 444e6},
+		}
 	}
 	return t
 }

@@ -175,3 +175,20 @@ type Observer interface {
 	Progress(done int64)
 	Note(text string)
 }
+
+// Watcher is an Observer that also shows the workers.
+type Watcher interface {
+	// Watch is called about once a second, and may keep the snapshot.
+	Watch(Snapshot)
+}
+
+// Snapshot is a job at one moment.
+type Snapshot struct {
+	Seconds float64 // on the clock
+	Phases  []resultfile.PhaseName
+	Current int // an index into Phases
+	// Workers each have one pass, which is the time since the last snapshot.
+	Workers []resultfile.Worker
+	// Resident is each worker's memory, and Left what it has yet to do in this phase, in bytes.
+	Resident, Left []int64
+}

@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
+
+	"github.com/dsort/dsort/internal/meter"
 )
 
 // moveMethod keeps an agent, and the workers that it starts from then on, to some CPUs.
 const moveMethod Method[[]int, None] = "move"
-
-// maxCPUs is the most that Linux can be built for.
-const maxCPUs = 8192
 
 // Node is a NUMA node: some CPUs, and the memory that is near them. The kernel takes a process's memory, and the page
 // cache that it fills, from the node that it runs on, for as long as that has any free.
@@ -31,17 +29,7 @@ func readNodes(sys fs.FS, allowed func(cpu int) bool) (nodes []Node) {
 		if _, unnamed := fmt.Sscanf(name, "node%d/", &node.ID); err != nil || unnamed != nil {
 			return nil
 		}
-		for part := range strings.SplitSeq(string(text), ",") {
-			first, last := 0, -1
-			if n, _ := fmt.Sscanf(part, "%d-%d", &first, &last); n == 1 {
-				last = first
-			}
-			for cpu := first; cpu <= min(last, maxCPUs); cpu++ {
-				if allowed(cpu) {
-					node.CPUs = append(node.CPUs, cpu)
-				}
-			}
-		}
+		node.CPUs = slices.DeleteFunc(meter.ParseCoreList(string(text)), func(cpu int) bool { return !allowed(cpu) })
 		if len(node.CPUs) > 0 {
 			nodes = append(nodes, node)
 		}

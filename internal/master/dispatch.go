@@ -149,11 +149,8 @@ type progress struct {
 	due   time.Duration
 }
 
-// showProgress counts each task once, and no further than its size. The bar waits where work is lost.
-func (m *master) showProgress() {
-	if m.progress.work == 0 {
-		return
-	}
+// furthest returns how far the running tasks of the current stage have got, by their index.
+func (m *master) furthest() map[int]int64 {
 	furthest := map[int]int64{}
 	for _, w := range m.members {
 		for id, done := range w.status.Progress {
@@ -163,8 +160,16 @@ func (m *master) showProgress() {
 			}
 		}
 	}
+	return furthest
+}
+
+// showProgress counts each task once, and no further than its size. The bar waits where work is lost.
+func (m *master) showProgress() {
+	if m.progress.work == 0 {
+		return
+	}
 	done := m.scheduler.Progress(m.stage)
-	for _, bytes := range furthest {
+	for _, bytes := range m.furthest() {
 		done += bytes
 	}
 	p := &m.progress

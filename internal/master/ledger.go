@@ -21,6 +21,7 @@ type ledger struct {
 	ended   []*entry
 	winners [][]*entry // by stage and task
 	retries map[sched.WorkerID]int
+	sharers sharers
 }
 
 // entry is one attempt. Its times are seconds since the clock started.
@@ -47,7 +48,7 @@ func (config Config) Settings(alone bool) resultfile.Settings {
 func newLedger(config Config, alone bool) *ledger {
 	return &ledger{
 		trial:   resultfile.Trial{Settings: config.Settings(alone)},
-		running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{},
+		running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}, sharers: sharers{},
 	}
 }
 
@@ -154,6 +155,7 @@ func (l *ledger) close(members []*member, err error) resultfile.Trial {
 	for _, w := range members {
 		l.addWorker(w)
 	}
+	l.addTimelines(members)
 	for stage := range l.stages {
 		l.addTotals(stage)
 		t.Phases = append(t.Phases, l.phasesOf(stage, members)...)
@@ -170,16 +172,23 @@ func (l *ledger) close(members []*member, err error) resultfile.Trial {
 	}
 	if err != nil {
 		t.Fail(err)
+	} else {
+		l.addEnergy()
 	}
 	return *t
 }
 
-func (l *ledger) addWorker(m *member) {
-	t := &l.trial
-	w := resultfile.Worker{
+// describe returns a worker without its counts.
+func (l *ledger) describe(m *member) resultfile.Worker {
+	return resultfile.Worker{
 		Name: m.first.name(), Memory: m.Budget.Memory, Threads: m.Budget.UsableThreads(), Host: m.first.ready.Host,
 		Retries: l.retries[m.ID], Restarts: len(m.earlier),
 	}
+}
+
+func (l *ledger) addWorker(m *member) {
+	t, w := &l.trial, l.describe(m)
+	l.addUsage(&w, &m.usage)
 	for _, life := range append(m.earlier, m.status) {
 		w.PeakRSS = max(w.PeakRSS, life.Usage.PeakRSS)
 		w.CPUSeconds += life.Usage.CPUSeconds

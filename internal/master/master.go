@@ -84,6 +84,8 @@ type master struct {
 	progress  progress
 	ledger    *ledger
 
+	lastSnapshot time.Time
+
 	over bool
 	err  error
 }
@@ -215,6 +217,7 @@ func (m *master) tick() {
 		if now := time.Since(m.started); now >= m.progress.due {
 			m.progress.due = now + m.welcome.Heartbeat/4 // it looks at every running task
 			m.showProgress()
+			m.showSnapshot()
 		}
 	}
 }
@@ -238,7 +241,7 @@ func (m *master) handle(e event) {
 		m.apply(s)
 	case s.member == nil:
 	case r.Status != nil:
-		s.member.status = *r.Status
+		m.ledger.onStatus(s.member, r.Status)
 	case r.Checked != nil:
 		var err error
 		if r.Checked.Error != "" {
@@ -317,7 +320,7 @@ func (m *master) announceEnd(ctx context.Context) {
 				m.register(s, e.report.Hello)
 				m.send(protocol.Order{End: verdict}, s)
 			case e.report.Status != nil && s.member != nil:
-				s.member.status = *e.report.Status
+				m.ledger.onStatus(s.member, e.report.Status)
 			}
 		}
 	}

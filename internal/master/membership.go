@@ -11,6 +11,7 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -25,6 +26,7 @@ type member struct {
 	files   memberFiles
 	status  protocol.Status   // of this life
 	earlier []protocol.Status // of those before
+	usage   usage
 }
 
 // apply puts a worker that is ready before the roster.
@@ -159,7 +161,9 @@ func (m *master) enrol(s *session) *member {
 			OutputDisks: s.ready.OutputDisks,
 		},
 		first: s, files: memberFiles{committed: map[int]storage.Stamp{}},
+		usage: usage{stages: map[int]*resultfile.Counters{}, timeline: newTimeline(m.Workers)},
 	}
+	m.ledger.sharers.addHost(s.ready.Host)
 	w.Budget.Threads = m.threadsOf(s)
 	m.members = append(m.members, w)
 	return w
@@ -189,6 +193,7 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		}
 		m.notef("worker %s rejoined", s.name())
 		threads := w.Budget.Threads
+		w.usage.life = lifeUsage{}
 		w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
 		w.Budget.Threads = min(w.Budget.Threads, threads) // more would take memory that its chunks were cut for
 	}

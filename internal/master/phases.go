@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -67,10 +68,7 @@ func (l *ledger) phasesOf(stage int, members []*member) []resultfile.Phase {
 		own.add(e.worker, e.start, end, work)
 	}
 	for _, w := range members {
-		var cpu float64
-		for _, life := range append(w.earlier, w.status) {
-			cpu += life.StageCPU[stage]
-		}
+		cpu := cmp.Or(w.usage.stages[stage], &resultfile.Counters{}).CPUSeconds
 		// What the merging threads did not use went into fetching and serving.
 		if part := shuffle[w.ID]; part != nil {
 			own[w.ID].CPUSeconds = min(own[w.ID].CPUSeconds, cpu)

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"net/netip"
@@ -8,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sys/unix"
@@ -23,7 +25,9 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 	if unix.Uname(&name) == nil {
 		h.Name, h.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])
 	}
-	h.CPU = cpuModel()
+	kernel := NewKernel()
+	h.CPU, h.Boot, h.CPUQuota = cpuModel(), boot(), kernel.cpuQuota()
+	h.CoreSet, h.Processors = kernel.allowedCores(), runtime.NumCPU()
 	if total, err := memlimit.FromSystem(); err == nil {
 		h.Memory = int64(total)
 	}
@@ -38,9 +42,21 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 			names, h.LinkSpeed = append(names, i.Name), h.LinkSpeed+linkSpeed(i.Name)
 		}
 	}
-	h.Interface, h.Loopback = strings.Join(names, "+"), len(ips) > 0 && ips[0].IsLoopback()
+	if len(ips) > 0 {
+		h.Interface, h.Loopback, h.Address = strings.Join(names, "+"), ips[0].IsLoopback(), ips[0].String()
+	}
 	return h
 }
+
+// boot tells running kernels apart. Where they have no id, the host's name stands for it.
+var boot = sync.OnceValue(func() string {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		name, _ := os.Hostname()
+		id = []byte(name)
+	}
+	return fmt.Sprintf("%.6x", sha256.Sum256(id))
+})
 
 // linkSpeed returns bits per second, or zero if the interface does not say.
 func linkSpeed(name string) int64 {

@@ -1,4 +1,4 @@
-// Package meter counts what a task moves and where it waits, and what a process has used.
+// Package meter counts what a task moves and where it waits, and what a process and its host have used.
 package meter
 
 import (

@@ -26,7 +26,7 @@ import (
 // Both ends send heartbeats as well. The life ends with the connection, and nothing is ever resent.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const Name = "dsort-control/2"
+const Name = "dsort-control/3"
 
 // Report is a message to the master. It has at most one field set; with none it is a heartbeat.
 type Report struct {
@@ -132,13 +132,23 @@ type Failed struct {
 	Error   string
 }
 
-// Status holds totals over the life so far. The last one is the worker's goodbye.
+// Status holds totals over the life so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
 type Status struct {
 	Usage    resultfile.Usage
 	Shuffle  resultfile.Shuffle
-	StageCPU map[int]float64
-	Progress map[sched.AttemptID]int64 // of those that are running
+	Progress map[sched.AttemptID]int64 `json:",omitempty"` // of those that are running
+	Resident int64
+
+	// Counters have an arbitrary zero, which the first status gives. Their growth since the one before is Stage's.
+	Counters resultfile.Counters
+	Stage    int
+	// NewDisks are those that no earlier status had counters for.
+	NewDisks []resultfile.Disk `json:",omitempty"`
+	Peers    *resultfile.Peers `json:",omitempty"` // only in the last
 }
+
+// NoStage is the stage before the first and after the last.
+const NoStage = -1
 
 // Quit says why a worker leaves.
 type Quit struct {

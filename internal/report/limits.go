@@ -22,9 +22,11 @@ func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
 		return total
 	}
 	return resultfile.Limits{
-		DiskRead:  sum(func(l *resultfile.Limits) float64 { return l.DiskRead }),
-		DiskWrite: sum(func(l *resultfile.Limits) float64 { return l.DiskWrite }),
-		DiskMixed: sum(func(l *resultfile.Limits) float64 { return l.DiskMixed }),
+		DiskRates: resultfile.DiskRates{
+			DiskRead:  sum(func(l *resultfile.Limits) float64 { return l.DiskRead }),
+			DiskWrite: sum(func(l *resultfile.Limits) float64 { return l.DiskWrite }),
+			DiskMixed: sum(func(l *resultfile.Limits) float64 { return l.DiskMixed }),
+		},
 		CacheCopy: sum(func(l *resultfile.Limits) float64 { return l.CacheCopy }),
 		Memory:    sum(func(l *resultfile.Limits) float64 { return l.Memory }),
 		QUIC:      sum(func(l *resultfile.Limits) float64 { return l.QUIC }),

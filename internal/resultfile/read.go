@@ -1,12 +1,14 @@
 package resultfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -114,6 +116,7 @@ func (b boundedFile) UnmarshalJSON(data []byte) error {
 }
 
 // countEntries counts the commas between entries of lists in valid JSON: in all lists, and in the top object's own.
+// Numbers are left out, which take little memory.
 func countEntries(data []byte) (all, outermost int) {
 	var open []byte
 	inString := false
@@ -124,6 +127,8 @@ func countEntries(data []byte) (all, outermost int) {
 		case c == '"':
 			inString = !inString
 		case inString:
+		case c == '[' && followsNumbersName(data[:i]):
+			open = append(open, '#')
 		case c == '[', c == '{':
 			open = append(open, c)
 		case c == ']', c == '}':
@@ -136,4 +141,9 @@ func countEntries(data []byte) (all, outermost int) {
 		}
 	}
 	return all, outermost
+}
+
+func followsNumbersName(before []byte) bool {
+	name := bytes.TrimRight(before, "\": \t\r\n")
+	return slices.ContainsFunc(numberLists, func(list string) bool { return bytes.HasSuffix(name, []byte(list)) })
 }

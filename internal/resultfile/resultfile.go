@@ -32,6 +32,16 @@ type Trial struct {
 	// ForeignRecords says that a sample of the input held records that are not gensort's. Only --rules takes one.
 	ForeignRecords bool `json:"foreign_records,omitempty"`
 
+	// BoundSeconds is the least time that the hardware allows, if it was probed.
+	BoundSeconds float64  `json:"bound_seconds,omitempty"`
+	Verdict      *Verdict `json:"verdict,omitempty"`
+	Energy       *Energy  `json:"energy,omitempty"`
+	// Within is the time that a search for the largest sort allowed, and BurnIn that for which trials were repeated.
+	Within float64 `json:"within_seconds,omitempty"`
+	BurnIn float64 `json:"burn_in_seconds,omitempty"`
+	// Step is the seconds that each entry of the workers' timelines covers.
+	Step float64 `json:"step_seconds,omitempty"`
+
 	Phases     []Phase  `json:"phases"`
 	Shuffle    Shuffle  `json:"shuffle"`
 	Workers    []Worker `json:"workers"`
@@ -148,6 +158,11 @@ type Worker struct {
 	Limits   *Limits `json:"limits,omitempty"`
 	Dirs     []Dir   `json:"directories,omitempty"` // those of --dir
 	NUMANode *int    `json:"numa_node,omitempty"`   // that it was kept to, if any
+
+	Disks    []Disk    `json:"disks,omitempty"`
+	Passes   []Pass    `json:"passes,omitempty"`
+	Peers    *Peers    `json:"peers,omitempty"`
+	Timeline *Timeline `json:"timeline,omitempty"`
 }
 
 // Usage is what a worker's process has used.
@@ -162,7 +177,7 @@ type Usage struct {
 	DroppedPackets int64   `json:"dropped_packets,omitempty"` // by receivers that had no room; not among the lost
 }
 
-// Host is the machine that a worker runs on. Workers with one Name share its cores and disks.
+// Host is the machine that a worker runs on.
 type Host struct {
 	Name       string `json:"name"`
 	OS         string `json:"os"`
@@ -175,35 +190,39 @@ type Host struct {
 	Interface  string `json:"interface,omitempty"` // several are joined by +, and their speeds added
 	LinkSpeed  int64  `json:"link_bits_per_second,omitempty"`
 	Loopback   bool   `json:"loopback,omitempty"`
+	Address    string `json:"address,omitempty"` // the first on which it serves its peers
+
+	// Boot is the same for workers under one kernel. They share their Processors if their CoreSet is the same too.
+	Boot       string `json:"boot,omitempty"`
+	CoreSet    string `json:"core_set,omitempty"`
+	Processors int    `json:"processors,omitempty"`
+	// CPUQuota is how many cores' time its cgroup may use, if that is limited.
+	CPUQuota float64 `json:"cpu_quota,omitempty"`
 }
 
-// Limits is one worker's rates in bytes per second, measured while all the others were measured
-// too, so that their sum is the cluster's limit even where hardware is shared. Zero is unknown.
-type Limits struct {
-	DiskRead  float64 `json:"disk_read"`
-	DiskWrite float64 `json:"disk_write"`
-	DiskMixed float64 `json:"disk_mixed"` // bytes read plus bytes written, both at once
-	CacheCopy float64 `json:"cache_copy"` // from file to file within the page cache
-	Memory    float64 `json:"memory_copy"`
-	QUIC      float64 `json:"quic"` // received, all to all
-	TCP       float64 `json:"tcp"`
-	TLS       float64 `json:"tls"`
-	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
-	NoDevice bool `json:"no_device,omitempty"`
+// Verdict names what held a trial back.
+type Verdict struct {
+	Cause Cause `json:"cause"`
+	// Workers are indexes into Trial.Workers. They and Device are absent when all share the limit alike.
+	Workers []int  `json:"workers,omitempty"`
+	Device  string `json:"device,omitempty"` // a directory as the user gave it, or an interface
 }
 
-// Transport returns the field that holds a transport's rate. For a name that it does not know, that holds zero.
-func (l *Limits) Transport(name string) *float64 {
-	switch name {
-	case "quic":
-		return &l.QUIC
-	case "tcp":
-		return &l.TCP
-	case "tls":
-		return &l.TLS
-	}
-	return new(float64)
-}
+// Cause is a kind of verdict.
+type Cause string
+
+// The causes.
+const (
+	CauseDisk      Cause = "disk"
+	CauseLink      Cause = "link"
+	CauseCPU       Cause = "cpu"
+	CauseTransport Cause = "transport"
+	CauseCodec     Cause = "codec"
+	CauseMemory    Cause = "memory"
+	CauseUneven    Cause = "uneven-input"
+	CauseOthers    Cause = "other-programs"
+	CauseDsort     Cause = "dsort"
+)
 
 // Task is one attempt at a task.
 type Task struct {

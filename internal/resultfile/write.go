@@ -1,6 +1,7 @@
 package resultfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -42,7 +43,24 @@ func Write(w io.Writer, f File) error {
 		t := &f.Trials[i]
 		t.Phases, t.Workers = append([]Phase{}, t.Phases...), append([]Worker{}, t.Workers...)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(f)
+	indented, err := json.MarshalIndent(f, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(joinNumbers(indented), '\n'))
+	return err
+}
+
+// joinNumbers puts each list of numbers in indented JSON on one line, in place.
+func joinNumbers(indented []byte) []byte {
+	joined, afterNumber := indented[:0], false
+	for line := range bytes.Lines(indented) {
+		text := bytes.TrimLeft(line, " ")
+		isNumber := text[0] == '-' || '0' <= text[0] && text[0] <= '9'
+		if isNumber || afterNumber {
+			joined, line = joined[:len(joined)-1], text
+		}
+		joined, afterNumber = append(joined, line...), isNumber
+	}
+	return joined
 }

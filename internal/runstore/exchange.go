@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/record"
@@ -32,8 +31,8 @@ type Exchange struct {
 	prefetch *prefetcher
 
 	directory
-	firstFetch, lastFetch atomic.Pointer[time.Time]
-	probeBytes            atomic.Int64
+	Traffic    Traffic
+	probeBytes atomic.Int64
 }
 
 // NewExchange returns the exchange of one life of a worker. It must be closed before its store and its node.
@@ -66,14 +65,6 @@ func (x *Exchange) Close() error {
 	x.stop()
 	x.running.Wait()
 	return x.DropWindows(context.Background())
-}
-
-// Fetched returns when the first fetch from a peer began and the latest ended, or false if none has.
-func (x *Exchange) Fetched() (first, last time.Time, ok bool) {
-	if end := x.lastFetch.Load(); end != nil {
-		return *x.firstFetch.Load(), *end, true
-	}
-	return first, last, false
 }
 
 // Stats returns the node's, less the bytes that only measured the link.

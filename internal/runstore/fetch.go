@@ -206,12 +206,12 @@ func (x *Exchange) fetch(ctx context.Context, worker sched.WorkerID, batch []tra
 		return err
 	}
 	ranges, into := make([]netshuffle.Range, len(batch)), make([][]byte, len(batch))
+	var bytes int64
 	for i, t := range batch {
-		ranges[i], into[i] = t.Range, t.pages[t.Offset%storage.Align:]
+		ranges[i], into[i], bytes = t.Range, t.pages[t.Offset%storage.Align:], bytes+int64(t.Length)
 	}
-	x.firstFetch.CompareAndSwap(nil, new(time.Now()))
-	if err = x.node.Fetch(ctx, address, ranges, into); err == nil {
-		x.lastFetch.Store(new(time.Now()))
+	err = x.Traffic.during(worker, bytes, func() error { return x.node.Fetch(ctx, address, ranges, into) })
+	if err == nil {
 		return nil
 	}
 	if unserved, ok := errors.AsType[*netshuffle.StoreError](err); ok {

@@ -26,7 +26,7 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			budget := mem.Budget{Memory: 1e9, Threads: 1}
-			store := NewStore(storage.FS{Speeds: &storage.Speeds{}}, []string{t.TempDir()}, FormatFor(1), budget)
+			store := NewStore(storage.FS{Disks: &storage.Disks{}}, []string{t.TempDir()}, FormatFor(1), budget)
 			store.AllowInMemory(c.allowed)
 			want, m := make([]byte, c.size), new(meter.Meter)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(want) // it never fails

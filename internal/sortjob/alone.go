@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -48,6 +49,8 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	if err != nil {
 		return err
 	}
+	a.Worker.Disks = &storage.Disks{}
+	a.Worker.Disks.Name(stored...)
 	toStream := func(w io.Writer) error {
 		stream := &streamSink{out: w}
 		p.sink = stream
@@ -79,7 +82,8 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
 		return err
 	}
-	files := storage.FS{Cold: a.Job.Cold, Fault: a.Worker.Fault}
+	a.Worker.Disks.Name(filepath.Dir(a.Output))
+	files := storage.FS{Cold: a.Job.Cold, Disks: a.Worker.Disks, Fault: a.Worker.Fault}
 	file, err := newFileSink(files, a.Output, a.Job.Force, !a.Job.NoSync, a.Worker.Threads)
 	if err != nil {
 		return err

@@ -32,6 +32,7 @@ type Chunk struct {
 	memory  []byte
 	mapped  bool
 	touched unix.Timespec // the mapped file's ctime
+	device  Device        // and its device
 	extents []extent
 }
 
@@ -52,7 +53,7 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	case err != nil:
 	case c.memory != nil:
 		c.mapped = true
-		err = c.Verify(c.populate(ctx, threads, m))
+		err = c.Verify(c.populate(ctx, s.fs.Disks, threads, m))
 	default:
 		if c.memory, err = mem.Alloc(int(lead + length)); err == nil {
 			err = c.read(ctx, s, lead, min(max(threads, minReaders), maxReaders, OpenFiles()), m)
@@ -74,7 +75,7 @@ func (c *Chunk) mapFile(fs FS, lead int64) error {
 		if err := unix.Fstat(int(f.OS.Fd()), &stat); err != nil {
 			return unreadable(e.file.Path, err)
 		}
-		c.touched = stat.Ctim
+		c.touched, c.device = stat.Ctim, f.device
 		c.memory, err = f.Map(e.offset-lead, int(lead+e.length))
 		if errors.Is(err, unix.ENODEV) {
 			return nil
@@ -84,15 +85,19 @@ func (c *Chunk) mapFile(fs FS, lead int64) error {
 }
 
 // populate gives each thread one stretch, so that the kernel sees sequential reads if it must go to the disk.
-func (c *Chunk) populate(ctx context.Context, threads int, m *meter.Meter) error {
+func (c *Chunk) populate(ctx context.Context, disks *Disks, threads int, m *meter.Meter) error {
 	steps := slices.Collect(slices.Chunk(c.memory, loadStep))
 	return parallel.Each(ctx, threads, threads, func(_, part int) error {
 		lo, hi := parallel.Share(len(steps), threads, part)
 		return m.ReadWait.Time(threads, func() error {
-			for step := lo; step < hi && ctx.Err() == nil; step++ {
-				Populate(steps[step])
+			var err error
+			for step := lo; step < hi && err == nil; step++ {
+				err = disks.during(access{c.device, len(steps[step]), false}, func() error {
+					Populate(steps[step])
+					return context.Cause(ctx)
+				})
 			}
-			return context.Cause(ctx)
+			return err
 		})
 	})
 }

@@ -104,15 +104,15 @@ func TestAnInputThatIsCutShortIsNamed(t *testing.T) {
 
 func TestFilesGoToDevicesByTheirSpeed(t *testing.T) {
 	const size = 100 << 20
-	var speeds Speeds
+	var disks Disks
 	now, devices := time.Now(), []Device{1, 2, 3}
 	for i, seconds := range []time.Duration{1, 4, 1} {
-		speeds.count(devices[i], 1, 0, now.Add(-seconds*time.Second))
-		speeds.count(devices[i], -1, size, now)
+		disks.count(access{devices[i], 0, true}, 1, now.Add(-seconds*time.Second))
+		disks.count(access{devices[i], size, true}, -1, now)
 	}
 	var counts [3]int
 	for range 90 {
-		counts[speeds.promise(devices, size, now)]++
+		counts[disks.promise(devices, size, now)]++
 	}
 	if counts != [3]int{40, 10, 40} {
 		t.Errorf("the devices got %v files", counts)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"reflect"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,8 +34,8 @@ func OpenFiles() int {
 type FS struct {
 	// Cold keeps file data out of the page cache.
 	Cold bool
-	// Speeds, if set, is told how long writes take.
-	Speeds *Speeds
+	// Disks, if set, measures every read and write.
+	Disks *Disks
 	// Fault, if set, is asked before each operation, and its error stands for the system's.
 	Fault func(op, path string) error
 	// OnRead, if set, is told the length of each read.
@@ -61,38 +60,32 @@ func (d FS) Open(path string) (*File, error) { return d.open("open", path, os.O_
 
 // Create makes a file that must not exist yet.
 func (d FS) Create(path string) (*File, error) {
-	f, err := d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := f.OS.Stat(); err == nil { // else its writes are measured as some other device's
-		f.device = idOf(info).device
-	}
-	return f, nil
+	return d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
 }
 
-func (d FS) open(op, path string, access, create int) (*File, error) {
+func (d FS) open(op, path string, mode, create int) (*File, error) {
 	f := &File{fs: d, path: path}
 	err := d.do(op, path, func() (err error) {
 		// O_NONBLOCK means nothing to a file, but a FIFO put in its place cannot hang the open.
-		f.OS, err = os.OpenFile(path, access|create|unix.O_NONBLOCK, 0o666)
+		f.OS, err = os.OpenFile(path, mode|create|unix.O_NONBLOCK, 0o666)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	d.Disks.opened(f)
 	if d.Cold {
-		f.bypassCache(access)
+		f.bypassCache(mode)
 	}
 	return f, nil
 }
 
-func (f *File) bypassCache(access int) {
+func (f *File) bypassCache(mode int) {
 	f.fs.Cold = true
 	f.ReadsAreRandom()
 	// Where the file system refuses, reads and writes go through the cache and evict behind them.
 	_ = f.fs.do("open direct", f.path, func() (err error) {
-		f.direct, err = openDirect(f.path, access)
+		f.direct, err = openDirect(f.path, mode)
 		return err
 	})
 }
@@ -108,7 +101,9 @@ func (f *File) BypassCache() {
 func (d FS) createUnnamed(dir, name string) (*File, error) {
 	f := &File{fs: d, path: name}
 	return f, d.do("create unnamed", name, func() (err error) {
-		f.OS, err = openUnnamed(dir)
+		if f.OS, err = openUnnamed(dir); err == nil {
+			d.Disks.opened(f)
+		}
 		return err
 	})
 }
@@ -139,7 +134,7 @@ type File struct {
 	direct *os.File
 	fs     FS
 	path   string
-	device Device // if it was created
+	device Device // if it is measured
 	// wholePages says that the device has refused to read less.
 	wholePages atomic.Bool
 }
@@ -149,7 +144,7 @@ func (f *File) reading(bytes int, call func() error) error {
 	if f.fs.OnRead != nil {
 		f.fs.OnRead(f.path, bytes)
 	}
-	return f.fs.do("read", f.path, call)
+	return f.fs.Disks.during(access{f.device, bytes, false}, func() error { return f.fs.do("read", f.path, call) })
 }
 
 // ReadAt fills p. A file that ends early gives io.ErrUnexpectedEOF.
@@ -198,11 +193,7 @@ func (f *File) Lend(bytes int) (*os.File, error) {
 
 // writing does an operation that puts so many bytes on the device, or waits for earlier ones to get there.
 func (f *File) writing(op string, bytes int, call func() error) error {
-	if speeds := f.fs.Speeds; speeds != nil {
-		speeds.count(f.device, 1, 0, time.Now())
-		defer func() { speeds.count(f.device, -1, int64(bytes), time.Now()) }()
-	}
-	return f.fs.do(op, f.path, call)
+	return f.fs.Disks.during(access{f.device, bytes, true}, func() error { return f.fs.do(op, f.path, call) })
 }
 
 // WriteAt writes all of p.

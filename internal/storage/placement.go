@@ -52,7 +52,7 @@ func (d *Dirs) place(index int, size int64) (dir int, done func()) {
 	// Two directories must never have files of one name.
 	dir, found := d.find(index)
 	// Writes that only fill the page cache say nothing of a disk, so then the directories take turns.
-	measured := d.FS.Speeds != nil && (d.Sync || d.FS.Cold)
+	measured := d.FS.Disks != nil && (d.Sync || d.FS.Cold)
 	if found || len(d.Paths) == 1 || !measured {
 		return dir, func() {}
 	}
@@ -66,6 +66,6 @@ func (d *Dirs) place(index int, size int64) (dir int, done func()) {
 		devices[i] = all[dir]
 	}
 	size = max(size, leastPromise)
-	chosen := d.FS.Speeds.promise(devices, size, time.Now())
-	return dirs[chosen], func() { d.FS.Speeds.kept(devices[chosen], size) }
+	chosen := d.FS.Disks.promise(devices, size, time.Now())
+	return dirs[chosen], func() { d.FS.Disks.kept(devices[chosen], size) }
 }

@@ -2,44 +2,100 @@ package worker
 
 import (
 	"context"
-	"maps"
 	"runtime/trace"
+	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
-// accounts divides what a process uses among the stages of one life.
+// accounts measures what a process uses in one life.
 type accounts struct {
-	stage    *protocol.Stage  // nil before the first and after the last
-	counted  resultfile.Usage // the process's totals, as far as they have been charged
-	usage    resultfile.Usage // of this life, less the stages that are outside the clock
-	stageCPU map[int]float64
+	// reporting is held from taking a status until it is sent, so that statuses arrive in order. It guards the rest.
+	reporting sync.Mutex
+	born      time.Time
+	kernel    *meter.Kernel
+	stopped   meter.Timer
+	// interfaces is as in resultfile.Host.
+	interfaces string
+	// disksKnown is how many disks the master has been told of.
+	disksKnown int
+
+	stage   *protocol.Stage  // nil before the first and after the last
+	counted resultfile.Usage // the process's totals, as far as they have been charged
+	usage   resultfile.Usage // of this life, less the stages that are outside the clock
 }
 
-// settle charges what was used since the last call to the current stage.
-func (a *accounts) settle() {
+// read fills in what the kernel and the disks have counted.
+func (a *accounts) read(s *protocol.Status, disks *storage.Disks) {
 	now := meter.Process()
-	cpu := now.CPUSeconds - a.counted.CPUSeconds
-	if a.stage != nil {
-		a.stageCPU[a.stage.Index] += cpu
-	}
 	if a.stage == nil || !a.stage.Untimed {
-		a.usage.CPUSeconds += cpu
+		a.usage.CPUSeconds += now.CPUSeconds - a.counted.CPUSeconds
 		a.usage.DiskReadBytes += now.DiskReadBytes - a.counted.DiskReadBytes
 		a.usage.DiskWriteBytes += now.DiskWriteBytes - a.counted.DiskWriteBytes
 	}
 	a.counted, a.usage.PeakRSS = now, now.PeakRSS
+	s.Usage, s.Resident, s.Stage = a.usage, a.kernel.Resident(), protocol.NoStage
+	if a.stage != nil {
+		s.Stage = a.stage.Index
+	}
+	c := &s.Counters
+	c.Seconds, c.CPUSeconds, c.StoppedSeconds = time.Since(a.born).Seconds(), now.CPUSeconds, a.stopped.Seconds()
+	c.BusySeconds, c.Joules = a.kernel.BusySeconds(), a.kernel.Joules()
+	c.LinkIn, c.LinkOut = a.kernel.Link(a.interfaces)
+	for i, use := range disks.Use() {
+		counts, counted := a.kernel.Disk(uint64(use.Device))
+		counts.Add(use.DiskCounters, 1)
+		c.Disks = append(c.Disks, counts)
+		if i == a.disksKnown {
+			volume, _ := storage.VolumeOf(use.Path) // one that has gone is taken for a disk
+			s.NewDisks = append(s.NewDisks, resultfile.Disk{
+				Path: use.Path, ID: meter.DiskID(uint64(use.Device)), Counted: counted, InMemory: volume.InMemory(),
+			})
+			a.disksKnown++
+		}
+	}
+}
+
+func (l *life) status() *protocol.Status {
+	s := &protocol.Status{Progress: map[sched.AttemptID]int64{}}
+	l.accounts.read(s, l.Disks)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, a := range l.attempts {
+		s.Progress[id] = a.Meter.Done.Load()
+	}
+	if l.node != nil && l.exchange != nil {
+		net, c := l.exchange.Stats(), &s.Counters
+		s.Usage.WireInBytes, s.Usage.WireOutBytes = net.WireBytes, net.SentWireBytes
+		s.Usage.LostPackets, s.Usage.DroppedPackets = net.LostPackets, net.DroppedPackets
+		s.Shuffle = resultfile.Shuffle{
+			Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes,
+			CodecSeconds: net.CodecSeconds,
+		}
+		c.WireIn, c.WireOut, c.CodecSeconds = net.WireBytes, net.SentWireBytes, net.CodecSeconds
+		c.FetchSeconds = l.exchange.Traffic.Seconds()
+	}
+	return s
+}
+
+// report sends a status. amend, if set, may add to it first, and change the accounts for the next.
+func (l *life) report(amend func(*protocol.Status)) {
+	l.accounts.reporting.Lock()
+	defer l.accounts.reporting.Unlock()
+	s := l.status()
+	if amend != nil {
+		amend(s)
+	}
+	l.tell(protocol.Report{Status: s})
 }
 
 func (l *life) enterStage(stage *protocol.Stage) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.accounts.settle()
-	l.accounts.stage = stage
+	l.report(func(*protocol.Status) { l.accounts.stage = stage })
 	var phase resultfile.PhaseName
 	if stage != nil {
 		phase = stage.Phase
@@ -47,35 +103,26 @@ func (l *life) enterStage(stage *protocol.Stage) {
 	trace.Log(context.Background(), "phase", string(phase))
 }
 
-func (l *life) status() *protocol.Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.accounts.settle()
-	s := &protocol.Status{
-		Usage: l.accounts.usage, StageCPU: maps.Clone(l.accounts.stageCPU), Progress: map[sched.AttemptID]int64{},
-	}
-	for id, a := range l.attempts {
-		s.Progress[id] = a.Meter.Done.Load()
-	}
-	if l.node != nil && l.exchange != nil {
-		net := l.exchange.Stats()
-		s.Usage.WireInBytes, s.Usage.WireOutBytes = net.WireBytes, net.SentWireBytes
-		s.Usage.LostPackets, s.Usage.DroppedPackets = net.LostPackets, net.DroppedPackets
-		s.Shuffle = resultfile.Shuffle{
-			Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes,
+func (l *life) sayGoodbye() {
+	l.report(func(s *protocol.Status) {
+		if l.exchange != nil && l.node != nil {
+			s.Peers = new(l.exchange.Traffic.Peers())
 		}
-	}
-	return s
+	})
 }
 
-// beat sends the worker's status as its heartbeat.
+// beat sends heartbeats, which are statuses once the worker has a place in the job.
 func (l *life) beat(ctx context.Context) {
 	ticker := time.NewTicker(max(l.welcome.Heartbeat, time.Millisecond))
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			l.tell(protocol.Report{Status: l.status()})
+			if l.planned.Load() {
+				l.report(nil)
+			} else {
+				l.tell(protocol.Report{})
+			}
 		case <-ctx.Done():
 			return
 		}

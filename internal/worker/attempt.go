@@ -136,7 +136,7 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 		ReadWait:    m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
 	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.Attempt), m.NetworkBytes.Load()
-	if first, last, ok := a.Exchange.Fetched(); ok {
+	if first, last, ok := a.Exchange.Traffic.Span(); ok {
 		d.SinceFirstFetch, d.SinceFetch = time.Since(first).Seconds(), time.Since(last).Seconds()
 	}
 	return d, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -30,13 +31,14 @@ type life struct {
 	runner  job.Runner
 	node    *netshuffle.Node
 	self    sched.WorkerID
+	planned atomic.Bool
 
 	// Only the goroutine that follows orders touches these.
-	planned, begun bool
-	stage          *protocol.Stage
-	exchange       *runstore.Exchange
-	peers          []protocol.Peer
-	stopCheck      context.CancelFunc
+	begun     bool
+	stage     *protocol.Stage
+	exchange  *runstore.Exchange
+	peers     []protocol.Peer
+	stopCheck context.CancelFunc
 
 	tasks  sync.WaitGroup
 	memory *semaphore.Weighted
@@ -71,7 +73,7 @@ func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Orde
 	l := &life{
 		Worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
 		memory: semaphore.NewWeighted(sched.WholeMemory), attempts: map[sched.AttemptID]*attempt{},
-		accounts: accounts{counted: meter.Process(), stageCPU: map[int]float64{}},
+		accounts: accounts{born: time.Now(), kernel: meter.NewKernel(), counted: meter.Process()},
 	}
 	var talking sync.WaitGroup
 	connected, hangUp := context.WithCancel(context.Background())
@@ -83,6 +85,7 @@ func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Orde
 	orders := make(chan received)
 	talking.Go(func() { receive(connected, c, orders) })
 	talking.Go(func() { l.beat(connected) })
+	talking.Go(func() { meter.WatchStops(connected, &l.accounts.stopped) })
 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	verdict, err := l.followOrders(ctx, working, orders)
@@ -97,7 +100,7 @@ func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Orde
 		return err
 	}
 	err = errors.Join(l.leave(verdict, err), closeErr)
-	l.tell(protocol.Report{Status: l.status()})
+	l.sayGoodbye()
 	return err
 }
 
@@ -137,7 +140,7 @@ func (l *life) followOrders(ctx, working context.Context, orders <-chan received
 	for {
 		select {
 		case <-ctx.Done():
-			return nil, &quitError{protocol.Interrupted(ctx), l.planned && !l.site.Shared}
+			return nil, &quitError{protocol.Interrupted(ctx), l.planned.Load() && !l.site.Shared}
 		case r := <-orders:
 			if r.err != nil {
 				return nil, &lostMasterError{l.conn.Explain(r.err)}
@@ -154,26 +157,27 @@ func (l *life) followOrders(ctx, working context.Context, orders <-chan received
 
 func (l *life) follow(ctx context.Context, o protocol.Order) error {
 	switch {
-	case o.Plan != nil && !l.planned:
+	case o.Plan != nil && !l.planned.Load():
 		if o.Plan.Self < 0 || o.Plan.Self >= job.MaxWorkers {
 			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
 		}
-		l.planned, l.self = true, o.Plan.Self
+		l.self = o.Plan.Self
+		l.planned.Store(true)
 		l.mu.Lock()
 		l.exchange = runstore.NewExchange(l.site.Store, l.node, l.self)
 		l.mu.Unlock()
 		return l.prepare(o.Plan)
-	case o.Check != nil && l.planned:
+	case o.Check != nil && l.planned.Load():
 		l.stopCheck()
 		ctx, l.stopCheck = context.WithCancel(ctx)
 		addresses := l.learnPeers(o.Check.Peers)
 		l.tasks.Go(func() { l.checkPeers(ctx, o.Check.Round, addresses) })
-	case o.Begin != nil && l.planned:
+	case o.Begin != nil && l.planned.Load():
 		l.begun = true
 		if !l.site.Shared {
 			return l.site.Outputs.Remove(o.Begin.Remove)
 		}
-	case o.Runs != nil && l.planned:
+	case o.Runs != nil && l.planned.Load():
 		l.learnPeers(o.Runs.Peers)
 		l.exchange.SetHolders(o.Runs.Holders)
 	case o.Stage != nil:

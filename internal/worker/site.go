@@ -37,7 +37,7 @@ func (l *life) open() error {
 	}
 	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.Paths, l.runDirs())[0]) // it stays unnamed
 	r.Host = meter.Describe(ips...)
-	r.Host.FileSystem = volume.Kind
+	r.Host.FileSystem, l.accounts.interfaces = volume.Kind, r.Host.Interface
 	r.Boot, r.Footprint = storage.BootID(), storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.Outputs)
 	l.tell(protocol.Report{Ready: r})
 	return nil
@@ -64,7 +64,7 @@ func (l *life) findKind() (kind job.Kind, err error) {
 
 func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	welcome := l.welcome
-	fs := storage.FS{Cold: welcome.Cold, Speeds: &storage.Speeds{}, Fault: l.Fault, OnRead: l.OnRead}
+	fs := storage.FS{Cold: welcome.Cold, Disks: l.Disks, Fault: l.Fault, OnRead: l.OnRead}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	l.site = job.Site{
 		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked, RunsOnDisk: l.RunsOnDisk},
@@ -89,6 +89,7 @@ func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.Disks.Name(slices.Concat(l.Inputs, l.Outputs, l.Tmp)...)
 	if len(r.Existing) > 0 {
 		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
 	}
@@ -111,6 +112,7 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 	if len(shared.Files) > 0 {
 		paths = append(paths, shared.Files[0].Path)
 	}
+	l.Disks.Name(string(shared.Output))
 	for _, path := range paths {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("%w; --input and --output must be mounted at the same paths on every host", err)

@@ -61,6 +61,9 @@ type Config struct {
 	Networks          []string
 	JoinTimeout       time.Duration
 
+	// Disks is for a caller that has files of its own to measure with the worker's.
+	Disks *storage.Disks
+
 	Note       func(text string)
 	Fault      func(op, path string) error  // see storage.FS
 	OnRead     func(path string, bytes int) // likewise
@@ -106,6 +109,7 @@ func Run(ctx context.Context, config Config) error {
 // New checks the worker's paths and claims its directories. One that is alone shares the master's process.
 func New(config Config, alone bool) (w *Worker, err error) {
 	w = &Worker{Config: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
+	w.Disks = cmp.Or(w.Disks, &storage.Disks{})
 	if w.Threads == 0 {
 		w.Threads = runtime.GOMAXPROCS(0)
 		w.allCores = w.Threads == meter.Processors()

@@ -46,12 +46,19 @@ func (h *Host) SlowDisk(dir string, size, rate int64) error {
 		rmdir "$1/lost+found"`, dir, fmt.Sprint(size), h.Dir); err != nil {
 		return err
 	}
+	return h.LimitDisk(dir, rate, rate)
+}
+
+// LimitDisk sets the bytes per second at which the host's processes read and write the disk at dir. Zero is no limit.
+func (h *Host) LimitDisk(dir string, read, write int64) error {
 	var stat syscall.Stat_t
 	if err := syscall.Stat(h.Path(dir), &stat); err != nil {
 		return err
 	}
-	rule := fmt.Sprintf("%d:%d %d", unix.Major(stat.Dev), unix.Minor(stat.Dev), rate)
-	return h.limit("blkio", "blkio.throttle.read_bps_device", rule, "blkio.throttle.write_bps_device", rule)
+	rule := func(rate int64) string {
+		return fmt.Sprintf("%d:%d %d", unix.Major(stat.Dev), unix.Minor(stat.Dev), rate)
+	}
+	return h.limit("blkio", "blkio.throttle.read_bps_device", rule(read), "blkio.throttle.write_bps_device", rule(write))
 }
 
 // limit puts the host's present and future processes in its cgroup; settings are pairs of file and value.

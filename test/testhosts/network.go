@@ -54,6 +54,20 @@ func (h *Host) Shape(network Network, rate int64) error {
 		h.cluster.bridges.script(shape, h.port(network), fmt.Sprint(rate)))
 }
 
+// ShapePath limits what the host sends to one other on the first network, in bits per second. It takes the place
+// of Shape for what the host sends, with link as the limit on all of that.
+func (h *Host) ShapePath(to *Host, path, link int64) error {
+	return h.Script(`
+		tc qdisc replace dev eth0 root handle 1: htb default 2
+		tc class add dev eth0 parent 1: classid 1:1 htb rate "$3"bit burst 64k cburst 64k quantum 1514
+		tc class add dev eth0 parent 1:1 classid 1:2 htb rate 8kbit ceil "$3"bit cburst 64k quantum 1514
+		tc class add dev eth0 parent 1:1 classid 1:3 htb rate "$2"bit burst 64k cburst 64k quantum 1514
+		tc qdisc add dev eth0 parent 1:2 bfifo limit 384k
+		tc qdisc add dev eth0 parent 1:3 bfifo limit 128k
+		tc filter add dev eth0 parent 1: protocol ip u32 match ip dst "$1" flowid 1:3`,
+		to.Addr.String(), fmt.Sprint(path), fmt.Sprint(link))
+}
+
 // Sent returns the bytes that the host has sent on a network.
 func (h *Host) Sent(network Network) (bytes int64, err error) {
 	text, err := os.ReadFile(h.Path("/sys/class/net/" + string(network) + "/statistics/tx_bytes"))

@@ -72,8 +72,8 @@ func worker(i int, share, crossed int64) resultfile.Worker {
 			Memory: 16e9, FileSystem: "ext4", Interface: "eth0", LinkSpeed: 10e9,
 		},
 		Limits: &resultfile.Limits{
-			DiskRead: 1000e6, DiskWrite: 800e6, DiskMixed: 1000e6, CacheCopy: 2000e6, Memory: 8000e6,
-			QUIC: 200e6, TCP: 1100e6,
+			DiskRates: resultfile.DiskRates{DiskRead: 1000e6, DiskWrite: 800e6, DiskMixed: 1000e6},
+			CacheCopy: 2000e6, Memory: 8000e6, QUIC: 200e6, TCP: 1100e6,
 		},
 	}
 }

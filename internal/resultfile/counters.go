@@ -1,0 +1,182 @@
+package resultfile
+
+// Pass is what one worker used while the job was in one phase: sample, sort or map, and merge or reduce.
+type Pass struct {
+	Phase PhaseName `json:"phase"`
+	Counters
+}
+
+// Counters is what was counted over a stretch of time. Some of the kernel's counts take in all programs.
+// Workers that share a disk, an interface or cores each have an even part of those.
+type Counters struct {
+	Seconds      float64 `json:"seconds"`
+	CPUSeconds   float64 `json:"cpu_seconds"`
+	CodecSeconds float64 `json:"codec_seconds,omitempty"` // of CPUSeconds
+	// BusySeconds is the CPU time of all programs on the cores that the worker may use.
+	BusySeconds float64 `json:"busy_cpu_seconds,omitempty"`
+	// StoppedSeconds is how long the worker was due to run, and did not.
+	StoppedSeconds float64 `json:"stopped_seconds,omitempty"`
+	Joules         float64 `json:"joules,omitempty"` // of processors and memory
+
+	// WireIn and WireOut are the shuffle's bytes. LinkIn and LinkOut are the kernel's count for its interfaces.
+	WireIn  int64 `json:"wire_in_bytes,omitempty"`
+	WireOut int64 `json:"wire_out_bytes,omitempty"`
+	LinkIn  int64 `json:"link_in_bytes,omitempty"`
+	LinkOut int64 `json:"link_out_bytes,omitempty"`
+	// FetchSeconds is how long at least one request to a peer was open.
+	FetchSeconds float64 `json:"fetch_seconds,omitempty"`
+
+	Disks []DiskCounters `json:"disks,omitempty"` // in the order of Worker.Disks
+}
+
+// DiskCounters is what was counted of one disk.
+type DiskCounters struct {
+	// Read and Written are the worker's own bytes, cached or not.
+	Read    int64 `json:"read_bytes"`
+	Written int64 `json:"written_bytes"`
+	// WaitSeconds is how long at least one of its calls was under way.
+	WaitSeconds float64 `json:"wait_seconds"`
+	// These are the kernel's counts for the device.
+	DeviceRead    int64   `json:"device_read_bytes,omitempty"`
+	DeviceWritten int64   `json:"device_written_bytes,omitempty"`
+	BusySeconds   float64 `json:"busy_seconds,omitempty"`
+}
+
+// Add adds other to c, or with a sign of -1 takes it away.
+func (c *Counters) Add(other Counters, sign int64) {
+	f := float64(sign)
+	c.Seconds += f * other.Seconds
+	c.CPUSeconds += f * other.CPUSeconds
+	c.CodecSeconds += f * other.CodecSeconds
+	c.BusySeconds += f * other.BusySeconds
+	c.StoppedSeconds += f * other.StoppedSeconds
+	c.Joules += f * other.Joules
+	c.WireIn += sign * other.WireIn
+	c.WireOut += sign * other.WireOut
+	c.LinkIn += sign * other.LinkIn
+	c.LinkOut += sign * other.LinkOut
+	c.FetchSeconds += f * other.FetchSeconds
+	c.Disks = append(c.Disks, make([]DiskCounters, max(len(other.Disks)-len(c.Disks), 0))...)
+	for i, disk := range other.Disks {
+		c.Disks[i].Add(disk, sign)
+	}
+}
+
+// Add is as that of Counters.
+func (d *DiskCounters) Add(other DiskCounters, sign int64) {
+	d.Read += sign * other.Read
+	d.Written += sign * other.Written
+	d.WaitSeconds += float64(sign) * other.WaitSeconds
+	d.DeviceRead += sign * other.DeviceRead
+	d.DeviceWritten += sign * other.DeviceWritten
+	d.BusySeconds += float64(sign) * other.BusySeconds
+}
+
+// Disk is a file system that a worker used or was given.
+type Disk struct {
+	Path string `json:"path"` // as the user gave it
+	// ID is the same for all workers that share the disk.
+	ID string `json:"id"`
+	// Counted says that the kernel keeps counts of its device. It does not for a file server, or for a pool such as ZFS.
+	Counted  bool `json:"counted,omitempty"`
+	InMemory bool `json:"in_memory,omitempty"`
+	// DiskCounters has the totals inside the clock.
+	DiskCounters
+}
+
+// Traffic returns the bytes that passed the device, as well as they are known.
+func (d Disk) Traffic(c DiskCounters) (read, written int64) {
+	switch {
+	case d.InMemory:
+		return 0, 0
+	case d.Counted:
+		return c.DeviceRead, c.DeviceWritten
+	}
+	return c.Read, c.Written
+}
+
+// DiskTraffic adds up the Traffic of a worker's disks.
+func (c Counters) DiskTraffic(disks []Disk) (read, written int64) {
+	for i := range min(len(disks), len(c.Disks)) {
+		r, w := disks[i].Traffic(c.Disks[i])
+		read, written = read+r, written+w
+	}
+	return read, written
+}
+
+// Total adds up the worker's passes.
+func (w Worker) Total() (total Counters) {
+	for _, pass := range w.Passes {
+		total.Add(pass.Counters, 1)
+	}
+	return total
+}
+
+// Peers is what a worker fetched from each worker, in the order of Trial.Workers.
+type Peers struct {
+	Bytes Numbers `json:"from_bytes"` // before the codec
+	// Milliseconds is how long at least one request to the peer was open.
+	Milliseconds Numbers `json:"from_ms"`
+}
+
+// Add adds other to p.
+func (p *Peers) Add(other Peers) {
+	p.Bytes, p.Milliseconds = p.Bytes.plus(other.Bytes), p.Milliseconds.plus(other.Milliseconds)
+}
+
+// Timeline is a worker's counts in each step of Trial.Step seconds, from the start of the clock.
+type Timeline struct {
+	DiskRead    Numbers `json:"disk_read_kb"`
+	DiskWritten Numbers `json:"disk_written_kb"`
+	LinkIn      Numbers `json:"link_in_kb"`
+	LinkOut     Numbers `json:"link_out_kb"`
+	CPU         Numbers `json:"cpu_ms"`
+	Memory      Numbers `json:"resident_kb"` // the most that was seen
+}
+
+// Numbers is a list that is written on one line.
+type Numbers []int64
+
+// numberLists are the names of all fields that are Numbers, and of no others.
+var numberLists = []string{
+	"from_bytes", "from_ms", "disk_read_kb", "disk_written_kb", "link_in_kb", "link_out_kb", "cpu_ms", "resident_kb",
+}
+
+// At returns an entry, or zero beyond the list's end.
+func (n Numbers) At(i int) int64 {
+	if i >= len(n) {
+		return 0
+	}
+	return n[i]
+}
+
+func (n Numbers) plus(other Numbers) Numbers {
+	sum := make(Numbers, max(len(n), len(other)))
+	for i := range sum {
+		sum[i] = n.At(i) + other.At(i)
+	}
+	return sum
+}
+
+// Energy is what a trial used inside the clock.
+type Energy struct {
+	Joules          float64      `json:"joules"`
+	RecordsPerJoule float64      `json:"records_per_joule"`
+	Source          EnergySource `json:"source"`
+}
+
+// EnergySource says what was measured.
+type EnergySource string
+
+// The sources.
+const (
+	RAPL         EnergySource = "rapl" // processors and memory only
+	PowerCommand EnergySource = "power-command"
+)
+
+// SetEnergy records a trial's joules, if there are any.
+func (t *Trial) SetEnergy(joules float64, source EnergySource) {
+	if joules > 0 {
+		t.Energy = &Energy{joules, float64(t.Records) / joules, source}
+	}
+}

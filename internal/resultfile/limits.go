@@ -1,0 +1,78 @@
+package resultfile
+
+// Limits is one worker's rates in bytes per second, measured while all the others were measured
+// too, so that their sum is the cluster's limit even where hardware is shared. Zero is unknown.
+type Limits struct {
+	DiskRates
+	CacheCopy float64 `json:"cache_copy"` // from file to file within the page cache
+	Memory    float64 `json:"memory_copy"`
+	QUIC      float64 `json:"quic"` // received, all to all
+	TCP       float64 `json:"tcp"`
+	TLS       float64 `json:"tls"`
+	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
+	NoDevice bool `json:"no_device,omitempty"`
+
+	Disks    []DiskLimits `json:"disks,omitempty"`
+	Paths    []PathLimit  `json:"paths,omitempty"`
+	Unsteady []Unsteady   `json:"unsteady,omitempty"`
+}
+
+// DiskRates is what one disk, or several together, can do.
+type DiskRates struct {
+	DiskRead  float64 `json:"disk_read"`
+	DiskWrite float64 `json:"disk_write"`
+	DiskMixed float64 `json:"disk_mixed"` // bytes read plus bytes written, both at once
+}
+
+// Add adds other to r.
+func (r *DiskRates) Add(other DiskRates) {
+	r.DiskRead += other.DiskRead
+	r.DiskWrite += other.DiskWrite
+	r.DiskMixed += other.DiskMixed
+}
+
+// DiskLimits is one disk's rates while the worker's other disks were measured too.
+type DiskLimits struct {
+	Path string `json:"path"`
+	ID   string `json:"id"` // as in Disk
+	DiskRates
+	// These are its rates while the others were idle.
+	ReadAlone  float64 `json:"read_alone,omitempty"`
+	WriteAlone float64 `json:"write_alone,omitempty"`
+}
+
+// PathLimit is what a worker received from one host, while every host sent to just one other.
+type PathLimit struct {
+	From string  `json:"from"` // a Host.Address
+	Rate float64 `json:"rate"`
+}
+
+// Unsteady is a rate that did not hold while it was probed. The last counts as the limit.
+type Unsteady struct {
+	Measure string  `json:"measure"`
+	First   float64 `json:"first"`
+	Last    float64 `json:"last"`
+	// Burst says that it started high and fell, rather than that it wandered.
+	Burst bool `json:"burst,omitempty"`
+}
+
+// Transport returns the field that holds a transport's rate. For a name that it does not know, that holds zero.
+func (l *Limits) Transport(name string) *float64 {
+	switch name {
+	case "quic":
+		return &l.QUIC
+	case "tcp":
+		return &l.TCP
+	case "tls":
+		return &l.TLS
+	}
+	return new(float64)
+}
+
+// Probed returns the worker's limits, which are all unknown if it has none.
+func (w Worker) Probed() Limits {
+	if w.Limits == nil {
+		return Limits{}
+	}
+	return *w.Limits
+}
