@@ -77,6 +77,11 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	r := newRun(ctx, options)
 	defer r.display.Close()
 	err := options.Check()
+	if err == nil && r.PowerCommand != "" {
+		if r.power, err = startPowerMeter(ctx, r.PowerCommand); err == nil {
+			defer r.power.close()
+		}
+	}
 	if err == nil {
 		err = r.start(ctx)
 	}

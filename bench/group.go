@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -97,4 +98,23 @@ func (g *group) annotate(reported []resultfile.Worker) {
 			unmatched = slices.Delete(unmatched, j, j+1)
 		}
 	}
+}
+
+// observer returns the display. If that shows the workers, it is told their names and limits too.
+func (g *group) observer() job.Observer {
+	if watcher, watches := g.display.(job.Watcher); watches {
+		return annotator{g.display, watcher, g}
+	}
+	return g.display
+}
+
+type annotator struct {
+	job.Observer
+	watcher job.Watcher
+	group   *group
+}
+
+func (a annotator) Watch(s job.Snapshot) {
+	a.group.annotate(s.Workers)
+	a.watcher.Watch(s)
 }

@@ -57,6 +57,13 @@ type Options struct {
 	Inputs                         []string
 	RecordSize, KeySize, KeyOffset int
 
+	// Within, if set, searches for the most data that sorts in that time, starting from Size.
+	Within time.Duration
+	// Duration, if set, repeats the trials for that long.
+	Duration time.Duration
+	// PowerCommand is a shell command that prints the whole system's watts, a line for each reading.
+	PowerCommand string
+
 	// Sweep has further values to try.
 	Sweep Sweep
 
@@ -126,7 +133,7 @@ func (o Options) Check() error {
 	if err := site.Check(o.Sweep.Workers...); err != nil {
 		return err
 	}
-	for _, check := range []func() error{o.checkInput, o.layout().Check, o.checkLists, o.checkRules} {
+	for _, check := range []func() error{o.checkInput, o.layout().Check, o.checkLists, o.checkRules, o.checkContest} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -190,6 +197,22 @@ func (o *Options) checkRules() error {
 		return errors.New("--rules times the output's fsync; drop --no-sync, or --rules")
 	case slices.ContainsFunc(o.Sweep.Compress, func(c netshuffle.Compression) bool { return c != netshuffle.None }):
 		return errors.New("--rules allows no compression; drop --compress, or --rules")
+	}
+	return nil
+}
+
+func (o *Options) checkContest() error {
+	s := o.Sweep
+	switch {
+	case o.Within < 0 || o.Duration < 0:
+		return errors.New("a time is less than zero")
+	case o.Duration > 0 && o.Trials > 1:
+		return errors.New("--duration decides the number of trials; drop --trials, or --duration")
+	case o.Within == 0:
+	case o.Duration > 0 || o.Keep || len(o.Inputs) > 0:
+		return errors.New("--minute makes inputs of several sizes, and removes them; drop --duration, --input and --keep")
+	case max(len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress)) > 1:
+		return errors.New("--minute searches with one value of each setting; drop the lists")
 	}
 	return nil
 }

@@ -9,21 +9,15 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
 
-const (
-	// A link that brings in less than enoughBytes in a round is measured for slowLinkRound instead:
-	// what was under way as the round began and ended would weigh too much.
-	enoughBytes   = 4 << 20
-	slowLinkRound = 800 * time.Millisecond
-	// sparePatience is how long peers have to answer on a transport that no trial needs.
-	sparePatience = 2 * time.Second
-)
+// sparePatience is how long peers have to answer on a transport that no trial needs.
+const sparePatience = 2 * time.Second
 
 // probe measures all workers at once, a step at a time. A transport that does not work is an error
 // if it is the only one that is needed, or if none works, and otherwise a warning.
@@ -65,9 +59,7 @@ func (g *group) probeMachines(ctx context.Context, e effort) error {
 			limits := g.limits[i]
 			*step.rateIn(limits), g.machines[i] = answer.Rate, answer.Machine
 			limits.NoDevice = limits.NoDevice || answer.NoDevice
-			if step.usesDisks() {
-				limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, string(step))...)
-			}
+			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, string(step))...)
 			for j, disk := range answer.Disks {
 				if j == len(limits.Disks) {
 					limits.Disks = append(limits.Disks, resultfile.DiskLimits{Path: g.asGiven(g.workers[i], disk.Dir), ID: disk.ID})
@@ -86,7 +78,10 @@ func (g *group) probeMachines(ctx context.Context, e effort) error {
 func (g *group) measure(
 	ctx context.Context, e effort, step probeStep, disk int,
 ) (answers []measurement, measured rounds, err error) {
-	once := func(duration time.Duration) (rates []float64, err error) {
+	if !step.usesDisks() {
+		e.longest = 0
+	}
+	measured, err = e.repeat(func(duration time.Duration) (rates []float64, err error) {
 		answers, err = ask(ctx, g, measureMethod, func(w *launch.Worker) measureRequest {
 			return measureRequest{step, duration, disk, w.Claims, w.Budget, w.OnHost.Of, w.IPs}
 		})
@@ -94,12 +89,7 @@ func (g *group) measure(
 			rates = append(rates, answer.Rate)
 		}
 		return rates, err
-	}
-	if step.usesDisks() {
-		measured, err = e.repeat(once)
-	} else {
-		_, err = once(e.first)
-	}
+	})
 	return answers, measured, err
 }
 
@@ -150,33 +140,35 @@ func (g *group) probeTransport(ctx context.Context, transport netshuffle.Transpo
 	if err != nil {
 		return err
 	}
-	flood := func(duration time.Duration) ([]float64, error) { return ask(ctx, g, floodMethod, same(duration)) }
-	// The first measure, while the windows grow, only tells a slow link.
-	rates, err := flood(e.first)
-	if err != nil {
-		return err
+	// TCP shows the link's own rate. The others, and loopback, show what the cores can do.
+	isLink := transport == netshuffle.TCP && places.hosts() > 1
+	if !isLink {
+		e.longest = e.first
 	}
-	if slices.Min(rates)*e.first.Seconds() < enoughBytes && places.hosts() > 1 {
-		e.first, e.longest = slowLinkRound, max(e.longest, slowLinkRound)
-	}
-	measured, err := e.repeat(flood)
+	measured, err := g.flood(ctx, e)
 	if err != nil {
 		return err
 	}
 	for i, limits := range g.limits {
 		*limits.Transport(string(transport)) = measured.last()[i]
-		if transport == netshuffle.TCP && places.hosts() > 1 {
+		if isLink {
 			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, "link")...)
 		}
 	}
-	if transport != netshuffle.TCP {
+	if !isLink {
 		return nil
 	}
 	return g.probePaths(ctx, e, places, patience)
 }
 
+// flood measures what every worker receives from its peers. In the first round the windows still grow.
+func (g *group) flood(ctx context.Context, e effort) (rounds, error) {
+	return e.repeat(func(duration time.Duration) ([]float64, error) { return ask(ctx, g, floodMethod, same(duration)) })
+}
+
 // probePaths measures pairs of hosts. In each round, every host fetches from one other and serves one other.
 func (g *group) probePaths(ctx context.Context, e effort, places places, patience time.Duration) error {
+	e.longest = 2 * e.first
 	for _, shift := range places.shifts(e.pairRounds) {
 		_, err := ask(ctx, g, greetMethod, func(w *launch.Worker) greetRequest {
 			return greetRequest{places.addresses(places.shifted(w.InJob.Index, shift)), patience}
@@ -184,16 +176,13 @@ func (g *group) probePaths(ctx context.Context, e effort, places places, patienc
 		if err != nil {
 			return err
 		}
-		// The first measure drains the round before, and lets the windows grow.
-		var rates []float64
-		for _, duration := range []time.Duration{e.first / 2, e.first} {
-			if rates, err = ask(ctx, g, floodMethod, same(duration)); err != nil {
-				return err
-			}
+		measured, err := g.flood(ctx, e)
+		if err != nil {
+			return err
 		}
 		for i, limits := range g.limits {
 			from := g.workers[places.shifted(i, shift)[0]]
-			limits.Paths = append(limits.Paths, resultfile.PathLimit{From: from.IPs[0].String(), Rate: rates[i]})
+			limits.Paths = append(limits.Paths, resultfile.PathLimit{From: from.IPs[0].String(), Rate: measured.last()[i]})
 		}
 	}
 	return nil
@@ -201,8 +190,8 @@ func (g *group) probePaths(ctx context.Context, e effort, places places, patienc
 
 // slowQUIC returns a warning if QUIC reaches under half of TCP's rate on a real link.
 func slowQUIC(workers []resultfile.Worker) string {
-	advice := report.SlowQUIC(report.ClusterLimits(workers))
-	if advice == "" || report.OnLoopback(workers) {
+	advice := analysis.SlowQUIC(analysis.ClusterLimits(workers))
+	if advice == "" || analysis.OnLoopback(workers) {
 		return ""
 	}
 	return "warning: between these workers " + advice

@@ -50,6 +50,8 @@ type diskLane struct {
 	from, to         *storage.File
 	fromSize, toSize int64
 	buffer           []byte
+	// writesFirst keeps the lanes that copy from all reading at once, and then all writing.
+	writesFirst bool
 	// These are known once it has run.
 	moved int64
 	ended time.Time
@@ -68,7 +70,7 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	fillRandom(buffers)
 	for i := range lanes {
 		lane, stem := &lanes[i], filepath.Join(m.dirs[i/perDir], fmt.Sprintf("lane-%d-", i%perDir))
-		lane.buffer = buffers[i*pieceSize:][:pieceSize]
+		lane.buffer, lane.writesFirst = buffers[i*pieceSize:][:pieceSize], to != "" && i%2 == 1
 		if from != "" {
 			err = lane.openSource(opened, stem+from)
 		}
@@ -137,7 +139,7 @@ func (l *diskLane) run(p *pace) error {
 	defer func() { l.ended = time.Now() }()
 	var at int64
 	for going := true; going; at += pieceSize {
-		if l.from != nil {
+		if l.from != nil && (at > 0 || !l.writesFirst) {
 			if err := l.from.ReadAt(l.buffer, at%l.fromSize); err != nil {
 				return err
 			}

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dsort/dsort/internal/resultfile"
@@ -11,11 +12,15 @@ const (
 	// A rate is steady when two rounds in a row are within steadyShare. It has wandered if the last two are
 	// further apart than wanderShare, and had a burst if the first was burstFactor times the last.
 	steadyShare, wanderShare, burstFactor = 0.07, 0.15, 1.5
+	// Below slowRate, in bytes per second, rounds may grow to slowRound at least. In a short one, what was under way as
+	// it began and ended would weigh too much.
+	slowRate, slowRound = 25e6, 1600 * time.Millisecond
 )
 
 // effort says how thorough a probe is.
 type effort struct {
 	// A measure is repeated, each round twice as long as the last, until it is steady or a round takes longest.
+	// If that is zero there is one round.
 	first, longest time.Duration
 	// pairRounds bounds how many other hosts each host is measured with, one at a time.
 	pairRounds int
@@ -24,8 +29,8 @@ type effort struct {
 
 // A benchmark's probe is brief, and a probe of its own is full.
 var (
-	brief = effort{first: 150 * time.Millisecond, longest: 600 * time.Millisecond, pairRounds: 4}
-	full  = effort{first: 300 * time.Millisecond, longest: 2400 * time.Millisecond, pairRounds: 16, eachDisk: true}
+	brief = effort{first: 200 * time.Millisecond, longest: 600 * time.Millisecond, pairRounds: 4}
+	full  = effort{first: 500 * time.Millisecond, longest: 2000 * time.Millisecond, pairRounds: 16, eachDisk: true}
 )
 
 // rounds is the rates of one measure, by round and then by worker.
@@ -40,8 +45,11 @@ func (e effort) repeat(measure func(time.Duration) ([]float64, error)) (all roun
 			return nil, err
 		}
 		all = append(all, rates)
-		if len(all) > 1 && (all.isSteady() || duration >= e.longest) {
+		if e.longest == 0 || len(all) > 1 && (all.isSteady() || duration >= e.longest) {
 			return all, nil
+		}
+		if slices.ContainsFunc(rates, func(rate float64) bool { return 0 < rate && rate < slowRate }) {
+			duration, e.longest = max(duration, slowRound/4), max(e.longest, slowRound)
 		}
 		// A slow device overruns a short round, and would give the same false rate again.
 		duration = min(2*max(duration, time.Since(start)), e.longest)
@@ -71,7 +79,8 @@ func (r rounds) unsteady(worker int, measure string) []resultfile.Unsteady {
 	switch {
 	case first > burstFactor*last:
 		return []resultfile.Unsteady{{Measure: measure, First: first, Last: last, Burst: true}}
-	case r.change(worker) > wanderShare:
+	// The first round may only have warmed up.
+	case len(r) > 2 && r.change(worker) > wanderShare:
 		return []resultfile.Unsteady{{Measure: measure, First: r[len(r)-2][worker], Last: last}}
 	}
 	return nil

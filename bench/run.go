@@ -30,6 +30,7 @@ type run struct {
 	cluster *launch.Cluster
 	groups  map[int]*group // by their size
 	trials  []resultfile.Trial
+	power   *powerMeter // if there is a command for it
 	// checksums has the inputs that have been generated.
 	checksums map[inputID]gensort.Checksum
 	generated atomic.Int64 // bytes of the input that is being made
@@ -186,21 +187,16 @@ func (r *run) checkSharedOutput(ctx context.Context, a *launch.Agent) error {
 
 // runTrials returns the first failure.
 func (r *run) runTrials(ctx context.Context) (first error) {
-	steps, failed := sweep(&r.Options), map[combination]bool{}
-	everyone := r.group(len(r.cluster.Agents))
+	everyone, failed := r.group(len(r.cluster.Agents)), map[combination]bool{}
 	var spent []inputID
-	for i, s := range steps {
+	for s := range r.steps(ctx) {
 		spent = append(spent, s.spent...)
-		// A combination that has failed would only fail again, perhaps slowly.
-		if failed[s.combination] {
+		// A combination that has failed would only fail again, perhaps slowly. A burn-in is there to count that.
+		if failed[s.combination] && r.Duration == 0 {
 			continue
 		}
-		name := fmt.Sprintf("trial %d of %d", i+1, len(steps))
-		if varied := s.describe(r.Sweep); varied != "" {
-			name += " (" + varied + ")"
-		}
-		if len(steps) > 1 {
-			r.display.Note(name)
+		if s.name != "" {
+			r.display.Note(s.name)
 		}
 		made, err := r.prepare(ctx, everyone, s.combination, spent)
 		if err != nil {
@@ -213,10 +209,10 @@ func (r *run) runTrials(ctx context.Context) (first error) {
 		if err == nil {
 			continue
 		}
-		if len(steps) == 1 || ctx.Err() != nil || r.cluster.Failures() != nil {
+		if s.name == "" || ctx.Err() != nil || r.cluster.Failures() != nil {
 			return err
 		}
-		err = fmt.Errorf("%s failed: %w", name, err)
+		err = fmt.Errorf("%s failed: %w", s.name, err)
 		r.display.Note(err.Error())
 		failed[s.combination] = true
 		if first == nil {
@@ -227,6 +223,9 @@ func (r *run) runTrials(ctx context.Context) (first error) {
 }
 
 func (r *run) record(trial resultfile.Trial) {
+	if r.Duration > 0 {
+		thin(&trial)
+	}
 	r.trials = append(r.trials, trial)
 	if r.AfterTrial != nil {
 		r.AfterTrial(newResult(trial))

@@ -37,6 +37,8 @@ type step struct {
 	combination
 	// spent are the inputs that no trial from this one on reads.
 	spent []inputID
+	// name is empty for the only trial.
+	name string
 }
 
 // sweep returns the trials in order. Each round tries every combination once, so that a drift in
@@ -47,7 +49,10 @@ func sweep(o *Options) (steps []step) {
 	for trial := range o.Trials {
 		for i, c := range round {
 			s := step{combination: c}
-			if trial == o.Trials-1 && !o.Keep && i > 0 && round[i-1].id != c.id {
+			if all := o.Trials * len(round); all > 1 {
+				s.name = c.named(o.Sweep, fmt.Sprintf("trial %d of %d", len(steps)+1, all))
+			}
+			if trial == o.Trials-1 && !o.Keep && o.Duration == 0 && i > 0 && round[i-1].id != c.id {
 				s.spent = []inputID{round[i-1].id}
 			}
 			steps = append(steps, s)
@@ -79,8 +84,8 @@ func datasets(s Sweep) (all []dataset) {
 	return all
 }
 
-// describe names a combination by the settings that the sweep varies.
-func (c combination) describe(s Sweep) string {
+// named adds to a trial's name the settings that the sweep varies.
+func (c combination) named(s Sweep, name string) string {
 	var parts []string
 	add := func(values int, text string) {
 		if values > 1 {
@@ -92,7 +97,10 @@ func (c combination) describe(s Sweep) string {
 	add(len(s.Workers), english.Plural(c.workers, "worker", ""))
 	add(len(s.Transport), strings.ToUpper(string(c.transport)))
 	add(len(s.Compress), fmt.Sprint("compress ", c.compress))
-	return strings.Join(parts, ", ")
+	if len(parts) == 0 {
+		return name
+	}
+	return name + " (" + strings.Join(parts, ", ") + ")"
 }
 
 // room is disk space on one host, in bytes.

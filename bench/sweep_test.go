@@ -46,7 +46,7 @@ func TestSweepIsInterleavedAndFreesInputsLate(t *testing.T) {
 	o := planned(Options{Sweep: Sweep{Workers: []int{4, 2}, Transport: transports}, Trials: 2}, 1)
 	var got []string
 	for _, s := range sweep(o) {
-		got = append(got, fmt.Sprint(s.describe(o.Sweep), " #", s.id, s.spent))
+		got = append(got, fmt.Sprint(strings.Trim(s.named(o.Sweep, ""), " ()"), " #", s.id, s.spent))
 	}
 	want := []string{
 		"4 workers, QUIC #0 []", "4 workers, TCP #0 []", "2 workers, QUIC #1 []", "2 workers, TCP #1 []",

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -53,7 +54,7 @@ func (r *run) runTrial(ctx context.Context, c combination, made *generation) (re
 		sort.Checksum = &sum
 	}
 	job := master.Config{
-		Planner: sortjob.NewPlanner(sort), Observer: r.display, Transport: c.transport, Compress: c.compress,
+		Planner: sortjob.NewPlanner(sort), Observer: r.groups[c.workers].observer(), Transport: c.transport, Compress: c.compress,
 		NoSync: r.NoSync, Cold: r.Cold, TimeStartUp: r.Rules,
 	}
 	if r.isShared() {
@@ -73,6 +74,10 @@ func (r *run) runTrial(ctx context.Context, c combination, made *generation) (re
 		made.addTo(&trial, clockStart)
 	}
 	r.complete(&trial, c)
+	if r.power != nil && err == nil {
+		r.addEnergy(&trial, clockStart)
+	}
+	analysis.Conclude(&trial)
 	return trial, err
 }
 
@@ -83,7 +88,7 @@ func (r *run) complete(trial *resultfile.Trial, c combination) {
 	s.Data, s.Rules, s.PricePerHour = string(c.kind), r.Rules, r.PricePerHour
 	s.RecordSize, s.KeySize, s.KeyOffset = layout.Size, layout.KeySize, layout.KeyOffset
 	trial.Bytes, trial.Records = cmp.Or(trial.Bytes, c.bytes), cmp.Or(trial.Records, c.bytes/gensort.RecordSize)
-	trial.ForeignRecords = r.foreign.Load()
+	trial.ForeignRecords, trial.Within, trial.BurnIn = r.foreign.Load(), r.Within.Seconds(), r.Duration.Seconds()
 	if g := r.groups[c.workers]; g != nil && len(trial.Workers) == 0 {
 		for _, w := range g.describe() {
 			s.Memory = min(cmp.Or(s.Memory, w.Memory), w.Memory)

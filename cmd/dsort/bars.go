@@ -5,14 +5,17 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-isatty"
+	"github.com/mattn/go-runewidth"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -23,16 +26,17 @@ type bar struct {
 	total    int64
 }
 
-// newBar starts a bar. A total of 0 is one that is not known.
-func newBar(w io.Writer, name string, total int64) *bar {
+// newBar starts a bar, with a line below it for each filler. A total of 0 is one that is not known.
+func newBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *bar {
 	filler, start := mpb.BarFillerBuilder(mpb.BarStyle()), time.Now()
 	if total == 0 {
 		filler = mpb.NopStyle()
 	}
-	progress := mpb.New(mpb.WithOutput(w), mpb.WithWidth(40))
+	progress := mpb.New(mpb.WithOutput(w), mpb.WithWidth(28))
 	text := func(s decor.Statistics) string { return amounts(s.Current, total, time.Since(start)) }
 	return &bar{progress, progress.New(total, filler,
 		mpb.BarRemoveOnComplete(),
+		mpb.BarBtmExtender(below...),
 		mpb.PrependDecorators(decor.Name(name)),
 		mpb.AppendDecorators(decor.Any(text)),
 	), total}
@@ -47,7 +51,20 @@ func amounts(done, total int64, took time.Duration) string {
 	if done > 0 && took > 0 {
 		text += "  " + humanize.Bytes(uint64(float64(done)/took.Seconds())) + "/s"
 	}
+	if left, known := timeLeft(done, total, took); known {
+		text += fmt.Sprintf("  %v left", left.Round(time.Second))
+	}
 	return text
+}
+
+// timeLeft takes the rest of a phase to go at its mean rate so far.
+func timeLeft(done, total int64, took time.Duration) (_ time.Duration, known bool) {
+	const leastShare = 0.01 // from which to tell
+	share := float64(done) / float64(max(total, 1))
+	if total == 0 || share < leastShare || took < time.Second {
+		return 0, false
+	}
+	return time.Duration(float64(took) * max(1/share-1, 0)), true
 }
 
 func (b *bar) add(bytes int64) { b.bar.IncrInt64(bytes) }
@@ -65,19 +82,42 @@ func newDisplay(out io.Writer) cli.Display {
 	return cli.Lines(out)
 }
 
-// barDisplay shows each phase as a bar, with notes above it.
+// barDisplay shows each phase as a bar, with notes above it and the hosts below.
 type barDisplay struct {
 	out io.Writer
 
 	mu      sync.Mutex
 	current *bar
+	began   time.Time
+	// below is read by the bar's own goroutine.
+	below atomic.Pointer[[]string]
 }
 
 func (d *barDisplay) Phase(name resultfile.PhaseName, total int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.endBar()
-	d.current = newBar(d.out, fmt.Sprintf("%-8s", name), total)
+	d.below.Store(&[]string{})
+	below := make([]mpb.BarFiller, liveLines)
+	for i := range below {
+		below[i] = mpb.BarFillerFunc(func(w io.Writer, s decor.Statistics) (err error) {
+			if lines := *d.below.Load(); i < len(lines) {
+				_, err = fmt.Fprintln(w, runewidth.Truncate(lines[i], s.AvailableWidth-1, ""))
+			}
+			return err
+		})
+	}
+	d.current, d.began = newBar(d.out, fmt.Sprintf("%-8s", name), total, below...), time.Now()
+}
+
+func (d *barDisplay) Watch(s job.Snapshot) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.current != nil {
+		took := time.Since(d.began)
+		left, known := timeLeft(d.current.bar.Current(), d.current.total, took)
+		d.below.Store(new(append([]string{phasesLine(s, took, left, known)}, hostLines(hostsOf(s))...)))
+	}
 }
 
 func (d *barDisplay) Progress(done int64) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,7 @@ func benchCommand() *cobra.Command {
 		b      benchFlags
 		layout record.Layout
 		disk   master.Config
+		minute bool
 	)
 	o := &b.options
 	cmd := &cobra.Command{
@@ -32,6 +34,9 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.NoSync, o.Cold = disk.NoSync, disk.Cold
 			o.RecordSize, o.KeySize, o.KeyOffset = layout.Size, layout.KeySize, layout.KeyOffset
+			if minute {
+				o.Within = time.Minute
+			}
 			switch err := layout.Check(); {
 			case err != nil:
 				return cli.Usagef("%w", err)
@@ -67,6 +72,10 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 		"run in the manner of sortbenchmark.org: cold, uncompressed, with start-up and fsync timed")
 	flags.Float64Var(&o.PricePerHour, "price-per-hour", 0,
 		"the whole cluster's `PRICE`, for the cost per TB under --rules")
+	flags.BoolVar(&minute, "minute", false, "find the most data that sorts within 60 s, starting from --size")
+	flags.Var(cli.Timeout(&o.Duration, 0), "duration", "repeat the trials for this long, and report their drift")
+	flags.StringVar(&o.PowerCommand, "power-command", "",
+		"a shell `COMMAND` that prints the whole system's watts, a line for each reading")
 	flags.BoolVar(&o.NoProbe, "no-probe", false, "skip measuring the limits of disks, memory and network")
 	flags.BoolVar(&o.Keep, "keep", false,
 		"keep the input and the last output, and print the flags that reuse the input")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -61,11 +62,16 @@ func (b *benchFlags) run(
 		return err
 	}
 	var finished []resultfile.Trial
+	var nextSave time.Time
 	o.AfterTrial = func(one bench.Result) {
 		// A failure here stops no sweep. If it lasts, Publish meets it too.
 		trials, _ := trialsOf(one)
 		finished = append(finished, trials...)
-		_ = b.results.Save(finished)
+		// Each save writes all the trials, so a long run spends at most a twentieth of its time on that.
+		if start := time.Now(); len(finished) < 100 || start.After(nextSave) {
+			_ = b.results.Save(finished)
+			nextSave = start.Add(20 * time.Since(start))
+		}
 	}
 	result, err := measure(cmd.Context(), o)
 	trials, readErr := trialsOf(result)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,12 +45,13 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
-	root.AddCommand(benchCommand(), probeCommand(), genCommand(), validateCommand(), mrCommand())
-	root.AddCommand(sortCommand(), masterCommand(), workerCommand(), tokenCommand(), versionCommand())
+	root.AddCommand(withMetrics(benchCommand()), probeCommand(), genCommand(), validateCommand(), mrCommand())
+	root.AddCommand(withMetrics(sortCommand()), withMetrics(masterCommand()), workerCommand())
+	root.AddCommand(tokenCommand(), versionCommand())
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())
 	addCompletion(root)
 	cli.ProfileFlags(root)
-	cli.UseDisplay(root, newDisplay)
+	root.SetContext(cli.WithDisplay(context.Background(), newDisplay))
 	return root
 }
 

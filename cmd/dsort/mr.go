@@ -23,5 +23,8 @@ func mrCommand() *cobra.Command {
 		cli.MapReduceCommand(mrjob.Indexer, "dsort",
 			"List the documents that have each word, as 'word N doc1,doc2' lines"),
 	)
+	for _, job := range cmd.Commands() {
+		withMetrics(job)
+	}
 	return cmd
 }

@@ -5,14 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/forecast"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func planCommand() *cobra.Command {
-	var target forecast.Target
+	var target analysis.Target
 	var disk, link rate
 	cmd := &cobra.Command{
 		Use:   "plan RESULT --size SIZE [--workers N]",
@@ -27,8 +28,8 @@ func planCommand() *cobra.Command {
 			switch given := cmd.Flags().Changed; {
 			case target.Bytes <= 0:
 				return cli.Usagef("plan needs a --size above zero, such as --size 100TB")
-			case given("workers") && (target.Workers < 1 || target.Workers > forecast.MaxWorkers):
-				return cli.Usagef("--workers must be from 1 to %d", forecast.MaxWorkers)
+			case given("workers") && (target.Workers < 1 || target.Workers > analysis.MaxWorkers):
+				return cli.Usagef("--workers must be from 1 to %d", analysis.MaxWorkers)
 			case given("memory") && target.Memory < mem.MinBudget:
 				return cli.Usagef("--memory must be at least 64MB")
 			}
@@ -41,11 +42,11 @@ func planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			estimate, err := forecast.Make(file, target)
+			estimate, err := analysis.Forecast(file, target)
 			if err != nil {
 				return fmt.Errorf("cannot plan from %s: %w", args[0], err)
 			}
-			return estimate.Write(cmd.OutOrStdout())
+			return report.Plan(cmd.OutOrStdout(), estimate)
 		}),
 	}
 	flags := cmd.Flags()
@@ -53,7 +54,7 @@ func planCommand() *cobra.Command {
 	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
 	flags.Var((*cli.Size)(&target.Memory), "memory", "each worker's memory (default: as measured)")
 	flags.Var(&disk, "disk-rate",
-		"each worker's disks, reads and writes together, like 2GB/s (default: as measured)")
+		"what each worker's disks together read, or write, like 2GB/s (default: as measured)")
 	flags.Var(&link, "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 )
 
 // Display shows a job as it runs, one phase at a time. It is safe for concurrent use.
+// One that shows the workers too is a job.Watcher.
 type Display interface {
 	// Phase ends the phase before, and starts one of about total bytes.
 	Phase(name resultfile.PhaseName, total int64)
@@ -26,9 +27,10 @@ type Display interface {
 
 type displayKey struct{}
 
-// UseDisplay gives root's commands another display than [Lines]. Only a program that calls it links that one.
-func UseDisplay(root *cobra.Command, newDisplay func(io.Writer) Display) {
-	root.SetContext(context.WithValue(context.Background(), displayKey{}, newDisplay))
+// WithDisplay gives the commands that run under ctx another display than [Lines]. Only a program that calls it
+// links that one.
+func WithDisplay(ctx context.Context, newDisplay func(io.Writer) Display) context.Context {
+	return context.WithValue(ctx, displayKey{}, newDisplay)
 }
 
 // NewDisplay returns the program's display, on cmd's stderr.

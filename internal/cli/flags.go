@@ -122,6 +122,14 @@ func (t timeout) Set(text string) (err error) {
 	return nil
 }
 
+// String is empty for zero, which has no default to show.
+func (t timeout) String() string {
+	if *t.Duration == 0 {
+		return ""
+	}
+	return t.Duration.String()
+}
+
 func (timeout) Type() string { return "TIME" }
 
 // Timeout returns a flag value that stores a positive duration in *value, which starts as given.
@@ -138,8 +146,8 @@ func CheckPaths(paths ...string) error {
 	return nil
 }
 
-// checkAddress refuses text that is not empty and not HOST:PORT.
-func checkAddress(what, address string) error {
+// CheckAddress refuses text that is not empty and not HOST:PORT.
+func CheckAddress(what, address string) error {
 	_, port, err := net.SplitHostPort(address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)

@@ -49,7 +49,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	if config.Workers < 1 || config.Workers > job.MaxWorkers {
 		return Usagef("a job takes 1 to %d workers, not %d", job.MaxWorkers, config.Workers)
 	}
-	if err := errors.Join(checkAddress("--listen", config.Listen), CheckPaths(config.Inputs...)); err != nil {
+	if err := errors.Join(CheckAddress("--listen", config.Listen), CheckPaths(config.Inputs...)); err != nil {
 		return err
 	}
 	if err := m.Results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {

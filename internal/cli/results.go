@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
@@ -137,6 +138,11 @@ func (r *Results) Save(trials []resultfile.Trial) error {
 
 // Publish writes the result file and, unless every trial failed, the table.
 func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resultfile.Trial) error {
+	for i := range trials {
+		if trials[i].Verdict == nil {
+			analysis.Conclude(&trials[i])
+		}
+	}
 	file := resultfile.New(trials...)
 	file.Label = r.Label
 	err := r.write(cmd, file)

@@ -53,7 +53,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		}
 		config.Threads = resources.Threads // its default depends on the job
 		err := errors.Join(CheckPaths(slices.Concat(rest, paths, config.Outputs)...),
-			checkAddress("the master's address", rest[0]), checkAddress("--listen", config.Listen), resources.Settle())
+			CheckAddress("the master's address", rest[0]), CheckAddress("--listen", config.Listen), resources.Settle())
 		if err != nil {
 			return err
 		}

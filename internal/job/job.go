@@ -187,7 +187,7 @@ type Snapshot struct {
 	Seconds float64 // on the clock
 	Phases  []resultfile.PhaseName
 	Current int // an index into Phases
-	// Workers each have one pass, which is the time since the last snapshot.
+	// Workers each have one pass, which is a second at their rates since the last snapshot.
 	Workers []resultfile.Worker
 	// Resident is each worker's memory, and Left what it has yet to do in this phase, in bytes.
 	Resident, Left []int64

@@ -11,7 +11,6 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/protocol"
-	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -161,7 +160,7 @@ func (m *master) enrol(s *session) *member {
 			OutputDisks: s.ready.OutputDisks,
 		},
 		first: s, files: memberFiles{committed: map[int]storage.Stamp{}},
-		usage: usage{stages: map[int]*resultfile.Counters{}, timeline: newTimeline(m.Workers)},
+		usage: newUsage(m.Workers),
 	}
 	m.ledger.sharers.addHost(s.ready.Host)
 	w.Budget.Threads = m.threadsOf(s)

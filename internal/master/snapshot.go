@@ -26,8 +26,11 @@ func (m *master) showSnapshot() {
 	for _, w := range m.members {
 		worker := m.ledger.describe(w)
 		worker.Disks = slices.Clone(w.usage.disks)
-		worker.Passes = []resultfile.Pass{{Phase: m.plan.Stages[m.stage].Phase, Counters: w.usage.recent}}
-		w.usage.recent = resultfile.Counters{}
+		second := resultfile.Pass{Phase: m.plan.Stages[m.stage].Phase}
+		if recent := w.usage.recent; recent.Seconds > 0 {
+			second.Add(recent, 1/recent.Seconds)
+		}
+		worker.Passes, w.usage.recent = []resultfile.Pass{second}, resultfile.Counters{}
 		snapshot.Workers, snapshot.Resident = append(snapshot.Workers, worker), append(snapshot.Resident, w.status.Resident)
 	}
 	watcher.Watch(snapshot)

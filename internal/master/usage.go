@@ -20,6 +20,10 @@ type usage struct {
 	life lifeUsage
 }
 
+func newUsage(workers int) usage {
+	return usage{stages: map[int]*resultfile.Counters{}, timeline: newTimeline(workers)}
+}
+
 // lifeUsage is what it takes to read the statuses of one life.
 type lifeUsage struct {
 	last *resultfile.Counters // nil before the first status

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -70,7 +71,7 @@ func trialLine(t *resultfile.Trial, keys []Setting) string {
 	}
 	add(math.Round(t.Seconds*1e9), "ns/op")
 	add(float64(t.Bytes)/1e6/t.Seconds, "MB/s")
-	for _, name := range phaseOrder {
+	for _, name := range analysis.PhaseOrder {
 		add(t.Phase(name).Seconds, string(name)+"-sec/op")
 	}
 	add(cpuSeconds(t), "cpu-sec/op")
@@ -80,7 +81,7 @@ func trialLine(t *resultfile.Trial, keys []Setting) string {
 
 func probeLines(t *resultfile.Trial) string {
 	var lines string
-	total := ClusterLimits(t.Workers)
+	total := analysis.ClusterLimits(t.Workers)
 	for _, m := range limitMeasures {
 		if rate := m.value(resultfile.Worker{Limits: &total}); doc.MB(rate) != "" {
 			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n",

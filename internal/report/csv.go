@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/csv"
 	"io"
 	"iter"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -82,7 +84,7 @@ func csvRows(f *resultfile.File) iter.Seq[*csvRow] {
 }
 
 // Phases lists every phase, in the order in which they start.
-var Phases = append(append([]resultfile.PhaseName{resultfile.Generate}, phaseOrder...), resultfile.Validate)
+var Phases = append(append([]resultfile.PhaseName{resultfile.Generate}, analysis.PhaseOrder...), resultfile.Validate)
 
 func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
 	r.names, r.cells = r.names[:0], r.cells[:0]
@@ -121,12 +123,18 @@ func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
 	} else {
 		r.add("valid", "")
 	}
-	r.text("bottleneck", string(Judge(t).Cause))
+	found := analysis.Judge(t)
+	r.text("bottleneck", bottleneckWord(found))
 	r.text("error", t.Failure())
 	r.text("started", t.Started)
 	r.text("label", f.Label)
 	r.text("version", f.Version)
 	r.text("hardware", strings.Join(Hardware(t.Workers), "; "))
+	r.number("bound_seconds", found.Bound)
+	r.text("cause", string(found.Cause))
+	r.text("cause_workers", numberList(found.Workers))
+	r.text("cause_device", found.Device)
+	r.number("joules", cmp.Or(t.Energy, &resultfile.Energy{}).Joules)
 	return r
 }
 
@@ -148,7 +156,7 @@ func (r *csvRow) ofProbe(t *resultfile.Trial, worker int) *csvRow {
 }
 
 func cpuSeconds(t *resultfile.Trial) (total float64) {
-	for _, s := range Stages(t) {
+	for _, s := range analysis.Stages(t) {
 		total += s.Work().CPUSeconds
 	}
 	return total

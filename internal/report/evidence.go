@@ -47,7 +47,7 @@ func diskFacts(workers []resultfile.Worker) (facts doc.Facts) {
 		}
 		facts = append(facts, doc.Fact{Label: "Disks", Text: strings.Join(text, "; ")})
 	}
-	if i := slices.IndexFunc(workers, func(w resultfile.Worker) bool { return limitsOf(w).NoDevice }); i >= 0 {
+	if i := slices.IndexFunc(workers, func(w resultfile.Worker) bool { return w.Probed().NoDevice }); i >= 0 {
 		facts = append(facts, doc.Fact{Label: "Warning", Tone: doc.Bad, Text: fmt.Sprintf(
 			"the probe's bytes were not seen to pass a device, first on worker %s; the disk rates may be memory's.",
 			WorkerName(workers, i))})

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/html"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -26,11 +27,12 @@ var formats = map[string]func(io.Writer, resultfile.File) error{
 
 // named returns files in which every free text is name.
 func named(name string) []resultfile.File {
-	trial := resulttest.Trial(2)
+	trial := resulttest.Measured(2)
 	trial.Settings.Data, trial.Settings.Compress, trial.Checksum, trial.Started = name, name, name, name
 	trial.Phases[1].Name, trial.Tasks[0].Phase = resultfile.PhaseName(name), resultfile.PhaseName(name)
 	resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
 		w.Name, w.Host.Name, w.Host.CPU, w.Host.Interface = name, name, name, name
+		w.Disks[0].Path, w.Limits.Disks[0].Path = name, name
 	})
 	failed, limits := trial, resulttest.Probe()
 	failed.Settings.Job, failed.Error, limits.Workers = name, &name, trial.Workers
@@ -159,11 +161,24 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 
 func TestAbsurdValues(t *testing.T) {
 	nonsense := regexp.MustCompile(`NaN|Inf\b|%!`)
-	for seed := range uint64(40) {
+	for seed := range uint64(120) {
 		for format, write := range formats {
 			if text := report.Render(t, write, resulttest.Absurd(seed)); nonsense.MatchString(text) {
 				at := nonsense.FindStringIndex(text)[0]
 				t.Fatalf("seed %d, %s: %s", seed, format, text[max(at-100, 0):at+3])
+			}
+		}
+	}
+}
+
+func TestPlanOfAbsurdValues(t *testing.T) {
+	for seed := range uint64(300) {
+		target := analysis.Target{
+			Bytes: []int64{1, 1e12, math.MaxInt64}[seed%3], Workers: []int{0, 1, 7, analysis.MaxWorkers}[seed%4],
+		}
+		if e, err := analysis.Forecast(resulttest.Absurd(seed), target); err == nil {
+			if err := report.Plan(io.Discard, e); err != nil || !(e.Seconds > 0) {
+				t.Errorf("seed %d: %v s, %v", seed, e.Seconds, err)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -16,7 +17,7 @@ type phaseRow struct {
 	seconds float64
 	work    resultfile.Work
 	ends    []float64 // when each worker was done
-	limit   Floor
+	limit   analysis.Floor
 	tone    doc.Tone
 }
 
@@ -28,12 +29,12 @@ func rowOf(p resultfile.Phase) phaseRow {
 	return row
 }
 
-func stageRows(t *resultfile.Trial, s Stage) []phaseRow {
+func stageRows(t *resultfile.Trial, s analysis.Stage) []phaseRow {
 	whole := phaseRow{name: "together", work: s.Work()}
 	if len(s.Phases) == 1 {
 		whole = rowOf(s.Phases[0])
 	}
-	whole.seconds, whole.limit = s.Seconds(), storageFloor(t, s)
+	whole.seconds, whole.limit = s.Seconds(), analysis.StorageFloor(t, s)
 	rows := []phaseRow{whole}
 	if len(s.Phases) == 1 {
 		return rows
@@ -46,7 +47,7 @@ func stageRows(t *resultfile.Trial, s Stage) []phaseRow {
 		row.name, row.tone = branch+row.name, doc.Faint
 		switch p.Name {
 		case resultfile.Shuffled:
-			row.limit = transportFloor(t)
+			row.limit = analysis.LinkFloor(t)
 		case resultfile.Sync:
 			// Much of what it syncs went to the disk earlier, so a rate would mislead.
 			row.work.Bytes = 0
@@ -58,20 +59,20 @@ func stageRows(t *resultfile.Trial, s Stage) []phaseRow {
 
 // phaseRows returns the rows of the table, and the notes that they need.
 func phaseRows(t *resultfile.Trial) (rows []phaseRow, notes []string) {
-	stages := Stages(t)
+	stages := analysis.Stages(t)
 	for _, s := range stages {
 		rows = append(rows, stageRows(t, s)...)
-		if early := s.headStart(t); early > t.Seconds/100 {
+		if early := s.HeadStart(t); early > t.Seconds/100 {
 			first := cmp.Or(t.Phase(resultfile.Map).Name, resultfile.Sort)
 			notes = append(notes, fmt.Sprintf("The shuffle's first %s overlap the %s.", doc.Duration(early), first))
 		}
 	}
-	if rest := Unstaged(t); len(stages) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
+	if rest := analysis.Unstaged(t); len(stages) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
 		rows = append(rows, phaseRow{name: "other", seconds: rest})
 	}
 	total := resultfile.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}
 	rows = append(rows, phaseRow{name: "total", seconds: t.Seconds, work: total, tone: doc.Strong})
-	if slices.ContainsFunc(stages, func(s Stage) bool { return len(s.Phases) > 1 }) {
+	if slices.ContainsFunc(stages, func(s analysis.Stage) bool { return len(s.Phases) > 1 }) {
 		notes = slices.Insert(notes, 0, `Phases under "together" overlap, and count once in the total.`)
 	}
 	timed := len(rows)
@@ -100,7 +101,7 @@ func phaseTable(t *resultfile.Trial) doc.Table {
 		{Title: "MB/s per\nworker"}, {Title: "First\ndone (s)"}, {Title: "Last\ndone (s)"},
 		{Title: "Share of\nlimit", Left: true},
 	}}
-	workers := WorkerCount(t)
+	workers := analysis.WorkerCount(t)
 	for _, row := range rows {
 		var cpu, bytes, perWorker, first, last string
 		rate := float64(row.work.Bytes) / row.seconds
@@ -120,7 +121,7 @@ func phaseTable(t *resultfile.Trial) doc.Table {
 			first, last = doc.Seconds(slices.Min(row.ends), t.Seconds), doc.Seconds(slices.Max(row.ends), t.Seconds)
 		}
 		table.Add(row.tone, row.name, doc.Seconds(row.seconds, t.Seconds), cpu, bytes, doc.MB(rate),
-			perWorker, first, last, row.limit.share(row.seconds))
+			perWorker, first, last, row.limit.Share(row.seconds))
 	}
 	return table
 }

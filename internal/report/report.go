@@ -1,5 +1,4 @@
-// Package report turns a result file into tables, a verdict on its bottleneck, CSV or benchstat's format,
-// and compares two result files.
+// Package report turns a result file into tables, CSV or benchstat's format, and compares two result files.
 package report
 
 import (
@@ -30,7 +29,7 @@ func document(f *resultfile.File) doc.Doc {
 	if several(all) {
 		detail.Heading = doc.Heading{Title: "Median trial. " + detail.Heading.Title}
 	}
-	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables, doc.Doc{detail.Facts})
+	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables, doc.Doc{slices.Concat(detail.Facts, detail.Verdict)})
 }
 
 // Overview is the part of a report on the whole file: its probes, and its trials if there are several.
@@ -39,10 +38,11 @@ func Overview(f *resultfile.File) doc.Doc {
 	if f.Unfinished {
 		d = append(d, errorFacts("Unfinished", "the run was killed, or is still going; these are its trials so far."))
 	}
-	if all := f.Series(); several(all) {
+	all := f.Series()
+	if several(all) {
 		d = append(d, seriesDoc(f, all)...)
 	}
-	return d
+	return append(append(d, burnInDoc(f, all)...), searchFacts(all))
 }
 
 func several(all []resultfile.Series) bool {
@@ -53,12 +53,14 @@ func several(all []resultfile.Series) bool {
 type Detail struct {
 	Heading doc.Heading
 	Tables  doc.Doc
-	Facts   doc.Facts // the last is the bottleneck, or why the trial failed
+	Facts   doc.Facts
+	// Verdict is the headline and the bottleneck, or why the trial failed.
+	Verdict doc.Facts
 }
 
 // DetailOf returns the report on t.
 func DetailOf(t *resultfile.Trial) Detail {
-	detail := Detail{Heading: trialHeading(t), Facts: trialFacts(t)}
+	detail := Detail{Heading: trialHeading(t), Facts: trialFacts(t), Verdict: verdictFacts(t)}
 	if len(t.Phases) > 0 || t.Error == nil {
 		detail.Tables = append(doc.Doc{phaseTable(t)}, workerTables(t)...)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/aclements/go-moremath/stats"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -66,7 +67,7 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 	}
 	table.Columns = append(table.Columns, []doc.Column{
 		{Title: "Trials"}, {Title: "Median\n(s)"}, {Title: "Range\n(s)"}, {Title: "MB/s"}, {Title: "TB/min"},
-		{Title: "Cost\nper TB"}, {Title: "Bottleneck", Left: true},
+		{Title: "Cost\nper TB"}, {Title: "Of the\nlimit"}, {Title: "Bottleneck", Left: true},
 	}...)
 	for i, s := range all {
 		cells := slices.Concat([]string{""}, values(s.Setup, varying), []string{fmt.Sprint(len(s.Good))})
@@ -82,6 +83,7 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 		}
 		seconds, typical := s.Seconds(), s.Typical()
 		middle := stats.Sample{Xs: seconds, Sorted: true}.Quantile(0.5)
+		found := analysis.Judge(typical)
 		var spread, rate, cost string
 		if len(seconds) > 1 {
 			spread = doc.Number(seconds[0]) + "–" + doc.Number(seconds[len(seconds)-1])
@@ -91,7 +93,7 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 			cost = costPerTerabyte(typical.Settings.PricePerHour, s.Bytes, middle)
 		}
 		table.Add("", append(cells, doc.Number(middle), spread, doc.MB(float64(s.Bytes)/middle), rate, cost,
-			string(Judge(typical).Cause))...)
+			doc.Percent(shareOfBound(typical, found)), causeText(found))...)
 	}
 	return table
 }
@@ -170,4 +172,8 @@ func outliers(s resultfile.Series) []*resultfile.Trial {
 	distance := func(t *resultfile.Trial) float64 { return math.Abs(t.Seconds - middle) }
 	fence := max(3.5*median(s.Good, distance)/0.6745, middle/10)
 	return slices.DeleteFunc(slices.Clone(s.Good), func(t *resultfile.Trial) bool { return distance(t) <= fence })
+}
+
+func median[T any](items []T, value func(T) float64) float64 {
+	return analysis.Sample(items, value).Quantile(0.5)
 }

@@ -59,12 +59,12 @@ func TestOneTrial(t *testing.T) {
 		"(generate) 2.50 6.00 2.00 GB 800 400 sample",
 		"sort 4.00 14.00 2.00 GB 500 250 3.50 4.10 50% disk r+w",
 		"together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
-		"├ shuffle 5.50 4.00 1.00 GB 182 90.9 9.60 9.60 11% QUIC",
+		"├ shuffle 5.50 4.00 1.00 GB 182 90.9 9.60 9.60 2% link",
 		"└ sync 3.10 9.90 9.90 other 0.10 total 10.00 34.10 2.00 GB 200 100 (validate)",
 		"0 node0:/data/out 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB 0",
 		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
 		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
-		"not met: compression was allowed, start-up was not timed Bottleneck:", "!TB/min")
+		"not met: compression was allowed, start-up was not timed Verdict: sorted at 22% of", "!TB/min")
 }
 
 func TestRowsAddUpToTheTotal(t *testing.T) {
@@ -104,11 +104,6 @@ func TestEarlyShuffleKeepsThePassesApart(t *testing.T) {
 		"sort 4.00 14.00 2.00 GB 500 250 4.10 4.10 50% disk r+w together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
 		"├ shuffle 8.50 4.00 1.00 GB 118", "The shuffle's first 3.00 s overlap the sort.")
 	expect(t, changed(2, func(*resultfile.Trial) {}), "!shuffle's first")
-	trial := &changed(3, shuffleEarly)[0]
-	finishEarly(trial)[2].Bytes *= 4
-	if v := Judge(trial); v.Cause != UnevenInput || v.Worker != 2 {
-		t.Errorf("the sort's straggler is hidden: %+v", v)
-	}
 }
 
 func TestOnlyLimitsThatApply(t *testing.T) {
@@ -121,9 +116,8 @@ func TestOnlyLimitsThatApply(t *testing.T) {
 		"172 9% cache copy", "!% disk")
 	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Cold = false }), "50% disk r+w")
 	expect(t, changed(1, func(t *resultfile.Trial) { t.Phases[2].WriteBytes = 0 }),
-		"25% disk read", "!% QUIC", "!Wire in")
+		"25% disk read", "!% link", "!Wire in")
 	expect(t, changed(1, func(t *resultfile.Trial) { cached(t); t.Phases[2].WriteBytes = 0 }), "3% memory copy")
-	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }), "8% TCP", "!% QUIC")
 	expect(t, changed(2, func(t *resultfile.Trial) { t.Workers[1].Limits = nil }), "!Share of")
 }
 
@@ -145,7 +139,7 @@ func TestFailedTrial(t *testing.T) {
 }
 
 func TestTrialsAndSweeps(t *testing.T) {
-	expect(t, resulttest.Repeats(10, 15, 9.9, 10.2), "4 trials on 2.00 GB", "4 10.1 9.90–15.0 198 CPU",
+	expect(t, resulttest.Repeats(10, 15, 9.9, 10.2), "4 trials on 2.00 GB", "4 10.1 9.90–15.0 198 22% cpu",
 		"Outlier: trial 2 took 15.0 s", "Median trial. Sorted 2.00 GB in 10.2 s")
 	expect(t, resulttest.Repeats(10, 10, 10, 10.5), "!Outlier")
 	expect(t, resulttest.Repeats(6, 8, 10, 12, 14), "!Outlier")
@@ -175,4 +169,37 @@ func TestHundredsOfWorkers(t *testing.T) {
 func TestProbe(t *testing.T) {
 	expect(t, []resultfile.Trial{resulttest.Probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200",
 		"QUIC reaches 18% of TCP's rate", "!Phase")
+}
+
+func TestVerdict(t *testing.T) {
+	trial := resulttest.Measured(2)
+	trial.SetEnergy(4000, resultfile.RAPL)
+	expect(t, []resultfile.Trial{trial}, "Verdict: sorted at 94% of what this hardware allows, which is 9.40 s. "+
+		"Bottleneck: the disks", "4,000 J, 5,000 records per joule; processors and memory only", "!Raised")
+	limits := trial.Workers[1].Limits
+	limits.DiskWrite, limits.Disks[0].DiskWrite = 100e6, 10e6
+	limits.Unsteady = []resultfile.Unsteady{{Measure: "disk write", First: 300e6, Last: 100e6, Burst: true}}
+	expect(t, []resultfile.Trial{trial}, "began at 300 MB/s and fell to 100",
+		"the job beat the probe in writing the disk of /data/a on node1, with 86.2 MB/s against 10.0")
+	resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Limits.DiskWrite = 10e6 })
+	expect(t, []resultfile.Trial{trial}, "100% disk write")
+}
+
+func TestSearchAndBurnIn(t *testing.T) {
+	search := resulttest.Repeats(10, 70, 58, 61)
+	for i, bytes := range []int64{2e9, 12e9, 10e9, 11e9} {
+		search[i].Bytes, search[i].Within = bytes, 60
+	}
+	expect(t, search, "Most data: 10.0 GB is the most that sorted within 60.0 s; it took 58.0 s.", "!Drift")
+	expect(t, search[1:2], "no size that was tried")
+
+	burnIn := resulttest.Repeats(10, 10, 10, 10, 11, 11)
+	for i := range burnIn {
+		burnIn[i].BurnIn = 60
+	}
+	for i := range burnIn {
+		burnIn[i].Phase(resultfile.Sort).Workers[1].End = 2.1
+	}
+	burnIn[2].Phase(resultfile.Sort).Workers[1].End = 4.1
+	expect(t, burnIn, "the time grew by 10%, from a median of 10.0 s", "node1 3 9.90 7.90 25%", "!Most data")
 }

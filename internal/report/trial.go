@@ -2,11 +2,13 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -35,7 +37,6 @@ func trialHeading(t *resultfile.Trial) doc.Heading {
 	return heading
 }
 
-// trialFacts ends with the bottleneck, or with why the trial failed.
 func trialFacts(t *resultfile.Trial) doc.Facts {
 	facts := hardwareFacts(t.Workers)
 	add := func(label, text string, tone doc.Tone) {
@@ -47,19 +48,19 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 	if t.Retries > 0 {
 		add("Retries", english.Plural(t.Retries, "task", "")+" ran again", "")
 	}
-	if failure := t.Failure(); failure != "" {
+	if t.Failure() != "" {
 		if t.Valid != nil && !*t.Valid {
 			add("Output", "INVALID", doc.Bad)
 		}
-		return append(facts, errorFacts("Error", failure)...)
+		return facts
 	}
 	add("Balance", balanceText(t), "")
 	if t.Settings.IsSort() {
 		add("Output", validationText(t), "")
 		add("Rules", rulesText(t), "")
 	}
-	add("Bottleneck", Judge(t).Sentence, doc.Strong)
-	return facts
+	add("Energy", energyText(t.Energy), "")
+	return slices.Concat(facts, unsteadyFacts(t.Workers, true), raisedFacts(analysis.Judge(t).Raised))
 }
 
 func errorFacts(label, failure string) doc.Facts {
@@ -83,7 +84,7 @@ func balanceText(t *resultfile.Trial) string {
 		return ""
 	}
 	excess := func(what string, records func(resultfile.Worker) float64) string {
-		s := sample(t.Workers, records)
+		s := analysis.Sample(t.Workers, records)
 		if s.Mean() <= 0 {
 			return ""
 		}

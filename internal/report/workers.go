@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -60,7 +61,7 @@ func workerTable(
 	}
 	if len(shown) < len(workers) {
 		for i, name := range []string{"least", "median", "most"} {
-			quantile := func(m measure) float64 { return sample(workers, m.value).Quantile(float64(i) / 2) }
+			quantile := func(m measure) float64 { return analysis.Sample(workers, m.value).Quantile(float64(i) / 2) }
 			addRow(doc.Faint, name, quantile)
 		}
 	}
@@ -86,12 +87,7 @@ func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 }
 
 func workerTables(t *resultfile.Trial) doc.Doc {
-	ends := make([]float64, len(t.Workers))
-	for _, s := range Stages(t) {
-		for i, part := range s.parts(len(t.Workers)) {
-			ends[i] += part.End
-		}
-	}
+	ends := analysis.OwnSeconds(t)
 	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }
 	work, _ := workerTable(t.Workers, []measure{
 		{"Records\nin", func(w resultfile.Worker) float64 { return float64(w.RecordsIn) }, count},
@@ -117,48 +113,6 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 	}, "those that lost the most packets first")
 	addLinks(&network, t.Workers, shown)
 	return doc.Doc{work, network}
-}
-
-func limitsOf(w resultfile.Worker) resultfile.Limits { return *cmp.Or(w.Limits, &resultfile.Limits{}) }
-
-var limitMeasures = []measure{
-	{"Disk\nread", func(w resultfile.Worker) float64 { return limitsOf(w).DiskRead }, doc.MB},
-	{"Disk\nwrite", func(w resultfile.Worker) float64 { return limitsOf(w).DiskWrite }, doc.MB},
-	{"Disk\nr+w", func(w resultfile.Worker) float64 { return limitsOf(w).DiskMixed }, doc.MB},
-	{"Cache\ncopy", func(w resultfile.Worker) float64 { return limitsOf(w).CacheCopy }, doc.MB},
-	{"Memory\ncopy", func(w resultfile.Worker) float64 { return limitsOf(w).Memory }, doc.MB},
-	{"QUIC", func(w resultfile.Worker) float64 { return limitsOf(w).QUIC }, doc.MB},
-	{"TCP", func(w resultfile.Worker) float64 { return limitsOf(w).TCP }, doc.MB},
-	{"TLS", func(w resultfile.Worker) float64 { return limitsOf(w).TLS }, doc.MB},
-}
-
-// key returns the measure's title as a name for programs.
-func (m measure) key(separator string) string {
-	return strings.NewReplacer("\n", separator, "r+w", "mixed").Replace(strings.ToLower(m.title))
-}
-
-func limitsDoc(workers []resultfile.Worker) doc.Doc {
-	table, shown := workerTable(workers, limitMeasures, len(limitMeasures), func(a, b int) int {
-		return cmp.Compare(limitsOf(workers[a]).DiskWrite, limitsOf(workers[b]).DiskWrite)
-	}, "the slowest disks first")
-	addLinks(&table, workers, shown)
-	total := ClusterLimits(workers)
-	if len(workers) > 1 {
-		cells := []string{"total"}
-		for _, m := range limitMeasures {
-			cells = append(cells, m.format(m.value(resultfile.Worker{Limits: &total})))
-		}
-		table.Add(doc.Strong, cells...)
-	}
-	facts := hardwareFacts(workers)
-	if advice := SlowQUIC(total); advice != "" {
-		facts = append(facts, doc.Fact{Label: "Transport", Text: advice + "."})
-	}
-	heading := doc.Heading{Title: "Limits of " + english.Plural(len(workers), "worker", "") + ", in MB/s"}
-	if len(workers) > 1 {
-		heading.Detail = "All were measured at once, so workers that share hardware each show their share of it."
-	}
-	return doc.Doc{heading, table, facts}
 }
 
 // Hardware describes the workers' hosts, a line for each kind, in a fixed order.

@@ -42,35 +42,36 @@ type DiskCounters struct {
 	BusySeconds   float64 `json:"busy_seconds,omitempty"`
 }
 
-// Add adds other to c, or with a sign of -1 takes it away.
-func (c *Counters) Add(other Counters, sign int64) {
-	f := float64(sign)
-	c.Seconds += f * other.Seconds
-	c.CPUSeconds += f * other.CPUSeconds
-	c.CodecSeconds += f * other.CodecSeconds
-	c.BusySeconds += f * other.BusySeconds
-	c.StoppedSeconds += f * other.StoppedSeconds
-	c.Joules += f * other.Joules
-	c.WireIn += sign * other.WireIn
-	c.WireOut += sign * other.WireOut
-	c.LinkIn += sign * other.LinkIn
-	c.LinkOut += sign * other.LinkOut
-	c.FetchSeconds += f * other.FetchSeconds
+// Add adds so many times other to c.
+func (c *Counters) Add(other Counters, times float64) {
+	c.Seconds += times * other.Seconds
+	c.CPUSeconds += times * other.CPUSeconds
+	c.CodecSeconds += times * other.CodecSeconds
+	c.BusySeconds += times * other.BusySeconds
+	c.StoppedSeconds += times * other.StoppedSeconds
+	c.Joules += times * other.Joules
+	c.WireIn += scaled(other.WireIn, times)
+	c.WireOut += scaled(other.WireOut, times)
+	c.LinkIn += scaled(other.LinkIn, times)
+	c.LinkOut += scaled(other.LinkOut, times)
+	c.FetchSeconds += times * other.FetchSeconds
 	c.Disks = append(c.Disks, make([]DiskCounters, max(len(other.Disks)-len(c.Disks), 0))...)
 	for i, disk := range other.Disks {
-		c.Disks[i].Add(disk, sign)
+		c.Disks[i].Add(disk, times)
 	}
 }
 
 // Add is as that of Counters.
-func (d *DiskCounters) Add(other DiskCounters, sign int64) {
-	d.Read += sign * other.Read
-	d.Written += sign * other.Written
-	d.WaitSeconds += float64(sign) * other.WaitSeconds
-	d.DeviceRead += sign * other.DeviceRead
-	d.DeviceWritten += sign * other.DeviceWritten
-	d.BusySeconds += float64(sign) * other.BusySeconds
+func (d *DiskCounters) Add(other DiskCounters, times float64) {
+	d.Read += scaled(other.Read, times)
+	d.Written += scaled(other.Written, times)
+	d.WaitSeconds += times * other.WaitSeconds
+	d.DeviceRead += scaled(other.DeviceRead, times)
+	d.DeviceWritten += scaled(other.DeviceWritten, times)
+	d.BusySeconds += times * other.BusySeconds
 }
+
+func scaled(bytes int64, times float64) int64 { return int64(times * float64(bytes)) }
 
 // Disk is a file system that a worker used or was given.
 type Disk struct {

@@ -103,9 +103,12 @@ func (l *life) enterStage(stage *protocol.Stage) {
 	trace.Log(context.Background(), "phase", string(phase))
 }
 
+// maxPeersReported bounds what the master keeps, which grows with the square of the workers.
+const maxPeersReported = 1024
+
 func (l *life) sayGoodbye() {
 	l.report(func(s *protocol.Status) {
-		if l.exchange != nil && l.node != nil {
+		if l.exchange != nil && l.node != nil && len(l.peers) <= maxPeersReported {
 			s.Peers = new(l.exchange.Traffic.Peers())
 		}
 	})

@@ -3,44 +3,49 @@
 package cluster
 
 import (
+	"reflect"
 	"testing"
 
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 
 // These tests run alone, before the parallel ones, since a busy host would be a true verdict too.
 // Each handicap makes its job tens of times slower.
 
-func wantVerdict(t *testing.T, s *site, flags []string, cause report.Cause) report.Verdict {
+func wantVerdict(t *testing.T, s *site, want resultfile.Verdict, flags ...string) {
 	t.Helper()
-	p := s.start("bench", append(flags, "--no-probe")...)
-	verdict := report.Judge(s.wantValid(p))
-	if verdict.Cause != cause {
-		t.Errorf("the verdict is %q, want %q: %s", verdict.Cause, cause, verdict.Sentence)
+	p := s.start("bench", flags...)
+	if got := s.wantValid(p).Verdict; !reflect.DeepEqual(got, &want) {
+		t.Errorf("the verdict is %+v, want %+v", got, want)
 	}
-	return verdict
 }
 
-func TestVerdictOnASlowLink(t *testing.T) {
+func TestVerdictOnSlowLinks(t *testing.T) {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
 	for _, transport := range []string{"quic", "tcp"} {
-		wantVerdict(t, s, []string{"--size=16MB", "--transport", transport}, report.Link)
+		wantVerdict(t, s, resultfile.Verdict{Cause: resultfile.CauseLink}, "--size=16MB", "--no-probe", "--transport", transport)
 	}
 }
 
-func TestVerdictOnSlowDisks(t *testing.T) {
+func TestVerdictOnOneSlowLink(t *testing.T) {
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 3, Rate: 10 * slowLink})
+	must(t, s.Hosts[1].Shape(testhosts.First, slowLink))
+	wantVerdict(t, s, resultfile.Verdict{Cause: resultfile.CauseLink, Workers: []int{1}, Device: "eth0"}, "--size=24MB")
+}
+
+func TestVerdictOnOneSlowDisk(t *testing.T) {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2})
-	for _, h := range s.Hosts {
-		must(t, h.SlowDisk(s.disk, 200<<20, 4e6))
+	for i, rate := range []int64{40e6, 4e6} {
+		must(t, s.Hosts[i].SlowDisk(s.disk, 200<<20, rate))
 	}
-	wantVerdict(t, s, []string{"--size=24MB"}, report.DiskWrite)
+	want := resultfile.Verdict{Cause: resultfile.CauseDisk, Workers: []int{1}, Device: s.disk}
+	wantVerdict(t, s, want, "--size=24MB", "--no-probe")
 }
 
 func TestVerdictOnOneSlowWorker(t *testing.T) {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 3})
 	must(t, s.Hosts[1].LimitCPU(5))
-	if v := wantVerdict(t, s, []string{"--size=150MB", "--transport=tcp"}, report.SlowWorker); v.Worker != 1 {
-		t.Errorf("the verdict blames worker %d: %s", v.Worker, v.Sentence)
-	}
+	want := resultfile.Verdict{Cause: resultfile.CauseCPU, Workers: []int{1}}
+	wantVerdict(t, s, want, "--size=150MB", "--no-probe", "--transport=tcp")
 }

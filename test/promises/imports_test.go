@@ -17,9 +17,11 @@ const (
 // layers lists the product's packages from the top down. A package imports only those of lower layers.
 var layers = [][]string{
 	{"cmd/dsort", "examples/anagrams"},
-	{"bench", "mapreduce", "extsort", "internal/forecast", "internal/report/html"},
+	{"bench", "mapreduce", "extsort", "internal/report/html"},
 	{"internal/cli"},
-	{"internal/sortjob", "internal/mrjob", "internal/launch", "internal/report"},
+	{"internal/report"},
+	{"internal/analysis"},
+	{"internal/sortjob", "internal/mrjob", "internal/launch"},
 	{"internal/master"},
 	{"internal/worker"},
 	{"internal/protocol"},
@@ -104,7 +106,7 @@ func TestImportsPointDown(t *testing.T) {
 func TestLibrariesLinkNoChartsFontsOrBars(t *testing.T) {
 	unwanted := []string{
 		"github.com/go-analyze/charts", "github.com/golang/freetype", "golang.org/x/image",
-		"github.com/shirou/gopsutil", "github.com/vbauerster/mpb",
+		"github.com/shirou/gopsutil", "github.com/vbauerster/mpb", "github.com/prometheus",
 	}
 	for _, library := range []string{"./mapreduce", "./extsort"} {
 		linked := goTool(t, "list", "-deps", library)

@@ -34,6 +34,8 @@ type section struct {
 // sections is in the order of the page.
 var sections = []section{
 	{"bound", "Against the hardware's bound", 12 * gb, measureBound},
+	{"verdict", "The verdict", 4 * gb, measureVerdict},
+	{"forecast", "Planning on the rig", 6 * gb, measureForecast},
 	{"memory", "In memory", 4 * gb, measureMemory},
 	{"shapes", "Key shapes", 9 * gb, measureShapes},
 	{"external", "Larger than memory", 14 * gb, measureExternal},

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/forecast"
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -147,7 +147,7 @@ func measurePlan(l *lab, s *sheet) error {
 	for _, r := range small.runs {
 		measured.Trials = append(measured.Trials, r.trial)
 	}
-	estimate, err := forecast.Make(measured, forecast.Target{Bytes: large.input.bytes})
+	estimate, err := analysis.Forecast(measured, analysis.Target{Bytes: large.input.bytes})
 	if err != nil {
 		return fmt.Errorf("cannot plan from the small sort: %w", err)
 	}

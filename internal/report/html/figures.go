@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -64,12 +65,11 @@ func timedTasks(t *resultfile.Trial) []resultfile.Task {
 		return !task.Phase.Timed() || task.Worker < 0 || task.Worker >= len(t.Workers) || task.End < task.Start
 	})
 	if len(tasks) == 0 {
-		for _, s := range report.Stages(t) {
+		for _, s := range analysis.Stages(t) {
 			own := slices.IndexFunc(s.Phases, func(p resultfile.Phase) bool { return p.Name != resultfile.Shuffled })
 			for i := range t.Workers {
 				tasks = append(tasks, resultfile.Task{
 					Phase: s.Phases[max(own, 0)].Name, Worker: i, Start: s.Start, End: s.End,
-					Bytes: s.Work().Bytes / int64(len(t.Workers)),
 				})
 			}
 		}
@@ -137,71 +137,6 @@ func pack(tasks []resultfile.Task, most int) (laneOf []int, lanes int) {
 		laneOf = append(laneOf, lane)
 	}
 	return laneOf, len(freeAt)
-}
-
-// throughput stacks the rates of the finished tasks, below the rate that each limit would allow.
-func throughput(t *resultfile.Trial, tasks []resultfile.Task) figure {
-	const slots = 200
-	f := figure{title: "Throughput", note: "Each task's bytes are spread evenly over its time."}
-	f.plot = plot{Height: 220, X: timeAxis(t), Y: axis{Unit: " MB/s"}}
-	step := t.Seconds / slots
-	rates := map[drawing.Color]*[slots]float64{}
-	for _, task := range tasks {
-		wasted := task.Outcome == resultfile.Failed || task.Outcome == resultfile.Dropped
-		if wasted || task.Phase == resultfile.Sample || task.Bytes <= 0 || step <= 0 {
-			continue
-		}
-		color := f.colorOf(task)
-		if rates[color] == nil {
-			rates[color] = new([slots]float64)
-		}
-		for i := range slots {
-			if inside := min(task.End, float64(i+1)*step) - max(task.Start, float64(i)*step); inside > 0 {
-				rates[color][i] += float64(task.Bytes) / 1e6 * inside / (task.End - task.Start) / step
-			}
-		}
-	}
-	var peak float64
-	for i := range slots {
-		var stacked float64
-		for _, color := range []drawing.Color{blue, amber, green} {
-			if rates[color] != nil && rates[color][i] > 0 {
-				f.plot.Boxes = append(f.plot.Boxes, box{
-					Left: float64(i) * step, Right: float64(i+1) * step,
-					Bottom: stacked, Top: stacked + rates[color][i], Color: color,
-				})
-				stacked += rates[color][i]
-			}
-		}
-		peak = max(peak, stacked)
-	}
-	f.plot.Levels = limitLevels(t)
-	top := peak
-	for _, level := range f.plot.Levels {
-		// A limit far above would flatten the rest.
-		if level.At < 4*peak {
-			top = max(top, level.At)
-		}
-	}
-	f.plot.Y.Max = 1.2 * top
-	if len(f.plot.Levels) > 0 {
-		f.note += " A dashed line is the rate at which that stage would reach a probed limit."
-	}
-	return f
-}
-
-func limitLevels(t *resultfile.Trial) []level {
-	var levels []level
-	for _, s := range report.Stages(t) {
-		for _, f := range report.Floors(t, s) {
-			if rate := float64(s.Work().Bytes) / f.Seconds; doc.MB(rate) != "" {
-				text := f.Limit + " allows " + doc.MB(rate) + " MB/s"
-				levels = append(levels, level{Left: s.Start, Right: s.End, At: rate / 1e6, Text: text})
-			}
-		}
-	}
-	slices.SortStableFunc(levels, func(a, b level) int { return cmp.Compare(b.At, a.At) })
-	return levels
 }
 
 // balance shows each partition's size, or each worker's output if the file has no partitions.

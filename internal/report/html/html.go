@@ -17,8 +17,10 @@ const maxCharted = 32
 // Write writes the report on f as a page that needs no other file.
 func Write(w io.Writer, f resultfile.File) error {
 	var body strings.Builder
-	body.WriteString(markup(report.Overview(&f)...))
-	all := f.Series()
+	all, overview := f.Series(), markup(report.Overview(&f)...)
+	if len(all) != 1 {
+		body.WriteString(overview)
+	}
 	for i, s := range all[:min(len(all), maxCharted)] {
 		t := s.Typical()
 		detail := report.DetailOf(t)
@@ -32,10 +34,15 @@ func Write(w io.Writer, f resultfile.File) error {
 		if err != nil {
 			return err
 		}
-		// On a page the verdict, which is the last fact, comes first.
-		last := len(detail.Facts) - 1
-		body.WriteString(markup(detail.Heading, detail.Facts[last:]) + figures)
-		body.WriteString(markup(detail.Tables...) + markup(detail.Facts[:last]))
+		// On a page the verdict comes first.
+		verdict := strings.Replace(markup(detail.Verdict), "<dl>", `<dl class="verdict">`, 1)
+		opening := markup(detail.Heading) + verdict + heatMap(t)
+		rest := figures + markup(detail.Tables...) + markup(detail.Facts)
+		if len(all) == 1 {
+			body.WriteString(opening + overview + rest)
+		} else {
+			body.WriteString(opening + rest)
+		}
 	}
 	title := strings.TrimSpace("dsort " + f.Version)
 	if f.Label != "" {
@@ -47,8 +54,7 @@ func Write(w io.Writer, f resultfile.File) error {
 
 func drawFigures(t *resultfile.Trial) (string, error) {
 	var out strings.Builder
-	tasks := timedTasks(t)
-	for _, f := range []figure{timeline(t, tasks), throughput(t, tasks), balance(t)} {
+	for _, f := range append(measured(t), timeline(t, timedTasks(t)), balance(t)) {
 		if !f.plot.drawable() {
 			continue
 		}

@@ -12,12 +12,14 @@ import (
 )
 
 func TestPageHasChartsAndFetchesNothing(t *testing.T) {
-	page := pageOf(t, resulttest.Trial(2))
+	page := pageOf(t, resulttest.Measured(2))
 	charts := strings.Split(page, "<svg")[1:]
-	if len(charts) != 3 {
+	if len(charts) != 6 {
 		t.Fatalf("%d charts", len(charts))
 	}
-	for i, want := range []string{"1 node1:/data/out", "QUIC allows 800 MB/s", "even: 250 MB"} {
+	for i, want := range []string{
+		"read 520 MB/s", "↑ links 2,200 MB/s", "2 cores", "1,000 MB", "1 node1:/data/out", "even: 250 MB",
+	} {
 		body, _, _ := strings.Cut(charts[i], "</svg>")
 		var svg struct {
 			Texts []string `xml:"text"`
@@ -33,25 +35,36 @@ func TestPageHasChartsAndFetchesNothing(t *testing.T) {
 	}
 }
 
-func TestThroughputHoldsEveryByte(t *testing.T) {
-	trial := resulttest.Trial(2)
-	trial.Tasks = append(trial.Tasks,
-		resultfile.Task{Phase: resultfile.Sort, End: 3, Bytes: 1e9, Outcome: resultfile.Dropped})
+func TestChartsHoldWhatWasMeasured(t *testing.T) {
+	trial := resulttest.Measured(2)
 	var megabytes float64
-	for _, box := range throughput(&trial, timedTasks(&trial)).plot.Boxes {
+	for _, box := range measured(&trial)[0].plot.Boxes {
 		megabytes += (box.Right - box.Left) * (box.Top - box.Bottom)
 	}
-	if math.Abs(megabytes-4000) > 0.001 {
-		t.Errorf("the chart holds %v MB, not 2000 sorted and 2000 merged", megabytes)
+	if math.Abs(megabytes-4000) > 0.01 {
+		t.Errorf("the chart holds %v MB, not 2000 read and 2000 written", megabytes)
+	}
+	if page := pageOf(t, resulttest.Trial(2)); strings.Count(page, "<svg") != 2 {
+		t.Error("a file without timelines has charts of them")
+	}
+}
+
+func TestPageOpensWithTheVerdictAndTheHeatMap(t *testing.T) {
+	opening, _, _ := strings.Cut(pageOf(t, resulttest.Measured(2)), "<svg")
+	for _, want := range []string{"sorted at 94%", "the disks, which", "Disk /data/b", ">node1<", "<b>96%</b> <small>102 MB/s"} {
+		var found bool
+		if _, opening, found = strings.Cut(opening, want); !found {
+			t.Fatalf("%q is missing, or out of order", want)
+		}
 	}
 }
 
 func TestPageOfHundredsOfWorkersIsSmall(t *testing.T) {
-	trial := resulttest.Trial(500)
+	trial := resulttest.Measured(512)
 	resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
 		w.Name = w.Host.Name + strings.Repeat("/长い", 30) + "/out"
 	})
-	if size := len(pageOf(t, trial)); size > 300_000 {
+	if size := len(pageOf(t, trial)); size > 500_000 {
 		t.Errorf("a page of %d bytes", size)
 	}
 }

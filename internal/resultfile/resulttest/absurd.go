@@ -13,7 +13,9 @@ func Absurd(seed uint64) resultfile.File {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var trials []resultfile.Trial
 	for range 1 + random.IntN(3) {
-		trials = append(trials, Trial(1+random.IntN(3)))
+		t := []func(int) resultfile.Trial{Trial, Measured}[random.IntN(2)](1 + random.IntN(3))
+		t.Within, t.BurnIn = 60, 60
+		trials = append(trials, t)
 	}
 	spoil(reflect.ValueOf(trials), random, 3+random.IntN(30))
 	return resultfile.New(trials...)

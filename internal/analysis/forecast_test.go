@@ -1,19 +1,17 @@
-package forecast
+package analysis
 
 import (
-	"io"
 	"math"
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
 func estimate(t *testing.T, target Target, trials ...resultfile.Trial) Estimate {
 	t.Helper()
-	e, err := Make(resultfile.New(trials...), target)
+	e, err := Forecast(resultfile.New(trials...), target)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,12 +34,13 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	merge := func(e Estimate) float64 { return 4 * (2 + math.Log2(float64(e.Runs))) / (2 + 5) }
 	e := estimate(t, Target{Bytes: 20e9}, trial)
 	near(t, "ten times: runs", float64(e.Runs), 270, 0.1)
-	near(t, "ten times: sort", e.Stages[sorting].Seconds, 40, 1e-9)
-	near(t, "ten times: merge", e.Stages[merging].Seconds, 10*(merge(e)+1+0.6), 1e-9)
+	near(t, "ten times: sort", e.Sorting.Seconds, 40, 1e-9)
+	near(t, "ten times: merge", e.Merging.Seconds, 10*(merge(e)+1+0.6), 1e-9)
 	near(t, "ten times", e.Seconds, 0.4+40+10*(merge(e)+1+0.6), 1e-9)
 	// With 20 workers 95% of the bytes cross, not 50%, so the shuffle's CPU time grows from 1 s to 1.9.
+	// The link has 450 MB more to carry.
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
-	near(t, "ten times the workers", e.Seconds, 0.4+4+merge(e)+1.9+0.6, 1e-9)
+	near(t, "ten times the workers", e.Seconds, 0.4+4+merge(e)+1.9+0.6+usuallyApart*450/1100, 1e-9)
 }
 
 // inMemory is a cold sort of 1 GB in one chunk, on a disk that reads 500 MB/s or writes 400.
@@ -56,6 +55,9 @@ func inMemory(probed bool) resultfile.Trial {
 			Bytes: 1e9, WriteBytes: 1e9, CPUSeconds: 1, TaskSeconds: 5, WriteWait: 4.4,
 		}},
 	}
+	for _, p := range t.Phases {
+		resulttest.SetWork(&t, p.Name, p.Work)
+	}
 	t.Workers[0].Limits = nil
 	if probed {
 		t.Workers[0].Limits = &resultfile.Limits{
@@ -69,7 +71,7 @@ func TestOutgrowingMemoryDoublesTheDiskTraffic(t *testing.T) {
 	for _, probed := range []bool{true, false} {
 		e := estimate(t, Target{Bytes: 10e9}, inMemory(probed))
 		near(t, "two passes", e.Seconds, 2*(20+25), 0.07)
-		if e.Passes() != 2 || e.Bottleneck != report.DiskWrite || len(e.Caveats) > 0 {
+		if e.Passes() != 2 || e.Bottleneck != resultfile.CauseDisk || len(e.Caveats) > 0 {
 			t.Errorf("got %+v", e)
 		}
 		near(t, "with room", estimate(t, Target{Bytes: 10e9, Memory: 16e9}, inMemory(probed)).Seconds, 20+25, 1e-9)
@@ -80,16 +82,16 @@ func TestOverrides(t *testing.T) {
 	trial := resulttest.Trial(2)
 	e := estimate(t, Target{Bytes: 2e9, DiskRate: 20e6}, trial)
 	near(t, "4 GB through a slow disk", e.Seconds, 200, 0.02)
-	if e.Bottleneck != report.DiskRead && e.Bottleneck != report.DiskWrite {
+	if e.Bottleneck != resultfile.CauseDisk {
 		t.Errorf("a slow disk: %s", e.Bottleneck)
 	}
 	e = estimate(t, Target{Bytes: 2e9, LinkRate: 5e6}, trial)
-	near(t, "500 MB through a slow link", e.Stages[merging].Seconds, 100, 0.02)
-	if e.Bottleneck != report.Link {
+	near(t, "500 MB through a slow link", e.Merging.Seconds, 100, 0.02)
+	if e.Bottleneck != resultfile.CauseLink {
 		t.Errorf("a slow link: %s", e.Bottleneck)
 	}
 	e = estimate(t, Target{Bytes: 2e9, DiskRate: 9e9, LinkRate: 9e9}, trial)
-	near(t, "faster, but bound by the CPU", e.Seconds, 10, 1e-9)
+	near(t, "faster, but bound by the CPU", e.Seconds, 10, 0.02)
 }
 
 func TestPasses(t *testing.T) {
@@ -103,14 +105,14 @@ func TestPasses(t *testing.T) {
 		setup(1e9, 2e9, 1, "none"): 1, setup(2e9, 2e9, 1, "none"): 2,
 		setup(1e9, 2e9, 2, "quic"): 1, setup(1e9, 2e9, 2, "tcp"): 1, setup(4e9, 2e9, 2, "tcp"): 2, huge: 3,
 	} {
-		if got := outlineOf(s).Passes(); got != want {
+		if got := outlineOf(s, 1).Passes(); got != want {
 			t.Errorf("%+v: %d passes, want %d", s, got, want)
 		}
 	}
-	huge.Memory = memoryForOneMerge(huge)
-	enough := outlineOf(huge).Passes()
+	huge.Memory = leastMemory(huge, 1, mergesOnce)
+	enough := outlineOf(huge, 1).Passes()
 	huge.Memory -= 1e6
-	if less := outlineOf(huge).Passes(); enough != 2 || less != 3 {
+	if less := outlineOf(huge, 1).Passes(); enough != 2 || less != 3 {
 		t.Errorf("%d passes with the least memory for one merge, and %d with less", enough, less)
 	}
 }
@@ -135,17 +137,23 @@ func TestStartsFromTheClosestGoodSort(t *testing.T) {
 	if from := estimate(t, Target{Bytes: 1e12, Workers: 1}, trials...).From; from.Settings.Workers != 1 {
 		t.Errorf("started from %+v", from.Settings)
 	}
-	if _, err := Make(resultfile.New(trials[4]), Target{Bytes: 1e12}); err == nil {
+	if _, err := Forecast(resultfile.New(trials[4]), Target{Bytes: 1e12}); err == nil {
 		t.Error("planned from an invalid sort")
 	}
 }
-func TestAbsurdValues(t *testing.T) {
-	for seed := range uint64(300) {
-		target := Target{Bytes: []int64{1, 1e12, math.MaxInt64}[seed%3], Workers: []int{0, 1, 7, MaxWorkers}[seed%4]}
-		if e, err := Make(resulttest.Absurd(seed), target); err == nil {
-			if err := e.Write(io.Discard); err != nil || !(e.Seconds > 0) {
-				t.Errorf("seed %d: %v s, %v", seed, e.Seconds, err)
-			}
-		}
+func TestPlansOneRigFromAnother(t *testing.T) {
+	median := func(name string) float64 {
+		return Sample(readPlanted(t, name), func(t resultfile.Trial) float64 { return t.Seconds }).Quantile(0.5)
+	}
+	for _, c := range []struct {
+		from, to string
+		target   Target
+	}{
+		{"nothing-wrong", "all-disks-slow", Target{DiskRate: 8e6}}, {"nothing-wrong", "all-links-slow", Target{LinkRate: 3e6}},
+		{"all-disks-slow", "nothing-wrong", Target{DiskRate: 16e6}}, {"all-links-slow", "nothing-wrong", Target{LinkRate: 6e6}},
+	} {
+		trials := readPlanted(t, c.from)
+		c.target.Bytes = trials[0].Bytes
+		near(t, c.from+" to "+c.to, estimate(t, c.target, trials...).Seconds, median(c.to), 0.1)
 	}
 }

@@ -1,4 +1,4 @@
-package report
+package analysis
 
 import (
 	"cmp"
@@ -33,7 +33,7 @@ func Stages(t *resultfile.Trial) []Stage {
 	}
 	for _, s := range stages {
 		slices.SortStableFunc(s.Phases, func(a, b resultfile.Phase) int {
-			return slices.Index(phaseOrder, a.Name) - slices.Index(phaseOrder, b.Name)
+			return slices.Index(PhaseOrder, a.Name) - slices.Index(PhaseOrder, b.Name)
 		})
 	}
 	return stages
@@ -48,21 +48,22 @@ func stageStart(t *resultfile.Trial, p resultfile.Phase) float64 {
 	return p.Start
 }
 
-// headStart returns for how long the shuffle had run when the stage began.
-func (s Stage) headStart(t *resultfile.Trial) float64 {
+// HeadStart returns for how long the shuffle had run when the stage began.
+func (s Stage) HeadStart(t *resultfile.Trial) float64 {
 	if shuffle := t.Phase(resultfile.Shuffled); s.Has(resultfile.Shuffled) && shuffle.Start > 0 {
 		return max(s.Start-shuffle.Start, 0)
 	}
 	return 0
 }
 
-var phaseOrder = []resultfile.PhaseName{
+// PhaseOrder lists the phases inside the clock, in the order in which they start.
+var PhaseOrder = []resultfile.PhaseName{
 	resultfile.Sample, resultfile.Sort, resultfile.Map,
 	resultfile.Shuffled, resultfile.Merge, resultfile.Reduce, resultfile.Sync,
 }
 
 func makesOutput(p resultfile.Phase) bool {
-	return slices.Index(phaseOrder, p.Name) >= slices.Index(phaseOrder, resultfile.Shuffled)
+	return slices.Index(PhaseOrder, p.Name) >= slices.Index(PhaseOrder, resultfile.Shuffled)
 }
 
 // timedPhases returns the phases inside the clock by their start. If the file gives no starts,
@@ -111,8 +112,8 @@ func addWork(sum *resultfile.Work, phase resultfile.PhaseName, work resultfile.W
 	sum.Add(work)
 }
 
-// parts returns what each of n workers did in the stage. One that did nothing ends at its start.
-func (s Stage) parts(n int) []resultfile.WorkerPhase {
+// Parts returns what each of n workers did in the stage. One that did nothing ends at its start.
+func (s Stage) Parts(n int) []resultfile.WorkerPhase {
 	parts := make([]resultfile.WorkerPhase, n)
 	for i := range parts {
 		parts[i] = resultfile.WorkerPhase{Worker: i, Start: s.Start, End: s.Start}
@@ -155,3 +156,21 @@ func Cores(t *resultfile.Trial) float64 {
 
 // WorkerCount returns the number of workers, which is at least one.
 func WorkerCount(t *resultfile.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }
+
+func waits(w resultfile.Work) float64 { return w.ReadWait + w.WriteWait + w.NetworkWait }
+
+// TaskSeconds returns the time of which w's waits are shares.
+func TaskSeconds(w resultfile.Work) float64 {
+	return max(cmp.Or(w.TaskSeconds, w.CPUSeconds+waits(w)), waits(w))
+}
+
+// OwnSeconds returns how long each worker took over its parts of the stages, without its waits for their ends.
+func OwnSeconds(t *resultfile.Trial) []float64 {
+	seconds := make([]float64, len(t.Workers))
+	for _, s := range Stages(t) {
+		for i, part := range s.Parts(len(t.Workers)) {
+			seconds[i] += part.End - s.Start
+		}
+	}
+	return seconds
+}

@@ -1,10 +1,9 @@
-package report
+package analysis
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -48,9 +47,9 @@ func floorOf(limit string, bytes int64, rate float64) Floor {
 	return Floor{limit, float64(bytes) / rate}
 }
 
-// share says how close work that took so many seconds came to the limit.
-func (f Floor) share(seconds float64) string {
-	percent := doc.Percent(f.Seconds / seconds)
+// Share says how close work that took so many seconds came to the limit. Work that beat it has raised it.
+func (f Floor) Share(seconds float64) string {
+	percent := doc.Percent(min(f.Seconds/seconds, 1))
 	if f.Seconds == 0 || seconds <= 0 || percent == "" {
 		return ""
 	}
@@ -80,19 +79,8 @@ func DeviceBytes(t *resultfile.Trial, s Stage) (read, written int64) {
 	return 0, 0
 }
 
-// Floors returns the limits that apply to s: that of storage and, if it shuffles, that of the transport.
-func Floors(t *resultfile.Trial, s Stage) []Floor {
-	floors := []Floor{storageFloor(t, s)}
-	if s.Has(resultfile.Shuffled) {
-		transport := transportFloor(t)
-		transport.Seconds *= s.Seconds() / (s.headStart(t) + s.Seconds()) // the rest crossed before the stage
-		floors = append(floors, transport)
-	}
-	return floors
-}
-
-// storageFloor returns the tightest of the limits of disk, page cache and memory that apply to s.
-func storageFloor(t *resultfile.Trial, s Stage) Floor {
+// StorageFloor returns the tightest of the limits of disk, page cache and memory that apply to s.
+func StorageFloor(t *resultfile.Trial, s Stage) Floor {
 	if !s.Has(resultfile.Sort, resultfile.Map, resultfile.Merge, resultfile.Reduce) {
 		return Floor{}
 	}
@@ -113,15 +101,13 @@ func storageFloor(t *resultfile.Trial, s Stage) Floor {
 	return Floor{}
 }
 
-// transportFloor returns the limit of the transport that the trial used.
-func transportFloor(t *resultfile.Trial) Floor {
-	return floorOf(strings.ToUpper(t.Settings.Transport), t.Shuffle.WireBytes, transportRate(t))
-}
-
-// transportRate returns the probed rate of the transport that the trial used, or zero.
-func transportRate(t *resultfile.Trial) float64 {
-	limits := ClusterLimits(t.Workers)
-	return *limits.Transport(t.Settings.Transport)
+// LinkFloor returns the limit of the shuffle. That is the links' probed rate, whichever transport reached it.
+func LinkFloor(t *resultfile.Trial) Floor {
+	limits, name := ClusterLimits(t.Workers), "link"
+	if OnLoopback(t.Workers) {
+		name = "loopback"
+	}
+	return floorOf(name, t.Shuffle.WireBytes, max(limits.TCP, limits.TLS, limits.QUIC))
 }
 
 // SlowQUIC returns advice if QUIC reaches under half of TCP's rate.

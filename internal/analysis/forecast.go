@@ -1,14 +1,12 @@
-// Package forecast estimates a sort of another size, or on another number of workers, from a measured one.
-package forecast
+package analysis
 
 import (
 	"cmp"
 	"errors"
-	"math"
+	"fmt"
 	"slices"
 
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
@@ -22,74 +20,68 @@ type Target struct {
 	Bytes    int64
 	Workers  int
 	Memory   int64   // of each worker
-	DiskRate float64 // of each worker, in bytes per second, reads and writes together
+	DiskRate float64 // of each worker, in bytes per second, read or written
 	LinkRate float64 // of each worker, in bytes per second, each way
 }
 
 // Estimate is what a job would take.
 type Estimate struct {
-	Setup      resultfile.Setup
-	From       *resultfile.Trial
-	Seconds    float64
-	Stages     [stages]Stage
-	Fixed      float64 // of Seconds: start-up, sampling and the last sync
-	Bottleneck report.Cause
+	Setup   resultfile.Setup
+	From    *resultfile.Trial
+	Seconds float64
+	// Sorting is the first pass, and Merging the second with its waits for the shuffle.
+	Sorting, Merging PassEstimate
+	Fixed            float64 // of Seconds: start-up, sampling and the last sync
+	Link             float64 // the seconds that each link would be busy, over both passes
+	// Bottleneck is empty if it is not known.
+	Bottleneck resultfile.Cause
 	sortjob.Outline
-	Caveats []string
-	rates   rates
+	// OneMerge is the least memory with which the runs are merged only once.
+	OneMerge int64
+	Rates    Rates
+	Caveats  []string
 }
 
-// Stage is the estimate for the sort, or for shuffle and merge together.
-type Stage struct {
+// PassEstimate is the estimate for one pass.
+type PassEstimate struct {
 	Seconds float64
 	Demand
 }
 
-// Make estimates target from the median trial of the sort in f that is most like it.
-func Make(f resultfile.File, target Target) (Estimate, error) {
+// Forecast estimates target from the median trial of the sort in f that is most like it.
+func Forecast(f resultfile.File, target Target) (Estimate, error) {
 	t, err := closest(&f, target)
 	if err != nil {
 		return Estimate{}, err
 	}
 	s := t.Setup()
-	s.Bytes, s.Workers = target.Bytes, cmp.Or(target.Workers, report.WorkerCount(t))
+	s.Bytes, s.Workers = target.Bytes, cmp.Or(target.Workers, WorkerCount(t))
 	s.Memory = cmp.Or(target.Memory, s.Memory)
 	switch {
 	case s.Memory < mem.MinBudget:
 		return Estimate{}, errors.New("it gives no usable memory for a worker; add --memory")
-	case s.RecordSize < 1 || s.RecordSize > math.MaxInt32 || s.Workers > MaxWorkers:
+	case !isPlannable(s):
 		return Estimate{}, errors.New("its record size or number of workers is impossible")
 	}
 	if s.Workers > 1 && s.Transport == "none" {
 		s.Transport = "quic"
 	}
 	m := measure(t)
-	r := m.rates
-	if target.DiskRate > 0 {
-		r.read, r.write, r.mixed = target.DiskRate, target.DiskRate, target.DiskRate
+	e := Estimate{
+		Setup: s, From: t, Outline: outlineOf(s, m.disks), Fixed: m.fixed, Rates: m.rates.with(target),
+		OneMerge: leastMemory(s, m.disks, mergesOnce),
 	}
-	r.link = cmp.Or(target.LinkRate, r.link)
-
-	e := Estimate{Setup: s, From: t, Outline: outlineOf(s), Fixed: m.fixed, Seconds: m.fixed, rates: r}
-	loads := m.loadsFor(s, e.Outline)
-	bound := map[report.Cause]float64{report.Overhead: m.fixed}
-	for i, l := range loads {
-		moved := float64(s.Bytes) / float64(s.Workers)
-		if i == merging {
-			moved *= float64(max(e.Merges, 1))
-		}
-		demand := r.demand(l)
-		e.Stages[i] = Stage{m.secondsFor(i, demand, moved), demand}
-		e.Seconds += e.Stages[i].Seconds
-		bound[m.causeOf(s, r, l)] += e.Stages[i].Seconds
-	}
+	loads, share := m.loadsFor(s, e.Outline), float64(s.Bytes)/float64(s.Workers)
+	e.Sorting = m.estimate(sorting, e.Rates.demand(loads[sorting]), share)
+	e.Merging = m.estimate(merging, e.Rates.demand(loads[merging]), share*float64(max(e.Merges, 1)))
+	e.Link = over(loads[merging].wire, e.Rates.Link)
+	e.Bottleneck = m.causeOf(e, loads)
+	e.Merging.Seconds += m.linkWait(e.Sorting.Seconds, e.Merging.Seconds, e.Link)
+	e.Seconds = e.Fixed + e.Sorting.Seconds + e.Merging.Seconds
 	if e.Seconds <= 0 || doc.Number(e.Seconds) == "" {
 		return Estimate{}, errors.New("its times and rates give no usable estimate")
 	}
-	e.Bottleneck = slices.MaxFunc([]report.Cause{
-		report.Unknown, report.DiskRead, report.DiskWrite, report.Link, report.QUICCPU, report.CPU, report.Overhead,
-	}, func(a, b report.Cause) int { return cmp.Compare(bound[a], bound[b]) })
-	e.Caveats = caveats(t, m, s, r, loads)
+	e.Caveats = caveats(t, m, s, e.Rates, loads)
 	return e, nil
 }
 
@@ -116,24 +108,27 @@ func closest(f *resultfile.File, target Target) (*resultfile.Trial, error) {
 	}).Typical(), nil
 }
 
-func (m measured) causeOf(s resultfile.Setup, r rates, l load) report.Cause {
-	switch d := r.demand(l); {
-	case d.Disk > max(d.Link, d.CPU) && over(l.read, r.read) > over(l.written, r.write):
-		return report.DiskRead
-	case d.Disk > max(d.Link, d.CPU):
-		return report.DiskWrite
-	case d.Link > d.CPU:
-		return report.Link
+// causeOf takes an estimate whose passes do not wait for the link yet.
+func (m measured) causeOf(e Estimate, loads [stages]load) resultfile.Cause {
+	passes := e.Sorting.Seconds + e.Merging.Seconds
+	disk, cpu := e.Sorting.Disk+e.Merging.Disk, e.Sorting.CPU+e.Merging.CPU
+	switch {
+	case e.Fixed > max(passes, e.Link):
+		return resultfile.CauseDsort
+	case e.Link > passes:
+		return resultfile.CauseLink
+	case disk > cpu:
+		return resultfile.CauseDisk
 	case !m.hasTimes:
-		return report.Unknown
-	case s.Transport == "quic" && l.shuffleCPU > l.cpu:
-		return report.QUICCPU
+		return ""
+	case e.Setup.Transport == "quic" && loads[merging].shuffleCPU >= costlyShare*cpu:
+		return resultfile.CauseTransport
 	}
-	return report.CPU
+	return resultfile.CauseCPU
 }
 
 // caveats lists what the measured job could not tell about the planned one.
-func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r rates, loads [stages]load) []string {
+func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads [stages]load) []string {
 	var list []string
 	add := func(when bool, text string) {
 		if when {
@@ -141,13 +136,14 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r rates, loads
 		}
 	}
 	add(!m.hasTimes, "the result has no CPU times, so its time is scaled by the bytes for each worker.")
-	add(m.hasTimes && (loads[sorting].read > 0 && r.read == 0 || loads[merging].written > 0 && r.write == 0),
-		"the disk's rate was not measured and is left out; give --disk-rate, or start from a --cold run.")
+	const unmeasured = "the disk's %s rate was not measured and is left out; give --disk-rate, or start from a --cold run."
+	add(m.hasTimes && loads[sorting].read > 0 && r.DiskRead == 0, fmt.Sprintf(unmeasured, "read"))
+	add(m.hasTimes && loads[merging].written > 0 && r.DiskWrite == 0, fmt.Sprintf(unmeasured, "write"))
 	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; "+
 		"start from a run on 2 or more workers.")
-	add(s.Workers > 1 && r.link == 0, "no real link was measured, so its time is left out; give --link-rate.")
+	add(s.Workers > 1 && r.Link == 0, "no real link was measured, so its time is left out; give --link-rate.")
 	add(t.Retries > 0, "the measured job repeated tasks, so the estimate may be too long.")
-	add(s.Workers > report.WorkerCount(t) && sharesHosts(t),
+	add(s.Workers > WorkerCount(t) && sharesHosts(t),
 		"the measured workers shared hosts, and each planned worker gets a share like theirs, not a whole host.")
 	return list
 }

@@ -1,0 +1,274 @@
+package analysis
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/sortjob"
+)
+
+// The two stages of a sort.
+const (
+	sorting = iota
+	merging
+	stages
+)
+
+// load is what one worker does in a stage.
+type load struct {
+	read, written float64 // bytes through the disk
+	wire          float64 // bytes through the link
+	cpu           float64 // seconds on each of its cores, less the shuffle's
+	shuffleCPU    float64
+}
+
+// Rates are one worker's, in bytes per second. Zero is unknown, and costs no time.
+type Rates struct {
+	resultfile.DiskRates
+	Link float64
+}
+
+// with returns the rates of a target. Its disks read and write at once as well as the measured ones did.
+func (r Rates) with(target Target) Rates {
+	if rate := target.DiskRate; rate > 0 {
+		together := min(max(over(r.DiskMixed, max(r.DiskRead, r.DiskWrite)), 1), 2)
+		r.DiskRates = resultfile.DiskRates{DiskRead: rate, DiskWrite: rate, DiskMixed: rate * together}
+	}
+	r.Link = cmp.Or(target.LinkRate, r.Link)
+	return r
+}
+
+// Demand is how long a worker's disks and cores would be busy in a pass, in seconds.
+type Demand struct{ Disk, CPU float64 }
+
+func (r Rates) demand(l load) Demand {
+	return Demand{Disk: diskSeconds(r.DiskRates, l.read, l.written), CPU: l.cpu + l.shuffleCPU}
+}
+
+func (d Demand) busiest() float64 { return max(d.Disk, d.CPU) }
+
+// measured is a trial reduced to one average worker.
+type measured struct {
+	share   float64 // its bytes
+	whole   bool    // one chunk, and no merge
+	runs    int     // as outlined, so that they compare with the target's
+	loads   [stages]load
+	seconds [stages]float64 // less the waits for the link
+	fixed   float64         // seconds that do not grow with the input
+	rates   Rates
+	disks   int
+	// apart is the share of the shorter of passes and shuffle that does not overlap the longer.
+	apart float64
+	// fetchesAhead says that the shuffle runs in both passes.
+	fetchesAhead bool
+	crossed      float64 // its bytes that came from peers
+	cache        float64 // its share of its host's memory, or zero
+	hasTimes     bool    // the file has CPU times
+}
+
+func measure(t *resultfile.Trial) measured {
+	workers := float64(WorkerCount(t))
+	m := measured{
+		share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
+		whole: t.Runs == 1 && workers == 1, fixed: t.Seconds, cache: hostMemory(t) / workers,
+		disks: disksEach(t), fetchesAhead: !t.Settings.Shared,
+	}
+	own := t.Setup()
+	own.Workers, own.Memory = WorkerCount(t), max(own.Memory, mem.MinBudget)
+	m.runs = outlineOf(own, m.disks).Runs
+	cores := cmp.Or(Cores(t), workers)
+	for _, s := range Stages(t) {
+		stage := merging
+		if s.Has(resultfile.Sort) {
+			stage = sorting
+		} else if !s.Has(resultfile.Shuffled, resultfile.Merge, resultfile.Sync) {
+			continue
+		}
+		// Writes go out close behind the merge, so what is left to sync after it does not grow with the input.
+		if merge := t.Phase(resultfile.Merge); s.Has(resultfile.Merge) && merge.Start > 0 {
+			s.End = min(s.End, merge.Start+merge.Seconds)
+		}
+		work := s.Work()
+		read, written := DeviceBytes(t, s)
+		m.loads[stage].read += float64(read) / workers
+		m.loads[stage].written += float64(written) / workers
+		m.loads[stage].cpu += work.CPUSeconds / cores
+		m.seconds[stage] += s.Seconds()
+		m.fixed -= s.Seconds()
+		m.hasTimes = m.hasTimes || work.CPUSeconds > 0
+	}
+	m.fixed = max(m.fixed, 0)
+	if m.seconds[sorting] <= 0 || m.seconds[merging] <= 0 {
+		m.seconds, m.fixed, m.hasTimes = [stages]float64{t.Seconds / 2, t.Seconds / 2}, 0, false
+	}
+	if !m.hasTimes {
+		// With nothing to say where the time went, all of it is taken to grow with the bytes.
+		m.loads = [stages]load{{cpu: m.seconds[sorting]}, {cpu: m.seconds[merging]}}
+	}
+	output := &m.loads[merging]
+	output.shuffleCPU = min(t.Phase(resultfile.Shuffled).CPUSeconds/cores, output.cpu)
+	output.cpu -= output.shuffleCPU
+	output.wire = float64(t.Shuffle.WireBytes) / workers
+
+	m.rates = ratesOf(t)
+	m.separateLink()
+	return m
+}
+
+// ratesOf returns a worker's probed rates or, without a probe, those that it saw while it waited.
+func ratesOf(t *resultfile.Trial) (r Rates) {
+	c, workers := newCluster(t), float64(WorkerCount(t))
+	mean := func(value func(*host) float64) float64 { return sum(c.hosts, value) / workers }
+	for pass := range c.passes {
+		var read, written, waited float64
+		for _, h := range c.hosts {
+			for _, d := range h.disks {
+				r, w := d.own(d.counted[pass])
+				read, written = read+r, written+w
+			}
+			waited += float64(len(h.workers)) * most(h.disks, func(d *disk) float64 { return d.waited(pass) })
+		}
+		switch rate := over(read+written, waited); {
+		case c.passes[pass].phase == resultfile.Sample:
+		case written < read/10:
+			r.DiskRead = rate
+		case read < written/10:
+			r.DiskWrite = rate
+		default:
+			r.DiskMixed = rate
+		}
+	}
+	r.DiskRead, r.DiskWrite = cmp.Or(r.DiskRead, r.DiskMixed), cmp.Or(r.DiskWrite, r.DiskMixed)
+	if ClusterLimits(t.Workers).DiskRead > 0 {
+		r.DiskRead = mean(func(h *host) float64 { return h.limits.DiskRead })
+		r.DiskWrite = mean(func(h *host) float64 { return h.limits.DiskWrite })
+		r.DiskMixed = mean(func(h *host) float64 { return h.limits.DiskMixed })
+	}
+	switch {
+	case OnLoopback(t.Workers):
+	case ClusterLimits(t.Workers).TCP == 0 && Judge(t).Cause == resultfile.CauseLink:
+		fetching := mean(func(h *host) float64 {
+			return float64(len(h.workers)) * sum(h.counted, func(c resultfile.Counters) float64 { return c.FetchSeconds })
+		})
+		r.Link = over(float64(t.Shuffle.WireBytes)/workers, fetching)
+	default:
+		r.Link = LinkRate(t.Workers) / workers
+	}
+	return r
+}
+
+// usuallyApart is what a job on slow links shows: they idle until the first runs are made, and the disks write the
+// last partitions after them.
+const usuallyApart = 0.25
+
+// separateLink takes the waits for the link out of the second pass, and finds out how well the two overlapped.
+func (m *measured) separateLink() {
+	first, second := m.seconds[sorting], m.seconds[merging]
+	link := min(over(m.loads[merging].wire, m.rates.Link), m.beside(first, second))
+	m.apart = usuallyApart
+	// Left to itself, the second pass would have been as near its limit as the first was.
+	alone := m.rates.demand(m.loads[merging]).busiest() * max(over(first, m.rates.demand(m.loads[sorting]).busiest()), 1)
+	if alone = min(max(alone, second-link), second); link < m.beside(first, alone)/2 || alone <= 0 {
+		m.seconds[merging] = max(second-m.apart*link, 0)
+		return
+	}
+	m.rates.Link, m.seconds[merging] = m.loads[merging].wire/link, alone
+	work := m.beside(first, alone)
+	m.apart = (m.beside(first, second) - max(work, link)) / min(work, link)
+}
+
+// beside returns how much of two passes the shuffle can overlap.
+func (m measured) beside(first, second float64) float64 {
+	if m.fetchesAhead {
+		return first + second
+	}
+	return second
+}
+
+// linkWait returns the seconds that a shuffle adds to two passes.
+func (m measured) linkWait(first, second, link float64) float64 {
+	work := m.beside(first, second)
+	return max(link-work, 0) + m.apart*min(work, link)
+}
+
+func hostMemory(t *resultfile.Trial) (total float64) {
+	seen := map[string]bool{}
+	for _, w := range t.Workers {
+		if !seen[w.Host.Name] {
+			seen[w.Host.Name] = true
+			total += float64(w.Host.Memory)
+		}
+	}
+	return total
+}
+
+// loadsFor returns what one worker would do in a job of that setup and shape.
+func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline) [stages]load {
+	share := float64(s.Bytes) / float64(s.Workers)
+	sortCPU, mergeCPU := m.loads[sorting].cpu, m.loads[merging].cpu
+	switch {
+	case m.whole && !shape.Whole:
+		// Making a run is all that the measured job did. A merge moves the same bytes once more.
+		sortCPU, mergeCPU = sortCPU+mergeCPU, sortCPU+mergeCPU
+	case !m.whole && shape.Whole:
+		sortCPU, mergeCPU = sortCPU/2, sortCPU/2
+	case m.hasTimes && m.runs > 1:
+		mergeCPU *= mergeCost(shape.Runs, shape.Merges) / mergeCost(m.runs, 1)
+	}
+	crossed := share * float64(s.Workers-1) / float64(s.Workers)
+	loads := [stages]load{
+		sorting: {cpu: sortCPU * share / m.share},
+		merging: {
+			cpu:        mergeCPU * share / m.share * float64(max(shape.Merges, 1)),
+			shuffleCPU: m.loads[merging].shuffleCPU * over(crossed, m.crossed),
+			wire:       crossed * cmp.Or(over(m.loads[merging].wire, m.crossed), 1),
+		},
+	}
+	switch {
+	case m.reachesDisk(s):
+		again := share * float64(max(shape.Merges-1, 0))
+		loads[sorting].read = share
+		loads[merging].read, loads[merging].written = again, again+share
+		if shape.RunsOnDisk {
+			loads[sorting].written = share
+			loads[merging].read += share
+		}
+	case s.Sync:
+		loads[merging].written = share
+	}
+	return loads
+}
+
+// mergeCost is a record's CPU time in one pass of a merge, in levels of the loser tree. The passes share
+// the levels between them, and moving the record costs about as much as two.
+func mergeCost(runs, passes int) float64 {
+	return 2 + math.Log2(float64(max(runs, 1)))/float64(max(passes, 1))
+}
+
+// reachesDisk reports whether the page cache could not, or may not, stand in for the disk.
+func (m measured) reachesDisk(s resultfile.Setup) bool {
+	share := float64(s.Bytes) / float64(s.Workers)
+	return s.Cold || m.cache > 0 && 2*share > m.cache || m.loads[sorting].read > 0 && share >= m.share
+}
+
+func (m measured) estimate(stage int, d Demand, bytesMoved float64) PassEstimate {
+	return PassEstimate{m.secondsFor(stage, d, bytesMoved), d}
+}
+
+// secondsFor returns a stage's time under a demand. What the measured stage took beyond its
+// busiest resource is kept: as a factor, but as no more than the same time for each byte, since a
+// disk that is ten times slower does not make the rest ten times slower too.
+func (m measured) secondsFor(stage int, d Demand, bytesMoved float64) float64 {
+	busiest := m.rates.demand(m.loads[stage]).busiest()
+	perByte := (m.seconds[stage] - busiest) * bytesMoved / m.share
+	if busiest <= 0 {
+		return d.busiest() + perByte
+	}
+	scaled := d.busiest() * m.seconds[stage] / busiest
+	if perByte < 0 {
+		return scaled // it beat the probe
+	}
+	return min(scaled, d.busiest()+perByte)
+}
