@@ -87,5 +87,9 @@ func gauge(use analysis.Use, unit float64) string {
 		full := int(math.Round(cells * use.Share))
 		share = fmt.Sprintf("%s%s %4s", strings.Repeat("█", full), strings.Repeat("░", cells-full), doc.Percent(use.Share))
 	}
-	return fmt.Sprintf("%-10s %6s", share, doc.Number(math.Round(100*use.Rate/unit)/100))
+	rate := doc.Number(use.Rate / unit)
+	if use.Rate < unit {
+		rate = fmt.Sprintf("%.2f", use.Rate/unit)
+	}
+	return fmt.Sprintf("%-10s %6s", share, rate)
 }

@@ -15,7 +15,8 @@ func probeCommand() *cobra.Command {
 		Short: "Measure the limits of disks, memory and network",
 		Long: "Probe measures each worker's disks past the page cache, its copying in the cache and in memory, and\n" +
 			"what it receives over QUIC, TCP and TLS from all the others. All workers are measured at once, so\n" +
-			"their sum is the cluster's limit. It takes a few seconds, and leaves no files.",
+			"their sum is the cluster's limit. Then it measures each disk alone and pairs of hosts, and lists what\n" +
+			"stands out. It takes up to a few minutes, and leaves no files.",
 		Example: "  dsort probe\n  dsort probe --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --network ib0",
 		Args:    cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

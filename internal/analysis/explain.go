@@ -179,13 +179,16 @@ func (j judge) explainDisks(culprits []part) Finding {
 		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.need(disks)*evenWork/busiest.work), spreadFiles).at(culprits)
 	case len(culprits) > 0:
 		rate := func(p part) float64 { return over(p.work, p.total()) }
-		what := diskName(busiest.device)
+		what, advice := diskName(busiest.device), "mend or replace it"
+		if len(culprits) > 1 {
+			advice = "mend or replace them"
+		}
 		if (Finding{}).at(culprits).Device == "" && busiest.device != "" {
 			what = "the disks"
 		}
 		reason := fmt.Sprintf("%s%s, at %s where the others manage %s",
 			what, j.on(workersOf(culprits)), rateText(rate(busiest)), rateText(Sample(j.parts[disks], rate).Quantile(0.75)))
-		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.usualNeed(disks)), "mend or replace it").at(culprits)
+		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.usualNeed(disks)), advice).at(culprits)
 	}
 	reason := "the disks, which were at their limit for " + j.share(j.need(disks)) + " of the time"
 	if !busiest.disk.isProbed() {

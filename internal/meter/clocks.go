@@ -37,7 +37,7 @@ func (b *Busy) Idle(now time.Time) time.Duration {
 // shows that for a process that is paused or frozen, so it is taken from how late a short sleep ends.
 func WatchStops(ctx context.Context, stopped *Timer) {
 	// A busy Go program may be as late as usual by itself.
-	const nap, usual = 30 * time.Millisecond, 20 * time.Millisecond
+	const nap, usual = 50 * time.Millisecond, 20 * time.Millisecond
 	timer := time.NewTimer(nap)
 	defer timer.Stop()
 	for start := time.Now(); ; start = time.Now() {

@@ -47,7 +47,6 @@ type box struct {
 type level struct {
 	Left, Right, At float64
 	Text            string
-	TextAt          float64 // where the text starts
 }
 
 const (
@@ -158,7 +157,7 @@ func (m marks) Render(r chartdraw.Renderer, canvas chartdraw.Box, xs, ys chartdr
 			r.ResetStyle()
 		}
 		textWidth := chartdraw.Draw.MeasureText(r, text, labelStyle).Width()
-		place := clearOf(taken, min(x(level.TextAt)+4, canvas.Right-textWidth), baseline, textWidth)
+		place := clearOf(taken, min(x(level.Left)+4, canvas.Right-textWidth), baseline, textWidth)
 		taken = append(taken, place)
 		chartdraw.Draw.Text(r, text, place.Left, place.Bottom, labelStyle)
 	}

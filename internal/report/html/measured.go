@@ -22,13 +22,17 @@ func measured(t *resultfile.Trial) []figure {
 		layer{swatch{"read", blue}, func(l *resultfile.Timeline) resultfile.Numbers { return l.DiskRead }},
 		layer{swatch{"written", amber}, func(l *resultfile.Timeline) resultfile.Numbers { return l.DiskWritten }})
 	disks.note = "What passed the devices, summed over all hosts. A dashed line is a probed limit."
-	disks.addLimit(t, 0, "read", limits.DiskRead)
-	disks.addLimit(t, 0.4, "write", limits.DiskWrite)
+	if merging := t.Phase(resultfile.Merge).Start; t.Phase(resultfile.Sort).WriteBytes > 0 {
+		disks.addLimit(0, t.Seconds, "read and write", limits.DiskMixed)
+	} else {
+		disks.addLimit(0, merging, "read", limits.DiskRead)
+		disks.addLimit(merging, t.Seconds, "write", limits.DiskWrite)
+	}
 	links := stack(t, "Links", " MB/s", perSecond,
 		layer{swatch{"received", green}, func(l *resultfile.Timeline) resultfile.Numbers { return l.LinkIn }})
 	links.note = "What passed the interfaces, with packets' headers, which the limit leaves out."
 	if !analysis.OnLoopback(t.Workers) {
-		links.addLimit(t, 0, "links", max(limits.TCP, limits.TLS, limits.QUIC))
+		links.addLimit(0, t.Seconds, "links", max(limits.TCP, limits.TLS, limits.QUIC))
 	}
 	return []figure{
 		disks, links,
@@ -65,14 +69,14 @@ func stack(t *resultfile.Trial, title, unit string, factor float64, layers ...la
 	return f
 }
 
-// addLimit draws a rate, with its label at a share of the width.
-func (f *figure) addLimit(t *resultfile.Trial, labelAt float64, name string, rate float64) {
+// addLimit draws a rate from one time to another.
+func (f *figure) addLimit(from, to float64, name string, rate float64) {
 	if doc.MB(rate) == "" {
 		return
 	}
 	at := rate / 1e6
 	f.plot.Levels = append(f.plot.Levels,
-		level{Right: t.Seconds, At: at, TextAt: labelAt * t.Seconds, Text: name + " " + doc.MB(rate) + " MB/s"})
+		level{Left: from, Right: to, At: at, Text: name + " " + doc.MB(rate) + " MB/s"})
 	// A limit far above would flatten the rest.
 	if at < 3*f.plot.Y.Max {
 		f.plot.Y.Max = max(f.plot.Y.Max, 1.25*at)
