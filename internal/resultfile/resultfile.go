@@ -42,6 +42,9 @@ type Trial struct {
 	// Step is the seconds that each entry of the workers' timelines covers.
 	Step float64 `json:"step_seconds,omitempty"`
 
+	// Counters are a MapReduce job's own.
+	Counters map[string]int64 `json:"counters,omitempty"`
+
 	Phases     []Phase  `json:"phases"`
 	Shuffle    Shuffle  `json:"shuffle"`
 	Workers    []Worker `json:"workers"`
@@ -57,20 +60,22 @@ func (t *Trial) Fail(err error) { t.Error = new(err.Error()) }
 
 // Settings is what was asked for.
 type Settings struct {
-	Job          string  `json:"job,omitempty"` // "sort", or the name of a MapReduce job
-	Workers      int     `json:"workers"`
-	Data         string  `json:"data"`      // a generated kind, or "input" for the user's own files
-	Transport    string  `json:"transport"` // "none" within one process
-	Compress     string  `json:"compress"`
-	Sync         bool    `json:"sync"`
-	Cold         bool    `json:"cold"`
-	Rules        bool    `json:"rules"`
-	Memory       int64   `json:"memory"`  // of the worker with the least
-	Threads      int     `json:"threads"` // likewise
-	Shared       bool    `json:"shared_storage,omitempty"`
-	RecordSize   int     `json:"record_size,omitempty"`
-	KeySize      int     `json:"key_size,omitempty"`
-	KeyOffset    int     `json:"key_offset,omitempty"`
+	Job        string `json:"job,omitempty"` // "sort", or the name of a MapReduce job
+	Workers    int    `json:"workers"`
+	Data       string `json:"data"`      // a generated kind, or "input" for the user's own files
+	Transport  string `json:"transport"` // "none" within one process
+	Compress   string `json:"compress"`
+	Sync       bool   `json:"sync"`
+	Cold       bool   `json:"cold"`
+	Rules      bool   `json:"rules"`
+	Memory     int64  `json:"memory"`  // of the worker with the least
+	Threads    int    `json:"threads"` // likewise
+	Shared     bool   `json:"shared_storage,omitempty"`
+	RecordSize int    `json:"record_size,omitempty"`
+	KeySize    int    `json:"key_size,omitempty"`
+	KeyOffset  int    `json:"key_offset,omitempty"`
+	// Key is the values of --key, between commas. With it, KeySize is the bytes of them all.
+	Key          string  `json:"key,omitempty"`
 	PricePerHour float64 `json:"price_per_hour,omitempty"` // of the whole cluster
 }
 
