@@ -26,6 +26,10 @@ import (
 type Result struct {
 	// Trials has those that succeeded, in the order in which they ran.
 	Trials []Trial
+	// Details has more on each of Trials, in the same order.
+	Details []Detail
+	// Limits has those of each worker, from the first trial or probe that has any.
+	Limits []Limits
 	// Kept says, for people, where Options.Keep has left the data and how to sort it again.
 	Kept string
 
@@ -41,14 +45,26 @@ type Trial struct {
 	Checksum string
 }
 
-func newResult(trials ...resultfile.Trial) Result {
-	r := Result{file: resultfile.New(trials...)}
-	for _, t := range trials {
+func newResult(trials ...resultfile.Trial) Result { return resultOf(resultfile.New(trials...)) }
+
+func resultOf(file resultfile.File) Result {
+	r := Result{file: file}
+	for _, t := range file.Trials {
+		if r.Limits == nil {
+			r.Limits = limitsOf(t.Workers)
+		}
 		if t.Failure() == "" && t.Settings.IsSort() {
-			r.Trials = append(r.Trials, Trial{t.Records, t.Bytes, time.Duration(t.Seconds * 1e9), t.Checksum})
+			r.Trials = append(r.Trials, Trial{t.Records, t.Bytes, duration(t.Seconds), t.Checksum})
+			r.Details = append(r.Details, detailOf(&t))
 		}
 	}
 	return r
+}
+
+// ReadResult reads a result file, as WriteJSON or the --json flag of any release has written it.
+func ReadResult(r io.Reader) (Result, error) {
+	file, err := resultfile.Decode("the result", r)
+	return resultOf(file), err
 }
 
 // WriteTable writes the phase table and the bottleneck, for people.

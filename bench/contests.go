@@ -48,18 +48,6 @@ func (r *run) burnIn() iter.Seq[step] {
 	}
 }
 
-// thin drops what a burn-in's report does not need of every trial.
-func thin(t *resultfile.Trial) {
-	t.Tasks, t.Partitions = nil, nil
-	for i := range t.Workers {
-		w := &t.Workers[i]
-		w.Timeline = nil
-		if len(t.Workers) > 32 {
-			w.Peers = nil
-		}
-	}
-}
-
 // attempt is a size that has been sorted, and its median time.
 type attempt struct {
 	bytes   int64

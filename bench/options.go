@@ -57,6 +57,8 @@ type Options struct {
 	Inputs                         []string
 	RecordSize, KeySize, KeyOffset int
 
+	// Warmup is how many trials of each combination run first, and are discarded.
+	Warmup int
 	// Within, if set, searches for the most data that sorts in that time, starting from Size.
 	Within time.Duration
 	// Duration, if set, repeats the trials for that long.
@@ -167,6 +169,8 @@ func (o *Options) checkLists() error {
 		trials *= float64(max(values, 1))
 	}
 	switch {
+	case o.Warmup < 0 || o.Warmup > maxTrials:
+		return fmt.Errorf("--warmup %d is not between 0 and %d", o.Warmup, maxTrials)
 	case o.Trials < 0:
 		return fmt.Errorf("--trials %d is less than 1", o.Trials)
 	case trials > maxTrials:

@@ -39,7 +39,7 @@ type powerMeter struct {
 
 	mu       sync.Mutex
 	readings []reading
-	err      error // why it ended
+	err      error // of the latest run
 }
 
 // startPowerMeter runs a shell command until the meter is closed. It returns once there is a reading.
@@ -48,22 +48,26 @@ func startPowerMeter(ctx context.Context, command string) (*powerMeter, error) {
 	m := &powerMeter{stop: stop, first: make(chan struct{}), ended: make(chan struct{})}
 	go func() {
 		defer close(m.ended)
-		err := m.read(ctx, command)
-		for ; err == nil; err = m.read(ctx, command) {
+		for ctx.Err() == nil {
+			err := m.read(ctx, command)
+			m.mu.Lock()
+			m.err = err
+			failsAtOnce := err != nil && len(m.readings) == 0
+			m.mu.Unlock()
+			if failsAtOnce {
+				return
+			}
 			select {
 			case <-time.After(powerPause):
 			case <-ctx.Done():
 			}
 		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.err = err
 	}()
 	select {
 	case <-m.first:
 		return m, nil
 	case <-m.ended:
-		return nil, fmt.Errorf("--power-command: %w", m.err)
+		return nil, fmt.Errorf("--power-command: %w", errors.Join(m.err, context.Cause(ctx)))
 	case <-time.After(powerPatience):
 		m.close()
 		return nil, fmt.Errorf("--power-command printed no reading in %v; it must not buffer its lines", powerPatience)
@@ -89,6 +93,7 @@ func (m *powerMeter) read(ctx context.Context, command string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	defer func() { _ = cmd.Cancel() }()                   // for what it has left running, if anything
 	context.AfterFunc(ctx, func() { _ = stdout.Close() }) // a child that has left the group may hold it open
 	lines := bufio.NewScanner(stdout)
 	for err == nil && lines.Scan() {
@@ -130,14 +135,11 @@ func (m *powerMeter) add(line string, now time.Time) error {
 func (m *powerMeter) joules(start, end time.Time) (total float64, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.err != nil {
-		return 0, m.err
-	}
 	for _, r := range slices.Backward(m.readings) {
 		switch {
 		case !r.at.Before(end):
 		case end.Sub(r.at) > powerPatience:
-			return 0, fmt.Errorf("it printed no reading for %v", end.Sub(r.at).Round(time.Second))
+			return 0, errors.Join(fmt.Errorf("it printed no reading for over %v", powerPatience), m.err)
 		case r.at.After(start):
 			total, end = total+r.watts*end.Sub(r.at).Seconds(), r.at
 		default:
@@ -149,7 +151,7 @@ func (m *powerMeter) joules(start, end time.Time) (total float64, err error) {
 
 // addEnergy puts the meter's energy in place of the processors' own.
 func (r *run) addEnergy(trial *resultfile.Trial, clockStart time.Time) {
-	joules, err := r.power.joules(clockStart, clockStart.Add(time.Duration(trial.Seconds*float64(time.Second))))
+	joules, err := r.power.joules(clockStart, clockStart.Add(duration(trial.Seconds)))
 	if err != nil {
 		r.noteOnce(fmt.Sprint("warning: --power-command gives this trial no energy: ", err))
 	}

@@ -224,7 +224,7 @@ func (r *run) runTrials(ctx context.Context) (first error) {
 
 func (r *run) record(trial resultfile.Trial) {
 	if r.Duration > 0 {
-		thin(&trial)
+		trial.Thin()
 	}
 	r.trials = append(r.trials, trial)
 	if r.AfterTrial != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,6 +20,7 @@ func benchCommand() *cobra.Command {
 		layout record.Layout
 		disk   master.Config
 		minute bool
+		other  against
 	)
 	o := &b.options
 	cmd := &cobra.Command{
@@ -47,6 +49,15 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 			case o.PricePerHour > 0 && !o.Rules:
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning: the cost per TB is shown only with --rules")
 			}
+			if err := errors.Join(other.check(), b.settle(cmd)); err != nil {
+				return err
+			}
+			switch {
+			case cmd.Flags().Changed("against"):
+				return other.run(cmd, &b)
+			case other.isOn:
+				return cli.Usagef("--threshold needs --against, the build to compare with")
+			}
 			return b.run(cmd, bench.Run)
 		},
 	}
@@ -62,6 +73,10 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 	flags.Var(listOf(&sweep.Compress, "NAME", among(cli.Compressions)), "compress",
 		"auto, none, s2 or zstd (default auto)")
 	flags.IntVar(&o.Trials, "trials", 1, "run each combination `N` times, and report the median")
+	flags.IntVar(&o.Warmup, "warmup", 0, "first run each combination `N` times more, and discard those")
+	flags.StringVar(&other.binary, "against", "",
+		"take turns with the dsort at `PATH`, until it is clear whether this one is slower or --trials (default 40) is spent")
+	other.addFlags(flags)
 	b.addFlags(flags)
 	flags.StringArrayVar(&o.Inputs, "input", nil,
 		"sort the data at `PATH`, on storage that all hosts share, and generate none; repeatable")

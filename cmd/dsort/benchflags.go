@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -26,6 +29,7 @@ type benchFlags struct {
 	hosts     cli.Hosts
 	resources cli.Resources
 	results   cli.Results
+	floors    []report.Floor
 }
 
 func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
@@ -36,17 +40,17 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)
+	flags.Func("require", "exit 1 if a host is under a `FLOOR` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or 'share>=80%'; repeatable",
+		listOf(&b.floors, "", parseFloor).Set)
 	flags.Var(cli.Timeout(&o.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
 		"how long to wait for the workers, or for a lost one to come back")
 	flags.Var(cli.Timeout(&o.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout",
 		"silence after which a worker counts as lost")
 }
 
-// run checks the flags, calls bench.Run or bench.Probe, and publishes the result.
-func (b *benchFlags) run(
-	cmd *cobra.Command, measure func(context.Context, bench.Options) (bench.Result, error),
-) (err error) {
-	o := b.options
+// settle completes the options, and checks them.
+func (b *benchFlags) settle(cmd *cobra.Command) (err error) {
+	o := &b.options
 	o.Memory, o.Threads, o.Tmp = int64(b.resources.Memory), b.resources.Threads, b.resources.Tmp
 	o.Slurm, o.Progress = b.hosts.Slurm, cmd.ErrOrStderr()
 	if o.Hosts, err = b.hosts.Names(); err != nil {
@@ -58,9 +62,15 @@ func (b *benchFlags) run(
 	if err := o.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	if err := b.results.Check(storage.Naming{}, o.Inputs...); err != nil {
-		return err
+	if o.NoProbe && len(b.floors) > 0 {
+		return cli.Usagef("--require needs the probe; drop --no-probe")
 	}
+	return b.results.Check(storage.Naming{}, o.Inputs...)
+}
+
+// run calls bench.Run or bench.Probe with the settled options, and publishes the result.
+func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench.Options) (bench.Result, error)) error {
+	o := b.options
 	var finished []resultfile.Trial
 	var nextSave time.Time
 	o.AfterTrial = func(one bench.Result) {
@@ -76,11 +86,25 @@ func (b *benchFlags) run(
 	result, err := measure(cmd.Context(), o)
 	trials, readErr := trialsOf(result)
 	err = errors.Join(err, readErr, b.results.Publish(cmd, cmd.OutOrStdout(), trials...))
-	if result.Kept == "" {
+	if result.Kept != "" {
+		_, keptErr := fmt.Fprint(b.results.Stdout(cmd), "\n", result.Kept)
+		err = errors.Join(err, keptErr)
+	}
+	if err != nil || len(b.floors) == 0 {
 		return err
 	}
-	_, keptErr := fmt.Fprint(b.results.Stdout(cmd), "\n", result.Kept)
-	return errors.Join(err, keptErr)
+	return b.accept(b.results.Stdout(cmd), resultfile.New(trials...))
+}
+
+// accept lists all that is under a floor, and fails if there is any.
+func (b *benchFlags) accept(out io.Writer, f resultfile.File) error {
+	unmet := report.Unmet(f, b.floors)
+	if len(unmet) == 0 {
+		_, err := fmt.Fprintln(out, "\nAccepted: nothing is under a floor.")
+		return err
+	}
+	_, err := fmt.Fprintln(out)
+	return errors.Join(err, doc.Doc{unmet}.WriteText(out), fmt.Errorf("not accepted: %d under a floor of --require", len(unmet)))
 }
 
 // trialsOf returns every figure of a result. Package bench promises them only as the result file.

@@ -3,78 +3,75 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
+	"io"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/html"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func compareCommand() *cobra.Command {
-	var threshold string
+	var g gate
+	format := "table"
 	cmd := &cobra.Command{
 		Use:   "compare OLD NEW",
-		Short: "Show how each phase changed between two result files, and gate on a slowdown",
-		Long: "Compare pairs the trials of two result files by settings and size, and shows each phase's\n" +
-			"median time, its change and whether the change is significant.\n\n" +
-			"With --threshold it is a gate. It exits 1 if a pair is significantly slower by more than that,\n" +
-			"or a NEW trial failed, and 2 if it cannot judge: an unreadable file, no pair, or under 4\n" +
-			"trials a side.",
-		Example: "  dsort bench --trials 6 --json new.json\n  dsort compare old.json new.json --threshold 5",
+		Short: "Set two result files side by side, and gate on a slowdown",
+		Long: "Compare lists what differs between two results, such as settings, hosts or versions. For each pair\n" +
+			"of jobs it shows the median time, CPU time and memory, and answers: slower, not slower, or\n" +
+			"inconclusive. Two probes give their rates.\n\n" +
+			"With --threshold it is a gate. It exits 1 if a pair is slower by more than that, or a NEW trial\n" +
+			"failed, and 2 if it cannot judge: an unreadable file, no pair with the same settings, or under 4\n" +
+			"trials a side. On a noisy machine, 'dsort bench --against' is the better gate.",
+		Example: "  dsort compare quic.json tcp.json\n  dsort compare old.json new.json --threshold 5",
 		Args:    cli.Arguments(2, 2),
 		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("threshold") {
-				return runGate(cmd, args, threshold)
+			if err := g.check(); err != nil {
+				return err
 			}
-			comparison, err := showComparison(cmd, args)
-			if err == nil && len(comparison.Pairs) == 0 {
+			var files [2]resultfile.File
+			for i, path := range args {
+				var err error
+				if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
+					return g.cannotJudge(err)
+				}
+			}
+			c := report.Compare(files[0], files[1])
+			warnOf(cmd, c)
+			if err := writeComparison(cmd.OutOrStdout(), c, format, g.threshold); err != nil {
+				return g.cannotJudge(err)
+			}
+			switch {
+			case !g.isOn && c.IsEmpty():
 				return errors.New(report.NoPair)
+			case format == "csv" || format == "html":
+				return g.decide(cmd.ErrOrStderr(), c)
 			}
-			return err
+			return g.decide(cmd.OutOrStdout(), c)
 		}),
 	}
-	cmd.Flags().StringVar(&threshold, "threshold", "", "fail on a significant slowdown above this `PERCENT`")
+	g.addFlags(cmd.Flags())
+	cmd.Flags().Var(cli.Choice(&format, "csv", "html", "markdown", "table"), "format", "what to write")
 	return cmd
 }
 
-func runGate(cmd *cobra.Command, paths []string, threshold string) error {
-	percent, err := strconv.ParseFloat(strings.Trim(threshold, " %"), 64)
-	if err != nil || percent < 0 || math.IsNaN(percent) || math.IsInf(percent, 0) {
-		return cli.Usagef("--threshold %q is not a percentage of 0 or more; write it like 5 or 2.5%%", threshold)
-	}
-	outcome := report.CannotJudge
-	var reason string
-	if comparison, err := showComparison(cmd, paths); err != nil {
-		reason = err.Error()
-	} else {
-		outcome, reason = comparison.Gate(percent)
-	}
-	switch outcome {
-	case report.Pass:
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "\nPassed: %s\n", reason)
-		return err
-	case report.CannotJudge:
-		reason = "cannot judge: " + reason
-	}
-	return &cli.ExitError{Code: int(outcome), Err: errors.New(reason)}
-}
-
-func showComparison(cmd *cobra.Command, paths []string) (report.Comparison, error) {
-	var files [2]resultfile.File
-	for i, path := range paths {
-		var err error
-		if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
-			return report.Comparison{}, err
-		}
-	}
-	comparison := report.Compare(files[0], files[1])
-	for _, warning := range slices.Concat(comparison.Warnings, comparison.Failures) {
+func warnOf(cmd *cobra.Command, c report.Comparison) {
+	for _, warning := range slices.Concat(c.Warnings, c.Failures) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}
-	return comparison, comparison.Write(cmd.OutOrStdout())
+}
+
+func writeComparison(w io.Writer, c report.Comparison, format string, threshold float64) error {
+	switch format {
+	case "csv":
+		return c.WriteCSV(w, threshold)
+	case "html":
+		return html.WriteDoc(w, "dsort compare", c.Doc(threshold))
+	case "markdown":
+		return c.Doc(threshold).WriteMarkdown(w)
+	}
+	return c.Doc(threshold).WriteText(w)
 }

@@ -33,7 +33,7 @@ type liveHost struct {
 
 // hostsOf returns a snapshot's hosts, those with the most left to do first, and then the busiest.
 func hostsOf(s job.Snapshot) (hosts []liveHost) {
-	for _, use := range analysis.Uses(&resultfile.Trial{Workers: s.Workers}) {
+	for _, use := range analysis.Uses(&resultfile.Trial{Settings: s.Settings, Workers: s.Workers}) {
 		h := liveHost{HostUse: use}
 		for _, worker := range use.Workers {
 			h.left, h.resident = h.left+s.Left[worker], h.resident+s.Resident[worker]

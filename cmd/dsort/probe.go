@@ -1,10 +1,13 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/report"
 )
 
 func probeCommand() *cobra.Command {
@@ -22,6 +25,12 @@ func probeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("workers") {
 				b.options.Sweep.Workers = []int{workers}
+			}
+			if slices.ContainsFunc(b.floors, func(f report.Floor) bool { return f.Name == report.Share }) {
+				return cli.Usagef("a share is that of a sort; give that floor to bench")
+			}
+			if err := b.settle(cmd); err != nil {
+				return err
 			}
 			return b.run(cmd, bench.Probe)
 		},

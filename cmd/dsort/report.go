@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,7 @@ import (
 )
 
 // formats are the ways to write a report.
-var formats = map[string]func(io.Writer, resultfile.File) error{
+var formats = map[string]func(io.Writer, ...resultfile.File) error{
 	"table":     report.Table,
 	"markdown":  report.Markdown,
 	"csv":       report.CSV,
@@ -25,18 +26,26 @@ var formats = map[string]func(io.Writer, resultfile.File) error{
 func reportCommand() *cobra.Command {
 	format := "table"
 	cmd := &cobra.Command{
-		Use:   "report RESULT",
+		Use:   "report RESULT...",
 		Short: "Show a result file as a table, Markdown, CSV, benchstat's format or a web page",
 		Long: "Report reads a file that --json wrote, or stdin if RESULT is -, and writes it to stdout in\n" +
-			"the chosen format. The HTML page has charts, and needs no network and no other file.",
-		Example: "  dsort report run.json\n  dsort report run.json --format html > run.html",
-		Args:    cli.Arguments(1, 1),
+			"the chosen format. The HTML page has charts, and needs no network and no other file.\n" +
+			"Several files give a history, in order of time, with a trend chart on the page.",
+		Example: "  dsort report run.json\n  dsort report run.json --format html > run.html\n" +
+			"  dsort report nightly/*.json --format html > trend.html",
+		Args: cli.Arguments(1, math.MaxInt),
 		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
-			file, err := resultfile.Read(args[0], cmd.InOrStdin())
-			if err != nil {
-				return err
+			files := make([]resultfile.File, len(args))
+			for i, path := range args {
+				var err error
+				if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
+					return err
+				}
+				for j := 0; j < len(files[i].Trials) && len(args) > 1; j++ {
+					files[i].Trials[j].Thin()
+				}
 			}
-			return formats[format](cmd.OutOrStdout(), file)
+			return formats[format](cmd.OutOrStdout(), files...)
 		}),
 	}
 	cmd.Flags().Var(cli.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "what to write")

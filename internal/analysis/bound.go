@@ -1,6 +1,10 @@
 package analysis
 
-import "github.com/dsort/dsort/internal/resultfile"
+import (
+	"cmp"
+
+	"github.com/dsort/dsort/internal/resultfile"
+)
 
 const (
 	// shortestPass is in seconds. The rates of a shorter one say more about when its counts were taken.
@@ -32,7 +36,7 @@ func (c *cluster) raise(h *host) {
 		moved := func(reading, writing float64) func(int) float64 {
 			return func(pass int) float64 {
 				return sum(disks, func(d *disk) float64 {
-					read, written := d.own(d.counted[pass])
+					read, written := ownBytes(d.counted[pass])
 					return reading*read + writing*written
 				})
 			}
@@ -102,18 +106,38 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing float
 	var read, written float64
 	for _, d := range h.disks {
 		for _, counted := range d.counted {
-			r, w := d.own(counted)
+			r, w := ownBytes(counted)
 			read, written = read+r, written+w
 		}
 	}
 	reading, writing = h.limits.Memory, h.limits.CacheCopy
 	if c.Settings.Cold || read >= in/2 {
-		reading = h.limits.DiskRead
+		reading = h.rateOf(max(c.passIndex(resultfile.Sort), 0), func(c resultfile.DiskCounters) int64 { return c.Read },
+			func(r resultfile.DiskRates) float64 { return r.DiskRead })
 	}
 	if c.Settings.Cold || c.Settings.Sync || written >= out/2 {
-		writing = h.limits.DiskWrite
+		writing = h.rateOf(max(c.passIndex(resultfile.Merge), 0), func(c resultfile.DiskCounters) int64 { return c.Written },
+			func(r resultfile.DiskRates) float64 { return r.DiskWrite })
 	}
 	return reading, writing
+}
+
+// rateOf adds up a rate of the disks that had bytes in a pass, which leaves out idle ones for runs. A disk that was
+// not probed, as that of --input may be, counts with the rate that it showed.
+func (h *host) rateOf(pass int, bytes func(resultfile.DiskCounters) int64, rate func(resultfile.DiskRates) float64) float64 {
+	if rate(h.limits.DiskRates) <= 0 {
+		return 0
+	}
+	total := sum(h.disks, func(d *disk) float64 {
+		switch {
+		case bytes(d.counted[pass]) == 0:
+			return 0
+		case d.isProbed():
+			return rate(d.rates)
+		}
+		return over(float64(bytes(d.counted[pass])), d.counted[pass].WaitSeconds)
+	})
+	return cmp.Or(total, rate(h.limits.DiskRates))
 }
 
 // wireRatio returns the bytes on the wire for each byte of the shuffle.

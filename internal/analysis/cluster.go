@@ -70,6 +70,7 @@ func newCluster(t *resultfile.Trial) *cluster {
 			h.Name += " " + h.Address
 		}
 		h.addLimits(t.Workers)
+		c.estimateTraffic(h)
 		c.raise(h)
 		c.byAddress[h.Address] = h
 	}
@@ -174,10 +175,30 @@ func (h *host) quota() float64 {
 
 func (h *host) processors() float64 { return float64(max(cmp.Or(h.Processors, h.Cores), 1)) }
 
-// own returns the bytes of dsort's that passed the device.
-func (d *disk) own(c resultfile.DiskCounters) (read, written float64) {
-	deviceRead, deviceWritten := d.Traffic(c)
-	return float64(min(deviceRead, c.Read)), float64(min(deviceWritten, c.Written))
+// estimateTraffic fills in the disks whose devices the kernel does not count, such as a file server. Reads passed
+// the device as far as the workers' processes were charged for them, and writes if they had to.
+func (c *cluster) estimateTraffic(h *host) {
+	read := sum(h.disks, func(d *disk) float64 {
+		return sum(d.counted, func(c resultfile.DiskCounters) float64 { return float64(c.Read) })
+	})
+	uncached := min(over(sum(h.workers, func(i int) float64 { return float64(c.Workers[i].DiskReadBytes) }), read), 1)
+	if c.Settings.Cold {
+		uncached = 1
+	}
+	for _, d := range filter(h.disks, func(d *disk) bool { return !d.Counted && !d.InMemory }) {
+		for pass, p := range c.passes {
+			counted := &d.counted[pass]
+			counted.DeviceRead = int64(uncached * float64(counted.Read))
+			if uncached > 0.5 || c.Settings.Sync && makesOutput(resultfile.Phase{Name: p.phase}) {
+				counted.DeviceWritten = counted.Written
+			}
+		}
+	}
+}
+
+// ownBytes returns the bytes of dsort's that passed the device.
+func ownBytes(c resultfile.DiskCounters) (read, written float64) {
+	return float64(min(c.DeviceRead, c.Read)), float64(min(c.DeviceWritten, c.Written))
 }
 
 // withPasses returns the trial's workers. In a file whose workers counted nothing, they get passes that are
@@ -192,13 +213,12 @@ func withPasses(t *resultfile.Trial) []resultfile.Worker {
 		if work := s.Work(); work.CPUSeconds+waits(work) <= 0 || phase < 0 {
 			continue
 		}
-		read, written := DeviceBytes(t, s)
 		for i, part := range s.Parts(len(workers)) {
 			waited := func(seconds float64) float64 { return (part.End - s.Start) * over(seconds, TaskSeconds(part.Work)) }
 			counted := resultfile.Counters{
 				Seconds: s.Seconds(), CPUSeconds: part.CPUSeconds, FetchSeconds: waited(waits(part.Work)),
 				Disks: []resultfile.DiskCounters{{
-					Read: min(part.ReadBytes, read), Written: min(part.WriteBytes, written),
+					Read: part.ReadBytes, Written: part.WriteBytes,
 					WaitSeconds: waited(part.ReadWait + part.WriteWait),
 				}},
 			}

@@ -73,8 +73,11 @@ func (c *cluster) on(workers []int) string {
 }
 
 func diskName(path string) string {
-	if path == "" {
+	switch path {
+	case "":
 		return "the disk"
+	case ".":
+		return "the disk of the working directory"
 	}
 	return "the disk of " + path
 }
@@ -95,6 +98,9 @@ func (j judge) explain(k kind, held float64) Finding {
 	}
 	if f, ok := j.explainUneven(k, culprits); ok {
 		return f
+	}
+	if len(culprits) > 0 && k != disks && !j.isSlow(k, culprits[0]) {
+		return j.explainBusier(k, culprits)
 	}
 	switch k {
 	case disks:
@@ -141,16 +147,14 @@ func (j judge) explainUneven(k kind, culprits []part) (Finding, bool) {
 	}
 	first, place := culprits[0], workersOf(culprits)
 	times := func(records func(resultfile.Worker) int64) string {
-		each := func(w resultfile.Worker) float64 { return float64(records(w)) }
-		fullest := most(first.workers, func(i int) float64 { return each(j.Workers[i]) })
-		return doc.Number(fullest / Sample(j.Workers, each).Mean())
+		return doc.Number(j.records(first, records) / Sample(j.parts[k], func(p part) float64 { return j.records(p, records) }).Mean())
 	}
 	var f Finding
 	switch {
 	case j.isUneven(k, first, recordsIn):
 		reason := fmt.Sprintf("uneven input: %s had %s times an even share", j.names(place), times(recordsIn))
 		f = finding(resultfile.CauseUneven, reason, j.gain(k, Sample(j.parts[k], part.total).Mean()),
-			"spread the files evenly over the workers, or use shared storage with --input")
+			"spread the files and the workers evenly, or use shared storage with --input")
 	case j.isUneven(k, first, recordsOut):
 		reason := fmt.Sprintf("uneven keys: %s got %s times an even share", j.names(place), times(recordsOut))
 		f = finding(resultfile.CauseUneven, reason, 0, "")
@@ -159,6 +163,23 @@ func (j judge) explainUneven(k kind, culprits []part) (Finding, bool) {
 	}
 	f.Workers = place
 	return f, true
+}
+
+// explainBusier is for parts that took longest without being slow for their work.
+func (j judge) explainBusier(k kind, culprits []part) Finding {
+	first, cause, what := culprits[0], resultfile.CauseCPU, "the CPU"
+	switch k {
+	case disks:
+		cause, what = resultfile.CauseDisk, diskName(first.device)
+	case links:
+		cause, what = resultfile.CauseLink, "the link "+first.device
+	}
+	reason := fmt.Sprintf("%s%s, which had the most to do and was at its limit for %s of the time",
+		what, j.on(workersOf(culprits)), j.share(first.total()))
+	if slices.ContainsFunc(first.workers, func(i int) bool { return j.Workers[i].Restarts > 0 }) {
+		reason += ", since a worker there was restarted"
+	}
+	return finding(cause, reason, 0, "").at(culprits)
 }
 
 func (j judge) explainDisks(culprits []part) Finding {
@@ -177,8 +198,9 @@ func (j judge) explainDisks(culprits []part) Finding {
 			diskName(busiest.device), j.on(workersOf(culprits)), doc.Percent(busiest.work/evenWork/float64(len(siblings))),
 			len(siblings), j.share(busiest.total()))
 		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.need(disks)*evenWork/busiest.work), spreadFiles).at(culprits)
+	case len(culprits) > 0 && !j.isSlow(disks, busiest):
+		return j.explainBusier(disks, culprits)
 	case len(culprits) > 0:
-		rate := func(p part) float64 { return over(p.work, p.total()) }
 		what, advice := diskName(busiest.device), "mend or replace it"
 		if len(culprits) > 1 {
 			advice = "mend or replace them"
@@ -187,7 +209,7 @@ func (j judge) explainDisks(culprits []part) Finding {
 			what = "the disks"
 		}
 		reason := fmt.Sprintf("%s%s, at %s where the others manage %s",
-			what, j.on(workersOf(culprits)), rateText(rate(busiest)), rateText(Sample(j.parts[disks], rate).Quantile(0.75)))
+			what, j.on(workersOf(culprits)), rateText(j.pace(disks, busiest)), rateText(j.goodPace(disks, busiest)))
 		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.usualNeed(disks)), advice).at(culprits)
 	}
 	reason := "the disks, which were at their limit for " + j.share(j.need(disks)) + " of the time"
@@ -240,6 +262,9 @@ func (j judge) explainTransport() Finding {
 	rate := *limits.Transport(j.Settings.Transport)
 	reason := fmt.Sprintf("dsort's %s, which carries only %s of what the links can",
 		name, doc.Percent(over(rate, max(limits.TCP, limits.TLS, limits.QUIC))))
+	if !j.hasLink() {
+		reason = fmt.Sprintf("dsort's %s, which ran at its probed rate over loopback", name)
+	}
 	advice, better := LeaveQUIC, limits.TLS
 	if name != "QUIC" {
 		advice, better = "on a trusted network, use --transport tcp", limits.TCP
@@ -279,9 +304,8 @@ func (j judge) explainCPU(k kind, culprits []part, held float64) Finding {
 
 // explainLoss is for a job in which nothing was near its limit for long.
 func (j judge) explainLoss() Finding {
-	const brief = 1 // second
 	working := sum(j.passes, func(p pass) float64 { return p.seconds }) - j.Phase(resultfile.Sample).Seconds
-	if working < j.Seconds/2 || j.Seconds < brief {
+	if working < j.Seconds/2 || j.Seconds < 5*tinyJob {
 		reason := "dsort's start-up and coordination, as the job is too small to show more"
 		return finding(resultfile.CauseDsort, reason, 0, "")
 	}

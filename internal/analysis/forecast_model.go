@@ -125,7 +125,7 @@ func ratesOf(t *resultfile.Trial) (r Rates) {
 		var read, written, waited float64
 		for _, h := range c.hosts {
 			for _, d := range h.disks {
-				r, w := d.own(d.counted[pass])
+				r, w := ownBytes(d.counted[pass])
 				read, written = read+r, written+w
 			}
 			waited += float64(len(h.workers)) * most(h.disks, func(d *disk) float64 { return d.waited(pass) })

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -44,7 +45,7 @@ func (j judge) explainMemory(top kind) (Finding, bool) {
 
 // spareMemory returns what each worker could be given of its host's.
 func (j judge) spareMemory() int64 {
-	each := Sample(j.hosts, func(h *host) float64 { return float64(h.Memory) / float64(len(h.workers)) })
+	each := Sample(j.hosts, func(h *host) float64 { return float64(cmp.Or(h.UsableMemory, h.Memory)) / float64(len(h.workers)) })
 	return int64(0.8 * each.Quantile(0))
 }
 
@@ -56,13 +57,13 @@ func (j judge) spillCost(top kind, first, last int) float64 {
 	}
 	sorting := j.Phase(resultfile.Sort)
 	reading := most(j.parts[disks], func(p part) float64 {
-		if read, _ := p.disk.own(p.disk.counted[first]); p.disk.isProbed() {
+		if read, _ := ownBytes(p.disk.counted[first]); p.disk.isProbed() {
 			return read / p.disk.rates.DiskRead
 		}
 		return p.need[first] * min(over(sorting.ReadWait, sorting.WriteWait), 1)
 	})
 	writing := most(j.parts[disks], func(p part) float64 {
-		if _, written := p.disk.own(p.disk.counted[last]); p.disk.isProbed() {
+		if _, written := ownBytes(p.disk.counted[last]); p.disk.isProbed() {
 			return written / p.disk.rates.DiskWrite
 		}
 		return p.need[last]

@@ -38,6 +38,7 @@ type part struct {
 	need []float64
 	// work is its bytes or CPU seconds, and foreign the share of those that other programs caused.
 	work, foreign float64
+	reading       float64 // the share of a disk's work that was reads
 }
 
 func (p part) total() float64 { return vec.Sum(p.need) }
@@ -108,7 +109,7 @@ func (d *disk) isProbed() bool { return d.rates.DiskRead > 0 && d.rates.DiskWrit
 // waited returns how long dsort waited for the device in a pass. Calls that the page cache served are work.
 func (d *disk) waited(pass int) float64 {
 	c := d.counted[pass]
-	read, written := d.own(c)
+	read, written := ownBytes(c)
 	return c.WaitSeconds * min(2*over(read+written, float64(c.Read+c.Written)), 1)
 }
 
@@ -118,16 +119,16 @@ func (c *cluster) diskPart(h *host, d *disk) part {
 	var total resultfile.DiskCounters
 	p := c.newPart(h.workers, func(pass int) float64 {
 		total.Add(d.counted[pass], 1)
-		if read, written := d.Traffic(d.counted[pass]); d.isProbed() {
-			return diskSeconds(d.rates, float64(read), float64(written))
+		if d.isProbed() {
+			return diskSeconds(d.rates, float64(d.counted[pass].DeviceRead), float64(d.counted[pass].DeviceWritten))
 		}
 		return d.waited(pass)
 	})
-	read, written := d.Traffic(total)
-	ownRead, ownWritten := d.own(total)
+	ownRead, ownWritten := ownBytes(total)
 	p.device, p.disk = d.Path, d
 	if ownRead+ownWritten > 0 {
-		p.work, p.foreign = ownRead+ownWritten, 1-(ownRead+ownWritten)/float64(read+written)
+		p.work, p.foreign = ownRead+ownWritten, 1-(ownRead+ownWritten)/float64(total.DeviceRead+total.DeviceWritten)
+		p.reading = ownRead / p.work
 	}
 	return p
 }
@@ -256,7 +257,8 @@ func (c *cluster) quotaPart(h *host) part {
 // coreParts returns a part for each set of cores, which hosts under one kernel share. The kernel's work for a job
 // is not all charged to it, so a little of other programs' time counts as its own.
 func (c *cluster) coreParts() (own, crowded []part) {
-	const kernelsPart = 0.25
+	// A job that wants the cores gets more of them than wanting, against all but a crowd.
+	const kernelsPart, wanting = 0.25, 0.1
 	type coreSet struct{ boot, cores string }
 	setOf := func(worker int) coreSet {
 		h := c.Workers[worker].Host
@@ -285,7 +287,10 @@ func (c *cluster) coreParts() (own, crowded []part) {
 			return job / processors
 		})
 		everyones := c.newPart(workers, func(pass int) float64 {
-			_, all := used(pass)
+			job, all := used(pass)
+			if job < wanting*all {
+				return job / processors
+			}
 			return all / processors
 		})
 		mine.work, everyones.work, everyones.foreign = work, work, 1-over(work, busy)

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/aclements/go-moremath/vec"
@@ -14,6 +15,8 @@ const (
 	saturated, nearLimit = 0.85, 0.7
 	// A worker that was stopped for pausedShare of a pass held it, since the others wait for it before and after too.
 	pausedShare = 0.35
+	// A job under tinyJob seconds is too short for the kernel's counts.
+	tinyJob = 0.2
 	// Other programs are the cause if foreignShare of a part's work was theirs.
 	foreignShare = 0.25
 	// The codec or QUIC is the cause if it took costlyShare of the CPU time that held the job.
@@ -37,7 +40,7 @@ type Finding struct {
 	Raised  []Raise
 }
 
-// Conclude stores a finished trial's verdict and bound in it.
+// Conclude stores a finished trial's verdict, bound and score in it.
 func Conclude(t *resultfile.Trial) {
 	if t.Error != nil || t.Settings.Job == resultfile.ProbeJob {
 		return
@@ -45,6 +48,7 @@ func Conclude(t *resultfile.Trial) {
 	f := Judge(t)
 	f.Cause = cmp.Or(f.Cause, resultfile.CauseDsort)
 	t.Verdict, t.BoundSeconds = &f.Verdict, f.Bound
+	t.TBPerMinute, t.CostPerTB = Score(t, t.Seconds)
 }
 
 // Judge finds what held a trial back.
@@ -134,7 +138,7 @@ func (j judge) find() Finding {
 		}
 	}
 	top := kind(slices.Index(held[:], slices.Max(held[:])))
-	if unexplained := j.Seconds - vec.Sum(held[:]); unexplained >= j.Seconds/2 {
+	if unexplained := j.Seconds - vec.Sum(held[:]); unexplained >= j.Seconds/2 || j.Seconds < tinyJob {
 		return j.explainLoss()
 	}
 	if f, ok := j.explainMemory(top); ok {
@@ -171,13 +175,43 @@ func (j judge) gain(k kind, seconds float64) float64 {
 
 func (k kind) isCPU() bool { return k == quotas || k == cores || k == crowding || k == threads }
 
-// isUneven reports whether a part is slow because its workers had more records than the others.
+func (j judge) records(p part, records func(resultfile.Worker) int64) float64 {
+	return sum(p.workers, func(i int) float64 { return float64(records(j.Workers[i])) })
+}
+
+// isUneven reports whether a part took long because its workers had more records than those of the others.
 func (j judge) isUneven(k kind, p part, records func(resultfile.Worker) int64) bool {
-	each := func(w resultfile.Worker) float64 { return float64(records(w)) }
-	more := over(most(p.workers, func(i int) float64 { return each(j.Workers[i]) }), max(usual(j.Workers, each), 1))
+	more := j.records(p, records) / max(usual(j.parts[k], func(p part) float64 { return j.records(p, records) }), 1)
 	// Whichever explains more of the difference: more records, or fewer in a second.
 	return !j.Settings.Shared && k != paths && k != pauses && more >= unevenFactor &&
 		more*more >= over(p.total(), j.usualNeed(k))
+}
+
+// pace returns a part's bytes per second, or for a CPU its records.
+func (j judge) pace(k kind, p part) float64 {
+	if k.isCPU() {
+		return over(j.records(p, recordsIn)+j.records(p, recordsOut), p.total())
+	}
+	return over(p.work, p.total())
+}
+
+// goodPace returns that of the better parts with like work. A disk that is only read is no measure for one that is written.
+func (j judge) goodPace(k kind, p part) float64 {
+	const alike = 0.4
+	like := filter(j.parts[k], func(other part) bool { return math.Abs(other.reading-p.reading) <= alike })
+	return Sample(like, func(p part) float64 { return j.pace(k, p) }).Quantile(0.75)
+}
+
+// isSlow reports whether a part is slow for its work, as one that merely has more is not.
+func (j judge) isSlow(k kind, p part) bool {
+	const lessPace = 1.15
+	switch {
+	case k == paths || k == pauses || k == quotas || k == transports:
+		return true
+	case k.isCPU() && slices.ContainsFunc(p.workers, func(i int) bool { return j.Workers[i].Restarts > 0 }):
+		return false
+	}
+	return lessPace*j.pace(k, p) <= j.goodPace(k, p)
 }
 
 // findSlowPeers looks at how fast each host fetched from each other. If the slow ones among those that took

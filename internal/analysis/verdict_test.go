@@ -141,6 +141,46 @@ func TestJudge(t *testing.T) {
 				}
 			})
 		}, verdict(resultfile.CauseDisk, "/data/b", 2), "the disk of /data/b on node2"},
+		"a host with more workers": {func(t *resultfile.Trial) {
+			t.Workers[2].Host = t.Workers[1].Host
+			for i := range t.Workers {
+				w := &t.Workers[i]
+				for d := range w.Disks {
+					w.Disks[d].ID, w.Limits.Disks[d].ID = w.Host.Boot+w.Disks[d].Path, w.Host.Boot+w.Disks[d].Path
+				}
+			}
+			speedUp(&t.Workers[0], 2)
+			for i := range t.Workers[0].Passes {
+				disks := t.Workers[0].Passes[i].Disks
+				disks[0].WaitSeconds, disks[1].WaitSeconds = disks[0].WaitSeconds/2, disks[1].WaitSeconds/2
+			}
+		}, verdict(resultfile.CauseUneven, "", 1, 2), "node1 had"},
+		"a disk for the input and one for the output": {func(t *resultfile.Trial) {
+			resulttest.EachWorker(t, func(w *resultfile.Worker) {
+				speedUp(w, 2)
+				for pass := range 2 {
+					disks := w.Passes[pass].Disks
+					disks[pass].Add(disks[1-pass], 1)
+					disks[pass].WaitSeconds, disks[1-pass] = disks[1-pass].WaitSeconds, resultfile.DiskCounters{}
+				}
+			})
+		}, verdict(resultfile.CauseDisk, "/data/b"), "had the most to do"},
+		"the cache of a file system without a device": {func(t *resultfile.Trial) {
+			t.Settings.Cold, t.Settings.Sync = false, false
+			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes, w.Disks[0].Counted, w.Disks[1].Counted = 0, false, false })
+			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
+				c.Disks[0].DeviceWritten, c.Disks[1].DeviceWritten = 0, 0
+			})
+		}, verdict(resultfile.CauseDsort, ""), "lost in dsort"},
+		"busy cores that dsort has no use for": {func(t *resultfile.Trial) {
+			fastDisks(t)
+			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) { c.CPUSeconds, c.BusySeconds = 0.5, 16*c.Seconds })
+		}, verdict(resultfile.CauseDsort, ""), "lost in dsort"},
+		"an extra merge that a cgroup forces": {func(t *resultfile.Trial) {
+			t.Bytes, t.Settings.Memory = 3e12, 64e6
+			resulttest.SetWork(t, resultfile.Merge, resultfile.Work{WriteBytes: 2e12})
+			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.UsableMemory = 128e6 })
+		}, verdict(resultfile.CauseDisk, ""), "the disks"},
 		"busy cores": {func(t *resultfile.Trial) {
 			fastDisks(t)
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) { c.CPUSeconds = 15 * c.Seconds })

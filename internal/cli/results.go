@@ -145,7 +145,7 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 	}
 	file := resultfile.New(trials...)
 	file.Label = r.Label
-	err := r.write(cmd, file)
+	err := r.Write(cmd, file)
 	if !slices.ContainsFunc(trials, func(t resultfile.Trial) bool { return t.Error == nil }) {
 		return err
 	}
@@ -155,7 +155,8 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 	return errors.Join(err, lastWrite(cmd.Context(), func() error { return report.Table(tableTo, file) }))
 }
 
-func (r *Results) write(cmd *cobra.Command, file resultfile.File) error {
+// Write writes only the result file.
+func (r *Results) Write(cmd *cobra.Command, file resultfile.File) error {
 	switch {
 	case r.Path == "":
 		return nil

@@ -184,9 +184,10 @@ type Watcher interface {
 
 // Snapshot is a job at one moment.
 type Snapshot struct {
-	Seconds float64 // on the clock
-	Phases  []resultfile.PhaseName
-	Current int // an index into Phases
+	Settings resultfile.Settings
+	Seconds  float64 // on the clock
+	Phases   []resultfile.PhaseName
+	Current  int // an index into Phases
 	// Workers each have one pass, which is a second at their rates since the last snapshot.
 	Workers []resultfile.Worker
 	// Resident is each worker's memory, and Left what it has yet to do in this phase, in bytes.

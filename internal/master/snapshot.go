@@ -19,13 +19,13 @@ func (m *master) showSnapshot() {
 		return
 	}
 	m.lastSnapshot = time.Now()
-	snapshot := job.Snapshot{Seconds: m.ledger.now(), Current: m.stage, Left: m.workLeft()}
+	snapshot := job.Snapshot{Settings: m.ledger.trial.Settings, Seconds: m.ledger.now(), Current: m.stage, Left: m.workLeft()}
 	for _, stage := range m.plan.Stages {
 		snapshot.Phases = append(snapshot.Phases, stage.Phase)
 	}
 	for _, w := range m.members {
 		worker := m.ledger.describe(w)
-		worker.Disks = slices.Clone(w.usage.disks)
+		worker.Usage, worker.Disks = w.status.Usage, slices.Clone(w.usage.disks)
 		second := resultfile.Pass{Phase: m.plan.Stages[m.stage].Phase}
 		if recent := w.usage.recent; recent.Seconds > 0 {
 			second.Add(recent, 1/recent.Seconds)

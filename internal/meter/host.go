@@ -14,6 +14,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sys/unix"
 
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -27,6 +28,7 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 	}
 	kernel := NewKernel()
 	h.CPU, h.Boot, h.CPUQuota = cpuModel(), boot(), kernel.cpuQuota()
+	h.UsableMemory = 2 * mem.DefaultBudget(1)
 	h.CoreSet, h.Processors = kernel.allowedCores(), runtime.NumCPU()
 	if total, err := memlimit.FromSystem(); err == nil {
 		h.Memory = int64(total)

@@ -18,7 +18,16 @@ import (
 
 // Benchstat writes a line for each good trial in Go's benchmark format. The version is a
 // comment, since benchstat does not compare results whose "key: value" lines differ.
-func Benchstat(w io.Writer, f resultfile.File) error {
+func Benchstat(w io.Writer, files ...resultfile.File) error {
+	for _, f := range files {
+		if err := writeBenchstat(w, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeBenchstat(w io.Writer, f resultfile.File) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(join(" ", f.Version, f.Label)))
 	keys, lines := nameKeys(f.Series()), 0
@@ -47,11 +56,13 @@ func Benchstat(w io.Writer, f resultfile.File) error {
 // nameKeys returns the settings in a benchmark's name: those that bench can sweep, the cache and
 // fsync modes, and any others that it takes to tell the file's setups apart.
 func nameKeys(all []resultfile.Series) []Setting {
-	keys := slices.DeleteFunc(slices.Clone(Settings), isNamed("shared", "layout", "memory", "threads"))
+	keys := slices.DeleteFunc(slices.Clone(Settings), isNamed("shared", "layout", "key", "memory", "threads"))
 	if distinct(setupsOf(all), keys) {
 		return keys
 	}
-	return Settings
+	return slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool {
+		return s.Name == "key" && !slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.Key != "" })
+	})
 }
 
 func trialLine(t *resultfile.Trial, keys []Setting) string {
@@ -82,10 +93,10 @@ func trialLine(t *resultfile.Trial, keys []Setting) string {
 func probeLines(t *resultfile.Trial) string {
 	var lines string
 	total := analysis.ClusterLimits(t.Workers)
-	for _, m := range limitMeasures {
-		if rate := m.value(resultfile.Worker{Limits: &total}); doc.MB(rate) != "" {
+	for _, m := range analysis.Measures {
+		if rate := m.Of(total); doc.MB(rate) != "" {
 			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n",
-				len(t.Workers), m.key("-"), rate/1e6)
+				len(t.Workers), strings.ReplaceAll(m.Name, "_", "-"), rate/1e6)
 		}
 	}
 	return lines

@@ -8,18 +8,19 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"golang.org/x/perf/benchmath"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// MinTrials is the fewest trials a side with which the U test can find a difference.
-const MinTrials = 4
+// DefaultThreshold is the slowdown, in percent, that is asked about unless the user gives another.
+const DefaultThreshold = 5
 
 // Comparison is two result files side by side.
 type Comparison struct {
+	Old, New resultfile.File
 	Pairs    []Pair
 	Warnings []string
 	Failures []string // of the new file's trials
@@ -28,11 +29,17 @@ type Comparison struct {
 }
 
 // Pair is one setup's trials in both files.
-type Pair struct{ Old, New resultfile.Series }
+type Pair struct {
+	Old, New resultfile.Series
+	// Unlike says that the two are different jobs, which can be shown side by side but not gated.
+	Unlike bool
+	// inTurns has the old and the new trials in the order in which they took turns, if they did.
+	inTurns *[2][]*resultfile.Trial
+}
 
 // Compare compares two result files.
 func Compare(older, newer resultfile.File) Comparison {
-	c := Comparison{warned: map[string]bool{}}
+	c := Comparison{Old: older, New: newer, warned: map[string]bool{}}
 	if older.Unfinished {
 		c.warn("OLD is from a run that did not finish")
 	}
@@ -40,13 +47,17 @@ func Compare(older, newer resultfile.File) Comparison {
 		c.warn("NEW is from a run that did not finish")
 	}
 	olds, news := older.Series(), newer.Series()
-	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup { return s })
-	olds, news = c.pair(olds, news, func(s resultfile.Setup) resultfile.Setup {
-		s.Memory, s.Threads = 0, 0 // by default they follow the hardware
-		return s
-	})
+	olds, news = c.pair(olds, news, Settings, false)
+	olds, news = c.pair(olds, news, slices.DeleteFunc(slices.Clone(Settings), isNamed("memory", "threads")), false)
 	for _, p := range c.Pairs {
 		c.checkAlike(p)
+	}
+	if len(c.Pairs) == 0 && len(olds) > 0 && len(news) > 0 {
+		// What both files sweep tells their rows apart, and all else is what is being compared.
+		both := slices.DeleteFunc(telling(setupsOf(olds)), func(s Setting) bool {
+			return !slices.ContainsFunc(telling(setupsOf(news)), isNamed(s.Name))
+		})
+		olds, news = c.pair(olds, news, both, true)
 	}
 	for _, s := range olds {
 		c.warn("only OLD has %s", setupName(s.Setup))
@@ -67,24 +78,57 @@ func Compare(older, newer resultfile.File) Comparison {
 	return c
 }
 
-// pair pairs the series that are alone with their key on each side, and returns the others.
-func (c *Comparison) pair(
-	olds, news []resultfile.Series, key func(resultfile.Setup) resultfile.Setup,
-) (_, _ []resultfile.Series) {
-	group := func(all []resultfile.Series) map[resultfile.Setup][]resultfile.Series {
-		groups := map[resultfile.Setup][]resultfile.Series{}
+// CompareBuilds compares the two builds of a file whose trials took turns.
+func CompareBuilds(f resultfile.File) Comparison {
+	c := Compare(resultfile.File{Version: f.Against.Version, Trials: f.Against.Trials}, f)
+	for i, p := range c.Pairs {
+		inOrder := func(f *resultfile.File, s resultfile.Series) (trials []*resultfile.Trial) {
+			for i := range f.Trials {
+				if t := &f.Trials[i]; t.Setup() == s.Setup && t.Failure() == "" && t.Seconds > 0 {
+					trials = append(trials, t)
+				}
+			}
+			return trials
+		}
+		c.Pairs[i].inTurns = &[2][]*resultfile.Trial{inOrder(&c.Old, p.Old), inOrder(&c.New, p.New)}
+	}
+	return c
+}
+
+// onAnyHardware leaves out the settings that follow the hardware by default.
+func onAnyHardware(s resultfile.Setup) resultfile.Setup {
+	s.Memory, s.Threads = 0, 0
+	return s
+}
+
+// pair pairs the series that are alone on each side with their values of some settings, and returns the others.
+func (c *Comparison) pair(olds, news []resultfile.Series, settings []Setting, unlike bool) (_, _ []resultfile.Series) {
+	type key struct {
+		values        string
+		bytes, memory int64 // whose values are rounded
+	}
+	keyOf := func(s resultfile.Series) key {
+		k := key{values: strings.Join(values(s.Setup, settings), "\x00")}
+		if slices.ContainsFunc(settings, isNamed("size")) {
+			k.bytes = s.Bytes
+		}
+		if slices.ContainsFunc(settings, isNamed("memory")) {
+			k.memory = s.Memory
+		}
+		return k
+	}
+	group := func(all []resultfile.Series) map[key][]resultfile.Series {
+		groups := map[key][]resultfile.Series{}
 		for _, s := range all {
-			groups[key(s.Setup)] = append(groups[key(s.Setup)], s)
+			groups[keyOf(s)] = append(groups[keyOf(s)], s)
 		}
 		return groups
 	}
 	oldGroups, newGroups := group(olds), group(news)
-	paired := func(s resultfile.Series) bool {
-		return len(oldGroups[key(s.Setup)]) == 1 && len(newGroups[key(s.Setup)]) == 1
-	}
+	paired := func(s resultfile.Series) bool { return len(oldGroups[keyOf(s)]) == 1 && len(newGroups[keyOf(s)]) == 1 }
 	for _, s := range news {
 		if paired(s) {
-			c.Pairs = append(c.Pairs, Pair{oldGroups[key(s.Setup)][0], s})
+			c.Pairs = append(c.Pairs, Pair{Old: oldGroups[keyOf(s)][0], New: s, Unlike: unlike})
 		}
 	}
 	return slices.DeleteFunc(olds, paired), slices.DeleteFunc(news, paired)
@@ -167,44 +211,5 @@ func (p Pair) changeIn(seconds func(*resultfile.Trial) float64) (c change, ok bo
 func totalSeconds(t *resultfile.Trial) float64 { return t.Seconds }
 
 func (c change) percent() float64  { return 100 * (c.after.Center - c.before.Center) / c.before.Center }
-func (c change) judgeable() bool   { return min(c.test.N1, c.test.N2) >= MinTrials }
+func (c change) judgeable() bool   { return min(c.test.N1, c.test.N2) >= analysis.MinTrials }
 func (c change) significant() bool { return c.judgeable() && c.test.P < c.test.Alpha }
-
-// Outcome is a gate's decision. Its value is the exit code.
-type Outcome int
-
-// The outcomes.
-const (
-	Pass Outcome = iota
-	Fail
-	CannotJudge
-)
-
-// NoPair says why a comparison has no pairs.
-const NoPair = "no trials in OLD and NEW have the same settings and size; run both with the same flags"
-
-// Gate fails if a new trial failed, or if a pair's median time is significantly worse by more than
-// threshold percent. It passes only if it could judge every pair.
-func (c Comparison) Gate(threshold float64) (Outcome, string) {
-	if len(c.Failures) > 0 {
-		return Fail, c.Failures[0]
-	}
-	if len(c.Pairs) == 0 {
-		return CannotJudge, NoPair
-	}
-	outcome := Pass
-	reason := fmt.Sprintf("no significant slowdown above %g%% in %s",
-		threshold, english.Plural(len(c.Pairs), "pair", ""))
-	for _, p := range c.Pairs {
-		switch change, _ := p.changeIn(totalSeconds); {
-		case !change.judgeable():
-			outcome = CannotJudge
-			reason = fmt.Sprintf("OLD has %d and NEW has %d good trials of %s; run both with --trials %d or more",
-				change.test.N1, change.test.N2, setupName(p.New.Setup), MinTrials)
-		case change.significant() && change.percent() > threshold:
-			return Fail, doc.Printable(fmt.Sprintf("%s is %.1f%% slower (p=%.3f), past the threshold of %g%%",
-				setupName(p.New.Setup), change.percent(), change.test.P, threshold))
-		}
-	}
-	return outcome, doc.Printable(reason)
-}

@@ -84,7 +84,7 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 	}
 	var out strings.Builder
 	older := resulttest.Repeats(10, 10.1, 9.9, 10)
-	if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Write(&out); err != nil {
+	if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Doc(5).WriteText(&out); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
@@ -102,7 +102,7 @@ func TestGateOnAbsurdValues(t *testing.T) {
 		if outcome, reason := comparison.Gate(0); outcome == Pass {
 			t.Errorf("seed %d passed on under four trials: %s", seed, reason)
 		}
-		if err := comparison.Write(io.Discard); err != nil {
+		if err := errors.Join(comparison.Doc(5).WriteText(io.Discard), comparison.WriteCSV(io.Discard, 5)); err != nil {
 			t.Error(err)
 		}
 	}

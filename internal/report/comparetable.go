@@ -1,28 +1,185 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
+	"slices"
+	"strings"
 
 	"golang.org/x/perf/benchmath"
 
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// Write writes a table of each pair's phases.
-func (c Comparison) Write(w io.Writer) error {
-	var d doc.Doc
+// IsEmpty reports whether the files have nothing to set side by side.
+func (c Comparison) IsEmpty() bool { return len(c.Pairs) == 0 && len(c.limitRows()) == 0 }
+
+// Doc lists what differs, and then has a table and an answer for each pair. The threshold is in percent.
+func (c Comparison) Doc(threshold float64) doc.Doc {
+	if c.IsEmpty() {
+		return nil
+	}
+	d := doc.Doc{c.differences(), c.limitsTable()}
 	for _, p := range c.Pairs {
 		heading := doc.Heading{
 			Title: fmt.Sprintf("%s of %s: %d old and %d new trials",
 				p.New.Job, doc.Bytes(p.New.Bytes), len(p.Old.Good), len(p.New.Good)),
-			Detail: Describe(p.New.Setup),
+			Detail: describe(p.New.Setup, Varying(p.Old.Setup, p.New.Setup)),
 		}
-		d = append(d, heading, p.table())
+		if p.inTurns != nil {
+			heading.Title += ", in turns"
+		}
+		answer, why := p.answer(threshold)
+		facts := append(p.disturbanceFacts(), doc.Fact{Label: "Answer", Text: fmt.Sprintf("%s: %s.", answer, why), Tone: doc.Strong})
+		d = append(d, heading, p.table(), facts)
 	}
-	return d.WriteText(w)
+	return d
+}
+
+// workersOf returns the workers of a file's first trial that has any.
+func workersOf(f *resultfile.File) []resultfile.Worker {
+	if i := slices.IndexFunc(f.Trials, func(t resultfile.Trial) bool { return len(t.Workers) > 0 }); i >= 0 {
+		return f.Trials[i].Workers
+	}
+	return nil
+}
+
+// probedWorkers returns workersOf, if they were probed.
+func probedWorkers(f *resultfile.File) []resultfile.Worker {
+	if workers := workersOf(f); len(workers) > 0 && workers[0].Limits != nil {
+		return workers
+	}
+	return nil
+}
+
+func hostNames(f *resultfile.File) string {
+	const most = 4
+	var names []string
+	for _, h := range analysis.LimitsByHost(workersOf(f)) {
+		names = append(names, h.Name)
+	}
+	if len(names) > most {
+		names = append(names[:most-1], fmt.Sprintf("%d more", len(names)-most+1))
+	}
+	return english.WordSeries(names, "and")
+}
+
+func (c Comparison) differences() (facts doc.Facts) {
+	add := func(what, was, is string) {
+		fact := doc.Fact{Label: "Differs", Text: fmt.Sprintf("%s: %s in OLD, %s in NEW", what, cmp.Or(was, "none"), cmp.Or(is, "none"))}
+		if was != is && !slices.Contains(facts, fact) {
+			facts = append(facts, fact)
+		}
+	}
+	for _, p := range c.Pairs {
+		for _, setting := range Settings {
+			add(setting.Name, setting.Value(p.Old.Setup), setting.Value(p.New.Setup))
+		}
+	}
+	add("hosts", hostNames(&c.Old), hostNames(&c.New))
+	add("hardware", strings.Join(Hardware(workersOf(&c.Old)), " and "), strings.Join(Hardware(workersOf(&c.New)), " and "))
+	add("version", c.Old.Version, c.New.Version)
+	if c.New.Against == nil {
+		add("label", c.Old.Label, c.New.Label)
+	}
+	return facts
+}
+
+// limitRow is one probed rate on both sides: the sum over the hosts, and that of the slowest.
+type limitRow struct {
+	analysis.Measure
+	total, least [2]float64
+}
+
+// limitRows is empty if the files have trials to compare on the same hosts.
+func (c Comparison) limitRows() (rows []limitRow) {
+	sides := [2][]resultfile.Worker{probedWorkers(&c.Old), probedWorkers(&c.New)}
+	if sides[0] == nil || sides[1] == nil || len(c.Pairs) > 0 && hostNames(&c.Old) == hostNames(&c.New) {
+		return nil
+	}
+	for _, m := range analysis.Measures {
+		row := limitRow{Measure: m}
+		for i, workers := range sides {
+			rates := analysis.Sample(analysis.LimitsByHost(workers), func(h analysis.HostLimits) float64 { return m.Of(h.Limits) })
+			row.total[i], row.least[i] = rates.Sum(), rates.Quantile(0)
+		}
+		if max(row.total[0], row.total[1]) > 0 {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func (c Comparison) limitsTable() doc.Table {
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Limit\n(MB/s)", Left: true}, {Title: "Old,\nall hosts"}, {Title: "New,\nall hosts"}, {Title: "Change"},
+		{Title: "Old,\nslowest host"}, {Title: "New,\nslowest host"}, {Title: "Change"},
+	}}
+	for _, row := range c.limitRows() {
+		cells := []string{measureTitle(row.Measure, " ")}
+		for _, rates := range [][2]float64{row.total, row.least} {
+			change := ""
+			if rates[1] > 0 {
+				change = signedPercent(100 * (rates[1]/rates[0] - 1))
+			}
+			cells = append(cells, doc.MB(rates[0]), doc.MB(rates[1]), change)
+		}
+		table.Add("", cells...)
+	}
+	return table
+}
+
+func (p Pair) disturbanceFacts() doc.Facts {
+	was, is := analysis.Disturbance(p.Old.Good), analysis.Disturbance(p.New.Good)
+	if !(max(was, is) >= analysis.Disturbed) {
+		return nil
+	}
+	var sides []string
+	for i, share := range []float64{was, is} {
+		if share > 0 { // an older file has no counts
+			sides = append(sides, doc.Percent(share)+" in "+[]string{"OLD", "NEW"}[i])
+		}
+	}
+	text := "other programs took a part of the cores or disks: " + strings.Join(sides, " and ")
+	if p.inTurns == nil {
+		text += "; bench --against evens that out"
+	}
+	return doc.Facts{{Label: "Disturbed", Text: text + ".", Tone: doc.Bad}}
+}
+
+// measureRow is one figure of the trials on both sides.
+type measureRow struct {
+	name, unit    string
+	better, worse string // the words for less of it, and for more
+	change
+}
+
+func (p Pair) rows() (rows []measureRow) {
+	add := func(row measureRow, value func(*resultfile.Trial) float64) {
+		var ok bool
+		if row.change, ok = p.changeIn(value); ok {
+			rows = append(rows, row)
+		}
+	}
+	for _, phase := range analysis.PhaseOrder {
+		add(measureRow{name: string(phase), better: "faster", worse: "slower"},
+			func(t *resultfile.Trial) float64 { return t.Phase(phase).Seconds })
+	}
+	add(measureRow{name: "total", better: "faster", worse: "slower"}, totalSeconds)
+	if p.Old.Bytes != p.New.Bytes {
+		add(measureRow{name: "per GB", better: "faster", worse: "slower"},
+			func(t *resultfile.Trial) float64 { return t.Seconds / float64(t.Bytes) * 1e9 })
+	}
+	add(measureRow{name: "CPU", better: "less", worse: "more"}, cpuSeconds)
+	add(measureRow{name: "peak memory", unit: "MB", better: "less", worse: "more"},
+		func(t *resultfile.Trial) float64 { return float64(peakRSS(t)) / 1e6 })
+	return rows
 }
 
 func (p Pair) table() doc.Table {
@@ -31,27 +188,23 @@ func (p Pair) table() doc.Table {
 		{Title: "Change"}, {Title: "p"}, {Title: "Verdict", Left: true},
 	}}
 	whole, _ := p.changeIn(totalSeconds)
-	add := func(name string, seconds func(*resultfile.Trial) float64) {
-		c, ok := p.changeIn(seconds)
-		if !ok {
-			return
+	for _, row := range p.rows() {
+		figure := func(s benchmath.Summary) string {
+			if row.unit != "" {
+				return doc.Number(s.Center) + " " + row.unit
+			}
+			return doc.Seconds(s.Center, whole.before.Center)
 		}
-		pValue := ""
-		if c.judgeable() {
-			pValue = fmt.Sprintf("%.3f", c.test.P)
+		var pValue, verdict string
+		// The test of the rows takes no account of pairs, and could gainsay the answer.
+		if p.inTurns == nil {
+			verdict = row.verdict()
+			if row.judgeable() {
+				pValue = fmt.Sprintf("%.3f", row.test.P)
+			}
 		}
-		table.Add("", name, doc.Seconds(c.before.Center, whole.before.Center), interval(c.before),
-			doc.Seconds(c.after.Center, whole.before.Center), interval(c.after),
-			fmt.Sprintf("%+.1f%%", c.percent()), pValue, c.verdict())
-	}
-	for _, phase := range Phases {
-		if phase.Timed() {
-			add(string(phase), func(t *resultfile.Trial) float64 { return t.Phase(phase).Seconds })
-		}
-	}
-	add("total", totalSeconds)
-	if !whole.judgeable() {
-		table.Note = fmt.Sprintf("To tell a change from noise, run both with --trials %d or more.", MinTrials)
+		table.Add("", row.name, figure(row.before), interval(row.before), figure(row.after), interval(row.after),
+			signedPercent(row.percent()), pValue, verdict)
 	}
 	return table
 }
@@ -64,14 +217,46 @@ func interval(s benchmath.Summary) string {
 	return s.PctRangeString()
 }
 
-func (c change) verdict() string {
+func (r measureRow) verdict() string {
 	switch {
-	case !c.judgeable():
+	case !r.judgeable():
 		return "too few trials"
-	case !c.significant():
+	case !r.significant():
 		return "within noise"
-	case c.percent() > 0:
-		return "slower"
+	case r.percent() > 0:
+		return r.worse
 	}
-	return "faster"
+	return r.better
+}
+
+// WriteCSV writes a row for each probed rate, and for each figure of each pair.
+func (c Comparison) WriteCSV(w io.Writer, threshold float64) error {
+	var rows []*csvRow
+	add := func(older, newer, measure, unit string, was, is, p float64, answer analysis.Answer) {
+		r := &csvRow{}
+		r.text("old_setup", older)
+		r.text("new_setup", newer)
+		r.text("measure", measure)
+		r.text("unit", unit)
+		r.number("old", was)
+		r.number("new", is)
+		r.number("ratio", is/was)
+		r.number("p", p)
+		r.text("answer", string(answer))
+		rows = append(rows, r)
+	}
+	for _, row := range c.limitRows() {
+		add(resultfile.ProbeJob, resultfile.ProbeJob, row.Name, "MB/s", row.total[0]/1e6, row.total[1]/1e6, 0, "")
+	}
+	for _, p := range c.Pairs {
+		for _, row := range p.rows() {
+			var answer analysis.Answer
+			if row.name == "total" {
+				answer, _ = p.answer(threshold)
+			}
+			add(setupName(p.Old.Setup), setupName(p.New.Setup), row.name, cmp.Or(row.unit, "s"),
+				row.before.Center, row.after.Center, row.test.P, answer)
+		}
+	}
+	return writeCSV(w, slices.Values(rows))
 }

@@ -47,9 +47,11 @@ func (r *csvRow) number(name string, value float64) {
 }
 
 // CSV writes a row for each trial or, for a probe, for each worker.
-func CSV(w io.Writer, f resultfile.File) error {
+func CSV(w io.Writer, files ...resultfile.File) error { return writeCSV(w, csvRows(files)) }
+
+func writeCSV(w io.Writer, rows iter.Seq[*csvRow]) error {
 	out, first := csv.NewWriter(w), true
-	for row := range csvRows(&f) {
+	for row := range rows {
 		if first {
 			first = false
 			if err := out.Write(row.names); err != nil {
@@ -65,18 +67,21 @@ func CSV(w io.Writer, f resultfile.File) error {
 }
 
 // csvRows makes one row at a time, as a row takes far more memory than its trial.
-func csvRows(f *resultfile.File) iter.Seq[*csvRow] {
+func csvRows(files []resultfile.File) iter.Seq[*csvRow] {
 	isJob := func(t resultfile.Trial) bool { return t.Settings.Job != resultfile.ProbeJob }
-	onlyProbes := !slices.ContainsFunc(f.Trials, isJob)
+	onlyProbes := !slices.ContainsFunc(files, func(f resultfile.File) bool { return slices.ContainsFunc(f.Trials, isJob) })
 	return func(yield func(*csvRow) bool) {
 		var row csvRow
-		for i, t := range f.Trials {
-			if isJob(t) && !yield(row.ofTrial(f, i)) {
-				return
-			}
-			for worker := 0; onlyProbes && worker < max(len(t.Workers), 1); worker++ {
-				if !yield(row.ofProbe(&t, worker)) {
+		for _, f := range files {
+			for i, t := range f.Trials {
+				if isJob(t) && !yield(row.ofTrial(&f, i)) {
 					return
+				}
+				for worker := 0; onlyProbes && worker < max(len(t.Workers), 1); worker++ {
+					row.ofProbe(&t, worker).text("file", f.Name)
+					if !yield(&row) {
+						return
+					}
 				}
 			}
 		}
@@ -135,6 +140,12 @@ func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
 	r.text("cause_workers", numberList(found.Workers))
 	r.text("cause_device", found.Device)
 	r.number("joules", cmp.Or(t.Energy, &resultfile.Energy{}).Joules)
+	perMinute, cost := analysis.Score(t, t.Seconds)
+	r.number("tb_per_minute", perMinute)
+	r.number("cost_per_tb", cost)
+	r.integer("record_size", int64(s.RecordSize))
+	r.text("key", s.Key)
+	r.text("file", f.Name)
 	return r
 }
 
@@ -148,8 +159,8 @@ func (r *csvRow) ofProbe(t *resultfile.Trial, worker int) *csvRow {
 	r.text("host", w.Host.Name)
 	r.text("interface", w.Host.Interface)
 	r.number("link_bits_per_second", float64(w.Host.LinkSpeed))
-	for _, m := range limitMeasures {
-		r.number(m.key("_")+"_mb_per_second", m.value(w)/1e6)
+	for _, m := range analysis.Measures {
+		r.number(m.Name+"_mb_per_second", m.Of(w.Probed())/1e6)
 	}
 	r.text("error", t.Failure())
 	return r

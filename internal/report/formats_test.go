@@ -20,7 +20,7 @@ import (
 	"github.com/dsort/dsort/internal/resultfile/resulttest"
 )
 
-var formats = map[string]func(io.Writer, resultfile.File) error{
+var formats = map[string]func(io.Writer, ...resultfile.File) error{
 	"table": report.Table, "markdown": report.Markdown, "csv": report.CSV, "benchstat": report.Benchstat,
 	"html": html.Write,
 }

@@ -13,32 +13,28 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-var limitMeasures = []measure{
-	{"Disk\nread", func(w resultfile.Worker) float64 { return w.Probed().DiskRead }, doc.MB},
-	{"Disk\nwrite", func(w resultfile.Worker) float64 { return w.Probed().DiskWrite }, doc.MB},
-	{"Disk\nr+w", func(w resultfile.Worker) float64 { return w.Probed().DiskMixed }, doc.MB},
-	{"Cache\ncopy", func(w resultfile.Worker) float64 { return w.Probed().CacheCopy }, doc.MB},
-	{"Memory\ncopy", func(w resultfile.Worker) float64 { return w.Probed().Memory }, doc.MB},
-	{"QUIC", func(w resultfile.Worker) float64 { return w.Probed().QUIC }, doc.MB},
-	{"TCP", func(w resultfile.Worker) float64 { return w.Probed().TCP }, doc.MB},
-	{"TLS", func(w resultfile.Worker) float64 { return w.Probed().TLS }, doc.MB},
-}
-
-// key returns the measure's title as a name for programs.
-func (m measure) key(separator string) string {
-	return strings.NewReplacer("\n", separator, "r+w", "mixed").Replace(strings.ToLower(m.title))
+// measureTitle turns disk_read into "Disk read", and tcp into "TCP".
+func measureTitle(m analysis.Measure, space string) string {
+	if !strings.Contains(m.Name, "_") {
+		return strings.ToUpper(m.Name)
+	}
+	return strings.ToUpper(m.Name[:1]) + strings.NewReplacer("_", space, "mixed", "r+w").Replace(m.Name[1:])
 }
 
 func limitsDoc(workers []resultfile.Worker) doc.Doc {
-	table, shown := workerTable(workers, limitMeasures, len(limitMeasures), func(a, b int) int {
+	var measures []measure
+	for _, m := range analysis.Measures {
+		measures = append(measures, measure{measureTitle(m, "\n"), func(w workerRow) float64 { return m.Of(w.Probed()) }, doc.MB})
+	}
+	table, shown := workerTable(&resultfile.Trial{Workers: workers}, measures, len(measures), func(a, b int) int {
 		return cmp.Compare(workers[a].Probed().DiskWrite, workers[b].Probed().DiskWrite)
 	}, "the slowest disks first")
 	addLinks(&table, workers, shown)
 	total := analysis.ClusterLimits(workers)
 	if len(workers) > 1 {
 		cells := []string{"total"}
-		for _, m := range limitMeasures {
-			cells = append(cells, m.format(m.value(resultfile.Worker{Limits: &total})))
+		for _, m := range analysis.Measures {
+			cells = append(cells, doc.MB(m.Of(total)))
 		}
 		table.Add(doc.Strong, cells...)
 	}

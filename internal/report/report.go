@@ -9,14 +9,21 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// Table writes the report that a job ends with, for a terminal.
-func Table(w io.Writer, f resultfile.File) error { return document(&f).WriteText(w) }
+// Table writes the report that a job ends with, for a terminal. Several files give their history.
+func Table(w io.Writer, files ...resultfile.File) error { return document(files).WriteText(w) }
 
 // Markdown writes the same report as GitHub-flavoured Markdown.
-func Markdown(w io.Writer, f resultfile.File) error { return document(&f).WriteMarkdown(w) }
+func Markdown(w io.Writer, files ...resultfile.File) error { return document(files).WriteMarkdown(w) }
 
 // document is the report for reading from top to bottom, with the verdict last.
-func document(f *resultfile.File) doc.Doc {
+func document(files []resultfile.File) doc.Doc {
+	if len(files) != 1 {
+		return HistoryDoc(Histories(files))
+	}
+	f := &files[0]
+	if f.Against != nil {
+		return CompareBuilds(*f).Doc(DefaultThreshold)
+	}
 	d := Overview(f)
 	if f.Label != "" {
 		d = slices.Insert(d, 0, doc.Block(doc.Facts{{Label: "Label", Text: f.Label}}))

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aclements/go-moremath/stats"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/analysis"
@@ -31,16 +30,33 @@ func seriesDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 	if !slices.ContainsFunc(varying, isNamed("size")) {
 		heading.Title += " on " + doc.Bytes(setups[0].Bytes)
 	}
-	// Default memory follows the number of workers, and would only repeat that column.
-	chosen := slices.DeleteFunc(slices.Clone(varying), isNamed("memory", "threads"))
-	if len(varying) > 1 && distinct(setups, chosen) {
-		varying = chosen
-	}
+	varying = telling(setups)
 	var facts doc.Facts
 	if len(all) > 1 {
-		facts = sweepFacts(all)
+		facts = append(sweepFacts(all), bestFacts(all)...)
 	}
 	return doc.Doc{heading, seriesTable(all, varying), slices.Concat(facts, troubleFacts(f, all))}
+}
+
+// telling returns the settings that tell some setups apart.
+func telling(setups []resultfile.Setup) []Setting {
+	varying := Varying(setups...)
+	// Default memory and threads follow the number of workers, and would only repeat that column.
+	for _, name := range []string{"memory", "threads"} {
+		if others := slices.DeleteFunc(slices.Clone(varying), isNamed(name)); distinct(setups, others) {
+			varying = others
+		}
+	}
+	return varying
+}
+
+// RowNames returns a few words for each of a sweep's combinations.
+func RowNames(all []resultfile.Series) (names []string) {
+	settings := telling(setupsOf(all))
+	for i, s := range all {
+		names = append(names, fmt.Sprintf("%d. %s", i+1, strings.Join(values(s.Setup, settings), ", ")))
+	}
+	return names
 }
 
 func distinct(setups []resultfile.Setup, settings []Setting) bool {
@@ -66,9 +82,11 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 		table.Columns = append(table.Columns, doc.Column{Title: title, Left: true})
 	}
 	table.Columns = append(table.Columns, []doc.Column{
-		{Title: "Trials"}, {Title: "Median\n(s)"}, {Title: "Range\n(s)"}, {Title: "MB/s"}, {Title: "TB/min"},
+		{Title: "Trials"}, {Title: "Median\n(s)"}, {Title: "Range\n(s)"}, {Title: "MB/s"},
+		{Title: "Speed-\nup"}, {Title: "Effi-\nciency"}, {Title: "TB/min"},
 		{Title: "Cost\nper TB"}, {Title: "Of the\nlimit"}, {Title: "Bottleneck", Left: true},
 	}...)
+	best := byRate(all)[0]
 	for i, s := range all {
 		cells := slices.Concat([]string{""}, values(s.Setup, varying), []string{fmt.Sprint(len(s.Good))})
 		if len(all) > 1 {
@@ -81,21 +99,29 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 			table.Add(doc.Bad, append(cells, "failed")...)
 			continue
 		}
-		seconds, typical := s.Seconds(), s.Typical()
-		middle := stats.Sample{Xs: seconds, Sorted: true}.Quantile(0.5)
+		seconds, typical, middle := s.Seconds(), s.Typical(), medianSeconds(s)
 		found := analysis.Judge(typical)
-		var spread, rate, cost string
+		var spread string
 		if len(seconds) > 1 {
 			spread = doc.Number(seconds[0]) + "–" + doc.Number(seconds[len(seconds)-1])
 		}
-		if len(unmetRules(typical)) == 0 {
-			rate = terabytesPerMinute(s.Bytes, middle)
-			cost = costPerTerabyte(typical.Settings.PricePerHour, s.Bytes, middle)
+		perMinute, cost := analysis.Score(typical, middle)
+		var tone doc.Tone
+		if len(all) > 1 && i == best {
+			tone, cells[0] = doc.Strong, cells[0]+" best"
 		}
-		table.Add("", append(cells, doc.Number(middle), spread, doc.MB(float64(s.Bytes)/middle), rate, cost,
-			doc.Percent(shareOfBound(typical, found)), causeText(found))...)
+		speedUp, efficiency := SpeedUp(all, i)
+		table.Add(tone, append(cells, doc.Number(middle), spread, doc.MB(Rate(s)), doc.Number(speedUp), doc.Percent(efficiency),
+			positive(perMinute), positive(cost), doc.Percent(shareOfBound(typical, found)), causeText(found))...)
 	}
 	return table
+}
+
+func positive(value float64) string {
+	if value <= 0 {
+		return ""
+	}
+	return doc.Number(value)
 }
 
 // sweepFacts says for a whole sweep what a single trial's facts would.
@@ -113,7 +139,7 @@ func sweepFacts(all []resultfile.Series) doc.Facts {
 			if t.Valid != nil {
 				valid++
 			}
-			for _, rule := range unmetRules(t) {
+			for _, rule := range analysis.UnmetRules(t) {
 				if !slices.Contains(unmet, rule) {
 					unmet = append(unmet, rule)
 				}

@@ -34,6 +34,7 @@ var Settings = []Setting{
 	{"layout", func(s resultfile.Setup) string {
 		return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset)
 	}},
+	{"key", func(s resultfile.Setup) string { return s.Key }},
 	{"memory", func(s resultfile.Setup) string { return doc.Bytes(s.Memory) }},
 	{"threads", func(s resultfile.Setup) string { return strconv.Itoa(s.Threads) }},
 }
@@ -71,7 +72,9 @@ func describe(s resultfile.Setup, omit []Setting) string {
 	networked := s.Transport != "" && s.Transport != "none"
 	gensort := record.Layout{Size: s.RecordSize, KeySize: s.KeySize, KeyOffset: s.KeyOffset} == record.Gensort
 	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
-	add("layout", s.IsSort() && !gensort,
+	add("layout", s.Key != "", fmt.Sprintf("%d-byte records", s.RecordSize))
+	add("key", s.Key != "", "key "+s.Key)
+	add("layout", s.IsSort() && !gensort && s.Key == "",
 		fmt.Sprintf("%d-byte records, %d-byte keys at %d", s.RecordSize, s.KeySize, s.KeyOffset))
 	add("workers", s.Workers > 0, english.Plural(s.Workers, "worker", ""))
 	add("threads", s.Threads > 0, english.Plural(s.Threads, "thread", ""))

@@ -16,7 +16,7 @@ import (
 )
 
 // Render returns f in a format.
-func Render(t *testing.T, format func(io.Writer, resultfile.File) error, f resultfile.File) string {
+func Render(t *testing.T, format func(io.Writer, ...resultfile.File) error, f resultfile.File) string {
 	t.Helper()
 	var out strings.Builder
 	if err := format(&out, f); err != nil {

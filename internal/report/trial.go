@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -59,6 +60,7 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 		add("Output", validationText(t), "")
 		add("Rules", rulesText(t), "")
 	}
+	add("Counters", countersText(t.Counters), "")
 	add("Energy", energyText(t.Energy), "")
 	return slices.Concat(facts, unsteadyFacts(t.Workers, true), raisedFacts(analysis.Judge(t).Raised))
 }
@@ -122,24 +124,21 @@ func rulesVerdict(unmet []string) string {
 }
 
 func rulesText(t *resultfile.Trial) string {
-	if unmet := unmetRules(t); len(unmet) > 0 || t.Seconds <= 0 || t.Bytes <= 0 {
+	if unmet := analysis.UnmetRules(t); len(unmet) > 0 || t.Seconds <= 0 || t.Bytes <= 0 {
 		return rulesVerdict(unmet)
 	}
-	text := fmt.Sprintf("met: %s TB/min, %s records/s",
-		terabytesPerMinute(t.Bytes, t.Seconds), doc.Number(float64(t.Records)/t.Seconds))
-	if cost := costPerTerabyte(t.Settings.PricePerHour, t.Bytes, t.Seconds); cost != "" {
-		text += fmt.Sprintf(", cost %s per TB at %s an hour", cost, humanize.Ftoa(t.Settings.PricePerHour))
+	perMinute, cost := analysis.Score(t, t.Seconds)
+	text := fmt.Sprintf("met: %s TB/min, %s records/s", doc.Number(perMinute), doc.Number(float64(t.Records)/t.Seconds))
+	if cost > 0 {
+		text += fmt.Sprintf(", cost %s per TB at %s an hour", doc.Number(cost), humanize.Ftoa(t.Settings.PricePerHour))
 	}
 	return text
 }
 
-func terabytesPerMinute(bytes int64, seconds float64) string {
-	return doc.Number(float64(bytes) / 1e12 / (seconds / 60))
-}
-
-func costPerTerabyte(pricePerHour float64, bytes int64, seconds float64) string {
-	if pricePerHour <= 0 {
-		return ""
+func countersText(counters map[string]int64) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counters)) {
+		parts = append(parts, name+" "+humanize.Comma(counters[name]))
 	}
-	return doc.Number(pricePerHour * seconds / 3600 / (float64(bytes) / 1e12))
+	return strings.Join(parts, "; ")
 }

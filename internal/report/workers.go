@@ -19,10 +19,16 @@ const (
 	standoutWorkers = 8
 )
 
+// workerRow is a worker, and what only its trial tells of it.
+type workerRow struct {
+	resultfile.Worker
+	seconds, bytes float64 // of its own part
+}
+
 // measure is a column of figures, one for each worker.
 type measure struct {
 	title  string
-	value  func(resultfile.Worker) float64
+	value  func(workerRow) float64
 	format func(float64) string
 }
 
@@ -31,10 +37,15 @@ func count(value float64) string { return humanize.CommafWithDigits(value, 0) }
 // workerTable lists the workers, or the first few in the order of rank with a summary of all.
 // Measures that are zero for every worker are left out, unless they are among the first keep.
 func workerTable(
-	workers []resultfile.Worker, measures []measure, keep int, rank func(a, b int) int, ranked string,
+	t *resultfile.Trial, measures []measure, keep int, rank func(a, b int) int, ranked string,
 ) (table doc.Table, shown []int) {
+	var workers []workerRow
+	for i, seconds := range analysis.OwnSeconds(t) {
+		w := t.Workers[i]
+		workers = append(workers, workerRow{w, seconds, float64(t.Bytes) * float64(w.RecordsIn) / float64(t.Records)})
+	}
 	measures = slices.Concat(measures[:keep], slices.DeleteFunc(slices.Clone(measures[keep:]), func(m measure) bool {
-		return !slices.ContainsFunc(workers, func(w resultfile.Worker) bool { return m.value(w) != 0 })
+		return !slices.ContainsFunc(workers, func(w workerRow) bool { return m.value(w) != 0 })
 	}))
 	table.Columns = []doc.Column{{Title: "Worker", Left: true}}
 	for _, m := range measures {
@@ -57,7 +68,7 @@ func workerTable(
 			len(shown), len(workers), ranked)
 	}
 	for _, i := range shown {
-		addRow("", WorkerName(workers, i), func(m measure) float64 { return m.value(workers[i]) })
+		addRow("", WorkerName(t.Workers, i), func(m measure) float64 { return m.value(workers[i]) })
 	}
 	if len(shown) < len(workers) {
 		for i, name := range []string{"least", "median", "most"} {
@@ -88,26 +99,30 @@ func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 
 func workerTables(t *resultfile.Trial) doc.Doc {
 	ends := analysis.OwnSeconds(t)
+	inSeconds := func(seconds float64) string { return doc.Seconds(seconds, t.Seconds) }
 	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }
-	work, _ := workerTable(t.Workers, []measure{
-		{"Records\nin", func(w resultfile.Worker) float64 { return float64(w.RecordsIn) }, count},
-		{"Records\nout", func(w resultfile.Worker) float64 { return float64(w.RecordsOut) }, count},
-		{"Peak\nRSS", func(w resultfile.Worker) float64 { return float64(w.PeakRSS) }, doc.Bytes[float64]},
-		{"Disk\nread", func(w resultfile.Worker) float64 { return float64(w.DiskReadBytes) }, doc.Bytes[float64]},
-		{"Disk\nwritten", func(w resultfile.Worker) float64 { return float64(w.DiskWriteBytes) }, doc.Bytes[float64]},
-		{"Retries", func(w resultfile.Worker) float64 { return float64(w.Retries) }, count},
-		{"Restarts", func(w resultfile.Worker) float64 { return float64(w.Restarts) }, count},
-	}, 6, func(a, b int) int {
+	work, _ := workerTable(t, []measure{
+		{"Time\n(s)", func(w workerRow) float64 { return w.seconds }, inSeconds},
+		{"CPU\n(s)", func(w workerRow) float64 { return w.CPUSeconds }, inSeconds},
+		{"MB/s", func(w workerRow) float64 { return w.bytes / w.seconds }, doc.MB},
+		{"Records\nin", func(w workerRow) float64 { return float64(w.RecordsIn) }, count},
+		{"Records\nout", func(w workerRow) float64 { return float64(w.RecordsOut) }, count},
+		{"Peak\nRSS", func(w workerRow) float64 { return float64(w.PeakRSS) }, doc.Bytes[float64]},
+		{"Disk\nread", func(w workerRow) float64 { return float64(w.DiskReadBytes) }, doc.Bytes[float64]},
+		{"Disk\nwritten", func(w workerRow) float64 { return float64(w.DiskWriteBytes) }, doc.Bytes[float64]},
+		{"Retries", func(w workerRow) float64 { return float64(w.Retries) }, count},
+		{"Restarts", func(w workerRow) float64 { return float64(w.Restarts) }, count},
+	}, 8, func(a, b int) int {
 		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(ends[b], ends[a]))
 	}, "those with retries and the slowest first")
 	if !slices.ContainsFunc(t.Workers, func(w resultfile.Worker) bool { return w.WireInBytes+w.WireOutBytes > 0 }) {
 		return doc.Doc{work}
 	}
-	network, shown := workerTable(t.Workers, []measure{
-		{"Wire in", func(w resultfile.Worker) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
-		{"Wire out", func(w resultfile.Worker) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
-		{"Lost packets", func(w resultfile.Worker) float64 { return float64(w.LostPackets) }, count},
-		{"Dropped by\nreceivers", func(w resultfile.Worker) float64 { return float64(w.DroppedPackets) }, count},
+	network, shown := workerTable(t, []measure{
+		{"Wire in", func(w workerRow) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
+		{"Wire out", func(w workerRow) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
+		{"Lost packets", func(w workerRow) float64 { return float64(w.LostPackets) }, count},
+		{"Dropped by\nreceivers", func(w workerRow) float64 { return float64(w.DroppedPackets) }, count},
 	}, 3, func(a, b int) int {
 		return cmp.Compare(t.Workers[b].LostPackets, t.Workers[a].LostPackets)
 	}, "those that lost the most packets first")

@@ -177,7 +177,7 @@ const (
 
 // SetEnergy records a trial's joules, if there are any.
 func (t *Trial) SetEnergy(joules float64, source EnergySource) {
-	if joules > 0 {
+	if joules >= 1e-6 {
 		t.Energy = &Energy{joules, float64(t.Records) / joules, source}
 	}
 }

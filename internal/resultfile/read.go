@@ -33,7 +33,7 @@ const (
 // Read reads the result file at path, or from stdin if path is "-". It has at least one trial.
 func Read(path string, stdin io.Reader) (File, error) {
 	if path == "-" {
-		return decodeNamed("standard input", stdin)
+		return Decode("standard input", stdin)
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -43,14 +43,16 @@ func Read(path string, stdin io.Reader) (File, error) {
 	if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
 		return File{}, fmt.Errorf("%s %w", path, errTooLarge)
 	}
-	return decodeNamed(path, file)
+	return Decode(path, file)
 }
 
-func decodeNamed(name string, r io.Reader) (File, error) {
+// Decode is Read for a stream, which errors call by the given name.
+func Decode(name string, r io.Reader) (File, error) {
 	f, err := decode(r, maxFileBytes)
 	if err != nil {
 		return File{}, fmt.Errorf("%s %w", name, err)
 	}
+	f.Name = name
 	return f, nil
 }
 

@@ -13,6 +13,16 @@ type File struct {
 	Trials  []Trial `json:"trials"`
 	// Unfinished marks a file that was saved between trials. It stays if the run is then killed.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Against has the trials of another build, each of which ran next to the one at the same place in Trials.
+	Against *Build `json:"against,omitempty"`
+	// Name is the path that the file was read from.
+	Name string `json:"-"`
+}
+
+// Build is the trials of one version of dsort.
+type Build struct {
+	Version string  `json:"version"`
+	Trials  []Trial `json:"trials"`
 }
 
 // Trial is one job. Every time in it is in seconds on the master's monotonic clock, counted from
@@ -36,6 +46,9 @@ type Trial struct {
 	BoundSeconds float64  `json:"bound_seconds,omitempty"`
 	Verdict      *Verdict `json:"verdict,omitempty"`
 	Energy       *Energy  `json:"energy,omitempty"`
+	// These two are present if a sort met the rules, and the cost if it had a price.
+	TBPerMinute float64 `json:"tb_per_minute,omitempty"`
+	CostPerTB   float64 `json:"cost_per_tb,omitempty"`
 	// Within is the time that a search for the largest sort allowed, and BurnIn that for which trials were repeated.
 	Within float64 `json:"within_seconds,omitempty"`
 	BurnIn float64 `json:"burn_in_seconds,omitempty"`
@@ -201,6 +214,8 @@ type Host struct {
 	Boot       string `json:"boot,omitempty"`
 	CoreSet    string `json:"core_set,omitempty"`
 	Processors int    `json:"processors,omitempty"`
+	// UsableMemory is less than Memory under a cgroup's limit.
+	UsableMemory int64 `json:"usable_memory,omitempty"`
 	// CPUQuota is how many cores' time its cgroup may use, if that is limited.
 	CPUQuota float64 `json:"cpu_quota,omitempty"`
 }

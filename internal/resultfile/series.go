@@ -30,6 +30,18 @@ func (f *File) HasFinishedTrial() bool {
 	return slices.ContainsFunc(f.Trials, func(t Trial) bool { return t.Failure() == "" })
 }
 
+// Thin drops the bulk of a trial, which a report on many has no use for.
+func (t *Trial) Thin() {
+	const manyWorkers = 32
+	t.Tasks, t.Partitions = nil, nil
+	for i := range t.Workers {
+		t.Workers[i].Timeline = nil
+		if len(t.Workers) > manyWorkers {
+			t.Workers[i].Peers = nil
+		}
+	}
+}
+
 // Phase returns the phase of that name, or an empty one if it did not run.
 func (t *Trial) Phase(name PhaseName) Phase {
 	if i := slices.IndexFunc(t.Phases, func(p Phase) bool { return p.Name == name }); i >= 0 {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -38,10 +39,13 @@ func (s *Disks) of(device Device) *disk {
 	return s.devices[device]
 }
 
-// Name gives each path's device that name, unless it has one. Other devices are named after the
+// Name gives each path's device that name, or a file's directory's, unless it has one. Other devices are named after the
 // directory of the first file that is opened there.
 func (s *Disks) Name(paths ...string) {
 	for _, path := range paths {
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+			path = filepath.Dir(path)
+		}
 		if volume, err := VolumeOf(path); err == nil { // else it fails when it is used
 			s.name(volume.Device, path)
 		}

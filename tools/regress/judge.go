@@ -12,7 +12,7 @@ import (
 	"golang.org/x/perf/benchfmt"
 	"golang.org/x/perf/benchmath"
 
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/analysis"
 )
 
 // benchmark is a benchmark's name. It leaves out the package, so that one that has moved is still paired.
@@ -64,7 +64,7 @@ func judge(base, tree io.Reader, threshold float64) (v verdict, _ error) {
 	before, baseErr := readTimes(base)
 	after, treeErr := readTimes(tree)
 	for _, b := range slices.Sorted(maps.Keys(before)) {
-		if min(len(before[b]), len(after[b])) < report.MinTrials {
+		if min(len(before[b]), len(after[b])) < analysis.MinTrials {
 			v.unjudged = append(v.unjudged, b)
 			continue
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/report"
 )
@@ -45,8 +46,8 @@ func main() {
 			switch {
 			case len(args) == 0 || args[0] == "":
 				return cli.Usagef("name the revision to compare with, as in 'make bench-compare BASE=main'")
-			case opts.count < report.MinTrials:
-				return cli.Usagef("fewer than %d runs a side can show no difference; raise COUNT", report.MinTrials)
+			case opts.count < analysis.MinTrials:
+				return cli.Usagef("fewer than %d runs a side can show no difference; raise COUNT", analysis.MinTrials)
 			case !(opts.threshold >= 0):
 				return cli.Usagef("the threshold is a percentage, from 0 up")
 			}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/perf/benchmath"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/report/doc"
 )
 
@@ -60,7 +60,7 @@ func (s *sheet) addShuffles(field ...*contestant) {
 
 // chanceAlike returns the p-value of a U test on two contestants' times, if it can find a difference at all.
 func chanceAlike(a, b *contestant) float64 {
-	if min(len(a.runs), len(b.runs)) < report.MinTrials {
+	if min(len(a.runs), len(b.runs)) < analysis.MinTrials {
 		return math.NaN()
 	}
 	sample := func(c *contestant) *benchmath.Sample {

@@ -141,7 +141,7 @@ func pack(tasks []resultfile.Task, most int) (laneOf []int, lanes int) {
 
 // balance shows each partition's size, or each worker's output if the file has no partitions.
 func balance(t *resultfile.Trial) figure {
-	const maxBars = 200
+	const mostBars = 200
 	f := figure{title: "Partition balance"}
 	sizes, unit := t.Partitions, "partition"
 	if len(sizes) == 0 && t.Records > 0 {
@@ -169,7 +169,7 @@ func balance(t *resultfile.Trial) figure {
 		Height: 170, X: axis{Max: n}, Y: axis{Max: 1.25 * largest / 1e6, Unit: " MB"},
 		Levels: []level{{Right: n, At: mean / 1e6, Text: "even: " + doc.Bytes(mean)}},
 	}
-	perBar := (len(sizes) + maxBars - 1) / maxBars
+	perBar := (len(sizes) + mostBars - 1) / mostBars
 	for first := 0; first < len(sizes); first += perBar {
 		bar, color := sizes[first:min(first+perBar, len(sizes))], paleBlue
 		if perBar == 1 && owner[first]%2 == 1 {

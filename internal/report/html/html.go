@@ -8,18 +8,30 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // maxCharted bounds the combinations of a sweep whose median trial the page shows in full.
 const maxCharted = 32
 
-// Write writes the report on f as a page that needs no other file.
-func Write(w io.Writer, f resultfile.File) error {
+// Write writes the report on a file, or the history of several, as a page that needs no other file.
+func Write(w io.Writer, files ...resultfile.File) error {
+	if len(files) != 1 {
+		return writeHistory(w, report.Histories(files))
+	}
+	f := files[0]
+	if f.Against != nil {
+		return WriteDoc(w, "dsort against another build", report.CompareBuilds(f).Doc(report.DefaultThreshold))
+	}
 	var body strings.Builder
 	all, overview := f.Series(), markup(report.Overview(&f)...)
 	if len(all) != 1 {
-		body.WriteString(overview)
+		across, err := draw(rates(all), speedUps(all))
+		if err != nil {
+			return err
+		}
+		body.WriteString(across + overview)
 	}
 	for i, s := range all[:min(len(all), maxCharted)] {
 		t := s.Typical()
@@ -30,7 +42,7 @@ func Write(w io.Writer, f resultfile.File) error {
 		if len(all) > 1 {
 			detail.Heading.Title = fmt.Sprintf("%d. %s", i+1, detail.Heading.Title)
 		}
-		figures, err := drawFigures(t)
+		figures, err := draw(append(measured(t), timeline(t, timedTasks(t)), balance(t))...)
 		if err != nil {
 			return err
 		}
@@ -48,13 +60,34 @@ func Write(w io.Writer, f resultfile.File) error {
 	if f.Label != "" {
 		title += " · " + f.Label
 	}
-	_, err := fmt.Fprintf(w, pageFormat, escape(title), styleSheet, body.String())
+	return writePage(w, title, body.String())
+}
+
+// WriteDoc writes a page without charts.
+func WriteDoc(w io.Writer, title string, d doc.Doc) error { return writePage(w, title, markup(d...)) }
+
+func writePage(w io.Writer, title, body string) error {
+	_, err := fmt.Fprintf(w, pageFormat, escape(title), styleSheet, body)
 	return err
 }
 
-func drawFigures(t *resultfile.Trial) (string, error) {
+func writeHistory(w io.Writer, all []report.History) error {
+	var body strings.Builder
+	for i, h := range all {
+		chart, err := draw(trend(h))
+		if err != nil {
+			return err
+		}
+		d := report.HistoryDoc(all[i:][:1])
+		body.WriteString(markup(d[0]) + chart + markup(d[1:]...))
+	}
+	return writePage(w, "dsort over time", body.String())
+}
+
+// draw leaves out the figures that have nothing to show.
+func draw(figures ...figure) (string, error) {
 	var out strings.Builder
-	for _, f := range append(measured(t), timeline(t, timedTasks(t)), balance(t)) {
+	for _, f := range figures {
 		if !f.plot.drawable() {
 			continue
 		}

@@ -1,4 +1,4 @@
-package report
+package analysis
 
 import (
 	"slices"
@@ -32,12 +32,12 @@ func TestColdAndTheRulesNeedEvidence(t *testing.T) {
 		trial.Settings.Rules, trial.Settings.Compress = true, "none"
 		c.change(&trial)
 		// A file from an earlier release may claim to be cold.
-		claimed := unmetRules(&trial)
+		claimed := UnmetRules(&trial)
 		warning := trial.SettleCold()
 		if trial.Settings.Cold != c.cold || (warning == "") != c.cold {
 			t.Errorf("%s: cold is %v, with the warning %q", name, trial.Settings.Cold, warning)
 		}
-		if settled := unmetRules(&trial); !slices.Equal(settled, c.unmet) || !slices.Equal(claimed, c.unmet) {
+		if settled := UnmetRules(&trial); !slices.Equal(settled, c.unmet) || !slices.Equal(claimed, c.unmet) {
 			t.Errorf("%s: the unmet rules are %q, and were %q", name, settled, claimed)
 		}
 	}

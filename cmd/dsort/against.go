@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/analysis"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/resultfile"
+)
+
+const (
+	defaultPairs = 40
+	// leastPairs keeps a few lucky pairs from ending the trials.
+	leastPairs = 6
+	// cleanUpPatience is how long an interrupted benchmark has to remove its files.
+	cleanUpPatience = 30 * time.Second
+)
+
+var (
+	// ownFlags are not passed on to the two builds.
+	ownFlags = []string{"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace"}
+	// notAgainst cannot go with --against.
+	notAgainst = []string{"minute", "duration", "keep", "require", "metrics", "power-command"}
+)
+
+// against is a benchmark that takes turns with another build. Both builds are run alike, as commands, one trial at a
+// time. So the other needs nothing but the flags that it is given.
+type against struct {
+	gate
+	binary string
+}
+
+func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
+	pairs, args, err := a.settle(cmd, b)
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return a.cannotJudge(err)
+	}
+	file := resultfile.New()
+	file.Label, file.Against = b.results.Label, &resultfile.Build{}
+	var failure error
+	for turn := -b.options.Warmup; turn < pairs && failure == nil; turn++ {
+		if turn >= leastPairs && report.CompareBuilds(file).IsSettled(a.threshold) {
+			break
+		}
+		var results [2]resultfile.File
+		// Each goes first in every other pair.
+		for i := 0; i < 2 && failure == nil; i++ {
+			side := (i + turn + 2*b.options.Warmup) % 2
+			results[side], failure = runBuild(cmd.Context(), []string{a.binary, self}[side], args)
+			if failure != nil && side == 0 && cmd.Context().Err() == nil {
+				failure = a.cannotJudge(failure)
+			}
+		}
+		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
+		if turn >= 0 || failure != nil {
+			name = fmt.Sprintf("pair %d of at most %d", turn+1, pairs)
+			file.Against.Version = cmp.Or(results[0].Version, file.Against.Version)
+			file.Against.Trials = append(file.Against.Trials, results[0].Trials...)
+			file.Trials = append(file.Trials, results[1].Trials...)
+		}
+		if failure == nil {
+			cmd.PrintErrf("%s: old %s, new %s\n", name, timesOf(results[0]), timesOf(results[1]))
+		}
+	}
+	if err := errors.Join(failure, b.results.Write(cmd, file)); err != nil {
+		return err
+	}
+	c, out := report.CompareBuilds(file), b.results.Stdout(cmd)
+	warnOf(cmd, c)
+	if err := c.Doc(a.threshold).WriteText(out); err != nil {
+		return a.cannotJudge(err)
+	}
+	return a.decide(out, c)
+}
+
+// settle checks the flags. It returns the most pairs to run, and the arguments of one trial.
+func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []string, err error) {
+	flags := cmd.Flags()
+	if i := slices.IndexFunc(notAgainst, flags.Changed); i >= 0 {
+		return 0, nil, cli.Usagef("--against does not go with --%s; drop one of them", notAgainst[i])
+	}
+	if pairs = defaultPairs; flags.Changed("trials") {
+		pairs = b.options.Trials
+	}
+	if pairs < analysis.MinTrials {
+		return 0, nil, cli.Usagef("--against needs --trials %d or more; without the flag it takes up to %d",
+			analysis.MinTrials, defaultPairs)
+	}
+	// A bare name is first a file here, as for any other flag.
+	if _, err := os.Stat(a.binary); err == nil && !strings.Contains(a.binary, "/") {
+		a.binary = "./" + a.binary
+	}
+	if _, err := exec.LookPath(a.binary); err != nil {
+		return 0, nil, cli.Usagef("--against needs a dsort program: %w", err)
+	}
+	if isSameFile(a.binary, b.results.Path) {
+		return 0, nil, cli.Usagef("--json and --against both name %s", a.binary)
+	}
+	args = []string{"bench", "--no-probe", "--json=-"}
+	err = flags.ParseAll(os.Args[1:], func(flag *pflag.Flag, value string) error {
+		if !slices.Contains(ownFlags, flag.Name) {
+			args = append(args, "--"+flag.Name+"="+value)
+		}
+		return nil
+	})
+	return pairs, args, err
+}
+
+// runBuild runs one trial of each combination. It returns the trials even if one of them failed.
+func runBuild(ctx context.Context, binary string, args []string) (resultfile.File, error) {
+	var stdout, stderr bytes.Buffer
+	build := exec.CommandContext(ctx, binary, args...)
+	build.Stdout, build.Stderr, build.SysProcAttr = &stdout, &stderr, &syscall.SysProcAttr{Setpgid: true}
+	build.Cancel, build.WaitDelay = func() error { return build.Process.Signal(syscall.SIGTERM) }, cleanUpPatience
+	runErr := build.Run()
+	file, err := resultfile.Read("-", &stdout)
+	for i := range file.Trials {
+		file.Trials[i].Thin()
+	}
+	switch {
+	case ctx.Err() != nil:
+		return resultfile.File{}, fmt.Errorf("stopped: %w", context.Cause(ctx))
+	case runErr != nil:
+		// Its complaint starts with its name, and may have several lines.
+		said := stderr.String()
+		said = said[max(strings.LastIndex("\n"+said, "\ndsort: "), 0):]
+		return file, fmt.Errorf("%s failed (%w): %.400s", binary, runErr, doc.Printable(strings.Join(strings.Fields(said), " ")))
+	case err != nil || len(file.Trials) == 0:
+		return file, fmt.Errorf("%s wrote no result; it must be a dsort program", binary)
+	}
+	return file, nil
+}
+
+func timesOf(f resultfile.File) string {
+	var times []string
+	for _, t := range f.Trials {
+		times = append(times, doc.Duration(t.Seconds))
+	}
+	return strings.Join(times, " + ")
+}

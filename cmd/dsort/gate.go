@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/report"
+)
+
+// gate turns a comparison into an exit code, if it is on.
+type gate struct {
+	isOn, strict bool
+	threshold    float64 // in percent
+}
+
+func (g *gate) addFlags(flags *pflag.FlagSet) {
+	g.threshold = report.DefaultThreshold
+	flags.Func("threshold", "exit 1 on a slowdown above this `PERCENT`", func(text string) (err error) {
+		g.isOn = true
+		g.threshold, err = parsePercent(text)
+		return err
+	})
+	flags.BoolVar(&g.strict, "strict", false, "with --threshold, exit 2 if the answer is inconclusive")
+}
+
+func parsePercent(text string) (float64, error) {
+	percent, err := strconv.ParseFloat(strings.Trim(text, " %"), 64)
+	if err != nil || !(percent >= 0) || math.IsInf(percent, 0) {
+		return 0, fmt.Errorf("%q is not a percentage of 0 or more; write it like 5 or 2.5%%", text)
+	}
+	return percent, nil
+}
+
+func (g *gate) check() error {
+	if g.strict && !g.isOn {
+		return cli.Usagef("--strict needs --threshold, such as --threshold 5")
+	}
+	return nil
+}
+
+// cannotJudge keeps a gate's own failure from looking like a slowdown.
+func (g *gate) cannotJudge(err error) error {
+	if !g.isOn {
+		return err
+	}
+	return &cli.ExitError{Code: 2, Err: fmt.Errorf("cannot judge: %w", err)}
+}
+
+func (g *gate) decide(out io.Writer, c report.Comparison) (err error) {
+	switch outcome, reason := c.Gate(g.threshold); {
+	case !g.isOn:
+	case outcome == report.Fail:
+		err = errors.New(reason)
+	case outcome == report.CannotJudge:
+		err = g.cannotJudge(errors.New(reason))
+	case outcome == report.Pass:
+		_, err = fmt.Fprintf(out, "\nPassed: %s\n", reason)
+	case g.strict:
+		err = &cli.ExitError{Code: 2, Err: errors.New("inconclusive: " + reason)}
+	default:
+		_, err = fmt.Fprintln(out, "\nInconclusive: a slowdown was neither shown nor ruled out; give more trials")
+	}
+	return err
+}

@@ -1,0 +1,94 @@
+package html
+
+import (
+	"slices"
+
+	"github.com/go-analyze/charts/chartdraw/drawing"
+
+	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/resultfile"
+)
+
+// maxBars bounds the combinations in a chart.
+const maxBars = 64
+
+// bars returns a chart with a row for each of a sweep's combinations, for the caller to fill from the top.
+func bars(all []resultfile.Series, title, unit string) figure {
+	f := figure{title: title, plot: plot{Height: 40 + 28*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}}}
+	for i, name := range report.RowNames(all) {
+		f.plot.Y.Labels = append(f.plot.Y.Labels, label{At: f.plot.Y.Max - float64(i) - 0.5, Text: doc.Shorten(doc.Printable(name), 40)})
+	}
+	return f
+}
+
+func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Color) {
+	if doc.Number(to) == "" {
+		return
+	}
+	middle := f.plot.Y.Max - float64(row) - 0.5
+	f.plot.Boxes = append(f.plot.Boxes, box{Left: from, Right: to, Bottom: middle - thickness/2, Top: middle + thickness/2, Color: color})
+	f.plot.X.Max = max(f.plot.X.Max, 1.05*to)
+}
+
+// rates shows each combination's median rate, and the range of its trials.
+func rates(all []resultfile.Series) figure {
+	all = all[:min(len(all), maxBars)]
+	f := bars(all, "Speed of each combination", " MB/s")
+	f.legend = []swatch{{"best", green}, {"median", paleBlue}, {"slowest to fastest trial", ink}}
+	var best float64
+	for _, s := range all {
+		best = max(best, report.Rate(s))
+	}
+	for i, s := range all {
+		if len(s.Good) == 0 {
+			continue
+		}
+		color, seconds, megabytes := paleBlue, s.Seconds(), float64(s.Bytes)/1e6
+		if report.Rate(s) == best {
+			color = green
+		}
+		f.addBar(i, 0, report.Rate(s)/1e6, 0.7, color)
+		f.addBar(i, megabytes/seconds[len(seconds)-1], megabytes/seconds[0], 0.08, ink)
+	}
+	return f
+}
+
+// speedUps is empty unless the sweep varies the workers.
+func speedUps(all []resultfile.Series) figure {
+	all = all[:min(len(all), maxBars)]
+	f := bars(all, "Speed-up over the fewest workers", " x")
+	f.legend = []swatch{{"measured", blue}, {"in proportion to the workers", lightGray}}
+	for i, s := range all {
+		if len(s.Good) > 0 {
+			times, efficiency := report.SpeedUp(all, i)
+			f.addBar(i, 0, times/efficiency, 0.7, lightGray)
+			f.addBar(i, 0, times, 0.45, blue)
+		}
+	}
+	return f
+}
+
+// trend shows the time of each result in a history, oldest first.
+func trend(h report.History) figure {
+	const mostLabels = 8
+	f := figure{
+		title: "Time of each result", legend: []swatch{{"median", paleBlue}, {"fastest to slowest trial", ink}},
+		plot: plot{Height: 220, X: axis{Max: float64(len(h.Points))}, Y: axis{Unit: " s"}},
+	}
+	for i, p := range h.Points {
+		at := float64(i) + 0.5
+		if i%((len(h.Points)+mostLabels-1)/mostLabels) == 0 {
+			f.plot.X.Labels = append(f.plot.X.Labels, label{At: at, Text: doc.Shorten(doc.Printable(p.Name()), 14)})
+		}
+		if report.Rate(p.Series) == 0 {
+			continue
+		}
+		seconds, thin := p.Seconds(), min(f.plot.X.Max/700, 0.2)
+		f.plot.Boxes = append(f.plot.Boxes,
+			box{Left: at - 0.35, Right: at + 0.35, Top: float64(p.Bytes) / report.Rate(p.Series), Color: paleBlue},
+			box{Left: at - thin, Right: at + thin, Bottom: seconds[0], Top: slices.Max(seconds), Color: ink})
+		f.plot.Y.Max = max(f.plot.Y.Max, 1.1*slices.Max(seconds))
+	}
+	return f
+}
