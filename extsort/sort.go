@@ -2,7 +2,7 @@
 // do the whole job, with the engine of the dsort command. Its two halves are here too: [Sort] orders a
 // chunk that is in memory or mapped from a file, and [Merger] merges sorted runs.
 //
-// All are stable. Keys compare as unsigned bytes.
+// All are stable. Keys compare as unsigned bytes, unless [Options.Key] gives them types.
 package extsort
 
 import (
@@ -20,10 +20,16 @@ type Options struct {
 	KeySize    int
 	KeyOffset  int
 	Threads    int // for sorting; zero means all usable cores
+
+	// Key, in place of KeySize and KeyOffset, is up to 16 typed keys between commas, of which the first
+	// weighs most: "8:i64le:desc,0:bytes4". Each is OFFSET:TYPE[:desc]. TYPE is bytesN, u8, i8, or one of
+	// u16, u32, u64, i16, i32, i64, f32 and f64 followed by le or be. Floats are in IEEE 754's total order:
+	// -NaN, -Inf, negative numbers, -0, +0, positive numbers, +Inf, +NaN.
+	Key string
 }
 
 func (o Options) layout() (record.Layout, error) {
-	layout, err := record.FromOptions(o.RecordSize, o.KeySize, o.KeyOffset)
+	layout, err := record.FromOptions(o.RecordSize, o.KeySize, o.KeyOffset, o.Key)
 	if err != nil {
 		return layout, fmt.Errorf("extsort: %w", err)
 	}

@@ -13,7 +13,9 @@ import (
 )
 
 func optionsFor(l record.Layout, threads int) Options {
-	return Options{RecordSize: l.Size, KeySize: l.KeySize, KeyOffset: l.KeyOffset, Threads: threads}
+	o := Options{Threads: threads}
+	o.RecordSize, o.KeySize, o.KeyOffset, o.Key = l.Options()
+	return o
 }
 
 func sortedCopy(t rapid.TB, data []byte, layout record.Layout, threads int) []byte {

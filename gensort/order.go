@@ -1,9 +1,9 @@
 package gensort
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"math/bits"
 
 	"github.com/dsort/dsort/internal/record"
@@ -15,24 +15,36 @@ type Format struct {
 	KeySize    int  `json:"key_size,omitzero"`    // in bytes; 0 means 10
 	KeyOffset  int  `json:"key_offset,omitzero"`  // bytes before the key
 	IgnoreCase bool `json:"ignore_case,omitzero"` // compare A-Z as a-z
+
+	// Key, in place of KeySize, KeyOffset and IgnoreCase, is typed keys as the Key of extsort.Options
+	// has them: "8:i64le:desc,0:bytes4".
+	Key string `json:"key,omitzero"`
 }
 
 // order compares records by key.
 type order struct {
 	record.Layout
 	ignoreCase bool
+	keys       record.Keys
 }
 
 func (f Format) order() (order, error) {
-	layout, err := record.FromOptions(f.RecordSize, f.KeySize, f.KeyOffset)
-	return order{layout, f.IgnoreCase}, err
+	layout, err := record.FromOptions(f.RecordSize, f.KeySize, f.KeyOffset, f.Key)
+	if err != nil {
+		return order{}, err
+	}
+	if f.IgnoreCase && f.Key != "" {
+		return order{}, errors.New("a typed key has no letter case to ignore")
+	}
+	keys, err := layout.Keys()
+	return order{layout, f.IgnoreCase, keys}, err
 }
 
-func (o order) compare(a, b []byte) int {
-	a, b = o.Key(a), o.Key(b)
+func (o *order) compare(a, b []byte) int {
 	if !o.ignoreCase {
-		return bytes.Compare(a, b)
+		return o.keys.Compare(a, b)
 	}
+	a, b = o.PlainKey(a), o.PlainKey(b)
 	for i := range a {
 		if x, y := lower(a[i]), lower(b[i]); x != y {
 			return cmp.Compare(x, y)
@@ -49,9 +61,9 @@ func lower(b byte) byte {
 }
 
 // count returns how many records are below, and equal to, the one before them. prev precedes the first.
-func (o order) count(prev, records []byte) (below, equal int64) {
-	if !o.ignoreCase && o.KeySize >= 8 && o.KeySize <= 16 {
-		return countTwoWords(o.Key(prev), records[o.KeyOffset:], o.Size)
+func (o *order) count(prev, records []byte) (below, equal int64) {
+	if !o.ignoreCase && o.Key == "" && o.KeySize >= 8 && o.KeySize <= 16 {
+		return countTwoWords(o.PlainKey(prev), records[o.KeyOffset:], o.Size)
 	}
 	for ; len(records) > 0; prev, records = records, records[o.Size:] {
 		switch o.compare(records, prev) {
@@ -83,7 +95,7 @@ func countTwoWords(prevKey, keys []byte, stride int) (below, equal int64) {
 }
 
 // firstBelow returns the index of the first record that is below the one before it. There must be one.
-func (o order) firstBelow(prev, records []byte) (index int64) {
+func (o *order) firstBelow(prev, records []byte) (index int64) {
 	for o.compare(records, prev) >= 0 {
 		prev, records = records, records[o.Size:]
 		index++

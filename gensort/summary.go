@@ -27,7 +27,7 @@ type Summary struct {
 func (s Summary) Sorted() bool { return s.Unordered == 0 }
 
 // Add extends the sequence by a block of whole records. It uses one thread, keeps no reference to
-// the block, and allocates only for the sequence's first block.
+// the block, and without typed keys allocates only for the sequence's first block.
 func (s *Summary) Add(records []byte) error {
 	order, err := s.order()
 	if err != nil {
@@ -71,7 +71,7 @@ func (s *Summary) Append(next Summary) error {
 	switch {
 	case err != nil:
 		return err
-	case order != nextOrder:
+	case order.Layout != nextOrder.Layout || order.ignoreCase != nextOrder.ignoreCase:
 		return fmt.Errorf("a summary of format %+v cannot follow one of format %+v", next.Format, s.Format)
 	case next.Records > math.MaxInt64-s.Records:
 		return fmt.Errorf("the summaries count more than %d records", math.MaxInt64)

@@ -3,7 +3,7 @@
 //
 // A sample is a key together with its record's position in the job's input, and so is a splitter.
 // That is the order of a stable sort, in which no two records are equal, so that even a single
-// key can be spread over all partitions.
+// key can be spread over all partitions. Keys compare as unsigned bytes, into which a [Key] turns typed ones.
 package sampler
 
 import (

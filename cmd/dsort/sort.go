@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 	"math"
 	"os"
 	"slices"
@@ -19,14 +20,17 @@ func sortCommand() *cobra.Command {
 		resources cli.Resources
 		results   cli.Results
 		dirs      []string
+		quiet     bool
 	)
 	cmd := &cobra.Command{
 		Use:   "sort INPUT... -o OUTPUT",
 		Short: "Sort fixed-width records in one process",
 		Long: "Sort writes the records of its inputs, which are files or directories, in key order.\n" +
 			"Equal keys keep their order. OUTPUT is one file, or partitions if it is a directory or ends in /.\n" +
-			"- is stdin or stdout. To spread the partitions over several disks, give -O for each instead.",
+			"- is stdin or stdout. To spread the partitions over several disks, give -O for each instead.\n" +
+			"All records have one width. For text lines and CSV, use GNU sort or DuckDB.",
 		Example: "  dsort sort in.dat -o out.dat\n" +
+			"  dsort sort trades -o by-price --record-size 32 --key 8:f64le:desc --key 0:bytes4 --validate\n" +
 			"  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b\n" +
 			"  dsort sort /mnt/a/in /mnt/b/in -O /mnt/a/out -O /mnt/b/out",
 		Args: cli.Arguments(1, math.MaxInt),
@@ -41,13 +45,15 @@ func sortCommand() *cobra.Command {
 			if err := results.Check(sortjob.Kind.Naming, args...); err != nil {
 				return err
 			}
-			display := cli.NewDisplay(cmd)
+			display := displayFor(cmd, quiet)
 			job.Job.Observer, job.Worker = display, resources.Worker()
 			job.Worker.Outputs = dirs
 			trial, err := job.Run(cmd.Context())
 			display.Close()
 			tableTo := cmd.OutOrStdout()
-			if storage.IsStreamOutput(job.Output) {
+			if quiet {
+				tableTo = io.Discard
+			} else if storage.IsStreamOutput(job.Output) {
 				tableTo = cmd.ErrOrStderr()
 			}
 			return errors.Join(err, results.Publish(cmd, tableTo, trial))
@@ -56,6 +62,8 @@ func sortCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&job.Output, "output", "o", "", "the file, directory or stream to write: `OUTPUT`")
 	flags.StringArrayVarP(&dirs, "output-dir", "O", nil, "`DIR` for partitions, instead of -o; repeat it for each disk")
+	flags.BoolVar(&job.Validate, "validate", false, "check the output against the input's checksum")
+	flags.BoolVarP(&quiet, "quiet", "q", false, "print only warnings and errors: no progress and no table")
 	cli.LayoutFlags(flags, &job.Layout)
 	cli.DiskFlags(flags, &job.Job)
 	cli.ForceFlag(flags, &job.Job.Force)
@@ -74,6 +82,9 @@ func checkSort(job sortjob.Alone, dirs []string, results cli.Results) error {
 	case len(dirs) > 0:
 	case job.Output == "":
 		return cli.Usagef("say where the sorted records go, with -o")
+	case job.Validate && storage.IsStreamOutput(job.Output):
+		return cli.Usagef("--validate reads the output back, and %s is a stream; "+
+			"write a file, or pipe the records through 'dsort validate -'", job.Output)
 	case results.Path != "" && sharePlace(job.Output, results):
 		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
 	}

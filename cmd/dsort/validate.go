@@ -103,6 +103,8 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 	switch err := v.layout.Check(); {
 	case err != nil:
 		return cli.Usagef("%w", err)
+	case v.ignoreCase && v.layout.Key != "":
+		return cli.Usagef("-i does not go with --key; give the key with --key-size and --key-offset, or drop -i")
 	case cmd.Flags().Changed("output") && (v.output == "" || v.output != "-" && v.output[0] == '-'):
 		return cli.Usagef("-o needs the name of a file, not %q", v.output)
 	case (v.summaries || v.output != "") && v.layout.Size != gensort.RecordSize:
@@ -123,9 +125,9 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 		}
 	}
 	bar := newBar(terminal, "validate", s.bytes())
-	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: gensort.Format{
-		RecordSize: v.layout.Size, KeySize: v.layout.KeySize, KeyOffset: v.layout.KeyOffset, IgnoreCase: v.ignoreCase,
-	}}
+	format := gensort.Format{IgnoreCase: v.ignoreCase}
+	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = v.layout.Options()
+	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: format}
 	summary, err := storage.UnlessCancelled(ctx, func() (gensort.Summary, error) {
 		if v.summaries {
 			return s.combineSummaries(opts.Format)

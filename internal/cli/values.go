@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -87,4 +88,24 @@ func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
 	flags.IntVar(&layout.Size, "record-size", record.Gensort.Size, "`BYTES` in a record")
 	flags.IntVar(&layout.KeySize, "key-size", record.Gensort.KeySize, "`BYTES` in a key")
 	flags.IntVar(&layout.KeyOffset, "key-offset", record.Gensort.KeyOffset, "`BYTES` before the key")
+	flags.Func("key", "a typed key, `OFFSET:TYPE[:desc]`; it repeats, the first weighing most. TYPE is bytesN,\n"+
+		"u8, i8, or u16 to u64, i16 to i64, f32 or f64 followed by le or be: 8:i64le:desc",
+		func(text string) (err error) {
+			if flags.Changed("key-size") || flags.Changed("key-offset") {
+				return errTwoKindsOfKey
+			}
+			*layout, err = layout.WithKey(text)
+			return err
+		})
+	for _, name := range []string{"key-size", "key-offset"} {
+		beforeSet(flags.Lookup(name), func(text string) (string, error) {
+			if layout.Key != "" {
+				return "", errTwoKindsOfKey
+			}
+			return text, nil
+		})
+	}
 }
+
+var errTwoKindsOfKey = errors.New("--key has its own offset and size, so it does not go with --key-size or " +
+	"--key-offset; write plain bytes as --key OFFSET:bytesN")

@@ -1,9 +1,9 @@
 package record
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -14,10 +14,20 @@ type entry = uint64
 
 // keyReader makes the entries of one chunk.
 type keyReader struct {
+	Keys
 	records   []byte
-	layout    Layout
 	indexBits int
+	// typed has the window at each depth that the sort can reach. It is nil for a plain key.
+	typed []window
 }
+
+func newKeyReader(records []byte, keys Keys) keyReader {
+	k := keyReader{Keys: keys, records: records, indexBits: bits.Len(uint(len(records) / keys.layout.Size))}
+	k.typed = k.windows(k.deeper(0))
+	return k
+}
+
+func (k *keyReader) typedAt(depth int) *window { return &k.typed[uint32(depth)/uint32(k.deeper(0))] }
 
 func (k *keyReader) indexMask() uint64 { return 1<<k.indexBits - 1 }
 
@@ -44,6 +54,13 @@ func (k *keyReader) word(index uint64, depth int) uint64 {
 // extract fills entries with the first windows of consecutive records.
 func (k *keyReader) extract(entries []entry, first int) {
 	mask := k.windowMask(0)
+	if k.typed != nil {
+		for i := range entries {
+			entries[i] = uint64(first + i)
+		}
+		loadTyped(entries, k.records, k.layout.Size, &k.typed[0], mask, k.indexMask(), extractAhead)
+		return
+	}
 	keys := k.records[first*k.layout.Size+k.layout.KeyOffset:]
 	whole := 0
 	if len(keys) >= 8 {
@@ -55,17 +72,38 @@ func (k *keyReader) extract(entries []entry, first int) {
 	}
 }
 
-// reloadAhead is how many keys reload asks for at a time.
-const reloadAhead = 32
+const (
+	// extractAhead is how many records ahead extract asks for typed keys.
+	extractAhead = 48
+	// reloadAhead is how many keys reload asks for at a time.
+	reloadAhead = 32
+)
 
 // prefetch asks for the keys of entries, at depth.
 func (k *keyReader) prefetch(entries []entry, depth int) {
-	prefetchKeys(entries, k.records[k.layout.KeyOffset+depth:], k.indexMask(), k.layout.Size)
+	if k.typed == nil {
+		prefetchKeys(entries, k.records[k.layout.KeyOffset+depth:], k.indexMask(), k.layout.Size)
+		return
+	}
+	parts := k.typedAt(depth).parts
+	for i := range parts {
+		prefetchKeys(entries, k.records[parts[i].at:], k.indexMask(), k.layout.Size)
+	}
 }
 
 // reload moves the windows of entries to depth.
 func (k *keyReader) reload(entries []entry, depth int) {
 	mask, indexMask := k.windowMask(depth), k.indexMask()
+	if k.typed != nil {
+		for w := k.typedAt(depth); len(entries) > 0; {
+			batch := entries[:min(reloadAhead, len(entries))]
+			if entries = entries[len(batch):]; len(entries) > 0 {
+				k.prefetch(entries[:min(reloadAhead, len(entries))], depth)
+			}
+			loadTyped(batch, k.records, k.layout.Size, w, mask, indexMask, 0)
+		}
+		return
+	}
 	for i, e := range entries {
 		if next := i + reloadAhead; i%reloadAhead == 0 && next < len(entries) {
 			k.prefetch(entries[next:min(next+reloadAhead, len(entries))], depth)
@@ -85,8 +123,8 @@ func (k *keyReader) varying(entries []entry, like entry) (differ uint64) {
 // compareSort orders entries whose keys agree before depth, in O(n log n) comparisons.
 func (k *keyReader) compareSort(entries []entry, depth int) {
 	mask := k.indexMask()
-	key := func(e entry) []byte { return k.layout.Key(k.records[int(e&mask)*k.layout.Size:])[depth:] }
+	rec := func(e entry) []byte { return k.records[int(e&mask)*k.layout.Size:] }
 	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(bytes.Compare(key(a), key(b)), cmp.Compare(a&mask, b&mask))
+		return cmp.Or(k.compareFrom(rec(a), rec(b), depth), cmp.Compare(a&mask, b&mask))
 	})
 }

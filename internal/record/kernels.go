@@ -12,6 +12,13 @@ func extractGo(entries []entry, keys []byte, stride int, windowMask, first uint6
 	}
 }
 
+// loadTypedGo gives each entry the window w on its record. The assembly also asks for the record so many ahead.
+func loadTypedGo(entries []entry, records []byte, size int, w *window, windowMask, indexMask uint64, _ int) {
+	for i, e := range entries {
+		entries[i] = w.of(records[int(e&indexMask)*size:])&windowMask | e&indexMask
+	}
+}
+
 // gatherGo fills dst with the records of the first entries.
 func gatherGo(dst, records []byte, entries []entry, indexMask uint64, size int) {
 	for i, e := range entries[:len(dst)/size] {
@@ -31,7 +38,11 @@ func mergeRecordsGo(m *Merger, dst []byte) (n int) {
 		if c.at == len(c.block) {
 			break
 		}
-		m.tree.Replace(Head(source, m.layout.Key(c.block[c.at:])))
+		if m.typed != nil {
+			m.tree.Replace(m.typedHead(source, c.block[c.at:]))
+		} else {
+			m.tree.Replace(Head(source, m.layout.PlainKey(c.block[c.at:])))
+		}
 	}
 	return n
 }

@@ -27,6 +27,14 @@ func gather(dst, records []byte, entries []entry, indexMask uint64, size int) {
 	}
 }
 
+func loadTyped(entries []entry, records []byte, size int, w *window, windowMask, indexMask uint64, ahead int) {
+	if cpu.X86.HasAVX2 && size >= 8 {
+		loadTypedAVX2(entries, records, size, w, windowMask, indexMask, ahead)
+	} else {
+		loadTypedGo(entries, records, size, w, windowMask, indexMask, ahead)
+	}
+}
+
 var allOnes = bytes.Repeat([]byte{0xff}, CachedBytes)
 
 func mergeRecords(m *Merger, dst []byte) int {
@@ -35,7 +43,7 @@ func mergeRecords(m *Merger, dst []byte) int {
 		return mergeRecordsGo(m, dst)
 	}
 	mask := Head(0, allOnes[:l.KeySize])
-	return mergeAVX2(dst, m.tree.Nodes, m.cursors, l.Size, l.KeyOffset, mask.Hi, mask.Lo)
+	return mergeAVX2(dst, m.tree.Nodes, m.cursors, l.Size, l.KeyOffset, mask.Hi, mask.Lo, m.typed)
 }
 
 //go:noescape
@@ -51,4 +59,9 @@ func spread(places *histogram, to, from []entry, d digit)
 func gatherAVX2(dst, records []byte, entries []entry, indexMask uint64, size int)
 
 //go:noescape
-func mergeAVX2(dst []byte, nodes []Node, cursors []cursor, size, keyOffset int, maskHi, maskLo uint64) int
+func loadTypedAVX2(entries []entry, records []byte, size int, w *window, windowMask, indexMask uint64, ahead int)
+
+//go:noescape
+func mergeAVX2(
+	dst []byte, nodes []Node, cursors []cursor, size, keyOffset int, maskHi, maskLo uint64, typed *[2]window,
+) int

@@ -30,6 +30,36 @@ nextVector:                            \
 	VMOVDQU Y0, (dst)(CX*1);       \
 copied:
 
+// WINDOW sets word to the window w, which has a part or more, on the record at rec. X4 must be zero.
+// The last three arguments name its labels. It clobbers AX, CX, X0 and X1.
+#define WINDOW(w, rec, word, more, picked, ready) \
+	MOVQ     window_parts(w), AX;                \
+	MOVQ     (window_parts+8)(w), CX;            \
+	MOVQ     part_at(AX), word;                  \
+	VMOVQ    (rec)(word*1), X0;                  \
+	VPSHUFB  part_shuffle(AX), X0, X0;           \
+	DECQ     CX;                                 \
+	JEQ      picked;                             \
+more:                                            \
+	ADDQ     $part__size, AX;                    \
+	MOVQ     part_at(AX), word;                  \
+	VMOVQ    (rec)(word*1), X1;                  \
+	VPSHUFB  part_shuffle(AX), X1, X1;           \
+	VPOR     X1, X0, X0;                         \
+	DECQ     CX;                                 \
+	JNE      more;                               \
+picked:                                          \
+	VMOVQ    X0, word;                           \
+	XORQ     window_flip(w), word;               \
+	MOVQ     window_negative(w), CX;             \
+	TESTQ    CX, CX;                             \
+	JEQ      ready;                              \
+	VPCMPGTB X0, X4, X0;                         \
+	VPEXTRQ  $1, X0, AX;                         \
+	ANDQ     CX, AX;                             \
+	XORQ     AX, word;                           \
+ready:
+
 // func extract(entries []entry, keys []byte, stride int, windowMask, first uint64)
 TEXT ·extract(SB), NOSPLIT, $0-72
 	MOVQ  entries_base+0(FP), DI
@@ -53,6 +83,45 @@ loop:
 	ADDQ       $8, DI
 	INCQ       R9
 	DECQ       CX
+	JNE        loop
+
+done:
+	RET
+
+// func loadTypedAVX2(entries []entry, records []byte, size int, w *window, windowMask, indexMask uint64, ahead int)
+TEXT ·loadTypedAVX2(SB), NOSPLIT, $0-88
+	MOVQ  entries_base+0(FP), DI
+	MOVQ  entries_len+8(FP), R13
+	MOVQ  size+48(FP), BX
+	MOVQ  w+56(FP), R11
+	MOVQ  indexMask+72(FP), R12
+	VPXOR X4, X4, X4
+	TESTQ R13, R13
+	JEQ   done
+
+	// R10 and R14 lead from a record to the first and the last part of the one to prefetch.
+	MOVQ   ahead+80(FP), R10
+	IMULQ  BX, R10
+	MOVQ   R10, R14
+	MOVQ   window_parts(R11), AX
+	IMUL3Q $part__size, (window_parts+8)(R11), CX
+	ADDQ   part_at(AX), R10
+	ADDQ   (part_at-part__size)(AX)(CX*1), R14
+
+loop:
+	MOVQ       (DI), R9
+	ANDQ       R12, R9
+	MOVQ       R9, SI
+	IMULQ      BX, SI
+	ADDQ       records_base+24(FP), SI
+	PREFETCHT1 (SI)(R10*1)
+	PREFETCHT1 (SI)(R14*1)
+	WINDOW(R11, SI, R8, more, picked, ready)
+	ANDQ       windowMask+64(FP), R8
+	ORQ        R9, R8
+	MOVQ       R8, (DI)
+	ADDQ       $8, DI
+	DECQ       R13
 	JNE        loop
 
 done:
@@ -147,10 +216,11 @@ loop:
 	VZEROUPPER
 	RET
 
-// func mergeAVX2(dst []byte, nodes []Node, cursors []cursor, size, keyOffset int, maskHi, maskLo uint64) int
+// func mergeAVX2(dst []byte, nodes []Node, cursors []cursor, size, keyOffset int, maskHi, maskLo uint64,
+//	typed *[2]window) int
 //
 // R8:R9 is the winner's node, whose low half is its source: the winner is live throughout.
-TEXT ·mergeAVX2(SB), NOSPLIT, $0-112
+TEXT ·mergeAVX2(SB), NOSPLIT, $0-120
 	MOVQ dst_base+0(FP), DI
 	MOVQ dst_len+8(FP), R13
 	ADDQ DI, R13                 // end of dst
@@ -159,6 +229,7 @@ TEXT ·mergeAVX2(SB), NOSPLIT, $0-112
 	MOVQ keyOffset+80(FP), R12
 	MOVQ (R10), R8
 	MOVQ 8(R10), R9
+	VPXOR X4, X4, X4
 
 loop:
 	MOVL   R9, DX                // source
@@ -179,6 +250,10 @@ loop:
 	PREFETCHT0 64(SI)(BX*2)
 	PREFETCHT0 128(SI)(BX*2)
 
+	MOVQ  typed+104(FP), R11
+	TESTQ R11, R11
+	JNE   typedHead
+
 	MOVQ   (SI)(R12*1), R8
 	MOVQ   4(SI)(R12*1), R9
 	BSWAPQ R8
@@ -188,6 +263,7 @@ loop:
 	ANDQ   maskLo+96(FP), R9
 	ORQ    DX, R9
 
+replay:
 	// Replay the matches on the way up. DX is twice the node's number, so that 8*DX is its offset.
 	ADDQ nodes_len+32(FP), DX
 	ANDQ $-2, DX
@@ -217,6 +293,16 @@ done:
 	MOVQ R8, (R10)
 	MOVQ R9, 8(R10)
 	SUBQ dst_base+0(FP), DI
-	MOVQ DI, ret+104(FP)
+	MOVQ DI, ret+112(FP)
 	VZEROUPPER
 	RET
+
+typedHead:
+	WINDOW(R11, SI, R8, moreHi, pickedHi, readyHi)
+	MOVQ DX, R9
+	ADDQ $window__size, R11
+	CMPQ (window_parts+8)(R11), $0
+	JEQ  replay
+	WINDOW(R11, SI, R9, moreLo, pickedLo, readyLo)
+	ORQ  DX, R9
+	JMP  replay

@@ -4,6 +4,7 @@ package record
 
 var (
 	extract      = extractGo
+	loadTyped    = loadTypedGo
 	spread       = (*histogram).move
 	gather       = gatherGo
 	mergeRecords = mergeRecordsGo

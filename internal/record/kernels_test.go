@@ -104,6 +104,18 @@ func CompareKernels(t *rapid.T, layout Layout, records []byte, runs [][]byte) {
 	for i, index := range rand.New(rand.NewPCG(seed, 0)).Perm(n) {
 		entries[i] = seed<<8 | uint64(index)
 	}
+	keys, err := layout.Keys()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, w := range keys.windows(3) {
+		got, want := slices.Clone(entries), slices.Clone(entries)
+		loadTyped(got, data, layout.Size, &w, ^uint64(0xff), 0xff, extractAhead)
+		loadTypedGo(want, data, layout.Size, &w, ^uint64(0xff), 0xff, extractAhead)
+		if !slices.Equal(got, want) {
+			t.Fatal("loadTyped differs")
+		}
+	}
 	size := rapid.IntRange(1, n).Draw(t, "wanted") * layout.Size
 	if !bytes.Equal(
 		guarded(size, func(dst []byte) { gather(dst, data, entries, 0xff, layout.Size) }),

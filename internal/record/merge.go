@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 )
@@ -21,7 +20,9 @@ type cursor struct {
 
 // Merger merges runs with a loser tree. Of equal keys, those of an earlier run come first.
 type Merger struct {
-	layout  Layout
+	layout Layout
+	// typed makes the two halves of a node. It is nil for a plain key.
+	typed   *[2]window
 	runs    []Run
 	cursors []cursor
 	tree    *LoserTree
@@ -31,7 +32,14 @@ type Merger struct {
 
 // NewMerger reads the first block of each run and returns their merger.
 func NewMerger(runs []Run, layout Layout) (*Merger, error) {
-	m := &Merger{layout: layout, runs: runs, cursors: make([]cursor, len(runs)), live: len(runs)}
+	keys, err := layout.Keys()
+	if err != nil {
+		return nil, err
+	}
+	m := &Merger{layout: keys.layout, runs: runs, cursors: make([]cursor, len(runs)), live: len(runs)}
+	if keys.fields != nil {
+		m.typed = &[2]window{keys.words[0], keys.fields.window(8, CachedBytes, layout.Size)}
+	}
 	heads := make([]Node, len(runs))
 	for i := range runs {
 		head, err := m.refill(Source(i))
@@ -42,7 +50,7 @@ func NewMerger(runs []Run, layout Layout) (*Merger, error) {
 	}
 	var tie func(a, b Source) int
 	if layout.KeySize > CachedBytes {
-		tie = func(a, b Source) int { return bytes.Compare(m.key(a), m.key(b)) }
+		tie = func(a, b Source) int { return keys.compareFrom(m.record(a), m.record(b), CachedBytes) }
 	}
 	m.tree = NewLoserTree(heads, tie)
 	return m, nil
@@ -80,9 +88,15 @@ func (m *Merger) Read(p []byte) (n int, err error) {
 	return 0, io.ErrShortBuffer
 }
 
-func (m *Merger) key(source Source) []byte {
+// record returns a source's block from its current record on.
+func (m *Merger) record(source Source) []byte {
 	c := &m.cursors[source]
-	return m.layout.Key(c.block[c.at:])
+	return c.block[c.at:]
+}
+
+// typedHead is Head for a source whose current record, with a typed key, starts rec.
+func (m *Merger) typedHead(source Source, rec []byte) Node {
+	return Node{m.typed[0].of(rec), m.typed[1].of(rec) | uint64(source)}
 }
 
 // refill moves a source on to its next block that has records.
@@ -100,7 +114,10 @@ func (m *Merger) refill(source Source) (Node, error) {
 				source, len(block), m.layout.Size)
 		case len(block) > 0:
 			m.cursors[source] = cursor{block: block}
-			return Head(source, m.key(source)), nil
+			if m.typed != nil {
+				return m.typedHead(source, block), nil
+			}
+			return Head(source, m.layout.PlainKey(block)), nil
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -33,7 +32,8 @@ func Sort(ctx context.Context, records []byte, layout Layout, threads int) (*Sor
 func SortAndScan(
 	ctx context.Context, records []byte, layout Layout, threads int, scan func(piece []byte, offset int64),
 ) (*Sorted, error) {
-	if err := layout.Check(); err != nil {
+	keys, err := layout.Keys()
+	if err != nil {
 		return nil, err
 	}
 	n := len(records) / layout.Size
@@ -51,13 +51,12 @@ func SortAndScan(
 	if err != nil {
 		return nil, errors.Join(err, free())
 	}
-	keys := keyReader{records: records, layout: layout, indexBits: bits.Len(uint(n))}
-	s := radixSort{keyReader: keys, final: final, spare: spare}
+	s := radixSort{keyReader: newKeyReader(records, keys), final: final, spare: spare}
 	err = s.run(ctx, threads, scan)
 	if err := errors.Join(err, freeSpare()); err != nil {
 		return nil, errors.Join(err, free())
 	}
-	return &Sorted{records: records, size: layout.Size, entries: final, indexMask: keys.indexMask(), free: free}, nil
+	return &Sorted{records: records, size: layout.Size, entries: final, indexMask: s.indexMask(), free: free}, nil
 }
 
 // Len returns the number of records.

@@ -26,6 +26,8 @@ type Alone struct {
 	// A Writer stands in for it, and so do Worker.Outputs, which spread partitions over disks.
 	Output string
 	Writer io.Writer
+	// Validate checks the output against the input, after the clock has stopped. A stream cannot be checked.
+	Validate bool
 	// Job has the settings and the observer; Worker has the memory, the threads and the places for runs.
 	Job    master.Config
 	Worker worker.Config
@@ -33,7 +35,7 @@ type Alone struct {
 
 // Run sorts. The trial is filled as far as the job got.
 func (a Alone) Run(ctx context.Context) (trial resultfile.Trial, err error) {
-	p := &planner{Options: Options{Layout: a.Layout}, alone: true}
+	p := &planner{Options: Options{Layout: a.Layout, Validate: a.Validate}, alone: true}
 	a.Job.Planner = p
 	trial.Settings = a.Job.Settings(true)
 	if err = a.run(ctx, p, &trial); err != nil {
@@ -44,6 +46,9 @@ func (a Alone) Run(ctx context.Context) (trial resultfile.Trial, err error) {
 
 func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (err error) {
 	// Everything that can be refused is, before a stream is consumed.
+	if p.Validate && (a.Writer != nil || storage.IsStreamOutput(a.Output)) {
+		return errors.New("a stream cannot be read back to validate it")
+	}
 	stored := slices.DeleteFunc(slices.Clone(a.Inputs), storage.IsStreamInput)
 	listing, err := storage.ListInputs(stored)
 	if err != nil {

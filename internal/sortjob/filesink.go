@@ -52,9 +52,10 @@ func (s *fileSink) open(size int64) (err error) {
 	return err
 }
 
-func (*fileSink) inOrder() bool { return false }
-func (s *fileSink) dir() string { return s.claim.Paths[0] }
-func (s *fileSink) sync() error { return s.draft.Finish() }
+func (*fileSink) inOrder() bool  { return false }
+func (s *fileSink) dir() string  { return s.claim.Paths[0] }
+func (s *fileSink) path() string { return s.draft.OS.Name() }
+func (s *fileSink) sync() error  { return s.draft.Finish() }
 
 func (s *fileSink) write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error {
 	var err error

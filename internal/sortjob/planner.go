@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -37,7 +38,10 @@ func (p *planner) Config() (json.RawMessage, error) {
 	if err := p.Layout.Check(); err != nil {
 		return nil, err
 	}
-	return json.Marshal(p.Layout)
+	// A typed key goes without its size, so that a worker that knows no types refuses it rather than sort by bytes.
+	var sent record.Layout
+	sent.Size, sent.KeySize, sent.KeyOffset, sent.Key = p.Layout.Options()
+	return json.Marshal(sent)
 }
 
 func (p *planner) CheckShared(files []storage.Input) (int64, error) {
@@ -159,6 +163,7 @@ func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte
 func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {
 	settings := &trial.Settings
 	settings.RecordSize, settings.KeySize, settings.KeyOffset = p.Layout.Size, p.Layout.KeySize, p.Layout.KeyOffset
+	settings.Key = p.Layout.Key
 	for i, stage := range p.stages {
 		var records int64
 		for _, outcome := range outcomes[i] {
@@ -169,7 +174,9 @@ func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) er
 		}
 	}
 	if p.Validate {
-		return p.judge(outcomes[len(outcomes)-1], trial)
+		if err := p.judge(outcomes[len(outcomes)-1], trial); err != nil {
+			return err
+		}
 	}
 	if p.sink != nil {
 		return p.sink.commit(trial)

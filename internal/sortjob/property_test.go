@@ -132,7 +132,7 @@ func TestOneProcessGivesAStableSort(t *testing.T) {
 		if asPartitions {
 			a.Output += "/"
 		}
-		p := &planner{Options: Options{Layout: d.layout}, bounds: d.bounds}
+		p := &planner{Options: Options{Layout: d.layout, Validate: rapid.Bool().Draw(t, "validate")}, bounds: d.bounds}
 		a.Job.Planner = p
 		check(t, a.run(context.Background(), p, &resultfile.Trial{}))
 		got, err := os.ReadFile(a.Output)

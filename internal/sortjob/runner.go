@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -20,6 +21,7 @@ import (
 // runner is a worker's half of the sort.
 type runner struct {
 	shape
+	keys    record.Keys
 	host    host
 	memory  allotment
 	site    *job.Site
@@ -49,10 +51,7 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 			r.readTurns[f.Device] = semaphore.NewWeighted(1)
 		}
 	}
-	if err := json.Unmarshal(config, &r.Layout); err != nil {
-		return nil, err
-	}
-	if err := r.Layout.Check(); err != nil {
+	if err := r.configure(config); err != nil {
 		return nil, err
 	}
 	files := site.Files
@@ -64,6 +63,20 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 		site.Note(warning)
 	}
 	return r, err
+}
+
+// configure reads what the planner's Config wrote.
+func (r *runner) configure(config json.RawMessage) (err error) {
+	if err := json.Unmarshal(config, &r.Layout); err != nil {
+		return err
+	}
+	if r.Layout.Key != "" {
+		if r.Layout, err = record.FromOptions(r.Layout.Options()); err != nil {
+			return err
+		}
+	}
+	r.keys, err = r.Layout.Keys()
+	return err
 }
 
 func (r *runner) RecordSize() int { return r.Layout.Size }

@@ -19,6 +19,8 @@ import (
 const (
 	// sampleReaders keeps a disk's queue full of small reads.
 	sampleReaders = 16
+	// sampleBuffers bounds the readers' buffers together, where keys are wide or far apart.
+	sampleBuffers = 4 * record.MaxSize
 	// sampleSeed is fixed, so that the same job gets the same partitions.
 	sampleSeed = 0x64736f7274
 	// groupBytes of neighbouring records cost a disk little more than one.
@@ -83,29 +85,29 @@ func drawGroups(in stretch, n, size int) []group {
 	return groups
 }
 
+// readKeys returns the comparable keys of the groups, end to end.
 func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, groups []group, n int) ([]byte, error) {
 	layout := r.Layout
 	keys := make([]byte, n*layout.KeySize)
-	readers := min(sampleReaders, storage.OpenFiles())
+	from, to, trimmed := r.keys.Trim()
+	bufferSize := max(groupBytes, to-from)
+	readers := min(sampleReaders, storage.OpenFiles(), sampleBuffers/bufferSize)
 	return keys, parallel.Each(ctx, readers, readers, func(_, reader int) error {
 		lo, hi := parallel.Share(len(groups), readers, reader)
-		input, buffer := r.input.NewRandomReader(), make([]byte, groupBytes)
+		input, buffer := r.input.NewRandomReader(), make([]byte, bufferSize)
 		err := task.Meter.ReadWait.Time(readers, func() error {
 			for _, g := range groups[lo:hi] {
 				if ctx.Err() != nil {
 					return context.Cause(ctx)
 				}
 				// The read runs from the first key to the last.
-				into := keys[g.lo*layout.KeySize : g.hi*layout.KeySize]
-				read := into
-				if g.hi-g.lo > 1 {
-					read = buffer[:(g.hi-g.lo-1)*layout.Size+layout.KeySize]
-				}
-				if err := input.ReadAt(read, r.bytes(in.First+g.first)+int64(layout.KeyOffset)); err != nil {
+				read := buffer[:(g.hi-g.lo-1)*layout.Size+to-from]
+				if err := input.ReadAt(read, r.bytes(in.First+g.first)+int64(from)); err != nil {
 					return err
 				}
+				into := keys[g.lo*layout.KeySize:][:0]
 				for i := range g.hi - g.lo {
-					copy(into[i*layout.KeySize:], read[i*layout.Size:][:layout.KeySize])
+					into = trimmed.Append(into, read[i*layout.Size:])
 				}
 			}
 			return nil

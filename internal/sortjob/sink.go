@@ -14,6 +14,8 @@ type sink interface {
 	inOrder() bool
 	// dir returns where the output takes disk space, if anywhere.
 	dir() string
+	// path returns where the output can be read back before the commit, if anywhere.
+	path() string
 	// open comes once, before the first write, and after the check for space.
 	open(size int64) error
 	// write puts a partition at options.Offset. Another attempt may write it again.
@@ -36,6 +38,7 @@ type streamSink struct {
 
 func (*streamSink) inOrder() bool                  { return true }
 func (*streamSink) dir() string                    { return "" }
+func (*streamSink) path() string                   { return "" }
 func (*streamSink) open(int64) error               { return nil }
 func (*streamSink) sync() error                    { return nil }
 func (*streamSink) commit(*resultfile.Trial) error { return nil }

@@ -105,6 +105,7 @@ func (r *runner) load(ctx context.Context, task *job.Task, in stretch) (*storage
 func (r *runner) cut(c *sortedChunk, splitters sampler.Points, first sampler.Position) []int {
 	n := c.order.Len()
 	cuts := make([]int, r.Partitions+1)
+	var key []byte
 	for i := range r.Partitions {
 		switch from := cuts[i]; {
 		case r.Whole:
@@ -114,7 +115,7 @@ func (r *runner) cut(c *sortedChunk, splitters sampler.Points, first sampler.Pos
 		default:
 			cuts[i+1] = from + sort.Search(n-from, func(j int) bool {
 				index := c.order.Index(from + j)
-				key := r.Layout.Key(c.Bytes[index*r.Layout.Size:])
+				key = r.keys.Append(key[:0], c.Bytes[index*r.Layout.Size:])
 				return splitters.Compare(key, first+sampler.Position(index), i) >= 0
 			})
 		}

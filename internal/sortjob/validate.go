@@ -71,12 +71,10 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 
 // validate reads partitions back from their files.
 func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, error) {
-	paths := make([]string, r.validatedTogether())
-	for i := range paths {
-		paths[i] = r.site.Outputs.Find(task.ID.Index*len(paths) + i)
-	}
-	summary, err := gensort.ValidateFiles(ctx, paths, gensort.ValidateOptions{
-		Format:  gensort.Format{RecordSize: r.Layout.Size, KeySize: r.Layout.KeySize, KeyOffset: r.Layout.KeyOffset},
+	var format gensort.Format
+	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = r.Layout.Options()
+	summary, err := gensort.ValidateFiles(ctx, r.written(task.ID.Index), gensort.ValidateOptions{
+		Format:  format,
 		Threads: r.threads,
 		Progress: func(bytes int64) {
 			task.Meter.Done.Add(bytes)
@@ -87,6 +85,18 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 		return job.Outcome{}, err
 	}
 	return r.summaryOutcome(summary)
+}
+
+// written returns the files that a task validates. With a sink, there is just one such task.
+func (r *runner) written(task int) []string {
+	if r.sink != nil {
+		return []string{r.sink.path()}
+	}
+	paths := make([]string, r.validatedTogether())
+	for i := range paths {
+		paths[i] = r.site.Outputs.Find(task*len(paths) + i)
+	}
+	return paths
 }
 
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {

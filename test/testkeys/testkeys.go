@@ -40,9 +40,14 @@ func Records(shape Shape, layout record.Layout, n int, seed uint64) []byte {
 	source := rand.NewChaCha8(chachaSeed)
 	data := make([]byte, n*layout.Size)
 	_, _ = source.Read(data) // never fails
-	random := rand.New(source)
+	random, typed := rand.New(source), typedKeys(layout)
 	for i := range n {
-		shapeKey(shape, layout.Key(data[i*layout.Size:]), i, n, random)
+		if layout.Key == "" {
+			shapeKey(shape, layout.PlainKey(data[i*layout.Size:]), i, n, random)
+		}
+		for _, key := range typed {
+			key.shape(shape, data[i*layout.Size:], i, n, random)
+		}
 	}
 	return data
 }
@@ -90,14 +95,17 @@ func shapeKey(shape Shape, key []byte, i, n int, random *rand.Rand) {
 // StableSort returns the records of data in stable key order.
 func StableSort(data []byte, layout record.Layout) []byte {
 	records := slices.Collect(slices.Chunk(data, layout.Size))
-	slices.SortStableFunc(records, func(a, b []byte) int { return bytes.Compare(layout.Key(a), layout.Key(b)) })
+	slices.SortStableFunc(records, Comparator(layout))
 	return bytes.Join(records, nil)
 }
 
-// Layouts draws gensort's layout half of the time, and otherwise any with records of up to 300 bytes.
+// Layouts draws gensort's layout, or any with records of up to 300 bytes and a plain key or typed ones.
 var Layouts = rapid.Custom(func(t *rapid.T) record.Layout {
-	if rapid.Bool().Draw(t, "gensort") {
+	switch rapid.IntRange(0, 3).Draw(t, "kind of layout") {
+	case 0:
 		return record.Gensort
+	case 1, 2:
+		return TypedLayouts.Draw(t, "typed")
 	}
 	size := rapid.IntRange(1, 300).Draw(t, "size")
 	keySize := rapid.IntRange(1, size).Draw(t, "key size")
