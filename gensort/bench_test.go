@@ -13,7 +13,7 @@ const (
 )
 
 func BenchmarkFill(b *testing.B) {
-	for _, kind := range gensort.Kinds() {
+	for _, kind := range gensort.AllKinds() {
 		b.Run("data="+string(kind), func(b *testing.B) {
 			block := make([]byte, benchBlock)
 			b.SetBytes(benchBlock)

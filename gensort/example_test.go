@@ -101,3 +101,31 @@ func ExampleSummary_Append() {
 	fmt.Println(whole.Records, whole.Sorted(), whole.FirstUnordered)
 	// Output: 6 false 3
 }
+
+func ExampleFillSized() {
+	records := make([]byte, 3*2)
+	err := gensort.FillSized(records, gensort.Reversed, 2, gensort.Number{Lo: 1})
+	fmt.Printf("% x %v\n", records, err)
+	// Output: ff fe ff fd ff fc <nil>
+}
+
+func ExampleGenerateOptions_Check() {
+	fmt.Println(gensort.GenerateOptions{Kind: gensort.Zipf, RecordSize: 8, Count: 1e9}.Check())
+	fmt.Println(gensort.GenerateOptions{Kind: gensort.ASCII, RecordSize: 8}.Check())
+	// Output:
+	// <nil>
+	// ascii records need at least 12 bytes for the key and CR LF, not 8
+}
+
+func ExampleAllKinds() {
+	fmt.Println(gensort.AllKinds()[len(gensort.Kinds()):])
+	// Output: [sorted reversed few zipf]
+}
+
+func ExampleFormat_typedKey() {
+	opts := gensort.ValidateOptions{Format: gensort.Format{RecordSize: 2, Key: "0:i16le"}}
+	const minusOneToTwo = "\xff\xff" + "\x00\x00" + "\x01\x00" + "\x02\x00"
+	summary, err := gensort.Validate(context.Background(), strings.NewReader(minusOneToTwo), opts)
+	fmt.Println(summary.Sorted(), err)
+	// Output: true <nil>
+}

@@ -1,6 +1,7 @@
 package gensort
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,6 @@ const (
 	writeSize = 2 << 20
 	// cachedBytes of records are still in the first-level cache when a second pass comes to them.
 	cachedBytes = 128 * RecordSize
-	maxCount    = (math.MaxInt64 - 2*writeSize) / RecordSize
 )
 
 // GenerateOptions says which records to generate.
@@ -30,15 +30,27 @@ type GenerateOptions struct {
 	Count   int64  // how many records
 	Threads int    // at most this many generate; 0 means every usable core
 
+	// RecordSize is from 1 byte to 1 MiB; 0 means 100. The key is the first ten bytes, or all of a shorter
+	// record. Binary and Skew records are cut, or extended by random bytes. ASCII and ASCIISkew records keep
+	// their key and their CR LF, so they need 12 bytes. TeraGen has no other size.
+	RecordSize int
+
 	// Progress, if set, is told of each further amount written, by one goroutine at a time.
 	Progress func(bytes int64)
 }
 
-func (o GenerateOptions) check() error {
-	if o.Count < 0 || o.Count > maxCount {
+func (o GenerateOptions) size() int    { return cmp.Or(o.RecordSize, RecordSize) }
+func (o GenerateOptions) bytes() int64 { return o.Count * int64(o.size()) }
+
+// Check returns the error with which [Generate] would refuse the options.
+func (o GenerateOptions) Check() error {
+	if err := o.Kind.check(o.size()); err != nil {
+		return err
+	}
+	if maxCount := (math.MaxInt64 - 2*writeSize) / int64(o.size()); o.Count < 0 || o.Count > maxCount {
 		return fmt.Errorf("record count %d is not between 0 and %d", o.Count, maxCount)
 	}
-	return o.Kind.check()
+	return o.Kind.checkNumbers(o.size(), o.Begin, o.Count)
 }
 
 // span is a range of the output's bytes, and the records that it touches.
@@ -48,44 +60,44 @@ type span struct {
 	checksum     Checksum // of the records that start in the span
 }
 
-func (s *span) generate(kind Kind, begin Number) {
-	number, skipped := begin.Add(uint64(s.offset/RecordSize)), s.offset%RecordSize
-	length := int(skipped+s.size+RecordSize-1) / RecordSize * RecordSize
+func (s *span) generate(kind Kind, size int, begin Number) {
+	number, skipped := begin.Add(uint64(s.offset/int64(size))), int(s.offset%int64(size))
+	length := (skipped + int(s.size) + size - 1) / size * size
 	if cap(s.records) < length {
-		s.records = make([]byte, s.size+2*RecordSize)
+		s.records = make([]byte, int(s.size)+2*size)
 	}
 	s.records, s.checksum = s.records[:length], Checksum{}
-	for piece := range slices.Chunk(s.records, 8*cachedBytes) {
-		fill(piece, kind, uint128(number))
-		number = number.Add(uint64(len(piece) / RecordSize))
+	for piece := range slices.Chunk(s.records, max(1, 8*cachedBytes/size)*size) {
+		fillSized(piece, kind, size, uint128(number))
+		number = number.Add(uint64(len(piece) / size))
 		if skipped != 0 {
-			piece, skipped = piece[RecordSize:], 0
+			piece, skipped = piece[size:], 0
 		}
-		s.checksum = s.checksum.Add(Sum(piece, RecordSize))
+		s.checksum = s.checksum.Add(Sum(piece, size))
 	}
 }
 
 // Generate writes records to w and returns their checksum. Cancelling ctx does not interrupt a
 // Write that is blocked.
 func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum, error) {
-	if err := opts.check(); err != nil {
+	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
 	var checksum Checksum
 	var offset int64
 	err := pipeline[span]{
 		start: func(s *span) (bool, error) {
-			s.offset, s.size = offset, min(writeSize, opts.Count*RecordSize-offset)
+			s.offset, s.size = offset, min(writeSize, opts.bytes()-offset)
 			offset += s.size
 			return s.size > 0, nil
 		},
 		work: func(s *span) error {
-			s.generate(opts.Kind, opts.Begin)
+			s.generate(opts.Kind, opts.size(), opts.Begin)
 			return nil
 		},
 		// One writer is as fast as many: buffered writes to a file take turns on its lock.
 		finish: func(s *span) error {
-			if _, err := w.Write(s.records[s.offset%RecordSize:][:s.size]); err != nil {
+			if _, err := w.Write(s.records[s.offset%int64(opts.size()):][:s.size]); err != nil {
 				return err
 			}
 			checksum = checksum.Add(s.checksum)
@@ -105,11 +117,11 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 // the disk is too small. The file appears, or replaces an older one, only when it is whole;
 // it is not synced to the disk. Missing parent directories are made.
 func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Checksum, error) {
-	if err := opts.check(); err != nil {
+	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
 	file, err := storage.FS{}.NewDraft(path, storage.DraftOptions{
-		Replace: true, SpareReadOnly: true, Parents: true, Size: opts.Count * RecordSize,
+		Replace: true, SpareReadOnly: true, Parents: true, Size: opts.bytes(),
 	})
 	if err != nil {
 		return Checksum{}, err
@@ -127,14 +139,14 @@ func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Check
 // GenerateDir fills a new or empty directory with files part-000000, part-000001, ... of nearly
 // equal size, whose concatenation is what Generate writes. They appear only when all are whole.
 func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOptions) (Checksum, error) {
-	if err := opts.check(); err != nil {
+	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
 	if files < 1 || files > storage.MaxInputs {
 		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, storage.MaxInputs)
 	}
 	var checksum Checksum
-	err := storage.FillDir(dir, opts.Count*RecordSize, func(stage string) (err error) {
+	err := storage.FillDir(dir, opts.bytes(), func(stage string) (err error) {
 		checksum, err = generateParts(ctx, stage, files, opts)
 		return err
 	})

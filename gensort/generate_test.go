@@ -98,7 +98,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 
 func TestBlocksNeedNoAllocation(t *testing.T) {
 	block := make([]byte, 1000*gensort.RecordSize)
-	for _, kind := range gensort.Kinds() {
+	for _, kind := range gensort.AllKinds() {
 		var summary gensort.Summary
 		if n := testing.AllocsPerRun(5, func() {
 			check(t, gensort.Fill(block, kind, gensort.Number{}))

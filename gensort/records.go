@@ -1,17 +1,20 @@
 // Package gensort generates and validates the records of the sort benchmark.
 //
 // The records, checksums and summary files are byte for byte those of Ordinal's gensort and
-// valsort 1.5; the TeraGen kind is that of Apache Hadoop. A record depends only on its kind and its
-// number, so any part of a data set can be made anywhere. Validation also takes other record layouts.
+// valsort 1.5; the TeraGen kind is that of Apache Hadoop. Other kinds and record sizes are this
+// package's own. A record depends only on its kind, its size and its number, so any part of a data
+// set can be made anywhere. Validation takes any record layout.
 package gensort
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dsort/dsort/internal/record"
 )
 
-// RecordSize is the number of bytes in a generated record. The first ten are its key.
+// RecordSize is the number of bytes in one of gensort's records. The first ten are its key.
 const RecordSize = 100
 
 // Kind names a sort of record. The empty Kind is Binary.
@@ -26,12 +29,36 @@ const (
 	TeraGen   Kind = "teragen"    // Binary's keys with Hadoop's compressible payload
 )
 
-// Kinds returns every kind of record.
+// The kinds that neither gensort nor Hadoop has. Their payloads are random.
+const (
+	Sorted   Kind = "sorted"   // the key is the record's number, big-endian
+	Reversed Kind = "reversed" // Sorted's keys with every bit inverted
+	Few      Kind = "few"      // 16 keys, equally likely
+	Zipf     Kind = "zipf"     // 2^20 - 1 keys, of which the n-th likeliest has 1/n of the first one's chance
+)
+
+// Kinds returns the kinds of record that gensort and Hadoop make.
 func Kinds() []Kind { return []Kind{Binary, ASCII, Skew, ASCIISkew, TeraGen} }
 
-func (k Kind) check() error {
-	if k != "" && !slices.Contains(Kinds(), k) {
-		return fmt.Errorf("record kind %q is not one of %v", k, Kinds())
+// AllKinds returns every kind of record: [Kinds], and then this package's own.
+func AllKinds() []Kind {
+	return []Kind{Binary, ASCII, Skew, ASCIISkew, TeraGen, Sorted, Reversed, Few, Zipf}
+}
+
+func (k Kind) isShaped() bool { return k == Sorted || k == Reversed || k == Few || k == Zipf }
+func (k Kind) isText() bool   { return k == ASCII || k == ASCIISkew }
+
+// check refuses a kind that is unknown, or has no records of the size.
+func (k Kind) check(size int) error {
+	switch shortestLine := keySize + len(lineEnd); {
+	case k != "" && !slices.Contains(AllKinds(), k):
+		return fmt.Errorf("record kind %q is not one of %v", k, AllKinds())
+	case size < 1 || size > record.MaxSize:
+		return fmt.Errorf("record size %d is not between 1 and %d", size, record.MaxSize)
+	case k == TeraGen && size != RecordSize:
+		return fmt.Errorf("%s records have %d bytes, not %d; choose another kind", k, RecordSize, size)
+	case k.isText() && size < shortestLine:
+		return fmt.Errorf("%s records need at least %d bytes for the key and CR LF, not %d", k, shortestLine, size)
 	}
 	return nil
 }
@@ -62,13 +89,21 @@ func (n *Number) UnmarshalText(text []byte) error {
 // Fill fills dst, which must hold whole records, with those numbered from first on.
 // It uses one thread and allocates nothing.
 func Fill(dst []byte, kind Kind, first Number) error {
-	if err := kind.check(); err != nil {
+	return FillSized(dst, kind, RecordSize, first)
+}
+
+// FillSized is [Fill] for records of recordSize bytes, as [GenerateOptions] describes them.
+func FillSized(dst []byte, kind Kind, recordSize int, first Number) error {
+	if err := kind.check(recordSize); err != nil {
 		return err
 	}
-	if err := checkWhole(dst, RecordSize); err != nil {
+	if err := checkWhole(dst, recordSize); err != nil {
 		return err
 	}
-	fill(dst, kind, uint128(first))
+	if err := kind.checkNumbers(recordSize, first, int64(len(dst)/recordSize)); err != nil {
+		return err
+	}
+	fillSized(dst, kind, recordSize, uint128(first))
 	return nil
 }
 

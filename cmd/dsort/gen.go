@@ -18,6 +18,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -32,10 +33,11 @@ func genCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gen [flags] COUNT|SIZE PATH",
 		Short: "Generate records, byte for byte as gensort does",
-		Long: "Writes COUNT records of 100 bytes, or as many as fit in SIZE, to PATH; - is standard output.\n" +
+		Long: "Writes COUNT records, or as many as fit in SIZE, to PATH; - is standard output.\n" +
+			"Records have 100 bytes unless --record-size says otherwise; the first ten are the key.\n" +
 			"A file appears, or replaces an older one, only when it is whole.",
 		Example: "  dsort gen 1GB input\n  dsort gen -a -c -b1000000 1000000 second-million\n" +
-			"  dsort gen --files 16 100GB inputs",
+			"  dsort gen --files 16 100GB inputs\n  dsort gen --data zipf --record-size 32 1GB input",
 		Args: cli.Arguments(2, 2),
 		RunE: g.run,
 	}
@@ -43,6 +45,9 @@ func genCommand() *cobra.Command {
 	flags.BoolVarP(&g.ascii, "ascii", "a", false, "write lines of printable text")
 	flags.BoolVarP(&g.skew, "skew", "s", false, "give keys long shared prefixes")
 	flags.BoolVar(&g.teragen, "teragen", false, "write the records of Hadoop's TeraGen")
+	flags.Var(cli.Choice(&g.Kind, gensort.AllKinds()...), "data",
+		"the `KIND` of records: binary (the default), ascii, skew, ascii-skew, teragen,\nsorted, reversed, few or zipf")
+	flags.IntVar(&g.RecordSize, "record-size", gensort.RecordSize, "`BYTES` in a record")
 	flags.BoolVarP(&g.checksum, "checksum", "c", false, "print the checksum on standard error")
 	flags.TextVarP(&g.Begin, "begin", "b", gensort.Number{}, "start at record number `N`, of up to 128 bits")
 	flags.IntVarP(&g.Threads, "threads", "t", 0, "generate on at most `N` threads (default: the usable cores)")
@@ -54,7 +59,13 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if g.Kind, err = g.kind(); err != nil {
 		return err
 	}
-	if g.Count, err = parseRecordCount(args[0]); err != nil {
+	if err := (record.Layout{Size: g.RecordSize, KeySize: 1}).Check(); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	if g.Count, err = parseRecordCount(args[0], int64(g.RecordSize)); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	if err := g.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	path, err := dropFileOptions(args[1])
@@ -78,7 +89,7 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if storage.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
-	bar := newBar(terminal, "generate", g.Count*gensort.RecordSize)
+	bar := newBar(terminal, "generate", g.Count*int64(g.RecordSize))
 	g.Progress = bar.add
 	checksum, err := g.generate(cmd.Context(), path)
 	bar.close()
@@ -90,6 +101,10 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 
 func (g *genFlags) kind() (gensort.Kind, error) {
 	switch {
+	case g.Kind != "" && (g.teragen || g.ascii || g.skew):
+		return "", cli.Usagef("--data names the kind of record; drop it, or -a, -s and --teragen")
+	case g.Kind != "":
+		return g.Kind, nil
 	case g.teragen && (g.ascii || g.skew):
 		return "", cli.Usagef("TeraGen has no ASCII or skewed records; drop --teragen, or -a and -s")
 	case g.teragen:
@@ -123,8 +138,8 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 }
 
 // parseRecordCount reads a number of records, or a size that it rounds down to whole records.
-func parseRecordCount(text string) (int64, error) {
-	const limit = math.MaxInt64 / gensort.RecordSize
+func parseRecordCount(text string, recordSize int64) (int64, error) {
+	limit := uint64(math.MaxInt64 / recordSize)
 	count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 	if errors.Is(err, strconv.ErrRange) || count > limit {
 		return 0, fmt.Errorf("%s records are more than a file can hold; make them in parts, with -b", text)
@@ -136,7 +151,7 @@ func parseRecordCount(text string) (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("%q is neither a count of records, like 1000000, nor a size, like 100MB or 1.5GB", text)
 	}
-	return size / gensort.RecordSize, nil
+	return size / recordSize, nil
 }
 
 // hadoopCount is a count as Hadoop's teragen takes it: in thousands, millions, billions or trillions of rows.
@@ -150,7 +165,7 @@ func (g *genFlags) countWarning(text string) string {
 	}
 	meaning := fmt.Sprintf("%s is a size of %s bytes, which holds %s", text, humanize.Comma(size),
 		english.Plural(int(g.Count), "record", ""))
-	if parts := hadoopCount.FindStringSubmatch(strings.ToLower(text)); parts != nil && g.teragen {
+	if parts := hadoopCount.FindStringSubmatch(strings.ToLower(text)); parts != nil && g.Kind == gensort.TeraGen {
 		rows := parts[1] + strings.Repeat("000", strings.Index("kmbt", parts[2])+1)
 		return fmt.Sprintf("%s; for the rows that Hadoop's teragen would write, give the count %s", meaning, rows)
 	}
