@@ -2,6 +2,7 @@ package extsort_test
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -82,4 +83,26 @@ func ExampleMerger() {
 		log.Fatal(err)
 	}
 	// Output: a1 b2 c1 c2 d1
+}
+
+// A record is a letter and a little-endian number. The largest number comes first, and the letter breaks ties.
+func ExampleOptions_typedKey() {
+	records := []byte("c\x05\x00" + "a\xff\xff" + "d\x00\x01" + "b\x05\x00")
+	options := extsort.Options{RecordSize: 3, Key: "1:i16le:desc,0:bytes1"}
+	sorted, err := extsort.Sort(context.Background(), records, options)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for rank := range sorted.Len() {
+		rec := records[3*sorted.Index(rank):]
+		fmt.Printf("%c %d\n", rec[0], int16(binary.LittleEndian.Uint16(rec[1:])))
+	}
+	if err := sorted.Close(); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// d 256
+	// b 5
+	// c 5
+	// a -1
 }

@@ -1,6 +1,7 @@
 package sampler_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log"
@@ -28,6 +29,47 @@ func Example() {
 	// The run of equal keys is cut in the middle.
 	fmt.Println(splitters.Compare([]byte("a"), 5, 0), splitters.Compare([]byte("a"), 6, 0))
 	// Output: -1 0
+}
+
+func ExampleKey() {
+	key, err := sampler.ParseKey("0:i8", 1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	samples := sampler.Points{KeySize: key.Size()}
+	for position, value := range []int8{3, -7, -2, 5} {
+		samples.Add(key.Append(nil, []byte{byte(value)}), sampler.Position(position))
+	}
+	splitters, err := sampler.Splitters(context.Background(), samples, 2)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, value := range []int8{-1, 4} {
+		fmt.Println(value, splitters.Compare(key.Append(nil, []byte{byte(value)}), 0, 0))
+	}
+	// Output:
+	// -1 -1
+	// 4 1
+}
+
+func TestAKeysBytesCompareAsItsValues(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		layout := testkeys.TypedLayouts.Draw(t, "layout")
+		shape := rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape")
+		data := testkeys.Records(shape, layout, 200, rapid.Uint64().Draw(t, "seed"))
+		key, err := sampler.ParseKey(layout.Key, layout.Size)
+		if err != nil {
+			t.Fatal(err)
+		}
+		compare, prev := testkeys.Comparator(layout), data[:layout.Size]
+		for rec := range slices.Chunk(data, layout.Size) {
+			a, b := key.Append(nil, prev), key.Append(nil, rec)
+			if len(a) != key.Size() || bytes.Compare(a, b) != compare(prev, rec) {
+				t.Fatalf("%x and %x have the keys %x and %x", prev, rec, a, b)
+			}
+			prev = rec
+		}
+	})
 }
 
 func TestDrawIsTheSameHoweverTheInputIsDivided(t *testing.T) {

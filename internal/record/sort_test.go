@@ -46,8 +46,10 @@ func TestSortLargeInputs(t *testing.T) {
 	}
 	for _, shape := range testkeys.Shapes {
 		check(shape, record.Layout{Size: 20, KeySize: 14, KeyOffset: 5}, 3*record.StepEntries)
+		check(shape, testkeys.Typed(20, "12:f64le:desc,1:i16be,3:bytes3"), record.CacheEntries+1000)
 	}
 	check(testkeys.Staircase, record.Layout{Size: 204, KeySize: 200}, record.CacheEntries+1000)
+	check(testkeys.Staircase, testkeys.Typed(404, "2:bytes400:desc"), 3000)
 }
 
 func TestSortOnAnyNumberOfThreads(t *testing.T) {

@@ -38,6 +38,7 @@ var sections = []section{
 	{"forecast", "Planning on the rig", 6 * gb, measureForecast},
 	{"memory", "In memory", 4 * gb, measureMemory},
 	{"shapes", "Key shapes", 9 * gb, measureShapes},
+	{"keys", "Typed keys", 4 * gb, measureKeys},
 	{"external", "Larger than memory", 14 * gb, measureExternal},
 	{"scaling", "Ten times the data", 52 * gb, measureScaling},
 	{"tools", "Generate and validate", 3 * gb, measureTools},
