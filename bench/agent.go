@@ -16,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -24,7 +25,7 @@ import (
 const (
 	describeMethod   launch.Method[[]string, []resultfile.Dir]  = "describe"
 	checkSpaceMethod launch.Method[[]storage.Need, launch.None] = "check space"
-	checkInputMethod launch.Method[inputRequest, bool]          = "check input"
+	checkInputMethod launch.Method[inputRequest, launch.None]   = "check input"
 
 	measureMethod launch.Method[measureRequest, measurement] = "measure"
 	listenMethod  launch.Method[listenRequest, string]       = "listen"
@@ -91,6 +92,20 @@ func checkSpace(_ context.Context, needs []storage.Need) (launch.None, error) {
 		return launch.None{}, fmt.Errorf("%w, or lower --size", err)
 	}
 	return launch.None{}, nil
+}
+
+type inputRequest struct {
+	Inputs  []string
+	Layouts []record.Layout
+}
+
+// checkInput refuses existing data that is not whole records.
+func checkInput(_ context.Context, in inputRequest) (launch.None, error) {
+	listing, err := storage.ListInputs(in.Inputs)
+	for i := 0; i < len(in.Layouts) && err == nil; i++ {
+		err = storage.CheckRecordFiles(listing.Files, in.Layouts[i])
+	}
+	return launch.None{}, err
 }
 
 type clearRequest struct {

@@ -63,27 +63,12 @@ func TestTheInputIsTheSameHoweverItIsShared(t *testing.T) {
 	}
 }
 
-func TestExistingInputIsChecked(t *testing.T) {
+func TestExistingInputMustBeWholeRecordsOfEverySize(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "input")
-	check := func(data []byte) (foreign bool, err error) {
-		must(t, os.WriteFile(path, data, 0o666))
-		return checkInput(t.Context(), inputRequest{[]string{path}, record.Gensort, true})
-	}
-	if _, err := check(make([]byte, 150)); err == nil || !strings.Contains(err.Error(), "150") {
+	must(t, os.WriteFile(path, make([]byte, 150), 0o666))
+	_, err := checkInput(t.Context(), inputRequest{[]string{path}, []record.Layout{{Size: 50, KeySize: 1}, record.Gensort}})
+	if err == nil || !strings.Contains(err.Error(), "150") {
 		t.Errorf("a record and a half: %v", err)
-	}
-	data := make([]byte, 64*gensort.RecordSize)
-	if foreign, err := check(data); !foreign {
-		t.Errorf("zeros pass for gensort's records: %v", err)
-	}
-	for _, kind := range gensort.Kinds() {
-		must(t, gensort.Fill(data, kind, gensort.Number{Lo: 1 << 40}))
-		if foreign, err := check(data); foreign || err != nil {
-			t.Errorf("%s records are foreign: %v", kind, err)
-		}
-		if foreign, err := check(bytes.Repeat(data[:gensort.RecordSize], 64)); !foreign {
-			t.Errorf("copies of one %s record pass: %v", kind, err)
-		}
 	}
 }
 

@@ -2,14 +2,18 @@ package bench
 
 import (
 	"bytes"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/resultfile/resulttest"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -85,5 +89,43 @@ func TestRefusals(t *testing.T) {
 	defer serves.Store(true)
 	if _, err := Run(t.Context(), Options{}); err == nil || !strings.Contains(err.Error(), "Serve") {
 		t.Errorf("without Serve: %v", err)
+	}
+}
+
+func TestSweepOfBudgetsAndRecordsWithWarmups(t *testing.T) {
+	var said, text bytes.Buffer
+	got, err := Run(t.Context(), Options{
+		Size: 5e6, Data: gensort.Zipf, Key: "3:i16le:desc", Workers: 1, Warmup: 1, NoProbe: true, Progress: &said,
+		Dirs: []string{t.TempDir()}, Sweep: Sweep{RecordSize: []int{7, 300_001}, Memory: []int64{90e6, 70e6}},
+	})
+	must(t, err)
+	must(t, got.WriteJSON(&text))
+	read, err := ReadResult(&text)
+	must(t, err)
+	if len(read.Trials) != 4 || !reflect.DeepEqual(read.Details, got.Details) || strings.Count(said.String(), " MB/s") != 8 {
+		t.Fatalf("got %+v after\n%s", read.Details, &said)
+	}
+	for i, d := range read.Details {
+		size := []int{7, 300_001}[i/2]
+		want, err := gensort.Generate(t.Context(), io.Discard,
+			gensort.GenerateOptions{Kind: gensort.Zipf, RecordSize: size, Count: int64(5e6 / size)})
+		must(t, err)
+		if d.RecordSize != size || d.Memory != []int64{90e6, 70e6}[i%2] || read.Trials[i].Checksum != want.String() ||
+			(d.Phases[0].Name == "generate") != (i%2 == 0) || d.Verdict.Cause == "" {
+			t.Errorf("trial %d: got %+v and %+v", i, read.Trials[i], d)
+		}
+	}
+}
+
+func TestReadResultGivesLimitsAndTheVerdict(t *testing.T) {
+	var text bytes.Buffer
+	must(t, resultfile.Write(&text, resultfile.New(resulttest.Measured(2))))
+	got, err := ReadResult(&text)
+	must(t, err)
+	if v := got.Details[0].Verdict; v.Cause != "disk" || math.Abs(v.Share-0.94) > 0.01 || got.Limits[1].DiskWrite != 180e6 {
+		t.Errorf("got %+v and %+v", v, got.Limits)
+	}
+	if _, err := ReadResult(strings.NewReader("{}")); err == nil {
+		t.Error("an empty object was read")
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/report/doc"
@@ -90,8 +89,7 @@ func nextSize(tried []attempt, within float64) (int64, bool) {
 	if size <= float64(fits.bytes) || size >= float64(tooLarge) {
 		size = min(float64(fits.bytes+tooLarge)/2, maxGrowth*float64(max(fits.bytes, last.bytes)))
 	}
-	bytes := int64(size) / gensort.RecordSize * gensort.RecordSize
-	return bytes, bytes > fits.bytes
+	return int64(size), int64(size) > fits.bytes
 }
 
 // search looks for the most data that sorts in time. It ends at a failure.
@@ -105,7 +103,7 @@ func (r *run) search(ctx context.Context) iter.Seq[step] {
 				if r.Trials > 1 {
 					name += fmt.Sprintf(", trial %d of %d", trial+1, r.Trials)
 				}
-				if !yield(step{c, spent, name}) || r.trials[len(r.trials)-1].Failure() != "" {
+				if !yield(step{combination: c, spent: spent, name: name}) || r.trials[len(r.trials)-1].Failure() != "" {
 					return
 				}
 				spent = nil
@@ -113,7 +111,9 @@ func (r *run) search(ctx context.Context) iter.Seq[step] {
 			series := (&resultfile.File{Trials: r.trials[len(r.trials)-r.Trials:]}).Series()
 			tried, spent = append(tried, attempt{c.bytes, series[0].Typical().Seconds}), []inputID{c.id}
 			last := c.bytes
-			if c.bytes, more = nextSize(tried, r.Within.Seconds()); more && c.bytes > last {
+			next, wanted := nextSize(tried, r.Within.Seconds())
+			c.dataset = c.withBytes(next)
+			if more = wanted && c.bytes > 0 && c.bytes != last; more && c.bytes > last {
 				c.bytes, more = r.fitDisks(ctx, c, last, spent)
 			}
 		}
@@ -124,7 +124,7 @@ func (r *run) search(ctx context.Context) iter.Seq[step] {
 func (r *run) fitDisks(ctx context.Context, c combination, least int64, spent []inputID) (int64, bool) {
 	g := r.groups[c.workers]
 	err := g.clear(ctx, spent)
-	for ; err == nil || launch.IsReported(err); c.bytes = c.bytes / gensort.RecordSize * 9 / 10 * gensort.RecordSize {
+	for ; err == nil || launch.IsReported(err); c.dataset = c.withBytes(c.bytes / 10 * 9) {
 		if err != nil && float64(c.bytes) < (1+nearEnough)*float64(least) {
 			r.display.Note("warning: the search ends, as the disks have no room for more: " + err.Error())
 			return 0, false

@@ -23,12 +23,10 @@ import (
 const (
 	// generatedPiece is the page cache's largest unit. Files that are written in such pieces are quickest to map.
 	generatedPiece = 2 << 20
-	// pieceBuffer has room for the records that a piece's ends cut.
-	pieceBuffer = generatedPiece + 2*storage.Align
 	// writesPerDisk keep an NVMe drive busy, while others of them are being filled.
 	writesPerDisk = 8
-	// cachedRecords are still in the processor's cache when their checksum is taken.
-	cachedRecords = 1024
+	// cachedBytes are still in the processor's cache when their checksum is taken.
+	cachedBytes = 100 << 10
 )
 
 // generation is the making of an input. Its phase's times count from began.
@@ -46,7 +44,7 @@ func (g *group) generate(ctx context.Context, d dataset) (*generation, error) {
 	var mu sync.Mutex
 	return made, g.cluster.Each(ctx, g.workers, func(ctx context.Context, w *launch.Worker) error {
 		answer, err := generateMethod.Call(ctx, w.Agent, generateRequest{
-			Dirs: w.Data.Join(d.id.name()), Kind: d.kind, Records: d.bytes / gensort.RecordSize,
+			Dirs: w.Data.Join(d.id.name()), Kind: d.kind, Records: d.records(), RecordSize: int64(d.recordSize),
 			Share: w.InJob, Budget: w.Budget, Cold: g.Cold,
 		})
 		mu.Lock()
@@ -64,7 +62,7 @@ func (g *generation) addTo(trial *resultfile.Trial, clockStart time.Time) {
 	phase := g.phase
 	phase.Start = g.began.Sub(clockStart).Seconds()
 	// A job that failed early has no workers to refer to.
-	phase.Workers = phase.Workers[:min(len(phase.Workers), len(trial.Workers))]
+	phase.Workers = slices.Clone(phase.Workers[:min(len(phase.Workers), len(trial.Workers))])
 	for i := range phase.Workers {
 		phase.Workers[i].Start, phase.Workers[i].End = phase.Start, phase.Start+phase.Workers[i].End
 	}
@@ -72,12 +70,13 @@ func (g *generation) addTo(trial *resultfile.Trial, clockStart time.Time) {
 }
 
 type generateRequest struct {
-	Dirs    []string
-	Kind    gensort.Kind
-	Records int64 // of the whole job
-	Share   launch.Share
-	Budget  mem.Budget
-	Cold    bool
+	Dirs       []string
+	Kind       gensort.Kind
+	Records    int64 // of the whole job
+	RecordSize int64
+	Share      launch.Share
+	Budget     mem.Budget
+	Cold       bool
 }
 
 type generated struct {
@@ -99,19 +98,26 @@ type generator struct {
 	checksum gensort.Checksum
 }
 
+// margin is the room, in whole pages, for the record that an end of a piece cuts.
+func (g *generator) margin() int64 {
+	return (g.RecordSize + storage.Align - 1) / storage.Align * storage.Align
+}
+
+func (g *generator) pieceBuffer() int { return int(generatedPiece + 2*g.margin()) }
+
 // generate writes a file of the same size in each directory, all at once. Records are numbered across the job, so
 // its input is the same however many workers and directories share it.
 func (a *agent) generate(ctx context.Context, request generateRequest) (generated, error) {
 	before, dirs, threads := meter.Process(), request.Dirs, request.Budget.UsableThreads()
 	g := &generator{generateRequest: request, threads: make(chan struct{}, threads), progress: &a.Progress}
-	buffers := max(int(g.Budget.Work()/pieceBuffer), 1)
+	buffers := max(int(g.Budget.Work())/g.pieceBuffer(), 1)
 	g.writers = max(min(max(writesPerDisk, 2*threads/len(dirs)), buffers/len(dirs)), 1)
 	first, end := parallel.Share(g.Records, g.Share.Of, g.Share.Index)
 	err := parallel.Each(ctx, buffers, len(dirs), func(_, i int) error {
 		lo, hi := parallel.Share(end-first, len(dirs), i)
 		return g.writeFile(ctx, filepath.Join(dirs[i], partName(g.Share.Index*len(dirs)+i)), first+lo, hi-lo)
 	})
-	bytes, cpu := (end-first)*gensort.RecordSize, meter.Process().CPUSeconds-before.CPUSeconds
+	bytes, cpu := (end-first)*g.RecordSize, meter.Process().CPUSeconds-before.CPUSeconds
 	return generated{g.checksum, resultfile.Work{Bytes: bytes, WriteBytes: bytes, CPUSeconds: cpu}}, err
 }
 
@@ -125,16 +131,16 @@ func (g *generator) writeFile(ctx context.Context, path string, first, records i
 	if err != nil {
 		return err
 	}
-	size := records * gensort.RecordSize
+	size := records * g.RecordSize
 	pieces := int((size + generatedPiece - 1) / generatedPiece)
-	buffers, err := mem.Alloc(min(g.writers, pieces) * pieceBuffer)
+	buffers, err := mem.Alloc(min(g.writers, pieces) * g.pieceBuffer())
 	defer func() { err = errors.Join(err, file.Close(), mem.Free(buffers)) }()
 	if err := errors.Join(err, file.Reserve(0, size)); err != nil {
 		return err
 	}
 	err = parallel.Each(ctx, g.writers, pieces, func(writer, index int) error {
 		offset := int64(index) * generatedPiece
-		piece, err := g.fill(buffers[writer*pieceBuffer:], first, offset, min(generatedPiece, size-offset))
+		piece, err := g.fill(buffers[writer*g.pieceBuffer():], first, offset, min(generatedPiece, size-offset))
 		if err == nil {
 			err = file.WriteAt(piece, offset)
 		}
@@ -155,22 +161,24 @@ func (g *generator) writeFile(ctx context.Context, path string, first, records i
 func (g *generator) fill(buffer []byte, first, offset, length int64) ([]byte, error) {
 	g.threads <- struct{}{}
 	defer func() { <-g.threads }()
-	cut := offset % gensort.RecordSize
-	count := (cut + length + gensort.RecordSize - 1) / gensort.RecordSize
-	number := gensort.Number{Lo: uint64(first + offset/gensort.RecordSize)}
+	cut := offset % g.RecordSize
+	count := (cut + length + g.RecordSize - 1) / g.RecordSize
+	number := gensort.Number{Lo: uint64(first + offset/g.RecordSize)}
 	var sum gensort.Checksum
-	whole := buffer[storage.Align-cut:][:count*gensort.RecordSize]
-	for records := range slices.Chunk(whole, cachedRecords*gensort.RecordSize) {
-		if err := gensort.Fill(records, g.Kind, number); err != nil {
+	size := int(g.RecordSize)
+	cached := max(cachedBytes/size, 1)
+	whole := buffer[g.margin()-cut:][:count*g.RecordSize]
+	for records := range slices.Chunk(whole, cached*size) {
+		if err := gensort.FillSized(records, g.Kind, size, number); err != nil {
 			return nil, err
 		}
 		if cut > 0 {
-			records, cut = records[gensort.RecordSize:], 0
+			records, cut = records[g.RecordSize:], 0
 		}
-		number, sum = number.Add(cachedRecords), sum.Add(gensort.Sum(records, gensort.RecordSize))
+		number, sum = number.Add(uint64(cached)), sum.Add(gensort.Sum(records, size))
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.checksum = g.checksum.Add(sum)
-	return buffer[storage.Align:][:length], nil
+	return buffer[g.margin():][:length], nil
 }

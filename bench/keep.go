@@ -14,7 +14,9 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/record"
 )
 
 // keep moves the inputs and the last output to a visible directory in each of Dirs, which no later run takes for
@@ -27,6 +29,9 @@ func (r *run) keep(ctx context.Context) (string, error) {
 		place := "input"
 		if len(all) > 1 {
 			place = fmt.Sprintf("input-%s-%dB-on-%d", d.kind, d.bytes, d.workers)
+		}
+		if len(r.Sweep.RecordSize) > 1 {
+			place += fmt.Sprintf("-of-%dB", d.recordSize)
 		}
 		if _, generated := r.checksums[d.id]; generated {
 			places[d.id.name()] = filepath.Join(name, place)
@@ -74,6 +79,14 @@ func (r *run) reuseFlags(d dataset, place string, shared bool) []string {
 		flags = append(flags, "--local-input")
 	}
 	flags = append(flags, "--workers", fmt.Sprint(d.workers))
+	if d.recordSize != gensort.RecordSize {
+		flags = append(flags, "--record-size", fmt.Sprint(d.recordSize))
+	}
+	if layout := r.layoutOf(d); layout.Key != "" {
+		flags = append(flags, "--key", layout.Key)
+	} else if layout.KeySize != record.Gensort.KeySize || layout.KeyOffset != 0 {
+		flags = append(flags, "--key-size", fmt.Sprint(layout.KeySize), "--key-offset", fmt.Sprint(layout.KeyOffset))
+	}
 	if !slices.Equal(r.Dirs, []string{"."}) {
 		flags = append(flags, launch.Flags("--dir", r.Dirs)...)
 	}

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -53,9 +52,11 @@ type Options struct {
 	JoinTimeout, WorkerTimeout   time.Duration
 
 	// Inputs is existing data to sort instead of generated records: on shared storage or, with LocalInput, each
-	// host's own. Its records are like gensort's unless RecordSize, KeySize or KeyOffset says otherwise.
-	Inputs                         []string
+	// host's own.
+	Inputs []string
+	// Records are like gensort's unless these say otherwise. They are as in extsort.Options.
 	RecordSize, KeySize, KeyOffset int
+	Key                            string
 
 	// Warmup is how many trials of each combination run first, and are discarded.
 	Warmup int
@@ -75,13 +76,23 @@ type Options struct {
 	AfterTrial func(Result)
 }
 
-// Sweep lists values for the Options of the same names. Every combination of them is tried.
+// Sweep lists values for the Options of the same names. Every combination of them is tried, but those that are
+// the same job only once.
 type Sweep struct {
-	Size      []int64
-	Data      []gensort.Kind
-	Workers   []int
-	Transport []netshuffle.Transport
-	Compress  []netshuffle.Compression
+	Size                []int64
+	Data                []gensort.Kind
+	Workers             []int
+	Transport           []netshuffle.Transport
+	Compress            []netshuffle.Compression
+	Memory              []int64
+	Threads, RecordSize []int
+}
+
+// lengths returns how many values each setting has.
+func (s Sweep) lengths() []int {
+	return []int{
+		len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress), len(s.Memory), len(s.Threads), len(s.RecordSize),
+	}
 }
 
 // given returns the sweep with the options' single values in it, and no defaults.
@@ -89,7 +100,8 @@ func (o *Options) given() Sweep {
 	return Sweep{
 		Size: withValue(o.Size, o.Sweep.Size), Data: withValue(o.Data, o.Sweep.Data),
 		Workers: withValue(o.Workers, o.Sweep.Workers), Transport: withValue(o.Transport, o.Sweep.Transport),
-		Compress: withValue(o.Compress, o.Sweep.Compress),
+		Compress: withValue(o.Compress, o.Sweep.Compress), Memory: withValue(o.Memory, o.Sweep.Memory),
+		Threads: withValue(o.Threads, o.Sweep.Threads), RecordSize: withValue(o.RecordSize, o.Sweep.RecordSize),
 	}
 }
 
@@ -103,16 +115,26 @@ func withValue[T comparable](value T, list []T) []T {
 
 func (o *Options) isShared() bool { return len(o.Inputs) > 0 && !o.LocalInput }
 
-func (o *Options) layout() record.Layout {
-	return record.Layout{
-		Size:    cmp.Or(o.RecordSize, record.Gensort.Size),
-		KeySize: cmp.Or(o.KeySize, record.Gensort.KeySize), KeyOffset: o.KeyOffset,
+// layouts returns one for each record size.
+func (o *Options) layouts() (all []record.Layout, _ error) {
+	for _, size := range listOr(o.Sweep.RecordSize, gensort.RecordSize) {
+		layout, err := record.FromOptions(size, o.KeySize, o.KeyOffset, o.Key)
+		if size < 1 {
+			return nil, fmt.Errorf("record size %d is not between 1 and %d", size, record.MaxSize)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, layout)
 	}
+	return all, nil
 }
 
 func (o *Options) site() launch.Site {
 	s := launch.Site{
-		Hosts: o.Hosts, Slurm: o.Slurm, Memory: o.Memory, Threads: o.Threads,
+		Hosts: o.Hosts, Slurm: o.Slurm,
+		// Probes and generating must fit every trial's budget.
+		Memory: slices.Min(listOr(o.Sweep.Memory, 0)), Threads: slices.Min(listOr(o.Sweep.Threads, 0)),
 		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout,
 		ByNode: true,
 		Paths: launch.Paths{
@@ -135,7 +157,7 @@ func (o Options) Check() error {
 	if err := site.Check(o.Sweep.Workers...); err != nil {
 		return err
 	}
-	for _, check := range []func() error{o.checkInput, o.layout().Check, o.checkLists, o.checkRules, o.checkContest} {
+	for _, check := range []func() error{o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -149,8 +171,23 @@ func (o *Options) checkInput() error {
 		return errors.New("--input sorts the data that is there; drop --size and --data, which describe generated data")
 	case !existing && o.LocalInput:
 		return errors.New("--local-input needs --input, the path of each host's own data")
-	case !existing && o.layout() != record.Gensort:
-		return errors.New("generated records are 100 bytes with a 10-byte key first; another layout needs --input")
+	}
+	return nil
+}
+
+func (o *Options) checkRecords() error {
+	layouts, err := o.layouts()
+	if err != nil || len(o.Inputs) > 0 {
+		return err
+	}
+	largest := slices.Max(listOr(o.Sweep.Size, defaultSize))
+	for _, layout := range layouts {
+		for _, kind := range o.Sweep.Data {
+			made := gensort.GenerateOptions{Kind: kind, RecordSize: layout.Size, Count: largest / int64(layout.Size)}
+			if err := made.Check(); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -165,7 +202,7 @@ func (o *Options) checkEveryHostWorks(hosts int) error {
 
 func (o *Options) checkLists() error {
 	s, trials := o.Sweep, float64(max(o.Trials, 1))
-	for _, values := range []int{len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress)} {
+	for _, values := range s.lengths() {
 		trials *= float64(max(values, 1))
 	}
 	switch {
@@ -181,7 +218,7 @@ func (o *Options) checkLists() error {
 	case !(o.PricePerHour >= 0) || math.IsInf(o.PricePerHour, 0):
 		return fmt.Errorf("--price-per-hour %v is not a price; write it like 12.5", o.PricePerHour)
 	}
-	return errors.Join(checkAmong(s.Data, gensort.Kinds()), checkAmong(s.Transport, cli.Transports),
+	return errors.Join(checkAmong(s.Data, gensort.AllKinds()), checkAmong(s.Transport, cli.Transports),
 		checkAmong(s.Compress, cli.Compressions))
 }
 
@@ -215,7 +252,7 @@ func (o *Options) checkContest() error {
 	case o.Within == 0:
 	case o.Duration > 0 || o.Keep || len(o.Inputs) > 0:
 		return errors.New("--minute makes inputs of several sizes, and removes them; drop --duration, --input and --keep")
-	case max(len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress)) > 1:
+	case slices.Max(s.lengths()) > 1:
 		return errors.New("--minute searches with one value of each setting; drop the lists")
 	}
 	return nil
@@ -227,13 +264,11 @@ func (o Options) withDefaults() Options {
 	if o.Rules {
 		compress, o.Cold = netshuffle.None, true
 	}
-	for i, size := range s.Size {
-		s.Size[i] -= size % gensort.RecordSize
-	}
 	o.Dirs, o.Trials = listOr(o.Dirs, "."), max(o.Trials, 1)
 	o.Sweep = Sweep{
 		Size: listOr(s.Size, defaultSize), Data: listOr(s.Data, gensort.Binary), Workers: listOr(s.Workers),
 		Transport: listOr(s.Transport, netshuffle.QUIC), Compress: listOr(s.Compress, compress),
+		Memory: listOr(s.Memory, 0), Threads: listOr(s.Threads, 0), RecordSize: listOr(s.RecordSize, gensort.RecordSize),
 	}
 	if site := o.site(); site.IsLocal() {
 		o.Sweep.Workers = listOr(s.Workers, defaultLocalWorkers)

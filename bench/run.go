@@ -11,10 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
@@ -34,8 +37,8 @@ type run struct {
 	// checksums has the inputs that have been generated.
 	checksums map[inputID]gensort.Checksum
 	generated atomic.Int64 // bytes of the input that is being made
-	// foreign says that some of Inputs does not hold gensort's records.
-	foreign atomic.Bool
+	// unreported has the makings of inputs that no trial has been recorded with.
+	unreported map[inputID]*generation
 
 	mu    sync.Mutex
 	noted map[string]bool
@@ -45,7 +48,7 @@ type run struct {
 func newRun(ctx context.Context, options Options) *run {
 	r := &run{
 		Options: options.withDefaults(), display: cli.DisplayOn(ctx, cmp.Or(options.Progress, io.Discard)),
-		groups: map[int]*group{}, checksums: map[inputID]gensort.Checksum{},
+		groups: map[int]*group{}, checksums: map[inputID]gensort.Checksum{}, unreported: map[inputID]*generation{},
 		noted: map[string]bool{}, dirs: map[*launch.Agent][]resultfile.Dir{},
 	}
 	r.cluster = &launch.Cluster{
@@ -126,6 +129,13 @@ func (r *run) start(ctx context.Context) error {
 	if err := r.checkEveryHostWorks(len(r.cluster.Machines) + r.cluster.Unused); err != nil {
 		return err
 	}
+	asked := 1
+	for _, values := range r.Sweep.lengths() {
+		asked *= values
+	}
+	if same := asked - len(combinations(r.Sweep)); same > 0 {
+		r.display.Note(fmt.Sprintf("leaving out %s of the same job as another", english.Plural(same, "combination", "")))
+	}
 	for _, n := range r.Sweep.Workers {
 		r.groups[n] = r.group(n)
 		if r.NoProbe {
@@ -138,13 +148,21 @@ func (r *run) start(ctx context.Context) error {
 	return nil
 }
 
+func (r *run) inputRequest() inputRequest {
+	layouts, _ := r.layouts() // they have been checked
+	return inputRequest{r.Inputs, layouts}
+}
+
+func (r *run) layoutOf(d dataset) record.Layout {
+	layout, _ := record.FromOptions(d.recordSize, r.KeySize, r.KeyOffset, r.Key) // a bad one fails the run first
+	return layout
+}
+
 // checkSharedInput also makes the paths absolute, since other hosts have other working directories.
 func (r *run) checkSharedInput(ctx context.Context) error {
-	foreign, err := checkInput(ctx, inputRequest{r.Inputs, r.layout(), r.Rules})
-	if err != nil {
+	if _, err := checkInput(ctx, r.inputRequest()); err != nil {
 		return err
 	}
-	r.foreign.Store(foreign)
 	return r.cluster.MakeInputsAbsolute()
 }
 
@@ -153,8 +171,7 @@ func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
 		return r.checkSharedOutput(ctx, a)
 	}
 	if r.LocalInput {
-		foreign, err := checkInputMethod.Call(ctx, a, inputRequest{r.Inputs, r.layout(), r.Rules})
-		r.foreign.CompareAndSwap(false, foreign)
+		_, err := checkInputMethod.Call(ctx, a, r.inputRequest())
 		return err
 	}
 	_, err := checkSpaceMethod.Call(ctx, a, []storage.Need{
@@ -183,51 +200,4 @@ func (r *run) checkSharedOutput(ctx context.Context, a *launch.Agent) error {
 		return fmt.Errorf("its %s is not the one of %s; %s", dir, first.Host.Name, advice)
 	}
 	return err
-}
-
-// runTrials returns the first failure.
-func (r *run) runTrials(ctx context.Context) (first error) {
-	everyone, failed := r.group(len(r.cluster.Agents)), map[combination]bool{}
-	var spent []inputID
-	for s := range r.steps(ctx) {
-		spent = append(spent, s.spent...)
-		// A combination that has failed would only fail again, perhaps slowly. A burn-in is there to count that.
-		if failed[s.combination] && r.Duration == 0 {
-			continue
-		}
-		if s.name != "" {
-			r.display.Note(s.name)
-		}
-		made, err := r.prepare(ctx, everyone, s.combination, spent)
-		if err != nil {
-			r.record(r.unstarted(s.combination, launch.Explain(ctx, err)))
-			return err
-		}
-		spent = nil
-		trial, err := r.runTrial(ctx, s.combination, made)
-		r.record(trial)
-		if err == nil {
-			continue
-		}
-		if s.name == "" || ctx.Err() != nil || r.cluster.Failures() != nil {
-			return err
-		}
-		err = fmt.Errorf("%s failed: %w", s.name, err)
-		r.display.Note(err.Error())
-		failed[s.combination] = true
-		if first == nil {
-			first = err
-		}
-	}
-	return first
-}
-
-func (r *run) record(trial resultfile.Trial) {
-	if r.Duration > 0 {
-		trial.Thin()
-	}
-	r.trials = append(r.trials, trial)
-	if r.AfterTrial != nil {
-		r.AfterTrial(newResult(trial))
-	}
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -19,10 +20,19 @@ const existingData gensort.Kind = "input"
 
 // dataset is an input as it lies on the workers' disks.
 type dataset struct {
-	id      inputID
-	kind    gensort.Kind
-	bytes   int64
-	workers int
+	id         inputID
+	kind       gensort.Kind
+	bytes      int64
+	workers    int
+	recordSize int
+}
+
+func (d dataset) records() int64 { return d.bytes / int64(max(d.recordSize, 1)) }
+
+// withBytes returns the dataset with so many bytes, less what is no whole record.
+func (d dataset) withBytes(bytes int64) dataset {
+	d.bytes = bytes - bytes%int64(max(d.recordSize, 1))
+	return d
 }
 
 // combination is one point of a sweep.
@@ -30,6 +40,26 @@ type combination struct {
 	dataset
 	transport netshuffle.Transport
 	compress  netshuffle.Compression
+	// These are zero where they follow the host.
+	memory  int64
+	threads int
+}
+
+// budget returns a worker's, given what it has by default.
+func (c combination) budget(b mem.Budget) mem.Budget {
+	b.Memory, b.Threads = cmp.Or(c.memory, b.Memory), cmp.Or(c.threads, b.Threads)
+	return b
+}
+
+// job returns the combination without what makes no difference to it.
+func (c combination) job() combination {
+	if c.workers == 1 {
+		c.transport, c.compress = "", ""
+	}
+	if c.memory > 0 && c.threads > 0 {
+		c.threads = mem.Budget{Memory: c.memory, Threads: c.threads, Networked: c.workers > 1}.UsableThreads()
+	}
+	return c
 }
 
 // step is one trial.
@@ -38,7 +68,8 @@ type step struct {
 	// spent are the inputs that no trial from this one on reads.
 	spent []inputID
 	// name is empty for the only trial.
-	name string
+	name     string
+	isWarmup bool
 }
 
 // sweep returns the trials in order. Each round tries every combination once, so that a drift in
@@ -61,11 +92,19 @@ func sweep(o *Options) (steps []step) {
 	return steps
 }
 
+// combinations returns those that are different jobs.
 func combinations(s Sweep) (all []combination) {
+	seen := map[combination]bool{}
 	for _, d := range datasets(s) {
 		for _, transport := range s.Transport {
 			for _, compress := range s.Compress {
-				all = append(all, combination{d, transport, compress})
+				for _, memory := range s.Memory {
+					for _, threads := range s.Threads {
+						if c := (combination{d, transport, compress, memory, threads}); !seen[c.job()] {
+							seen[c.job()], all = true, append(all, c)
+						}
+					}
+				}
 			}
 		}
 	}
@@ -74,10 +113,17 @@ func combinations(s Sweep) (all []combination) {
 
 // datasets returns the inputs, each at the index that is its id.
 func datasets(s Sweep) (all []dataset) {
+	seen := map[dataset]bool{}
 	for _, bytes := range s.Size {
 		for _, kind := range s.Data {
-			for _, workers := range s.Workers {
-				all = append(all, dataset{inputID(len(all)), kind, bytes, workers})
+			for _, recordSize := range s.RecordSize {
+				for _, workers := range s.Workers {
+					if d := (dataset{0, kind, 0, workers, recordSize}).withBytes(bytes); !seen[d] {
+						seen[d] = true
+						d.id = inputID(len(all))
+						all = append(all, d)
+					}
+				}
 			}
 		}
 	}
@@ -95,8 +141,13 @@ func (c combination) named(s Sweep, name string) string {
 	add(len(s.Size), doc.Bytes(c.bytes))
 	add(len(s.Data), fmt.Sprint(c.kind, " data"))
 	add(len(s.Workers), english.Plural(c.workers, "worker", ""))
-	add(len(s.Transport), strings.ToUpper(string(c.transport)))
-	add(len(s.Compress), fmt.Sprint("compress ", c.compress))
+	if c.workers > 1 {
+		add(len(s.Transport), strings.ToUpper(string(c.transport)))
+		add(len(s.Compress), fmt.Sprint("compress ", c.compress))
+	}
+	add(len(s.RecordSize), fmt.Sprint(c.recordSize, "-byte records"))
+	add(len(s.Memory), doc.Bytes(c.memory)+" memory")
+	add(len(s.Threads), english.Plural(c.threads, "thread", ""))
 	if len(parts) == 0 {
 		return name
 	}
@@ -122,7 +173,7 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 			held[s.id], inputs = share, inputs+share
 		}
 		need.data = max(need.data, inputs+share)
-		if here > 0 && spills(s.combination, budget, each) {
+		if here > 0 && spills(s.combination, s.budget(budget), each) {
 			need.runs = max(need.runs, share)
 		}
 	}
@@ -132,7 +183,8 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 // spills reports whether a worker with so many bytes to sort puts its runs on disk.
 func spills(c combination, b mem.Budget, bytes int64) bool {
 	return sortjob.Setup{
-		Layout: record.Gensort, Records: int64(c.workers) * bytes / gensort.RecordSize,
+		Layout:  record.Layout{Size: c.recordSize, KeySize: min(c.recordSize, record.Gensort.KeySize)},
+		Records: int64(c.workers) * bytes / int64(c.recordSize),
 		Workers: c.workers, Disks: 1, Memory: b.Memory, Threads: b.Threads,
 	}.Outline().RunsOnDisk
 }

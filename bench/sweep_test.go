@@ -28,13 +28,13 @@ func TestDefaults(t *testing.T) {
 		want     dataset
 		compress netshuffle.Compression
 	}{
-		"bare":    {Options{}, dataset{0, gensort.Binary, 1e9, 2}, "auto"},
-		"hosts":   {Options{Hosts: []string{"a", "b", "c"}}, dataset{0, gensort.Binary, 1e9, 3}, "auto"},
-		"rules":   {Options{Rules: true}, dataset{0, gensort.Binary, 1e9, 2}, "none"},
-		"input":   {Options{Inputs: []string{"in"}}, dataset{0, existingData, 0, 2}, "auto"},
-		"repeats": {Options{Sweep: Sweep{Size: []int64{1099, 1000}}}, dataset{0, gensort.Binary, 1000, 2}, "auto"},
+		"bare":    {Options{}, dataset{0, gensort.Binary, 1e9, 2, 100}, "auto"},
+		"hosts":   {Options{Hosts: []string{"a", "b", "c"}}, dataset{0, gensort.Binary, 1e9, 3, 100}, "auto"},
+		"rules":   {Options{Rules: true}, dataset{0, gensort.Binary, 1e9, 2, 100}, "none"},
+		"input":   {Options{Inputs: []string{"in"}}, dataset{0, existingData, 0, 2, 100}, "auto"},
+		"repeats": {Options{Sweep: Sweep{Size: []int64{1099, 1000}}}, dataset{0, gensort.Binary, 1000, 2, 100}, "auto"},
 	} {
-		want := combination{test.want, netshuffle.QUIC, test.compress}
+		want := combination{test.want, netshuffle.QUIC, test.compress, 0, 0}
 		if got := sweep(planned(test.options, 3)); len(got) != 1 || got[0].combination != want {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -93,20 +93,23 @@ func TestRoomNeeded(t *testing.T) {
 func TestCheck(t *testing.T) {
 	in := []string{"in"}
 	for want, o := range map[string]Options{
-		"drop --no-sync":       {Rules: true, NoSync: true},
-		"drop --compress":      {Rules: true, Sweep: Sweep{Compress: cli.Compressions}},
-		"drop --size":          {Inputs: in, Size: 100},
-		"needs --input, the":   {LocalInput: true},
-		"layout needs --input": {RecordSize: 50},
-		"does not fit":         {Inputs: in, RecordSize: 5},
-		"give one of them":     {Hosts: []string{"a"}, Slurm: true},
-		"a worker on each":     {Hosts: []string{"a", "b"}, Workers: 1, Inputs: in, LocalInput: true},
-		"--workers 0":          {Sweep: Sweep{Workers: []int{2, 0}}},
-		"--workers 5000":       {Workers: 5000},
-		"shorten the lists":    {Trials: math.MaxInt, Sweep: Sweep{Transport: cli.Transports}},
-		"not a price":          {PricePerHour: math.NaN()},
-		"path is empty":        {Dirs: []string{""}},
-		"at least 64MB":        {Memory: 1},
+		"drop --no-sync":      {Rules: true, NoSync: true},
+		"drop --compress":     {Rules: true, Sweep: Sweep{Compress: cli.Compressions}},
+		"drop --size":         {Inputs: in, Size: 100},
+		"needs --input, the":  {LocalInput: true},
+		"choose another kind": {RecordSize: 50, Data: gensort.TeraGen},
+		"record size 0":       {Sweep: Sweep{RecordSize: []int{100, 0}}},
+		"drop the lists":      {Within: 1, Sweep: Sweep{Threads: []int{1, 2}}},
+		"drop --trials":       {Duration: 1, Trials: 2},
+		"does not fit":        {Inputs: in, RecordSize: 5},
+		"give one of them":    {Hosts: []string{"a"}, Slurm: true},
+		"a worker on each":    {Hosts: []string{"a", "b"}, Workers: 1, Inputs: in, LocalInput: true},
+		"--workers 0":         {Sweep: Sweep{Workers: []int{2, 0}}},
+		"--workers 5000":      {Workers: 5000},
+		"shorten the lists":   {Trials: math.MaxInt, Sweep: Sweep{Transport: cli.Transports}},
+		"not a price":         {PricePerHour: math.NaN()},
+		"path is empty":       {Dirs: []string{""}},
+		"at least 64MB":       {Memory: 1},
 	} {
 		if err := o.Check(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -147,5 +150,14 @@ func TestSlowQUICDrawsAWarningOnRealLinksOnly(t *testing.T) {
 		if got := slowQUIC(workers); strings.Contains(got, "--transport tcp") != test.want {
 			t.Errorf("%+v: got %q", test, got)
 		}
+	}
+}
+
+func TestCombinationsThatAreTheSameJobRunOnce(t *testing.T) {
+	o := planned(Options{Memory: 64e6, Sweep: Sweep{
+		Workers: []int{1, 2}, Transport: cli.Transports, Threads: []int{1, 1000, 2000}, Size: []int64{1000, 1001},
+	}}, 1)
+	if got := combinations(o.Sweep); len(got) != (1+3)*2 {
+		t.Errorf("got %+v", got)
 	}
 }

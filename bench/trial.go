@@ -3,13 +3,15 @@ package bench
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"iter"
 	"net/netip"
 	"time"
 
-	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 )
@@ -17,19 +19,90 @@ import (
 // restarts is how often a worker may die in one trial.
 const restarts = 3
 
+// runTrials returns the first failure.
+func (r *run) runTrials(ctx context.Context) (first error) {
+	everyone, failed := r.group(len(r.cluster.Agents)), map[combination]bool{}
+	var spent []inputID
+	for s := range r.withWarmups(r.steps(ctx)) {
+		spent = append(spent, s.spent...)
+		// A combination that has failed would only fail again, perhaps slowly. A burn-in is there to count that.
+		if failed[s.combination] && r.Duration == 0 {
+			continue
+		}
+		if s.name != "" {
+			r.display.Note(s.name)
+		}
+		if err := r.prepare(ctx, everyone, s.combination, spent); err != nil {
+			r.record(r.unstarted(s.combination, launch.Explain(ctx, err)))
+			return err
+		}
+		spent = nil
+		trial, err := r.runTrial(ctx, s.combination)
+		if !s.isWarmup || err != nil {
+			delete(r.unreported, s.id)
+			r.record(trial)
+		}
+		if err == nil {
+			if s.name != "" {
+				r.display.Note(s.name + ": " + report.Line(&trial))
+			}
+			continue
+		}
+		if s.name == "" || ctx.Err() != nil || r.cluster.Failures() != nil {
+			return err
+		}
+		err = fmt.Errorf("%s failed: %w", s.name, err)
+		r.display.Note(err.Error())
+		failed[s.combination] = true
+		if first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+// withWarmups puts a combination's warm-ups before its first trial.
+func (r *run) withWarmups(steps iter.Seq[step]) iter.Seq[step] {
+	return func(yield func(step) bool) {
+		warm := map[combination]bool{}
+		for s := range steps {
+			for i := 0; i < r.Warmup && !warm[s.combination]; i++ {
+				name := s.named(r.Sweep, fmt.Sprintf("warm-up %d of %d", i+1, r.Warmup))
+				if !yield(step{combination: s.combination, spent: s.spent, name: name, isWarmup: true}) {
+					return
+				}
+				s.spent = nil
+			}
+			warm[s.combination] = true
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+func (r *run) record(trial resultfile.Trial) {
+	if r.Duration > 0 {
+		trial.Thin()
+	}
+	r.trials = append(r.trials, trial)
+	if r.AfterTrial != nil {
+		r.AfterTrial(newResult(trial))
+	}
+}
+
 // prepare clears away what earlier trials left, and makes the input if this is its first trial.
-func (r *run) prepare(
-	ctx context.Context, everyone *group, c combination, spent []inputID,
-) (made *generation, err error) {
+func (r *run) prepare(ctx context.Context, everyone *group, c combination, spent []inputID) error {
 	if err := everyone.clear(ctx, spent); err != nil {
-		return nil, err
+		return err
 	}
 	g := r.groups[c.workers]
 	if _, exists := r.checksums[c.id]; !exists && c.kind != existingData {
-		if made, err = g.generate(ctx, c.dataset); err != nil {
-			return nil, err
+		made, err := g.generate(ctx, c.dataset)
+		if err != nil {
+			return err
 		}
-		r.checksums[c.id] = made.checksum
+		r.checksums[c.id], r.unreported[c.id] = made.checksum, made
 	}
 	inputs, err := ask(ctx, g, prepareMethod, func(w *launch.Worker) prepareRequest {
 		request := prepareRequest{Inputs: r.cluster.Inputs, Evict: r.Cold}
@@ -45,11 +118,11 @@ func (r *run) prepare(
 			w.Inputs, w.Outputs = inputs[i], w.Data.Join(outputName)
 		}
 	}
-	return made, err
+	return err
 }
 
-func (r *run) runTrial(ctx context.Context, c combination, made *generation) (resultfile.Trial, error) {
-	sort := sortjob.Options{Layout: r.layout(), Validate: true}
+func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, error) {
+	sort := sortjob.Options{Layout: r.layoutOf(c.dataset), Validate: true, Rules: r.Rules}
 	if sum, generated := r.checksums[c.id]; generated {
 		sort.Checksum = &sum
 	}
@@ -68,9 +141,14 @@ func (r *run) runTrial(ctx context.Context, c combination, made *generation) (re
 		}
 	}
 	g := r.groups[c.workers]
-	trial, err := r.cluster.Run(ctx, job, g.workers, restarts)
+	workers := make([]*launch.Worker, len(g.workers))
+	for i, w := range g.workers {
+		workers[i] = new(*w)
+		workers[i].Budget = c.budget(w.Budget)
+	}
+	trial, err := r.cluster.Run(ctx, job, workers, restarts)
 	g.annotate(trial.Workers)
-	if made != nil {
+	if made := r.unreported[c.id]; made != nil {
 		made.addTo(&trial, clockStart)
 	}
 	r.complete(&trial, c)
@@ -84,15 +162,16 @@ func (r *run) runTrial(ctx context.Context, c combination, made *generation) (re
 // complete adds what the master cannot know. It also fills in what a job that failed early never
 // learnt, so that the trial is listed with its combination.
 func (r *run) complete(trial *resultfile.Trial, c combination) {
-	s, layout := &trial.Settings, r.layout()
+	s, layout := &trial.Settings, r.layoutOf(c.dataset)
 	s.Data, s.Rules, s.PricePerHour = string(c.kind), r.Rules, r.PricePerHour
-	s.RecordSize, s.KeySize, s.KeyOffset = layout.Size, layout.KeySize, layout.KeyOffset
-	trial.Bytes, trial.Records = cmp.Or(trial.Bytes, c.bytes), cmp.Or(trial.Records, c.bytes/gensort.RecordSize)
-	trial.ForeignRecords, trial.Within, trial.BurnIn = r.foreign.Load(), r.Within.Seconds(), r.Duration.Seconds()
+	s.RecordSize, s.KeySize, s.KeyOffset, s.Key = layout.Size, layout.KeySize, layout.KeyOffset, layout.Key
+	trial.Bytes, trial.Records = cmp.Or(trial.Bytes, c.bytes), cmp.Or(trial.Records, c.records())
+	trial.Within, trial.BurnIn = r.Within.Seconds(), r.Duration.Seconds()
 	if g := r.groups[c.workers]; g != nil && len(trial.Workers) == 0 {
-		for _, w := range g.describe() {
-			s.Memory = min(cmp.Or(s.Memory, w.Memory), w.Memory)
-			s.Threads = min(cmp.Or(s.Threads, w.Threads), w.Threads)
+		for _, w := range g.workers {
+			b := c.budget(w.Budget)
+			s.Memory = min(cmp.Or(s.Memory, b.Memory), b.Memory)
+			s.Threads = min(cmp.Or(s.Threads, b.UsableThreads()), b.UsableThreads())
 		}
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,28 +27,26 @@ func benchCommand() *cobra.Command {
 		Short: "Generate, sort, validate, report and clean up",
 		Long: `Bench measures the hardware's limits, generates records, sorts them on worker processes, validates
 the output, prints a table and removes its files. With no flags it sorts 1 GB on 2 workers on this host.
-Comma lists in --size, --workers, --data, --transport and --compress sweep every combination.`,
+Comma lists in --size, --workers, --data, --transport, --compress, --memory, --threads and --record-size
+sweep every combination.`,
 		Example: "  dsort bench\n" +
 			"  dsort bench --size 10GB --transport quic,tls --trials 5 --json run.json\n" +
+			"  dsort bench --against ./dsort-old --threshold 5\n" +
 			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules",
 		Args: cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.NoSync, o.Cold = disk.NoSync, disk.Cold
-			o.RecordSize, o.KeySize, o.KeyOffset = layout.Size, layout.KeySize, layout.KeyOffset
+			_, o.KeySize, o.KeyOffset, o.Key = layout.Options()
 			if minute {
 				o.Within = time.Minute
 			}
-			switch err := layout.Check(); {
-			case err != nil:
-				return cli.Usagef("%w", err)
+			switch {
 			case o.Trials == 0:
 				return cli.Usagef("--trials 0 is less than 1")
-			case o.Rules && !o.Cold && cmd.Flags().Changed("cold"):
-				return cli.Usagef("--rules needs a cold input; drop --cold=false, or --rules")
-			case o.PricePerHour > 0 && !o.Rules:
-				fmt.Fprintln(cmd.ErrOrStderr(), "warning: the cost per TB is shown only with --rules")
+			case layout.KeySize < 1:
+				return cli.Usagef("%w", layout.Check())
 			}
-			if err := errors.Join(other.check(), b.settle(cmd)); err != nil {
+			if err := errors.Join(checkRules(cmd, *o), other.check(), b.settle(cmd)); err != nil {
 				return err
 			}
 			switch {
@@ -64,9 +61,9 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 	sweep, flags := &o.Sweep, cmd.Flags()
 	flags.SortFlags = false
 	flags.Var(listOf(&sweep.Size, "SIZE", cli.ParseSize), "size", "the whole job's input (default 1GB)")
-	flags.Var(listOf(&sweep.Data, "KIND", among(gensort.Kinds())), "data",
-		"binary, ascii, skew, ascii-skew or teragen (default binary)")
-	flags.Var(listOf(&sweep.Workers, "N", parseWorkers), "workers",
+	flags.Var(listOf(&sweep.Data, "KIND", among(gensort.AllKinds())), "data",
+		"binary, ascii, skew, ascii-skew, teragen, sorted, reversed, few or zipf (default binary)")
+	flags.Var(listOf(&sweep.Workers, "N", parseCount), "workers",
 		"worker processes in all (default: 2 here, or one on each host)")
 	flags.Var(listOf(&sweep.Transport, "NAME", among(cli.Transports)), "transport",
 		"quic; tls, which takes less CPU time; or tcp, the fastest, which is not encrypted (default quic)")
@@ -83,10 +80,10 @@ Comma lists in --size, --workers, --data, --transport and --compress sweep every
 	flags.BoolVar(&o.LocalInput, "local-input", false, "each host has its own data at --input")
 	cli.LayoutFlags(flags, &layout)
 	cli.DiskFlags(flags, &disk)
-	flags.BoolVar(&o.Rules, "rules", false,
-		"run in the manner of sortbenchmark.org: cold, uncompressed, with start-up and fsync timed")
-	flags.Float64Var(&o.PricePerHour, "price-per-hour", 0,
-		"the whole cluster's `PRICE`, for the cost per TB under --rules")
+	takeList(flags, "record-size", &sweep.RecordSize, parseCount)
+	takeList(flags, "memory", &sweep.Memory, parseMemory)
+	takeList(flags, "threads", &sweep.Threads, parseThreads)
+	rulesFlags(flags, &o.Rules, &o.PricePerHour)
 	flags.BoolVar(&minute, "minute", false, "find the most data that sorts within 60 s, starting from --size")
 	flags.Var(cli.Timeout(&o.Duration, 0), "duration", "repeat the trials for this long, and report their drift")
 	flags.StringVar(&o.PowerCommand, "power-command", "",

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -116,41 +114,4 @@ func trialsOf(result bench.Result) ([]resultfile.Trial, error) {
 	var file resultfile.File
 	err := json.Unmarshal(text.Bytes(), &file)
 	return file.Trials, err
-}
-
-// list is a flag value that takes items between commas, and may be repeated.
-type list[T any] struct {
-	items *[]T
-	kind  string
-	parse func(string) (T, error)
-}
-
-func listOf[T any](items *[]T, kind string, parse func(string) (T, error)) pflag.Value {
-	return list[T]{items, kind, parse}
-}
-
-func (l list[T]) Set(text string) error {
-	for field := range strings.SplitSeq(text, ",") {
-		item, err := l.parse(field)
-		if err != nil {
-			return err
-		}
-		*l.items = append(*l.items, item)
-	}
-	return nil
-}
-
-func (list[T]) String() string { return "" }
-func (l list[T]) Type() string { return l.kind + ",..." }
-
-func among[T ~string](choices []T) func(string) (T, error) {
-	return func(text string) (T, error) { return cli.Choose(text, choices...) }
-}
-
-func parseWorkers(text string) (int, error) {
-	n, err := strconv.Atoi(strings.TrimSpace(text))
-	if err != nil {
-		return 0, fmt.Errorf("%q is not a number of workers", text)
-	}
-	return n, nil
 }

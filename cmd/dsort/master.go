@@ -33,6 +33,9 @@ func masterCommand() *cobra.Command {
 				return cli.Usagef("shared storage needs both --input and --output; " +
 					"for the workers' own disks, give neither")
 			}
+			if err := followRules(cmd, &master, &options); err != nil {
+				return err
+			}
 			master.Job.Planner = sortjob.NewPlanner(options)
 			return master.Run(cmd)
 		},
@@ -44,6 +47,7 @@ func masterCommand() *cobra.Command {
 	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
 	cli.LayoutFlags(flags, &options.Layout)
 	cli.DiskFlags(flags, &master.Job)
+	rulesFlags(flags, &master.Rules, &master.PricePerHour)
 	master.AddFlags(flags)
 	return cmd
 }

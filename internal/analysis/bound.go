@@ -64,8 +64,7 @@ func (c *cluster) raise(h *host) {
 	lift("copying in memory", &h.limits.Memory, all(func(c resultfile.DiskCounters) int64 { return c.Read }))
 	lift("copying in the cache", &h.limits.CacheCopy, all(func(c resultfile.DiskCounters) int64 { return c.Written }))
 	if c.hasLink() {
-		h.limits.TCP = h.linkRate()
-		lift("the link", &h.limits.TCP, func(pass int) float64 { return c.crossing(h) * float64(h.counted[pass].WireIn) })
+		lift("the link", &h.link, func(pass int) float64 { return c.crossing(h) * float64(h.counted[pass].WireIn) })
 	}
 }
 
@@ -91,7 +90,7 @@ func (c *cluster) bound() (seconds float64) {
 		seconds = max(seconds, in/reading+out/writing)
 		if c.hasLink() {
 			crossing := min(in, out) * (1 - float64(len(h.workers))/float64(len(c.Workers))) * c.wireRatio()
-			seconds = max(seconds, over(crossing, h.linkRate()))
+			seconds = max(seconds, over(crossing, h.link))
 		}
 	}
 	return max(min(seconds, c.Seconds), 0)

@@ -43,7 +43,7 @@ func (c Change) Answer(threshold float64) Answer {
 	switch {
 	case c.Low > 0 && c.Least > threshold:
 		return Slower
-	case c.High <= threshold+1e-9:
+	case c.High <= threshold:
 		return NotSlower
 	}
 	return Inconclusive
@@ -75,7 +75,8 @@ func margin(variance, freedom, confidence float64) float64 {
 	return stats.InvCDF(stats.TDist{V: freedom})((1+confidence)/2) * math.Sqrt(variance)
 }
 
-func percentOf(logRatio float64) float64 { return 100 * math.Expm1(logRatio) }
+// percentOf rounds away the error of the logarithm, which would put a change of just the threshold above it.
+func percentOf(logRatio float64) float64 { return math.Round(1e11*math.Expm1(logRatio)) / 1e9 }
 
 // PairedChange compares trials that ran in turns, each old one next to the new one at the same index. What disturbs
 // both of a pair cancels. It needs MinTrials pairs.

@@ -32,6 +32,8 @@ type host struct {
 	resultfile.Host
 	workers []int
 	limits  resultfile.Limits // all zero unless every worker was probed
+	// link is what it was probed to bring in, whatever the transport, or zero.
+	link    float64
 	disks   []*disk
 	counted []resultfile.Counters // by pass, without the disks
 }
@@ -141,6 +143,7 @@ func (h *host) addLimits(all []resultfile.Worker) {
 		workers[i] = all[index]
 	}
 	h.limits = ClusterLimits(workers)
+	h.link = max(h.limits.TCP, h.limits.TLS, h.limits.QUIC)
 	for _, w := range workers {
 		h.limits.Paths = append(h.limits.Paths, w.Probed().Paths...)
 		for _, probed := range w.Probed().Disks {
@@ -153,9 +156,6 @@ func (h *host) addLimits(all []resultfile.Worker) {
 		h.disks[0].rates = h.limits.DiskRates
 	}
 }
-
-// linkRate returns what the host's link was probed to bring in, whatever the transport, or zero.
-func (h *host) linkRate() float64 { return max(h.limits.TCP, h.limits.TLS, h.limits.QUIC) }
 
 // hasLink reports whether the shuffle passed between hosts.
 func (c *cluster) hasLink() bool { return len(c.hosts) > 1 && !OnLoopback(c.Workers) }

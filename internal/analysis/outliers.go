@@ -36,15 +36,15 @@ func Outliers(workers []resultfile.Worker) []Outlier {
 		if !c.hasLink() {
 			continue
 		}
-		receiving = append(receiving, Outlier{What: "the link " + h.Interface + on, Rate: h.linkRate()})
+		receiving = append(receiving, Outlier{What: "the link " + h.Interface + on, Rate: h.link})
 		// A link that is slow both ways is listed once.
-		if standsOut*sent[h] < h.linkRate() {
-			sending = append(sending, Outlier{"sending on the link " + h.Interface + on, sent[h], h.linkRate()})
+		if standsOut*sent[h] < h.link {
+			sending = append(sending, Outlier{"sending on the link " + h.Interface + on, sent[h], h.link})
 		}
 	}
 	for _, p := range c.paths() {
 		what := fmt.Sprintf("the path from %s to %s", p.from.Name, p.to.Name)
-		between = append(between, Outlier{what, p.rate, min(p.to.linkRate(), sent[p.from])})
+		between = append(between, Outlier{what, p.rate, min(p.to.link, sent[p.from])})
 	}
 	all := slices.Concat(againstMedian(reading), againstMedian(writing), againstMedian(receiving), sending, between)
 	all = filter(all, func(o Outlier) bool { return o.Rate > 0 && standsOut*o.Rate < o.Usual })

@@ -71,7 +71,7 @@ func (c *cluster) resources() (all [kinds][]part) {
 			}
 		}
 		all[quotas] = append(all[quotas], c.quotaPart(h))
-		if rate := *h.limits.Transport(c.Settings.Transport); !c.hasLink() || standsOut*rate < h.linkRate() {
+		if rate := *h.limits.Transport(c.Settings.Transport); !c.hasLink() || standsOut*rate < h.link {
 			all[transports] = append(all[transports], c.newPart(h.workers, func(pass int) float64 {
 				return over(float64(h.counted[pass].WireIn), rate)
 			}))
@@ -184,10 +184,10 @@ func (c *cluster) sendingRates() map[*host]float64 {
 }
 
 // receivingRate returns a link's probed rate or else its stated speed, or zero.
-func (h *host) receivingRate() float64 { return cmp.Or(h.linkRate(), float64(h.LinkSpeed)/8) }
+func (h *host) receivingRate() float64 { return cmp.Or(h.link, float64(h.LinkSpeed)/8) }
 
 func (c *cluster) linkPart(h *host, sending float64) part {
-	if sending <= 0 || standsOut*sending > h.linkRate() {
+	if sending <= 0 || standsOut*sending > h.link {
 		sending = h.receivingRate()
 	}
 	// A file server's bytes pass the link too, and are dsort's.
@@ -221,7 +221,7 @@ func (c *cluster) received(to, from *host) (bytes, seconds float64) {
 
 func (c *cluster) pathParts(sending map[*host]float64) (parts []part) {
 	for _, path := range c.paths() {
-		if path.rate <= 0 || standsOut*path.rate >= min(path.to.linkRate(), sending[path.from]) {
+		if path.rate <= 0 || standsOut*path.rate >= min(path.to.link, sending[path.from]) {
 			continue
 		}
 		bytes, _ := c.received(path.to, path.from)

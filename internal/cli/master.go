@@ -22,6 +22,9 @@ type Master struct {
 	Shuffle   Shuffle
 	Results   Results
 	TokenFile string
+	// These go into the result's settings.
+	Rules        bool
+	PricePerHour float64
 }
 
 // AddFlags adds the flags that all masters have.
@@ -78,6 +81,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	config.TokenFile, config.ResultFile = source, m.Results.Path
 	trial, err := master.Run(cmd.Context(), config)
 	display.Close()
+	trial.Settings.Rules, trial.Settings.PricePerHour = m.Rules, m.PricePerHour
 	if overlap, ok := errors.AsType[*master.OverlapError](err); ok && overlap.Writes(m.Results.Path) {
 		return err
 	}

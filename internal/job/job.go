@@ -97,6 +97,8 @@ type Outcome struct {
 	// Digest is that of the input which a run was made of, and Input names that. Every attempt must have the same.
 	Digest storage.Digest `json:",omitempty"`
 	Input  string         `json:",omitempty"`
+	// Foreign says that the input was seen not to be gensort's.
+	Foreign bool `json:",omitempty"`
 }
 
 // Site is what one life of a worker works with.

@@ -3,6 +3,8 @@ package report
 import (
 	"errors"
 	"io"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +19,75 @@ func with(trials []resultfile.Trial, change func(*resultfile.Trial)) []resultfil
 		change(&trials[i])
 	}
 	return trials
+}
+
+// timed returns trials with counts and the same times, of whose cores other programs took a share.
+func timed(others float64, like []resultfile.Trial) (trials []resultfile.Trial) {
+	for _, l := range like {
+		t := resulttest.Measured(2)
+		t.Seconds = l.Seconds
+		for i := range t.Workers[0].Passes {
+			pass := &t.Workers[0].Passes[i]
+			pass.BusySeconds = pass.CPUSeconds + others*16*pass.Seconds
+		}
+		trials = append(trials, t)
+	}
+	return trials
+}
+
+func TestPairsCancelALoadThatShifts(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for slowdown, want := range map[float64]Outcome{1: Pass, 1.1: Fail} {
+		right := 0
+		for range 50 {
+			file := resultfile.File{Against: &resultfile.Build{}}
+			for load := 1.0; len(file.Trials) < 40 && (len(file.Trials) < 6 || !CompareBuilds(file).IsSettled(5)); {
+				for side, trials := range []*[]resultfile.Trial{&file.Against.Trials, &file.Trials} {
+					if random.IntN(12) == 0 {
+						load = 1 + random.Float64()
+					}
+					seconds := load * math.Pow(slowdown, float64(side)) * (1 + 0.03*random.NormFloat64())
+					*trials = append(*trials, resultfile.Trial{Seconds: seconds})
+				}
+			}
+			switch got, _ := CompareBuilds(file).Gate(5); got {
+			case want:
+				right++
+			case Pass, Fail:
+				t.Errorf("%v times as long gave outcome %d", slowdown, got)
+			}
+		}
+		if right < 45 {
+			t.Errorf("%v times as long was told %d times in 50", slowdown, right)
+		}
+	}
+}
+
+func TestAnythingCanBeCompared(t *testing.T) {
+	show := func(older, newer []resultfile.Trial, phrases ...string) {
+		t.Helper()
+		var out strings.Builder
+		if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Doc(5).WriteText(&out); err != nil {
+			t.Fatal(err)
+		}
+		rest := strings.Join(strings.Fields(out.String()), " ")
+		for _, phrase := range phrases {
+			var found bool
+			if _, rest, found = strings.Cut(rest, phrase); !found {
+				t.Fatalf("%q is missing or out of order in\n%s", phrase, &out)
+			}
+		}
+	}
+	quic := resulttest.Repeats(10, 10.1, 9.9, 10)
+	tcp := with(resulttest.Repeats(5, 5.1, 4.9, 5), func(t *resultfile.Trial) { t.Settings.Transport = "tcp" })
+	show(quic, tcp, "transport: quic in OLD, tcp in NEW", "total 10.00 5.00 -50.0%", "CPU 34.10", "peak memory 390 MB",
+		"Answer: not slower", "could show is")
+	show(quic, []resultfile.Trial{resulttest.Trial(4)}, "size: 2.00 GB in OLD", "workers: 2 in OLD, 4 in NEW", "hosts:",
+		"Disk read 2,000 4,000 +100.0% 1,000 1,000 +0.0%", "per GB 5.00 2.50", "inconclusive")
+	worse := resulttest.Probe()
+	worse.Workers[1].Limits.TCP /= 2
+	show([]resultfile.Trial{resulttest.Probe()}, []resultfile.Trial{worse}, "TCP 2,200 1,650 -25.0% 1,100 550 -50.0%")
+	show(timed(0.05, quic), timed(0.3, quic), "5% in OLD and 30% in NEW")
 }
 
 func TestGate(t *testing.T) {
@@ -39,17 +110,21 @@ func TestGate(t *testing.T) {
 		{"slower, with ties", runs(10, 10, 10, 10), runs(12, 12, 12, 12), Fail, ""},
 		{"slower, with uneven ties", runs(10, 10, 10, 10, 10), runs(12, 12, 13, 13), Fail, ""},
 		{"slower by just the threshold", runs(10, 10, 10, 10), runs(10.5, 10.5, 10.5, 10.5), Pass, ""},
-		{"slower within noise", runs(8, 10, 12, 14), runs(9, 11, 13, 15), Pass, ""},
+		{"slower within noise", runs(8, 10, 12, 14), runs(9, 11, 13, 15), Inconclusive, ""},
+		{"far slower, but noisy", runs(8, 10, 12, 14), runs(10, 12.5, 15, 17.5), Inconclusive, ""},
+		{"slower under more load", timed(0.05, base), timed(0.3, slower), Inconclusive, ""},
+		{"slower under the same load", timed(0.3, base), timed(0.3, slower), Fail, ""},
+		{"as fast, but under less load", timed(0.3, base), timed(0.05, base), Inconclusive, ""},
 		{"three old trials", base[:3], slower, CannotJudge, ""},
 		{"three new trials", base, base[:3], CannotJudge, ""},
 		{"no times", base, runs(0, 0, 0, 0), CannotJudge, ""},
 		{"a new failure", base, both(base, failed), Fail, ""},
-		{"a new failure and no pair", base, with(failed, tcp), Fail, "only NEW"},
+		{"a new failure and no pair", base, with(failed, tcp), Fail, ""},
 		{"invalid output", base, with(base, func(t *resultfile.Trial) { t.Valid = new(false) }), Fail, ""},
 		{"an old failure", both(base, failed), base, Pass, "OLD trial 5 failed"},
 		{"an old failure that leaves three", both(base[:3], failed), base, CannotJudge, "OLD trial 4 failed"},
-		{"other settings", base, with(base, tcp), CannotJudge, "only OLD"},
-		{"another size", base, with(base, func(t *resultfile.Trial) { t.Bytes += 100 }), CannotJudge, "only OLD"},
+		{"other settings", base, with(base, tcp), CannotJudge, ""},
+		{"another size", base, with(base, func(t *resultfile.Trial) { t.Bytes += 100 }), CannotJudge, ""},
 		{"one pair of two is short", both(with(base, tcp), base), both(with(base[:1], tcp), base), CannotJudge, ""},
 		{"one pair short and one slower", both(with(base, tcp), base), both(with(base[:1], tcp), slower), Fail, ""},
 		{"an added setup", base, both(base, with(slower, tcp)), Pass, "only NEW"},

@@ -171,6 +171,16 @@ func TestAbsurdValues(t *testing.T) {
 	}
 }
 
+func TestHistoryOfAbsurdValues(t *testing.T) {
+	for seed := range uint64(40) {
+		for format, write := range formats {
+			if err := write(io.Discard, resulttest.Absurd(seed), resulttest.Absurd(seed+1)); err != nil {
+				t.Errorf("seed %d, %s: %v", seed, format, err)
+			}
+		}
+	}
+}
+
 func TestPlanOfAbsurdValues(t *testing.T) {
 	for seed := range uint64(300) {
 		target := analysis.Target{

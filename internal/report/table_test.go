@@ -61,7 +61,7 @@ func TestOneTrial(t *testing.T) {
 		"together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
 		"├ shuffle 5.50 4.00 1.00 GB 182 90.9 9.60 9.60 2% link",
 		"└ sync 3.10 9.90 9.90 other 0.10 total 10.00 34.10 2.00 GB 200 100 (validate)",
-		"0 node0:/data/out 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB 0",
+		"0 node0:/data/out 9.30 17.00 108 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB",
 		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
 		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
 		"not met: compression was allowed, start-up was not timed Verdict: sorted at 22% of", "!TB/min")
@@ -148,7 +148,7 @@ func TestTrialsAndSweeps(t *testing.T) {
 	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
 	sweep[4].Fail(errors.New("lost a worker"))
 	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182",
-		"2 tcp auto 2 6.00 5.00–7.00 333",
+		"2 best tcp auto 2 6.00 5.00–7.00 333", "Best: row 2. tcp, auto, at 1.83 times the MB/s of row 1. quic, auto",
 		"3 quic zstd 0 of 1 failed", "trial 5 failed: lost a worker", "!Median trial")
 }
 
@@ -160,7 +160,7 @@ func TestHundredsOfWorkers(t *testing.T) {
 		})
 		t.Workers[321].Retries = 2
 	})
-	expect(t, trials, "8 of 500 workers", "321 node321", "/out 2,000,000,000,000", "Restarts")
+	expect(t, trials, "8 of 500 workers", "321 node321", "2,000,000,000,000", "Restarts")
 	if lines := strings.Count(Render(t, Table, resultfile.New(trials...)), "\n"); lines > 90 {
 		t.Errorf("%d lines", lines)
 	}
@@ -202,4 +202,42 @@ func TestSearchAndBurnIn(t *testing.T) {
 	}
 	burnIn[2].Phase(resultfile.Sort).Workers[1].End = 4.1
 	expect(t, burnIn, "the time grew by 10%, from a median of 10.0 s", "node1 3 9.90 7.90 25%", "!Most data")
+}
+
+func TestSpeedUpOverWorkers(t *testing.T) {
+	var sweep []resultfile.Trial
+	for i, workers := range []int{1, 2, 4, 4} {
+		trial := resulttest.Trial(workers)
+		trial.Bytes, trial.Seconds, trial.Settings.Memory = 4e9, []float64{40, 25, 20, 10}[i], 8e9/int64(workers)
+		sweep = append(sweep, trial)
+	}
+	sweep[3].Settings.Transport = "tcp"
+	expect(t, sweep, "25.0 160 1.60 80%", "20.0 200 2.00 50%", "4 best 4 tcp 1 10.0 400 4.00 100%", "!Memory")
+}
+
+func TestHistoryIsInOrderOfTime(t *testing.T) {
+	file := func(name, day string, seconds ...float64) resultfile.File {
+		f := resultfile.New(resulttest.Repeats(seconds...)...)
+		f.Name, f.Version, f.Trials[0].Started = "nightly/"+name, "v1", day+"T01:00:00Z"
+		return f
+	}
+	var out strings.Builder
+	err := Table(&out, file("b", "2026-02-01", 12, 12, 12.1, 11.9), file("a", "2026-01-01", 10, 10, 10.1, 9.9))
+	const want = "a 2026-01-01 v1 4 10.0 200 b 2026-02-01 v1 4 12.0 167 +20.0% slower"
+	if err != nil || !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
+		t.Errorf("%v\n%s", err, &out)
+	}
+}
+
+func TestFloorsListEachHost(t *testing.T) {
+	trial := resulttest.Measured(3)
+	trial.Workers[0].Limits.TCP, trial.Workers[2].Limits.TCP = 900e6, 800e6
+	var got []string
+	floors := []Floor{{"disk_read", 260e6}, {"tcp", 1e9}, {Share, 0.9}, {Share, 0.95}}
+	for _, line := range Unmet(resultfile.New(trial, trial), floors) {
+		got = append(got, line.Text)
+	}
+	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" || !strings.Contains(got[2], "94.0%") {
+		t.Errorf("got %q", got)
+	}
 }

@@ -38,6 +38,19 @@ func trialHeading(t *resultfile.Trial) doc.Heading {
 	return heading
 }
 
+// Line gives a good trial's result in a few words.
+func Line(t *resultfile.Trial) string {
+	found := analysis.Judge(t)
+	line := doc.Duration(t.Seconds)
+	if rate := doc.MB(float64(t.Bytes) / t.Seconds); rate != "" {
+		line += ", " + rate + " MB/s"
+	}
+	if share := doc.Percent(shareOfBound(t, found)); share != "" {
+		line += ", " + share + " of the limit"
+	}
+	return line + ", held by " + causeText(found)
+}
+
 func trialFacts(t *resultfile.Trial) doc.Facts {
 	facts := hardwareFacts(t.Workers)
 	add := func(label, text string, tone doc.Tone) {

@@ -50,7 +50,7 @@ func (p *planner) CheckShared(files []storage.Input) (int64, error) {
 
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 	inOrder := p.sink != nil && p.sink.inOrder()
-	known := shape{Layout: p.Layout, Digests: !p.alone}
+	known := shape{Layout: p.Layout, Digests: !p.alone, Origin: p.Rules && p.Layout == record.Gensort}
 	p.division, err = divide(roster, known, cmp.Or(p.bounds, defaultGrain), inOrder)
 	if err != nil {
 		return plan, err

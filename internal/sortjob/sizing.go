@@ -89,6 +89,8 @@ type shape struct {
 	Samples, Thinning int
 	// Digests says that a worker may be lost, so a chunk that is sorted again must prove to be the same.
 	Digests bool
+	// Origin says that the validation looks whether the input is gensort's.
+	Origin bool `json:",omitempty"`
 }
 
 func (s shape) bytes(records int64) int64 { return records * int64(s.Layout.Size) }

@@ -34,6 +34,8 @@ type Options struct {
 	Layout record.Layout
 	// Validate has the workers check the output against the input, after the clock has stopped.
 	Validate bool
+	// Rules has the validation also find out whether the input is gensort's.
+	Rules bool
 	// Checksum is the input's, if it is known, and spares reading the input again.
 	Checksum *gensort.Checksum
 }

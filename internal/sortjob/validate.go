@@ -46,6 +46,7 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 	var out gensort.Summary
 	want := *cmp.Or(p.Checksum, &gensort.Checksum{})
 	for i, outcome := range outcomes {
+		trial.ForeignRecords = trial.ForeignRecords || outcome.Foreign
 		var summary gensort.Summary
 		if err := json.Unmarshal(outcome.Data, &summary); err != nil {
 			return fmt.Errorf("malformed summary: %w", err)
@@ -84,7 +85,11 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	return r.summaryOutcome(summary)
+	outcome, err := r.summaryOutcome(summary)
+	if err == nil && r.Origin && (!r.Shared || task.ID.Index == 0) {
+		outcome.Foreign, err = r.hasForeignInput()
+	}
+	return outcome, err
 }
 
 // written returns the files that a task validates. With a sink, there is just one such task.

@@ -36,6 +36,7 @@ var sections = []section{
 	{"bound", "Against the hardware's bound", 12 * gb, measureBound},
 	{"verdict", "The verdict", 4 * gb, measureVerdict},
 	{"forecast", "Planning on the rig", 6 * gb, measureForecast},
+	{"gate", "The regression gate", 1 * gb, measureGate},
 	{"memory", "In memory", 4 * gb, measureMemory},
 	{"shapes", "Key shapes", 9 * gb, measureShapes},
 	{"keys", "Typed keys", 4 * gb, measureKeys},

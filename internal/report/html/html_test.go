@@ -77,3 +77,15 @@ func pageOf(t *testing.T, trial resultfile.Trial) string {
 	}
 	return out.String()
 }
+
+func TestSweepsAndHistoriesOpenWithCharts(t *testing.T) {
+	sweep := resultfile.New(resulttest.Trial(2), resulttest.Trial(4))
+	sweep.Trials[1].Bytes, sweep.Trials[1].Seconds = 2e9, 6
+	for want, files := range map[string][]resultfile.File{"Speed-up over": {sweep}, "Time of each result": {sweep, sweep}} {
+		var out strings.Builder
+		err := Write(&out, files...)
+		if opening, _, _ := strings.Cut(out.String(), "<table"); err != nil || !strings.Contains(opening, want) {
+			t.Errorf("%v, or no %q before the tables", err, want)
+		}
+	}
+}

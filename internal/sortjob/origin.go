@@ -1,14 +1,12 @@
-package bench
+package sortjob
 
 import (
-	"context"
 	"crypto/subtle"
 	"errors"
 	"slices"
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -22,24 +20,10 @@ const (
 // pair is two neighbouring records.
 type pair [2 * gensort.RecordSize]byte
 
-type inputRequest struct {
-	Inputs []string
-	Layout record.Layout
-	Rules  bool
-}
-
-// checkInput refuses existing data that is not whole records. Under the rules it also reports whether some of them
-// are not gensort's.
-func checkInput(_ context.Context, in inputRequest) (foreign bool, err error) {
-	listing, err := storage.ListInputs(in.Inputs)
-	if err == nil {
-		err = storage.CheckRecordFiles(listing.Files, in.Layout)
-	}
-	if err != nil || !in.Rules || in.Layout != record.Gensort {
-		return false, err
-	}
-	for i := 0; i < len(listing.Files) && err == nil && !foreign; i++ {
-		foreign, err = holdsForeignRecords(listing.Files[i])
+// hasForeignInput reports whether a sample of the worker's input has records that are not gensort's.
+func (r *runner) hasForeignInput() (foreign bool, err error) {
+	for i := 0; i < len(r.site.Files) && err == nil && !foreign; i++ {
+		foreign, err = holdsForeignRecords(r.site.Files[i])
 	}
 	return foreign, err
 }

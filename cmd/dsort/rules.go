@@ -1,0 +1,43 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/bench"
+	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+func rulesFlags(flags *pflag.FlagSet, rules *bool, pricePerHour *float64) {
+	flags.BoolVar(rules, "rules", false,
+		"run in the manner of sortbenchmark.org: cold, uncompressed, validated, with start-up and fsync timed")
+	flags.Float64Var(pricePerHour, "price-per-hour", 0, "the whole cluster's `PRICE`, for the cost per TB under --rules")
+}
+
+// checkRules refuses what bench.Options cannot tell from its own zero values.
+func checkRules(cmd *cobra.Command, o bench.Options) error {
+	switch {
+	case o.Rules && !o.Cold && cmd.Flags().Changed("cold"):
+		return cli.Usagef("--rules needs a cold input; drop --cold=false, or --rules")
+	case o.PricePerHour > 0 && !o.Rules:
+		cmd.PrintErrln("warning: the cost per TB is shown only with --rules")
+	}
+	return nil
+}
+
+// followRules holds a master to the same rules as a benchmark.
+func followRules(cmd *cobra.Command, m *cli.Master, sort *sortjob.Options) error {
+	asked := bench.Options{Rules: m.Rules, PricePerHour: m.PricePerHour, Cold: m.Job.Cold, NoSync: m.Job.NoSync}
+	if cmd.Flags().Changed("compress") {
+		asked.Compress = m.Shuffle.Compress
+	}
+	if err := asked.Check(); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	if m.Rules {
+		m.Job.Cold, m.Job.TimeStartUp, m.Shuffle.Compress, sort.Validate, sort.Rules = true, true, netshuffle.None, true, true
+	}
+	return checkRules(cmd, asked)
+}
