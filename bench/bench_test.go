@@ -102,7 +102,8 @@ func TestSweepOfBudgetsAndRecordsWithWarmups(t *testing.T) {
 	must(t, got.WriteJSON(&text))
 	read, err := ReadResult(&text)
 	must(t, err)
-	if len(read.Trials) != 4 || !reflect.DeepEqual(read.Details, got.Details) || strings.Count(said.String(), " MB/s") != 8 {
+	if len(read.Trials) != 4 || !reflect.DeepEqual(read.Details, got.Details) ||
+		strings.Count(said.String(), " MB/s") != 8 {
 		t.Fatalf("got %+v after\n%s", read.Details, &said)
 	}
 	for i, d := range read.Details {
@@ -122,7 +123,8 @@ func TestReadResultGivesLimitsAndTheVerdict(t *testing.T) {
 	must(t, resultfile.Write(&text, resultfile.New(resulttest.Measured(2))))
 	got, err := ReadResult(&text)
 	must(t, err)
-	if v := got.Details[0].Verdict; v.Cause != "disk" || math.Abs(v.Share-0.94) > 0.01 || got.Limits[1].DiskWrite != 180e6 {
+	if v := got.Details[0].Verdict; v.Cause != "disk" || math.Abs(v.Share-0.94) > 0.01 ||
+		got.Limits[1].DiskWrite != 180e6 {
 		t.Errorf("got %+v and %+v", v, got.Limits)
 	}
 	if _, err := ReadResult(strings.NewReader("{}")); err == nil {

@@ -35,7 +35,8 @@ func (r *run) burnIn() iter.Seq[step] {
 			for _, c := range combinations(r.Sweep) {
 				trials, workers = trials+1, workers+c.workers
 				left := max(r.Duration-time.Since(start), 0).Round(time.Second)
-				if !yield(step{combination: c, name: c.named(r.Sweep, fmt.Sprintf("trial %d, with %v to go", trials, left))}) {
+				if !yield(step{combination: c,
+					name: c.named(r.Sweep, fmt.Sprintf("trial %d, with %v to go", trials, left))}) {
 					return
 				}
 			}
@@ -75,7 +76,8 @@ func nextSize(tried []attempt, within float64) (int64, bool) {
 			tooLarge = min(tooLarge, a.bytes)
 		}
 	}
-	if len(tried) >= maxAttempts || fits.seconds >= (1-nearEnough)*within || float64(fits.bytes) >= (1-nearEnough)*float64(tooLarge) {
+	if len(tried) >= maxAttempts || fits.seconds >= (1-nearEnough)*within ||
+		float64(fits.bytes) >= (1-nearEnough)*float64(tooLarge) {
 		return 0, false
 	}
 	// The time is taken to lie on a line through the last two sizes, or through the last and zero.

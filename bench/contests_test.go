@@ -45,7 +45,8 @@ func TestSearchTriesSmallerSizesAndRemovesEach(t *testing.T) {
 			}
 		},
 	})
-	if err != nil || len(got.Trials) < 2 || got.Trials[1].Bytes >= got.Trials[0].Bytes || got.file.Trials[0].Within != 1e-9 {
+	if err != nil || len(got.Trials) < 2 || got.Trials[1].Bytes >= got.Trials[0].Bytes ||
+		got.file.Trials[0].Within != 1e-9 {
 		t.Errorf("got %+v, %v", got.Trials, err)
 	}
 }
@@ -59,7 +60,8 @@ func TestBurnInEndsItsRoundAndMeasuresPower(t *testing.T) {
 		t.Fatalf("got %+v, %v", got.Trials, err)
 	}
 	trial := got.file.Trials[1]
-	if e := trial.Energy; e == nil || math.Abs(e.Joules/trial.Seconds-250) > 0.01 || e.Source != resultfile.PowerCommand {
+	if e := trial.Energy; e == nil || math.Abs(e.Joules/trial.Seconds-250) > 0.01 ||
+		e.Source != resultfile.PowerCommand {
 		t.Errorf("got %+v for %v s", e, trial.Seconds)
 	}
 }

@@ -65,7 +65,8 @@ func detailOf(t *resultfile.Trial) Detail {
 		d.Verdict.Share = found.Bound / t.Seconds
 	}
 	for _, p := range t.Phases {
-		d.Phases = append(d.Phases, Phase{string(p.Name), duration(p.Start), duration(p.Seconds), duration(p.CPUSeconds), p.Bytes})
+		d.Phases = append(d.Phases,
+			Phase{string(p.Name), duration(p.Start), duration(p.Seconds), duration(p.CPUSeconds), p.Bytes})
 	}
 	return d
 }
@@ -76,7 +77,8 @@ func limitsOf(workers []resultfile.Worker) (all []Limits) {
 		if l == nil {
 			return nil
 		}
-		all = append(all, Limits{w.Name, w.Host.Name, l.DiskRead, l.DiskWrite, l.DiskMixed, l.CacheCopy, l.Memory, l.QUIC, l.TLS, l.TCP})
+		all = append(all, Limits{w.Name, w.Host.Name, l.DiskRead, l.DiskWrite, l.DiskMixed, l.CacheCopy, l.Memory,
+			l.QUIC, l.TLS, l.TCP})
 	}
 	return all
 }

@@ -91,7 +91,8 @@ type Sweep struct {
 // lengths returns how many values each setting has.
 func (s Sweep) lengths() []int {
 	return []int{
-		len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress), len(s.Memory), len(s.Threads), len(s.RecordSize),
+		len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress), len(s.Memory), len(s.Threads),
+		len(s.RecordSize),
 	}
 }
 
@@ -251,7 +252,8 @@ func (o *Options) checkContest() error {
 		return errors.New("--duration decides the number of trials; drop --trials, or --duration")
 	case o.Within == 0:
 	case o.Duration > 0 || o.Keep || len(o.Inputs) > 0:
-		return errors.New("--minute makes inputs of several sizes, and removes them; drop --duration, --input and --keep")
+		return errors.New("--minute makes inputs of several sizes, and removes them; drop --duration, --input and " +
+			"--keep")
 	case slices.Max(s.lengths()) > 1:
 		return errors.New("--minute searches with one value of each setting; drop the lists")
 	}
@@ -268,7 +270,8 @@ func (o Options) withDefaults() Options {
 	o.Sweep = Sweep{
 		Size: listOr(s.Size, defaultSize), Data: listOr(s.Data, gensort.Binary), Workers: listOr(s.Workers),
 		Transport: listOr(s.Transport, netshuffle.QUIC), Compress: listOr(s.Compress, compress),
-		Memory: listOr(s.Memory, 0), Threads: listOr(s.Threads, 0), RecordSize: listOr(s.RecordSize, gensort.RecordSize),
+		Memory: listOr(s.Memory, 0), Threads: listOr(s.Threads, 0),
+		RecordSize: listOr(s.RecordSize, gensort.RecordSize),
 	}
 	if site := o.site(); site.IsLocal() {
 		o.Sweep.Workers = listOr(s.Workers, defaultLocalWorkers)

@@ -62,7 +62,8 @@ func (g *group) probeMachines(ctx context.Context, e effort) error {
 			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, string(step))...)
 			for j, disk := range answer.Disks {
 				if j == len(limits.Disks) {
-					limits.Disks = append(limits.Disks, resultfile.DiskLimits{Path: g.asGiven(g.workers[i], disk.Dir), ID: disk.ID})
+					limits.Disks = append(limits.Disks,
+						resultfile.DiskLimits{Path: g.asGiven(g.workers[i], disk.Dir), ID: disk.ID})
 				}
 				*step.diskRateIn(&limits.Disks[j].DiskRates) = disk.Rate
 			}
@@ -182,7 +183,8 @@ func (g *group) probePaths(ctx context.Context, e effort, places places, patienc
 		}
 		for i, limits := range g.limits {
 			from := g.workers[places.shifted(i, shift)[0]]
-			limits.Paths = append(limits.Paths, resultfile.PathLimit{From: from.IPs[0].String(), Rate: measured.last()[i]})
+			limits.Paths = append(limits.Paths,
+				resultfile.PathLimit{From: from.IPs[0].String(), Rate: measured.last()[i]})
 		}
 	}
 	return nil

@@ -122,7 +122,8 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 		"wandering": {[]float64{100, 130, 90, 120, 1}, 4, []resultfile.Unsteady{{First: 90, Last: 120}}},
 	} {
 		var durations []time.Duration
-		measured, err := effort{first: time.Hour, longest: 8 * time.Hour}.repeat(func(d time.Duration) ([]float64, error) {
+		measured, err := effort{first: time.Hour,
+			longest: 8 * time.Hour}.repeat(func(d time.Duration) ([]float64, error) {
 			durations = append(durations, d)
 			return []float64{50, c.rates[len(durations)-1]}, nil
 		})

@@ -134,7 +134,8 @@ func (r *run) start(ctx context.Context) error {
 		asked *= values
 	}
 	if same := asked - len(combinations(r.Sweep)); same > 0 {
-		r.display.Note(fmt.Sprintf("leaving out %s of the same job as another", english.Plural(same, "combination", "")))
+		r.display.Note(fmt.Sprintf("leaving out %s of the same job as another",
+			english.Plural(same, "combination", "")))
 	}
 	for _, n := range r.Sweep.Workers {
 		r.groups[n] = r.group(n)

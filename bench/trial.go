@@ -127,8 +127,9 @@ func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, er
 		sort.Checksum = &sum
 	}
 	job := master.Config{
-		Planner: sortjob.NewPlanner(sort), Observer: r.groups[c.workers].observer(), Transport: c.transport, Compress: c.compress,
-		NoSync: r.NoSync, Cold: r.Cold, TimeStartUp: r.Rules,
+		Planner: sortjob.NewPlanner(sort), Observer: r.groups[c.workers].observer(), Transport: c.transport,
+		Compress: c.compress,
+		NoSync:   r.NoSync, Cold: r.Cold, TimeStartUp: r.Rules,
 	}
 	if r.isShared() {
 		job.Inputs, job.Output = r.cluster.Inputs, r.cluster.Agents[0].Data.Join(outputName)[0]

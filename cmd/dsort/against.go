@@ -143,7 +143,8 @@ func runBuild(ctx context.Context, binary string, args []string) (resultfile.Fil
 		// Its complaint starts with its name, and may have several lines.
 		said := stderr.String()
 		said = said[max(strings.LastIndex("\n"+said, "\ndsort: "), 0):]
-		return file, fmt.Errorf("%s failed (%w): %.400s", binary, runErr, doc.Printable(strings.Join(strings.Fields(said), " ")))
+		return file, fmt.Errorf("%s failed (%w): %.400s", binary, runErr,
+			doc.Printable(strings.Join(strings.Fields(said), " ")))
 	case err != nil || len(file.Trials) == 0:
 		return file, fmt.Errorf("%s wrote no result; it must be a dsort program", binary)
 	}

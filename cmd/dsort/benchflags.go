@@ -38,7 +38,8 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)
-	flags.Func("require", "exit 1 if a host is under a `FLOOR` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or 'share>=80%'; repeatable",
+	flags.Func("require", "exit 1 if a host is under a `FLOOR` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or "+
+		"'share>=80%'; repeatable",
 		listOf(&b.floors, "", parseFloor).Set)
 	flags.Var(cli.Timeout(&o.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
 		"how long to wait for the workers, or for a lost one to come back")
@@ -102,7 +103,8 @@ func (b *benchFlags) accept(out io.Writer, f resultfile.File) error {
 		return err
 	}
 	_, err := fmt.Fprintln(out)
-	return errors.Join(err, doc.Doc{unmet}.WriteText(out), fmt.Errorf("not accepted: %d under a floor of --require", len(unmet)))
+	return errors.Join(err, doc.Doc{unmet}.WriteText(out),
+		fmt.Errorf("not accepted: %d under a floor of --require", len(unmet)))
 }
 
 // trialsOf returns every figure of a result. Package bench promises them only as the result file.

@@ -85,7 +85,8 @@ func gauge(use analysis.Use, unit float64) string {
 	share := ""
 	if use.HasLimit {
 		full := int(math.Round(cells * use.Share))
-		share = fmt.Sprintf("%s%s %4s", strings.Repeat("█", full), strings.Repeat("░", cells-full), doc.Percent(use.Share))
+		share = fmt.Sprintf("%s%s %4s", strings.Repeat("█", full), strings.Repeat("░", cells-full),
+			doc.Percent(use.Share))
 	}
 	rate := doc.Number(use.Rate / unit)
 	if use.Rate < unit {

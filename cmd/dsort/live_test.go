@@ -35,7 +35,8 @@ func TestLiveViewFitsATerminalWithTheSlowestFirst(t *testing.T) {
 		lines := hostLines(hostsOf(snapshotOf(hosts)))
 		first := strings.Join(strings.Fields(lines[1]), " ")
 		if len(lines) >= liveLines || !strings.HasPrefix(lines[len(lines)-1], last) ||
-			!strings.HasPrefix(first, "长い") || !strings.Contains(first, "█████ 96% 204 ") || !strings.HasSuffix(first, "120 GB") {
+			!strings.HasPrefix(first, "长い") || !strings.Contains(first, "█████ 96% 204 ") ||
+			!strings.HasSuffix(first, "120 GB") {
 			t.Errorf("got\n%s", strings.Join(lines, "\n"))
 		}
 		for _, line := range lines {

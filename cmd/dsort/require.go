@@ -14,7 +14,8 @@ import (
 func parseFloor(text string) (report.Floor, error) {
 	name, value, found := strings.Cut(text, ">=")
 	if !found {
-		return report.Floor{}, errors.New("write a floor like 'disk_read>=2GB/s', in quotes, since the shell takes > for a file")
+		return report.Floor{},
+			errors.New("write a floor like 'disk_read>=2GB/s', in quotes, since the shell takes > for a file")
 	}
 	floor := report.Floor{Name: strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")}
 	if floor.Name == report.Share {

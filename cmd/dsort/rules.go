@@ -13,7 +13,8 @@ import (
 func rulesFlags(flags *pflag.FlagSet, rules *bool, pricePerHour *float64) {
 	flags.BoolVar(rules, "rules", false,
 		"run in the manner of sortbenchmark.org: cold, uncompressed, validated, with start-up and fsync timed")
-	flags.Float64Var(pricePerHour, "price-per-hour", 0, "the whole cluster's `PRICE`, for the cost per TB under --rules")
+	flags.Float64Var(pricePerHour, "price-per-hour", 0,
+		"the whole cluster's `PRICE`, for the cost per TB under --rules")
 }
 
 // checkRules refuses what bench.Options cannot tell from its own zero values.
@@ -37,7 +38,8 @@ func followRules(cmd *cobra.Command, m *cli.Master, sort *sortjob.Options) error
 		return cli.Usagef("%w", err)
 	}
 	if m.Rules {
-		m.Job.Cold, m.Job.TimeStartUp, m.Shuffle.Compress, sort.Validate, sort.Rules = true, true, netshuffle.None, true, true
+		m.Job.Cold, m.Job.TimeStartUp, m.Shuffle.Compress, sort.Validate, sort.Rules = true, true, netshuffle.None,
+			true, true
 	}
 	return checkRules(cmd, asked)
 }

@@ -111,11 +111,13 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing float
 	}
 	reading, writing = h.limits.Memory, h.limits.CacheCopy
 	if c.Settings.Cold || read >= in/2 {
-		reading = h.rateOf(max(c.passIndex(resultfile.Sort), 0), func(c resultfile.DiskCounters) int64 { return c.Read },
+		reading = h.rateOf(max(c.passIndex(resultfile.Sort), 0),
+			func(c resultfile.DiskCounters) int64 { return c.Read },
 			func(r resultfile.DiskRates) float64 { return r.DiskRead })
 	}
 	if c.Settings.Cold || c.Settings.Sync || written >= out/2 {
-		writing = h.rateOf(max(c.passIndex(resultfile.Merge), 0), func(c resultfile.DiskCounters) int64 { return c.Written },
+		writing = h.rateOf(max(c.passIndex(resultfile.Merge), 0),
+			func(c resultfile.DiskCounters) int64 { return c.Written },
 			func(r resultfile.DiskRates) float64 { return r.DiskWrite })
 	}
 	return reading, writing
@@ -123,7 +125,9 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing float
 
 // rateOf adds up a rate of the disks that had bytes in a pass, which leaves out idle ones for runs. A disk that was
 // not probed, as that of --input may be, counts with the rate that it showed.
-func (h *host) rateOf(pass int, bytes func(resultfile.DiskCounters) int64, rate func(resultfile.DiskRates) float64) float64 {
+func (h *host) rateOf(
+	pass int, bytes func(resultfile.DiskCounters) int64, rate func(resultfile.DiskRates) float64,
+) float64 {
 	if rate(h.limits.DiskRates) <= 0 {
 		return 0
 	}

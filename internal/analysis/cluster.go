@@ -214,7 +214,9 @@ func withPasses(t *resultfile.Trial) []resultfile.Worker {
 			continue
 		}
 		for i, part := range s.Parts(len(workers)) {
-			waited := func(seconds float64) float64 { return (part.End - s.Start) * over(seconds, TaskSeconds(part.Work)) }
+			waited := func(seconds float64) float64 {
+				return (part.End - s.Start) * over(seconds, TaskSeconds(part.Work))
+			}
 			counted := resultfile.Counters{
 				Seconds: s.Seconds(), CPUSeconds: part.CPUSeconds, FetchSeconds: waited(waits(part.Work)),
 				Disks: []resultfile.DiskCounters{{
@@ -226,7 +228,8 @@ func withPasses(t *resultfile.Trial) []resultfile.Worker {
 				counted.WireIn, counted.WireOut = workers[i].WireInBytes, workers[i].WireOutBytes
 			}
 			workers[i].Disks = []resultfile.Disk{{}}
-			workers[i].Passes = append(workers[i].Passes, resultfile.Pass{Phase: s.Phases[phase].Name, Counters: counted})
+			workers[i].Passes = append(workers[i].Passes,
+				resultfile.Pass{Phase: s.Phases[phase].Name, Counters: counted})
 		}
 	}
 	return workers

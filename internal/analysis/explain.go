@@ -105,7 +105,8 @@ func (j judge) explain(k kind, held float64) Finding {
 	switch k {
 	case disks:
 		f := j.explainDisks(culprits)
-		f.Reading = len(j.passes) > 1 && 2*j.load(disks, len(j.passes)-1)*j.passes[len(j.passes)-1].seconds < j.need(disks)
+		f.Reading = len(j.passes) > 1 &&
+			2*j.load(disks, len(j.passes)-1)*j.passes[len(j.passes)-1].seconds < j.need(disks)
 		return f
 	case links, paths:
 		return j.explainLinks(k, culprits)
@@ -133,7 +134,8 @@ func (j judge) explainForeign(k kind, culprits []part) (Finding, bool) {
 	what := map[kind]string{
 		disks: "bytes of " + diskName(first.device), links: "bytes of the link " + first.device, crowding: "CPU time",
 	}[k]
-	reason := fmt.Sprintf("other programs, which had %s of the %s%s", doc.Percent(first.foreign), what, j.on(workersOf(loaded)))
+	reason := fmt.Sprintf("other programs, which had %s of the %s%s", doc.Percent(first.foreign), what,
+		j.on(workersOf(loaded)))
 	gain := first.foreign * first.total() / j.Seconds
 	if !k.isCPU() {
 		gain = j.gain(k, (1-first.foreign)*first.total())
@@ -147,7 +149,8 @@ func (j judge) explainUneven(k kind, culprits []part) (Finding, bool) {
 	}
 	first, place := culprits[0], workersOf(culprits)
 	times := func(records func(resultfile.Worker) int64) string {
-		return doc.Number(j.records(first, records) / Sample(j.parts[k], func(p part) float64 { return j.records(p, records) }).Mean())
+		return doc.Number(j.records(first, records) / Sample(j.parts[k],
+			func(p part) float64 { return j.records(p, records) }).Mean())
 	}
 	var f Finding
 	switch {
@@ -195,9 +198,11 @@ func (j judge) explainDisks(culprits []part) Finding {
 			culprits = filter(j.parts[disks], func(p part) bool { return standsOut*p.total() >= busiest.total() })
 		}
 		reason := fmt.Sprintf("%s%s, which had %s of the bytes of %d disks and was at its limit for %s of the time",
-			diskName(busiest.device), j.on(workersOf(culprits)), doc.Percent(busiest.work/evenWork/float64(len(siblings))),
+			diskName(busiest.device), j.on(workersOf(culprits)),
+			doc.Percent(busiest.work/evenWork/float64(len(siblings))),
 			len(siblings), j.share(busiest.total()))
-		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.need(disks)*evenWork/busiest.work), spreadFiles).at(culprits)
+		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.need(disks)*evenWork/busiest.work),
+			spreadFiles).at(culprits)
 	case len(culprits) > 0 && !j.isSlow(disks, busiest):
 		return j.explainBusier(disks, culprits)
 	case len(culprits) > 0:
@@ -222,7 +227,8 @@ func (j judge) explainDisks(culprits []part) Finding {
 func (j judge) explainLinks(k kind, culprits []part) Finding {
 	if len(culprits) == 0 {
 		reason := "the links, which were at their limit for " + j.share(j.need(k)) + " of the time"
-		return finding(resultfile.CauseLink, reason, j.gain(k, 0), "a faster network, or a second --network, would help")
+		return finding(resultfile.CauseLink, reason, j.gain(k, 0),
+			"a faster network, or a second --network, would help")
 	}
 	first, rate := culprits[0], func(p part) float64 { return over(p.work, p.total()) }
 	others := rateText(Sample(j.parts[links], rate).Quantile(0.75))
@@ -269,11 +275,13 @@ func (j judge) explainTransport() Finding {
 	if name != "QUIC" {
 		advice, better = "on a trusted network, use --transport tcp", limits.TCP
 	}
-	return finding(resultfile.CauseTransport, reason, j.gain(transports, j.need(transports)*rate/max(better, rate)), advice)
+	return finding(resultfile.CauseTransport, reason, j.gain(transports, j.need(transports)*rate/max(better, rate)),
+		advice)
 }
 
 func (j judge) explainCPU(k kind, culprits []part, held float64) Finding {
-	codec, busiest := j.codecShare(), slices.MaxFunc(j.parts[k], func(a, b part) int { return cmp.Compare(a.total(), b.total()) })
+	codec, busiest := j.codecShare(),
+		slices.MaxFunc(j.parts[k], func(a, b part) int { return cmp.Compare(a.total(), b.total()) })
 	quic, h, where := j.shuffleShare()-codec, j.hostOf[busiest.workers[0]], j.on(workersOf(culprits))
 	switch {
 	case len(culprits) == 0 && codec >= costlyShare:
@@ -284,11 +292,13 @@ func (j judge) explainCPU(k kind, culprits []part, held float64) Finding {
 	case k == quotas:
 		reason := fmt.Sprintf("the CPU quota of %s cores%s, which was spent for %s of the time",
 			humanize.FtoaWithDigits(h.quota(), 2), where, j.share(busiest.total()))
-		return finding(resultfile.CauseCPU, reason, j.gain(k, j.usualNeed(k)*float64(min(len(culprits), 1))), "raise it").at(culprits)
+		return finding(resultfile.CauseCPU, reason, j.gain(k, j.usualNeed(k)*float64(min(len(culprits), 1))),
+			"raise it").at(culprits)
 	case len(culprits) > 0:
 		reason := fmt.Sprintf("the CPU%s, which needed %s times as long as the others",
 			where, doc.Number(over(busiest.total(), j.usualNeed(k))))
-		return finding(resultfile.CauseCPU, reason, j.gain(k, j.usualNeed(k)), "check its cores, clock and --threads").at(culprits)
+		return finding(resultfile.CauseCPU, reason, j.gain(k, j.usualNeed(k)),
+			"check its cores, clock and --threads").at(culprits)
 	case j.Settings.Transport == "quic" && quic >= costlyShare:
 		const leftByTLS = 0.25
 		return finding(resultfile.CauseTransport, "dsort's QUIC, which took "+doc.Percent(quic)+" of the CPU time",

@@ -136,7 +136,8 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads
 		}
 	}
 	add(!m.hasTimes, "the result has no CPU times, so its time is scaled by the bytes for each worker.")
-	const unmeasured = "the disk's %s rate was not measured and is left out; give --disk-rate, or start from a --cold run."
+	const unmeasured = "the disk's %s rate was not measured and is left out; give --disk-rate, or start from a " +
+		"--cold run."
 	add(m.hasTimes && loads[sorting].read > 0 && r.DiskRead == 0, fmt.Sprintf(unmeasured, "read"))
 	add(m.hasTimes && loads[merging].written > 0 && r.DiskWrite == 0, fmt.Sprintf(unmeasured, "write"))
 	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; "+

@@ -150,7 +150,8 @@ func ratesOf(t *resultfile.Trial) (r Rates) {
 	case OnLoopback(t.Workers):
 	case ClusterLimits(t.Workers).TCP == 0 && Judge(t).Cause == resultfile.CauseLink:
 		fetching := mean(func(h *host) float64 {
-			return float64(len(h.workers)) * sum(h.counted, func(c resultfile.Counters) float64 { return c.FetchSeconds })
+			return float64(len(h.workers)) * sum(h.counted,
+				func(c resultfile.Counters) float64 { return c.FetchSeconds })
 		})
 		r.Link = over(float64(t.Shuffle.WireBytes)/workers, fetching)
 	default:
@@ -169,7 +170,8 @@ func (m *measured) separateLink() {
 	link := min(over(m.loads[merging].wire, m.rates.Link), m.beside(first, second))
 	m.apart = usuallyApart
 	// Left to itself, the second pass would have been as near its limit as the first was.
-	alone := m.rates.demand(m.loads[merging]).busiest() * max(over(first, m.rates.demand(m.loads[sorting]).busiest()), 1)
+	alone := m.rates.demand(m.loads[merging]).busiest() * max(over(first, m.rates.demand(m.loads[sorting]).busiest()),
+		1)
 	if alone = min(max(alone, second-link), second); link < m.beside(first, alone)/2 || alone <= 0 {
 		m.seconds[merging] = max(second-m.apart*link, 0)
 		return

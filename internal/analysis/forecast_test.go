@@ -149,8 +149,10 @@ func TestPlansOneRigFromAnother(t *testing.T) {
 		from, to string
 		target   Target
 	}{
-		{"nothing-wrong", "all-disks-slow", Target{DiskRate: 8e6}}, {"nothing-wrong", "all-links-slow", Target{LinkRate: 3e6}},
-		{"all-disks-slow", "nothing-wrong", Target{DiskRate: 16e6}}, {"all-links-slow", "nothing-wrong", Target{LinkRate: 6e6}},
+		{"nothing-wrong", "all-disks-slow", Target{DiskRate: 8e6}},
+		{"nothing-wrong", "all-links-slow", Target{LinkRate: 3e6}},
+		{"all-disks-slow", "nothing-wrong", Target{DiskRate: 16e6}},
+		{"all-links-slow", "nothing-wrong", Target{LinkRate: 6e6}},
 	} {
 		trials := readPlanted(t, c.from)
 		c.target.Bytes = trials[0].Bytes

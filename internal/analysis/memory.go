@@ -28,7 +28,10 @@ func (j judge) explainMemory(top kind) (Finding, bool) {
 		enough func(sortjob.Outline) bool
 	}{
 		{j.spillCost(top, first, last) * min(written(resultfile.Sort), 1), "the runs went to disk", runsFit},
-		{(1 - 1/max(written(resultfile.Merge), 1)) * j.passes[last].seconds / j.Seconds, "the runs were merged twice", mergesOnce},
+		{
+			(1 - 1/max(written(resultfile.Merge), 1)) * j.passes[last].seconds / j.Seconds,
+			"the runs were merged twice", mergesOnce,
+		},
 	} {
 		if c.gain < worthwhile {
 			continue
@@ -36,7 +39,8 @@ func (j judge) explainMemory(top kind) (Finding, bool) {
 		if least := leastMemory(setup, disksEach(j.Trial), c.enough); setup.Memory < least && least <= spare {
 			// The least would leave small chunks, and no room for fetching ahead.
 			advised := strings.ReplaceAll(humanize.Bytes(uint64(min(least*3/2, spare))), " ", "")
-			reason := fmt.Sprintf("too little memory: %s, which cost about %s of the time", c.reason, doc.Percent(c.gain))
+			reason := fmt.Sprintf("too little memory: %s, which cost about %s of the time", c.reason,
+				doc.Percent(c.gain))
 			return finding(resultfile.CauseMemory, reason, c.gain, "use --memory "+advised), true
 		}
 	}
@@ -45,7 +49,9 @@ func (j judge) explainMemory(top kind) (Finding, bool) {
 
 // spareMemory returns what each worker could be given of its host's.
 func (j judge) spareMemory() int64 {
-	each := Sample(j.hosts, func(h *host) float64 { return float64(cmp.Or(h.UsableMemory, h.Memory)) / float64(len(h.workers)) })
+	each := Sample(j.hosts, func(h *host) float64 {
+		return float64(cmp.Or(h.UsableMemory, h.Memory)) / float64(len(h.workers))
+	})
 	return int64(0.8 * each.Quantile(0))
 }
 

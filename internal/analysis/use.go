@@ -50,7 +50,8 @@ func Uses(t *resultfile.Trial) (uses []HostUse) {
 		use := HostUse{Name: cmp.Or(h.Name, c.Workers[h.workers[0]].Name), Workers: h.workers}
 		for _, d := range h.disks {
 			disk := DiskUse{d.Path, useOf(c.diskPart(h, d))}
-			use.Disks, use.Disk = append(use.Disks, disk), Use{use.Disk.Rate + disk.Rate, max(use.Disk.Share, disk.Share), true}
+			use.Disks, use.Disk = append(use.Disks, disk),
+				Use{use.Disk.Rate + disk.Rate, max(use.Disk.Share, disk.Share), true}
 		}
 		use.Link.Rate = over(sum(h.counted, func(c resultfile.Counters) float64 { return float64(c.WireIn) }), seconds)
 		if c.hasLink() {

@@ -195,7 +195,8 @@ func (j judge) pace(k kind, p part) float64 {
 	return over(p.work, p.total())
 }
 
-// goodPace returns that of the better parts with like work. A disk that is only read is no measure for one that is written.
+// goodPace returns that of the better parts with like work. A disk that is only read is no measure for one
+// that is written.
 func (j judge) goodPace(k kind, p part) float64 {
 	const alike = 0.4
 	like := filter(j.parts[k], func(other part) bool { return math.Abs(other.reading-p.reading) <= alike })

@@ -58,14 +58,16 @@ func readPlanted(t *testing.T, name string) []resultfile.Trial {
 }
 
 func isSame(got, want resultfile.Verdict) bool {
-	return (want.Cause == "" || got.Cause == want.Cause) && slices.Equal(got.Workers, want.Workers) && got.Device == want.Device
+	return (want.Cause == "" || got.Cause == want.Cause) && slices.Equal(got.Workers, want.Workers) &&
+		got.Device == want.Device
 }
 
 func TestPlantedCausesAreNamed(t *testing.T) {
 	for name, want := range planted {
 		for i, trial := range readPlanted(t, name) {
 			f := Judge(&trial)
-			if !isSame(f.Verdict, want.Verdict) || f.Advice != "" && (want.advice == "" || !strings.HasPrefix(f.Advice, want.advice)) {
+			if !isSame(f.Verdict, want.Verdict) || f.Advice != "" &&
+				(want.advice == "" || !strings.HasPrefix(f.Advice, want.advice)) {
 				t.Errorf("%s, trial %d: got %+v", name, i+1, f)
 			}
 			if f.Bound <= 0 || f.Bound > trial.Seconds {
@@ -107,8 +109,10 @@ func eachPass(t *resultfile.Trial, change func(w *resultfile.Worker, pass *resul
 
 // speedUp makes the probed disks so many times as fast.
 func speedUp(w *resultfile.Worker, times float64) {
-	for _, r := range []*resultfile.DiskRates{&w.Limits.DiskRates, &w.Limits.Disks[0].DiskRates, &w.Limits.Disks[1].DiskRates} {
-		*r = resultfile.DiskRates{DiskRead: times * r.DiskRead, DiskWrite: times * r.DiskWrite, DiskMixed: times * r.DiskMixed}
+	for _, r := range []*resultfile.DiskRates{&w.Limits.DiskRates, &w.Limits.Disks[0].DiskRates,
+		&w.Limits.Disks[1].DiskRates} {
+		*r = resultfile.DiskRates{DiskRead: times * r.DiskRead, DiskWrite: times * r.DiskWrite,
+			DiskMixed: times * r.DiskMixed}
 	}
 }
 
@@ -122,9 +126,13 @@ func TestJudge(t *testing.T) {
 		want   resultfile.Verdict
 		says   string
 	}{
-		"runs in memory on full disks": {func(*resultfile.Trial) {}, verdict(resultfile.CauseDisk, ""), "; faster disks"},
-		"nothing near its limit":       {fastDisks, verdict(resultfile.CauseDsort, ""), "lost in dsort or to other programs"},
-		"a tiny job":                   {func(t *resultfile.Trial) { t.Seconds = 30 }, verdict(resultfile.CauseDsort, ""), "start-up"},
+		"runs in memory on full disks": {func(*resultfile.Trial) {}, verdict(resultfile.CauseDisk, ""),
+			"; faster disks"},
+		"nothing near its limit": {
+			fastDisks, verdict(resultfile.CauseDsort, ""), "lost in dsort or to other programs",
+		},
+		"a tiny job": {func(t *resultfile.Trial) { t.Seconds = 30 },
+			verdict(resultfile.CauseDsort, ""), "start-up"},
 		"idle disks": {func(t *resultfile.Trial) {
 			resulttest.EachWorker(t, func(w *resultfile.Worker) { speedUp(w, 2) })
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
@@ -167,14 +175,18 @@ func TestJudge(t *testing.T) {
 		}, verdict(resultfile.CauseDisk, "/data/b"), "had the most to do"},
 		"the cache of a file system without a device": {func(t *resultfile.Trial) {
 			t.Settings.Cold, t.Settings.Sync = false, false
-			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes, w.Disks[0].Counted, w.Disks[1].Counted = 0, false, false })
+			resulttest.EachWorker(t, func(w *resultfile.Worker) {
+				w.DiskReadBytes, w.Disks[0].Counted, w.Disks[1].Counted = 0, false, false
+			})
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
 				c.Disks[0].DeviceWritten, c.Disks[1].DeviceWritten = 0, 0
 			})
 		}, verdict(resultfile.CauseDsort, ""), "lost in dsort"},
 		"busy cores that dsort has no use for": {func(t *resultfile.Trial) {
 			fastDisks(t)
-			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) { c.CPUSeconds, c.BusySeconds = 0.5, 16*c.Seconds })
+			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
+				c.CPUSeconds, c.BusySeconds = 0.5, 16*c.Seconds
+			})
 		}, verdict(resultfile.CauseDsort, ""), "lost in dsort"},
 		"an extra merge that a cgroup forces": {func(t *resultfile.Trial) {
 			t.Bytes, t.Settings.Memory = 3e12, 64e6

@@ -19,7 +19,9 @@ func (m *master) showSnapshot() {
 		return
 	}
 	m.lastSnapshot = time.Now()
-	snapshot := job.Snapshot{Settings: m.ledger.trial.Settings, Seconds: m.ledger.now(), Current: m.stage, Left: m.workLeft()}
+	snapshot := job.Snapshot{
+		Settings: m.ledger.trial.Settings, Seconds: m.ledger.now(), Current: m.stage, Left: m.workLeft(),
+	}
 	for _, stage := range m.plan.Stages {
 		snapshot.Phases = append(snapshot.Phases, stage.Phase)
 	}
@@ -31,7 +33,8 @@ func (m *master) showSnapshot() {
 			second.Add(recent, 1/recent.Seconds)
 		}
 		worker.Passes, w.usage.recent = []resultfile.Pass{second}, resultfile.Counters{}
-		snapshot.Workers, snapshot.Resident = append(snapshot.Workers, worker), append(snapshot.Resident, w.status.Resident)
+		snapshot.Workers, snapshot.Resident = append(snapshot.Workers, worker),
+			append(snapshot.Resident, w.status.Resident)
 	}
 	watcher.Watch(snapshot)
 }

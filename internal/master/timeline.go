@@ -76,7 +76,8 @@ func (t *timeline) result() *resultfile.Timeline {
 	}
 	r, round := &resultfile.Timeline{}, func(value float64) int64 { return int64(math.Round(value)) }
 	for _, s := range t.steps {
-		r.DiskRead, r.DiskWritten = append(r.DiskRead, round(s.diskRead/1e3)), append(r.DiskWritten, round(s.diskWritten/1e3))
+		r.DiskRead, r.DiskWritten = append(r.DiskRead, round(s.diskRead/1e3)),
+			append(r.DiskWritten, round(s.diskWritten/1e3))
 		r.LinkIn, r.LinkOut = append(r.LinkIn, round(s.linkIn/1e3)), append(r.LinkOut, round(s.linkOut/1e3))
 		r.CPU, r.Memory = append(r.CPU, round(s.cpuSeconds*1e3)), append(r.Memory, round(s.resident/1e3))
 	}

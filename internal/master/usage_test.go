@@ -20,7 +20,8 @@ func accountsOf(hosts ...resultfile.Host) (l *ledger, members []*member) {
 	l.open(job.Plan{Stages: []job.Stage{{Phase: resultfile.Sort}, {Phase: resultfile.Validate, Untimed: true}}})
 	for _, host := range hosts {
 		l.sharers.addHost(host)
-		members = append(members, &member{first: &session{ready: &protocol.Ready{Host: host}}, usage: newUsage(len(hosts))})
+		members = append(members,
+			&member{first: &session{ready: &protocol.Ready{Host: host}}, usage: newUsage(len(hosts))})
 	}
 	return l, members
 }

@@ -47,7 +47,8 @@ func kernelAt(root fs.FS) *Kernel {
 	for _, dir := range dirs {
 		// Other zones are parts of a package, or the whole board.
 		if name := k.text(dir + "/name"); strings.HasPrefix(name, "package") || name == "dram" {
-			k.zones = append(k.zones, powerZone{dir, k.number(dir + "/energy_uj"), k.number(dir + "/max_energy_range_uj")})
+			k.zones = append(k.zones,
+				powerZone{dir, k.number(dir + "/energy_uj"), k.number(dir + "/max_energy_range_uj")})
 		}
 	}
 	return k

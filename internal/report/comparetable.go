@@ -36,7 +36,8 @@ func (c Comparison) Doc(threshold float64) doc.Doc {
 			heading.Title += ", in turns"
 		}
 		answer, why := p.answer(threshold)
-		facts := append(p.disturbanceFacts(), doc.Fact{Label: "Answer", Text: fmt.Sprintf("%s: %s.", answer, why), Tone: doc.Strong})
+		facts := append(p.disturbanceFacts(),
+			doc.Fact{Label: "Answer", Text: fmt.Sprintf("%s: %s.", answer, why), Tone: doc.Strong})
 		d = append(d, heading, p.table(), facts)
 	}
 	return d
@@ -72,7 +73,10 @@ func hostNames(f *resultfile.File) string {
 
 func (c Comparison) differences() (facts doc.Facts) {
 	add := func(what, was, is string) {
-		fact := doc.Fact{Label: "Differs", Text: fmt.Sprintf("%s: %s in OLD, %s in NEW", what, cmp.Or(was, "none"), cmp.Or(is, "none"))}
+		fact := doc.Fact{
+			Label: "Differs", Text: fmt.Sprintf("%s: %s in OLD, %s in NEW", what, cmp.Or(was, "none"),
+				cmp.Or(is, "none")),
+		}
 		if was != is && !slices.Contains(facts, fact) {
 			facts = append(facts, fact)
 		}
@@ -83,7 +87,8 @@ func (c Comparison) differences() (facts doc.Facts) {
 		}
 	}
 	add("hosts", hostNames(&c.Old), hostNames(&c.New))
-	add("hardware", strings.Join(Hardware(workersOf(&c.Old)), " and "), strings.Join(Hardware(workersOf(&c.New)), " and "))
+	add("hardware", strings.Join(Hardware(workersOf(&c.Old)), " and "),
+		strings.Join(Hardware(workersOf(&c.New)), " and "))
 	add("version", c.Old.Version, c.New.Version)
 	if c.New.Against == nil {
 		add("label", c.Old.Label, c.New.Label)
@@ -106,7 +111,8 @@ func (c Comparison) limitRows() (rows []limitRow) {
 	for _, m := range analysis.Measures {
 		row := limitRow{Measure: m}
 		for i, workers := range sides {
-			rates := analysis.Sample(analysis.LimitsByHost(workers), func(h analysis.HostLimits) float64 { return m.Of(h.Limits) })
+			rates := analysis.Sample(analysis.LimitsByHost(workers),
+				func(h analysis.HostLimits) float64 { return m.Of(h.Limits) })
 			row.total[i], row.least[i] = rates.Sum(), rates.Quantile(0)
 		}
 		if max(row.total[0], row.total[1]) > 0 {

@@ -43,7 +43,8 @@ func burnInDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 	var facts doc.Facts
 	var worst []worstTrial
 	for i, s := range all {
-		trials := slices.SortedFunc(slices.Values(s.Good), func(a, b *resultfile.Trial) int { return numbers[a] - numbers[b] })
+		trials := slices.SortedFunc(slices.Values(s.Good),
+			func(a, b *resultfile.Trial) int { return numbers[a] - numbers[b] })
 		text := driftText(trials)
 		if len(all) > 1 {
 			text = fmt.Sprintf("row %d: %s", i+1, text)
@@ -99,7 +100,8 @@ func worstTrials(trials []*resultfile.Trial) (worst []worstTrial) {
 // worstTable has each host once, with the trial that was furthest from its own median.
 func worstTable(worst []worstTrial, numbers map[*resultfile.Trial]int) doc.Table {
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Host", Left: true}, {Title: "Worst\ntrial"}, {Title: "Its time\nthere (s)"}, {Title: "Its\nmedian (s)"},
+		{Title: "Host", Left: true}, {Title: "Worst\ntrial"}, {Title: "Its time\nthere (s)"},
+		{Title: "Its\nmedian (s)"},
 		{Title: "Longer\nby"}, {Title: "That trial's\nbottleneck", Left: true},
 	}, Note: "A host's time is that of its own part in each phase."}
 	slices.SortStableFunc(worst, func(a, b worstTrial) int { return cmp.Compare(b.seconds/b.usual, a.seconds/a.usual) })

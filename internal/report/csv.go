@@ -69,7 +69,8 @@ func writeCSV(w io.Writer, rows iter.Seq[*csvRow]) error {
 // csvRows makes one row at a time, as a row takes far more memory than its trial.
 func csvRows(files []resultfile.File) iter.Seq[*csvRow] {
 	isJob := func(t resultfile.Trial) bool { return t.Settings.Job != resultfile.ProbeJob }
-	onlyProbes := !slices.ContainsFunc(files, func(f resultfile.File) bool { return slices.ContainsFunc(f.Trials, isJob) })
+	onlyProbes := !slices.ContainsFunc(files,
+		func(f resultfile.File) bool { return slices.ContainsFunc(f.Trials, isJob) })
 	return func(yield func(*csvRow) bool) {
 		var row csvRow
 		for _, f := range files {

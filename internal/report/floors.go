@@ -36,7 +36,8 @@ func Unmet(f resultfile.File, floors []Floor) (lines doc.Facts) {
 				if share := shareOfBound(s.Typical(), found); math.IsNaN(share) {
 					add(setupName(s.Setup), floor, "was not measured", doc.Percent(floor.Least))
 				} else if share < floor.Least {
-					add(setupName(s.Setup), floor, "is "+doc.Number(100*share)+"%", doc.Percent(floor.Least)+"; it was held by "+found.Reason)
+					add(setupName(s.Setup), floor, "is "+doc.Number(100*share)+"%",
+						doc.Percent(floor.Least)+"; it was held by "+found.Reason)
 				}
 			}
 			continue

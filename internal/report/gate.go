@@ -44,8 +44,9 @@ func (p Pair) change() (analysis.Change, bool) {
 func (p Pair) answer(threshold float64) (_ analysis.Answer, why string) {
 	c, ok := p.change()
 	if !ok {
-		return analysis.Inconclusive, fmt.Sprintf("OLD has %d and NEW has %d good trials; run both with --trials %d or more",
-			len(p.Old.Good), len(p.New.Good), analysis.MinTrials)
+		return analysis.Inconclusive,
+			fmt.Sprintf("OLD has %d and NEW has %d good trials; run both with --trials %d or more",
+				len(p.Old.Good), len(p.New.Good), analysis.MinTrials)
 	}
 	answer := c.Answer(threshold)
 	// Trials that ran apart are slower by the test that the table shows.
@@ -95,7 +96,8 @@ func (c Comparison) Gate(threshold float64) (Outcome, string) {
 			outcome = Inconclusive
 		case answer == analysis.Slower:
 			outcome = Fail
-			text = fmt.Sprintf("%s is %.1f%% slower, past the threshold of %g%%", setupName(p.New.Setup), change.Percent, threshold)
+			text = fmt.Sprintf("%s is %.1f%% slower, past the threshold of %g%%", setupName(p.New.Setup),
+				change.Percent, threshold)
 		}
 		if outcome > worst {
 			worst, reason = outcome, text

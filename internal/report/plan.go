@@ -38,12 +38,13 @@ func Plan(w io.Writer, estimate analysis.Estimate) error {
 }
 
 var bottlenecks = map[resultfile.Cause]string{
-	"":                        "unknown.",
-	resultfile.CauseDisk:      "the disks; --disk-rate shows what faster ones would give.",
-	resultfile.CauseLink:      "the network link; --link-rate shows what a faster one would give.",
-	resultfile.CauseTransport: "QUIC's CPU cost; measure with --transport tls, or on a trusted network --transport tcp.",
-	resultfile.CauseCPU:       "the CPU; more workers, or more cores for each, would help.",
-	resultfile.CauseDsort:     "start-up and coordination, as each worker has little to do.",
+	"":                   "unknown.",
+	resultfile.CauseDisk: "the disks; --disk-rate shows what faster ones would give.",
+	resultfile.CauseLink: "the network link; --link-rate shows what a faster one would give.",
+	resultfile.CauseTransport: "QUIC's CPU cost; measure with --transport tls, or on a trusted network --transport " +
+		"tcp.",
+	resultfile.CauseCPU:   "the CPU; more workers, or more cores for each, would help.",
+	resultfile.CauseDsort: "start-up and coordination, as each worker has little to do.",
 }
 
 func (e plan) table() doc.Table {

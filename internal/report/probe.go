@@ -24,7 +24,8 @@ func measureTitle(m analysis.Measure, space string) string {
 func limitsDoc(workers []resultfile.Worker) doc.Doc {
 	var measures []measure
 	for _, m := range analysis.Measures {
-		measures = append(measures, measure{measureTitle(m, "\n"), func(w workerRow) float64 { return m.Of(w.Probed()) }, doc.MB})
+		measures = append(measures,
+			measure{measureTitle(m, "\n"), func(w workerRow) float64 { return m.Of(w.Probed()) }, doc.MB})
 	}
 	table, shown := workerTable(&resultfile.Trial{Workers: workers}, measures, len(measures), func(a, b int) int {
 		return cmp.Compare(workers[a].Probed().DiskWrite, workers[b].Probed().DiskWrite)
@@ -63,7 +64,8 @@ func diskTable(workers []resultfile.Worker) doc.Table {
 		}
 	}
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Worker", Left: true}, {Title: "Disk", Left: true}, {Title: "Read"}, {Title: "Write"}, {Title: "Read\n+ write"},
+		{Title: "Worker", Left: true}, {Title: "Disk", Left: true}, {Title: "Read"}, {Title: "Write"},
+		{Title: "Read\n+ write"},
 		{Title: "Read\nalone"}, {Title: "Write\nalone"},
 	}, Note: "A disk that is faster alone shares a controller, a bus or a quota with the others."}
 	if len(rows) <= len(workers) {
@@ -75,7 +77,8 @@ func diskTable(workers []resultfile.Worker) doc.Table {
 		rows = rows[:standoutWorkers]
 	}
 	for _, r := range rows {
-		table.Add("", WorkerName(workers, r.worker), r.Path, doc.MB(r.DiskRead), doc.MB(r.DiskWrite), doc.MB(r.DiskMixed),
+		table.Add("", WorkerName(workers, r.worker), r.Path, doc.MB(r.DiskRead), doc.MB(r.DiskWrite),
+			doc.MB(r.DiskMixed),
 			doc.MB(r.ReadAlone), doc.MB(r.WriteAlone))
 	}
 	return table

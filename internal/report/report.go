@@ -36,7 +36,8 @@ func document(files []resultfile.File) doc.Doc {
 	if several(all) {
 		detail.Heading = doc.Heading{Title: "Median trial. " + detail.Heading.Title}
 	}
-	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables, doc.Doc{slices.Concat(detail.Facts, detail.Verdict)})
+	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables,
+		doc.Doc{slices.Concat(detail.Facts, detail.Verdict)})
 }
 
 // Overview is the part of a report on the whole file: its probes, and its trials if there are several.

@@ -111,7 +111,8 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 			tone, cells[0] = doc.Strong, cells[0]+" best"
 		}
 		speedUp, efficiency := SpeedUp(all, i)
-		table.Add(tone, append(cells, doc.Number(middle), spread, doc.MB(Rate(s)), doc.Number(speedUp), doc.Percent(efficiency),
+		table.Add(tone, append(cells, doc.Number(middle), spread, doc.MB(Rate(s)), doc.Number(speedUp),
+			doc.Percent(efficiency),
 			positive(perMinute), positive(cost), doc.Percent(shareOfBound(typical, found)), causeText(found))...)
 	}
 	return table

@@ -60,7 +60,9 @@ func bestFacts(all []resultfile.Series) doc.Facts {
 		return nil
 	}
 	text := fmt.Sprintf("row %s, at %s times the MB/s of row %s", names[order[0]], lead, names[order[1]])
-	switch c, _ := (Pair{Old: next, New: best}).changeIn(func(t *resultfile.Trial) float64 { return t.Seconds / float64(t.Bytes) }); {
+	switch c, _ := (Pair{Old: next, New: best}).changeIn(func(t *resultfile.Trial) float64 {
+		return t.Seconds / float64(t.Bytes)
+	}); {
 	case !c.judgeable():
 		text += fmt.Sprintf("; to tell that from noise, give --trials %d or more", analysis.MinTrials)
 	case !c.significant():

@@ -237,7 +237,8 @@ func TestFloorsListEachHost(t *testing.T) {
 	for _, line := range Unmet(resultfile.New(trial, trial), floors) {
 		got = append(got, line.Text)
 	}
-	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" || !strings.Contains(got[2], "94.0%") {
+	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" ||
+		!strings.Contains(got[2], "94.0%") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -24,7 +24,8 @@ func verdictFacts(t *resultfile.Trial) (facts doc.Facts) {
 		facts = append(facts, doc.Fact{Label: "Verdict", Tone: doc.Strong, Text: fmt.Sprintf(
 			"sorted at %s of what this hardware allows, which is %s.", share, doc.Duration(found.Bound))})
 	}
-	return append(facts, doc.Fact{Label: "Bottleneck", Text: join("; ", found.Reason, found.Advice) + ".", Tone: doc.Strong})
+	return append(facts, doc.Fact{Label: "Bottleneck", Text: join("; ", found.Reason, found.Advice) + ".",
+		Tone: doc.Strong})
 }
 
 // shareOfBound is not a number if the bound is unknown.
@@ -39,7 +40,9 @@ func raisedFacts(raised []analysis.Raise) doc.Facts {
 	if len(raised) == 0 {
 		return nil
 	}
-	r := slices.MaxFunc(raised, func(a, b analysis.Raise) int { return cmp.Compare(a.Reached/a.Probed, b.Reached/b.Probed) })
+	r := slices.MaxFunc(raised, func(a, b analysis.Raise) int {
+		return cmp.Compare(a.Reached/a.Probed, b.Reached/b.Probed)
+	})
 	text := fmt.Sprintf("the job beat the probe in %s, with %s MB/s against %s, and that counts as the limit",
 		r.Limit, doc.MB(r.Reached), doc.MB(r.Probed))
 	if len(raised) > 1 {
@@ -68,7 +71,8 @@ func bottleneckWord(found analysis.Finding) string {
 		return "slow worker"
 	}
 	return map[resultfile.Cause]string{
-		"": "unknown", resultfile.CauseDisk: "disk write", resultfile.CauseMemory: "disk write", resultfile.CauseLink: "link",
+		"": "unknown", resultfile.CauseDisk: "disk write", resultfile.CauseMemory: "disk write",
+		resultfile.CauseLink:      "link",
 		resultfile.CauseTransport: "QUIC's CPU cost", resultfile.CauseCodec: "codec", resultfile.CauseCPU: "CPU",
 		resultfile.CauseUneven: "uneven input", resultfile.CauseOthers: "busy host", resultfile.CauseDsort: "overhead",
 	}[found.Cause]

@@ -78,7 +78,8 @@ type Disk struct {
 	Path string `json:"path"` // as the user gave it
 	// ID is the same for all workers that share the disk.
 	ID string `json:"id"`
-	// Counted says that the kernel keeps counts of its device. It does not for a file server, or for a pool such as ZFS.
+	// Counted says that the kernel keeps counts of its device. It does not for a file server, or for a pool
+	// such as ZFS.
 	Counted  bool `json:"counted,omitempty"`
 	InMemory bool `json:"in_memory,omitempty"`
 	// DiskCounters has the totals inside the clock.

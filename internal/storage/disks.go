@@ -39,8 +39,8 @@ func (s *Disks) of(device Device) *disk {
 	return s.devices[device]
 }
 
-// Name gives each path's device that name, or a file's directory's, unless it has one. Other devices are named after the
-// directory of the first file that is opened there.
+// Name gives each path's device that name, or a file's directory's, unless it has one. Other devices are named after
+// the directory of the first file that is opened there.
 func (s *Disks) Name(paths ...string) {
 	for _, path := range paths {
 		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {

@@ -24,7 +24,8 @@ func wantVerdict(t *testing.T, s *site, want resultfile.Verdict, flags ...string
 func TestVerdictOnSlowLinks(t *testing.T) {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
 	for _, transport := range []string{"quic", "tcp"} {
-		wantVerdict(t, s, resultfile.Verdict{Cause: resultfile.CauseLink}, "--size=16MB", "--no-probe", "--transport", transport)
+		wantVerdict(t, s, resultfile.Verdict{Cause: resultfile.CauseLink}, "--size=16MB", "--no-probe", "--transport",
+			transport)
 	}
 }
 

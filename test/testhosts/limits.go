@@ -58,7 +58,8 @@ func (h *Host) LimitDisk(dir string, read, write int64) error {
 	rule := func(rate int64) string {
 		return fmt.Sprintf("%d:%d %d", unix.Major(stat.Dev), unix.Minor(stat.Dev), rate)
 	}
-	return h.limit("blkio", "blkio.throttle.read_bps_device", rule(read), "blkio.throttle.write_bps_device", rule(write))
+	return h.limit("blkio", "blkio.throttle.read_bps_device", rule(read), "blkio.throttle.write_bps_device",
+		rule(write))
 }
 
 // limit puts the host's present and future processes in its cgroup; settings are pairs of file and value.

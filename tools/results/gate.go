@@ -25,7 +25,8 @@ const (
 func shiftLoad(ctx context.Context) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for ctx.Err() == nil {
-		until, stop := context.WithTimeout(ctx, shortestLoad+time.Duration(random.Int64N(int64(longestLoad-shortestLoad))))
+		until, stop := context.WithTimeout(ctx,
+			shortestLoad+time.Duration(random.Int64N(int64(longestLoad-shortestLoad))))
 		var spinning sync.WaitGroup
 		for range random.IntN(3) {
 			spinning.Go(func() {
@@ -41,7 +42,9 @@ func shiftLoad(ctx context.Context) {
 }
 
 // gate runs a line so many times, and counts what the comparison of the files that it wrote answers.
-func (l *lab) gate(s *sheet, table *doc.Table, name, line string, times int, compare func() (report.Comparison, error)) (map[report.Outcome]int, error) {
+func (l *lab) gate(
+	s *sheet, table *doc.Table, name, line string, times int, compare func() (report.Comparison, error),
+) (map[report.Outcome]int, error) {
 	s.commands = append(s.commands, "# "+name+"\n"+line)
 	outcomes, trials := map[report.Outcome]int{}, 0
 	times = max(int(l.scale*float64(times)), 1)
@@ -71,8 +74,10 @@ func measureGate(l *lab, s *sheet) error {
 	if err := l.buildSlower(); err != nil {
 		return err
 	}
-	s.intro = fmt.Sprintf("Gates with `--threshold 5`, while another program keeps from none to both of two cores busy, "+
-		"and changes that every %v to %v.\nThe slower build has its clock run a tenth fast, so that its jobs take 10%% longer.",
+	s.intro = fmt.Sprintf("Gates with `--threshold 5`, while another program keeps from none to both of two cores "+
+		"busy, "+
+		"and changes that every %v to %v.\nThe slower build has its clock run a tenth fast, so that its jobs take "+
+		"10%% longer.",
 		shortestLoad, longestLoad)
 	var loading sync.WaitGroup
 	loaded, stop := context.WithCancel(l.ctx)
@@ -104,7 +109,8 @@ func measureGate(l *lab, s *sheet) error {
 		return err
 	}
 	files, err := l.gate(s, &table, "`compare`, the same build",
-		six+"old.json >/dev/null && "+six+"new.json >/dev/null && dsort compare old.json new.json --threshold 5", healthyRuns, apart)
+		six+"old.json >/dev/null && "+six+"new.json >/dev/null && dsort compare old.json new.json --threshold 5",
+		healthyRuns, apart)
 	if err != nil {
 		return err
 	}
@@ -119,7 +125,8 @@ func measureGate(l *lab, s *sheet) error {
 // buildSlower builds dsort-slower from the sources with one line changed.
 func (l *lab) buildSlower() error {
 	_, err := l.inRepository(`source=$PWD/internal/master/ledger.go
-		sed 's/time.Since(l.zero).Seconds()/1.1 * &/' "$source" >"$BIN/ledger.go" && ! cmp -s "$source" "$BIN/ledger.go" &&
+		sed 's/time.Since(l.zero).Seconds()/1.1 * &/' "$source" >"$BIN/ledger.go" &&
+			! cmp -s "$source" "$BIN/ledger.go" &&
 		printf '{"Replace": {"%s": "%s"}}' "$source" "$BIN/ledger.go" >"$BIN/overlay.json" &&
 		go build -overlay "$BIN/overlay.json" -o "$BIN/dsort-slower" ./cmd/dsort`)
 	return err

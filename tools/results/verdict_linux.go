@@ -55,21 +55,39 @@ func plants() []plant {
 			"all disks slow", healthy.with(func(a *arrangement) { a.read, a.write = a.read/2, a.write/2 }),
 			on(resultfile.CauseDisk, ""), "faster disks", to(healthy),
 		},
-		{"one disk at half speed", troubled(healthy, halfDisk), on(resultfile.CauseDisk, "d1", 1), "mend or replace", to(healthy)},
+		{
+			"one disk at half speed", troubled(healthy, halfDisk), on(resultfile.CauseDisk, "d1", 1), "mend or replace",
+			to(healthy),
+		},
 		{
 			"all links slow", healthy.with(func(a *arrangement) { a.megabits /= 2 }),
 			on(resultfile.CauseLink, ""), "a faster network", to(healthy),
 		},
-		{"one link at half speed", troubled(healthy, halfLink), on(resultfile.CauseLink, "eth0", 1), "check its cables", to(healthy)},
-		{"one path slow", troubled(healthy, slowPath), on(resultfile.CauseLink, "eth0", 1, 2), "check its cables", to(healthy)},
+		{
+			"one link at half speed", troubled(healthy, halfLink), on(resultfile.CauseLink, "eth0", 1),
+			"check its cables", to(healthy),
+		},
+		{
+			"one path slow", troubled(healthy, slowPath), on(resultfile.CauseLink, "eth0", 1, 2), "check its cables",
+			to(healthy),
+		},
 		{
 			"quota on all hosts", fast.with(func(a *arrangement) { a.quota = quotaPercent }),
 			on(resultfile.CauseCPU, ""), "raise it", to(fast),
 		},
 		{"quota on one host", troubled(fast, quotaOnOne), on(resultfile.CauseCPU, "", 1), "raise it", to(fast)},
-		{"another program on one disk", troubled(healthy, loadedDisk), on(resultfile.CauseOthers, "d1", 1), "stop them", to(healthy)},
-		{"one worker paused", troubled(healthy, pausedWorker), on(resultfile.CauseOthers, "", 1), "stop what pauses", to(healthy)},
-		{"uneven input", troubled(healthy, doubleInput), on(resultfile.CauseUneven, "", 1), "spread the files", to(healthy)},
+		{
+			"another program on one disk", troubled(healthy, loadedDisk), on(resultfile.CauseOthers, "d1", 1),
+			"stop them", to(healthy),
+		},
+		{
+			"one worker paused", troubled(healthy, pausedWorker), on(resultfile.CauseOthers, "", 1), "stop what pauses",
+			to(healthy),
+		},
+		{
+			"uneven input", troubled(healthy, doubleInput), on(resultfile.CauseUneven, "", 1), "spread the files",
+			to(healthy),
+		},
 		{
 			"too little memory", flagged(slowWrites, "--memory 64MB"), on(resultfile.CauseMemory, ""), "use --memory",
 			func(advice string) arrangement { return flagged(slowWrites, strings.TrimPrefix(advice, "use ")) },
@@ -102,7 +120,8 @@ func measureVerdict(l *lab, s *sheet) error {
 	if !l.findPeer(s, iproute) || !l.findPeer(s, fio) || !l.findPeer(s, iperf3) {
 		return errors.New("the rig cannot be built and checked")
 	}
-	s.intro = fmt.Sprintf("Each cause is planted on a rig like that of the bound, and `dsort bench` is asked for its verdict. "+
+	s.intro = fmt.Sprintf("Each cause is planted on a rig like that of the bound, and `dsort bench` is asked for its "+
+		"verdict. "+
 		"The healthy rig has %d hosts, each\nwith %d disks of %d MB/s, a link of %d Mbit/s and %s of input. "+
 		"Quotas (%d%% of a core) and the codec are planted on hosts whose disks\nand links have no limit, "+
 		"and too little memory on disks that read faster than they write. A slow path has a fifth of a link's rate.\n"+
@@ -184,7 +203,8 @@ func (v *verdictSheet) keep(name string, file resultfile.File) error {
 	if err := errors.Join(err, packer.Close()); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(keptResults, strings.ReplaceAll(name, " ", "-")+".json.gz"), packed.Bytes(), 0o666)
+	return os.WriteFile(filepath.Join(keptResults, strings.ReplaceAll(name, " ", "-")+".json.gz"), packed.Bytes(),
+		0o666)
 }
 
 // checkProbe sets the probe of the healthy rig against what fio and iperf3 measure there.
@@ -194,14 +214,16 @@ func (v *verdictSheet) checkProbe() error {
 		return err
 	}
 	r.diskRate = healthy.read
-	line := fmt.Sprintf("dsort probe --hosts 'node[1-%d]' %s --json %s", healthy.hosts, onDisks("--dir $PWD/d%d", disksEach), resultName)
+	line := fmt.Sprintf("dsort probe --hosts 'node[1-%d]' %s --json %s", healthy.hosts,
+		onDisks("--dir $PWD/d%d", disksEach), resultName)
 	v.sheet.commands = append(v.sheet.commands, "# probe\n"+line)
 	w, witnessErr := r.witness()
 	probe, err := r.result(line)
 	if err := errors.Join(witnessErr, err, r.network.Close()); err != nil {
 		return err
 	}
-	table := newTable("Rate, MB/s", "fio or iperf3", "`probe`, least", "`probe`, most", "`bench`'s probe, least", "most")
+	table := newTable("Rate, MB/s", "fio or iperf3", "`probe`, least", "`probe`, most", "`bench`'s probe, least",
+		"most")
 	var furthest float64
 	add := func(name string, witnessed float64, rates func(resultfile.Limits) []float64) {
 		cells := []string{name, doc.MB(witnessed)}
@@ -227,13 +249,14 @@ func (v *verdictSheet) checkProbe() error {
 		eachDisk(func(d resultfile.DiskLimits) []float64 { return []float64{d.DiskRead, d.ReadAlone} }))
 	add("Its writes", w.write*float64(r.diskRate),
 		eachDisk(func(d resultfile.DiskLimits) []float64 { return []float64{d.DiskWrite, d.WriteAlone} }))
-	add("A link on TCP, from all hosts and from one", w.link*float64(r.megabits*mb)/8, func(l resultfile.Limits) []float64 {
-		rates := []float64{l.TCP}
-		for _, path := range l.Paths {
-			rates = append(rates, path.Rate)
-		}
-		return rates
-	})
+	add("A link on TCP, from all hosts and from one", w.link*float64(r.megabits*mb)/8,
+		func(l resultfile.Limits) []float64 {
+			rates := []float64{l.TCP}
+			for _, path := range l.Paths {
+				rates = append(rates, path.Rate)
+			}
+			return rates
+		})
 	v.sheet.atMost("The probe against fio and iperf3, furthest off", furthest, 10, "%")
 	v.sheet.tables = append(v.sheet.tables, table)
 	return nil

@@ -15,9 +15,12 @@ const maxBars = 64
 
 // bars returns a chart with a row for each of a sweep's combinations, for the caller to fill from the top.
 func bars(all []resultfile.Series, title, unit string) figure {
-	f := figure{title: title, plot: plot{Height: 40 + 28*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}}}
+	f := figure{
+		title: title, plot: plot{Height: 40 + 28*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}},
+	}
 	for i, name := range report.RowNames(all) {
-		f.plot.Y.Labels = append(f.plot.Y.Labels, label{At: f.plot.Y.Max - float64(i) - 0.5, Text: doc.Shorten(doc.Printable(name), 40)})
+		f.plot.Y.Labels = append(f.plot.Y.Labels,
+			label{At: f.plot.Y.Max - float64(i) - 0.5, Text: doc.Shorten(doc.Printable(name), 40)})
 	}
 	return f
 }
@@ -27,7 +30,8 @@ func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Colo
 		return
 	}
 	middle := f.plot.Y.Max - float64(row) - 0.5
-	f.plot.Boxes = append(f.plot.Boxes, box{Left: from, Right: to, Bottom: middle - thickness/2, Top: middle + thickness/2, Color: color})
+	f.plot.Boxes = append(f.plot.Boxes,
+		box{Left: from, Right: to, Bottom: middle - thickness/2, Top: middle + thickness/2, Color: color})
 	f.plot.X.Max = max(f.plot.X.Max, 1.05*to)
 }
 

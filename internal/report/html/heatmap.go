@@ -46,12 +46,15 @@ func diskColumns(hosts []analysis.HostUse) (columns []heatColumn) {
 				continue
 			}
 			seen[disk.Path] = true
-			columns = append(columns, heatColumn{"Disk " + doc.Shorten(disk.Path, 18), func(h analysis.HostUse) analysis.Use {
-				if i := slices.IndexFunc(h.Disks, func(d analysis.DiskUse) bool { return d.Path == disk.Path }); i >= 0 {
-					return h.Disks[i].Use
-				}
-				return analysis.Use{}
-			}, megabytes})
+			columns = append(columns,
+				heatColumn{"Disk " + doc.Shorten(disk.Path, 18), func(h analysis.HostUse) analysis.Use {
+					if i := slices.IndexFunc(h.Disks, func(d analysis.DiskUse) bool {
+						return d.Path == disk.Path
+					}); i >= 0 {
+						return h.Disks[i].Use
+					}
+					return analysis.Use{}
+				}, megabytes})
 			if len(columns) > maxHeatDisks {
 				return []heatColumn{diskColumn}
 			}
@@ -92,7 +95,8 @@ func heatMap(t *resultfile.Trial) string {
 	}
 	note := "The share of the job's time that each part needed at its probed rate, and its mean rate."
 	if analysis.ClusterLimits(t.Workers).DiskRead == 0 {
-		note = "Nothing was probed: a disk's share is the time that dsort waited for it, and a link's is of its stated speed."
+		note = "Nothing was probed: a disk's share is the time that dsort waited for it, and a link's is of its " +
+			"stated speed."
 	}
 	isNamed := func(h analysis.HostUse) bool { return slices.Contains(found.Workers, h.Workers[0]) }
 	rows, tiles := hosts, ""
@@ -105,7 +109,8 @@ func heatMap(t *resultfile.Trial) string {
 	}
 	columns := append(diskColumns(rows), linkColumn, cpuColumn)
 	var out strings.Builder
-	out.WriteString("<figure class=\"heat\">\n<figcaption><b>Hosts against resources</b></figcaption>\n<table>\n<tr><th></th>")
+	out.WriteString("<figure class=\"heat\">\n<figcaption><b>Hosts against " +
+		"resources</b></figcaption>\n<table>\n<tr><th></th>")
 	for _, c := range columns {
 		out.WriteString("<th>" + escape(c.title) + "</th>")
 	}
@@ -129,7 +134,8 @@ func heatTiles(hosts []analysis.HostUse) string {
 		out.WriteString("<div><b>" + c.title + "</b><div class=\"tiles\">")
 		for _, h := range hosts {
 			share, _ := c.text(h)
-			fmt.Fprintf(&out, `<i style=%q title="%s %s"></i>`, heatStyle(c.use(h)), escape(doc.Shorten(h.Name, 30)), share)
+			fmt.Fprintf(&out, `<i style=%q title="%s %s"></i>`, heatStyle(c.use(h)), escape(doc.Shorten(h.Name, 30)),
+				share)
 		}
 		out.WriteString("</div></div>\n")
 	}

@@ -51,7 +51,8 @@ func TestChartsHoldWhatWasMeasured(t *testing.T) {
 
 func TestPageOpensWithTheVerdictAndTheHeatMap(t *testing.T) {
 	opening, _, _ := strings.Cut(pageOf(t, resulttest.Measured(2)), "<svg")
-	for _, want := range []string{"sorted at 94%", "the disks, which", "Disk /data/b", ">node1<", "<b>96%</b> <small>102 MB/s"} {
+	for _, want := range []string{"sorted at 94%", "the disks, which", "Disk /data/b", ">node1<",
+		"<b>96%</b> <small>102 MB/s"} {
 		var found bool
 		if _, opening, found = strings.Cut(opening, want); !found {
 			t.Fatalf("%q is missing, or out of order", want)
@@ -81,7 +82,8 @@ func pageOf(t *testing.T, trial resultfile.Trial) string {
 func TestSweepsAndHistoriesOpenWithCharts(t *testing.T) {
 	sweep := resultfile.New(resulttest.Trial(2), resulttest.Trial(4))
 	sweep.Trials[1].Bytes, sweep.Trials[1].Seconds = 2e9, 6
-	for want, files := range map[string][]resultfile.File{"Speed-up over": {sweep}, "Time of each result": {sweep, sweep}} {
+	for want, files := range map[string][]resultfile.File{"Speed-up over": {sweep},
+		"Time of each result": {sweep, sweep}} {
 		var out strings.Builder
 		err := Write(&out, files...)
 		if opening, _, _ := strings.Cut(out.String(), "<table"); err != nil || !strings.Contains(opening, want) {

@@ -60,7 +60,8 @@ func stack(t *resultfile.Trial, title, unit string, factor float64, layers ...la
 		for i, top := range tops {
 			if top > bottoms[i] {
 				f.plot.Boxes = append(f.plot.Boxes, box{
-					Left: float64(i) * t.Step, Right: float64(i+1) * t.Step, Bottom: bottoms[i], Top: top, Color: l.color,
+					Left: float64(i) * t.Step, Right: float64(i+1) * t.Step, Bottom: bottoms[i], Top: top,
+					Color: l.color,
 				})
 			}
 		}

@@ -22,7 +22,8 @@ func Measured(workers int) resultfile.Trial {
 		for _, path := range []string{"/data/a", "/data/b"} {
 			rates := resultfile.DiskRates{DiskRead: 130e6, DiskWrite: 90e6, DiskMixed: 110e6}
 			w.Disks = append(w.Disks, resultfile.Disk{Path: path, ID: w.Host.Boot + path, Counted: true})
-			w.Limits.Disks = append(w.Limits.Disks, resultfile.DiskLimits{Path: path, ID: w.Host.Boot + path, DiskRates: rates})
+			w.Limits.Disks = append(w.Limits.Disks,
+				resultfile.DiskLimits{Path: path, ID: w.Host.Boot + path, DiskRates: rates})
 			w.Limits.Add(rates)
 		}
 		reading := resultfile.DiskCounters{Read: share / 2, DeviceRead: share / 2, WaitSeconds: 3.9}
