@@ -44,13 +44,16 @@ func TestAnySplitGivesTheSameRecords(t *testing.T) {
 }
 
 func TestResizedRecordsKeepTheirKeys(t *testing.T) {
-	for _, kind := range slices.DeleteFunc(gensort.AllKinds(), func(k gensort.Kind) bool { return k == gensort.TeraGen }) {
-		originals := records(kind, 5, 600)
+	for _, kind := range gensort.AllKinds() {
+		if kind == gensort.TeraGen {
+			continue
+		}
+		originals, isText := records(kind, 5, 600), kind == gensort.ASCII || kind == gensort.ASCIISkew
 		for _, size := range []int{12, 99, 101, 300} {
 			data := sized(kind, size, 5, 600)
 			for i := range 600 {
-				rec, isText := data[i*size:][:size], kind == gensort.ASCII || kind == gensort.ASCIISkew
-				if !bytes.Equal(rec[:10], originals[i*100:][:10]) || isText && bytes.Index(rec, []byte("\r\n")) != size-2 {
+				rec, key := data[i*size:][:size], originals[i*100:][:10]
+				if !bytes.HasPrefix(rec, key) || isText && bytes.Index(rec, []byte("\r\n")) != size-2 {
 					t.Fatalf("%s record %d of %d bytes is %q", kind, i, size, rec)
 				}
 			}

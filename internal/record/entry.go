@@ -23,7 +23,7 @@ type keyReader struct {
 
 func newKeyReader(records []byte, keys Keys) keyReader {
 	k := keyReader{Keys: keys, records: records, indexBits: bits.Len(uint(len(records) / keys.layout.Size))}
-	k.typed = k.windows(k.deeper(0))
+	k.typed = k.windows(0, k.deeper(0))
 	return k
 }
 

@@ -108,7 +108,7 @@ func CompareKernels(t *rapid.T, layout Layout, records []byte, runs [][]byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, w := range keys.windows(3) {
+	for _, w := range keys.windows(0, 3) {
 		got, want := slices.Clone(entries), slices.Clone(entries)
 		loadTyped(got, data, layout.Size, &w, ^uint64(0xff), 0xff, extractAhead)
 		loadTypedGo(want, data, layout.Size, &w, ^uint64(0xff), 0xff, extractAhead)

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 )
 
@@ -25,13 +24,13 @@ func (l Layout) Keys() (Keys, error) {
 		return Keys{layout: Layout{Size: l.Size, KeySize: l.KeySize, KeyOffset: list[0].offset}}, nil
 	}
 	k := Keys{layout: l, fields: list}
-	k.words = k.windows(8)
+	k.words = k.windows(0, 8)
 	return k, nil
 }
 
-// windows returns a window at every step of a typed key, and none for a plain one.
-func (k *Keys) windows(step int) (all []window) {
-	for depth := 0; k.fields != nil && depth < k.layout.KeySize; depth += step {
+// windows returns a window at every step of a typed key from a depth on, and none for a plain one.
+func (k *Keys) windows(from, step int) (all []window) {
+	for depth := from; k.fields != nil && depth < k.layout.KeySize; depth += step {
 		all = append(all, k.fields.window(depth, depth+8, k.layout.Size))
 	}
 	return all
@@ -59,12 +58,7 @@ func (k *Keys) compareFrom(a, b []byte, depth int) int {
 	if k.fields == nil {
 		return bytes.Compare(k.layout.PlainKey(a)[depth:], k.layout.PlainKey(b)[depth:])
 	}
-	for i := depth / 8; i < len(k.words); i++ {
-		if x, y := k.words[i].of(a), k.words[i].of(b); x != y {
-			return cmp.Compare(x, y)
-		}
-	}
-	return 0
+	return compareWindows(k.words[depth/8:], a, b)
 }
 
 // Trim returns the bytes from..to of a record that hold all its keys, and a reader of records cut down to those.
@@ -81,6 +75,6 @@ func (k *Keys) Trim() (from, to int, trimmed Keys) {
 		trimmed.fields = append(trimmed.fields, f)
 	}
 	trimmed.layout = Layout{Size: to - from, KeySize: k.layout.KeySize, Key: trimmed.fields.String()}
-	trimmed.words = trimmed.windows(8)
+	trimmed.words = trimmed.windows(0, 8)
 	return from, to, trimmed
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 )
@@ -49,8 +50,14 @@ func NewMerger(runs []Run, layout Layout) (*Merger, error) {
 		heads[i] = head
 	}
 	var tie func(a, b Source) int
-	if layout.KeySize > CachedBytes {
-		tie = func(a, b Source) int { return keys.compareFrom(m.record(a), m.record(b), CachedBytes) }
+	switch {
+	case layout.KeySize <= CachedBytes:
+	case m.typed != nil:
+		rest := keys.windows(CachedBytes, 8)
+		tie = func(a, b Source) int { return compareWindows(rest, m.record(a), m.record(b)) }
+	default:
+		key := func(source Source) []byte { return m.layout.PlainKey(m.record(source)) }
+		tie = func(a, b Source) int { return bytes.Compare(key(a), key(b)) }
 	}
 	m.tree = NewLoserTree(heads, tie)
 	return m, nil
@@ -96,7 +103,11 @@ func (m *Merger) record(source Source) []byte {
 
 // typedHead is Head for a source whose current record, with a typed key, starts rec.
 func (m *Merger) typedHead(source Source, rec []byte) Node {
-	return Node{m.typed[0].of(rec), m.typed[1].of(rec) | uint64(source)}
+	head := Node{m.typed[0].of(rec), uint64(source)}
+	if m.layout.KeySize > 8 {
+		head.Lo |= m.typed[1].of(rec)
+	}
+	return head
 }
 
 // refill moves a source on to its next block that has records.

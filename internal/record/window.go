@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/bits"
 )
@@ -26,6 +27,8 @@ type part struct {
 	rotation       int
 	toSign         uint
 	mask, negative uint64
+	// used has the bits of the load that the part depends on.
+	used uint64
 }
 
 // noByte makes a shuffle give zero.
@@ -61,6 +64,7 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 		}
 		p.shuffle[lane] = byte(f.place(i) - p.at)
 		p.mask |= all
+		p.used |= 0xff << (8 * p.shuffle[lane])
 		w.flip ^= sign
 		if f.descending {
 			w.flip ^= all
@@ -68,6 +72,7 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 		if f.class == float {
 			signByte := f.place(0) - p.at
 			p.shuffle[8+lane], p.toSign = byte(signByte), uint(56-8*signByte)
+			p.used |= 0x80 << (8 * signByte)
 			p.negative |= all &^ sign
 		}
 	}
@@ -79,17 +84,23 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 	w.parts, w.negative = append(w.parts, p), w.negative|p.negative
 }
 
+// load reads the part's eight bytes. Those past the end of rec, which only a tiny record leaves, are zero.
+func (p *part) load(rec []byte) (loaded uint64) {
+	if len(rec) >= 8 {
+		return binary.LittleEndian.Uint64(rec[p.at : p.at+8])
+	}
+	for i, b := range rec {
+		loaded |= uint64(b) << (8 * i)
+	}
+	return loaded
+}
+
 // of returns the window on the record that rec starts with.
 func (w *window) of(rec []byte) uint64 {
-	if len(rec) < 8 {
-		var padded [8]byte
-		copy(padded[:], rec)
-		rec = padded[:]
-	}
 	word := w.flip
 	for i := range w.parts {
 		p := &w.parts[i]
-		loaded := binary.LittleEndian.Uint64(rec[p.at : p.at+8])
+		loaded := p.load(rec)
 		word ^= uint64(int64(loaded<<(p.toSign&63))>>63) & p.negative
 		if p.bigEndian {
 			loaded = bits.ReverseBytes64(loaded)
@@ -97,4 +108,22 @@ func (w *window) of(rec []byte) uint64 {
 		word ^= bits.RotateLeft64(loaded, p.rotation) & p.mask
 	}
 	return word
+}
+
+// compareWindows orders two records by one window after another. Equal bytes need no turning.
+func compareWindows(windows []window, a, b []byte) int {
+	for i := range windows {
+		w, differ := &windows[i], uint64(0)
+		for j := range w.parts {
+			p := &w.parts[j]
+			differ |= (p.load(a) ^ p.load(b)) & p.used
+		}
+		if differ == 0 {
+			continue
+		}
+		if x, y := w.of(a), w.of(b); x != y {
+			return cmp.Compare(x, y)
+		}
+	}
+	return 0
 }

@@ -77,7 +77,8 @@ func otherFormat(head []byte, layout record.Layout) (kind, advice string) {
 	}
 	switch width := lineWidth(head); {
 	case width == unevenLines:
-		return "text with lines of many lengths, such as CSV", "dsort sorts only records of one width; use GNU sort or DuckDB"
+		return "text with lines of many lengths, such as CSV",
+			"dsort sorts only records of one width; use GNU sort or DuckDB"
 	case width > 0 && layout.Size%width != 0:
 		return fmt.Sprintf("text with lines of %d bytes", width), fmt.Sprintf("pass --record-size %d", width)
 	}
