@@ -3,6 +3,7 @@ package extsort
 import (
 	"fmt"
 	"io"
+	"slices"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ var keyCases = []struct {
 }
 
 // againstPlain times work on each typed key and, in turn, on a plain key that has the same comparable bytes.
-// It reports the ratio of the best times, which a busy machine moves least.
+// It reports the median ratio of those pairs, which a busy machine moves least.
 func againstPlain(b *testing.B, prepare func(b *testing.B, data []byte, layout record.Layout) (work func())) {
 	for _, c := range keyCases {
 		b.Run(fmt.Sprintf("size=%d/key=%s/keys=%s", c.size, c.key, c.shape), func(b *testing.B) {
@@ -43,16 +44,18 @@ func againstPlain(b *testing.B, prepare func(b *testing.B, data []byte, layout r
 			}
 			plain := record.Layout{Size: c.size, KeySize: typed.KeySize}
 			works := [2]func(){prepare(b, data, typed), prepare(b, plainData, plain)}
-			best := [2]time.Duration{time.Hour, time.Hour}
+			var ratios []float64
 			for b.Loop() {
+				var took [2]time.Duration
 				for i, work := range works {
 					start := time.Now()
 					work()
-					best[i] = min(best[i], time.Since(start))
+					took[i] = time.Since(start)
 				}
+				ratios = append(ratios, float64(took[0])/float64(took[1]))
 			}
-			b.ReportMetric(float64(best[1])/records, "plain-ns/record")
-			b.ReportMetric(float64(best[0])/float64(best[1]), "x-plain")
+			slices.Sort(ratios)
+			b.ReportMetric(ratios[len(ratios)/2], "x-plain")
 		})
 	}
 }
