@@ -97,6 +97,8 @@ type Outcome struct {
 	// Digest is that of the input which a run was made of, and Input names that. Every attempt must have the same.
 	Digest storage.Digest `json:",omitempty"`
 	Input  string         `json:",omitempty"`
+	// Counters are what the job's own code has counted in the attempt.
+	Counters map[string]int64 `json:",omitempty"`
 }
 
 // Site is what one life of a worker works with.

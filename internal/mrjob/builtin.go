@@ -39,7 +39,7 @@ var Indexer = Job{
 	},
 	// A split is of one document, so all its values are the same.
 	Combine:   func(sum, _ []byte) []byte { return sum },
-	NewReduce: func(documents []string) Reduce { return (&documentLister{names: documents}).reduce },
+	NewReduce: func(documents []string, _ *Counters) Reduce { return (&documentLister{names: documents}).reduce },
 }
 
 // paddedValue returns a buffer whose capacity lets a table copy a short value without a call.
@@ -53,7 +53,7 @@ func emitWords(in *Input, emit func(key, value []byte), value []byte) error {
 }
 
 // newCountAdder makes its loop's body once, where a range statement would allocate one for every word.
-func newCountAdder([]string) Reduce {
+func newCountAdder([]string, *Counters) Reduce {
 	var total uint64
 	add := func(count []byte) bool {
 		total += le.Uint64(count)

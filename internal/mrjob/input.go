@@ -17,6 +17,7 @@ import (
 type Input struct {
 	Name     string // as the user gave it
 	Document int    // the file's place in the job's input
+	Counters *Counters
 
 	split    *splitReader
 	format   compression

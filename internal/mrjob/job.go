@@ -1,6 +1,6 @@
 // Package mrjob runs MapReduce jobs on the cluster's engine. A map task reads some splits, groups what the
 // job emits in a table, and spills it as runs. A reduce task merges one partition of every run, and
-// hands the job each key with its values.
+// hands the job each key with its values. For output in total order, sample tasks come first.
 //
 // The job's own code may panic, or stall for ever. It therefore runs on goroutines of its own, which
 // an attempt can leave behind.
@@ -22,8 +22,14 @@ type Job struct {
 	WholeFiles bool
 	Map        func(in *Input, emit func(key, value []byte)) error
 	Combine    func(sum, value []byte) []byte
-	// NewReduce is called once for each reduce task, with the names of the job's input files.
-	NewReduce func(documents []string) Reduce
+	// NewReduce is called once for each attempt at a reduce task, with the names of the job's input files.
+	NewReduce func(documents []string, counters *Counters) Reduce
+
+	// The rest is optional. TotalOrder is for the master alone, and excludes Partition.
+	Partition  func(key []byte, reducers int) int
+	TotalOrder bool
+	Flags      *Flags
+	Finish     func(counters map[string]int64) error
 
 	builtIn bool
 	// combinesSplits lets Combine join values from different calls of Map.
@@ -38,8 +44,12 @@ func (j Job) Kind() job.Kind {
 	return job.Kind{Name: j.Name, Naming: storage.Naming{Prefix: "mr-out-"}, Open: j.open}
 }
 
-// config keeps a user's job apart from one of dsort's that has the same name, but other values.
-type config struct{ BuiltIn bool }
+// config is what a worker learns as it joins.
+type config struct {
+	// BuiltIn keeps a user's job apart from one of dsort's that has the same name, but other values.
+	BuiltIn bool
+	Flags   []setting `json:",omitempty"`
+}
 
 func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 	var masters config
@@ -50,6 +60,9 @@ func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 		return nil, fmt.Errorf("this program's job %q is not the master's; start the worker from the master's program",
 			j.Name)
 	}
+	if err := j.Flags.adopt(masters.Flags); err != nil {
+		return nil, err
+	}
 	return newRunner(j, site), nil
 }
 
@@ -57,6 +70,8 @@ func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 type planBody struct {
 	Reducers int
 	Cutting  cutting
+	// Sampled says that a sample stage comes first, and gives each reducer a range of keys.
+	Sampled bool `json:",omitempty"`
 	// NameStarts says where, in each file's absolute path, the name that the user gave it starts.
 	NameStarts []int
 }

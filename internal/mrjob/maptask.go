@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"hash"
 	"hash/crc32"
 	"sync/atomic"
@@ -18,7 +17,8 @@ import (
 )
 
 const (
-	// combineGrace is how long an attempt that has ended waits for Combine, in order to free its table.
+	// combineGrace is how long an attempt that has ended waits for Combine or Partition,
+	// in order to free its table.
 	combineGrace = 200 * time.Millisecond
 	// A table starts with room for a key in every denseKey bytes of its input, as far as denseBytes,
 	// and in every sparseKey bytes up to maxSplit: the longer a text, the fewer of its words are new.
@@ -27,7 +27,8 @@ const (
 )
 
 func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
-	m := &mapTask{runner: r, task: task, memory: memory}
+	m := &mapTask{mapper: r.newMapper(ctx, task, memory)}
+	defer m.end(nil)
 	if err := json.Unmarshal(task.Payload, &m.splitRange); err != nil {
 		return job.Outcome{}, err
 	}
@@ -38,13 +39,14 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 		m.digest = crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	}
 	m.current.Store(int64(m.First))
-	m.gate.ctx, m.end = context.WithCancelCause(ctx)
-	defer m.end(nil)
+	m.gate.ctx = m.ctx
 	if err := m.run(); err != nil {
-		return job.Outcome{}, m.explain(err)
+		return job.Outcome{}, m.explain("map", r.splits.at(splitID(m.current.Load())), err)
 	}
-	longest := binary.AppendUvarint(nil, uint64(m.longest))
-	outcome := job.Outcome{Records: m.emitted, Bytes: r.splits.bytes(m.splitRange), Data: longest}
+	outcome := job.Outcome{
+		Records: m.emitted, Bytes: r.splits.bytes(m.splitRange), Counters: m.counters.values(),
+		Data: binary.AppendUvarint(nil, uint64(m.longest)),
+	}
 	if m.digest != nil {
 		first, last := r.splits.at(m.First).file, r.splits.at(m.End-1).file
 		outcome.Digest, outcome.Input = storage.Digest(m.digest.Sum32())+1, r.documents[first]
@@ -55,35 +57,12 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 	return outcome, nil
 }
 
-// explain names the split at which the attempt failed. A change to its file explains any other failure.
-func (m *mapTask) explain(err error) error {
-	s := m.splits.at(splitID(m.current.Load()))
-	if changed := m.site.Files[s.file].Verify(); changed != nil {
-		err = changed
-	}
-	if _, tooLong := errors.AsType[*pairs.SizeError](err); tooLong {
-		err = &job.FatalError{Err: err}
-	}
-	return fmt.Errorf("map task %d (%s): %w", m.task.ID.Index, m.describe(s), err)
-}
-
-func (r *runner) describe(s split) string {
-	if s.end-s.start == r.site.Files[s.file].Size {
-		return r.documents[s.file]
-	}
-	return fmt.Sprintf("%s, bytes %d to %d", r.documents[s.file], s.start, s.end)
-}
-
 // mapTask is an attempt at a map task.
 type mapTask struct {
-	*runner
-	task *job.Task
+	*mapper
 	splitRange
 	current atomic.Int64 // the id of the split being mapped
-	memory  taskMemory
-	gate    gate // to the store
-	// end ends the gate's context. The first cause is the attempt's result.
-	end context.CancelCauseFunc
+	gate    gate         // to the store
 
 	emitted int64
 	longest int
@@ -92,22 +71,26 @@ type mapTask struct {
 }
 
 func (m *mapTask) run() error {
+	partition, err := m.partitioner(m.task)
+	if err != nil {
+		return err
+	}
 	size := min(m.splits.bytes(m.splitRange), maxSplit)
-	table, err := pairs.NewTable(m.gate.ctx, pairs.Options{
+	table, err := pairs.NewTable(m.ctx, pairs.Options{
 		Memory: m.memory.table(), Partitions: m.reducers, Keys: int(min(size, denseBytes)/denseKey + size/sparseKey),
-		Combine: m.job.Combine, Spill: m.spill, Failed: m.end,
+		Combine: m.job.Combine, Partition: partition, Spill: m.spill, Failed: m.end,
 	})
 	if err != nil {
 		return err
 	}
 	detach(func() error { return m.mapAll(table) }, m.end)
-	<-m.gate.ctx.Done()
+	<-m.ctx.Done()
 	m.gate.awaitLast()
-	err = context.Cause(m.gate.ctx)
+	err = context.Cause(m.ctx)
 	if errors.Is(err, errFinished) {
 		return nil
 	}
-	// Combine works in the table's own memory, which therefore stays for as long as that stalls.
+	// Combine and Partition run inside the table, whose memory therefore stays for as long as they stall.
 	closed := make(chan error, 1)
 	go func() { closed <- table.Close() }()
 	select {
@@ -120,17 +103,15 @@ func (m *mapTask) run() error {
 
 // mapAll calls Map for each split in which a line starts.
 func (m *mapTask) mapAll(table *pairs.Table) (err error) {
-	files, decoder := m.site.Files, &decoder{maxWindow: m.memory.maxWindow()}
-	input := &readAhead{
-		ctx: m.gate.ctx, fs: m.site.FS, files: files, meter: m.task.Meter, pieceSize: m.memory.pieceSize(),
-	}
+	files, input := m.site.Files, m.input
 	input.cover(m.splits.at(m.First), m.splits.at(m.End-1))
 	for id := m.First; id < m.End; id++ {
 		m.current.Store(int64(id))
 		s := m.splits.at(id)
-		lines, err := newSplitReader(source{m, input, s.file}, files[s.file].Size, s.start, s.end)
+		lines, err := m.open(s)
 		if lines != nil {
-			err = m.mapSplit(s.file, lines, decoder, table)
+			lines.digest = m.digest
+			err = m.mapSplit(s.file, lines, table.Add)
 		}
 		if err != nil {
 			return err
@@ -141,46 +122,12 @@ func (m *mapTask) mapAll(table *pairs.Table) (err error) {
 		if id+1 == m.End || s.end == files[s.file].Size {
 			err = errors.Join(input.leave(s.file), files[s.file].Verify())
 		}
-		if err != nil || m.gate.ctx.Err() != nil {
+		if err != nil || m.ctx.Err() != nil {
 			return err
 		}
 	}
 	m.emitted, err = table.Flush()
 	return err
-}
-
-func (m *mapTask) mapSplit(file int, lines *splitReader, decoder *decoder, table *pairs.Table) error {
-	lines.digest = m.digest
-	in := &Input{
-		Name: m.documents[file], Document: file, split: lines, format: compressionOf(m.site.Files[file].Path),
-		decoder: decoder, onlyText: m.job.builtIn, maxLine: m.memory.maxLine(), fail: m.end,
-	}
-	if err := m.job.Map(in, table.Add); err != nil {
-		return err
-	}
-	if in.words != nil && in.words.sawInvalid {
-		m.warnedOfEncoding.Do(func() {
-			m.site.Note("warning: " + in.Name + " is not all UTF-8, and its other bytes part words, as they do in " +
-				"any such file; if it is in another encoding, convert it with iconv")
-		})
-	}
-	return lines.finishDigest()
-}
-
-// source is an input file as an attempt reads it. A failed read ends the attempt.
-type source struct {
-	attempt *mapTask
-	input   *readAhead
-	file    int
-}
-
-func (s source) ReadAt(p []byte, offset int64) error {
-	if err := s.input.read(p, position{s.file, offset}); err != nil {
-		s.attempt.end(err)
-		return err
-	}
-	s.attempt.task.Meter.Done.Add(int64(len(p)))
-	return nil
 }
 
 // spill adds a run to the store.

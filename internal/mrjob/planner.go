@@ -5,6 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
@@ -41,8 +45,11 @@ func NewPlanner(job Job, options Options) job.Planner {
 	return &planner{job: job, options: options}
 }
 
-func (p *planner) Kind() job.Kind                   { return p.job.Kind() }
-func (p *planner) Config() (json.RawMessage, error) { return json.Marshal(config{p.job.builtIn}) }
+func (p *planner) Kind() job.Kind { return p.job.Kind() }
+
+func (p *planner) Config() (json.RawMessage, error) {
+	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle()})
+}
 
 func (p *planner) CheckShared(files []storage.Input) (outputBytes int64, err error) {
 	for _, f := range files {
@@ -74,25 +81,58 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
 	}
 
-	maps := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: mapSlotsOf}
+	mapping := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: mapSlotsOf}
 	splits := body.Cutting.list(roster.Files)
 	for _, task := range p.mapTasks(splits, mapSlots) {
 		payload, err := json.Marshal(task.splitRange)
 		if err != nil {
 			return job.Plan{}, err
 		}
-		maps.Tasks = append(maps.Tasks, job.TaskSpec{
+		mapping.Tasks = append(mapping.Tasks, job.TaskSpec{
 			Pin: sched.Anyone, Payload: payload, Bytes: splits.bytes(task.splitRange),
 			Rank: int(task.fraction * rankSteps),
 		})
 	}
-	reduces := job.Stage{Phase: resultfile.Reduce, Keep: sched.OnDisk, Slots: slotsOf, Share: shareLongestRecord}
+	reduces := job.Stage{Phase: resultfile.Reduce, Keep: sched.OnDisk, Slots: slotsOf, Share: concludeMaps}
 	for i := range body.Reducers {
 		start, end := parallel.Share(total, body.Reducers, i)
 		reduces.Tasks = append(reduces.Tasks, job.TaskSpec{Pin: sched.Anyone, Bytes: end - start})
 	}
+	stages := []job.Stage{mapping, reduces}
+	body.Sampled = p.job.TotalOrder && body.Reducers > 1
+	if body.Sampled {
+		tasks, err := sampleTasks(roster.Files, body)
+		if err != nil {
+			return job.Plan{}, err
+		}
+		mapping.Share = p.shareSplitters(body.Reducers)
+		sampling := job.Stage{Phase: resultfile.Sample, Keep: sched.AtMaster, Slots: mapSlotsOf, Tasks: tasks}
+		stages = []job.Stage{sampling, mapping, reduces}
+	}
 	encoded, err := json.Marshal(body)
-	return job.Plan{Body: encoded, Stages: []job.Stage{maps, reduces}, Bytes: total}, err
+	return job.Plan{Body: encoded, Stages: stages, Bytes: total}, err
+}
+
+func sampleTasks(files []storage.Input, body planBody) (tasks []job.TaskSpec, err error) {
+	for _, spec := range planSamples(planProbes(files, body.Cutting, body.Reducers), body.Reducers) {
+		payload, err := json.Marshal(spec)
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, job.TaskSpec{Pin: sched.Anyone, Payload: payload, Bytes: probedBytes(spec.Probes)})
+	}
+	return tasks, nil
+}
+
+// shareSplitters gives the map tasks their splitters. The master keeps those, for tasks that run again.
+func (p *planner) shareSplitters(reducers int) func(context.Context, []job.Outcome) ([]byte, error) {
+	return func(_ context.Context, samples []job.Outcome) ([]byte, error) {
+		keys, err := joinSamples(samples, p.job.Combine != nil)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(chooseSplitters(keys, reducers))
+	}
 }
 
 func (p *planner) mapTasks(splits splitList, slots int) []plannedTask {
@@ -102,20 +142,36 @@ func (p *planner) mapTasks(splits splitList, slots int) []plannedTask {
 	return planLanes(splits, slots)
 }
 
-// shareLongestRecord tells reducers how much memory one record may need.
-func shareLongestRecord(_ context.Context, maps []job.Outcome) ([]byte, error) {
+// concludeMaps tells reducers how much memory one record may need, unless there are too many counters already.
+func concludeMaps(_ context.Context, mapped []job.Outcome) ([]byte, error) {
+	if _, err := sumCounters(mapped); err != nil {
+		return nil, err
+	}
 	var longest uint64
-	for _, outcome := range maps {
+	for _, outcome := range mapped {
 		size, _ := binary.Uvarint(outcome.Data)
 		longest = max(longest, size)
 	}
 	return binary.AppendUvarint(nil, longest), nil
 }
 
-// Conclude counts the pairs that Map emitted as the job's records.
+// Conclude counts the pairs that Map emitted as the job's records, and shows the job its counters.
 func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {
-	for _, outcome := range outcomes[mapStage] {
+	mapped, reduced := outcomes[len(outcomes)-2], outcomes[len(outcomes)-1]
+	for _, outcome := range mapped {
 		trial.Records += outcome.Records
+	}
+	totals, err := sumCounters(slices.Concat(mapped, reduced))
+	if len(totals) > 0 {
+		trial.Counters = maps.Clone(totals)
+	}
+	if err != nil || p.job.Finish == nil {
+		return err
+	}
+	finished := make(chan error, 1)
+	detach(func() error { return p.job.Finish(totals) }, func(err error) { finished <- err })
+	if err := <-finished; !errors.Is(err, errFinished) {
+		return fmt.Errorf("the job's Finish: %w", err)
 	}
 	return nil
 }

@@ -36,16 +36,18 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	fromMerge, toJob := io.Pipe()
 	context.AfterFunc(ctx, func() { fromMerge.CloseWithError(context.Cause(ctx)) })
 	g := &grouper{records: pairs.NewReader(&pipeRun{fromMerge, make([]byte, handoverSize)})}
+	finish := func(err error) { end(g.blame(err)) }
+	counters := &Counters{fail: finish}
 	detach(func() (err error) {
 		cpu, _ := meter.OnThread(func() {
-			err = g.reduceAll(ctx, r.job.NewReduce(r.documents), bufio.NewWriterSize(out, handoverSize))
+			err = g.reduceAll(ctx, r.job.NewReduce(r.documents, counters), bufio.NewWriterSize(out, handoverSize))
 		})
 		task.Meter.OtherCPU.Add(cpu)
 		if err != nil {
 			return err
 		}
 		return out.pass(writer.Flush)
-	}, func(err error) { end(g.blame(err)) })
+	}, finish)
 
 	shared, _ := binary.Uvarint(task.Shared)
 	longest := int(min(shared, pairs.MaxRecord))
@@ -61,7 +63,7 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	out.awaitLast()
 	err = context.Cause(ctx)
 	if errors.Is(err, errFinished) {
-		return job.Outcome{Records: g.keys, Bytes: out.bytes}, writer.Close()
+		return job.Outcome{Records: g.keys, Bytes: out.bytes, Counters: counters.values()}, writer.Close()
 	}
 	return job.Outcome{}, errors.Join(fmt.Errorf("reduce task %d: %w", task.ID.Index, err), writer.Close())
 }

@@ -14,7 +14,11 @@ import (
 	"github.com/dsort/dsort/internal/sched"
 )
 
-const mapStage = 0
+// The stages are numbered so that a job without the first starts at zero.
+const (
+	sampleStage = iota - 1
+	mapStage
+)
 
 var errBadPlan = errors.New("the master's plan does not fit the job's input")
 
@@ -24,6 +28,7 @@ type runner struct {
 	site      *job.Site
 	memory    workerMemory
 	reducers  int
+	sampled   bool
 	splits    splitList
 	documents []string // the names of the site's files
 
@@ -58,6 +63,7 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 	r.memory = r.memory.within(r.site.Budget)
 	r.site.Store.AllowInMemory(r.memory.runs())
 	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
+	r.sampled = body.Sampled
 	for i, start := range body.NameStarts {
 		path := r.site.Files[i].Path
 		if start < 0 || start > len(path) {
@@ -69,8 +75,14 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 }
 
 func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
-	memory := r.memory.perTask(task.Slots)
-	if task.ID.Stage == mapStage {
+	memory, stage := r.memory.perTask(task.Slots), task.ID.Stage
+	if r.sampled {
+		stage += sampleStage
+	}
+	switch stage {
+	case sampleStage:
+		return r.runSample(ctx, task, memory)
+	case mapStage:
 		return r.runMap(ctx, task, memory)
 	}
 	return r.runReduce(ctx, task, memory)

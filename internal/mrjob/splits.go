@@ -36,10 +36,14 @@ func targetSplit(total int64, slots int) int64 {
 
 func divideUp(n, by int64) int64 { return (n-1)/by + 1 }
 
+func (c cutting) canCut(f storage.Input) bool {
+	return !c.WholeFiles && compressionOf(f.Path) == uncompressed
+}
+
 // count returns how many even splits a file makes.
 func (c cutting) count(f storage.Input) int64 {
 	switch {
-	case c.WholeFiles || f.Size == 0 || compressionOf(f.Path) != uncompressed:
+	case f.Size == 0 || !c.canCut(f):
 		return 1
 	case c.Chosen > 0:
 		return divideUp(f.Size, c.Chosen)

@@ -26,7 +26,7 @@ import (
 // Both ends send heartbeats as well. The life ends with the connection, and nothing is ever resent.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const Name = "dsort-control/3"
+const Name = "dsort-control/4"
 
 // Report is a message to the master. It has at most one field set; with none it is a heartbeat.
 type Report struct {

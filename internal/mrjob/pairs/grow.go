@@ -84,7 +84,7 @@ func (t *Table) runBytes() int64 { return int64((keysIn(t.size())-t.room)*slotSi
 func (t *Table) spill() error {
 	slotBytes := (keysIn(t.size()) - t.room) * bytesPerSlot * 4 / 3
 	share := min(max(float64(slotBytes)/float64(slotBytes+t.arena.used), leastShare), 1-leastShare)
-	if err := t.options.Spill(t.runBytes(), t.write); err != nil {
+	if err := t.writeRun(); err != nil {
 		return err
 	}
 	slots := int(share*float64(t.memory)) / bytesPerSlot

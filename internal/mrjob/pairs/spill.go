@@ -22,13 +22,22 @@ type Sink interface {
 	EndPartition(longest int) error
 }
 
-// write sorts the table into a sink. The table must be emptied before it is used again.
-func (t *Table) write(sink Sink) error {
+// writeRun hands the table to Spill. It must be emptied before it is used again.
+func (t *Table) writeRun() error {
+	slots, err := t.compact()
+	if err != nil {
+		return err
+	}
+	return t.options.Spill(t.runBytes(), func(sink Sink) error { return t.write(slots, sink) })
+}
+
+// write sorts compacted slots into a sink.
+func (t *Table) write(slots []byte, sink Sink) error {
 	keyOffset := partitionAt
 	if t.options.Partitions <= 1<<8 {
 		keyOffset++ // a byte that is always zero would only shorten the sort's view of the keys
 	}
-	sorted, err := record.Sort(t.ctx, t.compact(),
+	sorted, err := record.Sort(t.ctx, slots,
 		record.Layout{Size: slotSize, KeyOffset: keyOffset, KeySize: slotSize - keyOffset}, 1)
 	if err != nil {
 		return err
@@ -54,7 +63,7 @@ func (t *Table) write(sink Sink) error {
 }
 
 // compact moves the slots in use to the front, makes them ready to be sorted, and returns them.
-func (t *Table) compact() []byte {
+func (t *Table) compact() ([]byte, error) {
 	used := 0
 	for i := range t.size() {
 		s := t.slot(i)
@@ -63,12 +72,19 @@ func (t *Table) compact() []byte {
 	}
 	for i := range used {
 		s := t.slot(i)
-		binary.BigEndian.PutUint16(s[partitionAt:], uint16(hashOf(s.keyWords()).partition(t.options.Partitions)))
+		partition := hashOf(s.keyWords()).partition(t.options.Partitions)
+		if t.options.Partition != nil {
+			var err error
+			if partition, err = t.options.Partition(t.key(s)); err != nil {
+				return nil, err
+			}
+		}
+		binary.BigEndian.PutUint16(s[partitionAt:], uint16(partition))
 		if s[keyTagAt] == longKey {
 			copy(s[keyAt:keyTagAt], t.key(s))
 		}
 	}
-	return t.slots[:used*slotSize]
+	return t.slots[:used*slotSize], nil
 }
 
 // spiller turns sorted slots into records.

@@ -28,14 +28,19 @@ const (
 
 var (
 	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
-	errPanicked = errors.New("a combiner's panic was recovered, but has lost pairs")
+	errPanicked = errors.New("a panic of Combine or Partition was recovered, but has lost pairs")
 	errClosed   = errors.New("the table is closed")
 )
+
+// Partitioner returns a key's partition, which must be one of the table's. It may not change the key.
+type Partitioner func(key []byte) (int, error)
 
 // Options describes a Table.
 type Options struct {
 	Memory     int64 // outside the Go heap; at least MinMemory
 	Partitions int
+	// Partition, if set, takes the place of the keys' hash. It is never called within Spill.
+	Partition Partitioner
 	// Keys is how many keys to make room for at first. The room grows as far as Memory allows.
 	Keys int
 	// Combine, if set, returns one value that stands for two. It may change sum and append to it.
@@ -106,7 +111,7 @@ func shortKeyWords(key []byte) (lo, hi uint64) {
 // locked calls step unless the table has failed. Either way, it empties the batch.
 func (t *Table) locked(step func() error) error {
 	t.mu.Lock()
-	defer t.mu.Unlock() // also if Combine panics
+	defer t.mu.Unlock() // also if Combine or Partition panics
 	if t.err == nil {
 		t.err = errPanicked // unless step returns
 		t.err = step()
@@ -313,12 +318,12 @@ func (t *Table) Flush() (added int64, err error) {
 		if err := t.drain(); err != nil {
 			return err
 		}
-		return t.options.Spill(t.runBytes(), t.write)
+		return t.writeRun()
 	})
 	return t.added, errors.Join(err, t.Close())
 }
 
-// Close frees the table's memory. It waits for a call of Combine or Spill to end, and may be repeated.
+// Close frees the table's memory. It waits for a call of Combine, Partition or Spill to end, and may be repeated.
 func (t *Table) Close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
