@@ -44,9 +44,10 @@ func TestWithoutFaultsEachMapTaskRunsOnce(t *testing.T) {
 }
 
 // startCluster starts a master and its workers by hand. The channel gets each process as it exits.
-func (b *fixture) startCluster(job string, workers int) ([]*exec.Cmd, <-chan *exec.Cmd) {
+func (b *fixture) startCluster(job string, workers int, flags ...string) ([]*exec.Cmd, <-chan *exec.Cmd) {
 	master := b.command(job, "in", "-o", "out", "--reducers=6", "--json=result.json",
 		"--listen=127.0.0.1:0", fmt.Sprint("--workers=", workers))
+	master.Args = append(master.Args, flags...)
 	stdout, masterEnd, err := os.Pipe()
 	b.check(err)
 	b.Cleanup(func() { b.check(stdout.Close()) })

@@ -36,12 +36,7 @@ var jobs = map[string]mapreduce.Job{
 	"count": counting(nothing, nothing),
 	"meet":  counting(func(string) { meet("map") }, func(string) { meet("reduce") }),
 	"marks": counting(func(name string) { mark("mapped-" + filepath.Base(name)) }, nothing),
-	"held": counting(nothing, func(key string) {
-		if key == heldKey {
-			mark("held")
-			await(func() bool { return len(marks("released")) > 0 })
-		}
-	}),
+	"held":  counting(nothing, hold),
 	"crash": counting(func(string) { misbehave("map", 3) }, func(string) { misbehave("reduce", 40) }),
 	"stall": counting(func(string) { stallOnce("map") }, func(string) { stallOnce("reduce") }),
 	"exit":  counting(func(string) { os.Exit(3) }, nothing),
@@ -51,6 +46,22 @@ var jobs = map[string]mapreduce.Job{
 		}
 	}, nothing),
 	"one-key": {Map: emitLines, Reduce: countBytes},
+
+	"held-counted": counted(counting(nothing, hold)),
+	"flaky":        counted(counting(failTwice("map"), failTwice("reduce"))),
+	"partition":    partitioned(byFirstByte),
+	"flags":        flagged(),
+	"flag-workers": withFlag("workers"),
+	"flag-o":       withFlag("o"),
+	"flag-h":       withFlag("h"),
+	"flag-trace":   withFlag("trace"),
+}
+
+func hold(key string) {
+	if key == heldKey {
+		mark("held")
+		await(func() bool { return len(marks("released")) > 0 })
+	}
 }
 
 func nothing(string) {}

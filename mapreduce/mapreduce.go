@@ -18,12 +18,16 @@ package mapreduce
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"iter"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
@@ -36,7 +40,7 @@ const (
 	MaxValue = 1 << 20
 )
 
-// Job is a MapReduce job. Name, Map and Reduce are required.
+// Job is a MapReduce job. Name, Map and one of Reduce and ReduceTo are required.
 type Job struct {
 	// Name appears in reports. A worker joins only a master whose job has the same.
 	Name string
@@ -57,6 +61,25 @@ type Job struct {
 
 	// WholeFiles makes each file one split. Otherwise large files are cut at line ends.
 	WholeFiles bool
+
+	// ReduceTo is Reduce for a job that counts as it reduces: its [Output] has counters too.
+	ReduceTo func(key []byte, values iter.Seq[[]byte], out *Output) error
+
+	// Partition returns the number of a key's output file, from 0 to reducers-1; any other fails the job. It must
+	// give the same answer in every call and process. Without it or TotalOrder, the key's hash chooses.
+	Partition func(key []byte, reducers int) int
+
+	// TotalOrder gives each output file a range of keys, so that the files in number order are in key order. To make
+	// them even, Map is first called on a sample of the input. It is the default of the flag --total-order.
+	TotalOrder bool
+
+	// Flags are the job's own, which [Main] adds to the command line. It parses them on the master, and sets them
+	// in each worker before any other function is called there. [Run] leaves them as they are.
+	Flags *flag.FlagSet
+
+	// Finish is called once, in the process that started the job, when every task has succeeded. It gets the total
+	// of each [Counter]. An error fails the job, which then leaves no output.
+	Finish func(counters map[string]int64) error
 }
 
 // Input is a split: some whole lines of a file, or all of it. Read it by one of Lines, Words and Read.
@@ -90,26 +113,51 @@ func (in *Input) Read(p []byte) (n int, err error) { return in.split.Read(p) }
 func Main(job Job) {
 	launch.ServeIfAgent(&launch.Extension{})
 	program := filepath.Base(os.Args[0])
-	inner, err := job.inner()
+	root, err := job.command(program)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
 		os.Exit(1)
 	}
-	root := cli.MapReduceCommand(inner, program, "Run the MapReduce job "+job.Name)
+	os.Exit(cli.Execute(root, os.Args[1:]))
+}
+
+func (j Job) command(program string) (*cobra.Command, error) {
+	inner, err := j.inner()
+	if err != nil {
+		return nil, err
+	}
+	inner.Flags = mrjob.NewFlags(cmp.Or(j.Flags, new(flag.FlagSet)))
+	root := cli.MapReduceCommand(inner, program, "Run the MapReduce job "+j.Name)
 	root.Use = program + " INPUT... -o DIR"
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(cli.WorkerCommand(inner.Kind()))
 	cli.ProfileFlags(root)
-	os.Exit(cli.Execute(root, os.Args[1:]))
+	return root, cli.AddJobFlags(root, inner.Flags)
 }
 
 func (j Job) inner() (mrjob.Job, error) {
-	if j.Name == "" || j.Map == nil || j.Reduce == nil {
+	switch {
+	case j.Name == "" || j.Map == nil || j.Reduce == nil && j.ReduceTo == nil:
 		return mrjob.Job{}, errors.New("the job needs a Name, a Map and a Reduce")
+	case j.Reduce != nil && j.ReduceTo != nil:
+		return mrjob.Job{}, errors.New("the job has both Reduce and ReduceTo; keep one")
+	case j.Partition != nil && j.TotalOrder:
+		return mrjob.Job{}, errors.New("the job has both Partition and TotalOrder; keep one")
 	}
 	return mrjob.Job{
 		Name: j.Name, WholeFiles: j.WholeFiles, Combine: j.Combine,
 		Map:       func(in *mrjob.Input, emit func(key, value []byte)) error { return j.Map(&Input{in}, emit) },
-		NewReduce: func([]string) mrjob.Reduce { return j.Reduce },
+		NewReduce: j.newReduce, Partition: j.Partition, TotalOrder: j.TotalOrder, Finish: j.Finish,
 	}, nil
+}
+
+func (j Job) newReduce(_ []string, counters *mrjob.Counters) mrjob.Reduce {
+	if j.Reduce != nil {
+		return j.Reduce
+	}
+	output := &Output{counters: counters}
+	return func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error {
+		output.Writer = out
+		return j.ReduceTo(key, values, output)
+	}
 }

@@ -14,6 +14,7 @@ func mrCommand() *cobra.Command {
 		Long: "Mr runs a MapReduce job on the sort's engine. A word is a longest run of Unicode letters,\n" +
 			"with their combining marks. Letter case is kept.",
 		Example: "  dsort mr wc books/ -o counts\n  dsort mr indexer *.txt -o index --workers 2 --reducers 10\n" +
+			"  dsort mr wc books/ -o counts --reducers 8 --total-order\n" +
 			"  dsort mr wc /nfs/books -o /nfs/counts --hosts 'node[1-8]'",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return cli.Usagef("name a job: wc or indexer") },

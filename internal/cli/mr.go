@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/launch"
@@ -55,6 +57,10 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 	flags.IntVar(&c.master.Job.Workers, "workers", 0,
 		"use `N` worker processes (default: none but this one, or one on each host)")
 	flags.IntVar(&c.reducers, "reducers", 0, "write `N` files (default: as many as the workers can write at once)")
+	if job.Partition == nil {
+		flags.BoolVar(&job.TotalOrder, "total-order", job.TotalOrder,
+			"give each file a range of keys, so that the files in number order are in key order")
+	}
 	flags.Var(&c.splitSize, "split-size", "the input of one map task (default: 16MB to 64MB)")
 	c.hosts.AddFlags(flags)
 	c.resources.AddFlags(flags)
@@ -63,6 +69,40 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 	flags.Lookup("listen").Usage = "be the master of workers that you start, and let them join at `HOST:PORT`; " +
 		":0 is any free port"
 	return cmd
+}
+
+// AddJobFlags gives a MapReduceCommand, which has all its other flags, those of its job.
+func AddJobFlags(cmd *cobra.Command, flags *mrjob.Flags) error {
+	cmd.InitDefaultHelpFlag()
+	for _, own := range flags.All() {
+		added := &pflag.Flag{Name: own.Name, Usage: own.Usage, DefValue: own.DefValue, Value: jobFlag{own, flags}}
+		if len(own.Name) == 1 {
+			added.Shorthand = own.Name
+		}
+		if cmd.Flag(own.Name) != nil || cmd.Flags().ShorthandLookup(added.Shorthand) != nil {
+			return fmt.Errorf("the job's flag %q is one that every MapReduce program has; rename it", own.Name)
+		}
+		if added.Value.Type() == "bool" {
+			added.NoOptDefVal = "true"
+		}
+		cmd.Flags().AddFlag(added)
+	}
+	return nil
+}
+
+// jobFlag is a flag of the standard library as a pflag.Value.
+type jobFlag struct {
+	flag *flag.Flag
+	all  *mrjob.Flags
+}
+
+func (f jobFlag) Set(text string) error { return f.all.Set(f.flag.Name, text) }
+func (f jobFlag) String() string        { return f.flag.Value.String() }
+
+func (f jobFlag) Type() string {
+	// With no usage to take a word from, this names the type, and leaves a boolean's unnamed.
+	name, _ := flag.UnquoteUsage(&flag.Flag{Value: f.flag.Value})
+	return cmp.Or(name, "bool")
 }
 
 func (c *mrCommand) run(cmd *cobra.Command) error {
