@@ -16,7 +16,7 @@ const (
 	// A sample task reads at least sampleTaskSize, where there is that much.
 	sampleTaskSize, maxSampleTasks = 1 << 20, 256
 	// The samples of all tasks together have sampleEach bytes for each reducer, within these bounds.
-	sampleEach, minSample, maxSample = 32 << 10, 8 << 20, 32 << 20
+	sampleEach, minSample, maxSample = 32 << 10, 8 << 20, 16 << 20
 	maxTaskSample                    = 1 << 20
 )
 

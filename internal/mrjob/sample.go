@@ -107,7 +107,11 @@ type weighedKey struct {
 
 // joinSamples returns the keys of the sample tasks in order, each once.
 func joinSamples(outcomes []job.Outcome, distinct bool) ([]weighedKey, error) {
-	var all []weighedKey
+	var count int64
+	for _, outcome := range outcomes {
+		count += min(max(outcome.Records, 0), int64(len(outcome.Data)/drawnHeader))
+	}
+	all := make([]weighedKey, 0, count) // growing it would take several times the memory
 	for _, outcome := range outcomes {
 		for data := outcome.Data; len(data) > 0; {
 			if len(data) < drawnHeader || len(data) < drawnHeader+int(le.Uint16(data[8:])) {

@@ -37,7 +37,7 @@ func (r *runner) runSample(ctx context.Context, task *job.Task, memory taskMemor
 	if err := context.Cause(s.ctx); !errors.Is(err, errFinished) {
 		return job.Outcome{}, s.explain("sample", s.Probes[s.current.Load()].split(), err)
 	}
-	return job.Outcome{Bytes: probedBytes(s.Probes), Data: s.sample.encode()}, nil
+	return job.Outcome{Records: int64(len(s.sample.kept)), Bytes: probedBytes(s.Probes), Data: s.sample.encode()}, nil
 }
 
 func (r *runner) isOutside(p probe) bool {
