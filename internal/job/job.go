@@ -99,6 +99,8 @@ type Outcome struct {
 	Input  string         `json:",omitempty"`
 	// Foreign says that the input was seen not to be gensort's.
 	Foreign bool `json:",omitempty"`
+	// Counters are what the job's own code has counted in the attempt.
+	Counters map[string]int64 `json:",omitempty"`
 }
 
 // Site is what one life of a worker works with.
