@@ -36,8 +36,9 @@ func TestTheInputIsTheSameHoweverItIsShared(t *testing.T) {
 		var sum gensort.Checksum
 		for i := range shape.workers {
 			made, err := a.generate(t.Context(), generateRequest{
-				Dirs: claim.Join("made"), Kind: gensort.Skew, Records: records, Cold: shape.cold,
-				Share: launch.Share{Index: i, Of: shape.workers}, Budget: mem.Budget{Memory: mem.MinBudget, Threads: 2},
+				Dirs: claim.Join("made"), Kind: gensort.Skew, Records: records, RecordSize: gensort.RecordSize,
+				Cold: shape.cold, Share: launch.Share{Index: i, Of: shape.workers},
+				Budget: mem.Budget{Memory: mem.MinBudget, Threads: 2},
 			})
 			must(t, err)
 			sum = sum.Add(made.Checksum)

@@ -166,7 +166,8 @@ func (j judge) usualNeed(k kind) float64 {
 // gain returns the share of the job's time that would be saved if a kind needed only so many seconds.
 func (j judge) gain(k kind, seconds float64) float64 {
 	for _, other := range []kind{disks, links, paths, cores, quotas} {
-		if other != k && !(k.isCPU() && other.isCPU() && k != quotas) {
+		sameCores := k.isCPU() && other.isCPU() && k != quotas
+		if other != k && !sameCores {
 			seconds = max(seconds, j.need(other))
 		}
 	}
