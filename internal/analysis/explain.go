@@ -149,8 +149,8 @@ func (j judge) explainUneven(k kind, culprits []part) (Finding, bool) {
 	}
 	first, place := culprits[0], workersOf(culprits)
 	times := func(records func(resultfile.Worker) int64) string {
-		return doc.Number(j.records(first, records) / Sample(j.parts[k],
-			func(p part) float64 { return j.records(p, records) }).Mean())
+		even := Sample(j.parts[k], func(p part) float64 { return j.records(p, records) }).Mean()
+		return doc.Number(j.records(first, records) / even)
 	}
 	var f Finding
 	switch {
@@ -199,8 +199,7 @@ func (j judge) explainDisks(culprits []part) Finding {
 		}
 		reason := fmt.Sprintf("%s%s, which had %s of the bytes of %d disks and was at its limit for %s of the time",
 			diskName(busiest.device), j.on(workersOf(culprits)),
-			doc.Percent(busiest.work/evenWork/float64(len(siblings))),
-			len(siblings), j.share(busiest.total()))
+			doc.Percent(busiest.work/evenWork/float64(len(siblings))), len(siblings), j.share(busiest.total()))
 		return finding(resultfile.CauseDisk, reason, j.gain(disks, j.need(disks)*evenWork/busiest.work),
 			spreadFiles).at(culprits)
 	case len(culprits) > 0 && !j.isSlow(disks, busiest):
@@ -279,16 +278,23 @@ func (j judge) explainTransport() Finding {
 		advice)
 }
 
+// codecWaste returns the share of the job's time that the codec cost, less what it spared QUIC and the links.
+func (j judge) codecWaste(held float64) float64 {
+	waste := j.codecShare()
+	if j.Settings.Transport == "quic" {
+		waste -= (j.shuffleShare() - j.codecShare()) * (1 - j.wireRatio())
+	}
+	return min(waste*held, 1-over(j.need(links), j.wireRatio())/j.Seconds)
+}
+
 func (j judge) explainCPU(k kind, culprits []part, held float64) Finding {
-	codec, busiest := j.codecShare(),
-		slices.MaxFunc(j.parts[k], func(a, b part) int { return cmp.Compare(a.total(), b.total()) })
-	quic, h, where := j.shuffleShare()-codec, j.hostOf[busiest.workers[0]], j.on(workersOf(culprits))
+	busiest := slices.MaxFunc(j.parts[k], func(a, b part) int { return cmp.Compare(a.total(), b.total()) })
+	quic, h, where := j.shuffleShare()-j.codecShare(), j.hostOf[busiest.workers[0]], j.on(workersOf(culprits))
 	switch {
-	case len(culprits) == 0 && codec >= costlyShare:
-		// Without the codec the links have more to carry.
-		gain := min(codec*held, 1-over(j.need(links), j.wireRatio())/j.Seconds)
-		return finding(resultfile.CauseCodec, "the codec, which took "+doc.Percent(codec)+" of the CPU time", gain,
-			"use --compress none")
+	case len(culprits) == 0 && j.codecWaste(held) >= wastefulShare:
+		reason := fmt.Sprintf("the codec, which took %s of the CPU time and saved %s of the bytes",
+			doc.Percent(j.codecShare()), doc.Percent(1-j.wireRatio()))
+		return finding(resultfile.CauseCodec, reason, j.codecWaste(held), "use --compress none")
 	case k == quotas:
 		reason := fmt.Sprintf("the CPU quota of %s cores%s, which was spent for %s of the time",
 			humanize.FtoaWithDigits(h.quota(), 2), where, j.share(busiest.total()))
@@ -301,8 +307,8 @@ func (j judge) explainCPU(k kind, culprits []part, held float64) Finding {
 			"check its cores, clock and --threads").at(culprits)
 	case j.Settings.Transport == "quic" && quic >= costlyShare:
 		const leftByTLS = 0.25
-		return finding(resultfile.CauseTransport, "dsort's QUIC, which took "+doc.Percent(quic)+" of the CPU time",
-			j.gain(k, j.need(k)*(1-quic*(1-leftByTLS))), LeaveQUIC)
+		reason := "dsort's shuffle over QUIC, which took " + doc.Percent(quic) + " of the CPU time"
+		return finding(resultfile.CauseTransport, reason, j.gain(k, j.need(k)*(1-quic*(1-leftByTLS))), LeaveQUIC)
 	case k == threads && standsOut*j.need(cores) < j.need(threads):
 		reason := fmt.Sprintf("the CPU: the job's threads were busy for %s of the time, and its hosts' cores for %s",
 			j.share(j.need(k)), j.share(j.need(cores)))

@@ -19,8 +19,10 @@ const (
 	tinyJob = 0.2
 	// Other programs are the cause if foreignShare of a part's work was theirs.
 	foreignShare = 0.25
-	// The codec or QUIC is the cause if it took costlyShare of the CPU time that held the job.
+	// QUIC is the cause if it took costlyShare of the CPU time that held the job.
 	costlyShare = 0.3
+	// The codec is the cause if it cost wastefulShare of the job's time more than it saved.
+	wastefulShare = 0.1
 	// unevenFactor is how many times the usual records make a worker's share uneven.
 	unevenFactor = 1.2
 	// worthwhile is the share of the job's time that advice must promise to save. It is twice what would be

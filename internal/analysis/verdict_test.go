@@ -66,8 +66,8 @@ func TestPlantedCausesAreNamed(t *testing.T) {
 	for name, want := range planted {
 		for i, trial := range readPlanted(t, name) {
 			f := Judge(&trial)
-			if !isSame(f.Verdict, want.Verdict) || f.Advice != "" &&
-				(want.advice == "" || !strings.HasPrefix(f.Advice, want.advice)) {
+			isAdvised := f.Advice == "" || want.advice != "" && strings.HasPrefix(f.Advice, want.advice)
+			if !isSame(f.Verdict, want.Verdict) || !isAdvised {
 				t.Errorf("%s, trial %d: got %+v", name, i+1, f)
 			}
 			if f.Bound <= 0 || f.Bound > trial.Seconds {
@@ -118,6 +118,14 @@ func speedUp(w *resultfile.Worker, times float64) {
 
 func fastDisks(t *resultfile.Trial) {
 	resulttest.EachWorker(t, func(w *resultfile.Worker) { speedUp(w, 10) })
+}
+
+// compress fills the cores, 30% of them with a codec that makes the shuffle so many times smaller.
+func compress(t *resultfile.Trial, times int64) {
+	fastDisks(t)
+	eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) { c.CPUSeconds = 15 * c.Seconds })
+	resulttest.SetWork(t, resultfile.Shuffled, resultfile.Work{CPUSeconds: 110})
+	t.Shuffle.WireBytes, t.Shuffle.CodecSeconds = t.Shuffle.Bytes/times, 130
 }
 
 func TestJudge(t *testing.T) {
@@ -206,6 +214,12 @@ func TestJudge(t *testing.T) {
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) { c.CPUSeconds = 15 * c.Seconds })
 			resulttest.SetWork(t, resultfile.Shuffled, resultfile.Work{CPUSeconds: 70})
 		}, verdict(resultfile.CauseTransport, ""), "48% of the CPU time; use --transport tls"},
+		"a codec that saves nothing": {
+			func(t *resultfile.Trial) { compress(t, 1) }, verdict(resultfile.CauseCodec, ""), "; use --compress none",
+		},
+		"a codec that spares QUIC more than it costs": {
+			func(t *resultfile.Trial) { compress(t, 5) }, verdict(resultfile.CauseTransport, ""), "--transport tls",
+		},
 		"a link that QUIC cannot fill": {func(t *resultfile.Trial) {
 			fastDisks(t)
 			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.QUIC, w.Limits.TLS = 70e6, 900e6 })

@@ -16,9 +16,8 @@ func measureForecast(l *lab, s *sheet) error {
 	}
 	small := arrangement{hosts: 3, read: 8 * mb, write: 8 * mb, megabits: 72, bytesEach: 40 * mb, flags: "--cold"}
 	s.intro = fmt.Sprintf("`dsort plan` starts from a benchmark on a rig like that of the bound: %d hosts, each with "+
-		"%d disks "+
-		"of %d MB/s, a link of\n%d Mbit/s and %s of input, on QUIC. The jobs that it plans are then run once each. "+
-		"`--disk-rate` and `--link-rate`\nget the rates that the rig is set to.",
+		"%d disks of %d MB/s, a link of\n%d Mbit/s and %s of input, on QUIC. The jobs that it plans are then run "+
+		"once each. `--disk-rate` and `--link-rate`\nget the rates that the rig is set to.",
 		small.hosts, disksEach, small.read/mb, small.megabits, doc.Bytes(l.size(small.bytesEach)))
 	measured, err := l.bench(s, "the small job", small, "quic", min(l.rounds, boundRounds))
 	if err != nil {

@@ -25,8 +25,8 @@ const (
 func shiftLoad(ctx context.Context) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for ctx.Err() == nil {
-		until, stop := context.WithTimeout(ctx,
-			shortestLoad+time.Duration(random.Int64N(int64(longestLoad-shortestLoad))))
+		lasts := shortestLoad + time.Duration(random.Int64N(int64(longestLoad-shortestLoad)))
+		until, stop := context.WithTimeout(ctx, lasts)
 		var spinning sync.WaitGroup
 		for range random.IntN(3) {
 			spinning.Go(func() {
@@ -75,10 +75,8 @@ func measureGate(l *lab, s *sheet) error {
 		return err
 	}
 	s.intro = fmt.Sprintf("Gates with `--threshold 5`, while another program keeps from none to both of two cores "+
-		"busy, "+
-		"and changes that every %v to %v.\nThe slower build has its clock run a tenth fast, so that its jobs take "+
-		"10%% longer.",
-		shortestLoad, longestLoad)
+		"busy, and changes that every %v to %v.\nThe slower build has its clock run a tenth fast, so that its jobs "+
+		"take 10%% longer.", shortestLoad, longestLoad)
 	var loading sync.WaitGroup
 	loaded, stop := context.WithCancel(l.ctx)
 	defer loading.Wait()

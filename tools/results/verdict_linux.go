@@ -48,7 +48,6 @@ func plants() []plant {
 	}
 	// A disk that writes as fast as it reads, and does both at once, takes runs for nothing.
 	slowWrites := arrangement{hosts: 3, read: 40 * mb, write: 6 * mb, bytesEach: 60 * mb, flags: "--cold"}
-	text := flagged(fast, "--data ascii")
 	return []plant{
 		{"nothing wrong", healthy, on("", ""), "", nil},
 		{
@@ -93,8 +92,8 @@ func plants() []plant {
 			func(advice string) arrangement { return flagged(slowWrites, strings.TrimPrefix(advice, "use ")) },
 		},
 		{
-			"a costly codec", flagged(text, "--compress zstd"), on(resultfile.CauseCodec, ""), "use --compress none",
-			to(flagged(text, "--compress none")),
+			"a costly codec", flagged(fast, "--compress zstd"), on(resultfile.CauseCodec, ""), "use --compress none",
+			to(flagged(fast, "--compress none")),
 		},
 	}
 }
@@ -121,8 +120,7 @@ func measureVerdict(l *lab, s *sheet) error {
 		return errors.New("the rig cannot be built and checked")
 	}
 	s.intro = fmt.Sprintf("Each cause is planted on a rig like that of the bound, and `dsort bench` is asked for its "+
-		"verdict. "+
-		"The healthy rig has %d hosts, each\nwith %d disks of %d MB/s, a link of %d Mbit/s and %s of input. "+
+		"verdict. The healthy rig has %d hosts, each\nwith %d disks of %d MB/s, a link of %d Mbit/s and %s of input. "+
 		"Quotas (%d%% of a core) and the codec are planted on hosts whose disks\nand links have no limit, "+
 		"and too little memory on disks that read faster than they write. A slow path has a fifth of a link's rate.\n"+
 		"Where the verdict gives advice, the job runs again with the advice followed.",
@@ -203,8 +201,8 @@ func (v *verdictSheet) keep(name string, file resultfile.File) error {
 	if err := errors.Join(err, packer.Close()); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(keptResults, strings.ReplaceAll(name, " ", "-")+".json.gz"), packed.Bytes(),
-		0o666)
+	path := filepath.Join(keptResults, strings.ReplaceAll(name, " ", "-")+".json.gz")
+	return os.WriteFile(path, packed.Bytes(), 0o666)
 }
 
 // checkProbe sets the probe of the healthy rig against what fio and iperf3 measure there.
