@@ -164,7 +164,16 @@ func (g *group) probeTransport(ctx context.Context, transport netshuffle.Transpo
 
 // flood measures what every worker receives from its peers. In the first round the windows still grow.
 func (g *group) flood(ctx context.Context, e effort) (rounds, error) {
-	return e.repeat(func(duration time.Duration) ([]float64, error) { return ask(ctx, g, floodMethod, same(duration)) })
+	var latest time.Duration
+	measure := func(duration time.Duration) ([]float64, error) {
+		latest = duration
+		return ask(ctx, g, floodMethod, same(duration))
+	}
+	measured, err := e.repeat(measure)
+	if err != nil || e.longest <= e.first {
+		return measured, err
+	}
+	return measured, measured.confirm(func() ([]float64, error) { return measure(latest) })
 }
 
 // probePaths measures pairs of hosts. In each round, every host fetches from one other and serves one other.

@@ -15,6 +15,8 @@ const (
 	// Below slowRate, in bytes per second, rounds may grow to slowRound at least. In a short one, what was under way as
 	// it began and ended would weigh too much.
 	slowRate, slowRound = 25e6, 1600 * time.Millisecond
+	// A link under laggingShare of the median gets up to confirmations more rounds.
+	laggingShare, confirmations = 0.9, 2
 )
 
 // effort says how thorough a probe is.
@@ -54,6 +56,25 @@ func (e effort) repeat(measure func(time.Duration) ([]float64, error)) (all roun
 		// A slow device overruns a short round, and would give the same false rate again.
 		duration = min(2*max(duration, time.Since(start)), e.longest)
 	}
+}
+
+// confirm measures again while some rate lags, and keeps each worker's best. One retransmission timeout makes a
+// healthy link look slow for a round, and the verdict would blame it.
+func (r rounds) confirm(measure func() ([]float64, error)) error {
+	best := r.last()
+	for range confirmations {
+		if slices.Min(best) >= laggingShare*slices.Sorted(slices.Values(best))[len(best)/2] {
+			break
+		}
+		rates, err := measure()
+		if err != nil {
+			return err
+		}
+		for worker, rate := range rates {
+			best[worker] = max(best[worker], rate)
+		}
+	}
+	return nil
 }
 
 func (r rounds) last() []float64 { return r[len(r)-1] }

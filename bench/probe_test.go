@@ -122,8 +122,8 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 		"wandering": {[]float64{100, 130, 90, 120, 1}, 4, []resultfile.Unsteady{{First: 90, Last: 120}}},
 	} {
 		var durations []time.Duration
-		measured, err := effort{first: time.Hour,
-			longest: 8 * time.Hour}.repeat(func(d time.Duration) ([]float64, error) {
+		patient := effort{first: time.Hour, longest: 8 * time.Hour}
+		measured, err := patient.repeat(func(d time.Duration) ([]float64, error) {
 			durations = append(durations, d)
 			return []float64{50, c.rates[len(durations)-1]}, nil
 		})
@@ -147,6 +147,26 @@ func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*ag
 		}
 	})
 	return a, address
+}
+
+func TestALinkIsSlowOnlyIfItStaysSo(t *testing.T) {
+	for name, c := range map[string]struct {
+		rates rounds // all of which must be asked for
+		want  []float64
+	}{
+		"alike":   {rounds{{57, 55, 56}}, []float64{57, 55, 56}},
+		"a stall": {rounds{{57, 40, 56}, {45, 57, 56}}, []float64{57, 57, 56}},
+		"slow":    {rounds{{57, 28, 56}, {57, 29, 56}, {57, 27, 56}}, []float64{57, 29, 56}},
+	} {
+		measured, rest := c.rates[:1], c.rates[1:]
+		err := measured.confirm(func() (rates []float64, _ error) {
+			rates, rest = rest[0], rest[1:]
+			return rates, nil
+		})
+		if err != nil || len(rest) > 0 || !slices.Equal(measured.last(), c.want) {
+			t.Errorf("%s: got %v with %d rounds left: %v", name, measured.last(), len(rest), err)
+		}
+	}
 }
 
 func TestFlood(t *testing.T) {

@@ -91,6 +91,10 @@ func (j judge) share(seconds float64) string { return doc.Percent(min(seconds/j.
 func (j judge) explain(k kind, held float64) Finding {
 	culprits := j.culprits(k)
 	if k == fetches {
+		// All wait for a peer that has more to read.
+		if f, ok := j.explainUneven(disks, j.culprits(disks)); ok {
+			return f
+		}
 		return j.explainFetches()
 	}
 	if f, ok := j.explainForeign(k, culprits); ok {
@@ -156,7 +160,7 @@ func (j judge) explainUneven(k kind, culprits []part) (Finding, bool) {
 	switch {
 	case j.isUneven(k, first, recordsIn):
 		reason := fmt.Sprintf("uneven input: %s had %s times an even share", j.names(place), times(recordsIn))
-		f = finding(resultfile.CauseUneven, reason, j.gain(k, Sample(j.parts[k], part.total).Mean()),
+		f = finding(resultfile.CauseUneven, reason, j.gainIfEven(k),
 			"spread the files and the workers evenly, or use shared storage with --input")
 	case j.isUneven(k, first, recordsOut):
 		reason := fmt.Sprintf("uneven keys: %s got %s times an even share", j.names(place), times(recordsOut))

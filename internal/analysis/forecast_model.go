@@ -59,7 +59,7 @@ type measured struct {
 	fixed   float64         // seconds that do not grow with the input
 	rates   Rates
 	disks   int
-	// apart is the share of the shorter of passes and shuffle that does not overlap the longer.
+	// apart is the share of the contested seconds in which the passes and the shuffle did not overlap.
 	apart float64
 	// fetchesAhead says that the shuffle runs in both passes.
 	fetchesAhead bool
@@ -150,8 +150,8 @@ func ratesOf(t *resultfile.Trial) (r Rates) {
 	case OnLoopback(t.Workers):
 	case ClusterLimits(t.Workers).TCP == 0 && Judge(t).Cause == resultfile.CauseLink:
 		fetching := mean(func(h *host) float64 {
-			return float64(len(h.workers)) * sum(h.counted,
-				func(c resultfile.Counters) float64 { return c.FetchSeconds })
+			each := sum(h.counted, func(c resultfile.Counters) float64 { return c.FetchSeconds })
+			return float64(len(h.workers)) * each
 		})
 		r.Link = over(float64(t.Shuffle.WireBytes)/workers, fetching)
 	default:
@@ -162,7 +162,11 @@ func ratesOf(t *resultfile.Trial) (r Rates) {
 
 // usuallyApart is what a job on slow links shows: they idle until the first runs are made, and the disks write the
 // last partitions after them.
-const usuallyApart = 0.25
+const usuallyApart = 0.45
+
+// contested returns the seconds in which two things that run side by side may wait for each other. That is all of the
+// shorter if they are alike, and less as it has time to catch up.
+func contested(a, b float64) float64 { return min(a, b) * over(min(a, b), max(a, b)) }
 
 // separateLink takes the waits for the link out of the second pass, and finds out how well the two overlapped.
 func (m *measured) separateLink() {
@@ -170,15 +174,17 @@ func (m *measured) separateLink() {
 	link := min(over(m.loads[merging].wire, m.rates.Link), m.beside(first, second))
 	m.apart = usuallyApart
 	// Left to itself, the second pass would have been as near its limit as the first was.
-	alone := m.rates.demand(m.loads[merging]).busiest() * max(over(first, m.rates.demand(m.loads[sorting]).busiest()),
-		1)
-	if alone = min(max(alone, second-link), second); link < m.beside(first, alone)/2 || alone <= 0 {
-		m.seconds[merging] = max(second-m.apart*link, 0)
-		return
+	slack := max(over(first, m.rates.demand(m.loads[sorting]).busiest()), 1)
+	alone := slack * m.rates.demand(m.loads[merging]).busiest()
+	if alone = min(max(alone, second-link), second); link >= m.beside(first, alone)/2 && alone > 0 {
+		m.rates.Link = m.loads[merging].wire / link
+	} else { // the link had too little to do for its waits to show
+		alone = max(second-usuallyApart*contested(m.beside(first, second), link), 0)
 	}
-	m.rates.Link, m.seconds[merging] = m.loads[merging].wire/link, alone
-	work := m.beside(first, alone)
-	m.apart = (m.beside(first, second) - max(work, link)) / min(work, link)
+	m.seconds[merging] = alone
+	if work := m.beside(first, alone); contested(work, link) > 0 {
+		m.apart = (m.beside(first, second) - max(work, link)) / contested(work, link)
+	}
 }
 
 // beside returns how much of two passes the shuffle can overlap.
@@ -192,7 +198,7 @@ func (m measured) beside(first, second float64) float64 {
 // linkWait returns the seconds that a shuffle adds to two passes.
 func (m measured) linkWait(first, second, link float64) float64 {
 	work := m.beside(first, second)
-	return max(link-work, 0) + m.apart*min(work, link)
+	return max(link-work, 0) + m.apart*contested(work, link)
 }
 
 func hostMemory(t *resultfile.Trial) (total float64) {

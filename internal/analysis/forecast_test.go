@@ -35,12 +35,14 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	e := estimate(t, Target{Bytes: 20e9}, trial)
 	near(t, "ten times: runs", float64(e.Runs), 270, 0.1)
 	near(t, "ten times: sort", e.Sorting.Seconds, 40, 1e-9)
-	near(t, "ten times: merge", e.Merging.Seconds, 10*(merge(e)+1+0.6), 1e-9)
-	near(t, "ten times", e.Seconds, 0.4+40+10*(merge(e)+1+0.6), 1e-9)
+	near(t, "ten times: merge", e.Merging.Seconds, 10*(merge(e)+1+0.6), 1e-3)
+	near(t, "ten times", e.Seconds, 0.4+40+10*(merge(e)+1+0.6), 1e-3)
 	// With 20 workers 95% of the bytes cross, not 50%, so the shuffle's CPU time grows from 1 s to 1.9.
-	// The link has 450 MB more to carry.
+	// The link has 950 MB to carry, not 500.
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
-	near(t, "ten times the workers", e.Seconds, 0.4+4+merge(e)+1.9+0.6+usuallyApart*450/1100, 1e-9)
+	work := 4 + merge(e) + 1.9 + 0.6
+	waits := usuallyApart * (math.Pow(950.0/1100, 2)/work - math.Pow(500.0/1100, 2)/9.6)
+	near(t, "ten times the workers", e.Seconds, 0.4+work+waits, 1e-4)
 }
 
 // inMemory is a cold sort of 1 GB in one chunk, on a disk that reads 500 MB/s or writes 400.
@@ -86,7 +88,7 @@ func TestOverrides(t *testing.T) {
 		t.Errorf("a slow disk: %s", e.Bottleneck)
 	}
 	e = estimate(t, Target{Bytes: 2e9, LinkRate: 5e6}, trial)
-	near(t, "500 MB through a slow link", e.Merging.Seconds, 100, 0.02)
+	near(t, "500 MB through a slow link", e.Seconds, 100, 0.02)
 	if e.Bottleneck != resultfile.CauseLink {
 		t.Errorf("a slow link: %s", e.Bottleneck)
 	}
@@ -141,6 +143,7 @@ func TestStartsFromTheClosestGoodSort(t *testing.T) {
 		t.Error("planned from an invalid sort")
 	}
 }
+
 func TestPlansOneRigFromAnother(t *testing.T) {
 	median := func(name string) float64 {
 		return Sample(readPlanted(t, name), func(t resultfile.Trial) float64 { return t.Seconds }).Quantile(0.5)

@@ -15,6 +15,8 @@ const (
 	saturated, nearLimit = 0.85, 0.7
 	// A worker that was stopped for pausedShare of a pass held it, since the others wait for it before and after too.
 	pausedShare = 0.35
+	// What held heldShare of the job competes to be its cause.
+	heldShare = 0.3
 	// A job under tinyJob seconds is too short for the kernel's counts.
 	tinyJob = 0.2
 	// Other programs are the cause if foreignShare of a part's work was theirs.
@@ -125,7 +127,7 @@ func (j judge) holder(pass int) (kind, bool) {
 	return 0, false
 }
 
-// find books each pass to what held it, and explains the kind that has the most time.
+// find books each pass to what held it, and explains the busiest of the kinds that have much of the time.
 func (j judge) find() Finding {
 	var held [kinds]float64
 	for pass, p := range j.passes {
@@ -140,6 +142,11 @@ func (j judge) find() Finding {
 		}
 	}
 	top := kind(slices.Index(held[:], slices.Max(held[:])))
+	for k := range kinds {
+		if held[k] >= heldShare*j.Seconds && j.need(k) > j.need(top) {
+			top = k
+		}
+	}
 	if unexplained := j.Seconds - vec.Sum(held[:]); unexplained >= j.Seconds/2 || j.Seconds < tinyJob {
 		return j.explainLoss()
 	}
@@ -174,6 +181,15 @@ func (j judge) gain(k kind, seconds float64) float64 {
 		}
 	}
 	return (j.need(k) - seconds) / j.Seconds
+}
+
+// gainIfEven returns the share that would be saved if all parts of each kind had as much to do.
+func (j judge) gainIfEven(k kind) float64 {
+	var even float64
+	for _, other := range []kind{k, disks, links, cores, quotas} {
+		even = max(even, over(sum(j.parts[other], part.total), float64(len(j.parts[other]))))
+	}
+	return (j.need(k) - even) / j.Seconds
 }
 
 func (k kind) isCPU() bool { return k == quotas || k == cores || k == crowding || k == threads }

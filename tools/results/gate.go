@@ -98,15 +98,15 @@ func measureGate(l *lab, s *sheet) error {
 	against := " bench --against dsort --threshold 5 " + gateJob + " --json " + resultName
 	six := "dsort bench --no-probe --trials 6 " + gateJob + " --json "
 	table := newTable("Gate", "Runs", "Trials a side, mean", "Slower", "Not slower", "Inconclusive")
-	slow, err := l.gate(s, &table, "`--against`, 10% slower", "dsort-slower"+against, slowRuns, inTurns)
+	slow, err := l.gate(s, &table, "--against, 10% slower", "dsort-slower"+against, slowRuns, inTurns)
 	if err != nil {
 		return err
 	}
-	same, err := l.gate(s, &table, "`--against`, the same build", "dsort"+against, healthyRuns, inTurns)
+	same, err := l.gate(s, &table, "--against, the same build", "dsort"+against, healthyRuns, inTurns)
 	if err != nil {
 		return err
 	}
-	files, err := l.gate(s, &table, "`compare`, the same build",
+	files, err := l.gate(s, &table, "compare, the same build",
 		six+"old.json >/dev/null && "+six+"new.json >/dev/null && dsort compare old.json new.json --threshold 5",
 		healthyRuns, apart)
 	if err != nil {

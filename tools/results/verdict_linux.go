@@ -220,8 +220,7 @@ func (v *verdictSheet) checkProbe() error {
 	if err := errors.Join(witnessErr, err, r.network.Close()); err != nil {
 		return err
 	}
-	table := newTable("Rate, MB/s", "fio or iperf3", "`probe`, least", "`probe`, most", "`bench`'s probe, least",
-		"most")
+	table := newTable("Rate, MB/s", "fio or iperf3", "probe, least", "most", "bench's probe, least", "most")
 	var furthest float64
 	add := func(name string, witnessed float64, rates func(resultfile.Limits) []float64) {
 		cells := []string{name, doc.MB(witnessed)}
