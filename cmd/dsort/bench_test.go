@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -143,6 +144,10 @@ func (b *benchRun) expectLastError(trials []resultfile.Trial, want string) {
 var endless = []string{"--size", "20MB", "--trials", "500"}
 
 func TestInterruptedBenchLeavesNothing(t *testing.T) {
+	// Under nohup the launcher would inherit an ignored SIGHUP. A handler here undoes that.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {
 		b := startBench(t, t.TempDir(), append(endless, "--keep", "--tmp", "runs")...)
 		agents, workers := b.family()

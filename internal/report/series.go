@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -50,11 +51,18 @@ func telling(setups []resultfile.Setup) []Setting {
 	return varying
 }
 
-// RowNames returns a few words for each of a sweep's combinations.
+// RowNames says in words what tells each of a sweep's combinations from the others.
 func RowNames(all []resultfile.Series) (names []string) {
 	settings := telling(setupsOf(all))
-	for i, s := range all {
-		names = append(names, fmt.Sprintf("%d. %s", i+1, strings.Join(values(s.Setup, settings), ", ")))
+	shared := slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool {
+		return slices.ContainsFunc(settings, isNamed(s.Name))
+	})
+	for _, s := range all {
+		name := describe(s.Setup, shared)
+		if slices.ContainsFunc(settings, isNamed("size")) {
+			name = strings.TrimSuffix(doc.Bytes(s.Bytes)+", "+name, ", ")
+		}
+		names = append(names, cmp.Or(name, strings.Join(values(s.Setup, settings), ", ")))
 	}
 	return names
 }
@@ -83,7 +91,7 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 	}
 	table.Columns = append(table.Columns, []doc.Column{
 		{Title: "Trials"}, {Title: "Median\n(s)"}, {Title: "Range\n(s)"}, {Title: "MB/s"},
-		{Title: "Speed-\nup"}, {Title: "Effi-\nciency"}, {Title: "TB/min"},
+		{Title: "Speed-up"}, {Title: "Efficiency"}, {Title: "TB/min"},
 		{Title: "Cost\nper TB"}, {Title: "Of the\nlimit"}, {Title: "Bottleneck", Left: true},
 	}...)
 	best := byRate(all)[0]

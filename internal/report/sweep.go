@@ -53,13 +53,13 @@ func SpeedUp(all []resultfile.Series, index int) (times, efficiency float64) {
 
 // bestFacts names the fastest combination, and says whether its lead over the next is more than noise.
 func bestFacts(all []resultfile.Series) doc.Facts {
-	order, names := byRate(all), RowNames(all)
+	order := byRate(all)
 	best, next := all[order[0]], all[order[1]]
 	lead := doc.Number(Rate(best) / Rate(next))
 	if lead == "" || best.Typical().Within > 0 {
 		return nil
 	}
-	text := fmt.Sprintf("row %s, at %s times the MB/s of row %s", names[order[0]], lead, names[order[1]])
+	text := fmt.Sprintf("row %d, at %s times the MB/s of row %d", order[0]+1, lead, order[1]+1)
 	switch c, _ := (Pair{Old: next, New: best}).changeIn(func(t *resultfile.Trial) float64 {
 		return t.Seconds / float64(t.Bytes)
 	}); {

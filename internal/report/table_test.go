@@ -148,7 +148,7 @@ func TestTrialsAndSweeps(t *testing.T) {
 	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
 	sweep[4].Fail(errors.New("lost a worker"))
 	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182",
-		"2 best tcp auto 2 6.00 5.00–7.00 333", "Best: row 2. tcp, auto, at 1.83 times the MB/s of row 1. quic, auto",
+		"2 best tcp auto 2 6.00 5.00–7.00 333", "Best: row 2, at 1.83 times the MB/s of row 1;",
 		"3 quic zstd 0 of 1 failed", "trial 5 failed: lost a worker", "!Median trial")
 }
 

@@ -2,6 +2,7 @@ package html
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
@@ -10,17 +11,23 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// maxBars bounds the combinations in a chart.
-const maxBars = 64
+const (
+	// maxBars bounds the combinations in a chart.
+	maxBars = 64
+	// barMiddle is how far down its row a bar lies.
+	barMiddle = 0.7
+)
 
 // bars returns a chart with a row for each of a sweep's combinations, for the caller to fill from the top.
 func bars(all []resultfile.Series, title, unit string) figure {
 	f := figure{
-		title: title, plot: plot{Height: 40 + 28*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}},
+		title: title, plot: plot{Height: 40 + 40*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}},
 	}
 	for i, name := range report.RowNames(all) {
-		f.plot.Y.Labels = append(f.plot.Y.Labels,
-			label{At: f.plot.Y.Max - float64(i) - 0.5, Text: doc.Shorten(doc.Printable(name), 40)})
+		// A name stands above its bar, where it has room in any font.
+		middle := f.plot.Y.Max - float64(i) - barMiddle
+		f.plot.Y.Labels = append(f.plot.Y.Labels, label{At: middle, Text: strconv.Itoa(i + 1)})
+		f.plot.Levels = append(f.plot.Levels, level{At: middle + 0.2, Text: doc.Shorten(doc.Printable(name), 100)})
 	}
 	return f
 }
@@ -29,7 +36,7 @@ func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Colo
 	if doc.Number(to) == "" {
 		return
 	}
-	middle := f.plot.Y.Max - float64(row) - 0.5
+	middle := f.plot.Y.Max - float64(row) - barMiddle
 	f.plot.Boxes = append(f.plot.Boxes,
 		box{Left: from, Right: to, Bottom: middle - thickness/2, Top: middle + thickness/2, Color: color})
 	f.plot.X.Max = max(f.plot.X.Max, 1.05*to)
@@ -52,8 +59,8 @@ func rates(all []resultfile.Series) figure {
 		if report.Rate(s) == best {
 			color = green
 		}
-		f.addBar(i, 0, report.Rate(s)/1e6, 0.7, color)
-		f.addBar(i, megabytes/seconds[len(seconds)-1], megabytes/seconds[0], 0.08, ink)
+		f.addBar(i, 0, report.Rate(s)/1e6, 0.4, color)
+		f.addBar(i, megabytes/seconds[len(seconds)-1], megabytes/seconds[0], 0.06, ink)
 	}
 	return f
 }
@@ -66,8 +73,8 @@ func speedUps(all []resultfile.Series) figure {
 	for i, s := range all {
 		if len(s.Good) > 0 {
 			times, efficiency := report.SpeedUp(all, i)
-			f.addBar(i, 0, times/efficiency, 0.7, lightGray)
-			f.addBar(i, 0, times, 0.45, blue)
+			f.addBar(i, 0, times/efficiency, 0.4, lightGray)
+			f.addBar(i, 0, times, 0.25, blue)
 		}
 	}
 	return f
