@@ -41,7 +41,8 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	// The link has 950 MB to carry, not 500.
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
 	work := 4 + merge(e) + 1.9 + 0.6
-	waits := usuallyApart * (math.Pow(950.0/1100, 2)/work - math.Pow(500.0/1100, 2)/9.6)
+	large, small := 950.0/1100, 500.0/1100
+	waits := usuallyApart * (large*large/work - small*small/9.6)
 	near(t, "ten times the workers", e.Seconds, 0.4+work+waits, 1e-4)
 }
 
