@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	defaultPairs = 40
+	defaultPairs = 100
 	// leastPairs keeps a few lucky pairs from ending the trials.
 	leastPairs = 6
 	// cleanUpPatience is how long an interrupted benchmark has to remove its files.

@@ -72,7 +72,7 @@ sweep every combination.`,
 	flags.IntVar(&o.Trials, "trials", 1, "run each combination `N` times, and report the median")
 	flags.IntVar(&o.Warmup, "warmup", 0, "first run each combination `N` times more, and discard those")
 	flags.StringVar(&other.binary, "against", "",
-		"take turns with the dsort at `PATH`, until it is clear whether this one is slower or --trials (default 40) "+
+		"take turns with the dsort at `PATH`, until it is clear whether this one is slower or --trials (default 100) "+
 			"is spent")
 	other.addFlags(flags)
 	b.addFlags(flags)
