@@ -71,7 +71,7 @@ func Forecast(f resultfile.File, target Target) (Estimate, error) {
 		Setup: s, From: t, Outline: outlineOf(s, m.disks), Fixed: m.fixed, Rates: m.rates.with(target),
 		OneMerge: leastMemory(s, m.disks, mergesOnce),
 	}
-	loads, share := m.loadsFor(s, e.Outline), float64(s.Bytes)/float64(s.Workers)
+	loads, share := m.loadsFor(s, e.Outline, e.Rates), float64(s.Bytes)/float64(s.Workers)
 	e.Sorting = m.estimate(sorting, e.Rates.demand(loads[sorting]), share)
 	e.Merging = m.estimate(merging, e.Rates.demand(loads[merging]), share*float64(max(e.Merges, 1)))
 	e.Link = over(loads[merging].wire, e.Rates.Link)

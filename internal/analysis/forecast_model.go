@@ -6,6 +6,7 @@ import (
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sortjob"
 )
 
@@ -212,8 +213,8 @@ func hostMemory(t *resultfile.Trial) (total float64) {
 	return total
 }
 
-// loadsFor returns what one worker would do in a job of that setup and shape.
-func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline) [stages]load {
+// loadsFor returns what one worker would do in a job of that setup and shape, at those rates.
+func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline, r Rates) [stages]load {
 	share := float64(s.Bytes) / float64(s.Workers)
 	sortCPU, mergeCPU := m.loads[sorting].cpu, m.loads[merging].cpu
 	switch {
@@ -242,6 +243,12 @@ func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline) [stages]lo
 		if shape.RunsOnDisk {
 			loads[sorting].written = share
 			loads[merging].read += share
+		}
+		if shape.RunsOnDisk && m.fetchesAhead && r.Link > 0 {
+			// A copy is read by its holder and written here. The engine takes the second pass to be like the first.
+			copied := runstore.WorthCopying(loads[merging].wire, r.Link, r.demand(loads[sorting]).busiest())
+			loads[sorting].read += copied
+			loads[sorting].written += copied
 		}
 	case s.Sync:
 		loads[merging].written = share

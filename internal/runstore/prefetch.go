@@ -48,7 +48,13 @@ func (p PrefetchPlan) wantsCopy(now pace) bool {
 		return p.Input == 0 // or else the disks' rate is not known yet
 	}
 	secondPass := now.seconds * float64(p.Output) / float64(now.read+now.copiedToDisk)
-	return float64(p.Incoming-now.copied) > linkMargin*now.linkRate*secondPass
+	return WorthCopying(float64(p.Incoming-now.copied), now.linkRate, secondPass) > 0
+}
+
+// WorthCopying returns how many of its incoming bytes a worker copies during the first pass, given its link's bytes
+// per second and the seconds that the second pass would take.
+func WorthCopying(incoming, linkRate, secondPass float64) float64 {
+	return max(incoming-linkMargin*linkRate*secondPass, 0)
 }
 
 // prefetcher copies the own group's slices of finished runs. A nil one does nothing.
