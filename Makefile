@@ -4,13 +4,18 @@ APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 # Property tests draw the same cases every time. Give another seed to explore.
 export RAPID_SEED ?= 1
 
-.PHONY: build test test-cluster lint api bench soak results bench-compare
+.PHONY: build test test-long test-cluster lint api bench soak results bench-compare
 
 build:
 	$(GO) build -o bin/dsort ./cmd/dsort
 
+# Many tests wait, so more packages run at once than a small machine has cores.
 test:
-	$(GO) test $(TESTFLAGS) ./...
+	$(GO) test -short -p 3 $(TESTFLAGS) $(or $(PKGS),./...)
+
+# Adds the largest inputs, and five times the random cases.
+test-long:
+	$(GO) test $(TESTFLAGS) $(or $(PKGS),./...)
 
 # Needs root, and the packages that docs/clusters.md lists.
 # The tests mostly wait on slow links, so several run at once.

@@ -56,6 +56,9 @@ func hash(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 func TestVectors(t *testing.T) {
 	for _, v := range readVectors(t) {
 		t.Run(fmt.Sprintf("%s,%v,%d", v.opts.Kind, v.opts.Begin, v.opts.Count), func(t *testing.T) {
+			if testing.Short() && v.opts.Count > 100_000 {
+				t.Skip("left to make test-long")
+			}
 			t.Parallel()
 			data := bytes.NewBuffer(make([]byte, 0, v.opts.Count*gensort.RecordSize))
 			checksum := must(gensort.Generate(t.Context(), data, v.opts))

@@ -37,6 +37,9 @@ func sortedCopy(t rapid.TB, data []byte, layout record.Layout, threads int) []by
 
 // Inputs this large leave the cache, so that scatters and large buckets run on several threads.
 func TestSortLargeInputs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left to make test-long")
+	}
 	check := func(shape testkeys.Shape, layout record.Layout, n int) {
 		data := testkeys.Records(shape, layout, n, 1)
 		want := testkeys.StableSort(data, layout)

@@ -160,6 +160,9 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 }
 
 func TestAbsurdValues(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left to make test-long")
+	}
 	nonsense := regexp.MustCompile(`NaN|Inf\b|%!`)
 	for seed := range uint64(120) {
 		for format, write := range formats {

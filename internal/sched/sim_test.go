@@ -23,6 +23,9 @@ const schedules = 10_000
 // See referee for what must hold.
 func TestSimulation(t *testing.T) {
 	first, last := int64(0), int64(schedules-1)
+	if testing.Short() {
+		last /= 5
+	}
 	if *onlySeed >= 0 {
 		first, last = *onlySeed, *onlySeed
 	}

@@ -23,6 +23,9 @@ var soakSummary string
 // TestSoak runs jobs on the real program, and kills or stops their workers at random moments. A fault
 // counts only if the master reports the loss, which it does only while the job runs.
 func TestSoak(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left to make test-long")
+	}
 	t.Parallel()
 	var faults, jobs, wrong, failed int
 	for ; faults < *soakFaults && jobs < 10**soakFaults && wrong+failed < 3; jobs++ {
