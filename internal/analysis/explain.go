@@ -193,6 +193,13 @@ func (j judge) explainDisks(culprits []part) Finding {
 	const spreadFiles = "spread the input, the output and --tmp over all the disks"
 	busiest := slices.MaxFunc(j.parts[disks], func(a, b part) int { return cmp.Compare(a.total(), b.total()) })
 	own := j.hostOf[busiest.workers[0]]
+	// Writes go to the disk that is free, so a slow one can leave its sibling with the most to do.
+	slowSiblings := filter(j.parts[disks], func(p part) bool {
+		return j.hostOf[p.workers[0]] == own && p.total() >= nearLimit*busiest.total() && j.isSlow(disks, p)
+	})
+	if len(culprits) > 0 && len(slowSiblings) > 0 && !j.isSlow(disks, busiest) {
+		culprits, busiest = slowSiblings, slowSiblings[0]
+	}
 	// A disk that got nothing is no part, and one that got little is hardly used.
 	siblings := filter(own.disks, func(d *disk) bool { return !d.InMemory })
 	evenWork := sum(siblings, func(d *disk) float64 { return j.diskPart(own, d).work }) / float64(len(siblings))
