@@ -3,6 +3,7 @@ package netshuffle
 import (
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
@@ -92,7 +93,12 @@ func TestALinkCostsNoMoreThanItsBudget(t *testing.T) {
 		for _, address := range addresses {
 			must(t, store.check(t.Context(), receiver, address, store.whole(inMemory)))
 		}
+		// Packets that wait for their acknowledgement, and stacks that a transfer grew, take a moment to go.
 		bothEnds := (liveMemory() - before) / links
+		for tries := 0; tries < 50 && bothEnds > 2*costs[transport].link; tries++ {
+			time.Sleep(20 * time.Millisecond)
+			bothEnds = (liveMemory() - before) / links
+		}
 		t.Logf("the two ends of a link hold %d bytes", bothEnds)
 		if bothEnds > 2*costs[transport].link {
 			t.Error("that is over the budget")
