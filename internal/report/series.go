@@ -115,7 +115,7 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 		}
 		perMinute, cost := analysis.Score(typical, middle)
 		var tone doc.Tone
-		if len(all) > 1 && i == best {
+		if len(all) > 1 && i == best && typical.Within == 0 { // a search for a size has its own answer
 			tone, cells[0] = doc.Strong, cells[0]+" best"
 		}
 		speedUp, efficiency := SpeedUp(all, i)

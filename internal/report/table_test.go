@@ -190,7 +190,7 @@ func TestSearchAndBurnIn(t *testing.T) {
 	for i, bytes := range []int64{2e9, 12e9, 10e9, 11e9} {
 		search[i].Bytes, search[i].Within = bytes, 60
 	}
-	expect(t, search, "Most data: 10.0 GB is the most that sorted within 60.0 s; it took 58.0 s.", "!Drift")
+	expect(t, search, "Most data: 10.0 GB is the most that sorted within 60.0 s; it took 58.0 s.", "!Drift", "!best")
 	expect(t, search[1:2], "no size that was tried")
 
 	burnIn := resulttest.Repeats(10, 10, 10, 10, 11, 11)
