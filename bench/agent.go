@@ -61,11 +61,16 @@ func newExtension() *launch.Extension {
 	a.Close = a.closeLink
 	a.Handlers = []launch.Handler{
 		describeMethod.Handler(describeDirs), checkSpaceMethod.Handler(checkSpace),
-		checkInputMethod.Handler(checkInput), measureMethod.Handler(measure), listenMethod.Handler(a.listen),
+		checkInputMethod.Handler(checkInput), measureMethod.Handler(a.measure), listenMethod.Handler(a.listen),
 		greetMethod.Handler(a.greet), floodMethod.Handler(a.flood), clearMethod.Handler(a.clear),
 		generateMethod.Handler(a.generate), prepareMethod.Handler(prepareInput), keepMethod.Handler(keepFiles),
 	}
 	return &a.Extension
+}
+
+// makeDir makes a directory where a disk that stalls is noticed.
+func makeDir(files storage.FS, dir string) error {
+	return files.Watch("create", dir, func() error { return os.MkdirAll(dir, 0o777) })
 }
 
 // describeDirs says what is behind directories whose paths are absolute and free of links.
@@ -124,10 +129,12 @@ func (a *agent) clear(ctx context.Context, c clearRequest) (launch.None, error) 
 	}
 	dirs := listOr(slices.Concat(c.Data.Scratch, c.Runs.Scratch))
 	return launch.None{}, parallel.Each(ctx, len(dirs), len(dirs), func(_, i int) (err error) {
+		files := storage.FS{Disks: &a.Disks}
 		for _, name := range names {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dirs[i], name)))
+			path := filepath.Join(dirs[i], name)
+			err = errors.Join(err, files.Watch("remove", path, func() error { return os.RemoveAll(path) }))
 		}
-		return errors.Join(err, storage.FS{}.SyncDir(dirs[i]))
+		return errors.Join(err, files.SyncDir(dirs[i]))
 	})
 }
 
@@ -177,7 +184,7 @@ func shareOfFiles(files []storage.Input, share launch.Share) (own []storage.Inpu
 
 // linkFiles gathers files in a directory, since a command line cannot hold very many.
 func linkFiles(dir string, files []storage.Input) error {
-	err := errors.Join(storage.MakeAbsolute(files), os.Mkdir(dir, 0o777))
+	err := errors.Join(storage.MakeAbsolute(files), os.RemoveAll(dir), os.Mkdir(dir, 0o777))
 	for i := 0; i < len(files) && err == nil; i++ {
 		err = os.Symlink(files[i].Path, filepath.Join(dir, partName(i)))
 	}

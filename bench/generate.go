@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -90,6 +89,7 @@ func partName(index int) string { return fmt.Sprintf("part-%06d", index) }
 // generator makes one worker's share of an input.
 type generator struct {
 	generateRequest
+	files    storage.FS
 	writers  int           // of each file
 	threads  chan struct{} // held while records are computed
 	progress *atomic.Int64
@@ -110,6 +110,7 @@ func (g *generator) pieceBuffer() int { return int(generatedPiece + 2*g.margin()
 func (a *agent) generate(ctx context.Context, request generateRequest) (generated, error) {
 	before, dirs, threads := meter.Process(), request.Dirs, request.Budget.UsableThreads()
 	g := &generator{generateRequest: request, threads: make(chan struct{}, threads), progress: &a.Progress}
+	g.files = storage.FS{Cold: g.Cold, Disks: &a.Disks}
 	buffers := max(int(g.Budget.Work())/g.pieceBuffer(), 1)
 	g.writers = max(min(max(writesPerDisk, 2*threads/len(dirs)), buffers/len(dirs)), 1)
 	first, end := parallel.Share(g.Records, g.Share.Of, g.Share.Index)
@@ -124,10 +125,11 @@ func (a *agent) generate(ctx context.Context, request generateRequest) (generate
 // writeFile leaves no dirty page, whose write-back would count against a trial. Each writer waits until its piece is
 // on the disk, so the last sync is short, and so is the removal after an interruption.
 func (g *generator) writeFile(ctx context.Context, path string, first, records int64) (err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	// An agent that was lost may have begun it.
+	if err := errors.Join(makeDir(g.files, filepath.Dir(path)), g.files.Remove(path)); err != nil {
 		return err
 	}
-	file, err := storage.FS{Cold: g.Cold}.Create(path)
+	file, err := g.files.Create(path)
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,7 @@ type Options struct {
 	Tmp                          []string
 	PricePerHour                 float64
 	JoinTimeout, WorkerTimeout   time.Duration
+	StallTimeout                 time.Duration
 
 	// Inputs is existing data to sort instead of generated records: on shared storage or, with LocalInput, each
 	// host's own.
@@ -136,7 +137,7 @@ func (o *Options) site() launch.Site {
 		Hosts: o.Hosts, Slurm: o.Slurm,
 		// Probes and generating must fit every trial's budget.
 		Memory: slices.Min(listOr(o.Sweep.Memory, 0)), Threads: slices.Min(listOr(o.Sweep.Threads, 0)),
-		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout,
+		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout, StallTimeout: o.StallTimeout,
 		ByNode: true,
 		Paths: launch.Paths{
 			Dirs: o.Dirs, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs, Networks: withValue(o.Network, o.Networks),

@@ -22,6 +22,17 @@ const sparePatience = 2 * time.Second
 // probe measures all workers at once, a step at a time. A transport that does not work is an error
 // if it is the only one that is needed, or if none works, and otherwise a warning.
 func (g *group) probe(ctx context.Context, e effort, needed []netshuffle.Transport) error {
+	for {
+		// The others have measured on their own while an agent was away.
+		restarts := g.cluster.Restarts()
+		err := g.probeOnce(ctx, e, needed, restarts)
+		if g.cluster.Restarts() == restarts || ctx.Err() != nil || g.cluster.Failures() != nil {
+			return err
+		}
+	}
+}
+
+func (g *group) probeOnce(ctx context.Context, e effort, needed []netshuffle.Transport, restarts int) error {
 	g.display.Note("probe: the limits of " + english.Plural(len(g.workers), "worker", ""))
 	for i := range g.limits {
 		g.limits[i] = &resultfile.Limits{}
@@ -38,7 +49,7 @@ func (g *group) probe(ctx context.Context, e effort, needed []netshuffle.Transpo
 		broken++
 		err = fmt.Errorf("%s does not work between the workers: %w", strings.ToUpper(string(transport)), err)
 		if broken == len(cli.Transports) || slices.Equal(needed, []netshuffle.Transport{transport}) ||
-			ctx.Err() != nil || g.cluster.Failures() != nil {
+			ctx.Err() != nil || g.cluster.Failures() != nil || g.cluster.Restarts() > restarts {
 			return err
 		}
 		g.display.Note("warning: " + err.Error())

@@ -65,7 +65,7 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	if err != nil {
 		return result, err
 	}
-	opened := &openFiles{fs: storage.FS{Cold: true}}
+	opened := &openFiles{fs: storage.FS{Cold: true, Disks: m.watch}}
 	defer func() { err = errors.Join(err, opened.close(), mem.Free(buffers)) }()
 	fillRandom(buffers)
 	for i := range lanes {
@@ -123,7 +123,7 @@ func (l *diskLane) openSource(opened *openFiles, path string) (err error) {
 func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err error) {
 	l.toSize = max(min(room, maxLaneBytes)/pieceSize, 1) * pieceSize
 	// An earlier round has left one.
-	if err := os.RemoveAll(path); err != nil {
+	if err := opened.fs.Remove(path); err != nil {
 		return err
 	}
 	if l.to, err = opened.keep(opened.fs.Create(path)); err != nil {

@@ -110,6 +110,9 @@ type greetRequest struct {
 // greet gives the link its peers in place of any others, and checks that each answers in time.
 func (a *agent) greet(ctx context.Context, request greetRequest) (launch.None, error) {
 	l, peers := a.link, request.Peers
+	if l == nil {
+		return launch.None{}, errNoLink
+	}
 	if err := l.stopFetching(); err != nil {
 		return launch.None{}, err
 	}
@@ -168,6 +171,9 @@ func (l *link) stopFetching() error {
 // flood returns the bytes per second that come in from the peers over the given time. The fetching goes on after it.
 func (a *agent) flood(ctx context.Context, duration time.Duration) (float64, error) {
 	l := a.link
+	if l == nil {
+		return 0, errNoLink
+	}
 	if l.buffers == nil {
 		if err := l.startFetching(); err != nil {
 			return 0, err
@@ -193,3 +199,5 @@ func (a *agent) closeLink() error {
 	a.link = nil
 	return errors.Join(l.stopFetching(), l.node.Close(), l.filler.close())
 }
+
+var errNoLink = errors.New("the agent has been started again since the probe began")

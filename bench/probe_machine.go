@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -85,6 +84,7 @@ type diskRate struct {
 // machine is one worker's share of a host.
 type machine struct {
 	mem.Budget
+	watch *storage.Disks
 	// dirs, one on each disk, are where the steps put their files, which the caller removes.
 	dirs []string
 	// room is the most that the files in each directory may take.
@@ -94,14 +94,14 @@ type machine struct {
 }
 
 // measure runs a step on the disks that a trial would use.
-func measure(ctx context.Context, p measureRequest) (result measurement, err error) {
+func (a *agent) measure(ctx context.Context, p measureRequest) (result measurement, err error) {
 	p.Budget.LimitHeap()
-	m := machine{Budget: p.Budget, room: maxProbeRoom, neighbours: p.Neighbours}
+	m := machine{Budget: p.Budget, watch: &a.Disks, room: maxProbeRoom, neighbours: p.Neighbours}
 	m.Threads = m.UsableThreads()
 	dirs := listOr(slices.Concat(p.Data.Join(probeName), p.Runs.Join(probeName)))
 	var volumes []storage.Volume
 	for i, dir := range dirs {
-		if err := os.MkdirAll(dir, 0o777); err != nil {
+		if err := makeDir(storage.FS{Disks: m.watch}, dir); err != nil {
 			return result, err
 		}
 		volume, err := storage.VolumeOf(dir)

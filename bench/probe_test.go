@@ -23,7 +23,7 @@ import (
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 func smallMachine(t *testing.T) machine {
-	return machine{mem.Budget{Memory: 64 << 20, Threads: 2}, []string{t.TempDir(), t.TempDir()}, 16 << 20, 1}
+	return machine{mem.Budget{Memory: 64 << 20, Threads: 2}, nil, []string{t.TempDir(), t.TempDir()}, 16 << 20, 1}
 }
 
 func TestStepsMeasureWithinTheirRoom(t *testing.T) {

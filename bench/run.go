@@ -176,7 +176,7 @@ func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
 		return err
 	}
 	_, err := checkSpaceMethod.Call(ctx, a, []storage.Need{
-		{Dirs: a.Data.Paths, Bytes: need.data}, {Dirs: a.Runs.Paths, Bytes: need.runs},
+		{Dirs: a.Data.Paths, Bytes: need.data}, {Dirs: a.Runs.Paths, Bytes: need.runs, Anywhere: true},
 	})
 	return err
 }

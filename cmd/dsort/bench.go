@@ -35,7 +35,7 @@ sweep every combination.`,
 			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules",
 		Args: cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o.NoSync, o.Cold = disk.NoSync, disk.Cold
+			o.NoSync, o.Cold, o.StallTimeout = disk.NoSync, disk.Cold, disk.StallTimeout
 			_, o.KeySize, o.KeyOffset, o.Key = layout.Options()
 			if minute {
 				o.Within = time.Minute

@@ -199,12 +199,32 @@ func TestKilledSweepKeepsItsFinishedTrials(t *testing.T) {
 	b.expectNothingLeft(agents)
 }
 
-func TestKilledAgentFailsTheRunAndLeavesNothing(t *testing.T) {
+func TestLostAgentIsStartedAgainThreeTimes(t *testing.T) {
 	b := startBench(t, t.TempDir(), endless...)
-	agents, workers := b.family()
-	b.check(agents[0].Kill())
-	b.finish(1)
-	b.expectNothingLeft(agents, workers)
+	var all []*process.Process
+	// The agent with the lower id is the one that has stayed.
+	victim := func() *process.Process {
+		agents, workers := b.family()
+		all = slices.Concat(all, agents, workers)
+		return slices.MaxFunc(agents, func(a, b *process.Process) int { return int(a.Pid - b.Pid) })
+	}
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGKILL} {
+		b.check(victim().SendSignal(signal))
+		b.await("lost the agent")
+		b.await("validate:")
+	}
+	b.check(victim().Kill())
+	trials := b.finish(1)
+	b.expectLastError(trials, "after it had been started again 3 times")
+	for _, trial := range trials[:len(trials)-1] {
+		if trial.Failure() != "" {
+			t.Errorf("an earlier trial failed: %s", trial.Failure())
+		}
+	}
+	if generated := strings.Count(b.stderrSeen.String(), "generate:"); generated != 1 {
+		t.Errorf("the input was made %d times", generated)
+	}
+	b.expectNothingLeft(all)
 }
 
 func TestKilledWorkerIsStartedAgain(t *testing.T) {

@@ -19,6 +19,7 @@ func sortCommand() *cobra.Command {
 		job       sortjob.Alone
 		resources cli.Resources
 		results   cli.Results
+		state     cli.State
 		dirs      []string
 		quiet     bool
 	)
@@ -36,7 +37,7 @@ func sortCommand() *cobra.Command {
 		Args: cli.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			job.Inputs = args
-			if err := checkSort(job, dirs, results); err != nil {
+			if err := checkSort(job, dirs, results, state); err != nil {
 				return err
 			}
 			if err := resources.Settle(); err != nil {
@@ -47,16 +48,21 @@ func sortCommand() *cobra.Command {
 			}
 			display := displayFor(cmd, quiet)
 			job.Job.Observer, job.Worker = display, resources.Worker()
-			job.Worker.Outputs = dirs
-			trial, err := job.Run(cmd.Context())
-			display.Close()
+			job.Worker.Outputs, job.Job.OwnsWorkers = dirs, true
 			tableTo := cmd.OutOrStdout()
 			if quiet {
 				tableTo = io.Discard
 			} else if storage.IsStreamOutput(job.Output) {
 				tableTo = cmd.ErrOrStderr()
 			}
-			return errors.Join(err, results.Publish(cmd, tableTo, trial))
+			return state.Run(cmd, &job.Job, args, func() error {
+				trial, err := job.Run(cmd.Context())
+				display.Close()
+				if job.Job.Journal.IsFenced() {
+					return err
+				}
+				return errors.Join(err, results.Publish(cmd, tableTo, trial))
+			})
 		},
 	}
 	flags := cmd.Flags()
@@ -67,16 +73,19 @@ func sortCommand() *cobra.Command {
 	cli.LayoutFlags(flags, &job.Layout)
 	cli.DiskFlags(flags, &job.Job)
 	cli.ForceFlag(flags, &job.Job.Force)
+	state.AddFlags(flags)
 	resources.AddFlags(flags)
 	results.AddFlags(flags)
 	return cmd
 }
 
-func checkSort(job sortjob.Alone, dirs []string, results cli.Results) error {
+func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.State) error {
 	if err := job.Layout.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	switch {
+	case state.Dir != "" && (storage.IsStreamOutput(job.Output) || slices.ContainsFunc(job.Inputs, storage.IsStreamInput)):
+		return cli.Usagef("--state needs files to come back to, and a stream is gone once it has passed")
 	case job.Output != "" && len(dirs) > 0:
 		return cli.Usagef("give either -o or -O, not both")
 	case len(dirs) > 0:

@@ -68,6 +68,9 @@ func Judge(t *resultfile.Trial) Finding {
 	j.slowPeers = j.findSlowPeers()
 	f := j.find()
 	f.Bound, f.Raised = c.bound(), c.raised
+	if len(t.Faults) > 0 { // its counts have gaps, and work that was done twice
+		f.Reason, f.Advice = f.Reason+", as far as a run with faults can tell", ""
+	}
 	if len(f.Workers) == len(t.Workers) {
 		f.Workers = nil
 	}

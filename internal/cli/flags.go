@@ -13,6 +13,7 @@ import (
 
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -101,10 +102,17 @@ func NetworkFlag(flags *pflag.FlagSet, networks *[]string) {
 		"the `CIDR|INTERFACE` that carries the shuffle, where hosts have several; repeat it to use more at once")
 }
 
-// DiskFlags adds --no-sync and --cold.
+// DiskFlags adds --no-sync, --cold and --stall-timeout.
 func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
 	flags.BoolVar(&job.NoSync, "no-sync", false, "skip the fsync that otherwise comes before success")
 	flags.BoolVar(&job.Cold, "cold", false, "evict the input first, and keep data out of the page cache")
+	StallFlag(flags, &job.StallTimeout)
+}
+
+// StallFlag adds --stall-timeout.
+func StallFlag(flags *pflag.FlagSet, timeout *time.Duration) {
+	flags.Var(Timeout(timeout, protocol.DefaultStallTimeout), "stall-timeout",
+		"how long a disk may make no progress while a task waits for it")
 }
 
 // ForceFlag adds --force.

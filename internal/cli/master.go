@@ -21,6 +21,7 @@ type Master struct {
 	Job       master.Config
 	Shuffle   Shuffle
 	Results   Results
+	State     State
 	TokenFile string
 	// These go into the result's settings.
 	Rules        bool
@@ -37,6 +38,7 @@ func (m *Master) AddFlags(flags *pflag.FlagSet) {
 		"silence after which a worker, or the master, counts as lost")
 	tokenFlag(flags, &m.TokenFile)
 	ForceFlag(flags, &m.Job.Force)
+	m.State.AddFlags(flags)
 	m.Shuffle.AddFlags(flags)
 	m.Results.AddFlags(flags)
 }
@@ -79,13 +81,16 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		return err
 	}
 	config.TokenFile, config.ResultFile = source, m.Results.Path
-	trial, err := master.Run(cmd.Context(), config)
-	display.Close()
-	trial.Settings.Rules, trial.Settings.PricePerHour = m.Rules, m.PricePerHour
-	if overlap, ok := errors.AsType[*master.OverlapError](err); ok && overlap.Writes(m.Results.Path) {
-		return err
-	}
-	return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
+	return m.State.Run(cmd, &config, config.Inputs, func() error {
+		trial, err := master.Run(cmd.Context(), config)
+		display.Close()
+		trial.Settings.Rules, trial.Settings.PricePerHour = m.Rules, m.PricePerHour
+		overlap, overlaps := errors.AsType[*master.OverlapError](err)
+		if overlaps && overlap.Writes(m.Results.Path) || config.Journal.IsFenced() {
+			return err
+		}
+		return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
+	})
 }
 
 func tokenAdvice(source string) string {

@@ -124,19 +124,27 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	display := NewDisplay(cmd)
-	config.Observer = display
-	var trial resultfile.Trial
-	if site.IsLocal() && config.Workers == 0 {
-		if len(c.resources.Tmp) == 0 {
-			c.resources.Tmp = []string{config.Output}
+	config.Observer, config.OwnsWorkers = display, true
+	return c.master.State.Run(cmd, &config, config.Inputs, func() error {
+		trial, err := c.runOwn(cmd.Context(), site, config)
+		display.Close()
+		if config.Journal.IsFenced() {
+			return err
 		}
-		trial, err = master.RunAlone(cmd.Context(), config, c.resources.Worker())
-	} else {
+		return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))
+	})
+}
+
+// runOwn runs the job in this process, or on workers that it starts.
+func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.Config) (resultfile.Trial, error) {
+	if !site.IsLocal() || config.Workers > 0 {
 		config.Transport, config.Compress = c.master.Shuffle.Transport, c.master.Shuffle.Compress
-		trial, err = runLaunched(cmd.Context(), site, config)
+		return runLaunched(ctx, site, config)
 	}
-	display.Close()
-	return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))
+	if len(c.resources.Tmp) == 0 {
+		c.resources.Tmp = []string{config.Output}
+	}
+	return master.RunAlone(ctx, config, c.resources.Worker())
 }
 
 // site returns where the job's workers run, if this process starts them.
@@ -146,7 +154,7 @@ func (c *mrCommand) site() (launch.Site, error) {
 	site := launch.Site{
 		Hosts: names, Slurm: c.hosts.Slurm, AgentsInProcess: true,
 		Memory: int64(c.resources.Memory), Threads: c.resources.Threads,
-		JoinTimeout: config.JoinTimeout, WorkerTimeout: config.WorkerTimeout,
+		JoinTimeout: config.JoinTimeout, WorkerTimeout: config.WorkerTimeout, StallTimeout: config.StallTimeout,
 		Paths: launch.Paths{
 			Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
 			Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",

@@ -97,6 +97,7 @@ func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
 			*layout, err = layout.WithKey(text)
 			return err
 		})
+	beforeSet(flags.Lookup("key"), func(text string) (string, error) { return text, nil }) // which keeps the text
 	for _, name := range []string{"key-size", "key-offset"} {
 		beforeSet(flags.Lookup(name), func(text string) (string, error) {
 			if layout.Key != "" {

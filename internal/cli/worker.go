@@ -11,6 +11,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/worker"
 )
@@ -36,7 +37,9 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 	flags.StringVar(&config.Advertise, "advertise", "",
 		"the `HOST` by which peers reach it (default: the address from which it reached the master)")
 	flags.Var(Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
-		"how long to wait for the master to start")
+		"how long to wait for the master to start or, if it keeps a --state, to come back")
+	flags.Var(Timeout(&config.StallTimeout, protocol.DefaultStallTimeout), "stall-timeout",
+		"how long a directory may take to answer before the master is reached, whose own holds from then on")
 	NetworkFlag(flags, &config.Networks)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)
@@ -57,7 +60,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config.Master, config.Inputs = rest[0], paths
+		config.Master, config.Inputs, config.Supervised = rest[0], paths, launch.IsSupervised(cmd.Context())
 		config.Memory, config.Tmp = int64(resources.Memory), resources.Tmp
 		config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
 		if config.Token, config.TokenFile, err = auth.Load(tokenFile); err != nil {

@@ -4,8 +4,11 @@ package job
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
+	"math/rand/v2"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
@@ -18,6 +21,23 @@ import (
 
 // MaxWorkers is the most workers that one job takes, counting each process on shared storage.
 const MaxWorkers = 10_000
+
+// ID tells a job from all others. It is safe in a file's name.
+type ID string
+
+const idBytes = 8
+
+// NewID returns a random id.
+func NewID() ID { return ID(fmt.Sprintf("%0*x", 2*idBytes, rand.Uint64())) }
+
+// IsValid reports whether NewID could have made the id.
+func (id ID) IsValid() bool {
+	decoded, err := hex.DecodeString(string(id))
+	return err == nil && len(decoded) == idBytes
+}
+
+// LifeID tells a life of a worker from all others. It is random.
+type LifeID uint64
 
 // Kind is a sort of job that a worker can run.
 type Kind struct {
@@ -34,9 +54,10 @@ type Planner interface {
 	// CheckShared refuses the input of a job on shared storage before any worker is admitted, or
 	// returns the least that its output will take.
 	CheckShared(files []storage.Input) (outputBytes int64, err error)
-	// Plan divides the job. It is called once, when the first workers have all joined.
+	// Plan divides the job. It is called once, when the first workers have all joined, or the job is resumed.
 	Plan(Roster) (Plan, error)
-	// Conclude checks the outcomes, which are by stage and task, and completes the trial.
+	// Conclude checks the outcomes, which are by stage and task, and completes the trial. If the master ends just
+	// then, the next calls it again.
 	Conclude(outcomes [][]Outcome, trial *resultfile.Trial) error
 }
 
@@ -48,6 +69,11 @@ type Roster struct {
 	Files  []storage.Input
 	// Warm says that the page cache is in use, and OneHost that no link lies between the members.
 	Warm, OneHost bool
+	// Resumable says that the job may outlast all its processes.
+	Resumable bool
+	// Body, if set, is that of the plan which an earlier master made. The new plan must have the same stages,
+	// whatever the rules of this release would decide. The master puts the earlier tasks into them.
+	Body json.RawMessage
 }
 
 // Member is a worker as the planner sees it.

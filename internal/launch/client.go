@@ -45,15 +45,19 @@ type client struct {
 	answers chan message // the latest only
 	// alive ends, with a *LostError, when the agent does.
 	alive context.Context
+	// working ends with it, or when it says that it takes no more calls.
+	working context.Context
 	// interrupted shortens the patience with silence, and gaveUp says that it ran out.
 	interrupted, gaveUp atomic.Bool
+	stuck               atomic.Bool // see message
 }
 
 // newClient starts to listen to an agent, and passes every message to hear. An agent that is silent for longer than
 // patience counts as lost.
 func newClient(conn connection, patience time.Duration, hear func(message)) *client {
 	alive, lose := context.WithCancelCause(context.Background())
-	c := &client{connection: conn, answers: make(chan message, 1), alive: alive}
+	working, stopWork := context.WithCancelCause(alive)
+	c := &client{connection: conn, answers: make(chan message, 1), alive: alive, working: working}
 	messages := make(chan message)
 	go func() {
 		err := readMessages(alive, c.stdout, messages)
@@ -69,12 +73,20 @@ func newClient(conn connection, patience time.Duration, hear func(message)) *cli
 		// Beats are counted, and not timed, so that a launcher that was suspended blames nobody.
 		beat := time.NewTicker(beatInterval)
 		defer beat.Stop()
+		defer stopWork(nil)
 		for silence := time.Duration(0); silence <= patience; {
 			select {
 			case m := <-messages:
 				silence = 0
 				hear(m)
 				c.keepAnswer(m)
+				if m.Stuck {
+					c.stuck.Store(true)
+					patience = 0
+				}
+				if m.Goodbye {
+					stopWork(&LostError{errors.New(m.Error)})
+				}
 			case <-beat.C:
 				silence += beatInterval
 				if c.interrupted.Load() {
@@ -104,7 +116,7 @@ func (c *client) keepAnswer(m message) {
 
 func (c *client) call(ctx context.Context, method string, body []byte) ([]byte, error) {
 	c.calls++
-	if ctx.Err() == nil && c.alive.Err() == nil {
+	if ctx.Err() == nil && c.working.Err() == nil {
 		// A write fails only if the agent has ended, and its own words then say more.
 		_ = json.NewEncoder(c.stdin).Encode(message{ID: c.calls, Method: method, Body: body})
 	}
@@ -118,8 +130,8 @@ func (c *client) call(ctx context.Context, method string, body []byte) ([]byte, 
 				return nil, &ReportedError{m.Error}
 			}
 			return m.Body, nil
-		case <-c.alive.Done():
-			return nil, context.Cause(c.alive)
+		case <-c.working.Done():
+			return nil, context.Cause(c.working)
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -131,10 +143,13 @@ func (c *client) call(ctx context.Context, method string, body []byte) ([]byte, 
 func (c *client) close(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { c.interrupted.Store(true) })()
 	lost := context.Cause(c.alive)
+	_ = json.NewEncoder(c.stdin).Encode(message{Goodbye: true}) // one that does not hear it finds the beacon gone
 	err := c.stop(cleanUpGrace)
 	switch {
 	case lost != nil:
 		return lost
+	case c.stuck.Load():
+		return nil
 	case err != nil && c.gaveUp.Load():
 		return errSilent
 	}

@@ -1,8 +1,9 @@
 // Package launch starts a job's workers, on this host, over ssh or in a Slurm allocation, and looks after them.
 //
 // Each worker has an agent: a copy of this executable on the worker's host, which answers calls on its stdin. The
-// agent holds the worker's directories, starts the worker again if it dies, and removes the directories when its
-// stdin ends, however the launcher did. The launching process is the job's master.
+// agent holds the worker's directories, starts the worker again if it dies or falls silent, and removes the
+// directories when the launcher has ended, however it did. An agent that is lost is started again, and takes over
+// what it had. The launching process is the job's master.
 package launch
 
 import (
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -24,9 +26,8 @@ import (
 
 const (
 	maxWorkersPerHost = 1024
-	// These bound the start of an agent that removes what a lost one has left.
-	sweepPatience            = 10 * time.Second
-	interruptedSweepPatience = 1500 * time.Millisecond
+	// An agent counts as lost after silenceFactor times the worker timeout, and at least leastSilence.
+	silenceFactor, leastSilence = 3, 5 * time.Second
 )
 
 // Site is where workers run, and with what. Zero values mean the defaults.
@@ -40,9 +41,9 @@ type Site struct {
 	// ByNode keeps each worker, and its agent, to one NUMA node, if a host's workers divide evenly among its nodes.
 	ByNode bool
 	Paths
-	Memory                     int64
-	Threads                    int
-	JoinTimeout, WorkerTimeout time.Duration
+	Memory                                   int64
+	Threads                                  int
+	JoinTimeout, WorkerTimeout, StallTimeout time.Duration
 }
 
 // IsLocal reports whether all workers run on this host.
@@ -57,7 +58,7 @@ func (s *Site) Check(workers ...int) error {
 		return errors.New("a path is empty; write . for the current directory")
 	case s.Memory != 0 && s.Memory < mem.MinBudget:
 		return errors.New("--memory is too little; give at least 64MB")
-	case s.Threads < 0 || s.JoinTimeout < 0 || s.WorkerTimeout < 0:
+	case s.Threads < 0 || min(s.JoinTimeout, s.WorkerTimeout, s.StallTimeout) < 0:
 		return errors.New("--threads and the timeouts must not be negative")
 	case s.Slurm:
 		return checkWorkers(job.MaxWorkers, workers...)
@@ -98,6 +99,10 @@ type Cluster struct {
 	Agents   []*Agent
 	// Unused counts the hosts that were left without a worker.
 	Unused int
+
+	// closeBeacon, unless nil, tells agents that have lost their connection that no other will come.
+	closeBeacon func() error
+	restarts    atomic.Int64
 }
 
 // Agent is one agent, and what it has told of its host.
@@ -111,6 +116,13 @@ type Agent struct {
 	node   *Node // that it keeps to
 	// failure is why the agent is of no more use.
 	failure error
+
+	// cluster is set once the agent has passed its checks, and so is worth starting again.
+	cluster  *Cluster
+	beacon   beaconAddress
+	restarts int
+	// processes are the agent's and those of the ones before it, as far as they may still run.
+	processes []processID
 }
 
 // Start starts an agent for each of so many workers, or one on each host if that is zero. It makes every check of
@@ -119,6 +131,7 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 	c.Token = auth.NewToken()
 	c.JoinTimeout = cmp.Or(c.JoinTimeout, protocol.DefaultJoinTimeout)
 	c.WorkerTimeout = cmp.Or(c.WorkerTimeout, protocol.DefaultWorkerTimeout)
+	c.StallTimeout = cmp.Or(c.StallTimeout, protocol.DefaultStallTimeout)
 	hosts, err := c.findHosts()
 	if err != nil {
 		return err
@@ -140,7 +153,13 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 	if check != nil {
 		forEach(c.Agents, check)
 	}
-	return errors.Join(c.findRoutes(ctx), c.Failures())
+	if err := errors.Join(c.findRoutes(ctx), c.Failures()); err != nil {
+		return err
+	}
+	for _, a := range c.Agents {
+		a.cluster = c
+	}
+	return nil
 }
 
 func (c *Cluster) findHosts() ([]*Host, error) {
@@ -188,7 +207,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) (err error) {
 		}
 		conn = connection{p.stdin, p.lines, p.stop}
 	}
-	a.client = newClient(conn, max(c.JoinTimeout, c.WorkerTimeout), func(m message) {
+	a.client = newClient(conn, max(silenceFactor*c.WorkerTimeout, leastSilence), func(m message) {
 		if m.Progress > 0 && c.Progress != nil {
 			c.Progress(m.Progress)
 		}
@@ -196,7 +215,8 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) (err error) {
 			c.Note(onHosts(c.names(a), a.withoutScratch(m.Note)))
 		}
 	})
-	a.hostFacts, err = inspectMethod.Call(ctx, a, c.Paths)
+	a.hostFacts, err = inspectMethod.Call(ctx, a, inspectRequest{c.Paths, c.StallTimeout})
+	a.processes = []processID{a.Process}
 	return err
 }
 
@@ -261,8 +281,11 @@ func (c *Cluster) Failures() (err error) {
 // could not be removed.
 func (c *Cluster) Close(ctx context.Context, outcome error) error {
 	outcome = Explain(ctx, outcome)
+	if c.closeBeacon != nil {
+		outcome = errors.Join(outcome, c.closeBeacon())
+	}
 	for _, a := range c.Agents {
-		a.failure = nil
+		a.failure, a.cluster = nil, nil
 	}
 	forEach(c.Agents, func(_ int, a *Agent) error {
 		if a.client == nil {
@@ -280,31 +303,6 @@ func (c *Cluster) Close(ctx context.Context, outcome error) error {
 		return err
 	})
 	return errors.Join(outcome, c.Failures())
-}
-
-// sweep starts an agent in place of a lost one, since its claim removes what the dead leave, and reports whether
-// the lost one's files are gone. If the host cannot be reached, the next run there does that.
-func (c *Cluster) sweep(ctx context.Context, lost *Agent) bool {
-	patience := sweepPatience
-	if ctx.Err() != nil {
-		patience = interruptedSweepPatience
-	}
-	sweeping := context.WithoutCancel(ctx)
-	starting, cancel := context.WithTimeout(sweeping, patience)
-	defer cancel()
-	a := &Agent{Host: lost.Host}
-	if c.startAgent(starting, a) == nil {
-		defer context.AfterFunc(ctx, func() { a.client.interrupted.Store(true) })()
-		_, _ = claimMethod.Call(sweeping, a, None{}) // the look below tells whether it worked
-	}
-	if a.client == nil {
-		return false
-	}
-	remains := slices.ContainsFunc(slices.Concat(lost.Data.Scratch, lost.Runs.Scratch), func(scratch string) bool {
-		_, err := StatMethod.Call(starting, a, scratch)
-		return !IsReported(err)
-	})
-	return a.client.close(ctx) == nil && !remains
 }
 
 // Explain prefers an interruption to the failures that follow from it.

@@ -14,6 +14,8 @@ type Host struct {
 	// cores and memory are what a scheduler has granted on the host, or zero where none has said.
 	cores  int
 	memory int64
+	// mayReturn says that a failure to reach it may pass, as when it restarts.
+	mayReturn bool
 	// start returns once the executable runs on the host, which it may first have to reach and copy
 	// the executable to. ctx bounds only that. The process gets no signal from the terminal: it must
 	// end when its stdin does, which also happens if this process dies.

@@ -63,9 +63,14 @@ func play(ctx context.Context, part string, args []string) error {
 		fmt.Fprintln(fifo, "cleaned up")
 		return context.Cause(ctx)
 	case "supervise":
-		return supervise(ctx, workRequest{Args: args}, ignore)
+		return superviseAlone(ctx, workRequest{Args: args}, ignore)
 	}
 	return nil
+}
+
+func superviseAlone(ctx context.Context, w workRequest, note func(string)) error {
+	_, err := supervise(ctx, w, nil, note)
+	return err
 }
 
 func ignore(string) {}

@@ -30,6 +30,11 @@ type message struct {
 	Note   string `json:",omitempty"`
 	// Progress counts the bytes done since the last message.
 	Progress int64 `json:",omitempty"`
+	// Goodbye is the launcher's last word, without which the end of stdin may be a lost connection. From an agent, it
+	// says that a signal has ended its work, and that it keeps its files a little longer for a successor.
+	Goodbye bool `json:",omitempty"`
+	// Stuck says that an agent has removed all that it can, and that a stalled disk may keep it from ending.
+	Stuck bool `json:",omitempty"`
 }
 
 // Method names something that an agent can be asked to do, with the types of the request and the answer.
@@ -39,17 +44,13 @@ type Method[Request, Answer any] string
 type None struct{}
 
 // Call returns an agent's answer, or a *ReportedError or *LostError. If ctx ends first, the agent works on until
-// the next call.
+// the next call. If the agent is lost, another is started in its place and asked again.
 func (m Method[Request, Answer]) Call(ctx context.Context, a *Agent, request Request) (answer Answer, err error) {
 	body, err := encode(request)
 	if err != nil {
 		return answer, err
 	}
-	body, err = a.client.call(ctx, string(m), body)
-	if isLost(err) {
-		a.failure = err
-	}
-	if err != nil {
+	if body, err = a.call(ctx, string(m), body); err != nil {
 		return answer, err
 	}
 	return decode[Answer](body)

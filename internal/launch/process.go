@@ -18,6 +18,8 @@ const (
 	pipeGrace = 2 * time.Second
 )
 
+var errUnkillable = errors.New("it cannot be killed, as happens while a disk holds it up")
+
 // process is this executable, or the ssh or srun that runs it on another host.
 type process struct {
 	stdin, stdout *os.File
@@ -71,7 +73,9 @@ func (p *process) stop(grace time.Duration) error {
 			p.signal(syscall.SIGKILL)
 		}
 	}
-	<-p.done
+	if !p.endsWithin(pipeGrace + killGrace) {
+		return &ExitError{Err: errUnkillable}
+	}
 	return p.err
 }
 

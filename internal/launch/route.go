@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -42,6 +43,38 @@ type reachRequest struct {
 	Patience   time.Duration
 }
 
+// beaconAddress is where an agent that has lost its connection asks whether the launcher is still there, and for how
+// long it then waits for a successor. An agent on the launcher's own host has none.
+type beaconAddress struct {
+	Token    auth.Token
+	Address  netip.AddrPort
+	Patience time.Duration
+}
+
+// beaconMethod gives an agent the beacon's address.
+const beaconMethod Method[beaconAddress, None] = "beacon"
+
+// awaitEnd returns when the launcher has ended, or patience or ctx has. Silence may be a broken network.
+func (b beaconAddress) awaitEnd(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, b.Patience)
+	defer cancel()
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: beaconHandshake / 5}, Config: b.Token.ClientTLS(beaconProtocol)}
+	for b.Address.IsValid() && ctx.Err() == nil {
+		conn, err := dialer.DialContext(ctx, "tcp", b.Address.String())
+		if err == nil {
+			_ = conn.Close() // nothing was sent
+		}
+		err = auth.Explain(err)
+		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, auth.ErrWrongToken) {
+			return
+		}
+		select {
+		case <-time.After(beatInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
 // findRoutes finds the address by which each agent's worker reaches the master.
 func (c *Cluster) findRoutes(ctx context.Context) error {
 	if c.IsLocal() {
@@ -60,12 +93,20 @@ func (c *Cluster) findRoutes(ctx context.Context) error {
 		offers[i], err = reachMethod.Call(ctx, a, request)
 		return err
 	})
-	if c.Failures() == nil {
-		for i, chosen := range chooseRoutes(offers) {
-			c.Agents[i].route = chosen
-		}
+	c.closeBeacon = sync.OnceValue(b.close)
+	if c.Failures() != nil {
+		return nil
 	}
-	return b.close()
+	chosen := chooseRoutes(offers)
+	forEach(c.Agents, func(i int, a *Agent) error {
+		a.route = chosen[i]
+		// The launcher may take its own patience to notice the loss, and the join timeout to get through.
+		patience := c.JoinTimeout + silenceFactor*c.WorkerTimeout
+		a.beacon = beaconAddress{c.Token, netip.AddrPortFrom(a.route.Master, b.candidates[0].Port()), patience}
+		_, err := beaconMethod.Call(ctx, a, a.beacon)
+		return err
+	})
+	return nil
 }
 
 // chooseRoutes picks one of each agent's routes. Workers serve on the address from which they
@@ -89,8 +130,8 @@ func chooseRoutes(offers [][]route) []route {
 	return chosen
 }
 
-// beacon is a port on which agents find out which of the launcher's addresses they can reach. It
-// shows the token, so another host that has one of those addresses is not taken for the launcher.
+// beacon is a port on which agents find out which of the launcher's addresses they can reach, and whether it still
+// runs. It shows the token, so another host that has one of those addresses is not taken for the launcher.
 type beacon struct {
 	// candidates are this host's addresses, the likeliest first.
 	candidates []netip.AddrPort

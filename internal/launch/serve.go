@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	agentArgument = "agent"
 	// outboxSize is how many messages may wait for a launcher that is slow to read.
 	outboxSize = 64
+	// signalGrace is how long an agent that is told to end waits for a successor. Slurm kills it after 30 s.
+	signalGrace = 10 * time.Second
 )
 
 // Extension is what a program's agents do besides holding directories and running workers.
@@ -26,6 +30,8 @@ type Extension struct {
 	Handlers []Handler
 	// Progress takes the bytes that handlers get done, for Cluster.Progress.
 	Progress atomic.Int64
+	// Disks notices a handler whose files stall.
+	Disks storage.Disks
 	// Close, unless nil, is called before the agent removes its directories.
 	Close func() error
 }
@@ -53,45 +59,83 @@ func ServeIfAgent(extension *Extension) {
 type server struct {
 	*Extension
 	space    workspace
+	beacon   beaconAddress
 	handlers []Handler
 	outbox   chan message
 }
 
-// serve answers calls until in or ctx ends, and then removes all that it made.
+var errGoodbye = errors.New("the launcher has said goodbye")
+
+// serve answers calls until in or ctx ends, and then removes all that it made, unless a successor ends it first.
 func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extension) error {
-	s := &server{Extension: extension, outbox: make(chan message, outboxSize)}
-	s.handlers = append([]Handler{
-		inspectMethod.Handler(s.space.inspect), claimMethod.Handler(s.space.claim), StatMethod.Handler(stat),
-		reachMethod.Handler(reach), moveMethod.Handler(move), workMethod.Handler(s.work),
-	}, extension.Handlers...)
-	serving, stop := context.WithCancelCause(ctx)
+	s := &server{Extension: extension, space: workspace{disks: &extension.Disks}, outbox: make(chan message, outboxSize)}
+	s.handlers = []Handler{
+		inspectMethod.Handler(s.space.inspect), claimMethod.Handler(s.space.claim), adoptMethod.Handler(s.adopt),
+		StatMethod.Handler(stat), reachMethod.Handler(reach), beaconMethod.Handler(s.setBeacon),
+		moveMethod.Handler(move), workMethod.Handler(s.work),
+	}
+	connected, disconnect := context.WithCancelCause(context.Background())
+	defer disconnect(nil)
 	calls := make(chan message)
 	// Neither is waited for: a pipe that blocks must not hold up the clean-up.
-	go func() { stop(readMessages(serving, in, calls)) }()
+	go func() { disconnect(readMessages(connected, in, calls)) }()
 	// The beats go on through the clean-up, which may be long, and must not look like a vanished host.
-	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
+	writing, stopWriting := context.WithCancel(context.Background())
 	defer stopWriting()
-	go func() { stop(s.writeMessages(writing, out)) }()
+	go func() { disconnect(s.writeMessages(writing, out)) }()
 
+	// After a signal it waits for the launcher's word or for a successor, but not for long.
+	lingering, stopLingering := context.WithCancel(context.Background())
+	defer stopLingering()
 	cancelCall := func() {}
-	for serving.Err() == nil {
+	for signalled := ctx.Done(); connected.Err() == nil && lingering.Err() == nil; {
 		select {
 		case call := <-calls:
 			cancelCall()
-			cancelCall = s.begin(serving, call)
-		case <-serving.Done():
+			if call.Goodbye {
+				disconnect(errGoodbye)
+			} else if ctx.Err() == nil {
+				cancelCall = s.begin(connected, call)
+			}
+		case <-signalled:
+			signalled = nil
+			time.AfterFunc(signalGrace, stopLingering)
+			s.send(lingering, message{Goodbye: true, Error: context.Cause(ctx).Error()})
+			cancelCall()
+		case <-connected.Done():
+		case <-lingering.Done():
 		}
 	}
 	cancelCall()
-	var err error
+	if !errors.Is(context.Cause(connected), errGoodbye) {
+		context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, stopLingering) })
+		s.beacon.awaitEnd(lingering)
+	}
+	return s.cleanUp(context.Cause(connected))
+}
+
+func (s *server) cleanUp(cause error) (err error) {
 	if s.Close != nil {
 		err = s.Close()
 	}
-	err = errors.Join(err, s.space.remove())
-	if cause := context.Cause(serving); !errors.Is(cause, io.EOF) && err == nil {
+	removeErr := s.space.remove()
+	if stall, stalled := errors.AsType[*storage.StallError](removeErr); stalled {
+		ctx, cancel := context.WithTimeout(context.Background(), killGrace)
+		defer cancel()
+		s.send(ctx, message{Note: fmt.Sprintf("warning: files are left in %s, whose disk has stalled", stall.Dir), Stuck: true})
+		<-ctx.Done() // for that to be written
+	} else {
+		err = errors.Join(err, removeErr)
+	}
+	if err == nil && cause != nil && !errors.Is(cause, io.EOF) && !errors.Is(cause, errGoodbye) {
 		return fmt.Errorf("stopped: %w", cause)
 	}
 	return err
+}
+
+func (s *server) setBeacon(_ context.Context, b beaconAddress) (None, error) {
+	s.beacon = b
+	return None{}, nil
 }
 
 // begin starts on a call, and returns the function that cancels it and waits for its end.
@@ -105,7 +149,9 @@ func (s *server) begin(serving context.Context, call message) (cancelCall func()
 		if err != nil {
 			reply.Error = err.Error()
 		}
-		s.send(ctx, reply)
+		if ctx.Err() == nil {
+			s.send(ctx, reply)
+		}
 	}()
 	return func() {
 		cancel()
@@ -114,15 +160,31 @@ func (s *server) begin(serving context.Context, call message) (cancelCall func()
 }
 
 func (s *server) answer(ctx context.Context, call message) ([]byte, error) {
-	i := slices.IndexFunc(s.handlers, func(h Handler) bool { return h.method == call.Method })
+	isCalled := func(h Handler) bool { return h.method == call.Method }
+	if i := slices.IndexFunc(s.handlers, isCalled); i >= 0 {
+		return s.handlers[i].answer(ctx, call.Body)
+	}
+	i := slices.IndexFunc(s.Handlers, isCalled)
 	if i < 0 {
 		return nil, fmt.Errorf("the agent has no method %q", call.Method)
 	}
-	return s.handlers[i].answer(ctx, call.Body)
+	var body []byte
+	watch := storage.StallWatch{Timeout: s.space.StallTimeout, Dirs: s.space.dirs}
+	err := s.Disks.UnlessStalled(watch, func() (err error) {
+		body, err = s.Handlers[i].answer(ctx, call.Body)
+		return err
+	})
+	if stall, stalled := errors.AsType[*storage.StallError](err); stalled {
+		s.Disks.Abandon(stall.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return body, nil
 }
 
-func (s *server) work(ctx context.Context, w workRequest) (None, error) {
-	return None{}, supervise(ctx, w, func(text string) { s.send(ctx, message{Note: text}) })
+func (s *server) work(ctx context.Context, w workRequest) (workAnswer, error) {
+	return supervise(ctx, w, s.space.locks(), func(text string) { s.send(ctx, message{Note: text}) })
 }
 
 func (s *server) send(ctx context.Context, m message) {

@@ -46,6 +46,7 @@ func sshHosts(names []string) ([]*Host, error) {
 		hosts[i] = in.host(name, func() *exec.Cmd {
 			return exec.Command(ssh, slices.Concat(sshOptions, []string{"--", name, "exec sh"})...)
 		})
+		hosts[i].mayReturn = true
 	}
 	return hosts, nil
 }

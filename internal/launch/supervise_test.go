@@ -54,7 +54,7 @@ func TestSuperviseRestartsOnlyTheDead(t *testing.T) {
 		{act("panic"), 0, 0, "the worker died 1 times, lastly with: panic: out of cheese (exit status 2)"},
 	} {
 		again := 0
-		err := supervise(t.Context(), workRequest{Args: c.args, Restarts: c.restarts}, func(note string) {
+		err := superviseAlone(t.Context(), workRequest{Args: c.args, Restarts: c.restarts}, func(note string) {
 			again += strings.Count(note, "starting it again")
 		})
 		if fmt.Sprint(err) != c.want || again != c.again {
@@ -66,8 +66,8 @@ func TestSuperviseRestartsOnlyTheDead(t *testing.T) {
 func TestWorkerGetsTheTokenAndItsOutputIsNoError(t *testing.T) {
 	var notes []string
 	note := func(text string) { notes = append(notes, text) }
-	must(t, supervise(t.Context(), workRequest{Args: act("token"), Token: "secret"}, note))
-	err := supervise(t.Context(), workRequest{Args: act("chatter")}, note)
+	must(t, superviseAlone(t.Context(), workRequest{Args: act("token"), Token: "secret"}, note))
+	err := superviseAlone(t.Context(), workRequest{Args: act("chatter")}, note)
 	if got := strings.Join(notes, "|"); got != "secret |dsort: this is no error" || !IsReported(err) {
 		t.Errorf("got %q and %#v", got, err)
 	}
@@ -79,7 +79,7 @@ func TestKilledWorkerComesBackAndStopsWhenTold(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	died, proceed, ended := make(chan string), make(chan bool), make(chan error)
 	go func() {
-		ended <- supervise(ctx, workRequest{Args: act("linger", fifo), Restarts: 1}, func(note string) {
+		ended <- superviseAlone(ctx, workRequest{Args: act("linger", fifo), Restarts: 1}, func(note string) {
 			died <- note
 			<-proceed
 		})

@@ -3,10 +3,12 @@ package launch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -99,17 +101,33 @@ func (c *Cluster) Run(
 	ctx context.Context, job master.Config, workers []*Worker, restarts int,
 ) (resultfile.Trial, error) {
 	job.Workers, job.Token, job.Networks, job.Listen = len(workers), c.Token, c.Networks, ":0"
-	job.JoinTimeout, job.WorkerTimeout = c.JoinTimeout, c.WorkerTimeout
+	job.JoinTimeout, job.WorkerTimeout, job.StallTimeout = c.JoinTimeout, c.WorkerTimeout, c.StallTimeout
+	job.OwnsWorkers = true
 	if c.IsLocal() {
 		job.Listen = netip.AddrPortFrom(loopback, 0).String()
 	}
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	var working sync.WaitGroup
+	var left atomic.Int64 // workers that a job on shared storage can still do without, once all have joined
+	joined := job.Joined
+	job.Joined = func(ips []netip.Addr) error {
+		if job.Output != "" {
+			left.Store(int64(len(workers) - 1))
+		}
+		if joined == nil {
+			return nil
+		}
+		return joined(ips)
+	}
 	job.Listening = func(address netip.AddrPort) error {
 		working.Go(func() {
 			err := c.Each(running, workers, func(ctx context.Context, w *Worker) error {
-				_, err := workMethod.Call(ctx, w.Agent, workRequest{c.workerArgs(w, address.Port()), c.Token, restarts})
+				err := c.work(ctx, w, address.Port(), restarts)
+				_, stalled := errors.AsType[stalledError](err)
+				if (stalled || isLost(err)) && left.Add(-1) >= 0 {
+					return nil
+				}
 				return err
 			})
 			if err != nil {
@@ -125,9 +143,25 @@ func (c *Cluster) Run(
 	return trial, err
 }
 
+// stalledError is the error of a worker that cannot do without a disk which has stalled.
+type stalledError string
+
+func (e stalledError) Error() string { return string(e) }
+
+func (c *Cluster) work(ctx context.Context, w *Worker, masterPort uint16, restarts int) error {
+	// A worker that wakes soon after the master has given it up still has its runs.
+	silence := max(2*c.WorkerTimeout, leastSilence)
+	answer, err := workMethod.Call(ctx, w.Agent, workRequest{c.workerArgs(w, masterPort), c.Token, restarts, silence})
+	if err == nil && answer.Stalled != "" {
+		return stalledError(answer.Stalled)
+	}
+	return err
+}
+
 func (c *Cluster) workerArgs(w *Worker, masterPort uint16) []string {
 	args := []string{
 		"worker", netip.AddrPortFrom(w.route.Master, masterPort).String(), fmt.Sprint("--join-timeout=", c.JoinTimeout),
+		fmt.Sprint("--stall-timeout=", c.StallTimeout),
 		fmt.Sprintf("--memory=%dB", w.Budget.Memory), fmt.Sprint("--threads=", w.Budget.Threads),
 	}
 	return slices.Concat(args, Flags("--tmp", w.Runs.Join(RunsName)), Flags("-I", w.Inputs), Flags("-O", w.Outputs))

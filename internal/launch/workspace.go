@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
@@ -19,7 +21,7 @@ import (
 const (
 	// inspectMethod comes first. It writes nothing, so that all the agents of a host see alike which
 	// directories were missing.
-	inspectMethod Method[Paths, hostFacts] = "inspect"
+	inspectMethod Method[inspectRequest, hostFacts] = "inspect"
 	// claimMethod makes the directories, and the agent's scratch in each.
 	claimMethod Method[None, Claims] = "claim"
 	// StatMethod fails unless the agent's host has a file at the path.
@@ -39,7 +41,13 @@ type Paths struct {
 	Networks    []string
 }
 
+type inspectRequest struct {
+	Paths
+	StallTimeout time.Duration
+}
+
 type hostFacts struct {
+	Process processID
 	// Machine is equal for two names of one machine.
 	Machine string
 	// Offer is what the host's workers get together, by default.
@@ -50,6 +58,8 @@ type hostFacts struct {
 	Nodes []Node
 	// MissingDirs has those of Paths.Dirs and Paths.Tmp that did not exist.
 	MissingDirs []string
+	// Missing is those as absolute paths, with their parents that did not exist either.
+	Missing []string
 }
 
 // Claim is some directories of a host, made absolute, and an agent's private scratch in each.
@@ -70,18 +80,19 @@ type Claims struct{ Data, Runs Claim }
 // workspace is an agent's hold on its directories. All that it or its worker writes there is in scratch
 // that is locked, so that a later job removes it if the agent is killed.
 type workspace struct {
-	Paths
+	inspectRequest
+	disks *storage.Disks
 	// missing are the directories that did not exist. Whichever agent leaves last removes them.
 	missing []string
 	claims  []*storage.Claim
 }
 
-func (w *workspace) inspect(_ context.Context, paths Paths) (facts hostFacts, err error) {
-	w.Paths = paths
+func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts hostFacts, err error) {
+	w.inspectRequest = request
 	if len(w.Tmp) == 0 && w.SystemTmp {
 		w.Tmp = []string{os.TempDir()}
 	}
-	facts.Machine = machineID()
+	facts.Machine, facts.Process = machineID(), identify(os.Getpid())
 	facts.Offer = mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)}
 	facts.Nodes = usableNodes()
 	if facts.OnNetworks, err = protocol.AddressesOn(w.Networks); err != nil {
@@ -108,6 +119,7 @@ func (w *workspace) inspect(_ context.Context, paths Paths) (facts hostFacts, er
 			w.missing = append(w.missing, path)
 		}
 	}
+	facts.Missing = w.missing
 	return facts, nil
 }
 
@@ -138,7 +150,12 @@ func (w *workspace) claim(context.Context, None) (c Claims, err error) {
 }
 
 func (w *workspace) claimDirs(dirs []string) (Claim, error) {
-	claim, err := storage.ClaimShared(dirs)
+	var claim *storage.Claim
+	err := w.disks.Guard(w.StallTimeout, "claim", strings.Join(dirs, " or "), func() (err error) {
+		claim, err = storage.ClaimShared(dirs)
+		w.disks.Name(dirs...)
+		return err
+	})
 	if err != nil {
 		return Claim{}, err
 	}
@@ -148,13 +165,30 @@ func (w *workspace) claimDirs(dirs []string) (Claim, error) {
 
 func (w *workspace) remove() (err error) {
 	for _, claim := range w.claims {
-		err = errors.Join(err, claim.Release(false))
+		err = errors.Join(err, claim.ReleaseUnlessStalled(w.disks, w.StallTimeout))
+	}
+	if err != nil {
+		return err
 	}
 	slices.SortFunc(w.missing, func(a, b string) int { return len(b) - len(a) })
 	for _, dir := range w.missing {
 		_ = os.Remove(dir) // refused while it holds anything
 	}
-	return err
+	return nil
+}
+
+func (w *workspace) dirs() (paths []string) {
+	for _, claim := range w.claims {
+		paths = append(paths, claim.Paths...)
+	}
+	return paths
+}
+
+func (w *workspace) locks() (locks []*os.File) {
+	for _, claim := range w.claims {
+		locks = append(locks, claim.Locks()...)
+	}
+	return locks
 }
 
 func stat(_ context.Context, path string) (None, error) {

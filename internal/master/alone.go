@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -12,18 +13,25 @@ import (
 
 // RunAlone runs a job with its one worker in this process, and no network.
 func RunAlone(ctx context.Context, config Config, own worker.Config) (resultfile.Trial, error) {
-	config.Workers, own.Kinds, own.Note = 1, []job.Kind{config.Planner.Kind()}, config.Observer.Note
+	config.Workers, config.OwnsWorkers = 1, true
 	m := newMaster(config, true)
+	own.Kinds, own.Note, own.StallTimeout = []job.Kind{config.Planner.Kind()}, config.Observer.Note, m.StallTimeout
 	var workerErr error
 	trial, err := m.run(ctx, func(connections context.Context) error {
 		w, err := worker.New(own, true)
 		if err != nil {
 			return err
 		}
-		mastersEnd, workersEnd := net.Pipe()
-		m.background.Go(func() { m.serve(connections, mastersEnd, netip.Addr{}) })
+		dial := func(context.Context, time.Duration) (net.Conn, error) {
+			if connections.Err() != nil {
+				return nil, net.ErrClosed
+			}
+			mastersEnd, workersEnd := net.Pipe()
+			m.background.Go(func() { m.serve(connections, mastersEnd, netip.Addr{}) })
+			return workersEnd, nil
+		}
 		// The master alone hears an interruption, and ends the job.
-		m.background.Go(func() { workerErr = w.Serve(context.WithoutCancel(ctx), workersEnd) })
+		m.background.Go(func() { workerErr = w.Serve(context.WithoutCancel(ctx), dial) })
 		return nil
 	})
 	if err == nil && workerErr != nil {

@@ -59,12 +59,19 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 		tw.conn.Close()
 		cancel()
 		running.Wait()
-		if left, _ := filepath.Glob(filepath.Join(out, ".dsort*")); len(left) > 0 {
+		if left, _ := filepath.Glob(filepath.Join(out, ".dsort-????????-*")); len(left) > 0 {
 			tb.Errorf("the worker left %v", left)
 		}
 	})
 	tb.Cleanup(tw.stop)
-	running.Go(func() { _ = w.Serve(context.Background(), workersEnd) }) // the master's end sees how it went
+	dialOnce := func(context.Context, time.Duration) (conn net.Conn, err error) {
+		conn, workersEnd = workersEnd, nil
+		if conn == nil {
+			return nil, net.ErrClosed
+		}
+		return conn, nil
+	}
+	running.Go(func() { _ = w.Serve(context.Background(), dialOnce) }) // the master's end sees how it went
 	running.Go(func() {
 		defer close(tw.reports)
 		for {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
+	"github.com/dsort/dsort/internal/journal"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
@@ -18,37 +18,75 @@ import (
 func (m *master) onTaskNews(w *member, r protocol.Report) {
 	switch {
 	case r.Done != nil && m.ledger.isRunning(r.Done.Attempt, w.ID):
-		// Partitions that were made of the earlier run may be committed already.
-		earlier := m.ledger.earlierOutcome(r.Done.Attempt)
-		if earlier != nil && earlier.Digest != r.Done.Outcome.Digest {
-			changed := storage.ChangedError{Path: r.Done.Outcome.Input}
-			m.finish(m.blame(w.first, changed.Error()))
-			return
-		}
-		m.ledger.finish(r.Done)
-		m.scheduler.Finish(r.Done.Attempt)
+		m.onDone(w, r.Done, 0)
 	case r.Committed != nil && m.ledger.isRunning(r.Committed.Attempt, w.ID):
-		e := m.ledger.running[r.Committed.Attempt]
-		if e.report != nil && e.report.File != nil {
-			w.files.committed[e.task.Index] = r.Committed.Stamp
-			m.noteFile(w, e.task.Index, r.Committed.Stamp)
+		if e := m.ledger.running[r.Committed.Attempt]; len(e.files) > 0 {
+			isNews := !e.file().Matches(r.Committed.Stamp)
+			w.committed[e.task.Index] = r.Committed.Stamp
+			e.noteFile(r.Committed.Stamp)
+			if isNews {
+				m.recordResult(e)
+			}
 		}
 		m.scheduler.Commit(r.Committed.Attempt)
 	case r.Failed != nil && m.ledger.isRunning(r.Failed.Attempt, w.ID):
 		f := r.Failed
-		failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.first, f.Error)}
+		failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.name, f.Error)}
 		if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
 			m.notef("%v", failure.Err)
+			m.noteFault(resultfile.FaultTask, w, f.Error)
 		}
 		m.ledger.end(f.Attempt, resultfile.Failed)
 		m.scheduler.Fail(f.Attempt, failure)
 	case r.Inspected != nil:
 		var err error
 		if r.Inspected.Error != "" {
-			err = m.blame(w.first, r.Inspected.Error)
+			err = m.blame(w.name, r.Inspected.Error)
 		}
 		m.scheduler.Inspected(w.ID, r.Inspected.Version, err)
 	}
+}
+
+// onDone takes the result of a running attempt, which finished so many seconds ago.
+func (m *master) onDone(w *member, done *protocol.Done, ago float64) {
+	// Partitions that were made of the earlier run may be committed already.
+	if earlier := m.ledger.earlierOutcome(done.Attempt); earlier != nil && earlier.Digest != done.Outcome.Digest {
+		changed := storage.ChangedError{Path: done.Outcome.Input}
+		m.finish(m.blame(w.name, changed.Error()))
+		return
+	}
+	m.ledger.finish(done, ago)
+	m.scheduler.Finish(done.Attempt)
+}
+
+// grant lets an attempt commit its file, once any later master would know that file for the job's.
+func (m *master) grant(w *member, id sched.AttemptID) {
+	e := m.ledger.running[id]
+	f := m.send(protocol.Order{Grant: &protocol.Grant{Attempt: id, Earlier: m.ledger.grantedAt(e.task.Index)}})
+	m.ledger.grant(e, m.bootOf(w))
+	m.recordResult(e)
+	s := w.session
+	m.Journal.AfterSync(func() { s.post(f) })
+}
+
+// bootOf returns the boot whose end would void a worker's files, if they are not synced.
+func (m *master) bootOf(w *member) string {
+	if m.shared != nil {
+		return storage.BootID()
+	}
+	return w.boot
+}
+
+func (m *master) acceptResult(o sched.Order) {
+	e, keep := m.ledger.running[o.Attempt], m.plan.Stages[o.Task.Stage].Keep
+	if e == nil { // its worker was lost in the same moment
+		return
+	}
+	isNews := m.ledger.end(o.Attempt, resultfile.Done)
+	if isNews && keep != sched.OnDisk {
+		m.recordResult(e)
+	}
+	m.runs.waiting = m.runs.waiting || keep == sched.WithWorker
 }
 
 // carryOut does what the roster and the scheduler ask for.
@@ -71,22 +109,17 @@ func (m *master) carryOut(ctx context.Context) {
 			m.ledger.end(o.Attempt, resultfile.Dropped)
 			m.send(protocol.Order{Cancel: o.Attempt}, w.session)
 		case sched.Grant:
-			grant := &protocol.Grant{Attempt: o.Attempt, Earlier: m.granted[o.Task.Index]}
-			m.send(protocol.Order{Grant: grant}, w.session)
-			if file := m.ledger.running[o.Attempt].report.File; file != nil {
-				m.noteFile(w, o.Task.Index, *file)
-			}
+			m.grant(w, o.Attempt)
 		case sched.Inspect:
-			files := slices.Collect(maps.Values(w.files.committed))
+			files := slices.Collect(maps.Values(w.committed))
 			slices.SortFunc(files, func(a, b storage.Stamp) int { return a.Index - b.Index })
 			inspect := &protocol.Inspect{Version: o.Version, Files: files, Count: m.fileCount()}
 			m.send(protocol.Order{Inspect: inspect}, w.session)
 		case sched.Accept:
-			m.ledger.end(o.Attempt, resultfile.Done)
-			m.runs.waiting = m.runs.waiting || m.plan.Stages[o.Task.Stage].Keep == sched.WithWorker
+			m.acceptResult(o)
 		case sched.End:
 			if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
-				name := m.members[absent.Worker].first.name()
+				name := m.members[absent.Worker].name
 				o.Err = fmt.Errorf("worker %s was lost and did not come back within %v; "+
 					"start it again sooner, or raise --join-timeout", name, m.JoinTimeout)
 			}
@@ -114,9 +147,13 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 		if m.shares[index], err = stage.Share(ctx, m.ledger.takeOutcomes(index-1)); err != nil {
 			return err
 		}
+		m.Journal.Append(journal.Record{Share: &journal.Share{Stage: index, Data: m.shares[index]}})
+		if err := m.Journal.Sync(); err != nil {
+			return err
+		}
 	}
 	if stage.Keep == sched.OnDisk && m.shared != nil {
-		if err := m.shared.verifyInput(ctx); err != nil {
+		if err := m.verifyInput(ctx); err != nil {
 			return err
 		}
 	}
@@ -126,7 +163,10 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 	news := &protocol.Stage{
 		Phase: stage.Phase, Index: index, Keep: stage.Keep, Untimed: stage.Untimed, Shared: m.shares[index],
 	}
-	m.stage, m.stageNews = index, m.send(protocol.Order{Stage: news}, m.present()...)
+	m.stage, m.stageNews = index, m.send(protocol.Order{Stage: news})
+	for _, s := range m.present() {
+		m.announceStage(s)
+	}
 
 	m.progress = progress{}
 	for _, task := range stage.Tasks {
@@ -141,38 +181,10 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 	return nil
 }
 
-// progress is the bar of the current stage, in bytes.
-type progress struct {
-	work  int64 // of all its tasks
-	total int64 // what the bar calls that
-	shown int64
-	due   time.Duration
-}
-
-// furthest returns how far the running tasks of the current stage have got, by their index.
-func (m *master) furthest() map[int]int64 {
-	furthest := map[int]int64{}
-	for _, w := range m.members {
-		for id, done := range w.status.Progress {
-			if e := m.ledger.running[id]; e != nil && e.worker == w.ID && e.task.Stage == m.stage {
-				index := e.task.Index
-				furthest[index] = max(furthest[index], min(done, m.plan.Stages[m.stage].Tasks[index].Bytes))
-			}
-		}
+// announceStage spares a life that is in the stage already, since splitters are megabytes for each worker.
+func (m *master) announceStage(s *session) {
+	if m.stageNews != nil && s.stage != m.stage {
+		s.stage = m.stage
+		s.post(m.stageNews)
 	}
-	return furthest
-}
-
-// showProgress counts each task once, and no further than its size. The bar waits where work is lost.
-func (m *master) showProgress() {
-	if m.progress.work == 0 {
-		return
-	}
-	done := m.scheduler.Progress(m.stage)
-	for _, bytes := range m.furthest() {
-		done += bytes
-	}
-	p := &m.progress
-	p.shown = max(p.shown, int64(float64(done)*(float64(p.total)/float64(p.work))))
-	m.Observer.Progress(p.shown)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // ledger keeps the accounts of a job, on the master's clock alone.
@@ -20,17 +21,24 @@ type ledger struct {
 	running map[sched.AttemptID]*entry
 	ended   []*entry
 	winners [][]*entry // by stage and task
+	// grants has the attempts that have been allowed to commit, by index.
+	grants  map[int][]*entry
 	retries map[sched.WorkerID]int
 	sharers sharers
 }
 
 // entry is one attempt. Its times are seconds since the clock started.
 type entry struct {
+	attempt          sched.AttemptID
 	task             sched.TaskID
 	worker           sched.WorkerID
 	start, done, end float64
 	outcome          resultfile.Outcome
 	report           *protocol.Done
+	retry            bool
+	// From its grant on, files is how its file has been seen, and boot what that depends on unless it is synced.
+	files []storage.Stamp
+	boot  string
 }
 
 // Settings returns what is known of a job before any worker has joined.
@@ -48,7 +56,8 @@ func (config Config) Settings(alone bool) resultfile.Settings {
 func newLedger(config Config, alone bool) *ledger {
 	return &ledger{
 		trial:   resultfile.Trial{Settings: config.Settings(alone)},
-		running: map[sched.AttemptID]*entry{}, retries: map[sched.WorkerID]int{}, sharers: sharers{},
+		running: map[sched.AttemptID]*entry{}, grants: map[int][]*entry{},
+		retries: map[sched.WorkerID]int{}, sharers: sharers{},
 	}
 }
 
@@ -69,11 +78,41 @@ func (l *ledger) open(plan job.Plan) {
 }
 
 func (l *ledger) start(o sched.Order) {
-	l.running[o.Attempt] = &entry{task: o.Task, worker: o.Worker, start: l.now()}
-	if o.Retry {
-		l.retries[o.Worker]++
+	// A new scheduler does not know what was tried before its time.
+	retry := o.Retry || l.winners[o.Task.Stage][o.Task.Index] != nil
+	e := &entry{attempt: o.Attempt, task: o.Task, worker: o.Worker, start: l.now(), retry: retry}
+	l.running[o.Attempt] = e
+	l.countRetry(e)
+}
+
+func (l *ledger) countRetry(e *entry) {
+	if e.retry {
+		l.retries[e.worker]++
 		l.trial.Retries++
 	}
+}
+
+// adopt books an attempt that was started on an earlier connection.
+func (l *ledger) adopt(worker sched.WorkerID, h protocol.Held) {
+	l.running[h.Attempt] = &entry{attempt: h.Attempt, task: h.Task, worker: worker, start: l.ago(h.SinceStart)}
+}
+
+// ago returns the time that was so many seconds before now, within the job's.
+func (l *ledger) ago(seconds float64) float64 { return max(l.now()-max(seconds, 0), 0) }
+
+func (l *ledger) grant(e *entry, boot string) {
+	if e.report.File != nil {
+		e.noteFile(*e.report.File)
+	}
+	e.boot, l.grants[e.task.Index] = boot, append(l.grants[e.task.Index], e)
+}
+
+// keep makes an attempt whose file has been found its task's winner.
+func (l *ledger) keep(e *entry) {
+	if l.running[e.attempt] == e {
+		return // its commit is on the way
+	}
+	e.outcome, l.winners[e.task.Stage][e.task.Index] = resultfile.Done, e
 }
 
 func (l *ledger) isRunning(attempt sched.AttemptID, on sched.WorkerID) bool {
@@ -90,25 +129,39 @@ func (l *ledger) earlierOutcome(attempt sched.AttemptID) *job.Outcome {
 	return nil
 }
 
-func (l *ledger) finish(report *protocol.Done) {
+func (l *ledger) finish(report *protocol.Done, ago float64) {
 	e := l.running[report.Attempt]
-	e.done, e.report = l.now(), report
+	e.done, e.report = l.ago(ago), report
 }
 
-func (l *ledger) end(attempt sched.AttemptID, outcome resultfile.Outcome) {
+// end books the end of a running attempt, and reports whether that is news. One that is adopted may have won before.
+func (l *ledger) end(attempt sched.AttemptID, outcome resultfile.Outcome) (isNews bool) {
 	e := l.running[attempt]
 	if e == nil {
-		return
+		return false
 	}
 	delete(l.running, attempt)
 	e.end, e.outcome = l.now(), outcome
-	l.ended = append(l.ended, e)
-	if outcome == resultfile.Done {
-		l.winners[e.task.Stage][e.task.Index] = e
+	if outcome == resultfile.Done && l.stages[e.task.Stage].Keep != sched.OnDisk {
+		e.end = e.done
 	}
+	return l.book(e)
+}
+
+func (l *ledger) book(e *entry) (isNews bool) {
 	if !l.stages[e.task.Stage].Untimed {
-		l.trial.Seconds = e.end
+		l.trial.Seconds = max(l.trial.Seconds, e.end)
 	}
+	winner := &l.winners[e.task.Stage][e.task.Index]
+	if e.outcome == resultfile.Done && *winner != nil && (*winner).attempt == e.attempt {
+		(*winner).report.Outcome = e.report.Outcome
+		return false
+	}
+	l.ended = append(l.ended, e)
+	if e.outcome == resultfile.Done {
+		*winner = e
+	}
+	return true
 }
 
 func (l *ledger) lose(worker sched.WorkerID) {
@@ -156,6 +209,7 @@ func (l *ledger) close(members []*member, err error) resultfile.Trial {
 		l.addWorker(w)
 	}
 	l.addTimelines(members)
+	l.addCosts()
 	for stage := range l.stages {
 		l.addTotals(stage)
 		t.Phases = append(t.Phases, l.phasesOf(stage, members)...)
@@ -181,8 +235,8 @@ func (l *ledger) close(members []*member, err error) resultfile.Trial {
 // describe returns a worker without its counts.
 func (l *ledger) describe(m *member) resultfile.Worker {
 	return resultfile.Worker{
-		Name: m.first.name(), Memory: m.Budget.Memory, Threads: m.Budget.UsableThreads(), Host: m.first.ready.Host,
-		Retries: l.retries[m.ID], Restarts: len(m.earlier),
+		Name: m.name, Memory: m.Budget.Memory, Threads: m.Budget.UsableThreads(), Host: m.host,
+		Retries: l.retries[m.ID], Restarts: max(m.lives-1, 0),
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/journal"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
@@ -47,8 +48,13 @@ type Config struct {
 	// The caller has read TokenFile and will write ResultFile. They are checked against the job's files.
 	TokenFile, ResultFile string
 
-	NoSync, Cold, Force        bool
-	JoinTimeout, WorkerTimeout time.Duration
+	NoSync, Cold, Force                      bool
+	JoinTimeout, WorkerTimeout, StallTimeout time.Duration
+	// Journal, unless nil, keeps the job's decisions, and may have those of earlier masters. The caller closes it.
+	Journal *journal.Journal
+	Fault   func(op, path string) error // see storage.FS
+	// OwnsWorkers says that the workers end with this master, and are started anew with the next.
+	OwnsWorkers bool
 	// TimeStartUp starts the clock just before Listening is called, rather than when the last worker joins.
 	TimeStartUp bool
 
@@ -73,8 +79,12 @@ type master struct {
 	sessions  map[sched.LifeID]*session // from their hello until they end or are dismissed
 	lastLife  sched.LifeID
 	members   []*member
-	granted   map[int][]storage.Stamp // the output files that may have been committed, by index
+	disks     *storage.Disks // for the master's own calls to shared storage
 
+	// past is what earlier masters have decided, until this one has waited for their workers.
+	past *past
+
+	oneHost   bool
 	plan      job.Plan
 	scheduler *sched.Scheduler
 	stage     int
@@ -94,7 +104,7 @@ type master struct {
 func Run(ctx context.Context, config Config) (resultfile.Trial, error) {
 	m := newMaster(config, false)
 	return m.run(ctx, func(ctx context.Context) error {
-		listener, address, err := listen(cmp.Or(m.Listen, ":0"), m.Networks)
+		listener, address, err := m.listen(ctx)
 		if err != nil {
 			return err
 		}
@@ -116,17 +126,22 @@ func newMaster(config Config, alone bool) *master {
 	config.Compress = cmp.Or(config.Compress, netshuffle.Auto)
 	config.JoinTimeout = cmp.Or(config.JoinTimeout, protocol.DefaultJoinTimeout)
 	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, protocol.DefaultWorkerTimeout)
+	config.StallTimeout = cmp.Or(config.StallTimeout, protocol.DefaultStallTimeout)
 	// Small clusters beat often enough to move a progress bar; large ones spare the master.
 	heartbeat := 2*tickInterval + time.Duration(config.Workers)*time.Millisecond
 	m := &master{
 		Config: config, alone: alone, started: time.Now(), ledger: newLedger(config, alone),
 		events: make(chan event, 1024), sessions: map[sched.LifeID]*session{}, shares: map[int][]byte{},
-		granted: map[int][]storage.Stamp{}, runs: runNews{holders: map[int]sched.Holder{}},
+		disks: &storage.Disks{}, runs: runNews{holders: map[int]sched.Holder{}},
 		welcome: protocol.Welcome{
+			Job: job.NewID(), Epoch: 1, StallTimeout: config.StallTimeout,
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
 			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Networks: config.Networks,
 			Heartbeat: max(min(config.WorkerTimeout/10, heartbeat), time.Millisecond),
 		},
+	}
+	if j := config.Journal; j != nil {
+		m.welcome.Job, m.welcome.Epoch, m.welcome.Resumable = j.Job(), j.Epoch, true
 	}
 	rules := sched.Rules{Workers: config.Workers, Shared: config.Output != "", MaxWorkers: job.MaxWorkers}
 	if !alone {
@@ -148,23 +163,41 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 		m.finish(err)
 	}
 	m.loop(ctx)
-	if m.err == nil && m.shared != nil {
-		m.err = m.shared.dirs.CheckWhole(m.allGranted(), m.fileCount())
-	}
 	if m.err == nil {
-		m.err = m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
+		m.err = m.conclude()
 	}
-	m.announceEnd(ctx)
+	// Workers that outlive their master are left to wait for the next, as they would if it were killed.
+	if !m.Journal.IsResumable() || m.OwnsWorkers || ctx.Err() == nil && !errors.Is(m.err, journal.ErrFenced) {
+		m.announceEnd(ctx)
+	}
 	disconnect()
 	m.background.Wait()
 	if m.shared != nil {
-		m.err = errors.Join(m.err, m.shared.release(m.err == nil, m.allGranted()))
+		m.err = errors.Join(m.err, m.releaseShared())
 	}
 	trial := m.ledger.close(m.members, m.err)
 	if warning := trial.SettleCold(); warning != "" {
 		m.Observer.Note(warning)
 	}
 	return trial, m.err
+}
+
+// conclude follows the last task. Whatever the planner then says of the result is final.
+func (m *master) conclude() error {
+	if m.shared != nil {
+		if err := m.checkShared(); err != nil {
+			return err
+		}
+	}
+	m.Journal.Append(journal.Record{Whole: &journal.Whole{Seconds: m.ledger.trial.Seconds}})
+	if err := m.Journal.Sync(); err != nil {
+		return err
+	}
+	err := m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
+	if _, stalled := errors.AsType[*storage.StallError](err); !stalled {
+		m.Journal.End()
+	}
+	return err
 }
 
 func (m *master) prepare() (err error) {
@@ -174,6 +207,9 @@ func (m *master) prepare() (err error) {
 	if m.welcome.Config, err = m.Planner.Config(); err != nil {
 		return err
 	}
+	if m.past, err = m.readPast(); err != nil {
+		return err
+	}
 	if m.Output != "" {
 		if m.shared, err = m.claimShared(); err != nil {
 			return err
@@ -181,8 +217,10 @@ func (m *master) prepare() (err error) {
 		m.welcome.Shared = &m.shared.SharedStorage
 	}
 	m.footprint = storage.NewFootprint(append([]string{m.TokenFile}, m.Inputs...), []string{m.ResultFile})
-	_, err = m.findOverlaps(nil)
-	return err
+	if _, err = m.findOverlaps(nil); err != nil || !m.past.hasBegun() {
+		return err
+	}
+	return m.resume()
 }
 
 func (m *master) loop(ctx context.Context) {
@@ -192,6 +230,8 @@ func (m *master) loop(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			m.finish(protocol.Interrupted(ctx))
+		case <-m.Journal.Failed():
+			m.finish(m.Journal.Err())
 		case e := <-m.events:
 			m.advance()
 			m.handle(e)
@@ -211,7 +251,7 @@ func (m *master) advance() {
 
 func (m *master) tick() {
 	m.roster.Tick(time.Since(m.started))
-	if m.scheduler != nil {
+	if m.scheduler != nil && !m.isResuming() {
 		m.scheduler.Tick()
 		m.announceNewRuns()
 		if now := time.Since(m.started); now >= m.progress.due {
@@ -228,6 +268,9 @@ func (m *master) handle(e event) {
 	case e.err != nil:
 		delete(m.sessions, s.life)
 		m.roster.Leave(s.life, errors.New(s.conn.Explain(e.err)))
+	case r.Hello != nil && r.Hello.Job == m.welcome.Job && r.Hello.Epoch > m.welcome.Epoch && m.Journal != nil:
+		m.Journal.Fence()
+		m.finish(journal.ErrFenced)
 	case r.Hello != nil && s.hello == nil:
 		m.register(s, r.Hello)
 		m.send(protocol.Order{Welcome: &m.welcome}, s)
@@ -235,6 +278,7 @@ func (m *master) handle(e event) {
 		s.conn.Close()
 	case m.sessions[s.life] == nil: // it has been dismissed
 	case r.Quit != nil:
+		s.quit = r.Quit
 		m.roster.Quit(s.life, s.identity(), errors.New(r.Quit.Reason), r.Quit.Fatal)
 	case r.Ready != nil && s.ready == nil:
 		s.ready = r.Ready
@@ -242,6 +286,9 @@ func (m *master) handle(e event) {
 	case s.member == nil:
 	case r.Status != nil:
 		m.ledger.onStatus(s.member, r.Status)
+	case r.Dropped != nil:
+		m.notef("warning: %v", m.blame(s.name(), r.Dropped.Reason))
+		m.noteFault(resultfile.FaultDisk, s.member, r.Dropped.Reason)
 	case r.Checked != nil:
 		var err error
 		if r.Checked.Error != "" {
@@ -266,11 +313,11 @@ func (m *master) finish(err error) {
 }
 
 // blame names the worker in its error, unless it is this very process.
-func (m *master) blame(s *session, text string) error {
+func (m *master) blame(worker, text string) error {
 	if m.alone {
 		return errors.New(text)
 	}
-	return fmt.Errorf("worker %s: %s", s.name(), text)
+	return fmt.Errorf("worker %s: %s", worker, text)
 }
 
 func (m *master) notef(format string, args ...any) { m.Observer.Note(fmt.Sprintf(format, args...)) }
@@ -288,40 +335,4 @@ func (m *master) send(o protocol.Order, to ...*session) protocol.Frame {
 		}
 	}
 	return f
-}
-
-// announceEnd tells the workers how the job ended, and waits while they clean up and give their last accounts.
-func (m *master) announceEnd(ctx context.Context) {
-	verdict, patience := &protocol.End{}, m.JoinTimeout
-	if m.err != nil {
-		verdict.Error, patience, ctx = m.err.Error(), abortGrace, context.WithoutCancel(ctx)
-	} else if m.shared != nil {
-		// The result is whole without them, and a straggler may hang in a task that it has lost.
-		patience = m.WorkerTimeout
-	}
-	for _, s := range m.sessions {
-		own := *verdict
-		if m.err != nil && s.member != nil {
-			own.Remove = s.member.files.granted
-		}
-		m.send(protocol.Order{End: &own}, s)
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for len(m.sessions) > 0 {
-		select {
-		case <-ctx.Done():
-			return
-		case e := <-m.events:
-			switch s := e.session; {
-			case e.err != nil:
-				delete(m.sessions, s.life)
-			case e.report.Hello != nil && s.hello == nil:
-				m.register(s, e.report.Hello)
-				m.send(protocol.Order{End: verdict}, s)
-			case e.report.Status != nil && s.member != nil:
-				m.ledger.onStatus(s.member, e.report.Status)
-			}
-		}
-	}
 }

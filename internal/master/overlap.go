@@ -36,7 +36,11 @@ func (m *master) findOverlaps(sessions []*session) (warnings []string, err error
 		parties[0].inputs, parties[0].old = m.shared.Files, m.shared.old
 	}
 	for _, s := range sessions {
-		parties = append(parties, party{s.ready.Footprint, "worker " + s.name(), s.ready.Files, s.ready.Existing})
+		p := party{Footprint: s.ready.Footprint, name: "worker " + s.name(), inputs: s.ready.Files}
+		if !m.roster.HasBegun() { // later it finds the job's own files
+			p.old = s.ready.Existing
+		}
+		parties = append(parties, p)
 	}
 	writes, naming := map[storage.Key]use{}, m.Planner.Kind().Naming
 	for _, p := range parties {

@@ -31,6 +31,9 @@ func (m *master) announceNewRuns() {
 
 // announceRuns brings every worker up to date.
 func (m *master) announceRuns() {
+	if m.isResuming() { // what they have from the master before is more than this one knows yet
+		return
+	}
 	news := &protocol.Runs{Holders: map[int]sched.Holder{}}
 	if peers := m.peers(); !slices.Equal(peers, m.runs.peers) {
 		news.Peers, m.runs.peers = peers, peers
@@ -59,7 +62,7 @@ func (m *master) peers() []protocol.Peer {
 	peers := make([]protocol.Peer, len(m.members))
 	for i, w := range m.members {
 		if w.session != nil {
-			peers[i] = protocol.Peer{Address: w.session.ready.Address, Life: w.lives}
+			peers[i] = protocol.Peer{Address: w.session.ready.Address, Life: w.life}
 		}
 	}
 	return peers

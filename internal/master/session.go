@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"strings"
@@ -25,7 +24,7 @@ const (
 	maxRefusalNotes = 10
 )
 
-// session is the master's end of one life of a worker.
+// session is the master's end of one connection of a worker.
 type session struct {
 	conn   *protocol.Conn
 	ip     netip.Addr
@@ -35,11 +34,13 @@ type session struct {
 	life   sched.LifeID
 	hello  *protocol.Hello
 	ready  *protocol.Ready
+	quit   *protocol.Quit
 	member *member
+	stage  int // that its life is in
 }
 
 func newSession(c *protocol.Conn, ip netip.Addr) *session {
-	return &session{conn: c, ip: ip, outbox: make(chan protocol.Frame, outboxFrames)}
+	return &session{conn: c, ip: ip, outbox: make(chan protocol.Frame, outboxFrames), stage: protocol.NoStage}
 }
 
 // event is a session's next message or, with err, its end.
@@ -57,6 +58,8 @@ func (s *session) identity() sched.Identity {
 func (s *session) sharesHostWith(other *session) bool {
 	return s.ip == other.ip && s.ready.Host.Name == other.ready.Host.Name
 }
+
+func (s *session) comesAgain() bool { return s.quit != nil && s.quit.Again }
 
 func (s *session) name() string {
 	hasDir := s.hello != nil && len(s.hello.Dir) > 0
@@ -118,24 +121,6 @@ func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
 			return
 		}
 	}
-}
-
-// listen opens the master's port, and returns the address that workers should use.
-func listen(address string, networks []string) (net.Listener, netip.AddrPort, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, netip.AddrPort{}, fmt.Errorf("%w; choose another --listen", err)
-	}
-	bound := listener.Addr().(*net.TCPAddr).AddrPort()
-	ip := bound.Addr().Unmap()
-	if ip.IsUnspecified() {
-		ip = protocol.PublicAddress()
-		// The shuffle's networks need not reach the master's host.
-		if ips, _ := protocol.AddressesOn(networks); len(ips) > 0 {
-			ip = ips[0]
-		}
-	}
-	return listener, netip.AddrPortFrom(ip, bound.Port()), nil
 }
 
 // accept serves every client that shows the token, until the listener is closed.

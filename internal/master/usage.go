@@ -30,7 +30,14 @@ type lifeUsage struct {
 	// places has the index in usage.disks of each of the life's disks.
 	places []int
 	// behind is how far the life's clock is behind the job's. The quickest message tells it best.
-	behind float64
+	behind   float64
+	hasClock bool
+}
+
+func (u *lifeUsage) setClock(now float64, s *protocol.Status) {
+	if behind := now - s.Counters.Seconds; !u.hasClock || behind < u.behind {
+		u.behind, u.hasClock = behind, true
+	}
 }
 
 // sharedCounter is something that the kernel counts for all programs at once.
@@ -99,12 +106,10 @@ func (u *usage) growth(now resultfile.Counters) resultfile.Counters {
 func (l *ledger) onStatus(w *member, s *protocol.Status) {
 	u := &w.usage
 	w.status = *s
-	if behind := l.now() - s.Counters.Seconds; u.life.last == nil || behind < u.life.behind {
-		u.life.behind = behind
-	}
+	u.life.setClock(l.now(), s)
 	u.learnDisks(s.NewDisks, l.sharers)
 	grown := u.growth(s.Counters)
-	l.sharers.divide(&grown, w.first.ready.Host, u.disks)
+	l.sharers.divide(&grown, w.host, u.disks)
 	u.recent.Add(grown, 1)
 	if s.Peers != nil {
 		u.peers.Add(*s.Peers)
@@ -120,6 +125,22 @@ func (l *ledger) onStatus(w *member, s *protocol.Status) {
 		// A worker's clock must not make the timeline grow beyond the job's.
 		end := min(s.Counters.Seconds+u.life.behind, l.now())
 		u.timeline.add(end-grown.Seconds, end, sampleOf(grown, u.disks, s.Resident))
+	}
+}
+
+// catchUp books what a life has used since this master last heard of it, which may be all.
+func (l *ledger) catchUp(w *member, h *protocol.Holding) {
+	life := &w.usage.life
+	life.places = nil
+	w.usage.learnDisks(h.Disks, l.sharers)
+	for _, s := range slices.Backward(h.Statuses) {
+		life.setClock(l.now(), &s)
+	}
+	for _, s := range h.Statuses {
+		if life.last == nil || s.Counters.Seconds > life.last.Seconds {
+			s.NewDisks = nil
+			l.onStatus(w, &s)
+		}
 	}
 }
 

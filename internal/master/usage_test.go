@@ -21,7 +21,7 @@ func accountsOf(hosts ...resultfile.Host) (l *ledger, members []*member) {
 	for _, host := range hosts {
 		l.sharers.addHost(host)
 		members = append(members,
-			&member{first: &session{ready: &protocol.Ready{Host: host}}, usage: newUsage(len(hosts))})
+			&member{host: host, usage: newUsage(len(hosts))})
 	}
 	return l, members
 }

@@ -147,6 +147,17 @@ func (k *Kernel) Disk(device uint64) (_ resultfile.DiskCounters, counted bool) {
 	}, len(n) > busyMilliseconds
 }
 
+// ThreadActivity returns a text that changes whenever a thread of this process runs. One that the kernel holds back
+// for its dirty pages is woken whether or not they are written, so that shows nothing.
+func (k *Kernel) ThreadActivity(thread int) string {
+	dir := fmt.Sprint("proc/self/task/", thread)
+	if strings.HasPrefix(k.text(dir+"/wchan"), "balance_dirty_pages") {
+		return ""
+	}
+	_, switches, _ := strings.Cut(k.text(dir+"/status"), "voluntary_ctxt_switches:")
+	return switches + k.text(dir+"/schedstat")
+}
+
 func deviceName(device uint64) string {
 	return fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
 }

@@ -80,6 +80,13 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	for file, f := range roster.Files {
 		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
 	}
+	body.Sampled = p.job.TotalOrder && body.Reducers > 1
+	if roster.Body != nil {
+		body = planBody{}
+		if err := json.Unmarshal(roster.Body, &body); err != nil {
+			return job.Plan{}, err
+		}
+	}
 
 	mapping := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: mapSlotsOf}
 	splits := body.Cutting.list(roster.Files)
@@ -99,7 +106,6 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 		reduces.Tasks = append(reduces.Tasks, job.TaskSpec{Pin: sched.Anyone, Bytes: end - start})
 	}
 	stages := []job.Stage{mapping, reduces}
-	body.Sampled = p.job.TotalOrder && body.Reducers > 1
 	if body.Sampled {
 		tasks, err := sampleTasks(roster.Files, body)
 		if err != nil {

@@ -18,15 +18,16 @@ import (
 	"github.com/dsort/dsort/netshuffle"
 )
 
-// A worker's life is one connection to the master, on which messages go both ways in order:
+// On a worker's connection to the master, messages go both ways in order:
 //
 //	worker: hello       ready            checked                     done       committed         inspected
 //	master:     welcome     plan  check        begin  stage  start      grant           inspect            end
 //
-// Both ends send heartbeats as well. The life ends with the connection, and nothing is ever resent.
+// Both ends send heartbeats as well. Nothing is ever resent. A life of a worker that has begun outlasts its
+// connection: its ready on the next one says what it holds, and takes the place of all that went unheard.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const Name = "dsort-control/4"
+const Name = "dsort-control/5"
 
 // Report is a message to the master. It has at most one field set; with none it is a heartbeat.
 type Report struct {
@@ -38,17 +39,22 @@ type Report struct {
 	Failed    *Failed    `json:",omitempty"`
 	Inspected *Inspected `json:",omitempty"`
 	Status    *Status    `json:",omitempty"`
+	Dropped   *Dropped   `json:",omitempty"`
 	Quit      *Quit      `json:",omitempty"`
 }
 
-// Hello opens a life.
+// Hello opens a connection.
 type Hello struct {
-	// Dir is the first output directory. With the worker's IP it is its identity on local storage.
+	// Dir is the first output directory. With the worker's IP it says who a worker with no id is.
 	Dir []byte
+	// Job and Epoch are those of the latest master that the worker has met.
+	Job   job.ID
+	Epoch sched.Epoch
 }
 
 // Ready says what a worker brings to the job that it was welcomed to.
 type Ready struct {
+	Life    job.LifeID
 	Address string // of its shuffle listener
 	Budget  mem.Budget
 	// AllCores says that nobody has chosen its threads or its cores, so it is to share them with others on its host.
@@ -64,6 +70,29 @@ type Ready struct {
 	Footprint storage.Footprint
 	// Boot changes when the host restarts. It is empty where that cannot be told.
 	Boot string
+	// IDs are the workers of this job that have left their ids in its first output directory.
+	IDs []sched.WorkerID `json:",omitempty"`
+	// Holding is set if the life has begun on an earlier connection.
+	Holding *Holding `json:",omitempty"`
+}
+
+// Holding is what a life has done so far, but for its files.
+type Holding struct {
+	Self     sched.WorkerID
+	Stage    int
+	Attempts []Held
+	// Statuses are its first, those that ended its stages, and a new one. Disks is the NewDisks of them all.
+	Statuses []Status
+	Disks    []resultfile.Disk
+}
+
+// Held is an attempt that is running, waits for its grant, or has left a result with the worker.
+type Held struct {
+	Attempt sched.AttemptID
+	Task    sched.TaskID
+	Done    *Done `json:",omitempty"`
+	// These count seconds back from the message.
+	SinceStart, SinceDone float64
 }
 
 // Limits on what a worker may bring to a job. With MaxWorkers they keep every sum within an int64.
@@ -150,11 +179,17 @@ type Status struct {
 // NoStage is the stage before the first and after the last.
 const NoStage = -1
 
-// Quit says why a worker leaves.
+// Dropped says that the worker goes on without one of its disks for runs.
+type Dropped struct{ Reason string }
+
+// Quit says why a life ends.
 type Quit struct {
 	Reason string
 	// Fatal says that the job cannot succeed, rather than that it must do without this worker.
 	Fatal bool
+	// Fault is set if a disk is to blame. Again says that a new life follows at once, without that disk.
+	Fault resultfile.FaultKind `json:",omitempty"`
+	Again bool                 `json:",omitempty"`
 }
 
 // Order is a message to a worker. It has at most one field set; with none it is a heartbeat.
@@ -174,6 +209,12 @@ type Order struct {
 
 // Welcome describes the job.
 type Welcome struct {
+	Job   job.ID
+	Epoch sched.Epoch
+	// Resumable says that another master may follow this one. Begun says that lives may have results already.
+	Resumable, Begun bool
+	StallTimeout     time.Duration
+
 	Kind      string
 	Config    json.RawMessage
 	Workers   int
@@ -210,7 +251,7 @@ type Check struct {
 // Peer is a worker's place in the roster. One that is absent has no address.
 type Peer struct {
 	Address string
-	Life    int
+	Life    job.LifeID
 }
 
 // Begin says that all checks have passed, so that the files of an earlier job, and the worker's own
@@ -258,7 +299,10 @@ type Inspect struct {
 
 // End ends a life, and unless OnlyYou is set, the job.
 type End struct {
+	Job   job.ID
 	Error string
+	// Resumable says that another master may finish the job that has failed, so its files stay.
+	Resumable bool
 	// OnlyYou turns this worker away from a job that goes on.
 	OnlyYou bool
 	// Remove is what this worker has committed, if the job has failed.
@@ -272,4 +316,5 @@ func Interrupted(ctx context.Context) error { return fmt.Errorf("stopped: %w", c
 const (
 	DefaultJoinTimeout   = 10 * time.Minute
 	DefaultWorkerTimeout = 10 * time.Second
+	DefaultStallTimeout  = 2 * time.Minute
 )

@@ -65,6 +65,8 @@ func Compare(older, newer resultfile.File) Comparison {
 	for _, s := range news {
 		c.warn("only NEW has %s", setupName(s.Setup))
 	}
+	c.checkDisturbed("OLD", &older)
+	c.checkDisturbed("NEW", &newer)
 	for i, t := range older.Trials {
 		if t.Failure() != "" {
 			c.warn("OLD trial %d failed, and is left out: %s", i+1, t.Failure())
@@ -76,6 +78,14 @@ func Compare(older, newer resultfile.File) Comparison {
 		}
 	}
 	return c
+}
+
+// checkDisturbed leaves such trials in, since the faults may be the very difference between two builds.
+func (c *Comparison) checkDisturbed(side string, f *resultfile.File) {
+	if trials := disturbedTrials(f); trials != "" {
+		c.warn("in %s, faults disturbed %s, whose times count with the others; dsort report says what failed",
+			side, trials)
+	}
 }
 
 // CompareBuilds compares the two builds of a file whose trials took turns.

@@ -147,6 +147,7 @@ func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
 	r.integer("record_size", int64(s.RecordSize))
 	r.text("key", s.Key)
 	r.text("file", f.Name)
+	r.integer("faults", int64(len(t.Faults)))
 	return r
 }
 

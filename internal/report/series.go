@@ -177,15 +177,20 @@ func troubleFacts(f *resultfile.File, all []resultfile.Series) doc.Facts {
 				doc.Duration(t.Seconds), row)
 		}
 	}
-	var failed, odd doc.Facts
+	var failed, disturbed, odd doc.Facts
 	for i := range f.Trials {
 		if t := &f.Trials[i]; t.Failure() != "" {
 			failed = append(failed, errorFacts("Error", fmt.Sprintf("trial %d failed: %s", i+1, t.Failure()))...)
+		} else if len(t.Faults) > 0 {
+			for _, fact := range faultFacts(t) {
+				fact.Text = fmt.Sprintf("trial %d, %s", i+1, fact.Text)
+				disturbed = append(disturbed, fact)
+			}
 		} else if warning, ok := warnings[t]; ok {
 			odd = append(odd, doc.Fact{Label: "Outlier", Text: fmt.Sprintf("trial %d %s", i+1, warning), Tone: doc.Bad})
 		}
 	}
-	return slices.Concat(bounded(odd), bounded(failed))
+	return slices.Concat(bounded(odd), bounded(disturbed), bounded(failed))
 }
 
 func bounded(facts doc.Facts) doc.Facts {

@@ -48,6 +48,9 @@ func Line(t *resultfile.Trial) string {
 	if share := doc.Percent(shareOfBound(t, found)); share != "" {
 		line += ", " + share + " of the limit"
 	}
+	if t.IsDisturbed() {
+		line += ", disturbed by a fault"
+	}
 	return line + ", held by " + causeText(found)
 }
 
@@ -59,6 +62,7 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 		}
 	}
 	add("Shuffle", shuffleText(t.Shuffle), "")
+	facts = append(facts, faultFacts(t)...)
 	if t.Retries > 0 {
 		add("Retries", english.Plural(t.Retries, "task", "")+" ran again", "")
 	}

@@ -65,6 +65,7 @@ type Trial struct {
 	Partitions []int64  `json:"partition_bytes,omitempty"`
 	Runs       int      `json:"runs,omitempty"`
 	Retries    int      `json:"retries"`
+	Faults     []Fault  `json:"faults,omitempty"`
 	Error      *string  `json:"error"`
 }
 

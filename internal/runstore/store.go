@@ -59,7 +59,7 @@ func NewStore(fs storage.FS, dirs []string, format Format, budget mem.Budget) *S
 		Format: format,
 		blobs:  map[netshuffle.BlobID]*blob{}, attempts: map[sched.AttemptID]*made{},
 	}
-	s.disks.fs = fs
+	s.disks.fs, s.disks.onDrop = fs, func(*DiskError) {}
 	for _, dir := range dirs {
 		s.disks.list = append(s.disks.list, &disk{dir: dir, flushed: time.Now()})
 	}
@@ -67,6 +67,9 @@ func NewStore(fs storage.FS, dirs []string, format Format, budget mem.Budget) *S
 	s.SetBudget(budget)
 	return s
 }
+
+// OnDrop has a function told of each disk that the store does without. It is called before the store is used.
+func (s *Store) OnDrop(tell func(*DiskError)) { s.disks.onDrop = tell }
 
 // SetBudget replaces the budget of a store that has no runs yet.
 func (s *Store) SetBudget(budget mem.Budget) {
@@ -179,7 +182,7 @@ func (s *Store) read(r netshuffle.Range, pages []byte) error {
 		copy(pages[r.Offset%storage.Align:], memory)
 		return err
 	}
-	return part.file.ReadWithin(pages, part.offset, r.Length)
+	return part.file.failedRead(part.file.ReadWithin(pages, part.offset, r.Length))
 }
 
 // Open serves a range to a peer.
@@ -199,15 +202,15 @@ func (s *Store) Open(r netshuffle.Range) (netshuffle.Extent, error) {
 	case s.disks.fs.Cold:
 		return netshuffle.Extent{Reader: part, Offset: part.offset}, nil
 	}
-	file, err := part.file.Lend(r.Length)
-	return netshuffle.Extent{File: file, Offset: part.offset}, err
+	file, err := part.file.Lend(part.offset, r.Length)
+	return netshuffle.Extent{File: file, Offset: part.offset}, part.file.failedRead(err)
 }
 
 // ReadAt is asked for whole pages of the stripe's file, and reads only what the stripe has of them.
 func (s stripe) ReadAt(pages []byte, offset int64) (int, error) {
 	from, to := max(offset, s.offset), min(offset+int64(len(pages)), s.offset+s.length)
 	if err := s.file.ReadWithin(pages[storage.AlignDown(from-offset):], from, int(to-from)); err != nil {
-		return 0, err
+		return 0, s.file.failedRead(err)
 	}
 	return len(pages), nil
 }

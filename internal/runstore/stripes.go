@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/storage"
 )
+
+const filePrefix = "run-"
 
 // stripe is the part of a file that holds a part of a blob.
 type stripe struct {
@@ -25,6 +27,7 @@ type stripe struct {
 // stripeFile holds stripes of many blobs, and stays open for as long as the store does.
 type stripeFile struct {
 	*storage.File
+	all     *disks
 	disk    *disk
 	end     int64
 	writers int
@@ -36,6 +39,8 @@ type disk struct {
 	files   []*stripeFile
 	writers int
 	flushed time.Time
+	// dropped takes no more stripes. An unreadable one is dropped too.
+	dropped, unreadable bool
 }
 
 // disks finds room for stripes.
@@ -43,6 +48,7 @@ type disks struct {
 	fs storage.FS
 	// filesEach is the most files on a disk. Writers of one file wait for each other.
 	filesEach int
+	onDrop    func(*DiskError)
 
 	mu   sync.Mutex
 	list []*disk
@@ -56,20 +62,16 @@ func (d *disks) place(length int64) (stripe, error) {
 	defer d.mu.Unlock()
 	// Among equals, the disks take turns.
 	inTurn := slices.Concat(d.list[d.next:], d.list[:d.next])
+	inTurn = slices.DeleteFunc(inTurn, func(d *disk) bool { return d.dropped })
 	slices.SortStableFunc(inTurn, func(a, b *disk) int { return a.writers - b.writers })
-	chosen := inTurn[0]
-	if len(inTurn) > 1 {
-		// The fastest disk may be the smallest. If all are full, a write will say so.
-		hasRoom := func(d *disk) bool { return storage.CheckSpaceFor(d.dir, int64(d.writers+2)*length) == nil }
-		chosen = inTurn[max(slices.IndexFunc(inTurn, hasRoom), 0)]
-	}
+	chosen := d.firstWithRoom(inTurn, length)
 	d.next = (slices.Index(d.list, chosen) + 1) % len(d.list)
 	if chosen.writers >= len(chosen.files) && len(chosen.files) < d.filesEach {
-		f, err := d.fs.Create(filepath.Join(chosen.dir, fmt.Sprintf("run-%016x", rand.Uint64())))
+		f, err := d.fs.Create(filepath.Join(chosen.dir, fmt.Sprintf("%s%016x", filePrefix, rand.Uint64())))
 		if err != nil {
-			return stripe{}, err
+			return stripe{}, d.dropIfFailed(chosen, err)
 		}
-		chosen.files = append(chosen.files, &stripeFile{File: f, disk: chosen})
+		chosen.files = append(chosen.files, &stripeFile{File: f, all: d, disk: chosen})
 	}
 	file := slices.MinFunc(chosen.files, func(a, b *stripeFile) int { return a.writers - b.writers })
 	s := stripe{file: file, offset: file.end, length: length}
@@ -137,11 +139,19 @@ func (d *disks) remove() error {
 	}
 	errs := make([]error, len(files))
 	err := parallel.Each(context.Background(), removers, len(files), func(_, i int) error {
-		errs[i] = files[i].Close()
-		if err := os.Remove(files[i].OS.Name()); !errors.Is(err, fs.ErrNotExist) {
-			errs[i] = errors.Join(errs[i], err)
-		}
+		errs[i] = errors.Join(files[i].Close(), d.fs.Remove(files[i].OS.Name()))
 		return nil
 	})
 	return errors.Join(append(errs, err)...)
+}
+
+// Clear frees the space of the runs in a directory, whose store cannot be closed, and may still have them open.
+func Clear(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); strings.HasPrefix(entry.Name(), filePrefix) {
+			err = errors.Join(err, os.Truncate(path, 0), os.Remove(path))
+		}
+	}
+	return err
 }

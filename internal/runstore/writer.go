@@ -59,7 +59,8 @@ func (w *stripeWriter) write(piece []byte) (err error) {
 		}
 	}
 	err = w.meter.WriteWait.Time(w.writers, func() error {
-		return errors.Join(w.open.file.WriteAt(piece, w.open.offset+w.used), w.store.disks.keepPace(w.open))
+		file := w.open.file
+		return file.failedWrite(errors.Join(file.WriteAt(piece, w.open.offset+w.used), w.store.disks.keepPace(w.open)))
 	})
 	w.meter.WriteBytes.Add(int64(len(piece)))
 	w.offset += int64(len(piece))
@@ -75,7 +76,7 @@ func (w *stripeWriter) startStripe() (err error) {
 	if err != nil || w.end == noEnd {
 		return err
 	}
-	return w.open.file.Reserve(w.open.offset, w.open.length)
+	return w.open.file.failedWrite(w.open.file.Reserve(w.open.offset, w.open.length))
 }
 
 // flush writes what is left, up to a whole page for the sake of direct I/O.

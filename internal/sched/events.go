@@ -9,31 +9,30 @@ import (
 // twice, and a lasting one should be reported soon.
 const MaxFailures = 4
 
-// Join reports a new life of a worker, which ends any earlier one. It runs slots[i] tasks of stage i
-// at once. For each result that an earlier life committed, kept says whether it is still whole.
+// Join reports that a worker is there, in a life that has no attempts until it is given some, or Adopt finds them.
+// It runs slots[i] tasks of stage i at once. For each file of its own, kept says whether it has that already.
 func (s *Scheduler) Join(id WorkerID, slots []int, kept func(TaskID) bool) {
 	s.Lose(id)
 	w := s.worker(id)
 	w.alive, w.slots = true, slots
 	s.hungry = append(s.hungry, id)
-	inDoubt := w.holds
-	w.holds = nil
-	earliestLost := len(s.stages)
-	for _, taskID := range inDoubt {
+	for _, taskID := range w.files {
 		if kept(taskID) {
-			s.complete(taskID, s.task(taskID).holder)
-		} else {
-			earliestLost = min(earliestLost, taskID.Stage)
+			s.complete(taskID, Holder{Worker: id})
 		}
 	}
-	s.redoLater(earliestLost, id)
 }
 
-// redoLater voids what a worker has found out about its results of a stage, which it must make anew.
-func (s *Scheduler) redoLater(stage int, id WorkerID) {
-	for later := stage + 1; later < len(s.stages); later++ {
-		for i, t := range s.stages[later].tasks {
-			if t.pin == id && t.state == Completed {
+// redoLater voids what has been found out about a task's file, since another is about to take its place.
+func (s *Scheduler) redoLater(id TaskID) {
+	pin := s.task(id).pin
+	for later := id.Stage + 1; later < len(s.stages); later++ {
+		for i := 0; s.stages[later].touched && i < len(s.stages[later].tasks); i++ {
+			t := &s.stages[later].tasks[i]
+			for t.pin == pin && len(t.running) > 0 {
+				s.cancel(t.running[0])
+			}
+			if t.pin == pin && t.state == Completed {
 				s.makeIdle(TaskID{later, i})
 			}
 		}
@@ -47,23 +46,19 @@ func (s *Scheduler) Lose(id WorkerID) {
 		return
 	}
 	w.alive, w.absentSince = false, s.now
-	if s.current == len(s.stages) && w.keepsFiles {
+	if s.current == len(s.stages) && len(w.files) > 0 {
 		s.current = noStage // the inspection starts afresh
 	}
 	s.allHungry = true // tasks that were waiting for it may have to go back to where they failed
 	for len(w.running) > 0 {
 		s.abandon(w.running[0])
 	}
-	var inDoubt []TaskID
 	for _, taskID := range w.holds {
 		if t := s.task(taskID); t.state == Completed && t.holder.Worker == id {
 			s.makeIdle(taskID)
-			if s.stages[taskID.Stage].keep == OnDisk {
-				inDoubt = append(inDoubt, taskID)
-			}
 		}
 	}
-	w.holds = inDoubt
+	w.holds = nil
 }
 
 // Finish reports that an attempt has its result. The first to finish wins.
@@ -82,6 +77,7 @@ func (s *Scheduler) Finish(id AttemptID) {
 		return
 	}
 	a.granted = true
+	s.redoLater(a.task)
 	s.orders = append(s.orders, Order{Kind: Grant, Worker: a.worker, Attempt: id, Task: a.task})
 }
 
@@ -95,9 +91,10 @@ func (s *Scheduler) Commit(id AttemptID) {
 func (s *Scheduler) accept(a *attempt) {
 	s.retire(a)
 	s.complete(a.task, Holder{a.worker, a.id})
-	st := &s.stages[a.task.Stage]
-	st.spent += s.now - a.started
-	st.finished++
+	if st := &s.stages[a.task.Stage]; a.version != adopted {
+		st.spent += s.now - a.started
+		st.finished++
+	}
 	s.orders = append(s.orders, Order{Kind: Accept, Worker: a.worker, Attempt: a.id, Task: a.task})
 }
 
@@ -124,6 +121,8 @@ const (
 	BlamePeer
 	// BlameInput is a damaged or missing result of the stage before.
 	BlameInput
+	// BlameDisk is a disk that the worker does without from now on.
+	BlameDisk
 )
 
 // Failure is why an attempt failed.
@@ -147,11 +146,11 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 	t, culprit := s.task(a.task), a.worker
 	input := TaskID{a.task.Stage - 1, failure.Input}
 	switch {
-	case failure.Blame == BlamePeer:
+	case failure.Blame == BlamePeer || failure.Blame == BlameDisk:
 		return // it has met a loss that is known
 	case failure.Blame == BlameInput && s.canRedo(input):
 		t = s.task(input)
-		if t.state != Completed || t.holder.Attempt > a.id {
+		if t.state != Completed || t.heldSince >= a.id {
 			return // the result that it read has been given up already
 		}
 		culprit = t.holder.Worker
@@ -201,7 +200,9 @@ func (e *AbsentError) Error() string { return fmt.Sprintf("worker %d did not com
 // Tick does what depends on time alone. It should be called a few times a second.
 func (s *Scheduler) Tick() {
 	for _, id := range s.delayed {
-		s.makeIdle(id)
+		if t := s.task(id); t.state == InProgress && len(t.running) == 0 { // or else an attempt was adopted
+			s.makeIdle(id)
+		}
 	}
 	s.delayed = nil
 

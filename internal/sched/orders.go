@@ -119,7 +119,7 @@ func (s *Scheduler) enter(stage int) {
 	}
 	s.uninspected = map[WorkerID]bool{}
 	for id := range WorkerID(len(s.workers)) {
-		if s.workers[id].keepsFiles {
+		if len(s.workers[id].files) > 0 {
 			s.uninspected[id] = true
 			s.orders = append(s.orders, Order{Kind: Inspect, Worker: id, Version: s.version})
 		}
@@ -178,13 +178,11 @@ func (s *Scheduler) shuns(t *task, id WorkerID) bool {
 func (s *Scheduler) start(id TaskID, on WorkerID) {
 	s.lastID++
 	a := &attempt{id: s.lastID, task: id, worker: on, started: s.now, version: s.version}
-	t, w := s.task(id), s.worker(on)
+	t := s.task(id)
 	s.orders = append(s.orders, Order{
 		Kind: Start, Worker: on, Attempt: a.id, Task: id, Version: s.version, Retry: t.tried && t.state == Idle,
 	})
-	t.state, t.tried = InProgress, true
-	t.running, w.running = append(t.running, a), append(w.running, a)
-	s.attempts[a.id] = a
+	s.add(a)
 }
 
 // backUpStragglers gives slow tasks another attempt, on workers that have nothing else to do.

@@ -14,6 +14,7 @@ import (
 //   - the attempts on a worker, of whatever stages, fit its memory together;
 //   - a merge is cancelled only for a rival that has won;
 //   - nothing starts until every worker has reached the others;
+//   - all of this holds across masters, whose journal knows every file that has been committed;
 //   - the job ends in success, with every partition committed, checked and found again by a live worker.
 type referee struct {
 	stages     []sched.Stage
@@ -25,26 +26,49 @@ type referee struct {
 	attemptsAt map[sched.TaskID]int
 	granted    map[sched.TaskID]sched.AttemptID
 	results    map[sched.TaskID]sched.Holder
-	resultsIn  []int // by stage
-	inDoubt    map[sched.TaskID]sched.Holder
+	resultsIn  []int                             // by stage
+	filesOf    map[sched.WorkerID][]sched.TaskID // the pinned merges
 	current    int
 
 	// What really happened on the workers.
 	damaged, renamed map[sched.AttemptID]bool
+	finished         map[sched.TaskID]bool
 
 	ended bool
 	err   error
 }
 
 func newReferee(stages []sched.Stage) *referee {
-	return &referee{
-		stages: stages, slots: map[sched.WorkerID][]int{}, busy: map[sched.WorkerID]float64{},
-		inspected: map[sched.WorkerID]bool{}, live: map[sched.AttemptID]sched.Order{},
-		attemptsAt: map[sched.TaskID]int{}, granted: map[sched.TaskID]sched.AttemptID{},
-		resultsIn: make([]int, len(stages)),
-		results:   map[sched.TaskID]sched.Holder{}, inDoubt: map[sched.TaskID]sched.Holder{},
+	r := &referee{
+		stages: stages, filesOf: map[sched.WorkerID][]sched.TaskID{}, finished: map[sched.TaskID]bool{},
 		damaged: map[sched.AttemptID]bool{}, renamed: map[sched.AttemptID]bool{},
 	}
+	for index, pin := range stages[reducing].Pins {
+		r.filesOf[pin] = append(r.filesOf[pin], sched.TaskID{Stage: reducing, Index: index})
+	}
+	return r
+}
+
+// newMaster forgets all that only the master before knew.
+func (r *referee) newMaster() {
+	r.slots, r.busy, r.inspected = map[sched.WorkerID][]int{}, map[sched.WorkerID]float64{}, map[sched.WorkerID]bool{}
+	r.live, r.attemptsAt = map[sched.AttemptID]sched.Order{}, map[sched.TaskID]int{}
+	r.granted, r.results = map[sched.TaskID]sched.AttemptID{}, map[sched.TaskID]sched.Holder{}
+	r.resultsIn, r.begun, r.current = make([]int, len(r.stages)), false, sampling
+}
+
+// restore takes a result that needs no worker, unless its task's commit is under way.
+func (r *referee) restore(id sched.TaskID, holder sched.Holder) {
+	if _, has := r.results[id]; !has && r.granted[id] == 0 {
+		r.hold(id, holder)
+	}
+}
+
+// adopt takes an attempt that has started, whether or not the scheduler will want it.
+func (r *referee) adopt(o sched.Order) {
+	r.live[o.Attempt] = o
+	r.busy[o.Worker] += 1 / float64(r.slots[o.Worker][o.Task.Stage])
+	r.attemptsAt[o.Task]++
 }
 
 func (r *referee) failf(format string, args ...any) {
@@ -68,24 +92,27 @@ func (r *referee) void(id sched.TaskID) {
 func (r *referee) join(worker sched.WorkerID, slots []int, kept func(sched.TaskID) bool) {
 	r.lose(worker)
 	r.slots[worker] = slots
-	for id, holder := range r.inDoubt {
-		if holder.Worker != worker {
-			continue
-		}
-		delete(r.inDoubt, id)
+	for _, id := range r.filesOf[worker] {
 		if kept(id) {
-			r.hold(id, holder)
-			continue
+			r.hold(id, sched.Holder{Worker: worker})
 		}
-		for check := range r.results {
-			if check.Stage == checking && r.pin(check) == worker {
-				r.void(check)
-			}
+	}
+}
+
+// voidChecks forgets what has been found out about files of which one is being made anew.
+func (r *referee) voidChecks(pin sched.WorkerID) {
+	for index := 0; len(r.stages) > checking && r.resultsIn[checking] > 0 && index < len(r.stages[checking].Pins); index++ {
+		id := sched.TaskID{Stage: checking, Index: index}
+		if _, has := r.results[id]; has && r.pin(id) == pin {
+			r.void(id)
 		}
 	}
 }
 
 func (r *referee) lose(worker sched.WorkerID) {
+	if r.slots[worker] == nil {
+		return
+	}
 	for attempt, o := range r.live {
 		if o.Worker == worker {
 			r.retire(attempt)
@@ -94,11 +121,8 @@ func (r *referee) lose(worker sched.WorkerID) {
 	delete(r.slots, worker)
 	delete(r.inspected, worker)
 	for id, holder := range r.results {
-		if holder.Worker == worker && id.Stage == mapping {
+		if holder.Worker == worker && id.Stage == mapping || id.Stage == reducing && r.pin(id) == worker {
 			r.void(id)
-		} else if id.Stage == reducing && r.pin(id) == worker {
-			r.void(id)
-			r.inDoubt[id] = holder
 		}
 	}
 }
@@ -129,6 +153,11 @@ func (r *referee) requireWhole(stage int) {
 	}
 }
 
+// mayCount is false for a run, which may turn out not to be needed, and for the check of files that are not all there.
+func (r *referee) mayCount(id sched.TaskID) bool {
+	return id.Stage == reducing || id.Stage == checking && r.resultsIn[reducing] == len(r.stages[reducing].Pins)
+}
+
 func (r *referee) judge(o sched.Order) {
 	_, live := r.live[o.Attempt]
 	holder, hasResult := r.results[o.Task]
@@ -141,7 +170,7 @@ func (r *referee) judge(o sched.Order) {
 		switch {
 		case r.granted[o.Task] == o.Attempt:
 			r.failf("%+v takes back a grant", o)
-		case live && o.Task.Stage >= reducing && r.attemptsAt[o.Task] == 1:
+		case live && r.mayCount(o.Task) && !hasResult && r.attemptsAt[o.Task] == 1:
 			r.failf("%+v throws away work that may still count", o)
 		case live:
 			r.retire(o.Attempt)
@@ -155,6 +184,7 @@ func (r *referee) judge(o sched.Order) {
 			r.failf("%+v makes a second live commit, or one of an attempt that is over", o)
 		}
 		r.granted[o.Task] = o.Attempt
+		r.voidChecks(r.pin(o.Task))
 	case sched.Accept:
 		if !live || hasResult || o.Task.Stage == reducing && !r.renamed[o.Attempt] {
 			r.failf("%+v accepts a second result, a stale one or an uncommitted one", o)
@@ -195,7 +225,5 @@ func (r *referee) judgeStart(o sched.Order) {
 		r.failf("%+v finds no free slot", o)
 	}
 	r.requireWhole(o.Task.Stage - 1)
-	r.live[o.Attempt] = o
-	r.busy[o.Worker] += share
-	r.attemptsAt[o.Task]++
+	r.adopt(o)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,7 +13,7 @@ import (
 // LifeID numbers the connections of workers to the master, from 1.
 type LifeID int
 
-// Identity is what the lives of one worker on local storage have in common.
+// Identity is where a worker on local storage was last seen.
 type Identity struct {
 	IP  netip.Addr
 	Dir string // its first output directory
@@ -22,6 +23,9 @@ type Identity struct {
 type Applicant struct {
 	Life LifeID
 	Identity
+	// Was has the workers that it may be: the one that its life has been so far, or those whose ids are with its
+	// output and whose input it has.
+	Was []WorkerID
 	// Via is the master's address at which it arrived.
 	Via netip.Addr
 	// Unfit turns it away. Obstacle ends the job, unless that has begun.
@@ -57,6 +61,8 @@ const (
 	Checking
 	// Begun says that they all have, so that tasks may start.
 	Begun
+	// Resumed says that a new master has waited for the job's workers, so that tasks may start.
+	Resumed
 	// Aborted ends the job with Err, which comes from Life if that is set. Nothing follows it.
 	Aborted
 )
@@ -78,7 +84,7 @@ const (
 	reminderGap = time.Minute
 )
 
-var errReplaced = errors.New("another process has joined from this address with the same first -O")
+var errReplaced = errors.New("another process has joined in its place")
 
 // Roster decides who takes part in a job. It gathers workers until there are enough, has them check
 // each other, and from then on knows which life is which worker's. The caller passes Admitted, Lost
@@ -99,6 +105,8 @@ type Roster struct {
 	round     int
 	unchecked map[LifeID]bool // in this round
 	begun     bool
+
+	resumption *resumption // while a new master waits for the job's workers
 }
 
 // NewRoster returns the roster of a job that nobody has joined yet.
@@ -113,7 +121,7 @@ func (r *Roster) Changes() []Change {
 	return changes
 }
 
-// HasBegun reports whether Begun has been announced.
+// HasBegun reports whether Begun has been announced, by this master or an earlier one.
 func (r *Roster) HasBegun() bool { return r.begun }
 
 func (r *Roster) gathered() bool { return len(r.lives) > 0 }
@@ -127,14 +135,15 @@ func (r *Roster) announce(c Change) {
 // Apply reports that a life is ready. It takes the place of an earlier life of its worker at once,
 // even if that still seems to be there.
 func (r *Roster) Apply(a Applicant) {
-	worker, known := r.identities[a.Identity]
+	worker, known := r.recognise(a)
 	hasRoom := r.rules.Shared && len(r.lives) < r.rules.MaxWorkers
 	switch {
 	case a.Unfit != nil:
 		r.dismiss(a.Life, a.Unfit)
 	case r.gathered() && !known && !hasRoom:
 		r.dismiss(a.Life, fmt.Errorf(
-			"the job has its %d workers; one that rejoins needs its old address and first -O", len(r.lives)))
+			"the job has its %d workers; one that rejoins needs its old input, and its old output or address",
+			len(r.lives)))
 	case a.Obstacle != nil && !r.begun:
 		r.announce(Change{Kind: Aborted, Life: a.Life, Err: a.Obstacle})
 	case !r.gathered():
@@ -143,12 +152,26 @@ func (r *Roster) Apply(a Applicant) {
 		if earlier := r.lives[worker]; earlier != 0 {
 			r.dismiss(earlier, errReplaced)
 		}
-		r.admit(worker, a.Life)
+		r.admit(worker, a)
 		r.check()
 	default:
 		r.enrol(a)
 		r.check()
 	}
+}
+
+// recognise goes by a worker's id before its address. A directory that several workers share has all their ids.
+func (r *Roster) recognise(a Applicant) (_ WorkerID, known bool) {
+	was := slices.DeleteFunc(slices.Clone(a.Was), func(id WorkerID) bool { return id < 0 || int(id) >= len(r.lives) })
+	byAddress, known := r.identities[a.Identity]
+	absent := slices.IndexFunc(was, func(id WorkerID) bool { return r.lives[id] == 0 })
+	switch {
+	case len(was) == 0 || known && slices.Contains(was, byAddress):
+		return byAddress, known
+	case absent >= 0:
+		return was[absent], true
+	}
+	return was[0], len(was) == 1
 }
 
 func (r *Roster) gather(a Applicant) {
@@ -194,15 +217,20 @@ func publicIPs(all []Applicant) func(Applicant) netip.Addr {
 func (r *Roster) enrol(a Applicant) {
 	worker := WorkerID(len(r.lives))
 	r.lives = append(r.lives, 0)
-	if !r.rules.Shared {
-		r.identities[a.Identity] = worker
-	}
-	r.admit(worker, a.Life)
+	r.admit(worker, a)
 }
 
-func (r *Roster) admit(worker WorkerID, life LifeID) {
-	r.lives[worker], r.present[life] = life, worker
-	r.announce(Change{Kind: Admitted, Life: life, Worker: worker})
+func (r *Roster) admit(worker WorkerID, a Applicant) {
+	if known, found := r.identities[a.Identity]; !r.rules.Shared && (!found || known != worker) {
+		maps.DeleteFunc(r.identities, func(_ Identity, id WorkerID) bool { return id == worker })
+		r.identities[a.Identity] = worker
+	}
+	r.lives[worker], r.present[a.Life] = a.Life, worker
+	r.announce(Change{Kind: Admitted, Life: a.Life, Worker: worker})
+	if r.resumption != nil {
+		delete(r.resumption.awaited, worker)
+		r.resumeIfDue(0)
+	}
 }
 
 func (r *Roster) dismiss(life LifeID, reason error) {
@@ -228,7 +256,7 @@ func (r *Roster) Leave(life LifeID, reason error) {
 func (r *Roster) Quit(life LifeID, who Identity, reason error, fatal bool) {
 	_, known := r.identities[who]
 	_, present := r.present[life]
-	if needed := !r.gathered() || known || present && !r.begun; fatal && needed {
+	if needed := !r.gathered() || known || present && (!r.begun || !r.rules.Shared); fatal && needed {
 		r.announce(Change{Kind: Aborted, Life: life, Err: reason})
 	} else {
 		r.dismiss(life, reason)
@@ -269,6 +297,7 @@ func (r *Roster) Checked(life LifeID, round int, err error) {
 // Tick does what depends on time, which starts at zero. Once the workers are gathered, the waiting
 // for absent ones is the Scheduler's, which knows who is needed.
 func (r *Roster) Tick(now time.Duration) {
+	r.resumeIfDue(now)
 	switch quiet := now - r.noticedAt; {
 	case r.gathered() || r.rules.Patience == 0:
 	case now > r.rules.Patience:

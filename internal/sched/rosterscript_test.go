@@ -17,7 +17,8 @@ import (
 // rosterStory follows a script for a Roster. Lives are numbered by the script.
 //
 //	roster WORKERS [shared]                  with room for one more on shared storage
-//	apply LIFE IP DIR [unfit|obstacle]       it arrived at 192.0.2.1
+//	resume IP...                             of workers that were present, with the directory out
+//	apply LIFE IP DIR [unfit|obstacle]       it arrived at 192.0.2.1; each was=WORKER is an id that it has found
 //	quit LIFE IP DIR [fatal]
 //	leave LIFE
 //	checked LIFE ROUND [failed]
@@ -29,8 +30,12 @@ type rosterStory struct {
 
 func (s *rosterStory) step(t *testing.T, d *datadriven.TestData) string {
 	var args []string
+	var was []sched.WorkerID
 	for _, arg := range d.CmdArgs {
 		args = append(args, arg.Key)
+		if arg.Key == "was" {
+			was = append(was, sched.WorkerID(number(t, arg.Vals[0])))
+		}
 	}
 	problem := func(word string) error {
 		if slices.Contains(args, word) {
@@ -47,9 +52,15 @@ func (s *rosterStory) step(t *testing.T, d *datadriven.TestData) string {
 			Workers: workers, MaxWorkers: workers + 1, Shared: slices.Contains(args, "shared"),
 			Patience: limits.Absence,
 		})}
+	case "resume":
+		var seats []sched.Seat
+		for _, ip := range args {
+			seats = append(seats, sched.Seat{Identity: sched.Identity{IP: netip.MustParseAddr(ip), Dir: "out"}, Present: true})
+		}
+		s.Resume(seats, 2*workerTimeout)
 	case "apply":
 		s.Apply(sched.Applicant{
-			Life: life(), Identity: identity(), Via: netip.MustParseAddr("192.0.2.1"),
+			Life: life(), Identity: identity(), Was: was, Via: netip.MustParseAddr("192.0.2.1"),
 			Unfit: problem("unfit"), Obstacle: problem("obstacle"),
 		})
 	case "quit":
@@ -88,6 +99,7 @@ func describe(c sched.Change) string {
 		sched.Lost:      fmt.Sprintf("lose worker %d", c.Worker),
 		sched.Checking:  fmt.Sprint("check round ", c.Round),
 		sched.Begun:     "begin",
+		sched.Resumed:   "go on",
 		sched.Aborted:   fmt.Sprint("abort: ", c.Err),
 	}[c.Kind]
 }

@@ -8,6 +8,8 @@
 // until they finish or find that they need what was lost, and keep their part of a worker's memory.
 // When no stage is left, the workers that keep files confirm that those are still there.
 //
+// A new master starts with a new Scheduler, and tells it what the journal and the workers have: see Restore and Adopt.
+//
 // Events about attempts that are over, from whatever life of a worker, are ignored.
 package sched
 
@@ -45,7 +47,7 @@ const (
 	// the next stage is complete.
 	WithWorker
 	// OnDisk results are committed on a grant. Those of pinned tasks count after their worker's
-	// death only if its next life still has them.
+	// death only if it has them when it comes back.
 	OnDisk
 )
 
@@ -86,14 +88,16 @@ type Holder struct {
 }
 
 type task struct {
-	state    State
-	pin      WorkerID
-	size     int64
-	running  []*attempt
-	holder   Holder
-	tried    bool
-	failures int
-	failedOn []WorkerID
+	state   State
+	pin     WorkerID
+	size    int64
+	running []*attempt
+	holder  Holder
+	// heldSince is the last attempt that started before the holder was known.
+	heldSince AttemptID
+	tried     bool
+	failures  int
+	failedOn  []WorkerID
 	// Within version blockedIn the task has met so many outages of peers, the last since blockedSince.
 	outages      int
 	blockedSince time.Duration
@@ -115,6 +119,7 @@ type stage struct {
 	remaining int
 	progress  int64
 	movable   bool // some task can run anywhere
+	touched   bool // some task has been tried
 	// idle holds task indexes by pin. Entries that have stopped being idle are skipped when drawn.
 	idle map[WorkerID][]int
 	// spent and finished give the mean time of the attempts that won.
@@ -126,7 +131,7 @@ type worker struct {
 	alive       bool
 	absentSince time.Duration
 	pinned      bool
-	keepsFiles  bool // it has pinned tasks whose results are on disk
+	files       []TaskID // its pinned tasks whose results are on disk
 	slots       []int
 	running     []*attempt
 	holds       []TaskID // results that its death puts in doubt; some may have moved on since
@@ -171,7 +176,10 @@ func New(stages []Stage, limits Limits) *Scheduler {
 				st.movable = true
 			} else {
 				w := s.worker(pin)
-				w.pinned, w.keepsFiles = true, w.keepsFiles || spec.Keep == OnDisk
+				w.pinned = true
+				if spec.Keep == OnDisk {
+					w.files = append(w.files, TaskID{len(s.stages), i})
+				}
 			}
 		}
 		if spec.Ranks != nil {
@@ -229,13 +237,22 @@ func (s *Scheduler) makeIdle(id TaskID) {
 
 func (s *Scheduler) complete(id TaskID, holder Holder) {
 	st, t := &s.stages[id.Stage], s.task(id)
-	t.state, t.holder = Completed, holder
+	t.state, t.holder, t.heldSince = Completed, holder, s.lastID
+	t.tried, st.touched = true, true
 	st.remaining--
 	st.progress += t.size
 	if st.keep == WithWorker || st.keep == OnDisk && t.pin != Anyone {
 		w := s.worker(holder.Worker)
 		w.holds = append(w.holds, id)
 	}
+}
+
+// add gives an attempt its slot.
+func (s *Scheduler) add(a *attempt) {
+	t, w := s.task(a.task), s.worker(a.worker)
+	t.state, t.tried, s.stages[a.task.Stage].touched = InProgress, true, true
+	t.running, w.running = append(t.running, a), append(w.running, a)
+	s.attempts[a.id] = a
 }
 
 // retire forgets an attempt and frees its slot.

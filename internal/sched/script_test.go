@@ -22,10 +22,13 @@ var limits = sched.Limits{Absence: 10 * time.Minute, Unreachable: 30 * time.Seco
 //	job                      a stage per line: NAME at-master|with-worker|on-disk PIN..., where * is anyone
 //	join WORKER [TASK...]    a new life with one slot, which still has those committed tasks
 //	lose WORKER
+//	resume WORKERS           as the second master
+//	restore TASK...
+//	adopt WORKER ATTEMPT TASK [done]
 //	begin
 //	finish ATTEMPT...
 //	commit ATTEMPT...
-//	fail ATTEMPT task|job|peer|input [INDEX]
+//	fail ATTEMPT task|job|peer|input|disk [INDEX]
 //	inspected WORKER... [missing]   answer the latest inspection
 //	wait DURATION            let time pass, then tick
 //
@@ -64,6 +67,17 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 		s.Join(sched.WorkerID(number(t, args[0])), slots, kept)
 	case "lose":
 		s.Lose(sched.WorkerID(number(t, args[0])))
+	case "resume":
+		s.Resume(2, number(t, args[0]))
+	case "restore":
+		for _, arg := range args {
+			s.Restore(s.task(t, arg), sched.Holder{})
+		}
+	case "adopt":
+		attempt := sched.AttemptID(number(t, args[1]))
+		if s.Adopt(sched.WorkerID(number(t, args[0])), attempt, s.task(t, args[2])) && len(args) > 3 {
+			s.Finish(attempt)
+		}
 	case "begin":
 		s.Begin()
 	case "finish", "commit":
@@ -73,7 +87,7 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 			s.sayOrders()
 		}
 	case "fail":
-		blame := oneOf[sched.Blame](t, args[1], "task", "job", "peer", "input")
+		blame := oneOf[sched.Blame](t, args[1], "task", "job", "peer", "input", "disk")
 		failure := sched.Failure{Blame: blame, Err: errors.New("bad " + args[1])}
 		if len(args) > 2 {
 			failure.Input = number(t, args[2])
@@ -120,6 +134,11 @@ func (s *story) plan(t *testing.T, text string) {
 }
 
 func (s *story) name(id sched.TaskID) string { return s.stageNames[id.Stage] + strconv.Itoa(id.Index) }
+
+func (s *story) task(t *testing.T, name string) sched.TaskID {
+	stage := strings.TrimRight(name, "0123456789")
+	return sched.TaskID{Stage: oneOf[int](t, stage, s.stageNames...), Index: number(t, name[len(stage):])}
+}
 
 func (s *story) sayOrders() {
 	verbs := map[sched.Kind]string{

@@ -1,7 +1,9 @@
 package sched_test
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"time"
 
@@ -14,27 +16,45 @@ type host struct {
 	files   map[sched.TaskID]bool
 	slow    time.Duration // the most that a task takes
 	current *life
+	// address is where it was last admitted, and hasID says that it has kept its id with its files.
+	address sched.Identity
+	hasID   bool
 }
 
-// life is one connection of a worker to the master.
+// life is a worker's process, for as long as it has its runs.
 type life struct {
 	*world
 	*host
-	number   sched.LifeID
+	line     *line // the latest
+	identity sched.Identity
 	id       sched.WorkerID
 	slots    []int
 	stranger bool // to a job on local storage
 
-	dead, cutOff bool
+	begun, dead  bool
 	stalledUntil time.Duration
 	deferred     []func() // by a stall
-	lastOrder    time.Duration
-	running      map[sched.AttemptID]bool
+	held         map[sched.AttemptID]*held
 	intactRuns   map[sched.AttemptID]bool
 
 	known   []run // the holders, as it has heard of them
 	copies  map[int]runCopy
 	merging bool // it begins no more copies
+}
+
+// held is an attempt that runs, or whose result a life has.
+type held struct {
+	task sched.TaskID
+	done bool
+}
+
+// line is one connection of a life to a master.
+type line struct {
+	*life
+	to        *master
+	number    sched.LifeID
+	cutOff    bool
+	lastOrder time.Duration
 }
 
 // run is where reducers look for a map task's result.
@@ -51,6 +71,7 @@ type runCopy struct {
 
 func (w *world) addHost() *host {
 	h := &host{id: sched.WorkerID(len(w.hosts)), files: map[sched.TaskID]bool{}, slow: 3 * time.Second}
+	h.address = sched.Identity{IP: netip.IPv6Loopback(), Dir: fmt.Sprintf("%05d", h.id)}
 	if w.IntN(10) == 0 {
 		h.slow *= 10
 	}
@@ -58,25 +79,48 @@ func (w *world) addHost() *host {
 	return h
 }
 
-// boot starts a life.
+// boot starts a life. One that has its id may have another address.
 func (w *world) boot(h *host) {
 	l := &life{
-		world: w, host: h, number: sched.LifeID(len(w.lives) + 1), stranger: !w.shared && int(h.id) >= w.workers,
-		running: map[sched.AttemptID]bool{}, intactRuns: map[sched.AttemptID]bool{}, copies: map[int]runCopy{},
+		world: w, host: h, identity: h.address, stranger: !w.shared && int(h.id) >= w.workers,
+		held: map[sched.AttemptID]*held{}, intactRuns: map[sched.AttemptID]bool{}, copies: map[int]runCopy{},
 	}
 	for range w.stages {
 		l.slots = append(l.slots, 1+w.IntN(3))
 	}
-	h.current, w.lives = l, append(w.lives, l)
-	identity := sched.Identity{IP: netip.IPv6Loopback(), Dir: fmt.Sprintf("%05d", h.id)}
-	w.event(func() { w.roster.Apply(sched.Applicant{Life: l.number, Identity: identity}) })
+	if h.hasID && w.IntN(3) == 0 {
+		w.seen["new address"]++
+		l.identity.Dir += " moved"
+	}
+	h.current = l
+	l.connect()
 }
+
+// connect dials until a master answers.
+func (l *life) connect() {
+	m := l.master
+	if !m.isAwake() {
+		l.at(l.downUntil+l.within(tickEvery), func() { l.act(l.connect) })
+		return
+	}
+	l.line = &line{life: l, to: m, number: sched.LifeID(len(m.lines) + 1)}
+	m.lines = append(m.lines, l.line)
+	a := sched.Applicant{Life: l.line.number, Identity: l.identity}
+	if l.begun {
+		a.Was = []sched.WorkerID{l.id}
+	} else if l.hasID {
+		a.Was = []sched.WorkerID{l.host.id}
+	}
+	m.event(func() { m.roster.Apply(a) })
+}
+
+func (l *life) begin() { l.begun, l.hasID = true, !l.shared }
 
 // strike brings a fault on a random worker.
 func (w *world) strike() {
 	l := w.hosts[w.IntN(len(w.hosts))].current
 	switch fault := w.IntN(5); {
-	case l == nil || l.stranger || l.dead || l.cutOff || l.stalledUntil > w.now:
+	case l == nil || l.line == nil || l.stranger || l.dead || l.stalledUntil > w.now:
 	case fault < 3:
 		l.crash()
 	case fault == 3 || !w.referee.begun:
@@ -93,7 +137,7 @@ func (w *world) strike() {
 func (l *life) crash() {
 	l.seen["crash"]++
 	l.dead = true
-	l.at(l.now+l.within(workerTimeout), func() { l.lose(l) })
+	l.line.hangUp(0)
 	if l.shared && l.referee.begun && l.host != l.hosts[0] && l.IntN(2) == 0 {
 		return
 	}
@@ -101,6 +145,7 @@ func (l *life) crash() {
 		if !l.shared && l.IntN(2) == 0 {
 			l.seen["wipe"]++
 			clear(l.files)
+			l.hasID = false
 		}
 		l.boot(l.host)
 	})
@@ -116,20 +161,29 @@ func (l *life) stall(d time.Duration) {
 		l.deferred = nil
 	})
 	if d > workerTimeout {
-		l.disconnect(d)
+		l.line.hangUp(d)
 	}
 }
 
-// disconnect breaks the connection. The life goes on alone until it finds out, and then rejoins.
-func (l *life) disconnect(foundOutIn time.Duration) {
-	if l.cutOff {
+// hangUp breaks the connection. The life goes on alone until it finds out, and then makes another, unless it has not
+// begun and so has nothing to keep.
+func (c *line) hangUp(foundOutIn time.Duration) {
+	if c.cutOff {
 		return
 	}
-	l.cutOff = true
-	l.at(l.now+l.within(workerTimeout), func() { l.lose(l) })
-	l.at(l.now+foundOutIn+1, func() {
-		l.dead = true
-		l.boot(l.host)
+	c.cutOff = true
+	c.at(c.now+c.within(workerTimeout), func() {
+		c.to.event(func() { c.to.roster.Leave(c.number, errors.New("its connection closed")) })
+	})
+	c.at(c.now+foundOutIn+1, func() {
+		c.act(func() {
+			if c.begun {
+				c.connect()
+			} else if !c.stranger {
+				c.dead = true
+				c.boot(c.host)
+			}
+		})
 	})
 }
 
@@ -145,39 +199,47 @@ func (l *life) act(do func()) {
 func (l *life) latency() time.Duration { return l.within(200 * time.Millisecond) }
 
 // delivers reports whether a message gets through. After one that does not, none does.
-func (l *life) delivers() bool {
-	if !l.dead && l.unlucky(50) {
-		l.seen["lost message"]++
-		l.disconnect(l.within(2 * workerTimeout))
+func (c *line) delivers() bool {
+	if !c.dead && c.unlucky(50) {
+		c.seen["lost message"]++
+		c.hangUp(c.within(2 * workerTimeout))
 	}
-	return !l.cutOff
+	return !c.cutOff
 }
 
-// order sends the life an order. Orders keep their sequence.
-func (l *life) order(follow func()) {
-	if l.delivers() {
-		l.lastOrder = max(l.lastOrder, l.now+l.latency())
-		l.at(l.lastOrder, func() { l.act(follow) })
+// order sends the life an order. Orders keep their sequence, and none comes after the next connection is made.
+func (c *line) order(follow func()) {
+	if c.delivers() {
+		c.lastOrder = max(c.lastOrder, c.now+c.latency())
+		c.at(c.lastOrder, func() {
+			c.act(func() {
+				if c.life.line == c {
+					follow()
+				}
+			})
+		})
 	}
 }
 
 // report sends the master news, which may overtake other news, and may come again much later.
-func (l *life) report(tell func()) {
-	if !l.delivers() {
+func (l *life) report(tell func(*master)) {
+	c := l.line
+	if !c.delivers() {
 		return
 	}
-	l.at(l.now+l.latency(), func() { l.event(tell) })
+	hear := func() { c.to.event(func() { tell(c.to) }) }
+	l.at(l.now+l.latency(), hear)
 	if l.IntN(8) == 0 {
 		l.seen["duplicate"]++
-		l.at(l.now+l.within(2*workerTimeout), func() { l.event(tell) })
+		l.at(l.now+l.within(2*workerTimeout), hear)
 	}
 }
 
 func (l *life) fail(attempt sched.AttemptID, f sched.Failure) {
 	l.cancel(attempt)
-	l.report(func() {
+	l.report(func(m *master) {
 		l.referee.retire(attempt)
-		l.scheduler.Fail(attempt, f)
+		m.scheduler.Fail(attempt, f)
 	})
 }
 
@@ -190,27 +252,28 @@ func (l *life) hasMishap() bool {
 	return true
 }
 
-func (l *life) check(round int, reached map[*life]bool) {
-	l.report(func() {
-		reached[l] = true
-		l.roster.Checked(l.number, round, nil)
+func (c *line) check(round int, reached map[*line]bool) {
+	c.report(func(m *master) {
+		reached[c] = true
+		m.roster.Checked(c.number, round, nil)
 	})
 }
 
-func (l *life) inspect(version sched.Version) {
-	l.report(func() {
-		if l.sessions[l.id] == l {
-			l.referee.inspected[l.id] = true
+func (c *line) inspect(version sched.Version) {
+	c.report(func(m *master) {
+		if m.sessions[c.id] == c {
+			c.referee.inspected[c.id] = true
 		}
-		l.scheduler.Inspected(l.id, version, nil)
+		m.scheduler.Inspected(c.id, version, nil)
 	})
 }
 
 // learn takes the holders of the runs, and copies some of the new runs while it has nothing to merge.
 func (l *life) learn(holders []run) {
-	for i, r := range holders {
+	for i := 0; i < len(holders) && !l.shared && !l.merging && l.workers <= maxCopyingWorkers; i++ {
+		r := holders[i]
 		isNew := r.holder != nil && r.holder != l && (l.known == nil || l.known[i] != r)
-		if isNew && !l.shared && !l.merging && l.workers <= maxCopyingWorkers && l.IntN(4) > 0 {
+		if isNew && l.IntN(4) > 0 {
 			l.at(l.now+l.within(time.Second), func() { l.act(func() { l.copyRun(i, r) }) })
 		}
 	}
@@ -235,7 +298,10 @@ func (l *life) answers() bool { return l != nil && !l.dead && l.stalledUntil <= 
 
 // start runs an attempt. A merge has fetched all that it needs some time before it ends.
 func (l *life) start(o sched.Order) {
-	l.running[o.Attempt] = true
+	maps.DeleteFunc(l.held, func(_ sched.AttemptID, h *held) bool {
+		return h.task.Stage == sampling && h.done && o.Task.Stage > sampling
+	})
+	l.held[o.Attempt] = &held{task: o.Task}
 	takes := 1 + l.within(l.slow)
 	if o.Task.Stage == reducing {
 		l.merging = true
@@ -245,12 +311,12 @@ func (l *life) start(o sched.Order) {
 }
 
 func (l *life) cancel(attempt sched.AttemptID) {
-	delete(l.running, attempt)
+	delete(l.held, attempt)
 	delete(l.intactRuns, attempt)
 }
 
 func (l *life) finish(o sched.Order) {
-	if !l.running[o.Attempt] {
+	if l.held[o.Attempt] == nil {
 		return
 	}
 	if l.hasMishap() {
@@ -264,13 +330,14 @@ func (l *life) finish(o sched.Order) {
 			l.seen["damaged run"]++
 		}
 	}
-	l.report(func() { l.scheduler.Finish(o.Attempt) })
+	l.held[o.Attempt].done, l.referee.finished[o.Task] = true, true
+	l.report(func(m *master) { m.scheduler.Finish(o.Attempt) })
 }
 
 // fetch reads the runs, or a stretch of them in a large job. A copy needs no word from its holder.
 func (l *life) fetch(attempt sched.AttemptID) {
 	from := l.IntN(len(l.known) + 1)
-	for step := 0; step < min(len(l.known), 20) && l.running[attempt]; step++ {
+	for step := 0; step < min(len(l.known), 20) && l.held[attempt] != nil; step++ {
 		i := (from + step) % len(l.known)
 		switch c, copied := l.copies[i]; {
 		case copied && !c.intact:
@@ -289,13 +356,21 @@ func (l *life) fetch(attempt sched.AttemptID) {
 }
 
 func (l *life) commit(o sched.Order) {
+	if l.held[o.Attempt] == nil {
+		return
+	}
 	if l.hasMishap() {
 		l.fail(o.Attempt, failure(sched.BlameTask, 0))
 		return
 	}
-	if l.sessions[l.id] != l {
+	if l.master.sessions[l.id] != l.line {
 		l.seen["fenced commit"]++
 	}
-	l.files[o.Task], l.referee.renamed[o.Attempt] = true, true
-	l.report(func() { l.scheduler.Commit(o.Attempt) })
+	delete(l.held, o.Attempt)
+	files := l.files
+	if l.shared {
+		files = l.sharedFiles
+	}
+	files[o.Task], l.referee.renamed[o.Attempt] = true, true
+	l.report(func(m *master) { m.scheduler.Commit(o.Attempt) })
 }

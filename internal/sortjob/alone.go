@@ -1,6 +1,7 @@
 package sortjob
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
@@ -89,7 +91,10 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	}
 	a.Worker.Disks.Name(filepath.Dir(a.Output))
 	files := storage.FS{Cold: a.Job.Cold, Disks: a.Worker.Disks, Fault: a.Worker.Fault}
-	file, err := newFileSink(files, a.Output, a.Job.Force, !a.Job.NoSync, a.Worker.Threads)
+	file, err := newFileSink(fileOptions{
+		files: files, name: a.Output, force: a.Job.Force, durable: !a.Job.NoSync, threads: a.Worker.Threads,
+		journal: a.Job.Journal, stallTimeout: cmp.Or(a.Job.StallTimeout, protocol.DefaultStallTimeout),
+	})
 	if err != nil {
 		return err
 	}

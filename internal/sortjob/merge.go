@@ -62,6 +62,9 @@ func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, si
 		}
 		return writeRecords(ctx, f, options, records, size)
 	}
+	if err := r.sink.open(r.bytes(r.Records)); err != nil {
+		return fatal(err)
+	}
 	start := func(partition int) int64 { return r.bytes(int64(binary.BigEndian.Uint64(task.Shared[8*partition:]))) }
 	options.Offset = start(task.ID.Index)
 	return r.sink.write(ctx, options, records, start(task.ID.Index+1)-options.Offset)

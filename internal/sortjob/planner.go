@@ -50,8 +50,13 @@ func (p *planner) CheckShared(files []storage.Input) (int64, error) {
 
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 	inOrder := p.sink != nil && p.sink.inOrder()
-	known := shape{Layout: p.Layout, Digests: !p.alone, Origin: p.Rules && p.Layout == record.Gensort}
+	known := shape{Layout: p.Layout, Origin: p.Rules && p.Layout == record.Gensort}
+	known.Digests = !p.alone || roster.Resumable
 	p.division, err = divide(roster, known, cmp.Or(p.bounds, defaultGrain), inOrder)
+	if err == nil && roster.Body != nil {
+		p.shape = shape{Layout: p.Layout}
+		err = json.Unmarshal(roster.Body, &p.shape)
+	}
 	if err != nil {
 		return plan, err
 	}
@@ -142,11 +147,8 @@ func (p *planner) mergeStage() job.Stage {
 	return stage
 }
 
-// placePartitions opens the sink, and adds up the runs' cuts, which gives the rank at which each partition starts.
+// placePartitions adds up the runs' cuts, which gives the rank at which each partition starts.
 func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte, error) {
-	if err := p.sink.open(p.bytes(p.Records)); err != nil {
-		return nil, err
-	}
 	starts := make([]int64, p.Partitions+1)
 	for _, outcome := range runs {
 		var cuts []int64

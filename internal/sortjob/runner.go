@@ -116,7 +116,7 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.N
 		needs.Runs += r.bytes(r.Records) / int64(r.Partitions) // for the extra pass of the one merge
 	}
 	if r.sink != nil {
-		needs.OutputDir = r.sink.dir()
+		needs.OutputDir, needs.Output = r.sink.dir(), needs.Output-r.sink.taken()
 		if needs.OutputDir == "" {
 			needs.Output = 0
 		}

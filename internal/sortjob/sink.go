@@ -16,7 +16,9 @@ type sink interface {
 	dir() string
 	// path returns where the output can be read back before the commit, if anywhere.
 	path() string
-	// open comes once, before the first write, and after the check for space.
+	// taken returns the disk space that it has already.
+	taken() int64
+	// open comes before each write, and after the check for space.
 	open(size int64) error
 	// write puts a partition at options.Offset. Another attempt may write it again.
 	write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error
@@ -39,6 +41,7 @@ type streamSink struct {
 func (*streamSink) inOrder() bool                  { return true }
 func (*streamSink) dir() string                    { return "" }
 func (*streamSink) path() string                   { return "" }
+func (*streamSink) taken() int64                   { return 0 }
 func (*streamSink) open(int64) error               { return nil }
 func (*streamSink) sync() error                    { return nil }
 func (*streamSink) commit(*resultfile.Trial) error { return nil }
@@ -51,6 +54,9 @@ func (s *streamSink) write(ctx context.Context, options storage.WriterOptions, r
 		if err == io.EOF {
 			return checkSize(at, size)
 		} else if err != nil {
+			return err
+		}
+		if err := context.Cause(ctx); err != nil { // another life may be writing by now
 			return err
 		}
 		// The sort is stable, so a later attempt starts with the very bytes that were sent.

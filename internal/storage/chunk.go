@@ -93,8 +93,10 @@ func (c *Chunk) populate(ctx context.Context, disks *Disks, threads int, m *mete
 			var err error
 			for step := lo; step < hi && err == nil; step++ {
 				err = disks.during(access{c.device, len(steps[step]), false}, func() error {
-					Populate(steps[step])
-					return context.Cause(ctx)
+					return disks.watch(call{op: "read", path: c.extents[0].file.Path, device: c.device}, func() error {
+						Populate(steps[step])
+						return context.Cause(ctx)
+					})
 				})
 			}
 			return err

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 )
 
 // Claim is a process's hold on some directories: it has made those that were missing, and has
@@ -67,6 +69,38 @@ func (c *Claim) add(dir string, alone bool) error {
 	return nil
 }
 
+// Adopt takes over the scratch of a claim whose process has ended, with all that is in it. While that process lives,
+// it fails with ErrInUse.
+func Adopt(scratches []string) (*Claim, error) {
+	c := &Claim{}
+	for _, path := range scratches {
+		scratch := &Scratch{Path: path}
+		if _, err := scratch.tryLock(); err != nil {
+			return nil, errors.Join(fmt.Errorf("cannot take over %s: %w", path, err), c.Leave())
+		}
+		c.Paths, c.Scratch = append(c.Paths, filepath.Dir(path)), append(c.Scratch, path)
+		c.scratch = append(c.scratch, scratch)
+	}
+	return c, nil
+}
+
+// Locks returns the files that hold the scratch. A process that inherits one holds it too.
+func (c *Claim) Locks() (locks []*os.File) {
+	for _, scratch := range c.scratch {
+		locks = append(locks, scratch.lock)
+	}
+	return locks
+}
+
+// Leave lets go of the scratch, for another process to adopt.
+func (c *Claim) Leave() (err error) {
+	for _, lock := range c.Locks() {
+		err = errors.Join(err, lock.Close())
+	}
+	c.scratch = nil
+	return err
+}
+
 // RemoveScratch removes the scratch directories.
 func (c *Claim) RemoveScratch() (err error) {
 	for _, scratch := range c.scratch {
@@ -74,6 +108,21 @@ func (c *Claim) RemoveScratch() (err error) {
 	}
 	c.scratch = nil
 	return err
+}
+
+// ReleaseUnlessStalled is Release for directories of which some may have stalled. It leaves only their scratch.
+func (c *Claim) ReleaseUnlessStalled(disks *Disks, timeout time.Duration) error {
+	errs := make([]error, len(c.scratch))
+	var removing sync.WaitGroup
+	for i, scratch := range c.scratch {
+		removing.Go(func() { errs[i] = disks.Guard(timeout, "clean up", c.Paths[i], scratch.Remove) })
+	}
+	removing.Wait()
+	c.scratch = nil
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return c.Release(false)
 }
 
 // Release removes the scratch and, unless they are to be kept, the empty directories that the claim made.

@@ -69,10 +69,26 @@ type Dirs struct {
 // Path returns where a stamped file is.
 func (d *Dirs) Path(s Stamp) string { return filepath.Join(d.Paths[s.Dir], d.Naming.Name(s.Index)) }
 
+// isDropped reports whether a directory's disk has stalled. It keeps its number, and is not touched again.
+func (d *Dirs) isDropped(dir int) bool { return d.FS.Disks.IsAbandoned(d.Paths[dir]) }
+
+// SyncNames makes the directories and the names in them durable, whichever process gave those.
+func (d *Dirs) SyncNames() (err error) {
+	for dir, path := range d.Paths {
+		if d.Sync && !d.isDropped(dir) {
+			err = errors.Join(err, d.FS.SyncDir(path), d.FS.syncParent(path))
+		}
+	}
+	return err
+}
+
 // Existing returns the files that have this kind of job's names.
 func (d *Dirs) Existing() ([]Stamp, error) {
 	var stamps []Stamp
 	for dir, path := range d.Paths {
+		if d.isDropped(dir) {
+			continue
+		}
 		entries, err := os.ReadDir(path)
 		if err != nil {
 			return nil, err
@@ -118,12 +134,12 @@ func (d *Dirs) stamp(index, dir int) (Stamp, error) {
 // other workers and other jobs may write in these directories, whatever locks are held.
 func (d *Dirs) Remove(stamps []Stamp) error {
 	for _, s := range stamps {
-		if s.Index < 0 || s.Dir < 0 || s.Dir >= len(d.Paths) {
+		if s.Index < 0 || s.Dir < 0 || s.Dir >= len(d.Paths) || d.isDropped(s.Dir) {
 			continue
 		}
 		found, err := d.stamp(s.Index, s.Dir)
 		if err == nil && found.Matches(s) && found.Inode == s.Inode {
-			err = os.Remove(d.Path(s))
+			err = d.FS.Remove(d.Path(s))
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -210,6 +226,9 @@ func (p *Pending) Discard() error {
 	defer p.written()
 	return p.Draft.Discard()
 }
+
+// Dir returns the directory in which the file gets its name.
+func (p *Pending) Dir() string { return p.dirs.Paths[p.dir] }
 
 // Stamp describes a finished file before its commit.
 func (p *Pending) Stamp() (Stamp, error) {

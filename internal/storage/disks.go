@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"sync"
@@ -14,15 +15,25 @@ import (
 // for a moment is tried again.
 const idleCredit = 32
 
-// Disks measures what a process does with each device. The zero value is ready for use, and nil measures nothing.
+// maxRoots bounds the search for a path's directory, where each of many input files was named.
+const maxRoots = 256
+
+// Disks measures what a process does with each device, and notices when one stalls. The zero value is ready for
+// use, and nil measures nothing.
 type Disks struct {
 	mu      sync.Mutex
 	devices map[Device]*disk
 	named   []Device
+
+	roots     map[string]Device // the directories that were given to Name
+	open      map[*call]bool
+	abandoned []string
 }
 
 type disk struct {
 	path          string
+	volume        Volume
+	returned      int64 // calls
 	read, written int64
 	calls, writes meter.Busy
 	// promised is what has been placed on the device and is not yet finished.
@@ -31,7 +42,7 @@ type disk struct {
 
 func (s *Disks) of(device Device) *disk {
 	if s.devices == nil {
-		s.devices = map[Device]*disk{}
+		s.devices, s.roots, s.open = map[Device]*disk{}, map[string]Device{}, map[*call]bool{}
 	}
 	if s.devices[device] == nil {
 		s.devices[device] = &disk{}
@@ -46,17 +57,27 @@ func (s *Disks) Name(paths ...string) {
 		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
 			path = filepath.Dir(path)
 		}
-		if volume, err := VolumeOf(path); err == nil { // else it fails when it is used
-			s.name(volume.Device, path)
+		volume, err := VolumeOf(path)
+		if err != nil { // it fails when it is used
+			continue
 		}
+		resolved, _ := Resolve(path)
+		s.name(volume, path)
+		s.mu.Lock()
+		if len(s.roots) < maxRoots {
+			s.roots[path], s.roots[cmp.Or(resolved, path)] = volume.Device, volume.Device
+		}
+		s.mu.Unlock()
 	}
 }
 
-func (s *Disks) name(device Device, path string) {
+func (s *Disks) name(volume Volume, path string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if d := s.of(device); d.path == "" && len(s.named) < 2*MaxDevices {
-		d.path, s.named = path, append(s.named, device)
+	d := s.of(volume.Device)
+	d.volume = volume
+	if d.path == "" && len(s.named) < 2*MaxDevices {
+		d.path, s.named = path, append(s.named, volume.Device)
 	}
 }
 
@@ -65,16 +86,25 @@ func (s *Disks) opened(f *File) {
 	if s == nil {
 		return
 	}
-	if info, err := f.OS.Stat(); err == nil { // else it is measured as some other device's
-		f.device = idOf(info).device
-		s.name(f.device, filepath.Dir(f.path))
+	info, err := f.OS.Stat()
+	if err != nil { // it is measured as some other device's
+		return
+	}
+	f.device = idOf(info).device
+	s.mu.Lock()
+	known := s.of(f.device).volume.Device != 0
+	s.mu.Unlock()
+	if !known {
+		volume, _ := VolumeOf(f.path) // one that will not tell is taken for a disk
+		volume.Device = f.device
+		s.name(volume, filepath.Dir(f.path))
 	}
 }
 
 // DiskUse is what a process has done with one device.
 type DiskUse struct {
-	Device Device
-	Path   string
+	Volume
+	Path string
 	resultfile.DiskCounters
 }
 
@@ -85,7 +115,7 @@ func (s *Disks) Use() []DiskUse {
 	use, now := make([]DiskUse, len(s.named)), time.Now()
 	for i, device := range s.named {
 		d := s.devices[device]
-		use[i] = DiskUse{device, d.path, resultfile.DiskCounters{
+		use[i] = DiskUse{d.volume, d.path, resultfile.DiskCounters{
 			Read: d.read, Written: d.written, WaitSeconds: d.calls.Until(now).Seconds(),
 		}}
 	}

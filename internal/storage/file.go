@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"sync/atomic"
 
@@ -42,15 +43,25 @@ type FS struct {
 	OnRead func(path string, bytes int)
 }
 
-func (d FS) do(op, path string, call func() error) error {
-	if d.Fault != nil {
-		if err := d.Fault(op, path); err != nil {
-			return &fs.PathError{Op: op, Path: path, Err: err}
+func (d FS) do(op, path string, work func() error) error {
+	return d.perform(call{op: op, path: path}, work)
+}
+
+func (f *File) do(op string, work func() error) error {
+	return f.fs.perform(call{op: op, path: f.path, device: f.device}, work)
+}
+
+func (d FS) perform(c call, work func() error) error {
+	err := d.Disks.watch(c, func() error {
+		if d.Fault != nil {
+			if err := d.Fault(c.op, c.path); err != nil {
+				return &fs.PathError{Op: c.op, Path: c.path, Err: err}
+			}
 		}
-	}
-	err := call()
+		return work()
+	})
 	if errno, bare := err.(unix.Errno); bare { //nolint:errorlint // Wrapped ones have their path.
-		return &fs.PathError{Op: op, Path: path, Err: errno}
+		return &fs.PathError{Op: c.op, Path: c.path, Err: errno}
 	}
 	return err
 }
@@ -63,17 +74,35 @@ func (d FS) Create(path string) (*File, error) {
 	return d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
 }
 
+// Reopen opens a file that exists for writing.
+func (d FS) Reopen(path string) (*File, error) { return d.open("open", path, os.O_RDWR, 0) }
+
+// Watch does an operation that FS does not have, so that the disks notice if it stalls.
+func (d FS) Watch(op, path string, work func() error) error {
+	return d.Disks.watch(call{op: op, path: path}, work)
+}
+
+// Remove removes a file, if it is there.
+func (d FS) Remove(path string) error {
+	err := d.Watch("remove", path, func() error { return os.Remove(path) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
 func (d FS) open(op, path string, mode, create int) (*File, error) {
 	f := &File{fs: d, path: path}
 	err := d.do(op, path, func() (err error) {
 		// O_NONBLOCK means nothing to a file, but a FIFO put in its place cannot hang the open.
-		f.OS, err = os.OpenFile(path, mode|create|unix.O_NONBLOCK, 0o666)
+		if f.OS, err = os.OpenFile(path, mode|create|unix.O_NONBLOCK, 0o666); err == nil {
+			d.Disks.opened(f)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	d.Disks.opened(f)
 	if d.Cold {
 		f.bypassCache(mode)
 	}
@@ -84,7 +113,7 @@ func (f *File) bypassCache(mode int) {
 	f.fs.Cold = true
 	f.ReadsAreRandom()
 	// Where the file system refuses, reads and writes go through the cache and evict behind them.
-	_ = f.fs.do("open direct", f.path, func() (err error) {
+	_ = f.do("open direct", func() (err error) {
 		f.direct, err = openDirect(f.path, mode)
 		return err
 	})
@@ -119,6 +148,14 @@ func (d FS) SyncDir(dir string) error {
 	}))
 }
 
+// syncParent makes the name of a directory durable. A parent that this user may not read was not changed by it either.
+func (d FS) syncParent(dir string) error {
+	if err := d.SyncDir(filepath.Dir(dir)); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
+}
+
 // optional drops the errors by which a file system says that it lacks an operation.
 func optional(err error) error {
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL) {
@@ -144,7 +181,7 @@ func (f *File) reading(bytes int, call func() error) error {
 	if f.fs.OnRead != nil {
 		f.fs.OnRead(f.path, bytes)
 	}
-	return f.fs.Disks.during(access{f.device, bytes, false}, func() error { return f.fs.do("read", f.path, call) })
+	return f.fs.Disks.during(access{f.device, bytes, false}, func() error { return f.do("read", call) })
 }
 
 // ReadAt fills p. A file that ends early gives io.ErrUnexpectedEOF.
@@ -186,14 +223,18 @@ func (f *File) ReadWithin(pages []byte, offset int64, length int) error {
 	return err
 }
 
-// Lend returns the file for the kernel to send so many bytes from.
-func (f *File) Lend(bytes int) (*os.File, error) {
-	return f.OS, f.reading(bytes, func() error { return nil })
+// Lend returns the file for the kernel to send a range from. It waits for the range's last byte, so that a disk
+// which fails or stalls does so here, where it cannot be taken for the network.
+func (f *File) Lend(offset int64, bytes int) (*os.File, error) {
+	return f.OS, f.reading(bytes, func() error {
+		_, err := f.OS.ReadAt(make([]byte, 1), offset+int64(bytes)-1)
+		return err
+	})
 }
 
 // writing does an operation that puts so many bytes on the device, or waits for earlier ones to get there.
 func (f *File) writing(op string, bytes int, call func() error) error {
-	return f.fs.Disks.during(access{f.device, bytes, true}, func() error { return f.fs.do(op, f.path, call) })
+	return f.fs.Disks.during(access{f.device, bytes, true}, func() error { return f.do(op, call) })
 }
 
 // WriteAt writes all of p.
@@ -222,7 +263,7 @@ func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int6
 
 // Evict writes a range back and drops it from the page cache.
 func (f *File) Evict(offset, length int64) error {
-	return optional(f.fs.do("evict", f.path, func() error {
+	return optional(f.do("evict", func() error {
 		return errors.Join(writeBack(f.OS, offset, length, true), dropCache(f.OS, offset, length))
 	}))
 }
@@ -237,17 +278,17 @@ func (f *File) Reserve(offset, length int64) error {
 	if length == 0 {
 		return nil
 	}
-	return optional(f.fs.do("allocate", f.path, func() error { return allocate(f.OS, offset, length) }))
+	return optional(f.do("allocate", func() error { return allocate(f.OS, offset, length) }))
 }
 
 // Free gives a range's blocks back, where the file system can.
 func (f *File) Free(offset, length int64) error {
-	return optional(f.fs.do("free", f.path, func() error { return deallocate(f.OS, offset, length) }))
+	return optional(f.do("free", func() error { return deallocate(f.OS, offset, length) }))
 }
 
 // Map maps a range for reading. The offset is a multiple of the page size; mem.Free releases it.
 func (f *File) Map(offset int64, length int) (mapped []byte, err error) {
-	err = f.fs.do("map", f.path, func() (err error) {
+	err = f.do("map", func() (err error) {
 		mapped, err = unix.Mmap(int(f.OS.Fd()), offset, length, unix.PROT_READ, unix.MAP_SHARED)
 		return err
 	})
@@ -278,9 +319,11 @@ func (f *File) Sync() error { return f.writing("sync", 0, f.OS.Sync) }
 
 // Close closes the file.
 func (f *File) Close() error {
-	err := f.OS.Close()
-	if f.direct != nil {
-		err = errors.Join(err, f.direct.Close())
-	}
-	return f.fs.do("close", f.path, func() error { return err })
+	err := f.fs.Disks.watch(call{op: "close", path: f.path, device: f.device}, func() error {
+		if f.direct == nil {
+			return f.OS.Close()
+		}
+		return errors.Join(f.OS.Close(), f.direct.Close())
+	})
+	return f.do("close", func() error { return err })
 }

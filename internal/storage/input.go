@@ -28,6 +28,11 @@ func (f Input) Verify() error {
 	return nil
 }
 
+// Verify is the input's own, as a call that the disks watch.
+func (d FS) Verify(f Input) error {
+	return d.Disks.watch(call{op: "stat", path: f.Path, device: f.Device}, f.Verify)
+}
+
 // Use opens the file for the time of one call.
 func (f Input) Use(fs FS, use func(*File) error) error {
 	file, err := fs.Open(f.Path)

@@ -45,7 +45,7 @@ func (f *File) MapForWriting(size int64) (*Mapping, error) {
 
 func (f *File) mapWhole(size int64) (*Mapping, error) {
 	m := &Mapping{file: f}
-	err := f.fs.do("map", f.path, func() (err error) {
+	err := f.do("map", func() (err error) {
 		m.bytes, err = unix.Mmap(int(f.OS.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 		return err
 	})

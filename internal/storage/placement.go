@@ -12,8 +12,10 @@ const leastPromise = 1 << 20
 func (d *Dirs) devices() []Device {
 	devices := make([]Device, len(d.Paths))
 	for i, path := range d.Paths {
-		volume, _ := VolumeOf(path)
-		devices[i] = volume.Device
+		if !d.isDropped(i) {
+			volume, _ := VolumeOf(path)
+			devices[i] = volume.Device
+		}
 	}
 	return devices
 }
@@ -21,23 +23,29 @@ func (d *Dirs) devices() []Device {
 // Disks returns how many devices the directories are on.
 func (d *Dirs) Disks() int { return len(slices.Compact(slices.Sorted(slices.Values(d.devices())))) }
 
+// InUse returns the directories that have not been dropped.
+func (d *Dirs) InUse() []string {
+	return slices.DeleteFunc(slices.Clone(d.Paths), d.FS.Disks.IsAbandoned)
+}
+
 // inTurn returns the directories, starting with the one whose turn it is for a file.
 func (d *Dirs) inTurn(index int) []int {
 	dirs := make([]int, len(d.Paths))
 	for i := range dirs {
 		dirs[i] = (index + i) % len(dirs)
 	}
-	return dirs
+	return slices.DeleteFunc(dirs, d.isDropped)
 }
 
 // find returns the directory that has the file with an index or, if none has, the one whose turn it is.
 func (d *Dirs) find(index int) (dir int, found bool) {
-	for _, dir := range d.inTurn(index) {
+	dirs := d.inTurn(index)
+	for _, dir := range dirs {
 		if _, err := d.stamp(index, dir); err == nil {
 			return dir, true
 		}
 	}
-	return index % len(d.Paths), false
+	return append(dirs, 0)[0], false
 }
 
 // Find returns the path of the file with an index.

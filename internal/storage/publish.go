@@ -31,6 +31,8 @@ type DraftOptions struct {
 	// Staging is a scratch directory on the same file system, where the file waits. Without one it
 	// waits beside its place, under no name if the file system can do that.
 	Staging string
+	// Lasting gives the file a fixed name in Staging, and takes up the one that an earlier process has left there.
+	Lasting bool
 }
 
 // ExistsError says that a name is taken by a file that may not be replaced.
@@ -101,9 +103,15 @@ func (d *Draft) create(files FS) (err error) {
 	if err := CheckSpaceFor(d.dir(), d.options.Size); err != nil {
 		return err
 	}
-	if d.options.Staging != "" {
+	switch {
+	case d.options.Lasting:
+		d.hidden = LastingDraft(d.options.Staging)
+		if d.File, err = files.Reopen(d.hidden); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	case d.options.Staging != "":
 		d.hidden = filepath.Join(d.options.Staging, "unfinished-"+rand.Text())
-	} else {
+	default:
 		d.hidden = d.dir() + "dsort-" + rand.Text()
 		// A file with no name leaves nothing behind even on SIGKILL.
 		if file, err := files.createUnnamed(d.dir(), d.name); err == nil {
@@ -118,6 +126,9 @@ func (d *Draft) create(files FS) (err error) {
 	d.setMode(mode)
 	return d.Reserve(0, d.options.Size)
 }
+
+// LastingDraft returns where a lasting draft waits.
+func LastingDraft(staging string) string { return filepath.Join(staging, "unfinished-output") }
 
 // followLinks returns the name that opening path would write to, which need not exist.
 func followLinks(path string) (string, error) {
@@ -232,6 +243,14 @@ func RenameNew(from, to string) error {
 	return os.Rename(from, to)
 }
 
+// Leave closes the file where it waits.
+func (d *Draft) Leave() {
+	if !d.finished {
+		d.finished = true
+		_ = d.Close() // only what was synced is wanted
+	}
+}
+
 // Discard removes the file, unless it was published.
 func (d *Draft) Discard() error {
 	if d.published {
@@ -239,14 +258,8 @@ func (d *Draft) Discard() error {
 	}
 	var err error
 	if d.File != nil {
-		if !d.finished {
-			d.finished = true
-			_ = d.Close() // its contents are not wanted
-		}
-		err = os.Remove(d.hidden)
-		if errors.Is(err, fs.ErrNotExist) {
-			err = nil
-		}
+		d.Leave()
+		err = d.fs.Remove(d.hidden)
 	}
 	for _, dir := range d.madeDirs {
 		_ = unix.Rmdir(dir) // refused if someone has put something there

@@ -23,6 +23,9 @@ const (
 	infancy = time.Minute
 )
 
+// ErrInUse says that a scratch is a live process's.
+var ErrInUse = errors.New("another process holds it")
+
 var scratchName = regexp.MustCompile(`^\.dsort-[0-9a-f]{8}-[0-9a-f]{16}$`)
 
 // Scratch is a hidden directory that belongs to one process. The process holds a lock in it, which
@@ -39,9 +42,9 @@ var localKinds = []string{"ext4", "xfs", "btrfs", "f2fs", "zfs", "overlay", "tmp
 // wholeVolume is the reach of a lock that all users of its file system meet.
 const wholeVolume = "\x00"
 
-// lockReach returns a text that is the same for two processes only if they meet each other's locks in dir.
+// LockReach returns a text that is the same for two processes only if they meet each other's locks in dir.
 // On network and FUSE file systems, that is certain only within one mount on one host.
-func lockReach(dir string) string {
+func LockReach(dir string) string {
 	volume, _ := VolumeOf(dir) // one that will not tell is not local
 	if slices.Contains(localKinds, volume.Kind) {
 		return wholeVolume
@@ -57,7 +60,7 @@ func NewScratch(parent string) (*Scratch, error) {
 	if err != nil {
 		return nil, cannotWriteIn(parent, err)
 	}
-	reach := lockReach(parent)
+	reach := LockReach(parent)
 	if _, err = s.tryLock(); err == nil {
 		_, err = s.lock.WriteString(reach)
 	}
@@ -84,15 +87,15 @@ func (s *Scratch) tryLock() (locked bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	lockErr := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(lockErr, unix.EWOULDBLOCK) {
-		return false, errors.Join(lockErr, lock.Close())
+	locked, busy := TryLock(lock)
+	if busy {
+		return false, errors.Join(ErrInUse, lock.Close())
 	}
 	if _, err := os.Stat(path); err != nil { // its owner has removed it meanwhile
 		return false, errors.Join(err, lock.Close())
 	}
 	s.lock = lock
-	return lockErr == nil, nil
+	return locked, nil
 }
 
 // hostPrefix lets a user tell which host has left a scratch on a network file system.
@@ -124,7 +127,7 @@ func Sweep(parent string) {
 func (s *Scratch) lockTellsDeath() bool {
 	reach, err := os.ReadFile(filepath.Join(s.Path, lockName))
 	if len(reach) > 0 {
-		return string(reach) == lockReach(s.Path)
+		return string(reach) == LockReach(s.Path)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false
@@ -159,6 +162,13 @@ func (s *Scratch) Remove() (err error) {
 	return errors.Join(err, closeErr)
 }
 
+// TryLock takes a file's lock, and reports whether it has, and whether another process holds it. On a file system
+// without locks, neither is so.
+func TryLock(f *os.File) (locked, busy bool) {
+	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	return err == nil, errors.Is(err, unix.EWOULDBLOCK)
+}
+
 // lockPatience outlasts the exit of a killed process, which keeps its locks until its memory is freed.
 const lockPatience = 2 * time.Second
 
@@ -170,7 +180,7 @@ func lockDir(dir string) (*os.File, error) {
 		return nil, err
 	}
 	for start := time.Now(); time.Since(start) < lockPatience; time.Sleep(10 * time.Millisecond) {
-		if !errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		if _, busy := TryLock(f); !busy {
 			return f, nil
 		}
 	}

@@ -40,3 +40,5 @@ func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
 func fileSystemName(stat *unix.Statfs_t) string { return unix.ByteSliceToString(stat.Fstypename[:]) }
 
 func faultsToFill([]byte) int { return math.MaxInt }
+
+func threadID() int { return 0 }

@@ -112,3 +112,5 @@ func fileSystemName(stat *unix.Statfs_t) string {
 	}
 	return fmt.Sprintf("%#x", stat.Type)
 }
+
+func threadID() int { return unix.Gettid() }

@@ -3,6 +3,7 @@ package storage
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
@@ -45,33 +46,48 @@ func (v Volume) Remote() bool {
 	return slices.Contains([]string{"nfs", "smbfs", "ceph", "9p", "lustre", "gpfs", "beegfs"}, v.Kind)
 }
 
-// Need is a number of bytes that will be spread evenly over some directories.
+// Need is a number of bytes that will be spread over some directories: evenly, or else wherever there is room.
 type Need struct {
-	Dirs  []string
-	Bytes int64
+	Dirs     []string
+	Bytes    int64
+	Anywhere bool
 }
 
-// CheckSpace refuses needs that add up to more than a volume has free.
+// CheckSpace refuses needs that add up to more than the volumes have free. Those that go anywhere come last.
 func CheckSpace(needs ...Need) error {
-	wanted := map[Device]int64{}
-	var dirs []string
-	var volumes []Volume
+	taken := map[Device]int64{}
 	for _, need := range needs {
-		for _, dir := range need.Dirs {
-			volume, err := VolumeOf(dir)
-			if err != nil {
+		groups := [][]string{need.Dirs}
+		if !need.Anywhere {
+			groups = slices.Collect(slices.Chunk(need.Dirs, 1))
+		}
+		for _, dirs := range groups {
+			if err := takeSpace(dirs, need.Bytes/int64(len(groups)), taken); err != nil {
 				return err
 			}
-			wanted[volume.Device] += need.Bytes / int64(len(need.Dirs))
-			dirs, volumes = append(dirs, dir), append(volumes, volume)
 		}
 	}
-	for i, volume := range volumes {
-		if bytes := wanted[volume.Device]; volume.sized && bytes > volume.Free {
-			return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free; "+
-				"make room, or put runs on another disk with --tmp",
-				dirs[i], humanize.Bytes(uint64(bytes)), humanize.Bytes(uint64(volume.Free)))
+	return nil
+}
+
+// takeSpace adds so many bytes to what is taken of some directories' volumes, if they have the room.
+func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
+	needed, free, seen := bytes, int64(0), map[Device]bool{}
+	for _, dir := range dirs {
+		volume, err := VolumeOf(dir)
+		if err != nil || !volume.sized {
+			return err
 		}
+		if device := volume.Device; !seen[device] {
+			share := max(min(bytes, volume.Free-taken[device]), 0)
+			needed, free, bytes = needed+taken[device], free+volume.Free, bytes-share
+			seen[device], taken[device] = true, taken[device]+share
+		}
+	}
+	if bytes > 0 && len(dirs) > 0 {
+		return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free; "+
+			"make room, or put runs on another disk with --tmp",
+			strings.Join(dirs, " and "), humanize.Bytes(uint64(needed)), humanize.Bytes(uint64(free)))
 	}
 	return nil
 }

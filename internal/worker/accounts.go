@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"runtime/trace"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,8 +23,10 @@ type accounts struct {
 	stopped   meter.Timer
 	// interfaces is as in resultfile.Host.
 	interfaces string
-	// disksKnown is how many disks the master has been told of.
-	disksKnown int
+	// disks are those that a status has had so far.
+	disks []resultfile.Disk
+	// kept has the first status and those that ended a stage, from which a new master can tell what each has used.
+	kept []protocol.Status
 
 	stage   *protocol.Stage  // nil before the first and after the last
 	counted resultfile.Usage // the process's totals, as far as they have been charged
@@ -51,12 +54,11 @@ func (a *accounts) read(s *protocol.Status, disks *storage.Disks) {
 		counts, counted := a.kernel.Disk(uint64(use.Device))
 		counts.Add(use.DiskCounters, 1)
 		c.Disks = append(c.Disks, counts)
-		if i == a.disksKnown {
-			volume, _ := storage.VolumeOf(use.Path) // one that has gone is taken for a disk
-			s.NewDisks = append(s.NewDisks, resultfile.Disk{
-				Path: use.Path, ID: meter.DiskID(uint64(use.Device)), Counted: counted, InMemory: volume.InMemory(),
-			})
-			a.disksKnown++
+		if i == len(a.disks) {
+			disk := resultfile.Disk{
+				Path: use.Path, ID: meter.DiskID(uint64(use.Device)), Counted: counted, InMemory: use.InMemory(),
+			}
+			s.NewDisks, a.disks = append(s.NewDisks, disk), append(a.disks, disk)
 		}
 	}
 }
@@ -94,8 +96,17 @@ func (l *life) report(amend func(*protocol.Status)) {
 	l.tell(protocol.Report{Status: s})
 }
 
+// maxKeptStatuses is far more than a job has stages, even if it falls back many times.
+const maxKeptStatuses = 64
+
 func (l *life) enterStage(stage *protocol.Stage) {
-	l.report(func(*protocol.Status) { l.accounts.stage = stage })
+	l.report(func(s *protocol.Status) {
+		a := &l.accounts
+		if len(a.kept) == maxKeptStatuses {
+			a.kept = slices.Delete(a.kept, 1, 2)
+		}
+		a.stage, a.kept = stage, append(a.kept, *s)
+	})
 	var phase resultfile.PhaseName
 	if stage != nil {
 		phase = stage.Phase
@@ -107,27 +118,12 @@ func (l *life) enterStage(stage *protocol.Stage) {
 const maxPeersReported = 1024
 
 func (l *life) sayGoodbye() {
+	if l.attached.Load() == nil { // it may have stalled on the way, with the accounts in hand
+		return
+	}
 	l.report(func(s *protocol.Status) {
 		if l.exchange != nil && l.node != nil && len(l.peers) <= maxPeersReported {
 			s.Peers = new(l.exchange.Traffic.Peers())
 		}
 	})
-}
-
-// beat sends heartbeats, which are statuses once the worker has a place in the job.
-func (l *life) beat(ctx context.Context) {
-	ticker := time.NewTicker(max(l.welcome.Heartbeat, time.Millisecond))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			if l.planned.Load() {
-				l.report(nil)
-			} else {
-				l.tell(protocol.Report{})
-			}
-		case <-ctx.Done():
-			return
-		}
-	}
 }

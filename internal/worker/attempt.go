@@ -43,7 +43,7 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 	ctx, a.cancel = context.WithCancel(ctx)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.attempts[s.Attempt] = a
+	l.attempts[s.Attempt], l.held[s.Attempt] = a, &work{task: a.ID, keep: a.keep, started: time.Now()}
 	l.tasks.Go(func() {
 		defer a.cancel()
 		last, err := l.carryOut(ctx, a)
@@ -52,6 +52,9 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 		}
 		l.mu.Lock()
 		delete(l.attempts, a.Attempt)
+		if err != nil || a.keep == sched.OnDisk {
+			delete(l.held, a.Attempt)
+		}
 		l.mu.Unlock()
 		// From here on, a cancellation drops the attempt's runs itself.
 		if err != nil || ctx.Err() != nil || a.keep != sched.WithWorker {
@@ -66,13 +69,6 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 	})
 }
 
-// warnOf reports a failure to close or remove what is of no more use. It goes with the whole scratch.
-func (l *life) warnOf(err error) {
-	if err != nil {
-		l.notef("warning: %v", err)
-	}
-}
-
 func (l *life) grant(g *protocol.Grant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -84,6 +80,7 @@ func (l *life) grant(g *protocol.Grant) {
 func (l *life) cancel(id sched.AttemptID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	delete(l.held, id)
 	if a := l.attempts[id]; a != nil {
 		a.cancel()
 	} else {
@@ -94,14 +91,20 @@ func (l *life) cancel(id sched.AttemptID) {
 // carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
 func (l *life) carryOut(ctx context.Context, a *attempt) (protocol.Report, error) {
 	finished, err := l.compute(ctx, a)
-	if err != nil || a.keep != sched.OnDisk {
-		return protocol.Report{Done: finished}, err
+	if err != nil {
+		return protocol.Report{}, err
+	}
+	l.hold(a.Attempt, finished)
+	if a.keep != sched.OnDisk {
+		return protocol.Report{Done: finished}, nil
 	}
 	l.tell(protocol.Report{Done: finished})
 	select {
 	case grant := <-a.granted:
 		commit := &protocol.Committed{Attempt: a.Attempt}
-		if a.output != nil {
+		if a.output != nil && !l.need(a.output.Dir()) {
+			err = errors.New("its directory has been given up")
+		} else if a.output != nil {
 			commit.Stamp, err = a.output.Commit(grant.Earlier)
 		}
 		return protocol.Report{Committed: commit}, err
@@ -166,9 +169,12 @@ func failureOf(id sched.AttemptID, err error) *protocol.Failed {
 	_, fatal := errors.AsType[*job.FatalError](err)
 	_, changed := errors.AsType[*storage.ChangedError](err)
 	_, unreachable := errors.AsType[*runstore.PeerError](err)
+	_, dropped := errors.AsType[*runstore.DiskError](err)
 	switch lost, isLost := errors.AsType[*runstore.RunError](err); {
 	case fatal || changed || slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }):
 		f.Blame = sched.BlameJob
+	case dropped:
+		f.Blame = sched.BlameDisk
 	case unreachable:
 		f.Blame = sched.BlamePeer
 	case isLost:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,146 +14,138 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
-// verdictGrace is how long a worker that quits waits to hear what becomes of the job.
-const verdictGrace = 500 * time.Millisecond
-
-// life is a worker's part in a job for as long as one connection lasts. It leaves nothing to the
-// next life but committed files.
+// life is a worker's part in a job for as long as it has its runs. Once it has begun, it outlasts its connection,
+// and its tasks go on while it has no master. It leaves nothing to the next life but committed files.
 type life struct {
 	*Worker
-	conn    *protocol.Conn
-	welcome *protocol.Welcome
+	welcome *protocol.Welcome // its first
+	ready   protocol.Ready    // what stays the same
 	site    job.Site
 	runner  job.Runner
 	node    *netshuffle.Node
 	self    sched.WorkerID
-	planned atomic.Bool
+
+	planned, begun atomic.Bool
+	// attached is the connection that reports go to, or nil. attaching holds them back while it is being changed.
+	attached  atomic.Pointer[protocol.Conn]
+	attaching sync.RWMutex
 
 	// Only the goroutine that follows orders touches these.
-	begun     bool
+	conn      *protocol.Conn
 	stage     *protocol.Stage
 	exchange  *runstore.Exchange
 	peers     []protocol.Peer
 	stopCheck context.CancelFunc
 
-	tasks  sync.WaitGroup
-	memory *semaphore.Weighted
+	working  context.Context
+	stopWork context.CancelFunc
+	tasks    sync.WaitGroup
+	memory   *semaphore.Weighted
+
+	// harmed ends, with a quitError, when a disk ends the life. stalled is closed if a call may never return.
+	harmed       context.Context
+	harm         context.CancelCauseFunc
+	stalled      chan struct{}
+	watch        storage.StallWatch
+	stopWatching context.CancelFunc
 
 	mu       sync.Mutex
 	attempts map[sched.AttemptID]*attempt
-	accounts accounts
+	held     map[sched.AttemptID]*work
+	// The watch on the disks tries these.
+	writtenDirs, inputDirs []string
+	accounts               accounts
 }
 
-// lostMasterError ends a life, but not yet the worker.
+// lostMasterError ends a connection, but not yet the worker.
 type lostMasterError struct{ reason string }
 
 func (e *lostMasterError) Error() string {
 	return "lost the master (" + e.reason + "); trying to rejoin"
 }
 
-// quitError is a worker's own reason to leave.
+// quitError is a life's own reason to end. Its fields are those of protocol.Quit.
 type quitError struct {
 	error
-	fatal bool
+	fatal, again bool
+	fault        resultfile.FaultKind
 }
 
 func (e *quitError) Unwrap() error { return e.error }
 
-// live serves one connection. Unless it returns a lostMasterError, it releases the worker's directories.
-func (w *Worker) live(ctx context.Context, c *protocol.Conn, first protocol.Order) error {
-	defer c.Close()
-	if first.Welcome == nil {
-		return w.giveUp(errors.New("the job is already over"))
-	}
-	c.Timeout = first.Welcome.Timeout
+func fatal(err error) error { return &quitError{error: err, fatal: true} }
+
+func (w *Worker) newLife(welcome *protocol.Welcome) *life {
 	l := &life{
-		Worker: w, conn: c, welcome: first.Welcome, stopCheck: func() {},
-		memory: semaphore.NewWeighted(sched.WholeMemory), attempts: map[sched.AttemptID]*attempt{},
+		Worker: w, welcome: welcome, ready: protocol.Ready{Life: job.LifeID(rand.Uint64())}, stopCheck: func() {},
+		memory: semaphore.NewWeighted(sched.WholeMemory), stalled: make(chan struct{}), watch: w.stallWatch(),
+		attempts: map[sched.AttemptID]*attempt{}, held: map[sched.AttemptID]*work{},
 		accounts: accounts{born: time.Now(), kernel: meter.NewKernel(), counted: meter.Process()},
 	}
-	var talking sync.WaitGroup
-	connected, hangUp := context.WithCancel(context.Background())
-	defer func() {
-		hangUp()
-		c.Close()
-		talking.Wait()
-	}()
-	orders := make(chan received)
-	talking.Go(func() { receive(connected, c, orders) })
-	talking.Go(func() { l.beat(connected) })
-	talking.Go(func() { meter.WatchStops(connected, &l.accounts.stopped) })
-
-	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
-	verdict, err := l.followOrders(ctx, working, orders)
-	stopWork()
-	if quitting, ok := errors.AsType[*quitError](err); ok {
-		l.tell(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: quitting.fatal}})
-		verdict = awaitVerdict(orders)
-	}
-	closeErr := l.close()
-	if _, lost := errors.AsType[*lostMasterError](err); lost {
-		l.warnOf(closeErr)
-		return err
-	}
-	err = errors.Join(l.leave(verdict, err), closeErr)
-	l.sayGoodbye()
-	return err
+	l.working, l.stopWork = context.WithCancel(context.Background())
+	l.harmed, l.harm = context.WithCancelCause(context.Background())
+	var watching context.Context
+	watching, l.stopWatching = context.WithCancel(context.Background())
+	go meter.WatchStops(watching, &l.accounts.stopped)
+	go l.watchDisks(watching)
+	return l
 }
 
-// received is the next order or, with err, the end of the connection.
-type received struct {
-	protocol.Order
-	err error
-}
-
-func receive(ctx context.Context, c *protocol.Conn, orders chan<- received) {
-	for r := (received{}); r.err == nil; {
-		r.Order, r.err = protocol.Decode[protocol.Order](c)
-		select {
-		case orders <- r:
-		case <-ctx.Done():
-			return
+// serve follows a connection's orders until the job ends, the life must end, or the master is lost. Another
+// goroutine carries them out, since a disk may hold that up for good.
+func (l *life) serve(ctx context.Context, c *connection) (*protocol.End, error) {
+	defer c.stopFollowing()
+	followed := make(chan error, 1)
+	l.tasks.Go(func() { followed <- l.followOrders(c) })
+	select {
+	case <-ctx.Done():
+		isNeeded := l.planned.Load() && l.welcome.Shared == nil && !l.welcome.Resumable && !l.Supervised
+		return nil, &quitError{error: protocol.Interrupted(ctx), fatal: isNeeded}
+	case <-l.harmed.Done():
+		return nil, l.trouble()
+	case err := <-followed:
+		if err != nil {
+			return nil, err
 		}
 	}
+	r := <-c.last
+	if r.err != nil {
+		return nil, &lostMasterError{c.Explain(r.err)}
+	}
+	return r.End, nil
 }
 
-// tell sends a report. If the connection is broken, the reading of orders finds out and ends the life.
-func (l *life) tell(r protocol.Report) {
-	f, err := protocol.Encode(r)
-	if err != nil {
-		// The master would wait for this report for ever.
-		quit := &protocol.Quit{Reason: err.Error(), Fatal: true}
-		f, _ = protocol.Encode(protocol.Report{Quit: quit}) // text always encodes
-	}
-	_ = l.conn.Write(f)
-}
-
-// followOrders follows orders until the job ends, the worker must quit, or the master is lost.
-func (l *life) followOrders(ctx, working context.Context, orders <-chan received) (*protocol.End, error) {
-	if err := l.open(); err != nil {
-		return nil, err
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil, &quitError{protocol.Interrupted(ctx), l.planned.Load() && !l.site.Shared}
-		case r := <-orders:
-			if r.err != nil {
-				return nil, &lostMasterError{l.conn.Explain(r.err)}
-			}
-			if r.End != nil {
-				return r.End, nil
-			}
-			if err := l.follow(working, r.Order); err != nil {
-				return nil, &quitError{err, true}
-			}
+// followOrders returns a quitError, or nil when there are no more.
+func (l *life) followOrders(c *connection) error {
+	l.conn = c.Conn
+	if !l.begun.Load() {
+		if err := l.open(); err != nil {
+			return err
 		}
 	}
+	if err := l.attach(c.Conn); err != nil {
+		return fatal(err)
+	}
+	for c.following.Err() == nil {
+		select {
+		case o, more := <-c.orders:
+			if !more {
+				return nil
+			}
+			if err := l.follow(l.working, o); err != nil {
+				return fatal(err)
+			}
+		case <-c.following.Done():
+		}
+	}
+	return nil
 }
 
 func (l *life) follow(ctx context.Context, o protocol.Order) error {
@@ -166,29 +159,30 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 		l.mu.Lock()
 		l.exchange = runstore.NewExchange(l.site.Store, l.node, l.self)
 		l.mu.Unlock()
-		return l.prepare(o.Plan)
+		if err := l.prepare(o.Plan); err != nil {
+			return err
+		}
+		return l.keepID()
 	case o.Check != nil && l.planned.Load():
 		l.stopCheck()
 		ctx, l.stopCheck = context.WithCancel(ctx)
 		addresses := l.learnPeers(o.Check.Peers)
 		l.tasks.Go(func() { l.checkPeers(ctx, o.Check.Round, addresses) })
 	case o.Begin != nil && l.planned.Load():
-		l.begun = true
-		if !l.site.Shared {
-			return l.site.Outputs.Remove(o.Begin.Remove)
-		}
+		return l.begin(o.Begin)
 	case o.Runs != nil && l.planned.Load():
 		l.learnPeers(o.Runs.Peers)
 		l.exchange.SetHolders(o.Runs.Holders)
 	case o.Stage != nil:
 		l.stage = o.Stage
 		l.enterStage(o.Stage)
+		l.forgetResultsBefore(o.Stage.Index)
 	case o.Start != nil:
-		if !l.begun || l.stage == nil || o.Start.Index < 0 || o.Start.Slots < 1 {
+		if !l.begun.Load() || l.stage == nil || o.Start.Index < 0 || o.Start.Slots < 1 {
 			return errors.New("the master sent a task out of turn")
 		}
 		l.start(ctx, o.Start)
-	case o.Inspect != nil && l.begun:
+	case o.Inspect != nil && l.begun.Load():
 		answer := &protocol.Inspected{Version: o.Inspect.Version}
 		if err := l.site.Outputs.CheckWhole(o.Inspect.Files, o.Inspect.Count); err != nil {
 			answer.Error = err.Error()
@@ -202,17 +196,18 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 	return nil
 }
 
-func awaitVerdict(orders <-chan received) *protocol.End {
-	for timeout := time.After(verdictGrace); ; {
-		select {
-		case r := <-orders:
-			if r.err != nil || r.End != nil {
-				return r.End
-			}
-		case <-timeout:
-			return nil
-		}
+// begin removes the earlier result. In a job that can be resumed, that and the worker's id must outlast a power cut.
+func (l *life) begin(b *protocol.Begin) error {
+	isFirst := !l.begun.Swap(true)
+	if l.site.Shared {
+		return nil
 	}
+	isOtherJobs := func(id idFile) bool { return id.job != l.welcome.Job }
+	err := errors.Join(l.site.Outputs.Remove(b.Remove), l.removeIDs(isOtherJobs))
+	if err == nil && l.welcome.Resumable && isFirst {
+		err = l.site.Outputs.SyncNames()
+	}
+	return err
 }
 
 // close waits for the tasks, which have been told to stop, and frees what they used.
@@ -230,23 +225,4 @@ func (l *life) close() (err error) {
 		l.warnOf(l.site.Store.Close())
 	}
 	return err
-}
-
-// leave cleans up. Committed files go only on the master's word that the job has failed: without
-// it they may be part of a result that it has called good.
-func (l *life) leave(verdict *protocol.End, err error) error {
-	jobOver := verdict != nil && !verdict.OnlyYou
-	switch {
-	case jobOver && verdict.Error == "":
-		return l.release(true)
-	case err != nil:
-	case jobOver:
-		err = fmt.Errorf("the job failed: %s", verdict.Error)
-	default:
-		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
-	}
-	if jobOver && l.begun && !l.site.Shared {
-		err = errors.Join(err, l.site.Outputs.Remove(verdict.Remove))
-	}
-	return errors.Join(err, l.release(false))
 }

@@ -16,30 +16,30 @@ import (
 	"github.com/dsort/dsort/internal/storage"
 )
 
-// open makes the life ready for the job that it was welcomed to, and says so. Its error is a quitError.
+// open makes the life ready for the job that it was welcomed to. Its error is a quitError.
 func (l *life) open() error {
 	if l.problem != nil {
-		return &quitError{l.problem, true}
+		return fatal(l.problem)
 	}
 	kind, err := l.findKind()
 	if err != nil {
-		return &quitError{err, false}
+		return &quitError{error: err}
 	}
-	r, err := l.openSite(kind)
-	if err != nil {
-		return &quitError{err, true}
+	if err := l.openSite(kind); err != nil {
+		return fatal(err)
 	}
+	r := &l.ready
 	var ips []netip.Addr
 	if l.site.Budget.Networked {
 		if r.Address, ips, err = l.listen(); err != nil {
-			return &quitError{err, true}
+			return fatal(err)
 		}
 	}
-	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.Paths, l.runDirs())[0]) // it stays unnamed
+	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.InUse(), l.runDirs())[0]) // it stays unnamed
 	r.Host = meter.Describe(ips...)
 	r.Host.FileSystem, l.accounts.interfaces = volume.Kind, r.Host.Interface
-	r.Boot, r.Footprint = storage.BootID(), storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.Outputs)
-	l.tell(protocol.Report{Ready: r})
+	r.Boot = storage.BootID()
+	r.Footprint = storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.answering(l.Outputs))
 	return nil
 }
 
@@ -62,7 +62,7 @@ func (l *life) findKind() (kind job.Kind, err error) {
 	return l.Kinds[i], nil
 }
 
-func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
+func (l *life) openSite(kind job.Kind) error {
 	welcome := l.welcome
 	fs := storage.FS{Cold: welcome.Cold, Disks: l.Disks, Fault: l.Fault, OnRead: l.OnRead}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
@@ -70,54 +70,55 @@ func (l *life) openSite(kind job.Kind) (*protocol.Ready, error) {
 		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked, RunsOnDisk: l.RunsOnDisk},
 		FS:     fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
 		Outputs: &storage.Dirs{
-			FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Paths: l.outputs.Paths, Staging: l.outputs.Scratch,
+			FS: fs, Naming: kind.Naming, Sync: welcome.Sync,
+			Paths: pathsOf(l.dirs.outputs), Staging: scratchOf(l.dirs.outputs),
 		},
 	}
 	if l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
-	r := &protocol.Ready{
-		Budget: l.site.Budget, Files: l.listing.Files, Skipped: l.listing.Skipped, OutputDisks: l.site.Outputs.Disks(),
-		AllCores: l.allCores,
-	}
-	var err error
+	r := &l.ready
+	r.Budget, r.Files, r.Skipped, r.AllCores = l.site.Budget, l.listing.Files, l.listing.Skipped, l.allCores
+	l.watchDirs()
+	r.OutputDisks = l.site.Outputs.Disks()
 	if welcome.Shared != nil {
-		err = l.useShared(welcome.Shared)
-	} else {
-		r.Existing, err = l.site.Outputs.Replaceable(l.site.Files)
+		if err := l.useShared(welcome.Shared); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	l.Disks.Name(slices.Concat(l.Inputs, l.Outputs, l.Tmp)...)
-	if len(r.Existing) > 0 {
-		r.Refusal = l.site.Outputs.Refusal(r.Existing[0]).Error()
-	}
+	l.Disks.Name(slices.Concat(l.Inputs, l.answering(l.Outputs), l.answering(l.Tmp))...)
 	runner, err := kind.Open(welcome.Config, &l.site)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	l.runner = runner
 	l.site.Store = runstore.NewStore(fs, l.runDirs(), runstore.FormatFor(runner.RecordSize()), l.site.Budget)
+	l.site.Store.OnDrop(l.onDrop)
 	if welcome.Cold {
-		return r, storage.Evict(fs, l.site.Files)
+		return storage.Evict(fs, l.site.Files)
 	}
-	return r, nil
+	return nil
+}
+
+// answering returns the directories, as the user gave them, that have not stalled.
+func (w *Worker) answering(given []string) []string {
+	return slices.DeleteFunc(slices.Clone(given), w.Disks.IsAbandoned)
 }
 
 func (l *life) useShared(shared *protocol.SharedStorage) error {
 	l.site.Shared, l.site.Files = true, shared.Files
 	l.site.Outputs.Paths, l.site.Outputs.Staging = []string{string(shared.Output)}, []string{string(shared.Staging)}
+	l.watchDirs()
 	paths := []string{string(shared.Staging)}
 	if len(shared.Files) > 0 {
 		paths = append(paths, shared.Files[0].Path)
 	}
-	l.Disks.Name(string(shared.Output))
 	for _, path := range paths {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("%w; --input and --output must be mounted at the same paths on every host", err)
 		}
 	}
+	l.Disks.Name(string(shared.Output))
 	return nil
 }
 
@@ -139,7 +140,7 @@ func (l *life) prepare(plan *protocol.Plan) error {
 	if needs.Runs > 0 {
 		l.warnOfVolumes(runDirs)
 	}
-	runs, out := storage.Need{Dirs: runDirs, Bytes: needs.Runs}, storage.Need{Bytes: needs.Output}
+	runs, out := storage.Need{Dirs: runDirs, Bytes: needs.Runs, Anywhere: true}, storage.Need{Bytes: needs.Output}
 	switch {
 	case l.site.Shared: // the master has checked the output
 	case needs.OutputDir != "":
@@ -149,9 +150,9 @@ func (l *life) prepare(plan *protocol.Plan) error {
 		if err != nil {
 			return err
 		}
-		out.Dirs, out.Bytes = l.site.Outputs.Paths, needs.Output-storage.SizeOf(existing)
+		out.Dirs, out.Bytes = l.site.Outputs.InUse(), needs.Output-storage.SizeOf(existing)
 	}
-	return storage.CheckSpace(runs, out)
+	return storage.CheckSpace(out, runs)
 }
 
 func (l *life) warnOfVolumes(runDirs []string) {

@@ -4,13 +4,9 @@ package worker
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"runtime"
-	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -19,25 +15,6 @@ import (
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
-
-const (
-	redialInterval = 50 * time.Millisecond
-	maxRedialPause = 500 * time.Millisecond
-	// rejoinFactor times the worker timeout is how long a worker looks for a master that fell silent.
-	rejoinFactor = 2
-)
-
-// CutOffError ends a worker that has lost its master and cannot find it again.
-type CutOffError struct {
-	master string
-	err    error
-}
-
-func (e *CutOffError) Error() string {
-	return fmt.Sprintf("the master at %s is gone, and the job with it: %v", e.master, e.err)
-}
-
-func (e *CutOffError) Unwrap() error { return e.err }
 
 // Config describes a worker.
 type Config struct {
@@ -60,6 +37,10 @@ type Config struct {
 	Listen, Advertise string
 	Networks          []string
 	JoinTimeout       time.Duration
+	// StallTimeout holds until a master gives its own.
+	StallTimeout time.Duration
+	// Supervised says that whoever stops this process starts another, or ends the job itself.
+	Supervised bool
 
 	// Disks is for a caller that has files of its own to measure with the worker's.
 	Disks *storage.Disks
@@ -73,12 +54,16 @@ type Config struct {
 // Worker is what a process holds over all its lives.
 type Worker struct {
 	Config
-	alone        bool
-	allCores     bool // see protocol.Ready
-	listing      storage.Listing
-	outputs, tmp *storage.Claim
+	alone    bool
+	allCores bool // see protocol.Ready
+	listing  storage.Listing
+	dirs     dirs
 	// problem is why its input is refused, which the master should hear.
 	problem error
+
+	// latest is the welcome of the latest master, and life is nil between two lives.
+	latest *protocol.Welcome
+	life   *life
 }
 
 // Run joins a master's job, again if the connection breaks, and returns nil if the job succeeded.
@@ -87,45 +72,22 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	patience, rejoining := cmp.Or(w.JoinTimeout, protocol.DefaultJoinTimeout), false
-	if w.problem != nil {
-		patience = 0
-	}
-	for {
-		c, first, err := w.connect(ctx, patience, rejoining)
-		if err != nil {
-			return w.giveUp(err)
-		}
-		err = w.live(ctx, c, first)
-		lost, again := errors.AsType[*lostMasterError](err)
-		if !again {
-			return err
-		}
-		w.Note(lost.Error())
-		patience, rejoining = min(patience, rejoinFactor*c.Timeout), true
-	}
+	return w.Serve(ctx, w.dialMaster)
 }
 
 // New checks the worker's paths and claims its directories. One that is alone shares the master's process.
-func New(config Config, alone bool) (w *Worker, err error) {
-	w = &Worker{Config: config, alone: alone, outputs: &storage.Claim{}, tmp: &storage.Claim{}}
-	w.Disks = cmp.Or(w.Disks, &storage.Disks{})
+func New(config Config, alone bool) (*Worker, error) {
+	w := &Worker{Config: config, alone: alone}
+	w.Disks, w.StallTimeout = cmp.Or(w.Disks, &storage.Disks{}), cmp.Or(w.StallTimeout, protocol.DefaultStallTimeout)
 	if w.Threads == 0 {
 		w.Threads = runtime.GOMAXPROCS(0)
 		w.allCores = w.Threads == meter.Processors()
 	}
-	w.problem = w.listInput()
-	if w.problem != nil {
+	if w.problem = w.listInput(); w.problem != nil {
 		return w, nil
 	}
-	if w.outputs, err = storage.ClaimAlone(w.Outputs); err != nil {
-		return nil, err
-	}
-	if len(w.Tmp) == 0 && len(w.Outputs) == 0 {
-		w.Tmp = []string{os.TempDir()}
-	}
-	if w.tmp, err = storage.ClaimShared(w.Tmp); err != nil {
-		return nil, errors.Join(err, w.outputs.Release(false))
+	if err := w.claim(); err != nil {
+		return nil, errors.Join(err, w.release(false))
 	}
 	return w, nil
 }
@@ -152,94 +114,110 @@ func (w *Worker) listInput() (err error) {
 
 func (w *Worker) notef(format string, args ...any) { w.Note(fmt.Sprintf(format, args...)) }
 
-// runDirs returns the scratch directories that hold runs.
-func (w *Worker) runDirs() []string {
-	if len(w.tmp.Scratch) > 0 {
-		return w.tmp.Scratch
+// warnOf reports a failure to close or remove what is of no more use. It goes with the whole scratch.
+func (w *Worker) warnOf(err error) {
+	if err != nil {
+		w.notef("warning: %v", err)
 	}
-	return w.outputs.Scratch
 }
 
-// giveUp ends a worker that has found no job. Its own problem, if it has one, says more than err.
-func (w *Worker) giveUp(err error) error {
-	if w.problem != nil {
+// Serve works on one connection after another, until the job ends or the worker must leave it.
+func (w *Worker) Serve(ctx context.Context, dial Dialer) error {
+	for {
+		conn, first, err := w.connect(ctx, dial)
+		if err != nil {
+			return w.leave(nil, err)
+		}
+		if first.End != nil {
+			conn.Close()
+			return w.leaveLate(first.End)
+		}
+		if again, err := w.attend(ctx, conn, first.Welcome); !again {
+			return err
+		}
+	}
+}
+
+// attend serves one connection. Unless there is to be another, it releases the worker's directories.
+func (w *Worker) attend(ctx context.Context, conn *protocol.Conn, welcome *protocol.Welcome) (again bool, err error) {
+	w.latest, w.StallTimeout = welcome, cmp.Or(max(welcome.StallTimeout, 0), w.StallTimeout)
+	if w.life != nil && (w.life.welcome.Job != welcome.Job || !welcome.Begun) {
+		conn.Close() // the master would not wait in silence
+		w.warnOf(w.endLife())
+		return true, nil
+	}
+	if w.life == nil {
+		w.life = w.newLife(welcome)
+	}
+	l := w.life
+	c := l.connect(conn, welcome)
+	defer c.close()
+	verdict, err := l.serve(ctx, c)
+	if lost, ok := errors.AsType[*lostMasterError](err); ok {
+		c.close()
+		w.Note(lost.Error())
+		if !l.begun.Load() {
+			w.warnOf(w.endLife())
+		}
+		return true, nil
+	}
+	l.stopWork()
+	if quitting, ok := errors.AsType[*quitError](err); ok {
+		verdict = c.quit(quitting)
+		if quitting.again && (verdict == nil || verdict.OnlyYou) {
+			c.close()
+			w.warnOf(w.endLife())
+			return true, nil
+		}
+	}
+	err = w.leave(verdict, err)
+	l.sayGoodbye()
+	return false, err
+}
+
+func (w *Worker) endLife() error {
+	l := w.life
+	if l == nil {
+		return nil
+	}
+	w.life = nil
+	return l.end()
+}
+
+// leaveLate ends a worker that has come when the job was over. One that has had a part in it shares its outcome.
+func (w *Worker) leaveLate(verdict *protocol.End) error {
+	if w.life != nil && w.life.welcome.Job == verdict.Job || len(w.findIDs(verdict.Job)) > 0 {
+		return w.leave(verdict, nil)
+	}
+	return w.leave(nil, errors.New("the job is already over"))
+}
+
+// leave cleans up. Committed files go only on the master's word that the job has failed for good: without
+// it they may be part of a result that it has called good, or that another master will finish.
+func (w *Worker) leave(verdict *protocol.End, err error) error {
+	l := w.life
+	closeErr := w.endLife()
+	jobOver := verdict != nil && !verdict.OnlyYou
+	succeeded := jobOver && verdict.Error == ""
+	switch {
+	case w.problem != nil: // it says more than the rest
 		err = w.problem
+	case succeeded:
+		err = nil
+	case err != nil:
+	case jobOver:
+		err = fmt.Errorf("the job failed: %s", verdict.Error)
+	default:
+		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
 	}
-	return errors.Join(err, w.release(false))
+	if jobOver && l != nil && l.begun.Load() && !l.site.Shared {
+		err = errors.Join(err, w.Disks.UnlessStalled(w.stallWatch(), func() error {
+			return l.site.Outputs.Remove(verdict.Remove)
+		}))
+	}
+	return errors.Join(err, closeErr, w.leaveID(verdict, err), w.release(succeeded))
 }
 
-func (w *Worker) release(succeeded bool) error {
-	return errors.Join(w.tmp.Release(false), w.outputs.Release(succeeded))
-}
-
-// connect dials the master until it answers or patience runs out, and returns its first order.
-func (w *Worker) connect(
-	ctx context.Context, patience time.Duration, rejoining bool,
-) (*protocol.Conn, protocol.Order, error) {
-	deadline := time.Now().Add(patience)
-	for pause, told := redialInterval, rejoining; ; pause = min(2*pause, maxRedialPause) {
-		c, first, err := w.dial(ctx, min(max(time.Until(deadline), time.Second), protocol.GreetingTimeout))
-		err = auth.Explain(err)
-		switch {
-		case err == nil:
-			return c, first, nil
-		case ctx.Err() != nil:
-			return nil, first, protocol.Interrupted(ctx)
-		case errors.Is(err, auth.ErrWrongToken) || errors.Is(err, auth.ErrWrongProtocol):
-			return nil, first, fmt.Errorf("master %s: %w", w.Master, err)
-		case rejoining && (errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline)):
-			return nil, first, &CutOffError{w.Master, err}
-		case time.Now().After(deadline):
-			return nil, first, fmt.Errorf("no master at %s within %v: %w; check the address, or raise --join-timeout",
-				w.Master, patience, err)
-		case !told:
-			told = true
-			w.notef("waiting up to %v for the master: %v", patience, err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
-	}
-}
-
-func (w *Worker) dial(ctx context.Context, timeout time.Duration) (*protocol.Conn, protocol.Order, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: timeout}, Config: w.Token.ClientTLS(protocol.Name)}
-	socket, err := dialer.DialContext(ctx, "tcp", w.Master)
-	if err != nil {
-		return nil, protocol.Order{}, err
-	}
-	c := protocol.NewConn(socket, timeout)
-	defer context.AfterFunc(ctx, c.Close)()
-	first, err := w.greet(c)
-	return c, first, err
-}
-
-// greet says hello, and returns the welcome or the end that answers it.
-func (w *Worker) greet(c *protocol.Conn) (first protocol.Order, err error) {
-	var h protocol.Hello
-	if len(w.outputs.Paths) > 0 {
-		h.Dir = []byte(w.outputs.Paths[0])
-	} else if len(w.Outputs) > 0 {
-		path, _ := storage.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
-		h.Dir = []byte(path)
-	}
-	err = c.Send(protocol.Report{Hello: &h})
-	for err == nil && first.Welcome == nil && first.End == nil {
-		first, err = protocol.Decode[protocol.Order](c)
-	}
-	if err != nil {
-		c.Close()
-	}
-	return first, err
-}
-
-// Serve lives one life on a connection that is open already, such as a pipe to a master in this process.
-func (w *Worker) Serve(ctx context.Context, socket net.Conn) error {
-	c := protocol.NewConn(socket, 0)
-	first, err := w.greet(c)
-	if err == nil {
-		err = w.live(ctx, c, first)
-	}
-	return errors.Join(err, w.release(false))
+func (w *Worker) stallWatch() storage.StallWatch {
+	return storage.StallWatch{Timeout: w.StallTimeout, AboveKernel: w.Fault != nil}
 }

@@ -55,6 +55,8 @@ type setup struct {
 	transport string
 	timeout   string
 	listen    string
+	// state has the master keep a journal.
+	state bool
 }
 
 func (s setup) String() string {
@@ -75,6 +77,8 @@ type testJob struct {
 	master  *process
 	address string
 	workers []*process // the latest of each
+	// spares are the workers' second --tmp, if any. Such a worker keeps its runs on disk.
+	spares map[int]string
 }
 
 func newJob(t *testing.T, s setup) *testJob {
@@ -87,7 +91,7 @@ func newJob(t *testing.T, s setup) *testJob {
 	s.transport, s.timeout, s.listen = cmp.Or(s.transport, "quic"), cmp.Or(s.timeout, never), cmp.Or(s.listen, anyPort)
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	j := &testJob{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares))}
+	j := &testJob{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares)), spares: map[int]string{}}
 	rest, sharesLeft := s.data().input, 0
 	for _, share := range s.shares {
 		sharesLeft += share
@@ -110,7 +114,9 @@ func (j *testJob) path(kind string, worker int) string {
 	return filepath.Join(j.dir, kind, strconv.Itoa(worker))
 }
 
-func (j *testJob) startMaster(flags ...string) {
+func (j *testJob) stateDir() string { return filepath.Join(j.dir, "state") }
+
+func (j *testJob) masterArgs(flags ...string) []string {
 	args := []string{
 		"master", strconv.Itoa(len(j.shares)), "--listen", j.listen, "--transport", j.transport, "--validate",
 		"--worker-timeout", j.timeout, "--join-timeout", never, "--json", filepath.Join(j.dir, "result.json"),
@@ -118,7 +124,14 @@ func (j *testJob) startMaster(flags ...string) {
 	if j.shared {
 		args = append(args, "--input", filepath.Join(j.dir, "in"), "--output", filepath.Join(j.dir, "out"))
 	}
-	j.master = start(j.t, nil, dsort, append(args, flags...)...)
+	if j.state {
+		args = append(args, "--state", j.stateDir())
+	}
+	return append(args, flags...)
+}
+
+func (j *testJob) startMaster(flags ...string) {
+	j.master = start(j.t, nil, dsort, j.masterArgs(flags...)...)
 	if !j.master.until("its address", func() bool { return j.master.stdout.count(`\n`) > 0 }) {
 		j.t.Fatal("the master gave no address")
 	}
@@ -136,6 +149,9 @@ func (j *testJob) workerArgs(i int) []string {
 }
 
 func (j *testJob) startWorker(i int, flags ...string) *process {
+	if j.spares[i] != "" {
+		return j.startTrapped(i, trap{})
+	}
 	j.workers[i] = start(j.t, nil, dsort, append(j.workerArgs(i), flags...)...)
 	return j.workers[i]
 }
@@ -144,6 +160,9 @@ func (j *testJob) startTrapped(i int, t trap) *process {
 	w := trappedWorker{trap: t, Master: j.address, Tmp: []string{j.path("tmp", i)}}
 	if !j.shared {
 		w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
+	}
+	if spare := j.spares[i]; spare != "" {
+		w.Tmp, w.RunsOnDisk = append(w.Tmp, spare), true
 	}
 	spec, err := json.Marshal(w)
 	check(j.t, err)
@@ -189,6 +208,7 @@ func (j *testJob) everyoneSucceeds() resultfile.Trial {
 		w.succeeds()
 	}
 	j.holdsNothing("tmp")
+	j.holdsNothing("state")
 	return j.checkOutput()
 }
 

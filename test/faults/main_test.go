@@ -19,6 +19,9 @@ func TestMain(m *testing.M) {
 	if spec := os.Getenv(trapEnv); spec != "" {
 		os.Exit(runTrappedWorker(spec))
 	}
+	if spec := os.Getenv(powerEnv); spec != "" {
+		os.Exit(runUntilPowerCut(spec))
+	}
 	// These tests mostly wait, so more run at once than a small machine has cores.
 	if err := errors.Join(flag.Set("test.parallel", "4"), buildAndRun(m)); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 )
@@ -23,13 +22,7 @@ func TestRestartSparesPeersInTheSameDirectory(t *testing.T) {
 	j := newJob(t, setup{shares: []int{1, 1}})
 	common := filepath.Join(j.dir, "common")
 	for i := range j.workers {
-		mount := j.path("out", i)
-		check(t, os.MkdirAll(common, 0o777))
-		check(t, os.MkdirAll(mount, 0o777))
-		if out, err := exec.Command("bindfs", "--no-allow-other", common, mount).CombinedOutput(); err != nil {
-			t.Skipf("cannot mount with bindfs: %v: %s", err, out)
-		}
-		t.Cleanup(func() { check(t, exec.Command("fusermount", "-uz", mount).Run()) })
+		mountFUSE(t, common, j.path("out", i))
 	}
 	held := j.startHeld(inMerge)
 	j.master.until("the peer's partition", func() bool { return len(glob(t, common, "partition.*")) > 0 })

@@ -21,8 +21,7 @@ const (
 	inMerge    = `^write .*/unfinished-`
 	inSync     = `^sync .*/unfinished-`
 	atCommit   = `^rename `
-	pastCommit = `^sync directory `
-	nowhere    = `^$`
+	pastCommit = `^sync directory .*/\.$`
 )
 
 var phases = []struct{ name, at string }{
@@ -103,7 +102,7 @@ func TestStoppedWorkerWakesWithAnOldGrant(t *testing.T) {
 	j.master.until("every partition", func() bool { return len(glob(t, j.dir, "out/partition.*")) == len(j.workers) })
 	victim.signal(syscall.SIGCONT)
 	victim.release()
-	j.master.await("worker .* joined", 1)
+	j.master.await("worker .* rejoined", 1)
 	other.release()
 	j.everyoneSucceeds()
 }
@@ -350,7 +349,7 @@ func TestLateJoinerGetsWork(t *testing.T) {
 	j := newJob(t, setup{shared: true, shares: []int{1}})
 	first := j.startHeld(inSort)
 	j.workers = append(j.workers, nil)
-	j.startTrapped(1, trap{At: nowhere, RunsOnDisk: true})
+	j.startTrapped(1, trap{RunsOnDisk: true})
 	j.master.until("its run", func() bool { return len(glob(t, j.dir, "tmp/1/.dsort-*/run-*")) > 0 })
 	first.release()
 	if w := j.everyoneSucceeds().Workers; len(w) != 2 || w[1].RecordsIn == 0 {

@@ -12,6 +12,7 @@ import (
 // relay stands between workers and their master. It hangs up on them until it knows the master.
 type relay struct {
 	address string
+	from    net.IP // the address that the master sees, if it is set before master
 	master  atomic.Pointer[string]
 	// hidesDeath keeps the next end of a connection from the master, as when a host loses power.
 	hidesDeath atomic.Bool
@@ -41,7 +42,8 @@ func (r *relay) serve(ctx context.Context, worker net.Conn) {
 	if address == nil {
 		return
 	}
-	master, err := net.Dial("tcp", *address)
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: r.from}}
+	master, err := dialer.Dial("tcp", *address)
 	if err != nil {
 		return
 	}

@@ -43,6 +43,9 @@ type trappedWorker struct {
 }
 
 func (t trap) fault() func(op, path string) error {
+	if t.At == "" {
+		return nil
+	}
 	pattern := regexp.MustCompile(t.At)
 	var matches atomic.Int64
 	hold := sync.OnceFunc(func() {

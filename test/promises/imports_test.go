@@ -11,7 +11,7 @@ import (
 
 const (
 	module      = "github.com/dsort/dsort/"
-	maxPackages = 32
+	maxPackages = 36
 )
 
 // layers lists the product's packages from the top down. A package imports only those of lower layers.
@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/sortjob", "internal/mrjob", "internal/launch"},
 	{"internal/master"},
 	{"internal/worker"},
-	{"internal/protocol"},
+	{"internal/protocol", "internal/journal"},
 	{"internal/job"},
 	{"internal/runstore", "gensort"},
 	{"internal/storage", "internal/mrjob/pairs", "sampler", "netshuffle"},

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/quic-go/quic-go"
 
@@ -118,8 +119,11 @@ func (e *quicEndpoint) Port() int { return e.socket.LocalAddr().(*net.UDPAddr).P
 func (e *quicEndpoint) Close() error {
 	err := e.listener.Close()
 	e.gate.close()
+	release := sync.OnceValue(func() error { return errors.Join(e.transport.Close(), e.socket.Close()) })
+	// A reply that waits for a stalled disk must not keep the port from the next node.
+	defer time.AfterFunc(time.Second/2, func() { _ = release() }).Stop()
 	e.running.Wait()
-	return errors.Join(err, e.transport.Close(), e.socket.Close())
+	return errors.Join(err, release())
 }
 
 // admission is a client's place at the gate.

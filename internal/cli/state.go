@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/journal"
+	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// State is where a job keeps its journal, if it does.
+type State struct{ Dir string }
+
+// AddFlags adds --state.
+func (s *State) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.Dir, "state", "", "keep a journal in `DIR`, from which the same command resumes the job")
+}
+
+// freeFlags may change when a job is resumed, since the result does not depend on them.
+var freeFlags = []string{
+	"state", "force", "tmp", "listen", "network", "hosts", "slurm", "token-file", "json", "label", "quiet", "metrics",
+	"join-timeout", "worker-timeout", "stall-timeout", "price-per-hour", "cpuprofile", "trace",
+}
+
+// jobArguments returns what a command line says of the job.
+func jobArguments(cmd *cobra.Command) []journal.Argument {
+	// The program's own name is left out, since a user's may be built anew under another.
+	command := strings.TrimSpace(strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()))
+	operands := "INPUT"
+	if _, named, found := strings.Cut(cmd.Use, " "); found {
+		operands, _, _ = strings.Cut(strings.Fields(named)[0], "...")
+	}
+	arguments := []journal.Argument{
+		{Name: "the command", Value: []byte(command)}, {Name: operands, Value: asPaths(cmd.Flags().Args())},
+	}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		value := []byte(f.Value.String())
+		if word, _ := pflag.UnquoteUsage(f); slices.Contains(pathWords, word) || len(value) == 0 {
+			if typed, ok := f.Value.(*rewritten); ok {
+				value = asPaths(typed.given)
+			}
+		}
+		if !slices.Contains(freeFlags, f.Name) && string(value) != f.DefValue {
+			arguments = append(arguments, journal.Argument{Name: "--" + f.Name, Value: value})
+		}
+	})
+	return arguments
+}
+
+// asPaths drops what a shell's completion may add to a path.
+func asPaths(words []string) []byte {
+	paths := make([]string, len(words))
+	for i, word := range words {
+		paths[i] = filepath.Clean(word)
+	}
+	return []byte(shellescape.QuoteCommand(paths))
+}
+
+// Run calls run with the job's journal open, if there is to be one. run must write the result file, unless the
+// journal is fenced, since the journal goes only after that.
+func (s *State) Run(cmd *cobra.Command, job *master.Config, inputs []string, run func() error) (err error) {
+	if !cmd.Flags().Changed("state") {
+		return run()
+	}
+	if err := CheckPaths(s.Dir); err != nil {
+		return err
+	}
+	for _, in := range inputs {
+		if storage.CheckApart(s.Dir, []string{in}, nil) != nil && !isMissing(in) {
+			return Usagef("--state %s is, or lies inside, input %s; keep it somewhere else", s.Dir, in)
+		}
+	}
+	job.Journal, err = journal.Open(cmd.Context(), journal.Options{
+		Dir: s.Dir, Arguments: jobArguments(cmd), Overtake: !job.OwnsWorkers,
+		Silence:      cmp.Or(job.WorkerTimeout, protocol.DefaultWorkerTimeout),
+		StallTimeout: cmp.Or(job.StallTimeout, protocol.DefaultStallTimeout),
+	})
+	if err != nil {
+		return err
+	}
+	err = run()
+	if err != nil && job.Journal.IsResumable() && !job.Journal.IsFenced() {
+		err = fmt.Errorf("%w\nwhat is done is kept: the same command resumes the job, and removing %s gives it up",
+			err, s.Dir)
+	}
+	return errors.Join(err, job.Journal.Close())
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return err != nil
+}

@@ -1,0 +1,171 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/netip"
+	"time"
+
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// Version is that of the format. Records may get fields, and it changes only with a reader for every older value.
+const Version = 1
+
+// Record is one line of a journal. It has one field set.
+type Record struct {
+	// A file starts with these two.
+	Header  *Header  `json:"header,omitempty"`
+	Follows *Follows `json:"follows,omitempty"`
+	// Synced says that all before it was on the disk when it was written.
+	Synced bool `json:"synced,omitempty"`
+
+	Command *Command        `json:"command,omitempty"`
+	Port    uint16          `json:"port,omitempty"`
+	Plan    *Plan           `json:"plan,omitempty"`
+	Life    *Life           `json:"life,omitempty"`
+	Lost    *sched.WorkerID `json:"lost,omitempty"`
+	Share   *Share          `json:"share,omitempty"`
+	Result  *Result         `json:"result,omitempty"`
+	Fault   *Fault          `json:"fault,omitempty"`
+	Whole   *Whole          `json:"whole,omitempty"`
+	// Over says that the files are being removed.
+	Over bool `json:"over,omitempty"`
+}
+
+// Header is written once the file is locked.
+type Header struct {
+	Version int `json:"version"`
+	// LockReach is as storage.LockReach has it.
+	LockReach string `json:"lock_reach"`
+	Boot      string `json:"boot"`
+	Stopped   int    `json:"stopped,omitempty"` // see Journal
+}
+
+// Follows says how many bytes of each earlier file count. A master that was only stopped may have added more.
+type Follows struct {
+	Lengths []int64 `json:"lengths"`
+}
+
+// Command is the command line that started the job.
+type Command struct {
+	Job       job.ID     `json:"job"`
+	Arguments []Argument `json:"arguments"`
+	// MadeDir says that the journal's directory did not exist.
+	MadeDir bool `json:"made_dir,omitempty"`
+}
+
+// Argument is a flag or an operand that shapes the job. The value is bytes, since JSON would spoil some file names.
+type Argument struct {
+	Name  string `json:"name"`
+	Value []byte `json:"value"`
+}
+
+// Plan is how the job was divided. It is written when all checks have passed, before anything is removed.
+type Plan struct {
+	Started time.Time       `json:"started"` // the zero of the clock
+	Config  json.RawMessage `json:"config"`
+	Body    json.RawMessage `json:"body"`
+	Stages  [][]Tasks       `json:"stages"`
+	Members []Member        `json:"members"`
+	Lives   []Life          `json:"lives"`
+	OneHost bool            `json:"one_host,omitempty"`
+	// On shared storage, Files is the input, and Old the result that the job replaces.
+	Files []storage.Input `json:"files,omitempty"`
+	Old   []storage.Stamp `json:"old,omitempty"`
+}
+
+// Tasks is so many tasks in a row that are alike.
+type Tasks struct {
+	Count   int             `json:"count"`
+	Pin     sched.WorkerID  `json:"pin"`
+	Payload json.RawMessage `json:"payload,omitempty"`
+	Bytes   int64           `json:"bytes,omitempty"`
+	Rank    int             `json:"rank,omitempty"`
+}
+
+// Pack returns a stage's tasks as they are stored.
+func Pack(specs []job.TaskSpec) (rows []Tasks) {
+	for _, s := range specs {
+		if n := len(rows) - 1; n >= 0 && rows[n].Pin == s.Pin && rows[n].Bytes == s.Bytes && rows[n].Rank == s.Rank &&
+			bytes.Equal(rows[n].Payload, s.Payload) {
+			rows[n].Count++
+		} else {
+			rows = append(rows, Tasks{Count: 1, Pin: s.Pin, Payload: s.Payload, Bytes: s.Bytes, Rank: s.Rank})
+		}
+	}
+	return rows
+}
+
+// Unpack is the inverse of Pack.
+func Unpack(rows []Tasks) (specs []job.TaskSpec) {
+	for _, row := range rows {
+		for range row.Count {
+			specs = append(specs, job.TaskSpec{Pin: row.Pin, Payload: row.Payload, Bytes: row.Bytes, Rank: row.Rank})
+		}
+	}
+	return specs
+}
+
+// Member is a worker as it first joined.
+type Member struct {
+	Name string `json:"name"`
+	// IP is the address by which other hosts know it.
+	IP          netip.Addr      `json:"ip,omitzero"`
+	Host        resultfile.Host `json:"host"`
+	Budget      mem.Budget      `json:"budget"`
+	OutputDisks int             `json:"output_disks,omitempty"`
+	// On local storage, Files is its input, and Old its part of the result that the job replaces.
+	Files []storage.Input `json:"files,omitempty"`
+	Old   []storage.Stamp `json:"old,omitempty"`
+}
+
+// Life says that a life of a worker has joined.
+type Life struct {
+	Worker sched.WorkerID `json:"worker"`
+	ID     job.LifeID     `json:"id"`
+	IP     netip.Addr     `json:"ip,omitzero"`
+	Dir    []byte         `json:"dir,omitempty"`
+	Boot   string         `json:"boot,omitempty"`
+	// Member describes a worker that is not in the plan.
+	Member *Member `json:"member,omitempty"`
+}
+
+// Share is what the tasks of a stage have in common, such as the splitters.
+type Share struct {
+	Stage int    `json:"stage"`
+	Data  []byte `json:"data"`
+}
+
+// Result is an attempt that has won. If it is Granted, this is synced before the grant is given.
+// A job has very many, so their names are short.
+type Result struct {
+	Attempt sched.AttemptID `json:"a"`
+	Stage   int             `json:"s,omitempty"`
+	Index   int             `json:"i,omitempty"`
+	Worker  sched.WorkerID  `json:"w,omitempty"`
+	Granted bool            `json:"g,omitempty"`
+	Retry   bool            `json:"retry,omitempty"`
+	// Outcome has no Data where that goes into the next stage's Share.
+	Outcome job.Outcome    `json:"o"`
+	File    *storage.Stamp `json:"f,omitempty"`
+	// The rest is for the report alone. Times are in microseconds. The master gives the numbers their meaning.
+	Runs   int                `json:"runs,omitempty"`
+	Times  resultfile.Numbers `json:"t"`
+	Counts resultfile.Numbers `json:"n"`
+}
+
+// Fault adds a fault to the job's, or takes the place of the one with its index.
+type Fault struct {
+	Index int `json:"index"`
+	resultfile.Fault
+}
+
+// Whole says that every task is done, and that the workers have confirmed their files.
+type Whole struct {
+	Seconds float64 `json:"seconds"`
+}

@@ -1,0 +1,181 @@
+package master
+
+import (
+	"net/netip"
+
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/journal"
+	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// describe returns a new worker.
+func (m *master) describe(s *session, ip netip.Addr) journal.Member {
+	budget := s.ready.Budget
+	budget.Threads = m.threadsOf(s)
+	return journal.Member{
+		Name: s.name(), IP: ip, Host: s.ready.Host, Budget: budget, OutputDisks: s.ready.OutputDisks,
+		Files: s.ready.Files,
+	}
+}
+
+func (m *master) enrol(w journal.Member) {
+	m.ledger.sharers.addHost(w.Host)
+	m.members = append(m.members, &member{
+		Member: job.Member{
+			ID: sched.WorkerID(len(m.members)), Budget: w.Budget, Files: w.Files, OutputDisks: w.OutputDisks,
+		},
+		name: w.Name, ip: w.IP, host: w.Host, old: w.Old, usage: newUsage(m.Workers),
+	})
+}
+
+// threadsOf divides a host's cores among those of its workers that would each take them all.
+func (m *master) threadsOf(s *session) int {
+	sharers := 1
+	for _, other := range m.sessions {
+		if s.ready.AllCores && other != s && other.ready != nil && other.ready.AllCores && s.sharesHostWith(other) {
+			sharers++
+		}
+	}
+	return (s.ready.Budget.Threads-1)/sharers + 1
+}
+
+// admit takes a life of a worker in, with all that it holds, and brings it up to date.
+func (m *master) admit(id sched.WorkerID, s *session) error {
+	if err := m.seat(id, s); err != nil {
+		return err
+	}
+	w, begun := m.members[id], m.roster.HasBegun()
+	w.slots = make([]int, len(m.plan.Stages))
+	for i, stage := range m.plan.Stages {
+		w.slots[i] = max(stage.Slots(w.Member), 1)
+	}
+	if !begun {
+		w.old = s.ready.Existing
+	}
+	remove := m.join(w, finding{existing: s.ready.Existing, old: w.old, by: id, boot: w.boot})
+	if h := s.ready.Holding; h != nil {
+		s.stage = h.Stage
+		m.adopt(w, h)
+	} else {
+		m.send(protocol.Order{Plan: &protocol.Plan{Self: id, Threads: w.Budget.Threads, Body: m.plan.Body}}, s)
+	}
+	if begun {
+		m.send(protocol.Order{Begin: &protocol.Begin{Remove: remove}}, s)
+	}
+	if begun && !m.isResuming() {
+		m.announceRuns()
+		m.send(protocol.Order{Runs: &protocol.Runs{Peers: m.runs.peers, Holders: m.runs.holders}}, s)
+		m.announceStage(s)
+	}
+	return nil
+}
+
+// seat makes a session a worker's.
+func (m *master) seat(id sched.WorkerID, s *session) error {
+	var added *journal.Member
+	if int(id) == len(m.members) {
+		added = new(m.describe(s, s.ip))
+		m.enrol(*added)
+		if !m.alone {
+			m.notef("worker %s joined", s.name())
+		}
+	}
+	w := m.members[id]
+	if w.lives > 0 {
+		if err := sameInput(w.Files, s.ready.Files); err != nil {
+			return m.blame(s.name(), err.Error())
+		}
+		m.noteReturn(w, s)
+	}
+	if w.lives > 0 && w.life != s.ready.Life {
+		threads := w.Budget.Threads
+		w.usage.life = lifeUsage{}
+		w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
+		w.Budget.Threads = min(w.Budget.Threads, threads) // more would take memory that its chunks were cut for
+	} else if s.ready.Holding != nil {
+		w.Budget = s.ready.Budget
+	}
+	hasMoved := w.address != s.identity()
+	s.member, w.session = w, s
+	w.beginLife(s.ready.Life, s.identity(), s.ready.Boot)
+	if !m.roster.HasBegun() {
+		return nil
+	}
+	m.recordLife(w, added)
+	if added != nil || hasMoved && m.shared == nil { // another master must know who it is
+		return m.Journal.Sync()
+	}
+	return nil
+}
+
+func (w *member) beginLife(life job.LifeID, address sched.Identity, boot string) {
+	if w.lives == 0 || w.life != life {
+		w.lives++
+	}
+	w.life, w.address, w.boot = life, address, boot
+}
+
+func (m *master) noteReturn(w *member, s *session) {
+	isItsLoss := func(f resultfile.Fault) bool {
+		return f.Worker != nil && *f.Worker == int(w.ID) && f.Kind != resultfile.FaultTask
+	}
+	wasThere := m.isResuming() && int(w.ID) < len(m.past.seats) && m.past.seats[w.ID].Present
+	switch {
+	case wasThere && w.life == s.ready.Life:
+		return
+	case !wasThere:
+		m.endOutage(isItsLoss)
+	case !m.OwnsWorkers:
+		m.noteFault(resultfile.FaultWorker, w, "it ended while there was no master")
+	}
+	if !m.alone {
+		m.notef("worker %s rejoined", s.name())
+	}
+}
+
+// join tells the scheduler of a worker and the files that it has, and returns those that it is to remove.
+func (m *master) join(w *member, found finding) (remove []storage.Stamp) {
+	kept, remove := m.review(found)
+	w.committed = map[int]storage.Stamp{}
+	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
+		e := kept[task.Index]
+		if e != nil {
+			w.committed[task.Index] = e.file()
+		} else if e = m.keptInPlace(task.Index, found); e == nil {
+			return false
+		}
+		m.ledger.keep(e)
+		return true
+	})
+	return remove
+}
+
+// adopt takes up what a life has done, or is doing, on the word of an earlier connection.
+func (m *master) adopt(w *member, h *protocol.Holding) {
+	m.ledger.catchUp(w, h)
+	for _, held := range h.Attempts {
+		if m.ledger.running[held.Attempt] != nil || !m.scheduler.Adopt(w.ID, held.Attempt, held.Task) {
+			continue
+		}
+		m.ledger.adopt(w.ID, held)
+		if held.Done != nil && held.Done.Attempt == held.Attempt {
+			m.onDone(w, held.Done, held.SinceDone)
+		}
+	}
+}
+
+// sameInput leaves out devices and inodes, whose numbers may change when a host restarts.
+func sameInput(was, is []storage.Input) error {
+	for i, old := range was {
+		if i >= len(is) || old.Path != is[i].Path || old.Size != is[i].Size || old.ModTime != is[i].ModTime {
+			return &storage.ChangedError{Path: old.Path}
+		}
+	}
+	if len(is) > len(was) {
+		return &storage.ChangedError{Path: is[len(was)].Path}
+	}
+	return nil
+}

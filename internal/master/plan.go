@@ -1,0 +1,102 @@
+package master
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/sched"
+)
+
+// makePlan divides the job among its first workers.
+func (m *master) makePlan(first []sched.Applicant) error {
+	m.ledger.startClock(time.Now())
+	var sessions []*session
+	skipped := 0
+	m.oneHost = true
+	for _, a := range first {
+		s := m.sessions[a.Life]
+		m.enrol(m.describe(s, a.IP))
+		sessions = append(sessions, s)
+		m.oneHost = m.oneHost && s.sharesHostWith(sessions[0])
+		skipped += s.ready.Skipped
+	}
+	m.noteSkipped(skipped)
+	warnings, err := m.findOverlaps(sessions)
+	if err != nil {
+		return err
+	}
+	for _, warning := range warnings {
+		m.Observer.Note(warning)
+	}
+	if err := m.announceJoined(m.members); err != nil {
+		return err
+	}
+	if m.plan, err = m.Planner.Plan(m.plannersRoster()); err != nil {
+		return err
+	}
+	m.schedule()
+	return nil
+}
+
+func (m *master) announceJoined(first []*member) error {
+	if m.Joined == nil {
+		return nil
+	}
+	var ips []netip.Addr
+	for _, w := range first {
+		ips = append(ips, w.ip)
+	}
+	return m.Joined(ips)
+}
+
+// plannersRoster is for a job that has only its first workers.
+func (m *master) plannersRoster() job.Roster {
+	roster := job.Roster{Warm: !m.Cold, OneHost: m.oneHost, Resumable: m.Journal != nil}
+	if m.shared != nil {
+		roster.Shared, roster.Files = true, m.shared.Files
+	}
+	for _, w := range m.members {
+		roster.Members = append(roster.Members, w.Member)
+	}
+	return roster
+}
+
+func (m *master) schedule() {
+	m.ledger.open(m.plan)
+	m.scheduler = sched.New(schedulerStages(m.plan), sched.Limits{
+		Absence: m.JoinTimeout, Unreachable: 3 * m.WorkerTimeout, Straggle: minStraggle,
+	})
+	m.advance()
+}
+
+func schedulerStages(plan job.Plan) []sched.Stage {
+	stages := make([]sched.Stage, len(plan.Stages))
+	for i, stage := range plan.Stages {
+		s := &stages[i]
+		s.Keep = stage.Keep
+		for _, task := range stage.Tasks {
+			s.Pins, s.Sizes, s.Ranks = append(s.Pins, task.Pin), append(s.Sizes, task.Bytes), append(s.Ranks, task.Rank)
+		}
+	}
+	return stages
+}
+
+// begin removes the earlier result, now that all checks have passed, and lets tasks start.
+func (m *master) begin() error {
+	if err := m.recordPlan(); err != nil {
+		return err
+	}
+	m.welcome.Begun = true
+	if m.shared != nil {
+		if err := m.clearShared(m.shared.old); err != nil {
+			return err
+		}
+	}
+	for _, s := range m.present() {
+		m.send(protocol.Order{Begin: &protocol.Begin{Remove: s.member.old}}, s)
+	}
+	m.scheduler.Begin()
+	return nil
+}

@@ -1,0 +1,34 @@
+package resultfile
+
+import "slices"
+
+// Fault is something that failed during a trial, and what that cost.
+type Fault struct {
+	At     float64   `json:"at"`
+	Kind   FaultKind `json:"kind"`
+	Worker *int      `json:"worker,omitempty"` // index into Trial.Workers
+	Detail string    `json:"detail,omitempty"`
+	// Outage is the seconds until the master, or the worker, was back. It is zero for one that never came back.
+	Outage float64 `json:"outage_seconds,omitempty"`
+	// So many tasks, of so many bytes, were started again between this fault and the next.
+	RedoneTasks int   `json:"redone_tasks,omitempty"`
+	RedoneBytes int64 `json:"redone_bytes,omitempty"`
+}
+
+// FaultKind is what has failed.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	FaultMaster FaultKind = "master" // it ended, and another resumed the job
+	FaultWorker FaultKind = "worker" // it died, fell silent or left
+	FaultStall  FaultKind = "stall"  // a disk made no progress
+	FaultDisk   FaultKind = "disk"   // a disk for runs filled or failed
+	FaultTask   FaultKind = "task"   // an attempt failed, or found a run damaged
+)
+
+// IsDisturbed reports whether anything failed during the trial. Older files have only the counts.
+func (t *Trial) IsDisturbed() bool {
+	return len(t.Faults) > 0 || t.Retries > 0 ||
+		slices.ContainsFunc(t.Workers, func(w Worker) bool { return w.Restarts > 0 })
+}
