@@ -41,7 +41,8 @@ api:
 bench:
 	$(GO) test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' $(BENCHFLAGS) $(or $(PKGS),./...)
 
-# Kills and stops workers at random moments until FAULTS have landed. SEED picks other jobs and moments.
+# Brings faults on real jobs until FAULTS have landed. SEED picks other jobs and moments. Disks stall only where bindfs
+# is installed, and fill only for root.
 soak:
 	cd test/faults && $(GO) test -c -o ../../bin/faults.test && \
 		../../bin/faults.test -test.run TestSoak -test.timeout 2h -faults $(or $(FAULTS),200) -seed $(or $(SEED),1)

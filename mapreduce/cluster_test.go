@@ -109,13 +109,7 @@ func (b *fixture) killAllButOne(workers []*exec.Cmd, exited <-chan *exec.Cmd) {
 func TestADeadWorkersMapTasksRunAgainAndItsOutputStays(t *testing.T) {
 	b := newFixture(t)
 	all, exited := b.startCluster("held", 3)
-	await(func() bool { return len(b.glob("out/mr-out-*")) == 5 && len(b.glob("held.*")) > 0 })
-	before := map[string]os.FileInfo{}
-	for _, name := range b.glob("out/mr-out-*") {
-		info, err := os.Stat(name)
-		b.check(err)
-		before[name] = info
-	}
+	before := b.awaitAllButOne()
 	b.killAllButOne(all[1:], exited)
 	for range 2 {
 		if cmd := <-exited; !cmd.ProcessState.Success() {

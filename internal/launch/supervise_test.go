@@ -96,6 +96,24 @@ func TestKilledWorkerComesBackAndStopsWhenTold(t *testing.T) {
 	wantCleanEnd(t, rest)
 }
 
+func TestSilentWorkerIsKilledAndStartedAgain(t *testing.T) {
+	fifo := newFIFO(t)
+	died, ended := make(chan string), make(chan error)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		w := workRequest{Args: act("linger", fifo), Restarts: 1, Silence: 2 * time.Second}
+		ended <- superviseAlone(ctx, w, func(note string) { died <- note })
+	}()
+	pid, _ := awaitLinger(t, fifo)
+	time.Sleep(2 * beatInterval)
+	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	wantError(t, errors.New(<-died), "killed after 2s of silence", fmt.Sprint(pid))
+	_, rest := awaitLinger(t, fifo)
+	cancel()
+	wantError(t, <-ended, "canceled")
+	wantCleanEnd(t, rest)
+}
+
 func TestWorkerDoesNotOutliveItsSupervisor(t *testing.T) {
 	fifo := newFIFO(t)
 	p, err := localHost().start(t.Context(), act("supervise", act("linger", fifo)...)...)

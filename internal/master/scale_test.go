@@ -47,29 +47,45 @@ type pretendTask struct {
 }
 
 func runPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64) *pretendJob {
-	config := Config{Planner: NewSort(false), Workers: workers}
+	j := startPretendJob(tb, Config{Workers: workers}, each, bytesEach)
+	j.runUntil(func() bool { return j.over })
+	_, err := j.conclude()
+	must(tb, err)
+	return j
+}
+
+func pretendHello(line int) protocol.Report {
+	return protocol.Report{Hello: &protocol.Hello{Dir: fmt.Appendf(nil, "/data/out%05d", line)}}
+}
+
+func startPretendJob(tb testing.TB, config Config, each mem.Budget, bytesEach int64) *pretendJob {
+	config.Planner = NewSort(false)
 	j := &pretendJob{harness: newHarness(tb, config), due: map[time.Duration][]pretendTask{}}
-	for line := range workers {
+	for line := range config.Workers {
 		r := &protocol.Ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
 		for i := range 100 {
 			r.Files = append(r.Files, storage.Input{Path: fmt.Sprintf("/data/in/part-%06d", i), Size: bytesEach / 100})
 		}
-		j.say(line, protocol.Report{Hello: &protocol.Hello{Dir: fmt.Appendf(nil, "/data/out%05d", line)}})
+		j.say(line, pretendHello(line))
 		j.say(line, protocol.Report{Ready: r})
 	}
 	must(tb, j.err)
 	must(tb, json.Unmarshal(j.plan.Body, &j.shape))
-	for ; !j.over; j.now += tickInterval {
+	return j
+}
+
+func (j *pretendJob) runUntil(done func() bool) {
+	for ; !done(); j.now += tickInterval {
 		j.deliver(j.answer)
 		for _, task := range j.due[j.now] {
 			j.finishTask(task)
 		}
+		if len(j.due[j.now]) > 0 {
+			must(j.tb, j.Journal.Sync())
+		}
 		delete(j.due, j.now)
 		j.pass(tickInterval)
 	}
-	_, err := j.conclude()
-	must(tb, err)
-	return j
 }
 
 func (j *pretendJob) say(line int, r protocol.Report) {
@@ -91,7 +107,11 @@ func (j *pretendJob) answer(line int, f protocol.Frame) {
 	case o.Inspect != nil:
 		j.say(line, protocol.Report{Inspected: &protocol.Inspected{Version: o.Inspect.Version}})
 	case o.Grant != nil:
-		j.say(line, protocol.Report{Committed: &protocol.Committed{Attempt: o.Grant.Attempt}})
+		commit := &protocol.Committed{Attempt: o.Grant.Attempt}
+		if e := j.ledger.running[o.Grant.Attempt]; len(e.files) > 0 {
+			commit.Stamp = e.file()
+		}
+		j.say(line, protocol.Report{Committed: commit})
 	case o.Start != nil:
 		seconds := float64(j.plan.Stages[j.stage].Tasks[o.Start.Index].Bytes) * float64(o.Start.Slots) / pretendRate
 		end := j.now + time.Duration(seconds*(0.9+0.2*rand.Float64())*float64(time.Second)).Truncate(tickInterval)
@@ -118,7 +138,11 @@ func (j *pretendJob) finishTask(task pretendTask) {
 		outcome.Records = (j.shape.Records + int64(task.Index)) / int64(j.shape.Partitions)
 	}
 	outcome.Bytes = outcome.Records * int64(record.Gensort.Size)
-	j.say(task.line, protocol.Report{Done: &protocol.Done{Attempt: task.Attempt, Outcome: outcome}})
+	done := &protocol.Done{Attempt: task.Attempt, Outcome: outcome}
+	if j.Journal != nil {
+		fillAsAWorkerDoes(done, j.plan.Stages[j.stage].Keep, task.Index)
+	}
+	j.say(task.line, protocol.Report{Done: done})
 }
 
 // workerMemory returns what the plan asks of a worker: its chunks with their entries, two windows, or

@@ -104,7 +104,7 @@ func (m *master) clearShared(files []storage.Stamp) error {
 		if err := s.dirs.Remove(files); err != nil || m.Journal == nil {
 			return err
 		}
-		return s.dirs.SyncNames()
+		return errors.Join(s.claim.Sync(s.dirs.FS), s.dirs.SyncNames())
 	})
 }
 

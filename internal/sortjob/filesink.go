@@ -96,9 +96,12 @@ func (s *fileSink) findEarlier() (published bool, _ error) {
 	}
 	path := storage.LastingDraft(s.lasting.Path())
 	info, err := os.Stat(path)
-	if published = whole && errors.Is(err, fs.ErrNotExist); published {
-		path = s.name
-		info, err = os.Stat(path)
+	if output, outputErr := os.Stat(s.name); whole && outputErr == nil {
+		// A move may leave both names behind.
+		published = errors.Is(err, fs.ErrNotExist) || err == nil && info.ModTime().Equal(output.ModTime())
+		if published {
+			path, info, err = s.name, output, nil
+		}
 	}
 	if written && (err != nil || info.Size() != size) {
 		return false, fmt.Errorf("the unfinished output %s has been removed or cut; remove %s to start again",
@@ -130,7 +133,7 @@ func (s *fileSink) reserve(size int64) (err error) {
 		if err := s.draft.OS.Truncate(size); err != nil {
 			return err
 		}
-		if err := errors.Join(s.draft.Sync(), s.lasting.Sync(s.files)); err != nil {
+		if err := errors.Join(s.draft.Sync(), s.claim.Sync(s.files), s.lasting.Sync(s.files)); err != nil {
 			return err
 		}
 	}

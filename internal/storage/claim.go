@@ -101,6 +101,15 @@ func (c *Claim) Leave() (err error) {
 	return err
 }
 
+// Sync makes the locks durable, so that a process which comes straight after a power cut knows the scratch for dead.
+func (c *Claim) Sync(files FS) (err error) {
+	for _, scratch := range c.scratch {
+		lock := &File{OS: scratch.lock, fs: files, path: scratch.lock.Name()}
+		err = errors.Join(err, optional(lock.Sync()), files.SyncDir(scratch.Path))
+	}
+	return err
+}
+
 // RemoveScratch removes the scratch directories.
 func (c *Claim) RemoveScratch() (err error) {
 	for _, scratch := range c.scratch {

@@ -39,7 +39,8 @@ type call struct {
 	thread int
 }
 
-// lookOp is a call that only tries whether a disk answers. A frozen one may, so that is no sign of progress.
+// lookOp is a call that only tries whether a disk answers. A frozen one may, and a cache may answer a stat, so
+// neither is a sign of progress.
 const lookOp = "inspect"
 
 // readOps wait behind reads. A frozen file system still reads, so other calls move only if writes do.
@@ -82,7 +83,7 @@ func (s *Disks) watch(c call, do func() error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.open, &c)
-		if c.op != lookOp {
+		if c.op != lookOp && c.op != "stat" {
 			d.returned++
 		}
 	}()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -199,15 +200,23 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 // begin removes the earlier result. In a job that can be resumed, that and the worker's id must outlast a power cut.
 func (l *life) begin(b *protocol.Begin) error {
 	isFirst := !l.begun.Swap(true)
+	var err error
+	if !l.site.Shared {
+		isOtherJobs := func(id idFile) bool { return id.job != l.welcome.Job }
+		err = errors.Join(l.site.Outputs.Remove(b.Remove), l.removeIDs(isOtherJobs))
+	}
+	if err != nil || !isFirst || !l.welcome.Resumable {
+		return err
+	}
+	for _, c := range slices.Concat(l.dirs.outputs, l.dirs.tmp) {
+		if !l.Disks.IsAbandoned(c.Paths[0]) {
+			_ = c.Sync(l.site.FS) // a disk that fails shows that when it is used
+		}
+	}
 	if l.site.Shared {
 		return nil
 	}
-	isOtherJobs := func(id idFile) bool { return id.job != l.welcome.Job }
-	err := errors.Join(l.site.Outputs.Remove(b.Remove), l.removeIDs(isOtherJobs))
-	if err == nil && l.welcome.Resumable && isFirst {
-		err = l.site.Outputs.SyncNames()
-	}
-	return err
+	return l.site.Outputs.SyncNames()
 }
 
 // close waits for the tasks, which have been told to stop, and frees what they used.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -157,10 +158,7 @@ func TestCtrlCDoesNotWaitForAStoppedAgent(t *testing.T) {
 		must(t, syscall.Kill(agent, syscall.SIGSTOP))
 		must(t, syscall.Kill(pidOf(t, s.Hosts[0], "bench"), syscall.SIGINT))
 		wantText(t, p.wantExit(1), "dsort: stopped")
-		if by == bySSH {
-			wantText(t, p.stderr.String(), "node2: it does not answer")
-			must(t, syscall.Kill(agent, syscall.SIGCONT))
-		}
+		_ = syscall.Kill(agent, syscall.SIGCONT) // unless the launcher had time for another agent to end it
 		await(t, s.leftovers)
 	})
 }
@@ -175,16 +173,41 @@ func TestKilledLauncherLeavesNothing(t *testing.T) {
 	})
 }
 
-func TestKilledAgentFailsTheRunAndLeavesNothing(t *testing.T) {
+func TestLostAgentIsStartedAgainAndFindsItsData(t *testing.T) {
 	t.Parallel()
-	eachLauncher(t, func(t *testing.T, by launcher) {
-		s := newSite(t, by, testhosts.Options{Hosts: 2, Rate: slowLink})
-		p := s.startSlowBench()
-		must(t, syscall.Kill(pidOf(t, s.Hosts[1], "agent"), syscall.SIGKILL))
-		// The news comes from the launcher's pipe or from the orphaned worker, whichever is first.
-		if said := p.wantExit(1); !strings.Contains(said, "node2: ") && !strings.Contains(said, "worker 10.71.0.2:") {
-			t.Error("the host is not named")
+	for name, harm := range map[string]func(t *testing.T, s *site){
+		"killed":        func(t *testing.T, s *site) { must(t, syscall.Kill(pidOf(t, s.Hosts[1], "agent"), syscall.SIGKILL)) },
+		"stopped":       func(t *testing.T, s *site) { stopAll(t, s.Hosts[1], "agent", "worker") },
+		"cut off":       cutConnection,
+		"silent worker": func(t *testing.T, s *site) { stopAll(t, s.Hosts[1], "worker") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			eachLauncher(t, func(t *testing.T, by launcher) {
+				s := newSite(t, by, testhosts.Options{Hosts: 2, Rate: slowLink})
+				p := s.startSlowBench("--worker-timeout=2s")
+				harm(t, s)
+				trial, said := s.wantValid(p), p.stderr.String()
+				wantText(t, said, "node2: ", "starting it again")
+				if trial.Workers[1].Restarts == 0 || len(trial.Faults) == 0 || strings.Count(said, "generate:") != 1 {
+					t.Errorf("%d restarts, and the faults %+v", trial.Workers[1].Restarts, trial.Faults)
+				}
+			})
+		})
+	}
+}
+
+func stopAll(t *testing.T, h *testhosts.Host, commands ...string) {
+	for _, command := range commands {
+		must(t, syscall.Kill(pidOf(t, h, command), syscall.SIGSTOP))
+	}
+}
+
+// cutConnection kills the ssh or the srun that leads to the second host.
+func cutConnection(t *testing.T, s *site) {
+	for _, p := range processesOf(t, s.Hosts[0]) {
+		if slices.Contains(p.Args, "node2") || slices.Contains(p.Args, "--nodelist=node2") {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL) // srun's helper ends with it
 		}
-		await(t, s.leftovers)
-	})
+	}
 }

@@ -58,14 +58,14 @@ func TestLastTmpDiskFills(t *testing.T) {
 
 func TestStalledTmpDiskIsDropped(t *testing.T) {
 	t.Parallel()
-	for i, at := range []string{inSort, inShuffle, inShuffle} {
+	for i, at := range []string{inSample, inShuffle, inShuffle} {
 		setup := []setup{{transport: "quic"}, {transport: "tcp"}, {shared: true, transport: "tls"}}[i]
 		setup.data = medium
 		t.Run(fmt.Sprintf("%s,%v", at, setup), func(t *testing.T) {
 			t.Parallel()
 			j := newJob(t, setup)
 			disk := j.spareOnFUSE(0)
-			j.startMaster("--stall-timeout=2s")
+			j.startMaster("--stall-timeout=2s", "--cold")
 			// Another worker keeps the job from ending too soon.
 			held := j.startTrapped(1, trap{At: at, Skip: int64(i % 2)})
 			j.startRest()

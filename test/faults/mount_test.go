@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,16 +43,19 @@ func (j *testJob) spareOnFUSE(worker int) *process {
 	return mountFUSE(j.t, j.path("tmp", 100+worker), j.spares[worker])
 }
 
+// spareSize is less than most workers have to put there, so some fill it by themselves.
+const spareSize = 4 << 20
+
 // spareOnTmpfs gives a worker a second --tmp that can be filled. That needs root.
 func (j *testJob) spareOnTmpfs(worker int) (fill func(), ok bool) {
 	dir := j.path("spare", worker)
 	check(j.t, os.MkdirAll(dir, 0o777))
-	if exec.Command("mount", "-t", "tmpfs", "-o", "size=40m", "none", dir).Run() != nil {
+	if exec.Command("mount", "-t", "tmpfs", "-o", fmt.Sprint("size=", spareSize), "none", dir).Run() != nil {
 		return nil, false
 	}
 	j.t.Cleanup(func() { check(j.t, exec.Command("umount", "-l", dir).Run()) })
 	j.spares[worker] = dir
 	return func() {
-		_ = os.WriteFile(filepath.Join(dir, "ballast"), make([]byte, 40<<20), 0o666) // as much as fits
+		_ = os.WriteFile(filepath.Join(dir, "ballast"), make([]byte, spareSize), 0o666) // as much as fits
 	}, true
 }

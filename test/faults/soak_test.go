@@ -3,51 +3,87 @@ package faults_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
-	"strconv"
+	"os/exec"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 )
 
 var (
-	soakFaults = flag.Int("faults", 3, "how many faults TestSoak must land")
+	soakFaults = flag.Int("faults", 6, "how many faults TestSoak must land")
 	soakSeed   = flag.Uint64("seed", 1, "the seed of TestSoak's first job")
 )
 
 // soakSummary is printed last of all.
 var soakSummary string
 
-// TestSoak runs jobs on the real program, and kills or stops their workers at random moments. A fault
-// counts only if the master reports the loss, which it does only while the job runs.
+// soakJobsAtOnce is more than a small machine has cores, since the jobs often wait for a timeout.
+const soakJobsAtOnce = 3
+
+// score is what a soak has come to.
+type score struct {
+	mu                          sync.Mutex
+	landed                      map[blow]int
+	faults, jobs, wrong, failed int
+}
+
+// next returns the number of another job, if one is needed.
+func (c *score) next() (job int, needed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.faults >= *soakFaults || c.jobs >= 10**soakFaults || c.wrong+c.failed >= 3 {
+		return 0, false
+	}
+	c.jobs++
+	return c.jobs - 1, true
+}
+
+func (c *score) add(s *soak, passed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range s.landed {
+		c.landed[b]++
+		c.faults++
+	}
+	if s.wrong {
+		c.wrong++
+	} else if !passed {
+		c.failed++
+	}
+}
+
+// TestSoak runs jobs on the real program, and brings faults on them at random moments. A fault counts only if a
+// master reports it, which it does only while the job runs.
 func TestSoak(t *testing.T) {
 	if testing.Short() {
 		t.Skip("left to make test-long")
 	}
 	t.Parallel()
-	var faults, jobs, wrong, failed int
-	for ; faults < *soakFaults && jobs < 10**soakFaults && wrong+failed < 3; jobs++ {
-		seed := *soakSeed + uint64(jobs)
-		s := &soak{Rand: rand.New(rand.NewPCG(seed, 0))}
-		ran := false
-		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { ran = true; s.run(t) })
-		if !passed && !s.wrong {
-			failed++
-		}
-		if !ran {
-			return
-		}
-		faults += s.landed
-		if s.wrong {
-			wrong++
-		}
+	c := &score{landed: map[blow]int{}}
+	var running sync.WaitGroup
+	for range soakJobsAtOnce {
+		running.Go(func() {
+			for job, needed := c.next(); needed; job, needed = c.next() {
+				seed := *soakSeed + uint64(job)
+				s := &soak{Rand: rand.New(rand.NewPCG(seed, 0))}
+				c.add(s, t.Run(fmt.Sprint("seed=", seed), s.run))
+			}
+		})
 	}
+	running.Wait()
 	soakSummary = fmt.Sprintf("soak: %d faults in %d jobs, %d wrong outputs, %d jobs failed otherwise\n",
-		faults, jobs, wrong, failed)
-	if faults < *soakFaults {
-		t.Errorf("only %d faults landed", faults)
+		c.faults, c.jobs, c.wrong, c.failed)
+	for _, b := range slices.Sorted(maps.Keys(c.landed)) {
+		soakSummary += fmt.Sprintf("soak kind: %d %s\n", c.landed[b], b)
+	}
+	if c.faults < *soakFaults {
+		t.Errorf("only %d faults landed", c.faults)
 	}
 }
 
@@ -55,15 +91,21 @@ func TestSoak(t *testing.T) {
 type soak struct {
 	*rand.Rand
 	*testJob
-	landed int
-	wrong  bool
+	// blows are those that may come next. Each disk's comes once, and first, since it needs runs yet to be written.
+	blows, first []blow
+	fuse         *process
+	fill         func()
+	landed       []blow
+	wrong        bool
 }
 
-const faultsPerJob = 3
+const faultsPerJob = 5
 
-func (s *soak) run(t *testing.T) {
-	setup := everySetup[s.IntN(len(everySetup))]
-	setup.data, setup.timeout = []func() data{medium, large}[s.IntN(2)], shortTimeout
+func (s *soak) plan(t *testing.T) {
+	setup := setup{
+		shared: s.IntN(2) == 0, transport: []string{"quic", "tls", "tcp"}[s.IntN(3)], state: s.IntN(4) > 0,
+		data: []func() data{medium, large}[s.IntN(2)], timeout: shortTimeout,
+	}
 	for range 2 + s.IntN(3) {
 		setup.shares = append(setup.shares, 1+s.IntN(8))
 	}
@@ -72,25 +114,48 @@ func (s *soak) run(t *testing.T) {
 		setup.shares = append(setup.shares, 0)
 	}
 	s.testJob = newJob(t, setup)
-	s.startMaster()
+	s.blows = append(slices.Repeat([]blow{workerKilled}, 5), workerStopped)
+	if s.state {
+		s.blows = append(s.blows, masterKilled, masterKilled, masterKilled, bothKilled, bothKilled, allKilled, allKilled,
+			masterStopped)
+	}
+	var canFill bool
+	switch _, noFUSE := exec.LookPath("bindfs"); s.IntN(3) {
+	case 0:
+		if noFUSE == nil {
+			s.fuse, s.first = s.spareOnFUSE(0), []blow{diskStalled}
+		}
+	case 1:
+		if s.fill, canFill = s.spareOnTmpfs(0); canFill {
+			s.first = []blow{diskFull}
+		}
+	}
+}
+
+func (s *soak) run(t *testing.T) {
+	s.plan(t)
+	s.startMaster(soakStall)
 	s.startRest()
 	for range faultsPerJob {
-		if !s.awaitMoment() || !s.strike(s.IntN(len(s.workers))) {
+		b := append(s.first, s.blows[s.IntN(len(s.blows))])[0]
+		if !s.awaitMoment(len(s.first) > 0) {
 			break
 		}
-		s.landed++
-	}
-	s.master.succeeds()
-	// A worker that came back too late for the job waits for another master, and is told not to.
-	for i, w := range s.workers {
-		w.signal(syscall.SIGTERM)
-		if w.wait() < 0 {
-			s.sweep(i)
+		t.Logf("%v: %s", s.setup, b)
+		s.first = nil
+		if s.strike(b) {
+			s.landed = append(s.landed, b)
 		}
 	}
+	if s.master.wait() != 0 && !s.isOver() {
+		t.Fatal("the job failed")
+	}
+	s.dismissWorkers()
 	s.holdsNothing("tmp")
+	s.holdsNothing("state")
 	for _, w := range s.trial().Workers {
-		if w.PeakRSS > w.Memory*11/10 {
+		// What a stalled call holds stays beside the next life's memory.
+		if w.PeakRSS > w.Memory*11/10 && s.fuse == nil {
 			t.Errorf("%s peaked at %d bytes, with a --memory of %d", w.Name, w.PeakRSS, w.Memory)
 		}
 	}
@@ -101,55 +166,45 @@ func (s *soak) run(t *testing.T) {
 	}
 }
 
-// sweep removes the scratch of a worker that died as the job ended, as the next job there would.
-func (s *soak) sweep(i int) {
-	for _, kind := range []string{"tmp", "out"} {
-		for _, scratch := range glob(s.t, s.path(kind, i), ".dsort-*") {
-			check(s.t, os.RemoveAll(scratch))
+// isOver reports whether a master that was killed had already finished the job, and removed its journal.
+func (s *soak) isOver() bool {
+	return s.state && len(glob(s.t, s.stateDir(), "*")) == 0 && s.trial().Error == nil
+}
+
+// dismissWorkers ends those that came back too late for the job, and so wait for another master. What one that was
+// away at the end has left is for the next job there to remove.
+func (s *soak) dismissWorkers() {
+	for i, w := range s.workers {
+		if !w.hasExited() {
+			time.Sleep(100 * time.Millisecond)
+		}
+		w.signal(syscall.SIGTERM)
+		if w.wait() == 0 && w.stderr.count("left behind") == 0 {
+			continue
+		}
+		s.t.Logf("worker %d was away at the end", i)
+		for _, dir := range []string{s.path("tmp", i), s.path("tmp", 100+i), s.path("out", i)} {
+			for _, hidden := range glob(s.t, dir, ".dsort-*") {
+				check(s.t, os.RemoveAll(hidden))
+			}
 		}
 	}
 }
 
 // awaitMoment waits for a random phase to be entered anew, or for a later one, and then a little more.
-func (s *soak) awaitMoment() (running bool) {
-	phases := []string{"sample:", "sort:", "merge:", "merge:", "validate:"}
+func (s *soak) awaitMoment(early bool) (running bool) {
+	phases := []string{"sample:", "sort:", "sort:", "merge:", "merge:", "validate:"}
 	pattern := strings.Join(phases[s.IntN(len(phases)):], "|")
 	since := s.master.stderr.count(pattern)
-	if s.landed > 0 && s.IntN(4) == 0 {
+	switch {
+	case early:
+		return s.master.until("the start", func() bool { return s.master.stderr.count(anyPhase) > 0 })
+	case len(s.landed) > 0 && s.IntN(2) == 0:
 		since = -1 // hard on the heels of the last fault
 	}
 	running = s.master.until("a phase", func() bool { return s.master.stderr.count(pattern) > since })
 	// The longer mean reaches the part of the sort in which finished runs are being copied.
 	mean := []time.Duration{20 * time.Millisecond, 150 * time.Millisecond}[s.IntN(2)]
 	time.Sleep(time.Duration(s.ExpFloat64() * float64(mean)))
-	return running
-}
-
-// strike brings a fault on a worker, and reports whether it landed. Disks are wiped only after the
-// master knows of the death: losing a partition of a job that has succeeded is not a fault of the job's.
-func (s *soak) strike(i int) (landed bool) {
-	victim, stop, loss := s.workers[i], s.IntN(6) == 0, losses[s.IntN(len(losses))]
-	report := "lost worker"
-	if !s.shared {
-		report += ` \S+/out/` + strconv.Itoa(i)
-	}
-	// One that has only just been started must have joined, or there is no loss to report.
-	allJoined := func() bool { return s.master.stderr.count(`worker \S+ (re)?joined`) >= s.landed }
-	if !s.master.until("every worker", allJoined) {
-		return false
-	}
-	before := s.master.stderr.count(report)
-	s.t.Logf("%v: worker %d of %d, stop %v, loses %v", s.setup, i, len(s.workers), stop, loss)
-	if stop {
-		victim.signal(syscall.SIGSTOP)
-		defer victim.signal(syscall.SIGCONT)
-	} else {
-		victim.kill()
-	}
-	landed = s.master.until("the loss", func() bool { return s.master.stderr.count(report) > before })
-	if landed && !stop {
-		s.wipe(i, loss...)
-		s.startWorker(i)
-	}
-	return landed
+	return running && !s.master.hasExited()
 }

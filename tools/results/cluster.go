@@ -35,6 +35,8 @@ type job struct {
 	places       []place // one for each worker, with the master at the first; or none, for loopback
 
 	killAfter func() time.Duration // if set, when the last worker is killed and started again
+	// killsMaster has that happen to the master instead.
+	killsMaster bool
 }
 
 func (j job) contestant(name string) *contestant {
@@ -106,11 +108,23 @@ func (j job) run(ctx context.Context) (run, error) {
 	if err != nil {
 		return r, errors.Join(wait(master), fmt.Errorf("the master gave no address: %w", err))
 	}
-	processes.Go(func() error { return wait(master) })
+	processes.Go(func() error {
+		if !j.killsMaster {
+			return wait(master)
+		}
+		if err := awaitKill(master, start.Add(j.killAfter())); err != nil {
+			return err
+		}
+		next := j.command(ctx, j.masterLine(j.place(0)), j.place(0).wrapper...)
+		if err := next.Start(); err != nil {
+			return err
+		}
+		return wait(next)
+	})
 	for i := range j.input.shares {
 		processes.Go(func() error {
 			line := j.workerLine(j.place(i), strings.TrimSpace(address), strconv.Itoa(i))
-			if j.killAfter != nil && i == j.input.shares-1 {
+			if j.killAfter != nil && !j.killsMaster && i == j.input.shares-1 {
 				victim := j.command(ctx, line, j.place(i).wrapper...)
 				if err := runUntilKilled(victim, start.Add(j.killAfter())); err != nil {
 					return err
@@ -132,6 +146,10 @@ func runUntilKilled(p *process, when time.Time) error {
 	if err := p.Start(); err != nil {
 		return err
 	}
+	return awaitKill(p, when)
+}
+
+func awaitKill(p *process, when time.Time) error {
 	kill := time.AfterFunc(time.Until(when), func() { _ = p.Process.Kill() }) // its status shows a miss
 	defer kill.Stop()
 	err := p.Wait()

@@ -104,7 +104,7 @@ func measureMaster(l *lab, s *sheet) error {
 }
 
 func measureSoak(l *lab, s *sheet) error {
-	wanted := math.Ceil(200 * l.scale)
+	wanted := math.Ceil(2000 * l.scale)
 	command := fmt.Sprintf("make soak FAULTS=%g", wanted)
 	output, failure := l.inRepository(command)
 	_, summary, _ := strings.Cut("\n"+output, "\nsoak: ")
@@ -117,11 +117,38 @@ func measureSoak(l *lab, s *sheet) error {
 		fmt.Fprintln(os.Stderr, output)
 		s.gap("%s failed.", command)
 	}
-	s.intro = fmt.Sprintf("Worker processes are killed or stopped at random moments of %g jobs, "+
-		"and each job's output is compared with the right bytes.", jobs)
+	s.intro = fmt.Sprintf("Faults strike real processes at random moments of %g jobs, on local and shared storage "+
+		"and on all three transports.\nA disk that stalls is a FUSE mount whose daemon is stopped, and one that fills "+
+		"is a small tmpfs. Each job's output is\ncompared with the right bytes. A job fails otherwise if it exits 1, "+
+		"hangs for two minutes, or leaves a file behind,\nbut for the hidden files of a worker that was away "+
+		"when it ended.", jobs)
+	table := newTable("Fault", "Landed")
+	for _, kind := range regexp.MustCompile(`(?m)^soak kind: (\d+) (.*)`).FindAllStringSubmatch(output, -1) {
+		table.Add("", kind[2], kind[1])
+	}
+	s.tables = append(s.tables, table)
 	s.commands = append(s.commands, command)
 	s.atLeast("Faults", faults, wanted, "")
 	s.atMost("Wrong outputs", wrong, 0, "")
 	s.atMost("Jobs that failed otherwise", failed, 0, "")
+	return nil
+}
+
+func measureSimulation(l *lab, s *sheet) error {
+	schedules := max(math.Ceil(1e6*l.scale), 10_000)
+	command := fmt.Sprintf("go test ./internal/sched -run 'TestSimulation$' -v -timeout 1h -schedules %.0f", schedules)
+	s.intro = "The master's two state machines against simulated workers, networks and journals. A referee checks " +
+		"every order, and that each\njob ends well once its faults stop. The first schedule that fails ends the run."
+	s.commands = append(s.commands, command)
+	output, err := l.inRepository(command)
+	if err != nil {
+		return err
+	}
+	table := newTable("Event", "Times")
+	for _, event := range regexp.MustCompile(`(?m)\.go:\d+: (.*): (\d+)$`).FindAllStringSubmatch(output, -1) {
+		table.Add("", event[1], event[2])
+	}
+	s.tables = append(s.tables, table)
+	s.atLeast("Schedules that passed", schedules, 1e6, "")
 	return nil
 }

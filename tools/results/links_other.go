@@ -7,4 +7,4 @@ import "errors"
 func measureBound(*lab, *sheet) error { return errors.ErrUnsupported }
 func measureLinks(*lab, *sheet) error { return errors.ErrUnsupported }
 
-var measureNetworks, measureVerdict, measureForecast = measureLinks, measureBound, measureBound
+var measureNetworks, measureVerdict, measureForecast, measureResume = measureLinks, measureBound, measureBound, measureBound

@@ -54,7 +54,7 @@ func (p *process) cpuSeconds() float64 {
 }
 
 // chore is the longest that anything but a contestant may take.
-const chore = 30 * time.Minute
+const chore = time.Hour
 
 // do runs a line that is not measured.
 func (l *lab) do(line string) error {
