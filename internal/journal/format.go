@@ -25,7 +25,7 @@ const checksumDigits = 8
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func appendLine(lines []byte, r Record) ([]byte, error) {
-	text, err := json.Marshal(r)
+	text, err := json.Marshal(pack(r))
 	if err != nil {
 		return lines, err
 	}
@@ -34,14 +34,17 @@ func appendLine(lines []byte, r Record) ([]byte, error) {
 
 var syncedLine, _ = appendLine(nil, Record{Synced: true}) // it always encodes
 
-func parseLine(line []byte) (r Record, ok bool) {
-	if len(line) < checksumDigits+2 || line[checksumDigits] != ' ' || line[len(line)-1] != '\n' {
+func parseLine(whole []byte) (r Record, ok bool) {
+	if len(whole) < checksumDigits+2 || whole[checksumDigits] != ' ' || whole[len(whole)-1] != '\n' {
 		return r, false
 	}
-	text := line[checksumDigits+1 : len(line)-1]
-	sum, err := strconv.ParseUint(string(line[:checksumDigits]), 16, 32)
-	ok = err == nil && uint32(sum) == crc32.Checksum(text, castagnoli) && json.Unmarshal(text, &r) == nil
-	return r, ok
+	text := whole[checksumDigits+1 : len(whole)-1]
+	sum, err := strconv.ParseUint(string(whole[:checksumDigits]), 16, 32)
+	var l line
+	if err != nil || uint32(sum) != crc32.Checksum(text, castagnoli) || json.Unmarshal(text, &l) != nil {
+		return r, false
+	}
+	return l.unpack()
 }
 
 // DamageError says that a journal is not as it was written.
@@ -55,8 +58,8 @@ func (e *DamageError) Error() string {
 // versionOf reads only what every version of the format starts with. It is zero if the file has no header.
 func versionOf(data []byte) int {
 	var first struct{ Header struct{ Version int } }
-	line, _, _ := bytes.Cut(data, []byte{'\n'})
-	if len(line) <= checksumDigits || json.Unmarshal(line[checksumDigits:], &first) != nil {
+	text, _, _ := bytes.Cut(data, []byte{'\n'})
+	if len(text) <= checksumDigits || json.Unmarshal(text[checksumDigits:], &first) != nil {
 		return 0
 	}
 	return first.Header.Version
@@ -82,8 +85,8 @@ func parse(ctx context.Context, path string, data []byte) (records []Record, len
 	if count < 0 {
 		count = len(lines)
 	}
-	for _, line := range lines[:count] {
-		length += int64(len(line))
+	for _, counted := range lines[:count] {
+		length += int64(len(counted))
 	}
 	// Damage to the end of a line joins the next one to it.
 	if err == nil && bytes.Contains(data[length:], syncedLine) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -15,7 +16,9 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const testSilence = 300 * time.Millisecond
@@ -102,11 +105,11 @@ func TestEachMasterReadsAllBeforeIt(t *testing.T) {
 }
 
 func TestAnEndThatWasNeverSyncedIsDropped(t *testing.T) {
-	line, err := appendLine(nil, Record{Result: &Result{Attempt: 4}})
+	next, err := appendLine(nil, Record{Result: &Result{Attempt: 4}})
 	must(t, err)
-	ends := [][]byte{slices.Concat(make([]byte, len(line)), line)}
-	for cut := 1; cut < len(line); cut += 7 {
-		ends = append(ends, line[:cut], append(slices.Clone(line[:cut]), make([]byte, 100)...))
+	ends := [][]byte{slices.Concat(make([]byte, len(next)), next)}
+	for cut := 1; cut < len(next); cut += 7 {
+		ends = append(ends, next[:cut], append(slices.Clone(next[:cut]), make([]byte, 100)...))
 	}
 	for _, end := range ends {
 		dir := begun(t)
@@ -262,5 +265,23 @@ func TestTasksComeBackAsTheyWerePacked(t *testing.T) {
 	specs := []job.TaskSpec{merge, merge, {Pin: 2, Payload: merge.Payload, Bytes: 5}, {Rank: 1}, {}, merge}
 	if rows := Pack(specs); len(rows) != 5 || !reflect.DeepEqual(Unpack(rows), specs) {
 		t.Errorf("got %+v", rows)
+	}
+}
+
+func TestAResultComesBackAsItWasWritten(t *testing.T) {
+	for _, r := range []*Result{
+		{Accounts: resultfile.Numbers{}},
+		{
+			Attempt: 1 << 41, Task: sched.TaskID{Stage: 2, Index: 3}, Worker: 4, Granted: true, Retry: true,
+			Outcome:  job.Outcome{Records: 5, Bytes: 6, Digest: math.MaxUint64, Counters: map[string]int64{"a": -7}},
+			File:     &storage.Stamp{Index: 3, Dir: 1, Size: 6, ModTime: -8, Inode: math.MaxUint64, Mode: 0o640},
+			Accounts: resultfile.Numbers{9, 0, -10},
+		},
+	} {
+		text, err := appendLine(nil, Record{Result: r})
+		must(t, err)
+		if got, ok := parseLine(text); !ok || !reflect.DeepEqual(got.Result, r) {
+			t.Errorf("%+v came back as %+v", r, got.Result)
+		}
 	}
 }

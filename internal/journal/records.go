@@ -30,7 +30,7 @@ type Record struct {
 	Life    *Life           `json:"life,omitempty"`
 	Lost    *sched.WorkerID `json:"lost,omitempty"`
 	Share   *Share          `json:"share,omitempty"`
-	Result  *Result         `json:"result,omitempty"`
+	Result  *Result         `json:"-"` // see line
 	Fault   *Fault          `json:"fault,omitempty"`
 	Whole   *Whole          `json:"whole,omitempty"`
 	// Over says that the files are being removed.
@@ -139,24 +139,6 @@ type Life struct {
 type Share struct {
 	Stage int    `json:"stage"`
 	Data  []byte `json:"data"`
-}
-
-// Result is an attempt that has won. If it is Granted, this is synced before the grant is given.
-// A job has very many, so their names are short.
-type Result struct {
-	Attempt sched.AttemptID `json:"a"`
-	Stage   int             `json:"s,omitempty"`
-	Index   int             `json:"i,omitempty"`
-	Worker  sched.WorkerID  `json:"w,omitempty"`
-	Granted bool            `json:"g,omitempty"`
-	Retry   bool            `json:"retry,omitempty"`
-	// Outcome has no Data where that goes into the next stage's Share.
-	Outcome job.Outcome    `json:"o"`
-	File    *storage.Stamp `json:"f,omitempty"`
-	// The rest is for the report alone. Times are in microseconds. The master gives the numbers their meaning.
-	Runs   int                `json:"runs,omitempty"`
-	Times  resultfile.Numbers `json:"t"`
-	Counts resultfile.Numbers `json:"n"`
 }
 
 // Fault adds a fault to the job's, or takes the place of the one with its index.

@@ -139,7 +139,7 @@ func (m *master) noteReturn(w *member, s *session) {
 // join tells the scheduler of a worker and the files that it has, and returns those that it is to remove.
 func (m *master) join(w *member, found finding) (remove []storage.Stamp) {
 	kept, remove := m.review(found)
-	w.committed = map[int]storage.Stamp{}
+	w.committed = make(map[int]storage.Stamp, len(kept))
 	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
 		e := kept[task.Index]
 		if e != nil {

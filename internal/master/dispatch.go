@@ -113,7 +113,7 @@ func (m *master) carryOut(ctx context.Context) {
 		case sched.Inspect:
 			files := slices.Collect(maps.Values(w.committed))
 			slices.SortFunc(files, func(a, b storage.Stamp) int { return a.Index - b.Index })
-			inspect := &protocol.Inspect{Version: o.Version, Files: files, Count: m.fileCount()}
+			inspect := &protocol.Inspect{Version: o.Version, Files: files, Count: len(m.ledger.grants)}
 			m.send(protocol.Order{Inspect: inspect}, w.session)
 		case sched.Accept:
 			m.acceptResult(o)

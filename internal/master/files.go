@@ -2,7 +2,6 @@ package master
 
 import (
 	"io/fs"
-	"maps"
 	"slices"
 
 	"github.com/dsort/dsort/internal/sched"
@@ -29,14 +28,14 @@ func (m *master) trusts(e *entry, f finding) bool {
 // review returns the attempts whose files are there, by index, and the files to remove. A file was whole before its
 // grant, so it counts whether or not the master has heard of its commit.
 func (m *master) review(f finding) (kept map[int]*entry, remove []storage.Stamp) {
-	kept = map[int]*entry{}
+	kept = make(map[int]*entry, len(f.existing))
 	old := map[int][]storage.Stamp{}
 	for _, s := range f.old {
 		old[s.Index] = append(old[s.Index], s)
 	}
 	for _, found := range f.existing {
 		isOwn := false
-		for _, e := range m.ledger.grants[found.Index] {
+		for _, e := range m.ledger.grantsAt(found.Index) {
 			matches := slices.ContainsFunc(e.files, found.Matches)
 			if matches && m.trusts(e, f) && kept[found.Index] == nil {
 				kept[found.Index] = e
@@ -70,6 +69,14 @@ func (e *entry) noteFile(stamp storage.Stamp) {
 
 func (e *entry) file() storage.Stamp { return e.files[len(e.files)-1] }
 
+// grantsAt takes any index that a file's name may have.
+func (l *ledger) grantsAt(index int) []*entry {
+	if index < 0 || index >= len(l.grants) {
+		return nil
+	}
+	return l.grants[index]
+}
+
 // grantedAt returns the files that may have been committed under an index.
 func (l *ledger) grantedAt(index int) (stamps []storage.Stamp) {
 	for _, e := range l.grants[index] {
@@ -80,7 +87,7 @@ func (l *ledger) grantedAt(index int) (stamps []storage.Stamp) {
 
 // allGranted returns the files that any worker may have committed.
 func (l *ledger) allGranted() (all []storage.Stamp) {
-	for _, index := range slices.Sorted(maps.Keys(l.grants)) {
+	for index := range l.grants {
 		all = append(all, l.grantedAt(index)...)
 	}
 	return all
@@ -108,14 +115,4 @@ func (m *master) modeFor(w *member, index int) fs.FileMode {
 		return 0
 	}
 	return old[max(slices.IndexFunc(old, func(s storage.Stamp) bool { return s.Index == index }), 0)].Mode
-}
-
-// fileCount returns how many files the job's output has at most.
-func (m *master) fileCount() (count int) {
-	for _, stage := range m.plan.Stages {
-		if stage.Keep == sched.OnDisk {
-			count += len(stage.Tasks)
-		}
-	}
-	return count
 }

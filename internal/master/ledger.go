@@ -21,8 +21,9 @@ type ledger struct {
 	running map[sched.AttemptID]*entry
 	ended   []*entry
 	winners [][]*entry // by stage and task
-	// grants has the attempts that have been allowed to commit, by index.
-	grants  map[int][]*entry
+	// grants has the attempts that have been allowed to commit, by index, and granted counts the indexes with any.
+	grants  [][]*entry
+	granted int
 	retries map[sched.WorkerID]int
 	sharers sharers
 }
@@ -56,7 +57,7 @@ func (config Config) Settings(alone bool) resultfile.Settings {
 func newLedger(config Config, alone bool) *ledger {
 	return &ledger{
 		trial:   resultfile.Trial{Settings: config.Settings(alone)},
-		running: map[sched.AttemptID]*entry{}, grants: map[int][]*entry{},
+		running: map[sched.AttemptID]*entry{},
 		retries: map[sched.WorkerID]int{}, sharers: sharers{},
 	}
 }
@@ -74,6 +75,9 @@ func (l *ledger) open(plan job.Plan) {
 	l.stages, l.trial.Records, l.trial.Bytes = plan.Stages, plan.Records, plan.Bytes
 	for _, stage := range plan.Stages {
 		l.winners = append(l.winners, make([]*entry, len(stage.Tasks)))
+		if stage.Keep == sched.OnDisk {
+			l.grants = make([][]*entry, len(stage.Tasks))
+		}
 	}
 }
 
@@ -103,6 +107,9 @@ func (l *ledger) ago(seconds float64) float64 { return max(l.now()-max(seconds, 
 func (l *ledger) grant(e *entry, boot string) {
 	if e.report.File != nil {
 		e.noteFile(*e.report.File)
+	}
+	if len(l.grants[e.task.Index]) == 0 {
+		l.granted++
 	}
 	e.boot, l.grants[e.task.Index] = boot, append(l.grants[e.task.Index], e)
 }

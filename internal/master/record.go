@@ -1,9 +1,6 @@
 package master
 
 import (
-	"math"
-	"time"
-
 	"github.com/dsort/dsort/internal/journal"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -50,7 +47,7 @@ func (m *master) recordResult(e *entry) {
 		return
 	}
 	r := &journal.Result{
-		Attempt: e.attempt, Stage: e.task.Stage, Index: e.task.Index, Worker: e.worker, Retry: e.retry,
+		Attempt: e.attempt, Task: e.task, Worker: e.worker, Retry: e.retry,
 		Granted: m.plan.Stages[e.task.Stage].Keep == sched.OnDisk, Outcome: e.report.Outcome,
 	}
 	if m.goesIntoShare(e.task.Stage) {
@@ -59,14 +56,14 @@ func (m *master) recordResult(e *entry) {
 	if len(e.files) > 0 {
 		r.File = new(e.file())
 	}
-	times, counts := e.accounts()
-	for _, seconds := range times {
-		r.Times = append(r.Times, int64(math.Round(*seconds*float64(time.Second/time.Microsecond))))
-	}
+	r.Accounts = resultfile.Numbers{int64(e.report.Runs)}
+	counts, times := e.accounts()
 	for _, count := range counts {
-		r.Counts = append(r.Counts, *count)
+		r.Accounts = append(r.Accounts, *count)
 	}
-	r.Runs = e.report.Runs
+	for _, seconds := range times {
+		r.Accounts = append(r.Accounts, int64(*seconds/accountsUnit))
+	}
 	m.Journal.Append(journal.Record{Result: r})
 }
 
@@ -75,28 +72,30 @@ func (m *master) goesIntoShare(stage int) bool {
 	return stage+1 < len(m.plan.Stages) && m.plan.Stages[stage+1].Share != nil
 }
 
-// accounts lists an entry's numbers in the order of a journal.Result. New ones go at the end.
-func (e *entry) accounts() (times []*float64, counts []*int64) {
+// accountsUnit is that of the times in a journal.Result, in seconds.
+const accountsUnit = 1e-6
+
+// accounts lists an entry's numbers in the order in which a journal.Result has them, after its runs.
+func (e *entry) accounts() (counts [4]*int64, times [11]*float64) {
 	r, w := e.report, &e.report.Work
-	times = []*float64{
+	return [...]*int64{&w.Bytes, &w.ReadBytes, &w.WriteBytes, &r.NetworkBytes}, [...]*float64{
 		&e.start, &e.done, &w.CPUSeconds, &w.TaskSeconds, &w.ReadWait, &w.WriteWait, &w.NetworkWait,
 		&r.SinceFirstFetch, &r.SinceFetch, &r.SinceSync, &r.SyncWait,
 	}
-	return times, []*int64{&w.Bytes, &w.ReadBytes, &w.WriteBytes, &r.NetworkBytes}
 }
 
 // entryOf is the inverse of recordResult.
 func entryOf(r *journal.Result) *entry {
 	e := &entry{
-		attempt: r.Attempt, task: sched.TaskID{Stage: r.Stage, Index: r.Index}, worker: r.Worker, retry: r.Retry,
-		outcome: resultfile.Done, report: &protocol.Done{Attempt: r.Attempt, Outcome: r.Outcome, Runs: r.Runs, File: r.File},
+		attempt: r.Attempt, task: r.Task, worker: r.Worker, retry: r.Retry, outcome: resultfile.Done,
+		report: &protocol.Done{Attempt: r.Attempt, Outcome: r.Outcome, Runs: int(r.Accounts.At(0)), File: r.File},
 	}
-	times, counts := e.accounts()
-	for i, seconds := range times {
-		*seconds = (time.Duration(r.Times.At(i)) * time.Microsecond).Seconds()
-	}
+	counts, times := e.accounts()
 	for i, count := range counts {
-		*count = r.Counts.At(i)
+		*count = r.Accounts.At(1 + i)
+	}
+	for i, seconds := range times {
+		*seconds = float64(r.Accounts.At(1+len(counts)+i)) * accountsUnit
 	}
 	e.end = e.done
 	return e

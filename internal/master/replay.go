@@ -77,7 +77,7 @@ func (r *replayer) applyResult(e *entry) error {
 	switch stages[id.Stage].Keep {
 	case sched.AtMaster:
 		r.results[id] = e
-		r.anyAfterFiles = r.anyAfterFiles || len(r.ledger.grants) > 0
+		r.anyAfterFiles = r.anyAfterFiles || r.ledger.granted > 0
 	case sched.OnDisk:
 		boot := r.members[e.worker].boot
 		if r.shared != nil {

@@ -81,7 +81,7 @@ func (m *master) resume() error {
 		Kind: resultfile.FaultMaster, At: min(max(m.Journal.LastSign.Sub(p.plan.Started).Seconds(), r.latest), now),
 	})
 	m.notef("resuming the job in %s, which began at %s and has committed %s", m.Journal.Dir,
-		p.plan.Started.Local().Format(time.DateTime), english.Plural(len(m.ledger.grants), "partition", ""))
+		p.plan.Started.Local().Format(time.DateTime), english.Plural(m.ledger.granted, "partition", ""))
 	m.awaitWorkers(r)
 	return nil
 }

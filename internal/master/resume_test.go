@@ -1,6 +1,7 @@
 package master
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"math/rand/v2"
@@ -21,15 +22,15 @@ import (
 
 // fillAsAWorkerDoes gives a report the numbers that take room in a journal.
 func fillAsAWorkerDoes(d *protocol.Done, keep sched.Keep, index int) {
-	bytes, seconds := d.Outcome.Bytes, func() float64 { return 30 * rand.Float64() }
+	size, seconds := d.Outcome.Bytes, func() float64 { return 30 * rand.Float64() }
 	d.Work = resultfile.Work{
-		Bytes: bytes, ReadBytes: bytes, WriteBytes: bytes, CPUSeconds: seconds(), TaskSeconds: seconds(),
+		Bytes: size, ReadBytes: size, WriteBytes: size, CPUSeconds: seconds(), TaskSeconds: seconds(),
 		ReadWait: seconds(), WriteWait: seconds(), NetworkWait: seconds(),
 	}
 	if keep == sched.OnDisk {
-		d.NetworkBytes, d.SinceFirstFetch, d.SinceFetch, d.SinceSync = bytes, seconds(), seconds(), seconds()
+		d.NetworkBytes, d.SinceFirstFetch, d.SinceFetch, d.SinceSync = size, seconds(), seconds(), seconds()
 		d.File = &storage.Stamp{
-			Index: index, Dir: index % 8, Size: bytes, ModTime: rand.Int64(), Inode: rand.Uint64N(1 << 32), Mode: 0o644,
+			Index: index, Dir: index % 8, Size: size, ModTime: rand.Int64(), Inode: rand.Uint64N(1 << 32), Mode: 0o644,
 		}
 	}
 }
@@ -68,7 +69,7 @@ type endedJob struct {
 func endPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64) endedJob {
 	dir := tb.TempDir()
 	j := startPretendJob(tb, Config{Workers: workers, Journal: openJournal(tb, dir)}, each, bytesEach)
-	j.runUntil(func() bool { return len(j.ledger.grants) > j.shape.Partitions*9/10 })
+	j.runUntil(func() bool { return j.ledger.granted > j.shape.Partitions*9/10 })
 	must(tb, j.Journal.Close())
 	return endedJob{dir, j.returns(), len(j.ledger.running), j.scheduler.Progress(j.stage)}
 }
@@ -76,9 +77,18 @@ func endPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64)
 // resume returns once the next master has taken up all the workers' work.
 func (e endedJob) resume(tb testing.TB) *harness {
 	h := newHarness(tb, Config{Planner: NewSort(false), Workers: len(e.readies), Journal: openJournal(tb, e.dir)})
+	// As in the real master, each connection has a goroutine that decodes its messages.
 	for line, ready := range e.readies {
 		h.hear(line, mustEncode(tb, pretendHello(line)))
-		h.hear(line, ready)
+		heard := event{session: h.lines[line]}
+		go func() {
+			heard.report, heard.err = protocol.Decode[protocol.Report](bytes.NewReader(ready))
+			h.events <- heard
+		}()
+	}
+	for range e.readies {
+		h.handle(<-h.events)
+		h.carryOut(tb.Context())
 	}
 	must(tb, errors.Join(h.err, h.Journal.Close()))
 	if h.isResuming() || h.ledger.trial.Retries > 0 || len(h.ledger.running) != e.running ||
@@ -99,7 +109,7 @@ func TestNextMasterSendsNoTaskAndNoSplittersAgain(t *testing.T) {
 }
 
 // BenchmarkResumeAtScale times a master that follows another late in a pretend 100 TB on 512 workers: from opening
-// the journal until it has heard every worker, whose messages it decodes one after the other.
+// the journal until it has heard every worker.
 func BenchmarkResumeAtScale(b *testing.B) {
 	const workers = 512
 	each := mem.Budget{Memory: 64 * gigabyte, Threads: 64, Networked: true}

@@ -140,7 +140,7 @@ func (m *master) verifyInput(ctx context.Context) error {
 }
 
 func (m *master) checkShared() error {
-	dirs, granted, count := &m.shared.dirs, m.ledger.allGranted(), m.fileCount()
+	dirs, granted, count := &m.shared.dirs, m.ledger.allGranted(), len(m.ledger.grants)
 	return m.guard("list", dirs.Paths[0], func() error { return dirs.CheckWhole(granted, count) })
 }
 
