@@ -91,3 +91,11 @@ func TestAFlagMayNotHaveABuiltInName(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobKeepsAFlagWhoseNameDsortTookLater(t *testing.T) {
+	b := newFixture(t)
+	// dsort's own would want a value.
+	if cmd := b.command("flag-state", "in", "-o", "out", "--state"); cmd.Run() != nil {
+		t.Error(cmd.Stderr)
+	}
+}

@@ -55,6 +55,7 @@ var jobs = map[string]mapreduce.Job{
 	"flag-o":       withFlag("o"),
 	"flag-h":       withFlag("h"),
 	"flag-trace":   withFlag("trace"),
+	"flag-state":   withFlag("state"),
 }
 
 func hold(key string) {

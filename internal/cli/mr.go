@@ -28,6 +28,9 @@ Other hosts must have the inputs and DIR at the same paths.`
 // mrRestarts is how often each worker may die, as it does whenever the job's code exits.
 const mrRestarts = 32
 
+// yieldingFlags came after jobs could have flags, so a job that has one of the same name keeps it.
+var yieldingFlags = []string{"state", "stall-timeout"}
+
 // mrCommand is one run of a MapReduce job, as its flags describe it.
 type mrCommand struct {
 	master    Master
@@ -52,7 +55,7 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 			return c.run(cmd)
 		},
 	}
-	flags := cmd.Flags()
+	flags := pflag.NewFlagSet(job.Name, pflag.ContinueOnError)
 	flags.StringVarP(&c.master.Job.Output, "output", "o", "", "`DIR` for the output")
 	flags.IntVar(&c.master.Job.Workers, "workers", 0,
 		"use `N` worker processes (default: none but this one, or one on each host)")
@@ -68,6 +71,11 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 	DiskFlags(flags, &c.master.Job)
 	flags.Lookup("listen").Usage = "be the master of workers that you start, and let them join at `HOST:PORT`; " +
 		":0 is any free port"
+	flags.VisitAll(func(f *pflag.Flag) {
+		if !slices.Contains(yieldingFlags, f.Name) || !job.Flags.Has(f.Name) {
+			cmd.Flags().AddFlag(f)
+		}
+	})
 	return cmd
 }
 

@@ -20,11 +20,15 @@ import (
 )
 
 // State is where a job keeps its journal, if it does.
-type State struct{ Dir string }
+type State struct {
+	Dir  string
+	flag *pflag.Flag
+}
 
 // AddFlags adds --state.
 func (s *State) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Dir, "state", "", "keep a journal in `DIR`, from which the same command resumes the job")
+	s.flag = flags.Lookup("state")
 }
 
 // freeFlags may change when a job is resumed, since the result does not depend on them.
@@ -70,7 +74,7 @@ func asPaths(words []string) []byte {
 // Run calls run with the job's journal open, if there is to be one. run must write the result file, unless the
 // journal is fenced, since the journal goes only after that.
 func (s *State) Run(cmd *cobra.Command, job *master.Config, inputs []string, run func() error) (err error) {
-	if !cmd.Flags().Changed("state") {
+	if !s.flag.Changed {
 		return run()
 	}
 	if err := CheckPaths(s.Dir); err != nil {

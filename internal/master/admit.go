@@ -112,10 +112,10 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 }
 
 func (w *member) beginLife(life job.LifeID, address sched.Identity, boot string) {
-	if w.lives == 0 || w.life != life {
+	if w.lives == 0 || w.life != life || w.lost {
 		w.lives++
 	}
-	w.life, w.address, w.boot = life, address, boot
+	w.life, w.address, w.boot, w.lost = life, address, boot, false
 }
 
 func (m *master) noteReturn(w *member, s *session) {

@@ -32,6 +32,7 @@ func (m *master) onTaskNews(w *member, r protocol.Report) {
 	case r.Failed != nil && m.ledger.isRunning(r.Failed.Attempt, w.ID):
 		f := r.Failed
 		failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.name, f.Error)}
+		failure.Excused = slices.ContainsFunc(m.present(), func(s *session) bool { return s.member.status.Stuck })
 		if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
 			m.notef("%v", failure.Err)
 			m.noteFault(resultfile.FaultTask, w, f.Error)

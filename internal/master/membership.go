@@ -27,8 +27,10 @@ type member struct {
 	host resultfile.Host
 	old  []storage.Stamp // of an earlier job, as listed before this one began
 
-	session   *session // nil while it is absent
+	session *session // nil while it is absent
+	// lives counts how often it has joined, other than to greet a new master.
 	lives     int
+	lost      bool
 	life      job.LifeID     // the latest
 	address   sched.Identity // likewise
 	boot      string         // likewise
@@ -153,7 +155,7 @@ func (m *master) dismiss(s *session, reason error) {
 func (m *master) lose(w *member, reason error) {
 	s := w.session
 	m.noteLoss(s, reason)
-	s.member, w.session = nil, nil
+	s.member, w.session, w.lost = nil, nil, true
 	m.scheduler.Lose(w.ID)
 	m.ledger.lose(w.ID)
 	switch {

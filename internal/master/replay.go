@@ -33,7 +33,7 @@ func (r *replayer) apply(record journal.Record) (err error) {
 	case record.Life != nil:
 		return r.applyLife(record.Life)
 	case record.Lost != nil && r.isWorker(*record.Lost):
-		r.past.seats[*record.Lost].Present = false
+		r.past.seats[*record.Lost].Present, r.members[*record.Lost].lost = false, true
 	case record.Share != nil:
 		r.shares[record.Share.Stage] = record.Share.Data
 	case record.Result != nil:

@@ -167,6 +167,8 @@ type Status struct {
 	Shuffle  resultfile.Shuffle
 	Progress map[sched.AttemptID]int64 `json:",omitempty"` // of those that are running
 	Resident int64
+	// Stuck says that a disk has kept a call waiting for longer than peers would.
+	Stuck bool `json:",omitempty"`
 
 	// Counters have an arbitrary zero, which the first status gives. Their growth since the one before is Stage's.
 	Counters resultfile.Counters

@@ -129,7 +129,9 @@ const (
 type Failure struct {
 	Blame Blame
 	Input int // with BlameInput, the index of that task
-	Err   error
+	// Excused says, with BlamePeer, that some worker is waiting for a disk. That ends by itself, or as a stall.
+	Excused bool
+	Err     error
 }
 
 // Fail reports that an attempt has failed.
@@ -139,7 +141,7 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 		return
 	}
 	if failure.Blame == BlamePeer && a.version == s.version {
-		s.block(a, failure.Err)
+		s.block(a, failure)
 		return
 	}
 	s.abandon(a)
@@ -175,10 +177,10 @@ func (s *Scheduler) canRedo(id TaskID) bool {
 
 // block holds a task back until the next tick, and gives up once its peer has been out of reach for
 // too long or too often. A peer's death does not count, since it brings a new version.
-func (s *Scheduler) block(a *attempt, err error) {
+func (s *Scheduler) block(a *attempt, failure Failure) {
 	s.retire(a)
 	t := s.task(a.task)
-	if t.blockedIn != s.version {
+	if t.blockedIn != s.version || failure.Excused {
 		t.blockedIn, t.blockedSince, t.outages = s.version, s.now, 1
 	} else if s.now-a.started > s.limits.Unreachable {
 		// An attempt that lasted this long did reach its peers for a while.
@@ -186,7 +188,7 @@ func (s *Scheduler) block(a *attempt, err error) {
 		t.outages++
 	}
 	if s.now-t.blockedSince > s.limits.Unreachable || t.outages >= MaxFailures {
-		s.end(err)
+		s.end(failure.Err)
 	} else if len(t.running) == 0 {
 		s.delayed = append(s.delayed, a.task)
 	}

@@ -37,6 +37,7 @@ type call struct {
 	device   Device
 	// thread is set for a call that is many steps, each of which wakes that thread.
 	thread int
+	began  time.Time
 }
 
 // lookOp is a call that only tries whether a disk answers. A frozen one may, and a cache may answer a stat, so
@@ -67,6 +68,7 @@ func (s *Disks) watch(c call, do func() error) error {
 	if s == nil {
 		return do()
 	}
+	c.began = time.Now()
 	s.mu.Lock()
 	if c.device == 0 {
 		c.device = s.roots[s.rootOf(c.path)]
@@ -88,6 +90,16 @@ func (s *Disks) watch(c call, do func() error) error {
 		}
 	}()
 	return do()
+}
+
+// HasWaited reports whether a call that is watched has been open for so long.
+func (s *Disks) HasWaited(d time.Duration) bool {
+	for c := range s.openCalls() {
+		if time.Since(c.began) > d {
+			return true
+		}
+	}
+	return false
 }
 
 // Abandon stops the watch on a directory, whose calls may never return, under each of its names.

@@ -66,6 +66,7 @@ func (a *accounts) read(s *protocol.Status, disks *storage.Disks) {
 func (l *life) status() *protocol.Status {
 	s := &protocol.Status{Progress: map[sched.AttemptID]int64{}}
 	l.accounts.read(s, l.Disks)
+	s.Stuck = l.Disks.HasWaited(l.welcome.Timeout)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, a := range l.attempts {

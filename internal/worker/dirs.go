@@ -23,6 +23,8 @@ type dirs struct {
 	mu sync.Mutex
 	// failed are directories that take no more runs, and needed are those that may have a file of the output.
 	failed, needed []string
+	// listed says that needed is complete.
+	listed bool
 }
 
 func (w *Worker) claim() error {
@@ -121,24 +123,49 @@ func (w *Worker) need(dir string) bool {
 	return !w.Disks.IsAbandoned(dir)
 }
 
-// abandon gives up the directory in which a call has stalled, and reports whether the worker can do without it.
-// It cannot if that is an input's, or has a file of the output, which would be there twice if it were made again.
-func (w *Worker) abandon(stall *storage.StallError) (spare bool) {
+// noteListed says that need has been told of all that is in the output directories.
+func (w *Worker) noteListed() {
 	w.dirs.mu.Lock()
-	dir, isScratch := "", false
-	for _, c := range slices.Concat(w.dirs.outputs, w.dirs.tmp) {
-		if storage.IsWithin(stall.Path, c.Paths[0]) && len(c.Paths[0]) > len(dir) {
+	defer w.dirs.mu.Unlock()
+	w.dirs.listed = true
+}
+
+// abandon gives up the directory in which a call has stalled, and reports whether the worker can do without it.
+func (w *Worker) abandon(stall *storage.StallError) (spare bool) {
+	dir := ""
+	for i, c := range slices.Concat(w.dirs.outputs, w.dirs.tmp) {
+		own := c.Paths[0]
+		if i >= len(w.dirs.outputs) { // a --tmp may have an input in it too
+			own = c.Scratch[0]
+		}
+		if (storage.IsWithin(stall.Path, own) || stall.Path == c.Paths[0]) && len(c.Paths[0]) > len(dir) {
 			dir = c.Paths[0]
 		}
-		isScratch = isScratch || storage.IsWithin(stall.Path, c.Scratch[0]) || stall.Path == c.Paths[0]
 	}
-	if isScratch || slices.Contains(pathsOf(w.dirs.outputs), dir) {
-		w.Disks.Abandon(append(w.dirs.given[dir], dir)...)
+	if dir == "" {
+		return false
 	}
-	isNeeded := slices.Contains(w.dirs.needed, dir)
+	w.dirs.mu.Lock()
+	w.Disks.Abandon(append(w.dirs.given[dir], dir)...)
 	w.dirs.mu.Unlock()
-	outputs := slices.DeleteFunc(pathsOf(w.dirs.outputs), w.Disks.IsAbandoned)
-	return isScratch && !isNeeded && len(w.runDirs()) > 0 && (len(outputs) > 0 || len(w.dirs.outputs) == 0)
+	return w.checkDirs() == nil
+}
+
+// checkDirs refuses to go on with what is left of the directories. One that has a file of the output cannot be
+// spared, since that would be there twice if it were made again.
+func (w *Worker) checkDirs() error {
+	hasRunDirs, outputs := len(w.runDirs()) > 0, pathsOf(w.dirs.outputs)
+	w.dirs.mu.Lock()
+	defer w.dirs.mu.Unlock()
+	needed := w.dirs.needed
+	if !w.dirs.listed {
+		needed = outputs
+	}
+	if !hasRunDirs || slices.ContainsFunc(needed, w.Disks.IsAbandoned) ||
+		len(outputs) > 0 && len(slices.DeleteFunc(outputs, w.Disks.IsAbandoned)) == 0 {
+		return errors.New("too many of its disks have stalled or failed")
+	}
+	return nil
 }
 
 // release goes from the last directory to the first, since an earlier claim may have made a later one's parent.

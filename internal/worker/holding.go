@@ -68,13 +68,14 @@ func (l *life) listOutput(r *protocol.Ready) (err error) {
 	for _, id := range l.findIDs(l.welcome.Job) {
 		r.IDs = append(r.IDs, id.worker)
 	}
+	for _, stamp := range r.Existing {
+		l.need(outputs.Paths[stamp.Dir])
+	}
+	l.noteListed()
 	if len(r.Existing) == 0 {
 		return nil
 	}
 	r.Refusal = outputs.Refusal(r.Existing[0]).Error()
-	for _, stamp := range r.Existing {
-		l.need(outputs.Paths[stamp.Dir])
-	}
 	// A file counts from here on, though the process that named it may have died before it synced the name.
 	return outputs.SyncNames()
 }

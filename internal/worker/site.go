@@ -25,6 +25,9 @@ func (l *life) open() error {
 	if err != nil {
 		return &quitError{error: err}
 	}
+	if err := l.checkDirs(); err != nil {
+		return fatal(err)
+	}
 	if err := l.openSite(kind); err != nil {
 		return fatal(err)
 	}

@@ -211,9 +211,9 @@ func (w *Worker) leave(verdict *protocol.End, err error) error {
 		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
 	}
 	if jobOver && l != nil && l.begun.Load() && !l.site.Shared {
-		err = errors.Join(err, w.Disks.UnlessStalled(w.stallWatch(), func() error {
-			return l.site.Outputs.Remove(verdict.Remove)
-		}))
+		watch := w.stallWatch()
+		watch.Dirs = l.site.Outputs.InUse
+		err = errors.Join(err, w.Disks.UnlessStalled(watch, func() error { return l.site.Outputs.Remove(verdict.Remove) }))
 	}
 	return errors.Join(err, closeErr, w.leaveID(verdict, err), w.release(succeeded))
 }

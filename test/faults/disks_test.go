@@ -165,3 +165,19 @@ func TestSortInOneProcessOutlivesAStalledTmpDisk(t *testing.T) {
 		t.Error("the output is not the stable sort of the input")
 	}
 }
+
+// Its peers give up their calls long before the stall is certain, and must not give up the job.
+func TestStallOutlastsThePatienceWithAPeer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left to make test-long")
+	}
+	t.Parallel()
+	j := newJob(t, setup{data: medium, transport: "tls", timeout: "1s"})
+	j.spares[0] = j.path("tmp", 9)
+	j.startMaster("--stall-timeout=15s")
+	held := j.startTrapped(0, trap{At: `^read .*/tmp/9/`})
+	j.startRest()
+	j.master.await("tmp/9 has stalled", 1)
+	held.release()
+	j.everyoneSucceeds()
+}
