@@ -285,3 +285,20 @@ func TestAResultComesBackAsItWasWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestStoredJournalsLoseNothingWhenRead(t *testing.T) {
+	for _, name := range []string{"sort.1", "mr.1"} {
+		stored, err := os.ReadFile("../../test/promises/testdata/journals/" + name)
+		must(t, err)
+		records, _, err := parse(t.Context(), name, stored)
+		must(t, err)
+		var written []byte
+		for _, r := range records {
+			written, err = appendLine(written, r)
+			must(t, err)
+		}
+		if string(written) != string(stored) {
+			t.Errorf("%s is written back as\n%s", name, written)
+		}
+	}
+}

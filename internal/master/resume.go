@@ -115,7 +115,7 @@ func (m *master) resumePlan(plan *journal.Plan) (err error) {
 		return err
 	}
 	if len(m.plan.Stages) != len(plan.Stages) {
-		return m.damaged("its plan is not one of this job")
+		return errors.New("the job began with another kind of output: a path that ends in / is a directory")
 	}
 	for i, tasks := range plan.Stages {
 		m.plan.Stages[i].Tasks = journal.Unpack(tasks)

@@ -20,7 +20,8 @@ func TestCommand(t *testing.T) {
 	goTool(t, "build", "-buildvcs=false", "-o", bin, "./cmd/dsort")
 	t.Run("ReadsOldFiles", func(t *testing.T) {
 		testscript.Run(t, testscript.Params{
-			Files: []string{"testdata/old_files.txtar"},
+			Files: []string{"testdata/old_files.txtar", "testdata/old_journals.txtar"},
+			Cmds:  map[string]func(*testscript.TestScript, bool, []string){"place": placeJournal},
 			Setup: func(env *testscript.Env) error {
 				env.Setenv("PATH", bin)
 				return os.CopyFS(filepath.Join(env.WorkDir, "old"), os.DirFS("testdata"))
