@@ -84,7 +84,8 @@ func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.
 		return cli.Usagef("%w", err)
 	}
 	switch {
-	case state.Dir != "" && (storage.IsStreamOutput(job.Output) || slices.ContainsFunc(job.Inputs, storage.IsStreamInput)):
+	case state.Dir != "" &&
+		(storage.IsStreamOutput(job.Output) || slices.ContainsFunc(job.Inputs, storage.IsStreamInput)):
 		return cli.Usagef("--state needs files to come back to, and a stream is gone once it has passed")
 	case job.Output != "" && len(dirs) > 0:
 		return cli.Usagef("give either -o or -O, not both")

@@ -32,7 +32,8 @@ func must(t testing.TB, err error) {
 
 func options(dir string) Options {
 	return Options{
-		Dir: dir, Arguments: []Argument{{"N", []byte("3")}}, Silence: testSilence, Overtake: true, StallTimeout: time.Minute,
+		Dir: dir, Arguments: []Argument{{"N", []byte("3")}}, Silence: testSilence, Overtake: true,
+		StallTimeout: time.Minute,
 	}
 }
 
@@ -113,7 +114,8 @@ func TestAnEndThatWasNeverSyncedIsDropped(t *testing.T) {
 	}
 	for _, end := range ends {
 		dir := begun(t)
-		must(t, os.WriteFile(filepath.Join(dir, "journal.1"), append([]byte(filesIn(t, dir)["journal.1"]), end...), 0o666))
+		must(t, os.WriteFile(filepath.Join(dir, "journal.1"),
+			append([]byte(filesIn(t, dir)["journal.1"]), end...), 0o666))
 		// The third master must not stumble over what the second has dropped.
 		for range 2 {
 			j := open(t, dir)

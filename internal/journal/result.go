@@ -48,7 +48,8 @@ func pack(record Record) line {
 	o, bit := r.Outcome, map[bool]int64{true: 1}
 	numbers := []int64{
 		bit[r.Granted]*grantedBit | bit[r.Retry]*retryBit | bit[r.File != nil]*fileBit,
-		int64(r.Attempt), int64(r.Task.Stage), int64(r.Task.Index), int64(r.Worker), o.Records, o.Bytes, int64(o.Digest),
+		int64(r.Attempt), int64(r.Task.Stage), int64(r.Task.Index), int64(r.Worker),
+		o.Records, o.Bytes, int64(o.Digest),
 	}
 	if f := r.File; f != nil {
 		numbers = append(numbers, int64(f.Index), int64(f.Dir), f.Size, f.ModTime, int64(f.Inode), int64(f.Mode))

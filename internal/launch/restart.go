@@ -92,7 +92,9 @@ func (c *Cluster) succeed(ctx context.Context, a *Agent, remove bool) (*Agent, e
 	if err := c.startAgent(ctx, next); err != nil {
 		return next, err
 	}
-	request := adoptRequest{Claims: a.Claims, Earlier: a.processes, Missing: a.Missing, Beacon: a.beacon, Remove: remove}
+	request := adoptRequest{
+		Claims: a.Claims, Earlier: a.processes, Missing: a.Missing, Beacon: a.beacon, Remove: remove,
+	}
 	a.processes = append(a.processes, next.Process)
 	_, err := adoptMethod.Call(ctx, next, request)
 	return next, err

@@ -58,7 +58,9 @@ const beaconMethod Method[beaconAddress, None] = "beacon"
 func (b beaconAddress) awaitEnd(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, b.Patience)
 	defer cancel()
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: beaconHandshake / 5}, Config: b.Token.ClientTLS(beaconProtocol)}
+	dialer := tls.Dialer{
+		NetDialer: &net.Dialer{Timeout: beaconHandshake / 5}, Config: b.Token.ClientTLS(beaconProtocol),
+	}
 	for b.Address.IsValid() && ctx.Err() == nil {
 		conn, err := dialer.DialContext(ctx, "tcp", b.Address.String())
 		if err == nil {

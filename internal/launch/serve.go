@@ -68,7 +68,9 @@ var errGoodbye = errors.New("the launcher has said goodbye")
 
 // serve answers calls until in or ctx ends, and then removes all that it made, unless a successor ends it first.
 func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extension) error {
-	s := &server{Extension: extension, space: workspace{disks: &extension.Disks}, outbox: make(chan message, outboxSize)}
+	s := &server{
+		Extension: extension, space: workspace{disks: &extension.Disks}, outbox: make(chan message, outboxSize),
+	}
 	s.handlers = []Handler{
 		inspectMethod.Handler(s.space.inspect), claimMethod.Handler(s.space.claim), adoptMethod.Handler(s.adopt),
 		StatMethod.Handler(stat), reachMethod.Handler(reach), beaconMethod.Handler(s.setBeacon),
@@ -122,7 +124,9 @@ func (s *server) cleanUp(cause error) (err error) {
 	if stall, stalled := errors.AsType[*storage.StallError](removeErr); stalled {
 		ctx, cancel := context.WithTimeout(context.Background(), killGrace)
 		defer cancel()
-		s.send(ctx, message{Note: fmt.Sprintf("warning: files are left in %s, whose disk has stalled", stall.Dir), Stuck: true})
+		s.send(ctx, message{
+			Note: fmt.Sprintf("warning: files are left in %s, whose disk has stalled", stall.Dir), Stuck: true,
+		})
 		<-ctx.Done() // for that to be written
 	} else {
 		err = errors.Join(err, removeErr)

@@ -101,7 +101,8 @@ func (w workRequest) runOnce(
 
 	c := &child{stderr: &stderrTail{forward: note}, cmd: exec.CommandContext(ctx, executable, w.Args...)}
 	cmd := c.cmd
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = c.stderr, c.stderr, append([]*os.File{theirLifeline, theirReports}, locks...)
+	cmd.Stdout, cmd.Stderr = c.stderr, c.stderr
+	cmd.ExtraFiles = append([]*os.File{theirLifeline, theirReports}, locks...)
 	cmd.Env = append(os.Environ(), auth.Env+"="+string(w.Token), fmt.Sprint(supervisedEnv, "=", len(cmd.ExtraFiles)))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	// The grace can be short, since the agent removes whatever the worker leaves.

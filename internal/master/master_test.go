@@ -148,7 +148,9 @@ func TestWorkersThatWouldTakeAllCoresShareThoseOfTheirHost(t *testing.T) {
 func TestAWorkerComesBackWithNoMoreThreadsThanItsChunksWereCutFor(t *testing.T) {
 	h := newHarness(t, Config{Planner: NewSort(false), Workers: 1})
 	for line, threads := range []int{2, 8} {
-		ready := &protocol.Ready{Life: job.LifeID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads}}
+		ready := &protocol.Ready{
+			Life: job.LifeID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads},
+		}
 		h.hear(line, mustEncode(t, protocol.Report{Hello: &protocol.Hello{Dir: []byte("/out")}}))
 		h.hear(line, mustEncode(t, protocol.Report{Ready: ready}))
 		h.hear(line, mustEncode(t, protocol.Report{Checked: &protocol.Checked{Round: 1}}))

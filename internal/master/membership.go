@@ -184,7 +184,8 @@ func (m *master) noteAbsent(name string, reason error) {
 
 func (m *master) noteLoss(s *session, reason error) {
 	kind := resultfile.FaultWorker
-	if s.quit != nil && slices.Contains([]resultfile.FaultKind{resultfile.FaultStall, resultfile.FaultDisk}, s.quit.Fault) {
+	if s.quit != nil &&
+		slices.Contains([]resultfile.FaultKind{resultfile.FaultStall, resultfile.FaultDisk}, s.quit.Fault) {
 		kind = s.quit.Fault
 	}
 	m.noteFault(kind, s.member, reason.Error())

@@ -101,7 +101,8 @@ func (r *referee) join(worker sched.WorkerID, slots []int, kept func(sched.TaskI
 
 // voidChecks forgets what has been found out about files of which one is being made anew.
 func (r *referee) voidChecks(pin sched.WorkerID) {
-	for index := 0; len(r.stages) > checking && r.resultsIn[checking] > 0 && index < len(r.stages[checking].Pins); index++ {
+	hasChecked := len(r.stages) > checking && r.resultsIn[checking] > 0
+	for index := 0; hasChecked && index < len(r.stages[checking].Pins); index++ {
 		id := sched.TaskID{Stage: checking, Index: index}
 		if _, has := r.results[id]; has && r.pin(id) == pin {
 			r.void(id)

@@ -55,7 +55,8 @@ func (s *rosterStory) step(t *testing.T, d *datadriven.TestData) string {
 	case "resume":
 		var seats []sched.Seat
 		for _, ip := range args {
-			seats = append(seats, sched.Seat{Identity: sched.Identity{IP: netip.MustParseAddr(ip), Dir: "out"}, Present: true})
+			seats = append(seats,
+				sched.Seat{Identity: sched.Identity{IP: netip.MustParseAddr(ip), Dir: "out"}, Present: true})
 		}
 		s.Resume(seats, 2*workerTimeout)
 	case "apply":

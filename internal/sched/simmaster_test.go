@@ -36,7 +36,7 @@ func (m *master) event(tell func()) {
 	case m.now < m.stoppedUntil:
 		m.at(m.stoppedUntil, func() { m.event(tell) })
 		return
-	case m != m.world.master:
+	case m != m.master:
 		m.seen["master fenced"]++
 		m.dead = true
 		return
@@ -174,7 +174,7 @@ func (m *master) follow(change sched.Change) {
 	case sched.Lost:
 		m.lose(change.Worker)
 	case sched.Dismissed:
-		if c.current == c.life && c.life.line == c && !c.stranger {
+		if c.current == c.life && c.line == c && !c.stranger {
 			m.referee.failf("the latest life of host %d is dismissed: %w", c.host.id, change.Err)
 		} else if !c.stranger {
 			m.seen["replaced life"]++

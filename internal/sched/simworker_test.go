@@ -213,7 +213,7 @@ func (c *line) order(follow func()) {
 		c.lastOrder = max(c.lastOrder, c.now+c.latency())
 		c.at(c.lastOrder, func() {
 			c.act(func() {
-				if c.life.line == c {
+				if c.line == c {
 					follow()
 				}
 			})

@@ -213,7 +213,9 @@ func (w *Worker) leave(verdict *protocol.End, err error) error {
 	if jobOver && l != nil && l.begun.Load() && !l.site.Shared {
 		watch := w.stallWatch()
 		watch.Dirs = l.site.Outputs.InUse
-		err = errors.Join(err, w.Disks.UnlessStalled(watch, func() error { return l.site.Outputs.Remove(verdict.Remove) }))
+		err = errors.Join(err, w.Disks.UnlessStalled(watch, func() error {
+			return l.site.Outputs.Remove(verdict.Remove)
+		}))
 	}
 	return errors.Join(err, closeErr, w.leaveID(verdict, err), w.release(succeeded))
 }

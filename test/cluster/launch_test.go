@@ -176,7 +176,9 @@ func TestKilledLauncherLeavesNothing(t *testing.T) {
 func TestLostAgentIsStartedAgainAndFindsItsData(t *testing.T) {
 	t.Parallel()
 	for name, harm := range map[string]func(t *testing.T, s *site){
-		"killed":        func(t *testing.T, s *site) { must(t, syscall.Kill(pidOf(t, s.Hosts[1], "agent"), syscall.SIGKILL)) },
+		"killed": func(t *testing.T, s *site) {
+			must(t, syscall.Kill(pidOf(t, s.Hosts[1], "agent"), syscall.SIGKILL))
+		},
 		"stopped":       func(t *testing.T, s *site) { stopAll(t, s.Hosts[1], "agent", "worker") },
 		"cut off":       cutConnection,
 		"silent worker": func(t *testing.T, s *site) { stopAll(t, s.Hosts[1], "worker") },

@@ -98,7 +98,8 @@ func TestFrozenDisk(t *testing.T) {
 		{[]string{"-o", "out", "--tmp=good", "--tmp=frozen", "--validate"}, "going on without it", 0},
 		{[]string{"-o", "frozen/out/", "--tmp=good"}, "dsort: the disk of ", 1},
 	} {
-		p := start(t, h, nil, dsort, append([]string{"sort", "in", "--memory=64MB", "--stall-timeout=2s"}, c.flags...)...)
+		p := start(t, h, nil, dsort,
+			append([]string{"sort", "in", "--memory=64MB", "--stall-timeout=2s"}, c.flags...)...)
 		p.awaitText(&p.stderr, "sample:")
 		must(t, h.Script(`fsfreeze -f "$1"`, frozen))
 		p.awaitText(&p.stderr, c.said)

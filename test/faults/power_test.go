@@ -96,9 +96,10 @@ func (l *fileLayer) fault(op, path string) error {
 
 func (l *fileLayer) remember(op, path string) {
 	path, _ = filepath.Abs(path)
-	if op == "sync" {
+	switch op {
+	case "sync":
 		l.Bytes[l.see(path)], _ = os.ReadFile(path)
-	} else if op == "sync directory" {
+	case "sync directory":
 		entries, _ := os.ReadDir(path)
 		l.Names[path] = map[string]uint64{}
 		for _, entry := range entries {
@@ -146,7 +147,8 @@ func runUntilPowerCut(spec string) int {
 }
 
 func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
-	state, err := journal.Open(ctx, journal.Options{Dir: "state", Silence: patience, StallTimeout: patience, Fault: fault})
+	state, err := journal.Open(ctx,
+		journal.Options{Dir: "state", Silence: patience, StallTimeout: patience, Fault: fault})
 	if err != nil {
 		return err
 	}
@@ -218,7 +220,8 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 			j := newJob(t, setup{data: dataOf(testkeys.ThreeKeys, 45_000), shares: []int{1}})
 			want := j.data().sorted
 			if kind == "wc" {
-				writeFile(t, filepath.Join(j.path("in", 0), "data"), []byte("one two two three three three a b c d e f g"))
+				writeFile(t, filepath.Join(j.path("in", 0), "data"),
+					[]byte("one two two three three three a b c d e f g"))
 				poweredJob{Kind: kind}.start(t, j.dir).succeeds()
 				_, want = outputOf(t, j.dir)
 			}
@@ -264,7 +267,8 @@ func (j *testJob) cutAndResume(job poweredJob) (kept int, done bool) {
 		}
 	}
 	j.holdsNothing("state")
-	if found := regexp.MustCompile(`has committed (\d+) partition`).FindStringSubmatch(second.stderr.String()); found != nil {
+	found := regexp.MustCompile(`has committed (\d+) partition`).FindStringSubmatch(second.stderr.String())
+	if found != nil {
 		kept, _ = strconv.Atoi(found[1])
 	}
 	return kept, false

@@ -98,10 +98,13 @@ func TestMasterIsKilledInEachPhase(t *testing.T) {
 				trial := j.everyoneSucceeds()
 				j.requireNoRework(trial)
 				if f := trial.Faults; len(f) != 1 || f[0].Kind != resultfile.FaultMaster || f[0].Outage <= 0 ||
-					trial.Retries > 0 || j.master.stderr.count(`Fault: +at [\d.]+ s, the master ended; back after`) != 1 {
+					trial.Retries > 0 ||
+					j.master.stderr.count(`Fault: +at [\d.]+ s, the master ended; back after`) != 1 {
 					t.Errorf("%d retries, and the faults %+v", trial.Retries, f)
 				}
-				done := slices.DeleteFunc(trial.Tasks, func(task resultfile.Task) bool { return task.Phase != resultfile.Merge })
+				done := slices.DeleteFunc(trial.Tasks, func(task resultfile.Task) bool {
+					return task.Phase != resultfile.Merge
+				})
 				if !setup.shared && len(done) != len(trial.Partitions) {
 					t.Errorf("%d merges for %d partitions", len(done), len(trial.Partitions))
 				}

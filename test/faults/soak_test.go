@@ -116,7 +116,8 @@ func (s *soak) plan(t *testing.T) {
 	s.testJob = newJob(t, setup)
 	s.blows = append(slices.Repeat([]blow{workerKilled}, 5), workerStopped)
 	if s.state {
-		s.blows = append(s.blows, masterKilled, masterKilled, masterKilled, bothKilled, bothKilled, allKilled, allKilled,
+		s.blows = append(s.blows, masterKilled, masterKilled, masterKilled, bothKilled, bothKilled,
+			allKilled, allKilled,
 			masterStopped)
 	}
 	var canFill bool

@@ -97,7 +97,9 @@ func (s *soak) strikeWorker(i int, stop bool) (landed bool) {
 	// One that had only just been started has not joined, and so is not missed.
 	wait := map[bool]time.Duration{false: time.Second, true: 4 * time.Second}[stop]
 	deadline := time.Now().Add(wait)
-	s.master.until("the loss", func() bool { return s.master.stderr.count(report) > before || time.Now().After(deadline) })
+	s.master.until("the loss", func() bool {
+		return s.master.stderr.count(report) > before || time.Now().After(deadline)
+	})
 	landed = s.master.stderr.count(report) > before
 	if landed && !stop {
 		s.wipe(i, loss...)
