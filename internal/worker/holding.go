@@ -26,7 +26,7 @@ func (l *life) attach(conn *protocol.Conn) error {
 	defer l.attaching.Unlock()
 	r := l.ready
 	if l.begun.Load() {
-		r.Holding = l.holding()
+		r.Holding, r.Budget = l.holding(), l.site.Budget
 	}
 	// The files come second, so that an attempt which commits now is in one list at least.
 	if err := l.listOutput(&r); err != nil {

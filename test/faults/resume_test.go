@@ -132,6 +132,24 @@ func TestMasterAndAWorkerDieTogether(t *testing.T) {
 	}
 }
 
+func TestNewMasterKnowsHowFewThreadsAWorkerWasGiven(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{data: small, transport: "tls", state: true})
+	held := j.startHeld(inSort)
+	j.workers[1].kill()
+	j.startWorker(1, "--threads=4", "--memory=200MB")
+	j.master.await("rejoined", 1)
+	time.Sleep(200 * time.Millisecond) // for it to hear of the plan
+	j.master.kill()
+	j.resumeMaster()
+	held.release()
+	for _, w := range j.everyoneSucceeds().Workers {
+		if w.Threads != 2 {
+			t.Errorf("%s has %d threads", w.Name, w.Threads)
+		}
+	}
+}
+
 // startAndCommitSome returns once some partitions are committed, and worker 0 is held in its merge.
 func (j *testJob) startAndCommitSome(flags ...string) *process {
 	held := j.startHeld(inSync, flags...)
