@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -202,11 +203,12 @@ func TestKilledSweepKeepsItsFinishedTrials(t *testing.T) {
 func TestLostAgentIsStartedAgainThreeTimes(t *testing.T) {
 	b := startBench(t, t.TempDir(), endless...)
 	var all []*process.Process
-	// The agent with the lower id is the one that has stayed.
+	var spared int32
 	victim := func() *process.Process {
 		agents, workers := b.family()
 		all = slices.Concat(all, agents, workers)
-		return slices.MaxFunc(agents, func(a, b *process.Process) int { return int(a.Pid - b.Pid) })
+		spared = cmp.Or(spared, agents[0].Pid)
+		return slices.DeleteFunc(agents, func(a *process.Process) bool { return a.Pid == spared })[0]
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGKILL} {
 		b.check(victim().SendSignal(signal))

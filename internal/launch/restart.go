@@ -46,7 +46,8 @@ func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	c.Note(onHosts(c.names(a), printable(loss.Error())+"; starting it again"))
+	c.Note(onHosts(c.names(a),
+		fmt.Sprintf("%s; starting it again (%d of %d)", printable(loss.Error()), a.restarts+1, maxAgentRestarts)))
 	patient, cancel := context.WithTimeout(ctx, c.JoinTimeout)
 	defer cancel()
 	var failure error
