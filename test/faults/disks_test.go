@@ -85,8 +85,9 @@ func TestStalledTmpDiskIsDropped(t *testing.T) {
 // Each operation in turn never returns, on a disk that the worker cannot do without.
 func TestStallEndsAJobOnLocalStorage(t *testing.T) {
 	t.Parallel()
-	for _, phase := range phases {
+	for p, phase := range phases {
 		t.Run(phase.name, func(t *testing.T) {
+			longIf(t, p%2 == 0)
 			t.Parallel()
 			j := newJob(t, setup{transport: "tcp"})
 			j.startHeld(phase.at, shortStall)
@@ -168,9 +169,7 @@ func TestSortInOneProcessOutlivesAStalledTmpDisk(t *testing.T) {
 
 // Its peers give up their calls long before the stall is certain, and must not give up the job.
 func TestStallOutlastsThePatienceWithAPeer(t *testing.T) {
-	if testing.Short() {
-		t.Skip("left to make test-long")
-	}
+	longIf(t, true)
 	t.Parallel()
 	j := newJob(t, setup{data: medium, transport: "tls", timeout: "1s"})
 	j.spares[0] = j.path("tmp", 9)

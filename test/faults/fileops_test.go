@@ -138,8 +138,9 @@ func turns(count int, large bool) (nths []int) {
 // An operation fails once, or from then on. The outcome is the right bytes, or that error and nothing left.
 func TestEachFileOperationFails(t *testing.T) {
 	t.Parallel()
-	for _, in := range innerJobs {
+	for i, in := range innerJobs {
 		t.Run(in.name, func(t *testing.T) {
+			longIf(t, i%2 == 1)
 			t.Parallel()
 			j, all := in.newJob(t), tally{counts: map[string]int{}}
 			check(t, in.run(j, &notes{}, func(op, path string) error { all.add(op, path); return nil }))

@@ -43,3 +43,10 @@ func buildAndRun(m *testing.M) error {
 	fmt.Print(soakSummary)
 	return os.RemoveAll(dir)
 }
+
+// longIf leaves a test to make test-long.
+func longIf(t *testing.T, isLong bool) {
+	if isLong && testing.Short() {
+		t.Skip("left to make test-long")
+	}
+}

@@ -216,6 +216,7 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"file", "partitions", "wc"} {
 		t.Run(kind, func(t *testing.T) {
+			longIf(t, kind != "partitions")
 			t.Parallel()
 			j := newJob(t, setup{data: dataOf(testkeys.ThreeKeys, 45_000), shares: []int{1}})
 			want := j.data().sorted
@@ -225,8 +226,11 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 				poweredJob{Kind: kind}.start(t, j.dir).succeeds()
 				_, want = outputOf(t, j.dir)
 			}
-			mostKept := 0
-			for cut, done := 1, false; !done && !t.Failed(); cut++ {
+			mostKept, step := 0, 1
+			if testing.Short() {
+				step = 3
+			}
+			for cut, done := 1, false; !done && !t.Failed(); cut += step {
 				disk{}.restore(t, j.dir)
 				var kept int
 				kept, done = j.cutAndResume(poweredJob{Kind: kind, CutAt: cut})

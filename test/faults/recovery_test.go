@@ -44,6 +44,7 @@ func TestKillInEachPhase(t *testing.T) {
 		for s, setup := range everySetup {
 			loss := losses[(p+s)%len(losses)]
 			t.Run(fmt.Sprintf("%s,%v,loses%v", phase.name, setup, loss), func(t *testing.T) {
+				longIf(t, (p+2*s)%5 > 0)
 				t.Parallel()
 				j := newJob(t, setup)
 				j.startHeld(phase.at).kill()
@@ -68,6 +69,7 @@ func TestStopInEachPhase(t *testing.T) {
 		setup := everySetup[p%len(everySetup)]
 		setup.timeout = shortTimeout
 		t.Run(fmt.Sprintf("%s,%v", phase.name, setup), func(t *testing.T) {
+			longIf(t, p%2 == 0)
 			t.Parallel()
 			j := newJob(t, setup)
 			victim := j.startHeld(phase.at)
@@ -293,6 +295,7 @@ func TestKillWhilePeersCopyItsRuns(t *testing.T) {
 	for _, transport := range []string{"quic", "tls", "tcp"} {
 		for _, served := range []int64{0, 3} {
 			t.Run(fmt.Sprintf("%s,after %d reads", transport, served), func(t *testing.T) {
+				longIf(t, transport != "tls")
 				t.Parallel()
 				j := newJob(t, setup{data: large, shares: []int{7, 0, 1}, transport: transport})
 				j.startMaster()
@@ -328,6 +331,7 @@ func TestStragglerWithEqualKeys(t *testing.T) {
 	equal := dataOf(testkeys.Equal, 30_000)
 	for _, at := range []string{inSort, inMerge} {
 		t.Run(at, func(t *testing.T) {
+			longIf(t, at == inSort)
 			t.Parallel()
 			j := newJob(t, setup{data: equal, shared: true})
 			straggler := j.startHeld(at)

@@ -28,9 +28,7 @@ func requireWithinMemory(t *testing.T, trial resultfile.Trial) {
 
 // The program under test is built without the race detector, so its memory is what a user would see.
 func TestUnevenInputsLargerThanMemory(t *testing.T) {
-	if testing.Short() {
-		t.Skip("left to make test-long")
-	}
+	longIf(t, true)
 	t.Parallel()
 	// This much takes the plain stable sort too long, so the expected bytes come from a sort in memory.
 	dir := t.TempDir()
@@ -76,9 +74,7 @@ func startLimited(t *testing.T, descriptors int, args []string) *process {
 }
 
 func TestThousandsOfInputsWithFewDescriptors(t *testing.T) {
-	if testing.Short() {
-		t.Skip("left to make test-long")
-	}
+	longIf(t, true)
 	t.Parallel()
 	j := newJob(t, setup{data: large, shared: true, transport: "tcp"})
 	check(t, os.RemoveAll(filepath.Join(j.dir, "in")))

@@ -75,9 +75,10 @@ func (j *testJob) killAll(signal syscall.Signal) {
 func TestMasterIsKilledInEachPhase(t *testing.T) {
 	t.Parallel()
 	for p, phase := range append(phases, struct{ name, at string }{"validate", inSort}) {
-		for _, setup := range []setup{everySetup[[]int{0, 1, 4}[p%3]], everySetup[2+p%2]} {
+		for s, setup := range []setup{everySetup[[]int{0, 1, 4}[p%3]], everySetup[2+p%2]} {
 			setup.state = true
 			t.Run(fmt.Sprintf("%s,%v", phase.name, setup), func(t *testing.T) {
+				longIf(t, (p+s)%2 == 1)
 				t.Parallel()
 				if phase.name == "validate" && setup.shared {
 					t.Skip("which mapping is the first after the merges is not known")
@@ -119,6 +120,7 @@ func TestMasterAndAWorkerDieTogether(t *testing.T) {
 		setup := everySetup[i]
 		setup.state = true
 		t.Run(fmt.Sprintf("%s,%v", at, setup), func(t *testing.T) {
+			longIf(t, i%2 == 0)
 			t.Parallel()
 			j := newJob(t, setup)
 			held := j.startHeld(at)

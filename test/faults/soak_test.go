@@ -61,9 +61,7 @@ func (c *score) add(s *soak, passed bool) {
 // TestSoak runs jobs on the real program, and brings faults on them at random moments. A fault counts only if a
 // master reports it, which it does only while the job runs.
 func TestSoak(t *testing.T) {
-	if testing.Short() {
-		t.Skip("left to make test-long")
-	}
+	longIf(t, true)
 	t.Parallel()
 	c := &score{landed: map[blow]int{}}
 	var running sync.WaitGroup
