@@ -2,21 +2,10 @@
 
 package record
 
-import (
-	"bytes"
-
-	"golang.org/x/sys/cpu"
-)
-
-// The kernels copy 32 bytes at a time. Above maxVectorRecord the hardware's own prefetcher and
-// memmove do as well.
-const (
-	minVectorRecord = 32
-	maxVectorRecord = 1024
-)
+import "golang.org/x/sys/cpu"
 
 func vectorised(recordSize int) bool {
-	return cpu.X86.HasAVX2 && recordSize >= minVectorRecord && recordSize <= maxVectorRecord
+	return cpu.X86.HasAVX2 && suitsVectors(recordSize)
 }
 
 func gather(dst, records []byte, entries []entry, indexMask uint64, size int) {
@@ -35,22 +24,17 @@ func loadTyped(entries []entry, records []byte, size int, w *window, windowMask,
 	}
 }
 
-var allOnes = bytes.Repeat([]byte{0xff}, CachedBytes)
-
 func mergeRecords(m *Merger, dst []byte) int {
 	l := m.layout
-	if !vectorised(l.Size) || l.KeySize > CachedBytes || l.KeyOffset+CachedBytes > l.Size {
+	mask, fits := l.headMask()
+	if !vectorised(l.Size) || !fits {
 		return mergeRecordsGo(m, dst)
 	}
-	mask := Head(0, allOnes[:l.KeySize])
 	return mergeAVX2(dst, m.tree.Nodes, m.cursors, l.Size, l.KeyOffset, mask.Hi, mask.Lo, m.typed)
 }
 
 //go:noescape
 func extract(entries []entry, keys []byte, stride int, windowMask, first uint64)
-
-//go:noescape
-func prefetchKeys(entries []entry, keys []byte, indexMask uint64, stride int)
 
 //go:noescape
 func spread(places *histogram, to, from []entry, d digit)
