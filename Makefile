@@ -3,11 +3,23 @@ LINT_VERSION := v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 # Property tests draw the same cases every time. Give another seed to explore.
 export RAPID_SEED ?= 1
+# tools/install.sh puts programs there.
+TOOLS = PATH="$(CURDIR)/bin/tools/bin:$$PATH:/usr/sbin:/sbin"
+# A tagged commit's version is its tag. Any other sorts after the tag before it.
+VERSION = $(or $(shell git describe --tags --match 'v*' 2>/dev/null | sed -E 's/-([0-9]+)-g/+\1./'),$(UNTAGGED))
+UNTAGGED = $(shell git log -1 --format=0.0.0+%ct.%h)
+# These packages have assembly, or lie right above it.
+KERNELS := ./extsort ./gensort ./internal/mem ./internal/mrjob/... ./internal/record ./internal/sortjob ./netshuffle/...
 
-.PHONY: build test test-long test-cluster lint api bench soak results bench-compare
+.PHONY: build release test test-long test-noasm test-arm64 test-cluster lint api bench soak results bench-compare
 
 build:
-	$(GO) build -o bin/dsort ./cmd/dsort
+	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=auto -o bin/dsort ./cmd/dsort
+
+# Fills dist/ with binaries, packages, images and their checksums.
+release:
+	tools/install.sh release
+	$(TOOLS) VERSION=$(VERSION:v%=%) goreleaser release --snapshot --clean
 
 # Many tests wait, so more packages run at once than a small machine has cores.
 test:
@@ -17,15 +29,21 @@ test:
 test-long:
 	$(GO) test $(TESTFLAGS) $(or $(PKGS),./...)
 
-# Needs root, and the packages that docs/clusters.md lists.
-# The tests mostly wait on slow links, so several run at once.
-test-cluster:
-	PATH="$$PATH:/usr/sbin:/sbin" $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 15m \
-		$(TESTFLAGS) ./test/testhosts ./test/cluster
+test-noasm:
+	$(GO) test -tags noasm $(TESTFLAGS) $(or $(PKGS),$(KERNELS))
+
+test-arm64:
+	tools/install.sh arm64
+	CGO_ENABLED=0 GOARCH=arm64 $(GO) test -trimpath -short -exec qemu-aarch64 $(TESTFLAGS) $(or $(PKGS),$(KERNELS))
+
+# Needs root on Debian, and installs its servers. The tests mostly wait on slow links, so several run at once.
+test-cluster: release
+	tools/install.sh cluster
+	$(TOOLS) $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 25m $(TESTFLAGS) ./test/testhosts ./test/cluster
 
 lint:
-	$(GO) vet -tags cluster ./...
-	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION) run --build-tags cluster ./...
+	$(GO) vet -tags cluster,man ./...
+	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION) run --build-tags cluster,man ./...
 
 # Fails if a public package would break a program that was written against 372b4a5.
 api:

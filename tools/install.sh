@@ -1,0 +1,40 @@
+#!/bin/sh
+# Installs the programs that the tests with root, and a release, need: Debian's packages, and conda-forge's into
+# bin/tools. It does nothing for those that are there. Arguments pick among cluster, release and arm64.
+set -eu
+cd "$(dirname "$0")/.."
+
+debian() {
+	if [ "$(dpkg-query -W -f '${Status}\n' "$@" 2>/dev/null | grep -c 'ok installed')" != $# ]; then
+		apt-get update -q
+		DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "$@"
+	fi
+}
+
+# forge PROGRAM PACKAGE... installs the packages unless the program is on the PATH.
+forge() {
+	program=$1
+	shift
+	command -v "$program" >/dev/null && return
+	command -v micromamba >/dev/null || {
+		echo "install $program, or micromamba to get it from conda-forge" >&2
+		exit 1
+	}
+	[ -d bin/tools/conda-meta ] && verb=install || verb=create
+	micromamba $verb -qy -p "$PWD/bin/tools" --override-channels -c conda-forge "$@"
+}
+
+PATH=$PWD/bin/tools/bin:$PATH
+for purpose; do
+	case $purpose in
+	cluster)
+		debian bindfs busybox-static containerd containernetworking-plugins e2fsprogs fish fuse3 iproute2 iptables \
+			munge nftables openssh-client openssh-server openssl qemu-user rpm runc slurm-client slurmctld slurmd tcsh
+		forge kube-apiserver 'kubernetes-server=1.34' 'kubernetes-node=1.34' 'kubernetes-client=1.34' etcd
+		forge actionlint actionlint
+		;;
+	release) forge goreleaser goreleaser ;;
+	arm64) debian qemu-user ;;
+	*) echo "$purpose is none of cluster, release and arm64" >&2 && exit 2 ;;
+	esac
+done
