@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -42,10 +43,14 @@ func (g *group) generate(ctx context.Context, d dataset) (*generation, error) {
 	made.phase = resultfile.Phase{Name: resultfile.Generate, Workers: make([]resultfile.WorkerPhase, len(g.workers))}
 	var mu sync.Mutex
 	return made, g.cluster.Each(ctx, g.workers, func(ctx context.Context, w *launch.Worker) error {
-		answer, err := generateMethod.Call(ctx, w.Agent, generateRequest{
+		request := generateRequest{
 			Dirs: w.Data.Join(d.id.name()), Kind: d.kind, Records: d.records(), RecordSize: int64(d.recordSize),
-			Share: w.InJob, Budget: w.Budget, Cold: g.Cold,
-		})
+			Share: w.InJob, Budget: w.Budget, Cold: g.Cold, ModTime: made.began.Truncate(time.Second),
+		}
+		answer, err := generateMethod.Call(ctx, w.Agent, request)
+		if err == nil {
+			g.made[w.Agent].inputs[d.id] = request
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		phase, i := &made.phase, w.InJob.Index
@@ -76,6 +81,9 @@ type generateRequest struct {
 	Share      launch.Share
 	Budget     mem.Budget
 	Cold       bool
+	// ModTime is the files'. It lets the master take them for the same if they are made Again.
+	ModTime time.Time
+	Again   bool
 }
 
 type generated struct {
@@ -110,6 +118,9 @@ func (g *generator) pieceBuffer() int { return int(generatedPiece + 2*g.margin()
 func (a *agent) generate(ctx context.Context, request generateRequest) (generated, error) {
 	before, dirs, threads := meter.Process(), request.Dirs, request.Budget.UsableThreads()
 	g := &generator{generateRequest: request, threads: make(chan struct{}, threads), progress: &a.Progress}
+	if g.Again {
+		g.progress = &atomic.Int64{} // it is no part of the phase that is shown
+	}
 	g.files = storage.FS{Cold: g.Cold, Disks: &a.Disks}
 	buffers := max(int(g.Budget.Work())/g.pieceBuffer(), 1)
 	g.writers = max(min(max(writesPerDisk, 2*threads/len(dirs)), buffers/len(dirs)), 1)
@@ -155,7 +166,7 @@ func (g *generator) writeFile(ctx context.Context, path string, first, records i
 	if err != nil {
 		return err
 	}
-	return file.Sync()
+	return errors.Join(file.Sync(), os.Chtimes(path, g.ModTime, g.ModTime))
 }
 
 // fill returns, at an aligned address in buffer, a range of the file whose first record has the given number. The

@@ -46,6 +46,12 @@ func same[Request any](request Request) func(*launch.Worker) Request {
 
 // clear removes what probes and trials have left, and some inputs.
 func (g *group) clear(ctx context.Context, inputs []inputID) error {
+	for _, made := range g.made {
+		made.prepared = nil
+		for _, id := range inputs {
+			delete(made.inputs, id)
+		}
+	}
 	_, err := ask(ctx, g, clearMethod, func(w *launch.Worker) clearRequest { return clearRequest{w.Claims, inputs} })
 	return err
 }
@@ -86,7 +92,7 @@ func (g *group) annotate(reported []resultfile.Worker) {
 		// On shared storage a worker is known by its address alone, and those of a host are alike.
 		address, _ := netip.ParseAddrPort(r.Name)
 		j := slices.IndexFunc(unmatched, func(w *launch.Worker) bool {
-			return strings.Contains(r.Name, w.Data.Scratch[0]) || address.Addr() == w.IPs[0]
+			return strings.Contains(r.Name, w.Data.Scratch[0]) || address.Addr() == w.IPs()[0]
 		})
 		if j >= 0 {
 			k := known[unmatched[j].InJob.Index]

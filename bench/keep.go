@@ -90,7 +90,10 @@ func (r *run) reuseFlags(d dataset, place string, shared bool) []string {
 	if !slices.Equal(r.Dirs, []string{"."}) {
 		flags = append(flags, launch.Flags("--dir", r.Dirs)...)
 	}
-	if r.Slurm {
+	flags = append(flags, launch.Flags("--remote-binary", r.RemoteBinaries)...)
+	if r.Kube != nil {
+		flags = append(flags, r.Kube.flags()...)
+	} else if r.Slurm {
 		flags = append(flags, "--slurm")
 	} else if len(r.Hosts) > 0 {
 		var names []string

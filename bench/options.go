@@ -36,6 +36,10 @@ type Options struct {
 
 	// Hosts are reached by ssh, and by default get a worker each.
 	Hosts []string
+	// Kube, unless nil, starts each worker in a pod.
+	Kube *Kube
+	// RemoteBinaries are files with your program, built for hosts of another system or architecture.
+	RemoteBinaries []string
 	// Dirs are the directories to work in on each host, one for each disk.
 	Dirs []string
 	// Memory, in bytes, and Threads are each worker's. By default they follow its host.
@@ -134,7 +138,7 @@ func (o *Options) layouts() (all []record.Layout, _ error) {
 
 func (o *Options) site() launch.Site {
 	s := launch.Site{
-		Hosts: o.Hosts, Slurm: o.Slurm,
+		Hosts: o.Hosts, Slurm: o.Slurm, Kube: o.pods(), RemoteBinaries: o.RemoteBinaries,
 		// Probes and generating must fit every trial's budget.
 		Memory: slices.Min(listOr(o.Sweep.Memory, 0)), Threads: slices.Min(listOr(o.Sweep.Threads, 0)),
 		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout, StallTimeout: o.StallTimeout,
@@ -159,7 +163,8 @@ func (o Options) Check() error {
 	if err := site.Check(o.Sweep.Workers...); err != nil {
 		return err
 	}
-	for _, check := range []func() error{o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest} {
+	checks := []func() error{o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest, o.checkKeep}
+	for _, check := range checks {
 		if err := check(); err != nil {
 			return err
 		}
@@ -267,7 +272,7 @@ func (o Options) withDefaults() Options {
 	if o.Rules {
 		compress, o.Cold = netshuffle.None, true
 	}
-	o.Dirs, o.Trials = listOr(o.Dirs, "."), max(o.Trials, 1)
+	o.Dirs, o.Trials = o.dirs(), max(o.Trials, 1)
 	o.Sweep = Sweep{
 		Size: listOr(s.Size, defaultSize), Data: listOr(s.Data, gensort.Binary), Workers: listOr(s.Workers),
 		Transport: listOr(s.Transport, netshuffle.QUIC), Compress: listOr(s.Compress, compress),
@@ -276,6 +281,8 @@ func (o Options) withDefaults() Options {
 	}
 	if site := o.site(); site.IsLocal() {
 		o.Sweep.Workers = listOr(s.Workers, defaultLocalWorkers)
+	} else if o.Kube != nil {
+		o.Sweep.Workers = listOr(s.Workers, launch.DefaultPods)
 	}
 	if len(o.Inputs) > 0 {
 		o.Sweep.Size, o.Sweep.Data = []int64{0}, []gensort.Kind{existingData}

@@ -95,7 +95,7 @@ func (g *group) measure(
 	}
 	measured, err = e.repeat(func(duration time.Duration) (rates []float64, err error) {
 		answers, err = ask(ctx, g, measureMethod, func(w *launch.Worker) measureRequest {
-			return measureRequest{step, duration, disk, w.Claims, w.Budget, w.OnHost.Of, w.IPs}
+			return measureRequest{step, duration, disk, w.Claims, w.Budget, w.OnHost.Of, w.IPs()}
 		})
 		for _, answer := range answers {
 			rates = append(rates, answer.Rate)
@@ -140,7 +140,7 @@ func (g *group) probeTransport(ctx context.Context, transport netshuffle.Transpo
 		patience = min(patience, sparePatience)
 	}
 	addresses, err := ask(ctx, g, listenMethod, func(w *launch.Worker) listenRequest {
-		return listenRequest{transport, w.IPs, g.cluster.Token, w.Data.Join(probeName)[0], w.Budget, len(g.workers)}
+		return listenRequest{transport, w.IPs(), g.cluster.Token, w.Data.Join(probeName)[0], w.Budget, len(g.workers)}
 	})
 	if err != nil {
 		return err
@@ -204,7 +204,7 @@ func (g *group) probePaths(ctx context.Context, e effort, places places, patienc
 		for i, limits := range g.limits {
 			from := g.workers[places.shifted(i, shift)[0]]
 			limits.Paths = append(limits.Paths,
-				resultfile.PathLimit{From: from.IPs[0].String(), Rate: measured.last()[i]})
+				resultfile.PathLimit{From: from.IPs()[0].String(), Rate: measured.last()[i]})
 		}
 	}
 	return nil

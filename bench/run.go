@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,13 +42,14 @@ type run struct {
 	mu    sync.Mutex
 	noted map[string]bool
 	dirs  map[*launch.Agent][]resultfile.Dir
+	made  map[*launch.Agent]*madeFiles
 }
 
 func newRun(ctx context.Context, options Options) *run {
 	r := &run{
 		Options: options.withDefaults(), display: cli.DisplayOn(ctx, cmp.Or(options.Progress, io.Discard)),
 		groups: map[int]*group{}, checksums: map[inputID]gensort.Checksum{}, unreported: map[inputID]*generation{},
-		noted: map[string]bool{}, dirs: map[*launch.Agent][]resultfile.Dir{},
+		noted: map[string]bool{}, dirs: map[*launch.Agent][]resultfile.Dir{}, made: map[*launch.Agent]*madeFiles{},
 	}
 	r.cluster = &launch.Cluster{
 		Site: r.site(), Note: r.noteOnce, Progress: func(bytes int64) { r.display.Progress(r.generated.Add(bytes)) },
@@ -81,7 +81,8 @@ func (r *run) startAgents(ctx context.Context, check func(int, *launch.Agent) er
 	err := r.cluster.Start(ctx, slices.Max(listOr(r.Sweep.Workers, 0)), func(i int, a *launch.Agent) error {
 		dirs, err := describeMethod.Call(ctx, a, listOr(slices.Concat(a.Data.Paths, a.Runs.Paths)))
 		r.mu.Lock()
-		r.dirs[a] = dirs
+		r.dirs[a], r.made[a] = dirs, &madeFiles{inputs: map[inputID]generateRequest{}}
+		a.Restore = r.made[a].restore
 		r.mu.Unlock()
 		if err != nil || check == nil {
 			return err
@@ -151,7 +152,7 @@ func (r *run) start(ctx context.Context) error {
 
 func (r *run) inputRequest() inputRequest {
 	layouts, _ := r.layouts() // they have been checked
-	return inputRequest{r.Inputs, layouts}
+	return inputRequest{r.cluster.Inputs, layouts}
 }
 
 func (r *run) layoutOf(d dataset) record.Layout {
@@ -159,12 +160,14 @@ func (r *run) layoutOf(d dataset) record.Layout {
 	return layout
 }
 
-// checkSharedInput also makes the paths absolute, since other hosts have other working directories.
+// checkSharedInput makes the paths absolute, since other hosts have other working directories. Where those run the job,
+// the first of them does the check.
 func (r *run) checkSharedInput(ctx context.Context) error {
-	if _, err := checkInput(ctx, r.inputRequest()); err != nil {
-		return err
+	if !r.cluster.IsLocal() {
+		return r.cluster.MakeInputsAbsolute()
 	}
-	return r.cluster.MakeInputsAbsolute()
+	_, err := checkInput(ctx, r.inputRequest())
+	return err
 }
 
 func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
@@ -181,7 +184,7 @@ func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
 	return err
 }
 
-// checkSharedOutput checks that a host, and this process, see the first agent's scratch. The output goes there, so
+// checkSharedOutput checks that a host sees the first agent's scratch. The output goes there, so
 // that it is removed even if this process is killed.
 func (r *run) checkSharedOutput(ctx context.Context, a *launch.Agent) error {
 	const advice = "--input on shared storage needs the first --dir there too, and local disks in --tmp; " +
@@ -191,10 +194,9 @@ func (r *run) checkSharedOutput(ctx context.Context, a *launch.Agent) error {
 		return nil // it has failed, and says why
 	}
 	dir, scratch := first.Data.Paths[0], first.Data.Scratch[0]
-	if a == first {
-		if _, err := os.Stat(scratch); err != nil {
-			return fmt.Errorf("its %s is not the one of the launching host; %s", dir, advice)
-		}
+	if a == first && !r.cluster.IsLocal() {
+		_, err := checkInputMethod.Call(ctx, a, r.inputRequest())
+		return err
 	}
 	_, err := launch.StatMethod.Call(ctx, a, scratch)
 	if launch.IsReported(err) {

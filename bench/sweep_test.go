@@ -125,8 +125,8 @@ func TestWorkersGetTheirOwnLimits(t *testing.T) {
 	for i, name := range []string{"b", "a"} {
 		a := &launch.Agent{Host: &launch.Host{Name: name}}
 		a.Data = launch.Claim{Paths: []string{"/d"}, Scratch: []string{"/d/" + name}}
-		ips := []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, byte(8 + i)})}
-		g.workers = append(g.workers, &launch.Worker{Agent: a, InJob: launch.Share{Index: i, Of: 2}, IPs: ips})
+		a.OnNetworks = []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, byte(8 + i)})}
+		g.workers = append(g.workers, &launch.Worker{Agent: a, InJob: launch.Share{Index: i, Of: 2}})
 		g.limits = append(g.limits, &resultfile.Limits{TCP: float64(i)})
 	}
 	for _, names := range [][]string{{"10.0.0.9:/d/a/out", "[fd00::1]:/d/b/out"}, {"10.0.0.9:4000", "10.0.0.8:4000"}} {

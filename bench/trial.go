@@ -111,6 +111,7 @@ func (r *run) prepare(ctx context.Context, everyone *group, c combination, spent
 		} else if c.kind != existingData {
 			request.Inputs = w.Data.Join(c.id.name())
 		}
+		g.made[w.Agent].prepared = &request
 		return request
 	})
 	if !r.isShared() {

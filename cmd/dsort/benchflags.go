@@ -48,12 +48,18 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 }
 
 // settle completes the options, and checks them.
-func (b *benchFlags) settle(cmd *cobra.Command) (err error) {
+func (b *benchFlags) settle(cmd *cobra.Command) error {
 	o := &b.options
 	o.Memory, o.Threads, o.Tmp = int64(b.resources.Memory), b.resources.Threads, b.resources.Tmp
-	o.Slurm, o.Progress = b.hosts.Slurm, cmd.ErrOrStderr()
-	if o.Hosts, err = b.hosts.Names(); err != nil {
+	site, err := b.hosts.Site()
+	if err != nil {
 		return err
+	}
+	o.Hosts, o.Slurm, o.RemoteBinaries, o.Progress = site.Hosts, site.Slurm, site.RemoteBinaries, cmd.ErrOrStderr()
+	if k := site.Kube; k != nil {
+		o.Kube = &bench.Kube{
+			Context: k.Context, Namespace: k.Namespace, Template: k.Template, Image: k.Image, Volumes: k.Volumes,
+		}
 	}
 	if err := b.resources.Check(); err != nil {
 		return err
@@ -70,6 +76,9 @@ func (b *benchFlags) settle(cmd *cobra.Command) (err error) {
 // run calls bench.Run or bench.Probe with the settled options, and publishes the result.
 func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench.Options) (bench.Result, error)) error {
 	o := b.options
+	if b.hosts.DryRun {
+		return o.WriteManifests(cmd.OutOrStdout())
+	}
 	var finished []resultfile.Trial
 	var nextSave time.Time
 	o.AfterTrial = func(one bench.Result) {

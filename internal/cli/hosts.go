@@ -1,28 +1,69 @@
 package cli
 
 import (
+	"slices"
+
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/kube"
 	"github.com/dsort/dsort/internal/launch"
 )
 
+// kubeFlags mean nothing without --kube.
+var kubeFlags = []string{"kube-context", "kube-namespace", "kube-volume", "kube-template", "image", "dry-run"}
+
 // Hosts is where a command starts its workers, if not on this host.
 type Hosts struct {
-	lists []string
-	Slurm bool
+	// DryRun asks for the manifests in place of a run.
+	DryRun bool
+
+	flags   *pflag.FlagSet
+	lists   []string
+	site    launch.Site
+	inKube  bool
+	options kube.Options
 }
 
-// AddFlags adds --hosts and --slurm.
+// AddFlags adds --hosts, --slurm, --kube and the flags that go with them.
 func (h *Hosts) AddFlags(flags *pflag.FlagSet) {
+	h.flags = flags
 	flags.StringArrayVar(&h.lists, "hosts", nil, "start workers by ssh on a `LIST` such as node[01-40],other or @FILE")
-	flags.BoolVar(&h.Slurm, "slurm", false, "start workers on the nodes of this Slurm allocation")
+	flags.BoolVar(&h.site.Slurm, "slurm", false, "start workers on the nodes of this Slurm allocation")
+	flags.BoolVar(&h.inKube, "kube", false, "start each worker in a pod of the current Kubernetes cluster")
+	flags.StringArrayVar(&h.site.RemoteBinaries, "remote-binary", nil,
+		"a `FILE` with this program, built for hosts of another system or architecture; repeatable")
+	o := &h.options
+	flags.StringVar(&o.Context, "kube-context", "", "the kubeconfig context, by `NAME` (default: the current one)")
+	flags.StringVar(&o.Namespace, "kube-namespace", "", "the namespace, by `NAME` (default: the context's)")
+	flags.StringArrayVar(&o.Volumes, "kube-volume", nil,
+		"a `VOLUME` for each pod: emptyDir[:SIZE], hostPath:DIR, class:NAME:SIZE, or claim:NAME for one that all "+
+			"share at /mnt/NAME; repeatable (default emptyDir)")
+	flags.StringVar(&o.Template, "kube-template", "", "a YAML `FILE` to merge into each pod, such as tolerations")
+	flags.StringVar(&o.Image, "image", "",
+		"the pods' `IMAGE`: any with sh, or dsort's own (default "+kube.DefaultImage+")")
+	flags.BoolVar(&h.DryRun, "dry-run", false, "print the Kubernetes manifests, and run nothing")
 }
 
-// Names returns the hosts that --hosts names.
-func (h *Hosts) Names() ([]string, error) {
-	names, err := launch.ParseHosts(h.lists...)
-	if err != nil {
-		return nil, Usagef("--hosts: %w", err)
+// Site returns a site that has only what the flags say.
+func (h *Hosts) Site() (site launch.Site, err error) {
+	site = h.site
+	if site.Hosts, err = launch.ParseHosts(h.lists...); err != nil {
+		return site, Usagef("--hosts: %w", err)
 	}
-	return names, nil
+	if i := slices.IndexFunc(kubeFlags, h.flags.Changed); i >= 0 && !h.inKube {
+		return site, Usagef("--%s needs --kube", kubeFlags[i])
+	}
+	if h.inKube {
+		site.Kube = new(h.options)
+	}
+	return site, nil
+}
+
+func printManifests(cmd *cobra.Command, site launch.Site, workers int) error {
+	manifests, err := site.Manifests(workers)
+	if err == nil {
+		_, err = cmd.OutOrStdout().Write(manifests)
+	}
+	return err
 }

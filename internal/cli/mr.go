@@ -21,15 +21,15 @@ import (
 )
 
 const mrModes = `Inputs are files or directories. The output is mr-out-0, mr-out-1, ... in DIR, each in key order.
-The job runs in this process; with --workers N, on N worker processes of this host; with --hosts or --slurm,
-on other hosts; and with --listen, on N workers that you start with '%s worker HOST:PORT'.
-Other hosts must have the inputs and DIR at the same paths.`
+The job runs in this process; with --workers N, on N worker processes of this host; with --hosts, --slurm or
+--kube, on other hosts; and with --listen, on N workers that you start with '%s worker HOST:PORT'.
+All of those hosts must have the inputs and DIR at the same paths.`
 
 // mrRestarts is how often each worker may die, as it does whenever the job's code exits.
 const mrRestarts = 32
 
 // yieldingFlags came after jobs could have flags, so a job that has one of the same name keeps it.
-var yieldingFlags = []string{"state", "stall-timeout"}
+var yieldingFlags = append([]string{"state", "stall-timeout", "remote-binary", "kube"}, kubeFlags...)
 
 // mrCommand is one run of a MapReduce job, as its flags describe it.
 type mrCommand struct {
@@ -125,6 +125,9 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 	if config.Listen != "" {
 		return c.master.Run(cmd)
 	}
+	if c.hosts.DryRun {
+		return printManifests(cmd, site, config.Workers)
+	}
 	if err := c.resources.Settle(); err != nil {
 		return err
 	}
@@ -146,6 +149,9 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 // runOwn runs the job in this process, or on workers that it starts.
 func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.Config) (resultfile.Trial, error) {
 	if !site.IsLocal() || config.Workers > 0 {
+		if site.Kube != nil {
+			config.Workers = cmp.Or(config.Workers, launch.DefaultPods)
+		}
 		config.Transport, config.Compress = c.master.Shuffle.Transport, c.master.Shuffle.Compress
 		return runLaunched(ctx, site, config)
 	}
@@ -157,16 +163,17 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 
 // site returns where the job's workers run, if this process starts them.
 func (c *mrCommand) site() (launch.Site, error) {
-	names, err := c.hosts.Names()
+	site, err := c.hosts.Site()
 	config := c.master.Job
-	site := launch.Site{
-		Hosts: names, Slurm: c.hosts.Slurm, AgentsInProcess: true,
-		Memory: int64(c.resources.Memory), Threads: c.resources.Threads,
-		JoinTimeout: config.JoinTimeout, WorkerTimeout: config.WorkerTimeout, StallTimeout: config.StallTimeout,
-		Paths: launch.Paths{
-			Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
-			Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
-		},
+	site.AgentsInProcess, site.Memory, site.Threads = true, int64(c.resources.Memory), c.resources.Threads
+	site.JoinTimeout, site.WorkerTimeout = config.JoinTimeout, config.WorkerTimeout
+	site.StallTimeout = config.StallTimeout
+	site.Paths = launch.Paths{
+		Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
+		Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
+	}
+	if site.Kube != nil {
+		site.Kube.Memory, site.Kube.Threads = site.Memory, site.Threads
 	}
 	// On a cluster the output is on a file server, which is no place for runs.
 	site.SystemTmp = !site.IsLocal()
@@ -191,8 +198,8 @@ func (c *mrCommand) check(site launch.Site, given func(flag string) bool) error 
 		if err := site.Check(max(config.Workers, 1)); err != nil {
 			return Usagef("%w", err)
 		}
-	case !site.IsLocal():
-		return Usagef("--listen is for workers that you start; drop it, or --hosts and --slurm")
+	case !site.IsLocal() || len(site.RemoteBinaries) > 0:
+		return Usagef("--listen is for workers that you start; drop it, or --hosts, --slurm and --kube")
 	case config.Workers == 0:
 		return Usagef("--listen needs --workers, the number of workers to wait for")
 	case slices.ContainsFunc([]string{"memory", "threads", "tmp"}, given):
@@ -209,10 +216,9 @@ func runLaunched(ctx context.Context, site launch.Site, config master.Config) (r
 		Transport: string(config.Transport), Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold,
 	}}
 	cluster := &launch.Cluster{Site: site, Note: config.Observer.Note}
-	// Input that this host cannot read is refused before any other is asked.
-	_, err := storage.ListInputs(config.Inputs)
-	if err == nil {
-		err = cluster.MakeInputsAbsolute()
+	err := cluster.MakeInputsAbsolute()
+	if site.IsLocal() { // input that cannot be read is refused before the output's directory is made
+		_, err = storage.ListInputs(config.Inputs)
 	}
 	if err == nil {
 		err = cluster.Start(ctx, config.Workers, nil)

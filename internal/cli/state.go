@@ -32,10 +32,10 @@ func (s *State) AddFlags(flags *pflag.FlagSet) {
 }
 
 // freeFlags may change when a job is resumed, since the result does not depend on them.
-var freeFlags = []string{
+var freeFlags = append([]string{
 	"state", "force", "tmp", "listen", "network", "hosts", "slurm", "token-file", "json", "label", "quiet", "metrics",
-	"join-timeout", "worker-timeout", "stall-timeout", "price-per-hour", "cpuprofile", "trace",
-}
+	"join-timeout", "worker-timeout", "stall-timeout", "price-per-hour", "cpuprofile", "trace", "remote-binary", "kube",
+}, kubeFlags...)
 
 // jobArguments returns what a command line says of the job.
 func jobArguments(cmd *cobra.Command) []journal.Argument {
@@ -55,11 +55,21 @@ func jobArguments(cmd *cobra.Command) []journal.Argument {
 				value = asPaths(typed.given)
 			}
 		}
-		if !slices.Contains(freeFlags, f.Name) && string(value) != f.DefValue {
+		if (isJobs(f) || !slices.Contains(freeFlags, f.Name)) && string(value) != f.DefValue {
 			arguments = append(arguments, journal.Argument{Name: "--" + f.Name, Value: value})
 		}
 	})
 	return arguments
+}
+
+// isJobs reports whether a flag is a MapReduce job's own, which may have the name of one of dsort's.
+func isJobs(f *pflag.Flag) bool {
+	value := f.Value
+	if typed, ok := value.(*rewritten); ok {
+		value = typed.Value
+	}
+	_, is := value.(jobFlag)
+	return is
 }
 
 // asPaths drops what a shell's completion may add to a path.

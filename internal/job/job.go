@@ -51,9 +51,11 @@ type Kind struct {
 type Planner interface {
 	Kind() Kind
 	Config() (json.RawMessage, error)
-	// CheckShared refuses the input of a job on shared storage before any worker is admitted, or
-	// returns the least that its output will take.
-	CheckShared(files []storage.Input) (outputBytes int64, err error)
+	// InputRecords returns the layout of which each input must hold whole records, or zero if any bytes will do.
+	InputRecords() record.Layout
+	// TakeShared is told the input of a job on shared storage, as the user spelt it, before any worker is admitted.
+	// It returns the least that the output will take.
+	TakeShared(files []storage.Input) (outputBytes int64)
 	// Plan divides the job. It is called once, when the first workers have all joined, or the job is resumed.
 	Plan(Roster) (Plan, error)
 	// Conclude checks the outcomes, which are by stage and task, and completes the trial. If the master ends just

@@ -15,16 +15,20 @@ import (
 )
 
 // adoptMethod takes the place of claimMethod for an agent that follows a lost one.
-const adoptMethod Method[adoptRequest, None] = "adopt"
+const adoptMethod Method[adoptRequest, adoption] = "adopt"
 
 type adoptRequest struct {
 	Claims
 	// Earlier are the agents before. One that has only lost its connection, or is stopped, still holds the files.
 	Earlier []processID
 	Missing []string // see hostFacts
-	Beacon  beaconAddress
 	// Remove says that the files are only to be removed, as far as they are still there.
 	Remove bool
+}
+
+type adoption struct {
+	// Remade says that some of the scratch was gone, and is empty now.
+	Remade bool
 }
 
 // processID names a process for good, where the system tells when it started.
@@ -44,8 +48,8 @@ func identify(pid int) processID {
 	return processID{pid, storage.BootID() + namespace + fields[startTime]}
 }
 
-func (s *server) adopt(ctx context.Context, r adoptRequest) (None, error) {
-	s.space.missing, s.beacon = r.Missing, r.Beacon
+func (s *server) adopt(ctx context.Context, r adoptRequest) (a adoption, _ error) {
+	s.space.missing = r.Missing
 	scratches := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Data.Scratch, r.Runs.Scratch))))
 	if r.Remove {
 		scratches = slices.DeleteFunc(scratches, isMissing)
@@ -57,11 +61,17 @@ func (s *server) adopt(ctx context.Context, r adoptRequest) (None, error) {
 		case err == nil:
 			s.space.claims = append(s.space.claims, claim)
 			s.Disks.Name(claim.Paths...)
-			return None{}, nil
-		case errors.Is(err, fs.ErrNotExist):
-			return None{}, fmt.Errorf("its files are gone: %w", err)
-		case !errors.Is(err, storage.ErrInUse) || time.Since(start) > 2*orphanGrace || ctx.Err() != nil:
-			return None{}, err
+			return a, nil
+		case time.Since(start) > 2*orphanGrace || ctx.Err() != nil:
+			return a, err
+		case errors.Is(err, fs.ErrNotExist) && !r.Remove:
+			// A new pod has new disks. The master knows a worker's files by their paths, so those stay.
+			a.Remade = true
+			if err := errors.Join(makeAll(r.Missing), storage.RemakeScratch(scratches)); err != nil {
+				return a, fmt.Errorf("its files are gone: %w", err)
+			}
+		case !errors.Is(err, storage.ErrInUse):
+			return a, err
 		}
 		for _, agent := range r.Earlier {
 			if !killed && agent.PID > 1 && agent.PID != os.Getpid() && identify(agent.PID) == agent {
@@ -70,4 +80,11 @@ func (s *server) adopt(ctx context.Context, r adoptRequest) (None, error) {
 		}
 		time.Sleep(beatInterval / 10)
 	}
+}
+
+func makeAll(dirs []string) (err error) {
+	for _, dir := range dirs {
+		err = errors.Join(err, os.MkdirAll(dir, 0o777))
+	}
+	return err
 }

@@ -18,10 +18,8 @@ receive() {
 		fail "cannot keep a copy of the program in $cache; set XDG_CACHE_HOME there, or install it as $original"
 	trap 'rm -f "$draft"' EXIT
 	trap 'exit 1' HUP INT PIPE TERM
-	answer "lacks $(uname -sm)"
+	answer "lacks the program"
 	head -c "$size" >"$draft" || fail "cannot copy the program to $cache"
-	# The launcher hangs up on a host of another kind, and says why itself.
-	[ -s "$draft" ] || exit 0
 	chmod 700 "$draft"
 	is_build "$draft" || fail "the copy in $cache is cut short, or cannot be run or checked with sha256sum"
 	# Hosts may share a home. A link never replaces a copy that another of them already runs.
@@ -30,9 +28,15 @@ receive() {
 	find "$cache" -type f \( -name 'dsort-*' -o -name '.draft.*' \) -mtime +30 -exec rm -f {} + 2>/dev/null
 }
 
+introduce() {
+	mark=$1
+	answer "$(uname -sm)"
+}
+
 bootstrap() {
-	mark=$1 original=$2 sum=$3 size=$4
+	original=$1 sum=$2 size=$3 loader=$4
 	shift 4
+	[ -e "${loader:-/}" ] || { answer "lacks the loader"; exit; }
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/dsort/bin
 	program=$cache/dsort-$(printf %.16s "$sum")
 	if is_build "$original"; then

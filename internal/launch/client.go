@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,7 @@ const interruptedPatience = 1200 * time.Millisecond
 
 // errSilent is close's error if it did not wait for an agent that had fallen silent.
 var errSilent = errors.New(
-	"it does not answer; its files go once it finds the connection closed, or with the next run there")
+	"it does not answer; its files go soon after it finds the connection closed, or with the next run there")
 
 // connection is the streams of a running agent.
 type connection struct {
@@ -41,7 +42,11 @@ func serveInProcess() connection {
 // client is the launcher's end of an agent. It takes one call at a time.
 type client struct {
 	connection
-	calls   int
+	calls  int
+	outbox chan message
+	// written is closed once the goodbye has been.
+	written chan struct{}
+	tunnel  tunnel
 	answers chan message // the latest only
 	// alive ends, with a *LostError, when the agent does.
 	alive context.Context
@@ -53,11 +58,16 @@ type client struct {
 }
 
 // newClient starts to listen to an agent, and passes every message to hear. An agent that is silent for longer than
-// patience counts as lost.
-func newClient(conn connection, patience time.Duration, hear func(message)) *client {
+// patience counts as lost. Each connection of its worker is carried to one that dial returns.
+func newClient(conn connection, patience time.Duration, hear func(message), dial func() net.Conn) *client {
 	alive, lose := context.WithCancelCause(context.Background())
 	working, stopWork := context.WithCancelCause(alive)
-	c := &client{connection: conn, answers: make(chan message, 1), alive: alive, working: working}
+	c := &client{
+		connection: conn, answers: make(chan message, 1), alive: alive, working: working,
+		outbox: make(chan message, outboxSize), written: make(chan struct{}),
+	}
+	c.tunnel.send = func(m message) { c.send(alive, m) }
+	go c.writeMessages()
 	messages := make(chan message)
 	go func() {
 		err := readMessages(alive, c.stdout, messages)
@@ -80,6 +90,11 @@ func newClient(conn connection, patience time.Duration, hear func(message)) *cli
 				silence = 0
 				hear(m)
 				c.keepAnswer(m)
+				if p := m.Piece; p != nil && p.Opens {
+					c.tunnel.carry(alive, p.Link, dial(), false)
+				} else if p != nil {
+					c.tunnel.receive(*p)
+				}
 				if m.Stuck {
 					c.stuck.Store(true)
 					patience = 0
@@ -103,6 +118,29 @@ func newClient(conn connection, patience time.Duration, hear func(message)) *cli
 	return c
 }
 
+func (c *client) send(ctx context.Context, m message) {
+	select {
+	case c.outbox <- m:
+	case <-c.alive.Done():
+	case <-ctx.Done():
+	}
+}
+
+func (c *client) writeMessages() {
+	defer close(c.written)
+	for encoder := json.NewEncoder(c.stdin); ; {
+		select {
+		case m := <-c.outbox:
+			// A write fails only if the agent has ended, and its own words then say more.
+			if _ = encoder.Encode(m); m.Goodbye {
+				return
+			}
+		case <-c.alive.Done():
+			return
+		}
+	}
+}
+
 func (c *client) keepAnswer(m message) {
 	if m.ID == 0 {
 		return
@@ -117,8 +155,7 @@ func (c *client) keepAnswer(m message) {
 func (c *client) call(ctx context.Context, method string, body []byte) ([]byte, error) {
 	c.calls++
 	if ctx.Err() == nil && c.working.Err() == nil {
-		// A write fails only if the agent has ended, and its own words then say more.
-		_ = json.NewEncoder(c.stdin).Encode(message{ID: c.calls, Method: method, Body: body})
+		c.send(ctx, message{ID: c.calls, Method: method, Body: body})
 	}
 	for {
 		select {
@@ -143,7 +180,11 @@ func (c *client) call(ctx context.Context, method string, body []byte) ([]byte, 
 func (c *client) close(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { c.interrupted.Store(true) })()
 	lost := context.Cause(c.alive)
-	_ = json.NewEncoder(c.stdin).Encode(message{Goodbye: true}) // one that does not hear it finds the beacon gone
+	c.send(c.alive, message{Goodbye: true})
+	select {
+	case <-c.written:
+	case <-c.alive.Done():
+	}
 	err := c.stop(cleanUpGrace)
 	switch {
 	case lost != nil:

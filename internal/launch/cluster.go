@@ -1,9 +1,10 @@
-// Package launch starts a job's workers, on this host, over ssh or in a Slurm allocation, and looks after them.
+// Package launch starts a job's workers, on this host, over ssh, in a Slurm allocation or in Kubernetes, and looks
+// after them.
 //
 // Each worker has an agent: a copy of this executable on the worker's host, which answers calls on its stdin. The
-// agent holds the worker's directories, starts the worker again if it dies or falls silent, and removes the
-// directories when the launcher has ended, however it did. An agent that is lost is started again, and takes over
-// what it had. The launching process is the job's master.
+// agent holds the worker's directories, starts the worker again if it dies or falls silent, carries its connection to
+// the master, and removes the directories when the launcher has ended, however it did. An agent that is lost is started
+// again, and takes over what it had. The launching process is the job's master.
 package launch
 
 import (
@@ -11,7 +12,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -19,71 +21,17 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const (
-	maxWorkersPerHost = 1024
 	// An agent counts as lost after silenceFactor times the worker timeout, and at least leastSilence.
 	silenceFactor, leastSilence = 3, 5 * time.Second
+	// An agent whose connection has ended waits for a successor for successorFactor times that, and at least
+	// leastPatience, which outlasts ssh's pauses between two tries to connect.
+	successorFactor, leastPatience = 2, 20 * time.Second
 )
-
-// Site is where workers run, and with what. Zero values mean the defaults.
-type Site struct {
-	// Hosts are reached by ssh. With neither them nor Slurm, workers run on this host.
-	Hosts []string
-	Slurm bool
-	// AgentsInProcess runs the agents of this host as goroutines, without an Extension. That spares a user's
-	// program more runs of its main, but nobody cleans up if this process is killed.
-	AgentsInProcess bool
-	// ByNode keeps each worker, and its agent, to one NUMA node, if a host's workers divide evenly among its nodes.
-	ByNode bool
-	Paths
-	Memory                                   int64
-	Threads                                  int
-	JoinTimeout, WorkerTimeout, StallTimeout time.Duration
-}
-
-// IsLocal reports whether all workers run on this host.
-func (s *Site) IsLocal() bool { return len(s.Hosts) == 0 && !s.Slurm }
-
-// Check refuses settings, and numbers of workers, that no hosts could run.
-func (s *Site) Check(workers ...int) error {
-	switch {
-	case len(s.Hosts) > 0 && s.Slurm:
-		return errors.New("--hosts and --slurm both say where to run; give one of them")
-	case slices.Contains(slices.Concat(s.Dirs, s.Tmp, s.Inputs), ""):
-		return errors.New("a path is empty; write . for the current directory")
-	case s.Memory != 0 && s.Memory < mem.MinBudget:
-		return errors.New("--memory is too little; give at least 64MB")
-	case s.Threads < 0 || min(s.JoinTimeout, s.WorkerTimeout, s.StallTimeout) < 0:
-		return errors.New("--threads and the timeouts must not be negative")
-	case s.Slurm:
-		return checkWorkers(job.MaxWorkers, workers...)
-	}
-	return checkWorkers(max(len(s.Hosts), 1), workers...)
-}
-
-// MakeInputsAbsolute readies inputs on shared storage for other hosts, which have other working directories.
-func (s *Site) MakeInputsAbsolute() (err error) {
-	s.Inputs = slices.Clone(s.Inputs)
-	for i := 0; i < len(s.Inputs) && err == nil && !s.IsLocal(); i++ {
-		s.Inputs[i], err = filepath.Abs(s.Inputs[i])
-	}
-	return err
-}
-
-func checkWorkers(hosts int, counts ...int) error {
-	most := min(hosts*maxWorkersPerHost, job.MaxWorkers)
-	for _, n := range counts {
-		if n < 1 || n > most {
-			return fmt.Errorf("--workers %d is not between 1 and %d", n, most)
-		}
-	}
-	return nil
-}
 
 // Cluster is the agents of a run. Set Site and Note, call Start, and whatever that returns, Close.
 type Cluster struct {
@@ -100,9 +48,13 @@ type Cluster struct {
 	// Unused counts the hosts that were left without a worker.
 	Unused int
 
-	// closeBeacon, unless nil, tells agents that have lost their connection that no other will come.
-	closeBeacon func() error
-	restarts    atomic.Int64
+	pods *pods // under Kubernetes
+	// shared, unless nil, makes the master's calls to shared storage.
+	shared *Agent
+	// listener is that of the latest master.
+	listener atomic.Pointer[tunnelListener]
+	patience time.Duration // see inspectRequest
+	restarts atomic.Int64
 }
 
 // Agent is one agent, and what it has told of its host.
@@ -111,15 +63,22 @@ type Agent struct {
 	hostFacts
 	Claims
 
+	// Restore, unless nil, gives the agent's successor what it needs before any other call. With lostFiles, some of
+	// the scratch is empty.
+	Restore func(ctx context.Context, next *Agent, lostFiles bool) error
+
 	client *client
-	route  route
-	node   *Node // that it keeps to
+	paths  *Paths // unless they are the site's
+	// address is where its worker serves its peers, and identity the first of those, by which the master knows it.
+	address  netip.Addr
+	identity netip.Addr
+	node     *Node // that it keeps to
 	// failure is why the agent is of no more use.
 	failure error
 
 	// cluster is set once the agent has passed its checks, and so is worth starting again.
 	cluster  *Cluster
-	beacon   beaconAddress
+	remade   bool // since the last successor that was restored
 	restarts int
 	// processes are the agent's and those of the ones before it, as far as they may still run.
 	processes []processID
@@ -132,12 +91,18 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 	c.JoinTimeout = cmp.Or(c.JoinTimeout, protocol.DefaultJoinTimeout)
 	c.WorkerTimeout = cmp.Or(c.WorkerTimeout, protocol.DefaultWorkerTimeout)
 	c.StallTimeout = cmp.Or(c.StallTimeout, protocol.DefaultStallTimeout)
-	hosts, err := c.findHosts()
+	if c.Kube != nil && c.SystemTmp && len(c.Tmp) == 0 {
+		c.Tmp = c.Kube.Scratch()
+	}
+	hosts, err := c.findHosts(ctx, workers)
 	if err != nil {
 		return err
 	}
 	if err := checkWorkers(len(hosts), max(workers, 1)); err != nil {
 		return err
+	}
+	if !c.IsLocal() {
+		c.patience = max(successorFactor*c.silence(), leastPatience) + time.Duration(len(hosts)/maxConnecting)*time.Second
 	}
 	c.startOnePerMachine(ctx, hosts, cmp.Or(workers, len(hosts)))
 	// By now each host has its copy of the executable, or is known to fail.
@@ -153,23 +118,33 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 	if check != nil {
 		forEach(c.Agents, check)
 	}
-	if err := errors.Join(c.findRoutes(ctx), c.Failures()); err != nil {
+	c.findAddresses(ctx)
+	if err := c.Failures(); err != nil {
 		return err
 	}
 	for _, a := range c.Agents {
-		a.cluster = c
+		a.cluster, a.identity = c, a.address
 	}
 	return nil
 }
 
-func (c *Cluster) findHosts() ([]*Host, error) {
-	switch {
-	case c.Slurm:
-		return slurmHosts()
-	case len(c.Hosts) > 0:
-		return sshHosts(c.Hosts)
+// silence returns for how long an agent may be silent.
+func (c *Cluster) silence() time.Duration { return max(silenceFactor*c.WorkerTimeout, leastSilence) }
+
+func (c *Cluster) findHosts(ctx context.Context, workers int) ([]*Host, error) {
+	if c.IsLocal() {
+		return []*Host{localHost()}, nil
 	}
-	return []*Host{localHost()}, nil
+	in, err := newInstaller(c.RemoteBinaries)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Kube != nil:
+		return c.startPods(ctx, in, workers)
+	case c.Slurm:
+		return slurmHosts(in)
+	}
+	return sshHosts(in, c.Hosts)
 }
 
 // startOnePerMachine starts agents on the first so many hosts that are different machines.
@@ -205,19 +180,31 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) (err error) {
 		if err != nil {
 			return err
 		}
+		if c.patience > 0 {
+			if err := p.sayGoodbyeIfKilled(); err != nil {
+				return errors.Join(err, p.stop(killGrace))
+			}
+		}
 		conn = connection{p.stdin, p.lines, p.stop}
 	}
-	a.client = newClient(conn, max(silenceFactor*c.WorkerTimeout, leastSilence), func(m message) {
+	dial := func() net.Conn { return c.listener.Load().dial(a.identity) }
+	a.client = newClient(conn, c.silence(), func(m message) {
 		if m.Progress > 0 && c.Progress != nil {
 			c.Progress(m.Progress)
 		}
 		if m.Note != "" {
 			c.Note(onHosts(c.names(a), a.withoutScratch(m.Note)))
 		}
-	})
-	a.hostFacts, err = inspectMethod.Call(ctx, a, inspectRequest{c.Paths, c.StallTimeout})
+	}, dial)
+	request := inspectRequest{*cmp.Or(a.paths, &c.Paths), c.StallTimeout, c.patience}
+	if a.hostFacts, err = inspectMethod.Call(ctx, a, request); err != nil {
+		return err
+	}
 	a.processes = []processID{a.Process}
-	return err
+	if err := checkVersions(a.Version, resultfile.Version()); err != nil {
+		return &ReportedError{"its dsort " + err.Error()}
+	}
+	return nil
 }
 
 // forEach has every agent that has not failed yet do something, all at once, and notes who fails.
@@ -281,8 +268,9 @@ func (c *Cluster) Failures() (err error) {
 // could not be removed.
 func (c *Cluster) Close(ctx context.Context, outcome error) error {
 	outcome = Explain(ctx, outcome)
-	if c.closeBeacon != nil {
-		outcome = errors.Join(outcome, c.closeBeacon())
+	if c.shared != nil {
+		c.Agents, c.shared = append(c.Agents, c.shared), nil
+		defer func() { c.Agents = c.Agents[:len(c.Agents)-1] }()
 	}
 	for _, a := range c.Agents {
 		a.failure, a.cluster = nil, nil
@@ -302,7 +290,7 @@ func (c *Cluster) Close(ctx context.Context, outcome error) error {
 		}
 		return err
 	})
-	return errors.Join(outcome, c.Failures())
+	return errors.Join(outcome, c.Failures(), c.pods.remove(ctx))
 }
 
 // Explain prefers an interruption to the failures that follow from it.

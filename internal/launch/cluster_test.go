@@ -99,7 +99,7 @@ func TestALostAgent(t *testing.T) {
 			patience = time.Millisecond
 		}
 		stop := func(time.Duration) error { return errors.New("its last words") }
-		c := newClient(connection{io.Discard, stdout, stop}, patience, func(message) {})
+		c := newClient(connection{io.Discard, stdout, stop}, patience, func(message) {}, nil)
 		_, err := c.call(t.Context(), "claim", nil)
 		if !isLost(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -117,7 +117,7 @@ func TestAnInterruptedCloseGivesUpOnASilentAgent(t *testing.T) {
 		<-killed
 		return errors.New("signal: killed")
 	}
-	c := newClient(connection{io.Discard, silent, stop}, time.Hour, func(message) {})
+	c := newClient(connection{io.Discard, silent, stop}, time.Hour, func(message) {}, nil)
 	interrupted, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := c.close(interrupted); !errors.Is(err, errSilent) {
@@ -128,9 +128,10 @@ func TestAnInterruptedCloseGivesUpOnASilentAgent(t *testing.T) {
 
 // twoHosts has an agent on a, one on b, and another on a. Slurm has granted part of a.
 func twoHosts() *Cluster {
-	c := &Cluster{Site: Site{Slurm: true}, Machines: []*Host{{Name: "a", cores: 4, memory: 8e9}, {Name: "b"}}}
+	c := &Cluster{Site: Site{Slurm: true}, Machines: []*Host{{Name: "a"}, {Name: "b"}}}
+	c.Machines[0].grant = grant{cores: 4, memory: 8e9}
 	for i, scratch := range []string{"/d/z", "/d/m", "/d/c"} {
-		a := &Agent{Host: c.Machines[i%2], route: route{From: netip.AddrFrom4([4]byte{10, 0, 0, byte(9 - i%2)})}}
+		a := &Agent{Host: c.Machines[i%2], identity: netip.AddrFrom4([4]byte{10, 0, 0, byte(9 - i%2)})}
 		a.Offer, a.Data.Scratch = mem.Budget{Memory: 32e9, Threads: 16}, []string{scratch}
 		c.Agents = append(c.Agents, a)
 	}

@@ -12,22 +12,24 @@ import (
 )
 
 // Messages are lines of JSON, because srun passes on whole lines only. Their bodies are gob, which keeps every byte of
-// a path. Both ends are the same executable, so there is no version. An agent works on one call at a time, and a
+// a path. Both ends are the same build, so there is no version. An agent works on one call at a time, and a
 // new one cancels the one before.
 
 const (
-	maxMessage = 16 << 20
+	// maxMessage has room for the longest list of input files.
+	maxMessage = 512 << 20
 	// beatInterval is how often an agent tells its progress, and so that it is alive.
 	beatInterval = 200 * time.Millisecond
 )
 
-// message is a call, the answer to the call with its ID, a note for the user, or else a heartbeat.
+// message is a call, the answer to the call with its ID, a note for the user, a piece, or else a heartbeat.
 type message struct {
 	ID     int    `json:",omitempty"`
 	Method string `json:",omitempty"`
 	Body   []byte `json:",omitempty"`
 	Error  string `json:",omitempty"`
 	Note   string `json:",omitempty"`
+	Piece  *piece `json:",omitempty"`
 	// Progress counts the bytes done since the last message.
 	Progress int64 `json:",omitempty"`
 	// Goodbye is the launcher's last word, without which the end of stdin may be a lost connection. From an agent, it
@@ -93,22 +95,40 @@ func decode[T any](body []byte) (value T, err error) {
 func readMessages(ctx context.Context, r io.Reader, to chan<- message) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxMessage)
+	// A launcher that is killed may leave half a line, or none, before its watchdog says goodbye.
+	var torn error
 	for begun := false; lines.Scan(); {
 		var next message
-		if err := json.Unmarshal(lines.Bytes(), &next); err != nil && begun {
-			return fmt.Errorf("the line %.40q is no message between a launcher and its agent", lines.Bytes())
-		} else if err != nil {
+		err := json.Unmarshal(lines.Bytes(), &next)
+		switch {
+		case torn != nil && !next.Goodbye:
+			return torn
+		case err != nil && begun:
+			torn = fmt.Errorf("the line %.40q is no message between a launcher and its agent", lines.Bytes())
+		}
+		if err != nil {
 			continue
 		}
-		begun = true
+		begun, torn = true, nil
 		select {
 		case to <- next:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	if err := lines.Err(); err != nil {
+	switch err := lines.Err(); {
+	case err != nil:
 		return err
+	case torn != nil:
+		return torn
 	}
 	return io.EOF
+}
+
+// pause returns after some time, or when ctx ends.
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
 }

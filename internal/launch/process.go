@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -20,11 +21,13 @@ const (
 
 var errUnkillable = errors.New("it cannot be killed, as happens while a disk holds it up")
 
-// process is this executable, or the ssh or srun that runs it on another host.
+// process is this executable, or the ssh, srun or kubectl that runs it on another host.
 type process struct {
 	stdin, stdout *os.File
 	// lines is stdout. It stays readable after the process has ended, until stop.
 	lines *bufio.Reader
+
+	watchdog atomic.Pointer[watchdog]
 
 	os   *os.Process
 	done chan struct{}
@@ -65,6 +68,7 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 // an *ExitError unless the process exited with 0. It may be called many times, from any goroutine.
 func (p *process) stop(grace time.Duration) error {
 	defer closeAll(p.stdout)
+	p.watchdog.Swap(nil).dismiss()
 	closeAll(p.stdin)
 	if !p.endsWithin(grace) {
 		p.signal(syscall.SIGTERM)

@@ -3,17 +3,14 @@ package launch
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -39,42 +36,36 @@ const (
 //go:embed bootstrap.sh
 var bootstrap string
 
-// installer starts this executable on other hosts, which all share one.
+// installer starts this program on other hosts.
 type installer struct {
-	path, sum  string
-	content    []byte
+	builds     []*build
 	connecting chan struct{}
 	timeout    time.Duration
 }
 
-func newInstaller() (*installer, error) {
-	path, err := self()
-	if err != nil {
-		return nil, err
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read this program's own file: %w", err)
-	}
-	return &installer{
-		path: path, sum: fmt.Sprintf("%x", sha256.Sum256(content)), content: content,
-		connecting: make(chan struct{}, maxConnecting), timeout: answerTimeout,
-	}, nil
+// newInstaller takes the paths of builds that go before this process's own.
+func newInstaller(remoteBinaries []string) (*installer, error) {
+	builds, err := loadBuilds(remoteBinaries)
+	return &installer{builds: builds, connecting: make(chan struct{}, maxConnecting), timeout: answerTimeout}, err
 }
 
 // host returns a host that is reached through a program which runs sh there.
 func (in *installer) host(name string, shell func() *exec.Cmd) *Host {
 	return &Host{Name: name, start: func(ctx context.Context, args ...string) (*process, error) {
-		select {
-		case in.connecting <- struct{}{}:
-			defer func() { <-in.connecting }()
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		return in.connect(ctx, shell(), args)
+		return in.start(ctx, shell(), args)
 	}}
+}
+
+func (in *installer) start(ctx context.Context, shell *exec.Cmd, args []string) (*process, error) {
+	select {
+	case in.connecting <- struct{}{}:
+		defer func() { <-in.connecting }()
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return in.connect(ctx, shell, args)
 }
 
 func (in *installer) connect(ctx context.Context, shell *exec.Cmd, args []string) (*process, error) {
@@ -115,19 +106,21 @@ type handshake struct {
 }
 
 func (h *handshake) run(args []string) error {
-	call := append([]string{"bootstrap", h.mark, h.path, h.sum, fmt.Sprint(len(h.content))}, args...)
-	if err := h.send([]byte(bootstrap + shellescape.QuoteCommand(call) + "; exit\n")); err != nil {
+	uname, err := h.ask([]byte(bootstrap + "introduce " + h.mark + "\n"))
+	if err != nil {
 		return err
 	}
-	answer, err := h.receive()
-	if platform, lacks := strings.CutPrefix(answer, "lacks "); lacks {
-		if err := checkPlatform(platform, runtime.GOOS, runtime.GOARCH); err != nil {
-			return err
-		}
-		if err := h.send(h.content); err != nil {
-			return err
-		}
-		answer, err = h.receive()
+	b, err := buildFor(h.builds, platformOf(uname))
+	if err != nil {
+		return err
+	}
+	call := append([]string{"bootstrap", b.path, b.sum, fmt.Sprint(len(b.content)), b.loader}, args...)
+	answer, err := h.ask([]byte(shellescape.QuoteCommand(call) + "; exit\n"))
+	switch answer {
+	case "lacks the loader":
+		return fmt.Errorf("it lacks %s, the C library that this build needs; %s", b.loader, howToBuild(b.platform))
+	case "lacks the program":
+		answer, err = h.ask(b.content)
 	}
 	if err != nil {
 		return err
@@ -136,6 +129,13 @@ func (h *handshake) run(args []string) error {
 		return fmt.Errorf("unexpected answer %.80q", answer)
 	}
 	return errors.Join(h.stdin.SetDeadline(time.Time{}), h.stdout.SetDeadline(time.Time{}))
+}
+
+func (h *handshake) ask(data []byte) (answer string, _ error) {
+	if err := h.send(data); err != nil {
+		return "", err
+	}
+	return h.receive()
 }
 
 func (h *handshake) send(data []byte) error {
@@ -170,20 +170,4 @@ func (h *handshake) receive() (string, error) {
 		}
 	}
 	return "", fmt.Errorf("the login prints over %d bytes; keep it quiet when it has no terminal", maxNoise)
-}
-
-// goArch translates what uname -m prints, where Go has another name.
-var goArch = map[string]string{
-	"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm", "loongarch64": "loong64",
-}
-
-// checkPlatform refuses a host whose uname -sm says that it cannot run a build for goos and goarch.
-func checkPlatform(uname, goos, goarch string) error {
-	system, machine, _ := strings.Cut(strings.ToLower(printable(uname)), " ")
-	machine = cmp.Or(goArch[machine], machine)
-	if system == goos && machine == goarch {
-		return nil
-	}
-	return fmt.Errorf("it is %s/%s, and this program is built for %s/%s; "+
-		"launch from a host of its kind, or start its workers by hand", system, machine, goos, goarch)
 }

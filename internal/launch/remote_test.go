@@ -15,7 +15,7 @@ import (
 
 func testInstaller(t *testing.T) (f *installer, home string) {
 	t.Helper()
-	f, err := newInstaller()
+	f, err := newInstaller(nil)
 	must(t, err)
 	return f, filepath.Join(t.TempDir(), `a "home" $(x)`)
 }
@@ -41,14 +41,14 @@ func cached(t *testing.T, home string) []os.DirEntry {
 func TestNoisyHostThatHasTheBuildGetsNoCopy(t *testing.T) {
 	f, home := testInstaller(t)
 	ran := echo(t, shellHost(f, home, `echo Welcome; head -c 9000 /dev/zero; printf 'no newline'`))
-	if left, _ := os.ReadDir(filepath.Dir(home)); ran != f.path || len(left) > 0 {
+	if left, _ := os.ReadDir(filepath.Dir(home)); ran != f.builds[0].path || len(left) > 0 {
 		t.Errorf("ran %s and left %v", ran, left)
 	}
 }
 
 func TestHostsWithOneHomeShareOneWholeCopy(t *testing.T) {
 	f, home := testInstaller(t)
-	f.path = "/bin/sh" // another program is where this one should be
+	f.builds[0].path = "/bin/sh" // another program is where this one should be
 	var hosts sync.WaitGroup
 	for range 3 {
 		hosts.Go(func() { echo(t, shellHost(f, home, "")) })
@@ -77,7 +77,7 @@ func TestHostsWithOneHomeShareOneWholeCopy(t *testing.T) {
 
 func TestStartSaysWhyAHostFailed(t *testing.T) {
 	f, home := testInstaller(t)
-	f.path = "/nowhere"
+	f.builds[0].path = "/nowhere"
 	const otherKind = `mkdir bin; printf '#!/bin/sh\necho Linux riscv64' >bin/uname; chmod +x bin/uname
 		PATH=$PWD/bin:$PATH`
 	for login, want := range map[string]string{
@@ -108,9 +108,39 @@ func TestSilentHostDoesNotHangTheStart(t *testing.T) {
 	wantError(t, err, "no answer within 50ms")
 }
 
-func TestCheckPlatform(t *testing.T) {
-	must(t, errors.Join(checkPlatform("Linux x86_64", "linux", "amd64"),
-		checkPlatform("Linux aarch64", "linux", "arm64"), checkPlatform("Darwin arm64", "darwin", "arm64")))
-	wantError(t, checkPlatform("Linux aarch64", "darwin", "arm64"),
-		"it is linux/arm64, and this program is built for darwin/arm64")
+func TestAHostGetsTheBuildOfItsKind(t *testing.T) {
+	arm, laptop := &build{platform: platform{"linux", "arm64"}}, &build{platform: platform{"darwin", "arm64"}}
+	for uname, want := range map[string]*build{"Linux aarch64": arm, "Darwin arm64": laptop} {
+		if got, err := buildFor([]*build{arm, laptop}, platformOf(uname)); got != want {
+			t.Errorf("%s: got %v, %v", uname, got, err)
+		}
+	}
+	_, err := buildFor([]*build{laptop}, platformOf("Linux x86_64"))
+	wantError(t, err, "it is linux/amd64, and this program is built for darwin/arm64",
+		"CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go build", "--remote-binary")
+}
+
+func TestAHostWithoutTheCLibraryGetsNoCopy(t *testing.T) {
+	f, home := testInstaller(t)
+	f.builds[0].loader = "/lib/ld-none.so"
+	_, err := shellHost(f, home, "").start(t.Context())
+	wantError(t, err, "it lacks /lib/ld-none.so", "CGO_ENABLED=0")
+}
+
+func TestOnlyThisProgramIsARemoteBinary(t *testing.T) {
+	own, err := self()
+	must(t, err)
+	if builds, err := loadBuilds([]string{own}); err != nil || builds[0].platform != builds[1].platform {
+		t.Errorf("got %v, %v", builds, err)
+	}
+	goTool, err := exec.LookPath("go")
+	must(t, err)
+	for path, want := range map[string]string{
+		"bootstrap.sh": "not a Go program", ".": "not a program", "none": "no such file", goTool: "is the program cmd/go",
+	} {
+		_, err := loadBuilds([]string{path})
+		wantError(t, err, "--remote-binary", want)
+	}
+	must(t, errors.Join(checkVersions("v1.0.0 0123abcd", "v1.0.0"), checkVersions("v1.0.0", "devel")))
+	wantError(t, checkVersions("v1.0.0", "v1.1.0 0123abcd"), "the same sources")
 }

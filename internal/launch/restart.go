@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -41,7 +42,7 @@ func (a *Agent) call(ctx context.Context, method string, body []byte) ([]byte, e
 // restart puts a new agent in the place of a lost one. A host that may be restarting has the join timeout to answer.
 func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
 	if a.restarts == maxAgentRestarts {
-		return fmt.Errorf("%w, after it had been started again %d times", loss, a.restarts)
+		return fmt.Errorf("%w, after it had been started again %d times%s", loss, a.restarts, a.Host.lastWord(ctx))
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -64,17 +65,18 @@ func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
 		if patient.Err() != nil || IsReported(err) || !a.Host.mayReturn && try == maxAgentRestarts {
 			return fmt.Errorf("%w, and cannot start it again: %v", loss, failure) //nolint:errorlint // It is lost.
 		}
-		select {
-		case <-time.After(loginPause):
-		case <-patient.Done():
-		}
+		pause(patient, loginPause)
 	}
 }
 
 func (c *Cluster) replace(ctx context.Context, a *Agent) error {
-	next, err := c.succeed(ctx, a, false)
+	next, adopted, err := c.succeed(ctx, a, false)
+	a.remade = a.remade || adopted.Remade
 	if err == nil && a.node != nil {
-		_, err = moveMethod.Call(ctx, next, a.node.CPUs)
+		err = a.moveSuccessor(ctx, next)
+	}
+	if err == nil && a.Restore != nil {
+		err = a.Restore(ctx, next, a.remade)
 	}
 	if err != nil {
 		if next.client != nil {
@@ -82,23 +84,30 @@ func (c *Cluster) replace(ctx context.Context, a *Agent) error {
 		}
 		return err
 	}
-	_ = a.client.stop(0) // its agent has been ended, and this ends its ssh or srun
-	a.client, a.processes = next.client, next.processes
+	_ = a.client.stop(0) // its agent has been ended, and this ends what led to it
+	a.client, a.processes, a.remade = next.client, next.processes, false
+	a.OnNetworks, a.address = next.OnNetworks, next.addressFor(a.address)
 	return nil
 }
 
 // succeed starts an agent that ends the ones before it, and takes over their files or removes them.
-func (c *Cluster) succeed(ctx context.Context, a *Agent, remove bool) (*Agent, error) {
-	next := &Agent{Host: a.Host, Claims: a.Claims}
+func (c *Cluster) succeed(ctx context.Context, a *Agent, remove bool) (*Agent, adoption, error) {
+	next := &Agent{Host: a.Host, Claims: a.Claims, identity: a.identity, paths: a.paths}
 	if err := c.startAgent(ctx, next); err != nil {
-		return next, err
+		return next, adoption{}, err
 	}
-	request := adoptRequest{
-		Claims: a.Claims, Earlier: a.processes, Missing: a.Missing, Beacon: a.beacon, Remove: remove,
-	}
+	request := adoptRequest{Claims: a.Claims, Earlier: a.processes, Missing: a.Missing, Remove: remove}
 	a.processes = append(a.processes, next.Process)
-	_, err := adoptMethod.Call(ctx, next, request)
-	return next, err
+	adopted, err := adoptMethod.Call(ctx, next, request)
+	return next, adopted, err
+}
+
+// moveSuccessor keeps a new agent to the node of the one before, unless it is on a machine without that node.
+func (a *Agent) moveSuccessor(ctx context.Context, next *Agent) (err error) {
+	if slices.ContainsFunc(next.Nodes, func(n Node) bool { return slices.Equal(n.CPUs, a.node.CPUs) }) {
+		_, err = moveMethod.Call(ctx, next, a.node.CPUs)
+	}
+	return err
 }
 
 // sweep has a new agent remove the files of a lost one, and reports whether they are gone. If the host cannot be
@@ -110,6 +119,6 @@ func (c *Cluster) sweep(ctx context.Context, lost *Agent) bool {
 	}
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	next, err := c.succeed(starting, lost, true)
+	next, _, err := c.succeed(starting, lost, true)
 	return next.client != nil && errors.Join(err, next.client.close(ctx)) == nil
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -28,14 +27,15 @@ const (
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// route is one way from a host to the launcher.
-type route struct {
-	// Master is the launcher's end, and From the host's.
-	Master, From netip.Addr
-}
+// route is one way from a host to the first host.
+type route struct{ To, From netip.Addr }
 
-// reachMethod tries the launcher's addresses, and returns the routes that work, the best first.
-const reachMethod Method[reachRequest, []route] = "reach"
+const (
+	// beaconMethod opens a beacon in place of any other, and returns its addresses. Without a token it opens none.
+	beaconMethod Method[auth.Token, []netip.AddrPort] = "beacon"
+	// reachMethod tries a beacon's addresses, and returns the routes that work, the best first.
+	reachMethod Method[reachRequest, []route] = "reach"
+)
 
 type reachRequest struct {
 	Token      auth.Token
@@ -43,81 +43,42 @@ type reachRequest struct {
 	Patience   time.Duration
 }
 
-// beaconAddress is where an agent that has lost its connection asks whether the launcher is still there, and for how
-// long it then waits for a successor. An agent on the launcher's own host has none.
-type beaconAddress struct {
-	Token    auth.Token
-	Address  netip.AddrPort
-	Patience time.Duration
-}
-
-// beaconMethod gives an agent the beacon's address.
-const beaconMethod Method[beaconAddress, None] = "beacon"
-
-// awaitEnd returns when the launcher has ended, or patience or ctx has. Silence may be a broken network.
-func (b beaconAddress) awaitEnd(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, b.Patience)
-	defer cancel()
-	dialer := tls.Dialer{
-		NetDialer: &net.Dialer{Timeout: beaconHandshake / 5}, Config: b.Token.ClientTLS(beaconProtocol),
+// findAddresses finds the address on which each agent's worker serves its peers.
+func (c *Cluster) findAddresses(ctx context.Context) {
+	for _, a := range c.Agents {
+		a.address = append(slices.Clone(a.OnNetworks), loopback)[0]
 	}
-	for b.Address.IsValid() && ctx.Err() == nil {
-		conn, err := dialer.DialContext(ctx, "tcp", b.Address.String())
-		if err == nil {
-			_ = conn.Close() // nothing was sent
-		}
-		err = auth.Explain(err)
-		if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, auth.ErrWrongToken) {
-			return
-		}
-		select {
-		case <-time.After(beatInterval):
-		case <-ctx.Done():
-		}
+	first := c.Agents[0]
+	if c.IsLocal() || len(first.OnNetworks) > 0 || first.failure != nil {
+		return
 	}
-}
-
-// findRoutes finds the address by which each agent's worker reaches the master.
-func (c *Cluster) findRoutes(ctx context.Context) error {
-	if c.IsLocal() {
-		for _, a := range c.Agents {
-			a.route = route{Master: loopback, From: loopback}
-		}
-		return nil
+	request := reachRequest{Token: c.Token, Patience: c.WorkerTimeout}
+	if request.Candidates, first.failure = beaconMethod.Call(ctx, first, c.Token); first.failure != nil {
+		return
 	}
-	b, err := newBeacon(c.Token, netip.Addr{})
-	if err != nil {
-		return err
-	}
-	request := reachRequest{Token: c.Token, Candidates: b.candidates, Patience: c.WorkerTimeout}
 	offers := make([][]route, len(c.Agents))
 	forEach(c.Agents, func(i int, a *Agent) (err error) {
-		offers[i], err = reachMethod.Call(ctx, a, request)
+		if offers[i], err = reachMethod.Call(ctx, a, request); IsReported(err) {
+			return fmt.Errorf("cannot connect to %s (%w); open TCP and UDP between the hosts, or name a --network",
+				first.Host.Name, err)
+		}
 		return err
 	})
-	c.closeBeacon = sync.OnceValue(b.close)
 	if c.Failures() != nil {
-		return nil
+		return
 	}
-	chosen := chooseRoutes(offers)
-	forEach(c.Agents, func(i int, a *Agent) error {
-		a.route = chosen[i]
-		// The launcher may take its own patience to notice the loss, and the join timeout to get through.
-		patience := c.JoinTimeout + silenceFactor*c.WorkerTimeout
-		a.beacon = beaconAddress{c.Token, netip.AddrPortFrom(a.route.Master, b.candidates[0].Port()), patience}
-		_, err := beaconMethod.Call(ctx, a, a.beacon)
-		return err
-	})
-	return nil
+	for i, chosen := range chooseRoutes(offers) {
+		c.Agents[i].address = chosen.From
+	}
+	_, first.failure = beaconMethod.Call(ctx, first, "")
 }
 
-// chooseRoutes picks one of each agent's routes. Workers serve on the address from which they
-// reach the master, so all take the same network if there is one that all can use.
+// chooseRoutes picks one of each agent's routes. All take the same network if there is one that all can use.
 func chooseRoutes(offers [][]route) []route {
 	for _, preferred := range offers[0] {
 		var chosen []route
 		for _, routes := range offers {
-			if i := slices.IndexFunc(routes, func(r route) bool { return r.Master == preferred.Master }); i >= 0 {
+			if i := slices.IndexFunc(routes, func(r route) bool { return r.To == preferred.To }); i >= 0 {
 				chosen = append(chosen, routes[i])
 			}
 		}
@@ -132,8 +93,8 @@ func chooseRoutes(offers [][]route) []route {
 	return chosen
 }
 
-// beacon is a port on which agents find out which of the launcher's addresses they can reach, and whether it still
-// runs. It shows the token, so another host that has one of those addresses is not taken for the launcher.
+// beacon is a port on which agents find out which of a host's addresses they can reach. It shows the token, so
+// another host that has one of those addresses is not taken for this one.
 type beacon struct {
 	// candidates are this host's addresses, the likeliest first.
 	candidates []netip.AddrPort
@@ -153,13 +114,26 @@ func newBeacon(token auth.Token, ip netip.Addr) (*beacon, error) {
 	b := &beacon{listener: listener, stop: stop}
 	ips := []netip.Addr{ip}
 	if !ip.IsValid() {
-		ips = protocol.Addresses()
+		ips = prefer(protocol.Addresses(), loginAddress())
 	}
 	for _, ip := range ips {
 		b.candidates = append(b.candidates, netip.AddrPortFrom(ip, uint16(listener.Addr().(*net.TCPAddr).Port)))
 	}
 	b.serving.Go(func() { b.accept(ctx, token.ServerTLS(beaconProtocol)) })
 	return b, nil
+}
+
+func (s *server) openBeacon(_ context.Context, token auth.Token) (_ []netip.AddrPort, err error) {
+	if s.beacon != nil {
+		err, s.beacon = s.beacon.close(), nil
+	}
+	if err != nil || token == "" {
+		return nil, err
+	}
+	if s.beacon, err = newBeacon(token, netip.Addr{}); err != nil {
+		return nil, err
+	}
+	return s.beacon.candidates, nil
 }
 
 func (b *beacon) accept(ctx context.Context, config *tls.Config) {
@@ -203,37 +177,43 @@ func reach(ctx context.Context, r reachRequest) ([]route, error) {
 				failures[i] = err.Error()
 				return
 			}
-			from := conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-			routes[i] = route{Master: candidate.Addr(), From: from}
+			routes[i] = route{To: candidate.Addr(), From: addressOf(conn.LocalAddr())}
 			_ = conn.Close() // nothing was sent
 			time.AfterFunc(lateRoute, cancel)
 		})
 	}
 	dials.Wait()
-	routes = slices.DeleteFunc(routes, func(r route) bool { return !r.Master.IsValid() })
+	routes = slices.DeleteFunc(routes, func(r route) bool { return !r.To.IsValid() })
 	if len(routes) == 0 {
-		return nil, fmt.Errorf("cannot connect back to the launching host (%s); "+
-			"open TCP to it, or launch from one of the hosts", strings.Join(failures[:min(len(failures), 3)], "; "))
+		return nil, errors.New(strings.Join(failures[:min(len(failures), 3)], "; "))
 	}
-	return preferRoute(routes, launcherHint()), nil
+	return routes, nil
 }
 
-// launcherHint returns the address that the login came from, and so the network that the user
-// named the host on. Behind a jump host it is not the launcher's, so it is never dialled.
-func launcherHint() netip.Addr {
-	client, _, _ := strings.Cut(os.Getenv("SSH_CONNECTION"), " ")
-	if client == "" {
-		client = os.Getenv("SLURM_LAUNCH_NODE_IPADDR")
+// loginAddress returns this host's address on the network that the user has named it on, if that can be told.
+func loginAddress() netip.Addr {
+	if ends := strings.Fields(os.Getenv("SSH_CONNECTION")); len(ends) == 4 && os.Getenv("SLURM_STEP_ID") == "" {
+		ip, _ := netip.ParseAddr(ends[2]) // no address is an invalid one
+		return ip.Unmap()
 	}
-	ip, _ := netip.ParseAddr(client) // no hint is an invalid one
-	return ip.Unmap()
+	launcher, err := netip.ParseAddr(os.Getenv("SLURM_LAUNCH_NODE_IPADDR"))
+	if err != nil {
+		return netip.Addr{}
+	}
+	// This looks the route up, and sends nothing.
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(launcher, 9)))
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer func() { _ = conn.Close() }() // nothing was sent
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
 }
 
-// preferRoute moves the route to master to the front, unless other hosts could not use it.
-func preferRoute(routes []route, master netip.Addr) []route {
-	i := slices.IndexFunc(routes, func(r route) bool { return r.Master == master })
-	if i < 0 || master.IsLoopback() {
-		return routes
+// prefer moves an address to the front, unless other hosts could not use it.
+func prefer(ips []netip.Addr, ip netip.Addr) []netip.Addr {
+	i := slices.Index(ips, ip)
+	if i < 0 || ip.IsLoopback() {
+		return ips
 	}
-	return slices.Concat(routes[i:i+1], routes[:i], routes[i+1:])
+	return slices.Concat(ips[i:i+1], ips[:i], ips[i+1:])
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 )
 
-func TestReachTakesOnlyTheLauncher(t *testing.T) {
+func TestReachTakesOnlyTheRunsOwnHost(t *testing.T) {
 	const token = "a secret for tests"
 	for held, reachable := range map[auth.Token]bool{token: true, "another run's": false} {
 		b, err := newBeacon(held, loopback)
@@ -23,20 +23,21 @@ func TestReachTakesOnlyTheLauncher(t *testing.T) {
 }
 
 func TestTheLoginsNetworkComesFirst(t *testing.T) {
-	var routes []route
+	var ips []netip.Addr
 	for _, ip := range []string{"10.0.0.1", "10.1.0.1", "127.0.0.1"} {
-		routes = append(routes, route{Master: netip.MustParseAddr(ip)})
+		ips = append(ips, netip.MustParseAddr(ip))
 	}
-	for client, want := range map[string]route{"10.1.0.1": routes[1], "10.9.9.9": routes[0], "127.0.0.1": routes[0]} {
-		t.Setenv("SSH_CONNECTION", client+" 50000 10.1.0.2 22")
-		if got := preferRoute(routes, launcherHint()); len(got) != len(routes) || got[0] != want {
-			t.Errorf("from %s: got %v", client, got)
+	t.Setenv("SLURM_STEP_ID", "")
+	for server, want := range map[string]netip.Addr{"10.1.0.1": ips[1], "10.9.9.9": ips[0], "127.0.0.1": ips[0]} {
+		t.Setenv("SSH_CONNECTION", "192.0.2.1 50000 "+server+" 22")
+		if got := prefer(ips, loginAddress()); len(got) != len(ips) || got[0] != want {
+			t.Errorf("at %s: got %v", server, got)
 		}
 	}
 }
 
 func TestHostsTakeANetworkThatAllCanUse(t *testing.T) {
-	a, b := route{Master: netip.MustParseAddr("10.0.0.1")}, route{Master: netip.MustParseAddr("10.1.0.1")}
+	a, b := route{To: netip.MustParseAddr("10.0.0.1")}, route{To: netip.MustParseAddr("10.1.0.1")}
 	for _, test := range []struct {
 		offers [][]route
 		want   []route

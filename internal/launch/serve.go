@@ -38,6 +38,9 @@ type Extension struct {
 
 // ServeIfAgent does an agent's work and exits, if a Cluster has started this process. Otherwise it returns at once.
 func ServeIfAgent(extension *Extension) {
+	if slices.Equal(os.Args[1:], podArguments) {
+		os.Exit(holdPod())
+	}
 	if !slices.Equal(os.Args[1:], []string{agentArgument}) {
 		return
 	}
@@ -58,8 +61,11 @@ func ServeIfAgent(extension *Extension) {
 // server is the state of an agent. One call at a time touches it.
 type server struct {
 	*Extension
-	space    workspace
-	beacon   beaconAddress
+	space  workspace
+	beacon *beacon
+	tunnel tunnel
+	// shared is the master's storage, if this agent stands in for it there.
+	shared   storage.Shared
 	handlers []Handler
 	outbox   chan message
 }
@@ -73,11 +79,13 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	}
 	s.handlers = []Handler{
 		inspectMethod.Handler(s.space.inspect), claimMethod.Handler(s.space.claim), adoptMethod.Handler(s.adopt),
-		StatMethod.Handler(stat), reachMethod.Handler(reach), beaconMethod.Handler(s.setBeacon),
+		StatMethod.Handler(stat), reachMethod.Handler(reach), beaconMethod.Handler(s.openBeacon),
 		moveMethod.Handler(move), workMethod.Handler(s.work),
 	}
+	s.handlers = append(s.handlers, s.sharedHandlers()...)
 	connected, disconnect := context.WithCancelCause(context.Background())
 	defer disconnect(nil)
+	s.tunnel.send = func(m message) { s.send(connected, m) }
 	calls := make(chan message)
 	// Neither is waited for: a pipe that blocks must not hold up the clean-up.
 	go func() { disconnect(readMessages(connected, in, calls)) }()
@@ -93,6 +101,10 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	for signalled := ctx.Done(); connected.Err() == nil && lingering.Err() == nil; {
 		select {
 		case call := <-calls:
+			if call.Piece != nil {
+				s.tunnel.receive(*call.Piece)
+				continue
+			}
 			cancelCall()
 			if call.Goodbye {
 				disconnect(errGoodbye)
@@ -109,9 +121,14 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 		}
 	}
 	cancelCall()
-	if !errors.Is(context.Cause(connected), errGoodbye) {
+	saidGoodbye := errors.Is(context.Cause(connected), errGoodbye)
+	if !saidGoodbye {
 		context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, stopLingering) })
-		s.beacon.awaitEnd(lingering)
+		pause(lingering, s.space.Patience)
+	}
+	// Without a goodbye the job may still run, and need the place where its workers stage their files.
+	if s.shared != nil && !saidGoodbye {
+		return nil
 	}
 	return s.cleanUp(context.Cause(connected))
 }
@@ -120,6 +137,8 @@ func (s *server) cleanUp(cause error) (err error) {
 	if s.Close != nil {
 		err = s.Close()
 	}
+	_, beaconErr := s.openBeacon(context.Background(), "")
+	err = errors.Join(err, beaconErr, s.leaveShared())
 	removeErr := s.space.remove()
 	if stall, stalled := errors.AsType[*storage.StallError](removeErr); stalled {
 		ctx, cancel := context.WithTimeout(context.Background(), killGrace)
@@ -135,11 +154,6 @@ func (s *server) cleanUp(cause error) (err error) {
 		return fmt.Errorf("stopped: %w", cause)
 	}
 	return err
-}
-
-func (s *server) setBeacon(_ context.Context, b beaconAddress) (None, error) {
-	s.beacon = b
-	return None{}, nil
 }
 
 // begin starts on a call, and returns the function that cancels it and waits for its end.
@@ -188,6 +202,15 @@ func (s *server) answer(ctx context.Context, call message) ([]byte, error) {
 }
 
 func (s *server) work(ctx context.Context, w workRequest) (workAnswer, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if w.Address.IsValid() {
+		master, err := s.tunnel.listen(ctx, s.space.facts.addressFor(w.Address))
+		if err != nil {
+			return workAnswer{}, err
+		}
+		w.Args = append([]string{"worker", master.String()}, w.Args...)
+	}
 	return supervise(ctx, w, s.space.locks(), func(text string) { s.send(ctx, message{Note: text}) })
 }
 

@@ -22,7 +22,7 @@ type node struct {
 
 // slurmHosts returns the nodes of the allocation that this process runs in, with the cores and memory
 // that it grants on each. Every process is a job step of its own.
-func slurmHosts() ([]*Host, error) {
+func slurmHosts(in *installer) ([]*Host, error) {
 	nodes, err := allocation(os.Getenv)
 	if err != nil {
 		return nil, err
@@ -30,10 +30,6 @@ func slurmHosts() ([]*Host, error) {
 	srun, err := exec.LookPath("srun")
 	if err != nil {
 		return nil, fmt.Errorf("--slurm needs srun: %w", err)
-	}
-	in, err := newInstaller()
-	if err != nil {
-		return nil, err
 	}
 	env := slices.DeleteFunc(os.Environ(), shapesStep)
 	hosts := make([]*Host, len(nodes))
@@ -45,7 +41,7 @@ func slurmHosts() ([]*Host, error) {
 			cmd.Env = env
 			return cmd
 		})
-		hosts[i].cores, hosts[i].memory = n.cores, n.memory
+		hosts[i].grant = grant{cores: n.cores, memory: n.memory}
 	}
 	return hosts, nil
 }

@@ -29,14 +29,10 @@ func explainLogin(err error) error {
 }
 
 // sshHosts returns hosts that are reached through the system's ssh, under the user's own settings.
-func sshHosts(names []string) ([]*Host, error) {
+func sshHosts(in *installer, names []string) ([]*Host, error) {
 	ssh, err := exec.LookPath("ssh")
 	if err != nil {
 		return nil, fmt.Errorf("--hosts needs the ssh client: %w", err)
-	}
-	in, err := newInstaller()
-	if err != nil {
-		return nil, err
 	}
 	hosts := make([]*Host, len(names))
 	for i, name := range names {

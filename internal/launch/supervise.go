@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"os/exec"
 	"sync/atomic"
@@ -31,8 +32,10 @@ const (
 const workMethod Method[workRequest, workAnswer] = "work"
 
 type workRequest struct {
-	Args  []string
-	Token auth.Token
+	// Address, if it is valid, is where the worker finds the tunnel to its master. Args then follow the command.
+	Address netip.Addr
+	Args    []string
+	Token   auth.Token
 	// Restarts bounds how often the worker is started again.
 	Restarts int
 	// Silence is how long a worker may send no heartbeat before it is killed. Zero means no limit.

@@ -33,12 +33,18 @@ type Worker struct {
 	*Agent
 	InJob, OnHost Share
 	Budget        mem.Budget
-	// IPs are the addresses on which it serves its peers.
-	IPs []netip.Addr
 	// Node, unless nil, is the NUMA node that it and its agent keep to.
 	Node *Node
 	// Inputs and Outputs are the caller's to set, for a job on the workers' own disks.
 	Inputs, Outputs []string
+}
+
+// IPs returns the addresses on which the agent's worker serves its peers.
+func (a *Agent) IPs() []netip.Addr {
+	if len(a.OnNetworks) > 0 {
+		return a.OnNetworks
+	}
+	return []netip.Addr{a.address}
 }
 
 // Workers returns the workers of a job of that size. They are in the order that the master will give them.
@@ -46,13 +52,10 @@ func (c *Cluster) Workers(n int) []*Worker {
 	workers := make([]*Worker, n)
 	for i, a := range c.Agents[:n] {
 		onHost, budget := c.Share(i, n)
-		workers[i] = &Worker{Agent: a, OnHost: Share{Of: onHost}, Budget: budget, IPs: a.OnNetworks}
-		if len(a.OnNetworks) == 0 {
-			workers[i].IPs = []netip.Addr{a.route.From}
-		}
+		workers[i] = &Worker{Agent: a, OnHost: Share{Of: onHost}, Budget: budget}
 	}
 	slices.SortStableFunc(workers, func(a, b *Worker) int {
-		return cmp.Or(a.route.From.Compare(b.route.From), slices.Compare(a.Data.Scratch, b.Data.Scratch))
+		return cmp.Or(a.identity.Compare(b.identity), slices.Compare(a.Data.Scratch, b.Data.Scratch))
 	})
 	placed := map[*Host]int{}
 	for i, w := range workers {
@@ -69,8 +72,7 @@ func (c *Cluster) Workers(n int) []*Worker {
 func (c *Cluster) Share(agent, workers int) (onHost int, each mem.Budget) {
 	a, hosts := c.Agents[agent], len(c.Machines)
 	onHost = (workers + hosts - 1 - agent%hosts) / hosts
-	cores := min(a.Offer.Threads, cmp.Or(a.Host.cores, a.Offer.Threads))
-	memory := min(a.Offer.Memory, cmp.Or(a.Host.memory/2, a.Offer.Memory))
+	memory, cores := a.Host.of(a.Offer)
 	return onHost, mem.Budget{
 		Memory:  cmp.Or(c.Memory, max(memory/int64(max(onHost, 1)), mem.MinBudget)),
 		Threads: cmp.Or(c.Threads, (cores-1)/max(onHost, 1)+1),
@@ -100,11 +102,17 @@ func (c *Cluster) Each(ctx context.Context, workers []*Worker, do func(context.C
 func (c *Cluster) Run(
 	ctx context.Context, job master.Config, workers []*Worker, restarts int,
 ) (resultfile.Trial, error) {
-	job.Workers, job.Token, job.Networks, job.Listen = len(workers), c.Token, c.Networks, ":0"
+	job.Workers, job.Token, job.Networks, job.OwnsWorkers = len(workers), c.Token, c.Networks, true
 	job.JoinTimeout, job.WorkerTimeout, job.StallTimeout = c.JoinTimeout, c.WorkerTimeout, c.StallTimeout
-	job.OwnsWorkers = true
-	if c.IsLocal() {
-		job.Listen = netip.AddrPortFrom(loopback, 0).String()
+	listener := newTunnelListener(loopback)
+	defer listener.close()
+	if !c.IsLocal() {
+		listener.address = netip.IPv4Unspecified()
+	}
+	job.Listener = listener
+	c.listener.Store(listener)
+	if !c.IsLocal() && job.Output != "" {
+		job.Storage = &remoteShared{cluster: c}
 	}
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -120,10 +128,10 @@ func (c *Cluster) Run(
 		}
 		return joined(ips)
 	}
-	job.Listening = func(address netip.AddrPort) error {
+	job.Listening = func(netip.AddrPort) error {
 		working.Go(func() {
 			err := c.Each(running, workers, func(ctx context.Context, w *Worker) error {
-				err := c.work(ctx, w, address.Port(), restarts)
+				err := c.work(ctx, w, restarts)
 				_, stalled := errors.AsType[stalledError](err)
 				if (stalled || isLost(err)) && left.Add(-1) >= 0 {
 					return nil
@@ -148,20 +156,19 @@ type stalledError string
 
 func (e stalledError) Error() string { return string(e) }
 
-func (c *Cluster) work(ctx context.Context, w *Worker, masterPort uint16, restarts int) error {
+func (c *Cluster) work(ctx context.Context, w *Worker, restarts int) error {
 	// A worker that wakes soon after the master has given it up still has its runs.
 	silence := max(2*c.WorkerTimeout, leastSilence)
-	answer, err := workMethod.Call(ctx, w.Agent, workRequest{c.workerArgs(w, masterPort), c.Token, restarts, silence})
+	answer, err := workMethod.Call(ctx, w.Agent, workRequest{w.address, c.workerArgs(w), c.Token, restarts, silence})
 	if err == nil && answer.Stalled != "" {
 		return stalledError(answer.Stalled)
 	}
 	return err
 }
 
-func (c *Cluster) workerArgs(w *Worker, masterPort uint16) []string {
+func (c *Cluster) workerArgs(w *Worker) []string {
 	args := []string{
-		"worker", netip.AddrPortFrom(w.route.Master, masterPort).String(), fmt.Sprint("--join-timeout=", c.JoinTimeout),
-		fmt.Sprint("--stall-timeout=", c.StallTimeout),
+		fmt.Sprint("--join-timeout=", c.JoinTimeout), fmt.Sprint("--stall-timeout=", c.StallTimeout),
 		fmt.Sprintf("--memory=%dB", w.Budget.Memory), fmt.Sprint("--threads=", w.Budget.Threads),
 	}
 	return slices.Concat(args, Flags("--tmp", w.Runs.Join(RunsName)), Flags("-I", w.Inputs), Flags("-O", w.Outputs))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -39,15 +40,22 @@ type Paths struct {
 	Inputs      []string
 	InputAdvice string
 	Networks    []string
+	// Here, if set, is where relative paths start.
+	Here string
 }
 
 type inspectRequest struct {
 	Paths
 	StallTimeout time.Duration
+	// Patience is how long the agent keeps its files for a successor, if its connection ends without a goodbye.
+	Patience time.Duration
 }
 
 type hostFacts struct {
 	Process processID
+	Version string
+	// Addresses has the likeliest first.
+	Addresses []netip.Addr
 	// Machine is equal for two names of one machine.
 	Machine string
 	// Offer is what the host's workers get together, by default.
@@ -60,6 +68,14 @@ type hostFacts struct {
 	MissingDirs []string
 	// Missing is those as absolute paths, with their parents that did not exist either.
 	Missing []string
+}
+
+// addressFor returns where the host serves peers, given where the one in whose place it is did.
+func (f *hostFacts) addressFor(earlier netip.Addr) netip.Addr {
+	if earlier.IsLoopback() || slices.Contains(f.Addresses, earlier) {
+		return earlier
+	}
+	return slices.Concat(f.OnNetworks, f.Addresses, []netip.Addr{loopback})[0]
 }
 
 // Claim is some directories of a host, made absolute, and an agent's private scratch in each.
@@ -81,6 +97,7 @@ type Claims struct{ Data, Runs Claim }
 // that is locked, so that a later job removes it if the agent is killed.
 type workspace struct {
 	inspectRequest
+	facts hostFacts
 	disks *storage.Disks
 	// missing are the directories that did not exist. Whichever agent leaves last removes them.
 	missing []string
@@ -89,12 +106,17 @@ type workspace struct {
 
 func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts hostFacts, err error) {
 	w.inspectRequest = request
+	if w.Here != "" {
+		if err := os.Chdir(w.Here); err != nil {
+			return facts, fmt.Errorf("%w; a relative path starts at the launcher's directory, so give absolute ones", err)
+		}
+	}
 	if len(w.Tmp) == 0 && w.SystemTmp {
 		w.Tmp = []string{os.TempDir()}
 	}
 	facts.Machine, facts.Process = machineID(), identify(os.Getpid())
 	facts.Offer = mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)}
-	facts.Nodes = usableNodes()
+	facts.Nodes, facts.Addresses, facts.Version = usableNodes(), protocol.Addresses(), resultfile.Version()
 	if facts.OnNetworks, err = protocol.AddressesOn(w.Networks); err != nil {
 		return facts, err
 	}
@@ -120,6 +142,7 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 		}
 	}
 	facts.Missing = w.missing
+	w.facts = facts
 	return facts, nil
 }
 

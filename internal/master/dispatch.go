@@ -92,7 +92,7 @@ func (m *master) acceptResult(o sched.Order) {
 
 // carryOut does what the roster and the scheduler ask for.
 func (m *master) carryOut(ctx context.Context) {
-	m.followRoster()
+	m.followRoster(ctx)
 	if m.scheduler == nil || m.over {
 		return
 	}
@@ -154,7 +154,7 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 		}
 	}
 	if stage.Keep == sched.OnDisk && m.shared != nil {
-		if err := m.verifyInput(ctx); err != nil {
+		if err := m.Storage.VerifyInput(ctx); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ func newHarness(tb testing.TB, config Config) *harness {
 	config.Observer = silence{}
 	d := &harness{master: newMaster(config, false), tb: tb}
 	d.welcome.Loopback = true
-	must(tb, d.prepare())
+	must(tb, d.prepare(tb.Context()))
 	return d
 }
 

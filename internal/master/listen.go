@@ -21,6 +21,9 @@ const portPatience = 2 * time.Second
 // listen opens the master's port, and returns the address that workers should use. Unless another is asked for,
 // the port is that of the master before.
 func (m *master) listen(ctx context.Context) (net.Listener, netip.AddrPort, error) {
+	if m.Listener != nil {
+		return m.Listener, netip.AddrPort{}, nil
+	}
 	address := cmp.Or(m.Listen, ":0")
 	if host, port, _ := net.SplitHostPort(address); port == "0" && m.past != nil && !m.OwnsWorkers {
 		address = net.JoinHostPort(host, strconv.Itoa(int(m.past.port)))

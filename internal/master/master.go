@@ -36,7 +36,9 @@ type Config struct {
 	Workers  int
 	Observer job.Observer
 
-	Listen    string // host:port
+	Listen string // host:port
+	// Listener, unless nil, brings the workers in place of a port. The master closes it.
+	Listener  net.Listener
 	Networks  []string
 	Token     auth.Token
 	Transport netshuffle.Transport
@@ -45,6 +47,8 @@ type Config struct {
 	// Inputs and Output are both set for shared storage.
 	Inputs []string
 	Output string
+	// Storage is how the master gets at those. By default it sees them itself.
+	Storage storage.Shared
 	// The caller has read TokenFile and will write ResultFile. They are checked against the job's files.
 	TokenFile, ResultFile string
 
@@ -79,7 +83,6 @@ type master struct {
 	sessions  map[sched.LifeID]*session // from their hello until they end or are dismissed
 	lastLife  sched.LifeID
 	members   []*member
-	disks     *storage.Disks // for the master's own calls to shared storage
 
 	// past is what earlier masters have decided, until this one has waited for their workers.
 	past *past
@@ -127,12 +130,15 @@ func newMaster(config Config, alone bool) *master {
 	config.JoinTimeout = cmp.Or(config.JoinTimeout, protocol.DefaultJoinTimeout)
 	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, protocol.DefaultWorkerTimeout)
 	config.StallTimeout = cmp.Or(config.StallTimeout, protocol.DefaultStallTimeout)
+	if config.Storage == nil {
+		config.Storage = &storage.SharedDirs{Fault: config.Fault}
+	}
 	// Small clusters beat often enough to move a progress bar; large ones spare the master.
 	heartbeat := 2*tickInterval + time.Duration(config.Workers)*time.Millisecond
 	m := &master{
 		Config: config, alone: alone, started: time.Now(), ledger: newLedger(config, alone),
 		events: make(chan event, 1024), sessions: map[sched.LifeID]*session{}, shares: map[int][]byte{},
-		disks: &storage.Disks{}, runs: runNews{holders: map[int]sched.Holder{}},
+		runs: runNews{holders: map[int]sched.Holder{}},
 		welcome: protocol.Welcome{
 			Job: job.NewID(), Epoch: 1, StallTimeout: config.StallTimeout,
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
@@ -155,7 +161,7 @@ func newMaster(config Config, alone bool) *master {
 func (m *master) run(ctx context.Context, open func(context.Context) error) (resultfile.Trial, error) {
 	// Connections outlast an interruption, to tell the workers of it.
 	connections, disconnect := context.WithCancel(context.WithoutCancel(ctx))
-	err := m.prepare()
+	err := m.prepare(ctx)
 	if err == nil {
 		err = open(connections)
 	}
@@ -164,7 +170,7 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	}
 	m.loop(ctx)
 	if m.err == nil {
-		m.err = m.conclude()
+		m.err = m.conclude(ctx)
 	}
 	// Workers that outlive their master are left to wait for the next, as they would if it were killed.
 	if !m.Journal.IsResumable() || m.OwnsWorkers || ctx.Err() == nil && !errors.Is(m.err, journal.ErrFenced) {
@@ -173,7 +179,7 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	disconnect()
 	m.background.Wait()
 	if m.shared != nil {
-		m.err = errors.Join(m.err, m.releaseShared())
+		m.err = errors.Join(m.err, m.releaseShared(ctx))
 	}
 	trial := m.ledger.close(m.members, m.err)
 	if warning := trial.SettleCold(); warning != "" {
@@ -183,9 +189,9 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 }
 
 // conclude follows the last task. Whatever the planner then says of the result is final.
-func (m *master) conclude() error {
+func (m *master) conclude(ctx context.Context) error {
 	if m.shared != nil {
-		if err := m.checkShared(); err != nil {
+		if err := m.checkShared(ctx); err != nil {
 			return err
 		}
 	}
@@ -200,7 +206,7 @@ func (m *master) conclude() error {
 	return err
 }
 
-func (m *master) prepare() (err error) {
+func (m *master) prepare(ctx context.Context) (err error) {
 	if m.Workers < 1 || m.Workers > job.MaxWorkers {
 		return fmt.Errorf("a job takes 1 to %d workers, not %d", job.MaxWorkers, m.Workers)
 	}
@@ -211,7 +217,7 @@ func (m *master) prepare() (err error) {
 		return err
 	}
 	if m.Output != "" {
-		if m.shared, err = m.claimShared(); err != nil {
+		if m.shared, err = m.claimShared(ctx); err != nil {
 			return err
 		}
 		m.welcome.Shared = &m.shared.SharedStorage

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -79,7 +80,7 @@ func (m *master) whoIs(r *protocol.Ready) (was []sched.WorkerID, err error) {
 }
 
 // followRoster does what the roster asks for.
-func (m *master) followRoster() {
+func (m *master) followRoster(ctx context.Context) {
 	for _, c := range m.roster.Changes() {
 		if m.over {
 			return
@@ -100,9 +101,9 @@ func (m *master) followRoster() {
 		case sched.Checking:
 			m.send(protocol.Order{Check: &protocol.Check{Round: c.Round, Peers: m.peers()}}, m.present()...)
 		case sched.Begun:
-			err = m.begin()
+			err = m.begin(ctx)
 		case sched.Resumed:
-			err = m.goOn()
+			err = m.goOn(ctx)
 		case sched.Aborted:
 			err = c.Err
 			if s != nil {

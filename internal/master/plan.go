@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"net/netip"
 	"time"
 
@@ -84,13 +85,13 @@ func schedulerStages(plan job.Plan) []sched.Stage {
 }
 
 // begin removes the earlier result, now that all checks have passed, and lets tasks start.
-func (m *master) begin() error {
+func (m *master) begin(ctx context.Context) error {
 	if err := m.recordPlan(); err != nil {
 		return err
 	}
 	m.welcome.Begun = true
 	if m.shared != nil {
-		if err := m.clearShared(m.shared.old); err != nil {
+		if err := m.Storage.Clear(ctx, m.shared.old); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package master
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -125,9 +126,9 @@ func (m *master) resumePlan(plan *journal.Plan) (err error) {
 }
 
 // goOn ends the wait for the workers of the master before.
-func (m *master) goOn() error {
+func (m *master) goOn(ctx context.Context) error {
 	if m.shared != nil {
-		if err := m.restoreShared(); err != nil {
+		if err := m.restoreShared(ctx); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -51,11 +52,13 @@ func (p *planner) Config() (json.RawMessage, error) {
 	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle()})
 }
 
-func (p *planner) CheckShared(files []storage.Input) (outputBytes int64, err error) {
+func (p *planner) InputRecords() record.Layout { return record.Layout{} }
+
+func (p *planner) TakeShared(files []storage.Input) (outputBytes int64) {
 	for _, f := range files {
 		p.nameLens = append(p.nameLens, len(f.Path))
 	}
-	return 0, nil
+	return 0
 }
 
 func (p *planner) Plan(roster job.Roster) (job.Plan, error) {

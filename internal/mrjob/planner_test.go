@@ -28,10 +28,9 @@ type planned struct {
 func planJob(t *testing.T, j Job, options Options, files []storage.Input, workers int, budget mem.Budget) planned {
 	t.Helper()
 	planner, p := NewPlanner(j, options), planned{member: job.Member{Budget: budget}}
-	_, err := planner.CheckShared(files)
-	if err == nil {
-		p.Plan, err = planner.Plan(job.Roster{Files: files, Members: slices.Repeat([]job.Member{p.member}, workers)})
-	}
+	planner.TakeShared(files)
+	var err error
+	p.Plan, err = planner.Plan(job.Roster{Files: files, Members: slices.Repeat([]job.Member{p.member}, workers)})
 	if err := errors.Join(err, json.Unmarshal(p.Body, &p.body)); err != nil {
 		t.Fatal(err)
 	}

@@ -152,7 +152,7 @@ func TestVersion(t *testing.T) {
 		"v1.2.0":                             "v1.2.0 0123456789ab",
 		"v0.0.0-20261225190000-0123456789ab": "v0.0.0-20261225190000-0123456789ab",
 	} {
-		if got := versionOf(&debug.BuildInfo{Main: debug.Module{Version: version}, Settings: commit}); got != want {
+		if got := VersionOf(&debug.BuildInfo{Main: debug.Module{Version: version}, Settings: commit}); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

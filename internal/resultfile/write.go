@@ -16,11 +16,15 @@ func Version() string {
 	if !ok {
 		return "unknown"
 	}
-	return versionOf(info)
+	return VersionOf(info)
 }
 
-func versionOf(info *debug.BuildInfo) string {
-	version := cmp.Or(strings.Trim(info.Main.Version, "()"), "devel")
+// Unversioned is the version of a build that does not know its sources, as one of go run.
+const Unversioned = "devel"
+
+// VersionOf is Version for any build.
+func VersionOf(info *debug.BuildInfo) string {
+	version := cmp.Or(strings.Trim(info.Main.Version, "()"), Unversioned)
 	for _, setting := range info.Settings {
 		// A pseudo-version already ends in the commit.
 		commit := fmt.Sprintf("%.12s", setting.Value)

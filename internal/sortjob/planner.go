@@ -44,9 +44,9 @@ func (p *planner) Config() (json.RawMessage, error) {
 	return json.Marshal(sent)
 }
 
-func (p *planner) CheckShared(files []storage.Input) (int64, error) {
-	return storage.TotalSize(files), storage.CheckRecordFiles(files, p.Layout)
-}
+func (p *planner) InputRecords() record.Layout { return p.Layout }
+
+func (p *planner) TakeShared(files []storage.Input) int64 { return storage.TotalSize(files) }
 
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 	inOrder := p.sink != nil && p.sink.inOrder()

@@ -73,6 +73,21 @@ func NewScratch(parent string) (*Scratch, error) {
 	return s, nil
 }
 
+// RemakeScratch makes those of some scratch directories that are gone, for Adopt. Their parents must be there: one that
+// is not may be a disk that was not mounted again.
+func RemakeScratch(paths []string) error {
+	for _, path := range paths {
+		err := os.Mkdir(path, 0o777)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(path, lockName), []byte(LockReach(path)), 0o600)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return cannotWriteIn(filepath.Dir(path), err)
+		}
+	}
+	return nil
+}
+
 func cannotWriteIn(dir string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

@@ -25,7 +25,8 @@ const patience = 2 * time.Minute
 const token = "a token for tests alone"
 
 // dsort is the program under test, and anagrams a user's MapReduce program, at paths that every host sees.
-var dsort, anagrams string
+// packImage makes container images.
+var dsort, anagrams, packImage string
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == smallBuffersFlag {
@@ -44,7 +45,10 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	dsort, anagrams = filepath.Join(dir, "dsort"), filepath.Join(dir, "anagrams")
-	build := exec.Command("go", "build", "-o", dir, "../../cmd/dsort", "../../examples/anagrams")
+	packImage = filepath.Join(dir, "image")
+	build := exec.Command("go", "build", "-trimpath", "-o", dir,
+		"../../cmd/dsort", "../../examples/anagrams", "../../tools/image")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return errors.Join(fmt.Errorf("%w: %s", err, output), os.RemoveAll(dir))
 	}

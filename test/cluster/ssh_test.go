@@ -89,7 +89,7 @@ func TestEveryFailingHostIsListedBeforeAnyData(t *testing.T) {
 func TestCtrlCDoesNotWaitForAVanishedHost(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
-	p := s.startSlowBench()
+	p := s.startSlowBench("--worker-timeout=4s")
 	must(t, s.Hosts[0].Partition(s.Hosts[1]))
 	must(t, syscall.Kill(pidOf(t, s.Hosts[0], "bench"), syscall.SIGINT))
 	wantText(t, p.wantExit(1), "dsort: stopped", "node2: it does not answer")

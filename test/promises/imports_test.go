@@ -31,8 +31,8 @@ var layers = [][]string{
 	{"internal/record", "internal/meter", "netshuffle/internal/link"},
 	{"internal/parallel"},
 	{
-		"internal/auth", "internal/mem", "internal/report/doc", "internal/resultfile", "internal/sched",
-		"netshuffle/internal/codec",
+		"internal/auth", "internal/kube", "internal/mem", "internal/report/doc", "internal/resultfile",
+		"internal/sched", "netshuffle/internal/codec",
 	},
 }
 

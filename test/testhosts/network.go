@@ -85,6 +85,19 @@ func (h *Host) Lose(percent int) error {
 // BlockUDP silently drops the UDP packets that reach the host, as a firewall does.
 func (h *Host) BlockUDP() error { return h.drop("meta l4proto udp") }
 
+// Hide leaves the host no route to anything but one other on the first network, and the rest none to it.
+// Not even that one can connect to it.
+func (h *Host) Hide(gateway *Host) (err error) {
+	for _, other := range h.cluster.Hosts {
+		if other != h && other != gateway {
+			const cut = `ip route add unreachable "$1"; ip route add unreachable "$2"`
+			err = errors.Join(err, h.Script(cut, other.Addr.String(), other.Addr6.String()),
+				other.Script(cut, h.Addr.String(), h.Addr6.String()))
+		}
+	}
+	return errors.Join(err, h.drop("tcp flags == syn"))
+}
+
 // Partition silently drops everything between this host and the others, until the cluster heals.
 func (h *Host) Partition(others ...*Host) (err error) {
 	for _, other := range others {

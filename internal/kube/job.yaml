@@ -1,0 +1,127 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{.Name}}
+  {{- with .Namespace}}
+  namespace: {{quote .}}
+  {{- end}}
+  labels:
+    app.kubernetes.io/name: dsort
+    app.kubernetes.io/instance: {{.Name}}
+spec:
+  completionMode: Indexed
+  completions: {{.Pods}}
+  parallelism: {{.Pods}}
+  backoffLimit: {{.Failures}}
+  activeDeadlineSeconds: {{.Lease}} # the launcher keeps putting it off
+  ttlSecondsAfterFinished: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: dsort
+        app.kubernetes.io/instance: {{.Name}}
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 120 # to remove what is in a host path
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/instance: {{.Name}}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/instance: {{.Name}}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: dsort
+          image: {{quote .Image}}
+          imagePullPolicy: IfNotPresent
+          command:
+            {{- range .Command}}
+            - {{quote .}}
+            {{- end}}
+          workingDir: {{.Home}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          env:
+            - name: HOME
+              value: {{.Home}}
+            - name: XDG_CACHE_HOME
+              value: {{.Home}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          {{- if or .Memory .Threads}}
+          resources:
+            requests:
+              {{- with .Threads}}
+              cpu: "{{.}}"
+              {{- end}}
+              {{- if .Memory}}
+              memory: {{.MemoryRequest}}Mi
+              {{- end}}
+            limits:
+              {{- with .Threads}}
+              cpu: "{{.}}"
+              {{- end}}
+              {{- if .Memory}}
+              memory: {{.MemoryLimit}}Mi
+              {{- end}}
+          {{- end}}
+          volumeMounts:
+            - name: home
+              mountPath: {{.Home}}
+            - name: tmp
+              mountPath: /tmp
+            {{- range $i, $volume := .Volumes}}
+            - name: volume-{{$i}}
+              mountPath: {{quote .Mount}}
+            {{- end}}
+      volumes:
+        - name: home
+          emptyDir: {}
+        - name: tmp
+          emptyDir: {}
+        {{- range $i, $volume := .Volumes}}
+        - name: volume-{{$i}}
+          {{- if eq .Kind "hostpath"}}
+          hostPath:
+            path: {{quote .Mount}}
+            type: Directory
+          {{- else if eq .Kind "claim"}}
+          persistentVolumeClaim:
+            claimName: {{quote .Source}}
+          {{- else if eq .Kind "class"}}
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                storageClassName: {{quote .Source}}
+                resources:
+                  requests:
+                    storage: "{{.Size}}"
+          {{- else if .Size}}
+          emptyDir:
+            sizeLimit: "{{.Size}}"
+          {{- else}}
+          emptyDir: {}
+          {{- end}}
+        {{- end}}

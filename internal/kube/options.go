@@ -1,0 +1,151 @@
+// Package kube runs idle pods in a Kubernetes cluster, for a launcher to start its agents in. It drives the system's
+// kubectl, so that the user's contexts and login plugins apply.
+//
+// A run is one Job. Its deadline is a lease that the launcher renews, and a Job that has ended is deleted with all
+// that it owns. So nothing stays behind a launcher that has vanished.
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	// DefaultImage has the C library too, for a build that is not static.
+	DefaultImage = "docker.io/library/busybox:1.37-glibc"
+	// Program is where dsort's own image has it.
+	Program = "/usr/bin/dsort"
+	// home is each pod's working directory, and holds its copy of the program.
+	home = "/dsort"
+
+	maxVolumes = 256
+)
+
+// Options describes the pods. Zero values mean the defaults.
+type Options struct {
+	Context, Namespace string
+	Image              string
+	Volumes            []string // as --kube-volume takes them
+	Template           string   // a file
+	// Memory and Threads are those of each pod's worker.
+	Memory  int64
+	Threads int
+}
+
+// Check refuses volumes and a template that cannot be used.
+func (o *Options) Check() error {
+	_, err := NewJob(*o, Run{Pods: 1})
+	return err
+}
+
+func (o *Options) image() string { return cmp.Or(o.Image, DefaultImage) }
+
+// ownImage matches the image of a release, in any registry.
+var ownImage = regexp.MustCompile(`(^|/)dsort(:[^/]*|@[^/]*)?$`)
+
+type volumeKind string
+
+const (
+	emptyDir  volumeKind = "emptydir"
+	hostPath  volumeKind = "hostpath"
+	fromClass volumeKind = "class"
+	claim     volumeKind = "claim"
+)
+
+// volume is a disk of each pod.
+type volume struct {
+	Kind volumeKind
+	// Source is the host's path, the storage class or the claim.
+	Source string
+	Size   int64
+	Mount  string
+}
+
+var objectName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
+
+func parseVolume(text string, index int) (v volume, err error) {
+	kind, rest, _ := strings.Cut(strings.TrimSpace(text), ":")
+	v = volume{Kind: volumeKind(strings.ToLower(kind)), Source: rest, Mount: fmt.Sprint("/scratch/", index)}
+	size := ""
+	switch v.Kind {
+	case emptyDir:
+		size = rest
+	case hostPath:
+		if v.Mount = path.Clean(rest); !path.IsAbs(rest) || v.Mount == "/" {
+			return v, errors.New("give the absolute path of a directory, like hostPath:/mnt/nvme0")
+		}
+	case fromClass:
+		if v.Source, size, _ = strings.Cut(rest, ":"); size == "" || !objectName.MatchString(v.Source) {
+			return v, errors.New("give the storage class and a size, like class:gp3:500GB")
+		}
+	case claim:
+		if v.Mount = "/mnt/" + rest; !objectName.MatchString(rest) {
+			return v, errors.New("give the name of a claim that all pods can mount, like claim:books")
+		}
+	default:
+		return v, errors.New("write emptyDir, emptyDir:SIZE, hostPath:DIR, class:NAME:SIZE or claim:NAME")
+	}
+	if size != "" {
+		bytes, err := humanize.ParseBytes(size)
+		if v.Size = int64(bytes); err != nil || v.Size <= 0 || strings.Trim(size, "0123456789.") == "" ||
+			strings.Contains(size, ",") {
+			return v, fmt.Errorf("%q is not a size; write it like 500GB or 1Ti", size)
+		}
+	}
+	return v, nil
+}
+
+// volumes adds an emptyDir unless a pod has another disk of its own.
+func (o *Options) volumes() (all []volume, _ error) {
+	if len(o.Volumes) > maxVolumes {
+		return nil, fmt.Errorf("over %d of --kube-volume, which is the limit", maxVolumes)
+	}
+	for i, text := range append(slices.Clone(o.Volumes), string(emptyDir)) {
+		v, err := parseVolume(text, i)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("--kube-volume %q: %w", text, err)
+		case i == len(o.Volumes) && slices.ContainsFunc(all, func(v volume) bool { return v.Kind != claim }):
+		case slices.ContainsFunc(all, func(other volume) bool { return other.Mount == v.Mount }):
+			return nil, fmt.Errorf("--kube-volume %q is named twice", text)
+		default:
+			all = append(all, v)
+		}
+	}
+	return all, nil
+}
+
+func (o *Options) mounts(kinds ...volumeKind) (dirs []string) {
+	volumes, _ := o.volumes() // Check reports that
+	for _, v := range volumes {
+		if slices.Contains(kinds, v.Kind) {
+			dirs = append(dirs, v.Mount)
+		}
+	}
+	return dirs
+}
+
+// Disks returns the directories of a pod's volumes, but for the claims that all pods share.
+func (o *Options) Disks() []string { return o.mounts(emptyDir, hostPath, fromClass) }
+
+// Scratch returns those of Disks that are certainly no other pod's, or else the pod's temporary directory.
+func (o *Options) Scratch() []string {
+	if dirs := o.mounts(emptyDir, fromClass); len(dirs) > 0 {
+		return dirs
+	}
+	return []string{"/tmp"}
+}
+
+// GoesWithPod reports whether the files at a path are known to go when the run ends.
+func (o *Options) GoesWithPod(dir string) bool {
+	return !path.IsAbs(dir) || slices.ContainsFunc(append(o.Scratch(), home, "/tmp"), func(mount string) bool {
+		return strings.HasPrefix(path.Clean(dir)+"/", mount+"/")
+	})
+}

@@ -1,0 +1,44 @@
+package launch
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+// podArguments make this program the first process of a pod, beside which agents are started.
+var podArguments = []string{agentArgument, "pod"}
+
+// killedForMemory finds the kernel's count of such kills in a cgroup of version 1.
+var killedForMemory = regexp.MustCompile(`(?m)^oom_kill [1-9]`)
+
+// holdPod returns the container's exit code. When the pod is to end, it lets the agents remove their files first, since
+// its own end kills them.
+func holdPod() int {
+	if os.Getpid() != 1 { // it would signal all of its user's processes
+		fmt.Fprintln(os.Stderr, "this must be a container's first process; turn off hostPID and shareProcessNamespace")
+		return 2
+	}
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
+	for ending := false; ; {
+		select {
+		case <-terminated:
+			ending = true
+		case <-time.After(beatInterval):
+		}
+		for reaped := 1; reaped > 0; {
+			reaped, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil) // it fails if there is no child
+		}
+		// Version 2 ends the whole container by itself. Kubernetes names the cause only if it does.
+		if state, _ := os.ReadFile("/sys/fs/cgroup/memory/memory.oom_control"); killedForMemory.Match(state) {
+			return 128 + int(syscall.SIGKILL)
+		}
+		if ending && syscall.Kill(-1, syscall.SIGTERM) != nil {
+			return 128 + int(syscall.SIGTERM) // so that the Job replaces the pod
+		}
+	}
+}

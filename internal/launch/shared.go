@@ -1,0 +1,159 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// The launcher need not see the storage that its hosts share. One more agent on the first host makes the master's calls.
+const (
+	openSharedMethod    Method[storage.SharedJob, storage.Listing]      = "open shared"
+	claimSharedMethod   Method[storage.SharedNeed, storage.SharedClaim] = "claim shared"
+	takeOverMethod      Method[takeOverRequest, None]                   = "take over shared"
+	existingMethod      Method[None, []storage.Stamp]                   = "list shared"
+	clearSharedMethod   Method[[]storage.Stamp, None]                   = "clear shared"
+	verifyInputMethod   Method[None, None]                              = "verify input"
+	checkWholeMethod    Method[storage.SharedResult, None]              = "check whole"
+	releaseSharedMethod Method[storage.SharedEnd, None]                 = "release shared"
+)
+
+type takeOverRequest struct {
+	Job   storage.SharedJob
+	Files []storage.Input
+	// Claimed says that the agent has adopted the claim's scratch.
+	Claimed bool
+}
+
+// remoteShared is the launcher's end of those calls.
+type remoteShared struct {
+	cluster *Cluster
+	agent   *Agent
+	state   takeOverRequest
+}
+
+// startAgent starts the agent with the cluster's first job. The cluster's Close ends it.
+func (r *remoteShared) startAgent(ctx context.Context, paths []string) error {
+	c := r.cluster
+	if c.shared == nil {
+		a := &Agent{Host: c.Agents[0].Host, paths: &Paths{}}
+		if slices.ContainsFunc(paths, func(path string) bool { return !filepath.IsAbs(path) }) {
+			a.paths.Here, a.failure = os.Getwd()
+		}
+		if c.shared = a; a.failure == nil {
+			a.failure = c.startAgent(ctx, a)
+		}
+		a.cluster = c
+	}
+	r.agent = c.shared
+	r.agent.Restore = func(ctx context.Context, next *Agent, _ bool) error {
+		return errorOf(takeOverMethod.Call(ctx, next, r.state))
+	}
+	if r.agent.failure != nil {
+		return &HostError{Hosts: c.names(r.agent), Err: r.agent.failure}
+	}
+	return nil
+}
+
+func (r *remoteShared) Open(ctx context.Context, job storage.SharedJob) (storage.Listing, error) {
+	if err := r.startAgent(ctx, append([]string{job.Output}, job.Inputs...)); err != nil {
+		return storage.Listing{}, err
+	}
+	listing, err := openSharedMethod.Call(ctx, r.agent, job)
+	r.state = takeOverRequest{Job: job, Files: slices.Clone(listing.Files)}
+	return listing, err
+}
+
+func (r *remoteShared) Claim(ctx context.Context, need storage.SharedNeed) (storage.SharedClaim, error) {
+	claim, err := claimSharedMethod.Call(ctx, r.agent, need)
+	r.agent.Data.Scratch, r.state.Claimed = claim.Scratch, err == nil
+	return claim, err
+}
+
+func (r *remoteShared) Existing(ctx context.Context) ([]storage.Stamp, error) {
+	return existingMethod.Call(ctx, r.agent, None{})
+}
+
+func (r *remoteShared) Clear(ctx context.Context, files []storage.Stamp) error {
+	return errorOf(clearSharedMethod.Call(ctx, r.agent, files))
+}
+
+func (r *remoteShared) VerifyInput(ctx context.Context) error {
+	return errorOf(verifyInputMethod.Call(ctx, r.agent, None{}))
+}
+
+func (r *remoteShared) CheckWhole(ctx context.Context, result storage.SharedResult) error {
+	return errorOf(checkWholeMethod.Call(ctx, r.agent, result))
+}
+
+// Release goes on after ctx has ended, for as long as the agent answers.
+func (r *remoteShared) Release(ctx context.Context, end storage.SharedEnd) error {
+	a := r.agent
+	_, err := releaseSharedMethod.Call(ctx, a, end)
+	if err != nil && ctx.Err() != nil {
+		a.client.interrupted.Store(true)
+		a.cluster = nil
+		_, err = releaseSharedMethod.Call(context.WithoutCancel(ctx), a, end)
+	}
+	if err == nil {
+		a.Claims, r.state = Claims{}, takeOverRequest{}
+	}
+	return err
+}
+
+func errorOf(_ None, err error) error { return err }
+
+// sharedHandlers are the agent's end.
+func (s *server) sharedHandlers() []Handler {
+	return []Handler{
+		openSharedMethod.Handler(func(ctx context.Context, job storage.SharedJob) (storage.Listing, error) {
+			s.shared = &storage.SharedDirs{}
+			return s.shared.Open(ctx, job)
+		}),
+		takeOverMethod.Handler(s.takeOver),
+		claimSharedMethod.Handler(func(ctx context.Context, need storage.SharedNeed) (storage.SharedClaim, error) {
+			return s.shared.Claim(ctx, need)
+		}),
+		existingMethod.Handler(func(ctx context.Context, _ None) ([]storage.Stamp, error) {
+			return s.shared.Existing(ctx)
+		}),
+		clearSharedMethod.Handler(func(ctx context.Context, files []storage.Stamp) (None, error) {
+			return None{}, s.shared.Clear(ctx, files)
+		}),
+		verifyInputMethod.Handler(func(ctx context.Context, _ None) (None, error) {
+			return None{}, s.shared.VerifyInput(ctx)
+		}),
+		checkWholeMethod.Handler(func(ctx context.Context, result storage.SharedResult) (None, error) {
+			return None{}, s.shared.CheckWhole(ctx, result)
+		}),
+		releaseSharedMethod.Handler(func(ctx context.Context, end storage.SharedEnd) (None, error) {
+			return None{}, s.shared.Release(ctx, end)
+		}),
+	}
+}
+
+func (s *server) takeOver(_ context.Context, r takeOverRequest) (None, error) {
+	var adopted *storage.Claim
+	if r.Claimed {
+		adopted, s.space.claims = s.space.claims[0], nil
+	}
+	shared := &storage.SharedDirs{}
+	s.shared = shared
+	return None{}, shared.TakeOver(r.Job, r.Files, adopted)
+}
+
+// leaveShared is for a master that has been killed. It leaves what another could resume the job from.
+func (s *server) leaveShared() error {
+	if s.shared == nil {
+		return nil
+	}
+	err := s.shared.Release(context.Background(), storage.SharedEnd{Resumable: true})
+	if _, stalled := errors.AsType[*storage.StallError](err); stalled {
+		return nil // the next job there removes the scratch
+	}
+	return err
+}

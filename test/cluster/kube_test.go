@@ -1,0 +1,162 @@
+//go:build linux && cluster
+
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/dsort/dsort/internal/resultfile"
+)
+
+// The cases share one cluster. Those that take a host path cannot be restricted.
+func TestKubernetes(t *testing.T) {
+	c := newKubernetes(t)
+	for _, test := range []struct {
+		name, security string
+		run            func(*testing.T, *namespace)
+	}{
+		{"deleted", "restricted", deletedPodIsReplaced}, {"evicted", "restricted", evictionIsReported},
+		{"vanished", "restricted", vanishedLauncherLeavesNothing}, {"memory", "restricted", killForMemoryIsReported},
+		{"bench", "restricted", benchFollowsThePodsLimits}, {"claims", "restricted", claimsHoldTheData},
+		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
+		{"image", "restricted", releasedImageRuns},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			test.run(t, newNamespace(t, c, test.security))
+		})
+	}
+}
+
+func limits(cpu, memory string) string {
+	return fmt.Sprintf("containers: [{resources: {requests: {cpu: 10m}, limits: {cpu: %q, memory: %s}}}]", cpu, memory)
+}
+
+func benchFollowsThePodsLimits(t *testing.T, n *namespace) {
+	trial := n.wantSuccess(n.start("bench", "--size=40MB", "--no-probe", "--kube-template", n.file(limits("1", "400M"))))
+	var nodes []string
+	for _, w := range trial.Workers {
+		node, _, _ := strings.Cut(w.Name, "/")
+		if nodes = append(nodes, node); w.Memory/1e6 != 199 && w.Memory != 200e6 || w.Threads != 1 {
+			t.Errorf("%s has %d bytes and %d threads", w.Name, w.Memory, w.Threads)
+		}
+	}
+	if slices.Sort(nodes); !slices.Equal(nodes, []string{"node1", "node2"}) || !*trial.Valid {
+		t.Errorf("it ran on %q", nodes)
+	}
+	p := n.start("probe", "--workers=3", "--memory=100MB")
+	if trial := n.wantSuccess(p); len(trial.Workers) != 3 || trial.Workers[2].Limits.TCP <= 0 {
+		t.Errorf("the probe has %+v", trial.Workers)
+	}
+	wantText(t, p.stderr.String(), "3 pods run on 2 nodes")
+}
+
+func claimsHoldTheData(t *testing.T, n *namespace) {
+	n.addVolume("a", "ReadWriteOnce")
+	n.addVolume("b", "ReadWriteOnce")
+	trial := n.wantSuccess(n.start("bench", "--size=10MB", "--no-probe", "--kube-volume=class:"+n.name+":1GB"))
+	wantText(t, trial.Workers[0].Name, ":/scratch/0")
+	await(t, func() error {
+		if left := n.admin("get", "persistentvolumeclaims", "--output=name"); left != "" {
+			return errors.New(left)
+		}
+		return nil
+	})
+
+	dir := n.addVolume("books", "ReadWriteMany")
+	n.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: books}, spec: {
+		storageClassName: %s, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`, n.name))
+	must(t, os.WriteFile(dir+"/book", []byte("to be or not to be\n"), 0o644))
+	n.wantSuccess(n.start("mr", "wc", "/mnt/books/book", "-o", "/mnt/books/out", "--kube-volume=claim:books"))
+	wantOutput(t, dir+"/out", "be 2", "not 1", "or 1", "to 2")
+}
+
+func podsThatCannotRunAreReported(_ *testing.T, n *namespace) {
+	n.wantFailure(n.start("bench", "--image=127.0.0.1:1/none"), "ImagePullBackOff", "127.0.0.1:1/none")
+	n.wantFailure(n.start("bench", "--kube-template", example(n.t, "template.yaml"), "--join-timeout=6s"),
+		"Unschedulable", "didn't match Pod's node affinity/selector")
+	n.wantFailure(n.start("bench", "--kube-volume=class:none:1GB", "--join-timeout=8s"), `"none" not found`)
+	n.wantFailure(n.start("bench", "--kube-volume=hostPath:/mnt"), `violates PodSecurity "restricted`)
+	n.wantFailure(start(n.t, n.launcher, nil, dsort, "bench", "--kube"), "forbidden", `namespace "default"`)
+}
+
+// startSlow returns in the first phase of a job that has several seconds to go.
+func (n *namespace) startSlow(flags ...string) *process {
+	p := n.start(append([]string{
+		"bench", "--size=200MB", "--no-probe", "--kube-template", n.file(limits("100m", "1G")),
+	}, flags...)...)
+	p.awaitText(&p.stderr, "sort:")
+	return p
+}
+
+func deletedPodIsReplaced(t *testing.T, n *namespace) {
+	p := n.startSlow()
+	if specs := n.admin("get", "jobs,pods", "--output=yaml"); strings.Contains(specs, "TOKEN") {
+		t.Errorf("the token is in %s", specs)
+	}
+	n.admin("delete", n.pod(1), "--wait=false")
+	trial := n.wantSuccess(p)
+	isLoss := func(f resultfile.Fault) bool { return f.Kind == resultfile.FaultWorker }
+	if !*trial.Valid || !slices.ContainsFunc(trial.Faults, isLoss) {
+		t.Errorf("valid %v, with the faults %+v", *trial.Valid, trial.Faults)
+	}
+	wantText(t, p.stderr.String(), "it was deleted")
+}
+
+func evictionIsReported(t *testing.T, n *namespace) {
+	p := n.startSlow("--trials=1000", "--kube-volume=emptyDir:10MB")
+	p.awaitText(&p.stderr, "Usage of EmptyDir volume")
+	must(t, p.cmd.Process.Signal(syscall.SIGINT))
+	p.wantExit(1)
+	await(t, n.leftovers)
+}
+
+func killForMemoryIsReported(t *testing.T, n *namespace) {
+	p := n.start("bench", "--size=400MB", "--no-probe", "--workers=1", "--memory=1GB", "--cold", "--join-timeout=1m",
+		"--kube-template", n.file("containers: [{resources: {requests: {memory: 150M}, limits: {memory: 150M}}}]"))
+	p.awaitText(&p.stderr, "OOMKilled")
+	_ = p.cmd.Process.Signal(syscall.SIGINT) // unless it has given up
+	p.wantExit(1)
+	await(t, n.leftovers)
+}
+
+func endedLauncherLeavesNothing(t *testing.T, n *namespace) {
+	dir := n.sharedDir("disk")
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		p := n.startSlow("--kube-volume=hostPath:" + dir)
+		must(t, syscall.Kill(-p.cmd.Process.Pid, signal))
+		<-p.done
+		await(t, n.leftovers)
+		if left, _ := filepath.Glob(dir + "/*"); len(left) > 0 {
+			t.Errorf("after %v the nodes have %q", signal, left)
+		}
+	}
+}
+
+// A launcher that is stopped can do no more than one whose host is gone. Its pod never runs, so only the Job can act.
+func vanishedLauncherLeavesNothing(t *testing.T, n *namespace) {
+	p := n.start("bench", "--kube-template", example(t, "template.yaml"), "--join-timeout=20s")
+	p.awaitText(&p.stderr, "Unschedulable")
+	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	await(t, n.leftovers)
+	must(t, p.cmd.Process.Kill())
+}
+
+func releasedImageRuns(t *testing.T, n *namespace) {
+	program := released(t, "linux_linux_"+runtime.GOARCH+"*/dsort")
+	n.wantSuccess(start(t, n.launcher, nil, program, n.args("bench", "--size=10MB", "--no-probe", "--image=dsort:latest")...))
+
+	job, err := os.ReadFile(example(t, "job.yaml"))
+	must(t, err)
+	n.apply(strings.Replace(string(job), "--size=1GB", "--size=20MB, --no-probe, --json=-", 1))
+	n.admin("wait", "--for=condition=complete", "--timeout=90s", "job/dsort-bench")
+	wantText(t, n.admin("logs", "job/dsort-bench"), `"valid": true`, `"memory": 536870912`, `"threads": 1`)
+}

@@ -1,0 +1,141 @@
+//go:build linux && cluster
+
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/kube"
+	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testhosts"
+)
+
+// newKubernetes returns two nodes, and a third host to launch from. Debian's busybox stands in for the stock image.
+func newKubernetes(t *testing.T) *testhosts.Cluster {
+	c := newCluster(t, testhosts.Options{Hosts: 3})
+	must(t, os.Chmod(c.Dir, 0o755))
+	busybox, err := exec.LookPath("busybox")
+	must(t, err)
+	files := []string{"/bin/busybox=" + busybox}
+	for _, name := range strings.Fields("sh sleep uname sha256sum mkdir mktemp head chmod ln mv rm find touch kill") {
+		files = append(files, "/bin/"+name+"@busybox")
+	}
+	images := []string{released(t, "*_"+runtime.GOARCH+".image.tar")}
+	for name, entrypoint := range map[string]string{kube.DefaultImage: "", testhosts.PauseImage: "sleep 1000000"} {
+		path := filepath.Join(c.Dir, fmt.Sprint(len(images), ".tar"))
+		flags := []string{"--name", name, "--entrypoint", entrypoint, "--output", path}
+		must(t, exec.Command(packImage, append(flags, files...)...).Run())
+		images = append(images, path)
+	}
+	must(t, c.StartKubernetes(2, images...))
+	return c
+}
+
+// namespace is one test's. Its user has only the rights of the example's Role.
+type namespace struct {
+	*testhosts.Cluster
+	t        *testing.T
+	name     string
+	launcher *testhosts.Host
+}
+
+func newNamespace(t *testing.T, c *testhosts.Cluster, security string) *namespace {
+	n := &namespace{Cluster: c, t: t, name: strings.ToLower(filepath.Base(t.Name())), launcher: c.Hosts[2]}
+	n.apply(fmt.Sprintf(
+		"{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: %s}}}",
+		n.name, security))
+	n.admin("apply", "-f", example(t, "role.yaml"))
+	n.admin("create", "rolebinding", "dsort", "--role=dsort", "--user="+testhosts.KubeUser)
+	return n
+}
+
+func example(t *testing.T, name string) string {
+	path, err := filepath.Abs("../../examples/kubernetes/" + name)
+	must(t, err)
+	return path
+}
+
+// admin runs kubectl with all rights, and returns its output.
+func (n *namespace) admin(args ...string) string {
+	n.t.Helper()
+	cmd := n.launcher.Command(n.t.Context(), "kubectl",
+		append([]string{"--context=" + testhosts.KubeAdmin, "--namespace=" + n.name}, args...)...)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		n.t.Fatalf("kubectl %q: %v: %s", args, err, &stderr)
+	}
+	return string(output)
+}
+
+func (n *namespace) file(content string) string {
+	file, err := os.CreateTemp(n.launcher.Dir, n.name)
+	must(n.t, err)
+	_, err = file.WriteString(content)
+	must(n.t, errors.Join(err, file.Close()))
+	return file.Name()
+}
+
+func (n *namespace) apply(manifest string) {
+	n.admin("apply", "-f", n.file("---\n"+strings.ReplaceAll(manifest, "\t", " ")))
+}
+
+func (n *namespace) start(args ...string) *process {
+	n.t.Helper()
+	return start(n.t, n.launcher, nil, dsort, n.args(args...)...)
+}
+
+func (n *namespace) args(args ...string) []string {
+	return append(args, "--kube", "--kube-namespace", n.name, "--json", n.name+".json")
+}
+
+func (n *namespace) wantSuccess(p *process) *resultfile.Trial {
+	n.t.Helper()
+	p.wantExit(0)
+	must(n.t, n.leftovers())
+	return readTrial(n.t, filepath.Join(n.launcher.Dir, n.name+".json"))
+}
+
+func (n *namespace) wantFailure(p *process, reasons ...string) {
+	n.t.Helper()
+	_, complaint, _ := strings.Cut("\n"+p.wantExit(1), "\ndsort: ")
+	wantText(n.t, complaint, reasons...)
+	must(n.t, n.leftovers())
+}
+
+func (n *namespace) leftovers() error {
+	if left := n.admin("get", "jobs,pods,secrets,services", "--output=name"); left != "" {
+		return fmt.Errorf("the cluster is left with %s", left)
+	}
+	return nil
+}
+
+// pod returns the name of the pod that runs with an index.
+func (n *namespace) pod(index int) string {
+	return strings.TrimSpace(n.admin("get", "pods", "--output=name", "--field-selector=status.phase=Running",
+		fmt.Sprint("--selector=batch.kubernetes.io/job-completion-index=", index)))
+}
+
+// sharedDir returns a directory that every node has, and that pods may write in.
+func (n *namespace) sharedDir(name string) string {
+	dir := filepath.Join(n.Dir, n.name+"-"+name)
+	must(n.t, errors.Join(os.Mkdir(dir, 0o777), os.Chmod(dir, 0o777)))
+	return dir
+}
+
+// addVolume gives the cluster a volume of a class that is named like the namespace, and returns its directory.
+func (n *namespace) addVolume(name, mode string) string {
+	dir := n.sharedDir(name)
+	n.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s-%s}, spec: {
+		storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [%[3]s], hostPath: {path: %[4]s}}}`,
+		n.name, name, mode, dir))
+	return dir
+}
