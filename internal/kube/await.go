@@ -102,7 +102,7 @@ func (j *Job) await(ctx context.Context, count int, selector string, check func(
 		}
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return nil, fmt.Errorf("a pod did not run within %v: %s; mend that, or raise --join-timeout",
-				j.Patience, cmp.Or(obstacle, "Kubernetes gives no reason"))
+				j.Patience, strings.TrimSuffix(cmp.Or(obstacle, "Kubernetes gives no reason"), "."))
 		} else if err == nil {
 			err = context.Cause(ctx)
 		}

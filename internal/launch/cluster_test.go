@@ -159,3 +159,12 @@ func TestFailingHostsAreListedTogether(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAGoodbyeJustBeforeTheEndSparesTheWait(t *testing.T) {
+	for range 50 {
+		conn := serveInProcess()
+		c := newClient(conn, time.Minute, func(message) {}, nil)
+		_, err := inspectMethod.Call(t.Context(), &Agent{client: c}, inspectRequest{Patience: time.Hour})
+		must(t, errors.Join(err, c.close(t.Context())))
+	}
+}

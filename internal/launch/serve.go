@@ -70,8 +70,6 @@ type server struct {
 	outbox   chan message
 }
 
-var errGoodbye = errors.New("the launcher has said goodbye")
-
 // serve answers calls until in or ctx ends, and then removes all that it made, unless a successor ends it first.
 func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extension) error {
 	s := &server{
@@ -97,7 +95,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	// After a signal it waits for the launcher's word or for a successor, but not for long.
 	lingering, stopLingering := context.WithCancel(context.Background())
 	defer stopLingering()
-	cancelCall := func() {}
+	cancelCall, saidGoodbye := func() {}, false
 	for signalled := ctx.Done(); connected.Err() == nil && lingering.Err() == nil; {
 		select {
 		case call := <-calls:
@@ -107,7 +105,8 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 			}
 			cancelCall()
 			if call.Goodbye {
-				disconnect(errGoodbye)
+				saidGoodbye = true
+				disconnect(io.EOF)
 			} else if ctx.Err() == nil {
 				cancelCall = s.begin(connected, call)
 			}
@@ -121,7 +120,6 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 		}
 	}
 	cancelCall()
-	saidGoodbye := errors.Is(context.Cause(connected), errGoodbye)
 	if !saidGoodbye {
 		context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, stopLingering) })
 		pause(lingering, s.space.Patience)
@@ -150,7 +148,7 @@ func (s *server) cleanUp(cause error) (err error) {
 	} else {
 		err = errors.Join(err, removeErr)
 	}
-	if err == nil && cause != nil && !errors.Is(cause, io.EOF) && !errors.Is(cause, errGoodbye) {
+	if err == nil && cause != nil && !errors.Is(cause, io.EOF) {
 		return fmt.Errorf("stopped: %w", cause)
 	}
 	return err
