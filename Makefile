@@ -32,9 +32,11 @@ test-long:
 test-noasm:
 	$(GO) test -tags noasm $(TESTFLAGS) $(or $(PKGS),$(KERNELS))
 
+# The emulator gives no address for a bus error, and no count of a socket's drops.
 test-arm64:
 	tools/install.sh arm64
-	CGO_ENABLED=0 GOARCH=arm64 $(GO) test -trimpath -short -exec qemu-aarch64 $(TESTFLAGS) $(or $(PKGS),$(KERNELS))
+	CGO_ENABLED=0 GOARCH=arm64 $(GO) test -trimpath -short -exec qemu-aarch64 \
+		-skip 'TestSortOfTruncatedMappingIsAnError|TestASocketThatOverflowsSaysSo' $(TESTFLAGS) $(or $(PKGS),$(KERNELS))
 
 # Needs root on Debian, and installs its servers. The tests mostly wait on slow links, so several run at once.
 test-cluster: release

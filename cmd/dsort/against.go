@@ -35,7 +35,9 @@ var (
 	// ownFlags are not passed on to the two builds.
 	ownFlags = []string{"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace"}
 	// notAgainst cannot go with --against.
-	notAgainst = []string{"minute", "duration", "keep", "require", "metrics", "power-command", "dry-run", "remote-binary"}
+	notAgainst = []string{
+		"minute", "duration", "keep", "require", "metrics", "power-command", "dry-run", "remote-binary",
+	}
 )
 
 // against is a benchmark that takes turns with another build. Both builds are run alike, as commands, one trial at a

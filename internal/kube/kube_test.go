@@ -63,7 +63,8 @@ func TestFlagsShapeThePod(t *testing.T) {
 	if got := (&Options{Volumes: []string{"claim:books"}}).Disks(); !slices.Equal(got, []string{"/scratch/1"}) {
 		t.Errorf("with only a claim, the disks are %q", got)
 	}
-	for _, bad := range []string{"", "nfs:a", "emptyDir:100", "emptyDir:1,5GB", "hostPath:a", "class:gp3", "claim:A/b"} {
+	for _, bad := range []string{"", "nfs:a", "emptyDir:100", "emptyDir:1,5GB", "hostPath:a", "class:gp3",
+		"claim:A/b"} {
 		if err := (&Options{Volumes: []string{bad}}).Check(); err == nil {
 			t.Errorf("%q is taken", bad)
 		}
@@ -86,7 +87,8 @@ func TestEveryFormOfATemplateGivesTheSamePod(t *testing.T) {
 		"containers: [{name: main, env: [{name: A, value: b}]}]\n"
 	want, err := specOf(t, Options{}, bare)
 	must(t, err)
-	wantParts(t, want, `"tolerations":[{"key":"a"}]`, `{"name":"A","value":"b"}`, `"name":"HOME"`, `"runAsNonRoot":true`)
+	wantParts(t, want, `"tolerations":[{"key":"a"}]`, `{"name":"A","value":"b"}`, `"name":"HOME"`,
+		`"runAsNonRoot":true`)
 	if strings.Contains(want, "runAsUser") || strings.Contains(want, "main") {
 		t.Errorf("got %s", want)
 	}
@@ -121,7 +123,8 @@ func TestPodsTellWhyTheyEnd(t *testing.T) {
 		`{"metadata": {"deletionTimestamp": "now"}, "status": {` + running + `}}`:       deleted,
 		`{"status": {"phase": "Failed", "reason": "Evicted", "message": "low\n disk"}}`: "Evicted: low disk",
 		`{"metadata": {"deletionTimestamp": "now"}, "status": {"conditions": [
-			{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]}}`: "PreemptionByScheduler",
+			{"type": "DisruptionTarget", "status": "True",
+				"reason": "PreemptionByScheduler"}]}}`: "PreemptionByScheduler",
 		`{"status": {"containerStatuses": [{"name": "dsort", "state": {"terminated": {
 			"reason": "OOMKilled", "exitCode": 137}}}]}}`: "OOMKilled (exit code 137)",
 	} {

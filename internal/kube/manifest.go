@@ -106,7 +106,8 @@ func readTemplate(path string) (*yaml.Node, error) {
 		if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("it is not a YAML or JSON object: %s", strings.Join(strings.Fields(err.Error()), " "))
+			return nil, fmt.Errorf("it is not a YAML or JSON object: %s",
+				strings.Join(strings.Fields(err.Error()), " "))
 		} else if len(next) > 0 && len(values) > 0 {
 			return nil, errors.New("it has several documents; keep the one that describes the pod")
 		} else if len(next) > 0 {
@@ -142,7 +143,8 @@ func podIn(object *yaml.Node) (*yaml.Node, error) {
 			if c.Kind == yaml.MappingNode && field(c, "image") == nil { // it cannot be a container of its own
 				remove(c, "name")
 				c.Content = append(c.Content,
-					&yaml.Node{Kind: yaml.ScalarNode, Value: "name"}, &yaml.Node{Kind: yaml.ScalarNode, Value: container})
+					&yaml.Node{Kind: yaml.ScalarNode, Value: "name"},
+					&yaml.Node{Kind: yaml.ScalarNode, Value: container})
 			}
 		}
 	}

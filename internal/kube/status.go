@@ -133,6 +133,6 @@ func (p *podObject) obstacle() (why string, lasts bool) {
 // isRefusal reports whether an event says that the cluster will never take the Job's pods. A new namespace lacks its
 // service account for a moment, and a quota may have room later.
 func (e *event) isRefusal() bool {
-	return e.Reason == "FailedCreate" &&
-		!strings.Contains(e.Message, `serviceaccount "default" not found`) && !strings.Contains(e.Message, "exceeded quota")
+	return e.Reason == "FailedCreate" && !strings.Contains(e.Message, `serviceaccount "default" not found`) &&
+		!strings.Contains(e.Message, "exceeded quota")
 }

@@ -102,7 +102,8 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 		return err
 	}
 	if !c.IsLocal() {
-		c.patience = max(successorFactor*c.silence(), leastPatience) + time.Duration(len(hosts)/maxConnecting)*time.Second
+		logins := time.Duration(len(hosts)/maxConnecting) * time.Second // all may be cut off at once
+		c.patience = max(successorFactor*c.silence(), leastPatience) + logins
 	}
 	c.startOnePerMachine(ctx, hosts, cmp.Or(workers, len(hosts)))
 	// By now each host has its copy of the executable, or is known to fail.

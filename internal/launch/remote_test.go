@@ -136,7 +136,8 @@ func TestOnlyThisProgramIsARemoteBinary(t *testing.T) {
 	goTool, err := exec.LookPath("go")
 	must(t, err)
 	for path, want := range map[string]string{
-		"bootstrap.sh": "not a Go program", ".": "not a program", "none": "no such file", goTool: "is the program cmd/go",
+		"bootstrap.sh": "not a Go program", ".": "not a program", "none": "no such file",
+		goTool: "is the program cmd/go",
 	} {
 		_, err := loadBuilds([]string{path})
 		wantError(t, err, "--remote-binary", want)

@@ -10,7 +10,8 @@ import (
 	"github.com/dsort/dsort/internal/storage"
 )
 
-// The launcher need not see the storage that its hosts share. One more agent on the first host makes the master's calls.
+// The launcher need not see the storage that its hosts share. One more agent, on the first host, makes the master's
+// calls.
 const (
 	openSharedMethod    Method[storage.SharedJob, storage.Listing]      = "open shared"
 	claimSharedMethod   Method[storage.SharedNeed, storage.SharedClaim] = "claim shared"

@@ -108,7 +108,8 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 	w.inspectRequest = request
 	if w.Here != "" {
 		if err := os.Chdir(w.Here); err != nil {
-			return facts, fmt.Errorf("%w; a relative path starts at the launcher's directory, so give absolute ones", err)
+			return facts, fmt.Errorf("%w; a relative path starts at the launcher's directory, so give absolute ones",
+				err)
 		}
 	}
 	if len(w.Tmp) == 0 && w.SystemTmp {

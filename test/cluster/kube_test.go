@@ -41,7 +41,8 @@ func limits(cpu, memory string) string {
 }
 
 func benchFollowsThePodsLimits(t *testing.T, n *namespace) {
-	trial := n.wantSuccess(n.start("bench", "--size=40MB", "--no-probe", "--kube-template", n.file(limits("1", "400M"))))
+	trial := n.wantSuccess(n.start("bench", "--size=40MB", "--no-probe", "--kube-template",
+		n.file(limits("1", "400M"))))
 	var nodes []string
 	for _, w := range trial.Workers {
 		node, _, _ := strings.Cut(w.Name, "/")
@@ -49,7 +50,8 @@ func benchFollowsThePodsLimits(t *testing.T, n *namespace) {
 			t.Errorf("%s has %d bytes and %d threads", w.Name, w.Memory, w.Threads)
 		}
 	}
-	if slices.Sort(nodes); !slices.Equal(nodes, []string{"node1", "node2"}) || !*trial.Valid {
+	slices.Sort(nodes)
+	if !slices.Equal(nodes, []string{"node1", "node2"}) || !*trial.Valid {
 		t.Errorf("it ran on %q", nodes)
 	}
 	p := n.start("probe", "--workers=3", "--memory=100MB")
@@ -152,7 +154,8 @@ func vanishedLauncherLeavesNothing(t *testing.T, n *namespace) {
 
 func releasedImageRuns(t *testing.T, n *namespace) {
 	program := released(t, "linux_linux_"+runtime.GOARCH+"*/dsort")
-	n.wantSuccess(start(t, n.launcher, nil, program, n.args("bench", "--size=10MB", "--no-probe", "--image=dsort:latest")...))
+	n.wantSuccess(start(t, n.launcher, nil, program,
+		n.args("bench", "--size=10MB", "--no-probe", "--image=dsort:latest")...))
 
 	job, err := os.ReadFile(example(t, "job.yaml"))
 	must(t, err)

@@ -23,7 +23,7 @@ func newLaptopSite(t *testing.T, options testhosts.Options) (s *site, server str
 	writeIn(t, laptop.Home, ".ssh/config", "Host node3 node4\nProxyJump node2\n")
 	for i, shell := range []string{"/usr/bin/tcsh", "/usr/bin/fish"} {
 		h := s.Hosts[2+i]
-		must(t, h.Script(`own=$(mktemp -p /run); sed "s|/bin/bash|$1|" /etc/passwd >"$own"; cat "$own" >/etc/passwd`, shell))
+		must(t, h.Script(`users=$(sed "s|/bin/bash|$1|" /etc/passwd); echo "$users" >/etc/passwd`, shell))
 	}
 	server = filepath.Join(s.Dir, "server")
 	must(t, laptop.Tmpfs(server, 1<<20))
@@ -50,10 +50,12 @@ func TestLaptopBehindAJumpHost(t *testing.T) {
 	writeIn(t, server, "book", "to be or not to be\n")
 	s.wantSuccess(s.fromLaptop("mr", "wc", server+"/book", "-o", server+"/out", "--tmp", s.disk))
 	wantOutput(t, server+"/out", "be 2", "not 1", "or 1", "to 2")
-	wantText(t, s.fromLaptop("mr", "wc", server+"/book", "-o", server+"/out").wantExit(1), "is left from an earlier job")
+	wantText(t, s.fromLaptop("mr", "wc", server+"/book", "-o", server+"/out").wantExit(1),
+		"is left from an earlier job")
 
 	start(t, s.Hosts[2], nil, dsort, "gen", "10000", server+"/data").wantExit(0)
-	s.wantValid(s.fromLaptop("bench", "--no-probe", "--input", server+"/data", "--dir", server+"/work", "--tmp", s.disk))
+	s.wantValid(s.fromLaptop("bench", "--no-probe", "--input", server+"/data", "--dir", server+"/work", "--tmp",
+		s.disk))
 }
 
 func TestLaptopLosesItsConnectionsAndIsKilled(t *testing.T) {
@@ -92,7 +94,8 @@ func TestLauncherOfAnotherArchitecture(t *testing.T) {
 	s.program = "qemu-aarch64"
 	args := []string{released(t, "linux_linux_arm64*/dsort"), "bench", "--size=6MB", "--no-probe", "--dir", s.disk}
 	said := s.fromLaptop(args...).wantExit(1)
-	wantText(t, said, "node3, node4: it is linux/amd64, and this program is built for linux/arm64", "GOARCH=amd64 go build")
+	wantText(t, said, "node3, node4: it is linux/amd64, and this program is built for linux/arm64",
+		"GOARCH=amd64 go build")
 	if strings.Contains(said, "generate") {
 		t.Error("data was generated")
 	}

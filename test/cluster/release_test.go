@@ -34,7 +34,7 @@ func TestReleaseIsWhole(t *testing.T) {
 	checked, err := check.Output()
 	must(t, err)
 	for _, arch := range []string{"amd64", "arm64"} {
-		for _, end := range []string{"linux_*.deb", "linux_*.rpm", "linux_*.image.tar", "linux_*.tar.gz", "darwin_*.tar.gz"} {
+		for _, end := range strings.Fields("linux_*.deb linux_*.rpm linux_*.image.tar linux_*.tar.gz darwin_*.tar.gz") {
 			wantText(t, string(checked), strings.Replace(end, "*", arch, 1)+": OK")
 		}
 		program, err := elf.Open(released(t, "linux_linux_"+arch+"*/dsort"))
@@ -53,8 +53,8 @@ func TestPackagesInstallAndRun(t *testing.T) {
 	commit, err := exec.Command("git", "rev-parse", "--short=12", "HEAD").Output()
 	must(t, err)
 	for format, c := range map[string]struct{ install, remove string }{
-		"deb": {`dpkg --log=/dev/null --path-include='*' --no-triggers -i "$1"`, "dpkg --log=/dev/null --no-triggers -P dsort"},
-		"rpm": {`rpm --dbpath /run/rpm --force-debian --nodeps -i "$1"`, "rpm --dbpath /run/rpm --force-debian -e dsort"},
+		"deb": {`dpkg --path-include='*' --no-triggers -i "$1"`, "dpkg --no-triggers -P dsort"},
+		"rpm": {`rpm --dbpath /run/db --force-debian --nodeps -i "$1"`, "rpm --dbpath /run/db --force-debian -e dsort"},
 	} {
 		h := newCluster(t, testhosts.Options{Hosts: 1}).Hosts[0]
 		// Only this host sees what is installed. It has a valsort of its own.

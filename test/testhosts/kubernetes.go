@@ -91,7 +91,8 @@ func (h *Host) startControlPlane(dir, admin string) error {
 func (h *Host) startNode(index int, nodes []*Host, admin string, images []string) error {
 	for i, other := range nodes {
 		if other != h {
-			if err := h.Script(`ip route add "10.73.$1.0/24" via "$2"`, fmt.Sprint(i), other.Addr.String()); err != nil {
+			if err := h.Script(`ip route add "10.73.$1.0/24" via "$2"`, fmt.Sprint(i),
+				other.Addr.String()); err != nil {
 				return err
 			}
 		}
@@ -104,7 +105,8 @@ func (h *Host) startNode(index int, nodes []*Host, admin string, images []string
 	defer func(others []string) { h.cgroups = others }(h.cgroups)
 	h.cgroups = groups
 	return h.daemon("unshare", slices.Concat([]string{
-		"--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--cgroup", "--ipc", "sh", "-ec", kubeNodeScript, "sh",
+		"--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--cgroup", "--ipc", "sh", "-ec", kubeNodeScript,
+		"sh",
 		filepath.Join(h.Dir, "node"), h.Addr.String(), fmt.Sprint(index), admin,
 	}, images)...)
 }
