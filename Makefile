@@ -70,7 +70,7 @@ soak:
 # Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,
 # DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead.
 results:
-	$(GO) run ./tools/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
+	$(TOOLS) $(GO) run ./tools/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
 		$(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)')
 
 # Fails if the working tree is significantly slower than the revision BASE. BENCH=. runs every benchmark.

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/common"
@@ -36,6 +37,11 @@ const (
 	generateMethod launch.Method[generateRequest, generated] = "generate"
 	prepareMethod  launch.Method[prepareRequest, []string]   = "prepare"
 	keepMethod     launch.Method[keepRequest, launch.None]   = "keep"
+
+	claimStoreMethod    launch.Method[storeClaim, launch.None] = "claim store"
+	removeObjectsMethod launch.Method[[]string, launch.None]   = "remove objects"
+	putMethod           launch.Method[storeRequest, float64]   = "put"
+	getMethod           launch.Method[storeRequest, float64]   = "get"
 )
 
 // The directories in an agent's scratch, beside those of its generated inputs.
@@ -53,17 +59,28 @@ func (id inputID) name() string { return fmt.Sprint("input-", int(id)) }
 // agent is what a benchmark keeps on a host between calls.
 type agent struct {
 	launch.Extension
-	link *link
+	link  *link
+	claim storeClaim
+
+	mu      sync.Mutex
+	written map[string]bool // see noteWriting
 }
 
 func newExtension() *launch.Extension {
-	a := &agent{}
-	a.Close = a.closeLink
+	a := &agent{written: map[string]bool{}}
+	a.Close = func(runIsOver bool) error {
+		if !runIsOver {
+			return a.closeLink()
+		}
+		return errors.Join(a.closeLink(), a.leaveStore())
+	}
 	a.Handlers = []launch.Handler{
 		describeMethod.Handler(describeDirs), checkSpaceMethod.Handler(checkSpace),
 		checkInputMethod.Handler(checkInput), measureMethod.Handler(a.measure), listenMethod.Handler(a.listen),
 		greetMethod.Handler(a.greet), floodMethod.Handler(a.flood), clearMethod.Handler(a.clear),
 		generateMethod.Handler(a.generate), prepareMethod.Handler(prepareInput), keepMethod.Handler(keepFiles),
+		claimStoreMethod.Handler(a.claimStore), removeObjectsMethod.Handler(a.removeObjects),
+		putMethod.Handler(a.put), getMethod.Handler(a.get),
 	}
 	return &a.Extension
 }
@@ -105,10 +122,11 @@ type inputRequest struct {
 }
 
 // checkInput refuses existing data that is not whole records.
-func checkInput(_ context.Context, in inputRequest) (launch.None, error) {
-	listing, err := storage.ListInputs(in.Inputs)
+func checkInput(ctx context.Context, in inputRequest) (launch.None, error) {
+	files := storage.FS{}.Until(ctx)
+	listing, err := files.ListInputs(in.Inputs)
 	for i := 0; i < len(in.Layouts) && err == nil; i++ {
-		err = storage.CheckRecordFiles(listing.Files, in.Layouts[i])
+		err = files.CheckRecordFiles(listing.Files, in.Layouts[i])
 	}
 	return launch.None{}, err
 }
@@ -154,7 +172,7 @@ func prepareInput(_ context.Context, p prepareRequest) ([]string, error) {
 	if p.Share.Of <= 1 && !p.Evict {
 		return p.Inputs, nil
 	}
-	listing, err := storage.ListInputs(p.Inputs)
+	listing, err := storage.ListInputs(slices.DeleteFunc(slices.Clone(p.Inputs), storage.IsObject))
 	if err != nil {
 		return nil, err
 	}

@@ -47,8 +47,11 @@ func (g *group) generate(ctx context.Context, d dataset) (*generation, error) {
 			Dirs: w.Data.Join(d.id.name()), Kind: d.kind, Records: d.records(), RecordSize: int64(d.recordSize),
 			Share: w.InJob, Budget: w.Budget, Cold: g.Cold, ModTime: made.began.Truncate(time.Second),
 		}
+		if g.Store != "" {
+			request.Dirs = []string{g.inStore(d.id.name())}
+		}
 		answer, err := generateMethod.Call(ctx, w.Agent, request)
-		if err == nil {
+		if err == nil && g.Store == "" {
 			g.made[w.Agent].inputs[d.id] = request
 		}
 		mu.Lock()
@@ -125,10 +128,15 @@ func (a *agent) generate(ctx context.Context, request generateRequest) (generate
 	buffers := max(int(g.Budget.Work())/g.pieceBuffer(), 1)
 	g.writers = max(min(max(writesPerDisk, 2*threads/len(dirs)), buffers/len(dirs)), 1)
 	first, end := parallel.Share(g.Records, g.Share.Of, g.Share.Index)
-	err := parallel.Each(ctx, buffers, len(dirs), func(_, i int) error {
-		lo, hi := parallel.Share(end-first, len(dirs), i)
-		return g.writeFile(ctx, filepath.Join(dirs[i], partName(g.Share.Index*len(dirs)+i)), first+lo, hi-lo)
-	})
+	var err error
+	if storage.IsObject(dirs[0]) {
+		g.checksum, err = a.generateObjects(ctx, request, first, end)
+	} else {
+		err = parallel.Each(ctx, buffers, len(dirs), func(_, i int) error {
+			lo, hi := parallel.Share(end-first, len(dirs), i)
+			return g.writeFile(ctx, filepath.Join(dirs[i], partName(g.Share.Index*len(dirs)+i)), first+lo, hi-lo)
+		})
+	}
 	bytes, cpu := (end-first)*g.RecordSize, meter.Process().CPUSeconds-before.CPUSeconds
 	return generated{g.checksum, resultfile.Work{Bytes: bytes, WriteBytes: bytes, CPUSeconds: cpu}}, err
 }

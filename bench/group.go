@@ -53,7 +53,10 @@ func (g *group) clear(ctx context.Context, inputs []inputID) error {
 		}
 	}
 	_, err := ask(ctx, g, clearMethod, func(w *launch.Worker) clearRequest { return clearRequest{w.Claims, inputs} })
-	return err
+	if err != nil || g.Store == "" {
+		return err
+	}
+	return g.clearStore(ctx, inputs)
 }
 
 // describe returns the workers as they are before any job. Their names are the user's words, not their scratch.

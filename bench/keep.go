@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -22,7 +20,10 @@ import (
 // keep moves the inputs and the last output to a visible directory in each of Dirs, which no later run takes for
 // scratch. It returns the text for Result.Kept.
 func (r *run) keep(ctx context.Context) (string, error) {
-	name := fmt.Sprintf("dsort-bench-%s-%04x", time.Now().Format("20060102-150405"), rand.N(1<<16))
+	if r.Store != "" {
+		return r.keepInStore(ctx)
+	}
+	name := r.name
 	places := map[string]string{outputName: filepath.Join(name, outputName)}
 	all := datasets(r.Sweep)
 	for _, d := range all {
@@ -60,6 +61,24 @@ func (r *run) keep(ctx context.Context) (string, error) {
 	return text.String(), nil
 }
 
+// keepInStore leaves the objects where they are.
+func (r *run) keepInStore(ctx context.Context) (string, error) {
+	if _, err := ask(ctx, r.group(len(r.cluster.Agents)), claimStoreMethod, same(storeClaim{})); err != nil {
+		return "", fmt.Errorf("cannot keep the data: %w", err)
+	}
+	var text strings.Builder
+	if r.trials[len(r.trials)-1].Error == nil {
+		fmt.Fprintln(&text, "The last output is in", shellescape.Quote(r.inStore(outputName)))
+	}
+	for _, d := range datasets(r.Sweep) {
+		if _, generated := r.checksums[d.id]; generated {
+			flags := append([]string{"--input", r.inStore(d.id.name()), "--store", r.Store}, r.jobFlags(d)...)
+			fmt.Fprintln(&text, "To sort the kept input again: dsort bench", shellescape.QuoteCommand(flags))
+		}
+	}
+	return text.String(), nil
+}
+
 func inEach(dirs []string, name string) []string { return launch.Claim{Scratch: dirs}.Join(name) }
 
 // isOnSharedStorage reports whether several hosts all see the first worker's files, in which case
@@ -78,7 +97,12 @@ func (r *run) reuseFlags(d dataset, place string, shared bool) []string {
 	if !shared {
 		flags = append(flags, "--local-input")
 	}
-	flags = append(flags, "--workers", fmt.Sprint(d.workers))
+	return append(flags, r.jobFlags(d)...)
+}
+
+// jobFlags returns those that sort a dataset in the same way and place.
+func (r *run) jobFlags(d dataset) []string {
+	flags := []string{"--workers", fmt.Sprint(d.workers)}
 	if d.recordSize != gensort.RecordSize {
 		flags = append(flags, "--record-size", fmt.Sprint(d.recordSize))
 	}

@@ -52,7 +52,7 @@ func (o *Options) dirs() []string {
 }
 
 func (o *Options) checkKeep() error {
-	if !o.Keep || o.Kube == nil {
+	if !o.Keep || o.Kube == nil || o.Store != "" {
 		return nil
 	}
 	if i := slices.IndexFunc(o.dirs(), o.pods().GoesWithPod); i >= 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -55,6 +56,11 @@ type Options struct {
 	PricePerHour                 float64
 	JoinTimeout, WorkerTimeout   time.Duration
 	StallTimeout                 time.Duration
+
+	// Store is an s3://BUCKET/PREFIX for the input and the output, so that Dirs hold only runs. It needs the program to
+	// import package s3. RequestPrices, for the cost under Rules, are by default those of S3 Standard in US dollars.
+	Store         string
+	RequestPrices *RequestPrices
 
 	// Inputs is existing data to sort instead of generated records: on shared storage or, with LocalInput, each
 	// host's own.
@@ -119,7 +125,11 @@ func withValue[T comparable](value T, list []T) []T {
 	return append([]T{value}, list...)
 }
 
-func (o *Options) isShared() bool { return len(o.Inputs) > 0 && !o.LocalInput }
+func (o *Options) isShared() bool { return o.Store != "" || len(o.Inputs) > 0 && !o.LocalInput }
+
+func (o *Options) usesStore() bool {
+	return o.Store != "" || slices.ContainsFunc(o.Inputs, storage.IsObject)
+}
 
 // layouts returns one for each record size.
 func (o *Options) layouts() (all []record.Layout, _ error) {
@@ -142,7 +152,7 @@ func (o *Options) site() launch.Site {
 		// Probes and generating must fit every trial's budget.
 		Memory: slices.Min(listOr(o.Sweep.Memory, 0)), Threads: slices.Min(listOr(o.Sweep.Threads, 0)),
 		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout, StallTimeout: o.StallTimeout,
-		ByNode: true,
+		ByNode: true, UsesStore: o.usesStore(),
 		Paths: launch.Paths{
 			Dirs: o.Dirs, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs, Networks: withValue(o.Network, o.Networks),
 		},
@@ -151,7 +161,7 @@ func (o *Options) site() launch.Site {
 	if o.isShared() {
 		s.InputAdvice = "--input must be at the same path on every host, or each host's own with --local-input"
 		// There the directories are on a file server, which is no place for runs.
-		s.SystemTmp = !s.IsLocal()
+		s.SystemTmp = !s.IsLocal() && o.Store == ""
 	}
 	return s
 }
@@ -163,7 +173,9 @@ func (o Options) Check() error {
 	if err := site.Check(o.Sweep.Workers...); err != nil {
 		return err
 	}
-	checks := []func() error{o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest, o.checkKeep}
+	checks := []func() error{
+		o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest, o.checkKeep, o.checkStore,
+	}
 	for _, check := range checks {
 		if err := check(); err != nil {
 			return err
@@ -176,6 +188,8 @@ func (o *Options) checkInput() error {
 	switch existing := len(o.Inputs) > 0; {
 	case existing && len(o.Sweep.Size)+len(o.Sweep.Data) > 0:
 		return errors.New("--input sorts the data that is there; drop --size and --data, which describe generated data")
+	case o.LocalInput && slices.ContainsFunc(o.Inputs, storage.IsObject):
+		return errors.New("all hosts would take the same objects for their own; drop --local-input")
 	case !existing && o.LocalInput:
 		return errors.New("--local-input needs --input, the path of each host's own data")
 	}

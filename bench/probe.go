@@ -57,6 +57,11 @@ func (g *group) probeOnce(ctx context.Context, e effort, needed []netshuffle.Tra
 	if warning := slowQUIC(g.describe()); warning != "" && (needed == nil || slices.Contains(needed, netshuffle.QUIC)) {
 		g.display.Note(warning)
 	}
+	if g.Store != "" {
+		if err := g.probeStore(ctx, e); err != nil {
+			return err
+		}
+	}
 	return g.clear(ctx, nil)
 }
 

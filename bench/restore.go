@@ -10,12 +10,13 @@ import (
 type madeFiles struct {
 	inputs   map[inputID]generateRequest
 	prepared *prepareRequest
+	store    storeClaim
 }
 
 // restore makes it all again for a successor that has found it gone, as one in a new pod does.
 func (m *madeFiles) restore(ctx context.Context, next *launch.Agent, lostFiles bool) error {
-	if !lostFiles {
-		return nil
+	if _, err := claimStoreMethod.Call(ctx, next, m.store); err != nil || !lostFiles {
+		return err
 	}
 	for _, request := range m.inputs {
 		request.Again = true

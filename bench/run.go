@@ -28,6 +28,7 @@ const maxNotes = 200
 // run is a benchmark under way.
 type run struct {
 	Options
+	name    string // of what it keeps, and of its prefix in the store
 	display cli.Display
 	cluster *launch.Cluster
 	groups  map[int]*group // by their size
@@ -47,8 +48,9 @@ type run struct {
 
 func newRun(ctx context.Context, options Options) *run {
 	r := &run{
-		Options: options.withDefaults(), display: cli.DisplayOn(ctx, cmp.Or(options.Progress, io.Discard)),
-		groups: map[int]*group{}, checksums: map[inputID]gensort.Checksum{}, unreported: map[inputID]*generation{},
+		Options: options.withDefaults(), name: newRunName(),
+		display: cli.DisplayOn(ctx, cmp.Or(options.Progress, io.Discard)),
+		groups:  map[int]*group{}, checksums: map[inputID]gensort.Checksum{}, unreported: map[inputID]*generation{},
 		noted: map[string]bool{}, dirs: map[*launch.Agent][]resultfile.Dir{}, made: map[*launch.Agent]*madeFiles{},
 	}
 	r.cluster = &launch.Cluster{
@@ -80,10 +82,14 @@ func (r *run) startAgents(ctx context.Context, check func(int, *launch.Agent) er
 	}
 	err := r.cluster.Start(ctx, slices.Max(listOr(r.Sweep.Workers, 0)), func(i int, a *launch.Agent) error {
 		dirs, err := describeMethod.Call(ctx, a, listOr(slices.Concat(a.Data.Paths, a.Runs.Paths)))
+		made := &madeFiles{inputs: map[inputID]generateRequest{}}
 		r.mu.Lock()
-		r.dirs[a], r.made[a] = dirs, &madeFiles{inputs: map[inputID]generateRequest{}}
-		a.Restore = r.made[a].restore
+		r.dirs[a], r.made[a], a.Restore = dirs, made, made.restore
 		r.mu.Unlock()
+		if err == nil && r.Store != "" {
+			made.store = storeClaim{Prefix: r.inStore(""), All: i == 0}
+			_, err = claimStoreMethod.Call(ctx, a, made.store)
+		}
 		if err != nil || check == nil {
 			return err
 		}
@@ -171,7 +177,14 @@ func (r *run) checkSharedInput(ctx context.Context) error {
 }
 
 func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
-	if r.isShared() {
+	if len(r.Inputs) > 0 && r.isShared() && a == r.cluster.Agents[0] && !r.cluster.IsLocal() {
+		if _, err := checkInputMethod.Call(ctx, a, r.inputRequest()); err != nil {
+			return err
+		}
+	}
+	if r.Store != "" {
+		need.data = 0
+	} else if r.isShared() {
 		return r.checkSharedOutput(ctx, a)
 	}
 	if r.LocalInput {
@@ -194,10 +207,6 @@ func (r *run) checkSharedOutput(ctx context.Context, a *launch.Agent) error {
 		return nil // it has failed, and says why
 	}
 	dir, scratch := first.Data.Paths[0], first.Data.Scratch[0]
-	if a == first && !r.cluster.IsLocal() {
-		_, err := checkInputMethod.Call(ctx, a, r.inputRequest())
-		return err
-	}
 	_, err := launch.StatMethod.Call(ctx, a, scratch)
 	if launch.IsReported(err) {
 		return fmt.Errorf("its %s is not the one of %s; %s", dir, first.Host.Name, advice)

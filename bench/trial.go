@@ -108,7 +108,7 @@ func (r *run) prepare(ctx context.Context, everyone *group, c combination, spent
 		request := prepareRequest{Inputs: r.cluster.Inputs, Evict: r.Cold}
 		if r.LocalInput {
 			request.Share, request.LinkDir = w.OnHost, w.Data.Join(linksName)[0]
-		} else if c.kind != existingData {
+		} else if c.kind != existingData && r.Store == "" {
 			request.Inputs = w.Data.Join(c.id.name())
 		}
 		g.made[w.Agent].prepared = &request
@@ -134,6 +134,9 @@ func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, er
 	}
 	if r.isShared() {
 		job.Inputs, job.Output = r.cluster.Inputs, r.cluster.Agents[0].Data.Join(outputName)[0]
+	}
+	if r.Store != "" {
+		job.Inputs, job.Output = listOr(job.Inputs, r.inStore(c.id.name()+"/")), r.inStore(outputName)
 	}
 	clockStart := time.Now()
 	if !r.Rules {
@@ -166,6 +169,10 @@ func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, er
 func (r *run) complete(trial *resultfile.Trial, c combination) {
 	s, layout := &trial.Settings, r.layoutOf(c.dataset)
 	s.Data, s.Rules, s.PricePerHour = string(c.kind), r.Rules, r.PricePerHour
+	s.InStore = r.usesStore()
+	if s.InStore && r.Rules {
+		s.RequestPrices = r.requestPrices()
+	}
 	s.RecordSize, s.KeySize, s.KeyOffset, s.Key = layout.Size, layout.KeySize, layout.KeyOffset, layout.Key
 	trial.Bytes, trial.Records = cmp.Or(trial.Bytes, c.bytes), cmp.Or(trial.Records, c.records())
 	trial.Within, trial.BurnIn = r.Within.Seconds(), r.Duration.Seconds()

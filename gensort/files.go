@@ -14,6 +14,8 @@ const (
 	readsPerExtent = 32
 	// minReaders is how many reads each device has in flight, however few the cores.
 	minReaders = 4
+	// An object store needs more, for each request takes its time.
+	minObjectReaders, readsPerObjectExtent = 32, 128
 	// waitingMemory bounds the summaries of devices that are ahead of the others.
 	waitingMemory = 8 << 20
 	// summaryOverhead is about the size of a Summary, less its two records.
@@ -30,7 +32,7 @@ func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (S
 	if err != nil {
 		return Summary{}, err
 	}
-	listing, err := storage.ListInputs(paths)
+	listing, err := storage.FS{}.Until(ctx).ListInputs(paths)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -75,7 +77,7 @@ func (v validation) files(ctx context.Context, files []storage.Input) (Summary, 
 	// A wrong size shows without a read. All else waits for the file's turn on its device.
 	broken := slices.IndexFunc(files, func(f storage.Input) bool { return f.Size%int64(v.Size) != 0 })
 	if broken >= 0 {
-		return Summary{}, storage.CheckRecordFiles(files[broken:], v.Layout)
+		return Summary{}, storage.FS{}.Until(ctx).CheckRecordFiles(files[broken:], v.Layout)
 	}
 	queues, turns := queueByDevice(files, v.pipelinesThatFit(1))
 	threads := usableThreads(v.Threads)
@@ -85,7 +87,11 @@ func (v validation) files(ctx context.Context, files []storage.Input) (Summary, 
 		room := waitingMemory / len(queues) / (summaryOverhead + 2*v.Size)
 		queue.done = make(chan Summary, min(room, len(queue.stretches)))
 		// Any one device may be the last to have work, so each can keep every thread busy.
-		readers := v.workersThatFit(max(threads, minReaders), len(queues))
+		readers := max(threads, minReaders)
+		if queue.stretches[0][0].IsObject() {
+			readers = max(threads, minObjectReaders)
+		}
+		readers = v.workersThatFit(readers, len(queues))
 		group.Go(func() error { return v.readQueue(ctx, queue, readers, checking) })
 	}
 	total := Summary{Format: v.Format}
@@ -124,7 +130,11 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 			}
 			v.reset(e)
 			e.file, e.offset = stretches[0][0], offset
-			e.size = min(e.file.Size-offset, readsPerExtent*int64(v.bufferSize))
+			reads := int64(readsPerExtent)
+			if e.file.IsObject() {
+				reads = readsPerObjectExtent
+			}
+			e.size = min(e.file.Size-offset, reads*int64(v.bufferSize))
 			offset += e.size
 			if offset == e.file.Size {
 				stretches[0], offset = stretches[0][1:], 0
@@ -153,7 +163,8 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 }
 
 func (v validation) readExtent(ctx context.Context, e *extent, checking chan struct{}) error {
-	err := e.file.Use(storage.FS{}, func(f *storage.File) error {
+	inOrder := storage.Access{Start: e.offset, End: e.offset + e.size}
+	err := e.file.Use(storage.FS{}.Until(ctx), inOrder, func(f storage.Reader) error {
 		for at, end := e.offset, e.offset+e.size; at < end; at += int64(len(e.buffer)) {
 			block := e.buffer[:min(int64(len(e.buffer)), end-at)]
 			if err := f.ReadAt(block, at); err != nil {

@@ -3,11 +3,9 @@ package gensort
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"sync"
 
@@ -21,6 +19,8 @@ const (
 	writeSize = 2 << 20
 	// cachedBytes of records are still in the first-level cache when a second pass comes to them.
 	cachedBytes = 128 * RecordSize
+	// uploadMemory is for the parts of all the objects that are written at once.
+	uploadMemory = 256 << 20
 )
 
 // GenerateOptions says which records to generate.
@@ -117,21 +117,20 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 // the disk is too small. The file appears, or replaces an older one, only when it is whole;
 // it is not synced to the disk. Missing parent directories are made.
 func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Checksum, error) {
+	return generateFile(ctx, path, opts, uploadMemory)
+}
+
+func generateFile(ctx context.Context, path string, opts GenerateOptions, memory int64) (checksum Checksum, _ error) {
 	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
-	file, err := storage.FS{}.NewDraft(path, storage.DraftOptions{
-		Replace: true, SpareReadOnly: true, Parents: true, Size: opts.bytes(),
+	draft := storage.DraftOptions{Replace: true, SpareReadOnly: true, Parents: true, Size: opts.bytes(), Memory: memory}
+	err := storage.FS{}.Until(ctx).Publish(path, draft, func(w io.Writer) (err error) {
+		checksum, err = Generate(ctx, w, opts)
+		return err
 	})
 	if err != nil {
 		return Checksum{}, err
-	}
-	checksum, err := Generate(ctx, file, opts)
-	if err == nil {
-		err = file.Publish()
-	}
-	if err != nil {
-		return Checksum{}, errors.Join(err, file.Discard())
 	}
 	return checksum, nil
 }
@@ -146,7 +145,7 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, storage.MaxInputs)
 	}
 	var checksum Checksum
-	err := storage.FillDir(dir, opts.bytes(), func(stage string) (err error) {
+	err := storage.FS{}.Until(ctx).FillDir(dir, opts.bytes(), func(stage string) (err error) {
 		checksum, err = generateParts(ctx, stage, files, opts)
 		return err
 	})
@@ -164,6 +163,9 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 	threads := usableThreads(opts.Threads)
 	part.Threads = max(1, threads/files)
 	group, groupCtx := errgroup.WithContext(ctx)
+	if storage.IsObject(dir) { // each takes a few round trips, however small it is
+		threads = max(threads, minObjectReaders/2)
+	}
 	group.SetLimit(threads)
 	for i := 0; i < files && groupCtx.Err() == nil; i++ {
 		part.Count = opts.Count / int64(files)
@@ -172,7 +174,8 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 		}
 		this := part
 		group.Go(func() error {
-			sum, err := GenerateFile(groupCtx, fmt.Sprintf("%s%cpart-%06d", dir, os.PathSeparator, i), this)
+			path := storage.Join(dir, fmt.Sprintf("part-%06d", i))
+			sum, err := generateFile(groupCtx, path, this, uploadMemory/int64(min(threads, files)))
 			mu.Lock()
 			defer mu.Unlock()
 			checksum = checksum.Add(sum)

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/internal/worker"
 )
 
@@ -34,7 +36,7 @@ func Run(ctx context.Context, job Job, options Options) error {
 		Inputs: options.Inputs, Output: options.Output,
 	}, worker.Config{
 		Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0),
-		Tmp: []string{options.Output},
+		Tmp: slices.DeleteFunc([]string{options.Output}, storage.IsObject),
 	})
 	return err
 }

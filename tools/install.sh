@@ -28,9 +28,11 @@ PATH=$PWD/bin/tools/bin:$PATH
 for purpose; do
 	case $purpose in
 	cluster)
-		debian bindfs busybox-static containerd containernetworking-plugins e2fsprogs fish fuse3 iproute2 iptables \
-			munge nftables openssh-client openssh-server openssl qemu-user rpm runc slurm-client slurmctld slurmd tcsh
+		debian bindfs busybox-static containerd containernetworking-plugins curl e2fsprogs fish fuse3 iproute2 \
+			iptables munge nftables openssh-client openssh-server openssl qemu-user rpm runc slurm-client slurmctld \
+			slurmd tcsh
 		forge kube-apiserver 'kubernetes-server=1.34' 'kubernetes-node=1.34' 'kubernetes-client=1.34' etcd
+		forge weed seaweedfs
 		forge actionlint actionlint
 		;;
 	release) forge goreleaser goreleaser ;;

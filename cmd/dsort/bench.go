@@ -11,6 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func benchCommand() *cobra.Command {
@@ -20,6 +21,7 @@ func benchCommand() *cobra.Command {
 		disk   master.Config
 		minute bool
 		other  against
+		prices resultfile.RequestPrices
 	)
 	o := &b.options
 	cmd := &cobra.Command{
@@ -37,6 +39,7 @@ sweep every combination.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.NoSync, o.Cold, o.StallTimeout = disk.NoSync, disk.Cold, disk.StallTimeout
 			_, o.KeySize, o.KeyOffset, o.Key = layout.Options()
+			o.RequestPrices = &bench.RequestPrices{Gets: prices.Gets, Puts: prices.Puts}
 			if minute {
 				o.Within = time.Minute
 			}
@@ -84,7 +87,7 @@ sweep every combination.`,
 	takeList(flags, "record-size", &sweep.RecordSize, parseCount)
 	takeList(flags, "memory", &sweep.Memory, parseMemory)
 	takeList(flags, "threads", &sweep.Threads, parseThreads)
-	rulesFlags(flags, &o.Rules, &o.PricePerHour)
+	rulesFlags(flags, &o.Rules, &o.PricePerHour, &prices)
 	flags.BoolVar(&minute, "minute", false, "find the most data that sorts within 60 s, starting from --size")
 	flags.Var(cli.Timeout(&o.Duration, 0), "duration", "repeat the trials for this long, and report their drift")
 	flags.StringVar(&o.PowerCommand, "power-command", "",

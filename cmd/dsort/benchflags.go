@@ -35,6 +35,8 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	b.results.AddFlags(flags)
 	flags.StringArrayVar(&o.Dirs, "dir", nil,
 		"work in a subdirectory of `DIR` on each host; repeat it for several disks (default .)")
+	flags.StringVar(&o.Store, "store", "",
+		"keep the input and the output under `s3://BUCKET/PREFIX`; --dir then holds only runs")
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)

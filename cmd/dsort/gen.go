@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -69,16 +70,20 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return cli.Usagef("%w", err)
 	}
 	path, err := dropFileOptions(args[1])
+	if err != nil {
+		return err
+	}
+	isDir, err := storage.FS{}.Until(cmd.Context()).IsDirectory(path)
 	switch {
-	case err != nil:
+	case err != nil && !errors.Is(err, fs.ErrPermission): // one may write objects without the right to list them
 		return err
 	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > storage.MaxInputs):
 		return cli.Usagef("--files %d is not between 1 and %d", g.files, storage.MaxInputs)
 	case g.files > 0 && storage.IsStreamOutput(path):
 		return cli.Usagef("--files needs a directory, and %s is not one", path)
-	case g.files == 0 && (isDirectory(path) || strings.HasSuffix(path, "/")):
+	case g.files == 0 && isDir:
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
-	case g.files == 0 && !cmd.HasParent() && !isDirectory(filepath.Dir(path)):
+	case g.files == 0 && !cmd.HasParent() && !storage.IsObject(path) && !isDirectory(filepath.Dir(path)):
 		return fmt.Errorf("cannot write %s: no such file or directory", path) // the original makes none
 	}
 

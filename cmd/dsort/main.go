@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
+	_ "github.com/dsort/dsort/s3"
 )
 
 func main() {

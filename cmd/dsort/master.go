@@ -20,8 +20,9 @@ func masterCommand() *cobra.Command {
 		Long: "Master prints the address for 'dsort worker', waits for N workers, prints their IPs in key order and\n" +
 			"runs the sort. With --input and --output, storage is shared: any worker can do any task,\n" +
 			"and more may join.",
-		Example: "  dsort master 2 --validate\n  dsort master 8 --input /nfs/data --output /nfs/sorted",
-		Args:    cli.Arguments(1, 1),
+		Example: "  dsort master 2 --validate\n  dsort master 8 --input /nfs/data --output /nfs/sorted\n" +
+			"  dsort master 8 --input s3://bucket/data --output s3://bucket/sorted",
+		Args: cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if master.Job.Workers, err = strconv.Atoi(args[0]); err != nil {
 				return cli.Usagef("%q is not a number of workers", args[0])
@@ -47,7 +48,7 @@ func masterCommand() *cobra.Command {
 	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
 	cli.LayoutFlags(flags, &options.Layout)
 	cli.DiskFlags(flags, &master.Job)
-	rulesFlags(flags, &master.Rules, &master.PricePerHour)
+	rulesFlags(flags, &master.Rules, &master.PricePerHour, &master.RequestPrices)
 	master.AddFlags(flags)
 	return cmd
 }

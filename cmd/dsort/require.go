@@ -27,7 +27,7 @@ func parseFloor(text string) (report.Floor, error) {
 		return floor, nil
 	}
 	names := []string{report.Share}
-	for _, m := range analysis.Measures {
+	for _, m := range analysis.AllMeasures {
 		names = append(names, m.Name)
 	}
 	if _, err := cli.Choose(floor.Name, names...); err != nil {

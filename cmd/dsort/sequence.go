@@ -30,7 +30,7 @@ type sequencePart struct {
 	stream bool
 }
 
-func listSequence(args []string) (s sequence, _ error) {
+func listSequence(files storage.FS, args []string) (s sequence, _ error) {
 	var listed []string
 	skipped, sawStdin := 0, false
 	for _, arg := range args {
@@ -46,7 +46,7 @@ func listSequence(args []string) (s sequence, _ error) {
 			s.parts = append(s.parts, sequencePart{Input: storage.Input{Path: path}, stream: true})
 			continue
 		}
-		listing, err := storage.ListInputs([]string{path})
+		listing, err := files.ListInputs([]string{path})
 		if err != nil {
 			return s, err
 		}
@@ -60,7 +60,7 @@ func listSequence(args []string) (s sequence, _ error) {
 	}
 	// Only a list of them all finds a file that is reached twice.
 	if len(listed) > 1 {
-		if _, err := storage.ListInputs(listed); err != nil {
+		if _, err := files.ListInputs(listed); err != nil {
 			return s, err
 		}
 	}
@@ -206,10 +206,14 @@ func (p sequencePart) read(use func(io.Reader) error) error {
 	if storage.IsStdin(name) {
 		name = "standard input"
 	}
-	return storage.ReadStream(p.Path, func(r io.Reader) error {
+	named := func(r io.Reader) error {
 		if err := use(r); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		return nil
-	})
+	}
+	if p.IsObject() {
+		return p.ReadWhole(storage.FS{}, named)
+	}
+	return storage.ReadStream(p.Path, named)
 }

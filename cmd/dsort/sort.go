@@ -33,6 +33,7 @@ func sortCommand() *cobra.Command {
 		Example: "  dsort sort in.dat -o out.dat\n" +
 			"  dsort sort trades -o by-price --record-size 32 --key 8:f64le:desc --key 0:bytes4 --validate\n" +
 			"  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b\n" +
+			"  dsort sort s3://bucket/data -o s3://bucket/sorted/ --tmp /mnt/a\n" +
 			"  dsort sort /mnt/a/in /mnt/b/in -O /mnt/a/out -O /mnt/b/out",
 		Args: cli.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -68,7 +68,7 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 		report = io.Discard
 	}
 	isValsort := !cmd.HasParent()
-	sequence, err := listSequence(args)
+	sequence, err := listSequence(storage.FS{}.Until(cmd.Context()), args)
 	if err != nil {
 		return err
 	}

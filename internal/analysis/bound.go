@@ -63,8 +63,14 @@ func (c *cluster) raise(h *host) {
 	}
 	lift("copying in memory", &h.limits.Memory, all(func(c resultfile.DiskCounters) int64 { return c.Read }))
 	lift("copying in the cache", &h.limits.CacheCopy, all(func(c resultfile.DiskCounters) int64 { return c.Written }))
+	lift("reading the store", &h.limits.StoreGet, func(pass int) float64 { return float64(h.counted[pass].Store.Read) })
+	lift("writing to the store", &h.limits.StorePut, func(pass int) float64 {
+		return float64(h.counted[pass].Store.Written)
+	})
 	if c.hasLink() {
-		lift("the link", &h.link, func(pass int) float64 { return c.crossing(h) * float64(h.counted[pass].WireIn) })
+		lift("the link", &h.link, func(pass int) float64 {
+			return c.crossing(h)*float64(h.counted[pass].WireIn) + c.storeOnLink(h, h.counted[pass].Store.Read)
+		})
 	}
 }
 
@@ -90,6 +96,8 @@ func (c *cluster) bound() (seconds float64) {
 		seconds = max(seconds, in/reading+out/writing)
 		if c.hasLink() {
 			crossing := min(in, out) * (1 - float64(len(h.workers))/float64(len(c.Workers))) * c.wireRatio()
+			// A store's input fills the link one way before the output fills it the other, and the shuffle needs both.
+			crossing += min(c.storeOnLink(h, h.stored().Read), in) + min(c.storeOnLink(h, h.stored().Written), out)
 			seconds = max(seconds, over(crossing, h.link))
 		}
 	}
@@ -119,6 +127,12 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing float
 		writing = h.rateOf(max(c.passIndex(resultfile.Merge), 0),
 			func(c resultfile.DiskCounters) int64 { return c.Written },
 			func(r resultfile.DiskRates) float64 { return r.DiskWrite })
+	}
+	if float64(h.stored().Read) >= in/2 && in > 0 {
+		reading = h.limits.StoreGet
+	}
+	if float64(h.stored().Written) >= out/2 && out > 0 {
+		writing = h.limits.StorePut
 	}
 	return reading, writing
 }

@@ -103,7 +103,7 @@ func (j judge) explain(k kind, held float64) Finding {
 	if f, ok := j.explainUneven(k, culprits); ok {
 		return f
 	}
-	if len(culprits) > 0 && k != disks && !j.isSlow(k, culprits[0]) {
+	if len(culprits) > 0 && k != disks && k != stores && !j.isSlow(k, culprits[0]) {
 		return j.explainBusier(k, culprits)
 	}
 	switch k {
@@ -114,6 +114,8 @@ func (j judge) explain(k kind, held float64) Finding {
 		return f
 	case links, paths:
 		return j.explainLinks(k, culprits)
+	case stores:
+		return j.explainStore(culprits)
 	case transports:
 		return j.explainTransport()
 	case pauses:
@@ -337,7 +339,7 @@ func (j judge) explainLoss() Finding {
 		return finding(resultfile.CauseDsort, reason, 0, "")
 	}
 	var loads []string
-	for k, name := range []string{disks: "disks", links: "links", cores: "cores"} {
+	for k, name := range []string{disks: "disks", links: "links", stores: "store", cores: "cores"} {
 		if name != "" && len(j.parts[k]) > 0 {
 			loads = append(loads, name+" "+j.share(j.need(kind(k))))
 		}

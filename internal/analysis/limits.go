@@ -31,6 +31,8 @@ func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
 		QUIC:      sum(func(l *resultfile.Limits) float64 { return l.QUIC }),
 		TCP:       sum(func(l *resultfile.Limits) float64 { return l.TCP }),
 		TLS:       sum(func(l *resultfile.Limits) float64 { return l.TLS }),
+		StoreGet:  sum(func(l *resultfile.Limits) float64 { return l.StoreGet }),
+		StorePut:  sum(func(l *resultfile.Limits) float64 { return l.StorePut }),
 	}
 }
 
@@ -87,6 +89,10 @@ func StorageFloor(t *resultfile.Trial, s Stage) Floor {
 	limits, work := ClusterLimits(t.Workers), s.Work()
 	read, written := DeviceBytes(t, s)
 	switch {
+	case s.Has(resultfile.Sort, resultfile.Map) && t.Store.Read > work.ReadBytes/2:
+		return floorOf("store get", work.ReadBytes, limits.StoreGet)
+	case s.Has(resultfile.Merge, resultfile.Reduce) && t.Store.Written > 0:
+		return floorOf("store put", t.Store.Written, limits.StorePut)
 	case read > 0 || written > 0:
 		floors := []Floor{floorOf("disk read", read, limits.DiskRead), floorOf("disk write", written, limits.DiskWrite)}
 		if min(read, written) > max(read, written)/10 {

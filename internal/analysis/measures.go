@@ -13,7 +13,7 @@ type Measure struct {
 	Of   func(resultfile.Limits) float64
 }
 
-// Measures lists them all.
+// Measures are those of every probe.
 var Measures = []Measure{
 	{"disk_read", func(l resultfile.Limits) float64 { return l.DiskRead }},
 	{"disk_write", func(l resultfile.Limits) float64 { return l.DiskWrite }},
@@ -24,6 +24,15 @@ var Measures = []Measure{
 	{"tcp", func(l resultfile.Limits) float64 { return l.TCP }},
 	{"tls", func(l resultfile.Limits) float64 { return l.TLS }},
 }
+
+// StoreMeasures are those of a probe with an object store.
+var StoreMeasures = []Measure{
+	{"store_get", func(l resultfile.Limits) float64 { return l.StoreGet }},
+	{"store_put", func(l resultfile.Limits) float64 { return l.StorePut }},
+}
+
+// AllMeasures are both.
+var AllMeasures = slices.Concat(Measures, StoreMeasures)
 
 // HostLimits is the sum of the limits of a host's workers.
 type HostLimits struct {

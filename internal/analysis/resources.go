@@ -18,6 +18,7 @@ const (
 	paths           // between two hosts, where that is slower than their links
 	transports      // dsort's own rate, where that is less than the link's
 	fetches         // waits for peers, whatever their reason
+	stores          // an object store, where that is slower than the link to it
 	quotas          // of CPU time
 	cores
 	crowding // cores, with what other programs take of them
@@ -69,6 +70,9 @@ func (c *cluster) resources() (all [kinds][]part) {
 			if p := c.diskPart(h, d); p.work > 0 {
 				all[disks] = append(all[disks], p)
 			}
+		}
+		if p := c.storePart(h); p.work > 0 {
+			all[stores] = append(all[stores], p)
 		}
 		all[quotas] = append(all[quotas], c.quotaPart(h))
 		if rate := *h.limits.Transport(c.Settings.Transport); !c.hasLink() || standsOut*rate < h.link {
@@ -195,7 +199,8 @@ func (c *cluster) linkPart(h *host, sending float64) part {
 	var own, all float64
 	p := c.newPart(h.workers, func(pass int) float64 {
 		counted := h.counted[pass]
-		ownIn, ownOut := c.crossing(h)*float64(counted.WireIn), c.crossing(h)*float64(counted.WireOut)
+		ownIn := c.crossing(h)*float64(counted.WireIn) + c.storeOnLink(h, counted.Store.Read)
+		ownOut := c.crossing(h)*float64(counted.WireOut) + c.storeOnLink(h, counted.Store.Written)
 		in, out := max(ownIn, float64(counted.LinkIn)/headerFactor), max(ownOut, float64(counted.LinkOut)/headerFactor)
 		own, all = own+max(ownIn, ownOut), all+max(in, out)
 		return max(over(in, h.receivingRate()), over(out, sending))

@@ -36,5 +36,6 @@ func Score(t *resultfile.Trial, seconds float64) (perMinute, cost float64) {
 		return 0, 0
 	}
 	terabytes := float64(t.Bytes) / 1e12
-	return over(terabytes, seconds/60), over(t.Settings.PricePerHour*seconds/3600, terabytes)
+	cost = t.Settings.PricePerHour*seconds/3600 + t.Settings.RequestPrices.Of(t.Store)
+	return over(terabytes, seconds/60), over(cost, terabytes)
 }

@@ -110,7 +110,12 @@ func (j judge) load(k kind, pass int) float64 {
 // holder returns what held a pass, or false if nothing was near its limit. Lack of CPU time comes first, because it
 // slows the probe too, and makes every wait look long.
 func (j judge) holder(pass int) (kind, bool) {
-	hardware := slices.MaxFunc([]kind{disks, links, paths, transports}, func(a, b kind) int {
+	probed := []kind{disks, links, paths, transports}
+	storeIsProbed := ClusterLimits(j.Workers).StoreGet > 0
+	if storeIsProbed {
+		probed = append(probed, stores)
+	}
+	hardware := slices.MaxFunc(probed, func(a, b kind) int {
 		return cmp.Compare(j.load(a, pass), j.load(b, pass))
 	})
 	// Waits for peers say nothing of a link whose rate is known, unless they single some out.
@@ -121,7 +126,7 @@ func (j judge) holder(pass int) (kind, bool) {
 	}{
 		{quotas, saturated}, {pauses, pausedShare}, {cores, saturated}, {threads, saturated}, {hardware, saturated},
 		{crowding, saturated}, {quotas, nearLimit}, {hardware, nearLimit}, {cores, nearLimit}, {threads, nearLimit},
-		{fetches, nearLimit},
+		{fetches, nearLimit}, {stores, nearLimit},
 	} {
 		if j.load(c.kind, pass) >= c.least && (c.kind != fetches || waitsTell) {
 			return c.kind, true
@@ -137,7 +142,8 @@ func (j judge) find() Finding {
 		k, ok := j.holder(pass)
 		switch {
 		case !ok || p.phase == resultfile.Sample:
-		case k.spansPasses() && k != fetches && j.need(k) >= max(nearLimit*j.seconds(), j.need(disks)):
+		case k.spansPasses() && k != fetches && j.need(k) >= max(nearLimit*j.seconds(), j.need(disks)) &&
+			!j.storeNeedsMore(k):
 			held = [kinds]float64{}
 			held[k] = j.seconds()
 		default:
@@ -159,6 +165,11 @@ func (j judge) find() Finding {
 	return j.explain(top, min(held[top]/j.Seconds, 1))
 }
 
+// storeNeedsMore reports whether a probed store had to work longer than a kind.
+func (j judge) storeNeedsMore(k kind) bool {
+	return ClusterLimits(j.Workers).StoreGet > 0 && j.need(stores) > j.need(k)
+}
+
 // culprits returns the parts of a kind that needed far longer than is usual, the slowest first.
 func (j judge) culprits(k kind) []part {
 	const nearlyAsSlow = 0.85
@@ -177,7 +188,7 @@ func (j judge) usualNeed(k kind) float64 {
 
 // gain returns the share of the job's time that would be saved if a kind needed only so many seconds.
 func (j judge) gain(k kind, seconds float64) float64 {
-	for _, other := range []kind{disks, links, paths, cores, quotas} {
+	for _, other := range []kind{disks, links, paths, stores, cores, quotas} {
 		sameCores := k.isCPU() && other.isCPU() && k != quotas
 		if other != k && !sameCores {
 			seconds = max(seconds, j.need(other))

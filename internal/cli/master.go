@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Master runs a job on workers that its user starts.
@@ -24,8 +25,9 @@ type Master struct {
 	State     State
 	TokenFile string
 	// These go into the result's settings.
-	Rules        bool
-	PricePerHour float64
+	Rules         bool
+	PricePerHour  float64
+	RequestPrices resultfile.RequestPrices
 }
 
 // AddFlags adds the flags that all masters have.
@@ -85,6 +87,9 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		trial, err := master.Run(cmd.Context(), config)
 		display.Close()
 		trial.Settings.Rules, trial.Settings.PricePerHour = m.Rules, m.PricePerHour
+		if m.Rules && trial.Settings.InStore {
+			trial.Settings.RequestPrices = m.RequestPrices
+		}
 		overlap, overlaps := errors.AsType[*master.OverlapError](err)
 		if overlaps && overlap.Writes(m.Results.Path) || config.Journal.IsFenced() {
 			return err

@@ -155,7 +155,7 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 		config.Transport, config.Compress = c.master.Shuffle.Transport, c.master.Shuffle.Compress
 		return runLaunched(ctx, site, config)
 	}
-	if len(c.resources.Tmp) == 0 {
+	if len(c.resources.Tmp) == 0 && !storage.IsObject(config.Output) {
 		c.resources.Tmp = []string{config.Output}
 	}
 	return master.RunAlone(ctx, config, c.resources.Worker())
@@ -176,8 +176,9 @@ func (c *mrCommand) site() (launch.Site, error) {
 		site.Kube.Memory, site.Kube.Threads = site.Memory, site.Threads
 	}
 	// On a cluster the output is on a file server, which is no place for runs.
-	site.SystemTmp = !site.IsLocal()
-	if site.IsLocal() && len(site.Tmp) == 0 {
+	site.SystemTmp = !site.IsLocal() || storage.IsObject(config.Output)
+	site.UsesStore = slices.ContainsFunc(append([]string{config.Output}, config.Inputs...), storage.IsObject)
+	if !site.SystemTmp && len(site.Tmp) == 0 {
 		site.Dirs = []string{config.Output}
 	}
 	return site, err
@@ -218,7 +219,7 @@ func runLaunched(ctx context.Context, site launch.Site, config master.Config) (r
 	cluster := &launch.Cluster{Site: site, Note: config.Observer.Note}
 	err := cluster.MakeInputsAbsolute()
 	if site.IsLocal() { // input that cannot be read is refused before the output's directory is made
-		_, err = storage.ListInputs(config.Inputs)
+		_, err = storage.ListInputs(slices.DeleteFunc(slices.Clone(config.Inputs), storage.IsObject))
 	}
 	if err == nil {
 		err = cluster.Start(ctx, config.Workers, nil)

@@ -105,6 +105,9 @@ func (r *Results) OnStdout() bool { return storage.IsStdout(r.Path) || r.Path ==
 // checkSparesInputs refuses to write a file that is an input, or lies inside one.
 func checkSparesInputs(path string, inputs []string) error {
 	for _, in := range inputs {
+		if storage.IsObject(in) {
+			continue
+		}
 		if storage.IsStdin(in) {
 			in = "/dev/stdin" // which the shell may have opened on a file
 		}

@@ -34,7 +34,8 @@ func (s *State) AddFlags(flags *pflag.FlagSet) {
 // freeFlags may change when a job is resumed, since the result does not depend on them.
 var freeFlags = append([]string{
 	"state", "force", "tmp", "listen", "network", "hosts", "slurm", "token-file", "json", "label", "quiet", "metrics",
-	"join-timeout", "worker-timeout", "stall-timeout", "price-per-hour", "cpuprofile", "trace", "remote-binary", "kube",
+	"join-timeout", "worker-timeout", "stall-timeout", "price-per-hour", "price-per-1000-gets", "price-per-1000-puts",
+	"cpuprofile", "trace", "remote-binary", "kube",
 }, kubeFlags...)
 
 // jobArguments returns what a command line says of the job.

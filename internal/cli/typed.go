@@ -13,10 +13,15 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // pathWords are what the help text of a flag calls its value if that is a path.
 var pathWords = []string{"FILE", "DIR", "PATH", "OUTPUT", "SUMMARY"}
+
+// localFlags take no path in a store.
+var localFlags = []string{"dir", "tmp", "state", "json", "token-file", "cpuprofile", "trace"}
 
 // readAsMeant makes every command below root read whole numbers as decimal, and ~ as the home directory.
 // Doing so for the whole tree leaves no flag out.
@@ -33,7 +38,12 @@ func readAsMeant(root *cobra.Command) {
 		case flag.Value.Type() == "int" || flag.Value.Type() == "int64":
 			beforeSet(flag, decimal)
 		case slices.Contains(pathWords, word):
-			beforeSet(flag, func(path string) (string, error) { return expand(path), nil })
+			beforeSet(flag, func(path string) (string, error) {
+				if storage.IsObject(path) && slices.Contains(localFlags, flag.Name) && !isJobs(flag) {
+					return "", errors.New("that must be a local path")
+				}
+				return expand(path), nil
+			})
 		case word == "LIST":
 			beforeSet(flag, func(list string) (string, error) {
 				if file, ok := strings.CutPrefix(list, "@"); ok {

@@ -69,6 +69,8 @@ type Roster struct {
 	// On shared storage, Files is the input, no task may be pinned, and more workers may join.
 	Shared bool
 	Files  []storage.Input
+	// ToStore says that the output is objects, whose parts take memory.
+	ToStore bool
 	// Warm says that the page cache is in use, and OneHost that no link lies between the members.
 	Warm, OneHost bool
 	// Resumable says that the job may outlast all its processes.
@@ -181,7 +183,7 @@ type Task struct {
 	Exchange *runstore.Exchange
 	// CreateOutput starts the output file that has the task's index; a size of zero is unknown.
 	// The worker syncs and closes it, and names it if this attempt wins.
-	CreateOutput func(size int64) (*storage.File, error)
+	CreateOutput func(size int64) (storage.Output, error)
 }
 
 // ReadRuns calls merge with the slices of the partition that has the task's index. See runstore.Request.

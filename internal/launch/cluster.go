@@ -197,7 +197,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) (err error) {
 			c.Note(onHosts(c.names(a), a.withoutScratch(m.Note)))
 		}
 	}, dial)
-	request := inspectRequest{*cmp.Or(a.paths, &c.Paths), c.StallTimeout, c.patience}
+	request := inspectRequest{*cmp.Or(a.paths, &c.Paths), c.StallTimeout, c.patience, c.environment()}
 	if a.hostFacts, err = inspectMethod.Call(ctx, a, request); err != nil {
 		return err
 	}

@@ -32,8 +32,9 @@ type Extension struct {
 	Progress atomic.Int64
 	// Disks notices a handler whose files stall.
 	Disks storage.Disks
-	// Close, unless nil, is called before the agent removes its directories.
-	Close func() error
+	// Close, unless nil, is called before the agent removes its directories. Unless the run is over, the agent has
+	// only lost its launcher, and others may still work.
+	Close func(runIsOver bool) error
 }
 
 // ServeIfAgent does an agent's work and exits, if a Cluster has started this process. Otherwise it returns at once.
@@ -128,12 +129,12 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	if s.shared != nil && !saidGoodbye {
 		return nil
 	}
-	return s.cleanUp(context.Cause(connected))
+	return s.cleanUp(context.Cause(connected), saidGoodbye || s.space.Patience == 0 && ctx.Err() == nil)
 }
 
-func (s *server) cleanUp(cause error) (err error) {
+func (s *server) cleanUp(cause error, runIsOver bool) (err error) {
 	if s.Close != nil {
-		err = s.Close()
+		err = s.Close(runIsOver)
 	}
 	_, beaconErr := s.openBeacon(context.Background(), "")
 	err = errors.Join(err, beaconErr, s.leaveShared())

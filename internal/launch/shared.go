@@ -4,23 +4,23 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 
+	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 )
 
 // The launcher need not see the storage that its hosts share. One more agent, on the first host, makes the master's
 // calls.
 const (
-	openSharedMethod    Method[storage.SharedJob, storage.Listing]      = "open shared"
-	claimSharedMethod   Method[storage.SharedNeed, storage.SharedClaim] = "claim shared"
-	takeOverMethod      Method[takeOverRequest, None]                   = "take over shared"
-	existingMethod      Method[None, []storage.Stamp]                   = "list shared"
-	clearSharedMethod   Method[[]storage.Stamp, None]                   = "clear shared"
-	verifyInputMethod   Method[None, None]                              = "verify input"
-	checkWholeMethod    Method[storage.SharedResult, None]              = "check whole"
-	releaseSharedMethod Method[storage.SharedEnd, None]                 = "release shared"
+	openSharedMethod    Method[storage.SharedJob, storage.Listing]          = "open shared"
+	claimSharedMethod   Method[storage.SharedNeed, storage.SharedClaim]     = "claim shared"
+	takeOverMethod      Method[takeOverRequest, None]                       = "take over shared"
+	existingMethod      Method[None, []storage.Stamp]                       = "list shared"
+	clearSharedMethod   Method[[]storage.Stamp, None]                       = "clear shared"
+	verifyInputMethod   Method[None, None]                                  = "verify input"
+	checkWholeMethod    Method[storage.SharedResult, None]                  = "check whole"
+	releaseSharedMethod Method[storage.SharedEnd, resultfile.StoreCounters] = "release shared"
 )
 
 type takeOverRequest struct {
@@ -42,7 +42,7 @@ func (r *remoteShared) startAgent(ctx context.Context, paths []string) error {
 	c := r.cluster
 	if c.shared == nil {
 		a := &Agent{Host: c.Agents[0].Host, paths: &Paths{}}
-		if slices.ContainsFunc(paths, func(path string) bool { return !filepath.IsAbs(path) }) {
+		if slices.ContainsFunc(paths, storage.IsRelative) {
 			a.paths.Here, a.failure = os.Getwd()
 		}
 		if c.shared = a; a.failure == nil {
@@ -92,18 +92,18 @@ func (r *remoteShared) CheckWhole(ctx context.Context, result storage.SharedResu
 }
 
 // Release goes on after ctx has ended, for as long as the agent answers.
-func (r *remoteShared) Release(ctx context.Context, end storage.SharedEnd) error {
+func (r *remoteShared) Release(ctx context.Context, end storage.SharedEnd) (resultfile.StoreCounters, error) {
 	a := r.agent
-	_, err := releaseSharedMethod.Call(ctx, a, end)
+	requests, err := releaseSharedMethod.Call(ctx, a, end)
 	if err != nil && ctx.Err() != nil {
 		a.client.interrupted.Store(true)
 		a.cluster = nil
-		_, err = releaseSharedMethod.Call(context.WithoutCancel(ctx), a, end)
+		requests, err = releaseSharedMethod.Call(context.WithoutCancel(ctx), a, end)
 	}
 	if err == nil {
 		a.Claims, r.state = Claims{}, takeOverRequest{}
 	}
-	return err
+	return requests, err
 }
 
 func errorOf(_ None, err error) error { return err }
@@ -131,8 +131,8 @@ func (s *server) sharedHandlers() []Handler {
 		checkWholeMethod.Handler(func(ctx context.Context, result storage.SharedResult) (None, error) {
 			return None{}, s.shared.CheckWhole(ctx, result)
 		}),
-		releaseSharedMethod.Handler(func(ctx context.Context, end storage.SharedEnd) (None, error) {
-			return None{}, s.shared.Release(ctx, end)
+		releaseSharedMethod.Handler(func(ctx context.Context, end storage.SharedEnd) (resultfile.StoreCounters, error) {
+			return s.shared.Release(ctx, end)
 		}),
 	}
 }
@@ -152,7 +152,7 @@ func (s *server) leaveShared() error {
 	if s.shared == nil {
 		return nil
 	}
-	err := s.shared.Release(context.Background(), storage.SharedEnd{Resumable: true})
+	_, err := s.shared.Release(context.Background(), storage.SharedEnd{Resumable: true})
 	if _, stalled := errors.AsType[*storage.StallError](err); stalled {
 		return nil // the next job there removes the scratch
 	}

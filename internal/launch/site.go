@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/kube"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const maxWorkersPerHost = 1024
@@ -20,6 +22,8 @@ type Site struct {
 	Hosts []string
 	Slurm bool
 	Kube  *kube.Options
+	// UsesStore gives the hosts what this process's environment says of an object store.
+	UsesStore bool
 	// RemoteBinaries are builds of this program for hosts that cannot run this one.
 	RemoteBinaries []string
 	// AgentsInProcess runs the agents of this host as goroutines, without an Extension. That spares a user's
@@ -63,9 +67,31 @@ func (s *Site) Check(workers ...int) error {
 func (s *Site) MakeInputsAbsolute() (err error) {
 	s.Inputs = slices.Clone(s.Inputs)
 	for i := 0; i < len(s.Inputs) && err == nil && !s.IsLocal(); i++ {
-		s.Inputs[i], err = filepath.Abs(s.Inputs[i])
+		if !storage.IsObject(s.Inputs[i]) {
+			s.Inputs[i], err = filepath.Abs(s.Inputs[i])
+		}
 	}
 	return err
+}
+
+// storeVariables mean the same on any host. Those that name a profile or a file do not.
+var storeVariables = []string{
+	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION",
+	"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
+}
+
+// environment returns what agents add to theirs. It travels on their stdin.
+func (s *Site) environment() map[string]string {
+	values := map[string]string{}
+	for _, name := range storeVariables {
+		if value := os.Getenv(name); value != "" && s.UsesStore && !s.IsLocal() {
+			values[name] = value
+		}
+	}
+	if values["AWS_ACCESS_KEY_ID"] != "" { // a host's own token would not go with these keys
+		values["AWS_SESSION_TOKEN"] = os.Getenv("AWS_SESSION_TOKEN")
+	}
+	return values
 }
 
 func checkWorkers(hosts int, counts ...int) error {

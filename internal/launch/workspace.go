@@ -48,7 +48,8 @@ type inspectRequest struct {
 	Paths
 	StallTimeout time.Duration
 	// Patience is how long the agent keeps its files for a successor, if its connection ends without a goodbye.
-	Patience time.Duration
+	Patience    time.Duration
+	Environment map[string]string
 }
 
 type hostFacts struct {
@@ -106,6 +107,11 @@ type workspace struct {
 
 func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts hostFacts, err error) {
 	w.inspectRequest = request
+	for name, value := range w.Environment {
+		if err := os.Setenv(name, value); err != nil {
+			return facts, fmt.Errorf("cannot set %s: %w", name, err)
+		}
+	}
 	if w.Here != "" {
 		if err := os.Chdir(w.Here); err != nil {
 			return facts, fmt.Errorf("%w; a relative path starts at the launcher's directory, so give absolute ones",
@@ -122,7 +128,7 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 		return facts, err
 	}
 	for _, input := range w.Inputs {
-		if _, err := os.Stat(input); err != nil {
+		if _, err := os.Stat(input); err != nil && !storage.IsObject(input) {
 			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
 		}
 	}

@@ -47,6 +47,7 @@ func (config Config) Settings(alone bool) resultfile.Settings {
 	settings := resultfile.Settings{
 		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
 		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
+		InStore: storage.IsObject(config.Output) || slices.ContainsFunc(config.Inputs, storage.IsObject),
 	}
 	if alone {
 		settings.Workers, settings.Transport, settings.Compress = 1, "none", "none"
@@ -250,6 +251,8 @@ func (l *ledger) describe(m *member) resultfile.Worker {
 func (l *ledger) addWorker(m *member) {
 	t, w := &l.trial, l.describe(m)
 	l.addUsage(&w, &m.usage)
+	t.Store.Add(w.Total().Store, 1)
+	t.Settings.InStore = t.Settings.InStore || t.Store.Read+t.Store.Written > 0
 	for _, life := range append(m.earlier, m.status) {
 		w.PeakRSS = max(w.PeakRSS, life.Usage.PeakRSS)
 		w.CPUSeconds += life.Usage.CPUSeconds

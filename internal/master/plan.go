@@ -8,6 +8,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/sched"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // makePlan divides the job among its first workers.
@@ -56,7 +57,7 @@ func (m *master) announceJoined(first []*member) error {
 func (m *master) plannersRoster() job.Roster {
 	roster := job.Roster{Warm: !m.Cold, OneHost: m.oneHost, Resumable: m.Journal != nil}
 	if m.shared != nil {
-		roster.Shared, roster.Files = true, m.shared.Files
+		roster.Shared, roster.Files, roster.ToStore = true, m.shared.Files, storage.IsObject(m.Output)
 	}
 	for _, w := range m.members {
 		roster.Members = append(roster.Members, w.Member)

@@ -22,6 +22,7 @@ func (m *master) claimShared(ctx context.Context) (*sharedOutput, error) {
 		ID: string(m.welcome.Job), Inputs: m.Inputs, Records: m.Planner.InputRecords(), Output: m.Output,
 		Naming: m.Planner.Kind().Naming, Sync: !m.NoSync, StallTimeout: m.StallTimeout,
 		Resumable: m.Journal != nil, Overtakes: m.Journal != nil && m.Journal.Stopped > 0,
+		Resumes: m.past.hasBegun(),
 	})
 	if err != nil {
 		return nil, err
@@ -69,9 +70,11 @@ func (m *master) checkShared(ctx context.Context) error {
 
 // releaseShared leaves a whole result, or all that another master needs, or none of the files that were granted.
 func (m *master) releaseShared(ctx context.Context) error {
-	return m.Storage.Release(ctx, storage.SharedEnd{
+	requests, err := m.Storage.Release(ctx, storage.SharedEnd{
 		Succeeded: m.err == nil, Resumable: m.Journal.IsResumable(), Granted: m.ledger.allGranted(),
 	})
+	m.ledger.trial.Store.Add(requests, 1)
+	return err
 }
 
 func (m *master) noteSkipped(n int) {

@@ -29,9 +29,12 @@ type workerMemory struct {
 	mem.Budget
 	lists int64 // of Go heap
 	zstd  bool  // some input needs that decoder
+	// toStore says that a task needs room for the parts of an object.
+	toStore bool
 }
 
-func newWorkerMemory(files []storage.Input) (w workerMemory) {
+func newWorkerMemory(files []storage.Input, toStore bool) workerMemory {
+	w := workerMemory{toStore: toStore}
 	for _, f := range files {
 		w.lists += fileBytes + 2*int64(len(f.Path))
 		w.zstd = w.zstd || compressionOf(f.Path) == zstandard
@@ -44,12 +47,19 @@ func (w workerMemory) within(budget mem.Budget) workerMemory {
 	return w
 }
 
-func (w workerMemory) leastTask() int64 {
+// least returns the smallest task's memory.
+func (w workerMemory) least() taskMemory {
+	m := taskMemory{own: minTaskMemory}
 	if w.zstd {
-		return minTaskMemory + minDecoder
+		m.decoder = minDecoder
 	}
-	return minTaskMemory
+	if w.toStore {
+		m.upload = storage.UploadMemory(0, 0)
+	}
+	return m
 }
+
+func (w workerMemory) leastTask() int64 { return w.least().own + w.least().decoder + w.least().upload }
 
 // runs returns the memory in which runs may stay. A job that combines well then writes nothing but its output.
 func (w workerMemory) runs() int64 {
@@ -69,14 +79,15 @@ func (w workerMemory) excess() int64 { return w.lists + w.tasks() - w.Work() }
 func (w workerMemory) slots(wanted int) int { return max(min(wanted, int(w.tasks()/w.leastTask())), 1) }
 
 func (w workerMemory) perTask(slots int) taskMemory {
-	all := w.tasks() / int64(slots)
-	own := all / (w.leastTask() >> 20) * (minTaskMemory >> 20)
-	return taskMemory{own: own, decoder: all - own}
+	times, least := w.tasks()/int64(slots)/(w.leastTask()>>20), w.least()
+	return taskMemory{
+		own: times * (least.own >> 20), decoder: times * (least.decoder >> 20), upload: times * (least.upload >> 20),
+	}
 }
 
 // taskMemory is one task's part of its worker's budget. The Go heap gets the decoder's bytes and a quarter of the
 // rest, for reading ahead, for lines, and for what the job's own code allocates.
-type taskMemory struct{ own, decoder int64 }
+type taskMemory struct{ own, decoder, upload int64 }
 
 func (m taskMemory) heap() int64    { return m.own/4 + m.decoder }
 func (m taskMemory) offHeap() int64 { return m.own - m.own/4 }

@@ -62,7 +62,7 @@ func (p *planner) TakeShared(files []storage.Input) (outputBytes int64) {
 }
 
 func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
-	memory := newWorkerMemory(roster.Files)
+	memory := newWorkerMemory(roster.Files, roster.ToStore)
 	slotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(m.Budget.Threads) }
 	// A map task that waits for its disk needs no core, so every disk can have one.
 	_, devices := devicesOf(roster.Files)

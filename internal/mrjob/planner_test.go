@@ -128,7 +128,7 @@ func TestHugeJobsKeepSmallLists(t *testing.T) {
 	for _, total := range []int64{32e12, 128e12} {
 		files := filesOn(20_000, total/20_000, oneDevice)
 		p := planJob(t, WordCount, Options{}, files, workers, budget)
-		memory := newWorkerMemory(files).within(budget).perTask(p.mapSlots())
+		memory := newWorkerMemory(files, false).within(budget).perTask(p.mapSlots())
 		runs := int64(len(p.tasks)) + total/memory.table()
 		if len(p.tasks) > (1+maxHalvings)*workers*p.mapSlots() || len(p.Body) > 1<<20 ||
 			runs*bytesPerSlice > memory.heap() {
@@ -166,7 +166,7 @@ func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
 	for memory := int64(mem.MinBudget); memory < 1<<36; memory += memory / 7 {
 		for _, threads := range []int{1, 2, 3, 64} {
 			budget := mem.Budget{Memory: memory, Threads: threads, Networked: threads%2 == 0}
-			w := workerMemory{budget, memory % 3 * 50e6, memory%5 == 0}
+			w := workerMemory{Budget: budget, lists: memory % 3 * 50e6, zstd: memory%5 == 0}
 			m := w.perTask(w.slots(threads))
 			exchange := m.exchange(format, pairs.MaxRecord)
 			merge := exchange + int64(runstore.FanIn(exchange, format))*pairs.MaxRecord

@@ -33,7 +33,8 @@ type readAhead struct {
 	files     []storage.Input
 	meter     *meter.Meter
 	pieceSize int64
-	next, end position // of what is still to be asked for
+	// What is covered runs from start to end, and has been asked for up to next.
+	start, next, end position
 
 	open    map[int]*openFile
 	pieces  []*piece // in input order
@@ -53,7 +54,7 @@ type piece struct {
 func (r *readAhead) cover(first, last split) {
 	r.next = position{first.file, alignDown(max(first.start-1, 0))}
 	r.end = position{last.file, storage.AlignUp(last.end) + readSize}
-	r.open = map[int]*openFile{}
+	r.start, r.open = r.next, map[int]*openFile{}
 }
 
 func alignDown(offset int64) int64 { return offset - offset%storage.Align }
@@ -110,8 +111,16 @@ func (r *readAhead) askAhead() {
 			continue
 		}
 		p, file := &piece{position: r.next, data: r.buffer(size), done: make(chan struct{})}, r.file(r.next.file)
+		// An object's pieces come by one request, and so one after another.
+		var before *piece
+		if last := len(r.pieces) - 1; last >= 0 && r.pieces[last].file == p.file && r.files[p.file].IsObject() {
+			before = r.pieces[last]
+		}
 		go func() {
 			defer close(p.done)
+			if before != nil {
+				<-before.done
+			}
 			p.err = file.read(p.data, p.offset, r.meter, &p.slept)
 		}()
 		r.pieces = append(r.pieces, p)
@@ -162,14 +171,24 @@ func (r *readAhead) leave(file int) error {
 
 // openFile is opened by its first read.
 type openFile struct {
-	open     func() (*storage.File, error)
+	open     func() (storage.Reader, error)
 	keepOpen func() bool  // stops the context's end from closing it
 	reading  sync.RWMutex // closing waits for reads
 }
 
 func (r *readAhead) file(index int) *openFile {
 	if r.open[index] == nil {
-		f := &openFile{open: sync.OnceValues(func() (*storage.File, error) { return r.fs.Open(r.files[index].Path) })}
+		in, ahead := r.files[index], storage.Access{End: r.files[index].Size}
+		if index == r.start.file {
+			ahead.Start = r.start.offset
+		}
+		if index == r.end.file {
+			ahead.End = r.end.offset
+		}
+		f := &openFile{open: sync.OnceValues(func() (storage.Reader,
+			error) {
+			return in.Open(r.fs.Until(r.ctx), ahead)
+		})}
 		f.keepOpen = context.AfterFunc(r.ctx, func() { _ = f.close() }) // the attempt has failed already
 		r.open[index] = f
 	}

@@ -28,7 +28,9 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	writer, err := file.NewWriter(ctx, storage.WriterOptions{Behind: r.site.Outputs.Sync, Meter: task.Meter})
+	writer, err := file.NewWriter(ctx, storage.WriterOptions{
+		Behind: r.site.Outputs.Sync, Memory: memory.upload, Meter: task.Meter,
+	})
 	if err != nil {
 		return job.Outcome{}, err
 	}

@@ -36,7 +36,8 @@ type runner struct {
 }
 
 func newRunner(job Job, site *job.Site) *runner {
-	r := &runner{job: job, site: site, memory: newWorkerMemory(site.Files).within(site.Budget)}
+	memory := newWorkerMemory(site.Files, site.Outputs.InStore()).within(site.Budget)
+	r := &runner{job: job, site: site, memory: memory}
 	if site.OwnsProcess {
 		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
 	}

@@ -93,7 +93,7 @@ func trialLine(t *resultfile.Trial, keys []Setting) string {
 func probeLines(t *resultfile.Trial) string {
 	var lines string
 	total := analysis.ClusterLimits(t.Workers)
-	for _, m := range analysis.Measures {
+	for _, m := range analysis.AllMeasures {
 		if rate := m.Of(total); doc.MB(rate) != "" {
 			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n",
 				len(t.Workers), strings.ReplaceAll(m.Name, "_", "-"), rate/1e6)

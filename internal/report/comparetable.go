@@ -108,7 +108,7 @@ func (c Comparison) limitRows() (rows []limitRow) {
 	if sides[0] == nil || sides[1] == nil || len(c.Pairs) > 0 && hostNames(&c.Old) == hostNames(&c.New) {
 		return nil
 	}
-	for _, m := range analysis.Measures {
+	for _, m := range analysis.AllMeasures {
 		row := limitRow{Measure: m}
 		for i, workers := range sides {
 			rates := analysis.Sample(analysis.LimitsByHost(workers),

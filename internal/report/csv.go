@@ -148,6 +148,8 @@ func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
 	r.text("key", s.Key)
 	r.text("file", f.Name)
 	r.integer("faults", int64(len(t.Faults)))
+	r.number("store_requests", float64(t.Store.Requests()))
+	r.number("store_retries", float64(t.Store.Retries))
 	return r
 }
 
@@ -165,6 +167,9 @@ func (r *csvRow) ofProbe(t *resultfile.Trial, worker int) *csvRow {
 		r.number(m.Name+"_mb_per_second", m.Of(w.Probed())/1e6)
 	}
 	r.text("error", t.Failure())
+	for _, m := range analysis.StoreMeasures {
+		r.number(m.Name+"_mb_per_second", m.Of(w.Probed())/1e6)
+	}
 	return r
 }
 

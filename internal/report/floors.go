@@ -29,7 +29,7 @@ func Unmet(f resultfile.File, floors []Floor) (lines doc.Facts) {
 		}
 	}
 	for _, floor := range floors {
-		i := slices.IndexFunc(analysis.Measures, func(m analysis.Measure) bool { return m.Name == floor.Name })
+		i := slices.IndexFunc(analysis.AllMeasures, func(m analysis.Measure) bool { return m.Name == floor.Name })
 		if i < 0 {
 			for _, s := range f.Series() {
 				found := analysis.Judge(s.Typical())
@@ -44,7 +44,7 @@ func Unmet(f resultfile.File, floors []Floor) (lines doc.Facts) {
 		}
 		for _, t := range f.Trials {
 			for _, h := range analysis.LimitsByHost(t.Workers) {
-				if rate := analysis.Measures[i].Of(h.Limits); rate <= 0 {
+				if rate := analysis.AllMeasures[i].Of(h.Limits); rate <= 0 {
 					add(h.Name, floor, "was not measured", doc.MB(floor.Least)+" MB/s")
 				} else if rate < floor.Least {
 					add(h.Name, floor, "is "+doc.MB(rate)+" MB/s", doc.MB(floor.Least)+" MB/s")

@@ -31,6 +31,7 @@ var Settings = []Setting{
 	{"cold", func(s resultfile.Setup) string { return strconv.FormatBool(s.Cold) }},
 	{"rules", func(s resultfile.Setup) string { return strconv.FormatBool(s.Rules) }},
 	{"shared", func(s resultfile.Setup) string { return strconv.FormatBool(s.Shared) }},
+	{"store", func(s resultfile.Setup) string { return strconv.FormatBool(s.InStore) }},
 	{"layout", func(s resultfile.Setup) string {
 		return fmt.Sprintf("%d:%d:%d", s.RecordSize, s.KeySize, s.KeyOffset)
 	}},
@@ -79,7 +80,8 @@ func describe(s resultfile.Setup, omit []Setting) string {
 	add("workers", s.Workers > 0, english.Plural(s.Workers, "worker", ""))
 	add("threads", s.Threads > 0, english.Plural(s.Threads, "thread", ""))
 	add("memory", s.Memory > 0, doc.Bytes(s.Memory)+" memory")
-	add("shared", s.Shared && networked, "shared storage")
+	add("shared", s.Shared && networked && !s.InStore, "shared storage")
+	add("store", s.InStore, "object store")
 	add("transport", networked, strings.ToUpper(s.Transport))
 	add("compress", networked && s.Compress != "", "compress "+s.Compress)
 	add("cold", s.Cold, "cold")

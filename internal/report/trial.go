@@ -62,6 +62,7 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 		}
 	}
 	add("Shuffle", shuffleText(t.Shuffle), "")
+	add("Store", storeText(t.Store), "")
 	facts = append(facts, faultFacts(t)...)
 	if t.Retries > 0 {
 		add("Retries", english.Plural(t.Retries, "task", "")+" ran again", "")
@@ -96,6 +97,15 @@ func shuffleText(s resultfile.Shuffle) string {
 		text += ", " + doc.Percent(float64(s.SendfileBytes)/float64(s.Bytes)) + " by sendfile"
 	}
 	return text
+}
+
+func storeText(s resultfile.StoreCounters) string {
+	if s.Requests() <= 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s read and %s written by %s GET and %s PUT requests, %s of them retries",
+		doc.Bytes(s.Read), doc.Bytes(s.Written), humanize.Comma(s.Gets), humanize.Comma(s.Puts),
+		humanize.Comma(s.Retries))
 }
 
 func balanceText(t *resultfile.Trial) string {
@@ -148,6 +158,9 @@ func rulesText(t *resultfile.Trial) string {
 	text := fmt.Sprintf("met: %s TB/min, %s records/s", doc.Number(perMinute), doc.Number(float64(t.Records)/t.Seconds))
 	if cost > 0 {
 		text += fmt.Sprintf(", cost %s per TB at %s an hour", doc.Number(cost), humanize.Ftoa(t.Settings.PricePerHour))
+	}
+	if prices := t.Settings.RequestPrices; prices != (resultfile.RequestPrices{}) {
+		text += fmt.Sprintf(", and %g for a thousand GETs and %g for as many PUTs", prices.Gets, prices.Puts)
 	}
 	return text
 }

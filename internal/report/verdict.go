@@ -72,7 +72,7 @@ func bottleneckWord(found analysis.Finding) string {
 	}
 	return map[resultfile.Cause]string{
 		"": "unknown", resultfile.CauseDisk: "disk write", resultfile.CauseMemory: "disk write",
-		resultfile.CauseLink:      "link",
+		resultfile.CauseLink: "link", resultfile.CauseStore: "store",
 		resultfile.CauseTransport: "QUIC's CPU cost", resultfile.CauseCodec: "codec", resultfile.CauseCPU: "CPU",
 		resultfile.CauseUneven: "uneven input", resultfile.CauseOthers: "busy host", resultfile.CauseDsort: "overhead",
 	}[found.Cause]

@@ -26,6 +26,7 @@ type Counters struct {
 	// FetchSeconds is how long at least one request to a peer was open.
 	FetchSeconds float64 `json:"fetch_seconds,omitempty"`
 
+	Store StoreCounters  `json:"store,omitzero"`
 	Disks []DiskCounters `json:"disks,omitempty"` // in the order of Worker.Disks
 }
 
@@ -55,6 +56,7 @@ func (c *Counters) Add(other Counters, times float64) {
 	c.LinkIn += scaled(other.LinkIn, times)
 	c.LinkOut += scaled(other.LinkOut, times)
 	c.FetchSeconds += times * other.FetchSeconds
+	c.Store.Add(other.Store, times)
 	c.Disks = append(c.Disks, make([]DiskCounters, max(len(other.Disks)-len(c.Disks), 0))...)
 	for i, disk := range other.Disks {
 		c.Disks[i].Add(disk, times)

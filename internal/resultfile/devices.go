@@ -52,7 +52,9 @@ func (t *Trial) DeviceEvidence() DeviceEvidence {
 	}
 	evidence := DeviceEvidence{Read: true, Written: true}
 	for i, counted := range t.Workers {
-		w := workers[i]
+		// What a store has given or taken has not stayed in this host's cache.
+		w, store := workers[i], counted.Total().Store
+		w.input, w.written = w.input-store.Read, w.written-store.Written
 		if float64(counted.DiskWriteBytes) < deviceShare*float64(w.written) {
 			evidence.Written = false
 		}

@@ -9,6 +9,9 @@ type Limits struct {
 	QUIC      float64 `json:"quic"` // received, all to all
 	TCP       float64 `json:"tcp"`
 	TLS       float64 `json:"tls"`
+	// These are of an object store, if one was probed.
+	StoreGet float64 `json:"store_get,omitempty"`
+	StorePut float64 `json:"store_put,omitempty"`
 	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
 	NoDevice bool `json:"no_device,omitempty"`
 

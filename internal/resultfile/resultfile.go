@@ -58,6 +58,9 @@ type Trial struct {
 	// Counters are a MapReduce job's own.
 	Counters map[string]int64 `json:"counters,omitempty"`
 
+	// Store has the workers' requests inside the clock, and all of the master's.
+	Store StoreCounters `json:"store,omitzero"`
+
 	Phases     []Phase  `json:"phases"`
 	Shuffle    Shuffle  `json:"shuffle"`
 	Workers    []Worker `json:"workers"`
@@ -91,6 +94,9 @@ type Settings struct {
 	// Key is the values of --key, between commas. With it, KeySize is the bytes of them all.
 	Key          string  `json:"key,omitempty"`
 	PricePerHour float64 `json:"price_per_hour,omitempty"` // of the whole cluster
+	// InStore says that the input or the output is in an object store. With Rules, its requests have prices.
+	InStore       bool          `json:"object_store,omitempty"`
+	RequestPrices RequestPrices `json:"price_per_1000_requests,omitzero"`
 }
 
 // PhaseName names a phase.
@@ -236,6 +242,7 @@ type Cause string
 const (
 	CauseDisk      Cause = "disk"
 	CauseLink      Cause = "link"
+	CauseStore     Cause = "store"
 	CauseCPU       Cause = "cpu"
 	CauseTransport Cause = "transport"
 	CauseCodec     Cause = "codec"

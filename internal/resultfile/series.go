@@ -59,10 +59,10 @@ type Setup struct {
 	Bytes int64
 }
 
-// Setup returns the trial's setup, less the price, which does not change how it runs.
+// Setup returns the trial's setup, less the prices, which do not change how it runs.
 func (t *Trial) Setup() Setup {
 	s := Setup{t.Settings, t.Bytes}
-	s.PricePerHour = 0
+	s.PricePerHour, s.RequestPrices = 0, RequestPrices{}
 	s.Job = cmp.Or(s.Job, SortJob)
 	// A file that gives no layout means gensort's.
 	if s.IsSort() && s.RecordSize == 0 {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/protocol"
@@ -33,6 +33,8 @@ type Alone struct {
 	// Job has the settings and the observer; Worker has the memory, the threads and the places for runs.
 	Job    master.Config
 	Worker worker.Config
+
+	files storage.FS // for what is done before and after the job
 }
 
 // Run sorts. The trial is filled as far as the job got.
@@ -52,7 +54,15 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 		return errors.New("a stream cannot be read back to validate it")
 	}
 	stored := slices.DeleteFunc(slices.Clone(a.Inputs), storage.IsStreamInput)
-	listing, err := storage.ListInputs(stored)
+	a.files = storage.FS{Patience: a.Job.StallTimeout}.Until(ctx)
+	listing, err := a.files.ListInputs(stored)
+	if err != nil {
+		return err
+	}
+	if len(a.Worker.Outputs) == 1 && storage.IsObject(a.Worker.Outputs[0]) {
+		a.Output, a.Worker.Outputs = storage.Join(a.Worker.Outputs[0], ""), nil
+	}
+	isDirectory, err := a.files.IsDirectory(a.Output)
 	if err != nil {
 		return err
 	}
@@ -75,7 +85,17 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 			return err
 		}
 		return storage.WriteStream(ctx, a.Output, toStream)
-	case isDirectory(a.Output):
+	case storage.IsObject(a.Output):
+		if err := storage.CheckApart(a.Output, stored, listing.Files); err != nil {
+			return err
+		}
+		if !isDirectory {
+			return a.sortToObject(ctx, p, listing, trial)
+		}
+		// The master sees to a prefix, as it does for any number of workers.
+		a.Job.Output, a.Job.Inputs = a.Output, a.Inputs
+		return a.sort(ctx, p, listing, os.TempDir(), trial)
+	case isDirectory:
 		a.Worker.Outputs = []string{a.Output}
 	}
 	if len(a.Worker.Outputs) > 0 {
@@ -102,9 +122,20 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	return errors.Join(a.sort(ctx, p, listing, file.dir(), trial), file.release())
 }
 
-func isDirectory(path string) bool {
-	info, err := os.Stat(path)
-	return strings.HasSuffix(path, "/") || err == nil && info.IsDir()
+func (a *Alone) sortToObject(ctx context.Context, p *planner, listing storage.Listing, trial *resultfile.Trial) error {
+	if a.Job.Journal != nil {
+		return fmt.Errorf("--state cannot resume a single object; for partitions, write %s/", a.Output)
+	}
+	if err := a.files.CheckNewObject(a.Output, a.Job.Force); err != nil {
+		return err
+	}
+	if err := a.files.AbortUploads(a.Output); err != nil { // those of a job that was killed
+		return err
+	}
+	object := &objectSink{files: a.files, name: a.Output, force: a.Job.Force}
+	object.files.Disks = a.Worker.Disks
+	p.sink, p.sync = object, true
+	return errors.Join(a.sort(ctx, p, listing, os.TempDir(), trial), object.release())
 }
 
 // sort runs the job once its output is settled. Runs go to tmp unless the user has said where.
@@ -127,7 +158,9 @@ func (a *Alone) sort(
 			return err
 		}
 	}
-	a.Worker.Listed = &listing
+	if a.Job.Output == "" {
+		a.Worker.Listed = &listing
+	}
 	*trial, err = master.RunAlone(ctx, a.Job, a.Worker)
 	return err
 }
@@ -146,16 +179,26 @@ func (a *Alone) spool(ctx context.Context, stored []storage.Input, dir string) (
 	if err != nil {
 		return storage.Listing{}, err
 	}
-	return storage.ListInputs(paths)
+	if a.Job.Output != "" {
+		a.Job.Inputs = paths
+	}
+	return a.files.ListInputs(paths)
 }
 
 // checkBeforeSpooling makes the job's own first checks early, since a stream can be read only once.
 func (a *Alone) checkBeforeSpooling(stored []storage.Input) error {
-	for _, path := range a.Worker.Outputs {
-		dirs := storage.Dirs{Naming: Kind.Naming, Paths: []string{path}}
+	outputs := a.Worker.Outputs
+	if a.Job.Output != "" {
+		outputs = []string{a.Job.Output}
+		if err := a.files.CheckUpload(storage.Join(a.Job.Output, Kind.Naming.Name(0))); err != nil {
+			return err
+		}
+	}
+	for _, path := range outputs {
+		dirs := storage.Dirs{FS: a.files, Naming: Kind.Naming, Paths: []string{path}}
 		if existing, _ := dirs.Existing(); len(existing) > 0 && !a.Job.Force { // the directory need not exist yet
 			return dirs.Refusal(existing[0])
 		}
 	}
-	return storage.CheckRecordFiles(stored, a.Layout)
+	return a.files.CheckRecordFiles(stored, a.Layout)
 }

@@ -51,13 +51,11 @@ func (r *runner) premerge(dst io.Writer, runs []record.Run) error {
 func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, size int64) error {
 	options := storage.WriterOptions{
 		Unit: r.Layout.Size, Step: r.writeStep(r.host, task.Slots), Behind: r.site.Outputs.Sync, Meter: task.Meter,
+		Memory: r.uploadMemory(r.host) / int64(min(task.Slots, r.Partitions)),
 	}
 	if r.sink == nil {
 		f, err := task.CreateOutput(size)
 		if err != nil {
-			return err
-		}
-		if err := f.Reserve(0, size); err != nil {
 			return err
 		}
 		return writeRecords(ctx, f, options, records, size)
@@ -71,7 +69,7 @@ func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, si
 }
 
 func writeRecords(
-	ctx context.Context, f *storage.File, options storage.WriterOptions, records io.Reader, size int64,
+	ctx context.Context, f storage.Output, options storage.WriterOptions, records io.Reader, size int64,
 ) error {
 	w, err := f.NewWriter(ctx, options)
 	if err != nil {

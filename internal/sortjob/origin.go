@@ -1,6 +1,7 @@
 package sortjob
 
 import (
+	"context"
 	"crypto/subtle"
 	"errors"
 	"slices"
@@ -21,16 +22,16 @@ const (
 type pair [2 * gensort.RecordSize]byte
 
 // hasForeignInput reports whether a sample of the worker's input has records that are not gensort's.
-func (r *runner) hasForeignInput() (foreign bool, err error) {
+func (r *runner) hasForeignInput(ctx context.Context) (foreign bool, err error) {
 	for i := 0; i < len(r.site.Files) && err == nil && !foreign; i++ {
-		foreign, err = holdsForeignRecords(r.site.Files[i])
+		foreign, err = holdsForeignRecords(ctx, r.site.Files[i])
 	}
 	return foreign, err
 }
 
 // holdsForeignRecords reports whether a sample of a file has neighbours that gensort does not make.
-func holdsForeignRecords(input storage.Input) (foreign bool, err error) {
-	file, err := storage.FS{}.Open(input.Path)
+func holdsForeignRecords(ctx context.Context, input storage.Input) (foreign bool, err error) {
+	file, err := input.Open(storage.FS{}.Until(ctx), storage.Access{})
 	if err != nil {
 		return false, err
 	}

@@ -16,7 +16,7 @@ func TestOnlyGensortsRecordsPassForThem(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "input")
 	isForeign := func(data []byte) bool {
 		err := os.WriteFile(path, data, 0o666)
-		foreign, readErr := holdsForeignRecords(storage.Input{Path: path, Size: int64(len(data))})
+		foreign, readErr := holdsForeignRecords(t.Context(), storage.Input{Path: path, Size: int64(len(data))})
 		if err := errors.Join(err, readErr); err != nil {
 			t.Fatal(err)
 		}

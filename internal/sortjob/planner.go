@@ -51,6 +51,8 @@ func (p *planner) TakeShared(files []storage.Input) int64 { return storage.Total
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 	inOrder := p.sink != nil && p.sink.inOrder()
 	known := shape{Layout: p.Layout, Origin: p.Rules && p.Layout == record.Gensort}
+	_, toObject := p.sink.(*objectSink)
+	known.ToStore = roster.ToStore || toObject
 	known.Digests = !p.alone || roster.Resumable
 	p.division, err = divide(roster, known, cmp.Or(p.bounds, defaultGrain), inOrder)
 	if err == nil && roster.Body != nil {

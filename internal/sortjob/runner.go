@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -27,8 +28,10 @@ type runner struct {
 	site    *job.Site
 	input   *storage.Sequence
 	threads int
-	sink    sink
-	passes  passes
+	// fromStore says that some of the input is objects.
+	fromStore bool
+	sink      sink
+	passes    passes
 
 	// One chunk at a time is read from each device, and one is sorted, so that the tasks do not move in step.
 	readTurns map[storage.Device]*semaphore.Weighted
@@ -48,9 +51,10 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 	}
 	for _, f := range site.Files {
 		if r.readTurns[f.Device] == nil {
-			r.readTurns[f.Device] = semaphore.NewWeighted(1)
+			r.readTurns[f.Device] = semaphore.NewWeighted(turnsOn(f))
 		}
 	}
+	r.fromStore = slices.ContainsFunc(site.Files, storage.Input.IsObject)
 	if err := r.configure(config); err != nil {
 		return nil, err
 	}
@@ -58,11 +62,20 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 	if site.Shared {
 		files = files[:min(len(files), 1)] // the master has checked them all, but gives no warning
 	}
-	warning, err := storage.InspectRecordFiles(files, r.Layout)
+	warning, err := site.FS.InspectRecordFiles(files, r.Layout)
 	if warning != "" {
 		site.Note(warning)
 	}
 	return r, err
+}
+
+// turnsOn returns how many chunks are read at once from an input's device. With a store's long round trips, one would
+// leave the link idle before its first bytes and during its last.
+func turnsOn(f storage.Input) int64 {
+	if f.IsObject() {
+		return 2
+	}
+	return 1
 }
 
 // configure reads what the planner's Config wrote.

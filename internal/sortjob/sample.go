@@ -25,6 +25,10 @@ const (
 	sampleSeed = 0x64736f7274
 	// groupBytes of neighbouring records cost a disk little more than one.
 	groupBytes = 3200
+	// For a store it is the number of requests that costs, and they take long. So groups are larger, never more than
+	// maxObjectGroups, and more of them are read at once if each connection has readerMemory.
+	objectGroupBytes, maxObjectGroups = 64 << 10, 1024
+	maxObjectReaders, readerMemory    = 64, 4 << 20
 	// minGroups is enough to tell whether neighbours are alike.
 	minGroups = 64
 )
@@ -40,7 +44,8 @@ type group struct {
 // by one unless neighbours have like keys. If they have, it draws again in smaller groups.
 func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	n := r.samplesBefore(int64(in.Position)+in.Count) - r.samplesBefore(int64(in.Position))
-	for size := max(min(groupBytes/r.Layout.Size, n/minGroups), 1); ; {
+	bytes, least, _ := r.sampleReads(n)
+	for size := max(min(bytes/r.Layout.Size, n/minGroups), least); ; {
 		groups := drawGroups(in, n, size)
 		keys, err := r.readKeys(ctx, task, in, groups, n)
 		if err != nil {
@@ -51,13 +56,22 @@ func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Ou
 			return job.Outcome{}, err
 		}
 		excess := excessError(order, groups)
-		if size == 1 || excess <= 2 {
+		if size == least || excess <= 2 {
 			outcome := r.outcome(int64(n))
 			outcome.Data = r.thin(in, groups, keys, order).Packed
 			return outcome, nil
 		}
-		size = max(int(float64(size)/(excess*excess)), 1)
+		size = max(int(float64(size)/(excess*excess)), least)
 	}
+}
+
+// sampleReads returns the most bytes in a group, the fewest records, and how many groups are read at once.
+func (r *runner) sampleReads(samples int) (bytes, least, readers int) {
+	if !r.fromStore {
+		return groupBytes, 1, sampleReaders
+	}
+	least = max(min(divideUp(samples, maxObjectGroups), objectGroupBytes/r.Layout.Size), 1)
+	return objectGroupBytes, least, int(min(r.host.Memory/readerMemory, maxObjectReaders))
 }
 
 // samplesBefore returns how many of the job's samples come from records before a position.
@@ -90,11 +104,12 @@ func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, group
 	layout := r.Layout
 	keys := make([]byte, n*layout.KeySize)
 	from, to, trimmed := r.keys.Trim()
-	bufferSize := max(groupBytes, to-from)
-	readers := min(sampleReaders, storage.OpenFiles(), sampleBuffers/bufferSize)
+	bytes, _, readers := r.sampleReads(n)
+	bufferSize := max(bytes, to-from)
+	readers = min(readers, storage.OpenFiles(), sampleBuffers/bufferSize)
 	return keys, parallel.Each(ctx, readers, readers, func(_, reader int) error {
 		lo, hi := parallel.Share(len(groups), readers, reader)
-		input, buffer := r.input.NewRandomReader(), make([]byte, bufferSize)
+		input, buffer := r.input.NewRandomReader(ctx), make([]byte, bufferSize)
 		err := task.Meter.ReadWait.Time(readers, func() error {
 			for _, g := range groups[lo:hi] {
 				if ctx.Err() != nil {

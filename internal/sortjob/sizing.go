@@ -40,6 +40,11 @@ const (
 	// shuffleSlots keep the links busy without windows: a merge stops fetching from all peers while it waits for one.
 	shuffleSlots = 4
 
+	// The parts of objects take a quarter of a worker's memory, up to maxUploads.
+	maxUploads = 16 << 30
+	// A partition of storePartition fits an object of the smallest parts, even if it is twice the mean.
+	storePartition = storage.MaxParts * storage.MinPart / 2
+
 	// samplesPerWorker puts a worker's share within about 1% of even.
 	samplesPerWorker = 10_000
 	// bytesPerSample of input keep the reads for more samples than those to 3% of a pass.
@@ -75,6 +80,8 @@ type shape struct {
 	Records int64
 	Workers int
 	Shared  bool
+	// ToStore says that the output is objects.
+	ToStore bool `json:",omitempty"`
 	// WarmHost says that all workers are on one host, and use its page cache.
 	WarmHost bool
 	// Whole says that one worker holds all the input at once, so there are no runs to merge.
@@ -110,11 +117,19 @@ type allotment struct {
 	chunks, merges int64
 }
 
+// uploadMemory returns what a worker keeps for the parts of objects.
+func (s shape) uploadMemory(h host) int64 {
+	if !s.ToStore {
+		return 0
+	}
+	return max(min(h.Work()/4, maxUploads), storage.UploadMemory(0, s.Layout.Size))
+}
+
 func (s shape) allot(h host) allotment {
-	threads := int64(h.UsableThreads())
+	threads, all := int64(h.UsableThreads()), h.Work()-s.uploadMemory(h)
 	if s.Whole {
 		least := (threads + 2) * mem.ThreadBytes
-		return allotment{chunks: h.Work() - least, merges: max(h.Work()-s.keptMemory(s.Records), least)}
+		return allotment{chunks: all - least, merges: max(all-s.keptMemory(s.Records), least)}
 	}
 	writing := runstore.WriteMemory(h.Budget, s.format())
 	firstPassOnly := threads * scratchBytes
@@ -122,7 +137,7 @@ func (s shape) allot(h host) allotment {
 	if copying {
 		firstPassOnly += writing
 	}
-	a := allotment{chunks: h.Work() - writing - firstPassOnly}
+	a := allotment{chunks: all - writing - firstPassOnly}
 	made := h.input
 	if s.Shared {
 		made = s.share() * 5 / 4 // a fast worker makes more than its share
@@ -220,6 +235,9 @@ func (s shape) mergeSlots(h host) int {
 			wanted = max(wanted, min(int(fit/4), shuffleSlots))
 		}
 	}
+	if s.ToStore {
+		fit = min(fit, s.uploadMemory(h)/storage.UploadMemory(0, s.Layout.Size))
+	}
 	return max(min(wanted, int(fit)), 1)
 }
 
@@ -265,6 +283,9 @@ func (s *shape) cutPartitions(hosts []host, g grain, inOrder bool) {
 		}
 		meanRun := s.bytes(s.Records) / int64(max(s.Runs, 1))
 		each = min(slots*int(min(max(meanRun/int64(fairRead*slots*s.Workers), minWaves), maxWaves)), most)
+	}
+	if s.ToStore {
+		each = max(each, min(int(divideUp(s.share(), storePartition)), most))
 	}
 	s.Partitions = each * s.Workers
 	if !s.Whole && s.Partitions > 1 {

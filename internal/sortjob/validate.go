@@ -16,7 +16,7 @@ import (
 )
 
 // checksumBytes is how much of the input one thread has in hand.
-const checksumBytes = 1 << 20
+const checksumBytes, objectChecksumBytes = 1 << 20, 16 << 20
 
 // validateStage summarises every partition and then, unless its checksum is known, every chunk of the input.
 func (p *planner) validateStage() job.Stage {
@@ -87,7 +87,7 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 	}
 	outcome, err := r.summaryOutcome(summary)
 	if err == nil && r.Origin && (!r.Shared || task.ID.Index == 0) {
-		outcome.Foreign, err = r.hasForeignInput()
+		outcome.Foreign, err = r.hasForeignInput(ctx)
 	}
 	return outcome, err
 }
@@ -105,9 +105,13 @@ func (r *runner) written(task int) []string {
 }
 
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
-	step := int64(max(checksumBytes/r.Layout.Size, 1))
-	sums := make([]gensort.Checksum, r.threads)
-	threads := min(r.threads, storage.OpenFiles())
+	bytes, threads := int64(checksumBytes), min(r.threads, storage.OpenFiles())
+	if r.fromStore { // its threads mostly wait
+		memory := r.memory.chunks / int64(task.Slots)
+		bytes = max(min(memory/2, objectChecksumBytes), bytes)
+		threads = int(max(min(int64(4*r.threads), memory/bytes), 1))
+	}
+	step, sums := max(bytes/int64(r.Layout.Size), 1), make([]gensort.Checksum, threads)
 	err := parallel.Each(ctx, threads, int(divideUp(in.Count, step)), func(thread, i int) error {
 		done := int64(i) * step
 		chunk, err := r.input.Load(ctx, r.bytes(in.First+done), r.bytes(min(step, in.Count-done)), 1, task.Meter)

@@ -22,6 +22,9 @@ const (
 	loadStep, minRead, readSteps = 2 << 20, 128 << 10, 32
 	// Reads in flight keep a device busy, and each takes a descriptor or two.
 	minReaders, maxReaders = 4, 16
+	// A store gives each request a small part of a fast link, and charges for it. So they are many at once, and large.
+	minObjectRead, maxObjectRead, objectSteps            = 8 << 20, 32 << 20, 8
+	minObjectReaders, maxObjectReaders, readersPerThread = 16, 256, 4
 	// MaxDevices is how many are read at once. File systems such as btrfs show many that are not disks.
 	MaxDevices = 32
 )
@@ -46,7 +49,7 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	c := &Chunk{extents: extents}
 	// Memory lines up with the first file's pages as a mapping does, which direct I/O needs.
 	lead := extents[0].offset % int64(os.Getpagesize())
-	if len(extents) == 1 && !s.fs.Cold {
+	if len(extents) == 1 && !s.fs.Cold && !extents[0].file.IsObject() {
 		err = c.mapFile(s.fs, lead)
 	}
 	switch {
@@ -56,7 +59,7 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 		err = c.Verify(c.populate(ctx, s.fs.Disks, threads, m))
 	default:
 		if c.memory, err = mem.Alloc(int(lead + length)); err == nil {
-			err = c.read(ctx, s, lead, min(max(threads, minReaders), maxReaders, OpenFiles()), m)
+			err = c.read(ctx, s, lead, threads, m)
 		}
 	}
 	if err != nil {
@@ -70,7 +73,8 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 // mapFile leaves the chunk without memory if the file system has no mappings, as many FUSE mounts do not.
 func (c *Chunk) mapFile(fs FS, lead int64) error {
 	e := c.extents[0]
-	return e.file.Use(fs, func(f *File) (err error) {
+	return e.file.Use(fs, Access{}, func(r Reader) (err error) {
+		f := r.(*File)
 		var stat unix.Stat_t
 		if err := unix.Fstat(int(f.OS.Fd()), &stat); err != nil {
 			return unreadable(e.file.Path, err)
@@ -104,15 +108,26 @@ func (c *Chunk) populate(ctx context.Context, disks *Disks, threads int, m *mete
 	})
 }
 
+// readsOf returns the size of the reads that load a chunk from a device, and how many are under way at once.
+func readsOf(device Device, chunk, threads int) (size int64, readers int) {
+	if device == storeDevice {
+		readers = min(max(readersPerThread*threads, minObjectReaders), maxObjectReaders, OpenFiles())
+		return int64(min(max(chunk/objectSteps, minObjectRead), maxObjectRead)), readers
+	}
+	readers = min(max(threads, minReaders), maxReaders, OpenFiles())
+	return int64(min(max(AlignDown(chunk/readSteps), minRead), loadStep)), readers
+}
+
 // read gives each device its own readers.
-func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, readers int, m *meter.Meter) error {
+func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, m *meter.Meter) error {
 	type step struct {
 		extent
 		into []byte
 	}
 	byDevice, free := map[Device][]step{}, c.memory[lead:]
-	size := int64(min(max(AlignDown(len(free)/readSteps), minRead), loadStep))
+	chunk := len(free)
 	for _, e := range c.extents {
+		size, _ := readsOf(e.file.Device, chunk, threads)
 		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
 			e.length = min(end-e.offset, size-e.offset%size)
 			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
@@ -121,7 +136,9 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, readers int, 
 	}
 	queues := slices.Collect(maps.Values(byDevice))
 	return parallel.Each(ctx, MaxDevices, len(queues), func(_, device int) error {
-		steps, open := queues[device], slices.Repeat([]SequenceReader{{sequence: s}}, readers)
+		steps := queues[device]
+		_, readers := readsOf(steps[0].file.Device, chunk, threads)
+		open := slices.Repeat([]SequenceReader{{sequence: s, fs: s.fs.Until(ctx)}}, readers)
 		atOnce := min(readers, len(steps)) * min(len(queues), MaxDevices)
 		err := parallel.Each(ctx, readers, len(steps), func(reader, i int) error {
 			return m.ReadWait.Time(atOnce, func() error { return open[reader].read(steps[i].into, steps[i].extent) })

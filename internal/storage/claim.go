@@ -152,6 +152,9 @@ func (c *Claim) Release(keepDirs bool) error {
 
 // resolve splits a path into the part that exists, made absolute and free of links, and the rest.
 func resolve(path string) (existing, missing string, err error) {
+	if IsObject(path) {
+		return "", "", &NotInStoreError{path}
+	}
 	if !filepath.IsAbs(path) {
 		cwd, err := os.Getwd()
 		if err != nil {
@@ -180,18 +183,21 @@ func Resolve(path string) (string, error) {
 
 // CheckApart refuses an output that is one of the inputs, by any name, or lies inside one.
 func CheckApart(out string, inputs []string, files []Input) error {
+	if IsObject(out) {
+		return checkObjectApart(out, inputs)
+	}
 	path, err := Resolve(out)
 	if err != nil {
 		return err
 	}
-	for _, in := range inputs {
+	for _, in := range slices.DeleteFunc(slices.Clone(inputs), IsObject) {
 		info, err := os.Stat(in)
 		if err != nil {
 			return err
 		}
 		for at := path; ; at = filepath.Dir(at) {
 			if isSame(at, info) {
-				return fmt.Errorf("output %s is, or lies inside, input %s; write it somewhere else", out, in)
+				return insideError(out, in)
 			}
 			if at == filepath.Dir(at) {
 				break
@@ -201,15 +207,26 @@ func CheckApart(out string, inputs []string, files []Input) error {
 	return CheckNotInput([]string{out}, files)
 }
 
+func insideError(out, in string) error {
+	return fmt.Errorf("output %s is, or lies inside, input %s; write it somewhere else", out, in)
+}
+
 // CheckNotInput refuses to replace files that are also inputs.
 func CheckNotInput(replaced []string, files []Input) error {
 	type look struct{ size, modTime int64 }
-	alike := map[look][]string{}
+	alike, objects := map[look][]string{}, map[Object]bool{}
 	for _, file := range files {
+		if file.IsObject() {
+			objects[objectAt(file.Path)] = true
+			continue
+		}
 		key := look{file.Size, file.ModTime}
 		alike[key] = append(alike[key], file.Path)
 	}
 	for _, path := range replaced {
+		if IsObject(path) && objects[objectAt(path)] {
+			return insideError(path, path)
+		}
 		info, err := os.Stat(path)
 		if err != nil {
 			continue

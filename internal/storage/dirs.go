@@ -1,15 +1,15 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // Naming says what a job's files are called.
@@ -66,8 +66,11 @@ type Dirs struct {
 	Staging []string
 }
 
+// InStore reports whether the files are objects. Then there is one directory, and no staging.
+func (d *Dirs) InStore() bool { return len(d.Paths) > 0 && IsObject(d.Paths[0]) }
+
 // Path returns where a stamped file is.
-func (d *Dirs) Path(s Stamp) string { return filepath.Join(d.Paths[s.Dir], d.Naming.Name(s.Index)) }
+func (d *Dirs) Path(s Stamp) string { return Join(d.Paths[s.Dir], d.Naming.Name(s.Index)) }
 
 // isDropped reports whether a directory's disk has stalled. It keeps its number, and is not touched again.
 func (d *Dirs) isDropped(dir int) bool { return d.FS.Disks.IsAbandoned(d.Paths[dir]) }
@@ -75,7 +78,7 @@ func (d *Dirs) isDropped(dir int) bool { return d.FS.Disks.IsAbandoned(d.Paths[d
 // SyncNames makes the directories and the names in them durable, whichever process gave those.
 func (d *Dirs) SyncNames() (err error) {
 	for dir, path := range d.Paths {
-		if d.Sync && !d.isDropped(dir) {
+		if d.Sync && !d.isDropped(dir) && !d.InStore() {
 			err = errors.Join(err, d.FS.SyncDir(path), d.FS.syncParent(path))
 		}
 	}
@@ -89,28 +92,11 @@ func (d *Dirs) Existing() ([]Stamp, error) {
 		if d.isDropped(dir) {
 			continue
 		}
-		entries, err := os.ReadDir(path)
+		found, err := formOf(path).existing(d, dir)
 		if err != nil {
 			return nil, err
 		}
-		for _, entry := range entries {
-			index, ours := d.Naming.index(entry.Name())
-			if !ours {
-				continue
-			}
-			info, err := entry.Info()
-			if errors.Is(err, fs.ErrNotExist) {
-				continue // a worker that shares the directory has removed it
-			}
-			if err != nil {
-				return nil, err
-			}
-			if info.IsDir() {
-				return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away",
-					filepath.Join(path, entry.Name()))
-			}
-			stamps = append(stamps, stampOf(index, dir, info))
-		}
+		stamps = append(stamps, found...)
 	}
 	return stamps, nil
 }
@@ -122,30 +108,29 @@ func (d *Dirs) Refusal(earlier Stamp) error {
 }
 
 // stamp describes whatever has a file's name.
-func (d *Dirs) stamp(index, dir int) (Stamp, error) {
-	info, err := os.Lstat(d.Path(Stamp{Index: index, Dir: dir}))
-	if err != nil {
-		return Stamp{}, err
-	}
-	return stampOf(index, dir, info), nil
-}
+func (d *Dirs) stamp(index, dir int) (Stamp, error) { return formOf(d.Paths[dir]).stamp(d, index, dir) }
 
 // Remove removes the files that are still the very ones that were stamped. A name proves nothing:
 // other workers and other jobs may write in these directories, whatever locks are held.
 func (d *Dirs) Remove(stamps []Stamp) error {
-	for _, s := range stamps {
+	atOnce := 1
+	if d.InStore() {
+		atOnce = requestsAtOnce
+	}
+	return parallel.Each(d.FS.context(), atOnce, len(stamps), func(_, i int) error {
+		s := stamps[i]
 		if s.Index < 0 || s.Dir < 0 || s.Dir >= len(d.Paths) || d.isDropped(s.Dir) {
-			continue
+			return nil
 		}
 		found, err := d.stamp(s.Index, s.Dir)
 		if err == nil && found.Matches(s) && found.Inode == s.Inode {
-			err = d.FS.Remove(d.Path(s))
+			err = formOf(d.Paths[s.Dir]).remove(d.FS, d.Path(s))
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // CheckWhole refuses an output of count files that has a file too many, or lacks one that was
@@ -193,78 +178,12 @@ func (e appearedError) Error() string {
 
 func (appearedError) Unwrap() error { return fs.ErrExist }
 
-// Pending is a file of the job that does not have its name yet.
-type Pending struct {
-	*Draft
-	dirs       *Dirs
-	index, dir int
-	written    func()
-}
-
-// Create starts the file with an index, which will have about size bytes. A zero mode leaves its
-// permissions to the umask. It must be discarded in the end, which does nothing once it is committed.
-func (d *Dirs) Create(index int, size int64, mode fs.FileMode) (*Pending, error) {
-	dir, written := d.place(index, size)
-	// What has the name is judged at the commit, since it may be the file of another attempt.
-	options := DraftOptions{Replace: true, Sync: d.Sync, Mode: mode.Perm(), Staging: d.Staging[dir]}
-	draft, err := d.FS.NewDraft(d.Path(Stamp{Index: index, Dir: dir}), options)
-	if err != nil {
-		written()
-		return nil, err
-	}
-	return &Pending{Draft: draft, dirs: d, index: index, dir: dir, written: sync.OnceFunc(written)}, nil
-}
-
-// Finish is the draft's, and frees its disk for the next file.
-func (p *Pending) Finish() error {
-	defer p.written()
-	return p.Draft.Finish()
-}
-
-// Discard is the draft's, likewise.
-func (p *Pending) Discard() error {
-	defer p.written()
-	return p.Draft.Discard()
-}
-
-// Dir returns the directory in which the file gets its name.
-func (p *Pending) Dir() string { return p.dirs.Paths[p.dir] }
-
-// Stamp describes a finished file before its commit.
-func (p *Pending) Stamp() (Stamp, error) {
-	info, err := p.Stat()
-	if err != nil {
-		return Stamp{}, err
-	}
-	return stampOf(p.index, p.dir, info), nil
-}
-
-// Commit gives a finished file its name. It replaces only the file of an earlier attempt of this job,
-// and otherwise fails with fs.ErrExist.
-func (p *Pending) Commit(earlier []Stamp) (Stamp, error) {
-	finished, err := p.Stamp()
-	if err != nil {
-		return Stamp{}, err
-	}
-	p.options.Replace = false
-	err = p.Publish()
-	if errors.Is(err, fs.ErrExist) {
-		found, statErr := p.dirs.stamp(p.index, p.dir)
-		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
-			return Stamp{}, appearedError(p.name)
-		}
-		p.options.Replace = true
-		err = p.Publish()
-	}
-	if err != nil {
-		return Stamp{}, err
-	}
-	// Where a rename is a copy, as on some object stores, it changes all of the stamp but the size.
-	committed, err := p.dirs.stamp(p.index, p.dir)
-	if err == nil && committed.Size != finished.Size {
-		return Stamp{}, harmedError(p.name)
-	}
-	return committed, err
+// Create starts the file with an index, which will have size bytes, or an unknown number if that is zero. A zero mode
+// leaves its permissions to the umask. Requests to a store end with ctx.
+func (d *Dirs) Create(ctx context.Context, index int, size int64, mode fs.FileMode) (Pending, error) {
+	own := *d
+	own.FS = d.FS.Until(ctx)
+	return formOf(d.Paths[0]).create(&own, index, size, mode)
 }
 
 // Replaceable returns the files that a job would replace, and refuses if one is an input.

@@ -18,10 +18,10 @@ func newDirs(t *testing.T, paths ...string) *Dirs {
 
 func commit(t *testing.T, dirs *Dirs, index int, content string, earlier ...Stamp) (Stamp, error) {
 	t.Helper()
-	pending, err := dirs.Create(index, 0, 0)
+	pending, err := dirs.Create(t.Context(), index, 0, 0)
 	check(t, err)
 	defer func() { check(t, pending.Discard()) }()
-	check(t, pending.WriteAt([]byte(content), 0))
+	check(t, pending.(*pendingFile).WriteAt([]byte(content), 0))
 	check(t, pending.Finish())
 	return pending.Commit(earlier)
 }

@@ -28,6 +28,9 @@ type Disks struct {
 	roots     map[string]Device // the directories that were given to Name
 	open      map[*call]bool
 	abandoned []string
+
+	store     resultfile.StoreCounters
+	storeBusy meter.Busy
 }
 
 type disk struct {
@@ -120,6 +123,32 @@ func (s *Disks) Use() []DiskUse {
 		}}
 	}
 	return use
+}
+
+// Store returns what has been asked of an object store so far.
+func (s *Disks) Store() resultfile.StoreCounters {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	counted := s.store
+	counted.WaitSeconds = s.storeBusy.Until(time.Now()).Seconds()
+	return counted
+}
+
+func (s *Disks) countStore(count func(*resultfile.StoreCounters)) {
+	if s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		count(&s.store)
+	}
+}
+
+// waitForStore counts the time until done is called.
+func (s *Disks) waitForStore() (done func()) {
+	change := func(calls int) {
+		s.countStore(func(*resultfile.StoreCounters) { s.storeBusy.Change(calls, time.Now()) })
+	}
+	change(1)
+	return func() { change(-1) }
 }
 
 // access is one call to a device.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,7 +33,7 @@ func OpenFiles() int {
 	return int(min(max(limit.Cur/16, 1), 1024))
 }
 
-// FS opens files. The zero value uses the page cache and adds no faults.
+// FS opens files and objects. The zero value uses the page cache and adds no faults.
 type FS struct {
 	// Cold keeps file data out of the page cache.
 	Cold bool
@@ -41,6 +43,10 @@ type FS struct {
 	Fault func(op, path string) error
 	// OnRead, if set, is told the length of each read.
 	OnRead func(path string, bytes int)
+	// Patience is for how long a request to a store is tried again while it makes no progress.
+	Patience time.Duration
+
+	ctx context.Context // see Until
 }
 
 func (d FS) do(op, path string, work func() error) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 )
@@ -15,8 +16,12 @@ func (e *ChangedError) Error() string {
 	return fmt.Sprintf("input %s changed during the job; run it again when nothing writes there", e.Path)
 }
 
-// Verify returns a ChangedError if the file has been written, replaced or removed since it was listed.
+// Verify returns a ChangedError if the file has been written, replaced or removed since it was listed. An object
+// needs no such look, since each read of it has that condition.
 func (f Input) Verify() error {
+	if f.IsObject() {
+		return nil
+	}
 	info, err := os.Stat(f.Path)
 	if err != nil && !os.IsNotExist(err) {
 		return unreadable(f.Path, err)
@@ -33,13 +38,43 @@ func (d FS) Verify(f Input) error {
 	return d.Disks.watch(call{op: "stat", path: f.Path, device: f.Device}, f.Verify)
 }
 
-// Use opens the file for the time of one call.
-func (f Input) Use(fs FS, use func(*File) error) error {
-	file, err := fs.Open(f.Path)
+// Open opens the file or the object.
+func (f Input) Open(fs FS, access Access) (Reader, error) { return formOf(f.Path).open(fs, f, access) }
+
+func (fileForm) open(d FS, in Input, access Access) (Reader, error) {
+	file, err := d.Open(in.Path)
+	if err != nil {
+		return nil, err
+	}
+	if access.Random {
+		file.ReadsAreRandom()
+	}
+	return file, nil
+}
+
+// Use opens the input for the time of one call.
+func (f Input) Use(fs FS, access Access, use func(Reader) error) error {
+	reader, err := f.Open(fs, access)
 	if err == nil {
-		err = errors.Join(use(file), file.Close())
+		err = errors.Join(use(reader), reader.Close())
 	}
 	return f.explain(err)
+}
+
+// ReadWhole gives use the input as a stream.
+func (f Input) ReadWhole(fs FS, use func(io.Reader) error) error {
+	return f.Use(fs, Access{End: f.Size}, func(r Reader) error {
+		return use(io.NewSectionReader(wholeReads{r}, 0, f.Size))
+	})
+}
+
+type wholeReads struct{ Reader }
+
+func (r wholeReads) ReadAt(p []byte, offset int64) (int, error) {
+	if err := r.Reader.ReadAt(p, offset); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 // explain blames a failure on a change of the file, if there was one.
@@ -57,7 +92,7 @@ func (f Input) explain(err error) error {
 func MakeAbsolute(files []Input) error {
 	here, err := os.Getwd()
 	for i, f := range files {
-		if !filepath.IsAbs(f.Path) {
+		if IsRelative(f.Path) {
 			files[i].Path = here + string(filepath.Separator) + f.Path
 		}
 	}
@@ -67,6 +102,9 @@ func MakeAbsolute(files []Input) error {
 // Evict drops the files from the page cache.
 func Evict(fs FS, files []Input) error {
 	for _, file := range files {
+		if file.IsObject() {
+			continue
+		}
 		f, err := fs.Open(file.Path)
 		if err != nil {
 			return err
@@ -84,10 +122,11 @@ type wireInput struct {
 	Size, ModTime int64
 	Device        Device
 	Inode         uint64
+	ETag          string `json:",omitempty"`
 }
 
 func (f Input) MarshalJSON() ([]byte, error) {
-	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime, f.Device, f.inode})
+	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime, f.Device, f.inode, f.etag})
 }
 
 func (f Input) GobEncode() ([]byte, error)   { return f.MarshalJSON() }
@@ -97,6 +136,6 @@ func (f *Input) UnmarshalJSON(text []byte) error {
 	var wire wireInput
 	err := json.Unmarshal(text, &wire)
 	*f = Input{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime, Device: wire.Device}
-	f.inode, f.foreign = wire.Inode, true
+	f.inode, f.etag, f.foreign = wire.Inode, wire.ETag, true
 	return err
 }

@@ -18,9 +18,10 @@ const MaxInputs = 1_000_000
 type Input struct {
 	Path    string
 	Size    int64
-	ModTime int64  // nanoseconds since 1970
+	ModTime int64  // nanoseconds since 1970; for an object, a hash of its ETag
 	Device  Device // on the host that listed it
 	inode   uint64
+	etag    string
 	foreign bool // another process listed it, whose inode numbers may not be ours
 }
 
@@ -40,17 +41,20 @@ func TotalSize(files []Input) (total int64) {
 
 // ListInputs expands paths in the order given. A directory stands for its regular files, recursively and
 // in byte order of their paths. Links are followed. Every file must be readable and reached only once.
-func ListInputs(paths []string) (Listing, error) {
-	l := lister{seen: map[fileID]string{}}
+func (d FS) ListInputs(paths []string) (Listing, error) {
+	l := lister{fs: d, seen: map[fileID]string{}}
 	for _, path := range paths {
 		first := len(l.Files)
-		if err := l.add(path); err != nil {
+		if err := formOf(path).list(&l, path); err != nil {
 			return Listing{}, err
 		}
 		slices.SortFunc(l.Files[first:], func(a, b Input) int { return strings.Compare(a.Path, b.Path) })
 	}
 	return l.Listing, nil
 }
+
+// ListInputs is that of the zero FS.
+func ListInputs(paths []string) (Listing, error) { return FS{}.ListInputs(paths) }
 
 type fileID struct {
 	device Device
@@ -64,8 +68,31 @@ func idOf(info fs.FileInfo) fileID {
 
 type lister struct {
 	Listing
+	fs   FS
 	seen map[fileID]string
 }
+
+func (l *lister) see(id fileID, path string) error {
+	if earlier, twice := l.seen[id]; twice && earlier == path {
+		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
+	} else if twice {
+		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
+	}
+	l.seen[id] = path
+	return nil
+}
+
+func (l *lister) addFile(file Input) error {
+	if len(l.Files) == MaxInputs {
+		return fmt.Errorf("more than %d input files at %s; join some of them", MaxInputs, file.Path)
+	}
+	l.Files = append(l.Files, file)
+	return nil
+}
+
+func isHidden(name string) bool { return name[0] == '.' || name[0] == '_' }
+
+func (fileForm) list(l *lister, path string) error { return l.add(path) }
 
 func (l *lister) add(path string) error {
 	info, err := os.Stat(path)
@@ -80,26 +107,19 @@ func (l *lister) add(path string) error {
 	}
 	// Counting directories too ends loops of links.
 	id := idOf(info)
-	if earlier, twice := l.seen[id]; twice && earlier == path {
-		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
-	} else if twice {
-		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
+	if err := l.see(id, path); err != nil {
+		return err
 	}
-	l.seen[id] = path
 	if info.IsDir() {
 		return l.addDir(path)
-	}
-	if len(l.Files) == MaxInputs {
-		return fmt.Errorf("more than %d input files at %s; join some of them", MaxInputs, path)
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return unreadable(path, err)
 	}
-	l.Files = append(l.Files, Input{
+	return errors.Join(f.Close(), l.addFile(Input{
 		Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), Device: id.device, inode: id.inode,
-	})
-	return f.Close()
+	}))
 }
 
 func (l *lister) addDir(dir string) error {
@@ -109,7 +129,7 @@ func (l *lister) addDir(dir string) error {
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if name[0] == '.' || name[0] == '_' {
+		if isHidden(name) {
 			l.Skipped++
 			continue
 		}

@@ -50,7 +50,10 @@ func (d *Dirs) find(index int) (dir int, found bool) {
 
 // Find returns the path of the file with an index.
 func (d *Dirs) Find(index int) string {
-	dir, _ := d.find(index)
+	dir := 0
+	if !d.InStore() {
+		dir, _ = d.find(index)
+	}
 	return d.Path(Stamp{Index: index, Dir: dir})
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -33,6 +34,8 @@ type DraftOptions struct {
 	Staging string
 	// Lasting gives the file a fixed name in Staging, and takes up the one that an earlier process has left there.
 	Lasting bool
+	// Memory is for the parts of an object. It takes more if it must.
+	Memory int64
 }
 
 // ExistsError says that a name is taken by a file that may not be replaced.
@@ -61,6 +64,9 @@ type Draft struct {
 // NewDraft starts a file for path, or for where a link at path leads. It must be discarded in the end,
 // which does nothing once it is published.
 func (d FS) NewDraft(path string, options DraftOptions) (*Draft, error) {
+	if IsObject(path) {
+		return nil, &NotInStoreError{path}
+	}
 	draft := &Draft{options: options, name: path}
 	if err := draft.create(d); err != nil {
 		return nil, errors.Join(draft.failure(err), draft.Discard())
@@ -70,14 +76,10 @@ func (d FS) NewDraft(path string, options DraftOptions) (*Draft, error) {
 
 // WriteFile publishes data at path.
 func (d FS) WriteFile(path string, data []byte, options DraftOptions) error {
-	draft, err := d.NewDraft(path, options)
-	if err != nil {
+	return d.Publish(path, options, func(w io.Writer) error {
+		_, err := w.Write(data)
 		return err
-	}
-	if _, err = draft.Write(data); err == nil {
-		err = draft.Publish()
-	}
-	return errors.Join(err, draft.Discard())
+	})
 }
 
 // dir does not clean the path, which would be wrong for ".." after a link.

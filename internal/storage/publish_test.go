@@ -123,9 +123,9 @@ func TestFillDirClearsADeadStageAndSparesALiveOne(t *testing.T) {
 	check(t, err)
 	check(t, os.Mkdir(filepath.Join(dead.Path, "dead"), 0o777))
 	check(t, dead.lock.Close())
-	check(t, FillDir(dir, 0, func(stage string) error {
+	check(t, FS{}.FillDir(dir, 0, func(stage string) error {
 		check(t, os.WriteFile(stage+"/live", nil, 0o666))
-		err := FillDir(dir, 0, func(string) error { return nil })
+		err := FS{}.FillDir(dir, 0, func(string) error { return nil })
 		if err == nil || !strings.Contains(err.Error(), "another process") {
 			t.Errorf("a second writer got %v", err)
 		}

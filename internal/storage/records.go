@@ -15,22 +15,28 @@ const HeadSize = 4096
 const strippedSize = 99
 
 // CheckRecordFiles refuses the first file that does not hold whole records of the layout.
-func CheckRecordFiles(files []Input, layout record.Layout) error {
-	_, err := InspectRecordFiles(files, layout)
+func (d FS) CheckRecordFiles(files []Input, layout record.Layout) error {
+	_, err := d.InspectRecordFiles(files, layout)
 	return err
 }
 
 // InspectRecordFiles is CheckRecordFiles, and also returns a warning about the first file that has
 // the size of whole records but looks like something else.
-func InspectRecordFiles(files []Input, layout record.Layout) (warning string, err error) {
+func (d FS) InspectRecordFiles(files []Input, layout record.Layout) (warning string, err error) {
 	buffer := make([]byte, HeadSize)
-	for _, file := range files {
-		head := buffer[:min(file.Size, HeadSize)]
-		err := file.Use(FS{}, func(f *File) error {
-			f.ReadsAreRandom()
-			return f.ReadAt(head, 0)
-		})
-		if err != nil {
+	for i, file := range files {
+		// A request for each of a million objects would take longer than their sort.
+		if file.IsObject() && i > 0 && file.Size%int64(layout.Size) == 0 && file.Size%strippedSize != 0 {
+			continue
+		}
+		head, from := buffer[:min(file.Size, HeadSize)], FS{}
+		if file.IsObject() {
+			from = d
+		}
+		err := file.Use(from, Access{Random: true}, func(r Reader) error { return r.ReadAt(head, 0) })
+		if err != nil && file.IsObject() {
+			return "", err
+		} else if err != nil {
 			return "", unreadable(file.Path, err)
 		}
 		if err := CheckRecords(file.Path, file.Size, head, layout); err != nil {

@@ -31,7 +31,7 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 			check(t, os.WriteFile(path, []byte(c.data[:size]), 0o666))
 			listing, err := ListInputs([]string{path})
 			check(t, err)
-			return InspectRecordFiles(listing.Files, record.Gensort)
+			return FS{}.InspectRecordFiles(listing.Files, record.Gensort)
 		}
 		warning, err := inspect(6000)
 		if err != nil || (warning == "") != (c.says == "") || !strings.Contains(warning, c.says) {

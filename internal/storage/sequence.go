@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"fmt"
 	"sort"
 )
@@ -59,14 +60,15 @@ func (s *Sequence) DeviceAt(offset int64) Device {
 // SequenceReader reads a sequence for one goroutine, and keeps the last file open. It must be closed.
 type SequenceReader struct {
 	sequence *Sequence
+	fs       FS
 	random   bool
 	input    *Input
-	file     *File
+	file     Reader
 }
 
 // NewRandomReader returns a reader for small reads at scattered places.
-func (s *Sequence) NewRandomReader() *SequenceReader {
-	return &SequenceReader{sequence: s, random: true}
+func (s *Sequence) NewRandomReader(ctx context.Context) *SequenceReader {
+	return &SequenceReader{sequence: s, fs: s.fs.Until(ctx), random: true}
 }
 
 // ReadAt fills p.
@@ -83,13 +85,10 @@ func (r *SequenceReader) read(p []byte, e extent) (err error) {
 		if err := r.Close(); err != nil {
 			return err
 		}
-		if r.file, err = r.sequence.fs.Open(e.file.Path); err != nil {
+		if r.file, err = e.file.Open(r.fs, Access{Random: r.random}); err != nil {
 			return e.file.explain(err)
 		}
 		r.input = e.file
-		if r.random {
-			r.file.ReadsAreRandom()
-		}
 	}
 	return e.file.explain(r.file.ReadAt(p, e.offset))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // Shared is what a master asks of the storage that all its workers see. It need not see that itself.
@@ -24,7 +25,8 @@ type Shared interface {
 	VerifyInput(context.Context) error
 	// CheckWhole is that of Dirs.
 	CheckWhole(context.Context, SharedResult) error
-	Release(context.Context, SharedEnd) error
+	// Release returns what all the calls have asked of an object store.
+	Release(context.Context, SharedEnd) (resultfile.StoreCounters, error)
 }
 
 // SharedJob is a job on shared storage.
@@ -39,7 +41,9 @@ type SharedJob struct {
 	// Resumable keeps the unfinished files where they outlast the master. Overtakes says that a master which is only
 	// stopped still holds the output.
 	Resumable, Overtakes bool
-	StallTimeout         time.Duration
+	// Resumes says that its workers may be at work already.
+	Resumes      bool
+	StallTimeout time.Duration
 }
 
 // SharedNeed is what a job needs of its output: room for so many bytes, and perhaps the names of an earlier result.
@@ -79,26 +83,40 @@ type SharedDirs struct {
 	dirs  Dirs
 }
 
-func (s *SharedDirs) Open(_ context.Context, job SharedJob) (Listing, error) {
-	listing, err := ListInputs(job.Inputs)
+func (s *SharedDirs) Open(ctx context.Context, job SharedJob) (Listing, error) {
+	s.job = job
+	listing, err := s.until(ctx).FS.ListInputs(job.Inputs)
 	if err == nil && job.Records.Size > 0 {
-		err = CheckRecordFiles(listing.Files, job.Records)
+		err = s.until(ctx).FS.CheckRecordFiles(listing.Files, job.Records)
 	}
 	if err == nil {
 		err = CheckApart(job.Output, job.Inputs, listing.Files)
 	}
-	s.job, s.files = job, slices.Clone(listing.Files)
+	s.files = slices.Clone(listing.Files)
 	return listing, errors.Join(err, MakeAbsolute(s.files))
 }
 
-// guard does work on the output, unless that stalls.
-func (s *SharedDirs) guard(op string, work func() error) error {
-	return s.disks.Guard(s.job.StallTimeout, op, s.dirs.Paths[0], work)
+// until returns the output for requests to a store, which end when ctx does.
+func (s *SharedDirs) until(ctx context.Context) *Dirs {
+	d := s.dirs
+	d.FS = FS{Disks: &s.disks, Patience: s.job.StallTimeout}.Until(ctx)
+	return &d
+}
+
+// guard does work on the output, unless that stalls. Each request to a store has its own limit.
+func (s *SharedDirs) guard(ctx context.Context, op string, work func(*Dirs) error) error {
+	if s.dirs.InStore() {
+		return work(s.until(ctx))
+	}
+	return s.disks.Guard(s.job.StallTimeout, op, s.dirs.Paths[0], func() error { return work(&s.dirs) })
 }
 
 func (s *SharedDirs) lasting() Lasting { return Lasting{Parent: s.dirs.Paths[0], Job: s.job.ID} }
 
-func (s *SharedDirs) Claim(_ context.Context, need SharedNeed) (SharedClaim, error) {
+func (s *SharedDirs) Claim(ctx context.Context, need SharedNeed) (SharedClaim, error) {
+	if IsObject(s.job.Output) {
+		return s.claimPrefix(ctx, need)
+	}
 	var c SharedClaim
 	err := s.disks.Guard(s.job.StallTimeout, "claim", s.job.Output, func() error {
 		held, err := claim([]string{s.job.Output}, !s.job.Overtakes)
@@ -107,7 +125,10 @@ func (s *SharedDirs) Claim(_ context.Context, need SharedNeed) (SharedClaim, err
 		}
 		s.hold(held)
 		c = SharedClaim{Output: held.Paths[0], Staging: held.Scratch[0], Scratch: held.Scratch}
-		if c.Existing, err = s.checkOutput(need); err == nil && s.job.Resumable {
+		if c.Existing, err = s.checkEarlier(&s.dirs, need); err == nil {
+			err = CheckSpace(Need{Dirs: s.dirs.Paths, Bytes: need.Bytes - SizeOf(c.Existing)})
+		}
+		if err == nil && s.job.Resumable {
 			c.Staging, err = s.lasting().Path(), s.lasting().Make()
 		}
 		if err != nil {
@@ -122,6 +143,20 @@ func (s *SharedDirs) Claim(_ context.Context, need SharedNeed) (SharedClaim, err
 	return c, nil
 }
 
+// claimPrefix only checks, since a store has no locks. A commit is refused if another job's object has its key.
+func (s *SharedDirs) claimPrefix(ctx context.Context, need SharedNeed) (SharedClaim, error) {
+	s.hold(&Claim{})
+	dirs := s.until(ctx)
+	existing, err := s.checkEarlier(dirs, need)
+	if err == nil {
+		err = dirs.FS.CheckUpload(dirs.Path(Stamp{}))
+	}
+	if err != nil {
+		s.claim = nil
+	}
+	return SharedClaim{Output: s.job.Output, Existing: existing}, err
+}
+
 // TakeOver takes the place of Open and, unless adopted is nil, of Claim, in a process that follows a lost one.
 func (s *SharedDirs) TakeOver(job SharedJob, files []Input, adopted *Claim) error {
 	if s.job, s.files = job, files; adopted != nil {
@@ -132,23 +167,23 @@ func (s *SharedDirs) TakeOver(job SharedJob, files []Input, adopted *Claim) erro
 
 func (s *SharedDirs) hold(c *Claim) {
 	s.claim, s.dirs = c, Dirs{FS: FS{Fault: s.Fault}, Naming: s.job.Naming, Sync: s.job.Sync, Paths: c.Paths}
-}
-
-func (s *SharedDirs) checkOutput(need SharedNeed) ([]Stamp, error) {
-	existing, err := s.dirs.Replaceable(s.files)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(existing) > 0 && !need.Replace:
-		return nil, s.dirs.Refusal(existing[0])
+	if IsObject(s.job.Output) {
+		s.dirs.Paths = []string{s.job.Output}
 	}
-	return existing, CheckSpace(Need{Dirs: s.dirs.Paths, Bytes: need.Bytes - SizeOf(existing)})
 }
 
-func (s *SharedDirs) Existing(context.Context) ([]Stamp, error) {
+func (s *SharedDirs) checkEarlier(dirs *Dirs, need SharedNeed) ([]Stamp, error) {
+	existing, err := dirs.Replaceable(s.files)
+	if err == nil && len(existing) > 0 && !need.Replace {
+		return nil, dirs.Refusal(existing[0])
+	}
+	return existing, err
+}
+
+func (s *SharedDirs) Existing(ctx context.Context) ([]Stamp, error) {
 	var existing []Stamp
-	err := s.guard("list", func() (err error) {
-		existing, err = s.dirs.Existing()
+	err := s.guard(ctx, "list", func(dirs *Dirs) (err error) {
+		existing, err = dirs.Existing()
 		return err
 	})
 	if err != nil {
@@ -157,13 +192,17 @@ func (s *SharedDirs) Existing(context.Context) ([]Stamp, error) {
 	return existing, nil
 }
 
-func (s *SharedDirs) Clear(_ context.Context, files []Stamp) error {
-	return s.guard("remove files in", func() error {
-		s.lasting().RemoveOthers()
-		if err := s.dirs.Remove(files); err != nil || !s.job.Resumable {
+func (s *SharedDirs) Clear(ctx context.Context, files []Stamp) error {
+	return s.guard(ctx, "remove files in", func(dirs *Dirs) (err error) {
+		if !dirs.InStore() {
+			s.lasting().RemoveOthers()
+		} else if !s.job.Resumes {
+			err = dirs.abortUploads()
+		}
+		if err := errors.Join(err, dirs.Remove(files)); err != nil || !s.job.Resumable {
 			return err
 		}
-		return errors.Join(s.claim.Sync(s.dirs.FS), s.dirs.SyncNames())
+		return errors.Join(s.claim.Sync(dirs.FS), dirs.SyncNames())
 	})
 }
 
@@ -174,29 +213,59 @@ const statsAtOnce = 32
 // that were listed here need not be theirs.
 func (s *SharedDirs) VerifyInput(ctx context.Context) error {
 	fs := FS{Disks: &s.disks}
-	return s.disks.UnlessStalled(StallWatch{Timeout: s.job.StallTimeout}, func() error {
+	err := s.disks.UnlessStalled(StallWatch{Timeout: s.job.StallTimeout}, func() error {
 		return parallel.Each(ctx, statsAtOnce, len(s.files), func(_, i int) error { return fs.Verify(s.files[i]) })
 	})
+	if err != nil {
+		return err
+	}
+	return s.until(ctx).FS.verifyObjects(s.job.Inputs, s.files)
 }
 
-func (s *SharedDirs) CheckWhole(_ context.Context, r SharedResult) error {
-	return s.guard("list", func() error { return s.dirs.CheckWhole(r.Granted, r.Count) })
+// verifyObjects lists the inputs again, which takes a request for a thousand objects.
+func (d FS) verifyObjects(inputs []string, listed []Input) error {
+	now, err := d.ListInputs(slices.DeleteFunc(slices.Clone(inputs), func(path string) bool { return !IsObject(path) }))
+	if err != nil {
+		return err
+	}
+	versions := map[string]int64{}
+	for _, object := range now.Files {
+		versions[object.Path] = object.ModTime
+	}
+	for _, was := range listed {
+		if was.IsObject() && versions[was.Path] != was.ModTime {
+			return &ChangedError{was.Path}
+		}
+	}
+	return nil
 }
 
-// Release does nothing if there is no claim.
-func (s *SharedDirs) Release(_ context.Context, end SharedEnd) error {
+func (s *SharedDirs) CheckWhole(ctx context.Context, r SharedResult) error {
+	return s.guard(ctx, "list", func(dirs *Dirs) error { return dirs.CheckWhole(r.Granted, r.Count) })
+}
+
+// Release does nothing if there is no claim. It goes on after ctx has ended, as long as the storage answers.
+func (s *SharedDirs) Release(ctx context.Context, end SharedEnd) (resultfile.StoreCounters, error) {
 	c := s.claim
 	if s.claim = nil; c == nil {
-		return nil
+		return s.disks.Store(), nil
 	}
-	return s.guard("clean up", func() error {
+	if ctx.Err() != nil && s.dirs.InStore() {
+		s.job.StallTimeout = min(s.job.StallTimeout, abortPatience)
+	}
+	err := s.guard(context.WithoutCancel(ctx), "clean up", func(dirs *Dirs) error {
 		err := c.RemoveScratch()
-		if !end.Resumable {
+		switch {
+		case end.Resumable:
+		case dirs.InStore():
+			err = dirs.abortUploads()
+		default:
 			err = errors.Join(err, s.lasting().Remove())
 		}
 		if !end.Resumable && !end.Succeeded {
-			err = errors.Join(err, s.dirs.Remove(end.Granted))
+			err = errors.Join(err, dirs.Remove(end.Granted))
 		}
 		return errors.Join(err, c.Release(end.Succeeded))
 	})
+	return s.disks.Store(), err
 }

@@ -30,7 +30,7 @@ func TestACallStallsOnlyOnceItsDiskHasStoppedMoving(t *testing.T) {
 		if err := os.WriteFile(path, []byte{1}, 0o666); err != nil {
 			return err
 		}
-		return Input{Path: path}.Use(files, func(f *File) error { return f.ReadAt(make([]byte, 1), 0) })
+		return Input{Path: path}.Use(files, Access{}, func(f Reader) error { return f.ReadAt(make([]byte, 1), 0) })
 	}
 	var lastMoved atomic.Pointer[time.Time]
 	go func() {

@@ -10,9 +10,8 @@ import (
 	"strings"
 )
 
-// FillDir fills a new or empty directory with about size bytes of files, all or none.
-// write puts them in the hidden directory that it is given.
-func FillDir(dir string, size int64, write func(stage string) error) (err error) {
+// fillDir has the files wait in a hidden directory.
+func (fileForm) fillDir(_ FS, dir string, size int64, write func(stage string) error) (err error) {
 	claim, err := ClaimShared([]string{dir})
 	if err != nil {
 		return err

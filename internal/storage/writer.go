@@ -3,8 +3,8 @@ package storage
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
+	"slices"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
@@ -29,43 +29,66 @@ type WriterOptions struct {
 	Step int
 	// Behind starts writing back at once, so that a later Sync has little left to wait for.
 	Behind bool
+	// Memory is for the parts of an object.
+	Memory int64
 	Meter  *meter.Meter
 }
 
-// Writer writes consecutive bytes of a file in large pieces that end at aligned offsets. On a cold
-// file it fills one buffer while the other is being written. It counts its bytes as the task's progress.
+// Writer writes consecutive bytes in large pieces that end at aligned offsets. For a cold file or an object it fills
+// one buffer while the others are being written. It counts its bytes as the task's progress.
 type Writer struct {
 	WriterOptions
-	ctx  context.Context
-	file *File
-	step int
+	ctx    context.Context
+	cancel context.CancelFunc
+	put    putFunc
+	step   int
 
 	memory     []byte
 	buffer     []byte // buffer[i] belongs at base+i
-	other      []byte
 	base       int64
 	start, end int
-	writing    chan error
-	isWriting  bool
-	behind     writeBehind
+	// The other buffers are free, or being written and then come back by written.
+	free    [][]byte
+	writing int
+	written chan writtenBuffer
+}
+
+type putFunc func(ctx context.Context, piece []byte, offset int64) error
+
+type writtenBuffer struct {
+	buffer []byte
+	err    error
 }
 
 // WriterMemory returns the most that a Writer with these options touches.
 func WriterMemory(step, unit int) int64 { return 2 * int64(step+AlignUp(unit)) }
 
-// NewWriter returns a writer that must be closed. It does not close the file.
 func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, error) {
-	w := &Writer{WriterOptions: options, ctx: ctx, file: f, step: warmWrite}
-	w.behind = writeBehind{file: f, first: w.Offset, sent: w.Offset}
+	step, buffers := warmWrite, 1
 	if f.fs.Cold {
-		w.step, w.writing = cmp.Or(w.Step, MaxWriteStep), make(chan error, 1)
+		step, buffers = cmp.Or(options.Step, MaxWriteStep), 2
 	}
-	size := w.step + AlignUp(w.Unit)
-	var err error
-	if w.memory, err = mem.Alloc(2 * size); err != nil {
+	behind := writeBehind{file: f, first: options.Offset, sent: options.Offset}
+	return newWriter(ctx, options, step, buffers, func(_ context.Context, piece []byte, offset int64) error {
+		if err := f.WriteAt(piece, offset); err != nil || !options.Behind || buffers > 1 {
+			return err
+		}
+		return behind.reach(offset + int64(len(piece)))
+	})
+}
+
+// newWriter returns one that waits for each write if it has one buffer.
+func newWriter(ctx context.Context, options WriterOptions, step, buffers int, put putFunc) (*Writer, error) {
+	size := step + AlignUp(options.Unit)
+	memory, err := mem.Alloc(buffers * size)
+	if err != nil {
 		return nil, err
 	}
-	w.buffer, w.other = w.memory[:size], w.memory[size:]
+	w := &Writer{WriterOptions: options, put: put, step: step, memory: memory, buffer: memory[:size]}
+	w.ctx, w.cancel = context.WithCancel(ctx)
+	if buffers > 1 {
+		w.free, w.written = slices.Collect(slices.Chunk(memory[size:], size)), make(chan writtenBuffer, buffers)
+	}
 	w.start = int(w.Offset % int64(w.step))
 	w.base, w.end = w.Offset-int64(w.start), w.start
 	return w, nil
@@ -104,32 +127,29 @@ func (w *Writer) advance(n int) error {
 }
 
 func (w *Writer) writeUpTo(cut int) error {
-	if err := w.await(); err != nil {
-		return err
+	// Taking what is done first reuses buffers, so that a fast disk or link leaves the rest untouched.
+	for w.writing > 0 && (len(w.free) == 0 || len(w.written) > 0) {
+		if err := w.awaitOne(); err != nil {
+			return err
+		}
 	}
 	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
-	piece, offset, rest := w.buffer[w.start:cut], w.base+int64(w.start), w.buffer[cut:w.end]
+	full := w.buffer
+	piece, offset, rest := full[w.start:cut], w.base+int64(w.start), full[cut:w.end]
 	var err error
-	if w.writing != nil {
-		w.isWriting = true
-		go func() { w.writing <- w.file.WriteAt(piece, offset) }()
-		w.buffer, w.other = w.other, w.buffer
+	if w.written != nil {
+		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()
+		last := len(w.free) - 1
+		w.buffer, w.free, w.writing = w.free[last], w.free[:last], w.writing+1
 	} else {
-		err = w.Meter.WriteWait.Time(1, func() error { return w.writeWarm(piece, offset) })
+		err = w.Meter.WriteWait.Time(1, func() error { return w.put(w.ctx, piece, offset) })
 	}
 	w.Meter.WriteBytes.Add(int64(len(piece)))
 	w.Meter.Done.Add(int64(len(piece)))
 	w.base, w.start, w.end = w.base+int64(cut), 0, copy(w.buffer, rest)
 	return err
-}
-
-func (w *Writer) writeWarm(piece []byte, offset int64) error {
-	if err := w.file.WriteAt(piece, offset); err != nil || !w.Behind {
-		return err
-	}
-	return w.behind.reach(offset + int64(len(piece)))
 }
 
 // writeBehind sends what has been written from an offset on to the device, and keeps the writer from running ahead.
@@ -150,16 +170,28 @@ func (b *writeBehind) reach(to int64) error {
 	return b.file.WriteBack(from-behindWindow, to-from, true)
 }
 
-func (w *Writer) await() error {
-	if !w.isWriting {
-		return nil
-	}
-	w.isWriting = false
-	return w.Meter.WriteWait.Time(1, func() error { return <-w.writing })
+func (w *Writer) awaitOne() error {
+	return w.Meter.WriteWait.Time(1, func() error {
+		done := <-w.written
+		w.free, w.writing = append(w.free, done.buffer), w.writing-1
+		return done.err
+	})
 }
 
 // Flush writes all that is left. Nothing may be written after it.
-func (w *Writer) Flush() error { return errors.Join(w.writeUpTo(w.end), w.await()) }
+func (w *Writer) Flush() error {
+	err := w.writeUpTo(w.end)
+	for w.writing > 0 && err == nil {
+		err = w.awaitOne()
+	}
+	return err
+}
 
 // Close frees the buffers, with anything in them that was not flushed.
-func (w *Writer) Close() error { return errors.Join(w.await(), mem.Free(w.memory)) }
+func (w *Writer) Close() error {
+	w.cancel()
+	for w.writing > 0 {
+		_ = w.awaitOne() // without a flush, nobody counts on it
+	}
+	return mem.Free(w.memory)
+}

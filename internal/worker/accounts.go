@@ -50,6 +50,7 @@ func (a *accounts) read(s *protocol.Status, disks *storage.Disks) {
 	c.Seconds, c.CPUSeconds, c.StoppedSeconds = time.Since(a.born).Seconds(), now.CPUSeconds, a.stopped.Seconds()
 	c.BusySeconds, c.Joules = a.kernel.BusySeconds(), a.kernel.Joules()
 	c.LinkIn, c.LinkOut = a.kernel.Link(a.interfaces)
+	c.Store = disks.Store()
 	for i, use := range disks.Use() {
 		counts, counted := a.kernel.Disk(uint64(use.Device))
 		counts.Add(use.DiskCounters, 1)

@@ -21,7 +21,7 @@ import (
 type attempt struct {
 	job.Task
 	keep    sched.Keep
-	output  *storage.Pending // nil unless the runner has made one
+	output  storage.Pending // nil unless the runner has made one
 	cancel  context.CancelFunc
 	granted chan *protocol.Grant
 }
@@ -34,13 +34,11 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 		},
 		keep: l.stage.Keep, granted: make(chan *protocol.Grant, 1),
 	}
-	a.CreateOutput = func(size int64) (_ *storage.File, err error) {
-		if a.output, err = l.site.Outputs.Create(s.Index, size, s.Mode); err != nil {
-			return nil, err
-		}
-		return a.output.File, nil
-	}
 	ctx, a.cancel = context.WithCancel(ctx)
+	a.CreateOutput = func(size int64) (_ storage.Output, err error) {
+		a.output, err = l.site.Outputs.Create(ctx, s.Index, size, s.Mode)
+		return a.output, err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.attempts[s.Attempt], l.held[s.Attempt] = a, &work{task: a.ID, keep: a.keep, started: time.Now()}
@@ -146,7 +144,7 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 }
 
 // finishOutput syncs and closes an attempt's file, and describes it in the attempt's report.
-func (l *life) finishOutput(output *storage.Pending, d *protocol.Done) error {
+func (l *life) finishOutput(output storage.Pending, d *protocol.Done) error {
 	var waited meter.Timer
 	started := time.Now()
 	if err := waited.Time(1, output.Finish); err != nil {

@@ -67,7 +67,7 @@ func (l *life) findKind() (kind job.Kind, err error) {
 
 func (l *life) openSite(kind job.Kind) error {
 	welcome := l.welcome
-	fs := storage.FS{Cold: welcome.Cold, Disks: l.Disks, Fault: l.Fault, OnRead: l.OnRead}
+	fs := storage.FS{Cold: welcome.Cold, Disks: l.Disks, Fault: l.Fault, OnRead: l.OnRead, Patience: l.StallTimeout}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	l.site = job.Site{
 		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked, RunsOnDisk: l.RunsOnDisk},
@@ -112,8 +112,13 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 	l.site.Shared, l.site.Files = true, shared.Files
 	l.site.Outputs.Paths, l.site.Outputs.Staging = []string{string(shared.Output)}, []string{string(shared.Staging)}
 	l.watchDirs()
-	paths := []string{string(shared.Staging)}
-	if len(shared.Files) > 0 {
+	var paths []string
+	if !l.site.Outputs.InStore() {
+		paths = append(paths, string(shared.Staging))
+	} else if err := l.site.FS.CheckUpload(l.site.Outputs.Find(0)); err != nil { // its credentials are its own
+		return err
+	}
+	if len(shared.Files) > 0 && !shared.Files[0].IsObject() {
 		paths = append(paths, shared.Files[0].Path)
 	}
 	for _, path := range paths {

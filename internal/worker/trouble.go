@@ -61,10 +61,11 @@ func (l *life) watchDisks(ctx context.Context) {
 // watchDirs gives the watch the directories that a task may wait for.
 func (l *life) watchDirs() {
 	written := slices.Concat(l.site.Outputs.InUse(), l.runDirs())
+	written = slices.DeleteFunc(written, storage.IsObject)
 	var inputs []string
 	seen := map[storage.Device]bool{}
 	for _, f := range l.site.Files {
-		if !seen[f.Device] && len(seen) < storage.MaxDevices {
+		if !f.IsObject() && !seen[f.Device] && len(seen) < storage.MaxDevices {
 			seen[f.Device], inputs = true, append(inputs, filepath.Dir(f.Path))
 		}
 	}

@@ -73,7 +73,8 @@ func TestPackagesInstallAndRun(t *testing.T) {
 		p.wantExit(0)
 		wantText(t, p.stdout.String(), strings.TrimSpace(string(commit)), "valid", "kube-volume", "node[01-40]",
 			"bash completion", "fish completion", "#compdef dsort")
-		must(t, h.Script(c.remove+`; [ ! -e /usr/bin/dsort ]; [ ! -L /usr/bin/gensort ]; grep -qx own /usr/bin/valsort`))
+		must(t, h.Script(c.remove+`
+			[ ! -e /usr/bin/dsort ]; [ ! -L /usr/bin/gensort ]; grep -qx own /usr/bin/valsort`))
 	}
 }
 

@@ -17,7 +17,7 @@ const (
 // layers lists the product's packages from the top down. A package imports only those of lower layers.
 var layers = [][]string{
 	{"cmd/dsort", "examples/anagrams"},
-	{"bench", "mapreduce", "extsort", "internal/report/html"},
+	{"bench", "mapreduce", "extsort", "s3", "internal/report/html"},
 	{"internal/cli"},
 	{"internal/report"},
 	{"internal/analysis"},
@@ -100,6 +100,13 @@ func TestImportsPointDown(t *testing.T) {
 				t.Errorf("%s imports %s, which is in no layer below it", name, other)
 			}
 		}
+	}
+}
+
+func TestOnlyPackageS3LinksItsClient(t *testing.T) {
+	libraries := []string{"./bench", "./extsort", "./gensort", "./mapreduce", "./netshuffle", "./sampler"}
+	if strings.Contains(goTool(t, append([]string{"list", "-deps"}, libraries...)...), "github.com/aws/") {
+		t.Error("a library links the AWS SDK")
 	}
 }
 

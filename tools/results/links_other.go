@@ -7,4 +7,7 @@ import "errors"
 func measureBound(*lab, *sheet) error { return errors.ErrUnsupported }
 func measureLinks(*lab, *sheet) error { return errors.ErrUnsupported }
 
-var measureNetworks, measureVerdict, measureForecast, measureResume = measureLinks, measureBound, measureBound, measureBound
+var (
+	measureNetworks, measureStore                  = measureLinks, measureLinks
+	measureVerdict, measureForecast, measureResume = measureBound, measureBound, measureBound
+)

@@ -50,6 +50,7 @@ var sections = []section{
 	{"compression", "Compression", 5 * gb, measureCompression},
 	{"links", "Shaped links", 2 * gb, measureLinks},
 	{"networks", "Two networks", 1 * gb, measureNetworks},
+	{"store", "Object storage", 45 * gb, measureStore},
 	{"recovery", "Recovery", 3 * gb, measureRecovery},
 	{"resume", "A master that comes back", 4 * gb, measureResume},
 	{"soak", "Random faults", 0, measureSoak},

@@ -15,7 +15,8 @@ func measureResume(l *lab, s *sheet) error {
 	}
 	s.intro = "What `--state` costs, and what a master's death does. The cluster is a rig as for " +
 		"[the bound](#against-the-hardwares-bound), with cold, synced\njobs on QUIC. Its master gets SIGKILL " +
-		"at a share of the undisturbed job's time, and is started again at once. Times are from\nthe first " +
+		"at a share of the undisturbed job's time, and is started again at once; its journal is on one of the " +
+		"job's disks. Times are from\nthe first " +
 		"launch to the last exit. The sort in one process is warm and synced, on this machine's own disk, " +
 		"where a sync\nweighs most. The master at scale follows another when nine tenths of a simulated 100 TB " +
 		"on 512 workers are committed."
@@ -57,6 +58,9 @@ func resumeOnRig(r rig, s *sheet) error {
 	kept.flags += " --state d0/state"
 	calm := r.enter(plain.contestant("undisturbed"), 0).contestant
 	field := []*contestant{calm, r.enter(kept.contestant("`--state` on one of its disks"), 0).contestant}
+	apart := plain
+	apart.flags += " --state tmp/state"
+	elsewhere := r.enter(apart.contestant("`--state` on another disk"), 0).contestant
 	percents := []int{25, 50, 75}
 	for _, percent := range percents {
 		killed := kept
@@ -65,8 +69,9 @@ func resumeOnRig(r rig, s *sheet) error {
 		}
 		field = append(field, r.enter(killed.contestant(fmt.Sprintf("master killed at %d%%", percent)), 0).contestant)
 	}
-	err = r.race(s, field...)
-	s.atMost("Time with a journal against without, on the rig", field[1].over(calm), 1.01, " x")
+	err = r.race(s, append(field, elsewhere)...)
+	s.atMost("Time with a journal on another disk, on the rig", elsewhere.over(calm), 1.01, " x")
+	s.atMost("Time with a journal on one of the job's disks", field[1].over(calm), 1.01, " x")
 	for i, c := range field[2:] {
 		s.atMost(fmt.Sprintf("Time with the master killed at %d%%", percents[i]), c.over(calm), 1.1, " x")
 		if slices.ContainsFunc(c.runs, func(r run) bool { return len(r.trial.Faults) == 0 }) {

@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const (
+	// A round moves at least firstRound for each worker and at most largestRound, in objects of up to largestObject.
+	firstRound, largestRound, largestObject = 2 << 20, 64 << 30, 16 << 20
+	// A worker has as many requests under way as it would to read a chunk.
+	leastConnections, mostConnections, connectionsPerThread = 16, 256, 4
+	// storeRound times the effort's longest round leaves a round trip little weight.
+	storeRound = 2
+)
+
+// storeRequest is one round of a worker's. Only whole requests count, since a socket's buffer would pass for speed.
+type storeRequest struct {
+	Prefix string // of the worker and the round
+	Bytes  int64
+	Budget mem.Budget
+}
+
+// plan returns how many requests are under way at once, and the objects' number and size.
+func (r storeRequest) plan() (connections, objects, size int) {
+	connections = min(max(connectionsPerThread*r.Budget.UsableThreads(), leastConnections), mostConnections)
+	each := (r.Bytes-1)/int64(connections*largestObject) + 1
+	objects = connections * int(each)
+	return connections, objects, int(r.Bytes) / objects
+}
+
+// probeStore has all workers write more each round, until that takes long enough, and then read the last back.
+func (g *group) probeStore(ctx context.Context, e effort) error {
+	// The last transport's flood would take the link.
+	if err := g.clear(ctx, nil); err != nil {
+		return err
+	}
+	long := (storeRound * e.longest).Seconds()
+	for round, bytes := 0, int64(firstRound); ; round++ {
+		request := func(w *launch.Worker) storeRequest {
+			return storeRequest{g.inStore(fmt.Sprintf("%s/%d/%d/", probeName, w.InJob.Index, round)), bytes, w.Budget}
+		}
+		puts, err := ask(ctx, g, putMethod, request)
+		if err != nil {
+			return err
+		}
+		// The first round opens connections, and may wake the store.
+		if seconds := float64(bytes) / slices.Min(puts); round == 0 || seconds < long && bytes < largestRound {
+			const margin, mostGrowth = 1.3, 8
+			bytes = min(int64(float64(bytes)*min(max(margin*long/seconds, 1), mostGrowth)), largestRound)
+			continue
+		}
+		gets, err := ask(ctx, g, getMethod, request)
+		for i := 0; i < len(g.limits) && err == nil; i++ {
+			g.limits[i].StorePut, g.limits[i].StoreGet = puts[i], gets[i]
+		}
+		return err
+	}
+}
+
+// put returns the bytes per second at which it has written a round's objects.
+func (a *agent) put(ctx context.Context, r storeRequest) (float64, error) {
+	a.noteWriting(r.Prefix)
+	connections, objects, size := r.plan()
+	data, err := mem.Alloc(size)
+	if err != nil {
+		return 0, err
+	}
+	fillRandom(data)
+	start := time.Now()
+	err = parallel.Each(ctx, connections, objects, func(_, i int) error {
+		return a.store(ctx).PutObject(fmt.Sprint(r.Prefix, i), data)
+	})
+	return float64(objects*size) / time.Since(start).Seconds(), errors.Join(err, mem.Free(data))
+}
+
+// get returns those at which it has read them.
+func (a *agent) get(ctx context.Context, r storeRequest) (float64, error) {
+	listing, err := a.store(ctx).ListInputs([]string{r.Prefix})
+	if err != nil {
+		return 0, err
+	}
+	connections, _, _ := r.plan()
+	start := time.Now()
+	err = parallel.Each(ctx, connections, len(listing.Files), func(_, i int) error {
+		return listing.Files[i].ReadWhole(a.store(ctx), func(object io.Reader) error {
+			// Discard by itself would read a few kilobytes at a time.
+			_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, object, make([]byte, blockSize))
+			return err
+		})
+	})
+	return float64(storage.TotalSize(listing.Files)) / time.Since(start).Seconds(), err
+}

@@ -1,0 +1,135 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+)
+
+func (fileForm) isDirectory(_ FS, path string) (bool, error) {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir(), nil
+}
+
+func (fileForm) existing(d *Dirs, dir int) (stamps []Stamp, _ error) {
+	entries, err := os.ReadDir(d.Paths[dir])
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		index, ours := d.Naming.index(entry.Name())
+		if !ours {
+			continue
+		}
+		info, err := entry.Info()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // a worker that shares the directory has removed it
+		}
+		if err != nil {
+			return nil, err
+		}
+		if info.IsDir() {
+			return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away",
+				filepath.Join(d.Paths[dir], entry.Name()))
+		}
+		stamps = append(stamps, stampOf(index, dir, info))
+	}
+	return stamps, nil
+}
+
+func (fileForm) stamp(d *Dirs, index, dir int) (Stamp, error) {
+	info, err := os.Lstat(d.Path(Stamp{Index: index, Dir: dir}))
+	if err != nil {
+		return Stamp{}, err
+	}
+	return stampOf(index, dir, info), nil
+}
+
+func (fileForm) remove(d FS, path string) error { return d.Remove(path) }
+
+func (fileForm) publish(d FS, path string, options DraftOptions, write func(io.Writer) error) error {
+	draft, err := d.NewDraft(path, options)
+	if err != nil {
+		return err
+	}
+	if err = write(draft); err == nil {
+		err = draft.Publish()
+	}
+	return errors.Join(err, draft.Discard())
+}
+
+type pendingFile struct {
+	*Draft
+	dirs       *Dirs
+	index, dir int
+	written    func()
+}
+
+func (fileForm) create(d *Dirs, index int, size int64, mode fs.FileMode) (Pending, error) {
+	dir, written := d.place(index, size)
+	// What has the name is judged at the commit, since it may be the file of another attempt.
+	options := DraftOptions{Replace: true, Sync: d.Sync, Mode: mode.Perm(), Staging: d.Staging[dir]}
+	draft, err := d.FS.NewDraft(d.Path(Stamp{Index: index, Dir: dir}), options)
+	if err != nil {
+		written()
+		return nil, err
+	}
+	p := &pendingFile{Draft: draft, dirs: d, index: index, dir: dir, written: sync.OnceFunc(written)}
+	if err := p.Reserve(0, size); err != nil {
+		return nil, errors.Join(err, p.Discard())
+	}
+	return p, nil
+}
+
+// Finish is the draft's, and frees its disk for the next file.
+func (p *pendingFile) Finish() error {
+	defer p.written()
+	return p.Draft.Finish()
+}
+
+// Discard is the draft's, likewise.
+func (p *pendingFile) Discard() error {
+	defer p.written()
+	return p.Draft.Discard()
+}
+
+func (p *pendingFile) Dir() string { return p.dirs.Paths[p.dir] }
+
+func (p *pendingFile) Stamp() (Stamp, error) {
+	info, err := p.Stat()
+	if err != nil {
+		return Stamp{}, err
+	}
+	return stampOf(p.index, p.dir, info), nil
+}
+
+func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
+	finished, err := p.Stamp()
+	if err != nil {
+		return Stamp{}, err
+	}
+	p.options.Replace = false
+	err = p.Publish()
+	if errors.Is(err, fs.ErrExist) {
+		found, statErr := p.dirs.stamp(p.index, p.dir)
+		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
+			return Stamp{}, appearedError(p.name)
+		}
+		p.options.Replace = true
+		err = p.Publish()
+	}
+	if err != nil {
+		return Stamp{}, err
+	}
+	// Where a rename is a copy, as on some object stores, it changes all of the stamp but the size.
+	committed, err := p.dirs.stamp(p.index, p.dir)
+	if err == nil && committed.Size != finished.Size {
+		return Stamp{}, harmedError(p.name)
+	}
+	return committed, err
+}

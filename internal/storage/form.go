@@ -1,0 +1,112 @@
+package storage
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"strings"
+)
+
+// form is one of the two places for inputs and outputs: a file system, or an object store. A path tells which.
+// Runs, journals and result files are always files.
+type form interface {
+	// list adds what an input's path stands for.
+	list(l *lister, path string) error
+	open(d FS, in Input, access Access) (Reader, error)
+	isDirectory(d FS, path string) (bool, error)
+
+	// existing returns what has the job's names in one of its directories.
+	existing(d *Dirs, dir int) ([]Stamp, error)
+	// stamp fails with fs.ErrNotExist if nothing has the name.
+	stamp(d *Dirs, index, dir int) (Stamp, error)
+	create(d *Dirs, index int, size int64, mode fs.FileMode) (Pending, error)
+	remove(d FS, path string) error
+
+	publish(d FS, path string, options DraftOptions, write func(io.Writer) error) error
+	fillDir(d FS, dir string, size int64, write func(stage string) error) error
+}
+
+type (
+	fileForm   struct{}
+	objectForm struct{}
+)
+
+func formOf(path string) form {
+	if IsObject(path) {
+		return objectForm{}
+	}
+	return fileForm{}
+}
+
+// Reader is an open input. Reads may run concurrently, and fill their buffers.
+type Reader interface {
+	ReadAt(p []byte, offset int64) error
+	io.Closer
+}
+
+// Access says how an input will be read.
+type Access struct {
+	// Random says that reads are small and scattered.
+	Random bool
+	// The bytes from Start up to End will be read in order, so an object takes one request for them all.
+	Start, End int64
+}
+
+// Output is a file or an object that is being made.
+type Output interface {
+	// NewWriter returns a writer that must be closed. That leaves the output open.
+	NewWriter(context.Context, WriterOptions) (*Writer, error)
+}
+
+// Pending is an output of a job that does not have its name yet.
+type Pending interface {
+	Output
+	// Finish comes after the last write. It is the slow half of Commit.
+	Finish() error
+	// Stamp describes it once it is finished.
+	Stamp() (Stamp, error)
+	// Commit gives it its name. It replaces only the output of an earlier attempt of this job, and otherwise fails
+	// with fs.ErrExist.
+	Commit(earlier []Stamp) (Stamp, error)
+	// Discard must come in the end. It does nothing once it is committed.
+	Discard() error
+	// Dir returns the directory in which it gets its name.
+	Dir() string
+}
+
+// Until returns an FS whose requests to a store end when ctx does. Calls to a file system cannot be ended.
+func (d FS) Until(ctx context.Context) FS {
+	d.ctx = ctx
+	return d
+}
+
+// IsDirectory reports whether an output's path stands for a directory: it is one, or ends in a slash.
+func (d FS) IsDirectory(path string) (bool, error) {
+	if strings.HasSuffix(path, "/") {
+		return true, nil
+	}
+	return formOf(path).isDirectory(d, path)
+}
+
+// Publish gives what write writes a name, once it is whole.
+func (d FS) Publish(path string, options DraftOptions, write func(io.Writer) error) error {
+	return formOf(path).publish(d, path, options, write)
+}
+
+// FillDir fills a new or empty directory with about size bytes of files, all or none. write puts them in the directory
+// that it is given.
+func (d FS) FillDir(dir string, size int64, write func(stage string) error) error {
+	return formOf(dir).fillDir(d, dir, size, write)
+}
+
+// Join returns the path of a name in a directory.
+func Join(dir, name string) string {
+	if IsObject(dir) {
+		return strings.TrimSuffix(dir, "/") + "/" + name
+	}
+	return filepath.Join(dir, name)
+}
+
+// IsRelative reports whether a path depends on the working directory.
+func IsRelative(path string) bool { return !IsObject(path) && !filepath.IsAbs(path) }

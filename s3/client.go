@@ -1,0 +1,170 @@
+package s3
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// tagName is the user metadata that holds a storage.Tag.
+const tagName = "dsort-tag"
+
+// client is the storage.ObjectClient.
+type client struct{ sdk *sdk.Client }
+
+func (c *client) List(ctx context.Context, prefix storage.Object, token string) ([]storage.ObjectInfo, string, error) {
+	out, err := c.sdk.ListObjectsV2(ctx,
+		&sdk.ListObjectsV2Input{Bucket: &prefix.Bucket, Prefix: &prefix.Key, ContinuationToken: unlessEmpty(token)})
+	if err != nil {
+		return nil, "", explain(err)
+	}
+	page := make([]storage.ObjectInfo, len(out.Contents))
+	for i, o := range out.Contents {
+		page[i] = storage.ObjectInfo{Key: aws.ToString(o.Key), ETag: bare(o.ETag), Size: aws.ToInt64(o.Size)}
+	}
+	if !aws.ToBool(out.IsTruncated) {
+		return page, "", nil
+	}
+	if next := aws.ToString(out.NextContinuationToken); next != "" && next != token {
+		return page, next, nil
+	}
+	return nil, "", errors.New("the store cuts its listing short, and does not say how it goes on")
+}
+
+func (c *client) Head(ctx context.Context, o storage.Object) (storage.ObjectInfo, error) {
+	out, err := c.sdk.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &o.Bucket, Key: &o.Key})
+	if err != nil {
+		return storage.ObjectInfo{}, explain(err)
+	}
+	tag, _ := strconv.ParseInt(out.Metadata[tagName], 16, 64) // another program's object has none
+	size := aws.ToInt64(out.ContentLength)
+	return storage.ObjectInfo{Key: o.Key, ETag: bare(out.ETag), Size: size, Tag: storage.Tag(tag)}, nil
+}
+
+func (c *client) Get(ctx context.Context, o storage.Object, etag string, offset, length int64) (io.ReadCloser, error) {
+	span := fmt.Sprintf("%d-%d", offset, offset+length-1)
+	out, err := c.sdk.GetObject(ctx,
+		&sdk.GetObjectInput{Bucket: &o.Bucket, Key: &o.Key, Range: new("bytes=" + span),
+			IfMatch: new(`"` + etag + `"`)})
+	// A store or a proxy may ignore either header.
+	switch {
+	case err != nil:
+		return nil, explain(err)
+	case out.ETag != nil && bare(out.ETag) != etag:
+		err = storage.ErrCondition
+	case !strings.HasPrefix(aws.ToString(out.ContentRange), "bytes "+span+"/") &&
+		(offset > 0 || out.ContentRange != nil):
+		err = fmt.Errorf("the store was asked for bytes %s, and sent %q", span, aws.ToString(out.ContentRange))
+	default:
+		return out.Body, nil
+	}
+	return nil, errors.Join(err, out.Body.Close())
+}
+
+func (c *client) Put(ctx context.Context, o storage.Object, tag storage.Tag, body storage.Body, exclusive bool) error {
+	_, err := c.sdk.PutObject(ctx, &sdk.PutObjectInput{
+		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), IfNoneMatch: anyIf(exclusive),
+		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
+	}, unsignedBody)
+	return explain(err)
+}
+
+func (c *client) Delete(ctx context.Context, o storage.Object) error {
+	_, err := c.sdk.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key})
+	return explain(err)
+}
+
+func (c *client) Begin(ctx context.Context, o storage.Object, tag storage.Tag) (storage.UploadID, error) {
+	out, err := c.sdk.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
+		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32c,
+	})
+	if err != nil {
+		return storage.UploadID{}, explain(err)
+	}
+	return storage.UploadID{Object: o, ID: aws.ToString(out.UploadId)}, nil
+}
+
+func (c *client) PutPart(ctx context.Context, id storage.UploadID, number int, body storage.Body) (string, error) {
+	out, err := c.sdk.UploadPart(ctx, &sdk.UploadPartInput{
+		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, PartNumber: new(int32(number)),
+		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
+	}, unsignedBody)
+	if err != nil {
+		return "", explain(err)
+	}
+	return aws.ToString(out.ETag), nil
+}
+
+func (c *client) Complete(ctx context.Context, id storage.UploadID, parts []storage.Part, exclusive bool) error {
+	whole := &types.CompletedMultipartUpload{}
+	for _, p := range parts {
+		whole.Parts = append(whole.Parts,
+			types.CompletedPart{PartNumber: new(int32(p.Number)), ETag: &p.ETag, ChecksumCRC32C: checksum(p.CRC32C)})
+	}
+	_, err := c.sdk.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
+		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, MultipartUpload: whole, IfNoneMatch: anyIf(exclusive),
+	})
+	return explain(err)
+}
+
+func (c *client) Abort(ctx context.Context, id storage.UploadID) error {
+	_, err := c.sdk.AbortMultipartUpload(ctx,
+		&sdk.AbortMultipartUploadInput{Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID})
+	return explain(err)
+}
+
+func (c *client) Uploads(
+	ctx context.Context, prefix storage.Object, after storage.UploadID,
+) (page []storage.UploadID, more bool, _ error) {
+	out, err := c.sdk.ListMultipartUploads(ctx, &sdk.ListMultipartUploadsInput{
+		Bucket: &prefix.Bucket, Prefix: &prefix.Key,
+		KeyMarker: unlessEmpty(after.Key), UploadIdMarker: unlessEmpty(after.ID),
+	})
+	if err != nil {
+		return nil, false, explain(err)
+	}
+	for _, u := range out.Uploads {
+		// Some stores list more than they were asked for.
+		if key := aws.ToString(u.Key); strings.HasPrefix(key, prefix.Key) {
+			o := storage.Object{Bucket: prefix.Bucket, Key: key}
+			page = append(page, storage.UploadID{Object: o, ID: aws.ToString(u.UploadId)})
+		}
+	}
+	return page, aws.ToBool(out.IsTruncated), nil
+}
+
+// bare drops an ETag's quotation marks, which not every store gives in every answer.
+func bare(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func anyIf(exclusive bool) *string {
+	if exclusive {
+		return new("*")
+	}
+	return nil
+}
+
+func metadata(tag storage.Tag) map[string]string {
+	return map[string]string{tagName: strconv.FormatInt(int64(tag), 16)}
+}
+
+func checksum(crc uint32) *string {
+	return new(base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, crc)))
+}

@@ -1,0 +1,89 @@
+// Package s3 lets a program take s3://BUCKET/PREFIX wherever dsort's packages take an input or an output:
+//
+//	import _ "github.com/dsort/dsort/s3"
+//
+// No other package links the AWS SDK. Credentials, the region and the endpoint come from the usual AWS_* variables,
+// files and roles, which are read when the first such path is used.
+package s3
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
+	"golang.org/x/crypto/x509roots/fallback/bundle"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+const (
+	// defaultRegion is what stores without regions expect.
+	defaultRegion = "us-east-1"
+	// idleConnections is as many as a worker uses at once.
+	idleConnections = 2048
+)
+
+func init() { storage.UseObjectClient(sync.OnceValues(connect)) }
+
+func connect() (storage.ObjectClient, error) {
+	ctx := context.Background()
+	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tune)))
+	if err != nil {
+		return nil, fmt.Errorf("the AWS settings are wrong: %w", err)
+	}
+	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
+		return nil, fmt.Errorf("no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
+			"or AWS_PROFILE (%w)", innermost(err))
+	}
+	settings.Region = cmp.Or(settings.Region, defaultRegion)
+	return &client{sdk.NewFromConfig(settings, func(o *sdk.Options) {
+		// A server of one's own seldom has a name for each bucket.
+		o.UsePathStyle = o.BaseEndpoint != nil
+		// Package storage tries again itself, since it can also go on with a body that has ended early.
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+		// It gives each upload a CRC-32C too, which costs a small part of what the SDK's own sums would.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		o.ContinueHeaderThresholdBytes = -1 // asking first would cost each part a round trip
+	})}, nil
+}
+
+func unsignedBody(o *sdk.Options) {
+	o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+		return v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware(stack)
+	})
+}
+
+func tune(t *http.Transport) {
+	t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
+	// HTTP/2 would put all requests on one connection, which no store serves at a link's rate.
+	t.Protocols, t.ForceAttemptHTTP2 = &http.Protocols{}, false
+	t.Protocols.SetHTTP1(true)
+	t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: rootsIfNone()}
+}
+
+// rootsIfNone returns Mozilla's certificate authorities on a system that has none, as a pod's small image does not.
+func rootsIfNone() *x509.CertPool {
+	roots := x509.NewCertPool()
+	if system, err := x509.SystemCertPool(); err == nil && !system.Equal(roots) {
+		return nil
+	}
+	for root := range bundle.Roots() {
+		if certificate, err := x509.ParseCertificate(root.Certificate); err == nil {
+			roots.AddCertWithConstraint(certificate, root.Constraint)
+		}
+	}
+	return roots
+}

@@ -1,0 +1,233 @@
+// Package teststore has a stand-in for an S3 server, and faults to put before that or before a real one.
+package teststore
+
+import (
+	"bytes"
+	"crypto/md5"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/xml"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// These are the stand-in's only keys and buckets. Nothing can be written in the second bucket, and the third is in
+// another region.
+const (
+	Key, Secret                 = "test-key", "test-secret-0123456789"
+	Bucket, ReadOnly, Elsewhere = "bucket", "read-only", "elsewhere"
+
+	pageSize, minPart = 1000, 5 << 20
+)
+
+// Environment returns the variables for a client of a server. With them it asks no other address for credentials.
+func Environment(endpoint string) []string {
+	return []string{
+		"AWS_ENDPOINT_URL=" + endpoint, "AWS_ACCESS_KEY_ID=" + Key, "AWS_SECRET_ACCESS_KEY=" + Secret,
+		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null",
+	}
+}
+
+type object struct {
+	data []byte
+	etag string
+	tag  string
+}
+
+type upload struct {
+	key, tag string
+	parts    map[string][]byte
+}
+
+// Server keeps objects in memory. It holds its clients to S3's limits, and to checksums. The zero value is empty.
+type Server struct {
+	mu      sync.Mutex
+	objects map[string]object
+	uploads map[string]*upload
+	lastID  int
+}
+
+func etagOf(data []byte) string { return fmt.Sprintf(`"%x"`, md5.Sum(data)) }
+
+// Put stores an object as another program would.
+func (s *Server) Put(key string, data []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.put(key, data, "")
+}
+
+func (s *Server) put(key string, data []byte, tag string) {
+	if s.objects == nil {
+		s.objects = map[string]object{}
+	}
+	s.objects[key] = object{data, etagOf(data), tag}
+}
+
+func (s *Server) keys(prefix string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.objects)),
+		func(key string) bool { return !strings.HasPrefix(key, prefix) })
+}
+
+// Objects returns the keys that start with a prefix, and their data end to end.
+func (s *Server) Objects(prefix string) (keys []string, data []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	keys = s.keys(prefix)
+	for _, key := range keys {
+		data = append(data, s.objects[key].data...)
+	}
+	return keys, data
+}
+
+// Uploads returns how many are unfinished.
+func (s *Server) Uploads() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.uploads)
+}
+
+// Refuse answers with one of S3's errors.
+func Refuse(w http.ResponseWriter, status int, code string) {
+	w.WriteHeader(status)
+	fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
+}
+
+// answer has the fields of all answers.
+type answer struct {
+	XMLName               xml.Name `xml:"Result"`
+	IsTruncated           bool
+	NextContinuationToken string `xml:",omitempty"`
+	UploadID              string `xml:"UploadId,omitempty"`
+	Contents, Upload      []entry
+}
+
+type entry struct {
+	Key, ETag string
+	Size      int
+	UploadID  string `xml:"UploadId,omitempty"`
+}
+
+func (a answer) write(w io.Writer) { _ = xml.NewEncoder(w).Encode(a) } // the client may have left
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	bucket, key, _ := strings.Cut(r.URL.Path[1:], "/")
+	body, err := io.ReadAll(r.Body)
+	sum := binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch {
+	case err != nil:
+		Refuse(w, http.StatusBadRequest, "IncompleteBody")
+	case !strings.Contains(r.Header.Get("Authorization"), "Credential="+Key+"/"):
+		Refuse(w, http.StatusForbidden, "InvalidAccessKeyId")
+	case bucket == Elsewhere:
+		w.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
+		Refuse(w, http.StatusMovedPermanently, "PermanentRedirect")
+	case bucket == ReadOnly && !reads:
+		Refuse(w, http.StatusForbidden, "AccessDenied")
+	case bucket != Bucket && bucket != ReadOnly:
+		Refuse(w, http.StatusNotFound, "NoSuchBucket")
+	case r.Method == http.MethodPut && r.Header.Get("X-Amz-Checksum-Crc32c") != base64.StdEncoding.EncodeToString(sum):
+		Refuse(w, http.StatusBadRequest, "BadDigest")
+	case reads && key != "":
+		s.serveObject(w, r, key)
+	default:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.serveLocked(w, r, key, body)
+	}
+}
+
+const tagHeader = "X-Amz-Meta-Dsort-Tag"
+
+func (s *Server) serveObject(w http.ResponseWriter, r *http.Request, key string) {
+	s.mu.Lock()
+	o, found := s.objects[key]
+	s.mu.Unlock()
+	if !found {
+		Refuse(w, http.StatusNotFound, "NoSuchKey")
+		return
+	}
+	w.Header().Set("Etag", o.etag)
+	w.Header().Set(tagHeader, o.tag)
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(o.data))
+}
+
+func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string, body []byte) {
+	query := r.URL.Query()
+	id := query.Get("uploadId")
+	_, taken := s.objects[key]
+	switch {
+	case r.Method == http.MethodGet:
+		s.list(query.Has("uploads"), query.Get("prefix"), query.Get("continuation-token")).write(w)
+	case query.Has("uploads"):
+		if s.uploads == nil {
+			s.uploads = map[string]*upload{}
+		}
+		s.lastID++
+		s.uploads[fmt.Sprint(s.lastID)] = &upload{key, r.Header.Get(tagHeader), map[string][]byte{}}
+		answer{UploadID: fmt.Sprint(s.lastID)}.write(w)
+	case id != "" && s.uploads[id] == nil:
+		Refuse(w, http.StatusNotFound, "NoSuchUpload")
+	case r.Method == http.MethodDelete && id != "":
+		delete(s.uploads, id)
+	case r.Method == http.MethodDelete:
+		delete(s.objects, key)
+	case r.Method == http.MethodPut && id != "":
+		s.uploads[id].parts[query.Get("partNumber")] = body
+		w.Header().Set("Etag", etagOf(body))
+	case taken && r.Header.Get("If-None-Match") == "*":
+		Refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
+	case r.Method == http.MethodPut:
+		s.put(key, body, r.Header.Get(tagHeader))
+	default:
+		s.complete(w, id, body)
+	}
+}
+
+func (s *Server) list(uploads bool, prefix, after string) (a answer) {
+	if uploads {
+		for id, u := range s.uploads {
+			if strings.HasPrefix(u.key, prefix) {
+				a.Upload = append(a.Upload, entry{Key: u.key, UploadID: id})
+			}
+		}
+		return a
+	}
+	for _, key := range s.keys(prefix) {
+		if key > after && len(a.Contents) == pageSize {
+			a.IsTruncated, a.NextContinuationToken = true, a.Contents[pageSize-1].Key
+		} else if o := s.objects[key]; key > after {
+			a.Contents = append(a.Contents, entry{Key: key, ETag: o.etag, Size: len(o.data)})
+		}
+	}
+	return a
+}
+
+func (s *Server) complete(w http.ResponseWriter, id string, body []byte) {
+	var request struct {
+		Part []struct{ PartNumber, ETag string }
+	}
+	u, data := s.uploads[id], []byte{}
+	if xml.Unmarshal(body, &request) != nil || len(request.Part) == 0 {
+		Refuse(w, http.StatusBadRequest, "MalformedXML")
+		return
+	}
+	for i, named := range request.Part {
+		part, first := u.parts[named.PartNumber], u.parts[request.Part[0].PartNumber]
+		if etagOf(part) != named.ETag || i < len(request.Part)-1 && (len(part) < minPart || len(part) != len(first)) {
+			Refuse(w, http.StatusBadRequest, "InvalidPart")
+			return
+		}
+		data = append(data, part...)
+	}
+	s.put(u.key, data, u.tag)
+	delete(s.uploads, id)
+	answer{}.write(w)
+}
