@@ -184,7 +184,7 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 	for memory, fits := range map[int64]bool{64e6: false, 300e6: true} {
 		debug.SetMemoryLimit(baseHeap)
 		var said string
-		site := &job.Site{
+		site := &job.Site{Outputs: &storage.Dirs{},
 			Budget: mem.Budget{Memory: memory, Threads: 4}, Files: make([]storage.Input, files),
 			Note: func(text string) { said = text },
 		}

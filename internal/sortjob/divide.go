@@ -104,6 +104,7 @@ func hostOf(m job.Member) host {
 	}
 	return host{
 		Budget: m.Budget, input: storage.TotalSize(m.Files),
+		fromStore:   slices.ContainsFunc(m.Files, storage.Input.IsObject),
 		inputDisks:  min(max(len(devices), 1), storage.MaxDevices),
 		outputDisks: min(max(m.OutputDisks, 1), storage.MaxDevices),
 	}

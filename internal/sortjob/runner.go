@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -28,10 +27,8 @@ type runner struct {
 	site    *job.Site
 	input   *storage.Sequence
 	threads int
-	// fromStore says that some of the input is objects.
-	fromStore bool
-	sink      sink
-	passes    passes
+	sink    sink
+	passes  passes
 
 	// One chunk at a time is read from each device, and one is sorted, so that the tasks do not move in step.
 	readTurns map[storage.Device]*semaphore.Weighted
@@ -54,7 +51,6 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 			r.readTurns[f.Device] = semaphore.NewWeighted(turnsOn(f))
 		}
 	}
-	r.fromStore = slices.ContainsFunc(site.Files, storage.Input.IsObject)
 	if err := r.configure(config); err != nil {
 		return nil, err
 	}

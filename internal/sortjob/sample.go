@@ -67,7 +67,7 @@ func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Ou
 
 // sampleReads returns the most bytes in a group, the fewest records, and how many groups are read at once.
 func (r *runner) sampleReads(samples int) (bytes, least, readers int) {
-	if !r.fromStore {
+	if !r.host.fromStore {
 		return groupBytes, 1, sampleReaders
 	}
 	least = max(min(divideUp(samples, maxObjectGroups), objectGroupBytes/r.Layout.Size), 1)

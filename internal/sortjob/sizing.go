@@ -72,6 +72,7 @@ type host struct {
 	mem.Budget
 	input                   int64 // bytes, on local storage
 	inputDisks, outputDisks int
+	fromStore               bool // some of the input is objects
 }
 
 // shape is the plan's body: what every worker must know of the job.
@@ -190,7 +191,11 @@ func (s shape) chunkRecords(h host, g grain) int64 {
 	switch {
 	case s.Whole:
 	case s.Shared:
-		most = min(most, divideUp(s.Records, int64(sharedChunksPerWorker*s.Workers)))
+		each := int64(sharedChunksPerWorker)
+		if h.fromStore { // a worker reads two at once, and may so get two more than another
+			each = max(each, min(steps, int64(maxStepRuns/s.Workers), s.share()/g.minChunk))
+		}
+		most = min(most, divideUp(s.Records, each*int64(s.Workers)))
 	default:
 		chunks := int64(max(min(steps*h.inputDisks, maxStepRuns/s.Workers), 1))
 		if !s.waitsForDevices(h) {

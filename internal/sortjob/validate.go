@@ -106,7 +106,7 @@ func (r *runner) written(task int) []string {
 
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	bytes, threads := int64(checksumBytes), min(r.threads, storage.OpenFiles())
-	if r.fromStore { // its threads mostly wait
+	if r.host.fromStore { // its threads mostly wait
 		memory := r.memory.chunks / int64(task.Slots)
 		bytes = max(min(memory/2, objectChecksumBytes), bytes)
 		threads = int(max(min(int64(4*r.threads), memory/bytes), 1))

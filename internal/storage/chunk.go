@@ -23,7 +23,7 @@ const (
 	// Reads in flight keep a device busy, and each takes a descriptor or two.
 	minReaders, maxReaders = 4, 16
 	// A store gives each request a small part of a fast link, and charges for it. So they are many at once, and large.
-	minObjectRead, maxObjectRead, objectSteps            = 8 << 20, 32 << 20, 8
+	minObjectRead, maxObjectRead, objectSteps            = 8 << 20, 32 << 20, 4
 	minObjectReaders, maxObjectReaders, readersPerThread = 16, 256, 4
 	// MaxDevices is how many are read at once. File systems such as btrfs show many that are not disks.
 	MaxDevices = 32
@@ -112,7 +112,7 @@ func (c *Chunk) populate(ctx context.Context, disks *Disks, threads int, m *mete
 func readsOf(device Device, chunk, threads int) (size int64, readers int) {
 	if device == storeDevice {
 		readers = min(max(readersPerThread*threads, minObjectReaders), maxObjectReaders, OpenFiles())
-		return int64(min(max(chunk/objectSteps, minObjectRead), maxObjectRead)), readers
+		return int64(min(max(chunk/objectSteps+1, minObjectRead), maxObjectRead)), readers
 	}
 	readers = min(max(threads, minReaders), maxReaders, OpenFiles())
 	return int64(min(max(AlignDown(chunk/readSteps), minRead), loadStep)), readers
@@ -130,6 +130,9 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, 
 		size, _ := readsOf(e.file.Device, chunk, threads)
 		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
 			e.length = min(end-e.offset, size-e.offset%size)
+			if e.file.IsObject() { // no offset is better than another, so the reads are even
+				e.length = (end-e.offset-1)/((end-e.offset-1)/size+1) + 1
+			}
 			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
 			free = free[e.length:]
 		}

@@ -54,6 +54,12 @@ func (h *Host) Shape(network Network, rate int64) error {
 		h.cluster.bridges.script(shape, h.port(network), fmt.Sprint(rate)))
 }
 
+// Unshape ends what Shape has begun.
+func (h *Host) Unshape(network Network) error {
+	const unshape = `tc qdisc delete dev "$1" root`
+	return errors.Join(h.Script(unshape, string(network)), h.cluster.bridges.script(unshape, h.port(network)))
+}
+
 // ShapePath limits what the host sends to one other on the first network, in bits per second. It takes the place
 // of Shape for what the host sends, with link as the limit on all of that.
 func (h *Host) ShapePath(to *Host, path, link int64) error {

@@ -50,7 +50,7 @@ func measureStore(l *lab, s *sheet) (err error) {
 		return err
 	}
 	table := newTable("Job", "Runs", "Median, s", "Range, s", "Requests", "Retries", "Peak RSS, MB")
-	err = errors.Join(r.measureSizes(s, &table), r.measureLinks(s, &table))
+	err = errors.Join(r.measureLinks(s, &table), r.measureSizes(s, &table))
 	s.tables = doc.Doc{table}
 	return err
 }
@@ -97,7 +97,7 @@ func (r storeRig) race(s *sheet, table *doc.Table, field ...*contestant) error {
 		times := c.each(jobSeconds)
 		table.Add("", c.name, fmt.Sprint(len(times)), doc.Number(times.median()), times.span(),
 			doc.Number(c.each(storeRequests).median()),
-			doc.Number(c.each(func(r run) float64 { return float64(r.trial.Store.Retries) }).median()),
+			fmt.Sprint(c.each(func(r run) float64 { return float64(r.trial.Store.Retries) }).median()),
 			doc.Number(c.peakMB()))
 		s.commands = append(s.commands, "# "+c.name+"\n"+c.command)
 	}
@@ -107,18 +107,20 @@ func (r storeRig) race(s *sheet, table *doc.Table, field ...*contestant) error {
 func storeRequests(r run) float64 { return float64(r.trial.Store.Requests()) }
 
 func (r storeRig) measureSizes(s *sheet, table *doc.Table) error {
-	var field []*contestant
-	for _, size := range []int64{1 * gb, 10 * gb} {
-		in, err := r.generate(fmt.Sprint("in", size/gb), size)
-		if err != nil {
-			return err
-		}
-		field = append(field,
-			r.enter(doc.Bytes(in.bytes)+", TCP", in, r.endpoint, "--transport tcp", "--memory 512MB", 1))
+	oneGB, smallErr := r.generate("small", gb)
+	tenGB, err := r.generate("large", 10*gb)
+	if err := errors.Join(smallErr, err); err != nil {
+		return err
 	}
-	err := r.race(s, table, field...)
-	small, large := field[0], field[1]
-	s.atMost("Requests for each GB of 10", large.each(storeRequests).median()/(float64(large.input.bytes)/gb), 200, "")
+	enter := func(in dataset, memory string) *contestant {
+		name := fmt.Sprintf("%s, TCP, %s of memory", doc.Bytes(in.bytes), memory)
+		return r.enter(name, in, r.endpoint, "--transport tcp", "--memory "+memory, 1)
+	}
+	// With little memory, both sizes put their runs on disk. Parts and reads are small then, and so many.
+	small, large, roomy := enter(oneGB, "128MB"), enter(tenGB, "128MB"), enter(tenGB, "1GB")
+	err = r.race(s, table, small, large, roomy)
+	perGB := roomy.each(storeRequests).median() / (float64(tenGB.bytes) / gb)
+	s.atMost("Requests for each GB of 10, with 1 GB of memory", perGB, 200, "")
 	s.atMost("Time for ten times the data", large.each(jobSeconds).median()/small.each(jobSeconds).median(), 11, " x")
 	s.atMost("Peak memory for ten times the data", large.peakMB()/small.peakMB(), 1.05, " x")
 	return err
@@ -149,6 +151,9 @@ func (r storeRig) measureLinks(s *sheet, table *doc.Table) error {
 		return err
 	}
 	err = r.race(s, table, field...)
+	for _, h := range r.network.Hosts[:storeWorkers] {
+		err = errors.Join(err, h.Unshape(testhosts.First))
+	}
 	calm, pass := field[0].each(jobSeconds).median(), float64(in.bytes)/storeWorkers/(storeMegabits*mb/8)
 	s.atMost("Time against the bound", calm/(2.75*pass), 1.25, " x")
 	table.Note = fmt.Sprintf("Against the 1.75 S/L that the bytes of one direction take, which no sort can reach, "+
