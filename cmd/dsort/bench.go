@@ -34,7 +34,8 @@ sweep every combination.`,
 		Example: "  dsort bench\n" +
 			"  dsort bench --size 10GB --transport quic,tls --trials 5 --json run.json\n" +
 			"  dsort bench --against ./dsort-old --threshold 5\n" +
-			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules",
+			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules\n" +
+			"  dsort bench --kube --workers 8 --size 100GB --store s3://bucket/bench",
 		Args: cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.NoSync, o.Cold, o.StallTimeout = disk.NoSync, disk.Cold, disk.StallTimeout

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,6 +73,10 @@ func (b *benchFlags) settle(cmd *cobra.Command) error {
 	}
 	if o.NoProbe && len(b.floors) > 0 {
 		return cli.Usagef("--require needs the probe; drop --no-probe")
+	}
+	isOfStore := func(f report.Floor) bool { return strings.HasPrefix(f.Name, "store_") }
+	if o.Store == "" && slices.ContainsFunc(b.floors, isOfStore) {
+		return cli.Usagef("a floor for the store's rates needs --store")
 	}
 	return b.results.Check(storage.Naming{}, o.Inputs...)
 }

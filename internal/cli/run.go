@@ -45,6 +45,7 @@ func Execute(root *cobra.Command, args []string) int {
 	ctx, stop := watchSignals(cmp.Or(root.Context(), context.Background()))
 	defer stop()
 	readAsMeant(root)
+	groupHelp(root)
 	started := false
 	around(root, func(_ *cobra.Command, run func() error) error {
 		started = true

@@ -88,7 +88,7 @@ func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
 	flags.IntVar(&layout.Size, "record-size", record.Gensort.Size, "`BYTES` in a record")
 	flags.IntVar(&layout.KeySize, "key-size", record.Gensort.KeySize, "`BYTES` in a key")
 	flags.IntVar(&layout.KeyOffset, "key-offset", record.Gensort.KeyOffset, "`BYTES` before the key")
-	flags.Func("key", "a typed key, `OFFSET:TYPE[:desc]`; it repeats, the first weighing most. TYPE is bytesN,\n"+
+	flags.Func("key", "a typed key, `OFFSET:TYPE[:desc]`; it repeats, the first weighing most. TYPE is bytesN, "+
 		"u8, i8, or u16 to u64, i16 to i64, f32 or f64 followed by le or be: 8:i64le:desc",
 		func(text string) (err error) {
 			if flags.Changed("key-size") || flags.Changed("key-offset") {

@@ -115,7 +115,11 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 	}, 8, func(a, b int) int {
 		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(ends[b], ends[a]))
 	}, "those with retries and the slowest first")
-	if !slices.ContainsFunc(t.Workers, func(w resultfile.Worker) bool { return w.WireInBytes+w.WireOutBytes > 0 }) {
+	// Over loopback, the facts' line on the shuffle says all, unless packets were lost.
+	isNews := func(w resultfile.Worker) bool {
+		return w.WireInBytes+w.WireOutBytes > 0 && (!w.Host.Loopback || w.LostPackets+w.DroppedPackets > 0)
+	}
+	if !slices.ContainsFunc(t.Workers, isNews) {
 		return doc.Doc{work}
 	}
 	network, shown := workerTable(t, []measure{
