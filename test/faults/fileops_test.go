@@ -46,7 +46,7 @@ type innerJob struct {
 }
 
 var (
-	tiny      = dataOf(testkeys.ThreeKeys, 12)
+	tiny      = dataOf(testkeys.ThreeKeys, record.Gensort, 12)
 	innerJobs = []innerJob{
 		{name: "file", data: small, file: true},
 		{name: "partitions", data: small},

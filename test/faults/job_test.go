@@ -31,20 +31,20 @@ const (
 // data is an input and its stable sort.
 type data struct{ input, sorted []byte }
 
-func dataOf(shape testkeys.Shape, records int) func() data {
+func dataOf(shape testkeys.Shape, layout record.Layout, records int) func() data {
 	return sync.OnceValue(func() data {
-		input := testkeys.Records(shape, record.Gensort, records, 1)
-		return data{input, testkeys.StableSort(input, record.Gensort)}
+		input := testkeys.Records(shape, layout, records, 1)
+		return data{input, testkeys.StableSort(input, layout)}
 	})
 }
 
 var (
 	// small has few keys, so that any change in the order of equal ones shows.
-	small = dataOf(testkeys.ThreeKeys, 30_000)
+	small = dataOf(testkeys.ThreeKeys, record.Gensort, 30_000)
 	// medium gives each of three workers two partitions.
-	medium = dataOf(testkeys.Skewed, 130_000)
+	medium = dataOf(testkeys.Skewed, record.Gensort, 130_000)
 	// large is more than a process with the least memory can sort at once.
-	large = dataOf(testkeys.ThreeKeys, 320_000)
+	large = dataOf(testkeys.ThreeKeys, record.Gensort, 320_000)
 )
 
 // setup describes a job. Zero values mean three workers with even shares of the small data, on QUIC.
@@ -57,6 +57,10 @@ type setup struct {
 	listen    string
 	// state has the master keep a journal.
 	state bool
+	// These are the flags of the same names.
+	compress, key, memory, threads string
+	// With shared, these put the input or the output in an object store.
+	fromStore, toStore bool
 }
 
 func (s setup) String() string {
@@ -79,6 +83,8 @@ type testJob struct {
 	workers []*process // the latest of each
 	// spares are the workers' second --tmp, if any. Such a worker keeps its runs on disk.
 	spares map[int]string
+	store  *store
+	env    []string
 }
 
 func newJob(t *testing.T, s setup) *testJob {
@@ -92,6 +98,10 @@ func newJob(t *testing.T, s setup) *testJob {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
 	j := &testJob{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares)), spares: map[int]string{}}
+	if s.fromStore || s.toStore {
+		j.store = startStore(t)
+		j.env = j.store.env
+	}
 	rest, sharesLeft := s.data().input, 0
 	for _, share := range s.shares {
 		sharesLeft += share
@@ -99,6 +109,9 @@ func newJob(t *testing.T, s setup) *testJob {
 	for i, share := range s.shares {
 		size := len(rest) / record.Gensort.Size * share / max(sharesLeft, 1) * record.Gensort.Size
 		writeFile(t, filepath.Join(j.path("in", i), "data"), rest[:size])
+		if s.fromStore {
+			j.store.Put(fmt.Sprintf("in/%d/data", i), rest[:size])
+		}
 		rest, sharesLeft = rest[size:], sharesLeft-share
 	}
 	return j
@@ -122,7 +135,14 @@ func (j *testJob) masterArgs(flags ...string) []string {
 		"--worker-timeout", j.timeout, "--join-timeout", never, "--json", filepath.Join(j.dir, "result.json"),
 	}
 	if j.shared {
-		args = append(args, "--input", filepath.Join(j.dir, "in"), "--output", filepath.Join(j.dir, "out"))
+		place := map[bool]string{false: j.dir + "/", true: bucket}
+		args = append(args, "--input", place[j.fromStore]+"in", "--output", place[j.toStore]+"out")
+	}
+	if j.compress != "" {
+		args = append(args, "--compress", j.compress)
+	}
+	if j.key != "" {
+		args = append(args, "--key", j.key)
 	}
 	if j.state {
 		args = append(args, "--state", j.stateDir())
@@ -131,7 +151,7 @@ func (j *testJob) masterArgs(flags ...string) []string {
 }
 
 func (j *testJob) startMaster(flags ...string) {
-	j.master = start(j.t, nil, dsort, j.masterArgs(flags...)...)
+	j.master = start(j.t, j.env, dsort, j.masterArgs(flags...)...)
 	if !j.master.until("its address", func() bool { return j.master.stdout.count(`\n`) > 0 }) {
 		j.t.Fatal("the master gave no address")
 	}
@@ -140,7 +160,8 @@ func (j *testJob) startMaster(flags ...string) {
 
 func (j *testJob) workerArgs(i int) []string {
 	args := []string{
-		"worker", j.address, "--listen", j.listen, "--memory", "64MB", "--threads", "2", "--tmp", j.path("tmp", i),
+		"worker", j.address, "--listen", j.listen, "--tmp", j.path("tmp", i),
+		"--memory", cmp.Or(j.memory, "64MB"), "--threads", cmp.Or(j.threads, "2"),
 	}
 	if !j.shared {
 		args = append(args, "-I", j.path("in", i), "-O", j.path("out", i))
@@ -152,7 +173,7 @@ func (j *testJob) startWorker(i int, flags ...string) *process {
 	if j.spares[i] != "" {
 		return j.startTrapped(i, trap{})
 	}
-	j.workers[i] = start(j.t, nil, dsort, append(j.workerArgs(i), flags...)...)
+	j.workers[i] = start(j.t, j.env, dsort, append(j.workerArgs(i), flags...)...)
 	return j.workers[i]
 }
 
@@ -168,7 +189,7 @@ func (j *testJob) startTrapped(i int, t trap) *process {
 	check(j.t, err)
 	self, err := os.Executable()
 	check(j.t, err)
-	j.workers[i] = start(j.t, []string{trapEnv + "=" + string(spec)}, self)
+	j.workers[i] = start(j.t, append([]string{trapEnv + "=" + string(spec)}, j.env...), self)
 	return j.workers[i]
 }
 
@@ -269,6 +290,10 @@ func readFile(t *testing.T, path string) []byte {
 
 func (j *testJob) outputIsRight() bool {
 	j.t.Helper()
+	if j.toStore {
+		_, output := j.store.Objects("out/")
+		return bytes.Equal(output, j.data().sorted)
+	}
 	return bytes.Equal(readPartitions(j.t, filepath.Join(j.dir, "out")), j.data().sorted)
 }
 

@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	_ "github.com/dsort/dsort/s3" // this program plays a worker too
 )
 
 // dsort is the path of the program under test, built as a user builds it.

@@ -218,7 +218,7 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			longIf(t, kind != "partitions")
 			t.Parallel()
-			j := newJob(t, setup{data: dataOf(testkeys.ThreeKeys, 45_000), shares: []int{1}})
+			j := newJob(t, setup{data: dataOf(testkeys.ThreeKeys, record.Gensort, 45_000), shares: []int{1}})
 			want := j.data().sorted
 			if kind == "wc" {
 				writeFile(t, filepath.Join(j.path("in", 0), "data"),

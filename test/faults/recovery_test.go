@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/test/testkeys"
 )
@@ -328,7 +329,7 @@ func TestLocalWorkerNeverComesBack(t *testing.T) {
 
 func TestStragglerWithEqualKeys(t *testing.T) {
 	t.Parallel()
-	equal := dataOf(testkeys.Equal, 30_000)
+	equal := dataOf(testkeys.Equal, record.Gensort, 30_000)
 	for _, at := range []string{inSort, inMerge} {
 		t.Run(at, func(t *testing.T) {
 			longIf(t, at == inSort)

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/dsort/dsort/test/teststore"
 )
 
 var (
@@ -69,7 +71,7 @@ func TestSoak(t *testing.T) {
 		running.Go(func() {
 			for job, needed := c.next(); needed; job, needed = c.next() {
 				seed := *soakSeed + uint64(job)
-				s := &soak{Rand: rand.New(rand.NewPCG(seed, 0))}
+				s := &soak{Rand: rand.New(rand.NewPCG(seed, 0)), faults: faultsPerJob}
 				c.add(s, t.Run(fmt.Sprint("seed=", seed), s.run))
 			}
 		})
@@ -89,6 +91,7 @@ func TestSoak(t *testing.T) {
 type soak struct {
 	*rand.Rand
 	*testJob
+	faults int // that are tried
 	// blows are those that may come next. Each disk's comes once, and first, since it needs runs yet to be written.
 	blows, first []blow
 	fuse         *process
@@ -100,18 +103,12 @@ type soak struct {
 const faultsPerJob = 5
 
 func (s *soak) plan(t *testing.T) {
-	setup := setup{
-		shared: s.IntN(2) == 0, transport: []string{"quic", "tls", "tcp"}[s.IntN(3)], state: s.IntN(4) > 0,
-		data: []func() data{medium, large}[s.IntN(2)], timeout: shortTimeout,
+	s.testJob = newJob(t, drawSetup(s.Rand))
+	if s.store != nil && s.IntN(2) == 0 {
+		s.store.faults.Share, s.store.faults.Kinds = 0.02, []teststore.Fault{
+			teststore.SlowDown, teststore.InternalError, teststore.Reset, teststore.LostAnswer, teststore.ShortBody,
+		}
 	}
-	for range 2 + s.IntN(3) {
-		setup.shares = append(setup.shares, 1+s.IntN(8))
-	}
-	if s.IntN(2) == 0 {
-		// On local storage, a worker with no input copies its peers' runs while they sort.
-		setup.shares = append(setup.shares, 0)
-	}
-	s.testJob = newJob(t, setup)
 	s.blows = append(slices.Repeat([]blow{workerKilled}, 5), workerStopped)
 	if s.state {
 		s.blows = append(s.blows, masterKilled, masterKilled, masterKilled, bothKilled, bothKilled,
@@ -133,14 +130,15 @@ func (s *soak) plan(t *testing.T) {
 
 func (s *soak) run(t *testing.T) {
 	s.plan(t)
+	t.Logf("%q", s.masterArgs())
 	s.startMaster(soakStall)
 	s.startRest()
-	for range faultsPerJob {
+	for range s.faults {
 		b := append(s.first, s.blows[s.IntN(len(s.blows))])[0]
 		if !s.awaitMoment(len(s.first) > 0) {
 			break
 		}
-		t.Logf("%v: %s", s.setup, b)
+		t.Log(b)
 		s.first = nil
 		if s.strike(b) {
 			s.landed = append(s.landed, b)

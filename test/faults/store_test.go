@@ -22,7 +22,7 @@ import (
 
 const bucket = "s3://" + teststore.Bucket + "/"
 
-// store is a stand-in for S3 on loopback, with an input under in/.
+// store is a stand-in for S3 on loopback.
 type store struct {
 	teststore.Server
 	t      *testing.T
@@ -34,9 +34,9 @@ type store struct {
 	input, sorted []byte
 }
 
-func newStore(t *testing.T, records int) *store {
-	t.Parallel()
-	s := &store{t: t, dir: t.TempDir(), input: make([]byte, records*gensort.RecordSize)}
+// startStore starts one that is empty.
+func startStore(t *testing.T) *store {
+	s := &store{t: t, dir: t.TempDir()}
 	s.faults = &teststore.Faults{Server: &s.Server}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if before := s.before.Load(); before != nil {
@@ -49,6 +49,14 @@ func newStore(t *testing.T, records int) *store {
 		server.Close()
 	})
 	s.env = append(teststore.Environment(server.URL), "TMPDIR="+s.dir)
+	return s
+}
+
+// newStore starts one with an input under in/, for a test that runs beside others.
+func newStore(t *testing.T, records int) *store {
+	t.Parallel()
+	s := startStore(t)
+	s.input = make([]byte, records*gensort.RecordSize)
 	// Few keys, so that only a stable sort of the objects in their order gives these bytes.
 	check(t, gensort.Fill(s.input, gensort.Few, gensort.Number{}))
 	all := slices.Collect(slices.Chunk(s.input, gensort.RecordSize))
