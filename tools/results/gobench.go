@@ -117,8 +117,9 @@ func measureSoak(l *lab, s *sheet) error {
 		fmt.Fprintln(os.Stderr, output)
 		s.gap("%s failed.", command)
 	}
-	s.intro = fmt.Sprintf("Faults strike real processes at random moments of %g jobs, on local and shared storage "+
-		"and on all three transports.\nA disk that stalls is a FUSE mount whose daemon is stopped, and one that fills "+
+	s.intro = fmt.Sprintf("Faults strike real processes at random moments of %g jobs. Each draws its storage "+
+		"(local, shared, or a stand-in for S3), transport,\ncodec, memory, threads, key type and `--state`.\n"+
+		"A disk that stalls is a FUSE mount whose daemon is stopped, and one that fills "+
 		"is a small tmpfs. Each job's output is\ncompared with the right bytes. A job fails otherwise if it exits 1, "+
 		"hangs for two minutes, or leaves a file behind,\nbut for the hidden files of a worker that was away "+
 		"when it ended.", jobs)

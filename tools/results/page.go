@@ -17,10 +17,11 @@ type page string
 
 const summaryPart = "targets"
 
-const newPage = "# Results\n\n`make results` measures everything here; " +
-	"`ONLY=memory,external` picks sections by the names in the first column.\n" + `
+const newPage = "# Results\n" + `
 <!-- begin targets -->
 <!-- end targets -->
+
+## Method
 
 Times are medians of whole processes, from launch to exit, and ratios are within one section's run. Contestants take
 turns in each round. Each starts on an idle disk with no dirty pages, with its input wholly in the page cache (warm) or
@@ -75,25 +76,11 @@ func (p page) with(name, text string, later []section) page {
 	return page(strings.TrimRight(string(p), "\n") + "\n\n" + part + "\n")
 }
 
-// withSection replaces a section, and gathers the targets of all into the summary.
+// withSection replaces a section, and sums up all of them anew.
 func (p page) withSection(name, text string) page {
 	i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
 	p = p.with(name, text, sections[i+1:])
-	summary := "| Section " + strings.Replace(targetsHeader, "\n", "\n|:--", 1)
-	for _, s := range sections {
-		_, part, _, _ := p.cut(s.name)
-		_, rows, _ := strings.Cut(part, targetsHeader)
-		rows, _, _ = strings.Cut(rows, "\n\n")
-		link := fmt.Sprintf("[%s](#%s)", s.name, strings.ReplaceAll(strings.ToLower(s.title), " ", "-"))
-		if rows == "" {
-			rows = "| | | | " + unjudged + " |"
-		}
-		for row := range strings.SplitSeq(rows, "\n") {
-			summary += "| " + link + " " + row + "\n"
-			link = ""
-		}
-	}
-	return p.with(summaryPart, summary, sections)
+	return p.with(summaryPart, p.summary(), sections)
 }
 
 // publish reads the page afresh, so that its prose can be edited during a run.

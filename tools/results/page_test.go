@@ -26,14 +26,15 @@ func sectionWith(t *testing.T, what string, value float64) string {
 func TestPageKeepsProseAndOtherSections(t *testing.T) {
 	p := page(newPage).withSection("plan", sectionWith(t, "late", 3)) + "\nClosing words.\n"
 	p = p.withSection("memory", sectionWith(t, "stale", 1))
-	p = p.withSection("memory", sectionWith(t, "early", 1.5))
+	p = p.withSection("memory", sectionWith(t, "early against `cp`", 1.5))
 	rest := string(p)
 	for _, want := range []string{
 		"# Results",
-		"| [memory](#in-memory) | early | at most 2 x | 1.50 x | met |\n",
-		"| [shapes](#key-shapes) | | | | not measured |\n",
-		"| [plan](#planning) | late | at most 2 x | 3 x | MISSED |\n",
-		"Every output is validated", "begin memory", "| early |", "begin plan", "| late |", "Closing words.",
+		"against `cp`](#in-memory) | 1.50 x | at most 2 x |\n",
+		"| [bound](#against-the-hardwares-bound) | not measured |",
+		"| [memory](#in-memory) | 1 of 1 |  |  |  |\n",
+		"| [plan](#planning) | 0 of 1 | late | at most 2 x | 3 x |\n",
+		"Every output is validated", "begin memory", "| early ", "begin plan", "| late |", "Closing words.",
 	} {
 		_, after, found := strings.Cut(rest, want)
 		if !found {
