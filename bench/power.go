@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -57,10 +58,7 @@ func startPowerMeter(ctx context.Context, command string) (*powerMeter, error) {
 			if failsAtOnce {
 				return
 			}
-			select {
-			case <-time.After(powerPause):
-			case <-ctx.Done():
-			}
+			parallel.Pause(ctx, powerPause)
 		}
 	}()
 	select {

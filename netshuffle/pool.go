@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
@@ -97,10 +98,7 @@ func (p *pool) callBy(ctx context.Context, to *path, size int, exchange func(*re
 		case err == nil:
 			return nil
 		case link.Refused(err):
-			select {
-			case <-time.After(pause/2 + rand.N(pause/2)):
-			case <-ctx.Done():
-			}
+			parallel.Pause(ctx, pause/2+rand.N(pause/2))
 			pause = min(2*pause, longestPause)
 		case !stale && ctx.Err() == nil:
 			return err

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -63,7 +65,7 @@ func (j *Job) WhyEnded(ctx context.Context, pod Pod) string {
 		if why := endingOf(pod, all); err == nil && why != "" {
 			return why
 		}
-		if !pause(ctx, time.Second) {
+		if !parallel.Pause(ctx, time.Second) {
 			return ""
 		}
 	}
@@ -97,7 +99,7 @@ func (j *Job) await(ctx context.Context, count int, selector string, check func(
 				j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.Patience, why))
 			}
 		}
-		if err == nil && pause(ctx, interval) {
+		if err == nil && parallel.Pause(ctx, interval) {
 			continue
 		}
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -125,7 +127,7 @@ func (j *Job) Create(ctx context.Context) error {
 
 // KeepAlive renews the Job's lease until ctx ends.
 func (j *Job) KeepAlive(ctx context.Context) {
-	for pause(ctx, j.lease()/4) {
+	for parallel.Pause(ctx, j.lease()/4) {
 		// The cluster's clock goes on while a laptop sleeps, and the monotonic one does not.
 		deadline := time.Since(j.created.Round(0)) + j.lease()
 		patch := fmt.Sprintf(`--patch={"spec":{"activeDeadlineSeconds":%.0f}}`, deadline.Seconds())
@@ -161,7 +163,7 @@ func (j *Job) Remove(ctx context.Context) error {
 
 // AwaitRemoval returns when the Job is gone, which is after its pods, or when that cannot be told.
 func (j *Job) AwaitRemoval(ctx context.Context) {
-	for j.mayExist && j.checkExists(ctx) == nil && pause(ctx, quickPoll) {
+	for j.mayExist && j.checkExists(ctx) == nil && parallel.Pause(ctx, quickPoll) {
 	}
 }
 
@@ -178,15 +180,5 @@ func (j *Job) checkExists(ctx context.Context) error {
 func (j *Job) noteOnce(text string) {
 	if _, said := j.noted.LoadOrStore(text, true); !said {
 		j.Note(text)
-	}
-}
-
-// pause reports whether some time has passed without ctx ending.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

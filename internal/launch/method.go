@@ -124,11 +124,3 @@ func readMessages(ctx context.Context, r io.Reader, to chan<- message) error {
 	}
 	return io.EOF
 }
-
-// pause returns after some time, or when ctx ends.
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -65,7 +67,7 @@ func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
 		if patient.Err() != nil || IsReported(err) || !a.Host.mayReturn && try == maxAgentRestarts {
 			return fmt.Errorf("%w, and cannot start it again: %v", loss, failure) //nolint:errorlint // It is lost.
 		}
-		pause(patient, loginPause)
+		parallel.Pause(patient, loginPause)
 	}
 }
 

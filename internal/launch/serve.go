@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -123,7 +124,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	cancelCall()
 	if !saidGoodbye {
 		context.AfterFunc(ctx, func() { time.AfterFunc(signalGrace, stopLingering) })
-		pause(lingering, s.space.Patience)
+		parallel.Pause(lingering, s.space.Patience)
 	}
 	// Without a goodbye the job may still run, and need the place where its workers stage their files.
 	if s.shared != nil && !saidGoodbye {

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // A worker dials its own agent, which carries the connection to the master in its messages. So no host needs a route
@@ -150,7 +152,7 @@ func (t *tunnel) listen(ctx context.Context, ip netip.Addr) (netip.AddrPort, err
 			conn, err := listener.Accept()
 			switch {
 			case err != nil:
-				pause(ctx, beatInterval) // out of descriptors, perhaps
+				parallel.Pause(ctx, beatInterval) // out of descriptors, perhaps
 			case addressOf(conn.RemoteAddr()) == ip:
 				t.open(ctx, conn)
 			default:

@@ -1,4 +1,4 @@
-// Package parallel spreads numbered pieces of work over threads.
+// Package parallel spreads numbered pieces of work over threads, and lets a goroutine wait.
 package parallel
 
 import (

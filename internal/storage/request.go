@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -134,12 +135,10 @@ func (r *request) retry(failure error) error {
 	r.fs.Disks.countStore(func(c *resultfile.StoreCounters) { c.Retries++ })
 	pause := rand.N(min(firstPause<<min(r.failures-1, 16), longestPause, r.fs.patience()))
 	r.waited += pause
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
+	if !parallel.Pause(ctx, pause) {
 		return context.Cause(ctx)
 	}
+	return nil
 }
 
 // ask makes a request, again if that fails for a reason that may pass.

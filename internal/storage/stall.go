@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -152,9 +153,7 @@ func (s *Disks) AwaitStall(ctx context.Context, w StallWatch) *StallError {
 	interval := max(w.Timeout/checksPerTimeout, time.Millisecond)
 	var kernel *meter.Kernel
 	for waits := map[*call]wait{}; ; {
-		select {
-		case <-time.After(interval):
-		case <-ctx.Done():
+		if !parallel.Pause(ctx, interval) {
 			return nil
 		}
 		calls := s.openCalls()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -90,10 +91,7 @@ func (w *Worker) connect(ctx context.Context, dial Dialer) (*protocol.Conn, prot
 			told = true
 			w.notef("waiting up to %v for the master: %v", patience, err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		parallel.Pause(ctx, pause)
 		if !resumable || time.Since(start) > eagerTime {
 			pause = min(2*pause, maxRedialPause)
 		}

@@ -140,9 +140,7 @@ func (l *life) ping(ctx context.Context, address string) error {
 		if !errors.Is(err, context.DeadlineExceeded) {
 			failure = err
 		}
-		select {
-		case <-time.After(maxRedialPause):
-		case <-ctx.Done():
+		if !parallel.Pause(ctx, maxRedialPause) {
 			return failure
 		}
 	}

@@ -28,10 +28,10 @@ var layers = [][]string{
 	{"internal/job"},
 	{"internal/runstore", "gensort"},
 	{"internal/storage", "internal/mrjob/pairs", "sampler", "netshuffle"},
-	{"internal/record", "internal/meter", "netshuffle/internal/link"},
+	{"internal/record", "internal/meter", "internal/kube", "netshuffle/internal/link"},
 	{"internal/parallel"},
 	{
-		"internal/auth", "internal/kube", "internal/mem", "internal/report/doc", "internal/resultfile",
+		"internal/auth", "internal/mem", "internal/report/doc", "internal/resultfile",
 		"internal/sched", "netshuffle/internal/codec",
 	},
 }
