@@ -155,7 +155,7 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 		if t.state != Completed || t.heldSince >= a.id {
 			return // the result that it read has been given up already
 		}
-		culprit = t.holder.Worker
+		culprit, t.damaged = t.holder.Worker, append(t.damaged, t.holder.Attempt)
 		s.orders = append(s.orders, Order{Kind: Cancel, Worker: culprit, Attempt: t.holder.Attempt, Task: input})
 		s.makeIdle(input)
 	}

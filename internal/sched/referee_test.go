@@ -171,7 +171,7 @@ func (r *referee) judge(o sched.Order) {
 		switch {
 		case r.granted[o.Task] == o.Attempt:
 			r.failf("%+v takes back a grant", o)
-		case live && r.mayCount(o.Task) && !hasResult && r.attemptsAt[o.Task] == 1:
+		case live && r.mayCount(o.Task) && !hasResult && r.attemptsAt[o.Task] == 1 && !r.damaged[o.Attempt]:
 			r.failf("%+v throws away work that may still count", o)
 		case live:
 			r.retire(o.Attempt)

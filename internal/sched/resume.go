@@ -47,7 +47,8 @@ func (s *Scheduler) Adopt(worker WorkerID, id AttemptID, taskID TaskID) (wanted 
 	if !exists || id <= 0 || s.attempts[id] != nil {
 		return false
 	}
-	if t := s.task(taskID); t.state == Completed || t.isGranted() || t.pin != Anyone && t.pin != worker {
+	t := s.task(taskID)
+	if t.state == Completed || t.isGranted() || t.pin != Anyone && t.pin != worker || slices.Contains(t.damaged, id) {
 		s.orders = append(s.orders, Order{Kind: Cancel, Worker: worker, Attempt: id, Task: taskID})
 		return false
 	}

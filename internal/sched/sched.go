@@ -98,6 +98,8 @@ type task struct {
 	tried     bool
 	failures  int
 	failedOn  []WorkerID
+	// damaged results may be offered again, by a holder that missed the order to drop them.
+	damaged []AttemptID
 	// Within version blockedIn the task has met so many outages of peers, the last since blockedSince.
 	outages      int
 	blockedSince time.Duration

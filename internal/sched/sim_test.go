@@ -27,11 +27,13 @@ func TestSimulation(t *testing.T) {
 	if *onlySeed >= 0 {
 		first, last = *onlySeed, *onlySeed
 	}
-	seen := map[string]int{}
-	for seed := first; seed <= last; seed++ {
+	const mostFailures = 10
+	seen, failures := map[string]int{}, 0
+	for seed := first; seed <= last && failures < mostFailures; seed++ {
 		w := newWorld(seed, seen)
 		if err := w.run(); err != nil {
-			t.Fatalf("%d workers, shared %v, at %v: %v\nreplay: go test ./internal/sched -run TestSimulation -seed %d",
+			failures++
+			t.Errorf("%d workers, shared %v, at %v: %v\nreplay: go test ./internal/sched -run TestSimulation -seed %d",
 				w.workers, w.shared, w.now, err, seed)
 		}
 	}
