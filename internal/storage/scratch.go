@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -19,6 +20,8 @@ const (
 	lockName = "lock"
 	// tries bounds the retries of removing scratch, which can race with other processes.
 	tries = 5
+	// makeTries bounds the scratch directories that a process loses to sweeps before it has locked one.
+	makeTries = 20
 	// infancy is far longer than a process takes from making its scratch to locking it.
 	infancy = time.Minute
 )
@@ -53,8 +56,18 @@ func LockReach(dir string) string {
 }
 
 // NewScratch makes a scratch directory in parent, after removing those of dead processes there.
-func NewScratch(parent string) (*Scratch, error) {
+func NewScratch(parent string) (s *Scratch, err error) {
 	Sweep(parent)
+	for range makeTries {
+		s, err = makeScratch(parent)
+		if !errors.Is(err, ErrInUse) && !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return s, err
+}
+
+func makeScratch(parent string) (*Scratch, error) {
 	s := &Scratch{Path: filepath.Join(parent, fmt.Sprintf("%s%016x", hostPrefix(), rand.Uint64()))}
 	err := os.Mkdir(s.Path, 0o777)
 	if err != nil {
@@ -106,7 +119,12 @@ func (s *Scratch) tryLock() (locked bool, err error) {
 	if busy {
 		return false, errors.Join(ErrInUse, lock.Close())
 	}
-	if _, err := os.Stat(path); err != nil { // its owner has removed it meanwhile
+	opened, openedErr := lock.Stat()
+	named, err := os.Stat(path) // it may have been removed meanwhile, and even made anew
+	if err = cmp.Or(err, openedErr); err == nil && !os.SameFile(opened, named) {
+		err = ErrInUse
+	}
+	if err != nil {
 		return false, errors.Join(err, lock.Close())
 	}
 	s.lock = lock
@@ -126,16 +144,37 @@ func Sweep(parent string) {
 		if !entry.IsDir() || !scratchName.MatchString(entry.Name()) {
 			continue
 		}
-		s := Scratch{Path: filepath.Join(parent, entry.Name())}
-		if !s.lockTellsDeath() {
-			continue
-		}
-		if locked, err := s.tryLock(); locked {
-			_ = s.Remove()
-		} else if err == nil {
-			_ = s.lock.Close()
-		}
+		(&Scratch{Path: filepath.Join(parent, entry.Name())}).sweep()
 	}
+}
+
+func (s *Scratch) sweep() {
+	tellsDeath := s.lockTellsDeath()
+	if !tellsDeath && !s.isUnused() {
+		return
+	}
+	locked, err := s.tryLock()
+	switch {
+	case err != nil:
+		return
+	case locked && tellsDeath:
+		_ = s.Remove()
+		return
+	case locked:
+		// An owner that is alive makes another. If it has just made the lock anew, the directory stays.
+		_ = os.Remove(s.lock.Name())
+		_ = os.Remove(s.Path)
+	}
+	_ = s.lock.Close()
+}
+
+// isUnused reports whether a scratch on a local disk has nothing yet, or nothing left, but an empty lock file.
+func (s *Scratch) isUnused() bool {
+	entries, err := os.ReadDir(s.Path)
+	return err == nil && LockReach(s.Path) == wholeVolume && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		info, err := e.Info()
+		return err != nil || e.Name() != lockName || info.Size() > 0
+	})
 }
 
 // lockTellsDeath reports whether the scratch is dead if this process can take its lock.

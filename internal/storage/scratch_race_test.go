@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -32,19 +33,28 @@ func TestScratchMadeAtOnceSurvivesTheOthersSweeps(t *testing.T) {
 	owners.Wait()
 }
 
-func TestScratchThatWasNeverLockedIsSweptOnlyWhenOld(t *testing.T) {
-	parent := t.TempDir()
-	path := filepath.Join(parent, hostPrefix()+"0123456789abcdef")
-	if err := os.Mkdir(path, 0o777); err != nil {
-		t.Fatal(err)
+// A process may be killed while it makes or removes its scratch, which then has no lock that tells of it.
+func TestScratchWithoutALockIsSwept(t *testing.T) {
+	if LockReach(t.TempDir()) != wholeVolume {
+		t.Skip("the temporary directory is not on a local disk")
 	}
-	for _, age := range []time.Duration{0, 2 * infancy} {
-		if err := os.Chtimes(path, time.Time{}, time.Now().Add(-age)); err != nil {
+	for _, c := range []struct {
+		file  string
+		age   time.Duration
+		stays bool
+	}{{"", 0, false}, {lockName, 0, false}, {"run", 0, true}, {"run", 2 * infancy, false}} {
+		parent := t.TempDir()
+		path := filepath.Join(parent, hostPrefix()+"0123456789abcdef")
+		err := os.Mkdir(path, 0o777)
+		if err == nil && c.file != "" {
+			err = os.WriteFile(filepath.Join(path, c.file), nil, 0o600)
+		}
+		if err = errors.Join(err, os.Chtimes(path, time.Time{}, time.Now().Add(-c.age))); err != nil {
 			t.Fatal(err)
 		}
 		Sweep(parent)
-		if _, err := os.Stat(path); (err == nil) != (age == 0) {
-			t.Errorf("at an age of %v: %v", age, err)
+		if _, err := os.Stat(path); (err == nil) != c.stays {
+			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }

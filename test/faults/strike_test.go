@@ -67,8 +67,9 @@ func (s *soak) stopMaster() (landed bool) {
 	first := s.master
 	first.signal(syscall.SIGSTOP)
 	defer first.signal(syscall.SIGCONT)
-	time.Sleep(20 * time.Millisecond)                             // for every thread to stop
-	if first.hasExited() || first.stderr.count("validate:") > 0 { // it may be removing its journal
+	time.Sleep(20 * time.Millisecond) // for every thread to stop
+	// One that is past its merges, or has found none left to do, may have ended the job and be removing its journal.
+	if first.hasExited() || first.stderr.count("validate:") > 0 || first.stderr.count(anyPhase) == 0 {
 		return false
 	}
 	s.resumeMaster(soakStall)
