@@ -139,7 +139,7 @@ func measureSimulation(l *lab, s *sheet) error {
 	schedules := max(math.Ceil(1e6*l.scale), 10_000)
 	command := fmt.Sprintf("go test ./internal/sched -run 'TestSimulation$' -v -timeout 1h -schedules %.0f", schedules)
 	s.intro = "The master's two state machines against simulated workers, networks and journals. A referee checks " +
-		"every order, and that each\njob ends well once its faults stop. The first schedule that fails ends the run."
+		"every order, and that each\njob ends well once its faults stop."
 	s.commands = append(s.commands, command)
 	output, err := l.inRepository(command)
 	if err != nil {
