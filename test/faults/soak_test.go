@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"maps"
@@ -163,9 +164,15 @@ func (s *soak) run(t *testing.T) {
 	}
 }
 
-// isOver reports whether a master that was killed had already finished the job, and removed its journal.
+// isOver reports whether a master that was killed had already finished the job. It removes the rest of a journal
+// that says so, as the next job there would.
 func (s *soak) isOver() bool {
-	return s.state && len(glob(s.t, s.stateDir(), "*")) == 0 && s.trial().Error == nil
+	files := glob(s.t, s.stateDir(), "*")
+	if len(files) > 0 && bytes.Contains(readFile(s.t, files[len(files)-1]), []byte(`{"over":true}`)) {
+		check(s.t, os.RemoveAll(s.stateDir()))
+		files = nil
+	}
+	return s.state && len(files) == 0 && s.trial().Error == nil
 }
 
 // dismissWorkers ends those that came back too late for the job, and so wait for another master. What one that was
