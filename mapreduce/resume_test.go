@@ -4,9 +4,11 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 // awaitAllButOne returns the output's files once only the one with the held key is missing.
@@ -40,6 +42,15 @@ func (b *fixture) resume(killed *exec.Cmd, files map[string]os.FileInfo) resultf
 	return b.trial()
 }
 
+func isHeld(lock string) bool {
+	f, err := os.Open(lock)
+	if err != nil {
+		return false
+	}
+	_, held := storage.TryLock(f)
+	return f.Close() != nil || held
+}
+
 func TestAKilledMasterIsFollowedByTheNext(t *testing.T) {
 	b := newFixture(t)
 	all, exited := b.startCluster("held-counted", 3, "--state=state", "--total-order")
@@ -67,8 +78,8 @@ func TestAKilledJobIsResumedWithItsCounters(t *testing.T) {
 			files := b.awaitAllButOne()
 			b.check(first.Process.Kill())
 			_ = first.Wait() // it was killed
-			// Its workers remove their runs as they leave.
-			await(func() bool { return len(b.glob("out/.dsort-*/runs")) == 0 })
+			// Its workers hold its scratch until they have left, and only then can the next job remove it.
+			await(func() bool { return !slices.ContainsFunc(b.glob("out/.dsort-*/lock"), isHeld) })
 			resumed := b.resume(first, files)
 			if calm := b.run("held-counted", "--reducers=6", "--force"); len(calm.Counters) == 0 ||
 				!maps.Equal(resumed.Counters, calm.Counters) {
