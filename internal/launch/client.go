@@ -83,7 +83,8 @@ func newClient(conn connection, patience time.Duration, hear func(message), dial
 		// Beats are counted, and not timed, so that a launcher that was suspended blames nobody.
 		beat := time.NewTicker(beatInterval)
 		defer beat.Stop()
-		defer stopWork(nil)
+		// This may come before the end of alive has reached working, and must give the same cause.
+		defer func() { stopWork(context.Cause(alive)) }()
 		for silence := time.Duration(0); silence <= patience; {
 			select {
 			case m := <-messages:
