@@ -106,9 +106,9 @@ const faultsPerJob = 5
 func (s *soak) plan(t *testing.T) {
 	s.testJob = newJob(t, drawSetup(s.Rand))
 	if s.store != nil && s.IntN(2) == 0 {
-		s.store.faults.Share, s.store.faults.Kinds = 0.02, []teststore.Fault{
+		s.store.faults.Fail(0.02,
 			teststore.SlowDown, teststore.InternalError, teststore.Reset, teststore.LostAnswer, teststore.ShortBody,
-		}
+		)
 	}
 	s.blows = append(slices.Repeat([]blow{workerKilled}, 5), workerStopped)
 	if s.state {

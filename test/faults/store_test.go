@@ -207,10 +207,10 @@ func TestStoreRefusalsAreOneLine(t *testing.T) {
 
 func TestFailingRequestsAreTriedAgainAndCounted(t *testing.T) {
 	s := newStore(t, 250_000)
-	s.faults.Share, s.faults.Kinds = 0.15, []teststore.Fault{
+	s.faults.Fail(0.15,
 		teststore.SlowDown, teststore.InternalError, teststore.Reset, teststore.LostAnswer, teststore.ShortBody,
 		teststore.StalledBody,
-	}
+	)
 	p := s.sort("-o", bucket+"out/", "--stall-timeout=8s")
 	p.succeeds()
 	s.want("out/", s.sorted)

@@ -35,6 +35,13 @@ type Faults struct {
 	count  int
 }
 
+// Fail sets Share and Kinds for a server that has been started.
+func (f *Faults) Fail(share float64, kinds ...Fault) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.Share, f.Kinds = share, kinds
+}
+
 // Count returns how many requests it has failed.
 func (f *Faults) Count() int {
 	f.mu.Lock()
