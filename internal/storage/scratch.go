@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -121,7 +120,7 @@ func (s *Scratch) tryLock() (locked bool, err error) {
 	}
 	opened, openedErr := lock.Stat()
 	named, err := os.Stat(path) // it may have been removed meanwhile, and even made anew
-	if err = cmp.Or(err, openedErr); err == nil && !os.SameFile(opened, named) {
+	if err = errors.Join(err, openedErr); err == nil && !os.SameFile(opened, named) {
 		err = ErrInUse
 	}
 	if err != nil {

@@ -124,7 +124,9 @@ func (l *life) sayGoodbye() {
 		return
 	}
 	l.report(func(s *protocol.Status) {
-		if l.exchange != nil && l.node != nil && len(l.peers) <= maxPeersReported {
+		l.mu.Lock() // after a stall, the goroutine that follows orders may still run
+		defer l.mu.Unlock()
+		if l.exchange != nil && l.node != nil && l.welcome.Workers <= maxPeersReported {
 			s.Peers = new(l.exchange.Traffic.Peers())
 		}
 	})

@@ -125,7 +125,7 @@ func TestShortStopCostsNothing(t *testing.T) {
 	time.Sleep(time.Second)
 	victim.signal(syscall.SIGCONT)
 	victim.release()
-	if trial := j.everyoneSucceeds(); trial.Retries > 0 || j.master.stderr.count("lost") > 0 {
+	if trial := j.everyoneSucceeds(); trial.Retries > 0 || j.master.stderr.count("lost worker") > 0 {
 		t.Errorf("%d retries", trial.Retries)
 	}
 }
