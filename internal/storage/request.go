@@ -22,8 +22,8 @@ const (
 	silencePart, leastSilence = 8, 200 * time.Millisecond
 	// The pause between two tries doubles, and is drawn at random below that.
 	firstPause, longestPause = 50 * time.Millisecond, 10 * time.Second
-	// triesAtFirst are all that a store gets which has never answered. Its address is most likely wrong.
-	triesAtFirst = 4
+	// A store that has never answered gets only so many tries, and so much time. Its address is most likely wrong.
+	triesAtFirst, patienceAtFirst = 4, 15 * time.Second
 	// requestsAtOnce hides the round trips of many small requests.
 	requestsAtOnce = 32
 )
@@ -64,6 +64,11 @@ func (d FS) context() context.Context {
 
 func (d FS) patience() time.Duration { return cmp.Or(d.Patience, defaultPatience) }
 
+// silence is how long the current try may go without a byte.
+func (r *request) silence() time.Duration {
+	return max(r.fs.patience()/silencePart, leastSilence) << r.silences
+}
+
 // try is one request under way. It is ended if it is silent for too long.
 type try struct {
 	context.Context
@@ -91,7 +96,7 @@ func (r *request) begin() (*try, error) {
 			c.Others++
 		}
 	})
-	t := &try{ObjectClient: client, silence: max(r.fs.patience()/silencePart, leastSilence) << r.silences}
+	t := &try{ObjectClient: client, silence: r.silence()}
 	t.Context, t.cancel = context.WithCancelCause(r.fs.context())
 	t.timer = time.AfterFunc(t.silence, func() { t.cancel(errSilent) })
 	return t, nil
@@ -117,7 +122,7 @@ func (r *request) retry(failure error) error {
 		storeHasAnswered.Store(true)
 	}
 	if errors.Is(failure, errSilent) {
-		r.waited += max(r.fs.patience()/silencePart, leastSilence) << r.silences
+		r.waited += r.silence()
 		r.silences++
 	}
 	r.failures++
@@ -126,7 +131,7 @@ func (r *request) retry(failure error) error {
 		return context.Cause(ctx)
 	case !mayPass:
 		return fmt.Errorf("cannot %s %v: %w", r.op, r.object, failure)
-	case !storeHasAnswered.Load() && (r.failures >= triesAtFirst || r.silences > 0):
+	case !storeHasAnswered.Load() && (r.failures >= triesAtFirst || r.waited >= min(patienceAtFirst, r.fs.patience())):
 		return fmt.Errorf("cannot %s %v: %w; check AWS_ENDPOINT_URL and AWS_REGION", r.op, r.object, failure)
 	case r.waited >= r.fs.patience():
 		return fmt.Errorf("cannot %s %v, after %d tries within %v (--stall-timeout): %w",
