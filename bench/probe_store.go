@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -17,8 +18,6 @@ import (
 const (
 	// A round moves at least firstRound for each worker and at most largestRound, in objects of up to largestObject.
 	firstRound, largestRound, largestObject = 2 << 20, 64 << 30, 16 << 20
-	// A worker has as many requests under way as it would to read a chunk.
-	leastConnections, mostConnections, connectionsPerThread = 16, 256, 4
 	// storeRound times the effort's longest round leaves a round trip little weight.
 	storeRound = 2
 )
@@ -31,11 +30,11 @@ type storeRequest struct {
 }
 
 // plan returns how many requests are under way at once, and the objects' number and size.
-func (r storeRequest) plan() (connections, objects, size int) {
-	connections = min(max(connectionsPerThread*r.Budget.UsableThreads(), leastConnections), mostConnections)
+func (r storeRequest) plan() (connections, count, size int) {
+	connections = objects.LargeAtOnce(r.Budget.UsableThreads()) // as in the reading of a chunk
 	each := (r.Bytes-1)/int64(connections*largestObject) + 1
-	objects = connections * int(each)
-	return connections, objects, int(r.Bytes) / objects
+	count = connections * int(each)
+	return connections, count, int(r.Bytes) / count
 }
 
 // probeStore has all workers write more each round, until that takes long enough, and then read the last back.
@@ -70,29 +69,29 @@ func (g *group) probeStore(ctx context.Context, e effort) error {
 // put returns the bytes per second at which it has written a round's objects.
 func (a *agent) put(ctx context.Context, r storeRequest) (float64, error) {
 	a.noteWriting(r.Prefix)
-	connections, objects, size := r.plan()
+	connections, count, size := r.plan()
 	data, err := mem.Alloc(size)
 	if err != nil {
 		return 0, err
 	}
 	fillRandom(data)
 	start := time.Now()
-	err = parallel.Each(ctx, connections, objects, func(_, i int) error {
-		return a.store(ctx).PutObject(fmt.Sprint(r.Prefix, i), data)
+	err = parallel.Each(ctx, connections, count, func(_, i int) error {
+		return a.files(ctx).Store().Put(objects.At(fmt.Sprint(r.Prefix, i)), data)
 	})
-	return float64(objects*size) / time.Since(start).Seconds(), errors.Join(err, mem.Free(data))
+	return float64(count*size) / time.Since(start).Seconds(), errors.Join(err, mem.Free(data))
 }
 
 // get returns those at which it has read them.
 func (a *agent) get(ctx context.Context, r storeRequest) (float64, error) {
-	listing, err := a.store(ctx).ListInputs([]string{r.Prefix})
+	listing, err := a.files(ctx).ListInputs([]string{r.Prefix})
 	if err != nil {
 		return 0, err
 	}
 	connections, _, _ := r.plan()
 	start := time.Now()
 	err = parallel.Each(ctx, connections, len(listing.Files), func(_, i int) error {
-		return listing.Files[i].ReadWhole(a.store(ctx), func(object io.Reader) error {
+		return listing.Files[i].ReadWhole(a.files(ctx), func(object io.Reader) error {
 			// Discard by itself would read a few kilobytes at a time.
 			_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, object, make([]byte, blockSize))
 			return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
@@ -64,7 +65,7 @@ type storeClaim struct {
 // claimStore checks that the host may write there. An empty claim leaves everything in the store.
 func (a *agent) claimStore(ctx context.Context, claim storeClaim) (launch.None, error) {
 	if claim.Prefix != "" {
-		if err := a.store(ctx).CheckUpload(storage.Join(claim.Prefix, probeName)); err != nil {
+		if err := a.files(ctx).CheckUpload(storage.Join(claim.Prefix, probeName)); err != nil {
 			return launch.None{}, err
 		}
 	}
@@ -72,7 +73,7 @@ func (a *agent) claimStore(ctx context.Context, claim storeClaim) (launch.None, 
 	return launch.None{}, nil
 }
 
-func (a *agent) store(ctx context.Context) storage.FS { return storage.FS{}.Until(ctx) }
+func (a *agent) files(ctx context.Context) storage.FS { return storage.FS{}.Until(ctx) }
 
 // noteWriting must come before objects that start with a text are written.
 func (a *agent) noteWriting(start string) {
@@ -87,12 +88,12 @@ func (a *agent) leaveStore() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeCleanUp)
 	defer cancel()
-	files := storage.FS{Patience: storeCleanUp / 25}.Until(ctx)
+	store := objects.Store{Context: ctx, Patience: storeCleanUp / 25}
 	if a.claim.All {
-		return files.RemoveObjects(storage.Join(a.claim.Prefix, ""))
+		return store.RemoveAll(objects.At(a.claim.Prefix).AsDirectory())
 	}
 	for start := range a.written {
-		if err := files.RemoveObjects(start); err != nil {
+		if err := store.RemoveAll(objects.At(start)); err != nil {
 			return err
 		}
 	}
@@ -101,7 +102,7 @@ func (a *agent) leaveStore() error {
 
 func (a *agent) removeObjects(ctx context.Context, starts []string) (launch.None, error) {
 	for _, start := range starts {
-		if err := a.store(ctx).RemoveObjects(start); err != nil {
+		if err := a.files(ctx).Store().RemoveAll(objects.At(start)); err != nil {
 			return launch.None{}, err
 		}
 	}
@@ -127,16 +128,16 @@ func (a *agent) generateObjects(ctx context.Context, r generateRequest, first, e
 	start := storage.Join(r.Dirs[0], partName(r.Share.Index)+"-")
 	a.noteWriting(start)
 	threads, memory := r.Budget.UsableThreads(), r.Budget.Work()/2
-	objects := int(float64((end-first)*r.RecordSize)/objectBytes) + 1
-	atOnce := int(max(min(int64(min(objects, objectsAtOnce)), memory/storage.UploadMemory(0, 0)), 1))
-	err := parallel.Each(ctx, atOnce, objects, func(_, i int) error {
-		lo, hi := parallel.Share(end-first, objects, i)
+	count := int(float64((end-first)*r.RecordSize)/objectBytes) + 1
+	atOnce := int(max(min(int64(min(count, objectsAtOnce)), memory/storage.UploadMemory(0, 0)), 1))
+	err := parallel.Each(ctx, atOnce, count, func(_, i int) error {
+		lo, hi := parallel.Share(end-first, count, i)
 		options := gensort.GenerateOptions{
 			Kind: r.Kind, Begin: gensort.Number{Lo: uint64(first + lo)}, Count: hi - lo, RecordSize: int(r.RecordSize),
 			Threads: max(threads/atOnce, 1), Progress: func(bytes int64) { a.Progress.Add(bytes) },
 		}
 		draft := storage.DraftOptions{Replace: true, Size: options.Count * r.RecordSize, Memory: memory / int64(atOnce)}
-		return a.store(ctx).Publish(fmt.Sprintf("%s%06d", start, i), draft, func(w io.Writer) error {
+		return a.files(ctx).Publish(fmt.Sprintf("%s%06d", start, i), draft, func(w io.Writer) error {
 			sum, err := gensort.Generate(ctx, w, options)
 			mu.Lock()
 			defer mu.Unlock()

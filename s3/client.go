@@ -14,24 +14,24 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/objects"
 )
 
-// tagName is the user metadata that holds a storage.Tag.
+// tagName is the user metadata that holds a objects.Tag.
 const tagName = "dsort-tag"
 
-// client is the storage.ObjectClient.
+// client is the objects.Client.
 type client struct{ sdk *sdk.Client }
 
-func (c *client) List(ctx context.Context, prefix storage.Object, token string) ([]storage.ObjectInfo, string, error) {
+func (c *client) List(ctx context.Context, prefix objects.Name, token string) ([]objects.Info, string, error) {
 	out, err := c.sdk.ListObjectsV2(ctx,
 		&sdk.ListObjectsV2Input{Bucket: &prefix.Bucket, Prefix: &prefix.Key, ContinuationToken: unlessEmpty(token)})
 	if err != nil {
 		return nil, "", explain(err)
 	}
-	page := make([]storage.ObjectInfo, len(out.Contents))
+	page := make([]objects.Info, len(out.Contents))
 	for i, o := range out.Contents {
-		page[i] = storage.ObjectInfo{Key: aws.ToString(o.Key), ETag: bare(o.ETag), Size: aws.ToInt64(o.Size)}
+		page[i] = objects.Info{Key: aws.ToString(o.Key), ETag: bare(o.ETag), Size: aws.ToInt64(o.Size)}
 	}
 	if !aws.ToBool(out.IsTruncated) {
 		return page, "", nil
@@ -42,17 +42,17 @@ func (c *client) List(ctx context.Context, prefix storage.Object, token string) 
 	return nil, "", errors.New("the store cuts its listing short, and does not say how it goes on")
 }
 
-func (c *client) Head(ctx context.Context, o storage.Object) (storage.ObjectInfo, error) {
+func (c *client) Head(ctx context.Context, o objects.Name) (objects.Info, error) {
 	out, err := c.sdk.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &o.Bucket, Key: &o.Key})
 	if err != nil {
-		return storage.ObjectInfo{}, explain(err)
+		return objects.Info{}, explain(err)
 	}
 	tag, _ := strconv.ParseInt(out.Metadata[tagName], 16, 64) // another program's object has none
 	size := aws.ToInt64(out.ContentLength)
-	return storage.ObjectInfo{Key: o.Key, ETag: bare(out.ETag), Size: size, Tag: storage.Tag(tag)}, nil
+	return objects.Info{Key: o.Key, ETag: bare(out.ETag), Size: size, Tag: objects.Tag(tag)}, nil
 }
 
-func (c *client) Get(ctx context.Context, o storage.Object, etag string, offset, length int64) (io.ReadCloser, error) {
+func (c *client) Get(ctx context.Context, o objects.Name, etag string, offset, length int64) (io.ReadCloser, error) {
 	span := fmt.Sprintf("%d-%d", offset, offset+length-1)
 	out, err := c.sdk.GetObject(ctx,
 		&sdk.GetObjectInput{Bucket: &o.Bucket, Key: &o.Key, Range: new("bytes=" + span),
@@ -62,7 +62,7 @@ func (c *client) Get(ctx context.Context, o storage.Object, etag string, offset,
 	case err != nil:
 		return nil, explain(err)
 	case out.ETag != nil && bare(out.ETag) != etag:
-		err = storage.ErrCondition
+		err = objects.ErrCondition
 	case !strings.HasPrefix(aws.ToString(out.ContentRange), "bytes "+span+"/") &&
 		(offset > 0 || out.ContentRange != nil):
 		err = fmt.Errorf("the store was asked for bytes %s, and sent %q", span, aws.ToString(out.ContentRange))
@@ -72,7 +72,7 @@ func (c *client) Get(ctx context.Context, o storage.Object, etag string, offset,
 	return nil, errors.Join(err, out.Body.Close())
 }
 
-func (c *client) Put(ctx context.Context, o storage.Object, tag storage.Tag, body storage.Body, exclusive bool) error {
+func (c *client) Put(ctx context.Context, o objects.Name, tag objects.Tag, body objects.Body, exclusive bool) error {
 	_, err := c.sdk.PutObject(ctx, &sdk.PutObjectInput{
 		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), IfNoneMatch: anyIf(exclusive),
 		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
@@ -80,22 +80,22 @@ func (c *client) Put(ctx context.Context, o storage.Object, tag storage.Tag, bod
 	return explain(err)
 }
 
-func (c *client) Delete(ctx context.Context, o storage.Object) error {
+func (c *client) Delete(ctx context.Context, o objects.Name) error {
 	_, err := c.sdk.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key})
 	return explain(err)
 }
 
-func (c *client) Begin(ctx context.Context, o storage.Object, tag storage.Tag) (storage.UploadID, error) {
+func (c *client) Begin(ctx context.Context, o objects.Name, tag objects.Tag) (objects.UploadID, error) {
 	out, err := c.sdk.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
 		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32c,
 	})
 	if err != nil {
-		return storage.UploadID{}, explain(err)
+		return objects.UploadID{}, explain(err)
 	}
-	return storage.UploadID{Object: o, ID: aws.ToString(out.UploadId)}, nil
+	return objects.UploadID{Name: o, ID: aws.ToString(out.UploadId)}, nil
 }
 
-func (c *client) PutPart(ctx context.Context, id storage.UploadID, number int, body storage.Body) (string, error) {
+func (c *client) PutPart(ctx context.Context, id objects.UploadID, number int, body objects.Body) (string, error) {
 	out, err := c.sdk.UploadPart(ctx, &sdk.UploadPartInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, PartNumber: new(int32(number)),
 		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
@@ -106,7 +106,7 @@ func (c *client) PutPart(ctx context.Context, id storage.UploadID, number int, b
 	return aws.ToString(out.ETag), nil
 }
 
-func (c *client) Complete(ctx context.Context, id storage.UploadID, parts []storage.Part, exclusive bool) error {
+func (c *client) Complete(ctx context.Context, id objects.UploadID, parts []objects.Part, exclusive bool) error {
 	whole := &types.CompletedMultipartUpload{}
 	for _, p := range parts {
 		whole.Parts = append(whole.Parts,
@@ -118,15 +118,15 @@ func (c *client) Complete(ctx context.Context, id storage.UploadID, parts []stor
 	return explain(err)
 }
 
-func (c *client) Abort(ctx context.Context, id storage.UploadID) error {
+func (c *client) Abort(ctx context.Context, id objects.UploadID) error {
 	_, err := c.sdk.AbortMultipartUpload(ctx,
 		&sdk.AbortMultipartUploadInput{Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID})
 	return explain(err)
 }
 
 func (c *client) Uploads(
-	ctx context.Context, prefix storage.Object, after storage.UploadID,
-) (page []storage.UploadID, more bool, _ error) {
+	ctx context.Context, prefix objects.Name, after objects.UploadID,
+) (page []objects.UploadID, more bool, _ error) {
 	out, err := c.sdk.ListMultipartUploads(ctx, &sdk.ListMultipartUploadsInput{
 		Bucket: &prefix.Bucket, Prefix: &prefix.Key,
 		KeyMarker: unlessEmpty(after.Key), UploadIdMarker: unlessEmpty(after.ID),
@@ -137,8 +137,8 @@ func (c *client) Uploads(
 	for _, u := range out.Uploads {
 		// Some stores list more than they were asked for.
 		if key := aws.ToString(u.Key); strings.HasPrefix(key, prefix.Key) {
-			o := storage.Object{Bucket: prefix.Bucket, Key: key}
-			page = append(page, storage.UploadID{Object: o, ID: aws.ToString(u.UploadId)})
+			o := objects.Name{Bucket: prefix.Bucket, Key: key}
+			page = append(page, objects.UploadID{Name: o, ID: aws.ToString(u.UploadId)})
 		}
 	}
 	return page, aws.ToBool(out.IsTruncated), nil
@@ -161,7 +161,7 @@ func anyIf(exclusive bool) *string {
 	return nil
 }
 
-func metadata(tag storage.Tag) map[string]string {
+func metadata(tag objects.Tag) map[string]string {
 	return map[string]string{tagName: strconv.FormatInt(int64(tag), 16)}
 }
 

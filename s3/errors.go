@@ -14,7 +14,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/objects"
 )
 
 // passing are the codes that another try may mend, whatever status they come with.
@@ -44,7 +44,7 @@ type storeError struct {
 func (e *storeError) Error() string { return e.text }
 func (e *storeError) Unwrap() error { return e.kind }
 
-// explain turns the SDK's error into one of storage.ObjectClient.
+// explain turns the SDK's error into one of objects.Client.
 func explain(err error) error {
 	response, _ := errors.AsType[*smithyhttp.ResponseError](err)
 	said, hasCode := errors.AsType[smithy.APIError](err)
@@ -57,7 +57,7 @@ func explain(err error) error {
 	case response == nil:
 		return innermost(err) // it was never sent
 	case !hasCode && response.HTTPStatusCode() < http.StatusMultipleChoices:
-		return &storage.TransientError{Err: innermost(err)}
+		return &objects.TransientError{Err: innermost(err)}
 	}
 	status, code, message := response.HTTPStatusCode(), "", ""
 	if hasCode {
@@ -73,12 +73,12 @@ func explain(err error) error {
 	case slices.Contains(passing, code) || status == http.StatusTooManyRequests ||
 		status == http.StatusRequestTimeout ||
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
-		return &storage.TransientError{Err: e, Answered: true}
+		return &objects.TransientError{Err: e, Answered: true}
 	case region != "" && (status == http.StatusMovedPermanently || status == http.StatusBadRequest):
 		e.text += "; the bucket is in another region: set AWS_REGION=" + region
 		return e
 	case status == http.StatusPreconditionFailed || status == http.StatusRequestedRangeNotSatisfiable:
-		e.kind = storage.ErrCondition
+		e.kind = objects.ErrCondition
 	case status == http.StatusNotFound && code != "NoSuchBucket":
 		e.kind = fs.ErrNotExist
 	case code == "AccessDenied" || code == "Forbidden":

@@ -24,7 +24,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/objects"
 )
 
 const (
@@ -34,9 +34,9 @@ const (
 	idleConnections = 2048
 )
 
-func init() { storage.UseObjectClient(sync.OnceValues(connect)) }
+func init() { objects.UseClient(sync.OnceValues(connect)) }
 
-func connect() (storage.ObjectClient, error) {
+func connect() (objects.Client, error) {
 	ctx := context.Background()
 	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tune)))
@@ -51,7 +51,7 @@ func connect() (storage.ObjectClient, error) {
 	return &client{sdk.NewFromConfig(settings, func(o *sdk.Options) {
 		// A server of one's own seldom has a name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
-		// Package storage tries again itself, since it can also go on with a body that has ended early.
+		// Package objects tries again itself, since it can also go on with a body that has ended early.
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		// It gives each upload a CRC-32C too, which costs a small part of what the SDK's own sums would.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired

@@ -18,6 +18,7 @@ import (
 
 	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -140,7 +141,7 @@ func runBuild(ctx context.Context, binary string, args []string) (resultfile.Fil
 	}
 	switch {
 	case ctx.Err() != nil:
-		return resultfile.File{}, fmt.Errorf("stopped: %w", context.Cause(ctx))
+		return resultfile.File{}, parallel.Interrupted(ctx)
 	case runErr != nil:
 		// Its complaint starts with its name, and may have several lines.
 		said := stderr.String()

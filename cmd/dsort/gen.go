@@ -19,6 +19,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -133,7 +134,7 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 	case !storage.IsStreamOutput(path):
 		return gensort.GenerateFile(ctx, path, g.GenerateOptions)
 	}
-	return storage.UnlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
+	return parallel.UnlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
 		err = storage.WriteStream(ctx, path, func(w io.Writer) error {
 			checksum, err = gensort.Generate(ctx, w, g.GenerateOptions)
 			return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -128,7 +129,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	format := gensort.Format{IgnoreCase: v.ignoreCase}
 	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = v.layout.Options()
 	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: format}
-	summary, err := storage.UnlessCancelled(ctx, func() (gensort.Summary, error) {
+	summary, err := parallel.UnlessCancelled(ctx, func() (gensort.Summary, error) {
 		if v.summaries {
 			return s.combineSummaries(opts.Format)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -59,17 +59,13 @@ func Abandonable(run func(*cobra.Command, []string) error) func(*cobra.Command, 
 }
 
 func unlessCancelled(ctx context.Context, work func() error) error {
-	_, err := storage.UnlessCancelled(ctx, func() (struct{}, error) { return struct{}{}, work() })
+	_, err := parallel.UnlessCancelled(ctx, func() (struct{}, error) { return struct{}{}, work() })
 	return err
 }
 
 // lastWrite runs write even if ctx has ended, but then abandons it if nobody reads.
 func lastWrite(ctx context.Context, write func() error) error {
-	late, abandon := context.WithCancelCause(context.Background())
-	defer abandon(nil)
-	stop := context.AfterFunc(ctx, func() {
-		time.AfterFunc(lastWriteTime, func() { abandon(errNoReader) })
-	})
-	defer stop()
+	late, done := parallel.Outlast(ctx, lastWriteTime, errNoReader)
+	defer done()
 	return unlessCancelled(late, write)
 }

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -297,7 +298,7 @@ func (c *Cluster) Close(ctx context.Context, outcome error) error {
 // Explain prefers an interruption to the failures that follow from it.
 func Explain(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("stopped: %w", context.Cause(ctx))
+		return parallel.Interrupted(ctx)
 	}
 	return err
 }

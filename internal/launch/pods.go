@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/kube"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 )
 
@@ -139,9 +140,10 @@ func (p *pods) remove(ctx context.Context) error {
 	}
 	p.stop()
 	p.renewing.Wait()
-	removing, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpGrace)
+	late, done := parallel.Outlast(ctx, interruptedRemoval, nil)
+	defer done()
+	removing, cancel := context.WithTimeout(late, cleanUpGrace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptedRemoval, cancel) })()
 	if err := p.job.Remove(removing); err != nil {
 		return err // the watchdog tries again when this process ends
 	}

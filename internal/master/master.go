@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/journal"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
@@ -235,7 +236,7 @@ func (m *master) loop(ctx context.Context) {
 	for !m.over {
 		select {
 		case <-ctx.Done():
-			m.finish(protocol.Interrupted(ctx))
+			m.finish(parallel.Interrupted(ctx))
 		case <-m.Journal.Failed():
 			m.finish(m.Journal.Err())
 		case e := <-m.events:

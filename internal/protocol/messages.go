@@ -2,7 +2,6 @@
 package protocol
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -310,9 +309,6 @@ type End struct {
 	// Remove is what this worker has committed, if the job has failed.
 	Remove []storage.Stamp `json:",omitempty"`
 }
-
-// Interrupted is the error of a process whose context has ended.
-func Interrupted(ctx context.Context) error { return fmt.Errorf("stopped: %w", context.Cause(ctx)) }
 
 // The defaults of the timeouts.
 const (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -62,7 +63,7 @@ func (s *streamSink) write(ctx context.Context, options storage.WriterOptions, r
 		// The sort is stable, so a later attempt starts with the very bytes that were sent.
 		if fresh := buffer[min(s.sent-at, int64(n)):n]; len(fresh) > 0 {
 			err := options.Meter.WriteWait.Time(1, func() error {
-				_, err := storage.UnlessCancelled(ctx, func() (int, error) { return s.out.Write(fresh) })
+				_, err := parallel.UnlessCancelled(ctx, func() (int, error) { return s.out.Write(fresh) })
 				return err
 			})
 			if err != nil {

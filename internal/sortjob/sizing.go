@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/storage"
@@ -43,7 +44,7 @@ const (
 	// The parts of objects take a quarter of a worker's memory, up to maxUploads.
 	maxUploads = 16 << 30
 	// A partition of storePartition fits an object of the smallest parts, even if it is twice the mean.
-	storePartition = storage.MaxParts * storage.MinPart / 2
+	storePartition = objects.MaxParts * objects.MinPart / 2
 
 	// samplesPerWorker puts a worker's share within about 1% of even.
 	samplesPerWorker = 10_000

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -22,9 +23,8 @@ const (
 	loadStep, minRead, readSteps = 2 << 20, 128 << 10, 32
 	// Reads in flight keep a device busy, and each takes a descriptor or two.
 	minReaders, maxReaders = 4, 16
-	// A store gives each request a small part of a fast link, and charges for it. So they are many at once, and large.
-	minObjectRead, maxObjectRead, objectSteps            = 8 << 20, 32 << 20, 4
-	minObjectReaders, maxObjectReaders, readersPerThread = 16, 256, 4
+	// A store charges for each request, so they are large.
+	minObjectRead, maxObjectRead, objectSteps = 8 << 20, 32 << 20, 4
 	// MaxDevices is how many are read at once. File systems such as btrfs show many that are not disks.
 	MaxDevices = 32
 )
@@ -111,7 +111,7 @@ func (c *Chunk) populate(ctx context.Context, disks *Disks, threads int, m *mete
 // readsOf returns the size of the reads that load a chunk from a device, and how many are under way at once.
 func readsOf(device Device, chunk, threads int) (size int64, readers int) {
 	if device == storeDevice {
-		readers = min(max(readersPerThread*threads, minObjectReaders), maxObjectReaders, OpenFiles())
+		readers = min(objects.LargeAtOnce(threads), OpenFiles())
 		return int64(min(max(chunk/objectSteps+1, minObjectRead), maxObjectRead)), readers
 	}
 	readers = min(max(threads, minReaders), maxReaders, OpenFiles())

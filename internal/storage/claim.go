@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/dsort/dsort/internal/objects"
 )
 
 // Claim is a process's hold on some directories: it has made those that were missing, and has
@@ -214,17 +216,17 @@ func insideError(out, in string) error {
 // CheckNotInput refuses to replace files that are also inputs.
 func CheckNotInput(replaced []string, files []Input) error {
 	type look struct{ size, modTime int64 }
-	alike, objects := map[look][]string{}, map[Object]bool{}
+	alike, inStore := map[look][]string{}, map[objects.Name]bool{}
 	for _, file := range files {
 		if file.IsObject() {
-			objects[objectAt(file.Path)] = true
+			inStore[objects.At(file.Path)] = true
 			continue
 		}
 		key := look{file.Size, file.ModTime}
 		alike[key] = append(alike[key], file.Path)
 	}
 	for _, path := range replaced {
-		if IsObject(path) && objects[objectAt(path)] {
+		if IsObject(path) && inStore[objects.At(path)] {
 			return insideError(path, path)
 		}
 		info, err := os.Stat(path)

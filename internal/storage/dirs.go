@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -115,7 +116,7 @@ func (d *Dirs) stamp(index, dir int) (Stamp, error) { return formOf(d.Paths[dir]
 func (d *Dirs) Remove(stamps []Stamp) error {
 	atOnce := 1
 	if d.InStore() {
-		atOnce = requestsAtOnce
+		atOnce = objects.SmallAtOnce
 	}
 	return parallel.Each(d.FS.context(), atOnce, len(stamps), func(_, i int) error {
 		s := stamps[i]

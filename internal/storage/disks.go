@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -29,8 +30,7 @@ type Disks struct {
 	open      map[*call]bool
 	abandoned []string
 
-	store     resultfile.StoreCounters
-	storeBusy meter.Busy
+	store objects.Counter
 }
 
 type disk struct {
@@ -126,30 +126,7 @@ func (s *Disks) Use() []DiskUse {
 }
 
 // Store returns what has been asked of an object store so far.
-func (s *Disks) Store() resultfile.StoreCounters {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	counted := s.store
-	counted.WaitSeconds = s.storeBusy.Until(time.Now()).Seconds()
-	return counted
-}
-
-func (s *Disks) countStore(count func(*resultfile.StoreCounters)) {
-	if s != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		count(&s.store)
-	}
-}
-
-// waitForStore counts the time until done is called.
-func (s *Disks) waitForStore() (done func()) {
-	change := func(calls int) {
-		s.countStore(func(*resultfile.StoreCounters) { s.storeBusy.Change(calls, time.Now()) })
-	}
-	change(1)
-	return func() { change(-1) }
-}
+func (s *Disks) Store() resultfile.StoreCounters { return s.store.Counts() }
 
 // access is one call to a device.
 type access struct {

@@ -1,12 +1,27 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"io/fs"
 	"path/filepath"
 	"strings"
+
+	"github.com/dsort/dsort/internal/objects"
 )
+
+// IsObject reports whether a path names an object, or a prefix, in a store.
+func IsObject(path string) bool {
+	return strings.EqualFold(path[:min(len(path), len(objects.Scheme))], objects.Scheme)
+}
+
+// NotInStoreError refuses an object's path where only a file system will do.
+type NotInStoreError struct{ Path string }
+
+func (e *NotInStoreError) Error() string {
+	return e.Path + " cannot be in a store: only a job's input and its shared output can; give a local path"
+}
 
 // form is one of the two places for inputs and outputs: a file system, or an object store. A path tells which.
 // Runs, journals and result files are always files.
@@ -79,6 +94,17 @@ type Pending interface {
 func (d FS) Until(ctx context.Context) FS {
 	d.ctx = ctx
 	return d
+}
+
+func (d FS) context() context.Context { return cmp.Or(d.ctx, context.Background()) }
+
+// Store returns the object store, as this FS uses it.
+func (d FS) Store() objects.Store {
+	store := objects.Store{Context: d.context(), Patience: d.Patience}
+	if d.Disks != nil {
+		store.Counter = &d.Disks.store
+	}
+	return store
 }
 
 // IsDirectory reports whether an output's path stands for a directory: it is one, or ends in a slash.

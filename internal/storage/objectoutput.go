@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -17,20 +18,20 @@ import (
 const objectMode = 0o666
 
 // objectStamp has the tag where a file's has its time, since that is known before the commit and no store changes it.
-func objectStamp(index int, info ObjectInfo) Stamp {
+func objectStamp(index int, info objects.Info) Stamp {
 	version := cmp.Or(int64(info.Tag), hashOf(info.ETag))
 	return Stamp{Index: index, Size: info.Size, ModTime: version, Inode: uint64(version), Mode: objectMode}
 }
 
 func (objectForm) stamp(d *Dirs, index, dir int) (Stamp, error) {
-	info, err := d.FS.head(objectAt(d.Path(Stamp{Index: index, Dir: dir})))
+	info, err := d.FS.Store().Head(objects.At(d.Path(Stamp{Index: index, Dir: dir})))
 	return objectStamp(index, info), err
 }
 
 func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
 	var stamps []Stamp
-	prefix := objectAt(d.Paths[dir]).asDirectory()
-	err := d.FS.eachObject(Object{prefix.Bucket, prefix.Key + d.Naming.Prefix}, func(info ObjectInfo) error {
+	prefix := objects.At(d.Paths[dir]).AsDirectory()
+	err := d.FS.Store().Each(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(info objects.Info) error {
 		if index, ours := d.Naming.index(strings.TrimPrefix(info.Key, prefix.Key)); ours {
 			stamps = append(stamps, Stamp{Index: index})
 		}
@@ -39,7 +40,7 @@ func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = parallel.Each(d.FS.context(), requestsAtOnce, len(stamps), func(_, i int) (err error) {
+	err = parallel.Each(d.FS.context(), objects.SmallAtOnce, len(stamps), func(_, i int) (err error) {
 		if stamps[i], err = f.stamp(d, stamps[i].Index, dir); errors.Is(err, fs.ErrNotExist) {
 			stamps[i], err = Stamp{}, nil
 		}
@@ -48,14 +49,7 @@ func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
 	return slices.DeleteFunc(stamps, func(s Stamp) bool { return s.Mode == 0 }), err
 }
 
-func (objectForm) remove(d FS, path string) error {
-	o := objectAt(path)
-	err := d.ask(asFree, "remove", o, func(t *try) error { return t.Delete(t, o) })
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
+func (objectForm) remove(d FS, path string) error { return d.Store().Remove(objects.At(path)) }
 
 // pendingObject is an upload whose parts are all there.
 type pendingObject struct {
@@ -72,7 +66,7 @@ func (*pendingObject) Finish() error { return nil }
 func (p *pendingObject) Dir() string { return p.dirs.Paths[0] }
 
 func (p *pendingObject) Stamp() (Stamp, error) {
-	return objectStamp(p.index, ObjectInfo{Size: p.written, Tag: p.tag}), nil
+	return objectStamp(p.index, p.Info()), nil
 }
 
 func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
@@ -90,7 +84,7 @@ func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
 		// An earlier attempt's last request may have been slower than all of this attempt.
 		found, statErr := p.dirs.stamp(p.index, 0)
 		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
-			return Stamp{}, appearedError(p.object.String())
+			return Stamp{}, appearedError(p.Name.String())
 		}
 		err = p.Publish(true)
 	}
@@ -105,7 +99,7 @@ func (d FS) CheckNewObject(path string, replace bool) error {
 	if err := d.CheckUpload(path); err != nil || replace {
 		return err
 	}
-	switch _, err := d.head(objectAt(path)); {
+	switch _, err := d.Store().Head(objects.At(path)); {
 	case err == nil:
 		return &ExistsError{path}
 	case errors.Is(err, fs.ErrNotExist):
@@ -119,7 +113,7 @@ func (objectForm) publish(d FS, path string, options DraftOptions, write func(io
 	u := d.NewUpload(path, options.Size)
 	defer func() { err = errors.Join(err, u.Discard()) }()
 	if options.Size > 0 {
-		if _, err := u.begin(d); err != nil {
+		if err := u.Begin(); err != nil {
 			return err
 		}
 	}
@@ -139,8 +133,8 @@ func (objectForm) publish(d FS, path string, options DraftOptions, write func(io
 
 // fillDir cannot make many objects appear at once, so it removes them if one fails.
 func (objectForm) fillDir(d FS, dir string, _ int64, write func(stage string) error) error {
-	prefix := objectAt(dir).asDirectory()
-	err := d.eachObject(prefix, func(info ObjectInfo) error {
+	prefix := objects.At(dir).AsDirectory()
+	err := d.Store().Each(prefix, func(info objects.Info) error {
 		if info.Key == prefix.Key { // a folder's marker
 			return nil
 		}
@@ -151,74 +145,35 @@ func (objectForm) fillDir(d FS, dir string, _ int64, write func(stage string) er
 		return err
 	}
 	if err = write(strings.TrimSuffix(prefix.String(), "/")); err != nil {
-		cleaning, done := d.forCleanUp()
+		cleaning, done := d.Store().ForCleanUp()
 		defer done()
-		_ = cleaning.RemoveObjects(Join(dir, "part-")) // it would most likely only say the same
+		_ = cleaning.RemoveAll(prefix.WithKey(prefix.Key + "part-")) // it would most likely only say the same
 	}
 	return err
 }
 
-// RemoveObjects removes all whose paths start with a text, and aborts such uploads.
-func (d FS) RemoveObjects(start string) error {
-	prefix := objectAt(start)
-	var paths []string
-	err := d.eachObject(prefix, func(info ObjectInfo) error {
-		paths = append(paths, Object{prefix.Bucket, info.Key}.String())
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	err = parallel.Each(d.context(), requestsAtOnce, len(paths), func(_, i int) error {
-		return objectForm{}.remove(d, paths[i])
-	})
-	return errors.Join(err, d.abortUploads(prefix, func(string) bool { return true }))
-}
-
 // AbortUploads aborts those that would become the object at a path.
 func (d FS) AbortUploads(path string) error {
-	o := objectAt(path)
-	return d.abortUploads(o, func(key string) bool { return key == o.Key })
+	o := objects.At(path)
+	return d.Store().AbortUploads(o, func(key string) bool { return key == o.Key })
 }
 
 // abortUploads aborts those that would become files of the job. None of them can be committed after that.
 func (d *Dirs) abortUploads() error {
-	prefix := objectAt(d.Paths[0]).asDirectory()
-	return d.FS.abortUploads(Object{prefix.Bucket, prefix.Key + d.Naming.Prefix}, func(key string) bool {
+	prefix := objects.At(d.Paths[0]).AsDirectory()
+	return d.FS.Store().AbortUploads(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(key string) bool {
 		return d.Naming.Has(strings.TrimPrefix(key, prefix.Key))
 	})
 }
 
-// abortUploads does nothing for a user who may not list them: a job can be run without that right.
-func (d FS) abortUploads(prefix Object, chosen func(key string) bool) error {
-	var all []UploadID
-	for after, more := (UploadID{}), true; more; {
-		var page []UploadID
-		err := d.ask(asPut, "list the uploads under", prefix, func(t *try) (err error) {
-			page, more, err = t.Uploads(t, prefix, after)
-			return err
-		})
-		if errors.Is(err, fs.ErrPermission) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if more = more && len(page) > 0 && page[len(page)-1] != after; more {
-			after = page[len(page)-1]
-		}
-		all = append(all, slices.DeleteFunc(page, func(id UploadID) bool { return !chosen(id.Key) })...)
-	}
-	return parallel.Each(d.context(), requestsAtOnce, len(all), func(_, i int) error { return d.abort(all[i]) })
-}
-
 // checkObjectApart is CheckApart for an output in a store.
 func checkObjectApart(out string, inputs []string) error {
-	o := objectAt(out).asDirectory()
+	o := objects.At(out).AsDirectory()
 	for _, in := range inputs {
 		if !IsObject(in) {
 			continue
 		}
-		if dir := objectAt(in).asDirectory(); dir.Bucket == o.Bucket && strings.HasPrefix(o.Key, dir.Key) {
+		if dir := objects.At(in).AsDirectory(); dir.Bucket == o.Bucket && strings.HasPrefix(o.Key, dir.Key) {
 			return insideError(out, in)
 		}
 	}

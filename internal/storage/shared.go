@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -251,7 +252,7 @@ func (s *SharedDirs) Release(ctx context.Context, end SharedEnd) (resultfile.Sto
 		return s.disks.Store(), nil
 	}
 	if ctx.Err() != nil && s.dirs.InStore() {
-		s.job.StallTimeout = min(s.job.StallTimeout, abortPatience)
+		s.job.StallTimeout = min(s.job.StallTimeout, objects.CleanUpPatience)
 	}
 	err := s.guard(context.WithoutCancel(ctx), "clean up", func(dirs *Dirs) error {
 		err := c.RemoveScratch()

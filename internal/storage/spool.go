@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 )
 
@@ -49,7 +50,7 @@ func spool(ctx context.Context, from string, read opener, to string, layout reco
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	size, err := UnlessCancelled(ctx, func() (size int64, err error) {
+	size, err := parallel.UnlessCancelled(ctx, func() (size int64, err error) {
 		err = read(func(r io.Reader) (err error) {
 			// A plain reader keeps the kernel from holding the file while it waits for the pipe.
 			size, err = io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{r}, make([]byte, 1<<20))

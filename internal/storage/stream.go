@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // IsSpecialFile reports whether path is a FIFO, a device or the like.
@@ -55,31 +57,10 @@ func ReadStream(path string, read func(io.Reader) error) error {
 func WriteStream(ctx context.Context, path string, write func(io.Writer) error) (err error) {
 	f := os.Stdout
 	if !IsStdout(path) {
-		f, err = UnlessCancelled(ctx, func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) })
+		f, err = parallel.UnlessCancelled(ctx, func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) })
 		if err != nil {
 			return err
 		}
 	}
 	return errors.Join(write(f), f.Close())
-}
-
-// UnlessCancelled abandons work when ctx ends, since nothing interrupts a wait on a pipe or a terminal.
-// The work must leave nothing to clean up.
-func UnlessCancelled[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	type outcome struct {
-		value T
-		err   error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		value, err := work()
-		done <- outcome{value, err}
-	}()
-	select {
-	case o := <-done:
-		return o.value, o.err
-	case <-ctx.Done():
-		var zero T
-		return zero, context.Cause(ctx)
-	}
 }

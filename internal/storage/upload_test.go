@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/dsort/dsort/internal/objects"
 )
 
 // test/faults runs whole jobs against a stand-in for a store, and test/cluster against a real one.
@@ -16,13 +18,13 @@ func TestPartsKeepToS3sLimitsAndToTheMemory(t *testing.T) {
 		unit := rapid.IntRange(0, 1<<20).Draw(t, "unit")
 		memory := UploadMemory(0, unit) + rapid.Int64Range(0, 16<<30).Draw(t, "spare")
 		part, buffers, err := planParts(size, memory, unit)
-		if fits := UploadMemory(size, unit) <= memory && size <= MaxParts*maxPart; !fits {
+		if fits := UploadMemory(size, unit) <= memory && size <= objects.MaxParts*objects.MaxPart; !fits {
 			if !errors.Is(err, syscall.EFBIG) {
 				t.Fatalf("got %v", err)
 			}
 			return
 		}
-		if err != nil || part < MinPart || part > maxPart || part*MaxParts < size || buffers < 2 ||
+		if err != nil || part < objects.MinPart || part > objects.MaxPart || part*objects.MaxParts < size || buffers < 2 ||
 			int64(buffers)*(part+int64(AlignUp(unit))) > memory {
 			t.Fatalf("%d buffers for parts of %d, %v", buffers, part, err)
 		}

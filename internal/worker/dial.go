@@ -77,7 +77,7 @@ func (w *Worker) connect(ctx context.Context, dial Dialer) (*protocol.Conn, prot
 		case err == nil:
 			return c, first, nil
 		case ctx.Err() != nil:
-			return nil, first, protocol.Interrupted(ctx)
+			return nil, first, parallel.Interrupted(ctx)
 		case errors.Is(err, auth.ErrWrongToken) || errors.Is(err, auth.ErrWrongProtocol):
 			return nil, first, fmt.Errorf("master %s: %w", w.Master, err)
 		case resumable && (late || errors.Is(err, net.ErrClosed)):

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/runstore"
@@ -108,7 +109,7 @@ func (l *life) serve(ctx context.Context, c *connection) (*protocol.End, error) 
 	select {
 	case <-ctx.Done():
 		isNeeded := l.planned.Load() && l.welcome.Shared == nil && !l.welcome.Resumable && !l.Supervised
-		return nil, &quitError{error: protocol.Interrupted(ctx), fatal: isNeeded}
+		return nil, &quitError{error: parallel.Interrupted(ctx), fatal: isNeeded}
 	case <-l.harmed.Done():
 		return nil, l.trouble()
 	case err := <-followed:

@@ -28,6 +28,7 @@ var layers = [][]string{
 	{"internal/job"},
 	{"internal/runstore", "gensort"},
 	{"internal/storage", "internal/mrjob/pairs", "sampler", "netshuffle"},
+	{"internal/objects"},
 	{"internal/record", "internal/meter", "internal/kube", "netshuffle/internal/link"},
 	{"internal/parallel"},
 	{

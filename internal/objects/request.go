@@ -1,7 +1,6 @@
-package storage
+package objects
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,15 +16,12 @@ import (
 )
 
 const (
-	defaultPatience = 2 * time.Minute
 	// A request is given up after this part of the patience without a byte. Each further try may take twice as long.
 	silencePart, leastSilence = 8, 200 * time.Millisecond
 	// The pause between two tries doubles, and is drawn at random below that.
 	firstPause, longestPause = 50 * time.Millisecond, 10 * time.Second
 	// A store that has never answered gets only so many tries, and so much time. Its address is most likely wrong.
 	triesAtFirst, patienceAtFirst = 4, 15 * time.Second
-	// requestsAtOnce hides the round trips of many small requests.
-	requestsAtOnce = 32
 )
 
 var (
@@ -45,9 +41,9 @@ const (
 
 // request is all the tries at one request, or at reading one range.
 type request struct {
-	fs     FS
+	store  Store
 	op     string
-	object Object
+	object Name
 	price  price
 
 	failures, silences int
@@ -55,24 +51,15 @@ type request struct {
 	waited time.Duration
 }
 
-func (d FS) context() context.Context {
-	if d.ctx == nil {
-		return context.Background()
-	}
-	return d.ctx
-}
-
-func (d FS) patience() time.Duration { return cmp.Or(d.Patience, defaultPatience) }
-
 // silence is how long the current try may go without a byte.
 func (r *request) silence() time.Duration {
-	return max(r.fs.patience()/silencePart, leastSilence) << r.silences
+	return max(r.store.patience()/silencePart, leastSilence) << r.silences
 }
 
 // try is one request under way. It is ended if it is silent for too long.
 type try struct {
 	context.Context
-	ObjectClient
+	Client
 	cancel  context.CancelCauseFunc
 	silence time.Duration
 	timer   *time.Timer
@@ -82,11 +69,11 @@ func (r *request) begin() (*try, error) {
 	if r.object.Bucket == "" {
 		return nil, errors.New("it names no bucket; write it like s3://bucket/prefix")
 	}
-	client, err := objectClient()
+	client, err := connect()
 	if err != nil {
 		return nil, err
 	}
-	r.fs.Disks.countStore(func(c *resultfile.StoreCounters) {
+	r.store.Counter.count(func(c *resultfile.StoreCounters) {
 		switch r.price {
 		case asGet:
 			c.Gets++
@@ -96,8 +83,8 @@ func (r *request) begin() (*try, error) {
 			c.Others++
 		}
 	})
-	t := &try{ObjectClient: client, silence: r.silence()}
-	t.Context, t.cancel = context.WithCancelCause(r.fs.context())
+	t := &try{Client: client, silence: r.silence()}
+	t.Context, t.cancel = context.WithCancelCause(r.store.Context)
 	t.timer = time.AfterFunc(t.silence, func() { t.cancel(errSilent) })
 	return t, nil
 }
@@ -116,7 +103,7 @@ func (t *try) end(err error) error {
 
 // retry returns nil once it is time to try again after a failure, and otherwise the request's error.
 func (r *request) retry(failure error) error {
-	ctx := r.fs.context()
+	ctx := r.store.Context
 	transient, mayPass := errors.AsType[*TransientError](failure)
 	if mayPass && transient.Answered {
 		storeHasAnswered.Store(true)
@@ -131,14 +118,14 @@ func (r *request) retry(failure error) error {
 		return context.Cause(ctx)
 	case !mayPass:
 		return fmt.Errorf("cannot %s %v: %w", r.op, r.object, failure)
-	case !storeHasAnswered.Load() && (r.failures >= triesAtFirst || r.waited >= min(patienceAtFirst, r.fs.patience())):
+	case !storeHasAnswered.Load() && (r.failures >= triesAtFirst || r.waited >= min(patienceAtFirst, r.store.patience())):
 		return fmt.Errorf("cannot %s %v: %w; check AWS_ENDPOINT_URL and AWS_REGION", r.op, r.object, failure)
-	case r.waited >= r.fs.patience():
+	case r.waited >= r.store.patience():
 		return fmt.Errorf("cannot %s %v, after %d tries within %v (--stall-timeout): %w",
-			r.op, r.object, r.failures, r.fs.patience(), failure)
+			r.op, r.object, r.failures, r.store.patience(), failure)
 	}
-	r.fs.Disks.countStore(func(c *resultfile.StoreCounters) { c.Retries++ })
-	pause := rand.N(min(firstPause<<min(r.failures-1, 16), longestPause, r.fs.patience()))
+	r.store.Counter.count(func(c *resultfile.StoreCounters) { c.Retries++ })
+	pause := rand.N(min(firstPause<<min(r.failures-1, 16), longestPause, r.store.patience()))
 	r.waited += pause
 	if !parallel.Pause(ctx, pause) {
 		return context.Cause(ctx)
@@ -147,9 +134,9 @@ func (r *request) retry(failure error) error {
 }
 
 // ask makes a request, again if that fails for a reason that may pass.
-func (d FS) ask(p price, op string, o Object, send func(*try) error) error {
-	defer d.Disks.waitForStore()()
-	for r := (request{fs: d, op: op, object: o, price: p}); ; {
+func (s Store) ask(p price, op string, o Name, send func(*try) error) error {
+	defer s.Counter.wait()()
+	for r := (request{store: s, op: op, object: o, price: p}); ; {
 		t, err := r.begin()
 		if err == nil {
 			err = t.end(send(t))
@@ -165,10 +152,10 @@ func (d FS) ask(p price, op string, o Object, send func(*try) error) error {
 }
 
 // send makes a request with a body. Once it returns, nothing reads the data any more.
-func (d FS) send(o Object, data []byte, put func(*try, Body) error) error {
-	sum := crc32.Checksum(data, castagnoli)
-	return d.ask(asPut, "write", o, func(t *try) error {
-		body := &bodyReader{left: data, try: t, disks: d.Disks}
+func (s Store) send(o Name, data []byte, put func(*try, Body) error) error {
+	sum := crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))
+	return s.ask(asPut, "write", o, func(t *try) error {
+		body := &bodyReader{left: data, try: t, counter: s.Counter}
 		defer body.close()
 		return put(t, Body{body, int64(len(data)), sum})
 	})
@@ -176,8 +163,8 @@ func (d FS) send(o Object, data []byte, put func(*try, Body) error) error {
 
 // bodyReader keeps the HTTP client, which may read on after a failure, from memory that has been unmapped.
 type bodyReader struct {
-	try   *try
-	disks *Disks
+	try     *try
+	counter *Counter
 
 	mu     sync.Mutex
 	left   []byte
@@ -196,7 +183,7 @@ func (b *bodyReader) Read(p []byte) (int, error) {
 	n := copy(p, b.left)
 	b.left = b.left[n:]
 	b.try.moved()
-	b.disks.countStore(func(c *resultfile.StoreCounters) { c.Written += int64(n) })
+	b.counter.count(func(c *resultfile.StoreCounters) { c.Written += int64(n) })
 	return n, nil
 }
 
