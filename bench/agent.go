@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -99,8 +98,7 @@ func describeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir, _
 		dir := resultfile.Dir{Path: path}
 		for _, m := range mounts {
 			// The deepest mount holds it, and of those at one place the last.
-			if strings.HasPrefix(path+"/", strings.TrimSuffix(m.Mountpoint, "/")+"/") &&
-				len(m.Mountpoint) >= len(dir.Mount) {
+			if storage.IsWithin(path, m.Mountpoint) && len(m.Mountpoint) >= len(dir.Mount) {
 				dir.Mount, dir.Device, dir.FileSystem = m.Mountpoint, m.Device, m.Fstype
 			}
 		}

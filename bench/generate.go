@@ -111,7 +111,7 @@ type generator struct {
 
 // margin is the room, in whole pages, for the record that an end of a piece cuts.
 func (g *generator) margin() int64 {
-	return (g.RecordSize + storage.Align - 1) / storage.Align * storage.Align
+	return storage.AlignUp(g.RecordSize)
 }
 
 func (g *generator) pieceBuffer() int { return int(generatedPiece + 2*g.margin()) }

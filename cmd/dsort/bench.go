@@ -86,7 +86,7 @@ sweep every combination.`,
 	cli.LayoutFlags(flags, &layout)
 	cli.DiskFlags(flags, &disk)
 	takeList(flags, "record-size", &sweep.RecordSize, parseCount)
-	takeList(flags, "memory", &sweep.Memory, parseMemory)
+	takeList(flags, "memory", &sweep.Memory, cli.ParseMemory)
 	takeList(flags, "threads", &sweep.Threads, parseThreads)
 	rulesFlags(flags, &o.Rules, &o.PricePerHour, &prices)
 	flags.BoolVar(&minute, "minute", false, "find the most data that sorts within 60 s, starting from --size")

@@ -16,7 +16,6 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -45,10 +44,7 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	flags.Func("require", "exit 1 if a host is under a `FLOOR` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or "+
 		"'share>=80%'; repeatable",
 		listOf(&b.floors, "", parseFloor).Set)
-	flags.Var(cli.Timeout(&o.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
-		"how long to wait for the workers, or for a lost one to come back")
-	flags.Var(cli.Timeout(&o.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout",
-		"silence after which a worker counts as lost")
+	cli.PatienceFlags(flags, &o.JoinTimeout, &o.WorkerTimeout)
 }
 
 // settle completes the options, and checks them.

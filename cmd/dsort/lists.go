@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/mem"
 )
 
 // list is a flag value that takes items between commas, and may be repeated.
@@ -61,14 +60,6 @@ func (l lastList[T]) Set(text string) error {
 func takeList[T any](flags *pflag.FlagSet, name string, items *[]T, parse func(string) (T, error)) {
 	flag := flags.Lookup(name)
 	flag.Value = lastList[T]{list[T]{items, flag.Value.Type(), parse}}
-}
-
-func parseMemory(text string) (int64, error) {
-	size, err := cli.ParseSize(text)
-	if err == nil && size < mem.MinBudget {
-		err = errors.New("that is too little; give at least 64MB")
-	}
-	return size, err
 }
 
 func parseThreads(text string) (int, error) {

@@ -41,10 +41,18 @@ func (r *Resources) AddFlags(flags *pflag.FlagSet) {
 type memoryValue struct{ *Size }
 
 func (m memoryValue) Set(text string) error {
-	if err := m.Size.Set(text); err != nil || *m.Size >= mem.MinBudget {
-		return err
+	size, err := ParseMemory(text)
+	*m.Size = Size(size)
+	return err
+}
+
+// ParseMemory reads the value of --memory.
+func ParseMemory(text string) (int64, error) {
+	size, err := ParseSize(text)
+	if err == nil && size < mem.MinBudget {
+		err = errors.New("that is too little; give at least 64MB")
 	}
-	return errors.New("that is too little; give at least 64MB")
+	return size, err
 }
 
 // Check refuses values that no host could use.
@@ -113,6 +121,14 @@ func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
 func StallFlag(flags *pflag.FlagSet, timeout *time.Duration) {
 	flags.Var(Timeout(timeout, protocol.DefaultStallTimeout), "stall-timeout",
 		"how long a disk may make no progress while a task waits for it")
+}
+
+// PatienceFlags adds a master's --join-timeout and --worker-timeout.
+func PatienceFlags(flags *pflag.FlagSet, join, worker *time.Duration) {
+	flags.Var(Timeout(join, protocol.DefaultJoinTimeout), "join-timeout",
+		"how long to wait for the workers, or for a lost one to come back")
+	flags.Var(Timeout(worker, protocol.DefaultWorkerTimeout), "worker-timeout",
+		"silence after which a worker, or the master, counts as lost")
 }
 
 // ForceFlag adds --force.

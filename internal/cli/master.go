@@ -12,7 +12,6 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/master"
-	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -34,10 +33,7 @@ type Master struct {
 func (m *Master) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&m.Job.Listen, "listen", "",
 		"`HOST:PORT` for workers to join at (default: a free port of every interface)")
-	flags.Var(Timeout(&m.Job.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
-		"how long to wait for the workers, or for a lost one to come back")
-	flags.Var(Timeout(&m.Job.WorkerTimeout, protocol.DefaultWorkerTimeout), "worker-timeout",
-		"silence after which a worker, or the master, counts as lost")
+	PatienceFlags(flags, &m.Job.JoinTimeout, &m.Job.WorkerTimeout)
 	tokenFlag(flags, &m.TokenFile)
 	ForceFlag(flags, &m.Job.Force)
 	m.State.AddFlags(flags)

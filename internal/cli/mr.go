@@ -212,10 +212,8 @@ func (c *mrCommand) check(site launch.Site, given func(flag string) bool) error 
 
 // runLaunched is the master of a job on shared storage, on workers that it starts.
 func runLaunched(ctx context.Context, site launch.Site, config master.Config) (resultfile.Trial, error) {
-	trial := resultfile.Trial{Settings: resultfile.Settings{
-		Job: config.Planner.Kind().Name, Workers: cmp.Or(config.Workers, len(site.Hosts)), Shared: true,
-		Transport: string(config.Transport), Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold,
-	}}
+	trial := resultfile.Trial{Settings: config.Settings(false)}
+	trial.Settings.Workers = cmp.Or(config.Workers, len(site.Hosts))
 	cluster := &launch.Cluster{Site: site, Note: config.Observer.Note}
 	err := cluster.MakeInputsAbsolute()
 	if site.IsLocal() { // input that cannot be read is refused before the output's directory is made

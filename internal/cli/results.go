@@ -215,16 +215,10 @@ func earlierName(path string, n int) string {
 }
 
 func copyFile(from, to string, mode fs.FileMode) error {
-	draft, err := storage.FS{}.NewDraft(to, storage.DraftOptions{Sync: true, Mode: mode})
-	if err != nil {
-		return err
-	}
-	err = storage.ReadStream(from, func(r io.Reader) error {
-		_, err := io.Copy(draft, r)
-		return err
+	return storage.FS{}.Publish(to, storage.DraftOptions{Sync: true, Mode: mode}, func(w io.Writer) error {
+		return storage.ReadStream(from, func(r io.Reader) error {
+			_, err := io.Copy(w, r)
+			return err
+		})
 	})
-	if err == nil {
-		err = draft.Publish()
-	}
-	return errors.Join(err, draft.Discard())
 }

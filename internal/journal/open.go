@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -255,7 +256,7 @@ func (j *Journal) create(epoch int) (err error) {
 		}
 	}
 	j.Append(Record{Header: &Header{
-		Version: Version, LockReach: storage.LockReach(j.Dir), Boot: storage.BootID(), Stopped: j.Stopped,
+		Version: Version, LockReach: storage.LockReach(j.Dir), Boot: meter.BootID(), Stopped: j.Stopped,
 	}})
 	if err := j.flush(false); err != nil {
 		return errors.Join(err, j.file.Close())

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -45,7 +46,7 @@ func identify(pid int) processID {
 	if len(fields) <= startTime {
 		return processID{PID: pid}
 	}
-	return processID{pid, storage.BootID() + namespace + fields[startTime]}
+	return processID{pid, meter.BootID() + namespace + fields[startTime]}
 }
 
 func (s *server) adopt(ctx context.Context, r adoptRequest) (a adoption, _ error) {

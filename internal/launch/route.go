@@ -20,9 +20,7 @@ import (
 const (
 	beaconProtocol = "dsort-beacon/1"
 	// lateRoute is how much longer than the first route the others may take to answer.
-	lateRoute       = 300 * time.Millisecond
-	beaconHandshake = 10 * time.Second
-	maxHandshakes   = 256
+	lateRoute = 300 * time.Millisecond
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -119,7 +117,10 @@ func newBeacon(token auth.Token, ip netip.Addr) (*beacon, error) {
 	for _, ip := range ips {
 		b.candidates = append(b.candidates, netip.AddrPortFrom(ip, uint16(listener.Addr().(*net.TCPAddr).Port)))
 	}
-	b.serving.Go(func() { b.accept(ctx, token.ServerTLS(beaconProtocol)) })
+	b.serving.Go(func() {
+		hangUp := func(conn *tls.Conn) { _ = conn.NetConn().Close() }                           // the handshake is all that there is to say
+		protocol.Accept(ctx, listener, token.ServerTLS(beaconProtocol), hangUp, func(error) {}) // the agent reports it
+	})
 	return b, nil
 }
 
@@ -134,28 +135,6 @@ func (s *server) openBeacon(_ context.Context, token auth.Token) (_ []netip.Addr
 		return nil, err
 	}
 	return s.beacon.candidates, nil
-}
-
-func (b *beacon) accept(ctx context.Context, config *tls.Config) {
-	handshakes := make(chan struct{}, maxHandshakes)
-	for {
-		socket, err := b.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(beatInterval) // out of descriptors, until some handshakes end
-			continue
-		}
-		handshakes <- struct{}{}
-		b.serving.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, beaconHandshake)
-			defer cancel()
-			// It is the agent that reports a failure.
-			_ = tls.Server(socket, config).HandshakeContext(ctx)
-			_ = socket.Close()
-			<-handshakes
-		})
-	}
 }
 
 func (b *beacon) close() error {
@@ -177,7 +156,7 @@ func reach(ctx context.Context, r reachRequest) ([]route, error) {
 				failures[i] = err.Error()
 				return
 			}
-			routes[i] = route{To: candidate.Addr(), From: addressOf(conn.LocalAddr())}
+			routes[i] = route{To: candidate.Addr(), From: protocol.IPOf(conn.LocalAddr())}
 			_ = conn.Close() // nothing was sent
 			time.AfterFunc(lateRoute, cancel)
 		})

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 // A worker dials its own agent, which carries the connection to the master in its messages. So no host needs a route
@@ -153,7 +154,7 @@ func (t *tunnel) listen(ctx context.Context, ip netip.Addr) (netip.AddrPort, err
 			switch {
 			case err != nil:
 				parallel.Pause(ctx, beatInterval) // out of descriptors, perhaps
-			case addressOf(conn.RemoteAddr()) == ip:
+			case protocol.IPOf(conn.RemoteAddr()) == ip:
 				t.open(ctx, conn)
 			default:
 				_ = conn.Close() // nothing was sent
@@ -162,8 +163,6 @@ func (t *tunnel) listen(ctx context.Context, ip netip.Addr) (netip.AddrPort, err
 	}()
 	return netip.AddrPortFrom(ip, uint16(listener.Addr().(*net.TCPAddr).Port)), nil
 }
-
-func addressOf(addr net.Addr) netip.Addr { return addr.(*net.TCPAddr).AddrPort().Addr().Unmap() }
 
 // tunnelListener gives a master the connections that agents carry.
 type tunnelListener struct {

@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/dsort/dsort/internal/protocol"
 )
 
 // joinedTunnels returns a function that opens a connection through a tunnel, and returns both its ends.
@@ -32,7 +34,7 @@ func joinedTunnels(t *testing.T) func() (worker, master net.Conn) {
 		master, err = listener.Accept()
 		must(t, err)
 		context.AfterFunc(t.Context(), func() { _ = worker.Close() })
-		if got := addressOf(master.RemoteAddr()); got != from {
+		if got := protocol.IPOf(master.RemoteAddr()); got != from {
 			t.Errorf("the connection comes from %v", got)
 		}
 		return worker, master

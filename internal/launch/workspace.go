@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
@@ -156,9 +157,8 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 // machineID tells hosts apart by their kernel's boot, their network namespace and their addresses. No one of them is
 // enough: containers share a boot, clones of a virtual machine all but the addresses, and only Linux has the first two.
 func machineID() string {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/net")
-	return fmt.Sprint(string(boot), namespace, protocol.Addresses())
+	return fmt.Sprint(meter.BootID(), namespace, protocol.Addresses())
 }
 
 func isMissing(path string) bool {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/journal"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
@@ -73,7 +74,7 @@ func (m *master) grant(w *member, id sched.AttemptID) {
 // bootOf returns the boot whose end would void a worker's files, if they are not synced.
 func (m *master) bootOf(w *member) string {
 	if m.shared != nil {
-		return storage.BootID()
+		return meter.BootID()
 	}
 	return w.boot
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/journal"
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // past is what earlier masters of the job have decided.
@@ -95,7 +95,7 @@ func (m *master) awaitWorkers(r replayer) {
 	m.started, m.welcome.Begun = time.Now(), true
 	m.roster.Resume(m.past.seats, patience)
 	// Workers that have heard of the success are gone.
-	if r.whole != nil && !m.OwnsWorkers && (!m.NoSync || r.boot != "" && r.boot == storage.BootID()) {
+	if r.whole != nil && !m.OwnsWorkers && (!m.NoSync || r.boot != "" && r.boot == meter.BootID()) {
 		m.ledger.trial.Seconds = r.whole.Seconds
 		m.finish(nil)
 	}

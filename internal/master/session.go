@@ -3,14 +3,12 @@ package master
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/netip"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/sched"
 )
@@ -18,8 +16,6 @@ import (
 const (
 	// outboxFrames is far above what a worker's slots can have under way.
 	outboxFrames = 1 << 13
-	// maxHandshakes bounds what clients that have not shown the token can hold.
-	maxHandshakes = 256
 	// maxRefusalNotes keeps a port scan from flooding the terminal.
 	maxRefusalNotes = 10
 )
@@ -125,38 +121,11 @@ func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
 
 // accept serves every client that shows the token, until the listener is closed.
 func (m *master) accept(ctx context.Context, listener net.Listener) {
-	config := m.Token.ServerTLS(protocol.Name)
-	handshakes := make(chan struct{}, maxHandshakes)
 	var notes atomic.Int64
-	note := func(format string, args ...any) {
+	serve := func(conn *tls.Conn) { m.serve(ctx, conn, protocol.IPOf(conn.RemoteAddr())) }
+	protocol.Accept(ctx, listener, m.Token.ServerTLS(protocol.Name), serve, func(err error) {
 		if ctx.Err() == nil && notes.Add(1) <= maxRefusalNotes {
-			m.notef(format, args...)
+			m.notef("%v", err)
 		}
-	}
-	for {
-		socket, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			note("cannot accept a connection: %v", err)
-			time.Sleep(tickInterval)
-			continue
-		}
-		handshakes <- struct{}{}
-		m.background.Go(func() {
-			ip := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-			secure := tls.Server(socket, config)
-			greeting, cancel := context.WithTimeout(ctx, protocol.GreetingTimeout)
-			err := secure.HandshakeContext(greeting)
-			cancel()
-			<-handshakes
-			if err != nil {
-				note("refused a client at %s: %v", ip, auth.Explain(err))
-				_ = socket.Close() // nothing was sent that matters
-				return
-			}
-			m.serve(ctx, secure, ip)
-		})
-	}
+	})
 }

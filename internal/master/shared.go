@@ -5,6 +5,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -56,7 +57,7 @@ func (m *master) restoreShared(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	kept, remove := m.review(finding{existing: existing, old: m.shared.old, by: sched.Anyone, boot: storage.BootID()})
+	kept, remove := m.review(finding{existing: existing, old: m.shared.old, by: sched.Anyone, boot: meter.BootID()})
 	for _, e := range kept {
 		m.ledger.keep(e)
 		m.scheduler.Restore(e.task, sched.Holder{Worker: e.worker, Attempt: e.attempt})

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net"
@@ -50,15 +51,20 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 	return h
 }
 
-// boot tells running kernels apart. Where they have no id, the host's name stands for it.
-var boot = sync.OnceValue(func() string {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		name, _ := os.Hostname()
-		id = []byte(name)
-	}
-	return fmt.Sprintf("%.6x", sha256.Sum256(id))
+// BootID changes when the host restarts. It is empty where that cannot be told.
+var BootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
+	return strings.TrimSpace(string(id))
 })
+
+// KernelID tells the kernel that runs this process from all others, as far as that can be done.
+func KernelID() string {
+	host, _ := os.Hostname() // without one, all hosts look alike
+	return cmp.Or(BootID(), "host "+host)
+}
+
+// boot is KernelID as a result file has it.
+func boot() string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(KernelID()))) }
 
 // linkSpeed returns bits per second, or zero if the interface does not say.
 func linkSpeed(name string) int64 {

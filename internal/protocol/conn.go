@@ -155,12 +155,13 @@ func (c *Conn) Send(r Report) error {
 }
 
 // LocalIP returns the address of this end.
-func (c *Conn) LocalIP() netip.Addr { return ipOf(c.socket.LocalAddr()) }
+func (c *Conn) LocalIP() netip.Addr { return IPOf(c.socket.LocalAddr()) }
 
 // RemoteIP returns the address of the other end.
-func (c *Conn) RemoteIP() netip.Addr { return ipOf(c.socket.RemoteAddr()) }
+func (c *Conn) RemoteIP() netip.Addr { return IPOf(c.socket.RemoteAddr()) }
 
-func ipOf(addr net.Addr) netip.Addr {
+// IPOf returns the address of one end of a TCP connection.
+func IPOf(addr net.Addr) netip.Addr {
 	tcp, _ := addr.(*net.TCPAddr) // a pipe has none
 	return tcp.AddrPort().Addr().Unmap()
 }

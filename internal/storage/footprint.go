@@ -1,11 +1,10 @@
 package storage
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
-	"strings"
-	"sync"
+
+	"github.com/dsort/dsort/internal/meter"
 )
 
 // Footprint is what one process of a job reads and writes, in terms that mean the same to the others.
@@ -36,18 +35,6 @@ func (f Input) Key() Key { return Key{Inode: f.inode, Size: f.Size, ModTime: f.M
 // Key returns the file's key.
 func (s Stamp) Key() Key { return Key{Inode: s.Inode, Size: s.Size, ModTime: s.ModTime} }
 
-// BootID changes when the host restarts. It is empty where that cannot be told.
-var BootID = sync.OnceValue(func() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
-	return strings.TrimSpace(string(id))
-})
-
-// kernelID tells the kernel that runs this process from all others, as far as that can be done.
-func kernelID() string {
-	host, _ := os.Hostname() // without one, all hosts look alike
-	return cmp.Or(BootID(), "host "+host)
-}
-
 // NewFootprint looks at the paths that a process reads and writes. What does not exist is nobody's input.
 func NewFootprint(reads, writes []string) (f Footprint) {
 	for _, path := range reads {
@@ -72,7 +59,7 @@ func appendPlace(places []Place, name, path string) []Place {
 	}
 	switch id := idOf(info); {
 	case info.IsDir():
-		return append(places, Place{name, Key{Inode: id.inode, Boot: kernelID(), Device: id.device}})
+		return append(places, Place{name, Key{Inode: id.inode, Boot: meter.KernelID(), Device: id.device}})
 	case info.Mode().IsRegular():
 		return append(places, Place{name, Key{Inode: id.inode, Size: info.Size(), ModTime: info.ModTime().UnixNano()}})
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/meter"
 )
 
 const (
@@ -51,7 +53,7 @@ func LockReach(dir string) string {
 	if slices.Contains(localKinds, volume.Kind) {
 		return wholeVolume
 	}
-	return fmt.Sprintf("%s, device %d", kernelID(), volume.Device)
+	return fmt.Sprintf("%s, device %d", meter.KernelID(), volume.Device)
 }
 
 // NewScratch makes a scratch directory in parent, after removing those of dead processes there.

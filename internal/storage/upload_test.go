@@ -10,8 +10,6 @@ import (
 	"github.com/dsort/dsort/internal/objects"
 )
 
-// test/faults runs whole jobs against a stand-in for a store, and test/cluster against a real one.
-
 func TestPartsKeepToS3sLimitsAndToTheMemory(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.Int64Range(0, 1<<rapid.IntRange(1, 47).Draw(t, "bits")).Draw(t, "size")

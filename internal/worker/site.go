@@ -41,7 +41,7 @@ func (l *life) open() error {
 	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.InUse(), l.runDirs())[0]) // it stays unnamed
 	r.Host = meter.Describe(ips...)
 	r.Host.FileSystem, l.accounts.interfaces = volume.Kind, r.Host.Interface
-	r.Boot = storage.BootID()
+	r.Boot = meter.BootID()
 	r.Footprint = storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.answering(l.Outputs))
 	return nil
 }

@@ -74,7 +74,7 @@ func TestStalledTmpDiskIsDropped(t *testing.T) {
 			held.release()
 			j.master.await(`warning: worker \S+ the disk of \S+/spare/0 has stalled: .*going on without it`, 1)
 			j.master.await("validate:", 1)
-			disk.signal(syscall.SIGCONT)
+			j.wakeAtTheEnd(disk, j.path("tmp", 100))
 			if trial := j.everyoneSucceeds(); len(faultsOf(trial, resultfile.FaultStall)) != 1 {
 				t.Errorf("faults %+v", trial.Faults)
 			}
@@ -133,7 +133,7 @@ func TestStalledOutputDiskIsDroppedWhileItHasNoPartition(t *testing.T) {
 	held.release()
 	j.master.await(`second has stalled: .*going on without it`, 1)
 	j.master.await("validate:", 1)
-	disk.signal(syscall.SIGCONT)
+	j.wakeAtTheEnd(disk, filepath.Join(j.dir, "behind"))
 	j.everyoneSucceeds()
 	j.holdsNothing("behind")
 }

@@ -43,6 +43,18 @@ func (j *testJob) spareOnFUSE(worker int) *process {
 	return mountFUSE(j.t, j.path("tmp", 100+worker), j.spares[worker])
 }
 
+// wakeAtTheEnd continues a disk of worker 0, which shows dir, while the job ends. That may be too late for the
+// worker's clean-up, so it removes the scratch that the worker says it has left.
+func (j *testJob) wakeAtTheEnd(disk *process, dir string) {
+	disk.signal(syscall.SIGCONT)
+	j.workers[0].wait()
+	for _, left := range glob(j.t, dir, ".dsort-*") {
+		if j.workers[0].stderr.count(filepath.Base(left)+" is left behind") > 0 {
+			check(j.t, os.RemoveAll(left))
+		}
+	}
+}
+
 // spareSize is less than most workers have to put there, so some fill it by themselves.
 const spareSize = 4 << 20
 
