@@ -270,7 +270,7 @@ func (j judge) explainFetches() Finding {
 	}
 	reason += " kept dsort waiting for " + j.share(j.need(fetches)) + " of the time"
 	if ClusterLimits(j.Workers).TCP == 0 {
-		reason += "; dsort probe tells whether that is the network's limit or the transport's"
+		reason += probeHint + " tells whether that is the network's limit or the transport's"
 	}
 	return finding(resultfile.CauseLink, reason, 0, "").at(slow)
 }

@@ -48,9 +48,16 @@ type PassEstimate struct {
 	Demand
 }
 
-// Forecast estimates target from the median trial of the sort in f that is most like it.
+// Forecast estimates target from the median trial of the sort in f that is most like it. Trials with faults count only
+// if there are no others.
 func Forecast(f resultfile.File, target Target) (Estimate, error) {
-	t, err := closest(&f, target)
+	undisturbed := resultfile.File{Trials: slices.DeleteFunc(slices.Clone(f.Trials), func(t resultfile.Trial) bool {
+		return t.IsDisturbed()
+	})}
+	t, err := closest(&undisturbed, target)
+	if err != nil {
+		t, err = closest(&f, target)
+	}
 	if err != nil {
 		return Estimate{}, err
 	}
@@ -143,7 +150,7 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads
 	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; "+
 		"start from a run on 2 or more workers.")
 	add(s.Workers > 1 && r.Link == 0, "no real link was measured, so its time is left out; give --link-rate.")
-	add(t.Retries > 0, "the measured job repeated tasks, so the estimate may be too long.")
+	add(t.IsDisturbed(), "the measured job had faults, whose cost is scaled too, so the estimate may be too long.")
 	add(s.Workers > WorkerCount(t) && sharesHosts(t),
 		"the measured workers shared hosts, and each planned worker gets a share like theirs, not a whole host.")
 	return list

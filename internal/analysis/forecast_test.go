@@ -175,3 +175,16 @@ func TestCopiesForASlowLinkLoadTheDisks(t *testing.T) {
 	near(t, "runs on disk", firstPass(1e9, link), alone*(share+incoming-0.8*link*alone)/share, 0.01)
 	near(t, "runs in memory", firstPass(1e12, link), firstPass(1e12, 1e9), 1e-9)
 }
+
+func TestStartsFromATrialWithFaultsOnlyIfItMust(t *testing.T) {
+	trials := resulttest.Repeats(10, 30, 30)
+	for i := range trials[1:] {
+		trials[1+i].Faults = []resultfile.Fault{{Kind: resultfile.FaultMaster, At: 5, Outage: 20}}
+	}
+	for from, want := range []float64{10, 30} {
+		e := estimate(t, Target{Bytes: 2e9}, trials[from:]...)
+		if e.From.Seconds != want || strings.Contains(strings.Join(e.Caveats, ""), "had faults") != (from > 0) {
+			t.Errorf("started from %v s, with the caveats %q", e.From.Seconds, e.Caveats)
+		}
+	}
+}

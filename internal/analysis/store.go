@@ -57,8 +57,8 @@ func (j judge) explainStore(culprits []part) Finding {
 		retried = fmt.Sprintf(", with %d requests tried again", j.Store.Retries)
 	}
 	if ClusterLimits(j.Workers).StoreGet <= 0 {
-		reason := fmt.Sprintf("the object store or the way to it%s, which kept dsort waiting for %s of the time%s; "+
-			"dsort probe --store measures it", where, share, retried)
+		reason := fmt.Sprintf("the object store or the way to it%s, which kept dsort waiting for %s of the time%s",
+			where, share, retried) + probeHint + " --store measures it"
 		return finding(resultfile.CauseStore, reason, 0, "").at(culprits)
 	}
 	reason := fmt.Sprintf("the object store%s, which was at its probed rate for %s of the time%s", where, share,

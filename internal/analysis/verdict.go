@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/aclements/go-moremath/vec"
 
@@ -69,13 +70,17 @@ func Judge(t *resultfile.Trial) Finding {
 	f := j.find()
 	f.Bound, f.Raised = c.bound(), c.raised
 	if len(t.Faults) > 0 { // its counts have gaps, and work that was done twice
-		f.Reason, f.Advice = f.Reason+", as far as a run with faults can tell", ""
+		found, _, _ := strings.Cut(f.Reason, probeHint)
+		f.Reason, f.Advice = found+", as far as a run with faults can tell", ""
 	}
 	if len(f.Workers) == len(t.Workers) {
 		f.Workers = nil
 	}
 	return f
 }
+
+// probeHint starts the end of a reason that only the probe could make more exact.
+const probeHint = "; dsort probe"
 
 // judge weighs a cluster's resources against each other.
 type judge struct {

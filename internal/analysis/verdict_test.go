@@ -267,6 +267,20 @@ func TestAJobThatBeatsItsProbeRaisesTheLimit(t *testing.T) {
 	}
 }
 
+func TestATrialWithFaultsGetsNoAdvice(t *testing.T) {
+	for _, isProbed := range []bool{true, false} {
+		trial := readPlanted(t, "all-links-slow")[0]
+		trial.Faults = []resultfile.Fault{{Kind: resultfile.FaultMaster}}
+		if !isProbed {
+			resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Limits = nil })
+		}
+		f := Judge(&trial)
+		if f.Advice != "" || !strings.HasSuffix(f.Reason, "time, as far as a run with faults can tell") {
+			t.Errorf("got %+v", f)
+		}
+	}
+}
+
 func TestOnlyFinishedTrialsGetAVerdict(t *testing.T) {
 	good, failed, probe := resulttest.Measured(2), resulttest.Measured(2), resulttest.Probe()
 	failed.Fail(errors.New("lost"))
