@@ -128,7 +128,7 @@ func (b *boundSheet) add(e entry) {
 		}
 		return doc.Number(e.each(func(r run) float64 { return figure(r.trial.Phase(name)) }).median())
 	}
-	b.times.Add("", e.name, doc.Number(e.bound), doc.Number(e.median()), e.each(e.seconds).span(),
+	b.times.Add("", plain(e.name), doc.Number(e.bound), doc.Number(e.median()), e.each(e.seconds).span(),
 		doc.Number(e.times().median()),
 		phase(resultfile.Sample, func(p resultfile.Phase) float64 { return p.Seconds }),
 		phase(resultfile.Sort, func(p resultfile.Phase) float64 { return p.Start + p.Seconds }),

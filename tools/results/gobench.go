@@ -145,11 +145,11 @@ func measureSimulation(l *lab, s *sheet) error {
 	if err != nil {
 		return err
 	}
-	table := newTable("Event", "Times")
+	var events []string
 	for _, event := range regexp.MustCompile(`(?m)\.go:\d+: (.*): (\d+)$`).FindAllStringSubmatch(output, -1) {
-		table.Add("", event[1], event[2])
+		events = append(events, event[1]+" "+event[2])
 	}
-	s.tables = append(s.tables, table)
+	s.tables = append(s.tables, doc.Facts{{Label: "Events", Text: strings.Join(events, ", ")}})
 	s.atLeast("Schedules that passed", schedules, 1e6, "")
 	return nil
 }

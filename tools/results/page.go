@@ -15,7 +15,7 @@ import (
 // page is Markdown in which each generated part stands between two comments. All else is kept.
 type page string
 
-const summaryPart = "targets"
+const summaryPart, machinePart = "targets", "machine"
 
 const newPage = "# Results\n" + `
 <!-- begin targets -->
@@ -42,7 +42,7 @@ func readPage(path string) (page, error) {
 		return newPage, nil
 	}
 	p := page(strings.ReplaceAll(string(data), "\r\n", "\n"))
-	for _, s := range append([]section{{name: summaryPart}}, sections...) {
+	for _, s := range append([]section{{name: summaryPart}, {name: machinePart}}, sections...) {
 		begin, end := markers(s.name)
 		_, _, _, found := p.cut(s.name)
 		count := strings.Count(string(p), begin) + strings.Count(string(p), end)
@@ -80,7 +80,7 @@ func (p page) with(name, text string, later []section) page {
 func (p page) withSection(name, text string) page {
 	i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
 	p = p.with(name, text, sections[i+1:])
-	return p.with(summaryPart, p.summary(), sections)
+	return p.with(summaryPart, p.summary(), sections).with(machinePart, p.machines(), sections)
 }
 
 // publish reads the page afresh, so that its prose can be edited during a run.
@@ -89,8 +89,7 @@ func publish(path string, s section, found *sheet) error {
 	if err != nil {
 		return err
 	}
-	figures, _, _ := strings.Cut(text, "<details>")
-	fmt.Print(figures)
+	fmt.Print(text)
 	p, err := readPage(path)
 	if err != nil {
 		return err

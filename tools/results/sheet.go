@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/report/doc"
 )
@@ -56,13 +59,13 @@ func (t target) row() string {
 	switch {
 	case t.verdict() == unjudged:
 	case t.value == math.Trunc(t.value):
-		figure = fmt.Sprintf("%.0f%s", t.value, t.unit)
+		figure = humanize.Commaf(t.value) + t.unit
 	case doc.Number(t.value) == doc.Number(t.bound): // rounding would hide the side that it is on
 		figure = fmt.Sprintf("%.5g%s", t.value, t.unit)
 	default:
 		figure = doc.Number(t.value) + t.unit
 	}
-	return fmt.Sprintf("| %s | %s %g%s | %s | %s |\n", t.what, goal, t.bound, t.unit, figure, t.verdict())
+	return fmt.Sprintf("| %s | %s %s | %s | %s |\n", t.what, goal, humanize.Commaf(t.bound)+t.unit, figure, t.verdict())
 }
 
 func (s *sheet) atMost(what string, value, bound float64, unit string) {
@@ -78,6 +81,9 @@ func (s *sheet) gap(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, text)
 	s.gaps = append(s.gaps, doc.Fact{Label: "Incomplete", Text: text})
 }
+
+// plain drops the marks of code from a name, which a table would show as they are.
+func plain(name string) string { return strings.ReplaceAll(name, "`", "") }
 
 func newTable(first string, figures ...string) doc.Table {
 	table := doc.Table{Columns: []doc.Column{{Title: first, Left: true}}}
@@ -95,7 +101,7 @@ func (s *sheet) addRace(field []*contestant) {
 		if c.cache == cold {
 			reads = doc.Number(c.each(func(r run) float64 { return float64(r.diskRead) / size }).median())
 		}
-		table.Add("", c.name, strconv.Itoa(len(times)), doc.Number(times.median()), times.span(),
+		table.Add("", plain(c.name), strconv.Itoa(len(times)), doc.Number(times.median()), times.span(),
 			doc.Number(c.over(field[0])), doc.Number(size/mb/times.median()), doc.Number(c.peakMB()), reads)
 		s.commands = append(s.commands, "# "+c.name+"\n"+c.command)
 	}
@@ -111,15 +117,30 @@ func (s *sheet) markdown(title string) (string, error) {
 		out.WriteString(t.row())
 	}
 	out.WriteString("\n")
-	blocks := s.tables
-	if len(s.gaps) > 0 {
-		blocks = append(slices.Clip(blocks), s.gaps)
-	}
-	if err := blocks.WriteMarkdown(&out); err != nil {
+	if err := (doc.Doc{s.gaps}).WriteMarkdown(&out); err != nil {
 		return "", err
 	}
-	const details = "<details><summary>Machine, versions and commands</summary>\n\n" +
-		"%s.\n\n```sh\n%s\n```\n\n</details>\n"
-	machine := strings.Join(append([]string{s.setting}, s.versions...), ". ")
-	return strings.TrimSpace(out.String()) + "\n\n" + fmt.Sprintf(details, machine, strings.Join(s.commands, "\n")), nil
+	var tables strings.Builder
+	if err := s.tables.WriteMarkdown(&tables); err != nil {
+		return "", err
+	}
+	parts := []string{
+		strings.TrimSpace(out.String()), "<details><summary>Figures, commands and machine</summary>",
+		strings.TrimSpace(tables.String()), "```sh\n" + strings.Join(oneOfEachKind(s.commands), "\n") + "\n```",
+		strings.Join(append([]string{s.setting}, s.versions...), ". ") + ".", "</details>\n",
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), nil
+}
+
+var dsortCommand = regexp.MustCompile(`(?m)(^|&& )dsort \w+`)
+
+// oneOfEachKind leaves out the runs of dsort that differ from an earlier one only in their arguments.
+func oneOfEachKind(commands []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
+		kind := strings.Join(dsortCommand.FindAllString(command, -1), " ")
+		isRepeat := seen[kind]
+		seen[kind] = kind != ""
+		return isRepeat
+	})
 }

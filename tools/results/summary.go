@@ -74,3 +74,28 @@ func (p page) summary() string {
 	}
 	return text
 }
+
+// settingLine finds a section's commit and machine, between its date and its peers' versions.
+var settingLine = regexp.MustCompile(`(?m)^\d{4}-\d\d-\d\d, (commit .*?, Linux \S+, [^.]*)\.`)
+
+// machines says at which commit and on which machine the sections were measured, once for each.
+func (p page) machines() (text string) {
+	var settings []string
+	names := map[string][]string{}
+	for _, s := range sections {
+		_, part, _, _ := p.cut(s.name)
+		if found := settingLine.FindStringSubmatch(part); found != nil {
+			if names[found[1]] == nil {
+				settings = append(settings, found[1])
+			}
+			names[found[1]] = append(names[found[1]], s.name)
+		}
+	}
+	if len(settings) == 1 {
+		return "Every section was measured at " + settings[0] + ".\n"
+	}
+	for _, setting := range settings {
+		text += fmt.Sprintf("- At %s: %s.\n", setting, strings.Join(names[setting], ", "))
+	}
+	return text
+}
