@@ -118,8 +118,9 @@ func newBeacon(token auth.Token, ip netip.Addr) (*beacon, error) {
 		b.candidates = append(b.candidates, netip.AddrPortFrom(ip, uint16(listener.Addr().(*net.TCPAddr).Port)))
 	}
 	b.serving.Go(func() {
-		hangUp := func(conn *tls.Conn) { _ = conn.NetConn().Close() }                           // the handshake is all that there is to say
-		protocol.Accept(ctx, listener, token.ServerTLS(beaconProtocol), hangUp, func(error) {}) // the agent reports it
+		// The handshake is all that there is to say, and it is the agent that reports a failure.
+		hangUp := func(conn *tls.Conn) { _ = conn.NetConn().Close() }
+		protocol.Accept(ctx, listener, token.ServerTLS(beaconProtocol), hangUp, func(error) {})
 	})
 	return b, nil
 }

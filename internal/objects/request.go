@@ -113,12 +113,13 @@ func (r *request) retry(failure error) error {
 		r.silences++
 	}
 	r.failures++
+	isLateAtFirst := r.failures >= triesAtFirst || r.waited >= min(patienceAtFirst, r.store.patience())
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case !mayPass:
 		return fmt.Errorf("cannot %s %v: %w", r.op, r.object, failure)
-	case !storeHasAnswered.Load() && (r.failures >= triesAtFirst || r.waited >= min(patienceAtFirst, r.store.patience())):
+	case !storeHasAnswered.Load() && isLateAtFirst:
 		return fmt.Errorf("cannot %s %v: %w; check AWS_ENDPOINT_URL and AWS_REGION", r.op, r.object, failure)
 	case r.waited >= r.store.patience():
 		return fmt.Errorf("cannot %s %v, after %d tries within %v (--stall-timeout): %w",

@@ -57,8 +57,8 @@ func ReadStream(path string, read func(io.Reader) error) error {
 func WriteStream(ctx context.Context, path string, write func(io.Writer) error) (err error) {
 	f := os.Stdout
 	if !IsStdout(path) {
-		f, err = parallel.UnlessCancelled(ctx, func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) })
-		if err != nil {
+		open := func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) }
+		if f, err = parallel.UnlessCancelled(ctx, open); err != nil {
 			return err
 		}
 	}

@@ -22,8 +22,8 @@ func TestPartsKeepToS3sLimitsAndToTheMemory(t *testing.T) {
 			}
 			return
 		}
-		if err != nil || part < objects.MinPart || part > objects.MaxPart || part*objects.MaxParts < size || buffers < 2 ||
-			int64(buffers)*(part+int64(AlignUp(unit))) > memory {
+		if err != nil || part < objects.MinPart || part > objects.MaxPart || part*objects.MaxParts < size ||
+			buffers < 2 || int64(buffers)*(part+int64(AlignUp(unit))) > memory {
 			t.Fatalf("%d buffers for parts of %d, %v", buffers, part, err)
 		}
 	})
