@@ -120,7 +120,7 @@ func (l *lab) prepare(c *contestant) error {
 		return err
 	}
 	if c.reset != nil {
-		return c.reset()
+		return errors.Join(c.reset(), forgetPeak())
 	}
 	if err := l.setCache(c.input.name, c.cache); err != nil {
 		return err
