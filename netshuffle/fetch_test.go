@@ -73,6 +73,33 @@ func TestAutoLeavesBinaryRecordsAlone(t *testing.T) {
 	})
 }
 
+// noisyStore serves raw noise in place of what is in memory.
+type noisyStore struct {
+	*testStore
+	noise []byte
+}
+
+func (s noisyStore) Open(r Range) (Extent, error) {
+	if r.Blob == inMemory {
+		return Extent{Bytes: s.noise, Raw: true}, nil
+	}
+	return s.testStore.Open(r)
+}
+
+func TestRawBytesAreNoSampleOfTheRest(t *testing.T) {
+	store := noisyStore{newStore(t, codectest.Run(t, gensort.ASCII, 16)), codectest.Run(t, gensort.Binary, 2)}
+	sender, receiver, address := pair(t, Options{Transport: QUIC, Store: store, RecordSize: 100})
+	noise := Range{Blob: inMemory, Length: len(store.noise)}
+	must(t, receiver.Fetch(t.Context(), address, []Range{noise}, [][]byte{make([]byte, noise.Length)}))
+	if coded := sender.Stats().CodecBytes; coded > 0 {
+		t.Errorf("%d raw bytes went through a codec", coded)
+	}
+	must(t, store.check(t.Context(), receiver, address, store.whole(onDisk)))
+	if sender.Stats().CodecBytes == 0 {
+		t.Error("no codec was tried on the records")
+	}
+}
+
 func TestStoreErrorsNameTheBlobAndSpareTheLink(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		for _, compression := range []Compression{None, S2} {

@@ -62,6 +62,8 @@ type Extent struct {
 	// the node has the memory, while the piece before is sent. It may fall short, or fail, past the range's end.
 	Reader io.ReaderAt
 	Offset int64
+	// Raw sends Bytes or File as they are. The node does not take them for a sample of what the store has.
+	Raw bool
 	// Release, if set, is called once the node is done with the extent.
 	Release func()
 }

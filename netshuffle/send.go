@@ -91,17 +91,10 @@ func (s *sender) sendFrame(src *source) error {
 		}
 	}
 	size := min(src.size, codec.MaxFrame, roundUp(max(s.allowance, 1), allowanceStep))
-	if methods := s.node.chooser.Probes(size); len(methods) > 0 {
-		sample, err := src.peek(min(size, codec.ProbeSize), &s.frame)
-		if err != nil {
-			return err
-		}
-		s.probe(methods, sample)
-		if s.node.chooser.Choose(&s.choice, 0) == codec.Raw {
-			s.node.codecBytes.Add(int64(len(sample))) // otherwise the whole frame is counted below
-		}
+	method, err := s.choose(src, size)
+	if err != nil {
+		return err
 	}
-	method := s.node.chooser.Choose(&s.choice, size)
 	if method == codec.Raw && src.Bytes == nil && s.conn.SendsFiles() {
 		return s.sendFromFile(src, size)
 	}
@@ -118,6 +111,24 @@ func (s *sender) sendFrame(src *source) error {
 		return err
 	}
 	return s.conn.Write(data)
+}
+
+// choose returns the method for a source's next size bytes.
+func (s *sender) choose(src *source, size int) (codec.Method, error) {
+	if src.Raw {
+		return codec.Raw, nil
+	}
+	if methods := s.node.chooser.Probes(size); len(methods) > 0 {
+		sample, err := src.peek(min(size, codec.ProbeSize), &s.frame)
+		if err != nil {
+			return codec.Raw, err
+		}
+		s.probe(methods, sample)
+		if s.node.chooser.Choose(&s.choice, 0) == codec.Raw {
+			s.node.codecBytes.Add(int64(len(sample))) // otherwise the whole frame is counted as it is encoded
+		}
+	}
+	return s.node.chooser.Choose(&s.choice, size), nil
 }
 
 func (s *sender) probe(methods []codec.Method, sample []byte) {

@@ -32,7 +32,7 @@ func probeExtent(r netshuffle.Range) (netshuffle.Extent, error) {
 	if r.Length > probeSize {
 		return netshuffle.Extent{}, fmt.Errorf("the probe has %d bytes, not %d", probeSize, r.Length)
 	}
-	return netshuffle.Extent{Bytes: noise()}, nil
+	return netshuffle.Extent{Bytes: noise(), Raw: true}, nil // or the runs would be taken for noise too
 }
 
 // probeLink returns how many bytes a second this worker can get from its peers, with a call for each buffer.
