@@ -269,10 +269,11 @@ func (j judge) explainFetches() Finding {
 		reason = fmt.Sprintf("the path between %s, which", j.names(workersOf(slow)))
 	}
 	reason += " kept dsort waiting for " + j.share(j.need(fetches)) + " of the time"
+	f := finding(resultfile.CauseLink, reason, 0, "").at(slow)
 	if ClusterLimits(j.Workers).TCP == 0 {
-		reason += probeHint + " tells whether that is the network's limit or the transport's"
+		f.probeHint = "dsort probe tells whether that is the network's limit or the transport's"
 	}
-	return finding(resultfile.CauseLink, reason, 0, "").at(slow)
+	return f
 }
 
 func (j judge) explainTransport() Finding {

@@ -58,8 +58,10 @@ func (j judge) explainStore(culprits []part) Finding {
 	}
 	if ClusterLimits(j.Workers).StoreGet <= 0 {
 		reason := fmt.Sprintf("the object store or the way to it%s, which kept dsort waiting for %s of the time%s",
-			where, share, retried) + probeHint + " --store measures it"
-		return finding(resultfile.CauseStore, reason, 0, "").at(culprits)
+			where, share, retried)
+		f := finding(resultfile.CauseStore, reason, 0, "").at(culprits)
+		f.probeHint = "dsort probe --store measures it"
+		return f
 	}
 	reason := fmt.Sprintf("the object store%s, which was at its probed rate for %s of the time%s", where, share,
 		retried)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/aclements/go-moremath/vec"
 
@@ -43,6 +42,8 @@ type Finding struct {
 	// Reading says that disks which held the job mostly did so while the input was read.
 	Reading bool
 	Raised  []Raise
+	// probeHint says what the probe could add to Reason.
+	probeHint string
 }
 
 // Conclude stores a finished trial's verdict, bound and score in it.
@@ -70,17 +71,15 @@ func Judge(t *resultfile.Trial) Finding {
 	f := j.find()
 	f.Bound, f.Raised = c.bound(), c.raised
 	if len(t.Faults) > 0 { // its counts have gaps, and work that was done twice
-		found, _, _ := strings.Cut(f.Reason, probeHint)
-		f.Reason, f.Advice = found+", as far as a run with faults can tell", ""
+		f.Reason, f.Advice = f.Reason+", as far as a run with faults can tell", ""
+	} else if f.probeHint != "" {
+		f.Reason += "; " + f.probeHint
 	}
 	if len(f.Workers) == len(t.Workers) {
 		f.Workers = nil
 	}
 	return f
 }
-
-// probeHint starts the end of a reason that only the probe could make more exact.
-const probeHint = "; dsort probe"
 
 // judge weighs a cluster's resources against each other.
 type judge struct {
