@@ -54,15 +54,23 @@ func writeBenchstat(w io.Writer, f resultfile.File) error {
 }
 
 // nameKeys returns the settings in a benchmark's name: those that bench can sweep, the cache and
-// fsync modes, and any others that it takes to tell the file's setups apart.
+// fsync modes, and any others that it takes to tell the file's setups apart. Users keep these names to compare
+// with later ones, so a setting that is added shows only in a file that uses it.
 func nameKeys(all []resultfile.Series) []Setting {
-	keys := slices.DeleteFunc(slices.Clone(Settings), isNamed("shared", "layout", "key", "memory", "threads"))
-	if distinct(setupsOf(all), keys) {
-		return keys
+	keeping := func(names ...string) []Setting {
+		return slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool { return !isNamed(names...)(s) })
 	}
-	return slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool {
-		return s.Name == "key" && !slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.Key != "" })
-	})
+	names := []string{"job", "size", "workers", "data", "transport", "compress", "sync", "cold", "rules"}
+	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.InStore }) {
+		names = append(names, "store")
+	}
+	if distinct(setupsOf(all), keeping(names...)) {
+		return keeping(names...)
+	}
+	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.Key != "" }) {
+		names = append(names, "key")
+	}
+	return keeping(append(names, "shared", "layout", "memory", "threads")...)
 }
 
 func trialLine(t *resultfile.Trial, keys []Setting) string {

@@ -149,6 +149,26 @@ func TestBenchstatParses(t *testing.T) {
 	}
 }
 
+func TestBenchmarkNamesStayAsReleased(t *testing.T) {
+	const usual = "Dsort/job=sort/size=2.00GB/workers=2/data=binary/transport=quic/compress=auto/sync=true/cold=true" +
+		"/rules=false"
+	const rest = "/shared=false/layout=100:10:0/memory=400MB/threads=2"
+	for _, c := range []struct {
+		change func(*resultfile.Settings)
+		want   string
+	}{
+		{func(*resultfile.Settings) {}, usual},
+		{func(s *resultfile.Settings) { s.Threads++ }, usual + rest},
+		{func(s *resultfile.Settings) { s.InStore = true }, usual + "/store=false"},
+	} {
+		trials := resulttest.Repeats(10, 20)
+		c.change(&trials[1].Settings)
+		if got := readBenchmarks(t, resultfile.New(trials...))[0].Name.String(); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
 func TestWriteErrorsAreReturned(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.CloseWithError(io.ErrShortWrite)
