@@ -38,6 +38,11 @@ type host struct {
 	counted []resultfile.Counters // by pass, without the disks
 }
 
+// place is the same for the workers of a host.
+type place struct{ name, address string }
+
+func placeOf(h resultfile.Host) place { return place{h.Name, h.Address} }
+
 type disk struct {
 	resultfile.Disk
 	rates   resultfile.DiskRates
@@ -47,12 +52,12 @@ type disk struct {
 func newCluster(t *resultfile.Trial) *cluster {
 	c, workers := &cluster{Trial: t, byAddress: map[string]*host{}}, withPasses(t)
 	c.findPasses(workers)
-	byPlace := map[[2]string]*host{}
+	byPlace := map[place]*host{}
 	for i, w := range workers {
-		place := [2]string{w.Host.Name, w.Host.Address}
-		if byPlace[place] == nil {
-			byPlace[place] = &host{Host: w.Host, counted: make([]resultfile.Counters, len(c.passes))}
-			c.hosts = append(c.hosts, byPlace[place])
+		at := placeOf(w.Host)
+		if byPlace[at] == nil {
+			byPlace[at] = &host{Host: w.Host, counted: make([]resultfile.Counters, len(c.passes))}
+			c.hosts = append(c.hosts, byPlace[at])
 		}
 		counted := make([]resultfile.Counters, len(c.passes))
 		for _, p := range w.Passes {
@@ -60,8 +65,8 @@ func newCluster(t *resultfile.Trial) *cluster {
 				counted[index] = p.Counters
 			}
 		}
-		c.hostOf, c.counted = append(c.hostOf, byPlace[place]), append(c.counted, counted)
-		byPlace[place].add(i, w, counted)
+		c.hostOf, c.counted = append(c.hostOf, byPlace[at]), append(c.counted, counted)
+		byPlace[at].add(i, w, counted)
 	}
 	named := map[string]int{}
 	for _, h := range c.hosts {
@@ -143,7 +148,7 @@ func (h *host) addLimits(all []resultfile.Worker) {
 		workers[i] = all[index]
 	}
 	h.limits = ClusterLimits(workers)
-	h.link = max(h.limits.TCP, h.limits.TLS, h.limits.QUIC)
+	h.link = h.limits.Link()
 	for _, w := range workers {
 		h.limits.Paths = append(h.limits.Paths, w.Probed().Paths...)
 		for _, probed := range w.Probed().Disks {

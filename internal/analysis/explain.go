@@ -43,7 +43,7 @@ func workersOf(parts []part) (workers []int) {
 
 // names returns the hosts of some workers, or the workers themselves where they are not a whole host's.
 func (c *cluster) names(workers []int) string {
-	const mostNamed = 3
+	const most = 4
 	var names []string
 	for _, i := range workers {
 		name, h := fmt.Sprintf("worker %d (%s)", i, c.Workers[i].Name), c.hostOf[i]
@@ -55,10 +55,7 @@ func (c *cluster) names(workers []int) string {
 			names = append(names, name)
 		}
 	}
-	if len(names) > mostNamed+1 {
-		names = append(names[:mostNamed], fmt.Sprintf("%d more", len(names)-mostNamed))
-	}
-	return english.WordSeries(names, "and")
+	return english.WordSeries(doc.Few(names, most, "more"), "and")
 }
 
 // on says where some workers are, to follow the name of a thing.
@@ -280,7 +277,7 @@ func (j judge) explainTransport() Finding {
 	limits, name := ClusterLimits(j.Workers), strings.ToUpper(j.Settings.Transport)
 	rate := *limits.Transport(j.Settings.Transport)
 	reason := fmt.Sprintf("dsort's %s, which carries only %s of what the links can",
-		name, doc.Percent(over(rate, max(limits.TCP, limits.TLS, limits.QUIC))))
+		name, doc.Percent(over(rate, limits.Link())))
 	if !j.hasLink() {
 		reason = fmt.Sprintf("dsort's %s, which ran at its probed rate over loopback", name)
 	}

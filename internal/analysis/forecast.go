@@ -39,6 +39,7 @@ type Estimate struct {
 	// OneMerge is the least memory with which the runs are merged only once.
 	OneMerge int64
 	Rates    Rates
+	Stored   Stored
 	Caveats  []string
 }
 
@@ -76,7 +77,7 @@ func Forecast(f resultfile.File, target Target) (Estimate, error) {
 	m := measure(t)
 	e := Estimate{
 		Setup: s, From: t, Outline: outlineOf(s, m.disks), Fixed: m.fixed, Rates: m.rates.with(target),
-		OneMerge: leastMemory(s, m.disks, mergesOnce),
+		OneMerge: leastMemory(s, m.disks, mergesOnce), Stored: m.stored,
 	}
 	loads, share := m.loadsFor(s, e.Outline, e.Rates), float64(s.Bytes)/float64(s.Workers)
 	e.Sorting = m.estimate(sorting, e.Rates.demand(loads[sorting]), share)
@@ -124,6 +125,8 @@ func (m measured) causeOf(e Estimate, loads [stages]load) resultfile.Cause {
 		return resultfile.CauseDsort
 	case e.Link > passes:
 		return resultfile.CauseLink
+	case m.heldByStore && max(disk, cpu) < nearLimit*passes:
+		return resultfile.CauseStore
 	case disk > cpu:
 		return resultfile.CauseDisk
 	case !m.hasTimes:
@@ -150,6 +153,8 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads
 	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; "+
 		"start from a run on 2 or more workers.")
 	add(s.Workers > 1 && r.Link == 0, "no real link was measured, so its time is left out; give --link-rate.")
+	add(s.InStore, "each worker is taken to reach the object store as fast as a measured one did, "+
+		"whatever their number and --link-rate.")
 	add(t.IsDisturbed(), "the measured job had faults, whose cost is scaled too, so the estimate may be too long.")
 	add(s.Workers > WorkerCount(t) && sharesHosts(t),
 		"the measured workers shared hosts, and each planned worker gets a share like theirs, not a whole host.")
@@ -157,12 +162,5 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads
 }
 
 func sharesHosts(t *resultfile.Trial) bool {
-	seen := map[string]bool{}
-	for _, w := range t.Workers {
-		if w.Host.Name != "" && seen[w.Host.Name] {
-			return true
-		}
-		seen[w.Host.Name] = true
-	}
-	return false
+	return slices.ContainsFunc(machines(t), func(m machine) bool { return m.Name != "" && m.workers > 1 })
 }

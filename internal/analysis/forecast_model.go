@@ -67,19 +67,41 @@ type measured struct {
 	crossed      float64 // its bytes that came from peers
 	cache        float64 // its share of its host's memory, or zero
 	hasTimes     bool    // the file has CPU times
+	stored       Stored
+	// heldByStore says that an object store, or the link to it, was the limit.
+	heldByStore bool
+}
+
+// Stored says which of a job's data is in an object store, and so on no worker's disks.
+type Stored struct{ Input, Output bool }
+
+// spare takes what passes the store off the disks of a worker with so many bytes.
+func (s Stored) spare(loads *[stages]load, share float64) {
+	if s.Input {
+		loads[sorting].read = max(loads[sorting].read-share, 0)
+	}
+	if s.Output {
+		loads[merging].written = max(loads[merging].written-share, 0)
+	}
 }
 
 func measure(t *resultfile.Trial) measured {
 	workers := float64(WorkerCount(t))
 	m := measured{
 		share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
-		whole: t.Runs == 1 && workers == 1, fixed: t.Seconds, cache: hostMemory(t) / workers,
+		whole: t.Runs == 1 && workers == 1, fixed: t.Seconds,
+		cache: sum(machines(t), func(m machine) float64 { return float64(m.Memory) }) / workers,
 		disks: disksEach(t), fetchesAhead: !t.Settings.Shared,
+		stored: Stored{Input: t.Store.Read > t.Bytes/2, Output: t.Store.Written > t.Bytes/2},
+	}
+	if t.Settings.InStore {
+		cause := Judge(t).Cause
+		m.heldByStore = cause == resultfile.CauseStore || cause == resultfile.CauseLink
 	}
 	own := t.Setup()
 	own.Workers, own.Memory = WorkerCount(t), max(own.Memory, mem.MinBudget)
 	m.runs = outlineOf(own, m.disks).Runs
-	cores := cmp.Or(Cores(t), workers)
+	cores := cmp.Or(sum(machines(t), machine.usableCores), workers)
 	for _, s := range Stages(t) {
 		stage := merging
 		if s.Has(resultfile.Sort) {
@@ -101,6 +123,7 @@ func measure(t *resultfile.Trial) measured {
 		m.hasTimes = m.hasTimes || work.CPUSeconds > 0
 	}
 	m.fixed = max(m.fixed, 0)
+	m.stored.spare(&m.loads, m.share)
 	if m.seconds[sorting] <= 0 || m.seconds[merging] <= 0 {
 		m.seconds, m.fixed, m.hasTimes = [stages]float64{t.Seconds / 2, t.Seconds / 2}, 0, false
 	}
@@ -202,17 +225,6 @@ func (m measured) linkWait(first, second, link float64) float64 {
 	return max(link-work, 0) + m.apart*contested(work, link)
 }
 
-func hostMemory(t *resultfile.Trial) (total float64) {
-	seen := map[string]bool{}
-	for _, w := range t.Workers {
-		if !seen[w.Host.Name] {
-			seen[w.Host.Name] = true
-			total += float64(w.Host.Memory)
-		}
-	}
-	return total
-}
-
 // loadsFor returns what one worker would do in a job of that setup and shape, at those rates.
 func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline, r Rates) [stages]load {
 	share := float64(s.Bytes) / float64(s.Workers)
@@ -253,6 +265,7 @@ func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline, r Rates) [
 	case s.Sync:
 		loads[merging].written = share
 	}
+	m.stored.spare(&loads, share)
 	return loads
 }
 

@@ -188,3 +188,17 @@ func TestStartsFromATrialWithFaultsOnlyIfItMust(t *testing.T) {
 		}
 	}
 }
+
+func TestHostsOfOneNameAreStillApart(t *testing.T) {
+	plan := func(change func(*resultfile.Worker)) Estimate {
+		trial := resulttest.Measured(4)
+		resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 0, 0 })
+		resulttest.EachWorker(&trial, change)
+		return estimate(t, Target{Bytes: 1e12, Workers: 8}, trial)
+	}
+	want, got := plan(func(*resultfile.Worker) {}), plan(func(w *resultfile.Worker) { w.Host.Name = "localhost" })
+	if got.Sorting != want.Sorting || got.Rates != want.Rates || len(got.Caveats) != len(want.Caveats) {
+		t.Errorf("got %+v, %+v and %q; want %+v, %+v and %q",
+			got.Sorting, got.Rates, got.Caveats, want.Sorting, want.Rates, want.Caveats)
+	}
+}

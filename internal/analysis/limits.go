@@ -113,7 +113,7 @@ func LinkFloor(t *resultfile.Trial) Floor {
 	if OnLoopback(t.Workers) {
 		name = "loopback"
 	}
-	return floorOf(name, t.Shuffle.WireBytes, max(limits.TCP, limits.TLS, limits.QUIC))
+	return floorOf(name, t.Shuffle.WireBytes, limits.Link())
 }
 
 // SlowQUIC returns advice if QUIC reaches under half of TCP's rate.
@@ -131,14 +131,14 @@ func SlowQUIC(l resultfile.Limits) string {
 // LinkRate returns what the links can carry in all, whatever the transport, or zero if unknown.
 func LinkRate(workers []resultfile.Worker) float64 {
 	if limits := ClusterLimits(workers); limits.TCP > 0 {
-		return max(limits.TCP, limits.TLS, limits.QUIC)
+		return limits.Link()
 	}
-	speeds := map[string]int64{}
+	speeds := map[place]int64{}
 	for _, w := range workers {
 		if w.Host.LinkSpeed <= 0 || w.Host.Loopback {
 			return 0
 		}
-		speeds[w.Host.Name] = w.Host.LinkSpeed
+		speeds[placeOf(w.Host)] = w.Host.LinkSpeed
 	}
 	var total float64
 	for _, speed := range speeds {

@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
@@ -20,7 +21,7 @@ func isPlannable(s resultfile.Setup) bool {
 func outlineOf(s resultfile.Setup, disks int) sortjob.Outline {
 	return sortjob.Setup{
 		Layout:  record.Layout{Size: s.RecordSize, KeySize: min(s.RecordSize, record.Gensort.KeySize)},
-		Records: divideUp(s.Bytes, int64(s.RecordSize)), Workers: s.Workers, Disks: disks,
+		Records: parallel.DivideUp(s.Bytes, int64(s.RecordSize)), Workers: s.Workers, Disks: disks,
 		Memory: s.Memory, Threads: s.Threads,
 	}.Outline()
 }
@@ -43,5 +44,3 @@ func leastMemory(s resultfile.Setup, disks int, enough func(sortjob.Outline) boo
 		return enough(outlineOf(s, disks))
 	}))
 }
-
-func divideUp(a, b int64) int64 { return (a-1)/b + 1 }

@@ -138,22 +138,6 @@ func Unstaged(t *resultfile.Trial) float64 {
 	return max(rest, 0)
 }
 
-// Cores returns the cores that the workers could keep busy, or zero if the file does not say.
-// Workers on one host share its cores.
-func Cores(t *resultfile.Trial) float64 {
-	type host struct{ cores, threads int }
-	hosts := map[string]host{}
-	for _, w := range t.Workers {
-		h := hosts[w.Host.Name]
-		hosts[w.Host.Name] = host{max(h.cores, w.Host.Cores), h.threads + cmp.Or(w.Threads, t.Settings.Threads)}
-	}
-	total := 0
-	for _, h := range hosts {
-		total += min(cmp.Or(h.cores, h.threads), cmp.Or(h.threads, h.cores))
-	}
-	return float64(max(total, 0))
-}
-
 // WorkerCount returns the number of workers, which is at least one.
 func WorkerCount(t *resultfile.Trial) int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }
 

@@ -44,3 +44,11 @@ func Share[T ~int | ~int64](total T, parts, i int) (lo, hi T) {
 	lo = T(i)*each + min(T(i), rest)
 	return lo, T(i+1)*each + min(T(i+1), rest)
 }
+
+// DivideUp returns how many pieces of a size hold total.
+func DivideUp[T ~int | ~int64](total, size T) T {
+	if total%size > 0 {
+		return total/size + 1
+	}
+	return total / size
+}

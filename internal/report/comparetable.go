@@ -65,10 +65,7 @@ func hostNames(f *resultfile.File) string {
 	for _, h := range analysis.LimitsByHost(workersOf(f)) {
 		names = append(names, h.Name)
 	}
-	if len(names) > most {
-		names = append(names[:most-1], fmt.Sprintf("%d more", len(names)-most+1))
-	}
-	return english.WordSeries(names, "and")
+	return english.WordSeries(doc.Few(names, most, "more"), "and")
 }
 
 func (c Comparison) differences() (facts doc.Facts) {

@@ -80,13 +80,10 @@ type worstTrial struct {
 func worstTrials(trials []*resultfile.Trial) (worst []worstTrial) {
 	byHost := map[string][]worstTrial{}
 	for _, t := range trials {
-		own := map[string]float64{}
-		for i, seconds := range analysis.OwnSeconds(t) {
-			host := cmp.Or(t.Workers[i].Host.Name, t.Workers[i].Name)
-			own[host] = max(own[host], seconds)
-		}
-		for host, seconds := range own {
-			byHost[host] = append(byHost[host], worstTrial{host: host, trial: t, seconds: seconds})
+		own := analysis.OwnSeconds(t)
+		for _, h := range analysis.Uses(t) {
+			seconds := analysis.Sample(h.Workers, func(worker int) float64 { return own[worker] }).Quantile(1)
+			byHost[h.Name] = append(byHost[h.Name], worstTrial{host: h.Name, trial: t, seconds: seconds})
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(byHost)) {

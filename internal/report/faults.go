@@ -60,8 +60,5 @@ func disturbedTrials(f *resultfile.File) string {
 		return ""
 	}
 	label := english.PluralWord(len(numbers), "trial", "")
-	if len(numbers) > faultsShown {
-		numbers = append(numbers[:faultsShown], fmt.Sprintf("%d more", len(numbers)-faultsShown))
-	}
-	return label + " " + strings.Join(numbers, ", ")
+	return label + " " + strings.Join(doc.Few(numbers, faultsShown, "more"), ", ")
 }

@@ -75,7 +75,7 @@ func HistoryDoc(all []History) (d doc.Doc) {
 		titles, cells := []string{"Trials", "Median\n(s)", "MB/s", "Change", "Against the\none before"}, h.timeCells
 		if h.Points[0].Job == "" {
 			titles, cells = nil, h.probeCells
-			for _, m := range analysis.Measures {
+			for _, m := range analysis.AllMeasures {
 				titles = append(titles, measureTitle(m, "\n"))
 			}
 			table.Note = "In MB/s, summed over all workers."
@@ -108,7 +108,7 @@ func (h History) timeCells(i int) []string {
 
 func (h History) probeCells(i int) (cells []string) {
 	total := analysis.ClusterLimits(probedWorkers(h.Points[i].File))
-	for _, m := range analysis.Measures {
+	for _, m := range analysis.AllMeasures {
 		cells = append(cells, doc.MB(m.Of(total)))
 	}
 	return cells

@@ -43,6 +43,7 @@ var bottlenecks = map[resultfile.Cause]string{
 	resultfile.CauseLink: "the network link; --link-rate shows what a faster one would give.",
 	resultfile.CauseTransport: "QUIC's CPU cost; measure with --transport tls, or on a trusted network --transport " +
 		"tcp.",
+	resultfile.CauseStore: "the object store, or the way to it.",
 	resultfile.CauseCPU:   "the CPU; more workers, or more cores for each, would help.",
 	resultfile.CauseDsort: "start-up and coordination, as each worker has little to do.",
 }
@@ -91,15 +92,28 @@ func (e plan) memory() string {
 }
 
 func (e plan) disk() string {
-	share := float64(e.Setup.Bytes) / float64(e.Setup.Workers)
-	if e.RunsOnDisk {
-		return fmt.Sprintf("%s for each worker: %s each of input, runs and output",
-			doc.Bytes(3*share), doc.Bytes(share))
+	var kept []string
+	if !e.Stored.Input {
+		kept = append(kept, "input")
 	}
-	return fmt.Sprintf("%s for each worker: %s each of input and output", doc.Bytes(2*share), doc.Bytes(share))
+	if e.RunsOnDisk {
+		kept = append(kept, "runs")
+	}
+	if !e.Stored.Output {
+		kept = append(kept, "output")
+	}
+	share := float64(e.Setup.Bytes) / float64(e.Setup.Workers)
+	switch len(kept) {
+	case 0:
+		return "none, as the input and the output are in the object store"
+	case 1:
+		return fmt.Sprintf("%s of %s for each worker", doc.Bytes(share), kept[0])
+	}
+	return fmt.Sprintf("%s for each worker: %s each of %s",
+		doc.Bytes(float64(len(kept))*share), doc.Bytes(share), english.WordSeries(kept, "and"))
 }
 
-// ratesUsed lists the rates that are known. A link's is in bits too, as links are sold.
+// ratesUsed lists the rates that are known. A link's is in bits too.
 func (e plan) ratesUsed() (used []string) {
 	add := func(name string, rate float64, suffix string) {
 		if doc.MB(rate) != "" {
@@ -115,7 +129,7 @@ func (e plan) ratesUsed() (used []string) {
 		add("disk r+w", r.DiskMixed, "")
 	}
 	if e.Setup.Workers > 1 {
-		add("link", r.Link, " ("+humanize.SIWithDigits(8*r.Link, 1, "bit/s")+")")
+		add("link", r.Link, " ("+doc.Bits(8*r.Link)+")")
 	}
 	return used
 }

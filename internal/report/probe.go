@@ -22,12 +22,8 @@ func measureTitle(m analysis.Measure, space string) string {
 }
 
 func limitsDoc(workers []resultfile.Worker) doc.Doc {
-	probed := analysis.Measures
-	if analysis.ClusterLimits(workers).StoreGet > 0 {
-		probed = analysis.AllMeasures
-	}
 	var measures []measure
-	for _, m := range probed {
+	for _, m := range analysis.AllMeasures {
 		measures = append(measures,
 			measure{measureTitle(m, "\n"), func(w workerRow) float64 { return m.Of(w.Probed()) }, doc.MB})
 	}
@@ -38,7 +34,7 @@ func limitsDoc(workers []resultfile.Worker) doc.Doc {
 	total := analysis.ClusterLimits(workers)
 	if len(workers) > 1 {
 		cells := []string{"total"}
-		for _, m := range probed {
+		for _, m := range analysis.AllMeasures {
 			cells = append(cells, doc.MB(m.Of(total)))
 		}
 		table.Add(doc.Strong, cells...)

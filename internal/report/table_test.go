@@ -204,6 +204,13 @@ func TestSearchAndBurnIn(t *testing.T) {
 	expect(t, burnIn, "the time grew by 10%, from a median of 10.0 s", "node1 3 9.90 7.90 25%", "!Most data")
 }
 
+func TestHostsOfOneNameAreStillApart(t *testing.T) {
+	trial := resulttest.Measured(2)
+	trial.BurnIn = 60
+	resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Host.Name = "localhost" })
+	expect(t, []resultfile.Trial{trial, trial}, "2 hosts: Example 9000", "localhost 10.0.0.0", "localhost 10.0.0.1")
+}
+
 func TestSpeedUpOverWorkers(t *testing.T) {
 	var sweep []resultfile.Trial
 	for i, workers := range []int{1, 2, 4, 4} {

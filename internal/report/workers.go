@@ -91,7 +91,7 @@ func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 		host := workers[i].Host
 		link := host.Interface
 		if host.LinkSpeed > 0 {
-			link += " " + humanize.SIWithDigits(float64(host.LinkSpeed), 1, "bit/s")
+			link += " " + doc.Bits(host.LinkSpeed)
 		}
 		table.Rows[row].Cells = append(table.Rows[row].Cells, strings.TrimSpace(link))
 	}
@@ -136,18 +136,18 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 
 // Hardware describes the workers' hosts, a line for each kind, in a fixed order.
 func Hardware(workers []resultfile.Worker) []string {
-	hosts := map[string]map[string]bool{}
+	hosts := map[string]map[resultfile.Machine]bool{}
 	for _, w := range workers {
 		if kind := describeHost(w.Host); kind != "" {
 			if hosts[kind] == nil {
-				hosts[kind] = map[string]bool{}
+				hosts[kind] = map[resultfile.Machine]bool{}
 			}
-			hosts[kind][w.Host.Name] = true
+			hosts[kind][w.Host.Machine()] = true
 		}
 	}
 	var lines []string
-	for kind, names := range hosts {
-		lines = append(lines, english.Plural(len(names), "host", "")+": "+kind)
+	for kind, machines := range hosts {
+		lines = append(lines, english.Plural(len(machines), "host", "")+": "+kind)
 	}
 	slices.Sort(lines)
 	return lines
@@ -163,7 +163,7 @@ func describeHost(h resultfile.Host) string {
 		parts = append(parts, humanize.Bytes(uint64(h.Memory)))
 	}
 	if h.LinkSpeed > 0 {
-		parts = append(parts, humanize.SIWithDigits(float64(h.LinkSpeed), 1, "bit/s"))
+		parts = append(parts, doc.Bits(h.LinkSpeed))
 	}
 	return join(", ", append(parts, h.FileSystem, join(" ", join("/", h.OS, h.Arch), h.Kernel))...)
 }
@@ -175,10 +175,7 @@ func join(separator string, parts ...string) string {
 
 func hardwareFacts(workers []resultfile.Worker) doc.Facts {
 	const most = 3
-	kinds := Hardware(workers)
-	if len(kinds) > most {
-		kinds = append(kinds[:most-1], fmt.Sprintf("%d more kinds", len(kinds)-most+1))
-	}
+	kinds := doc.Few(Hardware(workers), most, "more kinds")
 	if len(kinds) == 0 {
 		return nil
 	}

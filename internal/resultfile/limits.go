@@ -59,6 +59,9 @@ type Unsteady struct {
 	Burst bool `json:"burst,omitempty"`
 }
 
+// Link returns what the link carried, whichever transport reached that.
+func (l Limits) Link() float64 { return max(l.TCP, l.TLS, l.QUIC) }
+
 // Transport returns the field that holds a transport's rate. For a name that it does not know, that holds zero.
 func (l *Limits) Transport(name string) *float64 {
 	switch name {

@@ -227,6 +227,12 @@ type Host struct {
 	CPUQuota float64 `json:"cpu_quota,omitempty"`
 }
 
+// Machine is the same for workers that share cores and memory. Copies of one image often have the same name.
+type Machine struct{ name, boot string }
+
+// Machine returns which one the host is.
+func (h Host) Machine() Machine { return Machine{h.Name, h.Boot} }
+
 // Verdict names what held a trial back.
 type Verdict struct {
 	Cause Cause `json:"cause"`

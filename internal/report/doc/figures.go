@@ -71,6 +71,9 @@ func MB(rate float64) string {
 	return Number(rate / 1e6)
 }
 
+// Bits returns a rate in bits per second with its unit, as links are sold.
+func Bits[T int64 | float64](rate T) string { return humanize.SIWithDigits(float64(rate), 1, "bit/s") }
+
 // Percent returns a share of one as a whole percentage.
 func Percent(share float64) string {
 	if !known(share) {

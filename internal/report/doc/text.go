@@ -1,6 +1,7 @@
 package doc
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -129,6 +130,14 @@ func beside(left []string, separator string, right []string) []string {
 		lines[i] = left[i] + separator + right[i]
 	}
 	return lines
+}
+
+// Few returns at most so many items. If there are more, the last counts the rest, which it calls by a word.
+func Few(items []string, most int, rest string) []string {
+	if len(items) <= most {
+		return items
+	}
+	return append(slices.Clone(items[:most-1]), fmt.Sprintf("%d %s", len(items)-most+1, rest))
 }
 
 // Shorten cuts the middle out of a long name: a worker's has its host first and its directory last.

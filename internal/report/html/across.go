@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -89,7 +90,7 @@ func trend(h report.History) figure {
 	}
 	for i, p := range h.Points {
 		at := float64(i) + 0.5
-		if i%((len(h.Points)+mostLabels-1)/mostLabels) == 0 {
+		if i%parallel.DivideUp(len(h.Points), mostLabels) == 0 {
 			f.plot.X.Labels = append(f.plot.X.Labels, label{At: at, Text: doc.Shorten(doc.Printable(p.Name()), 14)})
 		}
 		if report.Rate(p.Series) == 0 {

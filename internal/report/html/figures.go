@@ -9,6 +9,7 @@ import (
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
 	"github.com/dsort/dsort/internal/analysis"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -169,7 +170,7 @@ func balance(t *resultfile.Trial) figure {
 		Height: 170, X: axis{Max: n}, Y: axis{Max: 1.25 * largest / 1e6, Unit: " MB"},
 		Levels: []level{{Right: n, At: mean / 1e6, Text: "even: " + doc.Bytes(mean)}},
 	}
-	perBar := (len(sizes) + mostBars - 1) / mostBars
+	perBar := parallel.DivideUp(len(sizes), mostBars)
 	for first := 0; first < len(sizes); first += perBar {
 		bar, color := sizes[first:min(first+perBar, len(sizes))], paleBlue
 		if perBar == 1 && owner[first]%2 == 1 {
@@ -180,7 +181,7 @@ func balance(t *resultfile.Trial) figure {
 			Color: color, Apart: true,
 		})
 	}
-	for i := 0; i < len(sizes); i += (len(sizes) + 15) / 16 {
+	for i := 0; i < len(sizes); i += parallel.DivideUp(len(sizes), 16) {
 		f.plot.X.Labels = append(f.plot.X.Labels, label{At: float64(i) + 0.5, Text: humanize.Comma(int64(i))})
 	}
 	f.note = fmt.Sprintf("The largest of %s %ss is %.1f%% above an even share.",

@@ -32,7 +32,7 @@ func measured(t *resultfile.Trial) []figure {
 		layer{swatch{"received", green}, func(l *resultfile.Timeline) resultfile.Numbers { return l.LinkIn }})
 	links.note = "What passed the interfaces, with packets' headers, which the limit leaves out."
 	if !analysis.OnLoopback(t.Workers) {
-		links.addLimit(0, t.Seconds, "links", max(limits.TCP, limits.TLS, limits.QUIC))
+		links.addLimit(0, t.Seconds, "links", limits.Link())
 	}
 	return []figure{
 		disks, links,
