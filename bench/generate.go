@@ -153,7 +153,7 @@ func (g *generator) writeFile(ctx context.Context, path string, first, records i
 		return err
 	}
 	size := records * g.RecordSize
-	pieces := int((size + generatedPiece - 1) / generatedPiece)
+	pieces := int(parallel.DivideUp(size, generatedPiece))
 	buffers, err := mem.Alloc(min(g.writers, pieces) * g.pieceBuffer())
 	defer func() { err = errors.Join(err, file.Close(), mem.Free(buffers)) }()
 	if err := errors.Join(err, file.Reserve(0, size)); err != nil {
@@ -183,7 +183,7 @@ func (g *generator) fill(buffer []byte, first, offset, length int64) ([]byte, er
 	g.threads <- struct{}{}
 	defer func() { <-g.threads }()
 	cut := offset % g.RecordSize
-	count := (cut + length + g.RecordSize - 1) / g.RecordSize
+	count := parallel.DivideUp(cut+length, g.RecordSize)
 	number := gensort.Number{Lo: uint64(first + offset/g.RecordSize)}
 	var sum gensort.Checksum
 	size := int(g.RecordSize)

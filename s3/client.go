@@ -17,7 +17,7 @@ import (
 	"github.com/dsort/dsort/internal/objects"
 )
 
-// tagName is the user metadata that holds a objects.Tag.
+// tagName is the user metadata that holds an objects.Tag.
 const tagName = "dsort-tag"
 
 // client is the objects.Client.

@@ -36,7 +36,7 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 		return job.Outcome{}, errBadPlan
 	}
 	if r.site.Budget.Networked {
-		m.digest = crc32.New(crc32.MakeTable(crc32.Castagnoli))
+		m.digest = crc32.New(castagnoli)
 	}
 	m.current.Store(int64(m.First))
 	m.gate.ctx = m.ctx

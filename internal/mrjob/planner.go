@@ -66,7 +66,7 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	slotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(m.Budget.Threads) }
 	// A map task that waits for its disk needs no core, so every disk can have one.
 	_, devices := devicesOf(roster.Files)
-	disksEach := int(divideUp(int64(min(len(devices), maxDevices)), int64(len(roster.Members))))
+	disksEach := parallel.DivideUp(min(len(devices), maxDevices), len(roster.Members))
 	mapSlotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(max(m.Budget.Threads, disksEach)) }
 	var allSlots, mapSlots int
 	for _, m := range roster.Members {

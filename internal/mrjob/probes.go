@@ -52,7 +52,7 @@ func planProbes(files []storage.Input, c cutting, reducers int) (probes []probe)
 			}
 		case c.canCut(f):
 			probes = append(probes, small.take()...)
-			count := int(divideUp(f.Size, stretch))
+			count := int(parallel.DivideUp(f.Size, stretch))
 			for i := range count {
 				start, end := parallel.Share(f.Size, count, i)
 				probes = append(probes, probe{file, start, min(start+probeSize, end), float64(end - start)})
@@ -100,7 +100,7 @@ func probedBytes(probes []probe) (total int64) {
 
 // planSamples divides probes among tasks. There is one even for no probes.
 func planSamples(probes []probe, reducers int) []sampleSpec {
-	each := max(divideUp(probedBytes(probes), maxSampleTasks), sampleTaskSize)
+	each := max(parallel.DivideUp(probedBytes(probes), maxSampleTasks), sampleTaskSize)
 	tasks, filled := make([]sampleSpec, 1), int64(0)
 	for _, p := range probes {
 		if filled >= each {

@@ -52,12 +52,10 @@ type piece struct {
 
 // cover sets the input to read ahead: from the byte before first, to a little past last, where its last line ends.
 func (r *readAhead) cover(first, last split) {
-	r.next = position{first.file, alignDown(max(first.start-1, 0))}
+	r.next = position{first.file, storage.AlignDown(max(first.start-1, 0))}
 	r.end = position{last.file, storage.AlignUp(last.end) + readSize}
 	r.start, r.open = r.next, map[int]*openFile{}
 }
-
-func alignDown(offset int64) int64 { return offset - offset%storage.Align }
 
 // read fills p. Reads that go back, or beyond what is covered, go straight to the file.
 func (r *readAhead) read(p []byte, at position) error {
@@ -95,7 +93,7 @@ func (r *readAhead) skipTo(at position) error {
 		r.pieces, r.buffers = r.pieces[1:], append(r.buffers, first.data)
 	}
 	if r.next.before(at) {
-		r.next = position{at.file, alignDown(at.offset)}
+		r.next = position{at.file, storage.AlignDown(at.offset)}
 	}
 	return context.Cause(r.ctx)
 }

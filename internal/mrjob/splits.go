@@ -30,11 +30,9 @@ type cutting struct {
 
 // targetSplit returns the largest size that gives every slot equally many splits.
 func targetSplit(total int64, slots int) int64 {
-	rounds := divideUp(max(total, 1), int64(slots)*maxSplit)
+	rounds := parallel.DivideUp(max(total, 1), int64(slots)*maxSplit)
 	return max(total/(int64(slots)*rounds), minSplit)
 }
-
-func divideUp(n, by int64) int64 { return (n-1)/by + 1 }
 
 func (c cutting) canCut(f storage.Input) bool {
 	return !c.WholeFiles && compressionOf(f.Path) == uncompressed
@@ -46,9 +44,9 @@ func (c cutting) count(f storage.Input) int64 {
 	case f.Size == 0 || !c.canCut(f):
 		return 1
 	case c.Chosen > 0:
-		return divideUp(f.Size, c.Chosen)
+		return parallel.DivideUp(f.Size, c.Chosen)
 	}
-	return max(min((f.Size+c.Target/2)/c.Target, f.Size/minSplit), divideUp(f.Size, maxSplit))
+	return max(min((f.Size+c.Target/2)/c.Target, f.Size/minSplit), parallel.DivideUp(f.Size, maxSplit))
 }
 
 // splitList knows every split of a job, at the cost of one number for each file.

@@ -15,6 +15,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -44,12 +45,14 @@ func (f Format) stride() int64 { return int64(f.Payload + crcSize) }
 func (f Format) Buffer() int { return storage.AlignUp(f.Payload+crcSize) + storage.Align }
 
 // Stored returns the length of a slice that has so many bytes of data.
-func (f Format) Stored(data int64) int64 { return data + crcSize*divideUp(data, int64(f.Payload)) }
+func (f Format) Stored(data int64) int64 {
+	return data + crcSize*parallel.DivideUp(data, int64(f.Payload))
+}
 
 // data is the inverse of Stored.
-func (f Format) data(stored int64) int64 { return stored - crcSize*divideUp(stored, f.stride()) }
-
-func divideUp(a, b int64) int64 { return (a + b - 1) / b }
+func (f Format) data(stored int64) int64 {
+	return stored - crcSize*parallel.DivideUp(stored, f.stride())
+}
 
 // seal completes a block that starts with payload bytes of data, and returns its length.
 func seal(block []byte, payload int, blob netshuffle.BlobID, offset int64) int {

@@ -49,7 +49,7 @@ func (w *recordBlob) length() int64 { return w.bounds[len(w.bounds)-1] }
 // WriteRun stores a run on all threads and all disks, and adds it.
 func (s *Store) WriteRun(ctx context.Context, r Records) error {
 	w, step := s.layOut(r), s.sizes.stripe
-	err := parallel.Each(ctx, s.sizes.writers, int(divideUp(w.length(), step)), func(_, i int) error {
+	err := parallel.Each(ctx, s.sizes.writers, int(parallel.DivideUp(w.length(), step)), func(_, i int) error {
 		return w.fillStripe(int64(i)*step, min(int64(i+1)*step, w.length()))
 	})
 	if err == nil {

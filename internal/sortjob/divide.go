@@ -73,7 +73,7 @@ func divide(roster job.Roster, s shape, g grain, inOrder bool) (*division, error
 			}
 			d.SharedChunk = most
 		}
-		if int64(len(d.chunks))+divideUp(in.Count, most) > maxChunks {
+		if int64(len(d.chunks))+parallel.DivideUp(in.Count, most) > maxChunks {
 			return nil, fmt.Errorf("the input makes more than %d chunks at this --memory; give the workers more",
 				maxChunks)
 		}
@@ -118,7 +118,7 @@ func (d *division) cutChunks(in part, files []storage.Input, most int64) {
 	for i, f := range files {
 		to += f.Size / int64(d.Layout.Size)
 		if i == len(files)-1 || !d.Whole && files[i+1].Device != f.Device && to-from >= most/2 {
-			d.chunks = append(d.chunks, in.within(from, to).split(divideUp(to-from, most))...)
+			d.chunks = append(d.chunks, in.within(from, to).split(parallel.DivideUp(to-from, most))...)
 			from = to
 		}
 	}
@@ -137,8 +137,9 @@ func (d *division) cutChunks(in part, files []storage.Input, most int64) {
 
 // sampleParts gives each task about one worker's share of the samples, so that no message is large.
 func (d *division) sampleParts() (parts []part) {
+	each := max(parallel.DivideUp(d.Records, int64(d.Workers)), 1)
 	for _, in := range d.inputs {
-		parts = slices.Concat(parts, in.split(divideUp(in.Count, max(divideUp(d.Records, int64(d.Workers)), 1))))
+		parts = slices.Concat(parts, in.split(parallel.DivideUp(in.Count, each)))
 	}
 	return parts
 }

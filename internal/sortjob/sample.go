@@ -70,7 +70,7 @@ func (r *runner) sampleReads(samples int) (bytes, least, readers int) {
 	if !r.host.fromStore {
 		return groupBytes, 1, sampleReaders
 	}
-	least = max(min(divideUp(samples, maxObjectGroups), objectGroupBytes/r.Layout.Size), 1)
+	least = max(min(parallel.DivideUp(samples, maxObjectGroups), objectGroupBytes/r.Layout.Size), 1)
 	return objectGroupBytes, least, int(min(r.host.Memory/readerMemory, maxObjectReaders))
 }
 
@@ -87,10 +87,10 @@ func (r *runner) samplesBefore(position int64) int {
 // drawGroups spreads n samples evenly over a stretch, in groups of at most size.
 func drawGroups(in stretch, n, size int) []group {
 	places := in.Count / int64(size)
-	if int64(divideUp(n, size)) > places { // nearly every record is a sample
+	if int64(parallel.DivideUp(n, size)) > places { // nearly every record is a sample
 		size, places = 1, in.Count
 	}
-	groups := make([]group, 0, divideUp(n, size))
+	groups := make([]group, 0, parallel.DivideUp(n, size))
 	draw := sampler.Options{Records: places, Samples: cap(groups), Seed: sampleSeed + uint64(in.Position)}
 	for place := range sampler.Positions(draw, 0, sampler.Position(places)) {
 		lo, hi := parallel.Share(n, cap(groups), len(groups))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/objects"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/storage"
@@ -106,7 +107,7 @@ func (s shape) bytes(records int64) int64 { return records * int64(s.Layout.Size
 func (s shape) format() runstore.Format   { return runstore.FormatFor(s.Layout.Size) }
 
 // share returns the bytes that one worker merges.
-func (s shape) share() int64 { return divideUp(s.bytes(s.Records), int64(s.Workers)) }
+func (s shape) share() int64 { return parallel.DivideUp(s.bytes(s.Records), int64(s.Workers)) }
 
 // incoming returns about how much of a worker's share comes from its peers.
 func (s shape) incoming(h host) int64 { return max(s.share()-h.input/int64(s.Workers), 0) }
@@ -196,14 +197,14 @@ func (s shape) chunkRecords(h host, g grain) int64 {
 		if h.fromStore { // a worker reads two at once, and may so get two more than another
 			each = max(each, min(steps, int64(maxStepRuns/s.Workers), s.share()/g.minChunk))
 		}
-		most = min(most, divideUp(s.Records, each*int64(s.Workers)))
+		most = min(most, parallel.DivideUp(s.Records, each*int64(s.Workers)))
 	default:
 		chunks := int64(max(min(steps*h.inputDisks, maxStepRuns/s.Workers), 1))
 		if !s.waitsForDevices(h) {
 			chunks = int64(h.inputDisks)
 		}
 		least := g.minChunk * int64(max(h.UsableThreads()/2, 1)) // that has work for every thread
-		most = min(most, divideUp(max(h.input/chunks, least), int64(s.Layout.Size)))
+		most = min(most, parallel.DivideUp(max(h.input/chunks, least), int64(s.Layout.Size)))
 	}
 	return max(min(most, g.maxChunk), 1)
 }
@@ -291,7 +292,7 @@ func (s *shape) cutPartitions(hosts []host, g grain, inOrder bool) {
 		each = min(slots*int(min(max(meanRun/int64(fairRead*slots*s.Workers), minWaves), maxWaves)), most)
 	}
 	if s.ToStore {
-		each = max(each, min(int(divideUp(s.share(), storePartition)), most))
+		each = max(each, min(int(parallel.DivideUp(s.share(), storePartition)), most))
 	}
 	s.Partitions = each * s.Workers
 	if !s.Whole && s.Partitions > 1 {
@@ -316,7 +317,7 @@ func (s *shape) sizeSamples(perPartition, most int) {
 	// All samples cross the master's one link. Thinning moves a share by about sqrt(Workers/6) of those that
 	// are sent, so this many keep a worker's within 0.4%, a window's within 2% and a partition's within 6%.
 	sent := math.Sqrt(float64(s.Workers)/6+1) * float64(max(256, 50*units, 16*each))
-	s.Thinning = max(s.Samples/s.Workers/int(sent), divideUp(s.Samples*(s.Layout.KeySize+8), maxSentBytes), 1)
+	s.Thinning = max(s.Samples/s.Workers/int(sent), parallel.DivideUp(s.Samples*(s.Layout.KeySize+8), maxSentBytes), 1)
 }
 
 // samplesPerWindow keeps nearly every window within windowMargin.
@@ -339,7 +340,7 @@ func (s *shape) cutWindows(hosts []host, g grain, most, mostSamples int) int {
 		}
 		// A small job has fewer windows, and then fewer partitions in each, rather than tiny partitions.
 		few := int64(max(most/s.Window, min(most/2, maxWaves)))
-		windows = max(windows, min(divideUp(s.share(), best), few), divideUp(s.share(), largest))
+		windows = max(windows, min(parallel.DivideUp(s.share(), best), few), parallel.DivideUp(s.share(), largest))
 		heap = min(heap, h.Memory/32)
 	}
 	s.Window = int(min(int64(s.Window), int64(most)/windows))
@@ -389,7 +390,8 @@ func (u Setup) Outline() Outline {
 	if s.fitsWhole(h, defaultGrain) {
 		return Outline{Whole: true, Runs: 1}
 	}
-	s.Runs = u.Workers * int(divideUp(divideUp(u.Records, int64(u.Workers)), s.chunkRecords(h, defaultGrain)))
+	recordsEach := parallel.DivideUp(u.Records, int64(u.Workers))
+	s.Runs = u.Workers * int(parallel.DivideUp(recordsEach, s.chunkRecords(h, defaultGrain)))
 	s.cutPartitions([]host{h}, defaultGrain, false)
 	o := Outline{RunsOnDisk: s.allot(h).runs == 0, Runs: s.Runs, Partitions: s.Partitions, Merges: 1}
 	if s.Window > 0 {
@@ -397,7 +399,7 @@ func (u Setup) Outline() Outline {
 		return o
 	}
 	fanIn := runstore.FanIn(s.allot(h).merges, s.format())
-	for runs := s.Runs; runs > fanIn; runs = divideUp(runs, fanIn) {
+	for runs := s.Runs; runs > fanIn; runs = parallel.DivideUp(runs, fanIn) {
 		o.Merges++
 	}
 	return o

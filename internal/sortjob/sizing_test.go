@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/storage"
@@ -61,7 +62,7 @@ func TestEveryStepKeepsToTheMemory(t *testing.T) {
 		each := h.Memory / 100 * rapid.Int64Range(1, 2000).Draw(t, "percent of the memory") / 100
 		h.input, s.Records = s.bytes(each), each*int64(s.Workers)
 		chunk := s.chunkRecords(h, defaultGrain)
-		s.Runs = s.Workers * int(divideUp(each, chunk))
+		s.Runs = s.Workers * int(parallel.DivideUp(each, chunk))
 		s.cutPartitions([]host{h}, defaultGrain, false)
 
 		a, slots := s.allot(h), s.mergeSlots(h)

@@ -72,5 +72,3 @@ type stretch struct {
 	// Position is that of the first record in the whole job.
 	Position sampler.Position `json:",omitempty"`
 }
-
-func divideUp[T ~int | ~int64](a, b T) T { return (a + b - 1) / b }

@@ -112,7 +112,7 @@ func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.
 		threads = int(max(min(int64(4*r.threads), memory/bytes), 1))
 	}
 	step, sums := max(bytes/int64(r.Layout.Size), 1), make([]gensort.Checksum, threads)
-	err := parallel.Each(ctx, threads, int(divideUp(in.Count, step)), func(thread, i int) error {
+	err := parallel.Each(ctx, threads, int(parallel.DivideUp(in.Count, step)), func(thread, i int) error {
 		done := int64(i) * step
 		chunk, err := r.input.Load(ctx, r.bytes(in.First+done), r.bytes(min(step, in.Count-done)), 1, task.Meter)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/objects"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 func UploadMemory(size int64, unit int) int64 { return WriterMemory(int(leastPart(size)), unit) }
 
 func leastPart(size int64) int64 {
-	return max(AlignUp((size+objects.MaxParts-1)/objects.MaxParts), objects.MinPart)
+	return max(AlignUp(parallel.DivideUp(size, objects.MaxParts)), objects.MinPart)
 }
 
 // planParts returns the size of an object's parts, and how many buffers for them fit. A size of zero is unknown. All
