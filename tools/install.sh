@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the programs that the tests with root, and a release, need: Debian's packages, and conda-forge's into
-# bin/tools. It does nothing for those that are there. Arguments pick among cluster, release and arm64.
+# Installs the programs that the tests with root, make results and a release need: Debian's packages, and conda-forge's
+# into bin/tools. It does nothing for those that are there. Arguments pick among cluster, results, release and arm64.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -35,8 +35,13 @@ for purpose; do
 		forge weed seaweedfs
 		forge actionlint actionlint
 		;;
+	results)
+		debian bindfs curl e2fsprogs fio fuse3 g++ iperf3 iproute2 libips4o-dev openssh-client openssh-server
+		forge duckdb duckdb-cli
+		forge weed seaweedfs
+		;;
 	release) forge goreleaser goreleaser ;;
 	arm64) debian qemu-user ;;
-	*) echo "$purpose is none of cluster, release and arm64" >&2 && exit 2 ;;
+	*) echo "$purpose is none of cluster, results, release and arm64" >&2 && exit 2 ;;
 	esac
 done

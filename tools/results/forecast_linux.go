@@ -11,7 +11,7 @@ import (
 
 // measureForecast plans other jobs from a small one on the rig, and then runs them.
 func measureForecast(l *lab, s *sheet) error {
-	if !l.findPeer(s, iproute) {
+	if !l.findPeer(s, iproute) || !l.findPeer(s, openSSH) {
 		return errors.New("the rig cannot be built")
 	}
 	small := arrangement{hosts: 3, read: 8 * mb, write: 8 * mb, megabits: 72, bytesEach: 40 * mb, flags: "--cold"}

@@ -13,7 +13,7 @@ import (
 	"github.com/dsort/dsort/test/testhosts"
 )
 
-var iproute = &peer{"iproute2", "tc -V | grep -o 'iproute2-[^,]*' | cut -d- -f2", "run 'apt-get install iproute2'"}
+var iproute = &peer{"iproute2", "tc -V | grep -o 'iproute2-[^,]*' | cut -d- -f2", runInstaller}
 
 // network is hosts whose links all have one rate.
 type network struct {

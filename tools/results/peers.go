@@ -14,6 +14,8 @@ type peer struct {
 	install string
 }
 
+const runInstaller = "run 'tools/install.sh results'"
+
 // Some targets are set against the first release.
 const baselineCommit, baselineProgram = "372b4a5", "dsort-" + baselineCommit
 
@@ -24,12 +26,11 @@ var (
 		"run this in a clone with the whole history"}
 	coreutils = &peer{"GNU coreutils", "sort --version | sed -n 's/.*GNU coreutils) //p' | grep .",
 		"install the package coreutils"}
-	duckDB = &peer{"DuckDB", "duckdb --version",
-		"run 'micromamba create -p DIR -c conda-forge duckdb-cli' and put DIR/bin on PATH"}
-	ips4o = &peer{"IPS4o",
+	duckDB = &peer{"DuckDB", "duckdb --version", runInstaller}
+	ips4o  = &peer{"IPS4o",
 		`g++ -std=c++17 -O3 -DNDEBUG -march=native -fopenmp tools/ips4o/driver.cpp -o "$BIN/ips4o" -latomic &&
 		echo "$(dpkg-query -Wf '${Version}' libips4o-dev), g++ $(g++ -dumpfullversion) -O3 -march=native"`,
-		"run 'apt-get install g++ libips4o-dev'"}
+		runInstaller}
 )
 
 // findPeer notes a peer's version on the sheet, or how to install it.

@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	fio    = &peer{"fio", "fio --version | cut -d- -f2", "run 'apt-get install fio'"}
-	iperf3 = &peer{"iperf3", "iperf3 --version | head -1 | cut -d' ' -f2", "run 'apt-get install iperf3'"}
+	fio     = &peer{"fio", "fio --version | cut -d- -f2", runInstaller}
+	iperf3  = &peer{"iperf3", "iperf3 --version | head -1 | cut -d' ' -f2", runInstaller}
+	openSSH = &peer{"OpenSSH", "command -v sshd >/dev/null && ssh -V 2>&1 | cut -d' ' -f1 | cut -d_ -f2", runInstaller}
 )
 
 // hardware is hosts that are all alike, and so slow that the machine's cores are not the limit.

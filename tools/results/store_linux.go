@@ -12,9 +12,7 @@ import (
 	"github.com/dsort/dsort/test/teststore"
 )
 
-var seaweed = &peer{
-	"SeaweedFS", "weed version | grep -o '[0-9]*\\.[0-9]*' | head -1", "run 'tools/install.sh cluster'",
-}
+var seaweed = &peer{"SeaweedFS", "weed version | grep -o '[0-9]*\\.[0-9]*' | head -1", runInstaller}
 
 const (
 	storeWorkers, storeMegabits = 4, 100

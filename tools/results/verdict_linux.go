@@ -116,7 +116,7 @@ type verdictSheet struct {
 }
 
 func measureVerdict(l *lab, s *sheet) error {
-	if !l.findPeer(s, iproute) || !l.findPeer(s, fio) || !l.findPeer(s, iperf3) {
+	if !l.findPeer(s, iproute) || !l.findPeer(s, fio) || !l.findPeer(s, iperf3) || !l.findPeer(s, openSSH) {
 		return errors.New("the rig cannot be built and checked")
 	}
 	s.intro = fmt.Sprintf("Each cause is planted on a rig like that of the bound, and `dsort bench` is asked for its "+
