@@ -100,7 +100,12 @@ func (j judge) explain(k kind, held float64) Finding {
 	if f, ok := j.explainUneven(k, culprits); ok {
 		return f
 	}
-	if len(culprits) > 0 && k != disks && k != stores && !j.isSlow(k, culprits[0]) {
+	switch {
+	case len(culprits) == 0 || k == stores:
+	case j.isSlow(k, culprits[0]):
+		// A part that only had more to do, such as the writes that a slow disk left to it, needs no mending.
+		culprits = filter(culprits, func(p part) bool { return j.isSlow(k, p) })
+	case k != disks:
 		return j.explainBusier(k, culprits)
 	}
 	switch k {

@@ -38,6 +38,8 @@ var planted = map[string]struct {
 	"uneven-input":                {verdict(resultfile.CauseUneven, "", 1), "spread the files"},
 	"too-little-memory":           {verdict(resultfile.CauseMemory, ""), "use --memory"},
 	"a-costly-codec":              {verdict(resultfile.CauseCodec, ""), "use --compress none"},
+	// In its fifth trial the healthy disk takes so many writes that it works nearly as long as the slow one.
+	"one-slow-and-one-busy-disk": {verdict(resultfile.CauseDisk, "d1", 1), "mend or replace"},
 }
 
 func readPlanted(t *testing.T, name string) []resultfile.Trial {
@@ -246,6 +248,17 @@ func TestJudge(t *testing.T) {
 		if f := Judge(&trial); !isSame(f.Verdict, c.want) || !strings.Contains(f.Reason+"; "+f.Advice, c.says) {
 			t.Errorf("%s: got %+v", name, f)
 		}
+	}
+}
+
+func TestABusyLinkIsNotBlamedWithASlowOne(t *testing.T) {
+	trial := resulttest.Measured(5)
+	fastDisks(&trial)
+	slow, busy := trial.Workers[1].Limits, &trial.Workers[2].Passes[1]
+	slow.TCP, slow.QUIC = 140e6, 140e6
+	busy.WireIn *= 7
+	if f := Judge(&trial); !isSame(f.Verdict, verdict(resultfile.CauseLink, "eth0", 1)) || f.Advice != linkAdvice {
+		t.Errorf("got %+v", f)
 	}
 }
 
