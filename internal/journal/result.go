@@ -38,6 +38,7 @@ const (
 	grantedBit = 1 << iota
 	retryBit
 	fileBit
+	digitsBit
 )
 
 func pack(record Record) line {
@@ -53,6 +54,10 @@ func pack(record Record) line {
 	}
 	if f := r.File; f != nil {
 		numbers = append(numbers, int64(f.Index), int64(f.Dir), f.Size, f.ModTime, int64(f.Inode), int64(f.Mode))
+		if f.Digits > 0 {
+			numbers[0] |= digitsBit
+			numbers = append(numbers, int64(f.Digits))
+		}
 	}
 	for _, n := range append(numbers, r.Accounts...) {
 		l.Packed = binary.AppendVarint(l.Packed, n)
@@ -91,6 +96,9 @@ func (l *line) unpack() (_ Record, ok bool) {
 		r.File = &storage.Stamp{
 			Index: int(next()), Dir: int(next()), Size: next(), ModTime: next(), Inode: uint64(next()),
 			Mode: fs.FileMode(next()),
+		}
+		if bits&digitsBit != 0 {
+			r.File.Digits = int(next())
 		}
 	}
 	const usualAccounts = 16

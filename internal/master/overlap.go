@@ -48,7 +48,7 @@ func (m *master) findOverlaps(sessions []*session) (warnings []string, err error
 			writes[place.Key] = use{p.name, place.Path}
 		}
 		for _, stamp := range p.old {
-			writes[stamp.Key()] = use{p.name, naming.Name(stamp.Index)}
+			writes[stamp.Key()] = use{p.name, naming.NameOf(stamp)}
 		}
 	}
 	for _, p := range parties {

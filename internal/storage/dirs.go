@@ -17,25 +17,44 @@ import (
 type Naming struct {
 	Prefix string
 	Digits int // the least; shorter numbers get leading zeros
+	// AnyDigits says that each job of this kind chooses its own Digits. A file then counts as such a job's however
+	// many leading zeros its number has, and its Stamp records the width.
+	AnyDigits bool
 }
 
 // Name returns the name of a file.
 func (n Naming) Name(index int) string { return fmt.Sprintf("%s%0*d", n.Prefix, n.Digits, index) }
 
-// Has reports whether a file of the job could have this name.
+// NameOf returns the name of a stamped file, which may be that of an earlier job with other Digits.
+func (n Naming) NameOf(s Stamp) string {
+	if n.AnyDigits {
+		n.Digits = s.Digits
+	}
+	return n.Name(s.Index)
+}
+
+// Has reports whether a file of this kind of job could have this name.
 func (n Naming) Has(name string) bool {
-	_, ours := n.index(name)
+	_, ours := n.parse(name, 0)
 	return ours && n.Prefix != ""
 }
 
-func (n Naming) index(name string) (int, bool) {
-	index, err := strconv.Atoi(strings.TrimPrefix(name, n.Prefix))
-	return index, err == nil && index >= 0 && n.Name(index) == name
+// parse returns a stamp that says only where the file with a name is, or false if the name is not of this kind.
+func (n Naming) parse(name string, dir int) (Stamp, bool) {
+	number := strings.TrimPrefix(name, n.Prefix)
+	index, err := strconv.Atoi(number)
+	place := Stamp{Index: index, Dir: dir}
+	if n.AnyDigits && len(number) > len(strconv.Itoa(index)) {
+		place.Digits = len(number)
+	}
+	return place, err == nil && index >= 0 && n.NameOf(place) == name
 }
 
 // Stamp identifies a finished file well enough to tell later whether it is still there, and whole.
 type Stamp struct {
-	Index   int
+	Index int
+	// Digits is the width of the number in the file's name, if that has leading zeros and the Naming has AnyDigits.
+	Digits  int `json:",omitempty"`
 	Dir     int
 	Size    int64
 	ModTime int64
@@ -43,8 +62,11 @@ type Stamp struct {
 	Mode    fs.FileMode // its permissions, or zero if it is not a regular file
 }
 
-func stampOf(index, dir int, info fs.FileInfo) Stamp {
-	s := Stamp{Index: index, Dir: dir, Size: info.Size(), ModTime: info.ModTime().UnixNano(), Inode: idOf(info).inode}
+func stampOf(place Stamp, info fs.FileInfo) Stamp {
+	s := Stamp{
+		Index: place.Index, Digits: place.Digits, Dir: place.Dir,
+		Size: info.Size(), ModTime: info.ModTime().UnixNano(), Inode: idOf(info).inode,
+	}
 	if info.Mode().IsRegular() {
 		s.Mode = info.Mode().Perm()
 	}
@@ -54,7 +76,7 @@ func stampOf(index, dir int, info fs.FileInfo) Stamp {
 // Matches reports whether both stamps show one file, unchanged. It leaves out the inode, which some
 // file systems number anew on each host and with each mount.
 func (s Stamp) Matches(other Stamp) bool {
-	return s.Index == other.Index && s.Size == other.Size && s.ModTime == other.ModTime
+	return s.Index == other.Index && s.Digits == other.Digits && s.Size == other.Size && s.ModTime == other.ModTime
 }
 
 // Dirs is where one process puts a job's files.
@@ -71,7 +93,13 @@ type Dirs struct {
 func (d *Dirs) InStore() bool { return len(d.Paths) > 0 && IsObject(d.Paths[0]) }
 
 // Path returns where a stamped file is.
-func (d *Dirs) Path(s Stamp) string { return Join(d.Paths[s.Dir], d.Naming.Name(s.Index)) }
+func (d *Dirs) Path(s Stamp) string { return Join(d.Paths[s.Dir], d.Naming.NameOf(s)) }
+
+// placeOf returns a stamp that says only where this job puts the file with an index.
+func (d *Dirs) placeOf(index, dir int) Stamp {
+	place, _ := d.Naming.parse(d.Naming.Name(index), dir)
+	return place
+}
 
 // isDropped reports whether a directory's disk has stalled. It keeps its number, and is not touched again.
 func (d *Dirs) isDropped(dir int) bool { return d.FS.Disks.IsAbandoned(d.Paths[dir]) }
@@ -109,7 +137,7 @@ func (d *Dirs) Refusal(earlier Stamp) error {
 }
 
 // stamp describes whatever has a file's name.
-func (d *Dirs) stamp(index, dir int) (Stamp, error) { return formOf(d.Paths[dir]).stamp(d, index, dir) }
+func (d *Dirs) stamp(place Stamp) (Stamp, error) { return formOf(d.Paths[place.Dir]).stamp(d, place) }
 
 // Remove removes the files that are still the very ones that were stamped. A name proves nothing:
 // other workers and other jobs may write in these directories, whatever locks are held.
@@ -123,7 +151,7 @@ func (d *Dirs) Remove(stamps []Stamp) error {
 		if s.Index < 0 || s.Dir < 0 || s.Dir >= len(d.Paths) || d.isDropped(s.Dir) {
 			return nil
 		}
-		found, err := d.stamp(s.Index, s.Dir)
+		found, err := d.stamp(s)
 		if err == nil && found.Matches(s) && found.Inode == s.Inode {
 			err = formOf(d.Paths[s.Dir]).remove(d.FS, d.Path(s))
 		}

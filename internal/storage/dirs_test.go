@@ -72,6 +72,32 @@ func TestRemoveTakesOnlyTheStampedFiles(t *testing.T) {
 	}
 }
 
+func TestFilesOfAnyPaddingAreFoundAndRemoved(t *testing.T) {
+	dirs := newDirs(t, t.TempDir())
+	for _, digits := range []int{0, 2, 3} {
+		dirs.Naming = Naming{Prefix: "out-", Digits: digits, AnyDigits: true}
+		_, err := commit(t, dirs, 7, "data")
+		check(t, err)
+	}
+	check(t, os.WriteFile(dirs.Paths[0]+"/out-+7", nil, 0o666))
+	dirs.Naming.Digits = 0
+	found, err := dirs.Existing()
+	check(t, err)
+	var names []string
+	for _, stamp := range found {
+		names = append(names, dirs.Naming.NameOf(stamp))
+	}
+	if got := strings.Join(names, " "); got != "out-007 out-07 out-7" {
+		t.Fatalf("found %s", got)
+	}
+	check(t, dirs.Remove(found[:2]))
+	left, err := dirs.Existing()
+	check(t, err)
+	if len(left) != 1 || left[0] != found[2] {
+		t.Errorf("%+v are left", left)
+	}
+}
+
 func TestCheckWhole(t *testing.T) {
 	for want, harm := range map[string]func(path string) error{
 		"part.01 was removed":            os.Remove,

@@ -22,7 +22,7 @@ func (fileForm) existing(d *Dirs, dir int) (stamps []Stamp, _ error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		index, ours := d.Naming.index(entry.Name())
+		place, ours := d.Naming.parse(entry.Name(), dir)
 		if !ours {
 			continue
 		}
@@ -37,17 +37,17 @@ func (fileForm) existing(d *Dirs, dir int) (stamps []Stamp, _ error) {
 			return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away",
 				filepath.Join(d.Paths[dir], entry.Name()))
 		}
-		stamps = append(stamps, stampOf(index, dir, info))
+		stamps = append(stamps, stampOf(place, info))
 	}
 	return stamps, nil
 }
 
-func (fileForm) stamp(d *Dirs, index, dir int) (Stamp, error) {
-	info, err := os.Lstat(d.Path(Stamp{Index: index, Dir: dir}))
+func (fileForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
+	info, err := os.Lstat(d.Path(place))
 	if err != nil {
 		return Stamp{}, err
 	}
-	return stampOf(index, dir, info), nil
+	return stampOf(place, info), nil
 }
 
 func (fileForm) remove(d FS, path string) error { return d.Remove(path) }
@@ -65,21 +65,22 @@ func (fileForm) publish(d FS, path string, options DraftOptions, write func(io.W
 
 type pendingFile struct {
 	*Draft
-	dirs       *Dirs
-	index, dir int
-	written    func()
+	dirs    *Dirs
+	place   Stamp
+	written func()
 }
 
 func (fileForm) create(d *Dirs, index int, size int64, mode fs.FileMode) (Pending, error) {
 	dir, written := d.place(index, size)
+	place := d.placeOf(index, dir)
 	// What has the name is judged at the commit, since it may be the file of another attempt.
 	options := DraftOptions{Replace: true, Sync: d.Sync, Mode: mode.Perm(), Staging: d.Staging[dir]}
-	draft, err := d.FS.NewDraft(d.Path(Stamp{Index: index, Dir: dir}), options)
+	draft, err := d.FS.NewDraft(d.Path(place), options)
 	if err != nil {
 		written()
 		return nil, err
 	}
-	p := &pendingFile{Draft: draft, dirs: d, index: index, dir: dir, written: sync.OnceFunc(written)}
+	p := &pendingFile{Draft: draft, dirs: d, place: place, written: sync.OnceFunc(written)}
 	if err := p.Reserve(0, size); err != nil {
 		return nil, errors.Join(err, p.Discard())
 	}
@@ -98,14 +99,14 @@ func (p *pendingFile) Discard() error {
 	return p.Draft.Discard()
 }
 
-func (p *pendingFile) Dir() string { return p.dirs.Paths[p.dir] }
+func (p *pendingFile) Dir() string { return p.dirs.Paths[p.place.Dir] }
 
 func (p *pendingFile) Stamp() (Stamp, error) {
 	info, err := p.Stat()
 	if err != nil {
 		return Stamp{}, err
 	}
-	return stampOf(p.index, p.dir, info), nil
+	return stampOf(p.place, info), nil
 }
 
 func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
@@ -116,7 +117,7 @@ func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
 	p.options.Replace = false
 	err = p.Publish()
 	if errors.Is(err, fs.ErrExist) {
-		found, statErr := p.dirs.stamp(p.index, p.dir)
+		found, statErr := p.dirs.stamp(p.place)
 		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
 			return Stamp{}, appearedError(p.name)
 		}
@@ -127,7 +128,7 @@ func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
 		return Stamp{}, err
 	}
 	// Where a rename is a copy, as on some object stores, it changes all of the stamp but the size.
-	committed, err := p.dirs.stamp(p.index, p.dir)
+	committed, err := p.dirs.stamp(p.place)
 	if err == nil && committed.Size != finished.Size {
 		return Stamp{}, harmedError(p.name)
 	}

@@ -34,7 +34,7 @@ type form interface {
 	// existing returns what has the job's names in one of its directories.
 	existing(d *Dirs, dir int) ([]Stamp, error)
 	// stamp fails with fs.ErrNotExist if nothing has the name.
-	stamp(d *Dirs, index, dir int) (Stamp, error)
+	stamp(d *Dirs, place Stamp) (Stamp, error)
 	create(d *Dirs, index int, size int64, mode fs.FileMode) (Pending, error)
 	remove(d FS, path string) error
 

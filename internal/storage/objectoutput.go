@@ -18,22 +18,25 @@ import (
 const objectMode = 0o666
 
 // objectStamp has the tag where a file's has its time, since that is known before the commit and no store changes it.
-func objectStamp(index int, info objects.Info) Stamp {
+func objectStamp(place Stamp, info objects.Info) Stamp {
 	version := cmp.Or(int64(info.Tag), hashOf(info.ETag))
-	return Stamp{Index: index, Size: info.Size, ModTime: version, Inode: uint64(version), Mode: objectMode}
+	return Stamp{
+		Index: place.Index, Digits: place.Digits,
+		Size: info.Size, ModTime: version, Inode: uint64(version), Mode: objectMode,
+	}
 }
 
-func (objectForm) stamp(d *Dirs, index, dir int) (Stamp, error) {
-	info, err := d.FS.Store().Head(objects.At(d.Path(Stamp{Index: index, Dir: dir})))
-	return objectStamp(index, info), err
+func (objectForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
+	info, err := d.FS.Store().Head(objects.At(d.Path(place)))
+	return objectStamp(place, info), err
 }
 
 func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
 	var stamps []Stamp
 	prefix := objects.At(d.Paths[dir]).AsDirectory()
 	err := d.FS.Store().Each(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(info objects.Info) error {
-		if index, ours := d.Naming.index(strings.TrimPrefix(info.Key, prefix.Key)); ours {
-			stamps = append(stamps, Stamp{Index: index})
+		if place, ours := d.Naming.parse(strings.TrimPrefix(info.Key, prefix.Key), dir); ours {
+			stamps = append(stamps, place)
 		}
 		return nil
 	})
@@ -41,7 +44,7 @@ func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
 		return nil, err
 	}
 	err = parallel.Each(d.FS.context(), objects.SmallAtOnce, len(stamps), func(_, i int) (err error) {
-		if stamps[i], err = f.stamp(d, stamps[i].Index, dir); errors.Is(err, fs.ErrNotExist) {
+		if stamps[i], err = f.stamp(d, stamps[i]); errors.Is(err, fs.ErrNotExist) {
 			stamps[i], err = Stamp{}, nil
 		}
 		return err
@@ -55,25 +58,26 @@ func (objectForm) remove(d FS, path string) error { return d.Store().Remove(obje
 type pendingObject struct {
 	*Upload
 	dirs  *Dirs
-	index int
+	place Stamp
 }
 
 func (objectForm) create(d *Dirs, index int, size int64, _ fs.FileMode) (Pending, error) {
-	return &pendingObject{d.FS.NewUpload(d.Path(Stamp{Index: index}), size), d, index}, nil
+	place := d.placeOf(index, 0)
+	return &pendingObject{d.FS.NewUpload(d.Path(place), size), d, place}, nil
 }
 
 func (*pendingObject) Finish() error { return nil }
 func (p *pendingObject) Dir() string { return p.dirs.Paths[0] }
 
 func (p *pendingObject) Stamp() (Stamp, error) {
-	return objectStamp(p.index, p.Info()), nil
+	return objectStamp(p.place, p.Info()), nil
 }
 
 func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
 	// Not every store keeps an upload whose condition has failed, so this looks first.
 	replace := false
 	if len(earlier) > 0 {
-		found, err := p.dirs.stamp(p.index, 0)
+		found, err := p.dirs.stamp(p.place)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Stamp{}, err
 		}
@@ -82,7 +86,7 @@ func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
 	err := p.Publish(replace)
 	if errors.Is(err, fs.ErrExist) {
 		// An earlier attempt's last request may have been slower than all of this attempt.
-		found, statErr := p.dirs.stamp(p.index, 0)
+		found, statErr := p.dirs.stamp(p.place)
 		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
 			return Stamp{}, appearedError(p.Name.String())
 		}

@@ -41,7 +41,7 @@ func (d *Dirs) inTurn(index int) []int {
 func (d *Dirs) find(index int) (dir int, found bool) {
 	dirs := d.inTurn(index)
 	for _, dir := range dirs {
-		if _, err := d.stamp(index, dir); err == nil {
+		if _, err := d.stamp(d.placeOf(index, dir)); err == nil {
 			return dir, true
 		}
 	}
@@ -54,7 +54,7 @@ func (d *Dirs) Find(index int) string {
 	if !d.InStore() {
 		dir, _ = d.find(index)
 	}
-	return d.Path(Stamp{Index: index, Dir: dir})
+	return d.Path(d.placeOf(index, dir))
 }
 
 // place picks the directory for a new file: that of the disk which would have it written soonest, so a
