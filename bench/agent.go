@@ -124,7 +124,7 @@ func checkInput(ctx context.Context, in inputRequest) (launch.None, error) {
 	files := storage.FS{}.Until(ctx)
 	listing, err := files.ListInputs(in.Inputs)
 	for i := 0; i < len(in.Layouts) && err == nil; i++ {
-		err = files.CheckRecordFiles(listing.Files, in.Layouts[i])
+		err = files.CheckRecordFiles(listing.Files, storage.Records{Layout: in.Layouts[i]})
 	}
 	return launch.None{}, err
 }

@@ -77,7 +77,7 @@ func (v validation) files(ctx context.Context, files []storage.Input) (Summary, 
 	// A wrong size shows without a read. All else waits for the file's turn on its device.
 	broken := slices.IndexFunc(files, func(f storage.Input) bool { return f.Size%int64(v.Size) != 0 })
 	if broken >= 0 {
-		return Summary{}, storage.FS{}.Until(ctx).CheckRecordFiles(files[broken:], v.Layout)
+		return Summary{}, storage.FS{}.Until(ctx).CheckRecordFiles(files[broken:], storage.Records{Layout: v.Layout})
 	}
 	queues, turns := queueByDevice(files, v.pipelinesThatFit(1))
 	threads := usableThreads(v.Threads)
@@ -172,7 +172,7 @@ func (v validation) readExtent(ctx context.Context, e *extent, checking chan str
 			}
 			if at == 0 {
 				head := block[:min(len(block), storage.HeadSize)]
-				if err := storage.CheckRecords(e.file.Path, e.file.Size, head, v.Layout); err != nil {
+				if err := (storage.Records{Layout: v.Layout}).Check(e.file.Path, e.file.Size, head); err != nil {
 					return err
 				}
 			}

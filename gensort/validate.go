@@ -97,7 +97,7 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 		}
 		size += e.size
 		if ended {
-			return e.size > 0, storage.CheckRecords("the input", size, head, v.Layout)
+			return e.size > 0, storage.Records{Layout: v.Layout}.Check("the input", size, head)
 		}
 		return true, nil
 	}

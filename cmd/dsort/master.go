@@ -47,6 +47,7 @@ func masterCommand() *cobra.Command {
 	flags.StringVar(&master.Job.Output, "output", "", "a `DIR` that all workers share, for the partitions")
 	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
 	cli.LayoutFlags(flags, &options.Layout)
+	cli.RawFlag(flags, &options.Raw)
 	cli.DiskFlags(flags, &master.Job)
 	rulesFlags(flags, &master.Rules, &master.PricePerHour, &master.RequestPrices)
 	master.AddFlags(flags)

@@ -72,6 +72,7 @@ func sortCommand() *cobra.Command {
 	flags.BoolVar(&job.Validate, "validate", false, "check the output against the input's checksum")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only warnings and errors: no progress and no table")
 	cli.LayoutFlags(flags, &job.Layout)
+	cli.RawFlag(flags, &job.Raw)
 	cli.DiskFlags(flags, &job.Job)
 	cli.ForceFlag(flags, &job.Job.Force)
 	state.AddFlags(flags)

@@ -108,5 +108,10 @@ func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
 	}
 }
 
+// RawFlag adds --raw.
+func RawFlag(flags *pflag.FlagSet, raw *bool) {
+	flags.BoolVar(raw, "raw", false, "take files as records even if they look like CSV, gzip or another format")
+}
+
 var errTwoKindsOfKey = errors.New("--key has its own offset and size, so it does not go with --key-size or " +
 	"--key-offset; write plain bytes as --key OFFSET:bytesN")

@@ -51,8 +51,8 @@ type Kind struct {
 type Planner interface {
 	Kind() Kind
 	Config() (json.RawMessage, error)
-	// InputRecords returns the layout of which each input must hold whole records, or zero if any bytes will do.
-	InputRecords() record.Layout
+	// InputRecords returns the records that each input must hold, or zero if any bytes will do.
+	InputRecords() storage.Records
 	// TakeShared is told the input of a job on shared storage, as the user spelt it, before any worker is admitted.
 	// It returns the least that the output will take.
 	TakeShared(files []storage.Input) (outputBytes int64)

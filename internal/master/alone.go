@@ -8,12 +8,14 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/internal/worker"
 )
 
 // RunAlone runs a job with its one worker in this process, and no network.
 func RunAlone(ctx context.Context, config Config, own worker.Config) (resultfile.Trial, error) {
 	config.Workers, config.OwnsWorkers = 1, true
+	config.Storage = &storage.SharedDirs{Fault: config.Fault, Memory: own.Memory}
 	m := newMaster(config, true)
 	own.Kinds, own.Note, own.StallTimeout = []job.Kind{config.Planner.Kind()}, config.Observer.Note, m.StallTimeout
 	var workerErr error

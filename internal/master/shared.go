@@ -80,6 +80,6 @@ func (m *master) releaseShared(ctx context.Context) error {
 
 func (m *master) noteSkipped(n int) {
 	if n > 0 {
-		m.notef("skipped %s starting with . or _", english.Plural(n, "input name", ""))
+		m.notef("skipped %s among the inputs", english.Plural(n, "dot file or marker", "dot files or markers"))
 	}
 }

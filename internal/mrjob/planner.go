@@ -12,7 +12,6 @@ import (
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -52,7 +51,7 @@ func (p *planner) Config() (json.RawMessage, error) {
 	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle()})
 }
 
-func (p *planner) InputRecords() record.Layout { return record.Layout{} }
+func (p *planner) InputRecords() storage.Records { return storage.Records{} }
 
 func (p *planner) TakeShared(files []storage.Input) (outputBytes int64) {
 	for _, f := range files {

@@ -21,6 +21,7 @@ import (
 // Alone is a sort within one process.
 type Alone struct {
 	Layout record.Layout
+	Raw    bool // see Options
 	// Inputs are files, directories or streams. A Reader stands in for them.
 	Inputs []string
 	Reader io.Reader
@@ -39,7 +40,7 @@ type Alone struct {
 
 // Run sorts. The trial is filled as far as the job got.
 func (a Alone) Run(ctx context.Context) (trial resultfile.Trial, err error) {
-	p := &planner{Options: Options{Layout: a.Layout, Validate: a.Validate}, alone: true}
+	p := &planner{Options: Options{Layout: a.Layout, Raw: a.Raw, Validate: a.Validate}, alone: true}
 	a.Job.Planner = p
 	trial.Settings = a.Job.Settings(true)
 	if err = a.run(ctx, p, &trial); err != nil {
@@ -55,7 +56,7 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	}
 	stored := slices.DeleteFunc(slices.Clone(a.Inputs), storage.IsStreamInput)
 	a.files = storage.FS{Patience: a.Job.StallTimeout}.Until(ctx)
-	listing, err := a.files.ListInputs(stored)
+	listing, err := a.files.ListWithin(stored, a.Worker.Memory)
 	if err != nil {
 		return err
 	}
@@ -172,9 +173,9 @@ func (a *Alone) spool(ctx context.Context, stored []storage.Input, dir string) (
 	switch {
 	case err != nil:
 	case a.Reader != nil:
-		paths[0], err = storage.SpoolReader(ctx, a.Reader, dir, a.Layout)
+		paths[0], err = storage.SpoolReader(ctx, a.Reader, dir, a.Job.Planner.InputRecords())
 	default:
-		paths, err = storage.SpoolStreams(ctx, a.Inputs, dir, a.Layout)
+		paths, err = storage.SpoolStreams(ctx, a.Inputs, dir, a.Job.Planner.InputRecords())
 	}
 	if err != nil {
 		return storage.Listing{}, err
@@ -182,7 +183,7 @@ func (a *Alone) spool(ctx context.Context, stored []storage.Input, dir string) (
 	if a.Job.Output != "" {
 		a.Job.Inputs = paths
 	}
-	return a.files.ListInputs(paths)
+	return a.files.ListWithin(paths, a.Worker.Memory)
 }
 
 // checkBeforeSpooling makes the job's own first checks early, since a stream can be read only once.
@@ -200,5 +201,5 @@ func (a *Alone) checkBeforeSpooling(stored []storage.Input) error {
 			return dirs.Refusal(existing[0])
 		}
 	}
-	return a.files.CheckRecordFiles(stored, a.Layout)
+	return a.files.CheckRecordFiles(stored, a.Job.Planner.InputRecords())
 }

@@ -39,12 +39,14 @@ func (p *planner) Config() (json.RawMessage, error) {
 		return nil, err
 	}
 	// A typed key goes without its size, so that a worker that knows no types refuses it rather than sort by bytes.
-	var sent record.Layout
+	sent := storage.Records{Raw: p.Raw}
 	sent.Size, sent.KeySize, sent.KeyOffset, sent.Key = p.Layout.Options()
 	return json.Marshal(sent)
 }
 
-func (p *planner) InputRecords() record.Layout { return p.Layout }
+func (p *planner) InputRecords() storage.Records {
+	return storage.Records{Layout: p.Layout, Raw: p.Raw}
+}
 
 func (p *planner) TakeShared(files []storage.Input) int64 { return storage.TotalSize(files) }
 

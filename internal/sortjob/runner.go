@@ -51,18 +51,17 @@ func newRunner(config json.RawMessage, site *job.Site, out sink) (job.Runner, er
 			r.readTurns[f.Device] = semaphore.NewWeighted(turnsOn(f))
 		}
 	}
-	if err := r.configure(config); err != nil {
+	var want storage.Records
+	if err := json.Unmarshal(config, &want); err != nil {
 		return nil, err
 	}
-	files := site.Files
-	if site.Shared {
-		files = files[:min(len(files), 1)] // the master has checked them all, but gives no warning
+	if err := r.configure(want.Layout); err != nil {
+		return nil, err
 	}
-	warning, err := site.FS.InspectRecordFiles(files, r.Layout)
-	if warning != "" {
-		site.Note(warning)
+	if site.Shared { // the master has checked the input
+		return r, nil
 	}
-	return r, err
+	return r, site.FS.CheckRecordFiles(site.Files, want)
 }
 
 // turnsOn returns how many chunks are read at once from an input's device. With a store's long round trips, one would
@@ -74,11 +73,9 @@ func turnsOn(f storage.Input) int64 {
 	return 1
 }
 
-// configure reads what the planner's Config wrote.
-func (r *runner) configure(config json.RawMessage) (err error) {
-	if err := json.Unmarshal(config, &r.Layout); err != nil {
-		return err
-	}
+// configure takes the layout that the planner's Config wrote.
+func (r *runner) configure(layout record.Layout) (err error) {
+	r.Layout = layout
 	if r.Layout.Key != "" {
 		if r.Layout, err = record.FromOptions(r.Layout.Options()); err != nil {
 			return err

@@ -32,6 +32,8 @@ const maxPartitions = 1_000_000
 // Options describes a sort.
 type Options struct {
 	Layout record.Layout
+	// Raw sorts inputs that look like text of another width or like a known format, which are otherwise refused.
+	Raw bool
 	// Validate has the workers check the output against the input, after the clock has stopped.
 	Validate bool
 	// Rules has the validation also find out whether the input is gensort's.

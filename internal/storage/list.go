@@ -14,6 +14,9 @@ import (
 // MaxInputs is the most files that one list holds.
 const MaxInputs = 1_000_000
 
+// UnfinishedMarker starts the name of the entry that an output directory or prefix holds until its job has succeeded.
+const UnfinishedMarker = ".dsort-unfinished"
+
 // Input is an input file as it was when it was listed.
 type Input struct {
 	Path    string
@@ -41,8 +44,11 @@ func TotalSize(files []Input) (total int64) {
 
 // ListInputs expands paths in the order given. A directory stands for its regular files, recursively and
 // in byte order of their paths. Links are followed. Every file must be readable and reached only once.
-func (d FS) ListInputs(paths []string) (Listing, error) {
-	l := lister{fs: d, seen: map[fileID]string{}}
+func (d FS) ListInputs(paths []string) (Listing, error) { return d.ListWithin(paths, 0) }
+
+// ListWithin is ListInputs for a process with so many bytes of memory. Zero means that it has no budget.
+func (d FS) ListWithin(paths []string, memory int64) (Listing, error) {
+	l := lister{fs: d, memory: memory, seen: map[fileID]string{}}
 	for _, path := range paths {
 		first := len(l.Files)
 		if err := formOf(path).list(&l, path); err != nil {
@@ -68,8 +74,9 @@ func idOf(info fs.FileInfo) fileID {
 
 type lister struct {
 	Listing
-	fs   FS
-	seen map[fileID]string
+	fs     FS
+	memory int64
+	seen   map[fileID]string
 }
 
 func (l *lister) see(id fileID, path string) error {

@@ -2,70 +2,86 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/record"
 )
 
-// HeadSize is how much of a file's start CheckRecords needs.
+// HeadSize is how much of a file's start Records.Check needs.
 const HeadSize = 4096
 
 // strippedSize is what is left of a gensort ASCII record when its CR is removed.
 const strippedSize = 99
 
-// CheckRecordFiles refuses the first file that does not hold whole records of the layout.
-func (d FS) CheckRecordFiles(files []Input, layout record.Layout) error {
-	_, err := d.InspectRecordFiles(files, layout)
-	return err
+// Records says what each input of a sort must hold.
+type Records struct {
+	record.Layout
+	// Raw accepts any whole records, even if they look like text of another width or like a known format.
+	Raw bool `json:"raw,omitempty"`
 }
 
-// InspectRecordFiles is CheckRecordFiles, and also returns a warning about the first file that has
-// the size of whole records but looks like something else.
-func (d FS) InspectRecordFiles(files []Input, layout record.Layout) (warning string, err error) {
-	buffer := make([]byte, HeadSize)
-	for i, file := range files {
-		// A request for each of a million objects would take longer than their sort.
-		if file.IsObject() && i > 0 && file.Size%int64(layout.Size) == 0 && file.Size%strippedSize != 0 {
-			continue
-		}
-		head, from := buffer[:min(file.Size, HeadSize)], FS{}
-		if file.IsObject() {
-			from = d
-		}
-		err := file.Use(from, Access{Random: true}, func(r Reader) error { return r.ReadAt(head, 0) })
-		if err != nil && file.IsObject() {
-			return "", err
-		} else if err != nil {
-			return "", unreadable(file.Path, err)
-		}
-		if err := CheckRecords(file.Path, file.Size, head, layout); err != nil {
-			return "", err
-		}
-		if kind, advice := otherFormat(head, layout); kind != "" && warning == "" {
-			warning = fmt.Sprintf("warning: %s looks like %s, and cutting it into %d-byte records scrambles it; %s",
-				file.Path, kind, layout.Size, advice)
+// headsAtOnce hides the round trips to an object store or a file server.
+const headsAtOnce = 16
+
+// CheckRecordFiles refuses the first file that does not hold the wanted records.
+func (d FS) CheckRecordFiles(files []Input, want Records) error {
+	for batch := range slices.Chunk(files, 64*headsAtOnce) {
+		refusals := make([]error, len(batch))
+		err := parallel.Each(d.context(), min(headsAtOnce, OpenFiles()), len(batch), func(_, i int) error {
+			refusals[i] = d.checkRecordFile(batch[i], want)
+			return refusals[i]
+		})
+		if err != nil {
+			return cmp.Or(cmp.Or(refusals...), err)
 		}
 	}
-	return warning, nil
+	return nil
 }
 
-// CheckRecords refuses data of the given size, starting with head, that is not whole records.
-func CheckRecords(name string, size int64, head []byte, layout record.Layout) error {
-	if layout.Size == record.Gensort.Size && size%strippedSize == 0 && lineWidth(head) == strippedSize {
+func (d FS) checkRecordFile(file Input, want Records) error {
+	if file.Size == 0 || want.Raw && file.Size%int64(want.Size) == 0 {
+		return nil
+	}
+	// A file is read through the page cache, and the read does not count as the job's.
+	from := FS{}
+	if file.IsObject() {
+		from = d
+	}
+	head := make([]byte, min(file.Size, HeadSize))
+	err := file.Use(from, Access{Random: true}, func(r Reader) error { return r.ReadAt(head, 0) })
+	switch {
+	case err == nil:
+		return want.Check(file.Path, file.Size, head)
+	case file.IsObject():
+		return err
+	}
+	return unreadable(file.Path, err)
+}
+
+// Check refuses data of the given size, starting with head, that is not the wanted records.
+func (r Records) Check(name string, size int64, head []byte) error {
+	if !r.Raw && r.Size == record.Gensort.Size && size%strippedSize == 0 && lineWidth(head) == strippedSize {
 		return fmt.Errorf("%s has lines of %d bytes: its records have lost their CRs, as in a text-mode copy; "+
 			"copy it again as binary, or pass --record-size %d", name, strippedSize, strippedSize)
 	}
-	rest := size % int64(layout.Size)
-	if rest == 0 {
+	kind, advice := otherFormat(head, r.Layout)
+	rest := size % int64(r.Size)
+	if rest == 0 && (r.Raw || kind == "") {
 		return nil
 	}
+	if rest == 0 {
+		return fmt.Errorf("%s looks like %s, and cutting it into %d-byte records would scramble it; %s, or pass --raw",
+			name, kind, r.Size, advice)
+	}
 	cause := "it is cut short or needs another --record-size"
-	if kind, advice := otherFormat(head, layout); kind != "" {
+	if kind != "" {
 		cause = "it looks like " + kind + "; " + advice
 	}
 	return fmt.Errorf("%s has %d bytes, which leaves a remainder of %d after its %d-byte records; %s",
-		name, size, rest, layout.Size, cause)
+		name, size, rest, r.Size, cause)
 }
 
 // packedFormats are known by the bytes that their files start with.

@@ -26,18 +26,18 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 		"csv":            {"\ufeffid,name\r\n" + strings.Repeat("17,Zoë\r\n4,x\r\n", 500), "CSV"},
 		"wider lines":    {strings.Repeat(strings.Repeat("k", 119)+"\n", 50), "--record-size 120"},
 	} {
-		inspect := func(size int) (string, error) {
+		inspect := func(size int) error {
 			path := t.TempDir() + "/input"
 			check(t, os.WriteFile(path, []byte(c.data[:size]), 0o666))
 			listing, err := ListInputs([]string{path})
 			check(t, err)
-			return FS{}.InspectRecordFiles(listing.Files, record.Gensort)
+			return FS{}.CheckRecordFiles(listing.Files, Records{Layout: record.Gensort})
 		}
-		warning, err := inspect(6000)
-		if err != nil || (warning == "") != (c.says == "") || !strings.Contains(warning, c.says) {
-			t.Errorf("%s, whole records: got %q, %v; want a warning with %q", name, warning, err, c.says)
+		err := inspect(6000)
+		if (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
+			t.Errorf("%s, whole records: got %v; want %q", name, err, c.says)
 		}
-		_, err = inspect(5999)
+		err = inspect(5999)
 		if err == nil || strings.Contains(err.Error(), "cut short") != (c.says == "") ||
 			!strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s, with a remainder: got %v, want %q", name, err, c.says)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
@@ -34,8 +33,8 @@ type Shared interface {
 type SharedJob struct {
 	ID     string
 	Inputs []string
-	// Records, unless zero, is what each input must hold whole ones of.
-	Records record.Layout
+	// Records, unless zero, is what each input must hold.
+	Records Records
 	Output  string
 	Naming  Naming
 	Sync    bool
@@ -76,6 +75,8 @@ type SharedEnd struct {
 // SharedDirs is the Shared of a process that sees the storage.
 type SharedDirs struct {
 	Fault func(op, path string) error // see FS
+	// Memory is the process's budget, if it has one. See FS.ListWithin.
+	Memory int64
 
 	job   SharedJob
 	files []Input
@@ -86,15 +87,15 @@ type SharedDirs struct {
 
 func (s *SharedDirs) Open(ctx context.Context, job SharedJob) (Listing, error) {
 	s.job = job
-	listing, err := s.until(ctx).FS.ListInputs(job.Inputs)
+	listing, err := s.until(ctx).FS.ListWithin(job.Inputs, s.Memory)
 	if err == nil && job.Records.Size > 0 {
 		err = s.until(ctx).FS.CheckRecordFiles(listing.Files, job.Records)
 	}
 	if err == nil {
 		err = CheckApart(job.Output, job.Inputs, listing.Files)
 	}
-	s.files = slices.Clone(listing.Files)
-	return listing, errors.Join(err, MakeAbsolute(s.files))
+	s.files = listing.Files // shared with the caller, since the list may be long
+	return listing, err
 }
 
 // until returns the output for requests to a store, which end when ctx does.

@@ -10,11 +10,10 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
 )
 
 // SpoolStreams copies each stream among the paths into a file in dir, and returns the paths with those files instead.
-func SpoolStreams(ctx context.Context, paths []string, dir string, layout record.Layout) ([]string, error) {
+func SpoolStreams(ctx context.Context, paths []string, dir string, want Records) ([]string, error) {
 	if i := slices.IndexFunc(paths, IsStdin); i >= 0 && slices.ContainsFunc(paths[i+1:], IsStdin) {
 		return nil, errors.New("stdin is named twice among the inputs")
 	}
@@ -28,7 +27,7 @@ func SpoolStreams(ctx context.Context, paths []string, dir string, layout record
 			name = "stdin"
 		}
 		paths[i] = filepath.Join(dir, fmt.Sprintf("copy-%d-of-%.100s", i, filepath.Base(name)))
-		if err := spool(ctx, name, read, paths[i], layout); err != nil {
+		if err := spool(ctx, name, read, paths[i], want); err != nil {
 			return nil, err
 		}
 	}
@@ -36,15 +35,15 @@ func SpoolStreams(ctx context.Context, paths []string, dir string, layout record
 }
 
 // SpoolReader copies what r gives into a file in dir, and returns its path.
-func SpoolReader(ctx context.Context, r io.Reader, dir string, layout record.Layout) (string, error) {
+func SpoolReader(ctx context.Context, r io.Reader, dir string, want Records) (string, error) {
 	path := filepath.Join(dir, "stream")
-	return path, spool(ctx, "the input", func(use func(io.Reader) error) error { return use(r) }, path, layout)
+	return path, spool(ctx, "the input", func(use func(io.Reader) error) error { return use(r) }, path, want)
 }
 
 // opener opens a stream for the time of one call.
 type opener func(use func(io.Reader) error) error
 
-func spool(ctx context.Context, from string, read opener, to string, layout record.Layout) (err error) {
+func spool(ctx context.Context, from string, read opener, to string, want Records) (err error) {
 	f, err := os.Create(to)
 	if err != nil {
 		return err
@@ -65,5 +64,5 @@ func spool(ctx context.Context, from string, read opener, to string, layout reco
 	if _, err := f.ReadAt(head, 0); err != nil {
 		return err
 	}
-	return CheckRecords(from, size, head, layout)
+	return want.Check(from, size, head)
 }
