@@ -54,14 +54,16 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		case len(paths) > 0 && len(config.Outputs) == 0:
 			return Usagef("-I needs -O, the directory for this worker's output")
 		}
-		config.Threads = resources.Threads // its default depends on the job
 		err := errors.Join(CheckPaths(slices.Concat(rest, paths, config.Outputs)...),
-			CheckAddress("the master's address", rest[0]), CheckAddress("--listen", config.Listen), resources.Settle())
+			CheckAddress("the master's address", rest[0]), CheckAddress("--listen", config.Listen), resources.Check())
 		if err != nil {
 			return err
 		}
 		config.Master, config.Inputs, config.Supervised = rest[0], paths, launch.IsSupervised(cmd.Context())
-		config.Memory, config.Tmp = int64(resources.Memory), resources.Tmp
+		// The defaults for memory and threads depend on how many of the job's workers the host has.
+		config.Memory = int64(resources.Memory)
+		config.Threads = resources.Threads
+		config.Tmp = resources.Tmp
 		config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
 		if config.Token, config.TokenFile, err = auth.Load(tokenFile); err != nil {
 			return err

@@ -13,10 +13,8 @@ import (
 
 // describe returns a new worker.
 func (m *master) describe(s *session, ip netip.Addr) journal.Member {
-	budget := s.ready.Budget
-	budget.Threads = m.threadsOf(s)
 	return journal.Member{
-		Name: s.name(), IP: ip, Host: s.ready.Host, Budget: budget, OutputDisks: s.ready.OutputDisks,
+		Name: s.name(), IP: ip, Host: s.ready.Host, Budget: m.budgetOf(s), OutputDisks: s.ready.OutputDisks,
 		Files: s.ready.Files,
 	}
 }
@@ -29,17 +27,6 @@ func (m *master) enrol(w journal.Member) {
 		},
 		name: w.Name, ip: w.IP, host: w.Host, old: w.Old, usage: newUsage(m.Workers),
 	})
-}
-
-// threadsOf divides a host's cores among those of its workers that would each take them all.
-func (m *master) threadsOf(s *session) int {
-	sharers := 1
-	for _, other := range m.sessions {
-		if s.ready.AllCores && other != s && other.ready != nil && other.ready.AllCores && s.sharesHostWith(other) {
-			sharers++
-		}
-	}
-	return (s.ready.Budget.Threads-1)/sharers + 1
 }
 
 // admit takes a life of a worker in, with all that it holds, and brings it up to date.
@@ -60,7 +47,8 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		s.stage = h.Stage
 		m.adopt(w, h)
 	} else {
-		m.send(protocol.Order{Plan: &protocol.Plan{Self: id, Threads: w.Budget.Threads, Body: m.plan.Body}}, s)
+		plan := &protocol.Plan{Self: id, Threads: w.Budget.Threads, Memory: w.Budget.Memory, Body: m.plan.Body}
+		m.send(protocol.Order{Plan: plan}, s)
 	}
 	if begun {
 		m.send(protocol.Order{Begin: &protocol.Begin{Remove: remove}}, s)
@@ -91,13 +79,14 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 		m.noteReturn(w, s)
 	}
 	if w.lives > 0 && w.life != s.ready.Life {
-		threads := w.Budget.Threads
 		w.usage.life = lifeUsage{}
-		w.Budget, w.earlier, w.status = s.ready.Budget, append(w.earlier, w.status), protocol.Status{}
-		w.Budget.Threads = min(w.Budget.Threads, threads) // more would take memory that its chunks were cut for
+		w.Budget = m.budgetOnReturn(w, s)
+		w.earlier = append(w.earlier, w.status)
+		w.status = protocol.Status{}
 	} else if s.ready.Holding != nil {
 		w.Budget = s.ready.Budget
 	}
+	w.defaultMemory = s.ready.DefaultMemory
 	hasMoved := w.address != s.identity()
 	s.member, w.session = w, s
 	w.beginLife(s.ready.Life, s.identity(), s.ready.Boot)

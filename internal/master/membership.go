@@ -40,6 +40,8 @@ type member struct {
 	status    protocol.Status   // of this life
 	earlier   []protocol.Status // of those before
 	usage     usage
+	// defaultMemory is the DefaultMemory of its latest Ready.
+	defaultMemory bool
 }
 
 // apply puts a worker that is ready before the roster.

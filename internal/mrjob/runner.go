@@ -38,15 +38,15 @@ type runner struct {
 func newRunner(job Job, site *job.Site) *runner {
 	memory := newWorkerMemory(site.Files, site.Outputs.InStore()).within(site.Budget)
 	r := &runner{job: job, site: site, memory: memory}
-	if site.OwnsProcess {
+	r.raiseHeapLimit()
+	return r
+}
+
+// raiseHeapLimit adds what the job keeps on the Go heap to the limit that the worker has just set.
+func (r *runner) raiseHeapLimit() {
+	if r.site.OwnsProcess {
 		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
 	}
-	if excess := r.memory.excess(); excess > 0 {
-		site.Note(fmt.Sprintf(
-			"warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
-			len(site.Files), humanize.Bytes(uint64(excess))))
-	}
-	return r
 }
 
 func (r *runner) RecordSize() int { return 1 }
@@ -62,6 +62,12 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 		return job.Needs{}, errBadPlan
 	}
 	r.memory = r.memory.within(r.site.Budget)
+	r.raiseHeapLimit()
+	if excess := r.memory.excess(); excess > 0 {
+		r.site.Note(fmt.Sprintf(
+			"warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
+			len(r.site.Files), humanize.Bytes(uint64(excess))))
+	}
 	r.site.Store.AllowInMemory(r.memory.runs())
 	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
 	r.sampled = body.Sampled

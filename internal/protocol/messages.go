@@ -26,7 +26,7 @@ import (
 // connection: its ready on the next one says what it holds, and takes the place of all that went unheard.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const Name = "dsort-control/5"
+const Name = "dsort-control/6"
 
 // Report is a message to the master. It has at most one field set; with none it is a heartbeat.
 type Report struct {
@@ -58,9 +58,11 @@ type Ready struct {
 	Budget  mem.Budget
 	// AllCores says that nobody has chosen its threads or its cores, so it is to share them with others on its host.
 	AllCores bool
-	Host     resultfile.Host
-	Files    []storage.Input
-	Skipped  int
+	// DefaultMemory says that nobody has chosen its memory, so it is to share that too.
+	DefaultMemory bool
+	Host          resultfile.Host
+	Files         []storage.Input
+	Skipped       int
 	// OutputDisks is how many devices its output directories are on.
 	OutputDisks int
 	Existing    []storage.Stamp
@@ -239,7 +241,8 @@ type SharedStorage struct {
 // Plan gives a worker its number, and the plan's body for its runner.
 type Plan struct {
 	Self    sched.WorkerID
-	Threads int // at most those of its Ready
+	Threads int   // at most those of its Ready
+	Memory  int64 // likewise
 	Body    json.RawMessage
 }
 

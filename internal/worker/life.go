@@ -157,6 +157,9 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
 		}
 		l.self = o.Plan.Self
+		if err := l.takeShare(o.Plan); err != nil {
+			return err
+		}
 		l.planned.Store(true)
 		l.mu.Lock()
 		l.exchange = runstore.NewExchange(l.site.Store, l.node, l.self)

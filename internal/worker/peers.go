@@ -25,10 +25,14 @@ const (
 )
 
 // listen starts serving runs. It returns the address for peers, and the IPs of the interfaces in use.
+// A life that listens again keeps its port.
 func (l *life) listen() (address string, ips []netip.Addr, err error) {
 	listenHost, port, err := net.SplitHostPort(cmp.Or(l.Listen, ":0"))
 	if err != nil {
 		return "", nil, err
+	}
+	if l.node != nil {
+		port = strconv.Itoa(l.node.Port())
 	}
 	if ips, err = l.shuffleIPs(); err != nil {
 		return "", nil, err

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -70,8 +71,11 @@ func (l *life) openSite(kind job.Kind) error {
 	fs := storage.FS{Cold: welcome.Cold, Disks: l.Disks, Fault: l.Fault, OnRead: l.OnRead, Patience: l.StallTimeout}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	l.site = job.Site{
-		Budget: mem.Budget{Memory: l.Memory, Threads: l.Threads, Networked: networked, RunsOnDisk: l.RunsOnDisk},
-		FS:     fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
+		Budget: mem.Budget{
+			Memory: cmp.Or(l.Memory, mem.DefaultBudget(1)), Threads: l.Threads,
+			Networked: networked, RunsOnDisk: l.RunsOnDisk,
+		},
+		FS: fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
 		Outputs: &storage.Dirs{
 			FS: fs, Naming: kind.Naming, Sync: welcome.Sync,
 			Paths: pathsOf(l.dirs.outputs), Staging: scratchOf(l.dirs.outputs),
@@ -82,6 +86,7 @@ func (l *life) openSite(kind job.Kind) error {
 	}
 	r := &l.ready
 	r.Budget, r.Files, r.Skipped, r.AllCores = l.site.Budget, l.listing.Files, l.listing.Skipped, l.allCores
+	r.DefaultMemory = l.Memory == 0
 	l.watchDirs()
 	r.OutputDisks = l.site.Outputs.Disks()
 	if welcome.Shared != nil {
@@ -130,12 +135,33 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 	return nil
 }
 
+// takeShare lowers the life's budget to the share of its host that the master has given it.
+func (l *life) takeShare(plan *protocol.Plan) error {
+	budget := &l.site.Budget
+	if plan.Threads > 0 && plan.Threads < budget.Threads {
+		budget.Threads = plan.Threads
+	}
+	hasLessMemory := plan.Memory >= mem.MinBudget && plan.Memory < budget.Memory
+	if hasLessMemory {
+		budget.Memory = plan.Memory
+	}
+	l.site.Store.SetBudget(*budget)
+	if l.OwnsProcess {
+		budget.LimitHeap()
+	}
+	if !hasLessMemory || l.node == nil {
+		return nil
+	}
+	// A node's buffers are sized when it starts. No peer has fetched from this one yet, so another can take its port.
+	if err := l.node.Close(); err != nil {
+		return err
+	}
+	_, _, err := l.listen()
+	return err
+}
+
 // prepare hands the plan to the runner, and refuses it if the disks are too small.
 func (l *life) prepare(plan *protocol.Plan) error {
-	if plan.Threads > 0 && plan.Threads < l.Threads {
-		l.site.Budget.Threads = plan.Threads
-		l.site.Store.SetBudget(l.site.Budget)
-	}
 	needs, err := l.runner.Prepare(plan.Body, plan.Self)
 	if err != nil {
 		return err
