@@ -21,8 +21,8 @@ type ExternalOptions struct {
 	// Memory is the most bytes that the call keeps resident, mapped input included. It is at least 64 MB.
 	// Zero means half of the host's memory, or of its cgroup's limit.
 	Memory int64
-	// TempDirs take what does not fit in memory; give one for each disk. Without any, SortFiles
-	// uses the output's directory, and SortStream the system's temporary one. Nothing is left there.
+	// TempDirs take what does not fit in memory; give one for each disk. They must exist. Without any,
+	// SortFiles uses the output's directory, and SortStream the system's temporary one. Nothing is left there.
 	TempDirs []string
 	// Replace lets SortFiles replace an earlier output, which it otherwise refuses to do.
 	Replace bool

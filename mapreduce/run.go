@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
@@ -31,13 +30,14 @@ func Run(ctx context.Context, job Job, options Options) error {
 	if err = errors.Join(err, options.check()); err != nil {
 		return fmt.Errorf("mapreduce: %w", err)
 	}
+	own := worker.Config{Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0)}
+	if !storage.IsObject(options.Output) {
+		own.DefaultTmp = options.Output
+	}
 	_, err = master.RunAlone(ctx, master.Config{
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
 		Inputs: options.Inputs, Output: options.Output,
-	}, worker.Config{
-		Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0),
-		Tmp: slices.DeleteFunc([]string{options.Output}, storage.IsObject),
-	})
+	}, own)
 	return err
 }
 

@@ -155,10 +155,11 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 		config.Transport, config.Compress = c.master.Shuffle.Transport, c.master.Shuffle.Compress
 		return runLaunched(ctx, site, config)
 	}
-	if len(c.resources.Tmp) == 0 && !storage.IsObject(config.Output) {
-		c.resources.Tmp = []string{config.Output}
+	own := c.resources.Worker()
+	if !storage.IsObject(config.Output) {
+		own.DefaultTmp = config.Output
 	}
-	return master.RunAlone(ctx, config, c.resources.Worker())
+	return master.RunAlone(ctx, config, own)
 }
 
 // site returns where the job's workers run, if this process starts them.

@@ -305,7 +305,7 @@ func Explain(ctx context.Context, err error) error {
 
 // withoutScratch puts the user's own paths into what a worker says, so that the workers of a host all say the same.
 func (a *Agent) withoutScratch(text string) string {
-	for i, dir := range a.Runs.Join(RunsName) {
+	for i, dir := range a.Runs.Scratch {
 		text = strings.ReplaceAll(text, dir, a.Runs.Paths[i])
 	}
 	return text

@@ -171,7 +171,7 @@ func (c *Cluster) workerArgs(w *Worker) []string {
 		fmt.Sprint("--join-timeout=", c.JoinTimeout), fmt.Sprint("--stall-timeout=", c.StallTimeout),
 		fmt.Sprintf("--memory=%dB", w.Budget.Memory), fmt.Sprint("--threads=", w.Budget.Threads),
 	}
-	return slices.Concat(args, Flags("--tmp", w.Runs.Join(RunsName)), Flags("-I", w.Inputs), Flags("-O", w.Outputs))
+	return slices.Concat(args, Flags("--tmp", w.Runs.Scratch), Flags("-I", w.Inputs), Flags("-O", w.Outputs))
 }
 
 // Flags returns the arguments that give a flag each of the values.

@@ -72,7 +72,7 @@ func (d drawn) drawWorker(t *rapid.T, name string, data []byte) worker.Config {
 	files := cutUp(t, data, d.layout.Size, rapid.IntRange(1, 4).Draw(t, "files"))
 	w.Inputs = []string{writeFiles(t, filepath.Join(d.root, name, "in"), files...)}
 	for i := range rapid.IntRange(0, 2).Draw(t, "disks for runs") {
-		w.Tmp = append(w.Tmp, filepath.Join(d.root, name, fmt.Sprint("tmp", i)))
+		w.Tmp = append(w.Tmp, writeFiles(t, filepath.Join(d.root, name, fmt.Sprint("tmp", i))))
 	}
 	return w
 }

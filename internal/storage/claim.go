@@ -27,6 +27,26 @@ type Claim struct {
 // ClaimShared claims directories that other processes may use too.
 func ClaimShared(dirs []string) (*Claim, error) { return claim(dirs, false) }
 
+// ClaimExisting is ClaimShared for directories that stand for disks, and so are never created.
+func ClaimExisting(dirs []string) (*Claim, error) {
+	for _, dir := range dirs {
+		if err := CheckExists(dir); err != nil {
+			return nil, err
+		}
+	}
+	return ClaimShared(dirs)
+}
+
+// CheckExists refuses a directory that is missing. Creating it would put the data on whichever disk holds its
+// parent, which is the root disk if the name is misspelt or the intended disk is not mounted.
+func CheckExists(dir string) error {
+	_, missing, err := resolve(dir)
+	if err == nil && missing != "" {
+		return fmt.Errorf("directory %s does not exist; check its name, mount its disk, or create it", dir)
+	}
+	return err
+}
+
 // ClaimAlone claims directories in which no other dsort process may put its output.
 func ClaimAlone(dirs []string) (*Claim, error) { return claim(dirs, true) }
 

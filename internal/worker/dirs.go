@@ -36,11 +36,17 @@ func (w *Worker) claim() error {
 		}
 		w.dirs.outputs = append(w.dirs.outputs, claim)
 	}
-	if len(w.Tmp) == 0 && len(w.Outputs) == 0 {
+	claimTmp := storage.ClaimExisting
+	switch {
+	case len(w.Tmp) > 0 || len(w.Outputs) > 0:
+	case w.DefaultTmp != "":
+		w.Tmp = []string{w.DefaultTmp}
+		claimTmp = storage.ClaimShared
+	default:
 		w.Tmp = []string{os.TempDir()}
 	}
 	for i, dir := range w.Tmp {
-		claim, err := w.claimOne(dir, storage.ClaimShared, w.dirs.tmp)
+		claim, err := w.claimOne(dir, claimTmp, w.dirs.tmp)
 		switch {
 		case isDisksFault(err) && (len(w.dirs.tmp) > 0 || i < len(w.Tmp)-1):
 			w.notef("warning: %v; going on without it", err)

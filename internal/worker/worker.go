@@ -23,7 +23,10 @@ type Config struct {
 	Inputs, Outputs []string
 	// Listed is the input of a worker in the master's process, if the caller has listed it already.
 	Listed *storage.Listing
-	Tmp    []string
+	// Tmp are the directories for runs, which must exist. Without any, runs go to Outputs, or else to DefaultTmp,
+	// which is created if need be, or else to the system's temporary directory.
+	Tmp        []string
+	DefaultTmp string
 
 	Memory int64
 	// Threads is by default the usable cores, shared with the job's other workers on the host.

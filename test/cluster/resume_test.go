@@ -89,6 +89,7 @@ func TestFrozenDisk(t *testing.T) {
 	frozen := filepath.Join(h.Dir, "frozen")
 	thaw := func() { _ = h.Script(`fsfreeze -u "$1"`, frozen) } // it may be thawed already
 	defer thaw()
+	must(t, h.Script(`mkdir "$1"`, filepath.Join(h.Dir, "good")))
 	start(t, h, nil, dsort, "gen", "100MB", "in").wantExit(0)
 	for _, c := range []struct {
 		flags []string
@@ -128,6 +129,7 @@ func TestSmallTmpDiskIsDropped(t *testing.T) {
 	t.Parallel()
 	h := newCluster(t, testhosts.Options{Hosts: 1}).Hosts[0]
 	must(t, h.Tmpfs(filepath.Join(h.Dir, "small"), 5e6))
+	must(t, h.Script(`mkdir "$1"`, filepath.Join(h.Dir, "large")))
 	start(t, h, nil, dsort, "gen", "100MB", "in").wantExit(0)
 	p := start(t, h, nil, dsort, "sort", "in", "-o", "out", "--memory=64MB", "--tmp=small", "--tmp=large", "--validate")
 	wantText(t, p.wantExit(0), "small takes no more runs", "no space left")

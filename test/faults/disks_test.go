@@ -33,7 +33,7 @@ func TestTmpDiskThatFillsOrFailsIsDropped(t *testing.T) {
 		t.Run(fmt.Sprintf("%s,%v,%v", c.op, c.errno, setup), func(t *testing.T) {
 			t.Parallel()
 			j := newJob(t, setup)
-			j.spares[0] = j.path("tmp", 9)
+			j.spares[0] = j.tmp(9)
 			j.startMaster()
 			j.startTrapped(0, trap{At: "^" + c.op + " .*/tmp/9/.*/run-", Errno: c.errno})
 			j.startRest()
@@ -49,7 +49,7 @@ func TestTmpDiskThatFillsOrFailsIsDropped(t *testing.T) {
 func TestLastTmpDiskFills(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
-	j.spares[0] = j.path("tmp", 9)
+	j.spares[0] = j.tmp(9)
 	j.startMaster()
 	j.startTrapped(0, trap{At: `^write .*/run-`, Errno: syscall.ENOSPC})
 	j.startRest()
@@ -155,7 +155,7 @@ func TestSortInOneProcessOutlivesAStalledTmpDisk(t *testing.T) {
 	j := newJob(t, setup{data: large, shares: []int{1}})
 	disk, out := j.spareOnFUSE(0), filepath.Join(j.dir, "sorted")
 	p := start(t, nil, dsort, "sort", j.path("in", 0), "-o", out, "--memory=64MB", "--stall-timeout=2s",
-		"--tmp", j.path("tmp", 0), "--tmp", j.spares[0])
+		"--tmp", j.tmp(0), "--tmp", j.spares[0])
 	p.await("sample:", 1)
 	disk.signal(syscall.SIGSTOP)
 	p.await(`warning: .*`+regexp.QuoteMeta(j.spares[0]), 1)
@@ -172,7 +172,7 @@ func TestStallOutlastsThePatienceWithAPeer(t *testing.T) {
 	longIf(t, true)
 	t.Parallel()
 	j := newJob(t, setup{data: medium, transport: "tls", timeout: "1s"})
-	j.spares[0] = j.path("tmp", 9)
+	j.spares[0] = j.tmp(9)
 	j.startMaster("--stall-timeout=15s")
 	held := j.startTrapped(0, trap{At: `^read .*/tmp/9/`})
 	j.startRest()

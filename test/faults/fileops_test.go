@@ -67,7 +67,7 @@ func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
 	config := master.Config{Observer: said, Cold: in.cold}
 	workerConfig := func(i int) worker.Config {
 		return worker.Config{
-			Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.path("tmp", i)}, Fault: fault, RunsOnDisk: true,
+			Memory: mem.MinBudget, Threads: 2, Tmp: []string{j.tmp(i)}, Fault: fault, RunsOnDisk: true,
 		}
 	}
 	if !in.cluster {

@@ -127,6 +127,13 @@ func (j *testJob) path(kind string, worker int) string {
 	return filepath.Join(j.dir, kind, strconv.Itoa(worker))
 }
 
+// tmp returns a worker's --tmp, which it creates, since dsort does not.
+func (j *testJob) tmp(worker int) string {
+	dir := j.path("tmp", worker)
+	check(j.t, os.MkdirAll(dir, 0o777))
+	return dir
+}
+
 func (j *testJob) stateDir() string { return filepath.Join(j.dir, "state") }
 
 func (j *testJob) masterArgs(flags ...string) []string {
@@ -160,7 +167,7 @@ func (j *testJob) startMaster(flags ...string) {
 
 func (j *testJob) workerArgs(i int) []string {
 	args := []string{
-		"worker", j.address, "--listen", j.listen, "--tmp", j.path("tmp", i),
+		"worker", j.address, "--listen", j.listen, "--tmp", j.tmp(i),
 		"--memory", cmp.Or(j.memory, "64MB"), "--threads", cmp.Or(j.threads, "2"),
 	}
 	if !j.shared {
@@ -178,7 +185,7 @@ func (j *testJob) startWorker(i int, flags ...string) *process {
 }
 
 func (j *testJob) startTrapped(i int, t trap) *process {
-	w := trappedWorker{trap: t, Master: j.address, Tmp: []string{j.path("tmp", i)}}
+	w := trappedWorker{trap: t, Master: j.address, Tmp: []string{j.tmp(i)}}
 	if !j.shared {
 		w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
 	}

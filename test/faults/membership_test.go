@@ -115,7 +115,7 @@ func TestStraysAreRefusedAndTheJobGoesOn(t *testing.T) {
 	j := newJob(t, setup{})
 	held := j.startHeld(inSort)
 	worker := func(env []string, args ...string) *process {
-		args = append([]string{"worker", j.address, "--listen", anyPort, "--tmp", j.path("tmp", 9)}, args...)
+		args = append([]string{"worker", j.address, "--listen", anyPort, "--tmp", j.tmp(9)}, args...)
 		return start(t, env, dsort, args...)
 	}
 	own := []string{"-I", j.path("in", 1), "-O", j.path("out", 9)}

@@ -153,7 +153,7 @@ func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 		return err
 	}
 	config := master.Config{Observer: cli.Lines(os.Stderr), Journal: state, Fault: fault}
-	own := worker.Config{Memory: mem.MinBudget, Threads: 2, Tmp: []string{"tmp"}, Fault: fault}
+	own := worker.Config{Memory: mem.MinBudget, Threads: 2, DefaultTmp: "tmp", Fault: fault}
 	if p.Kind == "wc" {
 		config.Planner = mrjob.NewPlanner(mrjob.WordCount, mrjob.Options{Reducers: 4})
 		config.Inputs, config.Output = []string{"in"}, "out"

@@ -63,7 +63,7 @@ func TestUnevenInputsLargerThanMemory(t *testing.T) {
 // sortArgs sorts the job's input in one process.
 func (j *testJob) sortArgs(output string, flags ...string) []string {
 	return append([]string{
-		"sort", filepath.Join(j.dir, "in"), "-o", output, "--memory", "64MB", "--tmp", j.path("tmp", 0),
+		"sort", filepath.Join(j.dir, "in"), "-o", output, "--memory", "64MB", "--tmp", j.tmp(0),
 		"--json", filepath.Join(j.dir, "result.json"),
 	}, flags...)
 }
