@@ -32,20 +32,29 @@ type runner struct {
 	splits    splitList
 	documents []string // the names of the site's files
 
+	warnedOfLists    sync.Once
 	warnedOfEncoding sync.Once
 }
 
 func newRunner(job Job, site *job.Site) *runner {
 	memory := newWorkerMemory(site.Files, site.Outputs.InStore()).within(site.Budget)
 	r := &runner{job: job, site: site, memory: memory}
-	r.raiseHeapLimit()
+	r.followBudget()
 	return r
 }
 
-// raiseHeapLimit adds what the job keeps on the Go heap to the limit that the worker has just set.
-func (r *runner) raiseHeapLimit() {
+// followBudget adds what the job keeps on the Go heap to the limit that the worker has just set. The worker sets that
+// limit when it opens the job, and again when the plan has given it its share of the host.
+func (r *runner) followBudget() {
 	if r.site.OwnsProcess {
 		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
+	}
+	if excess := r.memory.excess(); excess > 0 {
+		r.warnedOfLists.Do(func() {
+			r.site.Note(fmt.Sprintf(
+				"warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
+				len(r.site.Files), humanize.Bytes(uint64(excess))))
+		})
 	}
 }
 
@@ -62,12 +71,7 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 		return job.Needs{}, errBadPlan
 	}
 	r.memory = r.memory.within(r.site.Budget)
-	r.raiseHeapLimit()
-	if excess := r.memory.excess(); excess > 0 {
-		r.site.Note(fmt.Sprintf(
-			"warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
-			len(r.site.Files), humanize.Bytes(uint64(excess))))
-	}
+	r.followBudget()
 	r.site.Store.AllowInMemory(r.memory.runs())
 	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
 	r.sampled = body.Sampled
