@@ -38,29 +38,47 @@ var freeFlags = append([]string{
 	"cpuprofile", "trace", "remote-binary", "kube",
 }, kubeFlags...)
 
+// resourceFlags may change too. Journals of every release hold them, so it is the comparison that leaves them out.
+var resourceFlags = []string{"--memory", "--threads"}
+
 // jobArguments returns what a command line says of the job.
-func jobArguments(cmd *cobra.Command) []journal.Argument {
+func jobArguments(cmd *cobra.Command) ([]journal.Argument, error) {
 	// The program's own name is left out, since a user's may be built anew under another.
 	command := strings.TrimSpace(strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()))
-	operands := "INPUT"
+	operands := journal.Argument{Name: "INPUT", Value: asPaths(cmd.Flags().Args())}
 	if _, named, found := strings.Cut(cmd.Use, " "); found {
-		operands, _, _ = strings.Cut(strings.Fields(named)[0], "...")
+		operands.Name, _, _ = strings.Cut(strings.Fields(named)[0], "...")
 	}
-	arguments := []journal.Argument{
-		{Name: "the command", Value: []byte(command)}, {Name: operands, Value: asPaths(cmd.Flags().Args())},
-	}
-	cmd.Flags().Visit(func(f *pflag.Flag) {
-		value := []byte(f.Value.String())
-		if word, _ := pflag.UnquoteUsage(f); slices.Contains(pathWords, word) || len(value) == 0 {
-			if typed, ok := f.Value.(*rewritten); ok {
-				value = asPaths(typed.given)
-			}
+	var failures []error
+	locate := func(words []string) (paths []journal.Path) {
+		for _, word := range words {
+			path, err := journal.Locate(word)
+			paths = append(paths, path)
+			failures = append(failures, err)
 		}
-		if (isJobs(f) || !slices.Contains(freeFlags, f.Name)) && string(value) != f.DefValue {
-			arguments = append(arguments, journal.Argument{Name: "--" + f.Name, Value: value})
+		return paths
+	}
+	if operands.Name == "INPUT" {
+		operands.Paths = locate(cmd.Flags().Args())
+	}
+	arguments := []journal.Argument{{Name: "the command", Value: []byte(command)}, operands}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if slices.Contains(freeFlags, f.Name) && !isJobs(f) {
+			return
+		}
+		argument := journal.Argument{Name: "--" + f.Name, Value: []byte(f.Value.String())}
+		word, _ := pflag.UnquoteUsage(f)
+		if typed, ok := f.Value.(*rewritten); ok && slices.Contains(pathWords, word) {
+			argument.Value = asPaths(typed.given)
+			argument.Paths = locate(typed.given)
+		} else if ok && len(argument.Value) == 0 {
+			argument.Value = asPaths(typed.given)
+		}
+		if string(argument.Value) != f.DefValue {
+			arguments = append(arguments, argument)
 		}
 	})
-	return arguments
+	return arguments, errors.Join(failures...)
 }
 
 // isJobs reports whether a flag is a MapReduce job's own, which may have the name of one of dsort's.
@@ -96,8 +114,12 @@ func (s *State) Run(cmd *cobra.Command, job *master.Config, inputs []string, run
 			return Usagef("--state %s is, or lies inside, input %s; keep it somewhere else", s.Dir, in)
 		}
 	}
+	arguments, err := jobArguments(cmd)
+	if err != nil {
+		return err
+	}
 	job.Journal, err = journal.Open(cmd.Context(), journal.Options{
-		Dir: s.Dir, Arguments: jobArguments(cmd), Overtake: !job.OwnsWorkers,
+		Dir: s.Dir, Arguments: arguments, MayChange: resourceFlags, Overtake: !job.OwnsWorkers,
 		Silence:      cmp.Or(job.WorkerTimeout, protocol.DefaultWorkerTimeout),
 		StallTimeout: cmp.Or(job.StallTimeout, protocol.DefaultStallTimeout),
 	})
@@ -106,8 +128,8 @@ func (s *State) Run(cmd *cobra.Command, job *master.Config, inputs []string, run
 	}
 	err = run()
 	if err != nil && job.Journal.IsResumable() && !job.Journal.IsFenced() {
-		err = fmt.Errorf("%w\nwhat is done is kept: the same command resumes the job, and removing %s gives it up",
-			err, s.Dir)
+		err = fmt.Errorf("%w\nwhat is done is kept: the same command resumes the job, "+
+			"and removing the journal in %s gives it up", err, s.Dir)
 	}
 	return errors.Join(err, job.Journal.Close())
 }

@@ -51,7 +51,7 @@ func parseLine(whole []byte) (r Record, ok bool) {
 type DamageError struct{ Path, What string }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("the journal %s is damaged: %s; put back a copy, or remove its directory to give the job up",
+	return fmt.Sprintf("the journal %s is damaged: %s; put back a copy, or name another --state to give the job up",
 		e.Path, e.What)
 }
 
@@ -92,16 +92,8 @@ func parse(ctx context.Context, path string, data []byte) (records []Record, len
 	if err == nil && bytes.Contains(data[length:], syncedLine) {
 		err = &DamageError{path, fmt.Sprintf("line %d fails its checksum", count+1)}
 	}
-	if err == nil && count == 0 && !isTornHeader(data) || count > 0 && records[0].Header == nil {
+	if err == nil && (count == 0 || records[0].Header == nil) {
 		err = &DamageError{path, "it does not start like one"}
 	}
 	return records[:count], length, err
-}
-
-// isTornHeader reports whether a file with no good line may be one whose first sync never came.
-func isTornHeader(data []byte) bool {
-	const start = ` {"header"`
-	data, _, _ = bytes.Cut(data, []byte{0})
-	rest := data[min(len(data), checksumDigits):]
-	return bytes.HasPrefix([]byte(start), rest[:min(len(rest), len(start))])
 }

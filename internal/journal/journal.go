@@ -286,6 +286,9 @@ func (j *Journal) Close() error {
 // removeFiles takes the newest last, which says that the job is over.
 func (j *Journal) removeFiles(epochs int) error {
 	for epoch := 1; epoch <= epochs; epoch++ {
+		if err := checkOwn(j.path(epoch)); err != nil {
+			return err
+		}
 		if err := j.fs.Remove(j.path(epoch)); err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func must(t testing.TB, err error) {
 
 func options(dir string) Options {
 	return Options{
-		Dir: dir, Arguments: []Argument{{"N", []byte("3")}}, Silence: testSilence, Overtake: true,
+		Dir: dir, Arguments: []Argument{{Name: "N", Value: []byte("3")}}, Silence: testSilence, Overtake: true,
 		StallTimeout: time.Minute,
 	}
 }
@@ -145,7 +145,7 @@ func TestRefusals(t *testing.T) {
 	dir := begun(t)
 	must(t, open(t, dir).Close())
 	other := options(dir)
-	other.Arguments = []Argument{{"N", []byte("4")}, {"--cold", []byte("true")}}
+	other.Arguments = []Argument{{Name: "N", Value: []byte("4")}, {Name: "--cold", Value: []byte("true")}}
 	wantRefusal(t, other, `--cold was not given, and is "true"; N was "3", and is "4"`)
 
 	first := filepath.Join(dir, "journal.1")
@@ -156,11 +156,96 @@ func TestRefusals(t *testing.T) {
 	wantRefusal(t, options(dir), "journal.1 is damaged: it is missing")
 
 	for cause, content := range map[string]string{
-		"it does not start like one": "Dear diary,\n", "has version 2": `00000000 {"header":{"version":2}}` + "\n",
+		"does not start like one": "Dear diary,\n", "has version 2": `00000000 {"header":{"version":2}}` + "\n",
 	} {
 		dir := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(dir, "journal.1"), []byte(content), 0o666))
 		wantRefusal(t, options(dir), cause)
+	}
+}
+
+func TestOtherFilesWithAJournalsNameAreLeftAlone(t *testing.T) {
+	for _, content := range []string{"", "12345678", "\x00\x00\x00 records", `0badc0de {"header"`} {
+		for name, dir := range map[string]string{"journal.1": t.TempDir(), "journal.2": begun(t)} {
+			must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666))
+			wantRefusal(t, options(dir), name+" has a journal's name but does not start like one")
+		}
+	}
+	linked := t.TempDir()
+	must(t, os.Symlink(filepath.Join(begun(t), "journal.1"), filepath.Join(linked, "journal.1")))
+	wantRefusal(t, options(linked), "does not start like one")
+
+	dir := begun(t)
+	second := open(t, dir)
+	must(t, os.WriteFile(filepath.Join(dir, "journal.1"), []byte("Dear diary,\n"), 0o666))
+	second.End()
+	if err := second.Close(); err == nil || filesIn(t, dir)["journal.1"] != "Dear diary,\n" {
+		t.Errorf("a file that took the journal's place: %v, and %v are left", err, filesIn(t, dir))
+	}
+}
+
+func TestTheJournalIsPrivateAndHasAHeaderFromTheStart(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o022))
+	for _, refused := range []string{"", "create unnamed"} {
+		parent := filepath.Join(t.TempDir(), "out")
+		o := options(filepath.Join(parent, "state"))
+		o.Fault = func(op, _ string) error {
+			if op == refused {
+				return syscall.EOPNOTSUPP
+			}
+			return checkOwn(o.path(1))
+		}
+		j, err := Open(t.Context(), o)
+		must(t, err)
+		for path, want := range map[string]fs.FileMode{parent: 0o755, o.Dir: 0o700, o.path(1): 0o600} {
+			info, err := os.Stat(path)
+			must(t, err)
+			if info.Mode().Perm() != want {
+				t.Errorf("%s has the mode %v, want %v", path, info.Mode(), want)
+			}
+		}
+		must(t, j.Close())
+		if left := filesIn(t, parent); len(left) > 0 {
+			t.Errorf("%v is left", left)
+		}
+	}
+}
+
+func TestPathsAreComparedByWhereTheyLead(t *testing.T) {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	must(t, errors.Join(os.Mkdir(root+"/a", 0o777), os.Mkdir(root+"/b", 0o777), os.Symlink("a", root+"/link")))
+	typedIn := func(dir string, words ...string) []Argument {
+		t.Chdir(filepath.Join(root, dir))
+		argument := Argument{Name: "INPUT", Value: []byte(strings.Join(words, " "))}
+		for _, word := range words {
+			path, err := Locate(word)
+			must(t, err)
+			argument.Paths = append(argument.Paths, path)
+		}
+		return []Argument{argument}
+	}
+	was := typedIn("a", "x", "y")
+	for _, c := range []struct {
+		is   []Argument
+		want string
+	}{
+		{typedIn("a", "./x", root+"/a/y"), ""},
+		{typedIn("b", "../a/x", "../link/y"), ""},
+		{typedIn("link", "x", "y"), ""},
+		{typedIn("b", "../a/x", "y"), `INPUT was "/a/y", and is "/b/y"`},
+		{typedIn("a", "y", "x"), `INPUT was "/a/x", and is "/a/y"`},
+		{typedIn("a", "x", "s3://b/y"), `INPUT was "/a/y", and is "s3://b/y"`},
+		{typedIn("a", "x"), `INPUT "/a/y" is not given`},
+		{typedIn("a", "x", "y", "z"), `INPUT "/a/z" is new`},
+	} {
+		if got := strings.ReplaceAll(differences(was, c.is, nil), root, ""); got != c.want {
+			t.Errorf("%s gives %q, want %q", c.is[0].Value, got, c.want)
+		}
+	}
+	first := []Argument{{Name: "INPUT", Value: []byte("x y")}, {Name: "--memory", Value: []byte("64 MB")}}
+	if got := differences(first, was, []string{"--memory"}); got != "" {
+		t.Errorf("a journal with no paths gives %q", got)
 	}
 }
 

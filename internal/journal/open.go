@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,8 +22,6 @@ var naming = storage.Naming{Prefix: "journal."}
 
 const (
 	lookInterval = 10 * time.Millisecond
-	// infancy is far longer than a master takes from making its file to writing the header.
-	infancy = time.Second
 	// maxHeader is far more than a header's line takes.
 	maxHeader = 4096
 )
@@ -30,8 +29,9 @@ const (
 // Options says where a journal is, and for what job.
 type Options struct {
 	Dir string
-	// Arguments must be those of the master that began the job.
+	// Arguments must be those of the master that began the job, but for those that are named in MayChange.
 	Arguments []Argument
+	MayChange []string
 	// Silence is how long a master must give no sign of life before another may follow it. With Overtake, one may
 	// even if that master still holds its lock, as a stopped process does.
 	Silence  time.Duration
@@ -56,7 +56,7 @@ func (o Options) inUse() error {
 }
 
 // Open starts a new epoch of the job in a directory, or a new job if that has none. It changes nothing there if the
-// job is another's, its master is alive, or its journal is damaged.
+// job is another's, its master is alive, its journal is damaged, or another file has a journal's name.
 func Open(ctx context.Context, o Options) (*Journal, error) {
 	j := newJournal(o)
 	err := j.fs.Disks.Guard(o.StallTimeout, "open", o.Dir, func() error { return j.open(ctx) })
@@ -75,6 +75,9 @@ func (j *Journal) open(ctx context.Context) (err error) {
 	j.fs.Disks.Name(j.Dir)
 	epochs, err := j.lastEpoch()
 	if err != nil {
+		return err
+	}
+	if err := j.checkAllOwn(); err != nil {
 		return err
 	}
 	mayLive, err := j.awaitSilence(ctx, epochs)
@@ -113,13 +116,56 @@ func (j *Journal) open(ctx context.Context) (err error) {
 	return nil
 }
 
+// makeDir makes the directory private. Its parents may be meant for the output too, and are left to the umask.
 func makeDir(dir string) (made bool, err error) {
+	if dir, err = storage.Resolve(dir); err != nil {
+		return false, err
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o777); err != nil {
+		return false, err
+	}
 	_, err = os.Stat(dir)
-	return err != nil, os.MkdirAll(dir, 0o777)
+	return err != nil, os.MkdirAll(dir, 0o700)
+}
+
+// files returns whatever has a journal's name.
+func (j *Journal) files() ([]storage.Stamp, error) {
+	return (&storage.Dirs{Naming: naming, Paths: []string{j.Dir}}).Existing()
+}
+
+// checkAllOwn refuses a directory in which anything but a journal has a journal's name.
+func (j *Journal) checkAllOwn() error {
+	files, err := j.files()
+	for _, file := range files {
+		if err := checkOwn(j.path(file.Index)); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// checkOwn fails if there is something at path that does not start with a header. A name alone proves nothing.
+func checkOwn(path string) error {
+	var head []byte
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().IsRegular() {
+		err = storage.ReadStream(path, func(r io.Reader) (err error) {
+			head, err = io.ReadAll(io.LimitReader(r, maxHeader))
+			return err
+		})
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err == nil && versionOf(head) == 0:
+		return fmt.Errorf("%s has a journal's name but does not start like one, so it is left alone; "+
+			"move it away, or name another --state", path)
+	}
+	return err
 }
 
 func (j *Journal) lastEpoch() (last int, err error) {
-	files, err := (&storage.Dirs{Naming: naming, Paths: []string{j.Dir}}).Existing()
+	files, err := j.files()
 	for _, file := range files {
 		last = max(last, file.Index)
 	}
@@ -147,7 +193,7 @@ func (j *Journal) awaitSilence(ctx context.Context, epoch int) (mayLive bool, er
 			return false, nil
 		case !signs.touched.Equal(j.LastSign), signs.held && silent > j.Silence && !j.Overtake:
 			return false, j.inUse()
-		case silent > j.Silence, signs.header == nil && !signs.held && silent > infancy:
+		case silent > j.Silence:
 			if signs.held && signs.header != nil {
 				j.Stopped = signs.header.Stopped + 1
 			}
@@ -230,7 +276,7 @@ func (j *Journal) takeUp(p past) error {
 	if earlier == nil {
 		return nil
 	}
-	differences := differences(earlier.Arguments, j.Arguments)
+	differences := differences(earlier.Arguments, j.Arguments, j.MayChange)
 	if differences != "" && j.begun {
 		return fmt.Errorf("the state %s is that of a job with other arguments: %s; "+
 			"give the same to resume it, or name another --state", j.Dir, differences)
@@ -243,25 +289,19 @@ func (j *Journal) takeUp(p past) error {
 }
 
 // create takes an epoch, which only one master can.
-func (j *Journal) create(epoch int) (err error) {
+func (j *Journal) create(epoch int) error {
 	j.Epoch = sched.Epoch(epoch)
-	if j.file, err = j.fs.Create(j.path(epoch)); errors.Is(err, fs.ErrExist) {
-		return j.inUse()
-	} else if err != nil {
-		return err
-	}
-	for start := time.Now(); time.Since(start) < infancy; time.Sleep(lookInterval) {
-		if _, held := storage.TryLock(j.file.OS); !held { // by one that looks for signs
-			break
-		}
-	}
-	j.Append(Record{Header: &Header{
+	header, err := appendLine(nil, Record{Header: &Header{
 		Version: Version, LockReach: storage.LockReach(j.Dir), Boot: meter.BootID(), Stopped: j.Stopped,
 	}})
-	if err := j.flush(false); err != nil {
-		return errors.Join(err, j.file.Close())
+	if err != nil {
+		return err
 	}
-	return nil
+	j.length = int64(len(header))
+	if j.file, err = j.fs.CreateLocked(j.path(epoch), header); errors.Is(err, fs.ErrExist) {
+		return j.inUse()
+	}
+	return err
 }
 
 // follow first syncs the earlier files, whose ends may be only in memory.
@@ -277,9 +317,9 @@ func (j *Journal) follow(p past) error {
 	}
 	j.Append(Record{Follows: &Follows{Lengths: p.lengths}})
 	j.Append(Record{Command: &j.command})
-	dirs := storage.Dirs{FS: j.fs, Sync: true, Paths: []string{filepath.Clean(j.Dir)}}
-	if err := dirs.SyncNames(); err != nil {
+	if err := j.flush(true); err != nil {
 		return err
 	}
-	return j.flush(true)
+	dirs := storage.Dirs{FS: j.fs, Sync: true, Paths: []string{filepath.Clean(j.Dir)}}
+	return dirs.SyncNames()
 }

@@ -37,7 +37,7 @@ type Record struct {
 	Over bool `json:"over,omitempty"`
 }
 
-// Header is written once the file is locked.
+// Header is on the disk before the file has its name, and is what proves that the file is a journal.
 type Header struct {
 	Version int `json:"version"`
 	// LockReach is as storage.LockReach has it.
@@ -63,6 +63,15 @@ type Command struct {
 type Argument struct {
 	Name  string `json:"name"`
 	Value []byte `json:"value"`
+	// Paths, if the argument names files, are compared in place of Value. The first journals lack them.
+	Paths []Path `json:"paths,omitempty"`
+}
+
+// Path is a file, a directory or an object that an argument names.
+type Path struct {
+	Given []byte `json:"given"`
+	// Place is absolute, and free of links.
+	Place []byte `json:"place"`
 }
 
 // Plan is how the job was divided. It is written when all checks have passed, before anything is removed.
