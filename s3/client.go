@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/encoding/httpbinding"
 
 	"github.com/dsort/dsort/internal/objects"
 )
@@ -85,10 +86,14 @@ func (c *client) Delete(ctx context.Context, o objects.Name) error {
 	return explain(err)
 }
 
-func (c *client) Begin(ctx context.Context, o objects.Name, tag objects.Tag) (objects.UploadID, error) {
-	out, err := c.sdk.CreateMultipartUpload(ctx, &sdk.CreateMultipartUploadInput{
-		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32c,
-	})
+func (c *client) Begin(
+	ctx context.Context, o objects.Name, tag objects.Tag, source objects.PartSource,
+) (objects.UploadID, error) {
+	request := &sdk.CreateMultipartUploadInput{Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag)}
+	if source == objects.Sent {
+		request.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32c
+	}
+	out, err := c.sdk.CreateMultipartUpload(ctx, request)
 	if err != nil {
 		return objects.UploadID{}, explain(err)
 	}
@@ -106,11 +111,35 @@ func (c *client) PutPart(ctx context.Context, id objects.UploadID, number int, b
 	return aws.ToString(out.ETag), nil
 }
 
+func (c *client) CopyPart(
+	ctx context.Context, id objects.UploadID, number int, from objects.Info, offset, length int64,
+) (string, error) {
+	request := &sdk.UploadPartCopyInput{
+		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, PartNumber: new(int32(number)),
+		CopySource:        new(httpbinding.EscapePath(id.Bucket+"/"+from.Key, false)),
+		CopySourceIfMatch: new(`"` + from.ETag + `"`),
+	}
+	if length < from.Size { // S3 takes a range only of an object of more than 5 MB
+		request.CopySourceRange = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
+	}
+	out, err := c.sdk.UploadPartCopy(ctx, request)
+	if err != nil {
+		return "", explain(err)
+	}
+	if out.CopyPartResult == nil {
+		return "", errors.New("the store's answer has no copied part")
+	}
+	return aws.ToString(out.CopyPartResult.ETag), nil
+}
+
 func (c *client) Complete(ctx context.Context, id objects.UploadID, parts []objects.Part, exclusive bool) error {
 	whole := &types.CompletedMultipartUpload{}
 	for _, p := range parts {
-		whole.Parts = append(whole.Parts,
-			types.CompletedPart{PartNumber: new(int32(p.Number)), ETag: &p.ETag, ChecksumCRC32C: checksum(p.CRC32C)})
+		part := types.CompletedPart{PartNumber: new(int32(p.Number)), ETag: &p.ETag}
+		if p.CRC32C != nil {
+			part.ChecksumCRC32C = checksum(*p.CRC32C)
+		}
+		whole.Parts = append(whole.Parts, part)
 	}
 	_, err := c.sdk.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, MultipartUpload: whole, IfNoneMatch: anyIf(exclusive),

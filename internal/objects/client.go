@@ -34,8 +34,18 @@ type Body struct {
 type Part struct {
 	Number int
 	ETag   string
-	CRC32C uint32
+	CRC32C *uint32 // nil for a part that was copied
 }
+
+// PartSource says where the parts of an upload come from.
+type PartSource int
+
+const (
+	// Sent parts come from this process, each with its CRC-32C.
+	Sent PartSource = iota
+	// Copied parts come from another object. They have no checksum, since several stores compute none for a copy.
+	Copied
+)
 
 // Client talks to a store. Each call is one request, which is not tried again. An error is a *TransientError if
 // another try may succeed, and otherwise may wrap fs.ErrNotExist, fs.ErrPermission or ErrCondition.
@@ -49,8 +59,10 @@ type Client interface {
 	Put(ctx context.Context, o Name, tag Tag, body Body, exclusive bool) error
 	Delete(context.Context, Name) error
 
-	Begin(context.Context, Name, Tag) (UploadID, error)
+	Begin(context.Context, Name, Tag, PartSource) (UploadID, error)
 	PutPart(ctx context.Context, id UploadID, number int, body Body) (etag string, _ error)
+	// CopyPart makes a part of a range of another object in the bucket, on the condition that the object has its ETag.
+	CopyPart(ctx context.Context, id UploadID, number int, from Info, offset, length int64) (etag string, _ error)
 	Complete(ctx context.Context, id UploadID, parts []Part, exclusive bool) error
 	Abort(context.Context, UploadID) error
 	// Uploads returns a page of the unfinished uploads under a prefix, of those after one.

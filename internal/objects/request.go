@@ -91,6 +91,9 @@ func (r *request) begin() (*try, error) {
 
 func (t *try) moved() { t.timer.Reset(t.silence) }
 
+// allowSilence is for a request on which the store works for long before it answers.
+func (t *try) allowSilence(limit time.Duration) { t.timer.Reset(max(t.silence, limit)) }
+
 // end returns the try's outcome, with its silence in place of what has followed from that.
 func (t *try) end(err error) error {
 	t.timer.Stop()

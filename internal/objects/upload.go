@@ -20,9 +20,10 @@ const MinPart, MaxPart, MaxParts = 5 << 20, 5 << 30, 10_000
 // Upload is an object on its way to a key. Until Publish, whatever has that key is untouched. It must be discarded in
 // the end, which does nothing once it is published.
 type Upload struct {
-	Name  Name
-	store Store
-	tag   Tag
+	Name   Name
+	store  Store
+	tag    Tag
+	source PartSource
 
 	mu        sync.Mutex
 	id        UploadID // once it has begun
@@ -55,7 +56,7 @@ func (u *Upload) begin(s Store) (UploadID, error) {
 		return u.id, nil
 	}
 	err := s.ask(asPut, "write", u.Name, func(t *try) (err error) {
-		u.id, err = t.Begin(t, u.Name, u.tag)
+		u.id, err = t.Begin(t, u.Name, u.tag, u.source)
 		return err
 	})
 	return u.id, err
@@ -78,7 +79,7 @@ func (u *Upload) PutPart(ctx context.Context, number int, data []byte) error {
 	}
 	part := Part{Number: number}
 	err = s.send(u.Name, data, func(t *try, body Body) (err error) {
-		part.CRC32C = body.CRC32C
+		part.CRC32C = &body.CRC32C
 		part.ETag, err = t.PutPart(t, id, number, body)
 		return err
 	})
@@ -101,7 +102,7 @@ func (u *Upload) Publish(replace bool) (err error) {
 			func(t *try, body Body) error { return t.Put(t, u.Name, u.tag, body, !replace) })
 	} else {
 		err = u.store.ask(asPut, "write", u.Name, func(t *try) error {
-			t.timer.Reset(max(t.silence, u.store.patience())) // a store may take minutes to join the parts
+			t.allowSilence(u.store.patience()) // a store may take minutes to join the parts
 			return t.Complete(t, u.id, u.parts, !replace)
 		})
 	}

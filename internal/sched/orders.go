@@ -20,7 +20,7 @@ const (
 	Grant
 	// Accept announces that an attempt's result is its task's.
 	Accept
-	// Inspect asks a worker whether the files that it has committed are still there, under a new Version.
+	// Inspect asks a worker for one Round of the last steps on the files that it has committed, under a new Version.
 	Inspect
 	// End announces the job's end, which is a success if Err is nil. Nothing follows it.
 	End
@@ -33,6 +33,7 @@ type Order struct {
 	Attempt AttemptID
 	Task    TaskID
 	Version Version
+	Round   int  // with Inspect, from 0
 	Retry   bool // with Start: an earlier attempt at this task came to nothing
 	Err     error
 }
@@ -77,6 +78,10 @@ func (s *Scheduler) decide() {
 		s.enter(due)
 	}
 	if s.current == len(s.stages) {
+		for len(s.uninspected) == 0 && s.round < s.lastRound {
+			s.version++
+			s.inspect(s.round + 1)
+		}
 		if len(s.uninspected) == 0 {
 			s.end(nil)
 		}
@@ -117,11 +122,16 @@ func (s *Scheduler) enter(stage int) {
 		s.orders = append(s.orders, Order{Kind: Enter, Task: TaskID{Stage: stage}, Version: s.version})
 		return
 	}
+	s.inspect(0)
+}
+
+func (s *Scheduler) inspect(round int) {
+	s.round = round
 	s.uninspected = map[WorkerID]bool{}
 	for id := range WorkerID(len(s.workers)) {
 		if len(s.workers[id].files) > 0 {
 			s.uninspected[id] = true
-			s.orders = append(s.orders, Order{Kind: Inspect, Worker: id, Version: s.version})
+			s.orders = append(s.orders, Order{Kind: Inspect, Worker: id, Version: s.version, Round: round})
 		}
 	}
 }

@@ -6,7 +6,8 @@
 // A job is a list of stages. Tasks start only in the earliest stage that is unfinished and still
 // needed. When results are lost the job falls back to their stage. Attempts at later stages go on,
 // until they finish or find that they need what was lost, and keep their part of a worker's memory.
-// When no stage is left, the workers that keep files confirm that those are still there.
+// When no stage is left, the workers that keep files are inspected, in one or more rounds. A round begins only when
+// every one of them has answered the round before, and the loss of one starts the rounds afresh.
 //
 // A new master starts with a new Scheduler, and tells it what the journal and the workers have: see Restore and Adopt.
 //
@@ -159,10 +160,11 @@ type Scheduler struct {
 	hungry    []WorkerID
 	allHungry bool
 	// uninspected workers have yet to confirm their files, in the version that follows the last stage.
-	uninspected map[WorkerID]bool
-	orders      []Order
-	begun       bool
-	ended       bool
+	uninspected      map[WorkerID]bool
+	round, lastRound int
+	orders           []Order
+	begun            bool
+	ended            bool
 }
 
 // New returns the scheduler of a job whose workers are all still absent.
@@ -199,6 +201,9 @@ func New(stages []Stage, limits Limits) *Scheduler {
 
 // Begin lets tasks start. Until then the scheduler only follows who is present.
 func (s *Scheduler) Begin() { s.begun = true }
+
+// SetInspections sets the number of rounds that end the job, which is one by default.
+func (s *Scheduler) SetInspections(rounds int) { s.lastRound = rounds - 1 }
 
 // Advance sets the time of the events that follow. Time starts at zero.
 func (s *Scheduler) Advance(now time.Duration) { s.now = now }

@@ -25,6 +25,7 @@ var limits = sched.Limits{Absence: 10 * time.Minute, Unreachable: 30 * time.Seco
 //	resume WORKERS           as the second master
 //	restore TASK...
 //	adopt WORKER ATTEMPT TASK [done]
+//	inspections ROUNDS
 //	begin
 //	finish ATTEMPT...
 //	commit ATTEMPT...
@@ -78,6 +79,8 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 		if s.Adopt(sched.WorkerID(number(t, args[0])), attempt, s.task(t, args[2])) && len(args) > 3 {
 			s.Finish(attempt)
 		}
+	case "inspections":
+		s.SetInspections(number(t, args[0]))
 	case "begin":
 		s.Begin()
 	case "finish", "commit":
@@ -148,6 +151,9 @@ func (s *story) sayOrders() {
 		switch {
 		case o.Kind == sched.Enter:
 			fmt.Fprintf(&s.said, "enter %s, version %d\n", s.stageNames[o.Task.Stage], o.Version)
+		case o.Kind == sched.Inspect && o.Round > 0:
+			s.inspection = o.Version
+			fmt.Fprintf(&s.said, "inspect worker %d, round %d\n", o.Worker, o.Round)
 		case o.Kind == sched.Inspect:
 			s.inspection = o.Version
 			fmt.Fprintf(&s.said, "inspect worker %d\n", o.Worker)

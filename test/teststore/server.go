@@ -12,6 +12,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -104,6 +105,7 @@ type answer struct {
 	XMLName               xml.Name `xml:"Result"`
 	IsTruncated           bool
 	NextContinuationToken string `xml:",omitempty"`
+	ETag                  string `xml:",omitempty"`
 	UploadID              string `xml:"UploadId,omitempty"`
 	Contents, Upload      []entry
 }
@@ -133,7 +135,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Refuse(w, http.StatusForbidden, "AccessDenied")
 	case bucket != Bucket && bucket != ReadOnly:
 		Refuse(w, http.StatusNotFound, "NoSuchBucket")
-	case r.Method == http.MethodPut && r.Header.Get("X-Amz-Checksum-Crc32c") != base64.StdEncoding.EncodeToString(sum):
+	case r.Method == http.MethodPut && r.Header.Get(CopySource) == "" &&
+		r.Header.Get("X-Amz-Checksum-Crc32c") != base64.StdEncoding.EncodeToString(sum):
 		Refuse(w, http.StatusBadRequest, "BadDigest")
 	case reads && key != "":
 		s.serveObject(w, r, key)
@@ -145,6 +148,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 const tagHeader = "X-Amz-Meta-Dsort-Tag"
+
+// CopySource is the header by which a request asks for a copy.
+const CopySource = "X-Amz-Copy-Source"
 
 func (s *Server) serveObject(w http.ResponseWriter, r *http.Request, key string) {
 	s.mu.Lock()
@@ -179,6 +185,8 @@ func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string,
 		delete(s.uploads, id)
 	case r.Method == http.MethodDelete:
 		delete(s.objects, key)
+	case r.Header.Get(CopySource) != "" && id != "":
+		s.copyPart(w, r, s.uploads[id])
 	case r.Method == http.MethodPut && id != "":
 		s.uploads[id].parts[query.Get("partNumber")] = body
 		w.Header().Set("Etag", etagOf(body))
@@ -188,6 +196,23 @@ func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string,
 		s.put(key, body, r.Header.Get(tagHeader))
 	default:
 		s.complete(w, id, body)
+	}
+}
+
+func (s *Server) copyPart(w http.ResponseWriter, r *http.Request, to *upload) {
+	path, _ := url.QueryUnescape(r.Header.Get(CopySource)) // a path that is garbled names no object
+	from, found := s.objects[strings.TrimPrefix(path, Bucket+"/")]
+	first, last := 0, len(from.data)-1
+	_, _ = fmt.Sscanf(r.Header.Get(CopySource+"-Range"), "bytes=%d-%d", &first, &last) // the range is optional
+	switch {
+	case !found:
+		Refuse(w, http.StatusNotFound, "NoSuchKey")
+	case r.Header.Get(CopySource+"-If-Match") != from.etag:
+		Refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
+	default:
+		part := from.data[first : last+1]
+		to.parts[r.URL.Query().Get("partNumber")] = part
+		answer{ETag: etagOf(part)}.write(w)
 	}
 }
 
