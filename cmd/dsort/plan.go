@@ -14,14 +14,14 @@ import (
 
 func planCommand() *cobra.Command {
 	var target analysis.Target
-	var disk, link rate
 	cmd := &cobra.Command{
 		Use:   "plan RESULT --size SIZE [--workers N]",
 		Short: "Estimate a larger sort from a measured one",
 		Long: "Plan estimates the time, passes, memory, disk space and bottleneck of a sort from a result\n" +
-			"file. Each planned worker is taken to be like a measured one. A --cold run on the real hosts\n" +
-			"is the best start.",
-		Example: "  dsort bench --cold --json run.json\n" +
+			"file. Each planned worker is taken to be like a measured one, so a run on the real hosts is\n" +
+			"the best start. Plan refuses a run that other programs or faults disturbed. It also refuses to\n" +
+			"leave out a disk or a link that the run did not measure: give --disk-rate or --link-rate.",
+		Example: "  dsort bench --json run.json\n" +
 			"  dsort plan run.json --size 100TB --workers 512 --link-rate 25Gbit/s",
 		Args: cli.Arguments(1, 1),
 		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
@@ -32,11 +32,6 @@ func planCommand() *cobra.Command {
 				return cli.Usagef("--workers must be from 1 to %d", analysis.MaxWorkers)
 			case given("memory") && target.Memory < mem.MinBudget:
 				return cli.Usagef("--memory must be at least 64MB")
-			}
-			target.DiskRate, target.LinkRate = disk.bytesPerSecond, link.bytesPerSecond
-			if link.unclear != "" {
-				fmt.Fprintf(cmd.ErrOrStderr(), "warning: --link-rate %s is taken as bytes, %v; %s\n",
-					link.unclear, &link, "for bits, write it like 100Mbit/s")
 			}
 			file, err := resultfile.Read(args[0], cmd.InOrStdin())
 			if err != nil {
@@ -53,8 +48,8 @@ func planCommand() *cobra.Command {
 	flags.Var((*cli.Size)(&target.Bytes), "size", "the whole job's input")
 	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
 	flags.Var((*cli.Size)(&target.Memory), "memory", "each worker's memory (default: as measured)")
-	flags.Var(&disk, "disk-rate",
+	flags.Var((*rate)(&target.DiskRate), "disk-rate",
 		"what each worker's disks together read, or write, like 2GB/s (default: as measured)")
-	flags.Var(&link, "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
+	flags.Var((*rate)(&target.LinkRate), "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
 	return cmd
 }

@@ -8,39 +8,44 @@ import (
 	"github.com/dsort/dsort/internal/report/doc"
 )
 
-// rate is a flag value that holds bytes per second. It reads 500MB, 2GB/s, 25Gbit/s and 25Gbps.
-type rate struct {
-	bytesPerSecond float64
-	unclear        string // the text, if it names neither bits nor bytes, as 100M and 100Mb do not
-}
+// rate is a flag value that holds bytes per second.
+type rate float64
 
-func (r *rate) Set(text string) error {
+// parseRate reads 500MB, 2GB/s, 25Gbit/s or 25Gbps as bytes per second. People write 25G, 25Gb/s and 25GBps for bits
+// and for bytes alike, and a wrong guess would be off by a factor of eight, so it refuses those.
+func parseRate(text string) (float64, error) {
 	text = strings.TrimSpace(text)
-	if strings.HasSuffix(text, "Gb/s") || strings.HasSuffix(text, "Mb/s") || strings.HasSuffix(text, "Bps") {
-		return fmt.Errorf("%q could mean bits or bytes; write it like 10Gbit/s or 1.25GB/s", text)
-	}
-	size, unitsPerByte := strings.TrimSuffix(strings.ToLower(text), "/s"), 1.0
+	size := strings.TrimSuffix(strings.ToLower(text), "/s")
+	unitsPerByte := 1.0
+	isClear := strings.Contains(text, "B")
 	for _, bits := range []string{"bits", "bit", "bps"} {
-		if rest, ok := strings.CutSuffix(size, bits); ok {
-			size, unitsPerByte = rest+"b", 8
+		if number, isBits := strings.CutSuffix(size, bits); isBits {
+			size = number + "b"
+			unitsPerByte = 8
+			isClear = bits != "bps" || !strings.Contains(text, "B")
 		}
 	}
 	units, err := cli.ParseSize(size)
 	if err != nil || units == 0 {
-		return fmt.Errorf("%q is not a rate above zero; write it like 500MB/s or 25Gbit/s", text)
+		return 0, fmt.Errorf("%q is not a rate above zero; write it like 500MB/s or 25Gbit/s", text)
 	}
-	*r = rate{bytesPerSecond: float64(units) / unitsPerByte}
-	if unitsPerByte == 1 && !strings.Contains(text, "B") {
-		r.unclear = text
+	if !isClear {
+		return 0, fmt.Errorf("%q could mean bits or bytes; write it like 10Gbit/s or 1.25GB/s", text)
 	}
-	return nil
+	return float64(units) / unitsPerByte, nil
+}
+
+func (r *rate) Set(text string) error {
+	bytesPerSecond, err := parseRate(text)
+	*r = rate(bytesPerSecond)
+	return err
 }
 
 func (r *rate) String() string {
-	if r.bytesPerSecond == 0 {
+	if *r == 0 {
 		return ""
 	}
-	return doc.Bytes(r.bytesPerSecond) + "/s"
+	return doc.Bytes(float64(*r)) + "/s"
 }
 
 func (*rate) Type() string { return "RATE" }

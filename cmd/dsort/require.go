@@ -33,11 +33,7 @@ func parseFloor(text string) (report.Floor, error) {
 	if _, err := cli.Choose(floor.Name, names...); err != nil {
 		return floor, err
 	}
-	var least rate
-	err := least.Set(value)
-	if least.unclear != "" {
-		err = fmt.Errorf("%q could mean bits or bytes; write it like 10Gbit/s or 1.25GB/s", value)
-	}
-	floor.Least = least.bytesPerSecond
+	var err error
+	floor.Least, err = parseRate(value)
 	return floor, err
 }

@@ -3,7 +3,6 @@ package analysis
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/dsort/dsort/internal/mem"
@@ -49,16 +48,10 @@ type PassEstimate struct {
 	Demand
 }
 
-// Forecast estimates target from the median trial of the sort in f that is most like it. Trials with faults count only
-// if there are no others.
+// Forecast estimates target from the median trial of the sort in f that is most like it. Trials that faults or other
+// programs disturbed do not count. It refuses a target that needs something which was neither measured nor given.
 func Forecast(f resultfile.File, target Target) (Estimate, error) {
-	undisturbed := resultfile.File{Trials: slices.DeleteFunc(slices.Clone(f.Trials), func(t resultfile.Trial) bool {
-		return t.IsDisturbed()
-	})}
-	t, err := closest(&undisturbed, target)
-	if err != nil {
-		t, err = closest(&f, target)
-	}
+	t, err := startingTrial(f, target)
 	if err != nil {
 		return Estimate{}, err
 	}
@@ -80,6 +73,9 @@ func Forecast(f resultfile.File, target Target) (Estimate, error) {
 		OneMerge: leastMemory(s, m.disks, mergesOnce), Stored: m.stored,
 	}
 	loads, share := m.loadsFor(s, e.Outline, e.Rates), float64(s.Bytes)/float64(s.Workers)
+	if err := checkMeasured(m, s, e.Rates, loads); err != nil {
+		return Estimate{}, err
+	}
 	e.Sorting = m.estimate(sorting, e.Rates.demand(loads[sorting]), share)
 	e.Merging = m.estimate(merging, e.Rates.demand(loads[merging]), share*float64(max(e.Merges, 1)))
 	e.Link = over(loads[merging].wire, e.Rates.Link)
@@ -89,19 +85,12 @@ func Forecast(f resultfile.File, target Target) (Estimate, error) {
 	if e.Seconds <= 0 || doc.Number(e.Seconds) == "" {
 		return Estimate{}, errors.New("its times and rates give no usable estimate")
 	}
-	e.Caveats = caveats(t, m, s, e.Rates, loads)
+	e.Caveats = caveats(t, m, s, target)
 	return e, nil
 }
 
 // closest prefers a sort that shuffled if the target does, and then the largest.
-func closest(f *resultfile.File, target Target) (*resultfile.Trial, error) {
-	all := slices.DeleteFunc(f.Series(), func(s resultfile.Series) bool {
-		return !s.IsSort() || len(s.Good) == 0 || s.Bytes <= 0 || s.Typical().Seconds <= 0
-	})
-	if len(all) == 0 {
-		return nil, errors.New("it has no successful sort to start from; " +
-			"make one with 'dsort bench --cold --json FILE'")
-	}
+func closest(all []resultfile.Series, target Target) resultfile.Series {
 	alike := func(s resultfile.Series) int {
 		switch {
 		case s.Workers == target.Workers:
@@ -113,7 +102,7 @@ func closest(f *resultfile.File, target Target) (*resultfile.Trial, error) {
 	}
 	return slices.MaxFunc(all, func(a, b resultfile.Series) int {
 		return cmp.Or(cmp.Compare(alike(a), alike(b)), cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Workers, b.Workers))
-	}).Typical(), nil
+	})
 }
 
 // causeOf takes an estimate whose passes do not wait for the link yet.
@@ -137,8 +126,8 @@ func (m measured) causeOf(e Estimate, loads [stages]load) resultfile.Cause {
 	return resultfile.CauseCPU
 }
 
-// caveats lists what the measured job could not tell about the planned one.
-func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads [stages]load) []string {
+// caveats lists what the estimate assumes about the planned job.
+func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, target Target) []string {
 	var list []string
 	add := func(when bool, text string) {
 		if when {
@@ -146,16 +135,13 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, r Rates, loads
 		}
 	}
 	add(!m.hasTimes, "the result has no CPU times, so its time is scaled by the bytes for each worker.")
-	const unmeasured = "the disk's %s rate was not measured and is left out; give --disk-rate, or start from a " +
-		"--cold run."
-	add(m.hasTimes && loads[sorting].read > 0 && r.DiskRead == 0, fmt.Sprintf(unmeasured, "read"))
-	add(m.hasTimes && loads[merging].written > 0 && r.DiskWrite == 0, fmt.Sprintf(unmeasured, "write"))
-	add(s.Workers > 1 && m.crossed <= 0, "the measured job had no shuffle, so the shuffle's CPU cost is left out; "+
-		"start from a run on 2 or more workers.")
-	add(s.Workers > 1 && r.Link == 0, "no real link was measured, so its time is left out; give --link-rate.")
+	ownLink := s.Workers > 1 && target.LinkRate == 0
+	add(ownLink && OnLoopback(t.Workers), "the workers stay on one host, as the measured ones did; "+
+		"for several hosts, give --link-rate.")
+	add(ownLink && m.rates.Link > 0 && ClusterLimits(t.Workers).TCP == 0,
+		"the links were not probed, so their rate is the interfaces' stated speed, or what the shuffle reached.")
 	add(s.InStore, "each worker is taken to reach the object store as fast as a measured one did, "+
 		"whatever their number and --link-rate.")
-	add(t.IsDisturbed(), "the measured job had faults, whose cost is scaled too, so the estimate may be too long.")
 	add(s.Workers > WorkerCount(t) && sharesHosts(t),
 		"the measured workers shared hosts, and each planned worker gets a share like theirs, not a whole host.")
 	return list

@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/resultfile"
@@ -25,7 +26,7 @@ type load struct {
 	shuffleCPU    float64
 }
 
-// Rates are one worker's, in bytes per second. Zero is unknown, and costs no time.
+// Rates are one worker's, in bytes per second. Zero is unknown.
 type Rates struct {
 	resultfile.DiskRates
 	Link float64
@@ -52,6 +53,7 @@ func (d Demand) busiest() float64 { return max(d.Disk, d.CPU) }
 
 // measured is a trial reduced to one average worker.
 type measured struct {
+	workers int     // that the trial had
 	share   float64 // its bytes
 	whole   bool    // one chunk, and no merge
 	runs    int     // as outlined, so that they compare with the target's
@@ -88,7 +90,7 @@ func (s Stored) spare(loads *[stages]load, share float64) {
 func measure(t *resultfile.Trial) measured {
 	workers := float64(WorkerCount(t))
 	m := measured{
-		share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
+		workers: WorkerCount(t), share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
 		whole: t.Runs == 1 && workers == 1, fixed: t.Seconds,
 		cache: sum(machines(t), func(m machine) float64 { return float64(m.Memory) }) / workers,
 		disks: disksEach(t), fetchesAhead: !t.Settings.Shared,
@@ -141,7 +143,8 @@ func measure(t *resultfile.Trial) measured {
 	return m
 }
 
-// ratesOf returns a worker's probed rates or, without a probe, those that it saw while it waited.
+// ratesOf returns a worker's probed rates or, without a probe, those that it saw while it waited. The
+// disks' rates are unknown unless their bytes passed a device, since the page cache and tmpfs have memory's rate.
 func ratesOf(t *resultfile.Trial) (r Rates) {
 	c, workers := newCluster(t), float64(WorkerCount(t))
 	mean := func(value func(*host) float64) float64 { return sum(c.hosts, value) / workers }
@@ -165,7 +168,11 @@ func ratesOf(t *resultfile.Trial) (r Rates) {
 		}
 	}
 	r.DiskRead, r.DiskWrite = cmp.Or(r.DiskRead, r.DiskMixed), cmp.Or(r.DiskWrite, r.DiskMixed)
-	if ClusterLimits(t.Workers).DiskRead > 0 {
+	if evidence := t.DeviceEvidence(); !t.Settings.Cold && (!evidence.Read || !evidence.Written) {
+		r.DiskRates = resultfile.DiskRates{}
+	}
+	hasNoDevice := func(w resultfile.Worker) bool { return w.Probed().NoDevice }
+	if ClusterLimits(t.Workers).DiskRead > 0 && !slices.ContainsFunc(t.Workers, hasNoDevice) {
 		r.DiskRead = mean(func(h *host) float64 { return h.limits.DiskRead })
 		r.DiskWrite = mean(func(h *host) float64 { return h.limits.DiskWrite })
 		r.DiskMixed = mean(func(h *host) float64 { return h.limits.DiskMixed })

@@ -120,13 +120,65 @@ func TestPasses(t *testing.T) {
 	}
 }
 
-func TestCaveats(t *testing.T) {
+func expectRefusal(t *testing.T, target Target, trials []resultfile.Trial, phrases ...string) {
+	t.Helper()
+	e, err := Forecast(resultfile.New(trials...), target)
+	if err == nil {
+		t.Fatalf("estimated %v s, want a refusal with %q", e.Seconds, phrases)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(err.Error(), phrase) {
+			t.Errorf("no %q in %q", phrase, err)
+		}
+	}
+}
+
+func TestNamesAllThatWasNotMeasured(t *testing.T) {
 	warm := inMemory(false)
-	warm.Settings.Cold, warm.Workers[0].DiskReadBytes, warm.Workers[0].Host.Loopback = false, 0, true
-	got := strings.Join(estimate(t, Target{Bytes: 1e12, Workers: 4}, warm).Caveats, "\n")
-	for _, want := range []string{"--disk-rate", "--link-rate", "no shuffle"} {
-		if !strings.Contains(got, want) {
-			t.Errorf("no %q in %q", want, got)
+	warm.Settings.Cold = false
+	warm.Workers[0].DiskReadBytes = 0
+	warm.Workers[0].Host.Loopback = true
+	expectRefusal(t, Target{Bytes: 1e12, Workers: 4}, []resultfile.Trial{warm},
+		"--disk-rate", "--link-rate", "shuffle was not measured")
+}
+
+func TestMemoryIsNotTakenForADisk(t *testing.T) {
+	for name, change := range map[string]func(*resultfile.Worker){
+		"warm without a probe": func(w *resultfile.Worker) { w.Limits = nil },
+		"probed on tmpfs":      func(w *resultfile.Worker) { w.Limits.NoDevice = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			trial := resulttest.Measured(2)
+			trial.Settings.Cold = false
+			resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.DiskReadBytes = 0 })
+			// A probe of real disks is enough, although the sort itself was warm.
+			near(t, "probed", estimate(t, Target{Bytes: 1e12}, trial).Rates.DiskRead, 260e6, 1e-9)
+			resulttest.EachWorker(&trial, change)
+			expectRefusal(t, Target{Bytes: 1e12}, []resultfile.Trial{trial}, "--disk-rate")
+			near(t, "given", estimate(t, Target{Bytes: 1e12, DiskRate: 5e6}, trial).Rates.DiskRead, 5e6, 1e-9)
+		})
+	}
+}
+
+func TestLoopbackIsNotTakenForALink(t *testing.T) {
+	trial := resulttest.Trial(2)
+	resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Host.Loopback = true })
+	expectRefusal(t, Target{Bytes: 1e12, Workers: 64}, []resultfile.Trial{trial}, "--link-rate")
+	if e := estimate(t, Target{Bytes: 1e12, Workers: 64, LinkRate: 1e6}, trial); e.Bottleneck != resultfile.CauseLink {
+		t.Errorf("with a slow link, the bottleneck is %q", e.Bottleneck)
+	}
+	if e := estimate(t, Target{Bytes: 1e12}, trial); !strings.Contains(strings.Join(e.Caveats, ""), "on one host") {
+		t.Errorf("with the same workers, the caveats are %q", e.Caveats)
+	}
+}
+
+func TestNeverStartsFromATrialThatOtherProgramsDisturbed(t *testing.T) {
+	quiet := readPlanted(t, "nothing-wrong")[0]
+	for _, name := range []string{"another-program-on-one-disk", "one-worker-paused"} {
+		disturbed := readPlanted(t, name)
+		expectRefusal(t, Target{Bytes: 1e12}, disturbed, "other programs", "measure again")
+		if from := estimate(t, Target{Bytes: 1e12}, append(disturbed, quiet)...).From; from.Seconds != quiet.Seconds {
+			t.Errorf("%s: started from %v s, not from the quiet trial", name, from.Seconds)
 		}
 	}
 }
@@ -176,17 +228,15 @@ func TestCopiesForASlowLinkLoadTheDisks(t *testing.T) {
 	near(t, "runs in memory", firstPass(1e12, link), firstPass(1e12, 1e9), 1e-9)
 }
 
-func TestStartsFromATrialWithFaultsOnlyIfItMust(t *testing.T) {
+func TestNeverStartsFromATrialWithFaults(t *testing.T) {
 	trials := resulttest.Repeats(10, 30, 30)
 	for i := range trials[1:] {
 		trials[1+i].Faults = []resultfile.Fault{{Kind: resultfile.FaultMaster, At: 5, Outage: 20}}
 	}
-	for from, want := range []float64{10, 30} {
-		e := estimate(t, Target{Bytes: 2e9}, trials[from:]...)
-		if e.From.Seconds != want || strings.Contains(strings.Join(e.Caveats, ""), "had faults") != (from > 0) {
-			t.Errorf("started from %v s, with the caveats %q", e.From.Seconds, e.Caveats)
-		}
+	if from := estimate(t, Target{Bytes: 2e9}, trials...).From; from.Seconds != 10 {
+		t.Errorf("started from %v s", from.Seconds)
 	}
+	expectRefusal(t, Target{Bytes: 2e9}, trials[1:], "had faults")
 }
 
 func TestHostsOfOneNameAreStillApart(t *testing.T) {

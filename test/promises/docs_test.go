@@ -35,7 +35,8 @@ const fixtures = `
 // shrink gives a command data that takes no time, and paths in its own directory. At that size a gate sees only noise.
 func shrink(line string) string {
 	if strings.HasPrefix(line, "dsort plan") {
-		return line
+		// Plan refuses a run that other programs disturbed, as other tests do.
+		return strings.Replace(line, "run.json", "undisturbed.json", 1)
 	}
 	line = dataSize.ReplaceAllString(line, "$1 2MB")
 	if strings.HasPrefix(line, "dsort bench") && !strings.Contains(line, "--size") {
@@ -63,6 +64,7 @@ func TestExamplesInTheDocs(t *testing.T) {
 	}
 	if !testing.Short() {
 		shell(t, given, fixtures)
+		shell(t, "testdata/results", "cp bench.json "+given+"/undisturbed.json")
 	}
 	pages, _ := filepath.Glob("../../docs/*.md")
 	ran := 0
