@@ -69,9 +69,8 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 		for i := 0; i < 2 && failure == nil; i++ {
 			side := (i + turn + 2*b.options.Warmup) % 2
 			results[side], failure = runBuild(cmd.Context(), []string{a.binary, self}[side], args)
-			if failure != nil && side == 0 && cmd.Context().Err() == nil {
-				failure = a.cannotJudge(failure)
-			}
+			// Only a trial that the new build itself records as failed counts against that build.
+			file.Unfinished = failure != nil && (side == 0 || !recordsFailure(results[side]))
 		}
 		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
 		if turn >= 0 || failure != nil {
@@ -84,15 +83,42 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 			cmd.PrintErrf("%s: old %s, new %s\n", name, timesOf(results[0]), timesOf(results[1]))
 		}
 	}
-	if err := errors.Join(failure, b.results.Write(cmd, file)); err != nil {
-		return err
+	return a.conclude(cmd, &b.results, file, failure)
+}
+
+// conclude writes the result file and the comparison, and sets the exit code. The failure is what ended the trials
+// early, if anything did.
+func (a *against) conclude(cmd *cobra.Command, results *cli.Results, file resultfile.File, failure error) error {
+	c := report.CompareBuilds(file)
+	decision := new(c.Gate(a.threshold))
+	switch {
+	case file.Unfinished:
+		decision = &report.Decision{Outcome: report.CannotJudge, Reasons: []string{failure.Error()}}
+	case failure != nil:
+		decision = &report.Decision{Outcome: report.Fail, Reasons: []string{failure.Error()}}
+	case !a.isOn && decision.Outcome != report.CannotJudge:
+		// Without a threshold, a slowdown sets no exit code. Two builds that ran different jobs still do.
+		decision = nil
 	}
-	c, out := report.CompareBuilds(file), b.results.Stdout(cmd)
-	warnOf(cmd, c)
-	if err := c.Doc(a.threshold).WriteText(out); err != nil {
-		return a.cannotJudge(err)
+	if decision != nil {
+		file.Against.Gate = &resultfile.Gate{
+			Threshold: a.threshold, Outcome: decision.Outcome.Name(), Reasons: decision.Reasons,
+		}
 	}
-	return a.decide(out, c)
+	if err := results.Write(cmd, file); err != nil {
+		return a.cannotJudge(errors.Join(failure, err))
+	}
+	if failure == nil {
+		if err := writeComparison(results.Stdout(cmd), c, "table", a.threshold, decision); err != nil {
+			return a.cannotJudge(err)
+		}
+	}
+	return a.exit(decision)
+}
+
+// recordsFailure reports whether a build ran to its end and recorded a trial that failed.
+func recordsFailure(f resultfile.File) bool {
+	return !f.Unfinished && slices.ContainsFunc(f.Trials, func(t resultfile.Trial) bool { return t.Failure() != "" })
 }
 
 // settle checks the flags. It returns the most pairs to run, and the arguments of one trial.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/report/html"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -24,33 +24,29 @@ func compareCommand() *cobra.Command {
 			"of jobs it shows the median time, CPU time and memory, and answers: slower, not slower, or\n" +
 			"inconclusive. Two probes give their rates.\n\n" +
 			"With --threshold it is a gate. It exits 1 if a pair is slower by more than that, or a NEW trial\n" +
-			"failed, and 2 if it cannot judge: an unreadable file, no pair with the same settings, or under 4\n" +
-			"trials a side. On a noisy machine, 'dsort bench --against' is the better gate.",
+			"failed. It exits 2 if it cannot judge: a file is unreadable or from a benchmark that did not\n" +
+			"finish, NEW lacks a configuration of OLD or sorted other input, the output was not validated,\n" +
+			"or a side has under 4 trials. On a noisy machine, 'dsort bench --against' is the better gate.",
 		Example: "  dsort compare quic.json tcp.json\n  dsort compare old.json new.json --threshold 5",
 		Args:    cli.Arguments(2, 2),
 		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
 			if err := g.check(); err != nil {
 				return err
 			}
-			var files [2]resultfile.File
-			for i, path := range args {
-				var err error
-				if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
-					return g.cannotJudge(err)
-				}
+			c, decision, err := g.compareFiles(args[0], args[1], cmd.InOrStdin())
+			if err != nil {
+				return err
 			}
-			c := report.Compare(files[0], files[1])
-			warnOf(cmd, c)
-			if err := writeComparison(cmd.OutOrStdout(), c, format, g.threshold); err != nil {
+			if err := writeComparison(cmd.OutOrStdout(), c, format, g.threshold, decision); err != nil {
 				return g.cannotJudge(err)
 			}
-			switch {
-			case !g.isOn && c.IsEmpty():
-				return errors.New(report.NoPair)
-			case format == "csv" || format == "html":
-				return g.decide(cmd.ErrOrStderr(), c)
+			if format != "table" {
+				echoRemarks(cmd, c, decision)
 			}
-			return g.decide(cmd.OutOrStdout(), c)
+			if !g.isOn && c.IsEmpty() {
+				return errors.New(report.NoPair)
+			}
+			return g.exit(decision)
 		}),
 	}
 	g.addFlags(cmd.Flags())
@@ -58,20 +54,52 @@ func compareCommand() *cobra.Command {
 	return cmd
 }
 
-func warnOf(cmd *cobra.Command, c report.Comparison) {
-	for _, warning := range slices.Concat(c.Warnings, c.Failures) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+// compareFiles compares two result files, and decides if the gate is on. For a gate, an unreadable file is a decision
+// and not an error, so that the page which is posted for a pull request gives that reason too.
+func (g *gate) compareFiles(oldPath, newPath string, stdin io.Reader) (report.Comparison, *report.Decision, error) {
+	var files [2]resultfile.File
+	for i, path := range []string{oldPath, newPath} {
+		var err error
+		files[i], err = resultfile.Read(path, stdin)
+		if err != nil && g.isOn {
+			return report.Comparison{}, &report.Decision{Outcome: report.CannotJudge, Reasons: []string{err.Error()}}, nil
+		}
+		if err != nil {
+			return report.Comparison{}, nil, err
+		}
+	}
+	c := report.Compare(files[0], files[1])
+	return c, g.decide(c), nil
+}
+
+// echoRemarks repeats on stderr what a user would miss in a format that goes to a file. A decision that sets the exit
+// code is printed as the command's error.
+func echoRemarks(cmd *cobra.Command, c report.Comparison, decision *report.Decision) {
+	for _, remark := range c.Remarks(decision) {
+		cmd.PrintErrln("warning:", remark)
+	}
+	if decision != nil && decision.Outcome <= report.Inconclusive {
+		cmd.PrintErrf("%v: %s\n", decision.Outcome, decision.Reason())
 	}
 }
 
-func writeComparison(w io.Writer, c report.Comparison, format string, threshold float64) error {
-	switch format {
-	case "csv":
-		return c.WriteCSV(w, threshold)
-	case "html":
-		return html.WriteDoc(w, "dsort compare", c.Doc(threshold))
-	case "markdown":
-		return c.Doc(threshold).WriteMarkdown(w)
+// writeComparison puts the decision, if there is one, last on a terminal and first on a page.
+func writeComparison(
+	w io.Writer, c report.Comparison, format string, threshold float64, decision *report.Decision,
+) error {
+	if format == "csv" {
+		return c.WriteCSV(w, threshold, decision)
 	}
-	return c.Doc(threshold).WriteText(w)
+	var verdict doc.Doc
+	if decision != nil {
+		verdict = decision.Doc()
+	}
+	body := c.Doc(threshold, decision)
+	switch format {
+	case "html":
+		return html.WriteDoc(w, "dsort compare", slices.Concat(verdict, body))
+	case "markdown":
+		return slices.Concat(verdict, body).WriteMarkdown(w)
+	}
+	return slices.Concat(body, verdict).WriteText(w)
 }

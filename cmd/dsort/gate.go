@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"strings"
@@ -53,19 +52,24 @@ func (g *gate) cannotJudge(err error) error {
 	return &cli.ExitError{Code: 2, Err: fmt.Errorf("cannot judge: %w", err)}
 }
 
-func (g *gate) decide(out io.Writer, c report.Comparison) (err error) {
-	switch outcome, reason := c.Gate(g.threshold); {
-	case !g.isOn:
-	case outcome == report.Fail:
-		err = errors.New(reason)
-	case outcome == report.CannotJudge:
-		err = g.cannotJudge(errors.New(reason))
-	case outcome == report.Pass:
-		_, err = fmt.Fprintf(out, "\nPassed: %s\n", reason)
-	case g.strict:
-		err = &cli.ExitError{Code: 2, Err: errors.New("inconclusive: " + reason)}
-	default:
-		_, err = fmt.Fprintln(out, "\nInconclusive: a slowdown was neither shown nor ruled out; give more trials")
+// decide returns the gate's decision, or nil if the gate is off.
+func (g *gate) decide(c report.Comparison) *report.Decision {
+	if !g.isOn {
+		return nil
 	}
-	return err
+	return new(c.Gate(g.threshold))
+}
+
+// exit returns the error that gives a decision its exit code.
+func (g *gate) exit(decision *report.Decision) error {
+	switch {
+	case decision == nil:
+	case decision.Outcome == report.Fail:
+		return errors.New(decision.Reason())
+	case decision.Outcome == report.CannotJudge:
+		return &cli.ExitError{Code: 2, Err: errors.New("cannot judge: " + decision.Reason())}
+	case decision.Outcome == report.Inconclusive && g.strict:
+		return &cli.ExitError{Code: 2, Err: errors.New("inconclusive: " + decision.Reason())}
+	}
+	return nil
 }

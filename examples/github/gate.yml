@@ -1,4 +1,4 @@
-# Fails a pull request that makes dsort more than 5% slower, and posts the comparison on it.
+# Fails a pull request that makes dsort more than 5% slower, or that cannot be judged, and posts the comparison on it.
 # Copy it to .github/workflows/. A machine of your own gives steadier times than a hosted runner.
 name: Speed
 
@@ -25,13 +25,26 @@ jobs:
           go-version-file: new/go.mod
           cache-dependency-path: new/go.sum
       - name: Build
+        id: build
         run: make -C old build && make -C new build
-      - name: Measure
-        run: |
-          old/bin/dsort bench --no-probe --size 1GB --trials 10 --json old.json
-          new/bin/dsort bench --no-probe --size 1GB --trials 10 --json new.json
+      # Both builds get --cold, since their defaults may differ.
+      - name: Measure the base
+        run: old/bin/dsort bench --cold --no-probe --size 1GB --trials 10 --json old.json
+      # These steps also run after a benchmark has failed, so that an earlier comment does not go on saying "Passed".
+      - name: Measure the change
+        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
+        run: new/bin/dsort bench --cold --no-probe --size 1GB --trials 10 --json new.json
       - name: Compare
-        run: new/bin/dsort compare old.json new.json --threshold 5 --format markdown >comparison.md
+        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
+        run: |
+          status=0
+          new/bin/dsort compare old.json new.json --threshold 5 --format markdown >comparison.md || status=$?
+          case $status in
+            0) ;;
+            1) echo "::error::The change is slower, or one of its trials failed. See the summary." ;;
+            *) echo "::error::The change could not be judged, which is not a slowdown. The summary says why." ;;
+          esac
+          exit $status
       # A pull request from a fork may not comment, so the run's summary has the table too.
       - name: Post
         if: ${{ !cancelled() && hashFiles('comparison.md') != '' }}

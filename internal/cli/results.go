@@ -148,6 +148,7 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 	}
 	file := resultfile.New(trials...)
 	file.Label = r.Label
+	file.Unfinished = cmd.Context().Err() != nil
 	err := r.Write(cmd, file)
 	if !slices.ContainsFunc(trials, func(t resultfile.Trial) bool { return t.Error == nil }) {
 		return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -126,6 +127,18 @@ func TestAFailureNeverCostsAnEarlierResult(t *testing.T) {
 		if secondsIn(earlierName(path, 1)) != 1 || secondsIn(earlierName(path, 2)) != 2 || secondsIn(path) != 0 {
 			t.Error("a file holds the wrong run")
 		}
+	}
+}
+
+func TestAnInterruptedRunIsMarkedUnfinished(t *testing.T) {
+	t.Chdir(t.TempDir())
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	cmd := &cobra.Command{}
+	cmd.SetContext(ctx)
+	check(t, (&Results{Path: "a"}).Publish(cmd, io.Discard, resultfile.Trial{Seconds: 1}, failed()))
+	if !must(resultfile.Read("a", nil)).Unfinished {
+		t.Error("the file is not marked")
 	}
 }
 

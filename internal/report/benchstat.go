@@ -30,6 +30,9 @@ func Benchstat(w io.Writer, files ...resultfile.File) error {
 func writeBenchstat(w io.Writer, f resultfile.File) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(join(" ", f.Version, f.Label)))
+	if f.Unfinished {
+		out.WriteString("# the benchmark did not finish; these are its trials so far\n")
+	}
 	keys, lines := nameKeys(f.Series()), 0
 	for i := range f.Trials {
 		t := &f.Trials[i]

@@ -1,13 +1,9 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/perf/benchmath"
 
 	"github.com/dsort/dsort/internal/analysis"
@@ -25,7 +21,8 @@ type Comparison struct {
 	Warnings []string
 	Failures []string // of the new file's trials
 
-	warned map[string]bool
+	// atBest has, for each warning, the best outcome that a gate can have in spite of that warning.
+	atBest map[string]Outcome
 }
 
 // Pair is one setup's trials in both files.
@@ -39,18 +36,19 @@ type Pair struct {
 
 // Compare compares two result files.
 func Compare(older, newer resultfile.File) Comparison {
-	c := Comparison{Old: older, New: newer, warned: map[string]bool{}}
-	if older.Unfinished {
-		c.warn("OLD is from a run that did not finish")
-	}
+	c := Comparison{Old: older, New: newer, atBest: map[string]Outcome{}}
+	const unfinished = "%s is from a benchmark that did not finish; run it again"
 	if newer.Unfinished {
-		c.warn("NEW is from a run that did not finish")
+		c.warn(CannotJudge, unfinished, "NEW")
+	}
+	if older.Unfinished {
+		c.warn(CannotJudge, unfinished, "OLD")
 	}
 	olds, news := older.Series(), newer.Series()
 	olds, news = c.pair(olds, news, Settings, false)
 	olds, news = c.pair(olds, news, slices.DeleteFunc(slices.Clone(Settings), isNamed("memory", "threads")), false)
 	for _, p := range c.Pairs {
-		c.checkAlike(p)
+		c.checkConditions(p)
 	}
 	if len(c.Pairs) == 0 && len(olds) > 0 && len(news) > 0 {
 		// What both files sweep tells their rows apart, and all else is what is being compared.
@@ -60,16 +58,17 @@ func Compare(older, newer resultfile.File) Comparison {
 		olds, news = c.pair(olds, news, both, true)
 	}
 	for _, s := range olds {
-		c.warn("only OLD has %s", setupName(s.Setup))
+		c.warn(CannotJudge, "only OLD has %s; run NEW with the same flags", setupName(s.Setup))
 	}
 	for _, s := range news {
-		c.warn("only NEW has %s", setupName(s.Setup))
+		c.warn(Pass, "only NEW has %s, so that configuration is not judged", setupName(s.Setup))
 	}
-	c.checkDisturbed("OLD", &older)
-	c.checkDisturbed("NEW", &newer)
+	// Faults lengthen a time. In OLD they could hide a slowdown, and in NEW they could not.
+	c.checkDisturbed(Inconclusive, "OLD", &older)
+	c.checkDisturbed(Pass, "NEW", &newer)
 	for i, t := range older.Trials {
 		if t.Failure() != "" {
-			c.warn("OLD trial %d failed, and is left out: %s", i+1, t.Failure())
+			c.warn(Pass, "OLD trial %d failed, and is left out: %s", i+1, t.Failure())
 		}
 	}
 	for i, t := range newer.Trials {
@@ -81,9 +80,9 @@ func Compare(older, newer resultfile.File) Comparison {
 }
 
 // checkDisturbed leaves such trials in, since the faults may be the very difference between two builds.
-func (c *Comparison) checkDisturbed(side string, f *resultfile.File) {
+func (c *Comparison) checkDisturbed(atBest Outcome, side string, f *resultfile.File) {
 	if trials := disturbedTrials(f); trials != "" {
-		c.warn("in %s, faults disturbed %s, whose times count with the others; dsort report says what failed",
+		c.warn(atBest, "in %s, faults disturbed %s, whose times count with the others; dsort report says what failed",
 			side, trials)
 	}
 }
@@ -91,18 +90,22 @@ func (c *Comparison) checkDisturbed(side string, f *resultfile.File) {
 // CompareBuilds compares the two builds of a file whose trials took turns.
 func CompareBuilds(f resultfile.File) Comparison {
 	c := Compare(resultfile.File{Version: f.Against.Version, Trials: f.Against.Trials}, f)
+	older, newer := timedInOrder(&c.Old), timedInOrder(&c.New)
 	for i, p := range c.Pairs {
-		inOrder := func(f *resultfile.File, s resultfile.Series) (trials []*resultfile.Trial) {
-			for i := range f.Trials {
-				if t := &f.Trials[i]; t.Setup() == s.Setup && t.Failure() == "" && t.Seconds > 0 {
-					trials = append(trials, t)
-				}
-			}
-			return trials
-		}
-		c.Pairs[i].inTurns = &[2][]*resultfile.Trial{inOrder(&c.Old, p.Old), inOrder(&c.New, p.New)}
+		c.Pairs[i].inTurns = &[2][]*resultfile.Trial{older[p.Old.Setup], newer[p.New.Setup]}
 	}
 	return c
+}
+
+// timedInOrder returns each setup's good trials that have a time, in the order in which they ran.
+func timedInOrder(f *resultfile.File) map[resultfile.Setup][]*resultfile.Trial {
+	trials := map[resultfile.Setup][]*resultfile.Trial{}
+	for i := range f.Trials {
+		if t := &f.Trials[i]; t.Failure() == "" && t.Seconds > 0 {
+			trials[t.Setup()] = append(trials[t.Setup()], t)
+		}
+	}
+	return trials
 }
 
 // onAnyHardware leaves out the settings that follow the hardware by default.
@@ -117,8 +120,8 @@ func (c *Comparison) pair(olds, news []resultfile.Series, settings []Setting, un
 		values        string
 		bytes, memory int64 // whose values are rounded
 	}
-	keyOf := func(s resultfile.Series) key {
-		k := key{values: strings.Join(values(s.Setup, settings), "\x00")}
+	pairKey := func(s resultfile.Series) key {
+		k := key{values: keyOf(s.Setup, settings)}
 		if slices.ContainsFunc(settings, isNamed("size")) {
 			k.bytes = s.Bytes
 		}
@@ -130,60 +133,53 @@ func (c *Comparison) pair(olds, news []resultfile.Series, settings []Setting, un
 	group := func(all []resultfile.Series) map[key][]resultfile.Series {
 		groups := map[key][]resultfile.Series{}
 		for _, s := range all {
-			groups[keyOf(s)] = append(groups[keyOf(s)], s)
+			groups[pairKey(s)] = append(groups[pairKey(s)], s)
 		}
 		return groups
 	}
 	oldGroups, newGroups := group(olds), group(news)
-	paired := func(s resultfile.Series) bool { return len(oldGroups[keyOf(s)]) == 1 && len(newGroups[keyOf(s)]) == 1 }
+	paired := func(s resultfile.Series) bool {
+		return len(oldGroups[pairKey(s)]) == 1 && len(newGroups[pairKey(s)]) == 1
+	}
 	for _, s := range news {
 		if paired(s) {
-			c.Pairs = append(c.Pairs, Pair{Old: oldGroups[keyOf(s)][0], New: s, Unlike: unlike})
+			c.Pairs = append(c.Pairs, Pair{Old: oldGroups[pairKey(s)][0], New: s, Unlike: unlike})
 		}
 	}
 	return slices.DeleteFunc(olds, paired), slices.DeleteFunc(news, paired)
 }
 
-// distinctValues returns the values other than "" that the good trials have, in order.
-func distinctValues(s resultfile.Series, value func(*resultfile.Trial) string) []string {
-	values := map[string]bool{}
-	for _, t := range s.Good {
-		values[value(t)] = true
-	}
-	delete(values, "")
-	return slices.Sorted(maps.Keys(values))
-}
-
-// checkSameInput warns unless all of a pair's trials that have a value have the same.
-func (c *Comparison) checkSameInput(p Pair, what string, value func(*resultfile.Trial) string) {
-	before, after := distinctValues(p.Old, value), distinctValues(p.New, value)
-	if len(before) > 1 || len(after) > 1 || len(before) == 1 && len(after) == 1 && before[0] != after[0] {
-		c.warn("the inputs differ in %s: %s %s in OLD, %s in NEW", setupName(p.New.Setup), what,
-			cmp.Or(strings.Join(before, " and "), "unknown"), cmp.Or(strings.Join(after, " and "), "unknown"))
-	}
-}
-
-func (c *Comparison) checkAlike(p Pair) {
-	c.checkSameInput(p, "checksum", func(t *resultfile.Trial) string { return t.Checksum })
-	c.checkSameInput(p, "records", func(t *resultfile.Trial) string { return humanize.Comma(t.Records) })
-	if p.Old.Memory != p.New.Memory {
-		c.warn("memory differs: %s bytes in OLD, %s in NEW", humanize.Comma(p.Old.Memory), humanize.Comma(p.New.Memory))
-	}
-	if p.Old.Threads != p.New.Threads {
-		c.warn("threads differ: %d in OLD, %d in NEW", p.Old.Threads, p.New.Threads)
-	}
-	before, after := Hardware(p.Old.Typical().Workers), Hardware(p.New.Typical().Workers)
-	if len(before) > 0 && len(after) > 0 && !slices.Equal(before, after) {
-		c.warn("the hardware differs: OLD ran on %s; NEW on %s",
-			strings.Join(before, " and "), strings.Join(after, " and "))
+// checkConditions warns of whatever differs between the sides of a pair besides the build.
+func (c *Comparison) checkConditions(p Pair) {
+	for _, m := range p.mismatches() {
+		values := fmt.Sprintf("%s in OLD, %s in NEW", m.older, m.newer)
+		switch m.condition {
+		case inputCondition:
+			c.warn(CannotJudge, "the inputs differ in %s: %s; give both the same input", setupName(p.New.Setup), values)
+		case hardwareCondition:
+			// A faster host could hide a slowdown.
+			c.warn(Inconclusive, "the hardware differs: %s", values)
+		case memoryCondition:
+			// On the same hardware, another default for memory or threads is part of the build that is judged.
+			c.warn(Pass, "memory differs: %s", values)
+		case threadsCondition:
+			c.warn(Pass, "threads differ: %s", values)
+		}
 	}
 }
 
-func (c *Comparison) warn(format string, args ...any) {
-	if warning := doc.Printable(fmt.Sprintf(format, args...)); !c.warned[warning] {
-		c.warned[warning] = true
+// warn adds a warning once. A gate's outcome is then no better than atBest.
+func (c *Comparison) warn(atBest Outcome, format string, args ...any) {
+	warning := doc.Printable(fmt.Sprintf(format, args...))
+	if _, known := c.atBest[warning]; !known {
+		c.atBest[warning] = atBest
 		c.Warnings = append(c.Warnings, warning)
 	}
+}
+
+// warningsWith returns the warnings that hold a gate to an outcome.
+func (c Comparison) warningsWith(atBest Outcome) []string {
+	return slices.DeleteFunc(slices.Clone(c.Warnings), func(warning string) bool { return c.atBest[warning] != atBest })
 }
 
 func setupName(s resultfile.Setup) string {

@@ -47,14 +47,14 @@ func TestPairsCancelALoadThatShifts(t *testing.T) {
 						load = 1 + random.Float64()
 					}
 					seconds := load * math.Pow(slowdown, float64(side)) * (1 + 0.03*random.NormFloat64())
-					*trials = append(*trials, resultfile.Trial{Seconds: seconds})
+					*trials = append(*trials, resultfile.Trial{Seconds: seconds, Valid: new(true), Checksum: "1"})
 				}
 			}
-			switch got, _ := CompareBuilds(file).Gate(5); got {
+			switch got := CompareBuilds(file).Gate(5).Outcome; got {
 			case want:
 				right++
 			case Pass, Fail:
-				t.Errorf("%v times as long gave outcome %d", slowdown, got)
+				t.Errorf("%v times as long gave outcome %v", slowdown, got)
 			}
 		}
 		if right < 45 {
@@ -67,7 +67,7 @@ func TestAnythingCanBeCompared(t *testing.T) {
 	show := func(older, newer []resultfile.Trial, phrases ...string) {
 		t.Helper()
 		var out strings.Builder
-		if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Doc(5).WriteText(&out); err != nil {
+		if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Doc(5, nil).WriteText(&out); err != nil {
 			t.Fatal(err)
 		}
 		rest := strings.Join(strings.Fields(out.String()), " ")
@@ -96,6 +96,10 @@ func TestGate(t *testing.T) {
 	tcp := func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }
 	threads := func(n int) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Threads = n } }
 	checksum := func(sum string) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Checksum = sum } }
+	unchecked := func(t *resultfile.Trial) { t.Valid = nil }
+	wc := func(t *resultfile.Trial) { t.Settings.Job = "wc" }
+	retried := func(t *resultfile.Trial) { t.Retries = 1 }
+	otherCPU := func(t *resultfile.Trial) { t.Workers[0].Host.CPU = "other" }
 	failed := with(runs(1), func(t *resultfile.Trial) { t.Fail(errors.New("lost")) })
 	for _, c := range []struct {
 		name         string
@@ -130,24 +134,62 @@ func TestGate(t *testing.T) {
 		{"an added setup", base, both(base, with(slower, tcp)), Pass, "only NEW"},
 		{"other threads", base, with(slower, threads(8)), Fail, "threads differ"},
 		{"other memory", base, with(base, func(t *resultfile.Trial) { t.Settings.Memory++ }), Pass, "memory differs"},
-		{"another input", base, with(base, checksum("1")), Pass, "the inputs differ"},
-		{"two inputs on one side", base, both(base, with(base, checksum("1"))), Pass, "the inputs differ"},
-		{"other records", base, with(base, func(t *resultfile.Trial) { t.Records++ }), Pass, "the inputs differ"},
-		{"no checksum", base, with(base, checksum("")), Pass, ""},
+		{"a missing setup", both(base, with(base, tcp)), base, CannotJudge, "only OLD"},
+		{"a missing setup and a slower one", both(base, with(base, tcp)), slower, CannotJudge, "only OLD"},
+		{"another input", base, with(base, checksum("1")), CannotJudge, "the inputs differ"},
+		{"slower on another input", base, with(slower, checksum("1")), CannotJudge, "the inputs differ"},
+		{"two inputs on one side", base, both(base, with(base, checksum("1"))), CannotJudge, "the inputs differ"},
+		{"other records", base, with(base, func(t *resultfile.Trial) { t.Records++ }), CannotJudge, "the inputs differ"},
+		{"no checksum", base, with(base, checksum("")), CannotJudge, ""},
+		{"one new trial not validated", base, both(base, with(base[:1], unchecked)), CannotJudge, ""},
+		{"old trials not validated", with(base, unchecked), base, CannotJudge, ""},
+		{"a job that has no validation", with(with(base, unchecked), wc), with(with(base, unchecked), wc), Pass, ""},
+		{"old faults", with(base, retried), base, Inconclusive, "in OLD, faults"},
+		{"new faults", base, with(base, retried), Pass, "in NEW, faults"},
 		{"other threads, two ways", base, both(with(base, threads(4)), with(base, threads(8))),
 			CannotJudge, "only NEW"},
-		{"other hardware", base, with(runs(10, 10, 10, 10), func(t *resultfile.Trial) {
-			t.Workers[0].Host.CPU = "other"
-		}), Pass, "hardware differs"},
+		{"other hardware", base, with(runs(10, 10, 10, 10), otherCPU), Inconclusive, "hardware differs"},
+		{"slower on other hardware", base, with(runs(12, 12, 12, 12), otherCPU), Fail, "hardware differs"},
 	} {
 		comparison := Compare(resultfile.New(c.older...), resultfile.New(c.newer...))
 		warnings := strings.Join(comparison.Warnings, "\n")
-		if got, reason := comparison.Gate(5); got != c.want {
-			t.Errorf("%s: got %d (%s), want %d", c.name, got, reason, c.want)
+		if got := comparison.Gate(5); got.Outcome != c.want {
+			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 		if !strings.Contains(warnings, c.warning) || c.warning == "" && warnings != "" {
 			t.Errorf("%s: warned %q, want %q", c.name, warnings, c.warning)
 		}
+	}
+}
+
+func TestGateCannotJudgeAnUnfinishedBenchmark(t *testing.T) {
+	whole := resultfile.New(resulttest.Repeats(10, 10, 10, 10, 10)...)
+	killed := whole
+	killed.Unfinished = true
+	interrupted := killed
+	interrupted.Trials = slices.Clone(whole.Trials)
+	interrupted.Trials[4].Fail(errors.New("interrupted"))
+	for _, c := range []struct {
+		older, newer resultfile.File
+		side         string
+	}{{whole, killed, "NEW"}, {whole, interrupted, "NEW"}, {killed, whole, "OLD"}} {
+		got := Compare(c.older, c.newer).Gate(5)
+		if got.Outcome != CannotJudge || !strings.HasPrefix(got.Reason(), c.side+" is from a benchmark that did not") {
+			t.Errorf("with %s unfinished: %v", c.side, got)
+		}
+	}
+}
+
+func TestTurnsStopWhenBuildsSortOtherInput(t *testing.T) {
+	noisy := resulttest.Repeats(8, 10, 12, 14)
+	file := resultfile.New(noisy...)
+	file.Against = &resultfile.Build{Trials: resulttest.Repeats(14, 12, 10, 8)}
+	if CompareBuilds(file).IsSettled(5) {
+		t.Fatal("noisy trials are settled")
+	}
+	file.Trials = with(noisy, func(t *resultfile.Trial) { t.Checksum = "1" })
+	if !CompareBuilds(file).IsSettled(5) {
+		t.Error("more trials are asked for, although the inputs differ")
 	}
 }
 
@@ -159,7 +201,7 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 	}
 	var out strings.Builder
 	older := resulttest.Repeats(10, 10.1, 9.9, 10)
-	if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Doc(5).WriteText(&out); err != nil {
+	if err := Compare(resultfile.New(older...), resultfile.New(newer...)).Doc(5, nil).WriteText(&out); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
@@ -174,10 +216,12 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 func TestGateOnAbsurdValues(t *testing.T) {
 	for seed := range uint64(200) {
 		comparison := Compare(resulttest.Absurd(seed), resulttest.Absurd(seed+seed%2))
-		if outcome, reason := comparison.Gate(0); outcome == Pass {
-			t.Errorf("seed %d passed on under four trials: %s", seed, reason)
+		decision := comparison.Gate(0)
+		if decision.Outcome == Pass {
+			t.Errorf("seed %d passed on under four trials: %s", seed, decision.Reason())
 		}
-		if err := errors.Join(comparison.Doc(5).WriteText(io.Discard), comparison.WriteCSV(io.Discard, 5)); err != nil {
+		err := errors.Join(comparison.Doc(5, nil).WriteText(io.Discard), comparison.WriteCSV(io.Discard, 5, &decision))
+		if err != nil {
 			t.Error(err)
 		}
 	}

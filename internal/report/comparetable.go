@@ -20,12 +20,26 @@ import (
 // IsEmpty reports whether the files have nothing to set side by side.
 func (c Comparison) IsEmpty() bool { return len(c.Pairs) == 0 && len(c.limitRows()) == 0 }
 
-// Doc lists what differs, and then has a table and an answer for each pair. The threshold is in percent.
-func (c Comparison) Doc(threshold float64) doc.Doc {
-	if c.IsEmpty() {
-		return nil
+// Remarks returns the warnings and failures that a decision does not already give as its reasons. The decision is
+// nil if the comparison is not a gate.
+func (c Comparison) Remarks(decision *Decision) []string {
+	given := map[string]bool{}
+	if decision != nil {
+		for _, reason := range decision.Reasons {
+			given[reason] = true
+		}
 	}
-	d := doc.Doc{c.differences(), c.limitsTable()}
+	return slices.DeleteFunc(slices.Concat(c.Failures, c.Warnings), func(remark string) bool { return given[remark] })
+}
+
+// Doc lists what differs and the remarks, and then has a table and an answer for each pair. The threshold is in
+// percent. The caller places the decision's own Doc before or after this one.
+func (c Comparison) Doc(threshold float64, decision *Decision) doc.Doc {
+	remarks := troubles("Warning", c.Remarks(decision))
+	if c.IsEmpty() {
+		return doc.Doc{remarks}
+	}
+	d := doc.Doc{append(c.differences(), remarks...), c.limitsTable()}
 	for _, p := range c.Pairs {
 		heading := doc.Heading{
 			Title: fmt.Sprintf("%s of %s: %d old and %d new trials",
@@ -69,12 +83,14 @@ func hostNames(f *resultfile.File) string {
 }
 
 func (c Comparison) differences() (facts doc.Facts) {
+	seen := map[doc.Fact]bool{}
 	add := func(what, was, is string) {
 		fact := doc.Fact{
 			Label: "Differs", Text: fmt.Sprintf("%s: %s in OLD, %s in NEW", what, cmp.Or(was, "none"),
 				cmp.Or(is, "none")),
 		}
-		if was != is && !slices.Contains(facts, fact) {
+		if was != is && !seen[fact] {
+			seen[fact] = true
 			facts = append(facts, fact)
 		}
 	}
@@ -232,8 +248,9 @@ func (r measureRow) verdict() string {
 	return r.better
 }
 
-// WriteCSV writes a row for each probed rate, and for each figure of each pair.
-func (c Comparison) WriteCSV(w io.Writer, threshold float64) error {
+// WriteCSV writes a row for each probed rate, and for each figure of each pair. Rows for the remarks follow, and then
+// rows for the decision and its reasons, if there is a decision. Those rows have their text in the last column.
+func (c Comparison) WriteCSV(w io.Writer, threshold float64, decision *Decision) error {
 	var rows []*csvRow
 	add := func(older, newer, measure, unit string, was, is, p float64, answer analysis.Answer) {
 		r := &csvRow{}
@@ -260,6 +277,16 @@ func (c Comparison) WriteCSV(w io.Writer, threshold float64) error {
 			add(setupName(p.Old.Setup), setupName(p.New.Setup), row.name, cmp.Or(row.unit, "s"),
 				row.before.Center, row.after.Center, row.test.P, answer)
 		}
+	}
+	addTexts := func(measure string, texts ...string) {
+		for _, text := range texts {
+			add("", "", measure, "", 0, 0, 0, analysis.Answer(text))
+		}
+	}
+	addTexts("warning", c.Remarks(decision)...)
+	if decision != nil {
+		addTexts("gate", decision.Outcome.Name())
+		addTexts("reason", decision.Reasons...)
 	}
 	return writeCSV(w, slices.Values(rows))
 }

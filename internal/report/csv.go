@@ -150,6 +150,8 @@ func (r *csvRow) ofTrial(f *resultfile.File, i int) *csvRow {
 	r.integer("faults", int64(len(t.Faults)))
 	r.number("store_requests", float64(t.Store.Requests()))
 	r.number("store_retries", float64(t.Store.Retries))
+	r.text("checksum", t.Checksum)
+	r.flag("unfinished", f.Unfinished)
 	return r
 }
 

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -11,16 +12,60 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-// Outcome is a gate's decision.
+// Outcome is what a gate decides.
 type Outcome int
 
-// The outcomes. Inconclusive has had trials enough, but they were too noisy.
+// The outcomes, from best to worst. Inconclusive has had trials enough, but noise or other hardware could hide a
+// slowdown in them.
 const (
 	Pass Outcome = iota
 	Inconclusive
 	CannotJudge
 	Fail
 )
+
+// String returns the outcome as a gate prints it.
+func (o Outcome) String() string {
+	return [...]string{Pass: "Passed", Inconclusive: "Inconclusive", CannotJudge: "Cannot judge", Fail: "Failed"}[o]
+}
+
+// Name returns the outcome as CSV and JSON give it.
+func (o Outcome) Name() string { return strings.ToLower(o.String()) }
+
+// Decision is a gate's outcome, with every reason for it. It has at least one reason.
+type Decision struct {
+	Outcome Outcome
+	Reasons []string
+}
+
+// Reason returns the first reason, and counts the others.
+func (d Decision) Reason() string {
+	if len(d.Reasons) == 1 {
+		return d.Reasons[0]
+	}
+	return fmt.Sprintf("%s (and %s)", d.Reasons[0], english.Plural(len(d.Reasons)-1, "more reason", ""))
+}
+
+// Doc states the decision and its reasons.
+func (d Decision) Doc() doc.Doc {
+	if d.Outcome == Pass {
+		return doc.Doc{doc.Heading{Title: fmt.Sprintf("%v: %s", d.Outcome, d.Reason())}}
+	}
+	summary := map[Outcome]string{
+		Inconclusive: "a slowdown was neither shown nor ruled out",
+		CannotJudge:  "these results cannot show whether NEW is slower",
+		Fail:         "NEW is slower, or one of its trials failed",
+	}[d.Outcome]
+	return doc.Doc{doc.Heading{Title: fmt.Sprintf("%v: %s", d.Outcome, summary)}, troubles("Reason", d.Reasons)}
+}
+
+// troubles returns a bounded list of facts with one label.
+func troubles(label string, texts []string) (facts doc.Facts) {
+	for _, text := range texts {
+		facts = append(facts, errorFacts(label, text)...)
+	}
+	return bounded(facts)
+}
 
 // NoPair says why a comparison has no pairs to gate.
 const NoPair = "no trials in OLD and NEW have the same settings and size; run both with the same flags"
@@ -42,6 +87,9 @@ func (p Pair) change() (analysis.Change, bool) {
 
 // answer also says what the answer rests on.
 func (p Pair) answer(threshold float64) (_ analysis.Answer, why string) {
+	if len(p.inputMismatch()) > 0 {
+		return analysis.Inconclusive, "OLD and NEW had different input, so their times do not compare"
+	}
 	c, ok := p.change()
 	if !ok {
 		return analysis.Inconclusive,
@@ -62,7 +110,11 @@ func (p Pair) answer(threshold float64) (_ analysis.Answer, why string) {
 }
 
 // IsSettled reports whether every pair has an answer that more trials would hardly change, or one is clearly slower.
+// More trials do not help a comparison that cannot be judged, either.
 func (c Comparison) IsSettled(threshold float64) bool {
+	if len(c.warningsWith(CannotJudge)) > 0 {
+		return true
+	}
 	settled := true
 	for _, p := range c.Pairs {
 		change, ok := p.change()
@@ -74,36 +126,64 @@ func (c Comparison) IsSettled(threshold float64) bool {
 	return settled
 }
 
-// Gate fails if a new trial failed, or if a pair is slower by more than threshold percent. It passes only if every
-// pair is shown not to be.
-func (c Comparison) Gate(threshold float64) (Outcome, string) {
-	if len(c.Failures) > 0 {
-		return Fail, c.Failures[0]
-	}
+// Gate fails if a new trial failed, or if a pair is slower by more than threshold percent. It passes only if both
+// benchmarks finished, NEW ran every configuration of OLD on the same input and hardware, all output was validated,
+// and every pair is shown not to be slower.
+func (c Comparison) Gate(threshold float64) Decision {
+	obstacles := c.warningsWith(CannotJudge)
 	if len(c.Pairs) == 0 || c.Pairs[0].Unlike {
-		return CannotJudge, NoPair
+		obstacles = slices.Insert(obstacles, 0, NoPair)
 	}
-	worst := Pass
-	reason := fmt.Sprintf("not slower by more than %g%% in %s", threshold, english.Plural(len(c.Pairs), "pair", ""))
+	switch {
+	// The last trial of an interrupted benchmark has failed through no fault of the build.
+	case len(c.Failures) > 0 && !c.New.Unfinished:
+		return Decision{Fail, c.Failures}
+	case len(obstacles) > 0:
+		return Decision{CannotJudge, obstacles}
+	}
+	reasons := map[Outcome][]string{Inconclusive: c.warningsWith(Inconclusive)}
 	for _, p := range c.Pairs {
-		answer, why := p.answer(threshold)
-		change, judged := p.change()
-		outcome, text := Pass, setupName(p.New.Setup)+": "+why
-		switch {
-		case !judged:
-			outcome = CannotJudge
-		case answer == analysis.Inconclusive:
-			outcome = Inconclusive
-		case answer == analysis.Slower:
-			outcome = Fail
-			text = fmt.Sprintf("%s is %.1f%% slower, past the threshold of %g%%", setupName(p.New.Setup),
-				change.Percent, threshold)
-		}
-		if outcome > worst {
-			worst, reason = outcome, text
+		outcome, reason := p.gate(threshold)
+		reasons[outcome] = append(reasons[outcome], doc.Printable(reason))
+	}
+	for _, outcome := range []Outcome{Fail, CannotJudge, Inconclusive} {
+		if len(reasons[outcome]) > 0 {
+			return Decision{outcome, reasons[outcome]}
 		}
 	}
-	return worst, doc.Printable(reason)
+	return Decision{Pass, []string{
+		fmt.Sprintf("not slower by more than %g%% in %s", threshold, english.Plural(len(c.Pairs), "pair", "")),
+	}}
+}
+
+// gate judges one pair. A pass has no reason.
+func (p Pair) gate(threshold float64) (_ Outcome, reason string) {
+	name := setupName(p.New.Setup)
+	answer, why := p.answer(threshold)
+	change, hasTrials := p.change()
+	switch {
+	case !hasTrials:
+		return CannotJudge, name + ": " + why
+	case answer == analysis.Slower:
+		return Fail, fmt.Sprintf("%s is %.1f%% slower, past the threshold of %g%%", name, change.Percent, threshold)
+	case unvalidated(p.Old)+unvalidated(p.New) > 0:
+		// Without validation, neither the output's being right nor the inputs' being the same is known.
+		return CannotJudge, fmt.Sprintf("%s: the output was not validated in %d old and %d new trials; "+
+			"measure with 'dsort bench', or give --validate", name, unvalidated(p.Old), unvalidated(p.New))
+	case answer == analysis.Inconclusive:
+		return Inconclusive, name + ": " + why + "; give more trials"
+	}
+	return Pass, ""
+}
+
+// unvalidated counts the good trials of a sort whose output was not validated. Other jobs have no validation.
+func unvalidated(s resultfile.Series) (count int) {
+	for _, t := range s.Good {
+		if s.IsSort() && (t.Valid == nil || t.Checksum == "") {
+			count++
+		}
+	}
+	return count
 }
 
 func signedPercent(percent float64) string {

@@ -22,6 +22,33 @@ type History struct {
 type Point struct {
 	File *resultfile.File
 	resultfile.Series
+	// before is the latest earlier point with measurements, if there is one, and mismatches is what has changed since.
+	before     *Point
+	mismatches []mismatch
+}
+
+// HasOtherConditions reports whether the hardware, the input, the memory or the threads changed at this point.
+func (p Point) HasOtherConditions() bool { return len(p.mismatches) > 0 }
+
+func (p Point) isProbe() bool { return p.Job == "" }
+
+// link sets each point that has measurements against the one before it.
+func link(points []Point) {
+	var before *Point
+	for i := range points {
+		p := &points[i]
+		switch {
+		case !p.isProbe() && len(p.Good) == 0:
+			continue
+		case before == nil:
+		case p.isProbe():
+			p.mismatches = hardwareMismatch(probedWorkers(before.File), probedWorkers(p.File))
+		default:
+			p.mismatches = Pair{Old: before.Series, New: p.Series}.mismatches()
+		}
+		p.before = before
+		before = p
+	}
 }
 
 func started(f resultfile.File) string {
@@ -57,8 +84,11 @@ func Histories(files []resultfile.File) (all []History) {
 					all[index[k]].Title = setupName(s.Setup)
 				}
 			}
-			all[index[k]].Points = append(all[index[k]].Points, Point{&files[i], s})
+			all[index[k]].Points = append(all[index[k]].Points, Point{File: &files[i], Series: s})
 		}
+	}
+	for _, h := range all {
+		link(h.Points)
 	}
 	return all
 }
@@ -66,15 +96,16 @@ func Histories(files []resultfile.File) (all []History) {
 // Name returns what tells a point from the others: its label, or else its file's name.
 func (p Point) Name() string { return cmp.Or(p.File.Label, filepath.Base(p.File.Name)) }
 
-// HistoryDoc has a table for each history.
+// HistoryDoc has a table for each history, and below the table the details of each change of conditions.
 func HistoryDoc(all []History) (d doc.Doc) {
 	for _, h := range all {
 		table := doc.Table{Columns: []doc.Column{
 			{Title: "Result", Left: true}, {Title: "Day", Left: true}, {Title: "Version", Left: true},
+			{Title: "Note", Left: true},
 		}}
-		titles, cells := []string{"Trials", "Median\n(s)", "MB/s", "Change", "Against the\none before"}, h.timeCells
-		if h.Points[0].Job == "" {
-			titles, cells = nil, h.probeCells
+		titles, cells := []string{"Trials", "Median\n(s)", "MB/s", "Change", "Against the\none before"}, Point.timeCells
+		if h.Points[0].isProbe() {
+			titles, cells = nil, Point.probeCells
 			for _, m := range analysis.AllMeasures {
 				titles = append(titles, measureTitle(m, "\n"))
 			}
@@ -83,31 +114,51 @@ func HistoryDoc(all []History) (d doc.Doc) {
 		for _, title := range titles {
 			table.Columns = append(table.Columns, doc.Column{Title: title})
 		}
-		for i, p := range h.Points {
+		var changes doc.Facts
+		for _, p := range h.Points {
 			day, _, _ := strings.Cut(started(*p.File), "T")
-			table.Add("", append([]string{p.Name(), day, doc.Shorten(p.File.Version, 16)}, cells(i)...)...)
+			table.Add("", append([]string{p.Name(), day, doc.Shorten(p.File.Version, 16), p.note()}, cells(p)...)...)
+			for _, m := range p.mismatches {
+				changes = append(changes, doc.Fact{Label: "Differs", Tone: doc.Bad,
+					Text: fmt.Sprintf("%s: %s in %s, %s in %s", m.condition, m.older, p.before.Name(), m.newer, p.Name())})
+			}
 		}
-		d = append(d, doc.Heading{Title: h.Title}, table)
+		d = append(d, doc.Heading{Title: h.Title}, table, changes)
 	}
 	return d
 }
 
-func (h History) timeCells(i int) []string {
-	p := h.Points[i]
+// note marks a point whose figures cannot be taken at face value.
+func (p Point) note() string {
+	var marks []string
+	if p.File.Unfinished {
+		marks = append(marks, "unfinished")
+	}
+	var conditions []string
+	for _, m := range p.mismatches {
+		conditions = append(conditions, string(m.condition))
+	}
+	if len(conditions) > 0 {
+		marks = append(marks, "other "+strings.Join(conditions, ", "))
+	}
+	return strings.Join(marks, "; ")
+}
+
+func (p Point) timeCells() []string {
 	if len(p.Good) == 0 {
 		return []string{"failed"}
 	}
-	cells := []string{fmt.Sprint(len(p.Good)), doc.Number(medianSeconds(p.Series)), doc.MB(Rate(p.Series))}
-	if i == 0 || len(h.Points[i-1].Good) == 0 {
+	cells := []string{trialCount(p.Series), doc.Number(medianSeconds(p.Series)), doc.MB(Rate(p.Series))}
+	if p.before == nil {
 		return cells
 	}
-	pair := Pair{Old: h.Points[i-1].Series, New: p.Series}
+	pair := Pair{Old: p.before.Series, New: p.Series}
 	answer, _ := pair.answer(DefaultThreshold)
 	return append(cells, signedPercent(100*(medianSeconds(pair.New)/medianSeconds(pair.Old)-1)), string(answer))
 }
 
-func (h History) probeCells(i int) (cells []string) {
-	total := analysis.ClusterLimits(probedWorkers(h.Points[i].File))
+func (p Point) probeCells() (cells []string) {
+	total := analysis.ClusterLimits(probedWorkers(p.File))
 	for _, m := range analysis.AllMeasures {
 		cells = append(cells, doc.MB(m.Of(total)))
 	}

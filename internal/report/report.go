@@ -22,7 +22,7 @@ func document(files []resultfile.File) doc.Doc {
 	}
 	f := &files[0]
 	if f.Against != nil {
-		return CompareBuilds(*f).Doc(DefaultThreshold)
+		return CompareBuilds(*f).Doc(DefaultThreshold, nil)
 	}
 	d := Overview(f)
 	if f.Label != "" {

@@ -70,9 +70,14 @@ func RowNames(all []resultfile.Series) (names []string) {
 func distinct(setups []resultfile.Setup, settings []Setting) bool {
 	seen := map[string]bool{}
 	for _, s := range setups {
-		seen[strings.Join(values(s, settings), "\x00")] = true
+		seen[keyOf(s, settings)] = true
 	}
 	return len(seen) == len(setups)
+}
+
+// keyOf is the same for setups that have the same values of the settings.
+func keyOf(s resultfile.Setup, settings []Setting) string {
+	return strings.Join(values(s, settings), "\x00")
 }
 
 func values(s resultfile.Setup, settings []Setting) []string {
@@ -95,13 +100,11 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 		{Title: "Cost\nper TB"}, {Title: "Of the\nlimit"}, {Title: "Bottleneck", Left: true},
 	}...)
 	best := byRate(all)[0]
+	speedUps := SpeedUps(all)
 	for i, s := range all {
-		cells := slices.Concat([]string{""}, values(s.Setup, varying), []string{fmt.Sprint(len(s.Good))})
+		cells := slices.Concat([]string{""}, values(s.Setup, varying), []string{trialCount(s)})
 		if len(all) > 1 {
 			cells[0] = fmt.Sprint(i + 1)
-		}
-		if len(s.Failed) > 0 {
-			cells[len(cells)-1] += fmt.Sprintf(" of %d", len(s.Good)+len(s.Failed))
 		}
 		if len(s.Good) == 0 {
 			table.Add(doc.Bad, append(cells, "failed")...)
@@ -118,12 +121,19 @@ func seriesTable(all []resultfile.Series, varying []Setting) doc.Table {
 		if len(all) > 1 && i == best && typical.Within == 0 { // a search for a size has its own answer
 			tone, cells[0] = doc.Strong, cells[0]+" best"
 		}
-		speedUp, efficiency := SpeedUp(all, i)
-		table.Add(tone, append(cells, doc.Number(middle), spread, doc.MB(Rate(s)), doc.Number(speedUp),
-			doc.Percent(efficiency),
+		table.Add(tone, append(cells, doc.Number(middle), spread, doc.MB(Rate(s)), doc.Number(speedUps[i].Times),
+			doc.Percent(speedUps[i].Efficiency),
 			positive(perMinute), positive(cost), doc.Percent(shareOfBound(typical, found)), causeText(found))...)
 	}
 	return table
+}
+
+// trialCount gives the number of good trials, and that of all trials if some failed.
+func trialCount(s resultfile.Series) string {
+	if len(s.Failed) == 0 {
+		return fmt.Sprint(len(s.Good))
+	}
+	return fmt.Sprintf("%d of %d", len(s.Good), len(s.Good)+len(s.Failed))
 }
 
 func positive(value float64) string {

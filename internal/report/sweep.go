@@ -31,24 +31,62 @@ func byRate(all []resultfile.Series) []int {
 	return order
 }
 
-// SpeedUp returns how many times as fast a series is as the same job on the fewest workers, and that as a share of how
+// SpeedUp is how many times as fast a series is as the same job on the fewest workers, and that as a share of how
 // many times the workers it has. Neither is a number if the job ran on only one number of workers.
-func SpeedUp(all []resultfile.Series, index int) (times, efficiency float64) {
-	own := all[index]
+type SpeedUp struct{ Times, Efficiency float64 }
+
+// scaling is one job's series on the fewest workers, and whether the job ran on other numbers of workers too.
+type scaling struct {
+	base      resultfile.Series
+	baseRate  float64
+	hasOthers bool
+}
+
+// scalings groups the series that have good trials by their values of some settings. It returns each series' group,
+// which is nil for a series without good trials.
+func scalings(all []resultfile.Series, settings []Setting) []*scaling {
+	groups := map[string]*scaling{}
+	groupOf := make([]*scaling, len(all))
+	for i, s := range all {
+		if len(s.Good) == 0 {
+			continue
+		}
+		key := keyOf(s.Setup, settings)
+		if groups[key] == nil {
+			groups[key] = &scaling{base: s, baseRate: Rate(s)}
+		}
+		group := groups[key]
+		group.hasOthers = group.hasOthers || s.Workers != group.base.Workers
+		if s.Workers < group.base.Workers {
+			group.base = s
+			group.baseRate = Rate(s)
+		}
+		groupOf[i] = group
+	}
+	return groupOf
+}
+
+// SpeedUps returns the speed-up of each series.
+func SpeedUps(all []resultfile.Series) []SpeedUp {
 	// Where the sweep does not choose memory and threads, they follow the number of workers.
 	settings := slices.DeleteFunc(telling(setupsOf(all)), isNamed("workers"))
-	alike := slices.DeleteFunc(slices.Clone(all), func(s resultfile.Series) bool {
-		if min(s.Workers, own.Workers) == 1 { // which shuffles nothing
-			s.Transport, s.Compress = own.Transport, own.Compress
+	sameShuffle := scalings(all, settings)
+	// One worker shuffles nothing, so it is the base for every transport and codec.
+	anyShuffle := scalings(all, slices.DeleteFunc(slices.Clone(settings), isNamed("transport", "compress")))
+	speedUps := make([]SpeedUp, len(all))
+	for i, s := range all {
+		group := anyShuffle[i]
+		if group != nil && group.base.Workers != 1 {
+			group = sameShuffle[i]
 		}
-		return len(s.Good) == 0 || !slices.Equal(values(s.Setup, settings), values(own.Setup, settings))
-	})
-	if !slices.ContainsFunc(alike, func(s resultfile.Series) bool { return s.Workers != own.Workers }) {
-		return math.NaN(), math.NaN()
+		if group == nil || !group.hasOthers {
+			speedUps[i] = SpeedUp{math.NaN(), math.NaN()}
+			continue
+		}
+		times := Rate(s) / group.baseRate
+		speedUps[i] = SpeedUp{times, times * float64(group.base.Workers) / float64(s.Workers)}
 	}
-	base := slices.MinFunc(alike, func(a, b resultfile.Series) int { return cmp.Compare(a.Workers, b.Workers) })
-	times = Rate(own) / Rate(base)
-	return times, times * float64(base.Workers) / float64(own.Workers)
+	return speedUps
 }
 
 // bestFacts names the fastest combination, and says whether its lead over the next is more than noise.

@@ -11,7 +11,8 @@ type File struct {
 	Version string  `json:"version"`
 	Label   string  `json:"label,omitempty"`
 	Trials  []Trial `json:"trials"`
-	// Unfinished marks a file that was saved between trials. It stays if the run is then killed.
+	// Unfinished marks the file of a run that was interrupted. A file that is saved between trials has the mark too,
+	// so the mark stays if the run is then killed.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Against has the trials of another build, each of which ran next to the one at the same place in Trials.
 	Against *Build `json:"against,omitempty"`
@@ -23,6 +24,14 @@ type File struct {
 type Build struct {
 	Version string  `json:"version"`
 	Trials  []Trial `json:"trials"`
+	Gate    *Gate   `json:"gate,omitempty"`
+}
+
+// Gate is what a gate decided about the change from another build.
+type Gate struct {
+	Threshold float64  `json:"threshold_percent"`
+	Outcome   string   `json:"outcome"`
+	Reasons   []string `json:"reasons"`
 }
 
 // Trial is one job. Every time in it is in seconds on the master's monotonic clock, counted from

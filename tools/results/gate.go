@@ -57,7 +57,8 @@ func (l *lab) gate(
 		if err != nil {
 			return nil, err
 		}
-		outcome, reason := c.Gate(report.DefaultThreshold)
+		decision := c.Gate(report.DefaultThreshold)
+		outcome, reason := decision.Outcome, decision.Reason()
 		if outcome == report.CannotJudge || len(c.Failures) > 0 {
 			return nil, errors.New(reason)
 		}

@@ -19,8 +19,12 @@ const (
 	barMiddle = 0.7
 )
 
-// bars returns a chart with a row for each of a sweep's combinations, for the caller to fill from the top.
+// charted returns the first of a sweep's combinations, as many as a chart has room for.
+func charted(all []resultfile.Series) []resultfile.Series { return all[:min(len(all), maxBars)] }
+
+// bars returns a chart with a row for each charted combination, for the caller to fill from the top.
 func bars(all []resultfile.Series, title, unit string) figure {
+	all = charted(all)
 	f := figure{
 		title: title, plot: plot{Height: 40 + 40*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}},
 	}
@@ -45,14 +49,13 @@ func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Colo
 
 // rates shows each combination's median rate, and the range of its trials.
 func rates(all []resultfile.Series) figure {
-	all = all[:min(len(all), maxBars)]
 	f := bars(all, "Speed of each combination", " MB/s")
 	f.legend = []swatch{{"best", green}, {"median", paleBlue}, {"slowest to fastest trial", ink}}
 	var best float64
 	for _, s := range all {
 		best = max(best, report.Rate(s))
 	}
-	for i, s := range all {
+	for i, s := range charted(all) {
 		if len(s.Good) == 0 {
 			continue
 		}
@@ -68,15 +71,11 @@ func rates(all []resultfile.Series) figure {
 
 // speedUps is empty unless the sweep varies the workers.
 func speedUps(all []resultfile.Series) figure {
-	all = all[:min(len(all), maxBars)]
 	f := bars(all, "Speed-up over the fewest workers", " x")
 	f.legend = []swatch{{"measured", blue}, {"in proportion to the workers", lightGray}}
-	for i, s := range all {
-		if len(s.Good) > 0 {
-			times, efficiency := report.SpeedUp(all, i)
-			f.addBar(i, 0, times/efficiency, 0.4, lightGray)
-			f.addBar(i, 0, times, 0.25, blue)
-		}
+	for i, speedUp := range report.SpeedUps(all)[:len(charted(all))] {
+		f.addBar(i, 0, speedUp.Times/speedUp.Efficiency, 0.4, lightGray)
+		f.addBar(i, 0, speedUp.Times, 0.25, blue)
 	}
 	return f
 }
@@ -88,6 +87,9 @@ func trend(h report.History) figure {
 		title: "Time of each result", legend: []swatch{{"median", paleBlue}, {"fastest to slowest trial", ink}},
 		plot: plot{Height: 220, X: axis{Max: float64(len(h.Points))}, Y: axis{Unit: " s"}},
 	}
+	if slices.ContainsFunc(h.Points, report.Point.HasOtherConditions) {
+		f.legend = append(f.legend, swatch{"median, with other hardware, input or resources than before", amber})
+	}
 	for i, p := range h.Points {
 		at := float64(i) + 0.5
 		if i%parallel.DivideUp(len(h.Points), mostLabels) == 0 {
@@ -96,9 +98,13 @@ func trend(h report.History) figure {
 		if report.Rate(p.Series) == 0 {
 			continue
 		}
+		color := paleBlue
+		if p.HasOtherConditions() {
+			color = amber
+		}
 		seconds, thin := p.Seconds(), min(f.plot.X.Max/700, 0.2)
 		f.plot.Boxes = append(f.plot.Boxes,
-			box{Left: at - 0.35, Right: at + 0.35, Top: float64(p.Bytes) / report.Rate(p.Series), Color: paleBlue},
+			box{Left: at - 0.35, Right: at + 0.35, Top: float64(p.Bytes) / report.Rate(p.Series), Color: color},
 			box{Left: at - thin, Right: at + thin, Bottom: seconds[0], Top: slices.Max(seconds), Color: ink})
 		f.plot.Y.Max = max(f.plot.Y.Max, 1.1*slices.Max(seconds))
 	}

@@ -22,7 +22,7 @@ func Write(w io.Writer, files ...resultfile.File) error {
 	}
 	f := files[0]
 	if f.Against != nil {
-		return WriteDoc(w, "dsort against another build", report.CompareBuilds(f).Doc(report.DefaultThreshold))
+		return WriteDoc(w, "dsort against another build", report.CompareBuilds(f).Doc(report.DefaultThreshold, nil))
 	}
 	var body strings.Builder
 	all, overview := f.Series(), markup(report.Overview(&f)...)
