@@ -62,7 +62,8 @@ func (g *gate) compareFiles(oldPath, newPath string, stdin io.Reader) (report.Co
 		var err error
 		files[i], err = resultfile.Read(path, stdin)
 		if err != nil && g.isOn {
-			return report.Comparison{}, &report.Decision{Outcome: report.CannotJudge, Reasons: []string{err.Error()}}, nil
+			unreadable := &report.Decision{Outcome: report.CannotJudge, Reasons: []string{err.Error()}}
+			return report.Comparison{}, unreadable, nil
 		}
 		if err != nil {
 			return report.Comparison{}, nil, err

@@ -45,8 +45,9 @@ func Compare(older, newer resultfile.File) Comparison {
 		c.warn(CannotJudge, unfinished, "OLD")
 	}
 	olds, news := older.Series(), newer.Series()
-	olds, news = c.pair(olds, news, Settings, false)
+	// Memory and threads follow the hardware by default, so they must match only where a file sweeps them.
 	olds, news = c.pair(olds, news, slices.DeleteFunc(slices.Clone(Settings), isNamed("memory", "threads")), false)
+	olds, news = c.pair(olds, news, Settings, false)
 	for _, p := range c.Pairs {
 		c.checkConditions(p)
 	}
@@ -160,12 +161,20 @@ func (c *Comparison) checkConditions(p Pair) {
 			// A faster host could hide a slowdown.
 			c.warn(Inconclusive, "the hardware differs: %s", values)
 		case memoryCondition:
-			// On the same hardware, another default for memory or threads is part of the build that is judged.
-			c.warn(Pass, "memory differs: %s", values)
+			c.warn(atBestWith(p.Old.Memory, p.New.Memory), "memory differs: %s", values)
 		case threadsCondition:
-			c.warn(Pass, "threads differ: %s", values)
+			c.warn(atBestWith(p.Old.Threads, p.New.Threads), "threads differ: %s", values)
 		}
 	}
+}
+
+// atBestWith returns the best outcome when the two sides had different amounts of a resource. More of the resource in
+// NEW could hide a slowdown, and less could not.
+func atBestWith[T int | int64](older, newer T) Outcome {
+	if newer > older {
+		return Inconclusive
+	}
+	return Pass
 }
 
 // warn adds a warning once. A gate's outcome is then no better than atBest.

@@ -95,6 +95,7 @@ func TestGate(t *testing.T) {
 	base, slower := runs(10, 10.1, 9.9, 10), runs(12, 12.1, 11.9, 12)
 	tcp := func(t *resultfile.Trial) { t.Settings.Transport = "tcp" }
 	threads := func(n int) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Threads = n } }
+	memory := func(n int64) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Memory = n } }
 	checksum := func(sum string) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Checksum = sum } }
 	unchecked := func(t *resultfile.Trial) { t.Valid = nil }
 	wc := func(t *resultfile.Trial) { t.Settings.Job = "wc" }
@@ -133,7 +134,13 @@ func TestGate(t *testing.T) {
 		{"one pair short and one slower", both(with(base, tcp), base), both(with(base[:1], tcp), slower), Fail, ""},
 		{"an added setup", base, both(base, with(slower, tcp)), Pass, "only NEW"},
 		{"other threads", base, with(slower, threads(8)), Fail, "threads differ"},
-		{"other memory", base, with(base, func(t *resultfile.Trial) { t.Settings.Memory++ }), Pass, "memory differs"},
+		{"as fast with more threads", base, with(base, threads(8)), Inconclusive, "threads differ"},
+		{"as fast with fewer threads", base, with(base, threads(1)), Pass, "threads differ"},
+		{"a sweep of other threads", both(base, with(base, threads(4))), both(base, with(base, threads(3))),
+			CannotJudge, "only OLD"},
+		{"memory after a reboot", base, with(base, memory(400.1e6)), Pass, ""},
+		{"less memory", base, with(base, memory(200e6)), Pass, "memory differs"},
+		{"more memory", base, with(base, memory(800e6)), Inconclusive, "memory differs"},
 		{"a missing setup", both(base, with(base, tcp)), base, CannotJudge, "only OLD"},
 		{"a missing setup and a slower one", both(base, with(base, tcp)), slower, CannotJudge, "only OLD"},
 		{"another input", base, with(base, checksum("1")), CannotJudge, "the inputs differ"},

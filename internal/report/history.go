@@ -119,8 +119,8 @@ func HistoryDoc(all []History) (d doc.Doc) {
 			day, _, _ := strings.Cut(started(*p.File), "T")
 			table.Add("", append([]string{p.Name(), day, doc.Shorten(p.File.Version, 16), p.note()}, cells(p)...)...)
 			for _, m := range p.mismatches {
-				changes = append(changes, doc.Fact{Label: "Differs", Tone: doc.Bad,
-					Text: fmt.Sprintf("%s: %s in %s, %s in %s", m.condition, m.older, p.before.Name(), m.newer, p.Name())})
+				text := fmt.Sprintf("%s: %s in %s, %s in %s", m.condition, m.older, p.before.Name(), m.newer, p.Name())
+				changes = append(changes, doc.Fact{Label: "Differs", Text: text, Tone: doc.Bad})
 			}
 		}
 		d = append(d, doc.Heading{Title: h.Title}, table, changes)

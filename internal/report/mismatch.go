@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -34,10 +35,10 @@ type mismatch struct {
 // their input to be known.
 func (p Pair) mismatches() []mismatch {
 	all := slices.Concat(p.inputMismatch(), hardwareMismatch(p.Old.Typical().Workers, p.New.Typical().Workers))
-	if p.Old.Memory != p.New.Memory {
-		all = append(all, mismatch{
-			memoryCondition, humanize.Comma(p.Old.Memory) + " bytes", humanize.Comma(p.New.Memory) + " bytes",
-		})
+	// Default memory follows the host's, of which the kernel keeps a little more or less for itself at each boot.
+	const bootVariation = 0.01
+	if math.Abs(float64(p.New.Memory)-float64(p.Old.Memory)) > bootVariation*float64(p.Old.Memory) {
+		all = append(all, mismatch{memoryCondition, doc.Bytes(p.Old.Memory), doc.Bytes(p.New.Memory)})
 	}
 	if p.Old.Threads != p.New.Threads {
 		all = append(all, mismatch{threadsCondition, fmt.Sprint(p.Old.Threads), fmt.Sprint(p.New.Threads)})
