@@ -24,6 +24,9 @@ type ExternalOptions struct {
 	// TempDirs take what does not fit in memory; give one for each disk. They must exist. Without any,
 	// SortFiles uses the output's directory, and SortStream the system's temporary one. Nothing is left there.
 	TempDirs []string
+	// Raw sorts inputs that look like text lines of another width, or like a known format such as gzip or NumPy's.
+	// They are otherwise refused, since cutting them into records would scramble them.
+	Raw bool
 	// Replace lets SortFiles replace an earlier output, which it otherwise refuses to do.
 	Replace bool
 	// NoSync lets SortFiles return before the output has reached the disk.
@@ -42,7 +45,7 @@ type Progress struct {
 
 // SortFiles sorts the records of the inputs into output, which gets its name only when it is whole.
 // An input is a file, or a directory that stands for the files below it in the order of their paths,
-// less names that start with a dot or an underscore. If output is a directory or ends in a slash,
+// less dot files and Hadoop's and Spark's markers. If output is a directory or ends in a slash,
 // it gets files partition.000000, partition.000001, ..., whose concatenation is the result.
 // As on the command line, "-" is the standard input or output.
 func SortFiles(ctx context.Context, output string, inputs []string, options ExternalOptions) error {
@@ -70,6 +73,7 @@ func (o ExternalOptions) run(ctx context.Context, job sortjob.Alone) (err error)
 	if memory < mem.MinBudget {
 		return fmt.Errorf("extsort: Memory is %d bytes, and must be at least %d", memory, mem.MinBudget)
 	}
+	job.Raw = o.Raw
 	job.Job = master.Config{Force: o.Replace, NoSync: o.NoSync, Observer: &observer{report: o.Progress}}
 	job.Worker = worker.Config{Memory: memory, Threads: o.threads(), Tmp: o.TempDirs}
 	if _, err := job.Run(ctx); err != nil {

@@ -23,16 +23,20 @@ const (
 )
 
 // ValidateFiles summarises the records of several files as one sequence, in the order given.
-// A directory stands for its regular files, recursively and in byte order of their paths, less names
-// that start with "." or "_". Disorder is no error: see [Summary.Sorted]. A file that is not whole
-// records, is reached twice or changes meanwhile is one. Files on different devices are read at the
-// same time. Memory use does not grow with the files' sizes.
+// A directory stands for its regular files, recursively and in byte order of their paths, less dot files
+// and Hadoop's and Spark's markers. Disorder is no error: see [Summary.Sorted]. A file that is not whole
+// records, is reached twice, changes meanwhile or is the output of an unfinished job is one. Files on different
+// devices are read at the same time. Memory use does not grow with the files' sizes.
 func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (Summary, error) {
 	v, err := newValidation(opts)
 	if err != nil {
 		return Summary{}, err
 	}
-	listing, err := storage.FS{}.Until(ctx).ListInputs(paths)
+	list := storage.FS{}.Until(ctx).ListInputs
+	if opts.Unfinished {
+		list = storage.FS{}.Until(ctx).ListUnfinished
+	}
+	listing, err := list(paths)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -77,7 +81,7 @@ func (v validation) files(ctx context.Context, files []storage.Input) (Summary, 
 	// A wrong size shows without a read. All else waits for the file's turn on its device.
 	broken := slices.IndexFunc(files, func(f storage.Input) bool { return f.Size%int64(v.Size) != 0 })
 	if broken >= 0 {
-		return Summary{}, storage.FS{}.Until(ctx).CheckRecordFiles(files[broken:], storage.Records{Layout: v.Layout})
+		return Summary{}, storage.FS{}.Until(ctx).CheckRecordFiles(files[broken:], v.records())
 	}
 	queues, turns := queueByDevice(files, v.pipelinesThatFit(1))
 	threads := usableThreads(v.Threads)
@@ -172,7 +176,7 @@ func (v validation) readExtent(ctx context.Context, e *extent, checking chan str
 			}
 			if at == 0 {
 				head := block[:min(len(block), storage.HeadSize)]
-				if err := (storage.Records{Layout: v.Layout}).Check(e.file.Path, e.file.Size, head); err != nil {
+				if err := v.records().Check(e.file.Path, e.file.Size, head); err != nil {
 					return err
 				}
 			}

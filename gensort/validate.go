@@ -20,6 +20,12 @@ type ValidateOptions struct {
 	Format  Format
 	Threads int // at most this many check records; 0 means every usable core
 
+	// Raw takes the data as records even if it looks like text of another width or like a known format, such as CSV or
+	// gzip. Such data is otherwise refused, since it is scrambled if it has been sorted as records.
+	Raw bool
+	// Unfinished lets ValidateFiles read partitions, named one by one, of a job that has not finished.
+	Unfinished bool
+
 	// Progress, if set, is told of each further amount checked, by one goroutine at a time.
 	Progress func(bytes int64)
 }
@@ -48,6 +54,8 @@ func newValidation(opts ValidateOptions) (validation, error) {
 	opts.Progress = oneAtATime(opts.Progress)
 	return validation{opts, order, max(1, readSize/order.Size) * order.Size}, nil
 }
+
+func (v validation) records() storage.Records { return storage.Records{Layout: v.Layout, Raw: v.Raw} }
 
 // pipelinesThatFit returns how many pipelines of so many workers have room for their buffers.
 func (v validation) pipelinesThatFit(workers int) int {
@@ -97,7 +105,7 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 		}
 		size += e.size
 		if ended {
-			return e.size > 0, storage.Records{Layout: v.Layout}.Check("the input", size, head)
+			return e.size > 0, v.records().Check("the input", size, head)
 		}
 		return true, nil
 	}

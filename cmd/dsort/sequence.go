@@ -31,43 +31,58 @@ type sequencePart struct {
 }
 
 func listSequence(files storage.FS, args []string) (s sequence, _ error) {
-	var listed []string
-	skipped, sawStdin := 0, false
+	var paths []string
 	for _, arg := range args {
 		path, err := dropFileOptions(arg)
 		if err != nil {
 			return s, err
 		}
-		if storage.IsStdin(path) && sawStdin {
+		if storage.IsStdin(path) && slices.ContainsFunc(paths, storage.IsStdin) {
 			return s, cli.Usagef("standard input can be read only once; name it once")
-		}
-		sawStdin = sawStdin || storage.IsStdin(path)
-		if storage.IsStreamInput(path) {
-			s.parts = append(s.parts, sequencePart{Input: storage.Input{Path: path}, stream: true})
-			continue
-		}
-		listing, err := files.ListInputs([]string{path})
-		if err != nil {
-			return s, err
-		}
-		for _, file := range listing.Files {
-			s.parts = append(s.parts, sequencePart{Input: file})
 		}
 		if isDirectory(path) {
 			s.dirs = append(s.dirs, path)
 		}
-		listed, skipped = append(listed, path), skipped+listing.Skipped
+		paths = append(paths, path)
 	}
 	// Only a list of them all finds a file that is reached twice.
-	if len(listed) > 1 {
-		if _, err := files.ListInputs(listed); err != nil {
-			return s, err
-		}
+	stored := slices.DeleteFunc(slices.Clone(paths), storage.IsStreamInput)
+	listing, err := files.ListInputs(stored)
+	if err != nil {
+		return s, err
 	}
-	if skipped > 0 {
-		s.notes = append(s.notes, fmt.Sprintf("names that start with . or _ skipped: %d", skipped))
+	if listing.Skipped > 0 {
+		s.notes = append(s.notes, fmt.Sprintf("dot files and markers skipped: %d", listing.Skipped))
+	}
+	if len(stored) == len(paths) {
+		s.addFiles(listing.Files)
+	} else if err := s.addAroundStreams(files, paths); err != nil {
+		return s, err
 	}
 	return s, s.orderPartitions()
+}
+
+func (s *sequence) addFiles(files []storage.Input) {
+	for _, file := range files {
+		s.parts = append(s.parts, sequencePart{Input: file})
+	}
+}
+
+// addAroundStreams adds the streams among the paths, and the files between them.
+func (s *sequence) addAroundStreams(files storage.FS, paths []string) error {
+	for {
+		end := slices.IndexFunc(paths, storage.IsStreamInput)
+		if end < 0 {
+			end = len(paths)
+		}
+		listing, err := files.ListInputs(paths[:end])
+		s.addFiles(listing.Files)
+		if err != nil || end == len(paths) {
+			return err
+		}
+		s.parts = append(s.parts, sequencePart{Input: storage.Input{Path: paths[end]}, stream: true})
+		paths = paths[end+1:]
+	}
 }
 
 // orderPartitions puts partitions in number order among themselves. Other files keep their places.

@@ -21,6 +21,7 @@ import (
 type validateFlags struct {
 	layout                       record.Layout
 	ignoreCase, quiet, summaries bool
+	raw                          bool
 	threads                      int
 	output                       string
 	wantRecords                  *uint64
@@ -57,6 +58,7 @@ func validateCommand() *cobra.Command {
 		return err
 	})
 	cli.LayoutFlags(flags, &v.layout)
+	cli.RawFlag(flags, &v.raw)
 	return cmd
 }
 
@@ -69,6 +71,7 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 		report = io.Discard
 	}
 	isValsort := !cmd.HasParent()
+	v.raw = v.raw || isValsort // the original takes any bytes as records
 	sequence, err := listSequence(storage.FS{}.Until(cmd.Context()), args)
 	if err != nil {
 		return err
@@ -128,7 +131,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	bar := newBar(terminal, "validate", s.bytes())
 	format := gensort.Format{IgnoreCase: v.ignoreCase}
 	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = v.layout.Options()
-	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: format}
+	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: format, Raw: v.raw}
 	summary, err := parallel.UnlessCancelled(ctx, func() (gensort.Summary, error) {
 		if v.summaries {
 			return s.combineSummaries(opts.Format)

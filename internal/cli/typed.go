@@ -42,12 +42,15 @@ func readAsMeant(root *cobra.Command) {
 				if storage.IsObject(path) && slices.Contains(localFlags, flag.Name) && !isJobs(flag) {
 					return "", errors.New("that must be a local path")
 				}
+				if err := storage.CheckScheme(path); err != nil && !isJobs(flag) {
+					return "", err
+				}
 				return expand(path), nil
 			})
 		case word == "LIST":
 			beforeSet(flag, func(list string) (string, error) {
 				if file, ok := strings.CutPrefix(list, "@"); ok {
-					return "@" + expand(file), nil
+					return "@" + expand(file), storage.CheckScheme(file)
 				}
 				return list, nil
 			})
@@ -56,6 +59,9 @@ func readAsMeant(root *cobra.Command) {
 	around(root, func(cmd *cobra.Command, run func() error) error {
 		args := cmd.Flags().Args()
 		for i, arg := range args {
+			if err := storage.CheckScheme(arg); err != nil {
+				return Usagef("%w", err)
+			}
 			args[i] = expand(arg)
 		}
 		return run()

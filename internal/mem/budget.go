@@ -17,6 +17,8 @@ const (
 	minNetwork   = 8 << 20
 	// Past ampleNetwork, the shuffle's share grows slowly, for the sake of hosts with very many threads.
 	ampleNetwork, maxNetwork = 1 << 30, 8 << 30
+	// MinWork is the least that the list of input files must leave for records and buffers.
+	MinWork = 15 << 20
 	// ThreadBytes covers one thread's sorting scratch and its write buffer.
 	ThreadBytes = 3 << 19
 )
@@ -26,6 +28,8 @@ type Budget struct {
 	Memory    int64 `json:"memory"`
 	Threads   int   `json:"threads"`
 	Networked bool  `json:"networked"` // it has, or may get, peers
+	// Lists is what the list of the input files takes on the Go heap.
+	Lists int64 `json:"lists,omitempty"`
 	// RunsOnDisk keeps runs out of memory even if they fit, so that tests reach the disks with little data.
 	RunsOnDisk bool `json:",omitempty"`
 }
@@ -49,11 +53,23 @@ func (w Budget) Network() int64 {
 	return min(max(w.Memory/8, minNetwork), max(w.Memory/64, ampleNetwork), maxNetwork)
 }
 
-// heap returns the bytes that the Go runtime may hold.
-func (w Budget) heap() int64 { return runtimeBytes + w.Memory/32 + w.Network() }
+// heap returns the bytes that the Go runtime may hold. Up to a MiB of lists counts among its small objects.
+func (w Budget) heap() int64 { return runtimeBytes + w.Memory/32 + w.Network() + w.Lists>>20<<20 }
 
 // Work returns the bytes for records, entries and buffers. They live outside the Go heap.
 func (w Budget) Work() int64 { return w.Memory - programBytes - w.heap() }
+
+// Enough returns a round amount of memory that any job can do with: beside the lists and the shuffle, it leaves as much
+// for work as MinBudget leaves a job that has neither.
+func (w Budget) Enough() int64 {
+	const step = 10_000_000
+	w.Networked = true
+	w.Memory = step
+	for w.Work() < (Budget{Memory: MinBudget}).Work() {
+		w.Memory += step
+	}
+	return w.Memory
+}
 
 // UsableThreads returns Threads, less those whose buffers would crowd out the records.
 func (w Budget) UsableThreads() int {

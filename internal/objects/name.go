@@ -8,9 +8,20 @@ const Scheme = "s3://"
 // Name is a key in a bucket, or the start of some. A key is taken as it is written, with no escapes.
 type Name struct{ Bucket, Key string }
 
-// At returns the name in a path that starts with Scheme, in any letter case.
+// IsPath reports whether a path starts with Scheme, or with one of Hadoop's names for it, in any letter case.
+func IsPath(path string) bool {
+	for _, scheme := range [...]string{Scheme, "s3a://", "s3n://"} {
+		if strings.EqualFold(path[:min(len(path), len(scheme))], scheme) {
+			return true
+		}
+	}
+	return false
+}
+
+// At returns the name in a path for which IsPath holds.
 func At(path string) Name {
-	bucket, key, _ := strings.Cut(path[len(Scheme):], "/")
+	_, rest, _ := strings.Cut(path, "://")
+	bucket, key, _ := strings.Cut(rest, "/")
 	return Name{bucket, key}
 }
 

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -25,15 +27,15 @@ const (
 	GreetingTimeout = 10 * time.Second
 )
 
-// Frame is an encoded message: its length in four bytes, then a line of JSON. A task's data follows
-// that line as it is, because samples are most of what a master reads, and JSON reads them slowly.
+// Frame is an encoded message: its length in four bytes, then a line of JSON. A task's data follows that line as it
+// is, because samples are most of what a master reads, and JSON reads them slowly. A list of input files follows it in
+// its binary form, because JSON would take several times the memory of the list itself.
 type Frame []byte
 
 func Encode[M Report | Order](message M) (Frame, error) {
-	var data []byte
-	if r, ok := any(&message).(*Report); ok && r.Done != nil {
-		r.Done = new(*r.Done)
-		data, r.Done.Outcome.Data = r.Done.Outcome.Data, nil
+	data, err := detachData(&message)
+	if err != nil {
+		return nil, err
 	}
 	body, err := json.Marshal(message)
 	if err != nil {
@@ -70,10 +72,56 @@ func Decode[M Report | Order](r io.Reader) (message M, err error) {
 	if err := json.Unmarshal(line, &message); err != nil {
 		return message, fmt.Errorf("malformed control message: %w", err)
 	}
-	if r, ok := any(&message).(*Report); ok && r.Done != nil && len(data) > 0 {
-		r.Done.Outcome.Data = data
+	if len(data) == 0 {
+		return message, nil
 	}
-	return message, nil
+	return message, attachData(&message, data)
+}
+
+// detachData returns what follows a message's line. It takes that out of the message, and leaves alone the structs
+// that the message pointed to.
+func detachData[M Report | Order](message *M) (data []byte, _ error) {
+	var files storage.Inputs
+	switch m := any(message).(type) {
+	case *Report:
+		if m.Done != nil {
+			m.Done = new(*m.Done)
+			data = m.Done.Outcome.Data
+			m.Done.Outcome.Data = nil
+		} else if m.Ready != nil {
+			m.Ready = new(*m.Ready)
+			files = m.Ready.Files
+			m.Ready.Files = nil
+		}
+	case *Order:
+		if m.Welcome != nil && m.Welcome.Shared != nil {
+			m.Welcome = new(*m.Welcome)
+			m.Welcome.Shared = new(*m.Welcome.Shared)
+			files = m.Welcome.Shared.Files
+			m.Welcome.Shared.Files = nil
+		}
+	}
+	if len(files) == 0 {
+		return data, nil
+	}
+	return files.MarshalBinary()
+}
+
+// attachData is the inverse of detachData.
+func attachData[M Report | Order](message *M, data []byte) error {
+	switch m := any(message).(type) {
+	case *Report:
+		if m.Done != nil {
+			m.Done.Outcome.Data = data
+		} else if m.Ready != nil {
+			return (*storage.Inputs)(&m.Ready.Files).UnmarshalBinary(data)
+		}
+	case *Order:
+		if m.Welcome != nil && m.Welcome.Shared != nil {
+			return (*storage.Inputs)(&m.Welcome.Shared.Files).UnmarshalBinary(data)
+		}
+	}
+	return nil
 }
 
 // Conn is a control connection, which fails when the other end is silent for too long.

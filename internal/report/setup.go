@@ -8,7 +8,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -71,11 +70,10 @@ func describe(s resultfile.Setup, omit []Setting) string {
 		}
 	}
 	networked := s.Transport != "" && s.Transport != "none"
-	gensort := record.Layout{Size: s.RecordSize, KeySize: s.KeySize, KeyOffset: s.KeyOffset} == record.Gensort
 	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
 	add("layout", s.Key != "", fmt.Sprintf("%d-byte records", s.RecordSize))
 	add("key", s.Key != "", "key "+s.Key)
-	add("layout", s.IsSort() && !gensort && s.Key == "",
+	add("layout", s.IsSort() && s.RecordSize > 0 && s.Key == "",
 		fmt.Sprintf("%d-byte records, %d-byte keys at %d", s.RecordSize, s.KeySize, s.KeyOffset))
 	add("workers", s.Workers > 0, english.Plural(s.Workers, "worker", ""))
 	add("threads", s.Threads > 0, english.Plural(s.Threads, "thread", ""))

@@ -75,6 +75,7 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 	var format gensort.Format
 	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = r.Layout.Options()
 	summary, err := gensort.ValidateFiles(ctx, r.written(task.ID.Index), gensort.ValidateOptions{
+		Raw: true, Unfinished: true, // the input has been checked, and the job ends only after this
 		Format:  format,
 		Threads: r.threads,
 		Progress: func(bytes int64) {

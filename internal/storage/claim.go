@@ -174,8 +174,8 @@ func (c *Claim) Release(keepDirs bool) error {
 
 // resolve splits a path into the part that exists, made absolute and free of links, and the rest.
 func resolve(path string) (existing, missing string, err error) {
-	if IsObject(path) {
-		return "", "", &NotInStoreError{path}
+	if err := checkLocal(path); err != nil {
+		return "", "", err
 	}
 	if !filepath.IsAbs(path) {
 		cwd, err := os.Getwd()
@@ -235,27 +235,27 @@ func insideError(out, in string) error {
 
 // CheckNotInput refuses to replace files that are also inputs.
 func CheckNotInput(replaced []string, files []Input) error {
+	// The index is of the outputs, since there may be far more inputs.
 	type look struct{ size, modTime int64 }
-	alike, inStore := map[look][]string{}, map[objects.Name]bool{}
+	alike, inStore := map[look][]string{}, map[objects.Name]string{}
+	for _, path := range replaced {
+		if IsObject(path) {
+			inStore[normalised(objects.At(path))] = path
+		} else if info, err := os.Stat(path); err == nil {
+			key := look{info.Size(), info.ModTime().UnixNano()}
+			alike[key] = append(alike[key], path)
+		}
+	}
 	for _, file := range files {
 		if file.IsObject() {
-			inStore[objects.At(file.Path)] = true
+			if path, found := inStore[normalised(objects.At(file.Path))]; found {
+				return insideError(path, file.Path)
+			}
 			continue
 		}
-		key := look{file.Size, file.ModTime}
-		alike[key] = append(alike[key], file.Path)
-	}
-	for _, path := range replaced {
-		if IsObject(path) && inStore[objects.At(path)] {
-			return insideError(path, path)
-		}
-		info, err := os.Stat(path)
-		if err != nil {
-			continue
-		}
-		for _, in := range alike[look{info.Size(), info.ModTime().UnixNano()}] {
-			if isSame(in, info) {
-				return fmt.Errorf("output %s is the same file as input %s; write it somewhere else", path, in)
+		for _, path := range alike[look{file.Size, file.ModTime}] {
+			if info, err := os.Stat(path); err == nil && isSame(file.Path, info) {
+				return fmt.Errorf("output %s is the same file as input %s; write it somewhere else", path, file.Path)
 			}
 		}
 	}

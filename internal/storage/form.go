@@ -12,9 +12,7 @@ import (
 )
 
 // IsObject reports whether a path names an object, or a prefix, in a store.
-func IsObject(path string) bool {
-	return strings.EqualFold(path[:min(len(path), len(objects.Scheme))], objects.Scheme)
-}
+func IsObject(path string) bool { return objects.IsPath(path) }
 
 // NotInStoreError refuses an object's path where only a file system will do.
 type NotInStoreError struct{ Path string }
@@ -109,6 +107,9 @@ func (d FS) Store() objects.Store {
 
 // IsDirectory reports whether an output's path stands for a directory: it is one, or ends in a slash.
 func (d FS) IsDirectory(path string) (bool, error) {
+	if err := CheckOutputPath(path); err != nil {
+		return false, err
+	}
 	if strings.HasSuffix(path, "/") {
 		return true, nil
 	}
@@ -117,12 +118,18 @@ func (d FS) IsDirectory(path string) (bool, error) {
 
 // Publish gives what write writes a name, once it is whole.
 func (d FS) Publish(path string, options DraftOptions, write func(io.Writer) error) error {
+	if err := CheckOutputPath(path); err != nil {
+		return err
+	}
 	return formOf(path).publish(d, path, options, write)
 }
 
 // FillDir fills a new or empty directory with about size bytes of files, all or none. write puts them in the directory
 // that it is given.
 func (d FS) FillDir(dir string, size int64, write func(stage string) error) error {
+	if err := CheckOutputPath(dir); err != nil {
+		return err
+	}
 	return formOf(dir).fillDir(d, dir, size, write)
 }
 

@@ -1,14 +1,18 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/dsort/dsort/internal/mem"
 )
 
 // MaxInputs is the most files that one list holds.
@@ -30,8 +34,8 @@ type Input struct {
 
 // Listing is the files of a job in input order.
 type Listing struct {
-	Files   []Input
-	Skipped int // entries whose names start with "." or "_"
+	Files   Inputs
+	Skipped int // dot files, and Hadoop's and Spark's markers
 }
 
 // TotalSize returns the total size of the files.
@@ -43,20 +47,19 @@ func TotalSize(files []Input) (total int64) {
 }
 
 // ListInputs expands paths in the order given. A directory stands for its regular files, recursively and
-// in byte order of their paths. Links are followed. Every file must be readable and reached only once.
+// in byte order of their paths. Links are followed. Every file must be readable and reached only once, and none may be
+// the output of a job that has not finished.
 func (d FS) ListInputs(paths []string) (Listing, error) { return d.ListWithin(paths, 0) }
 
-// ListWithin is ListInputs for a process with so many bytes of memory. Zero means that it has no budget.
+// ListWithin is ListInputs for a process with so many bytes of memory. It refuses a list that does not fit, without
+// holding it. Zero means that the process has no budget.
 func (d FS) ListWithin(paths []string, memory int64) (Listing, error) {
-	l := lister{fs: d, memory: memory, seen: map[fileID]string{}}
-	for _, path := range paths {
-		first := len(l.Files)
-		if err := formOf(path).list(&l, path); err != nil {
-			return Listing{}, err
-		}
-		slices.SortFunc(l.Files[first:], func(a, b Input) int { return strings.Compare(a.Path, b.Path) })
-	}
-	return l.Listing, nil
+	return (&lister{fs: d, budget: mem.Budget{Memory: memory}}).list(paths)
+}
+
+// ListUnfinished is ListInputs for a job that reads back its own output files.
+func (d FS) ListUnfinished(paths []string) (Listing, error) {
+	return (&lister{fs: d, unfinished: true}).list(paths)
 }
 
 // ListInputs is that of the zero FS.
@@ -74,32 +77,115 @@ func idOf(info fs.FileInfo) fileID {
 
 type lister struct {
 	Listing
-	fs     FS
-	memory int64
-	seen   map[fileID]string
+	fs FS
+	// unfinished accepts a named file that lies in the output of an unfinished job.
+	unfinished bool
+	// budget has the size of the whole list. Once that does not fit, the files are counted but not kept.
+	budget mem.Budget
+	count  int
+	// dirs are the directories that have been entered, which ends loops of links.
+	dirs map[fileID]string
+	// finished are the directories and prefixes that are known to hold no UnfinishedMarker.
+	finished map[string]bool
 }
 
-func (l *lister) see(id fileID, path string) error {
-	if earlier, twice := l.seen[id]; twice && earlier == path {
-		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
-	} else if twice {
-		return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
+func (l *lister) list(paths []string) (Listing, error) {
+	l.dirs = map[fileID]string{}
+	l.finished = map[string]bool{}
+	for _, path := range paths {
+		if err := CheckScheme(path); err != nil {
+			return Listing{}, err
+		}
+		first := len(l.Files)
+		if err := formOf(path).list(l, path); err != nil {
+			return Listing{}, err
+		}
+		slices.SortFunc(l.Files[first:], func(a, b Input) int { return strings.Compare(a.Path, b.Path) })
 	}
-	l.seen[id] = path
+	if !l.fits() {
+		return Listing{}, CheckListFits(l.count, l.budget, mem.MinWork)
+	}
+	return l.Listing, checkDistinct(l.Files)
+}
+
+func (l *lister) fits() bool { return l.budget.Memory == 0 || l.budget.Work() >= mem.MinWork }
+
+// checkDistinct refuses a file that is listed twice. It sorts indexes, which take a tenth of the memory of a map.
+func checkDistinct(files []Input) error {
+	compare := func(a, b int32) int {
+		return cmp.Or(cmp.Compare(files[a].Device, files[b].Device), cmp.Compare(files[a].inode, files[b].inode))
+	}
+	order := make([]int32, len(files))
+	for i := range order {
+		order[i] = int32(i)
+	}
+	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(compare(a, b), cmp.Compare(a, b)) })
+	for i := 1; i < len(order); i++ {
+		if compare(order[i-1], order[i]) == 0 {
+			return reachedTwice(files[order[i]].Path, files[order[i-1]].Path)
+		}
+	}
 	return nil
+}
+
+func reachedTwice(path, earlier string) error {
+	if earlier == path {
+		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
+	}
+	return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
 }
 
 func (l *lister) addFile(file Input) error {
-	if len(l.Files) == MaxInputs {
+	if l.count == MaxInputs {
 		return fmt.Errorf("more than %d input files at %s; join some of them", MaxInputs, file.Path)
 	}
-	l.Files = append(l.Files, file)
+	l.count++
+	l.budget.Lists += file.listBytes()
+	if l.fits() {
+		l.Files = append(l.Files, file)
+	}
 	return nil
 }
 
-func isHidden(name string) bool { return name[0] == '.' || name[0] == '_' }
+// checkFinished refuses a file that has the name of a job's output, if isMarked finds the marker in its directory.
+// Other files may share that directory, as the input of "-o ." does.
+func (l *lister) checkFinished(dir, name string, isMarked func() (bool, error)) error {
+	if l.unfinished || l.finished[dir] || !outputName.MatchString(name) {
+		return nil
+	}
+	marked, err := isMarked()
+	switch {
+	case marked:
+		return unfinishedError(dir)
+	case err != nil && !errors.Is(err, fs.ErrPermission): // one may have the right to read a file, and none to list it
+		return err
+	}
+	l.finished[dir] = true
+	return nil
+}
 
-func (fileForm) list(l *lister, path string) error { return l.add(path) }
+func (fileForm) list(l *lister, path string) error {
+	if err := l.checkOrigin(path); err != nil {
+		return err
+	}
+	return l.add(path)
+}
+
+// checkOrigin is checkFinished for a file that is named by itself, or that a link leads to.
+func (l *lister) checkOrigin(path string) error {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil //nolint:nilerr // add says why the path cannot be read
+	}
+	dir := filepath.Dir(target)
+	return l.checkFinished(dir, filepath.Base(target), func() (marked bool, err error) {
+		err = eachEntry(dir, func(entry fs.DirEntry) error {
+			marked = marked || strings.HasPrefix(entry.Name(), UnfinishedMarker)
+			return nil
+		})
+		return marked, err
+	})
+}
 
 func (l *lister) add(path string) error {
 	info, err := os.Stat(path)
@@ -109,16 +195,12 @@ func (l *lister) add(path string) error {
 		}
 		return unreadable(path, err)
 	}
-	if !info.IsDir() && !info.Mode().IsRegular() {
-		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
-	}
-	// Counting directories too ends loops of links.
 	id := idOf(info)
-	if err := l.see(id, path); err != nil {
-		return err
-	}
 	if info.IsDir() {
-		return l.addDir(path)
+		return l.addDir(path, id)
+	}
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
 	}
 	f, err := os.Open(path)
 	if err != nil {
@@ -129,23 +211,58 @@ func (l *lister) add(path string) error {
 	}))
 }
 
-func (l *lister) addDir(dir string) error {
-	entries, err := os.ReadDir(dir)
+func (l *lister) addDir(dir string, id fileID) error {
+	if earlier, twice := l.dirs[id]; twice {
+		return reachedTwice(dir, earlier)
+	}
+	l.dirs[id] = dir
+	// Subdirectories wait until this one is closed, so that a deep tree takes one descriptor.
+	var subdirs []string
+	err := eachEntry(dir, func(entry fs.DirEntry) error {
+		skipped, err := isSkipped(dir, entry.Name())
+		switch path := entryPath(dir, entry.Name()); {
+		case err != nil:
+			return err
+		case skipped:
+			l.Skipped++
+		case entry.IsDir():
+			subdirs = append(subdirs, path)
+		case entry.Type() == fs.ModeSymlink:
+			return fileForm{}.list(l, path)
+		default:
+			return l.add(path)
+		}
+		return nil
+	})
+	for i := 0; i < len(subdirs) && err == nil; i++ {
+		err = l.add(subdirs[i])
+	}
+	return err
+}
+
+// eachEntry visits the entries of a directory, and holds only a batch of them at a time.
+func eachEntry(dir string, visit func(fs.DirEntry) error) (err error) {
+	const batchSize = 1024
+	f, err := os.Open(dir)
 	if err != nil {
 		return unreadable(dir, err)
 	}
-	for _, entry := range entries {
-		name := entry.Name()
-		if isHidden(name) {
-			l.Skipped++
-			continue
+	defer func() { err = errors.Join(err, f.Close()) }()
+	for {
+		batch, err := f.ReadDir(batchSize)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return unreadable(dir, err)
 		}
-		// filepath.Join would resolve ".." by spelling, which is wrong after a link.
-		if err := l.add(strings.TrimSuffix(dir, "/") + string(filepath.Separator) + name); err != nil {
-			return err
+		// The order decides only which of several errors is reported.
+		slices.SortFunc(batch, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+		for _, entry := range batch {
+			if err := visit(entry); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
 }
 
 func unreadable(path string, err error) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io/fs"
+	"path"
 	"strings"
 
 	"github.com/dsort/dsort/internal/objects"
@@ -40,10 +41,15 @@ func (objectForm) list(l *lister, path string) error {
 	found := dir.Key == ""
 	listErr := l.fs.Store().Each(dir, func(info objects.Info) error {
 		found = true
-		switch name := hiddenPart(strings.TrimPrefix(info.Key, dir.Key)); {
+		if info.Size == 0 && strings.HasSuffix(info.Key, "_$folder$") {
+			return nil
+		}
+		switch name, err := skippedPart(dir, info.Key); {
+		case err != nil:
+			return err
 		case name != "":
 			hidden[name] = true
-		case info.Size > 0 || !strings.HasSuffix(info.Key, "/") && !strings.HasSuffix(info.Key, "_$folder$"):
+		case info.Size > 0 || !strings.HasSuffix(info.Key, "/"):
 			return l.addObject(o.Bucket, info)
 		}
 		return nil
@@ -65,7 +71,7 @@ func (objectForm) list(l *lister, path string) error {
 	case found:
 		return fmt.Errorf("input %s is an object, and has others under it; for those, write %v", path, dir)
 	case err == nil:
-		return l.addObject(o.Bucket, info)
+		return errors.Join(l.checkPrefixFinished(o), l.addObject(o.Bucket, info))
 	case listErr != nil:
 		return listErr
 	case errors.Is(err, fs.ErrNotExist):
@@ -75,25 +81,35 @@ func (objectForm) list(l *lister, path string) error {
 	}
 }
 
-// hiddenPart returns a relative path up to its first name that starts with "." or "_", or nothing if it has none.
-func hiddenPart(path string) string {
-	end := 0
-	for name := range strings.SplitSeq(path, "/") {
-		if end += len(name) + 1; name != "" && isHidden(name) {
-			return path[:end-1]
+// skippedPart returns a key under dir up to its first segment that is left out of the input, or nothing if it has none.
+func skippedPart(dir objects.Name, key string) (string, error) {
+	start := len(dir.Key)
+	for name := range strings.SplitSeq(key[start:], "/") {
+		if skipped, err := isSkipped(dir.WithKey(key[:start]).String(), name); skipped || err != nil {
+			return key[:start+len(name)], err
 		}
+		start += len(name) + 1
 	}
-	return ""
+	return "", nil
+}
+
+// checkPrefixFinished is checkFinished for an object that is named by itself.
+func (l *lister) checkPrefixFinished(object objects.Name) error {
+	prefix, name := path.Split(object.Key)
+	return l.checkFinished(object.WithKey(prefix).String(), name, func() (marked bool, err error) {
+		err = l.fs.Store().Each(object.WithKey(prefix+UnfinishedMarker), func(objects.Info) error {
+			marked = true
+			return fs.SkipAll
+		})
+		return marked, err
+	})
 }
 
 func (l *lister) addObject(bucket string, info objects.Info) error {
 	path := objects.Name{Bucket: bucket, Key: info.Key}.String()
-	id := fileID{storeDevice, uint64(hashOf(path))}
-	if err := l.see(id, path); err != nil {
-		return err
-	}
 	return l.addFile(Input{
-		Path: path, Size: info.Size, ModTime: hashOf(info.ETag), Device: id.device, inode: id.inode, etag: info.ETag,
+		Path: path, Size: info.Size, ModTime: hashOf(info.ETag), Device: storeDevice,
+		inode: uint64(hashOf(path)), etag: info.ETag,
 	})
 }
 

@@ -172,12 +172,15 @@ func (d *Dirs) abortUploads() error {
 
 // checkObjectApart is CheckApart for an output in a store.
 func checkObjectApart(out string, inputs []string) error {
+	if err := CheckOutputPath(out); err != nil {
+		return err
+	}
 	o := objects.At(out).AsDirectory()
 	for _, in := range inputs {
 		if !IsObject(in) {
 			continue
 		}
-		if dir := objects.At(in).AsDirectory(); dir.Bucket == o.Bucket && strings.HasPrefix(o.Key, dir.Key) {
+		if dir := normalised(objects.At(in)); dir.Bucket == o.Bucket && strings.HasPrefix(o.Key, dir.Key) {
 			return insideError(out, in)
 		}
 	}

@@ -64,8 +64,8 @@ type Draft struct {
 // NewDraft starts a file for path, or for where a link at path leads. It must be discarded in the end,
 // which does nothing once it is published.
 func (d FS) NewDraft(path string, options DraftOptions) (*Draft, error) {
-	if IsObject(path) {
-		return nil, &NotInStoreError{path}
+	if err := checkLocal(path); err != nil {
+		return nil, err
 	}
 	draft := &Draft{options: options, name: path}
 	if err := draft.create(d); err != nil {

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -23,15 +22,17 @@ type Records struct {
 	Raw bool `json:"raw,omitempty"`
 }
 
-// headsAtOnce hides the round trips to an object store or a file server.
-const headsAtOnce = 16
+// filesAtOnce hides the round trips to an object store or a file server.
+const filesAtOnce = 16
 
 // CheckRecordFiles refuses the first file that does not hold the wanted records.
 func (d FS) CheckRecordFiles(files []Input, want Records) error {
-	for batch := range slices.Chunk(files, 64*headsAtOnce) {
+	buffers := make([][HeadSize]byte, min(filesAtOnce, OpenFiles(), len(files)))
+	// The files of a batch are read in any order, so their errors are kept until the first is known.
+	for batch := range slices.Chunk(files, 64*filesAtOnce) {
 		refusals := make([]error, len(batch))
-		err := parallel.Each(d.context(), min(headsAtOnce, OpenFiles()), len(batch), func(_, i int) error {
-			refusals[i] = d.checkRecordFile(batch[i], want)
+		err := parallel.Each(d.context(), len(buffers), len(batch), func(thread, i int) error {
+			refusals[i] = d.checkRecordFile(batch[i], want, buffers[thread][:])
 			return refusals[i]
 		})
 		if err != nil {
@@ -41,7 +42,7 @@ func (d FS) CheckRecordFiles(files []Input, want Records) error {
 	return nil
 }
 
-func (d FS) checkRecordFile(file Input, want Records) error {
+func (d FS) checkRecordFile(file Input, want Records, buffer []byte) error {
 	if file.Size == 0 || want.Raw && file.Size%int64(want.Size) == 0 {
 		return nil
 	}
@@ -50,76 +51,71 @@ func (d FS) checkRecordFile(file Input, want Records) error {
 	if file.IsObject() {
 		from = d
 	}
-	head := make([]byte, min(file.Size, HeadSize))
-	err := file.Use(from, Access{Random: true}, func(r Reader) error { return r.ReadAt(head, 0) })
+	var found *foreign
+	err := file.Use(from, Access{Random: true}, func(r Reader) (err error) {
+		found, err = want.inspect(r, file.Size, buffer)
+		return err
+	})
 	switch {
 	case err == nil:
-		return want.Check(file.Path, file.Size, head)
+		return want.refusal(file.Path, file.Size, found)
 	case file.IsObject():
 		return err
 	}
 	return unreadable(file.Path, err)
 }
 
+// inspect returns what a file holds in place of the records, or nil. It reads the start of the file into buffer. If
+// that is text, it also reads the middle and the end, since lines of one length may give way to others.
+func (r Records) inspect(file Reader, size int64, buffer []byte) (*foreign, error) {
+	buffer = buffer[:min(size, HeadSize)]
+	if err := file.ReadAt(buffer, 0); err != nil {
+		return nil, err
+	}
+	if found := r.inspectHead(buffer); found != nil || size <= HeadSize || !isText(buffer) {
+		return found, nil
+	}
+	for _, offset := range []int64{(size - HeadSize) / 2, size - HeadSize} {
+		if err := file.ReadAt(buffer, offset); err != nil {
+			return nil, err
+		}
+		if piece := (excerpt{offset, buffer}); isText(buffer) && !piece.fits(r.Size) {
+			return piece.describe(r.Size), nil
+		}
+	}
+	return nil, nil
+}
+
+// inspectHead returns what data that starts with head holds in place of the records, or nil.
+func (r Records) inspectHead(head []byte) *foreign {
+	if !isText(head) {
+		return formatOf(head)
+	}
+	if start := (excerpt{text: head}); !start.fits(r.Size) {
+		return start.describe(r.Size)
+	}
+	return nil
+}
+
 // Check refuses data of the given size, starting with head, that is not the wanted records.
 func (r Records) Check(name string, size int64, head []byte) error {
-	if !r.Raw && r.Size == record.Gensort.Size && size%strippedSize == 0 && lineWidth(head) == strippedSize {
-		return fmt.Errorf("%s has lines of %d bytes: its records have lost their CRs, as in a text-mode copy; "+
-			"copy it again as binary, or pass --record-size %d", name, strippedSize, strippedSize)
-	}
-	kind, advice := otherFormat(head, r.Layout)
+	return r.refusal(name, size, r.inspectHead(head))
+}
+
+// refusal returns the error, if any, for data of a size in which found was found.
+func (r Records) refusal(name string, size int64, found *foreign) error {
 	rest := size % int64(r.Size)
-	if rest == 0 && (r.Raw || kind == "") {
+	switch {
+	case rest == 0 && (r.Raw || found == nil):
 		return nil
-	}
-	if rest == 0 {
-		return fmt.Errorf("%s looks like %s, and cutting it into %d-byte records would scramble it; %s, or pass --raw",
-			name, kind, r.Size, advice)
+	case rest == 0:
+		return fmt.Errorf("%s looks like %s, not %d-byte records; %s. To take it as such records anyway, use --raw",
+			name, found.kind, r.Size, found.advice)
 	}
 	cause := "it is cut short or needs another --record-size"
-	if kind != "" {
-		cause = "it looks like " + kind + "; " + advice
+	if found != nil {
+		cause = "it looks like " + found.kind + "; " + found.advice
 	}
 	return fmt.Errorf("%s has %d bytes, which leaves a remainder of %d after its %d-byte records; %s",
 		name, size, rest, r.Size, cause)
-}
-
-// packedFormats are known by the bytes that their files start with.
-var packedFormats = []struct{ magic, name string }{
-	{"\x1f\x8b\x08", "gzip"}, {"\x28\xb5\x2f\xfd", "zstd"}, {"\xfd7zXZ\x00", "xz"}, {"\x04\x22\x4d\x18", "lz4"},
-	{"BZh91AY", "bzip2"}, {"PK\x03\x04", "zip"}, {"PAR1\x15", "Parquet"},
-}
-
-// otherFormat says what data that starts with head seems to be, if not records of the layout.
-func otherFormat(head []byte, layout record.Layout) (kind, advice string) {
-	for _, format := range packedFormats {
-		if bytes.HasPrefix(head, []byte(format.magic)) {
-			return "a " + format.name + " file", "unpack it first"
-		}
-	}
-	switch width := lineWidth(head); {
-	case width == unevenLines:
-		return "text with lines of many lengths, such as CSV",
-			"dsort sorts only records of one width; use GNU sort or DuckDB"
-	case width > 0 && layout.Size%width != 0:
-		return fmt.Sprintf("text with lines of %d bytes", width), fmt.Sprintf("pass --record-size %d", width)
-	}
-	return "", ""
-}
-
-const unevenLines = -1
-
-// lineWidth returns the length of head's lines, or unevenLines, or zero if it is not lines of text.
-func lineWidth(head []byte) int {
-	isControl := func(b byte) bool { return b < ' ' && b != '\n' && b != '\r' && b != '\t' }
-	width := bytes.IndexByte(head, '\n') + 1
-	if width == 0 || slices.ContainsFunc(head, isControl) {
-		return 0
-	}
-	for line := range bytes.Lines(head) {
-		if len(line) > width || len(line) < width && line[len(line)-1] == '\n' {
-			return unevenLines
-		}
-	}
-	return width
 }

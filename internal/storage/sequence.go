@@ -32,8 +32,9 @@ type extent struct {
 
 // extents returns the parts of files that make up a range of the sequence.
 func (s *Sequence) extents(offset, length int64) ([]extent, error) {
-	var extents []extent
-	for i := s.fileAt(offset); length > 0; i++ {
+	first := s.fileAt(offset)
+	extents := make([]extent, 0, max(s.fileAt(offset+length-1)-first+1, 0))
+	for i := first; length > 0; i++ {
 		if i == len(s.files) || offset < 0 {
 			return nil, fmt.Errorf("offset %d is outside the input", offset)
 		}

@@ -60,9 +60,17 @@ func spool(ctx context.Context, from string, read opener, to string, want Record
 	if err != nil {
 		return fmt.Errorf("cannot keep a copy of %s: %w", from, err)
 	}
-	head := make([]byte, min(size, HeadSize))
-	if _, err := f.ReadAt(head, 0); err != nil {
+	found, err := want.inspect(spooled{f}, size, make([]byte, HeadSize))
+	if err != nil {
 		return err
 	}
-	return want.Check(from, size, head)
+	return want.refusal(from, size, found)
+}
+
+// spooled is the Reader of a stream's copy.
+type spooled struct{ *os.File }
+
+func (s spooled) ReadAt(p []byte, offset int64) error {
+	_, err := s.File.ReadAt(p, offset)
+	return err
 }
