@@ -55,7 +55,8 @@ func TestLinesDecompressAndReadDoesNot(t *testing.T) {
 	b.check(errors.Join(err, w.Close()))
 	b.write("in/lines.gz", packed.String())
 	b.write("in/raw.gz", packed.String())
-	job := mapreduce.Job{Name: "both", Reduce: listing, Map: func(in *mapreduce.Input, emit emitFunc) error {
+	job := mapreduce.Job{Name: "both", Encoding: mapreduce.Binary, Reduce: listing}
+	job.Map = func(in *mapreduce.Input, emit emitFunc) error {
 		if filepath.Base(in.Name()) == "raw.gz" {
 			raw, err := io.ReadAll(in)
 			emit([]byte("raw"), fmt.Append(nil, bytes.Equal(raw, packed.Bytes())))
@@ -65,7 +66,7 @@ func TestLinesDecompressAndReadDoesNot(t *testing.T) {
 			emit([]byte("lines"), line)
 		}
 		return nil
-	}}
+	}
 	b.check(b.runHere(t.Context(), job))
 	b.want = []string{"lines a\x00b c", "raw true"}
 	b.checkOutput()
@@ -94,15 +95,34 @@ func TestRunsStayInMemoryIfThereIsRoom(t *testing.T) {
 	}
 }
 
-func TestTextInAnotherEncodingDrawsOneWarning(t *testing.T) {
-	b := newFixture(t)
-	for text, warnings := range map[string]int{"caf\xe9 au lait": 1, strings.Repeat("語\ufffd", 100_000): 0} {
-		b.write("in/a", text)
-		b.write("in/b", text)
-		cmd := b.command("count", "in", "-o", "out", "--force", "--no-sync")
-		b.check(cmd.Run())
-		if said := fmt.Sprint(cmd.Stderr); strings.Count(said, "is not all UTF-8") != warnings {
-			t.Errorf("for %.20q the job said:\n%s", text, said)
-		}
+func TestAJobGetsValidTextOrFails(t *testing.T) {
+	for _, c := range []struct{ encoding, saved, line, refusal string }{
+		{saved: "caf\xe9", refusal: "in/a): invalid UTF-8 at offset 3"},
+		{saved: "c\x00a\x00", refusal: "NUL characters"},
+		{saved: strings.Repeat("語\ufffd", 100_000), line: strings.Repeat("語\ufffd", 100_000)},
+		{encoding: "latin1", saved: "caf\xe9", line: "café"},
+		{encoding: mapreduce.Binary, saved: "\xff\xfe\x00\xe9", line: "\xff\xfe\x00\xe9"},
+		{encoding: "klingon", refusal: "unknown encoding"},
+	} {
+		t.Run(c.encoding, func(t *testing.T) {
+			b := newFixture(t)
+			b.check(os.RemoveAll(b.path("in")))
+			b.write("in/a", c.saved)
+			job := mapreduce.Job{Name: "lines", Encoding: c.encoding, Reduce: listing}
+			job.Map = func(in *mapreduce.Input, emit emitFunc) error {
+				for line := range in.Lines() {
+					emit([]byte("line"), line)
+				}
+				return nil
+			}
+			err := b.runHere(t.Context(), job)
+			if c.refusal == "" {
+				b.check(err)
+				b.want = []string{"line " + c.line}
+				b.checkOutput()
+			} else if !strings.Contains(fmt.Sprint(err), c.refusal) {
+				t.Errorf("got %v, want %q", err, c.refusal)
+			}
+		})
 	}
 }

@@ -40,6 +40,9 @@ const (
 	MaxValue = 1 << 20
 )
 
+// Binary is the [Job.Encoding] of input that need not be text. Lines and Words then take its bytes unchecked.
+const Binary = mrjob.Binary
+
 // Job is a MapReduce job. Name, Map and one of Reduce and ReduceTo are required.
 type Job struct {
 	// Name appears in reports. A worker joins only a master whose job has the same.
@@ -69,8 +72,9 @@ type Job struct {
 	// give the same answer in every call and process. Without it or TotalOrder, the key's hash chooses.
 	Partition func(key []byte, reducers int) int
 
-	// TotalOrder gives each output file a range of keys, so that the files in number order are in key order. To make
-	// them even, Map is first called on a sample of the input. It is the default of the flag --total-order.
+	// TotalOrder gives each output file a range of keys, and pads the numbers in their names with zeros, so that name
+	// order is key order. To make the files even, Map is first called on a sample of the input. It is the default of
+	// the flag --total-order.
 	TotalOrder bool
 
 	// Flags are the job's own, which [Main] adds to the command line. It parses them on the master, and sets them
@@ -80,6 +84,10 @@ type Job struct {
 	// Finish is called once, in the process that started the job, when every task has succeeded. It gets the total
 	// of each [Counter]. An error fails the job, which then leaves no output.
 	Finish func(counters map[string]int64) error
+
+	// Encoding is that of the text which Lines and Words read: an IANA name such as "ISO-8859-1", a usual alias such as
+	// "cp1252", or [Binary]. Empty means UTF-8. It is the default of the flag --encoding.
+	Encoding string
 }
 
 // Input is a split: some whole lines of a file, or all of it. Read it by one of Lines, Words and Read.
@@ -89,13 +97,15 @@ type Input struct{ split *mrjob.Input }
 // Name returns the path of the file, as it was given on the command line or found in a directory there.
 func (in *Input) Name() string { return in.split.Name }
 
-// Lines yields the lines without their LF or CRLF. Text is UTF-8, unless a byte order mark says UTF-16;
-// then it is converted. The mark is dropped. A file whose name ends in .gz or .zst is decompressed first.
+// Lines yields the lines without their LF or CRLF. They are converted to UTF-8 from the encoding that a byte order
+// mark names, or else from [Job.Encoding]. The mark is dropped. A file whose name ends in .gz or .zst is decompressed
+// first. Bytes that are not valid in the encoding fail the job, and so does a NUL, unless the encoding is [Binary].
 // A line must fit in memory: 1 MiB always does.
 func (in *Input) Lines() iter.Seq[[]byte] { return clipped(in.split.Lines()) }
 
 // Words yields the words of the text that Lines would yield, in NFC, however long its lines are. A word is a
-// letter and all the letters, combining marks and zero-width joiners that follow it, up to MaxKey bytes.
+// letter and all the letters, combining marks and invisible format characters that follow it, up to MaxKey bytes.
+// Those that only guide the layout, such as soft hyphens, are left out of it; zero-width joiners stay.
 func (in *Input) Words() iter.Seq[[]byte] { return clipped(in.split.Words()) }
 
 // clipped lets a job append to a piece of text without overwriting the next.
@@ -144,8 +154,12 @@ func (j Job) inner() (mrjob.Job, error) {
 	case j.Partition != nil && j.TotalOrder:
 		return mrjob.Job{}, errors.New("the job has both Partition and TotalOrder; keep one")
 	}
+	encoding, err := mrjob.ParseEncoding(j.Encoding)
+	if err != nil {
+		return mrjob.Job{}, err
+	}
 	return mrjob.Job{
-		Name: j.Name, WholeFiles: j.WholeFiles, Combine: j.Combine,
+		Name: j.Name, WholeFiles: j.WholeFiles, Combine: j.Combine, Encoding: encoding,
 		Map:       func(in *mrjob.Input, emit func(key, value []byte)) error { return j.Map(&Input{in}, emit) },
 		NewReduce: j.newReduce, Partition: j.Partition, TotalOrder: j.TotalOrder, Finish: j.Finish,
 	}, nil

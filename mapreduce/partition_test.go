@@ -19,8 +19,10 @@ import (
 
 // files returns the text of each output file, in number order.
 func (b *fixture) files() (texts []string) {
-	for i := range b.glob("out/*") {
-		text, err := os.ReadFile(b.path(fmt.Sprint("out/mr-out-", i)))
+	names := b.glob("out/*")
+	slices.SortStableFunc(names, func(x, y string) int { return len(x) - len(y) })
+	for _, name := range names {
+		text, err := os.ReadFile(name)
 		b.check(err)
 		texts = append(texts, string(text))
 	}

@@ -12,7 +12,8 @@ func mrCommand() *cobra.Command {
 		Use:   "mr",
 		Short: "Run a MapReduce job on text: wc or indexer",
 		Long: "Mr runs a MapReduce job on the sort's engine. A word is a longest run of Unicode letters,\n" +
-			"with their combining marks. Letter case is kept.",
+			"with their combining marks and without soft hyphens. Letter case is kept.\n" +
+			"Text is UTF-8, unless a byte order mark or --encoding says otherwise.",
 		Example: "  dsort mr wc books/ -o counts\n  dsort mr indexer *.txt -o index --workers 2 --reducers 10\n" +
 			"  dsort mr wc books/ -o counts --reducers 8 --total-order\n" +
 			"  dsort mr wc /nfs/books -o /nfs/counts --hosts 'node[1-8]'",

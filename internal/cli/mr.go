@@ -29,7 +29,7 @@ All of those hosts must have the inputs and DIR at the same paths.`
 const mrRestarts = 32
 
 // yieldingFlags came after jobs could have flags, so a job that has one of the same name keeps it.
-var yieldingFlags = append([]string{"state", "stall-timeout", "remote-binary", "kube"}, kubeFlags...)
+var yieldingFlags = append([]string{"state", "stall-timeout", "remote-binary", "kube", "encoding"}, kubeFlags...)
 
 // mrCommand is one run of a MapReduce job, as its flags describe it.
 type mrCommand struct {
@@ -62,9 +62,11 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 	flags.IntVar(&c.reducers, "reducers", 0, "write `N` files (default: as many as the workers can write at once)")
 	if job.Partition == nil {
 		flags.BoolVar(&job.TotalOrder, "total-order", job.TotalOrder,
-			"give each file a range of keys, so that the files in number order are in key order")
+			"give each file a range of keys, and pad the names, so that name order is key order")
 	}
-	flags.Var(&c.splitSize, "split-size", "the input of one map task (default: 16MB to 64MB)")
+	flags.Var(encodingFlag{&job.Encoding}, "encoding", "the text's encoding, by its IANA `NAME` or an alias, "+
+		"where a file has no byte order mark; "+mrjob.Binary+" takes any bytes")
+	flags.Var(&c.splitSize, "split-size", "the input of one call of the job's Map (default: 16MB to 64MB)")
 	c.hosts.AddFlags(flags)
 	c.resources.AddFlags(flags)
 	c.master.AddFlags(flags)
@@ -97,6 +99,16 @@ func AddJobFlags(cmd *cobra.Command, flags *mrjob.Flags) error {
 	}
 	return nil
 }
+
+// encodingFlag is the value of --encoding.
+type encodingFlag struct{ *mrjob.Encoding }
+
+func (f encodingFlag) Set(name string) (err error) {
+	*f.Encoding, err = mrjob.ParseEncoding(name)
+	return err
+}
+
+func (encodingFlag) Type() string { return "encoding" }
 
 // jobFlag is a flag of the standard library as a pflag.Value.
 type jobFlag struct {

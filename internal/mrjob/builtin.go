@@ -3,13 +3,11 @@ package mrjob
 import (
 	"bufio"
 	"encoding/binary"
-	"errors"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/dsort/dsort/internal/job"
+	"unicode"
 )
 
 var le = binary.LittleEndian
@@ -31,10 +29,6 @@ var WordCount = Job{
 var Indexer = Job{
 	Name: "indexer", builtIn: true,
 	Map: func(in *Input, emit func(key, value []byte)) error {
-		if strings.ContainsAny(in.Name, "\r\n") {
-			err := errors.New("a name with a line break cannot stand in the index; rename the file")
-			return &job.FatalError{Err: err}
-		}
 		return emitWords(in, emit, le.AppendUint32(paddedValue(), uint32(in.Document)))
 	},
 	// A split is of one document, so all its values are the same.
@@ -91,8 +85,20 @@ func (l *documentLister) reduce(word []byte, documents iter.Seq[[]byte], out *bu
 	separator := byte(' ')
 	for _, document := range l.found {
 		_ = out.WriteByte(separator)
-		_, _ = out.WriteString(l.names[document])
+		_, _ = out.WriteString(listedName(l.names[document]))
 		separator = ','
 	}
 	return out.WriteByte('\n')
+}
+
+// listedName returns a name as it is, unless a reader of the index could mistake where it starts or ends. Such a name
+// gets double quotes and backslash escapes, so that each word still takes one line.
+func listedName(name string) string {
+	isSpecial := func(r rune) bool {
+		return r == ',' || r == '"' || unicode.IsControl(r) || r == '\u2028' || r == '\u2029'
+	}
+	if strings.ContainsFunc(name, isSpecial) || strings.TrimSpace(name) != name {
+		return strconv.Quote(name)
+	}
+	return name
 }

@@ -31,13 +31,9 @@ func zstdOf(t *testing.T, text string) string {
 
 // countedWords returns the words that a built-in job finds in a file, or why it fails.
 func countedWords(t *testing.T, d *decoder, name, content string) (words string, failure error) {
-	size := int64(len(content))
-	lines, err := newSplitReader(&file{text: content}, size, 0, size)
-	if err != nil {
-		t.Fatal(err)
-	}
 	in := Input{
-		split: lines, format: compressionOf(name), decoder: d, onlyText: true, fail: func(err error) { failure = err },
+		split: (&file{text: content}).split(t, d.encoding, 0, len(content)), format: compressionOf(name), decoder: d,
+		fail: func(err error) { failure = err },
 	}
 	for word := range in.Words() {
 		words += string(word) + " "
@@ -78,7 +74,7 @@ func TestWhatIsNotTextIsRefusedWithTheCause(t *testing.T) {
 		refuses(name, text, "that its name says")
 		refuses(name, whole[:len(whole)-1]+"?", "damaged")
 	}
-	refuses("wide.zst", zstdOf(t, strings.Repeat(text, 100_000)), "raise --memory")
+	refuses("wide.zst", zstdOf(t, strings.Repeat(text, 100_000)), "needs a window of")
 	refuses("unmarked", "a\x00 \x00b\x00", "NUL characters")
 	refuses("unmarked.gz", gzipOf(t, "a\x00 \x00b\x00"), "NUL characters")
 	refuses("unnamed", gz, "NUL characters")

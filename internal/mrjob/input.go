@@ -19,14 +19,13 @@ type Input struct {
 	Document int    // the file's place in the job's input
 	Counters *Counters
 
-	split    *splitReader
-	format   compression
-	decoder  *decoder
-	onlyText bool
-	maxLine  int
-	fail     func(error)
-	lines    *bufio.Scanner
-	words    *wordScanner
+	split   *splitReader
+	format  compression
+	decoder *decoder
+	maxLine int
+	fail    func(error)
+	lines   *bufio.Scanner
+	words   *wordScanner
 }
 
 // Read reads the split's bytes as they are.
@@ -36,14 +35,22 @@ func (in *Input) Read(p []byte) (int, error) { return in.split.Read(p) }
 func (in *Input) Lines() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		if in.lines == nil {
-			in.lines = newScanner(in.text(), in.split.size, in.maxLine+len("\r\n"))
+			in.lines = newScanner(in.text(), in.expectedSize(), in.maxLine+len("\r\n"))
 		}
 		for in.lines.Scan() && in.lines.Err() == nil {
 			if !yield(in.lines.Bytes()) {
 				return
 			}
 		}
-		in.check(in.lines.Err(), "line", in.maxLine, "raise --memory, or lower --threads")
+		err := in.lines.Err()
+		if errors.Is(err, bufio.ErrTooLong) {
+			in.fail(&job.FatalError{Err: &memoryError{
+				problem: in.tooLong("line", in.maxLine),
+				fits:    func(m taskMemory) bool { return m.maxLine() >= 2*in.maxLine },
+			}})
+		} else {
+			in.check(err)
+		}
 	}
 }
 
@@ -62,42 +69,63 @@ func (in *Input) Words() iter.Seq[[]byte] {
 
 func (in *Input) moreWords() (chunk []byte, edges []uint32) {
 	if in.words == nil {
-		in.words = newWordScanner(in.text(), in.split.size, pairs.MaxKey)
+		in.words = newWordScanner(in.text(), in.expectedSize(), pairs.MaxKey)
 	}
 	chunk, edges = in.words.Next()
-	if chunk == nil {
-		in.check(in.words.Err(), "word", pairs.MaxKey, "check that the file is text")
+	if chunk != nil {
+		return chunk, edges
 	}
-	return chunk, edges
+	if err := in.words.Err(); errors.Is(err, bufio.ErrTooLong) {
+		in.fail(&job.FatalError{Err: &inputError{
+			errors.New(in.tooLong("word", pairs.MaxKey) + "; check that the file is text"),
+		}})
+	} else {
+		in.check(err)
+	}
+	return nil, nil
 }
 
 // text returns the split as UTF-8. A file with no bytes has no text, whatever its name says.
 func (in *Input) text() io.Reader {
-	var text io.Reader
-	if in.format == uncompressed || in.split.size == 0 {
-		text = in.split.Text()
-	} else {
-		var err error
-		if text, err = in.decoder.open(in.format, in.split); err != nil {
-			text = readerFunc(func([]byte) (int, error) { return 0, err })
-		}
+	switch {
+	case in.split.size == 0:
+		return in.split
+	case in.format == uncompressed:
+		return in.split.Text()
 	}
-	if in.onlyText {
-		return refuseNUL(text)
+	text, err := in.decoder.open(in.format, in.split)
+	if err != nil {
+		return readerFunc(func([]byte) (int, error) { return 0, err })
 	}
 	return text
 }
 
+// expectedSize returns about how long the text is, for sizing a buffer.
+func (in *Input) expectedSize() int64 {
+	if in.format != uncompressed {
+		return compressedCost * in.split.size
+	}
+	return in.split.expectedSize()
+}
+
+func (in *Input) tooLong(unit string, limit int) string {
+	return fmt.Sprintf("the %s around byte %d is longer than the limit of %s",
+		unit, in.split.Offset(), humanize.IBytes(uint64(limit)))
+}
+
 // check fails the job if a scanner has ended with an error. A failed read has failed the task before that.
-func (in *Input) check(err error, unit string, limit int, advice string) {
-	switch {
-	case err == nil:
+func (in *Input) check(err error) {
+	if err == nil {
 		return
-	case errors.Is(err, bufio.ErrTooLong):
-		err = fmt.Errorf("the %s around byte %d is longer than the limit of %s; %s",
-			unit, in.split.Offset(), humanize.IBytes(uint64(limit)), advice)
-	case in.format != uncompressed && !errors.Is(err, errNotText):
+	}
+	if in.format != uncompressed {
 		err = in.decoder.explain(in.format, err)
+	}
+	if _, needsMemory := errors.AsType[*memoryError](err); !needsMemory {
+		err = &inputError{err}
 	}
 	in.fail(&job.FatalError{Err: err})
 }
+
+// inputError is a failure that only other input, or another encoding, can fix.
+type inputError struct{ error }

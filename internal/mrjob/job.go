@@ -28,6 +28,7 @@ type Job struct {
 	// The rest is optional. TotalOrder is for the master alone, and excludes Partition.
 	Partition  func(key []byte, reducers int) int
 	TotalOrder bool
+	Encoding   Encoding
 	Flags      *Flags
 	Finish     func(counters map[string]int64) error
 
@@ -41,14 +42,15 @@ type Reduce = func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
 
 // Kind returns the job as a worker knows it.
 func (j Job) Kind() job.Kind {
-	return job.Kind{Name: j.Name, Naming: storage.Naming{Prefix: "mr-out-"}, Open: j.open}
+	return job.Kind{Name: j.Name, Naming: storage.Naming{Prefix: "mr-out-", AnyDigits: true}, Open: j.open}
 }
 
 // config is what a worker learns as it joins.
 type config struct {
 	// BuiltIn keeps a user's job apart from one of dsort's that has the same name, but other values.
-	BuiltIn bool
-	Flags   []setting `json:",omitempty"`
+	BuiltIn  bool
+	Flags    []setting `json:",omitempty"`
+	Encoding string    `json:",omitempty"`
 }
 
 func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
@@ -63,6 +65,10 @@ func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 	if err := j.Flags.adopt(masters.Flags); err != nil {
 		return nil, err
 	}
+	var err error
+	if j.Encoding, err = ParseEncoding(masters.Encoding); err != nil {
+		return nil, err
+	}
 	return newRunner(j, site), nil
 }
 
@@ -72,6 +78,10 @@ type planBody struct {
 	Cutting  cutting
 	// Sampled says that a sample stage comes first, and gives each reducer a range of keys.
 	Sampled bool `json:",omitempty"`
+	// Digits is the width to which the numbers in the output's names are padded with zeros.
+	Digits int `json:",omitempty"`
+	// Resumable says that another process may run the map tasks again, and must then prove its input the same.
+	Resumable bool `json:",omitempty"`
 	// NameStarts says where, in each file's absolute path, the name that the user gave it starts.
 	NameStarts []int
 }

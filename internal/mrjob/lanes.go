@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -126,14 +127,28 @@ func planLanes(splits splitList, slots int) (tasks []plannedTask) {
 	return tasks
 }
 
-// planSingly makes each split a task. The tasks of every device start at the same pace.
-func planSingly(splits splitList) (tasks []plannedTask) {
+// planEvenly gives every task equally many splits: one, if that makes no more than the wanted number of tasks.
+// A task also ends where the input moves to another device. The tasks of every device start at the same pace.
+func planEvenly(splits splitList, wanted int) (tasks []plannedTask) {
 	byFile, _ := devicesOf(splits.files)
+	each := splitID(parallel.DivideUp(int64(splits.len()), int64(wanted)))
+	var room splitID // in the last task
 	for file, d := range byFile {
 		first, end := splits.first[file], splits.first[file+1]
-		for id := first; id < end; id++ {
-			tasks = append(tasks, plannedTask{splitRange{id, id + 1}, d.planned / d.cost})
-			d.planned += costOf(splits.files[file]) / float64(end-first)
+		splitCost := costOf(splits.files[file]) / float64(end-first)
+		if file > 0 && d != byFile[file-1] {
+			room = 0
+		}
+		for id := first; id < end; {
+			if room == 0 {
+				tasks = append(tasks, plannedTask{splitRange{First: id}, d.planned / d.cost})
+				room = each
+			}
+			taken := min(room, end-id)
+			id += taken
+			room -= taken
+			tasks[len(tasks)-1].End = id
+			d.planned += float64(taken) * splitCost
 		}
 	}
 	return tasks

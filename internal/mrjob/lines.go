@@ -5,13 +5,13 @@ import (
 	"bytes"
 	"hash"
 	"io"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // readSize is how much is read at a time. It stays in the L2 cache until it has been scanned.
 const readSize = 128 << 10
+
+// usualLine is how far past a split's range the end of its last line is first looked for.
+const usualLine = 256
 
 // fileReader is a file. ReadAt fills p or fails.
 type fileReader interface {
@@ -21,39 +21,41 @@ type fileReader interface {
 // splitReader reads the lines of a file that start within a range. The splits of consecutive ranges thus hold
 // every byte once. None looks beyond its range for a line's start, so a giant line is read just twice.
 type splitReader struct {
-	file     fileReader
-	size     int64
-	at, end  int64
-	markSize int // of the byte order mark, if the split starts with one
-	done     bool
-	digest   hash.Hash32 // if set, it is given every byte that is read
+	file    fileReader
+	size    int64
+	at, end int64
+	done    bool
+	digest  hash.Hash32 // if set, it is given every byte that is read
+	// encoding is the file's. overridden says that its byte order mark names another than the job's.
+	encoding   Encoding
+	mark       []byte
+	overridden bool
 }
 
 // newSplitReader returns the split for the range from start up to end, or nil if no line starts there.
-// A file in UTF-16 cannot be cut at a byte, so it belongs to its first split whole.
-func newSplitReader(file fileReader, size, start, end int64) (*splitReader, error) {
+// A file whose byte order mark says UTF-16 or UTF-32 cannot be cut at a byte, so it belongs to its first split whole.
+func newSplitReader(file fileReader, head []byte, encoding Encoding, size, start, end int64) (*splitReader, error) {
 	s := &splitReader{file: file, size: size, at: start, end: end, done: size == 0}
-	head := make([]byte, min(size, 3))
-	if err := file.ReadAt(head, 0); err != nil {
-		return nil, err
-	}
-	isUTF16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
-	switch {
-	case start > 0 && isUTF16:
+	s.encoding, s.mark = encoding.orMarked(head)
+	s.overridden = s.encoding.name != encoding.name
+	switch isWide := len(s.mark) > 0 && s.encoding.charset != nil; {
+	case isWide && start > 0:
 		return nil, nil
+	case isWide:
+		s.end = size
 	case start > 0:
 		if found, err := s.findLine(); !found {
 			return nil, err
 		}
-	case isUTF16:
-		s.end, s.markSize = size, utf16Mark
-	case string(head) == "\ufeff":
-		s.markSize = len(head)
 	}
 	return s, nil
 }
 
-const utf16Mark = 2
+// readHead returns as much of a file's start as a byte order mark can take.
+func readHead(file fileReader, size int64) ([]byte, error) {
+	head := make([]byte, min(size, longestMark))
+	return head, file.ReadAt(head, 0)
+}
 
 func (s *splitReader) findLine() (found bool, err error) {
 	buffer := make([]byte, min(readSize, s.end-s.at))
@@ -78,7 +80,9 @@ func (s *splitReader) Read(p []byte) (int, error) {
 	if s.done {
 		return 0, io.EOF
 	}
-	p = p[:min(int64(len(p)), s.size-s.at, max(s.end-s.at, readSize))]
+	// Past the range, each read is as long as all those before it, so a split costs in proportion to its size.
+	wanted := max(s.end-s.at, min(s.at-s.end, readSize)) + usualLine
+	p = p[:min(int64(len(p)), s.size-s.at, wanted)]
 	if err := s.file.ReadAt(p, s.at); err != nil {
 		return 0, err
 	}
@@ -108,12 +112,16 @@ func (s *splitReader) finishDigest() error {
 
 // Text returns what is left of the split as UTF-8 with no byte order mark.
 func (s *splitReader) Text() io.Reader {
-	if s.at == 0 && s.markSize == utf16Mark {
-		return transform.NewReader(s, unicode.BOMOverride(transform.Nop))
+	s.at = max(s.at, int64(len(s.mark)))
+	s.done = s.done || s.at == s.size
+	if s.overridden && s.digest != nil {
+		s.digest.Write(s.mark) // it lies outside the text, but decides how that is read
 	}
-	s.at = max(s.at, int64(s.markSize))
-	return s
+	return s.encoding.decode(s, s.at)
 }
+
+// expectedSize returns about how many bytes are left to read.
+func (s *splitReader) expectedSize() int64 { return min(max(s.end-s.at, 0)+usualLine, s.size) }
 
 // newScanner returns a scanner whose tokens may have so many bytes. Its buffer starts no larger than the text is
 // expected to be, since a job may have very many small files.

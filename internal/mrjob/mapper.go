@@ -21,6 +21,9 @@ type mapper struct {
 	input    *readAhead
 	decoder  *decoder
 	counters Counters
+	// head is the start of the file that was opened last, so that its other splits need not read that again.
+	head     []byte
+	headFile int
 }
 
 func (r *runner) newMapper(ctx context.Context, task *job.Task, memory taskMemory) *mapper {
@@ -30,29 +33,32 @@ func (r *runner) newMapper(ctx context.Context, task *job.Task, memory taskMemor
 		input: &readAhead{
 			ctx: ctx, fs: r.site.FS, files: r.site.Files, meter: task.Meter, pieceSize: memory.pieceSize(),
 		},
-		decoder: &decoder{maxWindow: memory.maxWindow()}, counters: Counters{fail: end},
+		decoder: &decoder{encoding: r.job.Encoding, maxWindow: memory.maxWindow()}, counters: Counters{fail: end},
 	}
 }
 
 // open returns a split's lines, or nil if none starts in it.
 func (m *mapper) open(s split) (*splitReader, error) {
-	return newSplitReader(source{m, s.file}, m.site.Files[s.file].Size, s.start, s.end)
+	file, size := source{m, s.file}, m.site.Files[s.file].Size
+	if m.head == nil || m.headFile != s.file {
+		head, err := readHead(file, size)
+		if err != nil {
+			return nil, err
+		}
+		m.head = head
+		m.headFile = s.file
+	}
+	return newSplitReader(file, m.head, m.job.Encoding, size, s.start, s.end)
 }
 
 func (m *mapper) mapSplit(file int, lines *splitReader, emit func(key, value []byte)) error {
 	in := &Input{
 		Name: m.documents[file], Document: file, Counters: &m.counters,
 		split: lines, format: compressionOf(m.site.Files[file].Path),
-		decoder: m.decoder, onlyText: m.job.builtIn, maxLine: m.memory.maxLine(), fail: m.end,
+		decoder: m.decoder, maxLine: m.memory.maxLine(), fail: m.end,
 	}
 	if err := m.job.Map(in, emit); err != nil {
 		return err
-	}
-	if in.words != nil && in.words.sawInvalid {
-		m.warnedOfEncoding.Do(func() {
-			m.site.Note("warning: " + in.Name + " is not all UTF-8, and its other bytes part words, as they do in " +
-				"any such file; if it is in another encoding, convert it with iconv")
-		})
 	}
 	return lines.finishDigest()
 }
@@ -64,6 +70,12 @@ func (m *mapper) explain(kind string, s split, err error) error {
 	}
 	if _, tooLong := errors.AsType[*pairs.SizeError](err); tooLong {
 		err = &job.FatalError{Err: err}
+	}
+	if short, ok := errors.AsType[*memoryError](err); ok {
+		err = fmt.Errorf("%w; %s", err, m.runner.memory.advise(short.fits))
+	}
+	if _, lasts := errors.AsType[*inputError](err); lasts && m.resumable {
+		err = fmt.Errorf("%w; a job cannot resume with other input or another --encoding, so give this one up first", err)
 	}
 	return fmt.Errorf("%s task %d (%s): %w", kind, m.task.ID.Index, m.describe(s), err)
 }

@@ -35,7 +35,7 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 	if m.First < 0 || m.First >= m.End || m.End > r.splits.len() {
 		return job.Outcome{}, errBadPlan
 	}
-	if r.site.Budget.Networked {
+	if r.site.Budget.Networked || r.resumable {
 		m.digest = crc32.New(castagnoli)
 	}
 	m.current.Store(int64(m.First))
@@ -66,7 +66,8 @@ type mapTask struct {
 
 	emitted int64
 	longest int
-	// digest proves, when a worker is lost and the task runs again, that it has read the same bytes.
+	// digest proves, when the task runs again after a loss or in a resumed job, that it has read the same bytes.
+	// The names that Map sees need no digest, because the plan fixes them.
 	digest hash.Hash32
 }
 

@@ -1,8 +1,13 @@
 package mrjob
 
 import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob/pairs"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/runstore"
 	"github.com/dsort/dsort/internal/storage"
 )
@@ -31,10 +36,13 @@ type workerMemory struct {
 	zstd  bool  // some input needs that decoder
 	// toStore says that a task needs room for the parts of an object.
 	toStore bool
+	// disks is how many of the input's disks are read at once, by a map task each, however few the threads are.
+	disks int
 }
 
 func newWorkerMemory(files []storage.Input, toStore bool) workerMemory {
-	w := workerMemory{toStore: toStore}
+	_, devices := devicesOf(files)
+	w := workerMemory{toStore: toStore, disks: min(len(devices), maxDevices)}
 	for _, f := range files {
 		w.lists += fileBytes + 2*int64(len(f.Path))
 		w.zstd = w.zstd || compressionOf(f.Path) == zstandard
@@ -72,8 +80,15 @@ func (w workerMemory) runs() int64 {
 // tasks returns the memory of all tasks together. It holds one, even if the lists leave no room for that.
 func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists-w.runs(), w.leastTask()) }
 
-// excess returns how far the job may pass the budget.
-func (w workerMemory) excess() int64 { return w.lists + w.tasks() - w.Work() }
+// check refuses a budget that the job would pass.
+func (w workerMemory) check() error {
+	holdsATask := func(w workerMemory) bool { return w.lists+w.leastTask() <= w.Work() }
+	if holdsATask(w) {
+		return nil
+	}
+	return fmt.Errorf("--memory is too small for one task, which takes %s, and the lists of input files, which take %s; "+
+		"raise it to %s", humanize.Bytes(uint64(w.leastTask())), humanize.Bytes(uint64(w.lists)), w.needed(holdsATask))
+}
 
 // slots returns how many of the wanted tasks the worker runs at once.
 func (w workerMemory) slots(wanted int) int { return max(min(wanted, int(w.tasks()/w.leastTask())), 1) }
@@ -83,6 +98,36 @@ func (w workerMemory) perTask(slots int) taskMemory {
 	return taskMemory{
 		own: times * (least.own >> 20), decoder: times * (least.decoder >> 20), upload: times * (least.upload >> 20),
 	}
+}
+
+// memoryError is a failure that a task with more memory would not have.
+type memoryError struct {
+	problem string
+	fits    func(taskMemory) bool
+}
+
+func (e *memoryError) Error() string { return e.problem }
+
+// advise says with what budget a map task would have the memory that it lacks.
+func (w workerMemory) advise(fits func(taskMemory) bool) string {
+	hasRoom := func(w workerMemory) bool { return fits(w.perTask(w.slots(max(w.Threads, w.disks)))) }
+	advice := "raise --memory to " + w.needed(hasRoom)
+	if w.Threads > max(w.disks, 1) {
+		w.Threads = 1
+		advice += fmt.Sprintf(", or give --threads 1 and --memory %s", w.needed(hasRoom))
+	}
+	return advice
+}
+
+// needed returns a budget that is enough, as --memory takes it. It is at least the present one, and at most a
+// sixteenth more than it must be.
+func (w workerMemory) needed(isEnough func(workerMemory) bool) string {
+	const megabyte, beyondAnyHost = 1_000_000, 1 << 50
+	w.Memory = parallel.DivideUp(w.Memory, megabyte) * megabyte
+	for !isEnough(w) && w.Memory < beyondAnyHost {
+		w.Memory += max(w.Memory/16/megabyte, 1) * megabyte
+	}
+	return fmt.Sprintf("%dMB", w.Memory/megabyte)
 }
 
 // taskMemory is one task's part of its worker's budget. The Go heap gets the decoder's bytes and a quarter of the

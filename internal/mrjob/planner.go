@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/parallel"
@@ -21,8 +22,10 @@ const (
 	// MaxReducers is the most output files of one job.
 	MaxReducers = 10_000
 
-	// maxSingleTasks is the most splits of a size that the user chose which each get a task of their own.
-	maxSingleTasks = 2 * storage.MaxInputs
+	// Splits of a size that the user chose share tasks once there are more of them than evens out the workers:
+	// tasksEach for each slot or, if that is more, up to manyTasks. Every reducer reads a slice of every task's run,
+	// so with many reducers manySlices is the limit.
+	tasksEach, manyTasks, manySlices = 16, 1000, 1_000_000
 	// rankSteps turns a fraction of a lane into a rank.
 	rankSteps = 1 << 30
 )
@@ -48,7 +51,7 @@ func NewPlanner(job Job, options Options) job.Planner {
 func (p *planner) Kind() job.Kind { return p.job.Kind() }
 
 func (p *planner) Config() (json.RawMessage, error) {
-	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle()})
+	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle(), Encoding: p.job.Encoding.name})
 }
 
 func (p *planner) InputRecords() storage.Records { return storage.Records{} }
@@ -64,8 +67,7 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	memory := newWorkerMemory(roster.Files, roster.ToStore)
 	slotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(m.Budget.Threads) }
 	// A map task that waits for its disk needs no core, so every disk can have one.
-	_, devices := devicesOf(roster.Files)
-	disksEach := parallel.DivideUp(min(len(devices), maxDevices), len(roster.Members))
+	disksEach := parallel.DivideUp(memory.disks, len(roster.Members))
 	mapSlotsOf := func(m job.Member) int { return memory.within(m.Budget).slots(max(m.Budget.Threads, disksEach)) }
 	var allSlots, mapSlots int
 	for _, m := range roster.Members {
@@ -73,26 +75,14 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 		mapSlots += mapSlotsOf(m)
 	}
 	total := storage.TotalSize(roster.Files)
-	body := planBody{
-		Reducers: cmp.Or(p.options.Reducers, min(allSlots, MaxReducers)),
-		Cutting: cutting{
-			WholeFiles: p.job.WholeFiles, Chosen: p.options.SplitSize, Target: targetSplit(total, mapSlots),
-		},
-	}
-	for file, f := range roster.Files {
-		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
-	}
-	body.Sampled = p.job.TotalOrder && body.Reducers > 1
-	if roster.Body != nil {
-		body = planBody{}
-		if err := json.Unmarshal(roster.Body, &body); err != nil {
-			return job.Plan{}, err
-		}
+	body, err := p.planBody(roster, allSlots, mapSlots)
+	if err != nil {
+		return job.Plan{}, err
 	}
 
 	mapping := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: mapSlotsOf}
 	splits := body.Cutting.list(roster.Files)
-	for _, task := range p.mapTasks(splits, mapSlots) {
+	for _, task := range p.mapTasks(splits, mapSlots, body.Reducers) {
 		payload, err := json.Marshal(task.splitRange)
 		if err != nil {
 			return job.Plan{}, err
@@ -121,6 +111,31 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	return job.Plan{Body: encoded, Stages: stages, Bytes: total}, err
 }
 
+// planBody decides what the output depends on. A resumed job keeps those decisions, whatever its workers now have.
+func (p *planner) planBody(roster job.Roster, reduceSlots, mapSlots int) (body planBody, err error) {
+	if roster.Body != nil {
+		err := json.Unmarshal(roster.Body, &body)
+		return body, err
+	}
+	body = planBody{
+		Reducers: cmp.Or(p.options.Reducers, min(reduceSlots, MaxReducers)),
+		Cutting: cutting{
+			WholeFiles: p.job.WholeFiles || !p.job.Encoding.canCut(),
+			Chosen:     p.options.SplitSize,
+			Target:     targetSplit(storage.TotalSize(roster.Files), mapSlots),
+		},
+		Resumable: roster.Resumable,
+	}
+	for file, f := range roster.Files {
+		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
+	}
+	if p.job.TotalOrder {
+		body.Sampled = body.Reducers > 1
+		body.Digits = len(strconv.Itoa(body.Reducers - 1))
+	}
+	return body, body.Cutting.check(roster.Files)
+}
+
 func sampleTasks(files []storage.Input, body planBody) (tasks []job.TaskSpec, err error) {
 	for _, spec := range planSamples(planProbes(files, body.Cutting, body.Reducers), body.Reducers) {
 		payload, err := json.Marshal(spec)
@@ -143,9 +158,9 @@ func (p *planner) shareSplitters(reducers int) func(context.Context, []job.Outco
 	}
 }
 
-func (p *planner) mapTasks(splits splitList, slots int) []plannedTask {
-	if p.options.SplitSize > 0 && splits.len() <= maxSingleTasks {
-		return planSingly(splits)
+func (p *planner) mapTasks(splits splitList, slots, reducers int) []plannedTask {
+	if p.options.SplitSize > 0 {
+		return planEvenly(splits, max(tasksEach*slots, min(manyTasks, manySlices/reducers)))
 	}
 	return planLanes(splits, slots)
 }

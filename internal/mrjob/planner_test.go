@@ -1,8 +1,10 @@
 package mrjob
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -37,7 +39,7 @@ func planJob(t *testing.T, j Job, options Options, files []storage.Input, worker
 	p.splits = p.body.Cutting.list(files)
 	var next splitID
 	var bytes int64
-	for _, task := range p.Stages[mapStage].Tasks {
+	for _, task := range p.Stages[len(p.Stages)-2].Tasks {
 		var r splitRange
 		if err := json.Unmarshal(task.Payload, &r); err != nil || r.First != next || r.End <= next {
 			t.Fatalf("the task after split %d is %s; %v", next, task.Payload, err)
@@ -72,18 +74,77 @@ func filesOn(count int, size int64, device func(file int) int) []storage.Input {
 
 func oneDevice(int) int { return 1 }
 
-func TestATaskTakesManySplitsUnlessTheUserChoseTheirSize(t *testing.T) {
+func TestATaskTakesManySplitsUnlessTheUserChoseFewOfThem(t *testing.T) {
 	for _, c := range []struct {
 		files           int
 		size, splitSize int64
 		tasks           int
 	}{
 		{1, 1e9, 0, 4}, {1000, 1e6, 0, 4}, {1, 1e12, 0, 10}, {8, 100, 0, 8}, {5000, 100, 0, 16}, {0, 0, 0, 0},
-		{1, 1e9, 1e7, 100}, {1000, 100, 1e7, 1000}, {1, 1e12, 1, 10},
+		{1, 1e9, 1e7, 100}, {1000, 100, 1e7, 1000}, {1, 1e12, 1e5, 1000},
 	} {
 		p := planJob(t, WordCount, Options{SplitSize: c.splitSize}, filesOn(c.files, c.size, oneDevice), 1, twoCores)
 		if len(p.tasks) != c.tasks {
 			t.Errorf("%+v: %d tasks", c, len(p.tasks))
+		}
+	}
+}
+
+// The master keeps every task's record, and every reducer visits every task's run. Those are the costs that must not
+// grow with the splits.
+func TestManySplitsShareFewTasks(t *testing.T) {
+	for _, reducers := range []int{2, 1000, MaxReducers} {
+		for _, splits := range []int64{4000, 8000, maxSmallCuts} {
+			options := Options{SplitSize: 100, Reducers: reducers}
+			tasks := len(planJob(t, WordCount, options, filesOn(1, 100*splits, oneDevice), 1, twoCores).tasks)
+			if tasks < 2*tasksEach || tasks > manyTasks || tasks*reducers > manySlices {
+				t.Errorf("%d splits make %d tasks for %d reducers", splits, tasks, reducers)
+			}
+		}
+	}
+}
+
+func TestTooManySmallSplitsAreRefusedWithASizeThatWorks(t *testing.T) {
+	for size, enough := range map[int64]int64{maxSmallCuts + 2: 4, 1e9: 30_000, 1e15: smallSplit} {
+		files := filesOn(3, size, oneDevice)
+		if err := (cutting{Chosen: 1}).check(files); !strings.Contains(fmt.Sprint(err), fmt.Sprintf("to %dB", enough)) {
+			t.Errorf("files of %d bytes: %v", size, err)
+		}
+		planJob(t, WordCount, Options{SplitSize: enough}, files, 1, twoCores)
+	}
+}
+
+func TestAResumedJobKeepsItsPlanOnOtherWorkers(t *testing.T) {
+	ordered := WordCount
+	ordered.TotalOrder = true
+	files := filesOn(1, 1e9, oneDevice)
+	first := planJob(t, ordered, Options{}, files, 1, mem.Budget{Memory: 8e9, Threads: 12})
+	if first.body.Reducers != 12 || first.body.Digits != 2 {
+		t.Fatalf("the plan is %s", first.Body)
+	}
+	unpadded := bytes.Replace(first.Body, []byte(`"Digits":2,`), nil, 1)
+	for _, body := range [][]byte{first.Body, unpadded} {
+		small := job.Member{Budget: mem.Budget{Memory: mem.MinBudget, Threads: 1}}
+		again, err := NewPlanner(ordered, Options{}).Plan(job.Roster{Files: files, Members: []job.Member{small}, Body: body})
+		if err != nil || !bytes.Equal(again.Body, body) || len(again.Stages[2].Tasks) != 12 {
+			t.Errorf("the plan %s became %s; %v", body, again.Body, err)
+		}
+	}
+}
+
+func TestAdviceOnMemoryIsEnough(t *testing.T) {
+	hasWindow := func(m taskMemory) bool { return m.maxWindow() >= 128<<20 }
+	for _, threads := range []int{1, 2, 64} {
+		w := workerMemory{Budget: mem.Budget{Memory: mem.MinBudget, Threads: threads}, zstd: true, disks: 1}
+		advice := w.advise(hasWindow)
+		var asItIs, onOne int64
+		n, _ := fmt.Sscanf(advice, "raise --memory to %dMB, or give --threads 1 and --memory %dMB", &asItIs, &onOne)
+		works := func(megabytes int64, threads int) bool {
+			w := w.within(mem.Budget{Memory: megabytes * 1e6, Threads: threads})
+			return hasWindow(w.perTask(w.slots(threads)))
+		}
+		if n != min(threads, 2) || !works(asItIs, threads) || works(asItIs*9/10, threads) || n == 2 && !works(onOne, 1) {
+			t.Errorf("on %d threads the advice is %q", threads, advice)
 		}
 	}
 }
@@ -183,10 +244,8 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
 	for memory, fits := range map[int64]bool{64e6: false, 300e6: true} {
 		debug.SetMemoryLimit(baseHeap)
-		var said string
 		site := &job.Site{Outputs: &storage.Dirs{},
 			Budget: mem.Budget{Memory: memory, Threads: 4}, Files: make([]storage.Input, files),
-			Note: func(text string) { said = text },
 		}
 		newRunner(WordCount, site)
 		if debug.SetMemoryLimit(-1) != baseHeap {
@@ -197,8 +256,9 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 		heap, slots := debug.SetMemoryLimit(-1)-baseHeap, r.memory.slots(4)
 		all := heap + int64(slots)*r.memory.perTask(slots).offHeap()
 		within := all+r.memory.runs() <= site.Budget.Work()+int64(slots)
-		if heap < files*1000 || fits != within || fits == strings.Contains(said, "beyond --memory") {
-			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %q", memory, heap, all, said)
+		refusal := r.memory.check()
+		if heap < files*1000 || fits != within || fits == strings.Contains(fmt.Sprint(refusal), "raise it to 199MB") {
+			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %v", memory, heap, all, refusal)
 		}
 	}
 }

@@ -4,11 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"runtime/debug"
-	"sync"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/sched"
@@ -29,11 +25,9 @@ type runner struct {
 	memory    workerMemory
 	reducers  int
 	sampled   bool
+	resumable bool
 	splits    splitList
 	documents []string // the names of the site's files
-
-	warnedOfLists    sync.Once
-	warnedOfEncoding sync.Once
 }
 
 func newRunner(job Job, site *job.Site) *runner {
@@ -48,13 +42,6 @@ func newRunner(job Job, site *job.Site) *runner {
 func (r *runner) followBudget() {
 	if r.site.OwnsProcess {
 		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
-	}
-	if excess := r.memory.excess(); excess > 0 {
-		r.warnedOfLists.Do(func() {
-			r.site.Note(fmt.Sprintf(
-				"warning: the lists of %d files may take %s beyond --memory; raise it, or join small files",
-				len(r.site.Files), humanize.Bytes(uint64(excess))))
-		})
 	}
 }
 
@@ -71,10 +58,15 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 		return job.Needs{}, errBadPlan
 	}
 	r.memory = r.memory.within(r.site.Budget)
+	if err := r.memory.check(); err != nil {
+		return job.Needs{}, err
+	}
 	r.followBudget()
 	r.site.Store.AllowInMemory(r.memory.runs())
 	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
 	r.sampled = body.Sampled
+	r.resumable = body.Resumable
+	r.site.Outputs.Naming.Digits = body.Digits
 	for i, start := range body.NameStarts {
 		path := r.site.Files[i].Path
 		if start < 0 || start > len(path) {

@@ -1,6 +1,7 @@
 package mrjob
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/dsort/dsort/internal/parallel"
@@ -8,6 +9,10 @@ import (
 )
 
 const minSplit, maxSplit = 16_000_000, 64_000_000
+
+// Splits of under smallSplit bytes take more time to start than to read, so a job may cut its files in at most
+// maxSmallCuts places to make them.
+const smallSplit, maxSmallCuts = 64_000, 100_000
 
 // split is what one call of Map reads: the lines of a file that start from start up to end.
 type split struct {
@@ -47,6 +52,17 @@ func (c cutting) count(f storage.Input) int64 {
 		return parallel.DivideUp(f.Size, c.Chosen)
 	}
 	return max(min((f.Size+c.Target/2)/c.Target, f.Size/minSplit), parallel.DivideUp(f.Size, maxSplit))
+}
+
+// check refuses a size that makes a job spend its time on starting splits.
+func (c cutting) check(files []storage.Input) error {
+	count := int64(c.list(files).len())
+	if c.Chosen == 0 || c.Chosen >= smallSplit || count-int64(len(files)) <= maxSmallCuts {
+		return nil
+	}
+	enough := min(parallel.DivideUp(storage.TotalSize(files), maxSmallCuts), smallSplit)
+	return fmt.Errorf("--split-size %dB makes %d splits, and the limit for splits of under %dkB is %d and one for "+
+		"each file; raise it to %dB or more", c.Chosen, count, smallSplit/1000, maxSmallCuts, enough)
 }
 
 // splitList knows every split of a job, at the cost of one number for each file.

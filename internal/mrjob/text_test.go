@@ -28,15 +28,24 @@ func wordsOf(text string, maxWord int) (found []string, err error) {
 	return found, words.Err()
 }
 
-var wordPattern = regexp.MustCompile(`\pL[\pL\pM\x{200c}\x{200d}]*`)
+var wordPattern = regexp.MustCompile(`\pL[\pL\pM\x{200c}\x{200d}\x{180e}` + hints + `]*`)
+
+// hints lists the layout hints by number, so that the test does not repeat the scanner's rule.
+const hints = `\x{ad}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2060}-\x{2064}\x{2066}-\x{206f}\x{feff}` +
+	`\x{fff9}-\x{fffb}\x{13430}-\x{1343f}\x{1bca0}-\x{1bca3}\x{1d173}-\x{1d17a}\x{e0001}\x{e0020}-\x{e007f}`
+
+var hintPattern = regexp.MustCompile("[" + hints + "]")
 
 func TestMarksAndJoinersBelongToTheirWord(t *testing.T) {
 	for text, want := range map[string][]string{
-		"हिन्दी भाषा हिन्दी":                  {"हिन्दी", "भाषा", "हिन्दी"},
-		"caf\u00e9 cafe\u0301":                {"caf\u00e9", "caf\u00e9"},
-		"\u1112\u1161\u11ab \u212b":           {"한", "\u00c5"},
-		"a\u200cb c\u200d":                    {"a\u200cb", "c\u200d"},
-		"\u0301a \u2764\ufe0f\u200d🔥 1\u20e3": {"a"},
+		"हिन्दी भाषा हिन्दी":                        {"हिन्दी", "भाषा", "हिन्दी"},
+		"caf\u00e9 cafe\u0301":                      {"caf\u00e9", "caf\u00e9"},
+		"\u1112\u1161\u11ab \u212b":                 {"한", "\u00c5"},
+		"a\u200cb c\u200d":                          {"a\u200cb", "c\u200d"},
+		"\u0301a \u2764\ufe0f\u200d🔥 1\u20e3":       {"a"},
+		"co\u00adop\u00ader\u00adate \u00adx\u00ad": {"cooperate", "x"},
+		"a\u2060b\ufeffc\u200fd e\u00ad\u0301":      {"abcd", "\u00e9"},
+		"a\u200bb\u0600c\u00a0d\u180ee":             {"a", "b", "c", "d\u180ee"},
 	} {
 		if got, err := wordsOf(text, 100); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%+q has the words %+q, %v", text, got, err)
@@ -48,7 +57,7 @@ func TestMarksAndJoinersBelongToTheirWord(t *testing.T) {
 func checkWords(t *testing.T, text string) {
 	want, longest := wordPattern.FindAllString(text, -1), 0
 	for i, word := range want {
-		want[i], longest = norm.NFC.String(word), max(longest, len(word))
+		want[i], longest = norm.NFC.String(hintPattern.ReplaceAllString(word, "")), max(longest, len(word))
 	}
 	for _, maxWord := range []int{longest, max(longest, 1<<20)} {
 		if got, err := wordsOf(text, maxWord); err != nil || !slices.Equal(got, want) {
@@ -78,6 +87,7 @@ func TestWordsAcrossEveryBoundary(t *testing.T) {
 	pieces := []string{
 		"a", "Zz", "longerword", " ", "\n", "7",
 		"é", "語", "𐐀", "、", "😀", "\xff", "\xe8\xaa", "\x9e", "\u0301", "\u200d", "\u093f",
+		"\u00ad", "\u2060", "\u200b",
 	}
 	for range 100 {
 		var text strings.Builder
@@ -109,15 +119,20 @@ func (f *file) ReadAt(p []byte, offset int64) error {
 	return nil
 }
 
+func (f *file) split(t *testing.T, given Encoding, start, end int) *splitReader {
+	head := []byte(f.text[:min(len(f.text), longestMark)])
+	s, err := newSplitReader(f, head, given, int64(len(f.text)), int64(start), int64(end))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
 // splitsOf cuts a file every step bytes, and returns what view reads of each split that there is.
 func splitsOf(t *testing.T, f *file, step int, view func(*splitReader) io.Reader) (parts []string) {
 	size := len(f.text)
 	for start := 0; start < max(size, 1); start += step {
-		s, err := newSplitReader(f, int64(size), int64(start), int64(min(start+step, size)))
-		if err != nil {
-			t.Fatal(err)
-		}
-		if s != nil {
+		if s := f.split(t, Encoding{}, start, min(start+step, size)); s != nil {
 			part, err := io.ReadAll(view(s))
 			if err != nil {
 				t.Fatal(err)
@@ -170,14 +185,57 @@ func TestAGiantLineIsReadOnlyTwice(t *testing.T) {
 	}
 }
 
-func TestADigestIsOfTheWholeSplitHoweverMuchWasRead(t *testing.T) {
-	digest := func(text string, read int64) uint32 {
-		s, err := newSplitReader(&file{text: text}, int64(len(text)), 0, 6)
-		if err != nil {
-			t.Fatal(err)
+func TestSmallSplitsReadInProportionToTheirNumber(t *testing.T) {
+	for _, splits := range []int{1000, 8000} {
+		f := &file{text: strings.Repeat("a line of twenty b.\n", splits)}
+		if parts := splitsOf(t, f, 20, asItIs); len(parts) != splits || f.read > splits*(40+usualLine) {
+			t.Errorf("%d splits read %d bytes of a file of %d", len(parts), f.read, len(f.text))
+		}
+	}
+}
+
+// A change to any byte of a file must change the digest of every split whose text it changes.
+func TestADigestCoversAllThatTheTextDependsOn(t *testing.T) {
+	view := func(text string, given Encoding, start int) (seen string, digest uint32) {
+		s := (&file{text: text}).split(t, given, start, min(start+4, len(text)))
+		if s == nil {
+			return "", 0
 		}
 		s.digest = crc32.NewIEEE()
-		_, err = io.CopyN(io.Discard, s, read)
+		read, err := io.ReadAll(s.Text())
+		if errors.Join(err, s.finishDigest()) != nil {
+			return "refused", 1
+		}
+		return string(read), s.digest.Sum32()
+	}
+	texts := []string{"\ufeffné\né\ntwo\n", "\xff\xfeabcd", "\xfe\xffabcd"}
+	for _, text := range texts[:2] {
+		for i := range len(text) {
+			texts = append(texts, text[:i]+"x"+text[i+1:], text[:i]+"\n"+text[i+1:])
+		}
+	}
+	for _, given := range []Encoding{{}, mustParse(t, "latin1")} {
+		for start := 0; start < len(texts[0]); start += 4 {
+			byDigest := map[uint32]string{}
+			for _, text := range texts {
+				if start >= len(text) {
+					continue
+				}
+				seen, digest := view(text, given, start)
+				if other, found := byDigest[digest]; found && other != seen {
+					t.Errorf("in %v, from byte %d, %q has the digest of %q", given, start, seen, other)
+				}
+				byDigest[digest] = seen
+			}
+		}
+	}
+}
+
+func TestADigestIsOfTheWholeSplitHoweverMuchWasRead(t *testing.T) {
+	digest := func(text string, read int64) uint32 {
+		s := (&file{text: text}).split(t, Encoding{}, 0, 6)
+		s.digest = crc32.NewIEEE()
+		_, err := io.CopyN(io.Discard, s, read)
 		if err := errors.Join(err, s.finishDigest()); err != nil {
 			t.Fatal(err)
 		}

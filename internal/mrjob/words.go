@@ -16,18 +16,30 @@ import (
 const stretch = 4096
 
 const (
+	softHyphen, zeroWidthSpace          = '\u00ad', '\u200b'
 	zeroWidthNonJoiner, zeroWidthJoiner = '\u200c', '\u200d'
+	mongolianVowelSeparator             = '\u180e'
 	// firstMark is the lowest combining mark. A word with nothing from there on is in NFC.
 	firstMark = '\u0300'
 )
 
 // extendsWord reports whether r belongs to a word that it follows, although it starts none.
-func extendsWord(r rune) bool {
-	return r >= firstMark && (unicode.IsMark(r) || r == zeroWidthNonJoiner || r == zeroWidthJoiner)
+func extendsWord(r rune) bool { return r >= firstMark && unicode.IsMark(r) || isInvisible(r) }
+
+// isInvisible reports whether r is one of the format characters that Unicode's rules for word boundaries pass over.
+func isInvisible(r rune) bool {
+	return r >= softHyphen && unicode.Is(unicode.Cf, r) &&
+		r != zeroWidthSpace && !unicode.Is(unicode.Prepended_Concatenation_Mark, r)
 }
 
-// wordScanner finds words in UTF-8, and puts them in NFC. A word is a letter and all the letters, marks and joiners
-// that follow it. Bytes that are not valid UTF-8 part words.
+// isLayoutHint reports whether r only guides line breaks or the direction of text, so that a word is the same without
+// it. The other invisible characters choose the shapes of letters, and are a part of the spelling.
+func isLayoutHint(r rune) bool {
+	return isInvisible(r) && r != zeroWidthNonJoiner && r != zeroWidthJoiner && r != mongolianVowelSeparator
+}
+
+// wordScanner finds words in UTF-8, and puts them in NFC without layout hints. A word is a letter and all the letters,
+// marks and invisible characters that follow it. Bytes that are not valid UTF-8 part words.
 type wordScanner struct {
 	scanner *bufio.Scanner
 	chunk   []byte // no word crosses its ends
@@ -39,10 +51,8 @@ type wordScanner struct {
 	openWord        uint32
 
 	mayCompose bool // the words in hand may not be in NFC
+	hasHints   bool // they may have layout hints
 	composed   []byte
-
-	checked    bool // the chunk has been checked for invalid UTF-8, which ASCII has no need of
-	sawInvalid bool
 }
 
 // newWordScanner returns the words of r. A word of more than maxWord bytes may fail with bufio.ErrTooLong.
@@ -55,12 +65,7 @@ func newWordScanner(r io.Reader, expected int64, maxWord int) *wordScanner {
 // cutBetweenWords takes all of data but a word that may go on.
 func cutBetweenWords(data []byte, atEOF bool) (advance int, chunk []byte, err error) {
 	if !atEOF {
-		for back := 1; back < utf8.UTFMax && back <= len(data); back++ {
-			if last := data[len(data)-back:]; !utf8.FullRune(last) {
-				data = data[:len(data)-back]
-				break
-			}
-		}
+		data = wholeCharacters(data)
 		before := bytes.TrimRightFunc(data, func(r rune) bool { return unicode.IsLetter(r) || extendsWord(r) })
 		word := bytes.TrimLeftFunc(data[len(before):], extendsWord)
 		data = data[:len(data)-len(word)]
@@ -78,12 +83,16 @@ func (w *wordScanner) Err() error { return w.scanner.Err() }
 // They are valid until the next call. After the last, text is nil.
 func (w *wordScanner) Next() (text []byte, edges []uint32) {
 	if w.at >= len(w.chunk) {
-		if !w.scanner.Scan() {
+		// After a failed read, the scanner's last chunk may end within a word.
+		if !w.scanner.Scan() || w.scanner.Err() != nil {
 			return nil, nil
 		}
-		w.chunk, w.at, w.checked = w.scanner.Bytes(), 0, false
+		w.chunk = w.scanner.Bytes()
+		w.at = 0
 	}
-	w.edges[0], w.mayCompose = w.openWord, w.mayCompose && w.inWord == 1
+	w.edges[0] = w.openWord
+	w.mayCompose = w.mayCompose && w.inWord == 1
+	w.hasHints = w.hasHints && w.inWord == 1
 	n := w.findEdges(int(w.inWord), min(w.at+stretch, len(w.chunk)))
 	switch {
 	case w.inWord == 0:
@@ -94,21 +103,24 @@ func (w *wordScanner) Next() (text []byte, edges []uint32) {
 		n--
 		w.openWord = w.edges[n]
 	}
-	if w.mayCompose && n > 0 {
+	if (w.mayCompose || w.hasHints) && n > 0 {
 		return w.compose(w.edges[:n])
 	}
 	return w.chunk, w.edges[:n]
 }
 
-// compose returns the words in NFC: where they lie if they are so already, and otherwise as a copy.
+// compose returns the words in NFC without hints: where they lie if they are so already, and otherwise as a copy.
 func (w *wordScanner) compose(edges []uint32) ([]byte, []uint32) {
-	if all := w.chunk[edges[0]:edges[len(edges)-1]]; norm.NFC.QuickSpan(all) == len(all) {
+	if all := w.chunk[edges[0]:edges[len(edges)-1]]; !w.hasHints && norm.NFC.QuickSpan(all) == len(all) {
 		return w.chunk, edges
 	}
 	w.composed = w.composed[:0]
 	for i := 1; i < len(edges); i += 2 {
-		start := len(w.composed)
-		w.composed = append(w.composed, norm.NFC.Bytes(w.chunk[edges[i-1]:edges[i]])...)
+		start, word := len(w.composed), w.chunk[edges[i-1]:edges[i]]
+		if w.hasHints && bytes.ContainsFunc(word, isLayoutHint) {
+			word = bytes.Join(bytes.FieldsFunc(word, isLayoutHint), nil)
+		}
+		w.composed = append(w.composed, norm.NFC.Bytes(word)...)
 		edges[i-1], edges[i] = uint32(start), uint32(len(w.composed))
 	}
 	return w.composed, edges
@@ -167,14 +179,16 @@ func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
 
 // addOthers adds a bit for each of the first 64 bytes that is a word's but is not ASCII.
 func (w *wordScanner) addOthers(letters uint64, text []byte) uint64 {
-	if !w.checked {
-		w.checked, w.sawInvalid = true, w.sawInvalid || !utf8.Valid(w.chunk)
-	}
 	letters |= w.spilled
 	w.spilled = 0
 	for i := 0; i < min(len(text), 64); {
 		r, size := utf8.DecodeRune(text[i:])
-		if size > 1 && (unicode.IsLetter(r) || (letters<<1|w.inWord)>>i&1 == 1 && extendsWord(r)) {
+		belongs := size > 1 && unicode.IsLetter(r)
+		if size > 1 && !belongs && (letters<<1|w.inWord)>>i&1 == 1 && extendsWord(r) {
+			belongs = true
+			w.hasHints = w.hasHints || isLayoutHint(r)
+		}
+		if belongs {
 			own := uint64(1)<<size - 1
 			letters, w.spilled = letters|own<<i, own>>(64-i)
 			w.mayCompose = w.mayCompose || r >= firstMark
