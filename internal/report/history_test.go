@@ -64,7 +64,8 @@ func TestHistoryMarksChangedConditions(t *testing.T) {
 func TestHistoryOfProbesMarksOtherHardware(t *testing.T) {
 	upgraded := resulttest.Probe()
 	upgraded.Workers[0].Host.LinkSpeed *= 4
-	points := report.Histories([]resultfile.File{resultfile.New(resulttest.Probe()), resultfile.New(upgraded)})[0].Points
+	files := []resultfile.File{resultfile.New(resulttest.Probe()), resultfile.New(upgraded)}
+	points := report.Histories(files)[0].Points
 	if points[0].HasOtherConditions() || !points[1].HasOtherConditions() {
 		t.Error("only the second probe should be marked")
 	}
