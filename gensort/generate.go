@@ -35,6 +35,9 @@ type GenerateOptions struct {
 	// their key and their CR LF, so they need 12 bytes. TeraGen has no other size.
 	RecordSize int
 
+	// NoReplace makes [GenerateFile] fail, rather than replace a file.
+	NoReplace bool
+
 	// Progress, if set, is told of each further amount written, by one goroutine at a time.
 	Progress func(bytes int64)
 }
@@ -124,7 +127,9 @@ func generateFile(ctx context.Context, path string, opts GenerateOptions, memory
 	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
-	draft := storage.DraftOptions{Replace: true, SpareReadOnly: true, Parents: true, Size: opts.bytes(), Memory: memory}
+	draft := storage.DraftOptions{
+		Replace: !opts.NoReplace, SpareReadOnly: true, Parents: true, Size: opts.bytes(), Memory: memory,
+	}
 	err := storage.FS{}.Until(ctx).Publish(path, draft, func(w io.Writer) (err error) {
 		checksum, err = Generate(ctx, w, opts)
 		return err

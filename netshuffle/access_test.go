@@ -20,7 +20,7 @@ import (
 func TestAWrongTokenOrVersionIsRefusedWithTheReason(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		_, member, address := pair(t, Options{Transport: transport})
-		outsider, _ := start(t, Options{Transport: transport, Token: "another"})
+		outsider, _ := start(t, Options{Transport: transport, Token: "another long token"})
 		if err := outsider.Ping(t.Context(), address); !errors.Is(err, auth.ErrWrongToken) {
 			t.Errorf("with another token: %v", err)
 		}

@@ -135,10 +135,11 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	wantMessage(t, n.Fetch(t.Context(), address, make([]Range, MaxBatch+1), make([][]byte, MaxBatch+1)), "at most 64")
 	for phrase, options := range map[string]Options{
 		"token":       {},
-		"transport":   {Token: "x", Transport: "udp"},
-		"compression": {Token: "x", Compression: "gzip"},
-		"negative":    {Token: "x", Threads: -1},
-		"in use":      {Token: "x", Listen: address},
+		"at least 16": {Token: "fifteen letters"},
+		"transport":   {Token: testToken, Transport: "udp"},
+		"compression": {Token: testToken, Compression: "gzip"},
+		"negative":    {Token: testToken, Threads: -1},
+		"in use":      {Token: testToken, Listen: address},
 	} {
 		_, err := Listen(options)
 		wantMessage(t, err, phrase)

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
@@ -88,7 +89,7 @@ func (e *StoreError) Error() string { return fmt.Sprintf("blob %d: %s", e.Blob, 
 // Options configures a Node. Only Token is required.
 type Options struct {
 	Listen      string // host:port; by default a free port of every interface
-	Token       string // the secret that all nodes share
+	Token       string // the secret that all nodes share, of at least 16 characters
 	Transport   Transport
 	Compression Compression
 	Store       Store // nil serves nothing
@@ -121,9 +122,10 @@ func (o Options) withDefaults() (Options, error) {
 	if o.Store == nil {
 		o.Store = emptyStore{}
 	}
+	if err := auth.Token(o.Token).Check(); err != nil {
+		return o, err
+	}
 	switch {
-	case o.Token == "":
-		return o, errors.New("a token is required")
 	case o.Transport != QUIC && o.Transport != TLS && o.Transport != TCP:
 		return o, fmt.Errorf("unknown transport %q: use quic, tls or tcp", o.Transport)
 	case o.Compression != Auto && o.Compression != None && o.Compression != S2 && o.Compression != Zstd:

@@ -32,6 +32,9 @@ func newBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *bar 
 	if total == 0 {
 		filler = mpb.NopStyle()
 	}
+	if !movesCursor(w) {
+		w = io.Discard
+	}
 	progress := mpb.New(mpb.WithOutput(w), mpb.WithWidth(28))
 	text := func(s decor.Statistics) string { return amounts(s.Current, total, time.Since(start)) }
 	return &bar{progress, progress.New(total, filler,
@@ -74,9 +77,15 @@ func (b *bar) close() {
 	b.progress.Wait()
 }
 
+// movesCursor reports whether out is a terminal that understands the codes with which bars are drawn.
+func movesCursor(out io.Writer) bool {
+	f, isFile := out.(*os.File)
+	return isFile && isatty.IsTerminal(f.Fd()) && os.Getenv("TERM") != "dumb"
+}
+
 // newDisplay returns bars for a terminal, and lines for anything else.
 func newDisplay(out io.Writer) cli.Display {
-	if f, isFile := out.(*os.File); isFile && isatty.IsTerminal(f.Fd()) {
+	if movesCursor(out) {
 		return &barDisplay{out: out}
 	}
 	return cli.Lines(out)

@@ -13,8 +13,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/gensort"
@@ -37,7 +35,7 @@ func genCommand() *cobra.Command {
 		Short: "Generate records, byte for byte as gensort does",
 		Long: "Writes COUNT records, or as many as fit in SIZE, to PATH; - is standard output.\n" +
 			"Records have 100 bytes unless --record-size says otherwise; the first ten are the key.\n" +
-			"A file appears, or replaces an older one, only when it is whole.",
+			"A file appears only when it is whole. Without --force, it replaces only data that gen made.",
 		Example: "  dsort gen 1GB input\n  dsort gen -a -c -b1000000 1000000 second-million\n" +
 			"  dsort gen --files 16 100GB inputs\n  dsort gen --data zipf --record-size 32 1GB input",
 		Args: cli.Arguments(2, 2),
@@ -64,7 +62,7 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err := (record.Layout{Size: g.RecordSize, KeySize: 1}).Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	if g.Count, err = parseRecordCount(args[0], int64(g.RecordSize)); err != nil {
+	if g.Count, err = g.parseCount(args[0]); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	if err := g.Check(); err != nil {
@@ -87,11 +85,13 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	case g.files == 0 && !cmd.HasParent() && !storage.IsObject(path) && !isDirectory(filepath.Dir(path)):
 		return fmt.Errorf("cannot write %s: no such file or directory", path) // the original makes none
 	}
+	if g.files == 0 {
+		if err := g.checkReplace(cmd, path); err != nil {
+			return err
+		}
+	}
 
 	terminal := cmd.ErrOrStderr()
-	if warning := g.countWarning(args[0]); warning != "" {
-		fmt.Fprintln(terminal, "warning:", warning)
-	}
 	if storage.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
@@ -143,11 +143,16 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 	})
 }
 
-// parseRecordCount reads a number of records, or a size that it rounds down to whole records.
-func parseRecordCount(text string, recordSize int64) (int64, error) {
-	limit := uint64(math.MaxInt64 / recordSize)
-	count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
-	if errors.Is(err, strconv.ErrRange) || count > limit {
+// hadoopCount is a count as Hadoop's teragen takes it: in thousands, millions, billions or trillions of rows.
+var hadoopCount = regexp.MustCompile(`^(\d+)([kmbt])$`)
+
+// parseCount reads a number of records, or a size that it rounds down to whole records. It refuses a size that must
+// have been meant as a count.
+func (g *genFlags) parseCount(text string) (int64, error) {
+	text = strings.TrimSpace(text)
+	recordSize := int64(g.RecordSize)
+	count, err := strconv.ParseUint(text, 10, 64)
+	if errors.Is(err, strconv.ErrRange) || count > uint64(math.MaxInt64/recordSize) {
 		return 0, fmt.Errorf("%s records are more than a file can hold; make them in parts, with -b", text)
 	}
 	if err == nil {
@@ -157,26 +162,32 @@ func parseRecordCount(text string, recordSize int64) (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("%q is neither a count of records, like 1000000, nor a size, like 100MB or 1.5GB", text)
 	}
+	if parts := hadoopCount.FindStringSubmatch(strings.ToLower(text)); parts != nil && g.Kind == gensort.TeraGen {
+		rows := parts[1] + strings.Repeat("000", strings.Index("kmbt", parts[2])+1)
+		asSize := parts[1] + strings.ToUpper(parts[2]) + "B"
+		if parts[2] == "b" {
+			asSize = fmt.Sprint("the count ", size/recordSize)
+		}
+		return 0, fmt.Errorf("%s is a count of rows to Hadoop's teragen, and a size to dsort; "+
+			"write %s for the rows, or %s for the size", text, rows, asSize)
+	}
+	if size < recordSize && strings.ContainsAny(text, "123456789") {
+		return 0, fmt.Errorf("the size %s holds no record of %d bytes; "+
+			"write a count as a plain number, like 50, or a larger size, like 50MB", text, recordSize)
+	}
 	return size / recordSize, nil
 }
 
-// hadoopCount is a count as Hadoop's teragen takes it: in thousands, millions, billions or trillions of rows.
-var hadoopCount = regexp.MustCompile(`(?i)^\s*(\d+)([kmbt])\s*$`)
-
-// countWarning says so if text was read as a size, but may have been meant as a count.
-func (g *genFlags) countWarning(text string) string {
-	size, err := cli.ParseSize(text)
-	if err != nil || size == 0 {
-		return ""
+// checkReplace refuses to write over anything but what gen has made.
+func (g *genFlags) checkReplace(cmd *cobra.Command, path string) error {
+	generated := cli.FileKind{Name: "data that gen made", Is: func(content *io.SectionReader) (bool, error) {
+		return gensort.IsGenerated(content, g.GenerateOptions)
+	}}
+	err := generated.CheckReplace(cmd.Context(), cmd.Flags(), path)
+	// One may write objects without the right to see whether a key is taken. The store then decides.
+	if storage.IsObject(path) && errors.Is(err, fs.ErrPermission) {
+		g.NoReplace = true
+		return nil
 	}
-	meaning := fmt.Sprintf("%s is a size of %s bytes, which holds %s", text, humanize.Comma(size),
-		english.Plural(int(g.Count), "record", ""))
-	if parts := hadoopCount.FindStringSubmatch(strings.ToLower(text)); parts != nil && g.Kind == gensort.TeraGen {
-		rows := parts[1] + strings.Repeat("000", strings.Index("kmbt", parts[2])+1)
-		return fmt.Sprintf("%s; for the rows that Hadoop's teragen would write, give the count %s", meaning, rows)
-	}
-	if g.Count == 0 {
-		return meaning + "; a count of records is a plain number"
-	}
-	return ""
+	return err
 }

@@ -79,6 +79,11 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	if err := sequence.checkOutput(v.output); err != nil {
 		return err
 	}
+	if v.output != "" {
+		if err := summaryFile.CheckReplace(cmd.Context(), cmd.Flags(), v.output); err != nil {
+			return err
+		}
+	}
 	// The original is given one partition at a time, and says nothing of it.
 	if !isValsort || len(sequence.parts) > 1 {
 		for _, note := range sequence.notes {
@@ -94,6 +99,10 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 		return &cli.ExitError{Code: 1}
 	}
 	mismatch := v.mismatch(summary)
+	// A pipeline whose first command has failed gives no records, and no records are always in order.
+	if summary.Records == 0 && v.wantRecords == nil && !isValsort {
+		mismatch = errors.New("there are no records; if that is expected, give --records 0")
+	}
 	if _, err := io.WriteString(report, valsortReport(summary, mismatch == nil)); err != nil {
 		return err
 	}
@@ -117,6 +126,11 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 	}
 	return nil
 }
+
+var summaryFile = cli.FileKind{Name: "a summary", Is: func(content *io.SectionReader) (bool, error) {
+	data, err := io.ReadAll(io.LimitReader(content, gensort.SummarySize+1))
+	return new(gensort.Summary).UnmarshalBinary(data) == nil, err
+}}
 
 // summaryDraft is how a summary file is published.
 var summaryDraft = storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize}

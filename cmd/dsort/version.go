@@ -9,6 +9,13 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
+// addVersionFlag makes --version print what the command does. Cobra's own flag would take -v too.
+func addVersionFlag(root *cobra.Command) {
+	root.Version = resultfile.Version()
+	root.SetVersionTemplate("dsort {{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version")
+}
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",

@@ -34,14 +34,29 @@ func TestTokenNeverPrints(t *testing.T) {
 
 func TestLoadFilesAsUsersSaveThem(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "token")
+	const good = "0123456789abcdef"
 	for content, complaint := range map[string]string{
-		"abc": "", "\ufeffabc\r\n": "", "\n  abc\t\n\n": "",
+		good: "", "\ufeff" + good + "\r\n": "", "\n  " + good + "\t\n\n": "",
+		good[1:] + "\n": "at least 16 characters", strings.Repeat("é", 15): "at least 16 characters",
 		" \r\n": "empty", "\xff\xfea\x00b\x00": "UTF-16", strings.Repeat("a", 5000): "over 4096",
 	} {
 		must(t, os.WriteFile(path, []byte(content), 0o600))
 		token, _, err := LoadOrCreate(path)
-		if complaint == "" && token != "abc" || complaint != "" && !strings.Contains(fmt.Sprint(err), complaint) {
+		if complaint == "" && token != good || complaint != "" && !strings.Contains(fmt.Sprint(err), complaint) {
 			t.Errorf("%.20q: got %q, %v", content, string(token), err)
+		}
+	}
+}
+
+func TestOnlyAPrivateFileHoldsAToken(t *testing.T) {
+	// Kubernetes mounts each key of a secret as a link to its file.
+	file, link := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "token")
+	must(t, errors.Join(os.WriteFile(file, []byte(NewToken()), 0o600), os.Symlink(file, link)))
+	for mode, private := range map[os.FileMode]bool{0o600: true, 0o400: true, 0o640: false, 0o604: false, 0o620: false} {
+		must(t, os.Chmod(file, mode))
+		_, _, err := LoadOrCreate(link)
+		if private && err != nil || !private && !strings.Contains(fmt.Sprint(err), "open to other users") {
+			t.Errorf("mode %v: %v", mode, err)
 		}
 	}
 }
@@ -55,8 +70,12 @@ func TestLoadPrefersFileThenEnvironmentThenDefault(t *testing.T) {
 	}
 	made, path, err := LoadOrCreate("")
 	must(t, err)
-	t.Setenv(Env, " other\r\n")
-	if token, source, _ := Load(""); token != "other" || source != Env {
+	t.Setenv(Env, "short")
+	if _, _, err := LoadOrCreate(""); !strings.Contains(fmt.Sprint(err), Env+" is too short") {
+		t.Errorf("with a short token: %v", err)
+	}
+	t.Setenv(Env, " another long token\r\n")
+	if token, source, _ := Load(""); token != "another long token" || source != Env {
 		t.Errorf("got %q from %s", string(token), source)
 	}
 	if token, source, _ := Load(path); token != made || source != path {

@@ -12,12 +12,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 )
 
 // Env names the environment variable that may hold the token.
 const Env = "DSORT_TOKEN"
 
 const (
+	// minLength is in characters. Whoever can reach a port can test guesses offline, so a short token is none.
+	minLength   = 16
 	maxFileSize = 4096
 	hidden      = "[token]"
 )
@@ -30,6 +33,14 @@ type Token string
 
 // NewToken returns a token of at least 128 random bits.
 func NewToken() Token { return Token(rand.Text()) }
+
+// Check refuses a token that is short enough to guess.
+func (t Token) Check() error {
+	if utf8.RuneCountInString(string(t)) < minLength {
+		return fmt.Errorf("a token needs at least %d characters, since a shorter one can be guessed", minLength)
+	}
+	return nil
+}
 
 // String returns a placeholder.
 func (Token) String() string { return hidden }
@@ -63,6 +74,9 @@ func defaultPath() (string, error) {
 func Load(file string) (token Token, source string, err error) {
 	if file == "" {
 		if token := clean(os.Getenv(Env)); token != "" {
+			if err := token.Check(); err != nil {
+				return "", Env, fmt.Errorf("%s is too short: %w; unset it, and `dsort token` makes one", Env, err)
+			}
 			return token, Env, nil
 		}
 		if file, err = defaultPath(); err != nil {
@@ -99,8 +113,9 @@ func read(path string) (Token, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read the token: %w", err)
 	}
+	info, statErr := file.Stat()
 	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err := errors.Join(statErr, err, file.Close()); err != nil {
 		return "", fmt.Errorf("cannot read the token: %w", err)
 	}
 	token := clean(string(data))
@@ -111,6 +126,13 @@ func read(path string) (Token, error) {
 		return "", fmt.Errorf("the token file %s is UTF-16 or binary: save it as plain UTF-8 text", path)
 	case token == "":
 		return "", fmt.Errorf("the token file %s is empty: copy the master's token there, or remove it", path)
+	case token.Check() != nil:
+		return "", fmt.Errorf("the token in %s is too short: %w; remove the file, and `dsort token` makes a random one",
+			path, token.Check())
+	// A pipe, as from a secret manager, keeps nothing for others to read.
+	case info.Mode().IsRegular() && info.Mode()&0o066 != 0:
+		return "", fmt.Errorf("the token file %s is open to other users (mode %03o): run `chmod 600` on it, "+
+			"or put the token in %s", path, info.Mode().Perm(), Env)
 	}
 	return token, nil
 }

@@ -25,17 +25,19 @@ import (
 // Results is where a command's result file goes.
 type Results struct {
 	Path, Label string
+	flags       *pflag.FlagSet
 }
 
 // AddFlags adds --json and --label.
 func (r *Results) AddFlags(flags *pflag.FlagSet) {
+	r.flags = flags
 	flags.StringVar(&r.Path, "json", "",
 		"write the result to `FILE`; with - it goes to stdout, and all else to stderr")
 	flags.StringVar(&r.Label, "label", "", "a `TEXT` to know this result by")
 }
 
 // Check refuses, before any work, a result file that could not be written, or would replace one of
-// the job's inputs or a file of its output.
+// the job's inputs, a file of its output or a file of another kind.
 func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
 	if r.Path == "" {
 		return nil
@@ -48,8 +50,16 @@ func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
 			return err
 		}
 	}
+	if err := resultFile.CheckReplace(context.Background(), r.flags, r.Path); err != nil {
+		return err
+	}
 	return r.failure(r.checkWritable())
 }
+
+var resultFile = FileKind{Name: "a result file", Is: func(content *io.SectionReader) (bool, error) {
+	_, err := resultfile.Decode("", content)
+	return err == nil, nil
+}}
 
 // resultDraft is how a result file is published.
 var resultDraft = storage.DraftOptions{Replace: true, Sync: true}

@@ -41,7 +41,12 @@ func publish(t *testing.T, path string, trials ...resultfile.Trial) (string, err
 	return out.String(), err
 }
 
-func checkPath(path string) error { return (&Results{Path: path}).Check(storage.Naming{}) }
+func checkPath(path string) error {
+	var m Master
+	m.AddFlags((&cobra.Command{}).Flags())
+	m.Results.Path = path
+	return m.Results.Check(storage.Naming{})
+}
 
 func secondsIn(path string) float64 { return must(resultfile.Read(path, nil)).Trials[0].Seconds }
 

@@ -39,7 +39,8 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
 	w, err := worker.New(worker.Config{
 		Kinds: []job.Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
-		Memory: mem.MinBudget, Threads: 1, Token: "secret", Listen: "127.0.0.1:0", Note: func(string) {},
+		Memory: mem.MinBudget, Threads: 1, Token: "the token of a test", Listen: "127.0.0.1:0",
+		Note: func(string) {},
 		Fault: func(op, path string) error {
 			isIn := func(dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }
 			if isIn(out) || isIn(in) && op != "create" && op != "rename" {

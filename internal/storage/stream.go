@@ -3,10 +3,13 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -41,8 +44,38 @@ func StreamPath(path string) string {
 	return path
 }
 
+// CheckOpen refuses /dev/stdin or /dev/stdout, or another name of one, if the process was started with it closed.
+// Go's runtime hides that, by opening /dev/null in its place for both reading and writing. A shell that redirects to
+// /dev/null opens it for only one of them.
+func CheckOpen(path string) error {
+	var fd int
+	var stream, advice string
+	switch path {
+	case "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0":
+		fd, stream, advice = 0, "input", "for no input, write </dev/null"
+	case "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1":
+		fd, stream, advice = 1, "output", "to discard the output, write >/dev/null"
+	default:
+		return nil
+	}
+	var opened, null unix.Stat_t
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if errors.Join(err, unix.Fstat(fd, &opened), unix.Stat(os.DevNull, &null)) == nil &&
+		flags&unix.O_ACCMODE == unix.O_RDWR && opened.Mode&unix.S_IFMT == unix.S_IFCHR && opened.Rdev == null.Rdev {
+		return fmt.Errorf("standard %s is closed, or is /dev/null opened for both reading and writing; %s",
+			stream, advice)
+	}
+	return nil
+}
+
 // ReadStream opens an input stream for the time of one call.
 func ReadStream(path string, read func(io.Reader) error) error {
+	if IsStdin(path) {
+		path = "/dev/stdin"
+	}
+	if err := CheckOpen(path); err != nil {
+		return err
+	}
 	if IsStdin(path) {
 		return read(os.Stdin)
 	}
@@ -55,6 +88,9 @@ func ReadStream(path string, read func(io.Reader) error) error {
 
 // WriteStream opens an output stream for the time of one call. The wait for a FIFO's reader ends with ctx.
 func WriteStream(ctx context.Context, path string, write func(io.Writer) error) (err error) {
+	if err := CheckOpen(StreamPath(path)); err != nil {
+		return err
+	}
 	f := os.Stdout
 	if !IsStdout(path) {
 		open := func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) }

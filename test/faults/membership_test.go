@@ -119,7 +119,7 @@ func TestStraysAreRefusedAndTheJobGoesOn(t *testing.T) {
 		return start(t, env, dsort, args...)
 	}
 	own := []string{"-I", j.path("in", 1), "-O", j.path("out", 9)}
-	worker([]string{auth.Env + "=another"}, own...).fails("wrong token: copy")
+	worker([]string{auth.Env + "=another long token"}, own...).fails("wrong token: copy")
 	j.master.await("refused a client .*wrong token", 1)
 	worker([]string{auth.Env + "=", "HOME=" + j.dir, "XDG_CONFIG_HOME="}, own...).fails("no token")
 	worker(nil, own...).fails("the job has its 3 workers")

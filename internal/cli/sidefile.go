@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// FileKind is a kind of file that commands write again and again under one name, such as a result file or a profile.
+type FileKind struct {
+	// Name completes "the file is not ...".
+	Name string
+	// Is judges a file that is not empty by its content.
+	Is func(content *io.SectionReader) (bool, error)
+}
+
+// CheckReplace refuses, before any work, to write over a file or an object of another kind, unless the command line
+// has --force. A command with no such flag replaces anything, as gensort and valsort do.
+func (k FileKind) CheckReplace(ctx context.Context, flags *pflag.FlagSet, path string) error {
+	if err := storage.CheckOpen(storage.StreamPath(path)); err != nil {
+		return err
+	}
+	if force := flags.Lookup("force"); force == nil || force.Value.String() == "true" {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.Mode().Type() == fs.ModeDevice:
+		return fmt.Errorf("%s is a block device; name a file, or use --force to write over it", path)
+	case storage.IsStreamOutput(path):
+		return nil
+	case !storage.IsObject(path) && (err != nil || info.IsDir()):
+		return nil // there is nothing to lose, and the writer says what is wrong with the path
+	}
+	replaceable := true
+	err = storage.FS{}.Until(ctx).ReadExisting(path, func(content *io.SectionReader) (err error) {
+		if content.Size() > 0 {
+			replaceable, err = k.Is(content)
+		}
+		return err
+	})
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("cannot tell whether %s is %s: %w; choose another name, or use --force to replace it",
+			path, k.Name, err)
+	case !replaceable:
+		return fmt.Errorf("%s exists, and is not %s; choose another name, or use --force to replace it", path, k.Name)
+	}
+	return nil
+}
