@@ -144,7 +144,7 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 }
 
 // hadoopCount is a count as Hadoop's teragen takes it: in thousands, millions, billions or trillions of rows.
-var hadoopCount = regexp.MustCompile(`^(\d+)([kmbt])$`)
+var hadoopCount = regexp.MustCompile(`^(\d+)\s*([kmbt])$`)
 
 // parseCount reads a number of records, or a size that it rounds down to whole records. It refuses a size that must
 // have been meant as a count.
