@@ -26,6 +26,7 @@ const (
 	describeMethod   launch.Method[[]string, []resultfile.Dir]  = "describe"
 	checkSpaceMethod launch.Method[[]storage.Need, launch.None] = "check space"
 	checkInputMethod launch.Method[inputRequest, launch.None]   = "check input"
+	inMemoryMethod   launch.Method[[]string, bool]              = "in memory"
 
 	measureMethod launch.Method[measureRequest, measurement] = "measure"
 	listenMethod  launch.Method[listenRequest, string]       = "listen"
@@ -40,7 +41,7 @@ const (
 	claimStoreMethod    launch.Method[storeClaim, launch.None] = "claim store"
 	removeObjectsMethod launch.Method[[]string, launch.None]   = "remove objects"
 	putMethod           launch.Method[storeRequest, float64]   = "put"
-	getMethod           launch.Method[storeRequest, float64]   = "get"
+	getMethod           launch.Method[storeRequest, storeRate] = "get"
 )
 
 // The directories in an agent's scratch, beside those of its generated inputs.
@@ -79,7 +80,7 @@ func newExtension() *launch.Extension {
 		greetMethod.Handler(a.greet), floodMethod.Handler(a.flood), clearMethod.Handler(a.clear),
 		generateMethod.Handler(a.generate), prepareMethod.Handler(prepareInput), keepMethod.Handler(keepFiles),
 		claimStoreMethod.Handler(a.claimStore), removeObjectsMethod.Handler(a.removeObjects),
-		putMethod.Handler(a.put), getMethod.Handler(a.get),
+		putMethod.Handler(a.put), getMethod.Handler(a.get), inMemoryMethod.Handler(anyInMemory),
 	}
 	return &a.Extension
 }
@@ -136,7 +137,7 @@ type clearRequest struct {
 
 // clear waits until the removals are on the disk, so that they take nothing from the next trial.
 func (a *agent) clear(ctx context.Context, c clearRequest) (launch.None, error) {
-	names := []string{outputName, launch.RunsName, probeName, linksName}
+	names := []string{outputName, probeName, linksName}
 	for _, id := range c.Inputs {
 		names = append(names, id.name())
 	}
@@ -146,6 +147,10 @@ func (a *agent) clear(ctx context.Context, c clearRequest) (launch.None, error) 
 	dirs := listOr(slices.Concat(c.Data.Scratch, c.Runs.Scratch))
 	return launch.None{}, parallel.Each(ctx, len(dirs), len(dirs), func(_, i int) (err error) {
 		files := storage.FS{Disks: &a.Disks}
+		err = files.Watch("clean up", dirs[i], func() error {
+			storage.Sweep(dirs[i]) // a worker that was killed has left its runs
+			return nil
+		})
 		for _, name := range names {
 			path := filepath.Join(dirs[i], name)
 			err = errors.Join(err, files.Watch("remove", path, func() error { return os.RemoveAll(path) }))

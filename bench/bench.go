@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/report"
@@ -89,6 +90,7 @@ func Serve() {
 
 // Run runs a benchmark. After a trial fails, the other combinations of a sweep go on. If it fails, or ctx ends, the
 // result holds what was measured until then. Either way no process is left, and no file but what Keep asks for.
+// If a trial did not meet Options.Cold or Options.Rules, Run returns an error and the whole result.
 func Run(ctx context.Context, options Options) (Result, error) {
 	r := newRun(ctx, options)
 	defer r.display.Close()
@@ -114,6 +116,9 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	if err != nil && !slices.ContainsFunc(r.trials, func(t resultfile.Trial) bool { return t.Error != nil }) {
 		r.settleWorkers()
 		r.trials = append(r.trials, r.unstarted(combinations(r.Sweep)[0], err))
+	}
+	for i := 0; i < len(r.trials) && err == nil; i++ {
+		err = analysis.CheckConditions(&r.trials[i], r.Cold)
 	}
 	result := newResult(r.trials...)
 	result.Kept = kept

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/resultfile/resulttest"
 	"github.com/dsort/dsort/netshuffle"
+	"github.com/dsort/dsort/test/testdisk"
 )
 
 func TestMain(m *testing.M) {
@@ -25,7 +27,7 @@ func TestMain(m *testing.M) {
 func TestOptionsReachTheResultFile(t *testing.T) {
 	got, err := Run(t.Context(), Options{
 		Size: 1_000_050, Data: gensort.ASCII, Workers: 3, Transport: netshuffle.TCP, Compress: netshuffle.S2,
-		Dirs: []string{t.TempDir()}, Memory: 80_000_000, Threads: 1, NoSync: true, NoProbe: true,
+		Dirs: []string{t.TempDir()}, Memory: 80_000_000, Threads: 1, NoSync: true, NoProbe: true, Warm: true,
 	})
 	must(t, err)
 	var text, table bytes.Buffer
@@ -56,23 +58,30 @@ func TestEachTrialOfASweepIsHandedOverAsItEnds(t *testing.T) {
 	}
 }
 
-func TestMistypedDirectoriesAreNamedWithTheirMounts(t *testing.T) {
+func TestDirectoriesMustExistAndAreNamedWithTheirMounts(t *testing.T) {
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	dir, tmp := filepath.Join(root, "dsik", "x"), filepath.Join(root, "tpm")
 	var said bytes.Buffer
-	got, err := Run(t.Context(), Options{
-		Size: 100, Dirs: []string{root, dir}, Tmp: []string{tmp}, NoProbe: true, Progress: &said,
-	})
+	options := Options{Size: 100, Dirs: []string{root, dir}, Tmp: []string{tmp}, NoProbe: true, Progress: &said}
+	for _, missing := range []string{tmp, dir} {
+		_, err := Run(t.Context(), options)
+		if err == nil || !strings.Contains(err.Error(), missing+" does not exist") {
+			t.Errorf("without %s: %v", missing, err)
+		}
+		must(t, os.MkdirAll(missing, 0o777))
+	}
+	got, err := Run(t.Context(), options)
 	must(t, err)
-	for text, want := range map[string]int{
-		"--dir " + dir + " did not exist": 1, "--tmp " + tmp + " did not exist": 1, root + " did not exist": 0,
-		root + " is on ": 1, dir + " is on ": 1, tmp + " is on ": 1,
-	} {
-		if strings.Count(said.String(), text) != want {
-			t.Errorf("want %q %d times in\n%s", text, want, &said)
+	for _, path := range []string{root, dir, tmp} {
+		if strings.Count(said.String(), path+" is on ") != 1 {
+			t.Errorf("want %s once in\n%s", path, &said)
 		}
 	}
+	if got.file.Trials[0].Settings.Cold != testdisk.CanBeCold() {
+		t.Errorf("by default the trial has %+v", got.file.Trials[0].Settings)
+	}
+	must(t, errors.Join(os.Remove(tmp), os.Remove(dir), os.Remove(filepath.Dir(dir))))
 	if dirs := got.file.Trials[0].Workers[0].Dirs; len(dirs) != 3 || dirs[1].Mount == "" {
 		t.Errorf("the result has the directories %+v", dirs)
 	}

@@ -40,6 +40,8 @@ type Verdict struct {
 	// Bound is the least time that the hardware allows, and Share that over the trial's. Both need the probe.
 	Bound time.Duration
 	Share float64
+	// InMemory says that memory stood in for the disks, as in a warm trial. Bound and Share then say nothing of them.
+	InMemory bool
 	// Cause is as in the result file, such as "disk" or "link". Workers, which are indexes, and Device name the
 	// culprit if there is one.
 	Cause   string
@@ -58,7 +60,7 @@ func detailOf(t *resultfile.Trial) Detail {
 		Data: s.Data, Transport: s.Transport, Compress: s.Compress, Limits: limitsOf(t.Workers),
 		Verdict: Verdict{
 			Bound: duration(found.Bound), Cause: string(found.Cause), Workers: found.Workers, Device: found.Device,
-			Reason: found.Reason, Advice: found.Advice,
+			Reason: found.Reason, Advice: found.Advice, InMemory: found.InMemory,
 		},
 	}
 	if found.Bound > 0 {

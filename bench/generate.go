@@ -45,7 +45,7 @@ func (g *group) generate(ctx context.Context, d dataset) (*generation, error) {
 	return made, g.cluster.Each(ctx, g.workers, func(ctx context.Context, w *launch.Worker) error {
 		request := generateRequest{
 			Dirs: w.Data.Join(d.id.name()), Kind: d.kind, Records: d.records(), RecordSize: int64(d.recordSize),
-			Share: w.InJob, Budget: w.Budget, Cold: g.Cold, ModTime: made.began.Truncate(time.Second),
+			Share: w.InJob, Budget: w.Budget, Cold: !g.Warm, ModTime: made.began.Truncate(time.Second),
 		}
 		if g.Store != "" {
 			request.Dirs = []string{g.inStore(d.id.name())}

@@ -78,7 +78,7 @@ func (g *group) describe() []resultfile.Worker {
 // asGiven returns the --dir or --tmp, as the user wrote it, that has the worker's scratch with this path in it.
 // Any other path is the user's own already.
 func (g *group) asGiven(w *launch.Worker, path string) string {
-	given := slices.Concat(g.Dirs, g.Tmp)
+	given := slices.Concat(w.GivenDirs, g.Tmp)
 	for i, scratch := range slices.Concat(w.Data.Scratch, w.Runs.Scratch) {
 		if i < len(given) && strings.HasPrefix(path, scratch) {
 			return given[i]

@@ -17,6 +17,23 @@ import (
 	"github.com/dsort/dsort/internal/record"
 )
 
+// settleKeptDirs replaces the patterns in Dirs by what they match, since the flags that sort a kept input again name
+// the same paths for every host.
+func (r *run) settleKeptDirs() error {
+	if !r.Keep || r.Store != "" {
+		return nil
+	}
+	first := r.cluster.Agents[0]
+	for _, a := range r.cluster.Agents {
+		if !slices.Equal(a.GivenDirs, first.GivenDirs) {
+			return fmt.Errorf("--keep needs the same directories on every host, and --dir matches %q on %s but %q on %s",
+				first.GivenDirs, first.Host.Name, a.GivenDirs, a.Host.Name)
+		}
+	}
+	r.Dirs = first.GivenDirs
+	return r.checkKeep()
+}
+
 // keep moves the inputs and the last output to a visible directory in each of Dirs, which no later run takes for
 // scratch. It returns the text for Result.Kept.
 func (r *run) keep(ctx context.Context) (string, error) {

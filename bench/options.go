@@ -25,7 +25,7 @@ const (
 	maxTrials = 100_000 // in all
 )
 
-// Options describes a benchmark. The zero value sorts 1 GB once, on two workers on this host, in
+// Options describes a benchmark. The zero value sorts 1 GB once, cold, on two workers on this host, in
 // the current directory.
 type Options struct {
 	Size      int64 // of the whole input, in bytes
@@ -41,21 +41,26 @@ type Options struct {
 	Kube *Kube
 	// RemoteBinaries are files with your program, built for hosts of another system or architecture.
 	RemoteBinaries []string
-	// Dirs are the directories to work in on each host, one for each disk.
+	// Dirs are the directories to work in on each host, one for each disk. They must exist. Each host expands a
+	// pattern such as "/mnt/nvme*".
 	Dirs []string
 	// Memory, in bytes, and Threads are each worker's. By default they follow its host.
 	Memory  int64
 	Threads int
 
+	// Trials are cold by default, or warm where the file system cannot be cold. Warm lets them use the page cache.
+	// With Cold, as with Rules, Run returns an error beside its result if a trial did not meet the condition.
+	Cold, Warm bool
+
 	// These are the flags of the same names.
-	Cold, NoSync, Rules, NoProbe bool
-	Slurm, LocalInput, Keep      bool
-	Network                      string
-	Networks                     []string // further networks to use at once
-	Tmp                          []string
-	PricePerHour                 float64
-	JoinTimeout, WorkerTimeout   time.Duration
-	StallTimeout                 time.Duration
+	NoSync, Rules, NoProbe     bool
+	Slurm, LocalInput, Keep    bool
+	Network                    string
+	Networks                   []string // further networks to use at once
+	Tmp                        []string
+	PricePerHour               float64
+	JoinTimeout, WorkerTimeout time.Duration
+	StallTimeout               time.Duration
 
 	// Store is an s3://BUCKET/PREFIX for the input and the output, so that Dirs hold only runs. It needs the program to
 	// import package s3. RequestPrices, for the cost under Rules, are by default those of S3 Standard in US dollars.
@@ -154,7 +159,8 @@ func (o *Options) site() launch.Site {
 		JoinTimeout: o.JoinTimeout, WorkerTimeout: o.WorkerTimeout, StallTimeout: o.StallTimeout,
 		ByNode: true, UsesStore: o.usesStore(),
 		Paths: launch.Paths{
-			Dirs: o.Dirs, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs, Networks: withValue(o.Network, o.Networks),
+			Dirs: o.Dirs, DirsAreDisks: true, DirFlag: "--dir", Tmp: o.Tmp, Inputs: o.Inputs,
+			Networks: withValue(o.Network, o.Networks),
 		},
 	}
 	s.InputAdvice = "with --local-input every host needs data of its own at --input"
@@ -254,6 +260,10 @@ func checkAmong[T ~string](values, choices []T) error {
 
 func (o *Options) checkRules() error {
 	switch {
+	case o.Warm && o.Rules:
+		return errors.New("--rules needs a cold input; drop --warm or --cold=false, or --rules")
+	case o.Warm && o.Cold:
+		return errors.New("--warm is the opposite of --cold; drop one of them")
 	case !o.Rules:
 	case o.NoSync:
 		return errors.New("--rules times the output's fsync; drop --no-sync, or --rules")

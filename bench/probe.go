@@ -35,7 +35,7 @@ func (g *group) probe(ctx context.Context, e effort, needed []netshuffle.Transpo
 func (g *group) probeOnce(ctx context.Context, e effort, needed []netshuffle.Transport, restarts int) error {
 	g.display.Note("probe: the limits of " + english.Plural(len(g.workers), "worker", ""))
 	for i := range g.limits {
-		g.limits[i] = &resultfile.Limits{}
+		g.limits[i] = &resultfile.Limits{NoLink: g.workers[i].Host.SharesNode}
 	}
 	if err := g.probeMachines(ctx, e); err != nil {
 		return err

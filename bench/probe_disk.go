@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/dsort/dsort/internal/mem"
@@ -85,8 +84,7 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	bytes, _, err := runLanes(ctx, duration, len(lanes), func(i int, p *pace) error { return lanes[i].run(p) })
 	after := meter.Process()
 	counted := after.DiskReadBytes - before.DiskReadBytes + after.DiskWriteBytes - before.DiskWriteBytes
-	// Only Linux counts those bytes.
-	result.NoDevice = runtime.GOOS == "linux" && counted < bytes
+	result.NoDevice = counted < bytes
 	for i, dir := range m.dirs {
 		rate := rateOf(lanes[i*perDir:][:perDir], start)
 		result.Rate, result.Disks = result.Rate+rate, append(result.Disks, diskRate{Dir: dir, Rate: rate})

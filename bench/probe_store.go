@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"time"
+
+	psnet "github.com/shirou/gopsutil/v4/net"
 
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
@@ -60,7 +63,9 @@ func (g *group) probeStore(ctx context.Context, e effort) error {
 		}
 		gets, err := ask(ctx, g, getMethod, request)
 		for i := 0; i < len(g.limits) && err == nil; i++ {
-			g.limits[i].StorePut, g.limits[i].StoreGet = puts[i], gets[i]
+			g.limits[i].StorePut = puts[i]
+			g.limits[i].StoreGet = gets[i].Rate
+			g.limits[i].LocalStore = gets[i].Local
 		}
 		return err
 	}
@@ -82,13 +87,20 @@ func (a *agent) put(ctx context.Context, r storeRequest) (float64, error) {
 	return float64(count*size) / time.Since(start).Seconds(), errors.Join(err, mem.Free(data))
 }
 
-// get returns those at which it has read them.
-func (a *agent) get(ctx context.Context, r storeRequest) (float64, error) {
+// storeRate is in bytes per second. Local says that the bytes were not seen to cross a link.
+type storeRate struct {
+	Rate  float64
+	Local bool
+}
+
+// get returns the rate at which it has read a round's objects.
+func (a *agent) get(ctx context.Context, r storeRequest) (storeRate, error) {
 	listing, err := a.files(ctx).ListInputs([]string{r.Prefix})
 	if err != nil {
-		return 0, err
+		return storeRate{}, err
 	}
 	connections, _, _ := r.plan()
+	before := receivedOnLinks(ctx)
 	start := time.Now()
 	err = parallel.Each(ctx, connections, len(listing.Files), func(_, i int) error {
 		return listing.Files[i].ReadWhole(a.files(ctx), func(object io.Reader) error {
@@ -97,5 +109,18 @@ func (a *agent) get(ctx context.Context, r storeRequest) (float64, error) {
 			return err
 		})
 	})
-	return float64(storage.TotalSize(listing.Files)) / time.Since(start).Seconds(), err
+	bytes := storage.TotalSize(listing.Files)
+	rate := float64(bytes) / time.Since(start).Seconds()
+	return storeRate{Rate: rate, Local: receivedOnLinks(ctx)-before < bytes/2}, err
+}
+
+// receivedOnLinks returns the bytes that this host's interfaces have received, but for loopback.
+func receivedOnLinks(ctx context.Context) (bytes int64) {
+	interfaces, _ := psnet.IOCountersWithContext(ctx, true) // without the counts, there is no evidence of a link
+	for _, counted := range interfaces {
+		if i, err := net.InterfaceByName(counted.Name); err == nil && i.Flags&net.FlagLoopback == 0 {
+			bytes += int64(counted.BytesRecv)
+		}
+	}
+	return bytes
 }

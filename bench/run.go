@@ -99,14 +99,6 @@ func (r *run) startAgents(ctx context.Context, check func(int, *launch.Agent) er
 		return err
 	}
 	r.cluster.NoteEach(func(a *launch.Agent) (notes []string) {
-		for _, dir := range a.MissingDirs {
-			flag := "--tmp"
-			if slices.Contains(r.Dirs, dir) {
-				flag = "--dir"
-			}
-			notes = append(notes, fmt.Sprintf("warning: %s %s did not exist, so dsort made it; "+
-				"check that it is on the disk that you mean", flag, dir))
-		}
 		for _, dir := range r.dirs[a] {
 			notes = append(notes, fmt.Sprint("directory: ", dir))
 		}
@@ -134,6 +126,12 @@ func (r *run) start(ctx context.Context) error {
 		return err
 	}
 	if err := r.checkEveryHostWorks(len(r.cluster.Machines) + r.cluster.Unused); err != nil {
+		return err
+	}
+	if err := r.settleKeptDirs(); err != nil {
+		return err
+	}
+	if err := r.settleCache(ctx); err != nil {
 		return err
 	}
 	asked := 1

@@ -105,7 +105,7 @@ func (r *run) prepare(ctx context.Context, everyone *group, c combination, spent
 		r.checksums[c.id], r.unreported[c.id] = made.checksum, made
 	}
 	inputs, err := ask(ctx, g, prepareMethod, func(w *launch.Worker) prepareRequest {
-		request := prepareRequest{Inputs: r.cluster.Inputs, Evict: r.Cold}
+		request := prepareRequest{Inputs: r.cluster.Inputs, Evict: !r.Warm}
 		if r.LocalInput {
 			request.Share, request.LinkDir = w.OnHost, w.Data.Join(linksName)[0]
 		} else if c.kind != existingData && r.Store == "" {
@@ -130,7 +130,7 @@ func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, er
 	job := master.Config{
 		Planner: sortjob.NewPlanner(sort), Observer: r.groups[c.workers].observer(), Transport: c.transport,
 		Compress: c.compress,
-		NoSync:   r.NoSync, Cold: r.Cold, TimeStartUp: r.Rules,
+		NoSync:   r.NoSync, Cold: !r.Warm, TimeStartUp: r.Rules,
 	}
 	if r.isShared() {
 		job.Inputs, job.Output = r.cluster.Inputs, r.cluster.Agents[0].Data.Join(outputName)[0]
@@ -189,7 +189,7 @@ func (r *run) complete(trial *resultfile.Trial, c combination) {
 func (r *run) unstarted(c combination, err error) resultfile.Trial {
 	trial := resultfile.Trial{Settings: resultfile.Settings{
 		Job: resultfile.SortJob, Workers: c.workers, Transport: string(c.transport), Compress: string(c.compress),
-		Sync: !r.NoSync, Cold: r.Cold, Shared: r.isShared(),
+		Sync: !r.NoSync, Cold: !r.Warm, Shared: r.isShared(),
 	}}
 	r.complete(&trial, c)
 	trial.Fail(err)

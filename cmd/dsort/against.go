@@ -16,12 +16,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/internal/report"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -34,7 +37,9 @@ const (
 
 var (
 	// ownFlags are not passed on to the two builds.
-	ownFlags = []string{"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace"}
+	ownFlags = []string{
+		"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace", "cold", "warm",
+	}
 	// notAgainst cannot go with --against.
 	notAgainst = []string{
 		"minute", "duration", "keep", "require", "metrics", "power-command", "dry-run", "remote-binary",
@@ -57,6 +62,9 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 	if err != nil {
 		return a.cannotJudge(err)
 	}
+	// Releases differ in their default, and only some have --warm. All of them have --cold.
+	cold := !b.options.Warm
+	args = append(args, fmt.Sprint("--cold=", cold))
 	file := resultfile.New()
 	file.Label, file.Against = b.results.Label, &resultfile.Build{}
 	var failure error
@@ -71,6 +79,17 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 			results[side], failure = runBuild(cmd.Context(), []string{a.binary, self}[side], args)
 			// Only a trial that the new build itself records as failed counts against that build.
 			file.Unfinished = failure != nil && (side == 0 || !recordsFailure(results[side]))
+			unmet := unmetCondition(results[side], cold)
+			switch {
+			case unmet == nil:
+			case b.options.Cold || b.options.Rules:
+				failure = unmet
+				file.Unfinished = false
+			default:
+				cmd.PrintErrln("warning: a trial was not seen to pass a device, so both builds run warm from the start")
+				b.options.Warm = true
+				return a.run(cmd, b)
+			}
 		}
 		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
 		if turn >= 0 || failure != nil {
@@ -116,6 +135,34 @@ func (a *against) conclude(cmd *cobra.Command, results *cli.Results, file result
 	return a.exit(decision)
 }
 
+// unmetCondition returns an error if a trial that succeeded was to be cold, or to meet the rules, and did not.
+// An earlier release exits 0 after such a trial, so the exit code does not tell.
+func unmetCondition(f resultfile.File, cold bool) error {
+	for i := range f.Trials {
+		if err := analysis.CheckConditions(&f.Trials[i], cold); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkDirs refuses the directories that an earlier release would create. On other hosts, this build's first trial
+// refuses those that are missing.
+func checkDirs(o bench.Options) error {
+	if i := slices.IndexFunc(o.Dirs, launch.IsPattern); i >= 0 {
+		return cli.Usagef("an earlier build would not expand --dir %s; with --against, name each directory", o.Dirs[i])
+	}
+	if len(o.Hosts) > 0 || o.Slurm || o.Kube != nil {
+		return nil
+	}
+	for _, dir := range slices.Concat(o.Dirs, o.Tmp) {
+		if err := storage.CheckExists(dir); err != nil {
+			return cli.Usagef("%w", err)
+		}
+	}
+	return nil
+}
+
 // recordsFailure reports whether a build ran to its end and recorded a trial that failed.
 func recordsFailure(f resultfile.File) bool {
 	return !f.Unfinished && slices.ContainsFunc(f.Trials, func(t resultfile.Trial) bool { return t.Failure() != "" })
@@ -133,6 +180,9 @@ func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []s
 	if pairs < analysis.MinTrials {
 		return 0, nil, cli.Usagef("--against needs --trials %d or more; without the flag it takes up to %d",
 			analysis.MinTrials, defaultPairs)
+	}
+	if err := checkDirs(b.options); err != nil {
+		return 0, nil, err
 	}
 	// A bare name is first a file here, as for any other flag.
 	if _, err := os.Stat(a.binary); err == nil && !strings.Contains(a.binary, "/") {

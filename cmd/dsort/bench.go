@@ -28,7 +28,8 @@ func benchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Generate, sort, validate, report and clean up",
 		Long: `Bench measures the hardware's limits, generates records, sorts them on worker processes, validates
-the output, prints a table and removes its files. With no flags it sorts 1 GB on 2 workers on this host.
+the output, prints a table and removes its files. With no flags it sorts 1 GB on 2 workers on this host,
+cold: the data is read from the disks and written to them, past the page cache.
 Comma lists in --size, --workers, --data, --transport, --compress, --memory, --threads and --record-size
 sweep every combination.`,
 		Example: "  dsort bench\n" +
@@ -39,6 +40,7 @@ sweep every combination.`,
 		Args: cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.NoSync, o.Cold, o.StallTimeout = disk.NoSync, disk.Cold, disk.StallTimeout
+			o.Warm = o.Warm || cmd.Flags().Changed("cold") && !o.Cold
 			_, o.KeySize, o.KeyOffset, o.Key = layout.Options()
 			o.RequestPrices = &bench.RequestPrices{Gets: prices.Gets, Puts: prices.Puts}
 			if minute {
@@ -50,7 +52,8 @@ sweep every combination.`,
 			case layout.KeySize < 1:
 				return cli.Usagef("%w", layout.Check())
 			}
-			if err := errors.Join(checkRules(cmd, *o), other.check(), b.settle(cmd)); err != nil {
+			warnOfUnusedPrice(cmd, *o)
+			if err := errors.Join(other.check(), b.settle(cmd)); err != nil {
 				return err
 			}
 			switch {
@@ -85,6 +88,8 @@ sweep every combination.`,
 	flags.BoolVar(&o.LocalInput, "local-input", false, "each host has its own data at --input")
 	cli.LayoutFlags(flags, &layout)
 	cli.DiskFlags(flags, &disk)
+	flags.Lookup("cold").Usage = "exit 1 unless the data passes the disks (default: cold wherever it can be)"
+	flags.BoolVar(&o.Warm, "warm", false, "let the page cache hold the data, which leaves the disks unmeasured")
 	takeList(flags, "record-size", &sweep.RecordSize, parseCount)
 	takeList(flags, "memory", &sweep.Memory, cli.ParseMemory)
 	takeList(flags, "threads", &sweep.Threads, parseThreads)

@@ -19,7 +19,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/test/testdisk"
 )
 
 // benchPatience only keeps a broken test from hanging.
@@ -150,7 +150,7 @@ func TestInterruptedBenchLeavesNothing(t *testing.T) {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {
-		b := startBench(t, t.TempDir(), append(endless, "--keep", "--tmp", "runs")...)
+		b := startBench(t, t.TempDir(), append(endless, "--keep", "--tmp", ".")...)
 		agents, workers := b.family()
 		b.check(b.cmd.Process.Signal(signal))
 		b.expectLastError(b.finish(1), "stopped")
@@ -307,13 +307,11 @@ func TestBenchOn32Workers(t *testing.T) {
 
 func TestBenchByTheRules(t *testing.T) {
 	b := startBench(t, t.TempDir(), "--size", "2MB", "--rules", "--price-per-hour", "2.5")
-	trial := b.finish(0)[0]
-	volume, err := storage.VolumeOf(b.dir)
-	b.check(err)
-	want := "per TB at 2.5 an hour"
-	if volume.InMemory() {
-		want = "not met: the input was not cold"
+	want, code := "per TB at 2.5 an hour", 0
+	if !testdisk.CanBeCold() {
+		want, code = "not met: the input was not cold", 1
 	}
+	trial := b.finish(code)[0]
 	s := trial.Settings
 	if !s.Rules || !s.Sync || s.Compress != "none" || !strings.Contains(b.stdout.String(), want) {
 		t.Errorf("%+v, want %q in\n%s", s, want, &b.stdout)

@@ -35,7 +35,8 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	o := &b.options
 	b.results.AddFlags(flags)
 	flags.StringArrayVar(&o.Dirs, "dir", nil,
-		"work in a subdirectory of `DIR` on each host; repeat it for several disks (default .)")
+		"work in a subdirectory of `DIR`, which must exist on each host; for several disks, repeat it or give a "+
+			"pattern such as '/mnt/nvme*' (default .)")
 	flags.StringVar(&o.Store, "store", "",
 		"keep the input and the output under `s3://BUCKET/PREFIX`; --dir then holds only runs")
 	b.hosts.AddFlags(flags)

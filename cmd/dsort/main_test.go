@@ -12,6 +12,9 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/test/testdisk"
 )
 
 func TestMain(m *testing.M) {
@@ -27,6 +30,8 @@ func TestMain(m *testing.M) {
 //	concat OUT FILE...           write the files, one after another, to OUT
 //	truncate FILE BYTES          cut or extend the file
 //	mkfifo FILE                  make a FIFO
+//
+// The condition [disk] holds if the work directory can be cold, and [memory] if $MEMORY is a directory on tmpfs.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
@@ -34,7 +39,22 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("HOME", env.WorkDir+"/.home")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
+			if !hasTmpfs() {
+				return nil
+			}
+			memory, err := os.MkdirTemp(tmpfs, "dsort-test-")
+			env.Setenv("MEMORY", memory)
+			env.Defer(func() { _ = os.RemoveAll(memory) })
+			return err
+		},
+		Condition: func(name string) (bool, error) {
+			switch name {
+			case "disk":
+				return testdisk.CanBeCold(), nil
+			case "memory":
+				return hasTmpfs(), nil
+			}
+			return false, fmt.Errorf("unknown condition %q", name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"status":   scriptCommand(2, scriptStatus),
@@ -46,6 +66,13 @@ func TestScripts(t *testing.T) {
 			"mkfifo":   scriptCommand(1, scriptMkfifo),
 		},
 	})
+}
+
+const tmpfs = "/dev/shm"
+
+func hasTmpfs() bool {
+	volume, err := storage.VolumeOf(tmpfs)
+	return err == nil && volume.InMemory()
 }
 
 type command = func(ts *testscript.TestScript, negated bool, args []string)

@@ -39,20 +39,16 @@ func (p priceValue) Set(text string) (err error) {
 func (p priceValue) String() string { return strconv.FormatFloat(*p.float64, 'f', -1, 64) }
 func (priceValue) Type() string     { return "PRICE" }
 
-// checkRules refuses what bench.Options cannot tell from its own zero values.
-func checkRules(cmd *cobra.Command, o bench.Options) error {
-	switch {
-	case o.Rules && !o.Cold && cmd.Flags().Changed("cold"):
-		return cli.Usagef("--rules needs a cold input; drop --cold=false, or --rules")
-	case o.PricePerHour > 0 && !o.Rules:
+func warnOfUnusedPrice(cmd *cobra.Command, o bench.Options) {
+	if o.PricePerHour > 0 && !o.Rules {
 		cmd.PrintErrln("warning: the cost per TB is shown only with --rules")
 	}
-	return nil
 }
 
 // followRules holds a master to the same rules as a benchmark.
 func followRules(cmd *cobra.Command, m *cli.Master, sort *sortjob.Options) error {
 	asked := bench.Options{Rules: m.Rules, PricePerHour: m.PricePerHour, Cold: m.Job.Cold, NoSync: m.Job.NoSync}
+	asked.Warm = cmd.Flags().Changed("cold") && !m.Job.Cold
 	if cmd.Flags().Changed("compress") {
 		asked.Compress = m.Shuffle.Compress
 	}
@@ -60,8 +56,12 @@ func followRules(cmd *cobra.Command, m *cli.Master, sort *sortjob.Options) error
 		return cli.Usagef("%w", err)
 	}
 	if m.Rules {
-		m.Job.Cold, m.Job.TimeStartUp, m.Shuffle.Compress, sort.Validate, sort.Rules = true, true, netshuffle.None,
-			true, true
+		m.Job.Cold = true
+		m.Job.TimeStartUp = true
+		m.Shuffle.Compress = netshuffle.None
+		sort.Validate = true
+		sort.Rules = true
 	}
-	return checkRules(cmd, asked)
+	warnOfUnusedPrice(cmd, asked)
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/internal/storage"
@@ -62,7 +63,8 @@ func sortCommand() *cobra.Command {
 				if job.Job.Journal.IsFenced() {
 					return err
 				}
-				return errors.Join(err, results.Publish(cmd, tableTo, trial))
+				return errors.Join(err, results.Publish(cmd, tableTo, trial),
+					analysis.CheckConditions(&trial, job.Job.Cold))
 			})
 		},
 	}

@@ -77,10 +77,11 @@ func (c *cluster) raise(h *host) {
 // bound returns the least seconds that the probed hardware allows a sort, or zero if that is not known. No output
 // can be written before all input is read, and the share that belongs elsewhere must cross the link.
 //
-// A host is charged no more than an even share, so that uneven input shows as lost time.
-func (c *cluster) bound() (seconds float64) {
+// A host is charged no more than an even share, so that uneven input shows as lost time. inMemory says that on some
+// host memory stood in for a disk.
+func (c *cluster) bound() (seconds float64, inMemory bool) {
 	if !c.Settings.IsSort() || c.Records <= 0 {
-		return 0
+		return 0, false
 	}
 	size, even := float64(c.Bytes)/float64(c.Records), float64(c.Records)/float64(len(c.Workers))
 	for _, h := range c.hosts {
@@ -90,10 +91,11 @@ func (c *cluster) bound() (seconds float64) {
 		}
 		in, out := share(recordsIn), share(recordsOut)
 		reading, writing := c.storageRates(h, in, out)
-		if reading <= 0 || writing <= 0 {
-			return 0
+		if reading.rate <= 0 || writing.rate <= 0 {
+			return 0, false
 		}
-		seconds = max(seconds, in/reading+out/writing)
+		seconds = max(seconds, in/reading.rate+out/writing.rate)
+		inMemory = inMemory || reading.inMemory || writing.inMemory
 		if c.hasLink() {
 			crossing := min(in, out) * (1 - float64(len(h.workers))/float64(len(c.Workers))) * c.wireRatio()
 			// A store's input fills the link one way before the output fills it the other, and the shuffle needs both.
@@ -101,15 +103,21 @@ func (c *cluster) bound() (seconds float64) {
 			seconds = max(seconds, over(crossing, h.link))
 		}
 	}
-	return max(min(seconds, c.Seconds), 0)
+	return max(min(seconds, c.Seconds), 0), inMemory
 }
 
 func recordsIn(w resultfile.Worker) int64  { return w.RecordsIn }
 func recordsOut(w resultfile.Worker) int64 { return w.RecordsOut }
 
+// storageRate is in bytes per second. inMemory says that it is no device's.
+type storageRate struct {
+	rate     float64
+	inMemory bool
+}
+
 // storageRates returns how fast a host can read its input and write its output: at its disks' rates, or at its
 // memory's where the page cache stood in for them.
-func (c *cluster) storageRates(h *host, in, out float64) (reading, writing float64) {
+func (c *cluster) storageRates(h *host, in, out float64) (reading, writing storageRate) {
 	var read, written float64
 	for _, d := range h.disks {
 		for _, counted := range d.counted {
@@ -117,22 +125,25 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing float
 			read, written = read+r, written+w
 		}
 	}
-	reading, writing = h.limits.Memory, h.limits.CacheCopy
+	reading = storageRate{h.limits.Memory, true}
+	writing = storageRate{h.limits.CacheCopy, true}
 	if c.Settings.Cold || read >= in/2 {
-		reading = h.rateOf(max(c.passIndex(resultfile.Sort), 0),
+		reading.inMemory = h.limits.NoDevice
+		reading.rate = h.rateOf(max(c.passIndex(resultfile.Sort), 0),
 			func(c resultfile.DiskCounters) int64 { return c.Read },
 			func(r resultfile.DiskRates) float64 { return r.DiskRead })
 	}
 	if c.Settings.Cold || c.Settings.Sync || written >= out/2 {
-		writing = h.rateOf(max(c.passIndex(resultfile.Merge), 0),
+		writing.inMemory = h.limits.NoDevice
+		writing.rate = h.rateOf(max(c.passIndex(resultfile.Merge), 0),
 			func(c resultfile.DiskCounters) int64 { return c.Written },
 			func(r resultfile.DiskRates) float64 { return r.DiskWrite })
 	}
 	if float64(h.stored().Read) >= in/2 && in > 0 {
-		reading = h.limits.StoreGet
+		reading = storageRate{rate: h.limits.StoreGet}
 	}
 	if float64(h.stored().Written) >= out/2 && out > 0 {
-		writing = h.limits.StorePut
+		writing = storageRate{rate: h.limits.StorePut}
 	}
 	return reading, writing
 }

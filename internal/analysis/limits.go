@@ -20,6 +20,9 @@ func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
 		}
 		return total
 	}
+	ofAny := func(flag func(resultfile.Limits) bool) bool {
+		return slices.ContainsFunc(workers, func(w resultfile.Worker) bool { return flag(w.Probed()) })
+	}
 	return resultfile.Limits{
 		DiskRates: resultfile.DiskRates{
 			DiskRead:  sum(func(l *resultfile.Limits) float64 { return l.DiskRead }),
@@ -33,6 +36,10 @@ func ClusterLimits(workers []resultfile.Worker) resultfile.Limits {
 		TLS:       sum(func(l *resultfile.Limits) float64 { return l.TLS }),
 		StoreGet:  sum(func(l *resultfile.Limits) float64 { return l.StoreGet }),
 		StorePut:  sum(func(l *resultfile.Limits) float64 { return l.StorePut }),
+
+		NoDevice:   ofAny(func(l resultfile.Limits) bool { return l.NoDevice }),
+		NoLink:     ofAny(func(l resultfile.Limits) bool { return l.NoLink }),
+		LocalStore: ofAny(func(l resultfile.Limits) bool { return l.LocalStore }),
 	}
 }
 
@@ -93,7 +100,7 @@ func StorageFloor(t *resultfile.Trial, s Stage) Floor {
 		return floorOf("store get", work.ReadBytes, limits.StoreGet)
 	case s.Has(resultfile.Merge, resultfile.Reduce) && t.Store.Written > 0:
 		return floorOf("store put", t.Store.Written, limits.StorePut)
-	case read > 0 || written > 0:
+	case !limits.NoDevice && (read > 0 || written > 0):
 		floors := []Floor{floorOf("disk read", read, limits.DiskRead), floorOf("disk write", written, limits.DiskWrite)}
 		if min(read, written) > max(read, written)/10 {
 			floors = append(floors, floorOf("disk r+w", read+written, limits.DiskMixed))

@@ -11,24 +11,50 @@ import (
 type Measure struct {
 	Name string
 	Of   func(resultfile.Limits) float64
+	// medium is what its bytes must pass for the rate to be what its name says.
+	medium medium
+}
+
+type medium int
+
+const (
+	viaMemory medium = iota
+	viaDevice
+	viaLink
+	viaStore
+)
+
+// WhyUnmeasured says why a host has no such rate that can be held to a minimum. It is empty if the host has one.
+func (m Measure) WhyUnmeasured(h HostLimits) string {
+	switch {
+	case m.medium == viaDevice && h.NoDevice:
+		return "the bytes were not seen to pass a device"
+	case m.medium == viaLink && h.NoLink:
+		return "the bytes did not cross a link between two hosts"
+	case m.medium == viaStore && h.LocalStore:
+		return "the store's bytes did not cross a link"
+	case m.Of(h.Limits) <= 0:
+		return "the probe has no such rate"
+	}
+	return ""
 }
 
 // Measures are those of every probe.
 var Measures = []Measure{
-	{"disk_read", func(l resultfile.Limits) float64 { return l.DiskRead }},
-	{"disk_write", func(l resultfile.Limits) float64 { return l.DiskWrite }},
-	{"disk_mixed", func(l resultfile.Limits) float64 { return l.DiskMixed }},
-	{"cache_copy", func(l resultfile.Limits) float64 { return l.CacheCopy }},
-	{"memory_copy", func(l resultfile.Limits) float64 { return l.Memory }},
-	{"quic", func(l resultfile.Limits) float64 { return l.QUIC }},
-	{"tcp", func(l resultfile.Limits) float64 { return l.TCP }},
-	{"tls", func(l resultfile.Limits) float64 { return l.TLS }},
+	{"disk_read", func(l resultfile.Limits) float64 { return l.DiskRead }, viaDevice},
+	{"disk_write", func(l resultfile.Limits) float64 { return l.DiskWrite }, viaDevice},
+	{"disk_mixed", func(l resultfile.Limits) float64 { return l.DiskMixed }, viaDevice},
+	{"cache_copy", func(l resultfile.Limits) float64 { return l.CacheCopy }, viaMemory},
+	{"memory_copy", func(l resultfile.Limits) float64 { return l.Memory }, viaMemory},
+	{"quic", func(l resultfile.Limits) float64 { return l.QUIC }, viaLink},
+	{"tcp", func(l resultfile.Limits) float64 { return l.TCP }, viaLink},
+	{"tls", func(l resultfile.Limits) float64 { return l.TLS }, viaLink},
 }
 
 // StoreMeasures are those of a probe with an object store.
 var StoreMeasures = []Measure{
-	{"store_get", func(l resultfile.Limits) float64 { return l.StoreGet }},
-	{"store_put", func(l resultfile.Limits) float64 { return l.StorePut }},
+	{"store_get", func(l resultfile.Limits) float64 { return l.StoreGet }, viaStore},
+	{"store_put", func(l resultfile.Limits) float64 { return l.StorePut }, viaStore},
 }
 
 // AllMeasures are both.
@@ -46,7 +72,9 @@ func LimitsByHost(workers []resultfile.Worker) (all []HostLimits) {
 	for i := range workers {
 		workers[i].Passes = nil // so that nothing is raised
 	}
-	for _, h := range newCluster(&resultfile.Trial{Workers: workers}).hosts {
+	c := newCluster(&resultfile.Trial{Workers: workers})
+	for _, h := range c.hosts {
+		h.limits.NoLink = h.limits.NoLink || !c.hasLink()
 		all = append(all, HostLimits{cmp.Or(h.Name, workers[h.workers[0]].Name), h.limits})
 	}
 	return all

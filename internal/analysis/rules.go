@@ -1,6 +1,10 @@
 package analysis
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
+
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -27,6 +31,22 @@ func UnmetRules(t *resultfile.Trial) (unmet []string) {
 		}
 	}
 	return unmet
+}
+
+// CheckConditions returns an error if a trial that succeeded did not meet the rules that it was run under, or was not
+// cold although coldAsked says that its user asked for that.
+func CheckConditions(t *resultfile.Trial, coldAsked bool) error {
+	if t.Error != nil {
+		return nil
+	}
+	if unmet := UnmetRules(t); t.Settings.Rules && len(unmet) > 0 {
+		return fmt.Errorf("--rules was not met: %s; the job itself succeeded", strings.Join(unmet, ", "))
+	}
+	if lack := t.DeviceEvidence().Lack(); coldAsked && (lack != "" || !t.Settings.Cold) {
+		lack = cmp.Or(lack, "the page cache was used")
+		return fmt.Errorf("--cold was not met: %s; the job itself succeeded, and is reported as warm", lack)
+	}
+	return nil
 }
 
 // Score returns the terabytes a minute of a sort that took so many seconds, and what each cost. Both are zero unless

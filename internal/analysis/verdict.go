@@ -37,6 +37,8 @@ type Finding struct {
 	resultfile.Verdict
 	// Bound is the least seconds that the hardware allows, or zero if that was not probed.
 	Bound float64
+	// InMemory says that memory stood in for a disk in Bound, which then says nothing of what the disks allow.
+	InMemory bool
 	// Reason is a sentence without its full stop. Advice continues it, and is empty if nothing would help much.
 	Reason, Advice string
 	// Reading says that disks which held the job mostly did so while the input was read.
@@ -69,7 +71,8 @@ func Judge(t *resultfile.Trial) Finding {
 	j := judge{cluster: c, parts: c.resources()}
 	j.slowPeers = j.findSlowPeers()
 	f := j.find()
-	f.Bound, f.Raised = c.bound(), c.raised
+	f.Bound, f.InMemory = c.bound()
+	f.Raised = c.raised
 	if len(t.Faults) > 0 { // its counts have gaps, and work that was done twice
 		f.Reason, f.Advice = f.Reason+", as far as a run with faults can tell", ""
 	} else if f.probeHint != "" {

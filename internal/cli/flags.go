@@ -35,7 +35,7 @@ func (r *Resources) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&r.Threads, "threads", 0,
 		"use `N` threads in each process (default: the usable cores, shared among the host's workers)")
 	flags.StringArrayVar(&r.Tmp, "tmp", nil,
-		"`DIR` for sorted runs; repeat it for several disks (default: beside the output)")
+		"an existing `DIR` for sorted runs; repeat it for several disks (default: beside the output)")
 }
 
 type memoryValue struct{ *Size }
@@ -113,7 +113,8 @@ func NetworkFlag(flags *pflag.FlagSet, networks *[]string) {
 // DiskFlags adds --no-sync, --cold and --stall-timeout.
 func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
 	flags.BoolVar(&job.NoSync, "no-sync", false, "skip the fsync that otherwise comes before success")
-	flags.BoolVar(&job.Cold, "cold", false, "evict the input first, and keep data out of the page cache")
+	flags.BoolVar(&job.Cold, "cold", false,
+		"evict the input first, keep data out of the page cache, and exit 1 unless it is seen to pass the disks")
 	StallFlag(flags, &job.StallTimeout)
 }
 

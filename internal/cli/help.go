@@ -18,7 +18,7 @@ const (
 var flagGroups = []struct{ title, names string }{
 	{"Where it runs", "hosts slurm kube remote-binary listen advertise network token-file"},
 	{"Kubernetes", strings.Join(kubeFlags, " ")},
-	{"Memory and storage", "memory threads tmp store cold no-sync keep local-input"},
+	{"Memory and storage", "memory threads tmp store cold warm no-sync keep local-input"},
 	{"Records", "record-size key key-size key-offset"},
 	{"Comparing and accepting", "warmup against threshold strict require label no-probe metrics"},
 	{"Contests", "rules minute duration power-command price-per-hour price-per-1000-gets price-per-1000-puts"},

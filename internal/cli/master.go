@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/master"
@@ -90,7 +91,8 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		if overlaps && overlap.Writes(m.Results.Path) || config.Journal.IsFenced() {
 			return err
 		}
-		return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial))
+		return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial),
+			analysis.CheckConditions(&trial, config.Cold))
 	})
 }
 

@@ -29,8 +29,8 @@ func TestTheLastAgentRemovesTheDirectoriesThatWereMade(t *testing.T) {
 	must(t, err)
 	for _, a := range c.Agents {
 		must(t, os.WriteFile(a.Data.Join("data")[0], nil, 0o666))
-		if !slices.Equal(a.MissingDirs, []string{dir}) {
-			t.Errorf("%q were missing", a.MissingDirs)
+		if len(a.Missing) != 2 || !slices.Equal(a.GivenDirs, []string{dir}) {
+			t.Errorf("of %q, %q were missing", a.GivenDirs, a.Missing)
 		}
 	}
 	must(t, c.Close(t.Context(), nil))

@@ -14,6 +14,8 @@ import (
 type Host struct {
 	// Name is what the user calls the host.
 	Name string
+	// SharesNode says that it is a pod on one node with another of the run, so that no link lies between the two.
+	SharesNode bool
 	grant
 	// mayReturn says that a failure to reach it may pass, as when it restarts.
 	mayReturn bool

@@ -82,6 +82,7 @@ func (c *Cluster) startPods(ctx context.Context, in *installer, workers int) ([]
 	for i, pod := range running {
 		hosts[i] = podHost(job, in, pod)
 		hosts[i].grant = podGrant(pod, onNode[pod.Node])
+		hosts[i].SharesNode = onNode[pod.Node] > 1
 	}
 	return hosts, nil
 }

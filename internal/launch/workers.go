@@ -18,12 +18,8 @@ import (
 	"github.com/dsort/dsort/internal/resultfile"
 )
 
-const (
-	// RunsName is the directory in an agent's scratch that its worker gets as --tmp.
-	RunsName = "runs"
-	// exitPatience is how long workers have to exit after their job.
-	exitPatience = 2 * time.Second
-)
+// exitPatience is how long workers have to exit after their job.
+const exitPatience = 2 * time.Second
 
 // Share is one worker's place among several.
 type Share struct{ Index, Of int }

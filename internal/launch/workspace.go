@@ -35,6 +35,9 @@ type Paths struct {
 	// Dirs are for data. Runs go to Tmp; without any, to Dirs, or with SystemTmp to the temporary directory.
 	Dirs, Tmp []string
 	SystemTmp bool
+	// DirsAreDisks says that Dirs must exist, as Tmp always must, and that each host expands the patterns among them.
+	// Otherwise they are created.
+	DirsAreDisks bool
 	// DirFlag is the flag that Dirs come from.
 	DirFlag string
 	// Inputs must exist, and hold none of the directories. InputAdvice is for a host that lacks one.
@@ -66,9 +69,9 @@ type hostFacts struct {
 	OnNetworks []netip.Addr
 	// Nodes is its NUMA nodes, as far as the agent may use them.
 	Nodes []Node
-	// MissingDirs has those of Paths.Dirs and Paths.Tmp that did not exist.
-	MissingDirs []string
-	// Missing is those as absolute paths, with their parents that did not exist either.
+	// GivenDirs is Paths.Dirs, with each pattern replaced by what it matches on this host.
+	GivenDirs []string
+	// Missing has those of Paths.Dirs that did not exist, as absolute paths, with the parents that did not either.
 	Missing []string
 }
 
@@ -133,6 +136,9 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
 		}
 	}
+	if err := w.findDisks(); err != nil {
+		return facts, err
+	}
 	for _, dir := range slices.Concat(w.Dirs, w.Tmp) {
 		path, err := storage.Resolve(dir)
 		if err != nil {
@@ -142,16 +148,63 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp",
 				dir, w.DirFlag)
 		}
-		if isMissing(dir) {
-			facts.MissingDirs = append(facts.MissingDirs, dir)
-		}
 		for ; isMissing(path); path = filepath.Dir(path) {
 			w.missing = append(w.missing, path)
 		}
 	}
+	facts.GivenDirs = w.Dirs
 	facts.Missing = w.missing
 	w.facts = facts
 	return facts, nil
+}
+
+// findDisks refuses the directories that must exist and do not, and expands the patterns in Dirs.
+func (w *workspace) findDisks() error {
+	for _, dir := range w.Tmp {
+		if err := storage.CheckExists(dir); err != nil {
+			return fmt.Errorf("--tmp: %w", err)
+		}
+	}
+	if !w.DirsAreDisks {
+		return nil
+	}
+	var dirs []string
+	for _, given := range w.Dirs {
+		matches, err := expandDir(given)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.DirFlag, err)
+		}
+		dirs = append(dirs, matches...)
+	}
+	w.Dirs = dirs
+	return nil
+}
+
+// IsPattern reports whether a directory's name has the characters of a pattern.
+func IsPattern(dir string) bool { return strings.ContainsAny(dir, "*?[") }
+
+// expandDir returns the directories that a pattern matches, in order of name. A name that exists is not a pattern.
+func expandDir(given string) ([]string, error) {
+	if !IsPattern(given) || !isMissing(given) {
+		return []string{given}, storage.CheckExists(given)
+	}
+	matches, err := filepath.Glob(filepath.Clean(given))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", given, err)
+	}
+	matches = slices.DeleteFunc(matches, func(match string) bool {
+		// As in a shell, a hidden name must be asked for. Other agents' scratch has such names.
+		if strings.HasPrefix(filepath.Base(match), ".") && !strings.HasPrefix(filepath.Base(given), ".") {
+			return true
+		}
+		// A directory that gives an error stays, so that a broken disk is reported and not left out.
+		info, err := os.Stat(match)
+		return err == nil && !info.IsDir()
+	})
+	if len(matches) == 0 {
+		return nil, fmt.Errorf("no directory matches %s; check the pattern, or mount the disks", given)
+	}
+	return matches, nil
 }
 
 // machineID tells hosts apart by their kernel's boot, their network namespace and their addresses. No one of them is

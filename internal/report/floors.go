@@ -22,35 +22,72 @@ type Floor struct {
 // Unmet has a line for each host, and each setup, that is under a floor. What was not measured is under any.
 func Unmet(f resultfile.File, floors []Floor) (lines doc.Facts) {
 	seen := map[string]bool{}
-	add := func(who string, floor Floor, has, least string) {
-		text := fmt.Sprintf("%s: %s %s, and must be at least %s", who, floor.Name, has, least)
-		if !seen[text] {
-			seen[text], lines = true, append(lines, doc.Fact{Label: "Under", Text: text, Tone: doc.Bad})
-		}
-	}
 	for _, floor := range floors {
-		i := slices.IndexFunc(analysis.AllMeasures, func(m analysis.Measure) bool { return m.Name == floor.Name })
-		if i < 0 {
-			for _, s := range f.Series() {
-				found := analysis.Judge(s.Typical())
-				if share := shareOfBound(s.Typical(), found); math.IsNaN(share) {
-					add(setupName(s.Setup), floor, "was not measured", doc.Percent(floor.Least))
-				} else if share < floor.Least {
-					add(setupName(s.Setup), floor, "is "+doc.Number(100*share)+"%",
-						doc.Percent(floor.Least)+"; it was held by "+found.Reason)
-				}
-			}
-			continue
-		}
-		for _, t := range f.Trials {
-			for _, h := range analysis.LimitsByHost(t.Workers) {
-				if rate := analysis.AllMeasures[i].Of(h.Limits); rate <= 0 {
-					add(h.Name, floor, "was not measured", doc.MB(floor.Least)+" MB/s")
-				} else if rate < floor.Least {
-					add(h.Name, floor, "is "+doc.MB(rate)+" MB/s", doc.MB(floor.Least)+" MB/s")
-				}
+		for _, text := range floor.shortfalls(f) {
+			if !seen[text] {
+				seen[text] = true
+				lines = append(lines, doc.Fact{Label: "Under", Text: text, Tone: doc.Bad})
 			}
 		}
 	}
 	return lines
+}
+
+func (floor Floor) shortfalls(f resultfile.File) (texts []string) {
+	measure := slices.IndexFunc(analysis.AllMeasures, func(m analysis.Measure) bool { return m.Name == floor.Name })
+	least := doc.MB(floor.Least) + " MB/s"
+	if measure < 0 {
+		least = doc.Percent(floor.Least)
+	}
+	judged := 0
+	judge := func(who string, s shortfall) {
+		judged++
+		if s.has != "" {
+			text := fmt.Sprintf("%s: %s %s, and must be at least %s", who, floor.Name, s.has, least)
+			texts = append(texts, join("; ", text, s.reason))
+		}
+	}
+	if measure < 0 {
+		for _, s := range f.Series() {
+			judge(setupName(s.Setup), floor.ofShare(s.Typical()))
+		}
+	} else {
+		for _, t := range f.Trials {
+			for _, h := range analysis.LimitsByHost(t.Workers) {
+				judge(h.Name, floor.ofRate(analysis.AllMeasures[measure], h))
+			}
+		}
+	}
+	if judged == 0 {
+		judge("all hosts", shortfall{notMeasured, "the result has no workers"})
+	}
+	return texts
+}
+
+// shortfall says what was found in place of a floor, and why. It is empty if the floor is met.
+type shortfall struct{ has, reason string }
+
+const notMeasured = "was not measured"
+
+func (floor Floor) ofRate(m analysis.Measure, h analysis.HostLimits) shortfall {
+	if reason := m.WhyUnmeasured(h); reason != "" {
+		return shortfall{notMeasured, reason}
+	}
+	if rate := m.Of(h.Limits); rate < floor.Least {
+		return shortfall{has: "is " + doc.MB(rate) + " MB/s"}
+	}
+	return shortfall{}
+}
+
+func (floor Floor) ofShare(t *resultfile.Trial) shortfall {
+	found := analysis.Judge(t)
+	switch share := shareOfBound(t, found); {
+	case math.IsNaN(share):
+		return shortfall{notMeasured, "the hardware's limit is not known"}
+	case found.InMemory:
+		return shortfall{notMeasured, "memory stood in for the disks"}
+	case share < floor.Least:
+		return shortfall{"is " + doc.Number(100*share) + "%", "it was held by " + found.Reason}
+	}
+	return shortfall{}
 }

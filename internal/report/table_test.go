@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"slices"
 	"strings"
 	"testing"
 
@@ -233,6 +234,41 @@ func TestHistoryIsInOrderOfTime(t *testing.T) {
 	const want = "a 2026-01-01 v1 4 10.0 200 b 2026-02-01 v1 4 12.0 167 +20.0% slower"
 	if err != nil || !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
 		t.Errorf("%v\n%s", err, &out)
+	}
+}
+
+func TestFloorsAndSharesNeedEvidence(t *testing.T) {
+	floors := []Floor{{"disk_write", 1}, {"tcp", 1}, {"store_get", 1}, {"memory_copy", 1}, {Share, 0.01}}
+	for name, c := range map[string]struct {
+		change     func(*resultfile.Worker)
+		unmeasured []string
+	}{
+		"disks and links":  {func(*resultfile.Worker) {}, nil},
+		"tmpfs":            {func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", Share}},
+		"loopback":         {func(w *resultfile.Worker) { w.Host.Loopback = true }, []string{"tcp"}},
+		"one host":         {func(w *resultfile.Worker) { w.Host.Name, w.Host.Address = "a", "b" }, []string{"tcp"}},
+		"pods of one node": {func(w *resultfile.Worker) { w.Limits.NoLink = true }, []string{"tcp"}},
+		"a local store":    {func(w *resultfile.Worker) { w.Limits.LocalStore = true }, []string{"store_get"}},
+	} {
+		trial := resulttest.Measured(3)
+		resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
+			w.Limits.StoreGet = 1e9
+			c.change(w)
+		})
+		for _, floor := range floors {
+			lines := Unmet(resultfile.New(trial), []Floor{floor})
+			got := len(lines) > 0 && strings.Contains(lines[0].Text, "was not measured")
+			if want := slices.Contains(c.unmeasured, floor.Name); got != want || !want && len(lines) > 0 {
+				t.Errorf("%s: %s has %+v", name, floor.Name, lines)
+			}
+		}
+		verdict := verdictFacts(&trial)[0].Text
+		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, Share) {
+			t.Errorf("%s: the verdict is %q", name, verdict)
+		}
+	}
+	if lines := Unmet(resultfile.New(), floors); len(lines) != len(floors) {
+		t.Errorf("an empty result has only %+v", lines)
 	}
 }
 

@@ -21,8 +21,13 @@ func verdictFacts(t *resultfile.Trial) (facts doc.Facts) {
 	}
 	found := analysis.Judge(t)
 	if share := doc.Percent(shareOfBound(t, found)); share != "" {
-		facts = append(facts, doc.Fact{Label: "Verdict", Tone: doc.Strong, Text: fmt.Sprintf(
-			"sorted at %s of what this hardware allows, which is %s.", share, doc.Duration(found.Bound))})
+		bound := doc.Duration(found.Bound)
+		text := fmt.Sprintf("sorted at %s of what this hardware allows, which is %s.", share, bound)
+		if found.InMemory {
+			text = fmt.Sprintf("memory stood in for the disks, so this run does not measure them; "+
+				"it sorted at %s of the limit for such a run, which is %s.", share, bound)
+		}
+		facts = append(facts, doc.Fact{Label: "Verdict", Tone: doc.Strong, Text: text})
 	}
 	return append(facts, doc.Fact{Label: "Bottleneck", Text: join("; ", found.Reason, found.Advice) + ".",
 		Tone: doc.Strong})

@@ -66,20 +66,26 @@ func (t *Trial) DeviceEvidence() DeviceEvidence {
 	return evidence
 }
 
+// Lack says what was not seen to pass a device. It is empty if everything was.
+func (e DeviceEvidence) Lack() string {
+	switch {
+	case e.Read && e.Written:
+		return ""
+	case e.Written:
+		return "the input was not seen to come from a device"
+	case e.Read:
+		return "the output was not seen to reach a device"
+	}
+	return "the data was not seen to pass a device"
+}
+
 // SettleCold takes back the claim of a finished trial to be cold, unless the evidence bears it out. It returns
 // a warning if it does.
 func (t *Trial) SettleCold() (warning string) {
-	evidence := t.DeviceEvidence()
-	switch {
-	case !t.Settings.Cold || t.Error != nil || evidence.Read && evidence.Written:
+	lack := t.DeviceEvidence().Lack()
+	if !t.Settings.Cold || t.Error != nil || lack == "" {
 		return ""
-	case evidence.Written:
-		warning = "the input was not seen to come from a device"
-	case evidence.Read:
-		warning = "the output was not seen to reach a device"
-	default:
-		warning = "the data was not seen to pass a device"
 	}
 	t.Settings.Cold = false
-	return fmt.Sprintf("warning: %s, so this run is not cold; put the input, the output and --tmp on disks", warning)
+	return fmt.Sprintf("warning: %s, so this run is not cold; put the input, the output and --tmp on disks", lack)
 }

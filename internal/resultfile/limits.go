@@ -14,6 +14,10 @@ type Limits struct {
 	StorePut float64 `json:"store_put,omitempty"`
 	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
 	NoDevice bool `json:"no_device,omitempty"`
+	// NoLink says that some of the peers behind the transports' rates were pods on the worker's own node.
+	NoLink bool `json:"no_link,omitempty"`
+	// LocalStore says that the bytes behind the store's rates were not seen to cross a link.
+	LocalStore bool `json:"local_store,omitempty"`
 
 	Disks    []DiskLimits `json:"disks,omitempty"`
 	Paths    []PathLimit  `json:"paths,omitempty"`

@@ -25,9 +25,9 @@ func TestMemoryDoesNotPassForADisk(t *testing.T) {
 	h, memory, disk := c.Hosts[0], filepath.Join(c.Dir, "memory"), filepath.Join(c.Dir, "disk")
 	must(t, h.Tmpfs(memory, 1<<29))
 	must(t, h.SlowDisk(disk, 1<<29, 1<<30))
-	run := func(line string) (*resultfile.Trial, string) {
+	run := func(line string, code int) (*resultfile.Trial, string) {
 		p := start(t, h, nil, "sh", "-c", `exec "$0" `+line+" --json=result.json", dsort, memory, disk)
-		p.wantExit(0)
+		p.wantExit(code)
 		return readTrial(t, filepath.Join(h.Dir, "result.json")), strings.Join(strings.Fields(p.stdout.String()), " ")
 	}
 	must(t, h.Script(`"$1" gen 60MB "$2/in" && cp "$2/in" "$3/in"`, dsort, memory, disk))
@@ -37,14 +37,14 @@ func TestMemoryDoesNotPassForADisk(t *testing.T) {
 		`bench --no-probe --rules --input "$2/in" --dir "$2"`:   "Rules: met",
 		`bench --no-probe --rules --input "$2/in" --dir "$1"`:   "not met: the output was not seen to reach a device",
 	} {
-		trial, table := run(line)
+		trial, table := run(line, strings.Count(line, "$1")) // an unmet condition is exit 1
 		wantText(t, table, want)
 		if trial.Settings.Cold != !strings.Contains(line, "$1") {
 			t.Errorf("%s: cold is %v", line, trial.Settings.Cold)
 		}
 	}
 	for dir, noDevice := range map[string]bool{`"$1"`: true, `"$2"`: false} {
-		trial, table := run("probe --workers 1 --dir " + dir)
+		trial, table := run("probe --workers 1 --dir "+dir, 0)
 		if trial.Workers[0].Limits.NoDevice != noDevice || strings.Contains(table, "pass a device") != noDevice {
 			t.Errorf("the probe of %s says: %s", dir, table)
 		}

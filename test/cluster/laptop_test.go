@@ -54,6 +54,7 @@ func TestLaptopBehindAJumpHost(t *testing.T) {
 		"is left from an earlier job")
 
 	start(t, s.Hosts[2], nil, dsort, "gen", "10000", server+"/data").wantExit(0)
+	must(t, s.Hosts[2].Script(`mkdir "$1"`, server+"/work"))
 	s.wantValid(s.fromLaptop("bench", "--no-probe", "--input", server+"/data", "--dir", server+"/work", "--tmp",
 		s.disk))
 }
@@ -62,6 +63,7 @@ func TestLaptopLosesItsConnectionsAndIsKilled(t *testing.T) {
 	t.Parallel()
 	s, server := newLaptopSite(t, testhosts.Options{Rate: slowLink})
 	start(t, s.Hosts[2], nil, dsort, "gen", fmt.Sprint(2*share, "B"), server+"/data").wantExit(0)
+	must(t, s.Hosts[2].Script(`mkdir "$1"`, server+"/work"))
 	inShuffle := func() *process {
 		p := s.fromLaptop("bench", "--no-probe", "--input", server+"/data", "--dir", server+"/work", "--tmp", s.disk)
 		p.awaitText(&p.stderr, "merge")

@@ -91,13 +91,18 @@ func TestOnlyTheLauncherHasTheProgramAndPathsAreOdd(t *testing.T) {
 
 		harm := filepath.Join(s.Dir, "harm")
 		odd := "-a b 'c' \"d\" $(touch " + harm + ") `touch " + harm + "`; é,\n*"
-		p := s.start("bench", "--size=6MB", "--no-probe", "--workers=5", "--dir="+odd, "--tmp", s.disk+"/"+odd)
-		wantHosts(t, s.wantValid(p), "node1,node1,node2,node2,node3")
 		// A relative directory starts at the home over ssh, and at the launcher's directory under Slurm.
-		for _, pattern := range []string{harm, first.Home + "/-a*", first.Dir + "/-a*"} {
-			if left, _ := filepath.Glob(pattern); len(left) > 0 {
-				t.Errorf("%q exists", left)
-			}
+		dirs := []string{map[launcher]string{bySSH: first.Home, bySlurm: first.Dir}[by] + "/" + odd, s.Dir + "/" + odd}
+		for _, dir := range dirs {
+			must(t, os.MkdirAll(dir, 0o777))
+		}
+		p := s.start("bench", "--size=6MB", "--no-probe", "--workers=5", "--dir="+odd, "--tmp", dirs[1])
+		wantHosts(t, s.wantValid(p), "node1,node1,node2,node2,node3")
+		if _, err := os.Stat(harm); err == nil {
+			t.Errorf("%s exists", harm)
+		}
+		for _, dir := range dirs {
+			must(t, os.Remove(dir)) // which fails unless it is empty
 		}
 		if copies, err := os.ReadDir(filepath.Join(first.Home, ".cache/dsort/bin")); len(copies) != 1 {
 			t.Errorf("the shared home holds %v, %v", copies, err)

@@ -114,6 +114,29 @@ func TestWorkerThatWasCutOffIsStartedAgain(t *testing.T) {
 	wantText(t, p.stderr.String(), "starting it again")
 }
 
+func TestEachHostExpandsAPatternAndNoneCreatesADirectory(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 2})
+	bench := func(flags ...string) *process {
+		return s.launch(append([]string{"bench", "--size=6MB", "--no-probe"}, flags...)...)
+	}
+	mnt := filepath.Join(s.Dir, "mnt")
+	for _, h := range s.Hosts {
+		must(t, h.Tmpfs(mnt, 1<<28))
+	}
+	pattern := mnt + "/nvme*"
+	must(t, s.Hosts[0].Script(`mkdir "$1/nvme0" "$1/nvme1"`, mnt))
+	wantText(t, bench("--dir", pattern).wantExit(1), "node2: --dir: no directory matches")
+	wantText(t, bench("--dir", mnt+"/nvme0").wantExit(1), "node2: --dir: directory", "does not exist")
+	must(t, s.Hosts[1].Script(`test ! -e "$1/nvme0" && mkdir "$1/nvme7"`, mnt))
+	workers := s.wantValid(bench("--dir", pattern)).Workers
+	if len(workers[0].Dirs) != 2 || len(workers[1].Dirs) != 1 || workers[1].Dirs[0].Path != mnt+"/nvme7" {
+		t.Errorf("the directories are %v and %v", workers[0].Dirs, workers[1].Dirs)
+	}
+	wantText(t, bench("--dir", pattern, "--keep").wantExit(1), "--keep needs the same directories")
+	s.wantSuccess(s.launch("probe", "--dir", pattern, "--require", "tcp>=1kB/s"))
+}
+
 func TestKeptDataIsSortedAgain(t *testing.T) {
 	t.Parallel()
 	for _, shared := range []bool{false, true} {
@@ -121,6 +144,7 @@ func TestKeptDataIsSortedAgain(t *testing.T) {
 		dir, first := s.disk, s.Hosts[0]
 		if shared {
 			dir = filepath.Join(s.Dir, "server")
+			must(t, first.Script(`mkdir "$1"`, dir))
 		}
 		made := start(t, first, nil, dsort, "bench", "--hosts", s.HostList(), "--dir", dir,
 			"--size=6MB", "--no-probe", "--keep", "--json=made.json")

@@ -23,7 +23,7 @@ var (
 
 // fixtures makes the files that the examples name.
 const fixtures = `
-	mkdir -p books logs data mnt/a mnt/b nightly
+	mkdir -p books logs data mnt/a mnt/b disk1 disk2 nightly
 	echo 'to be or not to be' | tee books/a notes.txt | gzip >logs/a.gz; : >dump.zst
 	for file in data/a mnt/a/in mnt/b/in plain; do dsort gen 1000 $file; done
 	gzip <plain >in.gz; dsort gen --record-size 32 1000 trades
@@ -47,7 +47,7 @@ func shrink(line string) string {
 	} else if strings.HasPrefix(line, "dsort bench") && !strings.Contains(line, "--cold") {
 		line += " --no-probe"
 	}
-	return strings.NewReplacer(" /mnt/", " mnt/", " /data/out", " data-out").Replace(line)
+	return strings.NewReplacer(" /mnt/", " mnt/", " /disk", " disk", " /data/out", " data-out").Replace(line)
 }
 
 // Every example's flags must exist. Those that need no cluster are run too, each block by itself.

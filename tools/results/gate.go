@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	gateJob = "--size 20MB --workers 1 --threads 1 --no-sync"
+	gateJob = "--size 20MB --workers 1 --threads 1 --warm --no-sync"
 	// The load changes after a time between these.
 	shortestLoad, longestLoad = 2 * time.Second, 6 * time.Second
 )

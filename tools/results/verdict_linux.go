@@ -34,7 +34,7 @@ var (
 	// On the healthy rig the disks and the links need about as long, so that either is the limit once it is halved.
 	healthy = arrangement{hosts: 3, read: 8 * mb, write: 8 * mb, megabits: 48, bytesEach: 48 * mb, flags: "--cold"}
 	// On the fast one the machine's cores are the limit.
-	fast = arrangement{hosts: 3, bytesEach: 200 * mb, flags: "--no-sync"}
+	fast = arrangement{hosts: 3, bytesEach: 200 * mb, flags: "--warm --no-sync"}
 )
 
 func plants() []plant {

@@ -1,0 +1,16 @@
+// Package testdisk tells tests what is behind their temporary directory.
+package testdisk
+
+import (
+	"os"
+	"runtime"
+
+	"github.com/dsort/dsort/internal/storage"
+)
+
+// CanBeCold reports whether the kernel sees files in the temporary directory pass a device. If it does not, a job
+// with --cold or --rules exits 1 there.
+func CanBeCold() bool {
+	volume, err := storage.VolumeOf(os.TempDir())
+	return runtime.GOOS == "linux" && err == nil && !volume.InMemory()
+}
