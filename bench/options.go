@@ -209,6 +209,12 @@ func (o *Options) checkRecords() error {
 	}
 	largest := slices.Max(listOr(o.Sweep.Size, defaultSize))
 	for _, layout := range layouts {
+		for _, size := range o.Sweep.Size {
+			if size > 0 && size < int64(layout.Size) {
+				return fmt.Errorf("--size %dB holds no record of %d bytes; give the input's size in bytes, like 1GB",
+					size, layout.Size)
+			}
+		}
 		for _, kind := range o.Sweep.Data {
 			made := gensort.GenerateOptions{Kind: kind, RecordSize: layout.Size, Count: largest / int64(layout.Size)}
 			if err := made.Check(); err != nil {

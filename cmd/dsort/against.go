@@ -39,6 +39,7 @@ var (
 	// ownFlags are not passed on to the two builds.
 	ownFlags = []string{
 		"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace", "cold", "warm",
+		"force",
 	}
 	// notAgainst cannot go with --against.
 	notAgainst = []string{

@@ -27,7 +27,7 @@ const fixtures = `
 	echo 'to be or not to be' | tee books/a notes.txt | gzip >logs/a.gz; : >dump.zst
 	for file in data/a mnt/a/in mnt/b/in plain; do dsort gen 1000 $file; done
 	gzip <plain >in.gz; dsort gen --record-size 32 1000 trades
-	dsort sort -q plain -o data-out; dsort validate -q -o second.sum /dev/null
+	dsort sort -q plain -o data-out; dsort validate -q --records 0 -o second.sum /dev/null
 	ln -s "$(command -v dsort)" dsort-old
 	dsort bench --size 2MB --trials 4 --json run.json
 	for name in old new quic tcp probe-a probe-b; do cp run.json $name.json; done`
