@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/internal/worker"
@@ -33,6 +34,11 @@ type ExternalOptions struct {
 	NoSync bool
 	// Progress, if set, is called a few times a second, never twice at once. It must not block.
 	Progress func(Progress)
+}
+
+var optionNames = optionname.Names{
+	"--memory": "Memory", "--threads": "Threads", "--tmp": "TempDirs", "--force": "Replace", "--raw": "Raw",
+	"--record-size": "RecordSize", "--stall-timeout": "",
 }
 
 // Progress says how far a sort has come.
@@ -77,7 +83,7 @@ func (o ExternalOptions) run(ctx context.Context, job sortjob.Alone) (err error)
 	job.Job = master.Config{Force: o.Replace, NoSync: o.NoSync, Observer: &observer{report: o.Progress}}
 	job.Worker = worker.Config{Memory: memory, Threads: o.threads(), Tmp: o.TempDirs}
 	if _, err := job.Run(ctx); err != nil {
-		return fmt.Errorf("extsort: %w", err)
+		return fmt.Errorf("extsort: %w", optionNames.Apply(err))
 	}
 	return nil
 }

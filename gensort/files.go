@@ -38,9 +38,10 @@ func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (S
 	}
 	listing, err := list(paths)
 	if err != nil {
-		return Summary{}, err
+		return Summary{}, optionNames.Apply(err)
 	}
-	return v.files(ctx, listing.Files)
+	summary, err := v.files(ctx, listing.Files)
+	return summary, optionNames.Apply(err)
 }
 
 // A stretch is files that follow each other in the sequence and lie on one device.

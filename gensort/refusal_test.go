@@ -40,7 +40,7 @@ func TestGeneratedRecordsAreNeverRefused(t *testing.T) {
 func TestValidateRefusesTextUnlessRaw(t *testing.T) {
 	text := strings.Repeat("100000000\n", 100)
 	if _, err := Validate(context.Background(), strings.NewReader(text), ValidateOptions{}); err == nil ||
-		!strings.Contains(err.Error(), "lines of 10 bytes") {
+		!strings.Contains(err.Error(), "lines of 10 bytes, not 100-byte records; use RecordSize 10") {
 		t.Errorf("got %v, want a refusal", err)
 	}
 	summary, err := Validate(context.Background(), strings.NewReader(text), ValidateOptions{Raw: true})

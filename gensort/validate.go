@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -28,6 +29,10 @@ type ValidateOptions struct {
 
 	// Progress, if set, is told of each further amount checked, by one goroutine at a time.
 	Progress func(bytes int64)
+}
+
+var optionNames = optionname.Names{
+	"--record-size": "RecordSize", "--raw": "Raw", "--force": "", "--memory": "", "--stall-timeout": "",
 }
 
 // extent is a range of records, and what is known of them.
@@ -105,7 +110,7 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 		}
 		size += e.size
 		if ended {
-			return e.size > 0, v.records().Check("the input", size, head)
+			return e.size > 0, optionNames.Apply(v.records().Check("the input", size, head))
 		}
 		return true, nil
 	}

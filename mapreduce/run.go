@@ -10,6 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob"
+	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/internal/worker"
@@ -21,6 +22,11 @@ type Options struct {
 	Output   string   // the directory for mr-out-0, mr-out-1, ..., which must hold no such files yet
 	Reducers int      // the number of those files; zero means one for each core
 	Memory   int64    // bytes for the job, at least 64 MB; zero means half of the host's
+}
+
+var optionNames = optionname.Names{
+	"--memory": "Memory", "--reducers": "Reducers", "--encoding": "Job.Encoding",
+	"--threads": "", "--tmp": "", "--force": "", "--stall-timeout": "",
 }
 
 // Run runs a job inside this process and prints nothing, as a test of the job or a larger program needs.
@@ -38,7 +44,7 @@ func Run(ctx context.Context, job Job, options Options) error {
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
 		Inputs: options.Inputs, Output: options.Output,
 	}, own)
-	return err
+	return optionNames.Apply(err)
 }
 
 func (o Options) check() error {

@@ -123,7 +123,7 @@ func TestFailuresSayWhatAndWhere(t *testing.T) {
 		},
 		"long line": {
 			job: mapreduce.Job{Map: emitLines}, text: strings.Repeat("x ", 3<<20),
-			want: []string{"in/text", "the line around byte", "raise --memory"},
+			want: []string{"in/text", "the line around byte", "raise Memory"},
 		},
 		"long word": {
 			job: counting(nothing, nothing), text: strings.Repeat("x", 2<<20),

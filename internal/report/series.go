@@ -33,8 +33,12 @@ func seriesDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 	}
 	varying = telling(setups)
 	var facts doc.Facts
+	// Layouts that differ are a column of the table, and a single setup is followed by its median trial.
+	if len(all) > 1 && !slices.ContainsFunc(varying, isNamed("layout", "key")) {
+		facts = layoutFacts(setups[0])
+	}
 	if len(all) > 1 {
-		facts = append(sweepFacts(all), bestFacts(all)...)
+		facts = slices.Concat(facts, sweepFacts(all), bestFacts(all))
 	}
 	return doc.Doc{heading, seriesTable(all, varying), slices.Concat(facts, troubleFacts(f, all))}
 }

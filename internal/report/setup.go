@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/report/doc"
 	"github.com/dsort/dsort/internal/resultfile"
 )
@@ -58,6 +59,18 @@ func Varying(setups ...resultfile.Setup) []Setting {
 	})
 }
 
+// layoutFacts says how a sort has cut its input into records, so that a wrong default does not go unseen.
+func layoutFacts(s resultfile.Setup) doc.Facts {
+	if !s.IsSort() || s.RecordSize <= 0 {
+		return nil
+	}
+	key := fmt.Sprintf("a %d-byte key at offset %d", s.KeySize, s.KeyOffset)
+	if s.Key != "" {
+		key = "the key " + s.Key
+	}
+	return doc.Facts{{Label: "Records", Text: english.Plural(s.RecordSize, "byte", "") + ", with " + key}}
+}
+
 // Describe puts a setup, less its size, into words.
 func Describe(s resultfile.Setup) string { return describe(s, nil) }
 
@@ -70,10 +83,11 @@ func describe(s resultfile.Setup, omit []Setting) string {
 		}
 	}
 	networked := s.Transport != "" && s.Transport != "none"
+	gensort := record.Layout{Size: s.RecordSize, KeySize: s.KeySize, KeyOffset: s.KeyOffset} == record.Gensort
 	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
 	add("layout", s.Key != "", fmt.Sprintf("%d-byte records", s.RecordSize))
 	add("key", s.Key != "", "key "+s.Key)
-	add("layout", s.IsSort() && s.RecordSize > 0 && s.Key == "",
+	add("layout", s.IsSort() && s.RecordSize > 0 && !gensort && s.Key == "",
 		fmt.Sprintf("%d-byte records, %d-byte keys at %d", s.RecordSize, s.KeySize, s.KeyOffset))
 	add("workers", s.Workers > 0, english.Plural(s.Workers, "worker", ""))
 	add("threads", s.Threads > 0, english.Plural(s.Threads, "thread", ""))

@@ -73,6 +73,7 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 		}
 		return facts
 	}
+	facts = append(facts, layoutFacts(t.Setup())...)
 	add("Balance", balanceText(t), "")
 	if t.Settings.IsSort() {
 		add("Output", validationText(t), "")

@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -16,6 +17,10 @@ const (
 	shortestLegacyText = 320 // in any other encoding that has ASCII's control characters
 )
 
+// shortTable matches whole lines of numbers, or of words and numbers. These few characters show that a file is text
+// even if it is shorter than shortestText: random bytes match with a chance below 1 in 10^11.
+var shortTable = regexp.MustCompile(`^([0-9,;. \t\r\n-]{8,}|[\w",;. \t\r\n-]{17,})\n$`)
+
 // isControl reports whether a byte is one that text does not hold. Logs have escapes, and Hive puts 1 between fields.
 func isControl(b byte) bool {
 	return b == 0x7f || b < ' ' && strings.IndexByte("\t\n\f\r\x1b\x01", b) < 0
@@ -23,7 +28,10 @@ func isControl(b byte) bool {
 
 // isText reports whether the data is text, beyond what chance could explain.
 func isText(data []byte) bool {
-	if len(data) < shortestText || slices.ContainsFunc(data, isControl) {
+	if len(data) < shortestText {
+		return shortTable.Match(data)
+	}
+	if slices.ContainsFunc(data, isControl) {
 		return false
 	}
 	beyondASCII := 0
@@ -43,7 +51,15 @@ type excerpt struct {
 
 // fits reports whether cutting the text into records of a size keeps its lines whole, and apart.
 func (e excerpt) fits(size int) bool {
-	return !bytes.Contains(e.text, []byte("\n")) || e.hasLinesOf(size) || e.hasInnerLineFeeds(size)
+	return !e.hasLines(size) || e.hasLinesOf(size) || e.hasInnerLineFeeds(size)
+}
+
+// hasLines reports whether the text has line ends. One line feed within a record or two is not enough, since a record
+// that is padded with letters may have it in a binary field.
+func (e excerpt) hasLines(size int) bool {
+	lineFeed := []byte("\n")
+	count := bytes.Count(e.text, lineFeed)
+	return count > 1 || count == 1 && (len(e.text) >= 2*size || bytes.HasSuffix(e.text, lineFeed))
 }
 
 // hasLinesOf reports whether the last byte of each record is a line feed, and no other is.
