@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/master"
@@ -154,7 +155,8 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 		if config.Journal.IsFenced() {
 			return err
 		}
-		return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial))
+		return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial),
+			analysis.CheckConditions(&trial, config.Cold))
 	})
 }
 
