@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/dsort/dsort/internal/resultfile"
@@ -78,6 +79,18 @@ func TestFailuresOfPartition(t *testing.T) {
 	both := partitioned(byFirstByte)
 	both.TotalOrder = true
 	if err := b.runHere(t.Context(), both); !strings.Contains(fmt.Sprint(err), "both Partition and TotalOrder") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPartitionThatChangesItsAnswersFailsTheJob(t *testing.T) {
+	b := newFixture(t)
+	var calls atomic.Int64
+	job := partitioned(func(_ []byte, reducers int) int { return int(calls.Add(1)) % reducers })
+	err := mapreduce.Run(t.Context(), job, mapreduce.Options{
+		Inputs: []string{b.path("in")}, Output: b.path("out"), Reducers: 97, Memory: 64_000_000,
+	})
+	if !strings.Contains(fmt.Sprint(err), "it must give one answer") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -77,7 +77,8 @@ func TestTextIsDecodedOrRefusedAtItsOffset(t *testing.T) {
 			iotest.DataErrReader(strings.NewReader(c.raw)),
 		} {
 			text, err := io.ReadAll(mustParse(t, c.encoding).decode(raw, 100))
-			if c.refusal == "" && (err != nil || string(text) != c.text) || !strings.Contains(fmt.Sprint(err), c.refusal) {
+			isRead := err == nil && string(text) == c.text
+			if c.refusal == "" && !isRead || !strings.Contains(fmt.Sprint(err), c.refusal) {
 				t.Errorf("%.20q in %s gave %.20q and %v", c.raw, c.encoding, text, err)
 			}
 		}
@@ -90,7 +91,8 @@ func TestAByteOrderMarkCountsForMoreThanTheJobsEncoding(t *testing.T) {
 		"\xe9", "\ufeffé", "\xff\xfe\xe9\x00", "\xfe\xff\x00\xe9",
 		"\xff\xfe\x00\x00\xe9\x00\x00\x00", "\x00\x00\xfe\xff\x00\x00\x00\xe9",
 	} {
-		for name, saved := range map[string]string{"w": content, "w.gz": gzipOf(t, content), "w.zst": zstdOf(t, content)} {
+		files := map[string]string{"w": content, "w.gz": gzipOf(t, content), "w.zst": zstdOf(t, content)}
+		for name, saved := range files {
 			if words, err := countedWords(t, d, name, saved); words != "é " || err != nil {
 				t.Errorf("%q as %s has the words %q; %v", content, name, words, err)
 			}

@@ -2,7 +2,6 @@ package mrjob
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"hash"
@@ -45,7 +44,7 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 	}
 	outcome := job.Outcome{
 		Records: m.emitted, Bytes: r.splits.bytes(m.splitRange), Counters: m.counters.values(),
-		Data: binary.AppendUvarint(nil, uint64(m.longest)),
+		Data: m.summary.encode(),
 	}
 	if m.digest != nil {
 		first, last := r.splits.at(m.First).file, r.splits.at(m.End-1).file
@@ -65,14 +64,14 @@ type mapTask struct {
 	gate    gate         // to the store
 
 	emitted int64
-	longest int
+	summary mapSummary
 	// digest proves, when the task runs again after a loss or in a resumed job, that it has read the same bytes.
 	// The names that Map sees need no digest, because the plan fixes them.
 	digest hash.Hash32
 }
 
 func (m *mapTask) run() error {
-	partition, err := m.partitioner(m.task)
+	partition, err := m.partitioner()
 	if err != nil {
 		return err
 	}
@@ -142,7 +141,7 @@ func (m *mapTask) spill(expected int64, write func(pairs.Sink) error) error {
 		if err := errors.Join(write(sink), w.Close()); err != nil {
 			return err
 		}
-		m.longest = max(m.longest, sink.longest)
+		m.summary.longest = max(m.summary.longest, sink.longest)
 		m.site.Store.AddRun(m.task.Attempt, w.Run())
 		return nil
 	})

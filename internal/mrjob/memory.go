@@ -86,8 +86,9 @@ func (w workerMemory) check() error {
 	if holdsATask(w) {
 		return nil
 	}
-	return fmt.Errorf("--memory is too small for one task, which takes %s, and the lists of input files, which take %s; "+
-		"raise it to %s", humanize.Bytes(uint64(w.leastTask())), humanize.Bytes(uint64(w.lists)), w.needed(holdsATask))
+	return fmt.Errorf("--memory is too small for one task, which takes %s, and the lists of input files, "+
+		"which take %s; raise it to %s",
+		humanize.Bytes(uint64(w.leastTask())), humanize.Bytes(uint64(w.lists)), w.needed(holdsATask))
 }
 
 // slots returns how many of the wanted tasks the worker runs at once.

@@ -3,7 +3,6 @@ package mrjob
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -163,19 +162,6 @@ func (p *planner) mapTasks(splits splitList, slots, reducers int) []plannedTask 
 		return planEvenly(splits, max(tasksEach*slots, min(manyTasks, manySlices/reducers)))
 	}
 	return planLanes(splits, slots)
-}
-
-// concludeMaps tells reducers how much memory one record may need, unless there are too many counters already.
-func concludeMaps(_ context.Context, mapped []job.Outcome) ([]byte, error) {
-	if _, err := sumCounters(mapped); err != nil {
-		return nil, err
-	}
-	var longest uint64
-	for _, outcome := range mapped {
-		size, _ := binary.Uvarint(outcome.Data)
-		longest = max(longest, size)
-	}
-	return binary.AppendUvarint(nil, longest), nil
 }
 
 // Conclude counts the pairs that Map emitted as the job's records, and shows the job its counters.

@@ -125,7 +125,8 @@ func TestAResumedJobKeepsItsPlanOnOtherWorkers(t *testing.T) {
 	unpadded := bytes.Replace(first.Body, []byte(`"Digits":2,`), nil, 1)
 	for _, body := range [][]byte{first.Body, unpadded} {
 		small := job.Member{Budget: mem.Budget{Memory: mem.MinBudget, Threads: 1}}
-		again, err := NewPlanner(ordered, Options{}).Plan(job.Roster{Files: files, Members: []job.Member{small}, Body: body})
+		roster := job.Roster{Files: files, Members: []job.Member{small}, Body: body}
+		again, err := NewPlanner(ordered, Options{}).Plan(roster)
 		if err != nil || !bytes.Equal(again.Body, body) || len(again.Stages[2].Tasks) != 12 {
 			t.Errorf("the plan %s became %s; %v", body, again.Body, err)
 		}
@@ -143,7 +144,8 @@ func TestAdviceOnMemoryIsEnough(t *testing.T) {
 			w := w.within(mem.Budget{Memory: megabytes * 1e6, Threads: threads})
 			return hasWindow(w.perTask(w.slots(threads)))
 		}
-		if n != min(threads, 2) || !works(asItIs, threads) || works(asItIs*9/10, threads) || n == 2 && !works(onOne, 1) {
+		if n != min(threads, 2) || !works(asItIs, threads) || works(asItIs*9/10, threads) ||
+			n == 2 && !works(onOne, 1) {
 			t.Errorf("on %d threads the advice is %q", threads, advice)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +23,10 @@ const handoverSize = 256 << 10
 func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
+	summary, err := decodeSummary(task.Shared)
+	if err != nil {
+		return job.Outcome{}, err
+	}
 	file, err := task.CreateOutput(0)
 	if err != nil {
 		return job.Outcome{}, err
@@ -41,6 +44,9 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	finish := func(err error) { end(g.blame(err)) }
 	counters := &Counters{fail: finish}
 	detach(func() (err error) {
+		if err := r.checkPartition(summary.placements); err != nil {
+			return err
+		}
 		cpu, _ := meter.OnThread(func() {
 			err = g.reduceAll(ctx, r.job.NewReduce(r.documents, counters), bufio.NewWriterSize(out, handoverSize))
 		})
@@ -51,8 +57,7 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 		return out.pass(writer.Flush)
 	}, finish)
 
-	shared, _ := binary.Uvarint(task.Shared)
-	longest := int(min(shared, pairs.MaxRecord))
+	longest := min(summary.longest, pairs.MaxRecord)
 	merge := func(dst io.Writer, runs []record.Run) error { return pairs.Merge(dst, runs, longest) }
 	err = task.ReadRuns(ctx, memory.exchange(r.site.Store.Format, longest), merge,
 		func(runs []record.Run) error { return merge(toJob, runs) })
