@@ -65,7 +65,7 @@ type storeClaim struct {
 // claimStore checks that the host may write there. An empty claim leaves everything in the store.
 func (a *agent) claimStore(ctx context.Context, claim storeClaim) (launch.None, error) {
 	if claim.Prefix != "" {
-		if err := a.files(ctx).CheckUpload(storage.Join(claim.Prefix, probeName)); err != nil {
+		if err := (storage.Lasting{Parent: claim.Prefix}).Probe(a.files(ctx), false); err != nil {
 			return launch.None{}, err
 		}
 	}

@@ -58,8 +58,8 @@ type Planner interface {
 	TakeShared(files []storage.Input) (outputBytes int64)
 	// Plan divides the job. It is called once, when the first workers have all joined, or the job is resumed.
 	Plan(Roster) (Plan, error)
-	// Conclude checks the outcomes, which are by stage and task, and completes the trial. If the master ends just
-	// then, the next calls it again.
+	// Conclude checks the outcomes, which are by stage and task, and completes the trial. An error keeps the output from
+	// becoming the result. If the master ends just then, or a file must be made again, Conclude is called again.
 	Conclude(outcomes [][]Outcome, trial *resultfile.Trial) error
 }
 
@@ -124,7 +124,8 @@ type Outcome struct {
 	Records int64  `json:",omitempty"`
 	Bytes   int64  `json:",omitempty"`
 	Data    []byte `json:",omitempty"`
-	// Digest is that of the input which a run was made of, and Input names that. Every attempt must have the same.
+	// For a task that makes runs, Digest is that of its input, and Input names that. Every attempt must have the same.
+	// For a task that commits a file, the worker sets Digest to that of the output.
 	Digest storage.Digest `json:",omitempty"`
 	Input  string         `json:",omitempty"`
 	// Foreign says that the input was seen not to be gensort's.
@@ -160,12 +161,20 @@ type Runner interface {
 	io.Closer
 }
 
+// InPlace is a Runner whose tasks each write their part of one output for all, in place of a file of their own.
+type InPlace interface {
+	// Locate returns where a task's part can be read back.
+	Locate(*Task) (storage.Section, error)
+}
+
 // Needs is disk space, in bytes, and what else a runner asks of its worker.
 type Needs struct {
 	Runs   int64
 	Output int64
 	// OutputDir is where the output goes if the worker has no output directories.
 	OutputDir string
+	// Replaced is the size of the earlier result there, which stays until the output is complete.
+	Replaced int64
 	// Exchange lets the worker fetch ahead of its merges.
 	Exchange runstore.Plan
 }
@@ -184,6 +193,8 @@ type Task struct {
 	// CreateOutput starts the output file that has the task's index; a size of zero is unknown.
 	// The worker syncs and closes it, and names it if this attempt wins.
 	CreateOutput func(size int64) (storage.Output, error)
+	// Digester is for a task of an InPlace runner, which must give it to the writer of its part.
+	Digester *storage.Digester
 }
 
 // ReadRuns calls merge with the slices of the partition that has the task's index. See runstore.Request.

@@ -83,6 +83,9 @@ type Plan struct {
 	Members []Member        `json:"members"`
 	Lives   []Life          `json:"lives"`
 	OneHost bool            `json:"one_host,omitempty"`
+	// Replaces says that the old files are a result that stays until the job's own files, hidden so far, are complete.
+	// Without it they are removed as the job begins.
+	Replaces bool `json:"replaces,omitempty"`
 	// On shared storage, Files is the input, and Old the result that the job replaces.
 	Files []storage.Input `json:"files,omitempty"`
 	Old   []storage.Stamp `json:"old,omitempty"`
@@ -139,7 +142,6 @@ type Life struct {
 	ID     job.LifeID     `json:"id"`
 	IP     netip.Addr     `json:"ip,omitzero"`
 	Dir    []byte         `json:"dir,omitempty"`
-	Boot   string         `json:"boot,omitempty"`
 	// Member describes a worker that is not in the plan.
 	Member *Member `json:"member,omitempty"`
 }
@@ -156,7 +158,7 @@ type Fault struct {
 	resultfile.Fault
 }
 
-// Whole says that every task is done, and that the workers have confirmed their files.
+// Whole says that every task is done, and that the output is in place.
 type Whole struct {
 	Seconds float64 `json:"seconds"`
 }

@@ -17,9 +17,9 @@ const (
 	claimSharedMethod   Method[storage.SharedNeed, storage.SharedClaim]     = "claim shared"
 	takeOverMethod      Method[takeOverRequest, None]                       = "take over shared"
 	existingMethod      Method[None, []storage.Stamp]                       = "list shared"
-	clearSharedMethod   Method[[]storage.Stamp, None]                       = "clear shared"
+	beginSharedMethod   Method[storage.SharedStart, None]                   = "begin shared"
 	verifyInputMethod   Method[None, None]                                  = "verify input"
-	checkWholeMethod    Method[storage.SharedResult, None]                  = "check whole"
+	finishSharedMethod  Method[storage.Finishing, None]                     = "finish shared"
 	releaseSharedMethod Method[storage.SharedEnd, resultfile.StoreCounters] = "release shared"
 )
 
@@ -79,16 +79,16 @@ func (r *remoteShared) Existing(ctx context.Context) ([]storage.Stamp, error) {
 	return existingMethod.Call(ctx, r.agent, None{})
 }
 
-func (r *remoteShared) Clear(ctx context.Context, files []storage.Stamp) error {
-	return errorOf(clearSharedMethod.Call(ctx, r.agent, files))
+func (r *remoteShared) Begin(ctx context.Context, start storage.SharedStart) error {
+	return errorOf(beginSharedMethod.Call(ctx, r.agent, start))
 }
 
 func (r *remoteShared) VerifyInput(ctx context.Context) error {
 	return errorOf(verifyInputMethod.Call(ctx, r.agent, None{}))
 }
 
-func (r *remoteShared) CheckWhole(ctx context.Context, result storage.SharedResult) error {
-	return errorOf(checkWholeMethod.Call(ctx, r.agent, result))
+func (r *remoteShared) Finish(ctx context.Context, step storage.Finishing) error {
+	return errorOf(finishSharedMethod.Call(ctx, r.agent, step))
 }
 
 // Release goes on after ctx has ended, for as long as the agent answers.
@@ -122,14 +122,14 @@ func (s *server) sharedHandlers() []Handler {
 		existingMethod.Handler(func(ctx context.Context, _ None) ([]storage.Stamp, error) {
 			return s.shared.Existing(ctx)
 		}),
-		clearSharedMethod.Handler(func(ctx context.Context, files []storage.Stamp) (None, error) {
-			return None{}, s.shared.Clear(ctx, files)
+		beginSharedMethod.Handler(func(ctx context.Context, start storage.SharedStart) (None, error) {
+			return None{}, s.shared.Begin(ctx, start)
 		}),
 		verifyInputMethod.Handler(func(ctx context.Context, _ None) (None, error) {
 			return None{}, s.shared.VerifyInput(ctx)
 		}),
-		checkWholeMethod.Handler(func(ctx context.Context, result storage.SharedResult) (None, error) {
-			return None{}, s.shared.CheckWhole(ctx, result)
+		finishSharedMethod.Handler(func(ctx context.Context, step storage.Finishing) (None, error) {
+			return None{}, s.shared.Finish(ctx, step)
 		}),
 		releaseSharedMethod.Handler(func(ctx context.Context, end storage.SharedEnd) (resultfile.StoreCounters, error) {
 			return s.shared.Release(ctx, end)
@@ -152,7 +152,7 @@ func (s *server) leaveShared() error {
 	if s.shared == nil {
 		return nil
 	}
-	_, err := s.shared.Release(context.Background(), storage.SharedEnd{Resumable: true})
+	_, err := s.shared.Release(context.Background(), storage.SharedEnd{Keep: true})
 	if _, stalled := errors.AsType[*storage.StallError](err); stalled {
 		return nil // the next job there removes the scratch
 	}

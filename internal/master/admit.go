@@ -2,6 +2,7 @@ package master
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/dsort/dsort/internal/job"
 	"github.com/dsort/dsort/internal/journal"
@@ -42,16 +43,20 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 	if !begun {
 		w.old = s.ready.Existing
 	}
-	remove := m.join(w, finding{existing: s.ready.Existing, old: w.old, by: id, boot: w.boot})
+	m.audience = m.audience.Join(s.ready.Audience)
+	remove := m.join(w, finding{existing: s.ready.Existing, old: w.old, by: id})
 	if h := s.ready.Holding; h != nil {
 		s.stage = h.Stage
 		m.adopt(w, h)
 	} else {
 		plan := &protocol.Plan{Self: id, Threads: w.Budget.Threads, Memory: w.Budget.Memory, Body: m.plan.Body}
+		if m.replaces {
+			plan.Kept = w.old
+		}
 		m.send(protocol.Order{Plan: plan}, s)
 	}
 	if begun {
-		m.send(protocol.Order{Begin: &protocol.Begin{Remove: remove}}, s)
+		m.send(protocol.Order{Begin: &protocol.Begin{Remove: remove, Hidden: m.replaces}}, s)
 	}
 	if begun && !m.isResuming() {
 		m.announceRuns()
@@ -89,7 +94,7 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 	w.defaultMemory = s.ready.DefaultMemory
 	hasMoved := w.address != s.identity()
 	s.member, w.session = w, s
-	w.beginLife(s.ready.Life, s.identity(), s.ready.Boot)
+	w.beginLife(s.ready.Life, s.identity())
 	if !m.roster.HasBegun() {
 		return nil
 	}
@@ -100,11 +105,13 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 	return nil
 }
 
-func (w *member) beginLife(life job.LifeID, address sched.Identity, boot string) {
+func (w *member) beginLife(life job.LifeID, address sched.Identity) {
 	if w.lives == 0 || w.life != life || w.lost {
 		w.lives++
 	}
-	w.life, w.address, w.boot, w.lost = life, address, boot, false
+	w.life = life
+	w.address = address
+	w.lost = false
 }
 
 func (m *master) noteReturn(w *member, s *session) {
@@ -127,17 +134,15 @@ func (m *master) noteReturn(w *member, s *session) {
 
 // join tells the scheduler of a worker and the files that it has, and returns those that it is to remove.
 func (m *master) join(w *member, found finding) (remove []storage.Stamp) {
-	kept, remove := m.review(found)
-	w.committed = make(map[int]storage.Stamp, len(kept))
+	candidates, remove := m.review(found)
+	w.committed = make(map[int]storage.Stamp, len(candidates))
 	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
-		e := kept[task.Index]
-		if e != nil {
-			w.committed[task.Index] = e.file()
-		} else if e = m.keptInPlace(task.Index, found); e == nil {
-			return false
+		delete(m.unproved, task.Index)
+		c, isThere := candidates[task.Index]
+		if !isThere {
+			c.entry = m.writtenInPlace(task.Index)
 		}
-		m.ledger.keep(e)
-		return true
+		return c.entry != nil && m.offer(c)
 	})
 	return remove
 }
@@ -156,15 +161,21 @@ func (m *master) adopt(w *member, h *protocol.Holding) {
 	}
 }
 
-// sameInput leaves out devices and inodes, whose numbers may change when a host restarts.
+// sameInput names the file by which two lists differ. A path may be spelt in another way. The content is not compared
+// here, but by the digest of each task that reads it again.
 func sameInput(was, is []storage.Input) error {
-	for i, old := range was {
-		if i >= len(is) || old.Path != is[i].Path || old.Size != is[i].Size || old.ModTime != is[i].ModTime {
-			return &storage.ChangedError{Path: old.Path}
+	for i := range max(len(was), len(is)) {
+		switch {
+		case i == len(was):
+			return &storage.ChangedError{Path: is[i].Path}
+		case i == len(is):
+			return &storage.ChangedError{Path: was[i].Path}
+		case was[i].IsSame(is[i]):
+		case slices.ContainsFunc(is[i:], was[i].IsSame): // a new file has come before it
+			return &storage.ChangedError{Path: is[i].Path}
+		default:
+			return &storage.ChangedError{Path: was[i].Path}
 		}
-	}
-	if len(is) > len(was) {
-		return &storage.ChangedError{Path: is[len(was)].Path}
 	}
 	return nil
 }

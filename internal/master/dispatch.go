@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/dsort/dsort/internal/journal"
-	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sched"
@@ -40,19 +39,17 @@ func (m *master) onTaskNews(w *member, r protocol.Report) {
 		}
 		m.ledger.end(f.Attempt, resultfile.Failed)
 		m.scheduler.Fail(f.Attempt, failure)
+	case r.Proved != 0 && m.ledger.isRunning(r.Proved, w.ID):
+		m.onProved(w, r.Proved)
 	case r.Inspected != nil:
-		var err error
-		if r.Inspected.Error != "" {
-			err = m.blame(w.name, r.Inspected.Error)
-		}
-		m.scheduler.Inspected(w.ID, r.Inspected.Version, err)
+		m.onInspected(w, r.Inspected)
 	}
 }
 
 // onDone takes the result of a running attempt, which finished so many seconds ago.
 func (m *master) onDone(w *member, done *protocol.Done, ago float64) {
 	// Partitions that were made of the earlier run may be committed already.
-	if earlier := m.ledger.earlierOutcome(done.Attempt); earlier != nil && earlier.Digest != done.Outcome.Digest {
+	if earlier := m.ledger.inputDigest(done.Attempt); earlier != 0 && earlier != done.Outcome.Digest {
 		changed := storage.ChangedError{Path: done.Outcome.Input}
 		m.finish(m.blame(w.name, changed.Error()))
 		return
@@ -65,18 +62,12 @@ func (m *master) onDone(w *member, done *protocol.Done, ago float64) {
 func (m *master) grant(w *member, id sched.AttemptID) {
 	e := m.ledger.running[id]
 	f := m.send(protocol.Order{Grant: &protocol.Grant{Attempt: id, Earlier: m.ledger.grantedAt(e.task.Index)}})
-	m.ledger.grant(e, m.bootOf(w))
+	m.ledger.grant(e, w.life)
+	delete(m.unproved, e.task.Index)
+	m.finishing.judged = time.Time{}
 	m.recordResult(e)
 	s := w.session
 	m.Journal.AfterSync(func() { s.post(f) })
-}
-
-// bootOf returns the boot whose end would void a worker's files, if they are not synced.
-func (m *master) bootOf(w *member) string {
-	if m.shared != nil {
-		return meter.BootID()
-	}
-	return w.boot
 }
 
 func (m *master) acceptResult(o sched.Order) {
@@ -113,10 +104,10 @@ func (m *master) carryOut(ctx context.Context) {
 		case sched.Grant:
 			m.grant(w, o.Attempt)
 		case sched.Inspect:
-			files := slices.Collect(maps.Values(w.committed))
-			slices.SortFunc(files, func(a, b storage.Stamp) int { return a.Index - b.Index })
-			inspect := &protocol.Inspect{Version: o.Version, Files: files, Count: len(m.ledger.grants)}
-			m.send(protocol.Order{Inspect: inspect}, w.session)
+			if err := m.inspect(w, o); err != nil {
+				m.finish(err)
+				return
+			}
 		case sched.Accept:
 			m.acceptResult(o)
 		case sched.End:
@@ -137,7 +128,8 @@ func (m *master) start(w *member, o sched.Order) {
 		Attempt: o.Attempt, Index: index, Slots: w.slots[o.Task.Stage], Payload: stage.Tasks[index].Payload,
 	}
 	if stage.Keep == sched.OnDisk {
-		start.Mode = m.modeFor(w, index)
+		start.Permissions = m.permissionsFor(w, index)
+		start.Proof = m.proofFor(index)
 	}
 	m.send(protocol.Order{Start: start}, w.session)
 }

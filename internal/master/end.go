@@ -20,8 +20,8 @@ func (m *master) announceEnd(ctx context.Context) {
 	granted := m.ledger.grantedBy()
 	for _, s := range m.sessions {
 		own := *verdict
-		if m.err != nil && !verdict.Resumable && s.member != nil {
-			own.Remove = granted[s.member.ID]
+		if m.err != nil && !m.keepsFiles() && s.member != nil {
+			own.Abandon = &protocol.Abandon{Granted: granted[s.member.ID]}
 		}
 		m.send(protocol.Order{End: &own}, s)
 	}

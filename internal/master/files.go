@@ -1,7 +1,6 @@
 package master
 
 import (
-	"io/fs"
 	"slices"
 
 	"github.com/dsort/dsort/internal/sched"
@@ -15,47 +14,60 @@ import (
 type finding struct {
 	existing, old []storage.Stamp
 	// by is the worker whose directories they are, or Anyone on shared storage.
-	by   sched.WorkerID
-	boot string
+	by sched.WorkerID
 }
 
-// trusts reports whether an attempt's bytes are on the disk if its file looks the same. One that was never synced
-// can lose them in a power cut.
-func (m *master) trusts(e *entry, f finding) bool {
-	return (f.by == sched.Anyone || f.by == e.worker) && (!m.NoSync || f.boot != "" && f.boot == e.boot)
-}
-
-// review returns the attempts whose files are there, by index, and the files to remove. A file was whole before its
-// grant, so it counts whether or not the master has heard of its commit.
-func (m *master) review(f finding) (kept map[int]*entry, remove []storage.Stamp) {
-	kept = make(map[int]*entry, len(f.existing))
-	old := map[int][]storage.Stamp{}
-	for _, s := range f.old {
-		old[s.Index] = append(old[s.Index], s)
-	}
+// review returns the attempts whose files seem to be there, by index, and the files to remove. A file was whole before
+// its grant, so it counts whether or not the master has heard of its commit.
+func (m *master) review(f finding) (candidates map[int]candidate, remove []storage.Stamp) {
+	candidates = make(map[int]candidate, len(f.existing))
+	old := storage.ByIndex(f.old)
 	for _, found := range f.existing {
-		isOwn := false
-		for _, e := range m.ledger.grantsAt(found.Index) {
-			matches := slices.ContainsFunc(e.files, found.Matches)
-			if matches && m.trusts(e, f) && kept[found.Index] == nil {
-				kept[found.Index] = e
-				e.noteFile(found)
+		if old.HasInPlace(found) {
+			if !m.replaces {
+				remove = append(remove, found)
 			}
-			damaged := slices.ContainsFunc(e.files, func(s storage.Stamp) bool { return s.Inode == found.Inode })
-			isOwn = isOwn || (matches || damaged) && (f.by == sched.Anyone || f.by == e.worker)
+			continue
 		}
-		isKept := kept[found.Index] != nil && kept[found.Index].file() == found
-		if !isKept && (isOwn || slices.ContainsFunc(old[found.Index], found.Matches)) {
+		e, isOwn := m.writerOf(found, f.by)
+		if _, taken := candidates[found.Index]; e != nil && !taken {
+			candidates[found.Index] = candidate{e, &found}
+		} else if isOwn {
 			remove = append(remove, found)
 		}
 	}
-	return kept, remove
+	return candidates, remove
 }
 
-// keptInPlace returns the attempt that has written a task's part of one output for all, or nil. It has no file.
-func (m *master) keptInPlace(index int, f finding) *entry {
-	for _, e := range m.ledger.grants[index] {
-		if len(e.files) == 0 && m.trusts(e, f) {
+// writerOf returns the attempt whose output a file may be, or nil. isOwn says that the job has surely made the file,
+// though it may have been damaged since.
+func (m *master) writerOf(found storage.Stamp, by sched.WorkerID) (writer *entry, isOwn bool) {
+	var sameSize *entry
+	for _, e := range m.ledger.grantsAt(found.Index) {
+		if len(e.files) == 0 || by != sched.Anyone && by != e.worker {
+			continue
+		}
+		seen := storage.Stamps{found.Index: e.files}
+		isOwn = isOwn || seen.Has(found) || seen.HasInode(found)
+		switch {
+		case !m.canKeep(e):
+		case seen.Has(found):
+			return e, true
+		case m.needsProof(e) && e.file().Size == found.Size && e.file().Digits == found.Digits:
+			sameSize = e
+		}
+	}
+	// A copy, as from a backup, has another time and inode, and only its content can tell. That of an object is not read.
+	if isOwn || storage.IsObject(m.Output) {
+		return nil, isOwn
+	}
+	return sameSize, false
+}
+
+// writtenInPlace returns the latest attempt that has written a task's part of one output for all, or nil.
+func (m *master) writtenInPlace(index int) *entry {
+	for _, e := range slices.Backward(m.ledger.grants[index]) {
+		if len(e.files) == 0 && m.canKeep(e) {
 			return e
 		}
 	}
@@ -104,15 +116,16 @@ func (l *ledger) grantedBy() map[sched.WorkerID][]storage.Stamp {
 	return stamps
 }
 
-// modeFor returns the permissions of the file that a partition replaces. One that replaces none is
-// made like the first of those, so that a private result stays private when it has more files.
-func (m *master) modeFor(w *member, index int) fs.FileMode {
-	old := w.old
+// permissionsFor returns those of the file that a partition replaces. One that replaces none is made like the first of
+// those, so that a private result stays private when it has more files. None is more open than the job's inputs.
+func (m *master) permissionsFor(w *member, index int) storage.Permissions {
+	permissions, old := storage.Permissions{Audience: m.audience}, w.old
 	if m.shared != nil {
 		old = m.shared.old
 	}
-	if len(old) == 0 {
-		return 0
+	if len(old) > 0 {
+		replaced := slices.IndexFunc(old, func(s storage.Stamp) bool { return s.Index == index })
+		permissions.Mode = old[max(replaced, 0)].Mode
 	}
-	return old[max(slices.IndexFunc(old, func(s storage.Stamp) bool { return s.Index == index }), 0)].Mode
+	return permissions
 }

@@ -37,9 +37,11 @@ type entry struct {
 	outcome          resultfile.Outcome
 	report           *protocol.Done
 	retry            bool
-	// From its grant on, files is how its file has been seen, and boot what that depends on unless it is synced.
+	// From its grant on, files is how its file has been seen, and life is the one that has written or proved it.
 	files []storage.Stamp
-	boot  string
+	life  job.LifeID
+	// replayed says that this master knows of the attempt only from the journal.
+	replayed bool
 }
 
 // Settings returns what is known of a job before any worker has joined.
@@ -105,14 +107,15 @@ func (l *ledger) adopt(worker sched.WorkerID, h protocol.Held) {
 // ago returns the time that was so many seconds before now, within the job's.
 func (l *ledger) ago(seconds float64) float64 { return max(l.now()-max(seconds, 0), 0) }
 
-func (l *ledger) grant(e *entry, boot string) {
+func (l *ledger) grant(e *entry, by job.LifeID) {
 	if e.report.File != nil {
 		e.noteFile(*e.report.File)
 	}
 	if len(l.grants[e.task.Index]) == 0 {
 		l.granted++
 	}
-	e.boot, l.grants[e.task.Index] = boot, append(l.grants[e.task.Index], e)
+	e.life = by
+	l.grants[e.task.Index] = append(l.grants[e.task.Index], e)
 }
 
 // keep makes an attempt whose file has been found its task's winner.
@@ -128,13 +131,25 @@ func (l *ledger) isRunning(attempt sched.AttemptID, on sched.WorkerID) bool {
 	return e != nil && e.worker == on
 }
 
-// earlierOutcome returns what a running attempt's task gave when it was last done, or nil.
-func (l *ledger) earlierOutcome(attempt sched.AttemptID) *job.Outcome {
+// inputDigest returns the digest of what a running attempt's task read when it last made runs, or zero.
+func (l *ledger) inputDigest(attempt sched.AttemptID) storage.Digest {
 	task := l.running[attempt].task
-	if winner := l.winners[task.Stage][task.Index]; winner != nil {
-		return &winner.report.Outcome
+	winner := l.winners[task.Stage][task.Index]
+	if winner == nil || l.stages[task.Stage].Keep != sched.WithWorker {
+		return 0
 	}
-	return nil
+	return winner.report.Outcome.Digest
+}
+
+// forget takes a running attempt out of the accounts. The clock keeps its time.
+func (l *ledger) forget(attempt sched.AttemptID) {
+	e := l.running[attempt]
+	delete(l.running, attempt)
+	if e.retry {
+		l.retries[e.worker]--
+		l.trial.Retries--
+	}
+	l.trial.Seconds = max(l.trial.Seconds, l.now())
 }
 
 func (l *ledger) finish(report *protocol.Done, ago float64) {

@@ -98,6 +98,13 @@ type master struct {
 	progress  progress
 	ledger    *ledger
 
+	// audience is that of all the inputs.
+	audience storage.Audience
+	// replaces says that the output holds an earlier result, which stays until this job's is complete.
+	replaces  bool
+	unproved  map[int]candidate // by index
+	finishing finishing
+
 	lastSnapshot time.Time
 
 	over bool
@@ -139,7 +146,7 @@ func newMaster(config Config, alone bool) *master {
 	m := &master{
 		Config: config, alone: alone, started: time.Now(), ledger: newLedger(config, alone),
 		events: make(chan event, 1024), sessions: map[sched.LifeID]*session{}, shares: map[int][]byte{},
-		runs: runNews{holders: map[int]sched.Holder{}},
+		runs: runNews{holders: map[int]sched.Holder{}}, unproved: map[int]candidate{},
 		welcome: protocol.Welcome{
 			Job: job.NewID(), Epoch: 1, StallTimeout: config.StallTimeout,
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
@@ -173,6 +180,7 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	if m.err == nil {
 		m.err = m.conclude(ctx)
 	}
+	m.err = m.explainUnfinished(m.err)
 	// Workers that outlive their master are left to wait for the next, as they would if it were killed.
 	if !m.Journal.IsResumable() || m.OwnsWorkers || ctx.Err() == nil && !errors.Is(m.err, journal.ErrFenced) {
 		m.announceEnd(ctx)
@@ -187,24 +195,6 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 		m.Observer.Note(warning)
 	}
 	return trial, m.err
-}
-
-// conclude follows the last task. Whatever the planner then says of the result is final.
-func (m *master) conclude(ctx context.Context) error {
-	if m.shared != nil {
-		if err := m.checkShared(ctx); err != nil {
-			return err
-		}
-	}
-	m.Journal.Append(journal.Record{Whole: &journal.Whole{Seconds: m.ledger.trial.Seconds}})
-	if err := m.Journal.Sync(); err != nil {
-		return err
-	}
-	err := m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
-	if _, stalled := errors.AsType[*storage.StallError](err); !stalled {
-		m.Journal.End()
-	}
-	return err
 }
 
 func (m *master) prepare(ctx context.Context) (err error) {
@@ -233,10 +223,15 @@ func (m *master) prepare(ctx context.Context) (err error) {
 func (m *master) loop(ctx context.Context) {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
-	for !m.over {
+	for interrupted := ctx.Done(); !m.over; {
 		select {
-		case <-ctx.Done():
-			m.finish(parallel.Interrupted(ctx))
+		case <-interrupted:
+			if m.finishing.irrevocable {
+				m.Observer.Note(finishingNote)
+				interrupted = nil
+			} else {
+				m.finish(parallel.Interrupted(ctx))
+			}
 		case <-m.Journal.Failed():
 			m.finish(m.Journal.Err())
 		case e := <-m.events:

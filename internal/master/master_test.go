@@ -69,30 +69,52 @@ func TestSchedulerGetsAllOfThePlan(t *testing.T) {
 	}
 }
 
-func TestUnsyncedPartitionsDoNotOutliveAReboot(t *testing.T) {
-	for _, c := range []struct {
-		noSync        bool
-		before, after string
-		kept          int
-	}{{false, "a", "b", 1}, {true, "a", "a", 1}, {true, "a", "b", 0}, {true, "", "", 0}} {
+// A size and a time say nothing of a file's content after a reboot, or after an operator has been at the disk.
+func TestPartitionOfAnEarlierLifeMustBeProved(t *testing.T) {
+	const digest = storage.Digest(77)
+	for name, c := range map[string]struct {
+		sameLife       bool
+		digest         storage.Digest
+		change         func(*storage.Stamp)
+		proved, remove bool
+	}{
+		"the same life":  {sameLife: true, digest: digest},
+		"another life":   {digest: digest, proved: true},
+		"no digest":      {remove: true},
+		"written to":     {digest: digest, change: func(s *storage.Stamp) { s.ModTime++ }, remove: true},
+		"a copy":         {digest: digest, change: func(s *storage.Stamp) { s.ModTime++; s.Inode++ }, proved: true},
+		"somebody's own": {digest: digest, change: func(s *storage.Stamp) { s.Size++; s.Inode++ }},
+	} {
 		var greeting, again protocol.Report
-		d := replay(t, Config{NoSync: c.noSync}, func(r *protocol.Report) bool {
+		d := replay(t, Config{}, func(r *protocol.Report) bool {
 			switch {
 			case r.Hello != nil:
 				greeting = *r
 			case r.Ready != nil:
-				r.Ready.Boot, again = c.before, *r
+				again = *r
+			case r.Done != nil && r.Done.File != nil:
+				r.Done.Outcome.Digest = c.digest
 			case r.Committed != nil:
-				again.Ready.Boot, again.Ready.Existing = c.after, []storage.Stamp{r.Committed.Stamp}
+				again.Ready.Existing = []storage.Stamp{r.Committed.Stamp}
 			}
 			return r.Committed == nil
 		})
+		ready := *again.Ready
+		if !c.sameLife {
+			ready.Life++
+		}
+		if c.change != nil {
+			c.change(&ready.Existing[0])
+		}
 		d.hear(1, mustEncode(t, greeting))
-		d.hear(1, mustEncode(t, again))
+		d.hear(1, mustEncode(t, protocol.Report{Ready: &ready}))
 		orders := d.orders(1)
-		i := slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil })
-		if i < 0 || len(orders[i].Begin.Remove) != 1-c.kept {
-			t.Errorf("%+v: the orders were %s", c, mustEncode(t, orders[max(i, 0)])[4:])
+		begin := orders[slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil })].Begin
+		proof := d.proofFor(0)
+		if (len(begin.Remove) > 0) != c.remove || (proof != nil) != c.proved || c.proved && proof.Digest != digest ||
+			(len(d.members[0].committed) > 0) != c.sameLife {
+			t.Errorf("%s: %v are removed, the proof is %+v, and %v count at once",
+				name, begin.Remove, proof, d.members[0].committed)
 		}
 	}
 }

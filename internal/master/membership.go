@@ -34,7 +34,6 @@ type member struct {
 	lost      bool
 	life      job.LifeID     // the latest
 	address   sched.Identity // likewise
-	boot      string         // likewise
 	slots     []int          // by stage
 	committed map[int]storage.Stamp
 	status    protocol.Status   // of this life

@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/dsort/dsort/internal/job"
@@ -25,6 +26,7 @@ func (m *master) makePlan(first []sched.Applicant) error {
 		skipped += s.ready.Skipped
 	}
 	m.noteSkipped(skipped)
+	m.replaces = m.findsResult(sessions)
 	warnings, err := m.findOverlaps(sessions)
 	if err != nil {
 		return err
@@ -40,6 +42,14 @@ func (m *master) makePlan(first []sched.Applicant) error {
 	}
 	m.schedule()
 	return nil
+}
+
+// findsResult reports whether the output holds the result of an earlier job that finished.
+func (m *master) findsResult(sessions []*session) bool {
+	if m.shared != nil {
+		return m.shared.hasResult
+	}
+	return slices.ContainsFunc(sessions, func(s *session) bool { return s.ready.HasResult })
 }
 
 func (m *master) announceJoined(first []*member) error {
@@ -85,20 +95,35 @@ func schedulerStages(plan job.Plan) []sched.Stage {
 	return stages
 }
 
-// begin removes the earlier result, now that all checks have passed, and lets tasks start.
+// begin lets tasks start, now that all checks have passed.
 func (m *master) begin(ctx context.Context) error {
+	m.replaces = m.findsResult(m.present()) // a worker may have been started again since the plan
 	if err := m.recordPlan(); err != nil {
 		return err
 	}
 	m.welcome.Begun = true
 	if m.shared != nil {
-		if err := m.Storage.Clear(ctx, m.shared.old); err != nil {
+		start := storage.SharedStart{Remove: m.leftovers(m.shared.old), Hidden: m.replaces}
+		if err := m.Storage.Begin(ctx, start); err != nil {
 			return err
 		}
 	}
 	for _, s := range m.present() {
-		m.send(protocol.Order{Begin: &protocol.Begin{Remove: s.member.old}}, s)
+		m.send(protocol.Order{Begin: &protocol.Begin{Remove: m.leftovers(s.member.old), Hidden: m.replaces}}, s)
 	}
-	m.scheduler.Begin()
+	m.startScheduler()
 	return nil
+}
+
+// leftovers returns the files that were there before the job, if they are only those of a job that did not finish.
+func (m *master) leftovers(old []storage.Stamp) []storage.Stamp {
+	if m.replaces {
+		return nil
+	}
+	return old
+}
+
+func (m *master) startScheduler() {
+	m.scheduler.SetInspections(len(storage.Steps(m.replaces)))
+	m.scheduler.Begin()
 }

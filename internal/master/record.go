@@ -12,7 +12,9 @@ func (m *master) recordPlan() error {
 	if m.Journal == nil {
 		return nil
 	}
-	plan := &journal.Plan{Started: m.ledger.zero, Config: m.welcome.Config, Body: m.plan.Body, OneHost: m.oneHost}
+	plan := &journal.Plan{
+		Started: m.ledger.zero, Config: m.welcome.Config, Body: m.plan.Body, OneHost: m.oneHost, Replaces: m.replaces,
+	}
 	for _, stage := range m.plan.Stages {
 		plan.Stages = append(plan.Stages, journal.Pack(stage.Tasks))
 	}
@@ -33,7 +35,7 @@ func (m *master) recordPlan() error {
 }
 
 func lifeOf(w *member) journal.Life {
-	return journal.Life{Worker: w.ID, ID: w.life, IP: w.address.IP, Dir: []byte(w.address.Dir), Boot: w.boot}
+	return journal.Life{Worker: w.ID, ID: w.life, IP: w.address.IP, Dir: []byte(w.address.Dir)}
 }
 
 func (m *master) recordLife(w *member, added *journal.Member) {
@@ -87,7 +89,7 @@ func (e *entry) accounts() (counts [4]*int64, times [11]*float64) {
 // entryOf is the inverse of recordResult.
 func entryOf(r *journal.Result) *entry {
 	e := &entry{
-		attempt: r.Attempt, task: r.Task, worker: r.Worker, retry: r.Retry, outcome: resultfile.Done,
+		attempt: r.Attempt, task: r.Task, worker: r.Worker, retry: r.Retry, outcome: resultfile.Done, replayed: true,
 		report: &protocol.Done{Attempt: r.Attempt, Outcome: r.Outcome, Runs: int(r.Accounts.At(0)), File: r.File},
 	}
 	counts, times := e.accounts()

@@ -59,7 +59,7 @@ func (r *replayer) applyLife(life *journal.Life) error {
 		return r.damaged(fmt.Sprintf("it has no worker %d", life.Worker))
 	}
 	address := sched.Identity{IP: life.IP, Dir: string(life.Dir)}
-	r.members[life.Worker].beginLife(life.ID, address, life.Boot)
+	r.members[life.Worker].beginLife(life.ID, address)
 	r.past.seats[life.Worker] = sched.Seat{Identity: address, Present: true}
 	return nil
 }
@@ -79,11 +79,10 @@ func (r *replayer) applyResult(e *entry) error {
 		r.results[id] = e
 		r.anyAfterFiles = r.anyAfterFiles || r.ledger.granted > 0
 	case sched.OnDisk:
-		boot := r.members[e.worker].boot
-		if r.shared != nil {
-			boot = r.boot
+		if e.report.File != nil {
+			e.report.File.Hidden = r.replaces
 		}
-		r.ledger.grant(e, boot)
+		r.ledger.grant(e, r.members[e.worker].life)
 		r.whole = nil
 		r.voidLater(id)
 	}

@@ -109,7 +109,9 @@ func (m *master) resumePlan(plan *journal.Plan) (err error) {
 	for _, w := range plan.Members {
 		m.enrol(w)
 	}
-	m.oneHost, m.past.seats = plan.OneHost, make([]sched.Seat, len(m.members))
+	m.oneHost = plan.OneHost
+	m.replaces = plan.Replaces
+	m.past.seats = make([]sched.Seat, len(m.members))
 	roster := m.plannersRoster()
 	roster.Body = plan.Body
 	if m.plan, err = m.Planner.Plan(roster); err != nil {
@@ -141,7 +143,7 @@ func (m *master) goOn(ctx context.Context) error {
 	m.past = nil
 	m.endOutage(func(f resultfile.Fault) bool { return f.Kind == resultfile.FaultMaster })
 	m.announceRuns()
-	m.scheduler.Begin()
+	m.startScheduler()
 	return m.announceJoined(first)
 }
 

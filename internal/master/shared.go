@@ -5,7 +5,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/internal/sched"
 	"github.com/dsort/dsort/internal/storage"
@@ -14,7 +13,8 @@ import (
 // sharedOutput is what the master knows of the storage of a job, once it has claimed that.
 type sharedOutput struct {
 	protocol.SharedStorage
-	old []storage.Stamp // of an earlier job
+	old       []storage.Stamp // of an earlier job
+	hasResult bool            // see storage.Dirs
 }
 
 // claimShared makes every check of shared storage that needs no worker.
@@ -38,12 +38,20 @@ func (m *master) claimShared(ctx context.Context) (*sharedOutput, error) {
 		if err := sameInput(m.past.plan.Files, listing.Files); err != nil {
 			return nil, err
 		}
+		// The plan knows the files as they were spelt then, and a job may have written those names into its output.
+		for i, file := range m.past.plan.Files {
+			listing.Files[i].Path = file.Path
+		}
+		if m.past.plan.Replaces {
+			need.Kept = m.past.plan.Old
+		}
 	}
+	m.audience = listing.Audience
 	claim, err := m.Storage.Claim(ctx, need)
 	if err != nil {
 		return nil, err
 	}
-	s := &sharedOutput{old: claim.Existing}
+	s := &sharedOutput{old: claim.Existing, hasResult: claim.HasResult}
 	s.Files, s.Output, s.Staging = listing.Files, []byte(claim.Output), []byte(claim.Staging)
 	if m.past.hasBegun() {
 		s.old = m.past.plan.Old
@@ -57,22 +65,19 @@ func (m *master) restoreShared(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	kept, remove := m.review(finding{existing: existing, old: m.shared.old, by: sched.Anyone, boot: meter.BootID()})
-	for _, e := range kept {
-		m.ledger.keep(e)
-		m.scheduler.Restore(e.task, sched.Holder{Worker: e.worker, Attempt: e.attempt})
+	candidates, remove := m.review(finding{existing: existing, old: m.shared.old, by: sched.Anyone})
+	for _, c := range candidates {
+		if m.offer(c) {
+			m.scheduler.Restore(c.task, sched.Holder{Worker: c.worker, Attempt: c.attempt})
+		}
 	}
-	return m.Storage.Clear(ctx, remove)
-}
-
-func (m *master) checkShared(ctx context.Context) error {
-	return m.Storage.CheckWhole(ctx, storage.SharedResult{Granted: m.ledger.allGranted(), Count: len(m.ledger.grants)})
+	return m.Storage.Begin(ctx, storage.SharedStart{Remove: remove, Hidden: m.replaces})
 }
 
 // releaseShared leaves a whole result, or all that another master needs, or none of the files that were granted.
 func (m *master) releaseShared(ctx context.Context) error {
 	requests, err := m.Storage.Release(ctx, storage.SharedEnd{
-		Succeeded: m.err == nil, Resumable: m.Journal.IsResumable(), Granted: m.ledger.allGranted(),
+		Succeeded: m.err == nil, Keep: m.keepsFiles(), Granted: m.ledger.allGranted(),
 	})
 	m.ledger.trial.Store.Add(requests, 1)
 	return err

@@ -37,12 +37,6 @@ func (s Store) NewUpload(object Name) *Upload {
 	return &Upload{Name: object, store: s, tag: Tag(rand.Int64() | 1)}
 }
 
-// CheckUpload finds out, before any work, whether an object could be written. It leaves nothing.
-func (s Store) CheckUpload(object Name) error {
-	u := s.NewUpload(object)
-	return errors.Join(u.Begin(), u.Discard())
-}
-
 // Begin tells the store of the upload, which the first part would do otherwise.
 func (u *Upload) Begin() error {
 	_, err := u.begin(u.store)

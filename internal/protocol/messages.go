@@ -4,7 +4,6 @@ package protocol
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -35,11 +34,13 @@ type Report struct {
 	Checked   *Checked   `json:",omitempty"`
 	Done      *Done      `json:",omitempty"`
 	Committed *Committed `json:",omitempty"`
-	Failed    *Failed    `json:",omitempty"`
-	Inspected *Inspected `json:",omitempty"`
-	Status    *Status    `json:",omitempty"`
-	Dropped   *Dropped   `json:",omitempty"`
-	Quit      *Quit      `json:",omitempty"`
+	// Proved takes the place of Done and Committed, for an attempt whose Proof has held.
+	Proved    sched.AttemptID `json:",omitempty"`
+	Failed    *Failed         `json:",omitempty"`
+	Inspected *Inspected      `json:",omitempty"`
+	Status    *Status         `json:",omitempty"`
+	Dropped   *Dropped        `json:",omitempty"`
+	Quit      *Quit           `json:",omitempty"`
 }
 
 // Hello opens a connection.
@@ -63,14 +64,17 @@ type Ready struct {
 	Host          resultfile.Host
 	Files         []storage.Input
 	Skipped       int
+	Audience      storage.Audience // of its input
 	// OutputDisks is how many devices its output directories are on.
 	OutputDisks int
-	Existing    []storage.Stamp
+	// Scratch has the names of its scratch directories in those, by which workers that share one know each other.
+	Scratch  []string
+	Existing []storage.Stamp
+	// HasResult is what storage.Dirs says of Existing.
+	HasResult bool
 	// Refusal is what to say if Existing turns out to be another job's.
 	Refusal   string
 	Footprint storage.Footprint
-	// Boot changes when the host restarts. It is empty where that cannot be told.
-	Boot string
 	// IDs are the workers of this job that have left their ids in its first output directory.
 	IDs []sched.WorkerID `json:",omitempty"`
 	// Holding is set if the life has begun on an earlier connection.
@@ -152,6 +156,7 @@ type Committed struct {
 type Inspected struct {
 	Version sched.Version
 	Error   string
+	Foreign []storage.Foreign `json:",omitempty"`
 }
 
 // Failed says that an attempt has failed, and what to blame.
@@ -244,6 +249,8 @@ type Plan struct {
 	Threads int   // at most those of its Ready
 	Memory  int64 // likewise
 	Body    json.RawMessage
+	// Kept is the worker's part of an earlier result, whose disk space is not free before the end.
+	Kept []storage.Stamp `json:",omitempty"`
 }
 
 // Check asks a worker to try its peers. A later round replaces an earlier one.
@@ -258,9 +265,13 @@ type Peer struct {
 	Life    job.LifeID
 }
 
-// Begin says that all checks have passed, so that the files of an earlier job, and the worker's own
-// that no longer count, are to go.
-type Begin struct{ Remove []storage.Stamp }
+// Begin says that all checks have passed.
+type Begin struct {
+	// Remove is what an unfinished job has left, and the worker's own files that no longer count.
+	Remove []storage.Stamp
+	// Hidden is as in storage.Dirs.
+	Hidden bool
+}
 
 // Runs says what has changed about the places of runs since the last such order to this life.
 type Runs struct {
@@ -284,8 +295,16 @@ type Start struct {
 	Index   int
 	Slots   int
 	Payload json.RawMessage `json:",omitempty"`
-	// Mode is the permissions of its file. Zero leaves them to the umask.
-	Mode fs.FileMode `json:",omitempty"`
+	// These are for a task that commits a file.
+	Permissions storage.Permissions `json:",omitzero"`
+	Proof       *Proof              `json:",omitempty"`
+}
+
+// Proof describes the output that an earlier process wrote for a task. If that still has the digest, the task is done.
+type Proof struct {
+	// File is nil if the task writes its part of one output for all.
+	File   *storage.Stamp `json:",omitempty"`
+	Digest storage.Digest
 }
 
 // Grant lets an attempt commit its file, in place of one from an Earlier attempt if need be.
@@ -294,11 +313,10 @@ type Grant struct {
 	Earlier []storage.Stamp `json:",omitempty"`
 }
 
-// Inspect asks whether the files that a worker has committed are there, and none beyond the job's Count.
+// Inspect asks for one of the steps that end the job.
 type Inspect struct {
 	Version sched.Version
-	Files   []storage.Stamp
-	Count   int
+	storage.Finishing
 }
 
 // End ends a life, and unless OnlyYou is set, the job.
@@ -309,9 +327,12 @@ type End struct {
 	Resumable bool
 	// OnlyYou turns this worker away from a job that goes on.
 	OnlyYou bool
-	// Remove is what this worker has committed, if the job has failed.
-	Remove []storage.Stamp `json:",omitempty"`
+	// Abandon is set if the job has failed for good, so that its files are to go.
+	Abandon *Abandon `json:",omitempty"`
 }
+
+// Abandon lists the files that a worker may have committed.
+type Abandon struct{ Granted []storage.Stamp }
 
 // The defaults of the timeouts.
 const (

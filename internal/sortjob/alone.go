@@ -67,6 +67,9 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(a.Inputs, storage.IsStdin) {
+		listing.Audience = listing.Audience.Join(storage.StdinAudience())
+	}
 	a.Worker.Disks = &storage.Disks{}
 	a.Worker.Disks.Name(stored...)
 	toStream := func(w io.Writer) error {
@@ -114,7 +117,8 @@ func (a *Alone) run(ctx context.Context, p *planner, trial *resultfile.Trial) (e
 	files := storage.FS{Cold: a.Job.Cold, Disks: a.Worker.Disks, Fault: a.Worker.Fault}
 	file, err := newFileSink(fileOptions{
 		files: files, name: a.Output, force: a.Job.Force, durable: !a.Job.NoSync, threads: a.Worker.Threads,
-		journal: a.Job.Journal, stallTimeout: cmp.Or(a.Job.StallTimeout, protocol.DefaultStallTimeout),
+		audience: listing.Audience,
+		journal:  a.Job.Journal, stallTimeout: cmp.Or(a.Job.StallTimeout, protocol.DefaultStallTimeout),
 	})
 	if err != nil {
 		return err
@@ -127,13 +131,10 @@ func (a *Alone) sortToObject(ctx context.Context, p *planner, listing storage.Li
 	if a.Job.Journal != nil {
 		return fmt.Errorf("--state cannot resume a single object; for partitions, write %s/", a.Output)
 	}
-	if err := a.files.CheckNewObject(a.Output, a.Job.Force); err != nil {
+	object, err := newObjectSink(a.files, a.Output, a.Job.Force, a.Validate)
+	if err != nil {
 		return err
 	}
-	if err := a.files.AbortUploads(a.Output); err != nil { // those of a job that was killed
-		return err
-	}
-	object := &objectSink{files: a.files, name: a.Output, force: a.Job.Force}
 	object.files.Disks = a.Worker.Disks
 	p.sink, p.sync = object, true
 	return errors.Join(a.sort(ctx, p, listing, os.TempDir(), trial), object.release())
@@ -155,9 +156,11 @@ func (a *Alone) sort(
 			return err
 		}
 		defer func() { err = errors.Join(err, spool.Release(false)) }()
+		audience := listing.Audience // the copies are private, whatever the streams were
 		if listing, err = a.spool(ctx, listing.Files, spool.Scratch[0]); err != nil {
 			return err
 		}
+		listing.Audience = audience
 	}
 	if a.Job.Output == "" {
 		a.Worker.Listed = &listing
@@ -191,7 +194,7 @@ func (a *Alone) checkBeforeSpooling(stored []storage.Input) error {
 	outputs := a.Worker.Outputs
 	if a.Job.Output != "" {
 		outputs = []string{a.Job.Output}
-		if err := a.files.CheckUpload(storage.Join(a.Job.Output, Kind.Naming.Name(0))); err != nil {
+		if err := (storage.Lasting{Parent: a.Job.Output}).Probe(a.files, a.Job.Force); err != nil {
 			return err
 		}
 	}

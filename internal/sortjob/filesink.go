@@ -29,8 +29,11 @@ type fileSink struct {
 
 	opening sync.Once
 	openErr error
-	size    atomic.Int64
-	writers atomic.Int64
+	// size is the disk space that the file has. abandoned is what other jobs have left of it, and replaced is the size of
+	// the earlier result.
+	size                atomic.Int64
+	abandoned, replaced int64
+	writers             atomic.Int64
 }
 
 type fileOptions struct {
@@ -38,6 +41,7 @@ type fileOptions struct {
 	name           string
 	force, durable bool
 	threads        int
+	audience       storage.Audience
 	journal        *journal.Journal
 	stallTimeout   time.Duration
 }
@@ -67,13 +71,17 @@ func (s *fileSink) claimDraft() (err error) {
 		return err
 	}
 	options := storage.DraftOptions{Replace: s.force, Sync: s.durable, Staging: s.claim.Scratch[0]}
+	options.Audience = s.audience
 	published := false
 	if s.journal != nil {
 		s.lasting.Job = string(s.journal.Job())
 		options.Staging, options.Lasting = s.lasting.Path(), true
-		if published, err = s.findEarlier(); err == nil {
-			err = s.lasting.Make()
-		}
+		published = s.findEarlier()
+		err = s.lasting.Make()
+	}
+	s.abandoned = s.lasting.OthersSize()
+	if earlier, statErr := os.Stat(s.name); statErr == nil && !published {
+		s.replaced = earlier.Size()
 	}
 	if err == nil && !published {
 		s.draft, err = s.files.NewDraft(s.name, options)
@@ -84,33 +92,28 @@ func (s *fileSink) claimDraft() (err error) {
 	return nil
 }
 
-// findEarlier refuses to resume without the partitions that the journal calls written.
-func (s *fileSink) findEarlier() (published bool, _ error) {
+// findEarlier looks for the file of an earlier process, and reports whether that seems to have its name already.
+// Whichever file it is, each partition in it counts only once its content is proved.
+func (s *fileSink) findEarlier() (published bool) {
 	var size int64
-	var written, whole bool
+	written := false
 	for _, r := range s.journal.Past {
 		if r.Plan != nil && len(r.Plan.Members) > 0 {
 			size = storage.TotalSize(r.Plan.Members[0].Files)
 		}
-		written, whole = written || r.Result != nil && r.Result.Granted, whole || r.Whole != nil
+		written = written || r.Result != nil && r.Result.Granted
 	}
-	path := storage.LastingDraft(s.lasting.Path())
-	info, err := os.Stat(path)
-	if output, outputErr := os.Stat(s.name); whole && outputErr == nil {
+	draft, err := os.Stat(storage.LastingDraft(s.lasting.Path()))
+	if output, outputErr := os.Stat(s.name); written && outputErr == nil && output.Size() == size {
 		// A move may leave both names behind.
-		published = errors.Is(err, fs.ErrNotExist) || err == nil && info.ModTime().Equal(output.ModTime())
-		if published {
-			path, info, err = s.name, output, nil
-		}
+		published = errors.Is(err, fs.ErrNotExist) || err == nil && draft.ModTime().Equal(output.ModTime())
 	}
-	if written && (err != nil || info.Size() != size) {
-		return false, fmt.Errorf("the unfinished output %s has been removed or cut; remove %s to start again",
-			path, s.journal.Dir)
-	}
-	if written {
+	if published {
 		s.size.Store(size)
+	} else if err == nil {
+		s.size.Store(min(draft.Size(), size))
 	}
-	return published, nil
+	return published
 }
 
 func (s *fileSink) open(size int64) error {
@@ -121,15 +124,15 @@ func (s *fileSink) open(size int64) error {
 // reserve also chooses how the threads write, so that they do not queue for the file's lock.
 func (s *fileSink) reserve(size int64) (err error) {
 	if s.draft == nil {
-		return fmt.Errorf("%s was not synced before this host restarted; remove it and %s", s.name, s.journal.Dir)
+		return nil
 	}
-	s.lasting.RemoveOthers()
+	s.lasting.RemoveOthers(s.files)
 	if err := s.draft.Reserve(0, size); err != nil {
 		return err
 	}
 	s.size.Store(size)
 	if s.journal != nil {
-		// The next process knows the file by its size, which not every file system has reserved.
+		// The file may have been cut or extended while the job was down, and not every file system has reserved it.
 		if err := s.draft.OS.Truncate(size); err != nil {
 			return err
 		}
@@ -144,9 +147,10 @@ func (s *fileSink) reserve(size int64) (err error) {
 	return err
 }
 
-func (*fileSink) inOrder() bool  { return false }
-func (s *fileSink) dir() string  { return s.lasting.Parent }
-func (s *fileSink) taken() int64 { return s.size.Load() }
+func (*fileSink) inOrder() bool { return false }
+func (s *fileSink) dir() string { return s.lasting.Parent }
+
+func (s *fileSink) space() (free, replaced int64) { return s.size.Load() + s.abandoned, s.replaced }
 
 func (s *fileSink) path() string {
 	if s.draft == nil {
@@ -163,6 +167,10 @@ func (s *fileSink) sync() error {
 }
 
 func (s *fileSink) write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error {
+	if s.draft == nil {
+		return fatal(fmt.Errorf("%s is not what the job wrote, and its unfinished file is gone; "+
+			"remove %s to start again", s.name, s.journal.Dir))
+	}
 	s.writers.Add(1)
 	defer s.writers.Add(-1)
 	var err error
@@ -217,7 +225,7 @@ func (s *fileSink) removeUnlessResumable() (err error) {
 		err = s.draft.Discard()
 	}
 	if s.journal != nil {
-		err = errors.Join(err, s.lasting.Remove())
+		err = errors.Join(err, s.lasting.Remove(s.files))
 	}
 	return err
 }

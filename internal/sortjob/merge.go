@@ -63,9 +63,25 @@ func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, si
 	if err := r.sink.open(r.bytes(r.Records)); err != nil {
 		return fatal(err)
 	}
+	section := r.sectionOf(task)
+	options.Offset = section.Offset
+	options.Digester = task.Digester
+	return r.sink.write(ctx, options, records, section.Size)
+}
+
+// sectionOf returns the place of a task's partition in the sink.
+func (r *runner) sectionOf(task *job.Task) storage.Section {
 	start := func(partition int) int64 { return r.bytes(int64(binary.BigEndian.Uint64(task.Shared[8*partition:]))) }
-	options.Offset = start(task.ID.Index)
-	return r.sink.write(ctx, options, records, start(task.ID.Index+1)-options.Offset)
+	offset := start(task.ID.Index)
+	return storage.Section{Path: r.sink.path(), Offset: offset, Size: start(task.ID.Index+1) - offset}
+}
+
+// Locate makes the runner a job.InPlace.
+func (r *runner) Locate(task *job.Task) (storage.Section, error) {
+	if r.sink == nil || task.ID.Index >= r.Partitions {
+		return storage.Section{}, errBadTask
+	}
+	return r.sectionOf(task), r.sink.open(r.bytes(r.Records))
 }
 
 func writeRecords(

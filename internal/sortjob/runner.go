@@ -122,7 +122,10 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.N
 		needs.Runs += r.bytes(r.Records) / int64(r.Partitions) // for the extra pass of the one merge
 	}
 	if r.sink != nil {
-		needs.OutputDir, needs.Output = r.sink.dir(), needs.Output-r.sink.taken()
+		free, replaced := r.sink.space()
+		needs.OutputDir = r.sink.dir()
+		needs.Output -= free
+		needs.Replaced = replaced
 		if needs.OutputDir == "" {
 			needs.Output = 0
 		}

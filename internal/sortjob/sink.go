@@ -17,9 +17,9 @@ type sink interface {
 	dir() string
 	// path returns where the output can be read back before the commit, if anywhere.
 	path() string
-	// taken returns the disk space that it has already.
-	taken() int64
-	// open comes before each write, and after the check for space.
+	// space returns the disk space that it has or may take over, and the size of the earlier result that it replaces.
+	space() (free, replaced int64)
+	// open comes before each write and each proof, and after the check for space.
 	open(size int64) error
 	// write puts a partition at options.Offset. Another attempt may write it again.
 	write(ctx context.Context, options storage.WriterOptions, records io.Reader, size int64) error
@@ -42,7 +42,7 @@ type streamSink struct {
 func (*streamSink) inOrder() bool                  { return true }
 func (*streamSink) dir() string                    { return "" }
 func (*streamSink) path() string                   { return "" }
-func (*streamSink) taken() int64                   { return 0 }
+func (*streamSink) space() (_, _ int64)            { return 0, 0 }
 func (*streamSink) open(int64) error               { return nil }
 func (*streamSink) sync() error                    { return nil }
 func (*streamSink) commit(*resultfile.Trial) error { return nil }

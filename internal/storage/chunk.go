@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"os"
 	"slices"
@@ -151,17 +150,6 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, 
 		}
 		return err
 	})
-}
-
-// Digest tells different bytes apart, but for one case in 2^32. Zero means that none was taken.
-type Digest uint64
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// Add returns the digest with more bytes, which lie at offset. Pieces may be added in any order, but
-// must be cut alike each time.
-func (d Digest) Add(bytes []byte, offset int64) Digest {
-	return d + Digest(uint64(crc32.Checksum(bytes, castagnoli))+1)*Digest(2*offset+1)
 }
 
 // Verify is called with the outcome of using the chunk's bytes. It returns an error that names the

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -60,11 +60,13 @@ type Stamp struct {
 	ModTime int64
 	Inode   uint64
 	Mode    fs.FileMode // its permissions, or zero if it is not a regular file
+	// Hidden says that the file waits in the job's Lasting directory.
+	Hidden bool `json:",omitempty"`
 }
 
 func stampOf(place Stamp, info fs.FileInfo) Stamp {
 	s := Stamp{
-		Index: place.Index, Digits: place.Digits, Dir: place.Dir,
+		Index: place.Index, Digits: place.Digits, Dir: place.Dir, Hidden: place.Hidden,
 		Size: info.Size(), ModTime: info.ModTime().UnixNano(), Inode: idOf(info).inode,
 	}
 	if info.Mode().IsRegular() {
@@ -87,17 +89,38 @@ type Dirs struct {
 	Paths  []string
 	// Staging has a hidden directory in each of Paths.
 	Staging []string
+	// Job is the job's id. Writer tells this process from the job's others that may have the same directories.
+	Job    string
+	Writer int
+	// Hidden says that the job replaces an earlier result, so its files stay hidden until they are all there.
+	Hidden bool
 }
+
+func (d *Dirs) lasting(dir string) Lasting { return Lasting{Parent: dir, Job: d.Job} }
+
+// Probe is Lasting.Probe for an output in a store.
+func (d *Dirs) Probe(moves bool) error { return d.lasting(d.Paths[0]).Probe(d.FS, moves) }
 
 // InStore reports whether the files are objects. Then there is one directory, and no staging.
 func (d *Dirs) InStore() bool { return len(d.Paths) > 0 && IsObject(d.Paths[0]) }
 
 // Path returns where a stamped file is.
-func (d *Dirs) Path(s Stamp) string { return Join(d.Paths[s.Dir], d.Naming.NameOf(s)) }
+func (d *Dirs) Path(s Stamp) string { return Join(d.parent(s.Dir, s.Hidden), d.Naming.NameOf(s)) }
+
+func (d *Dirs) parent(dir int, hidden bool) string {
+	if hidden {
+		return d.lasting(d.Paths[dir]).Path()
+	}
+	return d.Paths[dir]
+}
+
+// hasDir checks a stamp that has come from another process.
+func (d *Dirs) hasDir(s Stamp) bool { return s.Index >= 0 && s.Dir >= 0 && s.Dir < len(d.Paths) }
 
 // placeOf returns a stamp that says only where this job puts the file with an index.
 func (d *Dirs) placeOf(index, dir int) Stamp {
 	place, _ := d.Naming.parse(d.Naming.Name(index), dir)
+	place.Hidden = d.Hidden
 	return place
 }
 
@@ -114,18 +137,20 @@ func (d *Dirs) SyncNames() (err error) {
 	return err
 }
 
-// Existing returns the files that have this kind of job's names.
+// Existing returns the files that have this kind of job's names, and those that this job has hidden.
 func (d *Dirs) Existing() ([]Stamp, error) {
 	var stamps []Stamp
 	for dir, path := range d.Paths {
 		if d.isDropped(dir) {
 			continue
 		}
-		found, err := formOf(path).existing(d, dir)
-		if err != nil {
-			return nil, err
+		for _, hidden := range []bool{false, true} {
+			found, err := formOf(path).existing(d, dir, hidden)
+			if err != nil {
+				return nil, err
+			}
+			stamps = append(stamps, found...)
 		}
-		stamps = append(stamps, found...)
 	}
 	return stamps, nil
 }
@@ -142,13 +167,8 @@ func (d *Dirs) stamp(place Stamp) (Stamp, error) { return formOf(d.Paths[place.D
 // Remove removes the files that are still the very ones that were stamped. A name proves nothing:
 // other workers and other jobs may write in these directories, whatever locks are held.
 func (d *Dirs) Remove(stamps []Stamp) error {
-	atOnce := 1
-	if d.InStore() {
-		atOnce = objects.SmallAtOnce
-	}
-	return parallel.Each(d.FS.context(), atOnce, len(stamps), func(_, i int) error {
-		s := stamps[i]
-		if s.Index < 0 || s.Dir < 0 || s.Dir >= len(d.Paths) || d.isDropped(s.Dir) {
+	return d.each(stamps, func(s Stamp) error {
+		if !d.hasDir(s) || d.isDropped(s.Dir) {
 			return nil
 		}
 		found, err := d.stamp(s)
@@ -162,57 +182,39 @@ func (d *Dirs) Remove(stamps []Stamp) error {
 	})
 }
 
-// CheckWhole refuses an output of count files that has a file too many, or lacks one that was
-// committed here. Of several stamps with one index, any will do.
-func (d *Dirs) CheckWhole(committed []Stamp, count int) error {
-	existing, err := d.Existing()
-	if err != nil {
-		return err
+// each does something to files one by one, and to objects many at once.
+func (d *Dirs) each(stamps []Stamp, do func(Stamp) error) error {
+	atOnce := 1
+	if d.InStore() {
+		atOnce = objects.SmallAtOnce
 	}
-	found := map[int][]Stamp{}
-	for _, s := range existing {
-		if s.Index >= count {
-			return appearedError(d.Path(s))
-		}
-		found[s.Index] = append(found[s.Index], s)
-	}
-	whole := map[int]bool{}
-	for _, s := range committed {
-		whole[s.Index] = whole[s.Index] || slices.ContainsFunc(found[s.Index], s.Matches)
-	}
-	for _, s := range committed {
-		if !whole[s.Index] && s.Dir >= 0 && s.Dir < len(d.Paths) {
-			return harmedError(d.Path(s))
-		}
-	}
-	return nil
+	return parallel.Each(d.FS.context(), atOnce, len(stamps), func(_, i int) error { return do(stamps[i]) })
 }
 
-// harmedError is the path of a file that is not as the job committed it.
-type harmedError string
-
-func (e harmedError) Error() string {
-	return "output " + string(e) + " was removed or changed during the job; run it again when nothing else writes there"
-}
-
-// Unwrap says that the name is taken, so that no other attempt is made.
-func (harmedError) Unwrap() error { return fs.ErrExist }
-
-// appearedError is the path of a file that is named like the job's, but is not.
-type appearedError string
-
-func (e appearedError) Error() string {
-	return string(e) + " appeared during the job, and is not its own; give each job its own output directory"
-}
-
-func (appearedError) Unwrap() error { return fs.ErrExist }
-
-// Create starts the file with an index, which will have size bytes, or an unknown number if that is zero. A zero mode
-// leaves its permissions to the umask. Requests to a store end with ctx.
-func (d *Dirs) Create(ctx context.Context, index int, size int64, mode fs.FileMode) (Pending, error) {
+// Prove reports whether a file that an earlier process has committed is still there, with the content that it had then.
+// An object cannot change without losing its tag, so only a file is read.
+func (d *Dirs) Prove(ctx context.Context, file Stamp, content Digest, m *meter.Meter) bool {
+	if !d.hasDir(file) {
+		return false
+	}
 	own := *d
 	own.FS = d.FS.Until(ctx)
-	return formOf(d.Paths[0]).create(&own, index, size, mode)
+	if found, err := own.stamp(file); err != nil || !found.Matches(file) {
+		return false
+	}
+	if d.InStore() {
+		return true
+	}
+	found, err := d.FS.DigestOf(ctx, Section{Path: d.Path(file), Size: file.Size}, m)
+	return err == nil && found == content
+}
+
+// Create starts the file with an index, which will have size bytes, or an unknown number if that is zero. Requests to a
+// store end with ctx.
+func (d *Dirs) Create(ctx context.Context, index int, size int64, permissions Permissions) (Pending, error) {
+	own := *d
+	own.FS = d.FS.Until(ctx)
+	return formOf(d.Paths[0]).create(&own, index, size, permissions)
 }
 
 // Replaceable returns the files that a job would replace, and refuses if one is an input.
@@ -228,10 +230,20 @@ func (d *Dirs) Replaceable(inputs []Input) ([]Stamp, error) {
 	return existing, CheckNotInput(paths, inputs)
 }
 
-// SizeOf returns the bytes that the files take together.
-func SizeOf(stamps []Stamp) (total int64) {
-	for _, s := range stamps {
-		total += s.Size
+// Need returns the disk space that an output of so many bytes still needs. The files that are there count as free,
+// since they are the job's own or about to be removed, except those of an earlier result that is kept until the end.
+func (d *Dirs) Need(bytes int64, existing, kept []Stamp) Need {
+	need := Need{Dirs: d.InUse(), Bytes: bytes}
+	old := ByIndex(kept)
+	for _, s := range existing {
+		if old.HasInPlace(s) {
+			need.Beside += s.Size
+		} else {
+			need.Bytes -= s.Size
+		}
 	}
-	return total
+	for _, dir := range need.Dirs {
+		need.Bytes -= d.lasting(dir).OthersSize()
+	}
+	return need
 }

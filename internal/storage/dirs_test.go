@@ -18,7 +18,7 @@ func newDirs(t *testing.T, paths ...string) *Dirs {
 
 func commit(t *testing.T, dirs *Dirs, index int, content string, earlier ...Stamp) (Stamp, error) {
 	t.Helper()
-	pending, err := dirs.Create(t.Context(), index, 0, 0)
+	pending, err := dirs.Create(t.Context(), index, 0, Permissions{})
 	check(t, err)
 	defer func() { check(t, pending.Discard()) }()
 	check(t, pending.(*pendingFile).WriteAt([]byte(content), 0))
@@ -98,7 +98,7 @@ func TestFilesOfAnyPaddingAreFoundAndRemoved(t *testing.T) {
 	}
 }
 
-func TestCheckWhole(t *testing.T) {
+func TestCheckStep(t *testing.T) {
 	for want, harm := range map[string]func(path string) error{
 		"part.01 was removed":            os.Remove,
 		"part.01 was removed or changed": func(path string) error { return os.Truncate(path, 1) },
@@ -112,9 +112,11 @@ func TestCheckWhole(t *testing.T) {
 			stamps[index], err = commit(t, dirs, index, "data")
 			check(t, err)
 		}
-		check(t, dirs.CheckWhole(stamps, 2))
+		_, err := dirs.Finish(Finishing{Step: Check, Files: stamps, Count: 2})
+		check(t, err)
 		check(t, harm(dirs.Path(stamps[1])))
-		if err := dirs.CheckWhole(stamps, 2); err == nil || !strings.Contains(err.Error(), want) {
+		_, err = dirs.Finish(Finishing{Step: Check, Files: stamps, Count: 2})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -75,10 +75,8 @@ func (d FS) perform(c call, work func() error) error {
 // Open opens a file for reading.
 func (d FS) Open(path string) (*File, error) { return d.open("open", path, os.O_RDONLY, 0) }
 
-// Create makes a file that must not exist yet.
-func (d FS) Create(path string) (*File, error) {
-	return d.open("create", path, os.O_RDWR, os.O_CREATE|os.O_EXCL)
-}
+// Create makes a file that must not exist yet, and that only its owner can use.
+func (d FS) Create(path string) (*File, error) { return d.open("create", path, os.O_RDWR, privateFile) }
 
 // Reopen opens a file that exists for writing.
 func (d FS) Reopen(path string) (*File, error) { return d.open("open", path, os.O_RDWR, 0) }
@@ -97,11 +95,16 @@ func (d FS) Remove(path string) error {
 	return err
 }
 
-func (d FS) open(op, path string, mode, create int) (*File, error) {
+// open creates the file if it is given permissions, less those of the umask.
+func (d FS) open(op, path string, mode int, permissions fs.FileMode) (*File, error) {
 	f := &File{fs: d, path: path}
+	create := 0
+	if permissions != 0 {
+		create = os.O_CREATE | os.O_EXCL
+	}
 	err := d.do(op, path, func() (err error) {
 		// O_NONBLOCK means nothing to a file, but a FIFO put in its place cannot hang the open.
-		if f.OS, err = os.OpenFile(path, mode|create|unix.O_NONBLOCK, 0o666); err == nil {
+		if f.OS, err = os.OpenFile(path, mode|create|unix.O_NONBLOCK, permissions); err == nil {
 			d.Disks.opened(f)
 		}
 		return err
@@ -133,10 +136,10 @@ func (f *File) BypassCache() {
 }
 
 // createUnnamed makes a file in dir that has no name but in messages. Not every file system can.
-func (d FS) createUnnamed(dir, name string) (*File, error) {
+func (d FS) createUnnamed(dir, name string, permissions fs.FileMode) (*File, error) {
 	f := &File{fs: d, path: name}
 	return f, d.do("create unnamed", name, func() (err error) {
-		if f.OS, err = openUnnamed(dir); err == nil {
+		if f.OS, err = openUnnamed(dir, permissions); err == nil {
 			d.Disks.opened(f)
 		}
 		return err

@@ -6,9 +6,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 func (fileForm) isDirectory(_ FS, path string) (bool, error) {
@@ -16,8 +18,27 @@ func (fileForm) isDirectory(_ FS, path string) (bool, error) {
 	return err == nil && info.IsDir(), nil
 }
 
-func (fileForm) existing(d *Dirs, dir int) (stamps []Stamp, _ error) {
-	entries, err := os.ReadDir(d.Paths[dir])
+func (fileForm) names(d FS, dir, prefix string) (names []string, _ error) {
+	err := d.Watch("list", dir, func() error {
+		entries, err := os.ReadDir(dir)
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), prefix) {
+				names = append(names, entry.Name())
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return names, nil
+}
+
+func (fileForm) existing(d *Dirs, dir int, hidden bool) (stamps []Stamp, _ error) {
+	entries, err := os.ReadDir(d.parent(dir, hidden))
+	if hidden && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -26,6 +47,7 @@ func (fileForm) existing(d *Dirs, dir int) (stamps []Stamp, _ error) {
 		if !ours {
 			continue
 		}
+		place.Hidden = hidden
 		info, err := entry.Info()
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // a worker that shares the directory has removed it
@@ -34,8 +56,7 @@ func (fileForm) existing(d *Dirs, dir int) (stamps []Stamp, _ error) {
 			return nil, err
 		}
 		if info.IsDir() {
-			return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away",
-				filepath.Join(d.Paths[dir], entry.Name()))
+			return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away", d.Path(place))
 		}
 		stamps = append(stamps, stampOf(place, info))
 	}
@@ -51,6 +72,24 @@ func (fileForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
 }
 
 func (fileForm) remove(d FS, path string) error { return d.Remove(path) }
+
+func (fileForm) removeAll(d FS, dir string) error {
+	return d.Watch("remove", dir, (&Scratch{Path: dir}).Remove)
+}
+
+func (fileForm) touch(d FS, path string) error {
+	return d.do("mark", path, func() error {
+		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o666)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	})
+}
+
+func (fileForm) move(d FS, from, to string) error {
+	return d.do("rename", to, func() error { return RenameNew(from, to) })
+}
 
 func (fileForm) publish(d FS, path string, options DraftOptions, write func(io.Writer) error) error {
 	draft, err := d.NewDraft(path, options)
@@ -70,11 +109,13 @@ type pendingFile struct {
 	written func()
 }
 
-func (fileForm) create(d *Dirs, index int, size int64, mode fs.FileMode) (Pending, error) {
+func (fileForm) create(d *Dirs, index int, size int64, permissions Permissions) (Pending, error) {
 	dir, written := d.place(index, size)
 	place := d.placeOf(index, dir)
 	// What has the name is judged at the commit, since it may be the file of another attempt.
-	options := DraftOptions{Replace: true, Sync: d.Sync, Mode: mode.Perm(), Staging: d.Staging[dir]}
+	options := DraftOptions{
+		Replace: true, Sync: d.Sync, Staging: d.Staging[dir], Mode: permissions.Mode, Audience: permissions.Audience,
+	}
 	draft, err := d.FS.NewDraft(d.Path(place), options)
 	if err != nil {
 		written()
@@ -119,7 +160,7 @@ func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
 	if errors.Is(err, fs.ErrExist) {
 		found, statErr := p.dirs.stamp(p.place)
 		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
-			return Stamp{}, appearedError(p.name)
+			return Stamp{}, StrayError(p.name)
 		}
 		p.options.Replace = true
 		err = p.Publish()

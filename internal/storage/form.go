@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -29,12 +28,19 @@ type form interface {
 	open(d FS, in Input, access Access) (Reader, error)
 	isDirectory(d FS, path string) (bool, error)
 
-	// existing returns what has the job's names in one of its directories.
-	existing(d *Dirs, dir int) ([]Stamp, error)
+	// names returns those of a directory's entries that start with a prefix.
+	names(d FS, dir, prefix string) ([]string, error)
+	// existing returns what has the job's names in one of its directories, or in its hidden directory there.
+	existing(d *Dirs, dir int, hidden bool) ([]Stamp, error)
 	// stamp fails with fs.ErrNotExist if nothing has the name.
 	stamp(d *Dirs, place Stamp) (Stamp, error)
-	create(d *Dirs, index int, size int64, mode fs.FileMode) (Pending, error)
+	create(d *Dirs, index int, size int64, permissions Permissions) (Pending, error)
+	// touch makes an empty file, unless there is one.
+	touch(d FS, path string) error
+	// move fails with fs.ErrExist if the new name is taken.
+	move(d FS, from, to string) error
 	remove(d FS, path string) error
+	removeAll(d FS, dir string) error
 
 	publish(d FS, path string, options DraftOptions, write func(io.Writer) error) error
 	fillDir(d FS, dir string, size int64, write func(stage string) error) error

@@ -33,6 +33,13 @@ func (f Input) Verify() error {
 	return nil
 }
 
+// IsSame reports whether two listings show one file, as far as its size and time tell. A path may be spelt in another
+// way, and an inode may get another number when its host restarts, so one of the two is enough.
+func (f Input) IsSame(other Input) bool {
+	sameFile := f.Path == other.Path || f.inode != 0 && f.inode == other.inode
+	return sameFile && f.Size == other.Size && f.ModTime == other.ModTime
+}
+
 // Verify is the input's own, as a call that the disks watch.
 func (d FS) Verify(f Input) error {
 	return d.Disks.watch(call{op: "stat", path: f.Path, device: f.Device}, f.Verify)

@@ -8,10 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/dsort/dsort/internal/objects"
 )
 
-// Lasting is the hidden directory in which the unfinished files of a job that can be resumed wait. Unlike scratch,
-// it outlasts its process, and goes only with its job or when another job writes the same output.
+// Lasting is a job's hidden directory beside its output, or its hidden prefix in a store. It holds the unfinished files
+// of a job that can be resumed, and the finished files of a job that has yet to replace an earlier result. Unlike
+// scratch, it outlasts its process, and goes only with its job or when another job writes the same output.
 type Lasting struct {
 	// Parent has the output, which is the file Name there, or without a name all of Parent.
 	Parent, Name string
@@ -23,14 +26,23 @@ func (l Lasting) prefix() string {
 }
 
 // Path returns where the directory is.
-func (l Lasting) Path() string { return filepath.Join(l.Parent, l.prefix()+l.Job) }
+func (l Lasting) Path() string { return Join(l.Parent, l.prefix()+l.Job) }
 
-// Make makes the directory, if it is missing.
+// Make makes the directory, if it is missing. A store needs none.
 func (l Lasting) Make() error {
+	if IsObject(l.Parent) {
+		return nil
+	}
 	if err := os.Mkdir(l.Path(), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return cannotWriteIn(l.Parent, err)
 	}
 	return nil
+}
+
+// Probe proves, before any work, that the store takes the requests that writing the output needs. With moves, that
+// includes replacing an earlier result. It leaves nothing.
+func (l Lasting) Probe(files FS, moves bool) error {
+	return files.Store().Probe(objects.At(l.Path()).AsDirectory(), moves)
 }
 
 // Sync makes the directory and the names in it durable.
@@ -39,14 +51,40 @@ func (l Lasting) Sync(files FS) error {
 }
 
 // Remove removes the directory, with all in it.
-func (l Lasting) Remove() error { return (&Scratch{Path: l.Path()}).Remove() }
+func (l Lasting) Remove(files FS) error { return formOf(l.Parent).removeAll(files, l.Path()) }
 
-// RemoveOthers removes what other jobs have left of this output, as far as it can.
-func (l Lasting) RemoveOthers() {
-	entries, _ := os.ReadDir(l.Parent)
-	for _, entry := range entries {
-		if job, found := strings.CutPrefix(entry.Name(), l.prefix()); found && job != l.Job && entry.IsDir() {
-			_ = Lasting{l.Parent, l.Name, job}.Remove()
+// others returns what other jobs have left of this output, as far as that can be listed.
+func (l Lasting) others(files FS) (others []Lasting) {
+	names, _ := formOf(l.Parent).names(files, l.Parent, l.prefix()) // what stays is no reason to stop a job
+	for _, name := range names {
+		if job := name[len(l.prefix()):]; job != l.Job {
+			others = append(others, Lasting{l.Parent, l.Name, job})
 		}
 	}
+	return others
+}
+
+// RemoveOthers removes what other jobs have left of this output, as far as it can.
+func (l Lasting) RemoveOthers(files FS) {
+	for _, other := range l.others(files) {
+		_ = other.Remove(files)
+	}
+	if IsObject(l.Parent) { // a job that was killed may have left uploads, and no object
+		own := objects.At(l.Path()).AsDirectory()
+		isOthers := func(key string) bool { return !strings.HasPrefix(key, own.Key) }
+		_ = files.Store().AbortUploads(objects.At(Join(l.Parent, l.prefix())), isOthers)
+	}
+}
+
+// OthersSize returns the disk space that RemoveOthers would free.
+func (l Lasting) OthersSize() (total int64) {
+	for _, other := range l.others(FS{}) {
+		entries, _ := os.ReadDir(other.Path()) // what cannot be listed cannot be removed either
+		for _, entry := range entries {
+			if info, err := os.Lstat(filepath.Join(other.Path(), entry.Name())); err == nil {
+				total += info.Size()
+			}
+		}
+	}
+	return total
 }

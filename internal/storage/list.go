@@ -36,6 +36,8 @@ type Input struct {
 type Listing struct {
 	Files   Inputs
 	Skipped int // dot files, and Hadoop's and Spark's markers
+	// Audience is that of the files, and of the directories that they were found in.
+	Audience Audience
 }
 
 // TotalSize returns the total size of the files.
@@ -196,6 +198,7 @@ func (l *lister) add(path string) error {
 		return unreadable(path, err)
 	}
 	id := idOf(info)
+	l.Audience = l.Audience.Join(audienceOf(info))
 	if info.IsDir() {
 		return l.addDir(path, id)
 	}

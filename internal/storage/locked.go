@@ -12,7 +12,7 @@ import (
 func (d FS) CreateLocked(path string, head []byte) (*File, error) {
 	dir := filepath.Dir(path)
 	// A file with no name leaves nothing behind even on SIGKILL.
-	f, err := d.createUnnamed(dir, path)
+	f, err := d.createUnnamed(dir, path, privateFile)
 	giveName := func() error { return linkUnnamed(f.OS, path) }
 	if err != nil {
 		if f.OS, err = os.CreateTemp(dir, ".dsort-new-"); err != nil {
@@ -22,8 +22,7 @@ func (d FS) CreateLocked(path string, head []byte) (*File, error) {
 		defer func() { _ = os.Remove(f.OS.Name()) }() // after success, the hidden name is gone already
 		giveName = func() error { return RenameNew(f.OS.Name(), path) }
 	}
-	_ = f.OS.Chmod(0o600) // some file systems have no permissions to set
-	TryLock(f.OS)         // no other process has the file yet, so this fails only where there are no locks
+	TryLock(f.OS) // no other process has the file yet, so this fails only where there are no locks
 	err = f.WriteAt(head, 0)
 	if err == nil {
 		err = f.Sync()

@@ -21,7 +21,7 @@ const objectMode = 0o666
 func objectStamp(place Stamp, info objects.Info) Stamp {
 	version := cmp.Or(int64(info.Tag), hashOf(info.ETag))
 	return Stamp{
-		Index: place.Index, Digits: place.Digits,
+		Index: place.Index, Digits: place.Digits, Hidden: place.Hidden,
 		Size: info.Size, ModTime: version, Inode: uint64(version), Mode: objectMode,
 	}
 }
@@ -31,11 +31,24 @@ func (objectForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
 	return objectStamp(place, info), err
 }
 
-func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
+func (objectForm) names(d FS, dir, prefix string) (names []string, _ error) {
+	parent := objects.At(dir).AsDirectory()
+	err := d.Store().Each(parent.WithKey(parent.Key+prefix), func(info objects.Info) error {
+		name, _, _ := strings.Cut(strings.TrimPrefix(info.Key, parent.Key), "/")
+		if len(names) == 0 || names[len(names)-1] != name {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names, err
+}
+
+func (f objectForm) existing(d *Dirs, dir int, hidden bool) ([]Stamp, error) {
 	var stamps []Stamp
-	prefix := objects.At(d.Paths[dir]).AsDirectory()
+	prefix := objects.At(d.parent(dir, hidden)).AsDirectory()
 	err := d.FS.Store().Each(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(info objects.Info) error {
 		if place, ours := d.Naming.parse(strings.TrimPrefix(info.Key, prefix.Key), dir); ours {
+			place.Hidden = hidden
 			stamps = append(stamps, place)
 		}
 		return nil
@@ -54,6 +67,20 @@ func (f objectForm) existing(d *Dirs, dir int) ([]Stamp, error) {
 
 func (objectForm) remove(d FS, path string) error { return d.Store().Remove(objects.At(path)) }
 
+func (objectForm) removeAll(d FS, dir string) error {
+	return d.Store().RemoveAll(objects.At(dir).AsDirectory())
+}
+
+func (objectForm) touch(d FS, path string) error { return d.Store().Put(objects.At(path), nil) }
+
+func (objectForm) move(d FS, from, to string) error {
+	err := d.Store().Move(objects.At(from), objects.At(to), false)
+	if errors.Is(err, objects.ErrCondition) {
+		return &ExistsError{to}
+	}
+	return err
+}
+
 // pendingObject is an upload whose parts are all there.
 type pendingObject struct {
 	*Upload
@@ -61,7 +88,7 @@ type pendingObject struct {
 	place Stamp
 }
 
-func (objectForm) create(d *Dirs, index int, size int64, _ fs.FileMode) (Pending, error) {
+func (objectForm) create(d *Dirs, index int, size int64, _ Permissions) (Pending, error) {
 	place := d.placeOf(index, 0)
 	return &pendingObject{d.FS.NewUpload(d.Path(place), size), d, place}, nil
 }
@@ -88,7 +115,7 @@ func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
 		// An earlier attempt's last request may have been slower than all of this attempt.
 		found, statErr := p.dirs.stamp(p.place)
 		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
-			return Stamp{}, appearedError(p.Name.String())
+			return Stamp{}, StrayError(p.Name.String())
 		}
 		err = p.Publish(true)
 	}
@@ -96,21 +123,6 @@ func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
 		return Stamp{}, err
 	}
 	return p.Stamp()
-}
-
-// CheckNewObject refuses, before any work, a path at which an object could not be published.
-func (d FS) CheckNewObject(path string, replace bool) error {
-	if err := d.CheckUpload(path); err != nil || replace {
-		return err
-	}
-	switch _, err := d.Store().Head(objects.At(path)); {
-	case err == nil:
-		return &ExistsError{path}
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	default:
-		return err
-	}
 }
 
 func (objectForm) publish(d FS, path string, options DraftOptions, write func(io.Writer) error) (err error) {
@@ -164,7 +176,7 @@ func (d FS) AbortUploads(path string) error {
 
 // abortUploads aborts those that would become files of the job. None of them can be committed after that.
 func (d *Dirs) abortUploads() error {
-	prefix := objects.At(d.Paths[0]).AsDirectory()
+	prefix := objects.At(d.parent(0, d.Hidden)).AsDirectory()
 	return d.FS.Store().AbortUploads(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(key string) bool {
 		return d.Naming.Has(strings.TrimPrefix(key, prefix.Key))
 	})

@@ -45,14 +45,22 @@ func (d *Dirs) find(index int) (dir int, found bool) {
 			return dir, true
 		}
 	}
-	return append(dirs, 0)[0], false
+	if len(dirs) == 0 { // a write will say that all have stalled
+		return 0, false
+	}
+	return dirs[0], false
 }
 
-// Find returns the path of the file with an index.
+// Find returns the path of the committed file with an index.
 func (d *Dirs) Find(index int) string {
-	dir := 0
-	if !d.InStore() {
-		dir, _ = d.find(index)
+	if d.InStore() && !d.Hidden {
+		return d.Path(d.placeOf(index, 0))
+	}
+	dir, found := d.find(index)
+	if !found && d.Hidden { // an earlier process has given the file its name already
+		moved := *d
+		moved.Hidden = false
+		return moved.Find(index)
 	}
 	return d.Path(d.placeOf(index, dir))
 }

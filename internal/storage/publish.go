@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -27,8 +28,9 @@ type DraftOptions struct {
 	Parents bool
 	// Size, if known, is refused at once if it does not fit, and reserved otherwise.
 	Size int64
-	// Mode is the permissions of a file that replaces none. Zero leaves them to the umask.
-	Mode fs.FileMode
+	// Mode and Audience are as in Permissions.
+	Mode     fs.FileMode
+	Audience Audience
 	// Staging is a scratch directory on the same file system, where the file waits. Without one it
 	// waits beside its place, under no name if the file system can do that.
 	Staging string
@@ -105,10 +107,14 @@ func (d *Draft) create(files FS) (err error) {
 	if err := CheckSpaceFor(d.dir(), d.options.Size); err != nil {
 		return err
 	}
+	// The file is never more open than it will be, since whoever opens it early can read it later.
+	atFirst := d.options.Audience.limit(cmp.Or(mode, 0o666), d.options.Audience.Group) | privateFile
 	switch {
 	case d.options.Lasting:
 		d.hidden = LastingDraft(d.options.Staging)
-		if d.File, err = files.Reopen(d.hidden); !errors.Is(err, fs.ErrNotExist) {
+		if d.File, err = files.Reopen(d.hidden); err == nil {
+			return d.setMode(mode)
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	case d.options.Staging != "":
@@ -116,16 +122,18 @@ func (d *Draft) create(files FS) (err error) {
 	default:
 		d.hidden = d.dir() + "dsort-" + rand.Text()
 		// A file with no name leaves nothing behind even on SIGKILL.
-		if file, err := files.createUnnamed(d.dir(), d.name); err == nil {
+		if file, err := files.createUnnamed(d.dir(), d.name, atFirst); err == nil {
 			d.File, d.unnamed = file, true
 		}
 	}
 	if !d.unnamed {
-		if d.File, err = files.Create(d.hidden); err != nil {
+		if d.File, err = files.open("create", d.hidden, os.O_RDWR, atFirst); err != nil {
 			return err
 		}
 	}
-	d.setMode(mode)
+	if err := d.setMode(mode); err != nil {
+		return err
+	}
 	return d.Reserve(0, d.options.Size)
 }
 
@@ -155,7 +163,7 @@ func (d *Draft) mode() (fs.FileMode, error) {
 	case d.target == "":
 		return 0, errors.New("the name is empty")
 	case errors.Is(err, fs.ErrNotExist):
-		return d.options.Mode, nil
+		return d.options.Mode.Perm(), nil
 	case err != nil:
 		return 0, err
 	case info.IsDir():
@@ -171,10 +179,17 @@ func (d *Draft) mode() (fs.FileMode, error) {
 	return info.Mode().Perm(), err
 }
 
-func (d *Draft) setMode(mode fs.FileMode) {
-	if mode != 0 {
+// setMode gives the file a mode, or leaves it that of the umask, as far as its audience allows. Which group the file
+// belongs to is known only now.
+func (d *Draft) setMode(mode fs.FileMode) error {
+	info, err := d.OS.Stat()
+	if err != nil {
+		return err
+	}
+	if mode = d.options.Audience.limit(cmp.Or(mode, info.Mode().Perm()), groupOf(info)); mode != info.Mode().Perm() {
 		_ = d.OS.Chmod(mode) // some file systems have no permissions to set
 	}
+	return nil
 }
 
 // Write appends to what Write has written.

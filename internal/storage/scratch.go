@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	lockName = "lock"
+	scratchPrefix = ".dsort-"
+	lockName      = "lock"
 	// tries bounds the retries of removing scratch, which can race with other processes.
 	tries = 5
 	// makeTries bounds the scratch directories that a process loses to sweeps before it has locked one.
@@ -32,7 +33,7 @@ var ErrInUse = errors.New("another process holds it")
 
 var scratchName = regexp.MustCompile(`^\.dsort-[0-9a-f]{8}-[0-9a-f]{16}$`)
 
-// Scratch is a hidden directory that belongs to one process. The process holds a lock in it, which
+// Scratch is a hidden, private directory of one process. The process holds a lock in it, which
 // the kernel drops however the process ends. A lock that is free proves the scratch dead only to a
 // process that would have met that lock, so the lock file says how far its lock reaches.
 type Scratch struct {
@@ -70,7 +71,7 @@ func NewScratch(parent string) (s *Scratch, err error) {
 
 func makeScratch(parent string) (*Scratch, error) {
 	s := &Scratch{Path: filepath.Join(parent, fmt.Sprintf("%s%016x", hostPrefix(), rand.Uint64()))}
-	err := os.Mkdir(s.Path, 0o777)
+	err := os.Mkdir(s.Path, privateDir)
 	if err != nil {
 		return nil, cannotWriteIn(parent, err)
 	}
@@ -91,7 +92,7 @@ func makeScratch(parent string) (*Scratch, error) {
 // is not may be a disk that was not mounted again.
 func RemakeScratch(paths []string) error {
 	for _, path := range paths {
-		err := os.Mkdir(path, 0o777)
+		err := os.Mkdir(path, privateDir)
 		if err == nil {
 			err = os.WriteFile(filepath.Join(path, lockName), []byte(LockReach(path)), 0o600)
 		}
@@ -135,7 +136,7 @@ func (s *Scratch) tryLock() (locked bool, err error) {
 // hostPrefix lets a user tell which host has left a scratch on a network file system.
 func hostPrefix() string {
 	host, _ := os.Hostname() // without one, all hosts look alike
-	return fmt.Sprintf(".dsort-%08x-", crc32.ChecksumIEEE([]byte(host)))
+	return fmt.Sprintf("%s%08x-", scratchPrefix, crc32.ChecksumIEEE([]byte(host)))
 }
 
 // Sweep removes dead scratch as far as it can: what it cannot remove is no reason to stop a job.

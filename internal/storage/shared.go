@@ -3,6 +3,8 @@ package storage
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
 	"slices"
 	"time"
 
@@ -19,12 +21,12 @@ type Shared interface {
 	Claim(context.Context, SharedNeed) (SharedClaim, error)
 	// Existing returns the files of the output that have the job's names.
 	Existing(context.Context) ([]Stamp, error)
-	// Clear removes some of those, and what abandoned jobs have left.
-	Clear(context.Context, []Stamp) error
+	// Begin is that of Dirs.
+	Begin(context.Context, SharedStart) error
 	// VerifyInput returns a ChangedError if an input is not as Open found it.
 	VerifyInput(context.Context) error
-	// CheckWhole is that of Dirs.
-	CheckWhole(context.Context, SharedResult) error
+	// Finish is that of Dirs.
+	Finish(context.Context, Finishing) error
 	// Release returns what all the calls have asked of an object store.
 	Release(context.Context, SharedEnd) (resultfile.StoreCounters, error)
 }
@@ -50,6 +52,8 @@ type SharedJob struct {
 type SharedNeed struct {
 	Bytes   int64
 	Replace bool
+	// Kept is the earlier result that a resumed job has yet to replace.
+	Kept []Stamp
 }
 
 // SharedClaim is a master's hold on the output. All workers stage their files in one directory of the master's, so
@@ -58,18 +62,22 @@ type SharedClaim struct {
 	Output, Staging string
 	Scratch         []string
 	Existing        []Stamp
+	// HasResult is as Dirs has it.
+	HasResult bool
 }
 
-// SharedResult is the files that a job may have committed, and how many it has in all.
-type SharedResult struct {
-	Granted []Stamp
-	Count   int
+// SharedStart says what to remove as a job begins or is resumed, and whether its files are hidden. See Dirs.
+type SharedStart struct {
+	Remove []Stamp
+	Hidden bool
 }
 
-// SharedEnd is how a job has ended. One that has neither succeeded nor can be resumed loses the files that it granted.
+// SharedEnd is how a job has ended.
 type SharedEnd struct {
-	Succeeded, Resumable bool
-	Granted              []Stamp
+	Succeeded bool
+	// Keep says that a job which has not succeeded leaves its files as they are. Otherwise it loses those it Granted.
+	Keep    bool
+	Granted []Stamp
 }
 
 // SharedDirs is the Shared of a process that sees the storage.
@@ -113,7 +121,7 @@ func (s *SharedDirs) guard(ctx context.Context, op string, work func(*Dirs) erro
 	return s.disks.Guard(s.job.StallTimeout, op, s.dirs.Paths[0], func() error { return work(&s.dirs) })
 }
 
-func (s *SharedDirs) lasting() Lasting { return Lasting{Parent: s.dirs.Paths[0], Job: s.job.ID} }
+func (s *SharedDirs) lasting() Lasting { return s.dirs.lasting(s.dirs.Paths[0]) }
 
 func (s *SharedDirs) Claim(ctx context.Context, need SharedNeed) (SharedClaim, error) {
 	if IsObject(s.job.Output) {
@@ -127,9 +135,13 @@ func (s *SharedDirs) Claim(ctx context.Context, need SharedNeed) (SharedClaim, e
 		}
 		s.hold(held)
 		c = SharedClaim{Output: held.Paths[0], Staging: held.Scratch[0], Scratch: held.Scratch}
-		if c.Existing, err = s.checkEarlier(&s.dirs, need); err == nil {
-			err = CheckSpace(Need{Dirs: s.dirs.Paths, Bytes: need.Bytes - SizeOf(c.Existing)})
+		if err = s.checkEarlier(&s.dirs, need, &c); err == nil {
+			if c.HasResult {
+				need.Kept = c.Existing
+			}
+			err = CheckSpace(s.dirs.Need(need.Bytes, c.Existing, need.Kept))
 		}
+		openToWorkers(c.Staging, c.Output)
 		if err == nil && s.job.Resumable {
 			c.Staging, err = s.lasting().Path(), s.lasting().Make()
 		}
@@ -145,18 +157,27 @@ func (s *SharedDirs) Claim(ctx context.Context, need SharedNeed) (SharedClaim, e
 	return c, nil
 }
 
+// openToWorkers lets the workers of other users write in the master's scratch if their group may write the output. The
+// scratch holds only files of the output, which have their final permissions.
+func openToWorkers(scratch, output string) {
+	if info, err := os.Stat(output); err == nil {
+		_ = os.Chmod(scratch, privateDir|info.Mode()&(groupBits|fs.ModeSetgid)) // not every file system has modes
+	}
+}
+
 // claimPrefix only checks, since a store has no locks. A commit is refused if another job's object has its key.
 func (s *SharedDirs) claimPrefix(ctx context.Context, need SharedNeed) (SharedClaim, error) {
 	s.hold(&Claim{})
 	dirs := s.until(ctx)
-	existing, err := s.checkEarlier(dirs, need)
+	c := SharedClaim{Output: s.job.Output}
+	err := s.checkEarlier(dirs, need, &c)
 	if err == nil {
-		err = dirs.FS.CheckUpload(dirs.Path(Stamp{}))
+		err = dirs.Probe(c.HasResult)
 	}
 	if err != nil {
 		s.claim = nil
 	}
-	return SharedClaim{Output: s.job.Output, Existing: existing}, err
+	return c, err
 }
 
 // TakeOver takes the place of Open and, unless adopted is nil, of Claim, in a process that follows a lost one.
@@ -168,18 +189,24 @@ func (s *SharedDirs) TakeOver(job SharedJob, files []Input, adopted *Claim) erro
 }
 
 func (s *SharedDirs) hold(c *Claim) {
-	s.claim, s.dirs = c, Dirs{FS: FS{Fault: s.Fault}, Naming: s.job.Naming, Sync: s.job.Sync, Paths: c.Paths}
+	s.claim = c
+	s.dirs = Dirs{FS: FS{Fault: s.Fault}, Naming: s.job.Naming, Sync: s.job.Sync, Paths: c.Paths, Job: s.job.ID}
 	if IsObject(s.job.Output) {
 		s.dirs.Paths = []string{s.job.Output}
 	}
 }
 
-func (s *SharedDirs) checkEarlier(dirs *Dirs, need SharedNeed) ([]Stamp, error) {
-	existing, err := dirs.Replaceable(s.files)
-	if err == nil && len(existing) > 0 && !need.Replace {
-		return nil, dirs.Refusal(existing[0])
+// checkEarlier fills in what a claim has found in the output.
+func (s *SharedDirs) checkEarlier(dirs *Dirs, need SharedNeed, c *SharedClaim) (err error) {
+	c.Existing, err = dirs.Replaceable(s.files)
+	switch {
+	case err != nil || s.job.Resumes:
+		return err
+	case len(c.Existing) > 0 && !need.Replace:
+		return dirs.Refusal(c.Existing[0])
 	}
-	return existing, err
+	c.HasResult, err = dirs.HasResult(c.Existing)
+	return err
 }
 
 func (s *SharedDirs) Existing(ctx context.Context) ([]Stamp, error) {
@@ -194,17 +221,20 @@ func (s *SharedDirs) Existing(ctx context.Context) ([]Stamp, error) {
 	return existing, nil
 }
 
-func (s *SharedDirs) Clear(ctx context.Context, files []Stamp) error {
-	return s.guard(ctx, "remove files in", func(dirs *Dirs) (err error) {
-		if !dirs.InStore() {
-			s.lasting().RemoveOthers()
-		} else if !s.job.Resumes {
-			err = dirs.abortUploads()
+func (s *SharedDirs) Begin(ctx context.Context, start SharedStart) error {
+	s.dirs.Hidden = start.Hidden
+	return s.guard(ctx, "prepare", func(dirs *Dirs) error {
+		if dirs.InStore() && !s.job.Resumes {
+			if err := dirs.abortUploads(); err != nil {
+				return err
+			}
 		}
-		if err := errors.Join(err, dirs.Remove(files)); err != nil || !s.job.Resumable {
-			return err
+		if s.job.Resumable {
+			if err := s.claim.Sync(dirs.FS); err != nil {
+				return err
+			}
 		}
-		return errors.Join(s.claim.Sync(dirs.FS), dirs.SyncNames())
+		return dirs.Begin(start.Remove)
 	})
 }
 
@@ -242,8 +272,11 @@ func (d FS) verifyObjects(inputs []string, listed []Input) error {
 	return nil
 }
 
-func (s *SharedDirs) CheckWhole(ctx context.Context, r SharedResult) error {
-	return s.guard(ctx, "list", func(dirs *Dirs) error { return dirs.CheckWhole(r.Granted, r.Count) })
+func (s *SharedDirs) Finish(ctx context.Context, f Finishing) error {
+	return s.guard(ctx, "finish the output in", func(dirs *Dirs) error {
+		_, err := dirs.Finish(f) // every index is this writer's, so no file is foreign
+		return err
+	})
 }
 
 // Release does nothing if there is no claim. It goes on after ctx has ended, as long as the storage answers.
@@ -257,15 +290,11 @@ func (s *SharedDirs) Release(ctx context.Context, end SharedEnd) (resultfile.Sto
 	}
 	err := s.guard(context.WithoutCancel(ctx), "clean up", func(dirs *Dirs) error {
 		err := c.RemoveScratch()
-		switch {
-		case end.Resumable:
-		case dirs.InStore():
+		if dirs.InStore() && !end.Keep {
 			err = dirs.abortUploads()
-		default:
-			err = errors.Join(err, s.lasting().Remove())
 		}
-		if !end.Resumable && !end.Succeeded {
-			err = errors.Join(err, dirs.Remove(end.Granted))
+		if !end.Succeeded && !end.Keep {
+			err = errors.Join(err, dirs.Abandon(end.Granted))
 		}
 		return errors.Join(err, c.Release(end.Succeeded))
 	})

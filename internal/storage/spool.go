@@ -44,7 +44,7 @@ func SpoolReader(ctx context.Context, r io.Reader, dir string, want Records) (st
 type opener func(use func(io.Reader) error) error
 
 func spool(ctx context.Context, from string, read opener, to string, want Records) (err error) {
-	f, err := os.Create(to)
+	f, err := os.OpenFile(to, os.O_RDWR|os.O_CREATE|os.O_EXCL, privateFile)
 	if err != nil {
 		return err
 	}

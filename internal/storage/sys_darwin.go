@@ -19,14 +19,14 @@ func openDirect(path string, access int) (*os.File, error) {
 	return f, nil
 }
 
-func openUnnamed(string) (*os.File, error)         { return nil, errors.ErrUnsupported }
-func linkUnnamed(*os.File, string) error           { return errors.ErrUnsupported }
-func populateAtOnce([]byte) error                  { return errors.ErrUnsupported }
-func populateForWriting([]byte) error              { return errors.ErrUnsupported }
-func allocate(*os.File, int64, int64) error        { return errors.ErrUnsupported }
-func deallocate(*os.File, int64, int64) error      { return errors.ErrUnsupported }
-func writeBack(*os.File, int64, int64, bool) error { return errors.ErrUnsupported }
-func dropCache(*os.File, int64, int64) error       { return errors.ErrUnsupported }
+func openUnnamed(string, os.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
+func linkUnnamed(*os.File, string) error                { return errors.ErrUnsupported }
+func populateAtOnce([]byte) error                       { return errors.ErrUnsupported }
+func populateForWriting([]byte) error                   { return errors.ErrUnsupported }
+func allocate(*os.File, int64, int64) error             { return errors.ErrUnsupported }
+func deallocate(*os.File, int64, int64) error           { return errors.ErrUnsupported }
+func writeBack(*os.File, int64, int64, bool) error      { return errors.ErrUnsupported }
+func dropCache(*os.File, int64, int64) error            { return errors.ErrUnsupported }
 
 // ReadsAreRandom turns the kernel's read-ahead off.
 func (f *File) ReadsAreRandom() {

@@ -17,11 +17,11 @@ func openDirect(path string, access int) (*os.File, error) {
 
 const descriptors = "/proc/self/fd"
 
-func openUnnamed(dir string) (*os.File, error) {
+func openUnnamed(dir string, permissions os.FileMode) (*os.File, error) {
 	if _, err := os.Stat(descriptors); err != nil {
 		return nil, err
 	}
-	return os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o666)
+	return os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, permissions)
 }
 
 func linkUnnamed(f *os.File, path string) error {

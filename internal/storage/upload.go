@@ -76,6 +76,3 @@ func (u *Upload) Publish(replace bool) error {
 	}
 	return err
 }
-
-// CheckUpload finds out, before any work, whether an object could be written at a path. It leaves nothing.
-func (d FS) CheckUpload(path string) error { return d.Store().CheckUpload(objects.At(path)) }

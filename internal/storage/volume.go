@@ -51,18 +51,26 @@ type Need struct {
 	Dirs     []string
 	Bytes    int64
 	Anywhere bool
+	// Beside is the size of an earlier result that must stay until these bytes are written.
+	Beside int64
 }
 
 // CheckSpace refuses needs that add up to more than the volumes have free. Those that go anywhere come last.
 func CheckSpace(needs ...Need) error {
 	taken := map[Device]int64{}
+	var beside int64
 	for _, need := range needs {
+		beside += need.Beside
 		groups := [][]string{need.Dirs}
 		if !need.Anywhere {
 			groups = slices.Collect(slices.Chunk(need.Dirs, 1))
 		}
 		for _, dirs := range groups {
-			if err := takeSpace(dirs, need.Bytes/int64(len(groups)), taken); err != nil {
+			err := takeSpace(dirs, need.Bytes/int64(len(groups)), taken)
+			if err != nil && beside > 0 {
+				return fmt.Errorf("%w; the earlier result (%s) stays until the new one is complete, "+
+					"so both must fit, unless you remove it first", err, humanize.Bytes(uint64(beside)))
+			} else if err != nil {
 				return err
 			}
 		}

@@ -32,6 +32,8 @@ type WriterOptions struct {
 	// Memory is for the parts of an object.
 	Memory int64
 	Meter  *meter.Meter
+	// Digester, unless nil, is shown every byte while that is still in the CPU's cache.
+	Digester *Digester
 }
 
 // Writer writes consecutive bytes in large pieces that end at aligned offsets. For a cold file or an object it fills
@@ -138,6 +140,7 @@ func (w *Writer) writeUpTo(cut int) error {
 	}
 	full := w.buffer
 	piece, offset, rest := full[w.start:cut], w.base+int64(w.start), full[cut:w.end]
+	w.Digester.add(piece)
 	var err error
 	if w.written != nil {
 		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()

@@ -21,6 +21,7 @@ import (
 type attempt struct {
 	job.Task
 	keep    sched.Keep
+	proof   *protocol.Proof
 	output  storage.Pending // nil unless the runner has made one
 	cancel  context.CancelFunc
 	granted chan *protocol.Grant
@@ -32,12 +33,15 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
 			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: l.exchange,
 		},
-		keep: l.stage.Keep, granted: make(chan *protocol.Grant, 1),
+		keep: l.stage.Keep, proof: s.Proof, granted: make(chan *protocol.Grant, 1),
 	}
 	ctx, a.cancel = context.WithCancel(ctx)
+	if a.keep == sched.OnDisk && l.mayHaveToProve() {
+		a.Digester = &storage.Digester{}
+	}
 	a.CreateOutput = func(size int64) (_ storage.Output, err error) {
-		a.output, err = l.site.Outputs.Create(ctx, s.Index, size, s.Mode)
-		return a.output, err
+		a.output, err = l.site.Outputs.Create(ctx, s.Index, size, s.Permissions)
+		return digested{a.output, a.Digester}, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -88,6 +92,9 @@ func (l *life) cancel(id sched.AttemptID) {
 
 // carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
 func (l *life) carryOut(ctx context.Context, a *attempt) (protocol.Report, error) {
+	if a.proof != nil && l.prove(ctx, a, a.proof) {
+		return protocol.Report{Proved: a.Attempt}, nil
+	}
 	finished, err := l.compute(ctx, a)
 	if err != nil {
 		return protocol.Report{}, err
@@ -127,6 +134,9 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 		run()
 	}
 	l.memory.Release(share)
+	if a.keep == sched.OnDisk {
+		d.Outcome.Digest = a.Digester.Digest()
+	}
 	if err == nil && a.output != nil {
 		err = l.finishOutput(a.output, d)
 	}

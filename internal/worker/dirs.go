@@ -129,6 +129,13 @@ func (w *Worker) need(dir string) bool {
 	return !w.Disks.IsAbandoned(dir)
 }
 
+// hasFiles reports whether any directory may have a file of the output.
+func (w *Worker) hasFiles() bool {
+	w.dirs.mu.Lock()
+	defer w.dirs.mu.Unlock()
+	return len(w.dirs.needed) > 0
+}
+
 // noteListed says that need has been told of all that is in the output directories.
 func (w *Worker) noteListed() {
 	w.dirs.mu.Lock()

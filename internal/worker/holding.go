@@ -75,6 +75,9 @@ func (l *life) listOutput(r *protocol.Ready) (err error) {
 	if len(r.Existing) == 0 {
 		return nil
 	}
+	if r.HasResult, err = outputs.HasResult(r.Existing); err != nil {
+		return err
+	}
 	r.Refusal = outputs.Refusal(r.Existing[0]).Error()
 	// A file counts from here on, though the process that named it may have died before it synced the name.
 	return outputs.SyncNames()

@@ -54,7 +54,7 @@ func (w *Worker) findIDs(of job.ID) []idFile {
 // keepID leaves the worker's id with its output.
 func (l *life) keepID() error {
 	id, earlier := idFile{l.welcome.Job, l.self}, l.dirs.id
-	if l.idDir() == "" || l.site.Shared || !id.job.IsValid() {
+	if l.idDir() == "" || l.site.Shared {
 		return nil
 	}
 	l.dirs.id = id
@@ -66,15 +66,12 @@ func (l *life) keepID() error {
 
 // leaveID removes the id of a worker that leaves, unless a process may yet come back in its place.
 func (w *Worker) leaveID(verdict *protocol.End, err error) error {
-	w.dirs.mu.Lock()
-	hasFiles := len(w.dirs.needed) > 0
-	w.dirs.mu.Unlock()
 	switch {
 	case verdict != nil && (verdict.OnlyYou || verdict.Resumable), verdict == nil && w.latest == nil:
 		return nil
 	case verdict != nil:
 		return w.removeIDs(func(id idFile) bool { return id.job == verdict.Job })
-	case w.latest.Resumable, hasFiles && !errors.Is(err, syscall.ECONNREFUSED):
+	case w.latest.Resumable, w.hasFiles() && !errors.Is(err, syscall.ECONNREFUSED):
 		return nil
 	}
 	return w.removeIDs(func(id idFile) bool { return id == w.dirs.id })

@@ -157,6 +157,7 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 			return fmt.Errorf("the master gave this worker the number %d", o.Plan.Self)
 		}
 		l.self = o.Plan.Self
+		l.site.Outputs.Writer = int(l.self)
 		if err := l.takeShare(o.Plan); err != nil {
 			return err
 		}
@@ -188,8 +189,9 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 		}
 		l.start(ctx, o.Start)
 	case o.Inspect != nil && l.begun.Load():
-		answer := &protocol.Inspected{Version: o.Inspect.Version}
-		if err := l.site.Outputs.CheckWhole(o.Inspect.Files, o.Inspect.Count); err != nil {
+		foreign, err := l.site.Outputs.Finish(o.Inspect.Finishing)
+		answer := &protocol.Inspected{Version: o.Inspect.Version, Foreign: foreign}
+		if err != nil {
 			answer.Error = err.Error()
 		}
 		l.tell(protocol.Report{Inspected: answer})
@@ -201,26 +203,27 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 	return nil
 }
 
-// begin removes the earlier result. In a job that can be resumed, that and the worker's id must outlast a power cut.
+// begin readies the output. In a job that can be resumed, the locks and the worker's id must outlast a power cut.
 func (l *life) begin(b *protocol.Begin) error {
 	isFirst := !l.begun.Swap(true)
-	var err error
-	if !l.site.Shared {
-		isOtherJobs := func(id idFile) bool { return id.job != l.welcome.Job }
-		err = errors.Join(l.site.Outputs.Remove(b.Remove), l.removeIDs(isOtherJobs))
+	if isFirst {
+		l.site.Outputs.Hidden = b.Hidden
 	}
-	if err != nil || !isFirst || !l.welcome.Resumable {
-		return err
-	}
-	for _, c := range slices.Concat(l.dirs.outputs, l.dirs.tmp) {
-		if !l.Disks.IsAbandoned(c.Paths[0]) {
-			_ = c.Sync(l.site.FS) // a disk that fails shows that when it is used
+	if isFirst && l.welcome.Resumable {
+		for _, c := range slices.Concat(l.dirs.outputs, l.dirs.tmp) {
+			if !l.Disks.IsAbandoned(c.Paths[0]) {
+				_ = c.Sync(l.site.FS) // a disk that fails shows that when it is used
+			}
 		}
 	}
 	if l.site.Shared {
 		return nil
 	}
-	return l.site.Outputs.SyncNames()
+	isOtherJobs := func(id idFile) bool { return id.job != l.welcome.Job }
+	if err := l.removeIDs(isOtherJobs); err != nil {
+		return err
+	}
+	return l.site.Outputs.Begin(b.Remove)
 }
 
 // close waits for the tasks, which have been told to stop, and frees what they used.

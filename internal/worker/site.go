@@ -42,7 +42,6 @@ func (l *life) open() error {
 	volume, _ := storage.VolumeOf(slices.Concat(l.site.Outputs.InUse(), l.runDirs())[0]) // it stays unnamed
 	r.Host = meter.Describe(ips...)
 	r.Host.FileSystem, l.accounts.interfaces = volume.Kind, r.Host.Interface
-	r.Boot = meter.BootID()
 	r.Footprint = storage.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.answering(l.Outputs))
 	return nil
 }
@@ -55,6 +54,8 @@ func (l *life) findKind() (kind job.Kind, err error) {
 	switch shared := l.welcome.Shared != nil; {
 	case workers < 1 || workers > job.MaxWorkers:
 		return kind, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", workers, job.MaxWorkers)
+	case !l.welcome.Job.IsValid(): // it goes into the names of files
+		return kind, fmt.Errorf("the master gave its job the id %q", l.welcome.Job)
 	case i < 0:
 		return kind, fmt.Errorf("this program has no job called %q; start the worker from the master's program", name)
 	case shared && len(l.Inputs)+len(l.Outputs) > 0:
@@ -77,7 +78,7 @@ func (l *life) openSite(kind job.Kind) error {
 		},
 		FS: fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
 		Outputs: &storage.Dirs{
-			FS: fs, Naming: kind.Naming, Sync: welcome.Sync,
+			FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Job: string(welcome.Job),
 			Paths: pathsOf(l.dirs.outputs), Staging: scratchOf(l.dirs.outputs),
 		},
 	}
@@ -87,6 +88,10 @@ func (l *life) openSite(kind job.Kind) error {
 	r := &l.ready
 	r.Budget, r.Files, r.Skipped, r.AllCores = l.site.Budget, l.listing.Files, l.listing.Skipped, l.allCores
 	r.DefaultMemory = l.Memory == 0
+	r.Audience = l.listing.Audience
+	for _, scratch := range l.site.Outputs.Staging {
+		r.Scratch = append(r.Scratch, filepath.Base(scratch))
+	}
 	l.watchDirs()
 	r.OutputDisks = l.site.Outputs.Disks()
 	if welcome.Shared != nil {
@@ -120,7 +125,7 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 	var paths []string
 	if !l.site.Outputs.InStore() {
 		paths = append(paths, string(shared.Staging))
-	} else if err := l.site.FS.CheckUpload(l.site.Outputs.Find(0)); err != nil { // its credentials are its own
+	} else if err := l.site.Outputs.Probe(false); err != nil { // its credentials are its own
 		return err
 	}
 	if len(shared.Files) > 0 && !shared.Files[0].IsObject() {
@@ -179,12 +184,13 @@ func (l *life) prepare(plan *protocol.Plan) error {
 	case l.site.Shared: // the master has checked the output
 	case needs.OutputDir != "":
 		out.Dirs = []string{needs.OutputDir}
+		out.Beside = needs.Replaced
 	default:
 		existing, err := l.site.Outputs.Existing()
 		if err != nil {
 			return err
 		}
-		out.Dirs, out.Bytes = l.site.Outputs.InUse(), needs.Output-storage.SizeOf(existing)
+		out = l.site.Outputs.Need(needs.Output, existing, plan.Kept)
 	}
 	return storage.CheckSpace(out, runs)
 }

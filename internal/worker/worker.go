@@ -213,14 +213,26 @@ func (w *Worker) leave(verdict *protocol.End, err error) error {
 	default:
 		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
 	}
-	if jobOver && l != nil && l.begun.Load() && !l.site.Shared {
+	if abandon := w.abandons(verdict); abandon != nil && l != nil && l.begun.Load() && !l.site.Shared {
 		watch := w.stallWatch()
 		watch.Dirs = l.site.Outputs.InUse
 		err = errors.Join(err, w.Disks.UnlessStalled(watch, func() error {
-			return l.site.Outputs.Remove(verdict.Remove)
+			return l.site.Outputs.Abandon(abandon.Granted)
 		}))
 	}
 	return errors.Join(err, closeErr, w.leaveID(verdict, err), w.release(succeeded))
+}
+
+// abandons returns what a worker that leaves is to remove, or nil if its output must stay as it is. One that has no
+// files needs nobody's word to take its marker away.
+func (w *Worker) abandons(verdict *protocol.End) *protocol.Abandon {
+	switch {
+	case verdict != nil && !verdict.OnlyYou:
+		return verdict.Abandon
+	case w.latest == nil || w.latest.Resumable || w.hasFiles():
+		return nil
+	}
+	return &protocol.Abandon{}
 }
 
 func (w *Worker) stallWatch() storage.StallWatch {
