@@ -85,6 +85,8 @@ type testJob struct {
 	spares map[int]string
 	store  *store
 	env    []string
+	// fromInside starts the master in the job's directory, with relative paths.
+	fromInside bool
 }
 
 func newJob(t *testing.T, s setup) *testJob {
@@ -158,7 +160,14 @@ func (j *testJob) masterArgs(flags ...string) []string {
 }
 
 func (j *testJob) startMaster(flags ...string) {
-	j.master = start(j.t, j.env, dsort, j.masterArgs(flags...)...)
+	command := append([]string{dsort}, j.masterArgs(flags...)...)
+	if j.fromInside {
+		for i, word := range command {
+			command[i] = strings.TrimPrefix(word, j.dir+"/")
+		}
+		command = append([]string{"sh", "-c", `cd "$0" && exec "$@"`, j.dir}, command...)
+	}
+	j.master = start(j.t, j.env, command[0], command[1:]...)
 	if !j.master.until("its address", func() bool { return j.master.stdout.count(`\n`) > 0 }) {
 		j.t.Fatal("the master gave no address")
 	}

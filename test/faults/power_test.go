@@ -41,6 +41,9 @@ type poweredJob struct {
 	Kind string // "file", "partitions" or "wc"
 	// CutAt is the number of the sync or the rename that the power does not reach, or zero.
 	CutAt int
+	// CutOn, if set, is a pattern for that operation and its path.
+	CutOn string
+	Force bool
 }
 
 // disk is what would outlast a power cut: the names in each directory and the bytes of each file, as last synced.
@@ -60,7 +63,8 @@ type fileStat struct {
 type fileLayer struct {
 	mu sync.Mutex
 	disk
-	left int
+	left  int
+	cutOn *regexp.Regexp
 	// open keeps the files' inodes from being used again.
 	open map[uint64]*os.File
 }
@@ -87,7 +91,7 @@ func (l *fileLayer) fault(op, path string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.left--
-	if l.left == 0 {
+	if l.left == 0 || l.cutOn != nil && l.cutOn.MatchString(op+" "+path) {
 		l.cut()
 	}
 	l.remember(op, path)
@@ -132,6 +136,9 @@ func runUntilPowerCut(spec string) int {
 		layer := &fileLayer{left: p.CutAt, open: map[uint64]*os.File{}, disk: disk{
 			Names: map[string]map[string]uint64{}, Bytes: map[uint64][]byte{}, Stats: map[uint64]fileStat{},
 		}}
+		if p.CutOn != "" {
+			layer.cutOn = regexp.MustCompile(p.CutOn)
+		}
 		// What is there at the start has outlasted a cut already.
 		err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !strings.HasPrefix(path, "in") {
@@ -152,7 +159,7 @@ func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 	if err != nil {
 		return err
 	}
-	config := master.Config{Observer: cli.Lines(os.Stderr), Journal: state, Fault: fault}
+	config := master.Config{Observer: cli.Lines(os.Stderr), Journal: state, Fault: fault, Force: p.Force}
 	own := worker.Config{Memory: mem.MinBudget, Threads: 2, DefaultTmp: "tmp", Fault: fault}
 	if p.Kind == "wc" {
 		config.Planner = mrjob.NewPlanner(mrjob.WordCount, mrjob.Options{Reducers: 4})
@@ -233,7 +240,7 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 			for cut, done := 1, false; !done && !t.Failed(); cut += step {
 				disk{}.restore(t, j.dir)
 				var kept int
-				kept, done = j.cutAndResume(poweredJob{Kind: kind, CutAt: cut})
+				kept, done = j.cutAndResume(poweredJob{Kind: kind, CutAt: cut}, want)
 				mostKept = max(mostKept, kept)
 				if _, got := outputOf(t, j.dir); !bytes.Equal(got, want) || len(glob(t, j.dir, "out/.*")) > 0 && !done {
 					t.Errorf("cut %d: the output is wrong, or has more: %q", cut, glob(t, j.dir, "out/*"))
@@ -246,22 +253,31 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 	}
 }
 
-// cutAndResume returns how many partitions the journal had after the cut, and whether the job was over before.
-func (j *testJob) cutAndResume(job poweredJob) (kept int, done bool) {
+// cutPower runs a job, and leaves its files as the cut has. It reports false if the job was over before.
+func (j *testJob) cutPower(job poweredJob) (unfinished bool) {
 	t, first := j.t, job.start(j.t, j.dir)
 	switch code := first.wait(); {
 	case code == 0:
-		return 0, true
+		return false
 	case code != cutCode:
 		t.Fatalf("cut %d: exit code %d", job.CutAt, code)
 	}
 	var left disk
 	check(t, gob.NewDecoder(strings.NewReader(first.stdout.String())).Decode(&left))
 	left.restore(t, j.dir)
-	if first.stderr.count(finished) > 0 && len(glob(t, j.dir, "state/*")) == 0 {
+	return first.stderr.count(finished) == 0 || len(glob(t, j.dir, "state/*")) > 0
+}
+
+// cutAndResume returns how many partitions the journal had after the cut, and whether the job was over before.
+func (j *testJob) cutAndResume(job poweredJob, want []byte) (kept int, done bool) {
+	t := j.t
+	if !j.cutPower(job) {
 		return 0, true
 	}
-	before, _ := outputOf(t, j.dir)
+	before, visible := outputOf(t, j.dir)
+	if len(before) > 0 && !bytes.Equal(visible, want) && len(glob(t, j.dir, "out/.dsort-unfinished*")) == 0 {
+		t.Errorf("cut %d: a part of the output has no marker", job.CutAt)
+	}
 	second := poweredJob{Kind: job.Kind}.start(t, j.dir)
 	second.succeeds()
 	after, _ := outputOf(t, j.dir)

@@ -115,6 +115,7 @@ func (s *soak) plan(t *testing.T) {
 		s.blows = append(s.blows, masterKilled, masterKilled, masterKilled, bothKilled, bothKilled,
 			allKilled, allKilled,
 			masterStopped)
+		s.blows = append(s.blows, operatorsBlows...)
 	}
 	var canFill bool
 	switch _, noFUSE := exec.LookPath("bindfs"); s.IntN(3) {
@@ -144,6 +145,11 @@ func (s *soak) run(t *testing.T) {
 		if s.strike(b) {
 			s.landed = append(s.landed, b)
 		}
+	}
+	// The job may refuse a file that an operator has put in the wrong place, and must go on once that is gone.
+	for s.removeStray() {
+		s.resumeMaster(soakStall)
+		s.startRest()
 	}
 	if s.master.wait() != 0 && !s.isOver() {
 		t.Fatal("the job failed")

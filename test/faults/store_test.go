@@ -30,7 +30,9 @@ type store struct {
 	dir    string
 	faults *teststore.Faults
 	// before, if set, sees each request first.
-	before        atomic.Pointer[func(*http.Request)]
+	before atomic.Pointer[func(*http.Request)]
+	// lacks, if set, says which requests the store does not implement.
+	lacks         atomic.Pointer[func(*http.Request) bool]
 	input, sorted []byte
 }
 
@@ -41,6 +43,10 @@ func startStore(t *testing.T) *store {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if before := s.before.Load(); before != nil {
 			(*before)(r)
+		}
+		if lacks := s.lacks.Load(); lacks != nil && (*lacks)(r) {
+			teststore.Refuse(w, http.StatusNotImplemented, "NotImplemented")
+			return
 		}
 		s.faults.ServeHTTP(w, r)
 	}))
@@ -107,10 +113,19 @@ func (s *store) want(prefix string, data []byte) {
 
 // holdAt lets so many requests of a kind pass, and holds the next until its client has left. Its result tells when.
 func (s *store) holdAt(method, query string, passed int64) <-chan struct{} {
+	return s.holdIf(passed, func(r *http.Request) bool {
+		return r.Method == method && r.URL.Query().Has(query) && !isProbe(r)
+	})
+}
+
+// isProbe tells the requests by which a job tries the store from those that write its output.
+func isProbe(r *http.Request) bool { return strings.Contains(r.URL.Path, "/probe-") }
+
+func (s *store) holdIf(passed int64, matches func(*http.Request) bool) <-chan struct{} {
 	reached := make(chan struct{})
 	var seen atomic.Int64
 	s.before.Store(new(func(r *http.Request) {
-		if r.Method == method && r.URL.Query().Has(query) && seen.Add(1) == passed+1 {
+		if matches(r) && seen.Add(1) == passed+1 {
 			_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice
 			close(reached)
 			<-r.Context().Done()
@@ -271,7 +286,7 @@ func TestKilledWorkerAndMasterRecoverInAStore(t *testing.T) {
 	for _, p := range append(workers, master) {
 		p.kill()
 	}
-	kept, _ := s.Objects("out/")
+	kept, _ := s.Objects("out/partition.")
 	var rewritten atomic.Int64
 	s.before.Store(new(func(r *http.Request) {
 		if r.Method == http.MethodPut && slices.Contains(kept, strings.TrimPrefix(r.URL.Path, "/bucket/")) {

@@ -1,6 +1,9 @@
 package faults_test
 
 import (
+	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -18,7 +21,19 @@ const (
 	allKilled     blow = "whole jobs killed"
 	diskStalled   blow = "disks stalled"
 	diskFull      blow = "disks filled"
+	// An operator makes these changes while the whole job is down.
+	fileMoved       blow = "partitions moved to another worker"
+	fileCopied      blow = "partitions copied to another worker"
+	fileRestored    blow = "partitions restored from a copy"
+	fileCut         blow = "partitions cut"
+	fileOverwritten blow = "partitions overwritten"
+	disksSwapped    blow = "output disks swapped"
+	otherDirectory  blow = "masters resumed from another directory"
 )
+
+var operatorsBlows = []blow{
+	fileMoved, fileCopied, fileRestored, fileCut, fileOverwritten, disksSwapped, otherDirectory,
+}
 
 const soakStall = "--stall-timeout=2s"
 
@@ -35,18 +50,66 @@ func (s *soak) strike(b blow) (landed bool) {
 		s.master.until("the merges", func() bool { return s.master.stderr.count("merge:|no more runs") > 0 })
 		return s.master.stderr.count("no more runs") > 0
 	case masterKilled:
-		return s.killMaster()
+		return s.killMaster(b)
 	case bothKilled:
-		return s.killMaster(victim)
-	case allKilled:
-		return s.killMaster(s.Perm(len(s.workers))...)
+		return s.killMaster(b, victim)
 	case masterStopped:
 		return s.stopMaster()
+	case workerKilled, workerStopped:
+		return s.strikeWorker(victim, b == workerStopped)
+	case allKilled, otherDirectory:
+	default:
+		s.master.until("a partition", func() bool { return len(s.committed()) > 0 })
 	}
-	return s.strikeWorker(victim, b == workerStopped)
+	return s.killMaster(b, s.Perm(len(s.workers))...)
 }
 
-func (s *soak) killMaster(andWorkers ...int) (landed bool) {
+// committed returns the partitions that are files, and not empty.
+func (s *soak) committed() []string {
+	paths := slices.Concat(glob(s.t, s.dir, "out/partition.*"), glob(s.t, s.dir, "out/*/partition.*"))
+	return slices.DeleteFunc(paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || info.Size() == 0
+	})
+}
+
+// meddle makes an operator's change, if the blow is one, and reports false if there was nothing to change.
+func (s *soak) meddle(b blow) (landed bool) {
+	if b == otherDirectory {
+		s.fromInside = !s.fromInside
+	}
+	if b == otherDirectory || !slices.Contains(operatorsBlows, b) {
+		return true
+	}
+	// Once its markers are gone the job has finished, and the files are the operator's own.
+	committed := s.committed()
+	if len(committed) == 0 || len(glob(s.t, filepath.Dir(committed[0]), ".dsort-unfinished*")) == 0 {
+		return false
+	}
+	path := committed[s.IntN(len(committed))]
+	otherDisk := s.path("out", s.IntN(len(s.workers)))
+	elsewhere := filepath.Join(otherDisk, filepath.Base(path))
+	_, noOtherDisk := os.Stat(otherDisk)
+	switch {
+	case b == fileRestored:
+		restore(s.t, path)
+	case b == fileCut:
+		check(s.t, os.Truncate(path, 0))
+	case b == fileOverwritten:
+		overwrite(s.t, path, 0)
+	case noOtherDisk != nil || elsewhere == path:
+		return false
+	case b == fileMoved:
+		check(s.t, os.Rename(path, elsewhere))
+	case b == fileCopied:
+		copyFile(s.t, path, elsewhere)
+	case b == disksSwapped:
+		swap(s.t, filepath.Dir(path), otherDisk)
+	}
+	return true
+}
+
+func (s *soak) killMaster(b blow, andWorkers ...int) (landed bool) {
 	s.master.signal(syscall.SIGKILL)
 	for _, i := range andWorkers {
 		s.workers[i].signal(syscall.SIGKILL)
@@ -56,11 +119,14 @@ func (s *soak) killMaster(andWorkers ...int) (landed bool) {
 	}
 	for _, i := range andWorkers {
 		s.workers[i].wait()
+	}
+	meddled := s.meddle(b)
+	for _, i := range andWorkers {
 		s.startWorker(i)
 	}
 	time.Sleep(time.Duration(s.IntN(200)) * time.Millisecond)
 	s.resumeMaster(soakStall)
-	return s.master.stderr.count("resuming") > 0
+	return meddled && s.master.stderr.count("resuming") > 0
 }
 
 func (s *soak) stopMaster() (landed bool) {
