@@ -52,7 +52,8 @@ func TestOnlyAPrivateFileHoldsAToken(t *testing.T) {
 	// Kubernetes mounts each key of a secret as a link to its file.
 	file, link := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "token")
 	must(t, errors.Join(os.WriteFile(file, []byte(NewToken()), 0o600), os.Symlink(file, link)))
-	for mode, private := range map[os.FileMode]bool{0o600: true, 0o400: true, 0o640: false, 0o604: false, 0o620: false} {
+	modes := map[os.FileMode]bool{0o600: true, 0o400: true, 0o640: false, 0o604: false, 0o620: false}
+	for mode, private := range modes {
 		must(t, os.Chmod(file, mode))
 		_, _, err := LoadOrCreate(link)
 		if private && err != nil || !private && !strings.Contains(fmt.Sprint(err), "open to other users") {
