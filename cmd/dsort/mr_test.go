@@ -150,11 +150,11 @@ func (d mrDir) wantOutput(want string) (names []string) {
 func TestTextInAnotherEncodingIsRefusedUntilThatIsNamed(t *testing.T) {
 	d := newMrDir(t, map[string]string{"t.txt": "a\na\ncaf\xe9 na\xef\xadve\n"})
 	said := d.run(1, "wc", "t.txt", "--split-size=2B", "--state=state")
-	if !regexp.MustCompile(`t\.txt.*invalid UTF-8 at offset 7;.*--encoding.*give this one up first`).MatchString(said) {
+	if !regexp.MustCompile(`t\.txt.*invalid UTF-8 at offset 7;.*--encoding`).MatchString(said) {
 		t.Errorf("the job said %s", said)
 	}
 	d.run(2, "wc", "t.txt", "--encoding=klingon")
-	d.run(0, "wc", "t.txt", "--encoding=latin1", "--reducers=1", "--workers=1", "--split-size=2B")
+	d.run(0, "wc", "t.txt", "--encoding=latin1", "--split-size=2B", "--state=state", "--reducers=1", "--workers=1")
 	d.wantOutput("a 2\ncafé 1\nnaïve 1\n")
 }
 

@@ -208,7 +208,11 @@ func (t *Task) ReadRuns(ctx context.Context, memory int64,
 }
 
 // FatalError is a task's failure that no other attempt can mend.
-type FatalError struct{ Err error }
+type FatalError struct {
+	Err error
+	// BadInput says that only other input, or another way to read it, can help. A job cannot resume with either.
+	BadInput bool
+}
 
 func (e *FatalError) Error() string { return e.Err.Error() }
 func (e *FatalError) Unwrap() error { return e.Err }

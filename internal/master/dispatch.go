@@ -37,6 +37,10 @@ func (m *master) onTaskNews(w *member, r protocol.Report) {
 			m.notef("%v", failure.Err)
 			m.noteFault(resultfile.FaultTask, w, f.Error)
 		}
+		// Such a job can never resume, and has no file to keep. Its journal would only stand in the way of the fix.
+		if f.BadInput && m.ledger.granted == 0 {
+			m.Journal.End()
+		}
 		m.ledger.end(f.Attempt, resultfile.Failed)
 		m.scheduler.Fail(f.Attempt, failure)
 	case r.Proved != 0 && m.ledger.isRunning(r.Proved, w.ID):

@@ -76,9 +76,8 @@ func (in *Input) moreWords() (chunk []byte, edges []uint32) {
 		return chunk, edges
 	}
 	if err := in.words.Err(); errors.Is(err, bufio.ErrTooLong) {
-		in.fail(&job.FatalError{Err: &inputError{
-			errors.New(in.tooLong("word", pairs.MaxKey) + "; check that the file is text"),
-		}})
+		tooLong := errors.New(in.tooLong("word", pairs.MaxKey) + "; check that the file is text")
+		in.fail(&job.FatalError{Err: tooLong, BadInput: true})
 	} else {
 		in.check(err)
 	}
@@ -121,11 +120,6 @@ func (in *Input) check(err error) {
 	if in.format != uncompressed {
 		err = in.decoder.explain(in.format, err)
 	}
-	if _, needsMemory := errors.AsType[*memoryError](err); !needsMemory {
-		err = &inputError{err}
-	}
-	in.fail(&job.FatalError{Err: err})
+	_, needsMemory := errors.AsType[*memoryError](err)
+	in.fail(&job.FatalError{Err: err, BadInput: !needsMemory})
 }
-
-// inputError is a failure that only other input, or another encoding, can fix.
-type inputError struct{ error }

@@ -74,10 +74,6 @@ func (m *mapper) explain(kind string, s split, err error) error {
 	if short, ok := errors.AsType[*memoryError](err); ok {
 		err = fmt.Errorf("%w; %s", err, m.runner.memory.advise(short.fits))
 	}
-	if _, lasts := errors.AsType[*inputError](err); lasts && m.resumable {
-		err = fmt.Errorf("%w; a job cannot resume with other input or another --encoding, "+
-			"so give this one up first", err)
-	}
 	return fmt.Errorf("%s task %d (%s): %w", kind, m.task.ID.Index, m.describe(s), err)
 }
 

@@ -165,6 +165,8 @@ type Failed struct {
 	Blame   sched.Blame
 	Input   int
 	Error   string
+	// BadInput is that of job.FatalError.
+	BadInput bool `json:",omitempty"`
 }
 
 // Status holds totals over the life so far. One is sent whenever a stage ends, and the last is the worker's goodbye.

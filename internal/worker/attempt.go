@@ -174,7 +174,8 @@ var lasting = []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, fs.ErrExist
 // failureOf tells the master what to blame, and so what to try next.
 func failureOf(id sched.AttemptID, err error) *protocol.Failed {
 	f := &protocol.Failed{Attempt: id, Error: err.Error()}
-	_, fatal := errors.AsType[*job.FatalError](err)
+	fatalErr, fatal := errors.AsType[*job.FatalError](err)
+	f.BadInput = fatal && fatalErr.BadInput
 	_, changed := errors.AsType[*storage.ChangedError](err)
 	_, unreachable := errors.AsType[*runstore.PeerError](err)
 	_, dropped := errors.AsType[*runstore.DiskError](err)
