@@ -23,6 +23,8 @@ type sequence struct {
 	parts []sequencePart
 	dirs  []string // the directories that were named
 	notes []string
+	// audience is who may read all of the parts.
+	audience storage.Audience
 }
 
 type sequencePart struct {
@@ -50,6 +52,10 @@ func listSequence(files storage.FS, args []string) (s sequence, _ error) {
 	listing, err := files.ListInputs(stored)
 	if err != nil {
 		return s, err
+	}
+	s.audience = listing.Audience
+	if slices.ContainsFunc(paths, storage.IsStdin) {
+		s.audience = s.audience.Join(storage.StdinAudience())
 	}
 	if listing.Skipped > 0 {
 		s.notes = append(s.notes, fmt.Sprintf("dot files and markers skipped: %d", listing.Skipped))

@@ -132,13 +132,12 @@ var summaryFile = cli.FileKind{Name: "a summary", Is: func(content *io.SectionRe
 	return new(gensort.Summary).UnmarshalBinary(data) == nil, err
 }}
 
-// summaryDraft is how a summary file is published.
-var summaryDraft = storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize}
-
 // summarise reads the sequence and writes the summary file, which it tries first to fail early.
 func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (gensort.Summary, error) {
+	// A summary holds two of the records, so it is no more open than they are.
+	draft := storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize, Audience: s.audience}
 	if v.output != "" && !storage.IsStreamOutput(v.output) {
-		if err := cli.CheckWritable(v.output, summaryDraft); err != nil {
+		if err := cli.CheckWritable(v.output, draft); err != nil {
 			return gensort.Summary{}, err
 		}
 	}
@@ -160,7 +159,7 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	if err != nil {
 		return summary, err
 	}
-	return summary, cli.WriteOutput(ctx, v.output, data, summaryDraft)
+	return summary, cli.WriteOutput(ctx, v.output, data, draft)
 }
 
 func (v *validateFlags) mismatch(s gensort.Summary) error {
