@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
@@ -173,12 +174,24 @@ func CheckPaths(paths ...string) error {
 
 // CheckAddress refuses text that is not empty and not HOST:PORT.
 func CheckAddress(what, address string) error {
-	_, port, err := net.SplitHostPort(address)
+	host, port, err := net.SplitHostPort(address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil && address != "" {
 		return Usagef("%s %q is not HOST:PORT; write it like 10.0.0.1:7000 or [fd00::1]:7000", what, address)
+	}
+	return checkHost(what, host)
+}
+
+// checkHost refuses a numeric address that resolvers read in different ways.
+func checkHost(what, host string) error {
+	plain, err := launch.PlainHost(host)
+	if err != nil {
+		return Usagef("%s: %w", what, err)
+	}
+	if plain != host {
+		return Usagef("%s: a leading zero in %s may be read as octal; write %s", what, host, plain)
 	}
 	return nil
 }

@@ -55,7 +55,8 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 			return Usagef("-I needs -O, the directory for this worker's output")
 		}
 		err := errors.Join(CheckPaths(slices.Concat(rest, paths, config.Outputs)...),
-			CheckAddress("the master's address", rest[0]), CheckAddress("--listen", config.Listen), resources.Check())
+			CheckAddress("the master's address", rest[0]), CheckAddress("--listen", config.Listen),
+			checkHost("--advertise", config.Advertise), resources.Check())
 		if err != nil {
 			return err
 		}

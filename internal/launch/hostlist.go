@@ -27,6 +27,9 @@ var (
 	patterns = regexp.MustCompile(`(?:\[[^\]]*\]|[^,"\pZ\s])+`)
 	// Names reach the shell through a ProxyCommand's %h and %r, where they cannot be quoted.
 	validName = regexp.MustCompile(`^(?:[\pL\pN_][\pL\pN_.@+-]*@)?[\pL\pN_:][\pL\pN_.:%+-]*$`)
+	// The C library takes such a name for an IPv4 address, in which a number may also be octal or hexadecimal.
+	numericName  = regexp.MustCompile(`^(?i)(?:(?:\d+|0x[\da-f]*)(?:\.|$))+$`)
+	leadingZeros = regexp.MustCompile(`\b0+(\d)`)
 )
 
 // ParseHosts expands lists such as node[01-40],user@other. An item @FILE stands for the lists on
@@ -144,8 +147,13 @@ func (s *hostSet) add(name string) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	// Host names ignore letter case; user names do not.
 	at := strings.LastIndex(name, "@") + 1
+	host, err := PlainHost(name[at:])
+	if err != nil {
+		return err
+	}
+	name = name[:at] + host
+	// Host names ignore letter case; user names do not.
 	if key := name[:at] + strings.ToLower(name[at:]); !s.seen[key] {
 		s.seen[key], s.names = true, append(s.names, name)
 	}
@@ -168,4 +176,17 @@ func checkName(name string) error {
 		return errors.New("a bare number is no host; --workers sets the number of workers")
 	}
 	return nil
+}
+
+// PlainHost spells a host so that every resolver reads it as a person does. The C library would read 10.0.0.010 as
+// 10.0.0.8, so leading zeros go. It would read 10.1.2 as 10.1.0.2, so such an address is refused.
+func PlainHost(host string) (string, error) {
+	if !numericName.MatchString(host) {
+		return host, nil
+	}
+	address, err := netip.ParseAddr(leadingZeros.ReplaceAllString(host, "$1"))
+	if err != nil {
+		return "", fmt.Errorf("%s is not an IPv4 address; write four decimal numbers up to 255, like 10.0.0.8", host)
+	}
+	return address.String(), nil
 }

@@ -27,6 +27,11 @@ func TestParseHosts(t *testing.T) {
 		"a,A,me@a,Me@a,a":        "a me@a Me@a",
 		"10.0.0.[1-2],fd00::1":   "10.0.0.1 10.0.0.2 fd00::1",
 		"me@[fd00::1],fe80::1%e": "me@fd00::1 fe80::1%e",
+
+		"10.0.0.[008-011]":         "10.0.0.8 10.0.0.9 10.0.0.10 10.0.0.11",
+		"007@010.000.[00-01].0100": "007@10.0.0.100 007@10.0.1.100",
+		"10.0.0.10,10.0.0.010":     "10.0.0.10",
+		"010.lab,rack.010,0xford":  "010.lab rack.010 0xford",
 	} {
 		wantHosts(t, list, want)
 	}
@@ -52,6 +57,13 @@ func TestParseHostsRefuses(t *testing.T) {
 		"a;b":                         "USER@HOST",
 		"n1 slots=4":                  `"slots=4"`,
 		"n1 4":                        "--workers",
+		"10.0.[1-2]":                  "10.0.1 is not an IPv4 address",
+		"10.1":                        "not an IPv4 address",
+		"10.0.258":                    "not an IPv4 address",
+		"10.0.0.[255-256]":            "10.0.0.256 is not an IPv4 address",
+		"10.0.0.1.":                   "not an IPv4 address",
+		"me@10.0.0.0x10":              "not an IPv4 address",
+		"0X0A000001":                  "not an IPv4 address",
 		"n1:2222":                     "~/.ssh/config",
 		"n[1-10001]":                  "over 10000 hosts",
 		"n[0-4294967295][0-99999999]": "over 10000 hosts",
@@ -81,6 +93,9 @@ func TestHostsFileAsUsersSaveIt(t *testing.T) {
 		wantHosts(t, "@"+path, "n1 n2 me@n3 n4 n5")
 	}
 	wantHosts(t, "n0,@"+path, "n0 n1 n2 me@n3 n4 n5")
+
+	must(t, os.WriteFile(path, []byte("192.168.001.010\r\n192.168.001.[011-012]\r\n"), 0o600))
+	wantHosts(t, "@"+path, "192.168.1.10 192.168.1.11 192.168.1.12")
 
 	must(t, os.WriteFile(path, []byte("n1\r\n\r\nn[2\r\n"), 0o600))
 	_, err = ParseHosts("@" + path)
