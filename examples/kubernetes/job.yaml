@@ -18,7 +18,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
-        fsGroup: 65532
+        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

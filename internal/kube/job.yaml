@@ -45,8 +45,10 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        {{- if .OwnsVolumes}}
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
+        {{- end}}
         seccompProfile:
           type: RuntimeDefault
       containers:

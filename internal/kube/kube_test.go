@@ -71,6 +71,27 @@ func TestFlagsShapeThePod(t *testing.T) {
 	}
 }
 
+func TestNoPodWithTheUsersDataHasAnFSGroup(t *testing.T) {
+	for _, test := range []struct {
+		volumes, template string
+		want              bool
+	}{
+		{"class:gp3:1GB", "", true},
+		{"class:gp3:1GB hostPath:/mnt", "volumes: [{name: keys, secret: {secretName: keys}}]", true},
+		{"claim:books", "", false},
+		{"class:gp3:1GB claim:books", "", false},
+		{"class:gp3:1GB", "volumes: [{name: books, persistentVolumeClaim: {claimName: books}}]", false},
+		{"", "volumes: [{name: tmp, emptyDir: null, iscsi: {lun: 0}}]", false},
+		{"claim:books", "securityContext: {fsGroup: 7}", true},
+	} {
+		spec, err := specOf(t, Options{Volumes: strings.Fields(test.volumes)}, test.template)
+		must(t, err)
+		if strings.Contains(spec, "fsGroup") != test.want {
+			t.Errorf("%+v gives %s", test, spec)
+		}
+	}
+}
+
 func TestOnlyTheReleasedImageHasTheProgram(t *testing.T) {
 	for image, want := range map[string]bool{
 		"dsort": true, "example.com:5000/team/dsort:1.2": true, "dsort@sha256:12": true,

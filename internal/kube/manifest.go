@@ -40,6 +40,9 @@ type manifestValues struct {
 	Pods, Failures             int
 	Lease                      int64 // seconds
 	MemoryRequest, MemoryLimit int64 // MiB
+	// OwnsVolumes lets the pod have an fsGroup, which makes a new volume writable. The kubelet applies that group to
+	// every file in every volume of the pod, so a pod that mounts the user's data must have none.
+	OwnsVolumes bool
 }
 
 func (j *Job) render() ([]byte, error) {
@@ -57,23 +60,39 @@ func (j *Job) render() ([]byte, error) {
 	if v.Volumes, err = j.options.volumes(); err != nil {
 		return nil, err
 	}
+	var pod *yaml.Node
+	if v.Template != "" {
+		if pod, err = readTemplate(v.Template); err != nil {
+			return nil, fmt.Errorf("--kube-template %s: %w", v.Template, err)
+		}
+	}
+	v.OwnsVolumes = len(j.options.mounts(claim)) == 0 && !mountsUsersData(pod)
 	var text bytes.Buffer
 	form := template.Must(template.New("job").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(jobText))
-	if err := form.Execute(&text, v); err != nil || v.Template == "" {
+	if err := form.Execute(&text, v); err != nil || pod == nil {
 		return text.Bytes(), err
 	}
-	merged, err := withTemplate(text.Bytes(), v.Template)
-	if err != nil {
-		return nil, fmt.Errorf("--kube-template %s: %w", v.Template, err)
-	}
-	return merged, nil
+	return withTemplate(text.Bytes(), pod)
 }
 
-func withTemplate(manifest []byte, path string) ([]byte, error) {
-	pod, err := readTemplate(path)
-	if err != nil {
-		return nil, err
+// harmlessVolumes are the types of volume that are made for the pod, and hostPath, to which no fsGroup is applied.
+var harmlessVolumes = []string{"emptyDir", "ephemeral", "secret", "configMap", "projected", "downwardAPI", "hostPath"}
+
+// mountsUsersData reports whether a template has a volume whose files an fsGroup could change for good.
+func mountsUsersData(pod *yaml.Node) bool {
+	volumes := field(field(pod, "spec"), "volumes")
+	if volumes == nil {
+		return false
 	}
+	return slices.ContainsFunc(volumes.Content, func(volume *yaml.Node) bool {
+		return !slices.ContainsFunc(harmlessVolumes, func(kind string) bool {
+			source := field(volume, kind)
+			return source != nil && source.Tag != "!!null"
+		})
+	})
+}
+
+func withTemplate(manifest []byte, pod *yaml.Node) ([]byte, error) {
 	var job yaml.Node
 	if err := yaml.Unmarshal(manifest, &job); err != nil {
 		return nil, err
@@ -82,7 +101,7 @@ func withTemplate(manifest []byte, path string) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	err = errors.Join(encoder.Encode(&job), encoder.Close())
+	err := errors.Join(encoder.Encode(&job), encoder.Close())
 	return text.Bytes(), err
 }
 

@@ -149,3 +149,13 @@ func (o *Options) GoesWithPod(dir string) bool {
 		return strings.HasPrefix(path.Clean(dir)+"/", mount+"/")
 	})
 }
+
+// AccessAdvice is for a user whose pods are denied a file or a directory.
+func (o *Options) AccessAdvice() string {
+	advice := "pods run as user 65532, and dsort changes no owner or mode in your volumes; give that user access, " +
+		"or set securityContext.runAsUser or supplementalGroups in a --kube-template"
+	if len(o.mounts(claim)) > 0 && len(o.mounts(fromClass)) > 0 {
+		advice += ". Beside a claim, a class: volume keeps the owner that its class gives it; use emptyDir in its place"
+	}
+	return advice
+}

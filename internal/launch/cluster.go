@@ -198,7 +198,13 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) (err error) {
 			c.Note(onHosts(c.names(a), a.withoutScratch(m.Note)))
 		}
 	}, dial)
-	request := inspectRequest{*cmp.Or(a.paths, &c.Paths), c.StallTimeout, c.patience, c.environment()}
+	request := inspectRequest{
+		Paths: *cmp.Or(a.paths, &c.Paths), StallTimeout: c.StallTimeout, Patience: c.patience,
+		Environment: c.environment(),
+	}
+	if c.Kube != nil {
+		request.AccessAdvice = c.Kube.AccessAdvice()
+	}
 	if a.hostFacts, err = inspectMethod.Call(ctx, a, request); err != nil {
 		return err
 	}

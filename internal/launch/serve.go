@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"slices"
@@ -165,7 +166,7 @@ func (s *server) begin(serving context.Context, call message) (cancelCall func()
 		body, err := s.answer(ctx, call)
 		reply := message{ID: call.ID, Body: body}
 		if err != nil {
-			reply.Error = err.Error()
+			reply.Error = s.explain(err)
 		}
 		if ctx.Err() == nil {
 			s.send(ctx, reply)
@@ -175,6 +176,14 @@ func (s *server) begin(serving context.Context, call message) (cancelCall func()
 		cancel()
 		<-done
 	}
+}
+
+// explain returns the text of an error for the launcher.
+func (s *server) explain(err error) string {
+	if s.space.AccessAdvice != "" && errors.Is(err, fs.ErrPermission) {
+		return err.Error() + "; " + s.space.AccessAdvice
+	}
+	return err.Error()
 }
 
 func (s *server) answer(ctx context.Context, call message) ([]byte, error) {

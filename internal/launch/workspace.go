@@ -54,6 +54,8 @@ type inspectRequest struct {
 	// Patience is how long the agent keeps its files for a successor, if its connection ends without a goodbye.
 	Patience    time.Duration
 	Environment map[string]string
+	// AccessAdvice, if set, follows every error that says that a permission is lacking.
+	AccessAdvice string
 }
 
 type hostFacts struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -27,7 +28,7 @@ func TestKubernetes(t *testing.T) {
 		{"vanished", "restricted", vanishedLauncherLeavesNothing}, {"memory", "restricted", killForMemoryIsReported},
 		{"bench", "restricted", benchFollowsThePodsLimits}, {"claims", "restricted", claimsHoldTheData},
 		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
-		{"image", "restricted", releasedImageRuns},
+		{"image", "restricted", releasedImageRuns}, {"modes", "restricted", claimKeepsItsOwnersAndModes},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -62,8 +63,8 @@ func benchFollowsThePodsLimits(t *testing.T, n *namespace) {
 }
 
 func claimsHoldTheData(t *testing.T, n *namespace) {
-	n.addVolume("a", "ReadWriteOnce")
-	n.addVolume("b", "ReadWriteOnce")
+	n.addLocalVolume("a", "ReadWriteOnce")
+	n.addLocalVolume("b", "ReadWriteOnce")
 	trial := n.wantSuccess(n.start("bench", "--size=10MB", "--no-probe", "--kube-volume=class:"+n.name+":1GB"))
 	wantText(t, trial.Workers[0].Name, ":/scratch/0")
 	await(t, func() error {
@@ -74,11 +75,41 @@ func claimsHoldTheData(t *testing.T, n *namespace) {
 	})
 
 	dir := n.addVolume("books", "ReadWriteMany")
-	n.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: books}, spec: {
-		storageClassName: %s, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`, n.name))
+	n.addClaim("books")
 	must(t, os.WriteFile(dir+"/book", []byte("to be or not to be\n"), 0o644))
 	n.wantSuccess(n.start("mr", "wc", "/mnt/books/book", "-o", "/mnt/books/out", "--kube-volume=claim:books"))
 	wantOutput(t, dir+"/out", "be 2", "not 1", "or 1", "to 2")
+}
+
+func claimKeepsItsOwnersAndModes(t *testing.T, n *namespace) {
+	dir := n.addLocalVolume("books", "ReadWriteMany")
+	n.addClaim("books")
+	must(t, errors.Join(
+		os.WriteFile(dir+"/book", []byte("to be or not to be\n"), 0o644), os.WriteFile(dir+"/key", nil, 0o600),
+		os.Mkdir(dir+"/results", 0o755), os.Chown(dir+"/results", 65532, 0)))
+	describe := func() string {
+		text, err := exec.Command("stat", "--format=%n %a %u:%g", dir, dir+"/book", dir+"/key", dir+"/results").Output()
+		must(t, err)
+		return string(text)
+	}
+	before := describe()
+	count := func(input, output string, flags ...string) *process {
+		line := []string{"mr", "wc", "/mnt/books/" + input, "-o", "/mnt/books/" + output, "--kube-volume=claim:books"}
+		return n.start(append(line, flags...)...)
+	}
+	n.wantSuccess(count("book", "results/words"))
+	wantOutput(t, dir+"/results/words", "be 2", "not 1", "or 1", "to 2")
+	if after := describe(); after != before {
+		t.Fatalf("the volume had\n%sand has\n%s", before, after)
+	}
+	n.wantFailure(count("book", "words"), "/mnt/books/words", "permission denied", "user 65532", "runAsUser")
+
+	n.addLocalVolume("scratch", "ReadWriteOnce")
+	n.wantFailure(count("book", "results/more", "--workers=1", "--kube-volume=class:"+n.name+":1GB"),
+		"/scratch/1", "permission denied", "use emptyDir")
+	if after := describe(); after != before {
+		t.Errorf("the volume had\n%sand has\n%s", before, after)
+	}
 }
 
 func podsThatCannotRunAreReported(_ *testing.T, n *namespace) {

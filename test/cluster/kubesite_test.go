@@ -139,3 +139,22 @@ func (n *namespace) addVolume(name, mode string) string {
 		n.name, name, mode, dir))
 	return dir
 }
+
+// addLocalVolume is addVolume for a volume that only root can write in, and whose files the kubelet gives to a pod's
+// fsGroup, as it does on a cloud's disks. It does not do that for a host path.
+func (n *namespace) addLocalVolume(name, mode string) string {
+	dir := filepath.Join(n.Dir, n.name+"-"+name)
+	must(n.t, errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)))
+	n.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s-%s}, spec: {
+		storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [%[3]s], local: {path: %[4]s},
+		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [
+			{key: kubernetes.io/hostname, operator: Exists}]}]}}}}`,
+		n.name, name, mode, dir))
+	return dir
+}
+
+// addClaim claims a volume that all pods can mount.
+func (n *namespace) addClaim(name string) {
+	n.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s}, spec: {
+		storageClassName: %s, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}`, name, n.name))
+}
