@@ -33,6 +33,7 @@ type pool struct {
 	endpoint  link.Endpoint
 	budget    budget
 	maxIdle   time.Duration
+	started   time.Time
 	transfers chan struct{}
 	calls     sync.WaitGroup
 
@@ -50,17 +51,20 @@ type path struct {
 	throttle  throttle
 	load      *semaphore.Weighted // bounds the bytes under way
 	calls     atomic.Int64        // under way or waiting
+	silence   silenceClock
 	alive     context.Context
 	end       context.CancelCauseFunc
 }
 
 func newPool(endpoint link.Endpoint, b budget, maxIdle time.Duration) *pool {
 	return &pool{
-		endpoint: endpoint, budget: b, maxIdle: maxIdle,
+		endpoint: endpoint, budget: b, maxIdle: maxIdle, started: time.Now(),
 		transfers: make(chan struct{}, b.transfers),
 		paths:     map[string]*path{},
 	}
 }
+
+func (p *pool) now() time.Duration { return time.Since(p.started) }
 
 // call runs exchange, which fetches size bytes, on a link to peer.
 func (p *pool) call(ctx context.Context, peer string, size int, exchange func(*receiver) error) error {
@@ -122,6 +126,11 @@ func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) e
 		return false, ctx.Err()
 	}
 	defer func() { <-p.transfers }()
+	to.silence.beginCall(p.now())
+	defer func() {
+		_, unserved := errors.AsType[*StoreError](err)
+		to.silence.endCall(p.now(), err == nil || unserved || link.Refused(err))
+	}()
 	r, surplus := p.take(to)
 	closeAll(surplus)
 	reused := r != nil
@@ -130,6 +139,8 @@ func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) e
 		if err != nil {
 			return false, err
 		}
+		to.silence.hear(p.now())
+		conn.OnBytes = func(at time.Time) { to.silence.hear(at.Sub(p.started)) }
 		r = &receiver{conn: conn, path: to, signer: link.NewSigner(conn.Key)}
 	}
 	stop := context.AfterFunc(ctx, r.conn.Close)
@@ -168,7 +179,8 @@ func (p *pool) pathTo(address string) *path {
 	if to == nil {
 		to = &path{
 			address: address, transfers: make(chan struct{}, p.budget.perPeer), throttle: throttle{size: allowanceStep},
-			load: semaphore.NewWeighted(fullLoad * int64(p.budget.allowances)),
+			load:    semaphore.NewWeighted(fullLoad * int64(p.budget.allowances)),
+			silence: silenceClock{maxGap: p.maxIdle / 2},
 		}
 		to.alive, to.end = context.WithCancelCause(context.Background())
 		p.paths[address] = to

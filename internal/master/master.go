@@ -288,6 +288,7 @@ func (m *master) handle(e event) {
 	case s.member == nil:
 	case r.Status != nil:
 		m.ledger.onStatus(s.member, r.Status)
+		m.watchPeers(s.member, r.Status)
 	case r.Dropped != nil:
 		m.notef("warning: %v", m.blame(s.name(), r.Dropped.Reason))
 		m.noteFault(resultfile.FaultDisk, s.member, r.Dropped.Reason)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -146,6 +147,21 @@ func (x *Exchange) address(worker sched.WorkerID) (string, error) {
 		return "", &PeerError{fmt.Errorf("worker %d is absent", worker)}
 	}
 	return x.peers[worker], nil
+}
+
+// SilentPeers returns the peers that have left this worker's calls without a byte for longer than least, and for how
+// long.
+func (x *Exchange) SilentPeers(least time.Duration) map[sched.WorkerID]time.Duration {
+	x.mu.Lock()
+	peers := x.peers
+	x.mu.Unlock()
+	silent := map[sched.WorkerID]time.Duration{}
+	for worker, address := range peers {
+		if silence := x.node.Silence(address); silence > least {
+			silent[sched.WorkerID(worker)] = silence
+		}
+	}
+	return silent
 }
 
 // locate returns a source for every run, in the order of the input. A copy needs no word from its holder.

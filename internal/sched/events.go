@@ -15,6 +15,8 @@ func (s *Scheduler) Join(id WorkerID, slots []int, kept func(TaskID) bool) {
 	s.Lose(id)
 	w := s.worker(id)
 	w.alive, w.slots = true, slots
+	w.excusedUntil = s.now
+	w.outage = outage{}
 	s.hungry = append(s.hungry, id)
 	for _, taskID := range w.files {
 		if kept(taskID) {
@@ -67,6 +69,7 @@ func (s *Scheduler) Finish(id AttemptID) {
 	if a == nil || a.granted {
 		return
 	}
+	s.worker(a.worker).outage = outage{}
 	for _, rival := range slices.Clone(s.task(a.task).running) {
 		if rival != a {
 			s.cancel(rival)
@@ -173,25 +176,6 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 func (s *Scheduler) canRedo(id TaskID) bool {
 	return id.Stage >= 0 && s.stages[id.Stage].keep == WithWorker &&
 		id.Index >= 0 && id.Index < len(s.stages[id.Stage].tasks)
-}
-
-// block holds a task back until the next tick, and gives up once its peer has been out of reach for
-// too long or too often. A peer's death does not count, since it brings a new version.
-func (s *Scheduler) block(a *attempt, failure Failure) {
-	s.retire(a)
-	t := s.task(a.task)
-	if t.blockedIn != s.version || failure.Excused {
-		t.blockedIn, t.blockedSince, t.outages = s.version, s.now, 1
-	} else if s.now-a.started > s.limits.Unreachable {
-		// An attempt that lasted this long did reach its peers for a while.
-		t.blockedSince = s.now
-		t.outages++
-	}
-	if s.now-t.blockedSince > s.limits.Unreachable || t.outages >= MaxFailures {
-		s.end(failure.Err)
-	} else if len(t.running) == 0 {
-		s.delayed = append(s.delayed, a.task)
-	}
 }
 
 // AbsentError ends a job that has waited too long for a worker.

@@ -66,7 +66,7 @@ type Stage struct {
 type Limits struct {
 	// Absence is how long the job waits for a worker that it cannot do without.
 	Absence time.Duration
-	// Unreachable is how long a task may keep failing to reach a peer that the master still hears.
+	// Unreachable is how long a worker may fail to reach a peer that the master still hears.
 	Unreachable time.Duration
 	// Straggle is the least age at which an attempt gets a backup.
 	Straggle time.Duration
@@ -101,10 +101,6 @@ type task struct {
 	failedOn  []WorkerID
 	// damaged results may be offered again, by a holder that missed the order to drop them.
 	damaged []AttemptID
-	// Within version blockedIn the task has met so many outages of peers, the last since blockedSince.
-	outages      int
-	blockedSince time.Duration
-	blockedIn    Version
 }
 
 type attempt struct {
@@ -138,6 +134,9 @@ type worker struct {
 	slots       []int
 	running     []*attempt
 	holds       []TaskID // results that its death puts in doubt; some may have moved on since
+	outage      outage
+	// excusedUntil is when it joined, or last waited for a disk. Its silence before that is not held against it.
+	excusedUntil time.Duration
 }
 
 const noStage = -1

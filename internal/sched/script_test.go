@@ -30,6 +30,8 @@ var limits = sched.Limits{Absence: 10 * time.Minute, Unreachable: 30 * time.Seco
 //	finish ATTEMPT...
 //	commit ATTEMPT...
 //	fail ATTEMPT task|job|peer|input|disk [INDEX]
+//	silent WORKER DURATION   a peer has had no byte from that worker for so long
+//	excuse WORKER
 //	inspected WORKER... [missing]   answer the latest inspection
 //	wait DURATION            let time pass, then tick
 //
@@ -96,6 +98,10 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 			failure.Input = number(t, args[2])
 		}
 		s.Fail(sched.AttemptID(number(t, args[0])), failure)
+	case "silent":
+		s.SilentPeer(sched.WorkerID(number(t, args[0])), duration(t, args[1]), errors.New("silent peer"))
+	case "excuse":
+		s.Excuse(sched.WorkerID(number(t, args[0])))
 	case "inspected":
 		var err error
 		if args[len(args)-1] == "missing" {
@@ -105,11 +111,7 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 			s.Inspected(sched.WorkerID(number(t, arg)), s.inspection, err)
 		}
 	case "wait":
-		pause, err := time.ParseDuration(args[0])
-		if err != nil {
-			d.Fatalf(t, "%v", err)
-		}
-		s.now += pause
+		s.now += duration(t, args[0])
 		s.Advance(s.now)
 		s.Tick()
 	default:
@@ -176,6 +178,15 @@ func number(t *testing.T, word string) int {
 		t.Fatal(err)
 	}
 	return n
+}
+
+func duration(t *testing.T, word string) time.Duration {
+	t.Helper()
+	d, err := time.ParseDuration(word)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d
 }
 
 // oneOf returns the constant whose name is word, given all names in order.

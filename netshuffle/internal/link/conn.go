@@ -58,6 +58,8 @@ type Conn struct {
 	Key []byte
 	// Peer is where an accepted link comes from.
 	Peer netip.Addr
+	// OnBytes, if set, is called with the time whenever ReadFull gets bytes.
+	OnBytes func(time.Time)
 
 	stream  stream
 	timeout time.Duration
@@ -97,18 +99,28 @@ func (c *Conn) Close() { c.close() }
 
 // ReadFull fills p. It may take any time, as long as bytes keep coming.
 func (c *Conn) ReadFull(p []byte) error {
-	for len(p) > 0 {
-		if err := c.stream.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
-			return err
+	lastByte := time.Now()
+	// Setting a deadline costs more than reading the clock, so the deadline moves only when it has passed.
+	err := c.stream.SetReadDeadline(lastByte.Add(c.timeout))
+	for len(p) > 0 && err == nil {
+		var n int
+		n, err = c.stream.Read(p)
+		if n > 0 {
+			p = p[n:]
+			lastByte = time.Now()
+			c.heard = true
+			if c.OnBytes != nil {
+				c.OnBytes(lastByte)
+			}
 		}
-		n, err := io.ReadFull(c.stream, p)
-		c.heard = c.heard || n > 0
-		if err := c.unlessProgress(n, err); err != nil {
-			return err
+		if errors.Is(err, os.ErrDeadlineExceeded) && time.Since(lastByte) < c.timeout {
+			err = c.stream.SetReadDeadline(lastByte.Add(c.timeout))
 		}
-		p = p[n:]
 	}
-	return nil
+	if len(p) == 0 {
+		return nil
+	}
+	return c.unlessProgress(0, err)
 }
 
 // Write sends p. It may take any time, as long as bytes keep going.
