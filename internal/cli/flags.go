@@ -135,7 +135,8 @@ func PatienceFlags(flags *pflag.FlagSet, join, worker *time.Duration) {
 
 // ForceFlag adds --force.
 func ForceFlag(flags *pflag.FlagSet, force *bool) {
-	flags.BoolVar(force, "force", false, "replace an earlier result")
+	flags.BoolVar(force, "force", false,
+		"replace an earlier result, and let --json or a profile replace a file of another kind")
 }
 
 // timeout is a flag value that holds a positive duration.
