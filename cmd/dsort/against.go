@@ -74,23 +74,27 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 			break
 		}
 		var results [2]resultfile.File
+		var unmet error
 		// Each goes first in every other pair.
 		for i := 0; i < 2 && failure == nil; i++ {
 			side := (i + turn + 2*b.options.Warmup) % 2
 			results[side], failure = runBuild(cmd.Context(), []string{a.binary, self}[side], args)
 			// Only a trial that the new build itself records as failed counts against that build.
 			file.Unfinished = failure != nil && (side == 0 || !recordsFailure(results[side]))
-			unmet := unmetCondition(results[side], cold)
-			switch {
-			case unmet == nil:
-			case b.options.Cold || b.options.Rules:
-				failure = unmet
+			if err := unmetCondition(results[side], cold); err != nil && !recordsFailure(results[side]) {
+				// The build may have exited 1 for this alone. The pair goes on, so that the result has both builds.
+				unmet = err
+				failure = nil
 				file.Unfinished = false
-			default:
+			}
+		}
+		if unmet != nil && failure == nil {
+			if !b.options.Cold && !b.options.Rules {
 				cmd.PrintErrln("warning: a trial was not seen to pass a device, so both builds run warm from the start")
 				b.options.Warm = true
 				return a.run(cmd, b)
 			}
+			failure = unmet
 		}
 		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
 		if turn >= 0 || failure != nil {

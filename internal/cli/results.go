@@ -58,7 +58,7 @@ func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
 
 var resultFile = FileKind{Name: "a result file", Is: func(content *io.SectionReader) (bool, error) {
 	_, err := resultfile.Decode("", content)
-	return err == nil, nil
+	return err == nil || errors.Is(err, resultfile.ErrNoTrials), nil
 }}
 
 // resultDraft is how a result file is published.

@@ -56,6 +56,9 @@ func Decode(name string, r io.Reader) (File, error) {
 	return f, nil
 }
 
+// ErrNoTrials is the error for a result file without trials, as --against writes if the other build fails first.
+var ErrNoTrials = errors.New("holds no trials")
+
 // decode returns errors that complete a sentence which starts with the file's name.
 func decode(r io.Reader, limit int64) (File, error) {
 	limited := &io.LimitedReader{R: r, N: limit + 1}
@@ -87,7 +90,7 @@ func decode(r io.Reader, limit int64) (File, error) {
 	case f.Trials == nil:
 		return f, errForeign
 	case len(f.Trials) == 0:
-		return f, errors.New("holds no trials")
+		return f, ErrNoTrials
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return f, errors.New("has more after its result; keep each run in a file of its own")

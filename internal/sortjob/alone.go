@@ -144,15 +144,17 @@ func (a *Alone) sortToObject(ctx context.Context, p *planner, listing storage.Li
 func (a *Alone) sort(
 	ctx context.Context, p *planner, listing storage.Listing, tmp string, trial *resultfile.Trial,
 ) (err error) {
+	claim := storage.ClaimShared
 	switch {
 	case len(a.Worker.Tmp) > 0:
 		tmp = a.Worker.Tmp[0]
+		claim = storage.ClaimExisting
 	case len(a.Worker.Outputs) == 0:
 		a.Worker.Tmp = []string{tmp}
 	}
 	if a.Reader != nil || slices.ContainsFunc(a.Inputs, storage.IsStreamInput) {
 		var spool *storage.Claim
-		if spool, err = storage.ClaimShared([]string{tmp}); err != nil {
+		if spool, err = claim([]string{tmp}); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, spool.Release(false)) }()
