@@ -27,17 +27,20 @@ func (d *Dirs) mark() error {
 // unmark removes all markers, also those that earlier jobs and earlier writers have left.
 func (d *Dirs) unmark() error {
 	for _, dir := range d.InUse() {
-		markers, err := formOf(dir).names(d.FS, dir, UnfinishedMarker)
-		if err != nil {
+		if err := d.FS.RemoveMarkers(dir); err != nil {
 			return err
-		}
-		for _, name := range markers {
-			if err := formOf(dir).remove(d.FS, Join(dir, name)); err != nil {
-				return err
-			}
 		}
 	}
 	return d.SyncNames()
+}
+
+// RemoveMarkers removes those of one directory.
+func (d FS) RemoveMarkers(dir string) error {
+	markers, err := formOf(dir).names(d, dir, UnfinishedMarker)
+	for _, name := range markers {
+		err = errors.Join(err, formOf(dir).remove(d, Join(dir, name)))
+	}
+	return err
 }
 
 // HasResult reports whether some of the existing files are a finished job's, and so must be kept until another result

@@ -186,8 +186,18 @@ func (w *Worker) checkDirs() error {
 func (w *Worker) release(succeeded bool) (err error) {
 	for i, c := range slices.Backward(slices.Concat(w.dirs.outputs, w.dirs.tmp)) {
 		keepDir := succeeded && i < len(w.dirs.outputs)
-		failure := w.Disks.Guard(w.StallTimeout, "clean up", c.Paths[0], func() error { return c.Release(keepDir) })
+		// The job has finished without an output disk that it gave up, but the disk may have come back since.
+		isMarked := keepDir && w.Disks.IsAbandoned(c.Paths[0])
+		failure := w.Disks.Guard(w.StallTimeout, "clean up", c.Paths[0], func() (err error) {
+			if isMarked {
+				err = storage.FS{}.RemoveMarkers(c.Paths[0])
+			}
+			return errors.Join(err, c.Release(keepDir))
+		})
 		_, stalled := errors.AsType[*storage.StallError](failure)
+		if stalled && isMarked {
+			w.notef("warning: %s stays marked as unfinished, but holds no part of the output", c.Paths[0])
+		}
 		if stalled || failure != nil && !slices.Contains(w.runDirs(), c.Scratch[0]) && i >= len(w.dirs.outputs) {
 			w.notef("warning: %s is left behind, since its disk does not work", c.Scratch[0])
 		} else {

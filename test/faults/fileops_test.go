@@ -178,8 +178,9 @@ func (in innerJob) failAt(j *testJob, kind string, nth int, lasting bool) (faile
 		j.t.Errorf("%s, which lacks the cause or the path", what)
 	case err == nil && lasting && nth == 1 && !mayFail(kind, said):
 		j.t.Errorf("%s: the error was swallowed", what)
-	// Only a file whose directory could not be synced may stand, whole, after a failure.
-	case err == nil || in.file && strings.HasPrefix(kind, "sync directory"):
+	// Only an output whose directory could not be synced at the very end may stand, whole, after a failure.
+	case err == nil ||
+		strings.HasPrefix(kind, "sync directory") && (in.file || strings.Contains(err.Error(), "output is complete")):
 		if !in.isRight(j) {
 			j.t.Errorf("%s, and a wrong output", what)
 		}

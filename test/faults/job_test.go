@@ -16,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -261,6 +262,16 @@ func (j *testJob) everyoneFails(cause ...string) {
 	if j.trial().Error == nil {
 		j.t.Error("the result file has no error")
 	}
+}
+
+// removeMarker removes the one marker that a directory must have.
+func (j *testJob) removeMarker(dir string) {
+	j.t.Helper()
+	markers := glob(j.t, dir, storage.UnfinishedMarker+"*")
+	if len(markers) != 1 {
+		j.t.Fatalf("%s has the markers %q", dir, markers)
+	}
+	check(j.t, os.Remove(markers[0]))
 }
 
 func (j *testJob) holdsNothing(kind string) {

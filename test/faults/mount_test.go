@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -49,7 +50,11 @@ func (j *testJob) wakeAtTheEnd(disk *process, dir string) {
 	disk.signal(syscall.SIGCONT)
 	j.workers[0].wait()
 	for _, left := range glob(j.t, dir, ".dsort-*") {
-		if j.workers[0].stderr.count(filepath.Base(left)+" is left behind") > 0 {
+		warning := filepath.Base(left) + " is left behind"
+		if strings.HasPrefix(filepath.Base(left), storage.UnfinishedMarker) {
+			warning = "stays marked as unfinished"
+		}
+		if j.workers[0].stderr.count(warning) > 0 {
 			check(j.t, os.RemoveAll(left))
 		}
 	}

@@ -42,7 +42,7 @@ func TestResultFileIsAWorkersInput(t *testing.T) {
 	j := newJob(t, setup{})
 	input := filepath.Join(j.path("in", 1), "data")
 	before := readFile(t, input)
-	j.startMaster("--json", input)
+	j.startMaster("--json", input, "--force")
 	j.startWorker(1).fails()
 	j.master.fails(`the master would replace \S+/in/1/data, which worker \S+/out/1 reads`)
 	requireContent(t, input, before)
@@ -89,7 +89,13 @@ func TestCommittedPartitionIsHarmed(t *testing.T) {
 				held.release()
 				// One that is harmed in the very moment of its commit is made again.
 				if j.master.wait() != 0 {
-					check(t, os.RemoveAll(victim)) // what is not as it was committed is not the job's to remove
+					// What is not as it was committed is not the job's to remove, and so its directory stays marked.
+					for _, w := range j.workers {
+						w.wait()
+					}
+					if os.Remove(victim) == nil {
+						j.removeMarker(filepath.Dir(victim))
+					}
 					j.everyoneFails(`partition.000001 was removed or changed`)
 				} else if !j.outputIsRight() {
 					t.Error("the job succeeded without its output")

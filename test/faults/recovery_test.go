@@ -230,6 +230,7 @@ func TestRestartWithOtherInput(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
 	j.startHeld(inSort).kill()
+	j.removeMarker(j.path("out", 0)) // of the process that was killed
 	writeFile(t, filepath.Join(j.path("in", 0), "more"), make([]byte, 100))
 	j.startWorker(0)
 	j.everyoneFails(`in/0/more changed`)

@@ -149,7 +149,8 @@ func TestStoreTakesThePlaceOfFiles(t *testing.T) {
 	s.Put("out/notes", nil)
 	s.sort("-o", bucket+"out", "--validate").succeeds()
 	s.want("out/", s.sorted)
-	if trial := s.trial(); trial.Store.Written != trial.Bytes || trial.Store.Retries > 0 || !trial.Settings.InStore {
+	const probeBytes = 26
+	if trial := s.trial(); trial.Store.Written != trial.Bytes+probeBytes || trial.Store.Retries > 0 || !trial.Settings.InStore {
 		t.Errorf("the store's counts are %+v", trial.Store)
 	}
 	s.sort("-o", bucket+"out/").fails("partition.000000 is left from an earlier job")
