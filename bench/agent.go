@@ -118,6 +118,7 @@ func checkSpace(_ context.Context, needs []storage.Need) (launch.None, error) {
 type inputRequest struct {
 	Inputs  []string
 	Layouts []record.Layout
+	Raw     bool
 }
 
 // checkInput refuses existing data that is not whole records.
@@ -125,7 +126,7 @@ func checkInput(ctx context.Context, in inputRequest) (launch.None, error) {
 	files := storage.FS{}.Until(ctx)
 	listing, err := files.ListInputs(in.Inputs)
 	for i := 0; i < len(in.Layouts) && err == nil; i++ {
-		err = files.CheckRecordFiles(listing.Files, storage.Records{Layout: in.Layouts[i]})
+		err = files.CheckRecordFiles(listing.Files, storage.Records{Layout: in.Layouts[i], Raw: in.Raw})
 	}
 	return launch.None{}, err
 }

@@ -68,7 +68,7 @@ func TestExistingInputMustBeWholeRecordsOfEverySize(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "input")
 	must(t, os.WriteFile(path, make([]byte, 150), 0o666))
 	_, err := checkInput(t.Context(),
-		inputRequest{[]string{path}, []record.Layout{{Size: 50, KeySize: 1}, record.Gensort}})
+		inputRequest{Inputs: []string{path}, Layouts: []record.Layout{{Size: 50, KeySize: 1}, record.Gensort}})
 	if err == nil || !strings.Contains(err.Error(), "150") {
 		t.Errorf("a record and a half: %v", err)
 	}

@@ -94,7 +94,7 @@ func Serve() {
 func Run(ctx context.Context, options Options) (Result, error) {
 	r := newRun(ctx, options)
 	defer r.display.Close()
-	err := options.Check()
+	err := options.check()
 	if err == nil && r.PowerCommand != "" {
 		if r.power, err = startPowerMeter(ctx, r.PowerCommand); err == nil {
 			defer r.power.close()
@@ -122,7 +122,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	}
 	result := newResult(r.trials...)
 	result.Kept = kept
-	return result, err
+	return result, optionNames.Apply(err)
 }
 
 // Probe measures only the limits of the workers' disks, memory and links, for longer than Run does. It heeds the
@@ -131,7 +131,7 @@ func Probe(ctx context.Context, options Options) (Result, error) {
 	r := newRun(ctx, options)
 	defer r.display.Close()
 	trial := resultfile.Trial{Started: time.Now().UTC().Format(time.RFC3339)}
-	err := options.Check()
+	err := options.check()
 	if err == nil {
 		err = r.startAgents(ctx, nil)
 	}
@@ -144,5 +144,5 @@ func Probe(ctx context.Context, options Options) (Result, error) {
 	if err = r.cluster.Close(ctx, err); err != nil {
 		trial.Fail(err)
 	}
-	return newResult(trial), err
+	return newResult(trial), optionNames.Apply(err)
 }

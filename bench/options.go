@@ -70,6 +70,8 @@ type Options struct {
 	// Inputs is existing data to sort instead of generated records: on shared storage or, with LocalInput, each
 	// host's own.
 	Inputs []string
+	// Raw sorts Inputs even if they look like text of another width or like a known format.
+	Raw bool
 	// Records are like gensort's unless these say otherwise. They are as in extsort.Options.
 	RecordSize, KeySize, KeyOffset int
 	Key                            string
@@ -173,14 +175,17 @@ func (o *Options) site() launch.Site {
 }
 
 // Check refuses options that contradict each other, or that no hosts could run. Run and Probe call it too.
-func (o Options) Check() error {
+func (o Options) Check() error { return optionNames.Apply(o.check()) }
+
+func (o Options) check() error {
 	o.Sweep = o.given()
 	site := o.site()
 	if err := site.Check(o.Sweep.Workers...); err != nil {
 		return err
 	}
 	checks := []func() error{
-		o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest, o.checkKeep, o.checkStore,
+		o.checkSchemes, o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest, o.checkKeep,
+		o.checkStore,
 	}
 	for _, check := range checks {
 		if err := check(); err != nil {
@@ -188,6 +193,15 @@ func (o Options) Check() error {
 		}
 	}
 	return o.checkEveryHostWorks(len(o.Hosts))
+}
+
+func (o *Options) checkSchemes() error {
+	for _, path := range slices.Concat(o.Inputs, o.Dirs, o.Tmp, o.RemoteBinaries, []string{o.Store}) {
+		if err := storage.CheckScheme(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (o *Options) checkInput() error {

@@ -156,7 +156,7 @@ func (r *run) start(ctx context.Context) error {
 
 func (r *run) inputRequest() inputRequest {
 	layouts, _ := r.layouts() // they have been checked
-	return inputRequest{r.cluster.Inputs, layouts}
+	return inputRequest{Inputs: r.cluster.Inputs, Layouts: layouts, Raw: r.Raw}
 }
 
 func (r *run) layoutOf(d dataset) record.Layout {

@@ -43,7 +43,7 @@ func (o *Options) checkStore() error {
 	case o.LocalInput:
 		return errors.New("--store is shared by all hosts; drop it, or --local-input")
 	}
-	return nil
+	return storage.CheckOutputPath(o.Store)
 }
 
 // newRunName returns a name that no other run has, in a directory or a store.

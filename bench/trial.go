@@ -123,9 +123,10 @@ func (r *run) prepare(ctx context.Context, everyone *group, c combination, spent
 }
 
 func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, error) {
-	sort := sortjob.Options{Layout: r.layoutOf(c.dataset), Validate: true, Rules: r.Rules}
+	sort := sortjob.Options{Layout: r.layoutOf(c.dataset), Raw: r.Raw, Validate: true, Rules: r.Rules}
 	if sum, generated := r.checksums[c.id]; generated {
 		sort.Checksum = &sum
+		sort.Raw = true // generated records need no look, which in a store would add to the trial's requests
 	}
 	job := master.Config{
 		Planner: sortjob.NewPlanner(sort), Observer: r.groups[c.workers].observer(), Transport: c.transport,

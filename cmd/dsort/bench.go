@@ -87,6 +87,7 @@ sweep every combination.`,
 		"sort the data at `PATH`, on storage that all hosts share, and generate none; repeatable")
 	flags.BoolVar(&o.LocalInput, "local-input", false, "each host has its own data at --input")
 	cli.LayoutFlags(flags, &layout)
+	cli.RawFlag(flags, &o.Raw)
 	cli.DiskFlags(flags, &disk)
 	flags.Lookup("cold").Usage = "exit 1 unless the data passes the disks (default: cold wherever it can be)"
 	flags.BoolVar(&o.Warm, "warm", false, "let the page cache hold the data, which leaves the disks unmeasured")

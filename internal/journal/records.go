@@ -87,7 +87,7 @@ type Plan struct {
 	// Without it they are removed as the job begins.
 	Replaces bool `json:"replaces,omitempty"`
 	// On shared storage, Files is the input, and Old the result that the job replaces.
-	Files []storage.Input `json:"files,omitempty"`
+	Files storage.Inputs  `json:"files,omitempty"`
 	Old   []storage.Stamp `json:"old,omitempty"`
 }
 
@@ -132,7 +132,7 @@ type Member struct {
 	Budget      mem.Budget      `json:"budget"`
 	OutputDisks int             `json:"output_disks,omitempty"`
 	// On local storage, Files is its input, and Old its part of the result that the job replaces.
-	Files []storage.Input `json:"files,omitempty"`
+	Files storage.Inputs  `json:"files,omitempty"`
 	Old   []storage.Stamp `json:"old,omitempty"`
 }
 

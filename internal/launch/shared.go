@@ -25,7 +25,7 @@ const (
 
 type takeOverRequest struct {
 	Job   storage.SharedJob
-	Files []storage.Input
+	Files storage.Inputs
 	// Claimed says that the agent has adopted the claim's scratch.
 	Claimed bool
 }

@@ -20,6 +20,7 @@ func RunAlone(ctx context.Context, config Config, own worker.Config) (resultfile
 	own.Kinds, own.Note, own.StallTimeout = []job.Kind{config.Planner.Kind()}, config.Observer.Note, m.StallTimeout
 	var workerErr error
 	trial, err := m.run(ctx, func(connections context.Context) error {
+		m.shareListing(&own)
 		w, err := worker.New(own, true)
 		if err != nil {
 			return err
@@ -41,4 +42,15 @@ func RunAlone(ctx context.Context, config Config, own worker.Config) (resultfile
 		trial.Fail(err)
 	}
 	return trial, err
+}
+
+// shareListing gives the master and its worker one list of the input files, which may take much of their memory.
+func (m *master) shareListing(own *worker.Config) {
+	if m.shared == nil {
+		m.listed = own.Listed
+		return
+	}
+	own.Listed = &storage.Listing{Files: m.shared.Files}
+	m.welcome.Shared = new(m.shared.SharedStorage)
+	m.welcome.Shared.Files = nil
 }

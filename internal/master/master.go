@@ -72,7 +72,8 @@ type Config struct {
 // master is the state of the loop that owns a job. Only that loop's goroutine touches it.
 type master struct {
 	Config
-	alone      bool // its one worker is in this process
+	alone      bool             // its one worker is in this process
+	listed     *storage.Listing // that worker's own input, which it does not send
 	welcome    protocol.Welcome
 	shared     *sharedOutput
 	events     chan event
@@ -284,6 +285,9 @@ func (m *master) handle(e event) {
 		m.roster.Quit(s.life, s.identity(), errors.New(r.Quit.Reason), r.Quit.Fatal)
 	case r.Ready != nil && s.ready == nil:
 		s.ready = r.Ready
+		if m.listed != nil {
+			s.ready.Files = m.listed.Files
+		}
 		m.apply(s)
 	case s.member == nil:
 	case r.Status != nil:

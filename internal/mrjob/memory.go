@@ -21,19 +21,15 @@ const (
 	decoderBytes = 2 << 20
 	// spillBytes covers a run's write buffer, and tables that end within a huge page.
 	spillBytes = 2 << 20
-	// fileBytes covers what the lists of files, tasks and runs hold for one file, less its path, with
-	// room for the collector. Without that room it runs all the time, and each run visits every file.
-	fileBytes = 1500
 	// Runs may keep one part in runsPart of the memory that is left when every thread has a task,
 	// and at least fewTasks do.
 	runsPart, fewTasks = 4, 4
 )
 
-// workerMemory divides what a worker has for work between the job's lists, its runs and its tasks.
+// workerMemory divides what a worker has for work between the job's runs and its tasks.
 type workerMemory struct {
 	mem.Budget
-	lists int64 // of Go heap
-	zstd  bool  // some input needs that decoder
+	zstd bool // some input needs that decoder
 	// toStore says that a task needs room for the parts of an object.
 	toStore bool
 	// disks is how many of the input's disks are read at once, by a map task each, however few the threads are.
@@ -44,7 +40,6 @@ func newWorkerMemory(files []storage.Input, toStore bool) workerMemory {
 	_, devices := devicesOf(files)
 	w := workerMemory{toStore: toStore, disks: min(len(devices), maxDevices)}
 	for _, f := range files {
-		w.lists += fileBytes + 2*int64(len(f.Path))
 		w.zstd = w.zstd || compressionOf(f.Path) == zstandard
 	}
 	return w
@@ -74,21 +69,21 @@ func (w workerMemory) runs() int64 {
 	if w.RunsOnDisk {
 		return 0
 	}
-	return max(w.Work()-w.lists-int64(max(w.Threads, fewTasks))*w.leastTask(), 0) / runsPart
+	return max(w.Work()-int64(max(w.Threads, fewTasks))*w.leastTask(), 0) / runsPart
 }
 
 // tasks returns the memory of all tasks together. It holds one, even if the lists leave no room for that.
-func (w workerMemory) tasks() int64 { return max(w.Work()-w.lists-w.runs(), w.leastTask()) }
+func (w workerMemory) tasks() int64 { return max(w.Work()-w.runs(), w.leastTask()) }
 
 // check refuses a budget that the job would pass.
 func (w workerMemory) check() error {
-	holdsATask := func(w workerMemory) bool { return w.lists+w.leastTask() <= w.Work() }
+	holdsATask := func(w workerMemory) bool { return w.leastTask() <= w.Work() }
 	if holdsATask(w) {
 		return nil
 	}
 	return fmt.Errorf("--memory is too small for one task, which takes %s, and the lists of input files, "+
 		"which take %s; raise it to %s",
-		humanize.Bytes(uint64(w.leastTask())), humanize.Bytes(uint64(w.lists)), w.needed(holdsATask))
+		humanize.Bytes(uint64(w.leastTask())), humanize.Bytes(uint64(w.Lists)), w.needed(holdsATask))
 }
 
 // slots returns how many of the wanted tasks the worker runs at once.

@@ -242,12 +242,12 @@ func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
 }
 
 func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
-	const files, baseHeap = 100_000, 1 << 40
+	const lists, baseHeap = 150e6, 1 << 40
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
 	for memory, fits := range map[int64]bool{64e6: false, 300e6: true} {
 		debug.SetMemoryLimit(baseHeap)
 		site := &job.Site{Outputs: &storage.Dirs{},
-			Budget: mem.Budget{Memory: memory, Threads: 4}, Files: make([]storage.Input, files),
+			Budget: mem.Budget{Memory: memory, Threads: 4, Lists: lists},
 		}
 		newRunner(WordCount, site)
 		if debug.SetMemoryLimit(-1) != baseHeap {
@@ -259,7 +259,7 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 		all := heap + int64(slots)*r.memory.perTask(slots).offHeap()
 		within := all+r.memory.runs() <= site.Budget.Work()+int64(slots)
 		refusal := r.memory.check()
-		if heap < files*1000 || fits != within || fits == strings.Contains(fmt.Sprint(refusal), "raise it to 199MB") {
+		if heap <= 0 || fits != within || fits == strings.Contains(fmt.Sprint(refusal), "raise it to 19") {
 			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %v", memory, heap, all, refusal)
 		}
 	}

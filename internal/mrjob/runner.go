@@ -41,7 +41,7 @@ func newRunner(job Job, site *job.Site) *runner {
 // limit when it opens the job, and again when the plan has given it its share of the host.
 func (r *runner) followBudget() {
 	if r.site.OwnsProcess {
-		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.lists + r.memory.perTask(1).heap())
+		debug.SetMemoryLimit(debug.SetMemoryLimit(-1) + r.memory.perTask(1).heap())
 	}
 }
 

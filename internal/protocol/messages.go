@@ -62,7 +62,7 @@ type Ready struct {
 	// DefaultMemory says that nobody has chosen its memory, so it is to share that too.
 	DefaultMemory bool
 	Host          resultfile.Host
-	Files         []storage.Input
+	Files         storage.Inputs
 	Skipped       int
 	Audience      storage.Audience // of its input
 	// OutputDisks is how many devices its output directories are on.
@@ -113,6 +113,9 @@ func (r *Ready) Check() error {
 	if b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > MaxThreads {
 		return fmt.Errorf("a worker takes %s to %s of --memory and 1 to %d --threads, not %d bytes and %d",
 			humanize.Bytes(mem.MinBudget), humanize.Bytes(maxMemory), MaxThreads, b.Memory, b.Threads)
+	}
+	if b.Lists < 0 || b.Lists > b.Memory || b.Work() < mem.MinWork {
+		return fmt.Errorf("a worker's list of files cannot take %d of its %d bytes", b.Lists, b.Memory)
 	}
 	room := int64(MaxInputBytes)
 	for i, file := range r.Files {
@@ -241,7 +244,7 @@ type Welcome struct {
 
 // SharedStorage is the input and the output of a job whose workers all see them.
 type SharedStorage struct {
-	Files           []storage.Input
+	Files           storage.Inputs
 	Output, Staging []byte
 }
 

@@ -136,9 +136,6 @@ func (f Input) MarshalJSON() ([]byte, error) {
 	return json.Marshal(wireInput{[]byte(f.Path), f.Size, f.ModTime, f.Device, f.inode, f.etag})
 }
 
-func (f Input) GobEncode() ([]byte, error)   { return f.MarshalJSON() }
-func (f *Input) GobDecode(text []byte) error { return f.UnmarshalJSON(text) }
-
 func (f *Input) UnmarshalJSON(text []byte) error {
 	var wire wireInput
 	err := json.Unmarshal(text, &wire)

@@ -59,7 +59,7 @@ func (d FS) ListWithin(paths []string, memory int64) (Listing, error) {
 	return (&lister{fs: d, budget: mem.Budget{Memory: memory}}).list(paths)
 }
 
-// ListUnfinished is ListInputs for a job that reads back its own output files.
+// ListUnfinished is ListInputs, but takes named files of an unfinished job, as one must to read back its output.
 func (d FS) ListUnfinished(paths []string) (Listing, error) {
 	return (&lister{fs: d, unfinished: true}).list(paths)
 }
@@ -105,7 +105,7 @@ func (l *lister) list(paths []string) (Listing, error) {
 		slices.SortFunc(l.Files[first:], func(a, b Input) int { return strings.Compare(a.Path, b.Path) })
 	}
 	if !l.fits() {
-		return Listing{}, CheckListFits(l.count, l.budget, mem.MinWork)
+		return Listing{}, CheckListFits(l.count, l.budget)
 	}
 	return l.Listing, checkDistinct(l.Files)
 }

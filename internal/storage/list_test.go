@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -74,7 +74,7 @@ func TestListThatDoesNotFitNamesEnoughMemory(t *testing.T) {
 	megabytes, err := strconv.ParseInt(advice[1], 10, 64)
 	check(t, err)
 	advised := mem.Budget{Memory: megabytes * 1e6, Lists: l.budget.Lists, Networked: true}
-	check(t, CheckListFits(l.count, advised, 2*mem.MinWork))
+	check(t, CheckListFits(l.count, advised))
 }
 
 func TestListsSurviveTheirEncodings(t *testing.T) {
@@ -84,13 +84,13 @@ func TestListsSurviveTheirEncodings(t *testing.T) {
 		{Path: long + "b", Device: 7, inode: 3, foreign: true},
 		{Path: "s3://bucket/key", Size: 100, ModTime: 1 << 62, Device: storeDevice, etag: `"1f"`, foreign: true},
 	}
-	for _, form := range []any{files, []Input(files)} {
-		text, err := json.Marshal(form)
+	for _, list := range []Inputs{files, slices.Repeat(files, maxSpeltOut)} {
+		text, err := json.Marshal(list)
 		check(t, err)
 		var decoded Inputs
 		check(t, json.Unmarshal(text, &decoded))
-		if !reflect.DeepEqual(decoded, files) {
-			t.Errorf("%T: got %v, want %v", form, decoded, files)
+		if !slices.Equal(decoded, list) {
+			t.Errorf("a list of %d files came back as %d, or changed", len(list), len(decoded))
 		}
 	}
 	data, err := files.MarshalBinary()

@@ -22,9 +22,9 @@ func ListBytes(files []Input) (total int64) {
 	return total
 }
 
-// CheckListFits refuses a budget whose list of so many files leaves less than work for the job's tasks.
-func CheckListFits(files int, budget mem.Budget, work int64) error {
-	if budget.Work() >= work {
+// CheckListFits refuses a budget whose list of so many files leaves too little for the job's tasks.
+func CheckListFits(files int, budget mem.Budget) error {
+	if budget.Work() >= mem.MinWork {
 		return nil
 	}
 	return fmt.Errorf("the list of %s input files takes %s, which leaves too little of %s for the job; "+

@@ -101,8 +101,14 @@ func (r *listReader) text() []byte {
 	return text
 }
 
-// MarshalJSON returns the binary encoding as a string.
+// maxSpeltOut is the longest list that JSON holds as an array, at about 150 bytes for a file.
+const maxSpeltOut = 1000
+
+// MarshalJSON returns an array with an object for each file, or for a long list the binary encoding as a string.
 func (files Inputs) MarshalJSON() ([]byte, error) {
+	if len(files) <= maxSpeltOut {
+		return json.Marshal([]Input(files))
+	}
 	data, err := files.MarshalBinary()
 	if err != nil {
 		return nil, err
@@ -110,7 +116,7 @@ func (files Inputs) MarshalJSON() ([]byte, error) {
 	return json.Marshal(data)
 }
 
-// UnmarshalJSON also reads an array with an object for each file, as the journals of earlier releases have.
+// UnmarshalJSON reads both forms. The journals of earlier releases have an array however long the list is.
 func (files *Inputs) UnmarshalJSON(text []byte) error {
 	if len(text) == 0 || text[0] != '"' {
 		return json.Unmarshal(text, (*[]Input)(files))

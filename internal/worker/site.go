@@ -71,22 +71,34 @@ func (l *life) openSite(kind job.Kind) error {
 	welcome := l.welcome
 	fs := storage.FS{Cold: welcome.Cold, Disks: l.Disks, Fault: l.Fault, OnRead: l.OnRead, Patience: l.StallTimeout}
 	networked := !l.alone && (welcome.Workers > 1 || welcome.Shared != nil)
+	files := l.listing.Files
+	if welcome.Shared != nil && l.Listed == nil {
+		files = welcome.Shared.Files
+	}
 	l.site = job.Site{
 		Budget: mem.Budget{
 			Memory: cmp.Or(l.Memory, mem.DefaultBudget(1)), Threads: l.Threads,
-			Networked: networked, RunsOnDisk: l.RunsOnDisk,
+			Networked: networked, Lists: storage.ListBytes(files), RunsOnDisk: l.RunsOnDisk,
 		},
-		FS: fs, Note: l.Note, Files: l.listing.Files, OwnsProcess: l.OwnsProcess,
+		FS: fs, Note: l.Note, Files: files, OwnsProcess: l.OwnsProcess,
 		Outputs: &storage.Dirs{
 			FS: fs, Naming: kind.Naming, Sync: welcome.Sync, Job: string(welcome.Job),
 			Paths: pathsOf(l.dirs.outputs), Staging: scratchOf(l.dirs.outputs),
 		},
 	}
+	if err := storage.CheckListFits(len(files), l.site.Budget); err != nil {
+		return err
+	}
 	if l.OwnsProcess {
 		l.site.Budget.LimitHeap()
 	}
 	r := &l.ready
-	r.Budget, r.Files, r.Skipped, r.AllCores = l.site.Budget, l.listing.Files, l.listing.Skipped, l.allCores
+	r.Budget = l.site.Budget
+	r.Skipped = l.listing.Skipped
+	r.AllCores = l.allCores
+	if l.Listed == nil {
+		r.Files = l.listing.Files
+	}
 	r.DefaultMemory = l.Memory == 0
 	r.Audience = l.listing.Audience
 	for _, scratch := range l.site.Outputs.Staging {
@@ -119,7 +131,7 @@ func (w *Worker) answering(given []string) []string {
 }
 
 func (l *life) useShared(shared *protocol.SharedStorage) error {
-	l.site.Shared, l.site.Files = true, shared.Files
+	l.site.Shared = true
 	l.site.Outputs.Paths, l.site.Outputs.Staging = []string{string(shared.Output)}, []string{string(shared.Staging)}
 	l.watchDirs()
 	var paths []string
@@ -128,8 +140,8 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 	} else if err := l.site.Outputs.Probe(false); err != nil { // its credentials are its own
 		return err
 	}
-	if len(shared.Files) > 0 && !shared.Files[0].IsObject() {
-		paths = append(paths, shared.Files[0].Path)
+	if files := l.site.Files; len(files) > 0 && !files[0].IsObject() {
+		paths = append(paths, files[0].Path)
 	}
 	for _, path := range paths {
 		if _, err := os.Stat(path); err != nil {
@@ -149,6 +161,9 @@ func (l *life) takeShare(plan *protocol.Plan) error {
 	hasLessMemory := plan.Memory >= mem.MinBudget && plan.Memory < budget.Memory
 	if hasLessMemory {
 		budget.Memory = plan.Memory
+	}
+	if err := storage.CheckListFits(len(l.site.Files), *budget); err != nil {
+		return err
 	}
 	l.site.Store.SetBudget(*budget)
 	if l.OwnsProcess {

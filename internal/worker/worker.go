@@ -22,6 +22,7 @@ type Config struct {
 	// Inputs and Outputs are directories on local storage. A worker for shared storage has neither.
 	Inputs, Outputs []string
 	// Listed is the input of a worker in the master's process, if the caller has listed it already.
+	// The master has that list too, so neither sends it.
 	Listed *storage.Listing
 	// Tmp are the directories for runs, which must exist. Without any, runs go to Outputs, or else to DefaultTmp,
 	// which is created if need be, or else to the system's temporary directory.
@@ -100,7 +101,7 @@ func (w *Worker) listInput() (err error) {
 		w.listing = *w.Listed
 		return nil
 	}
-	if w.listing, err = storage.ListInputs(w.Inputs); err != nil {
+	if w.listing, err = (storage.FS{}).ListWithin(w.Inputs, w.Memory); err != nil {
 		return err
 	}
 	for _, out := range w.Outputs {
