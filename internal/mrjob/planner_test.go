@@ -229,7 +229,8 @@ func TestEveryTaskFitsItsShareOfMemory(t *testing.T) {
 	for memory := int64(mem.MinBudget); memory < 1<<36; memory += memory / 7 {
 		for _, threads := range []int{1, 2, 3, 64} {
 			budget := mem.Budget{Memory: memory, Threads: threads, Networked: threads%2 == 0}
-			w := workerMemory{Budget: budget, lists: memory % 3 * 50e6, zstd: memory%5 == 0}
+			budget.Lists = memory % 3 * 50e6
+			w := workerMemory{Budget: budget, zstd: memory%5 == 0}
 			m := w.perTask(w.slots(threads))
 			exchange := m.exchange(format, pairs.MaxRecord)
 			merge := exchange + int64(runstore.FanIn(exchange, format))*pairs.MaxRecord
