@@ -17,9 +17,12 @@ const (
 	shortestLegacyText = 320 // in any other encoding that has ASCII's control characters
 )
 
-// shortTable matches whole lines of numbers, or of words and numbers. These few characters show that a file is text
-// even if it is shorter than shortestText: random bytes match with a chance below 1 in 10^11.
-var shortTable = regexp.MustCompile(`^([0-9,;. \t\r\n-]{8,}|[\w",;. \t\r\n-]{17,})\n$`)
+const numberCharacter, wordCharacter = `[0-9,;. \t\r\n-]`, `[\w",;. \t\r\n-]`
+
+// shortTable matches numbers, or words and numbers. These few characters show that a file is text even if it is shorter
+// than shortestText, the more so if it ends in a line feed: random bytes match with a chance below 1 in 10^11.
+var shortTable = regexp.MustCompile(
+	fmt.Sprintf(`^(%[1]s{10,}|%[1]s{8,}\n|%[2]s{21,}|%[2]s{17,}\n)$`, numberCharacter, wordCharacter))
 
 // isControl reports whether a byte is one that text does not hold. Logs have escapes, and Hive puts 1 between fields.
 func isControl(b byte) bool {
