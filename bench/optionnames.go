@@ -1,9 +1,9 @@
 package bench
 
-import "github.com/dsort/dsort/internal/optionname"
+import "github.com/dsort/dsort/internal/storage"
 
 // optionNames has the field of Options for each flag that an error of the engine may name.
-var optionNames = optionname.Names{
+var optionNames = storage.OptionNames{
 	"--size": "Size", "--data": "Data", "--workers": "Workers", "--trials": "Trials", "--warmup": "Warmup",
 	"--transport": "Transport", "--compress": "Compress", "--network": "Network",
 	"--hosts": "Hosts", "--slurm": "Slurm", "--remote-binary": "RemoteBinaries",

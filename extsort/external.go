@@ -10,9 +10,9 @@ import (
 
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/internal/worker"
 )
 
@@ -36,7 +36,7 @@ type ExternalOptions struct {
 	Progress func(Progress)
 }
 
-var optionNames = optionname.Names{
+var optionNames = storage.OptionNames{
 	"--memory": "Memory", "--threads": "Threads", "--tmp": "TempDirs", "--force": "Replace", "--raw": "Raw",
 	"--record-size": "RecordSize", "--stall-timeout": "",
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/storage"
 )
 
@@ -31,7 +30,7 @@ type ValidateOptions struct {
 	Progress func(bytes int64)
 }
 
-var optionNames = optionname.Names{
+var optionNames = storage.OptionNames{
 	"--record-size": "RecordSize", "--raw": "Raw", "--force": "", "--memory": "", "--stall-timeout": "",
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/internal/worker"
@@ -24,7 +23,7 @@ type Options struct {
 	Memory   int64    // bytes for the job, at least 64 MB; zero means half of the host's
 }
 
-var optionNames = optionname.Names{
+var optionNames = storage.OptionNames{
 	"--memory": "Memory", "--reducers": "Reducers", "--encoding": "Job.Encoding",
 	"--threads": "", "--tmp": "", "--force": "", "--stall-timeout": "",
 }

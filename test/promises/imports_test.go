@@ -33,7 +33,7 @@ var layers = [][]string{
 	{"internal/parallel"},
 	{
 		"internal/auth", "internal/mem", "internal/report/doc", "internal/resultfile",
-		"internal/optionname", "internal/sched", "netshuffle/internal/codec",
+		"internal/sched", "netshuffle/internal/codec",
 	},
 }
 

@@ -1,4 +1,4 @@
-package optionname
+package storage
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 )
 
 func TestFlagsBecomeOptionsAndBack(t *testing.T) {
-	names := Names{"--memory": "Memory", "--force": "Replace", "--threads": "", "--stall-timeout": ""}
+	names := OptionNames{"--memory": "Memory", "--force": "Replace", "--threads": "", "--stall-timeout": ""}
 	for text, want := range map[string]string{
 		"out exists; choose another name, or use --force to replace it": "out exists; choose another name, " +
 			"or use Replace to replace it",

@@ -1,17 +1,16 @@
-// Package optionname makes the errors of the Go packages name their options, where the engine names flags.
-//
-// It works on an error's text, since that is all that is left of the error of a worker. Each package's entry points
-// pass their errors through a Names, and the dsort command, which calls some of them, undoes that with AsFlags.
-package optionname
+package storage
 
 import (
 	"regexp"
 	"strings"
 )
 
-// Names maps each flag that the engine's errors may name to a package's option. An empty option says that the package
-// has none, so advice to use that flag is left out. Other flags, such as those of ssh or kubectl, stay as they are.
-type Names map[string]string
+// OptionNames makes the errors of a Go package name its options, where this package and those above it name flags. It
+// works on an error's text, since that is all that is left of the error of a worker.
+//
+// It maps each flag to the package's option. An empty option says that the package has none, so advice to use that flag
+// is left out. Other flags, such as those of ssh or kubectl, stay as they are.
+type OptionNames map[string]string
 
 var (
 	// flagWord matches a word that starts with two dashes, and what comes before it.
@@ -21,7 +20,7 @@ var (
 )
 
 // Apply returns an error that wraps err and names options in place of flags, or err itself if that names no flag.
-func (n Names) Apply(err error) error {
+func (n OptionNames) Apply(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -54,18 +53,19 @@ type renamedError struct {
 func (e *renamedError) Error() string { return e.text }
 func (e *renamedError) Unwrap() error { return e.original }
 
-// AsFlags returns the text of err as it would be if no Names had been applied to the errors that it wraps.
-func AsFlags(err error) string { return restore(err.Error(), err) }
+// AsFlags returns the text of err as it would be if no OptionNames had been applied to the errors that it wraps.
+// The dsort command calls some of the Go packages, and its users have flags.
+func AsFlags(err error) string { return restoreFlags(err.Error(), err) }
 
-func restore(text string, err error) string {
+func restoreFlags(text string, err error) string {
 	switch e := err.(type) { //nolint:errorlint // this walks the tree itself, to reach every renamed error
 	case *renamedError:
 		return strings.Replace(text, e.text, AsFlags(e.original), 1)
 	case interface{ Unwrap() error }:
-		return restore(text, e.Unwrap())
+		return restoreFlags(text, e.Unwrap())
 	case interface{ Unwrap() []error }:
 		for _, inner := range e.Unwrap() {
-			text = restore(text, inner)
+			text = restoreFlags(text, inner)
 		}
 	}
 	return text
