@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/test/testdisk"
 )
 
 const shortStall = "--stall-timeout=1s"
@@ -65,7 +66,7 @@ func TestStalledTmpDiskIsDropped(t *testing.T) {
 			t.Parallel()
 			j := newJob(t, setup)
 			disk := j.spareOnFUSE(0)
-			j.startMaster("--stall-timeout=2s", "--cold")
+			j.startMaster("--stall-timeout=2s", testdisk.ColdFlag())
 			// Another worker keeps the job from ending too soon.
 			held := j.startTrapped(1, trap{At: at, Skip: int64(i % 2)})
 			j.startRest()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dsort/dsort/internal/resultfile"
 	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/test/testdisk"
 )
 
 func requireWithinMemory(t *testing.T, trial resultfile.Trial) {
@@ -82,14 +83,14 @@ func TestThousandsOfInputsWithFewDescriptors(t *testing.T) {
 		writeFile(t, filepath.Join(j.dir, "in", fmt.Sprintf("part-%04d", i)), piece)
 	}
 	limited := func(args []string) *process { return startLimited(t, 32, append(args, "--threads", "32")) }
-	j.startMaster("--cold")
+	j.startMaster(testdisk.ColdFlag())
 	for i := range j.workers {
 		j.workers[i] = limited(j.workerArgs(i))
 	}
 	if trial := j.everyoneSucceeds(); trial.Retries > 0 {
 		t.Errorf("%d retries", trial.Retries)
 	}
-	limited(j.sortArgs(filepath.Join(j.dir, "out"), "--force", "--cold")).succeeds()
+	limited(j.sortArgs(filepath.Join(j.dir, "out"), "--force", testdisk.ColdFlag())).succeeds()
 	if retries := j.trial().Retries; !j.outputIsRight() || retries > 0 {
 		t.Errorf("the output is wrong, or took %d retries", retries)
 	}

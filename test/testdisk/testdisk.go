@@ -2,6 +2,7 @@
 package testdisk
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 
@@ -14,3 +15,6 @@ func CanBeCold() bool {
 	volume, err := storage.VolumeOf(os.TempDir())
 	return runtime.GOOS == "linux" && err == nil && !volume.InMemory()
 }
+
+// ColdFlag returns the flag that makes a job cold wherever that can be met.
+func ColdFlag() string { return fmt.Sprint("--cold=", CanBeCold()) }
