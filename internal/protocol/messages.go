@@ -180,6 +180,8 @@ type Status struct {
 	Resident int64
 	// Stuck says that a disk has kept a call waiting for longer than peers would.
 	Stuck bool `json:",omitempty"`
+	// SilentPeers says for how long some peers have left its fetches without a byte.
+	SilentPeers map[sched.WorkerID]time.Duration `json:",omitempty"`
 
 	// Counters have an arbitrary zero, which the first status gives. Their growth since the one before is Stage's.
 	Counters resultfile.Counters

@@ -83,6 +83,7 @@ func (l *life) status() *protocol.Status {
 		}
 		c.WireIn, c.WireOut, c.CodecSeconds = net.WireBytes, net.SentWireBytes, net.CodecSeconds
 		c.FetchSeconds = l.exchange.Traffic.Seconds()
+		s.SilentPeers = l.exchange.SilentPeers(l.welcome.Timeout)
 	}
 	return s
 }

@@ -29,6 +29,7 @@ type Config struct {
 	Tmp        []string
 	DefaultTmp string
 
+	// Memory is by default half of the host's, shared with the job's other workers on the host.
 	Memory int64
 	// Threads is by default the usable cores, shared with the job's other workers on the host.
 	Threads int

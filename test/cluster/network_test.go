@@ -4,7 +4,11 @@ package cluster
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -132,12 +136,68 @@ func TestPartitionBetweenWorkersHeals(t *testing.T) {
 	t.Parallel()
 	eachTransport(t, func(t *testing.T, transport string) {
 		j := newJob(t, testhosts.Options{Hosts: 3, Rate: slowLink})
-		j.start("--transport", transport, "--worker-timeout", "3s")
+		j.start("--transport", transport, "--worker-timeout", "10s")
 		awaitShuffle(t, j.Hosts[2], 500_000)
-		// Both still hear the master, so no new roster comes: only their fetches fail.
+		// Both still hear the master, so no new roster comes. Their fetches fail after 25 s, and the job after 30 s.
+		heal := time.After(26 * time.Second)
 		must(t, j.Hosts[2].Partition(j.Hosts[1]))
-		time.Sleep(12 * time.Second)
+		<-heal
 		must(t, j.Heal())
+		j.wantSorted()
+	})
+}
+
+func TestDroppedShuffleEndsTheJobOnTime(t *testing.T) {
+	t.Parallel()
+	const timeout = 3 * time.Second
+	for _, storage := range []string{"local", "shared"} {
+		t.Run(storage, func(t *testing.T) {
+			t.Parallel()
+			eachTransport(t, func(t *testing.T, transport string) {
+				j := newJob(t, testhosts.Options{Hosts: 3, Rate: slowLink})
+				flags := []string{"--transport", transport, "--worker-timeout", timeout.String()}
+				paths := []string{"-I", "in", "-O", "out"}
+				if storage == "shared" {
+					paths = nil
+					flags = append(flags, "--output", filepath.Join(j.Dir, "out"), "--input", j.shareInput())
+				}
+				j.startMaster(flags...)
+				for _, h := range j.Hosts {
+					line := append([]string{"worker", j.address, "--listen", ":7001"}, paths...)
+					j.workers = append(j.workers, start(t, h, withToken, dsort, line...))
+				}
+				awaitShuffle(t, j.Hosts[2], 500_000)
+				firstBlocked := time.Now()
+				for _, h := range j.Hosts {
+					must(t, h.BlockPort(7001))
+				}
+				allBlocked := time.Now()
+				<-j.master.done
+				t.Logf("the job ended after %v", time.Since(firstBlocked))
+				if time.Since(firstBlocked) < 3*timeout-time.Second || time.Since(allBlocked) > 5*timeout {
+					t.Errorf("the job did not end after three times %v", timeout)
+				}
+				wantText(t, j.wantFailure(), "no answer from", ":7001", "--worker-timeout")
+			})
+		})
+	}
+}
+
+// shareInput puts the job's records into one file that every host sees.
+func (j *job) shareInput() string {
+	records := slices.Collect(slices.Chunk(j.sorted, recordSize))
+	rand.New(rand.NewChaCha8([32]byte{})).Shuffle(len(records), reflect.Swapper(records))
+	path := filepath.Join(j.Dir, "in")
+	must(j.t, os.WriteFile(path, slices.Concat(records...), 0o600))
+	return path
+}
+
+func TestSlowLinkIsNotTakenForADeadOne(t *testing.T) {
+	t.Parallel()
+	eachTransport(t, func(t *testing.T, transport string) {
+		// Each host needs 3 MB from the other, which takes 24 s. A request for 1 MiB outlasts three timeouts.
+		j := newJob(t, testhosts.Options{Hosts: 2, Rate: 1_000_000})
+		j.start("--transport", transport, "--worker-timeout", "3s")
 		j.wantSorted()
 	})
 }

@@ -7,11 +7,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/protocol"
 )
 
@@ -69,6 +71,26 @@ func TestWorkersWaitForTheMaster(t *testing.T) {
 	j.startMaster()
 	relay.master.Store(&j.address)
 	j.everyoneSucceeds()
+}
+
+func TestWorkersOnOneHostDivideItsDefaultMemory(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{})
+	j.startMaster()
+	for i := range 2 {
+		args := j.workerArgs(i)
+		flag := slices.Index(args, "--memory")
+		j.workers[i] = start(t, j.env, dsort, slices.Delete(args, flag, flag+2)...)
+	}
+	j.startWorker(2)
+	var got []int64
+	for _, w := range j.everyoneSucceeds().Workers {
+		got = append(got, w.Memory)
+	}
+	slices.Sort(got)
+	if share := mem.DefaultBudget(2); !slices.Equal(got, []int64{mem.MinBudget, share, share}) {
+		t.Errorf("the workers have %d bytes, where a share is %d", got, share)
+	}
 }
 
 func TestOnlyTwoOfThreeJoin(t *testing.T) {

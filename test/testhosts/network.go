@@ -91,6 +91,11 @@ func (h *Host) Lose(percent int) error {
 // BlockUDP silently drops the UDP packets that reach the host, as a firewall does.
 func (h *Host) BlockUDP() error { return h.drop("meta l4proto udp") }
 
+// BlockPort silently drops the TCP and UDP packets that reach the host from or for a port.
+func (h *Host) BlockPort(port int) error {
+	return errors.Join(h.drop(fmt.Sprint("th sport ", port)), h.drop(fmt.Sprint("th dport ", port)))
+}
+
 // Hide leaves the host no route to anything but one other on the first network, and the rest none to it.
 // Not even that one can connect to it.
 func (h *Host) Hide(gateway *Host) (err error) {
