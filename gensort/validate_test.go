@@ -24,7 +24,9 @@ func TestFilesAndStreamsAgree(t *testing.T) {
 	for _, f := range formats {
 		data := data[:len(data)/f.RecordSize*f.RecordSize]
 		dir := t.TempDir()
-		parts := map[string][]byte{"a": nil, "b": data[:f.RecordSize], "c": nil, "d": data[f.RecordSize:], "_SUCCESS": {1}}
+		parts := map[string][]byte{
+			"a": nil, "b": data[:f.RecordSize], "c": nil, "d": data[f.RecordSize:], "_SUCCESS": {1},
+		}
 		for name, part := range parts {
 			check(t, os.WriteFile(filepath.Join(dir, name), part, 0o666))
 		}

@@ -114,11 +114,11 @@ func attachData[M Report | Order](message *M, data []byte) error {
 		if m.Done != nil {
 			m.Done.Outcome.Data = data
 		} else if m.Ready != nil {
-			return (*storage.Inputs)(&m.Ready.Files).UnmarshalBinary(data)
+			return m.Ready.Files.UnmarshalBinary(data)
 		}
 	case *Order:
 		if m.Welcome != nil && m.Welcome.Shared != nil {
-			return (*storage.Inputs)(&m.Welcome.Shared.Files).UnmarshalBinary(data)
+			return m.Welcome.Shared.Files.UnmarshalBinary(data)
 		}
 	}
 	return nil

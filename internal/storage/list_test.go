@@ -44,7 +44,8 @@ func TestOnlyMarkersAreSkipped(t *testing.T) {
 }
 
 func TestUnfinishedOutputsAreRefused(t *testing.T) {
-	makeFiles(t, "all/k/partition.000000", "all/k/mr-out-0", "all/k/input", "all/k/"+UnfinishedMarker+"-1f", "links/.keep")
+	makeFiles(t, "all/k/partition.000000", "all/k/mr-out-0", "all/k/input", "all/k/"+UnfinishedMarker+"-1f",
+		"links/.keep")
 	check(t, os.Symlink("../all/k/partition.000000", "links/data"))
 	for _, path := range []string{"all", "all/k", "all/k/partition.000000", "all/k/mr-out-0", "links", "links/data"} {
 		wantRefusal(t, "all/k is incomplete: the job that writes it did not finish", path)

@@ -28,6 +28,7 @@ func CheckListFits(files int, budget mem.Budget) error {
 		return nil
 	}
 	return fmt.Errorf("the list of %s input files takes %s, which leaves too little of %s for the job; "+
-		"raise --memory to %dMB, or join small files", humanize.Comma(int64(files)), humanize.Bytes(uint64(budget.Lists)),
+		"raise --memory to %dMB, or join small files",
+		humanize.Comma(int64(files)), humanize.Bytes(uint64(budget.Lists)),
 		humanize.Bytes(uint64(budget.Memory)), budget.Enough()/humanize.MByte)
 }

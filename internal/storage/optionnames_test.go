@@ -22,7 +22,8 @@ func TestFlagsBecomeOptionsAndBack(t *testing.T) {
 		if renamed.Error() != want || !errors.Is(renamed, original) {
 			t.Errorf("got %q, want %q wrapping the original", renamed, want)
 		}
-		if got := AsFlags(errors.Join(errors.New("first"), fmt.Errorf("job: %w", renamed))); got != "first\njob: "+text {
+		wrapped := errors.Join(errors.New("first"), fmt.Errorf("job: %w", renamed))
+		if got := AsFlags(wrapped); got != "first\njob: "+text {
 			t.Errorf("as flags: got %q, want %q in it", got, text)
 		}
 	}

@@ -21,7 +21,8 @@ func TestBadOutputPathsAreRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for path, says := range map[string]string{
 		"gs://b/x": "gs:// is not", "hdfs:///x/": "hdfs:/// is not", "s3:/b/x": "s3:/ is not",
-		"s3://b/a//x": "//, . or ..", "s3://b//": "//, . or ..", "s3a://b/./x": "//, . or ..", "s3://b/a/..": "//, . or ..",
+		"s3://b/a//x": "//, . or ..", "s3://b//": "//, . or ..",
+		"s3a://b/./x": "//, . or ..", "s3://b/a/..": "//, . or ..",
 	} {
 		_, isDirErr := FS{}.IsDirectory(path)
 		for use, err := range map[string]error{

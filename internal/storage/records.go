@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -35,8 +34,13 @@ func (d FS) CheckRecordFiles(files []Input, want Records) error {
 			refusals[i] = d.checkRecordFile(batch[i], want, buffers[thread][:])
 			return refusals[i]
 		})
+		for _, refusal := range refusals {
+			if refusal != nil {
+				return refusal
+			}
+		}
 		if err != nil {
-			return cmp.Or(cmp.Or(refusals...), err)
+			return err
 		}
 	}
 	return nil
