@@ -26,8 +26,8 @@ func (r *run) settleKeptDirs() error {
 	first := r.cluster.Agents[0]
 	for _, a := range r.cluster.Agents {
 		if !slices.Equal(a.GivenDirs, first.GivenDirs) {
-			return fmt.Errorf("--keep needs the same directories on every host, and --dir matches %q on %s but %q on %s",
-				first.GivenDirs, first.Host.Name, a.GivenDirs, a.Host.Name)
+			return fmt.Errorf("--keep needs the same directories on every host, and --dir matches %q on %s "+
+				"but %q on %s", first.GivenDirs, first.Host.Name, a.GivenDirs, a.Host.Name)
 		}
 	}
 	r.Dirs = first.GivenDirs

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io"
 	"math"
-	"strconv"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
