@@ -60,7 +60,7 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 		return err
 	}
 	self, err := os.Executable()
-	if err != nil {
+	if err = errors.Join(err, b.results.Begin()); err != nil {
 		return a.cannotJudge(err)
 	}
 	// Releases differ in their default, and only some have --warm. All of them have --cold.

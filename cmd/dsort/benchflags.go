@@ -84,6 +84,9 @@ func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench
 	if b.hosts.DryRun {
 		return o.WriteManifests(cmd.OutOrStdout())
 	}
+	if err := b.results.Begin(); err != nil {
+		return err
+	}
 	var finished []resultfile.Trial
 	var nextSave time.Time
 	o.AfterTrial = func(one bench.Result) {

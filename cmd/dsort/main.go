@@ -12,7 +12,6 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/storage"
 	_ "github.com/dsort/dsort/s3"
 )
 
@@ -50,7 +49,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(withMetrics(benchCommand()), probeCommand(), genCommand(), validateCommand(), mrCommand())
 	root.AddCommand(withMetrics(sortCommand()), withMetrics(masterCommand()), workerCommand())
 	root.AddCommand(tokenCommand(), versionCommand())
-	root.AddCommand(needsStdout(reportCommand()), compareCommand(), needsStdout(planCommand()))
+	root.AddCommand(reportCommand(), compareCommand(), planCommand())
 	addVersionFlag(root)
 	addCompletion(root)
 	cli.ProfileFlags(root)
@@ -58,26 +57,11 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// needsStdout makes a command fail if stdout is closed. It is for those whose only result is what they print.
-func needsStdout(cmd *cobra.Command) *cobra.Command {
-	run := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := storage.CheckOpen("/dev/stdout"); err != nil {
-			return err
-		}
-		return run(cmd, args)
-	}
-	return cmd
-}
-
 // addCompletion adds cobra's own command, which by itself answers an unknown shell with help text and exit code 0.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd("completion")
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "completion" {
-			for _, shell := range cmd.Commands() {
-				needsStdout(shell)
-			}
 			cmd.Args = cobra.ArbitraryArgs
 			cmd.RunE = func(*cobra.Command, []string) error {
 				return cli.Usagef("name a shell: bash, zsh, fish or powershell")

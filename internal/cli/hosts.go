@@ -8,7 +8,6 @@ import (
 
 	"github.com/dsort/dsort/internal/kube"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // kubeFlags mean nothing without --kube.
@@ -57,9 +56,6 @@ func (h *Hosts) Site() (site launch.Site, err error) {
 	}
 	if h.inKube {
 		site.Kube = new(h.options)
-	}
-	if h.DryRun {
-		return site, storage.CheckOpen("/dev/stdout")
 	}
 	return site, nil
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ import (
 type Results struct {
 	Path, Label string
 	flags       *pflag.FlagSet
+	// kept is the copy of the earlier result, for as long as this run has no finished trial to replace that with.
+	kept string
 }
 
 // AddFlags adds --json and --label.
@@ -139,6 +142,25 @@ func (r *Results) Stdout(cmd *cobra.Command) io.Writer {
 	return cmd.OutOrStdout()
 }
 
+// Begin comes before a benchmark's first trial. It sets an earlier result aside, so that a run which is killed at once
+// leaves an unfinished file, and no gate takes the earlier one for this run's.
+func (r *Results) Begin() error {
+	if r.Path == "" || storage.IsStreamOutput(r.Path) {
+		return nil
+	}
+	if earlier, err := resultfile.Read(r.Path, nil); err != nil || !earlier.HasFinishedTrial() {
+		return nil //nolint:nilerr // No gate passes such a file.
+	}
+	var err error
+	if r.kept, err = keepEarlier(r.Path); err != nil {
+		return r.failure(err)
+	}
+	file := resultfile.New()
+	file.Label = r.Label
+	file.Unfinished = true
+	return r.replace(context.Background(), file)
+}
+
 // Save writes the trials so far, so that they outlast a run that is killed. A stream takes only the whole result.
 func (r *Results) Save(trials []resultfile.Trial) error {
 	file := resultfile.New(trials...)
@@ -181,7 +203,7 @@ func (r *Results) Write(cmd *cobra.Command, file resultfile.File) error {
 		if err != nil {
 			return r.failure(err)
 		}
-		if kept != "" {
+		if kept = cmp.Or(r.kept, kept); kept != "" {
 			fmt.Fprintf(cmd.ErrOrStderr(), "no trial finished, so the earlier %s is kept as %s\n", r.Path, kept)
 		}
 	}
@@ -193,7 +215,15 @@ func (r *Results) replace(ctx context.Context, file resultfile.File) error {
 	if err := resultfile.Write(&data, file); err != nil {
 		return r.failure(err)
 	}
-	return r.failure(WriteOutput(ctx, r.Path, data.Bytes(), resultDraft))
+	if err := WriteOutput(ctx, r.Path, data.Bytes(), resultDraft); err != nil {
+		return r.failure(err)
+	}
+	if r.kept == "" || !file.HasFinishedTrial() {
+		return nil
+	}
+	kept := r.kept
+	r.kept = ""
+	return os.Remove(kept)
 }
 
 // keepEarlier copies the file at path to a free name beside it, unless it is empty or holds only failures.
@@ -202,7 +232,8 @@ func keepEarlier(path string) (kept string, _ error) {
 	if err != nil || info.Size() == 0 {
 		return "", nil
 	}
-	if earlier, err := resultfile.Read(path, nil); err == nil && !earlier.HasFinishedTrial() {
+	earlier, err := resultfile.Read(path, nil)
+	if errors.Is(err, resultfile.ErrNoTrials) || err == nil && !earlier.HasFinishedTrial() {
 		return "", nil
 	}
 	for n := 1; ; n++ {

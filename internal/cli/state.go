@@ -128,8 +128,8 @@ func (s *State) Run(cmd *cobra.Command, job *master.Config, inputs []string, run
 	}
 	err = run()
 	if err != nil && job.Journal.IsResumable() && !job.Journal.IsFenced() {
-		err = fmt.Errorf("%w\nwhat is done is kept: the same command resumes the job, "+
-			"and removing the journal in %s gives it up", err, s.Dir)
+		err = fmt.Errorf("%w\nwhat is done is kept: the same command resumes the job on the same input; "+
+			"for other input or other flags, remove the journal in %s and give --force", err, s.Dir)
 	}
 	return errors.Join(err, job.Journal.Close())
 }

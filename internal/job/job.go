@@ -58,8 +58,8 @@ type Planner interface {
 	TakeShared(files []storage.Input) (outputBytes int64)
 	// Plan divides the job. It is called once, when the first workers have all joined, or the job is resumed.
 	Plan(Roster) (Plan, error)
-	// Conclude checks the outcomes, which are by stage and task, and completes the trial. An error keeps the output from
-	// becoming the result. If the master ends just then, or a file must be made again, Conclude is called again.
+	// Conclude checks the outcomes, which are by stage and task, and completes the trial. An error keeps the output
+	// from becoming the result. If the master ends just then, or a file must be made again, Conclude is called again.
 	Conclude(outcomes [][]Outcome, trial *resultfile.Trial) error
 }
 

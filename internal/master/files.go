@@ -57,7 +57,7 @@ func (m *master) writerOf(found storage.Stamp, by sched.WorkerID) (writer *entry
 			sameSize = e
 		}
 	}
-	// A copy, as from a backup, has another time and inode, and only its content can tell. That of an object is not read.
+	// A copy, as from a backup, has another time and inode, so only its content can tell. An object's is not read.
 	if isOwn || storage.IsObject(m.Output) {
 		return nil, isOwn
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/dsort/dsort/internal/storage"
 )
 
-// While a job is down, its files may be moved, swapped or overwritten, and a size and a time prove nothing. So an output
-// that an earlier process has committed is only a candidate. Its task runs again, and begins by reading the output
-// back: if that has the digest on record, the task is done, and otherwise it writes the output anew.
+// While a job is down, its files may be moved, swapped or overwritten, and a size and a time prove nothing. So an
+// output that an earlier process has committed is only a candidate. Its task runs again, and begins by reading the
+// output back: if that has the digest on record, the task is done, and otherwise it writes the output anew.
 // Those tasks need the runs as any others do, so the input is read again too, and must have its old digests.
 
 // candidate is an attempt whose output seems to be there.
@@ -64,7 +64,7 @@ func (m *master) proofFor(index int) *protocol.Proof {
 	return &protocol.Proof{File: c.found, Digest: c.report.Outcome.Digest}
 }
 
-// onProved makes a candidate its task's winner. The attempt that proved it leaves no trace in the accounts but its time.
+// onProved makes a candidate its task's winner. The accounts keep only the time of the attempt that proved it.
 func (m *master) onProved(w *member, attempt sched.AttemptID) {
 	task := m.ledger.running[attempt].task
 	c, found := m.unproved[task.Index]
