@@ -142,6 +142,8 @@ type Life struct {
 	ID     job.LifeID     `json:"id"`
 	IP     netip.Addr     `json:"ip,omitzero"`
 	Dir    []byte         `json:"dir,omitempty"`
+	// Boot is only in the journals of the first release, which trusted unsynced files until their host restarted.
+	Boot string `json:"boot,omitempty"`
 	// Member describes a worker that is not in the plan.
 	Member *Member `json:"member,omitempty"`
 }

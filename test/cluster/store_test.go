@@ -70,6 +70,7 @@ func TestRealStoreGivesTheBytesOfFiles(t *testing.T) {
 		"$0" sort "$1/a b+c" -o "$1/parts/" --memory 64MB --validate
 		"$0" sort "$1/a b+c" -o "$1/parts/" --force
 		"$0" sort "$1/a b+c" -o "$1/one"
+		"$0" sort "$1/a b+c" -o "$1/one" --force --validate
 		for out in parts one; do "$0" validate "$1/$out"; "$0" sort -q "$1/$out" -o - | cmp - want; done
 		"$0" gen --files 1100 2200 "$1/many"; "$0" sort "$1/many" -o - | "$0" validate --records 2200 -
 		"$0" gen 0 "$1/empty"; "$0" sort "$1/empty" -o "$1/none/"
