@@ -197,7 +197,7 @@ func TestBlockedUDPSuggestsTLS(t *testing.T) {
 	peer := silent.LocalAddr().String()
 	a, _ := listen(t, netshuffle.QUIC, auth.NewToken())
 	_, err = a.greet(t.Context(), greetRequest{[]string{peer}, 100 * time.Millisecond})
-	if said := fmt.Sprint(err); !strings.Contains(said, peer) || !strings.Contains(said, "Transport tls") {
+	if said := fmt.Sprint(err); !strings.Contains(said, peer) || !strings.Contains(said, "--transport tls") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -125,7 +125,7 @@ func checkSparesInputs(path string, inputs []string) error {
 			in = "/dev/stdin" // which the shell may have opened on a file
 		}
 		// An input that cannot be listed is the job's to report.
-		if listing, err := storage.ListInputs([]string{in}); err == nil {
+		if listing, err := (storage.FS{}).ListUnfinished([]string{in}); err == nil {
 			if err := storage.CheckApart(path, []string{in}, listing.Files); err != nil {
 				return err
 			}
