@@ -116,8 +116,8 @@ func (c *client) CopyPart(
 ) (string, error) {
 	request := &sdk.UploadPartCopyInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, PartNumber: new(int32(number)),
-		CopySource:        new(httpbinding.EscapePath(id.Bucket+"/"+from.Key, false)),
-		CopySourceIfMatch: new(`"` + from.ETag + `"`),
+		// SeaweedFS fails a condition on the ETag of a multipart object, so the copy has none.
+		CopySource: new(httpbinding.EscapePath(id.Bucket+"/"+from.Key, false)),
 	}
 	if length < from.Size { // S3 takes a range only of an object of more than 5 MB
 		request.CopySourceRange = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))

@@ -77,7 +77,7 @@ func (m *master) restoreShared(ctx context.Context) error {
 // releaseShared leaves a whole result, or all that another master needs, or none of the files that were granted.
 func (m *master) releaseShared(ctx context.Context) error {
 	requests, err := m.Storage.Release(ctx, storage.SharedEnd{
-		Succeeded: m.err == nil, Keep: m.keepsFiles(), Granted: m.ledger.allGranted(),
+		Succeeded: m.err == nil, Keep: m.err != nil && m.keepsFiles(), Granted: m.ledger.allGranted(),
 	})
 	m.ledger.trial.Store.Add(requests, 1)
 	return err

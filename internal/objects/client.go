@@ -61,7 +61,7 @@ type Client interface {
 
 	Begin(context.Context, Name, Tag, PartSource) (UploadID, error)
 	PutPart(ctx context.Context, id UploadID, number int, body Body) (etag string, _ error)
-	// CopyPart makes a part of a range of another object in the bucket, on the condition that the object has its ETag.
+	// CopyPart makes a part of a range of another object in the bucket.
 	CopyPart(ctx context.Context, id UploadID, number int, from Info, offset, length int64) (etag string, _ error)
 	Complete(ctx context.Context, id UploadID, parts []Part, exclusive bool) error
 	Abort(context.Context, UploadID) error

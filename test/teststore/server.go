@@ -204,16 +204,13 @@ func (s *Server) copyPart(w http.ResponseWriter, r *http.Request, to *upload) {
 	from, found := s.objects[strings.TrimPrefix(path, Bucket+"/")]
 	first, last := 0, len(from.data)-1
 	_, _ = fmt.Sscanf(r.Header.Get(CopySource+"-Range"), "bytes=%d-%d", &first, &last) // the range is optional
-	switch {
-	case !found:
+	if !found {
 		Refuse(w, http.StatusNotFound, "NoSuchKey")
-	case r.Header.Get(CopySource+"-If-Match") != from.etag:
-		Refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
-	default:
-		part := from.data[first : last+1]
-		to.parts[r.URL.Query().Get("partNumber")] = part
-		answer{ETag: etagOf(part)}.write(w)
+		return
 	}
+	part := from.data[first : last+1]
+	to.parts[r.URL.Query().Get("partNumber")] = part
+	answer{ETag: etagOf(part)}.write(w)
 }
 
 func (s *Server) list(uploads bool, prefix, after string) (a answer) {
