@@ -9,7 +9,7 @@ TOOLS = PATH="$(CURDIR)/bin/tools/bin:$$PATH:/usr/sbin:/sbin"
 VERSION = $(or $(shell git describe --tags --match 'v*' 2>/dev/null | sed -E 's/-([0-9]+)-g/+\1./'),$(UNTAGGED))
 UNTAGGED = $(shell git log -1 --format=0.0.0+%ct.%h)
 # These packages have assembly, or lie right above it.
-KERNELS := ./extsort ./gensort ./internal/mem ./internal/mrjob/... ./internal/record ./internal/sortjob ./netshuffle/...
+KERNELS := ./extsort ./gensort ./internal/mem ./internal/jobs/mrjob/... ./internal/data/record ./internal/jobs/sortjob ./netshuffle/...
 
 .PHONY: build release test test-long test-noasm test-arm64 test-cluster lint api bench soak results bench-compare
 

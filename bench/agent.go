@@ -12,21 +12,24 @@ import (
 	"time"
 
 	"github.com/shirou/gopsutil/v4/common"
-	"github.com/shirou/gopsutil/v4/disk"
+	mounts "github.com/shirou/gopsutil/v4/disk"
 
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // What a benchmark's agents do on their hosts.
 const (
-	describeMethod   launch.Method[[]string, []resultfile.Dir]  = "describe"
-	checkSpaceMethod launch.Method[[]storage.Need, launch.None] = "check space"
-	checkInputMethod launch.Method[inputRequest, launch.None]   = "check input"
-	inMemoryMethod   launch.Method[[]string, bool]              = "in memory"
+	describeMethod   launch.Method[[]string, []resultfile.Dir] = "describe"
+	checkSpaceMethod launch.Method[[]disk.Need, launch.None]   = "check space"
+	checkInputMethod launch.Method[inputRequest, launch.None]  = "check input"
+	inMemoryMethod   launch.Method[[]string, bool]             = "in memory"
 
 	measureMethod launch.Method[measureRequest, measurement] = "measure"
 	listenMethod  launch.Method[listenRequest, string]       = "listen"
@@ -86,7 +89,7 @@ func newExtension() *launch.Extension {
 }
 
 // makeDir makes a directory where a disk that stalls is noticed.
-func makeDir(files storage.FS, dir string) error {
+func makeDir(files disk.FS, dir string) error {
 	return files.Watch("create", dir, func() error { return os.MkdirAll(dir, 0o777) })
 }
 
@@ -94,12 +97,12 @@ func makeDir(files storage.FS, dir string) error {
 func describeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir, _ error) {
 	// By default gopsutil lists the mounts of process 1, which lack those that are private to a job.
 	ctx = context.WithValue(ctx, common.EnvKey, common.EnvMap{common.HostProcMountinfo: "/proc/self/mountinfo"})
-	mounts, _ := disk.PartitionsWithContext(ctx, true) // without them a benchmark still runs
+	mounts, _ := mounts.PartitionsWithContext(ctx, true) // without them a benchmark still runs
 	for _, path := range paths {
 		dir := resultfile.Dir{Path: path}
 		for _, m := range mounts {
 			// The deepest mount holds it, and of those at one place the last.
-			if storage.IsWithin(path, m.Mountpoint) && len(m.Mountpoint) >= len(dir.Mount) {
+			if disk.IsWithin(path, m.Mountpoint) && len(m.Mountpoint) >= len(dir.Mount) {
 				dir.Mount, dir.Device, dir.FileSystem = m.Mountpoint, m.Device, m.Fstype
 			}
 		}
@@ -108,8 +111,8 @@ func describeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir, _
 	return dirs, nil
 }
 
-func checkSpace(_ context.Context, needs []storage.Need) (launch.None, error) {
-	if err := storage.CheckSpace(needs...); err != nil {
+func checkSpace(_ context.Context, needs []disk.Need) (launch.None, error) {
+	if err := disk.CheckSpace(needs...); err != nil {
 		return launch.None{}, fmt.Errorf("%w, or lower --size", err)
 	}
 	return launch.None{}, nil
@@ -123,10 +126,10 @@ type inputRequest struct {
 
 // checkInput refuses existing data that is not whole records.
 func checkInput(ctx context.Context, in inputRequest) (launch.None, error) {
-	files := storage.FS{}.Until(ctx)
-	listing, err := files.ListInputs(in.Inputs)
+	files := disk.FS{}.Until(ctx)
+	listing, err := input.List(files, in.Inputs)
 	for i := 0; i < len(in.Layouts) && err == nil; i++ {
-		err = files.CheckRecordFiles(listing.Files, storage.Records{Layout: in.Layouts[i], Raw: in.Raw})
+		err = input.CheckRecordFiles(files, listing.Files, input.Records{Layout: in.Layouts[i], Raw: in.Raw})
 	}
 	return launch.None{}, err
 }
@@ -147,9 +150,9 @@ func (a *agent) clear(ctx context.Context, c clearRequest) (launch.None, error) 
 	}
 	dirs := listOr(slices.Concat(c.Data.Scratch, c.Runs.Scratch))
 	return launch.None{}, parallel.Each(ctx, len(dirs), len(dirs), func(_, i int) (err error) {
-		files := storage.FS{Disks: &a.Disks}
+		files := disk.FS{Disks: &a.Disks}
 		err = files.Watch("clean up", dirs[i], func() error {
-			storage.Sweep(dirs[i]) // a worker that was killed has left its runs
+			scratch.Sweep(dirs[i]) // a worker that was killed has left its runs
 			return nil
 		})
 		for _, name := range names {
@@ -176,7 +179,7 @@ func prepareInput(_ context.Context, p prepareRequest) ([]string, error) {
 	if p.Share.Of <= 1 && !p.Evict {
 		return p.Inputs, nil
 	}
-	listing, err := storage.ListInputs(slices.DeleteFunc(slices.Clone(p.Inputs), storage.IsObject))
+	listing, err := input.ListInputs(slices.DeleteFunc(slices.Clone(p.Inputs), location.IsObject))
 	if err != nil {
 		return nil, err
 	}
@@ -186,15 +189,15 @@ func prepareInput(_ context.Context, p prepareRequest) ([]string, error) {
 		err = linkFiles(p.LinkDir, files)
 	}
 	if err == nil && p.Evict {
-		err = storage.Evict(storage.FS{}, files)
+		err = input.Evict(disk.FS{}, files)
 	}
 	return p.Inputs, err
 }
 
 // shareOfFiles divides files, in order and as evenly as whole ones allow. A file goes to the share
 // that holds its middle.
-func shareOfFiles(files []storage.Input, share launch.Share) (own []storage.Input) {
-	total, before := float64(storage.TotalSize(files)+1), 0.0
+func shareOfFiles(files []input.File, share launch.Share) (own []input.File) {
+	total, before := float64(input.TotalSize(files)+1), 0.0
 	for _, file := range files {
 		if min(int((before+float64(file.Size)/2)/total*float64(share.Of)), share.Of-1) == share.Index {
 			own = append(own, file)
@@ -205,8 +208,8 @@ func shareOfFiles(files []storage.Input, share launch.Share) (own []storage.Inpu
 }
 
 // linkFiles gathers files in a directory, since a command line cannot hold very many.
-func linkFiles(dir string, files []storage.Input) error {
-	err := errors.Join(storage.MakeAbsolute(files), os.RemoveAll(dir), os.Mkdir(dir, 0o777))
+func linkFiles(dir string, files []input.File) error {
+	err := errors.Join(input.MakeAbsolute(files), os.RemoveAll(dir), os.Mkdir(dir, 0o777))
 	for i := 0; i < len(files) && err == nil; i++ {
 		err = os.Symlink(files[i].Path, filepath.Join(dir, partName(i)))
 	}

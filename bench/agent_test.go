@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 func must(t *testing.T, err error) {
@@ -85,9 +85,9 @@ func TestShareOfFiles(t *testing.T) {
 		{[]int64{100, 0}, []int{0, 1, 1}},
 		{[]int64{1 << 60, 0}, []int{0, 1, 1}},
 	} {
-		var files, all []storage.Input
+		var files, all []input.File
 		for i, size := range test.sizes {
-			files = append(files, storage.Input{Path: partName(i), Size: size})
+			files = append(files, input.File{Path: partName(i), Size: size})
 		}
 		var got []int
 		for i := range test.want {

@@ -15,12 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Result is what a benchmark measured.

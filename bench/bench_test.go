@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/resultfile/resulttest"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testdisk"
 )

@@ -4,8 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // settleCache makes a default run warm if it could not be cold. That is decided before the first trial, so that a trial
@@ -54,8 +55,8 @@ func (g *group) obstacleToCold(ctx context.Context) (string, error) {
 
 // anyInMemory reports whether one of the inputs is on a file system such as tmpfs.
 func anyInMemory(_ context.Context, inputs []string) (bool, error) {
-	for _, input := range slices.DeleteFunc(inputs, storage.IsObject) {
-		volume, err := storage.VolumeOf(input)
+	for _, input := range slices.DeleteFunc(inputs, location.IsObject) {
+		volume, err := disk.VolumeOf(input)
 		if err != nil || volume.InMemory() {
 			return volume.InMemory(), err
 		}

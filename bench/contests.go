@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // maxBurnInWorkers bounds a burn-in's trials times their workers, and so its result file.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func TestSearchComesNearTheMost(t *testing.T) {

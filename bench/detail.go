@@ -3,8 +3,8 @@ package bench
 import (
 	"time"
 
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Detail is what a trial ran with, where its time went, and what held it back.

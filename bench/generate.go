@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -100,7 +101,7 @@ func partName(index int) string { return fmt.Sprintf("part-%06d", index) }
 // generator makes one worker's share of an input.
 type generator struct {
 	generateRequest
-	files    storage.FS
+	files    disk.FS
 	writers  int           // of each file
 	threads  chan struct{} // held while records are computed
 	progress *atomic.Int64
@@ -111,7 +112,7 @@ type generator struct {
 
 // margin is the room, in whole pages, for the record that an end of a piece cuts.
 func (g *generator) margin() int64 {
-	return storage.AlignUp(g.RecordSize)
+	return disk.AlignUp(g.RecordSize)
 }
 
 func (g *generator) pieceBuffer() int { return int(generatedPiece + 2*g.margin()) }
@@ -124,12 +125,12 @@ func (a *agent) generate(ctx context.Context, request generateRequest) (generate
 	if g.Again {
 		g.progress = &atomic.Int64{} // it is no part of the phase that is shown
 	}
-	g.files = storage.FS{Cold: g.Cold, Disks: &a.Disks}
+	g.files = disk.FS{Cold: g.Cold, Disks: &a.Disks}
 	buffers := max(int(g.Budget.Work())/g.pieceBuffer(), 1)
 	g.writers = max(min(max(writesPerDisk, 2*threads/len(dirs)), buffers/len(dirs)), 1)
 	first, end := parallel.Share(g.Records, g.Share.Of, g.Share.Index)
 	var err error
-	if storage.IsObject(dirs[0]) {
+	if location.IsObject(dirs[0]) {
 		g.checksum, err = a.generateObjects(ctx, request, first, end)
 	} else {
 		err = parallel.Each(ctx, buffers, len(dirs), func(_, i int) error {

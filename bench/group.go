@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // group is the workers of the jobs of one size. They are in key order, so that a job's input is the

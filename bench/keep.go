@@ -13,8 +13,8 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/record"
 )
 
 // settleKeptDirs replaces the patterns in Dirs by what they match, since the flags that sort a kept input again name

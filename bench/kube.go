@@ -5,8 +5,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/dsort/dsort/internal/kube"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/kube"
 )
 
 // Kube says how to run in Kubernetes, through the system's kubectl. The zero value takes the current context and its

@@ -1,9 +1,9 @@
 package bench
 
-import "github.com/dsort/dsort/internal/storage"
+import "github.com/dsort/dsort/internal/optionname"
 
 // optionNames has the field of Options for each flag that an error of the engine may name.
-var optionNames = storage.OptionNames{
+var optionNames = optionname.Map{
 	"--size": "Size", "--data": "Data", "--workers": "Workers", "--trials": "Trials", "--warmup": "Warmup",
 	"--transport": "Transport", "--compress": "Compress", "--network": "Network",
 	"--hosts": "Hosts", "--slurm": "Slurm", "--remote-binary": "RemoteBinaries",

@@ -10,9 +10,9 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/storage"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -135,7 +135,7 @@ func withValue[T comparable](value T, list []T) []T {
 func (o *Options) isShared() bool { return o.Store != "" || len(o.Inputs) > 0 && !o.LocalInput }
 
 func (o *Options) usesStore() bool {
-	return o.Store != "" || slices.ContainsFunc(o.Inputs, storage.IsObject)
+	return o.Store != "" || slices.ContainsFunc(o.Inputs, location.IsObject)
 }
 
 // layouts returns one for each record size.
@@ -197,7 +197,7 @@ func (o Options) check() error {
 
 func (o *Options) checkSchemes() error {
 	for _, path := range slices.Concat(o.Inputs, o.Dirs, o.Tmp, o.RemoteBinaries, []string{o.Store}) {
-		if err := storage.CheckScheme(path); err != nil {
+		if err := location.CheckScheme(path); err != nil {
 			return err
 		}
 	}
@@ -208,7 +208,7 @@ func (o *Options) checkInput() error {
 	switch existing := len(o.Inputs) > 0; {
 	case existing && len(o.Sweep.Size)+len(o.Sweep.Data) > 0:
 		return errors.New("--input sorts the data that is there; drop --size and --data, which describe generated data")
-	case o.LocalInput && slices.ContainsFunc(o.Inputs, storage.IsObject):
+	case o.LocalInput && slices.ContainsFunc(o.Inputs, location.IsObject):
 		return errors.New("all hosts would take the same objects for their own; drop --local-input")
 	case !existing && o.LocalInput:
 		return errors.New("--local-input needs --input, the path of each host's own data")

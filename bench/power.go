@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -26,11 +26,11 @@ const (
 
 // openFiles remembers what a step has opened, to close it all.
 type openFiles struct {
-	fs   storage.FS
-	open []*storage.File
+	fs   disk.FS
+	open []*disk.File
 }
 
-func (f *openFiles) keep(file *storage.File, err error) (*storage.File, error) {
+func (f *openFiles) keep(file *disk.File, err error) (*disk.File, error) {
 	if err == nil {
 		f.open = append(f.open, file)
 	}
@@ -46,7 +46,7 @@ func (f *openFiles) close() (err error) {
 
 // diskLane reads one file, writes another, or copies the first to the second.
 type diskLane struct {
-	from, to         *storage.File
+	from, to         *disk.File
 	fromSize, toSize int64
 	buffer           []byte
 	// writesFirst keeps the lanes that copy from all reading at once, and then all writing.
@@ -64,7 +64,7 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	if err != nil {
 		return result, err
 	}
-	opened := &openFiles{fs: storage.FS{Cold: true, Disks: m.watch}}
+	opened := &openFiles{fs: disk.FS{Cold: true, Disks: m.watch}}
 	defer func() { err = errors.Join(err, opened.close(), mem.Free(buffers)) }()
 	fillRandom(buffers)
 	for i := range lanes {
@@ -127,7 +127,7 @@ func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err
 	if l.to, err = opened.keep(opened.fs.Create(path)); err != nil {
 		return err
 	}
-	if volume, err := storage.VolumeOf(path); err != nil || volume.InMemory() {
+	if volume, err := disk.VolumeOf(path); err != nil || volume.InMemory() {
 		return err // to reserve memory is to fill it
 	}
 	return l.to.Reserve(0, l.toSize)
@@ -177,7 +177,7 @@ func (m machine) cacheCopy(ctx context.Context, duration time.Duration) (rate fl
 		return 0, err
 	}
 	source, err := opened.keep(opened.fs.Open(filepath.Join(dir, "source")))
-	targets := make([]*storage.File, m.Threads)
+	targets := make([]*disk.File, m.Threads)
 	for i := 0; i < len(targets) && err == nil; i++ {
 		targets[i], err = opened.keep(opened.fs.Create(filepath.Join(dir, fmt.Sprint(i))))
 	}

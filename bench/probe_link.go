@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/protocol"
 	"github.com/dsort/dsort/netshuffle"
 )
 

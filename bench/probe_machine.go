@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/meter"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // probeStep is one measure of a machine. Each takes a set time, so that workers that start together are measured
@@ -84,7 +84,7 @@ type diskRate struct {
 // machine is one worker's share of a host.
 type machine struct {
 	mem.Budget
-	watch *storage.Disks
+	watch *disk.Disks
 	// dirs, one on each disk, are where the steps put their files, which the caller removes.
 	dirs []string
 	// room is the most that the files in each directory may take.
@@ -99,17 +99,17 @@ func (a *agent) measure(ctx context.Context, p measureRequest) (result measureme
 	m := machine{Budget: p.Budget, watch: &a.Disks, room: maxProbeRoom, neighbours: p.Neighbours}
 	m.Threads = m.UsableThreads()
 	dirs := listOr(slices.Concat(p.Data.Join(probeName), p.Runs.Join(probeName)))
-	var volumes []storage.Volume
+	var volumes []disk.Volume
 	for i, dir := range dirs {
-		if err := makeDir(storage.FS{Disks: m.watch}, dir); err != nil {
+		if err := makeDir(disk.FS{Disks: m.watch}, dir); err != nil {
 			return result, err
 		}
-		volume, err := storage.VolumeOf(dir)
+		volume, err := disk.VolumeOf(dir)
 		if err != nil {
 			return result, err
 		}
 		// Runs in memory would hide the rate of the disks that hold the data.
-		isNew := !slices.ContainsFunc(volumes, func(v storage.Volume) bool { return v.Device == volume.Device })
+		isNew := !slices.ContainsFunc(volumes, func(v disk.Volume) bool { return v.Device == volume.Device })
 		if isNew && (i < len(p.Data.Scratch) || !volume.InMemory()) {
 			m.dirs, volumes = append(m.dirs, dir), append(volumes, volume)
 			m.room = min(m.room, volume.Free/int64(probeRoomParts*p.Neighbours*len(dirs)))

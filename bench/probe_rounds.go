@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const (

@@ -11,11 +11,12 @@ import (
 
 	psnet "github.com/shirou/gopsutil/v4/net"
 
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/objects"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -82,7 +83,7 @@ func (a *agent) put(ctx context.Context, r storeRequest) (float64, error) {
 	fillRandom(data)
 	start := time.Now()
 	err = parallel.Each(ctx, connections, count, func(_, i int) error {
-		return a.files(ctx).Store().Put(objects.At(fmt.Sprint(r.Prefix, i)), data)
+		return a.files(ctx).Store().Put(location.ObjectAt(fmt.Sprint(r.Prefix, i)), data)
 	})
 	return float64(count*size) / time.Since(start).Seconds(), errors.Join(err, mem.Free(data))
 }
@@ -95,7 +96,7 @@ type storeRate struct {
 
 // get returns the rate at which it has read a round's objects.
 func (a *agent) get(ctx context.Context, r storeRequest) (storeRate, error) {
-	listing, err := a.files(ctx).ListInputs([]string{r.Prefix})
+	listing, err := input.List(a.files(ctx), []string{r.Prefix})
 	if err != nil {
 		return storeRate{}, err
 	}
@@ -109,7 +110,7 @@ func (a *agent) get(ctx context.Context, r storeRequest) (storeRate, error) {
 			return err
 		})
 	})
-	bytes := storage.TotalSize(listing.Files)
+	bytes := input.TotalSize(listing.Files)
 	rate := float64(bytes) / time.Since(start).Seconds()
 	return storeRate{Rate: rate, Local: receivedOnLinks(ctx)-before < bytes/2}, err
 }

@@ -14,12 +14,12 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // maxNotes keeps a large cluster's warnings from flooding the terminal.
@@ -189,7 +189,7 @@ func (r *run) checkHost(ctx context.Context, a *launch.Agent, need room) error {
 		_, err := checkInputMethod.Call(ctx, a, r.inputRequest())
 		return err
 	}
-	_, err := checkSpaceMethod.Call(ctx, a, []storage.Need{
+	_, err := checkSpaceMethod.Call(ctx, a, []disk.Need{
 		{Dirs: a.Data.Paths, Bytes: need.data}, {Dirs: a.Runs.Paths, Bytes: need.runs, Anywhere: true},
 	})
 	return err

@@ -10,11 +10,13 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
+	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/objects"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -38,12 +40,12 @@ func (o *Options) checkStore() error {
 	switch {
 	case o.Store == "":
 		return nil
-	case !storage.IsObject(o.Store):
+	case !location.IsObject(o.Store):
 		return fmt.Errorf("--store %s is not in a store; write it like s3://bucket/prefix", o.Store)
 	case o.LocalInput:
 		return errors.New("--store is shared by all hosts; drop it, or --local-input")
 	}
-	return storage.CheckOutputPath(o.Store)
+	return location.CheckOutputPath(o.Store)
 }
 
 // newRunName returns a name that no other run has, in a directory or a store.
@@ -52,7 +54,7 @@ func newRunName() string {
 }
 
 // inStore returns the path of a name under the run's own prefix.
-func (r *run) inStore(name string) string { return storage.Join(storage.Join(r.Store, r.name), name) }
+func (r *run) inStore(name string) string { return location.Join(location.Join(r.Store, r.name), name) }
 
 // storeClaim is what an agent removes from the store when the run is over, however that ends.
 type storeClaim struct {
@@ -65,7 +67,7 @@ type storeClaim struct {
 // claimStore checks that the host may write there. An empty claim leaves everything in the store.
 func (a *agent) claimStore(ctx context.Context, claim storeClaim) (launch.None, error) {
 	if claim.Prefix != "" {
-		if err := (storage.Lasting{Parent: claim.Prefix}).Probe(a.files(ctx), false); err != nil {
+		if err := (output.Lasting{Parent: claim.Prefix}).Probe(a.files(ctx), false); err != nil {
 			return launch.None{}, err
 		}
 	}
@@ -73,7 +75,7 @@ func (a *agent) claimStore(ctx context.Context, claim storeClaim) (launch.None, 
 	return launch.None{}, nil
 }
 
-func (a *agent) files(ctx context.Context) storage.FS { return storage.FS{}.Until(ctx) }
+func (a *agent) files(ctx context.Context) disk.FS { return disk.FS{}.Until(ctx) }
 
 // noteWriting must come before objects that start with a text are written.
 func (a *agent) noteWriting(start string) {
@@ -90,10 +92,10 @@ func (a *agent) leaveStore() error {
 	defer cancel()
 	store := objects.Store{Context: ctx, Patience: storeCleanUp / 25}
 	if a.claim.All {
-		return store.RemoveAll(objects.At(a.claim.Prefix).AsDirectory())
+		return store.RemoveAll(location.ObjectAt(a.claim.Prefix).AsDirectory())
 	}
 	for start := range a.written {
-		if err := store.RemoveAll(objects.At(start)); err != nil {
+		if err := store.RemoveAll(location.ObjectAt(start)); err != nil {
 			return err
 		}
 	}
@@ -102,7 +104,7 @@ func (a *agent) leaveStore() error {
 
 func (a *agent) removeObjects(ctx context.Context, starts []string) (launch.None, error) {
 	for _, start := range starts {
-		if err := a.files(ctx).Store().RemoveAll(objects.At(start)); err != nil {
+		if err := a.files(ctx).Store().RemoveAll(location.ObjectAt(start)); err != nil {
 			return launch.None{}, err
 		}
 	}
@@ -125,19 +127,19 @@ func (g *group) clearStore(ctx context.Context, inputs []inputID) error {
 func (a *agent) generateObjects(ctx context.Context, r generateRequest, first, end int64) (gensort.Checksum, error) {
 	var mu sync.Mutex
 	var checksum gensort.Checksum
-	start := storage.Join(r.Dirs[0], partName(r.Share.Index)+"-")
+	start := location.Join(r.Dirs[0], partName(r.Share.Index)+"-")
 	a.noteWriting(start)
 	threads, memory := r.Budget.UsableThreads(), r.Budget.Work()/2
 	count := int(float64((end-first)*r.RecordSize)/objectBytes) + 1
-	atOnce := int(max(min(int64(min(count, objectsAtOnce)), memory/storage.UploadMemory(0, 0)), 1))
+	atOnce := int(max(min(int64(min(count, objectsAtOnce)), memory/output.UploadMemory(0, 0)), 1))
 	err := parallel.Each(ctx, atOnce, count, func(_, i int) error {
 		lo, hi := parallel.Share(end-first, count, i)
 		options := gensort.GenerateOptions{
 			Kind: r.Kind, Begin: gensort.Number{Lo: uint64(first + lo)}, Count: hi - lo, RecordSize: int(r.RecordSize),
 			Threads: max(threads/atOnce, 1), Progress: func(bytes int64) { a.Progress.Add(bytes) },
 		}
-		draft := storage.DraftOptions{Replace: true, Size: options.Count * r.RecordSize, Memory: memory / int64(atOnce)}
-		return a.files(ctx).Publish(fmt.Sprintf("%s%06d", start, i), draft, func(w io.Writer) error {
+		draft := output.DraftOptions{Replace: true, Size: options.Count * r.RecordSize, Memory: memory / int64(atOnce)}
+		return output.Publish(a.files(ctx), fmt.Sprintf("%s%06d", start, i), draft, func(w io.Writer) error {
 			sum, err := gensort.Generate(ctx, w, options)
 			mu.Lock()
 			defer mu.Unlock()

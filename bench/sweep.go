@@ -8,10 +8,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/sortjob"
 	"github.com/dsort/dsort/netshuffle"
 )
 

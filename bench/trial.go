@@ -8,12 +8,12 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/dsort/dsort/internal/analysis"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/master"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // restarts is how often a worker may die in one trial.

@@ -8,12 +8,12 @@ import (
 	"io"
 	"slices"
 
-	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/worker"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/sortjob"
-	"github.com/dsort/dsort/internal/storage"
-	"github.com/dsort/dsort/internal/worker"
+	"github.com/dsort/dsort/internal/optionname"
 )
 
 // ExternalOptions describes a sort of data that need not fit in memory. The zero value is ready for use.
@@ -36,7 +36,7 @@ type ExternalOptions struct {
 	Progress func(Progress)
 }
 
-var optionNames = storage.OptionNames{
+var optionNames = optionname.Map{
 	"--memory": "Memory", "--threads": "Threads", "--tmp": "TempDirs", "--force": "Replace", "--raw": "Raw",
 	"--record-size": "RecordSize", "--stall-timeout": "",
 }

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/test/testkeys"
 )
 

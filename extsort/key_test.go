@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/test/testkeys"
 )
 

@@ -1,6 +1,6 @@
 package extsort
 
-import "github.com/dsort/dsort/internal/record"
+import "github.com/dsort/dsort/internal/data/record"
 
 // Run is a sorted sequence of records that arrives in blocks.
 type Run interface {

@@ -13,8 +13,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
 	"github.com/dsort/dsort/test/testkeys"
 )
 

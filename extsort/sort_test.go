@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/test/testkeys"
 )
 

@@ -6,7 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
 )
 
 const (
@@ -32,11 +33,11 @@ func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (S
 	if err != nil {
 		return Summary{}, err
 	}
-	list := storage.FS{}.Until(ctx).ListInputs
+	list := input.List
 	if opts.Unfinished {
-		list = storage.FS{}.Until(ctx).ListUnfinished
+		list = input.ListUnfinished
 	}
-	listing, err := list(paths)
+	listing, err := list(disk.FS{}.Until(ctx), paths)
 	if err != nil {
 		return Summary{}, optionNames.Apply(err)
 	}
@@ -45,7 +46,7 @@ func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (S
 }
 
 // A stretch is files that follow each other in the sequence and lie on one device.
-type stretch []storage.Input
+type stretch []input.File
 
 // deviceQueue is a device's stretches in order, and the summaries of those that have been read.
 type deviceQueue struct {
@@ -55,8 +56,8 @@ type deviceQueue struct {
 
 // queueByDevice returns a queue for each device, and the queue of each stretch in the sequence's order.
 // Past the most that are allowed, devices share queues.
-func queueByDevice(files []storage.Input, most int) (queues, turns []*deviceQueue) {
-	indexOf := map[storage.Device]int{}
+func queueByDevice(files []input.File, most int) (queues, turns []*deviceQueue) {
+	indexOf := map[disk.Device]int{}
 	for _, file := range files {
 		if file.Size == 0 {
 			continue
@@ -78,11 +79,11 @@ func queueByDevice(files []storage.Input, most int) (queues, turns []*deviceQueu
 }
 
 // files reads every device at its own pace, and joins the summaries of the stretches in the sequence's order.
-func (v validation) files(ctx context.Context, files []storage.Input) (Summary, error) {
+func (v validation) files(ctx context.Context, files []input.File) (Summary, error) {
 	// A wrong size shows without a read. All else waits for the file's turn on its device.
-	broken := slices.IndexFunc(files, func(f storage.Input) bool { return f.Size%int64(v.Size) != 0 })
+	broken := slices.IndexFunc(files, func(f input.File) bool { return f.Size%int64(v.Size) != 0 })
 	if broken >= 0 {
-		return Summary{}, storage.FS{}.Until(ctx).CheckRecordFiles(files[broken:], v.records())
+		return Summary{}, input.CheckRecordFiles(disk.FS{}.Until(ctx), files[broken:], v.records())
 	}
 	queues, turns := queueByDevice(files, v.pipelinesThatFit(1))
 	threads := usableThreads(v.Threads)
@@ -168,15 +169,15 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 }
 
 func (v validation) readExtent(ctx context.Context, e *extent, checking chan struct{}) error {
-	inOrder := storage.Access{Start: e.offset, End: e.offset + e.size}
-	err := e.file.Use(storage.FS{}.Until(ctx), inOrder, func(f storage.Reader) error {
+	inOrder := input.Access{Start: e.offset, End: e.offset + e.size}
+	err := e.file.Use(disk.FS{}.Until(ctx), inOrder, func(f input.Reader) error {
 		for at, end := e.offset, e.offset+e.size; at < end; at += int64(len(e.buffer)) {
 			block := e.buffer[:min(int64(len(e.buffer)), end-at)]
 			if err := f.ReadAt(block, at); err != nil {
 				return err
 			}
 			if at == 0 {
-				head := block[:min(len(block), storage.HeadSize)]
+				head := block[:min(len(block), input.HeadSize)]
 				if err := v.records().Check(e.file.Path, e.file.Size, head); err != nil {
 					return err
 				}

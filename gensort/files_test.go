@@ -10,11 +10,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
 )
 
 // spread writes parts as files, and says of each that it lies on a device.
-func spread(t *testing.T, parts [][]byte, deviceOf func(file int) int) []storage.Input {
+func spread(t *testing.T, parts [][]byte, deviceOf func(file int) int) []input.File {
 	t.Helper()
 	dir := t.TempDir()
 	for i, part := range parts {
@@ -22,12 +23,12 @@ func spread(t *testing.T, parts [][]byte, deviceOf func(file int) int) []storage
 			t.Fatal(err)
 		}
 	}
-	listing, err := storage.ListInputs([]string{dir})
+	listing, err := input.ListInputs([]string{dir})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i := range listing.Files {
-		listing.Files[i].Device = storage.Device(deviceOf(i))
+		listing.Files[i].Device = disk.Device(deviceOf(i))
 	}
 	return listing.Files
 }
@@ -64,9 +65,9 @@ func TestDevicesDoNotChangeTheSummary(t *testing.T) {
 }
 
 func TestEachDeviceHasAQueue(t *testing.T) {
-	var files []storage.Input
-	for _, device := range []storage.Device{7, 7, 3, 7, 5, 3} {
-		files = append(files, storage.Input{Size: 1, Device: device})
+	var files []input.File
+	for _, device := range []disk.Device{7, 7, 3, 7, 5, 3} {
+		files = append(files, input.File{Size: 1, Device: device})
 	}
 	for most, want := range map[int]string{8: "[[2 1] [1 1] [1]] [0 1 0 2 1]", 2: "[[2 2] [1 1]] [0 1 0 1]"} {
 		queues, turns := queueByDevice(files, most)

@@ -11,7 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/output"
 )
 
 const (
@@ -127,10 +130,10 @@ func generateFile(ctx context.Context, path string, opts GenerateOptions, memory
 	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
-	draft := storage.DraftOptions{
+	draft := output.DraftOptions{
 		Replace: !opts.NoReplace, SpareReadOnly: true, Parents: true, Size: opts.bytes(), Memory: memory,
 	}
-	err := storage.FS{}.Until(ctx).Publish(path, draft, func(w io.Writer) (err error) {
+	err := output.Publish(disk.FS{}.Until(ctx), path, draft, func(w io.Writer) (err error) {
 		checksum, err = Generate(ctx, w, opts)
 		return err
 	})
@@ -146,11 +149,11 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
-	if files < 1 || files > storage.MaxInputs {
-		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, storage.MaxInputs)
+	if files < 1 || files > input.MaxFiles {
+		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, input.MaxFiles)
 	}
 	var checksum Checksum
-	err := storage.FS{}.Until(ctx).FillDir(dir, opts.bytes(), func(stage string) (err error) {
+	err := output.FillDir(disk.FS{}.Until(ctx), dir, opts.bytes(), func(stage string) (err error) {
 		checksum, err = generateParts(ctx, stage, files, opts)
 		return err
 	})
@@ -168,7 +171,7 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 	threads := usableThreads(opts.Threads)
 	part.Threads = max(1, threads/files)
 	group, groupCtx := errgroup.WithContext(ctx)
-	if storage.IsObject(dir) { // each takes a few round trips, however small it is
+	if location.IsObject(dir) { // each takes a few round trips, however small it is
 		threads = max(threads, minObjectReaders/2)
 	}
 	group.SetLimit(threads)
@@ -179,7 +182,7 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 		}
 		this := part
 		group.Go(func() error {
-			path := storage.Join(dir, fmt.Sprintf("part-%06d", i))
+			path := location.Join(dir, fmt.Sprintf("part-%06d", i))
 			sum, err := generateFile(groupCtx, path, this, uploadMemory/int64(min(threads, files)))
 			mu.Lock()
 			defer mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"math/bits"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 // Format says how wide records are and how they are ordered. The zero Format is the benchmark's.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"io"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 const (

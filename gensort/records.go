@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 // RecordSize is the number of bytes in one of gensort's records. The first ten are its key.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 // Any record may be the first of a file, and a file may have any number of them.
@@ -24,7 +24,7 @@ func TestGeneratedRecordsAreNeverRefused(t *testing.T) {
 			if err := FillSized(data, kind, size, Number{}); err != nil {
 				t.Fatal(err)
 			}
-			want := storage.Records{Layout: record.Layout{Size: size, KeySize: 1}}
+			want := input.Records{Layout: record.Layout{Size: size, KeySize: 1}}
 			for first := range count {
 				for _, records := range []int{1, 3, 30, 60, 200} {
 					file := data[first*size : min(first+records, count)*size]

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/optionname"
 )
 
 const (
@@ -30,13 +31,13 @@ type ValidateOptions struct {
 	Progress func(bytes int64)
 }
 
-var optionNames = storage.OptionNames{
+var optionNames = optionname.Map{
 	"--record-size": "RecordSize", "--raw": "Raw", "--force": "", "--memory": "", "--stall-timeout": "",
 }
 
 // extent is a range of records, and what is known of them.
 type extent struct {
-	file         storage.Input
+	file         input.File
 	offset, size int64
 	endsStretch  bool
 	buffer       []byte
@@ -59,7 +60,7 @@ func newValidation(opts ValidateOptions) (validation, error) {
 	return validation{opts, order, max(1, readSize/order.Size) * order.Size}, nil
 }
 
-func (v validation) records() storage.Records { return storage.Records{Layout: v.Layout, Raw: v.Raw} }
+func (v validation) records() input.Records { return input.Records{Layout: v.Layout, Raw: v.Raw} }
 
 // pipelinesThatFit returns how many pipelines of so many workers have room for their buffers.
 func (v validation) pipelinesThatFit(workers int) int {
@@ -105,7 +106,7 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 			}
 		}
 		if size == 0 {
-			head = append(head, e.buffer[:min(e.size, storage.HeadSize)]...)
+			head = append(head, e.buffer[:min(e.size, input.HeadSize)]...)
 		}
 		size += e.size
 		if ended {

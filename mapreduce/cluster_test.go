@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func TestTasksOfEachPhaseRunOnTwoWorkersAtOnce(t *testing.T) {

@@ -3,7 +3,7 @@ package mapreduce
 import (
 	"bufio"
 
-	"github.com/dsort/dsort/internal/mrjob"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
 )
 
 // Counter is one attempt's part of a named total. Each task counts once, however often it runs. The totals are in

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/mapreduce"
 )
 

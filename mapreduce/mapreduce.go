@@ -30,8 +30,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/mrjob"
 )
 
 // MaxKey and MaxValue are the most bytes in one key and in one value. A longer one fails the job.

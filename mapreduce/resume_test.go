@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // awaitAllButOne returns the output's files once only the one with the held key is missing.
@@ -47,7 +47,7 @@ func isHeld(lock string) bool {
 	if err != nil {
 		return false
 	}
-	_, held := storage.TryLock(f)
+	_, held := disk.TryLock(f)
 	return f.Close() != nil || held
 }
 

@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/worker"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
-	"github.com/dsort/dsort/internal/worker"
+	"github.com/dsort/dsort/internal/optionname"
 )
 
 // Options describes a job to [Run]. Inputs and Output are required.
@@ -23,7 +24,7 @@ type Options struct {
 	Memory   int64    // bytes for the job, at least 64 MB; zero means half of the host's
 }
 
-var optionNames = storage.OptionNames{
+var optionNames = optionname.Map{
 	"--memory": "Memory", "--reducers": "Reducers", "--encoding": "Job.Encoding",
 	"--threads": "", "--tmp": "", "--force": "", "--stall-timeout": "",
 }
@@ -36,7 +37,7 @@ func Run(ctx context.Context, job Job, options Options) error {
 		return fmt.Errorf("mapreduce: %w", err)
 	}
 	own := worker.Config{Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0)}
-	if !storage.IsObject(options.Output) {
+	if !location.IsObject(options.Output) {
 		own.DefaultTmp = options.Output
 	}
 	_, err = master.RunAlone(ctx, master.Config{

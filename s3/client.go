@@ -15,7 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/encoding/httpbinding"
 
-	"github.com/dsort/dsort/internal/objects"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 )
 
 // tagName is the user metadata that holds an objects.Tag.
@@ -24,7 +25,7 @@ const tagName = "dsort-tag"
 // client is the objects.Client.
 type client struct{ sdk *sdk.Client }
 
-func (c *client) List(ctx context.Context, prefix objects.Name, token string) ([]objects.Info, string, error) {
+func (c *client) List(ctx context.Context, prefix location.Object, token string) ([]objects.Info, string, error) {
 	out, err := c.sdk.ListObjectsV2(ctx,
 		&sdk.ListObjectsV2Input{Bucket: &prefix.Bucket, Prefix: &prefix.Key, ContinuationToken: unlessEmpty(token)})
 	if err != nil {
@@ -43,7 +44,7 @@ func (c *client) List(ctx context.Context, prefix objects.Name, token string) ([
 	return nil, "", errors.New("the store cuts its listing short, and does not say how it goes on")
 }
 
-func (c *client) Head(ctx context.Context, o objects.Name) (objects.Info, error) {
+func (c *client) Head(ctx context.Context, o location.Object) (objects.Info, error) {
 	out, err := c.sdk.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &o.Bucket, Key: &o.Key})
 	if err != nil {
 		return objects.Info{}, explain(err)
@@ -53,7 +54,7 @@ func (c *client) Head(ctx context.Context, o objects.Name) (objects.Info, error)
 	return objects.Info{Key: o.Key, ETag: bare(out.ETag), Size: size, Tag: objects.Tag(tag)}, nil
 }
 
-func (c *client) Get(ctx context.Context, o objects.Name, etag string, offset, length int64) (io.ReadCloser, error) {
+func (c *client) Get(ctx context.Context, o location.Object, etag string, offset, length int64) (io.ReadCloser, error) {
 	span := fmt.Sprintf("%d-%d", offset, offset+length-1)
 	out, err := c.sdk.GetObject(ctx,
 		&sdk.GetObjectInput{Bucket: &o.Bucket, Key: &o.Key, Range: new("bytes=" + span),
@@ -73,7 +74,7 @@ func (c *client) Get(ctx context.Context, o objects.Name, etag string, offset, l
 	return nil, errors.Join(err, out.Body.Close())
 }
 
-func (c *client) Put(ctx context.Context, o objects.Name, tag objects.Tag, body objects.Body, exclusive bool) error {
+func (c *client) Put(ctx context.Context, o location.Object, tag objects.Tag, body objects.Body, exclusive bool) error {
 	_, err := c.sdk.PutObject(ctx, &sdk.PutObjectInput{
 		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), IfNoneMatch: anyIf(exclusive),
 		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
@@ -81,13 +82,13 @@ func (c *client) Put(ctx context.Context, o objects.Name, tag objects.Tag, body 
 	return explain(err)
 }
 
-func (c *client) Delete(ctx context.Context, o objects.Name) error {
+func (c *client) Delete(ctx context.Context, o location.Object) error {
 	_, err := c.sdk.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key})
 	return explain(err)
 }
 
 func (c *client) Begin(
-	ctx context.Context, o objects.Name, tag objects.Tag, source objects.PartSource,
+	ctx context.Context, o location.Object, tag objects.Tag, source objects.PartSource,
 ) (objects.UploadID, error) {
 	request := &sdk.CreateMultipartUploadInput{Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag)}
 	if source == objects.Sent {
@@ -97,7 +98,7 @@ func (c *client) Begin(
 	if err != nil {
 		return objects.UploadID{}, explain(err)
 	}
-	return objects.UploadID{Name: o, ID: aws.ToString(out.UploadId)}, nil
+	return objects.UploadID{Object: o, ID: aws.ToString(out.UploadId)}, nil
 }
 
 func (c *client) PutPart(ctx context.Context, id objects.UploadID, number int, body objects.Body) (string, error) {
@@ -154,7 +155,7 @@ func (c *client) Abort(ctx context.Context, id objects.UploadID) error {
 }
 
 func (c *client) Uploads(
-	ctx context.Context, prefix objects.Name, after objects.UploadID,
+	ctx context.Context, prefix location.Object, after objects.UploadID,
 ) (page []objects.UploadID, more bool, _ error) {
 	out, err := c.sdk.ListMultipartUploads(ctx, &sdk.ListMultipartUploadsInput{
 		Bucket: &prefix.Bucket, Prefix: &prefix.Key,
@@ -166,8 +167,8 @@ func (c *client) Uploads(
 	for _, u := range out.Uploads {
 		// Some stores list more than they were asked for.
 		if key := aws.ToString(u.Key); strings.HasPrefix(key, prefix.Key) {
-			o := objects.Name{Bucket: prefix.Bucket, Key: key}
-			page = append(page, objects.UploadID{Name: o, ID: aws.ToString(u.UploadId)})
+			o := location.Object{Bucket: prefix.Bucket, Key: key}
+			page = append(page, objects.UploadID{Object: o, ID: aws.ToString(u.UploadId)})
 		}
 	}
 	return page, aws.ToBool(out.IsTruncated), nil

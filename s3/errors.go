@@ -14,7 +14,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/dsort/dsort/internal/objects"
+	"github.com/dsort/dsort/internal/data/objects"
 )
 
 // passing are the codes that another try may mend, whatever status they come with.

@@ -24,7 +24,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
-	"github.com/dsort/dsort/internal/objects"
+	"github.com/dsort/dsort/internal/data/objects"
 )
 
 const (

@@ -3,7 +3,7 @@ package sampler
 import (
 	"fmt"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 // Key turns the typed keys of a record into the bytes that [Points.Add] and [Points.Compare] take.

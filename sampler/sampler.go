@@ -17,7 +17,7 @@ import (
 	"runtime"
 	"sort"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 // Position is a record's place in the job's input, counted from 0.

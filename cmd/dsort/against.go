@@ -17,14 +17,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/bench"
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -161,7 +161,7 @@ func checkDirs(o bench.Options) error {
 		return nil
 	}
 	for _, dir := range slices.Concat(o.Dirs, o.Tmp) {
-		if err := storage.CheckExists(dir); err != nil {
+		if err := scratch.CheckExists(dir); err != nil {
 			return cli.Usagef("%w", err)
 		}
 	}

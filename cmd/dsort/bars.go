@@ -15,8 +15,8 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // bar is a progress bar that shows on a terminal only, and leaves no trace there.

@@ -9,9 +9,9 @@ import (
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/master"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func benchCommand() *cobra.Command {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testdisk"
 )
 

@@ -16,10 +16,10 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // benchFlags are those that bench and probe share.
@@ -75,7 +75,7 @@ func (b *benchFlags) settle(cmd *cobra.Command) error {
 	if o.Store == "" && slices.ContainsFunc(b.floors, isOfStore) {
 		return cli.Usagef("a floor for the store's rates needs --store")
 	}
-	return b.results.Check(storage.Naming{}, o.Inputs...)
+	return b.results.Check(output.Naming{}, o.Inputs...)
 }
 
 // run calls bench.Run or bench.Probe with the settled options, and publishes the result.

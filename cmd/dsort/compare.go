@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/report/html"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/html"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func compareCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/location"
 )
 
 // fileOption matches what gensort and valsort take after a file's name. None of it changes the data.
@@ -16,7 +16,7 @@ var fileOption = regexp.MustCompile(
 
 // dropFileOptions turns FILE,opts into FILE. A name that exists is taken as it is.
 func dropFileOptions(arg string) (string, error) {
-	if _, err := os.Lstat(arg); err == nil || storage.IsObject(arg) {
+	if _, err := os.Lstat(arg); err == nil || location.IsObject(arg) {
 		return arg, nil
 	}
 	dir, base := filepath.Split(arg)

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/measure/report"
 )
 
 // gate turns a comparison into an exit code, if it is on.

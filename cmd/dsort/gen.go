@@ -17,9 +17,13 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/stream"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 type genFlags struct {
@@ -72,17 +76,17 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	isDir, err := storage.FS{}.Until(cmd.Context()).IsDirectory(path)
+	isDir, err := output.IsDirectory(disk.FS{}.Until(cmd.Context()), path)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrPermission): // one may write objects without the right to list them
 		return err
-	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > storage.MaxInputs):
-		return cli.Usagef("--files %d is not between 1 and %d", g.files, storage.MaxInputs)
-	case g.files > 0 && storage.IsStreamOutput(path):
+	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > input.MaxFiles):
+		return cli.Usagef("--files %d is not between 1 and %d", g.files, input.MaxFiles)
+	case g.files > 0 && stream.IsOutput(path):
 		return cli.Usagef("--files needs a directory, and %s is not one", path)
 	case g.files == 0 && isDir:
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
-	case g.files == 0 && !cmd.HasParent() && !storage.IsObject(path) && !isDirectory(filepath.Dir(path)):
+	case g.files == 0 && !cmd.HasParent() && !location.IsObject(path) && !isDirectory(filepath.Dir(path)):
 		return fmt.Errorf("cannot write %s: no such file or directory", path) // the original makes none
 	}
 	if g.files == 0 {
@@ -92,7 +96,7 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	}
 
 	terminal := cmd.ErrOrStderr()
-	if storage.IsStdout(path) {
+	if stream.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
 	bar := newBar(terminal, "generate", g.Count*int64(g.RecordSize))
@@ -131,11 +135,11 @@ func (g *genFlags) generate(ctx context.Context, path string) (gensort.Checksum,
 		return gensort.GenerateDir(ctx, path, g.files, g.GenerateOptions)
 	case path == os.DevNull:
 		return gensort.Generate(ctx, io.Discard, g.GenerateOptions)
-	case !storage.IsStreamOutput(path):
+	case !stream.IsOutput(path):
 		return gensort.GenerateFile(ctx, path, g.GenerateOptions)
 	}
 	return parallel.UnlessCancelled(ctx, func() (checksum gensort.Checksum, err error) {
-		err = storage.WriteStream(ctx, path, func(w io.Writer) error {
+		err = stream.Write(ctx, path, func(w io.Writer) error {
 			checksum, err = gensort.Generate(ctx, w, g.GenerateOptions)
 			return err
 		})
@@ -185,7 +189,7 @@ func (g *genFlags) checkReplace(cmd *cobra.Command, path string) error {
 	}}
 	err := generated.CheckReplace(cmd.Context(), cmd.Flags(), path)
 	// One may write objects without the right to see whether a key is taken. The store then decides.
-	if storage.IsObject(path) && errors.Is(err, fs.ErrPermission) {
+	if location.IsObject(path) && errors.Is(err, fs.ErrPermission) {
 		g.NoReplace = true
 		return nil
 	}

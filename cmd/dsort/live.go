@@ -12,10 +12,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/mattn/go-runewidth"
 
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const (

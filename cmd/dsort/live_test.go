@@ -15,9 +15,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/resultfile/resulttest"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
 
 // snapshotOf has the most left to do on its second host, whose name is hard to show.

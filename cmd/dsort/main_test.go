@@ -13,7 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/test/testdisk"
 )
 
@@ -71,7 +71,7 @@ func TestScripts(t *testing.T) {
 const tmpfs = "/dev/shm"
 
 func hasTmpfs() bool {
-	volume, err := storage.VolumeOf(tmpfs)
+	volume, err := disk.VolumeOf(tmpfs)
 	return err == nil && volume.InMemory()
 }
 

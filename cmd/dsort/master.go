@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 )
 
 func masterCommand() *cobra.Command {

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/mrjob"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
 )
 
 func mrCommand() *cobra.Command {

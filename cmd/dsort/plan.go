@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/resultfile"
 )
 
 func planCommand() *cobra.Command {

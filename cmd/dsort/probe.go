@@ -7,7 +7,7 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/measure/report"
 )
 
 func probeCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/engine/job"
 )
 
 // displayFor returns cmd's display, or under --quiet one that shows only its notes.

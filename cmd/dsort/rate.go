@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // rate is a flag value that holds bytes per second.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/report/html"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/html"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // formats are the ways to write a report.

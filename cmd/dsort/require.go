@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
 )
 
 // parseFloor reads a value of --require, such as disk_read>=2GB/s or share>=80%.

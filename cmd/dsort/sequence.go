@@ -15,7 +15,10 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/stream"
 )
 
 // sequence is what validate reads, in order.
@@ -24,22 +27,22 @@ type sequence struct {
 	dirs  []string // the directories that were named
 	notes []string
 	// audience is who may read all of the parts.
-	audience storage.Audience
+	audience disk.Audience
 }
 
 type sequencePart struct {
-	storage.Input
+	input.File
 	stream bool
 }
 
-func listSequence(files storage.FS, args []string) (s sequence, _ error) {
+func listSequence(files disk.FS, args []string) (s sequence, _ error) {
 	var paths []string
 	for _, arg := range args {
 		path, err := dropFileOptions(arg)
 		if err != nil {
 			return s, err
 		}
-		if storage.IsStdin(path) && slices.ContainsFunc(paths, storage.IsStdin) {
+		if stream.IsStdin(path) && slices.ContainsFunc(paths, stream.IsStdin) {
 			return s, cli.Usagef("standard input can be read only once; name it once")
 		}
 		if isDirectory(path) {
@@ -48,14 +51,14 @@ func listSequence(files storage.FS, args []string) (s sequence, _ error) {
 		paths = append(paths, path)
 	}
 	// Only a list of them all finds a file that is reached twice.
-	stored := slices.DeleteFunc(slices.Clone(paths), storage.IsStreamInput)
-	listing, err := files.ListInputs(stored)
+	stored := slices.DeleteFunc(slices.Clone(paths), stream.IsInput)
+	listing, err := input.List(files, stored)
 	if err != nil {
 		return s, err
 	}
 	s.audience = listing.Audience
-	if slices.ContainsFunc(paths, storage.IsStdin) {
-		s.audience = s.audience.Join(storage.StdinAudience())
+	if slices.ContainsFunc(paths, stream.IsStdin) {
+		s.audience = s.audience.Join(disk.StdinAudience())
 	}
 	if listing.Skipped > 0 {
 		s.notes = append(s.notes, fmt.Sprintf("dot files and markers skipped: %d", listing.Skipped))
@@ -68,25 +71,25 @@ func listSequence(files storage.FS, args []string) (s sequence, _ error) {
 	return s, s.orderPartitions()
 }
 
-func (s *sequence) addFiles(files []storage.Input) {
+func (s *sequence) addFiles(files []input.File) {
 	for _, file := range files {
-		s.parts = append(s.parts, sequencePart{Input: file})
+		s.parts = append(s.parts, sequencePart{File: file})
 	}
 }
 
 // addAroundStreams adds the streams among the paths, and the files between them.
-func (s *sequence) addAroundStreams(files storage.FS, paths []string) error {
+func (s *sequence) addAroundStreams(files disk.FS, paths []string) error {
 	for {
-		end := slices.IndexFunc(paths, storage.IsStreamInput)
+		end := slices.IndexFunc(paths, stream.IsInput)
 		if end < 0 {
 			end = len(paths)
 		}
-		listing, err := files.ListInputs(paths[:end])
+		listing, err := input.List(files, paths[:end])
 		s.addFiles(listing.Files)
 		if err != nil || end == len(paths) {
 			return err
 		}
-		s.parts = append(s.parts, sequencePart{Input: storage.Input{Path: paths[end]}, stream: true})
+		s.parts = append(s.parts, sequencePart{File: input.File{Path: paths[end]}, stream: true})
 		paths = paths[end+1:]
 	}
 }
@@ -138,25 +141,25 @@ func (s sequence) checkOutput(path string) error {
 	if path == "" {
 		return nil
 	}
-	output, err := os.Stat(path)
-	if storage.IsStdout(path) {
-		output, err = os.Stdout.Stat()
+	out, err := os.Stat(path)
+	if stream.IsStdout(path) {
+		out, err = os.Stdout.Stat()
 	}
-	if err == nil && output.Mode().IsRegular() {
+	if err == nil && out.Mode().IsRegular() {
 		for _, part := range s.parts {
 			info, err := os.Stat(part.Path)
-			if storage.IsStdin(part.Path) {
+			if stream.IsStdin(part.Path) {
 				info, err = os.Stdin.Stat()
 			}
-			if err == nil && os.SameFile(info, output) {
+			if err == nil && os.SameFile(info, out) {
 				return fmt.Errorf("the summary %s would overwrite the input %s; give -o another name", path, part.Path)
 			}
 		}
 	}
-	if storage.IsStreamOutput(path) {
+	if stream.IsOutput(path) {
 		return nil
 	}
-	return storage.CheckApart(path, s.dirs, nil)
+	return output.CheckApart(path, s.dirs, nil)
 }
 
 // validate reads streams one by one, and the files between them together.
@@ -224,7 +227,7 @@ func appendSummaries(total *gensort.Summary, r io.Reader) error {
 // read passes the part's bytes to use, and names the part in its error.
 func (p sequencePart) read(use func(io.Reader) error) error {
 	name := p.Path
-	if storage.IsStdin(name) {
+	if stream.IsStdin(name) {
 		name = "standard input"
 	}
 	named := func(r io.Reader) error {
@@ -234,7 +237,7 @@ func (p sequencePart) read(use func(io.Reader) error) error {
 		return nil
 	}
 	if p.IsObject() {
-		return p.ReadWhole(storage.FS{}, named)
+		return p.ReadWhole(disk.FS{}, named)
 	}
-	return storage.ReadStream(p.Path, named)
+	return stream.Read(p.Path, named)
 }

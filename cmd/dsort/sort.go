@@ -9,10 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/sortjob"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/stream"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/measure/analysis"
 )
 
 func sortCommand() *cobra.Command {
@@ -54,7 +55,7 @@ func sortCommand() *cobra.Command {
 			tableTo := cmd.OutOrStdout()
 			if quiet {
 				tableTo = io.Discard
-			} else if storage.IsStreamOutput(job.Output) {
+			} else if stream.IsOutput(job.Output) {
 				tableTo = cmd.ErrOrStderr()
 			}
 			return state.Run(cmd, &job.Job, args, func() error {
@@ -89,14 +90,14 @@ func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.
 	}
 	switch {
 	case state.Dir != "" &&
-		(storage.IsStreamOutput(job.Output) || slices.ContainsFunc(job.Inputs, storage.IsStreamInput)):
+		(stream.IsOutput(job.Output) || slices.ContainsFunc(job.Inputs, stream.IsInput)):
 		return cli.Usagef("--state needs files to come back to, and a stream is gone once it has passed")
 	case job.Output != "" && len(dirs) > 0:
 		return cli.Usagef("give either -o or -O, not both")
 	case len(dirs) > 0:
 	case job.Output == "":
 		return cli.Usagef("say where the sorted records go, with -o")
-	case job.Validate && storage.IsStreamOutput(job.Output):
+	case job.Validate && stream.IsOutput(job.Output):
 		return cli.Usagef("--validate reads the output back, and %s is a stream; "+
 			"write a file, or pipe the records through 'dsort validate -'", job.Output)
 	case results.Path != "" && sharePlace(job.Output, results):
@@ -107,15 +108,15 @@ func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.
 
 // sharePlace reports whether the records and the result file would go to one place.
 func sharePlace(output string, results cli.Results) bool {
-	if !storage.IsStreamOutput(output) {
+	if !stream.IsOutput(output) {
 		return isSamePath(output, results.Path)
 	}
-	return storage.IsStdout(output) && results.OnStdout() || isSameFile(storage.StreamPath(output), results.Path)
+	return stream.IsStdout(output) && results.OnStdout() || isSameFile(stream.Path(output), results.Path)
 }
 
 func isSamePath(a, b string) bool {
-	a, errA := storage.Resolve(a)
-	b, errB := storage.Resolve(b)
+	a, errA := location.Resolve(a)
+	b, errB := location.Resolve(b)
 	return errA == nil && errB == nil && a == b
 }
 

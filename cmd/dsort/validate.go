@@ -13,9 +13,11 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/stream"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 type validateFlags struct {
@@ -72,7 +74,7 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	isValsort := !cmd.HasParent()
 	v.raw = v.raw || isValsort // the original takes any bytes as records
-	sequence, err := listSequence(storage.FS{}.Until(cmd.Context()), args)
+	sequence, err := listSequence(disk.FS{}.Until(cmd.Context()), args)
 	if err != nil {
 		return err
 	}
@@ -135,8 +137,8 @@ var summaryFile = cli.FileKind{Name: "a summary", Is: func(content *io.SectionRe
 // summarise reads the sequence and writes the summary file, which it tries first to fail early.
 func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (gensort.Summary, error) {
 	// A summary holds two of the records, so it is no more open than they are.
-	draft := storage.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize, Audience: s.audience}
-	if v.output != "" && !storage.IsStreamOutput(v.output) {
+	draft := output.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize, Audience: s.audience}
+	if v.output != "" && !stream.IsOutput(v.output) {
 		if err := cli.CheckWritable(v.output, draft); err != nil {
 			return gensort.Summary{}, err
 		}

@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/sortjob"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 )
 
 func workerCommand() *cobra.Command {

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/master"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/protocol"
-	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/netshuffle"
 )
 

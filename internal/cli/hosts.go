@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/kube"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/kube"
 )
 
 // kubeFlags mean nothing without --kube.

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/master"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Master runs a job on workers that its user starts.

@@ -12,13 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/master"
-	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const mrModes = `Inputs are files or directories. The output is mr-out-0, mr-out-1, ... in DIR, each in key order.
@@ -170,7 +171,7 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 		return runLaunched(ctx, site, config)
 	}
 	own := c.resources.Worker()
-	if !storage.IsObject(config.Output) {
+	if !location.IsObject(config.Output) {
 		own.DefaultTmp = config.Output
 	}
 	return master.RunAlone(ctx, config, own)
@@ -191,8 +192,8 @@ func (c *mrCommand) site() (launch.Site, error) {
 		site.Kube.Memory, site.Kube.Threads = site.Memory, site.Threads
 	}
 	// On a cluster the output is on a file server, which is no place for runs.
-	site.SystemTmp = !site.IsLocal() || storage.IsObject(config.Output)
-	site.UsesStore = slices.ContainsFunc(append([]string{config.Output}, config.Inputs...), storage.IsObject)
+	site.SystemTmp = !site.IsLocal() || location.IsObject(config.Output)
+	site.UsesStore = slices.ContainsFunc(append([]string{config.Output}, config.Inputs...), location.IsObject)
 	if !site.SystemTmp && len(site.Tmp) == 0 {
 		site.Dirs = []string{config.Output}
 	}
@@ -232,7 +233,7 @@ func runLaunched(ctx context.Context, site launch.Site, config master.Config) (r
 	cluster := &launch.Cluster{Site: site, Note: config.Observer.Note}
 	err := cluster.MakeInputsAbsolute()
 	if site.IsLocal() { // input that cannot be read is refused before the output's directory is made
-		_, err = storage.ListInputs(slices.DeleteFunc(slices.Clone(config.Inputs), storage.IsObject))
+		_, err = input.ListInputs(slices.DeleteFunc(slices.Clone(config.Inputs), location.IsObject))
 	}
 	if err == nil {
 		err = cluster.Start(ctx, config.Workers, nil)

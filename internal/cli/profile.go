@@ -15,7 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/stream"
 )
 
 // ProfileFlags gives root and the commands that it has so far --cpuprofile and --trace, and --force, which those need.
@@ -52,9 +53,9 @@ func checkRecording(cmd *cobra.Command, flag, path string, kind FileKind) error 
 			others = append(others, typed.given...)
 		}
 	})
-	place, err := storage.Resolve(path)
+	place, err := location.Resolve(path)
 	for _, other := range others {
-		if same, _ := storage.Resolve(other); err == nil && same == place && !storage.IsSpecialFile(path) {
+		if same, _ := location.Resolve(other); err == nil && same == place && !stream.IsSpecialFile(path) {
 			return Usagef("--%s and another argument both name %s; give each its own place", flag, path)
 		}
 	}
@@ -102,8 +103,8 @@ func recording(path string, start func(io.Writer) error, stop func(), run func()
 		stop()
 		return errors.Join(err, out.err)
 	}
-	if storage.IsStreamOutput(path) {
-		return storage.WriteStream(context.Background(), path, record)
+	if stream.IsOutput(path) {
+		return stream.Write(context.Background(), path, record)
 	}
 	f, err := os.Create(path)
 	if err != nil {

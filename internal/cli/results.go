@@ -17,10 +17,14 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/stream"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Results is where a command's result file goes.
@@ -41,12 +45,12 @@ func (r *Results) AddFlags(flags *pflag.FlagSet) {
 
 // Check refuses, before any work, a result file that could not be written, or would replace one of
 // the job's inputs, a file of its output or a file of another kind.
-func (r *Results) Check(outputs storage.Naming, inputs ...string) error {
+func (r *Results) Check(outputs output.Naming, inputs ...string) error {
 	if r.Path == "" {
 		return nil
 	}
 	if !r.OnStdout() {
-		if path, err := storage.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
+		if path, err := location.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
 			return Usagef("--json %s has the name of one of the job's output files; choose another", r.Path)
 		}
 		if err := checkSparesInputs(r.Path, inputs); err != nil {
@@ -65,13 +69,13 @@ var resultFile = FileKind{Name: "a result file", Is: func(content *io.SectionRea
 }}
 
 // resultDraft is how a result file is published.
-var resultDraft = storage.DraftOptions{Replace: true, Sync: true}
+var resultDraft = output.DraftOptions{Replace: true, Sync: true}
 
 func (r *Results) checkWritable() error {
 	switch {
 	case r.OnStdout():
 		return nil
-	case storage.IsStreamOutput(r.Path):
+	case stream.IsOutput(r.Path):
 		return unix.Access(r.Path, unix.W_OK) // opening and closing a FIFO would end its reader
 	case strings.HasSuffix(r.Path, "/"):
 		return unix.EISDIR
@@ -80,8 +84,8 @@ func (r *Results) checkWritable() error {
 }
 
 // CheckWritable finds out, before any work, whether a file could be published at path.
-func CheckWritable(path string, options storage.DraftOptions) error {
-	draft, err := storage.FS{}.NewDraft(path, options)
+func CheckWritable(path string, options output.DraftOptions) error {
+	draft, err := output.NewDraft(disk.FS{}, path, options)
 	if err != nil {
 		return err
 	}
@@ -89,12 +93,12 @@ func CheckWritable(path string, options storage.DraftOptions) error {
 }
 
 // WriteOutput publishes data as a file, or writes it to a stream. It tries even if ctx has ended.
-func WriteOutput(ctx context.Context, path string, data []byte, options storage.DraftOptions) error {
-	if !storage.IsStreamOutput(path) {
-		return storage.FS{}.WriteFile(path, data, options)
+func WriteOutput(ctx context.Context, path string, data []byte, options output.DraftOptions) error {
+	if !stream.IsOutput(path) {
+		return output.WriteFile(disk.FS{}, path, data, options)
 	}
 	return lastWrite(ctx, func() error {
-		return storage.WriteStream(context.Background(), path, func(w io.Writer) error {
+		return stream.Write(context.Background(), path, func(w io.Writer) error {
 			_, err := w.Write(data)
 			return err
 		})
@@ -113,20 +117,20 @@ func (r *Results) failure(err error) error {
 }
 
 // OnStdout reports whether the result file goes to stdout, which should then carry nothing else.
-func (r *Results) OnStdout() bool { return storage.IsStdout(r.Path) || r.Path == "/dev/fd/1" }
+func (r *Results) OnStdout() bool { return stream.IsStdout(r.Path) || r.Path == "/dev/fd/1" }
 
 // checkSparesInputs refuses to write a file that is an input, or lies inside one.
 func checkSparesInputs(path string, inputs []string) error {
 	for _, in := range inputs {
-		if storage.IsObject(in) {
+		if location.IsObject(in) {
 			continue
 		}
-		if storage.IsStdin(in) {
+		if stream.IsStdin(in) {
 			in = "/dev/stdin" // which the shell may have opened on a file
 		}
 		// An input that cannot be listed is the job's to report.
-		if listing, err := (storage.FS{}).ListUnfinished([]string{in}); err == nil {
-			if err := storage.CheckApart(path, []string{in}, listing.Files); err != nil {
+		if listing, err := input.ListUnfinished((disk.FS{}), []string{in}); err == nil {
+			if err := output.CheckApart(path, []string{in}, listing.Files); err != nil {
 				return err
 			}
 		}
@@ -145,7 +149,7 @@ func (r *Results) Stdout(cmd *cobra.Command) io.Writer {
 // Begin comes before a benchmark's first trial. It sets an earlier result aside, so that a run which is killed at once
 // leaves an unfinished file, and no gate takes the earlier one for this run's.
 func (r *Results) Begin() error {
-	if r.Path == "" || storage.IsStreamOutput(r.Path) {
+	if r.Path == "" || stream.IsOutput(r.Path) {
 		return nil
 	}
 	if earlier, err := resultfile.Read(r.Path, nil); err != nil || !earlier.HasFinishedTrial() {
@@ -165,7 +169,7 @@ func (r *Results) Begin() error {
 func (r *Results) Save(trials []resultfile.Trial) error {
 	file := resultfile.New(trials...)
 	file.Label, file.Unfinished = r.Label, true
-	if r.Path == "" || storage.IsStreamOutput(r.Path) || !file.HasFinishedTrial() {
+	if r.Path == "" || stream.IsOutput(r.Path) || !file.HasFinishedTrial() {
 		return nil
 	}
 	return r.replace(context.Background(), file)
@@ -198,7 +202,7 @@ func (r *Results) Write(cmd *cobra.Command, file resultfile.File) error {
 		return nil
 	case r.OnStdout():
 		return lastWrite(cmd.Context(), func() error { return resultfile.Write(cmd.OutOrStdout(), file) })
-	case !storage.IsStreamOutput(r.Path) && !file.HasFinishedTrial():
+	case !stream.IsOutput(r.Path) && !file.HasFinishedTrial():
 		kept, err := keepEarlier(r.Path)
 		if err != nil {
 			return r.failure(err)
@@ -257,8 +261,8 @@ func earlierName(path string, n int) string {
 }
 
 func copyFile(from, to string, mode fs.FileMode) error {
-	return storage.FS{}.Publish(to, storage.DraftOptions{Sync: true, Mode: mode}, func(w io.Writer) error {
-		return storage.ReadStream(from, func(r io.Reader) error {
+	return output.Publish(disk.FS{}, to, output.DraftOptions{Sync: true, Mode: mode}, func(w io.Writer) error {
+		return stream.Read(from, func(r io.Reader) error {
 			_, err := io.Copy(w, r)
 			return err
 		})

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func must[T any](value T, err error) T {
@@ -45,7 +45,7 @@ func checkPath(path string) error {
 	var m Master
 	m.AddFlags((&cobra.Command{}).Flags())
 	m.Results.Path = path
-	return m.Results.Check(storage.Naming{})
+	return m.Results.Check(output.Naming{})
 }
 
 func secondsIn(path string) float64 { return must(resultfile.Read(path, nil)).Trials[0].Seconds }

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/optionname"
 )
 
 // ExitError ends the program with a code of its own. With a nil Err nothing more is printed.
@@ -79,7 +79,7 @@ func Execute(root *cobra.Command, args []string) int {
 // It goes by the text, which is all that is left of a worker's error.
 func complaint(err error) string {
 	readerLeft := &fs.PathError{Op: "write", Path: os.Stdout.Name(), Err: syscall.EPIPE}
-	lines := slices.DeleteFunc(strings.Split(storage.AsFlags(err), "\n"), func(line string) bool {
+	lines := slices.DeleteFunc(strings.Split(optionname.AsFlags(err), "\n"), func(line string) bool {
 		return strings.HasSuffix(line, readerLeft.Error())
 	})
 	text := strings.Join(slices.Compact(lines), "\n")

@@ -10,7 +10,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/stream"
 )
 
 // FileKind is a kind of file that commands write again and again under one name, such as a result file or a profile.
@@ -24,7 +27,7 @@ type FileKind struct {
 // CheckReplace refuses, before any work, to write over a file or an object of another kind, unless the command line
 // has --force. A command with no such flag replaces anything, as gensort and valsort do.
 func (k FileKind) CheckReplace(ctx context.Context, flags *pflag.FlagSet, path string) error {
-	if err := storage.CheckOpen(storage.StreamPath(path)); err != nil {
+	if err := stream.CheckOpen(stream.Path(path)); err != nil {
 		return err
 	}
 	if force := flags.Lookup("force"); force == nil || force.Value.String() == "true" {
@@ -34,13 +37,13 @@ func (k FileKind) CheckReplace(ctx context.Context, flags *pflag.FlagSet, path s
 	switch {
 	case err == nil && info.Mode().Type() == fs.ModeDevice:
 		return fmt.Errorf("%s is a block device; name a file, or use --force to write over it", path)
-	case storage.IsStreamOutput(path):
+	case stream.IsOutput(path):
 		return nil
-	case !storage.IsObject(path) && (err != nil || info.IsDir()):
+	case !location.IsObject(path) && (err != nil || info.IsDir()):
 		return nil // there is nothing to lose, and the writer says what is wrong with the path
 	}
 	replaceable := true
-	err = storage.FS{}.Until(ctx).ReadExisting(path, func(content *io.SectionReader) (err error) {
+	err = input.ReadExisting(disk.FS{}.Until(ctx), path, func(content *io.SectionReader) (err error) {
 		if content.Size() > 0 {
 			replaceable, err = k.Is(content)
 		}

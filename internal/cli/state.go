@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/journal"
-	"github.com/dsort/dsort/internal/master"
-	"github.com/dsort/dsort/internal/protocol"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
 )
 
 // State is where a job keeps its journal, if it does.
@@ -110,7 +110,7 @@ func (s *State) Run(cmd *cobra.Command, job *master.Config, inputs []string, run
 		return err
 	}
 	for _, in := range inputs {
-		if storage.CheckApart(s.Dir, []string{in}, nil) != nil && !isMissing(in) {
+		if output.CheckApart(s.Dir, []string{in}, nil) != nil && !isMissing(in) {
 			return Usagef("--state %s is, or lies inside, input %s; keep it somewhere else", s.Dir, in)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/location"
 )
 
 // pathWords are what the help text of a flag calls its value if that is a path.
@@ -39,10 +39,10 @@ func readAsMeant(root *cobra.Command) {
 			beforeSet(flag, decimal)
 		case slices.Contains(pathWords, word):
 			beforeSet(flag, func(path string) (string, error) {
-				if storage.IsObject(path) && slices.Contains(localFlags, flag.Name) && !isJobs(flag) {
+				if location.IsObject(path) && slices.Contains(localFlags, flag.Name) && !isJobs(flag) {
 					return "", errors.New("that must be a local path")
 				}
-				if err := storage.CheckScheme(path); err != nil && !isJobs(flag) {
+				if err := location.CheckScheme(path); err != nil && !isJobs(flag) {
 					return "", err
 				}
 				return expand(path), nil
@@ -50,7 +50,7 @@ func readAsMeant(root *cobra.Command) {
 		case word == "LIST":
 			beforeSet(flag, func(list string) (string, error) {
 				if file, ok := strings.CutPrefix(list, "@"); ok {
-					return "@" + expand(file), storage.CheckScheme(file)
+					return "@" + expand(file), location.CheckScheme(file)
 				}
 				return list, nil
 			})
@@ -59,7 +59,7 @@ func readAsMeant(root *cobra.Command) {
 	around(root, func(cmd *cobra.Command, run func() error) error {
 		args := cmd.Flags().Args()
 		for i, arg := range args {
-			if err := storage.CheckScheme(arg); err != nil {
+			if err := location.CheckScheme(arg); err != nil {
 				return Usagef("%w", err)
 			}
 			args[i] = expand(arg)

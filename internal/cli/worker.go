@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/protocol"
-	"github.com/dsort/dsort/internal/worker"
 )
 
 // WorkerCommand returns the command that joins a master's job, if it is of one of these kinds.

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/scratch"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 // adoptMethod takes the place of claimMethod for an agent that follows a lost one.
@@ -57,7 +57,7 @@ func (s *server) adopt(ctx context.Context, r adoptRequest) (a adoption, _ error
 	}
 	// An agent's worker holds the locks too, and ends soon after the agent.
 	for start, killed := time.Now(), false; ; killed = true {
-		claim, err := storage.Adopt(scratches)
+		claim, err := scratch.Adopt(scratches)
 		switch {
 		case err == nil:
 			s.space.claims = append(s.space.claims, claim)
@@ -68,10 +68,10 @@ func (s *server) adopt(ctx context.Context, r adoptRequest) (a adoption, _ error
 		case errors.Is(err, fs.ErrNotExist) && !r.Remove:
 			// A new pod has new disks. The master knows a worker's files by their paths, so those stay.
 			a.Remade = true
-			if err := errors.Join(makeAll(r.Missing), storage.RemakeScratch(scratches)); err != nil {
+			if err := errors.Join(makeAll(r.Missing), scratch.Remake(scratches)); err != nil {
 				return a, fmt.Errorf("its files are gone: %w", err)
 			}
-		case !errors.Is(err, storage.ErrInUse):
+		case !errors.Is(err, scratch.ErrInUse):
 			return a, err
 		}
 		for _, agent := range r.Earlier {

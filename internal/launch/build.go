@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // maxBuildBytes is far above any program's size.

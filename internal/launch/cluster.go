@@ -21,9 +21,9 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/protocol"
-	"github.com/dsort/dsort/internal/resultfile"
 )
 
 const (

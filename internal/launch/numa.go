@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/dsort/dsort/internal/meter"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 // moveMethod keeps an agent, and the workers that it starts from then on, to some CPUs.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/kube"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/protocol"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/engine/protocol"
 )
 
 const (

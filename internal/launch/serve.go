@@ -14,8 +14,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/shared"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -33,7 +34,7 @@ type Extension struct {
 	// Progress takes the bytes that handlers get done, for Cluster.Progress.
 	Progress atomic.Int64
 	// Disks notices a handler whose files stall.
-	Disks storage.Disks
+	Disks disk.Disks
 	// Close, unless nil, is called before the agent removes its directories. Unless the run is over, the agent has
 	// only lost its launcher, and others may still work.
 	Close func(runIsOver bool) error
@@ -68,7 +69,7 @@ type server struct {
 	beacon *beacon
 	tunnel tunnel
 	// shared is the master's storage, if this agent stands in for it there.
-	shared   storage.Shared
+	shared   shared.Storage
 	handlers []Handler
 	outbox   chan message
 }
@@ -141,7 +142,7 @@ func (s *server) cleanUp(cause error, runIsOver bool) (err error) {
 	_, beaconErr := s.openBeacon(context.Background(), "")
 	err = errors.Join(err, beaconErr, s.leaveShared())
 	removeErr := s.space.remove()
-	if stall, stalled := errors.AsType[*storage.StallError](removeErr); stalled {
+	if stall, stalled := errors.AsType[*disk.StallError](removeErr); stalled {
 		ctx, cancel := context.WithTimeout(context.Background(), killGrace)
 		defer cancel()
 		s.send(ctx, message{
@@ -196,12 +197,12 @@ func (s *server) answer(ctx context.Context, call message) ([]byte, error) {
 		return nil, fmt.Errorf("the agent has no method %q", call.Method)
 	}
 	var body []byte
-	watch := storage.StallWatch{Timeout: s.space.StallTimeout, Dirs: s.space.dirs}
+	watch := disk.StallWatch{Timeout: s.space.StallTimeout, Dirs: s.space.dirs}
 	err := s.Disks.UnlessStalled(watch, func() (err error) {
 		body, err = s.Handlers[i].answer(ctx, call.Body)
 		return err
 	})
-	if stall, stalled := errors.AsType[*storage.StallError](err); stalled {
+	if stall, stalled := errors.AsType[*disk.StallError](err); stalled {
 		s.Disks.Abandon(stall.Dir)
 	}
 	if err != nil {

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dsort/dsort/internal/job"
-	"github.com/dsort/dsort/internal/kube"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const maxWorkersPerHost = 1024
@@ -67,7 +67,7 @@ func (s *Site) Check(workers ...int) error {
 func (s *Site) MakeInputsAbsolute() (err error) {
 	s.Inputs = slices.Clone(s.Inputs)
 	for i := 0; i < len(s.Inputs) && err == nil && !s.IsLocal(); i++ {
-		if !storage.IsObject(s.Inputs[i]) {
+		if !location.IsObject(s.Inputs[i]) {
 			s.Inputs[i], err = filepath.Abs(s.Inputs[i])
 		}
 	}

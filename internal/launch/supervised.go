@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dsort/dsort/internal/worker"
+	"github.com/dsort/dsort/internal/engine/worker"
 )
 
 // Supervised is a worker's side of its agent, and does nothing in any other process. The context that it returns

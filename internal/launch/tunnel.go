@@ -6,8 +6,8 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/protocol"
 )
 
 // A worker dials its own agent, which carries the connection to the master in its messages. So no host needs a route

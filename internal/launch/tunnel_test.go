@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/protocol"
+	"github.com/dsort/dsort/internal/engine/protocol"
 )
 
 // joinedTunnels returns a function that opens a connection through a tunnel, and returns both its ends.

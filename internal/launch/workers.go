@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/resultfile"
 )
 
 // exitPatience is how long workers have to exit after their job.

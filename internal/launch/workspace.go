@@ -13,11 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/scratch"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/protocol"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 const (
@@ -105,10 +108,10 @@ type Claims struct{ Data, Runs Claim }
 type workspace struct {
 	inspectRequest
 	facts hostFacts
-	disks *storage.Disks
+	disks *disk.Disks
 	// missing are the directories that did not exist. Whichever agent leaves last removes them.
 	missing []string
-	claims  []*storage.Claim
+	claims  []*scratch.Claim
 }
 
 func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts hostFacts, err error) {
@@ -134,7 +137,7 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 		return facts, err
 	}
 	for _, input := range w.Inputs {
-		if _, err := os.Stat(input); err != nil && !storage.IsObject(input) {
+		if _, err := os.Stat(input); err != nil && !location.IsObject(input) {
 			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
 		}
 	}
@@ -142,11 +145,11 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 		return facts, err
 	}
 	for _, dir := range slices.Concat(w.Dirs, w.Tmp) {
-		path, err := storage.Resolve(dir)
+		path, err := location.Resolve(dir)
 		if err != nil {
 			return facts, err
 		}
-		if storage.CheckApart(dir, w.Inputs, nil) != nil {
+		if output.CheckApart(dir, w.Inputs, nil) != nil {
 			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp",
 				dir, w.DirFlag)
 		}
@@ -163,7 +166,7 @@ func (w *workspace) inspect(_ context.Context, request inspectRequest) (facts ho
 // findDisks refuses the directories that must exist and do not, and expands the patterns in Dirs.
 func (w *workspace) findDisks() error {
 	for _, dir := range w.Tmp {
-		if err := storage.CheckExists(dir); err != nil {
+		if err := scratch.CheckExists(dir); err != nil {
 			return fmt.Errorf("--tmp: %w", err)
 		}
 	}
@@ -188,7 +191,7 @@ func IsPattern(dir string) bool { return strings.ContainsAny(dir, "*?[") }
 // expandDir returns the directories that a pattern matches, in order of name. A name that exists is not a pattern.
 func expandDir(given string) ([]string, error) {
 	if !IsPattern(given) || !isMissing(given) {
-		return []string{given}, storage.CheckExists(given)
+		return []string{given}, scratch.CheckExists(given)
 	}
 	matches, err := filepath.Glob(filepath.Clean(given))
 	if err != nil {
@@ -235,9 +238,9 @@ func (w *workspace) claim(context.Context, None) (c Claims, err error) {
 }
 
 func (w *workspace) claimDirs(dirs []string) (Claim, error) {
-	var claim *storage.Claim
+	var claim *scratch.Claim
 	err := w.disks.Guard(w.StallTimeout, "claim", strings.Join(dirs, " or "), func() (err error) {
-		claim, err = storage.ClaimShared(dirs)
+		claim, err = scratch.ClaimShared(dirs)
 		w.disks.Name(dirs...)
 		return err
 	})

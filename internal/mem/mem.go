@@ -3,15 +3,10 @@
 package mem
 
 import (
-	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 )
-
-// ErrFault reports a touch of a mapped page that its file could not supply.
-var ErrFault = errors.New("a mapped file was cut short or could not be read")
 
 // Alloc returns size zeroed bytes, on huge pages where the system has them.
 func Alloc(size int) ([]byte, error) {
@@ -32,19 +27,4 @@ func Free(b []byte) error {
 		return nil
 	}
 	return unix.Munmap(b)
-}
-
-// Guard calls fn and turns a memory fault on this goroutine into ErrFault.
-func Guard(fn func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			err = ErrFault
-		default:
-			panic(r)
-		}
-	}()
-	return fn()
 }

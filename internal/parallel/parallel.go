@@ -6,17 +6,15 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/dsort/dsort/internal/mem"
 )
 
 // Each calls do for items 0 to n-1, starting them in order, on at most threads goroutines that are
 // numbered from 0. It stops at the first error or when ctx ends. A fault on a mapped file in do
-// becomes mem.ErrFault.
+// becomes parallel.ErrFault.
 func Each(ctx context.Context, threads, n int, do func(thread, item int) error) error {
 	var next atomic.Int64
 	work := func(ctx context.Context, thread int) error {
-		return mem.Guard(func() error {
+		return Guard(func() error {
 			for item := int(next.Add(1) - 1); item < n; item = int(next.Add(1) - 1) {
 				if ctx.Err() != nil {
 					return context.Cause(ctx)

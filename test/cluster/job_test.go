@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 

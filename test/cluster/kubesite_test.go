@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/kube"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/launch/kube"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 

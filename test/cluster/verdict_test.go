@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -267,7 +267,7 @@ func (j *testJob) everyoneFails(cause ...string) {
 // removeMarker removes the one marker that a directory must have.
 func (j *testJob) removeMarker(dir string) {
 	j.t.Helper()
-	markers := glob(j.t, dir, storage.UnfinishedMarker+"*")
+	markers := glob(j.t, dir, input.UnfinishedMarker+"*")
 	if len(markers) != 1 {
 		j.t.Fatalf("%s has the markers %q", dir, markers)
 	}

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/protocol"
 )
 
 func TestMasterPrintsTwoLines(t *testing.T) {

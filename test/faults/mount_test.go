@@ -9,7 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
 )
 
 // mountFUSE shows one directory at another, through a process whose stop hangs every call there.
@@ -23,7 +24,7 @@ func mountFUSE(t *testing.T, dir, mount string, flags ...string) *process {
 	}
 	daemon := start(t, nil, "bindfs", append(flags, "-f", "--no-allow-other", dir, mount)...)
 	isMounted := func() bool {
-		volume, err := storage.VolumeOf(mount)
+		volume, err := disk.VolumeOf(mount)
 		return err == nil && volume.Kind == "fuse"
 	}
 	if !daemon.until("the mount", isMounted) {
@@ -51,7 +52,7 @@ func (j *testJob) wakeAtTheEnd(disk *process, dir string) {
 	j.workers[0].wait()
 	for _, left := range glob(j.t, dir, ".dsort-*") {
 		warning := filepath.Base(left) + " is left behind"
-		if strings.HasPrefix(filepath.Base(left), storage.UnfinishedMarker) {
+		if strings.HasPrefix(filepath.Base(left), input.UnfinishedMarker) {
 			warning = "stays marked as unfinished"
 		}
 		if j.workers[0].stderr.count(warning) > 0 {

@@ -20,13 +20,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/journal"
-	"github.com/dsort/dsort/internal/master"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/worker"
+	"github.com/dsort/dsort/internal/jobs/mrjob"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/mrjob"
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/sortjob"
-	"github.com/dsort/dsort/internal/worker"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -46,8 +46,8 @@ type poweredJob struct {
 	Force bool
 }
 
-// disk is what would outlast a power cut: the names in each directory and the bytes of each file, as last synced.
-type disk struct {
+// durable is what would outlast a power cut: the names in each directory and the bytes of each file, as last synced.
+type durable struct {
 	Names map[string]map[string]uint64 // inodes, by directory and name
 	Bytes map[uint64][]byte
 	// Stats are as they were at the cut, which makes the bytes that are lost hardest to notice.
@@ -62,7 +62,7 @@ type fileStat struct {
 
 type fileLayer struct {
 	mu sync.Mutex
-	disk
+	durable
 	left  int
 	cutOn *regexp.Regexp
 	// open keeps the files' inodes from being used again.
@@ -119,7 +119,7 @@ func (l *fileLayer) cut() {
 		info, _ := f.Stat()
 		l.Stats[inode] = fileStat{info.IsDir(), info.Size(), info.ModTime()}
 	}
-	if gob.NewEncoder(os.Stdout).Encode(l.disk) == nil {
+	if gob.NewEncoder(os.Stdout).Encode(l.durable) == nil {
 		os.Exit(cutCode)
 	}
 	os.Exit(1)
@@ -133,7 +133,7 @@ func runUntilPowerCut(spec string) int {
 		if err := json.Unmarshal([]byte(spec), &p); err != nil {
 			return err
 		}
-		layer := &fileLayer{left: p.CutAt, open: map[uint64]*os.File{}, disk: disk{
+		layer := &fileLayer{left: p.CutAt, open: map[uint64]*os.File{}, durable: durable{
 			Names: map[string]map[string]uint64{}, Bytes: map[uint64][]byte{}, Stats: map[uint64]fileStat{},
 		}}
 		if p.CutOn != "" {
@@ -179,7 +179,7 @@ func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 const finished = "the job has succeeded"
 
 // restore makes a directory hold what the disk remembers of it.
-func (d disk) restore(t *testing.T, dir string) {
+func (d durable) restore(t *testing.T, dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.Name() != "in" {
@@ -238,7 +238,7 @@ func TestPowerIsCutAtEachSync(t *testing.T) {
 				step = 3
 			}
 			for cut, done := 1, false; !done && !t.Failed(); cut += step {
-				disk{}.restore(t, j.dir)
+				durable{}.restore(t, j.dir)
 				var kept int
 				kept, done = j.cutAndResume(poweredJob{Kind: kind, CutAt: cut}, want)
 				mostKept = max(mostKept, kept)
@@ -262,7 +262,7 @@ func (j *testJob) cutPower(job poweredJob) (unfinished bool) {
 	case code != cutCode:
 		t.Fatalf("cut %d: exit code %d", job.CutAt, code)
 	}
-	var left disk
+	var left durable
 	check(t, gob.NewDecoder(strings.NewReader(first.stdout.String())).Decode(&left))
 	left.restore(t, j.dir)
 	return first.stderr.count(finished) == 0 || len(glob(t, j.dir, "state/*")) > 0

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/record"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testkeys"
 )
 

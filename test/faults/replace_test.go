@@ -151,7 +151,7 @@ func TestPowerIsCutWhileAResultIsReplaced(t *testing.T) {
 		step = 2
 	}
 	for cut, done := 1, false; !done && !t.Failed(); cut += step {
-		disk{}.restore(t, j.dir)
+		durable{}.restore(t, j.dir)
 		earlier := j.writeEarlierResult()
 		job := poweredJob{Kind: "partitions", Force: true, CutAt: cut}
 		done = !j.cutPower(job)

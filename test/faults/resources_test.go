@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/resultfile"
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testdisk"
 )
 
@@ -120,7 +120,7 @@ func TestTooFewDescriptors(t *testing.T) {
 func TestTooLittleDiskIsSaidFirst(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
-	volume, err := storage.VolumeOf(j.dir)
+	volume, err := disk.VolumeOf(j.dir)
 	check(t, err)
 	// A sparse file takes no space.
 	err = os.Truncate(filepath.Join(j.path("in", 0), "data"), volume.Free/100*200)

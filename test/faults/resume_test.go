@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // resumeMaster starts the next master, and checks that workers find it where the last one was.

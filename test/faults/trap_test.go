@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/job"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/worker"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/sortjob"
-	"github.com/dsort/dsort/internal/worker"
 )
 
 // A small job is over in a moment, so a fault that is timed from outside would miss its phase. Instead

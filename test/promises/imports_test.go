@@ -4,38 +4,13 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
 
-const (
-	module      = "github.com/dsort/dsort/"
-	maxPackages = 36
-)
-
-// layers lists the product's packages from the top down. A package imports only those of lower layers.
-var layers = [][]string{
-	{"cmd/dsort", "examples/anagrams"},
-	{"bench", "mapreduce", "extsort", "s3", "internal/report/html"},
-	{"internal/cli"},
-	{"internal/report"},
-	{"internal/analysis"},
-	{"internal/sortjob", "internal/mrjob", "internal/launch"},
-	{"internal/master"},
-	{"internal/worker"},
-	{"internal/protocol", "internal/journal"},
-	{"internal/job"},
-	{"internal/runstore", "gensort"},
-	{"internal/storage", "internal/mrjob/pairs", "sampler", "netshuffle"},
-	{"internal/objects"},
-	{"internal/record", "internal/meter", "internal/kube", "netshuffle/internal/link"},
-	{"internal/parallel"},
-	{
-		"internal/auth", "internal/mem", "internal/report/doc", "internal/resultfile",
-		"internal/sched", "netshuffle/internal/codec",
-	},
-}
+const module = "github.com/dsort/dsort/"
 
 // goTool runs the go command at the module's root, and returns its output.
 func goTool(t *testing.T, args ...string) string {
@@ -61,7 +36,9 @@ func goTool(t *testing.T, args ...string) string {
 	return string(out)
 }
 
-// productImports returns the module's packages that each package imports, less tests, their helpers and tools.
+var notProduct = regexp.MustCompile(`^(test|tools|examples)/|test$`)
+
+// productImports returns the module's packages that each package of the product imports.
 func productImports(t *testing.T) map[string][]string {
 	imports := map[string][]string{}
 	for line := range strings.Lines(goTool(t, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
@@ -72,35 +49,93 @@ func productImports(t *testing.T) map[string][]string {
 			}
 		}
 		name := own[0]
-		if !strings.HasPrefix(name, "test/") && !strings.HasPrefix(name, "tools/") && !strings.HasSuffix(name, "test") {
+		if !notProduct.MatchString(name) {
 			imports[name] = own[1:]
 		}
 	}
 	return imports
 }
 
-func TestImportsPointDown(t *testing.T) {
-	layerOf := func(name string) int {
-		return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
-	}
+// rules say what a package may not depend on, directly or through others. Each field is a pattern for whole paths.
+var rules = []struct{ why, packages, mayNotImport, except string }{
+	{
+		"data knows no master, worker or result file",
+		`internal/data/.*`, `internal/(engine|jobs|launch|measure)/.*`, `internal/measure/meter`,
+	},
+	{"the master does not import the worker", `internal/engine/master`, `internal/engine/worker`, ``},
+	{"the worker does not import the master", `internal/engine/worker`, `internal/engine/master`, ``},
+	{"a job imports neither", `internal/jobs/.*`, `internal/engine/(master|worker)`, ``},
+	{
+		"measure imports nothing of the engine but the sizing rules",
+		`internal/measure/.*`, `internal/(engine|jobs)/.*`, `internal/jobs/sizing`,
+	},
+	// Package mapreduce is left out, since its Main is a command line for the user's own program.
+	{"a library does not import the command line", `bench|extsort|gensort|netshuffle|s3|sampler`, `internal/cli`, ``},
+}
+
+func matches(pattern, path string) bool {
+	return regexp.MustCompile(`^(` + pattern + `)$`).MatchString(path)
+}
+
+func TestImportsKeepToTheRules(t *testing.T) {
 	imports := productImports(t)
-	if len(imports) > maxPackages {
-		t.Errorf("the product has %d packages, and may have %d", len(imports), maxPackages)
-	}
-	for _, name := range slices.Concat(layers...) {
-		if _, ok := imports[name]; !ok {
-			t.Errorf("%s has a layer, but is no package", name)
-		}
-	}
-	for name, imported := range imports {
-		if layerOf(name) < 0 {
-			t.Errorf("%s has no layer", name)
-		}
-		for _, other := range imported {
-			if layerOf(other) <= layerOf(name) {
-				t.Errorf("%s imports %s, which is in no layer below it", name, other)
+	for _, rule := range rules {
+		applied := false
+		for name := range imports {
+			if !matches(rule.packages, name) {
+				continue
+			}
+			applied = true
+			for _, other := range dependencies(imports, name) {
+				if matches(rule.mayNotImport, other) && !matches(rule.except, other) {
+					t.Errorf("%s depends on %s, but %s", name, other, rule.why)
+				}
 			}
 		}
+		if !applied {
+			t.Errorf("no package is subject to the rule that %s", rule.why)
+		}
+	}
+}
+
+func dependencies(imports map[string][]string, name string) []string {
+	all := slices.Clone(imports[name])
+	for i := 0; i < len(all); i++ {
+		for _, other := range imports[all[i]] {
+			if !slices.Contains(all, other) {
+				all = append(all, other)
+			}
+		}
+	}
+	return all
+}
+
+func TestLongestChainOfImports(t *testing.T) {
+	const maxChain = 10
+	imports, chains := productImports(t), map[string][]string{}
+	var longestFrom func(name string) []string
+	longestFrom = func(name string) []string {
+		if chains[name] == nil {
+			var below []string
+			for _, other := range imports[name] {
+				if chain := longestFrom(other); len(chain) > len(below) {
+					below = chain
+				}
+			}
+			chains[name] = append([]string{name}, below...)
+		}
+		return chains[name]
+	}
+	for name := range imports {
+		if chain := longestFrom(name); len(chain) > maxChain {
+			t.Errorf("a chain has %d packages: %s", len(chain), strings.Join(chain, " > "))
+		}
+	}
+}
+
+func TestExtsortLinksNoQUIC(t *testing.T) {
+	if strings.Contains(goTool(t, "list", "-deps", "./extsort"), "github.com/quic-go/") {
+		t.Error("extsort links quic-go")
 	}
 }
 

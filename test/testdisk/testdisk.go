@@ -6,13 +6,13 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
 )
 
 // CanBeCold reports whether the kernel sees files in the temporary directory pass a device. If it does not, a job
 // with --cold or --rules exits 1 there.
 func CanBeCold() bool {
-	volume, err := storage.VolumeOf(os.TempDir())
+	volume, err := disk.VolumeOf(os.TempDir())
 	return runtime.GOOS == "linux" && err == nil && !volume.InMemory()
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/dsort/dsort/internal/record"
+	"github.com/dsort/dsort/internal/data/record"
 )
 
 // Shape is a distribution of keys.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/perf/benchfmt"
 	"golang.org/x/perf/benchmath"
 
-	"github.com/dsort/dsort/internal/analysis"
+	"github.com/dsort/dsort/internal/measure/analysis"
 )
 
 // benchmark is a benchmark's name. It leaves out the package, so that one that has moved is still paired.

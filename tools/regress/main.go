@@ -17,9 +17,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/analysis"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
 )
 
 // usualBenchmarks covers each stage of a sort in a few minutes. BENCH=. runs them all.

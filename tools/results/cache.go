@@ -4,9 +4,10 @@ import (
 	"errors"
 	"runtime"
 
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // cacheState is how the page cache holds an input when a run starts.
@@ -27,7 +28,7 @@ func (l *lab) setCache(name string, state cacheState) error {
 	if state == smallPages {
 		return l.do(files + "cat >/dev/null")
 	}
-	listing, err := storage.ListInputs([]string{l.path(name)})
+	listing, err := input.ListInputs([]string{l.path(name)})
 	if err != nil {
 		return err
 	}
@@ -40,14 +41,14 @@ func (l *lab) setCache(name string, state cacheState) error {
 }
 
 func loadOnHugePages(path string, size int) error {
-	f, err := storage.FS{}.Open(path)
+	f, err := disk.FS{}.Open(path)
 	if err != nil {
 		return err
 	}
 	mapped, err := f.Map(0, size)
 	if err == nil {
 		mem.PreferHugePages(mapped)
-		storage.Populate(mapped)
+		disk.Populate(mapped)
 	}
 	return errors.Join(err, mem.Free(mapped), f.Close())
 }

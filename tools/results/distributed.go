@@ -8,8 +8,8 @@ import (
 	"golang.org/x/perf/benchmath"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // The sections that measure a master and workers on loopback.

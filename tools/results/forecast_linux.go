@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // measureForecast plans other jobs from a small one on the rig, and then runs them.

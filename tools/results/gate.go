@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dsort/dsort/internal/report"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const (
@@ -123,7 +123,7 @@ func measureGate(l *lab, s *sheet) error {
 
 // buildSlower builds dsort-slower from the sources with one line changed.
 func (l *lab) buildSlower() error {
-	_, err := l.inRepository(`source=$PWD/internal/master/ledger.go
+	_, err := l.inRepository(`source=$PWD/internal/engine/master/ledger.go
 		sed 's/time.Since(l.zero).Seconds()/1.1 * &/' "$source" >"$BIN/ledger.go" &&
 			! cmp -s "$source" "$BIN/ledger.go" &&
 		printf '{"Replace": {"%s": "%s"}}' "$source" "$BIN/ledger.go" >"$BIN/overlay.json" &&

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // The sections that the Go tests measure.
@@ -96,7 +96,7 @@ func measureMaster(l *lab, s *sheet) error {
 	s.intro = "The master's own planning, splitter choice and scheduling, " +
 		"on a simulated sort of 100 TB by 512 workers with 64 GB and 64 threads each."
 	cpu, peak, planned := metric{name, "master-cpu-s"}, metric{name, "master-peak-MB"}, metric{name, "worker-plan-GB"}
-	m, err := l.benchmark(s, "./internal/master", name, cpu, peak, planned, metric{name, "master-traffic-MB"})
+	m, err := l.benchmark(s, "./internal/engine/master", name, cpu, peak, planned, metric{name, "master-traffic-MB"})
 	s.atMost("The master's CPU time", m[cpu].median(), 10, " s")
 	s.atMost("The master's peak RSS", m[peak].most(), 2000, " MB")
 	s.atMost("Memory that the plan asks of a worker", m[planned].most(), 64, " GB")
@@ -137,7 +137,7 @@ func measureSoak(l *lab, s *sheet) error {
 
 func measureSimulation(l *lab, s *sheet) error {
 	schedules := max(math.Ceil(1e6*l.scale), 10_000)
-	command := fmt.Sprintf("go test ./internal/sched -run 'TestSimulation$' -v -timeout 1h -schedules %.0f", schedules)
+	command := fmt.Sprintf("go test ./internal/engine/sched -run 'TestSimulation$' -v -timeout 1h -schedules %.0f", schedules)
 	s.intro = "The master's two state machines against simulated workers, networks and journals. A referee checks " +
 		"every order, and that each\njob ends well once its faults stop."
 	s.commands = append(s.commands, command)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // keyRaces are typed keys, by the length of the plain key that they are measured against.

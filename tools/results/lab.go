@@ -15,10 +15,10 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/storage"
 )
 
 // lab is a scratch directory with the programs to measure, and the means to put the machine in
@@ -63,7 +63,7 @@ func openLab(ctx context.Context, opts options, chosen []section) (_ *lab, err e
 func (l *lab) close() error { return os.RemoveAll(l.scratch) }
 
 func (l *lab) checkDisk(chosen []section) error {
-	volume, err := storage.VolumeOf(l.dir)
+	volume, err := disk.VolumeOf(l.dir)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (l *lab) build() error {
 		commit += " with uncommitted changes"
 	}
 	h := meter.Describe()
-	if volume, err := storage.VolumeOf(l.dir); err == nil {
+	if volume, err := disk.VolumeOf(l.dir); err == nil {
 		h.FileSystem = volume.Kind
 	}
 	l.setting = fmt.Sprintf("commit %s, %s. %s, %d cores, %s, Linux %s, %s",

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/storage"
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/output"
 )
 
 // page is Markdown in which each generated part stands between two comments. All else is kept.
@@ -97,5 +98,5 @@ func publish(path string, s section, found *sheet) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return storage.FS{}.WriteFile(path, []byte(p.withSection(s.name, text)), storage.DraftOptions{Replace: true})
+	return output.WriteFile(disk.FS{}, path, []byte(p.withSection(s.name, text)), output.DraftOptions{Replace: true})
 }

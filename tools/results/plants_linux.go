@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 

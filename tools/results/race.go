@@ -12,9 +12,9 @@ import (
 
 	"github.com/aclements/go-moremath/stats"
 
-	"github.com/dsort/dsort/internal/meter"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // These names in the working directory are fresh for each run.

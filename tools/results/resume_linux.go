@@ -42,7 +42,7 @@ func measureResume(l *lab, s *sheet) error {
 	s.atMost("Time with a journal against without, in one process", kept.over(plain), 1.01, " x")
 	const name = "ResumeAtScale"
 	seconds := metric{name, "resume-s"}
-	m, err := l.benchmark(s, "./internal/master", name, seconds, metric{name, "journal-MB"})
+	m, err := l.benchmark(s, "./internal/engine/master", name, seconds, metric{name, "journal-MB"})
 	s.atMost("A master resumes 100 TB on 512 workers", m[seconds].median(), 10, " s")
 	return err
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // sheet is what one section found.

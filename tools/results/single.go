@@ -5,9 +5,9 @@ import (
 	"math"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/analysis"
-	"github.com/dsort/dsort/internal/report/doc"
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // The sections that measure one process.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/exp/trace"
 
-	"github.com/dsort/dsort/internal/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // spread is how the work of one phase was divided. Work is time that a goroutine ran, or spent in a system call.

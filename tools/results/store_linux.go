@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/test/testhosts"
 	"github.com/dsort/dsort/test/teststore"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/dsort/dsort/internal/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 func (l *lab) counted(want tally, wrapper ...string) func() error {

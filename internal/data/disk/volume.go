@@ -1,0 +1,128 @@
+package disk
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+)
+
+// Device tells the file systems of one host apart. It stands for a disk.
+type Device uint64
+
+// Volume is the file system that holds a directory.
+type Volume struct {
+	Kind   string
+	Free   int64
+	sized  bool // some file systems report no size at all
+	Device Device
+}
+
+// VolumeOf describes the file system of dir.
+func VolumeOf(dir string) (Volume, error) {
+	var volume unix.Statfs_t
+	var stat unix.Stat_t
+	if err := unix.Statfs(dir, &volume); err != nil {
+		return Volume{}, fmt.Errorf("cannot inspect %s: %w", dir, err)
+	}
+	if err := unix.Stat(dir, &stat); err != nil {
+		return Volume{}, fmt.Errorf("cannot inspect %s: %w", dir, err)
+	}
+	return Volume{
+		Kind:   fileSystemName(&volume),
+		Free:   int64(volume.Bavail) * blockSize(&volume),
+		sized:  volume.Blocks > 0,
+		Device: Device(stat.Dev),
+	}, nil
+}
+
+// InMemory reports whether the volume's files take memory rather than disk.
+func (v Volume) InMemory() bool { return v.Kind == "tmpfs" || v.Kind == "ramfs" }
+
+// Remote reports whether the volume is reached over a network.
+func (v Volume) Remote() bool {
+	return slices.Contains([]string{"nfs", "smbfs", "ceph", "9p", "lustre", "gpfs", "beegfs"}, v.Kind)
+}
+
+// Need is a number of bytes that will be spread over some directories: evenly, or else wherever there is room.
+type Need struct {
+	Dirs     []string
+	Bytes    int64
+	Anywhere bool
+	// Beside is the size of an earlier result that must stay until these bytes are written.
+	Beside int64
+}
+
+// CheckSpace refuses needs that add up to more than the volumes have free. Those that go anywhere come last.
+func CheckSpace(needs ...Need) error {
+	taken := map[Device]int64{}
+	var beside int64
+	for _, need := range needs {
+		beside += need.Beside
+		groups := [][]string{need.Dirs}
+		if !need.Anywhere {
+			groups = slices.Collect(slices.Chunk(need.Dirs, 1))
+		}
+		for _, dirs := range groups {
+			err := takeSpace(dirs, need.Bytes/int64(len(groups)), taken)
+			if err != nil && beside > 0 {
+				return fmt.Errorf("%w; the earlier result (%s) stays until the new one is complete, "+
+					"so both must fit, unless you remove it first", err, humanize.Bytes(uint64(beside)))
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// takeSpace adds so many bytes to what is taken of some directories' volumes, if they have the room.
+func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
+	needed, free, seen := bytes, int64(0), map[Device]bool{}
+	for _, dir := range dirs {
+		volume, err := VolumeOf(dir)
+		if err != nil || !volume.sized {
+			return err
+		}
+		if device := volume.Device; !seen[device] {
+			share := max(min(bytes, volume.Free-taken[device]), 0)
+			needed, free, bytes = needed+taken[device], free+volume.Free, bytes-share
+			seen[device], taken[device] = true, taken[device]+share
+		}
+	}
+	if bytes > 0 && len(dirs) > 0 {
+		return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free; "+
+			"make room, or put runs on another disk with --tmp",
+			strings.Join(dirs, " and "), humanize.Bytes(uint64(needed)), humanize.Bytes(uint64(free)))
+	}
+	return nil
+}
+
+// CheckSpaceFor refuses if the file system of dir has less than size bytes free.
+func CheckSpaceFor(dir string, size int64) error {
+	volume, err := VolumeOf(dir)
+	if err == nil && volume.sized && volume.Free < size {
+		return fmt.Errorf("it needs %s and the disk has %s free; make room or choose another disk",
+			humanize.Bytes(uint64(size)), humanize.Bytes(uint64(volume.Free)))
+	}
+	return err
+}
+
+// FileID tells a file from all others on its host.
+type FileID struct {
+	Device Device
+	Inode  uint64
+}
+
+// IDOf returns the id of a file.
+func IDOf(info fs.FileInfo) FileID {
+	st := info.Sys().(*syscall.Stat_t)
+	return FileID{Device: Device(st.Dev), Inode: st.Ino}
+}
+
+// MaxDevices is how many devices a process uses at once. File systems such as btrfs show many that are not disks.
+const MaxDevices = 32

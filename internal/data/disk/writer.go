@@ -1,0 +1,206 @@
+package disk
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+const (
+	// warmWrite is small enough to be still in the L2 cache when the kernel copies it.
+	warmWrite = 256 << 10
+	// Direct writes of MaxWriteStep keep a device busy. Smaller ones, down to MinWriteStep, save memory.
+	MinWriteStep, MaxWriteStep = 128 << 10, 2 << 20
+	// Written data starts for the device every behindStep bytes, and at most behindWindow are on the way.
+	behindStep   = 2 << 20
+	behindWindow = 8 * behindStep
+)
+
+// WriterOptions says where and how a Writer writes.
+type WriterOptions struct {
+	Offset int64
+	// Unit is the least that ReadFrom's reader needs room for, such as one record.
+	Unit int
+	// Step is the length of a direct write. Zero means MaxWriteStep.
+	Step int
+	// Behind starts writing back at once, so that a later Sync has little left to wait for.
+	Behind bool
+	// Memory is for the parts of an object.
+	Memory int64
+	Meter  *meter.Meter
+	// Digester, unless nil, is shown every byte while that is still in the CPU's cache.
+	Digester *Digester
+}
+
+// Writer writes consecutive bytes in large pieces that end at aligned offsets. For a cold file or an object it fills
+// one buffer while the others are being written. It counts its bytes as the task's progress.
+type Writer struct {
+	WriterOptions
+	ctx    context.Context
+	cancel context.CancelFunc
+	put    putFunc
+	step   int
+
+	memory     []byte
+	buffer     []byte // buffer[i] belongs at base+i
+	base       int64
+	start, end int
+	// The other buffers are free, or being written and then come back by written.
+	free    [][]byte
+	writing int
+	written chan writtenBuffer
+}
+
+type putFunc func(ctx context.Context, piece []byte, offset int64) error
+
+type writtenBuffer struct {
+	buffer []byte
+	err    error
+}
+
+// WriterMemory returns the most that a Writer with these options touches.
+func WriterMemory(step, unit int) int64 { return 2 * int64(step+AlignUp(unit)) }
+
+func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, error) {
+	step, buffers := warmWrite, 1
+	if f.fs.Cold {
+		step, buffers = cmp.Or(options.Step, MaxWriteStep), 2
+	}
+	behind := writeBehind{file: f, first: options.Offset, sent: options.Offset}
+	return NewWriter(ctx, options, step, buffers, func(_ context.Context, piece []byte, offset int64) error {
+		if err := f.WriteAt(piece, offset); err != nil || !options.Behind || buffers > 1 {
+			return err
+		}
+		return behind.reach(offset + int64(len(piece)))
+	})
+}
+
+// NewWriter returns one that waits for each write if it has one buffer.
+func NewWriter(ctx context.Context, options WriterOptions, step, buffers int, put putFunc) (*Writer, error) {
+	size := step + AlignUp(options.Unit)
+	memory, err := mem.Alloc(buffers * size)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{WriterOptions: options, put: put, step: step, memory: memory, buffer: memory[:size]}
+	w.ctx, w.cancel = context.WithCancel(ctx)
+	if buffers > 1 {
+		w.free, w.written = slices.Collect(slices.Chunk(memory[size:], size)), make(chan writtenBuffer, buffers)
+	}
+	w.start = int(w.Offset % int64(w.step))
+	w.base, w.end = w.Offset-int64(w.start), w.start
+	return w, nil
+}
+
+func (w *Writer) Write(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		copied := copy(w.buffer[w.end:w.step], p[n:])
+		n += copied
+		err = w.advance(copied)
+	}
+	return n, err
+}
+
+// ReadFrom has r read straight into the buffer until io.EOF.
+func (w *Writer) ReadFrom(r io.Reader) (total int64, err error) {
+	for {
+		n, readErr := r.Read(w.buffer[w.end : w.step+max(w.Unit-1, 0)])
+		total += int64(n)
+		if readErr != nil && readErr != io.EOF {
+			return total, readErr
+		}
+		if err := w.advance(n); err != nil || readErr != nil {
+			return total, err
+		}
+	}
+}
+
+// advance takes n more bytes of the buffer, and writes the whole steps that it then holds.
+func (w *Writer) advance(n int) error {
+	w.end += n
+	if w.end < w.step {
+		return nil
+	}
+	return w.writeUpTo(w.end - w.end%w.step)
+}
+
+func (w *Writer) writeUpTo(cut int) error {
+	// Taking what is done first reuses buffers, so that a fast disk or link leaves the rest untouched.
+	for w.writing > 0 && (len(w.free) == 0 || len(w.written) > 0) {
+		if err := w.awaitOne(); err != nil {
+			return err
+		}
+	}
+	if err := context.Cause(w.ctx); err != nil {
+		return err
+	}
+	full := w.buffer
+	piece, offset, rest := full[w.start:cut], w.base+int64(w.start), full[cut:w.end]
+	w.Digester.add(piece)
+	var err error
+	if w.written != nil {
+		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()
+		last := len(w.free) - 1
+		w.buffer, w.free, w.writing = w.free[last], w.free[:last], w.writing+1
+	} else {
+		err = w.Meter.WriteWait.Time(1, func() error { return w.put(w.ctx, piece, offset) })
+	}
+	w.Meter.WriteBytes.Add(int64(len(piece)))
+	w.Meter.Done.Add(int64(len(piece)))
+	w.base, w.start, w.end = w.base+int64(cut), 0, copy(w.buffer, rest)
+	return err
+}
+
+// writeBehind sends what has been written from an offset on to the device, and keeps the writer from running ahead.
+type writeBehind struct {
+	file        *File
+	first, sent int64
+}
+
+func (b *writeBehind) reach(to int64) error {
+	from := b.sent
+	if to-from < behindStep {
+		return nil
+	}
+	b.sent = to
+	if err := b.file.WriteBack(from, to-from, false); err != nil || from-behindWindow < b.first {
+		return err
+	}
+	return b.file.WriteBack(from-behindWindow, to-from, true)
+}
+
+func (w *Writer) awaitOne() error {
+	return w.Meter.WriteWait.Time(1, func() error {
+		done := <-w.written
+		w.free, w.writing = append(w.free, done.buffer), w.writing-1
+		return done.err
+	})
+}
+
+// Flush writes all that is left. Nothing may be written after it.
+func (w *Writer) Flush() error {
+	err := w.writeUpTo(w.end)
+	for w.writing > 0 && err == nil {
+		err = w.awaitOne()
+	}
+	return err
+}
+
+// Close frees the buffers, with anything in them that was not flushed.
+func (w *Writer) Close() error {
+	w.cancel()
+	for w.writing > 0 {
+		_ = w.awaitOne() // without a flush, nobody counts on it
+	}
+	return mem.Free(w.memory)
+}
+
+// Output is a file or an object that is being made.
+type Output interface {
+	// NewWriter returns a writer that must be closed. That leaves the output open.
+	NewWriter(context.Context, WriterOptions) (*Writer, error)
+}

@@ -1,0 +1,192 @@
+package input
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/objects"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+const (
+	// loadStep is how much one call reads or maps. A small chunk is read in readSteps calls, of minRead or
+	// more, since reads for peers wait behind all of it that is in the device's queue.
+	loadStep, minRead, readSteps = 2 << 20, 128 << 10, 32
+	// Reads in flight keep a device busy, and each takes a descriptor or two.
+	minReaders, maxReaders = 4, 16
+	// A store charges for each request, so they are large.
+	minObjectRead, maxObjectRead, objectSteps = 8 << 20, 32 << 20, 4
+)
+
+// Chunk is a range of a sequence, in memory.
+type Chunk struct {
+	Bytes   []byte
+	memory  []byte
+	mapped  bool
+	touched unix.Timespec // the mapped file's ctime
+	device  disk.Device   // and its device
+	extents []extent
+}
+
+// Load brings a range into memory, from all its devices at once. A range of one file is mapped where
+// that can be done, so it must be touched only under parallel.Guard. Small files, and cold ones, are read.
+func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, m *meter.Meter) (*Chunk, error) {
+	extents, err := s.extents(offset, length)
+	if err != nil || len(extents) == 0 {
+		return &Chunk{}, err
+	}
+	c := &Chunk{extents: extents}
+	// Memory lines up with the first file's pages as a mapping does, which direct I/O needs.
+	lead := extents[0].offset % int64(os.Getpagesize())
+	if len(extents) == 1 && !s.fs.Cold && !extents[0].file.IsObject() {
+		err = c.mapFile(s.fs, lead)
+	}
+	switch {
+	case err != nil:
+	case c.memory != nil:
+		c.mapped = true
+		err = c.Verify(c.populate(ctx, s.fs.Disks, threads, m))
+	default:
+		if c.memory, err = mem.Alloc(int(lead + length)); err == nil {
+			err = c.read(ctx, s, lead, threads, m)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.Bytes = c.memory[lead:]
+	m.ReadBytes.Add(length)
+	return c, nil
+}
+
+// mapFile leaves the chunk without memory if the file system has no mappings, as many FUSE mounts do not.
+func (c *Chunk) mapFile(fs disk.FS, lead int64) error {
+	e := c.extents[0]
+	return e.file.Use(fs, Access{}, func(r Reader) (err error) {
+		f := r.(*disk.File)
+		var stat unix.Stat_t
+		if err := unix.Fstat(int(f.OS.Fd()), &stat); err != nil {
+			return unreadable(e.file.Path, err)
+		}
+		c.touched, c.device = stat.Ctim, f.Device()
+		c.memory, err = f.Map(e.offset-lead, int(lead+e.length))
+		if errors.Is(err, unix.ENODEV) {
+			return nil
+		}
+		return disk.Optional(err)
+	})
+}
+
+// populate gives each thread one stretch, so that the kernel sees sequential reads if it must go to the disk.
+func (c *Chunk) populate(ctx context.Context, disks *disk.Disks, threads int, m *meter.Meter) error {
+	steps := slices.Collect(slices.Chunk(c.memory, loadStep))
+	return parallel.Each(ctx, threads, threads, func(_, part int) error {
+		lo, hi := parallel.Share(len(steps), threads, part)
+		return m.ReadWait.Time(threads, func() error {
+			var err error
+			for step := lo; step < hi && err == nil; step++ {
+				err = disks.ReadMapped(c.extents[0].file.Path, c.device, steps[step])
+				if err == nil {
+					err = context.Cause(ctx)
+				}
+			}
+			return err
+		})
+	})
+}
+
+// readsOf returns the size of the reads that load a chunk from a device, and how many are under way at once.
+func readsOf(device disk.Device, chunk, threads int) (size int64, readers int) {
+	if device == storeDevice {
+		readers = min(objects.LargeAtOnce(threads), disk.OpenFiles())
+		return int64(min(max(chunk/objectSteps+1, minObjectRead), maxObjectRead)), readers
+	}
+	readers = min(max(threads, minReaders), maxReaders, disk.OpenFiles())
+	return int64(min(max(disk.AlignDown(chunk/readSteps), minRead), loadStep)), readers
+}
+
+// read gives each device its own readers.
+func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, m *meter.Meter) error {
+	type step struct {
+		extent
+		into []byte
+	}
+	byDevice, free := map[disk.Device][]step{}, c.memory[lead:]
+	chunk := len(free)
+	for _, e := range c.extents {
+		size, _ := readsOf(e.file.Device, chunk, threads)
+		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
+			e.length = min(end-e.offset, size-e.offset%size)
+			if e.file.IsObject() { // no offset is better than another, so the reads are even
+				e.length = (end-e.offset-1)/((end-e.offset-1)/size+1) + 1
+			}
+			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
+			free = free[e.length:]
+		}
+	}
+	queues := slices.Collect(maps.Values(byDevice))
+	return parallel.Each(ctx, disk.MaxDevices, len(queues), func(_, device int) error {
+		steps := queues[device]
+		_, readers := readsOf(steps[0].file.Device, chunk, threads)
+		open := slices.Repeat([]SequenceReader{{sequence: s, fs: s.fs.Until(ctx)}}, readers)
+		atOnce := min(readers, len(steps)) * min(len(queues), disk.MaxDevices)
+		err := parallel.Each(ctx, readers, len(steps), func(reader, i int) error {
+			return m.ReadWait.Time(atOnce, func() error { return open[reader].read(steps[i].into, steps[i].extent) })
+		})
+		for i := range open {
+			err = errors.Join(err, open[i].Close())
+		}
+		return err
+	})
+}
+
+// Verify is called with the outcome of using the chunk's bytes. It returns an error that names the
+// file if one has changed under them or could not be read, and otherwise that outcome.
+func (c *Chunk) Verify(outcome error) error {
+	for _, e := range c.extents {
+		if err := e.file.Verify(); err != nil {
+			return err
+		}
+	}
+	if errors.Is(outcome, parallel.ErrFault) {
+		return unreadable(c.extents[0].file.Path, outcome)
+	}
+	return outcome
+}
+
+// Recheck is Verify for a chunk that has passed it. One that was read, rather than mapped, cannot change after that.
+// It also fails if the file was touched in any way, which may have hidden a write.
+func (c *Chunk) Recheck(outcome error) error {
+	if !c.mapped {
+		return outcome
+	}
+	var stat unix.Stat_t
+	path := c.extents[0].file.Path
+	if err := unix.Stat(path, &stat); outcome == nil && err == nil && stat.Ctim == c.touched {
+		return nil
+	}
+	if err := c.Verify(outcome); err != nil {
+		return err
+	}
+	return fmt.Errorf("input %s may have changed since it was sorted", path)
+}
+
+// Name says which input the chunk is of.
+func (c *Chunk) Name() string {
+	if len(c.extents) > 1 {
+		return c.extents[0].file.Path + " or one of the files after it"
+	}
+	return c.extents[0].file.Path
+}
+
+// Close frees the chunk's memory.
+func (c *Chunk) Close() error { return mem.Free(c.memory) }

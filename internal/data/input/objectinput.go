@@ -1,0 +1,126 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
+)
+
+// storeDevice is the device of every object.
+const storeDevice = ^disk.Device(0)
+
+// IsObject reports whether the input is in a store.
+func (f File) IsObject() bool { return f.Device == storeDevice }
+
+// HashOf returns a positive number that stands for a text.
+func HashOf(text string) int64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(text)) // it cannot fail
+	return int64(hash.Sum64()>>1 | 1)
+}
+
+// list takes a path for the objects under it, as for a directory, and otherwise for one object. The listing comes
+// first, since only that says why it fails.
+func (objectSource) list(l *lister, path string) error {
+	o := location.ObjectAt(path)
+	dir, hidden := o.AsDirectory(), map[string]bool{}
+	found := dir.Key == ""
+	listErr := l.fs.Store().Each(dir, func(info objects.Info) error {
+		found = true
+		if info.Size == 0 && strings.HasSuffix(info.Key, "_$folder$") {
+			return nil
+		}
+		switch name, err := skippedPart(dir, info.Key); {
+		case err != nil:
+			return err
+		case name != "":
+			hidden[name] = true
+		case info.Size > 0 || !strings.HasSuffix(info.Key, "/"):
+			return l.addObject(o.Bucket, info)
+		}
+		return nil
+	})
+	l.Skipped += len(hidden)
+	missing := fmt.Errorf("cannot read input %s: no object has that key, or lies under it", path)
+	switch {
+	case listErr != nil && (o == dir || !errors.Is(listErr, fs.ErrPermission)):
+		return listErr
+	case o == dir && !found:
+		return missing
+	case o == dir:
+		return nil
+	}
+	// One may have the right to read an object, and none to list its bucket.
+	switch info, err := l.fs.Store().Head(o); {
+	case found && (err != nil || info.Size == 0):
+		return nil
+	case found:
+		return fmt.Errorf("input %s is an object, and has others under it; for those, write %v", path, dir)
+	case err == nil:
+		return errors.Join(l.checkPrefixFinished(o), l.addObject(o.Bucket, info))
+	case listErr != nil:
+		return listErr
+	case errors.Is(err, fs.ErrNotExist):
+		return missing
+	default:
+		return err
+	}
+}
+
+// skippedPart returns a key under dir up to its first segment that is left out of the input, or nothing if it has none.
+func skippedPart(dir location.Object, key string) (string, error) {
+	start := len(dir.Key)
+	for name := range strings.SplitSeq(key[start:], "/") {
+		if skipped, err := isSkipped(dir.WithKey(key[:start]).String(), name); skipped || err != nil {
+			return key[:start+len(name)], err
+		}
+		start += len(name) + 1
+	}
+	return "", nil
+}
+
+// checkPrefixFinished is checkFinished for an object that is named by itself.
+func (l *lister) checkPrefixFinished(object location.Object) error {
+	prefix, name := path.Split(object.Key)
+	return l.checkFinished(object.WithKey(prefix).String(), name, func() (marked bool, err error) {
+		err = l.fs.Store().Each(object.WithKey(prefix+UnfinishedMarker), func(objects.Info) error {
+			marked = true
+			return fs.SkipAll
+		})
+		return marked, err
+	})
+}
+
+func (l *lister) addObject(bucket string, info objects.Info) error {
+	path := location.Object{Bucket: bucket, Key: info.Key}.String()
+	return l.addFile(File{
+		Path: path, Size: info.Size, ModTime: HashOf(info.ETag), Device: storeDevice,
+		inode: uint64(HashOf(path)), etag: info.ETag,
+	})
+}
+
+func (objectSource) open(d disk.FS, in File, access Access) (Reader, error) {
+	listed := objects.Info{ETag: in.etag, Size: in.Size}
+	return objectReader{d.Store().Open(location.ObjectAt(in.Path), listed, access.Start, access.End), in.Path}, nil
+}
+
+// objectReader reports a change as that of a file is.
+type objectReader struct {
+	*objects.Reader
+	path string
+}
+
+func (r objectReader) ReadAt(p []byte, offset int64) error {
+	err := r.Reader.ReadAt(p, offset)
+	if errors.Is(err, objects.ErrChanged) {
+		return &ChangedError{r.path}
+	}
+	return err
+}

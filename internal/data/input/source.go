@@ -1,0 +1,41 @@
+package input
+
+import (
+	"io"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
+)
+
+// source is one of the two places for an input: a file system, or an object store. A path tells which.
+type source interface {
+	// list adds what an input's path stands for.
+	list(l *lister, path string) error
+	open(d disk.FS, in File, access Access) (Reader, error)
+}
+
+type (
+	fileSource   struct{}
+	objectSource struct{}
+)
+
+func sourceOf(path string) source {
+	if location.IsObject(path) {
+		return objectSource{}
+	}
+	return fileSource{}
+}
+
+// Reader is an open input. Reads may run concurrently, and fill their buffers.
+type Reader interface {
+	ReadAt(p []byte, offset int64) error
+	io.Closer
+}
+
+// Access says how an input will be read.
+type Access struct {
+	// Random says that reads are small and scattered.
+	Random bool
+	// The bytes from Start up to End will be read in order, so an object takes one request for them all.
+	Start, End int64
+}

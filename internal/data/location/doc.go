@@ -1,0 +1,2 @@
+// Package location tells what a path stands for: a local file, or an object in a store.
+package location

@@ -1,0 +1,56 @@
+package objects
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+// A store copies a part of copiedPart bytes in seconds, and copiesAtOnce of them hide that time.
+const copiedPart, copiesAtOnce = 256 << 20, 8
+
+// Move gives an object another key in its bucket, and keeps its tag. Stores cannot rename, so the store copies the
+// object, and then the original is removed. Unless it may replace another object, Move fails with ErrCondition if there
+// is one.
+func (s Store) Move(from, to location.Object, replace bool) (err error) {
+	source, err := s.Head(from)
+	if err != nil {
+		return err
+	}
+	u := &Upload{Name: to, store: s, tag: source.Tag, source: Copied}
+	defer func() { err = errors.Join(err, u.Discard()) }()
+	if err := u.copyParts(source); err != nil {
+		return err
+	}
+	if err := u.Publish(replace); err != nil {
+		return err
+	}
+	copied, err := s.Head(to)
+	if err != nil {
+		return err
+	}
+	if copied.Size != source.Size {
+		return fmt.Errorf("the store has copied %d of the %d bytes of %v to %v", copied.Size, source.Size, from, to)
+	}
+	return s.Remove(from)
+}
+
+func (u *Upload) copyParts(source Info) error {
+	partSize := max(copiedPart, parallel.DivideUp(source.Size, MaxParts))
+	u.parts = make([]Part, parallel.DivideUp(source.Size, partSize))
+	return parallel.Each(u.store.Context, copiesAtOnce, len(u.parts), func(_, i int) error {
+		id, err := u.begin(u.store)
+		if err != nil {
+			return err
+		}
+		part, offset := &u.parts[i], int64(i)*partSize
+		part.Number = i + 1
+		return u.store.ask(asPut, "copy an object to", u.Name, func(t *try) (err error) {
+			t.allowSilence(u.store.patience())
+			part.ETag, err = t.CopyPart(t, id, part.Number, source, offset, min(partSize, source.Size-offset))
+			return err
+		})
+	})
+}

@@ -1,0 +1,161 @@
+package objects
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+// These are S3's limits on an upload's parts. Only the last may be smaller.
+const MinPart, MaxPart, MaxParts = 5 << 20, 5 << 30, 10_000
+
+// Upload is an object on its way to a key. Until Publish, whatever has that key is untouched. It must be discarded in
+// the end, which does nothing once it is published.
+type Upload struct {
+	Name   location.Object
+	store  Store
+	tag    Tag
+	source PartSource
+
+	mu        sync.Mutex
+	id        UploadID // once it has begun
+	parts     []Part
+	written   int64
+	published bool
+}
+
+// NewUpload makes no request yet.
+func (s Store) NewUpload(object location.Object) *Upload {
+	return &Upload{Name: object, store: s, tag: Tag(rand.Int64() | 1)}
+}
+
+// Begin tells the store of the upload, which the first part would do otherwise.
+func (u *Upload) Begin() error {
+	_, err := u.begin(u.store)
+	return err
+}
+
+func (u *Upload) begin(s Store) (UploadID, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.id.ID != "" {
+		return u.id, nil
+	}
+	err := s.ask(asPut, "write", u.Name, func(t *try) (err error) {
+		u.id, err = t.Begin(t, u.Name, u.tag, u.source)
+		return err
+	})
+	return u.id, err
+}
+
+// PutPart sends the part that has a number, from 1 on. Calls may run concurrently.
+func (u *Upload) PutPart(ctx context.Context, number int, data []byte) error {
+	switch {
+	case len(data) == 0:
+		return nil
+	case number > MaxParts:
+		return fmt.Errorf("cannot write %v: %w for %d parts; raise --memory, or write more files",
+			u.Name, syscall.EFBIG, MaxParts)
+	}
+	s := u.store
+	s.Context = ctx
+	id, err := u.begin(s)
+	if err != nil {
+		return err
+	}
+	part := Part{Number: number}
+	err = s.send(u.Name, data, func(t *try, body Body) (err error) {
+		part.CRC32C = &body.CRC32C
+		part.ETag, err = t.PutPart(t, id, number, body)
+		return err
+	})
+	if err == nil {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.parts, u.written = append(u.parts, part), u.written+int64(len(data))
+	}
+	return err
+}
+
+// Info describes the object that the parts so far would make, but for its ETag.
+func (u *Upload) Info() Info { return Info{Key: u.Name.Key, Size: u.written, Tag: u.tag} }
+
+// Publish gives the object its key. Unless it may replace another, it fails with ErrCondition if there is one.
+func (u *Upload) Publish(replace bool) (err error) {
+	slices.SortFunc(u.parts, func(a, b Part) int { return cmp.Compare(a.Number, b.Number) })
+	if len(u.parts) == 0 {
+		err = u.store.send(u.Name, nil,
+			func(t *try, body Body) error { return t.Put(t, u.Name, u.tag, body, !replace) })
+	} else {
+		err = u.store.ask(asPut, "write", u.Name, func(t *try) error {
+			t.allowSilence(u.store.patience()) // a store may take minutes to join the parts
+			return t.Complete(t, u.id, u.parts, !replace)
+		})
+	}
+	// An earlier try may have succeeded, and its answer been lost.
+	if u.published = err == nil || u.hasKey(u.store); u.published {
+		return nil
+	}
+	return err
+}
+
+func (u *Upload) hasKey(s Store) bool {
+	found, err := s.Head(u.Name)
+	return err == nil && found.Tag == u.tag
+}
+
+// Discard aborts the upload, even if its context has ended.
+func (u *Upload) Discard() error {
+	if u.published || u.id.ID == "" {
+		return nil
+	}
+	s, done := u.store.ForCleanUp()
+	defer done()
+	return s.abort(u.id)
+}
+
+// Retract removes the object that was published, if it is still that one.
+func (u *Upload) Retract() error {
+	s, done := u.store.ForCleanUp()
+	defer done()
+	if !u.published || !u.hasKey(s) {
+		return nil
+	}
+	return s.Remove(u.Name)
+}
+
+func (s Store) abort(id UploadID) error {
+	return unlessGone(s.ask(asFree, "abort the upload of", id.Object, func(t *try) error { return t.Abort(t, id) }))
+}
+
+// AbortUploads aborts the chosen ones under a prefix. It does nothing for a user who may not list them: a job can be
+// run without that right.
+func (s Store) AbortUploads(prefix location.Object, chosen func(key string) bool) error {
+	var all []UploadID
+	for after, more := (UploadID{}), true; more; {
+		var page []UploadID
+		err := s.ask(asPut, "list the uploads under", prefix, func(t *try) (err error) {
+			page, more, err = t.Uploads(t, prefix, after)
+			return err
+		})
+		if errors.Is(err, fs.ErrPermission) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if more = more && len(page) > 0 && page[len(page)-1] != after; more {
+			after = page[len(page)-1]
+		}
+		all = append(all, slices.DeleteFunc(page, func(id UploadID) bool { return !chosen(id.Key) })...)
+	}
+	return parallel.Each(s.Context, SmallAtOnce, len(all), func(_, i int) error { return s.abort(all[i]) })
+}

@@ -1,0 +1,180 @@
+package output
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/scratch"
+)
+
+func (fileForm) isDirectory(_ disk.FS, path string) (bool, error) {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir(), nil
+}
+
+func (fileForm) names(d disk.FS, dir, prefix string) (names []string, _ error) {
+	err := d.Watch("list", dir, func() error {
+		entries, err := os.ReadDir(dir)
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), prefix) {
+				names = append(names, entry.Name())
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return names, nil
+}
+
+func (fileForm) existing(d *Dirs, dir int, hidden bool) (stamps []Stamp, _ error) {
+	entries, err := os.ReadDir(d.parent(dir, hidden))
+	if hidden && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		place, ours := d.Naming.parse(entry.Name(), dir)
+		if !ours {
+			continue
+		}
+		place.Hidden = hidden
+		info, err := entry.Info()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // a worker that shares the directory has removed it
+		}
+		if err != nil {
+			return nil, err
+		}
+		if info.IsDir() {
+			return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away", d.Path(place))
+		}
+		stamps = append(stamps, stampOf(place, info))
+	}
+	return stamps, nil
+}
+
+func (fileForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
+	info, err := os.Lstat(d.Path(place))
+	if err != nil {
+		return Stamp{}, err
+	}
+	return stampOf(place, info), nil
+}
+
+func (fileForm) remove(d disk.FS, path string) error { return d.Remove(path) }
+
+func (fileForm) removeAll(d disk.FS, dir string) error {
+	return d.Watch("remove", dir, (&scratch.Dir{Path: dir}).Remove)
+}
+
+func (fileForm) touch(d disk.FS, path string) error {
+	return d.Do("mark", path, func() error {
+		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o666)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	})
+}
+
+func (fileForm) move(d disk.FS, from, to string) error {
+	return d.Do("rename", to, func() error { return disk.RenameNew(from, to) })
+}
+
+func (fileForm) publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error {
+	draft, err := NewDraft(d, path, options)
+	if err != nil {
+		return err
+	}
+	if err = write(draft); err == nil {
+		err = draft.Publish()
+	}
+	return errors.Join(err, draft.Discard())
+}
+
+type pendingFile struct {
+	*Draft
+	dirs    *Dirs
+	place   Stamp
+	written func()
+}
+
+func (fileForm) create(d *Dirs, index int, size int64, permissions disk.Permissions) (Pending, error) {
+	dir, written := d.place(index, size)
+	place := d.placeOf(index, dir)
+	// What has the name is judged at the commit, since it may be the file of another attempt.
+	options := DraftOptions{
+		Replace: true, Sync: d.Sync, Staging: d.Staging[dir], Mode: permissions.Mode, Audience: permissions.Audience,
+	}
+	draft, err := NewDraft(d.FS, d.Path(place), options)
+	if err != nil {
+		written()
+		return nil, err
+	}
+	p := &pendingFile{Draft: draft, dirs: d, place: place, written: sync.OnceFunc(written)}
+	if err := p.Reserve(0, size); err != nil {
+		return nil, errors.Join(err, p.Discard())
+	}
+	return p, nil
+}
+
+// Finish is the draft's, and frees its disk for the next file.
+func (p *pendingFile) Finish() error {
+	defer p.written()
+	return p.Draft.Finish()
+}
+
+// Discard is the draft's, likewise.
+func (p *pendingFile) Discard() error {
+	defer p.written()
+	return p.Draft.Discard()
+}
+
+func (p *pendingFile) Dir() string { return p.dirs.Paths[p.place.Dir] }
+
+func (p *pendingFile) Stamp() (Stamp, error) {
+	info, err := p.Stat()
+	if err != nil {
+		return Stamp{}, err
+	}
+	return stampOf(p.place, info), nil
+}
+
+func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
+	finished, err := p.Stamp()
+	if err != nil {
+		return Stamp{}, err
+	}
+	p.options.Replace = false
+	err = p.Publish()
+	if errors.Is(err, fs.ErrExist) {
+		found, statErr := p.dirs.stamp(p.place)
+		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
+			return Stamp{}, StrayError(p.name)
+		}
+		p.options.Replace = true
+		err = p.Publish()
+	}
+	if err != nil {
+		return Stamp{}, err
+	}
+	// Where a rename is a copy, as on some object stores, it changes all of the stamp but the size.
+	committed, err := p.dirs.stamp(p.place)
+	if err == nil && committed.Size != finished.Size {
+		return Stamp{}, harmedError(p.name)
+	}
+	return committed, err
+}

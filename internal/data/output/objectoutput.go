@@ -1,0 +1,199 @@
+package output
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+// objectMode marks a stamp as that of a regular file.
+const objectMode = 0o666
+
+// objectStamp has the tag where a file's has its time, since that is known before the commit and no store changes it.
+func objectStamp(place Stamp, info objects.Info) Stamp {
+	version := cmp.Or(int64(info.Tag), input.HashOf(info.ETag))
+	return Stamp{
+		Index: place.Index, Digits: place.Digits, Hidden: place.Hidden,
+		Size: info.Size, ModTime: version, Inode: uint64(version), Mode: objectMode,
+	}
+}
+
+func (objectForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
+	info, err := d.FS.Store().Head(location.ObjectAt(d.Path(place)))
+	return objectStamp(place, info), err
+}
+
+func (objectForm) names(d disk.FS, dir, prefix string) (names []string, _ error) {
+	parent := location.ObjectAt(dir).AsDirectory()
+	err := d.Store().Each(parent.WithKey(parent.Key+prefix), func(info objects.Info) error {
+		name, _, _ := strings.Cut(strings.TrimPrefix(info.Key, parent.Key), "/")
+		if len(names) == 0 || names[len(names)-1] != name {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names, err
+}
+
+func (f objectForm) existing(d *Dirs, dir int, hidden bool) ([]Stamp, error) {
+	var stamps []Stamp
+	prefix := location.ObjectAt(d.parent(dir, hidden)).AsDirectory()
+	err := d.FS.Store().Each(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(info objects.Info) error {
+		if place, ours := d.Naming.parse(strings.TrimPrefix(info.Key, prefix.Key), dir); ours {
+			place.Hidden = hidden
+			stamps = append(stamps, place)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = parallel.Each(d.FS.Context(), objects.SmallAtOnce, len(stamps), func(_, i int) (err error) {
+		if stamps[i], err = f.stamp(d, stamps[i]); errors.Is(err, fs.ErrNotExist) {
+			stamps[i], err = Stamp{}, nil
+		}
+		return err
+	})
+	return slices.DeleteFunc(stamps, func(s Stamp) bool { return s.Mode == 0 }), err
+}
+
+func (objectForm) remove(d disk.FS, path string) error {
+	return d.Store().Remove(location.ObjectAt(path))
+}
+
+func (objectForm) removeAll(d disk.FS, dir string) error {
+	return d.Store().RemoveAll(location.ObjectAt(dir).AsDirectory())
+}
+
+func (objectForm) touch(d disk.FS, path string) error {
+	return d.Store().Put(location.ObjectAt(path), nil)
+}
+
+func (objectForm) move(d disk.FS, from, to string) error {
+	err := d.Store().Move(location.ObjectAt(from), location.ObjectAt(to), false)
+	if errors.Is(err, objects.ErrCondition) {
+		return &ExistsError{to}
+	}
+	return err
+}
+
+// pendingObject is an upload whose parts are all there.
+type pendingObject struct {
+	*Upload
+	dirs  *Dirs
+	place Stamp
+}
+
+func (objectForm) create(d *Dirs, index int, size int64, _ disk.Permissions) (Pending, error) {
+	place := d.placeOf(index, 0)
+	return &pendingObject{NewUpload(d.FS, d.Path(place), size), d, place}, nil
+}
+
+func (*pendingObject) Finish() error { return nil }
+func (p *pendingObject) Dir() string { return p.dirs.Paths[0] }
+
+func (p *pendingObject) Stamp() (Stamp, error) {
+	return objectStamp(p.place, p.Info()), nil
+}
+
+func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
+	// Not every store keeps an upload whose condition has failed, so this looks first.
+	replace := false
+	if len(earlier) > 0 {
+		found, err := p.dirs.stamp(p.place)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return Stamp{}, err
+		}
+		replace = err == nil && slices.ContainsFunc(earlier, found.Matches)
+	}
+	err := p.Publish(replace)
+	if errors.Is(err, fs.ErrExist) {
+		// An earlier attempt's last request may have been slower than all of this attempt.
+		found, statErr := p.dirs.stamp(p.place)
+		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
+			return Stamp{}, StrayError(p.Name.String())
+		}
+		err = p.Publish(true)
+	}
+	if err != nil {
+		return Stamp{}, err
+	}
+	return p.Stamp()
+}
+
+func (objectForm) publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) (err error) {
+	u := NewUpload(d, path, options.Size)
+	defer func() { err = errors.Join(err, u.Discard()) }()
+	if options.Size > 0 {
+		if err := u.Begin(); err != nil {
+			return err
+		}
+	}
+	memory := max(options.Memory, UploadMemory(options.Size, 0))
+	w, err := u.NewWriter(d.Context(), disk.WriterOptions{Memory: memory, Meter: &meter.Meter{}})
+	if err != nil {
+		return err
+	}
+	if err = write(w); err == nil {
+		err = w.Flush()
+	}
+	if err := errors.Join(err, w.Close()); err != nil {
+		return err
+	}
+	return u.Publish(options.Replace)
+}
+
+// fillDir cannot make many objects appear at once, so it removes them if one fails.
+func (objectForm) fillDir(d disk.FS, dir string, _ int64, write func(stage string) error) error {
+	prefix := location.ObjectAt(dir).AsDirectory()
+	err := d.Store().Each(prefix, func(info objects.Info) error {
+		if info.Key == prefix.Key { // a folder's marker
+			return nil
+		}
+		return fmt.Errorf("%v is not empty: it holds %s; name a new or empty prefix", prefix,
+			info.Key[len(prefix.Key):])
+	})
+	if err != nil {
+		return err
+	}
+	if err = write(strings.TrimSuffix(prefix.String(), "/")); err != nil {
+		cleaning, done := d.Store().ForCleanUp()
+		defer done()
+		_ = cleaning.RemoveAll(prefix.WithKey(prefix.Key + "part-")) // it would most likely only say the same
+	}
+	return err
+}
+
+// AbortUploads aborts those that would become the object at a path.
+func AbortUploads(d disk.FS, path string) error {
+	o := location.ObjectAt(path)
+	return d.Store().AbortUploads(o, func(key string) bool { return key == o.Key })
+}
+
+// AbortUploads aborts those that would become files of the job. None of them can be committed after that.
+func (d *Dirs) AbortUploads() error {
+	prefix := location.ObjectAt(d.parent(0, d.Hidden)).AsDirectory()
+	return d.FS.Store().AbortUploads(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(key string) bool {
+		return d.Naming.Has(strings.TrimPrefix(key, prefix.Key))
+	})
+}
+
+func (objectForm) isDirectory(d disk.FS, path string) (is bool, _ error) {
+	o := location.ObjectAt(path)
+	err := d.Store().Each(o.AsDirectory(), func(objects.Info) error {
+		is = true
+		return fs.SkipAll
+	})
+	return is || o.Key == "", err
+}

@@ -1,0 +1,80 @@
+package output
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/scratch"
+)
+
+// fillDir has the files wait in a hidden directory.
+func (fileForm) fillDir(_ disk.FS, dir string, size int64, write func(stage string) error) (err error) {
+	claim, err := scratch.ClaimShared([]string{dir})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, claim.Release(err == nil)) }()
+	dir, stage := strings.TrimSuffix(dir, "/")+"/", claim.Scratch[0]
+	// Of two processes that come at once, the later to look sees the other's stage.
+	if err := checkEmpty(dir, filepath.Base(stage)); err != nil {
+		return err
+	}
+	if err := disk.CheckSpaceFor(dir, size); err != nil {
+		return fmt.Errorf("cannot fill %s: %w", dir, err)
+	}
+	if err := write(stage); err != nil {
+		return err
+	}
+	return moveAll(stage+"/", dir)
+}
+
+// missingDirs returns dir and its ancestors as far as they do not exist, the deepest first.
+func missingDirs(dir string) (missing []string) {
+	for dir != "" {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, dir)
+		dir, _ = filepath.Split(strings.TrimRight(dir, "/"))
+	}
+	return missing
+}
+
+func checkEmpty(dir, ownStage string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case name == ownStage || name == "lost+found":
+		case scratch.NamePattern.MatchString(name):
+			return fmt.Errorf("another process is filling %s; choose another directory, or remove %s if none is",
+				dir, name)
+		default:
+			return fmt.Errorf("%s is not empty: it holds %s; name a new or empty directory", dir, name)
+		}
+	}
+	return err
+}
+
+func moveAll(from, to string) error {
+	entries, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == scratch.LockName })
+	for i, entry := range entries {
+		if err := disk.RenameNew(from+entry.Name(), to+entry.Name()); err != nil {
+			err = fmt.Errorf("cannot write %s: %w", to+entry.Name(), err)
+			for _, moved := range entries[:i] {
+				err = errors.Join(err, os.Remove(to+moved.Name()))
+			}
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package runstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// maxStreamRead is the most of a slice that a merge reads at a time. More only leaves the cache.
+const maxStreamRead = 5 << 18
+
+// stream calls merge with a cursor for each slice.
+func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
+	runs := make([]record.Run, len(list))
+	var unread []*cursor
+	var kept []int
+	for i, s := range list {
+		if s.kept != nil {
+			kept = append(kept, i)
+			continue
+		}
+		c := &cursor{slice: s, exchange: x}
+		runs[i] = c
+		if s.isUnread() {
+			unread = append(unread, c)
+		}
+	}
+	var size int
+	if len(kept) > 0 {
+		size = list[kept[0]].kept.gatherSize(len(kept))
+	}
+	buffers, err := mem.Alloc(len(kept) * size)
+	if err != nil {
+		return err
+	}
+	for n, i := range kept {
+		s := list[i]
+		runs[i] = s.kept.cursor(s, buffers[n*size:][:size], func(err error) error { return x.lost(s.source, err) })
+	}
+	return errors.Join(x.whileReading(ctx, req, unread, func() error { return merge(runs) }), mem.Free(buffers))
+}
+
+// whileReading gives each cursor two buffers: the merge takes from one while the other is being filled.
+func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*cursor, merge func() error) error {
+	if len(unread) == 0 {
+		return merge()
+	}
+	stride := x.store.Format.stride()
+	each := min((req.Memory-MergeOutputBytes)/int64(2*len(unread)), maxStreamRead)
+	step := max((each-2*disk.Align)/stride, 1) * stride
+	bufferSize := func(c *cursor) int64 { return disk.AlignUp(min(step, c.end-c.start)) + disk.Align }
+	var total int64
+	for _, c := range unread {
+		total += 2 * bufferSize(c)
+	}
+	arena, err := mem.Alloc(int(total))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var fetching sync.WaitGroup
+	f, free := x.newFetcher(ctx, 1, &fetching), arena
+	// All first buffers go before any second one, and in an order of this merge's own.
+	rand.Shuffle(len(unread), func(i, j int) { unread[i], unread[j] = unread[j], unread[i] })
+	for turn := range 2 {
+		for _, c := range unread {
+			if turn == 0 {
+				c.ahead = &readAhead{fetcher: f, meter: req.Meter, step: step, asked: c.start}
+			}
+			c.ahead.buffers[turn].pages, free = free[:bufferSize(c)], free[bufferSize(c):]
+			c.ask(turn)
+		}
+	}
+	err = merge()
+	cancel()
+	fetching.Wait()
+	return errors.Join(err, mem.Free(arena))
+}
+
+// Bytes returns how much is left to read in the runs that Read gave.
+func Bytes(runs []record.Run) (total int64) {
+	for _, r := range runs {
+		total += r.(interface{ left() int64 }).left()
+	}
+	return total
+}
+
+// cursor reads a slice, block by block. Its slice is what is left, of which held is in hand.
+type cursor struct {
+	slice
+	exchange *Exchange
+	ahead    *readAhead // nil if all is in hand
+}
+
+func (c *cursor) left() int64 { return c.exchange.store.Format.data(c.end - c.start) }
+
+type readAhead struct {
+	fetcher     *fetcher
+	meter       *meter.Meter
+	step, asked int64
+	turn        int
+	buffers     [2]struct {
+		pages, bytes []byte
+		arrival      *arrival
+	}
+}
+
+// ask has the buffer of a turn filled with the next blocks.
+func (c *cursor) ask(turn int) {
+	a := c.ahead
+	if a.asked == c.end {
+		return
+	}
+	b, end := &a.buffers[turn%2], min(a.asked+a.step, c.end)
+	b.arrival = newArrival()
+	b.bytes = a.fetcher.ask(c.source, a.asked, end, b.pages, b.arrival)
+	b.arrival.finish(nil, c.from.worker != c.exchange.self)
+	a.asked = end
+}
+
+// Next checks each block just before the merge uses it, which also brings it into the cache.
+func (c *cursor) Next() ([]byte, error) {
+	if c.start == c.end {
+		return nil, io.EOF
+	}
+	if a := c.ahead; len(c.held) == 0 {
+		if a.turn > 0 {
+			c.ask(a.turn + 1)
+		}
+		b := a.buffers[a.turn%2]
+		if err := b.arrival.await(a.fetcher.ctx, a.meter); err != nil {
+			return nil, err
+		}
+		c.held = b.bytes
+		a.turn++
+	}
+	length := min(len(c.held), int(c.exchange.store.Format.stride()))
+	block, payload := c.held, length-crcSize
+	if payload <= 0 || !intact(block, payload, c.blob, c.start) {
+		err := fmt.Errorf("the block at offset %d from worker %d fails its checksum", c.start, c.holder.Worker)
+		return nil, c.exchange.lost(c.source, err)
+	}
+	c.held, c.start = block[length:], c.start+int64(length)
+	return block[:payload], nil
+}

@@ -1,0 +1,281 @@
+package runstore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// indexCalls is how many peers are asked for their runs at once.
+const indexCalls = 16
+
+// ownPass is the task of a run that a merge has made for itself.
+const ownPass = -1
+
+// source is a run, cut down to a group, and where this worker gets its bytes.
+type source struct {
+	Run
+	holder sched.Holder
+	task   int
+	remote bool // its holder is a peer
+	// from has the run's bytes from offset skipped on. It is the run's own blob, or a copy in this store.
+	from    place
+	skipped int64
+	memory  []byte   // if from is in this worker's memory
+	kept    *keptRun // if it is one of this worker's kept runs
+	pending *arrival // of a copy, whose bytes may still be on their way
+}
+
+// place is a blob in some worker's store.
+type place struct {
+	worker sched.WorkerID
+	blob   netshuffle.BlobID
+	stripe int64
+}
+
+func (x *Exchange) newSource(r Run, holder sched.Holder, task int) *source {
+	s := &source{Run: r, holder: holder, task: task, from: place{holder.Worker, r.blob, r.stripe}}
+	s.remote = holder.Worker != x.self
+	if !s.remote {
+		s.memory, s.kept = x.store.atHand(r.blob)
+	}
+	return s
+}
+
+func (s *source) isCopy() bool { return s.from.blob != s.blob }
+
+// slice is a range of a run: one slice, or several that lie side by side.
+type slice struct {
+	*source
+	start, end int64
+	held       []byte // its bytes, if they are in memory
+}
+
+// isUnread reports whether the slice must come from a disk or a peer.
+func (s slice) isUnread() bool { return s.held == nil && s.kept == nil }
+
+// slice returns count slices, from the first-th of the group on.
+func (s *source) slice(first, count int) slice {
+	part := slice{source: s, start: s.bound(first), end: s.bound(first + count)}
+	if s.memory != nil && part.start < part.end {
+		part.held = s.memory[part.start-s.skipped : part.end-s.skipped]
+	}
+	return part
+}
+
+// slicesOf returns the slice of each source, less those that are empty.
+func slicesOf(sources []*source, first, count int) []slice {
+	list := make([]slice, 0, len(sources))
+	for _, s := range sources {
+		if part := s.slice(first, count); part.start < part.end {
+			list = append(list, part)
+		}
+	}
+	return list
+}
+
+// count charges a slice to the task that uses it, whenever and for whomever it was read.
+func (s slice) count(m *meter.Meter) {
+	if s.remote {
+		m.NetworkBytes.Add(s.end - s.start)
+	}
+	if s.memory == nil && s.kept == nil && (!s.remote || s.isCopy()) {
+		m.ReadBytes.Add(s.end - s.start)
+	}
+}
+
+// directory is what a worker knows of where the runs are.
+type directory struct {
+	mu      sync.Mutex
+	peers   []string             // addresses, by worker
+	holders map[int]sched.Holder // by map task
+	copies  map[int][]*source    // by map task
+	// ownSources is the own group's sources, or nil if one of them may have changed.
+	ownSources []*source
+	changes    int
+
+	// asking guards ownRuns, which has what holders have said of the own group.
+	asking  *semaphore.Weighted
+	ownRuns map[sched.Holder][]Run
+}
+
+func newDirectory() directory {
+	return directory{
+		holders: map[int]sched.Holder{}, copies: map[int][]*source{},
+		asking: semaphore.NewWeighted(1), ownRuns: map[sched.Holder][]Run{},
+	}
+}
+
+// change makes a change that outdates ownSources.
+func (d *directory) change(edit func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	edit()
+	d.ownSources = nil
+	d.changes++
+}
+
+// SetPeers gives the workers' addresses. One that is absent has none.
+func (x *Exchange) SetPeers(addresses []string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.peers = addresses
+}
+
+// SetHolders says who has the runs of some map tasks; the others stay as they were. The zero Holder
+// stands for a run that is lost. Every task has its holder before the first call of Read.
+func (x *Exchange) SetHolders(holders map[int]sched.Holder) {
+	x.change(func() { maps.Copy(x.holders, holders) })
+	x.prefetch.offer(holders)
+}
+
+// address returns where a peer listens, or a PeerError if it is absent.
+func (x *Exchange) address(worker sched.WorkerID) (string, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.node == nil || worker < 0 || int(worker) >= len(x.peers) || x.peers[worker] == "" {
+		return "", &PeerError{fmt.Errorf("worker %d is absent", worker)}
+	}
+	return x.peers[worker], nil
+}
+
+// SilentPeers returns the peers that have left this worker's calls without a byte for longer than least, and for how
+// long.
+func (x *Exchange) SilentPeers(least time.Duration) map[sched.WorkerID]time.Duration {
+	x.mu.Lock()
+	peers := x.peers
+	x.mu.Unlock()
+	silent := map[sched.WorkerID]time.Duration{}
+	for worker, address := range peers {
+		if silence := x.node.Silence(address); silence > least {
+			silent[sched.WorkerID(worker)] = silence
+		}
+	}
+	return silent
+}
+
+// locate returns a source for every run, in the order of the input. A copy needs no word from its holder.
+func (x *Exchange) locate(ctx context.Context, group Group) ([]*source, error) {
+	x.mu.Lock()
+	if sources := x.ownSources; sources != nil && group == x.own {
+		x.mu.Unlock()
+		return sources, nil
+	}
+	wanted, byTask, changes := maps.Clone(x.holders), map[int][]*source{}, x.changes
+	if group == x.own {
+		maps.Copy(byTask, x.copies)
+	}
+	x.mu.Unlock()
+
+	maps.DeleteFunc(wanted, func(task int, _ sched.Holder) bool { return byTask[task] != nil })
+	found, err := x.askHolders(ctx, group, wanted)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(byTask, found)
+	sources := []*source{}
+	for _, task := range slices.Sorted(maps.Keys(byTask)) {
+		sources = append(sources, byTask[task]...)
+	}
+
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if group == x.own && changes == x.changes {
+		x.ownSources = sources
+	}
+	return sources, nil
+}
+
+// askHolders returns the sources of some tasks. Each worker is asked once, for all its runs.
+func (x *Exchange) askHolders(
+	ctx context.Context, group Group, holders map[int]sched.Holder,
+) (map[int][]*source, error) {
+	known := map[sched.Holder][]Run{}
+	if group == x.own {
+		if err := x.asking.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer x.asking.Release(1)
+		known = x.ownRuns
+	}
+	unknown := map[sched.WorkerID]bool{}
+	for task, h := range holders {
+		if h == (sched.Holder{}) {
+			return nil, &PeerError{fmt.Errorf("no worker has run %d", task)}
+		}
+		if known[h] == nil {
+			unknown[h.Worker] = true
+		}
+	}
+	// Map order is random, so that no worker is everyone's first source.
+	workers := slices.Collect(maps.Keys(unknown))
+	answers := make([][]Run, len(workers))
+	err := parallel.Each(ctx, indexCalls, len(workers), func(_, i int) (err error) {
+		answers[i], err = x.runsAt(ctx, workers[i], group)
+		return err
+	})
+	fresh := map[sched.Holder][]Run{}
+	for i, runs := range answers {
+		for _, r := range runs {
+			h := sched.Holder{Worker: workers[i], Attempt: r.attempt}
+			fresh[h] = append(fresh[h], r)
+		}
+	}
+	maps.Copy(known, fresh)
+	if err != nil {
+		return nil, err
+	}
+	byTask := make(map[int][]*source, len(holders))
+	for task, h := range holders {
+		if known[h] == nil {
+			return nil, x.lost(&source{holder: h, task: task}, fmt.Errorf("worker %d does not have it", h.Worker))
+		}
+		for _, r := range known[h] {
+			byTask[task] = append(byTask[task], x.newSource(r, h, task))
+		}
+	}
+	return byTask, nil
+}
+
+func (x *Exchange) runsAt(ctx context.Context, worker sched.WorkerID, group Group) ([]Run, error) {
+	if worker == x.self {
+		return x.store.runsWithin(group), nil
+	}
+	address, err := x.address(worker)
+	if err != nil {
+		return nil, err
+	}
+	index, err := x.node.Index(ctx, address, group.number())
+	if err != nil {
+		return nil, &PeerError{err}
+	}
+	return parseIndex(index)
+}
+
+// lost returns the error for a source whose bytes are bad or gone, which says what is to blame.
+func (x *Exchange) lost(s *source, err error) error {
+	if s.task == ownPass {
+		return err
+	}
+	if s.isCopy() {
+		// What harmed one may have harmed all. The next attempt goes to their holders.
+		x.change(func() { clear(x.copies) })
+		return fmt.Errorf("the copy of run %d is lost: %w", s.task, err)
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.holders[s.task] != s.holder { // the master knows already
+		return &PeerError{err}
+	}
+	return &RunError{Task: s.task, Err: err}
+}

@@ -1,0 +1,223 @@
+package runstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+const (
+	// readsPerDisk keeps a device's queue from running dry, even if reads in a row fall on the same one.
+	readsPerDisk = 8
+	// callsPerPeer hides the round trip between one request's reply and the next request.
+	callsPerPeer = 2
+	// batchBytes ends a batch, since none of its ranges can be used until all have arrived.
+	batchBytes = 1 << 20
+)
+
+// pagesFor returns the memory that it takes to read a range: the whole pages that it lies in.
+func pagesFor(start, end int64) int64 { return disk.AlignUp(end) - disk.AlignDown(start) }
+
+// arrival is the outcome of some transfers.
+type arrival struct {
+	done chan struct{}
+
+	mu       sync.Mutex
+	awaited  int
+	err      error
+	fromPeer bool // the latest came from one
+}
+
+// newArrival returns an arrival that awaits one call of finish, beside those of the transfers that get added.
+func newArrival() *arrival { return &arrival{done: make(chan struct{}), awaited: 1} }
+
+func (a *arrival) add() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.awaited++
+}
+
+func (a *arrival) finish(err error, fromPeer bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.err == nil {
+		a.err, a.fromPeer = err, fromPeer
+	}
+	a.awaited--
+	if a.awaited == 0 {
+		close(a.done)
+	}
+}
+
+func (a *arrival) failure() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.err
+}
+
+// await charges its wait to the disk or to the network, whichever came last.
+func (a *arrival) await(ctx context.Context, m *meter.Meter) error {
+	select {
+	case <-a.done:
+		return a.err
+	default:
+	}
+	start := time.Now()
+	select {
+	case <-a.done:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if a.fromPeer {
+		m.NetworkWait.Add(time.Since(start))
+	} else {
+		m.ReadWait.Add(time.Since(start))
+	}
+	return a.err
+}
+
+// transfer is one read from a disk, here or at a peer.
+type transfer struct {
+	netshuffle.Range
+	source  *source
+	pages   []byte
+	arrival *arrival
+}
+
+// fetcher carries out transfers from each worker in the order asked. It has goroutines only while it
+// has transfers, which are no more than its user has memory for.
+type fetcher struct {
+	ctx      context.Context
+	exchange *Exchange
+	// Transfers at once, from this worker's disks and from each peer.
+	reads, calls int
+	running      *sync.WaitGroup
+
+	mu     sync.Mutex
+	queues map[sched.WorkerID]*queue
+}
+
+type queue struct {
+	transfers []transfer
+	active    int
+}
+
+// newFetcher returns a fetcher that has work for so many threads.
+func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.WaitGroup) *fetcher {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	disks, networks := len(x.store.disks.list), 1
+	if int(x.self) < len(x.peers) {
+		networks += strings.Count(x.peers[x.self], ",") // a worker has an address on each
+	}
+	return &fetcher{
+		ctx: ctx, exchange: x, running: running, queues: map[sched.WorkerID]*queue{},
+		reads: max(readsPerDisk*disks, threads),
+		calls: max(callsPerPeer*networks, callsPerPeer*max(threads, 2*disks)/max(len(x.peers)-1, 1)),
+	}
+}
+
+// ask starts to read a range of a run into pages, and returns where in those its bytes will be.
+func (f *fetcher) ask(s *source, start, end int64, pages []byte, a *arrival) []byte {
+	bytes := pages[start%disk.Align:][:end-start]
+	start, end = start-s.skipped, end-s.skipped
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	q, most := f.queues[s.from.worker], f.calls
+	if q == nil {
+		q = &queue{}
+		f.queues[s.from.worker] = q
+	}
+	if s.from.worker == f.exchange.self {
+		most = f.reads
+	}
+	for at := start; at < end; {
+		cut := min(end, disk.AlignDown(at)+netshuffle.MaxRange)
+		if stripe := s.from.stripe; stripe > 0 {
+			cut = min(cut, (at/stripe+1)*stripe)
+		}
+		a.add()
+		q.transfers = append(q.transfers, transfer{
+			Range:  netshuffle.Range{Blob: s.from.blob, Offset: at, Length: int(cut - at)},
+			source: s, pages: pages[disk.AlignDown(at)-disk.AlignDown(start):], arrival: a,
+		})
+		at = cut
+		if q.active < most {
+			q.active++
+			f.running.Go(func() { f.drain(s.from.worker, q) })
+		}
+	}
+	return bytes
+}
+
+func (f *fetcher) drain(worker sched.WorkerID, q *queue) {
+	x := f.exchange
+	fromPeer := worker != x.self
+	for batch := f.take(q, fromPeer); len(batch) > 0; batch = f.take(q, fromPeer) {
+		first := batch[0]
+		err := first.arrival.failure()
+		switch {
+		case err != nil:
+		case f.ctx.Err() != nil:
+			err = context.Cause(f.ctx)
+		case fromPeer:
+			err = x.fetch(f.ctx, worker, batch)
+		default:
+			if err = x.store.read(first.Range, first.pages); err != nil {
+				err = x.lost(first.source, err)
+			}
+		}
+		for _, t := range batch {
+			t.arrival.finish(err, fromPeer)
+		}
+	}
+}
+
+// take returns the next transfer or, for a peer, the next few. If there is none, the calling goroutine must end.
+func (f *fetcher) take(q *queue, fromPeer bool) []transfer {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(q.transfers) == 0 {
+		q.active--
+		return nil
+	}
+	n, bytes := 1, q.transfers[0].Length
+	if fromPeer && q.transfers[0].arrival.failure() == nil {
+		for ; n < min(len(q.transfers), netshuffle.MaxBatch) && bytes < batchBytes; n++ {
+			bytes += q.transfers[n].Length
+		}
+	}
+	batch := q.transfers[:n:n]
+	q.transfers = q.transfers[n:]
+	return batch
+}
+
+func (x *Exchange) fetch(ctx context.Context, worker sched.WorkerID, batch []transfer) error {
+	address, err := x.address(worker)
+	if err != nil {
+		return err
+	}
+	ranges, into := make([]netshuffle.Range, len(batch)), make([][]byte, len(batch))
+	var bytes int64
+	for i, t := range batch {
+		ranges[i], into[i], bytes = t.Range, t.pages[t.Offset%disk.Align:], bytes+int64(t.Length)
+	}
+	err = x.Traffic.during(worker, bytes, func() error { return x.node.Fetch(ctx, address, ranges, into) })
+	if err == nil {
+		return nil
+	}
+	if unserved, ok := errors.AsType[*netshuffle.StoreError](err); ok {
+		if i := slices.IndexFunc(batch, func(t transfer) bool { return t.Blob == unserved.Blob }); i >= 0 {
+			return x.lost(batch[i].source, err)
+		}
+	}
+	return &PeerError{err}
+}

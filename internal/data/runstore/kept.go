@@ -1,0 +1,106 @@
+package runstore
+
+import (
+	"io"
+
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+const (
+	// gatherBytes is shared by a merge's kept runs, so that their records are still in the cache when it takes them.
+	gatherBytes = 256 << 10
+	// minGather makes a call worth its cost, however many runs there are.
+	minGather = 2 << 10
+)
+
+// Origin is what a kept run gathers its records from.
+type Origin interface {
+	// Recheck is given the outcome of gathering. It returns an error if the records may have changed meanwhile.
+	Recheck(outcome error) error
+	io.Closer
+}
+
+// keptRun is a run in memory that is never written: its records stay where they lie, and are gathered when a
+// merge or a peer wants them. That saves filling fresh memory, and reading it again.
+type keptRun struct {
+	*recordBlob
+	origin Origin
+}
+
+// KeepRun adds a run that stays in memory. The store closes its origin.
+func (s *Store) KeepRun(r Records, origin Origin) {
+	k := &keptRun{s.layOut(r), origin}
+	s.mu.Lock()
+	k.blob.kept, s.origins = k, append(s.origins, origin)
+	s.mu.Unlock()
+	s.AddRun(r.Attempt, Run{blob: k.blob.id, bounds: k.bounds})
+	r.Meter.Done.Add(int64(r.Cuts[len(r.Cuts)-1]) * int64(r.Size))
+}
+
+// keptRange is a range of a kept run's blob, for a peer.
+type keptRange struct {
+	*keptRun
+	start, end int64
+}
+
+// ReadAt builds what the range has of some pages.
+func (r keptRange) ReadAt(pages []byte, offset int64) (int, error) {
+	from, to := max(offset, r.start), min(offset+int64(len(pages)), r.end)
+	err := r.origin.Recheck(parallel.Guard(func() error {
+		for b := range r.blocks(from, to) {
+			if b.offset >= from && b.offset+int64(b.payload+crcSize) <= to {
+				r.gather(pages[b.offset-offset:], b)
+				continue
+			}
+			whole := r.store.blocks.Get().(*[]byte)
+			length, first := r.gather(*whole, b), max(from, b.offset)
+			copy(pages[first-offset:to-offset], (*whole)[first-b.offset:length])
+			r.store.blocks.Put(whole)
+		}
+		return nil
+	}))
+	if err != nil {
+		return 0, err
+	}
+	return len(pages), nil
+}
+
+// keptCursor reads a slice of a kept run for this worker's own merge, with no blocks and no CRCs.
+type keptCursor struct {
+	run       *keptRun
+	rank, end int
+	buffer    []byte
+	fail      func(error) error
+}
+
+// gatherSize returns the buffer of each of so many kept runs.
+func (k *keptRun) gatherSize(runs int) int {
+	return max(max(gatherBytes/runs, minGather)/k.Size, 1) * k.Size
+}
+
+func (k *keptRun) cursor(s slice, buffer []byte, fail func(error) error) *keptCursor {
+	c := &keptCursor{run: k, buffer: buffer, fail: fail}
+	for b := range k.blocks(s.start, s.start+1) {
+		c.rank, c.end = b.rank, b.rank+int(k.store.Format.data(s.end-s.start))/k.Size
+	}
+	return c
+}
+
+func (c *keptCursor) left() int64 { return int64((c.end - c.rank) * c.run.Size) }
+
+func (c *keptCursor) Next() ([]byte, error) {
+	if c.rank == c.end {
+		return nil, io.EOF
+	}
+	records := c.buffer[:min(int64(len(c.buffer)), c.left())]
+	err := parallel.Guard(func() error {
+		c.rank += c.run.Gather(records, c.rank)
+		return nil
+	})
+	if err != nil || c.rank == c.end {
+		if err = c.run.origin.Recheck(err); err != nil {
+			return nil, c.fail(err)
+		}
+	}
+	return records, nil
+}

@@ -1,0 +1,295 @@
+package runstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+const (
+	// minCopiers keeps the link busy while some wait for a disk.
+	minCopiers = 8
+	// linkMargin errs towards copying, since an idle link costs more than a copy too many.
+	linkMargin = 0.8
+	// copiesAttempt owns the copies in the store. No real attempt has its number.
+	copiesAttempt sched.AttemptID = 0
+)
+
+// PrefetchPlan is what decides how much a worker copies from its peers while the runs are being made.
+// A copy is a cache: whatever becomes of it, its run is still with its holder.
+type PrefetchPlan struct {
+	// Input is what this worker reads in the first pass, and Output what it writes in the second.
+	Input, Output int64
+	// Incoming is the part of Output that comes from peers.
+	Incoming int64
+	// Memory may hold copies. Others go to the disks, as far as the job's own DiskNeeds leave room.
+	Memory, DiskNeeds int64
+}
+
+// pace is how the first pass has gone so far.
+type pace struct {
+	seconds  float64
+	linkRate float64
+	// Bytes of input that were read, and of copies that were begun: in all, and on the disks.
+	read, copied, copiedToDisk int64
+}
+
+// wantsCopy reports whether more is left to fetch than the link can carry while the output is written.
+// Copies beyond that would gain nothing, and cost the disks a write and a read.
+func (p PrefetchPlan) wantsCopy(now pace) bool {
+	if now.read == 0 {
+		return p.Input == 0 // or else the disks' rate is not known yet
+	}
+	secondPass := now.seconds * float64(p.Output) / float64(now.read+now.copiedToDisk)
+	return WorthCopying(float64(p.Incoming-now.copied), now.linkRate, secondPass) > 0
+}
+
+// WorthCopying returns how many of its incoming bytes a worker copies during the first pass, given its link's bytes
+// per second and the seconds that the second pass would take.
+func WorthCopying(incoming, linkRate, secondPass float64) float64 {
+	return max(incoming-linkMargin*linkRate*secondPass, 0)
+}
+
+// prefetcher copies the own group's slices of finished runs. A nil one does nothing.
+type prefetcher struct {
+	PrefetchPlan
+	exchange *Exchange
+	begin    sync.Once
+	done     chan struct{}
+	// stopped ends when no more copies are to begin.
+	stopped context.Context
+	stop    context.CancelFunc
+
+	mu      sync.Mutex
+	changed sync.Cond
+	start   time.Time
+	pace
+	diskRoom int64
+	offered  map[int]sched.Holder
+	waiting  map[sched.WorkerID][]int // tasks
+	active   map[sched.WorkerID]int
+}
+
+func newPrefetcher(x *Exchange, plan PrefetchPlan) *prefetcher {
+	p := &prefetcher{
+		PrefetchPlan: plan, exchange: x, done: make(chan struct{}),
+		// Other workers may have their runs on these disks too.
+		diskRoom: (x.store.disks.spare() - plan.DiskNeeds) / 2,
+		offered:  map[int]sched.Holder{}, waiting: map[sched.WorkerID][]int{}, active: map[sched.WorkerID]int{},
+	}
+	p.changed.L = &p.mu
+	p.stopped, p.stop = context.WithCancel(x.ctx)
+	return p
+}
+
+// InputRead says that so many more bytes of input have been read. The first pass starts with the first call.
+func (x *Exchange) InputRead(bytes int64) {
+	if p := x.prefetch; p != nil {
+		p.update(func() { p.read += bytes })
+	}
+}
+
+func (p *prefetcher) offer(holders map[int]sched.Holder) {
+	if p == nil || len(holders) == 0 {
+		return
+	}
+	p.update(func() {
+		for task, h := range holders {
+			if h != (sched.Holder{}) && h.Worker != p.exchange.self && p.offered[task] != h {
+				p.offered[task], p.waiting[h.Worker] = h, append(p.waiting[h.Worker], task)
+			}
+		}
+	})
+}
+
+// update makes a change that may let a copy begin.
+func (p *prefetcher) update(change func()) {
+	p.begin.Do(func() {
+		p.start = time.Now()
+		p.exchange.running.Go(p.run)
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	p.changed.Broadcast()
+}
+
+// finish begins no more copies. It waits for those on their way to the disks, whose buffers the merges need.
+func (p *prefetcher) finish(ctx context.Context, m *meter.Meter) error {
+	if p == nil {
+		return nil
+	}
+	p.stop()
+	p.begin.Do(func() { close(p.done) })
+	return m.NetworkWait.Time(1, func() error {
+		select {
+		case <-p.done:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+}
+
+// run passes no failure on: a merge fetches what was not copied, and meets any fault that is still there.
+func (p *prefetcher) run() {
+	defer close(p.done)
+	defer context.AfterFunc(p.stopped, func() { p.update(func() {}) })()
+	store := p.exchange.store
+	// A copier's buffer is one request: a whole batch, where memory allows.
+	piece := store.sizes.piece
+	step := max(min(batchBytes, store.sizes.memory/minCopiers)/piece, 1) * piece
+	memory, err := mem.Alloc(step * min(max(2*store.sizes.writers, minCopiers), store.sizes.memory/step))
+	if err != nil {
+		return
+	}
+	defer func() { _ = mem.Free(memory) }() // it cannot fail for what Alloc gave
+	buffers := slices.Collect(slices.Chunk(memory, step))
+	rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
+	if err != nil {
+		return
+	}
+	p.update(func() { p.linkRate = rate })
+	var copying sync.WaitGroup
+	for _, buffer := range buffers {
+		copying.Go(func() {
+			for task, holder, ok := p.next(); ok; task, holder, ok = p.next() {
+				p.copyTask(task, holder, buffer)
+				p.update(func() { p.active[holder.Worker]-- })
+			}
+		})
+	}
+	copying.Wait()
+}
+
+// next waits until a copy is worth making, and picks a run of the peer that is least in use.
+func (p *prefetcher) next() (task int, holder sched.Holder, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ; p.stopped.Err() == nil; p.changed.Wait() {
+		p.seconds = time.Since(p.start).Seconds()
+		if len(p.waiting) == 0 || !p.wantsCopy(p.pace) {
+			continue
+		}
+		chosen := sched.Anyone
+		for worker := range p.waiting {
+			if chosen == sched.Anyone || p.active[worker] < p.active[chosen] {
+				chosen = worker
+			}
+		}
+		task, p.waiting[chosen] = p.waiting[chosen][0], p.waiting[chosen][1:]
+		if len(p.waiting[chosen]) == 0 {
+			delete(p.waiting, chosen)
+		}
+		holder = p.offered[task]
+		p.active[holder.Worker]++
+		return task, holder, true
+	}
+	return 0, holder, false
+}
+
+// copyTask returns when the task's runs have been copied or, if the second pass has begun, are on their way
+// into memory. The link would otherwise stand idle while the last and slowest of them arrive.
+func (p *prefetcher) copyTask(task int, holder sched.Holder, buffer []byte) {
+	x := p.exchange
+	x.mu.Lock()
+	copied := x.copies[task] != nil
+	x.mu.Unlock()
+	if copied {
+		return
+	}
+	byTask, err := x.askHolders(x.ctx, x.own, map[int]sched.Holder{task: holder})
+	fetched, usable := newArrival(), newArrival()
+	for _, s := range byTask[task] {
+		s.pending = usable
+		if err == nil {
+			err = p.copyRun(s, buffer, fetched)
+		}
+	}
+	if err == nil {
+		x.change(func() { x.copies[task] = byTask[task] })
+	}
+	fetched.finish(err, true)
+	x.running.Go(func() {
+		<-fetched.done
+		if fetched.err != nil {
+			x.change(func() { delete(x.copies, task) })
+		}
+		usable.finish(fetched.err, true)
+	})
+	select {
+	case <-usable.done:
+	case <-p.stopped.Done():
+	}
+}
+
+var errNoRoom = errors.New("no room for a copy")
+
+// reserve finds room for a copy: in memory while that lasts.
+func (p *prefetcher) reserve(size int64) (inMemory bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.copied-p.copiedToDisk+size <= p.Memory:
+		inMemory = true
+	case p.copiedToDisk+size <= p.diskRoom:
+		p.copiedToDisk += size
+	default:
+		return false, errNoRoom
+	}
+	p.copied += size
+	return inMemory, nil
+}
+
+// copyRun copies a source's slices as they lie, with their CRCs, and turns it to the copy. One in memory
+// is only begun, and added to fetched.
+func (p *prefetcher) copyRun(s *source, buffer []byte, fetched *arrival) error {
+	x, store := p.exchange, p.exchange.store
+	// The copy starts at a page, so that offsets in it suit direct I/O as those in the run do.
+	start, end := disk.AlignDown(s.bound(0)), s.bound(x.own.Count)
+	if s.bound(0) == end {
+		return nil
+	}
+	inMemory, err := p.reserve(disk.AlignUp(end - start))
+	if err != nil {
+		return err
+	}
+	f, original := x.newFetcher(x.ctx, 1, &x.running), *s
+	if inMemory {
+		memory, err := store.alloc(end - start)
+		if err != nil {
+			return err
+		}
+		f.ask(&original, start, end, memory, fetched)
+		s.from = place{worker: x.self, blob: store.newBlob(copiesAttempt, memory).id}
+		s.skipped, s.memory = start, memory
+		return nil
+	}
+	out := stripeWriter{
+		store: store, blob: store.newBlob(copiesAttempt, nil), meter: &meter.Meter{}, writers: 1, buffer: buffer,
+		end: end - start,
+	}
+	defer out.close()
+	for at := start; at < end; at += int64(len(buffer)) {
+		length := min(int64(len(buffer)), end-at)
+		piece := newArrival()
+		f.ask(s, at, at+length, out.room(), piece)
+		piece.finish(nil, true)
+		<-piece.done // at the latest when the exchange closes
+		if piece.err != nil {
+			return piece.err
+		}
+		if err := out.advance(int(length)); err != nil {
+			return err
+		}
+	}
+	s.from, s.skipped = place{x.self, out.blob.id, store.sizes.stripe}, start
+	return out.flush()
+}

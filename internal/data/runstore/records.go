@@ -1,0 +1,116 @@
+package runstore
+
+import (
+	"context"
+	"iter"
+	"sort"
+
+	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+// Records is a run of fixed-width records that any thread can copy any part of.
+type Records struct {
+	Attempt sched.AttemptID
+	Size    int // of a record
+	// Cuts has the rank at which each partition starts, and then the number of records.
+	Cuts []int
+	// Gather fills dst with the records from a rank on.
+	Gather func(dst []byte, rank int) int
+	Meter  *meter.Meter
+}
+
+// recordBlob lays out Records as a blob.
+type recordBlob struct {
+	Records
+	store  *Store
+	blob   *blob
+	bounds []int64
+}
+
+// block is a block that is yet to be gathered.
+type block struct {
+	offset  int64
+	rank    int
+	payload int
+}
+
+func (s *Store) layOut(r Records) *recordBlob {
+	w := &recordBlob{Records: r, store: s, blob: s.newBlob(r.Attempt, nil), bounds: make([]int64, len(r.Cuts))}
+	for i := range len(r.Cuts) - 1 {
+		w.bounds[i+1] = w.bounds[i] + s.Format.Stored(int64((r.Cuts[i+1]-r.Cuts[i])*r.Size))
+	}
+	return w
+}
+
+func (w *recordBlob) length() int64 { return w.bounds[len(w.bounds)-1] }
+
+// WriteRun stores a run on all threads and all disks, and adds it.
+func (s *Store) WriteRun(ctx context.Context, r Records) error {
+	w, step := s.layOut(r), s.sizes.stripe
+	err := parallel.Each(ctx, s.sizes.writers, int(parallel.DivideUp(w.length(), step)), func(_, i int) error {
+		return w.fillStripe(int64(i)*step, min(int64(i+1)*step, w.length()))
+	})
+	if err == nil {
+		s.AddRun(r.Attempt, Run{blob: w.blob.id, stripe: step, bounds: w.bounds})
+	}
+	return err
+}
+
+// blocks yields the blocks that have bytes in a range.
+func (w *recordBlob) blocks(from, to int64) iter.Seq[block] {
+	format := w.store.Format
+	return func(yield func(block) bool) {
+		partition := sort.Search(len(w.bounds), func(i int) bool { return w.bounds[i] > from }) - 1
+		skipped := (from - w.bounds[partition]) / format.stride()
+		b := block{
+			offset: w.bounds[partition] + skipped*format.stride(),
+			rank:   w.Cuts[partition] + int(skipped)*(format.Payload/w.Size),
+		}
+		for b.offset < to {
+			for b.rank == w.Cuts[partition+1] {
+				partition++
+			}
+			b.payload = min(format.Payload, (w.Cuts[partition+1]-b.rank)*w.Size)
+			if !yield(b) {
+				return
+			}
+			b.offset, b.rank = b.offset+int64(b.payload+crcSize), b.rank+b.payload/w.Size
+		}
+	}
+}
+
+// gather builds a block at the start of dst, and seals it while it is still in the cache.
+func (w *recordBlob) gather(dst []byte, b block) (length int) {
+	w.Gather(dst[:b.payload], b.rank)
+	return seal(dst, b.payload, w.blob.id, b.offset)
+}
+
+// fillStripe writes one stripe. A block that lies in two is built for each.
+func (w *recordBlob) fillStripe(from, to int64) (err error) {
+	s := w.store
+	buffer := <-s.buffers // no wait outlasts another stripe's writes
+	defer func() { s.buffers <- buffer }()
+	if buffer == nil {
+		if buffer, err = s.alloc(int64(s.sizes.buffer)); err != nil {
+			return err
+		}
+	}
+	out := stripeWriter{
+		store: s, blob: w.blob, meter: w.Meter, writers: s.sizes.writers, buffer: buffer, offset: from, end: to,
+	}
+	defer out.close()
+	for b := range w.blocks(from, to) {
+		length := w.gather(out.room(), b)
+		if b.offset < from {
+			length = copy(out.room(), out.room()[from-b.offset:length])
+		} else {
+			w.Meter.Done.Add(int64(b.payload))
+		}
+		if err := out.advance(length); err != nil {
+			return err
+		}
+	}
+	return out.flush()
+}

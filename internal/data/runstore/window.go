@@ -1,0 +1,310 @@
+package runstore
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// idlePatience is how long a merge leaves an earlier window in memory for merges that have not begun.
+// They may never come, if an earlier life of the worker has committed their partitions.
+const idlePatience = 200 * time.Millisecond
+
+// WindowPlan says how a worker reads its partitions in windows. A window is a few neighbouring
+// partitions, whose slices are read from each run in one piece and then merged from memory.
+// So reads stay large however many merges run at once, and go on while earlier windows are written.
+type WindowPlan struct {
+	Partitions int   // in a window
+	Bytes      int64 // that nearly every window fits in
+	Memory     int64 // for all windows together
+}
+
+type window struct {
+	index   int
+	slices  []slice
+	arrival *arrival
+	arena   []byte
+	// A window that is larger than all the memory has no arena, and its merges read for themselves.
+	tooLarge bool
+	// users counts the merges, and the reading until it has ended.
+	users int
+}
+
+// windows keeps as many windows in memory as fit, from those that are being merged on.
+type windows struct {
+	WindowPlan
+	exchange *Exchange
+
+	mu      sync.Mutex
+	fetcher *fetcher
+	open    map[int]*window
+	alive   int      // windows that are open, or still have users
+	spare   [][]byte // arenas, kept to spare the page faults
+	used    int64    // by arenas, spare ones too
+	merged  []bool   // by partition of the own group
+	changed chan struct{}
+	freeErr error
+}
+
+func newWindows(x *Exchange, plan WindowPlan) *windows {
+	return &windows{
+		WindowPlan: plan, exchange: x, open: map[int]*window{},
+		merged: make([]bool, x.own.Count), changed: make(chan struct{}),
+	}
+}
+
+func (ws *windows) read(ctx context.Context, req Request, merge func([]record.Run) error) error {
+	partition := req.Partition - ws.exchange.own.First
+	w, err := ws.acquire(ctx, partition/ws.Partitions, req)
+	if err != nil {
+		return err
+	}
+	if err = w.arrival.await(ctx, req.Meter); err == nil {
+		req.Memory = ws.Memory / int64(ws.Partitions)
+		err = ws.exchange.mergeSlices(ctx, req, w.slicesOf(partition), merge)
+	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.merged[partition] = ws.merged[partition] || err == nil
+	// After a failure its bytes may be the cause.
+	if ws.isMerged(w.index) || err != nil && ctx.Err() == nil {
+		ws.close(w)
+	}
+	ws.release(w)
+	if err == nil {
+		ws.readAhead(w.index)
+	}
+	return err
+}
+
+// slicesOf returns a partition's part of the window.
+func (w *window) slicesOf(partition int) []slice {
+	list := make([]slice, 0, len(w.slices))
+	for _, whole := range w.slices {
+		part := whole.slice(partition, 1)
+		if part.start == part.end {
+			continue
+		}
+		if whole.held != nil {
+			part.held = whole.held[part.start-whole.start : part.end-whole.start]
+		}
+		list = append(list, part)
+	}
+	return list
+}
+
+func (ws *windows) isMerged(index int) bool {
+	return !slices.Contains(ws.merged[index*ws.Partitions:min((index+1)*ws.Partitions, len(ws.merged))], false)
+}
+
+// acquire returns a window that is in memory or on its way. The wait for room ends when another merge does.
+func (ws *windows) acquire(ctx context.Context, index int, req Request) (*window, error) {
+	var sources []*source
+	for impatient := false; ; {
+		w, changed, err := ws.tryAcquire(index, sources, impatient)
+		if w != nil || err != nil {
+			return w, err
+		}
+		start := time.Now()
+		if sources != nil {
+			select {
+			case <-changed:
+			case <-time.After(idlePatience):
+				impatient = true
+			case <-ctx.Done():
+				return nil, context.Cause(ctx)
+			}
+			req.Meter.WriteWait.Add(time.Since(start)) // earlier windows have yet to be written
+			start = time.Now()
+		}
+		if sources, err = ws.exchange.locate(ctx, ws.exchange.own); err != nil {
+			return nil, err
+		}
+		req.Meter.NetworkWait.Add(time.Since(start))
+	}
+}
+
+// tryAcquire opens the window if need be, given the sources. For room it closes windows that nobody
+// uses: later ones at once, and earlier ones if it is impatient.
+func (ws *windows) tryAcquire(index int, sources []*source, impatient bool) (*window, <-chan struct{}, error) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for ws.open[index] == nil {
+		if sources == nil {
+			return nil, nil, nil
+		}
+		opened, err := ws.start(index, sources)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !opened && !ws.closeIdle(index, impatient) {
+			return nil, ws.changed, nil
+		}
+	}
+	w := ws.open[index]
+	w.users++
+	ws.readAhead(index)
+	return w, nil, nil
+}
+
+// closeIdle closes the last window that has no users, of those after index or of all.
+func (ws *windows) closeIdle(index int, earlierToo bool) bool {
+	var last *window
+	for _, w := range ws.open {
+		if w.users == 0 && (earlierToo || w.index > index) && (last == nil || w.index > last.index) {
+			last = w
+		}
+	}
+	if last != nil {
+		last.users++
+		ws.close(last)
+		ws.release(last)
+	}
+	return last != nil
+}
+
+// readAhead opens the next windows while there is room. What fails here is left for their merges to meet.
+func (ws *windows) readAhead(index int) {
+	x := ws.exchange
+	x.mu.Lock()
+	sources := x.ownSources
+	x.mu.Unlock()
+	for index++; sources != nil && index*ws.Partitions < len(ws.merged); index++ {
+		if ws.open[index] != nil || ws.isMerged(index) {
+			continue
+		}
+		if opened, _ := ws.start(index, sources); !opened {
+			return
+		}
+	}
+}
+
+// start opens a window and starts to read it, unless there is no room for it now.
+func (ws *windows) start(index int, sources []*source) (opened bool, err error) {
+	w := &window{index: index, slices: slicesOf(sources, index*ws.Partitions, ws.Partitions), arrival: newArrival()}
+	var size int64
+	for _, s := range w.slices {
+		if s.isUnread() {
+			size += pagesFor(s.start, s.end)
+		}
+	}
+	w.tooLarge = size > ws.Memory
+	if w.tooLarge {
+		opened = ws.makeRoom(ws.Memory)
+	} else {
+		w.arena, opened, err = ws.takeArena(max(size, ws.Bytes))
+	}
+	if !opened {
+		return false, err
+	}
+	x := ws.exchange
+	if ws.fetcher == nil {
+		ws.fetcher = x.newFetcher(x.ctx, x.store.threads, &x.running)
+	}
+	free := w.arena
+	// In an order of this worker's own, so that all do not read the same run at once.
+	for _, i := range rand.Perm(len(w.slices)) {
+		if s := &w.slices[i]; s.isUnread() && !w.tooLarge {
+			s.held, free = ws.fetcher.ask(s.source, s.start, s.end, free, w.arrival), free[pagesFor(s.start, s.end):]
+		}
+	}
+	w.arrival.finish(nil, false)
+	ws.open[index], w.users = w, 1
+	ws.alive++
+	x.running.Go(func() {
+		<-w.arrival.done
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		if w.arrival.err != nil {
+			ws.close(w)
+		}
+		ws.release(w)
+	})
+	return true, nil
+}
+
+func (ws *windows) takeArena(size int64) (arena []byte, ok bool, err error) {
+	if i := slices.IndexFunc(ws.spare, func(a []byte) bool { return int64(len(a)) >= size }); i >= 0 {
+		arena = ws.spare[i]
+		ws.spare = slices.Delete(ws.spare, i, i+1)
+		return arena, true, nil
+	}
+	if !ws.makeRoom(size) {
+		return nil, false, nil
+	}
+	if arena, err = mem.Alloc(int(size)); err != nil {
+		ws.used -= size
+	}
+	return arena, err == nil, err
+}
+
+// makeRoom counts size more bytes as used if they fit, for which it frees spare arenas.
+func (ws *windows) makeRoom(size int64) bool {
+	for ws.used+size > ws.Memory && len(ws.spare) > 0 {
+		ws.freeSpare()
+	}
+	if ws.used+size > ws.Memory {
+		return false
+	}
+	ws.used += size
+	return true
+}
+
+func (ws *windows) freeSpare() {
+	ws.used -= int64(len(ws.spare[0]))
+	ws.freeErr, ws.spare = errors.Join(ws.freeErr, mem.Free(ws.spare[0])), ws.spare[1:]
+}
+
+// close keeps new users from a window. The caller is one of its users.
+func (ws *windows) close(w *window) {
+	if ws.open[w.index] == w {
+		delete(ws.open, w.index)
+	}
+}
+
+// release ends one use of a window. The last user of a closed one gives its memory back.
+func (ws *windows) release(w *window) {
+	w.users--
+	if w.users == 0 && ws.open[w.index] != w {
+		ws.alive--
+		if w.tooLarge {
+			ws.used -= ws.Memory
+		} else {
+			ws.spare = append(ws.spare, w.arena)
+		}
+	}
+	close(ws.changed)
+	ws.changed = make(chan struct{})
+}
+
+// DropWindows frees the windows' memory for other work, once they have been read. No Read may be under way.
+func (x *Exchange) DropWindows(ctx context.Context) error {
+	ws := x.windows
+	if ws == nil {
+		return nil
+	}
+	for {
+		ws.mu.Lock()
+		for ws.closeIdle(0, true) {
+		}
+		for len(ws.spare) > 0 {
+			ws.freeSpare()
+		}
+		alive, changed, err := ws.alive, ws.changed, ws.freeErr
+		ws.mu.Unlock()
+		if alive == 0 {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,239 @@
+package scratch
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/meter"
+)
+
+const (
+	NamePrefix = ".dsort-"
+	LockName   = "lock"
+	// tries bounds the retries of removing scratch, which can race with other processes.
+	tries = 5
+	// makeTries bounds the scratch directories that a process loses to sweeps before it has locked one.
+	makeTries = 20
+	// infancy is far longer than a process takes from making its scratch to locking it.
+	infancy = time.Minute
+)
+
+// ErrInUse says that a scratch is a live process's.
+var ErrInUse = errors.New("another process holds it")
+
+var NamePattern = regexp.MustCompile(`^\.dsort-[0-9a-f]{8}-[0-9a-f]{16}$`)
+
+// Dir is a hidden, private directory of one process. The process holds a lock in it, which
+// the kernel drops however the process ends. A lock that is free proves the scratch dead only to a
+// process that would have met that lock, so the lock file says how far its lock reaches.
+type Dir struct {
+	Path string
+	Lock *os.File
+}
+
+// localKinds are the file systems that only one kernel can have mounted.
+var localKinds = []string{"ext4", "xfs", "btrfs", "f2fs", "zfs", "overlay", "tmpfs", "ramfs", "apfs", "hfs"}
+
+// wholeVolume is the reach of a lock that all users of its file system meet.
+const wholeVolume = "\x00"
+
+// LockReach returns a text that is the same for two processes only if they meet each other's locks in dir.
+// On network and FUSE file systems, that is certain only within one mount on one host.
+func LockReach(dir string) string {
+	volume, _ := disk.VolumeOf(dir) // one that will not tell is not local
+	if slices.Contains(localKinds, volume.Kind) {
+		return wholeVolume
+	}
+	return fmt.Sprintf("%s, device %d", meter.KernelID(), volume.Device)
+}
+
+// New makes a scratch directory in parent, after removing those of dead processes there.
+func New(parent string) (s *Dir, err error) {
+	Sweep(parent)
+	for range makeTries {
+		s, err = makeScratch(parent)
+		if !errors.Is(err, ErrInUse) && !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return s, err
+}
+
+func makeScratch(parent string) (*Dir, error) {
+	s := &Dir{Path: filepath.Join(parent, fmt.Sprintf("%s%016x", hostPrefix(), rand.Uint64()))}
+	err := os.Mkdir(s.Path, disk.PrivateDir)
+	if err != nil {
+		return nil, CannotWriteIn(parent, err)
+	}
+	reach := LockReach(parent)
+	if _, err = s.tryLock(); err == nil {
+		_, err = s.Lock.WriteString(reach)
+	}
+	if err == nil && reach != wholeVolume {
+		err = disk.Optional(s.Lock.Sync()) // or other hosts would take it for a scratch that was never locked
+	}
+	if err != nil {
+		return nil, errors.Join(CannotWriteIn(parent, err), s.Remove())
+	}
+	return s, nil
+}
+
+// Remake makes those of some scratch directories that are gone, for Adopt. Their parents must be there: one that
+// is not may be a disk that was not mounted again.
+func Remake(paths []string) error {
+	for _, path := range paths {
+		err := os.Mkdir(path, disk.PrivateDir)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(path, LockName), []byte(LockReach(path)), 0o600)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return CannotWriteIn(filepath.Dir(path), err)
+		}
+	}
+	return nil
+}
+
+func CannotWriteIn(dir string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot write in %s: %w", dir, err)
+}
+
+// tryLock takes the scratch's lock. It succeeds unlocked on a file system that has no locks.
+func (s *Dir) tryLock() (locked bool, err error) {
+	path := filepath.Join(s.Path, LockName)
+	lock, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return false, err
+	}
+	locked, busy := disk.TryLock(lock)
+	if busy {
+		return false, errors.Join(ErrInUse, lock.Close())
+	}
+	opened, openedErr := lock.Stat()
+	named, err := os.Stat(path) // it may have been removed meanwhile, and even made anew
+	if err = errors.Join(err, openedErr); err == nil && !os.SameFile(opened, named) {
+		err = ErrInUse
+	}
+	if err != nil {
+		return false, errors.Join(err, lock.Close())
+	}
+	s.Lock = lock
+	return locked, nil
+}
+
+// hostPrefix lets a user tell which host has left a scratch on a network file system.
+func hostPrefix() string {
+	host, _ := os.Hostname() // without one, all hosts look alike
+	return fmt.Sprintf("%s%08x-", NamePrefix, crc32.ChecksumIEEE([]byte(host)))
+}
+
+// Sweep removes dead scratch as far as it can: what it cannot remove is no reason to stop a job.
+func Sweep(parent string) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		if !entry.IsDir() || !NamePattern.MatchString(entry.Name()) {
+			continue
+		}
+		(&Dir{Path: filepath.Join(parent, entry.Name())}).sweep()
+	}
+}
+
+func (s *Dir) sweep() {
+	tellsDeath := s.lockTellsDeath()
+	if !tellsDeath && !s.isUnused() {
+		return
+	}
+	locked, err := s.tryLock()
+	switch {
+	case err != nil:
+		return
+	case locked && tellsDeath:
+		_ = s.Remove()
+		return
+	case locked:
+		// An owner that is alive makes another. If it has just made the lock anew, the directory stays.
+		_ = os.Remove(s.Lock.Name())
+		_ = os.Remove(s.Path)
+	}
+	_ = s.Lock.Close()
+}
+
+// isUnused reports whether a scratch on a local disk has nothing yet, or nothing left, but an empty lock file.
+func (s *Dir) isUnused() bool {
+	entries, err := os.ReadDir(s.Path)
+	return err == nil && LockReach(s.Path) == wholeVolume && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		info, err := e.Info()
+		return err != nil || e.Name() != LockName || info.Size() > 0
+	})
+}
+
+// lockTellsDeath reports whether the scratch is dead if this process can take its lock.
+func (s *Dir) lockTellsDeath() bool {
+	reach, err := os.ReadFile(filepath.Join(s.Path, LockName))
+	if len(reach) > 0 {
+		return string(reach) == LockReach(s.Path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	// Its owner is about to lock it, or died before it had put anything there.
+	dir, err := os.Lstat(s.Path)
+	return err == nil && time.Since(dir.ModTime()) >= infancy
+}
+
+// Remove deletes the scratch and all in it. Its files must be closed, since some file systems
+// will not remove open ones.
+func (s *Dir) Remove() (err error) {
+	// The lock goes last, so that no sweep starts on what is still being removed.
+	entries, _ := os.ReadDir(s.Path) // the last step reports whatever is amiss
+	for _, entry := range entries {
+		if entry.Name() != LockName {
+			_ = os.RemoveAll(filepath.Join(s.Path, entry.Name()))
+		}
+	}
+	var closeErr error
+	if s.Lock != nil {
+		closeErr = s.Lock.Close()
+	}
+	// By name, an empty scratch goes even when the process has no descriptor left to list it with.
+	_ = os.Remove(filepath.Join(s.Path, LockName))
+	for range tries {
+		err = os.RemoveAll(s.Path)
+		if !errors.Is(err, unix.ENOTEMPTY) {
+			break
+		}
+	}
+	return errors.Join(err, closeErr)
+}
+
+// lockPatience outlasts the exit of a killed process, which keeps its locks until its memory is freed.
+const lockPatience = 2 * time.Second
+
+// lockDir turns away the other dsort processes of this host that would write their output to dir,
+// until the file is closed. It only reports a mistake early: no file's safety rests on it.
+func lockDir(dir string) (*os.File, error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	for start := time.Now(); time.Since(start) < lockPatience; time.Sleep(10 * time.Millisecond) {
+		if _, busy := disk.TryLock(f); !busy {
+			return f, nil
+		}
+	}
+	err = fmt.Errorf("output directory %s is in use by another dsort process; give each its own", dir)
+	return nil, errors.Join(err, f.Close())
+}

@@ -1,0 +1,2 @@
+// Package stream opens what can be read or written only once, such as a pipe or the standard streams.
+package stream

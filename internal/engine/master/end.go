@@ -1,0 +1,60 @@
+package master
+
+import (
+	"context"
+
+	"github.com/dsort/dsort/internal/engine/protocol"
+)
+
+// announceEnd tells the workers how the job ended, and waits while they clean up and give their last accounts.
+func (m *master) announceEnd(ctx context.Context) {
+	verdict, patience := &protocol.End{Job: m.welcome.Job, Resumable: m.Journal.IsResumable()}, m.JoinTimeout
+	// Those that are between two connections would otherwise wait for another master.
+	awaited := m.awaitedAtTheEnd()
+	if m.err != nil {
+		verdict.Error, patience, ctx = m.err.Error(), abortGrace, context.WithoutCancel(ctx)
+	} else if m.shared != nil || awaited > 0 {
+		// The result is whole without them, and a straggler may hang in a task that it has lost.
+		patience = m.WorkerTimeout
+	}
+	granted := m.ledger.grantedBy()
+	for _, s := range m.sessions {
+		own := *verdict
+		if m.err != nil && !m.keepsFiles() && s.member != nil {
+			own.Abandon = &protocol.Abandon{Granted: granted[s.member.ID]}
+		}
+		m.send(protocol.Order{End: &own}, s)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for len(m.sessions) > 0 || awaited > 0 {
+		select {
+		case <-ctx.Done():
+			return
+		case e := <-m.events:
+			switch s := e.session; {
+			case e.err != nil:
+				delete(m.sessions, s.life)
+			case e.report.Hello != nil && s.hello == nil:
+				m.register(s, e.report.Hello)
+				m.send(protocol.Order{End: verdict}, s)
+				awaited--
+			case e.report.Status != nil && s.member != nil:
+				m.ledger.onStatus(s.member, e.report.Status)
+			}
+		}
+	}
+}
+
+// awaitedAtTheEnd returns how many of an earlier master's workers have yet to find this one.
+func (m *master) awaitedAtTheEnd() (count int) {
+	if !m.isResuming() || !m.past.listening || m.OwnsWorkers {
+		return 0
+	}
+	for _, seat := range m.past.seats {
+		if seat.Present {
+			count++
+		}
+	}
+	return count - len(m.sessions)
+}

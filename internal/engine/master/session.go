@@ -1,0 +1,131 @@
+package master
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/engine/sched"
+)
+
+const (
+	// outboxFrames is far above what a worker's slots can have under way.
+	outboxFrames = 1 << 13
+	// maxRefusalNotes keeps a port scan from flooding the terminal.
+	maxRefusalNotes = 10
+)
+
+// session is the master's end of one connection of a worker.
+type session struct {
+	conn   *protocol.Conn
+	ip     netip.Addr
+	outbox chan protocol.Frame
+
+	// The rest belongs to the master's loop.
+	life   sched.LifeID
+	hello  *protocol.Hello
+	ready  *protocol.Ready
+	quit   *protocol.Quit
+	member *member
+	stage  int // that its life is in
+}
+
+func newSession(c *protocol.Conn, ip netip.Addr) *session {
+	return &session{conn: c, ip: ip, outbox: make(chan protocol.Frame, outboxFrames), stage: protocol.NoStage}
+}
+
+// event is a session's next message or, with err, its end.
+type event struct {
+	session *session
+	report  protocol.Report
+	err     error
+}
+
+func (s *session) identity() sched.Identity {
+	return sched.Identity{IP: s.ip, Dir: string(s.hello.Dir)}
+}
+
+// sharesHostWith goes by the name too, since hosts behind one gateway have one address. Both must be ready.
+func (s *session) sharesHostWith(other *session) bool {
+	return s.ip == other.ip && s.ready.Host.Name == other.ready.Host.Name
+}
+
+func (s *session) comesAgain() bool { return s.quit != nil && s.quit.Again }
+
+func (s *session) name() string {
+	hasDir := s.hello != nil && len(s.hello.Dir) > 0
+	switch {
+	case hasDir && s.ip.IsValid():
+		return net.JoinHostPort(s.ip.String(), string(s.hello.Dir))
+	case hasDir:
+		return "local:" + string(s.hello.Dir)
+	case s.ready != nil && s.ready.Address != "":
+		first, _, _ := strings.Cut(s.ready.Address, ",")
+		return first
+	case s.ip.IsValid():
+		return s.ip.String()
+	}
+	return "local"
+}
+
+// post queues a frame. A worker that has fallen this far behind is dropped.
+func (s *session) post(f protocol.Frame) {
+	select {
+	case s.outbox <- f:
+	default:
+		s.conn.Close()
+	}
+}
+
+// serve feeds the master's loop with a connection's messages until either ends.
+func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
+	s := newSession(protocol.NewConn(socket, m.welcome.Timeout), ip)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, s.conn.Close)
+	m.background.Go(func() { s.writeLoop(ctx, m.welcome.Heartbeat) })
+	for e := (event{session: s}); e.err == nil; {
+		e.report, e.err = protocol.Decode[protocol.Report](s.conn)
+		select {
+		case m.events <- e:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// writeLoop sends heartbeats itself, so that they go on while the master's loop is busy.
+func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
+	heartbeat, _ := protocol.Encode(protocol.Order{}) // an empty message always encodes
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		next := heartbeat
+		select {
+		case next = <-s.outbox:
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		// The reader finds out too, after whatever the worker managed to say last.
+		if s.conn.Write(next) != nil {
+			return
+		}
+	}
+}
+
+// accept serves every client that shows the token, until the listener is closed.
+func (m *master) accept(ctx context.Context, listener net.Listener) {
+	var notes atomic.Int64
+	serve := func(conn *tls.Conn) { m.serve(ctx, conn, protocol.IPOf(conn.RemoteAddr())) }
+	protocol.Accept(ctx, listener, m.Token.ServerTLS(protocol.Name), serve, func(err error) {
+		if ctx.Err() == nil && notes.Add(1) <= maxRefusalNotes {
+			m.notef("%v", err)
+		}
+	})
+}

@@ -1,0 +1,351 @@
+// Package protocol is what a master and its workers say to each other, and how they find each other.
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// On a worker's connection to the master, messages go both ways in order:
+//
+//	worker: hello       ready            checked                     done       committed         inspected
+//	master:     welcome     plan  check        begin  stage  start      grant           inspect            end
+//
+// Both ends send heartbeats as well. Nothing is ever resent. A life of a worker that has begun outlasts its
+// connection: its ready on the next one says what it holds, and takes the place of all that went unheard.
+
+// Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
+const Name = "dsort-control/6"
+
+// Report is a message to the master. It has at most one field set; with none it is a heartbeat.
+type Report struct {
+	Hello     *Hello     `json:",omitempty"`
+	Ready     *Ready     `json:",omitempty"`
+	Checked   *Checked   `json:",omitempty"`
+	Done      *Done      `json:",omitempty"`
+	Committed *Committed `json:",omitempty"`
+	// Proved takes the place of Done and Committed, for an attempt whose Proof has held.
+	Proved    sched.AttemptID `json:",omitempty"`
+	Failed    *Failed         `json:",omitempty"`
+	Inspected *Inspected      `json:",omitempty"`
+	Status    *Status         `json:",omitempty"`
+	Dropped   *Dropped        `json:",omitempty"`
+	Quit      *Quit           `json:",omitempty"`
+}
+
+// Hello opens a connection.
+type Hello struct {
+	// Dir is the first output directory. With the worker's IP it says who a worker with no id is.
+	Dir []byte
+	// Job and Epoch are those of the latest master that the worker has met.
+	Job   job.ID
+	Epoch sched.Epoch
+}
+
+// Ready says what a worker brings to the job that it was welcomed to.
+type Ready struct {
+	Life    job.LifeID
+	Address string // of its shuffle listener
+	Budget  mem.Budget
+	// AllCores says that nobody has chosen its threads or its cores, so it is to share them with others on its host.
+	AllCores bool
+	// DefaultMemory says that nobody has chosen its memory, so it is to share that too.
+	DefaultMemory bool
+	Host          resultfile.Host
+	Files         input.Files
+	Skipped       int
+	Audience      disk.Audience // of its input
+	// OutputDisks is how many devices its output directories are on.
+	OutputDisks int
+	// Scratch has the names of its scratch directories in those, by which workers that share one know each other.
+	Scratch  []string
+	Existing []output.Stamp
+	// HasResult is what output.Dirs says of Existing.
+	HasResult bool
+	// Refusal is what to say if Existing turns out to be another job's.
+	Refusal   string
+	Footprint output.Footprint
+	// IDs are the workers of this job that have left their ids in its first output directory.
+	IDs []sched.WorkerID `json:",omitempty"`
+	// Holding is set if the life has begun on an earlier connection.
+	Holding *Holding `json:",omitempty"`
+}
+
+// Holding is what a life has done so far, but for its files.
+type Holding struct {
+	Self     sched.WorkerID
+	Stage    int
+	Attempts []Held
+	// Statuses are its first, those that ended its stages, and a new one. Disks is the NewDisks of them all.
+	Statuses []Status
+	Disks    []resultfile.Disk
+}
+
+// Held is an attempt that is running, waits for its grant, or has left a result with the worker.
+type Held struct {
+	Attempt sched.AttemptID
+	Task    sched.TaskID
+	Done    *Done `json:",omitempty"`
+	// These count seconds back from the message.
+	SinceStart, SinceDone float64
+}
+
+// Limits on what a worker may bring to a job. With MaxWorkers they keep every sum within an int64.
+const (
+	MaxThreads    = 1 << 14
+	maxMemory     = 1 << 48
+	MaxInputBytes = 1 << 49
+)
+
+// Check refuses what no planner should have to cope with.
+func (r *Ready) Check() error {
+	b := r.Budget
+	if b.Memory < mem.MinBudget || b.Memory > maxMemory || b.Threads < 1 || b.Threads > MaxThreads {
+		return fmt.Errorf("a worker takes %s to %s of --memory and 1 to %d --threads, not %d bytes and %d",
+			humanize.Bytes(mem.MinBudget), humanize.Bytes(maxMemory), MaxThreads, b.Memory, b.Threads)
+	}
+	if b.Lists < 0 || b.Lists > b.Memory || b.Work() < mem.MinWork {
+		return fmt.Errorf("a worker's list of files cannot take %d of its %d bytes", b.Lists, b.Memory)
+	}
+	room := int64(MaxInputBytes)
+	for i, file := range r.Files {
+		room -= file.Size
+		if file.Size < 0 || room < 0 || i == input.MaxFiles {
+			return fmt.Errorf("a worker takes at most %d files and %s of input",
+				input.MaxFiles, humanize.Bytes(MaxInputBytes))
+		}
+	}
+	return nil
+}
+
+// Checked answers Check.
+type Checked struct {
+	Round int
+	Error string
+}
+
+// Done says that an attempt has its result.
+type Done struct {
+	Attempt sched.AttemptID
+	Outcome job.Outcome
+	Runs    int
+	// Work has the CPU time of the merging thread, where the stage's must be split with the shuffle.
+	Work         resultfile.Work
+	NetworkBytes int64
+	// These count seconds back from the message. Fetches are the worker's, for whichever of its merges.
+	SinceFirstFetch, SinceFetch, SinceSync float64
+	SyncWait                               float64
+	// File is the file that the attempt will commit on a grant, if any.
+	File *output.Stamp `json:",omitempty"`
+}
+
+// Committed says that an attempt's file has its name.
+type Committed struct {
+	Attempt sched.AttemptID
+	Stamp   output.Stamp
+}
+
+// Inspected answers Inspect.
+type Inspected struct {
+	Version sched.Version
+	Error   string
+	Foreign []output.Foreign `json:",omitempty"`
+}
+
+// Failed says that an attempt has failed, and what to blame.
+type Failed struct {
+	Attempt sched.AttemptID
+	Blame   sched.Blame
+	Input   int
+	Error   string
+	// BadInput is that of job.FatalError.
+	BadInput bool `json:",omitempty"`
+}
+
+// Status holds totals over the life so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
+type Status struct {
+	Usage    resultfile.Usage
+	Shuffle  resultfile.Shuffle
+	Progress map[sched.AttemptID]int64 `json:",omitempty"` // of those that are running
+	Resident int64
+	// Stuck says that a disk has kept a call waiting for longer than peers would.
+	Stuck bool `json:",omitempty"`
+	// SilentPeers says for how long some peers have left its fetches without a byte.
+	SilentPeers map[sched.WorkerID]time.Duration `json:",omitempty"`
+
+	// Counters have an arbitrary zero, which the first status gives. Their growth since the one before is Stage's.
+	Counters resultfile.Counters
+	Stage    int
+	// NewDisks are those that no earlier status had counters for.
+	NewDisks []resultfile.Disk `json:",omitempty"`
+	Peers    *resultfile.Peers `json:",omitempty"` // only in the last
+}
+
+// NoStage is the stage before the first and after the last.
+const NoStage = -1
+
+// Dropped says that the worker goes on without one of its disks for runs.
+type Dropped struct{ Reason string }
+
+// Quit says why a life ends.
+type Quit struct {
+	Reason string
+	// Fatal says that the job cannot succeed, rather than that it must do without this worker.
+	Fatal bool
+	// Fault is set if a disk is to blame. Again says that a new life follows at once, without that disk.
+	Fault resultfile.FaultKind `json:",omitempty"`
+	Again bool                 `json:",omitempty"`
+}
+
+// Order is a message to a worker. It has at most one field set; with none it is a heartbeat.
+type Order struct {
+	Welcome *Welcome        `json:",omitempty"`
+	Plan    *Plan           `json:",omitempty"`
+	Check   *Check          `json:",omitempty"`
+	Begin   *Begin          `json:",omitempty"`
+	Runs    *Runs           `json:",omitempty"`
+	Stage   *Stage          `json:",omitempty"`
+	Start   *Start          `json:",omitempty"`
+	Cancel  sched.AttemptID `json:",omitempty"`
+	Grant   *Grant          `json:",omitempty"`
+	Inspect *Inspect        `json:",omitempty"`
+	End     *End            `json:",omitempty"`
+}
+
+// Welcome describes the job.
+type Welcome struct {
+	Job   job.ID
+	Epoch sched.Epoch
+	// Resumable says that another master may follow this one. Begun says that lives may have results already.
+	Resumable, Begun bool
+	StallTimeout     time.Duration
+
+	Kind      string
+	Config    json.RawMessage
+	Workers   int
+	Transport netshuffle.Transport
+	Compress  netshuffle.Compression
+	Sync      bool
+	Cold      bool
+	Networks  []string
+	Timeout   time.Duration
+	Heartbeat time.Duration
+	Loopback  bool // the master listens on loopback only, so the whole job is on one host
+	Shared    *SharedStorage
+}
+
+// SharedStorage is the input and the output of a job whose workers all see them.
+type SharedStorage struct {
+	Files           input.Files
+	Output, Staging []byte
+}
+
+// Plan gives a worker its number, and the plan's body for its runner.
+type Plan struct {
+	Self    sched.WorkerID
+	Threads int   // at most those of its Ready
+	Memory  int64 // likewise
+	Body    json.RawMessage
+	// Kept is the worker's part of an earlier result, whose disk space is not free before the end.
+	Kept []output.Stamp `json:",omitempty"`
+}
+
+// Check asks a worker to try its peers. A later round replaces an earlier one.
+type Check struct {
+	Round int
+	Peers []Peer
+}
+
+// Peer is a worker's place in the roster. One that is absent has no address.
+type Peer struct {
+	Address string
+	Life    job.LifeID
+}
+
+// Begin says that all checks have passed.
+type Begin struct {
+	// Remove is what an unfinished job has left, and the worker's own files that no longer count.
+	Remove []output.Stamp
+	// Hidden is as in output.Dirs.
+	Hidden bool
+}
+
+// Runs says what has changed about the places of runs since the last such order to this life.
+type Runs struct {
+	Peers []Peer `json:",omitempty"` // all of them, if any has changed
+	// Holders is by task. The zero Holder stands for a run that is lost.
+	Holders map[int]sched.Holder `json:",omitempty"`
+}
+
+// Stage has what the tasks that start from here on have in common.
+type Stage struct {
+	Phase   resultfile.PhaseName
+	Index   int
+	Keep    sched.Keep
+	Untimed bool
+	Shared  []byte
+}
+
+// Start asks for an attempt at a task of the current stage.
+type Start struct {
+	Attempt sched.AttemptID
+	Index   int
+	Slots   int
+	Payload json.RawMessage `json:",omitempty"`
+	// These are for a task that commits a file.
+	Permissions disk.Permissions `json:",omitzero"`
+	Proof       *Proof           `json:",omitempty"`
+}
+
+// Proof describes the output that an earlier process wrote for a task. If that still has the digest, the task is done.
+type Proof struct {
+	// File is nil if the task writes its part of one output for all.
+	File   *output.Stamp `json:",omitempty"`
+	Digest disk.Digest
+}
+
+// Grant lets an attempt commit its file, in place of one from an Earlier attempt if need be.
+type Grant struct {
+	Attempt sched.AttemptID
+	Earlier []output.Stamp `json:",omitempty"`
+}
+
+// Inspect asks for one of the steps that end the job.
+type Inspect struct {
+	Version sched.Version
+	output.Finishing
+}
+
+// End ends a life, and unless OnlyYou is set, the job.
+type End struct {
+	Job   job.ID
+	Error string
+	// Resumable says that another master may finish the job that has failed, so its files stay.
+	Resumable bool
+	// OnlyYou turns this worker away from a job that goes on.
+	OnlyYou bool
+	// Abandon is set if the job has failed for good, so that its files are to go.
+	Abandon *Abandon `json:",omitempty"`
+}
+
+// Abandon lists the files that a worker may have committed.
+type Abandon struct{ Granted []output.Stamp }
+
+// The defaults of the timeouts.
+const (
+	DefaultJoinTimeout   = 10 * time.Minute
+	DefaultWorkerTimeout = 10 * time.Second
+	DefaultStallTimeout  = 2 * time.Minute
+)

@@ -1,0 +1,87 @@
+// Package mrjob runs MapReduce jobs on the cluster's engine. A map task reads some splits, groups what the
+// job emits in a table, and spills it as runs. A reduce task merges one partition of every run, and
+// hands the job each key with its values. For output in total order, sample tasks come first.
+//
+// The job's own code may panic, or stall for ever. It therefore runs on goroutines of its own, which
+// an attempt can leave behind.
+package mrjob
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"iter"
+
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/engine/job"
+)
+
+// Job is a MapReduce job. Package mapreduce has the contracts of its functions.
+type Job struct {
+	Name       string
+	WholeFiles bool
+	Map        func(in *Input, emit func(key, value []byte)) error
+	Combine    func(sum, value []byte) []byte
+	// NewReduce is called once for each attempt at a reduce task, with the names of the job's input files.
+	NewReduce func(documents []string, counters *Counters) Reduce
+
+	// The rest is optional. TotalOrder is for the master alone, and excludes Partition.
+	Partition  func(key []byte, reducers int) int
+	TotalOrder bool
+	Encoding   Encoding
+	Flags      *Flags
+	Finish     func(counters map[string]int64) error
+
+	builtIn bool
+	// combinesSplits lets Combine join values from different calls of Map.
+	combinesSplits bool
+}
+
+// Reduce writes the output for one key.
+type Reduce = func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
+
+// Kind returns the job as a worker knows it.
+func (j Job) Kind() job.Kind {
+	return job.Kind{Name: j.Name, Naming: output.Naming{Prefix: "mr-out-", AnyDigits: true}, Open: j.open}
+}
+
+// config is what a worker learns as it joins.
+type config struct {
+	// BuiltIn keeps a user's job apart from one of dsort's that has the same name, but other values.
+	BuiltIn  bool
+	Flags    []setting `json:",omitempty"`
+	Encoding string    `json:",omitempty"`
+}
+
+func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
+	var masters config
+	if err := json.Unmarshal(encoded, &masters); err != nil {
+		return nil, err
+	}
+	if masters.BuiltIn != j.builtIn {
+		return nil, fmt.Errorf("this program's job %q is not the master's; start the worker from the master's program",
+			j.Name)
+	}
+	if err := j.Flags.adopt(masters.Flags); err != nil {
+		return nil, err
+	}
+	var err error
+	if j.Encoding, err = ParseEncoding(masters.Encoding); err != nil {
+		return nil, err
+	}
+	return newRunner(j, site), nil
+}
+
+// planBody is what all of a job's tasks have in common.
+type planBody struct {
+	Reducers int
+	Cutting  cutting
+	// Sampled says that a sample stage comes first, and gives each reducer a range of keys.
+	Sampled bool `json:",omitempty"`
+	// Digits is the width to which the numbers in the output's names are padded with zeros.
+	Digits int `json:",omitempty"`
+	// Resumable says that another process may run the map tasks again, and must then prove its input the same.
+	Resumable bool `json:",omitempty"`
+	// NameStarts says where, in each file's absolute path, the name that the user gave it starts.
+	NameStarts []int
+}

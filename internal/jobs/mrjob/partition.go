@@ -1,0 +1,69 @@
+package mrjob
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/jobs/mrjob/pairs"
+)
+
+// partitioner returns what chooses the reducers of a map task's keys, or nil if their hashes do.
+func (m *mapTask) partitioner() (pairs.Partitioner, error) {
+	switch {
+	case m.sampled:
+		var splitters [][]byte
+		if err := json.Unmarshal(m.task.Shared, &splitters); err != nil || len(splitters) >= m.reducers {
+			return nil, errBadPlan
+		}
+		return byRange(splitters), nil
+	case m.job.Partition != nil:
+		return m.byJob(), nil
+	}
+	return nil, nil
+}
+
+// byRange takes the least key of each partition but the first.
+func byRange(splitters [][]byte) pairs.Partitioner {
+	return func(key []byte) (int, error) {
+		partition, starts := slices.BinarySearchFunc(splitters, key, bytes.Compare)
+		if starts {
+			partition++
+		}
+		return partition, nil
+	}
+}
+
+func (m *mapTask) byJob() pairs.Partitioner {
+	var given []byte // a copy, which Partition may spoil
+	return func(key []byte) (int, error) {
+		given = append(given[:0], key...)
+		partition := m.job.Partition(given, m.reducers)
+		if partition < 0 || partition >= m.reducers {
+			return 0, &job.FatalError{Err: fmt.Errorf("the job's Partition gave %d for key %.64q; "+
+				"the reducers are numbered 0 to %d", partition, key, m.reducers-1)}
+		}
+		if len(m.summary.placements) < placementsEach && len(key) <= maxPlacedKey {
+			m.summary.placements = append(m.summary.placements, placement{bytes.Clone(key), partition})
+		}
+		return partition, nil
+	}
+}
+
+// checkPartition finds out a Partition that depends on its process or on chance. That would send one key to several
+// reducers, each of which would write a result for a part of its values.
+func (r *runner) checkPartition(earlier []placement) error {
+	if r.job.Partition == nil {
+		return nil
+	}
+	for _, p := range earlier {
+		if now := r.job.Partition(bytes.Clone(p.key), r.reducers); now != p.partition {
+			return &job.FatalError{Err: fmt.Errorf("the job's Partition gave %d for key %.64q, and then %d; "+
+				"it must give one answer in every call and process, which rules out hash/maphash",
+				p.partition, p.key, now)}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package mrjob
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/measure/meter"
+)
+
+func readAheadOf(t *testing.T, fs disk.FS, sizes ...int64) (r *readAhead, contents [][]byte) {
+	r = &readAhead{ctx: t.Context(), fs: fs, meter: new(meter.Meter), pieceSize: minPiece}
+	dir, random := t.TempDir(), rand.NewChaCha8([32]byte{})
+	for i, size := range sizes {
+		path, content := filepath.Join(dir, fmt.Sprint(i)), make([]byte, size)
+		_, err := random.Read(content)
+		if err := errors.Join(err, os.WriteFile(path, content, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		r.files, contents = append(r.files, input.File{Path: path, Size: size}), append(contents, content)
+	}
+	return r, contents
+}
+
+func TestReadAheadServesAnyReads(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, cold := range []bool{false, true} {
+		r, contents := readAheadOf(t, disk.FS{Cold: cold}, 900_000, 0, 1, minPiece, 5000, 0, 1_500_000)
+		r.cover(split{start: 300_000}, split{file: 6, end: 700_000})
+		for file, content := range contents {
+			// Reads mostly go on, but also go back, and skip more than all that is in hand.
+			for at := 0; at < len(content); {
+				p := make([]byte, min(1+random.IntN(100_000), len(content)-at))
+				if err := r.read(p, position{file, int64(at)}); err != nil || !bytes.HasPrefix(content[at:], p) {
+					t.Fatalf("%d bytes at %d of file %d are wrong; %v", len(p), at, file, err)
+				}
+				at = max(at+len(p)+[]int{0, 0, 0, 0, 0, -150_000, -10, 600_000}[random.IntN(8)], 0)
+			}
+			if err := r.leave(file); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if len(r.open) > 0 || len(r.buffers) > piecesAhead {
+			t.Errorf("%d files are open, and there are %d buffers", len(r.open), len(r.buffers))
+		}
+	}
+}
+
+// No read ends until all have begun.
+func TestSmallFilesAreReadSideBySide(t *testing.T) {
+	var begun sync.WaitGroup
+	begun.Add(4)
+	r, _ := readAheadOf(t, disk.FS{Fault: func(op, _ string) error {
+		if op == "read" {
+			begun.Done()
+			begun.Wait()
+		}
+		return nil
+	}}, 10, 10, 10, 10)
+	r.cover(split{}, split{file: 3, end: 10})
+	for file := range r.files {
+		if err := errors.Join(r.read(make([]byte, 10), position{file: file}), r.leave(file)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if read := r.meter.ReadBytes.Load(); read != 40 {
+		t.Errorf("%d bytes were read", read)
+	}
+}

@@ -1,0 +1,112 @@
+package html
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/go-analyze/charts/chartdraw/drawing"
+
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+const (
+	// maxBars bounds the combinations in a chart.
+	maxBars = 64
+	// barMiddle is how far down its row a bar lies.
+	barMiddle = 0.7
+)
+
+// charted returns the first of a sweep's combinations, as many as a chart has room for.
+func charted(all []resultfile.Series) []resultfile.Series { return all[:min(len(all), maxBars)] }
+
+// bars returns a chart with a row for each charted combination, for the caller to fill from the top.
+func bars(all []resultfile.Series, title, unit string) figure {
+	all = charted(all)
+	f := figure{
+		title: title, plot: plot{Height: 40 + 40*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}},
+	}
+	for i, name := range report.RowNames(all) {
+		// A name stands above its bar, where it has room in any font.
+		middle := f.plot.Y.Max - float64(i) - barMiddle
+		f.plot.Y.Labels = append(f.plot.Y.Labels, label{At: middle, Text: strconv.Itoa(i + 1)})
+		f.plot.Levels = append(f.plot.Levels, level{At: middle + 0.2, Text: doc.Shorten(doc.Printable(name), 100)})
+	}
+	return f
+}
+
+func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Color) {
+	if doc.Number(to) == "" {
+		return
+	}
+	middle := f.plot.Y.Max - float64(row) - barMiddle
+	f.plot.Boxes = append(f.plot.Boxes,
+		box{Left: from, Right: to, Bottom: middle - thickness/2, Top: middle + thickness/2, Color: color})
+	f.plot.X.Max = max(f.plot.X.Max, 1.05*to)
+}
+
+// rates shows each combination's median rate, and the range of its trials.
+func rates(all []resultfile.Series) figure {
+	f := bars(all, "Speed of each combination", " MB/s")
+	f.legend = []swatch{{"best", green}, {"median", paleBlue}, {"slowest to fastest trial", ink}}
+	var best float64
+	for _, s := range all {
+		best = max(best, report.Rate(s))
+	}
+	for i, s := range charted(all) {
+		if len(s.Good) == 0 {
+			continue
+		}
+		color, seconds, megabytes := paleBlue, s.Seconds(), float64(s.Bytes)/1e6
+		if report.Rate(s) == best {
+			color = green
+		}
+		f.addBar(i, 0, report.Rate(s)/1e6, 0.4, color)
+		f.addBar(i, megabytes/seconds[len(seconds)-1], megabytes/seconds[0], 0.06, ink)
+	}
+	return f
+}
+
+// speedUps is empty unless the sweep varies the workers.
+func speedUps(all []resultfile.Series) figure {
+	f := bars(all, "Speed-up over the fewest workers", " x")
+	f.legend = []swatch{{"measured", blue}, {"in proportion to the workers", lightGray}}
+	for i, speedUp := range report.SpeedUps(all)[:len(charted(all))] {
+		f.addBar(i, 0, speedUp.Times/speedUp.Efficiency, 0.4, lightGray)
+		f.addBar(i, 0, speedUp.Times, 0.25, blue)
+	}
+	return f
+}
+
+// trend shows the time of each result in a history, oldest first.
+func trend(h report.History) figure {
+	const mostLabels = 8
+	f := figure{
+		title: "Time of each result", legend: []swatch{{"median", paleBlue}, {"fastest to slowest trial", ink}},
+		plot: plot{Height: 220, X: axis{Max: float64(len(h.Points))}, Y: axis{Unit: " s"}},
+	}
+	if slices.ContainsFunc(h.Points, report.Point.HasOtherConditions) {
+		f.legend = append(f.legend, swatch{"median, with other hardware, input or resources than before", amber})
+	}
+	for i, p := range h.Points {
+		at := float64(i) + 0.5
+		if i%parallel.DivideUp(len(h.Points), mostLabels) == 0 {
+			f.plot.X.Labels = append(f.plot.X.Labels, label{At: at, Text: doc.Shorten(doc.Printable(p.Name()), 14)})
+		}
+		if report.Rate(p.Series) == 0 {
+			continue
+		}
+		color := paleBlue
+		if p.HasOtherConditions() {
+			color = amber
+		}
+		seconds, thin := p.Seconds(), min(f.plot.X.Max/700, 0.2)
+		f.plot.Boxes = append(f.plot.Boxes,
+			box{Left: at - 0.35, Right: at + 0.35, Top: float64(p.Bytes) / report.Rate(p.Series), Color: color},
+			box{Left: at - thin, Right: at + thin, Bottom: seconds[0], Top: slices.Max(seconds), Color: ink})
+		f.plot.Y.Max = max(f.plot.Y.Max, 1.1*slices.Max(seconds))
+	}
+	return f
+}

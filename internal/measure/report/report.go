@@ -1,0 +1,91 @@
+// Package report turns a result file into tables, CSV or benchstat's format, and compares two result files.
+package report
+
+import (
+	"io"
+	"slices"
+
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+// Table writes the report that a job ends with, for a terminal. Several files give their history.
+func Table(w io.Writer, files ...resultfile.File) error { return document(files).WriteText(w) }
+
+// Markdown writes the same report as GitHub-flavoured Markdown.
+func Markdown(w io.Writer, files ...resultfile.File) error { return document(files).WriteMarkdown(w) }
+
+// document is the report for reading from top to bottom, with the verdict last.
+func document(files []resultfile.File) doc.Doc {
+	if len(files) != 1 {
+		return HistoryDoc(Histories(files))
+	}
+	f := &files[0]
+	if f.Against != nil {
+		return CompareBuilds(*f).Doc(DefaultThreshold, nil)
+	}
+	d := Overview(f)
+	if f.Label != "" {
+		d = slices.Insert(d, 0, doc.Block(doc.Facts{{Label: "Label", Text: f.Label}}))
+	}
+	all := f.Series()
+	if len(all) != 1 || several(all) && len(all[0].Good) == 0 {
+		return d
+	}
+	detail := DetailOf(all[0].Typical())
+	if several(all) {
+		detail.Heading = doc.Heading{Title: "Median trial. " + detail.Heading.Title}
+	}
+	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables,
+		doc.Doc{slices.Concat(detail.Facts, detail.Verdict)})
+}
+
+// Overview is the part of a report on the whole file: its probes, and its trials if there are several.
+func Overview(f *resultfile.File) doc.Doc {
+	d := probesDoc(f)
+	if f.Unfinished {
+		d = append(d, errorFacts("Unfinished", "the run was killed, or is still going; these are its trials so far."))
+	}
+	all := f.Series()
+	if several(all) {
+		d = append(d, seriesDoc(f, all)...)
+	}
+	return append(append(d, burnInDoc(f, all)...), searchFacts(all))
+}
+
+func several(all []resultfile.Series) bool {
+	return len(all) > 1 || len(all) == 1 && len(all[0].Good)+len(all[0].Failed) > 1
+}
+
+// Detail is the part of a report on one trial.
+type Detail struct {
+	Heading doc.Heading
+	Tables  doc.Doc
+	Facts   doc.Facts
+	// Verdict is the headline and the bottleneck, or why the trial failed.
+	Verdict doc.Facts
+}
+
+// DetailOf returns the report on t.
+func DetailOf(t *resultfile.Trial) Detail {
+	detail := Detail{Heading: trialHeading(t), Facts: trialFacts(t), Verdict: verdictFacts(t)}
+	if len(t.Phases) > 0 || t.Error == nil {
+		detail.Tables = append(doc.Doc{phaseTable(t)}, workerTables(t)...)
+	}
+	return detail
+}
+
+func probesDoc(f *resultfile.File) doc.Doc {
+	var d doc.Doc
+	for i := range f.Trials {
+		t := &f.Trials[i]
+		if t.Settings.Job != resultfile.ProbeJob {
+			continue
+		}
+		d = append(d, limitsDoc(t.Workers)...)
+		if failure := t.Failure(); failure != "" {
+			d = append(d, errorFacts("Error", failure))
+		}
+	}
+	return d
+}

@@ -1,0 +1,287 @@
+package report
+
+import (
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/mattn/go-runewidth"
+
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
+)
+
+// Render returns f in a format.
+func Render(t *testing.T, format func(io.Writer, ...resultfile.File) error, f resultfile.File) string {
+	t.Helper()
+	var out strings.Builder
+	if err := format(&out, f); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+// expect checks the table of the trials, with each run of spaces and line breaks as one space.
+// A phrase that starts with ! must be absent.
+func expect(t *testing.T, trials []resultfile.Trial, phrases ...string) {
+	t.Helper()
+	text := Render(t, Table, resultfile.New(trials...))
+	for _, phrase := range phrases {
+		phrase, absent := strings.CutPrefix(phrase, "!")
+		if strings.Contains(strings.Join(strings.Fields(text), " "), phrase) == absent {
+			t.Errorf("%q: want present = %v in\n%s", phrase, !absent, text)
+		}
+	}
+	for line := range strings.Lines(text) {
+		if new(runewidth.Condition).StringWidth(line) > doc.Width {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func changed(workers int, change func(*resultfile.Trial)) []resultfile.Trial {
+	trial := resulttest.Trial(workers)
+	change(&trial)
+	return []resultfile.Trial{trial}
+}
+
+func TestOneTrial(t *testing.T) {
+	expect(t, changed(2, func(t *resultfile.Trial) {
+		t.Shuffle.WireBytes /= 4
+		t.Workers[0].RecordsOut, t.Workers[1].RecordsOut = 11e6, 9e6
+		t.Phase(resultfile.Sort).Workers[0].End = 3.5
+	}),
+		"Sorted 2.00 GB in 10.0 s: 200 MB/s, 2,000,000 records/s",
+		"(generate) 2.50 6.00 2.00 GB 800 400 sample",
+		"sort 4.00 14.00 2.00 GB 500 250 3.50 4.10 50% disk r+w",
+		"together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
+		"├ shuffle 5.50 4.00 1.00 GB 182 90.9 9.60 9.60 2% link",
+		"└ sync 3.10 9.90 9.90 other 0.10 total 10.00 34.10 2.00 GB 200 100 (validate)",
+		"0 node0:/data/out 9.30 17.00 108 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB",
+		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
+		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
+		"not met: compression was allowed, start-up was not timed Verdict: sorted at 22% of", "!TB/min")
+}
+
+func TestRowsAddUpToTheTotal(t *testing.T) {
+	for name, change := range map[string]func(*resultfile.Trial){
+		"plain":            func(*resultfile.Trial) {},
+		"a sliver":         func(t *resultfile.Trial) { t.Phases[1].Seconds += 0.05 },
+		"sorting again":    func(t *resultfile.Trial) { t.Phases[2].Seconds += 3 },
+		"start-up counted": func(t *resultfile.Trial) { t.Seconds += 2 },
+		"an early shuffle": shuffleEarly,
+		"no starts": func(t *resultfile.Trial) {
+			for i := range t.Phases {
+				t.Phases[i].Start = 0
+			}
+		},
+	} {
+		trial := &changed(2, change)[0]
+		var sum float64
+		for _, row := range phaseTable(trial).Rows {
+			if seconds, _ := strconv.ParseFloat(row.Cells[1], 64); row.Tone == "" {
+				sum += seconds
+			}
+		}
+		if math.Abs(sum-trial.Seconds) > 0.011 {
+			t.Errorf("%s: the rows add up to %v, not %v", name, sum, trial.Seconds)
+		}
+	}
+}
+
+// shuffleEarly starts the shuffle three seconds before the sort ends.
+func shuffleEarly(t *resultfile.Trial) {
+	shuffle := &t.Phases[3]
+	shuffle.Start, shuffle.Seconds = shuffle.Start-3, shuffle.Seconds+3
+}
+
+func TestEarlyShuffleKeepsThePassesApart(t *testing.T) {
+	expect(t, changed(2, shuffleEarly),
+		"sort 4.00 14.00 2.00 GB 500 250 4.10 4.10 50% disk r+w together 5.80 20.00 2.00 GB 345 172 34% disk r+w",
+		"├ shuffle 8.50 4.00 1.00 GB 118", "The shuffle's first 3.00 s overlap the sort.")
+	expect(t, changed(2, func(*resultfile.Trial) {}), "!shuffle's first")
+}
+
+func TestOnlyLimitsThatApply(t *testing.T) {
+	cached := func(t *resultfile.Trial) {
+		t.Settings.Cold = false
+		resulttest.EachWorker(t, func(w *resultfile.Worker) { w.DiskReadBytes = 0 })
+	}
+	expect(t, changed(2, cached), "4.10 13% cache copy", "172 22% disk write", "!disk r+w")
+	expect(t, changed(2, func(t *resultfile.Trial) { cached(t); t.Settings.Sync = false }),
+		"172 9% cache copy", "!% disk")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Cold = false }), "50% disk r+w")
+	expect(t, changed(1, func(t *resultfile.Trial) { t.Phases[2].WriteBytes = 0 }),
+		"25% disk read", "!% link", "!Wire in")
+	expect(t, changed(1, func(t *resultfile.Trial) { cached(t); t.Phases[2].WriteBytes = 0 }), "3% memory copy")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Workers[1].Limits = nil }), "!Share of")
+}
+
+func TestRules(t *testing.T) {
+	byRules := func(t *resultfile.Trial) {
+		t.Settings.Rules, t.Settings.Compress, t.Settings.PricePerHour = true, "none", 3.6
+	}
+	expect(t, changed(2, byRules), "met: 0.0120 TB/min, 2,000,000 records/s, cost 5.00 per TB", "!not met")
+	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = nil }),
+		"not met: the output was not validated", "!TB/min")
+	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = new(false) }),
+		"INVALID", "!TB/min", "!Sorted")
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Settings.Job = "wc" }), "Ran wc on 2.00 GB", "!Rules")
+}
+
+func TestFailedTrial(t *testing.T) {
+	expect(t, changed(2, func(t *resultfile.Trial) { t.Fail(errors.New("disk full;\nfree some")) }),
+		"Failed after 10.0 s", "total 10.00 34.10 (validate)", "Error: disk full; free some", "!Bottleneck")
+}
+
+func TestTrialsAndSweeps(t *testing.T) {
+	expect(t, resulttest.Repeats(10, 15, 9.9, 10.2), "4 trials on 2.00 GB", "4 10.1 9.90–15.0 198 22% cpu",
+		"Outlier: trial 2 took 15.0 s", "Median trial. Sorted 2.00 GB in 10.2 s")
+	expect(t, resulttest.Repeats(10, 10, 10, 10.5), "!Outlier")
+	expect(t, resulttest.Repeats(6, 8, 10, 12, 14), "!Outlier")
+
+	sweep := resulttest.Repeats(10, 5, 12, 7, 1)
+	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
+	sweep[4].Fail(errors.New("lost a worker"))
+	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182",
+		"2 best tcp auto 2 6.00 5.00–7.00 333", "Best: row 2, at 1.83 times the MB/s of row 1;",
+		"3 quic zstd 0 of 1 failed", "trial 5 failed: lost a worker", "!Median trial")
+}
+
+func TestHundredsOfWorkers(t *testing.T) {
+	trials := changed(500, func(t *resultfile.Trial) {
+		resulttest.EachWorker(t, func(w *resultfile.Worker) {
+			w.Name = w.Host.Name + strings.Repeat("/长い", 30) + "/out"
+			w.RecordsIn, w.RecordsOut, w.Restarts = 2e12, 2e12, 1
+		})
+		t.Workers[321].Retries = 2
+	})
+	expect(t, trials, "8 of 500 workers", "321 node321", "2,000,000,000,000", "Restarts")
+	if lines := strings.Count(Render(t, Table, resultfile.New(trials...)), "\n"); lines > 90 {
+		t.Errorf("%d lines", lines)
+	}
+}
+
+func TestProbe(t *testing.T) {
+	expect(t, []resultfile.Trial{resulttest.Probe()}, "total 2,000 1,600 2,000 4,000 16,000 400 2,200",
+		"QUIC reaches 18% of TCP's rate", "!Phase")
+}
+
+func TestVerdict(t *testing.T) {
+	trial := resulttest.Measured(2)
+	trial.SetEnergy(4000, resultfile.RAPL)
+	expect(t, []resultfile.Trial{trial}, "Verdict: sorted at 94% of what this hardware allows, which is 9.40 s. "+
+		"Bottleneck: the disks", "4,000 J, 5,000 records per joule; processors and memory only", "!Raised")
+	limits := trial.Workers[1].Limits
+	limits.DiskWrite, limits.Disks[0].DiskWrite = 100e6, 10e6
+	limits.Unsteady = []resultfile.Unsteady{{Measure: "disk write", First: 300e6, Last: 100e6, Burst: true}}
+	expect(t, []resultfile.Trial{trial}, "began at 300 MB/s and fell to 100",
+		"the job beat the probe in writing the disk of /data/a on node1, with 86.2 MB/s against 10.0")
+	resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Limits.DiskWrite = 10e6 })
+	expect(t, []resultfile.Trial{trial}, "100% disk write")
+}
+
+func TestSearchAndBurnIn(t *testing.T) {
+	search := resulttest.Repeats(10, 70, 58, 61)
+	for i, bytes := range []int64{2e9, 12e9, 10e9, 11e9} {
+		search[i].Bytes, search[i].Within = bytes, 60
+	}
+	expect(t, search, "Most data: 10.0 GB is the most that sorted within 60.0 s; it took 58.0 s.", "!Drift", "!best")
+	expect(t, search[1:2], "no size that was tried")
+
+	burnIn := resulttest.Repeats(10, 10, 10, 10, 11, 11)
+	for i := range burnIn {
+		burnIn[i].BurnIn = 60
+	}
+	for i := range burnIn {
+		burnIn[i].Phase(resultfile.Sort).Workers[1].End = 2.1
+	}
+	burnIn[2].Phase(resultfile.Sort).Workers[1].End = 4.1
+	expect(t, burnIn, "the time grew by 10%, from a median of 10.0 s", "node1 3 9.90 7.90 25%", "!Most data")
+}
+
+func TestHostsOfOneNameAreStillApart(t *testing.T) {
+	trial := resulttest.Measured(2)
+	trial.BurnIn = 60
+	resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Host.Name = "localhost" })
+	expect(t, []resultfile.Trial{trial, trial}, "2 hosts: Example 9000", "localhost 10.0.0.0", "localhost 10.0.0.1")
+}
+
+func TestSpeedUpOverWorkers(t *testing.T) {
+	var sweep []resultfile.Trial
+	for i, workers := range []int{1, 2, 4, 4} {
+		trial := resulttest.Trial(workers)
+		trial.Bytes, trial.Seconds, trial.Settings.Memory = 4e9, []float64{40, 25, 20, 10}[i], 8e9/int64(workers)
+		sweep = append(sweep, trial)
+	}
+	sweep[3].Settings.Transport = "tcp"
+	expect(t, sweep, "25.0 160 1.60 80%", "20.0 200 2.00 50%", "4 best 4 tcp 1 10.0 400 4.00 100%", "!Memory")
+}
+
+func TestHistoryIsInOrderOfTime(t *testing.T) {
+	file := func(name, day string, seconds ...float64) resultfile.File {
+		f := resultfile.New(resulttest.Repeats(seconds...)...)
+		f.Name, f.Version, f.Trials[0].Started = "nightly/"+name, "v1", day+"T01:00:00Z"
+		return f
+	}
+	var out strings.Builder
+	err := Table(&out, file("b", "2026-02-01", 12, 12, 12.1, 11.9), file("a", "2026-01-01", 10, 10, 10.1, 9.9))
+	const want = "a 2026-01-01 v1 4 10.0 200 b 2026-02-01 v1 4 12.0 167 +20.0% slower"
+	if err != nil || !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
+		t.Errorf("%v\n%s", err, &out)
+	}
+}
+
+func TestFloorsAndSharesNeedEvidence(t *testing.T) {
+	floors := []Floor{{"disk_write", 1}, {"tcp", 1}, {"store_get", 1}, {"memory_copy", 1}, {Share, 0.01}}
+	for name, c := range map[string]struct {
+		change     func(*resultfile.Worker)
+		unmeasured []string
+	}{
+		"disks and links":  {func(*resultfile.Worker) {}, nil},
+		"tmpfs":            {func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", Share}},
+		"loopback":         {func(w *resultfile.Worker) { w.Host.Loopback = true }, []string{"tcp"}},
+		"one host":         {func(w *resultfile.Worker) { w.Host.Name, w.Host.Address = "a", "b" }, []string{"tcp"}},
+		"pods of one node": {func(w *resultfile.Worker) { w.Limits.NoLink = true }, []string{"tcp"}},
+		"a local store":    {func(w *resultfile.Worker) { w.Limits.LocalStore = true }, []string{"store_get"}},
+	} {
+		trial := resulttest.Measured(3)
+		resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
+			w.Limits.StoreGet = 1e9
+			c.change(w)
+		})
+		for _, floor := range floors {
+			lines := Unmet(resultfile.New(trial), []Floor{floor})
+			got := len(lines) > 0 && strings.Contains(lines[0].Text, "was not measured")
+			if want := slices.Contains(c.unmeasured, floor.Name); got != want || !want && len(lines) > 0 {
+				t.Errorf("%s: %s has %+v", name, floor.Name, lines)
+			}
+		}
+		verdict := verdictFacts(&trial)[0].Text
+		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, Share) {
+			t.Errorf("%s: the verdict is %q", name, verdict)
+		}
+	}
+	if lines := Unmet(resultfile.New(), floors); len(lines) != len(floors) {
+		t.Errorf("an empty result has only %+v", lines)
+	}
+}
+
+func TestFloorsListEachHost(t *testing.T) {
+	trial := resulttest.Measured(3)
+	trial.Workers[0].Limits.TCP, trial.Workers[2].Limits.TCP = 900e6, 800e6
+	var got []string
+	floors := []Floor{{"disk_read", 260e6}, {"tcp", 1e9}, {Share, 0.9}, {Share, 0.95}}
+	for _, line := range Unmet(resultfile.New(trial, trial), floors) {
+		got = append(got, line.Text)
+	}
+	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" ||
+		!strings.Contains(got[2], "94.0%") {
+		t.Errorf("got %q", got)
+	}
+}

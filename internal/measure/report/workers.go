@@ -1,0 +1,198 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+const (
+	maxWorkerRows   = 16 // past this, a table names only the workers that stand out
+	standoutWorkers = 8
+)
+
+// workerRow is a worker, and what only its trial tells of it.
+type workerRow struct {
+	resultfile.Worker
+	seconds, bytes float64 // of its own part
+}
+
+// measure is a column of figures, one for each worker.
+type measure struct {
+	title  string
+	value  func(workerRow) float64
+	format func(float64) string
+}
+
+func count(value float64) string { return humanize.CommafWithDigits(value, 0) }
+
+// workerTable lists the workers, or the first few in the order of rank with a summary of all.
+// Measures that are zero for every worker are left out, unless they are among the first keep.
+func workerTable(
+	t *resultfile.Trial, measures []measure, keep int, rank func(a, b int) int, ranked string,
+) (table doc.Table, shown []int) {
+	var workers []workerRow
+	for i, seconds := range analysis.OwnSeconds(t) {
+		w := t.Workers[i]
+		workers = append(workers, workerRow{w, seconds, float64(t.Bytes) * float64(w.RecordsIn) / float64(t.Records)})
+	}
+	measures = slices.Concat(measures[:keep], slices.DeleteFunc(slices.Clone(measures[keep:]), func(m measure) bool {
+		return !slices.ContainsFunc(workers, func(w workerRow) bool { return m.value(w) != 0 })
+	}))
+	table.Columns = []doc.Column{{Title: "Worker", Left: true}}
+	for _, m := range measures {
+		table.Columns = append(table.Columns, doc.Column{Title: m.title})
+	}
+	addRow := func(tone doc.Tone, name string, value func(measure) float64) {
+		cells := []string{name}
+		for _, m := range measures {
+			cells = append(cells, m.format(value(m)))
+		}
+		table.Add(tone, cells...)
+	}
+	for i := range workers {
+		shown = append(shown, i)
+	}
+	if len(workers) > maxWorkerRows {
+		slices.SortStableFunc(shown, rank)
+		shown = shown[:standoutWorkers]
+		table.Note = fmt.Sprintf("%d of %d workers, %s. The result file has them all.",
+			len(shown), len(workers), ranked)
+	}
+	for _, i := range shown {
+		addRow("", WorkerName(t.Workers, i), func(m measure) float64 { return m.value(workers[i]) })
+	}
+	if len(shown) < len(workers) {
+		for i, name := range []string{"least", "median", "most"} {
+			quantile := func(m measure) float64 { return analysis.Sample(workers, m.value).Quantile(float64(i) / 2) }
+			addRow(doc.Faint, name, quantile)
+		}
+	}
+	return table, shown
+}
+
+// WorkerName returns the number and name by which reports know a worker.
+func WorkerName(workers []resultfile.Worker, i int) string {
+	return strings.TrimSpace(fmt.Sprintf("%d %s", i, workers[i].Name))
+}
+
+// addLinks adds each shown worker's interface and its speed to a table from workerTable.
+func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
+	table.Columns = append(table.Columns, doc.Column{Title: "Link", Left: true})
+	for row, i := range shown {
+		host := workers[i].Host
+		link := host.Interface
+		if host.LinkSpeed > 0 {
+			link += " " + doc.Bits(host.LinkSpeed)
+		}
+		table.Rows[row].Cells = append(table.Rows[row].Cells, strings.TrimSpace(link))
+	}
+}
+
+func workerTables(t *resultfile.Trial) doc.Doc {
+	ends := analysis.OwnSeconds(t)
+	inSeconds := func(seconds float64) string { return doc.Seconds(seconds, t.Seconds) }
+	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }
+	work, _ := workerTable(t, []measure{
+		{"Time\n(s)", func(w workerRow) float64 { return w.seconds }, inSeconds},
+		{"CPU\n(s)", func(w workerRow) float64 { return w.CPUSeconds }, inSeconds},
+		{"MB/s", func(w workerRow) float64 { return w.bytes / w.seconds }, doc.MB},
+		{"Records\nin", func(w workerRow) float64 { return float64(w.RecordsIn) }, count},
+		{"Records\nout", func(w workerRow) float64 { return float64(w.RecordsOut) }, count},
+		{"Peak\nRSS", func(w workerRow) float64 { return float64(w.PeakRSS) }, doc.Bytes[float64]},
+		{"Disk\nread", func(w workerRow) float64 { return float64(w.DiskReadBytes) }, doc.Bytes[float64]},
+		{"Disk\nwritten", func(w workerRow) float64 { return float64(w.DiskWriteBytes) }, doc.Bytes[float64]},
+		{"Retries", func(w workerRow) float64 { return float64(w.Retries) }, count},
+		{"Restarts", func(w workerRow) float64 { return float64(w.Restarts) }, count},
+	}, 8, func(a, b int) int {
+		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(ends[b], ends[a]))
+	}, "those with retries and the slowest first")
+	// Over loopback, the facts' line on the shuffle says all, unless packets were lost.
+	isNews := func(w resultfile.Worker) bool {
+		return w.WireInBytes+w.WireOutBytes > 0 && (!w.Host.Loopback || w.LostPackets+w.DroppedPackets > 0)
+	}
+	if !slices.ContainsFunc(t.Workers, isNews) {
+		return doc.Doc{work}
+	}
+	network, shown := workerTable(t, []measure{
+		{"Wire in", func(w workerRow) float64 { return float64(w.WireInBytes) }, doc.Bytes[float64]},
+		{"Wire out", func(w workerRow) float64 { return float64(w.WireOutBytes) }, doc.Bytes[float64]},
+		{"Lost packets", func(w workerRow) float64 { return float64(w.LostPackets) }, count},
+		{"Dropped by\nreceivers", func(w workerRow) float64 { return float64(w.DroppedPackets) }, count},
+	}, 3, func(a, b int) int {
+		return cmp.Compare(t.Workers[b].LostPackets, t.Workers[a].LostPackets)
+	}, "those that lost the most packets first")
+	addLinks(&network, t.Workers, shown)
+	return doc.Doc{work, network}
+}
+
+// Hardware describes the workers' hosts, a line for each kind, in a fixed order.
+func Hardware(workers []resultfile.Worker) []string {
+	hosts := map[string]map[resultfile.Machine]bool{}
+	for _, w := range workers {
+		if kind := describeHost(w.Host); kind != "" {
+			if hosts[kind] == nil {
+				hosts[kind] = map[resultfile.Machine]bool{}
+			}
+			hosts[kind][w.Host.Machine()] = true
+		}
+	}
+	var lines []string
+	for kind, machines := range hosts {
+		lines = append(lines, english.Plural(len(machines), "host", "")+": "+kind)
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func describeHost(h resultfile.Host) string {
+	parts := []string{h.CPU}
+	if h.Cores > 0 {
+		parts = append(parts, english.Plural(h.Cores, "core", ""))
+	}
+	if h.Memory > 0 {
+		// Rounded, as the kernel keeps a little more or less for itself at each boot.
+		parts = append(parts, humanize.Bytes(uint64(h.Memory)))
+	}
+	if h.LinkSpeed > 0 {
+		parts = append(parts, doc.Bits(h.LinkSpeed))
+	}
+	return join(", ", append(parts, h.FileSystem, join(" ", join("/", h.OS, h.Arch), h.Kernel))...)
+}
+
+// join joins the parts that are not empty.
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+func hardwareFacts(workers []resultfile.Worker) doc.Facts {
+	const most = 3
+	kinds := doc.Few(Hardware(workers), most, "more kinds")
+	if len(kinds) == 0 {
+		return nil
+	}
+	return slices.Concat(doc.Facts{{Label: "Hardware", Text: strings.Join(kinds, "; ")}},
+		numaFacts(workers), diskFacts(workers))
+}
+
+func numaFacts(workers []resultfile.Worker) doc.Facts {
+	placed := 0
+	for _, w := range workers {
+		if w.NUMANode != nil {
+			placed++
+		}
+	}
+	if placed == 0 {
+		return nil
+	}
+	return doc.Facts{{Label: "NUMA", Text: fmt.Sprintf(
+		"%d of %d workers each ran on the cores and memory of one node", placed, len(workers))}}
+}
