@@ -65,10 +65,12 @@ func (j *testJob) removeStray() (found bool) {
 	if j.master.wait() == 0 {
 		return false
 	}
-	named := strayError.FindStringSubmatch(j.master.stderr.String())
+	named := strayError.FindAllStringSubmatch(j.master.stderr.String(), -1)
 	if named != nil {
 		j.killAll(syscall.SIGKILL)
-		check(j.t, os.Remove(named[1]))
+	}
+	for _, stray := range named {
+		check(j.t, os.RemoveAll(stray[1]))
 	}
 	return named != nil
 }
@@ -127,8 +129,8 @@ func TestPartitionOnAnotherWorkersDiskIsRefused(t *testing.T) {
 				j.startRest()
 			}
 			j.everyoneSucceeds()
-			if refusals == 0 {
-				t.Error("the job was not refused")
+			if refusals != 1 {
+				t.Errorf("the job was refused %d times, and one error should name every stray file", refusals)
 			}
 		})
 	}

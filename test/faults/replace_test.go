@@ -177,6 +177,61 @@ func TestPowerIsCutWhileAResultIsReplaced(t *testing.T) {
 	}
 }
 
+// The marker of one kind of job says nothing of another kind's files.
+func TestSortAndMapReduceShareADirectory(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{shared: true, shares: []int{1}})
+	input := filepath.Join(j.path("in", 0), "data")
+	writeFile(t, input, []byte(strings.Repeat("one two three four five six seven\n", 10)))
+	j.cutOnceCommitted("wc")
+	check(t, os.RemoveAll(j.stateDir()))
+	writeFile(t, input, j.data().input)
+	earlier := j.writeEarlierResult()
+	const limited = `ulimit -f 200; trap "" XFSZ; exec "$0" sort "$1" -o "$2" --force`
+	start(t, nil, "sh", "-c", limited, dsort, input, j.outputPath()).fails("file too large")
+	if !bytes.HasSuffix(j.visible(), earlier) {
+		t.Error("the earlier sort is gone")
+	}
+	start(t, nil, dsort, "sort", input, "-o", j.outputPath(), "--force").succeeds()
+	start(t, nil, dsort, "mr", "wc", glob(t, j.dir, "out/mr-out-*")[0], "-o", j.dir+"/more").fails("did not finish")
+}
+
+func TestHalfReplacedResultOutlastsAJobThatFails(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{shared: true, shares: []int{1}})
+	j.writeEarlierResult()
+	if (poweredJob{Kind: "partitions", Force: true, CutOn: `^rename \S*/out/partition`}).start(t, j.dir).wait() != cutCode {
+		t.Fatal("the job was not killed")
+	}
+	const limited = `ulimit -f 200; trap "" XFSZ; exec "$0" sort "$1" -o "$2" --force`
+	start(t, nil, "sh", "-c", limited, dsort, j.path("in", 0), j.outputPath()).fails("file too large")
+	var hidden []byte
+	for _, path := range glob(t, j.dir, "out/.dsort-job-*/partition.*") {
+		hidden = append(hidden, readFile(t, path)...)
+	}
+	if code, unfinished := j.validate(j.outputPath()); !bytes.Equal(hidden, j.data().sorted) || !unfinished {
+		t.Errorf("the only complete result is gone, or validate exits with %d", code)
+	}
+	start(t, nil, dsort, "sort", j.path("in", 0), "-o", j.outputPath(), "--force").succeeds()
+	if !j.outputIsRight() {
+		t.Error("the output is not the stable sort of the input")
+	}
+}
+
+func TestSignalWhileTheResultIsReplacedDoesNotFailTheJob(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{transport: "tcp", state: true})
+	j.writeEarlierResult()
+	j.startMaster("--force")
+	held := j.startTrapped(0, trap{At: atCommit, Skip: 1})
+	j.startRest()
+	held.await(sprung, 1)
+	j.master.signal(syscall.SIGTERM)
+	j.master.await("is being put in place", 1)
+	held.release()
+	j.everyoneSucceeds()
+}
+
 func TestBothResultsMustFit(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{shares: []int{1}})

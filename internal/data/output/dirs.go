@@ -222,7 +222,7 @@ func (d *Dirs) Create(ctx context.Context, index int, size int64, permissions di
 	return formOf(d.Paths[0]).create(&own, index, size, permissions)
 }
 
-// Replaceable returns the files that a job would replace, and refuses if one is an input.
+// Replaceable returns the files that a job would replace, and refuses if one is an input or could not be removed.
 func (d *Dirs) Replaceable(inputs []input.File) ([]Stamp, error) {
 	existing, err := d.Existing()
 	if err != nil || len(existing) == 0 {
@@ -231,6 +231,10 @@ func (d *Dirs) Replaceable(inputs []input.File) ([]Stamp, error) {
 	paths := make([]string, len(existing))
 	for i, stamp := range existing {
 		paths[i] = d.Path(stamp)
+		if !d.InStore() && isProtected(paths[i]) {
+			return nil, fmt.Errorf("%s is another user's, in a directory where only its owner may remove it; "+
+				"use another directory", paths[i])
+		}
 	}
 	return existing, CheckNotInput(paths, inputs)
 }
@@ -248,7 +252,9 @@ func (d *Dirs) Need(bytes int64, existing, kept []Stamp) disk.Need {
 		}
 	}
 	for _, dir := range need.Dirs {
-		need.Bytes -= d.Lasting(dir).OthersSize()
+		if !d.isHalfReplaced(dir) {
+			need.Bytes -= d.Lasting(dir).OthersSize()
+		}
 	}
 	return need
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -177,4 +178,14 @@ func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
 		return Stamp{}, harmedError(p.name)
 	}
 	return committed, err
+}
+
+// isProtected reports whether the sticky bit of a file's directory keeps this user from removing the file.
+func isProtected(path string) bool {
+	user := uint32(os.Geteuid())
+	var dir, file unix.Stat_t
+	if user == 0 || unix.Stat(filepath.Dir(path), &dir) != nil || dir.Mode&unix.S_ISVTX == 0 || dir.Uid == user {
+		return false
+	}
+	return unix.Lstat(path, &file) == nil && file.Uid != user
 }

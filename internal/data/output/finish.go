@@ -83,9 +83,12 @@ func (all Stamps) HasInode(file Stamp) bool {
 func (d *Dirs) Finish(f Finishing) ([]Foreign, error) {
 	switch f.Step {
 	case Mark:
-		return nil, d.mark()
+		return nil, d.mark(replacing)
 	case Unmark:
 		for _, dir := range d.InUse() {
+			if d.isHalfReplaced(dir) {
+				d.Lasting(dir).RemoveOthers(d.FS)
+			}
 			if err := d.Lasting(dir).Remove(d.FS); err != nil {
 				return nil, err
 			}
@@ -115,7 +118,7 @@ func (d *Dirs) Finish(f Finishing) ([]Foreign, error) {
 
 func (d *Dirs) check(existing []Stamp, f Finishing) ([]Foreign, error) {
 	own, found, foreign := ByIndex(f.Files), map[int]bool{}, map[int][]int{}
-	var stray error
+	var strays []string
 	for _, s := range existing {
 		switch {
 		case s.Index < f.Count && len(own[s.Index]) == 0:
@@ -123,14 +126,14 @@ func (d *Dirs) check(existing []Stamp, f Finishing) ([]Foreign, error) {
 		case own.Has(s) && !found[s.Index]:
 			found[s.Index] = true
 		default:
-			stray = StrayError(d.Path(s))
+			strays = append(strays, d.Path(s))
 		}
 	}
 	if err := d.checkFound(f.Files, found); err != nil {
 		return nil, err
 	}
-	if stray != nil {
-		return nil, stray
+	if len(strays) > 0 {
+		return nil, Strays(strays)
 	}
 	var all []Foreign
 	for _, dir := range slices.Sorted(maps.Keys(foreign)) {
@@ -201,3 +204,16 @@ func (e StrayError) Error() string {
 
 // Unwrap says that the name is taken, so that no other attempt is made.
 func (StrayError) Unwrap() error { return fs.ErrExist }
+
+// Strays returns an error with a line for each of some stray files, or nil if there are none.
+func Strays(paths []string) error {
+	const mostNamed = 100
+	var lines []error
+	for _, path := range paths[:min(len(paths), mostNamed)] {
+		lines = append(lines, StrayError(path))
+	}
+	if len(paths) > mostNamed {
+		lines = append(lines, fmt.Errorf("the same holds for %d more files there", len(paths)-mostNamed))
+	}
+	return errors.Join(lines...)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // announceEnd tells the workers how the job ended, and waits while they clean up and give their last accounts.
@@ -17,6 +18,9 @@ func (m *master) announceEnd(ctx context.Context) {
 		// The result is whole without them, and a straggler may hang in a task that it has lost.
 		patience = m.WorkerTimeout
 	}
+	// A signal cuts the wait short, but the workers must still hear that the job has succeeded.
+	ctx, done := parallel.Outlast(ctx, m.WorkerTimeout, nil)
+	defer done()
 	granted := m.ledger.grantedBy()
 	for _, s := range m.sessions {
 		own := *verdict

@@ -24,7 +24,12 @@ type finding struct {
 func (m *master) review(f finding) (candidates map[int]candidate, remove []output.Stamp) {
 	candidates = make(map[int]candidate, len(f.existing))
 	old := output.ByIndex(f.old)
-	for _, found := range f.existing {
+	// Of two files with one index, the hidden one is more likely the job's own.
+	isHidden := func(s output.Stamp) bool { return s.Hidden }
+	isVisible := func(s output.Stamp) bool { return !s.Hidden }
+	hiddenFirst := slices.Concat(
+		slices.DeleteFunc(slices.Clone(f.existing), isVisible), slices.DeleteFunc(slices.Clone(f.existing), isHidden))
+	for _, found := range hiddenFirst {
 		if old.HasInPlace(found) {
 			if !m.replaces {
 				remove = append(remove, found)

@@ -26,6 +26,10 @@ type finishing struct {
 	judged time.Time
 	// irrevocable says that the earlier result may be gone, or the new one in use, so that no file may be removed.
 	irrevocable bool
+	// refusals are what the workers have found wrong in the inspection of one version. The job goes on until all have
+	// answered, so that its error names every file that the user must see to.
+	refusals []error
+	version  sched.Version
 }
 
 const finishingNote = "the result is complete, and is being put in place; a second signal would leave it unfinished"
@@ -34,6 +38,9 @@ const finishingNote = "the result is complete, and is being put in place; a seco
 func (m *master) approve(step output.Step) error {
 	if step == output.Check {
 		return nil
+	}
+	if err := errors.Join(m.finishing.refusals...); err != nil {
+		return err
 	}
 	if err := m.judge(); err != nil {
 		return err
@@ -79,6 +86,10 @@ func (m *master) inspect(w *member, o sched.Order) error {
 	if err := m.approve(step); err != nil {
 		return err
 	}
+	if step == output.Check && o.Version != m.finishing.version {
+		m.finishing.version = o.Version
+		m.finishing.refusals = nil
+	}
 	files := slices.SortedFunc(maps.Values(w.committed), func(a, b output.Stamp) int { return a.Index - b.Index })
 	inspect := &protocol.Inspect{Version: o.Version, Finishing: m.request(step, files, w.old)}
 	m.send(protocol.Order{Inspect: inspect}, w.session)
@@ -92,6 +103,10 @@ func (m *master) onInspected(w *member, answer *protocol.Inspected) {
 	} else if stray := m.findStray(answer.Foreign); stray != nil {
 		err = m.blame(w.name, stray.Error())
 	}
+	if err != nil && answer.Version == m.finishing.version {
+		m.finishing.refusals = append(m.finishing.refusals, err)
+		err = nil
+	}
 	m.scheduler.Inspected(w.ID, answer.Version, err)
 }
 
@@ -99,6 +114,7 @@ func (m *master) onInspected(w *member, answer *protocol.Inspected) {
 // same directory. Otherwise its records would be in the output twice.
 func (m *master) findStray(found []output.Foreign) error {
 	naming := m.Planner.Kind().Naming
+	var strays []string
 	for _, dir := range found {
 		isHere := func(scratch string) bool { return slices.Contains(dir.Scratch, scratch) }
 		sharers := map[sched.WorkerID]bool{}
@@ -108,11 +124,11 @@ func (m *master) findStray(found []output.Foreign) error {
 		for _, index := range dir.Indexes {
 			grants := m.ledger.grantsAt(index)
 			if len(grants) == 0 || !sharers[grants[0].worker] {
-				return output.StrayError(location.Join(string(dir.Dir), naming.Name(index)))
+				strays = append(strays, location.Join(string(dir.Dir), naming.Name(index)))
 			}
 		}
 	}
-	return nil
+	return output.Strays(strays)
 }
 
 // finishShared takes all the steps on shared storage.

@@ -96,6 +96,8 @@ func (m *master) awaitWorkers(r replayer) {
 	m.roster.Resume(m.past.seats, patience)
 	// Workers that have heard of the success are gone.
 	if r.whole != nil && !m.OwnsWorkers && (!m.NoSync || r.boot != "" && r.boot == meter.BootID()) {
+		m.notef("the job had succeeded before its master ended, so this master only reports it; " +
+			"to check the output as it is now, run dsort validate")
 		m.ledger.trial.Seconds = r.whole.Seconds
 		m.finish(nil)
 	}

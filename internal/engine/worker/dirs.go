@@ -193,7 +193,7 @@ func (w *Worker) release(succeeded bool) (err error) {
 		isMarked := keepDir && w.Disks.IsAbandoned(c.Paths[0])
 		failure := w.Disks.Guard(w.StallTimeout, "clean up", c.Paths[0], func() (err error) {
 			if isMarked {
-				err = output.RemoveMarkers(disk.FS{}, c.Paths[0])
+				err = output.RemoveMarkers(disk.FS{}, c.Paths[0], string(w.latest.Job))
 			}
 			return errors.Join(err, c.Release(keepDir))
 		})

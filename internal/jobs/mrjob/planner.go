@@ -78,6 +78,9 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	if err != nil {
 		return job.Plan{}, err
 	}
+	if p.job.TotalOrder {
+		body.Digits = len(strconv.Itoa(body.Reducers - 1))
+	}
 
 	mapping := job.Stage{Phase: resultfile.Map, Keep: sched.WithWorker, Slots: mapSlotsOf}
 	splits := body.Cutting.list(roster.Files)
@@ -128,10 +131,7 @@ func (p *planner) planBody(roster job.Roster, reduceSlots, mapSlots int) (body p
 	for file, f := range roster.Files {
 		body.NameStarts = append(body.NameStarts, len(f.Path)-p.nameLens[file])
 	}
-	if p.job.TotalOrder {
-		body.Sampled = body.Reducers > 1
-		body.Digits = len(strconv.Itoa(body.Reducers - 1))
-	}
+	body.Sampled = p.job.TotalOrder && body.Reducers > 1
 	return body, body.Cutting.check(roster.Files)
 }
 

@@ -124,12 +124,13 @@ func TestAResumedJobKeepsItsPlanOnOtherWorkers(t *testing.T) {
 	if first.body.Reducers != 12 || first.body.Digits != 2 {
 		t.Fatalf("the plan is %s", first.Body)
 	}
+	// A job of the first release makes all its files again, so it gets padded names too.
 	unpadded := bytes.Replace(first.Body, []byte(`"Digits":2,`), nil, 1)
 	for _, body := range [][]byte{first.Body, unpadded} {
 		small := job.Member{Budget: mem.Budget{Memory: mem.MinBudget, Threads: 1}}
 		roster := job.Roster{Files: files, Members: []job.Member{small}, Body: body}
 		again, err := NewPlanner(ordered, Options{}).Plan(roster)
-		if err != nil || !bytes.Equal(again.Body, body) || len(again.Stages[2].Tasks) != 12 {
+		if err != nil || !bytes.Equal(again.Body, first.Body) || len(again.Stages[2].Tasks) != 12 {
 			t.Errorf("the plan %s became %s; %v", body, again.Body, err)
 		}
 	}
