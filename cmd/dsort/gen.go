@@ -168,12 +168,15 @@ func (g *genFlags) parseCount(text string) (int64, error) {
 	}
 	if parts := hadoopCount.FindStringSubmatch(strings.ToLower(text)); parts != nil && g.Kind == gensort.TeraGen {
 		rows := parts[1] + strings.Repeat("000", strings.Index("kmbt", parts[2])+1)
-		asSize := parts[1] + strings.ToUpper(parts[2]) + "B"
-		if parts[2] == "b" {
-			asSize = fmt.Sprint("the count ", size/recordSize)
+		advice := fmt.Sprintf("write %s for the rows", rows)
+		switch {
+		case size < recordSize: // nobody means a size that holds no record
+		case parts[2] == "b":
+			advice += fmt.Sprintf(", or the count %d for the size", size/recordSize)
+		default:
+			advice += fmt.Sprintf(", or %s%sB for the size", parts[1], strings.ToUpper(parts[2]))
 		}
-		return 0, fmt.Errorf("%s is a count of rows to Hadoop's teragen, and a size to dsort; "+
-			"write %s for the rows, or %s for the size", text, rows, asSize)
+		return 0, fmt.Errorf("%s is a count of rows to Hadoop's teragen, and a size to dsort; %s", text, advice)
 	}
 	if size < recordSize && strings.ContainsAny(text, "123456789") {
 		return 0, fmt.Errorf("the size %s holds no record of %d bytes; "+

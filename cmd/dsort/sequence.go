@@ -26,6 +26,8 @@ type sequence struct {
 	parts []sequencePart
 	dirs  []string // the directories that were named
 	notes []string
+	// partial is set if the first partitions of a result are missing, and says so.
+	partial error
 	// audience is who may read all of the parts.
 	audience disk.Audience
 }
@@ -113,8 +115,7 @@ func (s *sequence) orderPartitions() error {
 		s.parts[places[i]] = p.sequencePart
 		switch prev := partitions[max(i-1, 0)]; {
 		case i == 0 && p.number > 0:
-			s.notes = append(s.notes,
-				"warning: the partitions start at "+p.Path+", not at 0, so this is part of a result")
+			s.partial = fmt.Errorf("the partitions start at %s, not at 0, so this is part of a result", p.Path)
 		case i > 0 && p.number == prev.number:
 			return fmt.Errorf("%s and %s have the same number; name the partitions of one job only", prev.Path, p.Path)
 		case p.number > prev.number+1:

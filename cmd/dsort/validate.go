@@ -87,10 +87,17 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	// The original is given one partition at a time, and says nothing of it.
-	if !isValsort || len(sequence.parts) > 1 {
-		for _, note := range sequence.notes {
-			fmt.Fprintf(report, "%s: %s\n", cmd.Root().Name(), note)
-		}
+	if isValsort && len(sequence.parts) == 1 {
+		sequence.notes = nil
+		sequence.partial = nil
+	}
+	// A summary is joined with the other hosts' summaries later, and --records says how much the user expects.
+	if sequence.partial != nil && (v.output != "" || v.wantRecords != nil) {
+		sequence.notes = append(sequence.notes, fmt.Sprint("warning: ", sequence.partial))
+		sequence.partial = nil
+	}
+	for _, note := range sequence.notes {
+		fmt.Fprintf(report, "%s: %s\n", cmd.Root().Name(), note)
 	}
 	summary, err := v.summarise(cmd.Context(), sequence, report)
 	if err != nil {
@@ -104,6 +111,10 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	// A pipeline whose first command has failed gives no records, and no records are always in order.
 	if summary.Records == 0 && v.wantRecords == nil && !isValsort {
 		mismatch = errors.New("there are no records; if that is expected, give --records 0")
+	}
+	if sequence.partial != nil {
+		mismatch = fmt.Errorf("%w; name every directory of the job's output, "+
+			"or give -o or --records to validate only this part", sequence.partial)
 	}
 	if _, err := io.WriteString(report, valsortReport(summary, mismatch == nil)); err != nil {
 		return err
