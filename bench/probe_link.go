@@ -14,7 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle"
@@ -93,7 +93,7 @@ func (a *agent) listen(_ context.Context, request listenRequest) (address string
 		Listen: net.JoinHostPort(protocol.ListenHost(l.IPs), "0"), Token: string(l.Token), Transport: l.Transport,
 		Compression: netshuffle.None, Store: l.filler, Memory: l.Budget.Network(),
 		Peers: min(l.Workers-1, maxPeers), Threads: l.Budget.UsableThreads(),
-		LinkSpeed: meter.Describe(l.IPs...).LinkSpeed,
+		LinkSpeed: hostinfo.Describe(l.IPs...).LinkSpeed,
 	})
 	if err != nil {
 		return "", errors.Join(err, l.filler.close())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
@@ -126,7 +127,7 @@ func (a *agent) measure(ctx context.Context, p measureRequest) (result measureme
 		result.Disks[i].ID = meter.DiskID(uint64(volumes[i].Device))
 	}
 	if p.Step == probeSteps[len(probeSteps)-1] {
-		result.Machine = meter.Describe(p.IPs...)
+		result.Machine = hostinfo.Describe(p.IPs...)
 		result.Machine.FileSystem = volumes[0].Kind
 	}
 	return result, err

@@ -12,20 +12,20 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/data/shared"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 // The launcher need not see the storage that its hosts share. One more agent, on the first host, makes the master's
 // calls.
 const (
-	openSharedMethod    Method[shared.Job, input.Listing]            = "open shared"
-	claimSharedMethod   Method[shared.Need, shared.Claim]            = "claim shared"
-	takeOverMethod      Method[takeOverRequest, None]                = "take over shared"
-	existingMethod      Method[None, []output.Stamp]                 = "list shared"
-	beginSharedMethod   Method[shared.Start, None]                   = "begin shared"
-	verifyInputMethod   Method[None, None]                           = "verify input"
-	finishSharedMethod  Method[output.Finishing, None]               = "finish shared"
-	releaseSharedMethod Method[shared.End, resultfile.StoreCounters] = "release shared"
+	openSharedMethod    Method[shared.Job, input.Listing]       = "open shared"
+	claimSharedMethod   Method[shared.Need, shared.Claim]       = "claim shared"
+	takeOverMethod      Method[takeOverRequest, None]           = "take over shared"
+	existingMethod      Method[None, []output.Stamp]            = "list shared"
+	beginSharedMethod   Method[shared.Start, None]              = "begin shared"
+	verifyInputMethod   Method[None, None]                      = "verify input"
+	finishSharedMethod  Method[output.Finishing, None]          = "finish shared"
+	releaseSharedMethod Method[shared.End, meter.StoreCounters] = "release shared"
 )
 
 type takeOverRequest struct {
@@ -97,7 +97,7 @@ func (r *remoteShared) Finish(ctx context.Context, step output.Finishing) error 
 }
 
 // Release goes on after ctx has ended, for as long as the agent answers.
-func (r *remoteShared) Release(ctx context.Context, end shared.End) (resultfile.StoreCounters, error) {
+func (r *remoteShared) Release(ctx context.Context, end shared.End) (meter.StoreCounters, error) {
 	a := r.agent
 	requests, err := releaseSharedMethod.Call(ctx, a, end)
 	if err != nil && ctx.Err() != nil {
@@ -136,7 +136,7 @@ func (s *server) sharedHandlers() []Handler {
 		finishSharedMethod.Handler(func(ctx context.Context, step output.Finishing) (None, error) {
 			return None{}, s.shared.Finish(ctx, step)
 		}),
-		releaseSharedMethod.Handler(func(ctx context.Context, end shared.End) (resultfile.StoreCounters, error) {
+		releaseSharedMethod.Handler(func(ctx context.Context, end shared.End) (meter.StoreCounters, error) {
 			return s.shared.Release(ctx, end)
 		}),
 	}

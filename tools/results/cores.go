@@ -9,7 +9,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -62,7 +62,7 @@ func (l *lab) threadedWorks(in dataset, cores int) []threadedWork {
 func measureCores(l *lab, s *sheet) error {
 	g, cores := generator{lab: l}, runtime.GOMAXPROCS(0)
 	// A large host gets a job that lasts long enough to be timed.
-	size := max(min(int64(cores/8), meter.Describe().Memory/(16*gb)), 1) * gb
+	size := max(min(int64(cores/8), hostinfo.Describe().Memory/(16*gb)), 1) * gb
 	in := g.shares("binary", gensort.Binary, 2, l.size(size/2))
 	if g.err != nil {
 		return g.err

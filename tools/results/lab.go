@@ -16,7 +16,7 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -89,7 +89,7 @@ func (l *lab) build() error {
 	if changed {
 		commit += " with uncommitted changes"
 	}
-	h := meter.Describe()
+	h := hostinfo.Describe()
 	if volume, err := disk.VolumeOf(l.dir); err == nil {
 		h.FileSystem = volume.Kind
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // idleCredit is the part of its idle time by which a device looks faster, so that one which was slow
@@ -109,7 +108,7 @@ func (s *Disks) opened(f *File) {
 type DiskUse struct {
 	Volume
 	Path string
-	resultfile.DiskCounters
+	meter.DiskCounters
 }
 
 // Use returns the counts so far. A device keeps its place in the list.
@@ -119,7 +118,7 @@ func (s *Disks) Use() []DiskUse {
 	use, now := make([]DiskUse, len(s.named)), time.Now()
 	for i, device := range s.named {
 		d := s.devices[device]
-		use[i] = DiskUse{d.volume, d.path, resultfile.DiskCounters{
+		use[i] = DiskUse{d.volume, d.path, meter.DiskCounters{
 			Read: d.read, Written: d.written, WaitSeconds: d.calls.Until(now).Seconds(),
 		}}
 	}
@@ -127,7 +126,7 @@ func (s *Disks) Use() []DiskUse {
 }
 
 // Store returns what has been asked of an object store so far.
-func (s *Disks) Store() resultfile.StoreCounters { return s.store.Counts() }
+func (s *Disks) Store() meter.StoreCounters { return s.store.Counts() }
 
 // access is one call to a device.
 type access struct {

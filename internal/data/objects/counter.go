@@ -5,18 +5,17 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Counter counts what a process asks of a store. The zero value is ready for use, and nil counts nothing.
 type Counter struct {
 	mu     sync.Mutex
-	counts resultfile.StoreCounters
+	counts meter.StoreCounters
 	busy   meter.Busy
 }
 
 // Counts returns those so far.
-func (c *Counter) Counts() resultfile.StoreCounters {
+func (c *Counter) Counts() meter.StoreCounters {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	counts := c.counts
@@ -24,7 +23,7 @@ func (c *Counter) Counts() resultfile.StoreCounters {
 	return counts
 }
 
-func (c *Counter) count(add func(*resultfile.StoreCounters)) {
+func (c *Counter) count(add func(*meter.StoreCounters)) {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -35,7 +34,7 @@ func (c *Counter) count(add func(*resultfile.StoreCounters)) {
 // wait counts the time until done is called.
 func (c *Counter) wait() (done func()) {
 	change := func(calls int) {
-		c.count(func(*resultfile.StoreCounters) { c.busy.Change(calls, time.Now()) })
+		c.count(func(*meter.StoreCounters) { c.busy.Change(calls, time.Now()) })
 	}
 	change(1)
 	return func() { change(-1) }

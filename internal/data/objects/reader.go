@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/dsort/dsort/internal/data/location"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 // ErrChanged says that an object has been replaced or removed since it was listed.
@@ -84,7 +84,7 @@ func (r *objectRange) fill(p []byte) error {
 		n, err := r.read(p)
 		if p = p[n:]; n > 0 {
 			r.at, r.failures, r.silences, r.waited = r.at+int64(n), 0, 0, 0
-			r.store.Counter.count(func(c *resultfile.StoreCounters) { c.Read += int64(n) })
+			r.store.Counter.count(func(c *meter.StoreCounters) { c.Read += int64(n) })
 		}
 		if err == nil || r.at == r.end {
 			continue

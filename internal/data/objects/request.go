@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/location"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -74,7 +74,7 @@ func (r *request) begin() (*try, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.store.Counter.count(func(c *resultfile.StoreCounters) {
+	r.store.Counter.count(func(c *meter.StoreCounters) {
 		switch r.price {
 		case asGet:
 			c.Gets++
@@ -129,7 +129,7 @@ func (r *request) retry(failure error) error {
 		return fmt.Errorf("cannot %s %v, after %d tries within %v (--stall-timeout): %w",
 			r.op, r.object, r.failures, r.store.patience(), failure)
 	}
-	r.store.Counter.count(func(c *resultfile.StoreCounters) { c.Retries++ })
+	r.store.Counter.count(func(c *meter.StoreCounters) { c.Retries++ })
 	pause := rand.N(min(firstPause<<min(r.failures-1, 16), longestPause, r.store.patience()))
 	r.waited += pause
 	if !parallel.Pause(ctx, pause) {
@@ -188,7 +188,7 @@ func (b *bodyReader) Read(p []byte) (int, error) {
 	n := copy(p, b.left)
 	b.left = b.left[n:]
 	b.try.moved()
-	b.counter.count(func(c *resultfile.StoreCounters) { c.Written += int64(n) })
+	b.counter.count(func(c *meter.StoreCounters) { c.Written += int64(n) })
 	return n, nil
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Traffic counts a worker's fetches from its peers.
@@ -65,7 +64,7 @@ func (t *Traffic) Seconds() float64 {
 }
 
 // Peers returns the totals for each peer.
-func (t *Traffic) Peers() (totals resultfile.Peers) {
+func (t *Traffic) Peers() (totals meter.Peers) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, peer := range t.peers {

@@ -14,7 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/scratch"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -33,7 +33,7 @@ type Storage interface {
 	// Finish is that of Dirs.
 	Finish(context.Context, output.Finishing) error
 	// Release returns what all the calls have asked of an object store.
-	Release(context.Context, End) (resultfile.StoreCounters, error)
+	Release(context.Context, End) (meter.StoreCounters, error)
 }
 
 // Job is a job on shared storage.
@@ -289,7 +289,7 @@ func (s *Mounted) Finish(ctx context.Context, f output.Finishing) error {
 }
 
 // Release does nothing if there is no claim. It goes on after ctx has ended, as long as the storage answers.
-func (s *Mounted) Release(ctx context.Context, end End) (resultfile.StoreCounters, error) {
+func (s *Mounted) Release(ctx context.Context, end End) (meter.StoreCounters, error) {
 	c := s.claim
 	if s.claim = nil; c == nil {
 		return s.disks.Store(), nil

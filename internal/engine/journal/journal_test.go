@@ -18,7 +18,7 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 const testSilence = 300 * time.Millisecond
@@ -357,12 +357,12 @@ func TestTasksComeBackAsTheyWerePacked(t *testing.T) {
 
 func TestAResultComesBackAsItWasWritten(t *testing.T) {
 	for _, r := range []*Result{
-		{Accounts: resultfile.Numbers{}},
+		{Accounts: meter.Numbers{}},
 		{
 			Attempt: 1 << 41, Task: sched.TaskID{Stage: 2, Index: 3}, Worker: 4, Granted: true, Retry: true,
 			Outcome:  job.Outcome{Records: 5, Bytes: 6, Digest: math.MaxUint64, Counters: map[string]int64{"a": -7}},
 			File:     &output.Stamp{Index: 3, Dir: 1, Size: 6, ModTime: -8, Inode: math.MaxUint64, Mode: 0o640},
-			Accounts: resultfile.Numbers{9, 0, -10},
+			Accounts: meter.Numbers{9, 0, -10},
 		},
 	} {
 		text, err := appendLine(nil, Record{Result: r})

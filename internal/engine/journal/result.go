@@ -9,7 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 // Result is an attempt that has won. If it is Granted, this is synced before the grant is given.
@@ -22,7 +22,7 @@ type Result struct {
 	Outcome job.Outcome
 	File    *output.Stamp
 	// Accounts are for the report alone. The master gives the numbers their meaning, and only ever adds more.
-	Accounts resultfile.Numbers
+	Accounts meter.Numbers
 }
 
 // line is a record as it is stored. A job may have a million results, which JSON would take too long to read, so
@@ -103,7 +103,7 @@ func (l *line) unpack() (_ Record, ok bool) {
 		}
 	}
 	const usualAccounts = 16
-	r.Accounts = make(resultfile.Numbers, 0, usualAccounts)
+	r.Accounts = make(meter.Numbers, 0, usualAccounts)
 	for len(l.Packed) > 0 {
 		r.Accounts = append(r.Accounts, next())
 	}

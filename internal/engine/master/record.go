@@ -4,6 +4,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/journal"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -58,7 +59,7 @@ func (m *master) recordResult(e *entry) {
 	if len(e.files) > 0 {
 		r.File = new(e.file())
 	}
-	r.Accounts = resultfile.Numbers{int64(e.report.Runs)}
+	r.Accounts = meter.Numbers{int64(e.report.Runs)}
 	counts, times := e.accounts()
 	for _, count := range counts {
 		r.Accounts = append(r.Accounts, *count)

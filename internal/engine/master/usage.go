@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -12,7 +13,7 @@ import (
 type usage struct {
 	disks    []resultfile.Disk
 	stages   map[int]*resultfile.Counters
-	peers    resultfile.Peers
+	peers    meter.Peers
 	timeline timeline
 	// recent is what has been used since the last snapshot.
 	recent resultfile.Counters
@@ -91,7 +92,7 @@ func (u *usage) growth(now resultfile.Counters) resultfile.Counters {
 	var grown resultfile.Counters
 	grown.Add(now, 1)
 	grown.Add(*last, -1)
-	disks := make([]resultfile.DiskCounters, len(u.disks))
+	disks := make([]meter.DiskCounters, len(u.disks))
 	for i, disk := range grown.Disks[:min(len(now.Disks), len(u.life.places))] {
 		if i >= len(last.Disks) { // the kernel's counts for a new disk have nothing to start from
 			disk.DeviceRead, disk.DeviceWritten, disk.BusySeconds = 0, 0, 0

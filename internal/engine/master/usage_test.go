@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -33,10 +34,10 @@ func TestSharedCountersAreDividedAndLivesAddUp(t *testing.T) {
 	a, b := resultfile.Disk{ID: "a", Counted: true}, resultfile.Disk{ID: "b", Counted: true}
 	// Each counter of the status stands at so many units, and the second disk's at twice that.
 	tell := func(w *member, stage int, units int64, disks ...resultfile.Disk) {
-		disk := func(n int64) resultfile.DiskCounters { return resultfile.DiskCounters{Read: n, DeviceRead: n} }
+		disk := func(n int64) meter.DiskCounters { return meter.DiskCounters{Read: n, DeviceRead: n} }
 		l.onStatus(w, &protocol.Status{Stage: stage, NewDisks: disks, Counters: resultfile.Counters{
 			Seconds: float64(units), CPUSeconds: float64(units), BusySeconds: float64(units), Joules: float64(units),
-			LinkIn: units, Disks: []resultfile.DiskCounters{disk(units), disk(2 * units)},
+			LinkIn: units, Disks: []meter.DiskCounters{disk(units), disk(2 * units)},
 		}})
 	}
 	tell(members[0], protocol.NoStage, 1000, a, b)
@@ -51,7 +52,7 @@ func TestSharedCountersAreDividedAndLivesAddUp(t *testing.T) {
 	trial := l.close(members, nil)
 	want := resultfile.Counters{
 		Seconds: 200, CPUSeconds: 200, BusySeconds: 100, Joules: 100, LinkIn: 100,
-		Disks: []resultfile.DiskCounters{{Read: 300, DeviceRead: 150}, {Read: 300, DeviceRead: 300}},
+		Disks: []meter.DiskCounters{{Read: 300, DeviceRead: 150}, {Read: 300, DeviceRead: 300}},
 	}
 	if w := trial.Workers[0]; !reflect.DeepEqual(w.Total(), want) || w.Disks[0].DiskCounters != want.Disks[0] {
 		t.Errorf("got %+v and %+v", w.Passes, w.Disks)
@@ -79,7 +80,7 @@ func TestAnHourOf512WorkersKeepsEveryByteInUnder50MB(t *testing.T) {
 	line.add(seconds, line.step*float64(line.most), sample{1e3 * rate, 1e3 * rate, 1e3 * rate, 1e3 * rate, 1e5, 512e9})
 	resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
 		w.Timeline, w.Disks = line.result(), slices.Repeat(w.Disks[:1], disks)
-		w.Peers = &resultfile.Peers{
+		w.Peers = &meter.Peers{
 			Bytes: slices.Repeat([]int64{rate}, workers), Milliseconds: slices.Repeat([]int64{1000 * seconds}, workers),
 		}
 		for i := range w.Passes {

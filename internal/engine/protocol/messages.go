@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
@@ -176,7 +177,7 @@ type Failed struct {
 
 // Status holds totals over the life so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
 type Status struct {
-	Usage    resultfile.Usage
+	Usage    meter.Usage
 	Shuffle  resultfile.Shuffle
 	Progress map[sched.AttemptID]int64 `json:",omitempty"` // of those that are running
 	Resident int64
@@ -190,7 +191,7 @@ type Status struct {
 	Stage    int
 	// NewDisks are those that no earlier status had counters for.
 	NewDisks []resultfile.Disk `json:",omitempty"`
-	Peers    *resultfile.Peers `json:",omitempty"` // only in the last
+	Peers    *meter.Peers      `json:",omitempty"` // only in the last
 }
 
 // NoStage is the stage before the first and after the last.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/engine/protocol"
-	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -55,7 +55,7 @@ func (l *life) listen() (address string, ips []netip.Addr, err error) {
 		Listen: net.JoinHostPort(listenHost, port), Token: string(l.Token), Store: l.site.Store,
 		Transport: l.welcome.Transport, Compression: l.welcome.Compress, RecordSize: recordSize,
 		Memory: l.site.Budget.Network(), Peers: max(l.welcome.Workers-1, 1), Threads: l.site.Budget.UsableThreads(),
-		LinkSpeed: meter.Describe(ips...).LinkSpeed, IdleTimeout: 2 * l.welcome.Timeout, Warn: l.Note,
+		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * l.welcome.Timeout, Warn: l.Note,
 	})
 	if err != nil {
 		return "", nil, err

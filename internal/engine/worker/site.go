@@ -15,7 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
-	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/mem"
 )
 
@@ -42,7 +42,7 @@ func (l *life) open() error {
 		}
 	}
 	volume, _ := disk.VolumeOf(slices.Concat(l.site.Outputs.InUse(), l.runDirs())[0]) // it stays unnamed
-	r.Host = meter.Describe(ips...)
+	r.Host = hostinfo.Describe(ips...)
 	r.Host.FileSystem, l.accounts.interfaces = volume.Kind, r.Host.Interface
 	r.Footprint = output.NewFootprint(append([]string{l.TokenFile}, l.Inputs...), l.answering(l.Outputs))
 	return nil

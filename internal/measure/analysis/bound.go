@@ -3,6 +3,7 @@ package analysis
 import (
 	"cmp"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -56,13 +57,13 @@ func (c *cluster) raise(h *host) {
 	whole.DiskRead, whole.DiskWrite = max(whole.DiskRead, each.DiskRead), max(whole.DiskWrite, each.DiskWrite)
 	whole.DiskMixed = max(whole.DiskMixed, each.DiskMixed)
 	liftDisks("the disks", whole, h.disks...)
-	all := func(bytes func(resultfile.DiskCounters) int64) func(int) float64 {
+	all := func(bytes func(meter.DiskCounters) int64) func(int) float64 {
 		return func(pass int) float64 {
 			return sum(h.disks, func(d *disk) float64 { return float64(bytes(d.counted[pass])) })
 		}
 	}
-	lift("copying in memory", &h.limits.Memory, all(func(c resultfile.DiskCounters) int64 { return c.Read }))
-	lift("copying in the cache", &h.limits.CacheCopy, all(func(c resultfile.DiskCounters) int64 { return c.Written }))
+	lift("copying in memory", &h.limits.Memory, all(func(c meter.DiskCounters) int64 { return c.Read }))
+	lift("copying in the cache", &h.limits.CacheCopy, all(func(c meter.DiskCounters) int64 { return c.Written }))
 	lift("reading the store", &h.limits.StoreGet, func(pass int) float64 { return float64(h.counted[pass].Store.Read) })
 	lift("writing to the store", &h.limits.StorePut, func(pass int) float64 {
 		return float64(h.counted[pass].Store.Written)
@@ -130,13 +131,13 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing stora
 	if c.Settings.Cold || read >= in/2 {
 		reading.inMemory = h.limits.NoDevice
 		reading.rate = h.rateOf(max(c.passIndex(resultfile.Sort), 0),
-			func(c resultfile.DiskCounters) int64 { return c.Read },
+			func(c meter.DiskCounters) int64 { return c.Read },
 			func(r resultfile.DiskRates) float64 { return r.DiskRead })
 	}
 	if c.Settings.Cold || c.Settings.Sync || written >= out/2 {
 		writing.inMemory = h.limits.NoDevice
 		writing.rate = h.rateOf(max(c.passIndex(resultfile.Merge), 0),
-			func(c resultfile.DiskCounters) int64 { return c.Written },
+			func(c meter.DiskCounters) int64 { return c.Written },
 			func(r resultfile.DiskRates) float64 { return r.DiskWrite })
 	}
 	if float64(h.stored().Read) >= in/2 && in > 0 {
@@ -151,7 +152,7 @@ func (c *cluster) storageRates(h *host, in, out float64) (reading, writing stora
 // rateOf adds up a rate of the disks that had bytes in a pass, which leaves out idle ones for runs. A disk that was
 // not probed, as that of --input may be, counts with the rate that it showed.
 func (h *host) rateOf(
-	pass int, bytes func(resultfile.DiskCounters) int64, rate func(resultfile.DiskRates) float64,
+	pass int, bytes func(meter.DiskCounters) int64, rate func(resultfile.DiskRates) float64,
 ) float64 {
 	if rate(h.limits.DiskRates) <= 0 {
 		return 0

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -46,7 +47,7 @@ func placeOf(h resultfile.Host) place { return place{h.Name, h.Address} }
 type disk struct {
 	resultfile.Disk
 	rates   resultfile.DiskRates
-	counted []resultfile.DiskCounters // by pass
+	counted []meter.DiskCounters // by pass
 }
 
 func newCluster(t *resultfile.Trial) *cluster {
@@ -111,7 +112,7 @@ func (h *host) add(index int, w resultfile.Worker, counted []resultfile.Counters
 	for i, described := range w.Disks[:min(len(w.Disks), maxDisks)] {
 		d := h.disk(described.ID)
 		if d == nil {
-			d = &disk{Disk: described, counted: make([]resultfile.DiskCounters, len(counted))}
+			d = &disk{Disk: described, counted: make([]meter.DiskCounters, len(counted))}
 			h.disks = append(h.disks, d)
 		}
 		for pass, c := range counted {
@@ -184,7 +185,7 @@ func (h *host) processors() float64 { return float64(max(cmp.Or(h.Processors, h.
 // the device as far as the workers' processes were charged for them, and writes if they had to.
 func (c *cluster) estimateTraffic(h *host) {
 	read := sum(h.disks, func(d *disk) float64 {
-		return sum(d.counted, func(c resultfile.DiskCounters) float64 { return float64(c.Read) })
+		return sum(d.counted, func(c meter.DiskCounters) float64 { return float64(c.Read) })
 	})
 	uncached := min(over(sum(h.workers, func(i int) float64 { return float64(c.Workers[i].DiskReadBytes) }), read), 1)
 	if c.Settings.Cold {
@@ -202,7 +203,7 @@ func (c *cluster) estimateTraffic(h *host) {
 }
 
 // ownBytes returns the bytes of dsort's that passed the device.
-func ownBytes(c resultfile.DiskCounters) (read, written float64) {
+func ownBytes(c meter.DiskCounters) (read, written float64) {
 	return float64(min(c.DeviceRead, c.Read)), float64(min(c.DeviceWritten, c.Written))
 }
 
@@ -224,7 +225,7 @@ func withPasses(t *resultfile.Trial) []resultfile.Worker {
 			}
 			counted := resultfile.Counters{
 				Seconds: s.Seconds(), CPUSeconds: part.CPUSeconds, FetchSeconds: waited(waits(part.Work)),
-				Disks: []resultfile.DiskCounters{{
+				Disks: []meter.DiskCounters{{
 					Read: part.ReadBytes, Written: part.WriteBytes,
 					WaitSeconds: waited(part.ReadWait + part.WriteWait),
 				}},

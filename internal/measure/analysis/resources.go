@@ -6,6 +6,7 @@ import (
 
 	"github.com/aclements/go-moremath/vec"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -120,7 +121,7 @@ func (d *disk) waited(pass int) float64 {
 // diskPart goes by the disk's probed rates or, without those, by how long dsort waited for it. The kernel's
 // busy time would miss a throttle above the device, and be full for a drive that could take more at once.
 func (c *cluster) diskPart(h *host, d *disk) part {
-	var total resultfile.DiskCounters
+	var total meter.DiskCounters
 	p := c.newPart(h.workers, func(pass int) float64 {
 		total.Add(d.counted[pass], 1)
 		if d.isProbed() {
@@ -215,7 +216,7 @@ func (c *cluster) linkPart(h *host, sending float64) part {
 // received returns the bytes, before the codec, that a host fetched from another, and for how long it did.
 func (c *cluster) received(to, from *host) (bytes, seconds float64) {
 	for _, receiver := range to.workers {
-		peers := cmp.Or(c.Workers[receiver].Peers, &resultfile.Peers{})
+		peers := cmp.Or(c.Workers[receiver].Peers, &meter.Peers{})
 		for _, sender := range from.workers {
 			bytes += float64(peers.Bytes.At(sender))
 			seconds = max(seconds, float64(peers.Milliseconds.At(sender))/1000)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -23,7 +24,7 @@ func TestColdAndTheRulesNeedEvidence(t *testing.T) {
 		"only runs are":    {func(t *resultfile.Trial) { t.Workers[7].DiskReadBytes /= 2 }, false, []string{input}},
 		"output in memory": {func(t *resultfile.Trial) { t.Workers[7].DiskWriteBytes /= 2 }, false, []string{output}},
 		"all in memory": {
-			func(t *resultfile.Trial) { t.Workers[7].Usage = resultfile.Usage{} }, false, []string{input, output},
+			func(t *resultfile.Trial) { t.Workers[7].Usage = meter.Usage{} }, false, []string{input, output},
 		},
 		"a key of one byte": {func(t *resultfile.Trial) { t.Settings.KeySize = 1 }, true, []string{records}},
 		"other records":     {func(t *resultfile.Trial) { t.ForeignRecords = true }, true, []string{records}},

@@ -3,11 +3,12 @@ package analysis
 import (
 	"fmt"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // stored adds up a host's traffic with an object store.
-func (h *host) stored() (total resultfile.StoreCounters) {
+func (h *host) stored() (total meter.StoreCounters) {
 	for _, counted := range h.counted {
 		total.Add(counted.Store, 1)
 	}

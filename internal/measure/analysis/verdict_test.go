@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -147,7 +148,7 @@ func TestJudge(t *testing.T) {
 			resulttest.EachWorker(t, func(w *resultfile.Worker) { speedUp(w, 2) })
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
 				c.Disks[0].Add(c.Disks[1], 1)
-				c.Disks[0].WaitSeconds, c.Disks[1] = c.Disks[1].WaitSeconds, resultfile.DiskCounters{}
+				c.Disks[0].WaitSeconds, c.Disks[1] = c.Disks[1].WaitSeconds, meter.DiskCounters{}
 			})
 		}, verdict(resultfile.CauseDisk, "/data/a"), "; spread the input"},
 		"a disk that has slowed since the probe": {func(t *resultfile.Trial) {
@@ -179,7 +180,7 @@ func TestJudge(t *testing.T) {
 				for pass := range 2 {
 					disks := w.Passes[pass].Disks
 					disks[pass].Add(disks[1-pass], 1)
-					disks[pass].WaitSeconds, disks[1-pass] = disks[1-pass].WaitSeconds, resultfile.DiskCounters{}
+					disks[pass].WaitSeconds, disks[1-pass] = disks[1-pass].WaitSeconds, meter.DiskCounters{}
 				}
 			})
 		}, verdict(resultfile.CauseDisk, "/data/b"), "had the most to do"},

@@ -9,9 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/dsort/dsort/internal/measure/resultfile"
-	"github.com/dsort/dsort/internal/mem"
 )
 
 const (
@@ -40,7 +37,7 @@ func NewKernel() *Kernel { return kernelAt(os.DirFS("/")) }
 
 func kernelAt(root fs.FS) *Kernel {
 	k := &Kernel{root: root, cores: map[string]bool{}}
-	for _, core := range ParseCoreList(k.allowedCores()) {
+	for _, core := range ParseCoreList(k.AllowedCores()) {
 		k.cores[fmt.Sprint("cpu", core)] = true
 	}
 	dirs, _ := fs.Glob(root, "sys/class/powercap/intel-rapl:*") // AMD's have this name too
@@ -63,7 +60,7 @@ func (k *Kernel) text(name string) string {
 func (k *Kernel) number(name string) int64 { return numbersIn(k.text(name)).At(0) }
 
 // numbersIn returns the words of text as numbers, with zero for those that are none.
-func numbersIn(text string) (numbers resultfile.Numbers) {
+func numbersIn(text string) (numbers Numbers) {
 	for word := range strings.FieldsSeq(text) {
 		n, _ := strconv.ParseInt(word, 10, 64)
 		numbers = append(numbers, n)
@@ -71,8 +68,8 @@ func numbersIn(text string) (numbers resultfile.Numbers) {
 	return numbers
 }
 
-// allowedCores returns a list such as 0-3,8.
-func (k *Kernel) allowedCores() string {
+// AllowedCores returns a list such as 0-3,8.
+func (k *Kernel) AllowedCores() string {
 	_, rest, _ := strings.Cut(k.text("proc/self/status"), "Cpus_allowed_list:")
 	list, _, _ := strings.Cut(rest, "\n")
 	return strings.TrimSpace(list)
@@ -89,23 +86,6 @@ func ParseCoreList(list string) (cores []int) {
 		for core := first; core <= min(last, most); core++ {
 			cores = append(cores, core)
 		}
-	}
-	return cores
-}
-
-// cpuQuota returns how many cores' time the tightest of this process's cgroups allows, or zero.
-func (k *Kernel) cpuQuota() (cores float64) {
-	lower := func(quota, period int64) {
-		if allowed := float64(quota) / float64(period); quota > 0 && period > 0 && (cores == 0 || allowed < cores) {
-			cores = allowed
-		}
-	}
-	for _, dir := range mem.Cgroups(k.root, "") {
-		limit := numbersIn(k.text(dir + "/cpu.max"))
-		lower(limit.At(0), limit.At(1))
-	}
-	for _, dir := range mem.Cgroups(k.root, "cpu") {
-		lower(k.number(dir+"/cpu.cfs_quota_us"), k.number(dir+"/cpu.cfs_period_us"))
 	}
 	return cores
 }
@@ -138,10 +118,10 @@ func (k *Kernel) Link(interfaces string) (in, out int64) {
 }
 
 // Disk returns the counts of a block device, or false if there is none of that number.
-func (k *Kernel) Disk(device uint64) (_ resultfile.DiskCounters, counted bool) {
+func (k *Kernel) Disk(device uint64) (_ DiskCounters, counted bool) {
 	const sectorsRead, sectorsWritten, busyMilliseconds = 2, 6, 9
 	n := numbersIn(k.text("sys/dev/block/" + deviceName(device) + "/stat"))
-	return resultfile.DiskCounters{
+	return DiskCounters{
 		DeviceRead: n.At(sectorsRead) * sectorBytes, DeviceWritten: n.At(sectorsWritten) * sectorBytes,
 		BusySeconds: float64(n.At(busyMilliseconds)) / 1000,
 	}, len(n) > busyMilliseconds
@@ -163,7 +143,7 @@ func deviceName(device uint64) string {
 }
 
 // DiskID returns a name for a device of this host, which no device of another host has.
-func DiskID(device uint64) string { return boot() + "/" + deviceName(device) }
+func DiskID(device uint64) string { return ShortKernelID() + "/" + deviceName(device) }
 
 // Joules returns what the processors and their memory have used so far. Most systems show that only to root.
 // It must be called every minute or so, since the counters start again at zero when they are full.

@@ -5,8 +5,6 @@ import (
 	"testing/fstest"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func tree(files map[string]string) fstest.MapFS {
@@ -22,18 +20,15 @@ func TestKernelCounters(t *testing.T) {
 		"proc/self/status": "Name:\tdsort\nCpus_allowed_list:\t0,2-3\nMems_allowed:\t1",
 		"proc/stat": "cpu  999 0 0 0\ncpu0 1 2 3 900 900 4 5 6 0 0\ncpu1 900 0 0 0 0 0 0 0\n" +
 			"cpu2 100 0 0 0 0 0 0 0\ncpu3 0 0 79 0 0 0 0 0\nintr 5",
-		"proc/self/cgroup":                       "0::/a/b",
-		"sys/fs/cgroup/a/cpu.max":                "150000 100000",
-		"sys/fs/cgroup/a/b/cpu.max":              "max 100000",
 		"sys/class/net/eth0/statistics/rx_bytes": "10",
 		"sys/class/net/eth1/statistics/rx_bytes": "20",
 		"sys/class/net/eth1/statistics/tx_bytes": "5",
 		"sys/dev/block/259:1/stat":               "  9 9 2 9 9 9 4 9 9 1500 9",
 	}))
-	if in, out := k.Link("eth0+eth1"); k.BusySeconds() != 2 || k.cpuQuota() != 1.5 || in != 30 || out != 5 {
-		t.Errorf("%v busy seconds, a quota of %v, %d bytes in and %d out", k.BusySeconds(), k.cpuQuota(), in, out)
+	if in, out := k.Link("eth0+eth1"); k.BusySeconds() != 2 || in != 30 || out != 5 {
+		t.Errorf("%v busy seconds, %d bytes in and %d out", k.BusySeconds(), in, out)
 	}
-	want := resultfile.DiskCounters{DeviceRead: 1024, DeviceWritten: 2048, BusySeconds: 1.5}
+	want := DiskCounters{DeviceRead: 1024, DeviceWritten: 2048, BusySeconds: 1.5}
 	if got, counted := k.Disk(unix.Mkdev(259, 1)); got != want || !counted {
 		t.Errorf("got %+v", got)
 	}

@@ -4,16 +4,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const rusageBlock = 512
 
 // Process returns what this process has used so far.
-func Process() resultfile.Usage {
+func Process() Usage {
 	usage := rusage(unix.RUSAGE_SELF)
-	return resultfile.Usage{
+	return Usage{
 		PeakRSS:        peakRSS(usage),
 		CPUSeconds:     cpuTime(usage).Seconds(),
 		DiskReadBytes:  usage.Inblock * rusageBlock,

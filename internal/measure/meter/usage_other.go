@@ -21,8 +21,3 @@ func OnThread(fn func()) (cpu time.Duration, slept bool) {
 }
 
 func peakRSS(usage unix.Rusage) int64 { return usage.Maxrss }
-
-func cpuModel() string {
-	name, _ := unix.Sysctl("machdep.cpu.brand_string") // it is left empty where there is none
-	return name
-}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -14,7 +15,7 @@ func onStore() resultfile.Trial {
 	const share = 1_000_000_000
 	t := resulttest.Measured(2)
 	t.Settings.InStore, t.Settings.Shared = true, true
-	t.Store = resultfile.StoreCounters{Read: t.Bytes, Written: t.Bytes}
+	t.Store = meter.StoreCounters{Read: t.Bytes, Written: t.Bytes}
 	resulttest.EachWorker(&t, func(w *resultfile.Worker) {
 		w.Limits.StoreGet, w.Limits.StorePut = share/3.9, share/5.6
 		w.Passes[0].Disks, w.Passes[0].Store.Read = nil, share

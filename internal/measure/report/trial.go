@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -100,7 +101,7 @@ func shuffleText(s resultfile.Shuffle) string {
 	return text
 }
 
-func storeText(s resultfile.StoreCounters) string {
+func storeText(s meter.StoreCounters) string {
 	if s.Requests() <= 0 {
 		return ""
 	}

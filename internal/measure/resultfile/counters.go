@@ -1,5 +1,7 @@
 package resultfile
 
+import "github.com/dsort/dsort/internal/measure/meter"
+
 // Pass is what one worker used while the job was in one phase: sample, sort or map, and merge or reduce.
 type Pass struct {
 	Phase PhaseName `json:"phase"`
@@ -26,21 +28,8 @@ type Counters struct {
 	// FetchSeconds is how long at least one request to a peer was open.
 	FetchSeconds float64 `json:"fetch_seconds,omitempty"`
 
-	Store StoreCounters  `json:"store,omitzero"`
-	Disks []DiskCounters `json:"disks,omitempty"` // in the order of Worker.Disks
-}
-
-// DiskCounters is what was counted of one disk.
-type DiskCounters struct {
-	// Read and Written are the worker's own bytes, cached or not.
-	Read    int64 `json:"read_bytes"`
-	Written int64 `json:"written_bytes"`
-	// WaitSeconds is how long at least one of its calls was under way.
-	WaitSeconds float64 `json:"wait_seconds"`
-	// These are the kernel's counts for the device.
-	DeviceRead    int64   `json:"device_read_bytes,omitempty"`
-	DeviceWritten int64   `json:"device_written_bytes,omitempty"`
-	BusySeconds   float64 `json:"busy_seconds,omitempty"`
+	Store meter.StoreCounters  `json:"store,omitzero"`
+	Disks []meter.DiskCounters `json:"disks,omitempty"` // in the order of Worker.Disks
 }
 
 // Add adds so many times other to c.
@@ -51,29 +40,17 @@ func (c *Counters) Add(other Counters, times float64) {
 	c.BusySeconds += times * other.BusySeconds
 	c.StoppedSeconds += times * other.StoppedSeconds
 	c.Joules += times * other.Joules
-	c.WireIn += scaled(other.WireIn, times)
-	c.WireOut += scaled(other.WireOut, times)
-	c.LinkIn += scaled(other.LinkIn, times)
-	c.LinkOut += scaled(other.LinkOut, times)
+	c.WireIn += meter.Scaled(other.WireIn, times)
+	c.WireOut += meter.Scaled(other.WireOut, times)
+	c.LinkIn += meter.Scaled(other.LinkIn, times)
+	c.LinkOut += meter.Scaled(other.LinkOut, times)
 	c.FetchSeconds += times * other.FetchSeconds
 	c.Store.Add(other.Store, times)
-	c.Disks = append(c.Disks, make([]DiskCounters, max(len(other.Disks)-len(c.Disks), 0))...)
+	c.Disks = append(c.Disks, make([]meter.DiskCounters, max(len(other.Disks)-len(c.Disks), 0))...)
 	for i, disk := range other.Disks {
 		c.Disks[i].Add(disk, times)
 	}
 }
-
-// Add is as that of Counters.
-func (d *DiskCounters) Add(other DiskCounters, times float64) {
-	d.Read += scaled(other.Read, times)
-	d.Written += scaled(other.Written, times)
-	d.WaitSeconds += times * other.WaitSeconds
-	d.DeviceRead += scaled(other.DeviceRead, times)
-	d.DeviceWritten += scaled(other.DeviceWritten, times)
-	d.BusySeconds += times * other.BusySeconds
-}
-
-func scaled(bytes int64, times float64) int64 { return int64(times * float64(bytes)) }
 
 // Disk is a file system that a worker used or was given.
 type Disk struct {
@@ -85,11 +62,11 @@ type Disk struct {
 	Counted  bool `json:"counted,omitempty"`
 	InMemory bool `json:"in_memory,omitempty"`
 	// DiskCounters has the totals inside the clock.
-	DiskCounters
+	meter.DiskCounters
 }
 
 // Traffic returns the bytes that passed the device, as well as they are known.
-func (d Disk) Traffic(c DiskCounters) (read, written int64) {
+func (d Disk) Traffic(c meter.DiskCounters) (read, written int64) {
 	switch {
 	case d.InMemory:
 		return 0, 0
@@ -116,50 +93,19 @@ func (w Worker) Total() (total Counters) {
 	return total
 }
 
-// Peers is what a worker fetched from each worker, in the order of Trial.Workers.
-type Peers struct {
-	Bytes Numbers `json:"from_bytes"` // before the codec
-	// Milliseconds is how long at least one request to the peer was open.
-	Milliseconds Numbers `json:"from_ms"`
-}
-
-// Add adds other to p.
-func (p *Peers) Add(other Peers) {
-	p.Bytes, p.Milliseconds = p.Bytes.plus(other.Bytes), p.Milliseconds.plus(other.Milliseconds)
-}
-
 // Timeline is a worker's counts in each step of Trial.Step seconds, from the start of the clock.
 type Timeline struct {
-	DiskRead    Numbers `json:"disk_read_kb"`
-	DiskWritten Numbers `json:"disk_written_kb"`
-	LinkIn      Numbers `json:"link_in_kb"`
-	LinkOut     Numbers `json:"link_out_kb"`
-	CPU         Numbers `json:"cpu_ms"`
-	Memory      Numbers `json:"resident_kb"` // the most that was seen
+	DiskRead    meter.Numbers `json:"disk_read_kb"`
+	DiskWritten meter.Numbers `json:"disk_written_kb"`
+	LinkIn      meter.Numbers `json:"link_in_kb"`
+	LinkOut     meter.Numbers `json:"link_out_kb"`
+	CPU         meter.Numbers `json:"cpu_ms"`
+	Memory      meter.Numbers `json:"resident_kb"` // the most that was seen
 }
-
-// Numbers is a list that is written on one line.
-type Numbers []int64
 
 // numberLists are the names of all fields that are Numbers, and of no others.
 var numberLists = []string{
 	"from_bytes", "from_ms", "disk_read_kb", "disk_written_kb", "link_in_kb", "link_out_kb", "cpu_ms", "resident_kb",
-}
-
-// At returns an entry, or zero beyond the list's end.
-func (n Numbers) At(i int) int64 {
-	if i >= len(n) {
-		return 0
-	}
-	return n[i]
-}
-
-func (n Numbers) plus(other Numbers) Numbers {
-	sum := make(Numbers, max(len(n), len(other)))
-	for i := range sum {
-		sum[i] = n.At(i) + other.At(i)
-	}
-	return sum
 }
 
 // Energy is what a trial used inside the clock.

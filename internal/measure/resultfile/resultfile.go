@@ -2,6 +2,8 @@
 // keep their names and meanings.
 package resultfile
 
+import "github.com/dsort/dsort/internal/measure/meter"
+
 // Schema is the version of the result file that this program writes.
 const Schema = 1
 
@@ -68,7 +70,7 @@ type Trial struct {
 	Counters map[string]int64 `json:"counters,omitempty"`
 
 	// Store has the workers' requests inside the clock, and all of the master's.
-	Store StoreCounters `json:"store,omitzero"`
+	Store meter.StoreCounters `json:"store,omitzero"`
 
 	Phases     []Phase  `json:"phases"`
 	Shuffle    Shuffle  `json:"shuffle"`
@@ -183,7 +185,7 @@ type Worker struct {
 	Name       string `json:"name"`
 	RecordsIn  int64  `json:"records_in"`
 	RecordsOut int64  `json:"records_out"`
-	Usage
+	meter.Usage
 	Retries  int     `json:"retries"`
 	Restarts int     `json:"restarts"`
 	Memory   int64   `json:"memory"`
@@ -193,22 +195,10 @@ type Worker struct {
 	Dirs     []Dir   `json:"directories,omitempty"` // those of --dir
 	NUMANode *int    `json:"numa_node,omitempty"`   // that it was kept to, if any
 
-	Disks    []Disk    `json:"disks,omitempty"`
-	Passes   []Pass    `json:"passes,omitempty"`
-	Peers    *Peers    `json:"peers,omitempty"`
-	Timeline *Timeline `json:"timeline,omitempty"`
-}
-
-// Usage is what a worker's process has used.
-type Usage struct {
-	PeakRSS        int64   `json:"peak_rss"`
-	CPUSeconds     float64 `json:"cpu_seconds"`
-	DiskReadBytes  int64   `json:"disk_read_bytes"`    // from the device, as the kernel counts
-	DiskWriteBytes int64   `json:"disk_written_bytes"` // bound for the device, as the kernel counts
-	WireInBytes    int64   `json:"wire_in_bytes"`
-	WireOutBytes   int64   `json:"wire_out_bytes"`
-	LostPackets    int64   `json:"lost_packets"`
-	DroppedPackets int64   `json:"dropped_packets,omitempty"` // by receivers that had no room; not among the lost
+	Disks    []Disk       `json:"disks,omitempty"`
+	Passes   []Pass       `json:"passes,omitempty"`
+	Peers    *meter.Peers `json:"peers,omitempty"`
+	Timeline *Timeline    `json:"timeline,omitempty"`
 }
 
 // Host is the machine that a worker runs on.

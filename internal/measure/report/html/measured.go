@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -12,15 +13,15 @@ import (
 // layer is one of the series that a chart stacks.
 type layer struct {
 	swatch
-	of func(*resultfile.Timeline) resultfile.Numbers
+	of func(*resultfile.Timeline) meter.Numbers
 }
 
 // measured returns charts of the workers' timelines, each summed over all workers.
 func measured(t *resultfile.Trial) []figure {
 	limits, perSecond := analysis.ClusterLimits(t.Workers), 1/1e3/t.Step
 	disks := stack(t, "Disks", " MB/s", perSecond,
-		layer{swatch{"read", blue}, func(l *resultfile.Timeline) resultfile.Numbers { return l.DiskRead }},
-		layer{swatch{"written", amber}, func(l *resultfile.Timeline) resultfile.Numbers { return l.DiskWritten }})
+		layer{swatch{"read", blue}, func(l *resultfile.Timeline) meter.Numbers { return l.DiskRead }},
+		layer{swatch{"written", amber}, func(l *resultfile.Timeline) meter.Numbers { return l.DiskWritten }})
 	disks.note = "What passed the devices, summed over all hosts. A dashed line is a probed limit."
 	if merging := t.Phase(resultfile.Merge).Start; t.Phase(resultfile.Sort).WriteBytes > 0 {
 		disks.addLimit(0, t.Seconds, "read and write", limits.DiskMixed)
@@ -29,7 +30,7 @@ func measured(t *resultfile.Trial) []figure {
 		disks.addLimit(merging, t.Seconds, "write", limits.DiskWrite)
 	}
 	links := stack(t, "Links", " MB/s", perSecond,
-		layer{swatch{"received", green}, func(l *resultfile.Timeline) resultfile.Numbers { return l.LinkIn }})
+		layer{swatch{"received", green}, func(l *resultfile.Timeline) meter.Numbers { return l.LinkIn }})
 	links.note = "What passed the interfaces, with packets' headers, which the limit leaves out."
 	if !analysis.OnLoopback(t.Workers) {
 		links.addLimit(0, t.Seconds, "links", limits.Link())
@@ -37,9 +38,9 @@ func measured(t *resultfile.Trial) []figure {
 	return []figure{
 		disks, links,
 		stack(t, "CPU", " cores", perSecond,
-			layer{swatch{"dsort's workers", blue}, func(l *resultfile.Timeline) resultfile.Numbers { return l.CPU }}),
+			layer{swatch{"dsort's workers", blue}, func(l *resultfile.Timeline) meter.Numbers { return l.CPU }}),
 		stack(t, "Memory", " MB", 1/1e3,
-			layer{swatch{"resident", paleBlue}, func(l *resultfile.Timeline) resultfile.Numbers { return l.Memory }}),
+			layer{swatch{"resident", paleBlue}, func(l *resultfile.Timeline) meter.Numbers { return l.Memory }}),
 	}
 }
 

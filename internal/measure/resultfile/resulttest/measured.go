@@ -3,6 +3,7 @@ package resulttest
 import (
 	"fmt"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -26,15 +27,15 @@ func Measured(workers int) resultfile.Trial {
 				resultfile.DiskLimits{Path: path, ID: w.Host.Boot + path, DiskRates: rates})
 			w.Limits.Add(rates)
 		}
-		reading := resultfile.DiskCounters{Read: share / 2, DeviceRead: share / 2, WaitSeconds: 3.9}
-		writing := resultfile.DiskCounters{Written: share / 2, DeviceWritten: share / 2, WaitSeconds: 5.6}
+		reading := meter.DiskCounters{Read: share / 2, DeviceRead: share / 2, WaitSeconds: 3.9}
+		writing := meter.DiskCounters{Written: share / 2, DeviceWritten: share / 2, WaitSeconds: 5.6}
 		w.Passes = []resultfile.Pass{
 			{Phase: resultfile.Sort, Counters: resultfile.Counters{
-				Seconds: 4, CPUSeconds: 7, BusySeconds: 7.5, Disks: []resultfile.DiskCounters{reading, reading},
+				Seconds: 4, CPUSeconds: 7, BusySeconds: 7.5, Disks: []meter.DiskCounters{reading, reading},
 			}},
 			{Phase: resultfile.Merge, Counters: resultfile.Counters{
 				Seconds: 5.8, CPUSeconds: 10, BusySeconds: 11, WireIn: w.WireInBytes, WireOut: w.WireOutBytes,
-				FetchSeconds: 1, Disks: []resultfile.DiskCounters{writing, writing},
+				FetchSeconds: 1, Disks: []meter.DiskCounters{writing, writing},
 			}},
 		}
 		w.Timeline = &resultfile.Timeline{}

@@ -4,6 +4,7 @@ package resulttest
 import (
 	"fmt"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -63,7 +64,7 @@ func worker(i int, share, crossed int64) resultfile.Worker {
 	return resultfile.Worker{
 		Name: fmt.Sprintf("node%d:/data/out", i), RecordsIn: share / 100, RecordsOut: share / 100,
 		Memory: 400e6, Threads: 2,
-		Usage: resultfile.Usage{
+		Usage: meter.Usage{
 			PeakRSS: 390e6, CPUSeconds: 17, DiskReadBytes: 2 * share, DiskWriteBytes: 2 * share,
 			WireInBytes: crossed, WireOutBytes: crossed, LostPackets: int64(i),
 		},

@@ -1,0 +1,88 @@
+// Package hostinfo describes this host for the result file.
+package hostinfo
+
+import (
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// Describe returns this machine, with the interfaces that have ips. What cannot be found
+// out is left empty, and so is the file system, which depends on the caller's directories.
+func Describe(ips ...netip.Addr) resultfile.Host {
+	h := resultfile.Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
+	var name unix.Utsname
+	if unix.Uname(&name) == nil {
+		h.Name, h.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])
+	}
+	h.CPU = cpuModel()
+	h.Boot = meter.ShortKernelID()
+	h.CPUQuota = cpuQuota(os.DirFS("/"))
+	h.UsableMemory = 2 * mem.DefaultBudget(1)
+	h.CoreSet, h.Processors = meter.NewKernel().AllowedCores(), runtime.NumCPU()
+	if total, err := memlimit.FromSystem(); err == nil {
+		h.Memory = int64(total)
+	}
+	var names []string
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		addrs, _ := i.Addrs()
+		if slices.ContainsFunc(addrs, func(a net.Addr) bool {
+			prefix, err := netip.ParsePrefix(a.String())
+			return err == nil && slices.Contains(ips, prefix.Addr())
+		}) {
+			names, h.LinkSpeed = append(names, i.Name), h.LinkSpeed+linkSpeed(i.Name)
+		}
+	}
+	if len(ips) > 0 {
+		h.Interface, h.Loopback, h.Address = strings.Join(names, "+"), ips[0].IsLoopback(), ips[0].String()
+	}
+	return h
+}
+
+// linkSpeed returns bits per second, or zero if the interface does not say.
+func linkSpeed(name string) int64 {
+	var megabits int64
+	if text, err := os.ReadFile("/sys/class/net/" + name + "/speed"); err == nil {
+		_, _ = fmt.Sscan(string(text), &megabits)
+	}
+	return max(megabits, 0) * 1_000_000
+}
+
+// cpuQuota returns how many cores' time the tightest of this process's cgroups allows, or zero if none sets a limit.
+func cpuQuota(root fs.FS) (cores float64) {
+	lowerTo := func(files ...string) {
+		var text string
+		for _, name := range files {
+			data, _ := fs.ReadFile(root, name) // a cgroup need not have the file
+			text += strings.TrimSpace(string(data)) + " "
+		}
+		var quota, period float64
+		// A cgroup without a limit has "max" or -1 for its quota.
+		if _, err := fmt.Sscan(text, &quota, &period); err != nil || quota <= 0 || period <= 0 {
+			return
+		}
+		if cores == 0 || quota/period < cores {
+			cores = quota / period
+		}
+	}
+	for _, dir := range mem.Cgroups(root, "") {
+		lowerTo(dir + "/cpu.max")
+	}
+	for _, dir := range mem.Cgroups(root, "cpu") {
+		lowerTo(dir+"/cpu.cfs_quota_us", dir+"/cpu.cfs_period_us")
+	}
+	return cores
+}
