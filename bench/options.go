@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch"
@@ -265,8 +264,8 @@ func (o *Options) checkLists() error {
 	case !(o.PricePerHour >= 0) || math.IsInf(o.PricePerHour, 0):
 		return fmt.Errorf("--price-per-hour %v is not a price; write it like 12.5", o.PricePerHour)
 	}
-	return errors.Join(checkAmong(s.Data, gensort.AllKinds()), checkAmong(s.Transport, cli.Transports),
-		checkAmong(s.Compress, cli.Compressions))
+	return errors.Join(checkAmong(s.Data, gensort.AllKinds()), checkAmong(s.Transport, netshuffle.AllTransports()),
+		checkAmong(s.Compress, netshuffle.AllCompressions()))
 }
 
 func checkAmong[T ~string](values, choices []T) error {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -41,14 +40,14 @@ func (g *group) probeOnce(ctx context.Context, e effort, needed []netshuffle.Tra
 		return err
 	}
 	broken := 0
-	for _, transport := range cli.Transports {
+	for _, transport := range netshuffle.AllTransports() {
 		err := g.probeTransport(ctx, transport, e, slices.Contains(needed, transport))
 		if err == nil {
 			continue
 		}
 		broken++
 		err = fmt.Errorf("%s does not work between the workers: %w", strings.ToUpper(string(transport)), err)
-		if broken == len(cli.Transports) || slices.Equal(needed, []netshuffle.Transport{transport}) ||
+		if broken == len(netshuffle.AllTransports()) || slices.Equal(needed, []netshuffle.Transport{transport}) ||
 			ctx.Err() != nil || g.cluster.Failures() != nil || g.cluster.Restarts() > restarts {
 			return err
 		}

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
@@ -170,7 +169,7 @@ func TestALinkIsSlowOnlyIfItStaysSo(t *testing.T) {
 }
 
 func TestFlood(t *testing.T) {
-	for _, transport := range cli.Transports {
+	for _, transport := range netshuffle.AllTransports() {
 		t.Run(string(transport), func(t *testing.T) {
 			token := auth.NewToken()
 			server, address := listen(t, transport, token)

@@ -13,13 +13,13 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // maxNotes keeps a large cluster's warnings from flooding the terminal.
@@ -29,7 +29,7 @@ const maxNotes = 200
 type run struct {
 	Options
 	name    string // of what it keeps, and of its prefix in the store
-	display cli.Display
+	display progress.Display
 	cluster *launch.Cluster
 	groups  map[int]*group // by their size
 	trials  []resultfile.Trial
@@ -49,7 +49,7 @@ type run struct {
 func newRun(ctx context.Context, options Options) *run {
 	r := &run{
 		Options: options.withDefaults(), name: newRunName(),
-		display: cli.DisplayOn(ctx, cmp.Or(options.Progress, io.Discard)),
+		display: progress.On(ctx, cmp.Or(options.Progress, io.Discard)),
 		groups:  map[int]*group{}, checksums: map[inputID]gensort.Checksum{}, unreported: map[inputID]*generation{},
 		noted: map[string]bool{}, dirs: map[*launch.Agent][]resultfile.Dir{}, made: map[*launch.Agent]*madeFiles{},
 	}

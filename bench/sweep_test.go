@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
@@ -94,7 +93,7 @@ func TestCheck(t *testing.T) {
 	in := []string{"in"}
 	for want, o := range map[string]Options{
 		"drop NoSync":         {Rules: true, NoSync: true},
-		"drop Compress":       {Rules: true, Sweep: Sweep{Compress: cli.Compressions}},
+		"drop Compress":       {Rules: true, Sweep: Sweep{Compress: netshuffle.AllCompressions()}},
 		"drop Size":           {Inputs: in, Size: 100},
 		"needs Inputs, the":   {LocalInput: true},
 		"choose another kind": {RecordSize: 50, Data: gensort.TeraGen},
@@ -106,7 +105,7 @@ func TestCheck(t *testing.T) {
 		"a worker on each":    {Hosts: []string{"a", "b"}, Workers: 1, Inputs: in, LocalInput: true},
 		"Workers 0":           {Sweep: Sweep{Workers: []int{2, 0}}},
 		"Workers 5000":        {Workers: 5000},
-		"shorten the lists":   {Trials: math.MaxInt, Sweep: Sweep{Transport: cli.Transports}},
+		"shorten the lists":   {Trials: math.MaxInt, Sweep: Sweep{Transport: netshuffle.AllTransports()}},
 		"not a price":         {PricePerHour: math.NaN()},
 		"path is empty":       {Dirs: []string{""}},
 		"at least 64MB":       {Memory: 1},
@@ -155,7 +154,7 @@ func TestSlowQUICDrawsAWarningOnRealLinksOnly(t *testing.T) {
 
 func TestCombinationsThatAreTheSameJobRunOnce(t *testing.T) {
 	o := planned(Options{Memory: 64e6, Sweep: Sweep{
-		Workers: []int{1, 2}, Transport: cli.Transports, Threads: []int{1, 1000, 2000}, Size: []int64{1000, 1001},
+		Workers: []int{1, 2}, Transport: netshuffle.AllTransports(), Threads: []int{1, 1000, 2000}, Size: []int64{1000, 1001},
 	}}, 1)
 	if got := combinations(o.Sweep); len(got) != (1+3)*2 {
 		t.Errorf("got %+v", got)

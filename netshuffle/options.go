@@ -31,6 +31,9 @@ const (
 	TCP  Transport = "tcp"  // requests and indexes are authenticated; data goes in the clear, by sendfile
 )
 
+// AllTransports returns every Transport, the default first.
+func AllTransports() []Transport { return []Transport{QUIC, TLS, TCP} }
+
 // Compression says how a node encodes what it serves. Any node decodes all kinds.
 type Compression string
 
@@ -41,6 +44,9 @@ const (
 	S2   Compression = "s2"
 	Zstd Compression = "zstd"
 )
+
+// AllCompressions returns every Compression, the default first.
+func AllCompressions() []Compression { return []Compression{Auto, None, S2, Zstd} }
 
 // BlobID names a byte sequence in a Store.
 type BlobID uint64

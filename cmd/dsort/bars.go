@@ -14,9 +14,9 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // bar is a progress bar that shows on a terminal only, and leaves no trace there.
@@ -84,11 +84,11 @@ func movesCursor(out io.Writer) bool {
 }
 
 // newDisplay returns bars for a terminal, and lines for anything else.
-func newDisplay(out io.Writer) cli.Display {
+func newDisplay(out io.Writer) progress.Display {
 	if movesCursor(out) {
 		return &barDisplay{out: out}
 	}
-	return cli.Lines(out)
+	return progress.Lines(out)
 }
 
 // barDisplay shows each phase as a bar, with notes above it and the hosts below.

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/netshuffle"
 )
 
 func benchCommand() *cobra.Command {
@@ -72,9 +73,9 @@ sweep every combination.`,
 		"binary, ascii, skew, ascii-skew, teragen, sorted, reversed, few or zipf (default binary)")
 	flags.Var(listOf(&sweep.Workers, "N", parseCount), "workers",
 		"worker processes in all (default: 2 here, or one on each host)")
-	flags.Var(listOf(&sweep.Transport, "NAME", among(cli.Transports)), "transport",
+	flags.Var(listOf(&sweep.Transport, "NAME", among(netshuffle.AllTransports())), "transport",
 		"quic; tls, which takes less CPU time; or tcp, the fastest, which is not encrypted (default quic)")
-	flags.Var(listOf(&sweep.Compress, "NAME", among(cli.Compressions)), "compress",
+	flags.Var(listOf(&sweep.Compress, "NAME", among(netshuffle.AllCompressions())), "compress",
 		"auto, none, s2 or zstd (default auto)")
 	flags.IntVar(&o.Trials, "trials", 1, "run each combination `N` times, and report the median")
 	flags.IntVar(&o.Warmup, "warmup", 0, "first run each combination `N` times more, and discard those")

@@ -14,10 +14,10 @@ import (
 	"github.com/mattn/go-runewidth"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // snapshotOf has the most left to do on its second host, whose name is hard to show.
@@ -53,7 +53,7 @@ func TestLiveViewFitsATerminalWithTheSlowestFirst(t *testing.T) {
 
 func TestMetricsAreWellFormedAndServeTheDashboard(t *testing.T) {
 	m := &metrics{}
-	d := metricsDisplay{cli.Lines(io.Discard), m}
+	d := metricsDisplay{progress.Lines(io.Discard), m}
 	d.Phase(resultfile.Sort, 1000)
 	d.Progress(250)
 	d.Watch(snapshotOf(2))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/progress"
 	_ "github.com/dsort/dsort/s3"
 )
 
@@ -53,7 +54,7 @@ func rootCommand() *cobra.Command {
 	addVersionFlag(root)
 	addCompletion(root)
 	cli.ProfileFlags(root)
-	root.SetContext(cli.WithDisplay(context.Background(), newDisplay))
+	root.SetContext(progress.WithDisplay(context.Background(), newDisplay))
 	return root
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // withMetrics adds --metrics to a command that runs jobs.
@@ -39,7 +40,7 @@ func withMetrics(cmd *cobra.Command) *cobra.Command {
 		server := m.server()
 		go func() { _ = server.Serve(listener) }() // it ends by being closed
 		cmd.PrintErrf("metrics: http://%s/metrics\n", listener.Addr())
-		cmd.SetContext(cli.WithDisplay(cmd.Context(), func(out io.Writer) cli.Display {
+		cmd.SetContext(progress.WithDisplay(cmd.Context(), func(out io.Writer) progress.Display {
 			return metricsDisplay{newDisplay(out), m}
 		}))
 		return errors.Join(run(cmd, args), server.Close())
@@ -109,7 +110,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 
 // metricsDisplay keeps metrics up to date beside another display.
 type metricsDisplay struct {
-	cli.Display
+	progress.Display
 	*metrics
 }
 

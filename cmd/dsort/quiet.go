@@ -5,22 +5,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // displayFor returns cmd's display, or under --quiet one that shows only its notes.
-func displayFor(cmd *cobra.Command, quiet bool) cli.Display {
+func displayFor(cmd *cobra.Command, quiet bool) progress.Display {
 	if !quiet {
-		return cli.NewDisplay(cmd)
+		return progress.On(cmd.Context(), cmd.ErrOrStderr())
 	}
-	return quietDisplay{cli.DisplayOn(cmd.Context(), io.Discard), cli.Lines(cmd.ErrOrStderr())}
+	return quietDisplay{progress.On(cmd.Context(), io.Discard), progress.Lines(cmd.ErrOrStderr())}
 }
 
 // quietDisplay keeps the usual display running unseen, since --metrics listens there.
 type quietDisplay struct {
-	cli.Display
-	notes cli.Display
+	progress.Display
+	notes progress.Display
 }
 
 func (d quietDisplay) Note(text string) { d.notes.Note(text) }

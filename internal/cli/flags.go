@@ -83,12 +83,6 @@ func (r *Resources) Worker() worker.Config {
 	return worker.Config{Memory: int64(r.Memory), Threads: r.Threads, Tmp: r.Tmp, OwnsProcess: true}
 }
 
-// The values of --transport and --compress.
-var (
-	Transports   = []netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP}
-	Compressions = []netshuffle.Compression{netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd}
-)
-
 // Shuffle is how records travel between workers.
 type Shuffle struct {
 	Transport netshuffle.Transport
@@ -99,9 +93,9 @@ type Shuffle struct {
 // AddFlags adds --transport, --compress and --network.
 func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
 	s.Transport, s.Compress = netshuffle.QUIC, netshuffle.Auto
-	flags.Var(Choice(&s.Transport, Transports...), "transport",
+	flags.Var(Choice(&s.Transport, netshuffle.AllTransports()...), "transport",
 		"tls is encrypted like quic, for less CPU time; tcp is the fastest, and not encrypted")
-	flags.Var(Choice(&s.Compress, Compressions...), "compress", "auto compresses only while that makes the job faster")
+	flags.Var(Choice(&s.Compress, netshuffle.AllCompressions()...), "compress", "auto compresses only while that makes the job faster")
 	NetworkFlag(flags, &s.Networks)
 }
 

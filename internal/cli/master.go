@@ -14,6 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // Master runs a job on workers that its user starts.
@@ -63,7 +64,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	display, stdout := NewDisplay(cmd), m.Results.Stdout(cmd)
+	display, stdout := progress.On(cmd.Context(), cmd.ErrOrStderr()), m.Results.Stdout(cmd)
 	config.Token, config.Observer = token, display
 	config.Transport, config.Compress, config.Networks = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Networks
 	config.Listening = func(address netip.AddrPort) error {

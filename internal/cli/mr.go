@@ -20,6 +20,7 @@ import (
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 const mrModes = `Inputs are files or directories. The output is mr-out-0, mr-out-1, ... in DIR, each in key order.
@@ -148,7 +149,7 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 	if err := results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {
 		return err
 	}
-	display := NewDisplay(cmd)
+	display := progress.On(cmd.Context(), cmd.ErrOrStderr())
 	config.Observer, config.OwnsWorkers = display, true
 	return c.master.State.Run(cmd, &config, config.Inputs, func() error {
 		trial, err := c.runOwn(cmd.Context(), site, config)

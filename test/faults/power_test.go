@@ -27,6 +27,7 @@ import (
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -159,7 +160,7 @@ func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 	if err != nil {
 		return err
 	}
-	config := master.Config{Observer: cli.Lines(os.Stderr), Journal: state, Fault: fault, Force: p.Force}
+	config := master.Config{Observer: progress.Lines(os.Stderr), Journal: state, Fault: fault, Force: p.Force}
 	own := worker.Config{Memory: mem.MinBudget, Threads: 2, DefaultTmp: "tmp", Fault: fault}
 	if p.Kind == "wc" {
 		config.Planner = mrjob.NewPlanner(mrjob.WordCount, mrjob.Options{Reducers: 4})

@@ -7,9 +7,9 @@ import (
 	"os"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testhosts"
 )
 
@@ -130,7 +130,7 @@ func measureNetworks(l *lab, s *sheet) (err error) {
 	s.intro = fmt.Sprintf("%s of binary records on %d hosts, which are network namespaces, warm, no fsync. "+
 		"Each has one link of %d Mbit/s, or two.", doc.Bytes(in.bytes), hosts, megabits)
 	var field []*contestant
-	for _, transport := range cli.Transports {
+	for _, transport := range netshuffle.AllTransports() {
 		j := job{lab: l, input: in, places: l.places(network{cluster, megabits}), everyAddress: true}
 		j.flags = fmt.Sprintf("--no-sync --transport %s --network %s", transport, testhosts.First)
 		field = append(field, j.contestant(fmt.Sprintf("%s, one link", transport)))
@@ -138,7 +138,7 @@ func measureNetworks(l *lab, s *sheet) (err error) {
 		field = append(field, j.contestant(fmt.Sprintf("%s, two links", transport)))
 	}
 	err = l.race(s, field...)
-	for i, transport := range cli.Transports {
+	for i, transport := range netshuffle.AllTransports() {
 		s.atLeast(fmt.Sprintf("Speed with two links, %s", transport), field[2*i].over(field[2*i+1]), 1.8, " x")
 	}
 	return err

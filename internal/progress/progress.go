@@ -1,4 +1,5 @@
-package cli
+// Package progress shows a job as it runs.
+package progress
 
 import (
 	"context"
@@ -7,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -27,17 +27,17 @@ type Display interface {
 
 type displayKey struct{}
 
-// WithDisplay gives the commands that run under ctx another display than [Lines]. Only a program that calls it
-// links that one.
+// WithDisplay gives the jobs that run under ctx another display than [Lines]. Only a program that calls it links
+// that display.
 func WithDisplay(ctx context.Context, newDisplay func(io.Writer) Display) context.Context {
 	return context.WithValue(ctx, displayKey{}, newDisplay)
 }
 
-// NewDisplay returns the program's display, on cmd's stderr.
-func NewDisplay(cmd *cobra.Command) Display { return DisplayOn(cmd.Context(), cmd.ErrOrStderr()) }
+// HasDisplay reports whether the program has chosen a display. The dsort command does, and a library's user cannot.
+func HasDisplay(ctx context.Context) bool { return ctx.Value(displayKey{}) != nil }
 
-// DisplayOn returns the display of the program whose command has the context ctx, or else [Lines].
-func DisplayOn(ctx context.Context, out io.Writer) Display {
+// On returns the display that the program has chosen, or else [Lines].
+func On(ctx context.Context, out io.Writer) Display {
 	if newDisplay, ok := ctx.Value(displayKey{}).(func(io.Writer) Display); ok {
 		return newDisplay(out)
 	}
