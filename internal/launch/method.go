@@ -47,7 +47,7 @@ type None struct{}
 
 // Call returns an agent's answer, or a *ReportedError or *LostError. If ctx ends first, the agent works on until
 // the next call. If the agent is lost, another is started in its place and asked again.
-func (m Method[Request, Answer]) Call(ctx context.Context, a *Agent, request Request) (answer Answer, err error) {
+func (m Method[Request, Answer]) Call(ctx context.Context, a Caller, request Request) (answer Answer, err error) {
 	body, err := encode(request)
 	if err != nil {
 		return answer, err
@@ -123,4 +123,9 @@ func readMessages(ctx context.Context, r io.Reader, to chan<- message) error {
 		return torn
 	}
 	return io.EOF
+}
+
+// Caller is an agent that takes calls.
+type Caller interface {
+	call(ctx context.Context, method string, body []byte) ([]byte, error)
 }
