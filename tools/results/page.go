@@ -11,6 +11,8 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/tools/results/harness"
+	"github.com/dsort/dsort/tools/results/sections"
 )
 
 // page is Markdown in which each generated part stands between two comments. All else is kept.
@@ -43,9 +45,9 @@ func readPage(path string) (page, error) {
 		return newPage, nil
 	}
 	p := page(strings.ReplaceAll(string(data), "\r\n", "\n"))
-	for _, s := range append([]section{{name: summaryPart}, {name: machinePart}}, sections...) {
-		begin, end := markers(s.name)
-		_, _, _, found := p.cut(s.name)
+	for _, s := range append([]harness.Section{{Name: summaryPart}, {Name: machinePart}}, sections.All...) {
+		begin, end := markers(s.Name)
+		_, _, _, found := p.cut(s.Name)
 		count := strings.Count(string(p), begin) + strings.Count(string(p), end)
 		if count > 0 && (count != 2 || !found) {
 			return "", fmt.Errorf("%s must have one line %s and then one line %s, or neither",
@@ -63,14 +65,14 @@ func (p page) cut(name string) (before, part, after string, found bool) {
 }
 
 // with replaces a part. A new one goes before the first of the later parts that is there.
-func (p page) with(name, text string, later []section) page {
+func (p page) with(name, text string, later []harness.Section) page {
 	begin, end := markers(name)
 	part := begin + text + end
 	if before, _, after, found := p.cut(name); found {
 		return page(before + part + after)
 	}
 	for _, s := range later {
-		if before, _, _, found := p.cut(s.name); found {
+		if before, _, _, found := p.cut(s.Name); found {
 			return page(before+part+"\n\n") + p[len(before):]
 		}
 	}
@@ -79,14 +81,14 @@ func (p page) with(name, text string, later []section) page {
 
 // withSection replaces a section, and sums up all of them anew.
 func (p page) withSection(name, text string) page {
-	i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
-	p = p.with(name, text, sections[i+1:])
-	return p.with(summaryPart, p.summary(), sections).with(machinePart, p.machines(), sections)
+	i := slices.IndexFunc(sections.All, func(s harness.Section) bool { return s.Name == name })
+	p = p.with(name, text, sections.All[i+1:])
+	return p.with(summaryPart, p.summary(), sections.All).with(machinePart, p.machines(), sections.All)
 }
 
 // publish reads the page afresh, so that its prose can be edited during a run.
-func publish(path string, s section, found *sheet) error {
-	text, err := found.markdown(s.title)
+func publish(path string, s harness.Section, found *harness.Sheet) error {
+	text, err := found.Markdown(s.Title)
 	if err != nil {
 		return err
 	}
@@ -98,5 +100,5 @@ func publish(path string, s section, found *sheet) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return output.WriteFile(disk.FS{}, path, []byte(p.withSection(s.name, text)), output.DraftOptions{Replace: true})
+	return output.WriteFile(disk.FS{}, path, []byte(p.withSection(s.Name, text)), output.DraftOptions{Replace: true})
 }

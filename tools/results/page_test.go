@@ -1,12 +1,12 @@
 package main
 
 import (
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+
+	"github.com/dsort/dsort/tools/results/harness"
 )
 
 func must(t *testing.T, err error) {
@@ -17,9 +17,9 @@ func must(t *testing.T, err error) {
 }
 
 func sectionWith(t *testing.T, what string, value float64) string {
-	s := sheet{intro: "Intro."}
-	s.atMost(what, value, 2, " x")
-	text, err := s.markdown("Title")
+	s := harness.Sheet{Intro: "Intro."}
+	s.AtMost(what, value, 2, " x")
+	text, err := s.Markdown("Title")
 	must(t, err)
 	return text
 }
@@ -63,26 +63,10 @@ func TestReadPage(t *testing.T) {
 	}
 }
 
-func TestTargetRows(t *testing.T) {
-	for want, target := range map[string]target{
-		"at least 4 x | 4 x | met":          {value: 4, bound: 4, atLeast: true},
-		"at least 4 x | 3.90 x | MISSED":    {value: 3.9, bound: 4, atLeast: true},
-		"at most 1.1 x | 1.1004 x | MISSED": {value: 1.1004, bound: 1.1},
-		"at most 1,000,000 x | 2,000 x":     {value: 2000, bound: 1e6},
-		"at most 2 x |  | not measured":     {value: figures{}.median(), bound: 2},
-		"at least 2 x |  | not measured":    {value: math.Inf(1), bound: 2, atLeast: true},
-	} {
-		target.unit = " x"
-		if got := target.row(); !strings.Contains(got, want) {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
 func TestTrialLeavesTheResultsAlone(t *testing.T) {
-	opts := options{rounds: 1, scale: 0.5, only: []string{"Plan", " memory"}}
+	opts := options{Options: harness.Options{Rounds: 1, Scale: 0.5}, only: []string{"Plan", " memory"}}
 	chosen, err := opts.settle()
-	if err != nil || len(chosen) != 2 || chosen[0].name != "plan" || opts.page == "RESULTS.md" {
+	if err != nil || len(chosen) != 2 || chosen[0].Name != "plan" || opts.page == "RESULTS.md" {
 		t.Errorf("got %v, %v and page %s", chosen, err, opts.page)
 	}
 }
@@ -91,8 +75,8 @@ func TestPageNamesEachCommitAndMachineOnce(t *testing.T) {
 	const machine = ", go1.26.8. A CPU @ 2.00GHz, 2 cores, 25.3 GB, Linux 6.1.0-x, ext4"
 	p := page(newPage)
 	measure := func(name, commit string) {
-		s := sheet{setting: "2026-01-02, commit " + commit + machine, versions: []string{"fio 3.33"}}
-		text, err := s.markdown("Title")
+		s := harness.Sheet{Setting: "2026-01-02, commit " + commit + machine, Versions: []string{"fio 3.33"}}
+		text, err := s.Markdown("Title")
 		must(t, err)
 		p = p.withSection(name, text)
 	}
@@ -106,13 +90,5 @@ func TestPageNamesEachCommitAndMachineOnce(t *testing.T) {
 	measure("soak", "aaa")
 	if want := "Every section was measured at commit aaa" + machine + ".\n"; !strings.Contains(string(p), want) {
 		t.Errorf("%q is missing from:\n%s", want, p)
-	}
-}
-
-func TestPageHasOneCommandOfEachKind(t *testing.T) {
-	want := []string{"# a\ndsort sort a", "dsort master 2\ndsort worker", "cp a b", "cp a c"}
-	got := oneOfEachKind(append(want, "# `dsort validate`\ndsort sort b", "dsort master 4\ndsort worker"))
-	if !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/dsort/dsort/tools/results/harness"
+	"github.com/dsort/dsort/tools/results/sections"
 )
 
 // headlines are the figures that a reader wants first. Each is the first target of a section that has some words.
@@ -26,7 +29,7 @@ type targetRow []string
 
 func (p page) targets(section string) (rows []targetRow) {
 	_, part, _, _ := p.cut(section)
-	_, table, _ := strings.Cut(part, targetsHeader)
+	_, table, _ := strings.Cut(part, harness.TargetsHeader)
 	table, _, _ = strings.Cut(table, "\n\n")
 	for line := range strings.Lines(table) {
 		if cells := strings.Split(strings.Trim(line, "| \n"), " | "); len(cells) == 4 {
@@ -38,8 +41,8 @@ func (p page) targets(section string) (rows []targetRow) {
 
 var notInAnchors = regexp.MustCompile(`[^a-z0-9 -]`)
 
-func (s section) link(text string) string {
-	anchor := strings.ReplaceAll(notInAnchors.ReplaceAllString(strings.ToLower(s.title), ""), " ", "-")
+func link(s harness.Section, text string) string {
+	anchor := strings.ReplaceAll(notInAnchors.ReplaceAllString(strings.ToLower(s.Title), ""), " ", "-")
 	return fmt.Sprintf("[%s](#%s)", text, anchor)
 }
 
@@ -47,22 +50,22 @@ func (s section) link(text string) string {
 func (p page) summary() string {
 	text := "| Figure | Measured | Goal |\n|:--|--:|:--|\n"
 	for _, h := range headlines {
-		rows, figure := p.targets(h.section), unjudged+" | "
+		rows, figure := p.targets(h.section), harness.Unjudged+" | "
 		if i := slices.IndexFunc(rows, func(r targetRow) bool { return strings.Contains(r[0], h.target) }); i >= 0 {
 			figure = rows[i][2] + " | " + rows[i][1]
 		}
-		s := sections[slices.IndexFunc(sections, func(s section) bool { return s.name == h.section })]
-		text += fmt.Sprintf("| %s | %s |\n", s.link(h.says), figure)
+		s := sections.All[slices.IndexFunc(sections.All, func(s harness.Section) bool { return s.Name == h.section })]
+		text += fmt.Sprintf("| %s | %s |\n", link(s, h.says), figure)
 	}
 	text += "\n## Targets\n\n" +
 		"`make results` measures them all; `ONLY=memory,external` picks sections by these names.\n\n" +
 		"| Section | Met | Not met | Goal | Measured |\n|:--|--:|:--|:--|--:|\n"
-	for _, s := range sections {
-		all := p.targets(s.name)
-		unmet := slices.DeleteFunc(slices.Clone(all), func(r targetRow) bool { return r[3] == met })
-		start := fmt.Sprintf("%s | %d of %d", s.link(s.name), len(all)-len(unmet), len(all))
+	for _, s := range sections.All {
+		all := p.targets(s.Name)
+		unmet := slices.DeleteFunc(slices.Clone(all), func(r targetRow) bool { return r[3] == harness.Met })
+		start := fmt.Sprintf("%s | %d of %d", link(s, s.Name), len(all)-len(unmet), len(all))
 		if len(all) == 0 {
-			start = s.link(s.name) + " | " + unjudged
+			start = link(s, s.Name) + " | " + harness.Unjudged
 		}
 		if len(unmet) == 0 {
 			unmet = []targetRow{{"", "", ""}}
@@ -82,13 +85,13 @@ var settingLine = regexp.MustCompile(`(?m)^\d{4}-\d\d-\d\d, (commit .*?, Linux \
 func (p page) machines() (text string) {
 	var settings []string
 	names := map[string][]string{}
-	for _, s := range sections {
-		_, part, _, _ := p.cut(s.name)
+	for _, s := range sections.All {
+		_, part, _, _ := p.cut(s.Name)
 		if found := settingLine.FindStringSubmatch(part); found != nil {
 			if names[found[1]] == nil {
 				settings = append(settings, found[1])
 			}
-			names[found[1]] = append(names[found[1]], s.name)
+			names[found[1]] = append(names[found[1]], s.Name)
 		}
 	}
 	if len(settings) == 1 {

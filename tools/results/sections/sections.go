@@ -1,0 +1,38 @@
+// Package sections has the measurements of RESULTS.md, a function for each section of the page.
+package sections
+
+import "github.com/dsort/dsort/tools/results/harness"
+
+const (
+	mb = 1_000_000
+	gb = 1000 * mb
+)
+
+// All is in the order of the page.
+var All = []harness.Section{
+	{Name: "bound", Title: "Against the hardware's bound", Disk: 12 * gb, Measure: measureBound},
+	{Name: "verdict", Title: "The verdict", Disk: 4 * gb, Measure: measureVerdict},
+	{Name: "forecast", Title: "Planning on the rig", Disk: 6 * gb, Measure: measureForecast},
+	{Name: "gate", Title: "The regression gate", Disk: 1 * gb, Measure: measureGate},
+	{Name: "memory", Title: "In memory", Disk: 4 * gb, Measure: measureMemory},
+	{Name: "shapes", Title: "Key shapes", Disk: 9 * gb, Measure: measureShapes},
+	{Name: "keys", Title: "Typed keys", Disk: 4 * gb, Measure: measureKeys},
+	{Name: "external", Title: "Larger than memory", Disk: 14 * gb, Measure: measureExternal},
+	{Name: "scaling", Title: "Ten times the data", Disk: 52 * gb, Measure: measureScaling},
+	{Name: "tools", Title: "Generate and validate", Disk: 3 * gb, Measure: measureTools},
+	{Name: "merge", Title: "Merge", Measure: measureMerge},
+	{Name: "workers", Title: "Two workers", Disk: 3 * gb, Measure: measureWorkers},
+	{Name: "cores", Title: "Threads", Disk: 3 * gb, Measure: measureCores},
+	{Name: "quic", Title: "QUIC", Measure: measureQUIC},
+	{Name: "compression", Title: "Compression", Disk: 5 * gb, Measure: measureCompression},
+	{Name: "links", Title: "Shaped links", Disk: 2 * gb, Measure: measureLinks},
+	{Name: "networks", Title: "Two networks", Disk: 1 * gb, Measure: measureNetworks},
+	{Name: "store", Title: "Object storage", Disk: 45 * gb, Measure: measureStore},
+	{Name: "recovery", Title: "Recovery", Disk: 3 * gb, Measure: measureRecovery},
+	{Name: "resume", Title: "A master that comes back", Disk: 4 * gb, Measure: measureResume},
+	{Name: "soak", Title: "Random faults", Measure: measureSoak},
+	{Name: "simulation", Title: "Simulated faults", Measure: measureSimulation},
+	{Name: "master", Title: "The master at scale", Measure: measureMaster},
+	{Name: "plan", Title: "Planning", Disk: 33 * gb, Measure: measurePlan},
+	{Name: "wordcount", Title: "Word count", Disk: 16 * gb, Measure: measureWordCount},
+}

@@ -1,0 +1,186 @@
+package sections
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/dsort/dsort/gensort"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/tools/results/harness"
+)
+
+// The sections that measure one process.
+
+func warmSort(l *harness.Lab, name string, in harness.Dataset) *harness.Contestant {
+	return l.Sorter(name, in, nil, "dsort sort --no-sync "+in.Name+" -o out")
+}
+
+func coldSort(l *harness.Lab, in harness.Dataset, memory int64) *harness.Contestant {
+	c := l.Sorter("dsort, "+doc.Bytes(in.Bytes), in, nil,
+		fmt.Sprintf("dsort sort --cold --memory %dMB --json %s %s -o out", memory/mb, harness.ResultName, in.Name))
+	c.Cache = harness.Cold
+	c.External = true
+	return c
+}
+
+func measureMemory(l *harness.Lab, s *harness.Sheet) error {
+	g := harness.Generator{Lab: l}
+	binary, ascii := g.File("binary", gensort.Binary, l.Size(gb)), g.File("ascii", gensort.ASCII, l.Size(gb))
+	if g.Err != nil {
+		return g.Err
+	}
+	s.Intro = doc.Bytes(binary.Bytes) + ", one process, warm, no fsync. " +
+		"DuckDB and GNU sort work on lines, so they and dsort also sort ASCII records.\n" +
+		"IPS4o is a library: [its driver](tools/ips4o/driver.cpp) " +
+		"has it sort either the records themselves or, as dsort does, an index of keys.\n" +
+		"A sort reads its input at random, so the size of the cached pages matters. " +
+		"The last rows have the small ones that `cat` leaves,\n" +
+		"which are all that ext4 has on older kernels."
+	cp := l.CP(binary)
+	ours := warmSort(l, "dsort", binary)
+	oursASCII := warmSort(l, "dsort, ASCII", ascii)
+	records := l.Sorter("IPS4o on records", binary, ips4o, "ips4o records binary out")
+	index := l.Sorter("IPS4o on an index", binary, ips4o, "ips4o index binary out")
+	duck := l.Sorter("DuckDB, ASCII", ascii, duckDB, duckSort(ascii, "left(line, 10)"))
+	gnu := l.Sorter("GNU sort, ASCII", ascii, harness.Coreutils, gnuSort(" ascii -o out"))
+	duck.AtMost = 3
+	gnu.AtMost = 3
+	cpSmall, oursSmall := cp.OnSmallPages(), ours.OnSmallPages()
+	old := l.Sorter("dsort "+harness.BaselineCommit, binary, harness.Baseline,
+		harness.BaselineProgram+" sort --no-sync binary -o out")
+	oldSmall := old.OnSmallPages()
+	err := l.Race(s, cp, ours, old, records, index, oursASCII, duck, gnu,
+		cpSmall, oursSmall, oldSmall, index.OnSmallPages())
+	s.AtMost("Time against "+harness.BaselineCommit, ours.Over(old), 0.9, " x")
+	s.AtMost("Time against "+harness.BaselineCommit+", on small pages", oursSmall.Over(oldSmall), 0.85, " x")
+	s.AtMost("Time against `cp`", ours.Over(cp), 1.6, " x")
+	s.AtMost("Time against `cp`, on small pages", oursSmall.Over(cpSmall), 1.6, " x")
+	s.AtMost("Time against `cp`, outer bound for both", max(ours.Over(cp), oursSmall.Over(cpSmall)), 2.5, " x")
+	s.AtLeast("Speed against IPS4o on records", records.Over(ours), 2.5, " x")
+	s.AtLeast("Speed against IPS4o on an index", index.Over(ours), 2.5, " x")
+	s.AtLeast("Speed against DuckDB", duck.Over(oursASCII), 9, " x")
+	s.AtLeast("Speed against GNU sort", gnu.Over(oursASCII), 14, " x")
+	return err
+}
+
+func measureShapes(l *harness.Lab, s *harness.Sheet) error {
+	g, size := harness.Generator{Lab: l}, l.Size(gb)
+	uniform := g.File("uniform", gensort.Binary, size)
+	sorted := g.Sorted("sorted", uniform)
+	inputs := []harness.Dataset{
+		uniform, g.File("ascii", gensort.ASCII, size),
+		g.File("skew", gensort.Skew, size), g.File("ascii-skew", gensort.ASCIISkew, size),
+		sorted, g.Rewritten("reversed", sorted, harness.ReverseRecords),
+		g.Rewritten("all-equal", uniform, harness.EqualKeys),
+	}
+	if g.Err != nil {
+		return g.Err
+	}
+	s.Intro = doc.Bytes(size) + ", one process, warm, no fsync."
+	var field []*harness.Contestant
+	for _, in := range inputs {
+		field = append(field, warmSort(l, in.Name, in))
+	}
+	field[len(field)-1].Check = func() error { return l.Do("cmp all-equal out") } // the sort is stable
+	err := l.Race(s, field...)
+	for _, c := range field[1:] {
+		s.AtMost("Time on "+c.Name+" keys against uniform", c.Over(field[0]), 1.25, " x")
+	}
+	return err
+}
+
+func measureExternal(l *harness.Lab, s *harness.Sheet) error {
+	const limit = 400 * mb
+	g := harness.Generator{Lab: l}
+	in := g.File("ascii", gensort.ASCII, l.Size(4*gb))
+	if g.Err != nil {
+		return g.Err
+	}
+	memory := l.Memory(limit)
+	s.Intro = fmt.Sprintf("%s of ASCII records in %s of memory, cold, with fsync. "+
+		"An external sort copies its data twice, so two direct copies are its limit.\n"+
+		"It must also remove its runs, which is slow where the file system discards freed blocks: "+
+		"the copy through a scratch file pays that too.\n"+
+		"DuckDB's memory limit does not cover the page cache, which may hold what it spills.",
+		doc.Bytes(in.Bytes), doc.Bytes(memory))
+	const direct = " bs=8M iflag=direct oflag=direct"
+	dd := l.Copier("dd, one direct copy", in, harness.Cold, "dd if=ascii of=out"+direct+" conv=fsync")
+	twice := l.Copier("dd, through a scratch file", in, harness.Cold,
+		"dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs")
+	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
+	setting := fmt.Sprintf("SET memory_limit='%dMB'", limit/mb)
+	duck := l.Sorter("DuckDB", in, duckDB, duckSort(in, "line", setting)+" && sync out")
+	duck.Cache = harness.Cold
+	ours := coldSort(l, in, memory)
+	err := l.Race(s, dd, twice, ours, duck)
+	s.AtMost("Time against two `dd` copies", ours.Over(dd)/2, 1.15, " x")
+	s.AtLeast("Speed against DuckDB", duck.Over(ours), 2, " x")
+	s.AtMost("Peak RSS", ours.PeakMB(), float64(memory/mb*11)/10, " MB")
+	return err
+}
+
+// tenfold returns cold sorts in 200 MB of an input and of one ten times its size.
+func tenfold(l *harness.Lab, s *harness.Sheet, size int64) (small, large *harness.Contestant, err error) {
+	g, memory := harness.Generator{Lab: l}, l.Memory(200*mb)
+	small = coldSort(l, g.File("small", gensort.Binary, l.Size(size)), memory)
+	large = coldSort(l, g.File("large", gensort.Binary, 10*l.Size(size)), memory)
+	s.Intro = "Binary records in " + doc.Bytes(memory) + " of memory, cold, with fsync."
+	return small, large, g.Err
+}
+
+func measureScaling(l *harness.Lab, s *harness.Sheet) error {
+	small, large, err := tenfold(l, s, 1600*mb)
+	if err != nil {
+		return err
+	}
+	err = l.Race(s, small, large)
+	s.AtMost("Time of ten times the data", large.Over(small), 11.5, " x")
+	s.AtMost("Peak RSS with ten times the data", large.PeakMB()/small.PeakMB(), 1.1, " x")
+	return err
+}
+
+func measurePlan(l *harness.Lab, s *harness.Sheet) error {
+	small, large, err := tenfold(l, s, gb)
+	if err != nil {
+		return err
+	}
+	large.AtMost = 3
+	if err := l.Race(s, small, large); err != nil {
+		return err
+	}
+	var measured resultfile.File
+	for _, r := range small.Measurements {
+		measured.Trials = append(measured.Trials, r.Trial)
+	}
+	estimate, err := analysis.Forecast(measured, analysis.Target{Bytes: large.Input.Bytes})
+	if err != nil {
+		return fmt.Errorf("cannot plan from the small sort: %w", err)
+	}
+	actual := large.Each(func(r harness.Measurement) float64 { return r.Trial.Seconds }).Median()
+	s.Intro += fmt.Sprintf(" From the small sort, `dsort plan` estimates %s s for the large one, "+
+		"which took %s s on the job's own clock.",
+		doc.Number(estimate.Seconds), doc.Number(actual))
+	s.AtMost("Error of the estimate for ten times the data", 100*math.Abs(estimate.Seconds/actual-1), 20, "%")
+	return nil
+}
+
+func measureTools(l *harness.Lab, s *harness.Sheet) error {
+	g := harness.Generator{Lab: l}
+	in := g.Sorted("sorted", g.File("binary", gensort.Binary, l.Size(gb)))
+	if g.Err != nil {
+		return g.Err
+	}
+	s.Intro = doc.Bytes(in.Bytes) + " of binary records, warm, no fsync."
+	cp := l.CP(in)
+	gen := &harness.Contestant{Name: "gen", Input: in,
+		Command: fmt.Sprintf("dsort gen %d out", in.Records()), Check: l.SameRecords(in)}
+	// Its flags make validate check itself.
+	validate := &harness.Contestant{Name: "validate", Input: in, Check: func() error { return nil },
+		Command: fmt.Sprintf("dsort validate --records %d --checksum %v sorted", in.Records(), in.Checksum)}
+	err := l.Race(s, cp, gen, validate)
+	s.AtMost("Time of `gen` against `cp`", gen.Over(cp), 1.2, " x")
+	s.AtMost("Time of `validate` against `cp`", validate.Over(cp), 1.2, " x")
+	return err
+}

@@ -1,0 +1,60 @@
+package sections
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/tools/results/harness"
+)
+
+func counted(l *harness.Lab, want tally, wrapper ...string) func() error {
+	return func() error {
+		p := l.Command(l.Ctx, "find out -type f | xargs cat", wrapper...)
+		lines, err := p.Output()
+		if err != nil {
+			return p.Explain(err)
+		}
+		got, err := readTally(bytes.NewReader(lines))
+		if err == nil && got != want {
+			return fmt.Errorf("the output counts %+v; the text has %+v", got, want)
+		}
+		return err
+	}
+}
+
+func measureWordCount(l *harness.Lab, s *harness.Sheet) error {
+	const copies = 10
+	file, err := os.Create(l.Path("text"))
+	if err != nil {
+		return err
+	}
+	size, want, err := writeZipf(file, l.Size(gb), 1_000_000)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := l.Do(fmt.Sprintf("mkdir copies && seq %d | xargs -I{} cp text copies/{}", copies)); err != nil {
+		return err
+	}
+	s.Intro = fmt.Sprintf("%s of text with a Zipf vocabulary of a million words, one process, warm, with fsync. "+
+		"The [sequential program](tools/results/wordcount/main.go)\n"+
+		"counts in a map and sorts. The large input is %d copies of the text.", doc.Bytes(size), copies)
+	text, check := harness.Dataset{Name: "text", Bytes: size}, counted(l, want)
+	ours := &harness.Contestant{Name: "dsort", Input: text, Check: check, Command: "dsort mr wc text -o out"}
+	plain := &harness.Contestant{
+		Name: "sequential Go", Input: text, Check: check, Command: "wordcount <text >out && sync out",
+	}
+	pipeline := &harness.Contestant{Name: "tr, sort, uniq", Input: text, Check: check, Peer: harness.Coreutils,
+		AtMost:  1,
+		Command: `tr -cs A-Za-z '\n' <text | ` + gnuSort(" | uniq -c >out && sync out")}
+	large := &harness.Contestant{Name: "dsort, large, 200 MB",
+		Input: harness.Dataset{Name: "copies", Bytes: copies * size}, AtMost: 1,
+		Check: counted(l, want.times(copies)), Command: "dsort mr wc copies -o out --memory 200MB"}
+	err = l.Race(s, ours, plain, pipeline, large)
+	s.AtLeast("Speed against sequential Go", plain.Over(ours), 3, " x")
+	s.AtLeast("Speed against `tr`, `sort` and `uniq -c`", pipeline.Over(ours), 10, " x")
+	s.AtMost("Peak RSS on ten times the text with `--memory 200MB`", large.PeakMB(), 200, " MB")
+	return err
+}
