@@ -9,7 +9,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
@@ -182,7 +182,7 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 
 // spills reports whether a worker with so many bytes to sort puts its runs on disk.
 func spills(c combination, b mem.Budget, bytes int64) bool {
-	return sortjob.Setup{
+	return sizing.Setup{
 		Layout:  record.Layout{Size: c.recordSize, KeySize: min(c.recordSize, record.Gensort.KeySize)},
 		Records: int64(c.workers) * bytes / int64(c.recordSize),
 		Workers: c.workers, Disks: 1, Memory: b.Memory, Threads: b.Threads,

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
@@ -34,7 +34,7 @@ type Estimate struct {
 	Link             float64 // the seconds that each link would be busy, over both passes
 	// Bottleneck is empty if it is not known.
 	Bottleneck resultfile.Cause
-	sortjob.Outline
+	sizing.Outline
 	// OneMerge is the least memory with which the runs are merged only once.
 	OneMerge int64
 	Rates    Rates

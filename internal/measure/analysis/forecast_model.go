@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/data/runstore"
-	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -233,7 +233,7 @@ func (m measured) linkWait(first, second, link float64) float64 {
 }
 
 // loadsFor returns what one worker would do in a job of that setup and shape, at those rates.
-func (m measured) loadsFor(s resultfile.Setup, shape sortjob.Outline, r Rates) [stages]load {
+func (m measured) loadsFor(s resultfile.Setup, shape sizing.Outline, r Rates) [stages]load {
 	share := float64(s.Bytes) / float64(s.Workers)
 	sortCPU, mergeCPU := m.loads[sorting].cpu, m.loads[merging].cpu
 	switch {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -25,7 +25,7 @@ func (j judge) explainMemory(top kind) (Finding, bool) {
 	for _, c := range []struct {
 		gain   float64
 		reason string
-		enough func(sortjob.Outline) bool
+		enough func(sizing.Outline) bool
 	}{
 		{j.spillCost(top, first, last) * min(written(resultfile.Sort), 1), "the runs went to disk", runsFit},
 		{

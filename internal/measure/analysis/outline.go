@@ -5,7 +5,7 @@ import (
 	"sort"
 
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/jobs/sortjob"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
@@ -18,8 +18,8 @@ func isPlannable(s resultfile.Setup) bool {
 }
 
 // outlineOf returns how the engine would cut up a job on workers with so many disks.
-func outlineOf(s resultfile.Setup, disks int) sortjob.Outline {
-	return sortjob.Setup{
+func outlineOf(s resultfile.Setup, disks int) sizing.Outline {
+	return sizing.Setup{
 		Layout:  record.Layout{Size: s.RecordSize, KeySize: min(s.RecordSize, record.Gensort.KeySize)},
 		Records: parallel.DivideUp(s.Bytes, int64(s.RecordSize)), Workers: s.Workers, Disks: disks,
 		Memory: s.Memory, Threads: s.Threads,
@@ -33,11 +33,11 @@ func disksEach(t *resultfile.Trial) int {
 	})), 1)
 }
 
-func runsFit(o sortjob.Outline) bool    { return !o.RunsOnDisk }
-func mergesOnce(o sortjob.Outline) bool { return o.Merges <= 1 }
+func runsFit(o sizing.Outline) bool    { return !o.RunsOnDisk }
+func mergesOnce(o sizing.Outline) bool { return o.Merges <= 1 }
 
 // leastMemory returns the least memory, in whole megabytes, that gives a job an outline which is good enough.
-func leastMemory(s resultfile.Setup, disks int, enough func(sortjob.Outline) bool) int64 {
+func leastMemory(s resultfile.Setup, disks int, enough func(sizing.Outline) bool) int64 {
 	const megabyte, mostMegabytes = 1_000_000, 1 << 30
 	return mem.MinBudget + megabyte*int64(sort.Search(mostMegabytes, func(extra int) bool {
 		s.Memory = mem.MinBudget + megabyte*int64(extra)
