@@ -108,7 +108,8 @@ func measureNetworks(l *harness.Lab, s *harness.Sheet) (err error) {
 		"Each has one link of %d Mbit/s, or two.", doc.Bytes(in.Bytes), hosts, megabits)
 	var field []*harness.Contestant
 	for _, transport := range netshuffle.AllTransports() {
-		j := harness.Job{Lab: l, Input: in, Places: rig.Places(l, rig.Network{cluster, megabits}), EveryAddress: true}
+		places := rig.Places(l, rig.Network{Cluster: cluster, Megabits: megabits})
+		j := harness.Job{Lab: l, Input: in, Places: places, EveryAddress: true}
 		j.Flags = fmt.Sprintf("--no-sync --transport %s --network %s", transport, testhosts.First)
 		field = append(field, j.Contestant(fmt.Sprintf("%s, one link", transport)))
 		j.Flags += " --network " + string(testhosts.Second)

@@ -2,12 +2,21 @@
 
 package sections
 
-import "errors"
+import (
+	"errors"
 
-func measureBound(*lab, *sheet) error { return errors.ErrUnsupported }
-func measureLinks(*lab, *sheet) error { return errors.ErrUnsupported }
+	"github.com/dsort/dsort/tools/results/harness"
+)
 
+func needsLinux(*harness.Lab, *harness.Sheet) error { return errors.ErrUnsupported }
+
+// These sections run on the rig.
 var (
-	measureNetworks, measureStore                  = measureLinks, measureLinks
-	measureVerdict, measureForecast, measureResume = measureBound, measureBound, measureBound
+	measureBound    = needsLinux
+	measureForecast = needsLinux
+	measureLinks    = needsLinux
+	measureNetworks = needsLinux
+	measureResume   = needsLinux
+	measureStore    = needsLinux
+	measureVerdict  = needsLinux
 )
