@@ -44,7 +44,6 @@ var knownFormats = []knownFormat{
 	{foreign{"a MATLAB file", exportFirst}, startsWith("MATLAB 5.0 MAT-file", "MATLAB 7.3 MAT-file")},
 	{foreign{"a safetensors file", exportFirst}, all(hasAt(4, "\x00\x00\x00\x00{\""), contains(`"dtype"`))},
 	{foreign{"an SQLite database", exportFirst}, startsWith("SQLite format 3\x00")},
-	{foreign{"UTF-16 text", sortLinesElsewhere}, isUTF16},
 }
 
 // formatOf returns the known format of data that starts with head, or nil.
@@ -124,22 +123,4 @@ func isZstd(head []byte) bool {
 func isLZ4(head []byte) bool {
 	return len(head) > 5 && bytes.HasPrefix(head, []byte("\x04\x22\x4d\x18")) &&
 		head[4]&0xc2 == 0x40 && head[5]&0xcf == 0x40
-}
-
-// isUTF16 matches a byte order mark that is followed by eight characters of ASCII text.
-func isUTF16(head []byte) bool {
-	const byteOrderMark, characters = 0xfeff, 8
-	if len(head) < 2*(1+characters) {
-		return false
-	}
-	var order binary.ByteOrder = binary.LittleEndian
-	if order.Uint16(head) != byteOrderMark {
-		order = binary.BigEndian
-	}
-	for i := 1; i <= characters; i++ {
-		if unit := order.Uint16(head[2*i:]); unit > '~' || isControl(byte(unit)) {
-			return false
-		}
-	}
-	return order.Uint16(head) == byteOrderMark
 }

@@ -184,7 +184,7 @@ func (l *lister) add(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		if target, linkErr := os.Readlink(path); linkErr == nil && errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("input %s is a dangling link to %s; mend or remove it", path, target)
+			return fmt.Errorf("input %s is a dangling link to %s; fix or remove it", path, target)
 		}
 		return unreadable(path, err)
 	}
@@ -217,6 +217,9 @@ func (l *lister) addDir(dir string, id disk.FileID) error {
 		switch path := entryPath(dir, entry.Name()); {
 		case err != nil:
 			return err
+		case entry.Name() == hadoopAttempts && entry.IsDir():
+			l.Skipped++
+			return checkHadoopFinished(dir)
 		case skipped:
 			l.Skipped++
 		case entry.IsDir():
@@ -232,6 +235,22 @@ func (l *lister) addDir(dir string, id disk.FileID) error {
 		err = l.add(subdirs[i])
 	}
 	return err
+}
+
+// checkHadoopFinished refuses a directory in which a Hadoop job has left files that it never committed.
+func checkHadoopFinished(dir string) error {
+	if _, err := os.Lstat(entryPath(dir, hadoopSuccess)); err == nil {
+		return nil
+	}
+	return fs.WalkDir(os.DirFS(dir), hadoopAttempts, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return unreadable(entryPath(dir, path), err)
+		case !entry.IsDir() && !strings.HasSuffix(path, folderSuffix):
+			return killedHadoopJobError(dir)
+		}
+		return nil
+	})
 }
 
 // eachEntry visits the entries of a directory, and holds only a batch of them at a time.

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -12,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/mem"
 )
 
@@ -42,6 +45,47 @@ func TestOnlyMarkersAreSkipped(t *testing.T) {
 	wantRefusal(t, "file/sub/_data starts with _", "file")
 	wantRefusal(t, "dir/_2024 starts with _", "dir")
 	wantRefusal(t, "almost/_SUCCESS.dat starts with _", "almost")
+}
+
+func TestKilledHadoopJobIsRefused(t *testing.T) {
+	makeFiles(t, "killed/day/part-0", "killed/day/_temporary/0/attempt/part-1", "synced/part-0",
+		"synced/_temporary_$folder$", "emptied/part-0", "emptied/_temporary/0_$folder$")
+	wantRefusal(t, "killed/day is incomplete: it has files in _temporary and no _SUCCESS", "killed")
+	listing, err := ListInputs([]string{"synced", "emptied", "killed/day/part-0"})
+	check(t, err)
+	if len(listing.Files) != 3 || listing.Skipped != 2 {
+		t.Errorf("got %v, want three files and two skipped", listing)
+	}
+}
+
+// listingClient is a store that can only list its keys.
+type listingClient struct {
+	objects.Client
+	keys []string
+}
+
+func (c listingClient) List(context.Context, location.Object, string) (page []objects.Info, _ string, _ error) {
+	for _, key := range c.keys {
+		page = append(page, objects.Info{Key: key})
+	}
+	return page, "", nil
+}
+
+func TestKilledHadoopJobIsRefusedInAStore(t *testing.T) {
+	list := func(keys ...string) {
+		objects.UseClient(func() (objects.Client, error) { return listingClient{keys: keys}, nil })
+	}
+	list("in/_SUCCESS", "in/day/_temporary/0/part-1", "in/day/part-0")
+	wantRefusal(t, "s3://b/in/day/ is incomplete: it has files in _temporary", "s3://b/in/")
+	for _, keys := range [][]string{
+		{"in/_SUCCESS", "in/_temporary/0/part-1", "in/part-0"},
+		{"in/_temporary/", "in/_temporary/0_$folder$", "in/_temporary_$folder$", "in/part-0"},
+	} {
+		list(keys...)
+		if listing, err := ListInputs([]string{"s3://b/in/"}); err != nil || len(listing.Files) != 1 {
+			t.Errorf("%v: got %v, %v; want one object", keys, listing, err)
+		}
+	}
 }
 
 func TestUnfinishedOutputsAreRefused(t *testing.T) {

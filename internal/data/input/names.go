@@ -8,8 +8,11 @@ import (
 
 // hadoopMarker matches the names that Hadoop and Spark keep beside their data: those of the output committer, the job's
 // history, TeraSort's splitters, Parquet's summaries, the log of a streaming query, and Databricks' transactions.
-var hadoopMarker = regexp.MustCompile(`^_(SUCCESS|temporary|logs|partition\.lst|metadata|common_metadata|` +
-	`spark_metadata|started_\d+|committed_(vacuum)?\d+)$`)
+var hadoopMarker = regexp.MustCompile(`^_(SUCCESS|temporary(_\$folder\$)?|logs|partition\.lst|metadata|` +
+	`common_metadata|spark_metadata|started_\d+|committed_(vacuum)?\d+)$`)
+
+// A Hadoop job keeps its tasks' files in hadoopAttempts until it commits them, and writes hadoopSuccess at its end.
+const hadoopAttempts, hadoopSuccess = "_temporary", "_SUCCESS"
 
 // outputName matches the names of the files that jobs write.
 var outputName = regexp.MustCompile(`^(partition\.|mr-out-)\d+$`)
@@ -34,6 +37,11 @@ func isSkipped(dir, name string) (bool, error) {
 func unfinishedError(dir string) error {
 	return fmt.Errorf("%s is incomplete: the job that writes it did not finish; "+
 		"resume that job, or run it again with --force", dir)
+}
+
+func killedHadoopJobError(dir string) error {
+	return fmt.Errorf("%s is incomplete: it has files in %s and no %s, so the Hadoop or Spark job that writes it did "+
+		"not finish; run that job again, or remove %[2]s if the data is whole", dir, hadoopAttempts, hadoopSuccess)
 }
 
 // entryPath does not clean the path as filepath.Join would, since that is wrong for ".." after a link.

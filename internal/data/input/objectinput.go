@@ -16,6 +16,9 @@ import (
 // storeDevice is the device of every object.
 const storeDevice = ^disk.Device(0)
 
+// folderSuffix ends the name of the empty object by which Hadoop stands for a directory in a store.
+const folderSuffix = "_$folder$"
+
 // IsObject reports whether the input is in a store.
 func (f File) IsObject() bool { return f.Device == storeDevice }
 
@@ -28,27 +31,37 @@ func HashOf(text string) int64 {
 
 // list takes a path for the objects under it, as for a directory, and otherwise for one object. The listing comes
 // first, since only that says why it fails.
-func (objectSource) list(l *lister, path string) error {
-	o := location.ObjectAt(path)
-	dir, hidden := o.AsDirectory(), map[string]bool{}
+func (objectSource) list(l *lister, given string) error {
+	o := location.ObjectAt(given)
+	dir := o.AsDirectory()
+	// skipped has the keys that are left out, cut off after the name that says so, and whether each holds a file.
+	skipped := map[string]bool{}
 	found := dir.Key == ""
 	listErr := l.fs.Store().Each(dir, func(info objects.Info) error {
 		found = true
-		if info.Size == 0 && strings.HasSuffix(info.Key, "_$folder$") {
+		if info.Size == 0 && strings.HasSuffix(info.Key, folderSuffix) {
 			return nil
 		}
+		isFile := info.Size > 0 || !strings.HasSuffix(info.Key, "/")
 		switch name, err := skippedPart(dir, info.Key); {
 		case err != nil:
 			return err
 		case name != "":
-			hidden[name] = true
-		case info.Size > 0 || !strings.HasSuffix(info.Key, "/"):
+			skipped[name] = skipped[name] || isFile && name != info.Key
+		case isFile:
 			return l.addObject(o.Bucket, info)
 		}
 		return nil
 	})
-	l.Skipped += len(hidden)
-	missing := fmt.Errorf("cannot read input %s: no object has that key, or lies under it", path)
+	l.Skipped += len(skipped)
+	for key, holdsFile := range skipped {
+		parent, name := path.Split(key)
+		_, succeeded := skipped[parent+hadoopSuccess]
+		if name == hadoopAttempts && holdsFile && !succeeded && listErr == nil {
+			return killedHadoopJobError(o.WithKey(parent).String())
+		}
+	}
+	missing := fmt.Errorf("cannot read input %s: no object has that key, or lies under it", given)
 	switch {
 	case listErr != nil && (o == dir || !errors.Is(listErr, fs.ErrPermission)):
 		return listErr
@@ -62,7 +75,7 @@ func (objectSource) list(l *lister, path string) error {
 	case found && (err != nil || info.Size == 0):
 		return nil
 	case found:
-		return fmt.Errorf("input %s is an object, and has others under it; for those, write %v", path, dir)
+		return fmt.Errorf("input %s is an object, and has others under it; for those, write %v", given, dir)
 	case err == nil:
 		return errors.Join(l.checkPrefixFinished(o), l.addObject(o.Bucket, info))
 	case listErr != nil:

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -77,15 +78,16 @@ func (r Records) inspect(file Reader, size int64, buffer []byte) (*foreign, erro
 	if err := file.ReadAt(buffer, 0); err != nil {
 		return nil, err
 	}
-	if found := r.inspectHead(buffer); found != nil || size <= HeadSize || !isText(buffer) {
+	if found := r.inspectHead(buffer); found != nil || size <= HeadSize || !newExcerpt(0, buffer).isText() {
 		return found, nil
 	}
 	for _, offset := range []int64{(size - HeadSize) / 2, size - HeadSize} {
 		if err := file.ReadAt(buffer, offset); err != nil {
 			return nil, err
 		}
-		if piece := (excerpt{offset, buffer}); isText(buffer) && !piece.fits(r.Size) {
-			return piece.describe(r.Size), nil
+		piece := newExcerpt(offset, buffer)
+		if found := piece.misfit(r.Size); found != nil && piece.isText() {
+			return found, nil
 		}
 	}
 	return nil, nil
@@ -93,13 +95,13 @@ func (r Records) inspect(file Reader, size int64, buffer []byte) (*foreign, erro
 
 // inspectHead returns what data that starts with head holds in place of the records, or nil.
 func (r Records) inspectHead(head []byte) *foreign {
-	if !isText(head) {
-		return formatOf(head)
+	if isUTF16(head, binary.LittleEndian, r.Size) || isUTF16(head, binary.BigEndian, r.Size) {
+		return &foreign{"UTF-16 text", sortLinesElsewhere}
 	}
-	if start := (excerpt{text: head}); !start.fits(r.Size) {
-		return start.describe(r.Size)
+	if start := newExcerpt(0, head); start.isText() {
+		return start.misfit(r.Size)
 	}
-	return nil
+	return formatOf(head)
 }
 
 // Check refuses data of the given size, starting with head, that is not the wanted records.
