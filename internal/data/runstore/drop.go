@@ -43,7 +43,7 @@ func (d *disks) dropIfFailed(failed *runDisk, err error) error {
 	drop := &DiskError{Dir: failed.dir, Err: err}
 	if !failed.dropped {
 		failed.dropped = true
-		d.onDrop(drop)
+		d.unreported = append(d.unreported, drop)
 	}
 	return drop
 }
@@ -72,7 +72,7 @@ func (f *stripeFile) failedWrite(err error) error {
 		return nil
 	}
 	f.all.mu.Lock()
-	defer f.all.mu.Unlock()
+	defer f.all.unlock()
 	return f.all.dropIfFailed(f.disk, err)
 }
 
@@ -82,10 +82,11 @@ func (f *stripeFile) failedRead(err error) error {
 		return err
 	}
 	f.all.mu.Lock()
-	defer f.all.mu.Unlock()
+	defer f.all.unlock()
 	if !f.disk.unreadable && f.all.hasOtherThan(f.disk) {
-		f.disk.dropped, f.disk.unreadable = true, true
-		f.all.onDrop(&DiskError{Dir: f.disk.dir, Unreadable: true, Err: err})
+		f.disk.dropped = true
+		f.disk.unreadable = true
+		f.all.unreported = append(f.all.unreported, &DiskError{Dir: f.disk.dir, Unreadable: true, Err: err})
 	}
 	return err
 }

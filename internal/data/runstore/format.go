@@ -1,4 +1,4 @@
-// Package runstore writes sorted runs, serves them to peers, and reads them back for a merge.
+// Package runstore keeps one worker's sorted runs, in memory or on its disks.
 //
 // A run has one slice for each partition. The slices lie side by side in a blob, so that those of
 // neighbouring partitions can be read at once. Each is a row of blocks, of which the last may be short:
@@ -17,7 +17,6 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 const (
@@ -38,8 +37,8 @@ func FormatFor(recordSize int) Format {
 	return Format{Payload: max((blockSize-crcSize)/recordSize, 1) * recordSize}
 }
 
-// stride returns the distance between full blocks.
-func (f Format) stride() int64 { return int64(f.Payload + crcSize) }
+// Stride returns the distance between full blocks.
+func (f Format) Stride() int64 { return int64(f.Payload + crcSize) }
 
 // Buffer returns the memory that it takes to read a block, wherever it lies.
 func (f Format) Buffer() int { return disk.AlignUp(f.Payload+crcSize) + disk.Align }
@@ -49,22 +48,33 @@ func (f Format) Stored(data int64) int64 {
 	return data + crcSize*parallel.DivideUp(data, int64(f.Payload))
 }
 
-// data is the inverse of Stored.
-func (f Format) data(stored int64) int64 {
-	return stored - crcSize*parallel.DivideUp(stored, f.stride())
+// DataIn returns how many bytes of data a slice of the given length has. It is the inverse of Stored.
+func (f Format) DataIn(stored int64) int64 {
+	return stored - crcSize*parallel.DivideUp(stored, f.Stride())
+}
+
+// FirstBlock checks the block at the start of blocks, which lies at an offset in a blob. It returns the block's
+// data and the blocks after it, or false if the block is damaged.
+func (f Format) FirstBlock(blocks []byte, blob BlobID, offset int64) (data, rest []byte, ok bool) {
+	length := min(len(blocks), int(f.Stride()))
+	payload := length - crcSize
+	if payload <= 0 || !intact(blocks, payload, blob, offset) {
+		return nil, nil, false
+	}
+	return blocks[:payload], blocks[length:], true
 }
 
 // seal completes a block that starts with payload bytes of data, and returns its length.
-func seal(block []byte, payload int, blob netshuffle.BlobID, offset int64) int {
+func seal(block []byte, payload int, blob BlobID, offset int64) int {
 	binary.LittleEndian.PutUint32(block[payload:], checksum(block[:payload], blob, offset))
 	return payload + crcSize
 }
 
 // intact reports whether a block is what was sealed for that place.
-func intact(block []byte, payload int, blob netshuffle.BlobID, offset int64) bool {
+func intact(block []byte, payload int, blob BlobID, offset int64) bool {
 	return binary.LittleEndian.Uint32(block[payload:]) == checksum(block[:payload], blob, offset)
 }
 
-func checksum(data []byte, blob netshuffle.BlobID, offset int64) uint32 {
+func checksum(data []byte, blob BlobID, offset int64) uint32 {
 	return crc32.Update(uint32(blob)+uint32(offset)+uint32(offset>>32), castagnoli, data)
 }

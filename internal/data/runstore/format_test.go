@@ -4,7 +4,7 @@ import "testing"
 
 func TestABlockIsIntactOnlyUnchangedAndInItsPlace(t *testing.T) {
 	format := FormatFor(100)
-	block, payload := make([]byte, format.stride()), format.Payload
+	block, payload := make([]byte, format.Stride()), format.Payload
 	const blob, offset = 7, 64 << 10
 	if n := seal(block, payload, blob, offset); n != len(block) || !intact(block, payload, blob, offset) {
 		t.Fatalf("a sealed block of %d bytes is not intact", n)

@@ -20,30 +20,31 @@ type Origin interface {
 	io.Closer
 }
 
-// keptRun is a run in memory that is never written: its records stay where they lie, and are gathered when a
+// KeptRun is a run in memory that is never written: its records stay where they lie, and are gathered when a
 // merge or a peer wants them. That saves filling fresh memory, and reading it again.
-type keptRun struct {
+type KeptRun struct {
 	*recordBlob
 	origin Origin
 }
 
 // KeepRun adds a run that stays in memory. The store closes its origin.
 func (s *Store) KeepRun(r Records, origin Origin) {
-	k := &keptRun{s.layOut(r), origin}
+	k := &KeptRun{s.layOut(r), origin}
 	s.mu.Lock()
-	k.blob.kept, s.origins = k, append(s.origins, origin)
+	k.blob.kept = k
+	s.origins = append(s.origins, origin)
 	s.mu.Unlock()
-	s.AddRun(r.Attempt, Run{blob: k.blob.id, bounds: k.bounds})
+	s.AddRun(r.Attempt, Run{Blob: k.blob.id, bounds: k.bounds})
 	r.Meter.Done.Add(int64(r.Cuts[len(r.Cuts)-1]) * int64(r.Size))
 }
 
 // keptRange is a range of a kept run's blob, for a peer.
 type keptRange struct {
-	*keptRun
+	*KeptRun
 	start, end int64
 }
 
-// ReadAt builds what the range has of some pages.
+// ReadAt is asked for whole pages of the blob, and builds only the bytes that belong to the range.
 func (r keptRange) ReadAt(pages []byte, offset int64) (int, error) {
 	from, to := max(offset, r.start), min(offset+int64(len(pages)), r.end)
 	err := r.origin.Recheck(parallel.Guard(func() error {
@@ -53,7 +54,8 @@ func (r keptRange) ReadAt(pages []byte, offset int64) (int, error) {
 				continue
 			}
 			whole := r.store.blocks.Get().(*[]byte)
-			length, first := r.gather(*whole, b), max(from, b.offset)
+			length := r.gather(*whole, b)
+			first := max(from, b.offset)
 			copy(pages[first-offset:to-offset], (*whole)[first-b.offset:length])
 			r.store.blocks.Put(whole)
 		}
@@ -65,34 +67,38 @@ func (r keptRange) ReadAt(pages []byte, offset int64) (int, error) {
 	return len(pages), nil
 }
 
-// keptCursor reads a slice of a kept run for this worker's own merge, with no blocks and no CRCs.
-type keptCursor struct {
-	run       *keptRun
+// KeptCursor reads a slice of a kept run for this worker's own merge, with no blocks and no CRCs.
+type KeptCursor struct {
+	run       *KeptRun
 	rank, end int
 	buffer    []byte
 	fail      func(error) error
 }
 
-// gatherSize returns the buffer of each of so many kept runs.
-func (k *keptRun) gatherSize(runs int) int {
+// BufferSize returns the size of a cursor's buffer, in a merge that reads the given number of kept runs.
+func (k *KeptRun) BufferSize(runs int) int {
 	return max(max(gatherBytes/runs, minGather)/k.Size, 1) * k.Size
 }
 
-func (k *keptRun) cursor(s slice, buffer []byte, fail func(error) error) *keptCursor {
-	c := &keptCursor{run: k, buffer: buffer, fail: fail}
-	for b := range k.blocks(s.start, s.start+1) {
-		c.rank, c.end = b.rank, b.rank+int(k.store.Format.data(s.end-s.start))/k.Size
+// Cursor reads the slice between two offsets of the run's blob. It passes its errors through fail.
+func (k *KeptRun) Cursor(start, end int64, buffer []byte, fail func(error) error) *KeptCursor {
+	c := &KeptCursor{run: k, buffer: buffer, fail: fail}
+	for b := range k.blocks(start, start+1) {
+		c.rank = b.rank
+		c.end = b.rank + int(k.store.Format.DataIn(end-start))/k.Size
 	}
 	return c
 }
 
-func (c *keptCursor) left() int64 { return int64((c.end - c.rank) * c.run.Size) }
+// Left returns how many bytes of records are left to read.
+func (c *KeptCursor) Left() int64 { return int64((c.end - c.rank) * c.run.Size) }
 
-func (c *keptCursor) Next() ([]byte, error) {
+// Next gathers the next records into the buffer.
+func (c *KeptCursor) Next() ([]byte, error) {
 	if c.rank == c.end {
 		return nil, io.EOF
 	}
-	records := c.buffer[:min(int64(len(c.buffer)), c.left())]
+	records := c.buffer[:min(int64(len(c.buffer)), c.Left())]
 	err := parallel.Guard(func() error {
 		c.rank += c.run.Gather(records, c.rank)
 		return nil

@@ -5,14 +5,13 @@ import (
 	"iter"
 	"sort"
 
-	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
 // Records is a run of fixed-width records that any thread can copy any part of.
 type Records struct {
-	Attempt sched.AttemptID
+	Attempt AttemptID
 	Size    int // of a record
 	// Cuts has the rank at which each partition starts, and then the number of records.
 	Cuts []int
@@ -53,7 +52,7 @@ func (s *Store) WriteRun(ctx context.Context, r Records) error {
 		return w.fillStripe(int64(i)*step, min(int64(i+1)*step, w.length()))
 	})
 	if err == nil {
-		s.AddRun(r.Attempt, Run{blob: w.blob.id, stripe: step, bounds: w.bounds})
+		s.AddRun(r.Attempt, Run{Blob: w.blob.id, Stripe: step, bounds: w.bounds})
 	}
 	return err
 }
@@ -63,9 +62,9 @@ func (w *recordBlob) blocks(from, to int64) iter.Seq[block] {
 	format := w.store.Format
 	return func(yield func(block) bool) {
 		partition := sort.Search(len(w.bounds), func(i int) bool { return w.bounds[i] > from }) - 1
-		skipped := (from - w.bounds[partition]) / format.stride()
+		skipped := (from - w.bounds[partition]) / format.Stride()
 		b := block{
-			offset: w.bounds[partition] + skipped*format.stride(),
+			offset: w.bounds[partition] + skipped*format.Stride(),
 			rank:   w.Cuts[partition] + int(skipped)*(format.Payload/w.Size),
 		}
 		for b.offset < to {

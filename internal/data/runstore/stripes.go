@@ -53,13 +53,26 @@ type disks struct {
 	mu   sync.Mutex
 	list []*runDisk
 	next int
+	// unreported has the drops that unlock has yet to pass to onDrop.
+	unreported []*DiskError
+}
+
+// unlock releases the lock, and only then reports the disks that were dropped under it. A report goes to the master,
+// and no other stripe should have to wait for the network.
+func (d *disks) unlock() {
+	drops := d.unreported
+	d.unreported = nil
+	d.mu.Unlock()
+	for _, drop := range drops {
+		d.onDrop(drop)
+	}
 }
 
 // place puts a stripe on the disk that has the fewest being written, so a slow disk gets few.
 // The caller calls finish when it has written it.
 func (d *disks) place(length int64) (stripe, error) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
+	defer d.unlock()
 	// Among equals, the disks take turns.
 	inTurn := slices.Concat(d.list[d.next:], d.list[:d.next])
 	inTurn = slices.DeleteFunc(inTurn, func(d *runDisk) bool { return d.dropped })
@@ -112,10 +125,11 @@ func (d *disks) finish(s stripe, used int64) stripe {
 	return s
 }
 
-// spare returns how many bytes could still be spread over the disks. Those in memory have none.
-func (d *disks) spare() (bytes int64) {
+// SpareBytes returns how many bytes could still be spread evenly over the disks. It returns zero if one of them is
+// a file system in memory.
+func (s *Store) SpareBytes() (bytes int64) {
 	seen := map[disk.Device]bool{}
-	for _, device := range d.list {
+	for _, device := range s.disks.list {
 		volume, err := disk.VolumeOf(device.dir)
 		if err != nil || volume.InMemory() {
 			return 0
@@ -135,7 +149,8 @@ const removers = 8
 func (d *disks) remove() error {
 	var files []*stripeFile
 	for _, disk := range d.list {
-		files, disk.files = append(files, disk.files...), nil
+		files = append(files, disk.files...)
+		disk.files = nil
 	}
 	errs := make([]error, len(files))
 	err := parallel.Each(context.Background(), removers, len(files), func(_, i int) error {

@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -118,7 +117,7 @@ func (s *Store) AllowInMemory(bytes int64) { s.allowed = semaphore.NewWeighted(b
 
 // NewWriter returns a writer that must be closed. The run stays in memory if it has at most the expected bytes, and
 // AllowInMemory has left room for those. Zero sends it to the disks.
-func (s *Store) NewWriter(attempt sched.AttemptID, m *meter.Meter, expected int64) (*Writer, error) {
+func (s *Store) NewWriter(attempt AttemptID, m *meter.Meter, expected int64) (*Writer, error) {
 	size := max(s.Format.Stored(expected)+int64(s.Format.Buffer()), int64(s.sizes.buffer))
 	holding := expected > 0 && s.allowed != nil && s.allowed.TryAcquire(size)
 	if !holding {
@@ -169,9 +168,9 @@ func (w *Writer) EndSlice() (err error) {
 // Run returns the slices that were ended, which can be read once the writer is closed.
 func (w *Writer) Run() Run {
 	if w.holding {
-		return Run{blob: w.out.blob.id, bounds: w.bounds}
+		return Run{Blob: w.out.blob.id, bounds: w.bounds}
 	}
-	return Run{blob: w.out.blob.id, stripe: w.out.store.sizes.stripe, bounds: w.bounds}
+	return Run{Blob: w.out.blob.id, Stripe: w.out.store.sizes.stripe, bounds: w.bounds}
 }
 
 // Close writes out the slices that were ended.

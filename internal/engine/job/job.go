@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/record"
@@ -178,7 +179,7 @@ type Needs struct {
 	// Replaced is the size of the earlier result there, which stays until the output is complete.
 	Replaced int64
 	// Exchange lets the worker fetch ahead of its merges.
-	Exchange runstore.Plan
+	Exchange exchange.Lookahead
 }
 
 // Task is one attempt at a task.
@@ -191,7 +192,7 @@ type Task struct {
 	Meter   *meter.Meter
 
 	// Exchange has the runs of all workers.
-	Exchange *runstore.Exchange
+	Exchange *exchange.Exchange
 	// CreateOutput starts the output file that has the task's index; a size of zero is unknown.
 	// The worker syncs and closes it, and names it if this attempt wins.
 	CreateOutput func(size int64) (disk.Output, error)
@@ -199,12 +200,15 @@ type Task struct {
 	Digester *disk.Digester
 }
 
-// ReadRuns calls merge with the slices of the partition that has the task's index. See runstore.Request.
+// RunOwner returns the id under which the store keeps the runs of this attempt.
+func (t *Task) RunOwner() runstore.AttemptID { return runstore.AttemptID(t.Attempt) }
+
+// ReadRuns calls merge with the slices of the partition that has the task's index. See exchange.Request.
 func (t *Task) ReadRuns(ctx context.Context, memory int64,
 	premerge func(io.Writer, []record.Run) error, merge func([]record.Run) error,
 ) error {
-	request := runstore.Request{
-		Partition: t.ID.Index, Attempt: t.Attempt, Memory: memory, Meter: t.Meter, Premerge: premerge,
+	request := exchange.Request{
+		Partition: t.ID.Index, Attempt: t.RunOwner(), Memory: memory, Meter: t.Meter, Premerge: premerge,
 	}
 	return t.Exchange.Read(ctx, request, merge)
 }

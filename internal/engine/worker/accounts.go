@@ -74,7 +74,7 @@ func (l *life) status() *protocol.Status {
 		s.Progress[id] = a.Meter.Done.Load()
 	}
 	if l.node != nil && l.exchange != nil {
-		net, c := l.exchange.Stats(), &s.Counters
+		net, c := l.shuffleStats(), &s.Counters
 		s.Usage.WireInBytes, s.Usage.WireOutBytes = net.WireBytes, net.SentWireBytes
 		s.Usage.LostPackets, s.Usage.DroppedPackets = net.LostPackets, net.DroppedPackets
 		s.Shuffle = resultfile.Shuffle{
@@ -83,7 +83,7 @@ func (l *life) status() *protocol.Status {
 		}
 		c.WireIn, c.WireOut, c.CodecSeconds = net.WireBytes, net.SentWireBytes, net.CodecSeconds
 		c.FetchSeconds = l.exchange.Traffic.Seconds()
-		s.SilentPeers = l.exchange.SilentPeers(l.welcome.Timeout)
+		s.SilentPeers = l.silentPeers()
 	}
 	return s
 }

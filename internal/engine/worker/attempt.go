@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/runstore"
@@ -62,7 +63,7 @@ func (l *life) start(ctx context.Context, s *protocol.Start) {
 		l.mu.Unlock()
 		// From here on, a cancellation drops the attempt's runs itself.
 		if err != nil || ctx.Err() != nil || a.keep != sched.WithWorker {
-			l.warnOf(l.site.Store.Drop(a.Attempt))
+			l.warnOf(l.site.Store.Drop(a.RunOwner()))
 		}
 		if err != nil {
 			last = protocol.Report{Failed: failureOf(a.Attempt, err)}
@@ -88,7 +89,7 @@ func (l *life) cancel(id sched.AttemptID) {
 	if a := l.attempts[id]; a != nil {
 		a.cancel()
 	} else {
-		l.tasks.Go(func() { l.warnOf(l.site.Store.Drop(id)) })
+		l.tasks.Go(func() { l.warnOf(l.site.Store.Drop(runstore.AttemptID(id))) })
 	}
 }
 
@@ -148,7 +149,7 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 		TaskSeconds: time.Since(started).Seconds(),
 		ReadWait:    m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
-	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.Attempt), m.NetworkBytes.Load()
+	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.RunOwner()), m.NetworkBytes.Load()
 	if first, last, ok := a.Exchange.Traffic.Span(); ok {
 		d.SinceFirstFetch, d.SinceFetch = time.Since(first).Seconds(), time.Since(last).Seconds()
 	}
@@ -179,9 +180,9 @@ func failureOf(id sched.AttemptID, err error) *protocol.Failed {
 	fatalErr, fatal := errors.AsType[*job.FatalError](err)
 	f.BadInput = fatal && fatalErr.BadInput
 	_, changed := errors.AsType[*input.ChangedError](err)
-	_, unreachable := errors.AsType[*runstore.PeerError](err)
+	_, unreachable := errors.AsType[*exchange.PeerError](err)
 	_, dropped := errors.AsType[*runstore.DiskError](err)
-	switch lost, isLost := errors.AsType[*runstore.RunError](err); {
+	switch lost, isLost := errors.AsType[*exchange.RunError](err); {
 	case fatal || changed || slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }):
 		f.Blame = sched.BlameJob
 	case dropped:

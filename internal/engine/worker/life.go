@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/data/runstore"
+	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
@@ -42,7 +42,7 @@ type life struct {
 	// Only the goroutine that follows orders touches these.
 	conn      *protocol.Conn
 	stage     *protocol.Stage
-	exchange  *runstore.Exchange
+	exchange  *exchange.Exchange
 	peers     []protocol.Peer
 	stopCheck context.CancelFunc
 
@@ -163,7 +163,7 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 		}
 		l.planned.Store(true)
 		l.mu.Lock()
-		l.exchange = runstore.NewExchange(l.site.Store, l.node, l.self)
+		l.exchange = exchange.New(l.site.Store, l.network(), exchange.WorkerID(l.self))
 		l.mu.Unlock()
 		if err := l.prepare(o.Plan); err != nil {
 			return err
@@ -178,7 +178,7 @@ func (l *life) follow(ctx context.Context, o protocol.Order) error {
 		return l.begin(o.Begin)
 	case o.Runs != nil && l.planned.Load():
 		l.learnPeers(o.Runs.Peers)
-		l.exchange.SetHolders(o.Runs.Holders)
+		l.exchange.SetHolders(holdersForExchange(o.Runs.Holders))
 	case o.Stage != nil:
 		l.stage = o.Stage
 		l.enterStage(o.Stage)

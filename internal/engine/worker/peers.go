@@ -52,7 +52,7 @@ func (l *life) listen() (address string, ips []netip.Addr, err error) {
 		recordSize = 0
 	}
 	node, err := netshuffle.Listen(netshuffle.Options{
-		Listen: net.JoinHostPort(listenHost, port), Token: string(l.Token), Store: l.site.Store,
+		Listen: net.JoinHostPort(listenHost, port), Token: string(l.Token), Store: servedStore{l.site.Store},
 		Transport: l.welcome.Transport, Compression: l.welcome.Compress, RecordSize: recordSize,
 		Memory: l.site.Budget.Network(), Peers: max(l.welcome.Workers-1, 1), Threads: l.site.Budget.UsableThreads(),
 		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * l.welcome.Timeout, Warn: l.Note,

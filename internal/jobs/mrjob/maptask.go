@@ -133,7 +133,7 @@ func (m *mapTask) mapAll(table *pairs.Table) (err error) {
 // spill adds a run to the store.
 func (m *mapTask) spill(expected int64, write func(pairs.Sink) error) error {
 	return m.gate.pass(func() error {
-		w, err := m.site.Store.NewWriter(m.task.Attempt, m.task.Meter, expected)
+		w, err := m.site.Store.NewWriter(m.task.RunOwner(), m.task.Meter, expected)
 		if err != nil {
 			return err
 		}
@@ -142,7 +142,7 @@ func (m *mapTask) spill(expected int64, write func(pairs.Sink) error) error {
 			return err
 		}
 		m.summary.longest = max(m.summary.longest, sink.longest)
-		m.site.Store.AddRun(m.task.Attempt, w.Run())
+		m.site.Store.AddRun(m.task.RunOwner(), w.Run())
 		return nil
 	})
 }

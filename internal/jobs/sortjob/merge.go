@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -28,7 +28,7 @@ func (r *runner) merge(ctx context.Context, task *job.Task) (job.Outcome, error)
 		err = c.Verify(r.emit(ctx, task, from, size))
 	} else {
 		err = task.ReadRuns(ctx, r.memory.merges/int64(task.Slots), r.premerge, func(runs []record.Run) error {
-			size = runstore.Bytes(runs)
+			size = exchange.Bytes(runs)
 			merger, err := record.NewMerger(runs, r.Layout)
 			if err != nil {
 				return err

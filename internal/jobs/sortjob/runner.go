@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/data/runstore"
@@ -145,16 +146,16 @@ func (s shape) isSound() bool {
 		s.Samples >= 0 && int64(s.Samples) <= s.Records && s.Runs >= 0 && s.Runs <= 2*maxChunks
 }
 
-func (r *runner) exchangePlan(self sched.WorkerID, diskNeeds int64) runstore.Plan {
+func (r *runner) exchangePlan(self sched.WorkerID, diskNeeds int64) exchange.Lookahead {
 	each := r.Partitions / r.Workers
-	plan := runstore.Plan{Own: runstore.Group{First: int(self) * each, Count: each}}
+	plan := exchange.Lookahead{Own: runstore.Group{First: int(self) * each, Count: each}}
 	if r.Window > 0 {
 		memory := r.windowMemory(r.host)
 		arena := r.windowArena(r.share() / int64(each/r.Window))
-		plan.Windows = runstore.WindowPlan{Partitions: r.Window, Bytes: min(arena, memory), Memory: memory}
+		plan.Windows = exchange.WindowPlan{Partitions: r.Window, Bytes: min(arena, memory), Memory: memory}
 	}
 	if r.Workers > 1 && r.waitsForDevices(r.host) {
-		plan.Prefetch = runstore.PrefetchPlan{
+		plan.Prefetch = exchange.PrefetchPlan{
 			Input: r.host.input, Output: r.share(), Incoming: r.incoming(r.host),
 			Memory: r.memory.copies, DiskNeeds: diskNeeds,
 		}

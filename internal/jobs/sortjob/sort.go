@@ -49,11 +49,11 @@ func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outc
 	}
 	if err == nil && r.Whole {
 		r.whole.Store(c)
-		r.site.Store.AddRun(task.Attempt, runstore.Run{})
+		r.site.Store.AddRun(task.RunOwner(), runstore.Run{})
 		return outcome, nil
 	}
 	run := runstore.Records{
-		Attempt: task.Attempt, Size: r.Layout.Size, Cuts: c.cuts, Gather: c.order.Gather, Meter: task.Meter,
+		Attempt: task.RunOwner(), Size: r.Layout.Size, Cuts: c.cuts, Gather: c.order.Gather, Meter: task.Meter,
 	}
 	if err == nil && r.runMemory.Add(r.keptMemory(in.Count)) <= r.memory.runs {
 		r.site.Store.KeepRun(run, c)

@@ -1,32 +1,35 @@
-package runstore
+// Package exchange fetches the slices that a worker's merges need, from wherever the job's runs are.
+//
+// A merge gets its slices in one of two ways. It can stream each slice through two buffers (cursor.go), or share a
+// window with the merges of neighbouring partitions (window.go). While the runs are still being made, a worker may
+// also copy slices from its peers into its own store (prefetch.go).
+package exchange
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 // Exchange brings a worker's merges their slices of all the job's runs, wherever those are.
 type Exchange struct {
-	store *Store
-	node  *netshuffle.Node // nil without peers
-	self  sched.WorkerID
+	store   *runstore.Store
+	network Network // nil without peers
+	self    WorkerID
 
-	// ctx ends, and running is awaited, in Close.
+	// Close cancels ctx, and then waits for the goroutines in running.
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	own      Group // the partitions that are known to be merged here
+	own      runstore.Group // the partitions that are known to be merged here
 	windows  *windows
 	prefetch *prefetcher
 
@@ -35,27 +38,27 @@ type Exchange struct {
 	probeBytes atomic.Int64
 }
 
-// NewExchange returns the exchange of one life of a worker. It must be closed before its store and its node.
-func NewExchange(store *Store, node *netshuffle.Node, self sched.WorkerID) *Exchange {
-	x := &Exchange{store: store, node: node, self: self, directory: newDirectory()}
+// New returns the exchange of one incarnation of a worker. It must be closed before its store and its network.
+func New(store *runstore.Store, network Network, self WorkerID) *Exchange {
+	x := &Exchange{store: store, network: network, self: self, directory: newDirectory()}
 	x.ctx, x.stop = context.WithCancel(context.Background())
 	return x
 }
 
-// Plan is what an exchange can be told of a job in which each worker's partitions are fixed.
-type Plan struct {
-	Own      Group
+// Lookahead describes a job in which each worker's partitions are fixed, so that their slices can be fetched early.
+type Lookahead struct {
+	Own      runstore.Group
 	Windows  WindowPlan   // none if it is zero
-	Prefetch PrefetchPlan // likewise
+	Prefetch PrefetchPlan // none if it is zero
 }
 
-// Follow lets the exchange work ahead of the merges. It is called before any method but Close.
-func (x *Exchange) Follow(plan Plan) {
+// Follow lets the exchange work ahead of the merges. It must be called before any other method but Close.
+func (x *Exchange) Follow(plan Lookahead) {
 	x.own = plan.Own
 	if plan.Windows.Partitions > 0 {
 		x.windows = newWindows(x, plan.Windows)
 	}
-	if plan.Prefetch.Incoming > 0 && x.node != nil {
+	if plan.Prefetch.Incoming > 0 && x.network != nil {
 		x.prefetch = newPrefetcher(x, plan.Prefetch)
 	}
 }
@@ -67,34 +70,15 @@ func (x *Exchange) Close() error {
 	return x.DropWindows(context.Background())
 }
 
-// Stats returns the node's, less the bytes that only measured the link.
-func (x *Exchange) Stats() netshuffle.Stats {
-	stats := x.node.Stats()
-	fetched, served := x.probeBytes.Load(), x.store.probeBytes.Load()
-	stats.Bytes, stats.WireBytes = max(stats.Bytes-fetched, 0), max(stats.WireBytes-fetched, 0)
-	stats.SentBytes, stats.SentWireBytes = max(stats.SentBytes-served, 0), max(stats.SentWireBytes-served, 0)
-	return stats
+// ProbeBytes returns how many bytes this worker has fetched, and served, only to measure links.
+func (x *Exchange) ProbeBytes() (fetched, served int64) {
+	return x.probeBytes.Load(), x.store.ProbeBytes()
 }
-
-// PeerError says that a peer could not be reached.
-type PeerError struct{ Err error }
-
-func (e *PeerError) Error() string { return e.Err.Error() }
-func (e *PeerError) Unwrap() error { return e.Err }
-
-// RunError says that a map task's run is damaged or gone.
-type RunError struct {
-	Task int
-	Err  error
-}
-
-func (e *RunError) Error() string { return fmt.Sprintf("run %d is lost: %v", e.Task, e.Err) }
-func (e *RunError) Unwrap() error { return e.Err }
 
 // Request asks for a partition.
 type Request struct {
 	Partition int
-	Attempt   sched.AttemptID
+	Attempt   runstore.AttemptID
 	// Memory covers the blocks in hand, and MergeOutputBytes for the caller. Windows bring their own.
 	Memory int64
 	Meter  *meter.Meter
@@ -109,8 +93,8 @@ func (x *Exchange) Read(ctx context.Context, req Request, merge func(runs []reco
 	if err := x.prefetch.finish(ctx, req.Meter); err != nil {
 		return err
 	}
-	group := Group{First: req.Partition, Count: 1}
-	if x.own.has(req.Partition) {
+	group := runstore.Group{First: req.Partition, Count: 1}
+	if x.own.Has(req.Partition) {
 		group = x.own
 		if x.windows != nil {
 			return x.windows.read(ctx, req, merge)
@@ -138,7 +122,7 @@ func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, m
 			return err
 		}
 	}
-	fanIn, unread := FanIn(req.Memory, x.store.Format), 0
+	fanIn, unread := runstore.FanIn(req.Memory, x.store.Format), 0
 	for _, s := range list {
 		if s.isUnread() {
 			unread++
@@ -169,6 +153,6 @@ func (x *Exchange) premerge(ctx context.Context, req Request, list []slice) (sli
 	if err == nil {
 		err = w.EndSlice()
 	}
-	merged := x.newSource(w.Run(), sched.Holder{Worker: x.self}, ownPass)
+	merged := x.newSource(w.Run(), Holder{Worker: x.self}, ownPass)
 	return merged.slice(0, 1), errors.Join(err, w.Close())
 }

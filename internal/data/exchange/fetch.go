@@ -1,4 +1,4 @@
-package runstore
+package exchange
 
 import (
 	"context"
@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 const (
@@ -86,7 +85,7 @@ func (a *arrival) await(ctx context.Context, m *meter.Meter) error {
 
 // transfer is one read from a disk, here or at a peer.
 type transfer struct {
-	netshuffle.Range
+	runstore.Range
 	source  *source
 	pages   []byte
 	arrival *arrival
@@ -102,7 +101,7 @@ type fetcher struct {
 	running      *sync.WaitGroup
 
 	mu     sync.Mutex
-	queues map[sched.WorkerID]*queue
+	queues map[WorkerID]*queue
 }
 
 type queue struct {
@@ -114,12 +113,13 @@ type queue struct {
 func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.WaitGroup) *fetcher {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	disks, networks := len(x.store.disks.list), 1
+	disks := x.store.Disks()
+	networks := 1
 	if int(x.self) < len(x.peers) {
 		networks += strings.Count(x.peers[x.self], ",") // a worker has an address on each
 	}
 	return &fetcher{
-		ctx: ctx, exchange: x, running: running, queues: map[sched.WorkerID]*queue{},
+		ctx: ctx, exchange: x, running: running, queues: map[WorkerID]*queue{},
 		reads: max(readsPerDisk*disks, threads),
 		calls: max(callsPerPeer*networks, callsPerPeer*max(threads, 2*disks)/max(len(x.peers)-1, 1)),
 	}
@@ -140,13 +140,13 @@ func (f *fetcher) ask(s *source, start, end int64, pages []byte, a *arrival) []b
 		most = f.reads
 	}
 	for at := start; at < end; {
-		cut := min(end, disk.AlignDown(at)+netshuffle.MaxRange)
+		cut := min(end, disk.AlignDown(at)+MaxRange)
 		if stripe := s.from.stripe; stripe > 0 {
 			cut = min(cut, (at/stripe+1)*stripe)
 		}
 		a.add()
 		q.transfers = append(q.transfers, transfer{
-			Range:  netshuffle.Range{Blob: s.from.blob, Offset: at, Length: int(cut - at)},
+			Range:  runstore.Range{Blob: s.from.blob, Offset: at, Length: int(cut - at)},
 			source: s, pages: pages[disk.AlignDown(at)-disk.AlignDown(start):], arrival: a,
 		})
 		at = cut
@@ -158,7 +158,7 @@ func (f *fetcher) ask(s *source, start, end int64, pages []byte, a *arrival) []b
 	return bytes
 }
 
-func (f *fetcher) drain(worker sched.WorkerID, q *queue) {
+func (f *fetcher) drain(worker WorkerID, q *queue) {
 	x := f.exchange
 	fromPeer := worker != x.self
 	for batch := f.take(q, fromPeer); len(batch) > 0; batch = f.take(q, fromPeer) {
@@ -171,7 +171,7 @@ func (f *fetcher) drain(worker sched.WorkerID, q *queue) {
 		case fromPeer:
 			err = x.fetch(f.ctx, worker, batch)
 		default:
-			if err = x.store.read(first.Range, first.pages); err != nil {
+			if err = x.store.Read(first.Range, first.pages); err != nil {
 				err = x.lost(first.source, err)
 			}
 		}
@@ -191,7 +191,7 @@ func (f *fetcher) take(q *queue, fromPeer bool) []transfer {
 	}
 	n, bytes := 1, q.transfers[0].Length
 	if fromPeer && q.transfers[0].arrival.failure() == nil {
-		for ; n < min(len(q.transfers), netshuffle.MaxBatch) && bytes < batchBytes; n++ {
+		for ; n < min(len(q.transfers), MaxBatch) && bytes < batchBytes; n++ {
 			bytes += q.transfers[n].Length
 		}
 	}
@@ -200,21 +200,21 @@ func (f *fetcher) take(q *queue, fromPeer bool) []transfer {
 	return batch
 }
 
-func (x *Exchange) fetch(ctx context.Context, worker sched.WorkerID, batch []transfer) error {
+func (x *Exchange) fetch(ctx context.Context, worker WorkerID, batch []transfer) error {
 	address, err := x.address(worker)
 	if err != nil {
 		return err
 	}
-	ranges, into := make([]netshuffle.Range, len(batch)), make([][]byte, len(batch))
+	ranges, into := make([]runstore.Range, len(batch)), make([][]byte, len(batch))
 	var bytes int64
 	for i, t := range batch {
 		ranges[i], into[i], bytes = t.Range, t.pages[t.Offset%disk.Align:], bytes+int64(t.Length)
 	}
-	err = x.Traffic.during(worker, bytes, func() error { return x.node.Fetch(ctx, address, ranges, into) })
+	err = x.Traffic.during(worker, bytes, func() error { return x.network.Fetch(ctx, address, ranges, into) })
 	if err == nil {
 		return nil
 	}
-	if unserved, ok := errors.AsType[*netshuffle.StoreError](err); ok {
+	if unserved, ok := errors.AsType[*UnservedError](err); ok {
 		if i := slices.IndexFunc(batch, func(t transfer) bool { return t.Blob == unserved.Blob }); i >= 0 {
 			return x.lost(batch[i].source, err)
 		}

@@ -1,4 +1,4 @@
-package runstore
+package exchange
 
 import (
 	"context"
@@ -6,14 +6,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 // indexCalls is how many peers are asked for their runs at once.
@@ -22,37 +20,46 @@ const indexCalls = 16
 // ownPass is the task of a run that a merge has made for itself.
 const ownPass = -1
 
+// WorkerID is a worker's number in the job, from 0.
+type WorkerID int
+
+// Holder says which worker has a map task's runs, and which attempt made them.
+type Holder struct {
+	Worker  WorkerID
+	Attempt runstore.AttemptID
+}
+
 // source is a run, cut down to a group, and where this worker gets its bytes.
 type source struct {
-	Run
-	holder sched.Holder
+	runstore.Run
+	holder Holder
 	task   int
 	remote bool // its holder is a peer
 	// from has the run's bytes from offset skipped on. It is the run's own blob, or a copy in this store.
 	from    place
 	skipped int64
-	memory  []byte   // if from is in this worker's memory
-	kept    *keptRun // if it is one of this worker's kept runs
-	pending *arrival // of a copy, whose bytes may still be on their way
+	memory  []byte            // if from is in this worker's memory
+	kept    *runstore.KeptRun // if it is one of this worker's kept runs
+	pending *arrival          // of a copy, whose bytes may still be on their way
 }
 
 // place is a blob in some worker's store.
 type place struct {
-	worker sched.WorkerID
-	blob   netshuffle.BlobID
+	worker WorkerID
+	blob   runstore.BlobID
 	stripe int64
 }
 
-func (x *Exchange) newSource(r Run, holder sched.Holder, task int) *source {
-	s := &source{Run: r, holder: holder, task: task, from: place{holder.Worker, r.blob, r.stripe}}
+func (x *Exchange) newSource(r runstore.Run, holder Holder, task int) *source {
+	s := &source{Run: r, holder: holder, task: task, from: place{holder.Worker, r.Blob, r.Stripe}}
 	s.remote = holder.Worker != x.self
 	if !s.remote {
-		s.memory, s.kept = x.store.atHand(r.blob)
+		s.memory, s.kept = x.store.InMemory(r.Blob)
 	}
 	return s
 }
 
-func (s *source) isCopy() bool { return s.from.blob != s.blob }
+func (s *source) isCopy() bool { return s.from.blob != s.Blob }
 
 // slice is a range of a run: one slice, or several that lie side by side.
 type slice struct {
@@ -66,7 +73,7 @@ func (s slice) isUnread() bool { return s.held == nil && s.kept == nil }
 
 // slice returns count slices, from the first-th of the group on.
 func (s *source) slice(first, count int) slice {
-	part := slice{source: s, start: s.bound(first), end: s.bound(first + count)}
+	part := slice{source: s, start: s.Bound(first), end: s.Bound(first + count)}
 	if s.memory != nil && part.start < part.end {
 		part.held = s.memory[part.start-s.skipped : part.end-s.skipped]
 	}
@@ -97,22 +104,22 @@ func (s slice) count(m *meter.Meter) {
 // directory is what a worker knows of where the runs are.
 type directory struct {
 	mu      sync.Mutex
-	peers   []string             // addresses, by worker
-	holders map[int]sched.Holder // by map task
-	copies  map[int][]*source    // by map task
+	peers   []string          // addresses, by worker
+	holders map[int]Holder    // by map task
+	copies  map[int][]*source // by map task
 	// ownSources is the own group's sources, or nil if one of them may have changed.
 	ownSources []*source
 	changes    int
 
 	// asking guards ownRuns, which has what holders have said of the own group.
 	asking  *semaphore.Weighted
-	ownRuns map[sched.Holder][]Run
+	ownRuns map[Holder][]runstore.Run
 }
 
 func newDirectory() directory {
 	return directory{
-		holders: map[int]sched.Holder{}, copies: map[int][]*source{},
-		asking: semaphore.NewWeighted(1), ownRuns: map[sched.Holder][]Run{},
+		holders: map[int]Holder{}, copies: map[int][]*source{},
+		asking: semaphore.NewWeighted(1), ownRuns: map[Holder][]runstore.Run{},
 	}
 }
 
@@ -134,38 +141,30 @@ func (x *Exchange) SetPeers(addresses []string) {
 
 // SetHolders says who has the runs of some map tasks; the others stay as they were. The zero Holder
 // stands for a run that is lost. Every task has its holder before the first call of Read.
-func (x *Exchange) SetHolders(holders map[int]sched.Holder) {
+func (x *Exchange) SetHolders(holders map[int]Holder) {
 	x.change(func() { maps.Copy(x.holders, holders) })
 	x.prefetch.offer(holders)
 }
 
 // address returns where a peer listens, or a PeerError if it is absent.
-func (x *Exchange) address(worker sched.WorkerID) (string, error) {
+func (x *Exchange) address(worker WorkerID) (string, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.node == nil || worker < 0 || int(worker) >= len(x.peers) || x.peers[worker] == "" {
+	if x.network == nil || worker < 0 || int(worker) >= len(x.peers) || x.peers[worker] == "" {
 		return "", &PeerError{fmt.Errorf("worker %d is absent", worker)}
 	}
 	return x.peers[worker], nil
 }
 
-// SilentPeers returns the peers that have left this worker's calls without a byte for longer than least, and for how
-// long.
-func (x *Exchange) SilentPeers(least time.Duration) map[sched.WorkerID]time.Duration {
+// Peers returns the addresses that SetPeers last gave. The caller must not change them.
+func (x *Exchange) Peers() []string {
 	x.mu.Lock()
-	peers := x.peers
-	x.mu.Unlock()
-	silent := map[sched.WorkerID]time.Duration{}
-	for worker, address := range peers {
-		if silence := x.node.Silence(address); silence > least {
-			silent[sched.WorkerID(worker)] = silence
-		}
-	}
-	return silent
+	defer x.mu.Unlock()
+	return x.peers
 }
 
 // locate returns a source for every run, in the order of the input. A copy needs no word from its holder.
-func (x *Exchange) locate(ctx context.Context, group Group) ([]*source, error) {
+func (x *Exchange) locate(ctx context.Context, group runstore.Group) ([]*source, error) {
 	x.mu.Lock()
 	if sources := x.ownSources; sources != nil && group == x.own {
 		x.mu.Unlock()
@@ -177,7 +176,7 @@ func (x *Exchange) locate(ctx context.Context, group Group) ([]*source, error) {
 	}
 	x.mu.Unlock()
 
-	maps.DeleteFunc(wanted, func(task int, _ sched.Holder) bool { return byTask[task] != nil })
+	maps.DeleteFunc(wanted, func(task int, _ Holder) bool { return byTask[task] != nil })
 	found, err := x.askHolders(ctx, group, wanted)
 	if err != nil {
 		return nil, err
@@ -198,9 +197,9 @@ func (x *Exchange) locate(ctx context.Context, group Group) ([]*source, error) {
 
 // askHolders returns the sources of some tasks. Each worker is asked once, for all its runs.
 func (x *Exchange) askHolders(
-	ctx context.Context, group Group, holders map[int]sched.Holder,
+	ctx context.Context, group runstore.Group, holders map[int]Holder,
 ) (map[int][]*source, error) {
-	known := map[sched.Holder][]Run{}
+	known := map[Holder][]runstore.Run{}
 	if group == x.own {
 		if err := x.asking.Acquire(ctx, 1); err != nil {
 			return nil, err
@@ -208,9 +207,9 @@ func (x *Exchange) askHolders(
 		defer x.asking.Release(1)
 		known = x.ownRuns
 	}
-	unknown := map[sched.WorkerID]bool{}
+	unknown := map[WorkerID]bool{}
 	for task, h := range holders {
-		if h == (sched.Holder{}) {
+		if h == (Holder{}) {
 			return nil, &PeerError{fmt.Errorf("no worker has run %d", task)}
 		}
 		if known[h] == nil {
@@ -219,15 +218,15 @@ func (x *Exchange) askHolders(
 	}
 	// Map order is random, so that no worker is everyone's first source.
 	workers := slices.Collect(maps.Keys(unknown))
-	answers := make([][]Run, len(workers))
+	answers := make([][]runstore.Run, len(workers))
 	err := parallel.Each(ctx, indexCalls, len(workers), func(_, i int) (err error) {
 		answers[i], err = x.runsAt(ctx, workers[i], group)
 		return err
 	})
-	fresh := map[sched.Holder][]Run{}
+	fresh := map[Holder][]runstore.Run{}
 	for i, runs := range answers {
 		for _, r := range runs {
-			h := sched.Holder{Worker: workers[i], Attempt: r.attempt}
+			h := Holder{Worker: workers[i], Attempt: r.Attempt}
 			fresh[h] = append(fresh[h], r)
 		}
 	}
@@ -247,19 +246,19 @@ func (x *Exchange) askHolders(
 	return byTask, nil
 }
 
-func (x *Exchange) runsAt(ctx context.Context, worker sched.WorkerID, group Group) ([]Run, error) {
+func (x *Exchange) runsAt(ctx context.Context, worker WorkerID, group runstore.Group) ([]runstore.Run, error) {
 	if worker == x.self {
-		return x.store.runsWithin(group), nil
+		return x.store.RunsWithin(group), nil
 	}
 	address, err := x.address(worker)
 	if err != nil {
 		return nil, err
 	}
-	index, err := x.node.Index(ctx, address, group.number())
+	index, err := x.network.Index(ctx, address, group.Number())
 	if err != nil {
 		return nil, &PeerError{err}
 	}
-	return parseIndex(index)
+	return runstore.ParseIndex(index)
 }
 
 // lost returns the error for a source whose bytes are bad or gone, which says what is to blame.

@@ -1,25 +1,17 @@
-package runstore
+package exchange
 
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
-)
-
-const (
-	// minCopiers keeps the link busy while some wait for a disk.
-	minCopiers = 8
-	// linkMargin errs towards copying, since an idle link costs more than a copy too many.
-	linkMargin = 0.8
-	// copiesAttempt owns the copies in the store. No real attempt has its number.
-	copiesAttempt sched.AttemptID = 0
 )
 
 // PrefetchPlan is what decides how much a worker copies from its peers while the runs are being made.
@@ -33,8 +25,8 @@ type PrefetchPlan struct {
 	Memory, DiskNeeds int64
 }
 
-// pace is how the first pass has gone so far.
-type pace struct {
+// progress is how the first pass has gone so far.
+type progress struct {
 	seconds  float64
 	linkRate float64
 	// Bytes of input that were read, and of copies that were begun: in all, and on the disks.
@@ -43,18 +35,12 @@ type pace struct {
 
 // wantsCopy reports whether more is left to fetch than the link can carry while the output is written.
 // Copies beyond that would gain nothing, and cost the disks a write and a read.
-func (p PrefetchPlan) wantsCopy(now pace) bool {
+func (p PrefetchPlan) wantsCopy(now progress) bool {
 	if now.read == 0 {
 		return p.Input == 0 // or else the disks' rate is not known yet
 	}
 	secondPass := now.seconds * float64(p.Output) / float64(now.read+now.copiedToDisk)
-	return WorthCopying(float64(p.Incoming-now.copied), now.linkRate, secondPass) > 0
-}
-
-// WorthCopying returns how many of its incoming bytes a worker copies during the first pass, given its link's bytes
-// per second and the seconds that the second pass would take.
-func WorthCopying(incoming, linkRate, secondPass float64) float64 {
-	return max(incoming-linkMargin*linkRate*secondPass, 0)
+	return runstore.WorthCopying(float64(p.Incoming-now.copied), now.linkRate, secondPass) > 0
 }
 
 // prefetcher copies the own group's slices of finished runs. A nil one does nothing.
@@ -70,19 +56,19 @@ type prefetcher struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	start   time.Time
-	pace
+	progress
 	diskRoom int64
-	offered  map[int]sched.Holder
-	waiting  map[sched.WorkerID][]int // tasks
-	active   map[sched.WorkerID]int
+	offered  map[int]Holder
+	waiting  map[WorkerID][]int // tasks
+	active   map[WorkerID]int
 }
 
 func newPrefetcher(x *Exchange, plan PrefetchPlan) *prefetcher {
 	p := &prefetcher{
 		PrefetchPlan: plan, exchange: x, done: make(chan struct{}),
 		// Other workers may have their runs on these disks too.
-		diskRoom: (x.store.disks.spare() - plan.DiskNeeds) / 2,
-		offered:  map[int]sched.Holder{}, waiting: map[sched.WorkerID][]int{}, active: map[sched.WorkerID]int{},
+		diskRoom: (x.store.SpareBytes() - plan.DiskNeeds) / 2,
+		offered:  map[int]Holder{}, waiting: map[WorkerID][]int{}, active: map[WorkerID]int{},
 	}
 	p.changed.L = &p.mu
 	p.stopped, p.stop = context.WithCancel(x.ctx)
@@ -96,13 +82,13 @@ func (x *Exchange) InputRead(bytes int64) {
 	}
 }
 
-func (p *prefetcher) offer(holders map[int]sched.Holder) {
+func (p *prefetcher) offer(holders map[int]Holder) {
 	if p == nil || len(holders) == 0 {
 		return
 	}
 	p.update(func() {
 		for task, h := range holders {
-			if h != (sched.Holder{}) && h.Worker != p.exchange.self && p.offered[task] != h {
+			if h != (Holder{}) && h.Worker != p.exchange.self && p.offered[task] != h {
 				p.offered[task], p.waiting[h.Worker] = h, append(p.waiting[h.Worker], task)
 			}
 		}
@@ -142,16 +128,14 @@ func (p *prefetcher) finish(ctx context.Context, m *meter.Meter) error {
 func (p *prefetcher) run() {
 	defer close(p.done)
 	defer context.AfterFunc(p.stopped, func() { p.update(func() {}) })()
-	store := p.exchange.store
 	// A copier's buffer is one request: a whole batch, where memory allows.
-	piece := store.sizes.piece
-	step := max(min(batchBytes, store.sizes.memory/minCopiers)/piece, 1) * piece
-	memory, err := mem.Alloc(step * min(max(2*store.sizes.writers, minCopiers), store.sizes.memory/step))
+	size, count := p.exchange.store.CopyBuffers(batchBytes)
+	memory, err := mem.Alloc(size * count)
 	if err != nil {
 		return
 	}
 	defer func() { _ = mem.Free(memory) }() // it cannot fail for what Alloc gave
-	buffers := slices.Collect(slices.Chunk(memory, step))
+	buffers := slices.Collect(slices.Chunk(memory, size))
 	rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
 	if err != nil {
 		return
@@ -170,21 +154,18 @@ func (p *prefetcher) run() {
 }
 
 // next waits until a copy is worth making, and picks a run of the peer that is least in use.
-func (p *prefetcher) next() (task int, holder sched.Holder, ok bool) {
+func (p *prefetcher) next() (task int, holder Holder, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for ; p.stopped.Err() == nil; p.changed.Wait() {
 		p.seconds = time.Since(p.start).Seconds()
-		if len(p.waiting) == 0 || !p.wantsCopy(p.pace) {
+		if len(p.waiting) == 0 || !p.wantsCopy(p.progress) {
 			continue
 		}
-		chosen := sched.Anyone
-		for worker := range p.waiting {
-			if chosen == sched.Anyone || p.active[worker] < p.active[chosen] {
-				chosen = worker
-			}
-		}
-		task, p.waiting[chosen] = p.waiting[chosen][0], p.waiting[chosen][1:]
+		peers := slices.Collect(maps.Keys(p.waiting))
+		chosen := slices.MinFunc(peers, func(a, b WorkerID) int { return p.active[a] - p.active[b] })
+		task = p.waiting[chosen][0]
+		p.waiting[chosen] = p.waiting[chosen][1:]
 		if len(p.waiting[chosen]) == 0 {
 			delete(p.waiting, chosen)
 		}
@@ -197,7 +178,7 @@ func (p *prefetcher) next() (task int, holder sched.Holder, ok bool) {
 
 // copyTask returns when the task's runs have been copied or, if the second pass has begun, are on their way
 // into memory. The link would otherwise stand idle while the last and slowest of them arrive.
-func (p *prefetcher) copyTask(task int, holder sched.Holder, buffer []byte) {
+func (p *prefetcher) copyTask(task int, holder Holder, buffer []byte) {
 	x := p.exchange
 	x.mu.Lock()
 	copied := x.copies[task] != nil
@@ -205,7 +186,7 @@ func (p *prefetcher) copyTask(task int, holder sched.Holder, buffer []byte) {
 	if copied {
 		return
 	}
-	byTask, err := x.askHolders(x.ctx, x.own, map[int]sched.Holder{task: holder})
+	byTask, err := x.askHolders(x.ctx, x.own, map[int]Holder{task: holder})
 	fetched, usable := newArrival(), newArrival()
 	for _, s := range byTask[task] {
 		s.pending = usable
@@ -251,45 +232,33 @@ func (p *prefetcher) reserve(size int64) (inMemory bool, err error) {
 // copyRun copies a source's slices as they lie, with their CRCs, and turns it to the copy. One in memory
 // is only begun, and added to fetched.
 func (p *prefetcher) copyRun(s *source, buffer []byte, fetched *arrival) error {
-	x, store := p.exchange, p.exchange.store
+	x := p.exchange
 	// The copy starts at a page, so that offsets in it suit direct I/O as those in the run do.
-	start, end := disk.AlignDown(s.bound(0)), s.bound(x.own.Count)
-	if s.bound(0) == end {
+	start, end := disk.AlignDown(s.Bound(0)), s.Bound(x.own.Count)
+	if s.Bound(0) == end {
 		return nil
 	}
 	inMemory, err := p.reserve(disk.AlignUp(end - start))
 	if err != nil {
 		return err
 	}
-	f, original := x.newFetcher(x.ctx, 1, &x.running), *s
+	f := x.newFetcher(x.ctx, 1, &x.running)
+	original := *s
+	s.skipped = start
+	s.from = place{worker: x.self}
 	if inMemory {
-		memory, err := store.alloc(end - start)
-		if err != nil {
-			return err
+		if s.from.blob, s.memory, err = x.store.CopyInMemory(end - start); err == nil {
+			f.ask(&original, start, end, s.memory, fetched)
 		}
-		f.ask(&original, start, end, memory, fetched)
-		s.from = place{worker: x.self, blob: store.newBlob(copiesAttempt, memory).id}
-		s.skipped, s.memory = start, memory
-		return nil
+		return err
 	}
-	out := stripeWriter{
-		store: store, blob: store.newBlob(copiesAttempt, nil), meter: &meter.Meter{}, writers: 1, buffer: buffer,
-		end: end - start,
-	}
-	defer out.close()
-	for at := start; at < end; at += int64(len(buffer)) {
-		length := min(int64(len(buffer)), end-at)
+	s.from.stripe = x.store.Stripe()
+	s.from.blob, err = x.store.CopyToDisk(end-start, buffer, func(dst []byte, offset int64) error {
 		piece := newArrival()
-		f.ask(s, at, at+length, out.room(), piece)
+		f.ask(&original, start+offset, start+offset+int64(len(dst)), dst, piece)
 		piece.finish(nil, true)
 		<-piece.done // at the latest when the exchange closes
-		if piece.err != nil {
-			return piece.err
-		}
-		if err := out.advance(int(length)); err != nil {
-			return err
-		}
-	}
-	s.from, s.skipped = place{x.self, out.blob.id, store.sizes.stripe}, start
-	return out.flush()
+		return piece.err
+	})
+	return err
 }

@@ -1,10 +1,9 @@
-package runstore
+package exchange
 
 import (
 	"sync"
 	"time"
 
-	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
@@ -23,7 +22,7 @@ type peerTraffic struct {
 }
 
 // during counts a fetch of so many bytes.
-func (t *Traffic) during(peer sched.WorkerID, bytes int64, fetch func() error) error {
+func (t *Traffic) during(peer WorkerID, bytes int64, fetch func() error) error {
 	t.count(peer, 1, 0)
 	err := fetch()
 	if err != nil {
@@ -33,7 +32,7 @@ func (t *Traffic) during(peer sched.WorkerID, bytes int64, fetch func() error) e
 	return err
 }
 
-func (t *Traffic) count(peer sched.WorkerID, calls int, bytes int64) {
+func (t *Traffic) count(peer WorkerID, calls int, bytes int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()

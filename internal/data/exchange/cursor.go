@@ -1,4 +1,4 @@
-package runstore
+package exchange
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -35,7 +36,7 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge 
 	}
 	var size int
 	if len(kept) > 0 {
-		size = list[kept[0]].kept.gatherSize(len(kept))
+		size = list[kept[0]].kept.BufferSize(len(kept))
 	}
 	buffers, err := mem.Alloc(len(kept) * size)
 	if err != nil {
@@ -43,7 +44,8 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge 
 	}
 	for n, i := range kept {
 		s := list[i]
-		runs[i] = s.kept.cursor(s, buffers[n*size:][:size], func(err error) error { return x.lost(s.source, err) })
+		blame := func(err error) error { return x.lost(s.source, err) }
+		runs[i] = s.kept.Cursor(s.start, s.end, buffers[n*size:][:size], blame)
 	}
 	return errors.Join(x.whileReading(ctx, req, unread, func() error { return merge(runs) }), mem.Free(buffers))
 }
@@ -53,8 +55,8 @@ func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*curs
 	if len(unread) == 0 {
 		return merge()
 	}
-	stride := x.store.Format.stride()
-	each := min((req.Memory-MergeOutputBytes)/int64(2*len(unread)), maxStreamRead)
+	stride := x.store.Format.Stride()
+	each := min((req.Memory-runstore.MergeOutputBytes)/int64(2*len(unread)), maxStreamRead)
 	step := max((each-2*disk.Align)/stride, 1) * stride
 	bufferSize := func(c *cursor) int64 { return disk.AlignUp(min(step, c.end-c.start)) + disk.Align }
 	var total int64
@@ -88,7 +90,7 @@ func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*curs
 // Bytes returns how much is left to read in the runs that Read gave.
 func Bytes(runs []record.Run) (total int64) {
 	for _, r := range runs {
-		total += r.(interface{ left() int64 }).left()
+		total += r.(interface{ Left() int64 }).Left()
 	}
 	return total
 }
@@ -100,7 +102,7 @@ type cursor struct {
 	ahead    *readAhead // nil if all is in hand
 }
 
-func (c *cursor) left() int64 { return c.exchange.store.Format.data(c.end - c.start) }
+func (c *cursor) Left() int64 { return c.exchange.store.Format.DataIn(c.end - c.start) }
 
 type readAhead struct {
 	fetcher     *fetcher
@@ -142,12 +144,12 @@ func (c *cursor) Next() ([]byte, error) {
 		c.held = b.bytes
 		a.turn++
 	}
-	length := min(len(c.held), int(c.exchange.store.Format.stride()))
-	block, payload := c.held, length-crcSize
-	if payload <= 0 || !intact(block, payload, c.blob, c.start) {
+	data, rest, ok := c.exchange.store.Format.FirstBlock(c.held, c.Blob, c.start)
+	if !ok {
 		err := fmt.Errorf("the block at offset %d from worker %d fails its checksum", c.start, c.holder.Worker)
 		return nil, c.exchange.lost(c.source, err)
 	}
-	c.held, c.start = block[length:], c.start+int64(length)
-	return block[:payload], nil
+	c.start += int64(len(c.held) - len(rest))
+	c.held = rest
+	return data, nil
 }

@@ -1,4 +1,4 @@
-package runstore
+package exchange
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -26,7 +26,7 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			budget := mem.Budget{Memory: 1e9, Threads: 1}
-			store := NewStore(disk.FS{Disks: &disk.Disks{}}, []string{t.TempDir()}, FormatFor(1), budget)
+			store := runstore.NewStore(disk.FS{Disks: &disk.Disks{}}, []string{t.TempDir()}, runstore.FormatFor(1), budget)
 			store.AllowInMemory(c.allowed)
 			want, m := make([]byte, c.size), new(meter.Meter)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(want) // it never fails
@@ -38,8 +38,8 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 			err = errors.Join(err, w.EndSlice(), w.Close())
 			store.AddRun(1, w.Run())
 
-			exchange := NewExchange(store, nil, 0)
-			exchange.SetHolders(map[int]sched.Holder{0: {Attempt: 1}})
+			exchange := New(store, nil, 0)
+			exchange.SetHolders(map[int]Holder{0: {Attempt: 1}})
 			var got []byte
 			readErr := exchange.Read(t.Context(), Request{Memory: 1e8, Meter: m}, func(runs []record.Run) (err error) {
 				for err == nil && len(got) < len(want) {

@@ -1,12 +1,12 @@
-package runstore
+package exchange
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,10 +16,9 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -37,13 +36,13 @@ const recordSize, partitions, runs = 100, 4, 6
 type pair struct {
 	*Exchange
 	t       *testing.T
-	stores  [2]*Store
-	holders map[int]sched.Holder
+	stores  [2]*runstore.Store
+	holders map[int]Holder
 	origins [runs]origin
 	want    [partitions][]byte // each partition's slices, in order
 }
 
-type origin struct{ changed, closed atomic.Bool }
+type origin struct{ changed atomic.Bool }
 
 func (o *origin) Recheck(outcome error) error {
 	if o.changed.Load() {
@@ -52,30 +51,59 @@ func (o *origin) Recheck(outcome error) error {
 	return outcome
 }
 
-func (o *origin) Close() error {
-	o.closed.Store(true)
+func (o *origin) Close() error { return nil }
+
+// onePeer is a network that leads straight to one other store.
+type onePeer struct{ store *runstore.Store }
+
+func (n onePeer) Index(_ context.Context, _ string, group uint32) ([]byte, error) {
+	return n.store.Index(group)
+}
+
+func (n onePeer) Fetch(_ context.Context, _ string, ranges []runstore.Range, into [][]byte) error {
+	for i, r := range ranges {
+		if len(ranges) > MaxBatch || r.Length > MaxRange {
+			return errors.New("the request is too large")
+		}
+		if err := n.read(r, into[i][:r.Length]); err != nil {
+			return &UnservedError{Blob: r.Blob, Err: err}
+		}
+	}
 	return nil
 }
 
-func newPair(t *testing.T, fs disk.FS, inMemory bool, plan Plan) *pair {
-	p := &pair{t: t, holders: map[int]sched.Holder{}}
-	var nodes [2]*netshuffle.Node
-	var addresses []string
+func (n onePeer) read(r runstore.Range, dst []byte) error {
+	extent, err := n.store.Open(r)
+	switch {
+	case err != nil:
+	case extent.File != nil:
+		_, err = extent.File.ReadAt(dst, extent.Offset)
+	case extent.Reader != nil:
+		var pages []byte
+		if pages, err = mem.Alloc(int(pagesFor(extent.Offset, extent.Offset+int64(r.Length)))); err != nil {
+			return err
+		}
+		_, err = extent.Reader.ReadAt(pages, disk.AlignDown(extent.Offset))
+		copy(dst, pages[extent.Offset%disk.Align:])
+		err = errors.Join(err, mem.Free(pages))
+	default:
+		copy(dst, extent.Bytes)
+	}
+	return err
+}
+
+func newPair(t *testing.T, fs disk.FS, inMemory bool, plan Lookahead) *pair {
+	p := &pair{t: t, holders: map[int]Holder{}}
 	for i := range p.stores {
 		budget := mem.Budget{Memory: mem.MinBudget, Threads: 2, Networked: true}
-		store := NewStore(fs, []string{t.TempDir(), t.TempDir()}, FormatFor(recordSize), budget)
-		node, err := netshuffle.Listen(netshuffle.Options{
-			Listen: "127.0.0.1:0", Token: "the token of a test", Store: store, Transport: netshuffle.TCP,
-		})
-		must(t, err)
-		t.Cleanup(func() { must(t, errors.Join(node.Close(), store.Close())) })
-		p.stores[i], nodes[i], addresses = store, node, append(addresses, fmt.Sprint("127.0.0.1:", node.Port()))
+		p.stores[i] = runstore.NewStore(fs, []string{t.TempDir(), t.TempDir()}, runstore.FormatFor(recordSize), budget)
+		t.Cleanup(func() { must(t, p.stores[i].Close()) })
 	}
-	p.Exchange = NewExchange(p.stores[0], nodes[0], 0)
+	p.Exchange = New(p.stores[0], onePeer{p.stores[1]}, 0)
 	t.Cleanup(func() { must(t, p.Close()) })
-	plan.Own = Group{Count: partitions}
+	plan.Own = runstore.Group{Count: partitions}
 	p.Follow(plan)
-	p.SetPeers(addresses)
+	p.SetPeers([]string{"self", "peer"})
 	random := rand.NewChaCha8([32]byte{})
 	for task := range runs {
 		// Slices are empty, short, exactly one block, and longer than a stripe.
@@ -88,8 +116,8 @@ func newPair(t *testing.T, fs disk.FS, inMemory bool, plan Plan) *pair {
 		for i := range partitions {
 			p.want[i] = append(p.want[i], data[cuts[i]*recordSize:cuts[i+1]*recordSize]...)
 		}
-		holder := sched.Holder{Worker: sched.WorkerID(task % 2), Attempt: sched.AttemptID(task + 1)}
-		run := Records{
+		holder := Holder{Worker: WorkerID(task % 2), Attempt: runstore.AttemptID(task + 1)}
+		run := runstore.Records{
 			Attempt: holder.Attempt, Size: recordSize, Cuts: cuts, Meter: &meter.Meter{},
 			Gather: func(dst []byte, rank int) int { return copy(dst, data[rank*recordSize:]) / recordSize },
 		}
@@ -137,14 +165,14 @@ func (p *pair) read(partition int, memory int64) error {
 const plenty = 20 << 20
 
 var readers = map[string]struct {
-	plan   Plan
+	plan   Lookahead
 	memory int64
 }{
 	"streams":           {memory: plenty},
-	"extra passes":      {memory: MergeOutputBytes},
-	"windows":           {plan: Plan{Windows: WindowPlan{Partitions: 2, Bytes: 1 << 20, Memory: plenty}}},
-	"one window fits":   {plan: Plan{Windows: WindowPlan{Partitions: 2, Bytes: 6 << 20, Memory: 7 << 20}}},
-	"windows too large": {plan: Plan{Windows: WindowPlan{Partitions: 4, Bytes: 1 << 20, Memory: 6 << 20}}},
+	"extra passes":      {memory: runstore.MergeOutputBytes},
+	"windows":           {plan: Lookahead{Windows: WindowPlan{Partitions: 2, Bytes: 1 << 20, Memory: plenty}}},
+	"one window fits":   {plan: Lookahead{Windows: WindowPlan{Partitions: 2, Bytes: 6 << 20, Memory: 7 << 20}}},
+	"windows too large": {plan: Lookahead{Windows: WindowPlan{Partitions: 4, Bytes: 1 << 20, Memory: 6 << 20}}},
 }
 
 func TestEveryWayOfReadingGivesTheSlicesInOrder(t *testing.T) {
@@ -172,9 +200,15 @@ func TestAFailureSaysWhatIsToBlame(t *testing.T) {
 				}
 			}
 			flip := func(task int) {
-				first, b := p.stores[task%2].attempts[p.holders[task].Attempt].blobs[0].stripes[0], []byte{0}
-				must(t, first.file.ReadAt(b, first.offset+7))
-				must(t, first.file.WriteAt([]byte{b[0] ^ 1}, first.offset+7))
+				sources, err := p.askHolders(t.Context(), p.own, map[int]Holder{task: p.holders[task]})
+				must(t, err)
+				extent, err := p.stores[task%2].Open(runstore.Range{Blob: sources[task][0].Blob, Offset: 7, Length: 1})
+				must(t, err)
+				b := []byte{0}
+				_, err = extent.File.ReadAt(b, extent.Offset)
+				must(t, err)
+				_, err = extent.File.WriteAt([]byte{b[0] ^ 1}, extent.Offset)
+				must(t, err)
 			}
 			for _, task := range []int{2, 3} {
 				flip(task)
@@ -194,7 +228,7 @@ func TestAFailureSaysWhatIsToBlame(t *testing.T) {
 
 func TestAKeptRunIsLostWhenItsInputChanges(t *testing.T) {
 	for _, task := range []int{2, 3} { // this worker's, and the peer's
-		p := newPair(t, disk.FS{}, true, Plan{})
+		p := newPair(t, disk.FS{}, true, Lookahead{})
 		p.origins[task].changed.Store(true)
 		err := p.read(3, plenty)
 		lost, ok := errors.AsType[*RunError](err)
@@ -204,45 +238,13 @@ func TestAKeptRunIsLostWhenItsInputChanges(t *testing.T) {
 	}
 }
 
-func TestAnyRangeOfAKeptRunHasTheBytesOfTheWhole(t *testing.T) {
-	p := newPair(t, disk.FS{}, true, Plan{})
-	run := p.store.runsWithin(p.own)[0]
-	read := func(start, end int64) []byte {
-		extent, err := p.store.Open(netshuffle.Range{Blob: run.blob, Offset: start, Length: int(end - start)})
-		must(t, err)
-		pages := make([]byte, pagesFor(start, end))
-		_, err = extent.Reader.ReadAt(pages, disk.AlignDown(start))
-		must(t, err)
-		return pages[start%disk.Align:][:end-start]
-	}
-	length := run.bound(partitions)
-	whole, random := read(0, length), rand.New(rand.NewPCG(1, 2))
-	for range 300 {
-		start := random.Int64N(length)
-		if random.IntN(2) == 0 { // close to a CRC
-			start = max(run.bound(random.IntN(partitions)+1)-1-random.Int64N(6), 0)
-		}
-		end := min(start+1+random.Int64N(1<<random.IntN(19)), length)
-		if !bytes.Equal(read(start, end), whole[start:end]) {
-			t.Fatalf("bytes %d to %d differ", start, end)
-		}
-	}
-	if _, err := p.store.Open(netshuffle.Range{Blob: run.blob, Offset: length - 1, Length: 2}); err == nil {
-		t.Error("a range past the end was served")
-	}
-	must(t, p.store.Close())
-	if !p.origins[0].closed.Load() {
-		t.Error("the store has not closed its runs' origins")
-	}
-}
-
 func TestCopiesOutliveTheirHolder(t *testing.T) {
 	for _, memory := range []int64{0, 2 << 20, plenty} {
 		t.Run(fmt.Sprint(memory), func(t *testing.T) {
 			if volume, _ := disk.VolumeOf(t.TempDir()); volume.InMemory() && memory < plenty {
 				t.Skip("no copies go to a file system in memory")
 			}
-			plan := Plan{Prefetch: PrefetchPlan{Incoming: 1 << 20, Memory: memory}}
+			plan := Lookahead{Prefetch: PrefetchPlan{Incoming: 1 << 20, Memory: memory}}
 			p := newPair(t, disk.FS{Cold: true}, false, plan)
 			copied := func() (count int) {
 				p.mu.Lock()
@@ -272,53 +274,16 @@ func TestCopiesOutliveTheirHolder(t *testing.T) {
 func TestOnlyWhatTheSecondPassCannotFetchIsCopied(t *testing.T) {
 	plan := PrefetchPlan{Input: 1000, Output: 1000, Incoming: 750}
 	for _, c := range []struct {
-		now  pace
+		now  progress
 		want bool
 	}{
-		{pace{seconds: 1, linkRate: 10}, false},                         // nothing is known of the disks
-		{pace{seconds: 1, linkRate: 1000, read: 100}, false},            // the second pass will take 10 s
-		{pace{seconds: 1, linkRate: 50, read: 100}, true},               // in which this link carries 500
-		{pace{seconds: 1, linkRate: 50, read: 100, copied: 400}, false}, // which is more than is left
+		{progress{seconds: 1, linkRate: 10}, false},                         // nothing is known of the disks
+		{progress{seconds: 1, linkRate: 1000, read: 100}, false},            // the second pass will take 10 s
+		{progress{seconds: 1, linkRate: 50, read: 100}, true},               // in which this link carries 500
+		{progress{seconds: 1, linkRate: 50, read: 100, copied: 400}, false}, // which is more than is left
 	} {
 		if got := plan.wantsCopy(c.now); got != c.want {
 			t.Errorf("%+v: got %v", c.now, got)
-		}
-	}
-}
-
-func TestASlowDiskGetsFewStripes(t *testing.T) {
-	d := disks{filesEach: 2, list: []*runDisk{{dir: t.TempDir()}, {dir: t.TempDir()}}}
-	defer func() { must(t, d.remove()) }()
-	// A stripe takes one tick on the first disk, and four on the second.
-	const writers, ticks = 8, 100
-	due, counts := make([][]stripe, ticks+4), map[*runDisk]int{}
-	for tick, free := 0, writers; tick < ticks; tick, free = tick+1, 0 {
-		for _, s := range due[tick] {
-			d.finish(s, s.length)
-			free++
-		}
-		for range free {
-			s, err := d.place(disk.Align)
-			must(t, err)
-			end := tick + 1 + 3*slices.Index(d.list, s.file.disk)
-			due[end] = append(due[end], s)
-			counts[s.file.disk]++
-		}
-	}
-	if fast, slow := counts[d.list[0]], counts[d.list[1]]; slow == 0 || fast < 3*slow || len(d.list[0].files) > 2 {
-		t.Errorf("%d stripes in %d files on the fast disk, and %d on the slow one", fast, len(d.list[0].files), slow)
-	}
-}
-
-func TestAnIndexIsReadBackOrRefused(t *testing.T) {
-	want := []Run{{attempt: 3, blob: 1 << 63, stripe: 1 << 20, bounds: []int64{70, 70, 1 << 40}}}
-	index := appendIndex(nil, want)
-	if got, err := parseIndex(index); err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
-		t.Errorf("got %v, %v", got, err)
-	}
-	for cut := 1; cut < len(index); cut++ {
-		if _, err := parseIndex(index[:cut]); err == nil || !strings.Contains(err.Error(), "malformed") {
-			t.Errorf("its first %d bytes gave %v", cut, err)
 		}
 	}
 }

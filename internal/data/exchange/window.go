@@ -1,4 +1,4 @@
-package runstore
+package exchange
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// idlePatience is how long a merge leaves an earlier window in memory for merges that have not begun.
+// idleTimeout is how long a merge leaves an earlier window in memory for merges that have not begun.
 // They may never come, if an earlier life of the worker has committed their partitions.
-const idlePatience = 200 * time.Millisecond
+const idleTimeout = 200 * time.Millisecond
 
 // WindowPlan says how a worker reads its partitions in windows. A window is a few neighbouring
 // partitions, whose slices are read from each run in one piece and then merged from memory.
@@ -106,8 +106,8 @@ func (ws *windows) isMerged(index int) bool {
 // acquire returns a window that is in memory or on its way. The wait for room ends when another merge does.
 func (ws *windows) acquire(ctx context.Context, index int, req Request) (*window, error) {
 	var sources []*source
-	for impatient := false; ; {
-		w, changed, err := ws.tryAcquire(index, sources, impatient)
+	for timedOut := false; ; {
+		w, changed, err := ws.tryAcquire(index, sources, timedOut)
 		if w != nil || err != nil {
 			return w, err
 		}
@@ -115,8 +115,8 @@ func (ws *windows) acquire(ctx context.Context, index int, req Request) (*window
 		if sources != nil {
 			select {
 			case <-changed:
-			case <-time.After(idlePatience):
-				impatient = true
+			case <-time.After(idleTimeout):
+				timedOut = true
 			case <-ctx.Done():
 				return nil, context.Cause(ctx)
 			}
@@ -131,8 +131,8 @@ func (ws *windows) acquire(ctx context.Context, index int, req Request) (*window
 }
 
 // tryAcquire opens the window if need be, given the sources. For room it closes windows that nobody
-// uses: later ones at once, and earlier ones if it is impatient.
-func (ws *windows) tryAcquire(index int, sources []*source, impatient bool) (*window, <-chan struct{}, error) {
+// uses: later ones at once, and earlier ones if it is timedOut.
+func (ws *windows) tryAcquire(index int, sources []*source, timedOut bool) (*window, <-chan struct{}, error) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for ws.open[index] == nil {
@@ -143,7 +143,7 @@ func (ws *windows) tryAcquire(index int, sources []*source, impatient bool) (*wi
 		if err != nil {
 			return nil, nil, err
 		}
-		if !opened && !ws.closeIdle(index, impatient) {
+		if !opened && !ws.closeIdle(index, timedOut) {
 			return nil, ws.changed, nil
 		}
 	}
@@ -205,7 +205,7 @@ func (ws *windows) start(index int, sources []*source) (opened bool, err error) 
 	}
 	x := ws.exchange
 	if ws.fetcher == nil {
-		ws.fetcher = x.newFetcher(x.ctx, x.store.threads, &x.running)
+		ws.fetcher = x.newFetcher(x.ctx, x.store.Threads(), &x.running)
 	}
 	free := w.arena
 	// In an order of this worker's own, so that all do not read the same run at once.
