@@ -35,6 +35,15 @@ func (g *group) obstacleToCold(ctx context.Context) (string, error) {
 	if g.Store != "" {
 		return "", nil // the directories hold only runs, which may fit in memory
 	}
+	if len(g.Tmp) > 0 {
+		inMemory, err := ask(ctx, g, inMemoryMethod, func(w *launch.Worker) []string { return w.Runs.Paths })
+		if err != nil {
+			return "", err
+		}
+		if i := slices.Index(inMemory, true); i >= 0 {
+			return "--tmp is in the memory of " + g.workers[i].Host.Name, nil
+		}
+	}
 	for _, step := range []probeStep{diskWrite, diskRead} {
 		// With no time to spend, a step moves a few pieces on each disk.
 		answers, err := ask(ctx, g, measureMethod, func(w *launch.Worker) measureRequest {
@@ -53,10 +62,10 @@ func (g *group) obstacleToCold(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// anyInMemory reports whether one of the inputs is on a file system such as tmpfs.
-func anyInMemory(_ context.Context, inputs []string) (bool, error) {
-	for _, input := range slices.DeleteFunc(inputs, location.IsObject) {
-		volume, err := disk.VolumeOf(input)
+// anyInMemory reports whether one of the paths is on a file system such as tmpfs.
+func anyInMemory(_ context.Context, paths []string) (bool, error) {
+	for _, path := range slices.DeleteFunc(paths, location.IsObject) {
+		volume, err := disk.VolumeOf(path)
 		if err != nil || volume.InMemory() {
 			return volume.InMemory(), err
 		}

@@ -40,7 +40,8 @@ func (r *run) burnIn() iter.Seq[step] {
 					return
 				}
 			}
-			if workers >= maxBurnInWorkers {
+			if workers >= maxBurnInWorkers && time.Since(start) < r.Duration {
+				r.trials[len(r.trials)-1].BurnInCutShort = true
 				r.display.Note("warning: the burn-in ends early, as its result file is full; give it a larger --size")
 				return
 			}

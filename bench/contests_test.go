@@ -84,3 +84,14 @@ func TestEachReadingHoldsUntilTheNext(t *testing.T) {
 		}
 	}
 }
+
+func TestBurnInThatEndsEarlyMarksItsLastTrial(t *testing.T) {
+	r := newRun(t.Context(), Options{Duration: time.Hour, Sweep: Sweep{Workers: []int{maxBurnInWorkers / 2}}})
+	defer r.display.Close()
+	for range r.burnIn() {
+		r.record(resultfile.Trial{})
+	}
+	if len(r.trials) != 2 || r.trials[0].BurnInCutShort || !r.trials[1].BurnInCutShort {
+		t.Errorf("got %+v", r.trials)
+	}
+}

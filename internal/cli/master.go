@@ -92,6 +92,7 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		if overlaps && overlap.Writes(m.Results.Path) || config.Journal.IsFenced() {
 			return err
 		}
+		m.Results.addFingerprint(cmd.Context(), &trial, config.Inputs)
 		return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial),
 			analysis.CheckConditions(&trial, config.Cold))
 	})

@@ -157,6 +157,7 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 		if config.Journal.IsFenced() {
 			return err
 		}
+		results.addFingerprint(cmd.Context(), &trial, config.Inputs)
 		return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial),
 			analysis.CheckConditions(&trial, config.Cold))
 	})

@@ -104,7 +104,7 @@ func (c *cluster) bound() (seconds float64, inMemory bool) {
 			seconds = max(seconds, over(crossing, h.link))
 		}
 	}
-	return max(min(seconds, c.Seconds), 0), inMemory
+	return max(min(seconds, c.Seconds), 0), inMemory || c.DeviceEvidence().Lack() != ""
 }
 
 func recordsIn(w resultfile.Worker) int64  { return w.RecordsIn }

@@ -97,6 +97,9 @@ func TestGate(t *testing.T) {
 	threads := func(n int) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Threads = n } }
 	memory := func(n int64) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Settings.Memory = n } }
 	checksum := func(sum string) func(*resultfile.Trial) { return func(t *resultfile.Trial) { t.Checksum = sum } }
+	fingerprint := func(hash string) func(*resultfile.Trial) {
+		return func(t *resultfile.Trial) { t.InputFingerprint = hash }
+	}
 	unchecked := func(t *resultfile.Trial) { t.Valid = nil }
 	wc := func(t *resultfile.Trial) { t.Settings.Job = "wc" }
 	retried := func(t *resultfile.Trial) { t.Retries = 1 }
@@ -148,6 +151,8 @@ func TestGate(t *testing.T) {
 		{"two inputs on one side", base, both(base, with(base, checksum("1"))), CannotJudge, "the inputs differ"},
 		{"other records", base, with(base, func(t *resultfile.Trial) { t.Records++ }),
 			CannotJudge, "the inputs differ"},
+		{"another order", with(base, fingerprint("a")), with(base, fingerprint("b")), CannotJudge, "the inputs differ"},
+		{"a fingerprint in one file only", base, with(base, fingerprint("b")), Pass, ""},
 		{"no checksum", base, with(base, checksum("")), CannotJudge, ""},
 		{"one new trial not validated", base, both(base, with(base[:1], unchecked)), CannotJudge, ""},
 		{"old trials not validated", with(base, unchecked), base, CannotJudge, ""},

@@ -21,6 +21,10 @@ type Floor struct {
 
 // Unmet has a line for each host, and each setup, that is under a floor. What was not measured is under any.
 func Unmet(f resultfile.File, floors []Floor) (lines doc.Facts) {
+	if slices.ContainsFunc(f.Trials, func(t resultfile.Trial) bool { return t.BurnInCutShort }) {
+		const text = "the burn-in ended before its --duration; give it a larger --size"
+		lines = append(lines, doc.Fact{Label: "Under", Text: text, Tone: doc.Bad})
+	}
 	seen := map[string]bool{}
 	for _, floor := range floors {
 		for _, text := range floor.shortfalls(f) {

@@ -52,7 +52,7 @@ func (p Pair) inputMismatch() []mismatch {
 	if p.Unlike {
 		return nil
 	}
-	for _, identity := range []func(*resultfile.Trial) string{recordsText, checksumText} {
+	for _, identity := range []func(*resultfile.Trial) string{recordsText, checksumText, fingerprintText} {
 		older, newer := distinctValues(p.Old, identity), distinctValues(p.New, identity)
 		if len(older) > 1 || len(newer) > 1 || len(older) == 1 && len(newer) == 1 && older[0] != newer[0] {
 			return []mismatch{{inputCondition, listed(older), listed(newer)}}
@@ -68,6 +68,13 @@ func checksumText(t *resultfile.Trial) string {
 		return ""
 	}
 	return "checksum " + t.Checksum
+}
+
+func fingerprintText(t *resultfile.Trial) string {
+	if t.InputFingerprint == "" {
+		return ""
+	}
+	return "fingerprint " + t.InputFingerprint
 }
 
 // hardwareMismatch is empty if the hosts are alike, or if one side does not describe its hosts.

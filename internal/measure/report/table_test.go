@@ -245,6 +245,7 @@ func TestFloorsAndSharesNeedEvidence(t *testing.T) {
 	}{
 		"disks and links":  {func(*resultfile.Worker) {}, nil},
 		"tmpfs":            {func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", Share}},
+		"runs in tmpfs":    {func(w *resultfile.Worker) { w.DiskWriteBytes /= 4 }, []string{Share}},
 		"loopback":         {func(w *resultfile.Worker) { w.Host.Loopback = true }, []string{"tcp"}},
 		"one host":         {func(w *resultfile.Worker) { w.Host.Name, w.Host.Address = "a", "b" }, []string{"tcp"}},
 		"pods of one node": {func(w *resultfile.Worker) { w.Limits.NoLink = true }, []string{"tcp"}},
@@ -269,6 +270,15 @@ func TestFloorsAndSharesNeedEvidence(t *testing.T) {
 	}
 	if lines := Unmet(resultfile.New(), floors); len(lines) != len(floors) {
 		t.Errorf("an empty result has only %+v", lines)
+	}
+}
+
+func TestBurnInThatWasCutShortIsNotAccepted(t *testing.T) {
+	trial := resulttest.Measured(2)
+	trial.BurnInCutShort = true
+	lines := Unmet(resultfile.New(trial), []Floor{{"disk_read", 1}})
+	if len(lines) != 1 || !strings.Contains(lines[0].Text, "ended before its --duration") {
+		t.Errorf("got %+v", lines)
 	}
 }
 

@@ -50,6 +50,10 @@ type Trial struct {
 	Checksum      string `json:"checksum,omitempty"`
 	DuplicateKeys *int64 `json:"duplicate_keys,omitempty"`
 
+	// InputFingerprint is a hash of a sample of the input that depends on the input's order, as Checksum does not.
+	// Generated input has none, because its settings identify it.
+	InputFingerprint string `json:"input_fingerprint,omitempty"`
+
 	// ForeignRecords says that a sample of the input held records that are not gensort's. Only --rules takes one.
 	ForeignRecords bool `json:"foreign_records,omitempty"`
 
@@ -63,6 +67,8 @@ type Trial struct {
 	// Within is the time that a search for the largest sort allowed, and BurnIn that for which trials were repeated.
 	Within float64 `json:"within_seconds,omitempty"`
 	BurnIn float64 `json:"burn_in_seconds,omitempty"`
+	// BurnInCutShort marks the last trial of a burn-in that ended before its time.
+	BurnInCutShort bool `json:"burn_in_cut_short,omitempty"`
 	// Step is the seconds that each entry of the workers' timelines covers.
 	Step float64 `json:"step_seconds,omitempty"`
 
