@@ -50,7 +50,7 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		s.stage = h.Stage
 		m.adopt(w, h)
 	} else {
-		plan := &protocol.Plan{Self: id, Threads: w.Budget.Threads, Memory: w.Budget.Memory, Body: m.plan.Body}
+		plan := &protocol.Assignment{Self: id, Threads: w.Budget.Threads, Memory: w.Budget.Memory, Body: m.plan.Body}
 		if m.replaces {
 			plan.Kept = w.old
 		}

@@ -158,7 +158,7 @@ func (m *master) enter(ctx context.Context, index int) (err error) {
 	if stage.Keep != sched.AtMaster {
 		m.announceRuns()
 	}
-	news := &protocol.Stage{
+	news := &protocol.StageEntry{
 		Phase: stage.Phase, Index: index, Keep: stage.Keep, Untimed: stage.Untimed, Shared: m.shares[index],
 	}
 	m.stage, m.stageNews = index, m.send(protocol.Order{Stage: news})

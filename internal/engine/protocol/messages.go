@@ -213,11 +213,11 @@ type Quit struct {
 // Order is a message to a worker. It has at most one field set; with none it is a heartbeat.
 type Order struct {
 	Welcome *Welcome        `json:",omitempty"`
-	Plan    *Plan           `json:",omitempty"`
+	Plan    *Assignment     `json:",omitempty"`
 	Check   *Check          `json:",omitempty"`
 	Begin   *Begin          `json:",omitempty"`
 	Runs    *Runs           `json:",omitempty"`
-	Stage   *Stage          `json:",omitempty"`
+	Stage   *StageEntry     `json:",omitempty"`
 	Start   *Start          `json:",omitempty"`
 	Cancel  sched.AttemptID `json:",omitempty"`
 	Grant   *Grant          `json:",omitempty"`
@@ -253,8 +253,8 @@ type SharedStorage struct {
 	Output, Staging []byte
 }
 
-// Plan gives a worker its number, and the plan's body for its runner.
-type Plan struct {
+// Assignment gives a worker its number, and the plan's body for its runner.
+type Assignment struct {
 	Self    sched.WorkerID
 	Threads int   // at most those of its Ready
 	Memory  int64 // likewise
@@ -290,8 +290,8 @@ type Runs struct {
 	Holders map[int]sched.Holder `json:",omitempty"`
 }
 
-// Stage has what the tasks that start from here on have in common.
-type Stage struct {
+// StageEntry has what the tasks that start from here on have in common.
+type StageEntry struct {
 	Phase   resultfile.PhaseName
 	Index   int
 	Keep    sched.Keep

@@ -155,7 +155,7 @@ func (l *life) useShared(shared *protocol.SharedStorage) error {
 }
 
 // takeShare lowers the life's budget to the share of its host that the master has given it.
-func (l *life) takeShare(plan *protocol.Plan) error {
+func (l *life) takeShare(plan *protocol.Assignment) error {
 	budget := &l.site.Budget
 	if plan.Threads > 0 && plan.Threads < budget.Threads {
 		budget.Threads = plan.Threads
@@ -183,7 +183,7 @@ func (l *life) takeShare(plan *protocol.Plan) error {
 }
 
 // prepare hands the plan to the runner, and refuses it if the disks are too small.
-func (l *life) prepare(plan *protocol.Plan) error {
+func (l *life) prepare(plan *protocol.Assignment) error {
 	needs, err := l.runner.Prepare(plan.Body, plan.Self)
 	if err != nil {
 		return err

@@ -1,0 +1,4 @@
+package protocol
+
+// Stage is StageEntry.
+type Stage = StageEntry
