@@ -11,6 +11,7 @@ import (
 
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/heartbeat"
 )
 
 const (
@@ -101,22 +102,9 @@ func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
 
 // writeLoop sends heartbeats itself, so that they go on while the master's loop is busy.
 func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
-	heartbeat, _ := protocol.Encode(protocol.Order{}) // an empty message always encodes
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		next := heartbeat
-		select {
-		case next = <-s.outbox:
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		// The reader finds out too, after whatever the worker managed to say last.
-		if s.conn.Write(next) != nil {
-			return
-		}
-	}
+	beat, _ := protocol.Encode(protocol.Order{}) // an empty message always encodes
+	// If a write fails, the reader finds out too, after whatever the worker managed to say last.
+	_ = heartbeat.Send(ctx, interval, beat, s.outbox, s.conn.Write)
 }
 
 // accept serves every client that shows the token, until the listener is closed.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/heartbeat"
 )
 
 const (
@@ -135,7 +136,7 @@ type Conn struct {
 
 func NewConn(socket net.Conn, timeout time.Duration) *Conn {
 	c := &Conn{socket: socket, Timeout: timeout}
-	c.reader = bufio.NewReader(socketReader{c})
+	c.reader = bufio.NewReader(heartbeat.Reader{Source: socket, Timeout: func() time.Duration { return c.Timeout }})
 	return c
 }
 
@@ -147,16 +148,6 @@ func (c *Conn) deadline() time.Time {
 }
 
 func (c *Conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
-
-// socketReader gives each read of the socket a deadline.
-type socketReader struct{ *Conn }
-
-func (c socketReader) Read(p []byte) (int, error) {
-	if err := c.socket.SetReadDeadline(c.deadline()); err != nil {
-		return 0, err
-	}
-	return c.socket.Read(p)
-}
 
 func (c *Conn) Write(f Frame) error {
 	c.writing.Lock()
