@@ -4,11 +4,8 @@ package job
 
 import (
 	"context"
-	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"io"
-	"math/rand/v2"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/exchange"
@@ -24,23 +21,6 @@ import (
 
 // MaxWorkers is the most workers that one job takes, counting each process on shared storage.
 const MaxWorkers = 10_000
-
-// ID tells a job from all others. It is safe in a file's name.
-type ID string
-
-const idBytes = 8
-
-// NewID returns a random id.
-func NewID() ID { return ID(fmt.Sprintf("%0*x", 2*idBytes, rand.Uint64())) }
-
-// IsValid reports whether NewID could have made the id.
-func (id ID) IsValid() bool {
-	decoded, err := hex.DecodeString(string(id))
-	return err == nil && len(decoded) == idBytes
-}
-
-// LifeID tells a life of a worker from all others. It is random.
-type LifeID uint64
 
 // Kind is a sort of job that a worker can run.
 type Kind struct {
@@ -119,22 +99,6 @@ type TaskSpec struct {
 	Payload json.RawMessage
 	Bytes   int64 // expected, for showing progress
 	Rank    int   // the lowest start first; runs are merged in the order of their tasks all the same
-}
-
-// Outcome is what a task reports. The records of a stage that makes runs count as its worker's
-// records in, and those of a stage that commits files as its records out.
-type Outcome struct {
-	Records int64  `json:",omitempty"`
-	Bytes   int64  `json:",omitempty"`
-	Data    []byte `json:",omitempty"`
-	// For a task that makes runs, Digest is that of its input, and Input names that. Every attempt must have the same.
-	// For a task that commits a file, the worker sets Digest to that of the output.
-	Digest disk.Digest `json:",omitempty"`
-	Input  string      `json:",omitempty"`
-	// Foreign says that the input was seen not to be gensort's.
-	Foreign bool `json:",omitempty"`
-	// Counters are what the job's own code has counted in the attempt.
-	Counters map[string]int64 `json:",omitempty"`
 }
 
 // Site is what one life of a worker works with.

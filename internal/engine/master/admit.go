@@ -84,7 +84,7 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 		}
 		m.noteReturn(w, s)
 	}
-	if w.lives > 0 && w.life != s.ready.Life {
+	if w.lives > 0 && w.life != s.ready.Incarnation {
 		w.usage.life = lifeUsage{}
 		w.Budget = m.budgetOnReturn(w, s)
 		w.earlier = append(w.earlier, w.status)
@@ -95,7 +95,7 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 	w.defaultMemory = s.ready.DefaultMemory
 	hasMoved := w.address != s.identity()
 	s.member, w.session = w, s
-	w.beginLife(s.ready.Life, s.identity())
+	w.beginLife(s.ready.Incarnation, s.identity())
 	if !m.roster.HasBegun() {
 		return nil
 	}
@@ -121,7 +121,7 @@ func (m *master) noteReturn(w *member, s *session) {
 	}
 	wasThere := m.isResuming() && int(w.ID) < len(m.past.seats) && m.past.seats[w.ID].Present
 	switch {
-	case wasThere && w.life == s.ready.Life:
+	case wasThere && w.life == s.ready.Incarnation:
 		return
 	case !wasThere:
 		m.endOutage(isItsLoss)

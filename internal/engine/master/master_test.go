@@ -103,7 +103,7 @@ func TestPartitionOfAnEarlierLifeMustBeProved(t *testing.T) {
 		})
 		ready := *again.Ready
 		if !c.sameLife {
-			ready.Life++
+			ready.Incarnation++
 		}
 		if c.change != nil {
 			c.change(&ready.Existing[0])
@@ -173,7 +173,7 @@ func TestAWorkerComesBackWithNoMoreThreadsThanItsChunksWereCutFor(t *testing.T) 
 	h := newHarness(t, Config{Planner: NewSort(false), Workers: 1})
 	for line, threads := range []int{2, 8} {
 		ready := &protocol.Ready{
-			Life: job.LifeID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads},
+			Incarnation: job.LifeID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads},
 		}
 		h.hear(line, mustEncode(t, protocol.Report{Hello: &protocol.Hello{Dir: []byte("/out")}}))
 		h.hear(line, mustEncode(t, protocol.Report{Ready: ready}))

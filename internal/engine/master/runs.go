@@ -62,7 +62,7 @@ func (m *master) peers() []protocol.Peer {
 	peers := make([]protocol.Peer, len(m.members))
 	for i, w := range m.members {
 		if w.session != nil {
-			peers[i] = protocol.Peer{Address: w.session.ready.Address, Life: w.life}
+			peers[i] = protocol.Peer{Address: w.session.ready.Address, Incarnation: w.life}
 		}
 	}
 	return peers

@@ -26,7 +26,7 @@ func (d *harness) arrive(o offer) {
 	line := len(d.lines)
 	d.hear(line, mustEncode(d.tb, protocol.Report{Hello: &protocol.Hello{Dir: []byte(o.dir)}}))
 	d.hear(line, mustEncode(d.tb, protocol.Report{Ready: &protocol.Ready{
-		Life: job.LifeID(line), Address: fmt.Sprintf("[::1]:%d", 10_000+line), Host: resultfile.Host{Name: o.host},
+		Incarnation: job.LifeID(line), Address: fmt.Sprintf("[::1]:%d", 10_000+line), Host: resultfile.Host{Name: o.host},
 		Budget: mem.Budget{Memory: o.memory, Threads: 1}, DefaultMemory: o.isDefault,
 	}}))
 }

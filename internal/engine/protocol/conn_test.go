@@ -6,12 +6,12 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/task"
 )
 
 func TestTaskDataTravelsAsItIs(t *testing.T) {
 	data := []byte("\n\x00\xff\"}\n")
-	sent := Report{Done: &Done{Outcome: job.Outcome{Data: data}}}
+	sent := Report{Done: &Done{Outcome: task.Outcome{Data: data}}}
 	f, err := Encode(sent)
 	if err != nil {
 		t.Fatal(err)

@@ -11,8 +11,8 @@ import (
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
@@ -51,15 +51,15 @@ type Hello struct {
 	// Dir is the first output directory. With the worker's IP it says who a worker with no id is.
 	Dir []byte
 	// Job and Epoch are those of the latest master that the worker has met.
-	Job   job.ID
+	Job   task.JobID
 	Epoch sched.Epoch
 }
 
 // Ready says what a worker brings to the job that it was welcomed to.
 type Ready struct {
-	Life    job.LifeID
-	Address string // of its shuffle listener
-	Budget  mem.Budget
+	Incarnation task.IncarnationID
+	Address     string // of its shuffle listener
+	Budget      mem.Budget
 	// AllCores says that nobody has chosen its threads or its cores, so it is to share them with others on its host.
 	AllCores bool
 	// DefaultMemory says that nobody has chosen its memory, so it is to share that too.
@@ -140,7 +140,7 @@ type Checked struct {
 // Done says that an attempt has its result.
 type Done struct {
 	Attempt sched.AttemptID
-	Outcome job.Outcome
+	Outcome task.Outcome
 	Runs    int
 	// Work has the CPU time of the merging thread, where the stage's must be split with the shuffle.
 	Work         resultfile.Work
@@ -227,7 +227,7 @@ type Order struct {
 
 // Welcome describes the job.
 type Welcome struct {
-	Job   job.ID
+	Job   task.JobID
 	Epoch sched.Epoch
 	// Resumable says that another master may follow this one. Begun says that lives may have results already.
 	Resumable, Begun bool
@@ -271,8 +271,8 @@ type Check struct {
 
 // Peer is a worker's place in the roster. One that is absent has no address.
 type Peer struct {
-	Address string
-	Life    job.LifeID
+	Address     string
+	Incarnation task.IncarnationID
 }
 
 // Begin says that all checks have passed.
@@ -331,7 +331,7 @@ type Inspect struct {
 
 // End ends a life, and unless OnlyYou is set, the job.
 type End struct {
-	Job   job.ID
+	Job   task.JobID
 	Error string
 	// Resumable says that another master may finish the job that has failed, so its files stay.
 	Resumable bool

@@ -28,9 +28,9 @@ type accounts struct {
 	// kept has the first status and those that ended a stage, from which a new master can tell what each has used.
 	kept []protocol.Status
 
-	stage   *protocol.Stage // nil before the first and after the last
-	counted meter.Usage     // the process's totals, as far as they have been charged
-	usage   meter.Usage     // of this life, less the stages that are outside the clock
+	stage   *protocol.StageEntry // nil before the first and after the last
+	counted meter.Usage          // the process's totals, as far as they have been charged
+	usage   meter.Usage          // of this life, less the stages that are outside the clock
 }
 
 // read fills in what the kernel and the disks have counted.
@@ -102,7 +102,7 @@ func (l *life) report(amend func(*protocol.Status)) {
 // maxKeptStatuses is far more than a job has stages, even if it falls back many times.
 const maxKeptStatuses = 64
 
-func (l *life) enterStage(stage *protocol.Stage) {
+func (l *life) enterStage(stage *protocol.StageEntry) {
 	l.report(func(s *protocol.Status) {
 		a := &l.accounts
 		if len(a.kept) == maxKeptStatuses {

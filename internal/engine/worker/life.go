@@ -41,7 +41,7 @@ type life struct {
 
 	// Only the goroutine that follows orders touches these.
 	conn      *protocol.Conn
-	stage     *protocol.Stage
+	stage     *protocol.StageEntry
 	exchange  *exchange.Exchange
 	peers     []protocol.Peer
 	stopCheck context.CancelFunc
@@ -86,7 +86,7 @@ func fatal(err error) error { return &quitError{error: err, fatal: true} }
 
 func (w *Worker) newLife(welcome *protocol.Welcome) *life {
 	l := &life{
-		Worker: w, welcome: welcome, ready: protocol.Ready{Life: job.LifeID(rand.Uint64())}, stopCheck: func() {},
+		Worker: w, welcome: welcome, ready: protocol.Ready{Incarnation: job.LifeID(rand.Uint64())}, stopCheck: func() {},
 		memory: semaphore.NewWeighted(sched.WholeMemory), stalled: make(chan struct{}), watch: w.stallWatch(),
 		attempts: map[sched.AttemptID]*attempt{}, held: map[sched.AttemptID]*work{},
 		accounts: accounts{born: time.Now(), kernel: meter.NewKernel(), counted: meter.Process()},

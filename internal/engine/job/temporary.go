@@ -1,0 +1,13 @@
+package job
+
+import "github.com/dsort/dsort/internal/engine/task"
+
+// These have moved to package task.
+type (
+	ID      = task.JobID
+	LifeID  = task.IncarnationID
+	Outcome = task.Outcome
+)
+
+// NewID is task.NewJobID.
+func NewID() ID { return task.NewJobID() }

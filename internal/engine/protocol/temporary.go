@@ -1,4 +1,0 @@
-package protocol
-
-// Stage is StageEntry.
-type Stage = StageEntry
