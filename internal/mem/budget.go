@@ -10,7 +10,8 @@ import (
 const (
 	// MinBudget is the smallest budget that a process accepts.
 	MinBudget = 64_000_000
-	// programBytes covers the executable's own pages, which are resident but not the Go runtime's.
+	// programBytes covers the executable's own pages, which are resident but not the Go runtime's. See
+	// trimProgram.
 	programBytes = 12 << 20
 	// runtimeBytes covers stacks, the collector and small objects.
 	runtimeBytes = 10 << 20
@@ -59,8 +60,8 @@ func (w Budget) heap() int64 { return runtimeBytes + w.Memory/32 + w.Network() +
 // Work returns the bytes for records, entries and buffers. They live outside the Go heap.
 func (w Budget) Work() int64 { return w.Memory - programBytes - w.heap() }
 
-// Enough returns a round amount of memory that any job can do with: beside the lists and the shuffle, it leaves as much
-// for work as MinBudget leaves a job that has neither.
+// Enough returns a round amount of memory that is enough for any job with these lists. After the lists and the shuffle,
+// that amount leaves as much for work as MinBudget leaves to a job that has neither.
 func (w Budget) Enough() int64 {
 	const step = 10_000_000
 	w.Networked = true
@@ -76,8 +77,10 @@ func (w Budget) UsableThreads() int {
 	return max(min(w.Threads, int(w.Work()/(8*ThreadBytes))), 1)
 }
 
-// LimitHeap makes the collector of this process keep to the budget, and run no more than it must.
+// LimitHeap keeps the Go heap and the executable's pages within their shares of the budget, and makes the collector
+// run no more often than it must. Only a program that owns its process may call it.
 func (w Budget) LimitHeap() {
 	debug.SetMemoryLimit(w.heap())
 	debug.SetGCPercent(800)
+	trimProgram()
 }

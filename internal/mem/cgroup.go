@@ -10,7 +10,7 @@ import (
 )
 
 // Cgroups returns the directories in root of this process's cgroup and of those above it, whose limits all hold.
-// The controller is one of version 1, or empty for version 2.
+// The controller is one of version 1, or empty for version 2. It takes an fs.FS, which procfs cannot read.
 func Cgroups(root fs.FS, controller string) (dirs []string) {
 	groups, _ := fs.ReadFile(root, "proc/self/cgroup") // there is none outside Linux
 	for line := range strings.Lines(string(groups)) {

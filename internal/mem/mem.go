@@ -1,5 +1,5 @@
-// Package mem divides a process's memory budget, and provides memory outside the Go heap. That is
-// page-aligned and leaves the process the moment it is freed, so one phase can hand it all to the next.
+// Package mem keeps a process within its memory budget. Records and buffers live outside the Go heap, where memory is
+// page-aligned and leaves the process the moment it is freed, so that one phase can hand all of it to the next.
 package mem
 
 import (

@@ -149,7 +149,8 @@ func TestOnlyPackageS3LinksItsClient(t *testing.T) {
 func TestLibrariesLinkNoChartsFontsOrBars(t *testing.T) {
 	unwanted := []string{
 		"github.com/go-analyze/charts", "github.com/golang/freetype", "golang.org/x/image",
-		"github.com/shirou/gopsutil", "github.com/vbauerster/mpb", "github.com/prometheus",
+		"github.com/shirou/gopsutil", "github.com/vbauerster/mpb", "github.com/prometheus/client_",
+		"github.com/prometheus/common",
 	}
 	for _, library := range []string{"./mapreduce", "./extsort"} {
 		linked := goTool(t, "list", "-deps", library)

@@ -128,7 +128,7 @@ func (s *Disks) isAbandoned(path string) bool {
 type activity struct {
 	returned      int64  // calls of this process
 	read, written int64  // by the device, for any program
-	thread        string // the scheduler's counts
+	thread        uint64 // the scheduler's counts
 }
 
 // wait is for how long an activity has stayed the same.

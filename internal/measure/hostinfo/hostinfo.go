@@ -25,13 +25,15 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 	h := resultfile.Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.GOMAXPROCS(0)}
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
-		h.Name, h.Kernel = unix.ByteSliceToString(name.Nodename[:]), unix.ByteSliceToString(name.Release[:])
+		h.Name = unix.ByteSliceToString(name.Nodename[:])
+		h.Kernel = unix.ByteSliceToString(name.Release[:])
 	}
 	h.CPU = cpuModel()
 	h.Boot = meter.ShortKernelID()
 	h.CPUQuota = cpuQuota(os.DirFS("/"))
 	h.UsableMemory = 2 * mem.DefaultBudget(1)
-	h.CoreSet, h.Processors = meter.NewKernel().AllowedCores(), runtime.NumCPU()
+	h.CoreSet = meter.NewKernel().AllowedCores()
+	h.Processors = runtime.NumCPU()
 	if total, err := memlimit.FromSystem(); err == nil {
 		h.Memory = int64(total)
 	}
@@ -43,11 +45,14 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 			prefix, err := netip.ParsePrefix(a.String())
 			return err == nil && slices.Contains(ips, prefix.Addr())
 		}) {
-			names, h.LinkSpeed = append(names, i.Name), h.LinkSpeed+linkSpeed(i.Name)
+			names = append(names, i.Name)
+			h.LinkSpeed += linkSpeed(i.Name)
 		}
 	}
 	if len(ips) > 0 {
-		h.Interface, h.Loopback, h.Address = strings.Join(names, "+"), ips[0].IsLoopback(), ips[0].String()
+		h.Interface = strings.Join(names, "+")
+		h.Loopback = ips[0].IsLoopback()
+		h.Address = ips[0].String()
 	}
 	return h
 }

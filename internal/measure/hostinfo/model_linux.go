@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// cpuModel returns the first processor's name. ARM kernels give only the numbers of its maker and design.
+// cpuModel returns the first processor's name. ARM kernels give only the numbers of its maker and design, which
+// procfs drops, so the file is read by hand.
 func cpuModel() string {
 	text, _ := os.ReadFile("/proc/cpuinfo")
 	info := map[string]string{}

@@ -5,19 +5,21 @@ import (
 	"time"
 )
 
-// Busy measures for how long at least one call is under way. Its user must lock it.
+// Busy measures for how long at least one call is under way. It is not safe for concurrent use.
 type Busy struct {
 	calls   int
-	before  time.Duration // until changed
+	before  time.Duration // the busy time up to the last change
 	changed time.Time
 }
 
 // Change notes that a call begins, or with -1 that one ends.
 func (b *Busy) Change(calls int, now time.Time) {
-	b.before, b.changed, b.calls = b.Until(now), now, b.calls+calls
+	b.before = b.Until(now)
+	b.changed = now
+	b.calls += calls
 }
 
-// Until returns the time so far.
+// Until returns the busy time up to now.
 func (b *Busy) Until(now time.Time) time.Duration {
 	if b.calls == 0 {
 		return b.before
@@ -34,9 +36,9 @@ func (b *Busy) Idle(now time.Time) time.Duration {
 }
 
 // WatchStops adds to stopped the time for which the process does not get to run, until ctx ends. No counter
-// shows that for a process that is paused or frozen, so it is taken from how late a short sleep ends.
+// shows that time for a paused or frozen process, so WatchStops measures how late a short sleep ends.
 func WatchStops(ctx context.Context, stopped *Timer) {
-	// A busy Go program may be as late as usual by itself.
+	// A busy Go program wakes up to the usual delay late even when nothing stops it.
 	const nap, usual = 50 * time.Millisecond, 20 * time.Millisecond
 	timer := time.NewTimer(nap)
 	defer timer.Stop()

@@ -1,46 +1,51 @@
 package meter
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
+	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-const (
-	sectorBytes = 512
-	// ticksPerSecond is the unit of /proc/stat on every architecture that Go runs on.
-	ticksPerSecond = 100
-)
+const sectorBytes = 512
 
-// Kernel reads Linux's counters. What a system does not have stays zero.
+// Kernel reads Linux's counters. A counter that the system does not have, or will not show, reads as zero.
+//
+// Package procfs parses /proc. The few files of /sys are read by hand, since each is only a list of numbers, and since
+// procfs's own readers of them build only on Linux and cannot find a device by its number.
 type Kernel struct {
-	root  fs.FS
-	cores map[string]bool // that this process may use, by their names in /proc/stat
+	root  string
+	proc  procfs.FS
+	cores []int // that this process may use
 	zones []powerZone
 	// joules is the sum over the zones since the first reading.
 	joules float64
 }
 
-// powerZone is one of RAPL's counters, in microjoules.
+// powerZone is one of RAPL's energy counters, in microjoules.
 type powerZone struct {
 	dir         string
 	last, wraps int64
 }
 
 // NewKernel returns a reader of this system's counters.
-func NewKernel() *Kernel { return kernelAt(os.DirFS("/")) }
+func NewKernel() *Kernel { return kernelAt("/") }
 
-func kernelAt(root fs.FS) *Kernel {
-	k := &Kernel{root: root, cores: map[string]bool{}}
-	for _, core := range ParseCoreList(k.AllowedCores()) {
-		k.cores[fmt.Sprint("cpu", core)] = true
+func kernelAt(root string) *Kernel {
+	k := &Kernel{root: root}
+	var err error
+	if k.proc, err = procfs.NewFS(filepath.Join(root, "proc")); err != nil {
+		k.proc, _ = procfs.NewFS(root) // every reading fails there, whereas the zero FS reads the working directory
 	}
-	dirs, _ := fs.Glob(root, "sys/class/powercap/intel-rapl:*") // AMD's have this name too
+	k.cores = ParseCoreList(k.AllowedCores())
+	dirs, _ := fs.Glob(os.DirFS(root), "sys/class/powercap/intel-rapl:*") // AMD's have this name too
 	for _, dir := range dirs {
 		// Other zones are parts of a package, or the whole board.
 		if name := k.text(dir + "/name"); strings.HasPrefix(name, "package") || name == "dram" {
@@ -51,24 +56,24 @@ func kernelAt(root fs.FS) *Kernel {
 	return k
 }
 
-// text returns a file without the space around it, or nothing if it cannot be read.
+// text returns a file's content without the space around it, or nothing if the file cannot be read.
 func (k *Kernel) text(name string) string {
-	data, _ := fs.ReadFile(k.root, name)
+	data, _ := os.ReadFile(filepath.Join(k.root, name))
 	return strings.TrimSpace(string(data))
 }
 
-func (k *Kernel) number(name string) int64 { return numbersIn(k.text(name)).At(0) }
-
-// numbersIn returns the words of text as numbers, with zero for those that are none.
-func numbersIn(text string) (numbers Numbers) {
-	for word := range strings.FieldsSeq(text) {
+func (k *Kernel) numbers(name string) (numbers Numbers) {
+	for word := range strings.FieldsSeq(k.text(name)) {
 		n, _ := strconv.ParseInt(word, 10, 64)
 		numbers = append(numbers, n)
 	}
 	return numbers
 }
 
-// AllowedCores returns a list such as 0-3,8.
+func (k *Kernel) number(name string) int64 { return k.numbers(name).At(0) }
+
+// AllowedCores returns the cores that this process may use, such as 0-3,8. Result files hold the kernel's own spelling
+// of the list, which procfs does not keep.
 func (k *Kernel) AllowedCores() string {
 	_, rest, _ := strings.Cut(k.text("proc/self/status"), "Cpus_allowed_list:")
 	list, _, _ := strings.Cut(rest, "\n")
@@ -91,51 +96,67 @@ func ParseCoreList(list string) (cores []int) {
 }
 
 // BusySeconds returns the time that this process's cores have spent on any program, or on other virtual machines.
-func (k *Kernel) BusySeconds() float64 {
-	const user, nice, system, irq, softIRQ, steal = 0, 1, 2, 5, 6, 7
-	var ticks int64
-	for line := range strings.Lines(k.text("proc/stat")) {
-		if name, rest, _ := strings.Cut(line, " "); k.cores[name] {
-			n := numbersIn(rest)
-			ticks += n.At(user) + n.At(nice) + n.At(system) + n.At(irq) + n.At(softIRQ) + n.At(steal)
-		}
+func (k *Kernel) BusySeconds() (seconds float64) {
+	stat, _ := k.proc.Stat()
+	for _, core := range k.cores {
+		c := stat.CPU[int64(core)]
+		seconds += c.User + c.Nice + c.System + c.IRQ + c.SoftIRQ + c.Steal
 	}
-	return float64(ticks) / ticksPerSecond
+	return seconds
+}
+
+// Processors returns how many processors the host has, whether or not this process may use them.
+func Processors() int {
+	stat, _ := NewKernel().proc.Stat()
+	return cmp.Or(len(stat.CPU), runtime.NumCPU())
 }
 
 // Resident returns the bytes that this process has in memory.
 func (k *Kernel) Resident() int64 {
-	return numbersIn(k.text("proc/self/statm")).At(1) * int64(os.Getpagesize())
+	self, err := k.proc.Self()
+	if err != nil {
+		return 0
+	}
+	pages, _ := self.Statm()
+	return int64(pages.Resident) * int64(os.Getpagesize())
 }
 
-// Link returns the bytes that have passed the interfaces of a Host.
+// Link returns the bytes that have passed some network interfaces, whose names are joined by +.
 func (k *Kernel) Link(interfaces string) (in, out int64) {
 	for name := range strings.SplitSeq(interfaces, "+") {
-		dir := path.Join("sys/class/net", name, "statistics")
-		in, out = in+k.number(dir+"/rx_bytes"), out+k.number(dir+"/tx_bytes")
+		in += k.number("sys/class/net/" + name + "/statistics/rx_bytes")
+		out += k.number("sys/class/net/" + name + "/statistics/tx_bytes")
 	}
 	return in, out
 }
 
-// Disk returns the counts of a block device, or false if there is none of that number.
+// Disk returns the kernel's counts for a block device, or false if no block device has that number.
 func (k *Kernel) Disk(device uint64) (_ DiskCounters, counted bool) {
 	const sectorsRead, sectorsWritten, busyMilliseconds = 2, 6, 9
-	n := numbersIn(k.text("sys/dev/block/" + deviceName(device) + "/stat"))
+	n := k.numbers("sys/dev/block/" + deviceName(device) + "/stat")
 	return DiskCounters{
 		DeviceRead: n.At(sectorsRead) * sectorBytes, DeviceWritten: n.At(sectorsWritten) * sectorBytes,
 		BusySeconds: float64(n.At(busyMilliseconds)) / 1000,
 	}, len(n) > busyMilliseconds
 }
 
-// ThreadActivity returns a text that changes whenever a thread of this process runs. One that the kernel holds back
-// for its dirty pages is woken whether or not they are written, so that shows nothing.
-func (k *Kernel) ThreadActivity(thread int) string {
-	dir := fmt.Sprint("proc/self/task/", thread)
-	if strings.HasPrefix(k.text(dir+"/wchan"), "balance_dirty_pages") {
-		return ""
+// ThreadActivity returns a number that grows whenever a thread of this process runs. It returns zero for a thread that
+// the kernel holds back for its dirty pages, since that thread is woken whether or not the pages are being written.
+func (k *Kernel) ThreadActivity(id int) uint64 {
+	self, err := k.proc.Self()
+	if err != nil {
+		return 0
 	}
-	_, switches, _ := strings.Cut(k.text(dir+"/status"), "voluntary_ctxt_switches:")
-	return switches + k.text(dir+"/schedstat")
+	thread, err := self.Thread(id)
+	if err != nil {
+		return 0
+	}
+	if waitsIn, _ := thread.Wchan(); strings.HasPrefix(waitsIn, "balance_dirty_pages") {
+		return 0
+	}
+	status, _ := thread.NewStatus()
+	scheduled, _ := thread.Schedstat()
+	return status.TotalCtxtSwitches() + scheduled.RunningNanoseconds
 }
 
 func deviceName(device uint64) string {
@@ -145,19 +166,20 @@ func deviceName(device uint64) string {
 // DiskID returns a name for a device of this host, which no device of another host has.
 func DiskID(device uint64) string { return ShortKernelID() + "/" + deviceName(device) }
 
-// Joules returns what the processors and their memory have used so far. Most systems show that only to root.
-// It must be called every minute or so, since the counters start again at zero when they are full.
+// Joules returns the energy that the processors and their memory have used so far. Most systems show that only to root.
+// Joules must be called every minute or so, since the counters start again at zero when they are full.
 func (k *Kernel) Joules() float64 {
 	for i := range k.zones {
 		z := &k.zones[i]
 		now := k.number(z.dir + "/energy_uj")
-		if now == 0 { // it could not be read
+		if now == 0 { // the counter could not be read
 			continue
 		}
 		if now < z.last {
 			z.last -= z.wraps
 		}
-		k.joules, z.last = k.joules+float64(now-z.last)/1e6, now
+		k.joules += float64(now-z.last) / 1e6
+		z.last = now
 	}
 	return k.joules
 }

@@ -1,4 +1,4 @@
-// Package meter counts what a task moves and where it waits, and what a process and its host have used.
+// Package meter counts what a task, a process or a host has used.
 package meter
 
 import (
@@ -29,8 +29,8 @@ func (t *Timer) Add(d time.Duration) { t.total.Add(int64(d)) }
 // Seconds returns the sum.
 func (t *Timer) Seconds() float64 { return time.Duration(t.total.Load()).Seconds() }
 
-// Time calls io and adds the time that it slept. The caller is one of so many callers that work side
-// by side, so that the sum stays comparable with the task's own time.
+// Time calls io and adds the time that it slept, divided by the number of callers that work side by side. The
+// division means that the sum stays comparable with the task's own time.
 func (t *Timer) Time(callers int, io func() error) (err error) {
 	start := time.Now()
 	if cpu, slept := OnThread(func() { err = io() }); slept {

@@ -1,12 +1,10 @@
 package meter
 
 import (
-	"fmt"
-	"os"
 	"runtime"
-	"strings"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -29,10 +27,10 @@ func threadClock() time.Duration {
 
 // peakRSS prefers /proc, because rusage carries the parent's peak across exec.
 func peakRSS(usage unix.Rusage) int64 {
-	kibibytes := usage.Maxrss
-	if status, err := os.ReadFile("/proc/self/status"); err == nil {
-		_, rest, _ := strings.Cut(string(status), "VmHWM:")
-		_, _ = fmt.Sscan(rest, &kibibytes) // rusage's figure stands otherwise
+	if self, err := procfs.Self(); err == nil {
+		if status, _ := self.NewStatus(); status.VmHWM > 0 {
+			return int64(status.VmHWM)
+		}
 	}
-	return kibibytes << 10
+	return usage.Maxrss << 10
 }

@@ -4,3 +4,5 @@ package mem
 
 // PreferHugePages asks for a mapping to be on huge pages, where the system has them.
 func PreferHugePages([]byte) {}
+
+func trimProgram() {}
