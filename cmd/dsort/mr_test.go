@@ -153,6 +153,9 @@ func TestTextInAnotherEncodingIsRefusedUntilThatIsNamed(t *testing.T) {
 	if !regexp.MustCompile(`t\.txt.*invalid UTF-8 at offset 7;.*--encoding`).MatchString(said) {
 		t.Errorf("the job said %s", said)
 	}
+	if said := d.run(1, "wc", "t.txt", "--encoding=ascii"); !strings.Contains(said, "invalid US-ASCII at offset 7;") {
+		t.Errorf("the job said %s", said)
+	}
 	d.run(2, "wc", "t.txt", "--encoding=klingon")
 	d.run(0, "wc", "t.txt", "--encoding=latin1", "--split-size=2B", "--state=state", "--reducers=1", "--workers=1")
 	d.wantOutput("a 2\ncafé 1\nnaïve 1\n")

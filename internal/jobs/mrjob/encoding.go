@@ -36,6 +36,8 @@ func ParseEncoding(name string) (Encoding, error) {
 		return Encoding{}, nil
 	case Binary:
 		return Encoding{name: Binary}, nil
+	case "ascii":
+		label = "us-ascii" // IANA lacks this alias, and browsers take it for windows-1252
 	case "utf-16", "utf16":
 		// The wrong byte order would give valid text in another script, so it is not assumed.
 		return Encoding{"UTF-16", unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM)}, nil

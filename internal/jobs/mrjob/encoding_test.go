@@ -20,8 +20,8 @@ func mustParse(t *testing.T, name string) Encoding {
 func TestEncodingsAreKnownByTheirNamesAndAliases(t *testing.T) {
 	for want, names := range map[string]string{
 		"UTF-8": "utf8 UTF-8", "ISO-8859-1": "latin1 Latin-1 iso-8859-1", "windows-1252": "cp1252 Windows-1252",
-		"Shift_JIS": "sjis", "GBK": "gbk gb2312", "IBM437": "cp437", "US-ASCII": "us-ascii", "UTF-16": "utf16",
-		"UTF-16LE": "utf-16le", "KOI8-R": "koi8-r", "macintosh": "mac", Binary: "Binary",
+		"Shift_JIS": "sjis", "GBK": "gbk gb2312", "IBM437": "cp437", "US-ASCII": "us-ascii ASCII ANSI_X3.4-1968",
+		"UTF-16": "utf16", "UTF-16LE": "utf-16le", "KOI8-R": "koi8-r", "macintosh": "mac", Binary: "Binary",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			// A worker gets the standard name, and must find the same encoding by it.
