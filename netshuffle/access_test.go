@@ -24,7 +24,7 @@ func TestAWrongTokenOrVersionIsRefusedWithTheReason(t *testing.T) {
 		if err := outsider.Ping(t.Context(), address); !errors.Is(err, auth.ErrWrongToken) {
 			t.Errorf("with another token: %v", err)
 		}
-		future, err := transport.listen(link.Config{
+		future, err := transport.driver().listen(link.Config{
 			Listen: "127.0.0.1:0", Token: testToken, Protocol: "dsort-shuffle/99",
 			Timeout: time.Minute, MaxAccepted: 1, Warn: func(string) {},
 		})
@@ -111,7 +111,7 @@ func frameOf(header link.Header, payload []byte) []byte {
 }
 
 func decoder() *Node {
-	n := &Node{coders: make(chan *codec.Coder, 1)}
+	n := &Node{frames: link.Buffers{Size: codec.MaxFrame}, coders: make(chan *codec.Coder, 1)}
 	n.coders <- new(codec.Coder)
 	return n
 }
@@ -120,7 +120,8 @@ func decoder() *Node {
 func replay(n *Node, script, into []byte) error {
 	r := receiver{conn: scripted{bytes.NewReader(script)}, path: new(path), signer: link.NewSigner(nil)}
 	spans := []link.Span{{Length: len(into)}}
-	answer := reply{node: n, frame: frame{pool: &n.frames}, spans: spans, into: [][]byte{into}, wantsIndex: into == nil}
+	answer := reply{node: n, spans: spans, into: [][]byte{into}, wantsIndex: into == nil}
+	answer.frame.From = &n.frames
 	return r.exchange(&link.Request{Verb: link.GetSpans, Spans: spans}, &answer)
 }
 

@@ -66,7 +66,7 @@ func BenchmarkFetch(b *testing.B) {
 	into := make([]byte, benchFetchers*benchRequest)
 	for _, kind := range []gensort.Kind{gensort.Binary, gensort.ASCII} {
 		store := newStore(b, codectest.Run(b, kind, benchBlocks))
-		for _, transport := range transports {
+		for _, transport := range AllTransports() {
 			for _, compression := range []Compression{None, Auto} {
 				name := fmt.Sprintf("data=%s/transport=%s/compress=%s", kind, transport, compression)
 				b.Run(name, func(b *testing.B) {

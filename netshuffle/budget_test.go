@@ -20,7 +20,8 @@ func TestBudgetHoldsAtAnyScale(t *testing.T) {
 							Transport: transport, Memory: memory, Peers: peers, Threads: threads, MaxSockets: sockets,
 						}
 						b := newBudget(o)
-						oneWay := b.links*costs[transport].link + b.transfers*(codec.MaxFrame+costs[transport].transfer)
+						d := transport.driver()
+						oneWay := b.links*d.linkMemory + b.transfers*(codec.MaxFrame+d.transferMemory)
 						if transport == QUIC {
 							oneWay += b.transfers * b.window
 						}
@@ -95,12 +96,12 @@ func TestALinkCostsNoMoreThanItsBudget(t *testing.T) {
 		}
 		// Packets that wait for their acknowledgement, and stacks that a transfer grew, take a moment to go.
 		bothEnds := (liveMemory() - before) / links
-		for tries := 0; tries < 50 && bothEnds > 2*costs[transport].link; tries++ {
+		for tries := 0; tries < 50 && bothEnds > 2*transport.driver().linkMemory; tries++ {
 			time.Sleep(20 * time.Millisecond)
 			bothEnds = (liveMemory() - before) / links
 		}
 		t.Logf("the two ends of a link hold %d bytes", bothEnds)
-		if bothEnds > 2*costs[transport].link {
+		if bothEnds > 2*transport.driver().linkMemory {
 			t.Error("that is over the budget")
 		}
 	})

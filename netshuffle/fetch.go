@@ -43,7 +43,8 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 		return fmt.Errorf("netshuffle: %d ranges for %d buffers: want as many of each, and at most %d",
 			len(ranges), len(into), MaxBatch)
 	}
-	spans, total := make([]link.Span, len(ranges)), 0
+	spans := make([]link.Span, len(ranges))
+	total := 0
 	for i, r := range ranges {
 		spans[i] = link.Span{Blob: uint64(r.Blob), Offset: r.Offset, Length: r.Length}
 		if !spans[i].Valid() || len(into[i]) < r.Length {
@@ -61,7 +62,8 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 }
 
 func (n *Node) call(ctx context.Context, peer string, request link.Request, answer *reply) error {
-	answer.node, answer.frame.pool = n, &n.frames
+	answer.node = n
+	answer.frame.From = &n.frames
 	return n.pool.call(ctx, peer, answer.size, func(r *receiver) error { return r.exchange(&request, answer) })
 }
 
@@ -85,10 +87,12 @@ type receiver struct {
 }
 
 func (r *receiver) exchange(request *link.Request, answer *reply) error {
-	defer answer.frame.release()
+	defer answer.frame.Release()
 	throttle := &r.path.throttle
-	request.Allowance, answer.since = throttle.limit(), time.Now()
-	r.answered, r.inStep = false, false
+	request.Allowance = throttle.limit()
+	answer.since = time.Now()
+	r.answered = false
+	r.inStep = false
 	if err := r.conn.Write(request.Append(r.scratch[:0], r.signer)); err != nil {
 		return err
 	}
@@ -146,13 +150,13 @@ func (r *receiver) acknowledge(allowance int) error {
 	return r.conn.Write(link.Ack{Overflow: r.conn.Overflowed(), Allowance: allowance}.Append(r.scratch[:0]))
 }
 
-// endReply may fail without harm to a reply that is already whole.
+// endReply acknowledges a reply. If that fails, the reply is still good, and only the link is given up.
 func (r *receiver) endReply() { r.inStep = r.acknowledge(0) == nil }
 
-// reply is where the frames of one reply go.
+// reply collects the frames of one reply into the caller's buffers.
 type reply struct {
 	node       *Node
-	frame      frame
+	frame      link.Buffer
 	spans      []link.Span // those not yet filled
 	into       [][]byte
 	filled     int // of spans[0]
@@ -161,7 +165,7 @@ type reply struct {
 
 	size int // of all the spans
 
-	// For the allowance under way.
+	// What has happened during the current allowance, which inform reports to the throttle.
 	since    time.Time
 	received int
 	lossy    bool
@@ -171,13 +175,17 @@ func (a *reply) inform(t *throttle) {
 	if a.received > 0 {
 		t.record(a.received, time.Since(a.since), a.lossy)
 	}
-	a.since, a.received, a.lossy = time.Now(), 0, false
+	a.since = time.Now()
+	a.received = 0
+	a.lossy = false
 }
 
-// room returns the unfilled part of the first range that has one.
+// room returns the unfilled part of the first range that is not yet full.
 func (a *reply) room() []byte {
 	for len(a.spans) > 0 && a.filled == a.spans[0].Length {
-		a.spans, a.into, a.filled = a.spans[1:], a.into[1:], 0
+		a.spans = a.spans[1:]
+		a.into = a.into[1:]
+		a.filled = 0
 	}
 	if len(a.spans) == 0 {
 		return nil
@@ -208,7 +216,7 @@ func (a *reply) readData(conn fullReader, header link.Header) error {
 }
 
 func (a *reply) decode(conn fullReader, header link.Header, room []byte) (err error) {
-	encoded := a.frame.bytes()[:header.WireSize]
+	encoded := a.frame.Bytes()[:header.WireSize]
 	if err := conn.ReadFull(encoded); err != nil {
 		return err
 	}
@@ -226,6 +234,7 @@ func (a *reply) readIndex(conn fullReader, header link.Header, signer *link.Sign
 	if err := conn.ReadFull(signed); err != nil {
 		return err
 	}
-	a.wantsIndex, a.index = false, signed[:header.Size]
+	a.wantsIndex = false
+	a.index = signed[:header.Size]
 	return signer.Verify(a.index, signed[header.Size:])
 }

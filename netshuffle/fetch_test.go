@@ -136,8 +136,8 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	for phrase, options := range map[string]Options{
 		"token":       {},
 		"at least 16": {Token: "fifteen letters"},
-		"transport":   {Token: testToken, Transport: "udp"},
-		"compression": {Token: testToken, Compression: "gzip"},
+		"Transport":   {Token: testToken, Transport: "udp"},
+		"Compression": {Token: testToken, Compression: "gzip"},
 		"negative":    {Token: testToken, Threads: -1},
 		"in use":      {Token: testToken, Listen: address},
 	} {

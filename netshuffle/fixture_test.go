@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,11 +27,9 @@ const (
 )
 
 type testStore struct {
-	data    []byte
-	file    *os.File
-	held    atomic.Int64 // extents not yet released
-	release func()
-	onOpen  func()
+	data   []byte
+	file   *os.File
+	onOpen func()
 }
 
 func newStore(tb testing.TB, data []byte) *testStore {
@@ -40,15 +37,8 @@ func newStore(tb testing.TB, data []byte) *testStore {
 	must(tb, os.WriteFile(path, data, 0o600))
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	must(tb, err)
-	s := &testStore{data: data, file: file, onOpen: func() {}}
-	s.release = func() { s.held.Add(-1) }
-	tb.Cleanup(func() {
-		must(tb, file.Close())
-		if held := s.held.Load(); held != 0 {
-			tb.Errorf("%d extents were never released", held)
-		}
-	})
-	return s
+	tb.Cleanup(func() { must(tb, file.Close()) })
+	return &testStore{data: data, file: file, onOpen: func() {}}
 }
 
 // Index returns as many bytes as the group's number.
@@ -61,8 +51,7 @@ func (s *testStore) Open(r Range) (Extent, error) {
 	if r.Blob != inMemory && r.Blob != onDisk || r.Offset+int64(r.Length) > int64(len(s.data)) {
 		return Extent{}, errors.New("no such range")
 	}
-	s.held.Add(1)
-	extent := Extent{File: s.file, Offset: r.Offset, Release: s.release}
+	extent := Extent{File: s.file, Offset: r.Offset}
 	if r.Blob == inMemory {
 		extent.File, extent.Bytes = nil, s.data[r.Offset:][:r.Length]
 	}
@@ -112,10 +101,8 @@ func pair(tb testing.TB, options Options) (sender, receiver *Node, address strin
 // unthrottle lets no reply from address pause.
 func unthrottle(n *Node, address string) { n.pool.pathTo(address).throttle.size = MaxRange }
 
-var transports = []Transport{QUIC, TLS, TCP}
-
 func eachTransport(t *testing.T, test func(*testing.T, Transport)) {
-	for _, transport := range transports {
+	for _, transport := range AllTransports() {
 		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,7 +44,7 @@ func TestBlockedUDPSuggestsTLS(t *testing.T) {
 // allAtOnce is eachTransport for tests that mostly sleep.
 func allAtOnce(t *testing.T, test func(*testing.T, Transport)) {
 	var all sync.WaitGroup
-	for _, transport := range transports {
+	for _, transport := range AllTransports() {
 		all.Go(func() { t.Run(string(transport), func(t *testing.T) { test(t, transport) }) })
 	}
 	all.Wait()
@@ -80,7 +81,7 @@ func TestStallsAndIdlenessCostNothing(t *testing.T) {
 func TestWaitingForATurnOutlastsTheTimeout(t *testing.T) {
 	t.Parallel()
 	allAtOnce(t, func(t *testing.T, transport Transport) {
-		store := newStore(t, []byte("patience"))
+		store := newStore(t, []byte("waiting"))
 		sender, receiver, address := pair(t, Options{Transport: transport, Store: store, IdleTimeout: safeTimeout})
 		for range cap(sender.sending) {
 			sender.sending <- struct{}{}
@@ -134,23 +135,54 @@ func TestAStalledCallCanBeEnded(t *testing.T) {
 	})
 }
 
-func TestASenderThatClosesEarlyGivesAllOrAnError(t *testing.T) {
+func TestAClosingSenderFinishesTheReplyUnderWay(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport Transport) {
 		store := newStore(t, codectest.Run(t, gensort.Binary, 16))
 		sender, receiver, address := pair(t, Options{Transport: transport, Store: store})
-		unthrottle(receiver, address)
+		sender.grace = time.Hour // so that a busy machine cannot excuse an error
 		var closing errgroup.Group
-		store.onOpen = sync.OnceFunc(func() { closing.Go(sender.Close) })
+		store.onOpen = sync.OnceFunc(func() {
+			closing.Go(sender.Close)
+			// The reply goes on once Close has begun to wait for it, which also turns new requests away.
+			for sender.replying.TryAcquire(1) {
+				sender.replying.Release(1)
+				select {
+				case <-sender.closing:
+					t.Error("Close did not wait for the reply")
+					return
+				default:
+					runtime.Gosched()
+				}
+			}
+		})
+		must(t, store.check(t.Context(), receiver, address, store.whole(inMemory)))
+		must(t, closing.Wait())
+	})
+}
+
+// The sender needs an acknowledgement after its first allowance, and the stalled path holds that back.
+func TestAReceiverThatIsLateForAClosingSenderGetsAnError(t *testing.T) {
+	t.Parallel()
+	allAtOnce(t, func(t *testing.T, transport Transport) {
+		options := Options{Transport: transport, IdleTimeout: safeTimeout}
+		store, sender, address, stalled, resume := stalling(t, options)
+		receiver, _ := start(t, options)
+		var closing errgroup.Group
+		closing.Go(func() error {
+			<-stalled
+			defer resume()
+			err := sender.Close()
+			if serving := len(sender.sending); serving != 0 {
+				t.Errorf("%d replies still use their extents after Close", serving)
+			}
+			return err
+		})
 		into := make([]byte, len(store.data))
-		began := time.Now()
 		err := receiver.Fetch(t.Context(), address, []Range{store.whole(inMemory)}, [][]byte{into})
-		if late := time.Since(began) > closeGrace; err != nil && !late || err == nil && !bytes.Equal(into, store.data) {
-			t.Errorf("a reply was cut short: %v", err)
+		if _, blamesStore := errors.AsType[*StoreError](err); err == nil || blamesStore {
+			t.Errorf("got %v; want the failure of a link", err)
 		}
 		must(t, closing.Wait())
-		if held := store.held.Load(); held != 0 {
-			t.Errorf("%d extents are held after Close", held)
-		}
 	})
 }
 

@@ -18,7 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/valyala/bytebufferpool"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -41,13 +40,14 @@ type Node struct {
 	pool     *pool
 	chooser  *codec.Chooser
 	coders   chan *codec.Coder
-	frames   bytebufferpool.Pool
-	reads    sync.Pool // of *readBuffer
+	frames   link.Buffers
+	reads    link.Buffers // for an Extent's Reader
 	started  time.Time
 
 	sending  chan struct{}       // holds a token for each transfer being served
-	reading  chan struct{}       // holds a token for each readBuffer in use
+	reading  chan struct{}       // holds a token for each buffer of reads that is in use
 	replying *semaphore.Weighted // holds 1 for each reply not yet acknowledged
+	grace    time.Duration       // closeGrace, except in tests
 	closing  chan struct{}
 	close    func() error
 
@@ -60,10 +60,10 @@ type Node struct {
 // Stats counts what a node has done since it started.
 type Stats struct {
 	Bytes, WireBytes         int64 // fetched: before and after the codec, the latter with frame headers
-	SentBytes, SentWireBytes int64 // served, likewise
+	SentBytes, SentWireBytes int64 // served: before and after the codec
 	CodecBytes               int64 // served bytes that went through a codec, probes included
 	SendfileBytes            int64 // served bytes that the kernel sent straight from a file
-	Requests                 int64 // for ranges, that peers have answered in full: one for each Fetch
+	Requests                 int64 // calls of Fetch that a peer has answered in full
 	// LostPackets counts what the link lost while the node served: QUIC's packets, or TCP's retransmissions on Linux.
 	LostPackets int64
 	// DroppedPackets counts QUIC's packets that went missing while their receiver, on Linux, had no room for them.
@@ -90,7 +90,9 @@ func Listen(options Options) (*Node, error) {
 		started:  time.Now(),
 		sending:  make(chan struct{}, budget.transfers),
 		reading:  make(chan struct{}, budget.reads),
-		reads:    sync.Pool{New: func() any { return new(readBuffer) }},
+		frames:   link.Buffers{Size: codec.MaxFrame},
+		reads:    link.Buffers{Size: readSize},
+		grace:    closeGrace,
 		replying: semaphore.NewWeighted(allReplies),
 		closing:  make(chan struct{}),
 	}
@@ -98,7 +100,7 @@ func Listen(options Options) (*Node, error) {
 	for range budget.coders {
 		n.coders <- new(codec.Coder)
 	}
-	n.endpoint, err = options.Transport.listen(link.Config{
+	n.endpoint, err = options.Transport.driver().listen(link.Config{
 		Listen:      options.Listen,
 		Token:       auth.Token(options.Token),
 		Protocol:    link.Protocol,
@@ -115,18 +117,7 @@ func Listen(options Options) (*Node, error) {
 	return n, nil
 }
 
-func (t Transport) listen(config link.Config) (link.Endpoint, error) {
-	switch t {
-	case TCP:
-		return link.ListenTCP(config)
-	case TLS:
-		return link.ListenTLS(config)
-	default:
-		return link.ListenQUIC(config)
-	}
-}
-
-// heartbeat is how often a receiver that must wait its turn hears from us.
+// heartbeat returns how often this node sends a Wait frame to a receiver that is waiting for its turn.
 func (n *Node) heartbeat() time.Duration { return max(n.options.IdleTimeout/8, time.Millisecond) }
 
 // Port returns the port on which the node listens.
@@ -153,45 +144,20 @@ func (n *Node) Forget(peer string) {
 
 // Close fails the node's own calls, gives receivers a moment to acknowledge the
 // replies under way, and closes every connection. Once it has returned, the
-// Store is no longer used and all its extents have been released.
+// Store and its extents are no longer used.
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
 	n.pool.close()
-	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), n.grace)
 	defer cancel()
-	_ = n.replying.Acquire(ctx, allReplies) // a receiver that is later than this gets an error
+	_ = n.replying.Acquire(ctx, allReplies) // a receiver that takes longer gets an error
 	close(n.closing)
 	return n.endpoint.Close()
 }
 
-// coding calls code, and counts its CPU time as the codec's.
+// coding calls code, and adds its CPU time to CodecSeconds.
 func (n *Node) coding(code func()) {
 	cpu, _ := meter.OnThread(code)
 	n.codecTime.Add(cpu)
-}
-
-// frame is a buffer of codec.MaxFrame bytes, taken from the node's pool at its
-// first use. The pool sizes buffers by their length, so that never changes.
-type frame struct {
-	pool   *bytebufferpool.Pool
-	buffer *bytebufferpool.ByteBuffer
-}
-
-func (f *frame) bytes() []byte {
-	if f.buffer == nil {
-		f.buffer = f.pool.Get()
-		if cap(f.buffer.B) < codec.MaxFrame {
-			f.buffer.B = make([]byte, codec.MaxFrame)
-		}
-		f.buffer.B = f.buffer.B[:codec.MaxFrame]
-	}
-	return f.buffer.B
-}
-
-func (f *frame) release() {
-	if f.buffer != nil {
-		f.pool.Put(f.buffer)
-		f.buffer = nil
-	}
 }

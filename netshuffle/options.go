@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
@@ -21,20 +22,7 @@ const (
 	MaxIndex = link.MaxIndex // bytes in one index
 )
 
-// Transport names the protocol between nodes. All nodes of a job use the same.
-type Transport string
-
-// The transports.
-const (
-	QUIC Transport = "quic" // encrypted
-	TLS  Transport = "tls"  // encrypted, over TCP, for a fraction of QUIC's CPU time
-	TCP  Transport = "tcp"  // requests and indexes are authenticated; data goes in the clear, by sendfile
-)
-
-// AllTransports returns every Transport, the default first.
-func AllTransports() []Transport { return []Transport{QUIC, TLS, TCP} }
-
-// Compression says how a node encodes what it serves. Any node decodes all kinds.
+// Compression says how a node encodes what it serves. Every node can decode every kind.
 type Compression string
 
 // The kinds of compression. With each, data that does not shrink goes as it is.
@@ -60,8 +48,8 @@ type Range struct {
 
 // Extent says where a Range's bytes are: in Bytes, or else in File or else in Reader, at Offset.
 type Extent struct {
-	// Bytes must not change until Release, and must not be a mapping of a file:
-	// other goroutines read it, where a fault cannot be caught.
+	// Bytes must not change while a peer may be fetching it. It must not be a mapping of a file either, because other
+	// goroutines read it, and a fault there cannot be caught.
 	Bytes []byte
 	// File may be shared, as its position is neither used nor moved.
 	File *os.File
@@ -69,10 +57,8 @@ type Extent struct {
 	// the node has the memory, while the piece before is sent. It may fall short, or fail, past the range's end.
 	Reader io.ReaderAt
 	Offset int64
-	// Raw sends Bytes or File as they are. The node does not take them for a sample of what the store has.
+	// Raw sends Bytes or File without compression, and keeps them out of the samples by which a codec is chosen.
 	Raw bool
-	// Release, if set, is called once the node is done with the extent.
-	Release func()
 }
 
 // Store is what a node serves. Its methods are called concurrently.
@@ -132,10 +118,10 @@ func (o Options) withDefaults() (Options, error) {
 		return o, err
 	}
 	switch {
-	case o.Transport != QUIC && o.Transport != TLS && o.Transport != TCP:
-		return o, fmt.Errorf("unknown transport %q: use quic, tls or tcp", o.Transport)
-	case o.Compression != Auto && o.Compression != None && o.Compression != S2 && o.Compression != Zstd:
-		return o, fmt.Errorf("unknown compression %q: use auto, none, s2 or zstd", o.Compression)
+	case !slices.Contains(AllTransports(), o.Transport):
+		return o, fmt.Errorf("unknown Transport %q: use one of %q", o.Transport, AllTransports())
+	case !slices.Contains(AllCompressions(), o.Compression):
+		return o, fmt.Errorf("unknown Compression %q: use one of %q", o.Compression, AllCompressions())
 	case min(o.Memory, o.LinkSpeed) < 0 || o.IdleTimeout < 0 || min(o.Peers, o.Threads, o.RecordSize, o.MaxSockets) < 0:
 		return o, errors.New("sizes, counts and timeouts must not be negative")
 	}

@@ -44,7 +44,7 @@ type pool struct {
 	closed bool
 }
 
-// path leads to one life of another node, by one of its addresses.
+// path leads to one incarnation of another node, by one of that node's addresses.
 type path struct {
 	address   string
 	transfers chan struct{}
@@ -120,7 +120,7 @@ func acquire(ctx context.Context, tokens chan<- struct{}) bool {
 	}
 }
 
-// attempt reports as stale a link that the peer had closed while it was idle.
+// attempt runs exchange once. It reports stale if it used an idle link that the peer had closed meanwhile.
 func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) error) (stale bool, err error) {
 	if !acquire(ctx, p.transfers) {
 		return false, ctx.Err()
@@ -154,7 +154,7 @@ func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) e
 	return stale, err
 }
 
-// enter begins a call on the least busy path to a peer, so that each network gets calls as fast as it ends them.
+// enter begins a call on the least busy path to a peer, so that a faster network gets more of the calls.
 func (p *pool) enter(peer string) (to *path) {
 	addresses := strings.Split(peer, ",")
 	p.mu.Lock()
@@ -188,14 +188,15 @@ func (p *pool) pathTo(address string) *path {
 	return to
 }
 
-// take returns an idle link to a peer, if there is one, and the links that must
-// close: to make room, or because a firewall may have forgotten them by now.
+// take returns an idle link on a path, if there is one. It also returns the links that the caller must close, either to
+// make room, or because they have been idle so long that a firewall may have forgotten them.
 func (p *pool) take(to *path) (r *receiver, surplus []*receiver) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, candidate := range slices.Backward(p.idle) {
 		if candidate.path == to && time.Since(candidate.idleSince) < p.maxIdle {
-			r, p.idle = candidate, slices.Delete(p.idle, i, i+1)
+			r = candidate
+			p.idle = slices.Delete(p.idle, i, i+1)
 			break
 		}
 	}

@@ -7,17 +7,16 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/netshuffle/internal/codec"
+	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
 // pageSize is the multiple of which direct I/O needs its offsets, lengths and addresses to be.
 const pageSize = 4096
 
-// readBuffer starts at a page, as a frame does: Go gives large objects pages of their own.
-type readBuffer [readSize]byte
-
 func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
-// sendFromReader returns while its last piece is still being sent, so that the next range's read overlaps that too.
+// sendFromReader sends each piece while it reads the next. It returns while the last piece is still being sent, so that
+// the first read of the next range overlaps with that send too.
 func (s *sender) sendFromReader(src source) error {
 	for src.size > 0 {
 		buffer, err := s.freeBuffer(src.size)
@@ -37,7 +36,7 @@ func (s *sender) sendFromReader(src source) error {
 	return nil
 }
 
-// readPages returns as many of the source's next bytes as buffer holds of their pages.
+// readPages reads whole pages into buffer, and returns the source's next bytes among them.
 func readPages(src source, buffer []byte) ([]byte, error) {
 	start := int(src.Offset % pageSize)
 	end := min(start+src.size, len(buffer))
@@ -52,20 +51,20 @@ func readPages(src source, buffer []byte) ([]byte, error) {
 	return nil, err
 }
 
-// freeBuffer returns memory that is not being sent from. A reply takes turns between two of the node's buffers if it
-// can get them, and makes do with one, or with its frame, if not.
+// freeBuffer returns a buffer that no send is using. A reply alternates between two of the node's read buffers if it
+// can get them. Otherwise it uses one read buffer, or else its own frame buffer.
 func (s *sender) freeBuffer(wanted int) ([]byte, error) {
 	n := s.node
 	if len(s.buffers) < 2 {
 		select {
 		case n.reading <- struct{}{}:
-			s.buffers = append(s.buffers, n.reads.Get().(*readBuffer))
+			s.buffers = append(s.buffers, link.Buffer{From: &n.reads})
 		default:
 		}
 	}
 	if len(s.buffers) == 2 {
 		slices.Reverse(s.buffers)
-		return s.buffers[0][:], nil
+		return s.buffers[0].Bytes(), nil
 	}
 	if err := s.behind.Wait(); err != nil {
 		return nil, err
@@ -75,17 +74,17 @@ func (s *sender) freeBuffer(wanted int) ([]byte, error) {
 		if err := s.await(n.reading); err != nil {
 			return nil, err
 		}
-		s.buffers = append(s.buffers, n.reads.Get().(*readBuffer))
+		s.buffers = append(s.buffers, link.Buffer{From: &n.reads})
 	}
 	if len(s.buffers) == 0 {
-		return s.frame.bytes(), nil
+		return s.frame.Bytes(), nil
 	}
-	return s.buffers[0][:], nil
+	return s.buffers[0].Bytes(), nil
 }
 
 func (s *sender) releaseBuffers() {
 	for _, buffer := range s.buffers {
-		s.node.reads.Put(buffer)
+		buffer.Release()
 		<-s.node.reading
 	}
 	clear(s.buffers)

@@ -25,12 +25,12 @@ func (src *source) skip(size int) {
 	src.size -= size
 }
 
-// peek returns the next size bytes, where they lie or read into f.
-func (src *source) peek(size int, f *frame) ([]byte, error) {
+// peek returns the next size bytes without consuming them. If they are in a file, it reads them into f.
+func (src *source) peek(size int, f *link.Buffer) ([]byte, error) {
 	if src.Bytes != nil {
 		return src.Bytes[:size], nil
 	}
-	data := f.bytes()[:size]
+	data := f.Bytes()[:size]
 	n, err := src.File.ReadAt(data, src.Offset)
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%s is cut short: it has no byte %d", src.File.Name(), src.Offset+int64(n))
@@ -41,7 +41,8 @@ func (src *source) peek(size int, f *frame) ([]byte, error) {
 	return data, nil
 }
 
-// sendRanges returns a *StoreError only between frames, where it can be reported.
+// sendRanges sends the request's ranges. It returns a *StoreError only between frames, where a Failure frame can
+// follow.
 func (s *sender) sendRanges() (err error) {
 	defer s.releaseBuffers()
 	for i := 0; i < len(s.request.Spans) && err == nil; i++ {
@@ -58,9 +59,6 @@ func (s *sender) sendRange(r Range) error {
 	extent, err := s.node.options.Store.Open(r)
 	if err != nil {
 		return &StoreError{Blob: r.Blob, Message: err.Error()}
-	}
-	if extent.Release != nil {
-		defer extent.Release()
 	}
 	src := source{Extent: extent, blob: r.Blob, size: r.Length}
 	switch {
@@ -160,11 +158,11 @@ func (s *sender) encode(method codec.Method, data []byte) (link.Header, []byte) 
 	header := link.Header{
 		Kind: link.Data, Method: method, Stride: n.options.RecordSize, Size: len(data), WireSize: len(encoded),
 	}
-	return header, append(s.frame.bytes()[:0], encoded...)
+	return header, append(s.frame.Bytes()[:0], encoded...)
 }
 
-// sendFromFile promises size bytes before it knows that the file has them. If
-// it has not, zeros complete the frame, and the error that follows voids them.
+// sendFromFile sends a header for size bytes before it knows that the file has them. If the file is shorter, zeros
+// complete the frame, and the Failure frame that follows tells the receiver to discard them.
 func (s *sender) sendFromFile(src *source, size int) error {
 	if err := s.sendHeader(link.Plain(link.Data, size)); err != nil {
 		return err
@@ -177,7 +175,7 @@ func (s *sender) sendFromFile(src *source, size int) error {
 	}
 	rest, readErr := src.peek(size-sent, &s.frame)
 	if readErr != nil {
-		rest = s.frame.bytes()[:size-sent]
+		rest = s.frame.Bytes()[:size-sent]
 		clear(rest)
 	}
 	src.skip(len(rest))

@@ -21,15 +21,15 @@ type sender struct {
 	request link.Request
 	scratch [link.MaxRequestSize]byte
 
-	// An execution trace shows which link has sent how much so far.
+	// number and sent let an execution trace show how many bytes each link has sent so far.
 	number int64
 	sent   int
 
 	lossy bool // the link has lost packets, and the receiver has not been told
 
 	// For the reply under way.
-	frame   frame
-	buffers []*readBuffer  // at most two
+	frame   link.Buffer
+	buffers []link.Buffer  // at most two
 	behind  errgroup.Group // sends one piece while the next is read
 
 	// For the allowance under way.
@@ -41,7 +41,7 @@ type sender struct {
 // serve answers a link's requests in turn. Any error closes the link, and it is
 // the receiver who reports that.
 func (n *Node) serve(conn *link.Conn) {
-	s := &sender{node: n, conn: conn, signer: link.NewSigner(conn.Key), frame: frame{pool: &n.frames}}
+	s := &sender{node: n, conn: conn, signer: link.NewSigner(conn.Key), frame: link.Buffer{From: &n.frames}}
 	s.number = n.accepted.Add(1)
 	head := s.scratch[:link.HeadSize]
 	for err := conn.ReadFull(head); err == nil; err = conn.AwaitRequest(head) {
@@ -95,15 +95,15 @@ func (s *sender) sendIndex() error {
 	return s.conn.Write(s.signer.Sign(index))
 }
 
-// transfer keeps its turn until the acknowledgement, since QUIC holds a copy of
-// whatever has not arrived yet.
+// transfer serves a request for ranges. It keeps its turn until the acknowledgement, because QUIC holds a copy of every
+// byte that has not arrived yet.
 func (s *sender) transfer() error {
 	n := s.node
 	if err := s.await(n.sending); err != nil {
 		return err
 	}
 	defer func() { <-n.sending }()
-	defer s.frame.release()
+	defer s.frame.Release()
 	s.begin(s.request.Allowance)
 	err := s.finish(s.sendRanges())
 	if err != nil {
@@ -116,14 +116,15 @@ func (s *sender) transfer() error {
 	return err
 }
 
-// end accounts for an allowance.
+// end tells the chooser how long the current allowance took.
 func (s *sender) end() {
 	s.node.chooser.End(s.choice, time.Since(s.node.started), s.wireBytes)
 	s.sent += s.wireBytes
 }
 
 func (s *sender) begin(allowance int) {
-	s.allowance, s.wireBytes = allowance, 0
+	s.allowance = allowance
+	s.wireBytes = 0
 	s.choice = s.node.chooser.Begin(time.Since(s.node.started), s.conn.Peer, s.conn.InMemory())
 }
 
@@ -138,7 +139,8 @@ func (s *sender) pause() error {
 	return nil
 }
 
-// await adds a token, and meanwhile lets the receiver know that this node is alive.
+// await waits for room to add a token to tokens. Meanwhile it sends Wait frames, so that the receiver does not time
+// out.
 func (s *sender) await(tokens chan<- struct{}) error {
 	for {
 		select {
@@ -164,8 +166,8 @@ func (s *sender) finish(err error) error {
 	return err
 }
 
-// confirm sends a frame that the receiver acknowledges. By then every loss before it has been noticed, and the
-// receiver can say whether its own host was the cause.
+// confirm sends a frame, and waits for the receiver's acknowledgement. By then the transport has noticed every packet
+// that was lost before the frame, and the acknowledgement says whether the receiver's own host dropped them.
 func (s *sender) confirm(kind link.FrameKind, payload []byte) (allowance int, err error) {
 	if s.lossy {
 		s.lossy = false

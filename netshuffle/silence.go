@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// Silence returns for how long calls to peer have waited, or failed, without a byte from it. All calls share this
-// clock, and it runs on when one fails and the next dials again. Any byte starts it afresh, so a slow link is not
-// silent, and neither is a peer that nobody calls. Of a peer's several addresses, the longest silent one counts.
+// Silence returns for how long calls to peer have waited, or failed, without receiving a byte from it. All calls share
+// one clock, which keeps running when a call fails and the next one dials again. Any byte resets the clock, so a slow
+// link does not count, and neither does a peer that nobody calls. If the peer has several addresses, Silence returns
+// the longest of their times.
 func (n *Node) Silence(peer string) time.Duration {
 	p := n.pool
 	p.mu.Lock()
@@ -23,7 +24,7 @@ func (n *Node) Silence(peer string) time.Duration {
 	return longest
 }
 
-// silenceClock times the silence of one path. Its times are those of pool.now.
+// silenceClock measures for how long calls on one path have received nothing. Its times come from pool.now.
 type silenceClock struct {
 	// maxGap is the longest pause between two calls that the clock runs through. After a longer pause, nothing is
 	// known of the path.
@@ -65,7 +66,7 @@ func (c *silenceClock) isRunning(now time.Duration) bool {
 	return c.waiting > 0 || c.unanswered && now-c.lastEnd <= c.maxGap
 }
 
-// length counts a pause after a failed call only once the next call has begun.
+// length returns the clock's reading. A pause after a failed call counts only once the next call has begun.
 func (c *silenceClock) length(now time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// allowanceStep is the least allowance, and the unit of larger ones. The column codec's tiles stay whole.
+	// allowanceStep is the minimum allowance, and the unit of larger ones, so that the column codec's tiles stay whole.
 	allowanceStep = 64 << 10
-	// doublingBytes of replies without loss double the size. On a fast link that is a moment.
+	// The allowance doubles after doublingBytes have arrived without loss. On a fast link that takes only a moment.
 	doublingBytes = 2 << 20
-	// caution slows that down for slow replies, which may be waiting in a queue already.
+	// caution divides that growth while replies are slow, since they may be waiting in a queue already.
 	caution = 32
 	// slowReply is long enough that smaller allowances add no cost that matters.
 	slowReply = 10 * time.Millisecond
@@ -34,8 +34,8 @@ func (t *throttle) limit() int {
 	return int(t.size) / allowanceStep * allowanceStep
 }
 
-// record learns from the part of a reply that one allowance covered. It takes both loss and delay to shrink the
-// allowance: a slow disk gives only the one, and a fast link that probes for its rate only the other.
+// record learns from the part of a reply that one allowance covered. The allowance shrinks only if there is both loss
+// and delay, because a slow disk causes delay alone, and a fast link that is probing for its rate causes loss alone.
 func (t *throttle) record(bytes int, took time.Duration, lossy bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -20,8 +20,8 @@ func (a *alphabet) reset() {
 	}
 }
 
-// worthNibbles passes over short columns, and over those that start with a
-// run, as a sorted key's first bytes do: a match finder serves them better.
+// worthNibbles rejects short columns, and columns that start with one repeated byte, as a sorted key's first bytes do.
+// A match finder compresses those better.
 func worthNibbles(column []byte) bool {
 	return len(column) >= 4*alphabetSize && [8]byte(column) != [8]byte(column[1:])
 }
@@ -38,7 +38,8 @@ func (a *alphabet) learn(column []byte) bool {
 		if count == alphabetSize {
 			return false
 		}
-		seen[symbol], symbols[count] = true, symbol
+		seen[symbol] = true
+		symbols[count] = symbol
 		count++
 	}
 	a.reset()
@@ -74,7 +75,8 @@ func (a *alphabet) unpack(column, nibbles []byte) {
 	pairs := len(column) / 2
 	low, high := column[:pairs], column[len(column)-pairs:][:pairs]
 	for i, pair := range nibbles[:pairs] {
-		low[i], high[i] = a.symbols[pair&15], a.symbols[pair>>4]
+		low[i] = a.symbols[pair&15]
+		high[i] = a.symbols[pair>>4]
 	}
 	if len(column)%2 == 1 {
 		column[pairs] = a.symbols[nibbles[pairs]&15]

@@ -80,8 +80,8 @@ type Reply struct {
 	coded bool
 }
 
-// Begin starts a reply to peer at time now. A reply that is a mere copy within this
-// host counts as a fast sample, until real ones push it out.
+// Begin starts a reply to peer at time now. If the link is only a copy within this host, it starts with one fast
+// sample, which real samples later push out.
 func (c *Chooser) Begin(now time.Duration, peer netip.Addr, inMemory bool) Reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -95,7 +95,8 @@ func (c *Chooser) Begin(now time.Duration, peer netip.Addr, inMemory bool) Reply
 	}
 	reply := Reply{link: link, share: c.clock.advance(now, +1)}
 	if link.untilTrial <= 0 {
-		reply.trial, link.untilTrial = true, rawTrialEvery
+		reply.trial = true
+		link.untilTrial = rawTrialEvery
 	}
 	return reply
 }
@@ -119,7 +120,7 @@ func (c *Chooser) Probes(size int) []Method {
 		c.untilProbe -= size
 		return nil
 	}
-	// A tiny sample says little, so it buys only a short pause.
+	// A tiny sample says little, so the next probe comes sooner after it.
 	c.untilProbe = probeEvery / ProbeSize * min(size, ProbeSize)
 	return c.allowed
 }
@@ -152,7 +153,8 @@ func (c *Chooser) Choose(reply *Reply, size int) Method {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	link := reply.link.pace(c.guess)
-	best, lowest := Raw, Pace(math.Inf(1))
+	best := Raw
+	lowest := Pace(math.Inf(1))
 	if c.policy.Raw {
 		lowest = link * 0.95
 	}
@@ -162,7 +164,8 @@ func (c *Chooser) Choose(reply *Reply, size int) Method {
 			cost += c.work(method)
 		}
 		if cost <= lowest {
-			best, lowest = method, cost
+			best = method
+			lowest = cost
 		}
 	}
 	if best != Raw {

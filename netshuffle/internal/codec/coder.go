@@ -1,4 +1,4 @@
-// Package codec compresses the shuffle's frames, and decides when that pays.
+// Package codec compresses the shuffle's frames with whichever method moves them fastest.
 package codec
 
 import (

@@ -76,7 +76,8 @@ func (c *columnCoder) unpack(dst, packed []byte, stride int) error {
 			if used == 0 {
 				return ErrCorrupt
 			}
-			packed, previous = packed[used:], column
+			packed = packed[used:]
+			previous = column
 		}
 		transpose(tile, c.tile[:], stride, rows)
 		tail := tile[rows*stride:]
@@ -96,7 +97,9 @@ func (c *columnCoder) unpackColumn(column, previous, packed []byte) int {
 	if len(packed) == 0 {
 		return 0
 	}
-	tag, body, half := packed[0], packed[1:], (len(column)+1)/2
+	tag := packed[0]
+	body := packed[1:]
+	half := (len(column) + 1) / 2
 	switch {
 	case tag == tagPlain && len(body) >= len(column):
 		return 1 + copy(column, body)

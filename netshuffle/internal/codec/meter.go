@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A sample of the link's pace closes at either of these.
+// A sample of the link's pace ends after sampleBytes or after sampleTime, whichever comes first.
 const (
 	sampleBytes = 1 << 20
 	sampleTime  = 100 * time.Millisecond
@@ -35,7 +35,7 @@ func (c *sharedClock) advance(now time.Duration, change int) time.Duration {
 // that delays a reply (disks, codecs, busy cores) only makes the link look
 // slower, so the best recent sample is the truest.
 type linkMeter struct {
-	raw, coded tally // apart, so that slow codecs do not hide a fast link
+	raw, coded tally // counted apart, so that slow codecs do not hide a fast link
 	samples    []Pace
 	untilTrial int
 }

@@ -20,7 +20,8 @@ func transpose(dst, src []byte, rows, columns int) {
 		transposeGo(dst, src, rows, columns)
 		return
 	}
-	dst, src = dst[:rows*columns], src[:rows*columns]
+	dst = dst[:rows*columns]
+	src = src[:rows*columns]
 	for r := 0; r < rows; r += stripRows {
 		first := min(r, rows-stripRows) // the last strip overlaps the one before
 		transposeStripAVX2(&dst[first], &src[first*columns], rows, columns)

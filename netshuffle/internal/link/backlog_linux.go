@@ -8,13 +8,13 @@ import (
 const (
 	// maxBacklog leaves a margin below the 256 packets that quic-go queues for a connection. It drops the rest.
 	maxBacklog = 240
-	// backlogPatience bounds the wait, since packets that reach no connection are never counted as taken.
-	backlogPatience = 250 * time.Millisecond
-	backlogPoll     = 20 * time.Microsecond
+	// backlogTimeout bounds the wait, since packets that reach no connection are never counted as taken.
+	backlogTimeout = 250 * time.Millisecond
+	backlogPoll    = 20 * time.Microsecond
 )
 
-// backlog follows the packets that a socket has handed to its one connection. While that lags, packets stay in the
-// socket's buffer, which is far larger than quic-go's queue.
+// backlog counts the packets that a socket has handed to its one connection. While the connection lags behind, new
+// packets are left in the socket's buffer, which is far larger than quic-go's queue.
 type backlog struct {
 	taken    atomic.Pointer[func() uint64] // bytes that the connection has taken off its queue
 	overruns atomic.Uint64                 // waits that ran out
@@ -33,14 +33,16 @@ func (b *backlog) add(size int) {
 
 // awaitRoom returns once the queue can take so many more packets. quic-go has no signal for that, so it polls.
 func (b *backlog) awaitRoom(packets int) {
-	taken, due := b.taken.Load(), b.ends[(b.packets+uint64(packets)-1)%maxBacklog]
+	taken := b.taken.Load()
+	due := b.ends[(b.packets+uint64(packets)-1)%maxBacklog]
 	if taken == nil || (*taken)() >= due {
 		return
 	}
 	for start := time.Now(); (*taken)() < due; time.Sleep(backlogPoll) {
-		if time.Since(start) > backlogPatience {
+		if time.Since(start) > backlogTimeout {
 			b.overruns.Add(1)
-			b.bytes, b.ends = (*taken)(), [maxBacklog]uint64{}
+			b.bytes = (*taken)()
+			b.ends = [maxBacklog]uint64{}
 			return
 		}
 	}

@@ -1,5 +1,7 @@
-// Package link opens authenticated byte streams between nodes, over QUIC, TLS or TCP, bounds how many of them a
-// node accepts, and defines the messages that they carry.
+// Package link carries the shuffle's messages between two nodes, over an authenticated byte stream.
+//
+// Each transport is an Endpoint. To add one, write its Listen function beside ListenTCP, and give it a row in
+// netshuffle's table of drivers. The gate, which bounds the accepted links, and the messages serve every transport.
 package link
 
 import (
@@ -30,7 +32,7 @@ type Config struct {
 	Listen      string
 	Token       auth.Token
 	Protocol    string
-	Timeout     time.Duration // the longest silence that a link survives
+	Timeout     time.Duration // how long a link may go without progress
 	Window      int           // QUIC's receive window on each dialled link
 	MaxAccepted int
 	Warn        func(string)
@@ -145,16 +147,16 @@ func (c *Conn) unlessProgress(n int, err error) error {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, quicHangUp):
 		return errHungUp
 	case !c.heard && isReset(err):
-		return errBusy // it was evicted, and the reset has overtaken the word of that
+		return errBusy // the peer evicted the link, and its reset arrived before its notice of that
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return err
 	case n == 0:
-		return silence(c.timeout)
+		return timedOut(c.timeout)
 	}
 	return nil
 }
 
-func silence(timeout time.Duration) error {
+func timedOut(timeout time.Duration) error {
 	return fmt.Errorf("%w for %v", ErrSilent, timeout.Round(time.Millisecond))
 }
 
@@ -185,5 +187,5 @@ func (c *Conn) NewlyLost() int64 { return c.lost.increase() }
 // Overflowed reports whether, since the last call, this host has had no room for packets of a dialled QUIC link.
 func (c *Conn) Overflowed() bool { return c.dropped.increase() > 0 }
 
-// drop closes something that has no data left to lose.
+// drop closes something that has no data left to lose, so that its error does not matter.
 func drop(closer io.Closer) { _ = closer.Close() }

@@ -55,7 +55,8 @@ func Plain(kind FrameKind, size int) Header {
 
 // Put writes h to the first HeaderSize bytes of dst.
 func (h Header) Put(dst []byte) {
-	dst[0], dst[1] = byte(h.Kind), byte(h.Method)
+	dst[0] = byte(h.Kind)
+	dst[1] = byte(h.Method)
 	binary.LittleEndian.PutUint16(dst[2:], uint16(h.Stride))
 	binary.LittleEndian.PutUint32(dst[4:], uint32(h.Size))
 	binary.LittleEndian.PutUint32(dst[8:], uint32(h.WireSize))

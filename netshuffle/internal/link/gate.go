@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// handshakeGrace is how long a client that has not proved itself is safe from
-// eviction, and so how long silent strays can keep a full gate shut.
+// handshakeGrace is how long a client that has not yet shown the token is safe from eviction. It is thus also how long
+// stray clients that send nothing can keep a full gate shut.
 const handshakeGrace = time.Second
 
 // gate bounds the accepted links. When it is full, a newcomer takes the slot
@@ -22,7 +22,7 @@ type gate struct {
 type slot struct {
 	gate      *gate
 	hangUp    func()
-	evictable time.Time // from when; zero while a request is being served
+	evictable time.Time // when the link may first be evicted; zero while a request is being served
 }
 
 func newGate(limit int) *gate { return &gate{limit: limit, slots: map[*slot]struct{}{}} }
@@ -67,7 +67,8 @@ func (g *gate) swap(hangUp func()) (newcomer *slot, evicted func()) {
 func (g *gate) close() {
 	g.mu.Lock()
 	slots := g.slots
-	g.slots, g.closed = nil, true
+	g.slots = nil
+	g.closed = true
 	g.mu.Unlock()
 	for s := range slots {
 		s.hangUp()
@@ -91,7 +92,8 @@ func (s *slot) leave() { s.update(func() { delete(s.gate.slots, s) }) }
 
 func (s *slot) markIdle() (stays bool) {
 	s.update(func() {
-		stays, s.gate.refused = !s.gate.refused, false
+		stays = !s.gate.refused
+		s.gate.refused = false
 		s.evictable = time.Now()
 	})
 	return stays

@@ -29,7 +29,7 @@ var silenceQUIC = sync.OnceValue(func() error {
 	return os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
 })
 
-// How the two ways of closing a connection look from its other end.
+// These errors are how the two ways of closing a connection look from its other end.
 var (
 	quicHangUp  = &quic.ApplicationError{Remote: true, ErrorCode: 0}
 	quicEvicted = &quic.ApplicationError{Remote: true, ErrorCode: 1} // during the handshake
@@ -91,7 +91,7 @@ func ListenQUIC(config Config) (Endpoint, error) {
 	return e, nil
 }
 
-// listenOn hands over connections in mid-handshake, so that they can be evicted.
+// listenOn returns a listener that hands over connections during their handshake, so that the gate can evict them.
 func (e *quicEndpoint) listenOn(
 	socket net.PacketConn, admit func(context.Context, *quic.ClientInfo) (context.Context, error),
 ) (*quic.Transport, *quic.EarlyListener, error) {
@@ -133,7 +133,7 @@ type admission struct {
 	leave   func()
 }
 
-// admit gives a client its slot before its handshake costs anything, unless it has one.
+// admit gives a client a slot before its handshake costs anything. It refuses a client that has a slot already.
 func (e *quicEndpoint) admit(client netip.AddrPort, ownSocket bool) (admission, bool) {
 	if _, known := e.clients.LoadOrStore(client, ownSocket); known {
 		return admission{}, false
@@ -145,11 +145,15 @@ func (e *quicEndpoint) admit(client netip.AddrPort, ownSocket bool) (admission, 
 		e.clients.Delete(client)
 		return admission{}, false
 	}
-	return admission{slot, evicted, func() { e.clients.Delete(client); slot.leave() }}, true
+	leave := func() {
+		e.clients.Delete(client)
+		slot.leave()
+	}
+	return admission{slot, evicted, leave}, true
 }
 
-// admitShared takes a connection onto the listening socket itself: one that could not get its own.
-// quic-go ends ctx when the connection ends.
+// admitShared admits a client that could not get a socket of its own, and so uses the listening socket. quic-go cancels
+// ctx when the connection ends.
 func (e *quicEndpoint) admitShared(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
 	held, ok := e.admit(client.RemoteAddr.(*net.UDPAddr).AddrPort(), false)
 	if !ok {
@@ -199,7 +203,8 @@ func (e *quicEndpoint) serve(connection *quic.Conn, held admission) {
 		return
 	}
 	e.checked.Do(func() { checkOffload(connection.ConnectionState().GSO, e.config.Warn) })
-	conn.Peer, conn.slot = connection.RemoteAddr().(*net.UDPAddr).AddrPort().Addr(), held.slot
+	conn.Peer = connection.RemoteAddr().(*net.UDPAddr).AddrPort().Addr()
+	conn.slot = held.slot
 	conn.lost.read = func() uint64 { return connection.ConnectionStats().PacketsLost }
 	e.config.Serve(conn)
 }

@@ -62,7 +62,8 @@ func (r *Request) Append(dst []byte, signer *Signer) []byte {
 
 // RequestSize returns the whole length of the request that starts with head.
 func RequestSize(head *[HeadSize]byte) (int, error) {
-	verb, spans := Verb(head[0]), int(head[1])
+	verb := Verb(head[0])
+	spans := int(head[1])
 	if verb < Ping || verb > GetSpans || spans > MaxBatch {
 		return 0, fmt.Errorf("%w: request %d for %d ranges", ErrMalformed, verb, spans)
 	}
@@ -75,7 +76,9 @@ func (r *Request) Parse(message []byte, signer *Signer) error {
 	if err := signer.Verify(body, message[len(body):]); err != nil {
 		return err
 	}
-	r.Verb, r.Group, r.Spans = Verb(body[0]), binary.LittleEndian.Uint32(body[2:]), r.Spans[:0]
+	r.Verb = Verb(body[0])
+	r.Group = binary.LittleEndian.Uint32(body[2:])
+	r.Spans = r.Spans[:0]
 	r.Allowance = int(binary.LittleEndian.Uint32(body[6:]))
 	for rest := body[HeadSize:]; len(rest) > 0; rest = rest[spanSize:] {
 		span := Span{

@@ -53,7 +53,9 @@ func (c *Conn) SendsFiles() bool { return c.files != nil }
 func (c *Conn) SendFile(file *os.File, offset int64, size int) (sent int, err error) {
 	defer runtime.KeepAlive(file)
 	s := c.files
-	s.file, s.offset, s.remaining = int(file.Fd()), offset, size
+	s.file = int(file.Fd())
+	s.offset = offset
+	s.remaining = size
 	for {
 		if err := c.stream.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
 			return size - s.remaining, err

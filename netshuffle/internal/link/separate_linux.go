@@ -68,15 +68,16 @@ func (s separator) destination() *net.UDPAddr {
 	case four.Parse(control) == nil && four.Dst != nil:
 		local.IP = four.Dst
 	case six.Parse(control) == nil && six.Dst != nil:
-		local.IP, local.Zone = six.Dst, s.shared.from.Addr().Zone()
+		local.IP = six.Dst
+		local.Zone = s.shared.from.Addr().Zone()
 	}
 	return &local
 }
 
-// separate reports whether the packet has been dealt with.
+// separate gives a new client a socket of its own. It reports false if the packet must go to the shared listener.
 func (s separator) separate(first hello, local *net.UDPAddr) bool {
 	if ownSocket, known := s.clients.Load(first.from); known {
-		return ownSocket.(bool) // a repeat from before that socket was there must not start a second connection
+		return ownSocket.(bool) // a hello that was sent again must not start a second connection
 	}
 	held, ok := s.admit(first.from, true)
 	if !ok {
@@ -88,14 +89,17 @@ func (s separator) separate(first hello, local *net.UDPAddr) bool {
 		return false
 	}
 	strays := socket.drain(maxStrays)
-	socket.pending, socket.packetSize = bytes.Clone(first.packet), len(first.packet)
-	socket.from, socket.address = first.from, net.UDPAddrFromAddrPort(first.from)
+	socket.pending = bytes.Clone(first.packet)
+	socket.packetSize = len(first.packet)
+	socket.from = first.from
+	socket.address = net.UDPAddrFromAddrPort(first.from)
 	s.running.Go(func() {
 		defer held.leave()
 		defer drop(socket)
 		s.serveAlone(socket, held)
 	})
-	// Until it was connected, the socket took every client's packets. A hello that is lost costs 200 ms.
+	// Until the new socket was connected, it received every client's packets. Their hellos are served here, since a
+	// lost hello would cost its client 200 ms.
 	for _, stray := range strays {
 		if _, ok := helloSource(stray.packet); ok {
 			s.separate(stray, local)
@@ -104,7 +108,8 @@ func (s separator) separate(first hello, local *net.UDPAddr) bool {
 	return true
 }
 
-// connect lets others share the port only for the moment of its own bind.
+// connect returns a socket on the listener's port that is connected to the client. The port can be shared only during
+// this call, so that no other process can bind it afterwards.
 func (s separator) connect(local *net.UDPAddr, client netip.AddrPort) (*offloadSocket, error) {
 	if err := sharePort(s.shared.raw, 1); err != nil {
 		return nil, err
@@ -133,7 +138,8 @@ func sharePort(socket syscall.RawConn, on int) error {
 	return errors.Join(err, refused)
 }
 
-// serveAlone serves the one connection whose hello the socket holds. A client that is dropped here sends it again.
+// serveAlone serves the one connection whose hello the socket holds. A client that is dropped here sends its hello
+// again.
 func (s separator) serveAlone(socket *offloadSocket, held admission) {
 	id, _ := helloSource(socket.pending)
 	socket.divert = func(packet []byte) (bool, error) {

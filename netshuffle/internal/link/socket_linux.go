@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -18,10 +17,8 @@ import (
 
 const bufferSysctl = "net.core.rmem_max=%[2]d net.core.wmem_max=%[2]d"
 
-type burst [64 << 10]byte
-
 // bursts lends a buffer to a socket only while it has packets, as most links are idle.
-var bursts = sync.Pool{New: func() any { return new(burst) }}
+var bursts = Buffers{Size: 64 << 10}
 
 // offloadSocket receives with UDP_GRO: the kernel hands over a whole burst of
 // packets in one call, which ReadBatch cuts up for quic-go.
@@ -29,12 +26,13 @@ type offloadSocket struct {
 	udpSocket
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // bound once, so that a read allocates no closure
-	// divert, if set, sees every packet first. One that it takes does not reach quic-go, and an error ends the reading.
+	// divert, if set, sees every packet first. A packet that it takes does not reach quic-go. Its error ends the
+	// reading.
 	divert func(packet []byte) (taken bool, err error)
 	backlog
 	kernelDrops atomic.Uint32
 
-	burst      *burst
+	burst      Buffer
 	pending    []byte
 	packetSize int
 	control    [192]byte
@@ -50,6 +48,7 @@ func tune(socket *net.UDPConn) (*offloadSocket, error) {
 		return nil, err
 	}
 	s := &offloadSocket{udpSocket: udpSocket{UDPConn: socket, connected: socket.RemoteAddr() != nil}, raw: raw}
+	s.burst.From = &bursts
 	s.attempt = s.tryReceive
 	return s, raw.Control(func(fd uintptr) {
 		// Where the kernel refuses, every burst is one packet long.
@@ -106,7 +105,7 @@ func (s *offloadSocket) nextPacket() []byte {
 	return packet
 }
 
-// drain returns the first packet of each of the bursts that are waiting, up to so many.
+// drain returns the first packet of each burst that is waiting in the socket, up to limit of them.
 func (s *offloadSocket) drain(limit int) (waiting []hello) {
 	_ = s.raw.Control(func(fd uintptr) { // a socket that has closed has none
 		for len(waiting) < limit && s.tryReceive(fd) && s.err == nil {
@@ -117,21 +116,21 @@ func (s *offloadSocket) drain(limit int) (waiting []hello) {
 }
 
 func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
-	if s.burst == nil {
-		s.burst = bursts.Get().(*burst)
-	}
+	burst := s.burst.Bytes()
 	// unix.Recvmsg would spend another system call on the address.
-	n, controlLen, _, from, err := syscall.Recvmsg(int(fd), s.burst[:], s.control[:], 0)
+	n, controlLen, _, from, err := syscall.Recvmsg(int(fd), burst, s.control[:], 0)
 	s.err = err
 	if err != nil {
-		bursts.Put(s.burst)
-		s.burst, s.pending = nil, nil
+		s.burst.Release()
+		s.pending = nil
 		return !errors.Is(err, unix.EAGAIN)
 	}
 	if from := addrPort(from); from != s.from {
-		s.from, s.address = from, net.UDPAddrFromAddrPort(from)
+		s.from = from
+		s.address = net.UDPAddrFromAddrPort(from)
 	}
-	s.pending, s.packetSize = s.burst[:n], n
+	s.pending = burst[:n]
+	s.packetSize = n
 	s.parseControl(s.control[:controlLen])
 	// Only a listener needs a packet's local address, to answer from it.
 	// Dialled links give up ECN to save quic-go a parse for each packet.
@@ -179,7 +178,7 @@ func (s *offloadSocket) dropped() uint64 { return uint64(s.kernelDrops.Load()) +
 func checkOffload(enabled bool, warn func(string)) {
 	if !enabled {
 		warn("QUIC has no segmentation offload here, as on any Linux before 5.0: each packet costs a system call, " +
-			"which slows fast links down; --transport tls is not affected")
+			"which slows fast links down; the tls transport is not affected")
 	}
 }
 

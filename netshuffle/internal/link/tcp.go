@@ -149,7 +149,7 @@ func (e *tcpEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
 		drop(socket)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, silence(e.config.Timeout)
+		return nil, timedOut(e.config.Timeout)
 	}
 	return conn, auth.Explain(err)
 }

@@ -3,14 +3,13 @@ package link
 import (
 	"crypto/tls"
 	"net"
-	"sync"
 	"time"
 )
 
 // BatchSize is the memory that a TLS link holds during a write.
 const BatchSize = 128 << 10
 
-var batches = sync.Pool{New: func() any { return new([BatchSize]byte) }}
+var batches = Buffers{Size: BatchSize}
 
 // ListenTLS returns an Endpoint whose links are TLS over TCP.
 func ListenTLS(config Config) (Endpoint, error) {
@@ -25,9 +24,9 @@ type tlsStream struct {
 }
 
 func (s tlsStream) Write(p []byte) (int, error) {
-	batch := batches.Get().(*[BatchSize]byte)
-	defer batches.Put(batch)
-	s.socket.batch = batch[:0]
+	batch := Buffer{From: &batches}
+	defer batch.Release()
+	s.socket.batch = batch.Bytes()[:0]
 	defer func() { s.socket.batch = nil }()
 	n, err := s.Conn.Write(p)
 	if err != nil {
@@ -36,16 +35,16 @@ func (s tlsStream) Write(p []byte) (int, error) {
 	return n, s.socket.flush()
 }
 
-// batchingSocket lies beneath crypto/tls, which cannot go on after a write's deadline. So it keeps deadlines to
-// itself, and fails only if no byte has gone for the whole timeout.
+// batchingSocket lies beneath crypto/tls, which cannot continue after a write has passed its deadline. So
+// batchingSocket handles deadlines itself, and fails only if no byte has been sent for the whole timeout.
 type batchingSocket struct {
 	net.Conn
-	patient Conn
-	batch   []byte // nil outside tlsStream.Write
+	link  Conn
+	batch []byte // nil outside tlsStream.Write
 }
 
 func newBatchingSocket(socket net.Conn, timeout time.Duration) *batchingSocket {
-	return &batchingSocket{Conn: socket, patient: Conn{stream: socket, timeout: timeout}}
+	return &batchingSocket{Conn: socket, link: Conn{stream: socket, timeout: timeout}}
 }
 
 func (s *batchingSocket) Write(record []byte) (int, error) {
@@ -62,7 +61,7 @@ func (s *batchingSocket) Write(record []byte) (int, error) {
 }
 
 func (s *batchingSocket) flush() error {
-	err := s.patient.Write(s.batch)
+	err := s.link.Write(s.batch)
 	s.batch = s.batch[:0]
 	return err
 }
