@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -11,10 +12,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
+	"github.com/dsort/dsort/internal/progress"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testdisk"
 )
@@ -138,5 +141,29 @@ func TestReadResultGivesLimitsAndTheVerdict(t *testing.T) {
 	}
 	if _, err := ReadResult(strings.NewReader("{}")); err == nil {
 		t.Error("an empty object was read")
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestNotesNameOptionsUnlessTheCommandShowsThem(t *testing.T) {
+	for want, ctx := range map[string]context.Context{
+		"give it a larger Size\n":   t.Context(),
+		"give it a larger --size\n": progress.WithDisplay(t.Context(), progress.Lines),
+	} {
+		var said strings.Builder
+		sweep := Sweep{Workers: []int{maxBurnInWorkers}}
+		b := newBenchmark(ctx, Options{Duration: time.Hour, Sweep: sweep, Progress: &said})
+		for range b.burnIn() {
+			b.record(resultfile.Trial{})
+		}
+		if !strings.HasSuffix(said.String(), want) {
+			t.Errorf("got %q, want it to end in %q", &said, want)
+		}
 	}
 }

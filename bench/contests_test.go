@@ -9,32 +9,6 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-func TestSearchComesNearTheMost(t *testing.T) {
-	for name, c := range map[string]struct {
-		seconds func(gigabytes float64) float64
-		most    float64
-	}{
-		"even":            {func(gb float64) float64 { return gb / 2 }, 120},
-		"a slow start":    {func(gb float64) float64 { return 30 + gb/100 }, 3000},
-		"too large":       {func(gb float64) float64 { return 600 * gb }, 0.1},
-		"a cliff at 40":   {func(gb float64) float64 { return gb + 100*min(math.Floor(gb/40), 1) }, 40},
-		"never in time":   {func(float64) float64 { return 61 }, 0},
-		"worse than even": {func(gb float64) float64 { return gb * gb }, math.Sqrt(60)},
-	} {
-		var tried []attempt
-		var best float64
-		for bytes, more := int64(defaultSize), true; more; bytes, more = nextSize(tried, 60) {
-			tried = append(tried, attempt{bytes, c.seconds(float64(bytes) / 1e9)})
-			if tried[len(tried)-1].seconds <= 60 {
-				best = max(best, float64(bytes)/1e9)
-			}
-		}
-		if best > c.most || best < 0.9*c.most || len(tried) > maxAttempts {
-			t.Errorf("%s: found %v GB, not %v, by %v", name, best, c.most, tried)
-		}
-	}
-}
-
 func TestSearchTriesSmallerSizesAndRemovesEach(t *testing.T) {
 	dir := t.TempDir()
 	got, err := Run(t.Context(), Options{
@@ -66,32 +40,13 @@ func TestBurnInEndsItsRoundAndMeasuresPower(t *testing.T) {
 	}
 }
 
-func TestEachReadingHoldsUntilTheNext(t *testing.T) {
-	m, zero := &powerMeter{first: make(chan struct{})}, time.Now()
-	at := func(seconds int) time.Time { return zero.Add(time.Duration(seconds) * time.Second) }
-	for i, line := range []string{"\ufeff100", "", " 200.5 W\r", "3e2 Watts", "900"} {
-		must(t, m.add(line, at(2*i)))
-	}
-	if got, err := m.joules(at(1), at(7)); got != 3*100+2*200.5+300 || err != nil {
-		t.Errorf("got %v J, %v", got, err)
-	}
-	if _, err := m.joules(at(7), at(60)); err == nil {
-		t.Error("a reading stood for a minute")
-	}
-	for _, line := range []string{"watts", "412,5", "-1", "NaN", "1.2 kW", "3 4"} {
-		if m.add(line, at(9)) == nil {
-			t.Errorf("%q was taken", line)
-		}
-	}
-}
-
 func TestBurnInThatEndsEarlyMarksItsLastTrial(t *testing.T) {
-	r := newRun(t.Context(), Options{Duration: time.Hour, Sweep: Sweep{Workers: []int{maxBurnInWorkers / 2}}})
-	defer r.display.Close()
-	for range r.burnIn() {
-		r.record(resultfile.Trial{})
+	b := newBenchmark(t.Context(), Options{Duration: time.Hour, Sweep: Sweep{Workers: []int{maxBurnInWorkers / 2}}})
+	defer b.display.Close()
+	for range b.burnIn() {
+		b.record(resultfile.Trial{})
 	}
-	if len(r.trials) != 2 || r.trials[0].BurnInCutShort || !r.trials[1].BurnInCutShort {
-		t.Errorf("got %+v", r.trials)
+	if len(b.trials) != 2 || b.trials[0].BurnInCutShort || !b.trials[1].BurnInCutShort {
+		t.Errorf("got %+v", b.trials)
 	}
 }

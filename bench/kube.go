@@ -1,11 +1,10 @@
 package bench
 
 import (
-	"fmt"
 	"io"
 	"slices"
 
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/launch/kube"
 )
 
@@ -17,7 +16,7 @@ type Kube struct {
 	Volumes                             []string
 }
 
-// WriteManifests writes what a run with these options would create in Kubernetes, without touching the cluster.
+// WriteManifests writes what a benchmark with these options would create in Kubernetes, without touching the cluster.
 func (o Options) WriteManifests(w io.Writer) error {
 	if err := o.Check(); err != nil || o.Kube == nil {
 		return err
@@ -51,19 +50,9 @@ func (o *Options) dirs() []string {
 	return listOr(o.Dirs, ".")
 }
 
-func (o *Options) checkKeep() error {
-	if !o.Keep || o.Kube == nil || o.Store != "" {
-		return nil
-	}
-	if i := slices.IndexFunc(o.dirs(), o.pods().GoesWithPod); i >= 0 {
-		return fmt.Errorf("--keep cannot keep %s, which goes with its pod; work in a hostPath or a claim", o.dirs()[i])
-	}
-	return nil
-}
-
 // flags returns the command line for the same pods.
 func (k *Kube) flags() []string {
-	flags := append([]string{"--kube"}, launch.Flags("--kube-volume", k.Volumes)...)
+	flags := append([]string{"--kube"}, cluster.Flags("--kube-volume", k.Volumes)...)
 	for _, pair := range [][]string{
 		{"--kube-context", k.Context}, {"--kube-namespace", k.Namespace}, {"--kube-template", k.Template},
 		{"--image", k.Image},

@@ -1,11 +1,14 @@
 package bench
 
-import "github.com/dsort/dsort/internal/optionname"
+import (
+	"github.com/dsort/dsort/internal/optionname"
+	"github.com/dsort/dsort/internal/progress"
+)
 
-// optionNames has the field of Options for each flag that an error of the engine may name.
+// optionNames has the field of Options for each flag that an error or a note may name.
 var optionNames = optionname.Map{
 	"--size": "Size", "--data": "Data", "--workers": "Workers", "--trials": "Trials", "--warmup": "Warmup",
-	"--transport": "Transport", "--compress": "Compress", "--network": "Network",
+	"--transport": "Transport", "--compress": "Compress", "--network": "Networks",
 	"--hosts": "Hosts", "--slurm": "Slurm", "--remote-binary": "RemoteBinaries",
 	"--kube": "Kube", "--kube-context": "Kube.Context", "--kube-namespace": "Kube.Namespace",
 	"--kube-template": "Kube.Template", "--kube-volume": "Kube.Volumes", "--image": "Kube.Image",
@@ -17,3 +20,8 @@ var optionNames = optionname.Map{
 	"--join-timeout": "JoinTimeout", "--worker-timeout": "WorkerTimeout", "--stall-timeout": "StallTimeout",
 	"--force": "",
 }
+
+// libraryDisplay names options in its notes, for a program that has no flags of dsort's.
+type libraryDisplay struct{ progress.Display }
+
+func (d libraryDisplay) Note(text string) { d.Display.Note(optionNames.Rename(text)) }

@@ -29,14 +29,14 @@ type dataset struct {
 
 func (d dataset) records() int64 { return d.bytes / int64(max(d.recordSize, 1)) }
 
-// withBytes returns the dataset with so many bytes, less what is no whole record.
+// withBytes returns the dataset with so many bytes, rounded down to whole records.
 func (d dataset) withBytes(bytes int64) dataset {
 	d.bytes = bytes - bytes%int64(max(d.recordSize, 1))
 	return d
 }
 
-// combination is one point of a sweep.
-type combination struct {
+// configuration is one point of a sweep.
+type configuration struct {
 	dataset
 	transport netshuffle.Transport
 	compress  netshuffle.Compression
@@ -45,16 +45,18 @@ type combination struct {
 	threads int
 }
 
-// budget returns a worker's, given what it has by default.
-func (c combination) budget(b mem.Budget) mem.Budget {
-	b.Memory, b.Threads = cmp.Or(c.memory, b.Memory), cmp.Or(c.threads, b.Threads)
+// budget returns a worker's budget, given its default one.
+func (c configuration) budget(b mem.Budget) mem.Budget {
+	b.Memory = cmp.Or(c.memory, b.Memory)
+	b.Threads = cmp.Or(c.threads, b.Threads)
 	return b
 }
 
-// job returns the combination without what makes no difference to it.
-func (c combination) job() combination {
+// job returns the configuration without the settings that make no difference to its job.
+func (c configuration) job() configuration {
 	if c.workers == 1 {
-		c.transport, c.compress = "", ""
+		c.transport = ""
+		c.compress = ""
 	}
 	if c.memory > 0 && c.threads > 0 {
 		c.threads = mem.Budget{Memory: c.memory, Threads: c.threads, Networked: c.workers > 1}.UsableThreads()
@@ -64,7 +66,7 @@ func (c combination) job() combination {
 
 // step is one trial.
 type step struct {
-	combination
+	configuration
 	// spent are the inputs that no trial from this one on reads.
 	spent []inputID
 	// name is empty for the only trial.
@@ -72,14 +74,14 @@ type step struct {
 	isWarmup bool
 }
 
-// sweep returns the trials in order. Each round tries every combination once, so that a drift in
-// the machine's speed falls on all alike. An input is made for its first trial, and unless it is to
-// be kept, goes after its last.
+// sweep returns the trials in order. Each round tries every configuration once, so that a drift in
+// the machine's speed affects all alike. An input is made for its first trial, and unless it is to
+// be kept, is removed after its last.
 func sweep(o *Options) (steps []step) {
-	round := combinations(o.Sweep)
+	round := configurations(o.Sweep)
 	for trial := range o.Trials {
 		for i, c := range round {
-			s := step{combination: c}
+			s := step{configuration: c}
 			if all := o.Trials * len(round); all > 1 {
 				s.name = c.named(o.Sweep, fmt.Sprintf("trial %d of %d", len(steps)+1, all))
 			}
@@ -92,16 +94,17 @@ func sweep(o *Options) (steps []step) {
 	return steps
 }
 
-// combinations returns those that are different jobs.
-func combinations(s Sweep) (all []combination) {
-	seen := map[combination]bool{}
+// configurations returns the configurations that make different jobs.
+func configurations(s Sweep) (all []configuration) {
+	seen := map[configuration]bool{}
 	for _, d := range datasets(s) {
 		for _, transport := range s.Transport {
 			for _, compress := range s.Compress {
 				for _, memory := range s.Memory {
 					for _, threads := range s.Threads {
-						if c := (combination{d, transport, compress, memory, threads}); !seen[c.job()] {
-							seen[c.job()], all = true, append(all, c)
+						if c := (configuration{d, transport, compress, memory, threads}); !seen[c.job()] {
+							seen[c.job()] = true
+							all = append(all, c)
 						}
 					}
 				}
@@ -131,7 +134,7 @@ func datasets(s Sweep) (all []dataset) {
 }
 
 // named adds to a trial's name the settings that the sweep varies.
-func (c combination) named(s Sweep, name string) string {
+func (c configuration) named(s Sweep, name string) string {
 	var parts []string
 	add := func(values int, text string) {
 		if values > 1 {
@@ -170,10 +173,11 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 		each := s.bytes / int64(s.workers)
 		share := int64(here) * each
 		if _, made := held[s.id]; !made {
-			held[s.id], inputs = share, inputs+share
+			held[s.id] = share
+			inputs += share
 		}
 		need.data = max(need.data, inputs+share)
-		if here > 0 && spills(s.combination, s.budget(budget), each) {
+		if here > 0 && spills(s.configuration, s.budget(budget), each) {
 			need.runs = max(need.runs, share)
 		}
 	}
@@ -181,7 +185,7 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 }
 
 // spills reports whether a worker with so many bytes to sort puts its runs on disk.
-func spills(c combination, b mem.Budget, bytes int64) bool {
+func spills(c configuration, b mem.Budget, bytes int64) bool {
 	return sizing.Setup{
 		Layout:  record.Layout{Size: c.recordSize, KeySize: min(c.recordSize, record.Gensort.KeySize)},
 		Records: int64(c.workers) * bytes / int64(c.recordSize),

@@ -9,16 +9,19 @@ import (
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/cluster"
+	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/measure/probe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 )
 
 func planned(o Options, hosts int) *Options {
-	r := &run{Options: o.withDefaults(), cluster: &launch.Cluster{Machines: make([]*launch.Host, hosts)}}
-	r.settleWorkers()
-	return &r.Options
+	b := &benchmark{Options: o.withDefaults(), cluster: &cluster.Cluster{Machines: make([]*launcher.Machine, hosts)}}
+	b.settleWorkers()
+	return &b.Options
 }
 
 func TestDefaults(t *testing.T) {
@@ -33,8 +36,8 @@ func TestDefaults(t *testing.T) {
 		"input":   {Options{Inputs: []string{"in"}}, dataset{0, existingData, 0, 2, 100}, "auto"},
 		"repeats": {Options{Sweep: Sweep{Size: []int64{1099, 1000}}}, dataset{0, gensort.Binary, 1000, 2, 100}, "auto"},
 	} {
-		want := combination{test.want, netshuffle.QUIC, test.compress, 0, 0}
-		if got := sweep(planned(test.options, 3)); len(got) != 1 || got[0].combination != want {
+		want := configuration{test.want, netshuffle.QUIC, test.compress, 0, 0}
+		if got := sweep(planned(test.options, 3)); len(got) != 1 || got[0].configuration != want {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -76,9 +79,10 @@ func TestRoomNeeded(t *testing.T) {
 		"a host with one":  {Options{Workers: 4}, 3, 2, 4 * gb, gb / 2, 0},
 		"a host with none": {Options{}, 3, 2, 4 * gb, 0, 0},
 	} {
-		c := &launch.Cluster{Site: launch.Site{Memory: test.memory, Threads: 2}}
+		c := &cluster.Cluster{Site: cluster.Site{Memory: test.memory, Threads: 2}}
 		for range test.hosts {
-			c.Machines, c.Agents = append(c.Machines, nil), append(c.Agents, &launch.Agent{Host: &launch.Host{}})
+			c.Machines = append(c.Machines, nil)
+			c.Agents = append(c.Agents, &cluster.Agent{Host: &launcher.Machine{}})
 		}
 		got := roomNeeded(sweep(planned(test.options, test.hosts)), func(workers int) (int, mem.Budget) {
 			return c.Share(test.host, workers)
@@ -120,13 +124,14 @@ func TestCheck(t *testing.T) {
 }
 
 func TestWorkersGetTheirOwnLimits(t *testing.T) {
-	g := &group{run: &run{}, machines: make([]resultfile.Host, 2)}
+	g := &group{benchmark: &benchmark{files: map[*cluster.Agent]*agentFiles{}}}
 	for i, name := range []string{"b", "a"} {
-		a := &launch.Agent{Host: &launch.Host{Name: name}}
-		a.Data = launch.Claim{Paths: []string{"/d"}, Scratch: []string{"/d/" + name}}
+		a := &cluster.Agent{Host: &launcher.Machine{Name: name}}
+		a.Data = call.Claim{Paths: []string{"/d"}, Scratch: []string{"/d/" + name}}
 		a.OnNetworks = []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, byte(8 + i)})}
-		g.workers = append(g.workers, &launch.Worker{Agent: a, InJob: launch.Share{Index: i, Of: 2}})
-		g.limits = append(g.limits, &resultfile.Limits{TCP: float64(i)})
+		g.workers = append(g.workers, &cluster.Worker{Agent: a, InJob: call.Share{Index: i, Of: 2}})
+		g.files[a] = &agentFiles{}
+		g.probed = append(g.probed, probe.Worker{Limits: resultfile.Limits{TCP: float64(i)}})
 	}
 	for _, names := range [][]string{{"10.0.0.9:/d/a/out", "[fd00::1]:/d/b/out"}, {"10.0.0.9:4000", "10.0.0.8:4000"}} {
 		w := []resultfile.Worker{{Name: names[0]}, {Name: names[1]}, {Name: "10.0.0.7:1"}}
@@ -152,11 +157,12 @@ func TestSlowQUICDrawsAWarningOnRealLinksOnly(t *testing.T) {
 	}
 }
 
-func TestCombinationsThatAreTheSameJobRunOnce(t *testing.T) {
+func TestConfigurationsThatAreTheSameJobRunOnce(t *testing.T) {
 	o := planned(Options{Memory: 64e6, Sweep: Sweep{
-		Workers: []int{1, 2}, Transport: netshuffle.AllTransports(), Threads: []int{1, 1000, 2000}, Size: []int64{1000, 1001},
+		Workers: []int{1, 2}, Transport: netshuffle.AllTransports(), Threads: []int{1, 1000, 2000},
+		Size: []int64{1000, 1001},
 	}}, 1)
-	if got := combinations(o.Sweep); len(got) != (1+3)*2 {
+	if got := configurations(o.Sweep); len(got) != (1+3)*2 {
 		t.Errorf("got %+v", got)
 	}
 }

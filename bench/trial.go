@@ -8,9 +8,10 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/dsort/dsort/bench/internal/hostdata"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -20,40 +21,42 @@ import (
 const restarts = 3
 
 // runTrials returns the first failure.
-func (r *run) runTrials(ctx context.Context) (first error) {
-	everyone, failed := r.group(len(r.cluster.Agents)), map[combination]bool{}
+func (b *benchmark) runTrials(ctx context.Context) (first error) {
+	everyone, failed := b.group(len(b.cluster.Agents)), map[configuration]bool{}
 	var spent []inputID
-	for s := range r.withWarmups(r.steps(ctx)) {
+	for s := range b.withWarmups(b.steps(ctx)) {
 		spent = append(spent, s.spent...)
-		// A combination that has failed would only fail again, perhaps slowly. A burn-in is there to count that.
-		if failed[s.combination] && r.Duration == 0 {
+		// A configuration that has failed would only fail again, perhaps slowly. A burn-in counts such failures.
+		if failed[s.configuration] && b.Duration == 0 {
 			continue
 		}
 		if s.name != "" {
-			r.display.Note(s.name)
+			b.display.Note(s.name)
 		}
-		if err := r.prepare(ctx, everyone, s.combination, spent); err != nil {
-			r.record(r.unstarted(s.combination, launch.Explain(ctx, err)))
+		if err := b.prepare(ctx, everyone, s.configuration, spent); err != nil {
+			b.record(b.unstarted(s.configuration, cluster.Explain(ctx, err)))
 			return err
 		}
 		spent = nil
-		trial, err := r.runTrial(ctx, s.combination)
+		trial, err := b.runTrial(ctx, s.configuration)
 		if !s.isWarmup || err != nil {
-			delete(r.unreported, s.id)
-			r.record(trial)
+			if made := b.generated[s.id]; made != nil {
+				made.reported = true
+			}
+			b.record(trial)
 		}
 		if err == nil {
 			if s.name != "" {
-				r.display.Note(s.name + ": " + report.Line(&trial))
+				b.display.Note(s.name + ": " + report.Line(&trial))
 			}
 			continue
 		}
-		if s.name == "" || ctx.Err() != nil || r.cluster.Failures() != nil {
+		if s.name == "" || ctx.Err() != nil || b.cluster.Failures() != nil {
 			return err
 		}
 		err = fmt.Errorf("%s failed: %w", s.name, err)
-		r.display.Note(err.Error())
-		failed[s.combination] = true
+		b.display.Note(err.Error())
+		failed[s.configuration] = true
 		if first == nil {
 			first = err
 		}
@@ -61,19 +64,19 @@ func (r *run) runTrials(ctx context.Context) (first error) {
 	return first
 }
 
-// withWarmups puts a combination's warm-ups before its first trial.
-func (r *run) withWarmups(steps iter.Seq[step]) iter.Seq[step] {
+// withWarmups puts a configuration's warm-ups before its first trial.
+func (b *benchmark) withWarmups(steps iter.Seq[step]) iter.Seq[step] {
 	return func(yield func(step) bool) {
-		warm := map[combination]bool{}
+		warm := map[configuration]bool{}
 		for s := range steps {
-			for i := 0; i < r.Warmup && !warm[s.combination]; i++ {
-				name := s.named(r.Sweep, fmt.Sprintf("warm-up %d of %d", i+1, r.Warmup))
-				if !yield(step{combination: s.combination, spent: s.spent, name: name, isWarmup: true}) {
+			for i := 0; i < b.Warmup && !warm[s.configuration]; i++ {
+				name := s.named(b.Sweep, fmt.Sprintf("warm-up %d of %d", i+1, b.Warmup))
+				if !yield(step{configuration: s.configuration, spent: s.spent, name: name, isWarmup: true}) {
 					return
 				}
 				s.spent = nil
 			}
-			warm[s.combination] = true
+			warm[s.configuration] = true
 			if !yield(s) {
 				return
 			}
@@ -81,118 +84,133 @@ func (r *run) withWarmups(steps iter.Seq[step]) iter.Seq[step] {
 	}
 }
 
-func (r *run) record(trial resultfile.Trial) {
-	if r.Duration > 0 {
+func (b *benchmark) record(trial resultfile.Trial) {
+	if b.Duration > 0 {
 		trial.Thin()
 	}
-	r.trials = append(r.trials, trial)
-	if r.AfterTrial != nil {
-		r.AfterTrial(newResult(trial))
+	b.trials = append(b.trials, trial)
+	if b.AfterTrial != nil {
+		b.AfterTrial(newResult(trial))
 	}
 }
 
 // prepare clears away what earlier trials left, and makes the input if this is its first trial.
-func (r *run) prepare(ctx context.Context, everyone *group, c combination, spent []inputID) error {
+func (b *benchmark) prepare(ctx context.Context, everyone *group, c configuration, spent []inputID) error {
 	if err := everyone.clear(ctx, spent); err != nil {
 		return err
 	}
-	g := r.groups[c.workers]
-	if _, exists := r.checksums[c.id]; !exists && c.kind != existingData {
+	g := b.groups[c.workers]
+	if b.generated[c.id] == nil && c.kind != existingData {
 		made, err := g.generate(ctx, c.dataset)
 		if err != nil {
 			return err
 		}
-		r.checksums[c.id], r.unreported[c.id] = made.checksum, made
+		b.generated[c.id] = made
 	}
-	inputs, err := ask(ctx, g, prepareMethod, func(w *launch.Worker) prepareRequest {
-		request := prepareRequest{Inputs: r.cluster.Inputs, Evict: !r.Warm}
-		if r.LocalInput {
-			request.Share, request.LinkDir = w.OnHost, w.Data.Join(linksName)[0]
-		} else if c.kind != existingData && r.Store == "" {
+	inputs, err := ask(ctx, g, hostdata.Prepare, func(w *cluster.Worker) hostdata.PrepareRequest {
+		request := hostdata.PrepareRequest{Inputs: b.cluster.Inputs, Evict: !b.Warm}
+		if b.LocalInput {
+			request.Share = w.OnHost
+			request.LinkDir = w.Data.Join(linksName)[0]
+		} else if c.kind != existingData && b.Store == "" {
 			request.Inputs = w.Data.Join(c.id.name())
 		}
-		g.made[w.Agent].prepared = &request
+		g.files[w.Agent].Prepared = &request
 		return request
 	})
-	if !r.isShared() {
+	if !b.isShared() {
 		for i, w := range g.workers {
-			w.Inputs, w.Outputs = inputs[i], w.Data.Join(outputName)
+			w.Inputs = inputs[i]
+			w.Outputs = w.Data.Join(outputName)
 		}
 	}
 	return err
 }
 
-func (r *run) runTrial(ctx context.Context, c combination) (resultfile.Trial, error) {
-	sort := sortjob.Options{Layout: r.layoutOf(c.dataset), Raw: r.Raw, Validate: true, Rules: r.Rules}
-	if sum, generated := r.checksums[c.id]; generated {
-		sort.Checksum = &sum
-		sort.Raw = true // generated records need no look, which in a store would add to the trial's requests
+func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.Trial, error) {
+	sort := sortjob.Options{Layout: b.layoutOf(c.dataset), Raw: b.Raw, Validate: true, Rules: b.Rules}
+	g, made := b.groups[c.workers], b.generated[c.id]
+	if made != nil {
+		sort.Checksum = &made.checksum
+		sort.Raw = true // checking the format of generated records would only add requests to a store
 	}
 	job := master.Config{
-		Planner: sortjob.NewPlanner(sort), Observer: r.groups[c.workers].observer(), Transport: c.transport,
-		Compress: c.compress,
-		NoSync:   r.NoSync, Cold: !r.Warm, TimeStartUp: r.Rules,
+		Planner: sortjob.NewPlanner(sort), Observer: g.observer(), Transport: c.transport, Compress: c.compress,
+		NoSync: b.NoSync, Cold: !b.Warm, TimeStartUp: b.Rules,
 	}
-	if r.isShared() {
-		job.Inputs, job.Output = r.cluster.Inputs, r.cluster.Agents[0].Data.Join(outputName)[0]
+	if b.isShared() {
+		job.Inputs = b.cluster.Inputs
+		job.Output = b.cluster.Agents[0].Data.Join(outputName)[0]
 	}
-	if r.Store != "" {
-		job.Inputs, job.Output = listOr(job.Inputs, r.inStore(c.id.name()+"/")), r.inStore(outputName)
+	if b.Store != "" {
+		job.Inputs = listOr(job.Inputs, b.inStore(c.id.name()+"/"))
+		job.Output = b.inStore(outputName)
 	}
 	clockStart := time.Now()
-	if !r.Rules {
+	if !b.Rules {
 		job.Joined = func([]netip.Addr) error {
 			clockStart = time.Now()
 			return nil
 		}
 	}
-	g := r.groups[c.workers]
-	workers := make([]*launch.Worker, len(g.workers))
+	workers := make([]*cluster.Worker, len(g.workers))
 	for i, w := range g.workers {
 		workers[i] = new(*w)
 		workers[i].Budget = c.budget(w.Budget)
 	}
-	trial, err := r.cluster.Run(ctx, job, workers, restarts)
+	trial, err := b.cluster.Run(ctx, job, workers, restarts)
 	g.annotate(trial.Workers)
-	if made := r.unreported[c.id]; made != nil {
+	if made != nil && !made.reported {
 		made.addTo(&trial, clockStart)
 	}
-	r.complete(&trial, c)
-	if r.power != nil && err == nil {
-		r.addEnergy(&trial, clockStart)
+	b.complete(&trial, c)
+	if b.power != nil && err == nil {
+		// The meter's energy takes the place of the processors' own.
+		joules, err := b.power.Joules(clockStart, clockStart.Add(duration(trial.Seconds)))
+		if err != nil {
+			b.noteOnce(fmt.Sprint("warning: --power-command gives this trial no energy: ", err))
+		}
+		trial.SetEnergy(joules, resultfile.PowerCommand)
 	}
 	analysis.Conclude(&trial)
 	return trial, err
 }
 
 // complete adds what the master cannot know. It also fills in what a job that failed early never
-// learnt, so that the trial is listed with its combination.
-func (r *run) complete(trial *resultfile.Trial, c combination) {
-	s, layout := &trial.Settings, r.layoutOf(c.dataset)
-	s.Data, s.Rules, s.PricePerHour = string(c.kind), r.Rules, r.PricePerHour
-	s.InStore = r.usesStore()
-	if s.InStore && r.Rules {
-		s.RequestPrices = r.requestPrices()
+// learnt, so that the trial is listed with its configuration.
+func (b *benchmark) complete(trial *resultfile.Trial, c configuration) {
+	s, layout := &trial.Settings, b.layoutOf(c.dataset)
+	s.Data = string(c.kind)
+	s.Rules = b.Rules
+	s.PricePerHour = b.PricePerHour
+	s.InStore = b.usesStore()
+	if s.InStore && b.Rules {
+		s.RequestPrices = b.requestPrices()
 	}
-	s.RecordSize, s.KeySize, s.KeyOffset, s.Key = layout.Size, layout.KeySize, layout.KeyOffset, layout.Key
-	trial.Bytes, trial.Records = cmp.Or(trial.Bytes, c.bytes), cmp.Or(trial.Records, c.records())
-	trial.Within, trial.BurnIn = r.Within.Seconds(), r.Duration.Seconds()
-	if g := r.groups[c.workers]; g != nil && len(trial.Workers) == 0 {
+	s.RecordSize = layout.Size
+	s.KeySize = layout.KeySize
+	s.KeyOffset = layout.KeyOffset
+	s.Key = layout.Key
+	trial.Bytes = cmp.Or(trial.Bytes, c.bytes)
+	trial.Records = cmp.Or(trial.Records, c.records())
+	trial.Within = b.Within.Seconds()
+	trial.BurnIn = b.Duration.Seconds()
+	if g := b.groups[c.workers]; g != nil && len(trial.Workers) == 0 {
 		for _, w := range g.workers {
-			b := c.budget(w.Budget)
-			s.Memory = min(cmp.Or(s.Memory, b.Memory), b.Memory)
-			s.Threads = min(cmp.Or(s.Threads, b.UsableThreads()), b.UsableThreads())
+			budget := c.budget(w.Budget)
+			s.Memory = min(cmp.Or(s.Memory, budget.Memory), budget.Memory)
+			s.Threads = min(cmp.Or(s.Threads, budget.UsableThreads()), budget.UsableThreads())
 		}
 	}
 }
 
 // unstarted returns a trial that failed before it had a master.
-func (r *run) unstarted(c combination, err error) resultfile.Trial {
+func (b *benchmark) unstarted(c configuration, err error) resultfile.Trial {
 	trial := resultfile.Trial{Settings: resultfile.Settings{
 		Job: resultfile.SortJob, Workers: c.workers, Transport: string(c.transport), Compress: string(c.compress),
-		Sync: !r.NoSync, Cold: !r.Warm, Shared: r.isShared(),
+		Sync: !b.NoSync, Cold: !b.Warm, Shared: b.isShared(),
 	}}
-	r.complete(&trial, c)
+	b.complete(&trial, c)
 	trial.Fail(err)
 	return trial
 }

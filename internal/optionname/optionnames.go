@@ -24,7 +24,15 @@ func (n Map) Apply(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := aside.ReplaceAllStringFunc(err.Error(), func(part string) string {
+	if text := n.Rename(err.Error()); text != err.Error() {
+		return &renamedError{text: text, original: err}
+	}
+	return err
+}
+
+// Rename returns a message with options in place of flags.
+func (n Map) Rename(text string) string {
+	text = aside.ReplaceAllStringFunc(text, func(part string) string {
 		for _, match := range flagWord.FindAllStringSubmatch(part, -1) {
 			if option, listed := n[match[2]]; listed && option == "" {
 				return ""
@@ -32,17 +40,13 @@ func (n Map) Apply(err error) error {
 		}
 		return part
 	})
-	text = flagWord.ReplaceAllStringFunc(text, func(word string) string {
+	return flagWord.ReplaceAllStringFunc(text, func(word string) string {
 		match := flagWord.FindStringSubmatch(word)
 		if option := n[match[2]]; option != "" {
 			return match[1] + option + match[3]
 		}
 		return word
 	})
-	if text == err.Error() {
-		return err
-	}
-	return &renamedError{text: text, original: err}
 }
 
 type renamedError struct {

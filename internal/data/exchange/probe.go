@@ -2,9 +2,10 @@ package exchange
 
 import (
 	"context"
-	"sync/atomic"
+	"slices"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/linkprobe"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -15,32 +16,26 @@ const (
 	probeTime  = 200 * time.Millisecond
 )
 
-// probeLink returns how many bytes a second this worker can get from its peers, with a call for each buffer.
+// probeLink returns how many bytes a second this worker can get from its peers, with a lane for each buffer.
 func (x *Exchange) probeLink(ctx context.Context, incoming int64, buffers [][]byte) (float64, error) {
 	workers := len(x.Peers())
-	calls := int(max(incoming/probeShare/runstore.ProbeSize, 1))
-	start := time.Now()
-	var fetched atomic.Int64
-	err := parallel.Each(ctx, len(buffers), len(buffers), func(_, i int) error {
-		address, err := x.address((x.self + 1 + WorkerID(i%max(workers-1, 1))) % WorkerID(max(workers, 1)))
-		var ranges []runstore.Range
-		var into [][]byte
-		for left := (calls + len(buffers) - 1 - i) / len(buffers); left > 0 && err == nil; left -= len(ranges) {
-			// Requests grow, since large ones hide round trips and small ones end in time on a slow link.
-			if len(ranges) < MaxBatch {
-				ranges = append(ranges, runstore.Range{Blob: runstore.ProbeBlob, Length: runstore.ProbeSize})
-				into = append(into, buffers[i])
-			}
-			ranges, into = ranges[:min(len(ranges), left)], into[:min(len(ranges), left)]
-			if err = x.network.Fetch(ctx, address, ranges, into); err == nil {
-				fetched.Add(int64(len(ranges)) * runstore.ProbeSize)
-			}
-			if time.Since(start) > probeTime {
-				break
-			}
+	blocks := max(incoming/probeShare/linkprobe.NoiseSize, 1)
+	lanes := make([]linkprobe.Lane, len(buffers))
+	for i, buffer := range buffers {
+		peer, err := x.address((x.self + 1 + WorkerID(i%max(workers-1, 1))) % WorkerID(max(workers, 1)))
+		if err != nil {
+			return 0, err
 		}
-		return err
-	})
-	x.probeBytes.Add(fetched.Load())
-	return float64(fetched.Load()) / time.Since(start).Seconds(), err
+		first, end := parallel.Share(blocks, len(lanes), i)
+		into := slices.Repeat([][]byte{buffer[:linkprobe.NoiseSize]}, MaxBatch)
+		lanes[i] = linkprobe.Lane{Peer: peer, Into: into, Blocks: int(end - first)}
+	}
+	ranges := slices.Repeat([]runstore.Range{{Blob: runstore.ProbeBlob, Length: linkprobe.NoiseSize}}, MaxBatch)
+	fetch := func(ctx context.Context, peer string, into [][]byte) error {
+		return x.network.Fetch(ctx, peer, ranges[:len(into)], into)
+	}
+	start := time.Now()
+	fetched, err := linkprobe.Flood(ctx, lanes, fetch, func() bool { return time.Since(start) > probeTime })
+	x.probeBytes.Add(fetched)
+	return float64(fetched) / time.Since(start).Seconds(), err
 }

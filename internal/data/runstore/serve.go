@@ -3,11 +3,10 @@ package runstore
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
-	"sync"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/linkprobe"
 )
 
 // Range is a part of a blob.
@@ -28,17 +27,8 @@ type Extent struct {
 	Raw bool
 }
 
-const (
-	// ProbeBlob is noise that every store serves from memory, so that fetching it measures the link alone.
-	ProbeBlob BlobID = 0
-	ProbeSize        = 128 << 10
-)
-
-var noise = sync.OnceValue(func() []byte {
-	bytes := make([]byte, ProbeSize)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(bytes) // it never fails
-	return bytes
-})
+// ProbeBlob is noise that every store serves from memory, so that fetching it measures the link alone.
+const ProbeBlob BlobID = 0
 
 // ProbeBytes returns how many bytes of ProbeBlob the store has served.
 func (s *Store) ProbeBytes() int64 { return s.probeBytes.Load() }
@@ -51,9 +41,9 @@ func (s *Store) Index(group uint32) ([]byte, error) {
 // Open finds a range for a peer.
 func (s *Store) Open(r Range) (Extent, error) {
 	length := int64(r.Length)
-	if r.Blob == ProbeBlob && length <= ProbeSize {
+	if r.Blob == ProbeBlob && length <= linkprobe.NoiseSize {
 		s.probeBytes.Add(length)
-		return Extent{Bytes: noise(), Raw: true}, nil
+		return Extent{Bytes: linkprobe.Noise(), Raw: true}, nil
 	}
 	if _, k := s.InMemory(r.Blob); k != nil && r.Offset >= 0 && length > 0 && r.Offset <= k.length()-length {
 		return Extent{Reader: keptRange{k, r.Offset, r.Offset + length}, Offset: r.Offset}, nil

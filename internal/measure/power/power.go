@@ -1,4 +1,5 @@
-package bench
+// Package power reads the system's watts from a command of the user's.
+package power
 
 import (
 	"bufio"
@@ -14,16 +15,17 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
-	// powerPatience is the longest that a reading may take, and that one stands for.
-	powerPatience = 15 * time.Second
-	// Readings closer than readingGap are left out. A command that ends is run again after powerPause.
-	readingGap, powerPause = 50 * time.Millisecond, time.Second
-	// maxReadings is over a day's. When there are more, the older half goes.
+	// readingTimeout is the longest that a reading may take, and the longest that one reading stands for.
+	readingTimeout = 15 * time.Second
+	// A reading that comes less than readingGap after the one before is left out.
+	readingGap = 50 * time.Millisecond
+	// A command that ends is started again after restartPause.
+	restartPause = time.Second
+	// maxReadings is more than a day has. When there are more, the older half goes.
 	maxReadings = 1 << 21
 )
 
@@ -32,21 +34,21 @@ type reading struct {
 	watts float64
 }
 
-// powerMeter keeps the readings of the user's command.
-type powerMeter struct {
+// Meter keeps the readings of the user's command.
+type Meter struct {
 	stop  context.CancelFunc
 	first chan struct{} // closed at the first reading
 	ended chan struct{}
 
 	mu       sync.Mutex
 	readings []reading
-	err      error // of the latest run
+	err      error // of the command, when it last ended
 }
 
-// startPowerMeter runs a shell command until the meter is closed. It returns once there is a reading.
-func startPowerMeter(ctx context.Context, command string) (*powerMeter, error) {
+// Start runs a shell command until the meter is closed. It returns once there is a reading.
+func Start(ctx context.Context, command string) (*Meter, error) {
 	ctx, stop := context.WithCancel(ctx)
-	m := &powerMeter{stop: stop, first: make(chan struct{}), ended: make(chan struct{})}
+	m := &Meter{stop: stop, first: make(chan struct{}), ended: make(chan struct{})}
 	go func() {
 		defer close(m.ended)
 		for ctx.Err() == nil {
@@ -58,7 +60,7 @@ func startPowerMeter(ctx context.Context, command string) (*powerMeter, error) {
 			if failsAtOnce {
 				return
 			}
-			parallel.Pause(ctx, powerPause)
+			parallel.Pause(ctx, restartPause)
 		}
 	}()
 	select {
@@ -66,23 +68,26 @@ func startPowerMeter(ctx context.Context, command string) (*powerMeter, error) {
 		return m, nil
 	case <-m.ended:
 		return nil, fmt.Errorf("--power-command: %w", errors.Join(m.err, context.Cause(ctx)))
-	case <-time.After(powerPatience):
-		m.close()
-		return nil, fmt.Errorf("--power-command printed no reading in %v; it must not buffer its lines", powerPatience)
+	case <-time.After(readingTimeout):
+		m.Close()
+		return nil, fmt.Errorf("--power-command printed no reading in %v; it must not buffer its lines", readingTimeout)
 	}
 }
 
-func (m *powerMeter) close() {
+// Close ends the command.
+func (m *Meter) Close() {
 	m.stop()
 	<-m.ended
 }
 
 // read runs the command once.
-func (m *powerMeter) read(ctx context.Context, command string) error {
+func (m *Meter) read(ctx context.Context, command string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
-	cmd.SysProcAttr, cmd.Stderr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, os.Stderr, time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stderr = os.Stderr
+	cmd.WaitDelay = time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -91,8 +96,8 @@ func (m *powerMeter) read(ctx context.Context, command string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	defer func() { _ = cmd.Cancel() }()                   // for what it has left running, if anything
-	context.AfterFunc(ctx, func() { _ = stdout.Close() }) // a child that has left the group may hold it open
+	defer func() { _ = cmd.Cancel() }()                   // kills whatever the command has left running
+	context.AfterFunc(ctx, func() { _ = stdout.Close() }) // a child that has left the group may hold stdout open
 	lines := bufio.NewScanner(stdout)
 	for err == nil && lines.Scan() {
 		err = m.add(lines.Text(), time.Now())
@@ -106,7 +111,7 @@ func (m *powerMeter) read(ctx context.Context, command string) error {
 }
 
 // add takes a line such as "412.5" or "412.5 W".
-func (m *powerMeter) add(line string, now time.Time) error {
+func (m *Meter) add(line string, now time.Time) error {
 	text := strings.ToLower(strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")))
 	if text == "" {
 		return nil
@@ -129,29 +134,21 @@ func (m *powerMeter) add(line string, now time.Time) error {
 	return nil
 }
 
-// joules returns the energy between two moments. Each reading holds until the next.
-func (m *powerMeter) joules(start, end time.Time) (total float64, err error) {
+// Joules returns the energy between two moments. Each reading holds until the next.
+func (m *Meter) Joules(start, end time.Time) (total float64, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, r := range slices.Backward(m.readings) {
 		switch {
 		case !r.at.Before(end):
-		case end.Sub(r.at) > powerPatience:
-			return 0, errors.Join(fmt.Errorf("it printed no reading for over %v", powerPatience), m.err)
+		case end.Sub(r.at) > readingTimeout:
+			return 0, errors.Join(fmt.Errorf("it printed no reading for over %v", readingTimeout), m.err)
 		case r.at.After(start):
-			total, end = total+r.watts*end.Sub(r.at).Seconds(), r.at
+			total += r.watts * end.Sub(r.at).Seconds()
+			end = r.at
 		default:
 			return total + r.watts*end.Sub(start).Seconds(), nil
 		}
 	}
 	return 0, errors.New("its readings do not go back to the trial's start")
-}
-
-// addEnergy puts the meter's energy in place of the processors' own.
-func (r *run) addEnergy(trial *resultfile.Trial, clockStart time.Time) {
-	joules, err := r.power.joules(clockStart, clockStart.Add(duration(trial.Seconds)))
-	if err != nil {
-		r.noteOnce(fmt.Sprint("warning: --power-command gives this trial no energy: ", err))
-	}
-	trial.SetEnergy(joules, resultfile.PowerCommand)
 }

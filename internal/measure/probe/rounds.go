@@ -1,4 +1,4 @@
-package bench
+package probe
 
 import (
 	"math"
@@ -9,37 +9,43 @@ import (
 )
 
 const (
-	// A rate is steady when two rounds in a row are within steadyShare. It has wandered if the last two are
-	// further apart than wanderShare, and had a burst if the first was burstFactor times the last.
-	steadyShare, wanderShare, burstFactor = 0.07, 0.15, 1.5
-	// Below slowRate, in bytes per second, rounds may grow to slowRound at least. In a short one, what was under way as
-	// it began and ended would weigh too much.
-	slowRate, slowRound = 25e6, 1600 * time.Millisecond
-	// A link under laggingShare of the median gets up to confirmations more rounds.
-	laggingShare, confirmations = 0.9, 2
+	// A rate is steady when two rounds in a row differ by at most steadyShare.
+	steadyShare = 0.07
+	// A rate has wandered if its last two rounds differ by more than wanderShare.
+	wanderShare = 0.15
+	// A rate had a burst if its first round was burstFactor times its last.
+	burstFactor = 1.5
+	// Below slowRate, in bytes per second, rounds may grow to at least slowRound. In a shorter round, the requests
+	// that were under way as it began and ended would weigh too much.
+	slowRate  = 25e6
+	slowRound = 1600 * time.Millisecond
+	// A link under laggingShare of the median is measured up to confirmations more times.
+	laggingShare  = 0.9
+	confirmations = 2
 )
 
-// effort says how thorough a probe is.
-type effort struct {
-	// A measure is repeated, each round twice as long as the last, until it is steady or a round takes longest.
-	// If that is zero there is one round.
+// Effort says how thorough a probe is.
+type Effort struct {
+	// A measurement is repeated, each round twice as long as the last, until it is steady or a round takes longest.
+	// If longest is zero there is one round.
 	first, longest time.Duration
 	// pairRounds bounds how many other hosts each host is measured with, one at a time.
 	pairRounds int
-	eachDisk   bool // alone too
+	// eachDisk measures each disk alone too.
+	eachDisk bool
 }
 
-// A benchmark's probe is brief, and a probe of its own is full.
+// A benchmark's probe is Brief, and "dsort probe" is Full.
 var (
-	brief = effort{first: 200 * time.Millisecond, longest: 600 * time.Millisecond, pairRounds: 4}
-	full  = effort{first: 500 * time.Millisecond, longest: 2000 * time.Millisecond, pairRounds: 16, eachDisk: true}
+	Brief = Effort{first: 200 * time.Millisecond, longest: 600 * time.Millisecond, pairRounds: 4}
+	Full  = Effort{first: 500 * time.Millisecond, longest: 2000 * time.Millisecond, pairRounds: 16, eachDisk: true}
 )
 
-// rounds is the rates of one measure, by round and then by worker.
+// rounds is the rates of one measurement, by round and then by worker.
 type rounds [][]float64
 
 // repeat calls measure until every worker's rate is steady, or the effort is spent.
-func (e effort) repeat(measure func(time.Duration) ([]float64, error)) (all rounds, _ error) {
+func (e Effort) repeat(measure func(time.Duration) ([]float64, error)) (all rounds, _ error) {
 	for duration := e.first; ; {
 		start := time.Now()
 		rates, err := measure(duration)
@@ -51,11 +57,25 @@ func (e effort) repeat(measure func(time.Duration) ([]float64, error)) (all roun
 			return all, nil
 		}
 		if slices.ContainsFunc(rates, func(rate float64) bool { return 0 < rate && rate < slowRate }) {
-			duration, e.longest = max(duration, slowRound/4), max(e.longest, slowRound)
+			duration = max(duration, slowRound/4)
+			e.longest = max(e.longest, slowRound)
 		}
 		// A slow device overruns a short round, and would give the same false rate again.
 		duration = min(2*max(duration, time.Since(start)), e.longest)
 	}
+}
+
+// repeatAndConfirm is repeat for links. Unless the effort is the least, it confirms the rates that lag.
+func (e Effort) repeatAndConfirm(measure func(time.Duration) ([]float64, error)) (rounds, error) {
+	var latest time.Duration
+	measured, err := e.repeat(func(duration time.Duration) ([]float64, error) {
+		latest = duration
+		return measure(duration)
+	})
+	if err != nil || e.longest <= e.first {
+		return measured, err
+	}
+	return measured, measured.confirm(func() ([]float64, error) { return measure(latest) })
 }
 
 // confirm measures again while some rate lags, and keeps each worker's best. One retransmission timeout makes a

@@ -1,4 +1,4 @@
-package bench
+package probe
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
@@ -27,7 +26,7 @@ func smallMachine(t *testing.T) machine {
 
 func TestStepsMeasureWithinTheirRoom(t *testing.T) {
 	m := smallMachine(t)
-	for _, step := range probeSteps {
+	for _, step := range steps {
 		if got, err := m.measure(t.Context(), step, 50*time.Millisecond); err != nil || got.Rate <= 0 {
 			t.Fatalf("%s: %v B/s, %v", step, got.Rate, err)
 		}
@@ -51,7 +50,7 @@ func TestStepsMeasureWithinTheirRoom(t *testing.T) {
 func TestCancelledStepsGiveNoRate(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	for _, step := range []probeStep{diskWrite, cacheCopy, memoryCopy} {
+	for _, step := range []step{diskWrite, cacheCopy, memoryCopy} {
 		got, err := smallMachine(t).measure(ctx, step, time.Hour)
 		if !errors.Is(err, context.DeadlineExceeded) || got.Rate != 0 {
 			t.Errorf("%s: %v B/s, %v", step, got.Rate, err)
@@ -59,30 +58,38 @@ func TestCancelledStepsGiveNoRate(t *testing.T) {
 	}
 }
 
-// spreadOver returns the places of workers that are dealt to so many hosts in turn. An address is a host's number.
-func spreadOver(hosts, workers int) places {
-	machines, all, addresses := make([]launch.Host, hosts), make([]*launch.Worker, workers), make([]string, workers)
-	for i := range all {
-		all[i], addresses[i] = &launch.Worker{Agent: &launch.Agent{Host: &machines[i%hosts]}}, fmt.Sprint(i%hosts)
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
-	return placesOf(all, addresses)
+}
+
+// spreadOver returns the places of workers that are dealt to so many hosts in turn.
+func spreadOver(hosts, workers int) places {
+	all := make([]Worker, workers)
+	for i := range all {
+		all[i].Host = i % hosts
+	}
+	return placesOf(all)
 }
 
 func TestEveryHostServesAsManyOthersAsItFetchesFrom(t *testing.T) {
 	for _, hosts := range []int{2, 5, 17, 18, 500} {
-		p, served := spreadOver(hosts, 2*hosts), map[string]int{}
-		for worker, own := range p.address {
-			peers := p.peersOf(worker)
-			for _, peer := range peers {
-				served[peer]++
+		p, served := spreadOver(hosts, 2*hosts), make([]int, hosts)
+		for worker := range 2 * hosts {
+			sources := map[int]bool{}
+			for _, peer := range p.peersOf(worker) {
+				served[peer%hosts]++
+				sources[peer%hosts] = true
 			}
-			if slices.Contains(peers, own) || len(listOr(peers)) != min(hosts-1, maxPeers) {
-				t.Fatalf("worker %d on %d hosts fetches from %v", worker, hosts, peers)
+			if sources[worker%hosts] || len(sources) != min(hosts-1, maxPeers) {
+				t.Fatalf("worker %d on %d hosts fetches from %v", worker, hosts, p.peersOf(worker))
 			}
 		}
-		for _, own := range p.address {
-			if served[own] != 2*min(hosts-1, maxPeers) {
-				t.Fatalf("host %s of %d serves %d", own, hosts, served[own])
+		for host, workers := range served {
+			if workers != 2*min(hosts-1, maxPeers) {
+				t.Fatalf("host %d of %d serves %d", host, hosts, workers)
 			}
 		}
 	}
@@ -94,11 +101,12 @@ func TestEveryHostServesAsManyOthersAsItFetchesFrom(t *testing.T) {
 func TestPairsAreAllMeasuredOrCoverEveryHost(t *testing.T) {
 	for hosts, want := range map[int]int{3: 3 * 2, 17: 17 * 16, 512: 512 * 16} {
 		p, pairs := spreadOver(hosts, hosts), map[[2]int]bool{}
-		for _, shift := range p.shifts(full.pairRounds) {
+		for _, shift := range p.shifts(Full.pairRounds) {
 			senders := map[int]bool{}
 			for to := range hosts {
-				from := p.shifted(to, shift)[0]
-				senders[from], pairs[[2]int{from, to}] = true, true
+				from := p.shifted(to, shift)
+				senders[from] = true
+				pairs[[2]int{from, to}] = true
 			}
 			if len(senders) != hosts {
 				t.Errorf("in a round, %d of %d hosts send", len(senders), hosts)
@@ -121,8 +129,8 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 		"wandering": {[]float64{100, 130, 90, 120, 1}, 4, []resultfile.Unsteady{{First: 90, Last: 120}}},
 	} {
 		var durations []time.Duration
-		patient := effort{first: time.Hour, longest: 8 * time.Hour}
-		measured, err := patient.repeat(func(d time.Duration) ([]float64, error) {
+		slow := Effort{first: time.Hour, longest: 8 * time.Hour}
+		measured, err := slow.repeat(func(d time.Duration) ([]float64, error) {
 			durations = append(durations, d)
 			return []float64{50, c.rates[len(durations)-1]}, nil
 		})
@@ -134,18 +142,21 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 	}
 }
 
-func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*agent, string) {
-	m, a := smallMachine(t), &agent{}
-	request := listenRequest{transport, []netip.Addr{loopback}, token, m.dirs[0], m.Budget, 2}
-	address, err := a.listen(t.Context(), request)
+func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*Agent, string) {
+	share := Share{Budget: smallMachine(t).Budget, IPs: []netip.Addr{loopback}, ListenHost: loopback.String()}
+	share.Data.Scratch = []string{t.TempDir()}
+	dir := share.Data.Join(DirName)[0]
+	must(t, os.Mkdir(dir, 0o777))
+	a := &Agent{}
+	port, err := a.listen(t.Context(), listenRequest{share, transport, token, 2})
 	must(t, err)
 	t.Cleanup(func() {
-		err := a.closeLink()
-		if left, _ := os.ReadDir(m.dirs[0]); err != nil || len(left) > 0 {
+		err := a.Close()
+		if left, _ := os.ReadDir(dir); err != nil || len(left) > 0 {
 			t.Errorf("closing gave %v, and left %v", err, left)
 		}
 	})
-	return a, address
+	return a, fmt.Sprint(loopback, ":", port)
 }
 
 func TestALinkIsSlowOnlyIfItStaysSo(t *testing.T) {
@@ -159,7 +170,8 @@ func TestALinkIsSlowOnlyIfItStaysSo(t *testing.T) {
 	} {
 		measured, rest := c.rates[:1], c.rates[1:]
 		err := measured.confirm(func() (rates []float64, _ error) {
-			rates, rest = rest[0], rest[1:]
+			rates = rest[0]
+			rest = rest[1:]
 			return rates, nil
 		})
 		if err != nil || len(rest) > 0 || !slices.Equal(measured.last(), c.want) {
@@ -178,7 +190,7 @@ func TestFlood(t *testing.T) {
 			must(t, err)
 			var rate float64
 			for tries := 0; rate == 0; tries++ {
-				if rate, err = client.flood(t.Context(), 50*time.Millisecond); err != nil || tries == 1000 {
+				if rate, err = client.receive(t.Context(), 50*time.Millisecond); err != nil || tries == 1000 {
 					t.Fatalf("nothing arrives: %v", err)
 				}
 			}

@@ -1,17 +1,16 @@
-package bench
+package probe
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -19,54 +18,67 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// probeStep is one measure of a machine. Each takes a set time, so that workers that start together are measured
+// step is one measurement of a machine. Each takes a set time, so that workers that start together are measured
 // together.
-type probeStep string
+type step string
 
 const (
-	memoryCopy probeStep = "memory copy"
-	cacheCopy  probeStep = "cache copy"
-	diskWrite  probeStep = "disk write"
-	diskRead   probeStep = "disk read"
-	diskMixed  probeStep = "disk read and write"
+	memoryCopy step = "memory copy"
+	cacheCopy  step = "cache copy"
+	diskWrite  step = "disk write"
+	diskRead   step = "disk read"
+	diskMixed  step = "disk read and write"
 )
 
-// probeSteps are in order, since diskRead and diskMixed read what diskWrite wrote.
-var probeSteps = []probeStep{memoryCopy, cacheCopy, diskWrite, diskRead, diskMixed}
+// steps must run in this order, since diskRead and diskMixed read what diskWrite wrote.
+var steps = []step{memoryCopy, cacheCopy, diskWrite, diskRead, diskMixed}
 
-func (s probeStep) usesDisks() bool { return s != memoryCopy && s != cacheCopy }
-
-func (s probeStep) rateIn(l *resultfile.Limits) *float64 {
-	if s.usesDisks() {
-		return s.diskRateIn(&l.DiskRates)
+// record puts what the step measured into a worker's limits.
+func (s step) record(l *resultfile.Limits, m measurement) {
+	switch s {
+	case memoryCopy:
+		l.Memory = m.Rate
+	case cacheCopy:
+		l.CacheCopy = m.Rate
+	default:
+		s.setDiskRate(&l.DiskRates, m.Rate)
 	}
-	return map[probeStep]*float64{memoryCopy: &l.Memory, cacheCopy: &l.CacheCopy}[s]
+	l.NoDevice = l.NoDevice || m.NoDevice
+	for i, disk := range m.Disks {
+		if i == len(l.Disks) {
+			l.Disks = append(l.Disks, resultfile.DiskLimits{Path: disk.Dir, ID: disk.ID})
+		}
+		s.setDiskRate(&l.Disks[i].DiskRates, disk.Rate)
+	}
 }
 
-func (s probeStep) diskRateIn(r *resultfile.DiskRates) *float64 {
-	return map[probeStep]*float64{diskWrite: &r.DiskWrite, diskRead: &r.DiskRead, diskMixed: &r.DiskMixed}[s]
+func (s step) setDiskRate(r *resultfile.DiskRates, rate float64) {
+	switch s {
+	case diskWrite:
+		r.DiskWrite = rate
+	case diskRead:
+		r.DiskRead = rate
+	case diskMixed:
+		r.DiskMixed = rate
+	}
 }
 
-// allDisks is the Disk of a request for all at once.
+// allDisks is the Disk of a request for all disks at once.
 const allDisks = -1
 
 const (
 	// pieceSize is what a lane, which is one of a step's goroutines, moves between two looks at the clock.
 	pieceSize = 1 << 20
-	// A probe's files take at most this much in a directory, and a host's take at most a part of what is free.
-	maxProbeRoom   = 2 << 30
-	probeRoomParts = 4
+	// A worker's files take at most maxRoom in a directory. Those of a host take at most 1/roomParts of the free space.
+	maxRoom   = 2 << 30
+	roomParts = 4
 )
 
 type measureRequest struct {
-	Step     probeStep
+	Share
+	Step     step
 	Duration time.Duration
 	Disk     int
-	launch.Claims
-	Budget mem.Budget
-	// Neighbours is how many workers share the host.
-	Neighbours int
-	IPs        []netip.Addr
 }
 
 type measurement struct {
@@ -95,45 +107,51 @@ type machine struct {
 }
 
 // measure runs a step on the disks that a trial would use.
-func (a *agent) measure(ctx context.Context, p measureRequest) (result measurement, err error) {
+func (a *Agent) measure(ctx context.Context, p measureRequest) (result measurement, err error) {
 	p.Budget.LimitHeap()
-	m := machine{Budget: p.Budget, watch: &a.Disks, room: maxProbeRoom, neighbours: p.Neighbours}
+	m := machine{Budget: p.Budget, watch: a.Disks, room: maxRoom, neighbours: p.Neighbours}
 	m.Threads = m.UsableThreads()
-	dirs := listOr(slices.Concat(p.Data.Join(probeName), p.Runs.Join(probeName)))
+	dirs := p.Data.Join(DirName)
+	if !slices.Equal(p.Runs.Scratch, p.Data.Scratch) {
+		dirs = append(dirs, p.Runs.Join(DirName)...)
+	}
+	files := disk.FS{Disks: a.Disks}
 	var volumes []disk.Volume
 	for i, dir := range dirs {
-		if err := makeDir(disk.FS{Disks: m.watch}, dir); err != nil {
+		if err := files.Watch("create", dir, func() error { return os.MkdirAll(dir, 0o777) }); err != nil {
 			return result, err
 		}
 		volume, err := disk.VolumeOf(dir)
 		if err != nil {
 			return result, err
 		}
-		// Runs in memory would hide the rate of the disks that hold the data.
+		// A directory for runs that is in memory would hide the rate of the disks that hold the data.
 		isNew := !slices.ContainsFunc(volumes, func(v disk.Volume) bool { return v.Device == volume.Device })
 		if isNew && (i < len(p.Data.Scratch) || !volume.InMemory()) {
-			m.dirs, volumes = append(m.dirs, dir), append(volumes, volume)
-			m.room = min(m.room, volume.Free/int64(probeRoomParts*p.Neighbours*len(dirs)))
+			m.dirs = append(m.dirs, dir)
+			volumes = append(volumes, volume)
+			m.room = min(m.room, volume.Free/int64(roomParts*p.Neighbours*len(dirs)))
 		}
 	}
 	if p.Disk >= len(m.dirs) {
 		return result, nil
 	}
 	if p.Disk != allDisks {
-		m.dirs, volumes = m.dirs[p.Disk:][:1], volumes[p.Disk:][:1]
+		m.dirs = m.dirs[p.Disk:][:1]
+		volumes = volumes[p.Disk:][:1]
 	}
 	result, err = m.measure(ctx, p.Step, p.Duration)
 	for i := range result.Disks {
 		result.Disks[i].ID = meter.DiskID(uint64(volumes[i].Device))
 	}
-	if p.Step == probeSteps[len(probeSteps)-1] {
+	if p.Step == steps[len(steps)-1] {
 		result.Machine = hostinfo.Describe(p.IPs...)
 		result.Machine.FileSystem = volumes[0].Kind
 	}
 	return result, err
 }
 
-func (m machine) measure(ctx context.Context, step probeStep, duration time.Duration) (result measurement, err error) {
+func (m machine) measure(ctx context.Context, step step, duration time.Duration) (result measurement, err error) {
 	switch step {
 	case memoryCopy:
 		result.Rate, err = m.memoryCopy(ctx, duration)
@@ -165,7 +183,7 @@ func (p *pace) moved(bytes int) bool {
 	return p.ctx.Err() == nil && time.Now().Before(p.deadline)
 }
 
-// runLanes runs lanes side by side. It returns their bytes, and those per second until the last has returned.
+// runLanes runs lanes side by side. It returns the bytes that they moved, and the rate until the last lane returned.
 func runLanes(
 	ctx context.Context, duration time.Duration, lanes int, run func(lane int, p *pace) error,
 ) (bytes int64, rate float64, err error) {
@@ -178,7 +196,7 @@ func runLanes(
 	return p.bytes.Load(), float64(p.bytes.Load()) / time.Since(start).Seconds(), err
 }
 
-// fillRandom keeps a file system or a link that compresses from looking faster than it is.
+// fillRandom keeps a file system or a store that compresses from looking faster than it is.
 // Nothing compresses across pieces, so all are copies of the first.
 func fillRandom(buffer []byte) {
 	first := buffer[:min(len(buffer), pieceSize)]
@@ -189,7 +207,7 @@ func fillRandom(buffer []byte) {
 }
 
 func (m machine) memoryCopy(ctx context.Context, duration time.Duration) (rate float64, err error) {
-	// With its neighbours', enough to overflow the processor's caches, if the budget allows.
+	// The buffers of a host's workers together must overflow the processor's caches, if the budget allows.
 	total := min(max(128<<20, int64(m.Threads)*16<<20)/int64(m.neighbours), m.Work()*3/4)
 	pieces := max(int(total/pieceSize)/m.Threads/2, 1)
 	half := pieces * pieceSize
@@ -208,10 +226,12 @@ func (m machine) memoryCopy(ctx context.Context, duration time.Duration) (rate f
 	}
 	_, rate, err = runLanes(ctx, duration, m.Threads, func(lane int, p *pace) error {
 		own := buffer[2*half*lane:]
-		for at := 0; p.moved(copy(own[half+at:][:pieceSize], own[at:])); {
-			at = (at + pieceSize) % half
+		for at := 0; ; at = (at + pieceSize) % half {
+			copy(own[half+at:][:pieceSize], own[at:])
+			if !p.moved(pieceSize) {
+				return nil
+			}
 		}
-		return nil
 	})
 	return rate, err
 }

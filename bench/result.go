@@ -1,11 +1,64 @@
 package bench
 
 import (
+	"io"
 	"time"
 
 	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
+
+// Result is what a benchmark measured.
+type Result struct {
+	// Trials has the trials that succeeded, in the order in which they ran.
+	Trials []Trial
+	// Details has more on each of Trials, in the same order.
+	Details []Detail
+	// Limits has each worker's limits, from the first trial or probe that has any.
+	Limits []Limits
+	// Kept says, for people, where Options.Keep has left the data and how to sort it again.
+	Kept string
+
+	file resultfile.File
+}
+
+// Trial is one sort, whose output was valid.
+type Trial struct {
+	Records, Bytes int64
+	// Time leaves out generating and validating.
+	Time time.Duration
+	// Checksum is that of the records, as valsort prints it.
+	Checksum string
+}
+
+func newResult(trials ...resultfile.Trial) Result { return resultOf(resultfile.New(trials...)) }
+
+func resultOf(file resultfile.File) Result {
+	r := Result{file: file}
+	for _, t := range file.Trials {
+		if r.Limits == nil {
+			r.Limits = limitsOf(t.Workers)
+		}
+		if t.Failure() == "" && t.Settings.IsSort() {
+			r.Trials = append(r.Trials, Trial{t.Records, t.Bytes, duration(t.Seconds), t.Checksum})
+			r.Details = append(r.Details, detailOf(&t))
+		}
+	}
+	return r
+}
+
+// ReadResult reads a result file, as WriteJSON or the --json flag of any release has written it.
+func ReadResult(r io.Reader) (Result, error) {
+	file, err := resultfile.Decode("the result", r)
+	return resultOf(file), err
+}
+
+// WriteTable writes the phase table and the bottleneck, for people.
+func (r Result) WriteTable(w io.Writer) error { return report.Table(w, r.file) }
+
+// WriteJSON writes the result file, which has every figure. "dsort report" and "dsort compare" read it.
+func (r Result) WriteJSON(w io.Writer) error { return resultfile.Write(w, r.file) }
 
 // Detail is what a trial ran with, where its time went, and what held it back.
 type Detail struct {
@@ -14,7 +67,7 @@ type Detail struct {
 	Data, Transport, Compress    string
 
 	Phases []Phase
-	// Limits has those of each worker, if they were probed.
+	// Limits has each worker's limits, if they were probed.
 	Limits  []Limits
 	Verdict Verdict
 }
@@ -37,7 +90,8 @@ type Limits struct {
 
 // Verdict says how close a trial came to its hardware's limit, and what held it back.
 type Verdict struct {
-	// Bound is the least time that the hardware allows, and Share that over the trial's. Both need the probe.
+	// Bound is the least time that the hardware allows, and Share is Bound divided by the trial's time. Both need
+	// the probe.
 	Bound time.Duration
 	Share float64
 	// InMemory says that memory stood in for the disks, as in a warm trial. Bound and Share then say nothing of them.

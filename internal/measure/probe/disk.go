@@ -1,4 +1,4 @@
-package bench
+package probe
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// lanesPerDir is how many requests each disk has in hand, if memory allows.
+	// lanesPerDir is how many requests each disk has in flight, if memory allows.
 	lanesPerDir = 4
 	// maxLaneBytes bounds a file. A lane that gets to the end of one starts again at its beginning.
 	maxLaneBytes = 256 << 20
@@ -51,7 +51,7 @@ type diskLane struct {
 	buffer           []byte
 	// writesFirst keeps the lanes that copy from all reading at once, and then all writing.
 	writesFirst bool
-	// These are known once it has run.
+	// These are known once the lane has run.
 	moved int64
 	ended time.Time
 }
@@ -69,7 +69,8 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	fillRandom(buffers)
 	for i := range lanes {
 		lane, stem := &lanes[i], filepath.Join(m.dirs[i/perDir], fmt.Sprintf("lane-%d-", i%perDir))
-		lane.buffer, lane.writesFirst = buffers[i*pieceSize:][:pieceSize], to != "" && i%2 == 1
+		lane.buffer = buffers[i*pieceSize:][:pieceSize]
+		lane.writesFirst = to != "" && i%2 == 1
 		if from != "" {
 			err = lane.openSource(opened, stem+from)
 		}
@@ -87,7 +88,8 @@ func (m machine) disks(ctx context.Context, duration time.Duration, from, to str
 	result.NoDevice = counted < bytes
 	for i, dir := range m.dirs {
 		rate := rateOf(lanes[i*perDir:][:perDir], start)
-		result.Rate, result.Disks = result.Rate+rate, append(result.Disks, diskRate{Dir: dir, Rate: rate})
+		result.Rate += rate
+		result.Disks = append(result.Disks, diskRate{Dir: dir, Rate: rate})
 	}
 	// What was reserved and never written would read as zeros, without touching the disk.
 	for _, lane := range lanes {
@@ -103,7 +105,8 @@ func rateOf(lanes []diskLane, start time.Time) float64 {
 	var moved int64
 	var took time.Duration
 	for _, lane := range lanes {
-		moved, took = moved+lane.moved, max(took, lane.ended.Sub(start))
+		moved += lane.moved
+		took = max(took, lane.ended.Sub(start))
 	}
 	return float64(moved) / max(took, time.Microsecond).Seconds()
 }
@@ -120,7 +123,7 @@ func (l *diskLane) openSource(opened *openFiles, path string) (err error) {
 
 func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err error) {
 	l.toSize = max(min(room, maxLaneBytes)/pieceSize, 1) * pieceSize
-	// An earlier round has left one.
+	// An earlier round may have left the file.
 	if err := opened.fs.Remove(path); err != nil {
 		return err
 	}
@@ -128,7 +131,7 @@ func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err
 		return err
 	}
 	if volume, err := disk.VolumeOf(path); err != nil || volume.InMemory() {
-		return err // to reserve memory is to fill it
+		return err // in memory, reserving a file would fill it
 	}
 	return l.to.Reserve(0, l.toSize)
 }
@@ -141,13 +144,15 @@ func (l *diskLane) run(p *pace) error {
 			if err := l.from.ReadAt(l.buffer, at%l.fromSize); err != nil {
 				return err
 			}
-			going, l.moved = p.moved(pieceSize), l.moved+pieceSize
+			going = p.moved(pieceSize)
+			l.moved += pieceSize
 		}
 		if l.to != nil {
 			if err := l.to.WriteAt(l.buffer, at%l.toSize); err != nil {
 				return err
 			}
-			going, l.moved = p.moved(pieceSize), l.moved+pieceSize
+			going = p.moved(pieceSize)
+			l.moved += pieceSize
 		}
 	}
 	if l.to == nil {
@@ -157,7 +162,7 @@ func (l *diskLane) run(p *pace) error {
 	return l.to.Sync()
 }
 
-// cacheCopy copies a cached file to new ones, and removes them before the disk hears of them.
+// cacheCopy copies a cached file to new ones, and removes them before they are written back.
 func (m machine) cacheCopy(ctx context.Context, duration time.Duration) (rate float64, err error) {
 	dir, err := os.MkdirTemp(m.dirs[0], "cache")
 	if err != nil {

@@ -1,4 +1,4 @@
-package bench
+package hostdata
 
 import (
 	"bytes"
@@ -6,12 +6,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/mem"
 )
 
@@ -30,25 +31,25 @@ func TestTheInputIsTheSameHoweverItIsShared(t *testing.T) {
 		workers, dirs int
 		cold          bool
 	}{{1, 1, false}, {1, 1, true}, {3, 2, false}, {7, 1, true}} {
-		root, a := t.TempDir(), &agent{}
+		root, a := t.TempDir(), &Agent{Progress: &atomic.Int64{}}
 		dirs := []string{filepath.Join(root, "a b"), filepath.Join(root, "$(c)\n")}[:shape.dirs]
-		claim := launch.Claim{Paths: dirs, Scratch: inEach(dirs, "scratch")}
+		claim := call.Claim{Paths: dirs, Scratch: call.Claim{Scratch: dirs}.Join("scratch")}
 		var sum gensort.Checksum
 		for i := range shape.workers {
-			made, err := a.generate(t.Context(), generateRequest{
+			made, err := a.generate(t.Context(), GenerateRequest{
 				Dirs: claim.Join("made"), Kind: gensort.Skew, Records: records, RecordSize: gensort.RecordSize,
-				Cold: shape.cold, Share: launch.Share{Index: i, Of: shape.workers},
+				Cold: shape.cold, Share: call.Share{Index: i, Of: shape.workers},
 				Budget: mem.Budget{Memory: mem.MinBudget, Threads: 2},
 			})
 			must(t, err)
 			sum = sum.Add(made.Checksum)
 		}
-		_, err := keepFiles(t.Context(), keepRequest{claim, map[string]string{"made": "kept"}})
+		_, err := keepFiles(t.Context(), KeepRequest{claim, map[string]string{"made": "kept"}})
 		must(t, err)
 		var got []byte
 		parts := shape.workers * shape.dirs
 		for i := range parts {
-			part, err := os.ReadFile(filepath.Join(dirs[i%shape.dirs], "kept", partName(i)))
+			part, err := os.ReadFile(filepath.Join(dirs[i%shape.dirs], "kept", PartName(i)))
 			must(t, err)
 			if more := len(part)/gensort.RecordSize - records/parts; more < -1 || more > 1 {
 				t.Errorf("%+v: part %d has %d bytes", shape, i, len(part))
@@ -67,8 +68,8 @@ func TestTheInputIsTheSameHoweverItIsShared(t *testing.T) {
 func TestExistingInputMustBeWholeRecordsOfEverySize(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "input")
 	must(t, os.WriteFile(path, make([]byte, 150), 0o666))
-	_, err := checkInput(t.Context(),
-		inputRequest{Inputs: []string{path}, Layouts: []record.Layout{{Size: 50, KeySize: 1}, record.Gensort}})
+	_, err := CheckInputHere(t.Context(),
+		InputRequest{Inputs: []string{path}, Layouts: []record.Layout{{Size: 50, KeySize: 1}, record.Gensort}})
 	if err == nil || !strings.Contains(err.Error(), "150") {
 		t.Errorf("a record and a half: %v", err)
 	}
@@ -87,12 +88,13 @@ func TestShareOfFiles(t *testing.T) {
 	} {
 		var files, all []input.File
 		for i, size := range test.sizes {
-			files = append(files, input.File{Path: partName(i), Size: size})
+			files = append(files, input.File{Path: PartName(i), Size: size})
 		}
 		var got []int
 		for i := range test.want {
-			own := shareOfFiles(files, launch.Share{Index: i, Of: len(test.want)})
-			got, all = append(got, len(own)), append(all, own...)
+			own := shareOfFiles(files, call.Share{Index: i, Of: len(test.want)})
+			got = append(got, len(own))
+			all = append(all, own...)
 		}
 		if !slices.Equal(got, test.want) || !slices.Equal(all, files) {
 			t.Errorf("%v gave shares of %v files", test.sizes, got)

@@ -1,0 +1,125 @@
+package bench
+
+import (
+	"context"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/bench/internal/hostdata"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/launch/cluster"
+	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/probe"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/netshuffle"
+)
+
+// settleCache makes a benchmark warm if it is cold only by default, and cannot be cold here. This is decided before the
+// first trial, so that a trial which is reported as warm can be compared with one that ran with Options.Warm.
+func (b *benchmark) settleCache(ctx context.Context) error {
+	if b.Warm || b.Cold {
+		return nil
+	}
+	obstacle, err := b.group(len(b.cluster.Agents)).obstacleToCold(ctx)
+	if obstacle != "" {
+		b.Warm = true
+		b.display.Note("warning: " + obstacle + ", so this benchmark is warm and does not measure the disks")
+	}
+	return err
+}
+
+// obstacleToCold says why the data would not pass a device, or returns nothing if it would.
+func (g *group) obstacleToCold(ctx context.Context) (string, error) {
+	inMemory, err := ask(ctx, g, hostdata.InMemory, same(g.cluster.Inputs))
+	if err != nil {
+		return "", err
+	}
+	if i := slices.Index(inMemory, true); i >= 0 {
+		return "--input is in the memory of " + g.workers[i].Host.Name, nil
+	}
+	if g.Store != "" {
+		return "", nil // the directories hold only runs, which may fit in memory
+	}
+	if len(g.Tmp) > 0 {
+		inMemory, err := ask(ctx, g, hostdata.InMemory, func(w *cluster.Worker) []string { return w.Runs.Paths })
+		if err != nil {
+			return "", err
+		}
+		if i := slices.Index(inMemory, true); i >= 0 {
+			return "--tmp is in the memory of " + g.workers[i].Host.Name, nil
+		}
+	}
+	i, err := g.newProbe().WithoutDevice(ctx)
+	if err != nil || i < 0 {
+		return "", err
+	}
+	return "files in --dir on " + g.workers[i].Host.Name + " were not seen to pass a device", nil
+}
+
+// newProbe describes the workers as they are now. An agent that is started again may have other addresses.
+func (g *group) newProbe() *probe.Group {
+	restarts := g.cluster.Restarts()
+	p := &probe.Group{
+		Each: func(ctx context.Context, do func(context.Context, int) error) error {
+			return g.cluster.Each(ctx, g.workers, func(ctx context.Context, w *cluster.Worker) error {
+				return do(ctx, w.InJob.Index)
+			})
+		},
+		LostAgent: func() bool { return g.cluster.Failures() != nil || g.cluster.Restarts() > restarts },
+		Note:      g.display.Note,
+		Token:     g.cluster.Token,
+		Timeout:   g.cluster.WorkerTimeout,
+	}
+	if g.Store != "" {
+		p.StorePrefix = g.inStore(probe.DirName)
+	}
+	for _, w := range g.workers {
+		ips := w.IPs()
+		p.Workers = append(p.Workers, probe.Worker{
+			Share: probe.Share{
+				Claims: w.Claims, Budget: w.Budget, Neighbours: w.OnHost.Of, IPs: ips,
+				ListenHost: protocol.ListenHost(ips),
+			},
+			Agent:   w.Agent,
+			Host:    slices.Index(g.cluster.Machines, w.Host),
+			Address: func(port int) string { return protocol.PeerAddress(ips, port) },
+			Limits:  resultfile.Limits{NoLink: w.Host.SharesNode},
+		})
+	}
+	return p
+}
+
+// probe measures the workers' limits. If an agent is started again meanwhile, the others have been measured without
+// its load, so the probe begins anew.
+func (g *group) probe(ctx context.Context, effort probe.Effort, needed []netshuffle.Transport) (err error) {
+	for again := true; again; {
+		g.display.Note("probe: the limits of " + english.Plural(len(g.workers), "worker", ""))
+		p := g.newProbe()
+		p.Needed = needed
+		if err = p.Measure(ctx, effort); err == nil {
+			err = g.clear(ctx, nil)
+		}
+		g.probed = p.Workers
+		again = p.LostAgent() && ctx.Err() == nil && g.cluster.Failures() == nil
+	}
+	for i, w := range g.probed {
+		for j, disk := range w.Limits.Disks {
+			w.Limits.Disks[j].Path = g.asGiven(g.workers[i], disk.Path)
+		}
+	}
+	usesQUIC := needed == nil || slices.Contains(needed, netshuffle.QUIC)
+	if warning := slowQUIC(g.describe()); warning != "" && usesQUIC {
+		g.display.Note(warning)
+	}
+	return err
+}
+
+// slowQUIC returns a warning if QUIC reaches under half of TCP's rate on a real link.
+func slowQUIC(workers []resultfile.Worker) string {
+	advice := analysis.SlowQUIC(analysis.ClusterLimits(workers))
+	if advice == "" || analysis.OnLoopback(workers) {
+		return ""
+	}
+	return "warning: between these workers " + advice
+}
