@@ -8,9 +8,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
-	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/optionname"
@@ -58,7 +58,7 @@ func SortFiles(ctx context.Context, output string, inputs []string, options Exte
 	if output == "" || len(inputs) == 0 || slices.Contains(inputs, "") {
 		return errors.New("extsort: SortFiles needs the paths of an output and of at least one input")
 	}
-	return options.run(ctx, sortjob.Alone{Inputs: inputs, Output: output})
+	return options.run(ctx, local.Sort{Inputs: inputs, Output: output})
 }
 
 // SortStream sorts the records that src gives into dst. It first copies src to a temporary file.
@@ -68,10 +68,10 @@ func SortStream(ctx context.Context, dst io.Writer, src io.Reader, options Exter
 	if dst == nil || src == nil {
 		return errors.New("extsort: SortStream needs a writer and a reader")
 	}
-	return options.run(ctx, sortjob.Alone{Reader: src, Writer: dst})
+	return options.run(ctx, local.Sort{Reader: src, Writer: dst})
 }
 
-func (o ExternalOptions) run(ctx context.Context, job sortjob.Alone) (err error) {
+func (o ExternalOptions) run(ctx context.Context, job local.Sort) (err error) {
 	if job.Layout, err = o.layout(); err != nil {
 		return err
 	}

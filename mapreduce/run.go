@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
@@ -40,7 +41,7 @@ func Run(ctx context.Context, job Job, options Options) error {
 	if !location.IsObject(options.Output) {
 		own.DefaultTmp = options.Output
 	}
-	_, err = master.RunAlone(ctx, master.Config{
+	_, err = local.Run(ctx, master.Config{
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
 		Inputs: options.Inputs, Output: options.Output,
 	}, own)

@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/launch"
@@ -176,7 +177,7 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 	if !location.IsObject(config.Output) {
 		own.DefaultTmp = config.Output
 	}
-	return master.RunAlone(ctx, config, own)
+	return local.Run(ctx, config, own)
 }
 
 // site returns where the job's workers run, if this process starts them.

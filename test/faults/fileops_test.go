@@ -16,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
@@ -71,8 +72,9 @@ func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
 		}
 	}
 	if !in.cluster {
-		alone := sortjob.Alone{
-			Layout: record.Gensort, Inputs: []string{j.path("in", 0)}, Output: j.path("out", 0) + "/",
+		alone := local.Sort{
+			Options: sortjob.Options{Layout: record.Gensort},
+			Inputs:  []string{j.path("in", 0)}, Output: j.path("out", 0) + "/",
 			Job: config, Worker: workerConfig(0),
 		}
 		if in.file {

@@ -22,6 +22,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
@@ -165,10 +166,13 @@ func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 	if p.Kind == "wc" {
 		config.Planner = mrjob.NewPlanner(mrjob.WordCount, mrjob.Options{Reducers: 4})
 		config.Inputs, config.Output = []string{"in"}, "out"
-		_, err = master.RunAlone(ctx, config, own)
+		_, err = local.Run(ctx, config, own)
 	} else {
 		output := map[string]string{"file": "out/sorted", "partitions": "out/"}[p.Kind]
-		alone := sortjob.Alone{Layout: record.Gensort, Inputs: []string{"in"}, Output: output, Job: config, Worker: own}
+		alone := local.Sort{
+			Options: sortjob.Options{Layout: record.Gensort},
+			Inputs:  []string{"in"}, Output: output, Job: config, Worker: own,
+		}
 		_, err = alone.Run(ctx)
 	}
 	if err == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
@@ -93,13 +94,13 @@ type Stage struct {
 	Share func(ctx context.Context, earlier []Outcome) ([]byte, error)
 }
 
-// TaskSpec is a task as it is planned.
-type TaskSpec struct {
-	Pin     sched.WorkerID
-	Payload json.RawMessage
-	Bytes   int64 // expected, for showing progress
-	Rank    int   // the lowest start first; runs are merged in the order of their tasks all the same
-}
+// A kind of job needs no other package of the engine for these.
+type (
+	// TaskSpec is a task as it is planned.
+	TaskSpec = task.Spec
+	// Outcome is what a task reports.
+	Outcome = task.Outcome
+)
 
 // Site is what one life of a worker works with.
 type Site struct {

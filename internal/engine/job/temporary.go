@@ -4,9 +4,8 @@ import "github.com/dsort/dsort/internal/engine/task"
 
 // These have moved to package task.
 type (
-	ID      = task.JobID
-	LifeID  = task.IncarnationID
-	Outcome = task.Outcome
+	ID     = task.JobID
+	LifeID = task.IncarnationID
 )
 
 // NewID is task.NewJobID.

@@ -44,6 +44,7 @@ func parseLine(whole []byte) (r Record, ok bool) {
 	if err != nil || uint32(sum) != crc32.Checksum(text, castagnoli) || json.Unmarshal(text, &l) != nil {
 		return r, false
 	}
+	migrate(&l.Record)
 	return l.unpack()
 }
 

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 )
 
 // touchInterval is also how long a record that needs no sync stays in memory.
@@ -68,7 +68,7 @@ func newJournal(o Options) *Journal {
 }
 
 // Job returns the id of the job, which all its masters share.
-func (j *Journal) Job() job.ID { return j.command.Job }
+func (j *Journal) Job() task.JobID { return j.command.Job }
 
 // Append adds a record, which reaches the disk with the next sync at the latest.
 func (j *Journal) Append(r Record) {

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/output"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
@@ -348,8 +348,8 @@ func TestAFailedOrStalledSyncEndsTheJournal(t *testing.T) {
 }
 
 func TestTasksComeBackAsTheyWerePacked(t *testing.T) {
-	merge := job.TaskSpec{Pin: 1, Payload: []byte(`{"Step":"merge"}`), Bytes: 5}
-	specs := []job.TaskSpec{merge, merge, {Pin: 2, Payload: merge.Payload, Bytes: 5}, {Rank: 1}, {}, merge}
+	merge := task.Spec{Pin: 1, Payload: []byte(`{"Step":"merge"}`), Bytes: 5}
+	specs := []task.Spec{merge, merge, {Pin: 2, Payload: merge.Payload, Bytes: 5}, {Rank: 1}, {}, merge}
 	if rows := Pack(specs); len(rows) != 5 || !reflect.DeepEqual(Unpack(rows), specs) {
 		t.Errorf("got %+v", rows)
 	}
@@ -360,7 +360,7 @@ func TestAResultComesBackAsItWasWritten(t *testing.T) {
 		{Accounts: meter.Numbers{}},
 		{
 			Attempt: 1 << 41, Task: sched.TaskID{Stage: 2, Index: 3}, Worker: 4, Granted: true, Retry: true,
-			Outcome:  job.Outcome{Records: 5, Bytes: 6, Digest: math.MaxUint64, Counters: map[string]int64{"a": -7}},
+			Outcome:  task.Outcome{Records: 5, Bytes: 6, Digest: math.MaxUint64, Counters: map[string]int64{"a": -7}},
 			File:     &output.Stamp{Index: 3, Dir: 1, Size: 6, ModTime: -8, Inode: math.MaxUint64, Mode: 0o640},
 			Accounts: meter.Numbers{9, 0, -10},
 		},

@@ -17,8 +17,8 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/data/stream"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
@@ -98,7 +98,7 @@ func (j *Journal) open(ctx context.Context) (err error) {
 		}
 		p = past{}
 	}
-	j.command = Command{Job: job.NewID(), Arguments: j.Arguments, MadeDir: made}
+	j.command = Command{Job: task.NewJobID(), Arguments: j.Arguments, MadeDir: made}
 	if err := j.takeUp(p); err != nil {
 		return err
 	}

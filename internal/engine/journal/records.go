@@ -8,8 +8,8 @@ import (
 
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -54,7 +54,7 @@ type Follows struct {
 
 // Command is the command line that started the job.
 type Command struct {
-	Job       job.ID     `json:"job"`
+	Job       task.JobID `json:"job"`
 	Arguments []Argument `json:"arguments"`
 	// MadeDir says that the journal's directory did not exist.
 	MadeDir bool `json:"made_dir,omitempty"`
@@ -102,7 +102,7 @@ type Tasks struct {
 }
 
 // Pack returns a stage's tasks as they are stored.
-func Pack(specs []job.TaskSpec) (rows []Tasks) {
+func Pack(specs []task.Spec) (rows []Tasks) {
 	for _, s := range specs {
 		if n := len(rows) - 1; n >= 0 && rows[n].Pin == s.Pin && rows[n].Bytes == s.Bytes && rows[n].Rank == s.Rank &&
 			bytes.Equal(rows[n].Payload, s.Payload) {
@@ -115,10 +115,10 @@ func Pack(specs []job.TaskSpec) (rows []Tasks) {
 }
 
 // Unpack is the inverse of Pack.
-func Unpack(rows []Tasks) (specs []job.TaskSpec) {
+func Unpack(rows []Tasks) (specs []task.Spec) {
 	for _, row := range rows {
 		for range row.Count {
-			specs = append(specs, job.TaskSpec{Pin: row.Pin, Payload: row.Payload, Bytes: row.Bytes, Rank: row.Rank})
+			specs = append(specs, task.Spec{Pin: row.Pin, Payload: row.Payload, Bytes: row.Bytes, Rank: row.Rank})
 		}
 	}
 	return specs
@@ -139,12 +139,10 @@ type Member struct {
 
 // Life says that a life of a worker has joined.
 type Life struct {
-	Worker sched.WorkerID `json:"worker"`
-	ID     job.LifeID     `json:"id"`
-	IP     netip.Addr     `json:"ip,omitzero"`
-	Dir    []byte         `json:"dir,omitempty"`
-	// Boot is only in the journals of the first release, which trusted unsynced files until their host restarted.
-	Boot string `json:"boot,omitempty"`
+	Worker sched.WorkerID     `json:"worker"`
+	ID     task.IncarnationID `json:"id"`
+	IP     netip.Addr         `json:"ip,omitzero"`
+	Dir    []byte             `json:"dir,omitempty"`
 	// Member describes a worker that is not in the plan.
 	Member *Member `json:"member,omitempty"`
 }

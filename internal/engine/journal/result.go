@@ -7,8 +7,8 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/output"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
@@ -19,7 +19,7 @@ type Result struct {
 	Worker         sched.WorkerID
 	Granted, Retry bool
 	// Outcome has no Data where that goes into the next stage's Share.
-	Outcome job.Outcome
+	Outcome task.Outcome
 	File    *output.Stamp
 	// Accounts are for the report alone. The master gives the numbers their meaning, and only ever adds more.
 	Accounts meter.Numbers
@@ -31,7 +31,7 @@ type line struct {
 	Record
 	Packed []byte `json:"result,omitempty"`
 	// Outcome has what is no number.
-	Outcome *job.Outcome `json:"outcome,omitempty"`
+	Outcome *task.Outcome `json:"outcome,omitempty"`
 }
 
 // The bits of a result's first number.

@@ -7,51 +7,48 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/input"
-	"github.com/dsort/dsort/internal/data/shared"
-	"github.com/dsort/dsort/internal/engine/job"
-	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// RunAlone runs a job with its one worker in this process, and no network.
-func RunAlone(ctx context.Context, config Config, own worker.Config) (resultfile.Trial, error) {
-	config.Workers, config.OwnsWorkers = 1, true
-	config.Storage = &shared.Mounted{Fault: config.Fault, Memory: own.Memory}
+// Dial connects a worker to the master in its own process.
+type Dial = func(context.Context, time.Duration) (net.Conn, error)
+
+// NewWorker makes the one worker of a job, in the master's process. The master calls serve on a goroutine of its own.
+type NewWorker func(files *input.Listing, dial Dial) (serve func() error, err error)
+
+// RunWith runs a job whose one worker is in this process. The list of the input files may take much of the memory, so
+// the master and the worker use the same list. That is listed on local storage, and the master's own on shared storage.
+func RunWith(
+	ctx context.Context, config Config, listed *input.Listing, newWorker NewWorker,
+) (resultfile.Trial, error) {
+	config.Workers = 1
+	config.OwnsWorkers = true
 	m := newMaster(config, true)
-	own.Kinds, own.Note, own.StallTimeout = []job.Kind{config.Planner.Kind()}, config.Observer.Note, m.StallTimeout
 	var workerErr error
 	trial, err := m.run(ctx, func(connections context.Context) error {
-		m.shareListing(&own)
-		w, err := worker.New(own, true)
-		if err != nil {
-			return err
+		if m.shared == nil {
+			m.listed = listed
+		} else {
+			listed = &input.Listing{Files: m.shared.Files}
+			m.welcome.Shared = new(m.shared.SharedStorage)
+			m.welcome.Shared.Files = nil
 		}
-		dial := func(context.Context, time.Duration) (net.Conn, error) {
+		serve, err := newWorker(listed, func(context.Context, time.Duration) (net.Conn, error) {
 			if connections.Err() != nil {
 				return nil, net.ErrClosed
 			}
 			mastersEnd, workersEnd := net.Pipe()
 			m.background.Go(func() { m.serve(connections, mastersEnd, netip.Addr{}) })
 			return workersEnd, nil
+		})
+		if err == nil {
+			m.background.Go(func() { workerErr = serve() })
 		}
-		// The master alone hears an interruption, and ends the job.
-		m.background.Go(func() { workerErr = w.Serve(context.WithoutCancel(ctx), dial) })
-		return nil
+		return err
 	})
 	if err == nil && workerErr != nil {
 		err = workerErr
 		trial.Fail(err)
 	}
 	return trial, err
-}
-
-// shareListing gives the master and its worker one list of the input files, which may take much of their memory.
-func (m *master) shareListing(own *worker.Config) {
-	if m.shared == nil {
-		m.listed = own.Listed
-		return
-	}
-	own.Listed = &input.Listing{Files: m.shared.Files}
-	m.welcome.Shared = new(m.shared.SharedStorage)
-	m.welcome.Shared.Files = nil
 }

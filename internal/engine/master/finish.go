@@ -59,11 +59,15 @@ func (m *master) judge() error {
 		return err
 	}
 	err := m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
+	judged := time.Now()
+	if err == nil && m.Commit != nil {
+		err = m.Commit()
+	}
 	if _, stalled := errors.AsType[*disk.StallError](err); err != nil && !stalled {
 		m.Journal.End()
 	}
 	if err == nil {
-		m.finishing.judged = time.Now()
+		m.finishing.judged = judged
 	}
 	return err
 }

@@ -53,6 +53,9 @@ type Config struct {
 	Output string
 	// Storage is how the master gets at those. By default it sees them itself.
 	Storage shared.Storage
+	// Commit, if set, gives its name to an output that all the tasks have written together. The master calls it in
+	// place of granting each file its name, once the planner has accepted the result.
+	Commit func() error
 	// The caller has read TokenFile and will write ResultFile. They are checked against the job's files.
 	TokenFile, ResultFile string
 

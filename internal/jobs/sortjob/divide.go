@@ -8,18 +8,16 @@ import (
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/sampler"
 )
-
-// maxChunks bounds the master's task table, far above what a cluster's memory and disks allow.
-const maxChunks = 4_000_000
 
 // part is a stretch of input, and the worker that has it.
 type part struct {
 	stretch
 	pin sched.WorkerID
-	// rank says how early it starts among its worker's.
+	// rank says how early the part's task starts among its worker's tasks.
 	rank int
 }
 
@@ -40,17 +38,18 @@ func (p part) split(n int64) []part {
 
 // division is how a job is cut into tasks.
 type division struct {
-	shape
+	sizing.Shape
 	sharedFiles []input.File
 	inputs      []part // by worker, or the one of shared storage
 	chunks      []part
 }
 
 // divide decides the chunks, partitions and samples. With inOrder there is a single partition.
-func divide(roster job.Roster, s shape, g grain, inOrder bool) (*division, error) {
-	d := &division{shape: s, sharedFiles: roster.Files}
-	d.Workers, d.Shared = len(roster.Members), roster.Shared
-	d.WarmHost = roster.Warm && roster.OneHost && !g.hostsApart
+func divide(roster job.Roster, s sizing.Shape, g sizing.Grain, inOrder bool) (*division, error) {
+	d := &division{Shape: s, sharedFiles: roster.Files}
+	d.Workers = len(roster.Members)
+	d.Shared = roster.Shared
+	d.WarmHost = roster.Warm && roster.OneHost && !g.HostsApart
 	files := [][]input.File{roster.Files}
 	if d.Shared {
 		d.addInput(roster.Files, sched.Anyone)
@@ -61,27 +60,27 @@ func divide(roster job.Roster, s shape, g grain, inOrder bool) (*division, error
 			files = append(files, m.Files)
 		}
 	}
-	hosts := make([]host, d.Workers)
+	hosts := make([]sizing.Worker, d.Workers)
 	for i, m := range roster.Members {
 		hosts[i] = d.hostOf(m)
 	}
-	d.Whole = d.fitsWhole(hosts[0], g)
+	d.Whole = d.FitsWhole(hosts[0], g)
 	for i, in := range d.inputs {
-		most := d.chunkRecords(hosts[i], g)
+		most := d.ChunkRecords(hosts[i], g)
 		if d.Shared {
 			for _, h := range hosts {
-				most = min(most, d.chunkRecords(h, g))
+				most = min(most, d.ChunkRecords(h, g))
 			}
 			d.SharedChunk = most
 		}
-		if int64(len(d.chunks))+parallel.DivideUp(in.Count, most) > maxChunks {
+		if int64(len(d.chunks))+parallel.DivideUp(in.Count, most) > sizing.MaxChunks {
 			return nil, fmt.Errorf("the input makes more than %d chunks at this --memory; give the workers more",
-				maxChunks)
+				sizing.MaxChunks)
 		}
 		d.cutChunks(in, files[i], most)
 	}
 	d.Runs = len(d.chunks)
-	d.cutPartitions(hosts, g, inOrder)
+	d.CutPartitions(hosts, g, inOrder)
 	return d, nil
 }
 
@@ -91,30 +90,31 @@ func (d *division) addInput(files []input.File, pin sched.WorkerID) {
 	d.Records += count
 }
 
-func (d *division) hostOf(m job.Member) host {
+func (d *division) hostOf(m job.Member) sizing.Worker {
 	if d.Shared {
 		m.Files = d.sharedFiles
 	}
 	return hostOf(m)
 }
 
-func hostOf(m job.Member) host {
+func hostOf(m job.Member) sizing.Worker {
 	devices := map[disk.Device]bool{}
 	for _, f := range m.Files {
 		devices[f.Device] = true
 	}
-	return host{
-		Budget: m.Budget, input: input.TotalSize(m.Files),
-		fromStore:   slices.ContainsFunc(m.Files, input.File.IsObject),
-		inputDisks:  min(max(len(devices), 1), disk.MaxDevices),
-		outputDisks: min(max(m.OutputDisks, 1), disk.MaxDevices),
+	return sizing.Worker{
+		Budget: m.Budget, Input: input.TotalSize(m.Files),
+		FromStore:   slices.ContainsFunc(m.Files, input.File.IsObject),
+		InputDisks:  min(max(len(devices), 1), disk.MaxDevices),
+		OutputDisks: min(max(m.OutputDisks, 1), disk.MaxDevices),
 	}
 }
 
 // cutChunks cuts one input into chunks of at most so many records. It cuts where the device changes, unless
 // that would leave a small chunk, and ranks the chunks so that all devices get to their ends together.
 func (d *division) cutChunks(in part, files []input.File, most int64) {
-	first, sequence := len(d.chunks), input.NewSequence(disk.FS{}, files)
+	first := len(d.chunks)
+	sequence := input.NewSequence(disk.FS{}, files)
 	var from, to int64
 	for i, f := range files {
 		to += f.Size / int64(d.Layout.Size)
@@ -126,12 +126,12 @@ func (d *division) cutChunks(in part, files []input.File, most int64) {
 	byDevice := map[disk.Device][]*part{}
 	for i := range d.chunks[first:] {
 		chunk := &d.chunks[first+i]
-		device := sequence.DeviceAt(d.bytes(chunk.First))
+		device := sequence.DeviceAt(d.Bytes(chunk.First))
 		byDevice[device] = append(byDevice[device], chunk)
 	}
 	for _, chunks := range byDevice {
 		for i, chunk := range chunks {
-			chunk.rank = i * maxChunks / len(chunks)
+			chunk.rank = i * sizing.MaxChunks / len(chunks)
 		}
 	}
 }

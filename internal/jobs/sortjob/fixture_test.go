@@ -1,4 +1,4 @@
-package sortjob
+package sortjob_test
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -66,7 +67,7 @@ func readPartitions(t failer, dirs ...string) []byte {
 	}
 	var pieces [][]byte
 	for i := range len(paths) {
-		path := paths[Kind.Naming.Name(i)]
+		path := paths[sortjob.Kind.Naming.Name(i)]
 		if path == "" {
 			t.Fatal("not a whole set of partitions: ", paths)
 		}
@@ -90,7 +91,7 @@ func runCluster(config master.Config, workers []worker.Config) (resultfile.Trial
 	config.Observer, config.WorkerTimeout = unobserved{}, time.Minute
 	config.Listening = func(address netip.AddrPort) error {
 		for _, w := range workers {
-			w.Kinds, w.Master, w.Token, w.Note = []job.Kind{Kind}, address.String(), config.Token, func(string) {}
+			w.Kinds, w.Master, w.Token, w.Note = []job.Kind{sortjob.Kind}, address.String(), config.Token, func(string) {}
 			group.Go(func() error { return worker.Run(ctx, w) })
 		}
 		return nil

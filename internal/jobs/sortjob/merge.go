@@ -10,6 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/sink"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -24,10 +25,10 @@ func (r *runner) merge(ctx context.Context, task *job.Task) (job.Outcome, error)
 	if c := r.whole.Load(); c != nil {
 		cuts := c.cuts[task.ID.Index:]
 		from := &gatherer{order: c.order, size: r.Layout.Size, rank: cuts[0], end: cuts[1]}
-		size = r.bytes(int64(from.end - from.rank))
+		size = r.Bytes(int64(from.end - from.rank))
 		err = c.Verify(r.emit(ctx, task, from, size))
 	} else {
-		err = task.ReadRuns(ctx, r.memory.merges/int64(task.Slots), r.premerge, func(runs []record.Run) error {
+		err = task.ReadRuns(ctx, r.memory.Merges/int64(task.Slots), r.premerge, func(runs []record.Run) error {
 			size = exchange.Bytes(runs)
 			merger, err := record.NewMerger(runs, r.Layout)
 			if err != nil {
@@ -50,59 +51,50 @@ func (r *runner) premerge(dst io.Writer, runs []record.Run) error {
 // emit writes a partition of the given size to its own file, or to its place in the sink.
 func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, size int64) error {
 	options := disk.WriterOptions{
-		Unit: r.Layout.Size, Step: r.writeStep(r.host, task.Slots), Behind: r.site.Outputs.Sync, Meter: task.Meter,
-		Memory: r.uploadMemory(r.host) / int64(min(task.Slots, r.Partitions)),
+		Unit: r.Layout.Size, Step: r.WriteStep(r.host, task.Slots), Behind: r.site.Outputs.Sync, Meter: task.Meter,
+		Memory: r.UploadMemory(r.host) / int64(min(task.Slots, r.Partitions)),
 	}
+	written, err := r.write(ctx, task, options, records, size)
+	if _, broken := errors.AsType[*sink.BrokenError](err); broken {
+		return fatal(err)
+	}
+	if err == nil && written != size {
+		return fatal(fmt.Errorf("a partition came to %d bytes instead of %d", written, size))
+	}
+	return err
+}
+
+func (r *runner) write(
+	ctx context.Context, task *job.Task, options disk.WriterOptions, records io.Reader, size int64,
+) (int64, error) {
 	if r.sink == nil {
 		f, err := task.CreateOutput(size)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		return writeRecords(ctx, f, options, records, size)
+		return sink.Copy(ctx, f, options, records)
 	}
-	if err := r.sink.open(r.bytes(r.Records)); err != nil {
-		return fatal(err)
+	section, err := r.Locate(task)
+	if err != nil {
+		return 0, fatal(err)
 	}
-	section := r.sectionOf(task)
+	if size != section.Size {
+		return 0, fatal(fmt.Errorf("a partition has %d bytes, but its place in the output has %d", size, section.Size))
+	}
 	options.Offset = section.Offset
 	options.Digester = task.Digester
-	return r.sink.write(ctx, options, records, section.Size)
+	return r.sink.Write(ctx, options, records, size)
 }
 
-// sectionOf returns the place of a task's partition in the sink.
-func (r *runner) sectionOf(task *job.Task) disk.Section {
-	start := func(partition int) int64 { return r.bytes(int64(binary.BigEndian.Uint64(task.Shared[8*partition:]))) }
-	offset := start(task.ID.Index)
-	return disk.Section{Path: r.sink.path(), Offset: offset, Size: start(task.ID.Index+1) - offset}
-}
-
-// Locate makes the runner a job.InPlace.
+// Locate opens the sink, and returns the place of a task's partition in it. It makes the runner a job.InPlace.
 func (r *runner) Locate(task *job.Task) (disk.Section, error) {
 	if r.sink == nil || task.ID.Index >= r.Partitions {
 		return disk.Section{}, errBadTask
 	}
-	return r.sectionOf(task), r.sink.open(r.bytes(r.Records))
-}
-
-func writeRecords(
-	ctx context.Context, f disk.Output, options disk.WriterOptions, records io.Reader, size int64,
-) error {
-	w, err := f.NewWriter(ctx, options)
-	if err != nil {
-		return err
-	}
-	written, err := w.ReadFrom(records)
-	if err == nil {
-		err = errors.Join(w.Flush(), checkSize(written, size))
-	}
-	return errors.Join(err, w.Close())
-}
-
-func checkSize(written, size int64) error {
-	if written != size {
-		return fatal(fmt.Errorf("a partition came to %d bytes instead of %d", written, size))
-	}
-	return nil
+	start := func(partition int) int64 { return r.Bytes(int64(binary.BigEndian.Uint64(task.Shared[8*partition:]))) }
+	offset := start(task.ID.Index)
+	section := disk.Section{Path: r.sink.Describe().Path, Offset: offset, Size: start(task.ID.Index+1) - offset}
+	return section, r.sink.Open(r.Bytes(r.Records))
 }
 
 // gatherer reads a range of a sorted chunk, in whole records.

@@ -49,7 +49,7 @@ func holdsForeignRecords(ctx context.Context, in input.File) (foreign bool, err 
 
 func (p *pair) isGensorts() bool {
 	var made pair
-	var number gensort.Checksum // for its text, which is 128 bits in hexadecimal
+	var number gensort.Checksum // a checksum is also 128 bits, and parses from hexadecimal
 	if number.UnmarshalText(p[numberStart:numberEnd]) != nil {
 		return gensort.Fill(made[:], gensort.Binary, gensort.Number{}) == nil && made.masks() == p.masks()
 	}

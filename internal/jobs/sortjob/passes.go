@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// passes keeps tasks of different steps apart, since each step is planned with all the memory. They meet
-// only when a lost run is sorted again while merges go on.
+// passes keeps tasks of different steps apart, since each step is planned with all the memory. Two steps
+// meet only when a lost run is sorted again while merges go on.
 type passes struct {
 	mu      sync.Mutex
 	current step
@@ -20,9 +20,11 @@ func (p *passes) enter(ctx context.Context, s step) error {
 	for {
 		p.mu.Lock()
 		if p.running == 0 {
-			p.current, p.idle = s, make(chan struct{})
+			p.current = s
+			p.idle = make(chan struct{})
 		}
-		entered, idle := p.current == s, p.idle
+		entered := p.current == s
+		idle := p.idle
 		if entered {
 			p.running++
 		}

@@ -10,8 +10,10 @@ import (
 
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/sink"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/sampler"
 )
@@ -19,11 +21,7 @@ import (
 // planner is the master's half of the sort.
 type planner struct {
 	Options
-	sink   sink // nil for partition files
-	sync   bool // the sink is to be synced
-	alone  bool // the one worker is in this process
-	bounds grain
-
+	sink sink.Description // zero for partition files
 	*division
 	stages []job.Stage
 	err    error // of encoding a payload
@@ -32,16 +30,13 @@ type planner struct {
 // NewPlanner returns the planner of a sort whose output is partition files.
 func NewPlanner(options Options) job.Planner { return &planner{Options: options} }
 
-func (p *planner) Kind() job.Kind { return kindWith(p.sink) }
+func (p *planner) Kind() job.Kind { return kindWith(p.Sink) }
 
 func (p *planner) Config() (json.RawMessage, error) {
 	if err := p.Layout.Check(); err != nil {
 		return nil, err
 	}
-	// A typed key goes without its size, so that a worker that knows no types refuses it rather than sort by bytes.
-	sent := input.Records{Raw: p.Raw}
-	sent.Size, sent.KeySize, sent.KeyOffset, sent.Key = p.Layout.Options()
-	return json.Marshal(sent)
+	return json.Marshal(p.InputRecords())
 }
 
 func (p *planner) InputRecords() input.Records {
@@ -51,15 +46,19 @@ func (p *planner) InputRecords() input.Records {
 func (p *planner) TakeShared(files []input.File) int64 { return input.TotalSize(files) }
 
 func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
-	inOrder := p.sink != nil && p.sink.inOrder()
-	known := shape{Layout: p.Layout, Origin: p.Rules && p.Layout == record.Gensort}
-	_, toObject := p.sink.(*objectSink)
-	known.ToStore = roster.ToStore || toObject
-	known.Digests = !p.alone || roster.Resumable
-	p.division, err = divide(roster, known, cmp.Or(p.bounds, defaultGrain), inOrder)
+	if p.Sink != nil {
+		p.sink = p.Sink.Describe()
+	}
+	known := sizing.Shape{
+		Layout:  p.Layout,
+		Origin:  p.Rules && p.Layout == record.Gensort,
+		ToStore: roster.ToStore || p.sink.ToStore,
+		Digests: !p.Alone || roster.Resumable,
+	}
+	p.division, err = divide(roster, known, cmp.Or(p.Grain, sizing.DefaultGrain), p.sink.InOrder)
 	if err == nil && roster.Body != nil {
-		p.shape = shape{Layout: p.Layout}
-		err = json.Unmarshal(roster.Body, &p.shape)
+		p.Shape = sizing.Shape{Layout: p.Layout}
+		err = json.Unmarshal(roster.Body, &p.Shape)
 	}
 	if err != nil {
 		return plan, err
@@ -68,19 +67,19 @@ func (p *planner) Plan(roster job.Roster) (plan job.Plan, err error) {
 		p.stages = append(p.stages, p.sampleStage())
 	}
 	p.stages = append(p.stages, p.sortStage(), p.mergeStage())
-	if p.sync {
+	if p.sink.SlowFinish {
 		task := p.task(syncStep, part{stretch: stretch{Count: p.Records}})
 		p.stages = append(p.stages, job.Stage{Phase: resultfile.Sync, Slots: oneSlot, Tasks: []job.TaskSpec{task}})
 	}
 	if p.Validate {
 		p.stages = append(p.stages, p.validateStage())
 	}
-	body, err := json.Marshal(p.shape)
-	plan = job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.bytes(p.Records)}
+	body, err := json.Marshal(p.Shape)
+	plan = job.Plan{Body: body, Stages: p.stages, Records: p.Records, Bytes: p.Bytes(p.Records)}
 	return plan, errors.Join(p.err, err)
 }
 
-func (p *planner) slots(rule func(host) int) func(job.Member) int {
+func (p *planner) slots(rule func(sizing.Worker) int) func(job.Member) int {
 	return func(m job.Member) int { return rule(p.hostOf(m)) }
 }
 
@@ -90,7 +89,7 @@ func oneSlot(job.Member) int { return 1 }
 func (p *planner) task(s step, on part) job.TaskSpec {
 	payload, err := json.Marshal(assignment{s, on.stretch})
 	p.err = errors.Join(p.err, err)
-	return job.TaskSpec{Pin: on.pin, Payload: payload, Bytes: p.bytes(on.Count), Rank: on.rank}
+	return job.TaskSpec{Pin: on.pin, Payload: payload, Bytes: p.Bytes(on.Count), Rank: on.rank}
 }
 
 func (p *planner) tasks(s step, parts []part) []job.TaskSpec {
@@ -101,12 +100,13 @@ func (p *planner) tasks(s step, parts []part) []job.TaskSpec {
 	return tasks
 }
 
-// mergeTasks returns a task for each partition, which knows it by its own index.
+// mergeTasks returns a task for each partition, whose index is the partition's.
 func (p *planner) mergeTasks() []job.TaskSpec {
 	tasks := make([]job.TaskSpec, p.Partitions)
 	task := p.task(mergeStep, part{})
+	task.Bytes = p.Bytes(p.Records) / int64(p.Partitions)
 	for i := range tasks {
-		task.Pin, task.Bytes = p.owner(i), p.bytes(p.Records)/int64(p.Partitions)
+		task.Pin = owner(p.Shape, i)
 		tasks[i] = task
 	}
 	return tasks
@@ -115,14 +115,14 @@ func (p *planner) mergeTasks() []job.TaskSpec {
 func (p *planner) sampleStage() job.Stage {
 	tasks := p.tasks(sampleStep, p.sampleParts())
 	for i := range tasks {
-		tasks[i].Bytes = p.bytes(int64(p.Samples)) / int64(len(tasks))
+		tasks[i].Bytes = p.Bytes(int64(p.Samples)) / int64(len(tasks))
 	}
 	return job.Stage{Phase: resultfile.Sample, Keep: sched.AtMaster, Tasks: tasks, Slots: oneSlot}
 }
 
 func (p *planner) sortStage() job.Stage {
 	stage := job.Stage{
-		Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.slots(p.sortSlots),
+		Phase: resultfile.Sort, Keep: sched.WithWorker, Tasks: p.tasks(sortStep, p.chunks), Slots: p.slots(p.SortSlots),
 	}
 	if p.Samples > 0 {
 		stage.Share = p.chooseSplitters
@@ -144,8 +144,8 @@ func (p *planner) chooseSplitters(ctx context.Context, drawn []job.Outcome) ([]b
 }
 
 func (p *planner) mergeStage() job.Stage {
-	stage := job.Stage{Phase: resultfile.Merge, Keep: sched.OnDisk, Tasks: p.mergeTasks(), Slots: p.slots(p.mergeSlots)}
-	if p.sink != nil {
+	stage := job.Stage{Phase: resultfile.Merge, Keep: sched.OnDisk, Tasks: p.mergeTasks(), Slots: p.slots(p.MergeSlots)}
+	if p.Sink != nil {
 		stage.Share = p.placePartitions
 	}
 	return stage
@@ -168,7 +168,9 @@ func (p *planner) placePartitions(_ context.Context, runs []job.Outcome) ([]byte
 
 func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) error {
 	settings := &trial.Settings
-	settings.RecordSize, settings.KeySize, settings.KeyOffset = p.Layout.Size, p.Layout.KeySize, p.Layout.KeyOffset
+	settings.RecordSize = p.Layout.Size
+	settings.KeySize = p.Layout.KeySize
+	settings.KeyOffset = p.Layout.KeyOffset
 	settings.Key = p.Layout.Key
 	for i, stage := range p.stages {
 		var records int64
@@ -180,12 +182,7 @@ func (p *planner) Conclude(outcomes [][]job.Outcome, trial *resultfile.Trial) er
 		}
 	}
 	if p.Validate {
-		if err := p.judge(outcomes[len(outcomes)-1], trial); err != nil {
-			return err
-		}
-	}
-	if p.sink != nil {
-		return p.sink.commit(trial)
+		return p.judge(outcomes[len(outcomes)-1], trial)
 	}
 	return nil
 }

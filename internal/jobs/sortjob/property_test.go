@@ -1,4 +1,4 @@
-package sortjob
+package sortjob_test
 
 import (
 	"bytes"
@@ -12,9 +12,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/jobs/sizing"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
@@ -25,7 +27,7 @@ type drawn struct {
 	root       string
 	layout     record.Layout
 	data, want []byte
-	bounds     grain
+	bounds     sizing.Grain
 	job        master.Config
 }
 
@@ -41,12 +43,12 @@ func drawJob(t *rapid.T, parent string) drawn {
 	shape := rapid.SampledFrom(testkeys.Shapes).Draw(t, "shape")
 	d.data = testkeys.Records(shape, d.layout, n, rapid.Uint64().Draw(t, "seed"))
 	d.want = testkeys.StableSort(d.data, d.layout)
-	d.bounds = grain{
-		minPartition: rapid.SampledFrom([]int64{1, defaultGrain.minPartition}).Draw(t, "least partition"),
-		minSlice:     rapid.SampledFrom([]int64{0, defaultGrain.minSlice}).Draw(t, "least slice"),
-		minChunk:     defaultGrain.minChunk,
-		hostsApart:   rapid.Bool().Draw(t, "hosts apart"),
-		maxChunk:     int64(n/rapid.IntRange(1, 12).Draw(t, "chunks") + 1),
+	d.bounds = sizing.Grain{
+		MinPartition: rapid.SampledFrom([]int64{1, sizing.DefaultGrain.MinPartition}).Draw(t, "least partition"),
+		MinSlice:     rapid.SampledFrom([]int64{0, sizing.DefaultGrain.MinSlice}).Draw(t, "least slice"),
+		MinChunk:     sizing.DefaultGrain.MinChunk,
+		HostsApart:   rapid.Bool().Draw(t, "hosts apart"),
+		MaxChunk:     int64(n/rapid.IntRange(1, 12).Draw(t, "chunks") + 1),
 	}
 	d.job = master.Config{NoSync: true, Cold: rapid.IntRange(0, 7).Draw(t, "cold") == 3, Observer: unobserved{}}
 	return d
@@ -89,7 +91,7 @@ func TestClusterGivesAStableSort(t *testing.T) {
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		d := drawJob(t, parent)
-		d.job.Planner = &planner{Options: Options{Layout: d.layout, Validate: true}, bounds: d.bounds}
+		d.job.Planner = sortjob.NewPlanner(sortjob.Options{Layout: d.layout, Validate: true, Grain: d.bounds})
 		d.job.Transport = transports.Draw(t, "transport")
 		d.job.Compress = codecs.Draw(t, "codec")
 		shared := rapid.IntRange(0, 3).Draw(t, "shared") == 2
@@ -127,14 +129,14 @@ func TestOneProcessGivesAStableSort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d := drawJob(t, parent)
 		w := d.drawWorker(t, "worker", d.data)
-		a := Alone{Layout: d.layout, Inputs: w.Inputs, Output: filepath.Join(d.root, "out"), Job: d.job, Worker: w}
+		a := local.Sort{Inputs: w.Inputs, Output: filepath.Join(d.root, "out"), Job: d.job, Worker: w}
 		asPartitions := rapid.Bool().Draw(t, "partitions")
 		if asPartitions {
 			a.Output += "/"
 		}
-		p := &planner{Options: Options{Layout: d.layout, Validate: rapid.Bool().Draw(t, "validate")}, bounds: d.bounds}
-		a.Job.Planner = p
-		check(t, a.run(context.Background(), p, &resultfile.Trial{}))
+		a.Options = sortjob.Options{Layout: d.layout, Validate: rapid.Bool().Draw(t, "validate"), Grain: d.bounds}
+		_, err := a.Run(context.Background())
+		check(t, err)
 		got, err := os.ReadFile(a.Output)
 		if asPartitions {
 			got, err = readPartitions(t, a.Output), nil

@@ -67,7 +67,7 @@ func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Ou
 
 // sampleReads returns the most bytes in a group, the fewest records, and how many groups are read at once.
 func (r *runner) sampleReads(samples int) (bytes, least, readers int) {
-	if !r.host.fromStore {
+	if !r.host.FromStore {
 		return groupBytes, 1, sampleReaders
 	}
 	least = max(min(parallel.DivideUp(samples, maxObjectGroups), objectGroupBytes/r.Layout.Size), 1)
@@ -117,7 +117,7 @@ func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, group
 				}
 				// The read runs from the first key to the last.
 				read := buffer[:(g.hi-g.lo-1)*layout.Size+to-from]
-				if err := input.ReadAt(read, r.bytes(in.First+g.first)+int64(from)); err != nil {
+				if err := input.ReadAt(read, r.Bytes(in.First+g.first)+int64(from)); err != nil {
 					return err
 				}
 				into := keys[g.lo*layout.KeySize:][:0]

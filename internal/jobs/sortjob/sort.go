@@ -27,7 +27,7 @@ type sortedChunk struct {
 
 func (c *sortedChunk) Close() error { return errors.Join(c.order.Close(), c.Chunk.Close()) }
 
-// sort turns a chunk into a run. The whole input stays as it lies, for the merge step to gather from.
+// sort turns a chunk into a run. A chunk that is the whole input makes no run: the merge step gathers from it directly.
 func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	outcome := r.outcome(in.Count)
 	if err := r.checkFits(in.Count, task.Slots); err != nil {
@@ -42,7 +42,8 @@ func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outc
 		return nil
 	})
 	if r.Digests && in.Count > 0 {
-		outcome.Input, outcome.Digest = c.Name(), c.digest
+		outcome.Input = c.Name()
+		outcome.Digest = c.digest
 	}
 	if err == nil && r.sink != nil {
 		outcome.Data, err = json.Marshal(c.cuts)
@@ -55,7 +56,7 @@ func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outc
 	run := runstore.Records{
 		Attempt: task.RunOwner(), Size: r.Layout.Size, Cuts: c.cuts, Gather: c.order.Gather, Meter: task.Meter,
 	}
-	if err == nil && r.runMemory.Add(r.keptMemory(in.Count)) <= r.memory.runs {
+	if err == nil && r.runMemory.Add(r.KeptMemory(in.Count)) <= r.memory.Runs {
 		r.site.Store.KeepRun(run, c)
 		return outcome, c.Verify(nil)
 	}
@@ -88,17 +89,17 @@ func (r *runner) sortChunk(ctx context.Context, task *job.Task, in stretch) (*so
 	return &sortedChunk{Chunk: chunk, order: order, digest: disk.Digest(digest.Load())}, nil
 }
 
-// load reads a stretch when it is its turn on its device.
+// load reads a stretch once the stretch's device is free.
 func (r *runner) load(ctx context.Context, task *job.Task, in stretch) (*input.Chunk, error) {
 	if in.Count == 0 {
 		return &input.Chunk{}, nil
 	}
-	turn := r.readTurns[r.input.DeviceAt(r.bytes(in.First))]
+	turn := r.readTurns[r.input.DeviceAt(r.Bytes(in.First))]
 	if err := task.Meter.ReadWait.Time(1, func() error { return turn.Acquire(ctx, 1) }); err != nil {
 		return nil, err
 	}
 	defer turn.Release(1)
-	return r.input.Load(ctx, r.bytes(in.First), r.bytes(in.Count), r.threads, task.Meter)
+	return r.input.Load(ctx, r.Bytes(in.First), r.Bytes(in.Count), r.threads, task.Meter)
 }
 
 // cut finds each splitter in a chunk whose first record has the given position.

@@ -1,5 +1,5 @@
-// Package sortjob is the sort as a job for the cluster: sample, sort chunks into runs, merge the
-// runs' slices into partitions and, if asked, validate them.
+// Package sortjob is the sort as a job for the engine. It samples the keys, sorts chunks into runs, merges the runs'
+// slices into partitions and, if asked, validates the partitions.
 package sortjob
 
 import (
@@ -8,15 +8,17 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/record"
+	"github.com/dsort/dsort/internal/data/sink"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/sampler"
 )
 
 // Kind is the sort, with partition files as its output.
 var Kind = kindWith(nil)
 
-func kindWith(out sink) job.Kind {
+func kindWith(out sink.Sink) job.Kind {
 	return job.Kind{
 		Name:   "sort",
 		Naming: output.Naming{Prefix: "partition.", Digits: 6},
@@ -25,9 +27,6 @@ func kindWith(out sink) job.Kind {
 		},
 	}
 }
-
-// maxPartitions is what six digits can number, so that name order stays key order.
-const maxPartitions = 1_000_000
 
 // Options describes a sort.
 type Options struct {
@@ -38,12 +37,19 @@ type Options struct {
 	Validate bool
 	// Rules has the validation also find out whether the input is gensort's.
 	Rules bool
-	// Checksum is the input's, if it is known, and spares reading the input again.
+	// Checksum is the input's checksum, if that is known. It spares the validation from reading the input again.
 	Checksum *gensort.Checksum
+
+	// Alone says that the job's one worker is in the master's process. Only then may Sink take the place of the
+	// partition files.
+	Alone bool
+	Sink  sink.Sink
+	// Grain is for tests. Zero means sizing.DefaultGrain.
+	Grain sizing.Grain
 }
 
 // owner returns the worker that builds a partition.
-func (s shape) owner(partition int) sched.WorkerID {
+func owner(s sizing.Shape, partition int) sched.WorkerID {
 	if s.Shared {
 		return sched.Anyone
 	}

@@ -1,26 +1,22 @@
-package sortjob
+package sortjob_test
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
-	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/jobs/sizing"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
-	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
@@ -34,7 +30,7 @@ func TestWorkersEndEvenWhenOneHoldsNearlyAll(t *testing.T) {
 			percent := len(data) / 100
 			configs, outputs := localWorkers(t, t.TempDir(),
 				data[:2*percent], data[2*percent:97*percent], nil, data[97*percent:])
-			p := NewPlanner(Options{Layout: layout})
+			p := sortjob.NewPlanner(sortjob.Options{Layout: layout})
 			trial, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: netshuffle.TCP}, configs)
 			check(t, err)
 			for _, w := range trial.Workers {
@@ -52,7 +48,8 @@ func TestWorkersEndEvenWhenOneHoldsNearlyAll(t *testing.T) {
 func TestMoreRunsThanOneMergeTakesKeepEqualKeysInOrder(t *testing.T) {
 	data := testkeys.Records(testkeys.ThreeKeys, record.Gensort, 6000, 1)
 	configs, outputs := localWorkers(t, t.TempDir(), data[:len(data)/2], data[len(data)/2:])
-	p := &planner{Options: Options{Layout: record.Gensort}, bounds: grain{minPartition: 1 << 20, maxChunk: 5}}
+	bounds := sizing.Grain{MinPartition: 1 << 20, MaxChunk: 5}
+	p := sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort, Grain: bounds})
 	trial, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)
 	check(t, err)
 	if merge := trial.Phase(resultfile.Merge); merge.WriteBytes <= merge.Bytes {
@@ -69,7 +66,7 @@ func TestTheWidestRecordsAndKeys(t *testing.T) {
 	} {
 		data := testkeys.Records(testkeys.LongPrefix, layout, 24, 1)
 		configs, outputs := localWorkers(t, t.TempDir(), data[:5*layout.Size], data[5*layout.Size:])
-		p := NewPlanner(Options{Layout: layout, Validate: true})
+		p := sortjob.NewPlanner(sortjob.Options{Layout: layout, Validate: true})
 		_, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)
 		check(t, err)
 		if !bytes.Equal(readPartitions(t, outputs...), testkeys.StableSort(data, layout)) {
@@ -97,27 +94,11 @@ func TestValidationFailsTheJob(t *testing.T) {
 			}
 			return os.WriteFile(path, spoil(partition), 0o666)
 		}
-		p := NewPlanner(Options{Layout: record.Gensort, Validate: true})
+		p := sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort, Validate: true})
 		trial, err := runCluster(master.Config{Planner: p, NoSync: true}, configs)
 		if err == nil || !strings.Contains(err.Error(), want) || trial.Valid == nil || *trial.Valid {
 			t.Errorf("got %v, want an invalid trial and %q", err, want)
 		}
-	}
-}
-
-func TestAStreamGetsNoByteTwice(t *testing.T) {
-	data := testkeys.Records(testkeys.Uniform, record.Gensort, 30_000, 1)
-	var out bytes.Buffer
-	sink, options := &streamSink{out: &out}, disk.WriterOptions{Unit: 100, Meter: &meter.Meter{}}
-	for _, good := range []int{1_500_000, 200, 2_000_100} {
-		failing := io.MultiReader(bytes.NewReader(data[:good]), iotest.ErrReader(io.ErrUnexpectedEOF))
-		if sink.write(t.Context(), options, failing, int64(len(data))) == nil {
-			t.Fatal("a failed merge went unnoticed")
-		}
-	}
-	check(t, sink.write(t.Context(), options, bytes.NewReader(data), int64(len(data))))
-	if !bytes.Equal(out.Bytes(), data) {
-		t.Errorf("the stream got %d bytes, not the %d", out.Len(), len(data))
 	}
 }
 
@@ -140,8 +121,9 @@ func BenchmarkJob(b *testing.B) {
 	}
 	job := master.Config{NoSync: true, Observer: unobserved{}}
 	for _, memory := range []int64{1000, 64} {
-		alone := Alone{
-			Layout: record.Gensort, Inputs: []string{workers[0].Inputs[0], workers[1].Inputs[0]}, Output: outputs[0],
+		alone := local.Sort{
+			Options: sortjob.Options{Layout: record.Gensort},
+			Inputs:  []string{workers[0].Inputs[0], workers[1].Inputs[0]}, Output: outputs[0],
 			Job: job, Worker: worker.Config{Memory: memory * 1e6, Threads: 2},
 		}
 		measure(fmt.Sprintf("workers=1/memory=%dMB", memory), func() (resultfile.Trial, error) {
@@ -150,24 +132,8 @@ func BenchmarkJob(b *testing.B) {
 	}
 	for _, job.Transport = range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP} {
 		measure(fmt.Sprintf("workers=2/transport=%s", job.Transport), func() (resultfile.Trial, error) {
-			job.Planner = NewPlanner(Options{Layout: record.Gensort})
+			job.Planner = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort})
 			return runCluster(job, workers)
 		})
-	}
-}
-
-func TestALateWorkerWithFewerThreadsOrMoreMemoryFitsTheSharedChunks(t *testing.T) {
-	first := job.Member{Budget: mem.Budget{Memory: 200e6, Threads: 4, Networked: true}}
-	for size := int64(70e6); size < 200e6; size += 100_000 {
-		roster := job.Roster{Members: []job.Member{first}, Shared: true, Files: []input.File{{Size: size}}}
-		d, err := divide(roster, shape{Layout: record.Gensort}, defaultGrain, false)
-		check(t, err)
-		for _, budget := range []mem.Budget{{Memory: 200e6, Threads: 1}, {Memory: 300e6, Threads: 4}} {
-			budget.Networked = true
-			late := d.hostOf(job.Member{Budget: budget})
-			if fit := d.recordsIn(d.allot(late).chunks / int64(d.sortSlots(late))); fit < d.SharedChunk {
-				t.Fatalf("%d bytes, %+v: room for %d records, and chunks of %d", size, budget, fit, d.SharedChunk)
-			}
-		}
 	}
 }

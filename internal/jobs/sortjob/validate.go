@@ -10,6 +10,7 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -19,21 +20,21 @@ const checksumBytes, objectChecksumBytes = 1 << 20, 16 << 20
 
 // validateStage summarises every partition and then, unless its checksum is known, every chunk of the input.
 func (p *planner) validateStage() job.Stage {
-	tasks := make([]job.TaskSpec, p.Partitions/p.validatedTogether())
+	tasks := make([]job.TaskSpec, p.Partitions/validatedTogether(p.Shape))
 	for i := range tasks {
-		tasks[i] = p.task(validateStep, part{pin: p.owner(i * p.validatedTogether())})
-		tasks[i].Bytes = p.bytes(p.Records) / int64(len(tasks))
+		tasks[i] = p.task(validateStep, part{pin: owner(p.Shape, i*validatedTogether(p.Shape))})
+		tasks[i].Bytes = p.Bytes(p.Records) / int64(len(tasks))
 	}
 	if p.Checksum == nil {
 		tasks = append(tasks, p.tasks(checksumStep, p.chunks)...)
 	}
-	slots := p.slots(func(h host) int { return h.inputDisks })
+	slots := p.slots(func(h sizing.Worker) int { return h.InputDisks })
 	return job.Stage{Phase: resultfile.Validate, Untimed: true, Tasks: tasks, Slots: slots}
 }
 
 // validatedTogether returns how many partitions one task validates: all of a worker's, so that it reads
 // all their disks at once.
-func (s shape) validatedTogether() int {
+func validatedTogether(s sizing.Shape) int {
 	if s.Shared {
 		return 1
 	}
@@ -50,7 +51,7 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 		if err := json.Unmarshal(outcome.Data, &summary); err != nil {
 			return fmt.Errorf("malformed summary: %w", err)
 		}
-		if i >= p.Partitions/p.validatedTogether() {
+		if i >= p.Partitions/validatedTogether(p.Shape) {
 			want = want.Add(summary.Checksum)
 		} else if err := out.Append(summary); err != nil {
 			return err
@@ -65,7 +66,9 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 	case out.Checksum != want:
 		err = fmt.Errorf("the output is not valid: its checksum is %v, and the input's is %v", out.Checksum, want)
 	}
-	trial.Valid, trial.Checksum, trial.DuplicateKeys = new(err == nil), out.Checksum.String(), &out.Duplicates
+	trial.Valid = new(err == nil)
+	trial.Checksum = out.Checksum.String()
+	trial.DuplicateKeys = &out.Duplicates
 	return err
 }
 
@@ -95,9 +98,9 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 // written returns the files that a task validates. With a sink, there is just one such task.
 func (r *runner) written(task int) []string {
 	if r.sink != nil {
-		return []string{r.sink.path()}
+		return []string{r.sink.Describe().Path}
 	}
-	paths := make([]string, r.validatedTogether())
+	paths := make([]string, validatedTogether(r.Shape))
 	for i := range paths {
 		paths[i] = r.site.Outputs.Find(task*len(paths) + i)
 	}
@@ -105,16 +108,18 @@ func (r *runner) written(task int) []string {
 }
 
 func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
-	bytes, threads := int64(checksumBytes), min(r.threads, disk.OpenFiles())
-	if r.host.fromStore { // its threads mostly wait
-		memory := r.memory.chunks / int64(task.Slots)
+	bytes := int64(checksumBytes)
+	threads := min(r.threads, disk.OpenFiles())
+	if r.host.FromStore { // the threads mostly wait for the store
+		memory := r.memory.Chunks / int64(task.Slots)
 		bytes = max(min(memory/2, objectChecksumBytes), bytes)
 		threads = int(max(min(int64(4*r.threads), memory/bytes), 1))
 	}
-	step, sums := max(bytes/int64(r.Layout.Size), 1), make([]gensort.Checksum, threads)
+	step := max(bytes/int64(r.Layout.Size), 1)
+	sums := make([]gensort.Checksum, threads)
 	err := parallel.Each(ctx, threads, int(parallel.DivideUp(in.Count, step)), func(thread, i int) error {
 		done := int64(i) * step
-		chunk, err := r.input.Load(ctx, r.bytes(in.First+done), r.bytes(min(step, in.Count-done)), 1, task.Meter)
+		chunk, err := r.input.Load(ctx, r.Bytes(in.First+done), r.Bytes(min(step, in.Count-done)), 1, task.Meter)
 		if err != nil {
 			return err
 		}
@@ -132,7 +137,7 @@ func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.
 		summary.Checksum = summary.Checksum.Add(sum)
 	}
 	outcome, err := r.summaryOutcome(summary)
-	outcome.Bytes = 0 // the phase's size is the output's
+	outcome.Bytes = 0 // only the output's bytes count towards the size of the phase
 	return outcome, err
 }
 
