@@ -15,7 +15,8 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// maxStreamRead is the most of a slice that a merge reads at a time. More only leaves the cache.
+// maxStreamRead is the most of a slice that a merge reads at a time. A larger read would leave the CPU's cache before
+// the merge used it.
 const maxStreamRead = 5 << 18
 
 // stream calls merge with a cursor for each slice.
@@ -69,15 +70,18 @@ func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*curs
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var fetching sync.WaitGroup
-	f, free := x.newFetcher(ctx, 1, &fetching), arena
-	// All first buffers go before any second one, and in an order of this merge's own.
+	f := x.newFetcher(ctx, 1, &fetching)
+	free := arena
+	// Every cursor's first buffer is requested before any second one. The order is random, so that the merges do not
+	// all read the same run at once.
 	rand.Shuffle(len(unread), func(i, j int) { unread[i], unread[j] = unread[j], unread[i] })
 	for turn := range 2 {
 		for _, c := range unread {
 			if turn == 0 {
 				c.ahead = &readAhead{fetcher: f, meter: req.Meter, step: step, asked: c.start}
 			}
-			c.ahead.buffers[turn].pages, free = free[:bufferSize(c)], free[bufferSize(c):]
+			c.ahead.buffers[turn].pages = free[:bufferSize(c)]
+			free = free[bufferSize(c):]
 			c.ask(turn)
 		}
 	}
@@ -87,7 +91,7 @@ func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*curs
 	return errors.Join(err, mem.Free(arena))
 }
 
-// Bytes returns how much is left to read in the runs that Read gave.
+// Bytes returns how much data is left in the runs that Read gave to a merge.
 func Bytes(runs []record.Run) (total int64) {
 	for _, r := range runs {
 		total += r.(interface{ Left() int64 }).Left()
@@ -95,11 +99,12 @@ func Bytes(runs []record.Run) (total int64) {
 	return total
 }
 
-// cursor reads a slice, block by block. Its slice is what is left, of which held is in hand.
+// cursor reads a slice, block by block. The embedded slice shrinks to what is left, and its held bytes are those that
+// have arrived.
 type cursor struct {
 	slice
 	exchange *Exchange
-	ahead    *readAhead // nil if all is in hand
+	ahead    *readAhead // nil if the whole slice is in memory
 }
 
 func (c *cursor) Left() int64 { return c.exchange.store.Format.DataIn(c.end - c.start) }
@@ -115,13 +120,14 @@ type readAhead struct {
 	}
 }
 
-// ask has the buffer of a turn filled with the next blocks.
+// ask starts to fill one of the two buffers with the slice's next blocks. The buffers are used in turn.
 func (c *cursor) ask(turn int) {
 	a := c.ahead
 	if a.asked == c.end {
 		return
 	}
-	b, end := &a.buffers[turn%2], min(a.asked+a.step, c.end)
+	b := &a.buffers[turn%2]
+	end := min(a.asked+a.step, c.end)
 	b.arrival = newArrival()
 	b.bytes = a.fetcher.ask(c.source, a.asked, end, b.pages, b.arrival)
 	b.arrival.finish(nil, c.from.worker != c.exchange.self)

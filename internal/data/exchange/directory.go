@@ -17,7 +17,7 @@ import (
 // indexCalls is how many peers are asked for their runs at once.
 const indexCalls = 16
 
-// ownPass is the task of a run that a merge has made for itself.
+// ownPass stands for the map task of a run that a merge has made for itself, in an extra pass.
 const ownPass = -1
 
 // WorkerID is a worker's number in the job, from 0.
@@ -29,18 +29,18 @@ type Holder struct {
 	Attempt runstore.AttemptID
 }
 
-// source is a run, cut down to a group, and where this worker gets its bytes.
+// source is the part of a run that belongs to one group of partitions, with the place where this worker gets it.
 type source struct {
 	runstore.Run
 	holder Holder
 	task   int
 	remote bool // its holder is a peer
-	// from has the run's bytes from offset skipped on. It is the run's own blob, or a copy in this store.
+	// from is the run's own blob, or a copy of it in this worker's store. A copy lacks the first skipped bytes.
 	from    place
 	skipped int64
 	memory  []byte            // if from is in this worker's memory
 	kept    *runstore.KeptRun // if it is one of this worker's kept runs
-	pending *arrival          // of a copy, whose bytes may still be on their way
+	pending *arrival          // set for a copy, whose bytes may still be on their way
 }
 
 // place is a blob in some worker's store.
@@ -71,7 +71,7 @@ type slice struct {
 // isUnread reports whether the slice must come from a disk or a peer.
 func (s slice) isUnread() bool { return s.held == nil && s.kept == nil }
 
-// slice returns count slices, from the first-th of the group on.
+// slice returns count neighbouring slices as one range. The group's first partition is number 0.
 func (s *source) slice(first, count int) slice {
 	part := slice{source: s, start: s.Bound(first), end: s.Bound(first + count)}
 	if s.memory != nil && part.start < part.end {
@@ -80,7 +80,7 @@ func (s *source) slice(first, count int) slice {
 	return part
 }
 
-// slicesOf returns the slice of each source, less those that are empty.
+// slicesOf returns that range of each source, and leaves out the empty ones.
 func slicesOf(sources []*source, first, count int) []slice {
 	list := make([]slice, 0, len(sources))
 	for _, s := range sources {
@@ -91,7 +91,7 @@ func slicesOf(sources []*source, first, count int) []slice {
 	return list
 }
 
-// count charges a slice to the task that uses it, whenever and for whomever it was read.
+// count adds a slice's bytes to the meter of the task that merges it, even if a window or a copy has read them earlier.
 func (s slice) count(m *meter.Meter) {
 	if s.remote {
 		m.NetworkBytes.Add(s.end - s.start)
@@ -107,11 +107,12 @@ type directory struct {
 	peers   []string          // addresses, by worker
 	holders map[int]Holder    // by map task
 	copies  map[int][]*source // by map task
-	// ownSources is the own group's sources, or nil if one of them may have changed.
+	// ownSources caches the sources of this worker's own group. It is nil if one of them may have changed.
 	ownSources []*source
 	changes    int
 
-	// asking guards ownRuns, which has what holders have said of the own group.
+	// ownRuns has the holders' answers about this worker's own group. asking guards it, and is held while peers are
+	// asked, so that many merges do not all ask the same question. It is not mu, so placing and finding runs goes on.
 	asking  *semaphore.Weighted
 	ownRuns map[Holder][]runstore.Run
 }
@@ -123,7 +124,7 @@ func newDirectory() directory {
 	}
 }
 
-// change makes a change that outdates ownSources.
+// change calls edit under the lock, and empties the cache ownSources.
 func (d *directory) change(edit func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -132,7 +133,7 @@ func (d *directory) change(edit func()) {
 	d.changes++
 }
 
-// SetPeers gives the workers' addresses. One that is absent has none.
+// SetPeers gives the workers' addresses, by worker. An absent worker has the empty address.
 func (x *Exchange) SetPeers(addresses []string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -163,14 +164,17 @@ func (x *Exchange) Peers() []string {
 	return x.peers
 }
 
-// locate returns a source for every run, in the order of the input. A copy needs no word from its holder.
+// locate returns a source for every run, in the order of the input. It asks the holders, except about runs of which
+// this worker has a copy.
 func (x *Exchange) locate(ctx context.Context, group runstore.Group) ([]*source, error) {
 	x.mu.Lock()
 	if sources := x.ownSources; sources != nil && group == x.own {
 		x.mu.Unlock()
 		return sources, nil
 	}
-	wanted, byTask, changes := maps.Clone(x.holders), map[int][]*source{}, x.changes
+	wanted := maps.Clone(x.holders)
+	byTask := map[int][]*source{}
+	changes := x.changes
 	if group == x.own {
 		maps.Copy(byTask, x.copies)
 	}
@@ -261,19 +265,19 @@ func (x *Exchange) runsAt(ctx context.Context, worker WorkerID, group runstore.G
 	return runstore.ParseIndex(index)
 }
 
-// lost returns the error for a source whose bytes are bad or gone, which says what is to blame.
+// lost returns the error for a source whose bytes are damaged or gone. The error's type says what is to blame.
 func (x *Exchange) lost(s *source, err error) error {
 	if s.task == ownPass {
 		return err
 	}
 	if s.isCopy() {
-		// What harmed one may have harmed all. The next attempt goes to their holders.
+		// Whatever damaged this copy may have damaged the others, so the next attempt goes to the holders.
 		x.change(func() { clear(x.copies) })
 		return fmt.Errorf("the copy of run %d is lost: %w", s.task, err)
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.holders[s.task] != s.holder { // the master knows already
+	if x.holders[s.task] != s.holder { // the master already knows of the loss
 		return &PeerError{err}
 	}
 	return &RunError{Task: s.task, Err: err}

@@ -79,11 +79,12 @@ func (x *Exchange) ProbeBytes() (fetched, served int64) {
 type Request struct {
 	Partition int
 	Attempt   runstore.AttemptID
-	// Memory covers the blocks in hand, and MergeOutputBytes for the caller. Windows bring their own.
+	// Memory is for the blocks being read, and includes runstore.MergeOutputBytes for the caller's output. A partition
+	// that is read in a window uses the windows' memory instead.
 	Memory int64
 	Meter  *meter.Meter
-	// Premerge merges some runs into one. It is called only if Memory cannot hold two blocks of
-	// every run, and then on consecutive ones, so that equal keys keep their order.
+	// Premerge merges some runs into one. It is called only if Memory cannot hold two blocks of every run. It gets
+	// consecutive runs, so that equal keys keep their order.
 	Premerge func(dst io.Writer, runs []record.Run) error
 }
 
@@ -111,7 +112,8 @@ func (x *Exchange) Read(ctx context.Context, req Request, merge func(runs []reco
 	return x.mergeSlices(ctx, req, slicesOf(sources, req.Partition-group.First, 1), merge)
 }
 
-// mergeSlices takes extra passes if more slices must be read than the request has memory for.
+// mergeSlices calls merge on the slices. If the request's memory cannot hold buffers for all of them, it first merges
+// some of them into runs of its own.
 func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
 	for _, s := range list {
 		s.count(req.Meter)
@@ -122,7 +124,8 @@ func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, m
 			return err
 		}
 	}
-	fanIn, unread := runstore.FanIn(req.Memory, x.store.Format), 0
+	fanIn := runstore.FanIn(req.Memory, x.store.Format)
+	unread := 0
 	for _, s := range list {
 		if s.isUnread() {
 			unread++

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"go.uber.org/goleak"
 
@@ -244,29 +244,18 @@ func TestCopiesOutliveTheirHolder(t *testing.T) {
 			if volume, _ := disk.VolumeOf(t.TempDir()); volume.InMemory() && memory < plenty {
 				t.Skip("no copies go to a file system in memory")
 			}
-			plan := Lookahead{Prefetch: PrefetchPlan{Incoming: 1 << 20, Memory: memory}}
-			p := newPair(t, disk.FS{Cold: true}, false, plan)
-			copied := func() (count int) {
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				for _, sources := range p.copies {
-					select {
-					case <-sources[0].pending.done:
-						count++
-					default:
-					}
+			synctest.Test(t, func(t *testing.T) {
+				plan := Lookahead{Prefetch: PrefetchPlan{Incoming: 1 << 20, Memory: memory}}
+				p := newPair(t, disk.FS{Cold: true}, false, plan)
+				synctest.Wait() // until the copiers have nothing left to do
+				if copied := len(p.copies); copied != runs/2 {
+					t.Fatalf("%d runs were copied", copied)
 				}
-				return count
-			}
-			for deadline := time.Now().Add(time.Minute); copied() < runs/2; time.Sleep(time.Millisecond) {
-				if time.Now().After(deadline) {
-					t.Fatalf("only %d runs were copied", copied())
+				p.SetPeers(make([]string, 2))
+				for partition := range partitions {
+					must(t, p.read(partition, plenty))
 				}
-			}
-			p.SetPeers(make([]string, 2))
-			for partition := range partitions {
-				must(t, p.read(partition, plenty))
-			}
+			})
 		})
 	}
 }

@@ -14,28 +14,29 @@ import (
 )
 
 const (
-	// readsPerDisk keeps a device's queue from running dry, even if reads in a row fall on the same one.
+	// readsPerDisk keeps each device's queue from running dry, even if consecutive reads go to the same device.
 	readsPerDisk = 8
 	// callsPerPeer hides the round trip between one request's reply and the next request.
 	callsPerPeer = 2
-	// batchBytes ends a batch, since none of its ranges can be used until all have arrived.
+	// batchBytes bounds a batch, since none of its ranges can be used until all of them have arrived.
 	batchBytes = 1 << 20
 )
 
 // pagesFor returns the memory that it takes to read a range: the whole pages that it lies in.
 func pagesFor(start, end int64) int64 { return disk.AlignUp(end) - disk.AlignDown(start) }
 
-// arrival is the outcome of some transfers.
+// arrival waits for a set of transfers, and keeps their first error.
 type arrival struct {
 	done chan struct{}
 
 	mu       sync.Mutex
 	awaited  int
 	err      error
-	fromPeer bool // the latest came from one
+	fromPeer bool // the last transfer to finish came from a peer
 }
 
-// newArrival returns an arrival that awaits one call of finish, beside those of the transfers that get added.
+// newArrival returns an arrival that its creator must finish once, after adding all the transfers. That keeps it from
+// being done too early.
 func newArrival() *arrival { return &arrival{done: make(chan struct{}), awaited: 1} }
 
 func (a *arrival) add() {
@@ -48,7 +49,8 @@ func (a *arrival) finish(err error, fromPeer bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.err == nil {
-		a.err, a.fromPeer = err, fromPeer
+		a.err = err
+		a.fromPeer = fromPeer
 	}
 	a.awaited--
 	if a.awaited == 0 {
@@ -62,7 +64,8 @@ func (a *arrival) failure() error {
 	return a.err
 }
 
-// await charges its wait to the disk or to the network, whichever came last.
+// await waits for all the transfers. It counts the time as a wait for the disk or for the network, whichever finished
+// last.
 func (a *arrival) await(ctx context.Context, m *meter.Meter) error {
 	select {
 	case <-a.done:
@@ -91,12 +94,12 @@ type transfer struct {
 	arrival *arrival
 }
 
-// fetcher carries out transfers from each worker in the order asked. It has goroutines only while it
-// has transfers, which are no more than its user has memory for.
+// fetcher carries out the transfers from each worker in the order of their requests. It has goroutines only while it
+// has transfers. Its queues are bounded, because the caller must have a buffer for each transfer.
 type fetcher struct {
 	ctx      context.Context
 	exchange *Exchange
-	// Transfers at once, from this worker's disks and from each peer.
+	// The most transfers at once: reads from this worker's disks, and calls to each peer.
 	reads, calls int
 	running      *sync.WaitGroup
 
@@ -109,14 +112,14 @@ type queue struct {
 	active    int
 }
 
-// newFetcher returns a fetcher that has work for so many threads.
+// newFetcher returns a fetcher that can keep the given number of threads supplied.
 func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.WaitGroup) *fetcher {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	disks := x.store.Disks()
 	networks := 1
 	if int(x.self) < len(x.peers) {
-		networks += strings.Count(x.peers[x.self], ",") // a worker has an address on each
+		networks += strings.Count(x.peers[x.self], ",") // a worker has one address on each network
 	}
 	return &fetcher{
 		ctx: ctx, exchange: x, running: running, queues: map[WorkerID]*queue{},
@@ -125,13 +128,15 @@ func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.Wa
 	}
 }
 
-// ask starts to read a range of a run into pages, and returns where in those its bytes will be.
+// ask starts to read a range of a run into pages, and returns the part of pages that will hold its bytes.
 func (f *fetcher) ask(s *source, start, end int64, pages []byte, a *arrival) []byte {
 	bytes := pages[start%disk.Align:][:end-start]
-	start, end = start-s.skipped, end-s.skipped
+	start = start - s.skipped
+	end = end - s.skipped
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	q, most := f.queues[s.from.worker], f.calls
+	q := f.queues[s.from.worker]
+	most := f.calls
 	if q == nil {
 		q = &queue{}
 		f.queues[s.from.worker] = q
@@ -189,7 +194,8 @@ func (f *fetcher) take(q *queue, fromPeer bool) []transfer {
 		q.active--
 		return nil
 	}
-	n, bytes := 1, q.transfers[0].Length
+	n := 1
+	bytes := q.transfers[0].Length
 	if fromPeer && q.transfers[0].arrival.failure() == nil {
 		for ; n < min(len(q.transfers), MaxBatch) && bytes < batchBytes; n++ {
 			bytes += q.transfers[n].Length
@@ -205,10 +211,13 @@ func (x *Exchange) fetch(ctx context.Context, worker WorkerID, batch []transfer)
 	if err != nil {
 		return err
 	}
-	ranges, into := make([]runstore.Range, len(batch)), make([][]byte, len(batch))
+	ranges := make([]runstore.Range, len(batch))
+	into := make([][]byte, len(batch))
 	var bytes int64
 	for i, t := range batch {
-		ranges[i], into[i], bytes = t.Range, t.pages[t.Offset%disk.Align:], bytes+int64(t.Length)
+		ranges[i] = t.Range
+		into[i] = t.pages[t.Offset%disk.Align:]
+		bytes = bytes + int64(t.Length)
 	}
 	err = x.Traffic.during(worker, bytes, func() error { return x.network.Fetch(ctx, address, ranges, into) })
 	if err == nil {

@@ -14,14 +14,15 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// PrefetchPlan is what decides how much a worker copies from its peers while the runs are being made.
-// A copy is a cache: whatever becomes of it, its run is still with its holder.
+// PrefetchPlan decides how much a worker copies from its peers while the runs are being made. A copy is only a cache:
+// if it is lost, the run is still with its holder.
 type PrefetchPlan struct {
 	// Input is what this worker reads in the first pass, and Output what it writes in the second.
 	Input, Output int64
 	// Incoming is the part of Output that comes from peers.
 	Incoming int64
-	// Memory may hold copies. Others go to the disks, as far as the job's own DiskNeeds leave room.
+	// Memory is how many bytes of copies may stay in memory. Further copies go to the disks, as far as those have room
+	// beyond the job's own DiskNeeds.
 	Memory, DiskNeeds int64
 }
 
@@ -37,13 +38,13 @@ type progress struct {
 // Copies beyond that would gain nothing, and cost the disks a write and a read.
 func (p PrefetchPlan) wantsCopy(now progress) bool {
 	if now.read == 0 {
-		return p.Input == 0 // or else the disks' rate is not known yet
+		return p.Input == 0 // until some input has been read, the disks' rate is unknown
 	}
 	secondPass := now.seconds * float64(p.Output) / float64(now.read+now.copiedToDisk)
 	return runstore.WorthCopying(float64(p.Incoming-now.copied), now.linkRate, secondPass) > 0
 }
 
-// prefetcher copies the own group's slices of finished runs. A nil one does nothing.
+// prefetcher copies this worker's slices of the runs that its peers have finished. A nil prefetcher does nothing.
 type prefetcher struct {
 	PrefetchPlan
 	exchange *Exchange
@@ -75,7 +76,7 @@ func newPrefetcher(x *Exchange, plan PrefetchPlan) *prefetcher {
 	return p
 }
 
-// InputRead says that so many more bytes of input have been read. The first pass starts with the first call.
+// InputRead says that more bytes of input have been read. The first call marks the start of the first pass.
 func (x *Exchange) InputRead(bytes int64) {
 	if p := x.prefetch; p != nil {
 		p.update(func() { p.read += bytes })
@@ -89,13 +90,14 @@ func (p *prefetcher) offer(holders map[int]Holder) {
 	p.update(func() {
 		for task, h := range holders {
 			if h != (Holder{}) && h.Worker != p.exchange.self && p.offered[task] != h {
-				p.offered[task], p.waiting[h.Worker] = h, append(p.waiting[h.Worker], task)
+				p.offered[task] = h
+				p.waiting[h.Worker] = append(p.waiting[h.Worker], task)
 			}
 		}
 	})
 }
 
-// update makes a change that may let a copy begin.
+// update calls change under the lock, and wakes the copiers. The first call starts the prefetcher.
 func (p *prefetcher) update(change func()) {
 	p.begin.Do(func() {
 		p.start = time.Now()
@@ -107,7 +109,8 @@ func (p *prefetcher) update(change func()) {
 	p.changed.Broadcast()
 }
 
-// finish begins no more copies. It waits for those on their way to the disks, whose buffers the merges need.
+// finish stops new copies from starting. It waits for the copies that are going to the disks, because the merges need
+// the memory of their buffers.
 func (p *prefetcher) finish(ctx context.Context, m *meter.Meter) error {
 	if p == nil {
 		return nil
@@ -124,7 +127,8 @@ func (p *prefetcher) finish(ctx context.Context, m *meter.Meter) error {
 	})
 }
 
-// run passes no failure on: a merge fetches what was not copied, and meets any fault that is still there.
+// run measures the link, and then copies until it is stopped. It reports no failure: a merge fetches whatever was not
+// copied, and meets the fault itself if that is still there.
 func (p *prefetcher) run() {
 	defer close(p.done)
 	defer context.AfterFunc(p.stopped, func() { p.update(func() {}) })()
@@ -176,8 +180,8 @@ func (p *prefetcher) next() (task int, holder Holder, ok bool) {
 	return 0, holder, false
 }
 
-// copyTask returns when the task's runs have been copied or, if the second pass has begun, are on their way
-// into memory. The link would otherwise stand idle while the last and slowest of them arrive.
+// copyTask copies a task's runs. Once the second pass has begun, it does not wait for copies that are on their way into
+// memory, or the link would stand idle while the slowest of them arrives.
 func (p *prefetcher) copyTask(task int, holder Holder, buffer []byte) {
 	x := p.exchange
 	x.mu.Lock()
@@ -229,11 +233,11 @@ func (p *prefetcher) reserve(size int64) (inMemory bool, err error) {
 	return inMemory, nil
 }
 
-// copyRun copies a source's slices as they lie, with their CRCs, and turns it to the copy. One in memory
-// is only begun, and added to fetched.
+// copyRun copies a source's slices with their CRCs, and points the source at the copy. A copy into memory is only
+// started, and its transfers are added to fetched.
 func (p *prefetcher) copyRun(s *source, buffer []byte, fetched *arrival) error {
 	x := p.exchange
-	// The copy starts at a page, so that offsets in it suit direct I/O as those in the run do.
+	// The copy starts at a page of the run, so that its offsets are aligned for direct I/O just as the run's are.
 	start, end := disk.AlignDown(s.Bound(0)), s.Bound(x.own.Count)
 	if s.Bound(0) == end {
 		return nil

@@ -21,7 +21,7 @@ type peerTraffic struct {
 	bytes int64
 }
 
-// during counts a fetch of so many bytes.
+// during calls fetch, and counts its time, and its bytes if it succeeds.
 func (t *Traffic) during(peer WorkerID, bytes int64, fetch func() error) error {
 	t.count(peer, 1, 0)
 	err := fetch()

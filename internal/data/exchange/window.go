@@ -12,8 +12,8 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// idleTimeout is how long a merge leaves an earlier window in memory for merges that have not begun.
-// They may never come, if an earlier life of the worker has committed their partitions.
+// idleTimeout is how long a merge waits for room before it evicts an earlier window whose merges have not begun. Those
+// merges may never come, if an earlier incarnation of the worker has committed their partitions.
 const idleTimeout = 200 * time.Millisecond
 
 // WindowPlan says how a worker reads its partitions in windows. A window is a few neighbouring
@@ -32,11 +32,11 @@ type window struct {
 	arena   []byte
 	// A window that is larger than all the memory has no arena, and its merges read for themselves.
 	tooLarge bool
-	// users counts the merges, and the reading until it has ended.
+	// users counts the merges that use the window, plus one while it is being read.
 	users int
 }
 
-// windows keeps as many windows in memory as fit, from those that are being merged on.
+// windows keeps as many windows in memory as fit: those that are being merged, and the ones after them.
 type windows struct {
 	WindowPlan
 	exchange *Exchange
@@ -45,8 +45,8 @@ type windows struct {
 	fetcher *fetcher
 	open    map[int]*window
 	alive   int      // windows that are open, or still have users
-	spare   [][]byte // arenas, kept to spare the page faults
-	used    int64    // by arenas, spare ones too
+	spare   [][]byte // unused arenas, kept to avoid new page faults
+	used    int64    // bytes in all arenas, including the spare ones
 	merged  []bool   // by partition of the own group
 	changed chan struct{}
 	freeErr error
@@ -72,7 +72,7 @@ func (ws *windows) read(ctx context.Context, req Request, merge func([]record.Ru
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.merged[partition] = ws.merged[partition] || err == nil
-	// After a failure its bytes may be the cause.
+	// After a failure the window is read again, since its bytes may be the cause.
 	if ws.isMerged(w.index) || err != nil && ctx.Err() == nil {
 		ws.close(w)
 	}
@@ -103,7 +103,8 @@ func (ws *windows) isMerged(index int) bool {
 	return !slices.Contains(ws.merged[index*ws.Partitions:min((index+1)*ws.Partitions, len(ws.merged))], false)
 }
 
-// acquire returns a window that is in memory or on its way. The wait for room ends when another merge does.
+// acquire returns a window that is in memory or on its way there. If there is no room, it waits for another merge to
+// end.
 func (ws *windows) acquire(ctx context.Context, index int, req Request) (*window, error) {
 	var sources []*source
 	for timedOut := false; ; {
@@ -130,8 +131,9 @@ func (ws *windows) acquire(ctx context.Context, index int, req Request) (*window
 	}
 }
 
-// tryAcquire opens the window if need be, given the sources. For room it closes windows that nobody
-// uses: later ones at once, and earlier ones if it is timedOut.
+// tryAcquire returns the window if it is open. Otherwise it opens it, for which it needs the sources. To make room it
+// closes windows that nobody uses: later ones at once, and earlier ones only after the timeout. If there is still no
+// room, it returns a channel that signals the next change.
 func (ws *windows) tryAcquire(index int, sources []*source, timedOut bool) (*window, <-chan struct{}, error) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -153,7 +155,7 @@ func (ws *windows) tryAcquire(index int, sources []*source, timedOut bool) (*win
 	return w, nil, nil
 }
 
-// closeIdle closes the last window that has no users, of those after index or of all.
+// closeIdle closes the last window after index that has no users. With earlierToo it considers all windows.
 func (ws *windows) closeIdle(index int, earlierToo bool) bool {
 	var last *window
 	for _, w := range ws.open {
@@ -169,7 +171,7 @@ func (ws *windows) closeIdle(index int, earlierToo bool) bool {
 	return last != nil
 }
 
-// readAhead opens the next windows while there is room. What fails here is left for their merges to meet.
+// readAhead opens the next windows while there is room. It ignores errors, which the windows' own merges will meet.
 func (ws *windows) readAhead(index int) {
 	x := ws.exchange
 	x.mu.Lock()
@@ -208,14 +210,16 @@ func (ws *windows) start(index int, sources []*source) (opened bool, err error) 
 		ws.fetcher = x.newFetcher(x.ctx, x.store.Threads(), &x.running)
 	}
 	free := w.arena
-	// In an order of this worker's own, so that all do not read the same run at once.
+	// The order is random, so that the workers do not all read the same run at once.
 	for _, i := range rand.Perm(len(w.slices)) {
 		if s := &w.slices[i]; s.isUnread() && !w.tooLarge {
-			s.held, free = ws.fetcher.ask(s.source, s.start, s.end, free, w.arrival), free[pagesFor(s.start, s.end):]
+			s.held = ws.fetcher.ask(s.source, s.start, s.end, free, w.arrival)
+			free = free[pagesFor(s.start, s.end):]
 		}
 	}
 	w.arrival.finish(nil, false)
-	ws.open[index], w.users = w, 1
+	ws.open[index] = w
+	w.users = 1
 	ws.alive++
 	x.running.Go(func() {
 		<-w.arrival.done
@@ -244,7 +248,7 @@ func (ws *windows) takeArena(size int64) (arena []byte, ok bool, err error) {
 	return arena, err == nil, err
 }
 
-// makeRoom counts size more bytes as used if they fit, for which it frees spare arenas.
+// makeRoom reserves size bytes if they fit, and frees spare arenas if that helps.
 func (ws *windows) makeRoom(size int64) bool {
 	for ws.used+size > ws.Memory && len(ws.spare) > 0 {
 		ws.freeSpare()
@@ -258,10 +262,11 @@ func (ws *windows) makeRoom(size int64) bool {
 
 func (ws *windows) freeSpare() {
 	ws.used -= int64(len(ws.spare[0]))
-	ws.freeErr, ws.spare = errors.Join(ws.freeErr, mem.Free(ws.spare[0])), ws.spare[1:]
+	ws.freeErr = errors.Join(ws.freeErr, mem.Free(ws.spare[0]))
+	ws.spare = ws.spare[1:]
 }
 
-// close keeps new users from a window. The caller is one of its users.
+// close stops new users from finding a window. The caller must be one of its users.
 func (ws *windows) close(w *window) {
 	if ws.open[w.index] == w {
 		delete(ws.open, w.index)
@@ -296,7 +301,9 @@ func (x *Exchange) DropWindows(ctx context.Context) error {
 		for len(ws.spare) > 0 {
 			ws.freeSpare()
 		}
-		alive, changed, err := ws.alive, ws.changed, ws.freeErr
+		alive := ws.alive
+		changed := ws.changed
+		err := ws.freeErr
 		ws.mu.Unlock()
 		if alive == 0 {
 			return err

@@ -3,7 +3,7 @@ package record
 import "math/bits"
 
 const (
-	// cacheEntries and as many of scratch fit a 1 MiB L2 cache with room to spare.
+	// A bucket of cacheEntries and its scratch array fit a 1 MiB L2 cache with room to spare.
 	cacheEntries = 48 << 10
 	// insertionEntries is the most that insertion sorts faster than counting does.
 	insertionEntries = 24
@@ -23,8 +23,9 @@ func (d digit) of(e entry) uint64 { return e >> (d.shift & 63) & d.mask & (1<<ma
 // histogram holds a count per digit, and then the next free place of each digit's bucket.
 type histogram [1 << maxDigitBits]uint32
 
-// count also returns the bits in which some of entries differ from like. It keeps two tallies: with
-// skewed keys most go to one bucket, and each step would otherwise wait for the one before it.
+// count counts the entries by digit, and returns the bits in which some of them differ from like. It alternates between
+// two histograms: with skewed keys most entries go to one bucket, and each increment would otherwise wait for the one
+// before it.
 func (h *histogram) count(entries []entry, d digit, like entry) (differ uint64) {
 	var odd histogram
 	for ; len(entries) >= 2; entries = entries[2:] {
@@ -107,7 +108,7 @@ func (c *cacheSort) sortWindows(entries []entry, varying uint64) (tied bool) {
 	}
 	unsorted := c.sortTopBits(entries, varying)
 	if varying&(1<<unsorted-1) == 0 {
-		return true // or it may be so; the caller's search is no slower than one here
+		return true // windows may tie; the caller's search for ties is no slower than one here
 	}
 	for lo, hi := nextTie(entries, 0, unsorted); lo < hi; lo, hi = nextTie(entries, hi, unsorted) {
 		tied = c.sortWindows(entries[lo:hi], c.varying(entries[lo:hi], entries[lo])) || tied
@@ -115,16 +116,18 @@ func (c *cacheSort) sortWindows(entries []entry, varying uint64) (tied bool) {
 	return tied
 }
 
-// breakTies sorts each stretch of equal windows by the key from depth on. Most stretches are tiny, so it
-// asks for the keys of many before it needs the first.
+// breakTies sorts each stretch of equal windows by the key from depth on. Most stretches are tiny, so it prefetches the
+// keys of many stretches before it sorts the first.
 func (c *cacheSort) breakTies(entries []entry, depth, level int) {
 	var batch [tieBatch / 2]struct{ lo, hi int32 }
 	for lo, hi := nextTie(entries, 0, uint(c.indexBits)); lo < hi; {
 		n := 0
 		for asked := 0; lo < hi && asked < tieBatch; lo, hi = nextTie(entries, hi, uint(c.indexBits)) {
 			c.prefetch(entries[lo:min(hi, lo+reloadAhead)], depth)
-			batch[n].lo, batch[n].hi = int32(lo), int32(hi)
-			n, asked = n+1, asked+hi-lo
+			batch[n].lo = int32(lo)
+			batch[n].hi = int32(hi)
+			n = n + 1
+			asked = asked + hi - lo
 		}
 		for _, tie := range batch[:n] {
 			c.reload(entries[tie.lo:tie.hi], depth)
@@ -149,8 +152,11 @@ func (c *cacheSort) sortTopBits(entries []entry, varying uint64) uint {
 	}
 	var nextLow, nextHigh uint32
 	for i := range 1 << width {
-		c.low[i], nextLow = nextLow, nextLow+c.low[i]
-		c.high[i], nextHigh = nextHigh, nextHigh+c.high[i]
+		lowCount, highCount := c.low[i], c.high[i]
+		c.low[i] = nextLow
+		c.high[i] = nextHigh
+		nextLow += lowCount
+		nextHigh += highCount
 	}
 	if c.scratch == nil {
 		c.scratch = make([]entry, min(cacheEntries, len(c.records)/c.layout.Size))
@@ -163,7 +169,8 @@ func (c *cacheSort) sortTopBits(entries []entry, varying uint64) uint {
 
 func insertionSort(entries []entry) {
 	for i := 1; i < len(entries); i++ {
-		e, at := entries[i], i
+		e := entries[i]
+		at := i
 		for ; at > 0 && entries[at-1] > e; at-- {
 			entries[at] = entries[at-1]
 		}

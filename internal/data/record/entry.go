@@ -73,13 +73,13 @@ func (k *keyReader) extract(entries []entry, first int) {
 }
 
 const (
-	// extractAhead is how many records ahead extract asks for typed keys.
+	// extractAhead is how many records ahead extract prefetches typed keys.
 	extractAhead = 48
-	// reloadAhead is how many keys reload asks for at a time.
+	// reloadAhead is how many keys reload prefetches at a time.
 	reloadAhead = 32
 )
 
-// prefetch asks for the keys of entries, at depth.
+// prefetch starts to load the entries' keys, at depth, into the cache.
 func (k *keyReader) prefetch(entries []entry, depth int) {
 	if k.typed == nil {
 		prefetchKeys(entries, k.records[k.layout.KeyOffset+depth:], k.indexMask(), k.layout.Size)

@@ -51,7 +51,9 @@ func parseField(text string) (f field, _ error) {
 			"or one of u16, u32, u64, i16, i32, i64, f32 and f64 followed by le or be", text)
 	}
 	digits := strings.IndexAny(name, "0123456789")
-	f.offset, f.class, f.littleEndian = int(offset), class(name[:digits]), strings.HasSuffix(name, "le")
+	f.offset = int(offset)
+	f.class = class(name[:digits])
+	f.littleEndian = strings.HasSuffix(name, "le")
 	f.size, err = strconv.Atoi(strings.TrimRight(name[digits:], "lbe"))
 	if err != nil || f.size < 1 || f.size > MaxSize {
 		return f, fmt.Errorf("key %q does not have 1 to %d bytes", text, MaxSize)
@@ -63,7 +65,9 @@ func parseField(text string) (f field, _ error) {
 }
 
 func (f field) String() string {
-	width, byteOrder, direction := f.size, "", ""
+	width := f.size
+	byteOrder := ""
+	direction := ""
 	if f.class != rawBytes {
 		width *= 8
 	}
@@ -86,7 +90,7 @@ func (f field) place(i int) int {
 	return f.offset + i
 }
 
-// fields is a compound key. The first weighs most.
+// fields is a compound key. Its first field is the most significant.
 type fields []field
 
 // parseFields reads keys between commas.

@@ -2,8 +2,8 @@ package record
 
 import "encoding/binary"
 
-// These loops and histogram.move touch every record, in plain Go. Their assembly twins add what Go
-// cannot say: a prefetch.
+// These loops, and histogram.move, touch every record. They are the plain Go twins of the assembly kernels, which add
+// the prefetch instructions that Go lacks.
 
 // extractGo makes entries from eight bytes at every stride of keys, with indexes from first on.
 func extractGo(entries []entry, keys []byte, stride int, windowMask, first uint64) {
@@ -12,7 +12,7 @@ func extractGo(entries []entry, keys []byte, stride int, windowMask, first uint6
 	}
 }
 
-// loadTypedGo gives each entry the window w on its record. The assembly also asks for the record so many ahead.
+// loadTypedGo gives each entry the window w on its record. The last argument is how far ahead the assembly prefetches.
 func loadTypedGo(entries []entry, records []byte, size int, w *window, windowMask, indexMask uint64, _ int) {
 	for i, e := range entries {
 		entries[i] = w.of(records[int(e&indexMask)*size:])&windowMask | e&indexMask

@@ -63,12 +63,15 @@ func (k *Keys) compareFrom(a, b []byte, depth int) int {
 
 // Trim returns the bytes from..to of a record that hold all its keys, and a reader of records cut down to those.
 func (k *Keys) Trim() (from, to int, trimmed Keys) {
-	from, to = k.layout.KeyOffset, k.layout.KeyOffset+k.layout.KeySize
+	from = k.layout.KeyOffset
+	to = k.layout.KeyOffset + k.layout.KeySize
 	if k.fields != nil {
-		from, to = k.layout.Size, 0
+		from = k.layout.Size
+		to = 0
 	}
 	for _, f := range k.fields {
-		from, to = min(from, f.offset), max(to, f.offset+f.size)
+		from = min(from, f.offset)
+		to = max(to, f.offset+f.size)
 	}
 	for _, f := range k.fields {
 		f.offset -= from

@@ -1,6 +1,7 @@
-// Package record describes fixed-width records, sorts a chunk of them in memory, and merges sorted
-// runs. The sort and the merge are stable. They compare keys as unsigned bytes, into which typed keys
-// are turned as they are loaded.
+// Package record puts fixed-width records in key order, in memory.
+//
+// Sort orders a chunk of records, and a Merger joins sorted runs. Both are stable. They compare keys as unsigned
+// bytes, and turn typed keys into such bytes as they load them.
 package record
 
 import (
@@ -47,8 +48,8 @@ func (l Layout) Options() (size, keySize, keyOffset int, key string) {
 	return l.Size, l.KeySize, l.KeyOffset, ""
 }
 
-// WithKey returns the layout with further typed keys, which weigh less than those that it has.
-// Whether they fit in a record is left to Check.
+// WithKey returns the layout with further typed keys, which are less significant than those that it has. Check tells
+// whether they fit in a record.
 func (l Layout) WithKey(text string) (Layout, error) {
 	if l.Key != "" {
 		text = l.Key + "," + text

@@ -21,12 +21,12 @@ const (
 	threadEntries = 1 << 13
 	// piecesPerThread evens out the threads' work.
 	piecesPerThread = 4
-	// A bucket with one in skewedParts of all entries shows that the keys are skewed.
+	// A bucket that holds 1/skewedParts of all entries shows that the keys are skewed.
 	skewedParts = 8
 	// sampleEntries nearly always show the top bit that varies in a span, which saves a scan of it.
 	sampleEntries = 256
-	// maxLevels bounds the recursion. Only long keys that part one at a time get there, and
-	// they fall back on comparisons.
+	// maxLevels bounds the recursion. It is reached only by long keys of which each level splits off very few, and
+	// those are then sorted by comparisons.
 	maxLevels = 48
 )
 
@@ -38,8 +38,8 @@ type radixSort struct {
 	final, spare []entry
 	// large is the size from which a bucket is split among threads.
 	large int
-	// idle holds a cacheSort for each thread that is not at work. Only its holder works on entries, so any
-	// number of large buckets can be under way, each with threads in proportion to its size.
+	// idle holds a cacheSort for each thread that is not at work. A goroutine must take one before it works on entries.
+	// So any number of large buckets can be under way without exceeding the threads.
 	idle chan *cacheSort
 }
 
@@ -54,14 +54,15 @@ type span struct {
 func (s *radixSort) run(ctx context.Context, threads int, scan func([]byte, int64)) error {
 	n := len(s.final)
 	threads = max(min(threads, n/threadEntries), 1)
-	s.large, s.idle = max(n/(piecesPerThread*threads), cacheEntries+1), make(chan *cacheSort, threads)
+	s.large = max(n/(piecesPerThread*threads), cacheEntries+1)
+	s.idle = make(chan *cacheSort, threads)
 	for range threads {
 		s.idle <- &cacheSort{keyReader: s.keyReader}
 	}
 	all := team{threads: threads, idle: s.idle}
 	size := s.layout.Size
 	each := min(max(scanBytes/size, 1), threadEntries)
-	// A step has the pieces that start in it.
+	// A piece belongs to the step in which it starts, so the pieces do not depend on the number of threads.
 	err := all.inSteps(ctx, n, func(lo, hi int) {
 		for first := (lo + each - 1) / each * each; first < hi; first += each {
 			end := min(first+each, n)
@@ -116,8 +117,8 @@ func (s *radixSort) sort(ctx context.Context, t team, sp span) error {
 	return t.inSteps(ctx, len(from), func(lo, hi int) { copy(to[lo:hi], from[lo:hi]) })
 }
 
-// skipShared slides the windows of entries on until they differ. It returns some of the bits that vary
-// and the windows' depth, or no bits if all the keys are equal.
+// skipShared moves the entries' windows deeper into the keys until they differ. It returns some of the bits that vary,
+// and the windows' new depth. If all the keys are equal, it returns no bits.
 func (s *radixSort) skipShared(ctx context.Context, t team, entries []entry, depth int) (uint64, int, error) {
 	var sample [sampleEntries]entry
 	for i := range sample {
@@ -152,7 +153,7 @@ func (s *radixSort) scatter(
 	width := max(bits.Len(uint(len(from)))-bucketBits, bits.Len(uint(piecesPerThread*t.threads)), 8)
 	width = min(width, maxDigitBits)
 	if level > 0 && len(from) >= len(s.final)/skewedParts {
-		width = maxDigitBits // the keys are skewed, so fewer passes count for more than full buckets
+		width = maxDigitBits // with skewed keys, saving a pass matters more than filling the buckets
 	}
 	d := digit{shift: uint(max(bits.Len64(varying)-width, s.indexBits)), mask: 1<<width - 1}
 	// Parts outnumber threads on large spans, so that a cancellation is seen soon.
@@ -180,7 +181,8 @@ func (s *radixSort) scatter(
 	return parts[len(parts)-1][:d.mask+1], err
 }
 
-// toPlaces turns each part's counts into the places where its entries go. It goes part by part, as they lie in memory.
+// toPlaces turns each part's counts into the places where its entries go. It visits one histogram after another, which
+// is their order in memory.
 func toPlaces(parts []histogram, buckets int) {
 	var next histogram
 	for i := range parts {
@@ -190,16 +192,19 @@ func toPlaces(parts []histogram, buckets int) {
 	}
 	var start uint32
 	for bucket, count := range next[:buckets] {
-		next[bucket], start = start, start+count
+		next[bucket] = start
+		start = start + count
 	}
 	for i := range parts {
 		for bucket, count := range parts[i][:buckets] {
-			parts[i][bucket], next[bucket] = next[bucket], next[bucket]+count
+			parts[i][bucket] = next[bucket]
+			next[bucket] = next[bucket] + count
 		}
 	}
 }
 
-// sortBuckets gives each small bucket of a scattered span to one thread, and meanwhile each large one to a team.
+// sortBuckets sorts the buckets of a scattered span. Each small bucket gets one thread and each large bucket a team,
+// all at the same time.
 func (s *radixSort) sortBuckets(ctx context.Context, t team, parent span, ends []uint32) error {
 	var small, large []span
 	lo := parent.lo

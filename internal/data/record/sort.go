@@ -79,6 +79,7 @@ func (s *Sorted) Gather(dst []byte, rank int) int {
 // Close frees the order. The records stay the caller's.
 func (s *Sorted) Close() error {
 	free := s.free
-	s.entries, s.free = nil, func() error { return nil }
+	s.entries = nil
+	s.free = func() error { return nil }
 	return free()
 }

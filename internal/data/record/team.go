@@ -7,7 +7,8 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// team is who works on a span: up to so many of the idle threads, or only the caller, who then holds own.
+// team is the threads that work on a span. It is either up to threads of the idle ones, or only the calling thread,
+// whose cacheSort is then in own.
 type team struct {
 	threads int
 	idle    chan *cacheSort
@@ -20,7 +21,7 @@ func (t team) each(ctx context.Context, n int, do func(alone team, item int) err
 	return parallel.Each(ctx, t.threads, min(t.threads, n), func(_, _ int) (err error) {
 		alone := t
 		if t.own == nil {
-			alone = team{threads: 1, own: <-t.idle} // no holder waits for anything
+			alone = team{threads: 1, own: <-t.idle} // this cannot deadlock, since no thread waits while it holds a cacheSort
 			defer func() { t.idle <- alone.own }()
 		}
 		for item := int(next.Add(1) - 1); item < n && err == nil; item = int(next.Add(1) - 1) {

@@ -19,8 +19,8 @@ type window struct {
 
 // part is what one field gives to a window. It all comes from one load of eight bytes.
 type part struct {
-	// shuffle is for the assembly. It picks the window's bytes from the load, the lowest first, and then
-	// for each the byte that has its sign. The fields after at say the same to plain Go.
+	// shuffle is for the assembly. Its first half picks the window's bytes from the load, the lowest first. Its second
+	// half picks, for each of those, the byte that holds its sign. The fields after at give plain Go the same facts.
 	shuffle        [16]byte
 	at             int
 	bigEndian      bool
@@ -46,7 +46,8 @@ func (list fields) window(depth, end, recordSize int) (w window) {
 	return w
 }
 
-// add takes in the bytes from..to of a field. The first becomes byte top of the window, counted from the lowest.
+// add puts the bytes from..to of a field into the window. The first of them becomes the window's byte number top,
+// counted from the lowest.
 func (w *window) add(f field, from, to, top, recordSize int) {
 	p := part{at: f.offset, bigEndian: !f.littleEndian}
 	if f.class == rawBytes {
@@ -58,7 +59,8 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 	}
 	for i := from; i < to; i++ {
 		lane := top - (i - from)
-		all, sign := uint64(0xff)<<(8*lane), uint64(0)
+		all := uint64(0xff) << (8 * lane)
+		sign := uint64(0)
 		if i == 0 && (f.class == signed || f.class == float) {
 			sign = 0x80 << (8 * lane)
 		}
@@ -71,7 +73,8 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 		}
 		if f.class == float {
 			signByte := f.place(0) - p.at
-			p.shuffle[8+lane], p.toSign = byte(signByte), uint(56-8*signByte)
+			p.shuffle[8+lane] = byte(signByte)
+			p.toSign = uint(56 - 8*signByte)
 			p.used |= 0x80 << (8 * signByte)
 			p.negative |= all &^ sign
 		}
@@ -81,7 +84,8 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 		loaded = 7 - loaded
 	}
 	p.rotation = 8 * (top - loaded)
-	w.parts, w.negative = append(w.parts, p), w.negative|p.negative
+	w.parts = append(w.parts, p)
+	w.negative = w.negative | p.negative
 }
 
 // load reads the part's eight bytes. Those past the end of rec, which only a tiny record leaves, are zero.
@@ -110,10 +114,12 @@ func (w *window) of(rec []byte) uint64 {
 	return word
 }
 
-// compareWindows orders two records by one window after another. Equal bytes need no turning.
+// compareWindows orders two records by one window after another. It skips a window whose source bytes are equal in both
+// records, without converting them.
 func compareWindows(windows []window, a, b []byte) int {
 	for i := range windows {
-		w, differ := &windows[i], uint64(0)
+		w := &windows[i]
+		differ := uint64(0)
 		for j := range w.parts {
 			p := &w.parts[j]
 			differ |= (p.load(a) ^ p.load(b)) & p.used

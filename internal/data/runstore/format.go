@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// blockSize and the page that direct I/O may add make 64 KiB.
+	// A block of blockSize, with the extra page that direct I/O may need, fits in 64 KiB.
 	blockSize = 60 << 10
 	crcSize   = 4
 )

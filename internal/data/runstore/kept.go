@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	// gatherBytes is shared by a merge's kept runs, so that their records are still in the cache when it takes them.
+	// gatherBytes is divided among a merge's kept runs, so that gathered records are still in the cache when they are
+	// merged.
 	gatherBytes = 256 << 10
-	// minGather makes a call worth its cost, however many runs there are.
+	// minGather keeps each gather large enough to be worth its call, however many runs there are.
 	minGather = 2 << 10
 )
 

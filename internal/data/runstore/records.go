@@ -9,7 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// Records is a run of fixed-width records that any thread can copy any part of.
+// Records is a run of fixed-width records, any part of which can be gathered on any thread.
 type Records struct {
 	Attempt AttemptID
 	Size    int // of a record
@@ -47,7 +47,8 @@ func (w *recordBlob) length() int64 { return w.bounds[len(w.bounds)-1] }
 
 // WriteRun stores a run on all threads and all disks, and adds it.
 func (s *Store) WriteRun(ctx context.Context, r Records) error {
-	w, step := s.layOut(r), s.sizes.stripe
+	w := s.layOut(r)
+	step := s.sizes.stripe
 	err := parallel.Each(ctx, s.sizes.writers, int(parallel.DivideUp(w.length(), step)), func(_, i int) error {
 		return w.fillStripe(int64(i)*step, min(int64(i+1)*step, w.length()))
 	})
@@ -75,7 +76,8 @@ func (w *recordBlob) blocks(from, to int64) iter.Seq[block] {
 			if !yield(b) {
 				return
 			}
-			b.offset, b.rank = b.offset+int64(b.payload+crcSize), b.rank+b.payload/w.Size
+			b.offset = b.offset + int64(b.payload+crcSize)
+			b.rank = b.rank + b.payload/w.Size
 		}
 	}
 }
@@ -86,10 +88,10 @@ func (w *recordBlob) gather(dst []byte, b block) (length int) {
 	return seal(dst, b.payload, w.blob.id, b.offset)
 }
 
-// fillStripe writes one stripe. A block that lies in two is built for each.
+// fillStripe writes one stripe. A block that crosses the end of a stripe is built twice, once for each stripe.
 func (w *recordBlob) fillStripe(from, to int64) (err error) {
 	s := w.store
-	buffer := <-s.buffers // no wait outlasts another stripe's writes
+	buffer := <-s.buffers // this waits for another stripe's writes at most
 	defer func() { s.buffers <- buffer }()
 	if buffer == nil {
 		if buffer, err = s.alloc(int64(s.sizes.buffer)); err != nil {

@@ -6,7 +6,8 @@ import (
 
 const (
 	minWrite = 128 << 10
-	// warmWrite is still in the L2 cache when the kernel copies it. A device does better with coldWrite.
+	// A write of warmWrite bytes is still in the L2 cache when the kernel copies it. Direct I/O does better with
+	// coldWrite.
 	warmWrite, coldWrite = 512 << 10, 1 << 20
 	// writesPerDisk keeps a device's queue from running dry.
 	writesPerDisk = 4
@@ -16,10 +17,10 @@ const (
 	maxStripe = 16 << 20
 )
 
-// MergeOutputBytes covers the output buffers of a merge that reads for itself.
+// MergeOutputBytes is the memory for the output buffers of a merge that streams its own slices.
 const MergeOutputBytes = 5 << 20
 
-// MergeMemory returns the least in which a merge reads so many runs at once: two blocks of each.
+// MergeMemory returns the minimum memory in which a merge reads the given number of runs at once: two blocks of each.
 func MergeMemory(runs int, format Format) int64 {
 	return int64(runs)*2*int64(format.Buffer()) + MergeOutputBytes
 }
@@ -45,11 +46,13 @@ type writeSizes struct {
 	buffer  int   // a piece, and the block that runs over its end
 }
 
-// sizeWrites gives up the size of writes before their number, since every disk must have some.
+// sizeWrites fits the writes into the budget. It makes them smaller before it makes them fewer, because every disk
+// needs some writes under way.
 func sizeWrites(budget mem.Budget, format Format, disks int, cold bool) writeSizes {
 	s := writeSizes{writers: max(budget.UsableThreads(), disks), piece: warmWrite}
 	if cold {
-		s.writers, s.piece = max(s.writers, writesPerDisk*disks), coldWrite
+		s.writers = max(s.writers, writesPerDisk*disks)
+		s.piece = coldWrite
 	}
 	s.memory = int(WriteMemory(budget, format))
 	for s.piece > minWrite && s.writers*(s.piece+format.Buffer()) > s.memory {
@@ -57,7 +60,7 @@ func sizeWrites(budget mem.Budget, format Format, disks int, cold bool) writeSiz
 	}
 	s.buffer = s.piece + format.Buffer()
 	s.writers = min(s.writers, s.memory/s.buffer)
-	// A chunk has a part of the memory, and its run should have stripes for all the writers.
+	// A chunk takes a part of the memory for work, and its run should have enough stripes to occupy all the writers.
 	pieces := min(budget.Work()/int64(8*s.writers), maxStripe) / int64(s.piece)
 	s.stripe = max(pieces, 1) * int64(s.piece)
 	return s

@@ -117,7 +117,7 @@ func (s *Store) madeBy(attempt AttemptID) *made {
 	return s.attempts[attempt]
 }
 
-// AddRun offers reducers a run. Every map attempt adds at least one, and they are merged in the order added.
+// AddRun offers a run to the merges. Every map attempt adds at least one, and its runs are merged in the order added.
 func (s *Store) AddRun(attempt AttemptID, r Run) {
 	r.Attempt = attempt
 	s.mu.Lock()
@@ -136,7 +136,7 @@ func (s *Store) Runs(attempt AttemptID) int {
 	return 0
 }
 
-// RunsWithin returns a group's slices of every run.
+// RunsWithin returns every run, cut down to the slices of a group.
 func (s *Store) RunsWithin(g Group) (runs []Run) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -14,13 +14,13 @@ import (
 // noEnd is the end of a blob whose length is not known beforehand.
 const noEnd = math.MaxInt64
 
-// stripeWriter writes a blob on disk from the start of a stripe on. Its user puts bytes in room, and
-// calls advance. It must be closed.
+// stripeWriter writes a blob to the disks, beginning at the start of a stripe. Its user puts bytes into room(), and
+// then calls advance. It must be closed.
 type stripeWriter struct {
 	store *Store
 	blob  *blob
 	meter *meter.Meter
-	// writers is how many of these the task has at once.
+	// writers is how many stripeWriters the task has at once, among which its waiting time is divided.
 	writers int
 	buffer  []byte
 	// offset is where the buffer belongs in the blob. Bytes from end on are dropped.
@@ -39,7 +39,8 @@ func (w *stripeWriter) position() int64 { return w.offset + int64(w.filled) }
 // advance takes n more bytes, and writes the whole pieces that the buffer then holds.
 func (w *stripeWriter) advance(n int) error {
 	w.filled = int(min(int64(w.filled+n), w.end-w.offset))
-	piece, done := w.store.sizes.piece, 0
+	piece := w.store.sizes.piece
+	done := 0
 	for ; w.filled-done >= piece; done += piece {
 		if err := w.write(w.buffer[done:][:piece]); err != nil {
 			return err
@@ -94,9 +95,12 @@ func (w *stripeWriter) close() {
 	if w.open.file == nil {
 		return
 	}
-	s, b := w.store, w.blob
-	index, finished := int((w.offset-w.used)/s.sizes.stripe), s.disks.finish(w.open, w.used)
-	w.open, w.used = stripe{}, 0
+	s := w.store
+	b := w.blob
+	index := int((w.offset - w.used) / s.sizes.stripe)
+	finished := s.disks.finish(w.open, w.used)
+	w.open = stripe{}
+	w.used = 0
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b.stripes = append(b.stripes, make([]stripe, max(index+1-len(b.stripes), 0))...)
@@ -106,17 +110,17 @@ func (w *stripeWriter) close() {
 // Writer writes a run slice after slice, when their sizes are not known beforehand.
 type Writer struct {
 	out stripeWriter
-	// holding says that the whole run is still in out's buffer, and stays there unless it outgrows that.
+	// holding says that the whole run is still in out's buffer. The run stays in memory unless it outgrows that buffer.
 	holding bool
 	filled  int // of the open block's payload
 	bounds  []int64
 }
 
-// AllowInMemory lets writers keep so many bytes of runs in memory. It is called before any is made.
+// AllowInMemory lets Writers keep the given bytes of runs in memory. It must be called before NewWriter.
 func (s *Store) AllowInMemory(bytes int64) { s.allowed = semaphore.NewWeighted(bytes) }
 
-// NewWriter returns a writer that must be closed. The run stays in memory if it has at most the expected bytes, and
-// AllowInMemory has left room for those. Zero sends it to the disks.
+// NewWriter returns a writer that must be closed. The run stays in memory if it has at most the expected bytes, and if
+// those fit in what AllowInMemory allowed. If expected is zero, the run goes to the disks.
 func (s *Store) NewWriter(attempt AttemptID, m *meter.Meter, expected int64) (*Writer, error) {
 	size := max(s.Format.Stored(expected)+int64(s.Format.Buffer()), int64(s.sizes.buffer))
 	holding := expected > 0 && s.allowed != nil && s.allowed.TryAcquire(size)
@@ -178,7 +182,8 @@ func (w *Writer) Close() error {
 	if s := w.out.store; w.holding {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.memory, w.out.blob.memory = append(s.memory, w.out.buffer), w.out.buffer[:w.out.filled]
+		s.memory = append(s.memory, w.out.buffer)
+		w.out.blob.memory = w.out.buffer[:w.out.filled]
 		return nil
 	}
 	err := w.out.flush()

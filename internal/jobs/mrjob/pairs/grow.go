@@ -6,13 +6,14 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// leastShare is the part of the memory that the slots, or the arena, keep however little the last run used them.
-const leastShare = 1.0 / 32
+// minShare is the fraction of the memory that the slots keep, and so does the arena, however little the last run used.
+const minShare = 1.0 / 32
 
-// empty starts afresh with about so many slots, and so many bytes of arena before its reserve.
+// empty clears the table, and gives it about the given number of slots, and arenaBytes of arena beside the reserve.
 func (t *Table) empty(slots, arenaBytes int) (err error) {
 	slots = min(max(slots, minSlots), maxSlots)
-	t.room, t.longKeys = keysIn(slots), 0
+	t.room = keysIn(slots)
+	t.longKeys = 0
 	t.arena.reset()
 	if err := t.free(); err != nil {
 		return err
@@ -26,13 +27,15 @@ func (t *Table) empty(slots, arenaBytes int) (err error) {
 
 func (t *Table) free() error {
 	err := errors.Join(mem.Free(t.slots), mem.Free(t.arena.bytes))
-	t.slots, t.arena.bytes = nil, nil
+	t.slots = nil
+	t.arena.bytes = nil
 	return err
 }
 
 func keysIn(slots int) int { return slots / 4 * 3 }
 
-// makeRoom grows what has run out, or else spills. So a small task takes little memory, and a large one makes few runs.
+// makeRoom grows the slots or the arena, whichever has run out, and spills if it cannot. So a small task takes little
+// memory, and a large one makes few runs.
 func (t *Table) makeRoom() error {
 	if err := errors.Join(t.growSlots(), t.growArena()); err != nil || !t.full() {
 		return err
@@ -40,9 +43,11 @@ func (t *Table) makeRoom() error {
 	return t.spill()
 }
 
-// growSlots, like growArena, needs memory for the old and the new at once, and does nothing for a small gain.
+// growSlots doubles the slots if they have run out. Like growArena, it needs memory for the old and the new array at
+// once, and does nothing if the gain would be small.
 func (t *Table) growSlots() error {
-	old, spare := t.slots, t.memory-(len(t.arena.bytes)-arenaReserve)
+	old := t.slots
+	spare := t.memory - (len(t.arena.bytes) - arenaReserve)
 	size := min(2*t.size(), maxSlots, spare/bytesPerSlot, spare/slotSize-t.size())
 	if t.room > 0 || size < t.size()/4*5 {
 		return nil
@@ -51,7 +56,8 @@ func (t *Table) growSlots() error {
 	if err != nil {
 		return err
 	}
-	t.room, t.slots = keysIn(size)-keysIn(t.size()), grown
+	t.room = keysIn(size) - keysIn(t.size())
+	t.slots = grown
 	for at := 0; at < len(old); at += slotSize {
 		s := (*slot)(old[at:])
 		if s[keyTagAt] != 0 {
@@ -63,7 +69,8 @@ func (t *Table) growSlots() error {
 }
 
 func (t *Table) growArena() error {
-	old, used := t.arena.bytes, t.arena.used
+	old := t.arena.bytes
+	used := t.arena.used
 	size := min(2*used, maxArena, t.memory-t.size()*bytesPerSlot)
 	if t.arena.free() >= arenaReserve || size < used/4*5 || len(t.slots)+2*used > t.memory {
 		return nil
@@ -83,7 +90,7 @@ func (t *Table) runBytes() int64 { return int64((keysIn(t.size())-t.room)*slotSi
 // spill writes a run, and then divides all the memory between the slots and the arena as that run used them.
 func (t *Table) spill() error {
 	slotBytes := (keysIn(t.size()) - t.room) * bytesPerSlot * 4 / 3
-	share := min(max(float64(slotBytes)/float64(slotBytes+t.arena.used), leastShare), 1-leastShare)
+	share := min(max(float64(slotBytes)/float64(slotBytes+t.arena.used), minShare), 1-minShare)
 	if err := t.writeRun(); err != nil {
 		return err
 	}

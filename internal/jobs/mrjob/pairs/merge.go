@@ -44,7 +44,8 @@ func (m *merger) mergeTo(dst io.Writer) error {
 		}
 		return 0
 	})
-	buffer, used := make([]byte, mergeBuffer+slotSize), 0
+	buffer := make([]byte, mergeBuffer+slotSize)
+	used := 0
 	for source, live := tree.Winner(); live && m.err == nil; source, live = tree.Winner() {
 		r := &m.readers[source]
 		if record := r.data[r.start:r.end]; len(record) <= slotSize && cap(record) >= slotSize {

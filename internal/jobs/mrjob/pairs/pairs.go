@@ -1,11 +1,11 @@
-// Package pairs sorts and merges key/value pairs of any length within a fixed amount of memory.
+// Package pairs puts key/value pairs of any length in key order, within a fixed amount of memory.
 //
 // A Table groups pairs by key and spills them in order, Merge joins such runs, and a Reader walks
 // one. In a run, each pair is a record:
 //
 //	| uvarint: key's length | uvarint: value's length | key | value |
 //
-// Records pay no heed to the blocks that a run arrives in. Keys compare as unsigned bytes, and
+// A record may cross the blocks in which a run arrives. Keys compare as unsigned bytes, and
 // the values of a key keep the order in which they came.
 package pairs
 
@@ -56,7 +56,8 @@ var firstBytes = func() (masks [16][2]uint64) {
 // load returns the first n bytes of b, where n is below 16, padded with zeros. It reads beyond them,
 // within b's capacity, so that no branch depends on n.
 func load(b []byte, n int) (lo, hi uint64) {
-	mask, wide := &firstBytes[n&15], (*[16]byte)(b[:16])
+	mask := &firstBytes[n&15]
+	wide := (*[16]byte)(b[:16])
 	return le.Uint64(wide[:]) & mask[0], le.Uint64(wide[8:]) & mask[1]
 }
 

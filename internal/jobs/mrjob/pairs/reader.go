@@ -37,7 +37,10 @@ func (r *Reader) Next() bool {
 	if at := r.end; at+2 <= len(r.data) {
 		keyLen, valueLen := int(r.data[at]), int(r.data[at+1])
 		if end := at + 2 + keyLen + valueLen; keyLen|valueLen < 0x80 && end <= len(r.data) {
-			r.start, r.keyAt, r.valueAt, r.end = at, at+2, at+2+keyLen, end
+			r.start = at
+			r.keyAt = at + 2
+			r.valueAt = at + 2 + keyLen
+			r.end = end
 			return true
 		}
 	}
@@ -50,7 +53,10 @@ func (r *Reader) nextSlowly() bool {
 	if len(block) == 0 {
 		block = r.rest
 	}
-	r.data, r.rest, r.joined, r.end = nil, nil, r.joined[:0], 0
+	r.data = nil
+	r.rest = nil
+	r.joined = r.joined[:0]
+	r.end = 0
 	for r.err == nil && !r.ended {
 		if len(r.joined) == 0 && r.missing(block) <= 0 {
 			r.data = block
@@ -58,9 +64,11 @@ func (r *Reader) nextSlowly() bool {
 		}
 		for len(block) > 0 && r.err == nil {
 			n := min(r.missing(r.joined), len(block))
-			r.joined, block = append(r.joined, block[:n]...), block[n:]
+			r.joined = append(r.joined, block[:n]...)
+			block = block[n:]
 			if r.missing(r.joined) == 0 {
-				r.data, r.rest = r.joined, block
+				r.data = r.joined
+				r.rest = block
 				return true
 			}
 		}
@@ -68,7 +76,10 @@ func (r *Reader) nextSlowly() bool {
 			block = r.nextBlock()
 		}
 	}
-	r.start, r.keyAt, r.valueAt, r.end = 0, 0, 0, 0
+	r.start = 0
+	r.keyAt = 0
+	r.valueAt = 0
+	r.end = 0
 	return false
 }
 
@@ -83,7 +94,7 @@ func (r *Reader) nextBlock() []byte {
 	return block
 }
 
-// missing notes the bounds of the record that starts b, and returns the least that b lacks of it.
+// missing notes the bounds of the record at the start of b, and returns a minimum of how many of its bytes b lacks.
 func (r *Reader) missing(b []byte) int {
 	keyLen, first := binary.Uvarint(b)
 	valueLen, second := binary.Uvarint(b[max(first, 0):])
@@ -93,7 +104,8 @@ func (r *Reader) missing(b []byte) int {
 	if r.err != nil || first == 0 || second == 0 {
 		return 1
 	}
-	r.start, r.keyAt = 0, first+second
+	r.start = 0
+	r.keyAt = first + second
 	r.valueAt = r.keyAt + int(keyLen)
 	r.end = r.valueAt + int(valueLen)
 	return r.end - len(b)

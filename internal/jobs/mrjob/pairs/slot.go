@@ -110,6 +110,6 @@ func (a *arena) setData(node offset, data []byte) {
 func (a *arena) next(node offset) offset   { return offset(le.Uint32(a.bytes[node+nextAt:])) }
 func (a *arena) setNext(node, next offset) { le.PutUint32(a.bytes[node+nextAt:], uint32(next)) }
 
-// skip marks a node whose value has moved on to the next one, by a length that no value has.
+// skip marks a node whose value has moved to the next node. The mark is a length that no value can have.
 func (a *arena) skip(node offset)         { le.PutUint32(a.bytes[node+lengthAt:], MaxValue+1) }
 func (a *arena) skipped(node offset) bool { return le.Uint32(a.bytes[node+lengthAt:]) > MaxValue }

@@ -68,7 +68,7 @@ func (t *Table) compact() ([]byte, error) {
 	for i := range t.size() {
 		s := t.slot(i)
 		t.slot(used).set(s)
-		used += (int(s[keyTagAt]) + 0xff) >> 8 // with no branch, which would be a toss-up
+		used += (int(s[keyTagAt]) + 0xff) >> 8 // this avoids a branch that could not be predicted
 	}
 	for i := range used {
 		s := t.slot(i)
@@ -97,8 +97,8 @@ type spiller struct {
 	longest   int
 	err       error
 
-	// alike holds long keys that the sort could not tell apart, each as its offset above that of its
-	// first value. They have the partition and the first bytes of like.
+	// alike holds long keys that the sort could not tell apart, because they all have the partition and the first bytes
+	// of like. An element has the key's offset in its high half, and the offset of its first value in its low half.
 	alike []uint64
 	like  slot
 }
@@ -113,13 +113,15 @@ func (w *spiller) putSlot(s *slot) {
 	keyLen, valueLen := int(s[keyTagAt])-1, int(s[valueTagAt])
 	switch {
 	case s[keyTagAt] == longKey:
-		w.like, w.alike = *s, append(w.alike, uint64(s.offset(longKeyAt))<<32|uint64(s.offset(headAt)))
+		w.like = *s
+		w.alike = append(w.alike, uint64(s.offset(longKeyAt))<<32|uint64(s.offset(headAt)))
 	case valueLen == chained:
 		w.putList(s[keyAt:][:keyLen], s.offset(headAt))
 	default:
 		// Moves of a fixed size, whose excess is overwritten, need no call and no branch.
 		record := w.buffer[len(w.buffer):][:2+slotSize]
-		record[0], record[1] = byte(keyLen), byte(valueLen)
+		record[0] = byte(keyLen)
+		record[1] = byte(valueLen)
 		*(*[16]byte)(record[2:]) = [16]byte(s[keyAt:])
 		*(*[16]byte)(record[2+keyLen:]) = [16]byte(s[:])
 		w.buffer = w.buffer[:len(w.buffer)+2+keyLen+valueLen]
@@ -157,7 +159,8 @@ func (w *spiller) putList(key []byte, node offset) {
 func (w *spiller) put(data []byte) {
 	for len(w.buffer)+len(data) >= spillBuffer {
 		room := spillBuffer - len(w.buffer)
-		w.buffer, data = append(w.buffer, data[:room]...), data[room:]
+		w.buffer = append(w.buffer, data[:room]...)
+		data = data[room:]
 		w.flush()
 	}
 	w.buffer = append(w.buffer, data...)
@@ -177,6 +180,7 @@ func (w *spiller) flush() {
 func (w *spiller) moveTo(partition int) {
 	w.flush()
 	for ; w.partition < partition && w.err == nil; w.partition++ {
-		w.err, w.longest = w.sink.EndPartition(max(w.longest, slotSize)), 0
+		w.err = w.sink.EndPartition(max(w.longest, slotSize))
+		w.longest = 0
 	}
 }

@@ -45,8 +45,8 @@ type Options struct {
 	Keys int
 	// Combine, if set, returns one value that stands for two. It may change sum and append to it.
 	Combine func(sum, value []byte) []byte
-	// Spill is called when the table is full, and by Flush. It has write put a run into a Sink.
-	// The run seldom has more than the expected bytes.
+	// Spill is called when the table is full, and by Flush. It must call write with a Sink for the new run. The run
+	// seldom has more than the expected bytes.
 	Spill func(expected int64, write func(Sink) error) error
 	// Failed is told the table's first error. From then on, pairs are dropped.
 	Failed func(error)
@@ -214,7 +214,8 @@ func (t *Table) claim(key []byte) (s *slot, isNew bool) {
 	var lo, hi uint64
 	isLong := len(key) > shortKey
 	if isLong {
-		lo, hi = uint64(crc32.Checksum(key, castagnoli)), longKey<<56|uint64(len(key))
+		lo = uint64(crc32.Checksum(key, castagnoli))
+		hi = longKey<<56 | uint64(len(key))
 	} else {
 		lo, hi = shortKeyWords(widen(key, &t.spare))
 	}
@@ -266,8 +267,8 @@ func (t *Table) replaceShort(s *slot, sum []byte) error {
 	return nil
 }
 
-// extend gives a key one more value, by way of its list. Where a combined value could pass the limit,
-// the key gets a second one.
+// extend adds a value to a key's list, or combines it with the last one there. If the combined value could exceed
+// MaxValue, the two stay separate.
 func (t *Table) extend(s *slot, value []byte) error {
 	if s[valueTagAt] != chained {
 		t.chain(s, s.value(), len(s.value()))
