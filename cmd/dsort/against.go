@@ -29,10 +29,16 @@ import (
 
 const (
 	defaultPairs = 100
-	// leastPairs keeps a few lucky pairs from ending the trials.
-	leastPairs = 6
-	// cleanUpPatience is how long an interrupted benchmark has to remove its files.
-	cleanUpPatience = 30 * time.Second
+	// minPairs keeps a few lucky pairs from ending the trials.
+	minPairs = 6
+	// cleanUpTimeout is how long an interrupted benchmark has to remove its files.
+	cleanUpTimeout = 30 * time.Second
+)
+
+// The two builds of a pair.
+const (
+	oldBuild = iota
+	newBuild
 )
 
 var (
@@ -48,7 +54,7 @@ var (
 )
 
 // against is a benchmark that takes turns with another build. Both builds are run alike, as commands, one trial at a
-// time. So the other needs nothing but the flags that it is given.
+// time. The other build therefore needs only to understand the flags.
 type against struct {
 	gate
 	binary string
@@ -63,29 +69,37 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 	if err = errors.Join(err, b.results.Begin()); err != nil {
 		return a.cannotJudge(err)
 	}
+	binaries := [2]string{oldBuild: a.binary, newBuild: self}
 	// Releases differ in their default, and only some have --warm. All of them have --cold.
 	cold := !b.options.Warm
 	args = append(args, fmt.Sprint("--cold=", cold))
 	file := resultfile.New()
-	file.Label, file.Against = b.results.Label, &resultfile.Build{}
+	file.Label = b.results.Label
+	file.Against = &resultfile.Build{}
 	var failure error
 	for turn := -b.options.Warmup; turn < pairs && failure == nil; turn++ {
-		if turn >= leastPairs && report.CompareBuilds(file).IsSettled(a.threshold) {
+		if turn >= minPairs && report.CompareBuilds(file).IsSettled(a.threshold) {
 			break
+		}
+		// Each build goes first in every other pair.
+		order := []int{oldBuild, newBuild}
+		if turn%2 != 0 {
+			slices.Reverse(order)
 		}
 		var results [2]resultfile.File
 		var unmet error
-		// Each goes first in every other pair.
-		for i := 0; i < 2 && failure == nil; i++ {
-			side := (i + turn + 2*b.options.Warmup) % 2
-			results[side], failure = runBuild(cmd.Context(), []string{a.binary, self}[side], args)
-			// Only a trial that the new build itself records as failed counts against that build.
-			file.Unfinished = failure != nil && (side == 0 || !recordsFailure(results[side]))
-			if err := unmetCondition(results[side], cold); err != nil && !recordsFailure(results[side]) {
+		for _, build := range order {
+			results[build], failure = runBuild(cmd.Context(), binaries[build], args)
+			hasFailed := recordsFailure(results[build])
+			if err := unmetCondition(results[build], cold); err != nil && !hasFailed {
 				// The build may have exited 1 for this alone. The pair goes on, so that the result has both builds.
 				unmet = err
 				failure = nil
-				file.Unfinished = false
+			}
+			if failure != nil {
+				// Only a trial that the new build itself records as failed counts against that build.
+				file.Unfinished = build == oldBuild || !hasFailed
+				break
 			}
 		}
 		if unmet != nil && failure == nil {
@@ -99,12 +113,12 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
 		if turn >= 0 || failure != nil {
 			name = fmt.Sprintf("pair %d of at most %d", turn+1, pairs)
-			file.Against.Version = cmp.Or(results[0].Version, file.Against.Version)
-			file.Against.Trials = append(file.Against.Trials, results[0].Trials...)
-			file.Trials = append(file.Trials, results[1].Trials...)
+			file.Against.Version = cmp.Or(results[oldBuild].Version, file.Against.Version)
+			file.Against.Trials = append(file.Against.Trials, results[oldBuild].Trials...)
+			file.Trials = append(file.Trials, results[newBuild].Trials...)
 		}
 		if failure == nil {
-			cmd.PrintErrf("%s: old %s, new %s\n", name, timesOf(results[0]), timesOf(results[1]))
+			cmd.PrintErrf("%s: old %s, new %s\n", name, timesOf(results[oldBuild]), timesOf(results[newBuild]))
 		}
 	}
 	return a.conclude(cmd, &b.results, file, failure)
@@ -189,7 +203,7 @@ func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []s
 	if err := checkDirs(b.options); err != nil {
 		return 0, nil, err
 	}
-	// A bare name is first a file here, as for any other flag.
+	// A bare name means a file in this directory if there is one, as it does for any other flag.
 	if _, err := os.Stat(a.binary); err == nil && !strings.Contains(a.binary, "/") {
 		a.binary = "./" + a.binary
 	}
@@ -209,12 +223,15 @@ func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []s
 	return pairs, args, err
 }
 
-// runBuild runs one trial of each combination. It returns the trials even if one of them failed.
+// runBuild runs one trial of each configuration. It returns the trials even if one of them failed.
 func runBuild(ctx context.Context, binary string, args []string) (resultfile.File, error) {
 	var stdout, stderr bytes.Buffer
 	build := exec.CommandContext(ctx, binary, args...)
-	build.Stdout, build.Stderr, build.SysProcAttr = &stdout, &stderr, &syscall.SysProcAttr{Setpgid: true}
-	build.Cancel, build.WaitDelay = func() error { return build.Process.Signal(syscall.SIGTERM) }, cleanUpPatience
+	build.Stdout = &stdout
+	build.Stderr = &stderr
+	build.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	build.Cancel = func() error { return build.Process.Signal(syscall.SIGTERM) }
+	build.WaitDelay = cleanUpTimeout
 	runErr := build.Run()
 	file, err := resultfile.Read("-", &stdout)
 	for i := range file.Trials {
@@ -224,7 +241,7 @@ func runBuild(ctx context.Context, binary string, args []string) (resultfile.Fil
 	case ctx.Err() != nil:
 		return resultfile.File{}, parallel.Interrupted(ctx)
 	case runErr != nil:
-		// Its complaint starts with its name, and may have several lines.
+		// The build's last error starts with its name, and may have several lines.
 		said := stderr.String()
 		said = said[max(strings.LastIndex("\n"+said, "\ndsort: "), 0):]
 		return file, fmt.Errorf("%s failed (%w): %.400s", binary, runErr,

@@ -22,8 +22,8 @@ import (
 	"github.com/dsort/dsort/test/testdisk"
 )
 
-// benchPatience only keeps a broken test from hanging.
-const benchPatience = 3 * time.Minute
+// benchTimeout only keeps a broken test from hanging.
+const benchTimeout = 3 * time.Minute
 
 // benchRun is a dsort bench, in a directory of its own.
 type benchRun struct {
@@ -36,7 +36,7 @@ type benchRun struct {
 }
 
 func startBench(t *testing.T, dir string, args ...string) *benchRun {
-	ctx, cancel := context.WithTimeout(t.Context(), benchPatience)
+	ctx, cancel := context.WithTimeout(t.Context(), benchTimeout)
 	t.Cleanup(cancel)
 	b := &benchRun{T: t, dir: dir, json: filepath.Join(t.TempDir(), "result.json")}
 	b.cmd = exec.CommandContext(ctx, "dsort", append([]string{"bench", "--no-probe", "--json", b.json}, args...)...)
@@ -82,7 +82,7 @@ func (b *benchRun) finish(code int) []resultfile.Trial {
 
 func (b *benchRun) eventually(what string, holds func() bool) {
 	b.Helper()
-	for deadline := time.Now().Add(benchPatience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(benchTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.Fatalf("it never came true that %s\n%s", what, &b.stderrSeen)
 		}
@@ -248,7 +248,7 @@ func TestKilledWorkerIsStartedAgain(t *testing.T) {
 	b.expectNothingLeft()
 }
 
-func TestWorkerThatKeepsDyingFailsItsCombination(t *testing.T) {
+func TestWorkerThatKeepsDyingFailsItsConfiguration(t *testing.T) {
 	b := startBench(t, t.TempDir(), endless...)
 	agents, _ := b.family()
 	b.eventually("the agents end", func() bool {

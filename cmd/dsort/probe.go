@@ -27,7 +27,7 @@ func probeCommand() *cobra.Command {
 				b.options.Sweep.Workers = []int{workers}
 			}
 			if slices.ContainsFunc(b.floors, func(f report.Floor) bool { return f.Name == report.Share }) {
-				return cli.Usagef("a share is that of a sort; give that floor to bench")
+				return cli.Usagef("a share is that of a sort; give that minimum to bench")
 			}
 			if err := b.settle(cmd); err != nil {
 				return err
