@@ -329,6 +329,9 @@ type Inspect struct {
 	output.Finishing
 }
 
+// FinishingNote is what a master or a worker prints on a signal that comes after the job's point of no return.
+const FinishingNote = "the result is complete, and is being put in place; a second signal would leave it unfinished"
+
 // End ends a life, and unless OnlyYou is set, the job.
 type End struct {
 	Job   task.JobID

@@ -1,26 +1,19 @@
 package worker
 
 import (
-	"context"
-	"runtime/trace"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/engine/protocol"
-	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// accounts measures what a process uses in one life.
+// accounts measures what a process uses in one incarnation.
 type accounts struct {
-	// reporting is held from taking a status until it is sent, so that statuses arrive in order. It guards the rest.
-	reporting sync.Mutex
-	born      time.Time
-	kernel    *meter.Kernel
-	stopped   meter.Timer
+	born    time.Time
+	kernel  *meter.Kernel
+	stopped meter.Timer
 	// interfaces is as in resultfile.Host.
 	interfaces string
 	// disks are those that a status has had so far.
@@ -30,7 +23,7 @@ type accounts struct {
 
 	stage   *protocol.StageEntry // nil before the first and after the last
 	counted meter.Usage          // the process's totals, as far as they have been charged
-	usage   meter.Usage          // of this life, less the stages that are outside the clock
+	usage   meter.Usage          // of this incarnation, less the stages that are outside the clock
 }
 
 // read fills in what the kernel and the disks have counted.
@@ -62,73 +55,4 @@ func (a *accounts) read(s *protocol.Status, disks *disk.Disks) {
 			s.NewDisks, a.disks = append(s.NewDisks, disk), append(a.disks, disk)
 		}
 	}
-}
-
-func (l *life) status() *protocol.Status {
-	s := &protocol.Status{Progress: map[sched.AttemptID]int64{}}
-	l.accounts.read(s, l.Disks)
-	s.Stuck = l.Disks.HasWaited(l.welcome.Timeout)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for id, a := range l.attempts {
-		s.Progress[id] = a.Meter.Done.Load()
-	}
-	if l.node != nil && l.exchange != nil {
-		net, c := l.shuffleStats(), &s.Counters
-		s.Usage.WireInBytes, s.Usage.WireOutBytes = net.WireBytes, net.SentWireBytes
-		s.Usage.LostPackets, s.Usage.DroppedPackets = net.LostPackets, net.DroppedPackets
-		s.Shuffle = resultfile.Shuffle{
-			Bytes: net.Bytes, WireBytes: net.WireBytes, CodecBytes: net.CodecBytes, SendfileBytes: net.SendfileBytes,
-			CodecSeconds: net.CodecSeconds,
-		}
-		c.WireIn, c.WireOut, c.CodecSeconds = net.WireBytes, net.SentWireBytes, net.CodecSeconds
-		c.FetchSeconds = l.exchange.Traffic.Seconds()
-		s.SilentPeers = l.silentPeers()
-	}
-	return s
-}
-
-// report sends a status. amend, if set, may add to it first, and change the accounts for the next.
-func (l *life) report(amend func(*protocol.Status)) {
-	l.accounts.reporting.Lock()
-	defer l.accounts.reporting.Unlock()
-	s := l.status()
-	if amend != nil {
-		amend(s)
-	}
-	l.tell(protocol.Report{Status: s})
-}
-
-// maxKeptStatuses is far more than a job has stages, even if it falls back many times.
-const maxKeptStatuses = 64
-
-func (l *life) enterStage(stage *protocol.StageEntry) {
-	l.report(func(s *protocol.Status) {
-		a := &l.accounts
-		if len(a.kept) == maxKeptStatuses {
-			a.kept = slices.Delete(a.kept, 1, 2)
-		}
-		a.stage, a.kept = stage, append(a.kept, *s)
-	})
-	var phase resultfile.PhaseName
-	if stage != nil {
-		phase = stage.Phase
-	}
-	trace.Log(context.Background(), "phase", string(phase))
-}
-
-// maxPeersReported bounds what the master keeps, which grows with the square of the workers.
-const maxPeersReported = 1024
-
-func (l *life) sayGoodbye() {
-	if l.attached.Load() == nil { // it may have stalled on the way, with the accounts in hand
-		return
-	}
-	l.report(func(s *protocol.Status) {
-		l.mu.Lock() // after a stall, the goroutine that follows orders may still run
-		defer l.mu.Unlock()
-		if l.exchange != nil && l.node != nil && l.welcome.Workers <= maxPeersReported {
-			s.Peers = new(l.exchange.Traffic.Peers())
-		}
-	})
 }

@@ -30,118 +30,93 @@ type attempt struct {
 	granted chan *protocol.Grant
 }
 
-func (l *life) start(ctx context.Context, s *protocol.Start) {
+// start runs with in.mu held.
+func (in *incarnation) start(s *protocol.Start, stage *protocol.StageEntry) {
+	ctx, cancel := context.WithCancel(in.working)
 	a := &attempt{
 		Task: job.Task{
-			ID: sched.TaskID{Stage: l.stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
-			Shared: l.stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: l.exchange,
+			ID: sched.TaskID{Stage: stage.Index, Index: s.Index}, Attempt: s.Attempt, Payload: s.Payload,
+			Shared: stage.Shared, Slots: s.Slots, Meter: &meter.Meter{}, Exchange: in.exchange,
 		},
-		keep: l.stage.Keep, proof: s.Proof, granted: make(chan *protocol.Grant, 1),
+		keep: stage.Keep, proof: s.Proof, cancel: cancel, granted: make(chan *protocol.Grant, 1),
 	}
-	ctx, a.cancel = context.WithCancel(ctx)
-	if a.keep == sched.OnDisk && l.mayHaveToProve() {
+	if a.keep == sched.OnDisk && in.mayHaveToProve() {
 		a.Digester = &disk.Digester{}
 	}
 	a.CreateOutput = func(size int64) (_ disk.Output, err error) {
-		a.output, err = l.site.Outputs.Create(ctx, s.Index, size, s.Permissions)
+		a.output, err = in.site.Outputs.Create(ctx, s.Index, size, s.Permissions)
 		return digested{a.output, a.Digester}, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.attempts[s.Attempt], l.held[s.Attempt] = a, &work{task: a.ID, keep: a.keep, started: time.Now()}
-	l.tasks.Go(func() {
-		defer a.cancel()
-		last, err := l.carryOut(ctx, a)
-		if a.output != nil {
-			l.warnOf(a.output.Discard())
-		}
-		l.mu.Lock()
-		delete(l.attempts, a.Attempt)
-		if err != nil || a.keep == sched.OnDisk {
-			delete(l.held, a.Attempt)
-		}
-		l.mu.Unlock()
-		// From here on, a cancellation drops the attempt's runs itself.
-		if err != nil || ctx.Err() != nil || a.keep != sched.WithWorker {
-			l.warnOf(l.site.Store.Drop(a.RunOwner()))
-		}
+	in.running[a.Attempt] = a
+	in.tasks.Go(func() {
+		defer cancel()
+		last, err := in.run(ctx, a)
 		if err != nil {
 			last = protocol.Report{Failed: failureOf(a.Attempt, err)}
 		}
-		if ctx.Err() == nil {
-			l.tell(last)
+		// The space is freed first, since the master answers the last report with the next task.
+		if a.output != nil {
+			in.warnOf(a.output.Discard())
 		}
+		if err != nil || a.keep != sched.WithWorker {
+			in.warnOf(in.site.Store.Drop(a.RunOwner()))
+		}
+		in.handle(func(m *machine) {
+			delete(in.running, a.Attempt)
+			m.attemptEnded(a.Attempt, last)
+		})
 	})
 }
 
-func (l *life) grant(g *protocol.Grant) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.attempts[g.Attempt]; a != nil && len(a.granted) == 0 {
-		a.granted <- g
-	}
-}
-
-func (l *life) cancel(id sched.AttemptID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.held, id)
-	if a := l.attempts[id]; a != nil {
-		a.cancel()
-	} else {
-		l.tasks.Go(func() { l.warnOf(l.site.Store.Drop(runstore.AttemptID(id))) })
-	}
-}
-
-// carryOut runs an attempt, commits its file if it has one and wins, and returns its last report.
-func (l *life) carryOut(ctx context.Context, a *attempt) (protocol.Report, error) {
-	if a.proof != nil && l.prove(ctx, a, a.proof) {
+// run computes an attempt's result, commits its file if it has one and wins, and returns its last report.
+func (in *incarnation) run(ctx context.Context, a *attempt) (protocol.Report, error) {
+	if a.proof != nil && in.prove(ctx, a) {
 		return protocol.Report{Proved: a.Attempt}, nil
 	}
-	finished, err := l.compute(ctx, a)
+	done, err := in.compute(ctx, a)
 	if err != nil {
 		return protocol.Report{}, err
 	}
-	l.hold(a.Attempt, finished)
+	in.handle(func(m *machine) { m.computed(done) })
 	if a.keep != sched.OnDisk {
-		return protocol.Report{Done: finished}, nil
+		return protocol.Report{Done: done}, nil
 	}
-	l.tell(protocol.Report{Done: finished})
 	select {
 	case grant := <-a.granted:
-		commit := &protocol.Committed{Attempt: a.Attempt}
-		if a.output != nil && !l.need(a.output.Dir()) {
+		committed := &protocol.Committed{Attempt: a.Attempt}
+		if a.output != nil && !in.need(a.output.Dir()) {
 			err = errors.New("its directory has been given up")
 		} else if a.output != nil {
-			commit.Stamp, err = a.output.Commit(grant.Earlier)
+			committed.Stamp, err = a.output.Commit(grant.Earlier)
 		}
-		return protocol.Report{Committed: commit}, err
+		return protocol.Report{Committed: committed}, err
 	case <-ctx.Done():
 		return protocol.Report{}, ctx.Err()
 	}
 }
 
-func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) {
+func (in *incarnation) compute(ctx context.Context, a *attempt) (*protocol.Done, error) {
 	// The master refills a slot as soon as it has cancelled the attempt there, which may still hold its share.
 	share := int64(sched.WholeMemory / a.Slots)
-	if err := l.memory.Acquire(ctx, share); err != nil {
+	if err := in.memory.Acquire(ctx, share); err != nil {
 		return nil, err
 	}
-	started, d := time.Now(), &protocol.Done{Attempt: a.Attempt}
+	started := time.Now()
+	d := &protocol.Done{Attempt: a.Attempt}
 	var err error
-	run := func() { d.Outcome, err = l.runner.Run(ctx, &a.Task) }
-	if a.keep == sched.OnDisk && l.node != nil {
+	run := func() { d.Outcome, err = in.runner.Run(ctx, &a.Task) }
+	if a.keep == sched.OnDisk && in.node != nil {
 		cpu, _ := meter.OnThread(run)
 		d.Work.CPUSeconds = cpu.Seconds() + a.Meter.OtherCPU.Seconds()
 	} else {
 		run()
 	}
-	l.memory.Release(share)
+	in.memory.Release(share)
 	if a.keep == sched.OnDisk {
 		d.Outcome.Digest = a.Digester.Digest()
 	}
 	if err == nil && a.output != nil {
-		err = l.finishOutput(a.output, d)
+		err = in.finishOutput(a.output, d)
 	}
 	m := a.Meter
 	d.Work.Add(resultfile.Work{
@@ -149,22 +124,25 @@ func (l *life) compute(ctx context.Context, a *attempt) (*protocol.Done, error) 
 		TaskSeconds: time.Since(started).Seconds(),
 		ReadWait:    m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
-	d.Runs, d.NetworkBytes = l.site.Store.Runs(a.RunOwner()), m.NetworkBytes.Load()
+	d.Runs = in.site.Store.Runs(a.RunOwner())
+	d.NetworkBytes = m.NetworkBytes.Load()
 	if first, last, ok := a.Exchange.Traffic.Span(); ok {
-		d.SinceFirstFetch, d.SinceFetch = time.Since(first).Seconds(), time.Since(last).Seconds()
+		d.SinceFirstFetch = time.Since(first).Seconds()
+		d.SinceFetch = time.Since(last).Seconds()
 	}
 	return d, err
 }
 
 // finishOutput syncs and closes an attempt's file, and describes it in the attempt's report.
-func (l *life) finishOutput(output output.Pending, d *protocol.Done) error {
+func (in *incarnation) finishOutput(output output.Pending, d *protocol.Done) error {
 	var waited meter.Timer
 	started := time.Now()
 	if err := waited.Time(1, output.Finish); err != nil {
 		return err
 	}
-	if l.welcome.Sync {
-		d.SinceSync, d.SyncWait = time.Since(started).Seconds(), waited.Seconds()
+	if in.welcome.Sync {
+		d.SinceSync = time.Since(started).Seconds()
+		d.SyncWait = waited.Seconds()
 	}
 	stamp, err := output.Stamp()
 	d.File = &stamp
@@ -190,7 +168,8 @@ func failureOf(id sched.AttemptID, err error) *protocol.Failed {
 	case unreachable:
 		f.Blame = sched.BlamePeer
 	case isLost:
-		f.Blame, f.Input = sched.BlameInput, lost.Task
+		f.Blame = sched.BlameInput
+		f.Input = lost.Task
 	}
 	return f
 }

@@ -6,109 +6,94 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/heartbeat"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
-// verdictGrace is how long a worker that quits waits to hear what becomes of the job.
-const verdictGrace = 500 * time.Millisecond
-
-// connection is a life's line to one master.
+// connection is an incarnation's line to one master.
 type connection struct {
 	*protocol.Conn
-	// orders has all but the last, and is closed before that is put in last.
-	orders chan protocol.Order
-	last   chan received
-	// following ends when nobody takes orders any more.
-	following     context.Context
-	stopFollowing context.CancelFunc
-	close         func()
+	outbox           chan protocol.Report
+	stopWriting      context.CancelFunc
+	reading, writing sync.WaitGroup
 }
 
-// received is an order or, with err, the end of the connection.
-type received struct {
-	protocol.Order
-	err error
-}
-
-// connect starts to listen to a master, and to send it heartbeats. Reports wait for attach.
-func (l *life) connect(conn *protocol.Conn, welcome *protocol.Welcome) *connection {
+// serve follows a master until the machine hangs up. The connection stays open for the last reports.
+func (in *incarnation) serve(ctx context.Context, conn *protocol.Conn, welcome *protocol.Welcome) outcome {
 	conn.Timeout = welcome.Timeout
-	c := &connection{Conn: conn, orders: make(chan protocol.Order), last: make(chan received, 1)}
-	var talking sync.WaitGroup
-	connected, hangUp := context.WithCancel(context.Background())
-	c.following, c.stopFollowing = context.WithCancel(connected)
-	c.close = func() {
-		hangUp()
-		conn.Close()
-		talking.Wait()
-		l.attached.CompareAndSwap(conn, nil)
-	}
-	talking.Go(c.receive)
-	talking.Go(func() { l.beat(connected, conn, welcome.Heartbeat) })
-	return c
-}
-
-func (c *connection) receive() {
-	var r received
-	for {
-		if r.Order, r.err = protocol.Decode[protocol.Order](c); r.err != nil || r.End != nil {
-			break
-		}
-		select {
-		case c.orders <- r.Order:
-		case <-c.following.Done():
-		}
-	}
-	close(c.orders)
-	c.last <- r
-}
-
-// quit tells the master why the life ends, and returns its answer, if one comes soon.
-func (c *connection) quit(why *quitError) *protocol.End {
-	send(c.Conn, protocol.Report{
-		Quit: &protocol.Quit{Reason: why.Error(), Fatal: why.fatal, Fault: why.fault, Again: why.again},
+	c := &connection{Conn: conn, outbox: make(chan protocol.Report, maxQueued)}
+	in.handle(func(m *machine) {
+		in.conn = c
+		m.connected()
 	})
+	var open context.Context
+	open, c.stopWriting = context.WithCancel(context.Background())
+	c.reading.Go(func() { in.readOrders(c) })
+	c.writing.Go(func() { in.writeReports(open, c, max(welcome.Heartbeat, time.Millisecond)) })
 	select {
-	case r := <-c.last:
-		return r.End
-	case <-time.After(verdictGrace):
-		return nil
+	case result := <-in.outcomes:
+		return result
+	case <-ctx.Done():
+		in.handle(func(m *machine) { m.interrupted(parallel.Interrupted(ctx)) })
+		return <-in.outcomes
 	}
 }
 
-// send writes a report. If the connection is broken, the reading of orders finds out.
-func send(conn *protocol.Conn, r protocol.Report) {
-	f, err := protocol.Encode(r)
-	if err != nil {
-		// The master would wait for this report for ever.
-		quit := &protocol.Quit{Reason: err.Error(), Fatal: true}
-		f, _ = protocol.Encode(protocol.Report{Quit: quit}) // text always encodes
-	}
-	_ = conn.Write(f)
-}
-
-// tell sends a report, if the life has a master. What goes unheard is made up for by the next attach.
-func (l *life) tell(r protocol.Report) {
-	l.attaching.RLock()
-	defer l.attaching.RUnlock()
-	if conn := l.attached.Load(); conn != nil {
-		send(conn, r)
-	}
-}
-
-// beat sends heartbeats, which are statuses once the worker has a place in the job.
-func (l *life) beat(ctx context.Context, conn *protocol.Conn, interval time.Duration) {
-	ticker := time.NewTicker(max(interval, time.Millisecond))
-	defer ticker.Stop()
+func (in *incarnation) readOrders(c *connection) {
 	for {
-		select {
-		case <-ticker.C:
-			if l.planned.Load() && l.attached.Load() == conn {
-				l.report(nil)
-			} else {
-				send(conn, protocol.Report{})
-			}
-		case <-ctx.Done():
+		o, err := protocol.Decode[protocol.Order](c)
+		if err != nil {
+			c.Close() // so that no write waits for a silent master
+			in.handle(func(m *machine) { m.received(message{lost: c.Explain(err)}) })
+			return
+		}
+		if o != (protocol.Order{}) {
+			in.handle(func(m *machine) { m.received(message{Order: o}) })
+		}
+		if o.End != nil {
 			return
 		}
 	}
+}
+
+// writeReports empties the outbox before it returns, unless the connection is broken. The reader finds that out too.
+func (in *incarnation) writeReports(ctx context.Context, c *connection, interval time.Duration) {
+	var beat protocol.Report
+	err := heartbeat.Send(ctx, interval, beat, c.outbox, func(r protocol.Report) error {
+		if r == beat {
+			in.handle((*machine).heartbeatDue)
+			if len(c.outbox) > 0 { // any report serves as a heartbeat
+				return nil
+			}
+		}
+		return c.write(r)
+	})
+	for err == nil && len(c.outbox) > 0 {
+		err = c.write(<-c.outbox)
+	}
+}
+
+func (c *connection) write(r protocol.Report) error {
+	f, err := protocol.Encode(r)
+	if err != nil { // the master would wait for this report for ever
+		return c.Send(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: true}})
+	}
+	return c.Write(f)
+}
+
+// post queues a report. A master that has fallen this far behind counts as lost.
+func (c *connection) post(r protocol.Report) {
+	select {
+	case c.outbox <- r:
+	default:
+		c.Close()
+	}
+}
+
+// flushAndClose sends the reports that are still queued, and then closes the connection.
+func (c *connection) flushAndClose() {
+	c.stopWriting()
+	c.writing.Wait()
+	c.Close()
+	c.reading.Wait()
 }

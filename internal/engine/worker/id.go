@@ -11,9 +11,9 @@ import (
 	"syscall"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 )
 
 const idPrefix = ".dsort-worker-"
@@ -21,7 +21,7 @@ const idPrefix = ".dsort-worker-"
 // idFile is an empty file in a worker's first output directory, whose name says which worker of which job it is.
 // Workers that share the directory each have their own.
 type idFile struct {
-	job    job.ID
+	job    task.JobID
 	worker sched.WorkerID
 }
 
@@ -40,27 +40,27 @@ func (w *Worker) allIDs() (ids []idFile) {
 	for _, entry := range entries {
 		jobID, number, _ := strings.Cut(strings.TrimPrefix(entry.Name(), idPrefix), "-")
 		worker, _ := strconv.Atoi(number)
-		if id := (idFile{job.ID(jobID), sched.WorkerID(worker)}); id.name() == entry.Name() {
+		if id := (idFile{task.JobID(jobID), sched.WorkerID(worker)}); id.name() == entry.Name() {
 			ids = append(ids, id)
 		}
 	}
 	return ids
 }
 
-func (w *Worker) findIDs(of job.ID) []idFile {
+func (w *Worker) findIDs(of task.JobID) []idFile {
 	return slices.DeleteFunc(w.allIDs(), func(id idFile) bool { return id.job != of })
 }
 
 // keepID leaves the worker's id with its output.
-func (l *life) keepID() error {
-	id, earlier := idFile{l.welcome.Job, l.self}, l.dirs.id
-	if l.idDir() == "" || l.site.Shared {
+func (in *incarnation) keepID() error {
+	id, earlier := idFile{in.welcome.Job, in.self}, in.dirs.id
+	if in.idDir() == "" || in.site.Shared {
 		return nil
 	}
-	l.dirs.id = id
-	err := l.removeIDs(func(other idFile) bool { return other == earlier && other != id })
-	return errors.Join(err, l.site.FS.Watch("create", l.idDir(), func() error {
-		return os.WriteFile(filepath.Join(l.idDir(), id.name()), nil, 0o666)
+	in.dirs.id = id
+	err := in.removeIDs(func(other idFile) bool { return other == earlier && other != id })
+	return errors.Join(err, in.site.FS.Watch("create", in.idDir(), func() error {
+		return os.WriteFile(filepath.Join(in.idDir(), id.name()), nil, 0o666)
 	}))
 }
 

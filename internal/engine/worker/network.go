@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/runstore"
@@ -37,33 +36,11 @@ func (n nodeNetwork) Fetch(ctx context.Context, peer string, ranges []runstore.R
 }
 
 // network returns nil for a worker without peers.
-func (l *life) network() exchange.Network {
-	if l.node == nil {
+func (in *incarnation) network() exchange.Network {
+	if in.node == nil {
 		return nil
 	}
-	return nodeNetwork{l.node}
-}
-
-// shuffleStats returns the node's counts, less the bytes that only measured links.
-func (l *life) shuffleStats() netshuffle.Stats {
-	stats := l.node.Stats()
-	fetched, served := l.exchange.ProbeBytes()
-	stats.Bytes = max(stats.Bytes-fetched, 0)
-	stats.WireBytes = max(stats.WireBytes-fetched, 0)
-	stats.SentBytes = max(stats.SentBytes-served, 0)
-	stats.SentWireBytes = max(stats.SentWireBytes-served, 0)
-	return stats
-}
-
-// silentPeers returns the peers that have sent nothing for longer than the job's timeout, and for how long.
-func (l *life) silentPeers() map[sched.WorkerID]time.Duration {
-	silent := map[sched.WorkerID]time.Duration{}
-	for worker, address := range l.exchange.Peers() {
-		if silence := l.node.Silence(address); silence > l.welcome.Timeout {
-			silent[sched.WorkerID(worker)] = silence
-		}
-	}
-	return silent
+	return nodeNetwork{in.node}
 }
 
 func holdersForExchange(holders map[int]sched.Holder) map[int]exchange.Holder {

@@ -26,43 +26,43 @@ const (
 
 // listen starts serving runs. It returns the address for peers, and the IPs of the interfaces in use.
 // A life that listens again keeps its port.
-func (l *life) listen() (address string, ips []netip.Addr, err error) {
-	listenHost, port, err := net.SplitHostPort(cmp.Or(l.Listen, ":0"))
+func (in *incarnation) listen() (address string, ips []netip.Addr, err error) {
+	listenHost, port, err := net.SplitHostPort(cmp.Or(in.Listen, ":0"))
 	if err != nil {
 		return "", nil, err
 	}
-	if l.node != nil {
-		port = strconv.Itoa(l.node.Port())
+	if in.node != nil {
+		port = strconv.Itoa(in.node.Port())
 	}
-	if ips, err = l.shuffleIPs(); err != nil {
+	if ips, err = in.shuffleIPs(); err != nil {
 		return "", nil, err
 	}
-	advertised := l.Advertise
+	advertised := in.Advertise
 	switch given, notIP := netip.ParseAddr(listenHost); {
 	case notIP == nil && !given.IsUnspecified():
 		ips = []netip.Addr{given}
 	case notIP != nil && listenHost != "":
 		advertised = cmp.Or(advertised, listenHost)
-	case listenHost == "" && l.Advertise == "" && (l.welcome.Loopback || !ips[0].IsLoopback()):
+	case listenHost == "" && in.Advertise == "" && (in.welcome.Loopback || !ips[0].IsLoopback()):
 		// Otherwise it takes every interface, since peers will come by another address than this one.
 		listenHost = protocol.ListenHost(ips)
 	}
-	recordSize := l.runner.RecordSize()
+	recordSize := in.runner.RecordSize()
 	if recordSize == 1 {
 		recordSize = 0
 	}
 	node, err := netshuffle.Listen(netshuffle.Options{
-		Listen: net.JoinHostPort(listenHost, port), Token: string(l.Token), Store: servedStore{l.site.Store},
-		Transport: l.welcome.Transport, Compression: l.welcome.Compress, RecordSize: recordSize,
-		Memory: l.site.Budget.Network(), Peers: max(l.welcome.Workers-1, 1), Threads: l.site.Budget.UsableThreads(),
-		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * l.welcome.Timeout, Warn: l.Note,
+		Listen: net.JoinHostPort(listenHost, port), Token: string(in.Token), Store: servedStore{in.site.Store},
+		Transport: in.welcome.Transport, Compression: in.welcome.Compress, RecordSize: recordSize,
+		Memory: in.site.Budget.Network(), Peers: max(in.welcome.Workers-1, 1), Threads: in.site.Budget.UsableThreads(),
+		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * in.welcome.Timeout, Warn: in.Note,
 	})
 	if err != nil {
 		return "", nil, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.node = node
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.node = node
 	if advertised != "" {
 		return net.JoinHostPort(advertised, strconv.Itoa(node.Port())), ips[:1], nil
 	}
@@ -71,22 +71,22 @@ func (l *life) listen() (address string, ips []netip.Addr, err error) {
 
 // shuffleIPs returns the addresses on the worker's own networks, or else on the job's, or else the one from which
 // it reached the master.
-func (l *life) shuffleIPs() ([]netip.Addr, error) {
-	for _, networks := range [][]string{l.Networks, l.welcome.Networks} {
+func (in *incarnation) shuffleIPs() ([]netip.Addr, error) {
+	for _, networks := range [][]string{in.Networks, in.welcome.Networks} {
 		if ips, err := protocol.AddressesOn(networks); len(ips) > 0 || err != nil {
 			return ips, err
 		}
 	}
-	return []netip.Addr{l.conn.LocalIP()}, nil
+	return []netip.Addr{in.conn.LocalIP()}, nil
 }
 
 // learnPeers returns the peers' addresses by worker, and drops connections to lives that have ended.
-func (l *life) learnPeers(peers []protocol.Peer) []string {
-	if l.node == nil || len(peers) == 0 {
+func (in *incarnation) learnPeers(peers []protocol.Peer) []string {
+	if in.node == nil || len(peers) == 0 {
 		return nil
 	}
 	addresses := make([]string, len(peers))
-	masterIP := l.conn.RemoteIP()
+	masterIP := in.conn.RemoteIP()
 	for i := range peers {
 		// A peer that reached the master by loopback is on the master's host.
 		at, err := netip.ParseAddrPort(peers[i].Address)
@@ -96,13 +96,13 @@ func (l *life) learnPeers(peers []protocol.Peer) []string {
 		addresses[i] = peers[i].Address
 	}
 	// The new addresses come first, so that no fetch dials a life that has just been forgotten.
-	l.exchange.SetPeers(addresses)
-	for i, old := range l.peers {
+	in.exchange.SetPeers(addresses)
+	for i, old := range in.peers {
 		if old.Address != "" && (i >= len(peers) || old != peers[i]) {
-			l.node.Forget(old.Address)
+			in.node.Forget(old.Address)
 		}
 	}
-	l.peers = peers
+	in.peers = peers
 	return addresses
 }
 
@@ -116,28 +116,34 @@ func peersToCheck(addresses []string, self int) (peers []string) {
 	return peers
 }
 
-func (l *life) checkPeers(ctx context.Context, round int, addresses []string) {
-	peers := peersToCheck(addresses, int(l.self))
-	err := parallel.Each(ctx, checkedPeers, len(peers), func(_, i int) error { return l.ping(ctx, peers[i]) })
-	answer := protocol.Checked{Round: round}
-	if err != nil {
-		answer.Error = err.Error()
-	}
-	if ctx.Err() == nil {
-		l.tell(protocol.Report{Checked: &answer})
-	}
+// startCheck tries some peers in the background, in place of any earlier round.
+func (in *incarnation) startCheck(check *protocol.Check) {
+	in.stopCheck()
+	ctx, cancel := context.WithCancel(in.working)
+	in.stopCheck = cancel
+	peers := peersToCheck(in.learnPeers(check.Peers), int(in.self))
+	in.tasks.Go(func() {
+		answer := &protocol.Checked{Round: check.Round}
+		err := parallel.Each(ctx, checkedPeers, len(peers), func(_, i int) error { return in.ping(ctx, peers[i]) })
+		if err != nil {
+			answer.Error = err.Error()
+		}
+		if ctx.Err() == nil {
+			in.handle(func(m *machine) { m.tell(protocol.Report{Checked: answer}) })
+		}
+	})
 }
 
-func (l *life) ping(ctx context.Context, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, l.welcome.Timeout+noticeMargin)
+func (in *incarnation) ping(ctx context.Context, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, in.welcome.Timeout+noticeMargin)
 	defer cancel()
 	hint := "open that TCP port"
-	if l.welcome.Transport == netshuffle.QUIC {
+	if in.welcome.Transport == netshuffle.QUIC {
 		hint = "open that UDP port, or use --transport tls"
 	}
 	failure := fmt.Errorf("no answer from peer %s; %s", address, hint)
 	for {
-		err := l.node.Ping(ctx, address)
+		err := in.node.Ping(ctx, address)
 		if err == nil {
 			return nil
 		}

@@ -5,16 +5,15 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/engine/job"
-	"github.com/dsort/dsort/internal/engine/protocol"
 )
 
 // prove reports whether the output that an earlier process wrote for an attempt's task has the content on record.
 // An output that cannot be read is not proved, and so is written again.
-func (l *life) prove(ctx context.Context, a *attempt, proof *protocol.Proof) bool {
-	if proof.File != nil {
-		return l.site.Outputs.Prove(ctx, *proof.File, proof.Digest, a.Meter)
+func (in *incarnation) prove(ctx context.Context, a *attempt) bool {
+	if a.proof.File != nil {
+		return in.site.Outputs.Prove(ctx, *a.proof.File, a.proof.Digest, a.Meter)
 	}
-	inPlace, ok := l.runner.(job.InPlace)
+	inPlace, ok := in.runner.(job.InPlace)
 	if !ok {
 		return false
 	}
@@ -22,13 +21,15 @@ func (l *life) prove(ctx context.Context, a *attempt, proof *protocol.Proof) boo
 	if err != nil {
 		return false
 	}
-	found, err := l.site.FS.DigestOf(ctx, section, a.Meter)
-	return err == nil && found == proof.Digest
+	found, err := in.site.FS.DigestOf(ctx, section, a.Meter)
+	return err == nil && found == a.proof.Digest
 }
 
 // mayHaveToProve reports whether a later process may find this one's output, and so needs its digest. On shared storage
 // that takes a later master.
-func (l *life) mayHaveToProve() bool { return l.welcome.Resumable || !l.alone && !l.site.Shared }
+func (in *incarnation) mayHaveToProve() bool {
+	return in.welcome.Resumable || !in.alone && !in.site.Shared
+}
 
 // digested is an output whose digest is taken as it is written.
 type digested struct {

@@ -58,7 +58,7 @@ type Config struct {
 	RunsOnDisk bool                         // see mem.Budget
 }
 
-// Worker is what a process holds over all its lives.
+// Worker is what a process holds over all its incarnations.
 type Worker struct {
 	Config
 	alone    bool
@@ -68,9 +68,8 @@ type Worker struct {
 	// problem is why its input is refused, which the master should hear.
 	problem error
 
-	// latest is the welcome of the latest master, and life is nil between two lives.
-	latest *protocol.Welcome
-	life   *life
+	latest  *protocol.Welcome // of the latest master
+	current *incarnation      // nil between two incarnations
 }
 
 // Run joins a master's job, again if the connection breaks, and returns nil if the job succeeded.
@@ -85,7 +84,8 @@ func Run(ctx context.Context, config Config) error {
 // New checks the worker's paths and claims its directories. One that is alone shares the master's process.
 func New(config Config, alone bool) (*Worker, error) {
 	w := &Worker{Config: config, alone: alone}
-	w.Disks, w.StallTimeout = cmp.Or(w.Disks, &disk.Disks{}), cmp.Or(w.StallTimeout, protocol.DefaultStallTimeout)
+	w.Disks = cmp.Or(w.Disks, &disk.Disks{})
+	w.StallTimeout = cmp.Or(w.StallTimeout, protocol.DefaultStallTimeout)
 	if w.Threads == 0 {
 		w.Threads = runtime.GOMAXPROCS(0)
 		w.allCores = w.Threads == meter.Processors()
@@ -115,7 +115,7 @@ func (w *Worker) listInput() (err error) {
 	if w.alone {
 		return nil
 	}
-	// A later life may start in another working directory, and must name the same files.
+	// A later process may start in another working directory, and must name the same files.
 	return input.MakeAbsolute(w.listing.Files)
 }
 
@@ -147,53 +147,44 @@ func (w *Worker) Serve(ctx context.Context, dial Dialer) error {
 
 // attend serves one connection. Unless there is to be another, it releases the worker's directories.
 func (w *Worker) attend(ctx context.Context, conn *protocol.Conn, welcome *protocol.Welcome) (again bool, err error) {
-	w.latest, w.StallTimeout = welcome, cmp.Or(max(welcome.StallTimeout, 0), w.StallTimeout)
-	if w.life != nil && (w.life.welcome.Job != welcome.Job || !welcome.Begun) {
-		conn.Close() // the master would not wait in silence
-		w.warnOf(w.endLife())
+	w.latest = welcome
+	if welcome.StallTimeout > 0 {
+		w.StallTimeout = welcome.StallTimeout
+	}
+	if w.current != nil && (w.current.welcome.Job != welcome.Job || !welcome.Begun) {
+		// This master has no use for the incarnation's results, and would get no heartbeats while they are freed.
+		conn.Close()
+		w.warnOf(w.endIncarnation())
 		return true, nil
 	}
-	if w.life == nil {
-		w.life = w.newLife(welcome)
+	if w.current == nil {
+		w.current = w.newIncarnation(welcome)
 	}
-	l := w.life
-	c := l.connect(conn, welcome)
-	defer c.close()
-	verdict, err := l.serve(ctx, c)
-	if lost, ok := errors.AsType[*lostMasterError](err); ok {
-		c.close()
-		w.Note(lost.Error())
-		if !l.begun.Load() {
-			w.warnOf(w.endLife())
-		}
-		return true, nil
+	in := w.current
+	result := in.serve(ctx, conn, welcome)
+	if result.next == leave {
+		err = w.leave(result.verdict, result.err)
+		in.sayGoodbye()
 	}
-	l.stopWork()
-	if quitting, ok := errors.AsType[*quitError](err); ok {
-		verdict = c.quit(quitting)
-		if quitting.again && (verdict == nil || verdict.OnlyYou) {
-			c.close()
-			w.warnOf(w.endLife())
-			return true, nil
-		}
+	in.conn.flushAndClose()
+	if result.next == reincarnate {
+		w.warnOf(w.endIncarnation())
 	}
-	err = w.leave(verdict, err)
-	l.sayGoodbye()
-	return false, err
+	return result.next != leave, err
 }
 
-func (w *Worker) endLife() error {
-	l := w.life
-	if l == nil {
+func (w *Worker) endIncarnation() error {
+	in := w.current
+	if in == nil {
 		return nil
 	}
-	w.life = nil
-	return l.end()
+	w.current = nil
+	return in.end()
 }
 
-// leaveLate ends a worker that has come when the job was over. One that has had a part in it shares its outcome.
+// leaveLate ends a worker that has come when the job was over. One that has had a part in the job shares its outcome.
 func (w *Worker) leaveLate(verdict *protocol.End) error {
-	if w.life != nil && w.life.welcome.Job == verdict.Job || len(w.findIDs(verdict.Job)) > 0 {
+	if w.current != nil && w.current.welcome.Job == verdict.Job || len(w.findIDs(verdict.Job)) > 0 {
 		return w.leave(verdict, nil)
 	}
 	return w.leave(nil, errors.New("the job is already over"))
@@ -202,8 +193,8 @@ func (w *Worker) leaveLate(verdict *protocol.End) error {
 // leave cleans up. Committed files go only on the master's word that the job has failed for good: without
 // it they may be part of a result that it has called good, or that another master will finish.
 func (w *Worker) leave(verdict *protocol.End, err error) error {
-	l := w.life
-	closeErr := w.endLife()
+	in := w.current
+	closeErr := w.endIncarnation()
 	jobOver := verdict != nil && !verdict.OnlyYou
 	succeeded := jobOver && verdict.Error == ""
 	switch {
@@ -217,11 +208,9 @@ func (w *Worker) leave(verdict *protocol.End, err error) error {
 	default:
 		err = fmt.Errorf("the master refused this worker: %s", verdict.Error)
 	}
-	if abandon := w.abandons(verdict); abandon != nil && l != nil && l.begun.Load() && !l.site.Shared {
-		watch := w.stallWatch()
-		watch.Dirs = l.site.Outputs.InUse
-		err = errors.Join(err, w.Disks.UnlessStalled(watch, func() error {
-			return l.site.Outputs.Abandon(abandon.Granted)
+	if abandon := w.abandons(verdict); abandon != nil && in != nil && in.hasBegun() && !in.site.Shared {
+		err = errors.Join(err, w.Disks.UnlessStalled(w.stallWatch(in.site.Outputs.InUse), func() error {
+			return in.site.Outputs.Abandon(abandon.Granted)
 		}))
 	}
 	return errors.Join(err, closeErr, w.leaveID(verdict, err), w.release(succeeded))
@@ -239,6 +228,6 @@ func (w *Worker) abandons(verdict *protocol.End) *protocol.Abandon {
 	return &protocol.Abandon{}
 }
 
-func (w *Worker) stallWatch() disk.StallWatch {
-	return disk.StallWatch{Timeout: w.StallTimeout, AboveKernel: w.Fault != nil}
+func (w *Worker) stallWatch(dirs func() []string) disk.StallWatch {
+	return disk.StallWatch{Timeout: w.StallTimeout, AboveKernel: w.Fault != nil, Dirs: dirs}
 }
