@@ -85,17 +85,9 @@ func TestTheJobsFlagsAreInItsHelpAndUsage(t *testing.T) {
 
 func TestAFlagMayNotHaveABuiltInName(t *testing.T) {
 	b := newFixture(t)
-	for _, name := range []string{"workers", "o", "h", "trace"} {
+	for _, name := range []string{"workers", "o", "h", "trace", "state"} {
 		if got := b.fail("flag-" + name); !strings.Contains(got, fmt.Sprintf("flag %q is one that every", name)) {
 			t.Errorf("the error is %q", got)
 		}
-	}
-}
-
-func TestAJobKeepsAFlagWhoseNameDsortTookLater(t *testing.T) {
-	b := newFixture(t)
-	// dsort's own would want a value.
-	if cmd := b.command("flag-state", "in", "-o", "out", "--state"); cmd.Run() != nil {
-		t.Error(cmd.Stderr)
 	}
 }

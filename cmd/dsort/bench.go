@@ -9,6 +9,7 @@ import (
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -68,23 +69,23 @@ sweep every combination.`,
 	}
 	sweep, flags := &o.Sweep, cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(listOf(&sweep.Size, "SIZE", cli.ParseSize), "size", "the whole job's input (default 1GB)")
-	flags.Var(listOf(&sweep.Data, "KIND", among(gensort.AllKinds())), "data",
+	flags.Var(flagvalue.List(&sweep.Size, "SIZE", flagvalue.ParseSize), "size", "the whole job's input (default 1GB)")
+	flags.Var(flagvalue.List(&sweep.Data, "KIND", flagvalue.Among(gensort.AllKinds())), "data",
 		"binary, ascii, skew, ascii-skew, teragen, sorted, reversed, few or zipf (default binary)")
-	flags.Var(listOf(&sweep.Workers, "N", parseCount), "workers",
+	flags.Var(flagvalue.List(&sweep.Workers, "N", flagvalue.ParseInt), "workers",
 		"worker processes in all (default: 2 here, or one on each host)")
-	flags.Var(listOf(&sweep.Transport, "NAME", among(netshuffle.AllTransports())), "transport",
+	flags.Var(flagvalue.List(&sweep.Transport, "NAME", flagvalue.Among(netshuffle.AllTransports())), "transport",
 		"quic; tls, which takes less CPU time; or tcp, the fastest, which is not encrypted (default quic)")
-	flags.Var(listOf(&sweep.Compress, "NAME", among(netshuffle.AllCompressions())), "compress",
+	flags.Var(flagvalue.List(&sweep.Compress, "NAME", flagvalue.Among(netshuffle.AllCompressions())), "compress",
 		"auto, none, s2 or zstd (default auto)")
 	flags.IntVar(&o.Trials, "trials", 1, "run each combination `N` times, and report the median")
 	flags.IntVar(&o.Warmup, "warmup", 0, "first run each combination `N` times more, and discard those")
-	flags.StringVar(&other.binary, "against", "",
+	flags.Var(flagvalue.Path(&other.binary).Local(), "against",
 		"take turns with the dsort at `PATH`, until it is clear whether this one is slower or --trials (default 100) "+
 			"is spent")
 	other.addFlags(flags)
 	b.addFlags(flags)
-	flags.StringArrayVar(&o.Inputs, "input", nil,
+	flags.Var(flagvalue.Paths(&o.Inputs), "input",
 		"sort the data at `PATH`, on storage that all hosts share, and generate none; repeatable")
 	flags.BoolVar(&o.LocalInput, "local-input", false, "each host has its own data at --input")
 	cli.LayoutFlags(flags, &layout)
@@ -92,12 +93,12 @@ sweep every combination.`,
 	cli.DiskFlags(flags, &disk)
 	flags.Lookup("cold").Usage = "exit 1 unless the data passes the disks (default: cold wherever it can be)"
 	flags.BoolVar(&o.Warm, "warm", false, "let the page cache hold the data, which leaves the disks unmeasured")
-	takeList(flags, "record-size", &sweep.RecordSize, parseCount)
-	takeList(flags, "memory", &sweep.Memory, cli.ParseMemory)
+	takeList(flags, "record-size", &sweep.RecordSize, flagvalue.ParseInt)
+	takeList(flags, "memory", &sweep.Memory, flagvalue.ParseMemory)
 	takeList(flags, "threads", &sweep.Threads, parseThreads)
 	rulesFlags(flags, &o.Rules, &o.PricePerHour, &prices)
 	flags.BoolVar(&minute, "minute", false, "find the most data that sorts within 60 s, starting from --size")
-	flags.Var(cli.Timeout(&o.Duration, 0), "duration", "repeat the trials for this long, and report their drift")
+	flags.Var(flagvalue.Timeout(&o.Duration, 0), "duration", "repeat the trials for this long, and report their drift")
 	flags.StringVar(&o.PowerCommand, "power-command", "",
 		"a shell `COMMAND` that prints the whole system's watts, a line for each reading")
 	flags.BoolVar(&o.NoProbe, "no-probe", false, "skip measuring the limits of disks, memory and network")

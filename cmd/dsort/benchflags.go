@@ -16,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/doc"
@@ -34,7 +35,7 @@ type benchFlags struct {
 func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	o := &b.options
 	b.results.AddFlags(flags)
-	flags.StringArrayVar(&o.Dirs, "dir", nil,
+	flags.Var(flagvalue.Paths(&o.Dirs).Local(), "dir",
 		"work in a subdirectory of `DIR`, which must exist on each host; for several disks, repeat it or give a "+
 			"pattern such as '/mnt/nvme*' (default .)")
 	flags.StringVar(&o.Store, "store", "",
@@ -44,14 +45,14 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	b.resources.AddFlags(flags)
 	flags.Func("require", "exit 1 if a host is under a `FLOOR` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or "+
 		"'share>=80%'; repeatable",
-		listOf(&b.floors, "", parseFloor).Set)
-	cli.PatienceFlags(flags, &o.JoinTimeout, &o.WorkerTimeout)
+		flagvalue.List(&b.floors, "", parseFloor).Set)
+	cli.TimeoutFlags(flags, &o.JoinTimeout, &o.WorkerTimeout)
 }
 
 // settle completes the options, and checks them.
 func (b *benchFlags) settle(cmd *cobra.Command) error {
 	o := &b.options
-	o.Memory, o.Threads, o.Tmp = int64(b.resources.Memory), b.resources.Threads, b.resources.Tmp
+	o.Memory, o.Threads, o.Tmp = b.resources.Memory, b.resources.Threads, b.resources.Tmp
 	site, err := b.hosts.Site()
 	if err != nil {
 		return err

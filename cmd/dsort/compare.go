@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/report/html"
@@ -50,7 +51,7 @@ func compareCommand() *cobra.Command {
 		}),
 	}
 	g.addFlags(cmd.Flags())
-	cmd.Flags().Var(cli.Choice(&format, "csv", "html", "markdown", "table"), "format", "what to write")
+	cmd.Flags().Var(flagvalue.Choice(&format, "csv", "html", "markdown", "table"), "format", "what to write")
 	return cmd
 }
 

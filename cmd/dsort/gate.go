@@ -3,13 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/measure/report"
 )
 
@@ -23,18 +21,10 @@ func (g *gate) addFlags(flags *pflag.FlagSet) {
 	g.threshold = report.DefaultThreshold
 	flags.Func("threshold", "exit 1 on a slowdown above this `PERCENT`", func(text string) (err error) {
 		g.isOn = true
-		g.threshold, err = parsePercent(text)
+		g.threshold, err = flagvalue.ParsePercent(text)
 		return err
 	})
 	flags.BoolVar(&g.strict, "strict", false, "with --threshold, exit 2 if the answer is inconclusive")
-}
-
-func parsePercent(text string) (float64, error) {
-	percent, err := strconv.ParseFloat(strings.Trim(text, " %"), 64)
-	if err != nil || !(percent >= 0) || math.IsInf(percent, 0) {
-		return 0, fmt.Errorf("%q is not a percentage of 0 or more; write it like 5 or 2.5%%", text)
-	}
-	return percent, nil
 }
 
 func (g *gate) check() error {

@@ -17,6 +17,8 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/cli/sidefile"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
@@ -24,6 +26,7 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/data/stream"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/progress/live"
 )
 
 type genFlags struct {
@@ -49,7 +52,7 @@ func genCommand() *cobra.Command {
 	flags.BoolVarP(&g.ascii, "ascii", "a", false, "write lines of printable text")
 	flags.BoolVarP(&g.skew, "skew", "s", false, "give keys long shared prefixes")
 	flags.BoolVar(&g.teragen, "teragen", false, "write the records of Hadoop's TeraGen")
-	flags.Var(cli.Choice(&g.Kind, gensort.AllKinds()...), "data",
+	flags.Var(flagvalue.Choice(&g.Kind, gensort.AllKinds()...), "data",
 		"the `KIND` of records: binary (the default), ascii, skew, ascii-skew, teragen,\nsorted, reversed, few or zipf")
 	flags.IntVar(&g.RecordSize, "record-size", gensort.RecordSize, "`BYTES` in a record")
 	flags.BoolVarP(&g.checksum, "checksum", "c", false, "print the checksum on standard error")
@@ -99,10 +102,10 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if stream.IsStdout(path) {
 		terminal = io.Discard // A bar would draw over whatever the rest of the pipeline prints.
 	}
-	bar := newBar(terminal, "generate", g.Count*int64(g.RecordSize))
-	g.Progress = bar.add
+	bar := live.NewBar(terminal, "generate", g.Count*int64(g.RecordSize))
+	g.Progress = bar.Add
 	checksum, err := g.generate(cmd.Context(), path)
-	bar.close()
+	bar.Close()
 	if err == nil && g.checksum {
 		_, err = fmt.Fprintln(cmd.ErrOrStderr(), checksum)
 	}
@@ -162,7 +165,7 @@ func (g *genFlags) parseCount(text string) (int64, error) {
 	if err == nil {
 		return int64(count), nil
 	}
-	size, err := cli.ParseSize(text)
+	size, err := flagvalue.ParseSize(text)
 	if err != nil {
 		return 0, fmt.Errorf("%q is neither a count of records, like 1000000, nor a size, like 100MB or 1.5GB", text)
 	}
@@ -187,7 +190,7 @@ func (g *genFlags) parseCount(text string) (int64, error) {
 
 // checkReplace refuses to write over anything but what gen has made.
 func (g *genFlags) checkReplace(cmd *cobra.Command, path string) error {
-	generated := cli.FileKind{Name: "data that gen made", Is: func(content *io.SectionReader) (bool, error) {
+	generated := sidefile.Format{Name: "data that gen made", Is: func(content *io.SectionReader) (bool, error) {
 		return gensort.IsGenerated(content, g.GenerateOptions)
 	}}
 	err := generated.CheckReplace(cmd.Context(), cmd.Flags(), path)

@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/progress"
+	"github.com/dsort/dsort/internal/progress/live"
 	_ "github.com/dsort/dsort/s3"
 )
 
@@ -29,7 +30,7 @@ func runAs(name string, args []string) int {
 	case "valsort":
 		tool = validateCommand()
 	default:
-		// dsort's own worker command knows more jobs than the benchmark's.
+		// bench.Serve has a worker command too, but that one knows no MapReduce jobs.
 		if len(args) == 0 || args[0] != "worker" {
 			bench.Serve()
 		}
@@ -54,7 +55,7 @@ func rootCommand() *cobra.Command {
 	addVersionFlag(root)
 	addCompletion(root)
 	cli.ProfileFlags(root)
-	root.SetContext(progress.WithDisplay(context.Background(), newDisplay))
+	root.SetContext(progress.WithDisplay(context.Background(), live.NewDisplay))
 	return root
 }
 

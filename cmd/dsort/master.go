@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 )
 
@@ -42,9 +43,9 @@ func masterCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&master.Job.Inputs, "input", nil,
+	flags.Var(flagvalue.Paths(&master.Job.Inputs), "input",
 		"a file or directory at a `PATH` that all workers share; it may be repeated")
-	flags.StringVar(&master.Job.Output, "output", "", "a `DIR` that all workers share, for the partitions")
+	flags.Var(flagvalue.Path(&master.Job.Output), "output", "a `DIR` that all workers share, for the partitions")
 	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
 	cli.LayoutFlags(flags, &options.Layout)
 	cli.RawFlag(flags, &options.Raw)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -45,11 +46,12 @@ func planCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.Var((*cli.Size)(&target.Bytes), "size", "the whole job's input")
+	flags.Var(flagvalue.Size(&target.Bytes), "size", "the whole job's input")
 	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
-	flags.Var((*cli.Size)(&target.Memory), "memory", "each worker's memory (default: as measured)")
-	flags.Var((*rate)(&target.DiskRate), "disk-rate",
+	flags.Var(flagvalue.Size(&target.Memory), "memory", "each worker's memory (default: as measured)")
+	flags.Var(flagvalue.Rate(&target.DiskRate), "disk-rate",
 		"what each worker's disks together read, or write, like 2GB/s (default: as measured)")
-	flags.Var((*rate)(&target.LinkRate), "link-rate", "each worker's link, like 25Gbit/s (default: as measured)")
+	flags.Var(flagvalue.Rate(&target.LinkRate), "link-rate",
+		"each worker's link, like 25Gbit/s (default: as measured)")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/html"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -48,6 +49,6 @@ func reportCommand() *cobra.Command {
 			return formats[format](cmd.OutOrStdout(), files...)
 		}),
 	}
-	cmd.Flags().Var(cli.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "what to write")
+	cmd.Flags().Var(flagvalue.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "what to write")
 	return cmd
 }

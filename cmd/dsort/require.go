@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report"
 )
@@ -19,7 +19,7 @@ func parseFloor(text string) (report.Floor, error) {
 	}
 	floor := report.Floor{Name: strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")}
 	if floor.Name == report.Share {
-		percent, err := parsePercent(value)
+		percent, err := flagvalue.ParsePercent(value)
 		if err != nil || percent > 100 || percent <= 1 && !strings.Contains(value, "%") {
 			return floor, fmt.Errorf("%q is not a share; write it like 80%%", value)
 		}
@@ -30,10 +30,10 @@ func parseFloor(text string) (report.Floor, error) {
 	for _, m := range analysis.AllMeasures {
 		names = append(names, m.Name)
 	}
-	if _, err := cli.Choose(floor.Name, names...); err != nil {
+	if _, err := flagvalue.Among(names)(floor.Name); err != nil {
 		return floor, err
 	}
 	var err error
-	floor.Least, err = parseRate(value)
+	floor.Least, err = flagvalue.ParseRate(value)
 	return floor, err
 }

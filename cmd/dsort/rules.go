@@ -1,15 +1,12 @@
 package main
 
 import (
-	"errors"
-	"math"
-	"strconv"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/netshuffle"
@@ -21,23 +18,10 @@ func rulesFlags(flags *pflag.FlagSet, rules *bool, pricePerHour *float64, reques
 	flags.Float64Var(pricePerHour, "price-per-hour", 0,
 		"the whole cluster's `PRICE`, for the cost per TB under --rules")
 	*requests = resultfile.ListPrices
-	flags.Var(priceValue{&requests.Gets}, "price-per-1000-gets",
+	flags.Var(flagvalue.Price(&requests.Gets), "price-per-1000-gets",
 		"what that cost adds for a store's GET and HEAD requests")
-	flags.Var(priceValue{&requests.Puts}, "price-per-1000-puts", "and for its PUT, POST and LIST requests")
+	flags.Var(flagvalue.Price(&requests.Puts), "price-per-1000-puts", "and for its PUT, POST and LIST requests")
 }
-
-type priceValue struct{ *float64 }
-
-func (p priceValue) Set(text string) (err error) {
-	*p.float64, err = strconv.ParseFloat(text, 64)
-	if err != nil || !(*p.float64 >= 0) || math.IsInf(*p.float64, 0) {
-		return errors.New("that is not a price; write it like 0.005")
-	}
-	return nil
-}
-
-func (p priceValue) String() string { return strconv.FormatFloat(*p.float64, 'f', -1, 64) }
-func (priceValue) Type() string     { return "PRICE" }
 
 func warnOfUnusedPrice(cmd *cobra.Command, o bench.Options) {
 	if o.PricePerHour > 0 && !o.Rules {

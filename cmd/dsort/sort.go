@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 	"math"
 	"os"
@@ -10,18 +9,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/cli/sidefile"
 	"github.com/dsort/dsort/internal/data/stream"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 func sortCommand() *cobra.Command {
 	var (
 		job       sortjob.Alone
 		resources cli.Resources
-		results   cli.Results
-		state     cli.State
+		books     cli.Bookkeeping
 		dirs      []string
 		quiet     bool
 	)
@@ -38,59 +38,57 @@ func sortCommand() *cobra.Command {
 			"  dsort sort s3://bucket/data -o s3://bucket/sorted/ --tmp /mnt/a\n" +
 			"  dsort sort /mnt/a/in /mnt/b/in -O /mnt/a/out -O /mnt/b/out",
 		Args: cli.Arguments(1, math.MaxInt),
+		PreRun: func(cmd *cobra.Command, _ []string) {
+			if quiet {
+				cmd.SetContext(progress.WithDisplay(cmd.Context(), progress.Quiet))
+			}
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			job.Inputs = args
-			if err := checkSort(job, dirs, results, state); err != nil {
+			if err := checkSort(job, dirs, books); err != nil {
 				return err
 			}
-			if err := resources.Settle(); err != nil {
+			if err := resources.Check(); err != nil {
 				return err
 			}
-			if err := results.Check(sortjob.Kind.Naming, args...); err != nil {
+			if err := books.Results.Check(sortjob.Kind.Naming, args...); err != nil {
 				return err
 			}
-			display := displayFor(cmd, quiet)
-			job.Job.Observer, job.Worker = display, resources.Worker()
-			job.Worker.Outputs, job.Job.OwnsWorkers = dirs, true
+			job.Worker = resources.Worker()
+			job.Worker.Outputs = dirs
+			job.Job.OwnsWorkers = true
 			tableTo := cmd.OutOrStdout()
 			if quiet {
 				tableTo = io.Discard
 			} else if stream.IsOutput(job.Output) {
 				tableTo = cmd.ErrOrStderr()
 			}
-			return state.Run(cmd, &job.Job, args, func() error {
-				trial, err := job.Run(cmd.Context())
-				display.Close()
-				if job.Job.Journal.IsFenced() {
-					return err
-				}
-				return errors.Join(err, results.Publish(cmd, tableTo, trial),
-					analysis.CheckConditions(&trial, job.Job.Cold))
+			return books.Run(cmd, &job.Job, args, tableTo, func() (resultfile.Trial, error) {
+				return job.Run(cmd.Context())
 			})
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&job.Output, "output", "o", "", "the file, directory or stream to write: `OUTPUT`")
-	flags.StringArrayVarP(&dirs, "output-dir", "O", nil, "`DIR` for partitions, instead of -o; repeat it for each disk")
+	flags.VarP(flagvalue.Path(&job.Output), "output", "o", "the file, directory or stream to write: `OUTPUT`")
+	flags.VarP(flagvalue.Paths(&dirs), "output-dir", "O",
+		"`DIR` for partitions, instead of -o; repeat it for each disk")
 	flags.BoolVar(&job.Validate, "validate", false, "check the output against the input's checksum")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only warnings and errors: no progress and no table")
 	cli.LayoutFlags(flags, &job.Layout)
 	cli.RawFlag(flags, &job.Raw)
 	cli.DiskFlags(flags, &job.Job)
 	cli.ForceFlag(flags, &job.Job.Force)
-	state.AddFlags(flags)
+	books.AddFlags(flags)
 	resources.AddFlags(flags)
-	results.AddFlags(flags)
 	return cmd
 }
 
-func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.State) error {
+func checkSort(job sortjob.Alone, dirs []string, books cli.Bookkeeping) error {
 	if err := job.Layout.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	switch {
-	case state.Dir != "" &&
-		(stream.IsOutput(job.Output) || slices.ContainsFunc(job.Inputs, stream.IsInput)):
+	case books.StateDir != "" && (stream.IsOutput(job.Output) || slices.ContainsFunc(job.Inputs, stream.IsInput)):
 		return cli.Usagef("--state needs files to come back to, and a stream is gone once it has passed")
 	case job.Output != "" && len(dirs) > 0:
 		return cli.Usagef("give either -o or -O, not both")
@@ -100,7 +98,7 @@ func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.
 	case job.Validate && stream.IsOutput(job.Output):
 		return cli.Usagef("--validate reads the output back, and %s is a stream; "+
 			"write a file, or pipe the records through 'dsort validate -'", job.Output)
-	case results.Path != "" && sharePlace(job.Output, results):
+	case books.Results.Path != "" && sharePlace(job.Output, books.Results):
 		return cli.Usagef("-o and --json both name %s; give each its own place", job.Output)
 	}
 	return cli.CheckPaths(slices.Concat(job.Inputs, dirs)...)
@@ -109,15 +107,9 @@ func checkSort(job sortjob.Alone, dirs []string, results cli.Results, state cli.
 // sharePlace reports whether the records and the result file would go to one place.
 func sharePlace(output string, results cli.Results) bool {
 	if !stream.IsOutput(output) {
-		return isSamePath(output, results.Path)
+		return sidefile.IsSamePath(output, results.Path)
 	}
 	return stream.IsStdout(output) && results.OnStdout() || isSameFile(stream.Path(output), results.Path)
-}
-
-func isSamePath(a, b string) bool {
-	a, errA := location.Resolve(a)
-	b, errB := location.Resolve(b)
-	return errA == nil && errB == nil && a == b
 }
 
 // isSameFile finds a stream that the shell has pointed at a file. A device, such as /dev/null, may be shared.

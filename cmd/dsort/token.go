@@ -7,6 +7,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 )
 
 func tokenCommand() *cobra.Command {
@@ -23,6 +24,6 @@ func tokenCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().StringVar(&file, "token-file", "", "the `FILE` that holds it")
+	cmd.Flags().Var(flagvalue.Path(&file).Local(), "token-file", "the `FILE` that holds it")
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,11 +14,15 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/cli/sidefile"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/data/stream"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/internal/progress/live"
+	"github.com/dsort/dsort/internal/validation"
 )
 
 type validateFlags struct {
@@ -27,7 +32,7 @@ type validateFlags struct {
 	threads                      int
 	output                       string
 	wantRecords                  *uint64
-	wantChecksum                 *expectedChecksum
+	wantChecksum                 *validation.ExpectedChecksum
 }
 
 func validateCommand() *cobra.Command {
@@ -46,7 +51,7 @@ func validateCommand() *cobra.Command {
 	flags.BoolVarP(&v.quiet, "quiet", "q", false, "print errors only")
 	flags.BoolVarP(&v.summaries, "summaries", "s", false, "read summaries, made by -o, in place of records")
 	flags.IntVarP(&v.threads, "threads", "t", 0, "check on at most `N` threads (default: the usable cores)")
-	flags.StringVarP(&v.output, "output", "o", "", "also write a summary to the file `SUMMARY`")
+	flags.VarP(flagvalue.Path(&v.output), "output", "o", "also write a summary to the file `SUMMARY`")
 	flags.Func("records", "fail unless there are `N` records", func(text string) error {
 		count, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
 		if err != nil {
@@ -56,7 +61,7 @@ func validateCommand() *cobra.Command {
 		return nil
 	})
 	flags.Func("checksum", "fail unless the checksum is `HEX`, or Hadoop's decimal", func(text string) (err error) {
-		v.wantChecksum, err = parseChecksum(text)
+		v.wantChecksum, err = validation.ParseChecksum(text)
 		return err
 	})
 	cli.LayoutFlags(flags, &v.layout)
@@ -74,30 +79,22 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	isValsort := !cmd.HasParent()
 	v.raw = v.raw || isValsort // the original takes any bytes as records
-	sequence, err := listSequence(disk.FS{}.Until(cmd.Context()), args)
+	sequence, err := v.list(cmd, args)
 	if err != nil {
 		return err
 	}
-	if err := sequence.checkOutput(v.output); err != nil {
-		return err
+	// The original is given one partition at a time, and says nothing of the others.
+	if isValsort && sequence.Len() == 1 {
+		sequence.Skipped = 0
+		sequence.Partial = nil
 	}
-	if v.output != "" {
-		if err := summaryFile.CheckReplace(cmd.Context(), cmd.Flags(), v.output); err != nil {
-			return err
-		}
-	}
-	// The original is given one partition at a time, and says nothing of it.
-	if isValsort && len(sequence.parts) == 1 {
-		sequence.notes = nil
-		sequence.partial = nil
+	if sequence.Skipped > 0 {
+		fmt.Fprintf(report, "%s: dot files and markers skipped: %d\n", cmd.Root().Name(), sequence.Skipped)
 	}
 	// A summary is joined with the other hosts' summaries later, and --records says how much the user expects.
-	if sequence.partial != nil && (v.output != "" || v.wantRecords != nil) {
-		sequence.notes = append(sequence.notes, fmt.Sprint("warning: ", sequence.partial))
-		sequence.partial = nil
-	}
-	for _, note := range sequence.notes {
-		fmt.Fprintf(report, "%s: %s\n", cmd.Root().Name(), note)
+	if sequence.Partial != nil && (v.output != "" || v.wantRecords != nil) {
+		fmt.Fprintf(report, "%s: warning: %v\n", cmd.Root().Name(), sequence.Partial)
+		sequence.Partial = nil
 	}
 	summary, err := v.summarise(cmd.Context(), sequence, report)
 	if err != nil {
@@ -112,9 +109,9 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 	if summary.Records == 0 && v.wantRecords == nil && !isValsort {
 		mismatch = errors.New("there are no records; if that is expected, give --records 0")
 	}
-	if sequence.partial != nil {
+	if sequence.Partial != nil {
 		mismatch = fmt.Errorf("%w; name every directory of the job's output, "+
-			"or give -o or --records to validate only this part", sequence.partial)
+			"or give -o or --records to validate only this part", sequence.Partial)
 	}
 	if _, err := io.WriteString(report, valsortReport(summary, mismatch == nil)); err != nil {
 		return err
@@ -140,31 +137,56 @@ func (v *validateFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-var summaryFile = cli.FileKind{Name: "a summary", Is: func(content *io.SectionReader) (bool, error) {
+// list returns what the arguments name. It refuses a summary file that would replace one of the inputs or another kind
+// of file, or be read as an input the next time.
+func (v *validateFlags) list(cmd *cobra.Command, args []string) (sequence validation.Sequence, err error) {
+	paths := make([]string, len(args))
+	for i, arg := range args {
+		if paths[i], err = dropFileOptions(arg); err != nil {
+			return sequence, err
+		}
+		if stream.IsStdin(paths[i]) && slices.ContainsFunc(paths[:i], stream.IsStdin) {
+			return sequence, cli.Usagef("standard input can be read only once; name it once")
+		}
+	}
+	if sequence, err = validation.List(disk.FS{}.Until(cmd.Context()), paths); err != nil || v.output == "" {
+		return sequence, err
+	}
+	if summary := stream.Path(v.output); !stream.IsSpecialFile(summary) {
+		if err := sidefile.CheckSparesInputs(summary, paths); err != nil {
+			return sequence, err
+		}
+	}
+	return sequence, summaryFile.CheckReplace(cmd.Context(), cmd.Flags(), v.output)
+}
+
+var summaryFile = sidefile.Format{Name: "a summary", Is: func(content *io.SectionReader) (bool, error) {
 	data, err := io.ReadAll(io.LimitReader(content, gensort.SummarySize+1))
 	return new(gensort.Summary).UnmarshalBinary(data) == nil, err
 }}
 
-// summarise reads the sequence and writes the summary file, which it tries first to fail early.
-func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.Writer) (gensort.Summary, error) {
+// summarise reads the sequence and writes the summary file. It first checks that the file can be written.
+func (v *validateFlags) summarise(
+	ctx context.Context, s validation.Sequence, terminal io.Writer,
+) (gensort.Summary, error) {
 	// A summary holds two of the records, so it is no more open than they are.
-	draft := output.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize, Audience: s.audience}
+	draft := output.DraftOptions{Replace: true, SpareReadOnly: true, Size: gensort.SummarySize, Audience: s.Audience}
 	if v.output != "" && !stream.IsOutput(v.output) {
-		if err := cli.CheckWritable(v.output, draft); err != nil {
+		if err := sidefile.CheckWritable(v.output, draft); err != nil {
 			return gensort.Summary{}, err
 		}
 	}
-	bar := newBar(terminal, "validate", s.bytes())
+	bar := live.NewBar(terminal, "validate", s.Bytes())
 	format := gensort.Format{IgnoreCase: v.ignoreCase}
 	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = v.layout.Options()
-	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.add, Format: format, Raw: v.raw}
+	opts := gensort.ValidateOptions{Threads: v.threads, Progress: bar.Add, Format: format, Raw: v.raw}
 	summary, err := parallel.UnlessCancelled(ctx, func() (gensort.Summary, error) {
 		if v.summaries {
-			return s.combineSummaries(opts.Format)
+			return s.JoinSummaries(opts.Format)
 		}
-		return s.validate(ctx, opts)
+		return s.Validate(ctx, opts)
 	})
-	bar.close()
+	bar.Close()
 	if err != nil || v.output == "" {
 		return summary, err
 	}
@@ -172,15 +194,15 @@ func (v *validateFlags) summarise(ctx context.Context, s sequence, terminal io.W
 	if err != nil {
 		return summary, err
 	}
-	return summary, cli.WriteOutput(ctx, v.output, data, draft)
+	return summary, sidefile.Write(ctx, v.output, data, draft)
 }
 
 func (v *validateFlags) mismatch(s gensort.Summary) error {
 	switch {
 	case v.wantRecords != nil && *v.wantRecords != uint64(s.Records):
 		return fmt.Errorf("there are %d records, but --records expects %d", s.Records, *v.wantRecords)
-	case v.wantChecksum != nil && !v.wantChecksum.matches(s.Checksum):
-		return v.wantChecksum.mismatch(s.Checksum)
+	case v.wantChecksum != nil:
+		return v.wantChecksum.Check(s.Checksum)
 	}
 	return nil
 }

@@ -1,8 +1,7 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"net"
 	"runtime"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
@@ -22,38 +22,21 @@ import (
 // maxThreads is far above any host's cores.
 const maxThreads = 4096
 
-// Resources is what one worker process may use.
+// Resources is what one worker process may use. Zero means the default.
 type Resources struct {
-	Memory  Size
+	Memory  int64
 	Threads int
 	Tmp     []string
 }
 
 // AddFlags adds --memory, --threads and --tmp.
 func (r *Resources) AddFlags(flags *pflag.FlagSet) {
-	flags.Var(memoryValue{&r.Memory}, "memory",
+	flags.Var(flagvalue.Memory(&r.Memory), "memory",
 		"peak memory of one process, at least 64MB (default: half of the host's, shared among its workers)")
 	flags.IntVar(&r.Threads, "threads", 0,
 		"use `N` threads in each process (default: the usable cores, shared among the host's workers)")
-	flags.StringArrayVar(&r.Tmp, "tmp", nil,
+	flags.Var(flagvalue.Paths(&r.Tmp).Local(), "tmp",
 		"an existing `DIR` for sorted runs; repeat it for several disks (default: beside the output)")
-}
-
-type memoryValue struct{ *Size }
-
-func (m memoryValue) Set(text string) error {
-	size, err := ParseMemory(text)
-	*m.Size = Size(size)
-	return err
-}
-
-// ParseMemory reads the value of --memory.
-func ParseMemory(text string) (int64, error) {
-	size, err := ParseSize(text)
-	if err == nil && size < mem.MinBudget {
-		err = errors.New("that is too little; give at least 64MB")
-	}
-	return size, err
 }
 
 // Check refuses values that no host could use.
@@ -64,23 +47,12 @@ func (r *Resources) Check() error {
 	return CheckPaths(r.Tmp...)
 }
 
-// Settle checks the values, and fills in the defaults for a process that has its host to itself.
-func (r *Resources) Settle() error {
-	if err := r.Check(); err != nil {
-		return err
-	}
-	if r.Memory == 0 {
-		r.Memory = Size(mem.DefaultBudget(1))
-	}
-	if r.Threads == 0 {
-		r.Threads = runtime.GOMAXPROCS(0)
-	}
-	return nil
-}
-
-// Worker returns the description of a worker that has its process, and these resources, to itself.
+// Worker describes a worker that has its process and its host to itself.
 func (r *Resources) Worker() worker.Config {
-	return worker.Config{Memory: int64(r.Memory), Threads: r.Threads, Tmp: r.Tmp, OwnsProcess: true}
+	return worker.Config{
+		Memory: cmp.Or(r.Memory, mem.DefaultBudget(1)), Threads: cmp.Or(r.Threads, runtime.GOMAXPROCS(0)),
+		Tmp: r.Tmp, OwnsProcess: true,
+	}
 }
 
 // Shuffle is how records travel between workers.
@@ -92,10 +64,12 @@ type Shuffle struct {
 
 // AddFlags adds --transport, --compress and --network.
 func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
-	s.Transport, s.Compress = netshuffle.QUIC, netshuffle.Auto
-	flags.Var(Choice(&s.Transport, netshuffle.AllTransports()...), "transport",
+	s.Transport = netshuffle.QUIC
+	s.Compress = netshuffle.Auto
+	flags.Var(flagvalue.Choice(&s.Transport, netshuffle.AllTransports()...), "transport",
 		"tls is encrypted like quic, for less CPU time; tcp is the fastest, and not encrypted")
-	flags.Var(Choice(&s.Compress, netshuffle.AllCompressions()...), "compress", "auto compresses only while that makes the job faster")
+	flags.Var(flagvalue.Choice(&s.Compress, netshuffle.AllCompressions()...), "compress",
+		"auto compresses only while that makes the job faster")
 	NetworkFlag(flags, &s.Networks)
 }
 
@@ -115,48 +89,22 @@ func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
 
 // StallFlag adds --stall-timeout.
 func StallFlag(flags *pflag.FlagSet, timeout *time.Duration) {
-	flags.Var(Timeout(timeout, protocol.DefaultStallTimeout), "stall-timeout",
+	flags.Var(flagvalue.Timeout(timeout, protocol.DefaultStallTimeout), "stall-timeout",
 		"how long a disk may make no progress while a task waits for it")
 }
 
-// PatienceFlags adds a master's --join-timeout and --worker-timeout.
-func PatienceFlags(flags *pflag.FlagSet, join, worker *time.Duration) {
-	flags.Var(Timeout(join, protocol.DefaultJoinTimeout), "join-timeout",
+// TimeoutFlags adds a master's --join-timeout and --worker-timeout.
+func TimeoutFlags(flags *pflag.FlagSet, join, worker *time.Duration) {
+	flags.Var(flagvalue.Timeout(join, protocol.DefaultJoinTimeout), "join-timeout",
 		"how long to wait for the workers, or for a lost one to come back")
-	flags.Var(Timeout(worker, protocol.DefaultWorkerTimeout), "worker-timeout",
-		"silence after which a worker, or the master, counts as lost")
+	flags.Var(flagvalue.Timeout(worker, protocol.DefaultWorkerTimeout), "worker-timeout",
+		"how long a worker, or the master, may send nothing before it counts as lost")
 }
 
 // ForceFlag adds --force.
 func ForceFlag(flags *pflag.FlagSet, force *bool) {
 	flags.BoolVar(force, "force", false,
 		"replace an earlier result, and let --json or a profile replace a file of another kind")
-}
-
-// timeout is a flag value that holds a positive duration.
-type timeout struct{ *time.Duration }
-
-func (t timeout) Set(text string) (err error) {
-	if *t.Duration, err = time.ParseDuration(text); err != nil || *t.Duration <= 0 {
-		return fmt.Errorf("%q is not a time; write it like 500ms, 30s or 10m", text)
-	}
-	return nil
-}
-
-// String is empty for zero, which has no default to show.
-func (t timeout) String() string {
-	if *t.Duration == 0 {
-		return ""
-	}
-	return t.Duration.String()
-}
-
-func (timeout) Type() string { return "TIME" }
-
-// Timeout returns a flag value that stores a positive duration in *value, which starts as given.
-func Timeout(value *time.Duration, initial time.Duration) pflag.Value {
-	*value = initial
-	return timeout{value}
 }
 
 // CheckPaths refuses an empty path, which is what an unset shell variable leaves.
@@ -167,7 +115,7 @@ func CheckPaths(paths ...string) error {
 	return nil
 }
 
-// CheckAddress refuses text that is not empty and not HOST:PORT.
+// CheckAddress refuses an address that is neither empty nor HOST:PORT. Its error calls the address what.
 func CheckAddress(what, address string) error {
 	host, port, err := net.SplitHostPort(address)
 	if err == nil {

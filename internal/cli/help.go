@@ -10,7 +10,7 @@ import (
 
 const (
 	helpWidth = 100
-	// fewFlags are easier to read as one list.
+	// fewFlags is the number of flags up to which one list is easier to read than groups.
 	fewFlags = 12
 )
 
@@ -33,31 +33,32 @@ func groupHelp(root *cobra.Command) {
 }
 
 func groupedFlags(flags *pflag.FlagSet) string {
-	var left []*pflag.Flag
-	flags.VisitAll(func(f *pflag.Flag) { left = append(left, f) })
-	var groups []string
-	show := func(title string, members []*pflag.Flag) string {
-		set := pflag.NewFlagSet(title, pflag.ContinueOnError)
-		set.SortFlags = false
-		for _, f := range members {
-			set.AddFlag(f)
-		}
-		return title + ":\n" + strings.TrimRight(set.FlagUsagesWrapped(helpWidth), "\n")
+	var common []*pflag.Flag
+	flags.VisitAll(func(f *pflag.Flag) { common = append(common, f) })
+	if len(common) <= fewFlags {
+		return showFlags("Flags", common)
 	}
-	if len(left) <= fewFlags {
-		return show("Flags", left)
-	}
+	var groups string
 	for _, group := range flagGroups {
 		var members []*pflag.Flag
 		for name := range strings.FieldsSeq(group.names) {
-			if i := slices.IndexFunc(left, func(f *pflag.Flag) bool { return f.Name == name && !isJobs(f) }); i >= 0 {
-				members = append(members, left[i])
-				left = slices.Delete(left, i, i+1)
+			if f := flags.Lookup(name); f != nil && !belongsToJob(f) {
+				members = append(members, f)
 			}
 		}
 		if len(members) > 0 {
-			groups = append(groups, show(group.title, members))
+			groups += "\n\n" + showFlags(group.title, members)
 		}
+		common = slices.DeleteFunc(common, func(f *pflag.Flag) bool { return slices.Contains(members, f) })
 	}
-	return strings.Join(append([]string{show("Flags", left)}, groups...), "\n\n")
+	return showFlags("Flags", common) + groups
+}
+
+func showFlags(title string, flags []*pflag.Flag) string {
+	set := pflag.NewFlagSet(title, pflag.ContinueOnError)
+	set.SortFlags = false
+	for _, f := range flags {
+		set.AddFlag(f)
+	}
+	return title + ":\n" + strings.TrimRight(set.FlagUsagesWrapped(helpWidth), "\n")
 }

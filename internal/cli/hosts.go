@@ -2,10 +2,12 @@ package cli
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/launch/kube"
 )
@@ -15,7 +17,7 @@ var kubeFlags = []string{"kube-context", "kube-namespace", "kube-volume", "kube-
 
 // Hosts is where a command starts its workers, if not on this host.
 type Hosts struct {
-	// DryRun asks for the manifests in place of a run.
+	// DryRun asks for the Kubernetes manifests in place of a job.
 	DryRun bool
 
 	flags   *pflag.FlagSet
@@ -28,10 +30,10 @@ type Hosts struct {
 // AddFlags adds --hosts, --slurm, --kube and the flags that go with them.
 func (h *Hosts) AddFlags(flags *pflag.FlagSet) {
 	h.flags = flags
-	flags.StringArrayVar(&h.lists, "hosts", nil, "start workers by ssh on a `LIST` such as node[01-40],other or @FILE")
+	flags.Func("hosts", "start workers by ssh on a `LIST` such as node[01-40],other or @FILE", h.addList)
 	flags.BoolVar(&h.site.Slurm, "slurm", false, "start workers on the nodes of this Slurm allocation")
 	flags.BoolVar(&h.inKube, "kube", false, "start each worker in a pod of the current Kubernetes cluster")
-	flags.StringArrayVar(&h.site.RemoteBinaries, "remote-binary", nil,
+	flags.Var(flagvalue.Paths(&h.site.RemoteBinaries).Local(), "remote-binary",
 		"a `FILE` with this program, built for hosts of another system or architecture; repeatable")
 	o := &h.options
 	flags.StringVar(&o.Context, "kube-context", "", "the kubeconfig context, by `NAME` (default: the current one)")
@@ -39,13 +41,23 @@ func (h *Hosts) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.Volumes, "kube-volume", nil,
 		"a `VOLUME` for each pod: emptyDir[:SIZE], hostPath:DIR, class:NAME:SIZE, or claim:NAME for one that all "+
 			"share at /mnt/NAME; repeatable (default emptyDir)")
-	flags.StringVar(&o.Template, "kube-template", "", "a YAML `FILE` to merge into each pod, such as tolerations")
+	flags.Var(flagvalue.Path(&o.Template).Local(), "kube-template",
+		"a YAML `FILE` to merge into each pod, such as tolerations")
 	flags.StringVar(&o.Image, "image", "",
 		"the pods' `IMAGE`: any with sh, or dsort's own (default "+kube.DefaultImage+")")
 	flags.BoolVar(&h.DryRun, "dry-run", false, "print the Kubernetes manifests, and run nothing")
 }
 
-// Site returns a site that has only what the flags say.
+func (h *Hosts) addList(list string) (err error) {
+	if file, isFile := strings.CutPrefix(list, "@"); isFile {
+		file, err = flagvalue.ParsePath(file)
+		list = "@" + file
+	}
+	h.lists = append(h.lists, list)
+	return err
+}
+
+// Site returns the hosts that the flags name. The caller fills in the site's other fields.
 func (h *Hosts) Site() (site launch.Site, err error) {
 	site = h.site
 	if site.Hosts, err = launch.ParseHosts(h.lists...); err != nil {

@@ -10,20 +10,18 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/master"
-	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/resultfile"
-	"github.com/dsort/dsort/internal/progress"
 )
 
 // Master runs a job on workers that its user starts.
 type Master struct {
-	// Job is filled by the flags, but for its Planner, Workers, Inputs and Output.
+	Bookkeeping
+	// Job is filled by the flags, except for its Planner, Workers, Inputs and Output.
 	Job       master.Config
 	Shuffle   Shuffle
-	Results   Results
-	State     State
 	TokenFile string
 	// These go into the result's settings.
 	Rules         bool
@@ -35,16 +33,15 @@ type Master struct {
 func (m *Master) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&m.Job.Listen, "listen", "",
 		"`HOST:PORT` for workers to join at (default: a free port of every interface)")
-	PatienceFlags(flags, &m.Job.JoinTimeout, &m.Job.WorkerTimeout)
+	TimeoutFlags(flags, &m.Job.JoinTimeout, &m.Job.WorkerTimeout)
 	tokenFlag(flags, &m.TokenFile)
 	ForceFlag(flags, &m.Job.Force)
-	m.State.AddFlags(flags)
+	m.Bookkeeping.AddFlags(flags)
 	m.Shuffle.AddFlags(flags)
-	m.Results.AddFlags(flags)
 }
 
 func tokenFlag(flags *pflag.FlagSet, file *string) {
-	flags.StringVar(file, "token-file", "",
+	flags.Var(flagvalue.Path(file).Local(), "token-file",
 		"`FILE` with the shared secret (default: $"+auth.Env+", else dsort/token in the config directory)")
 }
 
@@ -64,12 +61,16 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	display, stdout := progress.On(cmd.Context(), cmd.ErrOrStderr()), m.Results.Stdout(cmd)
-	config.Token, config.Observer = token, display
-	config.Transport, config.Compress, config.Networks = m.Shuffle.Transport, m.Shuffle.Compress, m.Shuffle.Networks
+	stdout := m.Results.Stdout(cmd)
+	config.Token = token
+	config.TokenFile = source
+	config.ResultFile = m.Results.Path
+	config.Transport = m.Shuffle.Transport
+	config.Compress = m.Shuffle.Compress
+	config.Networks = m.Shuffle.Networks
 	config.Listening = func(address netip.AddrPort) error {
 		_, err := fmt.Fprintln(stdout, address)
-		display.Note(tokenAdvice(source))
+		config.Observer.Note(tokenAdvice(source))
 		return err
 	}
 	config.Joined = func(ips []netip.Addr) error {
@@ -80,21 +81,14 @@ func (m *Master) Run(cmd *cobra.Command) error {
 		_, err := fmt.Fprintln(stdout, strings.Join(names, ", "))
 		return err
 	}
-	config.TokenFile, config.ResultFile = source, m.Results.Path
-	return m.State.Run(cmd, &config, config.Inputs, func() error {
+	return m.Bookkeeping.Run(cmd, &config, config.Inputs, cmd.ErrOrStderr(), func() (resultfile.Trial, error) {
 		trial, err := master.Run(cmd.Context(), config)
-		display.Close()
-		trial.Settings.Rules, trial.Settings.PricePerHour = m.Rules, m.PricePerHour
+		trial.Settings.Rules = m.Rules
+		trial.Settings.PricePerHour = m.PricePerHour
 		if m.Rules && trial.Settings.InStore {
 			trial.Settings.RequestPrices = m.RequestPrices
 		}
-		overlap, overlaps := errors.AsType[*master.OverlapError](err)
-		if overlaps && overlap.Writes(m.Results.Path) || config.Journal.IsFenced() {
-			return err
-		}
-		m.Results.addFingerprint(cmd.Context(), &trial, config.Inputs)
-		return errors.Join(err, m.Results.Publish(cmd, cmd.ErrOrStderr(), trial),
-			analysis.CheckConditions(&trial, config.Cold))
+		return trial, err
 	})
 }
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/engine/job"
@@ -19,9 +19,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/resultfile"
-	"github.com/dsort/dsort/internal/progress"
 )
 
 const mrModes = `Inputs are files or directories. The output is mr-out-0, mr-out-1, ... in DIR, each in key order.
@@ -29,19 +27,16 @@ The job runs in this process; with --workers N, on N worker processes of this ho
 --kube, on other hosts; and with --listen, on N workers that you start with '%s worker HOST:PORT'.
 All of those hosts must have the inputs and DIR at the same paths.`
 
-// mrRestarts is how often each worker may die, as it does whenever the job's code exits.
+// mrRestarts is how often each worker may be started again. A worker dies whenever the job's code exits.
 const mrRestarts = 32
 
-// yieldingFlags came after jobs could have flags, so a job that has one of the same name keeps it.
-var yieldingFlags = append([]string{"state", "stall-timeout", "remote-binary", "kube", "encoding"}, kubeFlags...)
-
-// mrCommand is one run of a MapReduce job, as its flags describe it.
+// mrCommand is a MapReduce job, as its flags describe it.
 type mrCommand struct {
 	master    Master
 	hosts     Hosts
 	resources Resources
 	reducers  int
-	splitSize Size
+	splitSize int64
 }
 
 // MapReduceCommand returns the command that runs a job. Its root, which is called program, must have a
@@ -54,13 +49,14 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 		Long:  short + ".\n\n" + fmt.Sprintf(mrModes, program),
 		Args:  Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options := mrjob.Options{Reducers: c.reducers, SplitSize: int64(c.splitSize)}
-			c.master.Job.Inputs, c.master.Job.Planner = args, mrjob.NewPlanner(job, options)
+			options := mrjob.Options{Reducers: c.reducers, SplitSize: c.splitSize}
+			c.master.Job.Inputs = args
+			c.master.Job.Planner = mrjob.NewPlanner(job, options)
 			return c.run(cmd)
 		},
 	}
-	flags := pflag.NewFlagSet(job.Name, pflag.ContinueOnError)
-	flags.StringVarP(&c.master.Job.Output, "output", "o", "", "`DIR` for the output")
+	flags := cmd.Flags()
+	flags.VarP(flagvalue.Path(&c.master.Job.Output), "output", "o", "`DIR` for the output")
 	flags.IntVar(&c.master.Job.Workers, "workers", 0,
 		"use `N` worker processes (default: none but this one, or one on each host)")
 	flags.IntVar(&c.reducers, "reducers", 0, "write `N` files (default: as many as the workers can write at once)")
@@ -68,24 +64,21 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 		flags.BoolVar(&job.TotalOrder, "total-order", job.TotalOrder,
 			"give each file a range of keys, and pad the names, so that name order is key order")
 	}
-	flags.Var(encodingFlag{&job.Encoding}, "encoding", "the text's encoding, by its IANA `NAME` or an alias, "+
-		"where a file has no byte order mark; "+mrjob.Binary+" takes any bytes")
-	flags.Var(&c.splitSize, "split-size", "the input of one call of the job's Map (default: 16MB to 64MB)")
+	flags.Var(flagvalue.New(&job.Encoding, "NAME", mrjob.ParseEncoding, mrjob.Encoding.String), "encoding",
+		"the text's encoding, by its IANA name or an alias, where a file has no byte order mark; "+
+			mrjob.Binary+" takes any bytes")
+	flags.Var(flagvalue.Size(&c.splitSize), "split-size",
+		"the input of one call of the job's Map (default: 16MB to 64MB)")
 	c.hosts.AddFlags(flags)
 	c.resources.AddFlags(flags)
 	c.master.AddFlags(flags)
 	DiskFlags(flags, &c.master.Job)
 	flags.Lookup("listen").Usage = "be the master of workers that you start, and let them join at `HOST:PORT`; " +
 		":0 is any free port"
-	flags.VisitAll(func(f *pflag.Flag) {
-		if !slices.Contains(yieldingFlags, f.Name) || !job.Flags.Has(f.Name) {
-			cmd.Flags().AddFlag(f)
-		}
-	})
 	return cmd
 }
 
-// AddJobFlags gives a MapReduceCommand, which has all its other flags, those of its job.
+// AddJobFlags adds a job's own flags to its MapReduceCommand. It must come last, to find every name that is taken.
 func AddJobFlags(cmd *cobra.Command, flags *mrjob.Flags) error {
 	cmd.InitDefaultHelpFlag()
 	for _, own := range flags.All() {
@@ -99,20 +92,17 @@ func AddJobFlags(cmd *cobra.Command, flags *mrjob.Flags) error {
 		if added.Value.Type() == "bool" {
 			added.NoOptDefVal = "true"
 		}
+		added.Annotations = map[string][]string{jobAnnotation: {own.Name}}
 		cmd.Flags().AddFlag(added)
 	}
 	return nil
 }
 
-// encodingFlag is the value of --encoding.
-type encodingFlag struct{ *mrjob.Encoding }
+const jobAnnotation = "mapreduce-job"
 
-func (f encodingFlag) Set(name string) (err error) {
-	*f.Encoding, err = mrjob.ParseEncoding(name)
-	return err
-}
-
-func (encodingFlag) Type() string { return "encoding" }
+// belongsToJob reports whether a flag is a MapReduce job's own. Such a flag may have the name of one that another of
+// dsort's commands has.
+func belongsToJob(f *pflag.Flag) bool { return f.Annotations[jobAnnotation] != nil }
 
 // jobFlag is a flag of the standard library as a pflag.Value.
 type jobFlag struct {
@@ -124,7 +114,7 @@ func (f jobFlag) Set(text string) error { return f.all.Set(f.flag.Name, text) }
 func (f jobFlag) String() string        { return f.flag.Value.String() }
 
 func (f jobFlag) Type() string {
-	// With no usage to take a word from, this names the type, and leaves a boolean's unnamed.
+	// Given no usage text, UnquoteUsage returns the name of the type, which is empty for a boolean.
 	name, _ := flag.UnquoteUsage(&flag.Flag{Value: f.flag.Value})
 	return cmp.Or(name, "bool")
 }
@@ -137,30 +127,22 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 	if err := c.check(site, cmd.Flags().Changed); err != nil {
 		return err
 	}
-	config, results := c.master.Job, c.master.Results
+	config := c.master.Job
 	if config.Listen != "" {
 		return c.master.Run(cmd)
 	}
 	if c.hosts.DryRun {
 		return printManifests(cmd, site, config.Workers)
 	}
-	if err := c.resources.Settle(); err != nil {
+	if err := c.resources.Check(); err != nil {
 		return err
 	}
-	if err := results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {
+	if err := c.master.Results.Check(config.Planner.Kind().Naming, config.Inputs...); err != nil {
 		return err
 	}
-	display := progress.On(cmd.Context(), cmd.ErrOrStderr())
-	config.Observer, config.OwnsWorkers = display, true
-	return c.master.State.Run(cmd, &config, config.Inputs, func() error {
-		trial, err := c.runOwn(cmd.Context(), site, config)
-		display.Close()
-		if config.Journal.IsFenced() {
-			return err
-		}
-		results.addFingerprint(cmd.Context(), &trial, config.Inputs)
-		return errors.Join(err, results.Publish(cmd, cmd.OutOrStdout(), trial),
-			analysis.CheckConditions(&trial, config.Cold))
+	config.OwnsWorkers = true
+	return c.master.Bookkeeping.Run(cmd, &config, config.Inputs, cmd.OutOrStdout(), func() (resultfile.Trial, error) {
+		return c.runOwn(cmd.Context(), site, config)
 	})
 }
 
@@ -170,7 +152,8 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 		if site.Kube != nil {
 			config.Workers = cmp.Or(config.Workers, launch.DefaultPods)
 		}
-		config.Transport, config.Compress = c.master.Shuffle.Transport, c.master.Shuffle.Compress
+		config.Transport = c.master.Shuffle.Transport
+		config.Compress = c.master.Shuffle.Compress
 		return runLaunched(ctx, site, config)
 	}
 	own := c.resources.Worker()
@@ -184,15 +167,19 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 func (c *mrCommand) site() (launch.Site, error) {
 	site, err := c.hosts.Site()
 	config := c.master.Job
-	site.AgentsInProcess, site.Memory, site.Threads = true, int64(c.resources.Memory), c.resources.Threads
-	site.JoinTimeout, site.WorkerTimeout = config.JoinTimeout, config.WorkerTimeout
+	site.AgentsInProcess = true
+	site.Memory = c.resources.Memory
+	site.Threads = c.resources.Threads
+	site.JoinTimeout = config.JoinTimeout
+	site.WorkerTimeout = config.WorkerTimeout
 	site.StallTimeout = config.StallTimeout
 	site.Paths = launch.Paths{
 		Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
 		Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
 	}
 	if site.Kube != nil {
-		site.Kube.Memory, site.Kube.Threads = site.Memory, site.Threads
+		site.Kube.Memory = site.Memory
+		site.Kube.Threads = site.Threads
 	}
 	// On a cluster the output is on a file server, which is no place for runs.
 	site.SystemTmp = !site.IsLocal() || location.IsObject(config.Output)

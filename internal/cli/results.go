@@ -17,8 +17,9 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/cli/sidefile"
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/stream"
@@ -31,16 +32,16 @@ import (
 type Results struct {
 	Path, Label string
 	flags       *pflag.FlagSet
-	// kept is the copy of the earlier result, for as long as this run has no finished trial to replace that with.
+	// kept is the path of a copy of the earlier result. The copy is removed once a trial has finished.
 	kept string
 }
 
 // AddFlags adds --json and --label.
 func (r *Results) AddFlags(flags *pflag.FlagSet) {
 	r.flags = flags
-	flags.StringVar(&r.Path, "json", "",
+	flags.Var(flagvalue.Path(&r.Path).Local(), "json",
 		"write the result to `FILE`; with - it goes to stdout, and all else to stderr")
-	flags.StringVar(&r.Label, "label", "", "a `TEXT` to know this result by")
+	flags.StringVar(&r.Label, "label", "", "label this result with `TEXT`")
 }
 
 // Check refuses, before any work, a result file that could not be written, or would replace one of
@@ -53,7 +54,7 @@ func (r *Results) Check(outputs output.Naming, inputs ...string) error {
 		if path, err := location.Resolve(r.Path); err == nil && outputs.Has(filepath.Base(path)) {
 			return Usagef("--json %s has the name of one of the job's output files; choose another", r.Path)
 		}
-		if err := checkSparesInputs(r.Path, inputs); err != nil {
+		if err := sidefile.CheckSparesInputs(r.Path, inputs); err != nil {
 			return err
 		}
 	}
@@ -63,7 +64,7 @@ func (r *Results) Check(outputs output.Naming, inputs ...string) error {
 	return r.failure(r.checkWritable())
 }
 
-var resultFile = FileKind{Name: "a result file", Is: func(content *io.SectionReader) (bool, error) {
+var resultFile = sidefile.Format{Name: "a result file", Is: func(content *io.SectionReader) (bool, error) {
 	_, err := resultfile.Decode("", content)
 	return err == nil || errors.Is(err, resultfile.ErrNoTrials), nil
 }}
@@ -80,32 +81,10 @@ func (r *Results) checkWritable() error {
 	case strings.HasSuffix(r.Path, "/"):
 		return unix.EISDIR
 	}
-	return CheckWritable(r.Path, resultDraft)
+	return sidefile.CheckWritable(r.Path, resultDraft)
 }
 
-// CheckWritable finds out, before any work, whether a file could be published at path.
-func CheckWritable(path string, options output.DraftOptions) error {
-	draft, err := output.NewDraft(disk.FS{}, path, options)
-	if err != nil {
-		return err
-	}
-	return draft.Discard()
-}
-
-// WriteOutput publishes data as a file, or writes it to a stream. It tries even if ctx has ended.
-func WriteOutput(ctx context.Context, path string, data []byte, options output.DraftOptions) error {
-	if !stream.IsOutput(path) {
-		return output.WriteFile(disk.FS{}, path, data, options)
-	}
-	return lastWrite(ctx, func() error {
-		return stream.Write(context.Background(), path, func(w io.Writer) error {
-			_, err := w.Write(data)
-			return err
-		})
-	})
-}
-
-// failure says that it is the result file that cannot be written.
+// failure adds to an error that it concerns the result file.
 func (r *Results) failure(err error) error {
 	if err == nil {
 		return nil
@@ -119,26 +98,7 @@ func (r *Results) failure(err error) error {
 // OnStdout reports whether the result file goes to stdout, which should then carry nothing else.
 func (r *Results) OnStdout() bool { return stream.IsStdout(r.Path) || r.Path == "/dev/fd/1" }
 
-// checkSparesInputs refuses to write a file that is an input, or lies inside one.
-func checkSparesInputs(path string, inputs []string) error {
-	for _, in := range inputs {
-		if location.IsObject(in) {
-			continue
-		}
-		if stream.IsStdin(in) {
-			in = "/dev/stdin" // which the shell may have opened on a file
-		}
-		// An input that cannot be listed is the job's to report.
-		if listing, err := input.ListUnfinished((disk.FS{}), []string{in}); err == nil {
-			if err := output.CheckApart(path, []string{in}, listing.Files); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// Stdout returns where the command's other results go.
+// Stdout returns the writer for what the command would print on stdout: stderr, if the result file goes to stdout.
 func (r *Results) Stdout(cmd *cobra.Command) io.Writer {
 	if r.OnStdout() {
 		return cmd.ErrOrStderr()
@@ -146,8 +106,8 @@ func (r *Results) Stdout(cmd *cobra.Command) io.Writer {
 	return cmd.OutOrStdout()
 }
 
-// Begin comes before a benchmark's first trial. It sets an earlier result aside, so that a run which is killed at once
-// leaves an unfinished file, and no gate takes the earlier one for this run's.
+// Begin comes before a benchmark's first trial. It sets an earlier result aside, so that a benchmark which is killed
+// at once leaves an unfinished file, and no gate mistakes the earlier result for the new one.
 func (r *Results) Begin() error {
 	if r.Path == "" || stream.IsOutput(r.Path) {
 		return nil
@@ -165,10 +125,11 @@ func (r *Results) Begin() error {
 	return r.replace(context.Background(), file)
 }
 
-// Save writes the trials so far, so that they outlast a run that is killed. A stream takes only the whole result.
+// Save writes the trials so far, in case the benchmark is killed. A stream gets only the final result.
 func (r *Results) Save(trials []resultfile.Trial) error {
 	file := resultfile.New(trials...)
-	file.Label, file.Unfinished = r.Label, true
+	file.Label = r.Label
+	file.Unfinished = true
 	if r.Path == "" || stream.IsOutput(r.Path) || !file.HasFinishedTrial() {
 		return nil
 	}
@@ -192,7 +153,7 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 	if tableTo == cmd.OutOrStdout() {
 		tableTo = r.Stdout(cmd)
 	}
-	return errors.Join(err, lastWrite(cmd.Context(), func() error { return report.Table(tableTo, file) }))
+	return errors.Join(err, sidefile.WriteLast(cmd.Context(), func() error { return report.Table(tableTo, file) }))
 }
 
 // Write writes only the result file.
@@ -201,7 +162,7 @@ func (r *Results) Write(cmd *cobra.Command, file resultfile.File) error {
 	case r.Path == "":
 		return nil
 	case r.OnStdout():
-		return lastWrite(cmd.Context(), func() error { return resultfile.Write(cmd.OutOrStdout(), file) })
+		return sidefile.WriteLast(cmd.Context(), func() error { return resultfile.Write(cmd.OutOrStdout(), file) })
 	case !stream.IsOutput(r.Path) && !file.HasFinishedTrial():
 		kept, err := keepEarlier(r.Path)
 		if err != nil {
@@ -219,7 +180,7 @@ func (r *Results) replace(ctx context.Context, file resultfile.File) error {
 	if err := resultfile.Write(&data, file); err != nil {
 		return r.failure(err)
 	}
-	if err := WriteOutput(ctx, r.Path, data.Bytes(), resultDraft); err != nil {
+	if err := sidefile.Write(ctx, r.Path, data.Bytes(), resultDraft); err != nil {
 		return r.failure(err)
 	}
 	if r.kept == "" || !file.HasFinishedTrial() {

@@ -1,5 +1,4 @@
-// Package cli holds what the dsort command and users' MapReduce programs share: flags, signals
-// and exit codes.
+// Package cli builds the command line that the dsort command shares with users' MapReduce programs.
 package cli
 
 import (
@@ -14,7 +13,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/optionname"
 )
@@ -45,14 +46,16 @@ func Usagef(format string, args ...any) error {
 func Execute(root *cobra.Command, args []string) int {
 	ctx, stop := watchSignals(cmp.Or(root.Context(), context.Background()))
 	defer stop()
-	readAsMeant(root)
+	readDecimal(root)
+	around(root, expandArguments)
 	groupHelp(root)
 	started := false
 	around(root, func(_ *cobra.Command, run func() error) error {
 		started = true
 		return run()
 	})
-	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetArgs(args)
 	ctx, report := launch.Supervised(ctx)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -67,17 +70,18 @@ func Execute(root *cobra.Command, args []string) int {
 	case ok:
 		code = exit.Code
 	case !started:
-		code, err = 2, fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
+		code = 2
+		err = fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	}
-	if message := complaint(err); message != "" && !reported {
+	if message := errorText(err); message != "" && !reported {
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), message)
 	}
 	return code
 }
 
-// complaint returns the lines of err that are worth printing. That stdout's reader has left, as head does, is not.
-// It goes by the text, which is all that is left of a worker's error.
-func complaint(err error) string {
+// errorText returns the lines of err that are worth printing. It leaves out that stdout's reader has gone, as head
+// does. It matches on text, since only the text of a worker's error reaches the master.
+func errorText(err error) string {
 	readerLeft := &fs.PathError{Op: "write", Path: os.Stdout.Name(), Err: syscall.EPIPE}
 	lines := slices.DeleteFunc(strings.Split(optionname.AsFlags(err), "\n"), func(line string) bool {
 		return strings.HasSuffix(line, readerLeft.Error())
@@ -89,7 +93,7 @@ func complaint(err error) string {
 	return text
 }
 
-// Arguments is a command's Args that takes from least to most of them, and otherwise shows its synopsis.
+// Arguments returns a check that a command has from least to most arguments. Its error shows the synopsis.
 func Arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		synopsis := strings.TrimSuffix(cmd.UseLine(), " [flags]")
@@ -101,6 +105,29 @@ func Arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// readDecimal makes the integer flags of cmd, and of all the commands below it, read 010 as ten.
+func readDecimal(cmd *cobra.Command) {
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "int" || flag.Value.Type() == "int64" {
+			flagvalue.Intercept(flag, flagvalue.Decimal)
+		}
+	})
+	for _, sub := range cmd.Commands() {
+		readDecimal(sub)
+	}
+}
+
+// expandArguments reads a command's plain arguments as paths, in place, before it runs.
+func expandArguments(cmd *cobra.Command, run func() error) (err error) {
+	args := cmd.Flags().Args()
+	for i, arg := range args {
+		if args[i], err = flagvalue.ParsePath(arg); err != nil {
+			return Usagef("%w", err)
+		}
+	}
+	return run()
 }
 
 // around wraps the work of cmd and of all the commands below it.

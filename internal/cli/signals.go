@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,18 +12,13 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-const (
-	// echoTime is how soon after a signal another is the same request: timeout(1) and sudo deliver one twice.
-	echoTime = 100 * time.Millisecond
-	// lastWriteTime is how long a command that was told to stop waits for the reader of its results.
-	lastWriteTime = time.Second
-)
-
-var errNoReader = errors.New("nothing reads it")
+// echoTime is how soon after one signal a second one counts as the same request. timeout(1) and sudo deliver a signal
+// twice.
+const echoTime = 100 * time.Millisecond
 
 // watchSignals returns a context that ends at SIGINT, SIGTERM or SIGHUP. A second one ends the process.
 func watchSignals(parent context.Context) (_ context.Context, stop func()) {
-	// A closed stdout or stderr must be an error that cleans up, not a sudden death.
+	// A write to a closed stdout or stderr must return an error, so that the command can clean up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -54,18 +48,7 @@ func watchSignals(parent context.Context) (_ context.Context, stop func()) {
 // It is for commands that leave nothing to clean up.
 func Abandonable(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return unlessCancelled(cmd.Context(), func() error { return run(cmd, args) })
+		_, err := parallel.UnlessCancelled(cmd.Context(), func() (struct{}, error) { return struct{}{}, run(cmd, args) })
+		return err
 	}
-}
-
-func unlessCancelled(ctx context.Context, work func() error) error {
-	_, err := parallel.UnlessCancelled(ctx, func() (struct{}, error) { return struct{}{}, work() })
-	return err
-}
-
-// lastWrite runs write even if ctx has ended, but then abandons it if nobody reads.
-func lastWrite(ctx context.Context, write func() error) error {
-	late, done := parallel.Outlast(ctx, lastWriteTime, errNoReader)
-	defer done()
-	return unlessCancelled(late, write)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
@@ -30,20 +31,21 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	inputs := &pathList{flags: flags}
-	flags.VarP(inputs, "input", "I", "this worker's input; several files or directories may follow")
-	flags.StringArrayVarP(&config.Outputs, "output", "O", nil,
+	flags.VarP(flagvalue.EachPath(inputs.add), "input", "I",
+		"this worker's input `DIR`; several files or directories may follow")
+	flags.VarP(flagvalue.Paths(&config.Outputs), "output", "O",
 		"`DIR` for this worker's output; repeat it for several disks")
 	flags.StringVar(&config.Listen, "listen", "", "`HOST:PORT` for its peers (default: a free port)")
 	flags.StringVar(&config.Advertise, "advertise", "",
 		"the `HOST` by which peers reach it (default: the address from which it reached the master)")
-	flags.Var(Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
+	flags.Var(flagvalue.Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
 		"how long to wait for the master to start or, if it keeps a --state, to come back")
-	flags.Var(Timeout(&config.StallTimeout, protocol.DefaultStallTimeout), "stall-timeout",
-		"how long a directory may take to answer before the master is reached, whose own holds from then on")
+	flags.Var(flagvalue.Timeout(&config.StallTimeout, protocol.DefaultStallTimeout), "stall-timeout",
+		"how long a directory may take to answer; after joining, the master's --stall-timeout applies")
 	NetworkFlag(flags, &config.Networks)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)
-	inputs.endAtOtherFlags()
+	inputs.endAtFlags()
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		paths, rest := inputs.claim(args)
@@ -60,9 +62,11 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config.Master, config.Inputs, config.Supervised = rest[0], paths, launch.IsSupervised(cmd.Context())
+		config.Master = rest[0]
+		config.Inputs = paths
+		config.Supervised = launch.IsSupervised(cmd.Context())
 		// The defaults for memory and threads depend on how many of the job's workers the host has.
-		config.Memory = int64(resources.Memory)
+		config.Memory = resources.Memory
 		config.Threads = resources.Threads
 		config.Tmp = resources.Tmp
 		config.Note = func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), text) }
@@ -74,7 +78,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 	return cmd
 }
 
-// pathList is a flag that also takes the plain arguments right after it, in the order typed.
+// pathList collects the values of a flag and the plain arguments right after them, in the order typed.
 type pathList struct {
 	flags *pflag.FlagSet
 	lists []typedList
@@ -86,14 +90,9 @@ type typedList struct {
 	first, end int
 }
 
-func (l *pathList) Set(path string) error {
-	l.endList()
+func (l *pathList) add(path string) {
 	l.lists = append(l.lists, typedList{path, l.flags.NArg(), math.MaxInt})
-	return nil
 }
-
-func (*pathList) String() string { return "" }
-func (*pathList) Type() string   { return "DIR" }
 
 func (l *pathList) endList() {
 	if n := len(l.lists); n > 0 {
@@ -101,19 +100,18 @@ func (l *pathList) endList() {
 	}
 }
 
-// endAtOtherFlags keeps the c of "-I a -O b c" from becoming an input.
-func (l *pathList) endAtOtherFlags() {
+// endAtFlags makes every flag end the list before it, so that the c of "-I a -O b c" is not an input.
+func (l *pathList) endAtFlags() {
 	l.flags.VisitAll(func(f *pflag.Flag) {
-		if _, own := f.Value.(*pathList); !own {
-			beforeSet(f, func(text string) (string, error) {
-				l.endList()
-				return text, nil
-			})
-		}
+		flagvalue.Intercept(f, func(text string) (string, error) {
+			l.endList()
+			return text, nil
+		})
 	})
 }
 
-// claim returns the flag's paths, and the other arguments. If there are none, a last plain one is left over.
+// claim returns the flag's paths, and the other arguments. If the lists would take every argument, the last one is left
+// over, since it must be the master's address.
 func (l *pathList) claim(args []string) (paths, rest []string) {
 	at := 0
 	for _, list := range l.lists {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/cli/flagvalue"
 )
 
 func TestInputsKeepTheOrderTyped(t *testing.T) {
@@ -22,9 +24,9 @@ func TestInputsKeepTheOrderTyped(t *testing.T) {
 	} {
 		flags := pflag.NewFlagSet("worker", pflag.ContinueOnError)
 		inputs := &pathList{flags: flags}
-		flags.VarP(inputs, "input", "I", "")
+		flags.VarP(flagvalue.EachPath(inputs.add), "input", "I", "")
 		flags.StringArrayP("output", "O", nil, "")
-		inputs.endAtOtherFlags()
+		inputs.endAtFlags()
 		if err := flags.Parse(strings.Fields(line)); err != nil {
 			t.Fatal(err)
 		}

@@ -47,13 +47,19 @@ func On(ctx context.Context, out io.Writer) Display {
 // Lines returns a display that writes a line for each phase.
 func Lines(out io.Writer) Display { return &lines{out: out} }
 
+// Quiet returns a display that writes only notes.
+func Quiet(out io.Writer) Display { return &lines{out: out, quiet: true} }
+
 type lines struct {
-	mu  sync.Mutex
-	out io.Writer
+	quiet bool
+	mu    sync.Mutex
+	out   io.Writer
 }
 
 func (l *lines) Phase(name resultfile.PhaseName, total int64) {
-	l.Note(fmt.Sprintf("%s: %s", name, humanize.Bytes(uint64(total))))
+	if !l.quiet {
+		l.Note(fmt.Sprintf("%s: %s", name, humanize.Bytes(uint64(total))))
+	}
 }
 
 func (l *lines) Note(text string) {

@@ -1,23 +1,15 @@
-package main
+package live
 
 import (
-	"encoding/json"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/mattn/go-runewidth"
-	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
-	"github.com/dsort/dsort/internal/progress"
 )
 
 // snapshotOf has the most left to do on its second host, whose name is hard to show.
@@ -32,7 +24,7 @@ func snapshotOf(hosts int) job.Snapshot {
 
 func TestLiveViewFitsATerminalWithTheSlowestFirst(t *testing.T) {
 	for hosts, last := range map[int]string{2: "node0 ", 512: "and 496 more hosts"} {
-		lines := hostLines(hostsOf(snapshotOf(hosts)))
+		lines := hostLines(HostsOf(snapshotOf(hosts)))
 		first := strings.Join(strings.Fields(lines[1]), " ")
 		if len(lines) >= liveLines || !strings.HasPrefix(lines[len(lines)-1], last) ||
 			!strings.HasPrefix(first, "长い") || !strings.Contains(first, "█████ 96% 204 ") ||
@@ -48,30 +40,5 @@ func TestLiveViewFitsATerminalWithTheSlowestFirst(t *testing.T) {
 	const want = "sample > [sort] > merge   1m15s so far, 2m0s left at this pace"
 	if got := phasesLine(snapshotOf(2), time.Minute, 30*time.Second, true); got != want {
 		t.Errorf("got %q", got)
-	}
-}
-
-func TestMetricsAreWellFormedAndServeTheDashboard(t *testing.T) {
-	m := &metrics{}
-	d := metricsDisplay{progress.Lines(io.Discard), m}
-	d.Phase(resultfile.Sort, 1000)
-	d.Progress(250)
-	d.Watch(snapshotOf(2))
-	m.began = m.began.Add(-time.Minute)
-	answer := httptest.NewRecorder()
-	m.server().Handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	text := answer.Body.String()
-	if problems, err := promlint.New(answer.Body).Lint(); err != nil || len(problems) > 0 {
-		t.Errorf("%v, %v", problems, err)
-	}
-	dashboard, err := os.ReadFile("../../examples/grafana/dsort.json")
-	if err != nil || !json.Valid(dashboard) {
-		t.Fatalf("the dashboard is not JSON: %v", err)
-	}
-	for _, want := range append(regexp.MustCompile(`dsort_\w+`).FindAllString(string(dashboard), -1),
-		`dsort_phase_done_bytes{phase="sort"} 250`, `dsort_disk_limit_ratio{disk="/data/b",host="node0"} 0.95`) {
-		if !strings.Contains(text, "\n"+want) {
-			t.Errorf("no %s in\n%s", want, text)
-		}
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package live
 
 import (
 	"cmp"
@@ -19,34 +19,36 @@ import (
 )
 
 const (
-	// liveHosts fit a terminal of 24 lines and 80 columns, with the phases, the titles and a line for the rest.
+	// liveHosts rows fit a terminal of 24 lines, beside the phases, the titles and a line that counts the other hosts.
 	liveHosts = 16
 	liveLines = liveHosts + 3
 	nameWidth = 14
 )
 
-// liveHost is a host at one moment.
-type liveHost struct {
+// HostState is a host at one moment.
+type HostState struct {
 	analysis.HostUse
-	left, resident int64
+	// Left is the bytes that the host has yet to do in this phase, and Resident the memory of its workers.
+	Left, Resident int64
 }
 
-// hostsOf returns a snapshot's hosts, those with the most left to do first, and then the busiest.
-func hostsOf(s job.Snapshot) (hosts []liveHost) {
+// HostsOf returns a snapshot's hosts, those with the most left to do first, and then the busiest.
+func HostsOf(s job.Snapshot) (hosts []HostState) {
 	for _, use := range analysis.Uses(&resultfile.Trial{Settings: s.Settings, Workers: s.Workers}) {
-		h := liveHost{HostUse: use}
+		h := HostState{HostUse: use}
 		for _, worker := range use.Workers {
-			h.left, h.resident = h.left+s.Left[worker], h.resident+s.Resident[worker]
+			h.Left += s.Left[worker]
+			h.Resident += s.Resident[worker]
 		}
 		hosts = append(hosts, h)
 	}
-	slices.SortStableFunc(hosts, func(a, b liveHost) int {
-		return cmp.Or(cmp.Compare(b.left, a.left), cmp.Compare(b.Busiest(), a.Busiest()))
+	slices.SortStableFunc(hosts, func(a, b HostState) int {
+		return cmp.Or(cmp.Compare(b.Left, a.Left), cmp.Compare(b.Busiest(), a.Busiest()))
 	})
 	return hosts
 }
 
-// phasesLine shows where the job is. took and left are the current phase's.
+// phasesLine shows which phase the job is in. took and left are the times of that phase.
 func phasesLine(s job.Snapshot, took, left time.Duration, known bool) string {
 	names := make([]string, len(s.Phases))
 	for i, phase := range s.Phases {
@@ -60,7 +62,7 @@ func phasesLine(s job.Snapshot, took, left time.Duration, known bool) string {
 	return line
 }
 
-func hostLines(hosts []liveHost) []string {
+func hostLines(hosts []HostState) []string {
 	row := func(name, disk, link, cpu, left string) string {
 		name = runewidth.FillRight(doc.Shorten(doc.Printable(name), nameWidth), nameWidth)
 		return fmt.Sprintf("%s %-18s %-18s %-18s %7s", name, disk, link, cpu, left)
@@ -68,8 +70,8 @@ func hostLines(hosts []liveHost) []string {
 	lines := []string{row("Slowest first", "Disk         MB/s", "Link         MB/s", "CPU         cores", "Left")}
 	for _, h := range hosts[:min(len(hosts), liveHosts)] {
 		left := ""
-		if h.left > 0 {
-			left = humanize.Bytes(uint64(h.left))
+		if h.Left > 0 {
+			left = humanize.Bytes(uint64(h.Left))
 		}
 		lines = append(lines, row(h.Name, gauge(h.Disk, 1e6), gauge(h.Link, 1e6), gauge(h.CPU, 1), left))
 	}

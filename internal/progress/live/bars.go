@@ -1,4 +1,5 @@
-package main
+// Package live draws the progress of a command on a terminal.
+package live
 
 import (
 	"fmt"
@@ -19,16 +20,17 @@ import (
 	"github.com/dsort/dsort/internal/progress"
 )
 
-// bar is a progress bar that shows on a terminal only, and leaves no trace there.
-type bar struct {
+// Bar is a progress bar that shows on a terminal only, and leaves no trace there.
+type Bar struct {
 	progress *mpb.Progress
 	bar      *mpb.Bar
 	total    int64
 }
 
-// newBar starts a bar, with a line below it for each filler. A total of 0 is one that is not known.
-func newBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *bar {
-	filler, start := mpb.BarFillerBuilder(mpb.BarStyle()), time.Now()
+// NewBar starts a bar, with a line below it for each filler. A total of 0 means that it is not known.
+func NewBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *Bar {
+	start := time.Now()
+	filler := mpb.BarFillerBuilder(mpb.BarStyle())
 	if total == 0 {
 		filler = mpb.NopStyle()
 	}
@@ -37,7 +39,7 @@ func newBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *bar 
 	}
 	progress := mpb.New(mpb.WithOutput(w), mpb.WithWidth(28))
 	text := func(s decor.Statistics) string { return amounts(s.Current, total, time.Since(start)) }
-	return &bar{progress, progress.New(total, filler,
+	return &Bar{progress, progress.New(total, filler,
 		mpb.BarRemoveOnComplete(),
 		mpb.BarBtmExtender(below...),
 		mpb.PrependDecorators(decor.Name(name)),
@@ -54,25 +56,27 @@ func amounts(done, total int64, took time.Duration) string {
 	if done > 0 && took > 0 {
 		text += "  " + humanize.Bytes(uint64(float64(done)/took.Seconds())) + "/s"
 	}
-	if left, known := timeLeft(done, total, took); known {
+	if left, known := TimeLeft(done, total, took); known {
 		text += fmt.Sprintf("  %v left", left.Round(time.Second))
 	}
 	return text
 }
 
-// timeLeft takes the rest of a phase to go at its mean rate so far.
-func timeLeft(done, total int64, took time.Duration) (_ time.Duration, known bool) {
-	const leastShare = 0.01 // from which to tell
+// TimeLeft estimates the rest of a phase from its mean rate so far.
+func TimeLeft(done, total int64, took time.Duration) (_ time.Duration, known bool) {
+	const minShare = 0.01 // An estimate from less would be noise.
 	share := float64(done) / float64(max(total, 1))
-	if total == 0 || share < leastShare || took < time.Second {
+	if total == 0 || share < minShare || took < time.Second {
 		return 0, false
 	}
 	return time.Duration(float64(took) * max(1/share-1, 0)), true
 }
 
-func (b *bar) add(bytes int64) { b.bar.IncrInt64(bytes) }
+// Add counts bytes as done.
+func (b *Bar) Add(bytes int64) { b.bar.IncrInt64(bytes) }
 
-func (b *bar) close() {
+// Close removes the bar.
+func (b *Bar) Close() {
 	b.bar.Abort(true)
 	b.progress.Wait()
 }
@@ -83,8 +87,8 @@ func movesCursor(out io.Writer) bool {
 	return isFile && isatty.IsTerminal(f.Fd()) && os.Getenv("TERM") != "dumb"
 }
 
-// newDisplay returns bars for a terminal, and lines for anything else.
-func newDisplay(out io.Writer) progress.Display {
+// NewDisplay returns bars for a terminal, and lines for anything else.
+func NewDisplay(out io.Writer) progress.Display {
 	if movesCursor(out) {
 		return &barDisplay{out: out}
 	}
@@ -96,9 +100,9 @@ type barDisplay struct {
 	out io.Writer
 
 	mu      sync.Mutex
-	current *bar
+	current *Bar
 	began   time.Time
-	// below is read by the bar's own goroutine.
+	// below holds the lines under the bar. The bar's own goroutine reads it.
 	below atomic.Pointer[[]string]
 }
 
@@ -116,7 +120,8 @@ func (d *barDisplay) Phase(name resultfile.PhaseName, total int64) {
 			return err
 		})
 	}
-	d.current, d.began = newBar(d.out, fmt.Sprintf("%-8s", name), total, below...), time.Now()
+	d.current = NewBar(d.out, fmt.Sprintf("%-8s", name), total, below...)
+	d.began = time.Now()
 }
 
 func (d *barDisplay) Watch(s job.Snapshot) {
@@ -124,8 +129,8 @@ func (d *barDisplay) Watch(s job.Snapshot) {
 	defer d.mu.Unlock()
 	if d.current != nil {
 		took := time.Since(d.began)
-		left, known := timeLeft(d.current.bar.Current(), d.current.total, took)
-		d.below.Store(new(append([]string{phasesLine(s, took, left, known)}, hostLines(hostsOf(s))...)))
+		left, known := TimeLeft(d.current.bar.Current(), d.current.total, took)
+		d.below.Store(new(append([]string{phasesLine(s, took, left, known)}, hostLines(HostsOf(s))...)))
 	}
 }
 
@@ -155,7 +160,7 @@ func (d *barDisplay) Close() {
 
 func (d *barDisplay) endBar() {
 	if d.current != nil {
-		d.current.close()
+		d.current.Close()
 		d.current = nil
 	}
 }

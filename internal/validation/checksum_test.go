@@ -1,4 +1,4 @@
-package main
+package validation
 
 import (
 	"testing"
@@ -25,8 +25,8 @@ func TestChecksumsInEachNotation(t *testing.T) {
 		{"-9223372036854775803", large, true},
 		{"-9223372036854775802", large, false},
 	} {
-		expected, err := parseChecksum(c.text)
-		if err != nil || expected.matches(c.sum) != c.want {
+		expected, err := ParseChecksum(c.text)
+		if err != nil || (expected.Check(c.sum) == nil) != c.want {
 			t.Errorf("%s against %v: want %v; error %v", c.text, c.sum, c.want, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package cli
+package sidefile
 
 import (
 	"context"
@@ -16,17 +16,17 @@ import (
 	"github.com/dsort/dsort/internal/data/stream"
 )
 
-// FileKind is a kind of file that commands write again and again under one name, such as a result file or a profile.
-type FileKind struct {
+// Format is a kind of file that commands write again and again under one name.
+type Format struct {
 	// Name completes "the file is not ...".
 	Name string
-	// Is judges a file that is not empty by its content.
+	// Is reports whether the content of a file, which is not empty, has this format.
 	Is func(content *io.SectionReader) (bool, error)
 }
 
 // CheckReplace refuses, before any work, to write over a file or an object of another kind, unless the command line
 // has --force. A command with no such flag replaces anything, as gensort and valsort do.
-func (k FileKind) CheckReplace(ctx context.Context, flags *pflag.FlagSet, path string) error {
+func (f Format) CheckReplace(ctx context.Context, flags *pflag.FlagSet, path string) error {
 	if err := stream.CheckOpen(stream.Path(path)); err != nil {
 		return err
 	}
@@ -45,16 +45,16 @@ func (k FileKind) CheckReplace(ctx context.Context, flags *pflag.FlagSet, path s
 	replaceable := true
 	err = input.ReadExisting(disk.FS{}.Until(ctx), path, func(content *io.SectionReader) (err error) {
 		if content.Size() > 0 {
-			replaceable, err = k.Is(content)
+			replaceable, err = f.Is(content)
 		}
 		return err
 	})
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("cannot tell whether %s is %s: %w; choose another name, or use --force to replace it",
-			path, k.Name, err)
+			path, f.Name, err)
 	case !replaceable:
-		return fmt.Errorf("%s exists, and is not %s; choose another name, or use --force to replace it", path, k.Name)
+		return fmt.Errorf("%s exists, and is not %s; choose another name, or use --force to replace it", path, f.Name)
 	}
 	return nil
 }

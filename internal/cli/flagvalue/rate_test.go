@@ -1,4 +1,4 @@
-package main
+package flagvalue
 
 import "testing"
 
@@ -9,7 +9,7 @@ func TestRate(t *testing.T) {
 		"25G": 0, "25G/s": 0, "1.5G": 0, "2gb/s": 0, "100Mb": 0, "10Gb/s": 0, "1Tb/s": 0, "10GBps": 0, "10GBPS": 0,
 		"0MB": 0, "500": 0, "-1GB": 0, "1,5GB": 0, "fast": 0,
 	} {
-		if got, err := parseRate(text); got != want || (err != nil) != (want == 0) {
+		if got, err := ParseRate(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
 		}
 	}

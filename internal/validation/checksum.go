@@ -1,4 +1,4 @@
-package main
+package validation
 
 import (
 	"fmt"
@@ -8,16 +8,17 @@ import (
 	"github.com/dsort/dsort/gensort"
 )
 
-// expectedChecksum is each thing that the text of --checksum can mean. Digits alone can mean all three.
-type expectedChecksum struct {
+// ExpectedChecksum holds each number that the text of --checksum can mean. Decimal digits can mean all three.
+type ExpectedChecksum struct {
 	text         string
 	hex, decimal *gensort.Checksum
 	// counter is the CHECKSUM in a Hadoop job's log: the low 64 bits, as a signed decimal number.
 	counter *int64
 }
 
-func parseChecksum(text string) (*expectedChecksum, error) {
-	want := &expectedChecksum{text: strings.TrimSpace(text)}
+// ParseChecksum reads a checksum in hexadecimal, in decimal, or as Hadoop's counter.
+func ParseChecksum(text string) (*ExpectedChecksum, error) {
+	want := &ExpectedChecksum{text: strings.TrimSpace(text)}
 	var hex gensort.Checksum
 	hexErr := hex.UnmarshalText([]byte(text))
 	if hexErr == nil {
@@ -36,13 +37,13 @@ func parseChecksum(text string) (*expectedChecksum, error) {
 	return want, nil
 }
 
-func (e *expectedChecksum) matches(sum gensort.Checksum) bool {
-	return e.hex != nil && *e.hex == sum ||
+// Check returns an error unless sum is one of the numbers that the text can mean.
+func (e *ExpectedChecksum) Check(sum gensort.Checksum) error {
+	if e.hex != nil && *e.hex == sum ||
 		e.decimal != nil && *e.decimal == sum ||
-		e.counter != nil && *e.counter == int64(sum.Lo)
-}
-
-func (e *expectedChecksum) mismatch(sum gensort.Checksum) error {
+		e.counter != nil && *e.counter == int64(sum.Lo) {
+		return nil
+	}
 	if e.decimal == nil && e.counter == nil {
 		return fmt.Errorf("the checksum is %v, but --checksum expects %v", sum, *e.hex)
 	}

@@ -1,4 +1,5 @@
-package main
+// Package validation checks several inputs as one sequence of records.
+package validation
 
 import (
 	"bufio"
@@ -7,29 +8,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
-	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/stream"
 )
 
-// sequence is what validate reads, in order.
-type sequence struct {
+// Sequence is the files and streams to validate, in order.
+type Sequence struct {
+	// Skipped counts the dot files and markers that were left out of directories.
+	Skipped int
+	// Partial is set if the first partitions of a result are missing, and says so.
+	Partial error
+	// Audience is who may read all of the parts.
+	Audience disk.Audience
+
 	parts []sequencePart
-	dirs  []string // the directories that were named
-	notes []string
-	// partial is set if the first partitions of a result are missing, and says so.
-	partial error
-	// audience is who may read all of the parts.
-	audience disk.Audience
 }
 
 type sequencePart struct {
@@ -37,67 +36,48 @@ type sequencePart struct {
 	stream bool
 }
 
-func listSequence(files disk.FS, args []string) (s sequence, _ error) {
-	var paths []string
-	for _, arg := range args {
-		path, err := dropFileOptions(arg)
-		if err != nil {
-			return s, err
-		}
-		if stream.IsStdin(path) && slices.ContainsFunc(paths, stream.IsStdin) {
-			return s, cli.Usagef("standard input can be read only once; name it once")
-		}
-		if isDirectory(path) {
-			s.dirs = append(s.dirs, path)
-		}
-		paths = append(paths, path)
-	}
-	// Only a list of them all finds a file that is reached twice.
+// List returns the sequence of the given files, directories and streams. It refuses a gap among partitions.
+func List(files disk.FS, paths []string) (s Sequence, _ error) {
+	// The stored paths are listed together, since only that finds a file which is reached twice.
 	stored := slices.DeleteFunc(slices.Clone(paths), stream.IsInput)
 	listing, err := input.List(files, stored)
 	if err != nil {
 		return s, err
 	}
-	s.audience = listing.Audience
+	s.Skipped = listing.Skipped
+	s.Audience = listing.Audience
 	if slices.ContainsFunc(paths, stream.IsStdin) {
-		s.audience = s.audience.Join(disk.StdinAudience())
-	}
-	if listing.Skipped > 0 {
-		s.notes = append(s.notes, fmt.Sprintf("dot files and markers skipped: %d", listing.Skipped))
+		s.Audience = s.Audience.Join(disk.StdinAudience())
 	}
 	if len(stored) == len(paths) {
 		s.addFiles(listing.Files)
-	} else if err := s.addAroundStreams(files, paths); err != nil {
-		return s, err
+		return s, s.orderPartitions()
+	}
+	// That listing does not say where the streams belong among the files.
+	for _, path := range paths {
+		if stream.IsInput(path) {
+			s.parts = append(s.parts, sequencePart{File: input.File{Path: path}, stream: true})
+			continue
+		}
+		if listing, err = input.List(files, []string{path}); err != nil {
+			return s, err
+		}
+		s.addFiles(listing.Files)
 	}
 	return s, s.orderPartitions()
 }
 
-func (s *sequence) addFiles(files []input.File) {
+func (s *Sequence) addFiles(files []input.File) {
 	for _, file := range files {
 		s.parts = append(s.parts, sequencePart{File: file})
 	}
 }
 
-// addAroundStreams adds the streams among the paths, and the files between them.
-func (s *sequence) addAroundStreams(files disk.FS, paths []string) error {
-	for {
-		end := slices.IndexFunc(paths, stream.IsInput)
-		if end < 0 {
-			end = len(paths)
-		}
-		listing, err := input.List(files, paths[:end])
-		s.addFiles(listing.Files)
-		if err != nil || end == len(paths) {
-			return err
-		}
-		s.parts = append(s.parts, sequencePart{File: input.File{Path: paths[end]}, stream: true})
-		paths = paths[end+1:]
-	}
-}
+// Len returns the number of files and streams.
+func (s Sequence) Len() int { return len(s.parts) }
 
 // orderPartitions puts partitions in number order among themselves. Other files keep their places.
-func (s *sequence) orderPartitions() error {
+func (s *Sequence) orderPartitions() error {
 	type partition struct {
 		sequencePart
 		number uint64
@@ -107,7 +87,8 @@ func (s *sequence) orderPartitions() error {
 	for i, part := range s.parts {
 		digits, ok := strings.CutPrefix(filepath.Base(part.Path), "partition.")
 		if number, err := strconv.ParseUint(digits, 10, 63); ok && err == nil {
-			partitions, places = append(partitions, partition{part, number}), append(places, i)
+			partitions = append(partitions, partition{part, number})
+			places = append(places, i)
 		}
 	}
 	slices.SortStableFunc(partitions, func(a, b partition) int { return cmp.Compare(a.number, b.number) })
@@ -115,7 +96,7 @@ func (s *sequence) orderPartitions() error {
 		s.parts[places[i]] = p.sequencePart
 		switch prev := partitions[max(i-1, 0)]; {
 		case i == 0 && p.number > 0:
-			s.partial = fmt.Errorf("the partitions start at %s, not at 0, so this is part of a result", p.Path)
+			s.Partial = fmt.Errorf("the partitions start at %s, not at 0, so this is part of a result", p.Path)
 		case i > 0 && p.number == prev.number:
 			return fmt.Errorf("%s and %s have the same number; name the partitions of one job only", prev.Path, p.Path)
 		case p.number > prev.number+1:
@@ -126,8 +107,8 @@ func (s *sequence) orderPartitions() error {
 	return nil
 }
 
-// bytes returns the size of the sequence, or 0 if that is not known.
-func (s sequence) bytes() (total int64) {
+// Bytes returns the size of the sequence, or 0 if that is not known.
+func (s Sequence) Bytes() (total int64) {
 	for _, part := range s.parts {
 		if part.stream {
 			return 0
@@ -137,34 +118,8 @@ func (s sequence) bytes() (total int64) {
 	return total
 }
 
-// checkOutput refuses a summary file that would replace an input, or be read as one the next time.
-func (s sequence) checkOutput(path string) error {
-	if path == "" {
-		return nil
-	}
-	out, err := os.Stat(path)
-	if stream.IsStdout(path) {
-		out, err = os.Stdout.Stat()
-	}
-	if err == nil && out.Mode().IsRegular() {
-		for _, part := range s.parts {
-			info, err := os.Stat(part.Path)
-			if stream.IsStdin(part.Path) {
-				info, err = os.Stdin.Stat()
-			}
-			if err == nil && os.SameFile(info, out) {
-				return fmt.Errorf("the summary %s would overwrite the input %s; give -o another name", path, part.Path)
-			}
-		}
-	}
-	if stream.IsOutput(path) {
-		return nil
-	}
-	return output.CheckApart(path, s.dirs, nil)
-}
-
-// validate reads streams one by one, and the files between them together.
-func (s sequence) validate(ctx context.Context, opts gensort.ValidateOptions) (gensort.Summary, error) {
+// Validate summarises the records. It reads streams one by one, and the files between them together.
+func (s Sequence) Validate(ctx context.Context, opts gensort.ValidateOptions) (gensort.Summary, error) {
 	total := gensort.Summary{Format: opts.Format}
 	for parts := s.parts; len(parts) > 0; {
 		var paths []string
@@ -192,7 +147,8 @@ func (s sequence) validate(ctx context.Context, opts gensort.ValidateOptions) (g
 	return total, nil
 }
 
-func (s sequence) combineSummaries(format gensort.Format) (gensort.Summary, error) {
+// JoinSummaries reads the parts as stored summaries, and returns the summary of all their records.
+func (s Sequence) JoinSummaries(format gensort.Format) (gensort.Summary, error) {
 	total := gensort.Summary{Format: format}
 	for _, part := range s.parts {
 		err := part.read(func(r io.Reader) error { return appendSummaries(&total, bufio.NewReader(r)) })

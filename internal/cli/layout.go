@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"errors"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/pflag"
+
+	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/data/record"
+)
+
+// LayoutFlags adds the flags that describe a record.
+func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
+	flags.IntVar(&layout.Size, "record-size", record.Gensort.Size, "`BYTES` in a record")
+	flags.IntVar(&layout.KeySize, "key-size", record.Gensort.KeySize, "`BYTES` in a key")
+	flags.IntVar(&layout.KeyOffset, "key-offset", record.Gensort.KeyOffset, "`BYTES` before the key")
+	var keys []string
+	addKey := func(text string) (_ []string, err error) {
+		if flags.Changed("key-size") || flags.Changed("key-offset") {
+			return nil, errTwoKindsOfKey
+		}
+		*layout, err = layout.WithKey(text)
+		return append(keys, text), err
+	}
+	flags.Var(flagvalue.New(&keys, "keyArray", addKey, shellescape.QuoteCommand), "key",
+		"a typed key, `OFFSET:TYPE[:desc]`; it repeats, the first weighing most. TYPE is bytesN, "+
+			"u8, i8, or u16 to u64, i16 to i64, f32 or f64 followed by le or be: 8:i64le:desc")
+	for _, name := range []string{"key-size", "key-offset"} {
+		flagvalue.Intercept(flags.Lookup(name), func(text string) (string, error) {
+			if layout.Key != "" {
+				return "", errTwoKindsOfKey
+			}
+			return text, nil
+		})
+	}
+}
+
+// RawFlag adds --raw.
+func RawFlag(flags *pflag.FlagSet, raw *bool) {
+	flags.BoolVar(raw, "raw", false, "take files as records even if they look like CSV, gzip or another format")
+}
+
+var errTwoKindsOfKey = errors.New("--key has its own offset and size, so it does not go with --key-size or " +
+	"--key-offset; write plain bytes as --key OFFSET:bytesN")
