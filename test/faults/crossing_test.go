@@ -23,7 +23,8 @@ func drawSetup(r *rand.Rand) setup {
 		s.data = dataOf(testkeys.ThreeKeys, testkeys.Typed(record.Gensort.Size, s.key), 130_000)
 	}
 	if s.shared {
-		s.fromStore, s.toStore = r.IntN(2) == 0, r.IntN(2) == 0
+		s.fromStore = r.IntN(2) == 0
+		s.toStore = r.IntN(2) == 0
 	}
 	for range 2 + r.IntN(3) {
 		s.shares = append(s.shares, 1+r.IntN(8))

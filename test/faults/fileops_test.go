@@ -85,14 +85,22 @@ func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
 	}
 	var workers sync.WaitGroup
 	errs := make([]error, len(j.workers))
-	config.Planner, config.Workers = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort}), len(j.workers)
-	config.Listen, config.Token, config.Transport, config.WorkerTimeout = anyPort, token, netshuffle.TCP, patience
+	config.Planner = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort})
+	config.Workers = len(j.workers)
+	config.Listen = anyPort
+	config.Token = token
+	config.Transport = netshuffle.TCP
+	config.WorkerTimeout = waitLimit
 	config.Listening = func(address netip.AddrPort) error {
 		for i := range j.workers {
 			w := workerConfig(i)
-			w.Kinds, w.Note = []job.Kind{sortjob.Kind}, said.Note
-			w.Master, w.Token, w.Listen = address.String(), token, anyPort
-			w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
+			w.Kinds = []job.Kind{sortjob.Kind}
+			w.Note = said.Note
+			w.Master = address.String()
+			w.Token = token
+			w.Listen = anyPort
+			w.Inputs = []string{j.path("in", i)}
+			w.Outputs = []string{j.path("out", i)}
 			workers.Go(func() { errs[i] = worker.Run(j.t.Context(), w) })
 		}
 		return nil

@@ -22,7 +22,7 @@ import (
 
 const (
 	anyPort = "127.0.0.1:0"
-	// never is a timeout that a test must not depend on, since it is longer than the test's patience.
+	// never is a timeout that a test must not depend on, since it is longer than waitLimit.
 	never = "1h"
 	// shortTimeout is a --worker-timeout that a test can wait for.
 	shortTimeout = "2s"
@@ -65,7 +65,10 @@ type setup struct {
 }
 
 func (s setup) String() string {
-	return map[bool]string{false: "local", true: "shared"}[s.shared] + "," + s.transport
+	if s.shared {
+		return "shared," + s.transport
+	}
+	return "local," + s.transport
 }
 
 var everySetup = []setup{
@@ -97,7 +100,9 @@ func newJob(t *testing.T, s setup) *testJob {
 	if s.shares == nil {
 		s.shares = []int{1, 1, 1}
 	}
-	s.transport, s.timeout, s.listen = cmp.Or(s.transport, "quic"), cmp.Or(s.timeout, never), cmp.Or(s.listen, anyPort)
+	s.transport = cmp.Or(s.transport, "quic")
+	s.timeout = cmp.Or(s.timeout, never)
+	s.listen = cmp.Or(s.listen, anyPort)
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
 	j := &testJob{setup: s, t: t, dir: dir, workers: make([]*process, len(s.shares)), spares: map[int]string{}}
@@ -115,7 +120,8 @@ func newJob(t *testing.T, s setup) *testJob {
 		if s.fromStore {
 			j.store.Put(fmt.Sprintf("in/%d/data", i), rest[:size])
 		}
-		rest, sharesLeft = rest[size:], sharesLeft-share
+		rest = rest[size:]
+		sharesLeft = sharesLeft-share
 	}
 	return j
 }
@@ -139,14 +145,21 @@ func (j *testJob) tmp(worker int) string {
 
 func (j *testJob) stateDir() string { return filepath.Join(j.dir, "state") }
 
+// place returns the prefix of the job's shared input or output.
+func (j *testJob) place(inStore bool) string {
+	if inStore {
+		return bucket
+	}
+	return j.dir + "/"
+}
+
 func (j *testJob) masterArgs(flags ...string) []string {
 	args := []string{
 		"master", strconv.Itoa(len(j.shares)), "--listen", j.listen, "--transport", j.transport, "--validate",
 		"--worker-timeout", j.timeout, "--join-timeout", never, "--json", filepath.Join(j.dir, "result.json"),
 	}
 	if j.shared {
-		place := map[bool]string{false: j.dir + "/", true: bucket}
-		args = append(args, "--input", place[j.fromStore]+"in", "--output", place[j.toStore]+"out")
+		args = append(args, "--input", j.place(j.fromStore)+"in", "--output", j.place(j.toStore)+"out")
 	}
 	if j.compress != "" {
 		args = append(args, "--compress", j.compress)
@@ -197,10 +210,12 @@ func (j *testJob) startWorker(i int, flags ...string) *process {
 func (j *testJob) startTrapped(i int, t trap) *process {
 	w := trappedWorker{trap: t, Master: j.address, Tmp: []string{j.tmp(i)}}
 	if !j.shared {
-		w.Inputs, w.Outputs = []string{j.path("in", i)}, []string{j.path("out", i)}
+		w.Inputs = []string{j.path("in", i)}
+		w.Outputs = []string{j.path("out", i)}
 	}
 	if spare := j.spares[i]; spare != "" {
-		w.Tmp, w.RunsOnDisk = append(w.Tmp, spare), true
+		w.Tmp = append(w.Tmp, spare)
+		w.RunsOnDisk = true
 	}
 	spec, err := json.Marshal(w)
 	check(j.t, err)

@@ -9,13 +9,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	_ "github.com/dsort/dsort/s3" // this program plays a worker too
 )
 
-// dsort is the path of the program under test, built as a user builds it.
+// dsort is the path of the program under test. It is built as a user builds it, unless hasRaceDetector.
 var dsort string
+
+// hasRaceDetector reports whether these tests run with -race. The program under test then has the detector too.
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
 
 func TestMain(m *testing.M) {
 	if spec := os.Getenv(trapEnv); spec != "" {
@@ -37,7 +45,8 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	dsort = filepath.Join(dir, "dsort")
-	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dsort, "../../cmd/dsort").CombinedOutput()
+	race := fmt.Sprintf("-race=%t", hasRaceDetector())
+	out, err := exec.Command("go", "build", race, "-buildvcs=false", "-o", dsort, "../../cmd/dsort").CombinedOutput()
 	if err != nil {
 		return errors.Join(fmt.Errorf("%w: %s", err, out), os.RemoveAll(dir))
 	}

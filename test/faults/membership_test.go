@@ -96,7 +96,8 @@ func TestWorkersOnOneHostDivideItsDefaultMemory(t *testing.T) {
 func TestOnlyTwoOfThreeJoin(t *testing.T) {
 	t.Parallel()
 	j, relay := newJob(t, setup{}), startRelay(t)
-	j.address, j.workers = relay.address, j.workers[:2]
+	j.address = relay.address
+	j.workers = j.workers[:2]
 	for i := range j.workers {
 		j.startWorker(i).await("waiting", 1)
 	}
@@ -113,7 +114,7 @@ func TestPhaseOutlastsTheIdleTimeout(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{timeout: shortTimeout})
 	held := j.startHeld(inSort)
-	time.Sleep(5 * time.Second)
+	time.Sleep(5 * time.Second) // the idle time is the fault, and must cause no event
 	held.release()
 	if trial := j.everyoneSucceeds(); trial.Retries > 0 {
 		t.Errorf("%d retries", trial.Retries)
@@ -173,7 +174,7 @@ func TestStraysAreRefusedAndTheJobGoesOn(t *testing.T) {
 func isHungUpOn(t *testing.T, c net.Conn, message string) {
 	t.Helper()
 	defer func() { _ = c.Close() }() // the other end is gone
-	check(t, c.SetDeadline(time.Now().Add(patience)))
+	check(t, c.SetDeadline(time.Now().Add(waitLimit)))
 	_, err := io.WriteString(c, message)
 	check(t, err)
 	if _, err := io.Copy(io.Discard, c); errors.Is(err, os.ErrDeadlineExceeded) {

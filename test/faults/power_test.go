@@ -144,7 +144,11 @@ func runUntilPowerCut(spec string) int {
 		// What is there at the start has outlasted a cut already.
 		err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !strings.HasPrefix(path, "in") {
-				layer.remember(map[bool]string{false: "sync", true: "sync directory"}[entry.IsDir()], path)
+				op := "sync"
+				if entry.IsDir() {
+					op = "sync directory"
+				}
+				layer.remember(op, path)
 			}
 			return err
 		})
@@ -157,7 +161,7 @@ func runUntilPowerCut(spec string) int {
 
 func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 	state, err := journal.Open(ctx,
-		journal.Options{Dir: "state", Silence: patience, StallTimeout: patience, Fault: fault})
+		journal.Options{Dir: "state", Silence: waitLimit, StallTimeout: waitLimit, Fault: fault})
 	if err != nil {
 		return err
 	}
@@ -165,7 +169,8 @@ func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 	own := worker.Config{Memory: mem.MinBudget, Threads: 2, DefaultTmp: "tmp", Fault: fault}
 	if p.Kind == "wc" {
 		config.Planner = mrjob.NewPlanner(mrjob.WordCount, mrjob.Options{Reducers: 4})
-		config.Inputs, config.Output = []string{"in"}, "out"
+		config.Inputs = []string{"in"}
+		config.Output = "out"
 		_, err = local.Run(ctx, config, own)
 	} else {
 		output := map[string]string{"file": "out/sorted", "partitions": "out/"}[p.Kind]
@@ -219,7 +224,8 @@ func outputOf(t *testing.T, dir string) (times map[string]time.Time, all []byte)
 	for _, path := range glob(t, dir, "out/[a-z]*") {
 		info, err := os.Stat(path)
 		check(t, err)
-		times[path], all = info.ModTime(), append(all, readFile(t, path)...)
+		times[path] = info.ModTime()
+		all = append(all, readFile(t, path)...)
 	}
 	return times, all
 }

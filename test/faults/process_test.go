@@ -1,10 +1,12 @@
 package faults_test
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -14,8 +16,8 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 )
 
-// patience bounds every wait. It is far above what anything takes on a loaded machine.
-const patience = 2 * time.Minute
+// waitLimit bounds every wait. It is far above what anything takes on a loaded machine.
+const waitLimit = 2 * time.Minute
 
 const token = "the-secret-of-these-tests"
 
@@ -54,7 +56,8 @@ func start(t *testing.T, env []string, program string, args ...string) *process 
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
 	p.cmd.Env = append(append(os.Environ(), auth.Env+"="+token, "GORACE=atexit_sleep_ms=0"), env...)
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	var err error
 	p.stdin, err = p.cmd.StdinPipe()
 	check(t, err)
@@ -79,6 +82,27 @@ func (p *process) signal(s syscall.Signal) {
 	_ = p.cmd.Process.Signal(s) // fails only if it has exited, which the test will see
 }
 
+// stop sends SIGSTOP, and waits until every thread has stopped, where /proc tells.
+func (p *process) stop() {
+	p.t.Helper()
+	p.signal(syscall.SIGSTOP)
+	isRunning := func(path string) bool {
+		status, err := os.ReadFile(path)
+		return err == nil && !strings.Contains(string(status), "T (stopped)")
+	}
+	p.until("every thread to stop", func() bool {
+		return !slices.ContainsFunc(glob(p.t, "/proc", fmt.Sprintf("%d/task/*/status", p.cmd.Process.Pid)), isRunning)
+	})
+}
+
+// suspend stops the process for a time. That time is the fault itself, and no wait for something else.
+func (p *process) suspend(duration time.Duration) {
+	p.t.Helper()
+	p.stop()
+	time.Sleep(duration)
+	p.signal(syscall.SIGCONT)
+}
+
 func (p *process) kill() {
 	p.signal(syscall.SIGKILL)
 	<-p.exited
@@ -96,7 +120,7 @@ func (p *process) hasExited() bool {
 // until waits for a condition, and reports whether it came true before the process exited.
 func (p *process) until(what string, condition func() bool) bool {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		exited := p.hasExited()
 		if met := condition(); met || exited {
 			return met

@@ -121,9 +121,7 @@ func TestShortStopCostsNothing(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{})
 	victim := j.startHeld(inMerge)
-	victim.signal(syscall.SIGSTOP)
-	time.Sleep(time.Second)
-	victim.signal(syscall.SIGCONT)
+	victim.suspend(time.Second)
 	victim.release()
 	if trial := j.everyoneSucceeds(); trial.Retries > 0 || j.master.stderr.count("lost worker") > 0 {
 		t.Errorf("%d retries", trial.Retries)

@@ -142,6 +142,20 @@ func TestWorkerIsKilledWhileTheResultIsReplaced(t *testing.T) {
 	}
 }
 
+func TestWorkerFinishesReplacingTheResultDespiteASignal(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{transport: "tcp"})
+	j.writeEarlierResult()
+	j.startMaster("--force")
+	held := j.startTrapped(0, trap{At: atCommit, Skip: 1})
+	j.startRest()
+	held.await(sprung, 1)
+	held.signal(syscall.SIGTERM)
+	held.await("a second signal would leave it unfinished", 1)
+	held.release()
+	j.everyoneSucceeds()
+}
+
 // At whichever moment the power fails, a reader finds the earlier result, the new one, or a marker.
 func TestPowerIsCutWhileAResultIsReplaced(t *testing.T) {
 	t.Parallel()

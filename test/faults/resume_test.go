@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -72,6 +73,26 @@ func (j *testJob) killAll(signal syscall.Signal) {
 	clear(j.workers)
 }
 
+// startHeldInValidation starts the job, and returns its workers once one of them is held at the input's
+// checksum. On shared storage any worker may get that task, so all have traps.
+func (j *testJob) startHeldInValidation() []*process {
+	j.t.Helper()
+	j.startMaster()
+	if j.shared {
+		for i := range j.workers {
+			j.startTrapped(i, trap{At: inSort, After: filepath.Join(j.dir, "out/partition.*")})
+		}
+	} else {
+		j.startTrapped(0, trap{At: inSort, After: filepath.Join(j.dir, "out/0/partition.*")})
+		j.startRest()
+	}
+	j.master.await("validate:", 1)
+	j.master.until("a trap to spring", func() bool {
+		return slices.ContainsFunc(j.workers, func(w *process) bool { return w.stderr.count(sprung) > 0 })
+	})
+	return slices.Clone(j.workers)
+}
+
 func TestMasterIsKilledInEachPhase(t *testing.T) {
 	t.Parallel()
 	for p, phase := range append(phases, struct{ name, at string }{"validate", inSort}) {
@@ -80,22 +101,26 @@ func TestMasterIsKilledInEachPhase(t *testing.T) {
 			t.Run(fmt.Sprintf("%s,%v", phase.name, setup), func(t *testing.T) {
 				longIf(t, (p+s)%2 == 1)
 				t.Parallel()
-				if phase.name == "validate" && setup.shared {
-					t.Skip("which mapping is the first after the merges is not known")
-				}
 				j := newJob(t, setup)
-				j.startMaster()
-				held := j.startTrapped(0, trap{At: phase.at, Skip: map[bool]int64{true: 1}[phase.name == "validate"]})
-				j.startRest()
-				held.await(sprung, 1)
+				var held []*process
+				if phase.name == "validate" {
+					held = j.startHeldInValidation()
+				} else {
+					held = append(held, j.startHeld(phase.at))
+				}
+				release := func() {
+					for _, w := range held {
+						w.release()
+					}
+				}
 				j.master.kill()
-				// Its task ends while there is no master, or after the next has adopted it.
+				// Their tasks end while there is no master, or after the next has adopted them.
 				if p%2 == 0 {
-					held.release()
+					release()
 				}
 				j.resumeMaster()
 				j.master.until("the workers' IPs", func() bool { return j.master.stdout.count(`\n`) == 2 })
-				held.release()
+				release()
 				trial := j.everyoneSucceeds()
 				j.requireNoRework(trial)
 				if f := trial.Faults; len(f) != 1 || f[0].Kind != resultfile.FaultMaster || f[0].Outage <= 0 ||
@@ -139,9 +164,11 @@ func TestNewMasterKnowsHowFewThreadsAWorkerWasGiven(t *testing.T) {
 	j := newJob(t, setup{data: small, transport: "tls", state: true})
 	held := j.startHeld(inSort)
 	j.workers[1].kill()
+	j.removeMarker(j.path("out", 1))
 	j.startWorker(1, "--threads=4", "--memory=200MB")
 	j.master.await("rejoined", 1)
-	time.Sleep(200 * time.Millisecond) // for it to hear of the plan
+	// A worker marks its output once it has the plan and has begun.
+	j.master.until("a marker", func() bool { return len(glob(t, j.path("out", 1), input.UnfinishedMarker+"*")) > 0 })
 	j.master.kill()
 	j.resumeMaster()
 	held.release()

@@ -121,7 +121,8 @@ func (s *soak) plan(t *testing.T) {
 	switch _, noFUSE := exec.LookPath("bindfs"); s.IntN(3) {
 	case 0:
 		if noFUSE == nil {
-			s.fuse, s.first = s.spareOnFUSE(0), []blow{diskStalled}
+			s.fuse = s.spareOnFUSE(0)
+			s.first = []blow{diskStalled}
 		}
 	case 1:
 		if s.fill, canFill = s.spareOnTmpfs(0); canFill {
@@ -158,8 +159,8 @@ func (s *soak) run(t *testing.T) {
 	s.holdsNothing("tmp")
 	s.holdsNothing("state")
 	for _, w := range s.trial().Workers {
-		// What a stalled call holds stays beside the next life's memory.
-		if w.PeakRSS > w.Memory*11/10 && s.fuse == nil {
+		// What a stalled call holds stays beside the next incarnation's memory.
+		if w.PeakRSS > w.Memory*11/10 && s.fuse == nil && !hasRaceDetector() {
 			t.Errorf("%s peaked at %d bytes, with a --memory of %d", w.Name, w.PeakRSS, w.Memory)
 		}
 	}
@@ -185,10 +186,11 @@ func (s *soak) isOver() bool {
 // away at the end has left is for the next job there to remove.
 func (s *soak) dismissWorkers() {
 	for i, w := range s.workers {
-		if !w.hasExited() {
-			time.Sleep(100 * time.Millisecond)
+		select {
+		case <-w.exited:
+		case <-time.After(100 * time.Millisecond):
+			w.signal(syscall.SIGTERM)
 		}
-		w.signal(syscall.SIGTERM)
 		if w.wait() == 0 && w.stderr.count("left behind") == 0 {
 			continue
 		}

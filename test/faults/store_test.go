@@ -260,7 +260,8 @@ func TestEndedJobLeavesNoUpload(t *testing.T) {
 		p.fails()
 		s.want(out, nil)
 
-		held, p = s.holdAt(http.MethodPut, "partNumber", 0), s.sort("-o", bucket+out)
+		held = s.holdAt(http.MethodPut, "partNumber", 0)
+		p = s.sort("-o", bucket+out)
 		p.reaches(held)
 		p.kill()
 		if s.Uploads() == 0 {

@@ -131,9 +131,8 @@ func (s *soak) killMaster(b blow, andWorkers ...int) (landed bool) {
 
 func (s *soak) stopMaster() (landed bool) {
 	first := s.master
-	first.signal(syscall.SIGSTOP)
+	first.stop()
 	defer first.signal(syscall.SIGCONT)
-	time.Sleep(20 * time.Millisecond) // for every thread to stop
 	// One that is past its merges, or has found none left to do, may have ended the job and be removing its journal.
 	if first.hasExited() || first.stderr.count("validate:") > 0 || first.stderr.count(anyPhase) == 0 {
 		return false
@@ -162,8 +161,10 @@ func (s *soak) strikeWorker(i int, stop bool) (landed bool) {
 		victim.kill()
 	}
 	// One that had only just been started has not joined, and so is not missed.
-	wait := map[bool]time.Duration{false: time.Second, true: 4 * time.Second}[stop]
-	deadline := time.Now().Add(wait)
+	deadline := time.Now().Add(time.Second)
+	if stop { // which the master notices only after the worker timeout
+		deadline = time.Now().Add(4 * time.Second)
+	}
 	s.master.until("the loss", func() bool {
 		return s.master.stderr.count(report) > before || time.Now().After(deadline)
 	})

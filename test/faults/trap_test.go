@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -32,6 +33,8 @@ type trap struct {
 	At    string // a pattern for the operation, a space and the path
 	Skip  int64  // how many matches pass first
 	Errno syscall.Errno
+	// After is a glob. If it is set, operations pass until a file matches it.
+	After string
 	// RunsOnDisk keeps runs out of memory, as does a pattern for the files of runs.
 	RunsOnDisk bool
 }
@@ -52,9 +55,13 @@ func (t trap) fault() func(op, path string) error {
 		note(sprung)
 		_, _ = io.Copy(io.Discard, os.Stdin) // any end of it will do
 	})
+	isArmed := func() bool {
+		found, _ := filepath.Glob(t.After) // with a bad pattern the trap never springs, which fails its test
+		return t.After == "" || len(found) > 0
+	}
 	return func(op, path string) error {
 		switch {
-		case !pattern.MatchString(op+" "+path) || matches.Add(1) <= t.Skip:
+		case !pattern.MatchString(op+" "+path) || !isArmed() || matches.Add(1) <= t.Skip:
 		case t.Errno != 0:
 			return t.Errno
 		default:
