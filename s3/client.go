@@ -1,7 +1,7 @@
 package s3
 
 import (
-	"context"
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -22,12 +22,10 @@ import (
 // tagName is the user metadata that holds an objects.Tag.
 const tagName = "dsort-tag"
 
-// client is the objects.Client.
-type client struct{ sdk *sdk.Client }
-
-func (c *client) List(ctx context.Context, prefix location.Object, token string) ([]objects.Info, string, error) {
-	out, err := c.sdk.ListObjectsV2(ctx,
-		&sdk.ListObjectsV2Input{Bucket: &prefix.Bucket, Prefix: &prefix.Key, ContinuationToken: unlessEmpty(token)})
+func (r *request) List(prefix location.Object, token string) ([]objects.Info, string, error) {
+	out, err := r.sdk.ListObjectsV2(r.store.Context, &sdk.ListObjectsV2Input{
+		Bucket: &prefix.Bucket, Prefix: &prefix.Key, ContinuationToken: unlessEmpty(token),
+	}, r.use)
 	if err != nil {
 		return nil, "", explain(err)
 	}
@@ -44,8 +42,8 @@ func (c *client) List(ctx context.Context, prefix location.Object, token string)
 	return nil, "", errors.New("the store cuts its listing short, and does not say how it goes on")
 }
 
-func (c *client) Head(ctx context.Context, o location.Object) (objects.Info, error) {
-	out, err := c.sdk.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &o.Bucket, Key: &o.Key})
+func (r *request) Head(o location.Object) (objects.Info, error) {
+	out, err := r.sdk.HeadObject(r.store.Context, &sdk.HeadObjectInput{Bucket: &o.Bucket, Key: &o.Key}, r.use)
 	if err != nil {
 		return objects.Info{}, explain(err)
 	}
@@ -54,11 +52,11 @@ func (c *client) Head(ctx context.Context, o location.Object) (objects.Info, err
 	return objects.Info{Key: o.Key, ETag: bare(out.ETag), Size: size, Tag: objects.Tag(tag)}, nil
 }
 
-func (c *client) Get(ctx context.Context, o location.Object, etag string, offset, length int64) (io.ReadCloser, error) {
+func (r *request) Get(o location.Object, etag string, offset, length int64) (io.ReadCloser, error) {
 	span := fmt.Sprintf("%d-%d", offset, offset+length-1)
-	out, err := c.sdk.GetObject(ctx,
+	out, err := r.sdk.GetObject(r.store.Context,
 		&sdk.GetObjectInput{Bucket: &o.Bucket, Key: &o.Key, Range: new("bytes=" + span),
-			IfMatch: new(`"` + etag + `"`)})
+			IfMatch: new(`"` + etag + `"`)}, r.use)
 	// A store or a proxy may ignore either header.
 	switch {
 	case err != nil:
@@ -74,56 +72,53 @@ func (c *client) Get(ctx context.Context, o location.Object, etag string, offset
 	return nil, errors.Join(err, out.Body.Close())
 }
 
-func (c *client) Put(ctx context.Context, o location.Object, tag objects.Tag, body objects.Body, exclusive bool) error {
-	_, err := c.sdk.PutObject(ctx, &sdk.PutObjectInput{
+func (r *request) Put(o location.Object, tag objects.Tag, body objects.Body, exclusive bool) error {
+	_, err := r.sdk.PutObject(r.store.Context, &sdk.PutObjectInput{
 		Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag), IfNoneMatch: anyIf(exclusive),
-		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
-	}, unsignedBody)
+		Body: bytes.NewReader(body.Data), ChecksumCRC32C: checksum(body.CRC32C),
+	}, r.use, unsignedBody)
 	return explain(err)
 }
 
-func (c *client) Delete(ctx context.Context, o location.Object) error {
-	_, err := c.sdk.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key})
+func (r *request) Delete(o location.Object) error {
+	_, err := r.sdk.DeleteObject(r.store.Context, &sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key}, r.use)
 	return explain(err)
 }
 
-func (c *client) Begin(
-	ctx context.Context, o location.Object, tag objects.Tag, source objects.PartSource,
-) (objects.UploadID, error) {
-	request := &sdk.CreateMultipartUploadInput{Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag)}
+func (r *request) Begin(o location.Object, tag objects.Tag, source objects.PartSource) (objects.UploadID, error) {
+	input := &sdk.CreateMultipartUploadInput{Bucket: &o.Bucket, Key: &o.Key, Metadata: metadata(tag)}
 	if source == objects.Sent {
-		request.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32c
+		input.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32c
 	}
-	out, err := c.sdk.CreateMultipartUpload(ctx, request)
+	out, err := r.sdk.CreateMultipartUpload(r.store.Context, input, r.use)
 	if err != nil {
 		return objects.UploadID{}, explain(err)
 	}
 	return objects.UploadID{Object: o, ID: aws.ToString(out.UploadId)}, nil
 }
 
-func (c *client) PutPart(ctx context.Context, id objects.UploadID, number int, body objects.Body) (string, error) {
-	out, err := c.sdk.UploadPart(ctx, &sdk.UploadPartInput{
+func (r *request) PutPart(id objects.UploadID, number int, body objects.Body) (string, error) {
+	out, err := r.sdk.UploadPart(r.store.Context, &sdk.UploadPartInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, PartNumber: new(int32(number)),
-		Body: body.Reader, ContentLength: &body.Size, ChecksumCRC32C: checksum(body.CRC32C),
-	}, unsignedBody)
+		Body: bytes.NewReader(body.Data), ChecksumCRC32C: checksum(body.CRC32C),
+	}, r.use, unsignedBody)
 	if err != nil {
 		return "", explain(err)
 	}
 	return aws.ToString(out.ETag), nil
 }
 
-func (c *client) CopyPart(
-	ctx context.Context, id objects.UploadID, number int, from objects.Info, offset, length int64,
-) (string, error) {
-	request := &sdk.UploadPartCopyInput{
+func (r *request) CopyPart(id objects.UploadID, number int, from objects.Info, offset, length int64) (string, error) {
+	input := &sdk.UploadPartCopyInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, PartNumber: new(int32(number)),
 		// SeaweedFS fails a condition on the ETag of a multipart object, so the copy has none.
 		CopySource: new(httpbinding.EscapePath(id.Bucket+"/"+from.Key, false)),
 	}
 	if length < from.Size { // S3 takes a range only of an object of more than 5 MB
-		request.CopySourceRange = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
+		input.CopySourceRange = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
 	}
-	out, err := c.sdk.UploadPartCopy(ctx, request)
+	r.slow = true
+	out, err := r.sdk.UploadPartCopy(r.store.Context, input, r.use)
 	if err != nil {
 		return "", explain(err)
 	}
@@ -133,7 +128,7 @@ func (c *client) CopyPart(
 	return aws.ToString(out.CopyPartResult.ETag), nil
 }
 
-func (c *client) Complete(ctx context.Context, id objects.UploadID, parts []objects.Part, exclusive bool) error {
+func (r *request) Complete(id objects.UploadID, parts []objects.Part, exclusive bool) error {
 	whole := &types.CompletedMultipartUpload{}
 	for _, p := range parts {
 		part := types.CompletedPart{PartNumber: new(int32(p.Number)), ETag: &p.ETag}
@@ -142,25 +137,26 @@ func (c *client) Complete(ctx context.Context, id objects.UploadID, parts []obje
 		}
 		whole.Parts = append(whole.Parts, part)
 	}
-	_, err := c.sdk.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
+	r.slow = true // a store may take minutes to join the parts
+	_, err := r.sdk.CompleteMultipartUpload(r.store.Context, &sdk.CompleteMultipartUploadInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, MultipartUpload: whole, IfNoneMatch: anyIf(exclusive),
-	})
+	}, r.use)
 	return explain(err)
 }
 
-func (c *client) Abort(ctx context.Context, id objects.UploadID) error {
-	_, err := c.sdk.AbortMultipartUpload(ctx,
-		&sdk.AbortMultipartUploadInput{Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID})
+func (r *request) Abort(id objects.UploadID) error {
+	_, err := r.sdk.AbortMultipartUpload(r.store.Context,
+		&sdk.AbortMultipartUploadInput{Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID}, r.use)
 	return explain(err)
 }
 
-func (c *client) Uploads(
-	ctx context.Context, prefix location.Object, after objects.UploadID,
+func (r *request) Uploads(
+	prefix location.Object, after objects.UploadID,
 ) (page []objects.UploadID, more bool, _ error) {
-	out, err := c.sdk.ListMultipartUploads(ctx, &sdk.ListMultipartUploadsInput{
+	out, err := r.sdk.ListMultipartUploads(r.store.Context, &sdk.ListMultipartUploadsInput{
 		Bucket: &prefix.Bucket, Prefix: &prefix.Key,
 		KeyMarker: unlessEmpty(after.Key), UploadIdMarker: unlessEmpty(after.ID),
-	})
+	}, r.use)
 	if err != nil {
 		return nil, false, explain(err)
 	}

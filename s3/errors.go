@@ -17,8 +17,11 @@ import (
 	"github.com/dsort/dsort/internal/data/objects"
 )
 
-// passing are the codes that another try may mend, whatever status they come with.
-var passing = []string{
+// errTransient is wrapped by a failure that another attempt may not meet.
+var errTransient = errors.New("the failure may pass")
+
+// transientCodes are worth another attempt, whatever status they come with.
+var transientCodes = []string{
 	"InternalError", "SlowDown", "RequestTimeout", "BadDigest", "IncompleteBody", "ConditionalRequestConflict",
 	"OperationAborted",
 }
@@ -44,7 +47,7 @@ type storeError struct {
 func (e *storeError) Error() string { return e.text }
 func (e *storeError) Unwrap() error { return e.kind }
 
-// explain turns the SDK's error into one of objects.Client.
+// explain turns the SDK's error into the error that objects.Client promises.
 func explain(err error) error {
 	response, _ := errors.AsType[*smithyhttp.ResponseError](err)
 	said, hasCode := errors.AsType[smithy.APIError](err)
@@ -55,14 +58,15 @@ func explain(err error) error {
 	case untrusted:
 		return fmt.Errorf("%w; name the store's authority in AWS_CA_BUNDLE", innermost(err))
 	case response == nil:
-		return innermost(err) // it was never sent
+		return innermost(err) // the request was never sent, or RetryDelay has explained its failure
 	case !hasCode && response.HTTPStatusCode() < http.StatusMultipleChoices:
-		return &objects.TransientError{Err: innermost(err)}
+		return &storeError{innermost(err).Error(), errTransient}
 	}
-	status, code, message := response.HTTPStatusCode(), "", ""
+	status := response.HTTPStatusCode()
+	var code, message string
 	if hasCode {
-		code, message = said.ErrorCode(),
-			strings.TrimSuffix(strings.Join(strings.Fields(said.ErrorMessage()), " "), ".")
+		code = said.ErrorCode()
+		message = strings.TrimSuffix(strings.Join(strings.Fields(said.ErrorMessage()), " "), ".")
 	}
 	e := &storeError{text: fmt.Sprintf("%d %s", status, cmp.Or(code, http.StatusText(status)))}
 	if message != "" && message != "UnknownError" && !strings.EqualFold(message, http.StatusText(status)) {
@@ -70,10 +74,10 @@ func explain(err error) error {
 	}
 	region := response.Response.Header.Get("X-Amz-Bucket-Region")
 	switch {
-	case slices.Contains(passing, code) || status == http.StatusTooManyRequests ||
+	case slices.Contains(transientCodes, code) || status == http.StatusTooManyRequests ||
 		status == http.StatusRequestTimeout ||
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
-		return &objects.TransientError{Err: e, Answered: true}
+		e.kind = errTransient
 	case region != "" && (status == http.StatusMovedPermanently || status == http.StatusBadRequest):
 		e.text += "; the bucket is in another region: set AWS_REGION=" + region
 		return e

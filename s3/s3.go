@@ -34,9 +34,18 @@ const (
 	idleConnections = 2048
 )
 
-func init() { objects.UseClient(sync.OnceValues(connect)) }
+func init() {
+	connectOnce := sync.OnceValues(connect)
+	objects.UseClient(func(store objects.Store) (objects.Client, error) {
+		s, err := connectOnce()
+		if err != nil {
+			return nil, err
+		}
+		return s.newRequest(store), nil
+	})
+}
 
-func connect() (objects.Client, error) {
+func connect() (*server, error) {
 	ctx := context.Background()
 	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tune)))
@@ -48,12 +57,10 @@ func connect() (objects.Client, error) {
 			"or AWS_PROFILE (%w)", innermost(err))
 	}
 	settings.Region = cmp.Or(settings.Region, defaultRegion)
-	return &client{sdk.NewFromConfig(settings, func(o *sdk.Options) {
-		// A server of one's own seldom has a name for each bucket.
+	return &server{sdk: sdk.NewFromConfig(settings, func(o *sdk.Options) {
+		// A private server seldom has a host name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
-		// Package objects tries again itself, since it can also go on with a body that has ended early.
-		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
-		// It gives each upload a CRC-32C too, which costs a small part of what the SDK's own sums would.
+		// Package objects gives each upload a CRC-32C, which costs a small part of what the SDK's own sums would.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.ContinueHeaderThresholdBytes = -1 // asking first would cost each part a round trip
@@ -67,9 +74,11 @@ func unsignedBody(o *sdk.Options) {
 }
 
 func tune(t *http.Transport) {
-	t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
+	t.MaxIdleConns = idleConnections
+	t.MaxIdleConnsPerHost = idleConnections
 	// HTTP/2 would put all requests on one connection, which no store serves at a link's rate.
-	t.Protocols, t.ForceAttemptHTTP2 = &http.Protocols{}, false
+	t.ForceAttemptHTTP2 = false
+	t.Protocols = &http.Protocols{}
 	t.Protocols.SetHTTP1(true)
 	t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: rootsIfNone()}
 }

@@ -60,7 +60,7 @@ func (a *Agent) LeaveStore() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeCleanUp)
 	defer cancel()
-	store := objects.Store{Context: ctx, Patience: storeCleanUp / 25}
+	store := objects.Store{Context: ctx, StallTimeout: storeCleanUp / 25}
 	if a.claim.All {
 		return store.RemoveAll(location.ObjectAt(a.claim.Prefix).AsDirectory())
 	}

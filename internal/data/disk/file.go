@@ -376,7 +376,7 @@ func (d FS) Context() context.Context { return cmp.Or(d.ctx, context.Background(
 
 // Store returns the object store, as this FS uses it.
 func (d FS) Store() objects.Store {
-	store := objects.Store{Context: d.Context(), Patience: d.Patience}
+	store := objects.Store{Context: d.Context(), StallTimeout: d.Patience}
 	if d.Disks != nil {
 		store.Counter = &d.Disks.store
 	}

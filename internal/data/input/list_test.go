@@ -1,7 +1,6 @@
 package input
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -64,7 +63,7 @@ type listingClient struct {
 	keys []string
 }
 
-func (c listingClient) List(context.Context, location.Object, string) (page []objects.Info, _ string, _ error) {
+func (c listingClient) List(location.Object, string) (page []objects.Info, _ string, _ error) {
 	for _, key := range c.keys {
 		page = append(page, objects.Info{Key: key})
 	}
@@ -73,7 +72,7 @@ func (c listingClient) List(context.Context, location.Object, string) (page []ob
 
 func TestKilledHadoopJobIsRefusedInAStore(t *testing.T) {
 	list := func(keys ...string) {
-		objects.UseClient(func() (objects.Client, error) { return listingClient{keys: keys}, nil })
+		objects.UseClient(func(objects.Store) (objects.Client, error) { return listingClient{keys: keys}, nil })
 	}
 	list("in/_SUCCESS", "in/day/_temporary/0/part-1", "in/day/part-0")
 	wantRefusal(t, "s3://b/in/day/ is incomplete: it has files in _temporary", "s3://b/in/")

@@ -1,15 +1,15 @@
 package objects
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 
 	"github.com/dsort/dsort/internal/data/location"
 )
 
-// Tag tells an object that dsort has written from all others. It is stored with it.
+// Tag tells an object that dsort has written from all others. It is stored in the object's metadata.
 type Tag int64
 
 // Info describes an object. A listing has no tags.
@@ -25,14 +25,17 @@ type UploadID struct {
 	ID string
 }
 
-// Body is what a request sends.
+// Body is the data that a request sends. Nothing reads the data once the request has returned.
 type Body struct {
-	io.Reader
-	Size   int64
+	Data   []byte
 	CRC32C uint32
 }
 
-// Part is one that has been uploaded. They are numbered from 1.
+func newBody(data []byte) Body {
+	return Body{data, crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))}
+}
+
+// Part is an uploaded part of an object. Parts are numbered from 1.
 type Part struct {
 	Number int
 	ETag   string
@@ -49,45 +52,35 @@ const (
 	Copied
 )
 
-// Client talks to a store. Each call is one request, which is not tried again. An error is a *TransientError if
-// another try may succeed, and otherwise may wrap fs.ErrNotExist, fs.ErrPermission or ErrCondition.
+// Client makes one request, by one call. It keeps to its Store: it tries the request again until the StallTimeout has
+// passed without progress, and counts each attempt. An error may wrap fs.ErrNotExist, fs.ErrPermission or ErrCondition.
 type Client interface {
 	// List returns a page of the objects that start with a prefix, and the token of the next if there is one.
-	List(ctx context.Context, prefix location.Object, token string) (page []Info, next string, _ error)
-	Head(context.Context, location.Object) (Info, error)
-	// Get reads a range, on the condition that the object has the ETag.
-	Get(ctx context.Context, o location.Object, etag string, offset, length int64) (io.ReadCloser, error)
+	List(prefix location.Object, token string) (page []Info, next string, _ error)
+	Head(location.Object) (Info, error)
+	// Get reads a range, on the condition that the object has the ETag. The body has at least one byte.
+	Get(o location.Object, etag string, offset, length int64) (io.ReadCloser, error)
 	// With exclusive, Put and Complete have the condition that no object has the key.
-	Put(ctx context.Context, o location.Object, tag Tag, body Body, exclusive bool) error
-	Delete(context.Context, location.Object) error
+	Put(o location.Object, tag Tag, body Body, exclusive bool) error
+	Delete(location.Object) error
 
-	Begin(context.Context, location.Object, Tag, PartSource) (UploadID, error)
-	PutPart(ctx context.Context, id UploadID, number int, body Body) (etag string, _ error)
+	Begin(location.Object, Tag, PartSource) (UploadID, error)
+	PutPart(id UploadID, number int, body Body) (etag string, _ error)
 	// CopyPart makes a part of a range of another object in the bucket.
-	CopyPart(ctx context.Context, id UploadID, number int, from Info, offset, length int64) (etag string, _ error)
-	Complete(ctx context.Context, id UploadID, parts []Part, exclusive bool) error
-	Abort(context.Context, UploadID) error
-	// Uploads returns a page of the unfinished uploads under a prefix, of those after one.
-	Uploads(ctx context.Context, prefix location.Object, after UploadID) (page []UploadID, more bool, _ error)
+	CopyPart(id UploadID, number int, from Info, offset, length int64) (etag string, _ error)
+	Complete(id UploadID, parts []Part, exclusive bool) error
+	Abort(UploadID) error
+	// Uploads returns a page of the unfinished uploads under a prefix, starting after a given upload.
+	Uploads(prefix location.Object, after UploadID) (page []UploadID, more bool, _ error)
 }
 
 // ErrCondition says that a request's condition does not hold.
 var ErrCondition = errors.New("the object is not the one that was expected")
 
-// TransientError is a failure that may pass.
-type TransientError struct {
-	Err error
-	// Answered says that the store has said so itself, and so can be reached.
-	Answered bool
-}
-
-func (e *TransientError) Error() string { return e.Err.Error() }
-func (e *TransientError) Unwrap() error { return e.Err }
-
 // connect is replaced in a program that links a client.
-var connect = func() (Client, error) {
+var connect = func(Store) (Client, error) {
 	return nil, fmt.Errorf("this program cannot use %s paths; it must import dsort's package s3", location.Scheme)
 }
 
-// UseClient sets what returns the client. It is for the init function of that client's package.
-func UseClient(client func() (Client, error)) { connect = client }
+// UseClient sets the function that returns a client for each request. The client's package calls it from init.
+func UseClient(newClient func(Store) (Client, error)) { connect = newClient }

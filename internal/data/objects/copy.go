@@ -8,7 +8,7 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// A store copies a part of copiedPart bytes in seconds, and copiesAtOnce of them hide that time.
+// A store copies a part of copiedPart bytes in seconds, and copiesAtOnce copies at once hide that time.
 const copiedPart, copiesAtOnce = 256 << 20, 8
 
 // Move gives an object another key in its bucket, and keeps its tag. Stores cannot rename, so the store copies the
@@ -45,11 +45,11 @@ func (u *Upload) copyParts(source Info) error {
 		if err != nil {
 			return err
 		}
-		part, offset := &u.parts[i], int64(i)*partSize
+		offset := int64(i) * partSize
+		part := &u.parts[i]
 		part.Number = i + 1
-		return u.store.ask(asPut, "copy an object to", u.Name, func(t *try) (err error) {
-			t.allowSilence(u.store.patience())
-			part.ETag, err = t.CopyPart(t, id, part.Number, source, offset, min(partSize, source.Size-offset))
+		return u.store.ask("copy an object to", u.Name, func(c Client) (err error) {
+			part.ETag, err = c.CopyPart(id, part.Number, source, offset, min(partSize, source.Size-offset))
 			return err
 		})
 	})

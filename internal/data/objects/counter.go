@@ -14,7 +14,7 @@ type Counter struct {
 	busy   meter.Busy
 }
 
-// Counts returns those so far.
+// Counts returns the counts so far.
 func (c *Counter) Counts() meter.StoreCounters {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -23,19 +23,25 @@ func (c *Counter) Counts() meter.StoreCounters {
 	return counts
 }
 
-func (c *Counter) count(add func(*meter.StoreCounters)) {
+// Add adds to the counts.
+func (c *Counter) Add(counts meter.StoreCounters) {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		add(&c.counts)
+		c.counts.Add(counts, 1)
 	}
 }
 
 // wait counts the time until done is called.
 func (c *Counter) wait() (done func()) {
-	change := func(calls int) {
-		c.count(func(*meter.StoreCounters) { c.busy.Change(calls, time.Now()) })
+	c.changeCalls(1)
+	return func() { c.changeCalls(-1) }
+}
+
+func (c *Counter) changeCalls(calls int) {
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.busy.Change(calls, time.Now())
 	}
-	change(1)
-	return func() { change(-1) }
 }

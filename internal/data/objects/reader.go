@@ -1,14 +1,16 @@
 package objects
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"sync"
 
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // ErrChanged says that an object has been replaced or removed since it was listed.
@@ -22,7 +24,7 @@ type Reader struct {
 	start, end int64
 
 	mu      sync.Mutex
-	inOrder *objectRange
+	inOrder objectRange
 }
 
 // Open returns a reader of an object as it was listed. The bytes from start up to end will be read in order, and so
@@ -44,17 +46,17 @@ func (r *Reader) ReadAt(p []byte, offset int64) error {
 	if offset >= r.start && end <= r.end {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.inOrder == nil || offset > r.inOrder.at {
-			r.inOrder.close()
-			r.inOrder = r.newRange(offset, r.end)
-		}
-		if offset == r.inOrder.at {
-			return r.inOrder.fill(p)
+		if offset >= r.inOrder.at {
+			if offset > r.inOrder.at {
+				r.inOrder.close()
+			}
+			r.inOrder.at = offset
+			return r.fill(p, &r.inOrder, r.end)
 		}
 	}
-	exact := r.newRange(offset, end)
+	exact := objectRange{at: offset}
 	defer exact.close()
-	return exact.fill(p)
+	return r.fill(p, &exact, end)
 }
 
 // Close ends the request that is open, if any.
@@ -65,74 +67,45 @@ func (r *Reader) Close() error {
 	return nil
 }
 
-func (r *Reader) newRange(from, to int64) *objectRange {
-	read := request{store: r.store, op: "read", object: r.object}
-	return &objectRange{request: read, etag: r.info.ETag, at: from, end: to}
-}
-
-// objectRange reads a range with one request. If that breaks, the next goes on from where it did.
+// objectRange is a place in an object, with the body of the request that reads on from there, if one is open.
 type objectRange struct {
-	request
-	etag    string
-	at, end int64
-	try     *try // nil between two requests
-	body    io.ReadCloser
+	at   int64
+	body io.ReadCloser
 }
 
-func (r *objectRange) fill(p []byte) error {
-	for len(p) > 0 {
-		n, err := r.read(p)
-		if p = p[n:]; n > 0 {
-			r.at, r.failures, r.silences, r.waited = r.at+int64(n), 0, 0, 0
-			r.store.Counter.count(func(c *meter.StoreCounters) { c.Read += int64(n) })
-		}
-		if err == nil || r.at == r.end {
-			continue
-		}
-		if err = r.endTry(err); errors.Is(err, ErrCondition) || errors.Is(err, fs.ErrNotExist) {
-			return ErrChanged
-		}
-		if err := r.retry(err); err != nil {
-			return err
-		}
-	}
-	if r.try != nil {
-		r.try.timer.Stop() // the caller may take its time until the next read
-	}
-	return nil
-}
-
-func (r *objectRange) read(p []byte) (n int, err error) {
-	if r.try == nil {
-		if r.try, err = r.begin(); err != nil {
-			return 0, err
-		}
-		if r.body, err = r.try.Get(r.try, r.object, r.etag, r.at, r.end-r.at); err != nil {
-			return 0, err
-		}
-		storeHasAnswered.Store(true)
-	}
-	r.try.moved()
-	if n, err = r.body.Read(p); err != nil {
-		err = &TransientError{Err: fmt.Errorf("the body ended early: %w", err)}
-	}
-	return n, err
-}
-
-func (r *objectRange) endTry(err error) error {
+func (r *objectRange) close() {
 	if r.body != nil {
 		_ = r.body.Close() // it was only read
+		r.body = nil
 	}
-	if r.try != nil {
-		err = r.try.end(err)
-	}
-	r.try, r.body = nil, nil
-	return err
 }
 
-// close does nothing to a nil range.
-func (r *objectRange) close() {
-	if r != nil {
-		_ = r.endTry(nil)
+// fill reads from a range that goes up to end. If a body breaks or stalls, which the client's own attempts do not
+// cover, another request goes on from where it did. That cannot go on for ever, since each body has at least a byte.
+func (r *Reader) fill(p []byte, from *objectRange, end int64) error {
+	for len(p) > 0 {
+		if from.body == nil {
+			err := r.store.ask("read", r.object, func(c Client) (err error) {
+				from.body, err = c.Get(r.object, r.info.ETag, from.at, end-from.at)
+				return err
+			})
+			if errors.Is(err, ErrCondition) || errors.Is(err, fs.ErrNotExist) {
+				return ErrChanged
+			} else if err != nil {
+				return err
+			}
+		}
+		n, err := from.body.Read(p)
+		p = p[n:]
+		from.at += int64(n)
+		r.store.Counter.Add(meter.StoreCounters{Read: int64(n)})
+		if err != nil && from.at < end {
+			from.close()
+			if !parallel.Pause(r.store.Context, rand.N(FirstPause)) {
+				return context.Cause(r.store.Context)
+			}
+			r.store.Counter.Add(meter.StoreCounters{Retries: 1})
+		}
 	}
+	return nil
 }

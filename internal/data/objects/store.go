@@ -1,11 +1,11 @@
-// Package objects lists, reads and uploads the objects of a store such as S3. It tries each request again while that
-// may help, and leaves the making of one request to a [Client].
+// Package objects gives access to a store such as S3. It leaves the making of each request to a [Client].
 package objects
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -14,43 +14,61 @@ import (
 )
 
 const (
-	defaultPatience = 2 * time.Minute
+	defaultStallTimeout = 2 * time.Minute
+	// FirstPause is the longest pause before the second attempt at a request. Each further pause may be twice as long.
+	FirstPause = 50 * time.Millisecond
 	// CleanUpPatience bounds the clean-up after an interruption. The next job clears what is left.
 	CleanUpPatience = 2 * time.Second
 	// SmallAtOnce hides the round trips of many small requests.
 	SmallAtOnce = 32
-	// A store gives each request a small part of a fast link, so large ones too are many at once.
+	// A store gives each request a small part of a fast link, so many large requests also run at once.
 	leastAtOnce, mostAtOnce, atOncePerThread = 16, 256, 4
 )
 
-// LargeAtOnce returns how many large requests keep the link of a worker with so many threads busy.
+// LargeAtOnce returns how many large requests keep the link of a worker with this number of threads busy.
 func LargeAtOnce(threads int) int { return min(max(atOncePerThread*threads, leastAtOnce), mostAtOnce) }
 
 // Store makes requests until its Context ends.
 type Store struct {
 	Context context.Context
-	// Patience is for how long a request is tried again while it makes no progress.
-	Patience time.Duration
-	Counter  *Counter
+	// StallTimeout is for how long a request is tried again while it makes no progress.
+	StallTimeout time.Duration
+	Counter      *Counter
 }
 
-func (s Store) patience() time.Duration { return cmp.Or(s.Patience, defaultPatience) }
+// ask makes a request. The operation and the object are for its error.
+func (s Store) ask(op string, object location.Object, request func(Client) error) error {
+	if object.Bucket == "" {
+		return fmt.Errorf("cannot %s %v: it names no bucket; write it like s3://bucket/prefix", op, object)
+	}
+	defer s.Counter.wait()()
+	s.StallTimeout = cmp.Or(s.StallTimeout, defaultStallTimeout)
+	client, err := connect(s)
+	if err == nil {
+		err = request(client)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case s.Context.Err() != nil:
+		return context.Cause(s.Context)
+	}
+	return fmt.Errorf("cannot %s %v: %w", op, object, err)
+}
 
-// ForCleanUp returns a store that outlasts this one's context by a moment.
+// ForCleanUp returns a copy of the store whose context ends a moment after the original's.
 func (s Store) ForCleanUp() (_ Store, done func()) {
 	s.Context, done = parallel.Outlast(s.Context, CleanUpPatience, nil)
 	return s, done
 }
 
-// Each visits the objects that start with a prefix, until visit returns an error. fs.SkipAll is none.
+// Each visits the objects that start with a prefix, until visit returns an error. fs.SkipAll ends it
+// without one.
 func (s Store) Each(prefix location.Object, visit func(Info) error) error {
 	for token, more := "", true; more; more = token != "" {
 		var page []Info
-		err := s.ask(asPut, "list", prefix, func(t *try) error {
-			found, next, err := t.List(t, prefix, token)
-			if err == nil {
-				page, token = found, next
-			}
+		err := s.ask("list", prefix, func(c Client) (err error) {
+			page, token, err = c.List(prefix, token)
 			return err
 		})
 		for i := 0; i < len(page) && err == nil; i++ {
@@ -67,8 +85,8 @@ func (s Store) Each(prefix location.Object, visit func(Info) error) error {
 
 // Head describes an object, or fails with fs.ErrNotExist.
 func (s Store) Head(object location.Object) (info Info, _ error) {
-	err := s.ask(asGet, "inspect", object, func(t *try) (err error) {
-		info, err = t.Head(t, object)
+	err := s.ask("inspect", object, func(c Client) (err error) {
+		info, err = c.Head(object)
 		return err
 	})
 	return info, err
@@ -76,15 +94,15 @@ func (s Store) Head(object location.Object) (info Info, _ error) {
 
 // Put writes a small object with one request.
 func (s Store) Put(object location.Object, data []byte) error {
-	return s.send(object, data, func(t *try, body Body) error { return t.Put(t, object, 0, body, false) })
+	return s.ask("write", object, func(c Client) error { return c.Put(object, 0, newBody(data), false) })
 }
 
 // Remove removes an object, if it is there.
 func (s Store) Remove(object location.Object) error {
-	return unlessGone(s.ask(asFree, "remove", object, func(t *try) error { return t.Delete(t, object) }))
+	return unlessGone(s.ask("remove", object, func(c Client) error { return c.Delete(object) }))
 }
 
-// RemoveAll removes the objects that start with a prefix, and aborts such uploads.
+// RemoveAll removes the objects that start with a prefix, and aborts the uploads that do.
 func (s Store) RemoveAll(prefix location.Object) error {
 	var keys []string
 	err := s.Each(prefix, func(info Info) error {

@@ -15,11 +15,11 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// These are S3's limits on an upload's parts. Only the last may be smaller.
+// These are S3's limits on an upload's parts. Only the last part may be smaller.
 const MinPart, MaxPart, MaxParts = 5 << 20, 5 << 30, 10_000
 
-// Upload is an object on its way to a key. Until Publish, whatever has that key is untouched. It must be discarded in
-// the end, which does nothing once it is published.
+// Upload is an object on its way to a key. Until Publish, whatever has that key is untouched. The caller must call
+// Discard in the end, which does nothing after Publish.
 type Upload struct {
 	Name   location.Object
 	store  Store
@@ -50,14 +50,14 @@ func (u *Upload) begin(s Store) (UploadID, error) {
 	if u.id.ID != "" {
 		return u.id, nil
 	}
-	err := s.ask(asPut, "write", u.Name, func(t *try) (err error) {
-		u.id, err = t.Begin(t, u.Name, u.tag, u.source)
+	err := s.ask("write", u.Name, func(c Client) (err error) {
+		u.id, err = c.Begin(u.Name, u.tag, u.source)
 		return err
 	})
 	return u.id, err
 }
 
-// PutPart sends the part that has a number, from 1 on. Calls may run concurrently.
+// PutPart sends a part. Parts are numbered from 1. Calls may run concurrently.
 func (u *Upload) PutPart(ctx context.Context, number int, data []byte) error {
 	switch {
 	case len(data) == 0:
@@ -72,16 +72,17 @@ func (u *Upload) PutPart(ctx context.Context, number int, data []byte) error {
 	if err != nil {
 		return err
 	}
-	part := Part{Number: number}
-	err = s.send(u.Name, data, func(t *try, body Body) (err error) {
-		part.CRC32C = &body.CRC32C
-		part.ETag, err = t.PutPart(t, id, number, body)
+	body := newBody(data)
+	part := Part{Number: number, CRC32C: new(body.CRC32C)}
+	err = s.ask("write", u.Name, func(c Client) (err error) {
+		part.ETag, err = c.PutPart(id, number, body)
 		return err
 	})
 	if err == nil {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		u.parts, u.written = append(u.parts, part), u.written+int64(len(data))
+		u.parts = append(u.parts, part)
+		u.written += int64(len(data))
 	}
 	return err
 }
@@ -90,18 +91,15 @@ func (u *Upload) PutPart(ctx context.Context, number int, data []byte) error {
 func (u *Upload) Info() Info { return Info{Key: u.Name.Key, Size: u.written, Tag: u.tag} }
 
 // Publish gives the object its key. Unless it may replace another, it fails with ErrCondition if there is one.
-func (u *Upload) Publish(replace bool) (err error) {
+func (u *Upload) Publish(replace bool) error {
 	slices.SortFunc(u.parts, func(a, b Part) int { return cmp.Compare(a.Number, b.Number) })
-	if len(u.parts) == 0 {
-		err = u.store.send(u.Name, nil,
-			func(t *try, body Body) error { return t.Put(t, u.Name, u.tag, body, !replace) })
-	} else {
-		err = u.store.ask(asPut, "write", u.Name, func(t *try) error {
-			t.allowSilence(u.store.patience()) // a store may take minutes to join the parts
-			return t.Complete(t, u.id, u.parts, !replace)
-		})
-	}
-	// An earlier try may have succeeded, and its answer been lost.
+	err := u.store.ask("write", u.Name, func(c Client) error {
+		if len(u.parts) == 0 {
+			return c.Put(u.Name, u.tag, newBody(nil), !replace)
+		}
+		return c.Complete(u.id, u.parts, !replace)
+	})
+	// An earlier attempt may have succeeded, and its answer been lost.
 	if u.published = err == nil || u.hasKey(u.store); u.published {
 		return nil
 	}
@@ -123,7 +121,7 @@ func (u *Upload) Discard() error {
 	return s.abort(u.id)
 }
 
-// Retract removes the object that was published, if it is still that one.
+// Retract removes the object that was published, unless another object has replaced it.
 func (u *Upload) Retract() error {
 	s, done := u.store.ForCleanUp()
 	defer done()
@@ -134,17 +132,17 @@ func (u *Upload) Retract() error {
 }
 
 func (s Store) abort(id UploadID) error {
-	return unlessGone(s.ask(asFree, "abort the upload of", id.Object, func(t *try) error { return t.Abort(t, id) }))
+	return unlessGone(s.ask("abort the upload of", id.Object, func(c Client) error { return c.Abort(id) }))
 }
 
-// AbortUploads aborts the chosen ones under a prefix. It does nothing for a user who may not list them: a job can be
-// run without that right.
+// AbortUploads aborts the chosen uploads under a prefix. It does nothing for a user who may not list uploads, since a
+// job does not need that right.
 func (s Store) AbortUploads(prefix location.Object, chosen func(key string) bool) error {
 	var all []UploadID
 	for after, more := (UploadID{}), true; more; {
 		var page []UploadID
-		err := s.ask(asPut, "list the uploads under", prefix, func(t *try) (err error) {
-			page, more, err = t.Uploads(t, prefix, after)
+		err := s.ask("list the uploads under", prefix, func(c Client) (err error) {
+			page, more, err = c.Uploads(prefix, after)
 			return err
 		})
 		if errors.Is(err, fs.ErrPermission) {

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
+// Other architectures are tested under an emulator, which has mappings of its own.
 func TestAFaultCanMapOnlyAPieceOfTheProgram(t *testing.T) {
 	trimProgram()
 	self, err := procfs.Self()
