@@ -1,6 +1,5 @@
 GO ?= go
 LINT_VERSION := v2.15.0
-APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 # Property tests draw the same cases every time. Give another seed to explore.
 export RAPID_SEED ?= 1
 # tools/install.sh puts programs there.
@@ -47,15 +46,9 @@ lint:
 	$(GO) vet -tags cluster,man ./...
 	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION) run --build-tags cluster,man ./...
 
-# Fails if a public package would break a program that was written against 372b4a5.
+# Fails if a public package would break a program that was written against cf02df0, unless CHANGELOG.md lists the name.
 api:
-	GOBIN='$(CURDIR)/bin' $(GO) install $(APIDIFF)
-	@status=0; for old in test/promises/testdata/api/*.export; do \
-		package=$$($(GO) list ./$$(basename $$old .export)) || exit; \
-		changes=$$(bin/apidiff -incompatible $$old $$package) || exit; \
-		echo "$$package: $${changes:-compatible}"; \
-		[ -z "$$changes" ] || status=1; \
-	done; exit $$status
+	$(GO) test -run '^TestAPI' ./test/promises
 
 # One package at a time, so that no benchmark disturbs another.
 bench:

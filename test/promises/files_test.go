@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,9 +20,12 @@ func TestCommand(t *testing.T) {
 	bin := t.TempDir()
 	goTool(t, "build", "-buildvcs=false", "-o", bin, "./cmd/dsort")
 	t.Run("ReadsOldFiles", func(t *testing.T) {
+		scripts, _ := filepath.Glob("testdata/*.txtar")
 		testscript.Run(t, testscript.Params{
-			Files: []string{"testdata/old_files.txtar", "testdata/old_journals.txtar"},
-			Cmds:  map[string]func(*testscript.TestScript, bool, []string){"place": placeJournal},
+			Files: scripts,
+			Cmds: map[string]func(*testscript.TestScript, bool, []string){
+				"place": placeJournal, "unpack": unpackJob, "join": joinOutput,
+			},
 			Setup: func(env *testscript.Env) error {
 				env.Setenv("PATH", bin)
 				return os.CopyFS(filepath.Join(env.WorkDir, "old"), os.DirFS("testdata"))
@@ -29,6 +33,7 @@ func TestCommand(t *testing.T) {
 		})
 	})
 	t.Run("KeepsItsFlags", func(t *testing.T) {
+		removed := listedRemovals(readChangelog(t))
 		for line := range strings.Lines(string(readFile(t, "testdata/flags.txt"))) {
 			command, flags, _ := strings.Cut(line, ":")
 			help, err := exec.Command(filepath.Join(bin, "dsort"), strings.Fields(command+" --help")...).Output()
@@ -36,8 +41,11 @@ func TestCommand(t *testing.T) {
 				t.Fatalf("%s: %v", command, err)
 			}
 			for _, flag := range strings.Fields(flags) {
-				if !bytes.Contains(help, []byte("  "+strings.ReplaceAll(flag, ",", ", ")+" ")) {
-					t.Errorf("%s has lost %s", command, flag)
+				name := command + " " + flag[strings.Index(flag, "--"):]
+				isKept := bytes.Contains(help, []byte("  "+strings.ReplaceAll(flag, ",", ", ")+" "))
+				if !isKept && !slices.Contains(removed, name) {
+					t.Errorf(`%s has lost %s; undo that, or list "%s" under "Names that are gone" in CHANGELOG.md`,
+						command, flag, name)
 				}
 			}
 		}
@@ -45,8 +53,12 @@ func TestCommand(t *testing.T) {
 }
 
 func TestResultFieldsKeepTheirNames(t *testing.T) {
-	for _, name := range []string{"sort", "master", "bench", "probe", "mr", "failed"} {
-		path := "testdata/results/" + name + ".json"
+	first, _ := filepath.Glob("testdata/results/*.json")
+	later, _ := filepath.Glob("testdata/*/results/*.json")
+	if len(first) == 0 || len(later) == 0 {
+		t.Fatal("the stored result files are missing")
+	}
+	for _, path := range append(first, later...) {
 		file, err := resultfile.Read(path, nil)
 		if err != nil {
 			t.Fatal(err)
