@@ -3,6 +3,7 @@ package gensort
 import (
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
 )
 
@@ -17,10 +18,8 @@ func Sum(records []byte, recordSize int) (sum Checksum) {
 		panic("gensort.Sum: " + err.Error())
 	}
 	// Short calls cannot overflow, and do not hold up the garbage collector.
-	for step := 4096 * recordSize; len(records) > 0; {
-		n := min(step, len(records))
-		sum = sum.Add(Checksum{Lo: sumCRCs(records[:n], recordSize)})
-		records = records[n:]
+	for batch := range slices.Chunk(records, 4096*recordSize) {
+		sum = sum.Add(Checksum{Lo: sumCRCs(batch, recordSize)})
 	}
 	return sum
 }

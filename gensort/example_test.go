@@ -1,6 +1,7 @@
 package gensort_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -128,4 +129,18 @@ func ExampleFormat_typedKey() {
 	summary, err := gensort.Validate(context.Background(), strings.NewReader(minusOneToTwo), opts)
 	fmt.Println(summary.Sorted(), err)
 	// Output: true <nil>
+}
+
+func ExampleIsGenerated() {
+	records := make([]byte, 3*gensort.RecordSize)
+	if err := gensort.Fill(records, gensort.ASCII, gensort.Number{Lo: 1000}); err != nil {
+		log.Fatal(err)
+	}
+	data := io.NewSectionReader(bytes.NewReader(records), 0, int64(len(records)))
+	fmt.Println(gensort.IsGenerated(data, gensort.GenerateOptions{}))
+	records[len(records)/2] = '!'
+	fmt.Println(gensort.IsGenerated(data, gensort.GenerateOptions{}))
+	// Output:
+	// true <nil>
+	// false <nil>
 }

@@ -11,12 +11,13 @@ import (
 )
 
 const (
-	// readsPerExtent make a reader's reads sequential, and handing over its result rare.
+	// readsPerExtent is how many consecutive reads one reader makes before it hands over a summary.
 	readsPerExtent = 32
 	// minReaders is how many reads each device has in flight, however few the cores.
 	minReaders = 4
-	// An object store needs more, for each request takes its time.
-	minObjectReaders, readsPerObjectExtent = 32, 128
+	// An object store needs more of both, since each request has a long latency.
+	minObjectReaders     = 32
+	readsPerObjectExtent = 128
 	// waitingMemory bounds the summaries of devices that are ahead of the others.
 	waitingMemory = 8 << 20
 	// summaryOverhead is about the size of a Summary, less its two records.
@@ -25,9 +26,11 @@ const (
 
 // ValidateFiles summarises the records of several files as one sequence, in the order given.
 // A directory stands for its regular files, recursively and in byte order of their paths, less dot files
-// and Hadoop's and Spark's markers. Disorder is no error: see [Summary.Sorted]. A file that is not whole
-// records, is reached twice, changes meanwhile or is the output of an unfinished job is one. Files on different
-// devices are read at the same time. Memory use does not grow with the files' sizes.
+// and Hadoop's and Spark's markers. Files on different devices are read at the same time. Memory use does not grow
+// with the files' sizes.
+//
+// Records that are out of order are not an error: see [Summary.Sorted]. It is an error if a file does not hold whole
+// records, is reached twice, changes meanwhile or is the output of an unfinished job.
 func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (Summary, error) {
 	v, err := newValidation(opts)
 	if err != nil {
@@ -55,7 +58,7 @@ type deviceQueue struct {
 }
 
 // queueByDevice returns a queue for each device, and the queue of each stretch in the sequence's order.
-// Past the most that are allowed, devices share queues.
+// If there are more devices than most, they share queues.
 func queueByDevice(files []input.File, most int) (queues, turns []*deviceQueue) {
 	indexOf := map[disk.Device]int{}
 	for _, file := range files {
@@ -70,7 +73,8 @@ func queueByDevice(files []input.File, most int) (queues, turns []*deviceQueue) 
 		}
 		queue := queues[indexOf[file.Device]]
 		if len(turns) == 0 || turns[len(turns)-1] != queue {
-			turns, queue.stretches = append(turns, queue), append(queue.stretches, nil)
+			turns = append(turns, queue)
+			queue.stretches = append(queue.stretches, nil)
 		}
 		last := &queue.stretches[len(queue.stretches)-1]
 		*last = append(*last, file)
@@ -80,7 +84,7 @@ func queueByDevice(files []input.File, most int) (queues, turns []*deviceQueue) 
 
 // files reads every device at its own pace, and joins the summaries of the stretches in the sequence's order.
 func (v validation) files(ctx context.Context, files []input.File) (Summary, error) {
-	// A wrong size shows without a read. All else waits for the file's turn on its device.
+	// A wrong size shows without a read. The other checks wait until the file is read.
 	broken := slices.IndexFunc(files, func(f input.File) bool { return f.Size%int64(v.Size) != 0 })
 	if broken >= 0 {
 		return Summary{}, input.CheckRecordFiles(disk.FS{}.Until(ctx), files[broken:], v.records())
@@ -125,9 +129,10 @@ func (v validation) files(ctx context.Context, files []input.File) (Summary, err
 	return total, nil
 }
 
-// readQueue summarises a device's stretches. A reader holds a place in checking while it works on what it has read.
+// readQueue summarises a device's stretches. The semaphore checking limits how many readers use a core at once.
 func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers int, checking chan struct{}) error {
-	stretches, offset := queue.stretches, int64(0)
+	stretches := queue.stretches
+	var offset int64
 	current := Summary{Format: v.Format}
 	return pipeline[extent]{
 		start: func(e *extent) (bool, error) {
@@ -135,7 +140,8 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 				return false, nil
 			}
 			v.reset(e)
-			e.file, e.offset = stretches[0][0], offset
+			e.file = stretches[0][0]
+			e.offset = offset
 			reads := int64(readsPerExtent)
 			if e.file.IsObject() {
 				reads = readsPerObjectExtent
@@ -143,7 +149,8 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 			e.size = min(e.file.Size-offset, reads*int64(v.bufferSize))
 			offset += e.size
 			if offset == e.file.Size {
-				stretches[0], offset = stretches[0][1:], 0
+				stretches[0] = stretches[0][1:]
+				offset = 0
 			}
 			e.endsStretch = len(stretches[0]) == 0
 			if e.endsStretch {

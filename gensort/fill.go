@@ -36,7 +36,8 @@ func fill(dst []byte, kind Kind, first uint128) {
 		case ASCIISkew:
 			skewKeys(batch, random, &asciiSkew, band(first))
 		}
-		x, dst = random[count-1], dst[len(batch):]
+		x = random[count-1]
+		dst = dst[len(batch):]
 		first = first.add(uint128{Lo: uint64(count)})
 	}
 }

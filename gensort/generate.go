@@ -20,7 +20,7 @@ import (
 const (
 	// writeSize cuts the output at multiples of the page cache's largest unit, not between records.
 	writeSize = 2 << 20
-	// cachedBytes of records are still in the first-level cache when a second pass comes to them.
+	// cachedBytes is how much a first pass may touch, for a second pass to find it in the first-level cache.
 	cachedBytes = 128 * RecordSize
 	// uploadMemory is for the parts of all the objects that are written at once.
 	uploadMemory = 256 << 20
@@ -41,7 +41,7 @@ type GenerateOptions struct {
 	// NoReplace makes [GenerateFile] fail, rather than replace a file.
 	NoReplace bool
 
-	// Progress, if set, is told of each further amount written, by one goroutine at a time.
+	// Progress, if set, is called with the size of each write, by one goroutine at a time.
 	Progress func(bytes int64)
 }
 
@@ -67,17 +67,20 @@ type span struct {
 }
 
 func (s *span) generate(kind Kind, size int, begin Number) {
-	number, skipped := begin.Add(uint64(s.offset/int64(size))), int(s.offset%int64(size))
+	number := begin.Add(uint64(s.offset / int64(size)))
+	skipped := int(s.offset % int64(size))
 	length := (skipped + int(s.size) + size - 1) / size * size
 	if cap(s.records) < length {
 		s.records = make([]byte, int(s.size)+2*size)
 	}
-	s.records, s.checksum = s.records[:length], Checksum{}
+	s.records = s.records[:length]
+	s.checksum = Checksum{}
 	for piece := range slices.Chunk(s.records, max(1, 8*cachedBytes/size)*size) {
 		fillSized(piece, kind, size, uint128(number))
 		number = number.Add(uint64(len(piece) / size))
 		if skipped != 0 {
-			piece, skipped = piece[size:], 0
+			piece = piece[size:] // The span before has counted the record that both share.
+			skipped = 0
 		}
 		s.checksum = s.checksum.Add(Sum(piece, size))
 	}
@@ -93,7 +96,8 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 	var offset int64
 	err := pipeline[span]{
 		start: func(s *span) (bool, error) {
-			s.offset, s.size = offset, min(writeSize, opts.bytes()-offset)
+			s.offset = offset
+			s.size = min(writeSize, opts.bytes()-offset)
 			offset += s.size
 			return s.size > 0, nil
 		},
@@ -163,7 +167,7 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 	return checksum, nil
 }
 
-// generateParts writes several files at once, as they do not share a lock.
+// generateParts writes several files at once, since the kernel locks each file separately.
 func generateParts(ctx context.Context, dir string, files int, opts GenerateOptions) (checksum Checksum, _ error) {
 	var mu sync.Mutex
 	part := opts
@@ -171,7 +175,7 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 	threads := usableThreads(opts.Threads)
 	part.Threads = max(1, threads/files)
 	group, groupCtx := errgroup.WithContext(ctx)
-	if location.IsObject(dir) { // each takes a few round trips, however small it is
+	if location.IsObject(dir) { // An upload takes a few round trips, however small the object is.
 		threads = max(threads, minObjectReaders/2)
 	}
 	group.SetLimit(threads)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
+	"slices"
 
 	"github.com/dsort/dsort/internal/data/record"
 )
@@ -44,13 +45,9 @@ func (o *order) compare(a, b []byte) int {
 	if !o.ignoreCase {
 		return o.keys.Compare(a, b)
 	}
-	a, b = o.PlainKey(a), o.PlainKey(b)
-	for i := range a {
-		if x, y := lower(a[i]), lower(b[i]); x != y {
-			return cmp.Compare(x, y)
-		}
-	}
-	return 0
+	return slices.CompareFunc(o.PlainKey(a), o.PlainKey(b), func(x, y byte) int {
+		return cmp.Compare(lower(x), lower(y))
+	})
 }
 
 func lower(b byte) byte {
@@ -60,18 +57,20 @@ func lower(b byte) byte {
 	return b
 }
 
-// count returns how many records are below, and equal to, the one before them. prev precedes the first.
+// count returns how many records are below the record before them, and how many equal it. prev is the record before
+// the first.
 func (o *order) count(prev, records []byte) (below, equal int64) {
 	if !o.ignoreCase && o.Key == "" && o.KeySize >= 8 && o.KeySize <= 16 {
 		return countTwoWords(o.PlainKey(prev), records[o.KeyOffset:], o.Size)
 	}
-	for ; len(records) > 0; prev, records = records, records[o.Size:] {
-		switch o.compare(records, prev) {
+	for rec := range slices.Chunk(records, o.Size) {
+		switch o.compare(rec, prev) {
 		case -1:
 			below++
 		case 0:
 			equal++
 		}
+		prev = rec
 	}
 	return below, equal
 }
@@ -89,7 +88,8 @@ func countTwoWords(prevKey, keys []byte, stride int) (below, equal int64) {
 		if diffHi|diffLo == 0 {
 			equal++
 		}
-		prevHi, prevLo = hi, lo
+		prevHi = hi
+		prevLo = lo
 	}
 	return below, equal
 }
@@ -97,7 +97,8 @@ func countTwoWords(prevKey, keys []byte, stride int) (below, equal int64) {
 // firstBelow returns the index of the first record that is below the one before it. There must be one.
 func (o *order) firstBelow(prev, records []byte) (index int64) {
 	for o.compare(records, prev) >= 0 {
-		prev, records = records, records[o.Size:]
+		prev = records
+		records = records[o.Size:]
 		index++
 	}
 	return index

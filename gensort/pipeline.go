@@ -16,10 +16,10 @@ type pipeline[Block any] struct {
 	finish func(*Block) error
 }
 
-// blocksInFlight leaves the workers something to do while others' blocks wait to be finished.
+// blocksInFlight returns more blocks than threads, so that each thread has work while other blocks wait to be finished.
 func blocksInFlight(threads int) int { return threads + threads/4 + 2 }
 
-// usableThreads turns an option into a number. More threads than cores would only take memory.
+// usableThreads returns the number of threads for a Threads option. More threads than cores would only take memory.
 func usableThreads(option int) int {
 	cores := runtime.GOMAXPROCS(0)
 	if option <= 0 {
@@ -35,7 +35,9 @@ func (p pipeline[Block]) run(ctx context.Context, threads int) error {
 	}
 	// No send blocks, as each channel has room for every job.
 	jobs := blocksInFlight(threads)
-	free, todo, inOrder := make(chan *job, jobs), make(chan *job, jobs), make(chan *job, jobs)
+	free := make(chan *job, jobs)
+	todo := make(chan *job, jobs)
+	inOrder := make(chan *job, jobs)
 	for range jobs {
 		free <- &job{done: make(chan error, 1)}
 	}

@@ -6,8 +6,10 @@ import (
 
 // The random numbers are X(0) = 0 and X(n+1) = multiplier * X(n) + increment, modulo 2^128.
 const (
-	multiplierHi, multiplierLo = 0x2360ED051FC65DA4, 0x4385DF649FCCF645
-	incrementHi, incrementLo   = 0x4A696D4772617952, 0x4950202020202001
+	multiplierHi = 0x2360ED051FC65DA4
+	multiplierLo = 0x4385DF649FCCF645
+	incrementHi  = 0x4A696D4772617952
+	incrementLo  = 0x4950202020202001
 )
 
 // leap advances the sequence by a fixed number of steps.

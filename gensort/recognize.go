@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// sampleBytes, rounded up to whole records, are compared at each end of the data.
+	// sampleBytes is how much is compared at each end of the data. It is rounded up to whole records.
 	sampleBytes = 4096
-	// minEvidence is the least data from which options are guessed. Any ten bytes are some Sorted record.
+	// minEvidence is the least data from which options are guessed, since any ten bytes would pass for a Sorted record.
 	minEvidence = 32
 )
 
@@ -22,7 +22,8 @@ const (
 func IsGenerated(data *io.SectionReader, likely GenerateOptions) (bool, error) {
 	e := ends{total: data.Size()}
 	length := min(e.total, 2*record.MaxSize)
-	e.head, e.tail = make([]byte, length), make([]byte, length)
+	e.head = make([]byte, length)
+	e.tail = make([]byte, length)
 	if length == 0 {
 		return true, nil
 	}

@@ -19,31 +19,37 @@ var golden = uint128{Hi: 0x9E3779B97F4A7C15, Lo: 0xF39CC0605CEDC835}
 // fillShaped writes the kinds that gensort lacks. A record shorter than ten bytes is all key. The payload
 // is not Binary's, so that these records cannot pass for gensort's.
 func fillShaped(dst []byte, kind Kind, size int, number uint128) {
-	width, x := min(size, keySize), randomAt(number)
+	width := min(size, keySize)
+	// A drawn key is the first bytes of a 16-byte number, and a counted key is the last bytes.
+	keyStart := 0
+	if kind == Sorted || kind == Reversed {
+		keyStart = 16 - width
+	}
+	x := randomAt(number)
 	var source rand.PCG
 	for rec := range slices.Chunk(dst, size) {
 		x = leaps[0].from(x)
 		source.Seed(x.Hi, x.Lo)
 		var key [16]byte
-		from := 0
 		switch kind {
 		case Sorted:
-			key, from = number.bytes(), len(key)-width
+			key = number.bytes()
 		case Reversed:
-			key, from = uint128{^number.Hi, ^number.Lo}.bytes(), len(key)-width
+			key = uint128{^number.Hi, ^number.Lo}.bytes()
 		case Few:
 			key = golden.mul(uint128{Lo: 1 + source.Uint64()%fewKeys}).bytes()
 		case Zipf:
 			key = golden.mul(uint128{Lo: zipfRank(&source)}).bytes()
 		}
-		copy(rec[:width], key[from:])
+		copy(rec[:width], key[keyStart:])
 		fillRandom(rec[width:], &source)
 		number = number.add(uint128{Lo: 1})
 	}
 }
 
-// zipfRank draws a rank with a chance in proportion to 1/rank. It picks an octave and a rank in it, and keeps that
-// with a chance of the octave's start over the rank. Floats might round otherwise on another processor.
+// zipfRank draws a rank with a chance in proportion to 1/rank. It picks an octave and a rank in it, and keeps the
+// rank with a chance of the octave's start over the rank. It uses no floats, since another processor might round
+// them differently.
 func zipfRank(source *rand.PCG) uint64 {
 	for {
 		octave, within := bits.Mul64(source.Uint64(), zipfOctaves)

@@ -38,9 +38,11 @@ func (s *Summary) Add(records []byte) error {
 	}
 	prev := s.Last
 	if s.Records == 0 {
-		prev, records = records[:order.Size], records[order.Size:]
+		prev = records[:order.Size]
+		records = records[order.Size:]
 		s.First = append(s.First[:0], prev...)
-		s.Records, s.Checksum = 1, Sum(prev, order.Size)
+		s.Records = 1
+		s.Checksum = Sum(prev, order.Size)
 	}
 	for piece := range slices.Chunk(records, max(1, cachedBytes/order.Size)*order.Size) {
 		s.Checksum = s.Checksum.Add(Sum(piece, order.Size))
@@ -132,7 +134,7 @@ func (s *Summary) counts() [summaryNumbers - 1]*int64 {
 	return [...]*int64{&s.FirstUnordered, &s.Unordered, &s.Records, &s.Duplicates}
 }
 
-// MarshalBinary returns s as valsort -o writes it, which only 100-byte records allow.
+// MarshalBinary returns s as valsort -o writes it. That format holds only 100-byte records.
 // An empty summary is all zeros.
 func (s Summary) MarshalBinary() ([]byte, error) {
 	order, err := s.order()
@@ -157,7 +159,7 @@ func (s Summary) MarshalBinary() ([]byte, error) {
 	return data, nil
 }
 
-// UnmarshalBinary reads one summary as valsort -o writes it. That holds no Format, so s keeps its own.
+// UnmarshalBinary reads one summary as valsort -o writes it. A stored summary has no Format, so s keeps its own.
 func (s *Summary) UnmarshalBinary(data []byte) error {
 	if len(data) != SummarySize {
 		return fmt.Errorf("a summary has %d bytes, not %d", SummarySize, len(data))
@@ -171,7 +173,8 @@ func (s *Summary) UnmarshalBinary(data []byte) error {
 	}
 	read.Checksum = Checksum{Hi: binary.LittleEndian.Uint64(data[64:]), Lo: binary.LittleEndian.Uint64(data[72:])}
 	if read.Records > 0 {
-		read.First, read.Last = slices.Clone(data[80:80+RecordSize]), slices.Clone(data[80+RecordSize:])
+		read.First = slices.Clone(data[80 : 80+RecordSize])
+		read.Last = slices.Clone(data[80+RecordSize:])
 	}
 	if _, err := read.order(); err != nil {
 		return err

@@ -32,12 +32,13 @@ var keyPair = func() (pairs [keyPairs]uint16) {
 
 // Both ASCII and TeraGen records spell out their number, and then digits of their random number.
 const (
-	numberStart, numberEnd = 12, 44
-	digitsFrom             = RecordSize - 64 // all that differs between a batch's payloads lies from here on
-	noDigit                = 0x80
+	numberStart = 12
+	numberEnd   = 44
+	digitsFrom  = RecordSize - 64 // all that differs between a batch's payloads lies from here on
+	noDigit     = 0x80
 )
 
-// payload describes a record but for its key.
+// payload describes all of a record except its key.
 type payload struct {
 	template     [RecordSize]byte // zero where digits go
 	fillerStart  int
@@ -82,7 +83,7 @@ func spellPayloadsGo(dst []byte, random []uint128, number byte, p *payload) {
 		rec := (*[RecordSize]byte)(dst[i*RecordSize:])
 		*rec = p.template
 		le.PutUint16(rec[numberEnd-2:], hexPair[number+byte(i)])
-		// The thirteenth digit; where there are twelve, they cover it.
+		// This is the thirteenth digit. A payload with only twelve digits overwrites it below.
 		le.PutUint32(rec[p.fillerStart:], uint32(hexOctet[byte(x.Lo>>48)]>>32))
 		filler := (*[48]byte)(rec[p.fillerStart+4*(p.fillerDigits-12):])
 		le.PutUint64(filler[0:], hexOctet[byte(x.Lo>>40)])

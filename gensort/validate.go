@@ -27,7 +27,7 @@ type ValidateOptions struct {
 	// Unfinished lets ValidateFiles read partitions, named one by one, of a job that has not finished.
 	Unfinished bool
 
-	// Progress, if set, is told of each further amount checked, by one goroutine at a time.
+	// Progress, if set, is called with the size of each checked piece, by one goroutine at a time.
 	Progress func(bytes int64)
 }
 
@@ -44,7 +44,7 @@ type extent struct {
 	summary      Summary
 }
 
-// validation holds what files and streams share.
+// validation holds the settings for validating files or a stream.
 type validation struct {
 	ValidateOptions
 	order
@@ -62,7 +62,7 @@ func newValidation(opts ValidateOptions) (validation, error) {
 
 func (v validation) records() input.Records { return input.Records{Layout: v.Layout, Raw: v.Raw} }
 
-// pipelinesThatFit returns how many pipelines of so many workers have room for their buffers.
+// pipelinesThatFit returns how many pipelines, each with the given number of workers, fit in bufferMemory.
 func (v validation) pipelinesThatFit(workers int) int {
 	return bufferMemory / (blocksInFlight(workers) * (v.bufferSize + 2*v.Size))
 }
@@ -84,7 +84,7 @@ func (v validation) reset(e *extent) {
 	e.summary.reset(v.Format)
 }
 
-// Validate reads records from r to its end and summarises them. Disorder is no error: see
+// Validate reads records from r to its end and summarises them. Records that are out of order are not an error: see
 // [Summary.Sorted]. Cancelling ctx does not interrupt a Read that is blocked.
 func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, error) {
 	v, err := newValidation(opts)
@@ -96,7 +96,7 @@ func Validate(ctx context.Context, r io.Reader, opts ValidateOptions) (Summary, 
 	ended := false
 	read := func(e *extent) (bool, error) {
 		v.reset(e)
-		// io.ReadFull would not tell the end from a reader's own io.ErrUnexpectedEOF.
+		// io.ReadFull would confuse the end of the data with a reader's own io.ErrUnexpectedEOF.
 		for !ended && e.size < int64(len(e.buffer)) {
 			n, err := r.Read(e.buffer[e.size:])
 			e.size += int64(n)

@@ -68,11 +68,11 @@ func (b *fixture) glob(pattern string) []string {
 	return names
 }
 
-// command returns a run of a job's program, which ends with the test at the latest.
+// command returns a command for a job's program, which ends with the test at the latest.
 func (b *fixture) command(job string, args ...string) *exec.Cmd {
 	program, err := os.Executable()
 	b.check(err)
-	ctx, cancel := context.WithTimeout(b.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(b.Context(), 2*timeout)
 	b.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Stderr = b.dir, &bytes.Buffer{}

@@ -126,10 +126,10 @@ func marks(prefix string) []string {
 // first reports whether no process has called it with this name before.
 func first(name string) bool { return os.Mkdir(name, 0o777) == nil }
 
-const patience = time.Minute
+const timeout = time.Minute
 
 func await(done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			panic(errors.New("waited in vain"))
 		}

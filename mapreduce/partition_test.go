@@ -43,7 +43,7 @@ func partitioned(partition func(key []byte, reducers int) int) mapreduce.Job {
 	return job
 }
 
-// byFirstByte also spoils its key, which must do no harm.
+// byFirstByte also spoils its key, which must not change the result.
 func byFirstByte(key []byte, reducers int) int {
 	defer clear(key)
 	return int(key[0]) % reducers

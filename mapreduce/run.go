@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 
 	"github.com/dsort/dsort/internal/data/location"
@@ -12,9 +13,9 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
-	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/optionname"
+	"github.com/dsort/dsort/internal/progress"
 )
 
 // Options describes a job to [Run]. Inputs and Output are required.
@@ -42,8 +43,8 @@ func Run(ctx context.Context, job Job, options Options) error {
 		own.DefaultTmp = options.Output
 	}
 	_, err = local.Run(ctx, master.Config{
-		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}), Observer: silent{},
-		Inputs: options.Inputs, Output: options.Output,
+		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}),
+		Inputs:  options.Inputs, Output: options.Output, Observer: progress.Lines(io.Discard),
 	}, own)
 	return optionNames.Apply(err)
 }
@@ -55,13 +56,7 @@ func (o Options) check() error {
 	case o.Reducers < 0 || o.Reducers > mrjob.MaxReducers:
 		return fmt.Errorf("%d reducers are not between 1 and %d", o.Reducers, mrjob.MaxReducers)
 	case o.Memory != 0 && o.Memory < mem.MinBudget:
-		return fmt.Errorf("%d bytes of memory are fewer than the least, %d", o.Memory, mem.MinBudget)
+		return fmt.Errorf("%d bytes of memory are fewer than the minimum, %d", o.Memory, mem.MinBudget)
 	}
 	return nil
 }
-
-type silent struct{}
-
-func (silent) Phase(resultfile.PhaseName, int64) {}
-func (silent) Progress(int64)                    {}
-func (silent) Note(string)                       {}

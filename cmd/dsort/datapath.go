@@ -10,7 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 )
 
-// fileOption matches what gensort and valsort take after a file's name. None of it changes the data.
+// fileOption matches what gensort and valsort take after a file's name. None of these options changes the data.
 var fileOption = regexp.MustCompile(
 	`(?i)^(buf|buffered|dir|direct|(tr|trans|transfer)[=:]\d+[kmg]?|(co|count)[=:]\d+)$`)
 

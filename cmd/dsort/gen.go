@@ -90,7 +90,7 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	case g.files == 0 && isDir:
 		return fmt.Errorf("%s is a directory; name a file, or pass --files N to fill it", path)
 	case g.files == 0 && !cmd.HasParent() && !location.IsObject(path) && !isDirectory(filepath.Dir(path)):
-		return fmt.Errorf("cannot write %s: no such file or directory", path) // the original makes none
+		return fmt.Errorf("cannot write %s: no such file or directory", path) // The original makes no directory.
 	}
 	if g.files == 0 {
 		if err := g.checkReplace(cmd, path); err != nil {

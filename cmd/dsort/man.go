@@ -29,7 +29,8 @@ func init() {
 // escapeHelp keeps the help from being read as Markdown, which the pages are made through.
 func escapeHelp(cmd *cobra.Command) {
 	escape := strings.NewReplacer(`*`, `\*`, `_`, `\_`, `<`, `\<`, `[`, `\[`).Replace
-	cmd.Long, cmd.DisableAutoGenTag = escape(cmd.Long), true
+	cmd.Long = escape(cmd.Long)
+	cmd.DisableAutoGenTag = true
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { f.Usage = escape(f.Usage) })
 	for _, sub := range cmd.Commands() {
 		escapeHelp(sub)

@@ -104,15 +104,7 @@ func (v *validateFlags) run(cmd *cobra.Command, args []string) error {
 		fmt.Fprintln(cmd.ErrOrStderr(), "there must be at least one record to be validated")
 		return &cli.ExitError{Code: 1}
 	}
-	mismatch := v.mismatch(summary)
-	// A pipeline whose first command has failed gives no records, and no records are always in order.
-	if summary.Records == 0 && v.wantRecords == nil && !isValsort {
-		mismatch = errors.New("there are no records; if that is expected, give --records 0")
-	}
-	if sequence.Partial != nil {
-		mismatch = fmt.Errorf("%w; name every directory of the job's output, "+
-			"or give -o or --records to validate only this part", sequence.Partial)
-	}
+	mismatch := v.mismatch(sequence, summary, isValsort)
 	if _, err := io.WriteString(report, valsortReport(summary, mismatch == nil)); err != nil {
 		return err
 	}
@@ -197,8 +189,15 @@ func (v *validateFlags) summarise(
 	return summary, sidefile.Write(ctx, v.output, data, draft)
 }
 
-func (v *validateFlags) mismatch(s gensort.Summary) error {
+// mismatch returns an error if the records, whatever their order, are not all of those that the user expects.
+func (v *validateFlags) mismatch(sequence validation.Sequence, s gensort.Summary, isValsort bool) error {
 	switch {
+	case sequence.Partial != nil:
+		return fmt.Errorf("%w; name every directory of the job's output, "+
+			"or give -o or --records to validate only this part", sequence.Partial)
+	case s.Records == 0 && v.wantRecords == nil && !isValsort:
+		// A pipeline whose first command has failed gives no records, and no records are always in order.
+		return errors.New("there are no records; if that is expected, give --records 0")
 	case v.wantRecords != nil && *v.wantRecords != uint64(s.Records):
 		return fmt.Errorf("there are %d records, but --records expects %d", s.Records, *v.wantRecords)
 	case v.wantChecksum != nil:
@@ -207,7 +206,7 @@ func (v *validateFlags) mismatch(s gensort.Summary) error {
 	return nil
 }
 
-// valsortReport is in valsort's words, which scripts look for. Unexpected data is never a SUCCESS.
+// valsortReport returns the report in valsort's words, which scripts look for. Unexpected data is never a SUCCESS.
 func valsortReport(s gensort.Summary, expected bool) string {
 	totals := fmt.Sprintf("Records: %d\nChecksum: %v\n", s.Records, s.Checksum)
 	if !s.Sorted() {

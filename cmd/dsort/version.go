@@ -9,7 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// addVersionFlag makes --version print what the command does. Cobra's own flag would take -v too.
+// addVersionFlag makes --version print the same as the version command. Cobra's own flag would also take -v.
 func addVersionFlag(root *cobra.Command) {
 	root.Version = resultfile.Version()
 	root.SetVersionTemplate("dsort {{.Version}}\n")

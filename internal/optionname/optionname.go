@@ -1,3 +1,4 @@
+// Package optionname makes the errors of a Go package name its options in place of command-line flags.
 package optionname
 
 import (
@@ -5,11 +6,10 @@ import (
 	"strings"
 )
 
-// Map makes the errors of a Go package name its options, where this package and those above it name flags. It
-// works on an error's text, since that is all that is left of the error of a worker.
+// Map gives the option of a Go package that stands for each flag. An empty option means that the package has none, so
+// advice to use that flag is left out. Flags that are not in the map, such as those of ssh or kubectl, stay as they are.
 //
-// It maps each flag to the package's option. An empty option says that the package has none, so advice to use that flag
-// is left out. Other flags, such as those of ssh or kubectl, stay as they are.
+// It works on an error's text, since only the text of a worker's error reaches the master.
 type Map map[string]string
 
 var (
@@ -57,7 +57,7 @@ type renamedError struct {
 func (e *renamedError) Error() string { return e.text }
 func (e *renamedError) Unwrap() error { return e.original }
 
-// AsFlags returns the text of err as it would be if no OptionNames had been applied to the errors that it wraps.
+// AsFlags returns the text of err as it would be if no Map had been applied to the errors that it wraps.
 // The dsort command calls some of the Go packages, and its users have flags.
 func AsFlags(err error) string { return restoreFlags(err.Error(), err) }
 
