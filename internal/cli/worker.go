@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/launch"
@@ -21,7 +22,7 @@ import (
 func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 	var resources Resources
 	var tokenFile string
-	config := worker.Config{Kinds: kinds, OwnsProcess: true}
+	config := worker.Config{Kinds: kinds, OwnsProcess: true, PeerNetwork: shufflenet.Listen}
 	cmd := &cobra.Command{
 		Use:   "worker HOST:PORT [-I DIR... -O DIR]",
 		Short: "Join a master's job",

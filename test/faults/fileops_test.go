@@ -18,11 +18,11 @@ import (
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -89,7 +89,7 @@ func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
 	config.Workers = len(j.workers)
 	config.Listen = anyPort
 	config.Token = token
-	config.Transport = netshuffle.TCP
+	config.Transport = "tcp"
 	config.WorkerTimeout = waitLimit
 	config.Listening = func(address netip.AddrPort) error {
 		for i := range j.workers {
@@ -99,6 +99,7 @@ func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
 			w.Master = address.String()
 			w.Token = token
 			w.Listen = anyPort
+			w.PeerNetwork = shufflenet.Listen
 			w.Inputs = []string{j.path("in", i)}
 			w.Outputs = []string{j.path("out", i)}
 			workers.Go(func() { errs[i] = worker.Run(j.t.Context(), w) })

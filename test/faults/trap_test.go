@@ -15,6 +15,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/mem"
@@ -81,7 +82,8 @@ func runTrappedWorker(spec string) int {
 		}
 		return worker.Run(cmd.Context(), worker.Config{
 			Kinds: []job.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
-			Inputs: w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: mem.MinBudget, Threads: 2,
+			PeerNetwork: shufflenet.Listen,
+			Inputs:      w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: mem.MinBudget, Threads: 2,
 			Note: note, Fault: w.fault(), RunsOnDisk: w.RunsOnDisk || strings.Contains(w.At, "/run-"),
 		})
 	}}, []string{})

@@ -12,7 +12,6 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/input"
@@ -22,7 +21,7 @@ import (
 const (
 	// maxMessage has room for the longest list of input files.
 	maxMessage = 512 << 20
-	// writeStep is how much must get through within the timeout.
+	// writeStep is how many bytes must get through within the timeout.
 	writeStep = 64 << 10
 	// GreetingTimeout bounds the handshake and the first message each way.
 	GreetingTimeout = 10 * time.Second
@@ -33,6 +32,7 @@ const (
 // its binary form, because JSON would take several times the memory of the list itself.
 type Frame []byte
 
+// Encode returns the frame of a message.
 func Encode[M Report | Order](message M) (Frame, error) {
 	data, err := detachData(&message)
 	if err != nil {
@@ -79,8 +79,8 @@ func Decode[M Report | Order](r io.Reader) (message M, err error) {
 	return message, attachData(&message, data)
 }
 
-// detachData returns what follows a message's line. It takes that out of the message, and leaves alone the structs
-// that the message pointed to.
+// detachData returns what follows a message's line. It takes that data out of copies of the message's structs, so
+// the caller's structs do not change.
 func detachData[M Report | Order](message *M) (data []byte, _ error) {
 	var files input.Files
 	switch m := any(message).(type) {
@@ -131,9 +131,9 @@ type Conn struct {
 	reader *bufio.Reader
 	// Timeout is zero, for no limit, within one process. It changes only before the connection is shared.
 	Timeout time.Duration
-	writing sync.Mutex
 }
 
+// NewConn wraps a socket.
 func NewConn(socket net.Conn, timeout time.Duration) *Conn {
 	c := &Conn{socket: socket, Timeout: timeout}
 	c.reader = bufio.NewReader(heartbeat.Reader{Source: socket, Timeout: func() time.Duration { return c.Timeout }})
@@ -149,9 +149,8 @@ func (c *Conn) deadline() time.Time {
 
 func (c *Conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
+// Write sends a frame. Only one goroutine may write at a time.
 func (c *Conn) Write(f Frame) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
 	for piece := range slices.Chunk(f, writeStep) {
 		if err := c.socket.SetWriteDeadline(c.deadline()); err != nil {
 			return err
@@ -163,7 +162,7 @@ func (c *Conn) Write(f Frame) error {
 	return nil
 }
 
-// Close never blocks, as TLS's goodbye could. Messages carry their own ends, so none is needed.
+// Close skips TLS's closing alert, which could block. Every message has its length, so a truncation shows anyway.
 func (c *Conn) Close() {
 	socket := c.socket
 	if secure, ok := socket.(interface{ NetConn() net.Conn }); ok {

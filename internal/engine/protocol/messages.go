@@ -1,4 +1,4 @@
-// Package protocol is what a master and its workers say to each other, and how they find each other.
+// Package protocol defines the messages between a master and its workers.
 package protocol
 
 import (
@@ -16,7 +16,6 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 // On a worker's connection to the master, messages go both ways in order:
@@ -24,8 +23,8 @@ import (
 //	worker: hello       ready            checked                     done       committed         inspected
 //	master:     welcome     plan  check        begin  stage  start      grant           inspect            end
 //
-// Both ends send heartbeats as well. Nothing is ever resent. A life of a worker that has begun outlasts its
-// connection: its ready on the next one says what it holds, and takes the place of all that went unheard.
+// Both ends send heartbeats as well. Nothing is ever resent. An incarnation of a worker that has begun outlasts its
+// connection. Its ready on the next connection says what it holds, and takes the place of the reports that were lost.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
 const Name = "dsort-control/6"
@@ -48,7 +47,7 @@ type Report struct {
 
 // Hello opens a connection.
 type Hello struct {
-	// Dir is the first output directory. With the worker's IP it says who a worker with no id is.
+	// Dir is the first output directory. Together with the IP, it identifies a worker that has left no id.
 	Dir []byte
 	// Job and Epoch are those of the latest master that the worker has met.
 	Job   task.JobID
@@ -60,9 +59,9 @@ type Ready struct {
 	Incarnation task.IncarnationID
 	Address     string // of its shuffle listener
 	Budget      mem.Budget
-	// AllCores says that nobody has chosen its threads or its cores, so it is to share them with others on its host.
+	// AllCores says that nobody has chosen the worker's threads or cores, so it shares the host's with other workers.
 	AllCores bool
-	// DefaultMemory says that nobody has chosen its memory, so it is to share that too.
+	// DefaultMemory says that nobody has chosen the worker's memory, so it shares the host's memory too.
 	DefaultMemory bool
 	Host          resultfile.Host
 	Files         input.Files
@@ -70,26 +69,26 @@ type Ready struct {
 	Audience      disk.Audience // of its input
 	// OutputDisks is how many devices its output directories are on.
 	OutputDisks int
-	// Scratch has the names of its scratch directories in those, by which workers that share one know each other.
+	// Scratch names the worker's scratch directories, by which workers that share an output directory are recognised.
 	Scratch  []string
 	Existing []output.Stamp
-	// HasResult is what output.Dirs says of Existing.
+	// HasResult says that Existing is a finished result. See output.Dirs.HasResult.
 	HasResult bool
 	// Refusal is what to say if Existing turns out to be another job's.
 	Refusal   string
 	Footprint output.Footprint
 	// IDs are the workers of this job that have left their ids in its first output directory.
 	IDs []sched.WorkerID `json:",omitempty"`
-	// Holding is set if the life has begun on an earlier connection.
+	// Holding is set if the incarnation has begun on an earlier connection.
 	Holding *Holding `json:",omitempty"`
 }
 
-// Holding is what a life has done so far, but for its files.
+// Holding is what an incarnation has done so far, apart from its files.
 type Holding struct {
 	Self     sched.WorkerID
 	Stage    int
 	Attempts []Held
-	// Statuses are its first, those that ended its stages, and a new one. Disks is the NewDisks of them all.
+	// Statuses has the first status, those that ended a stage, and a new one. Disks joins the NewDisks of all statuses.
 	Statuses []Status
 	Disks    []resultfile.Disk
 }
@@ -142,10 +141,10 @@ type Done struct {
 	Attempt sched.AttemptID
 	Outcome task.Outcome
 	Runs    int
-	// Work has the CPU time of the merging thread, where the stage's must be split with the shuffle.
+	// Work has the merging thread's CPU time, if the stage's CPU time must be split between merge and shuffle.
 	Work         resultfile.Work
 	NetworkBytes int64
-	// These count seconds back from the message. Fetches are the worker's, for whichever of its merges.
+	// These count seconds back from the message. The fetches are those of all the worker's merges.
 	SinceFirstFetch, SinceFetch, SinceSync float64
 	SyncWait                               float64
 	// File is the file that the attempt will commit on a grant, if any.
@@ -175,18 +174,19 @@ type Failed struct {
 	BadInput bool `json:",omitempty"`
 }
 
-// Status holds totals over the life so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
+// Status holds totals over the incarnation so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
 type Status struct {
 	Usage    meter.Usage
 	Shuffle  resultfile.Shuffle
 	Progress map[sched.AttemptID]int64 `json:",omitempty"` // of those that are running
 	Resident int64
-	// Stuck says that a disk has kept a call waiting for longer than peers would.
+	// Stuck says that a disk has kept a call waiting for longer than the worker timeout.
 	Stuck bool `json:",omitempty"`
-	// SilentPeers says for how long some peers have left its fetches without a byte.
+	// SilentPeers has the peers that have not answered a fetch within the worker timeout, and for how long.
 	SilentPeers map[sched.WorkerID]time.Duration `json:",omitempty"`
 
-	// Counters have an arbitrary zero, which the first status gives. Their growth since the one before is Stage's.
+	// Counters start at an arbitrary value, which the first status gives. Their growth since the previous status
+	// belongs to Stage.
 	Counters resultfile.Counters
 	Stage    int
 	// NewDisks are those that no earlier status had counters for.
@@ -200,12 +200,12 @@ const NoStage = -1
 // Dropped says that the worker goes on without one of its disks for runs.
 type Dropped struct{ Reason string }
 
-// Quit says why a life ends.
+// Quit says why an incarnation ends.
 type Quit struct {
 	Reason string
 	// Fatal says that the job cannot succeed, rather than that it must do without this worker.
 	Fatal bool
-	// Fault is set if a disk is to blame. Again says that a new life follows at once, without that disk.
+	// Fault is set if a disk is to blame. Again says that a new incarnation follows at once, without that disk.
 	Fault resultfile.FaultKind `json:",omitempty"`
 	Again bool                 `json:",omitempty"`
 }
@@ -229,15 +229,15 @@ type Order struct {
 type Welcome struct {
 	Job   task.JobID
 	Epoch sched.Epoch
-	// Resumable says that another master may follow this one. Begun says that lives may have results already.
+	// Resumable says that another master may follow this one. Begun says that workers may have results already.
 	Resumable, Begun bool
 	StallTimeout     time.Duration
 
 	Kind      string
 	Config    json.RawMessage
 	Workers   int
-	Transport netshuffle.Transport
-	Compress  netshuffle.Compression
+	Transport Transport
+	Compress  Compression
 	Sync      bool
 	Cold      bool
 	Networks  []string
@@ -246,6 +246,12 @@ type Welcome struct {
 	Loopback  bool // the master listens on loopback only, so the whole job is on one host
 	Shared    *SharedStorage
 }
+
+// The shuffle of a job that does not choose.
+const (
+	DefaultTransport   Transport   = "quic"
+	DefaultCompression Compression = "auto"
+)
 
 // SharedStorage is the input and the output of a job whose workers all see them.
 type SharedStorage struct {
@@ -269,7 +275,7 @@ type Check struct {
 	Peers []Peer
 }
 
-// Peer is a worker's place in the roster. One that is absent has no address.
+// Peer is a worker's place in the roster. An absent worker has no address.
 type Peer struct {
 	Address     string
 	Incarnation task.IncarnationID
@@ -283,7 +289,7 @@ type Begin struct {
 	Hidden bool
 }
 
-// Runs says what has changed about the places of runs since the last such order to this life.
+// Runs says what has changed about the places of runs since the last such order to this incarnation.
 type Runs struct {
 	Peers []Peer `json:",omitempty"` // all of them, if any has changed
 	// Holders is by task. The zero Holder stands for a run that is lost.
@@ -317,7 +323,7 @@ type Proof struct {
 	Digest disk.Digest
 }
 
-// Grant lets an attempt commit its file, in place of one from an Earlier attempt if need be.
+// Grant lets an attempt commit its file, which may replace the file of an Earlier attempt.
 type Grant struct {
 	Attempt sched.AttemptID
 	Earlier []output.Stamp `json:",omitempty"`
@@ -332,7 +338,7 @@ type Inspect struct {
 // FinishingNote is what a master or a worker prints on a signal that comes after the job's point of no return.
 const FinishingNote = "the result is complete, and is being put in place; a second signal would leave it unfinished"
 
-// End ends a life, and unless OnlyYou is set, the job.
+// End ends an incarnation, and unless OnlyYou is set, the job.
 type End struct {
 	Job   task.JobID
 	Error string

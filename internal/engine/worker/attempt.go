@@ -84,7 +84,7 @@ func (in *incarnation) run(ctx context.Context, a *attempt) (protocol.Report, er
 	select {
 	case grant := <-a.granted:
 		committed := &protocol.Committed{Attempt: a.Attempt}
-		if a.output != nil && !in.need(a.output.Dir()) {
+		if a.output != nil && !in.dirs.Need(a.output.Dir()) {
 			err = errors.New("its directory has been given up")
 		} else if a.output != nil {
 			committed.Stamp, err = a.output.Commit(grant.Earlier)

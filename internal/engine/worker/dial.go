@@ -19,7 +19,7 @@ import (
 const (
 	redialInterval = 50 * time.Millisecond
 	maxRedialPause = 500 * time.Millisecond
-	// eagerTime is for how long the pauses stay short after a master that may come back at once has gone.
+	// eagerTime is how long the pauses stay short after the loss of a master that may be started again at once.
 	eagerTime = 2 * time.Second
 	// rejoinFactor times the worker timeout is how long a worker looks for a master that keeps no journal.
 	rejoinFactor = 2
@@ -29,7 +29,7 @@ const (
 type CutOffError struct {
 	master string
 	err    error
-	// waited is how long, if another master could still resume the job.
+	// waited is how long the worker has waited. It is set only if another master could still resume the job.
 	waited time.Duration
 }
 
@@ -51,29 +51,33 @@ func (w *Worker) dialMaster(ctx context.Context, timeout time.Duration) (net.Con
 	return dialer.DialContext(ctx, "tcp", w.Master)
 }
 
-// patience returns for how long the worker looks for its master, and for how long at most in one try.
-func (w *Worker) patience() (all, each time.Duration) {
-	all, each = cmp.Or(w.JoinTimeout, protocol.DefaultJoinTimeout), protocol.GreetingTimeout
+// dialTimeouts returns for how long the worker looks for its master, and for how long at most in one try.
+func (w *Worker) dialTimeouts() (total, each time.Duration) {
+	total = cmp.Or(w.JoinTimeout, protocol.DefaultJoinTimeout)
+	each = protocol.GreetingTimeout
 	switch {
 	case w.problem != nil:
 		return 0, each
 	case w.latest == nil:
-		return all, each
-	case w.latest.Resumable: // a try that a stopped master never answers must not outlast its successor's wait
-		return all, min(each, w.latest.Timeout)
+		return total, each
+	case w.latest.Resumable: // a try at a stopped master must end while its successor still waits for this worker
+		return total, min(each, w.latest.Timeout)
 	}
-	return min(all, rejoinFactor*w.latest.Timeout), each
+	return min(total, rejoinFactor*w.latest.Timeout), each
 }
 
-// connect dials the master until it answers or patience runs out, and returns its first order.
+// connect dials the master until it answers or the time is up, and returns its first order.
 func (w *Worker) connect(ctx context.Context, dial Dialer) (*protocol.Conn, protocol.Order, error) {
-	patience, each := w.patience()
-	start, rejoining := time.Now(), w.latest != nil
-	resumable := rejoining && w.latest.Resumable
-	for pause, told := redialInterval, rejoining && !resumable; ; {
-		c, first, err := w.greet(ctx, dial, max(min(patience-time.Since(start), each), time.Second))
+	total, each := w.dialTimeouts()
+	start := time.Now()
+	resumable := w.latest != nil && w.latest.Resumable
+	// A master that keeps no journal takes its job with it, so the worker does not wait for another.
+	isOnlyMaster := w.latest != nil && !resumable
+	hasNoted := isOnlyMaster
+	for pause := redialInterval; ; {
+		c, first, err := w.greet(ctx, dial, max(min(total-time.Since(start), each), time.Second))
 		err = auth.Explain(err)
-		switch late := time.Since(start) > patience; {
+		switch late := time.Since(start) > total; {
 		case err == nil:
 			return c, first, nil
 		case ctx.Err() != nil:
@@ -81,15 +85,15 @@ func (w *Worker) connect(ctx context.Context, dial Dialer) (*protocol.Conn, prot
 		case errors.Is(err, auth.ErrWrongToken) || errors.Is(err, auth.ErrWrongProtocol):
 			return nil, first, fmt.Errorf("master %s: %w", w.Master, err)
 		case resumable && (late || errors.Is(err, net.ErrClosed)):
-			return nil, first, &CutOffError{w.Master, err, patience}
-		case errors.Is(err, net.ErrClosed), rejoining && !resumable && (late || errors.Is(err, syscall.ECONNREFUSED)):
+			return nil, first, &CutOffError{w.Master, err, total}
+		case errors.Is(err, net.ErrClosed), isOnlyMaster && (late || errors.Is(err, syscall.ECONNREFUSED)):
 			return nil, first, &CutOffError{master: w.Master, err: err}
 		case late:
 			return nil, first, fmt.Errorf("no master at %s within %v: %w; check the address, or raise --join-timeout",
-				w.Master, patience, err)
-		case !told:
-			told = true
-			w.notef("waiting up to %v for the master: %v", patience, err)
+				w.Master, total, err)
+		case !hasNoted:
+			hasNoted = true
+			w.notef("waiting up to %v for the master: %v", total, err)
 		}
 		parallel.Pause(ctx, pause)
 		if !resumable || time.Since(start) > eagerTime {
@@ -128,14 +132,15 @@ func (w *Worker) greet(
 }
 
 func (w *Worker) hello() (h protocol.Hello) {
-	if len(w.dirs.outputs) > 0 {
-		h.Dir = []byte(w.dirs.outputs[0].Paths[0])
+	if outputs := w.dirs.Outputs(); len(outputs) > 0 {
+		h.Dir = []byte(outputs[0])
 	} else if len(w.Outputs) > 0 {
 		path, _ := location.Resolve(w.Outputs[0]) // only to be recognised while reporting a problem
 		h.Dir = []byte(path)
 	}
 	if w.latest != nil {
-		h.Job, h.Epoch = w.latest.Job, w.latest.Epoch
+		h.Job = w.latest.Job
+		h.Epoch = w.latest.Epoch
 	}
 	return h
 }

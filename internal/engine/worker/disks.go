@@ -35,7 +35,7 @@ func (in *incarnation) startWatching() {
 	go meter.WatchStops(ctx, &in.accounts.stopped)
 	go func() {
 		if stall := in.Disks.AwaitStall(ctx, options); stall != nil {
-			isSpare := in.abandon(stall)
+			isSpare := in.dirs.Abandon(stall)
 			in.handle(func(m *machine) { m.diskStalled(&StalledError{stall}, isSpare) })
 			close(in.watch.stalled)
 		}
@@ -65,7 +65,7 @@ func (in *incarnation) dirsToTry() []string {
 
 // watchDirs gives the watch the directories that a task may wait for: those it writes, and one of each input device.
 func (in *incarnation) watchDirs() {
-	written := slices.Concat(in.site.Outputs.InUse(), in.runDirs())
+	written := slices.Concat(in.site.Outputs.InUse(), in.dirs.ForRuns())
 	var inputs []string
 	seen := map[disk.Device]bool{}
 	for _, f := range in.site.Files {
@@ -82,7 +82,7 @@ func (in *incarnation) watchDirs() {
 
 // onDrop hears of a disk that the store of runs has stopped using.
 func (in *incarnation) onDrop(drop *runstore.DiskError) {
-	in.dropForRuns(drop.Dir)
+	in.dirs.DropForRuns(drop.Dir)
 	reason := fmt.Errorf("%s takes no more runs: %w; going on with the other disks", filepath.Dir(drop.Dir), drop.Err)
 	in.handle(func(m *machine) { m.diskDropped(reason, drop.Unreadable) })
 }

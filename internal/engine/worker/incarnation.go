@@ -12,11 +12,11 @@ import (
 	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/peers"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 const (
@@ -38,7 +38,7 @@ type incarnation struct {
 	site      job.Site
 	runner    job.Runner
 	self      sched.WorkerID
-	peers     []protocol.Peer
+	roster    []protocol.Peer
 	stopCheck context.CancelFunc
 
 	// working ends when the incarnation does. tasks has the goroutines of steps and attempts.
@@ -52,7 +52,7 @@ type incarnation struct {
 	mu       sync.Mutex
 	machine  machine
 	conn     *connection
-	node     *netshuffle.Node // nil without peers
+	node     peers.Node // nil without peers
 	exchange *exchange.Exchange
 	running  map[sched.AttemptID]*attempt
 	accounts accounts
@@ -154,7 +154,7 @@ func (in *incarnation) end() error {
 		return err
 	case <-time.After(stallGrace):
 	}
-	for _, dir := range in.runDirs() {
+	for _, dir := range in.dirs.ForRuns() {
 		in.warnOf(in.Disks.Guard(in.watch.timeout, "clean up", dir, func() error { return runstore.Clear(dir) }))
 	}
 	return nil

@@ -3,29 +3,24 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/exchange"
+	"github.com/dsort/dsort/internal/data/runstore"
+	"github.com/dsort/dsort/internal/engine/peers"
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
-	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/netshuffle"
 )
 
-const (
-	// checkedPeers is enough to find a closed port or a parted network. To try them all would take a handshake for
-	// each pair of workers before any work, and most of those links would be closed again before their first use.
-	checkedPeers = 16
-	// noticeMargin lets the master find a silent worker before its peers complain of it.
-	noticeMargin = 2 * time.Second
-)
+// noticeMargin lets the master find a silent worker before its peers complain of it.
+const noticeMargin = 2 * time.Second
 
 // listen starts serving runs. It returns the address for peers, and the IPs of the interfaces in use.
-// A life that listens again keeps its port.
+// An incarnation that listens again keeps its port.
 func (in *incarnation) listen() (address string, ips []netip.Addr, err error) {
 	listenHost, port, err := net.SplitHostPort(cmp.Or(in.Listen, ":0"))
 	if err != nil {
@@ -44,17 +39,13 @@ func (in *incarnation) listen() (address string, ips []netip.Addr, err error) {
 	case notIP != nil && listenHost != "":
 		advertised = cmp.Or(advertised, listenHost)
 	case listenHost == "" && in.Advertise == "" && (in.welcome.Loopback || !ips[0].IsLoopback()):
-		// Otherwise it takes every interface, since peers will come by another address than this one.
-		listenHost = protocol.ListenHost(ips)
+		// In the other cases the node listens on every interface, since peers will come by another address.
+		listenHost = hostaddr.ListenHost(ips)
 	}
-	recordSize := in.runner.RecordSize()
-	if recordSize == 1 {
-		recordSize = 0
-	}
-	node, err := netshuffle.Listen(netshuffle.Options{
-		Listen: net.JoinHostPort(listenHost, port), Token: string(in.Token), Store: servedStore{in.site.Store},
-		Transport: in.welcome.Transport, Compression: in.welcome.Compress, RecordSize: recordSize,
-		Memory: in.site.Budget.Network(), Peers: max(in.welcome.Workers-1, 1), Threads: in.site.Budget.UsableThreads(),
+	node, err := in.PeerNetwork(peers.Options{
+		Listen: net.JoinHostPort(listenHost, port), Token: in.Token, Store: in.site.Store,
+		Transport: string(in.welcome.Transport), Compression: string(in.welcome.Compress),
+		Budget: in.site.Budget, Peers: max(in.welcome.Workers-1, 1), RecordSize: in.runner.RecordSize(),
 		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * in.welcome.Timeout, Warn: in.Note,
 	})
 	if err != nil {
@@ -66,54 +57,54 @@ func (in *incarnation) listen() (address string, ips []netip.Addr, err error) {
 	if advertised != "" {
 		return net.JoinHostPort(advertised, strconv.Itoa(node.Port())), ips[:1], nil
 	}
-	return protocol.PeerAddress(ips, node.Port()), ips, nil
+	return hostaddr.PeerAddress(ips, node.Port()), ips, nil
 }
 
 // shuffleIPs returns the addresses on the worker's own networks, or else on the job's, or else the one from which
 // it reached the master.
 func (in *incarnation) shuffleIPs() ([]netip.Addr, error) {
 	for _, networks := range [][]string{in.Networks, in.welcome.Networks} {
-		if ips, err := protocol.AddressesOn(networks); len(ips) > 0 || err != nil {
+		if ips, err := hostaddr.On(networks); len(ips) > 0 || err != nil {
 			return ips, err
 		}
 	}
 	return []netip.Addr{in.conn.LocalIP()}, nil
 }
 
-// learnPeers returns the peers' addresses by worker, and drops connections to lives that have ended.
-func (in *incarnation) learnPeers(peers []protocol.Peer) []string {
-	if in.node == nil || len(peers) == 0 {
+// learnPeers returns the peers' addresses by worker, and drops the connections to incarnations that have ended.
+func (in *incarnation) learnPeers(roster []protocol.Peer) []string {
+	if in.node == nil || len(roster) == 0 {
 		return nil
 	}
-	addresses := make([]string, len(peers))
+	addresses := make([]string, len(roster))
 	masterIP := in.conn.RemoteIP()
-	for i := range peers {
+	for i := range roster {
 		// A peer that reached the master by loopback is on the master's host.
-		at, err := netip.ParseAddrPort(peers[i].Address)
+		at, err := netip.ParseAddrPort(roster[i].Address)
 		if err == nil && at.Addr().IsLoopback() && !masterIP.IsLoopback() {
-			peers[i].Address = netip.AddrPortFrom(masterIP, at.Port()).String()
+			roster[i].Address = netip.AddrPortFrom(masterIP, at.Port()).String()
 		}
-		addresses[i] = peers[i].Address
+		addresses[i] = roster[i].Address
 	}
-	// The new addresses come first, so that no fetch dials a life that has just been forgotten.
+	// The new addresses come first, so that no fetch dials an incarnation that has just been forgotten.
 	in.exchange.SetPeers(addresses)
-	for i, old := range in.peers {
-		if old.Address != "" && (i >= len(peers) || old != peers[i]) {
+	for i, old := range in.roster {
+		if old.Address != "" && (i >= len(roster) || old != roster[i]) {
 			in.node.Forget(old.Address)
 		}
 	}
-	in.peers = peers
+	in.roster = roster
 	return addresses
 }
 
-// peersToCheck returns the next peers after self that are present, so that every worker is tried by as many.
-func peersToCheck(addresses []string, self int) (peers []string) {
-	for i := 1; i < len(addresses) && len(peers) < checkedPeers; i++ {
-		if address := addresses[(self+i)%len(addresses)]; address != "" {
-			peers = append(peers, address)
-		}
+// locateRuns tells the exchange where the runs are now.
+func (in *incarnation) locateRuns(runs *protocol.Runs) {
+	in.learnPeers(runs.Peers)
+	holders := make(map[int]exchange.Holder, len(runs.Holders))
+	for index, h := range runs.Holders {
+		holders[index] = exchange.Holder{Worker: exchange.WorkerID(h.Worker), Attempt: runstore.AttemptID(h.Attempt)}
 	}
-	return peers
+	in.exchange.SetHolders(holders)
 }
 
 // startCheck tries some peers in the background, in place of any earlier round.
@@ -121,37 +112,14 @@ func (in *incarnation) startCheck(check *protocol.Check) {
 	in.stopCheck()
 	ctx, cancel := context.WithCancel(in.working)
 	in.stopCheck = cancel
-	peers := peersToCheck(in.learnPeers(check.Peers), int(in.self))
+	addresses := in.learnPeers(check.Peers)
 	in.tasks.Go(func() {
 		answer := &protocol.Checked{Round: check.Round}
-		err := parallel.Each(ctx, checkedPeers, len(peers), func(_, i int) error { return in.ping(ctx, peers[i]) })
-		if err != nil {
+		if err := peers.Check(ctx, in.node, addresses, int(in.self), in.welcome.Timeout+noticeMargin); err != nil {
 			answer.Error = err.Error()
 		}
 		if ctx.Err() == nil {
 			in.handle(func(m *machine) { m.tell(protocol.Report{Checked: answer}) })
 		}
 	})
-}
-
-func (in *incarnation) ping(ctx context.Context, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, in.welcome.Timeout+noticeMargin)
-	defer cancel()
-	hint := "open that TCP port"
-	if in.welcome.Transport == netshuffle.QUIC {
-		hint = "open that UDP port, or use --transport tls"
-	}
-	failure := fmt.Errorf("no answer from peer %s; %s", address, hint)
-	for {
-		err := in.node.Ping(ctx, address)
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, context.DeadlineExceeded) {
-			failure = err
-		}
-		if !parallel.Pause(ctx, maxRedialPause) {
-			return failure
-		}
-	}
 }

@@ -22,7 +22,7 @@ import (
 
 // open readies the incarnation for the job that it was welcomed to.
 func (in *incarnation) open() (err error) {
-	if err := in.checkDirs(); err != nil {
+	if err := in.dirs.Check(); err != nil {
 		return err
 	}
 	if err := in.openSite(); err != nil {
@@ -35,7 +35,7 @@ func (in *incarnation) open() (err error) {
 			return err
 		}
 	}
-	volume, _ := disk.VolumeOf(slices.Concat(in.site.Outputs.InUse(), in.runDirs())[0]) // it stays unnamed
+	volume, _ := disk.VolumeOf(slices.Concat(in.site.Outputs.InUse(), in.dirs.ForRuns())[0]) // it stays unnamed
 	r.Host = hostinfo.Describe(ips...)
 	r.Host.FileSystem = volume.Kind
 	r.Footprint = output.NewFootprint(append([]string{in.TokenFile}, in.Inputs...), in.answering(in.Outputs))
@@ -82,7 +82,7 @@ func (in *incarnation) openSite() error {
 		FS: fs, Note: in.Note, Files: files, OwnsProcess: in.OwnsProcess,
 		Outputs: &output.Dirs{
 			FS: fs, Naming: in.kind.Naming, Sync: welcome.Sync, Job: string(welcome.Job),
-			Paths: pathsOf(in.dirs.outputs), Staging: scratchOf(in.dirs.outputs),
+			Paths: in.dirs.Outputs(), Staging: in.dirs.Staging(),
 		},
 	}
 	if err := input.CheckListFits(len(files), in.site.Budget); err != nil {
@@ -115,7 +115,7 @@ func (in *incarnation) openSite() error {
 		return err
 	}
 	in.runner = runner
-	in.site.Store = runstore.NewStore(fs, in.runDirs(), runstore.FormatFor(runner.RecordSize()), in.site.Budget)
+	in.site.Store = runstore.NewStore(fs, in.dirs.ForRuns(), runstore.FormatFor(runner.RecordSize()), in.site.Budget)
 	in.site.Store.OnDrop(in.onDrop)
 	if welcome.Cold {
 		return input.Evict(fs, in.site.Files)
@@ -187,7 +187,7 @@ func (in *incarnation) prepare(plan *protocol.Assignment) error {
 		return err
 	}
 	in.mu.Lock()
-	in.exchange = exchange.New(in.site.Store, in.network(), exchange.WorkerID(plan.Self))
+	in.exchange = exchange.New(in.site.Store, in.node, exchange.WorkerID(plan.Self))
 	in.mu.Unlock()
 	needs, err := in.runner.Prepare(plan.Body, plan.Self)
 	if err != nil {
@@ -197,13 +197,13 @@ func (in *incarnation) prepare(plan *protocol.Assignment) error {
 	if err := in.checkSpace(needs, plan.Kept); err != nil {
 		return err
 	}
-	return in.keepID()
+	return in.dirs.KeepID(in.site.FS, in.welcome.Job, plan.Self)
 }
 
 // checkSpace refuses a plan for which the disks are too small.
 func (in *incarnation) checkSpace(needs job.Needs, kept []output.Stamp) error {
 	var runDirs []string
-	for _, scratch := range in.runDirs() {
+	for _, scratch := range in.dirs.ForRuns() {
 		runDirs = append(runDirs, filepath.Dir(scratch))
 	}
 	if needs.Runs > 0 {

@@ -54,10 +54,9 @@ func (in *incarnation) status() *protocol.Status {
 func (in *incarnation) addTraffic(s *protocol.Status) {
 	stats := in.node.Stats()
 	fetched, served := in.exchange.ProbeBytes()
-	s.Shuffle = resultfile.Shuffle{
-		Bytes: max(stats.Bytes-fetched, 0), WireBytes: max(stats.WireBytes-fetched, 0),
-		CodecBytes: stats.CodecBytes, SendfileBytes: stats.SendfileBytes, CodecSeconds: stats.CodecSeconds,
-	}
+	s.Shuffle = stats.Shuffle
+	s.Shuffle.Bytes = max(stats.Bytes-fetched, 0)
+	s.Shuffle.WireBytes = max(stats.WireBytes-fetched, 0)
 	s.Usage.WireInBytes = s.Shuffle.WireBytes
 	s.Usage.WireOutBytes = max(stats.SentWireBytes-served, 0)
 	s.Usage.LostPackets = stats.LostPackets

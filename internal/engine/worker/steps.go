@@ -1,8 +1,6 @@
 package worker
 
 import (
-	"slices"
-
 	"github.com/dsort/dsort/internal/engine/protocol"
 )
 
@@ -18,8 +16,7 @@ func (in *incarnation) takeStep(o order) (answer protocol.Report, err error) {
 	case begin:
 		err = in.begin(o.from.Begin, o.isFirst)
 	case locateRuns:
-		in.learnPeers(o.from.Runs.Peers)
-		in.exchange.SetHolders(holdersForExchange(o.from.Runs.Holders))
+		in.locateRuns(o.from.Runs)
 	case inspect:
 		foreign, err := in.site.Outputs.Finish(o.from.Inspect.Finishing)
 		answer.Inspected = &protocol.Inspected{Version: o.from.Inspect.Version, Foreign: foreign}
@@ -52,13 +49,11 @@ func (in *incarnation) listOutput(r *protocol.Ready) (err error) {
 	if r.Existing, err = outputs.Replaceable(in.site.Files); err != nil {
 		return err
 	}
-	for _, id := range in.findIDs(in.welcome.Job) {
-		r.IDs = append(r.IDs, id.worker)
-	}
+	r.IDs = in.dirs.IDs(in.welcome.Job)
 	for _, stamp := range r.Existing {
-		in.need(outputs.Paths[stamp.Dir])
+		in.dirs.Need(outputs.Paths[stamp.Dir])
 	}
-	in.noteListed()
+	in.dirs.NoteListed()
 	if len(r.Existing) == 0 {
 		return nil
 	}
@@ -76,17 +71,12 @@ func (in *incarnation) begin(b *protocol.Begin, isFirst bool) error {
 		in.site.Outputs.Hidden = b.Hidden
 	}
 	if isFirst && in.welcome.Resumable {
-		for _, c := range slices.Concat(in.dirs.outputs, in.dirs.tmp) {
-			if !in.Disks.IsAbandoned(c.Paths[0]) {
-				_ = c.Sync(in.site.FS) // a disk that fails shows that when it is used
-			}
-		}
+		in.dirs.Sync(in.site.FS)
 	}
 	if in.site.Shared {
 		return nil
 	}
-	isOtherJobs := func(id idFile) bool { return id.job != in.welcome.Job }
-	if err := in.removeIDs(isOtherJobs); err != nil {
+	if err := in.dirs.RemoveIDsOfOthers(in.welcome.Job); err != nil {
 		return err
 	}
 	return in.site.Outputs.Begin(b.Remove)

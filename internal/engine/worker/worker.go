@@ -1,4 +1,8 @@
-// Package worker does the tasks that a master gives it, on its own directories or on shared storage.
+// Package worker does the tasks that a master gives it.
+//
+// A Worker is a process, which dials the master and holds the directories. It goes through one or more incarnations,
+// each with its own store of runs. An incarnation is a pure state machine (machine.go) inside a shell that does the
+// I/O (incarnation.go).
 package worker
 
 import (
@@ -6,15 +10,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/peers"
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/engine/task"
+	"github.com/dsort/dsort/internal/engine/worker/workdirs"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
@@ -40,11 +50,13 @@ type Config struct {
 
 	Master            string // host:port
 	Token             auth.Token
-	TokenFile         string // which no process of the job may replace
+	TokenFile         string // no process of the job may replace this file
 	Listen, Advertise string
 	Networks          []string
 	JoinTimeout       time.Duration
-	// StallTimeout holds until a master gives its own.
+	// PeerNetwork connects the worker to its peers. Only a worker in the master's process can do without one.
+	PeerNetwork peers.Network
+	// StallTimeout applies until a master sends its own.
 	StallTimeout time.Duration
 	// Supervised says that whoever stops this process starts another, or ends the job itself.
 	Supervised bool
@@ -64,8 +76,8 @@ type Worker struct {
 	alone    bool
 	allCores bool // see protocol.Ready
 	listing  input.Listing
-	dirs     dirs
-	// problem is why its input is refused, which the master should hear.
+	dirs     workdirs.Dirs
+	// problem is why the worker's input is refused. The worker still connects, so that the master hears of it.
 	problem error
 
 	latest  *protocol.Welcome // of the latest master
@@ -81,7 +93,7 @@ func Run(ctx context.Context, config Config) error {
 	return w.Serve(ctx, w.dialMaster)
 }
 
-// New checks the worker's paths and claims its directories. One that is alone shares the master's process.
+// New checks the worker's paths and claims its directories. A worker that is alone shares the master's process.
 func New(config Config, alone bool) (*Worker, error) {
 	w := &Worker{Config: config, alone: alone}
 	w.Disks = cmp.Or(w.Disks, &disk.Disks{})
@@ -90,11 +102,13 @@ func New(config Config, alone bool) (*Worker, error) {
 		w.Threads = runtime.GOMAXPROCS(0)
 		w.allCores = w.Threads == meter.Processors()
 	}
+	w.dirs = workdirs.Dirs{Disks: w.Disks, StallTimeout: w.StallTimeout, KeepsID: !alone, Note: w.Note}
+	useShufflenetByDefault(w)
 	if w.problem = w.listInput(); w.problem != nil {
 		return w, nil
 	}
 	if err := w.claim(); err != nil {
-		return nil, errors.Join(err, w.release(false))
+		return nil, errors.Join(err, w.dirs.Release("", false))
 	}
 	return w, nil
 }
@@ -119,9 +133,23 @@ func (w *Worker) listInput() (err error) {
 	return input.MakeAbsolute(w.listing.Files)
 }
 
+func (w *Worker) claim() error {
+	claimTmp := scratch.ClaimExisting
+	switch {
+	case len(w.Tmp) > 0 || len(w.Outputs) > 0:
+	case w.DefaultTmp != "":
+		w.Tmp = []string{w.DefaultTmp}
+		claimTmp = scratch.ClaimShared
+	default:
+		w.Tmp = []string{os.TempDir()}
+	}
+	return w.dirs.Claim(w.Outputs, w.Tmp, claimTmp)
+}
+
 func (w *Worker) notef(format string, args ...any) { w.Note(fmt.Sprintf(format, args...)) }
 
-// warnOf reports a failure to close or remove what is of no more use. It goes with the whole scratch.
+// warnOf reports a failure to close or remove something that is no longer needed. That does not fail the job, since
+// the whole scratch directory is removed in the end.
 func (w *Worker) warnOf(err error) {
 	if err != nil {
 		w.notef("warning: %v", err)
@@ -150,6 +178,7 @@ func (w *Worker) attend(ctx context.Context, conn *protocol.Conn, welcome *proto
 	w.latest = welcome
 	if welcome.StallTimeout > 0 {
 		w.StallTimeout = welcome.StallTimeout
+		w.dirs.StallTimeout = welcome.StallTimeout
 	}
 	if w.current != nil && (w.current.welcome.Job != welcome.Job || !welcome.Begun) {
 		// This master has no use for the incarnation's results, and would get no heartbeats while they are freed.
@@ -184,21 +213,21 @@ func (w *Worker) endIncarnation() error {
 
 // leaveLate ends a worker that has come when the job was over. One that has had a part in the job shares its outcome.
 func (w *Worker) leaveLate(verdict *protocol.End) error {
-	if w.current != nil && w.current.welcome.Job == verdict.Job || len(w.findIDs(verdict.Job)) > 0 {
+	if w.current != nil && w.current.welcome.Job == verdict.Job || len(w.dirs.IDs(verdict.Job)) > 0 {
 		return w.leave(verdict, nil)
 	}
 	return w.leave(nil, errors.New("the job is already over"))
 }
 
-// leave cleans up. Committed files go only on the master's word that the job has failed for good: without
-// it they may be part of a result that it has called good, or that another master will finish.
+// leave cleans up. It removes committed files only if the master says that the job has failed for good. Otherwise they
+// may be part of a result that the master has accepted, or that another master will finish.
 func (w *Worker) leave(verdict *protocol.End, err error) error {
 	in := w.current
 	closeErr := w.endIncarnation()
 	jobOver := verdict != nil && !verdict.OnlyYou
 	succeeded := jobOver && verdict.Error == ""
 	switch {
-	case w.problem != nil: // it says more than the rest
+	case w.problem != nil: // it is the cause of any other error
 		err = w.problem
 	case succeeded:
 		err = nil
@@ -213,16 +242,33 @@ func (w *Worker) leave(verdict *protocol.End, err error) error {
 			return in.site.Outputs.Abandon(abandon.Granted)
 		}))
 	}
-	return errors.Join(err, closeErr, w.leaveID(verdict, err), w.release(succeeded))
+	var jobID task.JobID
+	if jobOver {
+		jobID = verdict.Job
+	}
+	return errors.Join(err, closeErr, w.removeID(verdict, err), w.dirs.Release(jobID, succeeded))
 }
 
-// abandons returns what a worker that leaves is to remove, or nil if its output must stay as it is. One that has no
-// files needs nobody's word to take its marker away.
+// removeID removes the id of a worker that leaves, unless a process may yet come back in its place.
+func (w *Worker) removeID(verdict *protocol.End, err error) error {
+	switch {
+	case verdict != nil && (verdict.OnlyYou || verdict.Resumable), verdict == nil && w.latest == nil:
+		return nil
+	case verdict != nil:
+		return w.dirs.RemoveIDs(verdict.Job)
+	case w.latest.Resumable, w.dirs.HasFiles() && !errors.Is(err, syscall.ECONNREFUSED):
+		return nil
+	}
+	return w.dirs.RemoveOwnID()
+}
+
+// abandons returns what a worker that leaves is to remove, or nil if its output must stay as it is. A worker that has
+// no files may remove its marker without asking the master.
 func (w *Worker) abandons(verdict *protocol.End) *protocol.Abandon {
 	switch {
 	case verdict != nil && !verdict.OnlyYou:
 		return verdict.Abandon
-	case w.latest == nil || w.latest.Resumable || w.hasFiles():
+	case w.latest == nil || w.latest.Resumable || w.dirs.HasFiles():
 		return nil
 	}
 	return &protocol.Abandon{}

@@ -16,6 +16,7 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -92,6 +93,7 @@ func runCluster(config master.Config, workers []worker.Config) (resultfile.Trial
 	config.Listening = func(address netip.AddrPort) error {
 		for _, w := range workers {
 			w.Kinds, w.Master, w.Token, w.Note = []job.Kind{sortjob.Kind}, address.String(), config.Token, func(string) {}
+			w.PeerNetwork = shufflenet.Listen
 			group.Go(func() error { return worker.Run(ctx, w) })
 		}
 		return nil

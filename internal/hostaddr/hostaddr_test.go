@@ -1,4 +1,4 @@
-package protocol
+package hostaddr
 
 import (
 	"net/netip"

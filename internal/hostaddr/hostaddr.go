@@ -1,4 +1,5 @@
-package protocol
+// Package hostaddr chooses among the network addresses of this host.
+package hostaddr
 
 import (
 	"cmp"
@@ -33,9 +34,9 @@ func localAddresses() []address {
 	return list
 }
 
-// AddressesOn returns this host's addresses on some networks, each a CIDR prefix or an interface's name. An empty
-// one is what an unset shell variable leaves, and names none. With an error come the addresses that were found.
-func AddressesOn(networks []string) ([]netip.Addr, error) {
+// On returns this host's addresses on some networks, each a CIDR prefix or an interface's name. An empty name,
+// which an unset shell variable leaves, is ignored. The addresses that were found are returned even with an error.
+func On(networks []string) ([]netip.Addr, error) {
 	return onNetworks(localAddresses(), networks)
 }
 
@@ -52,7 +53,8 @@ func onNetworks(all []address, networks []string) (ips []netip.Addr, failure err
 	return ips, failure
 }
 
-// ListenHost returns the host to listen on for peers that come by ips. One port on several takes every interface.
+// ListenHost returns the host to listen on for peers that come by ips. To have one port on several addresses,
+// a process must listen on every interface.
 func ListenHost(ips []netip.Addr) string {
 	if len(ips) > 1 {
 		return ""
@@ -70,7 +72,7 @@ func PeerAddress(ips []netip.Addr, port int) string {
 }
 
 func onNetwork(all []address, network string) (netip.Addr, error) {
-	prefix, _ := netip.ParsePrefix(network) // an invalid one contains nothing
+	prefix, _ := netip.ParsePrefix(network) // an invalid prefix contains no address
 	var matches []address
 	var names []string
 	for _, a := range all {
@@ -86,16 +88,18 @@ func onNetwork(all []address, network string) (netip.Addr, error) {
 	return best(matches, ""), nil
 }
 
-// PublicAddress returns the address by which other hosts most likely reach this one. It never goes by the
+// Public returns the address by which other hosts most likely reach this one. It never goes by the
 // host's name, which often resolves to loopback.
-func PublicAddress() netip.Addr { return best(localAddresses(), defaultInterface()) }
+func Public() netip.Addr { return best(localAddresses(), defaultInterface()) }
 
-// Addresses returns all of this host's addresses, ranked as PublicAddress ranks them.
-func Addresses() (ranked []netip.Addr) {
-	list, defaultName := localAddresses(), defaultInterface()
+// All returns all of this host's addresses, ranked as Public ranks them.
+func All() (ranked []netip.Addr) {
+	list := localAddresses()
+	defaultName := defaultInterface()
 	for len(list) > 0 {
 		next := best(list, defaultName)
-		ranked, list = append(ranked, next), slices.DeleteFunc(list, func(a address) bool { return a.addr == next })
+		ranked = append(ranked, next)
+		list = slices.DeleteFunc(list, func(a address) bool { return a.addr == next })
 	}
 	return ranked
 }
