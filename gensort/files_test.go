@@ -52,7 +52,7 @@ func TestDevicesDoNotChangeTheSummary(t *testing.T) {
 		if err := want.Add(slices.Concat(parts...)); err != nil {
 			t.Fatal(err)
 		}
-		v, err := newValidation(ValidateOptions{Format: format, Threads: round % 3})
+		v, err := newValidation(ValidateOptions{Format: format, Threads: round % 3, Raw: true})
 		if err != nil {
 			t.Fatal(err)
 		}
