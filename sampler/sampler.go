@@ -1,7 +1,10 @@
-// Package sampler chooses where to sample a job's keys, and turns the samples into splitters that
-// cut the key space into even partitions.
+// Package sampler finds the splitters that cut a job's keys into even partitions.
 //
-// A sample is a key together with its record's position in the job's input, and so is a splitter.
+// For fixed-width records, [Positions] or a [GroupDraw] takes the samples, and [Splitters] chooses among them. For the
+// pairs that a MapReduce job emits, [PlanProbes] says which input to map, a [Reservoir] samples the pairs by their
+// size, and [WeightedSplitters] chooses among the keys.
+//
+// A sample of records is a key together with its position in the job's input, and so is a splitter.
 // That is the order of a stable sort, in which no two records are equal, so that even a single
 // key can be spread over all partitions. Keys compare as unsigned bytes, into which a [Key] turns typed ones.
 package sampler
@@ -32,17 +35,31 @@ type Options struct {
 	Seed    uint64
 }
 
+// Share returns how many of the job's samples belong to count records from first on.
+func (o Options) Share(first Position, count int64) int {
+	before := func(position int64) int64 {
+		if position <= 0 || position >= o.Records {
+			return min(max(position, 0), int64(o.Samples))
+		}
+		return scale(int64(o.Samples), position, o.Records)
+	}
+	return int(before(int64(first)+count) - before(int64(first)))
+}
+
+// scale returns n*part/whole without overflow. part is at most whole.
+func scale(n, part, whole int64) int64 {
+	hi, lo := bits.Mul64(uint64(n), uint64(part))
+	quotient, _ := bits.Div64(hi, lo, uint64(whole))
+	return int64(quotient)
+}
+
 // Positions yields, in ascending order, the positions from lo up to hi that the draw samples.
 // The draw takes one random record from each of Samples even stretches of the input, so any part
 // gets samples in proportion to its size, however the input is divided.
 func Positions(options Options, lo, hi Position) iter.Seq[Position] {
 	stretches := int(min(int64(options.Samples), options.Records))
 	// The longer stretches are spread among the shorter, or one end of the input would get more samples.
-	start := func(stretch int) int64 {
-		hi, lo := bits.Mul64(uint64(options.Records), uint64(stretch))
-		at, _ := bits.Div64(hi, lo, uint64(stretches))
-		return int64(at)
-	}
+	start := func(stretch int) int64 { return scale(options.Records, int64(stretch), int64(stretches)) }
 	pick := func(stretch int) Position {
 		from, to := start(stretch), start(stretch+1)
 		var source rand.PCG
@@ -92,9 +109,11 @@ func Splitters(ctx context.Context, samples Points, partitions int) (Points, err
 	splitters := Points{KeySize: samples.KeySize}
 	// The sort is stable, so it need not look at the positions. Keys are copied out only if they are
 	// too wide to be sorted with their positions beside them.
-	records, size := samples.Packed, samples.KeySize+positionSize
+	records := samples.Packed
+	size := samples.KeySize + positionSize
 	if size > record.MaxSize {
-		records, size = nil, samples.KeySize
+		records = nil
+		size = samples.KeySize
 		for i := range samples.Len() {
 			records = append(records, samples.point(i)[:size]...)
 		}

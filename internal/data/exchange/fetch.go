@@ -131,8 +131,8 @@ func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.Wa
 // ask starts to read a range of a run into pages, and returns the part of pages that will hold its bytes.
 func (f *fetcher) ask(s *source, start, end int64, pages []byte, a *arrival) []byte {
 	bytes := pages[start%disk.Align:][:end-start]
-	start = start - s.skipped
-	end = end - s.skipped
+	start -= s.skipped
+	end -= s.skipped
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	q := f.queues[s.from.worker]
@@ -217,7 +217,7 @@ func (x *Exchange) fetch(ctx context.Context, worker WorkerID, batch []transfer)
 	for i, t := range batch {
 		ranges[i] = t.Range
 		into[i] = t.pages[t.Offset%disk.Align:]
-		bytes = bytes + int64(t.Length)
+		bytes += int64(t.Length)
 	}
 	err = x.Traffic.during(worker, bytes, func() error { return x.network.Fetch(ctx, address, ranges, into) })
 	if err == nil {

@@ -126,8 +126,8 @@ func (c *cacheSort) breakTies(entries []entry, depth, level int) {
 			c.prefetch(entries[lo:min(hi, lo+reloadAhead)], depth)
 			batch[n].lo = int32(lo)
 			batch[n].hi = int32(hi)
-			n = n + 1
-			asked = asked + hi - lo
+			n++
+			asked += hi - lo
 		}
 		for _, tie := range batch[:n] {
 			c.reload(entries[tie.lo:tie.hi], depth)

@@ -193,12 +193,12 @@ func toPlaces(parts []histogram, buckets int) {
 	var start uint32
 	for bucket, count := range next[:buckets] {
 		next[bucket] = start
-		start = start + count
+		start += count
 	}
 	for i := range parts {
 		for bucket, count := range parts[i][:buckets] {
 			parts[i][bucket] = next[bucket]
-			next[bucket] = next[bucket] + count
+			next[bucket] += count
 		}
 	}
 }

@@ -85,7 +85,7 @@ func (w *window) add(f field, from, to, top, recordSize int) {
 	}
 	p.rotation = 8 * (top - loaded)
 	w.parts = append(w.parts, p)
-	w.negative = w.negative | p.negative
+	w.negative |= p.negative
 }
 
 // load reads the part's eight bytes. Those past the end of rec, which only a tiny record leaves, are zero.

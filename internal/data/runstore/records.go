@@ -76,8 +76,8 @@ func (w *recordBlob) blocks(from, to int64) iter.Seq[block] {
 			if !yield(b) {
 				return
 			}
-			b.offset = b.offset + int64(b.payload+crcSize)
-			b.rank = b.rank + b.payload/w.Size
+			b.offset += int64(b.payload + crcSize)
+			b.rank += b.payload / w.Size
 		}
 	}
 }
