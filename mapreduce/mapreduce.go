@@ -31,6 +31,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/launch"
 )
 
@@ -41,7 +42,7 @@ const (
 )
 
 // Binary is the [Job.Encoding] of input that need not be text. Lines and Words then take its bytes unchecked.
-const Binary = mrjob.Binary
+const Binary = text.Binary
 
 // Job is a MapReduce job. Name, Map and one of Reduce and ReduceTo are required.
 type Job struct {
@@ -154,7 +155,7 @@ func (j Job) inner() (mrjob.Job, error) {
 	case j.Partition != nil && j.TotalOrder:
 		return mrjob.Job{}, errors.New("the job has both Partition and TotalOrder; keep one")
 	}
-	encoding, err := mrjob.ParseEncoding(j.Encoding)
+	encoding, err := text.ParseEncoding(j.Encoding)
 	if err != nil {
 		return mrjob.Job{}, err
 	}

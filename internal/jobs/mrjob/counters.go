@@ -20,7 +20,7 @@ type Counters struct {
 	fail   func(error)
 }
 
-// Named returns the place of a counter. A name that is refused fails the job, and gets a place that nobody reads.
+// Named returns a pointer to a counter. A name that is refused fails the job, and gets a counter that nobody reads.
 func (c *Counters) Named(name string) *int64 {
 	if count := c.byName[name]; count != nil {
 		return count
@@ -42,7 +42,7 @@ func (c *Counters) add(name string) *int64 {
 	return count
 }
 
-// checkCounter judges a new counter that comes after so many others.
+// checkCounter checks the name of a new counter, and that the job may have one more than the others.
 func checkCounter(name string, others int) error {
 	unprintable := func(r rune) bool { return !strconv.IsPrint(r) }
 	switch {

@@ -42,7 +42,7 @@ func panicSite() string {
 	}
 }
 
-// gate keeps a goroutine that was left behind away from what its attempt has since given up.
+// gate stops an abandoned goroutine from using files and memory that its attempt has since released.
 type gate struct {
 	ctx context.Context
 	mu  sync.Mutex
@@ -58,5 +58,5 @@ func (g *gate) pass(use func() error) error {
 	return use()
 }
 
-// awaitLast, called once the context has ended, waits for the last use that will ever pass.
+// awaitLast waits for a use that is under way. It must be called after the context has ended, so no other can begin.
 func (g *gate) awaitLast() { _ = g.pass(nil) }

@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// Flags carries a job's own flags from its master to its workers. A worker repeats the master's calls of Set,
-// since not every flag.Value can be read back. The methods that do so take nil for a job with no flags.
+// Flags carries a job's own flags from its master to its workers. A worker repeats the master's calls of Set, since not
+// every flag.Value can be read back. A nil *Flags is a job with no flags, for Has, settle and adopt.
 type Flags struct {
 	set      *flag.FlagSet
 	settings []setting
@@ -47,7 +47,7 @@ func (f *Flags) Set(name, value string) error {
 	return f.set.Set(name, value)
 }
 
-// settle returns what the master tells its workers.
+// settle fixes the flags' values, and returns them for the master to send to its workers.
 func (f *Flags) settle() []setting {
 	if f == nil {
 		return nil
@@ -63,7 +63,7 @@ func (f *Flags) settle() []setting {
 	return f.settings
 }
 
-// adopt gives a worker the master's values, once however often it joins.
+// adopt sets the master's values on a worker. If the worker joins again, it only checks that they are the same.
 func (f *Flags) adopt(masters []setting) error {
 	if f == nil {
 		f = NewFlags(new(flag.FlagSet))
@@ -87,6 +87,7 @@ func (f *Flags) adopt(masters []setting) error {
 			return fmt.Errorf("the master's --%s %q does not work on this worker: %w", s.Name, s.Value, err)
 		}
 	}
-	f.settings, f.settled = masters, true
+	f.settings = masters
+	f.settled = true
 	return nil
 }

@@ -1,9 +1,11 @@
-// Package mrjob runs MapReduce jobs on the cluster's engine. A map task reads some splits, groups what the
-// job emits in a table, and spills it as runs. A reduce task merges one partition of every run, and
-// hands the job each key with its values. For output in total order, sample tasks come first.
+// Package mrjob runs MapReduce jobs on the cluster's engine.
+//
+// A map task reads some splits, groups what the job emits in a table, and spills the table as runs. A reduce task
+// merges one partition of every run, and hands the job each key with its values. For output in total order, sample
+// tasks come first.
 //
 // The job's own code may panic, or stall for ever. It therefore runs on goroutines of its own, which
-// an attempt can leave behind.
+// an attempt can abandon.
 package mrjob
 
 import (
@@ -14,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 )
 
 // Job is a MapReduce job. Package mapreduce has the contracts of its functions.
@@ -28,13 +31,21 @@ type Job struct {
 	// The rest is optional. TotalOrder is for the master alone, and excludes Partition.
 	Partition  func(key []byte, reducers int) int
 	TotalOrder bool
-	Encoding   Encoding
+	Encoding   text.Encoding
 	Flags      *Flags
 	Finish     func(counters map[string]int64) error
 
 	builtIn bool
 	// combinesSplits lets Combine join values from different calls of Map.
 	combinesSplits bool
+}
+
+// Input is one split of one file. Any failure to read it fails the task, whatever Map returns.
+type Input struct {
+	text.Reader
+	Name     string // as the user gave it
+	Document int    // the file's place in the job's input
+	Counters *Counters
 }
 
 // Reduce writes the output for one key.
@@ -47,7 +58,7 @@ func (j Job) Kind() job.Kind {
 
 // config is what a worker learns as it joins.
 type config struct {
-	// BuiltIn keeps a user's job apart from one of dsort's that has the same name, but other values.
+	// BuiltIn tells a user's job from a built-in job of the same name, whose values would mean something else.
 	BuiltIn  bool
 	Flags    []setting `json:",omitempty"`
 	Encoding string    `json:",omitempty"`
@@ -66,7 +77,7 @@ func (j Job) open(encoded json.RawMessage, site *job.Site) (job.Runner, error) {
 		return nil, err
 	}
 	var err error
-	if j.Encoding, err = ParseEncoding(masters.Encoding); err != nil {
+	if j.Encoding, err = text.ParseEncoding(masters.Encoding); err != nil {
 		return nil, err
 	}
 	return newRunner(j, site), nil
@@ -80,7 +91,7 @@ type planBody struct {
 	Sampled bool `json:",omitempty"`
 	// Digits is the width to which the numbers in the output's names are padded with zeros.
 	Digits int `json:",omitempty"`
-	// Resumable says that another process may run the map tasks again, and must then prove its input the same.
+	// Resumable says that another process may run the map tasks again, and must then prove that its input is the same.
 	Resumable bool `json:",omitempty"`
 	// NameStarts says where, in each file's absolute path, the name that the user gave it starts.
 	NameStarts []int

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -14,24 +15,25 @@ import (
 // read at once. A task is consecutive splits, which keeps the values of a key in input order.
 
 const (
-	// fileCost is what a file costs beyond its bytes, and compressedCost what a compressed byte does.
+	// Costs are in bytes of plain text. fileCost is the cost of opening a file, and compressedCost that of a compressed
+	// byte.
 	fileCost, compressedCost = 16 << 10, 4
 
-	// A long lane is halved until what is left is at most lastTask, and at most maxHalvings times. Its first tasks
-	// make large runs, and its last ones even out the workers.
+	// A long lane's first task takes half of it, the next takes half of the rest, and so on, until at most lastTask is
+	// left or after maxHalvings tasks. So the first tasks make large runs, and the last ones even out the workers.
 	lastTask, maxHalvings = 256_000_000, 4
-	// smallTasksEach slot even out a job that is small enough for its runs to cost nothing.
+	// smallTasksEach is how many tasks each slot gets in a job so small that the number of its runs costs nothing.
 	smallTasksEach = 8
 
-	// Devices are told apart unless the input changes between them so often that reading ahead reaches them all,
-	// or that there would be too many tasks.
+	// All input counts as one device if it changes devices so often that reading ahead reaches them all anyway, or that
+	// there would be too many tasks.
 	minDeviceStretch, maxDeviceChanges = 2 << 20, 1 << 14
 	// maxDevices bounds the slots that devices add. File systems such as btrfs show many that are not disks.
 	maxDevices = 64
 )
 
 func costOf(f input.File) float64 {
-	if compressionOf(f.Path) != uncompressed {
+	if text.CompressionOf(f.Path) != text.Uncompressed {
 		return fileCost + compressedCost*float64(f.Size)
 	}
 	return fileCost + float64(f.Size)
@@ -69,7 +71,8 @@ func devicesOf(files []input.File) (byFile, all []*device) {
 	return byFile, all
 }
 
-// divide cuts the device's input into lanes for so many slots. If those would be short, it is one lane of even tasks.
+// divide cuts the device's input into a lane for each of its slots. If those lanes would be short, it makes a single
+// lane of even tasks.
 func (d *device) divide(slots float64) {
 	lanes := max(math.Round(slots), 1)
 	d.laneCost = d.cost / lanes
@@ -112,13 +115,16 @@ func planLanes(splits splitList, slots int) (tasks []plannedTask) {
 	var lastDevice *device
 	var lastEnd float64
 	for file, d := range byFile {
-		first, end, cost := splits.first[file], splits.first[file+1], costOf(splits.files[file])
+		first := splits.first[file]
+		end := splits.first[file+1]
+		cost := costOf(splits.files[file])
 		splitCost := cost / float64(end-first)
 		for id := first; id < end; {
 			fraction, taskEnd := d.locate(d.planned + (float64(id-first)+0.5)*splitCost)
 			if d != lastDevice || taskEnd != lastEnd {
 				tasks = append(tasks, plannedTask{splitRange{First: id}, fraction})
-				lastDevice, lastEnd = d, taskEnd
+				lastDevice = d
+				lastEnd = taskEnd
 			}
 			id = min(max(first+splitID(math.Round((taskEnd-d.planned)/splitCost)), id+1), end)
 			tasks[len(tasks)-1].End = id

@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// combineGrace is how long an attempt that has ended waits for Combine or Partition,
-	// in order to free its table.
+	// combineGrace is how long an attempt that has ended waits for a call of Combine or Partition to return, so that it
+	// can free its table.
 	combineGrace = 200 * time.Millisecond
-	// A table starts with room for a key in every denseKey bytes of its input, as far as denseBytes,
-	// and in every sparseKey bytes up to maxSplit: the longer a text, the fewer of its words are new.
+	// A table starts with room for one key in every denseKey bytes of the first denseBytes of input, plus one in every
+	// sparseKey bytes up to maxSplit. The longer a text is, the fewer of its words are new.
 	denseKey, sparseKey = 8, 64
 	denseBytes          = 4 << 20
 )
@@ -35,7 +35,7 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 		return job.Outcome{}, errBadPlan
 	}
 	if r.site.Budget.Networked || r.resumable {
-		m.digest = crc32.New(castagnoli)
+		m.digest = crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	}
 	m.current.Store(int64(m.First))
 	m.gate.ctx = m.ctx
@@ -48,7 +48,8 @@ func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) 
 	}
 	if m.digest != nil {
 		first, last := r.splits.at(m.First).file, r.splits.at(m.End-1).file
-		outcome.Digest, outcome.Input = disk.Digest(m.digest.Sum32())+1, r.documents[first]
+		outcome.Digest = disk.Digest(m.digest.Sum32()) + 1
+		outcome.Input = r.documents[first]
 		if last > first {
 			outcome.Input += " or one of the files after it"
 		}
@@ -61,7 +62,7 @@ type mapTask struct {
 	*mapper
 	splitRange
 	current atomic.Int64 // the id of the split being mapped
-	gate    gate         // to the store
+	gate    gate         // guards the store
 
 	emitted int64
 	summary mapSummary
@@ -103,14 +104,14 @@ func (m *mapTask) run() error {
 
 // mapAll calls Map for each split in which a line starts.
 func (m *mapTask) mapAll(table *pairs.Table) (err error) {
-	files, input := m.site.Files, m.input
-	input.cover(m.splits.at(m.First), m.splits.at(m.End-1))
+	files := m.site.Files
+	m.cover(m.splits.at(m.First), m.splits.at(m.End-1))
 	for id := m.First; id < m.End; id++ {
 		m.current.Store(int64(id))
 		s := m.splits.at(id)
 		lines, err := m.open(s)
 		if lines != nil {
-			lines.digest = m.digest
+			lines.Digest = m.digest
 			err = m.mapSplit(s.file, lines, table.Add)
 		}
 		if err != nil {
@@ -120,7 +121,7 @@ func (m *mapTask) mapAll(table *pairs.Table) (err error) {
 			table.Seal()
 		}
 		if id+1 == m.End || s.end == files[s.file].Size {
-			err = errors.Join(input.leave(s.file), files[s.file].Verify())
+			err = errors.Join(m.input.Leave(s.file), files[s.file].Verify())
 		}
 		if err != nil || m.ctx.Err() != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/jobs/mrjob/pairs"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -16,14 +17,13 @@ import (
 const (
 	// minTaskMemory holds the smallest table, or a merge of a few runs of the longest records.
 	minTaskMemory = 14 << 20
-	// minDecoder, which a task needs besides if any input is in zstd, has room for the window of levels up to 19.
+	// minDecoder is what a task needs in addition if any input is in zstd. It fits the window of levels up to 19.
 	minDecoder = 8<<20 + decoderBytes
 	// decoderBytes is what a zstd decoder takes beyond its window.
 	decoderBytes = 2 << 20
 	// spillBytes covers a run's write buffer, and tables that end within a huge page.
 	spillBytes = 2 << 20
-	// Runs may keep one part in runsPart of the memory that is left when every thread has a task,
-	// and at least fewTasks do.
+	// Runs may keep 1/runsPart of the memory that is left when every thread has a task. At least fewTasks are counted.
 	runsPart, fewTasks = 4, 4
 )
 
@@ -33,7 +33,7 @@ type workerMemory struct {
 	zstd bool // some input needs that decoder
 	// toStore says that a task needs room for the parts of an object.
 	toStore bool
-	// disks is how many of the input's disks are read at once, by a map task each, however few the threads are.
+	// disks is how many of the input's disks are read at once. Each gets a map task, however few threads there are.
 	disks int
 }
 
@@ -41,7 +41,7 @@ func newWorkerMemory(files []input.File, toStore bool) workerMemory {
 	_, devices := devicesOf(files)
 	w := workerMemory{toStore: toStore, disks: min(len(devices), maxDevices)}
 	for _, f := range files {
-		w.zstd = w.zstd || compressionOf(f.Path) == zstandard
+		w.zstd = w.zstd || text.CompressionOf(f.Path) == text.Zstd
 	}
 	return w
 }
@@ -51,8 +51,8 @@ func (w workerMemory) within(budget mem.Budget) workerMemory {
 	return w
 }
 
-// least returns the smallest task's memory.
-func (w workerMemory) least() taskMemory {
+// smallest returns the minimum memory of a task.
+func (w workerMemory) smallest() taskMemory {
 	m := taskMemory{own: minTaskMemory}
 	if w.zstd {
 		m.decoder = minDecoder
@@ -63,49 +63,46 @@ func (w workerMemory) least() taskMemory {
 	return m
 }
 
-func (w workerMemory) leastTask() int64 { return w.least().own + w.least().decoder + w.least().upload }
+func (w workerMemory) smallestTask() int64 {
+	return w.smallest().own + w.smallest().decoder + w.smallest().upload
+}
 
 // runs returns the memory in which runs may stay. A job that combines well then writes nothing but its output.
 func (w workerMemory) runs() int64 {
 	if w.RunsOnDisk {
 		return 0
 	}
-	return max(w.Work()-int64(max(w.Threads, fewTasks))*w.leastTask(), 0) / runsPart
+	return max(w.Work()-int64(max(w.Threads, fewTasks))*w.smallestTask(), 0) / runsPart
 }
 
-// tasks returns the memory of all tasks together. It holds one, even if the lists leave no room for that.
-func (w workerMemory) tasks() int64 { return max(w.Work()-w.runs(), w.leastTask()) }
+// tasks returns the memory of all tasks together. It is enough for one task, even if the lists of files leave less.
+func (w workerMemory) tasks() int64 { return max(w.Work()-w.runs(), w.smallestTask()) }
 
-// check refuses a budget that the job would pass.
+// check refuses a budget that the job would exceed.
 func (w workerMemory) check() error {
-	holdsATask := func(w workerMemory) bool { return w.leastTask() <= w.Work() }
+	holdsATask := func(w workerMemory) bool { return w.smallestTask() <= w.Work() }
 	if holdsATask(w) {
 		return nil
 	}
 	return fmt.Errorf("--memory is too small for one task, which takes %s, and the lists of input files, "+
 		"which take %s; raise it to %s",
-		humanize.Bytes(uint64(w.leastTask())), humanize.Bytes(uint64(w.Lists)), w.needed(holdsATask))
+		humanize.Bytes(uint64(w.smallestTask())), humanize.Bytes(uint64(w.Lists)), w.needed(holdsATask))
 }
 
 // slots returns how many of the wanted tasks the worker runs at once.
-func (w workerMemory) slots(wanted int) int { return max(min(wanted, int(w.tasks()/w.leastTask())), 1) }
+func (w workerMemory) slots(wanted int) int {
+	return max(min(wanted, int(w.tasks()/w.smallestTask())), 1)
+}
 
 func (w workerMemory) perTask(slots int) taskMemory {
-	times, least := w.tasks()/int64(slots)/(w.leastTask()>>20), w.least()
+	times := w.tasks() / int64(slots) / (w.smallestTask() >> 20)
+	smallest := w.smallest()
 	return taskMemory{
-		own: times * (least.own >> 20), decoder: times * (least.decoder >> 20), upload: times * (least.upload >> 20),
+		own: times * (smallest.own >> 20), decoder: times * (smallest.decoder >> 20), upload: times * (smallest.upload >> 20),
 	}
 }
 
-// memoryError is a failure that a task with more memory would not have.
-type memoryError struct {
-	problem string
-	fits    func(taskMemory) bool
-}
-
-func (e *memoryError) Error() string { return e.problem }
-
-// advise says with what budget a map task would have the memory that it lacks.
+// advise tells the user which --memory would give a map task enough to satisfy fits.
 func (w workerMemory) advise(fits func(taskMemory) bool) string {
 	hasRoom := func(w workerMemory) bool { return fits(w.perTask(w.slots(max(w.Threads, w.disks)))) }
 	advice := "raise --memory to " + w.needed(hasRoom)
@@ -116,8 +113,8 @@ func (w workerMemory) advise(fits func(taskMemory) bool) string {
 	return advice
 }
 
-// needed returns a budget that is enough, as --memory takes it. It is at least the present one, and at most a
-// sixteenth more than it must be.
+// needed returns a budget that is enough, written as --memory takes it. That is at least the present budget, and at
+// most a sixteenth more than necessary.
 func (w workerMemory) needed(isEnough func(workerMemory) bool) string {
 	const megabyte, beyondAnyHost = 1_000_000, 1 << 50
 	w.Memory = parallel.DivideUp(w.Memory, megabyte) * megabyte
@@ -141,13 +138,11 @@ func (m taskMemory) maxLine() int { return int(max(m.own/12, pairs.MaxValue)) }
 // maxWindow returns the most that a zstd frame may refer back.
 func (m taskMemory) maxWindow() uint64 { return uint64(max(m.decoder, minDecoder) - decoderBytes) }
 
-// pieceSize returns how much is read ahead at a time. All the pieces together take at most a sixteenth.
-func (m taskMemory) pieceSize() int64 {
-	return min(max(m.own/16/piecesAhead/minPiece, 1)*minPiece, maxPiece)
-}
+// readAhead returns the memory for input that is read ahead.
+func (m taskMemory) readAhead() int64 { return m.own / 16 }
 
-// exchange returns the memory for fetching runs, less what a merge needs to join the records of as many
-// runs as then fit.
+// exchange returns the memory for fetching runs. It leaves room for the merge to join one record of each run, since
+// records may cross blocks.
 func (m taskMemory) exchange(format runstore.Format, longestRecord int) int64 {
 	blocks := 2 * int64(format.Buffer())
 	runs := (m.offHeap() - runstore.MergeOutputBytes) / (blocks + int64(longestRecord))

@@ -10,7 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/jobs/mrjob/pairs"
 )
 
-// partitioner returns what chooses the reducers of a map task's keys, or nil if their hashes do.
+// partitioner returns the function that chooses each key's reducer, or nil if the key's hash does.
 func (m *mapTask) partitioner() (pairs.Partitioner, error) {
 	switch {
 	case m.sampled:
@@ -25,7 +25,7 @@ func (m *mapTask) partitioner() (pairs.Partitioner, error) {
 	return nil, nil
 }
 
-// byRange takes the least key of each partition but the first.
+// byRange partitions by splitters, each of which is the smallest key of a partition after the first.
 func byRange(splitters [][]byte) pairs.Partitioner {
 	return func(key []byte) (int, error) {
 		partition, starts := slices.BinarySearchFunc(splitters, key, bytes.Compare)
@@ -37,7 +37,7 @@ func byRange(splitters [][]byte) pairs.Partitioner {
 }
 
 func (m *mapTask) byJob() pairs.Partitioner {
-	var given []byte // a copy, which Partition may spoil
+	var given []byte // a copy, since Partition may change it
 	return func(key []byte) (int, error) {
 		given = append(given[:0], key...)
 		partition := m.job.Partition(given, m.reducers)
@@ -52,8 +52,8 @@ func (m *mapTask) byJob() pairs.Partitioner {
 	}
 }
 
-// checkPartition finds out a Partition that depends on its process or on chance. That would send one key to several
-// reducers, each of which would write a result for a part of its values.
+// checkPartition detects a Partition whose answers depend on the process or on chance. Such a function would send one
+// key to several reducers, each of which would write a result for only a part of the key's values.
 func (r *runner) checkPartition(earlier []placement) error {
 	if r.job.Partition == nil {
 		return nil

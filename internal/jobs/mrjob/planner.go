@@ -15,15 +15,16 @@ import (
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
+	"github.com/dsort/dsort/sampler"
 )
 
 const (
 	// MaxReducers is the most output files of one job.
 	MaxReducers = 10_000
 
-	// Splits of a size that the user chose share tasks once there are more of them than evens out the workers:
-	// tasksEach for each slot or, if that is more, up to manyTasks. Every reducer reads a slice of every task's run,
-	// so with many reducers manySlices is the limit.
+	// Splits of a size that the user chose get a task each, until there are enough tasks to even out the workers:
+	// tasksEach for each slot, or manyTasks if that is more. Further splits share tasks. Every reducer reads a slice of
+	// every task's run, so with many reducers, manySlices lowers manyTasks.
 	tasksEach, manyTasks, manySlices = 16, 1000, 1_000_000
 	// rankSteps turns a fraction of a lane into a rank.
 	rankSteps = 1 << 30
@@ -50,7 +51,7 @@ func NewPlanner(job Job, options Options) job.Planner {
 func (p *planner) Kind() job.Kind { return p.job.Kind() }
 
 func (p *planner) Config() (json.RawMessage, error) {
-	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle(), Encoding: p.job.Encoding.name})
+	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle(), Encoding: p.job.Encoding.Name})
 }
 
 func (p *planner) InputRecords() input.Records { return input.Records{} }
@@ -113,7 +114,7 @@ func (p *planner) Plan(roster job.Roster) (job.Plan, error) {
 	return job.Plan{Body: encoded, Stages: stages, Bytes: total}, err
 }
 
-// planBody decides what the output depends on. A resumed job keeps those decisions, whatever its workers now have.
+// planBody makes the decisions that the output depends on. A resumed job keeps them, whatever its workers are now.
 func (p *planner) planBody(roster job.Roster, reduceSlots, mapSlots int) (body planBody, err error) {
 	if roster.Body != nil {
 		err := json.Unmarshal(roster.Body, &body)
@@ -122,7 +123,7 @@ func (p *planner) planBody(roster job.Roster, reduceSlots, mapSlots int) (body p
 	body = planBody{
 		Reducers: cmp.Or(p.options.Reducers, min(reduceSlots, MaxReducers)),
 		Cutting: cutting{
-			WholeFiles: p.job.WholeFiles || !p.job.Encoding.canCut(),
+			WholeFiles: p.job.WholeFiles || !p.job.Encoding.CanCut(),
 			Chosen:     p.options.SplitSize,
 			Target:     targetSplit(input.TotalSize(roster.Files), mapSlots),
 		},
@@ -135,25 +136,18 @@ func (p *planner) planBody(roster job.Roster, reduceSlots, mapSlots int) (body p
 	return body, body.Cutting.check(roster.Files)
 }
 
-func sampleTasks(files []input.File, body planBody) (tasks []job.TaskSpec, err error) {
-	for _, spec := range planSamples(planProbes(files, body.Cutting, body.Reducers), body.Reducers) {
-		payload, err := json.Marshal(spec)
-		if err != nil {
-			return nil, err
-		}
-		tasks = append(tasks, job.TaskSpec{Pin: sched.Anyone, Payload: payload, Bytes: probedBytes(spec.Probes)})
-	}
-	return tasks, nil
-}
-
 // shareSplitters gives the map tasks their splitters. The master keeps those, for tasks that run again.
 func (p *planner) shareSplitters(reducers int) func(context.Context, []job.Outcome) ([]byte, error) {
-	return func(_ context.Context, samples []job.Outcome) ([]byte, error) {
-		keys, err := joinSamples(samples, p.job.Combine != nil)
+	return func(_ context.Context, outcomes []job.Outcome) ([]byte, error) {
+		var samples [][]byte
+		for _, outcome := range outcomes {
+			samples = append(samples, outcome.Data)
+		}
+		splitters, err := sampler.WeightedSplitters(samples, p.job.Combine != nil, reducers)
 		if err != nil {
 			return nil, err
 		}
-		return json.Marshal(chooseSplitters(keys, reducers))
+		return json.Marshal(splitters)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/jobs/mrjob/pairs"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/mem"
 )
 
@@ -265,6 +266,23 @@ func TestListsOfManyFilesGetHeapAtTheTasksCost(t *testing.T) {
 		refusal := r.memory.check()
 		if heap <= 0 || fits != within || fits == strings.Contains(fmt.Sprint(refusal), "raise it to 19") {
 			t.Errorf("%d bytes: the heap gets %d, the job takes %d, and it says %v", memory, heap, all, refusal)
+		}
+	}
+}
+
+func TestOnlyEncodingsWithPlainLineEndsAreCut(t *testing.T) {
+	for name, want := range map[string]bool{
+		"utf-8": true, "latin1": true, "sjis": true, "gb18030": true, text.Binary: true,
+		"utf-16": false, "utf-16le": false, "utf-16be": false, "ibm037": false, "iso-2022-jp": false,
+	} {
+		encoding, err := text.ParseEncoding(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		j := WordCount
+		j.Encoding = encoding
+		if p := planJob(t, j, Options{}, filesOn(1, 1e9, oneDevice), 1, twoCores); p.splits.len() > 1 != want {
+			t.Errorf("%s makes %d splits", name, p.splits.len())
 		}
 	}
 }

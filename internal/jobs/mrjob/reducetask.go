@@ -15,11 +15,11 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-// handoverSize is how much passes between the engine and the job's goroutine at a time, either way.
+// handoverSize is how many bytes pass at a time between the engine and the job's goroutine, in either direction.
 const handoverSize = 256 << 10
 
-// runReduce merges on this goroutine, and pipes the records to the one that calls the job's code.
-// That one thus holds nothing but memory on the Go heap, and can be left behind at any time.
+// runReduce merges on this goroutine, and pipes the records to a second goroutine that calls the job's code. The second
+// one thus holds only memory on the Go heap, and can be abandoned at any time.
 func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -75,7 +75,7 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 	return job.Outcome{}, errors.Join(fmt.Errorf("reduce task %d: %w", task.ID.Index, err), writer.Close())
 }
 
-// pipeRun is a stream as a run.
+// pipeRun lets a stream be read as a record.Run.
 type pipeRun struct {
 	io.Reader
 	block []byte
@@ -86,7 +86,7 @@ func (p *pipeRun) Next() ([]byte, error) {
 	return p.block[:n], err
 }
 
-// gatedOutput is the output file as the job's code may write it.
+// gatedOutput lets the job's code write the output file, until the attempt ends.
 type gatedOutput struct {
 	gate
 	writer *disk.Writer
@@ -105,9 +105,9 @@ func (o *gatedOutput) Write(p []byte) (n int, err error) {
 // grouper calls Reduce for each key of a sorted run.
 type grouper struct {
 	records *pairs.Reader
-	more    bool   // records stands on a record
+	more    bool   // records is at a record, and not at its end
 	key     []byte // of the group
-	// inGroup says that the record is the group's, and taken that Reduce has had it.
+	// inGroup says that the current record has the group's key, and taken says that Reduce has already received it.
 	inGroup, taken bool
 	reducing       bool
 	keys           int64
@@ -115,10 +115,13 @@ type grouper struct {
 
 func (g *grouper) reduceAll(ctx context.Context, reduce Reduce, out *bufio.Writer) error {
 	values := g.values
-	var given []byte // a copy, which Reduce may spoil
+	var given []byte // a copy, since Reduce may change it
 	for g.more = g.records.Next(); g.more; g.keys++ {
-		g.key, given = append(g.key[:0], g.records.Key()...), append(given[:0], g.records.Key()...)
-		g.inGroup, g.taken, g.reducing = true, false, true
+		g.key = append(g.key[:0], g.records.Key()...)
+		given = append(given[:0], g.records.Key()...)
+		g.inGroup = true
+		g.taken = false
+		g.reducing = true
 		if err := reduce(given, values, out); err != nil {
 			return err
 		}

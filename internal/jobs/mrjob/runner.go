@@ -10,7 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/sched"
 )
 
-// The stages are numbered so that a job without the first starts at zero.
+// The stages are numbered so that a job without a sample stage starts at zero.
 const (
 	sampleStage = iota - 1
 	mapStage
@@ -63,7 +63,8 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 	}
 	r.followBudget()
 	r.site.Store.AllowInMemory(r.memory.runs())
-	r.reducers, r.splits = body.Reducers, body.Cutting.list(r.site.Files)
+	r.reducers = body.Reducers
+	r.splits = body.Cutting.list(r.site.Files)
 	r.sampled = body.Sampled
 	r.resumable = body.Resumable
 	r.site.Outputs.Naming.Digits = body.Digits
@@ -78,7 +79,8 @@ func (r *runner) Prepare(encoded json.RawMessage, _ sched.WorkerID) (job.Needs, 
 }
 
 func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
-	memory, stage := r.memory.perTask(task.Slots), task.ID.Stage
+	memory := r.memory.perTask(task.Slots)
+	stage := task.ID.Stage
 	if r.sampled {
 		stage += sampleStage
 	}

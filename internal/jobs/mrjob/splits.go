@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
 const minSplit, maxSplit = 16_000_000, 64_000_000
 
-// Splits of under smallSplit bytes take more time to start than to read, so a job may cut its files in at most
-// maxSmallCuts places to make them.
+// Splits of under smallSplit bytes take longer to start than to read. So a job with such splits may cut its files in at
+// most maxSmallCuts places.
 const smallSplit, maxSmallCuts = 64_000, 100_000
 
 // split is what one call of Map reads: the lines of a file that start from start up to end.
@@ -40,7 +41,7 @@ func targetSplit(total int64, slots int) int64 {
 }
 
 func (c cutting) canCut(f input.File) bool {
-	return !c.WholeFiles && compressionOf(f.Path) == uncompressed
+	return !c.WholeFiles && text.CompressionOf(f.Path) == text.Uncompressed
 }
 
 // count returns how many even splits a file makes.
@@ -65,7 +66,7 @@ func (c cutting) check(files []input.File) error {
 		"each file; raise it to %dB or more", c.Chosen, count, smallSplit/1000, maxSmallCuts, enough)
 }
 
-// splitList knows every split of a job, at the cost of one number for each file.
+// splitList finds any split of a job by its id, and stores only one number for each file.
 type splitList struct {
 	files []input.File
 	first []splitID // of each file, and then the number of splits

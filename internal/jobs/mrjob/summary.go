@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// A map task notes the job's Partition of its first few keys, and the reduce tasks get those of some of the tasks.
+	// A map task notes what the job's Partition gave for its first placementsEach keys. The reduce tasks get those
+	// answers from about placingTasks of the map tasks.
 	placementsEach, placingTasks = 4, 32
 	// maxPlacedKey bounds what the master keeps for each task.
 	maxPlacedKey = 1 << 10
@@ -66,7 +67,7 @@ func decodeSummary(data []byte) (s mapSummary, err error) {
 	return s, err
 }
 
-// concludeMaps joins the summaries of the map tasks, unless there are too many counters already.
+// concludeMaps joins the summaries of the map tasks. It fails the job early if they have too many counters.
 func concludeMaps(_ context.Context, mapped []job.Outcome) ([]byte, error) {
 	if _, err := sumCounters(mapped); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package mrjob
+package text
 
 import (
 	"bufio"
@@ -39,13 +39,13 @@ func isLayoutHint(r rune) bool {
 }
 
 // wordScanner finds words in UTF-8, and puts them in NFC without layout hints. A word is a letter and all the letters,
-// marks and invisible characters that follow it. Bytes that are not valid UTF-8 part words.
+// marks and invisible characters that follow it. Bytes that are not valid UTF-8 separate words.
 type wordScanner struct {
 	scanner *bufio.Scanner
 	chunk   []byte // no word crosses its ends
 	at      int
-	// inWord is 1 if the byte before at is a word's. spilled has a bit for each byte from at on that
-	// belongs to the same character.
+	// inWord is 1 if the byte before at belongs to a word. spilled has a bit for each byte from at on that is part of
+	// the same character as that byte.
 	inWord, spilled uint64
 	edges           [stretch + 64 + 2]uint32
 	openWord        uint32
@@ -62,7 +62,7 @@ func newWordScanner(r io.Reader, expected int64, maxWord int) *wordScanner {
 	return w
 }
 
-// cutBetweenWords takes all of data but a word that may go on.
+// cutBetweenWords is a bufio.SplitFunc. It takes all of data except a last word that may continue after it.
 func cutBetweenWords(data []byte, atEOF bool) (advance int, chunk []byte, err error) {
 	if !atEOF {
 		data = wholeCharacters(data)
@@ -97,7 +97,8 @@ func (w *wordScanner) Next() (text []byte, edges []uint32) {
 	switch {
 	case w.inWord == 0:
 	case w.at >= len(w.chunk):
-		w.edges[n], w.inWord = uint32(len(w.chunk)), 0
+		w.edges[n] = uint32(len(w.chunk))
+		w.inWord = 0
 		n++
 	default:
 		n--
@@ -116,18 +117,20 @@ func (w *wordScanner) compose(edges []uint32) ([]byte, []uint32) {
 	}
 	w.composed = w.composed[:0]
 	for i := 1; i < len(edges); i += 2 {
-		start, word := len(w.composed), w.chunk[edges[i-1]:edges[i]]
+		start := len(w.composed)
+		word := w.chunk[edges[i-1]:edges[i]]
 		if w.hasHints && bytes.ContainsFunc(word, isLayoutHint) {
 			word = bytes.Join(bytes.FieldsFunc(word, isLayoutHint), nil)
 		}
 		w.composed = append(w.composed, norm.NFC.Bytes(word)...)
-		edges[i-1], edges[i] = uint32(start), uint32(len(w.composed))
+		edges[i-1] = uint32(start)
+		edges[i] = uint32(len(w.composed))
 	}
 	return w.composed, edges
 }
 
-// findEdges adds the edges before end to the n that there are, and returns their new number. It works
-// on 64 bytes at a time, a bit for each, so that hardly a branch depends on the length of a word.
+// findEdges appends the edges before end to the first n, and returns the new count. It works on 64 bytes at a time,
+// with a bit for each, so that hardly any branch depends on the length of a word.
 func (w *wordScanner) findEdges(n, end int) int {
 	for ; w.at < end; w.at += 64 {
 		rest := w.chunk[w.at:]
@@ -145,21 +148,27 @@ func (w *wordScanner) findEdges(n, end int) int {
 		}
 		changes := letters ^ (letters<<1 | w.inWord)
 		w.inWord = letters >> 63
-		next, at := n+bits.OnesCount64(changes), uint32(w.at)
+		next := n + bits.OnesCount64(changes)
+		at := uint32(w.at)
 		for ; n < next; n += 8 {
-			eight := (*[8]uint32)(w.edges[n:])
-			eight[0], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[1], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[2], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[3], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[4], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[5], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[6], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
-			eight[7], changes = at+uint32(bits.TrailingZeros64(changes)), changes&(changes-1)
+			eight := (*[8]uint32)(w.edges[n:]) // any edges beyond next are overwritten later
+			eight[0], changes = takeLowest(changes, at)
+			eight[1], changes = takeLowest(changes, at)
+			eight[2], changes = takeLowest(changes, at)
+			eight[3], changes = takeLowest(changes, at)
+			eight[4], changes = takeLowest(changes, at)
+			eight[5], changes = takeLowest(changes, at)
+			eight[6], changes = takeLowest(changes, at)
+			eight[7], changes = takeLowest(changes, at)
 		}
 		n = next
 	}
 	return n
+}
+
+// takeLowest returns the offset that the lowest bit of changes stands for, and the other bits.
+func takeLowest(changes uint64, at uint32) (edge uint32, rest uint64) {
+	return at + uint32(bits.TrailingZeros64(changes)), changes & (changes - 1)
 }
 
 // asciiLetters returns a bit for each byte that is an ASCII letter, and whether any is not ASCII.
@@ -177,7 +186,7 @@ func asciiLetters(block *[64]byte) (letters uint64, hasOthers bool) {
 	return letters, all&tops != 0
 }
 
-// addOthers adds a bit for each of the first 64 bytes that is a word's but is not ASCII.
+// addOthers adds to letters a bit for each of the first 64 bytes that belongs to a word but is not ASCII.
 func (w *wordScanner) addOthers(letters uint64, text []byte) uint64 {
 	letters |= w.spilled
 	w.spilled = 0
@@ -190,7 +199,8 @@ func (w *wordScanner) addOthers(letters uint64, text []byte) uint64 {
 		}
 		if belongs {
 			own := uint64(1)<<size - 1
-			letters, w.spilled = letters|own<<i, own>>(64-i)
+			letters |= own<<i
+			w.spilled = own >> (64 - i)
 			w.mayCompose = w.mayCompose || r >= firstMark
 		}
 		i += size

@@ -1,4 +1,4 @@
-package mrjob
+package text
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ func TestEncodingsAreKnownByTheirNamesAndAliases(t *testing.T) {
 	} {
 		for name := range strings.FieldsSeq(names) {
 			// A worker gets the standard name, and must find the same encoding by it.
-			if e := mustParse(t, name); e.String() != want || mustParse(t, e.name) != e {
+			if e := mustParse(t, name); e.String() != want || mustParse(t, e.Name) != e {
 				t.Errorf("%s is %v, want %s", name, e, want)
 			}
 		}
@@ -33,19 +33,6 @@ func TestEncodingsAreKnownByTheirNamesAndAliases(t *testing.T) {
 	for _, name := range []string{"klingon", "utf-7", "iso-2022-kr", "x-user-defined"} {
 		if e, err := ParseEncoding(name); err == nil {
 			t.Errorf("%s is taken for %v", name, e)
-		}
-	}
-}
-
-func TestOnlyEncodingsWithPlainLineEndsAreCut(t *testing.T) {
-	for name, want := range map[string]bool{
-		"utf-8": true, "latin1": true, "sjis": true, "gb18030": true, Binary: true,
-		"utf-16": false, "utf-16le": false, "utf-16be": false, "ibm037": false, "iso-2022-jp": false,
-	} {
-		j := WordCount
-		j.Encoding = mustParse(t, name)
-		if p := planJob(t, j, Options{}, filesOn(1, 1e9, oneDevice), 1, twoCores); p.splits.len() > 1 != want {
-			t.Errorf("%s makes %d splits", name, p.splits.len())
 		}
 	}
 }
@@ -86,7 +73,7 @@ func TestTextIsDecodedOrRefusedAtItsOffset(t *testing.T) {
 }
 
 func TestAByteOrderMarkCountsForMoreThanTheJobsEncoding(t *testing.T) {
-	d := &decoder{encoding: mustParse(t, "latin1"), maxWindow: 1 << 20}
+	d := &Decoder{Encoding: mustParse(t, "latin1"), MaxWindow: 1 << 20}
 	for _, content := range []string{
 		"\xe9", "\ufeffé", "\xff\xfe\xe9\x00", "\xfe\xff\x00\xe9",
 		"\xff\xfe\x00\x00\xe9\x00\x00\x00", "\x00\x00\xfe\xff\x00\x00\x00\xe9",
@@ -98,7 +85,7 @@ func TestAByteOrderMarkCountsForMoreThanTheJobsEncoding(t *testing.T) {
 			}
 		}
 	}
-	_, err := countedWords(t, &decoder{}, "w.gz", gzipOf(t, "\ufeffcaf\xe9 "))
+	_, err := countedWords(t, &Decoder{}, "w.gz", gzipOf(t, "\ufeffcaf\xe9 "))
 	if !strings.Contains(fmt.Sprint(err), "invalid UTF-8 at offset 6 of the decompressed data") {
 		t.Errorf("got %v", err)
 	}

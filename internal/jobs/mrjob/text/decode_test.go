@@ -1,4 +1,4 @@
-package mrjob
+package text
 
 import (
 	"bytes"
@@ -30,10 +30,10 @@ func zstdOf(t *testing.T, text string) string {
 }
 
 // countedWords returns the words that a built-in job finds in a file, or why it fails.
-func countedWords(t *testing.T, d *decoder, name, content string) (words string, failure error) {
-	in := Input{
-		split: (&file{text: content}).split(t, d.encoding, 0, len(content)), format: compressionOf(name), decoder: d,
-		fail: func(err error) { failure = err },
+func countedWords(t *testing.T, d *Decoder, name, content string) (words string, failure error) {
+	in := Reader{
+		Split: (&file{text: content}).split(t, d.Encoding, 0, len(content)), Compression: CompressionOf(name),
+		Decoder: d, MaxWord: 1 << 20, Fail: func(err error) { failure = err },
 	}
 	for word := range in.Words() {
 		words += string(word) + " "
@@ -43,7 +43,7 @@ func countedWords(t *testing.T, d *decoder, name, content string) (words string,
 
 func TestFilesAreDecodedByTheirNames(t *testing.T) {
 	const utf16 = "\xff\xfea\x00 \x00b\x00"
-	d := &decoder{maxWindow: 1 << 20}
+	d := &Decoder{MaxWindow: 1 << 20}
 	for name, content := range map[string]string{
 		"w.txt.gz": gzipOf(t, "a b"), "W.GZ": gzipOf(t, "\ufeffa b"), "members.gz": gzipOf(t, "a ") + gzipOf(t, "b"),
 		"w.zst": zstdOf(t, "a b"), "frames.Zst": zstdOf(t, "a ") + zstdOf(t, "b"),
@@ -60,7 +60,7 @@ func TestFilesAreDecodedByTheirNames(t *testing.T) {
 
 func TestWhatIsNotTextIsRefusedWithTheCause(t *testing.T) {
 	const text = "some words to count\n"
-	d, gz, zst := &decoder{maxWindow: 1 << 20}, gzipOf(t, text), zstdOf(t, text)
+	d, gz, zst := &Decoder{MaxWindow: 1 << 20}, gzipOf(t, text), zstdOf(t, text)
 	refuses := func(name, content, cause string) {
 		if _, err := countedWords(t, d, name, content); !strings.Contains(fmt.Sprint(err), cause) {
 			t.Errorf("%s of %d bytes: got %v, want %q", name, len(content), err, cause)

@@ -1,4 +1,4 @@
-package mrjob
+package text
 
 import (
 	"bufio"
@@ -15,37 +15,40 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// compression is the format of an input file, which only its name tells.
-type compression string
+// Compression is the format of an input file, which only its name tells.
+type Compression string
 
+// The formats.
 const (
-	uncompressed compression = ""
-	gzipped      compression = "gzip"
-	zstandard    compression = "zstd"
+	Uncompressed Compression = ""
+	Gzip         Compression = "gzip"
+	Zstd         Compression = "zstd"
 )
 
-func compressionOf(path string) compression {
+// CompressionOf returns the format that a file's name stands for.
+func CompressionOf(path string) Compression {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".gz":
-		return gzipped
+		return Gzip
 	case ".zst":
-		return zstandard
+		return Zstd
 	}
-	return uncompressed
+	return Uncompressed
 }
 
-// decoder decompresses a task's files, one after another, in the same memory.
-type decoder struct {
-	encoding  Encoding
-	maxWindow uint64
-	gzip      gzip.Reader
-	zstd      *zstd.Decoder // with one thread it starts no goroutine, and so needs no Close
+// Decoder decompresses a task's files, one after another, in the same memory.
+type Decoder struct {
+	Encoding  Encoding
+	MaxWindow uint64 // the most that a zstd frame may refer back
+
+	gzip gzip.Reader
+	zstd *zstd.Decoder // with one thread it starts no goroutine, and so needs no Close
 	// window is what the first frame of the latest zstd file needs.
 	window uint64
 }
 
 // open returns the text of a compressed file as UTF-8 with no byte order mark.
-func (d *decoder) open(format compression, file io.Reader) (io.Reader, error) {
+func (d *Decoder) open(format Compression, file io.Reader) (io.Reader, error) {
 	raw, err := d.decompress(format, bufio.NewReaderSize(file, 32<<10))
 	if errors.Is(err, io.EOF) {
 		return nil, io.ErrUnexpectedEOF
@@ -57,12 +60,12 @@ func (d *decoder) open(format compression, file io.Reader) (io.Reader, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	encoding, mark := d.encoding.orMarked(head[:n])
+	encoding, mark := d.Encoding.orMarked(head[:n])
 	return encoding.decode(io.MultiReader(bytes.NewReader(head[len(mark):n]), raw), int64(len(mark))), nil
 }
 
-func (d *decoder) decompress(format compression, file *bufio.Reader) (_ io.Reader, err error) {
-	if format == gzipped {
+func (d *Decoder) decompress(format Compression, file *bufio.Reader) (_ io.Reader, err error) {
+	if format == Gzip {
 		return &d.gzip, d.gzip.Reset(file)
 	}
 	// The decompressor reports a header that is cut short or damaged.
@@ -74,12 +77,12 @@ func (d *decoder) decompress(format compression, file *bufio.Reader) (_ io.Reade
 		return d.zstd, d.zstd.Reset(file)
 	}
 	d.zstd, err = zstd.NewReader(file,
-		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(d.maxWindow))
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(d.MaxWindow))
 	return d.zstd, err
 }
 
 // explain says what a failure to decompress means to the user.
-func (d *decoder) explain(format compression, err error) error {
+func (d *Decoder) explain(format Compression, err error) error {
 	if notText, ok := errors.AsType[*notTextError](err); ok {
 		notText.decompressed = true
 		return notText
@@ -96,15 +99,15 @@ func (d *decoder) explain(format compression, err error) error {
 		format, err)
 }
 
-func (d *decoder) windowError() error {
+func (d *Decoder) windowError() error {
 	window := d.window
 	problem := fmt.Sprintf("the zstd data needs a window of %s, and a task has room for %s",
-		humanize.IBytes(window), humanize.IBytes(d.maxWindow))
-	if window <= d.maxWindow { // a later frame needs more than the first
-		window = 2 * d.maxWindow
-		problem = "the zstd data needs a window of over " + humanize.IBytes(d.maxWindow)
+		humanize.IBytes(window), humanize.IBytes(d.MaxWindow))
+	if window <= d.MaxWindow { // a later frame needs more than the first
+		window = 2 * d.MaxWindow
+		problem = "the zstd data needs a window of over " + humanize.IBytes(d.MaxWindow)
 	}
-	return &memoryError{problem: problem, fits: func(m taskMemory) bool { return m.maxWindow() >= window }}
+	return &LimitError{problem: problem, Window: window}
 }
 
 // readerFunc is a function as an io.Reader.

@@ -1,4 +1,4 @@
-package mrjob
+package text
 
 import (
 	"hash/crc32"
@@ -19,7 +19,7 @@ import (
 )
 
 func wordsOf(text string, maxWord int) (found []string, err error) {
-	words := newWordScanner(strings.NewReader(text), readSize, maxWord)
+	words := newWordScanner(strings.NewReader(text), ReadSize, maxWord)
 	for chunk, edges := words.Next(); chunk != nil; chunk, edges = words.Next() {
 		for pair := range slices.Chunk(edges, 2) {
 			found = append(found, string(chunk[pair[0]:pair[1]]))
@@ -75,7 +75,7 @@ func FuzzWords(f *testing.F) {
 	for _, text := range []string{
 		"", "a", "\ufeffIt's déjà-vu\r\n", "日本語、한국어。𐐀𐐨😀x", "a\xffb\xe2\x82c\xc3", "\xf0\x90\x90", string(everyByte),
 		strings.Repeat("a", 64), strings.Repeat("é", stretch), strings.Repeat("a ", stretch),
-		strings.Repeat("語、", readSize/5),
+		strings.Repeat("語、", ReadSize/5),
 	} {
 		f.Add(text)
 	}
@@ -119,9 +119,9 @@ func (f *file) ReadAt(p []byte, offset int64) error {
 	return nil
 }
 
-func (f *file) split(t *testing.T, given Encoding, start, end int) *splitReader {
+func (f *file) split(t *testing.T, given Encoding, start, end int) *Split {
 	head := []byte(f.text[:min(len(f.text), longestMark)])
-	s, err := newSplitReader(f, head, given, int64(len(f.text)), int64(start), int64(end))
+	s, err := NewSplit(f, head, given, int64(len(f.text)), int64(start), int64(end))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -129,7 +129,7 @@ func (f *file) split(t *testing.T, given Encoding, start, end int) *splitReader 
 }
 
 // splitsOf cuts a file every step bytes, and returns what view reads of each split that there is.
-func splitsOf(t *testing.T, f *file, step int, view func(*splitReader) io.Reader) (parts []string) {
+func splitsOf(t *testing.T, f *file, step int, view func(*Split) io.Reader) (parts []string) {
 	size := len(f.text)
 	for start := 0; start < max(size, 1); start += step {
 		if s := f.split(t, Encoding{}, start, min(start+step, size)); s != nil {
@@ -143,7 +143,7 @@ func splitsOf(t *testing.T, f *file, step int, view func(*splitReader) io.Reader
 	return parts
 }
 
-func asItIs(s *splitReader) io.Reader { return s }
+func asItIs(s *Split) io.Reader { return s }
 
 func TestSplitsHoldEveryLineOnce(t *testing.T) {
 	texts := []string{"", "\n", "\n\n\n", "a", "\ufeff", "\ufeffone\r\ntwo\r\n\r\na much longer line\nx\ny\nno end"}
@@ -171,7 +171,7 @@ func TestTextIsTheSameInEveryEncoding(t *testing.T) {
 	}
 	for _, saved := range files {
 		for step := 1; step <= len(saved); step++ {
-			if got := strings.Join(splitsOf(t, &file{text: saved}, step, (*splitReader).Text), ""); got != text {
+			if got := strings.Join(splitsOf(t, &file{text: saved}, step, (*Split).Text), ""); got != text {
 				t.Errorf("%q, cut every %d bytes, reads as %q", saved, step, got)
 			}
 		}
@@ -201,12 +201,12 @@ func TestADigestCoversAllThatTheTextDependsOn(t *testing.T) {
 		if s == nil {
 			return "", 0
 		}
-		s.digest = crc32.NewIEEE()
+		s.Digest = crc32.NewIEEE()
 		read, err := io.ReadAll(s.Text())
-		if errors.Join(err, s.finishDigest()) != nil {
+		if errors.Join(err, s.FinishDigest()) != nil {
 			return "refused", 1
 		}
-		return string(read), s.digest.Sum32()
+		return string(read), s.Digest.Sum32()
 	}
 	texts := []string{"\ufeffné\né\ntwo\n", "\xff\xfeabcd", "\xfe\xffabcd"}
 	for _, text := range texts[:2] {
@@ -234,12 +234,12 @@ func TestADigestCoversAllThatTheTextDependsOn(t *testing.T) {
 func TestADigestIsOfTheWholeSplitHoweverMuchWasRead(t *testing.T) {
 	digest := func(text string, read int64) uint32 {
 		s := (&file{text: text}).split(t, Encoding{}, 0, 6)
-		s.digest = crc32.NewIEEE()
+		s.Digest = crc32.NewIEEE()
 		_, err := io.CopyN(io.Discard, s, read)
-		if err := errors.Join(err, s.finishDigest()); err != nil {
+		if err := errors.Join(err, s.FinishDigest()); err != nil {
 			t.Fatal(err)
 		}
-		return s.digest.Sum32()
+		return s.Digest.Sum32()
 	}
 	whole := digest("one\ntwo\nsix", 8)
 	if digest("one\ntwo\nsix", 0) != whole || digest("one\ntwo\nten", 3) != whole {

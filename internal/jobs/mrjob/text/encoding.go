@@ -1,4 +1,4 @@
-package mrjob
+package text
 
 import (
 	"bytes"
@@ -23,7 +23,7 @@ const Binary = "binary"
 
 // Encoding says how the bytes of a file become text. The zero value is UTF-8.
 type Encoding struct {
-	name    string
+	Name    string            // IANA's name, Binary, or empty for UTF-8
 	charset encoding.Encoding // nil if the bytes need no conversion
 }
 
@@ -35,7 +35,7 @@ func ParseEncoding(name string) (Encoding, error) {
 	case "":
 		return Encoding{}, nil
 	case Binary:
-		return Encoding{name: Binary}, nil
+		return Encoding{Name: Binary}, nil
 	case "ascii":
 		label = "us-ascii" // IANA lacks this alias, and browsers take it for windows-1252
 	case "utf-16", "utf16":
@@ -57,14 +57,14 @@ func ParseEncoding(name string) (Encoding, error) {
 
 // String returns the name that IANA prefers.
 func (e Encoding) String() string {
-	if e.name == "" {
+	if e.Name == "" {
 		return "UTF-8"
 	}
-	return e.name
+	return e.Name
 }
 
-// canCut reports whether a line starts after every byte 0x0a, and can be decoded without the lines before it.
-func (e Encoding) canCut() bool {
+// CanCut reports whether a line starts after every byte 0x0a, and can be decoded without the lines before it.
+func (e Encoding) CanCut() bool {
 	switch e.charset {
 	case nil:
 		return true
@@ -100,11 +100,11 @@ var byteOrderMarks = []byteOrderMark{
 	{"\xfe\xff", Encoding{"UTF-16BE", unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)}},
 }
 
-// orMarked returns the encoding of a file that starts with head, and its byte order mark. A mark counts
-// for more than the job's encoding does, unless that is Binary.
+// orMarked returns the encoding of a file that starts with head, and its byte order mark. A mark overrides the job's
+// encoding, unless that is Binary.
 func (e Encoding) orMarked(head []byte) (Encoding, []byte) {
 	for _, mark := range byteOrderMarks {
-		if e.name != Binary && strings.HasPrefix(string(head), mark.bytes) {
+		if e.Name != Binary && strings.HasPrefix(string(head), mark.bytes) {
 			return mark.encoding, head[:len(mark.bytes)]
 		}
 	}
@@ -115,7 +115,7 @@ func (e Encoding) orMarked(head []byte) (Encoding, []byte) {
 // their file, are not text in this encoding.
 func (e Encoding) decode(raw io.Reader, offset int64) io.Reader {
 	switch {
-	case e.name == Binary:
+	case e.Name == Binary:
 		return raw
 	case e.charset == nil:
 		return &utf8Checker{raw: raw, offset: offset}
@@ -129,7 +129,8 @@ func (e Encoding) decode(raw io.Reader, offset int64) io.Reader {
 type notTextError struct {
 	encoding Encoding
 	offset   int64
-	// isNUL says that the character is valid, but is one that text never has and UTF-16 without a mark is full of.
+	// isNUL says that the character is NUL. That is valid, but never occurs in text, and UTF-16 without a mark is full
+	// of it.
 	isNUL        bool
 	decompressed bool // the offset counts decompressed bytes
 }
@@ -221,7 +222,8 @@ func (d *strictDecoder) Transform(dst, src []byte, atEOF bool) (written, read in
 	if errors.Is(err, unicode.ErrMissingBOM) {
 		return 0, 0, errNoByteOrder
 	}
-	text, at := dst[:written], 0
+	text := dst[:written]
+	at := 0
 	for i := indexSuspect(text); i >= 0; i = indexSuspect(text) {
 		isNUL := text[i] == 0
 		// Decoding again, into just the room before the character, tells where its bytes start.

@@ -1,4 +1,4 @@
-package mrjob
+package readahead
 
 import (
 	"bytes"
@@ -15,8 +15,8 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-func readAheadOf(t *testing.T, fs disk.FS, sizes ...int64) (r *readAhead, contents [][]byte) {
-	r = &readAhead{ctx: t.Context(), fs: fs, meter: new(meter.Meter), pieceSize: minPiece}
+func readAheadOf(t *testing.T, fs disk.FS, sizes ...int64) (r *Reader, contents [][]byte) {
+	r = New(t.Context(), fs, nil, new(meter.Meter), 0)
 	dir, random := t.TempDir(), rand.NewChaCha8([32]byte{})
 	for i, size := range sizes {
 		path, content := filepath.Join(dir, fmt.Sprint(i)), make([]byte, size)
@@ -33,17 +33,17 @@ func TestReadAheadServesAnyReads(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, cold := range []bool{false, true} {
 		r, contents := readAheadOf(t, disk.FS{Cold: cold}, 900_000, 0, 1, minPiece, 5000, 0, 1_500_000)
-		r.cover(split{start: 300_000}, split{file: 6, end: 700_000})
+		r.Cover(Position{0, 300_000}, Position{6, 700_000})
 		for file, content := range contents {
 			// Reads mostly go on, but also go back, and skip more than all that is in hand.
 			for at := 0; at < len(content); {
 				p := make([]byte, min(1+random.IntN(100_000), len(content)-at))
-				if err := r.read(p, position{file, int64(at)}); err != nil || !bytes.HasPrefix(content[at:], p) {
+				if err := r.ReadAt(p, Position{file, int64(at)}); err != nil || !bytes.HasPrefix(content[at:], p) {
 					t.Fatalf("%d bytes at %d of file %d are wrong; %v", len(p), at, file, err)
 				}
 				at = max(at+len(p)+[]int{0, 0, 0, 0, 0, -150_000, -10, 600_000}[random.IntN(8)], 0)
 			}
-			if err := r.leave(file); err != nil {
+			if err := r.Leave(file); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -64,9 +64,9 @@ func TestSmallFilesAreReadSideBySide(t *testing.T) {
 		}
 		return nil
 	}}, 10, 10, 10, 10)
-	r.cover(split{}, split{file: 3, end: 10})
+	r.Cover(Position{}, Position{3, 10})
 	for file := range r.files {
-		if err := errors.Join(r.read(make([]byte, 10), position{file: file}), r.leave(file)); err != nil {
+		if err := errors.Join(r.ReadAt(make([]byte, 10), Position{File: file}), r.Leave(file)); err != nil {
 			t.Fatal(err)
 		}
 	}
