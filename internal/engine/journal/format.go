@@ -17,8 +17,8 @@ import (
 //
 //	3f1c09aa {"port":7000}
 //
-// After each sync comes a line that says so. What follows the last such line may not have reached the disk whole,
-// and nothing has been done on the strength of it, so it counts up to its first bad line. A bad line before is damage.
+// After each sync comes a line that says so. The lines after the last such line may not have reached the disk whole,
+// and the master has not acted on them, so they count up to the first bad one. A bad line before a sync is damage.
 
 const checksumDigits = 8
 
@@ -73,7 +73,8 @@ func parse(ctx context.Context, path string, data []byte) (records []Record, len
 			"resume with a newer dsort", path, version, Version)
 	}
 	lines := slices.Collect(bytes.Lines(data))
-	records, good := make([]Record, len(lines)), make([]bool, len(lines))
+	records = make([]Record, len(lines))
+	good := make([]bool, len(lines))
 	threads := runtime.GOMAXPROCS(0)
 	err = parallel.Each(ctx, threads, threads, func(_, part int) error {
 		lo, hi := parallel.Share(len(lines), threads, part)

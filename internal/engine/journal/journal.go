@@ -1,11 +1,12 @@
 // Package journal keeps a master's decisions in a directory, so that another master can resume the job.
 //
 // Each master has an epoch, and appends to a file of its own: journal.1, journal.2, and so on. Making the next file
-// is what fences the master before. That one writes, syncs and then looks for a successor before it acts, and the
-// successor makes its file before it reads. So whatever a master has acted on, its successor knows.
+// fences the master before. A master writes a decision, syncs it, and then looks for a successor's file before it acts.
+// A successor makes its file before it reads. So whatever a master has acted on, its successor knows.
 //
-// A master locks its file, and touches it several times a second. The lock tells of its death at once, where both
-// masters meet it. Elsewhere, and for a master that is only stopped, silence does.
+// A master locks its file, and touches it several times a second. If the next master sees the same locks, a free lock
+// tells it at once that the master before is dead. Otherwise, or if that master is only stopped, the next master waits
+// until the file has gone untouched for a timeout.
 package journal
 
 import (
@@ -100,7 +101,7 @@ func (j *Journal) AfterSync(act func()) {
 	}
 }
 
-// Sync waits for what AfterSync does.
+// Sync waits until all records so far are on the disk and known to count.
 func (j *Journal) Sync() error {
 	synced := make(chan struct{})
 	j.AfterSync(func() { close(synced) })
@@ -128,7 +129,7 @@ func (j *Journal) Err() error {
 	return context.Cause(j.working)
 }
 
-// Fence tells the journal of a successor that it cannot see, because that has a copy of the directory.
+// Fence tells the journal of a successor that it cannot see, because the successor uses a copy of the directory.
 func (j *Journal) Fence() { j.fail(ErrFenced) }
 
 // IsFenced reports whether another master has taken over.
@@ -224,7 +225,7 @@ func (j *Journal) put(lines []byte) error {
 	return j.file.WriteAt(lines, j.length-int64(len(lines)))
 }
 
-// checkFence looks for the next file first. A successor that has finished the job removes that one last.
+// checkFence looks for the next file first. A successor that has finished the job removes its own file last.
 func (j *Journal) checkFence() error {
 	return j.fs.Watch("stat", j.Dir, func() error {
 		// Opening the directory makes a file server's client check what it has cached of it.
@@ -283,7 +284,7 @@ func (j *Journal) Close() error {
 	}))
 }
 
-// removeFiles takes the newest last, which says that the job is over.
+// removeFiles removes the newest file last, since that is the one which says that the job is over.
 func (j *Journal) removeFiles(epochs int) error {
 	for epoch := 1; epoch <= epochs; epoch++ {
 		if err := checkOwn(j.path(epoch)); err != nil {

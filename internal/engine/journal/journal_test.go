@@ -71,7 +71,7 @@ func filesIn(t *testing.T, dir string) map[string]string {
 func begun(t *testing.T) (dir string) {
 	dir = filepath.Join(t.TempDir(), "state")
 	j := open(t, dir)
-	j.Append(Record{Plan: &Plan{}})
+	j.Append(Record{Plan: &Division{}})
 	for attempt := range sched.AttemptID(3) {
 		j.Append(Record{Result: &Result{Attempt: attempt + 1}})
 	}
@@ -350,7 +350,7 @@ func TestAFailedOrStalledSyncEndsTheJournal(t *testing.T) {
 func TestTasksComeBackAsTheyWerePacked(t *testing.T) {
 	merge := task.Spec{Pin: 1, Payload: []byte(`{"Step":"merge"}`), Bytes: 5}
 	specs := []task.Spec{merge, merge, {Pin: 2, Payload: merge.Payload, Bytes: 5}, {Rank: 1}, {}, merge}
-	if rows := Pack(specs); len(rows) != 5 || !reflect.DeepEqual(Unpack(rows), specs) {
+	if rows := Pack(specs); len(rows) != 5 || !reflect.DeepEqual(unpackTasks(rows), specs) {
 		t.Errorf("got %+v", rows)
 	}
 }

@@ -36,8 +36,8 @@ type Options struct {
 	// Arguments must be those of the master that began the job, but for those that are named in MayChange.
 	Arguments []Argument
 	MayChange []string
-	// Silence is how long a master must give no sign of life before another may follow it. With Overtake, one may
-	// even if that master still holds its lock, as a stopped process does.
+	// Silence is how long a master must give no sign of life before another may follow it. With Overtake, another
+	// may follow even if that master still holds its lock, as a stopped process does.
 	Silence  time.Duration
 	Overtake bool
 	// StallTimeout bounds each wait for the disk.
@@ -220,7 +220,7 @@ func signsIn(path string) (s signs, err error) {
 		return s, err
 	}
 	head := make([]byte, maxHeader)
-	n, _ := f.ReadAt(head, 0) // what cannot be read has no header
+	n, _ := f.ReadAt(head, 0) // a file that cannot be read has no header
 	if r, ok := parseLine(head[:bytes.IndexByte(head[:n], '\n')+1]); ok {
 		s.header = r.Header
 	}
@@ -232,9 +232,10 @@ func signsIn(path string) (s signs, err error) {
 	return s, errors.Join(err, f.Close())
 }
 
-// read goes from the newest file back, since that says how much of the others counts.
+// read goes from the newest file back, since the newest file says how much of each other file counts.
 func (j *Journal) read(ctx context.Context, epochs int) (past, error) {
-	p, known := past{epochs: epochs}, 0
+	p := past{epochs: epochs}
+	known := 0 // how many of the files have a length on record
 	for epoch := epochs; epoch > 0 && !p.isOver(); epoch-- {
 		path := j.path(epoch)
 		data, err := os.ReadFile(path)
@@ -256,7 +257,8 @@ func (j *Journal) read(ctx context.Context, epochs int) (past, error) {
 		case known == 0 && len(records) > 1 && records[1].Follows != nil:
 			known = copy(p.lengths[:epoch-1], records[1].Follows.Lengths)
 		}
-		p.lengths[epoch-1], p.records = length, append(records, p.records...)
+		p.lengths[epoch-1] = length
+		p.records = append(records, p.records...)
 	}
 	return p, nil
 }
@@ -265,10 +267,11 @@ func (p past) isOver() bool {
 	return slices.ContainsFunc(p.records, func(r Record) bool { return r.Over })
 }
 
-// takeUp makes the past job this one's, unless it has other arguments. One that has not begun binds nobody.
+// takeUp continues the past job, unless that has other arguments. A past job that has not begun is simply replaced.
 func (j *Journal) takeUp(p past) error {
 	var earlier *Command
-	j.Past, j.begun = p.records, false
+	j.Past = p.records
+	j.begun = false
 	for _, r := range p.records {
 		switch {
 		case r.Command != nil:
@@ -292,7 +295,7 @@ func (j *Journal) takeUp(p past) error {
 	return nil
 }
 
-// create takes an epoch, which only one master can.
+// create makes the file of an epoch. Only one master can succeed in that.
 func (j *Journal) create(epoch int) error {
 	j.Epoch = sched.Epoch(epoch)
 	header, err := appendLine(nil, Record{Header: &Header{
@@ -308,7 +311,7 @@ func (j *Journal) create(epoch int) error {
 	return err
 }
 
-// follow first syncs the earlier files, whose ends may be only in memory.
+// follow records how much of the earlier files counts. It syncs them first, since their ends may be only in memory.
 func (j *Journal) follow(p past) error {
 	for epoch := 1; epoch <= p.epochs; epoch++ {
 		f, err := j.fs.Reopen(j.path(epoch))

@@ -14,7 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// Version is that of the format. Records may get fields, and it changes only with a reader for every older value.
+// Version numbers the format. Records may gain fields within a version. See migrate for what earlier releases wrote.
 const Version = 1
 
 // Record is one line of a journal. It has one field set.
@@ -22,19 +22,19 @@ type Record struct {
 	// A file starts with these two.
 	Header  *Header  `json:"header,omitempty"`
 	Follows *Follows `json:"follows,omitempty"`
-	// Synced says that all before it was on the disk when it was written.
+	// Synced says that all earlier records were on the disk when this one was written.
 	Synced bool `json:"synced,omitempty"`
 
-	Command *Command        `json:"command,omitempty"`
-	Port    uint16          `json:"port,omitempty"`
-	Plan    *Plan           `json:"plan,omitempty"`
-	Life    *Life           `json:"life,omitempty"`
-	Lost    *sched.WorkerID `json:"lost,omitempty"`
-	Share   *Share          `json:"share,omitempty"`
-	Result  *Result         `json:"-"` // see line
-	Fault   *Fault          `json:"fault,omitempty"`
-	Whole   *Whole          `json:"whole,omitempty"`
-	// Over says that the files are being removed.
+	Command     *Command        `json:"command,omitempty"`
+	Port        uint16          `json:"port,omitempty"`
+	Plan        *Division       `json:"plan,omitempty"`
+	Incarnation *Incarnation    `json:"life,omitempty"`
+	Lost        *sched.WorkerID `json:"lost,omitempty"`
+	Share       *Share          `json:"share,omitempty"`
+	Result      *Result         `json:"-"` // see line
+	Fault       *Fault          `json:"fault,omitempty"`
+	Whole       *Whole          `json:"whole,omitempty"`
+	// Over says that the journal's files are being removed.
 	Over bool `json:"over,omitempty"`
 }
 
@@ -64,7 +64,7 @@ type Command struct {
 type Argument struct {
 	Name  string `json:"name"`
 	Value []byte `json:"value"`
-	// Paths, if the argument names files, are compared in place of Value. The first journals lack them.
+	// Paths, if the argument names files, are compared in place of Value.
 	Paths []Path `json:"paths,omitempty"`
 }
 
@@ -75,15 +75,15 @@ type Path struct {
 	Place []byte `json:"place"`
 }
 
-// Plan is how the job was divided. It is written when all checks have passed, before anything is removed.
-type Plan struct {
-	Started time.Time       `json:"started"` // the zero of the clock
-	Config  json.RawMessage `json:"config"`
-	Body    json.RawMessage `json:"body"`
-	Stages  [][]Tasks       `json:"stages"`
-	Members []Member        `json:"members"`
-	Lives   []Life          `json:"lives"`
-	OneHost bool            `json:"one_host,omitempty"`
+// Division is how the job was divided. It is written when all checks have passed, before anything is removed.
+type Division struct {
+	Started      time.Time       `json:"started"` // the zero of the clock
+	Config       json.RawMessage `json:"config"`
+	Body         json.RawMessage `json:"body"`
+	Stages       [][]Tasks       `json:"stages"`
+	Members      []Member        `json:"members"`
+	Incarnations []Incarnation   `json:"lives"`
+	OneHost      bool            `json:"one_host,omitempty"`
 	// Replaces says that the old files are a result that stays until the job's own files, hidden so far, are complete.
 	// Without it they are removed as the job begins.
 	Replaces bool `json:"replaces,omitempty"`
@@ -92,7 +92,7 @@ type Plan struct {
 	Old   []output.Stamp `json:"old,omitempty"`
 }
 
-// Tasks is so many tasks in a row that are alike.
+// Tasks stands for Count tasks in a row that are all alike.
 type Tasks struct {
 	Count   int             `json:"count"`
 	Pin     sched.WorkerID  `json:"pin"`
@@ -114,8 +114,8 @@ func Pack(specs []task.Spec) (rows []Tasks) {
 	return rows
 }
 
-// Unpack is the inverse of Pack.
-func Unpack(rows []Tasks) (specs []task.Spec) {
+// unpackTasks is the inverse of Pack.
+func unpackTasks(rows []Tasks) (specs []task.Spec) {
 	for _, row := range rows {
 		for range row.Count {
 			specs = append(specs, task.Spec{Pin: row.Pin, Payload: row.Payload, Bytes: row.Bytes, Rank: row.Rank})
@@ -137,8 +137,8 @@ type Member struct {
 	Old   []output.Stamp `json:"old,omitempty"`
 }
 
-// Life says that a life of a worker has joined.
-type Life struct {
+// Incarnation says that an incarnation of a worker has joined.
+type Incarnation struct {
 	Worker sched.WorkerID     `json:"worker"`
 	ID     task.IncarnationID `json:"id"`
 	IP     netip.Addr         `json:"ip,omitzero"`

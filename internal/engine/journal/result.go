@@ -12,7 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-// Result is an attempt that has won. If it is Granted, this is synced before the grant is given.
+// Result is an attempt that has won. If it is Granted, the record is synced before the grant is given.
 type Result struct {
 	Attempt        sched.AttemptID
 	Task           sched.TaskID
@@ -21,7 +21,7 @@ type Result struct {
 	// Outcome has no Data where that goes into the next stage's Share.
 	Outcome task.Outcome
 	File    *output.Stamp
-	// Accounts are for the report alone. The master gives the numbers their meaning, and only ever adds more.
+	// Accounts are for the report alone. Package ledger gives the numbers their meaning.
 	Accounts meter.Numbers
 }
 
@@ -30,7 +30,7 @@ type Result struct {
 type line struct {
 	Record
 	Packed []byte `json:"result,omitempty"`
-	// Outcome has what is no number.
+	// Outcome has the fields of the result's outcome that are not in Packed.
 	Outcome *task.Outcome `json:"outcome,omitempty"`
 }
 
@@ -43,17 +43,26 @@ const (
 )
 
 func pack(record Record) line {
-	r, l := record.Result, line{Record: record}
+	l := line{Record: record}
+	r := record.Result
 	if r == nil {
 		return l
 	}
-	o, bit := r.Outcome, map[bool]int64{true: 1}
+	var bits int64
+	if r.Granted {
+		bits |= grantedBit
+	}
+	if r.Retry {
+		bits |= retryBit
+	}
+	o := r.Outcome
 	numbers := []int64{
-		bit[r.Granted]*grantedBit | bit[r.Retry]*retryBit | bit[r.File != nil]*fileBit,
+		bits,
 		int64(r.Attempt), int64(r.Task.Stage), int64(r.Task.Index), int64(r.Worker),
 		o.Records, o.Bytes, int64(o.Digest),
 	}
 	if f := r.File; f != nil {
+		numbers[0] |= fileBit
 		numbers = append(numbers, int64(f.Index), int64(f.Dir), f.Size, f.ModTime, int64(f.Inode), int64(f.Mode))
 		if f.Digits > 0 {
 			numbers[0] |= digitsBit
@@ -63,7 +72,9 @@ func pack(record Record) line {
 	for _, n := range append(numbers, r.Accounts...) {
 		l.Packed = binary.AppendVarint(l.Packed, n)
 	}
-	o.Records, o.Bytes, o.Digest = 0, 0, 0
+	o.Records = 0
+	o.Bytes = 0
+	o.Digest = 0
 	if !reflect.ValueOf(o).IsZero() {
 		l.Outcome = &o
 	}
@@ -79,7 +90,8 @@ func (l *line) unpack() (_ Record, ok bool) {
 	next := func() int64 {
 		n, size := binary.Varint(l.Packed)
 		if size <= 0 {
-			ok, size = false, len(l.Packed)
+			ok = false
+			size = len(l.Packed)
 		}
 		l.Packed = l.Packed[size:]
 		return n
@@ -92,7 +104,9 @@ func (l *line) unpack() (_ Record, ok bool) {
 	if l.Outcome != nil {
 		r.Outcome = *l.Outcome
 	}
-	r.Outcome.Records, r.Outcome.Bytes, r.Outcome.Digest = next(), next(), disk.Digest(next())
+	r.Outcome.Records = next()
+	r.Outcome.Bytes = next()
+	r.Outcome.Digest = disk.Digest(next())
 	if bits&fileBit != 0 {
 		r.File = &output.Stamp{
 			Index: int(next()), Dir: int(next()), Size: next(), ModTime: next(), Inode: uint64(next()),

@@ -140,12 +140,15 @@ func (s *Sort) toFile(ctx context.Context) error {
 		Audience: s.listing.Audience, StallTimeout: cmp.Or(s.Job.StallTimeout, protocol.DefaultStallTimeout),
 	}
 	if j := s.Job.Journal; j != nil {
-		options.Resumable = &sink.Resumable{Job: string(j.Job()), State: j.Dir, Unfinished: j.IsResumable}
-		for _, r := range j.Past {
-			if r.Plan != nil && len(r.Plan.Members) > 0 {
-				options.Resumable.Size = input.TotalSize(r.Plan.Members[0].Files)
-			}
-			options.Resumable.Written = options.Resumable.Written || r.Result != nil && r.Result.Granted
+		past, err := j.Replay()
+		if err != nil {
+			return err
+		}
+		options.Resumable = &sink.Resumable{
+			Job: string(j.Job()), State: j.Dir, Unfinished: j.IsResumable, Written: past.HasGrants(),
+		}
+		if past.Plan != nil {
+			options.Resumable.Size = input.TotalSize(past.Workers[0].Files)
 		}
 	}
 	out, err := sink.NewFile(options)

@@ -6,14 +6,16 @@ import (
 
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/engine/grants"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// describe returns a new worker.
+// describe returns the record of a new worker.
 func (m *master) describe(s *session, ip netip.Addr) journal.Member {
 	return journal.Member{
 		Name: s.name(), IP: ip, Host: s.ready.Host, Budget: m.budgetOf(s), OutputDisks: s.ready.OutputDisks,
@@ -21,22 +23,26 @@ func (m *master) describe(s *session, ip netip.Addr) journal.Member {
 	}
 }
 
-func (m *master) enrol(w journal.Member) {
-	m.ledger.sharers.addHost(w.Host)
-	m.members = append(m.members, &member{
+func (m *master) enrol(described journal.Member) *member {
+	w := &member{
 		Member: job.Member{
-			ID: sched.WorkerID(len(m.members)), Budget: w.Budget, Files: w.Files, OutputDisks: w.OutputDisks,
+			ID: sched.WorkerID(len(m.members)), Budget: described.Budget, Files: described.Files,
+			OutputDisks: described.OutputDisks,
 		},
-		name: w.Name, ip: w.IP, host: w.Host, old: w.Old, usage: newUsage(m.Workers),
-	})
+		account: m.ledger.AddWorker(described.Name, described.Host, described.Budget),
+		ip:      described.IP, old: described.Old,
+	}
+	m.members = append(m.members, w)
+	return w
 }
 
-// admit takes a life of a worker in, with all that it holds, and brings it up to date.
+// admit takes in an incarnation of a worker, with all that it holds, and brings it up to date.
 func (m *master) admit(id sched.WorkerID, s *session) error {
-	if err := m.seat(id, s); err != nil {
+	if err := m.attach(id, s); err != nil {
 		return err
 	}
-	w, begun := m.members[id], m.roster.HasBegun()
+	w := m.members[id]
+	begun := m.roster.HasBegun()
 	w.slots = make([]int, len(m.plan.Stages))
 	for i, stage := range m.plan.Stages {
 		w.slots[i] = max(stage.Slots(w.Member), 1)
@@ -45,7 +51,7 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		w.old = s.ready.Existing
 	}
 	m.audience = m.audience.Join(s.ready.Audience)
-	remove := m.join(w, finding{existing: s.ready.Existing, old: w.old, by: id})
+	remove := m.join(w, s.ready.Existing)
 	if h := s.ready.Holding; h != nil {
 		s.stage = h.Stage
 		m.adopt(w, h)
@@ -67,8 +73,8 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 	return nil
 }
 
-// seat makes a session a worker's.
-func (m *master) seat(id sched.WorkerID, s *session) error {
+// attach makes a session a worker's.
+func (m *master) attach(id sched.WorkerID, s *session) error {
 	var added *journal.Member
 	if int(id) == len(m.members) {
 		added = new(m.describe(s, s.ip))
@@ -78,86 +84,91 @@ func (m *master) seat(id sched.WorkerID, s *session) error {
 		}
 	}
 	w := m.members[id]
-	if w.lives > 0 {
+	isKnown := w.account.Incarnations > 0
+	isNew := !isKnown || w.incarnation != s.ready.Incarnation
+	if isKnown {
 		if err := sameInput(w.Files, s.ready.Files); err != nil {
 			return m.blame(s.name(), err.Error())
 		}
 		m.noteReturn(w, s)
 	}
-	if w.lives > 0 && w.life != s.ready.Incarnation {
-		w.usage.life = lifeUsage{}
+	if isKnown && isNew {
+		w.account.Restart()
 		w.Budget = m.budgetOnReturn(w, s)
-		w.earlier = append(w.earlier, w.status)
 		w.status = protocol.Status{}
 	} else if s.ready.Holding != nil {
 		w.Budget = s.ready.Budget
 	}
 	w.defaultMemory = s.ready.DefaultMemory
 	hasMoved := w.address != s.identity()
-	s.member, w.session = w, s
-	w.beginLife(s.ready.Incarnation, s.identity())
+	if isNew || w.lost {
+		w.account.Incarnations++
+	}
+	w.account.Budget = w.Budget
+	w.incarnation = s.ready.Incarnation
+	w.address = s.identity()
+	w.lost = false
+	w.session = s
+	s.member = w
 	if !m.roster.HasBegun() {
 		return nil
 	}
-	m.recordLife(w, added)
-	if added != nil || hasMoved && m.shared == nil { // another master must know who it is
-		return m.Journal.Sync()
+	m.log.Append(journal.Record{Incarnation: new(incarnationOf(w, added))})
+	if added != nil || hasMoved && m.shared == nil { // the next master must be able to recognise the worker
+		return m.log.Sync()
 	}
 	return nil
-}
-
-func (w *member) beginLife(life job.LifeID, address sched.Identity) {
-	if w.lives == 0 || w.life != life || w.lost {
-		w.lives++
-	}
-	w.life = life
-	w.address = address
-	w.lost = false
 }
 
 func (m *master) noteReturn(w *member, s *session) {
 	isItsLoss := func(f resultfile.Fault) bool {
 		return f.Worker != nil && *f.Worker == int(w.ID) && f.Kind != resultfile.FaultTask
 	}
-	wasThere := m.isResuming() && int(w.ID) < len(m.past.seats) && m.past.seats[w.ID].Present
+	wasThere := m.wasPresent(w.ID)
 	switch {
-	case wasThere && w.life == s.ready.Incarnation:
+	case wasThere && w.incarnation == s.ready.Incarnation:
 		return
 	case !wasThere:
-		m.endOutage(isItsLoss)
+		m.ledger.EndOutage(isItsLoss)
 	case !m.OwnsWorkers:
-		m.noteFault(resultfile.FaultWorker, w, "it ended while there was no master")
+		m.ledger.NoteFault(resultfile.FaultWorker, w.ID, "it ended while there was no master")
 	}
 	if !m.alone {
 		m.notef("worker %s rejoined", s.name())
 	}
 }
 
-// join tells the scheduler of a worker and the files that it has, and returns those that it is to remove.
-func (m *master) join(w *member, found finding) (remove []output.Stamp) {
-	candidates, remove := m.review(found)
+// join tells the scheduler of a worker and the files that it has, and returns the files that it is to remove.
+func (m *master) join(w *member, existing []output.Stamp) (remove []output.Stamp) {
+	candidates, remove := m.grants.Review(grants.Listing{Existing: existing, Old: w.old, KeepOld: m.replaces, By: w.ID})
 	w.committed = make(map[int]output.Stamp, len(candidates))
 	m.scheduler.Join(w.ID, w.slots, func(task sched.TaskID) bool {
 		delete(m.unproved, task.Index)
 		c, isThere := candidates[task.Index]
 		if !isThere {
-			c.entry = m.writtenInPlace(task.Index)
+			c.Grant = m.grants.WrittenInPlace(task.Index)
 		}
-		return c.entry != nil && m.offer(c)
+		return c.Grant != nil && m.offer(c)
 	})
 	return remove
 }
 
-// adopt takes up what a life has done, or is doing, on the word of an earlier connection.
+// adopt takes up the attempts that an incarnation was given on an earlier connection.
 func (m *master) adopt(w *member, h *protocol.Holding) {
-	m.ledger.catchUp(w, h)
+	var readings []ledger.Reading
+	for _, status := range h.Statuses {
+		w.status = status
+		readings = append(readings, readingOf(&status))
+	}
+	m.ledger.CatchUp(w.account, h.Disks, readings)
 	for _, held := range h.Attempts {
-		if m.ledger.running[held.Attempt] != nil || !m.scheduler.Adopt(w.ID, held.Attempt, held.Task) {
+		if m.ledger.Running(held.Attempt) != nil || !m.scheduler.Adopt(w.ID, held.Attempt, held.Task) {
 			continue
 		}
-		m.ledger.adopt(w.ID, held)
+		a := &ledger.Attempt{ID: held.Attempt, Task: held.Task, Worker: w.ID}
+		m.ledger.Adopt(a, held.SinceStart)
 		if held.Done != nil && held.Done.Attempt == held.Attempt {
-			m.onDone(w, held.Done, held.SinceDone)
+			m.onDone(w, a, held.Done, held.SinceDone)
 		}
 	}
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/dsort/dsort/test/testkeys"
 )
 
-// testWorker is one life of a real worker, seen from the master's end of its connection.
+// testWorker is one incarnation of a real worker, seen from the master's end of its connection.
 type testWorker struct {
 	conn    *protocol.Conn
 	reports chan protocol.Report // without the heartbeats
@@ -38,7 +38,7 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	must(tb, os.Mkdir(in, 0o777))
 	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
 	w, err := worker.New(worker.Config{
-		Kinds: []job.Kind{NewSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
+		Kinds: []job.Kind{newSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
 		Memory: mem.MinBudget, Threads: 1, Token: "the token of a test", Listen: "127.0.0.1:0",
 		Note: func(string) {},
 		Fault: func(op, path string) error {
@@ -105,7 +105,7 @@ func connectedPair(tb testing.TB) (accepted, dialled net.Conn) {
 // all reports, each after its worker's number, and the orders to worker 0.
 func converse(tb testing.TB, workers int) (reports, orders string) {
 	d := newHarness(tb, Config{
-		Planner: NewSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute,
+		Planner: newSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute,
 	})
 	var heard [2]chan protocol.Report
 	var all []*testWorker

@@ -9,19 +9,22 @@ import (
 
 // announceEnd tells the workers how the job ended, and waits while they clean up and give their last accounts.
 func (m *master) announceEnd(ctx context.Context) {
-	verdict, patience := &protocol.End{Job: m.welcome.Job, Resumable: m.Journal.IsResumable()}, m.JoinTimeout
-	// Those that are between two connections would otherwise wait for another master.
+	verdict := &protocol.End{Job: m.welcome.Job, Resumable: m.Journal.IsResumable()}
+	timeout := m.JoinTimeout
+	// Workers that are between two connections would otherwise wait for another master.
 	awaited := m.awaitedAtTheEnd()
 	if m.err != nil {
-		verdict.Error, patience, ctx = m.err.Error(), abortGrace, context.WithoutCancel(ctx)
+		verdict.Error = m.err.Error()
+		timeout = abortGrace
+		ctx = context.WithoutCancel(ctx)
 	} else if m.shared != nil || awaited > 0 {
-		// The result is whole without them, and a straggler may hang in a task that it has lost.
-		patience = m.WorkerTimeout
+		// The result is whole without the workers, and a straggler may hang in a task that it has lost.
+		timeout = m.WorkerTimeout
 	}
 	// A signal cuts the wait short, but the workers must still hear that the job has succeeded.
 	ctx, done := parallel.Outlast(ctx, m.WorkerTimeout, nil)
 	defer done()
-	granted := m.ledger.grantedBy()
+	granted := m.grants.Files()
 	for _, s := range m.sessions {
 		own := *verdict
 		if m.err != nil && !m.keepsFiles() && s.member != nil {
@@ -29,7 +32,7 @@ func (m *master) announceEnd(ctx context.Context) {
 		}
 		m.send(protocol.Order{End: &own}, s)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for len(m.sessions) > 0 || awaited > 0 {
 		select {
@@ -38,13 +41,13 @@ func (m *master) announceEnd(ctx context.Context) {
 		case e := <-m.events:
 			switch s := e.session; {
 			case e.err != nil:
-				delete(m.sessions, s.life)
+				delete(m.sessions, s.id)
 			case e.report.Hello != nil && s.hello == nil:
 				m.register(s, e.report.Hello)
 				m.send(protocol.Order{End: verdict}, s)
 				awaited--
 			case e.report.Status != nil && s.member != nil:
-				m.ledger.onStatus(s.member, e.report.Status)
+				m.onStatus(s.member, e.report.Status)
 			}
 		}
 	}
@@ -52,11 +55,11 @@ func (m *master) announceEnd(ctx context.Context) {
 
 // awaitedAtTheEnd returns how many of an earlier master's workers have yet to find this one.
 func (m *master) awaitedAtTheEnd() (count int) {
-	if !m.isResuming() || !m.past.listening || m.OwnsWorkers {
+	if !m.isResuming() || !m.listening || m.OwnsWorkers {
 		return 0
 	}
-	for _, seat := range m.past.seats {
-		if seat.Present {
+	for _, w := range m.past.Workers {
+		if w.Present {
 			count++
 		}
 	}

@@ -1,132 +1,104 @@
 package master
 
 import (
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/engine/grants"
+	"github.com/dsort/dsort/internal/engine/ledger"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 )
 
-// A process removes and replaces only files that the master names to it, since others may write in its directories.
-// Those are the files of an earlier job, as listed before this one began, and those that have had a grant.
-
-// finding is what a directory holds, as a worker or the master has listed it.
-type finding struct {
-	existing, old []output.Stamp
-	// by is the worker whose directories they are, or Anyone on shared storage.
-	by sched.WorkerID
+// grant lets an attempt commit its file, once any later master would know that file as the job's.
+func (m *master) grant(w *member, id sched.AttemptID) {
+	g := &grants.Grant{Attempt: m.ledger.Running(id), By: w.incarnation}
+	g.NoteFile(m.written[id])
+	delete(m.written, id)
+	f := m.send(protocol.Order{Grant: &protocol.Grant{Attempt: id, Earlier: m.grants.FilesAt(g.Task.Index)}})
+	m.grants.Add(g)
+	delete(m.unproved, g.Task.Index)
+	m.finishing.judged = time.Time{}
+	m.recordResult(g.Attempt, g.File())
+	s := w.session
+	m.log.AfterSync(func() { s.post(f) })
 }
 
-// review returns the attempts whose files seem to be there, by index, and the files to remove. A file was whole before
-// its grant, so it counts whether or not the master has heard of its commit.
-func (m *master) review(f finding) (candidates map[int]candidate, remove []output.Stamp) {
-	candidates = make(map[int]candidate, len(f.existing))
-	old := output.ByIndex(f.old)
-	// Of two files with one index, the hidden one is more likely the job's own.
-	isHidden := func(s output.Stamp) bool { return s.Hidden }
-	isVisible := func(s output.Stamp) bool { return !s.Hidden }
-	hiddenFirst := slices.Concat(
-		slices.DeleteFunc(slices.Clone(f.existing), isVisible), slices.DeleteFunc(slices.Clone(f.existing), isHidden))
-	for _, found := range hiddenFirst {
-		if old.HasInPlace(found) {
-			if !m.replaces {
-				remove = append(remove, found)
-			}
-			continue
-		}
-		e, isOwn := m.writerOf(found, f.by)
-		if _, taken := candidates[found.Index]; e != nil && !taken {
-			candidates[found.Index] = candidate{e, &found}
-		} else if isOwn {
-			remove = append(remove, found)
+func (m *master) onCommitted(w *member, a *ledger.Attempt, stamp output.Stamp) {
+	if g := m.grants.Of(a); g != nil && g.File() != nil {
+		isNews := !g.File().Matches(stamp)
+		w.committed[a.Task.Index] = stamp
+		g.NoteFile(&stamp)
+		if isNews {
+			m.recordResult(a, &stamp)
 		}
 	}
-	return candidates, remove
+	m.scheduler.Commit(a.ID)
 }
 
-// writerOf returns the attempt whose output a file may be, or nil. isOwn says that the job has surely made the file,
-// though it may have been damaged since.
-func (m *master) writerOf(found output.Stamp, by sched.WorkerID) (writer *entry, isOwn bool) {
-	var sameSize *entry
-	for _, e := range m.ledger.grantsAt(found.Index) {
-		if len(e.files) == 0 || by != sched.Anyone && by != e.worker {
-			continue
-		}
-		seen := output.Stamps{found.Index: e.files}
-		isOwn = isOwn || seen.Has(found) || seen.HasInode(found)
-		switch {
-		case !m.canKeep(e):
-		case seen.Has(found):
-			return e, true
-		case m.needsProof(e) && e.file().Size == found.Size && e.file().Digits == found.Digits:
-			sameSize = e
-		}
+// needsProof is the NeedsProof of the book of grants.
+func (m *master) needsProof(g *grants.Grant) bool {
+	writer := m.members[g.Worker]
+	switch {
+	case m.shared != nil:
+		return g.Replayed && writer.session == nil
+	case m.alone:
+		return g.Replayed
 	}
-	// A copy, as from a backup, has another time and inode, so only its content can tell. An object's is not read.
-	if isOwn || location.IsObject(m.Output) {
-		return nil, isOwn
+	return g.By != writer.incarnation
+}
+
+// offer reports whether a candidate counts at once. Otherwise its task will try to prove it.
+func (m *master) offer(c grants.Candidate) (kept bool) {
+	if m.needsProof(c.Grant) {
+		m.unproved[c.Task.Index] = c
+		return false
 	}
-	return sameSize, false
+	m.keep(c)
+	return true
 }
 
-// writtenInPlace returns the latest attempt that has written a task's part of one output for all, or nil.
-func (m *master) writtenInPlace(index int) *entry {
-	for _, e := range slices.Backward(m.ledger.grants[index]) {
-		if len(e.files) == 0 && m.canKeep(e) {
-			return e
-		}
+func (m *master) keep(c grants.Candidate) {
+	c.NoteFile(c.Found)
+	if c.Found != nil && m.shared == nil {
+		m.members[c.Worker].committed[c.Task.Index] = *c.Found
 	}
-	return nil
+	m.ledger.Keep(c.Attempt)
 }
 
-// noteFile records how an attempt's file has been seen. The latest comes last.
-func (e *entry) noteFile(stamp output.Stamp) {
-	e.files = append(slices.DeleteFunc(e.files, func(s output.Stamp) bool { return s == stamp }), stamp)
-}
-
-func (e *entry) file() output.Stamp { return e.files[len(e.files)-1] }
-
-// grantsAt takes any index that a file's name may have.
-func (l *ledger) grantsAt(index int) []*entry {
-	if index < 0 || index >= len(l.grants) {
+// proofFor returns what the task that commits a file should try to prove first, or nil.
+func (m *master) proofFor(index int) *protocol.Proof {
+	c, found := m.unproved[index]
+	if !found {
 		return nil
 	}
-	return l.grants[index]
+	return &protocol.Proof{File: c.Found, Digest: c.Outcome.Digest}
 }
 
-// grantedAt returns the files that may have been committed under an index.
-func (l *ledger) grantedAt(index int) (stamps []output.Stamp) {
-	for _, e := range l.grants[index] {
-		stamps = append(stamps, e.files...)
+// onProved makes a candidate its task's winner. The accounts keep only the time of the attempt that has proved it.
+func (m *master) onProved(w *member, prover *ledger.Attempt) {
+	c, found := m.unproved[prover.Task.Index]
+	m.ledger.Forget(prover)
+	if !found || c.Task != prover.Task { // an earlier master asked for the proof, and this one has found no such file
+		m.scheduler.Fail(prover.ID, sched.Failure{Blame: sched.BlameDisk, Err: errors.New("its output is gone")})
+		return
 	}
-	return stamps
+	delete(m.unproved, c.Task.Index)
+	c.Replayed = false
+	c.By = w.incarnation
+	m.keep(c)
+	m.scheduler.Restore(c.Task, sched.Holder{Worker: w.ID, Attempt: c.ID})
 }
 
-// allGranted returns the files that any worker may have committed.
-func (l *ledger) allGranted() (all []output.Stamp) {
-	for index := range l.grants {
-		all = append(all, l.grantedAt(index)...)
-	}
-	return all
-}
-
-// grantedBy returns the files that each worker may have committed.
-func (l *ledger) grantedBy() map[sched.WorkerID][]output.Stamp {
-	stamps := map[sched.WorkerID][]output.Stamp{}
-	for _, grants := range l.grants {
-		for _, e := range grants {
-			stamps[e.worker] = append(stamps[e.worker], e.files...)
-		}
-	}
-	return stamps
-}
-
-// permissionsFor returns those of the file that a partition replaces. One that replaces none is made like the first of
-// those, so that a private result stays private when it has more files. None is more open than the job's inputs.
+// permissionsFor gives a partition the permissions of the file that it replaces. A partition that replaces no file is
+// made like the first old one, so that a private result stays private when it gets more files. No partition is more
+// open than the job's inputs.
 func (m *master) permissionsFor(w *member, index int) disk.Permissions {
-	permissions, old := disk.Permissions{Audience: m.audience}, w.old
+	permissions := disk.Permissions{Audience: m.audience}
+	old := w.old
 	if m.shared != nil {
 		old = m.shared.old
 	}

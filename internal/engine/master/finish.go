@@ -34,7 +34,7 @@ type finishing struct {
 
 const finishingNote = "the result is complete, and is being put in place; a second signal would leave it unfinished"
 
-// approve comes before each step.
+// approve decides whether a step may be taken.
 func (m *master) approve(step output.Step) error {
 	if step == output.Check {
 		return nil
@@ -49,16 +49,17 @@ func (m *master) approve(step output.Step) error {
 	return nil
 }
 
-// judge has the planner conclude, unless it has. Whatever it says of the result is final.
+// judge has the planner conclude, and commits an output that all tasks have written, unless that has been done.
+// Whatever the planner says of the result is final.
 func (m *master) judge() error {
 	if !m.finishing.judged.IsZero() {
 		return nil
 	}
 	// A master that has been fenced finds that out here.
-	if err := m.Journal.Sync(); err != nil {
+	if err := m.log.Sync(); err != nil {
 		return err
 	}
-	err := m.Planner.Conclude(m.ledger.outcomes(), &m.ledger.trial)
+	err := m.Planner.Conclude(m.ledger.Outcomes(), &m.ledger.Trial)
 	judged := time.Now()
 	if err == nil && m.Commit != nil {
 		err = m.Commit()
@@ -74,7 +75,7 @@ func (m *master) judge() error {
 
 // request returns what a step needs to know of some directories.
 func (m *master) request(step output.Step, committed, old []output.Stamp) output.Finishing {
-	f := output.Finishing{Step: step, Count: len(m.ledger.grants)}
+	f := output.Finishing{Step: step, Count: m.outputs}
 	if step == output.Check || step == output.Move {
 		f.Files = committed
 	}
@@ -103,9 +104,9 @@ func (m *master) inspect(w *member, o sched.Order) error {
 func (m *master) onInspected(w *member, answer *protocol.Inspected) {
 	var err error
 	if answer.Error != "" {
-		err = m.blame(w.name, answer.Error)
+		err = m.blame(w.account.Name, answer.Error)
 	} else if stray := m.findStray(answer.Foreign); stray != nil {
-		err = m.blame(w.name, stray.Error())
+		err = m.blame(w.account.Name, stray.Error())
 	}
 	if err != nil && answer.Version == m.finishing.version {
 		m.finishing.refusals = append(m.finishing.refusals, err)
@@ -126,8 +127,8 @@ func (m *master) findStray(found []output.Foreign) error {
 			sharers[s.member.ID] = slices.ContainsFunc(s.ready.Scratch, isHere)
 		}
 		for _, index := range dir.Indexes {
-			grants := m.ledger.grantsAt(index)
-			if len(grants) == 0 || !sharers[grants[0].worker] {
+			granted := m.grants.At(index)
+			if len(granted) == 0 || !sharers[granted[0].Worker] {
 				strays = append(strays, location.Join(string(dir.Dir), naming.Name(index)))
 			}
 		}
@@ -137,12 +138,12 @@ func (m *master) findStray(found []output.Foreign) error {
 
 // finishShared takes all the steps on shared storage.
 func (m *master) finishShared(ctx context.Context) error {
-	granted := m.ledger.allGranted()
+	granted := m.grants.Files()[sched.Anyone]
 	stopNoting := context.AfterFunc(ctx, func() {})
 	defer func() { stopNoting() }()
 	for _, step := range output.Steps(m.replaces) {
 		wasIrrevocable := m.finishing.irrevocable
-		if err := errors.Join(m.Journal.Sync(), m.approve(step)); err != nil {
+		if err := errors.Join(m.log.Sync(), m.approve(step)); err != nil {
 			return err
 		}
 		if m.finishing.irrevocable && !wasIrrevocable {
@@ -166,9 +167,9 @@ func (m *master) conclude(ctx context.Context) error {
 	if err := m.judge(); err != nil {
 		return err
 	}
-	m.ledger.trial.Seconds += time.Since(m.finishing.judged).Seconds()
-	m.Journal.Append(journal.Record{Whole: &journal.Whole{Seconds: m.ledger.trial.Seconds}})
-	if err := m.Journal.Sync(); err != nil {
+	m.ledger.Trial.Seconds += time.Since(m.finishing.judged).Seconds()
+	m.log.Append(journal.Record{Whole: &journal.Whole{Seconds: m.ledger.Trial.Seconds}})
+	if err := m.log.Sync(); err != nil {
 		return err
 	}
 	m.Journal.End()

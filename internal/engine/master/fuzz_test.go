@@ -80,13 +80,13 @@ func FuzzMaster(f *testing.F) {
 		// Worker 0 comes back on connection 2 in the middle of the job.
 		lines := slices.Collect(strings.Lines(reports))
 		again := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line[0] != '0' })
-		secondLife := strings.ReplaceAll("\n"+strings.Join(again, ""), "\n0", "\n2")
-		f.Add(workers, strings.Join(lines[:len(lines)/2], "")+secondLife)
+		second := strings.ReplaceAll("\n"+strings.Join(again, ""), "\n0", "\n2")
+		f.Add(workers, strings.Join(lines[:len(lines)/2], "")+second)
 		f.Add(workers, strings.ReplaceAll(reports, `"Done":{`, `"Failed":{"Blame":3,"Input":99,`))
 		f.Add(workers, strings.ReplaceAll(reports, `"Done":`, `"Committed":`))
 	}
 	f.Fuzz(func(t *testing.T, workers uint8, script string) {
-		d := newHarness(t, Config{Planner: NewSort(true), Workers: int(workers%2) + 1})
+		d := newHarness(t, Config{Planner: newSort(true), Workers: int(workers%2) + 1})
 		for line := range strings.Lines(script) {
 			if d.over {
 				break

@@ -7,19 +7,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// NewSort returns the real sort's planner.
-var NewSort func(validate bool) job.Planner
+// newSort returns the real sort's planner.
+func newSort(validate bool) job.Planner {
+	return sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort, Validate: validate})
+}
 
-type silence struct{}
+type unobserved struct{}
 
-func (silence) Phase(resultfile.PhaseName, int64) {}
-func (silence) Progress(int64)                    {}
-func (silence) Note(string)                       {}
+func (unobserved) Phase(resultfile.PhaseName, int64) {}
+func (unobserved) Progress(int64)                    {}
+func (unobserved) Note(string)                       {}
 
 // harness is the real master without its sockets and goroutines: a test hands it one message at a time.
 type harness struct {
@@ -29,7 +33,7 @@ type harness struct {
 }
 
 func newHarness(tb testing.TB, config Config) *harness {
-	config.Observer = silence{}
+	config.Observer = unobserved{}
 	d := &harness{master: newMaster(config, false), tb: tb}
 	d.welcome.Loopback = true
 	must(tb, d.prepare(tb.Context()))
@@ -68,9 +72,9 @@ func (d *harness) deliver(to func(line int, f protocol.Frame)) {
 
 func (d *harness) conclude() (resultfile.Trial, error) {
 	if d.over && d.err == nil {
-		d.err = d.Planner.Conclude(d.ledger.outcomes(), &d.ledger.trial)
+		d.err = d.Planner.Conclude(d.ledger.Outcomes(), &d.ledger.Trial)
 	}
-	return d.ledger.close(d.members, d.err), d.err
+	return d.ledger.Close(d.err), d.err
 }
 
 func mustEncode[M protocol.Report | protocol.Order](tb testing.TB, message M) protocol.Frame {

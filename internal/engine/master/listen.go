@@ -15,8 +15,8 @@ import (
 	"github.com/dsort/dsort/internal/engine/protocol"
 )
 
-// portPatience outlasts the exit of a killed master, which may let go of its journal before its port.
-const portPatience = 2 * time.Second
+// portTimeout outlasts the exit of a killed master, which may release its journal before its port.
+const portTimeout = 2 * time.Second
 
 // listen opens the master's port, and returns the address that workers should use. Unless another is asked for,
 // the port is that of the master before.
@@ -26,10 +26,10 @@ func (m *master) listen(ctx context.Context) (net.Listener, netip.AddrPort, erro
 	}
 	address := cmp.Or(m.Listen, ":0")
 	if host, port, _ := net.SplitHostPort(address); port == "0" && m.past != nil && !m.OwnsWorkers {
-		address = net.JoinHostPort(host, strconv.Itoa(int(m.past.port)))
+		address = net.JoinHostPort(host, strconv.Itoa(int(m.past.Port)))
 	}
 	listener, err := m.bind(ctx, address)
-	for start := time.Now(); m.past != nil && errors.Is(err, syscall.EADDRINUSE) && time.Since(start) < portPatience; {
+	for start := time.Now(); m.past != nil && errors.Is(err, syscall.EADDRINUSE) && time.Since(start) < portTimeout; {
 		time.Sleep(tickInterval / 10)
 		listener, err = m.bind(ctx, address)
 	}
@@ -37,13 +37,11 @@ func (m *master) listen(ctx context.Context) (net.Listener, netip.AddrPort, erro
 		return nil, netip.AddrPort{}, fmt.Errorf("%w; choose another --listen", err)
 	}
 	bound := listener.Addr().(*net.TCPAddr).AddrPort()
-	m.Journal.Append(journal.Record{Port: bound.Port()})
-	if err := m.Journal.Sync(); err != nil {
+	m.log.Append(journal.Record{Port: bound.Port()})
+	if err := m.log.Sync(); err != nil {
 		return nil, netip.AddrPort{}, errors.Join(err, listener.Close())
 	}
-	if m.past != nil {
-		m.past.listening = true
-	}
+	m.listening = true
 	ip := bound.Addr().Unmap()
 	if ip.IsUnspecified() {
 		ip = protocol.PublicAddress()

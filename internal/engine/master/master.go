@@ -1,5 +1,8 @@
-// Package master runs a job: it admits workers, gives them tasks, and keeps the accounts. The decisions are
-// those of package sched; this package has the sockets, the clock and the goroutines.
+// Package master leads a job's workers through its tasks.
+//
+// One goroutine owns the job. It hands each message and each tick to the roster and the scheduler of package sched, and
+// carries out what they ask for. It reaches the workers only by posting frames, and the disks only through the journal
+// and the shared storage. So the simulator in this package's tests runs the same code on a simulated cluster.
 package master
 
 import (
@@ -9,18 +12,23 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/shared"
+	"github.com/dsort/dsort/internal/engine/grants"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle"
@@ -51,7 +59,7 @@ type Config struct {
 	// Inputs and Output are both set for shared storage.
 	Inputs []string
 	Output string
-	// Storage is how the master gets at those. By default it sees them itself.
+	// Storage is how the master reaches Inputs and Output. By default it opens them itself.
 	Storage shared.Storage
 	// Commit, if set, gives its name to an output that all the tasks have written together. The master calls it in
 	// place of granting each file its name, once the planner has accepted the result.
@@ -75,9 +83,25 @@ type Config struct {
 	Joined    func([]netip.Addr) error
 }
 
+// Settings returns what is known of a job before any worker has joined.
+func (config Config) Settings(alone bool) resultfile.Settings {
+	settings := resultfile.Settings{
+		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
+		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
+		InStore: location.IsObject(config.Output) || slices.ContainsFunc(config.Inputs, location.IsObject),
+	}
+	if alone {
+		settings.Workers = 1
+		settings.Transport = "none"
+		settings.Compress = "none"
+	}
+	return settings
+}
+
 // master is the state of the loop that owns a job. Only that loop's goroutine touches it.
 type master struct {
 	Config
+	log        recorder
 	alone      bool           // its one worker is in this process
 	listed     *input.Listing // that worker's own input, which it does not send
 	welcome    protocol.Welcome
@@ -88,12 +112,14 @@ type master struct {
 	started   time.Time // the zero of the roster's and the scheduler's time
 	footprint output.Footprint
 	roster    *sched.Roster
-	sessions  map[sched.LifeID]*session // from their hello until they end or are dismissed
-	lastLife  sched.LifeID
+	sessions  map[sched.SessionID]*session // from their hello until they end or are dismissed
+	lastID    sched.SessionID
 	members   []*member
 
 	// past is what earlier masters have decided, until this one has waited for their workers.
-	past *past
+	past *journal.History
+	// listening says that workers can find this master.
+	listening bool
 
 	oneHost   bool
 	plan      job.Plan
@@ -103,13 +129,17 @@ type master struct {
 	shares    map[int][]byte
 	runs      runNews
 	progress  progress
-	ledger    *ledger
+	ledger    *ledger.Ledger
 
-	// audience is that of all the inputs.
+	// audience is who may read all the inputs.
 	audience disk.Audience
 	// replaces says that the output holds an earlier result, which stays until this job's is complete.
-	replaces  bool
-	unproved  map[int]candidate // by index
+	replaces bool
+	outputs  int // how many files the job commits
+	grants   grants.Book
+	// written has the file of each attempt that is about to get its grant.
+	written   map[sched.AttemptID]*output.Stamp
+	unproved  map[int]grants.Candidate // by index
 	finishing finishing
 
 	lastSnapshot time.Time
@@ -130,7 +160,7 @@ func Run(ctx context.Context, config Config) (resultfile.Trial, error) {
 		context.AfterFunc(ctx, func() { _ = listener.Close() }) // nobody is left to tell
 		m.background.Go(func() { m.accept(ctx, listener) })
 		if m.TimeStartUp {
-			m.ledger.startClock(time.Now())
+			m.ledger.StartClock(time.Now())
 		}
 		if m.Listening == nil {
 			return nil
@@ -148,25 +178,33 @@ func newMaster(config Config, alone bool) *master {
 	if config.Storage == nil {
 		config.Storage = &shared.Mounted{Fault: config.Fault}
 	}
-	// Small clusters beat often enough to move a progress bar; large ones spare the master.
+	// A small cluster's heartbeats come often enough to move a progress bar. A large cluster's would swamp the master.
 	heartbeat := 2*tickInterval + time.Duration(config.Workers)*time.Millisecond
 	m := &master{
-		Config: config, alone: alone, started: time.Now(), ledger: newLedger(config, alone),
-		events: make(chan event, 1024), sessions: map[sched.LifeID]*session{}, shares: map[int][]byte{},
-		runs: runNews{holders: map[int]sched.Holder{}}, unproved: map[int]candidate{},
+		Config: config, alone: alone, started: time.Now(), ledger: ledger.New(config.Settings(alone)),
+		log: config.Journal, written: map[sched.AttemptID]*output.Stamp{},
+		events: make(chan event, 1024), sessions: map[sched.SessionID]*session{}, shares: map[int][]byte{},
+		runs: runNews{holders: map[int]sched.Holder{}}, unproved: map[int]grants.Candidate{},
 		welcome: protocol.Welcome{
-			Job: job.NewID(), Epoch: 1, StallTimeout: config.StallTimeout,
+			Job: task.NewJobID(), Epoch: 1, StallTimeout: config.StallTimeout,
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
 			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Networks: config.Networks,
 			Heartbeat: max(min(config.WorkerTimeout/10, heartbeat), time.Millisecond),
 		},
 	}
 	if j := config.Journal; j != nil {
-		m.welcome.Job, m.welcome.Epoch, m.welcome.Resumable = j.Job(), j.Epoch, true
+		m.welcome.Job = j.Job()
+		m.welcome.Epoch = j.Epoch
+		m.welcome.Resumable = true
+	}
+	m.grants = grants.Book{NeedsProof: m.needsProof, InStore: location.IsObject(config.Output)}
+	m.ledger.OnFault = func(index int, f resultfile.Fault) {
+		m.log.Append(journal.Record{Fault: &journal.Fault{Index: index, Fault: f}})
 	}
 	rules := sched.Rules{Workers: config.Workers, Shared: config.Output != "", MaxWorkers: job.MaxWorkers}
 	if !alone {
-		m.welcome.Timeout, rules.Patience = config.WorkerTimeout, config.JoinTimeout
+		m.welcome.Timeout = config.WorkerTimeout
+		rules.Timeout = config.JoinTimeout
 	}
 	m.roster = sched.NewRoster(rules)
 	return m
@@ -197,7 +235,7 @@ func (m *master) run(ctx context.Context, open func(context.Context) error) (res
 	if m.shared != nil {
 		m.err = errors.Join(m.err, m.releaseShared(ctx))
 	}
-	trial := m.ledger.close(m.members, m.err)
+	trial := m.ledger.Close(m.err)
 	if warning := trial.SettleCold(); warning != "" {
 		m.Observer.Note(warning)
 	}
@@ -211,7 +249,7 @@ func (m *master) prepare(ctx context.Context) (err error) {
 	if m.welcome.Config, err = m.Planner.Config(); err != nil {
 		return err
 	}
-	if m.past, err = m.readPast(); err != nil {
+	if err := m.readPast(); err != nil {
 		return err
 	}
 	if m.Output != "" {
@@ -221,7 +259,7 @@ func (m *master) prepare(ctx context.Context) (err error) {
 		m.welcome.Shared = &m.shared.SharedStorage
 	}
 	m.footprint = output.NewFootprint(append([]string{m.TokenFile}, m.Inputs...), []string{m.ResultFile})
-	if _, err = m.findOverlaps(nil); err != nil || !m.past.hasBegun() {
+	if _, err = m.findOverlaps(nil); err != nil || !m.isResuming() {
 		return err
 	}
 	return m.resume()
@@ -264,7 +302,7 @@ func (m *master) tick() {
 		m.scheduler.Tick()
 		m.announceNewRuns()
 		if now := time.Since(m.started); now >= m.progress.due {
-			m.progress.due = now + m.welcome.Heartbeat/4 // it looks at every running task
+			m.progress.due = now + m.welcome.Heartbeat/4 // showing progress looks at every running task
 			m.showProgress()
 			m.showSnapshot()
 		}
@@ -275,8 +313,8 @@ func (m *master) handle(e event) {
 	s, r := e.session, e.report
 	switch {
 	case e.err != nil:
-		delete(m.sessions, s.life)
-		m.roster.Leave(s.life, errors.New(s.conn.Explain(e.err)))
+		delete(m.sessions, s.id)
+		m.roster.Leave(s.id, errors.New(s.conn.Explain(e.err)))
 	case r.Hello != nil && r.Hello.Job == m.welcome.Job && r.Hello.Epoch > m.welcome.Epoch && m.Journal != nil:
 		m.Journal.Fence()
 		m.finish(journal.ErrFenced)
@@ -285,10 +323,10 @@ func (m *master) handle(e event) {
 		m.send(protocol.Order{Welcome: &m.welcome}, s)
 	case s.hello == nil:
 		s.conn.Close()
-	case m.sessions[s.life] == nil: // it has been dismissed
+	case m.sessions[s.id] == nil: // the session has been dismissed
 	case r.Quit != nil:
 		s.quit = r.Quit
-		m.roster.Quit(s.life, s.identity(), errors.New(r.Quit.Reason), r.Quit.Fatal)
+		m.roster.Quit(s.id, s.identity(), errors.New(r.Quit.Reason), r.Quit.Fatal)
 	case r.Ready != nil && s.ready == nil:
 		s.ready = r.Ready
 		if m.listed != nil {
@@ -297,31 +335,34 @@ func (m *master) handle(e event) {
 		m.apply(s)
 	case s.member == nil:
 	case r.Status != nil:
-		m.ledger.onStatus(s.member, r.Status)
+		m.onStatus(s.member, r.Status)
 		m.watchPeers(s.member, r.Status)
 	case r.Dropped != nil:
 		m.notef("warning: %v", m.blame(s.name(), r.Dropped.Reason))
-		m.noteFault(resultfile.FaultDisk, s.member, r.Dropped.Reason)
+		m.ledger.NoteFault(resultfile.FaultDisk, s.member.ID, r.Dropped.Reason)
 	case r.Checked != nil:
 		var err error
 		if r.Checked.Error != "" {
 			err = errors.New(r.Checked.Error)
 		}
-		m.roster.Checked(s.life, r.Checked.Round, err)
+		m.roster.Checked(s.id, r.Checked.Round, err)
 	default:
 		m.onTaskNews(s.member, r)
 	}
 }
 
 func (m *master) register(s *session, hello *protocol.Hello) {
-	m.lastLife++
-	s.life, s.hello, m.sessions[m.lastLife] = m.lastLife, hello, s
+	m.lastID++
+	s.id = m.lastID
+	s.hello = hello
+	m.sessions[s.id] = s
 }
 
 // finish ends the job. The first reason stands.
 func (m *master) finish(err error) {
 	if !m.over {
-		m.over, m.err = true, err
+		m.over = true
+		m.err = err
 	}
 }
 
@@ -335,7 +376,7 @@ func (m *master) blame(worker, text string) error {
 
 func (m *master) notef(format string, args ...any) { m.Observer.Note(fmt.Sprintf(format, args...)) }
 
-// send encodes an order once, for any number of sessions. Absent ones are nil.
+// send encodes an order once, for any number of sessions. An absent worker's session is nil.
 func (m *master) send(o protocol.Order, to ...*session) protocol.Frame {
 	f, err := protocol.Encode(o)
 	if err != nil {

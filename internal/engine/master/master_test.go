@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -22,7 +23,7 @@ import (
 // replay gives a master the reports of a job on one worker, until edit says to stop.
 func replay(t *testing.T, config Config, edit func(*protocol.Report) (goOn bool)) *harness {
 	reports, _ := converse(t, 1)
-	config.Planner, config.Workers = NewSort(true), 1
+	config.Planner, config.Workers = newSort(true), 1
 	d := newHarness(t, config)
 	for line := range strings.Lines(reports) {
 		var r protocol.Report
@@ -65,27 +66,27 @@ func TestSchedulerGetsAllOfThePlan(t *testing.T) {
 	got := schedulerStages(job.Plan{Stages: []job.Stage{
 		{Keep: sched.OnDisk, Tasks: []job.TaskSpec{{Pin: 1, Bytes: 2, Rank: 3}}},
 	}})
-	want := []sched.Stage{{Keep: sched.OnDisk, Pins: []sched.WorkerID{1}, Sizes: []int64{2}, Ranks: []int{3}}}
+	want := []sched.TaskSet{{Keep: sched.OnDisk, Pins: []sched.WorkerID{1}, Sizes: []int64{2}, Ranks: []int{3}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
 // A size and a time say nothing of a file's content after a reboot, or after an operator has been at the disk.
-func TestPartitionOfAnEarlierLifeMustBeProved(t *testing.T) {
+func TestPartitionOfAnEarlierIncarnationMustBeProved(t *testing.T) {
 	const digest = disk.Digest(77)
 	for name, c := range map[string]struct {
-		sameLife       bool
-		digest         disk.Digest
-		change         func(*output.Stamp)
-		proved, remove bool
+		sameIncarnation bool
+		digest          disk.Digest
+		change          func(*output.Stamp)
+		proved, remove  bool
 	}{
-		"the same life":  {sameLife: true, digest: digest},
-		"another life":   {digest: digest, proved: true},
-		"no digest":      {remove: true},
-		"written to":     {digest: digest, change: func(s *output.Stamp) { s.ModTime++ }, remove: true},
-		"a copy":         {digest: digest, change: func(s *output.Stamp) { s.ModTime++; s.Inode++ }, proved: true},
-		"somebody's own": {digest: digest, change: func(s *output.Stamp) { s.Size++; s.Inode++ }},
+		"the same incarnation": {sameIncarnation: true, digest: digest},
+		"another incarnation":  {digest: digest, proved: true},
+		"no digest":            {remove: true},
+		"written to":           {digest: digest, change: func(s *output.Stamp) { s.ModTime++ }, remove: true},
+		"a copy":               {digest: digest, change: func(s *output.Stamp) { s.ModTime++; s.Inode++ }, proved: true},
+		"somebody's own":       {digest: digest, change: func(s *output.Stamp) { s.Size++; s.Inode++ }},
 	} {
 		var greeting, again protocol.Report
 		d := replay(t, Config{}, func(r *protocol.Report) bool {
@@ -102,7 +103,7 @@ func TestPartitionOfAnEarlierLifeMustBeProved(t *testing.T) {
 			return r.Committed == nil
 		})
 		ready := *again.Ready
-		if !c.sameLife {
+		if !c.sameIncarnation {
 			ready.Incarnation++
 		}
 		if c.change != nil {
@@ -114,7 +115,7 @@ func TestPartitionOfAnEarlierLifeMustBeProved(t *testing.T) {
 		begin := orders[slices.IndexFunc(orders, func(o protocol.Order) bool { return o.Begin != nil })].Begin
 		proof := d.proofFor(0)
 		if (len(begin.Remove) > 0) != c.remove || (proof != nil) != c.proved || c.proved && proof.Digest != digest ||
-			(len(d.members[0].committed) > 0) != c.sameLife {
+			(len(d.members[0].committed) > 0) != c.sameIncarnation {
 			t.Errorf("%s: %v are removed, the proof is %+v, and %v count at once",
 				name, begin.Remove, proof, d.members[0].committed)
 		}
@@ -129,7 +130,7 @@ func TestWorkerPastTheLimitsIsRefused(t *testing.T) {
 		{Budget: fair, Files: []input.File{{Size: -100}}},
 		{Budget: fair, Files: []input.File{{Size: protocol.MaxInputBytes}, {Size: 100}}},
 	} {
-		d := newHarness(t, Config{Planner: NewSort(false), Workers: 1})
+		d := newHarness(t, Config{Planner: newSort(false), Workers: 1})
 		d.hear(0, mustEncode(t, protocol.Report{Hello: &protocol.Hello{}}))
 		d.hear(0, mustEncode(t, protocol.Report{Ready: &r}))
 		if orders := d.orders(0); d.over || len(orders) != 2 || orders[1].End == nil || !orders[1].End.OnlyYou {
@@ -144,7 +145,7 @@ func TestWorkersThatWouldTakeAllCoresShareThoseOfTheirHost(t *testing.T) {
 		allCores bool
 		want     int
 	}{{"a", true, 22}, {"a", true, 22}, {"a", true, 22}, {"a", false, 64}, {"b", true, 64}}
-	h := newHarness(t, Config{Planner: NewSort(false), Workers: len(workers)})
+	h := newHarness(t, Config{Planner: newSort(false), Workers: len(workers)})
 	for line, w := range workers {
 		ready := &protocol.Ready{
 			Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: mem.Budget{Memory: 8e9, Threads: 64},
@@ -170,10 +171,10 @@ func TestWorkersThatWouldTakeAllCoresShareThoseOfTheirHost(t *testing.T) {
 }
 
 func TestAWorkerComesBackWithNoMoreThreadsThanItsChunksWereCutFor(t *testing.T) {
-	h := newHarness(t, Config{Planner: NewSort(false), Workers: 1})
+	h := newHarness(t, Config{Planner: newSort(false), Workers: 1})
 	for line, threads := range []int{2, 8} {
 		ready := &protocol.Ready{
-			Incarnation: job.LifeID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads},
+			Incarnation: task.IncarnationID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads},
 		}
 		h.hear(line, mustEncode(t, protocol.Report{Hello: &protocol.Hello{Dir: []byte("/out")}}))
 		h.hear(line, mustEncode(t, protocol.Report{Ready: ready}))
@@ -183,7 +184,7 @@ func TestAWorkerComesBackWithNoMoreThreadsThanItsChunksWereCutFor(t *testing.T) 
 		}
 	}
 	must(t, h.err)
-	if w := h.members[0]; w.lives != 2 || w.Budget.Threads != 2 {
-		t.Errorf("life %d has %d threads", w.lives, w.Budget.Threads)
+	if w := h.members[0]; w.account.Incarnations != 2 || w.Budget.Threads != 2 {
+		t.Errorf("incarnation %d has %d threads", w.account.Incarnations, w.Budget.Threads)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,39 +12,35 @@ import (
 
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/job"
-	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/engine/task"
 )
 
-// member is a worker of the job, over all its lives.
+// member is a worker of the job, over all its incarnations.
 type member struct {
 	job.Member
-	// These are as it first joined.
-	name string
-	ip   netip.Addr
-	host resultfile.Host
-	old  []output.Stamp // of an earlier job, as listed before this one began
+	account *ledger.Worker
+	ip      netip.Addr     // with which it first joined
+	old     []output.Stamp // the files of an earlier job, as listed before this one began
 
 	session *session // nil while it is absent
-	// lives counts how often it has joined, other than to greet a new master.
-	lives     int
-	lost      bool
-	life      job.LifeID     // the latest
-	address   sched.Identity // likewise
-	slots     []int          // by stage
-	committed map[int]output.Stamp
-	status    protocol.Status   // of this life
-	earlier   []protocol.Status // of those before
-	usage     usage
+	// lost says that a master has seen it go, and it has not joined since.
+	lost bool
+	// These describe its latest incarnation.
+	incarnation task.IncarnationID
+	address     sched.Identity
+	slots       []int // by stage
+	committed   map[int]output.Stamp
+	status      protocol.Status
 	// defaultMemory is the DefaultMemory of its latest Ready.
 	defaultMemory bool
 }
 
 // apply puts a worker that is ready before the roster.
 func (m *master) apply(s *session) {
-	a := sched.Applicant{Life: s.life, Identity: s.identity(), Via: s.conn.LocalIP(), Unfit: s.ready.Check()}
+	a := sched.Applicant{Session: s.id, Identity: s.identity(), Via: s.conn.LocalIP(), Unfit: s.ready.Check()}
 	if len(s.ready.Existing) > 0 && !m.Force {
 		a.Obstacle = errors.New(s.ready.Refusal)
 	}
@@ -63,11 +58,11 @@ func (m *master) apply(s *session) {
 	m.roster.Apply(a)
 }
 
-// whoIs returns the workers that a life may be one of.
+// whoIs returns the workers of which an applicant may be an incarnation.
 func (m *master) whoIs(r *protocol.Ready) (was []sched.WorkerID, err error) {
 	isMember := func(id sched.WorkerID) bool { return id >= 0 && int(id) < len(m.members) }
 	if h := r.Holding; h != nil {
-		if !m.roster.HasBegun() || !isMember(h.Self) || m.shared != nil && m.members[h.Self].life != r.Incarnation {
+		if !m.roster.HasBegun() || !isMember(h.Self) || m.shared != nil && m.members[h.Self].incarnation != r.Incarnation {
 			return nil, errors.New("it holds results that the master has no record of; start it again")
 		}
 		return []sched.WorkerID{h.Self}, nil
@@ -80,44 +75,36 @@ func (m *master) whoIs(r *protocol.Ready) (was []sched.WorkerID, err error) {
 	return was, nil
 }
 
-// followRoster does what the roster asks for.
-func (m *master) followRoster(ctx context.Context) {
-	for _, c := range m.roster.Changes() {
-		if m.over {
-			return
+// follow does what the roster asks for.
+func (m *master) follow(ctx context.Context, c sched.Change) error {
+	s := m.sessions[c.Session]
+	switch c.Kind {
+	case sched.Awaiting:
+		m.noteAwaited(c.Applicants)
+	case sched.Gathered:
+		return m.makePlan(c.Applicants)
+	case sched.Admitted:
+		return m.admit(c.Worker, s)
+	case sched.Dismissed:
+		m.dismiss(s, c.Err)
+	case sched.Lost:
+		m.lose(m.members[c.Worker], c.Err)
+	case sched.Checking:
+		m.send(protocol.Order{Check: &protocol.Check{Round: c.Round, Peers: m.peers()}}, m.present()...)
+	case sched.Begun:
+		return m.begin(ctx)
+	case sched.Resumed:
+		return m.goOn(ctx)
+	case sched.Aborted:
+		if s == nil {
+			return c.Err
 		}
-		s := m.sessions[c.Life]
-		var err error
-		switch c.Kind {
-		case sched.Awaiting:
-			m.noteAwaited(c.Applicants)
-		case sched.Gathered:
-			err = m.makePlan(c.Applicants)
-		case sched.Admitted:
-			err = m.admit(c.Worker, s)
-		case sched.Dismissed:
-			m.dismiss(s, c.Err)
-		case sched.Lost:
-			m.lose(m.members[c.Worker], c.Err)
-		case sched.Checking:
-			m.send(protocol.Order{Check: &protocol.Check{Round: c.Round, Peers: m.peers()}}, m.present()...)
-		case sched.Begun:
-			err = m.begin(ctx)
-		case sched.Resumed:
-			err = m.goOn(ctx)
-		case sched.Aborted:
-			err = c.Err
-			if s != nil {
-				err = m.blame(s.name(), err.Error())
-			}
-			if s != nil && s.member != nil {
-				m.noteLoss(s, c.Err)
-			}
+		if s.member != nil {
+			m.recordLoss(s.member, s.faultKind(), c.Err.Error())
 		}
-		if err != nil {
-			m.finish(err)
-		}
+		return m.blame(s.name(), c.Err.Error())
 	}
+	return nil
 }
 
 // namesInNote is how many of the latest arrivals a note names.
@@ -126,7 +113,7 @@ const namesInNote = 8
 func (m *master) noteAwaited(arrived []sched.Applicant) {
 	var names []string
 	for _, a := range arrived[max(len(arrived)-namesInNote, 0):] {
-		names = append(names, m.sessions[a.Life].name())
+		names = append(names, m.sessions[a.Session].name())
 	}
 	who := ""
 	switch list := strings.Join(names, ", "); {
@@ -145,21 +132,23 @@ func (m *master) dismiss(s *session, reason error) {
 	m.send(protocol.Order{End: &protocol.End{Error: reason.Error(), OnlyYou: true}}, s)
 	switch {
 	case s.comesAgain():
-	case m.alone: // no other will come
+	case m.alone: // no other worker will come
 		m.finish(reason)
 	case s.member == nil:
 		m.notef("refused worker %s: %v", s.name(), reason)
 	}
-	delete(m.sessions, s.life)
+	delete(m.sessions, s.id)
 }
 
-// lose ends the life of a worker.
+// lose ends a worker's incarnation.
 func (m *master) lose(w *member, reason error) {
 	s := w.session
-	m.noteLoss(s, reason)
-	s.member, w.session, w.lost = nil, nil, true
+	m.recordLoss(w, s.faultKind(), reason.Error())
+	s.member = nil
+	w.session = nil
+	w.lost = true
 	m.scheduler.Lose(w.ID)
-	m.ledger.lose(w.ID)
+	m.ledger.Lose(w.ID)
 	switch {
 	case s.comesAgain():
 		m.notef("warning: %v", m.blame(s.name(), reason.Error()))
@@ -170,7 +159,7 @@ func (m *master) lose(w *member, reason error) {
 	default:
 		m.noteAbsent(s.name(), reason)
 	}
-	// Merges that wait for this life would otherwise hold their memory until its connections time out.
+	// Merges that wait for this worker would otherwise hold their memory until its connections time out.
 	if m.roster.HasBegun() {
 		m.announceRuns()
 	}
@@ -182,16 +171,6 @@ func (m *master) noteAbsent(name string, reason error) {
 	} else {
 		m.notef("lost worker %s (%v); waiting up to %v for it to be started again", name, reason, m.JoinTimeout)
 	}
-}
-
-func (m *master) noteLoss(s *session, reason error) {
-	kind := resultfile.FaultWorker
-	if s.quit != nil &&
-		slices.Contains([]resultfile.FaultKind{resultfile.FaultStall, resultfile.FaultDisk}, s.quit.Fault) {
-		kind = s.quit.Fault
-	}
-	m.noteFault(kind, s.member, reason.Error())
-	m.Journal.Append(journal.Record{Lost: &s.member.ID})
 }
 
 func (m *master) present() (sessions []*session) {

@@ -15,7 +15,7 @@ func (e *OverlapError) Error() string {
 		e.written.process, e.written.path, e.read.process, e.read.path)
 }
 
-// Writes reports whether path is the one that would do the harm, and so must be left unwritten.
+// Writes reports whether path is the one that would replace the input, and so must be left unwritten.
 func (e *OverlapError) Writes(path string) bool { return e.written.path == path }
 
 // use is a process's use of a file or a directory.
@@ -34,16 +34,18 @@ type party struct {
 func (m *master) findOverlaps(sessions []*session) (warnings []string, err error) {
 	parties := []party{{Footprint: m.footprint, name: "the master"}}
 	if m.shared != nil {
-		parties[0].inputs, parties[0].old = m.shared.Files, m.shared.old
+		parties[0].inputs = m.shared.Files
+		parties[0].old = m.shared.old
 	}
 	for _, s := range sessions {
 		p := party{Footprint: s.ready.Footprint, name: "worker " + s.name(), inputs: s.ready.Files}
-		if !m.roster.HasBegun() { // later it finds the job's own files
+		if !m.roster.HasBegun() { // a worker that comes later finds the job's own files
 			p.old = s.ready.Existing
 		}
 		parties = append(parties, p)
 	}
-	writes, naming := map[output.Key]use{}, m.Planner.Kind().Naming
+	writes := map[output.Key]use{}
+	naming := m.Planner.Kind().Naming
 	for _, p := range parties {
 		for _, place := range p.Writes {
 			writes[place.Key] = use{p.name, place.Path}

@@ -10,18 +10,19 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/shared"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 )
 
 // makePlan divides the job among its first workers.
 func (m *master) makePlan(first []sched.Applicant) error {
-	m.ledger.startClock(time.Now())
+	m.ledger.StartClock(time.Now())
 	var sessions []*session
 	skipped := 0
 	m.oneHost = true
 	for _, a := range first {
-		s := m.sessions[a.Life]
+		s := m.sessions[a.Session]
 		m.enrol(m.describe(s, a.IP))
 		sessions = append(sessions, s)
 		m.oneHost = m.oneHost && s.sharesHostWith(sessions[0])
@@ -65,11 +66,12 @@ func (m *master) announceJoined(first []*member) error {
 	return m.Joined(ips)
 }
 
-// plannersRoster is for a job that has only its first workers.
 func (m *master) plannersRoster() job.Roster {
 	roster := job.Roster{Warm: !m.Cold, OneHost: m.oneHost, Resumable: m.Journal != nil}
 	if m.shared != nil {
-		roster.Shared, roster.Files, roster.ToStore = true, m.shared.Files, location.IsObject(m.Output)
+		roster.Shared = true
+		roster.Files = m.shared.Files
+		roster.ToStore = location.IsObject(m.Output)
 	}
 	for _, w := range m.members {
 		roster.Members = append(roster.Members, w.Member)
@@ -78,20 +80,31 @@ func (m *master) plannersRoster() job.Roster {
 }
 
 func (m *master) schedule() {
-	m.ledger.open(m.plan)
+	m.ledger.Trial.Records = m.plan.Records
+	m.ledger.Trial.Bytes = m.plan.Bytes
+	for _, stage := range m.plan.Stages {
+		m.ledger.AddStage(ledger.TaskSet{
+			Phase: stage.Phase, Keep: stage.Keep, Untimed: stage.Untimed, Tasks: stage.Tasks,
+		})
+		if stage.Keep == sched.OnDisk {
+			m.outputs = len(stage.Tasks)
+		}
+	}
 	m.scheduler = sched.New(schedulerStages(m.plan), sched.Limits{
 		Absence: m.JoinTimeout, Unreachable: 3 * m.WorkerTimeout, Straggle: minStraggle,
 	})
 	m.advance()
 }
 
-func schedulerStages(plan job.Plan) []sched.Stage {
-	stages := make([]sched.Stage, len(plan.Stages))
+func schedulerStages(plan job.Plan) []sched.TaskSet {
+	stages := make([]sched.TaskSet, len(plan.Stages))
 	for i, stage := range plan.Stages {
 		s := &stages[i]
 		s.Keep = stage.Keep
 		for _, task := range stage.Tasks {
-			s.Pins, s.Sizes, s.Ranks = append(s.Pins, task.Pin), append(s.Sizes, task.Bytes), append(s.Ranks, task.Rank)
+			s.Pins = append(s.Pins, task.Pin)
+			s.Sizes = append(s.Sizes, task.Bytes)
+			s.Ranks = append(s.Ranks, task.Rank)
 		}
 	}
 	return stages

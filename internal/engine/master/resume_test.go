@@ -14,6 +14,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -41,12 +42,36 @@ func openJournal(tb testing.TB, dir string) *journal.Journal {
 	return j
 }
 
+// running returns the attempts under way that the first master has started.
+func (d *harness) running() (attempts []*ledger.Attempt) {
+	tasks := 0
+	for _, stage := range d.plan.Stages {
+		tasks += len(stage.Tasks)
+	}
+	for id := range sched.AttemptID(tasks + 1) {
+		if a := d.ledger.Running(id); a != nil {
+			attempts = append(attempts, a)
+		}
+	}
+	return attempts
+}
+
 // returns is what each worker says to the next master: it has its files, its runs, and its merges under way.
 func (j *pretendJob) returns() (readies []protocol.Frame) {
 	holdings := make([]protocol.Holding, len(j.members))
-	for _, e := range slices.Concat(j.ledger.winners[1], slices.Collect(maps.Values(j.ledger.running))) {
-		h := &holdings[e.worker]
-		h.Attempts = append(h.Attempts, protocol.Held{Attempt: e.attempt, Task: e.task, Done: e.report})
+	held := j.running()
+	for index := range j.plan.Stages[1].Tasks {
+		held = append(held, j.ledger.Winner(sched.TaskID{Stage: 1, Index: index}))
+	}
+	for _, a := range held {
+		attempt := protocol.Held{Attempt: a.ID, Task: a.Task}
+		if a.Outcome.Records > 0 {
+			attempt.Done = &protocol.Done{Attempt: a.ID, Outcome: a.Outcome}
+		}
+		if g := j.grants.Of(a); g != nil {
+			attempt.Done.File = g.File()
+		}
+		holdings[a.Worker].Attempts = append(holdings[a.Worker].Attempts, attempt)
 	}
 	for i, w := range j.members {
 		r := *w.session.ready
@@ -69,14 +94,14 @@ type endedJob struct {
 func endPretendJob(tb testing.TB, workers int, each mem.Budget, bytesEach int64) endedJob {
 	dir := tb.TempDir()
 	j := startPretendJob(tb, Config{Workers: workers, Journal: openJournal(tb, dir)}, each, bytesEach)
-	j.runUntil(func() bool { return j.ledger.granted > j.shape.Partitions*9/10 })
+	j.runUntil(func() bool { return j.grants.Outputs() > j.shape.Partitions*9/10 })
 	must(tb, j.Journal.Close())
-	return endedJob{dir, j.returns(), len(j.ledger.running), j.scheduler.Progress(j.stage)}
+	return endedJob{dir, j.returns(), len(j.running()), j.scheduler.Progress(j.stage)}
 }
 
 // resume returns once the next master has taken up all the workers' work.
 func (e endedJob) resume(tb testing.TB) *harness {
-	h := newHarness(tb, Config{Planner: NewSort(false), Workers: len(e.readies), Journal: openJournal(tb, e.dir)})
+	h := newHarness(tb, Config{Planner: newSort(false), Workers: len(e.readies), Journal: openJournal(tb, e.dir)})
 	// As in the real master, each connection has a goroutine that decodes its messages.
 	for line, ready := range e.readies {
 		h.hear(line, mustEncode(tb, pretendHello(line)))
@@ -91,10 +116,10 @@ func (e endedJob) resume(tb testing.TB) *harness {
 		h.carryOut(tb.Context())
 	}
 	must(tb, errors.Join(h.err, h.Journal.Close()))
-	if h.isResuming() || h.ledger.trial.Retries > 0 || len(h.ledger.running) != e.running ||
+	if h.isResuming() || h.ledger.Trial.Retries > 0 || len(h.running()) != e.running ||
 		h.scheduler.Progress(h.stage) != e.committed {
 		tb.Errorf("the master has %d attempts and %d bytes, after %d retries; the last had %d and %d",
-			len(h.ledger.running), h.scheduler.Progress(h.stage), h.ledger.trial.Retries, e.running, e.committed)
+			len(h.running()), h.scheduler.Progress(h.stage), h.ledger.Trial.Retries, e.running, e.committed)
 	}
 	return h
 }

@@ -31,12 +31,13 @@ func (m *master) announceNewRuns() {
 
 // announceRuns brings every worker up to date.
 func (m *master) announceRuns() {
-	if m.isResuming() { // what they have from the master before is more than this one knows yet
+	if m.isResuming() { // the workers know more from the master before than this master knows yet
 		return
 	}
 	news := &protocol.Runs{Holders: map[int]sched.Holder{}}
 	if peers := m.peers(); !slices.Equal(peers, m.runs.peers) {
-		news.Peers, m.runs.peers = peers, peers
+		news.Peers = peers
+		m.runs.peers = peers
 	}
 	for stage, spec := range m.plan.Stages {
 		if spec.Keep != sched.WithWorker {
@@ -48,11 +49,13 @@ func (m *master) announceRuns() {
 				holder = sched.Holder{}
 			}
 			if holder != m.runs.holders[index] {
-				news.Holders[index], m.runs.holders[index] = holder, holder
+				news.Holders[index] = holder
+				m.runs.holders[index] = holder
 			}
 		}
 	}
-	m.runs.sent, m.runs.waiting = time.Now(), false
+	m.runs.sent = time.Now()
+	m.runs.waiting = false
 	if len(news.Peers)+len(news.Holders) > 0 {
 		m.send(protocol.Order{Runs: news}, m.present()...)
 	}
@@ -62,7 +65,7 @@ func (m *master) peers() []protocol.Peer {
 	peers := make([]protocol.Peer, len(m.members))
 	for i, w := range m.members {
 		if w.session != nil {
-			peers[i] = protocol.Peer{Address: w.session.ready.Address, Incarnation: w.life}
+			peers[i] = protocol.Peer{Address: w.session.ready.Address, Incarnation: w.incarnation}
 		}
 	}
 	return peers

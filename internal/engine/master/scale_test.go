@@ -59,7 +59,7 @@ func pretendHello(line int) protocol.Report {
 }
 
 func startPretendJob(tb testing.TB, config Config, each mem.Budget, bytesEach int64) *pretendJob {
-	config.Planner = NewSort(false)
+	config.Planner = newSort(false)
 	j := &pretendJob{harness: newHarness(tb, config), due: map[time.Duration][]pretendTask{}}
 	for line := range config.Workers {
 		r := &protocol.Ready{Address: fmt.Sprintf("[::1]:%d", 10_000+line), Budget: each}
@@ -108,8 +108,8 @@ func (j *pretendJob) answer(line int, f protocol.Frame) {
 		j.say(line, protocol.Report{Inspected: &protocol.Inspected{Version: o.Inspect.Version}})
 	case o.Grant != nil:
 		commit := &protocol.Committed{Attempt: o.Grant.Attempt}
-		if e := j.ledger.running[o.Grant.Attempt]; len(e.files) > 0 {
-			commit.Stamp = e.file()
+		if file := j.grants.Of(j.ledger.Running(o.Grant.Attempt)).File(); file != nil {
+			commit.Stamp = *file
 		}
 		j.say(line, protocol.Report{Committed: commit})
 	case o.Start != nil:

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/heartbeat"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const (
@@ -28,12 +29,12 @@ type session struct {
 	outbox chan protocol.Frame
 
 	// The rest belongs to the master's loop.
-	life   sched.LifeID
+	id     sched.SessionID
 	hello  *protocol.Hello
 	ready  *protocol.Ready
 	quit   *protocol.Quit
 	member *member
-	stage  int // that its life is in
+	stage  int // that its worker is in
 }
 
 func newSession(c *protocol.Conn, ip netip.Addr) *session {
@@ -51,7 +52,8 @@ func (s *session) identity() sched.Identity {
 	return sched.Identity{IP: s.ip, Dir: string(s.hello.Dir)}
 }
 
-// sharesHostWith goes by the name too, since hosts behind one gateway have one address. Both must be ready.
+// sharesHostWith compares the hosts' names too, since hosts behind one gateway have one address. Both workers must
+// be ready.
 func (s *session) sharesHostWith(other *session) bool {
 	return s.ip == other.ip && s.ready.Host.Name == other.ready.Host.Name
 }
@@ -116,4 +118,12 @@ func (m *master) accept(ctx context.Context, listener net.Listener) {
 			m.notef("%v", err)
 		}
 	})
+}
+
+// faultKind returns what has ended the session.
+func (s *session) faultKind() resultfile.FaultKind {
+	if s.quit != nil && (s.quit.Fault == resultfile.FaultStall || s.quit.Fault == resultfile.FaultDisk) {
+		return s.quit.Fault
+	}
+	return resultfile.FaultWorker
 }

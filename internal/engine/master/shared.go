@@ -8,6 +8,7 @@ import (
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/shared"
+	"github.com/dsort/dsort/internal/engine/grants"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 )
@@ -25,27 +26,27 @@ func (m *master) claimShared(ctx context.Context) (*sharedOutput, error) {
 		ID: string(m.welcome.Job), Inputs: m.Inputs, Records: m.Planner.InputRecords(), Output: m.Output,
 		Naming: m.Planner.Kind().Naming, Sync: !m.NoSync, StallTimeout: m.StallTimeout,
 		Resumable: m.Journal != nil, Overtakes: m.Journal != nil && m.Journal.Stopped > 0,
-		Resumes: m.past.hasBegun(),
+		Resumes: m.isResuming(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	m.noteSkipped(listing.Skipped)
-	need := shared.Need{Bytes: m.Planner.TakeShared(listing.Files), Replace: m.Force || m.past.hasBegun()}
+	need := shared.Need{Bytes: m.Planner.TakeShared(listing.Files), Replace: m.Force || m.isResuming()}
 	// Workers have other working directories.
 	if err := input.MakeAbsolute(listing.Files); err != nil {
 		return nil, err
 	}
-	if m.past.hasBegun() {
-		if err := sameInput(m.past.plan.Files, listing.Files); err != nil {
+	if m.isResuming() {
+		if err := sameInput(m.past.Plan.Files, listing.Files); err != nil {
 			return nil, err
 		}
 		// The plan knows the files as they were spelt then, and a job may have written those names into its output.
-		for i, file := range m.past.plan.Files {
+		for i, file := range m.past.Plan.Files {
 			listing.Files[i].Path = file.Path
 		}
-		if m.past.plan.Replaces {
-			need.Kept = m.past.plan.Old
+		if m.past.Plan.Replaces {
+			need.Kept = m.past.Plan.Old
 		}
 	}
 	m.audience = listing.Audience
@@ -54,9 +55,11 @@ func (m *master) claimShared(ctx context.Context) (*sharedOutput, error) {
 		return nil, err
 	}
 	s := &sharedOutput{old: claim.Existing, hasResult: claim.HasResult}
-	s.Files, s.Output, s.Staging = listing.Files, []byte(claim.Output), []byte(claim.Staging)
-	if m.past.hasBegun() {
-		s.old = m.past.plan.Old
+	s.Files = listing.Files
+	s.Output = []byte(claim.Output)
+	s.Staging = []byte(claim.Staging)
+	if m.isResuming() {
+		s.old = m.past.Plan.Old
 	}
 	return s, nil
 }
@@ -67,21 +70,24 @@ func (m *master) restoreShared(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	candidates, remove := m.review(finding{existing: existing, old: m.shared.old, by: sched.Anyone})
+	candidates, remove := m.grants.Review(grants.Listing{
+		Existing: existing, Old: m.shared.old, KeepOld: m.replaces, By: sched.Anyone,
+	})
 	for _, c := range candidates {
 		if m.offer(c) {
-			m.scheduler.Restore(c.task, sched.Holder{Worker: c.worker, Attempt: c.attempt})
+			m.scheduler.Restore(c.Task, sched.Holder{Worker: c.Worker, Attempt: c.ID})
 		}
 	}
 	return m.Storage.Begin(ctx, shared.Start{Remove: remove, Hidden: m.replaces})
 }
 
-// releaseShared leaves a whole result, or all that another master needs, or none of the files that were granted.
+// releaseShared leaves the whole result, or all that another master needs. If the job has failed for good, it removes
+// the files that were granted.
 func (m *master) releaseShared(ctx context.Context) error {
 	requests, err := m.Storage.Release(ctx, shared.End{
-		Succeeded: m.err == nil, Keep: m.err != nil && m.keepsFiles(), Granted: m.ledger.allGranted(),
+		Succeeded: m.err == nil, Keep: m.err != nil && m.keepsFiles(), Granted: m.grants.Files()[sched.Anyone],
 	})
-	m.ledger.trial.Store.Add(requests, 1)
+	m.ledger.Trial.Store.Add(requests, 1)
 	return err
 }
 

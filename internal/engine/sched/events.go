@@ -9,12 +9,13 @@ import (
 // twice, and a lasting one should be reported soon.
 const MaxFailures = 4
 
-// Join reports that a worker is there, in a life that has no attempts until it is given some, or Adopt finds them.
+// Join reports that a worker is there, and has no attempts until it is given some or Adopt finds them.
 // It runs slots[i] tasks of stage i at once. For each file of its own, kept says whether it has that already.
 func (s *Scheduler) Join(id WorkerID, slots []int, kept func(TaskID) bool) {
 	s.Lose(id)
 	w := s.worker(id)
-	w.alive, w.slots = true, slots
+	w.alive = true
+	w.slots = slots
 	w.excusedUntil = s.now
 	w.outage = outage{}
 	s.hungry = append(s.hungry, id)
@@ -25,7 +26,7 @@ func (s *Scheduler) Join(id WorkerID, slots []int, kept func(TaskID) bool) {
 	}
 }
 
-// redoLater voids what has been found out about a task's file, since another is about to take its place.
+// redoLater voids what later stages have found out about a task's file, since another file is about to replace it.
 func (s *Scheduler) redoLater(id TaskID) {
 	pin := s.task(id).pin
 	for later := id.Stage + 1; later < len(s.stages); later++ {
@@ -41,13 +42,14 @@ func (s *Scheduler) redoLater(id TaskID) {
 	}
 }
 
-// Lose reports the end of a worker's life.
+// Lose reports the end of a worker's incarnation.
 func (s *Scheduler) Lose(id WorkerID) {
 	w := s.worker(id)
 	if !w.alive {
 		return
 	}
-	w.alive, w.absentSince = false, s.now
+	w.alive = false
+	w.absentSince = s.now
 	if s.current == len(s.stages) && len(w.files) > 0 {
 		s.current = noStage // the inspection starts afresh
 	}
@@ -118,9 +120,9 @@ type Blame int
 const (
 	// BlameTask is a failure that another attempt may not have.
 	BlameTask Blame = iota
-	// BlameJob is a failure that no attempt can mend.
+	// BlameJob is a failure that no attempt can fix.
 	BlameJob
-	// BlamePeer is a peer out of reach. It is probably dead, which the master will soon see.
+	// BlamePeer is a peer out of reach. The peer is probably dead, which the master will soon see.
 	BlamePeer
 	// BlameInput is a damaged or missing result of the stage before.
 	BlameInput
@@ -132,7 +134,7 @@ const (
 type Failure struct {
 	Blame Blame
 	Input int // with BlameInput, the index of that task
-	// Excused says, with BlamePeer, that some worker is waiting for a disk. That ends by itself, or as a stall.
+	// Excused says, with BlamePeer, that some worker is waiting for a disk. That wait ends by itself, or as a stall.
 	Excused bool
 	Err     error
 }
@@ -152,13 +154,14 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 	input := TaskID{a.task.Stage - 1, failure.Input}
 	switch {
 	case failure.Blame == BlamePeer || failure.Blame == BlameDisk:
-		return // it has met a loss that is known
+		return // the attempt has met a loss that the master knows of
 	case failure.Blame == BlameInput && s.canRedo(input):
 		t = s.task(input)
 		if t.state != Completed || t.heldSince >= a.id {
 			return // the result that it read has been given up already
 		}
-		culprit, t.damaged = t.holder.Worker, append(t.damaged, t.holder.Attempt)
+		culprit = t.holder.Worker
+		t.damaged = append(t.damaged, t.holder.Attempt)
 		s.orders = append(s.orders, Order{Kind: Cancel, Worker: culprit, Attempt: t.holder.Attempt, Task: input})
 		s.makeIdle(input)
 	}

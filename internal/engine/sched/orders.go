@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// Kind is what an order asks for.
-type Kind int
+// OrderKind is what an order asks for.
+type OrderKind int
 
 const (
 	// Enter announces that Task.Stage is now the one that runs, under a new Version.
-	Enter Kind = iota
+	Enter OrderKind = iota
 	// Start asks a worker to run an attempt.
 	Start
 	// Cancel asks a worker to stop an attempt and to drop whatever it has made.
@@ -28,7 +28,7 @@ const (
 
 // Order is something for the caller to do.
 type Order struct {
-	Kind    Kind
+	Kind    OrderKind
 	Worker  WorkerID
 	Attempt AttemptID
 	Task    TaskID
@@ -41,9 +41,9 @@ type Order struct {
 const (
 	// maxRunning bounds the attempts at one task at one time.
 	maxRunning = 3
-	// straggleFactor times its stage's mean makes an attempt a straggler.
+	// An attempt is a straggler once it has taken straggleFactor times the mean of its stage.
 	straggleFactor = 3
-	// blindFactor times Limits.Straggle does, while no task of the stage has finished.
+	// While no task of the stage has finished, the limit is blindFactor times Limits.Straggle.
 	blindFactor = 15
 )
 
@@ -116,7 +116,8 @@ func (s *Scheduler) enter(stage int) {
 			s.cancel(a)
 		}
 	}
-	s.current, s.allHungry = stage, true
+	s.current = stage
+	s.allHungry = true
 	s.version++
 	if stage < len(s.stages) {
 		s.orders = append(s.orders, Order{Kind: Enter, Task: TaskID{Stage: stage}, Version: s.version})
@@ -201,15 +202,15 @@ func (s *Scheduler) backUpStragglers() {
 		return
 	}
 	s.nextBackups = s.now + s.limits.Straggle/2
-	patience := blindFactor * s.limits.Straggle
+	timeout := blindFactor * s.limits.Straggle
 	if st := &s.stages[s.current]; st.finished > 0 {
-		patience = max(s.limits.Straggle, straggleFactor*st.spent/time.Duration(st.finished))
+		timeout = max(s.limits.Straggle, straggleFactor*st.spent/time.Duration(st.finished))
 	}
 	var slow []TaskID
 	for _, a := range s.attempts {
 		t := s.task(a.task)
 		mayBackUp := a.task.Stage == s.current && t.pin == Anyone && !a.granted && len(t.running) < maxRunning
-		if mayBackUp && t.running[len(t.running)-1] == a && s.now-a.started > patience {
+		if mayBackUp && t.running[len(t.running)-1] == a && s.now-a.started > timeout {
 			slow = append(slow, a.task)
 		}
 	}
@@ -233,7 +234,8 @@ func (s *Scheduler) freest(among []WorkerID, t *task) (best WorkerID, ok bool) {
 	for _, id := range among {
 		if free := s.freeSlots(id); free > most && !slices.Contains(t.failedOn, id) &&
 			!slices.ContainsFunc(t.running, func(a *attempt) bool { return a.worker == id }) {
-			best, most = id, free
+			best = id
+			most = free
 		}
 	}
 	return best, most > 0

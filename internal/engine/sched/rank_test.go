@@ -9,7 +9,7 @@ import (
 
 func TestTasksStartByRankAndThenByIndex(t *testing.T) {
 	pins := slices.Repeat([]sched.WorkerID{sched.Anyone}, 4)
-	s := sched.New([]sched.Stage{{Pins: pins, Ranks: []int{1, 0, 1, 0}}}, limits)
+	s := sched.New([]sched.TaskSet{{Pins: pins, Ranks: []int{1, 0, 1, 0}}}, limits)
 	s.Join(0, []int{len(pins)}, nil)
 	s.Begin()
 	var started []int

@@ -17,7 +17,7 @@ import (
 //   - all of this holds across masters, whose journal knows every file that has been committed;
 //   - the job ends in success, with every partition committed, checked and found again by a live worker.
 type referee struct {
-	stages     []sched.Stage
+	stages     []sched.TaskSet
 	slots      map[sched.WorkerID][]int   // of the live workers
 	busy       map[sched.WorkerID]float64 // the part of its memory that is taken
 	inspected  map[sched.WorkerID]bool    // in its current life
@@ -38,7 +38,7 @@ type referee struct {
 	err   error
 }
 
-func newReferee(stages []sched.Stage) *referee {
+func newReferee(stages []sched.TaskSet) *referee {
 	r := &referee{
 		stages: stages, filesOf: map[sched.WorkerID][]sched.TaskID{}, finished: map[sched.TaskID]bool{},
 		damaged: map[sched.AttemptID]bool{}, renamed: map[sched.AttemptID]bool{},

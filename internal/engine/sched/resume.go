@@ -56,22 +56,23 @@ func (s *Scheduler) Adopt(worker WorkerID, id AttemptID, taskID TaskID) (wanted 
 	return true
 }
 
-// Seat is a worker as an earlier master knew it.
-type Seat struct {
+// Member is a worker as an earlier master knew it.
+type Member struct {
 	Identity
 	Present bool
 }
 
-// Resume makes a new roster that of a job which has begun. It waits up to patience for the workers that were
+// Resume makes a new roster that of a job which has begun. It waits up to timeout for the workers that were
 // present, since they may hold results, and then announces Resumed.
-func (r *Roster) Resume(seats []Seat, patience time.Duration) {
-	r.lives, r.begun = make([]LifeID, len(seats)), true
-	r.resumption = &resumption{patience: patience, awaited: map[WorkerID]bool{}}
-	for i, seat := range seats {
+func (r *Roster) Resume(members []Member, timeout time.Duration) {
+	r.sessions = make([]SessionID, len(members))
+	r.begun = true
+	r.resumption = &resumption{timeout: timeout, awaited: map[WorkerID]bool{}}
+	for i, member := range members {
 		if !r.rules.Shared {
-			r.identities[seat.Identity] = WorkerID(i)
+			r.identities[member.Identity] = WorkerID(i)
 		}
-		if seat.Present {
+		if member.Present {
 			r.resumption.awaited[WorkerID(i)] = true
 		}
 	}
@@ -80,7 +81,7 @@ func (r *Roster) Resume(seats []Seat, patience time.Duration) {
 
 // resumption is a new master's wait for the workers of the one before.
 type resumption struct {
-	patience time.Duration
+	timeout  time.Duration
 	awaited  map[WorkerID]bool
 	expected int
 }
@@ -88,7 +89,7 @@ type resumption struct {
 // resumeIfDue also ends the wait if new workers have taken the place of the missing, as on shared storage they do.
 func (r *Roster) resumeIfDue(now time.Duration) {
 	w := r.resumption
-	if w != nil && (len(w.awaited) == 0 || now >= w.patience || now >= returnGap && len(r.present) >= w.expected) {
+	if w != nil && (len(w.awaited) == 0 || now >= w.timeout || now >= returnGap && len(r.present) >= w.expected) {
 		r.resumption = nil
 		r.announce(Change{Kind: Resumed})
 	}

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// LifeID numbers the connections of workers to the master, from 1.
-type LifeID int
+// SessionID numbers the connections of workers to the master, from 1.
+type SessionID int
 
 // Identity is where a worker on local storage was last seen.
 type Identity struct {
@@ -19,27 +19,27 @@ type Identity struct {
 	Dir string // its first output directory
 }
 
-// Applicant is a life that is ready to work.
+// Applicant is a worker process that is ready to work.
 type Applicant struct {
-	Life LifeID
+	Session SessionID
 	Identity
-	// Was has the workers that it may be: the one that its life has been so far, or those whose ids are with its
-	// output and whose input it has.
+	// Was has the workers that it may be: the one that this process has been so far, or those whose ids lie in its
+	// output directory and whose input it has.
 	Was []WorkerID
 	// Via is the master's address at which it arrived.
 	Via netip.Addr
-	// Unfit turns it away. Obstacle ends the job, unless that has begun.
+	// Unfit turns the applicant away. Obstacle ends the job, unless the job has begun.
 	Unfit, Obstacle error
 }
 
 // Rules says whom a Roster admits.
 type Rules struct {
 	Workers int // needed to start
-	// On Shared storage every life is a new worker, and up to MaxWorkers may join.
+	// On Shared storage every applicant is a new worker, and up to MaxWorkers may join.
 	Shared     bool
 	MaxWorkers int
-	// Patience bounds the wait for the first Workers. Zero means no bound.
-	Patience time.Duration
+	// Timeout bounds the wait for the first Workers. Zero means no bound.
+	Timeout time.Duration
 }
 
 // ChangeKind is what a Change announces.
@@ -51,11 +51,11 @@ const (
 	// Gathered says that the job can be planned. Applicants are its workers, in key order, each with
 	// the IP by which other hosts know it.
 	Gathered
-	// Admitted makes Life the life of Worker, which has no other.
+	// Admitted makes Session the session of Worker, which has no other.
 	Admitted
-	// Dismissed turns Life away, for the reason Err, from a job that goes on.
+	// Dismissed turns Session away, for the reason Err, from a job that goes on.
 	Dismissed
-	// Lost says that Worker's life has ended, for the reason Err.
+	// Lost says that Worker's session has ended, for the reason Err.
 	Lost
 	// Checking asks the workers that are present to try each other, and to answer for this Round.
 	Checking
@@ -63,14 +63,14 @@ const (
 	Begun
 	// Resumed says that a new master has waited for the job's workers, so that tasks may start.
 	Resumed
-	// Aborted ends the job with Err, which comes from Life if that is set. Nothing follows it.
+	// Aborted ends the job with Err, which comes from Session if that is set. Nothing follows it.
 	Aborted
 )
 
 // Change is something for the caller of a Roster to do.
 type Change struct {
 	Kind       ChangeKind
-	Life       LifeID
+	Session    SessionID
 	Worker     WorkerID
 	Round      int
 	Applicants []Applicant
@@ -87,7 +87,7 @@ const (
 var errReplaced = errors.New("another process has joined in its place")
 
 // Roster decides who takes part in a job. It gathers workers until there are enough, has them check
-// each other, and from then on knows which life is which worker's. The caller passes Admitted, Lost
+// each other, and from then on knows which session is which worker's. The caller passes Admitted, Lost
 // and Begun on to the Scheduler.
 type Roster struct {
 	rules   Rules
@@ -98,12 +98,12 @@ type Roster struct {
 	noticedAt   time.Duration
 	noticeIsDue bool
 
-	lives      []LifeID // by worker, and 0 while it is absent; empty until the workers are gathered
-	present    map[LifeID]WorkerID
+	sessions   []SessionID // by worker, and 0 while it is absent; empty until the workers are gathered
+	present    map[SessionID]WorkerID
 	identities map[Identity]WorkerID
 
 	round     int
-	unchecked map[LifeID]bool // in this round
+	unchecked map[SessionID]bool // in this round
 	begun     bool
 
 	resumption *resumption // while a new master waits for the job's workers
@@ -111,7 +111,7 @@ type Roster struct {
 
 // NewRoster returns the roster of a job that nobody has joined yet.
 func NewRoster(rules Rules) *Roster {
-	return &Roster{rules: rules, noticeIsDue: true, present: map[LifeID]WorkerID{}, identities: map[Identity]WorkerID{}}
+	return &Roster{rules: rules, noticeIsDue: true, present: map[SessionID]WorkerID{}, identities: map[Identity]WorkerID{}}
 }
 
 // Changes returns what the events since the last call ask for.
@@ -124,32 +124,33 @@ func (r *Roster) Changes() []Change {
 // HasBegun reports whether Begun has been announced, by this master or an earlier one.
 func (r *Roster) HasBegun() bool { return r.begun }
 
-func (r *Roster) gathered() bool { return len(r.lives) > 0 }
+func (r *Roster) gathered() bool { return len(r.sessions) > 0 }
 
 func (r *Roster) announce(c Change) {
 	if !r.aborted {
-		r.changes, r.aborted = append(r.changes, c), c.Kind == Aborted
+		r.changes = append(r.changes, c)
+		r.aborted = c.Kind == Aborted
 	}
 }
 
-// Apply reports that a life is ready. It takes the place of an earlier life of its worker at once,
-// even if that still seems to be there.
+// Apply reports that an applicant is ready. It takes the place of an earlier session of its worker at once,
+// even if that session still seems to be there.
 func (r *Roster) Apply(a Applicant) {
 	worker, known := r.recognise(a)
-	hasRoom := r.rules.Shared && len(r.lives) < r.rules.MaxWorkers
+	hasRoom := r.rules.Shared && len(r.sessions) < r.rules.MaxWorkers
 	switch {
 	case a.Unfit != nil:
-		r.dismiss(a.Life, a.Unfit)
+		r.dismiss(a.Session, a.Unfit)
 	case r.gathered() && !known && !hasRoom:
-		r.dismiss(a.Life, fmt.Errorf(
+		r.dismiss(a.Session, fmt.Errorf(
 			"the job has its %d workers; one that rejoins needs its old input, and its old output or address",
-			len(r.lives)))
+			len(r.sessions)))
 	case a.Obstacle != nil && !r.begun:
-		r.announce(Change{Kind: Aborted, Life: a.Life, Err: a.Obstacle})
+		r.announce(Change{Kind: Aborted, Session: a.Session, Err: a.Obstacle})
 	case !r.gathered():
 		r.gather(a)
 	case known:
-		if earlier := r.lives[worker]; earlier != 0 {
+		if earlier := r.sessions[worker]; earlier != 0 {
 			r.dismiss(earlier, errReplaced)
 		}
 		r.admit(worker, a)
@@ -162,9 +163,9 @@ func (r *Roster) Apply(a Applicant) {
 
 // recognise goes by a worker's id before its address. A directory that several workers share has all their ids.
 func (r *Roster) recognise(a Applicant) (_ WorkerID, known bool) {
-	was := slices.DeleteFunc(slices.Clone(a.Was), func(id WorkerID) bool { return id < 0 || int(id) >= len(r.lives) })
+	was := slices.DeleteFunc(slices.Clone(a.Was), func(id WorkerID) bool { return id < 0 || int(id) >= len(r.sessions) })
 	byAddress, known := r.identities[a.Identity]
-	absent := slices.IndexFunc(was, func(id WorkerID) bool { return r.lives[id] == 0 })
+	absent := slices.IndexFunc(was, func(id WorkerID) bool { return r.sessions[id] == 0 })
 	switch {
 	case len(was) == 0 || known && slices.Contains(was, byAddress):
 		return byAddress, known
@@ -177,9 +178,10 @@ func (r *Roster) recognise(a Applicant) (_ WorkerID, known bool) {
 func (r *Roster) gather(a Applicant) {
 	same := slices.IndexFunc(r.waiting, func(other Applicant) bool { return other.Identity == a.Identity })
 	if same >= 0 && !r.rules.Shared {
-		r.dismiss(r.waiting[same].Life, errReplaced)
+		r.dismiss(r.waiting[same].Session, errReplaced)
 	}
-	r.waiting, r.noticeIsDue = append(r.waiting, a), true
+	r.waiting = append(r.waiting, a)
+	r.noticeIsDue = true
 	if len(r.waiting) < r.rules.Workers {
 		return
 	}
@@ -199,8 +201,8 @@ func (r *Roster) gather(a Applicant) {
 	r.check()
 }
 
-// publicIPs names workers as other hosts know them. Where some come from afar, one that came by
-// loopback, as the master's host name often leads it to, goes by the master's address.
+// publicIPs names workers as other hosts know them. A worker on the master's host often connects by loopback, since
+// the host's name resolves to that. If other workers are on other hosts, such a worker gets the master's address.
 func publicIPs(all []Applicant) func(Applicant) netip.Addr {
 	var masterIP netip.Addr
 	if afar := slices.IndexFunc(all, func(a Applicant) bool { return !a.IP.IsLoopback() }); afar >= 0 {
@@ -215,8 +217,8 @@ func publicIPs(all []Applicant) func(Applicant) netip.Addr {
 }
 
 func (r *Roster) enrol(a Applicant) {
-	worker := WorkerID(len(r.lives))
-	r.lives = append(r.lives, 0)
+	worker := WorkerID(len(r.sessions))
+	r.sessions = append(r.sessions, 0)
 	r.admit(worker, a)
 }
 
@@ -225,41 +227,43 @@ func (r *Roster) admit(worker WorkerID, a Applicant) {
 		maps.DeleteFunc(r.identities, func(_ Identity, id WorkerID) bool { return id == worker })
 		r.identities[a.Identity] = worker
 	}
-	r.lives[worker], r.present[a.Life] = a.Life, worker
-	r.announce(Change{Kind: Admitted, Life: a.Life, Worker: worker})
+	r.sessions[worker] = a.Session
+	r.present[a.Session] = worker
+	r.announce(Change{Kind: Admitted, Session: a.Session, Worker: worker})
 	if r.resumption != nil {
 		delete(r.resumption.awaited, worker)
 		r.resumeIfDue(0)
 	}
 }
 
-func (r *Roster) dismiss(life LifeID, reason error) {
-	r.announce(Change{Kind: Dismissed, Life: life, Err: reason})
-	r.Leave(life, reason)
+func (r *Roster) dismiss(session SessionID, reason error) {
+	r.announce(Change{Kind: Dismissed, Session: session, Err: reason})
+	r.Leave(session, reason)
 }
 
-// Leave reports that a life's connection has ended.
-func (r *Roster) Leave(life LifeID, reason error) {
-	if i := slices.IndexFunc(r.waiting, func(a Applicant) bool { return a.Life == life }); i >= 0 {
-		r.waiting, r.noticeIsDue = slices.Delete(r.waiting, i, i+1), true
+// Leave reports that a session has ended.
+func (r *Roster) Leave(session SessionID, reason error) {
+	if i := slices.IndexFunc(r.waiting, func(a Applicant) bool { return a.Session == session }); i >= 0 {
+		r.waiting = slices.Delete(r.waiting, i, i+1)
+		r.noticeIsDue = true
 	}
-	if worker, present := r.present[life]; present {
-		delete(r.present, life)
-		r.lives[worker] = 0
-		r.announce(Change{Kind: Lost, Life: life, Worker: worker, Err: reason})
+	if worker, present := r.present[session]; present {
+		delete(r.present, session)
+		r.sessions[worker] = 0
+		r.announce(Change{Kind: Lost, Session: session, Worker: worker, Err: reason})
 		r.check()
 	}
 }
 
-// Quit reports that a life gives up, perhaps before it has applied. A fatal reason ends the job if
-// that needs the worker.
-func (r *Roster) Quit(life LifeID, who Identity, reason error, fatal bool) {
+// Quit reports that a worker gives up, perhaps before it has applied. A fatal reason ends the job if
+// the job needs the worker.
+func (r *Roster) Quit(session SessionID, who Identity, reason error, fatal bool) {
 	_, known := r.identities[who]
-	_, present := r.present[life]
+	_, present := r.present[session]
 	if needed := !r.gathered() || known || present && (!r.begun || !r.rules.Shared); fatal && needed {
-		r.announce(Change{Kind: Aborted, Life: life, Err: reason})
+		r.announce(Change{Kind: Aborted, Session: session, Err: reason})
 	} else {
-		r.dismiss(life, reason)
+		r.dismiss(session, reason)
 	}
 }
 
@@ -269,25 +273,25 @@ func (r *Roster) check() {
 		return
 	}
 	r.round++
-	r.unchecked = map[LifeID]bool{}
-	if r.rules.Shared || len(r.present) == len(r.lives) {
-		for life := range r.present {
-			r.unchecked[life] = true
+	r.unchecked = map[SessionID]bool{}
+	if r.rules.Shared || len(r.present) == len(r.sessions) {
+		for session := range r.present {
+			r.unchecked[session] = true
 		}
 		r.announce(Change{Kind: Checking, Round: r.round})
 	}
 }
 
-// Checked reports a life's answer to a round of checks.
-func (r *Roster) Checked(life LifeID, round int, err error) {
-	if round != r.round || !r.unchecked[life] {
+// Checked reports a session's answer to a round of checks.
+func (r *Roster) Checked(session SessionID, round int, err error) {
+	if round != r.round || !r.unchecked[session] {
 		return
 	}
 	if err != nil {
-		r.announce(Change{Kind: Aborted, Life: life, Err: err})
+		r.announce(Change{Kind: Aborted, Session: session, Err: err})
 		return
 	}
-	delete(r.unchecked, life)
+	delete(r.unchecked, session)
 	if len(r.unchecked) == 0 {
 		r.begun = true
 		r.announce(Change{Kind: Begun})
@@ -299,17 +303,18 @@ func (r *Roster) Checked(life LifeID, round int, err error) {
 func (r *Roster) Tick(now time.Duration) {
 	r.resumeIfDue(now)
 	switch quiet := now - r.noticedAt; {
-	case r.gathered() || r.rules.Patience == 0:
-	case now > r.rules.Patience:
+	case r.gathered() || r.rules.Timeout == 0:
+	case now > r.rules.Timeout:
 		missing := fmt.Sprintf("%d are", r.rules.Workers-len(r.waiting))
 		if r.rules.Workers-len(r.waiting) == 1 {
 			missing = "1 is"
 		}
 		r.announce(Change{Kind: Aborted, Err: fmt.Errorf(
 			"only %d of %d workers joined within %v, so %s missing; start the rest, or raise --join-timeout",
-			len(r.waiting), r.rules.Workers, r.rules.Patience, missing)})
+			len(r.waiting), r.rules.Workers, r.rules.Timeout, missing)})
 	case r.noticeIsDue && quiet >= noticeGap || quiet >= reminderGap:
-		r.noticedAt, r.noticeIsDue = now, false
+		r.noticedAt = now
+		r.noticeIsDue = false
 		r.announce(Change{Kind: Awaiting, Applicants: slices.Clone(r.waiting)})
 	}
 }

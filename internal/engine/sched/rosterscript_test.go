@@ -14,14 +14,14 @@ import (
 	"github.com/dsort/dsort/internal/engine/sched"
 )
 
-// rosterStory follows a script for a Roster. Lives are numbered by the script.
+// rosterStory follows a script for a Roster. Sessions are numbered by the script.
 //
 //	roster WORKERS [shared]                  with room for one more on shared storage
 //	resume IP...                             of workers that were present, with the directory out
-//	apply LIFE IP DIR [unfit|obstacle]       it arrived at 192.0.2.1; each was=WORKER is an id that it has found
-//	quit LIFE IP DIR [fatal]
-//	leave LIFE
-//	checked LIFE ROUND [failed]
+//	apply SESSION IP DIR [unfit|obstacle]       it arrived at 192.0.2.1; each was=WORKER is an id that it has found
+//	quit SESSION IP DIR [fatal]
+//	leave SESSION
+//	checked SESSION ROUND [failed]
 //	wait DURATION                            let time pass, then tick
 type rosterStory struct {
 	*sched.Roster
@@ -43,33 +43,33 @@ func (s *rosterStory) step(t *testing.T, d *datadriven.TestData) string {
 		}
 		return nil
 	}
-	life := func() sched.LifeID { return sched.LifeID(number(t, args[0])) }
+	session := func() sched.SessionID { return sched.SessionID(number(t, args[0])) }
 	identity := func() sched.Identity { return sched.Identity{IP: netip.MustParseAddr(args[1]), Dir: args[2]} }
 	switch d.Cmd {
 	case "roster":
 		workers := number(t, args[0])
 		*s = rosterStory{Roster: sched.NewRoster(sched.Rules{
 			Workers: workers, MaxWorkers: workers + 1, Shared: slices.Contains(args, "shared"),
-			Patience: limits.Absence,
+			Timeout: limits.Absence,
 		})}
 	case "resume":
-		var seats []sched.Seat
+		var members []sched.Member
 		for _, ip := range args {
-			seats = append(seats,
-				sched.Seat{Identity: sched.Identity{IP: netip.MustParseAddr(ip), Dir: "out"}, Present: true})
+			members = append(members,
+				sched.Member{Identity: sched.Identity{IP: netip.MustParseAddr(ip), Dir: "out"}, Present: true})
 		}
-		s.Resume(seats, 2*workerTimeout)
+		s.Resume(members, 2*workerTimeout)
 	case "apply":
 		s.Apply(sched.Applicant{
-			Life: life(), Identity: identity(), Was: was, Via: netip.MustParseAddr("192.0.2.1"),
+			Session: session(), Identity: identity(), Was: was, Via: netip.MustParseAddr("192.0.2.1"),
 			Unfit: problem("unfit"), Obstacle: problem("obstacle"),
 		})
 	case "quit":
-		s.Quit(life(), identity(), errors.New("it quit"), slices.Contains(args, "fatal"))
+		s.Quit(session(), identity(), errors.New("it quit"), slices.Contains(args, "fatal"))
 	case "leave":
-		s.Leave(life(), errors.New("it left"))
+		s.Leave(session(), errors.New("it left"))
 	case "checked":
-		s.Checked(life(), number(t, args[1]), problem("failed"))
+		s.Checked(session(), number(t, args[1]), problem("failed"))
 	case "wait":
 		pause, err := time.ParseDuration(args[0])
 		if err != nil {
@@ -95,8 +95,8 @@ func describe(c sched.Change) string {
 	return map[sched.ChangeKind]string{
 		sched.Awaiting:  fmt.Sprint("awaiting more than ", who),
 		sched.Gathered:  fmt.Sprint("gathered ", who),
-		sched.Admitted:  fmt.Sprintf("admit life %d as worker %d", c.Life, c.Worker),
-		sched.Dismissed: fmt.Sprintf("dismiss life %d: %v", c.Life, c.Err),
+		sched.Admitted:  fmt.Sprintf("admit session %d as worker %d", c.Session, c.Worker),
+		sched.Dismissed: fmt.Sprintf("dismiss session %d: %v", c.Session, c.Err),
 		sched.Lost:      fmt.Sprintf("lose worker %d", c.Worker),
 		sched.Checking:  fmt.Sprint("check round ", c.Round),
 		sched.Begun:     "begin",

@@ -11,7 +11,7 @@
 //
 // A new master starts with a new Scheduler, and tells it what the journal and the workers have: see Restore and Adopt.
 //
-// Events about attempts that are over, from whatever life of a worker, are ignored.
+// Events about attempts that are over, from whatever incarnation of a worker, are ignored.
 package sched
 
 import (
@@ -21,7 +21,7 @@ import (
 )
 
 type (
-	// WorkerID numbers workers from 0. A worker keeps its number over all its lives.
+	// WorkerID numbers workers from 0. A worker keeps its number over all its incarnations.
 	WorkerID int
 	// AttemptID numbers attempts from 1.
 	AttemptID int64
@@ -44,7 +44,7 @@ type Keep int
 const (
 	// AtMaster results are never lost.
 	AtMaster Keep = iota
-	// WithWorker results die with the life of the worker that made them. They are needed only until
+	// WithWorker results die with the incarnation of the worker that made them. They are needed only until
 	// the next stage is complete.
 	WithWorker
 	// OnDisk results are committed on a grant. Those of pinned tasks count after their worker's
@@ -52,8 +52,8 @@ const (
 	OnDisk
 )
 
-// Stage is a set of tasks that can run at the same time.
-type Stage struct {
+// TaskSet is the tasks of one stage, which can run at the same time.
+type TaskSet struct {
 	Keep Keep
 	Pins []WorkerID // one per task
 	// Sizes are what each task adds to Progress. They may be left out.
@@ -135,7 +135,8 @@ type worker struct {
 	running     []*attempt
 	holds       []TaskID // results that its death puts in doubt; some may have moved on since
 	outage      outage
-	// excusedUntil is when it joined, or last waited for a disk. Its silence before that is not held against it.
+	// excusedUntil is when it joined, or last waited for a disk. The time before that does not count
+	// towards Limits.Unreachable.
 	excusedUntil time.Duration
 }
 
@@ -167,7 +168,7 @@ type Scheduler struct {
 }
 
 // New returns the scheduler of a job whose workers are all still absent.
-func New(stages []Stage, limits Limits) *Scheduler {
+func New(stages []TaskSet, limits Limits) *Scheduler {
 	s := &Scheduler{limits: limits, current: noStage, attempts: map[AttemptID]*attempt{}}
 	for _, spec := range stages {
 		count := len(spec.Pins)
@@ -243,8 +244,11 @@ func (s *Scheduler) makeIdle(id TaskID) {
 
 func (s *Scheduler) complete(id TaskID, holder Holder) {
 	st, t := &s.stages[id.Stage], s.task(id)
-	t.state, t.holder, t.heldSince = Completed, holder, s.lastID
-	t.tried, st.touched = true, true
+	t.state = Completed
+	t.holder = holder
+	t.heldSince = s.lastID
+	t.tried = true
+	st.touched = true
 	st.remaining--
 	st.progress += t.size
 	if st.keep == WithWorker || st.keep == OnDisk && t.pin != Anyone {
@@ -256,8 +260,11 @@ func (s *Scheduler) complete(id TaskID, holder Holder) {
 // add gives an attempt its slot.
 func (s *Scheduler) add(a *attempt) {
 	t, w := s.task(a.task), s.worker(a.worker)
-	t.state, t.tried, s.stages[a.task.Stage].touched = InProgress, true, true
-	t.running, w.running = append(t.running, a), append(w.running, a)
+	t.state = InProgress
+	t.tried = true
+	s.stages[a.task.Stage].touched = true
+	t.running = append(t.running, a)
+	w.running = append(w.running, a)
 	s.attempts[a.id] = a
 }
 
@@ -266,7 +273,8 @@ func (s *Scheduler) retire(a *attempt) {
 	delete(s.attempts, a.id)
 	is := func(other *attempt) bool { return other == a }
 	t, w := s.task(a.task), s.worker(a.worker)
-	t.running, w.running = slices.DeleteFunc(t.running, is), slices.DeleteFunc(w.running, is)
+	t.running = slices.DeleteFunc(t.running, is)
+	w.running = slices.DeleteFunc(w.running, is)
 	s.hungry = append(s.hungry, a.worker)
 }
 

@@ -15,12 +15,14 @@ import (
 	"github.com/dsort/dsort/internal/engine/sched"
 )
 
+const workerTimeout = 10 * time.Second
+
 var limits = sched.Limits{Absence: 10 * time.Minute, Unreachable: 30 * time.Second, Straggle: 2 * time.Second}
 
 // TestScripts runs the stories in testdata; -rewrite regenerates their expected orders.
 //
 //	job                      a stage per line: NAME at-master|with-worker|on-disk PIN..., where * is anyone
-//	join WORKER [TASK...]    a new life with one slot, which still has those committed tasks
+//	join WORKER [TASK...]    a new incarnation with one slot, which still has those committed tasks
 //	lose WORKER
 //	resume WORKERS           as the second master
 //	restore TASK...
@@ -122,10 +124,10 @@ func (s *story) step(t *testing.T, d *datadriven.TestData) string {
 }
 
 func (s *story) plan(t *testing.T, text string) {
-	var stages []sched.Stage
+	var stages []sched.TaskSet
 	for line := range strings.Lines(text) {
 		words := strings.Fields(line)
-		stage := sched.Stage{Keep: oneOf[sched.Keep](t, words[1], "at-master", "with-worker", "on-disk")}
+		stage := sched.TaskSet{Keep: oneOf[sched.Keep](t, words[1], "at-master", "with-worker", "on-disk")}
 		for _, word := range words[2:] {
 			pin := sched.Anyone
 			if word != "*" {
@@ -146,7 +148,7 @@ func (s *story) task(t *testing.T, name string) sched.TaskID {
 }
 
 func (s *story) sayOrders() {
-	verbs := map[sched.Kind]string{
+	verbs := map[sched.OrderKind]string{
 		sched.Start: "start", sched.Cancel: "cancel", sched.Grant: "grant", sched.Accept: "accept",
 	}
 	for _, o := range s.Orders() {

@@ -78,8 +78,7 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 }
 
 const (
-	workerTimeout = 10 * time.Second
-	tickEvery     = 500 * time.Millisecond
+	tickEvery = 500 * time.Millisecond
 	// timeToEnd is far more than any job needs once the faults have stopped.
 	timeToEnd = time.Hour
 	// maxCopyingWorkers keeps the largest jobs quick: they hear of runs only when the merges start.
@@ -99,7 +98,7 @@ type world struct {
 	*rand.Rand
 	agenda
 	referee *referee
-	stages  []sched.Stage
+	stages  []sched.TaskSet
 	workers int
 	shared  bool
 	seen    map[string]int
@@ -135,7 +134,7 @@ func newWorld(seed int64, seen map[string]int) *world {
 		sampling: sched.AtMaster, mapping: sched.WithWorker, reducing: sched.OnDisk, checking: sched.AtMaster,
 	}
 	for _, keep := range keeps[:checking+w.IntN(2)] {
-		stage := sched.Stage{Keep: keep}
+		stage := sched.TaskSet{Keep: keep}
 		for pin := range sched.WorkerID(w.workers) {
 			if w.shared {
 				pin = sched.Anyone

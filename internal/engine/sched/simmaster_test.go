@@ -16,7 +16,7 @@ type master struct {
 	roster    *sched.Roster
 	scheduler *sched.Scheduler
 
-	lines    []*line // by LifeID, less one
+	lines    []*line // by SessionID, less one
 	sessions map[sched.WorkerID]*line
 	// reached has the lines whose workers have reached their peers since the last change.
 	reached  map[*line]bool
@@ -165,8 +165,8 @@ func (m *master) tellHolders(c *line) {
 // follow does what the roster asks for, and objects if that breaks its rules.
 func (m *master) follow(change sched.Change) {
 	var c *line
-	if change.Life != 0 {
-		c = m.lines[change.Life-1]
+	if change.Session != 0 {
+		c = m.lines[change.Session-1]
 	}
 	switch change.Kind {
 	case sched.Admitted:
@@ -208,7 +208,7 @@ func (m *master) begin() {
 }
 
 func (m *master) lose(id sched.WorkerID) {
-	m.journal.add(record{worker: id, seat: &sched.Seat{Identity: m.sessions[id].identity}})
+	m.journal.add(record{worker: id, seat: &sched.Member{Identity: m.sessions[id].identity}})
 	delete(m.sessions, id)
 	m.referee.lose(id)
 	m.scheduler.Lose(id)
@@ -226,7 +226,7 @@ func (m *master) admit(c *line, id sched.WorkerID) {
 		m.referee.failf("a life of host %d is admitted as worker %d", c.host.id, id)
 	}
 	c.id, m.sessions[id], m.reached = id, c, map[*line]bool{}
-	m.journal.add(record{worker: id, seat: &sched.Seat{Identity: c.identity, Present: true}})
+	m.journal.add(record{worker: id, seat: &sched.Member{Identity: c.identity, Present: true}})
 	if c.address != c.identity || m.shared && !c.begun {
 		m.journal.sync()
 	}

@@ -20,7 +20,7 @@ type journal struct {
 type record struct {
 	result *sched.Order
 	worker sched.WorkerID
-	seat   *sched.Seat
+	seat   *sched.Member
 }
 
 func (j *journal) add(r record) {
@@ -90,7 +90,7 @@ func (w *world) startMaster() {
 		world: w, epoch: 1, started: w.now, sessions: map[sched.WorkerID]*line{},
 		scheduler: sched.New(w.stages, limits),
 		roster: sched.NewRoster(sched.Rules{
-			Workers: w.workers, Shared: w.shared, MaxWorkers: 10_000, Patience: limits.Absence,
+			Workers: w.workers, Shared: w.shared, MaxWorkers: 10_000, Timeout: limits.Absence,
 		}),
 	}
 	if w.master != nil {
@@ -109,7 +109,7 @@ func (w *world) startMaster() {
 
 // resume reads the journal.
 func (m *master) resume() {
-	var seats []sched.Seat
+	var seats []sched.Member
 	var hasChecks bool
 	results, records := map[sched.TaskID]sched.Holder{}, m.journal.records
 	m.journal.records, m.journal.granted = nil, map[sched.TaskID]bool{}
@@ -117,7 +117,7 @@ func (m *master) resume() {
 		m.journal.add(r)
 		switch o := r.result; {
 		case o == nil:
-			seats = append(seats, make([]sched.Seat, max(int(r.worker)+1-len(seats), 0))...)
+			seats = append(seats, make([]sched.Member, max(int(r.worker)+1-len(seats), 0))...)
 			seats[r.worker] = *r.seat
 		case o.Kind == sched.Accept && (o.Task.Stage != sampling || m.journal.hasSplitters):
 			results[o.Task] = sched.Holder{Worker: o.Worker, Attempt: o.Attempt}

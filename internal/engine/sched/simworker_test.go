@@ -52,7 +52,7 @@ type held struct {
 type line struct {
 	*life
 	to        *master
-	number    sched.LifeID
+	number    sched.SessionID
 	cutOff    bool
 	lastOrder time.Duration
 }
@@ -103,9 +103,9 @@ func (l *life) connect() {
 		l.at(l.downUntil+l.within(tickEvery), func() { l.act(l.connect) })
 		return
 	}
-	l.line = &line{life: l, to: m, number: sched.LifeID(len(m.lines) + 1)}
+	l.line = &line{life: l, to: m, number: sched.SessionID(len(m.lines) + 1)}
 	m.lines = append(m.lines, l.line)
-	a := sched.Applicant{Life: l.line.number, Identity: l.identity}
+	a := sched.Applicant{Session: l.line.number, Identity: l.identity}
 	if l.begun {
 		a.Was = []sched.WorkerID{l.id}
 	} else if l.hasID {

@@ -6,8 +6,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/protocol"
 )
+
+func (m *master) onStatus(w *member, status *protocol.Status) {
+	w.status = *status
+	m.ledger.Read(w.account, readingOf(status))
+}
+
+func readingOf(s *protocol.Status) ledger.Reading {
+	return ledger.Reading{
+		Usage: s.Usage, Shuffle: s.Shuffle, Resident: s.Resident, Counters: s.Counters, Stage: s.Stage,
+		NewDisks: s.NewDisks, Peers: s.Peers,
+	}
+}
 
 // watchPeers tells the scheduler what a worker's status says about the network between the workers.
 func (m *master) watchPeers(w *member, status *protocol.Status) {
@@ -25,6 +38,6 @@ func (m *master) watchPeers(w *member, status *protocol.Status) {
 		reason := fmt.Sprintf("no answer from peer %s for %v, though both reach the master; "+
 			"check the network and the firewalls between them, or raise --worker-timeout",
 			m.members[id].session.ready.Address, silence.Round(time.Second/10))
-		m.scheduler.SilentPeer(id, silence, m.blame(w.name, reason))
+		m.scheduler.SilentPeer(id, silence, m.blame(w.account.Name, reason))
 	}
 }

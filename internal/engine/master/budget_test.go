@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 )
@@ -26,14 +26,14 @@ func (d *harness) arrive(o offer) {
 	line := len(d.lines)
 	d.hear(line, mustEncode(d.tb, protocol.Report{Hello: &protocol.Hello{Dir: []byte(o.dir)}}))
 	d.hear(line, mustEncode(d.tb, protocol.Report{Ready: &protocol.Ready{
-		Incarnation: job.LifeID(line), Address: fmt.Sprintf("[::1]:%d", 10_000+line), Host: resultfile.Host{Name: o.host},
+		Incarnation: task.IncarnationID(line), Address: fmt.Sprintf("[::1]:%d", 10_000+line), Host: resultfile.Host{Name: o.host},
 		Budget: mem.Budget{Memory: o.memory, Threads: 1}, DefaultMemory: o.isDefault,
 	}}))
 }
 
 // startWith begins a job on these workers.
 func startWith(t *testing.T, config Config, offers ...offer) *harness {
-	config.Planner = NewSort(false)
+	config.Planner = newSort(false)
 	config.Workers = len(offers)
 	h := newHarness(t, config)
 	for _, o := range offers {

@@ -1,4 +1,4 @@
-package master
+package ledger
 
 import (
 	"cmp"
@@ -18,7 +18,8 @@ func (p phaseSum) add(worker sched.WorkerID, start, end float64, work resultfile
 		part = &resultfile.WorkerPhase{Worker: int(worker), Start: start, End: end}
 		p[worker] = part
 	}
-	part.Start, part.End = min(part.Start, start), max(part.End, end)
+	part.Start = min(part.Start, start)
+	part.End = max(part.End, end)
 	part.Add(work)
 }
 
@@ -27,7 +28,8 @@ func (p phaseSum) as(name resultfile.PhaseName) []resultfile.Phase {
 	if len(p) == 0 {
 		return nil
 	}
-	phase, end := resultfile.Phase{Name: name}, 0.0
+	phase := resultfile.Phase{Name: name}
+	var end float64
 	for i, worker := range slices.Sorted(maps.Keys(p)) {
 		part := *p[worker]
 		if i == 0 || part.Start < phase.Start {
@@ -41,39 +43,40 @@ func (p phaseSum) as(name resultfile.PhaseName) []resultfile.Phase {
 	return []resultfile.Phase{phase}
 }
 
-// phasesOf returns a stage as phases. A stage that commits files is three at once, since each of its
+// phasesOf returns a stage as phases. A stage that commits files is three phases at once, since each of its
 // tasks fetches, merges and syncs. Every attempt counts towards a phase's span, and only winners
 // towards its work.
-func (l *ledger) phasesOf(stage int, members []*member) []resultfile.Phase {
+func (l *Ledger) phasesOf(stage int) []resultfile.Phase {
 	own, shuffle, sync := phaseSum{}, phaseSum{}, phaseSum{}
-	for _, e := range l.ended {
-		if e.task.Stage != stage {
+	for _, a := range l.ended {
+		if a.Task.Stage != stage {
 			continue
 		}
-		if l.winners[stage][e.task.Index] != e {
-			own.add(e.worker, e.start, e.end, resultfile.Work{})
+		if l.winners[stage][a.Task.Index] != a {
+			own.add(a.Worker, a.start, a.end, resultfile.Work{})
 			continue
 		}
-		r, end := e.report, e.end
-		work := r.Work
-		if r.NetworkBytes > 0 {
-			fetched := resultfile.Work{Bytes: r.NetworkBytes, NetworkWait: work.NetworkWait}
-			shuffle.add(e.worker, max(e.done-r.SinceFirstFetch, 0), max(e.done-r.SinceFetch, 0), fetched)
+		end := a.end
+		work := a.Work
+		if a.NetworkBytes > 0 {
+			fetched := resultfile.Work{Bytes: a.NetworkBytes, NetworkWait: work.NetworkWait}
+			shuffle.add(a.Worker, max(a.done-a.SinceFirstFetch, 0), max(a.done-a.SinceFetch, 0), fetched)
 		}
-		if r.SinceSync > 0 {
-			end = max(e.done-r.SinceSync, e.start)
-			sync.add(e.worker, end, e.end, resultfile.Work{Bytes: work.Bytes, WriteWait: r.SyncWait})
+		if a.SinceSync > 0 {
+			end = max(a.done-a.SinceSync, a.start)
+			sync.add(a.Worker, end, a.end, resultfile.Work{Bytes: work.Bytes, WriteWait: a.SyncWait})
 		}
 		work.NetworkWait = 0
-		own.add(e.worker, e.start, end, work)
+		own.add(a.Worker, a.start, end, work)
 	}
-	for _, w := range members {
-		cpu := cmp.Or(w.usage.stages[stage], &resultfile.Counters{}).CPUSeconds
+	for i, w := range l.workers {
+		id := sched.WorkerID(i)
+		cpu := cmp.Or(w.stages[stage], &resultfile.Counters{}).CPUSeconds
 		// What the merging threads did not use went into fetching and serving.
-		if part := shuffle[w.ID]; part != nil {
-			own[w.ID].CPUSeconds = min(own[w.ID].CPUSeconds, cpu)
-			part.CPUSeconds = cpu - own[w.ID].CPUSeconds
-		} else if part := own[w.ID]; part != nil {
+		if part := shuffle[id]; part != nil {
+			own[id].CPUSeconds = min(own[id].CPUSeconds, cpu)
+			part.CPUSeconds = cpu - own[id].CPUSeconds
+		} else if part := own[id]; part != nil {
 			part.CPUSeconds = cpu
 		}
 	}

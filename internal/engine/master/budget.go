@@ -66,4 +66,6 @@ func (m *master) budgetOnReturn(w *member, s *session) mem.Budget {
 	return budget
 }
 
-func (w *member) isOnHostOf(s *session) bool { return w.ip == s.ip && w.host.Name == s.ready.Host.Name }
+func (w *member) isOnHostOf(s *session) bool {
+	return w.ip == s.ip && w.account.Host.Name == s.ready.Host.Name
+}

@@ -1,4 +1,4 @@
-package master
+package ledger
 
 import (
 	"cmp"
@@ -10,7 +10,8 @@ import (
 const (
 	// firstStep is in seconds. It doubles whenever a timeline would get too long.
 	firstStep = 0.25
-	// A timeline has at most maxSteps. On a large cluster it has fewer, to keep all within allSteps.
+	// A timeline has at most maxSteps. On a large cluster it has fewer, to keep all timelines together within
+	// allSteps.
 	minSteps, maxSteps, allSteps = 32, 512, 200_000
 )
 
@@ -74,24 +75,26 @@ func (t *timeline) result() *resultfile.Timeline {
 	if len(t.steps) == 0 {
 		return nil
 	}
-	r, round := &resultfile.Timeline{}, func(value float64) int64 { return int64(math.Round(value)) }
+	r := &resultfile.Timeline{}
+	round := func(value float64) int64 { return int64(math.Round(value)) }
 	for _, s := range t.steps {
-		r.DiskRead, r.DiskWritten = append(r.DiskRead, round(s.diskRead/1e3)),
-			append(r.DiskWritten, round(s.diskWritten/1e3))
-		r.LinkIn, r.LinkOut = append(r.LinkIn, round(s.linkIn/1e3)), append(r.LinkOut, round(s.linkOut/1e3))
-		r.CPU, r.Memory = append(r.CPU, round(s.cpuSeconds*1e3)), append(r.Memory, round(s.resident/1e3))
+		r.DiskRead = append(r.DiskRead, round(s.diskRead/1e3))
+		r.DiskWritten = append(r.DiskWritten, round(s.diskWritten/1e3))
+		r.LinkIn = append(r.LinkIn, round(s.linkIn/1e3))
+		r.LinkOut = append(r.LinkOut, round(s.linkOut/1e3))
+		r.CPU = append(r.CPU, round(s.cpuSeconds*1e3))
+		r.Memory = append(r.Memory, round(s.resident/1e3))
 	}
 	return r
 }
 
-// addTimelines gives all workers of the result timelines of one step.
-func (l *ledger) addTimelines(members []*member) {
-	for _, w := range members {
-		l.trial.Step = max(l.trial.Step, w.usage.timeline.step)
+// addTimelines gives the trial's workers their timelines, which all get the same step.
+func (l *Ledger) addTimelines() {
+	for _, w := range l.workers {
+		l.Trial.Step = max(l.Trial.Step, w.timeline.step)
 	}
-	for i, w := range members {
-		t := &w.usage.timeline
-		t.fit(l.trial.Step * float64(t.most))
-		l.trial.Workers[i].Timeline = t.result()
+	for i, w := range l.workers {
+		w.timeline.fit(l.Trial.Step * float64(w.timeline.most))
+		l.Trial.Workers[i].Timeline = w.timeline.result()
 	}
 }

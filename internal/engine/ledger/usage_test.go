@@ -1,4 +1,4 @@
-package master
+package ledger
 
 import (
 	"bytes"
@@ -8,48 +8,47 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/engine/job"
-	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
+	"github.com/dsort/dsort/internal/mem"
 )
 
 // accountsOf returns the ledger of a job of a sort and a validation that began an hour ago, and a member on each host.
-func accountsOf(hosts ...resultfile.Host) (l *ledger, members []*member) {
-	l = &ledger{zero: time.Now().Add(-time.Hour), sharers: sharers{}}
-	l.open(job.Plan{Stages: []job.Stage{{Phase: resultfile.Sort}, {Phase: resultfile.Validate, Untimed: true}}})
+func accountsOf(hosts ...resultfile.Host) (l *Ledger, members []*Worker) {
+	l = New(resultfile.Settings{Workers: len(hosts)})
+	l.StartClock(time.Now().Add(-time.Hour))
+	l.AddStage(TaskSet{Phase: resultfile.Sort})
+	l.AddStage(TaskSet{Phase: resultfile.Validate, Untimed: true})
 	for _, host := range hosts {
-		l.sharers.addHost(host)
-		members = append(members,
-			&member{host: host, usage: newUsage(len(hosts))})
+		members = append(members, l.AddWorker("", host, mem.Budget{}))
 	}
 	return l, members
 }
 
-func TestSharedCountersAreDividedAndLivesAddUp(t *testing.T) {
+func TestSharedCountersAreDividedAndIncarnationsAddUp(t *testing.T) {
 	host := resultfile.Host{Name: "a", Boot: "1"}
 	l, members := accountsOf(host, host)
-	l.trial.Records = 600
+	l.Trial.Records = 600
 	a, b := resultfile.Disk{ID: "a", Counted: true}, resultfile.Disk{ID: "b", Counted: true}
 	// Each counter of the status stands at so many units, and the second disk's at twice that.
-	tell := func(w *member, stage int, units int64, disks ...resultfile.Disk) {
+	tell := func(w *Worker, stage int, units int64, disks ...resultfile.Disk) {
 		disk := func(n int64) meter.DiskCounters { return meter.DiskCounters{Read: n, DeviceRead: n} }
-		l.onStatus(w, &protocol.Status{Stage: stage, NewDisks: disks, Counters: resultfile.Counters{
+		l.Read(w, Reading{Stage: stage, NewDisks: disks, Counters: resultfile.Counters{
 			Seconds: float64(units), CPUSeconds: float64(units), BusySeconds: float64(units), Joules: float64(units),
 			LinkIn: units, Disks: []meter.DiskCounters{disk(units), disk(2 * units)},
 		}})
 	}
-	tell(members[0], protocol.NoStage, 1000, a, b)
-	tell(members[1], protocol.NoStage, 500, a, resultfile.Disk{ID: "c"})
+	tell(members[0], -1, 1000, a, b)
+	tell(members[1], -1, 500, a, resultfile.Disk{ID: "c"})
 	tell(members[0], 0, 1100)
 	tell(members[1], 0, 600)
-	members[0].usage.life = lifeUsage{}
-	tell(members[0], protocol.NoStage, 0, b, a)
+	members[0].Restart()
+	tell(members[0], -1, 0, b, a)
 	tell(members[0], 0, 100)
 	tell(members[0], 1, 900)
 
-	trial := l.close(members, nil)
+	trial := l.Close(nil)
 	want := resultfile.Counters{
 		Seconds: 200, CPUSeconds: 200, BusySeconds: 100, Joules: 100, LinkIn: 100,
 		Disks: []meter.DiskCounters{{Read: 300, DeviceRead: 150}, {Read: 300, DeviceRead: 300}},
