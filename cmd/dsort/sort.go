@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/cli/sidefile"
 	"github.com/dsort/dsort/internal/data/stream"
+	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/progress"
@@ -19,7 +20,7 @@ import (
 
 func sortCommand() *cobra.Command {
 	var (
-		job       sortjob.Alone
+		job       local.Sort
 		resources cli.Resources
 		books     cli.Bookkeeping
 		dirs      []string
@@ -83,7 +84,7 @@ func sortCommand() *cobra.Command {
 	return cmd
 }
 
-func checkSort(job sortjob.Alone, dirs []string, books cli.Bookkeeping) error {
+func checkSort(job local.Sort, dirs []string, books cli.Bookkeeping) error {
 	if err := job.Layout.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
