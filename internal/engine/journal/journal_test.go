@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -374,6 +375,8 @@ func TestAResultComesBackAsItWasWritten(t *testing.T) {
 }
 
 func TestStoredJournalsLoseNothingWhenRead(t *testing.T) {
+	// The boot of an incarnation is no longer kept, which also changes the checksum of its line.
+	ignored := regexp.MustCompile(`(?m)^\w{8} |("id":\d+(?:,"(?:ip|dir)":"[^"]*")*),"boot":"[^"]*"`)
 	for _, name := range []string{"sort.1", "mr.1"} {
 		stored, err := os.ReadFile("../../../test/promises/testdata/journals/" + name)
 		must(t, err)
@@ -384,8 +387,24 @@ func TestStoredJournalsLoseNothingWhenRead(t *testing.T) {
 			written, err = appendLine(written, r)
 			must(t, err)
 		}
-		if string(written) != string(stored) {
+		if ignored.ReplaceAllString(string(written), "$1") != ignored.ReplaceAllString(string(stored), "$1") {
 			t.Errorf("%s is written back as\n%s", name, written)
+		}
+	}
+}
+
+func TestAnOldPlanGetsTheSizeOfItsTypedKey(t *testing.T) {
+	const (
+		old   = `{"record_size":16,"key_size":0,"key_offset":0,"key":"8:i64le:desc,0:bytes4","raw":true}`
+		typed = `{"record_size":16,"key_size":12,"key_offset":0,"key":"8:i64le:desc,0:bytes4","raw":true}`
+		plain = `{"record_size":100,"key_size":10,"key_offset":0}`
+		other = `{"BuiltIn":true}`
+	)
+	for stored, want := range map[string]string{old: typed, typed: typed, plain: plain, other: other} {
+		text, err := appendLine(nil, Record{Plan: &Division{Config: []byte(stored)}})
+		must(t, err)
+		if got, _ := parseLine(text); string(got.Plan.Config) != want {
+			t.Errorf("%s is read as %s", stored, got.Plan.Config)
 		}
 	}
 }

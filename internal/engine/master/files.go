@@ -53,7 +53,7 @@ func (m *master) needsProof(g *grants.Grant) bool {
 
 // offer reports whether a candidate counts at once. Otherwise its task will try to prove it.
 func (m *master) offer(c grants.Candidate) (kept bool) {
-	if m.needsProof(c.Grant) {
+	if m.grants.NeedsProof(c.Grant) {
 		m.unproved[c.Task.Index] = c
 		return false
 	}
