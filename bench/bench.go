@@ -18,7 +18,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/launch/agent"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/power"
 	"github.com/dsort/dsort/internal/measure/probe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -79,7 +79,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		b.trials = append(b.trials, b.unstarted(configurations(b.Sweep)[0], err))
 	}
 	for i := 0; i < len(b.trials) && err == nil; i++ {
-		err = analysis.CheckConditions(&b.trials[i], b.Cold)
+		err = criteria.CheckConditions(&b.trials[i], b.Cold)
 	}
 	result := newResult(b.trials...)
 	result.Kept = kept

@@ -9,7 +9,7 @@ import (
 	"github.com/dsort/dsort/bench/internal/hostdata"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/cluster"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/probe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/netshuffle"
@@ -117,8 +117,8 @@ func (g *group) probe(ctx context.Context, effort probe.Effort, needed []netshuf
 
 // slowQUIC returns a warning if QUIC reaches under half of TCP's rate on a real link.
 func slowQUIC(workers []resultfile.Worker) string {
-	advice := analysis.SlowQUIC(analysis.ClusterLimits(workers))
-	if advice == "" || analysis.OnLoopback(workers) {
+	advice := hardware.SlowQUIC(hardware.TotalLimits(workers))
+	if advice == "" || hardware.OnLoopback(workers) {
 		return ""
 	}
 	return "warning: between these workers " + advice

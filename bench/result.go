@@ -4,7 +4,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -51,7 +51,7 @@ func resultOf(file resultfile.File) Result {
 // ReadResult reads a result file, as WriteJSON or the --json flag of any release has written it.
 func ReadResult(r io.Reader) (Result, error) {
 	file, err := resultfile.Decode("the result", r)
-	return resultOf(file), err
+	return resultOf(migrate.Upgrade(file)), err
 }
 
 // WriteTable writes the phase table and the bottleneck, for people.
@@ -108,17 +108,17 @@ type Verdict struct {
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 func detailOf(t *resultfile.Trial) Detail {
-	s, found := t.Setup(), analysis.Judge(t)
+	s, found := t.Setup(), t.Judged()
 	d := Detail{
 		Workers: s.Workers, Threads: s.Threads, RecordSize: s.RecordSize, Memory: s.Memory,
 		Data: s.Data, Transport: s.Transport, Compress: s.Compress, Limits: limitsOf(t.Workers),
 		Verdict: Verdict{
-			Bound: duration(found.Bound), Cause: string(found.Cause), Workers: found.Workers, Device: found.Device,
+			Bound: duration(t.BoundSeconds), Cause: string(found.Cause), Workers: found.Workers, Device: found.Device,
 			Reason: found.Reason, Advice: found.Advice, InMemory: found.InMemory,
 		},
 	}
-	if found.Bound > 0 {
-		d.Verdict.Share = found.Bound / t.Seconds
+	if t.BoundSeconds > 0 {
+		d.Verdict.Share = t.BoundSeconds / t.Seconds
 	}
 	for _, p := range t.Phases {
 		d.Phases = append(d.Phases,

@@ -12,9 +12,9 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/launch/cluster"
-	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/verdict"
 )
 
 // restarts is how often a worker may die in one trial.
@@ -172,7 +172,7 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 		}
 		trial.SetEnergy(joules, resultfile.PowerCommand)
 	}
-	analysis.Conclude(&trial)
+	verdict.Conclude(&trial)
 	return trial, err
 }
 

@@ -20,8 +20,9 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch"
-	"github.com/dsort/dsort/internal/measure/analysis"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/compare"
+	"github.com/dsort/dsort/internal/measure/criteria"
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
@@ -78,7 +79,7 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 	file.Against = &resultfile.Build{}
 	var failure error
 	for turn := -b.options.Warmup; turn < pairs && failure == nil; turn++ {
-		if turn >= minPairs && report.CompareBuilds(file).IsSettled(a.threshold) {
+		if turn >= minPairs && compare.Builds(file).IsSettled(a.threshold) {
 			break
 		}
 		// Each build goes first in every other pair.
@@ -127,14 +128,14 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 // conclude writes the result file and the comparison, and sets the exit code. The failure is what ended the trials
 // early, if anything did.
 func (a *against) conclude(cmd *cobra.Command, results *cli.Results, file resultfile.File, failure error) error {
-	c := report.CompareBuilds(file)
+	c := compare.Builds(file)
 	decision := new(c.Gate(a.threshold))
 	switch {
 	case file.Unfinished:
-		decision = &report.Decision{Outcome: report.CannotJudge, Reasons: []string{failure.Error()}}
+		decision = &compare.Decision{Outcome: compare.CannotJudge, Reasons: []string{failure.Error()}}
 	case failure != nil:
-		decision = &report.Decision{Outcome: report.Fail, Reasons: []string{failure.Error()}}
-	case !a.isOn && decision.Outcome != report.CannotJudge:
+		decision = &compare.Decision{Outcome: compare.Fail, Reasons: []string{failure.Error()}}
+	case !a.isOn && decision.Outcome != compare.CannotJudge:
 		// Without a threshold, a slowdown sets no exit code. Two builds that ran different jobs still do.
 		decision = nil
 	}
@@ -158,7 +159,7 @@ func (a *against) conclude(cmd *cobra.Command, results *cli.Results, file result
 // An earlier release exits 0 after such a trial, so the exit code does not tell.
 func unmetCondition(f resultfile.File, cold bool) error {
 	for i := range f.Trials {
-		if err := analysis.CheckConditions(&f.Trials[i], cold); err != nil {
+		if err := criteria.CheckConditions(&f.Trials[i], cold); err != nil {
 			return err
 		}
 	}
@@ -196,9 +197,9 @@ func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []s
 	if pairs = defaultPairs; flags.Changed("trials") {
 		pairs = b.options.Trials
 	}
-	if pairs < analysis.MinTrials {
+	if pairs < compare.MinTrials {
 		return 0, nil, cli.Usagef("--against needs --trials %d or more; without the flag it takes up to %d",
-			analysis.MinTrials, defaultPairs)
+			compare.MinTrials, defaultPairs)
 	}
 	if err := checkDirs(b.options); err != nil {
 		return 0, nil, err
@@ -233,7 +234,7 @@ func runBuild(ctx context.Context, binary string, args []string) (resultfile.Fil
 	build.Cancel = func() error { return build.Process.Signal(syscall.SIGTERM) }
 	build.WaitDelay = cleanUpTimeout
 	runErr := build.Run()
-	file, err := resultfile.Read("-", &stdout)
+	file, err := migrate.Read("-", &stdout)
 	for i := range file.Trials {
 		file.Trials[i].Thin()
 	}

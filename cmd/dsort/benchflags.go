@@ -18,7 +18,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/data/output"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -29,7 +29,7 @@ type benchFlags struct {
 	hosts     cli.Hosts
 	resources cli.Resources
 	results   cli.Results
-	floors    []report.Floor
+	minimums  []criteria.Minimum
 }
 
 func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
@@ -43,9 +43,9 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)
-	flags.Func("require", "exit 1 if a host is under a `FLOOR` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or "+
+	flags.Func("require", "exit 1 if a host is under a `MINIMUM` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or "+
 		"'share>=80%'; repeatable",
-		flagvalue.List(&b.floors, "", parseFloor).Set)
+		flagvalue.List(&b.minimums, "", parseMinimum).Set)
 	cli.TimeoutFlags(flags, &o.JoinTimeout, &o.WorkerTimeout)
 }
 
@@ -69,12 +69,12 @@ func (b *benchFlags) settle(cmd *cobra.Command) error {
 	if err := o.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	if o.NoProbe && len(b.floors) > 0 {
+	if o.NoProbe && len(b.minimums) > 0 {
 		return cli.Usagef("--require needs the probe; drop --no-probe")
 	}
-	isOfStore := func(f report.Floor) bool { return strings.HasPrefix(f.Name, "store_") }
-	if o.Store == "" && slices.ContainsFunc(b.floors, isOfStore) {
-		return cli.Usagef("a floor for the store's rates needs --store")
+	isOfStore := func(f criteria.Minimum) bool { return strings.HasPrefix(f.Name, "store_") }
+	if o.Store == "" && slices.ContainsFunc(b.minimums, isOfStore) {
+		return cli.Usagef("a minimum for the store's rates needs --store")
 	}
 	return b.results.Check(output.Naming{}, o.Inputs...)
 }
@@ -107,22 +107,22 @@ func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench
 		_, keptErr := fmt.Fprint(b.results.Stdout(cmd), "\n", result.Kept)
 		err = errors.Join(err, keptErr)
 	}
-	if err != nil || len(b.floors) == 0 {
+	if err != nil || len(b.minimums) == 0 {
 		return err
 	}
 	return b.accept(b.results.Stdout(cmd), resultfile.New(trials...))
 }
 
-// accept lists all that is under a floor, and fails if there is any.
+// accept lists all that is under a minimum, and fails if there is any.
 func (b *benchFlags) accept(out io.Writer, f resultfile.File) error {
-	unmet := report.Unmet(f, b.floors)
+	unmet := criteria.Unmet(f, b.minimums)
 	if len(unmet) == 0 {
-		_, err := fmt.Fprintln(out, "\nAccepted: nothing is under a floor.")
+		_, err := fmt.Fprintln(out, "\nAccepted: nothing is under a minimum.")
 		return err
 	}
 	_, err := fmt.Fprintln(out)
 	return errors.Join(err, doc.Doc{unmet}.WriteText(out),
-		fmt.Errorf("not accepted: %d under a floor of --require", len(unmet)))
+		fmt.Errorf("not accepted: %d under a minimum of --require", len(unmet)))
 }
 
 // trialsOf returns every figure of a result. Package bench promises them only as the result file.

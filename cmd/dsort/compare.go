@@ -9,7 +9,8 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/compare"
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/report/html"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -45,7 +46,7 @@ func compareCommand() *cobra.Command {
 				echoRemarks(cmd, c, decision)
 			}
 			if !g.isOn && c.IsEmpty() {
-				return errors.New(report.NoPair)
+				return errors.New(compare.NoPair)
 			}
 			return g.exit(decision)
 		}),
@@ -57,37 +58,39 @@ func compareCommand() *cobra.Command {
 
 // compareFiles compares two result files, and decides if the gate is on. For a gate, an unreadable file is a decision
 // and not an error, so that the page which is posted for a pull request gives that reason too.
-func (g *gate) compareFiles(oldPath, newPath string, stdin io.Reader) (report.Comparison, *report.Decision, error) {
+func (g *gate) compareFiles(
+	oldPath, newPath string, stdin io.Reader,
+) (compare.Comparison, *compare.Decision, error) {
 	var files [2]resultfile.File
 	for i, path := range []string{oldPath, newPath} {
 		var err error
-		files[i], err = resultfile.Read(path, stdin)
+		files[i], err = migrate.Read(path, stdin)
 		if err != nil && g.isOn {
-			unreadable := &report.Decision{Outcome: report.CannotJudge, Reasons: []string{err.Error()}}
-			return report.Comparison{}, unreadable, nil
+			unreadable := &compare.Decision{Outcome: compare.CannotJudge, Reasons: []string{err.Error()}}
+			return compare.Comparison{}, unreadable, nil
 		}
 		if err != nil {
-			return report.Comparison{}, nil, err
+			return compare.Comparison{}, nil, err
 		}
 	}
-	c := report.Compare(files[0], files[1])
+	c := compare.Files(files[0], files[1])
 	return c, g.decide(c), nil
 }
 
 // echoRemarks repeats on stderr what a user would miss in a format that goes to a file. A decision that sets the exit
 // code is printed as the command's error.
-func echoRemarks(cmd *cobra.Command, c report.Comparison, decision *report.Decision) {
+func echoRemarks(cmd *cobra.Command, c compare.Comparison, decision *compare.Decision) {
 	for _, remark := range c.Remarks(decision) {
 		cmd.PrintErrln("warning:", remark)
 	}
-	if decision != nil && decision.Outcome <= report.Inconclusive {
+	if decision != nil && decision.Outcome <= compare.Inconclusive {
 		cmd.PrintErrf("%v: %s\n", decision.Outcome, decision.Reason())
 	}
 }
 
 // writeComparison puts the decision, if there is one, last on a terminal and first on a page.
 func writeComparison(
-	w io.Writer, c report.Comparison, format string, threshold float64, decision *report.Decision,
+	w io.Writer, c compare.Comparison, format string, threshold float64, decision *compare.Decision,
 ) error {
 	if format == "csv" {
 		return c.WriteCSV(w, threshold, decision)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/compare"
 )
 
 // gate turns a comparison into an exit code, if it is on.
@@ -18,7 +18,7 @@ type gate struct {
 }
 
 func (g *gate) addFlags(flags *pflag.FlagSet) {
-	g.threshold = report.DefaultThreshold
+	g.threshold = compare.DefaultThreshold
 	flags.Func("threshold", "exit 1 on a slowdown above this `PERCENT`", func(text string) (err error) {
 		g.isOn = true
 		g.threshold, err = flagvalue.ParsePercent(text)
@@ -43,7 +43,7 @@ func (g *gate) cannotJudge(err error) error {
 }
 
 // decide returns the gate's decision, or nil if the gate is off.
-func (g *gate) decide(c report.Comparison) *report.Decision {
+func (g *gate) decide(c compare.Comparison) *compare.Decision {
 	if !g.isOn {
 		return nil
 	}
@@ -51,14 +51,14 @@ func (g *gate) decide(c report.Comparison) *report.Decision {
 }
 
 // exit returns the error that gives a decision its exit code.
-func (g *gate) exit(decision *report.Decision) error {
+func (g *gate) exit(decision *compare.Decision) error {
 	switch {
 	case decision == nil:
-	case decision.Outcome == report.Fail:
+	case decision.Outcome == compare.Fail:
 		return errors.New(decision.Reason())
-	case decision.Outcome == report.CannotJudge:
+	case decision.Outcome == compare.CannotJudge:
 		return &cli.ExitError{Code: 2, Err: errors.New("cannot judge: " + decision.Reason())}
-	case decision.Outcome == report.Inconclusive && g.strict:
+	case decision.Outcome == compare.Inconclusive && g.strict:
 		return &cli.ExitError{Code: 2, Err: errors.New("inconclusive: " + decision.Reason())}
 	}
 	return nil

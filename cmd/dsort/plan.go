@@ -7,14 +7,13 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/measure/analysis"
-	"github.com/dsort/dsort/internal/measure/report"
-	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/forecast"
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/mem"
 )
 
 func planCommand() *cobra.Command {
-	var target analysis.Target
+	var target forecast.Target
 	cmd := &cobra.Command{
 		Use:   "plan RESULT --size SIZE [--workers N]",
 		Short: "Estimate a larger sort from a measured one",
@@ -29,20 +28,20 @@ func planCommand() *cobra.Command {
 			switch given := cmd.Flags().Changed; {
 			case target.Bytes <= 0:
 				return cli.Usagef("plan needs a --size above zero, such as --size 100TB")
-			case given("workers") && (target.Workers < 1 || target.Workers > analysis.MaxWorkers):
-				return cli.Usagef("--workers must be from 1 to %d", analysis.MaxWorkers)
+			case given("workers") && (target.Workers < 1 || target.Workers > forecast.MaxWorkers):
+				return cli.Usagef("--workers must be from 1 to %d", forecast.MaxWorkers)
 			case given("memory") && target.Memory < mem.MinBudget:
 				return cli.Usagef("--memory must be at least 64MB")
 			}
-			file, err := resultfile.Read(args[0], cmd.InOrStdin())
+			file, err := migrate.Read(args[0], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
-			estimate, err := analysis.Forecast(file, target)
+			estimate, err := forecast.From(file, target)
 			if err != nil {
 				return fmt.Errorf("cannot plan from %s: %w", args[0], err)
 			}
-			return report.Plan(cmd.OutOrStdout(), estimate)
+			return estimate.WriteText(cmd.OutOrStdout())
 		}),
 	}
 	flags := cmd.Flags()

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/criteria"
 )
 
 func probeCommand() *cobra.Command {
@@ -26,7 +26,8 @@ func probeCommand() *cobra.Command {
 			if cmd.Flags().Changed("workers") {
 				b.options.Sweep.Workers = []int{workers}
 			}
-			if slices.ContainsFunc(b.floors, func(f report.Floor) bool { return f.Name == report.Share }) {
+			isShare := func(m criteria.Minimum) bool { return m.Name == criteria.Share }
+			if slices.ContainsFunc(b.minimums, isShare) {
 				return cli.Usagef("a share is that of a sort; give that minimum to bench")
 			}
 			if err := b.settle(cmd); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/html"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -39,7 +40,7 @@ func reportCommand() *cobra.Command {
 			files := make([]resultfile.File, len(args))
 			for i, path := range args {
 				var err error
-				if files[i], err = resultfile.Read(path, cmd.InOrStdin()); err != nil {
+				if files[i], err = migrate.Read(path, cmd.InOrStdin()); err != nil {
 					return err
 				}
 				for j := 0; j < len(files[i].Trials) && len(args) > 1; j++ {

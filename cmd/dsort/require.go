@@ -6,34 +6,34 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/measure/analysis"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/criteria"
+	"github.com/dsort/dsort/internal/measure/hardware"
 )
 
-// parseFloor reads a value of --require, such as disk_read>=2GB/s or share>=80%.
-func parseFloor(text string) (report.Floor, error) {
+// parseMinimum reads a value of --require, such as disk_read>=2GB/s or share>=80%.
+func parseMinimum(text string) (criteria.Minimum, error) {
 	name, value, found := strings.Cut(text, ">=")
 	if !found {
-		return report.Floor{},
-			errors.New("write a floor like 'disk_read>=2GB/s', in quotes, since the shell takes > for a file")
+		return criteria.Minimum{},
+			errors.New("write a minimum like 'disk_read>=2GB/s', in quotes, since the shell takes > for a file")
 	}
-	floor := report.Floor{Name: strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")}
-	if floor.Name == report.Share {
+	minimum := criteria.Minimum{Name: strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")}
+	if minimum.Name == criteria.Share {
 		percent, err := flagvalue.ParsePercent(value)
 		if err != nil || percent > 100 || percent <= 1 && !strings.Contains(value, "%") {
-			return floor, fmt.Errorf("%q is not a share; write it like 80%%", value)
+			return minimum, fmt.Errorf("%q is not a share; write it like 80%%", value)
 		}
-		floor.Least = percent / 100
-		return floor, nil
+		minimum.Least = percent / 100
+		return minimum, nil
 	}
-	names := []string{report.Share}
-	for _, m := range analysis.AllMeasures {
+	names := []string{criteria.Share}
+	for _, m := range hardware.Measures {
 		names = append(names, m.Name)
 	}
-	if _, err := flagvalue.Among(names)(floor.Name); err != nil {
-		return floor, err
+	if _, err := flagvalue.Among(names)(minimum.Name); err != nil {
+		return minimum, err
 	}
 	var err error
-	floor.Least, err = flagvalue.ParseRate(value)
-	return floor, err
+	minimum.Least, err = flagvalue.ParseRate(value)
+	return minimum, err
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/journal"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/protocol"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/progress"
 )
@@ -49,7 +49,7 @@ func (b *Bookkeeping) Run(
 			return err
 		}
 		b.Results.addFingerprint(cmd.Context(), &trial, inputs)
-		return errors.Join(err, b.Results.Publish(cmd, tableTo, trial), analysis.CheckConditions(&trial, config.Cold))
+		return errors.Join(err, b.Results.Publish(cmd, tableTo, trial), criteria.CheckConditions(&trial, config.Cold))
 	})
 }
 

@@ -23,9 +23,9 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/stream"
-	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/verdict"
 )
 
 // Results is where a command's result file goes.
@@ -140,7 +140,7 @@ func (r *Results) Save(trials []resultfile.Trial) error {
 func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resultfile.Trial) error {
 	for i := range trials {
 		if trials[i].Verdict == nil {
-			analysis.Conclude(&trials[i])
+			verdict.Conclude(&trials[i])
 		}
 	}
 	file := resultfile.New(trials...)

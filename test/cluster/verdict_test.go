@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"reflect"
 	"testing"
 
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -16,7 +15,8 @@ import (
 func wantVerdict(t *testing.T, s *site, want resultfile.Verdict, flags ...string) {
 	t.Helper()
 	p := s.start("bench", flags...)
-	if got := s.wantValid(p).Verdict; !reflect.DeepEqual(got, &want) {
+	got := s.wantValid(p).Verdict
+	if got == nil || got.Summary() != want.Summary() {
 		t.Errorf("the verdict is %+v, want %+v", got, want)
 	}
 }

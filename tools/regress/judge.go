@@ -10,12 +10,11 @@ import (
 	"strings"
 
 	"golang.org/x/perf/benchfmt"
-	"golang.org/x/perf/benchmath"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/compare"
 )
 
-// benchmark is a benchmark's name. It leaves out the package, so that one that has moved is still paired.
+// benchmark is a benchmark's name. It leaves out the package, so that a benchmark that has moved is still paired.
 type benchmark string
 
 func (b benchmark) String() string { return string(b) }
@@ -32,7 +31,7 @@ func (s slowdown) String() string {
 type verdict struct {
 	judged   int
 	slower   []slowdown
-	unjudged []benchmark // of the base's, those with too few runs on a side
+	unjudged []benchmark // the base's benchmarks that have too few trials on a side
 }
 
 func (v verdict) isSlower(b benchmark) bool {
@@ -59,22 +58,19 @@ func readTimes(output io.Reader) (map[benchmark][]float64, error) {
 	return times, lines.Err()
 }
 
-// judge applies benchstat's test to the time of each of the base's benchmarks. A new one has nothing to lose.
+// judge applies the gate's test to the time of each of the base's benchmarks. A new benchmark has nothing to lose.
 func judge(base, tree io.Reader, threshold float64) (v verdict, _ error) {
 	before, baseErr := readTimes(base)
 	after, treeErr := readTimes(tree)
 	for _, b := range slices.Sorted(maps.Keys(before)) {
-		if min(len(before[b]), len(after[b])) < analysis.MinTrials {
+		change := compare.Apart(before[b], after[b])
+		if !change.HasTrials {
 			v.unjudged = append(v.unjudged, b)
 			continue
 		}
 		v.judged++
-		const confidence = 0.95
-		method, thresholds := benchmath.AssumeNothing, &benchmath.DefaultThresholds
-		older, newer := benchmath.NewSample(before[b], thresholds), benchmath.NewSample(after[b], thresholds)
-		percent := 100 * (method.Summary(newer, confidence).Center/method.Summary(older, confidence).Center - 1)
-		if test := method.Compare(older, newer); test.P < test.Alpha && percent > threshold {
-			v.slower = append(v.slower, slowdown{b, percent, test.P})
+		if change.Answer(threshold) == compare.Slower {
+			v.slower = append(v.slower, slowdown{b, change.Percent, change.P})
 		}
 	}
 	return v, errors.Join(baseErr, treeErr)

@@ -18,8 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/measure/analysis"
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/compare"
 )
 
 // usualBenchmarks covers each stage of a sort in a few minutes. BENCH=. runs them all.
@@ -46,8 +45,8 @@ func main() {
 			switch {
 			case len(args) == 0 || args[0] == "":
 				return cli.Usagef("name the revision to compare with, as in 'make bench-compare BASE=main'")
-			case opts.count < analysis.MinTrials:
-				return cli.Usagef("fewer than %d runs a side can show no difference; raise COUNT", analysis.MinTrials)
+			case opts.count < compare.MinTrials:
+				return cli.Usagef("fewer than %d trials a side can show no difference; raise COUNT", compare.MinTrials)
 			case !(opts.threshold >= 0):
 				return cli.Usagef("the threshold is a percentage, from 0 up")
 			}
@@ -60,14 +59,14 @@ func main() {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.bench, "bench", usualBenchmarks, "the benchmarks to run, as for go test")
-	flags.IntVar(&opts.count, "count", 6, "runs of each benchmark on each side")
-	flags.DurationVar(&opts.benchtime, "benchtime", 200*time.Millisecond, "the length of a run")
+	flags.IntVar(&opts.count, "count", 6, "trials of each benchmark on each side")
+	flags.DurationVar(&opts.benchtime, "benchtime", 200*time.Millisecond, "the length of a trial")
 	flags.Float64Var(&opts.threshold, "threshold", 10, "the slowdown that fails, in `percent`")
 	os.Exit(cli.Execute(cmd, os.Args[1:]))
 }
 
 func cannotJudge(err error) error {
-	return &cli.ExitError{Code: int(report.CannotJudge), Err: fmt.Errorf("cannot judge: %w", err)}
+	return &cli.ExitError{Code: int(compare.CannotJudge), Err: fmt.Errorf("cannot judge: %w", err)}
 }
 
 func gate(ctx context.Context, revision string, opts options) (err error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -17,6 +18,12 @@ import (
 
 // checksumBytes is how much of the input one thread has in hand.
 const checksumBytes, objectChecksumBytes = 1 << 20, 16 << 20
+
+// taskSummary is what a task of the validate stage reports. Only a task that reads the input has a fingerprint.
+type taskSummary struct {
+	gensort.Summary
+	Fingerprint input.Fingerprint `json:"fingerprint,omitempty"`
+}
 
 // validateStage summarises every partition and then, unless its checksum is known, every chunk of the input.
 func (p *planner) validateStage() job.Stage {
@@ -45,17 +52,22 @@ func validatedTogether(s sizing.Shape) int {
 func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 	var out gensort.Summary
 	want := *cmp.Or(p.Checksum, &gensort.Checksum{})
+	var fingerprint input.Fingerprint
 	for i, outcome := range outcomes {
 		trial.ForeignRecords = trial.ForeignRecords || outcome.Foreign
-		var summary gensort.Summary
+		var summary taskSummary
 		if err := json.Unmarshal(outcome.Data, &summary); err != nil {
 			return fmt.Errorf("malformed summary: %w", err)
 		}
 		if i >= p.Partitions/validatedTogether(p.Shape) {
 			want = want.Add(summary.Checksum)
-		} else if err := out.Append(summary); err != nil {
+			fingerprint += summary.Fingerprint
+		} else if err := out.Append(summary.Summary); err != nil {
 			return err
 		}
+	}
+	if p.Checksum == nil {
+		trial.InputFingerprint = fingerprint.String()
 	}
 	var err error
 	switch {
@@ -88,7 +100,7 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	outcome, err := r.summaryOutcome(summary)
+	outcome, err := r.summaryOutcome(taskSummary{Summary: summary})
 	if err == nil && r.Origin && (!r.Shared || task.ID.Index == 0) {
 		outcome.Foreign, err = r.hasForeignInput(ctx)
 	}
@@ -132,7 +144,14 @@ func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	summary := gensort.Summary{Records: in.Count}
+	fingerprint, err := r.input.Fingerprint(ctx, input.Part{
+		Offset: r.Bytes(in.First), Length: r.Bytes(in.Count),
+		Position: r.Bytes(int64(in.Position)), Total: r.Bytes(r.Records),
+	})
+	if err != nil {
+		return job.Outcome{}, err
+	}
+	summary := taskSummary{gensort.Summary{Records: in.Count}, fingerprint}
 	for _, sum := range sums {
 		summary.Checksum = summary.Checksum.Add(sum)
 	}
@@ -141,7 +160,7 @@ func (r *runner) checksum(ctx context.Context, task *job.Task, in stretch) (job.
 	return outcome, err
 }
 
-func (r *runner) summaryOutcome(summary gensort.Summary) (outcome job.Outcome, err error) {
+func (r *runner) summaryOutcome(summary taskSummary) (outcome job.Outcome, err error) {
 	outcome = r.outcome(summary.Records)
 	outcome.Data, err = json.Marshal(summary)
 	return outcome, err

@@ -11,7 +11,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/describe"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/phases"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -29,11 +31,12 @@ func Benchstat(w io.Writer, files ...resultfile.File) error {
 
 func writeBenchstat(w io.Writer, f resultfile.File) error {
 	var out strings.Builder
-	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(join(" ", f.Version, f.Label)))
+	fmt.Fprintf(&out, "# dsort %s\n", doc.Printable(doc.Join(" ", f.Version, f.Label)))
 	if f.Unfinished {
 		out.WriteString("# the benchmark did not finish; these are its trials so far\n")
 	}
-	keys, lines := nameKeys(f.Series()), 0
+	keys := nameKeys(f.Series())
+	lines := 0
 	for i := range f.Trials {
 		t := &f.Trials[i]
 		switch {
@@ -59,24 +62,21 @@ func writeBenchstat(w io.Writer, f resultfile.File) error {
 // nameKeys returns the settings in a benchmark's name: those that bench can sweep, the cache and
 // fsync modes, and any others that it takes to tell the file's setups apart. Users keep these names to compare
 // with later ones, so a setting that is added shows only in a file that uses it.
-func nameKeys(all []resultfile.Series) []Setting {
-	keeping := func(names ...string) []Setting {
-		return slices.DeleteFunc(slices.Clone(Settings), func(s Setting) bool { return !isNamed(names...)(s) })
-	}
+func nameKeys(all []resultfile.Series) describe.Settings {
 	names := []string{"job", "size", "workers", "data", "transport", "compress", "sync", "cold", "rules"}
 	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.InStore }) {
 		names = append(names, "store")
 	}
-	if distinct(setupsOf(all), keeping(names...)) {
-		return keeping(names...)
+	if usual := describe.AllSettings.Only(names...); usual.TellApart(all) {
+		return usual
 	}
 	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.Key != "" }) {
 		names = append(names, "key")
 	}
-	return keeping(append(names, "shared", "layout", "memory", "threads")...)
+	return describe.AllSettings.Only(append(names, "shared", "layout", "memory", "threads")...)
 }
 
-func trialLine(t *resultfile.Trial, keys []Setting) string {
+func trialLine(t *resultfile.Trial, keys describe.Settings) string {
 	line := "BenchmarkDsort"
 	for _, key := range keys {
 		value := key.Value(t.Setup())
@@ -93,18 +93,18 @@ func trialLine(t *resultfile.Trial, keys []Setting) string {
 	}
 	add(math.Round(t.Seconds*1e9), "ns/op")
 	add(float64(t.Bytes)/1e6/t.Seconds, "MB/s")
-	for _, name := range analysis.PhaseOrder {
+	for _, name := range phases.Order {
 		add(t.Phase(name).Seconds, string(name)+"-sec/op")
 	}
-	add(cpuSeconds(t), "cpu-sec/op")
-	add(float64(peakRSS(t)), "peak-RSS-B")
+	add(phases.CPUSeconds(t), "cpu-sec/op")
+	add(float64(t.PeakRSS()), "peak-RSS-B")
 	return line + "\n"
 }
 
 func probeLines(t *resultfile.Trial) string {
 	var lines string
-	total := analysis.ClusterLimits(t.Workers)
-	for _, m := range analysis.AllMeasures {
+	total := hardware.TotalLimits(t.Workers)
+	for _, m := range hardware.Measures {
 		if rate := m.Of(total); doc.MB(rate) != "" {
 			lines += fmt.Sprintf("BenchmarkProbe/workers=%d/limit=%s 1 %.6g MB/s\n",
 				len(t.Workers), strings.ReplaceAll(m.Name, "_", "-"), rate/1e6)

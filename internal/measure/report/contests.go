@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/phases"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -49,19 +51,20 @@ func burnInDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 		if len(all) > 1 {
 			text = fmt.Sprintf("row %d: %s", i+1, text)
 		}
-		facts, worst = append(facts, doc.Fact{Label: "Drift", Text: text}), append(worst, worstTrials(trials)...)
+		facts = append(facts, doc.Fact{Label: "Drift", Text: text})
+		worst = append(worst, worstTrials(trials)...)
 	}
-	return doc.Doc{worstTable(worst, numbers), bounded(facts)}
+	return doc.Doc{worstTable(worst, numbers), facts.Bounded()}
 }
 
-// driftText sets the last third of some trials against the first.
+// driftText sets the last third of some trials against the first third.
 func driftText(trials []*resultfile.Trial) string {
 	third := len(trials) / 3
 	if third == 0 {
 		return "unknown, as there are fewer than 3 good trials; give a longer --duration or a smaller --size."
 	}
 	seconds := func(t *resultfile.Trial) float64 { return t.Seconds }
-	first, last := median(trials[:third], seconds), median(trials[len(trials)-third:], seconds)
+	first, last := calc.Median(trials[:third], seconds), calc.Median(trials[len(trials)-third:], seconds)
 	change := "the time grew by " + doc.Percent(last/first-1)
 	if last < first {
 		change = "the time fell by " + doc.Percent(1-last/first)
@@ -80,15 +83,15 @@ type worstTrial struct {
 func worstTrials(trials []*resultfile.Trial) (worst []worstTrial) {
 	byHost := map[string][]worstTrial{}
 	for _, t := range trials {
-		own := analysis.OwnSeconds(t)
-		for _, h := range analysis.Uses(t) {
-			seconds := analysis.Sample(h.Workers, func(worker int) float64 { return own[worker] }).Quantile(1)
+		own := phases.OwnSeconds(t)
+		for _, h := range hardware.Uses(t) {
+			seconds := calc.Sample(h.Workers, func(worker int) float64 { return own[worker] }).Quantile(1)
 			byHost[h.Name] = append(byHost[h.Name], worstTrial{host: h.Name, trial: t, seconds: seconds})
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(byHost)) {
 		w := slices.MaxFunc(byHost[host], func(a, b worstTrial) int { return cmp.Compare(a.seconds, b.seconds) })
-		w.usual = median(byHost[host], func(w worstTrial) float64 { return w.seconds })
+		w.usual = calc.Median(byHost[host], func(w worstTrial) float64 { return w.seconds })
 		worst = append(worst, w)
 	}
 	return worst
@@ -102,17 +105,14 @@ func worstTable(worst []worstTrial, numbers map[*resultfile.Trial]int) doc.Table
 		{Title: "Longer\nby"}, {Title: "That trial's\nbottleneck", Left: true},
 	}, Note: "A host's time is that of its own part in each phase."}
 	slices.SortStableFunc(worst, func(a, b worstTrial) int { return cmp.Compare(b.seconds/b.usual, a.seconds/a.usual) })
-	listed, causes := map[string]bool{}, map[*resultfile.Trial]string{}
+	listed := map[string]bool{}
 	for _, w := range worst {
 		if listed[w.host] {
 			continue
 		}
-		if causes[w.trial] == "" {
-			causes[w.trial] = causeText(analysis.Judge(w.trial))
-		}
 		listed[w.host] = true
 		table.Add("", w.host, fmt.Sprint(numbers[w.trial]), doc.Number(w.seconds), doc.Number(w.usual),
-			doc.Percent(w.seconds/w.usual-1), causes[w.trial])
+			doc.Percent(w.seconds/w.usual-1), w.trial.Judged().Summary())
 	}
 	return table
 }

@@ -2,8 +2,6 @@ package report
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -45,20 +43,5 @@ func faultText(t *resultfile.Trial, f resultfile.Fault) string {
 	if f.RedoneTasks > 0 {
 		redone = fmt.Sprintf("%s of %s ran again", english.Plural(f.RedoneTasks, "task", ""), doc.Bytes(f.RedoneBytes))
 	}
-	return doc.Printable(join("; ", fmt.Sprintf("at %.1f s, %s", f.At, what), back, redone))
-}
-
-// disturbedTrials numbers the trials of a file that count although something failed in them, or is empty.
-func disturbedTrials(f *resultfile.File) string {
-	var numbers []string
-	for i := range f.Trials {
-		if t := &f.Trials[i]; t.Failure() == "" && t.IsDisturbed() {
-			numbers = append(numbers, strconv.Itoa(i+1))
-		}
-	}
-	if len(numbers) == 0 {
-		return ""
-	}
-	label := english.PluralWord(len(numbers), "trial", "")
-	return label + " " + strings.Join(doc.Few(numbers, faultsShown, "more"), ", ")
+	return doc.Printable(doc.Join("; ", fmt.Sprintf("at %.1f s, %s", f.At, what), back, redone))
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -29,7 +30,7 @@ func TestFaultsAreToldAndNeverComparedUnnoticed(t *testing.T) {
 			}
 		}
 	}
-	warnings := Compare(resultfile.New(clean...), resultfile.New(disturbed...)).Warnings
+	warnings := compare.Files(resultfile.New(clean...), resultfile.New(disturbed...)).Warnings
 	if len(warnings) != 1 || !strings.HasPrefix(warnings[0], "in NEW, faults disturbed trials 3, 4,") {
 		t.Errorf("the warnings are %q", warnings)
 	}

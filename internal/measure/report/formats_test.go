@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/html"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -196,22 +196,10 @@ func TestAbsurdValues(t *testing.T) {
 
 func TestHistoryOfAbsurdValues(t *testing.T) {
 	for seed := range uint64(40) {
+		older, newer := migrate.Upgrade(resulttest.Absurd(seed)), migrate.Upgrade(resulttest.Absurd(seed+1))
 		for format, write := range formats {
-			if err := write(io.Discard, resulttest.Absurd(seed), resulttest.Absurd(seed+1)); err != nil {
+			if err := write(io.Discard, older, newer); err != nil {
 				t.Errorf("seed %d, %s: %v", seed, format, err)
-			}
-		}
-	}
-}
-
-func TestPlanOfAbsurdValues(t *testing.T) {
-	for seed := range uint64(300) {
-		target := analysis.Target{
-			Bytes: []int64{1, 1e12, math.MaxInt64}[seed%3], Workers: []int{0, 1, 7, analysis.MaxWorkers}[seed%4],
-		}
-		if e, err := analysis.Forecast(resulttest.Absurd(seed), target); err == nil {
-			if err := report.Plan(io.Discard, e); err != nil || !(e.Seconds > 0) {
-				t.Errorf("seed %d: %v s, %v", seed, e.Seconds, err)
 			}
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -65,7 +65,7 @@ func TestHistoryOfProbesMarksOtherHardware(t *testing.T) {
 	upgraded := resulttest.Probe()
 	upgraded.Workers[0].Host.LinkSpeed *= 4
 	files := []resultfile.File{resultfile.New(resulttest.Probe()), resultfile.New(upgraded)}
-	points := report.Histories(files)[0].Points
+	points := compare.Histories(files)[0].Points
 	if points[0].HasOtherConditions() || !points[1].HasOtherConditions() {
 		t.Error("only the second probe should be marked")
 	}

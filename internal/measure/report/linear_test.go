@@ -5,6 +5,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
@@ -26,7 +27,7 @@ func TestWorkIsLinearInConfigurations(t *testing.T) {
 	jobs := map[string]func(resultfile.File) error{
 		"compare": func(f resultfile.File) error {
 			half := resultfile.New(f.Trials[:len(f.Trials)/2]...)
-			c := report.Compare(f, half)
+			c := compare.Files(f, half)
 			decision := c.Gate(5)
 			return errors.Join(c.Doc(5, &decision).WriteMarkdown(io.Discard), c.WriteCSV(io.Discard, 5, &decision))
 		},

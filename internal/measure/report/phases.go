@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/phases"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -17,7 +19,7 @@ type phaseRow struct {
 	seconds float64
 	work    resultfile.Work
 	ends    []float64 // when each worker was done
-	limit   analysis.Floor
+	limit   phaseLimit
 	tone    doc.Tone
 }
 
@@ -29,27 +31,30 @@ func rowOf(p resultfile.Phase) phaseRow {
 	return row
 }
 
-func stageRows(t *resultfile.Trial, s analysis.Stage) []phaseRow {
+func spanRows(t *resultfile.Trial, s phases.Span) []phaseRow {
 	whole := phaseRow{name: "together", work: s.Work()}
 	if len(s.Phases) == 1 {
 		whole = rowOf(s.Phases[0])
 	}
-	whole.seconds, whole.limit = s.Seconds(), analysis.StorageFloor(t, s)
+	whole.seconds = s.Seconds()
+	whole.limit = storageLimit(t, s)
 	rows := []phaseRow{whole}
 	if len(s.Phases) == 1 {
 		return rows
 	}
 	for i, p := range s.Phases {
-		row, branch := rowOf(p), "├ "
+		row := rowOf(p)
+		branch := "├ "
 		if i == len(s.Phases)-1 {
 			branch = "└ "
 		}
-		row.name, row.tone = branch+row.name, doc.Faint
+		row.name = branch + row.name
+		row.tone = doc.Faint
 		switch p.Name {
 		case resultfile.Shuffled:
-			row.limit = analysis.LinkFloor(t)
+			row.limit = linkLimit(t)
 		case resultfile.Sync:
-			// Much of what it syncs went to the disk earlier, so a rate would mislead.
+			// Much of the synced data went to the disk earlier, so a rate would mislead.
 			row.work.Bytes = 0
 		}
 		rows = append(rows, row)
@@ -59,20 +64,22 @@ func stageRows(t *resultfile.Trial, s analysis.Stage) []phaseRow {
 
 // phaseRows returns the rows of the table, and the notes that they need.
 func phaseRows(t *resultfile.Trial) (rows []phaseRow, notes []string) {
-	stages := analysis.Stages(t)
-	for _, s := range stages {
-		rows = append(rows, stageRows(t, s)...)
-		if early := s.HeadStart(t); early > t.Seconds/100 {
+	spans := phases.Spans(t)
+	shuffleStart := t.Phase(resultfile.Shuffled).Start
+	for _, s := range spans {
+		rows = append(rows, spanRows(t, s)...)
+		if early := s.Start - shuffleStart; s.Has(resultfile.Shuffled) && shuffleStart > 0 && early > t.Seconds/100 {
 			first := cmp.Or(t.Phase(resultfile.Map).Name, resultfile.Sort)
 			notes = append(notes, fmt.Sprintf("The shuffle's first %s overlap the %s.", doc.Duration(early), first))
 		}
 	}
-	if rest := analysis.Unstaged(t); len(stages) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
+	rest := max(t.Seconds-calc.Sum(spans, phases.Span.Seconds), 0)
+	if len(spans) > 0 && doc.Seconds(rest, t.Seconds) != doc.Seconds(0, t.Seconds) {
 		rows = append(rows, phaseRow{name: "other", seconds: rest})
 	}
-	total := resultfile.Work{Bytes: t.Bytes, CPUSeconds: cpuSeconds(t)}
+	total := resultfile.Work{Bytes: t.Bytes, CPUSeconds: phases.CPUSeconds(t)}
 	rows = append(rows, phaseRow{name: "total", seconds: t.Seconds, work: total, tone: doc.Strong})
-	if slices.ContainsFunc(stages, func(s analysis.Stage) bool { return len(s.Phases) > 1 }) {
+	if slices.ContainsFunc(spans, func(s phases.Span) bool { return len(s.Phases) > 1 }) {
 		notes = slices.Insert(notes, 0, `Phases under "together" overlap, and count once in the total.`)
 	}
 	timed := len(rows)
@@ -80,8 +87,7 @@ func phaseRows(t *resultfile.Trial) (rows []phaseRow, notes []string) {
 		if p.Name.Timed() {
 			continue
 		}
-		row := rowOf(p)
-		row.name, row.ends, row.tone = "("+row.name+")", nil, doc.Faint
+		row := phaseRow{name: "(" + string(p.Name) + ")", seconds: p.Seconds, work: p.Work, tone: doc.Faint}
 		if p.Name == resultfile.Generate {
 			rows = slices.Insert(rows, 0, row)
 		} else {
@@ -101,7 +107,7 @@ func phaseTable(t *resultfile.Trial) doc.Table {
 		{Title: "MB/s per\nworker"}, {Title: "First\ndone (s)"}, {Title: "Last\ndone (s)"},
 		{Title: "Share of\nlimit", Left: true},
 	}}
-	workers := analysis.WorkerCount(t)
+	workers := t.WorkerCount()
 	for _, row := range rows {
 		var cpu, bytes, perWorker, first, last string
 		rate := float64(row.work.Bytes) / row.seconds
@@ -112,16 +118,74 @@ func phaseTable(t *resultfile.Trial) doc.Table {
 			bytes = doc.Bytes(row.work.Bytes)
 		}
 		if t.Error != nil && row.tone == doc.Strong {
-			bytes, rate = "", 0 // it did not get through them
+			// A failed trial did not get through its bytes.
+			bytes = ""
+			rate = 0
 		}
 		if workers > 1 {
 			perWorker = doc.MB(rate / float64(workers))
 		}
 		if workers > 1 && len(row.ends) > 0 {
-			first, last = doc.Seconds(slices.Min(row.ends), t.Seconds), doc.Seconds(slices.Max(row.ends), t.Seconds)
+			first = doc.Seconds(slices.Min(row.ends), t.Seconds)
+			last = doc.Seconds(slices.Max(row.ends), t.Seconds)
 		}
 		table.Add(row.tone, row.name, doc.Seconds(row.seconds, t.Seconds), cpu, bytes, doc.MB(rate),
-			perWorker, first, last, row.limit.Share(row.seconds))
+			perWorker, first, last, row.limit.share(row.seconds))
 	}
 	return table
+}
+
+// phaseLimit is the least time that a row's bytes can take at one probed rate. Zero is unknown.
+type phaseLimit struct {
+	name    string
+	seconds float64
+}
+
+func limitOf(name string, bytes int64, rate float64) phaseLimit {
+	return phaseLimit{name, max(calc.Ratio(float64(bytes), rate), 0)}
+}
+
+// share says how close a row that took so many seconds came to the limit. A row that beat the limit shows 100%.
+func (l phaseLimit) share(seconds float64) string {
+	percent := doc.Percent(min(l.seconds/seconds, 1))
+	if l.seconds == 0 || seconds <= 0 || percent == "" {
+		return ""
+	}
+	return percent + " " + l.name
+}
+
+// storageLimit returns the tightest limit of an object store, the disks, the page cache or memory on a span.
+func storageLimit(t *resultfile.Trial, s phases.Span) phaseLimit {
+	isFirstPass := s.Has(resultfile.Sort, resultfile.Map)
+	isSecondPass := s.Has(resultfile.Merge, resultfile.Reduce)
+	limits := hardware.TotalLimits(t.Workers)
+	work := s.Work()
+	read, written := s.DeviceBytes(t.DeviceEvidence())
+	switch {
+	case !isFirstPass && !isSecondPass:
+	case isFirstPass && t.Store.Read > work.ReadBytes/2:
+		return limitOf("store get", work.ReadBytes, limits.StoreGet)
+	case isSecondPass && t.Store.Written > 0:
+		return limitOf("store put", t.Store.Written, limits.StorePut)
+	case !limits.NoDevice && (read > 0 || written > 0):
+		all := []phaseLimit{limitOf("disk read", read, limits.DiskRead), limitOf("disk write", written, limits.DiskWrite)}
+		if min(read, written) > max(read, written)/10 {
+			all = append(all, limitOf("disk r+w", read+written, limits.DiskMixed))
+		}
+		return slices.MaxFunc(all, func(a, b phaseLimit) int { return cmp.Compare(a.seconds, b.seconds) })
+	case work.WriteBytes > 0:
+		return limitOf("cache copy", work.WriteBytes, limits.CacheCopy)
+	case work.ReadBytes > 0:
+		return limitOf("memory copy", work.Bytes, limits.Memory)
+	}
+	return phaseLimit{}
+}
+
+// linkLimit returns the limit on the shuffle, which is the links' probed rate with the fastest transport.
+func linkLimit(t *resultfile.Trial) phaseLimit {
+	name := "link"
+	if hardware.OnLoopback(t.Workers) {
+		name = "loopback"
+	}
+	return limitOf(name, t.Shuffle.WireBytes, hardware.TotalLimits(t.Workers).Link())
 }

@@ -4,43 +4,35 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// measureTitle turns disk_read into "Disk read", and tcp into "TCP".
-func measureTitle(m analysis.Measure, space string) string {
-	if !strings.Contains(m.Name, "_") {
-		return strings.ToUpper(m.Name)
-	}
-	return strings.ToUpper(m.Name[:1]) + strings.NewReplacer("_", space, "mixed", "r+w").Replace(m.Name[1:])
-}
-
 func limitsDoc(workers []resultfile.Worker) doc.Doc {
 	var measures []measure
-	for _, m := range analysis.AllMeasures {
+	for _, m := range hardware.Measures {
 		measures = append(measures,
-			measure{measureTitle(m, "\n"), func(w workerRow) float64 { return m.Of(w.Probed()) }, doc.MB})
+			measure{m.Title("\n"), func(w workerRow) float64 { return m.Of(w.Probed()) }, doc.MB})
 	}
 	table, shown := workerTable(&resultfile.Trial{Workers: workers}, measures, len(measures), func(a, b int) int {
 		return cmp.Compare(workers[a].Probed().DiskWrite, workers[b].Probed().DiskWrite)
 	}, "the slowest disks first")
 	addLinks(&table, workers, shown)
-	total := analysis.ClusterLimits(workers)
+	total := hardware.TotalLimits(workers)
 	if len(workers) > 1 {
 		cells := []string{"total"}
-		for _, m := range analysis.AllMeasures {
+		for _, m := range hardware.Measures {
 			cells = append(cells, doc.MB(m.Of(total)))
 		}
 		table.Add(doc.Strong, cells...)
 	}
 	facts := hardwareFacts(workers)
-	if advice := analysis.SlowQUIC(total); advice != "" {
+	if advice := hardware.SlowQUIC(total); advice != "" {
 		facts = append(facts, doc.Fact{Label: "Transport", Text: advice + "."})
 	}
 	facts = slices.Concat(facts, pathFacts(workers), unsteadyFacts(workers, false), outlierFacts(workers))
@@ -92,21 +84,21 @@ func pathFacts(workers []resultfile.Worker) doc.Facts {
 	if len(paths) == 0 {
 		return nil
 	}
-	rates := analysis.Sample(paths, func(p resultfile.PathLimit) float64 { return p.Rate })
+	rates := calc.Sample(paths, func(p resultfile.PathLimit) float64 { return p.Rate })
 	return doc.Facts{{Label: "Pairs", Text: fmt.Sprintf(
 		"%d paths from one host to another, on TCP: least %s, median %s, most %s MB/s", len(paths),
 		doc.MB(rates.Quantile(0)), doc.MB(rates.Quantile(0.5)), doc.MB(rates.Quantile(1)))}}
 }
 
 func outlierFacts(workers []resultfile.Worker) (facts doc.Facts) {
-	for _, o := range analysis.Outliers(workers) {
+	for _, o := range hardware.Outliers(workers) {
 		facts = append(facts, doc.Fact{Label: "Outlier", Tone: doc.Bad, Text: fmt.Sprintf(
 			"%s: %s MB/s, where %s is usual.", o.What, doc.MB(o.Rate), doc.MB(o.Usual))})
 	}
-	return bounded(facts)
+	return facts.Bounded()
 }
 
-// unsteadyFacts names each measure that did not hold, with the first worker on which it did not.
+// unsteadyFacts names each measure that did not hold, with the first worker on which that happened.
 func unsteadyFacts(workers []resultfile.Worker, onlyBursts bool) (facts doc.Facts) {
 	type kind struct {
 		measure string
@@ -119,13 +111,15 @@ func unsteadyFacts(workers []resultfile.Worker, onlyBursts bool) (facts doc.Fact
 				continue
 			}
 			seen[kind{u.Measure, u.Burst}] = true
-			label, format := "Unsteady", "the probe's %s on worker %s went from %s to %s MB/s, and did not settle."
+			label := "Unsteady"
+			format := "the probe's %s on worker %s went from %s to %s MB/s, and did not settle."
 			if u.Burst {
-				label, format = "Burst", "the probe's %s on worker %s began at %s MB/s and fell to %s, which counts."
+				label = "Burst"
+				format = "the probe's %s on worker %s began at %s MB/s and fell to %s, which counts."
 			}
 			text := fmt.Sprintf(format, u.Measure, WorkerName(workers, i), doc.MB(u.First), doc.MB(u.Last))
 			facts = append(facts, doc.Fact{Label: label, Text: text})
 		}
 	}
-	return bounded(facts)
+	return facts.Bounded()
 }

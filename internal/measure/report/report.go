@@ -1,10 +1,11 @@
-// Package report turns a result file into tables, CSV or benchstat's format, and compares two result files.
+// Package report shows result files as tables, as CSV or in benchstat's format.
 package report
 
 import (
 	"io"
 	"slices"
 
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -18,11 +19,11 @@ func Markdown(w io.Writer, files ...resultfile.File) error { return document(fil
 // document is the report for reading from top to bottom, with the verdict last.
 func document(files []resultfile.File) doc.Doc {
 	if len(files) != 1 {
-		return HistoryDoc(Histories(files))
+		return compare.HistoryDoc(compare.Histories(files))
 	}
 	f := &files[0]
 	if f.Against != nil {
-		return CompareBuilds(*f).Doc(DefaultThreshold, nil)
+		return compare.Builds(*f).Doc(compare.DefaultThreshold, nil)
 	}
 	d := Overview(f)
 	if f.Label != "" {
@@ -44,15 +45,16 @@ func document(files []resultfile.File) doc.Doc {
 func Overview(f *resultfile.File) doc.Doc {
 	d := probesDoc(f)
 	if f.Unfinished {
-		d = append(d, errorFacts("Unfinished", "the run was killed, or is still going; these are its trials so far."))
+		d = append(d, doc.Troubles("Unfinished", "the benchmark was killed, or is still going; these are its trials so far."))
 	}
 	all := f.Series()
 	if several(all) {
 		d = append(d, seriesDoc(f, all)...)
 	}
-	return append(append(d, burnInDoc(f, all)...), searchFacts(all))
+	return slices.Concat(d, burnInDoc(f, all), doc.Doc{searchFacts(all)})
 }
 
+// several reports whether there is more than one trial.
 func several(all []resultfile.Series) bool {
 	return len(all) > 1 || len(all) == 1 && len(all[0].Good)+len(all[0].Failed) > 1
 }
@@ -84,7 +86,7 @@ func probesDoc(f *resultfile.File) doc.Doc {
 		}
 		d = append(d, limitsDoc(t.Workers)...)
 		if failure := t.Failure(); failure != "" {
-			d = append(d, errorFacts("Error", failure))
+			d = append(d, doc.Troubles("Error", failure))
 		}
 	}
 	return d

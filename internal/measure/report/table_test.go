@@ -4,13 +4,13 @@ import (
 	"errors"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/mattn/go-runewidth"
 
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
@@ -20,7 +20,7 @@ import (
 func Render(t *testing.T, format func(io.Writer, ...resultfile.File) error, f resultfile.File) string {
 	t.Helper()
 	var out strings.Builder
-	if err := format(&out, f); err != nil {
+	if err := format(&out, migrate.Upgrade(f)); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -81,7 +81,7 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 			}
 		},
 	} {
-		trial := &changed(2, change)[0]
+		trial := &migrate.Upgrade(resultfile.New(changed(2, change)...)).Trials[0]
 		var sum float64
 		for _, row := range phaseTable(trial).Rows {
 			if seconds, _ := strconv.ParseFloat(row.Cells[1], 64); row.Tone == "" {
@@ -148,7 +148,7 @@ func TestTrialsAndSweeps(t *testing.T) {
 	sweep := resulttest.Repeats(10, 5, 12, 7, 1)
 	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
 	sweep[4].Fail(errors.New("lost a worker"))
-	expect(t, sweep, "5 trials of 3 combinations", "1 quic auto 2 11.0 10.0–12.0 182",
+	expect(t, sweep, "5 trials of 3 configurations", "1 quic auto 2 11.0 10.0–12.0 182",
 		"2 best tcp auto 2 6.00 5.00–7.00 333", "Best: row 2, at 1.83 times the MB/s of row 1;",
 		"3 quic zstd 0 of 1 failed", "trial 5 failed: lost a worker", "!Median trial")
 }
@@ -237,61 +237,9 @@ func TestHistoryIsInOrderOfTime(t *testing.T) {
 	}
 }
 
-func TestFloorsAndSharesNeedEvidence(t *testing.T) {
-	floors := []Floor{{"disk_write", 1}, {"tcp", 1}, {"store_get", 1}, {"memory_copy", 1}, {Share, 0.01}}
-	for name, c := range map[string]struct {
-		change     func(*resultfile.Worker)
-		unmeasured []string
-	}{
-		"disks and links":  {func(*resultfile.Worker) {}, nil},
-		"tmpfs":            {func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", Share}},
-		"runs in tmpfs":    {func(w *resultfile.Worker) { w.DiskWriteBytes /= 4 }, []string{Share}},
-		"loopback":         {func(w *resultfile.Worker) { w.Host.Loopback = true }, []string{"tcp"}},
-		"one host":         {func(w *resultfile.Worker) { w.Host.Name, w.Host.Address = "a", "b" }, []string{"tcp"}},
-		"pods of one node": {func(w *resultfile.Worker) { w.Limits.NoLink = true }, []string{"tcp"}},
-		"a local store":    {func(w *resultfile.Worker) { w.Limits.LocalStore = true }, []string{"store_get"}},
-	} {
-		trial := resulttest.Measured(3)
-		resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
-			w.Limits.StoreGet = 1e9
-			c.change(w)
-		})
-		for _, floor := range floors {
-			lines := Unmet(resultfile.New(trial), []Floor{floor})
-			got := len(lines) > 0 && strings.Contains(lines[0].Text, "was not measured")
-			if want := slices.Contains(c.unmeasured, floor.Name); got != want || !want && len(lines) > 0 {
-				t.Errorf("%s: %s has %+v", name, floor.Name, lines)
-			}
-		}
-		verdict := verdictFacts(&trial)[0].Text
-		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, Share) {
-			t.Errorf("%s: the verdict is %q", name, verdict)
-		}
-	}
-	if lines := Unmet(resultfile.New(), floors); len(lines) != len(floors) {
-		t.Errorf("an empty result has only %+v", lines)
-	}
-}
-
-func TestBurnInThatWasCutShortIsNotAccepted(t *testing.T) {
+func TestTheVerdictShownIsTheStoredOne(t *testing.T) {
 	trial := resulttest.Measured(2)
-	trial.BurnInCutShort = true
-	lines := Unmet(resultfile.New(trial), []Floor{{"disk_read", 1}})
-	if len(lines) != 1 || !strings.Contains(lines[0].Text, "ended before its --duration") {
-		t.Errorf("got %+v", lines)
-	}
-}
-
-func TestFloorsListEachHost(t *testing.T) {
-	trial := resulttest.Measured(3)
-	trial.Workers[0].Limits.TCP, trial.Workers[2].Limits.TCP = 900e6, 800e6
-	var got []string
-	floors := []Floor{{"disk_read", 260e6}, {"tcp", 1e9}, {Share, 0.9}, {Share, 0.95}}
-	for _, line := range Unmet(resultfile.New(trial, trial), floors) {
-		got = append(got, line.Text)
-	}
-	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" ||
-		!strings.Contains(got[2], "94.0%") {
-		t.Errorf("got %q", got)
-	}
+	trial.Verdict = &resultfile.Verdict{Cause: "weather", Reason: "the heat", Advice: "open a window"}
+	trial.BoundSeconds = 3
+	expect(t, []resultfile.Trial{trial, trial}, "30% weather", "sorted at 30%", "Bottleneck: the heat; open a window.")
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/criteria"
+	"github.com/dsort/dsort/internal/measure/describe"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -17,7 +19,7 @@ import (
 
 // trialHeading gives the result in one line, and the settings below it.
 func trialHeading(t *resultfile.Trial) doc.Heading {
-	heading := doc.Heading{Detail: Describe(t.Setup())}
+	heading := doc.Heading{Detail: describe.Setup(t.Setup())}
 	switch {
 	case t.Error != nil:
 		heading.Title = "Failed"
@@ -41,18 +43,17 @@ func trialHeading(t *resultfile.Trial) doc.Heading {
 
 // Line gives a good trial's result in a few words.
 func Line(t *resultfile.Trial) string {
-	found := analysis.Judge(t)
 	line := doc.Duration(t.Seconds)
 	if rate := doc.MB(float64(t.Bytes) / t.Seconds); rate != "" {
 		line += ", " + rate + " MB/s"
 	}
-	if share := doc.Percent(shareOfBound(t, found)); share != "" {
+	if share := doc.Percent(t.ShareOfBound()); share != "" {
 		line += ", " + share + " of the limit"
 	}
 	if t.IsDisturbed() {
 		line += ", disturbed by a fault"
 	}
-	return line + ", held by " + causeText(found)
+	return line + ", held by " + t.Judged().Summary()
 }
 
 func trialFacts(t *resultfile.Trial) doc.Facts {
@@ -82,11 +83,19 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 	}
 	add("Counters", countersText(t.Counters), "")
 	add("Energy", energyText(t.Energy), "")
-	return slices.Concat(facts, unsteadyFacts(t.Workers, true), raisedFacts(analysis.Judge(t).Raised))
+	return slices.Concat(facts, unsteadyFacts(t.Workers, true), raisedFacts(t.Judged().Raised))
 }
 
-func errorFacts(label, failure string) doc.Facts {
-	return doc.Facts{{Label: label, Text: strings.Join(strings.Fields(failure), " "), Tone: doc.Bad}}
+// layoutFacts says how a sort has cut its input into records, so that a wrong default does not go unseen.
+func layoutFacts(s resultfile.Setup) doc.Facts {
+	if !s.IsSort() || s.RecordSize <= 0 {
+		return nil
+	}
+	key := fmt.Sprintf("a %d-byte key at offset %d", s.KeySize, s.KeyOffset)
+	if s.Key != "" {
+		key = "the key " + s.Key
+	}
+	return doc.Facts{{Label: "Records", Text: english.Plural(s.RecordSize, "byte", "") + ", with " + key}}
 }
 
 func shuffleText(s resultfile.Shuffle) string {
@@ -115,13 +124,13 @@ func balanceText(t *resultfile.Trial) string {
 		return ""
 	}
 	excess := func(what string, records func(resultfile.Worker) float64) string {
-		s := analysis.Sample(t.Workers, records)
+		s := calc.Sample(t.Workers, records)
 		if s.Mean() <= 0 {
 			return ""
 		}
 		return fmt.Sprintf("%.1f%% in %s", 100*max(s.Quantile(1)/s.Mean()-1, 0), what)
 	}
-	text := join(" and ",
+	text := doc.Join(" and ",
 		excess("output", func(w resultfile.Worker) float64 { return float64(w.RecordsOut) }),
 		excess("input", func(w resultfile.Worker) float64 { return float64(w.RecordsIn) }))
 	if text == "" {
@@ -153,10 +162,10 @@ func rulesVerdict(unmet []string) string {
 }
 
 func rulesText(t *resultfile.Trial) string {
-	if unmet := analysis.UnmetRules(t); len(unmet) > 0 || t.Seconds <= 0 || t.Bytes <= 0 {
+	if unmet := criteria.UnmetRules(t); len(unmet) > 0 || t.Seconds <= 0 || t.Bytes <= 0 {
 		return rulesVerdict(unmet)
 	}
-	perMinute, cost := analysis.Score(t, t.Seconds)
+	perMinute, cost := criteria.Score(t, t.Seconds)
 	text := fmt.Sprintf("met: %s TB/min, %s records/s", doc.Number(perMinute), doc.Number(float64(t.Records)/t.Seconds))
 	if cost > 0 {
 		text += fmt.Sprintf(", cost %s per TB at %s an hour", doc.Number(cost), humanize.Ftoa(t.Settings.PricePerHour))

@@ -7,9 +7,10 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/describe"
+	"github.com/dsort/dsort/internal/measure/phases"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -19,7 +20,7 @@ const (
 	standoutWorkers = 8
 )
 
-// workerRow is a worker, and what only its trial tells of it.
+// workerRow is a worker, with the figures that come from its trial.
 type workerRow struct {
 	resultfile.Worker
 	seconds, bytes float64 // of its own part
@@ -34,18 +35,18 @@ type measure struct {
 
 func count(value float64) string { return humanize.CommafWithDigits(value, 0) }
 
-// workerTable lists the workers, or the first few in the order of rank with a summary of all.
-// Measures that are zero for every worker are left out, unless they are among the first keep.
+// workerTable lists the workers, or only the first few by rank with a summary of all. It also returns the workers
+// that it shows. A measure that is zero for every worker is left out, unless it is among the first keep measures.
 func workerTable(
 	t *resultfile.Trial, measures []measure, keep int, rank func(a, b int) int, ranked string,
 ) (table doc.Table, shown []int) {
 	var workers []workerRow
-	for i, seconds := range analysis.OwnSeconds(t) {
+	for i, seconds := range phases.OwnSeconds(t) {
 		w := t.Workers[i]
 		workers = append(workers, workerRow{w, seconds, float64(t.Bytes) * float64(w.RecordsIn) / float64(t.Records)})
 	}
-	measures = slices.Concat(measures[:keep], slices.DeleteFunc(slices.Clone(measures[keep:]), func(m measure) bool {
-		return !slices.ContainsFunc(workers, func(w workerRow) bool { return m.value(w) != 0 })
+	measures = slices.Concat(measures[:keep], calc.Filter(measures[keep:], func(m measure) bool {
+		return slices.ContainsFunc(workers, func(w workerRow) bool { return m.value(w) != 0 })
 	}))
 	table.Columns = []doc.Column{{Title: "Worker", Left: true}}
 	for _, m := range measures {
@@ -72,7 +73,7 @@ func workerTable(
 	}
 	if len(shown) < len(workers) {
 		for i, name := range []string{"least", "median", "most"} {
-			quantile := func(m measure) float64 { return analysis.Sample(workers, m.value).Quantile(float64(i) / 2) }
+			quantile := func(m measure) float64 { return calc.Sample(workers, m.value).Quantile(float64(i) / 2) }
 			addRow(doc.Faint, name, quantile)
 		}
 	}
@@ -98,7 +99,7 @@ func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 }
 
 func workerTables(t *resultfile.Trial) doc.Doc {
-	ends := analysis.OwnSeconds(t)
+	ends := phases.OwnSeconds(t)
 	inSeconds := func(seconds float64) string { return doc.Seconds(seconds, t.Seconds) }
 	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }
 	work, _ := workerTable(t, []measure{
@@ -115,7 +116,7 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 	}, 8, func(a, b int) int {
 		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(ends[b], ends[a]))
 	}, "those with retries and the slowest first")
-	// Over loopback, the facts' line on the shuffle says all, unless packets were lost.
+	// Over loopback, the line on the shuffle says enough, unless packets were lost.
 	isNews := func(w resultfile.Worker) bool {
 		return w.WireInBytes+w.WireOutBytes > 0 && (!w.Host.Loopback || w.LostPackets+w.DroppedPackets > 0)
 	}
@@ -134,48 +135,9 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 	return doc.Doc{work, network}
 }
 
-// Hardware describes the workers' hosts, a line for each kind, in a fixed order.
-func Hardware(workers []resultfile.Worker) []string {
-	hosts := map[string]map[resultfile.Machine]bool{}
-	for _, w := range workers {
-		if kind := describeHost(w.Host); kind != "" {
-			if hosts[kind] == nil {
-				hosts[kind] = map[resultfile.Machine]bool{}
-			}
-			hosts[kind][w.Host.Machine()] = true
-		}
-	}
-	var lines []string
-	for kind, machines := range hosts {
-		lines = append(lines, english.Plural(len(machines), "host", "")+": "+kind)
-	}
-	slices.Sort(lines)
-	return lines
-}
-
-func describeHost(h resultfile.Host) string {
-	parts := []string{h.CPU}
-	if h.Cores > 0 {
-		parts = append(parts, english.Plural(h.Cores, "core", ""))
-	}
-	if h.Memory > 0 {
-		// Rounded, as the kernel keeps a little more or less for itself at each boot.
-		parts = append(parts, humanize.Bytes(uint64(h.Memory)))
-	}
-	if h.LinkSpeed > 0 {
-		parts = append(parts, doc.Bits(h.LinkSpeed))
-	}
-	return join(", ", append(parts, h.FileSystem, join(" ", join("/", h.OS, h.Arch), h.Kernel))...)
-}
-
-// join joins the parts that are not empty.
-func join(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
-}
-
 func hardwareFacts(workers []resultfile.Worker) doc.Facts {
 	const most = 3
-	kinds := doc.Few(Hardware(workers), most, "more kinds")
+	kinds := doc.Few(describe.Hardware(workers), most, "more kinds")
 	if len(kinds) == 0 {
 		return nil
 	}
@@ -195,4 +157,25 @@ func numaFacts(workers []resultfile.Worker) doc.Facts {
 	}
 	return doc.Facts{{Label: "NUMA", Text: fmt.Sprintf(
 		"%d of %d workers each ran on the cores and memory of one node", placed, len(workers))}}
+}
+
+// diskFacts says what is behind the first worker's directories, and whose disk rates are not a device's.
+func diskFacts(workers []resultfile.Worker) (facts doc.Facts) {
+	if len(workers) > 0 && len(workers[0].Dirs) > 0 {
+		var text []string
+		for _, dir := range workers[0].Dirs {
+			text = append(text, dir.String())
+		}
+		differs := func(w resultfile.Worker) bool { return !slices.Equal(w.Dirs, workers[0].Dirs) }
+		if slices.ContainsFunc(workers, differs) {
+			text = append(text, "other workers' differ, and are in the result file")
+		}
+		facts = append(facts, doc.Fact{Label: "Disks", Text: strings.Join(text, "; ")})
+	}
+	if i := slices.IndexFunc(workers, func(w resultfile.Worker) bool { return w.Probed().NoDevice }); i >= 0 {
+		facts = append(facts, doc.Fact{Label: "Warning", Tone: doc.Bad, Text: fmt.Sprintf(
+			"the probe's bytes were not seen to pass a device, first on worker %s; the disk rates may be memory's.",
+			WorkerName(workers, i))})
+	}
+	return facts
 }

@@ -8,8 +8,8 @@ type Pass struct {
 	Counters
 }
 
-// Counters is what was counted over a stretch of time. Some of the kernel's counts take in all programs.
-// Workers that share a disk, an interface or cores each have an even part of those.
+// Counters is what was counted over a stretch of time. Some of the kernel's counts include all programs.
+// Workers that share a disk, an interface or cores each have an even part of those counts.
 type Counters struct {
 	Seconds      float64 `json:"seconds"`
 	CPUSeconds   float64 `json:"cpu_seconds"`
@@ -57,8 +57,8 @@ type Disk struct {
 	Path string `json:"path"` // as the user gave it
 	// ID is the same for all workers that share the disk.
 	ID string `json:"id"`
-	// Counted says that the kernel keeps counts of its device. It does not for a file server, or for a pool
-	// such as ZFS.
+	// Counted says that the kernel keeps counts of the disk's device. The kernel keeps none for a file server, or for
+	// a pool such as ZFS.
 	Counted  bool `json:"counted,omitempty"`
 	InMemory bool `json:"in_memory,omitempty"`
 	// DiskCounters has the totals inside the clock.
@@ -80,7 +80,8 @@ func (d Disk) Traffic(c meter.DiskCounters) (read, written int64) {
 func (c Counters) DiskTraffic(disks []Disk) (read, written int64) {
 	for i := range min(len(disks), len(c.Disks)) {
 		r, w := disks[i].Traffic(c.Disks[i])
-		read, written = read+r, written+w
+		read += r
+		written += w
 	}
 	return read, written
 }
@@ -101,11 +102,6 @@ type Timeline struct {
 	LinkOut     meter.Numbers `json:"link_out_kb"`
 	CPU         meter.Numbers `json:"cpu_ms"`
 	Memory      meter.Numbers `json:"resident_kb"` // the most that was seen
-}
-
-// numberLists are the names of all fields that are Numbers, and of no others.
-var numberLists = []string{
-	"from_bytes", "from_ms", "disk_read_kb", "disk_written_kb", "link_in_kb", "link_out_kb", "cpu_ms", "resident_kb",
 }
 
 // Energy is what a trial used inside the clock.

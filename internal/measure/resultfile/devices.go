@@ -17,23 +17,60 @@ func (d Dir) String() string {
 	return fmt.Sprintf("%s is on %s (%s, mounted at %s)", d.Path, d.Device, d.FileSystem, d.Mount)
 }
 
-// deviceShare of a worker's file traffic must pass a device. The rest allows for the ends of files, which are
-// too short for direct I/O.
+// deviceShare is the share of a worker's file traffic that must pass a device for all of it to count as having done so.
+// The rest allows for the ends of files, which are too short for direct I/O.
 const deviceShare = 0.95
 
-// DeviceEvidence is what the kernel's counts of each worker's block I/O say of the bytes that it moved.
+// DeviceEvidence says which of a trial's I/O reached devices, and which stayed in memory. Cold trials, the rules, the
+// bound, the phase table and the forecast all go by it.
 type DeviceEvidence struct {
-	// Read says that the input came from devices, and so did the runs that went to them.
+	// Read says that every worker's input came from devices, and so did the runs that went to devices.
 	Read bool
-	// Written says that the runs and the output went to devices.
+	// Written says that every worker's runs and output went to devices, or were bound for them.
 	Written bool
+	// Flushed says that the output had to leave the page cache before the clock stopped.
+	Flushed bool
+	// uncached is the share of all reads from files that missed the page cache.
+	uncached float64
 }
 
-// DeviceEvidence sets the kernel's counts against the bytes that the timed phases read and wrote.
+// DeviceEvidence sets the kernel's counts of block I/O against the bytes that the timed phases read and wrote.
 func (t *Trial) DeviceEvidence() DeviceEvidence {
-	// A run is read from the disk of the worker that wrote it, whoever merges it.
-	type traffic struct{ input, runs, written int64 }
-	workers := map[int]traffic{}
+	evidence := DeviceEvidence{Read: true, Written: true, Flushed: t.Settings.Cold || t.Settings.Sync}
+	traffic := t.fileTraffic()
+	var fromFiles, fromDevices int64
+	for i, w := range t.Workers {
+		// Bytes that an object store gave or took did not stay in this host's cache.
+		total := w.Total()
+		input := traffic[i].input - total.Store.Read
+		written := traffic[i].written - total.Store.Written
+		if float64(w.DiskWriteBytes) < deviceShare*float64(written) {
+			evidence.Written = false
+		}
+		runsOnDevice := max(traffic[i].runs-max(written-w.DiskWriteBytes, 0), 0)
+		if float64(w.DiskReadBytes) < deviceShare*float64(input+runsOnDevice) {
+			evidence.Read = false
+		}
+		fromDevices += w.DiskReadBytes
+		for _, disk := range total.Disks {
+			fromFiles += disk.Read
+		}
+	}
+	if t.Settings.Cold {
+		evidence.uncached = 1
+	} else if fromFiles > 0 {
+		evidence.uncached = min(float64(fromDevices)/float64(fromFiles), 1)
+	}
+	return evidence
+}
+
+// fileTraffic is the bytes that a worker moved inside the clock. Its runs count as written too. They are read back
+// from its own disks, whichever worker merges them.
+type fileTraffic struct{ input, runs, written int64 }
+
+// fileTraffic returns the traffic by worker.
+func (t *Trial) fileTraffic() map[int]fileTraffic {
+	workers := map[int]fileTraffic{}
 	merges := t.Phase(Merge).Name != "" || t.Phase(Reduce).Name != ""
 	for _, p := range t.Phases {
 		for _, part := range p.Workers {
@@ -50,20 +87,22 @@ func (t *Trial) DeviceEvidence() DeviceEvidence {
 			workers[part.Worker] = w
 		}
 	}
-	evidence := DeviceEvidence{Read: true, Written: true}
-	for i, counted := range t.Workers {
-		// What a store has given or taken has not stayed in this host's cache.
-		w, store := workers[i], counted.Total().Store
-		w.input, w.written = w.input-store.Read, w.written-store.Written
-		if float64(counted.DiskWriteBytes) < deviceShare*float64(w.written) {
-			evidence.Written = false
-		}
-		runsOnDevice := max(w.runs-max(w.written-counted.DiskWriteBytes, 0), 0)
-		if float64(counted.DiskReadBytes) < deviceShare*float64(w.input+runsOnDevice) {
-			evidence.Read = false
-		}
+	return workers
+}
+
+// MissedCache reports whether most reads came from devices.
+func (e DeviceEvidence) MissedCache() bool { return e.uncached > 0.5 }
+
+// Reached estimates how many of the bytes that a phase read and wrote passed a device inside the clock. The kernel
+// counts a write as soon as it dirties a page, so only the reads show whether the page cache held the data.
+func (e DeviceEvidence) Reached(phase PhaseName, read, written int64) (deviceRead, deviceWritten int64) {
+	switch {
+	case e.MissedCache():
+		return int64(e.uncached * float64(read)), written
+	case e.Flushed && phase.MakesOutput():
+		return 0, written
 	}
-	return evidence
+	return 0, 0
 }
 
 // Lack says what was not seen to pass a device. It is empty if everything was.
@@ -80,12 +119,12 @@ func (e DeviceEvidence) Lack() string {
 }
 
 // SettleCold takes back the claim of a finished trial to be cold, unless the evidence bears it out. It returns
-// a warning if it does.
+// a warning if it takes the claim back.
 func (t *Trial) SettleCold() (warning string) {
 	lack := t.DeviceEvidence().Lack()
 	if !t.Settings.Cold || t.Error != nil || lack == "" {
 		return ""
 	}
 	t.Settings.Cold = false
-	return fmt.Sprintf("warning: %s, so this run is not cold; put the input, the output and --tmp on disks", lack)
+	return fmt.Sprintf("warning: %s, so this trial is not cold; put the input, the output and --tmp on disks", lack)
 }

@@ -8,9 +8,9 @@ type Fault struct {
 	Kind   FaultKind `json:"kind"`
 	Worker *int      `json:"worker,omitempty"` // index into Trial.Workers
 	Detail string    `json:"detail,omitempty"`
-	// Outage is the seconds until the master, or the worker, was back. It is zero for one that never came back.
+	// Outage is the seconds until the master, or the worker, was back. It is zero if there was no return.
 	Outage float64 `json:"outage_seconds,omitempty"`
-	// So many tasks, of so many bytes, were started again between this fault and the next.
+	// These count the tasks that were started again between this fault and the next.
 	RedoneTasks int   `json:"redone_tasks,omitempty"`
 	RedoneBytes int64 `json:"redone_bytes,omitempty"`
 }

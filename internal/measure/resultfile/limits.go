@@ -1,7 +1,7 @@
 package resultfile
 
-// Limits is one worker's rates in bytes per second, measured while all the others were measured
-// too, so that their sum is the cluster's limit even where hardware is shared. Zero is unknown.
+// Limits is one worker's rates in bytes per second, measured while all the other workers were measured
+// too. So their sum is the cluster's limit even where hardware is shared. Zero is unknown.
 type Limits struct {
 	DiskRates
 	CacheCopy float64 `json:"cache_copy"` // from file to file within the page cache
@@ -9,7 +9,7 @@ type Limits struct {
 	QUIC      float64 `json:"quic"` // received, all to all
 	TCP       float64 `json:"tcp"`
 	TLS       float64 `json:"tls"`
-	// These are of an object store, if one was probed.
+	// StoreGet and StorePut are present if an object store was probed.
 	StoreGet float64 `json:"store_get,omitempty"`
 	StorePut float64 `json:"store_put,omitempty"`
 	// NoDevice says that the bytes behind the disk rates were not seen to pass a device, as on tmpfs.
@@ -43,7 +43,7 @@ type DiskLimits struct {
 	Path string `json:"path"`
 	ID   string `json:"id"` // as in Disk
 	DiskRates
-	// These are its rates while the others were idle.
+	// These are the disk's rates while the other disks were idle.
 	ReadAlone  float64 `json:"read_alone,omitempty"`
 	WriteAlone float64 `json:"write_alone,omitempty"`
 }
@@ -54,19 +54,19 @@ type PathLimit struct {
 	Rate float64 `json:"rate"`
 }
 
-// Unsteady is a rate that did not hold while it was probed. The last counts as the limit.
+// Unsteady is a rate that did not hold while it was probed. The last rate counts as the limit.
 type Unsteady struct {
 	Measure string  `json:"measure"`
 	First   float64 `json:"first"`
 	Last    float64 `json:"last"`
-	// Burst says that it started high and fell, rather than that it wandered.
+	// Burst says that the rate started high and fell, rather than that it wandered.
 	Burst bool `json:"burst,omitempty"`
 }
 
 // Link returns what the link carried, whichever transport reached that.
 func (l Limits) Link() float64 { return max(l.TCP, l.TLS, l.QUIC) }
 
-// Transport returns the field that holds a transport's rate. For a name that it does not know, that holds zero.
+// Transport returns the field that holds a transport's rate. For an unknown name it returns a spare zero.
 func (l *Limits) Transport(name string) *float64 {
 	switch name {
 	case "quic":

@@ -1,14 +1,12 @@
 package resultfile
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -20,17 +18,10 @@ const maxFileBytes = 1_000_000_000
 var (
 	errTooLarge = errors.New("is larger than 1 GB, the most that a result file may be; name the file that --json wrote")
 	errForeign  = errors.New("is not a dsort result file; name the file that --json wrote")
-	errHollow   = errors.New("is damaged: it has far too many entries for its size; run the job again with --json")
 )
 
-// A decoded entry of a list takes hundreds of bytes even if its text is {}. So that memory stays in proportion, a file
-// has at most spareEntries, and one more for each bytesPerEntry. Those that dsort writes are far sparser.
-const (
-	spareEntries  = 400_000
-	bytesPerEntry = 32
-)
-
-// Read reads the result file at path, or from stdin if path is "-". It has at least one trial.
+// Read reads the result file at path, or from stdin if path is "-". The file has at least one trial.
+// It is as it was stored; package migrate fills in what an earlier release left out.
 func Read(path string, stdin io.Reader) (File, error) {
 	if path == "-" {
 		return Decode("standard input", stdin)
@@ -64,14 +55,12 @@ func decode(r io.Reader, limit int64) (File, error) {
 	limited := &io.LimitedReader{R: r, N: limit + 1}
 	decoder := json.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	var f File
-	err := decoder.Decode(&boundedFile{&f})
+	err := decoder.Decode(&f)
 	syntaxErr, _ := errors.AsType[*json.SyntaxError](err)
 	typeErr, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case limited.N == 0:
 		return f, errTooLarge
-	case errors.Is(err, errHollow):
-		return f, err
 	case errors.Is(err, io.EOF):
 		return f, errors.New("is empty; run the job again with --json")
 	case errors.Is(err, io.ErrUnexpectedEOF):
@@ -93,7 +82,7 @@ func decode(r io.Reader, limit int64) (File, error) {
 		return f, ErrNoTrials
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return f, errors.New("has more after its result; keep each run in a file of its own")
+		return f, errors.New("has more after its result; keep each result in a file of its own")
 	}
 	return f, nil
 }
@@ -104,51 +93,4 @@ func cause(err error) error {
 		return pathErr.Err
 	}
 	return err
-}
-
-// boundedFile counts a file's entries before it decodes them.
-type boundedFile struct{ file *File }
-
-func (b boundedFile) UnmarshalJSON(data []byte) error {
-	all, outermost := countEntries(data)
-	if all > spareEntries+len(data)/bytesPerEntry {
-		return errHollow
-	}
-	if outermost > 0 {
-		b.file.Trials = make([]Trial, 0, outermost+1) // growing would hold several copies at once
-	}
-	return json.Unmarshal(data, b.file)
-}
-
-// countEntries counts the commas between entries of lists in valid JSON: in all lists, and in the top object's own.
-// Numbers are left out, which take little memory.
-func countEntries(data []byte) (all, outermost int) {
-	var open []byte
-	inString := false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == '[' && followsNumbersName(data[:i]):
-			open = append(open, '#')
-		case c == '[', c == '{':
-			open = append(open, c)
-		case c == ']', c == '}':
-			open = open[:len(open)-1]
-		case c == ',' && open[len(open)-1] == '[':
-			all++
-			if len(open) == 2 {
-				outermost++
-			}
-		}
-	}
-	return all, outermost
-}
-
-func followsNumbersName(before []byte) bool {
-	name := bytes.TrimRight(before, "\": \t\r\n")
-	return slices.ContainsFunc(numberLists, func(list string) bool { return bytes.HasSuffix(name, []byte(list)) })
 }

@@ -7,14 +7,14 @@ import "github.com/dsort/dsort/internal/measure/meter"
 // Schema is the version of the result file that this program writes.
 const Schema = 1
 
-// File is one run of a command.
+// File is the result of one command.
 type File struct {
 	Schema  int     `json:"schema"`
 	Version string  `json:"version"`
 	Label   string  `json:"label,omitempty"`
 	Trials  []Trial `json:"trials"`
-	// Unfinished marks the file of a run that was interrupted. A file that is saved between trials has the mark too,
-	// so the mark stays if the run is then killed.
+	// Unfinished marks the result of a command that was interrupted. A file that is saved between trials has the mark
+	// too, so the mark stays if the command is then killed.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Against has the trials of another build, each of which ran next to the one at the same place in Trials.
 	Against *Build `json:"against,omitempty"`
@@ -54,17 +54,17 @@ type Trial struct {
 	// Generated input has none, because its settings identify it.
 	InputFingerprint string `json:"input_fingerprint,omitempty"`
 
-	// ForeignRecords says that a sample of the input held records that are not gensort's. Only --rules takes one.
+	// ForeignRecords says that a sample of the input held records that are not gensort's. Only --rules takes a sample.
 	ForeignRecords bool `json:"foreign_records,omitempty"`
 
 	// BoundSeconds is the least time that the hardware allows, if it was probed.
 	BoundSeconds float64  `json:"bound_seconds,omitempty"`
 	Verdict      *Verdict `json:"verdict,omitempty"`
 	Energy       *Energy  `json:"energy,omitempty"`
-	// These two are present if a sort met the rules, and the cost if it had a price.
+	// TBPerMinute is present if a sort met the rules, and CostPerTB if that sort had a price too.
 	TBPerMinute float64 `json:"tb_per_minute,omitempty"`
 	CostPerTB   float64 `json:"cost_per_tb,omitempty"`
-	// Within is the time that a search for the largest sort allowed, and BurnIn that for which trials were repeated.
+	// Within is the time that a search for the largest sort allowed. BurnIn is the time for which trials were repeated.
 	Within float64 `json:"within_seconds,omitempty"`
 	BurnIn float64 `json:"burn_in_seconds,omitempty"`
 	// BurnInCutShort marks the last trial of a burn-in that ended before its time.
@@ -108,7 +108,7 @@ type Settings struct {
 	RecordSize int    `json:"record_size,omitempty"`
 	KeySize    int    `json:"key_size,omitempty"`
 	KeyOffset  int    `json:"key_offset,omitempty"`
-	// Key is the values of --key, between commas. With it, KeySize is the bytes of them all.
+	// Key is the values of --key, between commas. KeySize is then the total size of those keys.
 	Key          string  `json:"key,omitempty"`
 	PricePerHour float64 `json:"price_per_hour,omitempty"` // of the whole cluster
 	// InStore says that the input or the output is in an object store. With Rules, its requests have prices.
@@ -186,7 +186,7 @@ type Shuffle struct {
 	CodecSeconds float64 `json:"codec_seconds,omitempty"`
 }
 
-// Worker is one worker over all its lives.
+// Worker is one worker over all its incarnations.
 type Worker struct {
 	Name       string `json:"name"`
 	RecordsIn  int64  `json:"records_in"`
@@ -199,7 +199,7 @@ type Worker struct {
 	Host     Host    `json:"host"`
 	Limits   *Limits `json:"limits,omitempty"`
 	Dirs     []Dir   `json:"directories,omitempty"` // those of --dir
-	NUMANode *int    `json:"numa_node,omitempty"`   // that it was kept to, if any
+	NUMANode *int    `json:"numa_node,omitempty"`   // the node that the worker was kept to, if any
 
 	Disks    []Disk       `json:"disks,omitempty"`
 	Passes   []Pass       `json:"passes,omitempty"`
@@ -222,7 +222,7 @@ type Host struct {
 	Loopback   bool   `json:"loopback,omitempty"`
 	Address    string `json:"address,omitempty"` // the first on which it serves its peers
 
-	// Boot is the same for workers under one kernel. They share their Processors if their CoreSet is the same too.
+	// Boot is the same for workers under one kernel. Those with the same CoreSet too share their Processors.
 	Boot       string `json:"boot,omitempty"`
 	CoreSet    string `json:"core_set,omitempty"`
 	Processors int    `json:"processors,omitempty"`
@@ -235,33 +235,8 @@ type Host struct {
 // Machine is the same for workers that share cores and memory. Copies of one image often have the same name.
 type Machine struct{ name, boot string }
 
-// Machine returns which one the host is.
+// Machine returns the identity of the host.
 func (h Host) Machine() Machine { return Machine{h.Name, h.Boot} }
-
-// Verdict names what held a trial back.
-type Verdict struct {
-	Cause Cause `json:"cause"`
-	// Workers are indexes into Trial.Workers. They and Device are absent when all share the limit alike.
-	Workers []int  `json:"workers,omitempty"`
-	Device  string `json:"device,omitempty"` // a directory as the user gave it, or an interface
-}
-
-// Cause is a kind of verdict.
-type Cause string
-
-// The causes.
-const (
-	CauseDisk      Cause = "disk"
-	CauseLink      Cause = "link"
-	CauseStore     Cause = "store"
-	CauseCPU       Cause = "cpu"
-	CauseTransport Cause = "transport"
-	CauseCodec     Cause = "codec"
-	CauseMemory    Cause = "memory"
-	CauseUneven    Cause = "uneven-input"
-	CauseOthers    Cause = "other-programs"
-	CauseDsort     Cause = "dsort"
-)
 
 // Task is one attempt at a task.
 type Task struct {

@@ -117,20 +117,6 @@ func TestReadRefusesTooMuch(t *testing.T) {
 	}
 }
 
-func TestEmptyEntriesAreBounded(t *testing.T) {
-	many := strings.Repeat("{},", 2*spareEntries) + "{}"
-	for _, trials := range []string{many, `{"workers": [` + many + `]}`, `{"phases": [{"workers": [` + many + `]}]}`} {
-		_, err := Read("-", strings.NewReader(`{"schema": 1, "trials": [`+trials+`]}`))
-		if !errors.Is(err, errHollow) {
-			t.Errorf("%.30s: got %v", trials, err)
-		}
-	}
-	text := `{"schema": 1, "label": "\"[` + many + `\\", "trials": [{}, {}, {}]}`
-	if f := must(Read("-", strings.NewReader(text))); cap(f.Trials) != 3 {
-		t.Errorf("there is room for %d trials", cap(f.Trials))
-	}
-}
-
 func TestWriteHasEveryList(t *testing.T) {
 	var out bytes.Buffer
 	f := New(Trial{})

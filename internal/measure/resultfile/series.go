@@ -30,10 +30,11 @@ func (f *File) HasFinishedTrial() bool {
 	return slices.ContainsFunc(f.Trials, func(t Trial) bool { return t.Failure() == "" })
 }
 
-// Thin drops the bulk of a trial, which a report on many has no use for.
+// Thin drops the bulk of a trial, which a report on many trials has no use for.
 func (t *Trial) Thin() {
 	const manyWorkers = 32
-	t.Tasks, t.Partitions = nil, nil
+	t.Tasks = nil
+	t.Partitions = nil
 	for i := range t.Workers {
 		t.Workers[i].Timeline = nil
 		if len(t.Workers) > manyWorkers {
@@ -53,6 +54,28 @@ func (t *Trial) Phase(name PhaseName) Phase {
 // Timed reports whether the phase is inside the clock.
 func (n PhaseName) Timed() bool { return n != Generate && n != Validate }
 
+// MakesOutput reports whether the phase belongs to the second pass over the data.
+func (n PhaseName) MakesOutput() bool { return n == Shuffled || n == Merge || n == Reduce || n == Sync }
+
+// WorkerCount returns the number of workers, which is at least one.
+func (t *Trial) WorkerCount() int { return max(cmp.Or(t.Settings.Workers, len(t.Workers)), 1) }
+
+// PeakRSS returns the peak resident memory of the worker that had the most.
+func (t *Trial) PeakRSS() (peak int64) {
+	for _, w := range t.Workers {
+		peak = max(peak, w.PeakRSS)
+	}
+	return peak
+}
+
+// The layout of gensort's records, which is what a file without a layout means.
+const gensortRecordSize, gensortKeySize = 100, 10
+
+// HasGensortLayout reports whether the records and their keys are laid out as gensort's are.
+func (s Setup) HasGensortLayout() bool {
+	return s.RecordSize == gensortRecordSize && s.KeySize == gensortKeySize && s.KeyOffset == 0 && s.Key == ""
+}
+
 // Setup is what makes trials repeats of each other: their settings and their size.
 type Setup struct {
 	Settings
@@ -62,11 +85,12 @@ type Setup struct {
 // Setup returns the trial's setup, less the prices, which do not change how it runs.
 func (t *Trial) Setup() Setup {
 	s := Setup{t.Settings, t.Bytes}
-	s.PricePerHour, s.RequestPrices = 0, RequestPrices{}
+	s.PricePerHour = 0
+	s.RequestPrices = RequestPrices{}
 	s.Job = cmp.Or(s.Job, SortJob)
-	// A file that gives no layout means gensort's.
 	if s.IsSort() && s.RecordSize == 0 {
-		s.RecordSize, s.KeySize = 100, 10
+		s.RecordSize = gensortRecordSize
+		s.KeySize = gensortKeySize
 	}
 	return s
 }
@@ -104,8 +128,7 @@ func (f *File) Series() []Series {
 	return all
 }
 
-// Typical returns the median trial, the slower of the middle two if their number is even, or a
-// failed one if none succeeded.
+// Typical returns the median trial, or a failed trial if none succeeded. Of two middle trials it takes the slower.
 func (s Series) Typical() *Trial {
 	if len(s.Good) == 0 {
 		return s.Failed[0]
@@ -120,4 +143,21 @@ func (s Series) Seconds() []float64 {
 		seconds[i] = t.Seconds
 	}
 	return seconds
+}
+
+// MedianSeconds returns the median time of the good trials, or zero if there are none.
+func (s Series) MedianSeconds() float64 {
+	n := len(s.Good)
+	if n == 0 {
+		return 0
+	}
+	return (s.Good[(n-1)/2].Seconds + s.Good[n/2].Seconds) / 2
+}
+
+// Rate returns the bytes per second at the median time, or zero if no trial is good.
+func (s Series) Rate() float64 {
+	if s.MedianSeconds() <= 0 {
+		return 0
+	}
+	return float64(s.Bytes) / s.MedianSeconds()
 }

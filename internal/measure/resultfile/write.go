@@ -19,7 +19,7 @@ func Version() string {
 	return VersionOf(info)
 }
 
-// Unversioned is the version of a build that does not know its sources, as one of go run.
+// Unversioned is the version of a build that does not know its sources, such as one made by go run.
 const Unversioned = "devel"
 
 // VersionOf is Version for any build.
@@ -45,7 +45,8 @@ func Write(w io.Writer, f File) error {
 	f.Trials = append([]Trial{}, f.Trials...)
 	for i := range f.Trials {
 		t := &f.Trials[i]
-		t.Phases, t.Workers = append([]Phase{}, t.Phases...), append([]Worker{}, t.Workers...)
+		t.Phases = append([]Phase{}, t.Phases...)
+		t.Workers = append([]Worker{}, t.Workers...)
 	}
 	indented, err := json.MarshalIndent(f, "", "  ")
 	if err != nil {
@@ -55,16 +56,20 @@ func Write(w io.Writer, f File) error {
 	return err
 }
 
-// joinNumbers puts each list of numbers in indented JSON on one line, in place.
+// joinNumbers puts each list of numbers in indented JSON on one line, in place. Package json would give each of a
+// timeline's thousands of numbers a line of its own.
 func joinNumbers(indented []byte) []byte {
-	joined, afterNumber := indented[:0], false
+	joined := indented[:0]
+	afterNumber := false
 	for line := range bytes.Lines(indented) {
 		text := bytes.TrimLeft(line, " ")
 		isNumber := text[0] == '-' || '0' <= text[0] && text[0] <= '9'
 		if isNumber || afterNumber {
-			joined, line = joined[:len(joined)-1], text
+			joined = bytes.TrimSuffix(joined, []byte("\n"))
+			line = text
 		}
-		joined, afterNumber = append(joined, line...), isNumber
+		joined = append(joined, line...)
+		afterNumber = isNumber
 	}
 	return joined
 }

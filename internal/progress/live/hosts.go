@@ -13,7 +13,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/dsort/dsort/internal/engine/job"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -27,14 +27,14 @@ const (
 
 // HostState is a host at one moment.
 type HostState struct {
-	analysis.HostUse
+	hardware.HostUse
 	// Left is the bytes that the host has yet to do in this phase, and Resident the memory of its workers.
 	Left, Resident int64
 }
 
 // HostsOf returns a snapshot's hosts, those with the most left to do first, and then the busiest.
 func HostsOf(s job.Snapshot) (hosts []HostState) {
-	for _, use := range analysis.Uses(&resultfile.Trial{Settings: s.Settings, Workers: s.Workers}) {
+	for _, use := range hardware.Uses(&resultfile.Trial{Settings: s.Settings, Workers: s.Workers}) {
 		h := HostState{HostUse: use}
 		for _, worker := range use.Workers {
 			h.Left += s.Left[worker]
@@ -82,7 +82,7 @@ func hostLines(hosts []HostState) []string {
 }
 
 // gauge shows a share of a limit, and a rate in the given unit.
-func gauge(use analysis.Use, unit float64) string {
+func gauge(use hardware.Use, unit float64) string {
 	const cells = 5
 	share := ""
 	if use.HasLimit {

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/dsort/dsort/internal/engine/job"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/progress"
@@ -57,7 +57,7 @@ func (m *Display) Collect(out chan<- prometheus.Metric) {
 		desc := prometheus.NewDesc("dsort_"+name, help, nil, labels)
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
 	}
-	use := func(part, unit string, u analysis.Use, labels prometheus.Labels) {
+	use := func(part, unit string, u hardware.Use, labels prometheus.Labels) {
 		gauge(part+"_"+unit, "The rate of dsort's work on the "+part+", over the last second.", u.Rate, labels)
 		if u.HasLimit {
 			gauge(part+"_limit_ratio", "How near its limit the "+part+" is, from 0 to 1.", u.Share, labels)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/perf/benchmath"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/tools/results/harness"
 )
@@ -65,7 +65,7 @@ func addShuffles(s *harness.Sheet, field ...*harness.Contestant) {
 
 // chanceAlike returns the p-value of a U test on two contestants' times, if it can find a difference at all.
 func chanceAlike(a, b *harness.Contestant) float64 {
-	if min(len(a.Measurements), len(b.Measurements)) < analysis.MinTrials {
+	if min(len(a.Measurements), len(b.Measurements)) < compare.MinTrials {
 		return math.NaN()
 	}
 	sample := func(c *harness.Contestant) *benchmath.Sample {

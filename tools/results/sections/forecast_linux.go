@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/forecast"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/tools/results/harness"
 	"github.com/dsort/dsort/tools/results/rig"
@@ -29,41 +29,41 @@ func measureForecast(l *harness.Lab, s *harness.Sheet) error {
 	table.Add("", "the small job", "", doc.Number(measured.Series()[0].Typical().Seconds))
 	for _, c := range []struct {
 		name   string
-		change func(*rig.Arrangement, *analysis.Target)
+		change func(*rig.Arrangement, *forecast.Target)
 	}{
-		{"ten times the data", func(a *rig.Arrangement, _ *analysis.Target) { a.BytesEach *= 10 }},
-		{"ten times the data, with runs on disk", func(a *rig.Arrangement, t *analysis.Target) {
+		{"ten times the data", func(a *rig.Arrangement, _ *forecast.Target) { a.BytesEach *= 10 }},
+		{"ten times the data, with runs on disk", func(a *rig.Arrangement, t *forecast.Target) {
 			a.BytesEach = 10 * a.BytesEach
 			a.Flags += " --memory 128MB"
 			t.Memory = 128 * mb
 		}},
-		{"twice the hosts and the data", func(a *rig.Arrangement, _ *analysis.Target) { a.Hosts *= 2 }},
-		{"disks of half the rate", func(a *rig.Arrangement, t *analysis.Target) {
+		{"twice the hosts and the data", func(a *rig.Arrangement, _ *forecast.Target) { a.Hosts *= 2 }},
+		{"disks of half the rate", func(a *rig.Arrangement, t *forecast.Target) {
 			a.Read /= 2
 			a.Write /= 2
 			t.DiskRate = float64(rig.DisksEach * a.Read)
 		}},
-		{"disks of twice the rate, and twice the data", func(a *rig.Arrangement, t *analysis.Target) {
+		{"disks of twice the rate, and twice the data", func(a *rig.Arrangement, t *forecast.Target) {
 			a.Read *= 2
 			a.Write *= 2
 			a.BytesEach *= 2
 			t.DiskRate = float64(rig.DisksEach * a.Read)
 		}},
-		{"links of a third of the rate", func(a *rig.Arrangement, t *analysis.Target) {
+		{"links of a third of the rate", func(a *rig.Arrangement, t *forecast.Target) {
 			a.Megabits /= 3
 			t.LinkRate = float64(a.Megabits * mb / 8)
 		}},
-		{"links of twice the rate, and twice the data", func(a *rig.Arrangement, t *analysis.Target) {
+		{"links of twice the rate, and twice the data", func(a *rig.Arrangement, t *forecast.Target) {
 			a.Megabits *= 2
 			a.BytesEach *= 2
 			t.LinkRate = float64(a.Megabits * mb / 8)
 		}},
 	} {
-		a, target := small, analysis.Target{}
+		a, target := small, forecast.Target{}
 		c.change(&a, &target)
 		target.Workers = a.Hosts
 		target.Bytes = int64(a.Hosts) * l.Size(a.BytesEach)
-		estimate, err := analysis.Forecast(measured, target)
+		estimate, err := forecast.From(measured, target)
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/tools/results/harness"
@@ -44,23 +44,23 @@ func shiftLoad(ctx context.Context) {
 
 // gate runs a line so many times, and counts what the comparison of the files that it wrote answers.
 func gate(l *harness.Lab,
-	s *harness.Sheet, table *doc.Table, name, line string, times int, compare func() (report.Comparison, error),
-) (map[report.Outcome]int, error) {
+	s *harness.Sheet, table *doc.Table, name, line string, times int, measure func() (compare.Comparison, error),
+) (map[compare.Outcome]int, error) {
 	s.Commands = append(s.Commands, "# "+name+"\n"+line)
-	outcomes, trials := map[report.Outcome]int{}, 0
+	outcomes, trials := map[compare.Outcome]int{}, 0
 	times = max(int(l.Scale*float64(times)), 1)
 	for range times {
 		// The line exits 1 on a slowdown, which its files show too.
 		if err := l.Do("rm -f *.json; " + line + " >/dev/null || [ $? = 1 ]"); err != nil {
 			return nil, err
 		}
-		c, err := compare()
+		c, err := measure()
 		if err != nil {
 			return nil, err
 		}
-		decision := c.Gate(report.DefaultThreshold)
+		decision := c.Gate(compare.DefaultThreshold)
 		outcome, reason := decision.Outcome, decision.Reason()
-		if outcome == report.CannotJudge || len(c.Failures) > 0 {
+		if outcome == compare.CannotJudge || len(c.Failures) > 0 {
 			return nil, errors.New(reason)
 		}
 		fmt.Fprintf(os.Stderr, "%s, %d trials: %s\n", name, len(c.New.Trials), reason)
@@ -68,7 +68,7 @@ func gate(l *harness.Lab,
 		trials += len(c.New.Trials)
 	}
 	table.Add("", name, fmt.Sprint(times), doc.Number(float64(trials)/float64(times)),
-		fmt.Sprint(outcomes[report.Fail]), fmt.Sprint(outcomes[report.Pass]), fmt.Sprint(outcomes[report.Inconclusive]))
+		fmt.Sprint(outcomes[compare.Fail]), fmt.Sprint(outcomes[compare.Pass]), fmt.Sprint(outcomes[compare.Inconclusive]))
 	return outcomes, nil
 }
 
@@ -86,17 +86,17 @@ func measureGate(l *harness.Lab, s *harness.Sheet) error {
 	defer stop()
 	loading.Go(func() { shiftLoad(loaded) })
 
-	inTurns := func() (report.Comparison, error) {
+	inTurns := func() (compare.Comparison, error) {
 		file, err := resultfile.Read(l.Path(harness.ResultName), nil)
 		if err != nil {
-			return report.Comparison{}, err
+			return compare.Comparison{}, err
 		}
-		return report.CompareBuilds(file), nil
+		return compare.Builds(file), nil
 	}
-	apart := func() (report.Comparison, error) {
+	apart := func() (compare.Comparison, error) {
 		older, err := resultfile.Read(l.Path("old.json"), nil)
 		newer, newErr := resultfile.Read(l.Path("new.json"), nil)
-		return report.Compare(older, newer), errors.Join(err, newErr)
+		return compare.Files(older, newer), errors.Join(err, newErr)
 	}
 	against := " bench --against dsort --threshold 5 " + gateJob + " --json " + harness.ResultName
 	six := "dsort bench --no-probe --trials 6 " + gateJob + " --json "
@@ -115,10 +115,10 @@ func measureGate(l *harness.Lab, s *harness.Sheet) error {
 	if err != nil {
 		return err
 	}
-	s.AtMost("False alarms in 50, `--against`", float64(same[report.Fail]), 1, "")
-	s.AtMost("False alarms in 50, `compare`", float64(files[report.Fail]), 1, "")
-	s.AtLeast("10% slowdowns caught in 10", float64(slow[report.Fail]), 9, "")
-	s.AtMost("10% slowdowns called not slower", float64(slow[report.Pass]), 0, "")
+	s.AtMost("False alarms in 50, `--against`", float64(same[compare.Fail]), 1, "")
+	s.AtMost("False alarms in 50, `compare`", float64(files[compare.Fail]), 1, "")
+	s.AtLeast("10% slowdowns caught in 10", float64(slow[compare.Fail]), 9, "")
+	s.AtMost("10% slowdowns called not slower", float64(slow[compare.Pass]), 0, "")
 	s.Tables = doc.Doc{table}
 	return nil
 }

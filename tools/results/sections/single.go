@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/dsort/dsort/gensort"
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/forecast"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/tools/results/harness"
@@ -154,7 +154,7 @@ func measurePlan(l *harness.Lab, s *harness.Sheet) error {
 	for _, r := range small.Measurements {
 		measured.Trials = append(measured.Trials, r.Trial)
 	}
-	estimate, err := analysis.Forecast(measured, analysis.Target{Bytes: large.Input.Bytes})
+	estimate, err := forecast.From(measured, forecast.Target{Bytes: large.Input.Bytes})
 	if err != nil {
 		return fmt.Errorf("cannot plan from the small sort: %w", err)
 	}

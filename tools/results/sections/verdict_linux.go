@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/tools/results/harness"
@@ -63,7 +62,7 @@ func plants() []plant {
 		},
 		{
 			"one disk at half speed", troubled(healthy, rig.HalfDisk), on(resultfile.CauseDisk, "d1", 1),
-			"mend or replace",
+			"fix or replace",
 			to(healthy),
 		},
 		{
@@ -170,7 +169,7 @@ func (v *verdictSheet) try(p plant) error {
 		advice := ""
 		after := ""
 		for _, t := range series.Good {
-			found := analysis.Judge(t)
+			found := t.Judged()
 			fmt.Fprintf(os.Stderr, "  %s %.1f s: %s; %s\n", series.Transport, t.Seconds, found.Reason, found.Advice)
 			if p.isFound(t.Verdict, v.Work) {
 				right++

@@ -1,8 +1,9 @@
-// Package doc lays out headings, tables and sentences for a terminal or as Markdown.
+// Package doc lays out a document for a terminal, as Markdown or as CSV.
 // Callers hand it plain text, and each format keeps that text from being taken as anything else.
 package doc
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,8 +15,8 @@ type Doc []Block
 
 // Block is one part of a document, in each format.
 type Block interface {
-	text(lineWidth int) string
-	markdown() string
+	text(lineWidth int) (string, error)
+	markdown() (string, error)
 }
 
 // Heading starts a section, with a line of detail below it.
@@ -28,6 +29,27 @@ type Facts []Fact
 type Fact struct {
 	Label, Text string
 	Tone        Tone
+}
+
+// MaxListed bounds a list of errors or warnings.
+const MaxListed = 10
+
+// Bounded returns the first MaxListed facts, and a last fact that counts the rest.
+func (f Facts) Bounded() Facts {
+	if len(f) <= MaxListed {
+		return f
+	}
+	rest := f[MaxListed]
+	rest.Text = fmt.Sprintf("and %d more", len(f)-MaxListed)
+	return append(f[:MaxListed], rest)
+}
+
+// Troubles returns a bounded list of errors or warnings, each on one line.
+func Troubles(label string, texts ...string) (facts Facts) {
+	for _, text := range texts {
+		facts = append(facts, Fact{Label: label, Text: strings.Join(strings.Fields(text), " "), Tone: Bad})
+	}
+	return facts.Bounded()
 }
 
 // Tone is how a fact or a row stands out, in a format that can show it.
@@ -94,4 +116,9 @@ func Printable(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// Join joins the parts that are not empty.
+func Join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // The functions here return an empty string for a figure that is unknown, as a division by zero
-// leaves it, or that no real run could give.
+// leaves it, or that no real trial could give.
 func known(value float64) bool { return math.Abs(value) < 1e21 }
 
 // Number returns value with three significant digits, or more if its whole part has more.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -13,16 +14,16 @@ import (
 )
 
 const (
-	// maxBars bounds the combinations in a chart.
+	// maxBars bounds the configurations in a chart.
 	maxBars = 64
 	// barMiddle is how far down its row a bar lies.
 	barMiddle = 0.7
 )
 
-// charted returns the first of a sweep's combinations, as many as a chart has room for.
+// charted returns the first of a sweep's configurations, as many as a chart has room for.
 func charted(all []resultfile.Series) []resultfile.Series { return all[:min(len(all), maxBars)] }
 
-// bars returns a chart with a row for each charted combination, for the caller to fill from the top.
+// bars returns a chart with a row for each charted configuration, for the caller to fill from the top.
 func bars(all []resultfile.Series, title, unit string) figure {
 	all = charted(all)
 	f := figure{
@@ -47,23 +48,25 @@ func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Colo
 	f.plot.X.Max = max(f.plot.X.Max, 1.05*to)
 }
 
-// rates shows each combination's median rate, and the range of its trials.
+// rates shows each configuration's median rate, and the range of its trials.
 func rates(all []resultfile.Series) figure {
-	f := bars(all, "Speed of each combination", " MB/s")
+	f := bars(all, "Speed of each configuration", " MB/s")
 	f.legend = []swatch{{"best", green}, {"median", paleBlue}, {"slowest to fastest trial", ink}}
 	var best float64
 	for _, s := range all {
-		best = max(best, report.Rate(s))
+		best = max(best, s.Rate())
 	}
 	for i, s := range charted(all) {
 		if len(s.Good) == 0 {
 			continue
 		}
-		color, seconds, megabytes := paleBlue, s.Seconds(), float64(s.Bytes)/1e6
-		if report.Rate(s) == best {
+		seconds := s.Seconds()
+		megabytes := float64(s.Bytes) / 1e6
+		color := paleBlue
+		if s.Rate() == best {
 			color = green
 		}
-		f.addBar(i, 0, report.Rate(s)/1e6, 0.4, color)
+		f.addBar(i, 0, s.Rate()/1e6, 0.4, color)
 		f.addBar(i, megabytes/seconds[len(seconds)-1], megabytes/seconds[0], 0.06, ink)
 	}
 	return f
@@ -81,13 +84,13 @@ func speedUps(all []resultfile.Series) figure {
 }
 
 // trend shows the time of each result in a history, oldest first.
-func trend(h report.History) figure {
+func trend(h compare.History) figure {
 	const mostLabels = 8
 	f := figure{
 		title: "Time of each result", legend: []swatch{{"median", paleBlue}, {"fastest to slowest trial", ink}},
 		plot: plot{Height: 220, X: axis{Max: float64(len(h.Points))}, Y: axis{Unit: " s"}},
 	}
-	if slices.ContainsFunc(h.Points, report.Point.HasOtherConditions) {
+	if slices.ContainsFunc(h.Points, compare.Point.HasOtherConditions) {
 		f.legend = append(f.legend, swatch{"median, with other hardware, input or resources than before", amber})
 	}
 	for i, p := range h.Points {
@@ -95,16 +98,17 @@ func trend(h report.History) figure {
 		if i%parallel.DivideUp(len(h.Points), mostLabels) == 0 {
 			f.plot.X.Labels = append(f.plot.X.Labels, label{At: at, Text: doc.Shorten(doc.Printable(p.Name()), 14)})
 		}
-		if report.Rate(p.Series) == 0 {
+		if p.Rate() == 0 {
 			continue
 		}
 		color := paleBlue
 		if p.HasOtherConditions() {
 			color = amber
 		}
-		seconds, thin := p.Seconds(), min(f.plot.X.Max/700, 0.2)
+		seconds := p.Seconds()
+		thin := min(f.plot.X.Max/700, 0.2)
 		f.plot.Boxes = append(f.plot.Boxes,
-			box{Left: at - 0.35, Right: at + 0.35, Top: float64(p.Bytes) / report.Rate(p.Series), Color: color},
+			box{Left: at - 0.35, Right: at + 0.35, Top: p.MedianSeconds(), Color: color},
 			box{Left: at - thin, Right: at + thin, Bottom: seconds[0], Top: slices.Max(seconds), Color: ink})
 		f.plot.Y.Max = max(f.plot.Y.Max, 1.1*slices.Max(seconds))
 	}

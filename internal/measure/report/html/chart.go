@@ -63,7 +63,7 @@ var (
 	rule = rgb(0xdfe3e8)
 )
 
-// drawable reports whether both axes have a length that a real run could give.
+// drawable reports whether both axes have a length that a real trial could give.
 func (p plot) drawable() bool { return min(p.X.Max, p.Y.Max) > 1e-9 && max(p.X.Max, p.Y.Max) < 1e21 }
 
 // svg draws a plot that is drawable.
@@ -72,7 +72,8 @@ func (p plot) svg() (string, error) {
 	axisStyle := chartdraw.Style{FontStyle: text, StrokeColor: rule, StrokeWidth: 1}
 	hidden := chartdraw.Style{Hidden: true}
 	xTicks, yTicks := p.X.ticks(11), p.Y.ticks(max(p.Height/26, 4))
-	measurer, labelWidth := chartdraw.SVG(width, p.Height), 0
+	measurer := chartdraw.SVG(width, p.Height)
+	labelWidth := 0
 	for _, tick := range yTicks {
 		labelWidth = max(labelWidth, chartdraw.Draw.MeasureText(measurer, tick.Label, axisStyle).Width())
 	}
@@ -134,7 +135,8 @@ func (m marks) Render(r chartdraw.Renderer, canvas chartdraw.Box, xs, ys chartdr
 	for _, b := range m.Boxes {
 		area := chartdraw.Box{Left: x(b.Left), Right: x(b.Right), Top: y(b.Top), Bottom: y(b.Bottom), IsSet: true}
 		if b.Apart {
-			area.Right, area.Bottom = max(area.Right-1, area.Left+1), max(area.Bottom-1, area.Top+1)
+			area.Right = max(area.Right-1, area.Left+1)
+			area.Bottom = max(area.Bottom-1, area.Top+1)
 		}
 		if !drawn[pixels{area, b.Color}] {
 			drawn[pixels{area, b.Color}] = true
@@ -146,9 +148,11 @@ func (m marks) Render(r chartdraw.Renderer, canvas chartdraw.Box, xs, ys chartdr
 	labelStyle.FontColor = ink
 	var taken []chartdraw.Box
 	for _, level := range m.Levels {
-		text, baseline := level.Text, y(level.At)-5
+		text := level.Text
+		baseline := y(level.At) - 5
 		if level.At > m.Y.Max {
-			text, baseline = "↑ "+text, canvas.Top+2
+			text = "↑ " + text
+			baseline = canvas.Top + 2
 		} else {
 			chartdraw.Style{StrokeColor: ink, StrokeWidth: 1.2, StrokeDashArray: []float64{5, 4}}.WriteToRenderer(r)
 			r.MoveTo(x(level.Left), y(level.At))

@@ -8,7 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/go-analyze/charts/chartdraw/drawing"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/phases"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -40,38 +41,35 @@ type swatch struct {
 
 // colorOf returns the colour of a task, and adds it to the legend.
 func (f *figure) colorOf(task resultfile.Task) drawing.Color {
-	name, color := "other", green
+	entry := swatch{"other", green}
 	switch {
 	case task.Outcome == resultfile.Failed:
-		name, color = "failed", red
+		entry = swatch{"failed", red}
 	case task.Outcome == resultfile.Dropped:
-		name, color = "dropped", lightGray
+		entry = swatch{"dropped", lightGray}
 	case task.Phase == resultfile.Sort, task.Phase == resultfile.Map:
-		name, color = string(task.Phase), blue
+		entry = swatch{string(task.Phase), blue}
 	case task.Phase == resultfile.Merge, task.Phase == resultfile.Reduce:
-		name, color = string(task.Phase), amber
+		entry = swatch{string(task.Phase), amber}
 	case task.Phase == resultfile.Sample:
-		name = string(task.Phase)
+		entry.name = string(task.Phase)
 	}
-	if entry := (swatch{name, color}); !slices.Contains(f.legend, entry) {
+	if !slices.Contains(f.legend, entry) {
 		f.legend = append(f.legend, entry)
 	}
-	return color
+	return entry.color
 }
 
-// timedTasks returns the tasks inside the clock by their start. In a file without tasks, each
-// stage stands for one on every worker.
+// timedTasks returns the tasks inside the clock by their start. A burn-in keeps no tasks, so there each span of
+// the clock stands for one task on every worker.
 func timedTasks(t *resultfile.Trial) []resultfile.Task {
 	tasks := slices.DeleteFunc(slices.Clone(t.Tasks), func(task resultfile.Task) bool {
 		return !task.Phase.Timed() || task.Worker < 0 || task.Worker >= len(t.Workers) || task.End < task.Start
 	})
 	if len(tasks) == 0 {
-		for _, s := range analysis.Stages(t) {
-			own := slices.IndexFunc(s.Phases, func(p resultfile.Phase) bool { return p.Name != resultfile.Shuffled })
+		for _, s := range phases.Spans(t) {
 			for i := range t.Workers {
-				tasks = append(tasks, resultfile.Task{
-					Phase: s.Phases[max(own, 0)].Name, Worker: i, Start: s.Start, End: s.End,
-				})
+				tasks = append(tasks, resultfile.Task{Phase: s.Main(), Worker: i, Start: s.Start, End: s.End})
 			}
 		}
 	}
@@ -130,7 +128,8 @@ func pack(tasks []resultfile.Task, most int) (laneOf []int, lanes int) {
 		switch {
 		case lane >= 0:
 		case len(freeAt) < most:
-			lane, freeAt = len(freeAt), append(freeAt, task.End)
+			lane = len(freeAt)
+			freeAt = append(freeAt, task.End)
 		default:
 			lane = slices.Index(freeAt, slices.Min(freeAt))
 		}
@@ -146,7 +145,8 @@ func balance(t *resultfile.Trial) figure {
 	f := figure{title: "Partition balance"}
 	sizes, unit := t.Partitions, "partition"
 	if len(sizes) == 0 && t.Records > 0 {
-		f.title, unit = "Output balance", "worker"
+		f.title = "Output balance"
+		unit = "worker"
 		for _, w := range t.Workers {
 			sizes = append(sizes, w.RecordsOut*(t.Bytes/t.Records))
 		}
@@ -160,11 +160,8 @@ func balance(t *resultfile.Trial) figure {
 			owner[task.Index] = task.Worker
 		}
 	}
-	var total float64
-	for _, size := range sizes {
-		total += float64(size)
-	}
-	n, mean := float64(len(sizes)), total/float64(len(sizes))
+	n := float64(len(sizes))
+	mean := calc.Sum(sizes, func(size int64) float64 { return float64(size) }) / n
 	largest := float64(slices.Max(sizes))
 	f.plot = plot{
 		Height: 170, X: axis{Max: n}, Y: axis{Max: 1.25 * largest / 1e6, Unit: " MB"},
@@ -172,7 +169,8 @@ func balance(t *resultfile.Trial) figure {
 	}
 	perBar := parallel.DivideUp(len(sizes), mostBars)
 	for first := 0; first < len(sizes); first += perBar {
-		bar, color := sizes[first:min(first+perBar, len(sizes))], paleBlue
+		bar := sizes[first:min(first+perBar, len(sizes))]
+		color := paleBlue
 		if perBar == 1 && owner[first]%2 == 1 {
 			color = blue
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -22,23 +22,23 @@ const (
 // heatColumn is one resource of every host.
 type heatColumn struct {
 	title string
-	use   func(analysis.HostUse) analysis.Use
+	use   func(hardware.HostUse) hardware.Use
 	rate  func(float64) string
 }
 
 func megabytes(rate float64) string { return cmp.Or(doc.MB(rate), "0") + " MB/s" }
 
 var (
-	diskColumn = heatColumn{"Busiest disk", func(h analysis.HostUse) analysis.Use { return h.Disk }, megabytes}
-	linkColumn = heatColumn{"Link", func(h analysis.HostUse) analysis.Use { return h.Link }, megabytes}
+	diskColumn = heatColumn{"Busiest disk", func(h hardware.HostUse) hardware.Use { return h.Disk }, megabytes}
+	linkColumn = heatColumn{"Link", func(h hardware.HostUse) hardware.Use { return h.Link }, megabytes}
 	cpuColumn  = heatColumn{
-		"CPU", func(h analysis.HostUse) analysis.Use { return h.CPU },
+		"CPU", func(h hardware.HostUse) hardware.Use { return h.CPU },
 		func(cores float64) string { return doc.Number(cores) + " cores" },
 	}
 )
 
 // diskColumns returns a column for each path, unless there are too many.
-func diskColumns(hosts []analysis.HostUse) (columns []heatColumn) {
+func diskColumns(hosts []hardware.HostUse) (columns []heatColumn) {
 	seen := map[string]bool{}
 	for _, h := range hosts {
 		for _, disk := range h.Disks {
@@ -47,13 +47,13 @@ func diskColumns(hosts []analysis.HostUse) (columns []heatColumn) {
 			}
 			seen[disk.Path] = true
 			columns = append(columns,
-				heatColumn{"Disk " + doc.Shorten(disk.Path, 18), func(h analysis.HostUse) analysis.Use {
-					if i := slices.IndexFunc(h.Disks, func(d analysis.DiskUse) bool {
+				heatColumn{"Disk " + doc.Shorten(disk.Path, 18), func(h hardware.HostUse) hardware.Use {
+					if i := slices.IndexFunc(h.Disks, func(d hardware.DiskUse) bool {
 						return d.Path == disk.Path
 					}); i >= 0 {
 						return h.Disks[i].Use
 					}
-					return analysis.Use{}
+					return hardware.Use{}
 				}, megabytes})
 			if len(columns) > maxHeatDisks {
 				return []heatColumn{diskColumn}
@@ -64,7 +64,7 @@ func diskColumns(hosts []analysis.HostUse) (columns []heatColumn) {
 }
 
 // heatStyle goes from white to dark red. Its lightness falls all the way, so it reads without colour too.
-func heatStyle(use analysis.Use) string {
+func heatStyle(use hardware.Use) string {
 	if !use.HasLimit {
 		return ""
 	}
@@ -76,7 +76,7 @@ func heatStyle(use analysis.Use) string {
 	return style
 }
 
-func (c heatColumn) text(h analysis.HostUse) (share, rate string) {
+func (c heatColumn) text(h hardware.HostUse) (share, rate string) {
 	use := c.use(h)
 	if use.HasLimit {
 		share = doc.Percent(use.Share)
@@ -89,21 +89,24 @@ func (c heatColumn) text(h analysis.HostUse) (share, rate string) {
 
 // heatMap shows how near its limit each resource of each host was.
 func heatMap(t *resultfile.Trial) string {
-	found, hosts := analysis.Judge(t), analysis.Uses(t)
+	found := t.Judged()
+	hosts := hardware.Uses(t)
 	if found.Cause == "" || len(hosts) == 0 {
 		return ""
 	}
 	note := "The share of the job's time that each part needed at its probed rate, and its mean rate."
-	if analysis.ClusterLimits(t.Workers).DiskRead == 0 {
+	if hardware.TotalLimits(t.Workers).DiskRead == 0 {
 		note = "Nothing was probed: a disk's share is the time that dsort waited for it, and a link's is of its " +
 			"stated speed."
 	}
-	isNamed := func(h analysis.HostUse) bool { return slices.Contains(found.Workers, h.Workers[0]) }
-	rows, tiles := hosts, ""
+	isNamed := func(h hardware.HostUse) bool { return slices.Contains(found.Workers, h.Workers[0]) }
+	rows := hosts
+	var tiles string
 	if len(hosts) > maxHeatRows {
 		rows = slices.Clone(hosts)
-		slices.SortStableFunc(rows, func(a, b analysis.HostUse) int { return cmp.Compare(b.Busiest(), a.Busiest()) })
-		rows, tiles = rows[:busiestRows], heatTiles(hosts[:min(len(hosts), maxTiles)])
+		slices.SortStableFunc(rows, func(a, b hardware.HostUse) int { return cmp.Compare(b.Busiest(), a.Busiest()) })
+		rows = rows[:busiestRows]
+		tiles = heatTiles(hosts[:min(len(hosts), maxTiles)])
 		note += fmt.Sprintf(" The rows are the busiest %d of %d hosts. A tile is a host; point at it for its name.",
 			busiestRows, len(hosts))
 	}
@@ -128,7 +131,7 @@ func heatMap(t *resultfile.Trial) string {
 	return out.String() + "</tr>\n</table>\n" + tiles + element("p", "note", note) + "</figure>\n"
 }
 
-func heatTiles(hosts []analysis.HostUse) string {
+func heatTiles(hosts []hardware.HostUse) string {
 	var out strings.Builder
 	for _, c := range []heatColumn{diskColumn, linkColumn, cpuColumn} {
 		out.WriteString("<div><b>" + c.title + "</b><div class=\"tiles\">")

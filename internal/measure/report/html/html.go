@@ -7,25 +7,27 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// maxCharted bounds the combinations of a sweep whose median trial the page shows in full.
+// maxCharted bounds the configurations of a sweep whose median trial the page shows in full.
 const maxCharted = 32
 
 // Write writes the report on a file, or the history of several, as a page that needs no other file.
 func Write(w io.Writer, files ...resultfile.File) error {
 	if len(files) != 1 {
-		return writeHistory(w, report.Histories(files))
+		return writeHistory(w, compare.Histories(files))
 	}
 	f := files[0]
 	if f.Against != nil {
-		return WriteDoc(w, "dsort against another build", report.CompareBuilds(f).Doc(report.DefaultThreshold, nil))
+		return WriteDoc(w, "dsort against another build", compare.Builds(f).Doc(compare.DefaultThreshold, nil))
 	}
 	var body strings.Builder
-	all, overview := f.Series(), markup(report.Overview(&f)...)
+	all := f.Series()
+	overview := markup(report.Overview(&f)...)
 	if len(all) != 1 {
 		across, err := draw(rates(all), speedUps(all))
 		if err != nil {
@@ -71,14 +73,14 @@ func writePage(w io.Writer, title, body string) error {
 	return err
 }
 
-func writeHistory(w io.Writer, all []report.History) error {
+func writeHistory(w io.Writer, all []compare.History) error {
 	var body strings.Builder
 	for i, h := range all {
 		chart, err := draw(trend(h))
 		if err != nil {
 			return err
 		}
-		d := report.HistoryDoc(all[i:][:1])
+		d := compare.HistoryDoc(all[i:][:1])
 		body.WriteString(markup(d[0]) + chart + markup(d[1:]...))
 	}
 	return writePage(w, "dsort over time", body.String())

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
 )
@@ -73,7 +74,7 @@ func TestPageOfHundredsOfWorkersIsSmall(t *testing.T) {
 func pageOf(t *testing.T, trial resultfile.Trial) string {
 	t.Helper()
 	var out strings.Builder
-	if err := Write(&out, resultfile.New(trial)); err != nil {
+	if err := Write(&out, migrate.Upgrade(resultfile.New(trial))); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/dsort/dsort/internal/measure/analysis"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -18,7 +18,8 @@ type layer struct {
 
 // measured returns charts of the workers' timelines, each summed over all workers.
 func measured(t *resultfile.Trial) []figure {
-	limits, perSecond := analysis.ClusterLimits(t.Workers), 1/1e3/t.Step
+	limits := hardware.TotalLimits(t.Workers)
+	perSecond := 1 / 1e3 / t.Step // turns a step's kB into MB/s, and its CPU milliseconds into cores
 	disks := stack(t, "Disks", " MB/s", perSecond,
 		layer{swatch{"read", blue}, func(l *resultfile.Timeline) meter.Numbers { return l.DiskRead }},
 		layer{swatch{"written", amber}, func(l *resultfile.Timeline) meter.Numbers { return l.DiskWritten }})
@@ -32,7 +33,7 @@ func measured(t *resultfile.Trial) []figure {
 	links := stack(t, "Links", " MB/s", perSecond,
 		layer{swatch{"received", green}, func(l *resultfile.Timeline) meter.Numbers { return l.LinkIn }})
 	links.note = "What passed the interfaces, with packets' headers, which the limit leaves out."
-	if !analysis.OnLoopback(t.Workers) {
+	if !hardware.OnLoopback(t.Workers) {
 		links.addLimit(0, t.Seconds, "links", limits.Link())
 	}
 	return []figure{

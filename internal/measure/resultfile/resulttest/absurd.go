@@ -8,13 +8,14 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// Absurd returns a few trials in which values that no run could give stand in for some real ones.
+// Absurd returns a few trials in which values that no job could give stand in for some real ones.
 func Absurd(seed uint64) resultfile.File {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var trials []resultfile.Trial
 	for range 1 + random.IntN(3) {
 		t := []func(int) resultfile.Trial{Trial, Measured}[random.IntN(2)](1 + random.IntN(3))
-		t.Within, t.BurnIn = 60, 60
+		t.Within = 60
+		t.BurnIn = 60
 		trials = append(trials, t)
 	}
 	spoil(reflect.ValueOf(trials), random, 3+random.IntN(30))

@@ -12,14 +12,21 @@ import (
 func Measured(workers int) resultfile.Trial {
 	const share = 1_000_000_000
 	t := Trial(workers)
-	t.Settings.Memory, t.Settings.Threads, t.Step = 8e9, 16, 1
+	t.Settings.Memory = 8e9
+	t.Settings.Threads = 16
+	t.Step = 1
 	SetWork(&t, resultfile.Sort, resultfile.Work{Bytes: share, ReadBytes: share, CPUSeconds: 7})
 	SetWork(&t, resultfile.Merge, resultfile.Work{Bytes: share, WriteBytes: share, CPUSeconds: 8})
 	for i := range t.Workers {
 		w := &t.Workers[i]
-		w.Memory, w.Threads, w.Host.Cores, w.Host.Processors = 8e9, 16, 16, 16
-		w.Host.Address, w.Host.Boot = fmt.Sprintf("10.0.%d.%d", i/256, i%256), fmt.Sprint("boot", i)
-		w.Limits.DiskRates, w.Limits.QUIC = resultfile.DiskRates{}, 1000e6
+		w.Memory = 8e9
+		w.Threads = 16
+		w.Host.Cores = 16
+		w.Host.Processors = 16
+		w.Host.Address = fmt.Sprintf("10.0.%d.%d", i/256, i%256)
+		w.Host.Boot = fmt.Sprint("boot", i)
+		w.Limits.DiskRates = resultfile.DiskRates{}
+		w.Limits.QUIC = 1000e6
 		for _, path := range []string{"/data/a", "/data/b"} {
 			rates := resultfile.DiskRates{DiskRead: 130e6, DiskWrite: 90e6, DiskMixed: 110e6}
 			w.Disks = append(w.Disks, resultfile.Disk{Path: path, ID: w.Host.Boot + path, Counted: true})
@@ -40,10 +47,14 @@ func Measured(workers int) resultfile.Trial {
 		}
 		w.Timeline = &resultfile.Timeline{}
 		for step := range int64(10) {
-			l, sorting := w.Timeline, min(max(4-step, 0), 1)
-			l.DiskRead, l.DiskWritten = append(l.DiskRead, sorting*250_000), append(l.DiskWritten, (1-sorting)*166_667)
+			l := w.Timeline
+			sorting := min(max(4-step, 0), 1)
+			l.DiskRead = append(l.DiskRead, sorting*250_000)
+			l.DiskWritten = append(l.DiskWritten, (1-sorting)*166_667)
 			l.LinkIn = append(l.LinkIn, (1-sorting)*w.WireInBytes/6000)
-			l.LinkOut, l.CPU, l.Memory = l.LinkIn, append(l.CPU, 1700), append(l.Memory, 250_000*min(step+1, 4))
+			l.LinkOut = l.LinkIn
+			l.CPU = append(l.CPU, 1700)
+			l.Memory = append(l.Memory, 250_000*min(step+1, 4))
 		}
 	}
 	return t

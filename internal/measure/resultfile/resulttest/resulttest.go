@@ -86,7 +86,8 @@ func SetWork(t *resultfile.Trial, name resultfile.PhaseName, each resultfile.Wor
 		if p.Name != name {
 			continue
 		}
-		p.Work, p.Workers = resultfile.Work{}, nil
+		p.Work = resultfile.Work{}
+		p.Workers = nil
 		for worker := range t.Workers {
 			p.Add(each)
 			p.Workers = append(p.Workers,

@@ -1,0 +1,188 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/measure/describe"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+// Outcome is what a gate decides.
+type Outcome int
+
+// The outcomes, from best to worst. Inconclusive means that there were enough trials, but that noise or other hardware
+// could hide a slowdown in them.
+const (
+	Pass Outcome = iota
+	Inconclusive
+	CannotJudge
+	Fail
+)
+
+// String returns the outcome as a gate prints it.
+func (o Outcome) String() string {
+	return [...]string{Pass: "Passed", Inconclusive: "Inconclusive", CannotJudge: "Cannot judge", Fail: "Failed"}[o]
+}
+
+// Name returns the outcome as CSV and JSON give it.
+func (o Outcome) Name() string { return strings.ToLower(o.String()) }
+
+// Decision is a gate's outcome, with every reason for it. It has at least one reason.
+type Decision struct {
+	Outcome Outcome
+	Reasons []string
+}
+
+// Reason returns the first reason, and counts the others.
+func (d Decision) Reason() string {
+	if len(d.Reasons) == 1 {
+		return d.Reasons[0]
+	}
+	return fmt.Sprintf("%s (and %s)", d.Reasons[0], english.Plural(len(d.Reasons)-1, "more reason", ""))
+}
+
+// Doc states the decision and its reasons.
+func (d Decision) Doc() doc.Doc {
+	var summary string
+	switch d.Outcome {
+	case Pass:
+		return doc.Doc{doc.Heading{Title: fmt.Sprintf("%v: %s", d.Outcome, d.Reason())}}
+	case Inconclusive:
+		summary = "a slowdown was neither shown nor ruled out"
+	case CannotJudge:
+		summary = "these results cannot show whether NEW is slower"
+	case Fail:
+		summary = "NEW is slower, or one of its trials failed"
+	}
+	return doc.Doc{doc.Heading{Title: fmt.Sprintf("%v: %s", d.Outcome, summary)}, doc.Troubles("Reason", d.Reasons...)}
+}
+
+// NoPair says why a comparison has no pairs to gate.
+const NoPair = "no trials in OLD and NEW have the same settings and size; run both with the same flags"
+
+func totalSeconds(t *resultfile.Trial) float64 { return t.Seconds }
+
+// change returns how the pair's time changed.
+func (p Pair) change() Change {
+	if p.inTurns {
+		return paired(p.oldTurns, p.newTurns)
+	}
+	c := Apart(Figures(p.Old.Good, totalSeconds), Figures(p.New.Good, totalSeconds))
+	if older, newer, isDisturbed := p.disturbance(); isDisturbed {
+		c.allowFor(older, newer)
+	}
+	return c
+}
+
+// disturbance returns the share of the hardware that other programs took on each side, and whether either matters.
+func (p Pair) disturbance() (older, newer float64, matters bool) {
+	older = hardware.Disturbance(p.Old.Good...)
+	newer = hardware.Disturbance(p.New.Good...)
+	return older, newer, max(older, newer) >= hardware.Disturbed
+}
+
+// answer says whether the pair is slower by more than a threshold, and what that answer rests on.
+func (p Pair) answer(threshold float64) (_ Answer, why string) {
+	if len(p.inputMismatch()) > 0 {
+		return Unclear, "OLD and NEW had different input, so their times do not compare"
+	}
+	c := p.change()
+	if !c.HasTrials {
+		return Unclear, fmt.Sprintf("OLD has %d and NEW has %d good trials; run both with --trials %d or more",
+			len(p.Old.Good), len(p.New.Good), MinTrials)
+	}
+	return c.Answer(threshold), fmt.Sprintf("the time changed by %s (between %s and %s), against a threshold of %g%%; "+
+		"the smallest change that these trials could show is %s%%",
+		signedPercent(c.Percent), signedPercent(c.Low), signedPercent(c.High), threshold, doc.Number(c.Resolution()))
+}
+
+// IsSettled reports whether every pair has an answer that more trials would hardly change, or one is clearly slower.
+// More trials do not help a comparison that cannot be judged, either.
+func (c Comparison) IsSettled(threshold float64) bool {
+	if len(c.warningsWith(CannotJudge)) > 0 {
+		return true
+	}
+	settled := true
+	for _, p := range c.Pairs {
+		change := p.change()
+		if !change.isSettled(threshold) {
+			settled = false
+		} else if change.Answer(threshold) == Slower {
+			return true
+		}
+	}
+	return settled
+}
+
+// Gate fails if a new trial failed, or if a pair is slower by more than threshold percent. It passes only if both
+// benchmarks finished, NEW ran every configuration of OLD on the same input and hardware, all output was validated,
+// and every pair is shown not to be slower.
+func (c Comparison) Gate(threshold float64) Decision {
+	obstacles := c.warningsWith(CannotJudge)
+	if len(c.Pairs) == 0 || c.Pairs[0].Unlike {
+		obstacles = slices.Insert(obstacles, 0, NoPair)
+	}
+	switch {
+	// The last trial of an interrupted benchmark has failed through no fault of the build.
+	case len(c.Failures) > 0 && !c.New.Unfinished:
+		return Decision{Fail, c.Failures}
+	case len(obstacles) > 0:
+		return Decision{CannotJudge, obstacles}
+	}
+	reasons := map[Outcome][]string{Inconclusive: c.warningsWith(Inconclusive)}
+	for _, p := range c.Pairs {
+		outcome, reason := p.gate(threshold)
+		reasons[outcome] = append(reasons[outcome], doc.Printable(reason))
+	}
+	for _, outcome := range []Outcome{Fail, CannotJudge, Inconclusive} {
+		if len(reasons[outcome]) > 0 {
+			return Decision{outcome, reasons[outcome]}
+		}
+	}
+	return Decision{Pass, []string{
+		fmt.Sprintf("not slower by more than %g%% in %s", threshold, english.Plural(len(c.Pairs), "pair", "")),
+	}}
+}
+
+// gate judges one pair. A pass has no reason.
+func (p Pair) gate(threshold float64) (_ Outcome, reason string) {
+	name := describe.Job(p.New.Setup)
+	answer, why := p.answer(threshold)
+	change := p.change()
+	switch {
+	case !change.HasTrials:
+		return CannotJudge, name + ": " + why
+	case answer == Slower:
+		return Fail, fmt.Sprintf("%s is %.1f%% slower, past the threshold of %g%%", name, change.Percent, threshold)
+	case unvalidated(p.Old)+unvalidated(p.New) > 0:
+		// Without validation, it is not known that the output is right, or that the inputs are the same.
+		return CannotJudge, fmt.Sprintf("%s: the output was not validated in %d old and %d new trials; "+
+			"measure with 'dsort bench', or give --validate", name, unvalidated(p.Old), unvalidated(p.New))
+	case answer == Unclear:
+		return Inconclusive, name + ": " + why + "; give more trials"
+	}
+	return Pass, ""
+}
+
+// unvalidated counts the good trials of a sort whose output was not validated. Other jobs have no validation.
+func unvalidated(s resultfile.Series) (count int) {
+	for _, t := range s.Good {
+		if s.IsSort() && (t.Valid == nil || t.Checksum == "") {
+			count++
+		}
+	}
+	return count
+}
+
+func signedPercent(percent float64) string {
+	if doc.Number(percent) == "" {
+		return ""
+	}
+	return fmt.Sprintf("%+.1f%%", percent)
+}

@@ -1,0 +1,87 @@
+package criteria_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/measure/criteria"
+	"github.com/dsort/dsort/internal/measure/migrate"
+	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
+)
+
+func stored(trials ...resultfile.Trial) resultfile.File {
+	return migrate.Upgrade(resultfile.New(trials...))
+}
+
+func atLeast(name string, least float64) criteria.Minimum {
+	return criteria.Minimum{Name: name, Least: least}
+}
+
+func TestMinimumsAndSharesNeedEvidence(t *testing.T) {
+	minimums := []criteria.Minimum{
+		atLeast("disk_write", 1), atLeast("tcp", 1), atLeast("store_get", 1), atLeast("memory_copy", 1),
+		atLeast(criteria.Share, 0.01),
+	}
+	for name, c := range map[string]struct {
+		change     func(*resultfile.Worker)
+		unmeasured []string
+	}{
+		"disks and links": {func(*resultfile.Worker) {}, nil},
+		"tmpfs": {
+			func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", criteria.Share},
+		},
+		"runs in tmpfs":    {func(w *resultfile.Worker) { w.DiskWriteBytes /= 4 }, []string{criteria.Share}},
+		"loopback":         {func(w *resultfile.Worker) { w.Host.Loopback = true }, []string{"tcp"}},
+		"one host":         {func(w *resultfile.Worker) { w.Host.Name, w.Host.Address = "a", "b" }, []string{"tcp"}},
+		"pods of one node": {func(w *resultfile.Worker) { w.Limits.NoLink = true }, []string{"tcp"}},
+		"a local store":    {func(w *resultfile.Worker) { w.Limits.LocalStore = true }, []string{"store_get"}},
+	} {
+		trial := resulttest.Measured(3)
+		resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
+			w.Limits.StoreGet = 1e9
+			c.change(w)
+		})
+		for _, minimum := range minimums {
+			lines := criteria.Unmet(stored(trial), []criteria.Minimum{minimum})
+			got := len(lines) > 0 && strings.Contains(lines[0].Text, "was not measured")
+			if want := slices.Contains(c.unmeasured, minimum.Name); got != want || !want && len(lines) > 0 {
+				t.Errorf("%s: %s has %+v", name, minimum.Name, lines)
+			}
+		}
+		verdict := report.DetailOf(&stored(trial).Trials[0]).Verdict[0].Text
+		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, criteria.Share) {
+			t.Errorf("%s: the verdict is %q", name, verdict)
+		}
+	}
+	if lines := criteria.Unmet(stored(), minimums); len(lines) != len(minimums) {
+		t.Errorf("an empty result has only %+v", lines)
+	}
+}
+
+func TestBurnInThatWasCutShortIsNotAccepted(t *testing.T) {
+	trial := resulttest.Measured(2)
+	trial.BurnInCutShort = true
+	lines := criteria.Unmet(stored(trial), []criteria.Minimum{atLeast("disk_read", 1)})
+	if len(lines) != 1 || !strings.Contains(lines[0].Text, "ended before its --duration") {
+		t.Errorf("got %+v", lines)
+	}
+}
+
+func TestMinimumsListEachHost(t *testing.T) {
+	trial := resulttest.Measured(3)
+	trial.Workers[0].Limits.TCP, trial.Workers[2].Limits.TCP = 900e6, 800e6
+	var got []string
+	minimums := []criteria.Minimum{
+		atLeast("disk_read", 260e6), atLeast("tcp", 1e9), atLeast(criteria.Share, 0.9), atLeast(criteria.Share, 0.95),
+	}
+	for _, line := range criteria.Unmet(stored(trial, trial), minimums) {
+		got = append(got, line.Text)
+	}
+	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" ||
+		!strings.Contains(got[2], "94.0%") {
+		t.Errorf("got %q", got)
+	}
+}

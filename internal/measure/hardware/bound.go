@@ -1,0 +1,160 @@
+package hardware
+
+import (
+	"cmp"
+
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+const (
+	// shortestPass is in seconds. The rates of a shorter pass depend mostly on when its counts were taken.
+	shortestPass = 0.1
+	// noticeable is the factor by which a job must beat a probed rate for the report to mention it.
+	noticeable = 1.02
+)
+
+// raise lifts each of a node's limits to the best rate that the job reached in any pass.
+func (c *Cluster) raise(n *Node) {
+	lift := func(limit string, rate *float64, bytes func(pass int) float64) {
+		probed := *rate
+		for i, p := range c.Passes {
+			if probed > 0 && p.Seconds >= shortestPass {
+				*rate = max(*rate, bytes(i)/p.Seconds)
+			}
+		}
+		if *rate > noticeable*probed {
+			c.Raised = append(c.Raised, resultfile.Raise{Limit: limit + c.On(n.Workers), Probed: probed, Reached: *rate})
+		}
+	}
+	over := func(drives []*Drive, bytes func(meter.DiskCounters) int64) func(int) float64 {
+		return func(pass int) float64 {
+			return calc.Sum(drives, func(d *Drive) float64 { return float64(bytes(d.counted[pass])) })
+		}
+	}
+	liftDisks := func(name string, rates *resultfile.DiskRates, drives ...*Drive) {
+		read := over(drives, func(c meter.DiskCounters) int64 { return min(c.DeviceRead, c.Read) })
+		written := over(drives, func(c meter.DiskCounters) int64 { return min(c.DeviceWritten, c.Written) })
+		lift("reading "+name, &rates.DiskRead, read)
+		lift("writing "+name, &rates.DiskWrite, written)
+		lift("reading and writing "+name, &rates.DiskMixed, func(pass int) float64 {
+			return 2 * min(read(pass), written(pass))
+		})
+	}
+	var each resultfile.DiskRates
+	for _, d := range n.Drives {
+		liftDisks(DiskName(d.Path), &d.Rates, d)
+		each.Add(d.Rates)
+	}
+	whole := &n.Limits.DiskRates
+	whole.DiskRead = max(whole.DiskRead, each.DiskRead)
+	whole.DiskWrite = max(whole.DiskWrite, each.DiskWrite)
+	whole.DiskMixed = max(whole.DiskMixed, each.DiskMixed)
+	liftDisks("the disks", whole, n.Drives...)
+	lift("copying in memory", &n.Limits.Memory, over(n.Drives, readBytes))
+	lift("copying in the cache", &n.Limits.CacheCopy, over(n.Drives, writtenBytes))
+	lift("reading the store", &n.Limits.StoreGet, func(pass int) float64 { return float64(n.Counted[pass].Store.Read) })
+	lift("writing to the store", &n.Limits.StorePut, func(pass int) float64 {
+		return float64(n.Counted[pass].Store.Written)
+	})
+	if c.HasLink() {
+		lift("the link", &n.link, func(pass int) float64 {
+			in, _ := c.linkBytes(n, pass)
+			return in
+		})
+	}
+}
+
+func readBytes(c meter.DiskCounters) int64    { return c.Read }
+func writtenBytes(c meter.DiskCounters) int64 { return c.Written }
+
+// Bound returns the least seconds that the probed hardware allows a sort, or zero if that is not known. No output can
+// be written before all input is read, and the records that belong on other hosts must cross the link. A node is
+// charged no more than an even share of the records, so that uneven input shows as lost time.
+//
+// inMemory says that some of the input, the runs or the output was not seen to reach a device.
+func (c *Cluster) Bound() (seconds float64, inMemory bool) {
+	if !c.Settings.IsSort() || c.Records <= 0 {
+		return 0, false
+	}
+	recordBytes := float64(c.Bytes) / float64(c.Records)
+	inMemory = c.evidence.Lack() != ""
+	for _, n := range c.Nodes {
+		fraction := float64(len(n.Workers)) / float64(len(c.Workers))
+		even := fraction * float64(c.Records)
+		in := recordBytes * min(c.RecordsIn(n.Workers), even)
+		out := recordBytes * min(c.RecordsOut(n.Workers), even)
+		reading, writing := c.readingRate(n, in), c.writingRate(n, out)
+		if reading.rate <= 0 || writing.rate <= 0 {
+			return 0, false
+		}
+		seconds = max(seconds, in/reading.rate+out/writing.rate)
+		inMemory = inMemory || reading.inMemory || writing.inMemory
+		if c.HasLink() {
+			crossing := min(in, out) * (1 - fraction) * c.WireRatio()
+			// A store's input fills the link one way before the output fills it the other, and the shuffle needs both.
+			crossing += min(c.storeOnLink(n, n.stored().Read), in) + min(c.storeOnLink(n, n.stored().Written), out)
+			seconds = max(seconds, calc.Ratio(crossing, n.link))
+		}
+	}
+	return max(min(seconds, c.Seconds), 0), inMemory
+}
+
+// RecordsIn adds up the input records of some workers.
+func (c *Cluster) RecordsIn(workers []int) float64 {
+	return calc.Sum(workers, func(i int) float64 { return float64(c.Workers[i].RecordsIn) })
+}
+
+// RecordsOut adds up the output records of some workers.
+func (c *Cluster) RecordsOut(workers []int) float64 {
+	return calc.Sum(workers, func(i int) float64 { return float64(c.Workers[i].RecordsOut) })
+}
+
+// storageRate is in bytes per second. inMemory says that it is memory's rate, and not a device's or a store's.
+type storageRate struct {
+	rate     float64
+	inMemory bool
+}
+
+// readingRate returns how fast a node can read so many bytes of input: from a store, its disks or the page cache.
+func (c *Cluster) readingRate(n *Node, bytes float64) storageRate {
+	switch {
+	case bytes > 0 && float64(n.stored().Read) >= bytes/2:
+		return storageRate{rate: n.Limits.StoreGet}
+	case c.evidence.MissedCache():
+		rate := func(r resultfile.DiskRates) float64 { return r.DiskRead }
+		return storageRate{c.diskRate(n, resultfile.Sort, readBytes, rate), n.Limits.NoDevice}
+	}
+	return storageRate{n.Limits.Memory, true}
+}
+
+// writingRate returns how fast a node can write so many bytes of output: to a store, its disks or the page cache.
+func (c *Cluster) writingRate(n *Node, bytes float64) storageRate {
+	switch {
+	case bytes > 0 && float64(n.stored().Written) >= bytes/2:
+		return storageRate{rate: n.Limits.StorePut}
+	case c.evidence.Flushed:
+		rate := func(r resultfile.DiskRates) float64 { return r.DiskWrite }
+		return storageRate{c.diskRate(n, resultfile.Merge, writtenBytes, rate), n.Limits.NoDevice}
+	}
+	return storageRate{n.Limits.CacheCopy, true}
+}
+
+// diskRate adds up a rate of the disks that moved bytes in a phase, which leaves out idle disks for runs. A disk that
+// was not probed, as that of --input may be, counts with the rate that it showed.
+func (c *Cluster) diskRate(
+	n *Node, phase resultfile.PhaseName, bytes func(meter.DiskCounters) int64, rate func(resultfile.DiskRates) float64,
+) float64 {
+	if rate(n.Limits.DiskRates) <= 0 {
+		return 0
+	}
+	total := calc.Sum(n.Drives, func(d *Drive) float64 {
+		counted := d.counted[max(c.PassIndex(phase), 0)]
+		if d.IsProbed() && bytes(counted) != 0 {
+			return rate(d.Rates)
+		}
+		return calc.Ratio(float64(bytes(counted)), counted.WaitSeconds)
+	})
+	return cmp.Or(total, rate(n.Limits.DiskRates))
+}
