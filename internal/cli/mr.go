@@ -19,6 +19,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -167,7 +168,7 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 func (c *mrCommand) site() (launch.Site, error) {
 	site, err := c.hosts.Site()
 	config := c.master.Job
-	site.AgentsInProcess = true
+	site.ServeInProcess = agent.ServeInProcess
 	site.Memory = c.resources.Memory
 	site.Threads = c.resources.Threads
 	site.JoinTimeout = config.JoinTimeout

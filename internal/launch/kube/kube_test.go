@@ -3,6 +3,7 @@ package kube
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,9 +11,11 @@ import (
 	"unicode/utf16"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/dsort/dsort/internal/launch/launcher"
 )
 
-// test/cluster gives these manifests to a real cluster.
+// test/cluster gives these manifests to a real cluster. make test-cluster also runs these tests, with kubectl.
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -28,16 +31,22 @@ func specOf(t *testing.T, o Options, template string) (string, error) {
 		o.Template = filepath.Join(t.TempDir(), "template")
 		must(t, os.WriteFile(o.Template, []byte(template), 0o600))
 	}
-	j, err := NewJob(o, Run{Pods: 3, Hold: []string{"hold"}})
-	if err != nil {
+	if err := o.Check(); err != nil {
 		return "", err
 	}
+	if _, err := exec.LookPath("kubectl"); err != nil && template != "" {
+		t.Skip("merging a template needs kubectl")
+	}
+	t.Setenv("KUBECONFIG", os.DevNull)
+	j := newJob(o, launcher.Request{Workers: 3})
+	manifest, err := j.render(t.Context())
+	must(t, err)
 	var job struct {
 		Spec struct{ Template struct{ Spec map[string]any } }
 	}
-	must(t, yaml.Unmarshal(j.Manifest, &job))
+	must(t, yaml.Unmarshal(manifest, &job))
 	text, err := json.Marshal(job.Spec.Template.Spec)
-	return strings.ReplaceAll(string(text), j.Name, "NAME"), err
+	return strings.ReplaceAll(string(text), j.name, "NAME"), err
 }
 
 func wantParts(t *testing.T, text string, parts ...string) {
@@ -84,11 +93,13 @@ func TestNoPodWithTheUsersDataHasAnFSGroup(t *testing.T) {
 		{"", "volumes: [{name: tmp, emptyDir: null, iscsi: {lun: 0}}]", false},
 		{"claim:books", "securityContext: {fsGroup: 7}", true},
 	} {
-		spec, err := specOf(t, Options{Volumes: strings.Fields(test.volumes)}, test.template)
-		must(t, err)
-		if strings.Contains(spec, "fsGroup") != test.want {
-			t.Errorf("%+v gives %s", test, spec)
-		}
+		t.Run("", func(t *testing.T) {
+			spec, err := specOf(t, Options{Volumes: strings.Fields(test.volumes)}, test.template)
+			must(t, err)
+			if strings.Contains(spec, "fsGroup") != test.want {
+				t.Errorf("%+v gives %s", test, spec)
+			}
+		})
 	}
 }
 
@@ -97,7 +108,7 @@ func TestOnlyTheReleasedImageHasTheProgram(t *testing.T) {
 		"dsort": true, "example.com:5000/team/dsort:1.2": true, "dsort@sha256:12": true,
 		"": false, "dsort:5000/busybox": false, "my-dsort": false,
 	} {
-		if got := (&Job{options: Options{Image: image}}).HasProgram(); got != want {
+		if got := (&Options{Image: image}).hasProgram(); got != want {
 			t.Errorf("%q: got %v", image, got)
 		}
 	}
@@ -127,6 +138,23 @@ func TestEveryFormOfATemplateGivesTheSamePod(t *testing.T) {
 			t.Errorf("%q gives %s, %v", form, got, err)
 		}
 	}
+}
+
+func TestATemplateMeansWhatItDoesToKubectl(t *testing.T) {
+	spec, err := specOf(t, Options{Volumes: []string{"emptyDir:1Gi"}}, `
+hostNetwork: yes
+nodeSelector: {day: 2026-01-05}
+volumes: [{name: tmp, hostPath: {path: /mnt/nvme}}, {name: volume-0, emptyDir: {medium: Memory}}]
+containers: [{name: worker, resources: {limits: {memory: 32Gi}}}]`)
+	must(t, err)
+	wantParts(t, spec, `"hostNetwork":true`, `{"day":"2026-01-05"}`, `{"hostPath":{"path":"/mnt/nvme"},"name":"tmp"}`,
+		`{"medium":"Memory","sizeLimit":"1073741824"}`, `"name":"dsort","resources":{"limits":{"memory":"32Gi"}}`)
+	if strings.Contains(spec, "retainKeys") {
+		t.Errorf("a directive of the patch is left in %s", spec)
+	}
+}
+
+func TestTemplatesThatAreRefused(t *testing.T) {
 	for form, want := range map[string]string{
 		"- a": "not a YAML or JSON object", "a: 1\na: 2": "already defined", "a: 1\n---\nb: 2": "several documents",
 		"spec: {}\ntolerations: []": "put it under one of them",

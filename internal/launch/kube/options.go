@@ -1,8 +1,3 @@
-// Package kube runs idle pods in a Kubernetes cluster, for a launcher to start its agents in. It drives the system's
-// kubectl, so that the user's contexts and login plugins apply.
-//
-// A run is one Job. Its deadline is a lease that the launcher renews, and a Job that has ended is deleted with all
-// that it owns. So nothing stays behind a launcher that has vanished.
 package kube
 
 import (
@@ -20,8 +15,8 @@ import (
 const (
 	// DefaultImage has the C library too, for a build that is not static.
 	DefaultImage = "docker.io/library/busybox:1.37-glibc"
-	// Program is where dsort's own image has it.
-	Program = "/usr/bin/dsort"
+	// programPath is where dsort's own image has the program.
+	programPath = "/usr/bin/dsort"
 	// home is each pod's working directory, and holds its copy of the program.
 	home = "/dsort"
 
@@ -41,7 +36,10 @@ type Options struct {
 
 // Check refuses volumes and a template that cannot be used.
 func (o *Options) Check() error {
-	_, err := NewJob(*o, Run{Pods: 1})
+	if _, err := o.volumes(); err != nil {
+		return err
+	}
+	_, err := o.readTemplate()
 	return err
 }
 
@@ -49,6 +47,9 @@ func (o *Options) image() string { return cmp.Or(o.Image, DefaultImage) }
 
 // ownImage matches the image of a release, in any registry.
 var ownImage = regexp.MustCompile(`(^|/)dsort(:[^/]*|@[^/]*)?$`)
+
+// hasProgram reports whether the image is dsort's own, which has no shell and needs no copy of the program.
+func (o *Options) hasProgram() bool { return ownImage.MatchString(o.image()) }
 
 type volumeKind string
 
@@ -102,7 +103,7 @@ func parseVolume(text string, index int) (v volume, err error) {
 	return v, nil
 }
 
-// volumes adds an emptyDir unless a pod has another disk of its own.
+// volumes returns a pod's volumes. It adds an emptyDir unless the pod has another disk of its own.
 func (o *Options) volumes() (all []volume, _ error) {
 	if len(o.Volumes) > maxVolumes {
 		return nil, fmt.Errorf("over %d of --kube-volume, which is the limit", maxVolumes)
@@ -135,23 +136,23 @@ func (o *Options) mounts(kinds ...volumeKind) (dirs []string) {
 // Disks returns the directories of a pod's volumes, but for the claims that all pods share.
 func (o *Options) Disks() []string { return o.mounts(emptyDir, hostPath, fromClass) }
 
-// Scratch returns those of Disks that are certainly no other pod's, or else the pod's temporary directory.
-func (o *Options) Scratch() []string {
+// scratch returns those of Disks that are certainly no other pod's, or else the pod's temporary directory.
+func (o *Options) scratch() []string {
 	if dirs := o.mounts(emptyDir, fromClass); len(dirs) > 0 {
 		return dirs
 	}
 	return []string{"/tmp"}
 }
 
-// GoesWithPod reports whether the files at a path are known to go when the run ends.
+// GoesWithPod reports whether the files at a path are known to go when the pods do.
 func (o *Options) GoesWithPod(dir string) bool {
-	return !path.IsAbs(dir) || slices.ContainsFunc(append(o.Scratch(), home, "/tmp"), func(mount string) bool {
+	return !path.IsAbs(dir) || slices.ContainsFunc(append(o.scratch(), home, "/tmp"), func(mount string) bool {
 		return strings.HasPrefix(path.Clean(dir)+"/", mount+"/")
 	})
 }
 
-// AccessAdvice is for a user whose pods are denied a file or a directory.
-func (o *Options) AccessAdvice() string {
+// accessAdvice is for a user whose pods are denied a file or a directory.
+func (o *Options) accessAdvice() string {
 	advice := "pods run as user 65532, and dsort changes no owner or mode in your volumes; give that user access, " +
 		"or set securityContext.runAsUser or supplementalGroups in a --kube-template"
 	if len(o.mounts(claim)) > 0 && len(o.mounts(fromClass)) > 0 {

@@ -9,23 +9,23 @@ import (
 	"strings"
 )
 
-// Pod is one that runs.
-type Pod struct {
+// pod is a pod that runs.
+type pod struct {
 	Name, Node string
 	Index      int
-	// Cores is its limit, rounded up, or zero if it has none.
+	// Cores is the pod's limit, rounded up, or zero if it has none.
 	Cores        int
 	LimitsMemory bool
 }
 
-// cause is Kubernetes' word for why something is as it is.
+// cause is the reason that Kubernetes gives for a status.
 type cause struct{ Reason, Message string }
 
 func (c cause) String() string {
 	return strings.TrimSuffix(c.Reason+": "+strings.Join(strings.Fields(c.Message), " "), ": ")
 }
 
-// podObject has the fields of a Pod that tell how it is.
+// podObject has the fields of a Pod that tell its state.
 type podObject struct {
 	Metadata struct {
 		Name, DeletionTimestamp string
@@ -66,21 +66,22 @@ type event struct {
 	InvolvedObject struct{ Kind, Name string }
 }
 
-func (p *podObject) describe() Pod {
-	pod := Pod{Name: p.Metadata.Name, Node: p.Spec.NodeName}
-	pod.Index, _ = strconv.Atoi(p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"]) // the Job sets it
+func (p *podObject) describe() pod {
+	running := pod{Name: p.Metadata.Name, Node: p.Spec.NodeName}
+	running.Index, _ = strconv.Atoi(p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"]) // the Job sets it
 	for _, c := range p.Spec.Containers {
 		if c.Name != container {
 			continue
 		}
 		number, thousandths := strings.CutSuffix(c.Resources.Limits.CPU, "m")
-		cores, _ := strconv.ParseFloat(number, 64) // none is zero
+		cores, _ := strconv.ParseFloat(number, 64) // no limit gives zero
 		if thousandths {
 			cores /= 1000
 		}
-		pod.Cores, pod.LimitsMemory = int(math.Ceil(cores)), c.Resources.Limits.Memory != ""
+		running.Cores = int(math.Ceil(cores))
+		running.LimitsMemory = c.Resources.Limits.Memory != ""
 	}
-	return pod
+	return running
 }
 
 func (p *podObject) isRunning() bool {
@@ -112,7 +113,7 @@ func (p *podObject) ending() string {
 
 const deleted = "it was deleted"
 
-// lasting are the reasons to wait that no more waiting mends.
+// lasting are the reasons to wait that more waiting does not fix.
 var lasting = []string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"}
 
 // obstacle says what keeps the pod from running, if Kubernetes has told, and whether it will last.
@@ -124,7 +125,8 @@ func (p *podObject) obstacle() (why string, lasts bool) {
 	}
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		if wait := c.State.Waiting; wait != nil && wait.Message != "" {
-			why, lasts = cmp.Or(why, wait.String()), lasts || slices.Contains(lasting, wait.Reason)
+			why = cmp.Or(why, wait.String())
+			lasts = lasts || slices.Contains(lasting, wait.Reason)
 		}
 	}
 	return why, lasts

@@ -1,0 +1,204 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/output"
+	"github.com/dsort/dsort/internal/data/scratch"
+	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/mem"
+)
+
+// workspace is an agent's hold on its directories. The agent and its worker write only inside locked scratch
+// directories, so that a later job can tell that the agent was killed, and remove them.
+type workspace struct {
+	call.InspectRequest
+	facts call.Facts
+	disks *disk.Disks
+	// missing are the directories that did not exist. Whichever agent leaves last removes them.
+	missing []string
+	claims  []*scratch.Claim
+}
+
+func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (facts call.Facts, err error) {
+	w.InspectRequest = request
+	for name, value := range w.Environment {
+		if err := os.Setenv(name, value); err != nil {
+			return facts, fmt.Errorf("cannot set %s: %w", name, err)
+		}
+	}
+	if w.Here != "" {
+		if err := os.Chdir(w.Here); err != nil {
+			return facts, fmt.Errorf("%w; a relative path starts at the launcher's directory, so give absolute ones",
+				err)
+		}
+	}
+	if len(w.Tmp) == 0 && w.SystemTmp {
+		w.Tmp = []string{os.TempDir()}
+	}
+	facts = call.Facts{
+		Process: identify(os.Getpid()), Version: resultfile.Version(), MachineID: machineID(),
+		Addresses: protocol.Addresses(), Nodes: usableNodes(),
+		Offer: mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)},
+	}
+	if facts.OnNetworks, err = protocol.AddressesOn(w.Networks); err != nil {
+		return facts, err
+	}
+	for _, input := range w.Inputs {
+		if _, err := os.Stat(input); err != nil && !location.IsObject(input) {
+			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
+		}
+	}
+	if err := w.findDisks(); err != nil {
+		return facts, err
+	}
+	for _, dir := range slices.Concat(w.Dirs, w.Tmp) {
+		path, err := location.Resolve(dir)
+		if err != nil {
+			return facts, err
+		}
+		if output.CheckApart(dir, w.Inputs, nil) != nil {
+			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp",
+				dir, w.DirFlag)
+		}
+		for ; isMissing(path); path = filepath.Dir(path) {
+			w.missing = append(w.missing, path)
+		}
+	}
+	facts.GivenDirs = w.Dirs
+	facts.Missing = w.missing
+	w.facts = facts
+	return facts, nil
+}
+
+// findDisks refuses the directories that must exist and do not, and expands the patterns in Dirs.
+func (w *workspace) findDisks() error {
+	for _, dir := range w.Tmp {
+		if err := scratch.CheckExists(dir); err != nil {
+			return fmt.Errorf("--tmp: %w", err)
+		}
+	}
+	if !w.DirsAreDisks {
+		return nil
+	}
+	var dirs []string
+	for _, given := range w.Dirs {
+		matches, err := expandDir(given)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.DirFlag, err)
+		}
+		dirs = append(dirs, matches...)
+	}
+	w.Dirs = dirs
+	return nil
+}
+
+// expandDir returns the directories that a pattern matches, in order of name. A name that exists is not a pattern.
+func expandDir(given string) ([]string, error) {
+	if !call.IsPattern(given) || !isMissing(given) {
+		return []string{given}, scratch.CheckExists(given)
+	}
+	matches, err := filepath.Glob(filepath.Clean(given))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", given, err)
+	}
+	matches = slices.DeleteFunc(matches, func(match string) bool {
+		// As in a shell, a hidden name must be asked for. Other agents' scratch has such names.
+		if strings.HasPrefix(filepath.Base(match), ".") && !strings.HasPrefix(filepath.Base(given), ".") {
+			return true
+		}
+		// A directory that gives an error stays, so that a broken disk is reported and not left out.
+		info, err := os.Stat(match)
+		return err == nil && !info.IsDir()
+	})
+	if len(matches) == 0 {
+		return nil, fmt.Errorf("no directory matches %s; check the pattern, or mount the disks", given)
+	}
+	return matches, nil
+}
+
+// machineID tells hosts apart by their kernel's boot, their network namespace and their addresses. No one of them is
+// enough: containers share a boot, clones of a virtual machine differ only in their addresses, and only Linux has the
+// first two.
+func machineID() string {
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	return fmt.Sprint(meter.BootID(), namespace, protocol.Addresses())
+}
+
+func isMissing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (w *workspace) claim(context.Context, call.None) (c call.Claims, err error) {
+	if c.Runs, err = w.claimDirs(w.Tmp); err != nil {
+		return c, fmt.Errorf("%w; name another --tmp", err)
+	}
+	if c.Data, err = w.claimDirs(w.Dirs); err != nil {
+		return c, fmt.Errorf("%w; name another %s", err, w.DirFlag)
+	}
+	if len(w.Tmp) == 0 {
+		c.Runs = c.Data
+	}
+	return c, nil
+}
+
+func (w *workspace) claimDirs(dirs []string) (call.Claim, error) {
+	var claim *scratch.Claim
+	err := w.disks.Guard(w.StallTimeout, "claim", strings.Join(dirs, " or "), func() (err error) {
+		claim, err = scratch.ClaimShared(dirs)
+		w.disks.Name(dirs...)
+		return err
+	})
+	if err != nil {
+		return call.Claim{}, err
+	}
+	w.claims = append(w.claims, claim)
+	return call.Claim{Paths: claim.Paths, Scratch: claim.Scratch}, nil
+}
+
+func (w *workspace) remove() (err error) {
+	for _, claim := range w.claims {
+		err = errors.Join(err, claim.ReleaseUnlessStalled(w.disks, w.StallTimeout))
+	}
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(w.missing, func(a, b string) int { return len(b) - len(a) })
+	for _, dir := range w.missing {
+		_ = os.Remove(dir) // this is refused while the directory holds anything
+	}
+	return nil
+}
+
+func (w *workspace) dirs() (paths []string) {
+	for _, claim := range w.claims {
+		paths = append(paths, claim.Paths...)
+	}
+	return paths
+}
+
+func (w *workspace) locks() (locks []*os.File) {
+	for _, claim := range w.claims {
+		locks = append(locks, claim.Locks()...)
+	}
+	return locks
+}
+
+func stat(_ context.Context, path string) (call.None, error) {
+	_, err := os.Stat(path)
+	return call.None{}, err
+}

@@ -1,0 +1,173 @@
+package call
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/rpc"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/dsort/dsort/internal/heartbeat"
+	"github.com/dsort/dsort/internal/launch/process"
+)
+
+// InterruptedTimeout is how long an agent may be silent while an interrupted command waits for its end.
+const InterruptedTimeout = 1200 * time.Millisecond
+
+// ErrSilent is the error of Close if it did not wait for an agent that had fallen silent.
+var ErrSilent = errors.New(
+	"it does not answer; its files go soon after it finds the connection closed, or with the next job there")
+
+// Process is a running agent, such as a *process.Process.
+type Process interface {
+	heartbeat.Source
+	io.Writer
+	Stop(grace time.Duration) error
+}
+
+// Client is the cluster's end of an agent. It takes one call at a time.
+type Client struct {
+	agent Process
+	link  *link
+	rpc   *rpc.Client
+	calls uint64
+	// alive ends, with a *LostError, when the agent does. working also ends when the agent takes no more calls.
+	alive, working context.Context
+	// written is closed once the goodbye has been written, or the agent has ended.
+	written chan struct{}
+
+	timeout             time.Duration
+	interrupted, gaveUp atomic.Bool
+	stuck               atomic.Bool // see News
+}
+
+// NewClient starts to listen to an agent, and passes its news to hear. An agent that is silent for longer than the
+// timeout counts as lost. Each connection of the agent's worker is carried to one that dial returns.
+func NewClient(agent Process, timeout time.Duration, hear func(News), dial func() net.Conn) *Client {
+	alive, lose := context.WithCancelCause(context.Background())
+	working, stopWork := context.WithCancelCause(alive)
+	c := &Client{
+		agent: agent, link: newLink(yamux.Client), alive: alive, working: working, timeout: timeout,
+		written: make(chan struct{}),
+	}
+	calls, _ := c.link.session.Open() // nothing can have ended the session yet
+	c.rpc = rpc.NewClient(calls)
+	go c.write()
+	go func() {
+		for {
+			stream, err := c.link.session.Accept()
+			if err != nil {
+				return
+			}
+			go splice(stream, dial())
+		}
+	}()
+	go func() {
+		lose(&LostError{c.read(hear, stopWork)})
+		_ = agent.Stop(0) // Close gets the same error
+	}()
+	return c
+}
+
+// read listens to the agent, and returns why it is lost.
+func (c *Client) read(hear func(News), stopWork context.CancelCauseFunc) error {
+	err := c.link.readLines(heartbeat.Reader{Source: c.agent, Timeout: c.currentTimeout}, func(news News) bool {
+		hear(news)
+		if news.Leaving != "" {
+			stopWork(&LostError{errors.New(news.Leaving)})
+		}
+		c.stuck.Store(news.Stuck)
+		return !news.Stuck
+	})
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		c.gaveUp.Store(true)
+		return fmt.Errorf("no word from it for %v", c.currentTimeout())
+	case err == nil && !c.stuck.Load():
+		err = c.agent.Stop(process.CleanUpGrace)
+	}
+	return cmp.Or(err, errors.New("it ended early"))
+}
+
+func (c *Client) write() {
+	defer close(c.written)
+	encoder := json.NewEncoder(c.agent)
+	c.link.writeLines(c.alive, func(next line) error {
+		_ = encoder.Encode(next) // this fails only if the agent has ended, which read reports better
+		if next.Goodbye {
+			return io.EOF
+		}
+		return nil
+	})
+}
+
+func (c *Client) currentTimeout() time.Duration {
+	if c.interrupted.Load() {
+		return min(c.timeout, InterruptedTimeout)
+	}
+	return c.timeout
+}
+
+// Interrupt shortens the timeout to InterruptedTimeout.
+func (c *Client) Interrupt() { c.interrupted.Store(true) }
+
+// WithClient makes a Client a Caller that never starts its agent again.
+func (c *Client) WithClient(_ context.Context, try func(*Client) error) error { return try(c) }
+
+// await makes a call, which net/rpc cannot cancel, and abandons it if ctx ends or the agent is lost.
+func (c *Client) await(ctx context.Context, call func() error) error {
+	done := make(chan error, 1)
+	if ctx.Err() == nil && c.working.Err() == nil {
+		go func() { done <- call() }()
+	}
+	for {
+		select {
+		case err := <-done:
+			reported, isReported := errors.AsType[rpc.ServerError](err)
+			if isReported && reported != errCanceled {
+				return &ReportedError{string(reported)}
+			}
+			if err == nil || !isReported && !c.link.session.IsClosed() {
+				return err
+			}
+			// The agent is ending, and c.working will soon say why.
+		case <-c.working.Done():
+			return context.Cause(c.working)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Abandon ends the connection without a goodbye, so that the agent leaves its files to a successor.
+func (c *Client) Abandon() { _ = c.agent.Stop(0) }
+
+// Close has the agent clean up and end, and waits for that; once ctx has ended, only for as long as the agent sends
+// heartbeats. If the agent was lost before, and so may have left its files, the error is a *LostError.
+func (c *Client) Close(ctx context.Context) error {
+	defer context.AfterFunc(ctx, c.Interrupt)()
+	lost := context.Cause(c.alive)
+	c.link.send(c.alive, line{News: News{Goodbye: true}})
+	select {
+	case <-c.written:
+	case <-c.alive.Done():
+	}
+	err := c.agent.Stop(process.CleanUpGrace)
+	switch {
+	case lost != nil:
+		return lost
+	case c.stuck.Load():
+		return nil
+	case err != nil && c.gaveUp.Load():
+		return ErrSilent
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+// Package kube is the launcher for Kubernetes. It drives the system's kubectl, so that the user's contexts and login
+// plugins apply.
+//
+// A cluster is one Job of idle pods, in which agents are started. The Job's deadline is a lease that this process
+// renews, and a Job that has ended is deleted with all that it owns. So nothing stays behind a process that vanishes.
+package kube
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/process"
+	"github.com/dsort/dsort/internal/parallel"
+)
+
+const (
+	// DefaultPods is a fixed number, so that a user needs no right to count the nodes.
+	DefaultPods = 2
+	// An interrupted command waits only this long for its pods to go. Kubernetes removes them all the same.
+	interruptedRemoval = 1500 * time.Millisecond
+)
+
+// Launcher starts each worker in a pod of its own.
+type Launcher struct {
+	Options
+	// These are set once the Job may exist.
+	job          *job
+	watchdog     *process.Watchdog
+	stopRenewing context.CancelFunc
+	renewing     sync.WaitGroup
+}
+
+// Open returns once every pod runs. A machine is a pod, and then each pod that takes its place.
+func (l *Launcher) Open(ctx context.Context, request launcher.Request) ([]*launcher.Machine, error) {
+	j := newJob(l.Options, request)
+	manifest, err := j.render(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.findCluster(ctx); err != nil {
+		return nil, err
+	}
+	if l.watchdog, err = process.StartWatchdog(`exec "$@"`, j.commandLine(j.deleteArgs()...)); err != nil {
+		return nil, err
+	}
+	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	l.job = j
+	l.stopRenewing = stop
+	if err := j.create(ctx, manifest); err != nil {
+		return nil, err
+	}
+	l.renewing.Go(func() { j.renewLease(renewing) })
+	running, err := j.awaitAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	onNode := map[string]int{}
+	for _, p := range running {
+		onNode[p.Node]++
+	}
+	if len(onNode) < len(running) {
+		j.Note(fmt.Sprintf("warning: %d pods run on %s, so some share disks, cores and a link",
+			len(running), english.Plural(len(onNode), "node", "")))
+	}
+	machines := make([]*launcher.Machine, len(running))
+	for i, p := range running {
+		machines[i] = j.machine(p, onNode[p.Node])
+	}
+	return machines, nil
+}
+
+func (j *job) machine(first pod, onItsNode int) *launcher.Machine {
+	s := &slot{job: j}
+	s.latest.Store(&first)
+	// The grant leaves a limit on memory out, since the agent finds that in its cgroup.
+	grant := launcher.Grant{Cores: first.Cores}
+	if first.Cores == 0 {
+		grant.CoreSharers = onItsNode
+	}
+	if !first.LimitsMemory {
+		grant.MemorySharers = onItsNode
+	}
+	return &launcher.Machine{
+		Name: fmt.Sprintf("%s/%s-%d", first.Node, j.name, first.Index), Start: s.start, Grant: grant,
+		WhyEnded:  func(ctx context.Context) string { return j.whyEnded(ctx, *s.latest.Load()) },
+		MayReturn: true, SharesNode: onItsNode > 1,
+		TempDirs: j.options.scratch(), AccessAdvice: j.options.accessAdvice(),
+	}
+}
+
+// slot is one index of the Job.
+type slot struct {
+	*job
+	latest atomic.Pointer[pod]
+	// used says that the pod may have ended since it was seen to run.
+	used atomic.Bool
+}
+
+func (s *slot) start(ctx context.Context, args ...string) (_ *process.Process, err error) {
+	p := *s.latest.Load()
+	if s.used.Swap(true) {
+		if p, err = s.awaitSuccessor(ctx, p); err != nil {
+			return nil, err
+		}
+		s.latest.Store(&p)
+	}
+	if s.options.hasProgram() {
+		return process.Start(s.exec(p, append([]string{programPath}, args...)...))
+	}
+	return s.Installer.Start(ctx, s.exec(p, "sh"), args...)
+}
+
+// Close deletes the Job, and waits until its pods are gone.
+func (l *Launcher) Close(ctx context.Context) error {
+	j := l.job
+	if j == nil {
+		return nil
+	}
+	l.stopRenewing()
+	l.renewing.Wait()
+	if !j.mayExist {
+		l.watchdog.Dismiss()
+		return nil
+	}
+	ctx, done := parallel.Outlast(ctx, interruptedRemoval, nil)
+	defer done()
+	ctx, cancel := context.WithTimeout(ctx, process.CleanUpGrace)
+	defer cancel()
+	if _, err := j.kubectl(ctx, nil, j.deleteArgs()...); err != nil {
+		// The watchdog tries again when this process ends.
+		return fmt.Errorf("cannot delete the Job %s, which goes by itself within %v: %w", j.name, j.lease(), err)
+	}
+	l.watchdog.Dismiss()
+	// The Job is gone only after its pods.
+	for j.checkExists(ctx) == nil && parallel.Pause(ctx, quickPoll) {
+	}
+	return nil
+}
