@@ -88,7 +88,7 @@ func TestRequestsAreTriedAgainWithinTheTimeout(t *testing.T) {
 	}{
 		{"the first request is lost", 2 * time.Second, time.Second, false, 1, silent, ""},
 		{"the first three are", 3 * time.Second, 3 * time.Second, false, 3, silent, ""},
-		{"a wrong address", usual, 16 * time.Second, false, never, silent, "no progress for 15s; check AWS_ENDPOINT_URL"},
+		{"a wrong address", usual, 16 * time.Second, false, never, silent, "for 15s; check AWS_ENDPOINT_URL"},
 		{"one with a short timeout", time.Second, 2 * time.Second, false, never, silent, "check AWS_ENDPOINT_URL"},
 		{"one that resets", usual, 350 * time.Millisecond, false, 4, reset, "check AWS_ENDPOINT_URL"},
 		{"a store that falls silent for a while", usual, usual, true, 3, silent, ""},

@@ -1,4 +1,4 @@
-// Package parallel spreads numbered pieces of work over threads, and lets a goroutine wait.
+// Package parallel runs work on several goroutines under one context.
 package parallel
 
 import (

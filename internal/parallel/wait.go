@@ -37,8 +37,8 @@ func UnlessCancelled[T any](ctx context.Context, work func() (T, error)) (T, err
 	}
 }
 
-// Outlast returns a context for a last piece of work, which ends some time after ctx has, with a cause unless that is
-// nil. The caller calls done after the work.
+// Outlast returns a context for a last piece of work. The context ends a given time after ctx does, with the given
+// cause unless that is nil. The caller calls done after the work.
 func Outlast(ctx context.Context, by time.Duration, cause error) (_ context.Context, done func()) {
 	late, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, func() { cancel(cause) }) })

@@ -7,6 +7,7 @@ import (
 )
 
 const (
+	// GroupBits are the permission bits of a file's group.
 	GroupBits, otherBits fs.FileMode = 0o070, 0o007
 	// Only the owner may use what holds records on their way to the output.
 	PrivateFile, PrivateDir fs.FileMode = 0o600, 0o700
@@ -25,6 +26,7 @@ type Audience struct {
 	Group     GroupID     `json:",omitempty"`
 }
 
+// GroupOf returns the group that owns a file.
 func GroupOf(info fs.FileInfo) GroupID { return GroupID(info.Sys().(*syscall.Stat_t).Gid) }
 
 // AudienceOf describes an input file, or a directory that inputs lie in. Whoever cannot search a directory has no
@@ -70,7 +72,7 @@ func (a Audience) Join(b Audience) Audience {
 	return a
 }
 
-// Limit returns the permissions that a file of a group may have, of those that it would have otherwise.
+// Limit narrows the mode of a file that belongs to a group, so that only the audience may use the file.
 func (a Audience) Limit(mode fs.FileMode, group GroupID) fs.FileMode {
 	if group != a.Group {
 		mode &^= a.GroupOnly & GroupBits

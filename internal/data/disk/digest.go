@@ -9,7 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// Digest tells different bytes apart, but for one case in 2^32. Zero means that none was taken.
+// Digest tells different bytes apart, except in one case in 2^32. Zero means that no digest was taken.
 type Digest uint64
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -12,11 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-// idleCredit is the part of its idle time by which a device looks faster, so that one which was slow
-// for a moment is tried again.
-const idleCredit = 32
-
-// maxRoots bounds the search for a path's directory, where each of many input files was named.
+// maxRoots bounds the search for a path's directory, when the user has named many input files one by one.
 const maxRoots = 256
 
 // Disks measures what a process does with each device, and notices when one stalls. The zero value is ready for
@@ -25,6 +21,8 @@ type Disks struct {
 	mu      sync.Mutex
 	devices map[Device]*disk
 	named   []Device
+	// underWay has the unfinished bytes that Choose has given to each directory.
+	underWay map[string]int64
 
 	roots     map[string]Device // the directories that were given to Name
 	open      map[*call]bool
@@ -36,16 +34,18 @@ type Disks struct {
 type disk struct {
 	path          string
 	volume        Volume
-	returned      int64 // calls
+	returned      int64 // how many calls have returned
 	read, written int64
 	calls, writes meter.Busy
-	// promised is what has been placed on the device and is not yet finished.
-	promised int64
+	underWay      int64 // the unfinished bytes that Choose has given to the device
 }
 
 func (s *Disks) of(device Device) *disk {
 	if s.devices == nil {
-		s.devices, s.roots, s.open = map[Device]*disk{}, map[string]Device{}, map[*call]bool{}
+		s.devices = map[Device]*disk{}
+		s.roots = map[string]Device{}
+		s.open = map[*call]bool{}
+		s.underWay = map[string]int64{}
 	}
 	if s.devices[device] == nil {
 		s.devices[device] = &disk{}
@@ -53,22 +53,23 @@ func (s *Disks) of(device Device) *disk {
 	return s.devices[device]
 }
 
-// Name gives each path's device that name, or a file's directory's, unless it has one. Other devices are named after
-// the directory of the first file that is opened there.
+// Name names the device of each path after that path, or for a file after its directory, unless the device has a name.
+// Any other device is named after the directory of the first file that is opened on it.
 func (s *Disks) Name(paths ...string) {
 	for _, path := range paths {
 		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
 			path = filepath.Dir(path)
 		}
 		volume, err := VolumeOf(path)
-		if err != nil { // it fails when it is used
+		if err != nil { // the path fails later, when it is used
 			continue
 		}
 		resolved, _ := location.Resolve(path)
 		s.name(volume, path)
 		s.mu.Lock()
 		if len(s.roots) < maxRoots {
-			s.roots[path], s.roots[cmp.Or(resolved, path)] = volume.Device, volume.Device
+			s.roots[path] = volume.Device
+			s.roots[cmp.Or(resolved, path)] = volume.Device
 		}
 		s.mu.Unlock()
 	}
@@ -80,17 +81,18 @@ func (s *Disks) name(volume Volume, path string) {
 	d := s.of(volume.Device)
 	d.volume = volume
 	if d.path == "" && len(s.named) < 2*MaxDevices {
-		d.path, s.named = path, append(s.named, volume.Device)
+		d.path = path
+		s.named = append(s.named, volume.Device)
 	}
 }
 
-// opened tells which device a file is on.
+// opened finds out which device a file is on.
 func (s *Disks) opened(f *File) {
 	if s == nil {
 		return
 	}
 	info, err := f.OS.Stat()
-	if err != nil { // it is measured as some other device's
+	if err != nil { // the file is then counted as device zero's
 		return
 	}
 	f.device = IDOf(info).Device
@@ -98,27 +100,28 @@ func (s *Disks) opened(f *File) {
 	known := s.of(f.device).volume.Device != 0
 	s.mu.Unlock()
 	if !known {
-		volume, _ := VolumeOf(f.path) // one that will not tell is taken for a disk
+		volume, _ := VolumeOf(f.path) // a volume that cannot be inspected counts as a disk
 		volume.Device = f.device
 		s.name(volume, filepath.Dir(f.path))
 	}
 }
 
-// DiskUse is what a process has done with one device.
-type DiskUse struct {
+// Use is what a process has done with one device.
+type Use struct {
 	Volume
 	Path string
 	meter.DiskCounters
 }
 
 // Use returns the counts so far. A device keeps its place in the list.
-func (s *Disks) Use() []DiskUse {
+func (s *Disks) Use() []Use {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	use, now := make([]DiskUse, len(s.named)), time.Now()
+	use := make([]Use, len(s.named))
+	now := time.Now()
 	for i, device := range s.named {
 		d := s.devices[device]
-		use[i] = DiskUse{d.volume, d.path, meter.DiskCounters{
+		use[i] = Use{d.volume, d.path, meter.DiskCounters{
 			Read: d.read, Written: d.written, WaitSeconds: d.calls.Until(now).Seconds(),
 		}}
 	}
@@ -135,7 +138,7 @@ type access struct {
 	writes bool
 }
 
-// during counts a call.
+// during makes a call, and counts its bytes and its time.
 func (s *Disks) during(a access, call func() error) error {
 	if s == nil {
 		return call()
@@ -157,35 +160,4 @@ func (s *Disks) count(a access, calls int, now time.Time) {
 	} else {
 		d.read += int64(a.bytes)
 	}
-}
-
-// secondsFor returns when the device would be done if it were given size more bytes to write.
-func (d *disk) secondsFor(size int64, now time.Time) float64 {
-	// Until it is measured, a device counts as fast, and as fast as any other.
-	const priorBytes, priorTime = 1 << 20, time.Millisecond
-	rate, idle := float64(d.written+priorBytes)/(d.writes.Until(now)+priorTime).Seconds(), d.writes.Idle(now)
-	if d.promised > 0 || d.written == 0 {
-		idle = 0
-	}
-	return float64(d.promised+size)/rate - idle.Seconds()/idleCredit
-}
-
-// Promise gives size bytes to the first of the devices that would be done soonest, and returns its index.
-func (s *Disks) Promise(devices []Device, size int64, now time.Time) (chosen int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i, device := range devices {
-		if s.of(device).secondsFor(size, now) < s.of(devices[chosen]).secondsFor(size, now) {
-			chosen = i
-		}
-	}
-	s.of(devices[chosen]).promised += size
-	return chosen
-}
-
-// Kept ends a promise.
-func (s *Disks) Kept(device Device, size int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.of(device).promised -= size
 }

@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"io/fs"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -8,16 +10,33 @@ import (
 func TestFilesGoToDevicesByTheirSpeed(t *testing.T) {
 	const size = 100 << 20
 	var disks Disks
-	now, devices := time.Now(), []Device{1, 2, 3}
+	now := time.Now()
+	targets := []Target{{"a", 1}, {"b", 2}, {"c", 3}}
 	for i, seconds := range []time.Duration{1, 4, 1} {
-		disks.count(access{devices[i], 0, true}, 1, now.Add(-seconds*time.Second))
-		disks.count(access{devices[i], size, true}, -1, now)
+		disks.count(access{targets[i].Device, 0, true}, 1, now.Add(-seconds*time.Second))
+		disks.count(access{targets[i].Device, size, true}, -1, now)
 	}
 	var counts [3]int
 	for range 90 {
-		counts[disks.Promise(devices, size, now)]++
+		chosen, _ := disks.Choose(targets, size, SoonestDone, now)
+		counts[chosen]++
 	}
 	if counts != [3]int{40, 10, 40} {
 		t.Errorf("the devices got %v files", counts)
+	}
+}
+
+func TestAWrongPathIsAFailureOnlyOnceItHasWorked(t *testing.T) {
+	for _, c := range []struct {
+		err           error
+		always, inUse bool
+	}{
+		{&StallError{}, true, true}, {syscall.ENOSPC, true, true}, {syscall.ESTALE, true, true},
+		{syscall.ENOENT, false, true}, {syscall.EACCES, false, true}, {syscall.EMFILE, false, false},
+	} {
+		err := &fs.PathError{Err: c.err}
+		if IsFailure(err) != c.always || IsFailureInUse(err) != c.inUse {
+			t.Errorf("%v: got %v, and %v in use", c.err, IsFailure(err), IsFailureInUse(err))
+		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/dsort/dsort/internal/data/objects"
 )
 
-// Align is the multiple of which direct I/O needs its offsets, lengths and addresses to be.
+// Align is the alignment that direct I/O needs of its offsets, lengths and addresses.
 const Align = 4096
 
 // AlignUp rounds n up to a multiple of Align.
@@ -32,7 +32,7 @@ const minSector = 512
 // OpenFiles returns how many files one task may have open.
 func OpenFiles() int {
 	limit := unix.Rlimit{Cur: 256}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // a cautious guess stands otherwise
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // if this fails, the cautious guess stays
 	return int(min(max(limit.Cur/16, 1), 1024))
 }
 
@@ -42,7 +42,7 @@ type FS struct {
 	Cold bool
 	// Disks, if set, measures every read and write.
 	Disks *Disks
-	// Fault, if set, is asked before each operation, and its error stands for the system's.
+	// Fault, if set, is called before each operation. An error from it is returned as if the system had failed.
 	Fault func(op, path string) error
 	// OnRead, if set, is told the length of each read.
 	OnRead func(path string, bytes int)
@@ -70,7 +70,7 @@ func (d FS) perform(c call, work func() error) error {
 		}
 		return work()
 	})
-	if errno, bare := err.(unix.Errno); bare { //nolint:errorlint // Wrapped ones have their path.
+	if errno, bare := err.(unix.Errno); bare { //nolint:errorlint // A wrapped error has its path already.
 		return &fs.PathError{Op: c.op, Path: c.path, Err: errno}
 	}
 	return err
@@ -93,7 +93,7 @@ func (d FS) Wrap(f *os.File) *File { return &File{OS: f, fs: d, path: f.Name()} 
 // Reopen opens a file that exists for writing.
 func (d FS) Reopen(path string) (*File, error) { return d.open("open", path, os.O_RDWR, 0) }
 
-// Watch does an operation that FS does not have, so that the disks notice if it stalls.
+// Watch does an operation that FS has no method for. The stall detector times it, but no test can fail it.
 func (d FS) Watch(op, path string, work func() error) error {
 	return d.Disks.watch(call{op: op, path: path}, work)
 }
@@ -169,7 +169,8 @@ func (d FS) SyncDir(dir string) error {
 	}))
 }
 
-// SyncParent makes the name of a directory durable. A parent that this user may not read was not changed by it either.
+// SyncParent makes the name of a directory durable. It skips a parent that the user may not read, since
+// the job cannot have made the directory there.
 func (d FS) SyncParent(dir string) error {
 	if err := d.SyncDir(filepath.Dir(dir)); !errors.Is(err, fs.ErrPermission) {
 		return err
@@ -193,14 +194,14 @@ type File struct {
 	fs     FS
 	path   string
 	device Device // if it is measured
-	// wholePages says that the device has refused to read less.
+	// wholePages says that the device has refused a direct read of less than a page.
 	wholePages atomic.Bool
 }
 
 // Device returns the device that the file is on, if the file is measured.
 func (f *File) Device() Device { return f.device }
 
-// reading does an operation that takes so many bytes from the file.
+// reading does an operation that reads bytes from the file, and counts them.
 func (f *File) reading(bytes int, call func() error) error {
 	if f.fs.OnRead != nil {
 		f.fs.OnRead(f.path, bytes)
@@ -226,9 +227,11 @@ func (f *File) ReadWithin(pages []byte, offset int64, length int) error {
 	if f.direct == nil {
 		return f.ReadAt(pages[lead:][:length], offset)
 	}
-	from, to := lead&^(minSector-1), (lead+length+minSector-1)&^(minSector-1)
+	from := lead &^ (minSector - 1)
+	to := (lead + length + minSector - 1) &^ (minSector - 1)
 	if f.wholePages.Load() {
-		from, to = 0, AlignUp(to)
+		from = 0
+		to = AlignUp(to)
 	}
 	err := f.reading(length, func() error {
 		n, err := f.direct.ReadAt(pages[from:to], offset-int64(lead-from))
@@ -256,7 +259,7 @@ func (f *File) Lend(offset int64, bytes int) (*os.File, error) {
 	})
 }
 
-// writing does an operation that puts so many bytes on the device, or waits for earlier ones to get there.
+// writing does an operation that writes bytes, or waits for earlier bytes to reach the device, and counts it.
 func (f *File) writing(op string, bytes int, call func() error) error {
 	return f.fs.Disks.during(access{f.device, bytes, true}, func() error { return f.do(op, call) })
 }
@@ -267,13 +270,13 @@ func (f *File) WriteAt(p []byte, offset int64) error {
 }
 
 // transfer moves the aligned middle of p by direct I/O if it can, and the rest through the cache.
-// That takes p's address and the offset to be equal modulo Align.
+// Direct I/O is possible only if p's address and the offset are equal modulo Align.
 func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int64) (int, error)) error {
 	head := int(AlignUp(offset) - offset)
 	if f.direct != nil && len(p) >= head+Align && reflect.ValueOf(&p[head]).Pointer()%Align == 0 {
 		tail := head + (len(p)-head)&^(Align-1)
 		_, err := move(f.direct, p[head:tail], offset+int64(head))
-		if !errors.Is(err, unix.EINVAL) { // which says that this device wants another alignment
+		if !errors.Is(err, unix.EINVAL) { // EINVAL says that this device wants another alignment
 			_, headErr := move(f.OS, p[:head], offset)
 			_, tailErr := move(f.OS, p[tail:], offset+int64(tail))
 			return errors.Join(err, headErr, tailErr)
@@ -321,13 +324,13 @@ func (f *File) Map(offset int64, length int) (mapped []byte, err error) {
 
 // Populate reads the pages of part of a mapping. It must be called under parallel.Guard.
 func Populate(mapped []byte) {
-	// What fails for another reason faults later, where it is caught.
+	// A page that fails for another reason faults later, where parallel.Guard catches it.
 	if err := populateAtOnce(mapped); err != nil && Optional(err) == nil {
 		touchPages(mapped)
 	}
 }
 
-// ReadMapped is Populate as a read of a file, so that the wait for its pages is here and is timed.
+// ReadMapped calls Populate, and counts and times the call as a read of the mapped file.
 func (s *Disks) ReadMapped(path string, device Device, mapped []byte) error {
 	return s.during(access{device, len(mapped), false}, func() error {
 		return s.WatchDevice("read", path, device, func() error {
@@ -337,7 +340,7 @@ func (s *Disks) ReadMapped(path string, device Device, mapped []byte) error {
 	})
 }
 
-// WatchDevice does an operation on a file whose device is known, so that the disks notice if it stalls.
+// WatchDevice does an operation on a file whose device is known, and lets the stall detector time it.
 func (s *Disks) WatchDevice(op, path string, device Device, work func() error) error {
 	return s.watch(call{op: op, path: path, device: device}, work)
 }
@@ -372,6 +375,7 @@ func (d FS) Until(ctx context.Context) FS {
 	return d
 }
 
+// Context returns the context that Until has set.
 func (d FS) Context() context.Context { return cmp.Or(d.ctx, context.Background()) }
 
 // Store returns the object store, as this FS uses it.

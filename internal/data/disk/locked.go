@@ -38,8 +38,8 @@ func (d FS) CreateLocked(path string, head []byte) (*File, error) {
 	return f, nil
 }
 
-// TryLock takes a file's lock, and reports whether it has, and whether another process holds it. On a file system
-// without locks, neither is so.
+// TryLock takes a file's lock, and reports whether that succeeded and whether another process holds the lock. On
+// a file system without locks, both results are false.
 func TryLock(f *os.File) (locked, busy bool) {
 	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	return err == nil, errors.Is(err, unix.EWOULDBLOCK)

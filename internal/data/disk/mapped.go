@@ -13,7 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// hugePage is how much of a mapping Fill fills at a time. It holds two of them at most.
+// hugePage is how much of a mapping Fill fills at a time. Fill keeps at most two such pages resident.
 const hugePage = 2 << 20
 
 // Mapping is a new file, mapped for writing. Threads that write to one file wait for its lock, and those that
@@ -62,8 +62,8 @@ func (m *Mapping) Close() error {
 	return mem.Free(m.bytes)
 }
 
-// Fill has r read straight into so many bytes of the file, with no copy. It returns how many r had, as far as
-// it takes to tell that they are too many. Calls may run concurrently.
+// Fill has r read straight into size bytes of the file, with no copy. It returns how many bytes r gave, which is more
+// than size if r has too many. Calls may run concurrently.
 func (m *Mapping) Fill(ctx context.Context, options WriterOptions, r io.Reader, size int64) (int64, error) {
 	start, end := int(options.Offset), int(options.Offset+size)
 	w := mappedWriter{
@@ -72,7 +72,7 @@ func (m *Mapping) Fill(ctx context.Context, options WriterOptions, r io.Reader, 
 		behind: writeBehind{file: m.file, first: options.Offset, sent: options.Offset},
 	}
 	err := parallel.Guard(func() error { return w.fill(ctx, r) })
-	// A neighbour that is still in the last page faults it in again.
+	// Another writer that shares the last page faults it in again.
 	if err := errors.Join(err, w.release(min((end+hugePage-1)&^(hugePage-1), len(m.bytes)))); err != nil {
 		return 0, err
 	}
@@ -89,11 +89,11 @@ type mappedWriter struct {
 	file   *File
 	behind writeBehind
 	mapped []byte
-	// It has let go of the pages up to released, has filled them up to at, and holds them up to ready.
+	// The writer has released the pages up to released, has filled them up to at, and has faulted them in up to ready.
 	released, at, ready int
 }
 
-// release takes pages off this process's account. Their bytes stay in the file's cache.
+// release takes pages out of this process's resident memory. Their bytes stay in the file's cache.
 func (m *mappedWriter) release(to int) error {
 	from := m.released
 	if from == to {
@@ -125,7 +125,7 @@ func (m *mappedWriter) fill(ctx context.Context, r io.Reader) error {
 	return nil
 }
 
-// moveOn lets go of the pages that are full, and faults the next one in, so that a failure is known as the output's.
+// moveOn lets go of the pages that are full, and faults the next one in, so that a fault is blamed on the output.
 func (m *mappedWriter) moveOn() error {
 	if full := m.at &^ (hugePage - 1); full > m.released {
 		if err := m.release(full); err != nil {

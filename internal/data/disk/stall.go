@@ -21,7 +21,7 @@ const (
 
 // StallError says that a disk has not moved for a whole timeout, while a call was waiting for it.
 type StallError struct {
-	// Dir is the named directory that has the path, or else the path's own.
+	// Dir is the directory that holds the path: one that was given to Name, or else the path's parent.
 	Dir      string
 	Op, Path string
 	Timeout  time.Duration
@@ -36,16 +36,17 @@ func (e *StallError) Error() string {
 type call struct {
 	op, path string
 	device   Device
-	// thread is set for a call that is many steps, each of which wakes that thread.
+	// thread is the calling thread, if the call has many steps. Each step wakes the thread, which shows progress.
 	thread int
 	began  time.Time
 }
 
-// lookOp is a call that only tries whether a disk answers. A frozen one may, and a cache may answer a stat, so
-// neither is a sign of progress.
+// lookOp is a call that only tests whether a disk answers. A frozen file system may answer it, and a cache may answer
+// a stat, so neither call counts as progress.
 const lookOp = "inspect"
 
-// readOps wait behind reads. A frozen file system still reads, so other calls move only if writes do.
+// readOps are the calls for which the device's reads count as progress. A frozen file system still reads, so for other
+// calls only the device's writes count.
 var readOps = []string{"open", "open direct", "read", "map", "stat", lookOp}
 
 // IsWithin reports whether path is dir, or is spelt as lying under it.
@@ -64,7 +65,7 @@ func (s *Disks) rootOf(path string) (deepest string) {
 	return deepest
 }
 
-// watch does a call where AwaitStall sees it. With no device, the call is on that of its named directory.
+// watch makes a call that AwaitStall can see. A call without a device gets the device of its named directory.
 func (s *Disks) watch(c call, do func() error) error {
 	if s == nil {
 		return do()
@@ -93,7 +94,7 @@ func (s *Disks) watch(c call, do func() error) error {
 	return do()
 }
 
-// HasWaited reports whether a call that is watched has been open for so long.
+// HasWaited reports whether a watched call has been open for longer than d.
 func (s *Disks) HasWaited(d time.Duration) bool {
 	for c := range s.openCalls() {
 		if time.Since(c.began) > d {
@@ -103,7 +104,7 @@ func (s *Disks) HasWaited(d time.Duration) bool {
 	return false
 }
 
-// Abandon stops the watch on a directory, whose calls may never return, under each of its names.
+// Abandon stops watching a directory whose calls may never return. It takes all the names that the directory has.
 func (s *Disks) Abandon(names ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -124,7 +125,7 @@ func (s *Disks) isAbandoned(path string) bool {
 	return slices.ContainsFunc(s.abandoned, func(dir string) bool { return IsWithin(path, dir) })
 }
 
-// activity is all that shows a disk to be moving while one call waits for it.
+// activity holds the counts that show a disk to be making progress while one call waits for it.
 type activity struct {
 	returned      int64  // calls of this process
 	read, written int64  // by the device, for any program
@@ -140,15 +141,15 @@ type wait struct {
 // StallWatch says how to watch for a stall.
 type StallWatch struct {
 	Timeout time.Duration
-	// Dirs, unless nil, returns directories to try now and then. That finds a disk which holds up a page fault, or
-	// another operation that is not watched.
+	// Dirs, unless nil, returns directories to inspect at each check. That finds a disk which holds up a page fault,
+	// or another operation that is not watched.
 	Dirs func() []string
-	// AboveKernel says that calls may be held up where no device is to blame, so that its counters prove nothing.
+	// AboveKernel says that calls may be held up before they reach the kernel, so the kernel's counters prove nothing.
 	AboveKernel bool
 }
 
-// AwaitStall returns the first call that stalls, or nil once ctx has ended. Checks are counted, and not timed, so
-// that a process which was suspended blames no disk.
+// AwaitStall returns the first call that stalls, or nil once ctx has ended. It counts its checks instead of reading
+// a clock, so that a process which was suspended blames no disk.
 func (s *Disks) AwaitStall(ctx context.Context, w StallWatch) *StallError {
 	interval := max(w.Timeout/checksPerTimeout, time.Millisecond)
 	var kernel *meter.Kernel
@@ -178,7 +179,7 @@ func (s *Disks) AwaitStall(ctx context.Context, w StallWatch) *StallError {
 	}
 }
 
-// openCalls returns the calls to watch, each with the number that have returned from its device.
+// openCalls returns the calls to watch, each with the number of calls that have returned from its device.
 func (s *Disks) openCalls() map[*call]int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -207,7 +208,7 @@ func (c *call) activity(returned int64, kernel *meter.Kernel) activity {
 	return a
 }
 
-// look tries the directories that no call is waiting for already.
+// look inspects the directories that no call is waiting for already.
 func (s *Disks) look(dirs []string, waiting map[*call]int64) {
 	for _, dir := range dirs {
 		busy := s.IsAbandoned(dir)
@@ -249,14 +250,14 @@ func (s *Disks) UnlessStalled(w StallWatch, work func() error) error {
 	return err
 }
 
-// Guard is UnlessStalled for work in one directory whose operations are not watched one by one. A directory that
-// stalls is abandoned, and work in one that has been is waited for only a moment, in case it has recovered.
+// Guard is like UnlessStalled, for work in one directory whose operations are not watched one by one. It abandons a
+// directory that stalls. It waits only a moment for work in an abandoned directory, in case the disk has recovered.
 func (s *Disks) Guard(timeout time.Duration, op, dir string, work func() error) error {
 	stall := &StallError{Dir: dir, Op: op, Path: dir, Timeout: timeout}
 	if s.IsAbandoned(dir) {
 		timeout = min(timeout, recoveryTimeout)
 	}
-	// A watch of its own keeps other directories' stalls from being taken for this one's.
+	// A separate detector keeps a stall in another directory from being blamed on this one.
 	own := &Disks{}
 	err := own.UnlessStalled(StallWatch{Timeout: timeout}, func() error {
 		runtime.LockOSThread()
@@ -269,7 +270,7 @@ func (s *Disks) Guard(timeout time.Duration, op, dir string, work func() error) 
 		})
 		return own.watch(c, work)
 	})
-	if _, stalled := err.(*StallError); stalled { //nolint:errorlint // One that work has wrapped is another's.
+	if _, stalled := err.(*StallError); stalled { //nolint:errorlint // A wrapped stall is another directory's.
 		s.Abandon(dir)
 		return stall
 	}

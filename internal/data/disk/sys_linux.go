@@ -24,6 +24,7 @@ func openUnnamed(dir string, permissions os.FileMode) (*os.File, error) {
 	return os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, permissions)
 }
 
+// LinkUnnamed gives a name to a file from CreateUnnamed.
 func LinkUnnamed(f *os.File, path string) error {
 	from := fmt.Sprintf("%s/%d", descriptors, f.Fd())
 	return unix.Linkat(unix.AT_FDCWD, from, unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -48,7 +49,10 @@ func (v Volume) Remote() bool {
 	return slices.Contains([]string{"nfs", "smbfs", "ceph", "9p", "lustre", "gpfs", "beegfs"}, v.Kind)
 }
 
-// Need is a number of bytes that will be spread over some directories: evenly, or else wherever there is room.
+// HasRoomFor reports whether size bytes fit on the volume, which is assumed if the volume reports no size.
+func (v Volume) HasRoomFor(size int64) bool { return !v.sized || v.Free >= size }
+
+// Need is a number of bytes to spread over some directories: evenly, or with Anywhere, wherever there is room.
 type Need struct {
 	Dirs     []string
 	Bytes    int64
@@ -57,7 +61,7 @@ type Need struct {
 	Beside int64
 }
 
-// CheckSpace refuses needs that add up to more than the volumes have free. Those that go anywhere come last.
+// CheckSpace refuses needs that add up to more than the volumes have free. Needs that go Anywhere must come last.
 func CheckSpace(needs ...Need) error {
 	taken := map[Device]int64{}
 	var beside int64
@@ -80,9 +84,11 @@ func CheckSpace(needs ...Need) error {
 	return nil
 }
 
-// takeSpace adds so many bytes to what is taken of some directories' volumes, if they have the room.
+// takeSpace books bytes on the volumes of some directories, and fails if they do not have the room.
 func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
-	needed, free, seen := bytes, int64(0), map[Device]bool{}
+	needed := bytes
+	var free int64
+	seen := map[Device]bool{}
 	for _, dir := range dirs {
 		volume, err := VolumeOf(dir)
 		if err != nil || !volume.sized {
@@ -90,8 +96,11 @@ func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
 		}
 		if device := volume.Device; !seen[device] {
 			share := max(min(bytes, volume.Free-taken[device]), 0)
-			needed, free, bytes = needed+taken[device], free+volume.Free, bytes-share
-			seen[device], taken[device] = true, taken[device]+share
+			needed += taken[device]
+			free += volume.Free
+			bytes -= share
+			taken[device] += share
+			seen[device] = true
 		}
 	}
 	if bytes > 0 && len(dirs) > 0 {
@@ -105,7 +114,7 @@ func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
 // CheckSpaceFor refuses if the file system of dir has less than size bytes free.
 func CheckSpaceFor(dir string, size int64) error {
 	volume, err := VolumeOf(dir)
-	if err == nil && volume.sized && volume.Free < size {
+	if err == nil && !volume.HasRoomFor(size) {
 		return fmt.Errorf("it needs %s and the disk has %s free; make room or choose another disk",
 			humanize.Bytes(uint64(size)), humanize.Bytes(uint64(volume.Free)))
 	}
@@ -126,3 +135,21 @@ func IDOf(info fs.FileInfo) FileID {
 
 // MaxDevices is how many devices a process uses at once. File systems such as btrfs show many that are not disks.
 const MaxDevices = 32
+
+// diskErrors are the errors of a disk that is full or broken, rather than of a process, a path or a file.
+var diskErrors = []syscall.Errno{
+	syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, syscall.ESTALE,
+	syscall.ENOTCONN, syscall.ECONNABORTED, syscall.EBADMSG,
+}
+
+// IsFailure reports whether an error shows that a disk has stalled, filled or broken.
+func IsFailure(err error) bool {
+	_, stalled := errors.AsType[*StallError](err)
+	return stalled || slices.ContainsFunc(diskErrors, func(e syscall.Errno) bool { return errors.Is(err, e) })
+}
+
+// IsFailureInUse is like IsFailure, for a directory that has worked before. If that is now missing or forbidden, its
+// disk has been unmounted. In a directory that never worked, the same errors mean that the user has got the path wrong.
+func IsFailureInUse(err error) bool {
+	return IsFailure(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}

@@ -23,7 +23,7 @@ const (
 // WriterOptions says where and how a Writer writes.
 type WriterOptions struct {
 	Offset int64
-	// Unit is the least that ReadFrom's reader needs room for, such as one record.
+	// Unit is the least room that ReadFrom's reader needs, such as one record.
 	Unit int
 	// Step is the length of a direct write. Zero means MaxWriteStep.
 	Step int
@@ -49,7 +49,7 @@ type Writer struct {
 	buffer     []byte // buffer[i] belongs at base+i
 	base       int64
 	start, end int
-	// The other buffers are free, or being written and then come back by written.
+	// Each other buffer is in free, or is being written and comes back through the channel written.
 	free    [][]byte
 	writing int
 	written chan writtenBuffer
@@ -62,13 +62,15 @@ type writtenBuffer struct {
 	err    error
 }
 
-// WriterMemory returns the most that a Writer with these options touches.
+// WriterMemory returns the most memory that a Writer with this step and unit touches.
 func WriterMemory(step, unit int) int64 { return 2 * int64(step+AlignUp(unit)) }
 
+// NewWriter returns a writer of the file, which must be closed.
 func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, error) {
 	step, buffers := warmWrite, 1
 	if f.fs.Cold {
-		step, buffers = cmp.Or(options.Step, MaxWriteStep), 2
+		step = cmp.Or(options.Step, MaxWriteStep)
+		buffers = 2
 	}
 	behind := writeBehind{file: f, first: options.Offset, sent: options.Offset}
 	return NewWriter(ctx, options, step, buffers, func(_ context.Context, piece []byte, offset int64) error {
@@ -79,7 +81,7 @@ func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, e
 	})
 }
 
-// NewWriter returns one that waits for each write if it has one buffer.
+// NewWriter returns a writer that calls put for each step of bytes. With only one buffer, it waits for each call.
 func NewWriter(ctx context.Context, options WriterOptions, step, buffers int, put putFunc) (*Writer, error) {
 	size := step + AlignUp(options.Unit)
 	memory, err := mem.Alloc(buffers * size)
@@ -89,10 +91,12 @@ func NewWriter(ctx context.Context, options WriterOptions, step, buffers int, pu
 	w := &Writer{WriterOptions: options, put: put, step: step, memory: memory, buffer: memory[:size]}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if buffers > 1 {
-		w.free, w.written = slices.Collect(slices.Chunk(memory[size:], size)), make(chan writtenBuffer, buffers)
+		w.free = slices.Collect(slices.Chunk(memory[size:], size))
+		w.written = make(chan writtenBuffer, buffers)
 	}
 	w.start = int(w.Offset % int64(w.step))
-	w.base, w.end = w.Offset-int64(w.start), w.start
+	w.base = w.Offset - int64(w.start)
+	w.end = w.start
 	return w, nil
 }
 
@@ -129,7 +133,7 @@ func (w *Writer) advance(n int) error {
 }
 
 func (w *Writer) writeUpTo(cut int) error {
-	// Taking what is done first reuses buffers, so that a fast disk or link leaves the rest untouched.
+	// Buffers that have come back are reused first, so that a fast disk or link leaves the other buffers untouched.
 	for w.writing > 0 && (len(w.free) == 0 || len(w.written) > 0) {
 		if err := w.awaitOne(); err != nil {
 			return err
@@ -139,23 +143,28 @@ func (w *Writer) writeUpTo(cut int) error {
 		return err
 	}
 	full := w.buffer
-	piece, offset, rest := full[w.start:cut], w.base+int64(w.start), full[cut:w.end]
+	piece, rest := full[w.start:cut], full[cut:w.end]
+	offset := w.base + int64(w.start)
 	w.Digester.add(piece)
 	var err error
 	if w.written != nil {
 		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()
 		last := len(w.free) - 1
-		w.buffer, w.free, w.writing = w.free[last], w.free[:last], w.writing+1
+		w.buffer = w.free[last]
+		w.free = w.free[:last]
+		w.writing++
 	} else {
 		err = w.Meter.WriteWait.Time(1, func() error { return w.put(w.ctx, piece, offset) })
 	}
 	w.Meter.WriteBytes.Add(int64(len(piece)))
 	w.Meter.Done.Add(int64(len(piece)))
-	w.base, w.start, w.end = w.base+int64(cut), 0, copy(w.buffer, rest)
+	w.base += int64(cut)
+	w.start = 0
+	w.end = copy(w.buffer, rest)
 	return err
 }
 
-// writeBehind sends what has been written from an offset on to the device, and keeps the writer from running ahead.
+// writeBehind sends written bytes to the device early, and keeps the writer from getting far ahead of the device.
 type writeBehind struct {
 	file        *File
 	first, sent int64
@@ -176,7 +185,8 @@ func (b *writeBehind) reach(to int64) error {
 func (w *Writer) awaitOne() error {
 	return w.Meter.WriteWait.Time(1, func() error {
 		done := <-w.written
-		w.free, w.writing = append(w.free, done.buffer), w.writing-1
+		w.free = append(w.free, done.buffer)
+		w.writing--
 		return done.err
 	})
 }
@@ -194,7 +204,7 @@ func (w *Writer) Flush() error {
 func (w *Writer) Close() error {
 	w.cancel()
 	for w.writing > 0 {
-		_ = w.awaitOne() // without a flush, nobody counts on it
+		_ = w.awaitOne() // without a flush, no caller relies on these bytes
 	}
 	return mem.Free(w.memory)
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
@@ -19,7 +18,7 @@ import (
 
 const (
 	// loadStep is how much one call reads or maps. A small chunk is read in readSteps calls, of minRead or
-	// more, since reads for peers wait behind all of it that is in the device's queue.
+	// more, since a read for a peer waits behind all of the chunk's reads that are in the device's queue.
 	loadStep, minRead, readSteps = 2 << 20, 128 << 10, 32
 	// Reads in flight keep a device busy, and each takes a descriptor or two.
 	minReaders, maxReaders = 4, 16
@@ -47,7 +46,7 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	c := &Chunk{extents: extents}
 	// Memory lines up with the first file's pages as a mapping does, which direct I/O needs.
 	lead := extents[0].offset % int64(os.Getpagesize())
-	if len(extents) == 1 && !s.fs.Cold && !extents[0].file.IsObject() {
+	if len(extents) == 1 && !s.fs.Cold {
 		err = c.mapFile(s.fs, lead)
 	}
 	switch {
@@ -68,16 +67,20 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	return c, nil
 }
 
-// mapFile leaves the chunk without memory if the file system has no mappings, as many FUSE mounts do not.
+// mapFile leaves the chunk without memory if its input cannot be mapped, as in a store or on many FUSE mounts.
 func (c *Chunk) mapFile(fs disk.FS, lead int64) error {
 	e := c.extents[0]
 	return e.file.Use(fs, Access{}, func(r Reader) (err error) {
-		f := r.(*disk.File)
+		f, isFile := r.(*disk.File)
+		if !isFile {
+			return nil
+		}
 		var stat unix.Stat_t
 		if err := unix.Fstat(int(f.OS.Fd()), &stat); err != nil {
 			return unreadable(e.file.Path, err)
 		}
-		c.touched, c.device = stat.Ctim, f.Device()
+		c.touched = stat.Ctim
+		c.device = f.Device()
 		c.memory, err = f.Map(e.offset-lead, int(lead+e.length))
 		if errors.Is(err, unix.ENODEV) {
 			return nil
@@ -104,14 +107,12 @@ func (c *Chunk) populate(ctx context.Context, disks *disk.Disks, threads int, m 
 	})
 }
 
-// readsOf returns the size of the reads that load a chunk from a device, and how many are under way at once.
-func readsOf(device disk.Device, chunk, threads int) (size int64, readers int) {
-	if device == storeDevice {
-		readers = min(objects.LargeAtOnce(threads), disk.OpenFiles())
-		return int64(min(max(chunk/objectSteps+1, minObjectRead), maxObjectRead)), readers
-	}
-	readers = min(max(threads, minReaders), maxReaders, disk.OpenFiles())
-	return int64(min(max(disk.AlignDown(chunk/readSteps), minRead), loadStep)), readers
+// reads ends the reads of a file at multiples of their size, which suits direct I/O.
+func (fileSource) reads(chunk, threads int) readPlan {
+	size := int64(min(max(disk.AlignDown(chunk/readSteps), minRead), loadStep))
+	return readPlan{min(max(threads, minReaders), maxReaders, disk.OpenFiles()), func(offset, end int64) int64 {
+		return min(end-offset, size-offset%size)
+	}}
 }
 
 // read gives each device its own readers.
@@ -120,15 +121,13 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, 
 		extent
 		into []byte
 	}
-	byDevice, free := map[disk.Device][]step{}, c.memory[lead:]
+	byDevice := map[disk.Device][]step{}
+	free := c.memory[lead:]
 	chunk := len(free)
 	for _, e := range c.extents {
-		size, _ := readsOf(e.file.Device, chunk, threads)
+		plan := sourceOf(e.file.Path).reads(chunk, threads)
 		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
-			e.length = min(end-e.offset, size-e.offset%size)
-			if e.file.IsObject() { // no offset is better than another, so the reads are even
-				e.length = (end-e.offset-1)/((end-e.offset-1)/size+1) + 1
-			}
+			e.length = plan.next(e.offset, end)
 			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
 			free = free[e.length:]
 		}
@@ -136,7 +135,7 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, 
 	queues := slices.Collect(maps.Values(byDevice))
 	return parallel.Each(ctx, disk.MaxDevices, len(queues), func(_, device int) error {
 		steps := queues[device]
-		_, readers := readsOf(steps[0].file.Device, chunk, threads)
+		readers := sourceOf(steps[0].file.Path).reads(chunk, threads).readers
 		open := slices.Repeat([]SequenceReader{{sequence: s, fs: s.fs.Until(ctx)}}, readers)
 		atOnce := min(readers, len(steps)) * min(len(queues), disk.MaxDevices)
 		err := parallel.Each(ctx, readers, len(steps), func(reader, i int) error {
@@ -163,8 +162,8 @@ func (c *Chunk) Verify(outcome error) error {
 	return outcome
 }
 
-// Recheck is Verify for a chunk that has passed it. One that was read, rather than mapped, cannot change after that.
-// It also fails if the file was touched in any way, which may have hidden a write.
+// Recheck verifies a chunk again, which only a mapped chunk needs. It also fails if the file's metadata has changed in
+// any way, since setting the modification time back would hide a write.
 func (c *Chunk) Recheck(outcome error) error {
 	if !c.mapped {
 		return outcome
@@ -180,7 +179,7 @@ func (c *Chunk) Recheck(outcome error) error {
 	return fmt.Errorf("input %s may have changed since it was sorted", path)
 }
 
-// Name says which input the chunk is of.
+// Name says which input the chunk comes from.
 func (c *Chunk) Name() string {
 	if len(c.extents) > 1 {
 		return c.extents[0].file.Path + " or one of the files after it"

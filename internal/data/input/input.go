@@ -19,12 +19,10 @@ func (e *ChangedError) Error() string {
 	return fmt.Sprintf("input %s changed during the job; run it again when nothing writes there", e.Path)
 }
 
-// Verify returns a ChangedError if the file has been written, replaced or removed since it was listed. An object
-// needs no such look, since each read of it has that condition.
-func (f File) Verify() error {
-	if f.IsObject() {
-		return nil
-	}
+// Verify returns a ChangedError if the input has been written, replaced or removed since it was listed.
+func (f File) Verify() error { return sourceOf(f.Path).verify(f) }
+
+func (fileSource) verify(f File) error {
 	info, err := os.Stat(f.Path)
 	if err != nil && !os.IsNotExist(err) {
 		return unreadable(f.Path, err)
@@ -40,15 +38,35 @@ func (f File) Verify() error {
 func (f File) Inode() uint64 { return f.inode }
 
 // IsSame reports whether two listings show one file, as far as its size and time tell. A path may be spelt in another
-// way, and an inode may get another number when its host restarts, so one of the two is enough.
+// way, and an inode may get another number when its host restarts, so either the path or the inode must match.
 func (f File) IsSame(other File) bool {
 	sameFile := f.Path == other.Path || f.inode != 0 && f.inode == other.inode
 	return sameFile && f.Size == other.Size && f.ModTime == other.ModTime
 }
 
-// VerifyWatched checks that the input has not changed. The stall detector times the call.
-func VerifyWatched(d disk.FS, f File) error {
-	return d.Disks.WatchDevice("stat", f.Path, f.Device, f.Verify)
+// ReadExisting lets use read any part of the file or the object that writing to path would replace.
+// It fails with fs.ErrNotExist if there is none.
+func ReadExisting(d disk.FS, path string, use func(*io.SectionReader) error) error {
+	existing, err := sourceOf(path).stat(d, path)
+	if err != nil {
+		return err
+	}
+	return existing.Use(d, Access{Random: true}, func(r Reader) error {
+		return use(io.NewSectionReader(wholeReads{r}, 0, existing.Size))
+	})
+}
+
+func (fileSource) stat(_ disk.FS, path string) (File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return File{}, err
+	}
+	return fileOf(path, info), nil
+}
+
+func fileOf(path string, info os.FileInfo) File {
+	id := disk.IDOf(info)
+	return File{Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), Device: id.Device, inode: id.Inode}
 }
 
 // Open opens the file or the object.
@@ -67,7 +85,7 @@ func (fileSource) open(d disk.FS, in File, access Access) (Reader, error) {
 	return file, nil
 }
 
-// Use opens the input for the time of one call.
+// Use opens the input, calls use, and closes the input.
 func (f File) Use(fs disk.FS, access Access, use func(Reader) error) error {
 	reader, err := f.Open(fs, access)
 	if err == nil {
@@ -76,7 +94,7 @@ func (f File) Use(fs disk.FS, access Access, use func(Reader) error) error {
 	return f.explain(err)
 }
 
-// ReadWhole gives use the input as a stream.
+// ReadWhole calls use with the whole input as a stream.
 func (f File) ReadWhole(fs disk.FS, use func(io.Reader) error) error {
 	return f.Use(fs, Access{End: f.Size}, func(r Reader) error {
 		return use(io.NewSectionReader(wholeReads{r}, 0, f.Size))
@@ -147,7 +165,9 @@ func (f File) MarshalJSON() ([]byte, error) {
 func (f *File) UnmarshalJSON(text []byte) error {
 	var wire wireInput
 	err := json.Unmarshal(text, &wire)
-	*f = File{Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime, Device: wire.Device}
-	f.inode, f.etag, f.foreign = wire.Inode, wire.ETag, true
+	*f = File{
+		Path: string(wire.Path), Size: wire.Size, ModTime: wire.ModTime, Device: wire.Device,
+		inode: wire.Inode, etag: wire.ETag, foreign: true,
+	}
 	return err
 }

@@ -30,14 +30,14 @@ type File struct {
 	Device  disk.Device // on the host that listed it
 	inode   uint64
 	etag    string
-	foreign bool // another process listed it, whose inode numbers may not be ours
+	foreign bool // another process listed it, and its host may number inodes differently
 }
 
 // Listing is the files of a job in input order.
 type Listing struct {
 	Files   Files
 	Skipped int // dot files, and Hadoop's and Spark's markers
-	// Audience is that of the files, and of the directories that they were found in.
+	// Audience says who may use all the files, and the directories that they were found in.
 	Audience disk.Audience
 }
 
@@ -54,18 +54,18 @@ func TotalSize(files []File) (total int64) {
 // the output of a job that has not finished.
 func List(d disk.FS, paths []string) (Listing, error) { return ListWithin(d, paths, 0) }
 
-// ListWithin is ListInputs for a process with so many bytes of memory. It refuses a list that does not fit, without
-// holding it. Zero means that the process has no budget.
+// ListWithin is like List, but refuses a list that does not fit in the process's memory, without ever holding that
+// list. A memory of zero means that the process has no budget.
 func ListWithin(d disk.FS, paths []string, memory int64) (Listing, error) {
 	return (&lister{fs: d, budget: mem.Budget{Memory: memory}}).list(paths)
 }
 
-// ListUnfinished is ListInputs, but takes named files of an unfinished job, as one must to read back its output.
+// ListUnfinished is like List, but accepts the named files of an unfinished job, so that a job can read its own output.
 func ListUnfinished(d disk.FS, paths []string) (Listing, error) {
 	return (&lister{fs: d, unfinished: true}).list(paths)
 }
 
-// ListInputs is that of the zero FS.
+// ListInputs calls List with the zero FS.
 func ListInputs(paths []string) (Listing, error) { return List(disk.FS{}, paths) }
 
 type lister struct {
@@ -76,7 +76,7 @@ type lister struct {
 	// budget has the size of the whole list. Once that does not fit, the files are counted but not kept.
 	budget mem.Budget
 	count  int
-	// dirs are the directories that have been entered, which ends loops of links.
+	// dirs are the directories that have been entered, which is how a loop of links is found.
 	dirs map[disk.FileID]string
 	// finished are the directories and prefixes that are known to hold no UnfinishedMarker.
 	finished map[string]bool
@@ -150,7 +150,7 @@ func (l *lister) checkFinished(dir, name string, isMarked func() (bool, error)) 
 	switch {
 	case marked:
 		return unfinishedError(dir)
-	case err != nil && !errors.Is(err, fs.ErrPermission): // one may have the right to read a file, and none to list it
+	case err != nil && !errors.Is(err, fs.ErrPermission): // a user may read a file in an unlistable directory
 		return err
 	}
 	l.finished[dir] = true
@@ -164,7 +164,7 @@ func (fileSource) list(l *lister, path string) error {
 	return l.add(path)
 }
 
-// checkOrigin is checkFinished for a file that is named by itself, or that a link leads to.
+// checkOrigin calls checkFinished for a file that is named by itself, or that a link leads to.
 func (l *lister) checkOrigin(path string) error {
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -188,10 +188,9 @@ func (l *lister) add(path string) error {
 		}
 		return unreadable(path, err)
 	}
-	id := disk.IDOf(info)
 	l.Audience = l.Audience.Join(disk.AudienceOf(info))
 	if info.IsDir() {
-		return l.addDir(path, id)
+		return l.addDir(path, disk.IDOf(info))
 	}
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("input %s is a %s, not a regular file", path, kindOf(info.Mode()))
@@ -200,9 +199,7 @@ func (l *lister) add(path string) error {
 	if err != nil {
 		return unreadable(path, err)
 	}
-	return errors.Join(f.Close(), l.addFile(File{
-		Path: path, Size: info.Size(), ModTime: info.ModTime().UnixNano(), Device: id.Device, inode: id.Inode,
-	}))
+	return errors.Join(f.Close(), l.addFile(fileOf(path, info)))
 }
 
 func (l *lister) addDir(dir string, id disk.FileID) error {

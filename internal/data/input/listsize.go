@@ -8,7 +8,7 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-// fileBytes covers what a job holds on the Go heap for one input file, less its path and ETag: the Input, its place in
+// fileBytes covers what a job holds on the Go heap for one input file, less its path and ETag: the File, its place in
 // a chunk or a task, and some room for the collector.
 const fileBytes = 180
 
@@ -22,7 +22,7 @@ func ListBytes(files []File) (total int64) {
 	return total
 }
 
-// CheckListFits refuses a budget whose list of so many files leaves too little for the job's tasks.
+// CheckListFits refuses a budget in which the list of the input files leaves too little for the job's tasks.
 func CheckListFits(files int, budget mem.Budget) error {
 	if budget.Work() >= mem.MinWork {
 		return nil

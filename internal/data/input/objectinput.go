@@ -6,11 +6,13 @@ import (
 	"hash/fnv"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/objects"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // storeDevice is the device of every object.
@@ -29,8 +31,8 @@ func HashOf(text string) int64 {
 	return int64(hash.Sum64()>>1 | 1)
 }
 
-// list takes a path for the objects under it, as for a directory, and otherwise for one object. The listing comes
-// first, since only that says why it fails.
+// list takes a path to mean the objects under it if there are any, and otherwise one object. The listing comes first,
+// since a store says why it refuses a listing, but not why it refuses a HEAD.
 func (objectSource) list(l *lister, given string) error {
 	o := location.ObjectAt(given)
 	dir := o.AsDirectory()
@@ -49,7 +51,7 @@ func (objectSource) list(l *lister, given string) error {
 		case name != "":
 			skipped[name] = skipped[name] || isFile && name != info.Key
 		case isFile:
-			return l.addObject(o.Bucket, info)
+			return l.addFile(objectOf(o.Bucket, info))
 		}
 		return nil
 	})
@@ -70,14 +72,14 @@ func (objectSource) list(l *lister, given string) error {
 	case o == dir:
 		return nil
 	}
-	// One may have the right to read an object, and none to list its bucket.
+	// A user may have the right to read an object, and none to list its bucket.
 	switch info, err := l.fs.Store().Head(o); {
 	case found && (err != nil || info.Size == 0):
 		return nil
 	case found:
 		return fmt.Errorf("input %s is an object, and has others under it; for those, write %v", given, dir)
 	case err == nil:
-		return errors.Join(l.checkPrefixFinished(o), l.addObject(o.Bucket, info))
+		return errors.Join(l.checkPrefixFinished(o), l.addFile(objectOf(o.Bucket, info)))
 	case listErr != nil:
 		return listErr
 	case errors.Is(err, fs.ErrNotExist):
@@ -99,7 +101,7 @@ func skippedPart(dir location.Object, key string) (string, error) {
 	return "", nil
 }
 
-// checkPrefixFinished is checkFinished for an object that is named by itself.
+// checkPrefixFinished calls checkFinished for an object that is named by itself.
 func (l *lister) checkPrefixFinished(object location.Object) error {
 	prefix, name := path.Split(object.Key)
 	return l.checkFinished(object.WithKey(prefix).String(), name, func() (marked bool, err error) {
@@ -111,12 +113,49 @@ func (l *lister) checkPrefixFinished(object location.Object) error {
 	})
 }
 
-func (l *lister) addObject(bucket string, info objects.Info) error {
+func objectOf(bucket string, info objects.Info) File {
 	path := location.Object{Bucket: bucket, Key: info.Key}.String()
-	return l.addFile(File{
+	return File{
 		Path: path, Size: info.Size, ModTime: HashOf(info.ETag), Device: storeDevice,
 		inode: uint64(HashOf(path)), etag: info.ETag,
-	})
+	}
+}
+
+func (objectSource) stat(d disk.FS, path string) (File, error) {
+	object := location.ObjectAt(path)
+	info, err := d.Store().Head(object)
+	return objectOf(object.Bucket, info), err
+}
+
+// verify need not ask the store, since each read of an object has the condition that the object is unchanged.
+func (objectSource) verify(File) error { return nil }
+
+// VerifyObjects returns a ChangedError if an object has changed since the inputs were listed. It lists those in a store
+// again, which takes one request for a thousand objects.
+func VerifyObjects(d disk.FS, inputs []string, listed []File) error {
+	isLocal := func(path string) bool { return !location.IsObject(path) }
+	now, err := List(d, slices.DeleteFunc(slices.Clone(inputs), isLocal))
+	if err != nil {
+		return err
+	}
+	versions := map[string]int64{}
+	for _, object := range now.Files {
+		versions[object.Path] = object.ModTime
+	}
+	for _, was := range listed {
+		if was.IsObject() && versions[was.Path] != was.ModTime {
+			return &ChangedError{was.Path}
+		}
+	}
+	return nil
+}
+
+// reads makes the reads of an object even, since no offset is better than another.
+func (objectSource) reads(chunk, threads int) readPlan {
+	most := int64(min(max(chunk/objectSteps+1, minObjectRead), maxObjectRead))
+	return readPlan{min(objects.LargeAtOnce(threads), disk.OpenFiles()), func(offset, end int64) int64 {
+		return parallel.DivideUp(end-offset, parallel.DivideUp(end-offset, most))
+	}}
 }
 
 func (objectSource) open(d disk.FS, in File, access Access) (Reader, error) {
@@ -124,7 +163,7 @@ func (objectSource) open(d disk.FS, in File, access Access) (Reader, error) {
 	return objectReader{d.Store().Open(location.ObjectAt(in.Path), listed, access.Start, access.End), in.Path}, nil
 }
 
-// objectReader reports a change as that of a file is.
+// objectReader reports a changed object with the same error as a changed file.
 type objectReader struct {
 	*objects.Reader
 	path string

@@ -2,7 +2,9 @@ package input
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/dsort/dsort/internal/data/disk"
@@ -29,7 +31,7 @@ const filesAtOnce = 16
 // CheckRecordFiles refuses the first file that does not hold the wanted records.
 func CheckRecordFiles(d disk.FS, files []File, want Records) error {
 	buffers := make([][HeadSize]byte, min(filesAtOnce, disk.OpenFiles(), len(files)))
-	// The files of a batch are read in any order, so their errors are kept until the first is known.
+	// The files of a batch are read in any order, so their errors are kept in order to report the first file's.
 	for batch := range slices.Chunk(files, 64*filesAtOnce) {
 		refusals := make([]error, len(batch))
 		err := parallel.Each(d.Context(), len(buffers), len(batch), func(thread, i int) error {
@@ -62,13 +64,12 @@ func checkRecordFile(d disk.FS, file File, want Records, buffer []byte) error {
 		found, err = want.inspect(r, file.Size, buffer)
 		return err
 	})
-	switch {
-	case err == nil:
-		return want.refusal(file.Path, file.Size, found)
-	case file.IsObject():
+	if _, isFileError := errors.AsType[*fs.PathError](err); isFileError {
+		return unreadable(file.Path, err)
+	} else if err != nil {
 		return err
 	}
-	return unreadable(file.Path, err)
+	return want.refusal(file.Path, file.Size, found)
 }
 
 // inspect returns what a file holds in place of the records, or nil. It reads the start of the file into buffer. If
@@ -109,7 +110,7 @@ func (r Records) Check(name string, size int64, head []byte) error {
 	return r.refusal(name, size, r.inspectHead(head))
 }
 
-// refusal returns the error, if any, for data of a size in which found was found.
+// refusal returns the error, if any, for data of a size, given the foreign format that was found in it.
 func (r Records) refusal(name string, size int64, found *foreign) error {
 	rest := size % int64(r.Size)
 	switch {

@@ -42,7 +42,8 @@ func (s *Sequence) extents(offset, length int64) ([]extent, error) {
 		}
 		if n := min(length, s.ends[i]-offset); n > 0 {
 			extents = append(extents, extent{&s.files[i], offset - (s.ends[i] - s.files[i].Size), n})
-			offset, length = offset+n, length-n
+			offset += n
+			length -= n
 		}
 	}
 	return extents, nil
@@ -78,7 +79,8 @@ func (s *Sequence) NewRandomReader(ctx context.Context) *SequenceReader {
 func (r *SequenceReader) ReadAt(p []byte, offset int64) error {
 	extents, err := r.sequence.extents(offset, int64(len(p)))
 	for i := 0; i < len(extents) && err == nil; i++ {
-		err, p = r.read(p[:extents[i].length], extents[i]), p[extents[i].length:]
+		err = r.read(p[:extents[i].length], extents[i])
+		p = p[extents[i].length:]
 	}
 	return err
 }

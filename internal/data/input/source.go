@@ -9,8 +9,14 @@ import (
 
 // source is one of the two places for an input: a file system, or an object store. A path tells which.
 type source interface {
-	// list adds what an input's path stands for.
+	// list adds the files that an input's path stands for.
 	list(l *lister, path string) error
+	// stat describes one file or object, or fails with fs.ErrNotExist.
+	stat(d disk.FS, path string) (File, error)
+	// verify returns a ChangedError if an input has changed since it was listed.
+	verify(in File) error
+	// reads returns how a chunk of a size is read from this place.
+	reads(chunk, threads int) readPlan
 	open(d disk.FS, in File, access Access) (Reader, error)
 }
 
@@ -24,6 +30,13 @@ func sourceOf(path string) source {
 		return objectSource{}
 	}
 	return fileSource{}
+}
+
+// readPlan says how the bytes that a chunk has on one device are read.
+type readPlan struct {
+	readers int
+	// next returns the length of the read at offset, in a range that goes up to end.
+	next func(offset, end int64) int64
 }
 
 // Reader is an open input. Reads may run concurrently, and fill their buffers.

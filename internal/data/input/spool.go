@@ -24,7 +24,8 @@ func SpoolStreams(ctx context.Context, paths []string, dir string, want Records)
 		if !stream.IsInput(path) {
 			continue
 		}
-		name, read := path, func(use func(io.Reader) error) error { return stream.Read(path, use) }
+		read := func(use func(io.Reader) error) error { return stream.Read(path, use) }
+		name := path
 		if stream.IsStdin(path) {
 			name = "stdin"
 		}
@@ -42,7 +43,7 @@ func SpoolReader(ctx context.Context, r io.Reader, dir string, want Records) (st
 	return path, spool(ctx, "the input", func(use func(io.Reader) error) error { return use(r) }, path, want)
 }
 
-// opener opens a stream for the time of one call.
+// opener opens a stream, calls use, and closes the stream.
 type opener func(use func(io.Reader) error) error
 
 func spool(ctx context.Context, from string, read opener, to string, want Records) (err error) {
@@ -53,7 +54,7 @@ func spool(ctx context.Context, from string, read opener, to string, want Record
 	defer func() { err = errors.Join(err, f.Close()) }()
 	size, err := parallel.UnlessCancelled(ctx, func() (size int64, err error) {
 		err = read(func(r io.Reader) (err error) {
-			// A plain reader keeps the kernel from holding the file while it waits for the pipe.
+			// The wrappers prevent a splice, in which the kernel would lock the file while it waits for the pipe.
 			size, err = io.CopyBuffer(struct{ io.Writer }{f}, struct{ io.Reader }{r}, make([]byte, 1<<20))
 			return err
 		})

@@ -81,7 +81,8 @@ func (e excerpt) isText() bool {
 	isUnicode := beyondASCII <= len(e.text)/20 || invalid <= len(e.text)/shortestLegacyText
 	if e.lineEnd == 0 {
 		// Binary records are full of NULs, as padding and in small integers, so such rows must be plain text.
-		return isUnicode && strays == 0 && printable+beyondASCII > len(e.text)/2 && !bytes.Contains(e.text, []byte{0, 0})
+		isPlain := isUnicode && strays == 0 && printable+beyondASCII > len(e.text)/2
+		return isPlain && !bytes.Contains(e.text, []byte{0, 0})
 	}
 	return strays*linesPerStray <= e.lines() && (isUnicode || len(e.text) >= shortestLegacyText)
 }

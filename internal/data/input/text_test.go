@@ -88,7 +88,7 @@ func TestRecordsThatResembleTextAreTaken(t *testing.T) {
 		"zero padding":        func(i int) string { return pad(name(i), "\x00") },
 		"a byte of padding":   func(i int) string { return pad(strings.Repeat("k", 99+i%3/2), "\x00") },
 		"C strings":           func(i int) string { return pad(name(i)+"\x00", " ") },
-		"a counter":           func(i int) string { return pad(string(binary.BigEndian.AppendUint32(nil, uint32(i))), "k") },
+		"a counter":           func(i int) string { return pad(string([]byte{0, 0, 0, byte(i)}), "k") },
 		"bytes in a cycle":    func(i int) string { return string([]byte{byte(i % 3)}) },
 		"bytes to 3":          integers(1, 0, 3),
 		"bytes to 10":         integers(1, 1, 10),

@@ -118,7 +118,7 @@ func (files Files) MarshalJSON() ([]byte, error) {
 	return json.Marshal(data)
 }
 
-// UnmarshalJSON reads both forms. The journals of earlier releases have an array however long the list is.
+// UnmarshalJSON reads both forms. It takes an array of any length.
 func (files *Files) UnmarshalJSON(text []byte) error {
 	if len(text) == 0 || text[0] != '"' {
 		return json.Unmarshal(text, (*[]File)(files))

@@ -5,7 +5,7 @@ import "strings"
 // Scheme starts the path of an object.
 const Scheme = "s3://"
 
-// Object is a key in a bucket, or the start of some. A key is taken as it is written, with no escapes.
+// Object is a key in a bucket, or a prefix of keys. A key is taken as it is written, with no escapes.
 type Object struct{ Bucket, Key string }
 
 // IsObject reports whether a path starts with Scheme, or with one of Hadoop's names for it, in any letter case.

@@ -23,8 +23,8 @@ func CheckScheme(path string) error {
 		"directory of that name", path, start, strings.TrimRight(start, "/"))
 }
 
-// CheckOutputPath is CheckScheme, and also refuses an object's key that has an empty, "." or ".." segment. Some servers
-// normalise such a key, and so would write to another object than the one that was checked.
+// CheckOutputPath refuses what CheckScheme does, and an object's key that has an empty, "." or ".." segment. Some
+// servers normalise such a key, and so would write to another object than the one that was checked.
 func CheckOutputPath(output string) error {
 	if !IsObject(output) {
 		return CheckScheme(output)
@@ -45,16 +45,10 @@ func Normalised(name Object) Object {
 // CheckLocal refuses a path that is not a file system's.
 func CheckLocal(path string) error {
 	if IsObject(path) {
-		return &NotInStoreError{path}
+		return fmt.Errorf("%s cannot be in a store: only a job's input and its shared output can; give a local path",
+			path)
 	}
 	return CheckScheme(path)
-}
-
-// NotInStoreError refuses an object's path where only a file system will do.
-type NotInStoreError struct{ Path string }
-
-func (e *NotInStoreError) Error() string {
-	return e.Path + " cannot be in a store: only a job's input and its shared output can; give a local path"
 }
 
 // Join returns the path of a name in a directory.
@@ -89,7 +83,8 @@ func Split(path string) (existing, missing string, err error) {
 			return "", missing, fmt.Errorf("cannot use %s: %w", path, err)
 		}
 		dir, name := filepath.Split(path)
-		path, missing = cmp.Or(dir[:len(dir)-1], "/"), filepath.Join(name, missing)
+		path = cmp.Or(dir[:len(dir)-1], "/")
+		missing = filepath.Join(name, missing)
 	}
 }
 

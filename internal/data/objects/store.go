@@ -17,8 +17,8 @@ const (
 	defaultStallTimeout = 2 * time.Minute
 	// FirstPause is the longest pause before the second attempt at a request. Each further pause may be twice as long.
 	FirstPause = 50 * time.Millisecond
-	// CleanUpPatience bounds the clean-up after an interruption. The next job clears what is left.
-	CleanUpPatience = 2 * time.Second
+	// CleanUpTimeout bounds the clean-up after an interruption. The next job clears what is left.
+	CleanUpTimeout = 2 * time.Second
 	// SmallAtOnce hides the round trips of many small requests.
 	SmallAtOnce = 32
 	// A store gives each request a small part of a fast link, so many large requests also run at once.
@@ -58,7 +58,7 @@ func (s Store) ask(op string, object location.Object, request func(Client) error
 
 // ForCleanUp returns a copy of the store whose context ends a moment after the original's.
 func (s Store) ForCleanUp() (_ Store, done func()) {
-	s.Context, done = parallel.Outlast(s.Context, CleanUpPatience, nil)
+	s.Context, done = parallel.Outlast(s.Context, CleanUpTimeout, nil)
 	return s, done
 }
 

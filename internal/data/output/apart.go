@@ -14,9 +14,13 @@ import (
 
 // CheckApart refuses an output that is one of the inputs, by any name, or lies inside one.
 func CheckApart(out string, inputs []string, files []input.File) error {
-	if location.IsObject(out) {
-		return checkObjectApart(out, inputs)
+	if err := formOf(out).checkApart(out, inputs); err != nil {
+		return err
 	}
+	return CheckNotInput([]string{out}, files)
+}
+
+func (fileForm) checkApart(out string, inputs []string) error {
 	path, err := location.Resolve(out)
 	if err != nil {
 		return err
@@ -35,7 +39,7 @@ func CheckApart(out string, inputs []string, files []input.File) error {
 			}
 		}
 	}
-	return CheckNotInput([]string{out}, files)
+	return nil
 }
 
 func insideError(out, in string) error {
@@ -44,9 +48,10 @@ func insideError(out, in string) error {
 
 // CheckNotInput refuses to replace files that are also inputs.
 func CheckNotInput(replaced []string, files []input.File) error {
-	// The index is of the outputs, since there may be far more inputs.
+	// The maps hold the outputs, since there may be far more inputs.
 	type look struct{ size, modTime int64 }
-	alike, inStore := map[look][]string{}, map[location.Object]string{}
+	alike := map[look][]string{}
+	inStore := map[location.Object]string{}
 	for _, path := range replaced {
 		if location.IsObject(path) {
 			inStore[location.Normalised(location.ObjectAt(path))] = path
@@ -76,8 +81,7 @@ func isSame(path string, other fs.FileInfo) bool {
 	return err == nil && os.SameFile(info, other)
 }
 
-// checkObjectApart is CheckApart for an output in a store.
-func checkObjectApart(out string, inputs []string) error {
+func (objectForm) checkApart(out string, inputs []string) error {
 	if err := location.CheckOutputPath(out); err != nil {
 		return err
 	}
@@ -86,7 +90,8 @@ func checkObjectApart(out string, inputs []string) error {
 		if !location.IsObject(in) {
 			continue
 		}
-		if dir := location.Normalised(location.ObjectAt(in)); dir.Bucket == o.Bucket && strings.HasPrefix(o.Key, dir.Key) {
+		dir := location.Normalised(location.ObjectAt(in))
+		if dir.Bucket == o.Bucket && strings.HasPrefix(o.Key, dir.Key) {
 			return insideError(out, in)
 		}
 	}

@@ -51,7 +51,7 @@ func TestCommitNoticesACutAsItNamesTheFile(t *testing.T) {
 		}
 		return nil
 	}
-	if _, err := commit(t, dirs, 0, "whole"); !errors.As(err, new(harmedError)) {
+	if _, err := commit(t, dirs, 0, "whole"); !errors.As(err, new(changedError)) {
 		t.Errorf("the commit gave %v", err)
 	}
 }

@@ -2,12 +2,10 @@ package output
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,6 +13,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/scratch"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 func (fileForm) isDirectory(_ disk.FS, path string) (bool, error) {
@@ -32,40 +31,10 @@ func (fileForm) names(d disk.FS, dir, prefix string) (names []string, _ error) {
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return names, nil
+	return names, err
 }
 
-func (fileForm) existing(d *Dirs, dir int, hidden bool) (stamps []Stamp, _ error) {
-	entries, err := os.ReadDir(d.parent(dir, hidden))
-	if hidden && errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		place, ours := d.Naming.parse(entry.Name(), dir)
-		if !ours {
-			continue
-		}
-		place.Hidden = hidden
-		info, err := entry.Info()
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // a worker that shares the directory has removed it
-		}
-		if err != nil {
-			return nil, err
-		}
-		if info.IsDir() {
-			return nil, fmt.Errorf("%s is a directory, where the output needs a file; move it away", d.Path(place))
-		}
-		stamps = append(stamps, stampOf(place, info))
-	}
-	return stamps, nil
-}
+func (fileForm) atOnce() int { return 1 }
 
 func (fileForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
 	info, err := os.Lstat(d.Path(place))
@@ -74,6 +43,24 @@ func (fileForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
 	}
 	return stampOf(place, info), nil
 }
+
+func (fileForm) holds(d disk.FS, file disk.Section, content disk.Digest, m *meter.Meter) bool {
+	found, err := d.DigestOf(d.Context(), file, m)
+	return err == nil && found == content
+}
+
+func (fileForm) makeDir(path string) error {
+	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return scratch.CannotWriteIn(filepath.Dir(path), err)
+	}
+	return nil
+}
+
+func (fileForm) syncNames(d disk.FS, dir string) error {
+	return errors.Join(d.SyncDir(dir), d.SyncParent(dir))
+}
+
+func (fileForm) abortUploads(disk.FS, string, string, func(string) bool) error { return nil }
 
 func (fileForm) remove(d disk.FS, path string) error { return d.Remove(path) }
 
@@ -116,7 +103,7 @@ type pendingFile struct {
 func (fileForm) create(d *Dirs, index int, size int64, permissions disk.Permissions) (Pending, error) {
 	dir, written := d.place(index, size)
 	place := d.placeOf(index, dir)
-	// What has the name is judged at the commit, since it may be the file of another attempt.
+	// A file that has the name already may be another attempt's, so only the commit decides whether to replace it.
 	options := DraftOptions{
 		Replace: true, Sync: d.Sync, Staging: d.Staging[dir], Mode: permissions.Mode, Audience: permissions.Audience,
 	}
@@ -132,13 +119,13 @@ func (fileForm) create(d *Dirs, index int, size int64, permissions disk.Permissi
 	return p, nil
 }
 
-// Finish is the draft's, and frees its disk for the next file.
+// Finish finishes the draft, and frees its disk for the next file.
 func (p *pendingFile) Finish() error {
 	defer p.written()
 	return p.Draft.Finish()
 }
 
-// Discard is the draft's, likewise.
+// Discard discards the draft, and frees its disk for the next file.
 func (p *pendingFile) Discard() error {
 	defer p.written()
 	return p.Draft.Discard()
@@ -159,23 +146,17 @@ func (p *pendingFile) Commit(earlier []Stamp) (Stamp, error) {
 	if err != nil {
 		return Stamp{}, err
 	}
-	p.options.Replace = false
-	err = p.Publish()
-	if errors.Is(err, fs.ErrExist) {
-		found, statErr := p.dirs.stamp(p.place)
-		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
-			return Stamp{}, StrayError(p.name)
-		}
-		p.options.Replace = true
-		err = p.Publish()
-	}
+	err = p.dirs.commit(p.place, earlier, func(replace bool) error {
+		p.options.Replace = replace
+		return p.Publish()
+	})
 	if err != nil {
 		return Stamp{}, err
 	}
-	// Where a rename is a copy, as on some object stores, it changes all of the stamp but the size.
+	// Where a rename is a copy, as on some object stores, the rename changes all of the stamp but the size.
 	committed, err := p.dirs.stamp(p.place)
 	if err == nil && committed.Size != finished.Size {
-		return Stamp{}, harmedError(p.name)
+		return Stamp{}, changedError(p.name)
 	}
 	return committed, err
 }

@@ -39,7 +39,7 @@ func Steps(replaces bool) []Step {
 // Finishing asks one writer for a step.
 type Finishing struct {
 	Step Step
-	// Files are those that the writer has committed. Of several with one index, any will do.
+	// Files are those that the writer has committed. If several have one index, any of them will do.
 	Files []Stamp `json:",omitempty"`
 	// Old is the earlier result, if the job has kept one.
 	Old []Stamp `json:",omitempty"`
@@ -52,31 +52,8 @@ type Finishing struct {
 type Foreign struct {
 	Dir     []byte
 	Indexes []int
-	// Scratch has the names of the scratch directories there, which tell who shares it.
+	// Scratch has the names of the scratch directories there, which tell who shares the directory.
 	Scratch []string
-}
-
-// Stamps are stamps by their index.
-type Stamps map[int][]Stamp
-
-// ByIndex groups stamps by their index.
-func ByIndex(stamps []Stamp) Stamps {
-	grouped := make(Stamps, len(stamps))
-	for _, s := range stamps {
-		grouped[s.Index] = append(grouped[s.Index], s)
-	}
-	return grouped
-}
-
-// Has reports whether a file is one of these, unchanged.
-func (all Stamps) Has(file Stamp) bool { return slices.ContainsFunc(all[file.Index], file.Matches) }
-
-// HasInPlace is Has for the files of an earlier result, which are never hidden.
-func (all Stamps) HasInPlace(file Stamp) bool { return !file.Hidden && all.Has(file) }
-
-// HasInode reports whether a file is one of these, even if it has been changed.
-func (all Stamps) HasInode(file Stamp) bool {
-	return slices.ContainsFunc(all[file.Index], func(s Stamp) bool { return s.Inode == file.Inode })
 }
 
 // Finish takes a step. Only Check returns foreign files.
@@ -117,7 +94,9 @@ func (d *Dirs) Finish(f Finishing) ([]Foreign, error) {
 }
 
 func (d *Dirs) check(existing []Stamp, f Finishing) ([]Foreign, error) {
-	own, found, foreign := ByIndex(f.Files), map[int]bool{}, map[int][]int{}
+	own := ByIndex(f.Files)
+	found := map[int]bool{}
+	foreign := map[int][]int{} // the indexes in each directory
 	var strays []string
 	for _, s := range existing {
 		switch {
@@ -152,14 +131,15 @@ func (d *Dirs) check(existing []Stamp, f Finishing) ([]Foreign, error) {
 func (d *Dirs) checkFound(committed []Stamp, found map[int]bool) error {
 	for _, s := range committed {
 		if !found[s.Index] && d.hasDir(s) {
-			return harmedError(d.Path(s))
+			return changedError(d.Path(s))
 		}
 	}
 	return nil
 }
 
 func (d *Dirs) move(existing, committed []Stamp) error {
-	own, found := ByIndex(committed), map[int]bool{}
+	own := ByIndex(committed)
+	found := map[int]bool{}
 	var hidden []Stamp
 	for _, s := range existing {
 		if !own.Has(s) {
@@ -173,44 +153,44 @@ func (d *Dirs) move(existing, committed []Stamp) error {
 	if err := d.checkFound(committed, found); err != nil {
 		return err
 	}
-	return d.each(hidden, func(from Stamp) error {
-		to := from
+	return d.each(len(hidden), func(i int) error {
+		to := hidden[i]
 		to.Hidden = false
-		err := formOf(d.Paths[from.Dir]).move(d.FS, d.Path(from), d.Path(to))
+		err := d.form().move(d.FS, d.Path(hidden[i]), d.Path(to))
 		if errors.Is(err, fs.ErrExist) {
-			return StrayError(d.Path(to))
+			return strayError(d.Path(to))
 		}
 		return err
 	})
 }
 
-// harmedError is the path of a file that is not as the job committed it.
-type harmedError string
+// changedError is the path of a file that has changed since the job committed it.
+type changedError string
 
-func (e harmedError) Error() string {
+func (e changedError) Error() string {
 	return "output " + string(e) + " was removed or changed during the job; run it again when nothing else writes there"
 }
 
 // Unwrap says that the name is taken, so that no other attempt is made.
-func (harmedError) Unwrap() error { return fs.ErrExist }
+func (changedError) Unwrap() error { return fs.ErrExist }
 
-// StrayError is the path of a file that is named like the job's, but is no part of its result.
-type StrayError string
+// strayError is the path of a file that is named like the job's, but is no part of its result.
+type strayError string
 
-func (e StrayError) Error() string {
+func (e strayError) Error() string {
 	return string(e) + " appeared during the job, and is not its own; " +
 		"move it away, and give each job and each worker its own output directory"
 }
 
 // Unwrap says that the name is taken, so that no other attempt is made.
-func (StrayError) Unwrap() error { return fs.ErrExist }
+func (strayError) Unwrap() error { return fs.ErrExist }
 
 // Strays returns an error with a line for each of some stray files, or nil if there are none.
 func Strays(paths []string) error {
 	const mostNamed = 100
 	var lines []error
 	for _, path := range paths[:min(len(paths), mostNamed)] {
-		lines = append(lines, StrayError(path))
+		lines = append(lines, strayError(path))
 	}
 	if len(paths) > mostNamed {
 		lines = append(lines, fmt.Errorf("the same holds for %d more files there", len(paths)-mostNamed))

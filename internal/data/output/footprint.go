@@ -11,11 +11,11 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-// Footprint is what one process of a job reads and writes, in terms that mean the same to the others.
-// Its input files and the old output that it replaces are told apart, since they are sent anyway.
+// Footprint is what one process of a job reads and writes, in terms that mean the same to the other processes.
+// It leaves out the input files and the old output, since the process sends those lists anyway.
 type Footprint struct{ Reads, Writes []Place }
 
-// Place is a file or a directory. A path that is written has one for each directory above it too.
+// Place is a file or a directory. A written path has a Place for itself, and one for each directory above it.
 type Place struct {
 	Path string // for messages
 	Key  Key
@@ -39,7 +39,8 @@ func KeyOf(f input.File) Key { return Key{Inode: f.Inode(), Size: f.Size, ModTim
 // Key returns the file's key.
 func (s Stamp) Key() Key { return Key{Inode: s.Inode, Size: s.Size, ModTime: s.ModTime} }
 
-// NewFootprint looks at the paths that a process reads and writes. What does not exist is nobody's input.
+// NewFootprint looks at the paths that a process reads and writes. It skips paths that do not exist, since
+// those cannot be another process's input.
 func NewFootprint(reads, writes []string) (f Footprint) {
 	for _, path := range reads {
 		f.Reads = appendPlace(f.Reads, path, path)

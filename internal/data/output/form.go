@@ -6,28 +6,41 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-// form is one of the two places for an output: a file system, or an object store. A path tells which.
+// form is one of the two places for an output: a file system, or an object store. A path tells which. All that differs
+// between the two is in these methods.
 type form interface {
 	isDirectory(d disk.FS, path string) (bool, error)
+	// checkApart refuses an output that is one of the inputs, or lies inside one.
+	checkApart(out string, inputs []string) error
+	// atOnce returns how many small operations should run side by side.
+	atOnce() int
 
-	// names returns those of a directory's entries that start with a prefix.
+	// names returns the names of a directory's entries that start with a prefix.
 	names(d disk.FS, dir, prefix string) ([]string, error)
-	// existing returns what has the job's names in one of its directories, or in its hidden directory there.
-	existing(d *Dirs, dir int, hidden bool) ([]Stamp, error)
 	// stamp fails with fs.ErrNotExist if nothing has the name.
 	stamp(d *Dirs, place Stamp) (Stamp, error)
+	// holds reports whether an output whose stamp is unchanged also has the content that it had.
+	holds(d disk.FS, file disk.Section, content disk.Digest, m *meter.Meter) bool
+
 	create(d *Dirs, index int, size int64, permissions disk.Permissions) (Pending, error)
+	publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error
+	fillDir(d disk.FS, dir string, size int64, write func(stage string) error) error
+	// makeDir makes a directory, unless there is one.
+	makeDir(path string) error
 	// touch makes an empty file, unless there is one.
 	touch(d disk.FS, path string) error
 	// move fails with fs.ErrExist if the new name is taken.
 	move(d disk.FS, from, to string) error
+	// syncNames makes a directory and the names in it durable.
+	syncNames(d disk.FS, dir string) error
+
 	remove(d disk.FS, path string) error
 	removeAll(d disk.FS, dir string) error
-
-	publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error
-	fillDir(d disk.FS, dir string, size int64, write func(stage string) error) error
+	// abortUploads ends the chosen uploads under a directory whose relative paths start with a prefix.
+	abortUploads(d disk.FS, dir, prefix string, chosen func(path string) bool) error
 }
 
 type (
@@ -45,16 +58,16 @@ func formOf(path string) form {
 // Pending is an output of a job that does not have its name yet.
 type Pending interface {
 	disk.Output
-	// Finish comes after the last write. It is the slow half of Commit.
+	// Finish is called after the last write. It is the slow half of Commit.
 	Finish() error
-	// Stamp describes it once it is finished.
+	// Stamp describes the output after Finish.
 	Stamp() (Stamp, error)
-	// Commit gives it its name. It replaces only the output of an earlier attempt of this job, and otherwise fails
-	// with fs.ErrExist.
+	// Commit gives the output its name. It replaces only the output of an earlier attempt of this job, and otherwise
+	// fails with fs.ErrExist.
 	Commit(earlier []Stamp) (Stamp, error)
-	// Discard must come in the end. It does nothing once it is committed.
+	// Discard must be called in the end. It does nothing after Commit.
 	Discard() error
-	// Dir returns the directory in which it gets its name.
+	// Dir returns the directory in which the output gets its name.
 	Dir() string
 }
 
@@ -69,7 +82,7 @@ func IsDirectory(d disk.FS, path string) (bool, error) {
 	return formOf(path).isDirectory(d, path)
 }
 
-// Publish gives what write writes a name, once it is whole.
+// Publish calls write, and gives its bytes the name path only once they are all written.
 func Publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error {
 	if err := location.CheckOutputPath(path); err != nil {
 		return err
@@ -77,8 +90,8 @@ func Publish(d disk.FS, path string, options DraftOptions, write func(io.Writer)
 	return formOf(path).publish(d, path, options, write)
 }
 
-// FillDir fills a new or empty directory with about size bytes of files, all or none. write puts them in the directory
-// that it is given.
+// FillDir fills a new or empty directory with about size bytes of files, which appear all together or not at all.
+// The function write puts the files in the staging directory that it is given.
 func FillDir(d disk.FS, dir string, size int64, write func(stage string) error) error {
 	if err := location.CheckOutputPath(dir); err != nil {
 		return err

@@ -39,7 +39,7 @@ func (d *Dirs) marker(dir string, doing activity) string {
 
 // isMarked reports whether any job has marked a directory for an activity.
 func (d *Dirs) isMarked(dir string, doing activity) (bool, error) {
-	markers, err := formOf(dir).names(d.FS, dir, d.markerPrefix()+string(doing))
+	markers, err := d.form().names(d.FS, dir, d.markerPrefix()+string(doing))
 	return len(markers) > 0, err
 }
 
@@ -53,7 +53,7 @@ func (d *Dirs) mark(doing activity) error {
 	return d.SyncNames()
 }
 
-// unmark removes the markers of this kind of file, also those that earlier jobs and earlier writers have left.
+// unmark removes the markers of this kind of file, including those that earlier jobs and writers have left.
 func (d *Dirs) unmark() error {
 	for _, dir := range d.InUse() {
 		if err := removeMarkers(d.FS, dir, d.markerPrefix(), ""); err != nil {
@@ -63,7 +63,7 @@ func (d *Dirs) unmark() error {
 	return d.SyncNames()
 }
 
-// RemoveMarkers removes those that one job has left in a directory.
+// RemoveMarkers removes the markers that one job has left in a directory.
 func RemoveMarkers(files disk.FS, dir, job string) error {
 	return removeMarkers(files, dir, input.UnfinishedMarker, "-"+job+"-")
 }
@@ -79,7 +79,7 @@ func removeMarkers(files disk.FS, dir, prefix, containing string) error {
 }
 
 // HasResult reports whether some of the existing files belong to a complete result, and so must be kept until another
-// result is complete. What a job has left half written is worth nothing, and only takes space.
+// result is complete. Files that an unfinished job has left are worth nothing, and only take space.
 func (d *Dirs) HasResult(existing []Stamp) (bool, error) {
 	for dir, path := range d.Paths {
 		if !slices.ContainsFunc(existing, func(s Stamp) bool { return s.Dir == dir && !s.Hidden }) {
@@ -97,7 +97,7 @@ func (d *Dirs) HasResult(existing []Stamp) (bool, error) {
 }
 
 // isHalfReplaced reports whether a job has ended while it replaced the result in a directory. The files that it had
-// hidden there may then be part of the only complete result. A directory that cannot be listed is taken for such a one.
+// hidden there may then be part of the only complete result. The same is assumed if listing fails.
 func (d *Dirs) isHalfReplaced(dir string) bool {
 	marked, err := d.isMarked(dir, replacing)
 	return marked || err != nil
@@ -129,7 +129,7 @@ func (d *Dirs) Begin(remove []Stamp) error {
 	return d.SyncNames()
 }
 
-// Abandon removes what a job that has failed for good may have committed. The marker stays in a directory where one of
+// Abandon removes the files that a failed job was allowed to commit. The marker stays in a directory where one of
 // those files remains, because something else has changed it.
 func (d *Dirs) Abandon(granted []Stamp) error {
 	if err := d.Remove(granted); err != nil {

@@ -14,13 +14,13 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/parallel"
 )
 
 // objectMode marks a stamp as that of a regular file.
 const objectMode = 0o666
 
-// objectStamp has the tag where a file's has its time, since that is known before the commit and no store changes it.
+// objectStamp puts the object's tag where a file's stamp has the modification time, since the tag is known before the
+// commit and no store changes it.
 func objectStamp(place Stamp, info objects.Info) Stamp {
 	version := cmp.Or(int64(info.Tag), input.HashOf(info.ETag))
 	return Stamp{
@@ -43,30 +43,18 @@ func (objectForm) names(d disk.FS, dir, prefix string) (names []string, _ error)
 		}
 		return nil
 	})
-	return names, err
+	slices.Sort(names) // the keys under a name need not follow the key that is that name
+	return slices.Compact(names), err
 }
 
-func (f objectForm) existing(d *Dirs, dir int, hidden bool) ([]Stamp, error) {
-	var stamps []Stamp
-	prefix := location.ObjectAt(d.parent(dir, hidden)).AsDirectory()
-	err := d.FS.Store().Each(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(info objects.Info) error {
-		if place, ours := d.Naming.parse(strings.TrimPrefix(info.Key, prefix.Key), dir); ours {
-			place.Hidden = hidden
-			stamps = append(stamps, place)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = parallel.Each(d.FS.Context(), objects.SmallAtOnce, len(stamps), func(_, i int) (err error) {
-		if stamps[i], err = f.stamp(d, stamps[i]); errors.Is(err, fs.ErrNotExist) {
-			stamps[i], err = Stamp{}, nil
-		}
-		return err
-	})
-	return slices.DeleteFunc(stamps, func(s Stamp) bool { return s.Mode == 0 }), err
-}
+func (objectForm) atOnce() int { return objects.SmallAtOnce }
+
+// holds need not read the object, since no object can change without losing its tag.
+func (objectForm) holds(disk.FS, disk.Section, disk.Digest, *meter.Meter) bool { return true }
+
+// A store has no directories, and a key is durable as soon as it exists.
+func (objectForm) makeDir(string) error            { return nil }
+func (objectForm) syncNames(disk.FS, string) error { return nil }
 
 func (objectForm) remove(d disk.FS, path string) error {
 	return d.Store().Remove(location.ObjectAt(path))
@@ -108,25 +96,7 @@ func (p *pendingObject) Stamp() (Stamp, error) {
 }
 
 func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
-	// Not every store keeps an upload whose condition has failed, so this looks first.
-	replace := false
-	if len(earlier) > 0 {
-		found, err := p.dirs.stamp(p.place)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return Stamp{}, err
-		}
-		replace = err == nil && slices.ContainsFunc(earlier, found.Matches)
-	}
-	err := p.Publish(replace)
-	if errors.Is(err, fs.ErrExist) {
-		// An earlier attempt's last request may have been slower than all of this attempt.
-		found, statErr := p.dirs.stamp(p.place)
-		if statErr != nil || !slices.ContainsFunc(earlier, found.Matches) {
-			return Stamp{}, StrayError(p.Name.String())
-		}
-		err = p.Publish(true)
-	}
-	if err != nil {
+	if err := p.dirs.commit(p.place, earlier, p.Publish); err != nil {
 		return Stamp{}, err
 	}
 	return p.Stamp()
@@ -154,7 +124,7 @@ func (objectForm) publish(d disk.FS, path string, options DraftOptions, write fu
 	return u.Publish(options.Replace)
 }
 
-// fillDir cannot make many objects appear at once, so it removes them if one fails.
+// fillDir cannot make many objects appear at once, so it removes them all if writing one fails.
 func (objectForm) fillDir(d disk.FS, dir string, _ int64, write func(stage string) error) error {
 	prefix := location.ObjectAt(dir).AsDirectory()
 	err := d.Store().Each(prefix, func(info objects.Info) error {
@@ -170,22 +140,21 @@ func (objectForm) fillDir(d disk.FS, dir string, _ int64, write func(stage strin
 	if err = write(strings.TrimSuffix(prefix.String(), "/")); err != nil {
 		cleaning, done := d.Store().ForCleanUp()
 		defer done()
-		_ = cleaning.RemoveAll(prefix.WithKey(prefix.Key + "part-")) // it would most likely only say the same
+		_ = cleaning.RemoveAll(prefix.WithKey(prefix.Key + "part-")) // its error would most likely repeat err
 	}
 	return err
 }
 
-// AbortUploads aborts those that would become the object at a path.
+// AbortUploads aborts the uploads that would become the object at a path.
 func AbortUploads(d disk.FS, path string) error {
 	o := location.ObjectAt(path)
 	return d.Store().AbortUploads(o, func(key string) bool { return key == o.Key })
 }
 
-// AbortUploads aborts those that would become files of the job. None of them can be committed after that.
-func (d *Dirs) AbortUploads() error {
-	prefix := location.ObjectAt(d.parent(0, d.Hidden)).AsDirectory()
-	return d.FS.Store().AbortUploads(prefix.WithKey(prefix.Key+d.Naming.Prefix), func(key string) bool {
-		return d.Naming.Has(strings.TrimPrefix(key, prefix.Key))
+func (objectForm) abortUploads(d disk.FS, dir, prefix string, chosen func(path string) bool) error {
+	parent := location.ObjectAt(dir).AsDirectory()
+	return d.Store().AbortUploads(parent.WithKey(parent.Key+prefix), func(key string) bool {
+		return chosen(strings.TrimPrefix(key, parent.Key))
 	})
 }
 

@@ -10,20 +10,18 @@ import (
 // leastPromise stands for the size of a file that is small, or not known beforehand.
 const leastPromise = 1 << 20
 
-// devices returns the device of each directory. One that cannot be inspected fails when it is written to.
-func (d *Dirs) devices() []disk.Device {
-	devices := make([]disk.Device, len(d.Paths))
-	for i, path := range d.Paths {
-		if !d.isDropped(i) {
-			volume, _ := disk.VolumeOf(path)
-			devices[i] = volume.Device
-		}
-	}
-	return devices
-}
-
 // Disks returns how many devices the directories are on.
-func (d *Dirs) Disks() int { return len(slices.Compact(slices.Sorted(slices.Values(d.devices())))) }
+func (d *Dirs) Disks() int {
+	devices := map[disk.Device]bool{}
+	for dir, path := range d.Paths {
+		var volume disk.Volume
+		if !d.isDropped(dir) {
+			volume, _ = disk.VolumeOf(path) // a directory that cannot be inspected fails when it is written to
+		}
+		devices[volume.Device] = true
+	}
+	return len(devices)
+}
 
 // InUse returns the directories that have not been dropped.
 func (d *Dirs) InUse() []string {
@@ -47,7 +45,7 @@ func (d *Dirs) find(index int) (dir int, found bool) {
 			return dir, true
 		}
 	}
-	if len(dirs) == 0 { // a write will say that all have stalled
+	if len(dirs) == 0 { // a write will report that all disks have stalled
 		return 0, false
 	}
 	return dirs[0], false
@@ -55,7 +53,7 @@ func (d *Dirs) find(index int) (dir int, found bool) {
 
 // Find returns the path of the committed file with an index.
 func (d *Dirs) Find(index int) string {
-	if d.InStore() && !d.Hidden {
+	if len(d.Paths) == 1 && !d.Hidden {
 		return d.Path(d.placeOf(index, 0))
 	}
 	dir, found := d.find(index)
@@ -67,26 +65,25 @@ func (d *Dirs) Find(index int) string {
 	return d.Path(d.placeOf(index, dir))
 }
 
-// place picks the directory for a new file: that of the disk which would have it written soonest, so a
-// slow disk gets few. The caller calls done when it writes no more.
+// place picks the directory for a new file: the one whose disk would finish writing it soonest, so that a
+// slow disk gets few files. The caller calls done after its last write.
 func (d *Dirs) place(index int, size int64) (dir int, done func()) {
 	// Two directories must never have files of one name.
 	dir, found := d.find(index)
-	// Writes that only fill the page cache say nothing of a disk, so then the directories take turns.
+	// Writes that only fill the page cache say nothing about the speed of a disk, so then the directories take turns.
 	measured := d.FS.Disks != nil && (d.Sync || d.FS.Cold)
 	if found || len(d.Paths) == 1 || !measured {
 		return dir, func() {}
 	}
-	isFull := func(dir int) bool { return disk.CheckSpaceFor(d.Paths[dir], size) != nil }
-	dirs := slices.DeleteFunc(d.inTurn(index), isFull)
-	if len(dirs) == 0 { // a write will say so
+	var targets []disk.Target
+	for _, dir := range d.inTurn(index) {
+		if volume, err := disk.VolumeOf(d.Paths[dir]); err == nil && volume.HasRoomFor(size) {
+			targets = append(targets, disk.Target{Dir: d.Paths[dir], Device: volume.Device})
+		}
+	}
+	if len(targets) == 0 { // a write will report that all are full
 		return dir, func() {}
 	}
-	all, devices := d.devices(), make([]disk.Device, len(dirs))
-	for i, dir := range dirs {
-		devices[i] = all[dir]
-	}
-	size = max(size, leastPromise)
-	chosen := d.FS.Disks.Promise(devices, size, time.Now())
-	return dirs[chosen], func() { d.FS.Disks.Kept(devices[chosen], size) }
+	chosen, done := d.FS.Disks.Choose(targets, max(size, leastPromise), disk.SoonestDone, time.Now())
+	return slices.Index(d.Paths, targets[chosen].Dir), done
 }

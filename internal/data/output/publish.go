@@ -31,15 +31,15 @@ type DraftOptions struct {
 	Parents bool
 	// Size, if known, is refused at once if it does not fit, and reserved otherwise.
 	Size int64
-	// Mode and Audience are as in Permissions.
+	// Mode and Audience have the meanings that they have in disk.Permissions.
 	Mode     fs.FileMode
 	Audience disk.Audience
-	// Staging is a scratch directory on the same file system, where the file waits. Without one it
-	// waits beside its place, under no name if the file system can do that.
+	// Staging is a scratch directory on the same file system, where the file waits. Without one, the
+	// file waits beside its final place, under no name if the file system can do that.
 	Staging string
-	// Lasting gives the file a fixed name in Staging, and takes up the one that an earlier process has left there.
+	// Lasting gives the file a fixed name in Staging, and reopens the file that an earlier process has left there.
 	Lasting bool
-	// Memory is for the parts of an object. It takes more if it must.
+	// Memory is for the parts of an object. An object whose smallest parts do not fit takes more.
 	Memory int64
 }
 
@@ -59,7 +59,7 @@ type Draft struct {
 	options   DraftOptions
 	name      string // as the caller spelt it, for messages
 	target    string // with links followed
-	hidden    string // where it is between Finish and Publish
+	hidden    string // where the file is between Finish and Publish
 	unnamed   bool
 	finished  bool
 	published bool
@@ -67,14 +67,14 @@ type Draft struct {
 	madeDirs  []string
 }
 
-// NewDraft starts a file for path, or for where a link at path leads. It must be discarded in the end,
-// which does nothing once it is published.
+// NewDraft starts a file for path, or for where a link at path leads. The caller must call Discard
+// in the end, which does nothing after Publish.
 func NewDraft(d disk.FS, path string, options DraftOptions) (*Draft, error) {
 	if err := location.CheckLocal(path); err != nil {
 		return nil, err
 	}
 	draft := &Draft{files: d, options: options, name: path}
-	if err := draft.create(d); err != nil {
+	if err := draft.create(); err != nil {
 		return nil, errors.Join(draft.failure(err), draft.Discard())
 	}
 	return draft, nil
@@ -94,7 +94,7 @@ func (d *Draft) dir() string {
 	return dir + "."
 }
 
-func (d *Draft) create(files disk.FS) (err error) {
+func (d *Draft) create() (err error) {
 	if d.target, err = followLinks(d.name); err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (d *Draft) create(files disk.FS) (err error) {
 	switch {
 	case d.options.Lasting:
 		d.hidden = LastingDraft(d.options.Staging)
-		if d.File, err = files.Reopen(d.hidden); err == nil {
+		if d.File, err = d.files.Reopen(d.hidden); err == nil {
 			return d.setMode(mode)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -126,12 +126,13 @@ func (d *Draft) create(files disk.FS) (err error) {
 	default:
 		d.hidden = d.dir() + "dsort-" + rand.Text()
 		// A file with no name leaves nothing behind even on SIGKILL.
-		if file, err := files.CreateUnnamed(d.dir(), d.name, atFirst); err == nil {
-			d.File, d.unnamed = file, true
+		if file, err := d.files.CreateUnnamed(d.dir(), d.name, atFirst); err == nil {
+			d.File = file
+			d.unnamed = true
 		}
 	}
 	if !d.unnamed {
-		if d.File, err = files.CreateWith(d.hidden, atFirst); err != nil {
+		if d.File, err = d.files.CreateWith(d.hidden, atFirst); err != nil {
 			return err
 		}
 	}
@@ -183,14 +184,15 @@ func (d *Draft) mode() (fs.FileMode, error) {
 	return info.Mode().Perm(), err
 }
 
-// setMode gives the file a mode, or leaves it that of the umask, as far as its audience allows. Which group the file
-// belongs to is known only now.
+// setMode gives the file a mode, or for zero keeps the mode that the umask gave it, and narrows that to its audience.
+// The narrowing depends on the file's group, which is known only once the file exists.
 func (d *Draft) setMode(mode fs.FileMode) error {
 	info, err := d.OS.Stat()
 	if err != nil {
 		return err
 	}
-	if mode = d.options.Audience.Limit(cmp.Or(mode, info.Mode().Perm()), disk.GroupOf(info)); mode != info.Mode().Perm() {
+	mode = d.options.Audience.Limit(cmp.Or(mode, info.Mode().Perm()), disk.GroupOf(info))
+	if mode != info.Mode().Perm() {
 		_ = d.OS.Chmod(mode) // some file systems have no permissions to set
 	}
 	return nil
@@ -246,11 +248,11 @@ func (d *Draft) Publish() error {
 	return d.failure(err)
 }
 
-// Leave closes the file where it waits.
+// Leave closes the file, and leaves it where it waits for a later process.
 func (d *Draft) Leave() {
 	if !d.finished {
 		d.finished = true
-		_ = d.Close() // only what was synced is wanted
+		_ = d.Close() // a later process relies only on the bytes that were synced
 	}
 }
 
@@ -270,7 +272,7 @@ func (d *Draft) Discard() error {
 	return err
 }
 
-// failure names the path that the user knows, in place of the hidden one.
+// failure returns an error that names the path which the user knows, in place of the hidden one.
 func (d *Draft) failure(err error) error {
 	if _, named := errors.AsType[*ExistsError](err); named || err == nil {
 		return err

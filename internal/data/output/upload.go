@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// A part of usualPart takes few requests, and one beyond largePart would save little more.
+	// Parts of usualPart bytes take few requests, and parts beyond largePart bytes would save few more.
 	usualPart, largePart = 16 << 20, 64 << 20
 	maxPartBuffers       = 16
 )
 
 // UploadMemory returns the least memory in which an object of a size can be written, with one part on its way while the
-// next is filled. Unit is as in WriterOptions.
+// next is filled. The unit is disk.WriterOptions.Unit.
 func UploadMemory(size int64, unit int) int64 { return disk.WriterMemory(int(leastPart(size)), unit) }
 
 func leastPart(size int64) int64 {
@@ -48,13 +48,13 @@ func planParts(size, memory int64, unit int) (part int64, buffers int, _ error) 
 	return part, int(min(max(memory/(part+spare), 2), maxPartBuffers)), nil
 }
 
-// Upload is an object as an Output.
+// Upload is a disk.Output that writes an object.
 type Upload struct {
 	*objects.Upload
-	size int64 // as expected
+	size int64 // the expected size
 }
 
-// NewUpload starts an object of about a size, which is zero if that is unknown.
+// NewUpload starts an object. The size is an estimate, or zero if it is unknown.
 func NewUpload(d disk.FS, path string, size int64) *Upload {
 	return &Upload{d.Store().NewUpload(location.ObjectAt(path)), size}
 }
@@ -65,9 +65,10 @@ func (u *Upload) NewWriter(ctx context.Context, options disk.WriterOptions) (*di
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %v: %w", u.Name, err)
 	}
-	return disk.NewWriter(ctx, options, int(part), buffers, func(ctx context.Context, piece []byte, offset int64) error {
+	put := func(ctx context.Context, piece []byte, offset int64) error {
 		return u.PutPart(ctx, int(offset/part)+1, piece)
-	})
+	}
+	return disk.NewWriter(ctx, options, int(part), buffers, put)
 }
 
 // Publish gives the object its key. Unless it may replace another, it fails with an ExistsError if there is one.

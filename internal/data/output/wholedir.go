@@ -13,15 +13,16 @@ import (
 	"github.com/dsort/dsort/internal/data/scratch"
 )
 
-// fillDir has the files wait in a hidden directory.
+// fillDir keeps the files in a hidden directory until all are written.
 func (fileForm) fillDir(_ disk.FS, dir string, size int64, write func(stage string) error) (err error) {
 	claim, err := scratch.ClaimShared([]string{dir})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, claim.Release(err == nil)) }()
-	dir, stage := strings.TrimSuffix(dir, "/")+"/", claim.Scratch[0]
-	// Of two processes that come at once, the later to look sees the other's stage.
+	dir = strings.TrimSuffix(dir, "/") + "/"
+	stage := claim.Scratch[0]
+	// If two processes start at once, the one that looks later sees the other's staging directory.
 	if err := checkEmpty(dir, filepath.Base(stage)); err != nil {
 		return err
 	}
@@ -34,7 +35,7 @@ func (fileForm) fillDir(_ disk.FS, dir string, size int64, write func(stage stri
 	return moveAll(stage+"/", dir)
 }
 
-// missingDirs returns dir and its ancestors as far as they do not exist, the deepest first.
+// missingDirs returns those of dir and its ancestors that do not exist, the deepest first.
 func missingDirs(dir string) (missing []string) {
 	for dir != "" {
 		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {

@@ -1,7 +1,6 @@
 package runstore
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"syscall"
@@ -20,16 +19,6 @@ type DiskError struct {
 
 func (e *DiskError) Error() string { return e.Err.Error() }
 
-// diskFaults are the errors that are a disk's own, rather than the process's or one file's.
-var diskFaults = []error{
-	syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO, syscall.ENOENT,
-	syscall.ESTALE, syscall.ENOTCONN, syscall.ECONNABORTED, syscall.EACCES, syscall.EPERM, syscall.EBADMSG,
-}
-
-func isDiskFault(err error) bool {
-	return slices.ContainsFunc(diskFaults, func(fault error) bool { return errors.Is(err, fault) })
-}
-
 // hasOtherThan reports whether stripes can go elsewhere. The caller has the lock.
 func (d *disks) hasOtherThan(one *runDisk) bool {
 	return slices.ContainsFunc(d.list, func(other *runDisk) bool { return other != one && !other.dropped })
@@ -37,7 +26,7 @@ func (d *disks) hasOtherThan(one *runDisk) bool {
 
 // dropIfFailed is given the outcome of writing to a disk. The caller has the lock.
 func (d *disks) dropIfFailed(failed *runDisk, err error) error {
-	if !isDiskFault(err) || !d.hasOtherThan(failed) {
+	if !disk.IsFailureInUse(err) || !d.hasOtherThan(failed) {
 		return err
 	}
 	drop := &DiskError{Dir: failed.dir, Err: err}
@@ -48,22 +37,32 @@ func (d *disks) dropIfFailed(failed *runDisk, err error) error {
 	return drop
 }
 
-// firstWithRoom drops the disks that are full before one that is not: the fastest may be the smallest. If all are
-// full, a write will say so. The caller has the lock.
-func (d *disks) firstWithRoom(inTurn []*runDisk, length int64) *runDisk {
-	hasRoom := func(d *runDisk) bool { return disk.CheckSpaceFor(d.dir, int64(d.writers+2)*length) == nil }
+// withRoom returns the disks that have room for another stripe, and drops those that are full. If none has room, it
+// returns them all, and a write will report that. The caller has the lock.
+func (d *disks) withRoom(inTurn []*runDisk, length int64) []*runDisk {
 	if len(inTurn) == 1 {
-		return inTurn[0]
+		return inTurn
 	}
-	chosen := max(slices.IndexFunc(inTurn, hasRoom), 0)
-	for _, full := range inTurn[:chosen] {
-		volume, err := disk.VolumeOf(full.dir)
-		if err == nil && volume.Free < 2*length { // or else it has room again once its writers are done
-			err = fmt.Errorf("it is full: %w", syscall.ENOSPC)
+	var roomy []*runDisk
+	failures := make([]error, len(inTurn))
+	for i, candidate := range inTurn {
+		volume, err := disk.VolumeOf(candidate.dir)
+		switch {
+		case err != nil:
+			failures[i] = err
+		case volume.HasRoomFor(int64(candidate.writers+2) * length):
+			roomy = append(roomy, candidate)
+		case volume.Free < 2*length: // or else the disk has room again once its writers are done
+			failures[i] = fmt.Errorf("it is full: %w", syscall.ENOSPC)
 		}
-		_ = d.dropIfFailed(full, err) // no attempt has failed
 	}
-	return inTurn[chosen]
+	if len(roomy) == 0 {
+		return inTurn
+	}
+	for i, err := range failures {
+		_ = d.dropIfFailed(inTurn[i], err) // no attempt has failed
+	}
+	return roomy
 }
 
 // failedWrite is given the outcome of writing to the file.
@@ -78,7 +77,7 @@ func (f *stripeFile) failedWrite(err error) error {
 
 // failedRead is given the outcome of reading the file.
 func (f *stripeFile) failedRead(err error) error {
-	if !isDiskFault(err) {
+	if !disk.IsFailureInUse(err) {
 		return err
 	}
 	f.all.mu.Lock()

@@ -93,7 +93,7 @@ func (s *Store) find(r Range) (memory []byte, part stripe, err error) {
 	case r.Offset <= int64(len(b.memory))-length:
 		return b.memory[r.Offset:][:length], part, nil
 	case index < int64(len(b.stripes)) && skip+length <= b.stripes[index].length:
-		return nil, stripe{b.stripes[index].file, b.stripes[index].offset + skip, length}, nil
+		return nil, stripe{file: b.stripes[index].file, offset: b.stripes[index].offset + skip, length: length}, nil
 	}
 	return nil, part, fmt.Errorf("run %016x has no %d bytes in one piece at offset %d", r.Blob, r.Length, r.Offset)
 }

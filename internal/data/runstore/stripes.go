@@ -22,6 +22,7 @@ const filePrefix = "run-"
 type stripe struct {
 	file           *stripeFile
 	offset, length int64
+	written        func() // tells the choice of disks that the stripe is no longer being written
 }
 
 // stripeFile holds stripes of many blobs, and stays open for as long as the store does.
@@ -53,6 +54,7 @@ type disks struct {
 	mu   sync.Mutex
 	list []*runDisk
 	next int
+	load disk.Disks // only chooses among the disks
 	// unreported has the drops that unlock has yet to pass to onDrop.
 	unreported []*DiskError
 }
@@ -68,7 +70,7 @@ func (d *disks) unlock() {
 	}
 }
 
-// place puts a stripe on the disk that has the fewest being written, so a slow disk gets few.
+// place puts a stripe on the disk that has the fewest bytes being written, so a slow disk gets few.
 // The caller calls finish when it has written it.
 func (d *disks) place(length int64) (stripe, error) {
 	d.mu.Lock()
@@ -76,18 +78,24 @@ func (d *disks) place(length int64) (stripe, error) {
 	// Among equals, the disks take turns.
 	inTurn := slices.Concat(d.list[d.next:], d.list[:d.next])
 	inTurn = slices.DeleteFunc(inTurn, func(d *runDisk) bool { return d.dropped })
-	slices.SortStableFunc(inTurn, func(a, b *runDisk) int { return a.writers - b.writers })
-	chosen := d.firstWithRoom(inTurn, length)
+	inTurn = d.withRoom(inTurn, length)
+	targets := make([]disk.Target, len(inTurn))
+	for i, candidate := range inTurn {
+		targets[i].Dir = candidate.dir
+	}
+	index, written := d.load.Choose(targets, length, disk.AllBusy, time.Now())
+	chosen := inTurn[index]
 	d.next = (slices.Index(d.list, chosen) + 1) % len(d.list)
 	if chosen.writers >= len(chosen.files) && len(chosen.files) < d.filesEach {
 		f, err := d.fs.Create(filepath.Join(chosen.dir, fmt.Sprintf("%s%016x", filePrefix, rand.Uint64())))
 		if err != nil {
+			written()
 			return stripe{}, d.dropIfFailed(chosen, err)
 		}
 		chosen.files = append(chosen.files, &stripeFile{File: f, all: d, disk: chosen})
 	}
 	file := slices.MinFunc(chosen.files, func(a, b *stripeFile) int { return a.writers - b.writers })
-	s := stripe{file: file, offset: file.end, length: length}
+	s := stripe{file: file, offset: file.end, length: length, written: written}
 	file.end += length
 	file.writers++
 	chosen.writers++
@@ -116,6 +124,8 @@ func (d *disks) keepPace(s stripe) error {
 func (d *disks) finish(s stripe, used int64) stripe {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	s.written()
+	s.written = nil
 	s.file.writers--
 	s.file.disk.writers--
 	if s.file.end == s.offset+s.length {

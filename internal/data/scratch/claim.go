@@ -26,7 +26,7 @@ type Claim struct {
 // ClaimShared claims directories that other processes may use too.
 func ClaimShared(dirs []string) (*Claim, error) { return claim(dirs, false) }
 
-// ClaimExisting is ClaimShared for directories that stand for disks, and so are never created.
+// ClaimExisting is like ClaimShared, but never creates a directory, since these directories stand for disks.
 func ClaimExisting(dirs []string) (*Claim, error) {
 	for _, dir := range dirs {
 		if err := CheckExists(dir); err != nil {
@@ -85,9 +85,14 @@ func (c *Claim) add(dir string, alone bool) error {
 	if err != nil {
 		return err
 	}
-	c.Paths, c.Scratch = append(c.Paths, path), append(c.Scratch, scratch.Path)
-	c.scratch = append(c.scratch, scratch)
+	c.hold(scratch)
 	return nil
+}
+
+func (c *Claim) hold(scratch *Dir) {
+	c.Paths = append(c.Paths, filepath.Dir(scratch.Path))
+	c.Scratch = append(c.Scratch, scratch.Path)
+	c.scratch = append(c.scratch, scratch)
 }
 
 // Adopt takes over the scratch of a claim whose process has ended, with all that is in it. While that process lives,
@@ -99,13 +104,12 @@ func Adopt(scratches []string) (*Claim, error) {
 		if _, err := scratch.tryLock(); err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot take over %s: %w", path, err), c.Leave())
 		}
-		c.Paths, c.Scratch = append(c.Paths, filepath.Dir(path)), append(c.Scratch, path)
-		c.scratch = append(c.scratch, scratch)
+		c.hold(scratch)
 	}
 	return c, nil
 }
 
-// Locks returns the files that hold the scratch. A process that inherits one holds it too.
+// Locks returns the lock file of each scratch directory. A process that inherits such a file holds the lock too.
 func (c *Claim) Locks() (locks []*os.File) {
 	for _, scratch := range c.scratch {
 		locks = append(locks, scratch.Lock)
@@ -122,7 +126,7 @@ func (c *Claim) Leave() (err error) {
 	return err
 }
 
-// Sync makes the locks durable, so that a process which comes straight after a power cut knows the scratch for dead.
+// Sync makes the locks durable, so that the first process after a power cut can tell that the scratch is dead.
 func (c *Claim) Sync(files disk.FS) (err error) {
 	for _, scratch := range c.scratch {
 		lock := files.Wrap(scratch.Lock)
@@ -140,7 +144,7 @@ func (c *Claim) RemoveScratch() (err error) {
 	return err
 }
 
-// ReleaseUnlessStalled is Release for directories of which some may have stalled. It leaves only their scratch.
+// ReleaseUnlessStalled is like Release, but leaves the scratch on a disk that has stalled.
 func (c *Claim) ReleaseUnlessStalled(disks *disk.Disks, timeout time.Duration) error {
 	errs := make([]error, len(c.scratch))
 	var removing sync.WaitGroup
@@ -167,6 +171,7 @@ func (c *Claim) Release(keepDirs bool) error {
 			_ = os.Remove(dir) // refused if someone has put something there
 		}
 	}
-	c.locks, c.made = nil, nil
+	c.locks = nil
+	c.made = nil
 	return err
 }

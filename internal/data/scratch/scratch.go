@@ -19,24 +19,26 @@ import (
 )
 
 const (
+	// NamePrefix starts the name of a scratch directory, and LockName is the lock file in it.
 	NamePrefix = ".dsort-"
 	LockName   = "lock"
 	// tries bounds the retries of removing scratch, which can race with other processes.
 	tries = 5
 	// makeTries bounds the scratch directories that a process loses to sweeps before it has locked one.
 	makeTries = 20
-	// infancy is far longer than a process takes from making its scratch to locking it.
-	infancy = time.Minute
+	// startUpPeriod is far longer than a process takes from making its scratch to locking it.
+	startUpPeriod = time.Minute
 )
 
 // ErrInUse says that a scratch is a live process's.
 var ErrInUse = errors.New("another process holds it")
 
+// NamePattern matches the name of a scratch directory.
 var NamePattern = regexp.MustCompile(`^\.dsort-[0-9a-f]{8}-[0-9a-f]{16}$`)
 
 // Dir is a hidden, private directory of one process. The process holds a lock in it, which
-// the kernel drops however the process ends. A lock that is free proves the scratch dead only to a
-// process that would have met that lock, so the lock file says how far its lock reaches.
+// the kernel drops however the process ends. A free lock proves that the scratch is dead only if the
+// lock would have been visible, which on a network file system it may not be. So the lock file records its reach.
 type Dir struct {
 	Path string
 	Lock *os.File
@@ -45,13 +47,13 @@ type Dir struct {
 // localKinds are the file systems that only one kernel can have mounted.
 var localKinds = []string{"ext4", "xfs", "btrfs", "f2fs", "zfs", "overlay", "tmpfs", "ramfs", "apfs", "hfs"}
 
-// wholeVolume is the reach of a lock that all users of its file system meet.
+// wholeVolume is the reach of a lock that every user of its file system sees.
 const wholeVolume = "\x00"
 
-// LockReach returns a text that is the same for two processes only if they meet each other's locks in dir.
+// LockReach returns a text that is the same for two processes only if they see each other's locks in dir.
 // On network and FUSE file systems, that is certain only within one mount on one host.
 func LockReach(dir string) string {
-	volume, _ := disk.VolumeOf(dir) // one that will not tell is not local
+	volume, _ := disk.VolumeOf(dir) // a volume that cannot be inspected counts as remote
 	if slices.Contains(localKinds, volume.Kind) {
 		return wholeVolume
 	}
@@ -89,8 +91,8 @@ func makeScratch(parent string) (*Dir, error) {
 	return s, nil
 }
 
-// Remake makes those of some scratch directories that are gone, for Adopt. Their parents must be there: one that
-// is not may be a disk that was not mounted again.
+// Remake makes again the scratch directories that are gone, for Adopt. Their parents must exist, since a missing
+// parent may be a disk that was not mounted again.
 func Remake(paths []string) error {
 	for _, path := range paths {
 		err := os.Mkdir(path, disk.PrivateDir)
@@ -104,6 +106,7 @@ func Remake(paths []string) error {
 	return nil
 }
 
+// CannotWriteIn returns an error that names the directory, in place of the hidden path in it that has failed.
 func CannotWriteIn(dir string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -164,7 +167,7 @@ func (s *Dir) sweep() {
 		_ = s.Remove()
 		return
 	case locked:
-		// An owner that is alive makes another. If it has just made the lock anew, the directory stays.
+		// A live owner makes another scratch. If the owner has just made the lock file again, the directory stays.
 		_ = os.Remove(s.Lock.Name())
 		_ = os.Remove(s.Path)
 	}
@@ -189,12 +192,12 @@ func (s *Dir) lockTellsDeath() bool {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false
 	}
-	// Its owner is about to lock it, or died before it had put anything there.
+	// The owner is about to lock the scratch, or died before it had put anything there.
 	dir, err := os.Lstat(s.Path)
-	return err == nil && time.Since(dir.ModTime()) >= infancy
+	return err == nil && time.Since(dir.ModTime()) >= startUpPeriod
 }
 
-// Remove deletes the scratch and all in it. Its files must be closed, since some file systems
+// Remove deletes the scratch and all that it holds. Its files must be closed, since some file systems
 // will not remove open ones.
 func (s *Dir) Remove() (err error) {
 	// The lock goes last, so that no sweep starts on what is still being removed.
@@ -208,7 +211,7 @@ func (s *Dir) Remove() (err error) {
 	if s.Lock != nil {
 		closeErr = s.Lock.Close()
 	}
-	// By name, an empty scratch goes even when the process has no descriptor left to list it with.
+	// Removing the lock by name lets an empty scratch go even if the process has no descriptor left for listing it.
 	_ = os.Remove(filepath.Join(s.Path, LockName))
 	for range tries {
 		err = os.RemoveAll(s.Path)
@@ -219,8 +222,8 @@ func (s *Dir) Remove() (err error) {
 	return errors.Join(err, closeErr)
 }
 
-// lockPatience outlasts the exit of a killed process, which keeps its locks until its memory is freed.
-const lockPatience = 2 * time.Second
+// lockTimeout outlasts the exit of a killed process, which keeps its locks until its memory is freed.
+const lockTimeout = 2 * time.Second
 
 // lockDir turns away the other dsort processes of this host that would write their output to dir,
 // until the file is closed. It only reports a mistake early: no file's safety rests on it.
@@ -229,7 +232,7 @@ func lockDir(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for start := time.Now(); time.Since(start) < lockPatience; time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < lockTimeout; time.Sleep(10 * time.Millisecond) {
 		if _, busy := disk.TryLock(f); !busy {
 			return f, nil
 		}

@@ -42,7 +42,7 @@ func TestScratchWithoutALockIsSwept(t *testing.T) {
 		file  string
 		age   time.Duration
 		stays bool
-	}{{"", 0, false}, {LockName, 0, false}, {"run", 0, true}, {"run", 2 * infancy, false}} {
+	}{{"", 0, false}, {LockName, 0, false}, {"run", 0, true}, {"run", 2 * startUpPeriod, false}} {
 		parent := t.TempDir()
 		path := filepath.Join(parent, hostPrefix()+"0123456789abcdef")
 		err := os.Mkdir(path, 0o777)

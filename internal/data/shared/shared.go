@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
@@ -18,21 +17,21 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-// Storage is what a master asks of the storage that all its workers see. It need not see that itself.
-// Open comes first, then Claim and, if that succeeds, in the end Release.
+// Storage is what a master asks of the storage that all its workers see. The master need not see the storage
+// itself. It calls Open first, then Claim, and in the end Release if Claim has succeeded.
 type Storage interface {
 	// Open lists and checks the input. The paths are as the job spells them.
 	Open(context.Context, Job) (input.Listing, error)
 	Claim(context.Context, Need) (Claim, error)
 	// Existing returns the files of the output that have the job's names.
 	Existing(context.Context) ([]output.Stamp, error)
-	// Begin is that of Dirs.
+	// Begin readies the output for the job's files. See output.Dirs.Begin.
 	Begin(context.Context, Start) error
 	// VerifyInput returns a ChangedError if an input is not as Open found it.
 	VerifyInput(context.Context) error
-	// Finish is that of Dirs.
+	// Finish takes one of the steps that turn the files into the result. See output.Dirs.Finish.
 	Finish(context.Context, output.Finishing) error
-	// Release returns what all the calls have asked of an object store.
+	// Release gives up the claim, and returns the counts of all requests to an object store.
 	Release(context.Context, End) (meter.StoreCounters, error)
 }
 
@@ -45,15 +44,15 @@ type Job struct {
 	Output  string
 	Naming  output.Naming
 	Sync    bool
-	// Resumable keeps the unfinished files where they outlast the master. Overtakes says that a master which is only
-	// stopped still holds the output.
+	// Resumable keeps the unfinished files where they outlast the master. Overtakes says that an earlier master,
+	// which is stopped but not dead, still holds the output's lock.
 	Resumable, Overtakes bool
-	// Resumes says that its workers may be at work already.
+	// Resumes says that the job was begun earlier, so its workers may be at work already.
 	Resumes      bool
 	StallTimeout time.Duration
 }
 
-// Need is what a job needs of its output: room for so many bytes, and perhaps the names of an earlier result.
+// Need is what a job needs of its output: room for its bytes, and perhaps the names of an earlier result.
 type Need struct {
 	Bytes   int64
 	Replace bool
@@ -62,12 +61,12 @@ type Need struct {
 }
 
 // Claim is a master's hold on the output. All workers stage their files in one directory of the master's, so
-// once that is gone none can commit any more.
+// once that directory is gone no worker can commit any more.
 type Claim struct {
 	Output, Staging string
 	Scratch         []string
 	Existing        []output.Stamp
-	// HasResult is as Dirs has it.
+	// HasResult says that some of Existing belong to a complete result, which must be kept until the end.
 	HasResult bool
 }
 
@@ -80,15 +79,15 @@ type Start struct {
 // End is how a job has ended.
 type End struct {
 	Succeeded bool
-	// Keep says that a job which has not succeeded leaves its files as they are. Otherwise it loses those it Granted.
+	// Keep says that a job which has not succeeded leaves its files as they are. Otherwise Granted are removed.
 	Keep    bool
 	Granted []output.Stamp
 }
 
-// Mounted is the Shared of a process that sees the storage.
+// Mounted is the Storage of a process that sees the storage.
 type Mounted struct {
-	Fault func(op, path string) error // see FS
-	// Memory is the process's budget, if it has one. See FS.ListWithin.
+	Fault func(op, path string) error // see disk.FS
+	// Memory is the process's budget, if it has one. See input.ListWithin.
 	Memory int64
 
 	job   Job
@@ -111,22 +110,20 @@ func (s *Mounted) Open(ctx context.Context, job Job) (input.Listing, error) {
 	return listing, err
 }
 
-// until returns the output for requests to a store, which end when ctx does.
+// until returns a copy of the output's directories whose requests to a store end when ctx does.
 func (s *Mounted) until(ctx context.Context) *output.Dirs {
 	d := s.dirs
 	d.FS = disk.FS{Disks: &s.disks, Patience: s.job.StallTimeout}.Until(ctx)
 	return &d
 }
 
-// guard does work on the output, unless that stalls. Each request to a store has its own limit.
+// guard does work on the output, and gives up if its disk stalls. Requests to a store have their own timeout.
 func (s *Mounted) guard(ctx context.Context, op string, work func(*output.Dirs) error) error {
 	if s.dirs.InStore() {
 		return work(s.until(ctx))
 	}
 	return s.disks.Guard(s.job.StallTimeout, op, s.dirs.Paths[0], func() error { return work(&s.dirs) })
 }
-
-func (s *Mounted) lasting() output.Lasting { return s.dirs.Lasting(s.dirs.Paths[0]) }
 
 func (s *Mounted) Claim(ctx context.Context, need Need) (Claim, error) {
 	if location.IsObject(s.job.Output) {
@@ -152,7 +149,9 @@ func (s *Mounted) Claim(ctx context.Context, need Need) (Claim, error) {
 		}
 		openToWorkers(c.Staging, c.Output)
 		if err == nil && s.job.Resumable {
-			c.Staging, err = s.lasting().Path(), s.lasting().Make()
+			lasting := s.dirs.Lasting(c.Output)
+			c.Staging = lasting.Path()
+			err = lasting.Make()
 		}
 		if err != nil {
 			s.claim = nil
@@ -170,7 +169,8 @@ func (s *Mounted) Claim(ctx context.Context, need Need) (Claim, error) {
 // scratch holds only files of the output, which have their final permissions.
 func openToWorkers(scratch, output string) {
 	if info, err := os.Stat(output); err == nil {
-		_ = os.Chmod(scratch, disk.PrivateDir|info.Mode()&(disk.GroupBits|fs.ModeSetgid)) // not every file system has modes
+		// Not every file system has modes.
+		_ = os.Chmod(scratch, disk.PrivateDir|info.Mode()&(disk.GroupBits|fs.ModeSetgid))
 	}
 }
 
@@ -191,7 +191,9 @@ func (s *Mounted) claimPrefix(ctx context.Context, need Need) (Claim, error) {
 
 // TakeOver takes the place of Open and, unless adopted is nil, of Claim, in a process that follows a lost one.
 func (s *Mounted) TakeOver(job Job, files []input.File, adopted *scratch.Claim) error {
-	if s.job, s.files = job, files; adopted != nil {
+	s.job = job
+	s.files = files
+	if adopted != nil {
 		s.hold(adopted)
 	}
 	return input.MakeAbsolute(s.files)
@@ -199,7 +201,9 @@ func (s *Mounted) TakeOver(job Job, files []input.File, adopted *scratch.Claim) 
 
 func (s *Mounted) hold(c *scratch.Claim) {
 	s.claim = c
-	s.dirs = output.Dirs{FS: disk.FS{Fault: s.Fault}, Naming: s.job.Naming, Sync: s.job.Sync, Paths: c.Paths, Job: s.job.ID}
+	s.dirs = output.Dirs{
+		FS: disk.FS{Fault: s.Fault}, Naming: s.job.Naming, Sync: s.job.Sync, Paths: c.Paths, Job: s.job.ID,
+	}
 	if location.IsObject(s.job.Output) {
 		s.dirs.Paths = []string{s.job.Output}
 	}
@@ -233,7 +237,7 @@ func (s *Mounted) Existing(ctx context.Context) ([]output.Stamp, error) {
 func (s *Mounted) Begin(ctx context.Context, start Start) error {
 	s.dirs.Hidden = start.Hidden
 	return s.guard(ctx, "prepare", func(dirs *output.Dirs) error {
-		if dirs.InStore() && !s.job.Resumes {
+		if !s.job.Resumes {
 			if err := dirs.AbortUploads(); err != nil {
 				return err
 			}
@@ -253,32 +257,15 @@ const statsAtOnce = 32
 // VerifyInput also finds a file that was replaced by one of the same size and time. Workers cannot, since the inodes
 // that were listed here need not be theirs.
 func (s *Mounted) VerifyInput(ctx context.Context) error {
-	fs := disk.FS{Disks: &s.disks}
 	err := s.disks.UnlessStalled(disk.StallWatch{Timeout: s.job.StallTimeout}, func() error {
-		return parallel.Each(ctx, statsAtOnce, len(s.files), func(_, i int) error { return input.VerifyWatched(fs, s.files[i]) })
+		return parallel.Each(ctx, statsAtOnce, len(s.files), func(_, i int) error {
+			return s.disks.WatchDevice("stat", s.files[i].Path, s.files[i].Device, s.files[i].Verify)
+		})
 	})
 	if err != nil {
 		return err
 	}
-	return verifyObjects(s.until(ctx).FS, s.job.Inputs, s.files)
-}
-
-// verifyObjects lists the inputs again, which takes a request for a thousand objects.
-func verifyObjects(d disk.FS, inputs []string, listed []input.File) error {
-	now, err := input.List(d, slices.DeleteFunc(slices.Clone(inputs), func(path string) bool { return !location.IsObject(path) }))
-	if err != nil {
-		return err
-	}
-	versions := map[string]int64{}
-	for _, object := range now.Files {
-		versions[object.Path] = object.ModTime
-	}
-	for _, was := range listed {
-		if was.IsObject() && versions[was.Path] != was.ModTime {
-			return &input.ChangedError{Path: was.Path}
-		}
-	}
-	return nil
+	return input.VerifyObjects(s.until(ctx).FS, s.job.Inputs, s.files)
 }
 
 func (s *Mounted) Finish(ctx context.Context, f output.Finishing) error {
@@ -291,16 +278,17 @@ func (s *Mounted) Finish(ctx context.Context, f output.Finishing) error {
 // Release does nothing if there is no claim. It goes on after ctx has ended, as long as the storage answers.
 func (s *Mounted) Release(ctx context.Context, end End) (meter.StoreCounters, error) {
 	c := s.claim
-	if s.claim = nil; c == nil {
+	s.claim = nil
+	if c == nil {
 		return s.disks.Store(), nil
 	}
 	if ctx.Err() != nil && s.dirs.InStore() {
-		s.job.StallTimeout = min(s.job.StallTimeout, objects.CleanUpPatience)
+		s.job.StallTimeout = min(s.job.StallTimeout, objects.CleanUpTimeout)
 	}
 	err := s.guard(context.WithoutCancel(ctx), "clean up", func(dirs *output.Dirs) error {
 		err := c.RemoveScratch()
-		if dirs.InStore() && !end.Keep {
-			err = dirs.AbortUploads()
+		if !end.Keep {
+			err = errors.Join(err, dirs.AbortUploads())
 		}
 		if !end.Succeeded && !end.Keep {
 			err = errors.Join(err, dirs.Abandon(end.Granted))

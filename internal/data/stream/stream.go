@@ -29,8 +29,8 @@ func IsStdout(path string) bool { return path == "-" || path == "/dev/stdout" ||
 // IsInput reports whether path can be read only once.
 func IsInput(path string) bool { return IsStdin(path) || IsSpecialFile(path) }
 
-// IsOutput reports whether path must be written in place. A descriptor is, even if it is a
-// regular file's: whoever opened it would not see a replacement.
+// IsOutput reports whether path must be written in place. That includes a descriptor of a regular file, since
+// whoever opened the descriptor would not see a replacement.
 func IsOutput(path string) bool {
 	return IsStdout(path) || path == "/dev/stderr" || IsSpecialFile(path) ||
 		strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
@@ -52,9 +52,12 @@ func CheckOpen(path string) error {
 	var stream, advice string
 	switch path {
 	case "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0":
-		fd, stream, advice = 0, "input", "for no input, write </dev/null"
+		stream = "input"
+		advice = "for no input, write </dev/null"
 	case "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1":
-		fd, stream, advice = 1, "output", "to discard the output, write >/dev/null"
+		fd = 1
+		stream = "output"
+		advice = "to discard the output, write >/dev/null"
 	default:
 		return nil
 	}
@@ -68,7 +71,7 @@ func CheckOpen(path string) error {
 	return nil
 }
 
-// Read opens an input stream for the time of one call.
+// Read opens an input stream, calls read, and closes the stream.
 func Read(path string, read func(io.Reader) error) error {
 	if IsStdin(path) {
 		path = "/dev/stdin"
@@ -86,7 +89,7 @@ func Read(path string, read func(io.Reader) error) error {
 	return errors.Join(read(f), f.Close())
 }
 
-// Write opens an output stream for the time of one call. The wait for a FIFO's reader ends with ctx.
+// Write opens an output stream, calls write, and closes the stream. The wait for a FIFO's reader ends with ctx.
 func Write(ctx context.Context, path string, write func(io.Writer) error) (err error) {
 	if err := CheckOpen(Path(path)); err != nil {
 		return err
