@@ -9,9 +9,9 @@ import (
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/cluster"
+	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -196,7 +196,7 @@ func (o Options) withDefaults() Options {
 	if site := o.site(); site.IsLocal() {
 		o.Sweep.Workers = listOr(s.Workers, defaultLocalWorkers)
 	} else if o.Kube != nil {
-		o.Sweep.Workers = listOr(s.Workers, launch.DefaultPods)
+		o.Sweep.Workers = listOr(s.Workers, kube.DefaultPods)
 	}
 	if len(o.Inputs) > 0 {
 		o.Sweep.Size = []int64{0}

@@ -32,7 +32,7 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/jobs/mrjob/text"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/agent"
 )
 
 // MaxKey and MaxValue are the most bytes in one key and in one value. A longer one fails the job.
@@ -122,7 +122,7 @@ func (in *Input) Read(p []byte) (n int, err error) { return in.split.Read(p) }
 // Main runs the job as the command line says, and exits: with 0 on success, 1 on failure and 2 on bad usage.
 // Every worker is another run of the program, so whatever main does before it calls Main happens in each.
 func Main(job Job) {
-	launch.ServeIfAgent(&launch.Extension{})
+	agent.ServeIfAgent(&agent.Extension{})
 	program := filepath.Base(os.Args[0])
 	root, err := job.command(program)
 	if err != nil {

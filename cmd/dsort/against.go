@@ -19,7 +19,7 @@ import (
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/scratch"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/migrate"
@@ -169,7 +169,7 @@ func unmetCondition(f resultfile.File, cold bool) error {
 // checkDirs refuses the directories that an earlier release would create. On other hosts, this build's first trial
 // refuses those that are missing.
 func checkDirs(o bench.Options) error {
-	if i := slices.IndexFunc(o.Dirs, launch.IsPattern); i >= 0 {
+	if i := slices.IndexFunc(o.Dirs, call.IsPattern); i >= 0 {
 		return cli.Usagef("an earlier build would not expand --dir %s; with --against, name each directory", o.Dirs[i])
 	}
 	if len(o.Hosts) > 0 || o.Slurm || o.Kube != nil {

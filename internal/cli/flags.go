@@ -14,7 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/hostlist"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -129,7 +129,7 @@ func CheckAddress(what, address string) error {
 
 // checkHost refuses a numeric address that resolvers read in different ways.
 func checkHost(what, host string) error {
-	plain, err := launch.PlainHost(host)
+	plain, err := hostlist.PlainHost(host)
 	if err != nil {
 		return Usagef("%s: %w", what, err)
 	}

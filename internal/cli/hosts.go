@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/cluster"
+	"github.com/dsort/dsort/internal/launch/hostlist"
 	"github.com/dsort/dsort/internal/launch/kube"
 )
 
@@ -22,7 +23,7 @@ type Hosts struct {
 
 	flags   *pflag.FlagSet
 	lists   []string
-	site    launch.Site
+	site    cluster.Site
 	inKube  bool
 	options kube.Options
 }
@@ -58,9 +59,9 @@ func (h *Hosts) addList(list string) (err error) {
 }
 
 // Site returns the hosts that the flags name. The caller fills in the site's other fields.
-func (h *Hosts) Site() (site launch.Site, err error) {
+func (h *Hosts) Site() (site cluster.Site, err error) {
 	site = h.site
-	if site.Hosts, err = launch.ParseHosts(h.lists...); err != nil {
+	if site.Hosts, err = hostlist.Parse(h.lists...); err != nil {
 		return site, Usagef("--hosts: %w", err)
 	}
 	if i := slices.IndexFunc(kubeFlags, h.flags.Changed); i >= 0 && !h.inKube {
@@ -72,7 +73,7 @@ func (h *Hosts) Site() (site launch.Site, err error) {
 	return site, nil
 }
 
-func printManifests(cmd *cobra.Command, site launch.Site, workers int) error {
+func printManifests(cmd *cobra.Command, site cluster.Site, workers int) error {
 	manifests, err := site.Manifests(workers)
 	if err == nil {
 		_, err = cmd.OutOrStdout().Write(manifests)

@@ -18,8 +18,10 @@ import (
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
-	"github.com/dsort/dsort/internal/launch"
 	"github.com/dsort/dsort/internal/launch/agent"
+	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/cluster"
+	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -41,7 +43,7 @@ type mrCommand struct {
 }
 
 // MapReduceCommand returns the command that runs a job. Its root, which is called program, must have a
-// worker command that knows the job's kind, and its program must call launch.ServeIfAgent first.
+// worker command that knows the job's kind, and its program must call agent.ServeIfAgent first.
 func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 	var c mrCommand
 	cmd := &cobra.Command{
@@ -148,10 +150,10 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 }
 
 // runOwn runs the job in this process, or on workers that it starts.
-func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.Config) (resultfile.Trial, error) {
+func (c *mrCommand) runOwn(ctx context.Context, site cluster.Site, config master.Config) (resultfile.Trial, error) {
 	if !site.IsLocal() || config.Workers > 0 {
 		if site.Kube != nil {
-			config.Workers = cmp.Or(config.Workers, launch.DefaultPods)
+			config.Workers = cmp.Or(config.Workers, kube.DefaultPods)
 		}
 		config.Transport = c.master.Shuffle.Transport
 		config.Compress = c.master.Shuffle.Compress
@@ -165,7 +167,7 @@ func (c *mrCommand) runOwn(ctx context.Context, site launch.Site, config master.
 }
 
 // site returns where the job's workers run, if this process starts them.
-func (c *mrCommand) site() (launch.Site, error) {
+func (c *mrCommand) site() (cluster.Site, error) {
 	site, err := c.hosts.Site()
 	config := c.master.Job
 	site.ServeInProcess = agent.ServeInProcess
@@ -174,7 +176,7 @@ func (c *mrCommand) site() (launch.Site, error) {
 	site.JoinTimeout = config.JoinTimeout
 	site.WorkerTimeout = config.WorkerTimeout
 	site.StallTimeout = config.StallTimeout
-	site.Paths = launch.Paths{
+	site.Paths = call.Paths{
 		Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
 		Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
 	}
@@ -191,7 +193,7 @@ func (c *mrCommand) site() (launch.Site, error) {
 	return site, err
 }
 
-func (c *mrCommand) check(site launch.Site, given func(flag string) bool) error {
+func (c *mrCommand) check(site cluster.Site, given func(flag string) bool) error {
 	config := c.master.Job
 	switch {
 	case config.Output == "" || config.Output == "-":
@@ -218,21 +220,21 @@ func (c *mrCommand) check(site launch.Site, given func(flag string) bool) error 
 }
 
 // runLaunched is the master of a job on shared storage, on workers that it starts.
-func runLaunched(ctx context.Context, site launch.Site, config master.Config) (resultfile.Trial, error) {
+func runLaunched(ctx context.Context, site cluster.Site, config master.Config) (resultfile.Trial, error) {
 	trial := resultfile.Trial{Settings: config.Settings(false)}
 	trial.Settings.Workers = cmp.Or(config.Workers, len(site.Hosts))
-	cluster := &launch.Cluster{Site: site, Note: config.Observer.Note}
-	err := cluster.MakeInputsAbsolute()
+	agents := &cluster.Cluster{Site: site, Note: config.Observer.Note}
+	err := agents.MakeInputsAbsolute()
 	if site.IsLocal() { // input that cannot be read is refused before the output's directory is made
 		_, err = input.ListInputs(slices.DeleteFunc(slices.Clone(config.Inputs), location.IsObject))
 	}
 	if err == nil {
-		err = cluster.Start(ctx, config.Workers, nil)
+		err = agents.Start(ctx, config.Workers, nil)
 	}
 	if err == nil {
-		trial, err = cluster.Run(ctx, config, cluster.Workers(len(cluster.Agents)), mrRestarts)
+		trial, err = agents.Run(ctx, config, agents.Workers(len(agents.Agents)), mrRestarts)
 	}
-	if err = cluster.Close(ctx, err); err != nil {
+	if err = agents.Close(ctx, err); err != nil {
 		trial.Fail(err)
 	}
 	return trial, err

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/optionname"
 )
 
@@ -57,7 +57,7 @@ func Execute(root *cobra.Command, args []string) int {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetArgs(args)
-	ctx, report := launch.Supervised(ctx)
+	ctx, report := agent.Supervised(ctx)
 	cmd, err := root.ExecuteContextC(ctx)
 	reported := report(err)
 	if err == nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/agent"
 )
 
 // WorkerCommand returns the command that joins a master's job, if it is of one of these kinds.
@@ -65,7 +65,7 @@ func WorkerCommand(kinds ...job.Kind) *cobra.Command {
 		}
 		config.Master = rest[0]
 		config.Inputs = paths
-		config.Supervised = launch.IsSupervised(cmd.Context())
+		config.Supervised = agent.IsSupervised(cmd.Context())
 		// The defaults for memory and threads depend on how many of the job's workers the host has.
 		config.Memory = resources.Memory
 		config.Threads = resources.Threads

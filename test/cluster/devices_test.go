@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/dsort/dsort/internal/launch"
+	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
@@ -97,7 +97,7 @@ func TestBenchUsesAllDisksSideBySide(t *testing.T) {
 		readBefore[i], writtenBefore[i] = moved(t, h, dirs[i])
 	}
 	line := []string{"bench", "--cold", "--no-probe", "--transport=tcp", fmt.Sprint("--size=", disks*perDisk, "B")}
-	p := start(t, h, nil, dsort, append(line, launch.Flags("--dir", dirs)...)...)
+	p := start(t, h, nil, dsort, append(line, cluster.Flags("--dir", dirs)...)...)
 	read, written := make([]int64, disks), make([]int64, disks)
 	for running := true; running; {
 		select {
