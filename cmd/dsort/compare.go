@@ -56,7 +56,7 @@ func compareCommand() *cobra.Command {
 	return cmd
 }
 
-// compareFiles compares two result files, and decides if the gate is on. For a gate, an unreadable file is a decision
+// compareFiles compares two result files, and decides if there is a gate. For a gate, an unreadable file is a decision
 // and not an error, so that the page which is posted for a pull request gives that reason too.
 func (g *gate) compareFiles(
 	oldPath, newPath string, stdin io.Reader,

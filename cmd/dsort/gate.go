@@ -11,7 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/compare"
 )
 
-// gate turns a comparison into an exit code, if it is on.
+// gate turns a comparison into an exit code. It is on if --threshold is given.
 type gate struct {
 	isOn, strict bool
 	threshold    float64 // in percent
@@ -34,7 +34,7 @@ func (g *gate) check() error {
 	return nil
 }
 
-// cannotJudge keeps a gate's own failure from looking like a slowdown.
+// cannotJudge gives an error of the gate itself exit code 2, so that it is not taken for a slowdown.
 func (g *gate) cannotJudge(err error) error {
 	if !g.isOn {
 		return err

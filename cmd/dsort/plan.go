@@ -18,9 +18,9 @@ func planCommand() *cobra.Command {
 		Use:   "plan RESULT --size SIZE [--workers N]",
 		Short: "Estimate a larger sort from a measured one",
 		Long: "Plan estimates the time, passes, memory, disk space and bottleneck of a sort from a result\n" +
-			"file. Each planned worker is taken to be like a measured one, so a run on the real hosts is\n" +
-			"the best start. Plan refuses a run that other programs or faults disturbed. It also refuses to\n" +
-			"leave out a disk or a link that the run did not measure: give --disk-rate or --link-rate.",
+			"file. Each planned worker is taken to be like a measured one, so a sort on the real hosts is\n" +
+			"the best start. Plan refuses a sort that other programs or faults disturbed. It also refuses to\n" +
+			"leave out a disk or a link that the sort did not measure: give --disk-rate or --link-rate.",
 		Example: "  dsort bench --json run.json\n" +
 			"  dsort plan run.json --size 100TB --workers 512 --link-rate 25Gbit/s",
 		Args: cli.Arguments(1, 1),

@@ -119,17 +119,19 @@ func (r *Results) Begin() error {
 	if r.kept, err = keepEarlier(r.Path); err != nil {
 		return r.failure(err)
 	}
-	file := resultfile.New()
+	return r.replace(context.Background(), r.newFile(nil, true))
+}
+
+func (r *Results) newFile(trials []resultfile.Trial, unfinished bool) resultfile.File {
+	file := resultfile.New(trials...)
 	file.Label = r.Label
-	file.Unfinished = true
-	return r.replace(context.Background(), file)
+	file.Unfinished = unfinished
+	return file
 }
 
 // Save writes the trials so far, in case the benchmark is killed. A stream gets only the final result.
 func (r *Results) Save(trials []resultfile.Trial) error {
-	file := resultfile.New(trials...)
-	file.Label = r.Label
-	file.Unfinished = true
+	file := r.newFile(trials, true)
 	if r.Path == "" || stream.IsOutput(r.Path) || !file.HasFinishedTrial() {
 		return nil
 	}
@@ -143,9 +145,7 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 			verdict.Conclude(&trials[i])
 		}
 	}
-	file := resultfile.New(trials...)
-	file.Label = r.Label
-	file.Unfinished = cmd.Context().Err() != nil
+	file := r.newFile(trials, cmd.Context().Err() != nil)
 	err := r.Write(cmd, file)
 	if !slices.ContainsFunc(trials, func(t resultfile.Trial) bool { return t.Error == nil }) {
 		return err

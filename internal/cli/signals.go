@@ -48,7 +48,8 @@ func watchSignals(parent context.Context) (_ context.Context, stop func()) {
 // It is for commands that leave nothing to clean up.
 func Abandonable(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		_, err := parallel.UnlessCancelled(cmd.Context(), func() (struct{}, error) { return struct{}{}, run(cmd, args) })
+		work := func() (struct{}, error) { return struct{}{}, run(cmd, args) }
+		_, err := parallel.UnlessCancelled(cmd.Context(), work)
 		return err
 	}
 }

@@ -73,7 +73,7 @@ func GivenPaths(v pflag.Value) (paths []string, isPath bool) {
 	return nil, false
 }
 
-// ParsePath expands a path's ~, and refuses a URL of an unknown scheme. If the ~ cannot be expanded, it warns on stderr.
+// ParsePath expands a path's ~, or warns on stderr if it cannot. It refuses a URL of an unknown scheme.
 func ParsePath(text string) (string, error) {
 	path, err := expandHome(text)
 	if err != nil {
