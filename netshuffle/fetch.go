@@ -64,7 +64,8 @@ func (n *Node) Fetch(ctx context.Context, peer string, ranges []Range, into [][]
 func (n *Node) call(ctx context.Context, peer string, request link.Request, answer *reply) error {
 	answer.node = n
 	answer.frame.From = &n.frames
-	return n.pool.call(ctx, peer, answer.size, func(r *receiver) error { return r.exchange(&request, answer) })
+	err := n.pool.call(ctx, peer, answer.size, func(r *receiver) error { return r.exchange(&request, answer) })
+	return optionNames.Apply(err)
 }
 
 // fullReader is the reading half of a link.

@@ -35,10 +35,10 @@ func TestBlockedUDPSuggestsTLS(t *testing.T) {
 	t.Parallel()
 	n, address := start(t, Options{IdleTimeout: shortTimeout})
 	dropping := (&relay{lossPercent: 100}).start(t, QUIC, address)
-	wantMessage(t, n.Ping(t.Context(), dropping), dropping, "UDP port", "--transport tls")
+	wantMessage(t, n.Ping(t.Context(), dropping), dropping, "UDP port", "use Transport tls")
 	gone, rejecting := start(t, Options{})
 	must(t, gone.Close())
-	wantMessage(t, n.Ping(t.Context(), rejecting), rejecting, "UDP port", "--transport tls")
+	wantMessage(t, n.Ping(t.Context(), rejecting), rejecting, "UDP port", "use Transport tls")
 }
 
 // allAtOnce is eachTransport for tests that mostly sleep.

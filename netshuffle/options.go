@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
@@ -99,6 +100,9 @@ type Options struct {
 	MaxSockets int
 	Warn       func(string) // receives hints about the host's settings
 }
+
+// optionNames makes errors name the fields of Options in place of the flags of dsort.
+var optionNames = optionname.Map{"--transport": "Transport"}
 
 func (o Options) withDefaults() (Options, error) {
 	o.Listen = cmp.Or(o.Listen, ":0")

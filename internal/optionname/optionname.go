@@ -61,6 +61,14 @@ func (e *renamedError) Unwrap() error { return e.original }
 // The dsort command calls some of the Go packages, and its users have flags.
 func AsFlags(err error) string { return restoreFlags(err.Error(), err) }
 
+// Undo returns an error that wraps err and has the text of AsFlags, for errors that will be passed on as text.
+func Undo(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &renamedError{text: AsFlags(err), original: err}
+}
+
 func restoreFlags(text string, err error) string {
 	switch e := err.(type) { //nolint:errorlint // this walks the tree itself, to reach every renamed error
 	case *renamedError:

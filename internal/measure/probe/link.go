@@ -16,6 +16,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -113,7 +114,7 @@ func (a *Agent) greet(ctx context.Context, request greetRequest) (call.None, err
 	return call.None{}, parallel.Each(ctx, len(peers), len(peers), func(_, i int) error {
 		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 		defer cancel()
-		err := l.node.Ping(ctx, peers[i])
+		err := optionname.Undo(l.node.Ping(ctx, peers[i]))
 		switch {
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err

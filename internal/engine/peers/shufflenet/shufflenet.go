@@ -9,6 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/peers"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -38,9 +39,19 @@ func (s servedStore) Open(r netshuffle.Range) (netshuffle.Extent, error) {
 	return netshuffle.Extent{Bytes: e.Bytes, File: e.File, Reader: e.Reader, Offset: e.Offset, Raw: e.Raw}, err
 }
 
+// node makes its errors name flags again, since they reach the user by way of the master.
 type node struct {
 	*netshuffle.Node
 	transport netshuffle.Transport
+}
+
+func (n node) Ping(ctx context.Context, peer string) error {
+	return optionname.Undo(n.Node.Ping(ctx, peer))
+}
+
+func (n node) Index(ctx context.Context, peer string, group uint32) ([]byte, error) {
+	index, err := n.Node.Index(ctx, peer, group)
+	return index, optionname.Undo(err)
 }
 
 func (n node) Fetch(ctx context.Context, peer string, ranges []runstore.Range, into [][]byte) error {
@@ -50,7 +61,7 @@ func (n node) Fetch(ctx context.Context, peer string, ranges []runstore.Range, i
 			Blob: netshuffle.BlobID(r.Blob), Offset: r.Offset, Length: r.Length,
 		})
 	}
-	err := n.Node.Fetch(ctx, peer, converted, into)
+	err := optionname.Undo(n.Node.Fetch(ctx, peer, converted, into))
 	if unserved, ok := errors.AsType[*netshuffle.StoreError](err); ok {
 		return &exchange.UnservedError{Blob: runstore.BlobID(unserved.Blob), Err: err}
 	}
