@@ -7,47 +7,14 @@ package bench
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/spf13/cobra"
-
-	"github.com/dsort/dsort/bench/internal/hostdata"
-	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/jobs/sortjob"
-	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/power"
 	"github.com/dsort/dsort/internal/measure/probe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
-
-// serves says that the program has called Serve.
-var serves atomic.Bool
-
-// Serve does the work of a process that Run or Probe has started, and exits. In any other process it returns at
-// once. It tells them apart by the first argument, so "agent" and "worker" are not your program's to use.
-func Serve() {
-	extension := &agent.Extension{}
-	data := &hostdata.Agent{Progress: &extension.Progress, Disks: &extension.Disks}
-	prober := &probe.Agent{Disks: &extension.Disks, WillWrite: data.WillWrite}
-	extension.Handlers = slices.Concat(data.Handlers(), prober.Handlers())
-	extension.Close = func(isOver bool) error {
-		if !isOver {
-			return prober.Close()
-		}
-		return errors.Join(prober.Close(), data.LeaveStore())
-	}
-	agent.ServeIfAgent(extension)
-	if len(os.Args) > 1 && os.Args[1] == "worker" {
-		root := &cobra.Command{Use: "dsort"}
-		root.AddCommand(cli.WorkerCommand(sortjob.Kind))
-		os.Exit(cli.Execute(root, os.Args[1:]))
-	}
-	serves.Store(true)
-}
 
 // Run runs a benchmark. After a trial fails, the other configurations of a sweep go on. If Run fails, or ctx ends, the
 // result holds what was measured until then. Either way no process is left, and no file but what Keep asks for.

@@ -45,7 +45,7 @@ func same[Request any](request Request) func(*cluster.Worker) Request {
 
 // clear removes what probes and trials have left, and some inputs.
 func (g *group) clear(ctx context.Context, inputs []inputID) error {
-	names := []string{linksName, outputName, probe.DirName}
+	names := []string{outputName, probe.DirName}
 	for _, id := range inputs {
 		names = append(names, id.name())
 	}
@@ -56,9 +56,9 @@ func (g *group) clear(ctx context.Context, inputs []inputID) error {
 		}
 	}
 	_, err := ask(ctx, g, hostdata.Clear, func(w *cluster.Worker) hostdata.ClearRequest {
-		request := hostdata.ClearRequest{Claims: w.Claims, Names: names}
+		request := hostdata.ClearRequest{Claims: w.Claims, Names: append([]string{linksName}, names...)}
 		if g.Store != "" && w.InJob.Index == 0 {
-			for _, name := range names[1:] { // a store has no links
+			for _, name := range names {
 				request.Prefixes = append(request.Prefixes, g.inStore(name+"/"))
 			}
 		}

@@ -23,7 +23,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// benchFlags are those that bench and probe share.
+// benchFlags are the flags that bench and probe share.
 type benchFlags struct {
 	options   bench.Options
 	hosts     cli.Hosts
@@ -52,12 +52,17 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 // settle completes the options, and checks them.
 func (b *benchFlags) settle(cmd *cobra.Command) error {
 	o := &b.options
-	o.Memory, o.Threads, o.Tmp = b.resources.Memory, b.resources.Threads, b.resources.Tmp
+	o.Memory = b.resources.Memory
+	o.Threads = b.resources.Threads
+	o.Tmp = b.resources.Tmp
 	site, err := b.hosts.Site()
 	if err != nil {
 		return err
 	}
-	o.Hosts, o.Slurm, o.RemoteBinaries, o.Progress = site.Hosts, site.Slurm, site.RemoteBinaries, cmd.ErrOrStderr()
+	o.Hosts = site.Hosts
+	o.Slurm = site.Slurm
+	o.RemoteBinaries = site.RemoteBinaries
+	o.Progress = cmd.ErrOrStderr()
 	if k := site.Kube; k != nil {
 		o.Kube = &bench.Kube{
 			Context: k.Context, Namespace: k.Namespace, Template: k.Template, Image: k.Image, Volumes: k.Volumes,
@@ -91,10 +96,10 @@ func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench
 	var finished []resultfile.Trial
 	var nextSave time.Time
 	o.AfterTrial = func(one bench.Result) {
-		// A failure here stops no sweep. If it lasts, Publish meets it too.
+		// A failure to save does not stop the sweep. If the failure lasts, Publish reports it.
 		trials, _ := trialsOf(one)
 		finished = append(finished, trials...)
-		// Each save writes all the trials, so a long run spends at most a twentieth of its time on that.
+		// Each save writes all the trials, so a long benchmark spends at most a twentieth of its time on that.
 		if start := time.Now(); len(finished) < 100 || start.After(nextSave) {
 			_ = b.results.Save(finished)
 			nextSave = start.Add(20 * time.Since(start))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
@@ -204,11 +203,10 @@ func (c *Cluster) work(ctx context.Context, w *Worker, restarts int) error {
 }
 
 func (c *Cluster) workerArgs(w *Worker) []string {
-	args := []string{
-		fmt.Sprint("--join-timeout=", c.JoinTimeout), fmt.Sprint("--stall-timeout=", c.StallTimeout),
-		fmt.Sprintf("--memory=%dB", w.Budget.Memory), fmt.Sprint("--threads=", w.Budget.Threads),
-	}
-	return slices.Concat(args, Flags("--tmp", w.Runs.Scratch), Flags("-I", w.Inputs), Flags("-O", w.Outputs))
+	return call.WorkerFlags{
+		JoinTimeout: c.JoinTimeout, StallTimeout: c.StallTimeout, Memory: w.Budget.Memory, Threads: w.Budget.Threads,
+		Tmp: w.Runs.Scratch, Inputs: w.Inputs, Outputs: w.Outputs,
+	}.Args()
 }
 
 // Flags returns the arguments that give a flag each of the values.
