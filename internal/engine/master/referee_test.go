@@ -1,4 +1,4 @@
-package sched_test
+package master
 
 import (
 	"fmt"
@@ -15,12 +15,13 @@ import (
 //   - a merge is cancelled only for a rival that has won;
 //   - nothing starts until every worker has reached the others;
 //   - all of this holds across masters, whose journal knows every file that has been committed;
+//   - a partition counts only while its file is there and right, whatever befell it while its writer was down;
 //   - the job ends in success, with every partition committed, checked and found again by a live worker.
 type referee struct {
 	stages     []sched.TaskSet
 	slots      map[sched.WorkerID][]int   // of the live workers
 	busy       map[sched.WorkerID]float64 // the part of its memory that is taken
-	inspected  map[sched.WorkerID]bool    // in its current life
+	inspected  map[sched.WorkerID]bool    // in its current incarnation
 	begun      bool
 	live       map[sched.AttemptID]sched.Order
 	attemptsAt map[sched.TaskID]int
@@ -87,16 +88,6 @@ func (r *referee) hold(id sched.TaskID, holder sched.Holder) {
 func (r *referee) void(id sched.TaskID) {
 	delete(r.results, id)
 	r.resultsIn[id.Stage]--
-}
-
-func (r *referee) join(worker sched.WorkerID, slots []int, kept func(sched.TaskID) bool) {
-	r.lose(worker)
-	r.slots[worker] = slots
-	for _, id := range r.filesOf[worker] {
-		if kept(id) {
-			r.hold(id, sched.Holder{Worker: worker})
-		}
-	}
 }
 
 // voidChecks forgets what has been found out about files of which one is being made anew.

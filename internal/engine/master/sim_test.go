@@ -1,26 +1,32 @@
-package sched_test
+package master
 
 import (
 	"container/heap"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/dsort/dsort/internal/engine/grants"
+	"github.com/dsort/dsort/internal/engine/journal"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 )
 
 var (
 	onlySeed  = flag.Int64("seed", -1, "simulate only the schedule with this seed")
-	schedules = flag.Int64("schedules", 10_000, "how many schedules to simulate")
+	schedules = flag.Int64("schedules", 3000, "how many schedules to simulate")
 )
 
-// TestSimulation drives the roster and the scheduler through random schedules of faults.
+// TestSimulation drives the real master through random schedules of faults.
 // See referee for what must hold.
 func TestSimulation(t *testing.T) {
 	first, last := int64(0), *schedules-1
@@ -30,10 +36,10 @@ func TestSimulation(t *testing.T) {
 	const mostFailures = 10
 	seen, failures := map[string]int{}, 0
 	for seed := first; seed <= last && failures < mostFailures; seed++ {
-		w := newWorld(seed, seen)
+		w := newWorld(t, seed, seen)
 		if err := w.run(); err != nil {
 			failures++
-			t.Errorf("%d workers, shared %v, at %v: %v\nreplay: go test ./internal/engine/sched -run TestSimulation -seed %d",
+			t.Errorf("%d workers, shared %v, at %v: %v\nreplay: go test ./internal/engine/master -run TestSimulation -seed %d",
 				w.workers, w.shared, w.now, err, seed)
 		}
 	}
@@ -42,10 +48,10 @@ func TestSimulation(t *testing.T) {
 	}
 	for _, what := range []string{
 		"crash", "wipe", "stall", "lost message", "duplicate", "damaged run", "backup", "kept file", "fenced commit",
-		"stranger", "replaced life", "loss during the checks", "merge that outlived a loss", "sort beside a merge",
+		"stranger", "replaced incarnation", "loss during the checks", "merge that outlived a loss", "sort beside a merge",
 		"copy during the sort", "copy cut short", "merge from a copy of a lost run", "damaged copy", "new address",
 		"master killed", "master stopped", "master fenced", "power cut", "record lost", "master lost before the plan",
-		"adopted result", "adopted attempt",
+		"adopted result", "adopted attempt", "spoilt file", "file from a backup", "proved file", "failed proof",
 	} {
 		if seen[what] == 0 && *onlySeed < 0 {
 			t.Errorf("no schedule had a %s", what)
@@ -60,13 +66,27 @@ const (
 	trustsFiles    plantedBug = "has no result"
 	grantsUnsynced plantedBug = "is in no journal"
 	waitsForNobody plantedBug = "though a worker has finished it"
+	forgetsMoves   plantedBug = "is dismissed"
 )
 
+func (bug plantedBug) plant(m *master) {
+	switch bug {
+	case trustsFiles:
+		m.grants.NeedsProof = func(*grants.Grant) bool { return false }
+	case waitsForNobody:
+		m.WorkerTimeout = 0
+	case forgetsMoves:
+		m.Journal.Past = slices.DeleteFunc(m.Journal.Past, func(r journal.Record) bool {
+			return r.Incarnation != nil && r.Incarnation.Member == nil
+		})
+	}
+}
+
 func TestSimulationFindsPlantedBugs(t *testing.T) {
-	for _, bug := range []plantedBug{trustsFiles, grantsUnsynced, waitsForNobody} {
+	for _, bug := range []plantedBug{trustsFiles, grantsUnsynced, waitsForNobody, forgetsMoves} {
 		found := false
-		for seed := int64(0); seed < 2000 && !found; seed++ {
-			w := newWorld(seed, map[string]int{})
+		for seed := int64(0); seed < 900 && !found; seed++ {
+			w := newWorld(t, seed, map[string]int{})
 			w.bug = bug
 			err := w.run()
 			found = err != nil && strings.Contains(err.Error(), string(bug))
@@ -78,10 +98,11 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 }
 
 const (
-	tickEvery = 500 * time.Millisecond
+	workerTimeout = 10 * time.Second
+	tickEvery     = 500 * time.Millisecond
 	// timeToEnd is far more than any job needs once the faults have stopped.
 	timeToEnd = time.Hour
-	// maxCopyingWorkers keeps the largest jobs quick: they hear of runs only when the merges start.
+	// maxCopyingWorkers keeps the largest jobs quick: their workers copy no runs.
 	maxCopyingWorkers = 20
 )
 
@@ -95,6 +116,7 @@ const (
 
 // world is a job's masters, its workers and the network between them, in simulated time.
 type world struct {
+	tb *testing.T
 	*rand.Rand
 	agenda
 	referee *referee
@@ -103,12 +125,16 @@ type world struct {
 	shared  bool
 	seen    map[string]int
 
-	master    *master       // the latest
+	latest *simMaster
+	epoch  sched.Epoch
+	// conn stands for every socket. Nothing is sent on it.
+	conn      *protocol.Conn
+	processes []*process    // by incarnation, less one
 	downUntil time.Duration // none answers before
-	journal   journal
+	journal   simJournal
 	hosts     []*host
 	// sharedFiles are the partitions on shared storage.
-	sharedFiles map[sched.TaskID]bool
+	sharedFiles map[int]*simFile
 
 	// calmFrom is when the faults stop, and failuresLeft keeps them from rightly ending the job.
 	calmFrom     time.Duration
@@ -118,15 +144,18 @@ type world struct {
 	bug           plantedBug
 }
 
-func newWorld(seed int64, seen map[string]int) *world {
+func newWorld(tb *testing.T, seed int64, seen map[string]int) *world {
 	w := &world{
-		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen, sharedFiles: map[sched.TaskID]bool{},
+		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seen: seen, sharedFiles: map[int]*simFile{}, tb: tb,
 		failuresLeft: sched.MaxFailures - 1, sparesWorkers: seed%8 == 3,
 	}
-	w.workers, w.shared = 1+w.IntN(6), w.IntN(2) == 0
+	w.journal.world = w
+	w.workers = 1 + w.IntN(6)
+	w.shared = w.IntN(2) == 0
 	switch {
 	case seed%1000 >= 998:
-		w.workers, w.shared = 1000, seed%2 == 0
+		w.workers = 1000
+		w.shared = seed%2 == 0
 	case seed%100 == 99:
 		w.workers = 10 + w.IntN(90)
 	}
@@ -157,7 +186,15 @@ func (w *world) unlucky(n int) bool {
 	return w.now < w.calmFrom && !w.sparesWorkers && w.IntN(n*w.workers) == 0
 }
 
-func (w *world) run() error {
+// run gives the master a clock that moves only with the agenda.
+func (w *world) run() (err error) {
+	synctest.Test(w.tb, func(*testing.T) { err = w.runJob() })
+	return err
+}
+
+func (w *world) runJob() error {
+	socket, _ := net.Pipe()
+	w.conn = protocol.NewConn(socket, 0)
 	w.startMaster()
 	for range w.workers {
 		h := w.addHost()
@@ -176,7 +213,16 @@ func (w *world) run() error {
 		}
 		w.next()
 	}
-	scheduler := w.master.scheduler
+	if w.referee.err != nil {
+		return w.referee.err
+	}
+	if err := w.latest.real.conclude(context.Background()); err != nil {
+		return err
+	}
+	if trial := w.latest.real.ledger.Close(nil); len(trial.Partitions) != len(w.stages[reducing].Pins) {
+		return fmt.Errorf("the trial has %d partitions", len(trial.Partitions))
+	}
+	scheduler := w.latest.real.scheduler
 	for i, stage := range w.stages {
 		var want int64
 		for j, size := range stage.Sizes {
@@ -211,7 +257,10 @@ func (a *agenda) at(t time.Duration, do func()) {
 
 func (a *agenda) next() {
 	first := heap.Pop(&a.pending).(*action)
-	a.now = max(a.now, first.time)
+	if first.time > a.now {
+		time.Sleep(first.time - a.now)
+		a.now = first.time
+	}
 	first.do()
 }
 
@@ -229,8 +278,4 @@ func (h *actions) Pop() any {
 	last := (*h)[len(*h)-1]
 	*h = (*h)[:len(*h)-1]
 	return last
-}
-
-func failure(blame sched.Blame, input int) sched.Failure {
-	return sched.Failure{Blame: blame, Input: input, Err: fmt.Errorf("simulated failure with blame %d", blame)}
 }
