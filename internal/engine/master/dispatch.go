@@ -159,11 +159,17 @@ func (m *master) start(w *member, o sched.Order) {
 // enter tells every worker what the tasks of a stage have in common, so that each task's order stays small.
 func (m *master) enter(ctx context.Context, index int) (err error) {
 	stage := m.plan.Stages[index]
-	if _, made := m.shares[index]; !made && stage.Share != nil {
+	_, hasShare := m.shares[index]
+	makesShare := stage.Share != nil && !hasShare
+	if makesShare {
 		if m.shares[index], err = stage.Share(ctx, m.ledger.TakeOutcomes(index-1)); err != nil {
 			return err
 		}
 		m.log.Append(journal.Record{Share: &journal.Share{Stage: index, Data: m.shares[index]}})
+	}
+	// A merge may outlive both this master and the holder of a run. The next master then knows of that run, and counts
+	// its records, only if the journal has it.
+	if makesShare || stage.Keep == sched.OnDisk {
 		if err := m.log.Sync(); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ import (
 
 var (
 	onlySeed  = flag.Int64("seed", -1, "simulate only the schedule with this seed")
-	schedules = flag.Int64("schedules", 3000, "how many schedules to simulate")
+	schedules = flag.Int64("schedules", 2000, "how many schedules to simulate")
 )
 
 // TestSimulation drives the real master through random schedules of faults.

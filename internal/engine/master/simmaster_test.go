@@ -73,6 +73,22 @@ func (m *simMaster) carryOut() {
 		if err := m.real.obey(context.Background(), o); err != nil {
 			m.real.finish(err)
 		}
+		if o.Kind == sched.Enter && o.Task.Stage == reducing {
+			m.requireRunsOnRecord()
+		}
+	}
+}
+
+// requireRunsOnRecord objects to merges that could finish the job with runs that the next master knows nothing of.
+func (m *simMaster) requireRunsOnRecord() {
+	recorded := map[int]bool{}
+	for _, r := range m.journal.records[:m.journal.synced] {
+		if r.Result != nil && r.Result.Task.Stage == mapping {
+			recorded[r.Result.Task.Index] = true
+		}
+	}
+	if len(recorded) < len(m.stages[mapping].Pins) {
+		m.referee.failf("the merges start while only %d runs are on record", len(recorded))
 	}
 }
 

@@ -141,9 +141,9 @@ func measureSoak(l *harness.Lab, s *harness.Sheet) error {
 
 func measureSimulation(l *harness.Lab, s *harness.Sheet) error {
 	schedules := max(math.Ceil(1e6*l.Scale), 10_000)
-	command := fmt.Sprintf("go test ./internal/engine/sched -run 'TestSimulation$' -v -timeout 1h -schedules %.0f",
+	command := fmt.Sprintf("go test ./internal/engine/master -run 'TestSimulation$' -v -timeout 3h -schedules %.0f",
 		schedules)
-	s.Intro = "The master's two state machines against simulated workers, networks and journals. A referee checks " +
+	s.Intro = "The master's own code against simulated workers, networks and journals. A referee checks " +
 		"every order, and that each\njob ends well once its faults stop."
 	s.Commands = append(s.Commands, command)
 	output, err := l.InRepository(command)
