@@ -78,8 +78,8 @@ sweep every combination.`,
 		"quic; tls, which takes less CPU time; or tcp, the fastest, which is not encrypted (default quic)")
 	flags.Var(flagvalue.List(&sweep.Compress, "NAME", flagvalue.Among(netshuffle.AllCompressions())), "compress",
 		"auto, none, s2 or zstd (default auto)")
-	flags.IntVar(&o.Trials, "trials", 1, "run each combination `N` times, and report the median")
-	flags.IntVar(&o.Warmup, "warmup", 0, "first run each combination `N` times more, and discard those")
+	flags.IntVar(&o.Trials, "trials", 1, "run each configuration `N` times, and report the median")
+	flags.IntVar(&o.Warmup, "warmup", 0, "first run each configuration `N` times more, and discard those")
 	flags.Var(flagvalue.Path(&other.binary).Local(), "against",
 		"take turns with the dsort at `PATH`, until it is clear whether this one is slower or --trials (default 100) "+
 			"is spent")

@@ -160,7 +160,8 @@ func (c *Comparison) checkConditions(p Pair) {
 		values := fmt.Sprintf("%s in OLD, %s in NEW", m.older, m.newer)
 		switch m.condition {
 		case inputCondition:
-			c.warn(CannotJudge, "the inputs differ in %s: %s; give both the same input", describe.Job(p.New.Setup), values)
+			c.warn(CannotJudge, "the inputs differ in %s: %s; give both the same input",
+				describe.Job(p.New.Setup), values)
 		case hardwareCondition:
 			// A faster host could hide a slowdown.
 			c.warn(Inconclusive, "the hardware differs: %s", values)

@@ -44,7 +44,8 @@ const notMeasured = "was not measured"
 
 // shortfalls has a text for each host or setup that the minimum applies to. The text is empty if the minimum is met.
 func (m Minimum) shortfalls(f resultfile.File) (texts []string) {
-	if i := slices.IndexFunc(hardware.Measures, func(rate hardware.Measure) bool { return rate.Name == m.Name }); i >= 0 {
+	isNamed := func(measure hardware.Measure) bool { return measure.Name == m.Name }
+	if i := slices.IndexFunc(hardware.Measures, isNamed); i >= 0 {
 		for _, t := range f.Trials {
 			for _, h := range hardware.LimitsByHost(t.Workers) {
 				texts = append(texts, m.ofRate(hardware.Measures[i], h))

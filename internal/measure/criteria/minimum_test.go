@@ -72,7 +72,8 @@ func TestBurnInThatWasCutShortIsNotAccepted(t *testing.T) {
 
 func TestMinimumsListEachHost(t *testing.T) {
 	trial := resulttest.Measured(3)
-	trial.Workers[0].Limits.TCP, trial.Workers[2].Limits.TCP = 900e6, 800e6
+	trial.Workers[0].Limits.TCP = 900e6
+	trial.Workers[2].Limits.TCP = 800e6
 	var got []string
 	minimums := []criteria.Minimum{
 		atLeast("disk_read", 260e6), atLeast("tcp", 1e9), atLeast(criteria.Share, 0.9), atLeast(criteria.Share, 0.95),

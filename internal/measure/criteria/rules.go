@@ -12,7 +12,8 @@ import (
 
 // UnmetRules lists the ways in which t departs from the conditions of --rules.
 func UnmetRules(t *resultfile.Trial) (unmet []string) {
-	s, evidence := t.Setup(), t.DeviceEvidence()
+	s := t.Setup()
+	evidence := t.DeviceEvidence()
 	for _, rule := range []struct {
 		met  bool
 		name string

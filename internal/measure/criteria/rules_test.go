@@ -30,7 +30,8 @@ func TestColdAndTheRulesNeedEvidence(t *testing.T) {
 		"other records":     {func(t *resultfile.Trial) { t.ForeignRecords = true }, true, []string{records}},
 	} {
 		trial := resulttest.Trial(40)
-		trial.Settings.Rules, trial.Settings.Compress = true, "none"
+		trial.Settings.Rules = true
+		trial.Settings.Compress = "none"
 		c.change(&trial)
 		// A file from an earlier release may claim to be cold.
 		claimed := UnmetRules(&trial)

@@ -79,7 +79,10 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 // inMemory is a cold sort of 1 GB in one chunk, on a disk that reads 500 MB/s or writes 400.
 func inMemory(probed bool) resultfile.Trial {
 	t := resulttest.Trial(1)
-	t.Settings.Memory, t.Settings.Transport, t.Runs, t.Seconds = 4e9, "none", 1, 4.5
+	t.Settings.Memory = 4e9
+	t.Settings.Transport = "none"
+	t.Runs = 1
+	t.Seconds = 4.5
 	t.Phases = []resultfile.Phase{
 		{Name: resultfile.Sort, Seconds: 2, Work: resultfile.Work{
 			Bytes: 1e9, ReadBytes: 1e9, CPUSeconds: 0.6, TaskSeconds: 2, ReadWait: 1.8,
@@ -279,7 +282,10 @@ func TestNeverStartsFromATrialWithFaults(t *testing.T) {
 func TestHostsOfOneNameAreStillApart(t *testing.T) {
 	plan := func(change func(*resultfile.Worker)) Estimate {
 		trial := resulttest.Measured(4)
-		resulttest.EachWorker(&trial, func(w *resultfile.Worker) { w.Limits.TCP, w.Limits.QUIC = 0, 0 })
+		resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
+			w.Limits.TCP = 0
+			w.Limits.QUIC = 0
+		})
 		resulttest.EachWorker(&trial, change)
 		return estimate(t, Target{Bytes: 1e12, Workers: 8}, trial)
 	}

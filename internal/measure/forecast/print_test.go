@@ -13,12 +13,16 @@ import (
 func onStore() resultfile.Trial {
 	const share = 1_000_000_000
 	t := resulttest.Measured(2)
-	t.Settings.InStore, t.Settings.Shared = true, true
+	t.Settings.InStore = true
+	t.Settings.Shared = true
 	t.Store = meter.StoreCounters{Read: t.Bytes, Written: t.Bytes}
 	resulttest.EachWorker(&t, func(w *resultfile.Worker) {
-		w.Limits.StoreGet, w.Limits.StorePut = share/3.9, share/5.6
-		w.Passes[0].Disks, w.Passes[0].Store.Read = nil, share
-		w.Passes[1].Disks, w.Passes[1].Store.Written = nil, share
+		w.Limits.StoreGet = share / 3.9
+		w.Limits.StorePut = share / 5.6
+		w.Passes[0].Disks = nil
+		w.Passes[0].Store.Read = share
+		w.Passes[1].Disks = nil
+		w.Passes[1].Store.Written = share
 	})
 	return t
 }

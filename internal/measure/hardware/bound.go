@@ -25,7 +25,8 @@ func (c *Cluster) raise(n *Node) {
 			}
 		}
 		if *rate > noticeable*probed {
-			c.Raised = append(c.Raised, resultfile.Raise{Limit: limit + c.On(n.Workers), Probed: probed, Reached: *rate})
+			limit += c.On(n.Workers)
+			c.Raised = append(c.Raised, resultfile.Raise{Limit: limit, Probed: probed, Reached: *rate})
 		}
 	}
 	over := func(drives []*Drive, bytes func(meter.DiskCounters) int64) func(int) float64 {

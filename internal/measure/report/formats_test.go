@@ -28,14 +28,24 @@ var formats = map[string]func(io.Writer, ...resultfile.File) error{
 // named returns files in which every free text is name.
 func named(name string) []resultfile.File {
 	trial := resulttest.Measured(2)
-	trial.Settings.Data, trial.Settings.Compress, trial.Checksum, trial.Started = name, name, name, name
-	trial.Phases[1].Name, trial.Tasks[0].Phase = resultfile.PhaseName(name), resultfile.PhaseName(name)
+	trial.Settings.Data = name
+	trial.Settings.Compress = name
+	trial.Checksum = name
+	trial.Started = name
+	trial.Phases[1].Name = resultfile.PhaseName(name)
+	trial.Tasks[0].Phase = resultfile.PhaseName(name)
 	resulttest.EachWorker(&trial, func(w *resultfile.Worker) {
-		w.Name, w.Host.Name, w.Host.CPU, w.Host.Interface = name, name, name, name
-		w.Disks[0].Path, w.Limits.Disks[0].Path = name, name
+		w.Name = name
+		w.Host.Name = name
+		w.Host.CPU = name
+		w.Host.Interface = name
+		w.Disks[0].Path = name
+		w.Limits.Disks[0].Path = name
 	})
 	failed, limits := trial, resulttest.Probe()
-	failed.Settings.Job, failed.Error, limits.Workers = name, &name, trial.Workers
+	failed.Settings.Job = name
+	failed.Error = &name
+	limits.Workers = trial.Workers
 	var files []resultfile.File
 	for _, trials := range [][]resultfile.Trial{{trial}, {trial, failed}, {limits}} {
 		files = append(files, resultfile.File{Version: name, Label: name, Trials: trials})

@@ -168,7 +168,9 @@ func storageLimit(t *resultfile.Trial, s phases.Span) phaseLimit {
 	case isSecondPass && t.Store.Written > 0:
 		return limitOf("store put", t.Store.Written, limits.StorePut)
 	case !limits.NoDevice && (read > 0 || written > 0):
-		all := []phaseLimit{limitOf("disk read", read, limits.DiskRead), limitOf("disk write", written, limits.DiskWrite)}
+		all := []phaseLimit{
+			limitOf("disk read", read, limits.DiskRead), limitOf("disk write", written, limits.DiskWrite),
+		}
 		if min(read, written) > max(read, written)/10 {
 			all = append(all, limitOf("disk r+w", read+written, limits.DiskMixed))
 		}

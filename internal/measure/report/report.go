@@ -45,7 +45,8 @@ func document(files []resultfile.File) doc.Doc {
 func Overview(f *resultfile.File) doc.Doc {
 	d := probesDoc(f)
 	if f.Unfinished {
-		d = append(d, doc.Troubles("Unfinished", "the benchmark was killed, or is still going; these are its trials so far."))
+		const text = "the benchmark was killed, or is still going; these are its trials so far."
+		d = append(d, doc.Troubles("Unfinished", text))
 	}
 	all := f.Series()
 	if several(all) {

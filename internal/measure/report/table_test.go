@@ -53,7 +53,8 @@ func changed(workers int, change func(*resultfile.Trial)) []resultfile.Trial {
 func TestOneTrial(t *testing.T) {
 	expect(t, changed(2, func(t *resultfile.Trial) {
 		t.Shuffle.WireBytes /= 4
-		t.Workers[0].RecordsOut, t.Workers[1].RecordsOut = 11e6, 9e6
+		t.Workers[0].RecordsOut = 11e6
+		t.Workers[1].RecordsOut = 9e6
 		t.Phase(resultfile.Sort).Workers[0].End = 3.5
 	}),
 		"Sorted 2.00 GB in 10.0 s: 200 MB/s, 2,000,000 records/s",
@@ -97,7 +98,8 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 // shuffleEarly starts the shuffle three seconds before the sort ends.
 func shuffleEarly(t *resultfile.Trial) {
 	shuffle := &t.Phases[3]
-	shuffle.Start, shuffle.Seconds = shuffle.Start-3, shuffle.Seconds+3
+	shuffle.Start = shuffle.Start - 3
+	shuffle.Seconds = shuffle.Seconds + 3
 }
 
 func TestEarlyShuffleKeepsThePassesApart(t *testing.T) {
@@ -124,7 +126,9 @@ func TestOnlyLimitsThatApply(t *testing.T) {
 
 func TestRules(t *testing.T) {
 	byRules := func(t *resultfile.Trial) {
-		t.Settings.Rules, t.Settings.Compress, t.Settings.PricePerHour = true, "none", 3.6
+		t.Settings.Rules = true
+		t.Settings.Compress = "none"
+		t.Settings.PricePerHour = 3.6
 	}
 	expect(t, changed(2, byRules), "met: 0.0120 TB/min, 2,000,000 records/s, cost 5.00 per TB", "!not met")
 	expect(t, changed(2, func(t *resultfile.Trial) { byRules(t); t.Valid = nil }),
@@ -146,7 +150,9 @@ func TestTrialsAndSweeps(t *testing.T) {
 	expect(t, resulttest.Repeats(6, 8, 10, 12, 14), "!Outlier")
 
 	sweep := resulttest.Repeats(10, 5, 12, 7, 1)
-	sweep[1].Settings.Transport, sweep[3].Settings.Transport, sweep[4].Settings.Compress = "tcp", "tcp", "zstd"
+	sweep[1].Settings.Transport = "tcp"
+	sweep[3].Settings.Transport = "tcp"
+	sweep[4].Settings.Compress = "zstd"
 	sweep[4].Fail(errors.New("lost a worker"))
 	expect(t, sweep, "5 trials of 3 configurations", "1 quic auto 2 11.0 10.0–12.0 182",
 		"2 best tcp auto 2 6.00 5.00–7.00 333", "Best: row 2, at 1.83 times the MB/s of row 1;",
@@ -157,7 +163,9 @@ func TestHundredsOfWorkers(t *testing.T) {
 	trials := changed(500, func(t *resultfile.Trial) {
 		resulttest.EachWorker(t, func(w *resultfile.Worker) {
 			w.Name = w.Host.Name + strings.Repeat("/长い", 30) + "/out"
-			w.RecordsIn, w.RecordsOut, w.Restarts = 2e12, 2e12, 1
+			w.RecordsIn = 2e12
+			w.RecordsOut = 2e12
+			w.Restarts = 1
 		})
 		t.Workers[321].Retries = 2
 	})
@@ -178,7 +186,8 @@ func TestVerdict(t *testing.T) {
 	expect(t, []resultfile.Trial{trial}, "Verdict: sorted at 94% of what this hardware allows, which is 9.40 s. "+
 		"Bottleneck: the disks", "4,000 J, 5,000 records per joule; processors and memory only", "!Raised")
 	limits := trial.Workers[1].Limits
-	limits.DiskWrite, limits.Disks[0].DiskWrite = 100e6, 10e6
+	limits.DiskWrite = 100e6
+	limits.Disks[0].DiskWrite = 10e6
 	limits.Unsteady = []resultfile.Unsteady{{Measure: "disk write", First: 300e6, Last: 100e6, Burst: true}}
 	expect(t, []resultfile.Trial{trial}, "began at 300 MB/s and fell to 100",
 		"the job beat the probe in writing the disk of /data/a on node1, with 86.2 MB/s against 10.0")
@@ -189,7 +198,8 @@ func TestVerdict(t *testing.T) {
 func TestSearchAndBurnIn(t *testing.T) {
 	search := resulttest.Repeats(10, 70, 58, 61)
 	for i, bytes := range []int64{2e9, 12e9, 10e9, 11e9} {
-		search[i].Bytes, search[i].Within = bytes, 60
+		search[i].Bytes = bytes
+		search[i].Within = 60
 	}
 	expect(t, search, "Most data: 10.0 GB is the most that sorted within 60.0 s; it took 58.0 s.", "!Drift", "!best")
 	expect(t, search[1:2], "no size that was tried")
@@ -216,7 +226,9 @@ func TestSpeedUpOverWorkers(t *testing.T) {
 	var sweep []resultfile.Trial
 	for i, workers := range []int{1, 2, 4, 4} {
 		trial := resulttest.Trial(workers)
-		trial.Bytes, trial.Seconds, trial.Settings.Memory = 4e9, []float64{40, 25, 20, 10}[i], 8e9/int64(workers)
+		trial.Bytes = 4e9
+		trial.Seconds = []float64{40, 25, 20, 10}[i]
+		trial.Settings.Memory = 8e9 / int64(workers)
 		sweep = append(sweep, trial)
 	}
 	sweep[3].Settings.Transport = "tcp"
@@ -226,7 +238,9 @@ func TestSpeedUpOverWorkers(t *testing.T) {
 func TestHistoryIsInOrderOfTime(t *testing.T) {
 	file := func(name, day string, seconds ...float64) resultfile.File {
 		f := resultfile.New(resulttest.Repeats(seconds...)...)
-		f.Name, f.Version, f.Trials[0].Started = "nightly/"+name, "v1", day+"T01:00:00Z"
+		f.Name = "nightly/" + name
+		f.Version = "v1"
+		f.Trials[0].Started = day + "T01:00:00Z"
 		return f
 	}
 	var out strings.Builder

@@ -42,7 +42,7 @@ func (j judge) pace(r hardware.Resource, p hardware.Part) float64 {
 // for a disk that is written.
 func (j judge) goodPace(r hardware.Resource, p hardware.Part) float64 {
 	const alike = 0.4
-	like := calc.Filter(j.parts[r], func(other hardware.Part) bool { return math.Abs(other.Reading-p.Reading) <= alike })
+	like := calc.Filter(j.parts[r], func(q hardware.Part) bool { return math.Abs(q.Reading-p.Reading) <= alike })
 	return calc.Sample(like, func(p hardware.Part) float64 { return j.pace(r, p) }).Quantile(0.75)
 }
 

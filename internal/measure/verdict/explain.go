@@ -32,7 +32,8 @@ func newFinding(cause resultfile.Cause, reason string, gain float64, advice stri
 // at names some parts as the culprits. The finding names a device only if all the parts have the same one.
 func (f finding) at(parts []hardware.Part) finding {
 	f.Workers = workersOf(parts)
-	if len(parts) > 0 && !slices.ContainsFunc(parts, func(p hardware.Part) bool { return p.Device != parts[0].Device }) {
+	differs := func(p hardware.Part) bool { return p.Device != parts[0].Device }
+	if len(parts) > 0 && !slices.ContainsFunc(parts, differs) {
 		f.Device = parts[0].Device
 	}
 	return f
@@ -96,7 +97,8 @@ func (j judge) explain(r hardware.Resource, limited float64) finding {
 		stopped := j.longest(r)
 		reason := fmt.Sprintf("other programs: dsort%s was kept from running for %s of the time",
 			j.On(workersOf(culprits)), j.share(stopped))
-		return newFinding(resultfile.CauseOthers, reason, stopped/j.Seconds, "stop what pauses or starves it").at(culprits)
+		const advice = "stop what pauses or starves it"
+		return newFinding(resultfile.CauseOthers, reason, stopped/j.Seconds, advice).at(culprits)
 	}
 	return j.explainCPU(r, culprits, limited)
 }
@@ -105,9 +107,12 @@ func (j judge) explain(r hardware.Resource, limited float64) finding {
 func (j judge) explainForeign(r hardware.Resource, culprits []hardware.Part) (finding, bool) {
 	suspects := culprits
 	if len(suspects) == 0 {
-		suspects = calc.Filter(j.parts[r], func(p hardware.Part) bool { return p.Total() >= nearLimit*j.longest(r) })
+		least := nearLimit * j.longest(r)
+		suspects = calc.Filter(j.parts[r], func(p hardware.Part) bool { return p.Total() >= least })
 	}
-	loaded := calc.Filter(suspects, func(p hardware.Part) bool { return p.Foreign >= foreignShare || r == hardware.Crowding })
+	loaded := calc.Filter(suspects, func(p hardware.Part) bool {
+		return p.Foreign >= foreignShare || r == hardware.Crowding
+	})
 	if len(loaded) == 0 || len(culprits) == 0 && 2*len(loaded) < len(suspects) {
 		return finding{}, false
 	}
@@ -173,34 +178,39 @@ func (j judge) explainBusier(r hardware.Resource, culprits []hardware.Part) find
 }
 
 func (j judge) explainDisks(culprits []hardware.Part) finding {
+	const disks = hardware.Disks
 	const spreadFiles = "spread the input, the output and --tmp over all the disks"
-	busiest := slices.MaxFunc(j.parts[hardware.Disks], byTotal)
+	busiest := slices.MaxFunc(j.parts[disks], byTotal)
 	own := j.NodeOf[busiest.Workers[0]]
 	// Writes go to the disk that is free, so a slow disk can leave its sibling with the most to do.
-	slowSiblings := calc.Filter(j.parts[hardware.Disks], func(p hardware.Part) bool {
-		return j.NodeOf[p.Workers[0]] == own && p.Total() >= nearLimit*busiest.Total() && j.isSlow(hardware.Disks, p)
+	slowSiblings := calc.Filter(j.parts[disks], func(p hardware.Part) bool {
+		return j.NodeOf[p.Workers[0]] == own && p.Total() >= nearLimit*busiest.Total() && j.isSlow(disks, p)
 	})
-	if len(culprits) > 0 && len(slowSiblings) > 0 && !j.isSlow(hardware.Disks, busiest) {
+	if len(culprits) > 0 && len(slowSiblings) > 0 && !j.isSlow(disks, busiest) {
 		culprits = slowSiblings
 		busiest = slowSiblings[0]
 	}
 	// An even share is taken over all the node's disks, since a disk that got no bytes is not among the parts.
 	siblings := calc.Filter(own.Drives, func(d *hardware.Drive) bool { return !d.InMemory })
-	evenWork := calc.Sum(siblings, func(d *hardware.Drive) float64 { return j.DiskPart(own, d).Work }) / float64(len(siblings))
+	allWork := calc.Sum(siblings, func(d *hardware.Drive) float64 { return j.DiskPart(own, d).Work })
+	evenWork := allWork / float64(len(siblings))
 	switch {
 	case busiest.Work >= hardware.StandsOut*hardware.StandsOut*evenWork:
 		if len(culprits) == 0 {
-			culprits = calc.Filter(j.parts[hardware.Disks], func(p hardware.Part) bool { return hardware.StandsOut*p.Total() >= busiest.Total() })
+			culprits = calc.Filter(j.parts[disks], func(p hardware.Part) bool {
+				return hardware.StandsOut*p.Total() >= busiest.Total()
+			})
 		}
 		reason := fmt.Sprintf("%s%s, which had %s of the bytes of %d disks and was at its limit for %s of the time",
 			hardware.DiskName(busiest.Device), j.On(workersOf(culprits)),
-			doc.Percent(busiest.Work/evenWork/float64(len(siblings))), len(siblings), j.share(busiest.Total()))
-		return newFinding(resultfile.CauseDisk, reason, j.gain(hardware.Disks, j.need(hardware.Disks)*evenWork/busiest.Work),
+			doc.Percent(busiest.Work/allWork), len(siblings), j.share(busiest.Total()))
+		return newFinding(resultfile.CauseDisk, reason, j.gain(disks, j.need(disks)*evenWork/busiest.Work),
 			spreadFiles).at(culprits)
-	case len(culprits) > 0 && !j.isSlow(hardware.Disks, busiest):
-		return j.explainBusier(hardware.Disks, culprits)
+	case len(culprits) > 0 && !j.isSlow(disks, busiest):
+		return j.explainBusier(disks, culprits)
 	case len(culprits) > 0:
-		what, advice := hardware.DiskName(busiest.Device), "fix or replace it"
+		what := hardware.DiskName(busiest.Device)
+		advice := "fix or replace it"
 		if len(culprits) > 1 {
 			advice = "fix or replace them"
 		}
@@ -208,14 +218,14 @@ func (j judge) explainDisks(culprits []hardware.Part) finding {
 			what = "the disks"
 		}
 		reason := fmt.Sprintf("%s%s, at %s where the others manage %s",
-			what, j.On(workersOf(culprits)), rateText(j.pace(hardware.Disks, busiest)), rateText(j.goodPace(hardware.Disks, busiest)))
-		return newFinding(resultfile.CauseDisk, reason, j.gain(hardware.Disks, j.usualNeed(hardware.Disks)), advice).at(culprits)
+			what, j.On(workersOf(culprits)), rateText(j.pace(disks, busiest)), rateText(j.goodPace(disks, busiest)))
+		return newFinding(resultfile.CauseDisk, reason, j.gain(disks, j.usualNeed(disks)), advice).at(culprits)
 	}
-	reason := "the disks, which were at their limit for " + j.share(j.need(hardware.Disks)) + " of the time"
+	reason := "the disks, which were at their limit for " + j.share(j.need(disks)) + " of the time"
 	if !busiest.Drive.IsProbed() {
-		reason = "the disks, which kept dsort waiting for " + j.share(j.need(hardware.Disks)) + " of the time"
+		reason = "the disks, which kept dsort waiting for " + j.share(j.need(disks)) + " of the time"
 	}
-	return newFinding(resultfile.CauseDisk, reason, j.gain(hardware.Disks, 0), "faster disks, or more of them, would help")
+	return newFinding(resultfile.CauseDisk, reason, j.gain(disks, 0), "faster disks, or more of them, would help")
 }
 
 func (j judge) explainLinks(r hardware.Resource, culprits []hardware.Part) finding {
@@ -295,8 +305,8 @@ func (j judge) explainTransport() finding {
 		advice = "on a trusted network, use --transport tcp"
 		better = j.Limits.TCP
 	}
-	return newFinding(resultfile.CauseTransport, reason, j.gain(hardware.Transports, j.need(hardware.Transports)*rate/max(better, rate)),
-		advice)
+	gain := j.gain(hardware.Transports, j.need(hardware.Transports)*rate/max(better, rate))
+	return newFinding(resultfile.CauseTransport, reason, gain, advice)
 }
 
 // codecWaste returns the share of the job's time that the codec cost, less what it spared QUIC and the links.
@@ -333,7 +343,8 @@ func (j judge) explainCPU(r hardware.Resource, culprits []hardware.Part, limited
 	case j.Settings.Transport == "quic" && quic >= costlyShare:
 		const leftByTLS = 0.25 // the share of QUIC's CPU time that TLS needs
 		reason := "dsort's shuffle over QUIC, which took " + doc.Percent(quic) + " of the CPU time"
-		return newFinding(resultfile.CauseTransport, reason, j.gain(r, j.need(r)*(1-quic*(1-leftByTLS))), hardware.LeaveQUIC)
+		gain := j.gain(r, j.need(r)*(1-quic*(1-leftByTLS)))
+		return newFinding(resultfile.CauseTransport, reason, gain, hardware.LeaveQUIC)
 	case r == hardware.Threads && hardware.StandsOut*j.need(hardware.Cores) < j.need(hardware.Threads):
 		reason := fmt.Sprintf("the CPU: the job's threads were busy for %s of the time, and its hosts' cores for %s",
 			j.share(j.need(r)), j.share(j.need(hardware.Cores)))

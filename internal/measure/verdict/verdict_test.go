@@ -158,7 +158,8 @@ func compress(t *resultfile.Trial, times int64) {
 	fastDisks(t)
 	eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) { c.CPUSeconds = 15 * c.Seconds })
 	resulttest.SetWork(t, resultfile.Shuffled, resultfile.Work{CPUSeconds: 110})
-	t.Shuffle.WireBytes, t.Shuffle.CodecSeconds = t.Shuffle.Bytes/times, 130
+	t.Shuffle.WireBytes = t.Shuffle.Bytes / times
+	t.Shuffle.CodecSeconds = 130
 }
 
 func TestJudge(t *testing.T) {
@@ -178,7 +179,8 @@ func TestJudge(t *testing.T) {
 			resulttest.EachWorker(t, func(w *resultfile.Worker) { speedUp(w, 2) })
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
 				c.Disks[0].Add(c.Disks[1], 1)
-				c.Disks[0].WaitSeconds, c.Disks[1] = c.Disks[1].WaitSeconds, meter.DiskCounters{}
+				c.Disks[0].WaitSeconds = c.Disks[1].WaitSeconds
+				c.Disks[1] = meter.DiskCounters{}
 			})
 		}, blaming(resultfile.CauseDisk, "/data/a"), "; spread the input"},
 		"a disk that has slowed since the probe": {func(t *resultfile.Trial) {
@@ -195,13 +197,15 @@ func TestJudge(t *testing.T) {
 			for i := range t.Workers {
 				w := &t.Workers[i]
 				for d := range w.Disks {
-					w.Disks[d].ID, w.Limits.Disks[d].ID = w.Host.Boot+w.Disks[d].Path, w.Host.Boot+w.Disks[d].Path
+					w.Disks[d].ID = w.Host.Boot + w.Disks[d].Path
+					w.Limits.Disks[d].ID = w.Host.Boot + w.Disks[d].Path
 				}
 			}
 			speedUp(&t.Workers[0], 2)
 			for i := range t.Workers[0].Passes {
 				disks := t.Workers[0].Passes[i].Disks
-				disks[0].WaitSeconds, disks[1].WaitSeconds = disks[0].WaitSeconds/2, disks[1].WaitSeconds/2
+				disks[0].WaitSeconds = disks[0].WaitSeconds / 2
+				disks[1].WaitSeconds = disks[1].WaitSeconds / 2
 			}
 		}, blaming(resultfile.CauseUneven, "", 1, 2), "node1 had"},
 		"a host with most of the input": {func(t *resultfile.Trial) {
@@ -218,27 +222,34 @@ func TestJudge(t *testing.T) {
 				for pass := range 2 {
 					disks := w.Passes[pass].Disks
 					disks[pass].Add(disks[1-pass], 1)
-					disks[pass].WaitSeconds, disks[1-pass] = disks[1-pass].WaitSeconds, meter.DiskCounters{}
+					disks[pass].WaitSeconds = disks[1-pass].WaitSeconds
+					disks[1-pass] = meter.DiskCounters{}
 				}
 			})
 		}, blaming(resultfile.CauseDisk, "/data/b"), "had the most to do"},
 		"the cache of a file system without a device": {func(t *resultfile.Trial) {
-			t.Settings.Cold, t.Settings.Sync = false, false
+			t.Settings.Cold = false
+			t.Settings.Sync = false
 			resulttest.EachWorker(t, func(w *resultfile.Worker) {
-				w.DiskReadBytes, w.Disks[0].Counted, w.Disks[1].Counted = 0, false, false
+				w.DiskReadBytes = 0
+				w.Disks[0].Counted = false
+				w.Disks[1].Counted = false
 			})
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
-				c.Disks[0].DeviceWritten, c.Disks[1].DeviceWritten = 0, 0
+				c.Disks[0].DeviceWritten = 0
+				c.Disks[1].DeviceWritten = 0
 			})
 		}, blaming(resultfile.CauseDsort, ""), "lost in dsort"},
 		"busy cores that dsort has no use for": {func(t *resultfile.Trial) {
 			fastDisks(t)
 			eachPass(t, func(_ *resultfile.Worker, c *resultfile.Counters) {
-				c.CPUSeconds, c.BusySeconds = 0.5, 16*c.Seconds
+				c.CPUSeconds = 0.5
+				c.BusySeconds = 16 * c.Seconds
 			})
 		}, blaming(resultfile.CauseDsort, ""), "lost in dsort"},
 		"an extra merge that a cgroup forces": {func(t *resultfile.Trial) {
-			t.Bytes, t.Settings.Memory = 3e12, 64e6
+			t.Bytes = 3e12
+			t.Settings.Memory = 64e6
 			resulttest.SetWork(t, resultfile.Merge, resultfile.Work{WriteBytes: 2e12})
 			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Host.UsableMemory = 128e6 })
 		}, blaming(resultfile.CauseDisk, ""), "the disks"},
@@ -263,7 +274,10 @@ func TestJudge(t *testing.T) {
 		},
 		"a link that QUIC cannot fill": {func(t *resultfile.Trial) {
 			fastDisks(t)
-			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.QUIC, w.Limits.TLS = 70e6, 900e6 })
+			resulttest.EachWorker(t, func(w *resultfile.Worker) {
+				w.Limits.QUIC = 70e6
+				w.Limits.TLS = 900e6
+			})
 		}, blaming(resultfile.CauseTransport, ""), "only 6% of what the links can; use --transport tls"},
 		"cores that others fill on one host": {func(t *resultfile.Trial) {
 			fastDisks(t)
@@ -278,7 +292,8 @@ func TestJudge(t *testing.T) {
 			}
 		}, blaming(resultfile.CauseOthers, "eth0", 0), "of the link eth0 on node0"},
 		"an extra merge": {func(t *resultfile.Trial) {
-			t.Bytes, t.Settings.Memory = 3e12, 64e6
+			t.Bytes = 3e12
+			t.Settings.Memory = 64e6
 			resulttest.SetWork(t, resultfile.Merge, resultfile.Work{WriteBytes: 2e12})
 		}, blaming(resultfile.CauseMemory, ""), "merged twice"},
 	} {
@@ -294,7 +309,8 @@ func TestABusyLinkIsNotBlamedWithASlowOne(t *testing.T) {
 	trial := resulttest.Measured(5)
 	fastDisks(&trial)
 	slow, busy := trial.Workers[1].Limits, &trial.Workers[2].Passes[1]
-	slow.TCP, slow.QUIC = 140e6, 140e6
+	slow.TCP = 140e6
+	slow.QUIC = 140e6
 	busy.WireIn *= 7
 	if f := judged(&trial); !isSame(f.Verdict, blaming(resultfile.CauseLink, "eth0", 1)) || f.Advice != linkAdvice {
 		t.Errorf("got %+v", f)

@@ -68,7 +68,8 @@ func gate(l *harness.Lab,
 		trials += len(c.New.Trials)
 	}
 	table.Add("", name, fmt.Sprint(times), doc.Number(float64(trials)/float64(times)),
-		fmt.Sprint(outcomes[compare.Fail]), fmt.Sprint(outcomes[compare.Pass]), fmt.Sprint(outcomes[compare.Inconclusive]))
+		fmt.Sprint(outcomes[compare.Fail]), fmt.Sprint(outcomes[compare.Pass]),
+		fmt.Sprint(outcomes[compare.Inconclusive]))
 	return outcomes, nil
 }
 

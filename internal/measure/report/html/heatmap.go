@@ -13,7 +13,8 @@ import (
 
 const (
 	// Past maxHeatRows hosts, only the busiest get a row, and all get a tile.
-	maxHeatRows, busiestRows = 32, 8
+	maxHeatRows = 32
+	busiestRows = 8
 	// Past maxHeatDisks, a host's disks share one column.
 	maxHeatDisks = 12
 	maxTiles     = 4096

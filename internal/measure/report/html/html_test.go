@@ -82,7 +82,8 @@ func pageOf(t *testing.T, trial resultfile.Trial) string {
 
 func TestSweepsAndHistoriesOpenWithCharts(t *testing.T) {
 	sweep := resultfile.New(resulttest.Trial(2), resulttest.Trial(4))
-	sweep.Trials[1].Bytes, sweep.Trials[1].Seconds = 2e9, 6
+	sweep.Trials[1].Bytes = 2e9
+	sweep.Trials[1].Seconds = 6
 	for want, files := range map[string][]resultfile.File{"Speed-up over": {sweep},
 		"Time of each result": {sweep, sweep}} {
 		var out strings.Builder
