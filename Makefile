@@ -40,7 +40,7 @@ test-arm64:
 # Needs root on Debian, and installs its servers. The tests mostly wait on slow links, so several run at once.
 test-cluster: release
 	tools/install.sh cluster
-	$(TOOLS) $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 25m $(TESTFLAGS) ./test/testhosts ./test/cluster
+	$(TOOLS) $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 25m $(TESTFLAGS) ./internal/launch/kube ./test/testhosts ./test/cluster
 
 lint:
 	$(GO) vet -tags cluster,man ./...

@@ -17,9 +17,13 @@ const smallBuffersFlag = "--small-buffers"
 // nothing, as on a host with stock settings. The sysctls themselves hold for the whole machine.
 func execWithSmallBuffers(args []string) error {
 	const (
-		load, jumpIfEqual, finish = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_RET
+		load        = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
+		jumpIfEqual = unix.BPF_JMP | unix.BPF_JEQ
+		finish      = unix.BPF_RET
 		// Offsets in struct seccomp_data, on a little-endian machine.
-		call, level, option = 0, 24, 32
+		call   = 0
+		level  = 24
+		option = 32
 	)
 	filter := []unix.SockFilter{
 		{Code: load, K: call},

@@ -107,7 +107,8 @@ func TestBenchUsesAllDisksSideBySide(t *testing.T) {
 		}
 		for i, dir := range dirs {
 			r, w := moved(t, h, dir)
-			read[i], written[i] = r-readBefore[i], w-writtenBefore[i]
+			read[i] = r - readBefore[i]
+			written[i] = w - writtenBefore[i]
 		}
 		if max(slices.Max(read)-slices.Min(read), slices.Max(written)-slices.Min(written)) > perDisk*3/4 {
 			t.Fatalf("the disks have read %v bytes and written %v", read, written)

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	recordSize, keySize = 100, 10
+	recordSize = 100
+	keySize    = 10
 	// share is each host's input. Random bytes keep the shuffle from shrinking.
 	share = 6_000_000
 )

@@ -89,8 +89,8 @@ func TestOnlyTheLauncherHasTheProgramAndPathsAreOdd(t *testing.T) {
 		must(t, first.Tmpfs(private, 1<<28))
 		must(t, first.Script(`cp "$1" "$2"`, dsort, s.program))
 
-		harm := filepath.Join(s.Dir, "harm")
-		odd := "-a b 'c' \"d\" $(touch " + harm + ") `touch " + harm + "`; é,\n*"
+		injected := filepath.Join(s.Dir, "injected")
+		odd := "-a b 'c' \"d\" $(touch " + injected + ") `touch " + injected + "`; é,\n*"
 		// A relative directory starts at the home over ssh, and at the launcher's directory under Slurm.
 		dirs := []string{map[launcher]string{bySSH: first.Home, bySlurm: first.Dir}[by] + "/" + odd, s.Dir + "/" + odd}
 		for _, dir := range dirs {
@@ -98,8 +98,8 @@ func TestOnlyTheLauncherHasTheProgramAndPathsAreOdd(t *testing.T) {
 		}
 		p := s.start("bench", "--size=6MB", "--no-probe", "--workers=5", "--dir="+odd, "--tmp", dirs[1])
 		wantHosts(t, s.wantValid(p), "node1,node1,node2,node2,node3")
-		if _, err := os.Stat(harm); err == nil {
-			t.Errorf("%s exists", harm)
+		if _, err := os.Stat(injected); err == nil {
+			t.Errorf("%s exists", injected)
 		}
 		for _, dir := range dirs {
 			must(t, os.Remove(dir)) // which fails unless it is empty
@@ -180,7 +180,7 @@ func TestKilledLauncherLeavesNothing(t *testing.T) {
 
 func TestLostAgentIsStartedAgainAndFindsItsData(t *testing.T) {
 	t.Parallel()
-	for name, harm := range map[string]func(t *testing.T, s *site){
+	for name, failure := range map[string]func(t *testing.T, s *site){
 		"killed": func(t *testing.T, s *site) {
 			must(t, syscall.Kill(pidOf(t, s.Hosts[1], "agent"), syscall.SIGKILL))
 		},
@@ -193,7 +193,7 @@ func TestLostAgentIsStartedAgainAndFindsItsData(t *testing.T) {
 			eachLauncher(t, func(t *testing.T, by launcher) {
 				s := newSite(t, by, testhosts.Options{Hosts: 2, Rate: slowLink})
 				p := s.startSlowBench("--worker-timeout=2s")
-				harm(t, s)
+				failure(t, s)
 				trial, said := s.wantValid(p), p.stderr.String()
 				wantText(t, said, "node2: ", "starting it again")
 				if trial.Workers[1].Restarts == 0 || len(trial.Faults) == 0 || strings.Count(said, "generate:") != 1 {

@@ -19,8 +19,8 @@ import (
 	"github.com/dsort/dsort/test/testhosts"
 )
 
-// patience bounds every command and wait. Only a hang comes near it, even on a busy machine.
-const patience = 2 * time.Minute
+// hangTimeout bounds every command and wait. Only a hang comes near it, even on a busy machine.
+const hangTimeout = 2 * time.Minute
 
 const token = "a token for tests alone"
 
@@ -44,7 +44,8 @@ func buildAndRun(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	dsort, anagrams = filepath.Join(dir, "dsort"), filepath.Join(dir, "anagrams")
+	dsort = filepath.Join(dir, "dsort")
+	anagrams = filepath.Join(dir, "anagrams")
 	packImage = filepath.Join(dir, "image")
 	build := exec.Command("go", "build", "-trimpath", "-o", dir,
 		"../../cmd/dsort", "../../examples/anagrams", "../../tools/image")
@@ -77,7 +78,7 @@ func newCluster(t *testing.T, options testhosts.Options) *testhosts.Cluster {
 // await returns once there is no more error.
 func await(t *testing.T, try func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); ; time.Sleep(20 * time.Millisecond) {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			must(t, err)
 			return
@@ -152,10 +153,11 @@ type process struct {
 
 func start(t *testing.T, h *testhosts.Host, env []string, program string, args ...string) *process {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	p := &process{t: t, cmd: h.Command(ctx, program, args...), done: make(chan struct{})}
 	p.name = fmt.Sprint(h.Name, ": ", filepath.Base(program), args)
-	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	p.cmd.Env, p.cmd.SysProcAttr.Setpgid = append(p.cmd.Env, env...), true
 	must(t, p.cmd.Start())
 	go func() {

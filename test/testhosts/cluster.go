@@ -153,6 +153,8 @@ func (c *Cluster) Close() (err error) {
 	for _, undo := range slices.Backward(c.undo) {
 		err = errors.Join(err, undo())
 	}
-	c.Hosts, c.bridges, c.undo = nil, nil, nil
+	c.Hosts = nil
+	c.bridges = nil
+	c.undo = nil
 	return err
 }

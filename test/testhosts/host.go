@@ -95,7 +95,9 @@ func (h *Host) daemon(program string, args ...string) error {
 		return err
 	}
 	cmd := h.Command(context.Background(), path, args...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Setsid = log, log, true
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.SysProcAttr.Setsid = true
 	if err = cmd.Start(); err == nil {
 		go func() { _ = cmd.Wait() }() // it ends by being killed
 	}

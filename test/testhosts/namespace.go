@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait for a tool or a daemon, on a machine that may be busy.
-const patience = time.Minute
+// toolTimeout bounds every wait for a tool or a daemon, on a machine that may be busy.
+const toolTimeout = time.Minute
 
 // namespace is a network, mount and host-name namespace, kept alive by an idle process.
 type namespace struct {
@@ -63,7 +63,7 @@ func (n *namespace) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // script runs shell commands, which see args as $1, $2, ..., and stops at the first that fails.
 func (n *namespace) script(text string, args ...string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
 	defer cancel()
 	output, err := n.command(ctx, append([]string{"sh", "-ec", text, "sh"}, args...)...).CombinedOutput()
 	if err != nil {
@@ -109,9 +109,9 @@ func (n *namespace) close() error {
 	return errors.Join(err, n.stdin.Close(), n.holder.Wait())
 }
 
-// eventually tries until there is no error or patience runs out.
+// eventually tries until there is no error or toolTimeout has passed.
 func eventually(try func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(toolTimeout); ; time.Sleep(50 * time.Millisecond) {
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err
 		}

@@ -129,7 +129,7 @@ func await(
 		}
 		death = process.ExitError{Err: &exec.ExitError{ProcessState: cmd.ProcessState}, Stderr: output.Finish()}
 		if errors.Is(readErr, os.ErrDeadlineExceeded) {
-			death = process.ExitError{Err: fmt.Errorf("killed after %v of silence", timeout)}
+			death = process.ExitError{Err: fmt.Errorf("killed after %v without a heartbeat", timeout)}
 		}
 	case <-late.Done():
 		death.Err = process.ErrUnkillable

@@ -81,7 +81,7 @@ func TestSilentWorkerIsKilledAndStartedAgain(t *testing.T) {
 	pid, _ := actor.AwaitLinger(t, fifo)
 	time.Sleep(2 * call.BeatInterval) // the timeout starts with the first heartbeat, which the test cannot see
 	actor.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
-	actor.WantError(t, errors.New(<-died), "killed after 2s of silence", fmt.Sprint(pid))
+	actor.WantError(t, errors.New(<-died), "killed after 2s without a heartbeat", fmt.Sprint(pid))
 	_, rest := actor.AwaitLinger(t, fifo)
 	cancel()
 	actor.WantError(t, <-ended, "canceled")

@@ -45,16 +45,22 @@ type Site struct {
 	JoinTimeout, WorkerTimeout, StallTimeout time.Duration
 }
 
-// launchers returns the launchers that the site asks for.
-func (s *Site) launchers() (chosen []launcher.Launcher) {
+// choice is a launcher, with the flag that asks for it.
+type choice struct {
+	flag string
+	launcher.Launcher
+}
+
+// launchers returns the launchers that the site asks for. This is where a new launcher is named.
+func (s *Site) launchers() (chosen []choice) {
 	if len(s.Hosts) > 0 {
-		chosen = append(chosen, ssh.Launcher(s.Hosts))
+		chosen = append(chosen, choice{"--hosts", ssh.Launcher(s.Hosts)})
 	}
 	if s.Slurm {
-		chosen = append(chosen, slurm.Launcher{})
+		chosen = append(chosen, choice{"--slurm", slurm.Launcher{}})
 	}
 	if s.Kube != nil {
-		chosen = append(chosen, &kube.Launcher{Options: *s.Kube})
+		chosen = append(chosen, choice{"--kube", &kube.Launcher{Options: *s.Kube}})
 	}
 	return chosen
 }
@@ -69,11 +75,10 @@ func (s *Site) Manifests(workers int) ([]byte, error) {
 
 // Check refuses settings, and numbers of workers, that no hosts could run.
 func (s *Site) Check(workers ...int) error {
+	chosen := s.launchers()
 	switch {
-	case len(s.Hosts) > 0 && s.Slurm:
-		return errors.New("--hosts and --slurm both say where to run; give one of them")
-	case s.Kube != nil && (len(s.Hosts) > 0 || s.Slurm):
-		return errors.New("--kube says where to run; drop it, or --hosts and --slurm")
+	case len(chosen) > 1:
+		return fmt.Errorf("%s and %s both say where to run; give one of them", chosen[0].flag, chosen[1].flag)
 	case s.IsLocal() && len(s.RemoteBinaries) > 0:
 		return errors.New("--remote-binary is for other hosts; it needs --hosts, --slurm or --kube")
 	case slices.Contains(slices.Concat(s.Dirs, s.Tmp, s.Inputs, s.RemoteBinaries), ""):
@@ -85,7 +90,7 @@ func (s *Site) Check(workers ...int) error {
 	case s.IsLocal():
 		return checkWorkers(1, workers...)
 	}
-	return errors.Join(checkWorkers(cmp.Or(len(s.Hosts), job.MaxWorkers), workers...), s.launchers()[0].Check())
+	return errors.Join(checkWorkers(cmp.Or(len(s.Hosts), job.MaxWorkers), workers...), chosen[0].Check())
 }
 
 // MakeInputsAbsolute readies inputs on shared storage for other hosts, which have other working directories.
