@@ -68,7 +68,7 @@ func runWorker(ctx context.Context, master string, args []string) error {
 		return err
 	}
 	return worker.Run(ctx, worker.Config{
-		Master: master, Token: token, Kinds: []job.Kind{sortjob.Kind}, PeerNetwork: shufflenet.Listen,
+		Master: master, Token: token, Kinds: []job.Type{sortjob.Kind}, PeerNetwork: shufflenet.Listen,
 		Inputs: flags.Inputs, Outputs: flags.Outputs, Tmp: flags.Tmp, Memory: flags.Memory, Threads: flags.Threads,
 		JoinTimeout: flags.JoinTimeout, StallTimeout: flags.StallTimeout,
 		OwnsProcess: true, Supervised: agent.IsSupervised(ctx),

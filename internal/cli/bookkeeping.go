@@ -73,7 +73,7 @@ func (b *Bookkeeping) withJournal(cmd *cobra.Command, job *master.Config, inputs
 	}
 	job.Journal, err = journal.Open(cmd.Context(), journal.Options{
 		Dir: b.StateDir, Arguments: arguments, MayChange: resourceFlags, Overtake: !job.OwnsWorkers,
-		Silence:      cmp.Or(job.WorkerTimeout, protocol.DefaultWorkerTimeout),
+		Timeout:      cmp.Or(job.WorkerTimeout, protocol.DefaultWorkerTimeout),
 		StallTimeout: cmp.Or(job.StallTimeout, protocol.DefaultStallTimeout),
 	})
 	if err != nil {

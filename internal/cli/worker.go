@@ -19,7 +19,7 @@ import (
 )
 
 // WorkerCommand returns the command that joins a master's job, if it is of one of these kinds.
-func WorkerCommand(kinds ...job.Kind) *cobra.Command {
+func WorkerCommand(kinds ...job.Type) *cobra.Command {
 	var resources Resources
 	var tokenFile string
 	config := worker.Config{Kinds: kinds, OwnsProcess: true, PeerNetwork: shufflenet.Listen}

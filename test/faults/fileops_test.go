@@ -94,7 +94,7 @@ func (in innerJob) run(j *testJob, said *notes, fault faultFunc) error {
 	config.Listening = func(address netip.AddrPort) error {
 		for i := range j.workers {
 			w := workerConfig(i)
-			w.Kinds = []job.Kind{sortjob.Kind}
+			w.Kinds = []job.Type{sortjob.Kind}
 			w.Note = said.Note
 			w.Master = address.String()
 			w.Token = token

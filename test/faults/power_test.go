@@ -161,7 +161,7 @@ func runUntilPowerCut(spec string) int {
 
 func (p poweredJob) run(ctx context.Context, fault faultFunc) error {
 	state, err := journal.Open(ctx,
-		journal.Options{Dir: "state", Silence: waitLimit, StallTimeout: waitLimit, Fault: fault})
+		journal.Options{Dir: "state", Timeout: waitLimit, StallTimeout: waitLimit, Fault: fault})
 	if err != nil {
 		return err
 	}
@@ -289,7 +289,7 @@ func (j *testJob) cutAndResume(job poweredJob, want []byte) (kept int, done bool
 	if len(before) > 0 && !bytes.Equal(visible, want) && len(glob(t, j.dir, "out/.dsort-unfinished*")) == 0 {
 		t.Errorf("cut %d: a part of the output has no marker", job.CutAt)
 	}
-	second := poweredJob{Kind: job.Kind}.start(t, j.dir)
+	second := poweredJob{Kind: job.Type}.start(t, j.dir)
 	second.succeeds()
 	after, _ := outputOf(t, j.dir)
 	for path, was := range before {

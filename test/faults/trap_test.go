@@ -81,7 +81,7 @@ func runTrappedWorker(spec string) int {
 			return err
 		}
 		return worker.Run(cmd.Context(), worker.Config{
-			Kinds: []job.Kind{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
+			Kinds: []job.Type{sortjob.Kind}, Master: w.Master, Token: token, Listen: anyPort,
 			PeerNetwork: shufflenet.Listen,
 			Inputs:      w.Inputs, Outputs: w.Outputs, Tmp: w.Tmp, Memory: mem.MinBudget, Threads: 2,
 			Note: note, Fault: w.fault(), RunsOnDisk: w.RunsOnDisk || strings.Contains(w.At, "/run-"),

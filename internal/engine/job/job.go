@@ -1,5 +1,5 @@
-// Package job is the contract between the engine and a kind of job, such as the sort. A Planner
-// divides the job into tasks on the master, and a Runner runs them on each worker.
+// Package job is what a kind of job, such as the sort, gives the engine. Its Planner
+// divides the job into tasks on the master, and its Runner runs them on each worker.
 package job
 
 import (
@@ -23,22 +23,22 @@ import (
 // MaxWorkers is the most workers that one job takes, counting each process on shared storage.
 const MaxWorkers = 10_000
 
-// Kind is a sort of job that a worker can run.
-type Kind struct {
+// Type is a kind of job that a worker can run.
+type Type struct {
 	Name   string
 	Naming output.Naming
-	// Open starts a life's work on a job, given its Planner's Config. An error refuses the job.
+	// Open starts an incarnation's work on a job, given its Planner's Config. An error refuses the job.
 	Open func(config json.RawMessage, site *Site) (Runner, error)
 }
 
 // Planner is the master's half of a job.
 type Planner interface {
-	Kind() Kind
+	Kind() Type
 	Config() (json.RawMessage, error)
 	// InputRecords returns the records that each input must hold, or zero if any bytes will do.
 	InputRecords() input.Records
 	// TakeShared is told the input of a job on shared storage, as the user spelt it, before any worker is admitted.
-	// It returns the least that the output will take.
+	// It returns the minimum size of the output.
 	TakeShared(files []input.File) (outputBytes int64)
 	// Plan divides the job. It is called once, when the first workers have all joined, or the job is resumed.
 	Plan(Roster) (Plan, error)
@@ -59,7 +59,7 @@ type Roster struct {
 	Warm, OneHost bool
 	// Resumable says that the job may outlast all its processes.
 	Resumable bool
-	// Body, if set, is that of the plan which an earlier master made. The new plan must have the same stages,
+	// Body, if set, is the body of the plan that an earlier master made. The new plan must have the same stages,
 	// whatever the rules of this release would decide. The master puts the earlier tasks into them.
 	Body json.RawMessage
 }
@@ -102,7 +102,7 @@ type (
 	Outcome = task.Outcome
 )
 
-// Site is what one life of a worker works with.
+// Site is what one incarnation of a worker works with.
 type Site struct {
 	Budget  mem.Budget
 	FS      disk.FS
@@ -135,7 +135,7 @@ type InPlace interface {
 	Locate(*Task) (disk.Section, error)
 }
 
-// Needs is disk space, in bytes, and what else a runner asks of its worker.
+// Needs is what a runner asks of its worker. Runs and Output are bytes of disk space.
 type Needs struct {
 	Runs   int64
 	Output int64
@@ -178,7 +178,7 @@ func (t *Task) ReadRuns(ctx context.Context, memory int64,
 	return t.Exchange.Read(ctx, request, merge)
 }
 
-// FatalError is a task's failure that no other attempt can mend.
+// FatalError is a task's failure that no other attempt can fix.
 type FatalError struct {
 	Err error
 	// BadInput says that only other input, or another way to read it, can help. A job cannot resume with either.

@@ -157,9 +157,9 @@ func (j *Journal) IsResumable() bool {
 
 func (j *Journal) start() {
 	go j.write()
-	// The signs of life go on during a slow sync.
+	// The touches go on during a slow sync.
 	go func() {
-		for tick := time.Tick(min(touchInterval, j.Silence/10+1)); j.Err() == nil; <-tick {
+		for tick := time.Tick(min(touchInterval, j.Timeout/10+1)); j.Err() == nil; <-tick {
 			if err := j.touch(); err != nil {
 				j.fail(err)
 			}

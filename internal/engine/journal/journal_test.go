@@ -22,7 +22,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
-const testSilence = 300 * time.Millisecond
+const testTimeout = 300 * time.Millisecond
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -33,7 +33,7 @@ func must(t testing.TB, err error) {
 
 func options(dir string) Options {
 	return Options{
-		Dir: dir, Arguments: []Argument{{Name: "N", Value: []byte("3")}}, Silence: testSilence, Overtake: true,
+		Dir: dir, Arguments: []Argument{{Name: "N", Value: []byte("3")}}, Timeout: testTimeout, Overtake: true,
 		StallTimeout: time.Minute,
 	}
 }
@@ -282,12 +282,12 @@ func TestALiveMasterIsNotFollowed(t *testing.T) {
 	dir := begun(t)
 	live := open(t, dir)
 	patient := options(dir)
-	patient.Silence = time.Minute
+	patient.Timeout = time.Minute
 	wantRefusal(t, patient, "is in use by another dsort process")
 	must(t, live.Close())
 }
 
-// The first master is held between its write and its sync, and gives no sign of life.
+// The first master is held between its write and its sync, and does not touch its file.
 func TestAStoppedMasterDoesNotActAfterItsSuccessorHasRead(t *testing.T) {
 	dir, held, wake := begun(t), make(chan bool), make(chan bool)
 	first := newJournal(options(dir))

@@ -36,9 +36,9 @@ type Options struct {
 	// Arguments must be those of the master that began the job, but for those that are named in MayChange.
 	Arguments []Argument
 	MayChange []string
-	// Silence is how long a master must give no sign of life before another may follow it. With Overtake, another
+	// Timeout is how long a master must leave its file untouched before another may follow it. With Overtake, another
 	// may follow even if that master still holds its lock, as a stopped process does.
-	Silence  time.Duration
+	Timeout  time.Duration
 	Overtake bool
 	// StallTimeout bounds each wait for the disk.
 	StallTimeout time.Duration
@@ -84,7 +84,7 @@ func (j *Journal) open(ctx context.Context) (err error) {
 	if err := j.checkAllOwn(); err != nil {
 		return err
 	}
-	mayLive, err := j.awaitSilence(ctx, epochs)
+	mayLive, err := j.awaitPredecessor(ctx, epochs)
 	if err != nil {
 		return err
 	}
@@ -176,8 +176,8 @@ func (j *Journal) lastEpoch() (last int, err error) {
 	return last, err
 }
 
-// awaitSilence returns once the master of an epoch is known to be dead, or has been silent for too long.
-func (j *Journal) awaitSilence(ctx context.Context, epoch int) (mayLive bool, err error) {
+// awaitPredecessor returns once the master of an epoch is known to be dead, or has been silent for too long.
+func (j *Journal) awaitPredecessor(ctx context.Context, epoch int) (mayLive bool, err error) {
 	if epoch == 0 {
 		return false, nil
 	}
@@ -195,9 +195,9 @@ func (j *Journal) awaitSilence(ctx context.Context, epoch int) (mayLive bool, er
 			return false, err
 		case signs.free && signs.header != nil && signs.header.LockReach == scratch.LockReach(j.Dir):
 			return false, nil
-		case !signs.touched.Equal(j.LastSign), signs.held && silent > j.Silence && !j.Overtake:
+		case !signs.touched.Equal(j.LastSign), signs.held && silent > j.Timeout && !j.Overtake:
 			return false, j.inUse()
-		case silent > j.Silence:
+		case silent > j.Timeout:
 			if signs.held && signs.header != nil {
 				j.Stopped = signs.header.Stopped + 1
 			}

@@ -17,7 +17,7 @@ import (
 // Run runs a job with no network. The trial is filled as far as the job got.
 func Run(ctx context.Context, config master.Config, own worker.Config) (resultfile.Trial, error) {
 	config.Storage = &shared.Mounted{Fault: config.Fault, Memory: own.Memory}
-	own.Kinds = []job.Kind{config.Planner.Kind()}
+	own.Kinds = []job.Type{config.Planner.Kind()}
 	own.Note = config.Observer.Note
 	own.StallTimeout = cmp.Or(config.StallTimeout, protocol.DefaultStallTimeout)
 	return master.RunWith(ctx, config, own.Listed, func(files *input.Listing, dial master.Dial) (func() error, error) {

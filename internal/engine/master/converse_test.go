@@ -38,7 +38,7 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	must(tb, os.Mkdir(in, 0o777))
 	must(tb, os.WriteFile(filepath.Join(in, "data"), testkeys.Records(testkeys.Uniform, record.Gensort, 20, 1), 0o666))
 	w, err := worker.New(worker.Config{
-		Kinds: []job.Kind{newSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
+		Kinds: []job.Type{newSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
 		Memory: mem.MinBudget, Threads: 1, Token: "the token of a test", Listen: "127.0.0.1:0",
 		Note: func(string) {},
 		Fault: func(op, path string) error {

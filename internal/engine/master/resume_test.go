@@ -37,7 +37,7 @@ func fillAsAWorkerDoes(d *protocol.Done, keep sched.Keep, index int) {
 }
 
 func openJournal(tb testing.TB, dir string) *journal.Journal {
-	j, err := journal.Open(tb.Context(), journal.Options{Dir: dir, Silence: time.Minute, StallTimeout: time.Minute})
+	j, err := journal.Open(tb.Context(), journal.Options{Dir: dir, Timeout: time.Minute, StallTimeout: time.Minute})
 	must(tb, err)
 	return j
 }

@@ -19,7 +19,7 @@ import (
 // simPlanner plans the world's job, in which every task gives one record.
 type simPlanner struct{ *world }
 
-func (simPlanner) Kind() job.Kind                   { return job.Kind{Name: "simulated"} }
+func (simPlanner) Kind() job.Type                   { return job.Type{Name: "simulated"} }
 func (simPlanner) Config() (json.RawMessage, error) { return json.RawMessage("{}"), nil }
 func (simPlanner) InputRecords() input.Records      { return input.Records{} }
 func (simPlanner) TakeShared([]input.File) int64    { return 0 }

@@ -34,10 +34,10 @@ func (m *master) watchPeers(w *member, status *protocol.Status) {
 		if id < 0 || int(id) >= len(m.members) || m.members[id].session == nil {
 			continue
 		}
-		silence := status.SilentPeers[id]
+		waited := status.SilentPeers[id]
 		reason := fmt.Sprintf("no answer from peer %s for %v, though both reach the master; "+
 			"check the network and the firewalls between them, or raise --worker-timeout",
-			m.members[id].session.ready.Address, silence.Round(time.Second/10))
-		m.scheduler.SilentPeer(id, silence, m.blame(w.account.Name, reason))
+			m.members[id].session.ready.Address, waited.Round(time.Second/10))
+		m.scheduler.SilentPeer(id, waited, m.blame(w.account.Name, reason))
 	}
 }

@@ -5,12 +5,12 @@ import "time"
 // SilentPeer reports that a worker's fetches from a peer have gone without a byte for so long. The worker has one
 // such clock for each peer, whatever tasks come and go. The job ends with err once the peer has been silent for
 // Limits.Unreachable while the master heard it and the job needed its results.
-func (s *Scheduler) SilentPeer(peer WorkerID, silence time.Duration, err error) {
+func (s *Scheduler) SilentPeer(peer WorkerID, waited time.Duration, err error) {
 	readsPeers := s.current > 0 && s.current < len(s.stages) && s.stages[s.current-1].keep == WithWorker
 	if !readsPeers || peer < 0 || int(peer) >= len(s.workers) || !s.workers[peer].alive {
 		return
 	}
-	if min(silence, s.now-s.workers[peer].excusedUntil) > s.limits.Unreachable {
+	if min(waited, s.now-s.workers[peer].excusedUntil) > s.limits.Unreachable {
 		s.end(err)
 	}
 }

@@ -33,7 +33,7 @@ type incarnation struct {
 	welcome *protocol.Welcome // the first one
 
 	// Steps set these. They run one at a time, and the first has ended before any attempt starts.
-	kind      job.Kind
+	kind      job.Type
 	ready     protocol.Ready // the part that is the same on every connection
 	site      job.Site
 	runner    job.Runner

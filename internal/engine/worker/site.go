@@ -47,9 +47,9 @@ func (in *incarnation) open() (err error) {
 
 // findKind refuses a job that this worker was not started for. In particular, one that was given its
 // directories takes no path from the master.
-func (w *Worker) findKind(welcome *protocol.Welcome) (kind job.Kind, err error) {
+func (w *Worker) findKind(welcome *protocol.Welcome) (kind job.Type, err error) {
 	name, workers := welcome.Kind, welcome.Workers
-	i := slices.IndexFunc(w.Kinds, func(k job.Kind) bool { return k.Name == name })
+	i := slices.IndexFunc(w.Kinds, func(k job.Type) bool { return k.Name == name })
 	switch shared := welcome.Shared != nil; {
 	case workers < 1 || workers > job.MaxWorkers:
 		return kind, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", workers, job.MaxWorkers)

@@ -30,7 +30,7 @@ import (
 
 // Config describes a worker.
 type Config struct {
-	Kinds []job.Kind
+	Kinds []job.Type
 	// Inputs and Outputs are directories on local storage. A worker for shared storage has neither.
 	Inputs, Outputs []string
 	// Listed is the input of a worker in the master's process, if the caller has listed it already.

@@ -52,8 +52,8 @@ type Input struct {
 type Reduce = func(key []byte, values iter.Seq[[]byte], out *bufio.Writer) error
 
 // Kind returns the job as a worker knows it.
-func (j Job) Kind() job.Kind {
-	return job.Kind{Name: j.Name, Naming: output.Naming{Prefix: "mr-out-", AnyDigits: true}, Open: j.open}
+func (j Job) Kind() job.Type {
+	return job.Type{Name: j.Name, Naming: output.Naming{Prefix: "mr-out-", AnyDigits: true}, Open: j.open}
 }
 
 // config is what a worker learns as it joins.

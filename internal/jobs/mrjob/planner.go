@@ -48,7 +48,7 @@ func NewPlanner(job Job, options Options) job.Planner {
 	return &planner{job: job, options: options}
 }
 
-func (p *planner) Kind() job.Kind { return p.job.Kind() }
+func (p *planner) Kind() job.Type { return p.job.Kind() }
 
 func (p *planner) Config() (json.RawMessage, error) {
 	return json.Marshal(config{BuiltIn: p.job.builtIn, Flags: p.job.Flags.settle(), Encoding: p.job.Encoding.Name})

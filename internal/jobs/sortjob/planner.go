@@ -30,7 +30,7 @@ type planner struct {
 // NewPlanner returns the planner of a sort whose output is partition files.
 func NewPlanner(options Options) job.Planner { return &planner{Options: options} }
 
-func (p *planner) Kind() job.Kind { return kindWith(p.Sink) }
+func (p *planner) Kind() job.Type { return kindWith(p.Sink) }
 
 func (p *planner) Config() (json.RawMessage, error) {
 	if err := p.Layout.Check(); err != nil {

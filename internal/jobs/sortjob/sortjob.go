@@ -18,8 +18,8 @@ import (
 // Kind is the sort, with partition files as its output.
 var Kind = kindWith(nil)
 
-func kindWith(out sink.Sink) job.Kind {
-	return job.Kind{
+func kindWith(out sink.Sink) job.Type {
+	return job.Type{
 		Name:   "sort",
 		Naming: output.Naming{Prefix: "partition.", Digits: 6},
 		Open: func(config json.RawMessage, site *job.Site) (job.Runner, error) {
