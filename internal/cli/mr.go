@@ -18,6 +18,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
+	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/cluster"
@@ -67,9 +68,9 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 		flags.BoolVar(&job.TotalOrder, "total-order", job.TotalOrder,
 			"give each file a range of keys, and pad the names, so that name order is key order")
 	}
-	flags.Var(flagvalue.New(&job.Encoding, "NAME", mrjob.ParseEncoding, mrjob.Encoding.String), "encoding",
+	flags.Var(flagvalue.New(&job.Encoding, "NAME", text.ParseEncoding, text.Encoding.String), "encoding",
 		"the text's encoding, by its IANA name or an alias, where a file has no byte order mark; "+
-			mrjob.Binary+" takes any bytes")
+			text.Binary+" takes any bytes")
 	flags.Var(flagvalue.Size(&c.splitSize), "split-size",
 		"the input of one call of the job's Map (default: 16MB to 64MB)")
 	c.hosts.AddFlags(flags)

@@ -23,8 +23,8 @@ var (
 
 // fixtures makes the files that the examples name.
 const fixtures = `
-	mkdir -p books logs data mnt/a mnt/b disk1 disk2 nightly
-	echo 'to be or not to be' | tee books/a notes.txt | gzip >logs/a.gz; : >dump.zst
+	mkdir -p books old-letters logs data mnt/a mnt/b disk1 disk2 nightly
+	echo 'to be or not to be' | tee books/a old-letters/a notes.txt | gzip >logs/a.gz; : >dump.zst
 	for file in data/a mnt/a/in mnt/b/in plain; do dsort gen 1000 $file; done
 	gzip <plain >in.gz; dsort gen --record-size 32 1000 trades
 	dsort sort -q plain -o data-out; dsort validate -q --records 0 -o second.sum /dev/null

@@ -86,12 +86,12 @@ func TestAClientMayTakeThePortOfOneThatWasKilled(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer drop(socket)
-	for life := range 2 {
+	for incarnation := range 2 {
 		transport := &quic.Transport{Conn: socket}
 		_, err := transport.Dial(t.Context(), server.socket.LocalAddr(), server.client, nil)
 		drop(transport) // which tells the server nothing
 		if err != nil {
-			t.Fatalf("life %d: %v", life, err)
+			t.Fatalf("incarnation %d: %v", incarnation, err)
 		}
 	}
 }
