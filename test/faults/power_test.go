@@ -289,7 +289,7 @@ func (j *testJob) cutAndResume(job poweredJob, want []byte) (kept int, done bool
 	if len(before) > 0 && !bytes.Equal(visible, want) && len(glob(t, j.dir, "out/.dsort-unfinished*")) == 0 {
 		t.Errorf("cut %d: a part of the output has no marker", job.CutAt)
 	}
-	second := poweredJob{Kind: job.Type}.start(t, j.dir)
+	second := poweredJob{Kind: job.Kind}.start(t, j.dir)
 	second.succeeds()
 	after, _ := outputOf(t, j.dir)
 	for path, was := range before {
