@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/bench/internal/hostdata"
-	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/probe"
@@ -79,11 +79,11 @@ func (g *group) newProbe() *probe.Group {
 		p.Workers = append(p.Workers, probe.Worker{
 			Share: probe.Share{
 				Claims: w.Claims, Budget: w.Budget, Neighbours: w.OnHost.Of, IPs: ips,
-				ListenHost: protocol.ListenHost(ips),
+				ListenHost: hostaddr.ListenHost(ips),
 			},
 			Agent:   w.Agent,
 			Host:    slices.Index(g.cluster.Machines, w.Host),
-			Address: func(port int) string { return protocol.PeerAddress(ips, port) },
+			Address: func(port int) string { return hostaddr.PeerAddress(ips, port) },
 			Limits:  resultfile.Limits{NoLink: w.Host.SharesNode},
 		})
 	}

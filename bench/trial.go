@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/bench/internal/hostdata"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/measure/report"
@@ -135,7 +136,8 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 		sort.Raw = true // checking the format of generated records would only add requests to a store
 	}
 	job := master.Config{
-		Planner: sortjob.NewPlanner(sort), Observer: g.observer(), Transport: c.transport, Compress: c.compress,
+		Planner: sortjob.NewPlanner(sort), Observer: g.observer(),
+		Transport: protocol.Transport(c.transport), Compress: protocol.Compression(c.compress),
 		NoSync: b.NoSync, Cold: !b.Warm, TimeStartUp: b.Rules,
 	}
 	if b.isShared() {

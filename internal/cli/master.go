@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -65,8 +66,8 @@ func (m *Master) Run(cmd *cobra.Command) error {
 	config.Token = token
 	config.TokenFile = source
 	config.ResultFile = m.Results.Path
-	config.Transport = m.Shuffle.Transport
-	config.Compress = m.Shuffle.Compress
+	config.Transport = protocol.Transport(m.Shuffle.Transport)
+	config.Compress = protocol.Compression(m.Shuffle.Compress)
 	config.Networks = m.Shuffle.Networks
 	config.Listening = func(address netip.AddrPort) error {
 		_, err := fmt.Fprintln(stdout, address)

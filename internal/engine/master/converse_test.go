@@ -16,10 +16,10 @@ import (
 
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -40,7 +40,7 @@ func startWorker(tb testing.TB, dir string) *testWorker {
 	w, err := worker.New(worker.Config{
 		Kinds: []job.Type{newSort(false).Kind()}, Inputs: []string{in}, Outputs: []string{out},
 		Memory: mem.MinBudget, Threads: 1, Token: "the token of a test", Listen: "127.0.0.1:0",
-		Note: func(string) {},
+		Note: func(string) {}, PeerNetwork: shufflenet.Listen,
 		Fault: func(op, path string) error {
 			isIn := func(dir string) bool { return strings.HasPrefix(filepath.Clean(path)+"/", dir+"/") }
 			if isIn(out) || isIn(in) && op != "create" && op != "rename" {
@@ -105,7 +105,7 @@ func connectedPair(tb testing.TB) (accepted, dialled net.Conn) {
 // all reports, each after its worker's number, and the orders to worker 0.
 func converse(tb testing.TB, workers int) (reports, orders string) {
 	d := newHarness(tb, Config{
-		Planner: newSort(true), Workers: workers, Transport: netshuffle.TCP, NoSync: true, WorkerTimeout: time.Minute,
+		Planner: newSort(true), Workers: workers, Transport: "tcp", NoSync: true, WorkerTimeout: time.Minute,
 	})
 	var heard [2]chan protocol.Report
 	var all []*testWorker

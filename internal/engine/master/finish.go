@@ -32,8 +32,6 @@ type finishing struct {
 	version  sched.Version
 }
 
-const finishingNote = "the result is complete, and is being put in place; a second signal would leave it unfinished"
-
 // approve decides whether a step may be taken.
 func (m *master) approve(step output.Step) error {
 	if step == output.Check {
@@ -147,7 +145,7 @@ func (m *master) finishShared(ctx context.Context) error {
 			return err
 		}
 		if m.finishing.irrevocable && !wasIrrevocable {
-			stopNoting = context.AfterFunc(ctx, func() { m.Observer.Note(finishingNote) })
+			stopNoting = context.AfterFunc(ctx, func() { m.Observer.Note(protocol.FinishingNote) })
 			ctx = context.WithoutCancel(ctx)
 		}
 		if err := m.Storage.Finish(ctx, m.request(step, granted, m.shared.old)); err != nil {

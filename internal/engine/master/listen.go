@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/engine/journal"
-	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/hostaddr"
 )
 
 // portTimeout outlasts the exit of a killed master, which may release its journal before its port.
@@ -44,9 +44,9 @@ func (m *master) listen(ctx context.Context) (net.Listener, netip.AddrPort, erro
 	m.listening = true
 	ip := bound.Addr().Unmap()
 	if ip.IsUnspecified() {
-		ip = protocol.PublicAddress()
+		ip = hostaddr.Public()
 		// The shuffle's networks need not reach the master's host.
-		if ips, _ := protocol.AddressesOn(m.Networks); len(ips) > 0 {
+		if ips, _ := hostaddr.On(m.Networks); len(ips) > 0 {
 			ip = ips[0]
 		}
 	}

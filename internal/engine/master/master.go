@@ -31,7 +31,6 @@ import (
 	"github.com/dsort/dsort/internal/engine/task"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
-	"github.com/dsort/dsort/netshuffle"
 )
 
 const (
@@ -53,8 +52,8 @@ type Config struct {
 	Listener  net.Listener
 	Networks  []string
 	Token     auth.Token
-	Transport netshuffle.Transport
-	Compress  netshuffle.Compression
+	Transport protocol.Transport
+	Compress  protocol.Compression
 
 	// Inputs and Output are both set for shared storage.
 	Inputs []string
@@ -170,8 +169,8 @@ func Run(ctx context.Context, config Config) (resultfile.Trial, error) {
 }
 
 func newMaster(config Config, alone bool) *master {
-	config.Transport = cmp.Or(config.Transport, netshuffle.QUIC)
-	config.Compress = cmp.Or(config.Compress, netshuffle.Auto)
+	config.Transport = cmp.Or(config.Transport, protocol.DefaultTransport)
+	config.Compress = cmp.Or(config.Compress, protocol.DefaultCompression)
 	config.JoinTimeout = cmp.Or(config.JoinTimeout, protocol.DefaultJoinTimeout)
 	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, protocol.DefaultWorkerTimeout)
 	config.StallTimeout = cmp.Or(config.StallTimeout, protocol.DefaultStallTimeout)
@@ -272,7 +271,7 @@ func (m *master) loop(ctx context.Context) {
 		select {
 		case <-interrupted:
 			if m.finishing.irrevocable {
-				m.Observer.Note(finishingNote)
+				m.Observer.Note(protocol.FinishingNote)
 				interrupted = nil
 			} else {
 				m.finish(parallel.Interrupted(ctx))

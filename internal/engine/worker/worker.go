@@ -103,7 +103,6 @@ func New(config Config, alone bool) (*Worker, error) {
 		w.allCores = w.Threads == meter.Processors()
 	}
 	w.dirs = workdirs.Dirs{Disks: w.Disks, StallTimeout: w.StallTimeout, KeepsID: !alone, Note: w.Note}
-	useShufflenetByDefault(w)
 	if w.problem = w.listInput(); w.problem != nil {
 		return w, nil
 	}

@@ -14,11 +14,11 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/mem"
-	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -81,9 +81,9 @@ func (d drawn) drawWorker(t *rapid.T, name string, data []byte) worker.Config {
 
 var (
 	workerCounts = rapid.SampledFrom([]int{1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7, 16})
-	transports   = rapid.SampledFrom([]netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP})
-	codecs       = rapid.SampledFrom([]netshuffle.Compression{
-		netshuffle.Auto, netshuffle.None, netshuffle.S2, netshuffle.Zstd,
+	transports   = rapid.SampledFrom([]protocol.Transport{"quic", "tls", "tcp"})
+	codecs       = rapid.SampledFrom([]protocol.Compression{
+		"auto", "none", "s2", "zstd",
 	})
 )
 

@@ -12,7 +12,6 @@ import (
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
-	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -45,7 +44,7 @@ func TestReadsAreLargeInARealJob(t *testing.T) {
 	bounds := sizing.DefaultGrain
 	bounds.MinChunk = 1e9 // so that memory alone sizes the chunks, as it does at scale
 	p := sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort, Grain: bounds})
-	_, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: netshuffle.TCP}, workers)
+	_, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: "tcp"}, workers)
 	check(t, err)
 	slices.Sort(reads)
 	if len(reads) == 0 || reads[len(reads)/2] < 1<<20 || opens > 2*len(workers) {
@@ -65,7 +64,7 @@ func TestWorkersEndEvenWhenKeysComeInClusters(t *testing.T) {
 		}
 		configs, outputs := localWorkers(t, t.TempDir(), slices.Collect(slices.Chunk(data, len(data)/workers))...)
 		p := sortjob.NewPlanner(sortjob.Options{Layout: layout})
-		trial, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: netshuffle.TCP}, configs)
+		trial, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: "tcp"}, configs)
 		check(t, err)
 		for _, w := range trial.Workers {
 			if share := float64(w.RecordsOut) * workers / records; share < 0.95 || share > 1.05 {

@@ -13,11 +13,11 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/measure/resultfile"
-	"github.com/dsort/dsort/netshuffle"
 	"github.com/dsort/dsort/test/testkeys"
 )
 
@@ -31,7 +31,7 @@ func TestWorkersEndEvenWhenOneHoldsNearlyAll(t *testing.T) {
 			configs, outputs := localWorkers(t, t.TempDir(),
 				data[:2*percent], data[2*percent:97*percent], nil, data[97*percent:])
 			p := sortjob.NewPlanner(sortjob.Options{Layout: layout})
-			trial, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: netshuffle.TCP}, configs)
+			trial, err := runCluster(master.Config{Planner: p, NoSync: true, Transport: "tcp"}, configs)
 			check(t, err)
 			for _, w := range trial.Workers {
 				if share := float64(w.RecordsOut) * workers / records; share < 0.95 || share > 1.05 {
@@ -130,7 +130,7 @@ func BenchmarkJob(b *testing.B) {
 			return alone.Run(b.Context())
 		})
 	}
-	for _, job.Transport = range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS, netshuffle.TCP} {
+	for _, job.Transport = range []protocol.Transport{"quic", "tls", "tcp"} {
 		measure(fmt.Sprintf("workers=2/transport=%s", job.Transport), func() (resultfile.Trial, error) {
 			job.Planner = sortjob.NewPlanner(sortjob.Options{Layout: record.Gensort})
 			return runCluster(job, workers)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/call"
 )
 
@@ -44,7 +45,7 @@ func newBeacon(token auth.Token, ip netip.Addr) (*beacon, error) {
 	b := &beacon{listener: listener, stop: stop}
 	ips := []netip.Addr{ip}
 	if !ip.IsValid() {
-		ips = prefer(protocol.Addresses(), loginAddress())
+		ips = prefer(hostaddr.All(), loginAddress())
 	}
 	for _, ip := range ips {
 		b.candidates = append(b.candidates, netip.AddrPortFrom(ip, uint16(listener.Addr().(*net.TCPAddr).Port)))

@@ -15,7 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/scratch"
-	"github.com/dsort/dsort/internal/engine/protocol"
+	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -51,10 +51,10 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 	}
 	facts = call.Facts{
 		Process: identify(os.Getpid()), Version: resultfile.Version(), MachineID: machineID(),
-		Addresses: protocol.Addresses(), Nodes: usableNodes(),
+		Addresses: hostaddr.All(), Nodes: usableNodes(),
 		Offer: mem.Budget{Memory: mem.DefaultBudget(1), Threads: runtime.GOMAXPROCS(0)},
 	}
-	if facts.OnNetworks, err = protocol.AddressesOn(w.Networks); err != nil {
+	if facts.OnNetworks, err = hostaddr.On(w.Networks); err != nil {
 		return facts, err
 	}
 	for _, input := range w.Inputs {
@@ -135,7 +135,7 @@ func expandDir(given string) ([]string, error) {
 // first two.
 func machineID() string {
 	namespace, _ := os.Readlink("/proc/self/ns/net")
-	return fmt.Sprint(meter.BootID(), namespace, protocol.Addresses())
+	return fmt.Sprint(meter.BootID(), namespace, hostaddr.All())
 }
 
 func isMissing(path string) bool {
