@@ -53,7 +53,8 @@ func (j *job) startMaster(flags ...string) {
 	j.t.Helper()
 	line := []string{"master", fmt.Sprint(len(j.Hosts)), "--json", "result.json"}
 	j.master = start(j.t, j.Hosts[0], withToken, dsort, append(line, flags...)...)
-	j.address, j.workers = j.master.firstLine(), nil
+	j.address = j.master.firstLine()
+	j.workers = nil
 }
 
 func (j *job) workerLine(flags ...string) []string {

@@ -158,7 +158,8 @@ func start(t *testing.T, h *testhosts.Host, env []string, program string, args .
 	p.name = fmt.Sprint(h.Name, ": ", filepath.Base(program), args)
 	p.cmd.Stdout = &p.stdout
 	p.cmd.Stderr = &p.stderr
-	p.cmd.Env, p.cmd.SysProcAttr.Setpgid = append(p.cmd.Env, env...), true
+	p.cmd.Env = append(p.cmd.Env, env...)
+	p.cmd.SysProcAttr.Setpgid = true
 	must(t, p.cmd.Start())
 	go func() {
 		defer close(p.done)

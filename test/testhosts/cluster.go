@@ -97,7 +97,8 @@ func (c *Cluster) build() error {
 		if h.namespace, err = newNamespace(); err != nil {
 			return err
 		}
-		c.Hosts, names = append(c.Hosts, h), fmt.Sprintf("%s%s %s\n", names, h.Addr, h.Name)
+		c.Hosts = append(c.Hosts, h)
+		names += fmt.Sprintf("%s %s\n", h.Addr, h.Name)
 	}
 	for _, h := range c.Hosts {
 		if err := h.furnish(names); err != nil {

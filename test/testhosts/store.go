@@ -48,7 +48,8 @@ func (h *Host) ProxyStore(faults *teststore.Faults) (endpoint string, _ error) {
 		return "", err
 	}
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: fmt.Sprint(h.Addr, ":", storePort)})
-	proxy.ErrorLog, faults.Server = log.New(io.Discard, "", 0), proxy
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	faults.Server = proxy
 	proxy.Transport = &http.Transport{
 		MaxIdleConnsPerHost: 1024, DisableCompression: true,
 		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
