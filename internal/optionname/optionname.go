@@ -7,7 +7,7 @@ import (
 )
 
 // Map gives the option of a Go package that stands for each flag. An empty option means that the package has none, so
-// advice to use that flag is left out. Flags that are not in the map, such as those of ssh or kubectl, stay as they are.
+// advice to use that flag is left out. Other flags, such as those of ssh or kubectl, stay as they are.
 //
 // It works on an error's text, since only the text of a worker's error reaches the master.
 type Map map[string]string
