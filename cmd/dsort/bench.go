@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/gensort"
@@ -33,7 +34,7 @@ func benchCommand() *cobra.Command {
 the output, prints a table and removes its files. With no flags it sorts 1 GB on 2 workers on this host,
 cold: the data is read from the disks and written to them, past the page cache.
 Comma lists in --size, --workers, --data, --transport, --compress, --memory, --threads and --record-size
-sweep every combination.`,
+sweep every configuration.`,
 		Example: "  dsort bench\n" +
 			"  dsort bench --size 10GB --transport quic,tls --trials 5 --json run.json\n" +
 			"  dsort bench --against ./dsort-old --threshold 5\n" +
@@ -41,7 +42,9 @@ sweep every combination.`,
 			"  dsort bench --kube --workers 8 --size 100GB --store s3://bucket/bench",
 		Args: cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			o.NoSync, o.Cold, o.StallTimeout = disk.NoSync, disk.Cold, disk.StallTimeout
+			o.NoSync = disk.NoSync
+			o.Cold = disk.Cold
+			o.StallTimeout = disk.StallTimeout
 			o.Warm = o.Warm || cmd.Flags().Changed("cold") && !o.Cold
 			_, o.KeySize, o.KeyOffset, o.Key = layout.Options()
 			o.RequestPrices = &bench.RequestPrices{Gets: prices.Gets, Puts: prices.Puts}
@@ -105,4 +108,15 @@ sweep every combination.`,
 	flags.BoolVar(&o.Keep, "keep", false,
 		"keep the input and the last output, and print the flags that reuse the input")
 	return cmd
+}
+
+// takeList makes a flag that other commands share take a list.
+func takeList[T any](flags *pflag.FlagSet, name string, items *[]T, parse func(string) (T, error)) {
+	flag := flags.Lookup(name)
+	flag.Value = flagvalue.LastList(items, flag.Value.Type(), parse)
+}
+
+func parseThreads(text string) (int, error) {
+	n, err := flagvalue.ParseInt(text)
+	return n, errors.Join(err, (&cli.Resources{Threads: n}).Check())
 }

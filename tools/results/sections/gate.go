@@ -124,10 +124,16 @@ func measureGate(l *harness.Lab, s *harness.Sheet) error {
 	return nil
 }
 
-// buildSlower builds dsort-slower from the sources with one line changed.
+// clockReading is the expression in clockFile from which a job's times come.
+const (
+	clockFile    = "internal/engine/ledger/ledger.go"
+	clockReading = "time.Since(l.Zero).Seconds()"
+)
+
+// buildSlower builds dsort-slower from the sources, with a clock that runs a tenth fast.
 func buildSlower(l *harness.Lab) error {
-	_, err := l.InRepository(`source=$PWD/internal/engine/master/ledger.go
-		sed 's/time.Since(l.zero).Seconds()/1.1 * &/' "$source" >"$BIN/ledger.go" &&
+	_, err := l.InRepository(`source=$PWD/` + clockFile + `
+		sed 's/` + clockReading + `/1.1 * &/' "$source" >"$BIN/ledger.go" &&
 			! cmp -s "$source" "$BIN/ledger.go" &&
 		printf '{"Replace": {"%s": "%s"}}' "$source" "$BIN/ledger.go" >"$BIN/overlay.json" &&
 		go build -overlay "$BIN/overlay.json" -o "$BIN/dsort-slower" ./cmd/dsort`)
