@@ -26,7 +26,8 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			budget := mem.Budget{Memory: 1e9, Threads: 1}
-			store := runstore.NewStore(disk.FS{Disks: &disk.Disks{}}, []string{t.TempDir()}, runstore.FormatFor(1), budget)
+			fs := disk.FS{Disks: &disk.Disks{}}
+			store := runstore.NewStore(fs, []string{t.TempDir()}, runstore.FormatFor(1), budget)
 			store.AllowInMemory(c.allowed)
 			want, m := make([]byte, c.size), new(meter.Meter)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(want) // it never fails

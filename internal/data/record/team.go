@@ -21,7 +21,8 @@ func (t team) each(ctx context.Context, n int, do func(alone team, item int) err
 	return parallel.Each(ctx, t.threads, min(t.threads, n), func(_, _ int) (err error) {
 		alone := t
 		if t.own == nil {
-			alone = team{threads: 1, own: <-t.idle} // this cannot deadlock, since no thread waits while it holds a cacheSort
+			// This cannot deadlock, since no thread waits while it holds a cacheSort.
+			alone = team{threads: 1, own: <-t.idle}
 			defer func() { t.idle <- alone.own }()
 		}
 		for item := int(next.Add(1) - 1); item < n && err == nil; item = int(next.Add(1) - 1) {

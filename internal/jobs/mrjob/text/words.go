@@ -199,7 +199,7 @@ func (w *wordScanner) addOthers(letters uint64, text []byte) uint64 {
 		}
 		if belongs {
 			own := uint64(1)<<size - 1
-			letters |= own<<i
+			letters |= own << i
 			w.spilled = own >> (64 - i)
 			w.mayCompose = w.mayCompose || r >= firstMark
 		}
