@@ -1,6 +1,7 @@
 package resultfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,21 @@ const maxFileBytes = 1_000_000_000
 var (
 	errTooLarge = errors.New("is larger than 1 GB, the most that a result file may be; name the file that --json wrote")
 	errForeign  = errors.New("is not a dsort result file; name the file that --json wrote")
+	errHollow   = errors.New("is damaged: it has far too many entries for its size; run the job again with --json")
 )
+
+// boundedFile refuses a file that is nearly all empty entries, which the size limit alone would let through: {} and
+// null each take hundreds of bytes once they are decoded. The files that dsort writes are far sparser than the bound.
+type boundedFile struct{ file *File }
+
+const spareEntries, bytesPerEntry = 400_000, 32
+
+func (b boundedFile) UnmarshalJSON(data []byte) error {
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("null")) > spareEntries+len(data)/bytesPerEntry {
+		return errHollow
+	}
+	return json.Unmarshal(data, b.file)
+}
 
 // Read reads the result file at path, or from stdin if path is "-". The file has at least one trial.
 // It is as it was stored; package migrate fills in what an earlier release left out.
@@ -55,12 +70,14 @@ func decode(r io.Reader, limit int64) (File, error) {
 	limited := &io.LimitedReader{R: r, N: limit + 1}
 	decoder := json.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	var f File
-	err := decoder.Decode(&f)
+	err := decoder.Decode(&boundedFile{&f})
 	syntaxErr, _ := errors.AsType[*json.SyntaxError](err)
 	typeErr, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case limited.N == 0:
 		return f, errTooLarge
+	case errors.Is(err, errHollow):
+		return f, err
 	case errors.Is(err, io.EOF):
 		return f, errors.New("is empty; run the job again with --json")
 	case errors.Is(err, io.ErrUnexpectedEOF):

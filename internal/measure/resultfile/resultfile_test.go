@@ -117,6 +117,19 @@ func TestReadRefusesTooMuch(t *testing.T) {
 	}
 }
 
+func TestEmptyEntriesAreBounded(t *testing.T) {
+	many := strings.Repeat("{},", 2*spareEntries) + "{}"
+	for _, trials := range []string{
+		many, `{"workers": [` + many + `]}`, `{"phases": [{"workers": [` + many + `]}]}`,
+		strings.ReplaceAll(many, "{}", "null"),
+	} {
+		_, err := Read("-", strings.NewReader(`{"schema": 1, "trials": [`+trials+`]}`))
+		if !errors.Is(err, errHollow) {
+			t.Errorf("%.30s: got %v", trials, err)
+		}
+	}
+}
+
 func TestWriteHasEveryList(t *testing.T) {
 	var out bytes.Buffer
 	f := New(Trial{})
