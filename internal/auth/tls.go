@@ -34,7 +34,7 @@ func (t Token) ServerTLS(protocol string) *tls.Config {
 // ClientTLS accepts only servers that hold t and speak protocol, an ALPN name.
 func (t Token) ClientTLS(protocol string) *tls.Config {
 	config := t.config(protocol)
-	config.InsecureSkipVerify = true // the pinned key stands in for chains, names and dates
+	config.InsecureSkipVerify = true // the check of the pinned key replaces those of chains, names and dates
 	return config
 }
 

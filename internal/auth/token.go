@@ -1,4 +1,4 @@
-// Package auth finds the job's shared token and turns it into mutual TLS.
+// Package auth authenticates a job's processes to each other by their shared token.
 package auth
 
 import (
@@ -19,7 +19,8 @@ import (
 const Env = "DSORT_TOKEN"
 
 const (
-	// minLength is in characters. Whoever can reach a port can test guesses offline, so a short token is none.
+	// minLength is in characters. Whoever can reach a port can test guesses offline, so a short token
+	// protects nothing.
 	minLength   = 16
 	maxFileSize = 4096
 	hidden      = "[token]"

@@ -25,8 +25,8 @@ func (in *incarnation) prove(ctx context.Context, a *attempt) bool {
 	return err == nil && found == a.proof.Digest
 }
 
-// mayHaveToProve reports whether a later process may find this one's output, and so needs its digest. On shared storage
-// that takes a later master.
+// mayHaveToProve reports whether a later process may find this one's output, and so needs its digest. On shared
+// storage, only a resumed job does so.
 func (in *incarnation) mayHaveToProve() bool {
 	return in.welcome.Resumable || !in.alone && !in.site.Shared
 }
