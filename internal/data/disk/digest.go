@@ -68,7 +68,6 @@ func (d FS) DigestOf(ctx context.Context, section Section, m *meter.Meter) (_ Di
 		}
 		digester.add(piece)
 		at += int64(len(piece))
-		m.ReadBytes.Add(int64(len(piece)))
 		m.Done.Add(int64(len(piece)))
 	}
 	return digester.Digest(), nil

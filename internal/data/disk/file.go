@@ -46,8 +46,8 @@ type FS struct {
 	Fault func(op, path string) error
 	// OnRead, if set, is told the length of each read.
 	OnRead func(path string, bytes int)
-	// Patience is for how long a request to a store is tried again while it makes no progress.
-	Patience time.Duration
+	// StallTimeout is for how long a request to a store is tried again while it makes no progress.
+	StallTimeout time.Duration
 
 	ctx context.Context // see Until
 }
@@ -380,7 +380,7 @@ func (d FS) Context() context.Context { return cmp.Or(d.ctx, context.Background(
 
 // Store returns the object store, as this FS uses it.
 func (d FS) Store() objects.Store {
-	store := objects.Store{Context: d.Context(), StallTimeout: d.Patience}
+	store := objects.Store{Context: d.Context(), StallTimeout: d.StallTimeout}
 	if d.Disks != nil {
 		store.Counter = &d.Disks.store
 	}

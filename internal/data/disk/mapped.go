@@ -114,7 +114,6 @@ func (m *mappedWriter) fill(ctx context.Context, r io.Reader) error {
 		n, err := r.Read(m.mapped[m.at:m.ready])
 		m.Digester.add(m.mapped[m.at : m.at+n])
 		m.at += n
-		m.Meter.WriteBytes.Add(int64(n))
 		m.Meter.Done.Add(int64(n))
 		if err == io.EOF {
 			return nil

@@ -156,7 +156,6 @@ func (w *Writer) writeUpTo(cut int) error {
 	} else {
 		err = w.Meter.WriteWait.Time(1, func() error { return w.put(w.ctx, piece, offset) })
 	}
-	w.Meter.WriteBytes.Add(int64(len(piece)))
 	w.Meter.Done.Add(int64(len(piece)))
 	w.base += int64(cut)
 	w.start = 0

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dsort/dsort/internal/data/runstore"
-	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -89,16 +88,6 @@ func slicesOf(sources []*source, first, count int) []slice {
 		}
 	}
 	return list
-}
-
-// count adds a slice's bytes to the meter of the task that merges it, even if a window or a copy has read them earlier.
-func (s slice) count(m *meter.Meter) {
-	if s.remote {
-		m.NetworkBytes.Add(s.end - s.start)
-	}
-	if s.memory == nil && s.kept == nil && (!s.remote || s.isCopy()) {
-		m.ReadBytes.Add(s.end - s.start)
-	}
 }
 
 // directory is what a worker knows of where the runs are.

@@ -116,7 +116,9 @@ func (x *Exchange) Read(ctx context.Context, req Request, merge func(runs []reco
 // some of them into runs of its own.
 func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, merge func([]record.Run) error) error {
 	for _, s := range list {
-		s.count(req.Meter)
+		if s.remote { // it counts for the task that merges it, even if a window or a copy has fetched it earlier
+			req.Meter.NetworkBytes.Add(s.end - s.start)
+		}
 		if s.pending == nil {
 			continue
 		}
@@ -141,7 +143,6 @@ func (x *Exchange) mergeSlices(ctx context.Context, req Request, list []slice, m
 		if err != nil {
 			return err
 		}
-		merged.count(req.Meter)
 		list = slices.Replace(list, at, end, merged)
 	}
 	return x.stream(ctx, req, list, merge)

@@ -27,7 +27,9 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			budget := mem.Budget{Memory: 1e9, Threads: 1}
 			fs := disk.FS{Disks: &disk.Disks{}}
-			store := runstore.NewStore(fs, []string{t.TempDir()}, runstore.FormatFor(1), budget)
+			dir := t.TempDir()
+			fs.Disks.Name(dir)
+			store := runstore.NewStore(fs, []string{dir}, runstore.FormatFor(1), budget)
 			store.AllowInMemory(c.allowed)
 			want, m := make([]byte, c.size), new(meter.Meter)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(want) // it never fails
@@ -54,7 +56,7 @@ func TestAWriterKeepsInMemoryTheRunsThatFit(t *testing.T) {
 			if err != nil || !bytes.Equal(got, want) {
 				t.Fatalf("%d bytes came back, and are not those written; %v", len(got), err)
 			}
-			if written := m.WriteBytes.Load(); (written == 0) != c.inMemory {
+			if written := fs.Disks.Use()[0].Written; (written == 0) != c.inMemory {
 				t.Errorf("%d bytes went to the disk", written)
 			}
 		})

@@ -63,7 +63,6 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 		return nil, errors.Join(err, c.Close())
 	}
 	c.Bytes = c.memory[lead:]
-	m.ReadBytes.Add(length)
 	return c, nil
 }
 

@@ -62,7 +62,6 @@ func (w *stripeWriter) write(piece []byte) (err error) {
 		file := w.open.file
 		return file.failedWrite(errors.Join(file.WriteAt(piece, w.open.offset+w.used), w.store.disks.keepPace(w.open)))
 	})
-	w.meter.WriteBytes.Add(int64(len(piece)))
 	w.offset += int64(len(piece))
 	w.used += int64(len(piece))
 	if w.used == w.open.length {

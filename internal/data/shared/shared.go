@@ -113,7 +113,7 @@ func (s *Mounted) Open(ctx context.Context, job Job) (input.Listing, error) {
 // until returns a copy of the output's directories whose requests to a store end when ctx does.
 func (s *Mounted) until(ctx context.Context) *output.Dirs {
 	d := s.dirs
-	d.FS = disk.FS{Disks: &s.disks, Patience: s.job.StallTimeout}.Until(ctx)
+	d.FS = disk.FS{Disks: &s.disks, StallTimeout: s.job.StallTimeout}.Until(ctx)
 	return &d
 }
 

@@ -36,6 +36,7 @@ func (a *Attempt) End() float64 { return a.end }
 const timeUnit = 1e-6
 
 // fields lists what follows Runs among an attempt's Numbers. Journals store those, so new ones must go at the end.
+// ReadBytes and WriteBytes only keep their places, since a phase takes those counts from its workers.
 func (a *Attempt) fields() (counts [4]*int64, times [11]*float64) {
 	w := &a.Work
 	return [...]*int64{&w.Bytes, &w.ReadBytes, &w.WriteBytes, &a.NetworkBytes}, [...]*float64{

@@ -45,7 +45,7 @@ func (p phaseSum) as(name resultfile.PhaseName) []resultfile.Phase {
 
 // phasesOf returns a stage as phases. A stage that commits files is three phases at once, since each of its
 // tasks fetches, merges and syncs. Every attempt counts towards a phase's span, and only winners
-// towards its work.
+// towards its work. The CPU time and the bytes read and written are the workers' own counts, which the verdict uses too.
 func (l *Ledger) phasesOf(stage int) []resultfile.Phase {
 	own, shuffle, sync := phaseSum{}, phaseSum{}, phaseSum{}
 	for _, a := range l.ended {
@@ -71,7 +71,14 @@ func (l *Ledger) phasesOf(stage int) []resultfile.Phase {
 	}
 	for i, w := range l.workers {
 		id := sched.WorkerID(i)
-		cpu := cmp.Or(w.stages[stage], &resultfile.Counters{}).CPUSeconds
+		counted := cmp.Or(w.stages[stage], &resultfile.Counters{})
+		cpu := counted.CPUSeconds
+		if part := own[id]; part != nil {
+			part.ReadBytes, part.WriteBytes = bytesMoved(counted)
+			if l.stages[stage].Phase == resultfile.Validate {
+				part.ReadBytes = part.Bytes // package gensort reads the output once, and opens it by itself
+			}
+		}
 		// What the merging threads did not use went into fetching and serving.
 		if part := shuffle[id]; part != nil {
 			own[id].CPUSeconds = min(own[id].CPUSeconds, cpu)
@@ -81,4 +88,13 @@ func (l *Ledger) phasesOf(stage int) []resultfile.Phase {
 		}
 	}
 	return slices.Concat(shuffle.as(resultfile.Shuffled), own.as(l.stages[stage].Phase), sync.as(resultfile.Sync))
+}
+
+// bytesMoved returns the bytes that a worker has read and written, on its disks and in an object store.
+func bytesMoved(c *resultfile.Counters) (read, written int64) {
+	for _, disk := range c.Disks {
+		read += disk.Read
+		written += disk.Written
+	}
+	return read + c.Store.Read, written + c.Store.Written
 }

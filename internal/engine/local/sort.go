@@ -62,7 +62,7 @@ func (s *Sort) chooseOutput(ctx context.Context) (err error) {
 		return errors.New("a stream cannot be read back to validate it")
 	}
 	stored := slices.DeleteFunc(slices.Clone(s.Inputs), stream.IsInput)
-	s.files = disk.FS{Patience: s.Job.StallTimeout}.Until(ctx)
+	s.files = disk.FS{StallTimeout: s.Job.StallTimeout}.Until(ctx)
 	if s.listing, err = input.ListWithin(s.files, stored, s.Worker.Memory); err != nil {
 		return err
 	}

@@ -120,9 +120,8 @@ func (in *incarnation) compute(ctx context.Context, a *attempt) (*protocol.Done,
 	}
 	m := a.Meter
 	d.Work.Add(resultfile.Work{
-		Bytes: d.Outcome.Bytes, ReadBytes: m.ReadBytes.Load(), WriteBytes: m.WriteBytes.Load(),
-		TaskSeconds: time.Since(started).Seconds(),
-		ReadWait:    m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
+		Bytes: d.Outcome.Bytes, TaskSeconds: time.Since(started).Seconds(),
+		ReadWait: m.ReadWait.Seconds(), WriteWait: m.WriteWait.Seconds(), NetworkWait: m.NetworkWait.Seconds(),
 	})
 	d.Runs = in.site.Store.Runs(a.RunOwner())
 	d.NetworkBytes = m.NetworkBytes.Load()

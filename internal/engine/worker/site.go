@@ -68,7 +68,9 @@ func (w *Worker) findKind(welcome *protocol.Welcome) (kind job.Type, err error) 
 
 func (in *incarnation) openSite() error {
 	welcome := in.welcome
-	fs := disk.FS{Cold: welcome.Cold, Disks: in.Disks, Fault: in.Fault, OnRead: in.OnRead, Patience: in.StallTimeout}
+	fs := disk.FS{
+		Cold: welcome.Cold, Disks: in.Disks, Fault: in.Fault, OnRead: in.OnRead, StallTimeout: in.StallTimeout,
+	}
 	networked := !in.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	files := in.listing.Files
 	if welcome.Shared != nil && in.Listed == nil {

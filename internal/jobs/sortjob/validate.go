@@ -90,12 +90,9 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 	format.RecordSize, format.KeySize, format.KeyOffset, format.Key = r.Layout.Options()
 	summary, err := gensort.ValidateFiles(ctx, r.written(task.ID.Index), gensort.ValidateOptions{
 		Raw: true, Unfinished: true, // the input has been checked, and the job ends only after this
-		Format:  format,
-		Threads: r.threads,
-		Progress: func(bytes int64) {
-			task.Meter.Done.Add(bytes)
-			task.Meter.ReadBytes.Add(bytes)
-		},
+		Format:   format,
+		Threads:  r.threads,
+		Progress: func(bytes int64) { task.Meter.Done.Add(bytes) },
 	})
 	if err != nil {
 		return job.Outcome{}, err

@@ -6,11 +6,10 @@ import (
 	"time"
 )
 
-// Meter belongs to one attempt at a task. Any goroutine may add to it.
+// Meter belongs to one attempt at a task. Any goroutine may add to it. The bytes that pass files and
+// objects are not counted here, but for the whole process, by disk.Disks.
 type Meter struct {
 	Done         atomic.Int64 // bytes of the task's own progress
-	ReadBytes    atomic.Int64
-	WriteBytes   atomic.Int64
 	NetworkBytes atomic.Int64
 
 	ReadWait    Timer

@@ -79,7 +79,8 @@ func (t *Trial) fileTraffic() map[int]fileTraffic {
 				w.written += part.WriteBytes
 			}
 			if p.Name == Sort || p.Name == Map {
-				w.input += part.ReadBytes
+				// The phase also reads the runs that peers fetch early, and those are no part of the input.
+				w.input += min(part.ReadBytes, part.Bytes)
 				if merges {
 					w.runs += part.WriteBytes
 				}

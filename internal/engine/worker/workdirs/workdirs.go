@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
@@ -51,7 +50,7 @@ func (d *Dirs) Claim(outputs, tmp []string, claimTmp func([]string) (*scratch.Cl
 	for i, dir := range tmp {
 		claim, err := d.claimOne(dir, claimTmp, d.tmp)
 		switch {
-		case isDisksFault(err) && (len(d.tmp) > 0 || i < len(tmp)-1):
+		case disk.IsFailure(err) && (len(d.tmp) > 0 || i < len(tmp)-1):
 			d.warnf("%v; going on without it", err)
 		case err != nil:
 			return err
@@ -63,13 +62,6 @@ func (d *Dirs) Claim(outputs, tmp []string, claimTmp func([]string) (*scratch.Cl
 }
 
 func (d *Dirs) warnf(format string, args ...any) { d.Note("warning: " + fmt.Sprintf(format, args...)) }
-
-// isDisksFault tells a disk that is stalled, full or broken from a path that the user has got wrong.
-func isDisksFault(err error) bool {
-	_, stalled := errors.AsType[*disk.StallError](err)
-	faults := []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS, syscall.ENOTCONN}
-	return stalled || slices.ContainsFunc(faults, func(fault error) bool { return errors.Is(err, fault) })
-}
 
 func (d *Dirs) claimOne(
 	dir string, how func([]string) (*scratch.Claim, error), others []*scratch.Claim,

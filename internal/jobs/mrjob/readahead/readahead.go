@@ -74,7 +74,7 @@ func (r *Reader) ReadAt(p []byte, at Position) error {
 		}
 		r.askAhead()
 		if len(r.pieces) == 0 || at.before(r.pieces[0].Position) {
-			return r.file(at.File).read(p, at.Offset, r.meter, &r.meter.ReadWait)
+			return r.file(at.File).read(p, at.Offset, &r.meter.ReadWait)
 		}
 		first := r.pieces[0]
 		if err := r.await(first); err != nil {
@@ -131,7 +131,7 @@ func (r *Reader) askAhead() {
 			if before != nil {
 				<-before.done
 			}
-			p.err = file.read(p.data, p.Offset, r.meter, &p.slept)
+			p.err = file.read(p.data, p.Offset, &p.slept)
 		}()
 		r.pieces = append(r.pieces, p)
 		r.next.Offset += size
@@ -207,7 +207,7 @@ func (r *Reader) file(index int) *openFile {
 	return r.open[index]
 }
 
-func (f *openFile) read(p []byte, offset int64, m *meter.Meter, slept *meter.Timer) error {
+func (f *openFile) read(p []byte, offset int64, slept *meter.Timer) error {
 	f.reading.RLock()
 	defer f.reading.RUnlock()
 	return slept.Time(1, func() error {
@@ -215,7 +215,6 @@ func (f *openFile) read(p []byte, offset int64, m *meter.Meter, slept *meter.Tim
 		if err != nil {
 			return err
 		}
-		m.ReadBytes.Add(int64(len(p)))
 		return file.ReadAt(p, offset)
 	})
 }

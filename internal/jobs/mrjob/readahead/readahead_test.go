@@ -57,7 +57,8 @@ func TestReadAheadServesAnyReads(t *testing.T) {
 func TestSmallFilesAreReadSideBySide(t *testing.T) {
 	var begun sync.WaitGroup
 	begun.Add(4)
-	r, _ := readAheadOf(t, disk.FS{Fault: func(op, _ string) error {
+	var disks disk.Disks
+	r, _ := readAheadOf(t, disk.FS{Disks: &disks, Fault: func(op, _ string) error {
 		if op == "read" {
 			begun.Done()
 			begun.Wait()
@@ -70,7 +71,7 @@ func TestSmallFilesAreReadSideBySide(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if read := r.meter.ReadBytes.Load(); read != 40 {
+	if read := disks.Use()[0].Read; read != 40 {
 		t.Errorf("%d bytes were read", read)
 	}
 }
