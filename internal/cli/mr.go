@@ -17,6 +17,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/jobs/mrjob/text"
 	"github.com/dsort/dsort/internal/launch/agent"
@@ -156,8 +157,8 @@ func (c *mrCommand) runOwn(ctx context.Context, site cluster.Site, config master
 		if site.Kube != nil {
 			config.Workers = cmp.Or(config.Workers, kube.DefaultPods)
 		}
-		config.Transport = c.master.Shuffle.Transport
-		config.Compress = c.master.Shuffle.Compress
+		config.Transport = protocol.Transport(c.master.Shuffle.Transport)
+		config.Compress = protocol.Compression(c.master.Shuffle.Compress)
 		return runLaunched(ctx, site, config)
 	}
 	own := c.resources.Worker()

@@ -247,6 +247,12 @@ type Welcome struct {
 	Shared    *SharedStorage
 }
 
+// Transport and Compression have the values of their namesakes in package netshuffle, which a master does not link.
+type (
+	Transport   string
+	Compression string
+)
+
 // The shuffle of a job that does not choose.
 const (
 	DefaultTransport   Transport   = "quic"
