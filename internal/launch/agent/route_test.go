@@ -17,7 +17,8 @@ func TestReachTakesOnlyTheClustersOwnHost(t *testing.T) {
 	for held, reachable := range map[auth.Token]bool{token: true, "another cluster's": false} {
 		b, err := newBeacon(held, call.Loopback)
 		actor.Must(t, err)
-		routes, err := reach(t.Context(), call.ReachRequest{Token: token, Candidates: b.candidates, Timeout: time.Minute})
+		request := call.ReachRequest{Token: token, Candidates: b.candidates, Timeout: time.Minute}
+		routes, err := reach(t.Context(), request)
 		if reachable != slices.Equal(routes, want) || reachable != (err == nil) {
 			t.Errorf("reachable %v: got %v, %v", reachable, routes, err)
 		}

@@ -112,7 +112,9 @@ func await(
 	}()
 	late, done := parallel.Outlast(ctx, exitGrace, nil)
 	defer done()
-	report, readErr := parallel.UnlessCancelled(late, func() (exitReport, error) { return readReport(reports, timeout) })
+	report, readErr := parallel.UnlessCancelled(late, func() (exitReport, error) {
+		return readReport(reports, timeout)
+	})
 	if report.Stalled {
 		return report, nil // the disk may never let the worker exit
 	}

@@ -53,7 +53,8 @@ func TestKilledWorkerComesBackAndStopsWhenTold(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	died, proceed, ended := make(chan string), make(chan bool), make(chan error)
 	go func() {
-		ended <- superviseAlone(ctx, call.WorkRequest{Args: actor.Args("linger", fifo), Restarts: 1}, func(note string) {
+		w := call.WorkRequest{Args: actor.Args("linger", fifo), Restarts: 1}
+		ended <- superviseAlone(ctx, w, func(note string) {
 			died <- note
 			<-proceed
 		})

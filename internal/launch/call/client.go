@@ -1,7 +1,6 @@
 package call
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -91,10 +90,14 @@ func (c *Client) read(hear func(News), stopWork context.CancelCauseFunc) error {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		c.gaveUp.Store(true)
 		return fmt.Errorf("no word from it for %v", c.currentTimeout())
-	case err == nil && !c.stuck.Load():
-		err = c.agent.Stop(process.CleanUpGrace)
+	case err != nil:
+		return err
+	case !c.stuck.Load():
+		if err := c.agent.Stop(process.CleanUpGrace); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, errors.New("it ended early"))
+	return errors.New("it ended early")
 }
 
 func (c *Client) write() {

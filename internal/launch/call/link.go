@@ -3,9 +3,9 @@ package call
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -137,7 +137,7 @@ func (l *link) readLines(r io.Reader, hear func(News) (more bool)) error {
 			torn = fmt.Errorf("the line %.40q is no message between a launcher and its agent", lines.Bytes())
 		}
 	}
-	return cmp.Or(lines.Err(), torn)
+	return errors.Join(lines.Err(), torn)
 }
 
 // splice copies between a stream and a connection, until both directions have ended.

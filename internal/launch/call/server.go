@@ -1,7 +1,6 @@
 package call
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -85,12 +84,16 @@ func (s *Server) Start(ctx context.Context, in io.Reader, out io.Writer, progres
 	connected, disconnect := context.WithCancelCause(ctx)
 	// Nobody waits for these goroutines, because a pipe that blocks must not hold up the agent's clean-up.
 	go func() {
-		disconnect(cmp.Or(s.link.readLines(in, func(news News) bool {
+		err := s.link.readLines(in, func(news News) bool {
 			if news.Goodbye {
 				disconnect(ErrGoodbye)
 			}
 			return true
-		}), io.EOF))
+		})
+		if err == nil {
+			err = io.EOF
+		}
+		disconnect(err)
 	}()
 	go func() {
 		encoder := json.NewEncoder(out)

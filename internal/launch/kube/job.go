@@ -119,7 +119,8 @@ func (j *job) renewLease(ctx context.Context) {
 		// Round drops the monotonic clock, which stands still while a laptop sleeps. The cluster's clock does not.
 		deadline := time.Since(j.created.Round(0)) + j.lease()
 		patch := fmt.Sprintf(`--patch={"spec":{"activeDeadlineSeconds":%.0f}}`, deadline.Seconds())
-		if _, err := j.kubectl(ctx, nil, "patch", "job", j.name, "--type=merge", patch); err != nil && ctx.Err() == nil {
+		_, err := j.kubectl(ctx, nil, "patch", "job", j.name, "--type=merge", patch)
+		if err != nil && ctx.Err() == nil {
 			j.noteOnce(fmt.Sprintf("warning: %v; if that lasts for %v, the cluster ends the Job", err, j.lease()))
 		}
 	}

@@ -2,9 +2,9 @@ package kube
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"strconv"
 	"text/template"
@@ -51,7 +51,7 @@ func (o *Options) Manifest(ctx context.Context, workers int, joinTimeout time.Du
 func (j *job) render(ctx context.Context) ([]byte, error) {
 	volumes, volumesErr := j.options.volumes()
 	custom, templateErr := j.options.readTemplate()
-	if err := cmp.Or(volumesErr, templateErr); err != nil {
+	if err := errors.Join(volumesErr, templateErr); err != nil {
 		return nil, err
 	}
 	v := manifestValues{

@@ -68,7 +68,8 @@ type event struct {
 
 func (p *podObject) describe() pod {
 	running := pod{Name: p.Metadata.Name, Node: p.Spec.NodeName}
-	running.Index, _ = strconv.Atoi(p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"]) // the Job sets it
+	// The Job always sets this annotation.
+	running.Index, _ = strconv.Atoi(p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"])
 	for _, c := range p.Spec.Containers {
 		if c.Name != container {
 			continue

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -76,7 +75,10 @@ func readObject(path string) (object, error) {
 		if errors.Is(err, io.EOF) {
 			return found, nil
 		}
-		if err := cmp.Or(err, document.Decode(&values)); err != nil {
+		if err == nil {
+			err = document.Decode(&values)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("it is not a YAML or JSON object: %s", process.Printable(err.Error()))
 		}
 		if len(values) == 0 {
@@ -86,7 +88,7 @@ func readObject(path string) (object, error) {
 			return nil, errors.New("it has several documents; keep the one that describes the pod")
 		}
 		text, err := yaml.Marshal(&document)
-		if err := cmp.Or(err, kubeyaml.Unmarshal(text, &found)); err != nil {
+		if err := errors.Join(err, kubeyaml.Unmarshal(text, &found)); err != nil {
 			return nil, err
 		}
 	}
