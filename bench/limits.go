@@ -7,7 +7,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/bench/internal/hostdata"
-	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/probe"
@@ -75,16 +74,11 @@ func (g *group) newProbe() *probe.Group {
 		p.StorePrefix = g.inStore(probe.DirName)
 	}
 	for _, w := range g.workers {
-		ips := w.IPs()
 		p.Workers = append(p.Workers, probe.Worker{
-			Share: probe.Share{
-				Claims: w.Claims, Budget: w.Budget, Neighbours: w.OnHost.Of, IPs: ips,
-				ListenHost: hostaddr.ListenHost(ips),
-			},
-			Agent:   w.Agent,
-			Host:    slices.Index(g.cluster.Machines, w.Host),
-			Address: func(port int) string { return hostaddr.PeerAddress(ips, port) },
-			Limits:  resultfile.Limits{NoLink: w.Host.SharesNode},
+			Share:  probe.Share{Claims: w.Claims, Budget: w.Budget, Neighbours: w.OnHost.Of, IPs: w.IPs()},
+			Agent:  w.Agent,
+			Host:   slices.Index(g.cluster.Machines, w.Host),
+			Limits: resultfile.Limits{NoLink: w.Host.SharesNode},
 		})
 	}
 	return p

@@ -10,7 +10,7 @@ import (
 
 const (
 	measureMethod call.Method[measureRequest, measurement] = "measure"
-	listenMethod  call.Method[listenRequest, int]          = "listen"
+	listenMethod  call.Method[listenRequest, string]       = "listen"
 	greetMethod   call.Method[greetRequest, call.None]     = "greet"
 	receiveMethod call.Method[time.Duration, float64]      = "receive"
 	hangUpMethod  call.Method[call.None, call.None]        = "hang up"

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/data/linkprobe"
+	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/mem"
@@ -69,33 +70,33 @@ type listenRequest struct {
 	Workers   int
 }
 
-// listen opens a link in place of any other, and returns its port.
-func (a *Agent) listen(_ context.Context, request listenRequest) (port int, err error) {
+// listen opens a link in place of any other, and returns the address by which peers know it.
+func (a *Agent) listen(_ context.Context, request listenRequest) (address string, err error) {
 	if err := a.Close(); err != nil {
-		return 0, err
+		return "", err
 	}
 	l := &link{listenRequest: request}
 	l.Budget.Networked = true
 	l.Budget.LimitHeap()
 	if l.Transport == netshuffle.TCP {
 		if l.store.file, err = os.CreateTemp(l.Data.Join(DirName)[0], "served"); err != nil {
-			return 0, err
+			return "", err
 		}
 		if _, err := l.store.file.Write(linkprobe.Noise()); err != nil {
-			return 0, errors.Join(err, l.store.close())
+			return "", errors.Join(err, l.store.close())
 		}
 	}
 	l.node, err = netshuffle.Listen(netshuffle.Options{
-		Listen: net.JoinHostPort(l.ListenHost, "0"), Token: string(l.Token), Transport: l.Transport,
+		Listen: net.JoinHostPort(hostaddr.ListenHost(l.IPs), "0"), Token: string(l.Token), Transport: l.Transport,
 		Compression: netshuffle.None, Store: l.store, Memory: l.Budget.Network(),
 		Peers: min(l.Workers-1, maxPeers), Threads: l.Budget.UsableThreads(),
 		LinkSpeed: hostinfo.Describe(l.IPs...).LinkSpeed,
 	})
 	if err != nil {
-		return 0, errors.Join(err, l.store.close())
+		return "", errors.Join(err, l.store.close())
 	}
 	a.link = l
-	return l.node.Port(), nil
+	return hostaddr.PeerAddress(l.IPs, l.node.Port()), nil
 }
 
 type greetRequest struct {

@@ -28,9 +28,8 @@ type Share struct {
 	Budget mem.Budget
 	// Neighbours is how many workers are on the host, this one included.
 	Neighbours int
-	// IPs are the addresses by which peers reach the worker, and ListenHost is what it listens on to serve them all.
-	IPs        []netip.Addr
-	ListenHost string
+	// IPs are the addresses by which peers reach the worker.
+	IPs []netip.Addr
 }
 
 // Worker is one of the workers to measure.
@@ -39,8 +38,6 @@ type Worker struct {
 	Agent call.Caller
 	// Host is equal for the workers of one host.
 	Host int
-	// Address returns the name by which peers know the worker when it listens on a port.
-	Address func(port int) string
 
 	// The probe fills in Limits and Machine as it goes.
 	Limits  resultfile.Limits
@@ -198,7 +195,7 @@ func (g *Group) measureTransport(ctx context.Context, e Effort, transport netshu
 	if !slices.Contains(g.Needed, transport) {
 		timeout = min(timeout, spareTimeout)
 	}
-	ports, err := ask(ctx, g, listenMethod, func(i int) listenRequest {
+	addresses, err := ask(ctx, g, listenMethod, func(i int) listenRequest {
 		return listenRequest{g.Workers[i].Share, transport, g.Token, len(g.Workers)}
 	})
 	if err != nil {
@@ -209,7 +206,7 @@ func (g *Group) measureTransport(ctx context.Context, e Effort, transport netshu
 		_, err := ask(ctx, g, greetMethod, func(i int) greetRequest {
 			request := greetRequest{Timeout: timeout}
 			for _, peer := range peersOf(i) {
-				request.Peers = append(request.Peers, g.Workers[peer].Address(ports[peer]))
+				request.Peers = append(request.Peers, addresses[peer])
 			}
 			return request
 		})

@@ -143,12 +143,12 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 }
 
 func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*Agent, string) {
-	share := Share{Budget: smallMachine(t).Budget, IPs: []netip.Addr{loopback}, ListenHost: loopback.String()}
+	share := Share{Budget: smallMachine(t).Budget, IPs: []netip.Addr{loopback}}
 	share.Data.Scratch = []string{t.TempDir()}
 	dir := share.Data.Join(DirName)[0]
 	must(t, os.Mkdir(dir, 0o777))
 	a := &Agent{}
-	port, err := a.listen(t.Context(), listenRequest{share, transport, token, 2})
+	address, err := a.listen(t.Context(), listenRequest{share, transport, token, 2})
 	must(t, err)
 	t.Cleanup(func() {
 		err := a.Close()
@@ -156,7 +156,7 @@ func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*Ag
 			t.Errorf("closing gave %v, and left %v", err, left)
 		}
 	})
-	return a, fmt.Sprint(loopback, ":", port)
+	return a, address
 }
 
 func TestALinkIsSlowOnlyIfItStaysSo(t *testing.T) {
