@@ -123,7 +123,8 @@ func (s *file) findEarlier() (committed bool) {
 
 func (s *file) Describe() Description {
 	d := Description{
-		SlowFinish: s.Sync, Dir: s.lasting.Parent, Path: s.Name, Held: s.size.Load() + s.abandoned, Replaced: s.replaced,
+		SlowFinish: s.Sync, Dir: s.lasting.Parent, Path: s.Name,
+		Held: s.size.Load() + s.abandoned, Replaced: s.replaced,
 	}
 	if s.draft != nil {
 		d.Path = s.draft.OS.Name()

@@ -115,7 +115,10 @@ func (s *Sort) chooseOutput(ctx context.Context) (err error) {
 func (s *Sort) toStream(ctx context.Context, w io.Writer) error {
 	out := &sink.Stream{Out: w}
 	err := s.toSink(ctx, out)
-	return cmp.Or(out.Failure, err)
+	if out.Failure != nil { // the job's error says the same, but only as text
+		return out.Failure
+	}
+	return err
 }
 
 func (s *Sort) toObject(ctx context.Context) error {

@@ -26,7 +26,8 @@ func (d *harness) arrive(o offer) {
 	line := len(d.lines)
 	d.hear(line, mustEncode(d.tb, protocol.Report{Hello: &protocol.Hello{Dir: []byte(o.dir)}}))
 	d.hear(line, mustEncode(d.tb, protocol.Report{Ready: &protocol.Ready{
-		Incarnation: task.IncarnationID(line), Address: fmt.Sprintf("[::1]:%d", 10_000+line), Host: resultfile.Host{Name: o.host},
+		Incarnation: task.IncarnationID(line), Address: fmt.Sprintf("[::1]:%d", 10_000+line),
+		Host:   resultfile.Host{Name: o.host},
 		Budget: mem.Budget{Memory: o.memory, Threads: 1}, DefaultMemory: o.isDefault,
 	}}))
 }

@@ -85,8 +85,10 @@ func TestPartitionOfAnEarlierIncarnationMustBeProved(t *testing.T) {
 		"another incarnation":  {digest: digest, proved: true},
 		"no digest":            {remove: true},
 		"written to":           {digest: digest, change: func(s *output.Stamp) { s.ModTime++ }, remove: true},
-		"a copy":               {digest: digest, change: func(s *output.Stamp) { s.ModTime++; s.Inode++ }, proved: true},
-		"somebody's own":       {digest: digest, change: func(s *output.Stamp) { s.Size++; s.Inode++ }},
+		"copied": {
+			digest: digest, change: func(s *output.Stamp) { s.ModTime++; s.Inode++ }, proved: true,
+		},
+		"somebody's own": {digest: digest, change: func(s *output.Stamp) { s.Size++; s.Inode++ }},
 	} {
 		var greeting, again protocol.Report
 		d := replay(t, Config{}, func(r *protocol.Report) bool {
@@ -174,7 +176,8 @@ func TestAWorkerComesBackWithNoMoreThreadsThanItsChunksWereCutFor(t *testing.T) 
 	h := newHarness(t, Config{Planner: newSort(false), Workers: 1})
 	for line, threads := range []int{2, 8} {
 		ready := &protocol.Ready{
-			Incarnation: task.IncarnationID(line), Address: "[::1]:1", Budget: mem.Budget{Memory: 8e9, Threads: threads},
+			Incarnation: task.IncarnationID(line), Address: "[::1]:1",
+			Budget: mem.Budget{Memory: 8e9, Threads: threads},
 		}
 		h.hear(line, mustEncode(t, protocol.Report{Hello: &protocol.Hello{Dir: []byte("/out")}}))
 		h.hear(line, mustEncode(t, protocol.Report{Ready: ready}))

@@ -62,7 +62,8 @@ func (m *master) apply(s *session) {
 func (m *master) whoIs(r *protocol.Ready) (was []sched.WorkerID, err error) {
 	isMember := func(id sched.WorkerID) bool { return id >= 0 && int(id) < len(m.members) }
 	if h := r.Holding; h != nil {
-		if !m.roster.HasBegun() || !isMember(h.Self) || m.shared != nil && m.members[h.Self].incarnation != r.Incarnation {
+		if !m.roster.HasBegun() || !isMember(h.Self) ||
+			m.shared != nil && m.members[h.Self].incarnation != r.Incarnation {
 			return nil, errors.New("it holds results that the master has no record of; start it again")
 		}
 		return []sched.WorkerID{h.Self}, nil

@@ -39,7 +39,8 @@ func TestSimulation(t *testing.T) {
 		w := newWorld(t, seed, seen)
 		if err := w.run(); err != nil {
 			failures++
-			t.Errorf("%d workers, shared %v, at %v: %v\nreplay: go test ./internal/engine/master -run TestSimulation -seed %d",
+			t.Errorf("%d workers, shared %v, at %v: %v\n"+
+				"replay: go test ./internal/engine/master -run TestSimulation -seed %d",
 				w.workers, w.shared, w.now, err, seed)
 		}
 	}
@@ -48,7 +49,8 @@ func TestSimulation(t *testing.T) {
 	}
 	for _, what := range []string{
 		"crash", "wipe", "stall", "lost message", "duplicate", "damaged run", "backup", "kept file", "fenced commit",
-		"stranger", "replaced incarnation", "loss during the checks", "merge that outlived a loss", "sort beside a merge",
+		"stranger", "replaced incarnation", "loss during the checks", "merge that outlived a loss",
+		"sort beside a merge",
 		"copy during the sort", "copy cut short", "merge from a copy of a lost run", "damaged copy", "new address",
 		"master killed", "master stopped", "master fenced", "power cut", "record lost", "master lost before the plan",
 		"adopted result", "adopted attempt", "spoilt file", "file from a backup", "proved file", "failed proof",

@@ -27,7 +27,8 @@ func (simPlanner) TakeShared([]input.File) int64    { return 0 }
 func (p simPlanner) Plan(job.Roster) (plan job.Plan, _ error) {
 	for i, tasks := range p.stages {
 		// The last bits of a worker's memory give it one to three slots in each stage.
-		stage := job.Stage{Keep: tasks.Keep, Slots: func(m job.Member) int { return int(m.Budget.Memory >> (2 * i) & 3) }}
+		slots := func(m job.Member) int { return int(m.Budget.Memory >> (2 * i) & 3) }
+		stage := job.Stage{Keep: tasks.Keep, Slots: slots}
 		for j, pin := range tasks.Pins {
 			stage.Tasks = append(stage.Tasks, job.TaskSpec{Pin: pin, Bytes: tasks.Sizes[j]})
 		}

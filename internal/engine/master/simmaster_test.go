@@ -66,7 +66,8 @@ func (m *simMaster) carryOut() {
 		return
 	}
 	for _, o := range m.real.scheduler.Orders() {
-		if m.referee.judge(o); m.referee.err != nil {
+		m.referee.judge(o)
+		if m.referee.err != nil {
 			return
 		}
 		m.note(o)
@@ -178,7 +179,8 @@ func (m *simMaster) judgeAdmission(c *line, id sched.WorkerID, admit func()) {
 	if c.stranger || m.referee.slots[id] != nil || !m.shared && id != c.host.id || c.begun && id != c.id {
 		m.referee.failf("an incarnation of host %d is admitted as worker %d", c.host.id, id)
 	}
-	if admit(); m.real.over {
+	admit()
+	if m.real.over {
 		return
 	}
 	c.address = c.identity

@@ -111,7 +111,9 @@ type Roster struct {
 
 // NewRoster returns the roster of a job that nobody has joined yet.
 func NewRoster(rules Rules) *Roster {
-	return &Roster{rules: rules, noticeIsDue: true, present: map[SessionID]WorkerID{}, identities: map[Identity]WorkerID{}}
+	return &Roster{
+		rules: rules, noticeIsDue: true, present: map[SessionID]WorkerID{}, identities: map[Identity]WorkerID{},
+	}
 }
 
 // Changes returns what the events since the last call ask for.
@@ -163,7 +165,8 @@ func (r *Roster) Apply(a Applicant) {
 
 // recognise goes by a worker's id before its address. A directory that several workers share has all their ids.
 func (r *Roster) recognise(a Applicant) (_ WorkerID, known bool) {
-	was := slices.DeleteFunc(slices.Clone(a.Was), func(id WorkerID) bool { return id < 0 || int(id) >= len(r.sessions) })
+	isUnknown := func(id WorkerID) bool { return id < 0 || int(id) >= len(r.sessions) }
+	was := slices.DeleteFunc(slices.Clone(a.Was), isUnknown)
 	byAddress, known := r.identities[a.Identity]
 	absent := slices.IndexFunc(was, func(id WorkerID) bool { return r.sessions[id] == 0 })
 	switch {

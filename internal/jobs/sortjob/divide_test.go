@@ -19,7 +19,8 @@ func TestChunksOfAllDisksStartSideBySide(t *testing.T) {
 			file := input.File{Size: 2e9 / int64(filesEach), Device: disk.Device(i / filesEach)}
 			m.Files = append(m.Files, file)
 		}
-		d, err := divide(job.Roster{Members: []job.Member{m}}, sizing.Shape{Layout: record.Gensort}, sizing.DefaultGrain, false)
+		roster := job.Roster{Members: []job.Member{m}}
+		d, err := divide(roster, sizing.Shape{Layout: record.Gensort}, sizing.DefaultGrain, false)
 		if err != nil {
 			t.Fatal(err)
 		}

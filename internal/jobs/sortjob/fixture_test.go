@@ -92,7 +92,10 @@ func runCluster(config master.Config, workers []worker.Config) (resultfile.Trial
 	config.Observer, config.WorkerTimeout = unobserved{}, time.Minute
 	config.Listening = func(address netip.AddrPort) error {
 		for _, w := range workers {
-			w.Kinds, w.Master, w.Token, w.Note = []job.Type{sortjob.Kind}, address.String(), config.Token, func(string) {}
+			w.Kinds = []job.Type{sortjob.Kind}
+			w.Master = address.String()
+			w.Token = config.Token
+			w.Note = func(string) {}
 			w.PeerNetwork = shufflenet.Listen
 			group.Go(func() error { return worker.Run(ctx, w) })
 		}
