@@ -23,10 +23,12 @@ import (
 
 const (
 	// An attempt stalls if no byte moves for this part of the store's timeout. Each stall doubles that limit.
-	stallPart, leastStall = 8, 200 * time.Millisecond
-	longestPause          = 10 * time.Second
+	stallPart    = 8
+	leastStall   = 200 * time.Millisecond
+	longestPause = 10 * time.Second
 	// A store that has never answered gets only so many attempts, and so much time. Its address is most likely wrong.
-	attemptsAtFirst, timeoutAtFirst = 4, 15 * time.Second
+	attemptsAtFirst = 4
+	timeoutAtFirst  = 15 * time.Second
 )
 
 var errStalled = errors.New("the request made no progress")

@@ -17,7 +17,8 @@ const (
 	runtimeBytes = 10 << 20
 	minNetwork   = 8 << 20
 	// Past ampleNetwork, the shuffle's share grows slowly, for the sake of hosts with very many threads.
-	ampleNetwork, maxNetwork = 1 << 30, 8 << 30
+	ampleNetwork = 1 << 30
+	maxNetwork   = 8 << 30
 	// MinWork is the least that the list of input files must leave for records and buffers.
 	MinWork = 15 << 20
 	// ThreadBytes covers one thread's sorting scratch and its write buffer.

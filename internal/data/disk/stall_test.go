@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -22,7 +23,9 @@ func hang(t *testing.T, path string) func(op, path string) error {
 	}
 }
 
-func TestACallStallsOnlyOnceItsDiskHasStoppedMoving(t *testing.T) {
+func TestACallStallsOnlyOnceItsDiskHasStoppedMoving(t *testing.T) { synctest.Test(t, stallOnce) }
+
+func stallOnce(t *testing.T) {
 	dir, disks := t.TempDir(), &Disks{}
 	disks.Name(dir)
 	files := FS{Disks: disks, Fault: hang(t, filepath.Join(dir, "stuck"))}
@@ -39,7 +42,7 @@ func TestACallStallsOnlyOnceItsDiskHasStoppedMoving(t *testing.T) {
 	}
 	var lastMoved atomic.Pointer[time.Time]
 	go func() {
-		for start := time.Now(); time.Since(start) < 3*stallTimeout; time.Sleep(time.Millisecond) {
+		for start := time.Now(); time.Since(start) < 3*stallTimeout; time.Sleep(stallTimeout / 20) {
 			lastMoved.Store(new(time.Now()))
 			_ = read("moving") // a failure moves too
 		}

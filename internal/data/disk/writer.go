@@ -14,7 +14,8 @@ const (
 	// warmWrite is small enough to be still in the L2 cache when the kernel copies it.
 	warmWrite = 256 << 10
 	// Direct writes of MaxWriteStep keep a device busy. Smaller ones, down to MinWriteStep, save memory.
-	MinWriteStep, MaxWriteStep = 128 << 10, 2 << 20
+	MinWriteStep = 128 << 10
+	MaxWriteStep = 2 << 20
 	// Written data starts for the device every behindStep bytes, and at most behindWindow are on the way.
 	behindStep   = 2 << 20
 	behindWindow = 8 * behindStep

@@ -19,11 +19,16 @@ import (
 const (
 	// loadStep is how much one call reads or maps. A small chunk is read in readSteps calls, of minRead or
 	// more, since a read for a peer waits behind all of the chunk's reads that are in the device's queue.
-	loadStep, minRead, readSteps = 2 << 20, 128 << 10, 32
+	loadStep  = 2 << 20
+	minRead   = 128 << 10
+	readSteps = 32
 	// Reads in flight keep a device busy, and each takes a descriptor or two.
-	minReaders, maxReaders = 4, 16
+	minReaders = 4
+	maxReaders = 16
 	// A store charges for each request, so they are large.
-	minObjectRead, maxObjectRead, objectSteps = 8 << 20, 32 << 20, 4
+	minObjectRead = 8 << 20
+	maxObjectRead = 32 << 20
+	objectSteps   = 4
 )
 
 // Chunk is a range of a sequence, in memory.

@@ -22,7 +22,9 @@ const (
 	// SmallAtOnce hides the round trips of many small requests.
 	SmallAtOnce = 32
 	// A store gives each request a small part of a fast link, so many large requests also run at once.
-	leastAtOnce, mostAtOnce, atOncePerThread = 16, 256, 4
+	leastAtOnce     = 16
+	mostAtOnce      = 256
+	atOncePerThread = 4
 )
 
 // LargeAtOnce returns how many large requests keep the link of a worker with this number of threads busy.

@@ -102,7 +102,7 @@ func TestFilesOfAnyPaddingAreFoundAndRemoved(t *testing.T) {
 }
 
 func TestCheckStep(t *testing.T) {
-	for want, harm := range map[string]func(path string) error{
+	for want, change := range map[string]func(path string) error{
 		"part.01 was removed":            os.Remove,
 		"part.01 was removed or changed": func(path string) error { return os.Truncate(path, 1) },
 		"part.011 appeared":              func(path string) error { return os.WriteFile(path+"1", nil, 0o666) },
@@ -117,7 +117,7 @@ func TestCheckStep(t *testing.T) {
 		}
 		_, err := dirs.Finish(Finishing{Step: Check, Files: stamps, Count: 2})
 		check(t, err)
-		check(t, harm(dirs.Path(stamps[1])))
+		check(t, change(dirs.Path(stamps[1])))
 		_, err = dirs.Finish(Finishing{Step: Check, Files: stamps, Count: 2})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -16,8 +16,9 @@ import (
 
 const (
 	// Parts of usualPart bytes take few requests, and parts beyond largePart bytes would save few more.
-	usualPart, largePart = 16 << 20, 64 << 20
-	maxPartBuffers       = 16
+	usualPart      = 16 << 20
+	largePart      = 64 << 20
+	maxPartBuffers = 16
 )
 
 // UploadMemory returns the least memory in which an object of a size can be written, with one part on its way while the

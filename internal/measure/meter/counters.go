@@ -77,7 +77,8 @@ type Peers struct {
 
 // Add adds other to p.
 func (p *Peers) Add(other Peers) {
-	p.Bytes, p.Milliseconds = p.Bytes.plus(other.Bytes), p.Milliseconds.plus(other.Milliseconds)
+	p.Bytes = p.Bytes.plus(other.Bytes)
+	p.Milliseconds = p.Milliseconds.plus(other.Milliseconds)
 }
 
 // Numbers is a list that a result file has on one line.
