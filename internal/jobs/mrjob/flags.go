@@ -38,9 +38,6 @@ func (f *Flags) All() (all []*flag.Flag) {
 	return all
 }
 
-// Has reports whether the job has a flag.
-func (f *Flags) Has(name string) bool { return f != nil && f.set.Lookup(name) != nil }
-
 // Set sets a flag on the master.
 func (f *Flags) Set(name, value string) error {
 	f.settings = append(f.settings, setting{Name: name, Value: []byte(value)})
