@@ -45,7 +45,7 @@ func (p phaseSum) as(name resultfile.PhaseName) []resultfile.Phase {
 
 // phasesOf returns a stage as phases. A stage that commits files is three phases at once, since each of its
 // tasks fetches, merges and syncs. Every attempt counts towards a phase's span, and only winners
-// towards its work. The CPU time and the bytes read and written are the workers' own counts, which the verdict uses too.
+// towards its work. The CPU time and the bytes read and written are the workers' own counts, as in the verdict.
 func (l *Ledger) phasesOf(stage int) []resultfile.Phase {
 	own, shuffle, sync := phaseSum{}, phaseSum{}, phaseSum{}
 	for _, a := range l.ended {
