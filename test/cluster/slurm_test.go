@@ -91,8 +91,9 @@ func TestSlurmEndsTheJob(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]string{
 		"scancel": "scancel 1",
-		// Slurm looks at time limits twice a minute.
-		"time limit": "scontrol update job 1 EndTime=now+2",
+		// Slurm looks at time limits twice a minute, and the example asks for a warning a minute ahead. With a nearer
+		// limit, Slurm would send two signals in a row, and the second would end dsort before it has said anything.
+		"time limit": "scontrol update job 1 EndTime=now+59",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
