@@ -98,7 +98,9 @@ func (w workerMemory) perTask(slots int) taskMemory {
 	times := w.tasks() / int64(slots) / (w.smallestTask() >> 20)
 	smallest := w.smallest()
 	return taskMemory{
-		own: times * (smallest.own >> 20), decoder: times * (smallest.decoder >> 20), upload: times * (smallest.upload >> 20),
+		own:     times * (smallest.own >> 20),
+		decoder: times * (smallest.decoder >> 20),
+		upload:  times * (smallest.upload >> 20),
 	}
 }
 
