@@ -24,6 +24,7 @@ import (
 	"github.com/dsort/dsort/internal/data/shared"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -45,10 +46,10 @@ type Extension struct {
 
 // ServeIfAgent does an agent's work and exits, if a cluster has started this process. Otherwise it returns at once.
 func ServeIfAgent(extension *Extension) {
-	if slices.Equal(os.Args[1:], []string{call.AgentArgument, call.PodArgument}) {
+	if slices.Equal(os.Args[1:], []string{launcher.AgentArgument, launcher.PodArgument}) {
 		os.Exit(holdPod())
 	}
-	if !slices.Equal(os.Args[1:], []string{call.AgentArgument}) {
+	if !slices.Equal(os.Args[1:], []string{launcher.AgentArgument}) {
 		return
 	}
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -60,7 +61,7 @@ func supervise(ctx context.Context, w call.WorkRequest, locks []*os.File, note f
 		case report.Stalled:
 			return call.WorkAnswer{Stalled: report.Error}, nil
 		case !died && report.Error != "":
-			return call.WorkAnswer{}, &call.ReportedError{Message: report.Error}
+			return call.WorkAnswer{}, &launcher.ReportedError{Message: report.Error}
 		case !died:
 			return call.WorkAnswer{}, err
 		case deaths > w.Restarts:

@@ -15,13 +15,6 @@ import (
 	"github.com/dsort/dsort/internal/mem"
 )
 
-const (
-	// AgentArgument is the one argument of an agent's process.
-	AgentArgument = "agent"
-	// PodArgument follows AgentArgument in the first process of a pod, beside which agents are started.
-	PodArgument = "pod"
-)
-
 // Every agent answers these methods.
 const (
 	// Inspect comes first. It writes nothing, so that all the agents of a host agree on which directories were missing.

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"github.com/dsort/dsort/internal/heartbeat"
+	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
 )
 
@@ -136,7 +137,7 @@ func (c *Client) await(ctx context.Context, call func() error) error {
 		case err := <-done:
 			reported, isReported := errors.AsType[rpc.ServerError](err)
 			if isReported && reported != errCanceled {
-				return &ReportedError{string(reported)}
+				return &launcher.ReportedError{Message: string(reported)}
 			}
 			if err == nil || !isReported && !c.link.session.IsClosed() {
 				return err

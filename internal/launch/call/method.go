@@ -14,6 +14,8 @@ import (
 	"context"
 	"errors"
 	"net/rpc"
+
+	"github.com/dsort/dsort/internal/launch/launcher"
 )
 
 // Method names something that an agent can be asked to do, with the types of the request and the answer.
@@ -85,14 +87,9 @@ func (s service[Request, Answer]) Do(question Envelope[Request], reply *Envelope
 	})
 }
 
-// ReportedError is a failure that an agent or a worker has reported itself.
-type ReportedError struct{ Message string }
-
-func (e *ReportedError) Error() string { return e.Message }
-
 // IsReported tells an agent's own refusal from its loss, and from an interruption.
 func IsReported(err error) bool {
-	_, reported := errors.AsType[*ReportedError](err)
+	_, reported := errors.AsType[*launcher.ReportedError](err)
 	return reported
 }
 

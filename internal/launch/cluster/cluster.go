@@ -204,7 +204,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 	}
 	a.processes = []call.ProcessID{a.Process}
 	if err := install.CheckVersions(a.Version, resultfile.Version()); err != nil {
-		return &call.ReportedError{Message: "its dsort " + err.Error()}
+		return &launcher.ReportedError{Message: "its dsort " + err.Error()}
 	}
 	return nil
 }
@@ -213,7 +213,7 @@ func (c *Cluster) startProcess(ctx context.Context, machine *launcher.Machine) (
 	if c.IsLocal() && c.ServeInProcess != nil {
 		return startInProcess(c.ServeInProcess), nil
 	}
-	p, err := machine.Start(ctx, call.AgentArgument)
+	p, err := machine.Start(ctx, launcher.AgentArgument)
 	if err != nil {
 		return nil, err
 	}

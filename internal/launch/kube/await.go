@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -26,7 +26,7 @@ const (
 
 // hopeless returns the error for a pod that will not run, however long one waits. The cluster does not try again.
 func hopeless(format string, args ...any) error {
-	return &call.ReportedError{Message: fmt.Sprintf(format, args...)}
+	return &launcher.ReportedError{Message: fmt.Sprintf(format, args...)}
 }
 
 // awaitAll returns the Job's first pods, by index, once all of them run.

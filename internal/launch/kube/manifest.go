@@ -10,7 +10,6 @@ import (
 	"text/template"
 	"time"
 
-	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
 )
 
@@ -57,12 +56,12 @@ func (j *job) render(ctx context.Context) ([]byte, error) {
 	v := manifestValues{
 		Options: j.options, Name: j.name, Home: home, Volumes: volumes, Lease: int64(j.lease().Seconds()),
 		Pods: j.Workers, Failures: failuresPerPod * j.Workers,
-		Command:     []string{"sh", "-c", awaitProgram + call.AgentArgument + " " + call.PodArgument},
+		Command:     []string{"sh", "-c", awaitProgram + launcher.AgentArgument + " " + launcher.PodArgument},
 		OwnsVolumes: len(j.options.mounts(claim)) == 0 && !custom.mountsUsersData(),
 	}
 	v.Image = j.options.image()
 	if j.options.hasProgram() {
-		v.Command = []string{programPath, call.AgentArgument, call.PodArgument}
+		v.Command = []string{programPath, launcher.AgentArgument, launcher.PodArgument}
 	}
 	// As on a host of its own, the worker has half. The rest is for the page cache, which counts against the limit.
 	v.MemoryRequest = (v.Memory+agentMemory-1)>>20 + 1

@@ -1,0 +1,13 @@
+package launcher
+
+const (
+	// AgentArgument is the one argument of an agent's process.
+	AgentArgument = "agent"
+	// PodArgument follows AgentArgument in the first process of a pod, beside which agents are started.
+	PodArgument = "pod"
+)
+
+// ReportedError is a failure that an agent or a worker has reported itself.
+type ReportedError struct{ Message string }
+
+func (e *ReportedError) Error() string { return e.Message }
