@@ -21,6 +21,10 @@ const (
 	shortestLegacyText = 400 // in any other encoding that has ASCII's control characters
 )
 
+// leastJudgedRecord is the size from which records can be told from text. Shorter ones with skewed or sorted keys take
+// so few values that they look like characters.
+const leastJudgedRecord = 3
+
 // linesPerStray is how many lines excuse one control byte. Binary fields have far more control bytes than line ends.
 const linesPerStray = 4
 
@@ -91,6 +95,8 @@ func (e excerpt) isText() bool {
 // returns nil.
 func (e excerpt) misfit(size int) *foreign {
 	switch {
+	case size < leastJudgedRecord:
+		return nil
 	case excerpt{e.offset, e.text, '\n'}.hasLinesOf(size) && bytes.Contains(e.text, []byte("\n")):
 		return nil
 	case !e.hasLines(size) && e.offset == 0 && isOneLineJSON(e.text, size):
@@ -206,6 +212,10 @@ func isUTF16(head []byte, order binary.ByteOrder, size int) bool {
 	if ascii < leastASCII {
 		return false
 	}
+	if units[0] == byteOrderMark {
+		return true
+	}
+	// Counters have a NUL beside a small byte too, but not in most of their pairs of bytes.
 	text := newExcerpt(0, narrow)
-	return units[0] == byteOrderMark || text.lines() > 1 && (size%2 != 0 || text.misfit(size/2) != nil)
+	return ascii > len(units)/2 && text.lines() > 1 && (size%2 != 0 || text.misfit(size/2) != nil)
 }
