@@ -214,7 +214,8 @@ func TestHalfReplacedResultOutlastsAJobThatFails(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{shared: true, shares: []int{1}})
 	j.writeEarlierResult()
-	if (poweredJob{Kind: "partitions", Force: true, CutOn: `^rename \S*/out/partition`}).start(t, j.dir).wait() != cutCode {
+	cutInTheMove := poweredJob{Kind: "partitions", Force: true, CutOn: `^rename \S*/out/partition`}
+	if cutInTheMove.start(t, j.dir).wait() != cutCode {
 		t.Fatal("the job was not killed")
 	}
 	const limited = `ulimit -f 200; trap "" XFSZ; exec "$0" sort "$1" -o "$2" --force`

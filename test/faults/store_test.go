@@ -150,7 +150,8 @@ func TestStoreTakesThePlaceOfFiles(t *testing.T) {
 	s.sort("-o", bucket+"out", "--validate").succeeds()
 	s.want("out/", s.sorted)
 	const probeBytes = 26
-	if trial := s.trial(); trial.Store.Written != trial.Bytes+probeBytes || trial.Store.Retries > 0 || !trial.Settings.InStore {
+	if trial := s.trial(); trial.Store.Written != trial.Bytes+probeBytes || trial.Store.Retries > 0 ||
+		!trial.Settings.InStore {
 		t.Errorf("the store's counts are %+v", trial.Store)
 	}
 	s.sort("-o", bucket+"out/").fails("partition.000000 is left from an earlier job")

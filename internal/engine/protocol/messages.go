@@ -174,7 +174,7 @@ type Failed struct {
 	BadInput bool `json:",omitempty"`
 }
 
-// Status holds totals over the incarnation so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
+// Status holds an incarnation's totals so far. One is sent whenever a stage ends, and the last is the worker's goodbye.
 type Status struct {
 	Usage    meter.Usage
 	Shuffle  resultfile.Shuffle

@@ -35,7 +35,8 @@ func (in *incarnation) open() (err error) {
 			return err
 		}
 	}
-	volume, _ := disk.VolumeOf(slices.Concat(in.site.Outputs.InUse(), in.dirs.ForRuns())[0]) // it stays unnamed
+	// If this fails, the result file just does not name the file system.
+	volume, _ := disk.VolumeOf(slices.Concat(in.site.Outputs.InUse(), in.dirs.ForRuns())[0])
 	r.Host = hostinfo.Describe(ips...)
 	r.Host.FileSystem = volume.Kind
 	r.Footprint = output.NewFootprint(append([]string{in.TokenFile}, in.Inputs...), in.answering(in.Outputs))
@@ -45,7 +46,7 @@ func (in *incarnation) open() (err error) {
 	return nil
 }
 
-// findKind refuses a job that this worker was not started for. In particular, one that was given its
+// findKind refuses a job that this worker was not started for. In particular, a worker that was given its
 // directories takes no path from the master.
 func (w *Worker) findKind(welcome *protocol.Welcome) (kind job.Type, err error) {
 	name, workers := welcome.Kind, welcome.Workers
@@ -53,7 +54,7 @@ func (w *Worker) findKind(welcome *protocol.Welcome) (kind job.Type, err error) 
 	switch shared := welcome.Shared != nil; {
 	case workers < 1 || workers > job.MaxWorkers:
 		return kind, fmt.Errorf("the master asks for %d workers, and a job takes 1 to %d", workers, job.MaxWorkers)
-	case !welcome.Job.IsValid(): // it goes into the names of files
+	case !welcome.Job.IsValid(): // the id goes into the names of files
 		return kind, fmt.Errorf("the master gave its job the id %q", welcome.Job)
 	case i < 0:
 		return kind, fmt.Errorf("this program has no job called %q; start the worker from the master's program", name)
@@ -138,7 +139,7 @@ func (in *incarnation) useShared(shared *protocol.SharedStorage) error {
 	var paths []string
 	if !in.site.Outputs.InStore() {
 		paths = append(paths, string(shared.Staging))
-	} else if err := in.site.Outputs.Probe(false); err != nil { // its credentials are its own
+	} else if err := in.site.Outputs.Probe(false); err != nil { // the master's credentials may differ
 		return err
 	}
 	if files := in.site.Files; len(files) > 0 && !files[0].IsObject() {
