@@ -12,9 +12,10 @@ const (
 	MinBudget = 64_000_000
 	// programBytes covers the executable's own pages, which are resident but not the Go runtime's. See
 	// trimProgram.
-	programBytes = 12 << 20
-	// runtimeBytes covers stacks, the collector and small objects.
-	runtimeBytes = 10 << 20
+	programBytes = 9 << 20
+	// runtimeBytes covers stacks, the collector and small objects. With less, the collector of a small budget runs
+	// all the time. The sum of the two must not grow, or the chunks of a resumed job would no longer fit.
+	runtimeBytes = 13 << 20
 	minNetwork   = 8 << 20
 	// Past ampleNetwork, the shuffle's share grows slowly, for the sake of hosts with very many threads.
 	ampleNetwork = 1 << 30
