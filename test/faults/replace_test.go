@@ -235,16 +235,18 @@ func TestHalfReplacedResultOutlastsAJobThatFails(t *testing.T) {
 
 func TestSignalWhileTheResultIsReplacedDoesNotFailTheJob(t *testing.T) {
 	t.Parallel()
-	j := newJob(t, setup{transport: "tcp", state: true})
-	j.writeEarlierResult()
-	j.startMaster("--force")
-	held := j.startTrapped(0, trap{At: atCommit, Skip: 1})
-	j.startRest()
-	held.await(sprung, 1)
-	j.master.signal(syscall.SIGTERM)
-	j.master.await("is being put in place", 1)
-	held.release()
-	j.everyoneSucceeds()
+	for _, at := range []trap{{At: `^mark `}, {At: atCommit, Skip: 1}} {
+		j := newJob(t, setup{transport: "tcp", state: true})
+		j.writeEarlierResult()
+		j.startMaster("--force")
+		held := j.startTrapped(0, at)
+		j.startRest()
+		held.await(sprung, 1)
+		j.master.signal(syscall.SIGTERM)
+		j.master.await("is being put in place", 1)
+		held.release()
+		j.everyoneSucceeds()
+	}
 }
 
 func TestBothResultsMustFit(t *testing.T) {

@@ -26,6 +26,9 @@ type finishing struct {
 	judged time.Time
 	// irrevocable says that the earlier result may be gone, or the new one in use, so that no file may be removed.
 	irrevocable bool
+	// uninterruptible says that the result has been accepted, and is being put in place. To stop now would leave the
+	// output marked as unfinished.
+	uninterruptible bool
 	// refusals are what the workers have found wrong in the inspection of one version. The job goes on until all have
 	// answered, so that its error names every file that the user must see to.
 	refusals []error
@@ -43,6 +46,7 @@ func (m *master) approve(step output.Step) error {
 	if err := m.judge(); err != nil {
 		return err
 	}
+	m.finishing.uninterruptible = true
 	m.finishing.irrevocable = m.finishing.irrevocable || step >= output.Clear
 	return nil
 }
@@ -140,11 +144,11 @@ func (m *master) finishShared(ctx context.Context) error {
 	stopNoting := context.AfterFunc(ctx, func() {})
 	defer func() { stopNoting() }()
 	for _, step := range output.Steps(m.replaces) {
-		wasIrrevocable := m.finishing.irrevocable
+		wasInterruptible := !m.finishing.uninterruptible
 		if err := errors.Join(m.log.Sync(), m.approve(step)); err != nil {
 			return err
 		}
-		if m.finishing.irrevocable && !wasIrrevocable {
+		if wasInterruptible && m.finishing.uninterruptible {
 			stopNoting = context.AfterFunc(ctx, func() { m.Observer.Note(protocol.FinishingNote) })
 			ctx = context.WithoutCancel(ctx)
 		}

@@ -270,7 +270,7 @@ func (m *master) loop(ctx context.Context) {
 	for interrupted := ctx.Done(); !m.over; {
 		select {
 		case <-interrupted:
-			if m.finishing.irrevocable {
+			if m.finishing.uninterruptible {
 				m.Observer.Note(protocol.FinishingNote)
 				interrupted = nil
 			} else {

@@ -30,8 +30,8 @@ type machine struct {
 	self     sched.WorkerID
 	stage    *protocol.StageEntry
 	attempts map[sched.AttemptID]*attemptState
-	// irrevocable says that the job is past its point of no return.
-	irrevocable bool
+	// uninterruptible says that the result has been accepted, and is being put in place.
+	uninterruptible bool
 
 	link link
 	// inbox has the messages that wait for the step under way, if inStep is set.
@@ -128,7 +128,7 @@ func (m *machine) heartbeatDue() {
 
 // interrupted reports a signal. That fails the job if the job needs this worker and nobody will start it again.
 func (m *machine) interrupted(cause error) {
-	if m.irrevocable && !m.supervised {
+	if m.uninterruptible && !m.supervised {
 		m.order(order{kind: note, text: protocol.FinishingNote})
 		return
 	}
@@ -225,7 +225,7 @@ func (m *machine) follow(o protocol.Order) {
 	case o.Start != nil:
 		m.start(o.Start)
 	case o.Inspect != nil && m.phase == begun:
-		m.irrevocable = m.irrevocable || o.Inspect.Step >= output.Clear
+		m.uninterruptible = m.uninterruptible || o.Inspect.Step > output.Check
 		m.takeStep(order{kind: inspect, from: o})
 	case o.Grant != nil:
 		m.grant(o.Grant)
