@@ -146,6 +146,11 @@ func (s *soak) run(t *testing.T) {
 		if s.strike(b) {
 			s.landed = append(s.landed, b)
 		}
+		// Such a file makes the job fail at its end, and the workers then leave. A master that was killed just then
+		// would be followed by one that waits for them.
+		if slices.Contains([]blow{fileMoved, fileCopied, disksSwapped}, b) {
+			break
+		}
 	}
 	// The job may refuse a file that an operator has put in the wrong place, and must go on once that is gone.
 	for s.removeStray() {
