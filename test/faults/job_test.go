@@ -121,7 +121,7 @@ func newJob(t *testing.T, s setup) *testJob {
 			j.store.Put(fmt.Sprintf("in/%d/data", i), rest[:size])
 		}
 		rest = rest[size:]
-		sharesLeft = sharesLeft - share
+		sharesLeft -= share
 	}
 	return j
 }

@@ -98,8 +98,8 @@ func TestRowsAddUpToTheTotal(t *testing.T) {
 // shuffleEarly starts the shuffle three seconds before the sort ends.
 func shuffleEarly(t *resultfile.Trial) {
 	shuffle := &t.Phases[3]
-	shuffle.Start = shuffle.Start - 3
-	shuffle.Seconds = shuffle.Seconds + 3
+	shuffle.Start -= 3
+	shuffle.Seconds += 3
 }
 
 func TestEarlyShuffleKeepsThePassesApart(t *testing.T) {
