@@ -61,10 +61,10 @@ soak:
 		../../bin/faults.test -test.run TestSoak -test.timeout 2h -faults $(or $(FAULTS),200) -seed $(or $(SEED),1)
 
 # Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,
-# DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead.
+# DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead, unless PAGE names another page.
 results:
 	$(TOOLS) $(GO) run ./tools/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
-		$(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)')
+		$(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)') $(if $(PAGE),--page '$(PAGE)')
 
 # Fails if the working tree is significantly slower than the revision BASE. BENCH=. runs every benchmark.
 bench-compare:

@@ -36,7 +36,8 @@ for purpose; do
 		forge actionlint actionlint
 		;;
 	results)
-		debian bindfs curl e2fsprogs fio fuse3 g++ iperf3 iproute2 libips4o-dev openssh-client openssh-server
+		debian bindfs curl e2fsprogs fio fuse3 g++ iperf3 iproute2 libips4o-dev linux-perf openssh-client \
+			openssh-server
 		forge duckdb duckdb-cli
 		forge weed seaweedfs
 		;;

@@ -21,16 +21,33 @@ func (h *Host) LimitCPU(percent int) error {
 }
 
 // LimitToOneCore confines the host's processes to one core, as a container's cpuset does.
-func (h *Host) LimitToOneCore() error {
+func (h *Host) LimitToOneCore() error { return h.Pin(0) }
+
+// Pin confines the host's processes to the nth of the cores that the caller may use, counted from zero.
+func (h *Host) Pin(nth int) error {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return err
 	}
-	core := 0
-	for !allowed.IsSet(core) {
-		core++
+	if nth >= allowed.Count() {
+		return fmt.Errorf("%s needs a machine with %d cores, and this one has %d", h.Name, nth+1, allowed.Count())
 	}
-	return h.limit("cpuset", "cpuset.mems", "0", "cpuset.cpus", fmt.Sprint(core))
+	var cores []int
+	for core := 0; len(cores) <= nth; core++ {
+		if allowed.IsSet(core) {
+			cores = append(cores, core)
+		}
+	}
+	return h.limit("cpuset", "cpuset.mems", "0", "cpuset.cpus", fmt.Sprint(cores[nth]))
+}
+
+// ShareOfDisk mounts a directory of the machine's own disk on dir, which the host's processes read and write at rate
+// bytes per second. Only this host sees its files there. It costs less CPU time than the loop device of SlowDisk.
+func (h *Host) ShareOfDisk(dir string, rate int64) error {
+	if err := h.Script(`mkdir -p "$1"; mount --bind "$(mktemp -d -p "$2")" "$1"`, dir, h.Dir); err != nil {
+		return err
+	}
+	return h.LimitDisk(dir, rate, rate)
 }
 
 // SlowDisk mounts a disk of size bytes on dir, which the host's processes read and write at rate
@@ -55,9 +72,12 @@ func (h *Host) LimitDisk(dir string, read, write int64) error {
 	if err := syscall.Stat(h.Path(dir), &stat); err != nil {
 		return err
 	}
-	rule := func(rate int64) string {
-		return fmt.Sprintf("%d:%d %d", unix.Major(stat.Dev), unix.Minor(stat.Dev), rate)
+	device := fmt.Sprintf("%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev))
+	// The kernel throttles only whole disks. In sysfs a partition's directory lies within its disk's.
+	if whole, err := os.ReadFile("/sys/dev/block/" + device + "/../dev"); err == nil {
+		device = strings.TrimSpace(string(whole))
 	}
+	rule := func(rate int64) string { return fmt.Sprintf("%s %d", device, rate) }
 	return h.limit("blkio", "blkio.throttle.read_bps_device", rule(read), "blkio.throttle.write_bps_device",
 		rule(write))
 }

@@ -150,7 +150,7 @@ func (t trial) run(ctx context.Context, pattern string) (verdict, error) {
 		return verdict{}, err
 	}
 	table, err := output(ctx, ".", "go", "tool", "benchstat",
-		"-ignore", "pkg", "-filter", ".unit:(sec/op OR allocs/op)", "base="+base, "new="+tree)
+		"-ignore", "pkg", "-filter", ".unit:(sec/op OR allocs/op OR /GB$/)", "base="+base, "new="+tree)
 	if err != nil {
 		return verdict{}, err
 	}

@@ -1,7 +1,7 @@
 // Results measures dsort against its peers and its targets, and rewrites the generated parts of
 // RESULTS.md. Run it from the root of the repository, on Linux, on a machine that is otherwise idle:
 //
-//	make results [ONLY=memory,external] [ROUNDS=5] [DIR=/disk] [SCALE=0.05]
+//	make results [ONLY=memory,external] [ROUNDS=5] [DIR=/disk] [SCALE=0.05] [PAGE=FILE]
 package main
 
 import (

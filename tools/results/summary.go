@@ -13,11 +13,12 @@ import (
 // headlines are the figures that a reader wants first. Each is the first target of a section that has some words.
 var headlines = []struct{ section, target, says string }{
 	{"memory", "against `cp`", "Time to sort 1 GB in memory, against `cp`"},
-	{"memory", "DuckDB", "Speed of that against DuckDB"},
+	{"rivals", "DuckDB", "Speed of that against DuckDB"},
 	{"external", "two `dd` copies", "Time to sort more than fits in memory, against two copies by `dd`"},
 	{"bound", "12 MB/s: 8 x memory", "Time against the hardware's bound, where disks are the limit"},
 	{"bound", "four passes, QUIC", "The same, where links are the limit"},
 	{"store", "against the bound", "The same, from S3 to S3"},
+	{"scale-bench", "in memory", "The same, with a server's disks and links for each core"},
 	{"scaling", "Time of ten times", "Time for ten times the data"},
 	{"recovery", "killed worker", "Time with a worker killed, against without"},
 	{"resume", "killed at 50%", "Time with the master killed, against without"},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,7 +32,8 @@ type Job struct {
 	Storage      string  // the flags of every worker, if not the usual ones; {n} is its number
 	Environment  string  // of the workers
 	EveryAddress bool    // workers listen on all their addresses
-	Release      bool    // it runs the baseline's program
+	Release      Release // if set, the one that runs in place of this commit
+	Counted      bool    // every process runs under perf stat
 	Places       []Place // one for each worker, with the master at the first; or none, for loopback
 
 	KillAfter func() time.Duration // if set, when the last worker is killed and started again
@@ -43,9 +45,7 @@ func (j Job) Contestant(name string) *Contestant {
 	host := Place{Address: "HOST"}
 	c := j.Sorter(name, j.Input, nil, j.masterLine(host)+"\n"+j.workerLine(host, "MASTER", "N"))
 	c.Launch = j.run
-	if j.Release {
-		c.Peer = Baseline
-	}
+	c.Peer = j.Release.Peer
 	return c
 }
 
@@ -56,9 +56,18 @@ func (j Job) place(worker int) Place {
 	return j.Places[worker]
 }
 
+// command prepares a line to run at a worker's place.
+func (j Job) command(ctx context.Context, worker int, line string) *process {
+	wrapper := j.place(worker).Wrapper
+	if j.Counted {
+		wrapper = slices.Concat(wrapper, countingWrapper)
+	}
+	return j.Command(ctx, line, wrapper...)
+}
+
 func (j Job) program() string {
-	if j.Release {
-		return BaselineProgram
+	if j.Release.Commit != "" {
+		return j.Release.Program()
 	}
 	return "dsort"
 }
@@ -90,13 +99,11 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		peak, _ := p.usage()
-		r.peakRSS = max(r.peakRSS, peak)
-		r.cpuSeconds += p.cpuSeconds()
+		r.add(p)
 		return nil
 	}
 
-	master := j.Command(ctx, j.masterLine(j.place(0)), j.place(0).Wrapper...)
+	master := j.command(ctx, 0, j.masterLine(j.place(0)))
 	stdout, err := master.StdoutPipe()
 	if err != nil {
 		return r, err
@@ -116,7 +123,7 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 		if err := awaitKill(master, start.Add(j.KillAfter())); err != nil {
 			return err
 		}
-		next := j.Command(ctx, j.masterLine(j.place(0)), j.place(0).Wrapper...)
+		next := j.command(ctx, 0, j.masterLine(j.place(0)))
 		if err := next.Start(); err != nil {
 			return err
 		}
@@ -126,12 +133,12 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 		processes.Go(func() error {
 			line := j.workerLine(j.place(i), strings.TrimSpace(address), strconv.Itoa(i))
 			if j.KillAfter != nil && !j.KillsMaster && i == j.Input.Shares-1 {
-				victim := j.Command(ctx, line, j.place(i).Wrapper...)
+				victim := j.command(ctx, i, line)
 				if err := runUntilKilled(victim, start.Add(j.KillAfter())); err != nil {
 					return err
 				}
 			}
-			worker := j.Command(ctx, line, j.place(i).Wrapper...)
+			worker := j.command(ctx, i, line)
 			if err := worker.Start(); err != nil {
 				return err
 			}
@@ -140,7 +147,33 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 	}
 	err = processes.Wait()
 	r.Seconds = time.Since(start).Seconds()
+	if err == nil && j.Counted {
+		r.Counts, err = j.readCounts(j.Input.Shares + 1)
+	}
 	return r, err
+}
+
+// Everywhere returns a contestant that runs a line at every place at once. The line gets the number of the place.
+func (l *Lab) Everywhere(name string, in Dataset, places []Place, line func(int) string) *Contestant {
+	launch := func(ctx context.Context) (r Measurement, _ error) {
+		group, ctx := errgroup.WithContext(ctx)
+		var processes []*process
+		start := time.Now()
+		for i, at := range places {
+			p := l.Command(ctx, line(i), at.Wrapper...)
+			processes = append(processes, p)
+			group.Go(func() error { return p.Explain(p.Run()) })
+		}
+		if err := group.Wait(); err != nil {
+			return r, err
+		}
+		r.Seconds = time.Since(start).Seconds()
+		for _, p := range processes {
+			r.add(p)
+		}
+		return r, nil
+	}
+	return &Contestant{Name: name, Command: line(0), Input: in, Launch: launch}
 }
 
 func runUntilKilled(p *process, when time.Time) error {

@@ -88,7 +88,7 @@ func (l *Lab) checkDisk(chosen []Section) error {
 }
 
 func (l *Lab) build() error {
-	commit, err := l.InRepository(`go build -o "$BIN/" ./cmd/dsort ./tools/results/wordcount &&
+	commit, err := l.InRepository(`go build -trimpath -o "$BIN/" ./cmd/dsort ./tools/results/wordcount &&
 		git rev-parse --short HEAD && git status --porcelain --untracked-files=no -- . ':!*.md'`)
 	if err != nil {
 		return fmt.Errorf("cannot build; run this from the root of a clone: %w", err)

@@ -1,5 +1,7 @@
 package harness
 
+import "fmt"
+
 // Peer is a program that dsort is measured against.
 type Peer struct {
 	Name    string
@@ -9,16 +11,31 @@ type Peer struct {
 
 const RunInstaller = "run 'tools/install.sh results'"
 
-// Some targets are set against the first release.
-const BaselineCommit, BaselineProgram = "372b4a5", "dsort-" + BaselineCommit
+// Release is an earlier commit of dsort, which some targets are set against.
+type Release struct {
+	Commit string
+	Peer   *Peer
+}
 
-var (
-	Baseline = &Peer{
-		Name: "dsort's baseline",
-		Version: `mkdir -p "$BIN/source" && git archive ` + BaselineCommit + ` | tar -x -C "$BIN/source" &&
-		go build -C "$BIN/source" -o "$BIN/` + BaselineProgram + `" ./cmd/dsort && echo ` + BaselineCommit,
+// Program returns the name under which commands find the release, once its peer has been found.
+func (r Release) Program() string { return "dsort-" + r.Commit }
+
+func release(commit string) Release {
+	r := Release{Commit: commit}
+	r.Peer = &Peer{
+		Name: "dsort's release",
+		Version: fmt.Sprintf(`test -x "$BIN/%[2]s" || { mkdir -p "$BIN/%[1]s" &&
+			git archive %[1]s | tar -x -C "$BIN/%[1]s" &&
+			go build -C "$BIN/%[1]s" -trimpath -o "$BIN/%[2]s" ./cmd/dsort; } && echo %[1]s`, commit, r.Program()),
 		Install: "run this in a clone with the whole history",
 	}
+	return r
+}
+
+var (
+	FirstRelease  = release("372b4a5")
+	SecondRelease = release("cf02df0")
+
 	Coreutils = &Peer{
 		Name:    "GNU coreutils",
 		Version: "sort --version | sed -n 's/.*GNU coreutils) //p' | grep .",

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ type Contestant struct {
 	Reset    func() error // instead of the lab's own care of the cache, for files that only a host sees
 	External bool         // a measurement counts only if the command read its input and its runs from the disk
 	AtMost   int          // rounds, for one that is very slow
+	Touch    int64        // bytes of free memory to touch before each measurement, if it needs more than is usual
 
 	Measurements []Measurement
 	retired      bool
@@ -57,7 +59,16 @@ type Measurement struct {
 	cpuSeconds float64
 	peakRSS    int64
 	diskRead   int64
-	Trial      resultfile.Trial // if the command wrote a result file
+	Counts     Counts           // if the job was counted
+	Trial      resultfile.Trial // the median one, if the command wrote a result file
+}
+
+// add takes in what a process that has ended used.
+func (r *Measurement) add(p *process) {
+	peak, read := p.usage()
+	r.peakRSS = max(r.peakRSS, peak)
+	r.diskRead += read
+	r.cpuSeconds += p.cpuSeconds()
 }
 
 // minDiskReads is how many times its input an external sort must read from the disk.
@@ -108,13 +119,16 @@ func (c *Contestant) record(s *Sheet, round int, r Measurement, err error) {
 		s.Gap("Round %d of %s does not count: it read only %.2f x its input from the disk.", round, c.Name, reads)
 	default:
 		c.Measurements = append(c.Measurements, r)
-		fmt.Fprintf(os.Stderr, "round %d  %8.2f s  %s\n", round, r.Seconds, c.Name)
+		fmt.Fprintf(os.Stderr, "round %d  %8.2f s  %8.2f s of CPU  %s\n", round, r.Seconds, r.cpuSeconds, c.Name)
 	}
 }
 
 // Prepare puts the machine in the state in which every measurement starts.
 func (l *Lab) Prepare(c *Contestant) error {
 	err := errors.Join(l.Clear(outputName+" "+TmpName+" "+ResultName), os.Mkdir(l.Path(TmpName), 0o777))
+	if err == nil && c.Reset != nil {
+		err = c.Reset()
+	}
 	if err != nil {
 		return err
 	}
@@ -122,7 +136,7 @@ func (l *Lab) Prepare(c *Contestant) error {
 		return err
 	}
 	if c.Reset != nil {
-		return errors.Join(c.Reset(), forgetPeak())
+		return errors.Join(l.prime(c.Touch), forgetPeak())
 	}
 	if err := l.setCache(c.Input.Name, c.Cache); err != nil {
 		return err
@@ -131,7 +145,7 @@ func (l *Lab) Prepare(c *Contestant) error {
 	if c.Cache == Cold {
 		fresh = l.Size(500 * mb)
 	}
-	return errors.Join(l.prime(fresh), forgetPeak())
+	return errors.Join(l.prime(max(fresh, c.Touch)), forgetPeak())
 }
 
 func (l *Lab) RunOnce(c *Contestant) (r Measurement, err error) {
@@ -153,7 +167,8 @@ func (l *Lab) RunOnce(c *Contestant) (r Measurement, err error) {
 		if err != nil {
 			return r, err
 		}
-		r.Trial = file.Trials[0]
+		slices.SortFunc(file.Trials, func(a, b resultfile.Trial) int { return cmp.Compare(a.Seconds, b.Seconds) })
+		r.Trial = file.Trials[len(file.Trials)/2]
 	}
 	if c.Check == nil {
 		return r, nil
@@ -167,8 +182,7 @@ func Timed(p *process) (r Measurement, err error) {
 		return r, p.Explain(err)
 	}
 	r.Seconds = time.Since(start).Seconds()
-	r.cpuSeconds = p.cpuSeconds()
-	r.peakRSS, r.diskRead = p.usage()
+	r.add(p)
 	return r, nil
 }
 

@@ -134,7 +134,7 @@ func (s *Sheet) Markdown(title string) (string, error) {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), nil
 }
 
-var dsortCommand = regexp.MustCompile(`(?m)(^|&& )dsort \w+`)
+var dsortCommand = regexp.MustCompile(`(?m)(^|&& )dsort(-[0-9a-f]{7})? \w+`)
 
 // oneOfEachKind leaves out the dsort commands that differ from an earlier one only in their arguments.
 func oneOfEachKind(commands []string) []string {

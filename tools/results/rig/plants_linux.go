@@ -57,8 +57,13 @@ func (a Arrangement) line(size func(int64) int64, transports string, trials int)
 	if a.Trouble == DoubleInput {
 		input = "--local-input " + OnDisks("--input $PWD/d%d/in", DisksEach)
 	}
-	return fmt.Sprintf("dsort bench --hosts 'node[1-%d]' %s %s --transport %s --trials %d --json %s %s",
-		a.Hosts, OnDisks("--dir $PWD/d%d", DisksEach), input, transports, trials, harness.ResultName, a.Flags)
+	return Hardware{Hosts: a.Hosts, Disks: DisksEach}.BenchLine(trials, input+" --transport "+transports+" "+a.Flags)
+}
+
+// BenchLine returns a benchmark on all the hosts and their disks, which needs their ssh servers.
+func (w Hardware) BenchLine(trials int, flags string) string {
+	return fmt.Sprintf("dsort bench --hosts 'node[1-%d]' %s --trials %d --json %s %s",
+		w.Hosts, OnDisks("--dir $PWD/d%d", w.Disks), trials, harness.ResultName, flags)
 }
 
 // Arrange builds the rig. Closing its network ends all that runs there.

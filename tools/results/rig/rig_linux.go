@@ -33,13 +33,26 @@ var (
 	}
 )
 
-// Hardware is hosts that are all alike, and so slow that the machine's cores are not the limit.
+// Hardware is hosts that are all alike. Except in the scale model, they are so slow that the machine's cores are not
+// the limit.
 type Hardware struct {
 	Hosts, Disks int
 	DiskRate     int64 // bytes a second, for reading and as many for writing
 	Megabits     int64 // of a link, each way; zero is no limit
 	// SlowDisk adds a disk with a quarter of the rate, which has no input and is not part of the bound.
 	SlowDisk bool
+
+	isScaleModel bool
+}
+
+// HostsPerCore is how many hosts of the scale model share a core.
+const HostsPerCore = 2
+
+// ScaleModel returns hosts that give each core what it has in a server: 400 MB/s of disk and 300 MB/s of link.
+func ScaleModel(hosts int) Hardware {
+	return Hardware{
+		Hosts: hosts, Disks: 1, DiskRate: 400 * mb / HostsPerCore, Megabits: 300 * 8 / HostsPerCore, isScaleModel: true,
+	}
 }
 
 func (w Hardware) String() string {
@@ -78,20 +91,32 @@ func New(l *harness.Lab, w Hardware) (r Rig, err error) {
 	if r.Network, err = NewNetwork(l, w.Hosts, w.Megabits); err != nil {
 		return r, err
 	}
-	const diskSize = 2 * gb // which is sparse
-	rates := slices.Repeat([]int64{w.DiskRate}, w.Disks)
-	if w.SlowDisk {
-		rates = append(rates, w.DiskRate/4)
-	}
-	for _, h := range r.Network.Hosts {
-		for i, rate := range rates {
-			if err := h.SlowDisk(l.Path(fmt.Sprint("d", i)), diskSize, rate); err != nil {
-				return r, errors.Join(err, r.Network.Close())
-			}
+	for i := range w.Hosts {
+		if err := r.equip(i); err != nil {
+			return r, errors.Join(err, r.Network.Close())
 		}
 	}
 	r.Places = Places(l, r.Network)
 	return r, nil
+}
+
+// equip gives a host its disks and, in the scale model, its core.
+func (r Rig) equip(host int) error {
+	h := r.Network.Hosts[host]
+	if r.isScaleModel {
+		return errors.Join(h.ShareOfDisk(r.Path("d0"), r.DiskRate), h.Pin(host/HostsPerCore))
+	}
+	const diskSize = 2 * gb // which is sparse
+	rates := slices.Repeat([]int64{r.DiskRate}, r.Disks)
+	if r.SlowDisk {
+		rates = append(rates, r.DiskRate/4)
+	}
+	for i, rate := range rates {
+		if err := h.SlowDisk(r.Path(fmt.Sprint("d", i)), diskSize, rate); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // OnDisks returns a flag, or an argument, for each of the first disks. The format takes the disk's number.

@@ -27,10 +27,13 @@ type boundSheet struct {
 	sampling, slip float64 // the worst so far, in percent
 }
 
+// boundStep is a rig, and the jobs to measure on it.
+type boundStep struct {
+	rig.Hardware
+	measure func(*boundSheet, rig.Rig) error
+}
+
 func measureBound(l *harness.Lab, s *harness.Sheet) error {
-	if !l.FindPeer(s, rig.Iproute) || !l.FindPeer(s, rig.Fio) || !l.FindPeer(s, rig.Iperf3) {
-		return errors.New("the rig cannot be built and checked")
-	}
 	s.Intro = "The bound is the least time that the hardware allows, `max(2S/D, S(1-1/N)/L)`, for N hosts that each " +
 		"have S bytes, disks that together\nread and write D bytes a second, and a link of L. " +
 		"Hosts are network namespaces on one machine, links are `tc tbf`, and disks are\nloop-mounted ext4 under a " +
@@ -38,28 +41,40 @@ func measureBound(l *harness.Lab, s *harness.Sheet) error {
 		"Jobs are cold and synced, on QUIC with the default `--memory` unless stated. " +
 		"A job's time is the `seconds` of its result file.\n" +
 		"Rates are so low that the machine's two cores can carry all the hosts' QUIC."
+	return measureOnRigs(l, s, []boundStep{
+		{rig.Hardware{Hosts: 1, Disks: 4, DiskRate: 20 * mb}, (*boundSheet).oneProcess},
+		{rig.Hardware{Hosts: 2, Disks: 4, DiskRate: 12 * mb, SlowDisk: true}, (*boundSheet).fastLinks},
+		{rig.Hardware{Hosts: 4, Disks: 1, DiskRate: 24 * mb, Megabits: 36}, (*boundSheet).fourPassLinks},
+		{rig.Hardware{Hosts: 1, Disks: 4, DiskRate: 10 * mb}, (*boundSheet).onePass},
+	})
+}
+
+func measureBoundLinks(l *harness.Lab, s *harness.Sheet) error {
+	s.Intro = "The rig and the jobs are like those of the section before. Where the links need as long as both disk " +
+		"passes, a job nears the bound\nonly if it keeps disks and links busy at once, from start to end. " +
+		"With 16 hosts, each link is shared among 15 senders."
+	return measureOnRigs(l, s, []boundStep{
+		{rig.Hardware{Hosts: 4, Disks: 2, DiskRate: 10 * mb, Megabits: 60}, (*boundSheet).twoPassLinks},
+		{rig.Hardware{Hosts: 16, Disks: 1, DiskRate: 8 * mb, Megabits: 15}, (*boundSheet).manyHosts},
+	})
+}
+
+func measureOnRigs(l *harness.Lab, s *harness.Sheet, steps []boundStep) error {
+	if !l.FindPeer(s, rig.Iproute) || !l.FindPeer(s, rig.Fio) || !l.FindPeer(s, rig.Iperf3) {
+		return errors.New("the rig cannot be built and checked")
+	}
 	b := &boundSheet{
 		Sheet: s,
 		times: harness.NewTable("Job", "Bound, s", "Median, s", "Range, s", "Launch to exit, s",
 			"Sample, s", "Sort ends, s", "Shuffle starts, s"),
 		rates: harness.NewTable("Hosts and disks", "fio read, %", "fio write, %", "iperf3, %"),
 	}
-	for _, step := range []struct {
-		rig.Hardware
-		measure func(rig.Rig) error
-	}{
-		{rig.Hardware{Hosts: 1, Disks: 4, DiskRate: 20 * mb}, b.oneProcess},
-		{rig.Hardware{Hosts: 2, Disks: 4, DiskRate: 12 * mb, SlowDisk: true}, b.fastLinks},
-		{rig.Hardware{Hosts: 4, Disks: 1, DiskRate: 24 * mb, Megabits: 36}, b.fourPassLinks},
-		{rig.Hardware{Hosts: 4, Disks: 2, DiskRate: 10 * mb, Megabits: 60}, b.twoPassLinks},
-		{rig.Hardware{Hosts: 16, Disks: 1, DiskRate: 8 * mb, Megabits: 15}, b.manyHosts},
-		{rig.Hardware{Hosts: 1, Disks: 4, DiskRate: 10 * mb}, b.onePass},
-	} {
+	for _, step := range steps {
 		r, err := rig.New(l, step.Hardware)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(b.witness(r), step.measure(r), r.Network.Close()); err != nil {
+		if err := errors.Join(b.witness(r), step.measure(b, r), r.Network.Close()); err != nil {
 			return err
 		}
 	}
@@ -189,7 +204,7 @@ func (b *boundSheet) fourPassLinks(r rig.Rig) error {
 		return err
 	}
 	return b.race(r, cluster(r, "links take four passes, TCP", in, 1.2, r.Disks, "--cold --transport tcp", ""),
-		cluster(r, "links take four passes, QUIC", in, 1.2, r.Disks, "--cold", ""))
+		cluster(r, "links take four passes, QUIC", in, 1.2, r.Disks, "--cold --transport quic", ""))
 }
 
 func (b *boundSheet) twoPassLinks(r rig.Rig) error {
@@ -201,8 +216,8 @@ func (b *boundSheet) twoPassLinks(r rig.Rig) error {
 	if err != nil {
 		return err
 	}
-	return b.race(r, cluster(r, "links take two passes, in memory", small, 1.25, r.Disks, "--cold", ""),
-		cluster(r, "links take two passes, 8 x memory", in, 1.35, r.Disks, "--cold", little))
+	return b.race(r, cluster(r, "links take two passes, in memory", small, 1.2, r.Disks, "--cold", ""),
+		cluster(r, "links take two passes, 8 x memory", in, 1.3, r.Disks, "--cold", little))
 }
 
 func (b *boundSheet) manyHosts(r rig.Rig) error {
@@ -210,7 +225,7 @@ func (b *boundSheet) manyHosts(r rig.Rig) error {
 	if err != nil {
 		return err
 	}
-	return b.race(r, cluster(r, "links take four passes", in, 1.25, r.Disks, "--cold", ""))
+	return b.race(r, cluster(r, "links take four passes", in, 1.2, r.Disks, "--cold", ""))
 }
 
 // onePass measures the work that reads or writes each byte once.

@@ -23,21 +23,22 @@ func measureWorkers(l *harness.Lab, s *harness.Sheet) error {
 	}
 	s.Intro = doc.Bytes(in.Bytes) + " of binary records, warm, no fsync. " +
 		"Two workers share one machine's cores, and talk over loopback."
-	on := func(transport string, release bool, name string) *harness.Contestant {
+	on := func(transport string, release harness.Release, name string) *harness.Contestant {
 		return harness.Job{Lab: l, Input: in, Flags: "--no-sync --transport " + transport,
 			Release: release}.Contestant(name)
 	}
 	cp := l.Copier("cp", in, harness.Warm, "cp -r --reflink=never "+in.Name+" out")
 	one := warmSort(l, "one process", in)
-	tcp := on("tcp", false, "TCP")
-	tls := on("tls", false, "TLS")
-	quic := on("quic", false, "QUIC")
-	oldTCP, oldQUIC := on("tcp", true, "TCP, "+harness.BaselineCommit),
-		on("quic", true, "QUIC, "+harness.BaselineCommit)
+	tcp := on("tcp", harness.Release{}, "TCP")
+	tls := on("tls", harness.Release{}, "TLS")
+	quic := on("quic", harness.Release{}, "QUIC")
+	old := harness.FirstRelease
+	oldTCP := on("tcp", old, "TCP, "+old.Commit)
+	oldQUIC := on("quic", old, "QUIC, "+old.Commit)
 	err := l.Race(s, cp, one, oldTCP, tcp, tls, quic, oldQUIC)
 	s.AtMost("Time over TCP against one process", tcp.Over(one), 2, " x")
-	s.AtMost("Time over TCP against "+harness.BaselineCommit, tcp.Over(oldTCP), 0.7, " x")
-	s.AtMost("Time over QUIC against "+harness.BaselineCommit, quic.Over(oldQUIC), 0.7, " x")
+	s.AtMost("Time over TCP against "+old.Commit, tcp.Over(oldTCP), 0.7, " x")
+	s.AtMost("Time over QUIC against "+old.Commit, quic.Over(oldQUIC), 0.7, " x")
 	s.AtMost("Time over TLS against TCP", tls.Over(tcp), 1.4, " x")
 	return err
 }

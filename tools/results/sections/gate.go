@@ -22,22 +22,27 @@ const (
 	shortestLoad, longestLoad = 2 * time.Second, 6 * time.Second
 )
 
+// spin keeps so many cores busy until ctx ends.
+func spin(ctx context.Context, cores int) {
+	var spinning sync.WaitGroup
+	for range cores {
+		spinning.Go(func() {
+			for ctx.Err() == nil {
+				_ = sha256.Sum256(make([]byte, 1<<12))
+			}
+		})
+	}
+	<-ctx.Done()
+	spinning.Wait()
+}
+
 // shiftLoad keeps from none to two cores busy, at random, until ctx ends.
 func shiftLoad(ctx context.Context) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for ctx.Err() == nil {
 		lasts := shortestLoad + time.Duration(random.Int64N(int64(longestLoad-shortestLoad)))
 		until, stop := context.WithTimeout(ctx, lasts)
-		var spinning sync.WaitGroup
-		for range random.IntN(3) {
-			spinning.Go(func() {
-				for until.Err() == nil {
-					_ = sha256.Sum256(make([]byte, 1<<12))
-				}
-			})
-		}
-		<-until.Done()
-		spinning.Wait()
+		spin(until, random.IntN(3))
 		stop()
 	}
 }

@@ -12,11 +12,15 @@ func needsLinux(*harness.Lab, *harness.Sheet) error { return errors.ErrUnsupport
 
 // These sections run on the rig.
 var (
-	measureBound    = needsLinux
-	measureForecast = needsLinux
-	measureLinks    = needsLinux
-	measureNetworks = needsLinux
-	measureResume   = needsLinux
-	measureStore    = needsLinux
-	measureVerdict  = needsLinux
+	measureBound        = needsLinux
+	measureBoundLinks   = needsLinux
+	measureForecast     = needsLinux
+	measureLinks        = needsLinux
+	measureNetworks     = needsLinux
+	measureResume       = needsLinux
+	measureScale        = needsLinux
+	measureScaleBench   = needsLinux
+	measureScaleVerdict = needsLinux
+	measureStore        = needsLinux
+	measureVerdict      = needsLinux
 )

@@ -21,11 +21,36 @@ func coldSort(l *harness.Lab, in harness.Dataset, memory int64) *harness.Contest
 	c := l.Sorter("dsort, "+doc.Bytes(in.Bytes), in, nil,
 		fmt.Sprintf("dsort sort --cold --memory %dMB --json %s %s -o out", memory/mb, harness.ResultName, in.Name))
 	c.Cache = harness.Cold
-	c.External = true
+	c.External = in.Bytes > memory
+	c.Touch = min(memory, 2*in.Bytes)
 	return c
 }
 
 func measureMemory(l *harness.Lab, s *harness.Sheet) error {
+	g := harness.Generator{Lab: l}
+	in := g.File("binary", gensort.Binary, l.Size(gb))
+	if g.Err != nil {
+		return g.Err
+	}
+	s.Intro = doc.Bytes(in.Bytes) + ", one process, warm, no fsync. " +
+		"A sort reads its input at random, so the size of the cached pages matters.\n" +
+		"The last rows have the small ones that `cat` leaves, which are all that ext4 has on older kernels."
+	release := harness.FirstRelease
+	cp := l.CP(in)
+	ours := warmSort(l, "dsort", in)
+	old := l.Sorter("dsort "+release.Commit, in, release.Peer, release.Program()+" sort --no-sync binary -o out")
+	cpSmall := cp.OnSmallPages()
+	oursSmall := ours.OnSmallPages()
+	oldSmall := old.OnSmallPages()
+	err := l.Race(s, cp, ours, old, cpSmall, oursSmall, oldSmall)
+	s.AtMost("Time against `cp`", ours.Over(cp), 1.25, " x")
+	s.AtMost("Time against `cp`, on small pages", oursSmall.Over(cpSmall), 1.25, " x")
+	s.AtMost("Time against "+release.Commit, ours.Over(old), 1, " x")
+	s.AtMost("Time against "+release.Commit+", on small pages", oursSmall.Over(oldSmall), 1, " x")
+	return err
+}
+
+func measureRivals(l *harness.Lab, s *harness.Sheet) error {
 	g := harness.Generator{Lab: l}
 	binary, ascii := g.File("binary", gensort.Binary, l.Size(gb)), g.File("ascii", gensort.ASCII, l.Size(gb))
 	if g.Err != nil {
@@ -34,11 +59,7 @@ func measureMemory(l *harness.Lab, s *harness.Sheet) error {
 	s.Intro = doc.Bytes(binary.Bytes) + ", one process, warm, no fsync. " +
 		"DuckDB and GNU sort work on lines, so they and dsort also sort ASCII records.\n" +
 		"IPS4o is a library: [its driver](tools/ips4o/driver.cpp) " +
-		"has it sort either the records themselves or, as dsort does, an index of keys.\n" +
-		"A sort reads its input at random, so the size of the cached pages matters. " +
-		"The last rows have the small ones that `cat` leaves,\n" +
-		"which are all that ext4 has on older kernels."
-	cp := l.CP(binary)
+		"has it sort either the records themselves or, as dsort does, an index of keys."
 	ours := warmSort(l, "dsort", binary)
 	oursASCII := warmSort(l, "dsort, ASCII", ascii)
 	records := l.Sorter("IPS4o on records", binary, ips4o, "ips4o records binary out")
@@ -47,17 +68,7 @@ func measureMemory(l *harness.Lab, s *harness.Sheet) error {
 	gnu := l.Sorter("GNU sort, ASCII", ascii, harness.Coreutils, gnuSort(" ascii -o out"))
 	duck.AtMost = 3
 	gnu.AtMost = 3
-	cpSmall, oursSmall := cp.OnSmallPages(), ours.OnSmallPages()
-	old := l.Sorter("dsort "+harness.BaselineCommit, binary, harness.Baseline,
-		harness.BaselineProgram+" sort --no-sync binary -o out")
-	oldSmall := old.OnSmallPages()
-	err := l.Race(s, cp, ours, old, records, index, oursASCII, duck, gnu,
-		cpSmall, oursSmall, oldSmall, index.OnSmallPages())
-	s.AtMost("Time against "+harness.BaselineCommit, ours.Over(old), 0.9, " x")
-	s.AtMost("Time against "+harness.BaselineCommit+", on small pages", oursSmall.Over(oldSmall), 0.85, " x")
-	s.AtMost("Time against `cp`", ours.Over(cp), 1.6, " x")
-	s.AtMost("Time against `cp`, on small pages", oursSmall.Over(cpSmall), 1.6, " x")
-	s.AtMost("Time against `cp`, outer bound for both", max(ours.Over(cp), oursSmall.Over(cpSmall)), 2.5, " x")
+	err := l.Race(s, ours, records, index, oursASCII, duck, gnu)
 	s.AtLeast("Speed against IPS4o on records", records.Over(ours), 2.5, " x")
 	s.AtLeast("Speed against IPS4o on an index", index.Over(ours), 2.5, " x")
 	s.AtLeast("Speed against DuckDB", duck.Over(oursASCII), 9, " x")
@@ -121,31 +132,34 @@ func measureExternal(l *harness.Lab, s *harness.Sheet) error {
 	return err
 }
 
-// tenfold returns cold sorts in 200 MB of an input and of one ten times its size.
-func tenfold(l *harness.Lab, s *harness.Sheet, size int64) (small, large *harness.Contestant, err error) {
-	g, memory := harness.Generator{Lab: l}, l.Memory(200*mb)
-	small = coldSort(l, g.File("small", gensort.Binary, l.Size(size)), memory)
-	large = coldSort(l, g.File("large", gensort.Binary, 10*l.Size(size)), memory)
-	s.Intro = "Binary records in " + doc.Bytes(memory) + " of memory, cold, with fsync."
+// tenfold returns cold sorts of an input, and of one ten times its size.
+func tenfold(l *harness.Lab, size, smallMemory, largeMemory int64) (small, large *harness.Contestant, err error) {
+	g := harness.Generator{Lab: l}
+	small = coldSort(l, g.File("small", gensort.Binary, l.Size(size)), smallMemory)
+	large = coldSort(l, g.File("large", gensort.Binary, 10*l.Size(size)), largeMemory)
 	return small, large, g.Err
 }
 
 func measureScaling(l *harness.Lab, s *harness.Sheet) error {
-	small, large, err := tenfold(l, s, 1600*mb)
+	memory := l.Memory(100 * mb)
+	small, large, err := tenfold(l, 800*mb, memory, 10*memory)
 	if err != nil {
 		return err
 	}
+	s.Intro = fmt.Sprintf("Binary records in %s of memory, and ten times as many in %s, cold, with fsync.",
+		doc.Bytes(memory), doc.Bytes(10*memory))
 	err = l.Race(s, small, large)
-	s.AtMost("Time of ten times the data", large.Over(small), 11.5, " x")
-	s.AtMost("Peak RSS with ten times the data", large.PeakMB()/small.PeakMB(), 1.1, " x")
+	s.AtMost("Time of ten times the data", large.Over(small), 11, " x")
 	return err
 }
 
 func measurePlan(l *harness.Lab, s *harness.Sheet) error {
-	small, large, err := tenfold(l, s, gb)
+	memory := l.Memory(200 * mb)
+	small, large, err := tenfold(l, gb, memory, memory)
 	if err != nil {
 		return err
 	}
+	s.Intro = "Binary records in " + doc.Bytes(memory) + " of memory, cold, with fsync."
 	large.AtMost = 3
 	if err := l.Race(s, small, large); err != nil {
 		return err
@@ -163,6 +177,7 @@ func measurePlan(l *harness.Lab, s *harness.Sheet) error {
 		"which took %s s on the job's own clock.",
 		doc.Number(estimate.Seconds), doc.Number(actual))
 	s.AtMost("Error of the estimate for ten times the data", 100*math.Abs(estimate.Seconds/actual-1), 20, "%")
+	s.AtMost("Peak RSS with ten times the data", large.PeakMB()/small.PeakMB(), 1.1, " x")
 	return nil
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/dsort/dsort/tools/results/rig"
 )
 
-// keptResults gets each plant's result file. The tests of package analysis read copies of them.
+// keptResults gets each plant's result file. The tests of package verdict read copies of them.
 const keptResults = "bin/verdicts"
 
 // plant is a known cause, and what following the advice on it comes to.
@@ -194,11 +194,11 @@ func (v *verdictSheet) try(p plant) error {
 		v.table.Add("", p.name+", "+strings.ToUpper(series.Transport), fmt.Sprintf("%d of %d", right, len(series.Good)),
 			doc.Number(typical.Seconds), doc.Percent(typical.BoundSeconds/typical.Seconds), after)
 	}
-	return v.keep(p.name, file)
+	return keep(v.Lab, p.name, file)
 }
 
 // keep saves a result, less what the verdict does not read and the place of the scratch directory.
-func (v *verdictSheet) keep(name string, file resultfile.File) error {
+func keep(l *harness.Lab, name string, file resultfile.File) error {
 	for i := range file.Trials {
 		t := &file.Trials[i]
 		t.Tasks = nil
@@ -213,7 +213,7 @@ func (v *verdictSheet) keep(name string, file resultfile.File) error {
 		return err
 	}
 	packer := gzip.NewWriter(&packed)
-	_, err := packer.Write(bytes.ReplaceAll(text.Bytes(), []byte(v.Work+"/"), nil))
+	_, err := packer.Write(bytes.ReplaceAll(text.Bytes(), []byte(l.Work+"/"), nil))
 	if err := errors.Join(err, packer.Close()); err != nil {
 		return err
 	}
