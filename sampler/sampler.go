@@ -18,6 +18,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sort"
 
 	"github.com/dsort/dsort/internal/data/record"
@@ -84,6 +85,10 @@ type Points struct {
 
 // Add appends a point. The key has KeySize bytes.
 func (p *Points) Add(key []byte, position Position) {
+	// Left to itself, append grows a long list by only a quarter, and so copies it many times.
+	if size := p.KeySize + positionSize; cap(p.Packed)-len(p.Packed) < size {
+		p.Packed = slices.Grow(p.Packed, len(p.Packed)+size)
+	}
 	p.Packed = binary.BigEndian.AppendUint64(append(p.Packed, key...), uint64(position))
 }
 

@@ -10,7 +10,6 @@
 package grants
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/dsort/dsort/internal/data/output"
@@ -60,26 +59,36 @@ type Book struct {
 	// InStore says that the outputs are objects.
 	InStore bool
 
-	byIndex map[int][]*Grant
+	byIndex [][]*Grant
+	outputs int
 }
 
 // Add records a grant.
 func (b *Book) Add(g *Grant) {
-	if b.byIndex == nil {
-		b.byIndex = map[int][]*Grant{}
+	index := g.Task.Index
+	if missing := index + 1 - len(b.byIndex); missing > 0 {
+		b.byIndex = append(b.byIndex, make([][]*Grant, missing)...)
 	}
-	b.byIndex[g.Task.Index] = append(b.byIndex[g.Task.Index], g)
+	if len(b.byIndex[index]) == 0 {
+		b.outputs++
+	}
+	b.byIndex[index] = append(b.byIndex[index], g)
 }
 
 // Outputs returns how many of the job's outputs have had a grant.
-func (b *Book) Outputs() int { return len(b.byIndex) }
+func (b *Book) Outputs() int { return b.outputs }
 
 // At returns the grants of an output, the earliest first. It takes any index that a file's name may have.
-func (b *Book) At(index int) []*Grant { return b.byIndex[index] }
+func (b *Book) At(index int) []*Grant {
+	if index < 0 || index >= len(b.byIndex) {
+		return nil
+	}
+	return b.byIndex[index]
+}
 
 // Of returns the grant of an attempt, or nil.
 func (b *Book) Of(a *ledger.Attempt) *Grant {
-	for _, g := range b.byIndex[a.Task.Index] {
+	for _, g := range b.At(a.Task.Index) {
 		if g.Attempt == a {
 			return g
 		}
@@ -89,7 +98,7 @@ func (b *Book) Of(a *ledger.Attempt) *Grant {
 
 // FilesAt returns the files that may have been committed under an index.
 func (b *Book) FilesAt(index int) (stamps []output.Stamp) {
-	for _, g := range b.byIndex[index] {
+	for _, g := range b.At(index) {
 		stamps = append(stamps, g.Files...)
 	}
 	return stamps
@@ -98,8 +107,8 @@ func (b *Book) FilesAt(index int) (stamps []output.Stamp) {
 // Files returns the files that each worker may have committed. Under sched.Anyone it has the files of all workers.
 func (b *Book) Files() map[sched.WorkerID][]output.Stamp {
 	stamps := map[sched.WorkerID][]output.Stamp{}
-	for _, index := range slices.Sorted(maps.Keys(b.byIndex)) {
-		for _, g := range b.byIndex[index] {
+	for _, granted := range b.byIndex {
+		for _, g := range granted {
 			stamps[g.Worker] = append(stamps[g.Worker], g.Files...)
 			stamps[sched.Anyone] = append(stamps[sched.Anyone], g.Files...)
 		}
@@ -146,7 +155,7 @@ func (b *Book) Review(l Listing) (candidates map[int]Candidate, remove []output.
 // though the file may have been damaged since.
 func (b *Book) writerOf(found output.Stamp, by sched.WorkerID) (writer *Grant, isOwn bool) {
 	var sameSize *Grant
-	for _, g := range b.byIndex[found.Index] {
+	for _, g := range b.At(found.Index) {
 		if len(g.Files) == 0 || by != sched.Anyone && by != g.Worker {
 			continue
 		}
@@ -170,7 +179,7 @@ func (b *Book) writerOf(found output.Stamp, by sched.WorkerID) (writer *Grant, i
 
 // WrittenInPlace returns the latest grant that has written a task's part of one output for all, or nil.
 func (b *Book) WrittenInPlace(index int) *Grant {
-	for _, g := range slices.Backward(b.byIndex[index]) {
+	for _, g := range slices.Backward(b.At(index)) {
 		if len(g.Files) == 0 && b.canKeep(g) {
 			return g
 		}

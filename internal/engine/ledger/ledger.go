@@ -204,6 +204,7 @@ func (l *Ledger) Close(err error) resultfile.Trial {
 		l.addRecords(stage)
 		t.Phases = append(t.Phases, l.phasesOf(stage)...)
 	}
+	t.Tasks = slices.Grow(t.Tasks, len(l.ended))
 	for _, a := range l.ended {
 		t.Tasks = append(t.Tasks, resultfile.Task{
 			Phase: l.stages[a.Task.Stage].Phase, Index: a.Task.Index, Worker: int(a.Worker),

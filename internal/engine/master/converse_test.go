@@ -1,6 +1,7 @@
 package master
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -128,7 +129,7 @@ func converse(tb testing.TB, workers int) (reports, orders string) {
 			tb.Fatalf("the job is stuck after\n%s", reports)
 		}
 		f := mustEncode(tb, r)
-		text, err := json.Marshal(r) // with the data inside, so that it is one line
+		text, err := json.Marshal(r) // which a script can edit, unlike a packed message
 		must(tb, err)
 		reports += fmt.Sprintf("%d%s\n", line, text)
 		d.hear(line, f)
@@ -138,7 +139,11 @@ func converse(tb testing.TB, workers int) (reports, orders string) {
 		d.deliver(func(line int, f protocol.Frame) {
 			must(tb, all[line].conn.Write(f))
 			if line == 0 {
-				orders += fmt.Sprintf("%s\n", f[4:])
+				o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))
+				must(tb, err)
+				text, err := json.Marshal(o)
+				must(tb, err)
+				orders += fmt.Sprintf("%s\n", text)
 			}
 		})
 	}

@@ -22,13 +22,21 @@ func framed(body string) protocol.Frame {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 }
 
+// addBothForms adds a message as JSON, and as it is sent.
+func addBothForms[M protocol.Report | protocol.Order](f *testing.F, text string) {
+	var message M
+	must(f, json.Unmarshal([]byte(text), &message))
+	f.Add([]byte(framed(text)))
+	f.Add([]byte(mustEncode(f, message)))
+}
+
 func FuzzDecode(f *testing.F) {
 	reports, orders := converse(f, 2)
 	for line := range strings.Lines(reports) {
-		f.Add([]byte(framed(line[1:])))
+		addBothForms[protocol.Report](f, line[1:])
 	}
 	for line := range strings.Lines(orders) {
-		f.Add([]byte(framed(line)))
+		addBothForms[protocol.Order](f, line)
 	}
 	f.Add([]byte("\xff\xff\xff\xff{}"))
 	f.Add([]byte("\x10\x00\x00\x00{}"))

@@ -2,6 +2,7 @@ package master
 
 import (
 	"bytes"
+	"iter"
 	"net"
 	"net/netip"
 	"testing"
@@ -64,8 +65,21 @@ func (d *harness) pass(elapsed time.Duration) {
 // deliver empties the outboxes.
 func (d *harness) deliver(to func(line int, f protocol.Frame)) {
 	for line, s := range d.lines {
-		for len(s.outbox) > 0 {
-			to(line, <-s.outbox)
+		for f := range posted(s) {
+			to(line, f)
+		}
+	}
+}
+
+// posted yields a session's frames until its outbox is empty.
+func posted(s *session) iter.Seq[protocol.Frame] {
+	return func(yield func(protocol.Frame) bool) {
+		for frames := s.outbox.Take(); len(frames) > 0; frames = s.outbox.Take() {
+			for _, f := range frames {
+				if !yield(f) {
+					return
+				}
+			}
 		}
 	}
 }

@@ -94,9 +94,12 @@ func (j *pretendJob) say(line int, r protocol.Report) {
 	j.hear(line, f)
 }
 
+// stageStart returns the length and the form of the frame that announces the current stage.
+func (j *pretendJob) stageStart() []byte { return j.stageNews[:min(5, len(j.stageNews))] }
+
 func (j *pretendJob) answer(line int, f protocol.Frame) {
 	j.traffic += int64(len(f))
-	if bytes.HasPrefix(f[4:], []byte(`{"Stage"`)) || bytes.HasPrefix(f[4:], []byte(`{"Runs"`)) {
+	if bytes.Equal(f[:5], j.stageStart()) || bytes.HasPrefix(f[4:], []byte(`{"Runs"`)) {
 		return // decoding it is the work of hundreds of hosts, and none of the master's
 	}
 	o, err := protocol.Decode[protocol.Order](bytes.NewReader(f))

@@ -11,22 +11,17 @@ import (
 
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
-	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-const (
-	// outboxFrames is far above what a worker's slots can have under way.
-	outboxFrames = 1 << 13
-	// maxRefusalNotes keeps a port scan from flooding the terminal.
-	maxRefusalNotes = 10
-)
+// maxRefusalNotes keeps a port scan from flooding the terminal.
+const maxRefusalNotes = 10
 
 // session is the master's end of one connection of a worker.
 type session struct {
 	conn   *protocol.Conn
 	ip     netip.Addr
-	outbox chan protocol.Frame
+	outbox *protocol.Outbox
 
 	// The rest belongs to the master's loop.
 	id     sched.SessionID
@@ -38,7 +33,7 @@ type session struct {
 }
 
 func newSession(c *protocol.Conn, ip netip.Addr) *session {
-	return &session{conn: c, ip: ip, outbox: make(chan protocol.Frame, outboxFrames), stage: protocol.NoStage}
+	return &session{conn: c, ip: ip, outbox: protocol.NewOutbox(), stage: protocol.NoStage}
 }
 
 // event is a session's next message or, with err, its end.
@@ -78,9 +73,7 @@ func (s *session) name() string {
 
 // post queues a frame. A worker that has fallen this far behind is dropped.
 func (s *session) post(f protocol.Frame) {
-	select {
-	case s.outbox <- f:
-	default:
+	if !s.outbox.Post(f) {
 		s.conn.Close()
 	}
 }
@@ -104,9 +97,8 @@ func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
 
 // writeLoop sends heartbeats itself, so that they go on while the master's loop is busy.
 func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
-	beat, _ := protocol.Encode(protocol.Order{}) // an empty message always encodes
 	// If a write fails, the reader finds out too, after whatever the worker managed to say last.
-	_ = heartbeat.Send(ctx, interval, beat, s.outbox, s.conn.Write)
+	_ = s.outbox.Send(ctx, s.conn, interval, func() {})
 }
 
 // accept serves every client that shows the token, until the listener is closed.

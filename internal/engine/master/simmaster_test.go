@@ -98,8 +98,7 @@ func (m *simMaster) deliver() {
 	decoded := map[*byte]protocol.Order{}
 	announced := false
 	for _, c := range m.lines {
-		for len(c.session.outbox) > 0 {
-			f := <-c.session.outbox
+		for f := range posted(c.session) {
 			o, known := decoded[&f[0]]
 			if !known {
 				var err error

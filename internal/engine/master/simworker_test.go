@@ -113,9 +113,7 @@ func (l *process) connect() {
 		l.at(l.downUntil+l.within(tickEvery), func() { l.act(l.connect) })
 		return
 	}
-	c := &line{process: l, to: m, session: &session{
-		conn: l.conn, ip: l.identity.IP, outbox: make(chan protocol.Frame, 256), stage: protocol.NoStage,
-	}}
+	c := &line{process: l, to: m, session: newSession(l.conn, l.identity.IP)}
 	l.line = c
 	m.lines = append(m.lines, c)
 	m.step(func() {

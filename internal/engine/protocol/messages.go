@@ -27,7 +27,7 @@ import (
 // connection. Its ready on the next connection says what it holds, and takes the place of the reports that were lost.
 
 // Name is the ALPN name. Its number changes whenever the messages or the runs' format do.
-const Name = "dsort-control/6"
+const Name = "dsort-control/7"
 
 // Report is a message to the master. It has at most one field set; with none it is a heartbeat.
 type Report struct {

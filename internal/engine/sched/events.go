@@ -72,9 +72,11 @@ func (s *Scheduler) Finish(id AttemptID) {
 		return
 	}
 	s.worker(a.worker).outage = outage{}
-	for _, rival := range slices.Clone(s.task(a.task).running) {
-		if rival != a {
-			s.cancel(rival)
+	if running := s.task(a.task).running; len(running) > 1 {
+		for _, rival := range slices.Clone(running) {
+			if rival != a {
+				s.cancel(rival)
+			}
 		}
 	}
 	if s.stages[a.task.Stage].keep != OnDisk {

@@ -143,11 +143,7 @@ func (s *Scheduler) freeSlots(id WorkerID) int {
 	if !w.alive {
 		return 0
 	}
-	free := WholeMemory
-	for _, a := range w.running {
-		free -= WholeMemory / w.slots[a.task.Stage]
-	}
-	return free / (WholeMemory / w.slots[s.current])
+	return (WholeMemory - w.taken) / w.share(s.current)
 }
 
 // feed starts one idle task on a worker, if it has a slot and there is one.

@@ -133,12 +133,16 @@ type worker struct {
 	files       []TaskID // its pinned tasks whose results are on disk
 	slots       []int
 	running     []*attempt
+	taken       int      // the shares of its memory that those attempts have
 	holds       []TaskID // results that its death puts in doubt; some may have moved on since
 	outage      outage
 	// excusedUntil is when it joined, or last waited for a disk. The time before that does not count
 	// towards Limits.Unreachable.
 	excusedUntil time.Duration
 }
+
+// share returns how much of the worker's memory an attempt at a stage takes.
+func (w *worker) share(stage int) int { return WholeMemory / w.slots[stage] }
 
 const noStage = -1
 
@@ -265,17 +269,27 @@ func (s *Scheduler) add(a *attempt) {
 	s.stages[a.task.Stage].touched = true
 	t.running = append(t.running, a)
 	w.running = append(w.running, a)
+	w.taken += w.share(a.task.Stage)
 	s.attempts[a.id] = a
 }
 
 // retire forgets an attempt and frees its slot.
 func (s *Scheduler) retire(a *attempt) {
 	delete(s.attempts, a.id)
-	is := func(other *attempt) bool { return other == a }
 	t, w := s.task(a.task), s.worker(a.worker)
-	t.running = slices.DeleteFunc(t.running, is)
-	w.running = slices.DeleteFunc(w.running, is)
+	t.running = without(t.running, a)
+	w.running = without(w.running, a)
+	w.taken -= w.share(a.task.Stage)
 	s.hungry = append(s.hungry, a.worker)
+}
+
+// without removes an attempt from a list that has it. An empty list keeps no memory, since every task has one.
+func without(attempts []*attempt, a *attempt) []*attempt {
+	if len(attempts) == 1 {
+		return nil
+	}
+	i := slices.Index(attempts, a)
+	return slices.Delete(attempts, i, i+1)
 }
 
 // abandon retires an attempt that will give no result, and frees its task if it was the last.

@@ -6,14 +6,13 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/engine/protocol"
-	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
 // connection is an incarnation's line to one master.
 type connection struct {
 	*protocol.Conn
-	outbox           chan protocol.Report
+	outbox           *protocol.Outbox
 	stopWriting      context.CancelFunc
 	reading, writing sync.WaitGroup
 }
@@ -21,7 +20,7 @@ type connection struct {
 // serve follows a master until the machine hangs up. The connection stays open for the last reports.
 func (in *incarnation) serve(ctx context.Context, conn *protocol.Conn, welcome *protocol.Welcome) outcome {
 	conn.Timeout = welcome.Timeout
-	c := &connection{Conn: conn, outbox: make(chan protocol.Report, maxQueued)}
+	c := &connection{Conn: conn, outbox: protocol.NewOutbox()}
 	in.handle(func(m *machine) {
 		in.conn = c
 		m.connected()
@@ -58,34 +57,16 @@ func (in *incarnation) readOrders(c *connection) {
 
 // writeReports empties the outbox before it returns, unless the connection is broken. The reader finds that out too.
 func (in *incarnation) writeReports(ctx context.Context, c *connection, interval time.Duration) {
-	var beat protocol.Report
-	err := heartbeat.Send(ctx, interval, beat, c.outbox, func(r protocol.Report) error {
-		if r == beat {
-			in.handle((*machine).heartbeatDue)
-			if len(c.outbox) > 0 { // any report serves as a heartbeat
-				return nil
-			}
-		}
-		return c.write(r)
-	})
-	for err == nil && len(c.outbox) > 0 {
-		err = c.write(<-c.outbox)
-	}
-}
-
-func (c *connection) write(r protocol.Report) error {
-	f, err := protocol.Encode(r)
-	if err != nil { // the master would wait for this report for ever
-		return c.Send(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: true}})
-	}
-	return c.Write(f)
+	_ = c.outbox.Send(ctx, c.Conn, interval, func() { in.handle((*machine).heartbeatDue) })
 }
 
 // post queues a report. A master that has fallen this far behind counts as lost.
 func (c *connection) post(r protocol.Report) {
-	select {
-	case c.outbox <- r:
-	default:
+	f, err := protocol.Encode(r)
+	if err != nil { // the master would wait for this report for ever
+		f, err = protocol.Encode(protocol.Report{Quit: &protocol.Quit{Reason: err.Error(), Fatal: true}})
+	}
+	if err != nil || !c.outbox.Post(f) {
 		c.Close()
 	}
 }

@@ -76,9 +76,6 @@ type departure struct {
 	fault        resultfile.FaultKind
 }
 
-// maxQueued bounds the messages that wait in either direction. It is far above what a worker's slots can cause.
-const maxQueued = 1 << 13
-
 // connected reports that a master has welcomed the worker.
 func (m *machine) connected() {
 	m.link = attaching
@@ -93,7 +90,7 @@ func (m *machine) connected() {
 // received reports a message from the master, or the end of the connection.
 func (m *machine) received(msg message) {
 	m.inbox = append(m.inbox, msg)
-	if len(m.inbox) > maxQueued {
+	if len(m.inbox) > protocol.MaxQueued {
 		m.quit(departure{err: errors.New("it has fallen too far behind the master's orders")})
 	}
 	m.readInbox()

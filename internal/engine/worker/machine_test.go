@@ -259,7 +259,7 @@ func describeReport(r protocol.Report) string {
 func TestMessagesThatWaitForAStepAreBounded(t *testing.T) {
 	s := story{machine: machine{welcome: &protocol.Welcome{}}}
 	s.connected()
-	for range maxQueued {
+	for range protocol.MaxQueued {
 		s.received(s.message(t, "runs"))
 	}
 	if said := s.takeOrders(); said != "attach\n" {
