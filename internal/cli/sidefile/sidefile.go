@@ -20,7 +20,7 @@ const lastWriteTime = time.Second
 
 // CheckWritable finds out, before any work, whether a file could be published at path.
 func CheckWritable(path string, options output.DraftOptions) error {
-	draft, err := output.NewDraft(disk.FS{}, path, options)
+	draft, err := output.NewFileDraft(disk.FS{}, path, options)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,13 @@ func (d *Dirs) form() form {
 // InStore reports whether the files are objects. Then there is one directory, and no staging.
 func (d *Dirs) InStore() bool { return len(d.Paths) > 0 && location.IsObject(d.Paths[0]) }
 
+// until returns a copy whose requests to a store end with ctx.
+func (d *Dirs) until(ctx context.Context) *Dirs {
+	own := *d
+	own.FS = d.FS.Until(ctx)
+	return &own
+}
+
 // Path returns where a stamped file is.
 func (d *Dirs) Path(s Stamp) string {
 	return location.Join(d.parent(s.Dir, s.Hidden), d.Naming.NameOf(s))
@@ -132,26 +139,6 @@ func (d *Dirs) AbortUploads() error {
 	return d.form().abortUploads(d.FS, d.parent(0, d.Hidden), d.Naming.Prefix, d.Naming.Has)
 }
 
-// commit calls publish to give a file its name. It lets the file replace only the output of an earlier attempt.
-func (d *Dirs) commit(place Stamp, earlier []Stamp, publish func(replace bool) error) error {
-	holdsEarlier := func() bool {
-		if len(earlier) == 0 {
-			return false
-		}
-		found, err := d.stamp(place)
-		return err == nil && slices.ContainsFunc(earlier, found.Matches)
-	}
-	// The name is looked at first, since not every store keeps an upload whose condition has failed.
-	err := publish(holdsEarlier())
-	switch {
-	case !errors.Is(err, fs.ErrExist):
-		return err
-	case holdsEarlier(): // the earlier attempt's last request was slower than all of this attempt
-		return publish(true)
-	}
-	return strayError(d.Path(place))
-}
-
 // Refusal returns the error for finding an earlier result.
 func (d *Dirs) Refusal(earlier Stamp) error {
 	return fmt.Errorf("%s is left from an earlier job; use another directory, or --force to replace that result",
@@ -159,7 +146,7 @@ func (d *Dirs) Refusal(earlier Stamp) error {
 }
 
 // stamp describes whatever has a file's name.
-func (d *Dirs) stamp(place Stamp) (Stamp, error) { return d.form().stamp(d, place) }
+func (d *Dirs) stamp(place Stamp) (Stamp, error) { return d.form().stamp(d.FS, d.Path(place), place) }
 
 // Remove removes the files that have not changed since they were stamped. A name alone proves nothing:
 // other workers and other jobs may write in these directories, whatever locks are held.
@@ -190,20 +177,11 @@ func (d *Dirs) Prove(ctx context.Context, file Stamp, content disk.Digest, m *me
 	if !d.hasDir(file) {
 		return false
 	}
-	own := *d
-	own.FS = d.FS.Until(ctx)
+	own := d.until(ctx)
 	if found, err := own.stamp(file); err != nil || !found.Matches(file) {
 		return false
 	}
 	return d.form().holds(own.FS, disk.Section{Path: d.Path(file), Size: file.Size}, content, m)
-}
-
-// Create starts the file with an index, which will have size bytes, or an unknown number if that is zero. Requests to a
-// store end with ctx.
-func (d *Dirs) Create(ctx context.Context, index int, size int64, permissions disk.Permissions) (Pending, error) {
-	own := *d
-	own.FS = d.FS.Until(ctx)
-	return d.form().create(&own, index, size, permissions)
 }
 
 // Replaceable returns the files that a job would replace, and refuses if one is an input or could not be removed.

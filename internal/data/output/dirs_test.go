@@ -21,12 +21,12 @@ func newDirs(t *testing.T, paths ...string) *Dirs {
 
 func commit(t *testing.T, dirs *Dirs, index int, content string, earlier ...Stamp) (Stamp, error) {
 	t.Helper()
-	pending, err := dirs.Create(t.Context(), index, 0, disk.Permissions{})
+	file, err := dirs.Create(t.Context(), index, 0, disk.Permissions{})
 	check(t, err)
-	defer func() { check(t, pending.Discard()) }()
-	check(t, pending.(*pendingFile).WriteAt([]byte(content), 0))
-	check(t, pending.Finish())
-	return pending.Commit(earlier)
+	defer func() { check(t, file.Discard()) }()
+	check(t, file.(*pending).Draft.(*FileDraft).WriteAt([]byte(content), 0))
+	check(t, file.Finish())
+	return file.Commit(earlier)
 }
 
 func TestCommitReplacesOnlyAnEarlierAttempt(t *testing.T) {

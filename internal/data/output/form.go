@@ -1,7 +1,6 @@
 package output
 
 import (
-	"io"
 	"strings"
 
 	"github.com/dsort/dsort/internal/data/disk"
@@ -21,12 +20,11 @@ type form interface {
 	// names returns the names of a directory's entries that start with a prefix.
 	names(d disk.FS, dir, prefix string) ([]string, error)
 	// stamp fails with fs.ErrNotExist if nothing has the name.
-	stamp(d *Dirs, place Stamp) (Stamp, error)
+	stamp(d disk.FS, path string, place Stamp) (Stamp, error)
 	// holds reports whether an output whose stamp is unchanged also has the content that it had.
 	holds(d disk.FS, file disk.Section, content disk.Digest, m *meter.Meter) bool
 
-	create(d *Dirs, index int, size int64, permissions disk.Permissions) (Pending, error)
-	publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error
+	newDraft(d disk.FS, path string, options DraftOptions) (Draft, error)
 	fillDir(d disk.FS, dir string, size int64, write func(stage string) error) error
 	// makeDir makes a directory, unless there is one.
 	makeDir(path string) error
@@ -55,22 +53,6 @@ func formOf(path string) form {
 	return fileForm{}
 }
 
-// Pending is an output of a job that does not have its name yet.
-type Pending interface {
-	disk.Output
-	// Finish is called after the last write. It is the slow half of Commit.
-	Finish() error
-	// Stamp describes the output after Finish.
-	Stamp() (Stamp, error)
-	// Commit gives the output its name. It replaces only the output of an earlier attempt of this job, and otherwise
-	// fails with fs.ErrExist.
-	Commit(earlier []Stamp) (Stamp, error)
-	// Discard must be called in the end. It does nothing after Commit.
-	Discard() error
-	// Dir returns the directory in which the output gets its name.
-	Dir() string
-}
-
 // IsDirectory reports whether an output's path stands for a directory: it is one, or ends in a slash.
 func IsDirectory(d disk.FS, path string) (bool, error) {
 	if err := location.CheckOutputPath(path); err != nil {
@@ -80,14 +62,6 @@ func IsDirectory(d disk.FS, path string) (bool, error) {
 		return true, nil
 	}
 	return formOf(path).isDirectory(d, path)
-}
-
-// Publish calls write, and gives its bytes the name path only once they are all written.
-func Publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error {
-	if err := location.CheckOutputPath(path); err != nil {
-		return err
-	}
-	return formOf(path).publish(d, path, options, write)
 }
 
 // FillDir fills a new or empty directory with about size bytes of files, which appear all together or not at all.

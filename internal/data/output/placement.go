@@ -68,11 +68,14 @@ func (d *Dirs) Find(index int) string {
 // place picks the directory for a new file: the one whose disk would finish writing it soonest, so that a
 // slow disk gets few files. The caller calls done after its last write.
 func (d *Dirs) place(index int, size int64) (dir int, done func()) {
+	if len(d.Paths) == 1 {
+		return 0, func() {}
+	}
 	// Two directories must never have files of one name.
 	dir, found := d.find(index)
 	// Writes that only fill the page cache say nothing about the speed of a disk, so then the directories take turns.
 	measured := d.FS.Disks != nil && (d.Sync || d.FS.Cold)
-	if found || len(d.Paths) == 1 || !measured {
+	if found || !measured {
 		return dir, func() {}
 	}
 	var targets []disk.Target

@@ -3,6 +3,7 @@ package output
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +62,12 @@ type Stamp struct {
 	Hidden bool `json:",omitempty"`
 }
 
-func stampOf(place Stamp, info fs.FileInfo) Stamp {
+// stampAt describes the file at a path.
+func stampAt(path string, place Stamp) (Stamp, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return Stamp{}, err
+	}
 	s := Stamp{
 		Index: place.Index, Digits: place.Digits, Dir: place.Dir, Hidden: place.Hidden,
 		Size: info.Size(), ModTime: info.ModTime().UnixNano(), Inode: disk.IDOf(info).Inode,
@@ -69,7 +75,7 @@ func stampOf(place Stamp, info fs.FileInfo) Stamp {
 	if info.Mode().IsRegular() {
 		s.Mode = info.Mode().Perm()
 	}
-	return s
+	return s, nil
 }
 
 // Matches reports whether both stamps show one file, unchanged. It leaves out the inode, which some

@@ -50,7 +50,7 @@ type file struct {
 	// lasting is where the file waits if the job can be resumed. Otherwise the file waits in the claim's scratch.
 	lasting output.Lasting
 	// draft is nil if an earlier process has committed the file, and ended before it could record that.
-	draft   *output.Draft
+	draft   *output.FileDraft
 	mapping *disk.Mapping // nil if the merges use write calls
 
 	opening sync.Once
@@ -96,7 +96,7 @@ func (s *file) claimDraft() (err error) {
 		s.replaced = earlier.Size()
 	}
 	if err == nil && !committed {
-		s.draft, err = output.NewDraft(s.FS, s.Name, options)
+		s.draft, err = output.NewFileDraft(s.FS, s.Name, options)
 	}
 	if err != nil {
 		return errors.Join(err, s.removeUnlessResumable(), s.claim.Release(false))
@@ -143,7 +143,7 @@ func (s *file) reserve(size int64) (err error) {
 		return nil
 	}
 	s.lasting.RemoveOthers(s.FS)
-	if err := s.draft.Reserve(0, size); err != nil {
+	if err := s.draft.Expect(size); err != nil {
 		return err
 	}
 	s.size.Store(size)
@@ -199,7 +199,7 @@ func (s *file) Commit() error {
 		if s.draft == nil {
 			return s.FS.SyncDir(s.lasting.Parent)
 		}
-		return s.draft.Publish()
+		return s.draft.Publish(s.Force)
 	})
 }
 

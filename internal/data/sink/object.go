@@ -27,35 +27,33 @@ type ObjectOptions struct {
 }
 
 // object takes a single partition, since the ends of several would not be the ends of its parts.
-//
-// An object cannot be read before it has a key, so Finish gives a key to an object that is to be read back. That is its
-// final key if the key is free. Otherwise it is a hidden key, since the earlier object must stay until the commit.
 type object struct {
 	ObjectOptions
-	key      string // that the upload gets
-	replaces bool
+	// stagingKey is where the object is between Finish and Commit. That is its own key if the key is free. An earlier
+	// object must stay until the commit, so its successor gets a hidden key, or none unless it is to be read back.
+	stagingKey string
 
 	mu sync.Mutex
-	// upload belongs to the first attempt that has written all the records.
-	upload               *output.Upload
-	published, committed bool
+	// draft belongs to the first attempt that has written all the records.
+	draft output.Draft
 }
 
 // NewObject refuses, before any work, a key that is taken or that the store could not write.
 func NewObject(options ObjectOptions) (Sink, error) {
-	s := &object{ObjectOptions: options, key: options.Name}
+	s := &object{ObjectOptions: options}
 	last := strings.LastIndexByte(s.Name, '/')
 	hidden := output.Lasting{Parent: s.Name[:last], Name: s.Name[last+1:], Job: s.Job}
 	_, err := s.FS.Store().Head(location.ObjectAt(s.Name))
-	s.replaces = err == nil
-	if s.replaces && !s.Force {
+	switch {
+	case err != nil:
+		s.stagingKey = s.Name
+	case !s.Force:
 		return nil, &output.ExistsError{Path: s.Name}
-	}
-	if s.replaces && s.ReadBack {
-		s.key = location.Join(hidden.Path(), "unvalidated")
+	case s.ReadBack:
+		s.stagingKey = location.Join(hidden.Path(), "unvalidated")
 	}
 	// The probe's failure comes first, since a store does not say why it refuses a HEAD.
-	if probeErr := hidden.Probe(s.FS, s.key != s.Name); probeErr != nil {
+	if probeErr := hidden.Probe(s.FS, err == nil && s.ReadBack); probeErr != nil {
 		return nil, probeErr
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -69,52 +67,46 @@ func NewObject(options ObjectOptions) (Sink, error) {
 }
 
 func (s *object) Describe() Description {
-	return Description{InOrder: true, ToStore: true, SlowFinish: true, Path: s.key}
+	return Description{InOrder: true, ToStore: true, SlowFinish: true, Path: s.stagingKey}
 }
 
 func (*object) Open(int64) error { return nil }
 
 func (s *object) Write(ctx context.Context, options disk.WriterOptions, records io.Reader, size int64) (int64, error) {
-	upload := output.NewUpload(s.FS, s.key, size)
-	written, err := Copy(ctx, upload, options, records)
+	draft, err := output.NewDraft(s.FS, s.Name, output.DraftOptions{StagingKey: s.stagingKey})
+	if err == nil {
+		err = draft.Expect(size)
+	}
+	if err != nil {
+		return 0, err
+	}
+	written, err := Copy(ctx, draft, options, records)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil || s.upload != nil { // an earlier attempt's upload has the same bytes
-		return written, errors.Join(err, upload.Discard())
+	if err != nil || s.draft != nil { // an earlier attempt's draft has the same bytes
+		return written, errors.Join(err, draft.Discard())
 	}
-	s.upload = upload
+	s.draft = draft
 	return written, nil
 }
 
-func (s *object) Finish() (err error) {
+func (s *object) Finish() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.published && (!s.replaces || s.ReadBack) {
-		err = s.upload.Publish(false)
-		s.published = err == nil
-	}
-	return err
+	return s.draft.Finish()
 }
 
-// Commit replaces an earlier object in one request, so that an interruption leaves one of the two objects whole.
-func (s *object) Commit() (err error) {
+func (s *object) Commit() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.key != s.Name:
-		err = s.FS.Store().Move(location.ObjectAt(s.key), location.ObjectAt(s.Name), true)
-	case s.replaces:
-		err = s.upload.Publish(true)
-	}
-	s.committed = err == nil
-	return err
+	return s.draft.Publish(s.Force)
 }
 
 func (s *object) Discard() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.upload == nil || s.committed {
+	if s.draft == nil {
 		return nil
 	}
-	return errors.Join(s.upload.Discard(), s.upload.Retract())
+	return s.draft.Discard()
 }

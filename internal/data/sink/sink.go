@@ -1,7 +1,6 @@
 // Package sink is a single output that all the tasks of a job write. It is a file, an object or a stream.
 //
-// A sink passes through the same steps as an output.Pending. Its writers finish it, it gets its name only when the
-// master grants the commit, and whoever made it discards it in the end.
+// A sink decides where each task's bytes go. Giving them their name is left to an output.Draft, as for any output.
 package sink
 
 import (

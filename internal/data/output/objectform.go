@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -29,8 +28,8 @@ func objectStamp(place Stamp, info objects.Info) Stamp {
 	}
 }
 
-func (objectForm) stamp(d *Dirs, place Stamp) (Stamp, error) {
-	info, err := d.FS.Store().Head(location.ObjectAt(d.Path(place)))
+func (objectForm) stamp(d disk.FS, path string, place Stamp) (Stamp, error) {
+	info, err := d.Store().Head(location.ObjectAt(path))
 	return objectStamp(place, info), err
 }
 
@@ -69,59 +68,15 @@ func (objectForm) touch(d disk.FS, path string) error {
 }
 
 func (objectForm) move(d disk.FS, from, to string) error {
-	err := d.Store().Move(location.ObjectAt(from), location.ObjectAt(to), false)
+	return asExists(d.Store().Move(location.ObjectAt(from), location.ObjectAt(to), false), to)
+}
+
+// asExists says that a path is taken, if a request that was to give an object that path has failed its condition.
+func asExists(err error, path string) error {
 	if errors.Is(err, objects.ErrCondition) {
-		return &ExistsError{to}
+		return &ExistsError{path}
 	}
 	return err
-}
-
-// pendingObject is an upload whose parts are all there.
-type pendingObject struct {
-	*Upload
-	dirs  *Dirs
-	place Stamp
-}
-
-func (objectForm) create(d *Dirs, index int, size int64, _ disk.Permissions) (Pending, error) {
-	place := d.placeOf(index, 0)
-	return &pendingObject{NewUpload(d.FS, d.Path(place), size), d, place}, nil
-}
-
-func (*pendingObject) Finish() error { return nil }
-func (p *pendingObject) Dir() string { return p.dirs.Paths[0] }
-
-func (p *pendingObject) Stamp() (Stamp, error) {
-	return objectStamp(p.place, p.Info()), nil
-}
-
-func (p *pendingObject) Commit(earlier []Stamp) (Stamp, error) {
-	if err := p.dirs.commit(p.place, earlier, p.Publish); err != nil {
-		return Stamp{}, err
-	}
-	return p.Stamp()
-}
-
-func (objectForm) publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) (err error) {
-	u := NewUpload(d, path, options.Size)
-	defer func() { err = errors.Join(err, u.Discard()) }()
-	if options.Size > 0 {
-		if err := u.Begin(); err != nil {
-			return err
-		}
-	}
-	memory := max(options.Memory, UploadMemory(options.Size, 0))
-	w, err := u.NewWriter(d.Context(), disk.WriterOptions{Memory: memory, Meter: &meter.Meter{}})
-	if err != nil {
-		return err
-	}
-	if err = write(w); err == nil {
-		err = w.Flush()
-	}
-	if err := errors.Join(err, w.Close()); err != nil {
-		return err
-	}
-	return u.Publish(options.Replace)
 }
 
 // fillDir cannot make many objects appear at once, so it removes them all if writing one fails.

@@ -43,9 +43,9 @@ var testFileSystems = map[string]disk.FS{"this file system": {}, "no nameless fi
 	return nil
 }}}
 
-func draftOf(t *testing.T, files disk.FS, path, content string, options DraftOptions) *Draft {
+func draftOf(t *testing.T, files disk.FS, path, content string, options DraftOptions) *FileDraft {
 	t.Helper()
-	draft, err := NewDraft(files, path, options)
+	draft, err := NewFileDraft(files, path, options)
 	check(t, err)
 	_, err = draft.Write([]byte(content))
 	check(t, err)
@@ -62,7 +62,7 @@ func TestOnlyPublishReplaces(t *testing.T) {
 			check(t, draftOf(t, files, path, "new", options).Discard())
 			draft := draftOf(t, files, path, "new", options)
 			wantContent(t, path, "older")
-			check(t, draft.Publish())
+			check(t, draft.Publish(true))
 			check(t, draft.Discard())
 			wantContent(t, path, "new")
 			wantEntries(t, dir, longest)
@@ -79,8 +79,8 @@ func TestPublishSparesAFileThatAppearedMeanwhile(t *testing.T) {
 			dir := t.TempDir()
 			first := draftOf(t, files, dir+"/out", "first", DraftOptions{})
 			second := draftOf(t, files, dir+"/out", "second", DraftOptions{})
-			check(t, first.Publish())
-			if _, refused := errors.AsType[*ExistsError](second.Publish()); !refused {
+			check(t, first.Publish(false))
+			if _, refused := errors.AsType[*ExistsError](second.Publish(false)); !refused {
 				t.Error("the second file was not refused")
 			}
 			check(t, second.Discard())
@@ -94,7 +94,7 @@ func TestFailedPublishLeavesNothing(t *testing.T) {
 	dir := t.TempDir()
 	draft := draftOf(t, disk.FS{}, dir+"/name", "", DraftOptions{Replace: true})
 	check(t, os.Mkdir(dir+"/name", 0o777))
-	if draft.Publish() == nil {
+	if draft.Publish(true) == nil {
 		t.Error("a directory was replaced")
 	}
 	check(t, draft.Discard())

@@ -19,41 +19,8 @@ import (
 // maxLinks is how many symbolic links Linux follows in one path.
 const maxLinks = 40
 
-// DraftOptions says how a file gets its name.
-type DraftOptions struct {
-	// Replace lets the file take the place of another, whose permissions it keeps.
-	Replace bool
-	// SpareReadOnly refuses to replace a file that could not be written in place.
-	SpareReadOnly bool
-	// Sync makes the file and its name durable.
-	Sync bool
-	// Parents makes the directories that are missing, and removes them if the file is discarded.
-	Parents bool
-	// Size, if known, is refused at once if it does not fit, and reserved otherwise.
-	Size int64
-	// Mode and Audience have the meanings that they have in disk.Permissions.
-	Mode     fs.FileMode
-	Audience disk.Audience
-	// Staging is a scratch directory on the same file system, where the file waits. Without one, the
-	// file waits beside its final place, under no name if the file system can do that.
-	Staging string
-	// Lasting gives the file a fixed name in Staging, and reopens the file that an earlier process has left there.
-	Lasting bool
-	// Memory is for the parts of an object. An object whose smallest parts do not fit takes more.
-	Memory int64
-}
-
-// ExistsError says that a name is taken by a file that may not be replaced.
-type ExistsError struct{ Path string }
-
-func (e *ExistsError) Error() string {
-	return e.Path + " exists already; choose another name, or use --force to replace it"
-}
-
-func (e *ExistsError) Unwrap() error { return fs.ErrExist }
-
-// Draft is a file on its way to a name. Until Publish, whatever has that name is untouched.
-type Draft struct {
+// FileDraft is the Draft of a file.
+type FileDraft struct {
 	*disk.File
 	files     disk.FS
 	options   DraftOptions
@@ -67,34 +34,29 @@ type Draft struct {
 	madeDirs  []string
 }
 
-// NewDraft starts a file for path, or for where a link at path leads. The caller must call Discard
-// in the end, which does nothing after Publish.
-func NewDraft(d disk.FS, path string, options DraftOptions) (*Draft, error) {
+// NewFileDraft starts a file for path, or for where a link at path leads. It refuses the path of an object.
+func NewFileDraft(d disk.FS, path string, options DraftOptions) (*FileDraft, error) {
 	if err := location.CheckLocal(path); err != nil {
 		return nil, err
 	}
-	draft := &Draft{files: d, options: options, name: path}
+	draft := &FileDraft{files: d, options: options, name: path}
 	if err := draft.create(); err != nil {
 		return nil, errors.Join(draft.failure(err), draft.Discard())
 	}
 	return draft, nil
 }
 
-// WriteFile publishes data at path.
-func WriteFile(d disk.FS, path string, data []byte, options DraftOptions) error {
-	return Publish(d, path, options, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+func (fileForm) newDraft(d disk.FS, path string, options DraftOptions) (Draft, error) {
+	return NewFileDraft(d, path, options)
 }
 
 // dir does not clean the path, which would be wrong for ".." after a link.
-func (d *Draft) dir() string {
+func (d *FileDraft) dir() string {
 	dir, _ := filepath.Split(d.target)
 	return dir + "."
 }
 
-func (d *Draft) create() (err error) {
+func (d *FileDraft) create() (err error) {
 	if d.target, err = followLinks(d.name); err != nil {
 		return err
 	}
@@ -162,7 +124,7 @@ func followLinks(path string) (string, error) {
 }
 
 // mode returns the permissions that the file is to have, and refuses a name that it cannot take.
-func (d *Draft) mode() (fs.FileMode, error) {
+func (d *FileDraft) mode() (fs.FileMode, error) {
 	info, err := os.Stat(d.target)
 	switch {
 	case d.target == "":
@@ -186,7 +148,7 @@ func (d *Draft) mode() (fs.FileMode, error) {
 
 // setMode gives the file a mode, or for zero keeps the mode that the umask gave it, and narrows that to its audience.
 // The narrowing depends on the file's group, which is known only once the file exists.
-func (d *Draft) setMode(mode fs.FileMode) error {
+func (d *FileDraft) setMode(mode fs.FileMode) error {
 	info, err := d.OS.Stat()
 	if err != nil {
 		return err
@@ -198,8 +160,13 @@ func (d *Draft) setMode(mode fs.FileMode) error {
 	return nil
 }
 
+// Expect reserves the file's disk space.
+func (d *FileDraft) Expect(size int64) error { return d.Reserve(0, size) }
+
+func (d *FileDraft) fill(write func(io.Writer) error) error { return write(d) }
+
 // Write appends to what Write has written.
-func (d *Draft) Write(p []byte) (int, error) {
+func (d *FileDraft) Write(p []byte) (int, error) {
 	if err := d.WriteAt(p, d.written); err != nil {
 		return 0, d.failure(err)
 	}
@@ -207,8 +174,8 @@ func (d *Draft) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Finish syncs the file, if it is to be durable, and closes it. It is the slow half of Publish.
-func (d *Draft) Finish() error {
+// Finish syncs the file, if it is to be durable, and closes it.
+func (d *FileDraft) Finish() error {
 	if d.finished {
 		return nil
 	}
@@ -223,22 +190,25 @@ func (d *Draft) Finish() error {
 	return d.failure(errors.Join(err, d.Close()))
 }
 
-// Stat describes a finished file that is not yet published.
-func (d *Draft) Stat() (fs.FileInfo, error) { return os.Stat(d.hidden) }
+func (d *FileDraft) stamp(place Stamp) (Stamp, error) {
+	if d.published {
+		return stampAt(d.name, place)
+	}
+	return stampAt(d.hidden, place)
+}
 
-// Publish gives the file its name. Unless it may replace another, it fails with an ExistsError if
-// one has appeared meanwhile.
-func (d *Draft) Publish() error {
+// Publish renames the file, and syncs its directory if the file is to be durable.
+func (d *FileDraft) Publish(replace bool) error {
 	if err := d.Finish(); err != nil {
 		return err
 	}
 	err := d.files.Do("rename", d.target, func() error {
-		if d.options.Replace {
+		if replace {
 			return os.Rename(d.hidden, d.target)
 		}
 		return disk.RenameNew(d.hidden, d.target)
 	})
-	if errors.Is(err, fs.ErrExist) && !d.options.Replace {
+	if errors.Is(err, fs.ErrExist) && !replace {
 		return &ExistsError{d.name}
 	}
 	d.published = err == nil
@@ -249,7 +219,7 @@ func (d *Draft) Publish() error {
 }
 
 // Leave closes the file, and leaves it where it waits for a later process.
-func (d *Draft) Leave() {
+func (d *FileDraft) Leave() {
 	if !d.finished {
 		d.finished = true
 		_ = d.Close() // a later process relies only on the bytes that were synced
@@ -257,7 +227,7 @@ func (d *Draft) Leave() {
 }
 
 // Discard removes the file, unless it was published.
-func (d *Draft) Discard() error {
+func (d *FileDraft) Discard() error {
 	if d.published {
 		return nil
 	}
@@ -273,7 +243,7 @@ func (d *Draft) Discard() error {
 }
 
 // failure returns an error that names the path which the user knows, in place of the hidden one.
-func (d *Draft) failure(err error) error {
+func (d *FileDraft) failure(err error) error {
 	if _, named := errors.AsType[*ExistsError](err); named || err == nil {
 		return err
 	}
