@@ -7,9 +7,9 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
@@ -31,7 +31,10 @@ type offloadSocket struct {
 	divert func(packet []byte) (taken bool, err error)
 	backlog
 	kernelDrops atomic.Uint32
+	outbox      outbox
+	sendFailure atomic.Pointer[error]
 
+	call       datagramCall
 	burst      Buffer
 	pending    []byte
 	packetSize int
@@ -50,11 +53,29 @@ func tune(socket *net.UDPConn) (*offloadSocket, error) {
 	s := &offloadSocket{udpSocket: udpSocket{UDPConn: socket, connected: socket.RemoteAddr() != nil}, raw: raw}
 	s.burst.From = &bursts
 	s.attempt = s.tryReceive
+	s.outbox.init(raw, s.endReading)
 	return s, raw.Control(func(fd uintptr) {
 		// Where the kernel refuses, every burst is one packet long.
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_UDP, unix.UDP_GRO, 1)
 		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1) // or else drops count as the link's
 	})
+}
+
+// WriteMsgUDP is what quic-go writes through.
+func (s *offloadSocket) WriteMsgUDP(packets, control []byte, to *net.UDPAddr) (n, controlN int, err error) {
+	if !s.connected {
+		return s.udpSocket.WriteMsgUDP(packets, control, to)
+	}
+	if err := s.outbox.write(packets, control); err != nil {
+		return 0, 0, err
+	}
+	return len(packets), len(control), nil
+}
+
+// endReading makes ReadBatch return err, on which quic-go ends the connection.
+func (s *offloadSocket) endReading(err error) {
+	s.sendFailure.Store(&err)
+	_ = s.SetReadDeadline(time.Now()) // it fails only on a socket that has closed
 }
 
 // ReadBatch is what quic-go reads through, from one goroutine.
@@ -89,6 +110,9 @@ func (s *offloadSocket) ReadBatch(messages []ipv4.Message, _ int) (count int, er
 func (s *offloadSocket) awaitBurst() error {
 	for len(s.pending) == 0 {
 		if err := s.raw.Read(s.attempt); err != nil {
+			if failure := s.sendFailure.Load(); failure != nil {
+				return *failure
+			}
 			return err
 		}
 		// A connected socket also reports MTU probes that were too long.
@@ -117,15 +141,14 @@ func (s *offloadSocket) drain(limit int) (waiting []hello) {
 
 func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
 	burst := s.burst.Bytes()
-	// unix.Recvmsg would spend another system call on the address.
-	n, controlLen, _, from, err := syscall.Recvmsg(int(fd), burst, s.control[:], 0)
+	n, controlLen, err := s.call.receive(fd, burst, s.control[:])
 	s.err = err
 	if err != nil {
 		s.burst.Release()
 		s.pending = nil
 		return !errors.Is(err, unix.EAGAIN)
 	}
-	if from := addrPort(from); from != s.from {
+	if from := s.call.source(); from != s.from {
 		s.from = from
 		s.address = net.UDPAddrFromAddrPort(from)
 	}
@@ -138,20 +161,6 @@ func (s *offloadSocket) tryReceive(fd uintptr) (done bool) {
 		s.controlLen = controlLen
 	}
 	return true
-}
-
-func addrPort(from syscall.Sockaddr) netip.AddrPort {
-	switch from := from.(type) {
-	case *syscall.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(from.Addr), uint16(from.Port))
-	case *syscall.SockaddrInet6:
-		address := netip.AddrFrom16(from.Addr)
-		if from.ZoneId != 0 {
-			address = address.WithZone(strconv.Itoa(int(from.ZoneId)))
-		}
-		return netip.AddrPortFrom(address, uint16(from.Port))
-	}
-	return netip.AddrPort{}
 }
 
 // parseControl notes the size of a burst's packets, and how many bursts the kernel has had no room for.

@@ -29,11 +29,14 @@ func (s *udpSocket) WriteMsgUDP(packet, control []byte, to *net.UDPAddr) (n, con
 		to = nil
 	}
 	n, controlN, err = s.UDPConn.WriteMsgUDP(packet, control, to)
-	if err != nil && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOBUFS)) {
+	if droppedHere(err) {
 		return len(packet), len(control), nil
 	}
 	return n, controlN, err
 }
+
+// droppedHere reports whether a send failed because a firewall or a full queue of this host dropped its packets.
+func droppedHere(err error) bool { return errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOBUFS) }
 
 // checkBuffers gives a hint if the kernel granted socket too little.
 func checkBuffers(socket *net.UDPConn, warn func(string)) {
