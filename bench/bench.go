@@ -43,7 +43,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	err = b.cluster.Close(ctx, err)
 	if err != nil && !slices.ContainsFunc(b.trials, func(t resultfile.Trial) bool { return t.Error != nil }) {
 		b.settleWorkers()
-		b.trials = append(b.trials, b.unstarted(configurations(b.Sweep)[0], err))
+		b.trials = append(b.trials, b.unstarted(configurations(b.Sweep, b.choices)[0], err))
 	}
 	for i := 0; i < len(b.trials) && err == nil; i++ {
 		err = criteria.CheckConditions(&b.trials[i], b.Cold)
@@ -68,6 +68,7 @@ func Probe(ctx context.Context, options Options) (Result, error) {
 		g := b.group(len(b.cluster.Agents))
 		err = g.probe(ctx, probe.Full, nil)
 		trial.Workers = g.describe()
+		g.warnOfSlowQUIC()
 	}
 	if err = b.cluster.Close(ctx, err); err != nil {
 		trial.Fail(err)

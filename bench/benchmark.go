@@ -45,6 +45,7 @@ type benchmark struct {
 	display progress.Display
 	cluster *cluster.Cluster
 	groups  map[int]*group // by their size
+	choices choices
 	trials  []resultfile.Trial
 	power   *power.Meter // if there is a command for it
 	// generated has the inputs that have been made, and progress counts the bytes of the one that is being made.
@@ -68,6 +69,7 @@ func newBenchmark(ctx context.Context, options Options) *benchmark {
 		name:      fmt.Sprintf("dsort-bench-%s-%08x", time.Now().Format("20060102-150405"), rand.Uint32()),
 		display:   progress.On(ctx, cmp.Or(options.Progress, io.Discard)),
 		groups:    map[int]*group{},
+		choices:   choices{},
 		generated: map[inputID]*generation{},
 		noted:     map[string]bool{},
 		files:     map[*cluster.Agent]*agentFiles{},
@@ -144,7 +146,7 @@ func (b *benchmark) start(ctx context.Context) error {
 	}
 	steps := sync.OnceValue(func() []step {
 		b.settleWorkers()
-		return sweep(&b.Options)
+		return sweep(&b.Options, nil)
 	})
 	err := b.startAgents(ctx, func(i int, a *cluster.Agent) error {
 		need := roomNeeded(steps(), func(workers int) (int, mem.Budget) { return b.cluster.Share(i, workers) })
@@ -162,14 +164,6 @@ func (b *benchmark) start(ctx context.Context) error {
 	if err := b.settleCache(ctx); err != nil {
 		return err
 	}
-	asked := 1
-	for _, values := range b.Sweep.lengths() {
-		asked *= values
-	}
-	if same := asked - len(configurations(b.Sweep)); same > 0 {
-		b.display.Note(fmt.Sprintf("leaving out %s of the same job as another",
-			english.Plural(same, "configuration", "")))
-	}
 	for _, n := range b.Sweep.Workers {
 		b.groups[n] = b.group(n)
 		if b.NoProbe {
@@ -178,6 +172,17 @@ func (b *benchmark) start(ctx context.Context) error {
 		if err := b.groups[n].probe(ctx, probe.Brief, b.Sweep.Transport); err != nil {
 			return err
 		}
+		if err := b.groups[n].chooseTransport(); err != nil {
+			return err
+		}
+	}
+	asked := 1
+	for _, values := range b.Sweep.lengths() {
+		asked *= values
+	}
+	if same := asked - len(configurations(b.Sweep, b.choices)); same > 0 {
+		b.display.Note(fmt.Sprintf("leaving out %s of the same job as another",
+			english.Plural(same, "configuration", "")))
 	}
 	return nil
 }

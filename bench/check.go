@@ -9,6 +9,7 @@ import (
 	"github.com/dsort/dsort/bench/internal/contest"
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/netshuffle"
 )
 
@@ -106,7 +107,7 @@ func (o *Options) checkLists() error {
 	case !(o.PricePerHour >= 0) || math.IsInf(o.PricePerHour, 0):
 		return fmt.Errorf("--price-per-hour %v is not a price; write it like 12.5", o.PricePerHour)
 	}
-	return errors.Join(checkAmong(s.Data, gensort.AllKinds()), checkAmong(s.Transport, netshuffle.AllTransports()),
+	return errors.Join(checkAmong(s.Data, gensort.AllKinds()), checkAmong(s.Transport, shufflenet.Transports()),
 		checkAmong(s.Compress, netshuffle.AllCompressions()))
 }
 

@@ -26,7 +26,7 @@ func (b *benchmark) steps(ctx context.Context) iter.Seq[step] {
 	case b.Duration > 0:
 		return b.burnIn()
 	}
-	return slices.Values(sweep(&b.Options))
+	return slices.Values(sweep(&b.Options, b.choices))
 }
 
 // burnIn repeats every configuration, round after round, until the time is up.
@@ -35,7 +35,7 @@ func (b *benchmark) burnIn() iter.Seq[step] {
 		start := time.Now()
 		var trials, workers int
 		for trials == 0 || time.Since(start) < b.Duration {
-			for _, c := range configurations(b.Sweep) {
+			for _, c := range configurations(b.Sweep, b.choices) {
 				trials++
 				workers += c.workers
 				left := max(b.Duration-time.Since(start), 0).Round(time.Second)
@@ -58,7 +58,7 @@ func (b *benchmark) search(ctx context.Context) iter.Seq[step] {
 	return func(yield func(step) bool) {
 		var tried []contest.Attempt
 		var spent []inputID
-		for c := configurations(b.Sweep)[0]; ; {
+		for c := configurations(b.Sweep, b.choices)[0]; ; {
 			for trial := range b.Trials {
 				name := fmt.Sprintf("size %d (%s)", len(tried)+1, doc.Bytes(c.bytes))
 				if b.Trials > 1 {

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/measure/probe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/netshuffle"
 )
 
 // group is the workers of the jobs of one size. They are in key order, so that a job's input is the
@@ -21,6 +22,7 @@ type group struct {
 	workers []*cluster.Worker
 	// probed has each worker's limits, once the group has been probed.
 	probed []probe.Worker
+	broken map[netshuffle.Transport]error
 }
 
 func (b *benchmark) group(size int) *group {

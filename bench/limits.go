@@ -8,7 +8,6 @@ import (
 
 	"github.com/dsort/dsort/bench/internal/hostdata"
 	"github.com/dsort/dsort/internal/launch/cluster"
-	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/probe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/netshuffle"
@@ -90,11 +89,12 @@ func (g *group) probe(ctx context.Context, effort probe.Effort, needed []netshuf
 	for again := true; again; {
 		g.display.Note("probe: the limits of " + english.Plural(len(g.workers), "worker", ""))
 		p := g.newProbe()
-		p.Needed = needed
+		p.Needed = possibleTransports(needed)
 		if err = p.Measure(ctx, effort); err == nil {
 			err = g.clear(ctx, nil)
 		}
 		g.probed = p.Workers
+		g.broken = p.Broken
 		again = p.LostAgent() && ctx.Err() == nil && g.cluster.Failures() == nil
 	}
 	for i, w := range g.probed {
@@ -102,18 +102,5 @@ func (g *group) probe(ctx context.Context, effort probe.Effort, needed []netshuf
 			w.Limits.Disks[j].Path = g.asGiven(g.workers[i], disk.Path)
 		}
 	}
-	usesQUIC := needed == nil || slices.Contains(needed, netshuffle.QUIC)
-	if warning := slowQUIC(g.describe()); warning != "" && usesQUIC {
-		g.display.Note(warning)
-	}
 	return err
-}
-
-// slowQUIC returns a warning if QUIC reaches under half of TCP's rate on a real link.
-func slowQUIC(workers []resultfile.Worker) string {
-	advice := hardware.SlowQUIC(hardware.TotalLimits(workers))
-	if advice == "" || hardware.OnLoopback(workers) {
-		return ""
-	}
-	return "warning: between these workers " + advice
 }

@@ -27,8 +27,8 @@ type Options struct {
 	Size      int64 // of the whole input, in bytes
 	Data      gensort.Kind
 	Workers   int
-	Trials    int // of each configuration
-	Transport netshuffle.Transport
+	Trials    int                  // of each configuration
+	Transport netshuffle.Transport // AutoTransport by default
 	Compress  netshuffle.Compression
 
 	// Hosts are reached by ssh, and by default get a worker each.
@@ -189,7 +189,7 @@ func (o Options) withDefaults() Options {
 	o.Trials = max(o.Trials, 1)
 	o.Sweep = Sweep{
 		Size: listOr(s.Size, defaultSize), Data: listOr(s.Data, gensort.Binary), Workers: listOr(s.Workers),
-		Transport: listOr(s.Transport, netshuffle.QUIC), Compress: listOr(s.Compress, compress),
+		Transport: listOr(s.Transport, AutoTransport), Compress: listOr(s.Compress, compress),
 		Memory: listOr(s.Memory, 0), Threads: listOr(s.Threads, 0),
 		RecordSize: listOr(s.RecordSize, gensort.RecordSize),
 	}

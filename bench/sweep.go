@@ -53,7 +53,8 @@ func (c configuration) budget(b mem.Budget) mem.Budget {
 }
 
 // job returns the configuration without the settings that make no difference to its job.
-func (c configuration) job() configuration {
+func (c configuration) job(chosen choices) configuration {
+	c.transport = chosen.settle(c.transport, c.workers)
 	if c.workers == 1 {
 		c.transport = ""
 		c.compress = ""
@@ -77,8 +78,8 @@ type step struct {
 // sweep returns the trials in order. Each round tries every configuration once, so that a drift in
 // the machine's speed affects all alike. An input is made for its first trial, and unless it is to
 // be kept, is removed after its last.
-func sweep(o *Options) (steps []step) {
-	round := configurations(o.Sweep)
+func sweep(o *Options, chosen choices) (steps []step) {
+	round := configurations(o.Sweep, chosen)
 	for trial := range o.Trials {
 		for i, c := range round {
 			s := step{configuration: c}
@@ -95,15 +96,15 @@ func sweep(o *Options) (steps []step) {
 }
 
 // configurations returns the configurations that make different jobs.
-func configurations(s Sweep) (all []configuration) {
+func configurations(s Sweep, chosen choices) (all []configuration) {
 	seen := map[configuration]bool{}
 	for _, d := range datasets(s) {
 		for _, transport := range s.Transport {
 			for _, compress := range s.Compress {
 				for _, memory := range s.Memory {
 					for _, threads := range s.Threads {
-						if c := (configuration{d, transport, compress, memory, threads}); !seen[c.job()] {
-							seen[c.job()] = true
+						if c := (configuration{d, transport, compress, memory, threads}); !seen[c.job(chosen)] {
+							seen[c.job(chosen)] = true
 							all = append(all, c)
 						}
 					}
@@ -145,7 +146,11 @@ func (c configuration) named(s Sweep, name string) string {
 	add(len(s.Data), fmt.Sprint(c.kind, " data"))
 	add(len(s.Workers), english.Plural(c.workers, "worker", ""))
 	if c.workers > 1 {
-		add(len(s.Transport), strings.ToUpper(string(c.transport)))
+		transport := strings.ToUpper(string(c.transport))
+		if c.transport == AutoTransport {
+			transport = "transport auto"
+		}
+		add(len(s.Transport), transport)
 		add(len(s.Compress), fmt.Sprint("compress ", c.compress))
 	}
 	add(len(s.RecordSize), fmt.Sprint(c.recordSize, "-byte records"))

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"net/netip"
@@ -36,8 +37,8 @@ func TestDefaults(t *testing.T) {
 		"input":   {Options{Inputs: []string{"in"}}, dataset{0, existingData, 0, 2, 100}, "auto"},
 		"repeats": {Options{Sweep: Sweep{Size: []int64{1099, 1000}}}, dataset{0, gensort.Binary, 1000, 2, 100}, "auto"},
 	} {
-		want := configuration{test.want, netshuffle.QUIC, test.compress, 0, 0}
-		if got := sweep(planned(test.options, 3)); len(got) != 1 || got[0].configuration != want {
+		want := configuration{test.want, AutoTransport, test.compress, 0, 0}
+		if got := sweep(planned(test.options, 3), nil); len(got) != 1 || got[0].configuration != want {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -47,7 +48,7 @@ func TestSweepIsInterleavedAndFreesInputsLate(t *testing.T) {
 	transports := []netshuffle.Transport{netshuffle.QUIC, netshuffle.TCP}
 	o := planned(Options{Sweep: Sweep{Workers: []int{4, 2}, Transport: transports}, Trials: 2}, 1)
 	var got []string
-	for _, s := range sweep(o) {
+	for _, s := range sweep(o, nil) {
 		got = append(got, fmt.Sprint(strings.Trim(s.named(o.Sweep, ""), " ()"), " #", s.id, s.spent))
 	}
 	want := []string{
@@ -84,7 +85,7 @@ func TestRoomNeeded(t *testing.T) {
 			c.Machines = append(c.Machines, nil)
 			c.Agents = append(c.Agents, &cluster.Agent{Host: &launcher.Machine{}})
 		}
-		got := roomNeeded(sweep(planned(test.options, test.hosts)), func(workers int) (int, mem.Budget) {
+		got := roomNeeded(sweep(planned(test.options, test.hosts), nil), func(workers int) (int, mem.Budget) {
 			return c.Share(test.host, workers)
 		})
 		if got.data != test.data || got.runs != test.runs {
@@ -157,12 +158,27 @@ func TestSlowQUICDrawsAWarningOnRealLinksOnly(t *testing.T) {
 	}
 }
 
+func TestAutoRunsOnlyWhereItsChoiceIsNotListed(t *testing.T) {
+	o := planned(Options{Sweep: Sweep{
+		Workers: []int{2, 4}, Transport: []netshuffle.Transport{netshuffle.QUIC, AutoTransport},
+	}}, 4)
+	b := &benchmark{Options: *o, choices: choices{2: {Transport: "quic"}, 4: {Transport: "tls", Reason: "why"}}}
+	var got []string
+	for _, c := range configurations(o.Sweep, b.choices) {
+		trial := b.unstarted(c, context.Canceled)
+		got = append(got, fmt.Sprint(c.workers, " ", trial.Settings.Transport, " ", trial.TransportReason))
+	}
+	if want := []string{"2 quic ", "4 quic ", "4 tls why"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestConfigurationsThatAreTheSameJobRunOnce(t *testing.T) {
 	o := planned(Options{Memory: 64e6, Sweep: Sweep{
 		Workers: []int{1, 2}, Transport: netshuffle.AllTransports(), Threads: []int{1, 1000, 2000},
 		Size: []int64{1000, 1001},
 	}}, 1)
-	if got := configurations(o.Sweep); len(got) != (1+3)*2 {
+	if got := configurations(o.Sweep, nil); len(got) != (1+3)*2 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -137,7 +137,7 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 	}
 	job := master.Config{
 		Planner: sortjob.NewPlanner(sort), Observer: g.observer(),
-		Transport: protocol.Transport(c.transport), Compress: protocol.Compression(c.compress),
+		Transport: protocol.Transport(b.choices.settle(c.transport, c.workers)), Compress: protocol.Compression(c.compress),
 		NoSync: b.NoSync, Cold: !b.Warm, TimeStartUp: b.Rules,
 	}
 	if b.isShared() {
@@ -182,6 +182,10 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 // learnt, so that the trial is listed with its configuration.
 func (b *benchmark) complete(trial *resultfile.Trial, c configuration) {
 	s, layout := &trial.Settings, b.layoutOf(c.dataset)
+	if choice, isKnown := b.choices[c.workers]; isKnown && c.transport == AutoTransport {
+		s.Transport = choice.Transport
+		trial.TransportReason = choice.Reason
+	}
 	s.Data = string(c.kind)
 	s.Rules = b.Rules
 	s.PricePerHour = b.PricePerHour
@@ -209,8 +213,8 @@ func (b *benchmark) complete(trial *resultfile.Trial, c configuration) {
 // unstarted returns a trial that failed before it had a master.
 func (b *benchmark) unstarted(c configuration, err error) resultfile.Trial {
 	trial := resultfile.Trial{Settings: resultfile.Settings{
-		Job: resultfile.SortJob, Workers: c.workers, Transport: string(c.transport), Compress: string(c.compress),
-		Sync: !b.NoSync, Cold: !b.Warm, Shared: b.isShared(),
+		Job: resultfile.SortJob, Workers: c.workers, Transport: string(protocol.Transport(c.transport).OrFirst()),
+		Compress: string(c.compress), Sync: !b.NoSync, Cold: !b.Warm, Shared: b.isShared(),
 	}}
 	b.complete(&trial, c)
 	trial.Fail(err)

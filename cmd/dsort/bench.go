@@ -13,6 +13,7 @@ import (
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/netshuffle"
 )
@@ -77,8 +78,8 @@ sweep every configuration.`,
 		"binary, ascii, skew, ascii-skew, teragen, sorted, reversed, few or zipf (default binary)")
 	flags.Var(flagvalue.List(&sweep.Workers, "N", flagvalue.ParseInt), "workers",
 		"worker processes in all (default: 2 here, or one on each host)")
-	flags.Var(flagvalue.List(&sweep.Transport, "NAME", flagvalue.Among(netshuffle.AllTransports())), "transport",
-		"quic; tls, which takes less CPU time; or tcp, the fastest, which is not encrypted (default quic)")
+	flags.Var(flagvalue.List(&sweep.Transport, "NAME", flagvalue.Among(shufflenet.Transports())), "transport",
+		"quic, tls, tcp (not encrypted), or auto: quic, or tls where the cores cannot fill the links (default auto)")
 	flags.Var(flagvalue.List(&sweep.Compress, "NAME", flagvalue.Among(netshuffle.AllCompressions())), "compress",
 		"auto, none, s2 or zstd (default auto)")
 	flags.IntVar(&o.Trials, "trials", 1, "run each configuration `N` times, and report the median")

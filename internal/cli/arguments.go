@@ -22,7 +22,7 @@ var freeFlags = append([]string{
 }, kubeFlags...)
 
 // resourceFlags may change too. They are stored in the journal, but left out when the arguments are compared.
-var resourceFlags = []string{"--memory", "--threads"}
+var resourceFlags = []string{"--memory", "--threads", "--transport"}
 
 // jobArguments returns the parts of a command line that must be the same when the job is resumed.
 func jobArguments(cmd *cobra.Command) ([]journal.Argument, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/engine/master"
+	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/launch/hostlist"
@@ -64,10 +65,10 @@ type Shuffle struct {
 
 // AddFlags adds --transport, --compress and --network.
 func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
-	s.Transport = netshuffle.QUIC
+	s.Transport = shufflenet.Transports()[0]
 	s.Compress = netshuffle.Auto
-	flags.Var(flagvalue.Choice(&s.Transport, netshuffle.AllTransports()...), "transport",
-		"tls is encrypted like quic, for less CPU time; tcp is the fastest, and not encrypted")
+	flags.Var(flagvalue.Choice(&s.Transport, shufflenet.Transports()...), "transport",
+		"auto is quic, or tls where the cores cannot fill the links with quic; tcp is the fastest, and not encrypted")
 	flags.Var(flagvalue.Choice(&s.Compress, netshuffle.AllCompressions()...), "compress",
 		"auto compresses only while that makes the job faster")
 	NetworkFlag(flags, &s.Networks)

@@ -57,6 +57,7 @@ func (m *master) admit(id sched.WorkerID, s *session) error {
 		m.adopt(w, h)
 	} else {
 		plan := &protocol.Assignment{Self: id, Threads: w.Budget.Threads, Memory: w.Budget.Memory, Body: m.plan.Body}
+		plan.Transport = m.welcome.Transport
 		if m.replaces {
 			plan.Kept = w.old
 		}

@@ -85,8 +85,9 @@ type Config struct {
 // Settings returns what is known of a job before any worker has joined.
 func (config Config) Settings(alone bool) resultfile.Settings {
 	settings := resultfile.Settings{
-		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input", Transport: string(config.Transport),
-		Compress: string(config.Compress), Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
+		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input",
+		Transport: string(config.Transport.OrFirst()), Compress: string(config.Compress),
+		Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
 		InStore: location.IsObject(config.Output) || slices.ContainsFunc(config.Inputs, location.IsObject),
 	}
 	if alone {
@@ -169,7 +170,7 @@ func Run(ctx context.Context, config Config) (resultfile.Trial, error) {
 }
 
 func newMaster(config Config, alone bool) *master {
-	config.Transport = cmp.Or(config.Transport, protocol.DefaultTransport)
+	config.Transport = cmp.Or(config.Transport, protocol.AutoTransport)
 	config.Compress = cmp.Or(config.Compress, protocol.DefaultCompression)
 	config.JoinTimeout = cmp.Or(config.JoinTimeout, protocol.DefaultJoinTimeout)
 	config.WorkerTimeout = cmp.Or(config.WorkerTimeout, protocol.DefaultWorkerTimeout)

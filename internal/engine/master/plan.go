@@ -28,6 +28,7 @@ func (m *master) makePlan(first []sched.Applicant) error {
 		m.oneHost = m.oneHost && s.sharesHostWith(sessions[0])
 		skipped += s.ready.Skipped
 	}
+	m.chooseTransport(m.members)
 	m.noteSkipped(skipped)
 	m.replaces = m.findsResult(sessions)
 	warnings, err := m.findOverlaps(sessions)

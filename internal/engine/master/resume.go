@@ -44,6 +44,7 @@ func (m *master) readPast() (err error) {
 // resume makes the master what the history says, and starts the wait for the workers.
 func (m *master) resume() error {
 	members := m.restoreMembers()
+	m.chooseTransport(m.members[:len(m.past.Plan.Members)])
 	if err := m.restorePlan(); err != nil {
 		return err
 	}

@@ -13,7 +13,8 @@ const (
 	// checkedPeers is enough to find a closed port or a split network. To try them all would take a handshake for
 	// each pair of workers before any work, and most of those links would be closed again before their first use.
 	checkedPeers = 16
-	pingInterval = 500 * time.Millisecond
+	// The pause between two pings grows, since a peer that refuses the first may only be changing its transport.
+	firstPause, longestPause = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
 // Check returns an error if one of a few peers does not answer within the timeout. The addresses are by worker, and
@@ -39,7 +40,7 @@ func ping(ctx context.Context, node Node, address string, timeout time.Duration)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	failure := fmt.Errorf("no answer from peer %s; %s", address, node.FirewallHint())
-	for {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := node.Ping(ctx, address)
 		if err == nil {
 			return nil
@@ -47,7 +48,7 @@ func ping(ctx context.Context, node Node, address string, timeout time.Duration)
 		if !errors.Is(err, context.DeadlineExceeded) {
 			failure = err
 		}
-		if !parallel.Pause(ctx, pingInterval) {
+		if !parallel.Pause(ctx, pause) {
 			return failure
 		}
 	}

@@ -236,7 +236,7 @@ type Welcome struct {
 	Kind      string
 	Config    json.RawMessage
 	Workers   int
-	Transport Transport
+	Transport Transport // AutoTransport until the master has chosen
 	Compress  Compression
 	Sync      bool
 	Cold      bool
@@ -253,11 +253,8 @@ type (
 	Compression string
 )
 
-// The shuffle of a job that does not choose.
-const (
-	DefaultTransport   Transport   = "quic"
-	DefaultCompression Compression = "auto"
-)
+// DefaultCompression is that of a job that does not choose.
+const DefaultCompression Compression = "auto"
 
 // SharedStorage is the input and the output of a job whose workers all see them.
 type SharedStorage struct {
@@ -271,6 +268,8 @@ type Assignment struct {
 	Threads int   // at most those of its Ready
 	Memory  int64 // likewise
 	Body    json.RawMessage
+	// Transport is for a worker that was welcomed before the master chose one.
+	Transport Transport
 	// Kept is the worker's part of an earlier result, whose disk space is not free before the end.
 	Kept []output.Stamp `json:",omitempty"`
 }

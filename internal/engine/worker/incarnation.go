@@ -49,14 +49,16 @@ type incarnation struct {
 	outcomes chan outcome
 
 	// mu guards the rest. It is never held while waiting for a disk or the network. Steps take it only to write.
-	mu       sync.Mutex
-	machine  machine
-	conn     *connection
-	node     peers.Node // nil without peers
-	exchange *exchange.Exchange
-	running  map[sched.AttemptID]*attempt
-	accounts accounts
-	watch    diskWatch
+	mu        sync.Mutex
+	machine   machine
+	conn      *connection
+	node      peers.Node // nil without peers
+	transport protocol.Transport
+	choice    openChoice
+	exchange  *exchange.Exchange
+	running   map[sched.AttemptID]*attempt
+	accounts  accounts
+	watch     diskWatch
 }
 
 func (w *Worker) newIncarnation(welcome *protocol.Welcome) *incarnation {
@@ -66,8 +68,9 @@ func (w *Worker) newIncarnation(welcome *protocol.Welcome) *incarnation {
 		machine: machine{
 			welcome: welcome, alone: w.alone, supervised: w.Supervised, attempts: map[sched.AttemptID]*attemptState{},
 		},
-		running:  map[sched.AttemptID]*attempt{},
-		accounts: accounts{born: time.Now(), kernel: meter.NewKernel(), counted: meter.Process()},
+		transport: welcome.Transport,
+		running:   map[sched.AttemptID]*attempt{},
+		accounts:  accounts{born: time.Now(), kernel: meter.NewKernel(), counted: meter.Process()},
 	}
 	in.working, in.stopWork = context.WithCancel(context.Background())
 	var err error
@@ -168,7 +171,7 @@ func (in *incarnation) close() (err error) {
 		err = in.exchange.Close()
 	}
 	if in.node != nil {
-		err = errors.Join(err, in.node.Close())
+		err = errors.Join(err, in.node.Close(), in.choice.freePort())
 	}
 	if in.runner != nil {
 		err = errors.Join(err, in.runner.Close())

@@ -42,11 +42,11 @@ func (in *incarnation) listen() (address string, ips []netip.Addr, err error) {
 		// In the other cases the node listens on every interface, since peers will come by another address.
 		listenHost = hostaddr.ListenHost(ips)
 	}
-	node, err := in.PeerNetwork(peers.Options{
+	node, err := in.startNode(peers.Options{
 		Listen: net.JoinHostPort(listenHost, port), Token: in.Token, Store: in.site.Store,
-		Transport: string(in.welcome.Transport), Compression: string(in.welcome.Compress),
-		Budget: in.site.Budget, Peers: max(in.welcome.Workers-1, 1), RecordSize: in.runner.RecordSize(),
-		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * in.welcome.Timeout, Warn: in.Note,
+		Compression: string(in.welcome.Compress),
+		Budget:      in.site.Budget, Peers: max(in.welcome.Workers-1, 1), RecordSize: in.runner.RecordSize(),
+		LinkSpeed: hostinfo.Describe(ips...).LinkSpeed, IdleTimeout: 2 * in.welcome.Timeout,
 	})
 	if err != nil {
 		return "", nil, err

@@ -171,15 +171,7 @@ func (in *incarnation) takeShare(plan *protocol.Assignment) error {
 	if in.OwnsProcess {
 		budget.LimitHeap()
 	}
-	if !hasLessMemory || in.node == nil {
-		return nil
-	}
-	// A node's buffers are sized when it starts. No peer has fetched from this one yet, so another can take its port.
-	if err := in.node.Close(); err != nil {
-		return err
-	}
-	_, _, err := in.listen()
-	return err
+	return in.settleNode(plan.Transport, hasLessMemory)
 }
 
 // prepare hands the plan to the runner.

@@ -179,7 +179,7 @@ func (w *Worker) attend(ctx context.Context, conn *protocol.Conn, welcome *proto
 		w.StallTimeout = welcome.StallTimeout
 		w.dirs.StallTimeout = welcome.StallTimeout
 	}
-	if w.current != nil && (w.current.welcome.Job != welcome.Job || !welcome.Begun) {
+	if w.current != nil && !w.current.canServe(welcome) {
 		// This master has no use for the incarnation's results, and would get no heartbeats while they are freed.
 		conn.Close()
 		w.warnOf(w.endIncarnation())

@@ -4,7 +4,9 @@ package forecast
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/calc"
@@ -69,10 +71,14 @@ func From(f resultfile.File, target Target) (Estimate, error) {
 	case !isPossible:
 		return Estimate{}, errors.New("its record size or number of workers is impossible")
 	}
-	if s.Workers > 1 && s.Transport == "none" {
-		s.Transport = "quic"
-	}
 	m := measure(t)
+	var choice hardware.Choice
+	// The measured choice stands unless the target has other links, since its workers have cores like the measured.
+	if t.TransportReason != "" && s.Workers > 1 && target.LinkRate > 0 {
+		choice = hardware.ChooseForHost(target.LinkRate, m.cores/float64(m.workers))
+		s.Transport = choice.Transport
+		m.transportCost = transportCost(s.Transport) / transportCost(t.Settings.Transport)
+	}
 	e := Estimate{
 		Setup: s, From: t, Outline: planned.Outline(), Fixed: m.fixed, Rates: m.rates.with(target),
 		OneMerge: planned.LeastMemory(sizing.Outline.MergesOnce), Stored: m.stored,
@@ -92,7 +98,20 @@ func From(f resultfile.File, target Target) (Estimate, error) {
 		return Estimate{}, errors.New("its times and rates give no usable estimate")
 	}
 	e.Caveats = caveats(t, m, s, target)
+	if s.Transport != t.Settings.Transport {
+		e.Caveats = append(e.Caveats, fmt.Sprintf("--transport auto would choose %s, since %s. Its CPU time is "+
+			"estimated from that of %s; to measure it, give bench --transport %s.",
+			strings.ToUpper(s.Transport), choice.Reason, strings.ToUpper(t.Settings.Transport), s.Transport))
+	}
 	return e, nil
+}
+
+// transportCost returns the CPU time of a transport that can be chosen automatically, against that of QUIC.
+func transportCost(transport string) float64 {
+	if transport == "tls" {
+		return hardware.TLSCost
+	}
+	return 1
 }
 
 // closest prefers a sort with the target's workers, then one that shuffled if the target does, and then the largest.

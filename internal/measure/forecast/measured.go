@@ -28,6 +28,8 @@ type measured struct {
 	fetchesAhead bool
 	hasTimes     bool // the file has CPU times
 	stored       Stored
+	// transportCost is the CPU time of the target's transport, against that of the measured one.
+	transportCost float64
 	// heldByStore says that an object store, or the link to it, was the limit.
 	heldByStore bool
 	hosts
@@ -68,8 +70,9 @@ func measure(t *resultfile.Trial) measured {
 	m := measured{
 		workers: t.WorkerCount(), share: float64(t.Bytes) / workers, crossed: float64(t.Shuffle.Bytes) / workers,
 		whole: t.Runs == 1 && workers == 1, fetchesAhead: !t.Settings.Shared, hosts: hostsOf(t), rates: ratesOf(t),
-		stored:      Stored{Input: t.Store.Read > t.Bytes/2, Output: t.Store.Written > t.Bytes/2},
-		heldByStore: t.Settings.InStore && (cause == resultfile.CauseStore || cause == resultfile.CauseLink),
+		stored:        Stored{Input: t.Store.Read > t.Bytes/2, Output: t.Store.Written > t.Bytes/2},
+		transportCost: 1,
+		heldByStore:   t.Settings.InStore && (cause == resultfile.CauseStore || cause == resultfile.CauseLink),
 	}
 	own := t.Setup()
 	own.Workers = m.workers

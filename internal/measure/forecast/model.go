@@ -84,7 +84,7 @@ func (m measured) loadsFor(s resultfile.Setup, shape sizing.Outline, r Rates) [p
 		sorting: {cpu: sortCPU * share / m.share},
 		merging: {
 			cpu:        mergeCPU * share / m.share * float64(max(shape.Merges, 1)),
-			shuffleCPU: m.loads[merging].shuffleCPU * calc.Ratio(crossed, m.crossed),
+			shuffleCPU: m.loads[merging].shuffleCPU * calc.Ratio(crossed, m.crossed) * m.transportCost,
 			wire:       crossed * cmp.Or(calc.Ratio(m.loads[merging].wire, m.crossed), 1),
 		},
 	}

@@ -30,7 +30,8 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 	}
 	h.CPU = cpuModel()
 	h.Boot = meter.ShortKernelID()
-	h.CPUQuota = cpuQuota(os.DirFS("/"))
+	root := os.DirFS("/")
+	h.CPUQuota = cpuQuota(root)
 	h.UsableMemory = 2 * mem.DefaultBudget(1)
 	h.CoreSet = meter.NewKernel().AllowedCores()
 	h.Processors = runtime.NumCPU()
@@ -46,7 +47,8 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 			return err == nil && slices.Contains(ips, prefix.Addr())
 		}) {
 			names = append(names, i.Name)
-			h.LinkSpeed += linkSpeed(i.Name)
+			h.LinkSpeed += statedSpeed(root, i.Name)
+			h.PhysicalSpeed += physicalSpeed(root, i.Name)
 		}
 	}
 	if len(ips) > 0 {
@@ -55,15 +57,6 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 		h.Address = ips[0].String()
 	}
 	return h
-}
-
-// linkSpeed returns bits per second, or zero if the interface does not say.
-func linkSpeed(name string) int64 {
-	var megabits int64
-	if text, err := os.ReadFile("/sys/class/net/" + name + "/speed"); err == nil {
-		_, _ = fmt.Sscan(string(text), &megabits)
-	}
-	return max(megabits, 0) * 1_000_000
 }
 
 // cpuQuota returns how many cores' time the tightest of this process's cgroups allows, or zero if none sets a limit.

@@ -59,6 +59,9 @@ type Group struct {
 	Timeout time.Duration
 	// StorePrefix, if set, is where the object store is measured. The caller removes the objects.
 	StorePrefix string
+
+	// The probe fills in Broken with the transports that do not work between the workers.
+	Broken map[netshuffle.Transport]error
 }
 
 // ask calls a method on all of a group's agents at once, and returns their answers by worker.
@@ -169,16 +172,16 @@ func (g *Group) measureLinks(ctx context.Context, e Effort) error {
 		return nil
 	}
 	transports := netshuffle.AllTransports()
-	broken := 0
+	g.Broken = map[netshuffle.Transport]error{}
 	for _, transport := range transports {
 		err := g.measureTransport(ctx, e, transport)
 		if err == nil {
 			continue
 		}
-		broken++
 		err = fmt.Errorf("%s does not work between the workers: %w", strings.ToUpper(string(transport)), err)
+		g.Broken[transport] = err
 		isOnlyNeeded := slices.Equal(g.Needed, []netshuffle.Transport{transport})
-		if broken == len(transports) || isOnlyNeeded || ctx.Err() != nil || g.LostAgent() {
+		if len(g.Broken) == len(transports) || isOnlyNeeded || ctx.Err() != nil || g.LostAgent() {
 			return err
 		}
 		g.Note("warning: " + err.Error())

@@ -122,6 +122,12 @@ func sweepFacts(all []resultfile.Series) doc.Facts {
 		}
 	}
 	facts := hardwareFacts(workers)
+	for _, s := range all {
+		if fact := (doc.Fact{Label: "Transport", Text: transportText(s.Typical())}); fact.Text != "" &&
+			!slices.Contains(facts, fact) {
+			facts = append(facts, fact)
+		}
+	}
 	if good == 0 {
 		return facts
 	}

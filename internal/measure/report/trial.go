@@ -63,6 +63,7 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 			facts = append(facts, doc.Fact{Label: label, Text: text, Tone: tone})
 		}
 	}
+	add("Transport", transportText(t), "")
 	add("Shuffle", shuffleText(t.Shuffle), "")
 	add("Store", storeText(t.Store), "")
 	facts = append(facts, faultFacts(t)...)
@@ -84,6 +85,14 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 	add("Counters", countersText(t.Counters), "")
 	add("Energy", energyText(t.Energy), "")
 	return slices.Concat(facts, unsteadyFacts(t.Workers, true), raisedFacts(t.Judged().Raised))
+}
+
+// transportText says what --transport auto chose, and why. It is empty if the user chose, or if there are no peers.
+func transportText(t *resultfile.Trial) string {
+	if t.TransportReason == "" || t.WorkerCount() == 1 {
+		return ""
+	}
+	return "auto chose " + strings.ToUpper(t.Settings.Transport) + ", since " + t.TransportReason
 }
 
 // layoutFacts says how a sort has cut its input into records, so that a wrong default does not go unseen.

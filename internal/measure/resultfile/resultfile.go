@@ -45,6 +45,9 @@ type Trial struct {
 	Bytes    int64    `json:"bytes"`
 	Seconds  float64  `json:"seconds"`
 
+	// TransportReason is present if Settings.Transport was chosen by --transport auto, and says why.
+	TransportReason string `json:"transport_reason,omitempty"`
+
 	// These three are present when the output was validated.
 	Valid         *bool  `json:"valid,omitempty"`
 	Checksum      string `json:"checksum,omitempty"`
@@ -221,6 +224,9 @@ type Host struct {
 	LinkSpeed  int64  `json:"link_bits_per_second,omitempty"`
 	Loopback   bool   `json:"loopback,omitempty"`
 	Address    string `json:"address,omitempty"` // the first on which it serves its peers
+
+	// PhysicalSpeed is the part of LinkSpeed that hardware states, and not a virtual interface.
+	PhysicalSpeed int64 `json:"physical_bits_per_second,omitempty"`
 
 	// Boot is the same for workers under one kernel. Those with the same CoreSet too share their Processors.
 	Boot       string `json:"boot,omitempty"`

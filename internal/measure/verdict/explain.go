@@ -341,9 +341,8 @@ func (j judge) explainCPU(r hardware.Resource, culprits []hardware.Part, limited
 		return newFinding(resultfile.CauseCPU, reason, j.gain(r, j.usualNeed(r)),
 			"check its cores, clock and --threads").at(culprits)
 	case j.Settings.Transport == "quic" && quic >= costlyShare:
-		const leftByTLS = 0.25 // the share of QUIC's CPU time that TLS needs
 		reason := "dsort's shuffle over QUIC, which took " + doc.Percent(quic) + " of the CPU time"
-		gain := j.gain(r, j.need(r)*(1-quic*(1-leftByTLS)))
+		gain := j.gain(r, j.need(r)*(1-quic*(1-hardware.TLSCost)))
 		return newFinding(resultfile.CauseTransport, reason, gain, hardware.LeaveQUIC)
 	case r == hardware.Threads && hardware.StandsOut*j.need(hardware.Cores) < j.need(hardware.Threads):
 		reason := fmt.Sprintf("the CPU: the job's threads were busy for %s of the time, and its hosts' cores for %s",

@@ -8,10 +8,16 @@ import (
 	"github.com/dsort/dsort/internal/data/exchange"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/engine/peers"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/netshuffle"
 )
+
+// Transports returns the values of --transport, the default first.
+func Transports() []netshuffle.Transport {
+	return append([]netshuffle.Transport{netshuffle.Transport(protocol.AutoTransport)}, netshuffle.AllTransports()...)
+}
 
 // Listen is a peers.Network.
 func Listen(o peers.Options) (peers.Node, error) {
