@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// step is the longest that Read waits at a time.
-const step = 200 * time.Millisecond
+// leastStep is the longest that Read waits at a time, unless the reader has a longer Step.
+const leastStep = 200 * time.Millisecond
 
 // Send writes each message of the outbox, which may be nil, and writes beat at every interval. It returns the first
 // error of write, or nil once ctx has ended.
@@ -47,11 +47,15 @@ type Reader struct {
 	Source Source
 	// Timeout returns how long the peer may be silent, or zero for no limit. It may shrink during a Read.
 	Timeout func() time.Duration
+	// Step lets Read wait so long at a time, and so sleep from one heartbeat to the next. Read notices only after a
+	// step that the timeout has shrunk, and counts a suspension of this process as one step.
+	Step time.Duration
 }
 
 // Read fails with os.ErrDeadlineExceeded once the peer has been silent for the timeout. It adds up short waits and
 // does not read the clock, so that a process which was itself suspended does not blame its peer.
 func (r Reader) Read(p []byte) (int, error) {
+	step := max(r.Step, leastStep)
 	for waited := time.Duration(0); ; waited += step {
 		var deadline time.Time
 		if timeout := r.Timeout(); timeout > waited {

@@ -30,7 +30,7 @@ func TestReaderFailsOneTimeoutAfterTheLastHeartbeat(t *testing.T) {
 			})
 		}()
 		start := time.Now()
-		got, err := io.ReadAll(Reader{near, after(1050 * time.Millisecond)})
+		got, err := io.ReadAll(Reader{Source: near, Timeout: after(1050 * time.Millisecond), Step: 500 * time.Millisecond})
 		took := time.Since(start)
 		if string(got) != "hello..." || !errors.Is(err, os.ErrDeadlineExceeded) || took != 4050*time.Millisecond {
 			t.Errorf("got %q and %v after %v", got, err, took)
@@ -57,7 +57,8 @@ func (s *suspended) Read(p []byte) (int, error) {
 
 func TestReaderThatWasSuspendedDoesNotBlameItsPeer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		got, err := io.ReadAll(Reader{&suspended{Reader: strings.NewReader("alive")}, after(time.Second)})
+		source := &suspended{Reader: strings.NewReader("alive")}
+		got, err := io.ReadAll(Reader{Source: source, Timeout: after(time.Second)})
 		if string(got) != "alive" || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}

@@ -11,7 +11,8 @@ import (
 //   - a partition has at most one live grant or commit at any time;
 //   - no task starts while its result is still there, so survivors redo nothing;
 //   - a task starts only on a live worker that may run it and has a slot, and only when its inputs exist;
-//   - the attempts on a worker, of whatever stages, fit its memory together;
+//   - the attempts on a worker, of whatever stages, fit its memory together until they have their grants;
+//   - a worker has at most two attempts for each slot, with those that have only their commits to do;
 //   - a merge is cancelled only for a rival that has won;
 //   - nothing starts until every worker has reached the others;
 //   - all of this holds across masters, whose journal knows every file that has been committed;
@@ -21,6 +22,7 @@ type referee struct {
 	stages     []sched.TaskSet
 	slots      map[sched.WorkerID][]int   // of the live workers
 	busy       map[sched.WorkerID]float64 // the part of its memory that is taken
+	committing map[sched.WorkerID]float64 // the part that attempts with a grant had taken
 	inspected  map[sched.WorkerID]bool    // in its current incarnation
 	begun      bool
 	live       map[sched.AttemptID]sched.Order
@@ -53,6 +55,7 @@ func newReferee(stages []sched.TaskSet) *referee {
 // newMaster forgets all that only the master before knew.
 func (r *referee) newMaster() {
 	r.slots, r.busy, r.inspected = map[sched.WorkerID][]int{}, map[sched.WorkerID]float64{}, map[sched.WorkerID]bool{}
+	r.committing = map[sched.WorkerID]float64{}
 	r.live, r.attemptsAt = map[sched.AttemptID]sched.Order{}, map[sched.TaskID]int{}
 	r.granted, r.results = map[sched.TaskID]sched.AttemptID{}, map[sched.TaskID]sched.Holder{}
 	r.resultsIn, r.begun, r.current = make([]int, len(r.stages)), false, sampling
@@ -68,9 +71,12 @@ func (r *referee) restore(id sched.TaskID, holder sched.Holder) {
 // adopt takes an attempt that has started, whether or not the scheduler will want it.
 func (r *referee) adopt(o sched.Order) {
 	r.live[o.Attempt] = o
-	r.busy[o.Worker] += 1 / float64(r.slots[o.Worker][o.Task.Stage])
+	r.busy[o.Worker] += r.share(o)
 	r.attemptsAt[o.Task]++
 }
+
+// share returns the part of its worker's memory that an attempt takes.
+func (r *referee) share(o sched.Order) float64 { return 1 / float64(r.slots[o.Worker][o.Task.Stage]) }
 
 func (r *referee) failf(format string, args ...any) {
 	if r.err == nil {
@@ -122,10 +128,12 @@ func (r *referee) lose(worker sched.WorkerID) {
 func (r *referee) retire(attempt sched.AttemptID) {
 	if o, live := r.live[attempt]; live {
 		delete(r.live, attempt)
-		r.busy[o.Worker] -= 1 / float64(r.slots[o.Worker][o.Task.Stage])
 		r.attemptsAt[o.Task]--
 		if r.granted[o.Task] == attempt {
 			delete(r.granted, o.Task)
+			r.committing[o.Worker] -= r.share(o)
+		} else {
+			r.busy[o.Worker] -= r.share(o)
 		}
 	}
 }
@@ -176,6 +184,8 @@ func (r *referee) judge(o sched.Order) {
 			r.failf("%+v makes a second live commit, or one of an attempt that is over", o)
 		}
 		r.granted[o.Task] = o.Attempt
+		r.busy[o.Worker] -= r.share(o)
+		r.committing[o.Worker] += r.share(o)
 		r.voidChecks(r.pin(o.Task))
 	case sched.Accept:
 		if !live || hasResult || o.Task.Stage == reducing && !r.renamed[o.Attempt] {
@@ -200,12 +210,11 @@ func (r *referee) judge(o sched.Order) {
 
 func (r *referee) judgeStart(o sched.Order) {
 	_, hasResult := r.results[o.Task]
-	slots, alive := r.slots[o.Worker]
-	if !alive || !r.begun {
+	if r.slots[o.Worker] == nil || !r.begun {
 		r.failf("%+v is for an absent worker, or comes before the checks", o)
 		return
 	}
-	share := 1 / float64(slots[o.Task.Stage])
+	share := r.share(o)
 	switch pin := r.pin(o.Task); {
 	case hasResult || r.granted[o.Task] != 0:
 		r.failf("%+v redoes a finished task", o)
@@ -213,7 +222,7 @@ func (r *referee) judgeStart(o sched.Order) {
 		r.failf("%+v is for the wrong worker", o)
 	case o.Task.Stage != r.current:
 		r.failf("%+v comes in stage %d", o, r.current)
-	case r.busy[o.Worker]+share > 1.001:
+	case r.busy[o.Worker]+share > 1.001 || r.busy[o.Worker]+r.committing[o.Worker]+share > 2.001:
 		r.failf("%+v finds no free slot", o)
 	}
 	r.requireWhole(o.Task.Stage - 1)

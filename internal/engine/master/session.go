@@ -14,8 +14,13 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// maxRefusalNotes keeps a port scan from flooding the terminal.
-const maxRefusalNotes = 10
+const (
+	// maxRefusalNotes keeps a port scan from flooding the terminal.
+	maxRefusalNotes = 10
+	// beatsPerTimeout is the fewest heartbeats that either end sends within the worker timeout. The master sends no
+	// more, since its heartbeats carry nothing and each wakes a worker.
+	beatsPerTimeout = 10
+)
 
 // session is the master's end of one connection of a worker.
 type session struct {
@@ -84,7 +89,7 @@ func (m *master) serve(ctx context.Context, socket net.Conn, ip netip.Addr) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, s.conn.Close)
-	m.background.Go(func() { s.writeLoop(ctx, m.welcome.Heartbeat) })
+	m.background.Go(func() { s.writeLoop(ctx, max(m.WorkerTimeout/beatsPerTimeout, time.Millisecond)) })
 	for e := (event{session: s}); e.err == nil; {
 		e.report, e.err = protocol.Decode[protocol.Report](s.conn)
 		select {

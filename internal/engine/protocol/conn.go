@@ -17,6 +17,8 @@ import (
 const (
 	// writeStep is how many bytes must get through within the timeout.
 	writeStep = 64 << 10
+	// waitsPerTimeout makes a reader's waits longer than the time between two heartbeats.
+	waitsPerTimeout = 5
 	// GreetingTimeout bounds the handshake and the first message each way.
 	GreetingTimeout = 10 * time.Second
 )
@@ -32,8 +34,16 @@ type Conn struct {
 // NewConn wraps a socket.
 func NewConn(socket net.Conn, timeout time.Duration) *Conn {
 	c := &Conn{socket: socket, Timeout: timeout}
-	c.reader = bufio.NewReader(heartbeat.Reader{Source: socket, Timeout: func() time.Duration { return c.Timeout }})
+	c.reader = bufio.NewReader((*watchedSocket)(c))
 	return c
+}
+
+// watchedSocket reads a connection's socket under the timeout that the connection has at that moment.
+type watchedSocket Conn
+
+func (w *watchedSocket) Read(p []byte) (int, error) {
+	timeout := func() time.Duration { return w.Timeout }
+	return heartbeat.Reader{Source: w.socket, Timeout: timeout, Step: w.Timeout / waitsPerTimeout}.Read(p)
 }
 
 func (c *Conn) deadline() time.Time {

@@ -86,6 +86,13 @@ func (s *Scheduler) Finish(id AttemptID) {
 	a.granted = true
 	s.redoLater(a.task)
 	s.orders = append(s.orders, Order{Kind: Grant, Worker: a.worker, Attempt: id, Task: a.task})
+	// The slot would otherwise stand empty for a sync of the journal and a round trip. The limit keeps a worker from
+	// piling up files whose commits are slow.
+	if w := s.worker(a.worker); w.slotless < w.slots[a.task.Stage] {
+		a.slotless = true
+		w.slotless++
+		s.freeSlot(a)
+	}
 }
 
 // Commit reports that a granted result stands under its final name.

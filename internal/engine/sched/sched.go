@@ -6,6 +6,7 @@
 // A job is a list of stages. Tasks start only in the earliest stage that is unfinished and still
 // needed. When results are lost the job falls back to their stage. Attempts at later stages go on,
 // until they finish or find that they need what was lost, and keep their part of a worker's memory.
+// An attempt needs no memory for its commit, so the next may start with its grant.
 // When no stage is left, the workers that keep files are inspected, in one or more rounds. A round begins only when
 // every one of them has answered the round before, and the loss of one starts the rounds afresh.
 //
@@ -110,6 +111,8 @@ type attempt struct {
 	started time.Duration
 	version Version
 	granted bool
+	// slotless says that it has left its slot to the next attempt, and has only its commit to do.
+	slotless bool
 }
 
 type stage struct {
@@ -134,6 +137,7 @@ type worker struct {
 	slots       []int
 	running     []*attempt
 	taken       int      // the shares of its memory that those attempts have
+	slotless    int      // how many of them have left their slots
 	holds       []TaskID // results that its death puts in doubt; some may have moved on since
 	outage      outage
 	// excusedUntil is when it joined, or last waited for a disk. The time before that does not count
@@ -279,6 +283,15 @@ func (s *Scheduler) retire(a *attempt) {
 	t, w := s.task(a.task), s.worker(a.worker)
 	t.running = without(t.running, a)
 	w.running = without(w.running, a)
+	if a.slotless {
+		w.slotless--
+		return
+	}
+	s.freeSlot(a)
+}
+
+func (s *Scheduler) freeSlot(a *attempt) {
+	w := s.worker(a.worker)
 	w.taken -= w.share(a.task.Stage)
 	s.hungry = append(s.hungry, a.worker)
 }

@@ -54,11 +54,11 @@ func (in *incarnation) start(s *protocol.Start, stage *protocol.StageEntry) {
 		if err != nil {
 			last = protocol.Report{Failed: failureOf(a.Attempt, err)}
 		}
-		// The space is freed first, since the master answers the last report with the next task.
+		// The space is freed first, since the master answers a failure with the next task.
 		if a.output != nil {
 			in.warnOf(a.output.Discard())
 		}
-		if err != nil || a.keep != sched.WithWorker {
+		if err != nil {
 			in.warnOf(in.site.Store.Drop(a.RunOwner()))
 		}
 		in.handle(func(m *machine) {
@@ -76,6 +76,10 @@ func (in *incarnation) run(ctx context.Context, a *attempt) (protocol.Report, er
 	done, err := in.compute(ctx, a)
 	if err != nil {
 		return protocol.Report{}, err
+	}
+	// The space of any extra passes is freed first, since the master answers the result with the next task.
+	if a.keep != sched.WithWorker {
+		in.warnOf(in.site.Store.Drop(a.RunOwner()))
 	}
 	in.handle(func(m *machine) { m.computed(done) })
 	if a.keep != sched.OnDisk {
