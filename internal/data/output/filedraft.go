@@ -14,6 +14,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/scratch"
 )
 
 // maxLinks is how many symbolic links Linux follows in one path.
@@ -31,7 +32,7 @@ type FileDraft struct {
 	finished  bool
 	published bool
 	written   int64
-	madeDirs  []string
+	madeDirs  scratch.NewDirs
 }
 
 // NewFileDraft starts a file for path, or for where a link at path leads. It refuses the path of an object.
@@ -65,7 +66,7 @@ func (d *FileDraft) create() (err error) {
 		return err
 	}
 	if parent, _ := filepath.Split(d.target); d.options.Parents && parent != "" {
-		d.madeDirs = missingDirs(parent)
+		d.madeDirs = scratch.Missing(parent)
 		if err := os.MkdirAll(parent, 0o777); err != nil {
 			return err
 		}
@@ -236,9 +237,7 @@ func (d *FileDraft) Discard() error {
 		d.Leave()
 		err = d.files.Remove(d.hidden)
 	}
-	for _, dir := range d.madeDirs {
-		_ = unix.Rmdir(dir) // refused if someone has put something there
-	}
+	d.madeDirs.RemoveEmpty()
 	return err
 }
 

@@ -35,18 +35,6 @@ func (fileForm) fillDir(_ disk.FS, dir string, size int64, write func(stage stri
 	return moveAll(stage+"/", dir)
 }
 
-// missingDirs returns those of dir and its ancestors that do not exist, the deepest first.
-func missingDirs(dir string) (missing []string) {
-	for dir != "" {
-		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		missing = append(missing, dir)
-		dir, _ = filepath.Split(strings.TrimRight(dir, "/"))
-	}
-	return missing
-}
-
 func checkEmpty(dir, ownStage string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {

@@ -20,7 +20,7 @@ type Claim struct {
 	Scratch []string
 	scratch []*Dir
 	locks   []*os.File
-	made    []string
+	made    NewDirs
 }
 
 // ClaimShared claims directories that other processes may use too.
@@ -60,17 +60,14 @@ func claim(dirs []string, alone bool) (*Claim, error) {
 }
 
 func (c *Claim) add(dir string, alone bool) error {
-	existing, missing, err := location.Split(dir)
+	path, err := location.Resolve(dir)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(existing, missing)
 	if slices.Contains(c.Paths, path) {
 		return fmt.Errorf("directory %s is named twice", dir)
 	}
-	for made := path; made != existing; made = filepath.Dir(made) {
-		c.made = append(c.made, made)
-	}
+	c.made = append(c.made, Missing(path)...)
 	if err := os.MkdirAll(path, 0o777); err != nil {
 		return err
 	}
@@ -166,10 +163,7 @@ func (c *Claim) Release(keepDirs bool) error {
 		err = errors.Join(err, lock.Close())
 	}
 	if !keepDirs {
-		slices.SortFunc(c.made, func(a, b string) int { return len(b) - len(a) })
-		for _, dir := range c.made {
-			_ = os.Remove(dir) // refused if someone has put something there
-		}
+		c.made.RemoveEmpty()
 	}
 	c.locks = nil
 	c.made = nil

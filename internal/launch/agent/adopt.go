@@ -7,9 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -19,22 +20,23 @@ import (
 // adoptPause comes between two tries to lock the files of an earlier agent.
 const adoptPause = 20 * time.Millisecond
 
+// identify leaves the birth empty on a system without /proc.
 func identify(pid int) call.ProcessID {
-	namespace, _ := os.Readlink("/proc/self/ns/pid")
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	const startTime = 19 // its index among the fields after the name, which may hold spaces
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	if len(fields) <= startTime {
-		return call.ProcessID{PID: pid}
+	id := call.ProcessID{PID: pid}
+	if proc, err := procfs.NewProc(pid); err == nil {
+		if stat, err := proc.Stat(); err == nil {
+			namespace, _ := os.Readlink("/proc/self/ns/pid")
+			id.Birth = fmt.Sprint(meter.BootID(), namespace, stat.Starttime)
+		}
 	}
-	return call.ProcessID{PID: pid, Birth: meter.BootID() + namespace + fields[startTime]}
+	return id
 }
 
 func (a *agent) adopt(ctx context.Context, r call.AdoptRequest) (remade bool, _ error) {
 	a.space.missing = r.Missing
 	scratches := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Data.Scratch, r.Runs.Scratch))))
 	if r.Remove {
-		scratches = slices.DeleteFunc(scratches, isMissing)
+		scratches = slices.DeleteFunc(scratches, scratch.IsMissing)
 	}
 	// The earlier agent's worker holds the locks too, and ends within orphanGrace of its agent.
 	for start := time.Now(); ; time.Sleep(adoptPause) {

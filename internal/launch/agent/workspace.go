@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -29,7 +28,7 @@ type workspace struct {
 	facts call.Facts
 	disks *disk.Disks
 	// missing are the directories that did not exist. Whichever agent leaves last removes them.
-	missing []string
+	missing scratch.NewDirs
 	claims  []*scratch.Claim
 }
 
@@ -74,9 +73,7 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 			return facts, fmt.Errorf("directory %s is, or lies inside, an input; name another %s or --tmp",
 				dir, w.DirFlag)
 		}
-		for ; isMissing(path); path = filepath.Dir(path) {
-			w.missing = append(w.missing, path)
-		}
+		w.missing = append(w.missing, scratch.Missing(path)...)
 	}
 	facts.GivenDirs = w.Dirs
 	facts.Missing = w.missing
@@ -108,7 +105,7 @@ func (w *workspace) findDisks() error {
 
 // expandDir returns the directories that a pattern matches, in order of name. A name that exists is not a pattern.
 func expandDir(given string) ([]string, error) {
-	if !call.IsPattern(given) || !isMissing(given) {
+	if !call.IsPattern(given) || !scratch.IsMissing(given) {
 		return []string{given}, scratch.CheckExists(given)
 	}
 	matches, err := filepath.Glob(filepath.Clean(given))
@@ -136,11 +133,6 @@ func expandDir(given string) ([]string, error) {
 func machineID() string {
 	namespace, _ := os.Readlink("/proc/self/ns/net")
 	return fmt.Sprint(meter.BootID(), namespace, hostaddr.All())
-}
-
-func isMissing(path string) bool {
-	_, err := os.Lstat(path)
-	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (w *workspace) claim(context.Context, call.None) (c call.Claims, err error) {
@@ -174,14 +166,10 @@ func (w *workspace) remove() (err error) {
 	for _, claim := range w.claims {
 		err = errors.Join(err, claim.ReleaseUnlessStalled(w.disks, w.StallTimeout))
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		w.missing.RemoveEmpty()
 	}
-	slices.SortFunc(w.missing, func(a, b string) int { return len(b) - len(a) })
-	for _, dir := range w.missing {
-		_ = os.Remove(dir) // this is refused while the directory holds anything
-	}
-	return nil
+	return err
 }
 
 func (w *workspace) dirs() (paths []string) {
