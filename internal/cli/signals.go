@@ -29,12 +29,8 @@ func watchSignals(parent context.Context) (_ context.Context, stop func()) {
 	received := make(chan os.Signal, 2)
 	signal.Notify(received, signals...)
 	go func() {
-		<-received
-		firstAt := time.Now()
-		for range received {
-			if time.Since(firstAt) > echoTime {
-				os.Exit(1)
-			}
+		if isRepeated(received) {
+			os.Exit(1)
 		}
 	}()
 	return ctx, func() {
@@ -42,6 +38,18 @@ func watchSignals(parent context.Context) (_ context.Context, stop func()) {
 		signal.Stop(received)
 		close(received)
 	}
+}
+
+// isRepeated waits for a second signal that is no echo of the first. It returns false if the channel is closed first.
+func isRepeated(received <-chan os.Signal) bool {
+	<-received
+	firstAt := time.Now()
+	for range received {
+		if time.Since(firstAt) > echoTime {
+			return true
+		}
+	}
+	return false
 }
 
 // Abandonable returns a RunE that ends at the first signal, even while run waits on a pipe or a terminal.

@@ -80,7 +80,6 @@ func TestSilentWorkerIsKilledAndStartedAgain(t *testing.T) {
 		ended <- superviseAlone(ctx, w, func(note string) { died <- note })
 	}()
 	pid, _ := actor.AwaitLinger(t, fifo)
-	time.Sleep(2 * call.BeatInterval) // the timeout starts with the first heartbeat, which the test cannot see
 	actor.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	actor.WantError(t, errors.New(<-died), "killed after 2s without a heartbeat", fmt.Sprint(pid))
 	_, rest := actor.AwaitLinger(t, fifo)

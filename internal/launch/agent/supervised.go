@@ -40,6 +40,8 @@ func Supervised(parent context.Context) (ctx context.Context, report func(error)
 		os.Exit(1)
 	}()
 	write := func(r exitReport) error { return json.NewEncoder(reports).Encode(r) }
+	// The first heartbeat starts the agent's timeout, so it comes before any work that could freeze this process.
+	_ = write(exitReport{Beat: true}) // the lifeline tells of an agent that is gone
 	// Heartbeats go on until the process ends, since a worker that cleans up is still alive.
 	go func() {
 		_ = heartbeat.Send(context.Background(), call.BeatInterval, exitReport{Beat: true}, nil, write)
