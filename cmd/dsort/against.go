@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -168,11 +167,12 @@ func unmetCondition(f resultfile.File, cold bool) error {
 
 // checkDirs refuses the directories that an earlier release would create. On other hosts, this build's first trial
 // refuses those that are missing.
-func checkDirs(o bench.Options) error {
+func (b *benchFlags) checkDirs() error {
+	o := b.options
 	if i := slices.IndexFunc(o.Dirs, call.IsPattern); i >= 0 {
 		return cli.Usagef("an earlier build would not expand --dir %s; with --against, name each directory", o.Dirs[i])
 	}
-	if len(o.Hosts) > 0 || o.Slurm || o.Kube != nil {
+	if !b.isLocal {
 		return nil
 	}
 	for _, dir := range slices.Concat(o.Dirs, o.Tmp) {
@@ -201,7 +201,7 @@ func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []s
 		return 0, nil, cli.Usagef("--against needs --trials %d or more; without the flag it takes up to %d",
 			compare.MinTrials, defaultPairs)
 	}
-	if err := checkDirs(b.options); err != nil {
+	if err := b.checkDirs(); err != nil {
 		return 0, nil, err
 	}
 	// A bare name means a file in this directory if there is one, as it does for any other flag.

@@ -30,6 +30,8 @@ type benchFlags struct {
 	resources cli.Resources
 	results   cli.Results
 	minimums  []criteria.Minimum
+	// isLocal says that all workers run on this host. It is set by settle.
+	isLocal bool
 }
 
 func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
@@ -59,6 +61,7 @@ func (b *benchFlags) settle(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	b.isLocal = site.IsLocal()
 	o.Hosts = site.Hosts
 	o.Slurm = site.Slurm
 	o.RemoteBinaries = site.RemoteBinaries

@@ -15,11 +15,11 @@ import (
 )
 
 // freeFlags may change when a job is resumed, since the result does not depend on them.
-var freeFlags = append([]string{
-	"state", "force", "tmp", "listen", "network", "hosts", "slurm", "token-file", "json", "label", "quiet", "metrics",
+var freeFlags = slices.Concat([]string{
+	"state", "force", "tmp", "listen", "network", "token-file", "json", "label", "quiet", "metrics",
 	"join-timeout", "worker-timeout", "stall-timeout", "price-per-hour", "price-per-1000-gets", "price-per-1000-puts",
-	"cpuprofile", "trace", "remote-binary", "kube",
-}, kubeFlags...)
+	"cpuprofile", "trace",
+}, launcherFlags, kubeFlags)
 
 // resourceFlags may change too. They are stored in the journal, but left out when the arguments are compared.
 var resourceFlags = []string{"--memory", "--threads", "--transport"}

@@ -85,12 +85,7 @@ func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
 	flags.BoolVar(&job.NoSync, "no-sync", false, "skip the fsync that otherwise comes before success")
 	flags.BoolVar(&job.Cold, "cold", false,
 		"evict the input first, keep data out of the page cache, and exit 1 unless it is seen to pass the disks")
-	StallFlag(flags, &job.StallTimeout)
-}
-
-// StallFlag adds --stall-timeout.
-func StallFlag(flags *pflag.FlagSet, timeout *time.Duration) {
-	flags.Var(flagvalue.Timeout(timeout, protocol.DefaultStallTimeout), "stall-timeout",
+	flags.Var(flagvalue.Timeout(&job.StallTimeout, protocol.DefaultStallTimeout), "stall-timeout",
 		"how long a disk may make no progress while a task waits for it")
 }
 

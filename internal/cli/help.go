@@ -16,7 +16,7 @@ const (
 
 // flagGroups order the help of every command. A flag that none of them names is a common one, and comes first.
 var flagGroups = []struct{ title, names string }{
-	{"Where it runs", "hosts slurm kube remote-binary listen advertise network token-file"},
+	{"Where it runs", strings.Join(launcherFlags, " ") + " listen advertise network token-file"},
 	{"Kubernetes", strings.Join(kubeFlags, " ")},
 	{"Memory and storage", "memory threads tmp store cold warm no-sync keep local-input"},
 	{"Records", "record-size key key-size key-offset"},

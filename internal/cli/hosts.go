@@ -13,6 +13,9 @@ import (
 	"github.com/dsort/dsort/internal/launch/kube"
 )
 
+// launcherFlags say where a command starts its workers. The help groups them, and a resumed job may change them.
+var launcherFlags = []string{"hosts", "slurm", "kube", "remote-binary"}
+
 // kubeFlags mean nothing without --kube.
 var kubeFlags = []string{"kube-context", "kube-namespace", "kube-volume", "kube-template", "image", "dry-run"}
 
