@@ -11,18 +11,32 @@ import (
 )
 
 const (
-	// readsPerExtent is how many consecutive reads one reader makes before it hands over a summary.
-	readsPerExtent = 32
-	// minReaders is how many reads each device has in flight, however few the cores.
-	minReaders = 4
-	// An object store needs more of both, since each request has a long latency.
-	minObjectReaders     = 32
-	readsPerObjectExtent = 128
 	// waitingMemory bounds the summaries of devices that are ahead of the others.
 	waitingMemory = 8 << 20
 	// summaryOverhead is about the size of a Summary, less its two records.
 	summaryOverhead = 160
 )
+
+// readPattern is how one device is read.
+type readPattern struct {
+	// minReaders is how many reads the device has in flight, however few the cores.
+	minReaders int
+	// readsPerExtent is how many consecutive reads one reader makes before it hands over a summary.
+	readsPerExtent int64
+}
+
+var (
+	diskPattern = readPattern{minReaders: 4, readsPerExtent: 32}
+	// An object store needs more of both, since each request has a long latency.
+	storePattern = readPattern{minReaders: 32, readsPerExtent: 128}
+)
+
+func patternFor(file input.File) readPattern {
+	if file.IsObject() {
+		return storePattern
+	}
+	return diskPattern
+}
 
 // ValidateFiles summarises the records of several files as one sequence, in the order given.
 // A directory stands for its regular files, recursively and in byte order of their paths, less dot files
@@ -97,10 +111,7 @@ func (v validation) files(ctx context.Context, files []input.File) (Summary, err
 		room := waitingMemory / len(queues) / (summaryOverhead + 2*v.Size)
 		queue.done = make(chan Summary, min(room, len(queue.stretches)))
 		// Any one device may be the last to have work, so each can keep every thread busy.
-		readers := max(threads, minReaders)
-		if queue.stretches[0][0].IsObject() {
-			readers = max(threads, minObjectReaders)
-		}
+		readers := max(threads, patternFor(queue.stretches[0][0]).minReaders)
 		readers = v.workersThatFit(readers, len(queues))
 		group.Go(func() error { return v.readQueue(ctx, queue, readers, checking) })
 	}
@@ -142,11 +153,7 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 			v.reset(e)
 			e.file = stretches[0][0]
 			e.offset = offset
-			reads := int64(readsPerExtent)
-			if e.file.IsObject() {
-				reads = readsPerObjectExtent
-			}
-			e.size = min(e.file.Size-offset, reads*int64(v.bufferSize))
+			e.size = min(e.file.Size-offset, patternFor(e.file).readsPerExtent*int64(v.bufferSize))
 			offset += e.size
 			if offset == e.file.Size {
 				stretches[0] = stretches[0][1:]

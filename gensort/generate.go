@@ -176,7 +176,7 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 	part.Threads = max(1, threads/files)
 	group, groupCtx := errgroup.WithContext(ctx)
 	if location.IsObject(dir) { // An upload takes a few round trips, however small the object is.
-		threads = max(threads, minObjectReaders/2)
+		threads = max(threads, storePattern.minReaders/2)
 	}
 	group.SetLimit(threads)
 	for i := 0; i < files && groupCtx.Err() == nil; i++ {

@@ -9,7 +9,10 @@ import (
 )
 
 // A store copies a part of copiedPart bytes in seconds, and copiesAtOnce copies at once hide that time.
-const copiedPart, copiesAtOnce = 256 << 20, 8
+const (
+	copiedPart   = 256 << 20
+	copiesAtOnce = 8
+)
 
 // Move gives an object another key in its bucket, and keeps its tag. Stores cannot rename, so the store copies the
 // object, and then the original is removed. Unless it may replace another object, Move fails with ErrCondition if there

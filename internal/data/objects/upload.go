@@ -16,7 +16,11 @@ import (
 )
 
 // These are S3's limits on an upload's parts. Only the last part may be smaller.
-const MinPart, MaxPart, MaxParts = 5 << 20, 5 << 30, 10_000
+const (
+	MinPart  = 5 << 20
+	MaxPart  = 5 << 30
+	MaxParts = 10_000
+)
 
 // Upload is an object on its way to a key. Until Publish, whatever has that key is untouched. The caller must call
 // Discard in the end, which does nothing after Publish.

@@ -12,7 +12,10 @@ import (
 )
 
 // The master keeps every task's counters, so they are few and their names short.
-const maxCounters, maxCounterName = 100, 64
+const (
+	maxCounters    = 100
+	maxCounterName = 64
+)
 
 // Counters are what one attempt has counted. One goroutine uses them.
 type Counters struct {

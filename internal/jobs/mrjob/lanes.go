@@ -17,17 +17,20 @@ import (
 const (
 	// Costs are in bytes of plain text. fileCost is the cost of opening a file, and compressedCost that of a compressed
 	// byte.
-	fileCost, compressedCost = 16 << 10, 4
+	fileCost       = 16 << 10
+	compressedCost = 4
 
 	// A long lane's first task takes half of it, the next takes half of the rest, and so on, until at most lastTask is
 	// left or after maxHalvings tasks. So the first tasks make large runs, and the last ones even out the workers.
-	lastTask, maxHalvings = 256_000_000, 4
+	lastTask    = 256_000_000
+	maxHalvings = 4
 	// smallTasksEach is how many tasks each slot gets in a job so small that the number of its runs costs nothing.
 	smallTasksEach = 8
 
 	// All input counts as one device if it changes devices so often that reading ahead reaches them all anyway, or that
 	// there would be too many tasks.
-	minDeviceStretch, maxDeviceChanges = 2 << 20, 1 << 14
+	minDeviceStretch = 2 << 20
+	maxDeviceChanges = 1 << 14
 	// maxDevices bounds the slots that devices add. File systems such as btrfs show many that are not disks.
 	maxDevices = 64
 )

@@ -21,8 +21,9 @@ const (
 	combineGrace = 200 * time.Millisecond
 	// A table starts with room for one key in every denseKey bytes of the first denseBytes of input, plus one in every
 	// sparseKey bytes up to maxSplit. The longer a text is, the fewer of its words are new.
-	denseKey, sparseKey = 8, 64
-	denseBytes          = 4 << 20
+	denseKey   = 8
+	sparseKey  = 64
+	denseBytes = 4 << 20
 )
 
 func (r *runner) runMap(ctx context.Context, task *job.Task, memory taskMemory) (job.Outcome, error) {

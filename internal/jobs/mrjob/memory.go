@@ -24,7 +24,8 @@ const (
 	// spillBytes covers a run's write buffer, and tables that end within a huge page.
 	spillBytes = 2 << 20
 	// Runs may keep 1/runsPart of the memory that is left when every thread has a task. At least fewTasks are counted.
-	runsPart, fewTasks = 4, 4
+	runsPart = 4
+	fewTasks = 4
 )
 
 // workerMemory divides what a worker has for work between the job's runs and its tasks.

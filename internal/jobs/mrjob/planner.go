@@ -25,7 +25,9 @@ const (
 	// Splits of a size that the user chose get a task each, until there are enough tasks to even out the workers:
 	// tasksEach for each slot, or manyTasks if that is more. Further splits share tasks. Every reducer reads a slice of
 	// every task's run, so with many reducers, manySlices lowers manyTasks.
-	tasksEach, manyTasks, manySlices = 16, 1000, 1_000_000
+	tasksEach  = 16
+	manyTasks  = 1000
+	manySlices = 1_000_000
 	// rankSteps turns a fraction of a lane into a rank.
 	rankSteps = 1 << 30
 )

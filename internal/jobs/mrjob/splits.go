@@ -9,11 +9,17 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
-const minSplit, maxSplit = 16_000_000, 64_000_000
+const (
+	minSplit = 16_000_000
+	maxSplit = 64_000_000
+)
 
 // Splits of under smallSplit bytes take longer to start than to read. So a job with such splits may cut its files in at
 // most maxSmallCuts places.
-const smallSplit, maxSmallCuts = 64_000, 100_000
+const (
+	smallSplit   = 64_000
+	maxSmallCuts = 100_000
+)
 
 // split is what one call of Map reads: the lines of a file that start from start up to end.
 type split struct {

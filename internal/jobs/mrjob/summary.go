@@ -13,7 +13,8 @@ import (
 const (
 	// A map task notes what the job's Partition gave for its first placementsEach keys. The reduce tasks get those
 	// answers from about placingTasks of the map tasks.
-	placementsEach, placingTasks = 4, 32
+	placementsEach = 4
+	placingTasks   = 32
 	// maxPlacedKey bounds what the master keeps for each task.
 	maxPlacedKey = 1 << 10
 )

@@ -15,7 +15,7 @@ type HostError struct {
 	Err   error
 }
 
-func (e *HostError) Error() string { return onHosts(e.Hosts, process.Printable(e.Err.Error())) }
+func (e *HostError) Error() string { return onHosts(e.Hosts, process.OneLine(e.Err.Error())) }
 func (e *HostError) Unwrap() error { return e.Err }
 
 func onHosts(hosts []string, text string) string {

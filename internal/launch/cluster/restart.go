@@ -59,7 +59,7 @@ func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
 		return context.Cause(ctx)
 	}
 	c.Note(onHosts(c.names(a), fmt.Sprintf("%s; starting it again (%d of %d)",
-		process.Printable(loss.Error()), a.restarts+1, maxAgentRestarts)))
+		process.OneLine(loss.Error()), a.restarts+1, maxAgentRestarts)))
 	ctx, cancel := context.WithTimeout(ctx, c.JoinTimeout)
 	defer cancel()
 	var failure error

@@ -34,7 +34,7 @@ var goArch = map[string]string{
 
 // platformOf reads what uname -sm prints.
 func platformOf(uname string) platform {
-	system, machine, _ := strings.Cut(strings.ToLower(process.Printable(uname)), " ")
+	system, machine, _ := strings.Cut(strings.ToLower(process.OneLine(uname)), " ")
 	return platform{system, cmp.Or(goArch[machine], machine)}
 }
 

@@ -79,7 +79,7 @@ func readObject(path string) (object, error) {
 			err = document.Decode(&values)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("it is not a YAML or JSON object: %s", process.Printable(err.Error()))
+			return nil, fmt.Errorf("it is not a YAML or JSON object: %s", process.OneLine(err.Error()))
 		}
 		if len(values) == 0 {
 			continue

@@ -39,7 +39,7 @@ func (w *StderrTail) endLine() {
 	if w.Forward != nil {
 		w.Forward(line)
 	}
-	line = Printable(line[:min(len(line), keptBytes)])
+	line = OneLine(line[:min(len(line), keptBytes)])
 	if line == "" {
 		return
 	}
@@ -63,7 +63,7 @@ func (w *StderrTail) Finish() string {
 	return strings.Join(w.kept, "; ")
 }
 
-// Printable puts text on one line, without the characters that could control a terminal.
-func Printable(text string) string {
+// OneLine puts text on one line, without the characters that could control a terminal.
+func OneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }), " ")
 }

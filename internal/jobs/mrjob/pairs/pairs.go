@@ -20,8 +20,6 @@ const (
 	MaxValue = 1 << 20
 	// MaxRecord is the most bytes in one record.
 	MaxRecord = 2*binary.MaxVarintLen32 + MaxKey + MaxValue
-	// MaxPartitions is the most partitions that a Table can divide its keys among.
-	MaxPartitions = 1 << 16
 )
 
 // SizeError refuses a pair whose key or value is too long.

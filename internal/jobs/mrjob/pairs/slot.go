@@ -21,11 +21,14 @@ type slot [slotSize]byte
 const (
 	slotSize = 32
 
-	headAt, tailAt, longKeyAt = 0, 4, 8
-	valueTagAt                = 13
-	partitionAt, epochAt      = 14, 14
-	keyAt                     = 16
-	keyTagAt                  = 31
+	headAt      = 0
+	tailAt      = 4
+	longKeyAt   = 8
+	valueTagAt  = 13
+	partitionAt = 14
+	epochAt     = 14
+	keyAt       = 16
+	keyTagAt    = 31
 
 	shortValue = valueTagAt
 	shortKey   = keyTagAt - keyAt
@@ -80,8 +83,10 @@ type arena struct {
 }
 
 const (
-	nextAt, lengthAt, capacityAt = 0, 4, 8
-	nodeHeader                   = 12
+	nextAt     = 0
+	lengthAt   = 4
+	capacityAt = 8
+	nodeHeader = 12
 )
 
 func (a *arena) reset()    { a.used = 1 }

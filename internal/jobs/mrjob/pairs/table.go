@@ -38,7 +38,7 @@ type Partitioner func(key []byte) (int, error)
 // Options describes a Table.
 type Options struct {
 	Memory     int64 // outside the Go heap; at least MinMemory
-	Partitions int
+	Partitions int   // at most 65,536, since a slot has two bytes for its partition
 	// Partition, if set, takes the place of the keys' hash. It is never called within Spill.
 	Partition Partitioner
 	// Keys is how many keys to make room for at first. The room grows as far as Memory allows.

@@ -14,7 +14,8 @@ import (
 const (
 	piecesAhead = 8
 	// Buffers of minPiece or more get pages of their own from Go, and so suit direct I/O.
-	minPiece, maxPiece = 64 << 10, 1 << 20
+	minPiece = 64 << 10
+	maxPiece = 1 << 20
 )
 
 // Position is a byte of the job's input.

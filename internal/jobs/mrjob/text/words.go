@@ -16,9 +16,11 @@ import (
 const stretch = 4096
 
 const (
-	softHyphen, zeroWidthSpace          = '\u00ad', '\u200b'
-	zeroWidthNonJoiner, zeroWidthJoiner = '\u200c', '\u200d'
-	mongolianVowelSeparator             = '\u180e'
+	softHyphen              = '\u00ad'
+	zeroWidthSpace          = '\u200b'
+	zeroWidthNonJoiner      = '\u200c'
+	zeroWidthJoiner         = '\u200d'
+	mongolianVowelSeparator = '\u180e'
 	// firstMark is the lowest combining mark. A word with nothing from there on is in NFC.
 	firstMark = '\u0300'
 )
