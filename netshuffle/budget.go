@@ -17,6 +17,8 @@ const (
 	roomFor     = 64
 	// minTransfers is what even one thread needs to keep many peers' disks and links busy.
 	minTransfers = 16
+	// fewestTransfers is how many must still fit when the links of many peers take the transfers' memory.
+	fewestTransfers = 4
 	// lanesPerGigabit leaves a margin over the connections that fill a link, as each is capped by one core.
 	lanesPerGigabit = 2
 	minLanes        = 8
@@ -37,8 +39,9 @@ func (d driver) ofTransfer(window int) int {
 
 // budget divides a node's memory. A quarter of it is for reads, unless that would leave under 8 MiB. Of the rest, a
 // quarter is for codecs and, in each direction, a quarter is for transfers and an eighth for links. Reads also get
-// whatever those parts do not need. No part grows with the number of peers. The fields links and transfers count one
-// direction.
+// whatever those parts do not need. If the links' part is too small for one link to each peer, it grows at the expense
+// of reads and then of transfers, because a handshake costs more than the short requests that many peers get. The
+// fields links and transfers count one direction.
 type budget struct {
 	coders    int
 	links     int // open, whether idle or not
@@ -66,16 +69,19 @@ func newBudget(o Options) budget {
 	}
 	var b budget
 	b.coders = clamp(quarter/codec.CoderMemory, 1, o.Threads)
-	b.links = clamp((o.MaxSockets-spareSockets)/2, 1, quarter/2/d.linkMemory)
-	b.transfers = min(transfers, quarter/d.ofTransfer(minWindow), b.links)
+	oneWay := (memory - b.coders*codec.CoderMemory) / 2
+	mostLinks := (oneWay - fewestTransfers*d.ofTransfer(minWindow)) / d.linkMemory
+	b.links = clamp((o.MaxSockets-spareSockets)/2, 1, clamp(o.Peers, quarter/2/d.linkMemory, mostLinks))
+	forTransfers := min(quarter, oneWay-b.links*d.linkMemory)
+	b.transfers = min(transfers, forTransfers/d.ofTransfer(minWindow), b.links)
 	if d.windowed {
-		b.window = clamp(quarter/b.transfers-d.ofTransfer(0), minWindow, window)
+		b.window = clamp(forTransfers/b.transfers-d.ofTransfer(0), minWindow, window)
 	}
-	// One stalled peer must never hold every transfer.
-	b.perPeer = clamp(max(d.overlap, lanes/max(1, o.Peers)), 1, max(1, b.transfers/2))
-	b.allowances = max(2, lanes/max(1, o.Peers))
-	eachWay := b.links*d.linkMemory + b.transfers*d.ofTransfer(b.window)
-	b.reads = (memory - b.coders*codec.CoderMemory - 2*eachWay) / readSize
+	// One stalled peer must never hold every transfer, and a second link to one peer must not close another's only one.
+	peers := max(1, o.Peers)
+	b.perPeer = clamp(max(d.overlap, lanes/peers), 1, min(b.transfers/2, b.links/peers))
+	b.allowances = max(2, lanes/peers)
+	b.reads = 2 * (oneWay - b.links*d.linkMemory - b.transfers*d.ofTransfer(b.window)) / readSize
 	return b
 }
 

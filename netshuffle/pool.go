@@ -39,9 +39,16 @@ type pool struct {
 
 	mu     sync.Mutex
 	paths  map[string]*path
-	turn   int         // counts calls, so that paths that are equally busy take turns
-	idle   []*receiver // the longest idle first
+	turn   int // counts calls, so that paths that are equally busy take turns
+	idle   []pooled
+	lent   int // links that calls are using or dialling
 	closed bool
+}
+
+// pooled is a link that belongs to the pool.
+type pooled struct {
+	*receiver
+	usage link.Usage
 }
 
 // path leads to one incarnation of another node, by one of that node's addresses.
@@ -133,7 +140,9 @@ func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) e
 	}()
 	r, surplus := p.take(to)
 	closeAll(surplus)
-	reused := r != nil
+	reusable := false
+	defer func() { p.giveBack(r, reusable) }()
+	reused := r.receiver != nil
 	if !reused {
 		conn, err := p.endpoint.Dial(ctx, to.address)
 		if err != nil {
@@ -141,16 +150,14 @@ func (p *pool) attempt(ctx context.Context, to *path, exchange func(*receiver) e
 		}
 		to.silence.hear(p.now())
 		conn.OnBytes = func(at time.Time) { to.silence.hear(at.Sub(p.started)) }
-		r = &receiver{conn: conn, path: to, signer: link.NewSigner(conn.Key)}
+		r.receiver = &receiver{conn: conn, path: to, signer: link.NewSigner(conn.Key)}
+		r.usage.Opened = time.Now()
 	}
 	stop := context.AfterFunc(ctx, r.conn.Close)
-	err = exchange(r)
+	err = exchange(r.receiver)
 	stale = reused && !r.answered && !errors.Is(err, link.ErrSilent)
 	stillOpen := stop()
-	kept := stillOpen && r.inStep && p.keep(r)
-	if !kept {
-		r.conn.Close()
-	}
+	reusable = stillOpen && r.inStep
 	return stale, err
 }
 
@@ -188,35 +195,51 @@ func (p *pool) pathTo(address string) *path {
 	return to
 }
 
-// take returns an idle link on a path, if there is one. It also returns the links that the caller must close, either to
-// make room, or because they have been idle so long that a firewall may have forgotten them.
-func (p *pool) take(to *path) (r *receiver, surplus []*receiver) {
+// take lends the caller a place for a link, with an idle link on the path if there is one. It also returns the links
+// that the caller must close, because they are dead or to make room.
+func (p *pool) take(to *path) (r pooled, surplus []pooled) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.lent++
+	surplus = p.removeDead(time.Now())
 	for i, candidate := range slices.Backward(p.idle) {
-		if candidate.path == to && time.Since(candidate.idleSince) < p.maxIdle {
-			r = candidate
+		if candidate.path == to {
 			p.idle = slices.Delete(p.idle, i, i+1)
-			break
+			return candidate, surplus
 		}
 	}
-	room := p.budget.links - len(p.transfers)
-	for len(p.idle) > room || len(p.idle) > 0 && time.Since(p.idle[0].idleSince) >= p.maxIdle {
-		surplus = append(surplus, p.idle[0])
-		p.idle = slices.Delete(p.idle, 0, 1)
+	if p.lent+len(p.idle) > p.budget.links {
+		surplus = append(surplus, p.evict(time.Now()))
 	}
-	return r, surplus
+	return pooled{}, surplus
 }
 
-func (p *pool) keep(r *receiver) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if r.path.alive.Err() != nil {
-		return false
+// evict takes out one idle link. There is one whenever the pool is full, as there are no more transfers than links.
+func (p *pool) evict(now time.Time) pooled {
+	at := 0
+	for i, candidate := range p.idle {
+		if candidate.usage.ClosesBefore(p.idle[at].usage, now) {
+			at = i
+		}
 	}
-	r.idleSince = time.Now()
-	p.idle = append(p.idle, r)
-	return true
+	victim := p.idle[at]
+	p.idle = slices.Delete(p.idle, at, at+1)
+	return victim
+}
+
+// giveBack ends what take began. It closes a link that cannot be used again.
+func (p *pool) giveBack(r pooled, reusable bool) {
+	p.mu.Lock()
+	p.lent--
+	kept := reusable && r.path.alive.Err() == nil
+	if kept {
+		r.usage.IdleSince = time.Now()
+		p.idle = append(p.idle, r)
+	}
+	p.mu.Unlock()
+	if !kept && r.receiver != nil {
+		r.conn.Close()
+	}
 }
 
 func (p *pool) forget(address string) {
@@ -225,7 +248,7 @@ func (p *pool) forget(address string) {
 		to.end(errForgotten)
 		delete(p.paths, address)
 	}
-	dead := p.removeDead()
+	dead := p.removeDead(time.Now())
 	p.mu.Unlock()
 	closeAll(dead)
 }
@@ -236,15 +259,17 @@ func (p *pool) close() {
 	for _, to := range p.paths {
 		to.end(errClosed)
 	}
-	dead := p.removeDead()
+	dead := p.removeDead(time.Now())
 	p.mu.Unlock()
 	closeAll(dead)
 	p.calls.Wait()
 }
 
-func (p *pool) removeDead() (dead []*receiver) {
-	p.idle = slices.DeleteFunc(p.idle, func(r *receiver) bool {
-		if r.path.alive.Err() == nil {
+// removeDead takes out the links whose paths have ended, and those that have been idle so long that a firewall may have
+// forgotten them.
+func (p *pool) removeDead(now time.Time) (dead []pooled) {
+	p.idle = slices.DeleteFunc(p.idle, func(r pooled) bool {
+		if r.path.alive.Err() == nil && now.Sub(r.usage.IdleSince) < p.maxIdle {
 			return false
 		}
 		dead = append(dead, r)
@@ -253,7 +278,7 @@ func (p *pool) removeDead() (dead []*receiver) {
 	return dead
 }
 
-func closeAll(receivers []*receiver) {
+func closeAll(receivers []pooled) {
 	var closing sync.WaitGroup
 	for _, r := range receivers {
 		closing.Go(r.conn.Close)

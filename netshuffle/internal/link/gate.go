@@ -10,7 +10,7 @@ import (
 const handshakeGrace = time.Second
 
 // gate bounds the accepted links. When it is full, a newcomer takes the slot
-// that has been idle longest, or is told to try again.
+// of an idle link, or is told to try again.
 type gate struct {
 	mu      sync.Mutex
 	limit   int
@@ -23,6 +23,7 @@ type slot struct {
 	gate      *gate
 	hangUp    func()
 	evictable time.Time // when the link may first be evicted; zero while a request is being served
+	usage     Usage
 }
 
 func newGate(limit int) *gate { return &gate{limit: limit, slots: map[*slot]struct{}{}} }
@@ -44,21 +45,21 @@ func (g *gate) swap(hangUp func()) (newcomer *slot, evicted func()) {
 	}
 	now := time.Now()
 	if len(g.slots) >= g.limit {
-		var oldest *slot
+		var victim *slot
 		for s := range g.slots {
 			due := !s.evictable.IsZero() && !s.evictable.After(now)
-			if due && (oldest == nil || s.evictable.Before(oldest.evictable)) {
-				oldest = s
+			if due && (victim == nil || s.usage.ClosesBefore(victim.usage, now)) {
+				victim = s
 			}
 		}
-		if oldest == nil {
+		if victim == nil {
 			g.refused = true
 			return nil, nil
 		}
-		delete(g.slots, oldest)
-		evicted = oldest.hangUp
+		delete(g.slots, victim)
+		evicted = victim.hangUp
 	}
-	newcomer = &slot{gate: g, hangUp: hangUp, evictable: now.Add(handshakeGrace)}
+	newcomer = &slot{gate: g, hangUp: hangUp, evictable: now.Add(handshakeGrace), usage: Usage{Opened: now}}
 	g.slots[newcomer] = struct{}{}
 	return newcomer, evicted
 }
@@ -95,6 +96,7 @@ func (s *slot) markIdle() (stays bool) {
 		stays = !s.gate.refused
 		s.gate.refused = false
 		s.evictable = time.Now()
+		s.usage.IdleSince = s.evictable
 	})
 	return stays
 }
