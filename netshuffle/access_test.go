@@ -100,6 +100,7 @@ func TestTLSAndPlainTCPRefuseEachOther(t *testing.T) {
 type scripted struct{ *bytes.Reader }
 
 func (s scripted) ReadFull(p []byte) error { _, err := io.ReadFull(s, p); return err }
+func (scripted) Expect(int)                {}
 func (scripted) Write([]byte) error        { return nil }
 func (scripted) Overflowed() bool          { return false }
 func (scripted) Close()                    {}
@@ -120,7 +121,7 @@ func decoder() *Node {
 func replay(n *Node, script, into []byte) error {
 	r := receiver{conn: scripted{bytes.NewReader(script)}, path: new(path), signer: link.NewSigner(nil)}
 	spans := []link.Span{{Length: len(into)}}
-	answer := reply{node: n, spans: spans, into: [][]byte{into}, wantsIndex: into == nil}
+	answer := reply{node: n, spans: spans, size: len(into), into: [][]byte{into}, wantsIndex: into == nil}
 	answer.frame.From = &n.frames
 	return r.exchange(&link.Request{Verb: link.GetSpans, Spans: spans}, &answer)
 }

@@ -69,7 +69,10 @@ func (n *Node) call(ctx context.Context, peer string, request link.Request, answ
 }
 
 // fullReader is the reading half of a link.
-type fullReader interface{ ReadFull([]byte) error }
+type fullReader interface {
+	Expect(size int)
+	ReadFull([]byte) error
+}
 
 // receiver is the dialling end of a link.
 type receiver struct {
@@ -164,7 +167,8 @@ type reply struct {
 	wantsIndex bool
 	index      []byte
 
-	size int // of all the spans
+	size      int // of all the spans
+	delivered int // of those bytes
 
 	// What has happened during the current allowance, which inform reports to the throttle.
 	since    time.Time
@@ -173,10 +177,11 @@ type reply struct {
 }
 
 func (a *reply) inform(t *throttle) {
+	now := time.Now()
 	if a.received > 0 {
-		t.record(a.received, time.Since(a.since), a.lossy)
+		t.record(a.received, a.since, now, a.lossy)
 	}
-	a.since = time.Now()
+	a.since = now
 	a.received = 0
 	a.lossy = false
 }
@@ -194,22 +199,30 @@ func (a *reply) room() []byte {
 	return a.into[0][a.filled:a.spans[0].Length]
 }
 
-func (a *reply) readData(conn fullReader, header link.Header) error {
-	room := a.room()
-	if header.Size > len(room) {
-		return fmt.Errorf("%w: a frame of %d bytes where %d were due", link.ErrMalformed, header.Size, len(room))
+func (a *reply) readData(conn fullReader, header link.Header) (err error) {
+	due := a.size - a.delivered
+	if header.Method != codec.Raw { // a compressed frame lies within one range
+		due = len(a.room())
 	}
-	room = room[:header.Size]
-	var err error
-	if header.Method == codec.Raw {
-		err = conn.ReadFull(room)
-	} else {
-		err = a.decode(conn, header, room)
+	if header.Size > due {
+		return fmt.Errorf("%w: a frame of %d bytes where %d were due", link.ErrMalformed, header.Size, due)
 	}
-	if err != nil {
-		return err
+	conn.Expect(header.WireSize)
+	for left := header.Size; left > 0; {
+		room := a.room()
+		room = room[:min(len(room), left)]
+		if header.Method == codec.Raw {
+			err = conn.ReadFull(room)
+		} else {
+			err = a.decode(conn, header, room)
+		}
+		if err != nil {
+			return err
+		}
+		a.filled += len(room)
+		left -= len(room)
 	}
-	a.filled += header.Size
+	a.delivered += header.Size
 	a.received += header.Size
 	a.node.bytes.Add(int64(header.Size))
 	a.node.wireBytes.Add(int64(link.HeaderSize + header.WireSize))

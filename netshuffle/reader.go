@@ -1,11 +1,13 @@
 package netshuffle
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
@@ -15,24 +17,73 @@ const pageSize = 4096
 
 func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
-// sendFromReader sends each piece while it reads the next. It returns while the last piece is still being sent, so that
-// the first read of the next range overlaps with that send too.
-func (s *sender) sendFromReader(src source) error {
-	for src.size > 0 {
-		buffer, err := s.freeBuffer(src.size)
-		if err != nil {
-			return err
+// minPart is the least room in a batch that is worth cutting a range for.
+const minPart = 256 << 10
+
+// readBatch is ranges that share a buffer. They are read at once, so that small ones still keep a disk's queue full, and
+// then sent as one.
+type readBatch struct {
+	free  []byte // the rest of the buffer
+	parts []part
+}
+
+// part is the part of a range that a batch reads into pages.
+type part struct {
+	source
+	pages []byte
+}
+
+// addToBatch adds a source that has a Reader, and sends each batch that it fills.
+func (s *sender) addToBatch(src source) (err error) {
+	for b := &s.batch; src.size > 0; {
+		lead := int(src.Offset % pageSize)
+		if len(b.free) < min(lead+src.size, minPart) {
+			if err := s.sendBatch(); err != nil {
+				return err
+			}
+			if b.free, err = s.freeBuffer(s.requested()); err != nil {
+				return err
+			}
 		}
-		data, err := readPages(src, buffer)
-		if err != nil {
-			return &StoreError{Blob: src.blob, Message: err.Error()}
-		}
-		src.skip(len(data))
-		if err := s.behind.Wait(); err != nil {
-			return err
-		}
-		s.behind.Go(func() error { return s.sendFrames(source{Extent: Extent{Bytes: data}, size: len(data)}) })
+		p := part{src, b.free[:min(roundUp(lead+src.size, pageSize), len(b.free))]}
+		p.size = min(src.size, len(p.pages)-lead)
+		b.parts = append(b.parts, p)
+		b.free = b.free[len(p.pages):]
+		src.skip(p.size)
 	}
+	return nil
+}
+
+func (s *sender) requested() (bytes int) {
+	for _, span := range s.request.Spans {
+		bytes += span.Length
+	}
+	return bytes
+}
+
+// sendBatch reads the batch while the one before is sent. It returns while this one is still being sent.
+func (s *sender) sendBatch() error {
+	parts := s.batch.parts
+	s.batch = readBatch{parts: parts[:0]}
+	if len(parts) == 0 {
+		return nil
+	}
+	pieces := make([][]byte, len(parts))
+	err := parallel.Each(context.Background(), len(parts), len(parts), func(_, i int) (err error) {
+		if pieces[i], err = readPages(parts[i].source, parts[i].pages); err != nil {
+			return &StoreError{Blob: parts[i].blob, Message: err.Error()}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.behind.Wait(); err != nil {
+		return err
+	}
+	s.behind.Go(func() error {
+		return s.sendFrames(source{Extent: Extent{Bytes: pieces[0]}, size: len(pieces[0]), more: pieces[1:]})
+	})
 	return nil
 }
 
@@ -83,6 +134,7 @@ func (s *sender) freeBuffer(wanted int) ([]byte, error) {
 }
 
 func (s *sender) releaseBuffers() {
+	s.batch = readBatch{}
 	for _, buffer := range s.buffers {
 		buffer.Release()
 		<-s.node.reading

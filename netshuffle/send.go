@@ -10,11 +10,16 @@ import (
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
 
+// maxRawFrame bounds how long a sender goes without choosing a method again.
+const maxRawFrame = readSize
+
 // source is the part of an extent that is still to be sent.
 type source struct {
 	Extent
 	blob BlobID
 	size int
+	// more follows Bytes, so that one raw frame can carry several small ranges.
+	more [][]byte
 }
 
 func (src *source) skip(size int) {
@@ -23,6 +28,20 @@ func (src *source) skip(size int) {
 	}
 	src.Offset += int64(size)
 	src.size -= size
+	if src.size == 0 && len(src.more) > 0 {
+		src.Bytes = src.more[0]
+		src.size = len(src.Bytes)
+		src.more = src.more[1:]
+	}
+}
+
+// left returns the size with all that follows.
+func (src *source) left() int {
+	left := src.size
+	for _, piece := range src.more {
+		left += len(piece)
+	}
+	return left
 }
 
 // peek returns the next size bytes without consuming them. If they are in a file, it reads them into f.
@@ -49,6 +68,9 @@ func (s *sender) sendRanges() (err error) {
 		span := s.request.Spans[i]
 		err = s.sendRange(Range{Blob: BlobID(span.Blob), Offset: span.Offset, Length: span.Length})
 	}
+	if err == nil {
+		err = s.sendBatch()
+	}
 	if linkErr := s.behind.Wait(); linkErr != nil {
 		return linkErr
 	}
@@ -64,10 +86,13 @@ func (s *sender) sendRange(r Range) error {
 	switch {
 	case extent.Bytes == nil && extent.File != nil:
 	case extent.Bytes == nil && extent.Reader != nil:
-		return s.sendFromReader(src)
+		return s.addToBatch(src)
 	case len(extent.Bytes) < r.Length:
 		message := fmt.Sprintf("only %d of %d bytes are there", len(extent.Bytes), r.Length)
 		return &StoreError{Blob: r.Blob, Message: message}
+	}
+	if err := s.sendBatch(); err != nil {
+		return err
 	}
 	if err := s.behind.Wait(); err != nil {
 		return err
@@ -88,12 +113,17 @@ func (s *sender) sendFrame(src *source) error {
 			return err
 		}
 	}
-	size := min(src.size, codec.MaxFrame, roundUp(max(s.allowance, 1), allowanceStep))
+	allowed := min(roundUp(max(s.allowance, 1), allowanceStep), MaxRange)
+	size := min(src.size, codec.MaxFrame, allowed)
 	method, err := s.choose(src, size)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if method == codec.Raw && src.Bytes == nil && s.conn.SendsFiles() {
+	case method == codec.Raw && src.Bytes != nil:
+		longer := min(src.left(), allowed, maxRawFrame)
+		s.unseen += longer - size
+		return s.sendRaw(src, longer)
+	case method == codec.Raw && s.conn.SendsFiles():
 		return s.sendFromFile(src, size)
 	}
 	data, err := src.peek(size, &s.frame)
@@ -108,7 +138,19 @@ func (s *sender) sendFrame(src *source) error {
 	if err := s.sendHeader(header); err != nil {
 		return err
 	}
-	return s.conn.Write(data)
+	return s.conn.Queue(data)
+}
+
+// sendRaw sends size bytes from memory as one frame.
+func (s *sender) sendRaw(src *source, size int) error {
+	err := s.sendHeader(link.Plain(link.Data, size))
+	for size > 0 && err == nil {
+		piece := src.Bytes[:min(src.size, size)]
+		src.skip(len(piece))
+		size -= len(piece)
+		err = s.conn.Queue(piece)
+	}
+	return err
 }
 
 // choose returns the method for a source's next size bytes.
@@ -116,7 +158,9 @@ func (s *sender) choose(src *source, size int) (codec.Method, error) {
 	if src.Raw {
 		return codec.Raw, nil
 	}
-	if methods := s.node.chooser.Probes(size); len(methods) > 0 {
+	methods := s.node.chooser.Probes(size + s.unseen)
+	s.unseen = 0
+	if len(methods) > 0 {
 		sample, err := src.peek(min(size, codec.ProbeSize), &s.frame)
 		if err != nil {
 			return codec.Raw, err
@@ -179,7 +223,7 @@ func (s *sender) sendFromFile(src *source, size int) error {
 		clear(rest)
 	}
 	src.skip(len(rest))
-	if err := s.conn.Write(rest); err != nil {
+	if err := s.conn.Queue(rest); err != nil {
 		return err
 	}
 	return readErr

@@ -25,12 +25,14 @@ type sender struct {
 	number int64
 	sent   int
 
-	lossy bool // the link has lost packets, and the receiver has not been told
+	unseen int  // bytes that were sent raw and that the chooser has not counted
+	lossy  bool // the link has lost packets, and the receiver has not been told
 
 	// For the reply under way.
 	frame   link.Buffer
-	buffers []link.Buffer  // at most two
-	behind  errgroup.Group // sends one piece while the next is read
+	buffers []link.Buffer // at most two
+	batch   readBatch
+	behind  errgroup.Group // sends one batch while the next is read
 
 	// For the allowance under way.
 	allowance int
@@ -207,5 +209,5 @@ func (s *sender) sendHeader(header link.Header) error {
 		s.node.sentWireBytes.Add(int64(link.HeaderSize + header.WireSize))
 	}
 	header.Put(s.scratch[:])
-	return s.conn.Write(s.scratch[:link.HeaderSize])
+	return s.conn.Queue(s.scratch[:link.HeaderSize])
 }

@@ -15,6 +15,10 @@ const (
 	caution = 32
 	// slowReply is long enough that smaller allowances add no cost that matters.
 	slowReply = 10 * time.Millisecond
+	// An allowance is never less than what the path brings in paceTime, as measured over rateTime. A smaller one would
+	// shorten no queue by much, and cost more wake-ups.
+	paceTime = 10 * time.Millisecond
+	rateTime = 200 * time.Millisecond
 )
 
 // throttle paces the replies on one path. When every node pulls from every other, queues overflow, some flows stall,
@@ -25,6 +29,11 @@ type throttle struct {
 	mu    sync.Mutex
 	size  float64
 	usual time.Duration // a moving average of the replies' times
+
+	least float64 // by paceTime
+	// bytes have arrived since that time.
+	bytes int
+	since time.Time
 }
 
 // limit returns the most bytes that a sender may send before it waits for an acknowledgement.
@@ -36,16 +45,28 @@ func (t *throttle) limit() int {
 
 // record learns from the part of a reply that one allowance covered. The allowance shrinks only if there is both loss
 // and delay, because a slow disk causes delay alone, and a fast link that is probing for its rate causes loss alone.
-func (t *throttle) record(bytes int, took time.Duration, lossy bool) {
+func (t *throttle) record(bytes int, began, now time.Time, lossy bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	doublings := float64(bytes) / doublingBytes
-	t.usual += (took - t.usual) / 16
+	t.usual += (now.Sub(began) - t.usual) / 16
+	t.measure(bytes, began, now)
 	switch slow := t.usual > slowReply; {
 	case slow && lossy:
 		doublings = -1
 	case slow:
 		doublings /= caution
 	}
-	t.size = min(max(t.size*math.Exp2(doublings), allowanceStep), MaxRange)
+	t.size = min(max(t.size*math.Exp2(doublings), t.least, allowanceStep), MaxRange)
+}
+
+func (t *throttle) measure(bytes int, began, now time.Time) {
+	if t.bytes == 0 {
+		t.since = began
+	}
+	t.bytes += bytes
+	if took := now.Sub(t.since); took >= rateTime {
+		t.least = float64(t.bytes) * float64(paceTime) / float64(took)
+		t.bytes = 0
+	}
 }

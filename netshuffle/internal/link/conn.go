@@ -68,6 +68,8 @@ type Conn struct {
 	close   func()
 	slot    *slot       // nil if dialled
 	files   *fileSender // nil if encrypted
+	bulk    *bulkSocket // beneath stream; nil over QUIC
+	read    int         // bytes, since the last write
 	local   bool
 	heard   bool // a byte has come
 
@@ -109,6 +111,7 @@ func (c *Conn) ReadFull(p []byte) error {
 		n, err = c.stream.Read(p)
 		if n > 0 {
 			p = p[n:]
+			c.read += n
 			lastByte = time.Now()
 			c.heard = true
 			if c.OnBytes != nil {
@@ -125,8 +128,31 @@ func (c *Conn) ReadFull(p []byte) error {
 	return c.unlessProgress(0, err)
 }
 
-// Write sends p. It may take any time, as long as bytes keep going.
+// Expect says that the peer has begun to send size more bytes, and will go on without waiting for this end. The link
+// then wakes its reader less often.
+func (c *Conn) Expect(size int) {
+	if c.bulk != nil {
+		c.bulk.announced = c.read + size
+	}
+}
+
+// Write sends what is queued, and then p. It may take any time, as long as bytes keep going.
 func (c *Conn) Write(p []byte) error {
+	if err := c.Queue(p); err != nil || c.bulk == nil {
+		return err
+	}
+	return c.unlessProgress(0, c.bulk.flush())
+}
+
+// Queue is like Write, but may hold back some bytes until the next Write, to send them with one system call.
+func (c *Conn) Queue(p []byte) error {
+	c.read = 0
+	if c.bulk != nil {
+		c.bulk.holding = true
+		_, err := c.stream.Write(p)
+		c.bulk.holding = false
+		return c.unlessProgress(0, err)
+	}
 	for len(p) > 0 {
 		if err := c.stream.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
 			return err

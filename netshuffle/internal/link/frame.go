@@ -9,7 +9,7 @@ import (
 )
 
 // Protocol is the ALPN name. It changes whenever the format does.
-const Protocol = "dsort-shuffle/2"
+const Protocol = "dsort-shuffle/3"
 
 // Limits, checked before anything is allocated or read.
 const (

@@ -47,11 +47,14 @@ func (s *fileSender) sendUntilBlocked(socket uintptr) (done bool) {
 // SendsFiles reports whether SendFile may be called.
 func (c *Conn) SendsFiles() bool { return c.files != nil }
 
-// SendFile has the kernel send up to size bytes of file. It stops short without
-// an error where sendfile does, since that call does not say whether the file
+// SendFile has the kernel send up to size bytes of file, after what is queued.
+// It stops short without an error where sendfile does, since that call does not say whether the file
 // or the socket is at fault: reading and writing the rest will tell.
 func (c *Conn) SendFile(file *os.File, offset int64, size int) (sent int, err error) {
 	defer runtime.KeepAlive(file)
+	if err := c.Write(nil); err != nil {
+		return 0, err
+	}
 	s := c.files
 	s.file = int(file.Fd())
 	s.offset = offset

@@ -100,8 +100,11 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, slot *slot) (*Conn, error) {
 	if _, err := socket.Write([]byte{greetWelcome}); err != nil {
 		return nil, err
 	}
-	beneath := newBatchingSocket(socket, e.config.Timeout)
-	secure := tlsStream{tls.Server(beneath, e.server), beneath}
+	beneath, err := newBulkSocket(socket, e.config.Timeout, e.encrypted)
+	if err != nil {
+		return nil, err
+	}
+	secure := tls.Server(beneath, e.server)
 	if err := secure.Handshake(); err != nil {
 		return nil, err
 	}
@@ -111,11 +114,7 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, slot *slot) (*Conn, error) {
 	if _, err := secure.Write([]byte{greetWelcome}); err != nil {
 		return nil, err
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	conn, err := e.open(socket, secure)
+	conn, err := e.open(beneath, secure)
 	if err != nil {
 		return nil, err
 	}
@@ -123,19 +122,23 @@ func (e *tcpEndpoint) welcome(socket *net.TCPConn, slot *slot) (*Conn, error) {
 	conn.local = conn.Peer.IsLoopback() || conn.Peer == socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr()
 	conn.slot = slot
 	if !e.encrypted {
-		conn.files = newFileSender(raw)
+		conn.files = newFileSender(beneath.raw)
 	}
-	conn.lost.read = func() uint64 { return retransmissions(raw) }
+	conn.lost.read = func() uint64 { return retransmissions(beneath.raw) }
 	return conn, nil
 }
 
 // open makes a link of a socket whose handshake is over.
-func (e *tcpEndpoint) open(socket net.Conn, secure tlsStream) (*Conn, error) {
+func (e *tcpEndpoint) open(socket *bulkSocket, secure *tls.Conn) (*Conn, error) {
 	var s stream = socket
 	if e.encrypted {
 		s = secure
 	}
-	return newConn(s, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+	conn, err := newConn(s, secure.ConnectionState(), e.config.Timeout, func() { drop(socket) })
+	if err == nil {
+		conn.bulk = socket
+	}
+	return conn, err
 }
 
 func (e *tcpEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
@@ -144,7 +147,7 @@ func (e *tcpEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { drop(socket) })()
-	conn, err := e.introduce(socket)
+	conn, err := e.introduce(socket.(*net.TCPConn))
 	if err != nil {
 		drop(socket)
 	}
@@ -154,23 +157,26 @@ func (e *tcpEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
 	return conn, auth.Explain(err)
 }
 
-func (e *tcpEndpoint) introduce(socket net.Conn) (*Conn, error) {
+func (e *tcpEndpoint) introduce(socket *net.TCPConn) (*Conn, error) {
 	if err := socket.SetDeadline(time.Now().Add(e.config.Timeout)); err != nil {
 		return nil, err
 	}
 	if err := readGreeting(socket); err != nil {
 		return nil, err
 	}
-	beneath := newBatchingSocket(socket, e.config.Timeout)
-	secure := tlsStream{tls.Client(beneath, e.client), beneath}
-	err := readGreeting(secure)
+	beneath, err := newBulkSocket(socket, e.config.Timeout, e.encrypted)
+	if err != nil {
+		return nil, err
+	}
+	secure := tls.Client(beneath, e.client)
+	err = readGreeting(secure)
 	if errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
 		return nil, errBusy // a refusal would have come with an alert, so this is an eviction
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.open(socket, secure)
+	return e.open(beneath, secure)
 }
 
 func readGreeting(from io.Reader) error {
