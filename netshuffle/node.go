@@ -158,6 +158,5 @@ func (n *Node) shutDown() error {
 
 // coding calls code, and adds its CPU time to CodecSeconds.
 func (n *Node) coding(code func()) {
-	cpu, _ := meter.OnThread(code)
-	n.codecTime.Add(cpu)
+	n.codecTime.Add(meter.OnThread(code))
 }

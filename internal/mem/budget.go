@@ -39,13 +39,15 @@ type Budget struct {
 
 // DefaultBudget returns the budget of each of a host's workers: together, half of the host's memory
 // or of its cgroup's limit.
-func DefaultBudget(workers int) int64 {
+func DefaultBudget(workers int) int64 { return max(OfHost()/2/int64(workers), MinBudget) }
+
+// OfHost returns the host's memory, or its cgroup's limit if that is less. It returns zero if that is unknown.
+func OfHost() int64 {
 	total, _ := memlimit.FromSystem() // zero where it is unknown
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		total = min(total, limit)
 	}
-	total = min(total, throttleLimit(os.DirFS("/")))
-	return max(int64(total/2)/int64(workers), MinBudget)
+	return int64(min(total, throttleLimit(os.DirFS("/"))))
 }
 
 // Network returns the bytes for the shuffle's windows, frames and codecs.

@@ -42,3 +42,7 @@ var trimProgram = sync.OnceFunc(func() {
 func PreferHugePages(b []byte) {
 	_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // only a hint
 }
+
+func avoidHugePages(b []byte) {
+	_ = unix.Madvise(b, unix.MADV_NOHUGEPAGE) // only a hint
+}

@@ -6,3 +6,5 @@ package mem
 func PreferHugePages([]byte) {}
 
 func trimProgram() {}
+
+func avoidHugePages([]byte) {}

@@ -12,27 +12,48 @@ import (
 // numbered from 0. It stops at the first error or when ctx ends. A fault on a mapped file in do
 // becomes parallel.ErrFault.
 func Each(ctx context.Context, threads, n int, do func(thread, item int) error) error {
-	var next atomic.Int64
-	work := func(ctx context.Context, thread int) error {
-		return Guard(func() error {
-			for item := int(next.Add(1) - 1); item < n; item = int(next.Add(1) - 1) {
-				if ctx.Err() != nil {
-					return context.Cause(ctx)
-				}
-				if err := do(thread, item); err != nil {
-					return err
-				}
+	if min(threads, n) > 1 {
+		return EachWidening(ctx, func() int { return threads }, n, do)
+	}
+	return Guard(func() error {
+		for item := range n {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
 			}
-			return nil
-		})
-	}
-	if min(threads, n) <= 1 {
-		return work(ctx, 0)
-	}
+			if err := do(0, item); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// EachWidening is like Each, with a number of threads that may grow. It asks for that number before every item.
+func EachWidening(ctx context.Context, threads func() int, n int, do func(thread, item int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for thread := range min(threads, n) {
-		group.Go(func() error { return work(ctx, thread) })
+	var next, started atomic.Int64
+	var widen func()
+	work := func(thread int) error {
+		for item := int(next.Add(1) - 1); item < n; item = int(next.Add(1) - 1) {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			widen()
+			if err := do(thread, item); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
+	widen = func() {
+		wanted := int64(min(max(threads(), 1), n))
+		for thread := started.Load(); thread < wanted; thread = started.Load() {
+			if started.CompareAndSwap(thread, thread+1) {
+				group.Go(func() error { return Guard(func() error { return work(int(thread)) }) })
+			}
+		}
+	}
+	widen()
 	return group.Wait()
 }
 

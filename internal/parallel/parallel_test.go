@@ -121,3 +121,20 @@ func TestWaitsEndWithTheirContext(t *testing.T) {
 		}
 	})
 }
+
+func TestEachWideningAddsThreadsAsTheirNumberGrows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		threads := func() int { return 1 << (time.Since(start) / time.Second) }
+		err := EachWidening(t.Context(), threads, 1+2+4+8, func(thread, _ int) error {
+			if thread >= threads() {
+				t.Errorf("thread %d runs after %v", thread, time.Since(start))
+			}
+			time.Sleep(time.Second)
+			return nil
+		})
+		if took := time.Since(start); err != nil || took != 4*time.Second {
+			t.Errorf("got %v after %v", err, took)
+		}
+	})
+}

@@ -25,7 +25,7 @@ type Digester struct{ crc uint32 }
 
 func (d *Digester) add(bytes []byte) {
 	if d != nil {
-		d.crc = crc32.Update(d.crc, castagnoli, bytes)
+		d.crc = crc32.Update(d.crc, crc32.IEEETable, bytes)
 	}
 }
 

@@ -37,7 +37,8 @@ type disk struct {
 	returned      int64 // how many calls have returned
 	read, written int64
 	calls, writes meter.Busy
-	underWay      int64 // the unfinished bytes that Choose has given to the device
+	gauges        [2]depthGauge // by Direction
+	underWay      int64         // the unfinished bytes that Choose has given to the device
 }
 
 func (s *Disks) of(device Device) *disk {
@@ -97,12 +98,12 @@ func (s *Disks) opened(f *File) {
 	}
 	f.device = IDOf(info).Device
 	s.mu.Lock()
-	known := s.of(f.device).volume.Device != 0
+	f.volume = s.of(f.device).volume
 	s.mu.Unlock()
-	if !known {
-		volume, _ := VolumeOf(f.path) // a volume that cannot be inspected counts as a disk
-		volume.Device = f.device
-		s.name(volume, filepath.Dir(f.path))
+	if f.volume.Device == 0 {
+		f.volume, _ = VolumeOf(f.path) // a volume that cannot be inspected counts as a disk
+		f.volume.Device = f.device
+		s.name(f.volume, filepath.Dir(f.path))
 	}
 }
 
@@ -133,9 +134,9 @@ func (s *Disks) Store() meter.StoreCounters { return s.store.Counts() }
 
 // access is one call to a device.
 type access struct {
-	device Device
-	bytes  int
-	writes bool
+	device    Device
+	bytes     int
+	direction Direction
 }
 
 // during makes a call, and counts its bytes and its time.
@@ -143,21 +144,28 @@ func (s *Disks) during(a access, call func() error) error {
 	if s == nil {
 		return call()
 	}
-	s.count(access{a.device, 0, a.writes}, 1, time.Now())
+	s.count(a, 1, time.Now())
 	defer func() { s.count(a, -1, time.Now()) }()
 	return call()
 }
 
-// count notes that a call begins, or ends having moved its bytes.
+// count notes that a call begins, or with -1 that it ends having moved its bytes.
 func (s *Disks) count(a access, calls int, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := s.of(a.device)
 	d.calls.Change(calls, now)
-	if a.writes {
+	if a.direction == Writes {
 		d.writes.Change(calls, now)
+	}
+	if a.bytes >= minTimed {
+		d.gauges[a.direction].change(calls, a.bytes, now)
+	}
+	switch {
+	case calls > 0:
+	case a.direction == Writes:
 		d.written += int64(a.bytes)
-	} else {
+	default:
 		d.read += int64(a.bytes)
 	}
 }

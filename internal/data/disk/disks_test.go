@@ -13,8 +13,8 @@ func TestFilesGoToDevicesByTheirSpeed(t *testing.T) {
 	now := time.Now()
 	targets := []Target{{"a", 1}, {"b", 2}, {"c", 3}}
 	for i, seconds := range []time.Duration{1, 4, 1} {
-		disks.count(access{targets[i].Device, 0, true}, 1, now.Add(-seconds*time.Second))
-		disks.count(access{targets[i].Device, size, true}, -1, now)
+		disks.count(access{targets[i].Device, 0, Writes}, 1, now.Add(-seconds*time.Second))
+		disks.count(access{targets[i].Device, size, Writes}, -1, now)
 	}
 	var counts [3]int
 	for range 90 {

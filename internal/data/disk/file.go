@@ -8,13 +8,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/data/objects"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/mem"
 )
 
 // Align is the alignment that direct I/O needs of its offsets, lengths and addresses.
@@ -25,9 +26,6 @@ func AlignUp[T ~int | ~int64](n T) T { return (n + Align - 1) &^ (Align - 1) }
 
 // AlignDown rounds n down to a multiple of Align.
 func AlignDown[T ~int | ~int64](n T) T { return n &^ (Align - 1) }
-
-// minSector is all the alignment that most devices need.
-const minSector = 512
 
 // OpenFiles returns how many files one task may have open.
 func OpenFiles() int {
@@ -42,6 +40,8 @@ type FS struct {
 	Cold bool
 	// Disks, if set, measures every read and write.
 	Disks *Disks
+	// Buffers, if set, lends the memory that files are read into and written from.
+	Buffers *mem.Pool
 	// Fault, if set, is called before each operation. An error from it is returned as if the system had failed.
 	Fault func(op, path string) error
 	// OnRead, if set, is told the length of each read.
@@ -136,6 +136,7 @@ func (f *File) bypassCache(mode int) {
 	// Where the file system refuses, reads and writes go through the cache and evict behind them.
 	_ = f.do("open direct", func() (err error) {
 		f.direct, err = openDirect(f.path, mode)
+		f.queue = queueOf(f.volume)
 		return err
 	})
 }
@@ -191,9 +192,12 @@ type File struct {
 	// OS is the file as the page cache sees it.
 	OS     *os.File
 	direct *os.File
+	queue  *queue // for direct
 	fs     FS
 	path   string
-	device Device // if it is measured
+	// These are known if the file is measured.
+	device Device
+	volume Volume
 	// wholePages says that the device has refused a direct read of less than a page.
 	wholePages atomic.Bool
 }
@@ -206,46 +210,26 @@ func (f *File) reading(bytes int, call func() error) error {
 	if f.fs.OnRead != nil {
 		f.fs.OnRead(f.path, bytes)
 	}
-	return f.fs.Disks.during(access{f.device, bytes, false}, func() error { return f.do("read", call) })
+	return f.fs.Disks.during(access{f.device, bytes, Reads}, func() error { return f.do("read", call) })
 }
 
 // ReadAt fills p. A file that ends early gives io.ErrUnexpectedEOF.
 func (f *File) ReadAt(p []byte, offset int64) error {
-	return f.reading(len(p), func() error {
-		err := f.transfer(p, offset, (*os.File).ReadAt)
-		if errors.Is(err, io.EOF) {
-			return &fs.PathError{Op: "read", Path: f.path, Err: io.ErrUnexpectedEOF}
-		}
-		return err
-	})
+	return f.reading(len(p), func() error { return f.endsEarly(f.transfer(Reads, p, offset)) })
 }
 
 // ReadWithin reads length bytes at offset into pages[offset%Align:]. Direct I/O overwrites some of
 // the rest of those pages, which must be aligned.
 func (f *File) ReadWithin(pages []byte, offset int64, length int) error {
-	lead := int(offset % Align)
 	if f.direct == nil {
-		return f.ReadAt(pages[lead:][:length], offset)
+		return f.ReadAt(pages[offset%Align:][:length], offset)
 	}
-	from := lead &^ (minSector - 1)
-	to := (lead + length + minSector - 1) &^ (minSector - 1)
-	if f.wholePages.Load() {
-		from = 0
-		to = AlignUp(to)
-	}
-	err := f.reading(length, func() error {
-		n, err := f.direct.ReadAt(pages[from:to], offset-int64(lead-from))
-		switch {
-		case from+n >= lead+length:
-			return nil
-		case errors.Is(err, io.EOF):
-			return &fs.PathError{Op: "read", Path: f.path, Err: io.ErrUnexpectedEOF}
-		}
-		return err
-	})
-	if errors.Is(err, unix.EINVAL) {
-		f.wholePages.Store(true)
-		return f.ReadAt(pages[lead:][:length], offset)
+	return f.reading(length, func() error { return f.endsEarly(f.readSectors(pages, offset, length)) })
+}
+
+func (f *File) endsEarly(err error) error {
+	if errors.Is(err, io.EOF) {
+		return &fs.PathError{Op: "read", Path: f.path, Err: io.ErrUnexpectedEOF}
 	}
 	return err
 }
@@ -261,31 +245,12 @@ func (f *File) Lend(offset int64, bytes int) (*os.File, error) {
 
 // writing does an operation that writes bytes, or waits for earlier bytes to reach the device, and counts it.
 func (f *File) writing(op string, bytes int, call func() error) error {
-	return f.fs.Disks.during(access{f.device, bytes, true}, func() error { return f.do(op, call) })
+	return f.fs.Disks.during(access{f.device, bytes, Writes}, func() error { return f.do(op, call) })
 }
 
 // WriteAt writes all of p.
 func (f *File) WriteAt(p []byte, offset int64) error {
-	return f.writing("write", len(p), func() error { return f.transfer(p, offset, (*os.File).WriteAt) })
-}
-
-// transfer moves the aligned middle of p by direct I/O if it can, and the rest through the cache.
-// Direct I/O is possible only if p's address and the offset are equal modulo Align.
-func (f *File) transfer(p []byte, offset int64, move func(*os.File, []byte, int64) (int, error)) error {
-	head := int(AlignUp(offset) - offset)
-	if f.direct != nil && len(p) >= head+Align && reflect.ValueOf(&p[head]).Pointer()%Align == 0 {
-		tail := head + (len(p)-head)&^(Align-1)
-		_, err := move(f.direct, p[head:tail], offset+int64(head))
-		if !errors.Is(err, unix.EINVAL) { // EINVAL says that this device wants another alignment
-			_, headErr := move(f.OS, p[:head], offset)
-			_, tailErr := move(f.OS, p[tail:], offset+int64(tail))
-			return errors.Join(err, headErr, tailErr)
-		}
-	}
-	if _, err := move(f.OS, p, offset); err != nil || !f.fs.Cold || len(p) < Align {
-		return err
-	}
-	return f.Evict(offset, int64(len(p)))
+	return f.writing("write", len(p), func() error { return f.transfer(Writes, p, offset) })
 }
 
 // Evict writes a range back and drops it from the page cache.
@@ -332,7 +297,7 @@ func Populate(mapped []byte) {
 
 // ReadMapped calls Populate, and counts and times the call as a read of the mapped file.
 func (s *Disks) ReadMapped(path string, device Device, mapped []byte) error {
-	return s.during(access{device, len(mapped), false}, func() error {
+	return s.during(access{device, len(mapped), Reads}, func() error {
 		return s.WatchDevice("read", path, device, func() error {
 			Populate(mapped)
 			return nil
@@ -403,4 +368,12 @@ func RenameNew(from, to string) error {
 		return unix.EEXIST
 	}
 	return os.Rename(from, to)
+}
+
+// Timed makes a call that reads or writes files, and adds the time that it waits to a timer. See meter.Timer.Time.
+func (d FS) Timed(timer *meter.Timer, callers int, call func() error) error {
+	if d.Cold {
+		return timer.Time(callers, call)
+	}
+	return timer.TimeSleep(callers, call)
 }

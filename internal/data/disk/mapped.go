@@ -14,7 +14,7 @@ import (
 )
 
 // hugePage is how much of a mapping Fill fills at a time. Fill keeps at most two such pages resident.
-const hugePage = 2 << 20
+const hugePage = mem.HugePage
 
 // Mapping is a new file, mapped for writing. Threads that write to one file wait for its lock, and those that
 // fill a mapping do not.
@@ -108,7 +108,7 @@ func (m *mappedWriter) release(to int) error {
 
 func (m *mappedWriter) fill(ctx context.Context, r io.Reader) error {
 	for m.at < len(m.mapped) {
-		if err := errors.Join(context.Cause(ctx), m.Meter.WriteWait.Time(1, m.moveOn)); err != nil {
+		if err := errors.Join(context.Cause(ctx), m.Meter.WriteWait.TimeSleep(1, m.moveOn)); err != nil {
 			return err
 		}
 		n, err := r.Read(m.mapped[m.at:m.ready])

@@ -3,8 +3,9 @@ package disk
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
-	"slices"
+	"runtime"
 
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
@@ -30,7 +31,7 @@ type WriterOptions struct {
 	Step int
 	// Behind starts writing back at once, so that a later Sync has little left to wait for.
 	Behind bool
-	// Memory is for the parts of an object.
+	// Memory is for the parts of an object, or the direct writes that are under way. Two buffers are always allowed.
 	Memory int64
 	Meter  *meter.Meter
 	// Digester, unless nil, is shown every byte while that is still in the CPU's cache.
@@ -45,8 +46,11 @@ type Writer struct {
 	cancel context.CancelFunc
 	put    putFunc
 	step   int
+	// hasRoom reports whether the destination can use one more write at once.
+	hasRoom func() bool
 
-	memory     []byte
+	pool       *mem.Pool
+	buffers    int    // the most
 	buffer     []byte // buffer[i] belongs at base+i
 	base       int64
 	start, end int
@@ -63,42 +67,56 @@ type writtenBuffer struct {
 	err    error
 }
 
-// WriterMemory returns the most memory that a Writer with this step and unit touches.
+// WriterMemory returns the least memory of a Writer with this step and unit.
 func WriterMemory(step, unit int) int64 { return 2 * int64(step+AlignUp(unit)) }
 
 // NewWriter returns a writer of the file, which must be closed.
 func (f *File) NewWriter(ctx context.Context, options WriterOptions) (*Writer, error) {
-	step, buffers := warmWrite, 1
+	w := &Writer{WriterOptions: options, step: warmWrite, buffers: 1, pool: f.fs.Buffers}
 	if f.fs.Cold {
-		step = cmp.Or(options.Step, MaxWriteStep)
-		buffers = 2
+		w.step = cmp.Or(options.Step, MaxWriteStep)
+		w.buffers = int(min(max(2*options.Memory/WriterMemory(w.step, options.Unit), 2), MaxDepth))
+	}
+	w.hasRoom = func() bool {
+		depth, underWay := f.fs.Disks.load(f.device, Writes)
+		return max(underWay, w.writing) < depth
 	}
 	behind := writeBehind{file: f, first: options.Offset, sent: options.Offset}
-	return NewWriter(ctx, options, step, buffers, func(_ context.Context, piece []byte, offset int64) error {
-		if err := f.WriteAt(piece, offset); err != nil || !options.Behind || buffers > 1 {
+	w.put = func(_ context.Context, piece []byte, offset int64) error {
+		if err := f.WriteAt(piece, offset); err != nil || !options.Behind || f.fs.Cold {
 			return err
 		}
 		return behind.reach(offset + int64(len(piece)))
-	})
+	}
+	return w.begin(ctx)
 }
 
 // NewWriter returns a writer that calls put for each step of bytes. With only one buffer, it waits for each call.
 func NewWriter(ctx context.Context, options WriterOptions, step, buffers int, put putFunc) (*Writer, error) {
-	size := step + AlignUp(options.Unit)
-	memory, err := mem.Alloc(buffers * size)
-	if err != nil {
+	w := &Writer{WriterOptions: options, step: step, buffers: buffers, put: put, hasRoom: func() bool { return true }}
+	return w.begin(ctx)
+}
+
+func (w *Writer) begin(ctx context.Context) (_ *Writer, err error) {
+	if w.buffer, err = w.takeBuffer(); err != nil {
 		return nil, err
 	}
-	w := &Writer{WriterOptions: options, put: put, step: step, memory: memory, buffer: memory[:size]}
 	w.ctx, w.cancel = context.WithCancel(ctx)
-	if buffers > 1 {
-		w.free = slices.Collect(slices.Chunk(memory[size:], size))
-		w.written = make(chan writtenBuffer, buffers)
-	}
+	w.written = make(chan writtenBuffer, w.buffers)
 	w.start = int(w.Offset % int64(w.step))
 	w.base = w.Offset - int64(w.start)
 	w.end = w.start
 	return w, nil
+}
+
+func (w *Writer) takeBuffer() ([]byte, error) {
+	last := len(w.free) - 1
+	if last < 0 {
+		return w.pool.Get(w.step + AlignUp(w.Unit))
+	}
+	buffer := w.free[last]
+	w.free = w.free[:last]
+	return buffer, nil
 }
 
 func (w *Writer) Write(p []byte) (n int, err error) {
@@ -133,9 +151,9 @@ func (w *Writer) advance(n int) error {
 	return w.writeUpTo(w.end - w.end%w.step)
 }
 
-func (w *Writer) writeUpTo(cut int) error {
-	// Buffers that have come back are reused first, so that a fast disk or link leaves the other buffers untouched.
-	for w.writing > 0 && (len(w.free) == 0 || len(w.written) > 0) {
+func (w *Writer) writeUpTo(cut int) (err error) {
+	// Buffers that have come back are reused first, so that a fast disk or link takes few buffers.
+	for w.writing > 0 && (len(w.written) > 0 || w.writing == w.buffers-1 || !w.hasRoom()) {
 		if err := w.awaitOne(); err != nil {
 			return err
 		}
@@ -147,15 +165,17 @@ func (w *Writer) writeUpTo(cut int) error {
 	piece, rest := full[w.start:cut], full[cut:w.end]
 	offset := w.base + int64(w.start)
 	w.Digester.add(piece)
-	var err error
-	if w.written != nil {
-		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()
-		last := len(w.free) - 1
-		w.buffer = w.free[last]
-		w.free = w.free[:last]
+	if w.buffers > 1 {
+		next, err := w.takeBuffer()
+		if err != nil {
+			return err
+		}
+		w.buffer = next
 		w.writing++
+		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()
+		runtime.Gosched() // with no idle core, the write would not start until this goroutine waited
 	} else {
-		err = w.Meter.WriteWait.Time(1, func() error { return w.put(w.ctx, piece, offset) })
+		err = w.Meter.WriteWait.TimeSleep(1, func() error { return w.put(w.ctx, piece, offset) })
 	}
 	w.Meter.Done.Add(int64(len(piece)))
 	w.base += int64(cut)
@@ -206,7 +226,11 @@ func (w *Writer) Close() error {
 	for w.writing > 0 {
 		_ = w.awaitOne() // without a flush, no caller relies on these bytes
 	}
-	return mem.Free(w.memory)
+	err := w.pool.Put(w.buffer)
+	for _, buffer := range w.free {
+		err = errors.Join(err, w.pool.Put(buffer))
+	}
+	return err
 }
 
 // Output is a file or an object that is being made.

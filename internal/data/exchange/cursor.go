@@ -12,7 +12,6 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/mem"
 )
 
 // maxStreamRead is the most of a slice that a merge reads at a time. A larger read would leave the CPU's cache before
@@ -39,7 +38,7 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge 
 	if len(kept) > 0 {
 		size = list[kept[0]].kept.BufferSize(len(kept))
 	}
-	buffers, err := mem.Alloc(len(kept) * size)
+	buffers, err := x.store.Buffers().Get(len(kept) * size)
 	if err != nil {
 		return err
 	}
@@ -48,7 +47,8 @@ func (x *Exchange) stream(ctx context.Context, req Request, list []slice, merge 
 		blame := func(err error) error { return x.lost(s.source, err) }
 		runs[i] = s.kept.Cursor(s.start, s.end, buffers[n*size:][:size], blame)
 	}
-	return errors.Join(x.whileReading(ctx, req, unread, func() error { return merge(runs) }), mem.Free(buffers))
+	err = x.whileReading(ctx, req, unread, func() error { return merge(runs) })
+	return errors.Join(err, x.store.Buffers().Put(buffers))
 }
 
 // whileReading gives each cursor two buffers: the merge takes from one while the other is being filled.
@@ -64,7 +64,7 @@ func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*curs
 	for _, c := range unread {
 		total += 2 * bufferSize(c)
 	}
-	arena, err := mem.Alloc(int(total))
+	arena, err := x.store.Buffers().Get(int(total))
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (x *Exchange) whileReading(ctx context.Context, req Request, unread []*curs
 	err = merge()
 	cancel()
 	fetching.Wait()
-	return errors.Join(err, mem.Free(arena))
+	return errors.Join(err, x.store.Buffers().Put(arena))
 }
 
 // Bytes returns how much data is left in the runs that Read gave to a merge.

@@ -19,6 +19,7 @@ import (
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/test/deepdisk"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -275,4 +276,53 @@ func TestOnlyWhatTheSecondPassCannotFetchIsCopied(t *testing.T) {
 			t.Errorf("%+v: got %v", c.now, got)
 		}
 	}
+}
+
+func TestWorkMovesToTheFirstPassIfTheSecondIsShortOfCores(t *testing.T) {
+	for _, c := range []struct {
+		name           string
+		cpuSeconds     float64
+		memory, copied int64
+		want           bool
+	}{
+		{"cores to spare", 0.1, 750, 0, false},
+		{"busy cores, and memory for copies", 0.2, 750, 0, true},
+		{"busy cores, but copies would go to disk", 0.2, 0, 0, false},
+		{"too few cores", 0.5, 0, 0, true},
+		{"no idle cores in the first pass either", 0.9, 750, 0, false},
+		{"the passes are even", 0.7, 750, 375, false},
+	} {
+		plan := PrefetchPlan{Input: 1000, Output: 1000, Incoming: 750, Memory: c.memory}
+		now := progress{seconds: 1, cpuSeconds: c.cpuSeconds, threads: 1, linkRate: 1000, read: 100, copied: c.copied}
+		if got := plan.wantsCopy(now); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
+}
+
+func TestReadingSlicesKeepsADeepDeviceBusy(t *testing.T) {
+	const read, reads = 32 << 10, 10 * deepdisk.Depth
+	synctest.Test(t, func(t *testing.T) {
+		device := deepdisk.New("read")
+		fs := disk.FS{Cold: true, Disks: &disk.Disks{}, Fault: device.Serve}
+		budget := mem.Budget{Memory: mem.MinBudget, Threads: 1}
+		store := runstore.NewStore(fs, []string{t.TempDir()}, runstore.FormatFor(recordSize), budget)
+		must(t, store.WriteRun(t.Context(), runstore.Records{
+			Attempt: 1, Size: recordSize, Cuts: []int{0, 1000}, Meter: &meter.Meter{},
+			Gather: func(dst []byte, _ int) int { return len(dst) / recordSize },
+		}))
+		x := New(store, nil, 0)
+		run := x.newSource(store.RunsWithin(runstore.Group{Count: 1})[0], Holder{}, 0)
+		pages, err := mem.Alloc(reads * read)
+		must(t, err)
+		device.WantBusy(t, func() error {
+			f, all := x.newFetcher(t.Context(), 1, &x.running), newArrival()
+			for i := range reads {
+				f.ask(run, 0, read, pages[i*read:], all)
+			}
+			all.finish(nil, false)
+			return all.await(t.Context(), &meter.Meter{})
+		})
+		must(t, errors.Join(x.Close(), store.Close(), mem.Free(pages)))
+	})
 }

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// readsPerDisk keeps each device's queue from running dry, even if consecutive reads go to the same device.
-	readsPerDisk = 8
 	// callsPerPeer hides the round trip between one request's reply and the next request.
 	callsPerPeer = 2
 	// batchBytes bounds a batch, since none of its ranges can be used until all of them have arrived.
@@ -94,20 +92,27 @@ type transfer struct {
 	arrival *arrival
 }
 
-// fetcher carries out the transfers from each worker in the order of their requests. It has goroutines only while it
+// fetcher carries out the transfers from each peer, and from each of this worker's devices, in the order of their requests. It has goroutines only while it
 // has transfers. Its queues are bounded, because the caller must have a buffer for each transfer.
 type fetcher struct {
 	ctx      context.Context
 	exchange *Exchange
-	// The most transfers at once: reads from this worker's disks, and calls to each peer.
-	reads, calls int
-	running      *sync.WaitGroup
+	threads  int // that it keeps supplied
+	calls    int // at once to each peer
+	running  *sync.WaitGroup
 
 	mu     sync.Mutex
-	queues map[WorkerID]*queue
+	queues map[supplier]*queue
+}
+
+// supplier is a peer, or one of this worker's devices.
+type supplier struct {
+	worker WorkerID
+	device disk.Device
 }
 
 type queue struct {
+	supplier
 	transfers []transfer
 	active    int
 }
@@ -122,8 +127,7 @@ func (x *Exchange) newFetcher(ctx context.Context, threads int, running *sync.Wa
 		networks += strings.Count(x.peers[x.self], ",") // a worker has one address on each network
 	}
 	return &fetcher{
-		ctx: ctx, exchange: x, running: running, queues: map[WorkerID]*queue{},
-		reads: max(readsPerDisk*disks, threads),
+		ctx: ctx, exchange: x, running: running, queues: map[supplier]*queue{}, threads: threads,
 		calls: max(callsPerPeer*networks, callsPerPeer*max(threads, 2*disks)/max(len(x.peers)-1, 1)),
 	}
 }
@@ -135,37 +139,51 @@ func (f *fetcher) ask(s *source, start, end int64, pages []byte, a *arrival) []b
 	end -= s.skipped
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	q := f.queues[s.from.worker]
-	most := f.calls
-	if q == nil {
-		q = &queue{}
-		f.queues[s.from.worker] = q
-	}
-	if s.from.worker == f.exchange.self {
-		most = f.reads
-	}
 	for at := start; at < end; {
 		cut := min(end, disk.AlignDown(at)+MaxRange)
 		if stripe := s.from.stripe; stripe > 0 {
 			cut = min(cut, (at/stripe+1)*stripe)
 		}
 		a.add()
-		q.transfers = append(q.transfers, transfer{
+		f.enqueue(transfer{
 			Range:  runstore.Range{Blob: s.from.blob, Offset: at, Length: int(cut - at)},
 			source: s, pages: pages[disk.AlignDown(at)-disk.AlignDown(start):], arrival: a,
 		})
 		at = cut
-		if q.active < most {
-			q.active++
-			f.running.Go(func() { f.drain(s.from.worker, q) })
-		}
 	}
 	return bytes
 }
 
-func (f *fetcher) drain(worker WorkerID, q *queue) {
+// enqueue must be called with the lock held.
+func (f *fetcher) enqueue(t transfer) {
+	from := supplier{worker: t.source.from.worker}
+	if from.worker == f.exchange.self {
+		from.device = f.exchange.store.DeviceOf(t.Range)
+	}
+	q := f.queues[from]
+	if q == nil {
+		q = &queue{supplier: from}
+		f.queues[from] = q
+	}
+	q.transfers = append(q.transfers, t)
+	f.widen(q)
+}
+
+// widen starts another goroutine for a queue, if its supplier can take more at once. The lock must be held.
+func (f *fetcher) widen(q *queue) {
+	most := f.calls
+	if store := f.exchange.store; q.worker == f.exchange.self {
+		most = max(store.ReadDepth(q.device), f.threads/store.Disks()) // copying from the page cache takes cores
+	}
+	if q.active < most && len(q.transfers) > 0 {
+		q.active++
+		f.running.Go(func() { f.drain(q) })
+	}
+}
+
+func (f *fetcher) drain(q *queue) {
 	x := f.exchange
-	fromPeer := worker != x.self
+	fromPeer := q.worker != x.self
 	for batch := f.take(q, fromPeer); len(batch) > 0; batch = f.take(q, fromPeer) {
 		first := batch[0]
 		err := first.arrival.failure()
@@ -174,7 +192,7 @@ func (f *fetcher) drain(worker WorkerID, q *queue) {
 		case f.ctx.Err() != nil:
 			err = context.Cause(f.ctx)
 		case fromPeer:
-			err = x.fetch(f.ctx, worker, batch)
+			err = x.fetch(f.ctx, q.worker, batch)
 		default:
 			if err = x.store.Read(first.Range, first.pages); err != nil {
 				err = x.lost(first.source, err)
@@ -203,6 +221,7 @@ func (f *fetcher) take(q *queue, fromPeer bool) []transfer {
 	}
 	batch := q.transfers[:n:n]
 	q.transfers = q.transfers[n:]
+	f.widen(q)
 	return batch
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/mem"
 )
 
 // PrefetchPlan decides how much a worker copies from its peers while the runs are being made. A copy is only a cache:
@@ -26,22 +25,44 @@ type PrefetchPlan struct {
 	Memory, DiskNeeds int64
 }
 
+const (
+	// crossingWork is the CPU time of sending a byte and receiving one, as a multiple of that of sorting or merging it.
+	crossingWork = 2
+	// A pass that needs more than busyThreads of its threads' time is short of cores, since a thread is often half of
+	// a core. That is reason enough for a copy in memory. A copy on disk needs threads that would be busy all the time.
+	busyThreads = 0.4
+	// A first pass that takes fullThreads of its threads' time has none left for copies.
+	fullThreads = 0.8
+)
+
 // progress is how the first pass has gone so far.
 type progress struct {
-	seconds  float64
-	linkRate float64
+	seconds, cpuSeconds float64
+	threads             int
+	linkRate            float64
 	// Bytes of input that were read, and of copies that were begun: in all, and on the disks.
 	read, copied, copiedToDisk int64
 }
 
-// wantsCopy reports whether more is left to fetch than the link can carry while the output is written.
-// Copies beyond that would gain nothing, and cost the disks a write and a read.
+// wantsCopy reports whether the second pass would be short of the link or of cores, with what is left to fetch.
+// Copies beyond that would gain nothing, and cost fresh memory, or else a write and a read.
 func (p PrefetchPlan) wantsCopy(now progress) bool {
 	if now.read == 0 {
 		return p.Input == 0 // until some input has been read, the disks' rate is unknown
 	}
+	left := float64(p.Incoming - now.copied)
 	secondPass := now.seconds * float64(p.Output) / float64(now.read+now.copiedToDisk)
-	return runstore.WorthCopying(float64(p.Incoming-now.copied), now.linkRate, secondPass) > 0
+	if runstore.WorthCopying(left, now.linkRate, secondPass) > 0 {
+		return true
+	}
+	moved := crossingWork * float64(now.copied)
+	firstWork, secondWork := float64(p.Input)+moved, float64(p.Output)+crossingWork*left
+	threads := float64(max(now.threads, 1))
+	if secondWork <= firstWork || now.cpuSeconds > fullThreads*threads*now.seconds {
+		return false
+	}
+	busy := secondWork * now.cpuSeconds / (float64(now.read) + moved) / secondPass / threads
+	return busy > 1 || busy > busyThreads && now.copied < p.Memory
 }
 
 // prefetcher copies this worker's slices of the runs that its peers have finished. A nil prefetcher does nothing.
@@ -54,9 +75,10 @@ type prefetcher struct {
 	stopped context.Context
 	stop    context.CancelFunc
 
-	mu      sync.Mutex
-	changed sync.Cond
-	start   time.Time
+	mu        sync.Mutex
+	changed   sync.Cond
+	start     time.Time
+	cpuBefore float64
 	progress
 	diskRoom int64
 	offered  map[int]Holder
@@ -71,6 +93,7 @@ func newPrefetcher(x *Exchange, plan PrefetchPlan) *prefetcher {
 		diskRoom: (x.store.SpareBytes() - plan.DiskNeeds) / 2,
 		offered:  map[int]Holder{}, waiting: map[WorkerID][]int{}, active: map[WorkerID]int{},
 	}
+	p.threads = x.store.Threads()
 	p.changed.L = &p.mu
 	p.stopped, p.stop = context.WithCancel(x.ctx)
 	return p
@@ -79,7 +102,10 @@ func newPrefetcher(x *Exchange, plan PrefetchPlan) *prefetcher {
 // InputRead says that more bytes of input have been read. The first call marks the start of the first pass.
 func (x *Exchange) InputRead(bytes int64) {
 	if p := x.prefetch; p != nil {
-		p.update(func() { p.read += bytes })
+		p.update(func() {
+			p.read += bytes
+			p.cpuSeconds = meter.ProcessCPU().Seconds() - p.cpuBefore
+		})
 	}
 }
 
@@ -101,6 +127,7 @@ func (p *prefetcher) offer(holders map[int]Holder) {
 func (p *prefetcher) update(change func()) {
 	p.begin.Do(func() {
 		p.start = time.Now()
+		p.cpuBefore = meter.ProcessCPU().Seconds()
 		p.exchange.running.Go(p.run)
 	})
 	p.mu.Lock()
@@ -134,11 +161,11 @@ func (p *prefetcher) run() {
 	defer context.AfterFunc(p.stopped, func() { p.update(func() {}) })()
 	// A copier's buffer is one request: a whole batch, where memory allows.
 	size, count := p.exchange.store.CopyBuffers(batchBytes)
-	memory, err := mem.Alloc(size * count)
+	memory, err := p.exchange.store.Buffers().Get(size * count)
 	if err != nil {
 		return
 	}
-	defer func() { _ = mem.Free(memory) }() // it cannot fail for what Alloc gave
+	defer func() { _ = p.exchange.store.Buffers().Put(memory) }() // it cannot fail for what Get gave
 	buffers := slices.Collect(slices.Chunk(memory, size))
 	rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/record"
-	"github.com/dsort/dsort/internal/mem"
 )
 
 // idleTimeout is how long a merge waits for room before it evicts an earlier window whose merges have not begun. Those
@@ -29,6 +28,7 @@ type window struct {
 	index   int
 	slices  []slice
 	arrival *arrival
+	size    int64 // of its share of the memory
 	arena   []byte
 	// A window that is larger than all the memory has no arena, and its merges read for themselves.
 	tooLarge bool
@@ -44,10 +44,9 @@ type windows struct {
 	mu      sync.Mutex
 	fetcher *fetcher
 	open    map[int]*window
-	alive   int      // windows that are open, or still have users
-	spare   [][]byte // unused arenas, kept to avoid new page faults
-	used    int64    // bytes in all arenas, including the spare ones
-	merged  []bool   // by partition of the own group
+	alive   int    // windows that are open, or still have users
+	used    int64  // bytes that those windows take
+	merged  []bool // by partition of the own group
 	changed chan struct{}
 	freeErr error
 }
@@ -197,15 +196,17 @@ func (ws *windows) start(index int, sources []*source) (opened bool, err error) 
 		}
 	}
 	w.tooLarge = size > ws.Memory
-	if w.tooLarge {
-		opened = ws.makeRoom(ws.Memory)
-	} else {
-		w.arena, opened, err = ws.takeArena(max(size, ws.Bytes))
-	}
-	if !opened {
-		return false, err
+	w.size = min(max(size, ws.Bytes), ws.Memory)
+	if ws.used+w.size > ws.Memory {
+		return false, nil
 	}
 	x := ws.exchange
+	if !w.tooLarge && size > 0 {
+		if w.arena, err = x.store.Buffers().Get(int(w.size)); err != nil {
+			return false, err
+		}
+	}
+	ws.used += w.size
 	if ws.fetcher == nil {
 		ws.fetcher = x.newFetcher(x.ctx, x.store.Threads(), &x.running)
 	}
@@ -233,39 +234,6 @@ func (ws *windows) start(index int, sources []*source) (opened bool, err error) 
 	return true, nil
 }
 
-func (ws *windows) takeArena(size int64) (arena []byte, ok bool, err error) {
-	if i := slices.IndexFunc(ws.spare, func(a []byte) bool { return int64(len(a)) >= size }); i >= 0 {
-		arena = ws.spare[i]
-		ws.spare = slices.Delete(ws.spare, i, i+1)
-		return arena, true, nil
-	}
-	if !ws.makeRoom(size) {
-		return nil, false, nil
-	}
-	if arena, err = mem.Alloc(int(size)); err != nil {
-		ws.used -= size
-	}
-	return arena, err == nil, err
-}
-
-// makeRoom reserves size bytes if they fit, and frees spare arenas if that helps.
-func (ws *windows) makeRoom(size int64) bool {
-	for ws.used+size > ws.Memory && len(ws.spare) > 0 {
-		ws.freeSpare()
-	}
-	if ws.used+size > ws.Memory {
-		return false
-	}
-	ws.used += size
-	return true
-}
-
-func (ws *windows) freeSpare() {
-	ws.used -= int64(len(ws.spare[0]))
-	ws.freeErr = errors.Join(ws.freeErr, mem.Free(ws.spare[0]))
-	ws.spare = ws.spare[1:]
-}
-
 // close stops new users from finding a window. The caller must be one of its users.
 func (ws *windows) close(w *window) {
 	if ws.open[w.index] == w {
@@ -278,11 +246,8 @@ func (ws *windows) release(w *window) {
 	w.users--
 	if w.users == 0 && ws.open[w.index] != w {
 		ws.alive--
-		if w.tooLarge {
-			ws.used -= ws.Memory
-		} else {
-			ws.spare = append(ws.spare, w.arena)
-		}
+		ws.used -= w.size
+		ws.freeErr = errors.Join(ws.freeErr, ws.exchange.store.Buffers().Put(w.arena))
 	}
 	close(ws.changed)
 	ws.changed = make(chan struct{})
@@ -297,9 +262,6 @@ func (x *Exchange) DropWindows(ctx context.Context) error {
 	for {
 		ws.mu.Lock()
 		for ws.closeIdle(0, true) {
-		}
-		for len(ws.spare) > 0 {
-			ws.freeSpare()
 		}
 		alive := ws.alive
 		changed := ws.changed

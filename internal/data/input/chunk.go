@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 
@@ -22,9 +21,6 @@ const (
 	loadStep  = 2 << 20
 	minRead   = 128 << 10
 	readSteps = 32
-	// Reads in flight keep a device busy, and each takes a descriptor or two.
-	minReaders = 4
-	maxReaders = 16
 	// A store charges for each request, so they are large.
 	minObjectRead = 8 << 20
 	maxObjectRead = 32 << 20
@@ -35,6 +31,7 @@ const (
 type Chunk struct {
 	Bytes   []byte
 	memory  []byte
+	pool    *mem.Pool
 	mapped  bool
 	touched unix.Timespec // the mapped file's ctime
 	device  disk.Device   // and its device
@@ -48,7 +45,7 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	if err != nil || len(extents) == 0 {
 		return &Chunk{}, err
 	}
-	c := &Chunk{extents: extents}
+	c := &Chunk{extents: extents, pool: s.fs.Buffers}
 	// Memory lines up with the first file's pages as a mapping does, which direct I/O needs.
 	lead := extents[0].offset % int64(os.Getpagesize())
 	if len(extents) == 1 && !s.fs.Cold {
@@ -58,9 +55,9 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	case err != nil:
 	case c.memory != nil:
 		c.mapped = true
-		err = c.Verify(c.populate(ctx, s.fs.Disks, threads, m))
+		err = errors.Join(c.pool.Reserve(len(c.memory)), c.Verify(c.populate(ctx, s.fs.Disks, threads, m)))
 	default:
-		if c.memory, err = mem.Alloc(int(lead + length)); err == nil {
+		if c.memory, err = c.pool.Get(int(lead + length)); err == nil {
 			err = c.read(ctx, s, lead, threads, m)
 		}
 	}
@@ -98,7 +95,7 @@ func (c *Chunk) populate(ctx context.Context, disks *disk.Disks, threads int, m 
 	steps := slices.Collect(slices.Chunk(c.memory, loadStep))
 	return parallel.Each(ctx, threads, threads, func(_, part int) error {
 		lo, hi := parallel.Share(len(steps), threads, part)
-		return m.ReadWait.Time(threads, func() error {
+		return m.ReadWait.TimeSleep(threads, func() error {
 			var err error
 			for step := lo; step < hi && err == nil; step++ {
 				err = disks.ReadMapped(c.extents[0].file.Path, c.device, steps[step])
@@ -108,47 +105,6 @@ func (c *Chunk) populate(ctx context.Context, disks *disk.Disks, threads int, m 
 			}
 			return err
 		})
-	})
-}
-
-// reads ends the reads of a file at multiples of their size, which suits direct I/O.
-func (fileSource) reads(chunk, threads int) readPlan {
-	size := int64(min(max(disk.AlignDown(chunk/readSteps), minRead), loadStep))
-	return readPlan{min(max(threads, minReaders), maxReaders, disk.OpenFiles()), func(offset, end int64) int64 {
-		return min(end-offset, size-offset%size)
-	}}
-}
-
-// read gives each device its own readers.
-func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, m *meter.Meter) error {
-	type step struct {
-		extent
-		into []byte
-	}
-	byDevice := map[disk.Device][]step{}
-	free := c.memory[lead:]
-	chunk := len(free)
-	for _, e := range c.extents {
-		plan := sourceOf(e.file.Path).reads(chunk, threads)
-		for end := e.offset + e.length; e.offset < end; e.offset += e.length {
-			e.length = plan.next(e.offset, end)
-			byDevice[e.file.Device] = append(byDevice[e.file.Device], step{e, free[:e.length]})
-			free = free[e.length:]
-		}
-	}
-	queues := slices.Collect(maps.Values(byDevice))
-	return parallel.Each(ctx, disk.MaxDevices, len(queues), func(_, device int) error {
-		steps := queues[device]
-		readers := sourceOf(steps[0].file.Path).reads(chunk, threads).readers
-		open := slices.Repeat([]SequenceReader{{sequence: s, fs: s.fs.Until(ctx)}}, readers)
-		atOnce := min(readers, len(steps)) * min(len(queues), disk.MaxDevices)
-		err := parallel.Each(ctx, readers, len(steps), func(reader, i int) error {
-			return m.ReadWait.Time(atOnce, func() error { return open[reader].read(steps[i].into, steps[i].extent) })
-		})
-		for i := range open {
-			err = errors.Join(err, open[i].Close())
-		}
-		return err
 	})
 }
 
@@ -192,4 +148,10 @@ func (c *Chunk) Name() string {
 }
 
 // Close frees the chunk's memory.
-func (c *Chunk) Close() error { return mem.Free(c.memory) }
+func (c *Chunk) Close() error {
+	if !c.mapped {
+		return c.pool.Put(c.memory)
+	}
+	defer c.pool.Release(len(c.memory))
+	return mem.Free(c.memory)
+}

@@ -9,12 +9,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/test/deepdisk"
 )
 
 // writeInputs makes files of these sizes, said to be on two devices, and returns them with their bytes.
@@ -101,4 +104,35 @@ func TestAnInputThatIsCutShortIsNamed(t *testing.T) {
 			t.Errorf("cold %v: got %v", cold, err)
 		}
 	}
+}
+
+func TestLoadingAChunkKeepsADeepDeviceBusy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads a large chunk")
+	}
+	const size = 2 * deepdisk.Depth * loadStep
+	files, _ := writeInputs(t, 1)
+	if err := os.Truncate(files[0].Path, size); err != nil {
+		t.Fatal(err)
+	}
+	listing, err := ListInputs([]string{files[0].Path})
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		device := deepdisk.New("read")
+		fs := disk.FS{Cold: true, Disks: &disk.Disks{}, Fault: device.Serve, Buffers: &mem.Pool{}}
+		fs.Buffers.SetLimit(size)
+		sequence := NewSequence(fs, listing.Files)
+		device.WantBusy(t, func() error {
+			chunk, err := sequence.Load(t.Context(), 0, size, 1, &meter.Meter{})
+			if err != nil {
+				return err
+			}
+			return chunk.Close()
+		})
+		if err := fs.Buffers.Trim(); err != nil {
+			t.Error(err)
+		}
+	})
 }

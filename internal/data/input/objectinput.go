@@ -151,9 +151,10 @@ func VerifyObjects(d disk.FS, inputs []string, listed []File) error {
 }
 
 // reads makes the reads of an object even, since no offset is better than another.
-func (objectSource) reads(chunk, threads int) readPlan {
+func (objectSource) reads(_ func() int, _ bool, chunk, threads int) readPlan {
 	most := int64(min(max(chunk/objectSteps+1, minObjectRead), maxObjectRead))
-	return readPlan{min(objects.LargeAtOnce(threads), disk.OpenFiles()), func(offset, end int64) int64 {
+	readers := min(objects.LargeAtOnce(threads), disk.OpenFiles())
+	return readPlan{func() int { return readers }, func(offset, end int64) int64 {
 		return parallel.DivideUp(end-offset, parallel.DivideUp(end-offset, most))
 	}}
 }

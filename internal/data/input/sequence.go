@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sort"
+	"sync"
 
 	"github.com/dsort/dsort/internal/data/disk"
 )
@@ -13,6 +14,8 @@ type Sequence struct {
 	fs    disk.FS
 	files []File
 	ends  []int64
+	// devices maps each disk.Device of the listing to this host's, which differs if the master has made the listing.
+	devices sync.Map
 }
 
 // NewSequence returns the concatenation of files.

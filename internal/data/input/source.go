@@ -15,8 +15,8 @@ type source interface {
 	stat(d disk.FS, path string) (File, error)
 	// verify returns a ChangedError if an input has changed since it was listed.
 	verify(in File) error
-	// reads returns how a chunk of a size is read from this place.
-	reads(chunk, threads int) readPlan
+	// reads returns how a chunk of a size is read from a device of this place, which wants depth reads at once.
+	reads(depth func() int, cold bool, chunk, threads int) readPlan
 	open(d disk.FS, in File, access Access) (Reader, error)
 }
 
@@ -34,7 +34,8 @@ func sourceOf(path string) source {
 
 // readPlan says how the bytes that a chunk has on one device are read.
 type readPlan struct {
-	readers int
+	// readers returns how many reads should be under way, which may grow.
+	readers func() int
 	// next returns the length of the read at offset, in a range that goes up to end.
 	next func(offset, end int64) int64
 }

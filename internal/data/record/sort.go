@@ -24,13 +24,14 @@ type Sorted struct {
 // mapping. It takes 16 bytes per record while it works, and 8 until the result is closed.
 // A mapped file that is cut short during the call gives an error.
 func Sort(ctx context.Context, records []byte, layout Layout, threads int) (*Sorted, error) {
-	return SortAndScan(ctx, records, layout, threads, func([]byte, int64) {})
+	return SortAndScan(ctx, records, layout, threads, nil, func([]byte, int64) {})
 }
 
 // SortAndScan is Sort that also shows scan every piece of the records, on any thread, while it is in the cache.
-// The pieces are the same whatever the threads.
+// The pieces are the same whatever the threads. The entries' memory comes from pool, which may be nil.
 func SortAndScan(
-	ctx context.Context, records []byte, layout Layout, threads int, scan func(piece []byte, offset int64),
+	ctx context.Context, records []byte, layout Layout, threads int, pool *mem.Pool,
+	scan func(piece []byte, offset int64),
 ) (*Sorted, error) {
 	keys, err := layout.Keys()
 	if err != nil {
@@ -43,11 +44,11 @@ func SortAndScan(
 	if n > maxRecords {
 		return nil, fmt.Errorf("%d records are more than the %d of one sort", n, maxRecords)
 	}
-	final, free, err := mem.AllocWords(n)
+	final, free, err := pool.GetWords(n)
 	if err != nil {
 		return nil, err
 	}
-	spare, freeSpare, err := mem.AllocWords(n)
+	spare, freeSpare, err := pool.GetWords(n)
 	if err != nil {
 		return nil, errors.Join(err, free())
 	}

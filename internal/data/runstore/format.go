@@ -6,7 +6,7 @@
 //	| payload | CRC | payload | CRC | last payload | CRC | payload | CRC | ...
 //	|<--------------- slice of partition 0 ------------->|<--- of partition 1
 //
-// A block's CRC-32C starts from its blob and offset, so that the right bytes from the wrong place
+// A block's CRC-32 starts from its blob and offset, so that the right bytes from the wrong place
 // fail too. A blob is a piece of memory, or is cut into stripes that are spread over the disks, or is built
 // piece by piece from a kept run. Runs never outlive their process.
 package runstore
@@ -24,8 +24,6 @@ const (
 	blockSize = 60 << 10
 	crcSize   = 4
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Format is the shape of a job's blocks.
 type Format struct {
@@ -75,6 +73,7 @@ func intact(block []byte, payload int, blob BlobID, offset int64) bool {
 	return binary.LittleEndian.Uint32(block[payload:]) == checksum(block[:payload], blob, offset)
 }
 
+// checksum uses the IEEE polynomial, for which Go has the widest vector code.
 func checksum(data []byte, blob BlobID, offset int64) uint32 {
-	return crc32.Update(uint32(blob)+uint32(offset)+uint32(offset>>32), castagnoli, data)
+	return crc32.Update(uint32(blob)+uint32(offset)+uint32(offset>>32), crc32.IEEETable, data)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"sort"
+	"sync/atomic"
 
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
@@ -49,7 +50,7 @@ func (w *recordBlob) length() int64 { return w.bounds[len(w.bounds)-1] }
 func (s *Store) WriteRun(ctx context.Context, r Records) error {
 	w := s.layOut(r)
 	step := s.sizes.stripe
-	err := parallel.Each(ctx, s.sizes.writers, int(parallel.DivideUp(w.length(), step)), func(_, i int) error {
+	err := parallel.EachWidening(ctx, s.wantedWriters, int(parallel.DivideUp(w.length(), step)), func(_, i int) error {
 		return w.fillStripe(int64(i)*step, min(int64(i+1)*step, w.length()))
 	})
 	if err == nil {
@@ -91,15 +92,16 @@ func (w *recordBlob) gather(dst []byte, b block) (length int) {
 // fillStripe writes one stripe. A block that crosses the end of a stripe is built twice, once for each stripe.
 func (w *recordBlob) fillStripe(from, to int64) (err error) {
 	s := w.store
-	buffer := <-s.buffers // this waits for another stripe's writes at most
-	defer func() { s.buffers <- buffer }()
+	wanted := s.wantedWriters()
+	buffer := s.writers.take(wanted)
+	defer func() { s.writers.idle <- buffer }()
 	if buffer == nil {
 		if buffer, err = s.alloc(int64(s.sizes.buffer)); err != nil {
 			return err
 		}
 	}
 	out := stripeWriter{
-		store: s, blob: w.blob, meter: w.Meter, writers: s.sizes.writers, buffer: buffer, offset: from, end: to,
+		store: s, blob: w.blob, meter: w.Meter, writers: wanted, buffer: buffer, offset: from, end: to,
 	}
 	defer out.close()
 	for b := range w.blocks(from, to) {
@@ -114,4 +116,26 @@ func (w *recordBlob) fillStripe(from, to int64) (err error) {
 		}
 	}
 	return out.flush()
+}
+
+// writers bounds the stripes that are being written, for all runs together.
+type writers struct {
+	count atomic.Int64
+	// idle has the buffer of each writer that has no stripe. A buffer is nil until its first use.
+	idle chan []byte
+}
+
+// take returns the buffer of an idle writer, or of a new one if there are fewer than wanted.
+func (w *writers) take(wanted int) []byte {
+	for count := w.count.Load(); len(w.idle) == 0 && count < int64(wanted); count = w.count.Load() {
+		if w.count.CompareAndSwap(count, count+1) {
+			return nil
+		}
+	}
+	return <-w.idle // this waits for another stripe's writes at most
+}
+
+// wantedWriters returns how many stripes it takes to fill the disks' queues, as far as there is memory.
+func (s *Store) wantedWriters() int {
+	return min(max(s.sizes.writers, s.disks.depth()), s.sizes.mostWriters)
 }

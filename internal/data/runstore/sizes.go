@@ -1,6 +1,7 @@
 package runstore
 
 import (
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/mem"
 )
 
@@ -9,10 +10,9 @@ const (
 	// A write of warmWrite bytes is still in the L2 cache when the kernel copies it. Direct I/O does better with
 	// coldWrite.
 	warmWrite, coldWrite = 512 << 10, 1 << 20
-	// writesPerDisk keeps a device's queue from running dry.
-	writesPerDisk = 4
-	// mostDisks is how many disks the memory for writing is planned for.
-	mostDisks = 16
+	// mostWrites is how many writes at once the memory is planned for, unless there are more threads. More would leave
+	// no room for the chunks of a resumed job.
+	mostWrites = 64
 	// maxStripe is so long that few reads are cut in two at its end.
 	maxStripe = 16 << 20
 )
@@ -33,17 +33,19 @@ func FanIn(memory int64, format Format) int {
 // WriteMemory returns what a store sets aside for the buffers of WriteRun, and as much again for
 // copies of peers' runs if it has peers.
 func WriteMemory(budget mem.Budget, format Format) int64 {
-	wanted := int64(max(budget.UsableThreads(), writesPerDisk*mostDisks)) * int64(coldWrite+format.Buffer())
+	wanted := int64(max(budget.UsableThreads(), mostWrites)) * int64(coldWrite+format.Buffer())
 	return max(min(budget.Work()/12, wanted), int64(minWrite+format.Buffer()))
 }
 
 // writeSizes is how a store writes.
 type writeSizes struct {
-	memory  int   // for all buffers
-	writers int   // at once
-	piece   int   // bytes in one call
-	stripe  int64 // a multiple of piece
-	buffer  int   // a piece, and the block that runs over its end
+	memory  int // for all buffers
+	writers int // at once, to begin with
+	// mostWriters is how many there may be for deep devices.
+	mostWriters int
+	piece       int   // bytes in one call
+	stripe      int64 // a multiple of piece
+	buffer      int   // a piece, and the block that runs over its end
 }
 
 // sizeWrites fits the writes into the budget. It makes them smaller before it makes them fewer, because every disk
@@ -51,7 +53,7 @@ type writeSizes struct {
 func sizeWrites(budget mem.Budget, format Format, disks int, cold bool) writeSizes {
 	s := writeSizes{writers: max(budget.UsableThreads(), disks), piece: warmWrite}
 	if cold {
-		s.writers = max(s.writers, writesPerDisk*disks)
+		s.writers = max(s.writers, disk.MinDepth*disks)
 		s.piece = coldWrite
 	}
 	s.memory = int(WriteMemory(budget, format))
@@ -60,6 +62,10 @@ func sizeWrites(budget mem.Budget, format Format, disks int, cold bool) writeSiz
 	}
 	s.buffer = s.piece + format.Buffer()
 	s.writers = min(s.writers, s.memory/s.buffer)
+	s.mostWriters = s.writers
+	if cold {
+		s.mostWriters = s.memory / s.buffer
+	}
 	// A chunk takes a part of the memory for work, and its run should have enough stripes to occupy all the writers.
 	pieces := min(budget.Work()/int64(8*s.writers), maxStripe) / int64(s.piece)
 	s.stripe = max(pieces, 1) * int64(s.piece)

@@ -23,11 +23,10 @@ type BlobID uint64
 type Store struct {
 	Format Format
 
-	threads int
-	sizes   writeSizes
-	disks   disks
-	// buffers holds one buffer for each writer of WriteRun. A buffer is nil until its first use.
-	buffers    chan []byte
+	budget     mem.Budget
+	sizes      writeSizes
+	disks      disks
+	writers    writers             // of WriteRun
 	probeBytes atomic.Int64        // served from ProbeBlob
 	allowed    *semaphore.Weighted // bounds the memory in which Writers keep their runs; nil allows none
 
@@ -80,18 +79,28 @@ func (s *Store) OnDrop(tell func(*DiskError)) { s.disks.onDrop = tell }
 func (s *Store) SetBudget(budget mem.Budget) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.threads = budget.UsableThreads()
+	s.budget = budget
 	s.sizes = sizeWrites(budget, s.Format, len(s.disks.list), s.disks.fs.Cold)
-	s.disks.filesEach = max(min(s.sizes.writers, disk.OpenFiles())/len(s.disks.list), 1)
-	s.buffers = make(chan []byte, s.sizes.writers)
-	for range s.sizes.writers {
-		s.buffers <- nil
+	s.disks.filesEach = max(min(s.sizes.mostWriters, disk.OpenFiles())/len(s.disks.list), 1)
+	s.writers = writers{idle: make(chan []byte, s.sizes.mostWriters)}
+}
+
+// Expect tells a store that has no runs yet how many bytes of them will go to its disks. If the host's page cache has
+// no room for them, it could only add two copies of every byte, so the store then bypasses it.
+func (s *Store) Expect(bytes, hostMemory int64) {
+	// The input and the output pass through the cache too.
+	if room := (hostMemory - s.budget.Memory) / 2; bytes > max(room, 0) && hostMemory > 0 {
+		s.disks.fs.Cold = true
+		s.SetBudget(s.budget)
 	}
 }
 
+// Buffers returns the pool from which the store takes its memory.
+func (s *Store) Buffers() *mem.Pool { return s.disks.fs.Buffers }
+
 // alloc returns memory that Close frees.
 func (s *Store) alloc(size int64) ([]byte, error) {
-	memory, err := mem.Alloc(int(size))
+	memory, err := s.Buffers().Get(int(size))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.memory = append(s.memory, memory)
@@ -149,7 +158,18 @@ func (s *Store) RunsWithin(g Group) (runs []Run) {
 }
 
 // Threads returns how many threads the store's budget allows.
-func (s *Store) Threads() int { return s.threads }
+func (s *Store) Threads() int { return s.budget.UsableThreads() }
+
+// DeviceOf returns the device that a range lies on, or zero if there is none.
+func (s *Store) DeviceOf(r Range) disk.Device {
+	if _, part, _ := s.find(r); part.file != nil { // the read will meet any error
+		return part.file.Device()
+	}
+	return 0
+}
+
+// ReadDepth returns how many reads a device should have under way.
+func (s *Store) ReadDepth(device disk.Device) int { return s.disks.fs.Disks.Depth(device, disk.Reads) }
 
 // Disks returns how many directories the store spreads its files over.
 func (s *Store) Disks() int { return len(s.disks.list) }
@@ -179,12 +199,12 @@ func (s *Store) Drop(attempt AttemptID) (err error) {
 func (s *Store) Close() error {
 	err := s.disks.remove()
 	for _, memory := range s.memory {
-		err = errors.Join(err, mem.Free(memory))
+		err = errors.Join(err, s.Buffers().Put(memory))
 	}
 	for _, origin := range s.origins {
 		err = errors.Join(err, origin.Close())
 	}
 	s.memory = nil
 	s.origins = nil
-	return err
+	return errors.Join(err, s.Buffers().Trim())
 }

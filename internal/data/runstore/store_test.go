@@ -9,10 +9,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/test/deepdisk"
 )
 
 func must(t *testing.T, err error) {
@@ -147,5 +149,36 @@ func TestAnIndexIsReadBackOrRefused(t *testing.T) {
 		if _, err := ParseIndex(index[:cut]); err == nil || !strings.Contains(err.Error(), "malformed") {
 			t.Errorf("its first %d bytes gave %v", cut, err)
 		}
+	}
+}
+
+func TestWritingARunKeepsADeepDeviceBusy(t *testing.T) {
+	const piece = 32 << 10
+	run := randomRecords(0, 16*deepdisk.Depth*piece/recordSize*999/1000)
+	synctest.Test(t, func(t *testing.T) {
+		device := deepdisk.New("write")
+		fs := disk.FS{Cold: true, Disks: &disk.Disks{}, Fault: device.Serve}
+		s := NewStore(fs, []string{t.TempDir()}, FormatFor(recordSize), mem.Budget{Memory: 2e9, Threads: 2})
+		s.sizes.piece = piece // so that little data makes many requests
+		s.sizes.stripe = 2 * piece
+		device.WantBusy(t, func() error { return s.WriteRun(t.Context(), run) })
+		must(t, s.Close())
+	})
+}
+
+func TestOnlyRunsThatTheCacheCannotHoldBypassIt(t *testing.T) {
+	for _, c := range []struct {
+		runs, host int64
+		want       bool
+	}{{1e9, 24e9, false}, {20e9, 24e9, true}, {1e9, mem.MinBudget, true}, {20e9, 0, false}} {
+		s := newStore(disk.FS{}, t.TempDir())
+		s.Expect(c.runs, c.host)
+		run := randomRecords(0, 1000)
+		must(t, s.WriteRun(t.Context(), run))
+		extent, err := s.Open(Range{Blob: s.RunsWithin(Group{Count: 1})[0].Blob, Length: 1})
+		if direct := extent.Reader != nil; err != nil || direct != c.want {
+			t.Errorf("%+v: direct is %v, %v", c, direct, err)
+		}
+		must(t, s.Close())
 	}
 }

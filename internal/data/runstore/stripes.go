@@ -102,6 +102,18 @@ func (d *disks) place(length int64) (stripe, error) {
 	return s, nil
 }
 
+// depth returns how many direct writes the disks should have under way together.
+func (d *disks) depth() (total int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, each := range d.list {
+		if d.fs.Cold && len(each.files) > 0 && !each.dropped {
+			total += d.fs.Disks.Depth(each.files[0].Device(), disk.Writes)
+		}
+	}
+	return total
+}
+
 // flushInterval is how often the cache of a disk is emptied while runs are written to it directly.
 const flushInterval = 250 * time.Millisecond
 

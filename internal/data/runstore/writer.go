@@ -8,7 +8,6 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/mem"
 )
 
 // noEnd is the end of a blob whose length is not known beforehand.
@@ -58,7 +57,7 @@ func (w *stripeWriter) write(piece []byte) (err error) {
 			return err
 		}
 	}
-	err = w.meter.WriteWait.Time(w.writers, func() error {
+	err = w.store.disks.fs.Timed(&w.meter.WriteWait, w.writers, func() error {
 		file := w.open.file
 		return file.failedWrite(errors.Join(file.WriteAt(piece, w.open.offset+w.used), w.store.disks.keepPace(w.open)))
 	})
@@ -126,7 +125,7 @@ func (s *Store) NewWriter(attempt AttemptID, m *meter.Meter, expected int64) (*W
 	if !holding {
 		size = int64(s.sizes.buffer)
 	}
-	buffer, err := mem.Alloc(int(size))
+	buffer, err := s.Buffers().Get(int(size))
 	if err != nil {
 		return nil, err
 	}
@@ -187,5 +186,5 @@ func (w *Writer) Close() error {
 	}
 	err := w.out.flush()
 	w.out.close()
-	return errors.Join(err, mem.Free(w.out.buffer))
+	return errors.Join(err, w.out.store.Buffers().Put(w.out.buffer))
 }

@@ -40,6 +40,9 @@ func (in *incarnation) start(s *protocol.Start, stage *protocol.StageEntry) {
 		},
 		keep: stage.Keep, proof: s.Proof, cancel: cancel, granted: make(chan *protocol.Grant, 1),
 	}
+	if a.keep == sched.OnDisk && in.node != nil { // the rest of that phase's CPU time is the shuffle's
+		a.Meter.CPU = &meter.Timer{}
+	}
 	if a.keep == sched.OnDisk && in.mayHaveToProve() {
 		a.Digester = &disk.Digester{}
 	}
@@ -108,12 +111,9 @@ func (in *incarnation) compute(ctx context.Context, a *attempt) (*protocol.Done,
 	started := time.Now()
 	d := &protocol.Done{Attempt: a.Attempt}
 	var err error
-	run := func() { d.Outcome, err = in.runner.Run(ctx, &a.Task) }
-	if a.keep == sched.OnDisk && in.node != nil {
-		cpu, _ := meter.OnThread(run)
-		d.Work.CPUSeconds = cpu.Seconds() + a.Meter.OtherCPU.Seconds()
-	} else {
-		run()
+	d.Outcome, err = in.runner.Run(ctx, &a.Task)
+	if a.Meter.CPU != nil {
+		d.Work.CPUSeconds = a.Meter.CPU.Seconds()
 	}
 	in.memory.Release(share)
 	if a.keep == sched.OnDisk {

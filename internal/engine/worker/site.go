@@ -71,6 +71,7 @@ func (in *incarnation) openSite() error {
 	welcome := in.welcome
 	fs := disk.FS{
 		Cold: welcome.Cold, Disks: in.Disks, Fault: in.Fault, OnRead: in.OnRead, StallTimeout: in.StallTimeout,
+		Buffers: &mem.Pool{},
 	}
 	networked := !in.alone && (welcome.Workers > 1 || welcome.Shared != nil)
 	files := in.listing.Files
@@ -187,6 +188,9 @@ func (in *incarnation) prepare(plan *protocol.Assignment) error {
 	needs, err := in.runner.Prepare(plan.Body, plan.Self)
 	if err != nil {
 		return err
+	}
+	if needs.Runs > 0 {
+		in.site.Store.Expect(needs.Runs, mem.OfHost())
 	}
 	in.exchange.Follow(needs.Exchange)
 	if err := in.checkSpace(needs, plan.Kept); err != nil {

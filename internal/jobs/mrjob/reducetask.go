@@ -12,7 +12,6 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/jobs/mrjob/pairs"
-	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 // handoverSize is how many bytes pass at a time between the engine and the job's goroutine, in either direction.
@@ -47,10 +46,9 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 		if err := r.checkPartition(summary.placements); err != nil {
 			return err
 		}
-		cpu, _ := meter.OnThread(func() {
+		task.Meter.Compute(func() {
 			err = g.reduceAll(ctx, r.job.NewReduce(r.documents, counters), bufio.NewWriterSize(out, handoverSize))
 		})
-		task.Meter.OtherCPU.Add(cpu)
 		if err != nil {
 			return err
 		}
@@ -59,8 +57,10 @@ func (r *runner) runReduce(ctx context.Context, task *job.Task, memory taskMemor
 
 	longest := min(summary.longest, pairs.MaxRecord)
 	merge := func(dst io.Writer, runs []record.Run) error { return pairs.Merge(dst, runs, longest) }
-	err = task.ReadRuns(ctx, memory.exchange(r.site.Store.Format, longest), merge,
-		func(runs []record.Run) error { return merge(toJob, runs) })
+	task.Meter.Compute(func() {
+		err = task.ReadRuns(ctx, memory.exchange(r.site.Store.Format, longest), merge,
+			func(runs []record.Run) error { return merge(toJob, runs) })
+	})
 	if err != nil {
 		end(err)
 	} else {

@@ -51,6 +51,20 @@ func (s Shape) WriteStep(w Worker, slots int) int {
 	return step
 }
 
+// OutputMemory returns what all of a worker's merges together have for the writes that are under way.
+func (s Shape) OutputMemory(w Worker) int64 {
+	if s.ToStore {
+		return s.UploadMemory(w)
+	}
+	if !s.Whole && s.Window == 0 { // each merge has runstore.MergeOutputBytes, which is the least
+		return 0
+	}
+	slots := s.MergeSlots(w)
+	step := s.WriteStep(w, slots)
+	deepest := int64(max(w.OutputDisks, 1)*disk.MaxDepth+slots) * s.writeMemory(step) / 2
+	return max(min(s.Allot(w).Merges/8, deepest), int64(slots)*s.writeMemory(step))
+}
+
 func (s Shape) writeMemory(step int) int64 { return disk.WriterMemory(step, s.Layout.Size) }
 
 // FanIn returns how many runs a worker can merge in one pass, without windows.
@@ -88,8 +102,10 @@ func (s Shape) MergeSlots(w Worker) int {
 
 // WindowMemory returns what the merges' own buffers leave for windows.
 func (s Shape) WindowMemory(w Worker) int64 {
-	slots := s.MergeSlots(w)
-	return s.Allot(w).Merges - int64(slots)*s.writeMemory(s.WriteStep(w, slots))
+	if s.ToStore { // the parts of objects have memory of their own
+		return s.Allot(w).Merges
+	}
+	return s.Allot(w).Merges - s.OutputMemory(w)
 }
 
 // WindowArena returns the memory that a window of so many bytes takes, with the pages at the ends of its reads.

@@ -120,6 +120,12 @@ func (s Shape) UploadMemory(w Worker) int64 {
 	return max(min(w.Work()/4, maxUploads), s.writeMemory(objects.MinPart))
 }
 
+// PoolMemory returns what a worker's pool of buffers may hold. The parts of objects and the radix sort's scratch arrays
+// come from elsewhere.
+func (s Shape) PoolMemory(w Worker) int64 {
+	return w.Work() - s.UploadMemory(w) - int64(w.UsableThreads())*scratchBytes
+}
+
 // Allot divides a worker's memory.
 func (s Shape) Allot(w Worker) Allotment {
 	threads := int64(w.UsableThreads())

@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/data/sink"
 	"github.com/dsort/dsort/internal/engine/job"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -19,7 +20,26 @@ import (
 const premergeBuffer = 64 << 10
 
 // merge builds the partition that has the task's index.
-func (r *runner) merge(ctx context.Context, task *job.Task) (job.Outcome, error) {
+func (r *runner) merge(ctx context.Context, task *job.Task) (outcome job.Outcome, err error) {
+	if r.site.FS.Cold { // emit counts the CPU time between the waits for the disk
+		return r.build(ctx, task)
+	}
+	task.Meter.Compute(func() { outcome, err = r.build(ctx, task) })
+	return outcome, err
+}
+
+// computed counts the CPU time of its reads as a task's own.
+type computed struct {
+	io.Reader
+	meter *meter.Meter
+}
+
+func (c computed) Read(p []byte) (n int, err error) {
+	c.meter.Compute(func() { n, err = c.Reader.Read(p) })
+	return n, err
+}
+
+func (r *runner) build(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	var size int64
 	var err error
 	if c := r.whole.Load(); c != nil {
@@ -52,7 +72,10 @@ func (r *runner) premerge(dst io.Writer, runs []record.Run) error {
 func (r *runner) emit(ctx context.Context, task *job.Task, records io.Reader, size int64) error {
 	options := disk.WriterOptions{
 		Unit: r.Layout.Size, Step: r.WriteStep(r.host, task.Slots), Behind: r.site.Outputs.Sync, Meter: task.Meter,
-		Memory: r.UploadMemory(r.host) / int64(min(task.Slots, r.Partitions)),
+		Memory: r.OutputMemory(r.host) / int64(min(task.Slots, r.Partitions)),
+	}
+	if r.site.FS.Cold {
+		records = computed{records, task.Meter}
 	}
 	written, err := r.write(ctx, task, options, records, size)
 	if _, broken := errors.AsType[*sink.BrokenError](err); broken {

@@ -15,11 +15,13 @@ type passes struct {
 	idle chan struct{}
 }
 
-// enter waits until only tasks of the same step run. The caller then calls leave.
-func (p *passes) enter(ctx context.Context, s step) error {
+// enter waits until only tasks of the same step run. The caller then calls leave. It reports whether the task before
+// was of another step.
+func (p *passes) enter(ctx context.Context, s step) (changed bool, err error) {
 	for {
 		p.mu.Lock()
 		if p.running == 0 {
+			changed = p.current != s
 			p.current = s
 			p.idle = make(chan struct{})
 		}
@@ -30,12 +32,12 @@ func (p *passes) enter(ctx context.Context, s step) error {
 		}
 		p.mu.Unlock()
 		if entered {
-			return nil
+			return changed, nil
 		}
 		select {
 		case <-idle:
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return false, context.Cause(ctx)
 		}
 	}
 }

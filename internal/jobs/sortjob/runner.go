@@ -105,6 +105,7 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.N
 	r.host.Budget = r.site.Budget
 	r.threads = r.site.Budget.UsableThreads()
 	r.memory = r.Allot(r.host)
+	r.site.FS.Buffers.SetLimit(r.PoolMemory(r.host))
 	needs.Output = r.Share()
 	switch {
 	case r.Whole || r.memory.Runs > 0:
@@ -167,7 +168,7 @@ func (r *runner) Run(ctx context.Context, task *job.Task) (job.Outcome, error) {
 	case a.Step == mergeStep && isPartition:
 		return r.merge(ctx, task)
 	case a.Step == syncStep && r.sink != nil:
-		return r.outcome(a.Count), fatal(task.Meter.WriteWait.Time(1, r.sink.Finish))
+		return r.outcome(a.Count), fatal(task.Meter.WriteWait.TimeSleep(1, r.sink.Finish))
 	case a.Step == validateStep && isPartition:
 		return r.validate(ctx, task)
 	case a.Step == checksumStep:
@@ -181,13 +182,16 @@ func (r *runner) enter(ctx context.Context, task *job.Task, s step) error {
 	if s == checksumStep {
 		s = validateStep
 	}
-	if err := r.passes.enter(ctx, s); err != nil {
+	changed, err := r.passes.enter(ctx, s)
+	if err != nil {
 		return err
 	}
-	if s == mergeStep || s == syncStep {
-		return nil
+	if s != mergeStep && s != syncStep {
+		err = errors.Join(r.releaseWhole(), task.Exchange.DropWindows(ctx))
 	}
-	err := errors.Join(r.releaseWhole(), task.Exchange.DropWindows(ctx))
+	if changed { // the new step wants buffers of other sizes, and not all of them from the pool
+		err = errors.Join(err, r.site.FS.Buffers.Trim())
+	}
 	if err != nil {
 		r.passes.leave()
 	}

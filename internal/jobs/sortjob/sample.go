@@ -13,7 +13,9 @@ import (
 
 const (
 	// sampleReaders keeps a disk's queue full of small reads.
-	sampleReaders = 16
+	sampleReaders = 64
+	// readerGroups is the least number of groups that is worth a reader.
+	readerGroups = 16
 	// sampleBuffers bounds the readers' buffers together, where keys are wide or far apart.
 	sampleBuffers = 4 * record.MaxSize
 	// sampleSeed is fixed, so that the same job gets the same partitions.
@@ -63,12 +65,15 @@ func (r *runner) readKeys(ctx context.Context, task *job.Task, in stretch, group
 	from, to, trimmed := r.keys.Trim()
 	bytes, readers := r.sampleReads()
 	bufferSize := max(bytes, to-from)
+	if !r.host.FromStore {
+		readers = min(readers, parallel.DivideUp(len(groups), readerGroups))
+	}
 	readers = min(readers, disk.OpenFiles(), sampleBuffers/bufferSize)
 	return parallel.Each(ctx, readers, readers, func(_, reader int) error {
 		lo, hi := parallel.Share(len(groups), readers, reader)
 		input := r.input.NewRandomReader(ctx)
 		buffer := make([]byte, bufferSize)
-		err := task.Meter.ReadWait.Time(readers, func() error {
+		err := r.site.FS.Timed(&task.Meter.ReadWait, readers, func() error {
 			for _, g := range groups[lo:hi] {
 				if ctx.Err() != nil {
 					return context.Cause(ctx)

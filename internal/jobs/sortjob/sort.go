@@ -75,12 +75,13 @@ func (r *runner) sortChunk(ctx context.Context, task *job.Task, in stretch) (*so
 	task.Exchange.InputRead(int64(len(chunk.Bytes)))
 	var order *record.Sorted
 	var digest atomic.Uint64
+	scan := func(piece []byte, offset int64) {
+		if r.Digests {
+			digest.Add(uint64(disk.Digest(0).Add(piece, offset)))
+		}
+	}
 	if err = r.sortTurn.Acquire(ctx, 1); err == nil {
-		order, err = record.SortAndScan(ctx, chunk.Bytes, r.Layout, r.threads, func(piece []byte, offset int64) {
-			if r.Digests {
-				digest.Add(uint64(disk.Digest(0).Add(piece, offset)))
-			}
-		})
+		order, err = record.SortAndScan(ctx, chunk.Bytes, r.Layout, r.threads, r.site.FS.Buffers, scan)
 		r.sortTurn.Release(1)
 	}
 	if err != nil {

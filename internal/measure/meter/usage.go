@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,9 @@ func Process() Usage {
 	}
 }
 
+// ProcessCPU returns the CPU time of this process so far.
+func ProcessCPU() time.Duration { return cpuTime(rusage(unix.RUSAGE_SELF)) }
+
 func rusage(who int) (usage unix.Rusage) {
 	_ = unix.Getrusage(who, &usage) // fails only on a bad argument
 	return usage
@@ -26,4 +30,20 @@ func rusage(who int) (usage unix.Rusage) {
 
 func cpuTime(usage unix.Rusage) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// OnThread calls fn, and returns the CPU time that it took.
+func OnThread(fn func()) time.Duration {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	start := threadClock()
+	fn()
+	return threadClock() - start
+}
+
+// threadClock is exact, where rusage lags by up to a scheduler tick.
+func threadClock() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // fails only on a bad argument
+	return time.Duration(now.Nano())
 }

@@ -1,23 +1,27 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
-	// lanesPerDir is how many requests each disk has in flight, if memory allows.
-	lanesPerDir = 4
-	// maxLaneBytes bounds a file. A lane that gets to the end of one starts again at its beginning.
-	maxLaneBytes = 256 << 20
+	// filesPerDir is how many files a disk's requests are spread over.
+	filesPerDir = 4
+	// maxFileBytes bounds a file. The requests that get to the end of one start again at its beginning.
+	maxFileBytes = 256 << 20
 	// cachedPiece is small enough to stay in the L2 cache between its read and its write.
 	cachedPiece = 256 << 10
 	// cachedSource is the size of the files that a host's cache copies read.
@@ -44,122 +48,155 @@ func (f *openFiles) close() (err error) {
 	return err
 }
 
-// diskLane reads one file, writes another, or copies the first to the second.
-type diskLane struct {
-	from, to         *disk.File
-	fromSize, toSize int64
-	buffer           []byte
-	// writesFirst keeps the lanes that copy from all reading at once, and then all writing.
-	writesFirst bool
-	// These are known once the lane has run.
-	moved int64
-	ended time.Time
+// loadedFile is a file that is read or written over and over.
+type loadedFile struct {
+	*disk.File
+	size      int64
+	direction disk.Direction
 }
 
+// diskLoad is the requests to one disk, which go to its files in turn.
+type diskLoad struct {
+	files    []loadedFile
+	requests atomic.Int64
+	ended    time.Time
+}
+
+// errTimeIsUp ends a diskLoad's requests.
+var errTimeIsUp = errors.New("the time is up")
+
 // disks measures all the devices at once, past the page cache. An empty name means no reading, or no writing.
-func (m machine) disks(ctx context.Context, duration time.Duration, from, to string) (result measurement, err error) {
-	perDir := max(min(lanesPerDir, int(m.Work()*3/4/pieceSize)/len(m.dirs)), 1)
-	lanes := make([]diskLane, perDir*len(m.dirs))
-	buffers, err := mem.Alloc(len(lanes) * pieceSize)
+func (m machine) disks(ctx context.Context, duration time.Duration, from, to string) (measurement, error) {
+	return m.disksOf(ctx, disk.FS{Cold: true, Disks: cmp.Or(m.watch, &disk.Disks{})}, duration, from, to)
+}
+
+func (m machine) disksOf(
+	ctx context.Context, fs disk.FS, duration time.Duration, from, to string,
+) (result measurement, err error) {
+	// All writes come from the first piece. Each read has a piece of its own, which is touched only if it is used.
+	lanes := max(min(2*disk.MaxDepth, int(m.Work()*3/4/pieceSize)/len(m.dirs)), 1)
+	buffers, err := mem.Alloc((1 + lanes*len(m.dirs)) * pieceSize)
 	if err != nil {
 		return result, err
 	}
-	opened := &openFiles{fs: disk.FS{Cold: true, Disks: m.watch}}
+	opened := &openFiles{fs: fs}
 	defer func() { err = errors.Join(err, opened.close(), mem.Free(buffers)) }()
-	fillRandom(buffers)
-	for i := range lanes {
-		lane, stem := &lanes[i], filepath.Join(m.dirs[i/perDir], fmt.Sprintf("lane-%d-", i%perDir))
-		lane.buffer = buffers[i*pieceSize:][:pieceSize]
-		lane.writesFirst = to != "" && i%2 == 1
-		if from != "" {
-			err = lane.openSource(opened, stem+from)
-		}
-		if to != "" && err == nil {
-			err = lane.createTarget(opened, stem+to, m.room/2/lanesPerDir)
-		}
-		if err != nil {
+	fillRandom(buffers[:pieceSize])
+	loads := make([]diskLoad, len(m.dirs))
+	for i, dir := range m.dirs {
+		if err := loads[i].open(opened, dir, from, to, m.room/2); err != nil {
 			return result, err
 		}
 	}
 	before, start := meter.Process(), time.Now()
-	bytes, _, err := runLanes(ctx, duration, len(lanes), func(i int, p *pace) error { return lanes[i].run(p) })
+	bytes, _, err := runLanes(ctx, duration, len(loads), func(i int, p *pace) error {
+		return loads[i].run(p, fs.Disks, buffers[:pieceSize], buffers[(1+i*lanes)*pieceSize:][:lanes*pieceSize])
+	})
 	after := meter.Process()
 	counted := after.DiskReadBytes - before.DiskReadBytes + after.DiskWriteBytes - before.DiskWriteBytes
 	result.NoDevice = counted < bytes
 	for i, dir := range m.dirs {
-		rate := rateOf(lanes[i*perDir:][:perDir], start)
+		took := max(loads[i].ended.Sub(start), time.Microsecond)
+		rate := float64(loads[i].requests.Load()*pieceSize) / took.Seconds()
 		result.Rate += rate
 		result.Disks = append(result.Disks, diskRate{Dir: dir, Rate: rate})
-	}
-	// What was reserved and never written would read as zeros, without touching the disk.
-	for _, lane := range lanes {
-		if lane.to != nil {
-			err = errors.Join(err, lane.to.OS.Truncate(lane.toSize))
-		}
+		err = errors.Join(err, loads[i].cutUnwritten())
 	}
 	return result, err
 }
 
-// rateOf returns the bytes per second of one disk's lanes, until the last of them ended.
-func rateOf(lanes []diskLane, start time.Time) float64 {
-	var moved int64
-	var took time.Duration
-	for _, lane := range lanes {
-		moved += lane.moved
-		took = max(took, lane.ended.Sub(start))
+// open opens the files to read, and makes the files to write within room. A read and a write alternate.
+func (l *diskLoad) open(opened *openFiles, dir, from, to string, room int64) (err error) {
+	for i := 0; i < filesPerDir && err == nil; i++ {
+		stem := filepath.Join(dir, fmt.Sprintf("lane-%d-", i))
+		if from != "" {
+			err = l.openSource(opened, stem+from)
+		}
+		if to != "" && err == nil {
+			err = l.createTarget(opened, stem+to, room/filesPerDir)
+		}
 	}
-	return float64(moved) / max(took, time.Microsecond).Seconds()
+	return err
 }
 
-func (l *diskLane) openSource(opened *openFiles, path string) (err error) {
+func (l *diskLoad) openSource(opened *openFiles, path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	l.fromSize = max(info.Size(), pieceSize)
-	l.from, err = opened.keep(opened.fs.Open(path))
+	f, err := opened.keep(opened.fs.Open(path))
+	l.files = append(l.files, loadedFile{f, max(info.Size(), pieceSize), disk.Reads})
 	return err
 }
 
-func (l *diskLane) createTarget(opened *openFiles, path string, room int64) (err error) {
-	l.toSize = max(min(room, maxLaneBytes)/pieceSize, 1) * pieceSize
+func (l *diskLoad) createTarget(opened *openFiles, path string, room int64) error {
+	size := max(min(room, maxFileBytes)/pieceSize, 1) * pieceSize
 	// An earlier round may have left the file.
 	if err := opened.fs.Remove(path); err != nil {
 		return err
 	}
-	if l.to, err = opened.keep(opened.fs.Create(path)); err != nil {
+	f, err := opened.keep(opened.fs.Create(path))
+	if err != nil {
 		return err
 	}
+	l.files = append(l.files, loadedFile{f, size, disk.Writes})
 	if volume, err := disk.VolumeOf(path); err != nil || volume.InMemory() {
 		return err // in memory, reserving a file would fill it
 	}
-	return l.to.Reserve(0, l.toSize)
+	return f.Reserve(0, size)
 }
 
-func (l *diskLane) run(p *pace) error {
+// run keeps the device at the depth that a job would find for it, until the time is up and each file has had a request.
+func (l *diskLoad) run(p *pace, disks *disk.Disks, source, buffers []byte) error {
 	defer func() { l.ended = time.Now() }()
-	var at int64
-	for going := true; going; at += pieceSize {
-		if l.from != nil && (at > 0 || !l.writesFirst) {
-			if err := l.from.ReadAt(l.buffer, at%l.fromSize); err != nil {
-				return err
-			}
-			going = p.moved(pieceSize)
-			l.moved += pieceSize
+	lanes := func() (total int) {
+		for _, f := range l.files[:len(l.files)/filesPerDir] {
+			total += disks.Depth(f.Device(), f.direction)
 		}
-		if l.to != nil {
-			if err := l.to.WriteAt(l.buffer, at%l.toSize); err != nil {
-				return err
-			}
-			going = p.moved(pieceSize)
-			l.moved += pieceSize
-		}
+		return min(total, len(buffers)/pieceSize)
 	}
-	if l.to == nil {
+	files := int64(len(l.files))
+	var failure atomic.Pointer[error] // errTimeIsUp may come first
+	err := parallel.EachWidening(p.ctx, lanes, math.MaxInt, func(lane, _ int) (err error) {
+		request := l.requests.Add(1) - 1
+		f := l.files[request%files]
+		if at := request / files * pieceSize % f.size; f.direction == disk.Writes {
+			err = f.WriteAt(source, at)
+		} else {
+			err = f.ReadAt(buffers[lane*pieceSize:][:pieceSize], at)
+		}
+		if err != nil {
+			failure.Store(&err)
+			return err
+		}
+		if going := p.moved(pieceSize); !going && l.requests.Load() >= files {
+			return errTimeIsUp
+		}
 		return nil
+	})
+	if failed := failure.Load(); failed != nil {
+		return *failed
 	}
-	l.toSize = min(l.toSize, at)
-	return l.to.Sync()
+	if !errors.Is(err, errTimeIsUp) {
+		return err
+	}
+	return parallel.Each(p.ctx, len(l.files), len(l.files), func(_, i int) error {
+		if l.files[i].direction == disk.Writes {
+			return l.files[i].Sync()
+		}
+		return nil
+	})
+}
+
+// cutUnwritten cuts off what was reserved and never written, which would read as zeros without touching the disk.
+func (l *diskLoad) cutUnwritten() (err error) {
+	for i, f := range l.files {
+		if f.direction == disk.Writes {
+			lo, hi := parallel.Share(l.requests.Load(), len(l.files), i)
+			err = errors.Join(err, f.OS.Truncate(min(f.size, (hi-lo)*pieceSize)))
+		}
+	}
+	return err
 }
 
 // cacheCopy copies a cached file to new ones, and removes them before they are written back.

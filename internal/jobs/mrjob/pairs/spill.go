@@ -42,7 +42,7 @@ func (t *Table) write(slots []byte, sink Sink) error {
 	if err != nil {
 		return err
 	}
-	alike, free, err := mem.AllocWords(t.longKeys)
+	alike, free, err := new(mem.Pool).GetWords(t.longKeys)
 	if err != nil {
 		return errors.Join(err, sorted.Close())
 	}

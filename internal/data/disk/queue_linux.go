@@ -1,0 +1,204 @@
+//go:build !noasm && (amd64 || arm64)
+
+package disk
+
+import (
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// queueSlots leaves room for reads and writes at their greatest depth. A request that finds no slot blocks a thread.
+const queueSlots = 2 * MaxDepth
+
+// queue does one device's direct I/O through Linux's asynchronous interface, which unlike io_uring is allowed in
+// containers. A request then holds a goroutine rather than a thread, and requests that come together share one system
+// call. A nil queue makes ordinary blocking calls.
+type queue struct {
+	context uintptr
+	// signal is an eventfd, through which completions wake the runtime's network poller.
+	signal   syscall.RawConn
+	signalFD uint32
+
+	mu      sync.Mutex
+	slots   [queueSlots]*request
+	free    []uint64
+	waiting []*controlBlock // reads that have yet to be submitted
+	reaping bool
+}
+
+type request struct {
+	controlBlock
+	buffer []byte // keeps the memory alive, and off the stack
+	result chan int64
+}
+
+// controlBlock and completion are the kernel's struct iocb and struct io_event.
+type (
+	controlBlock struct {
+		slot            uint64
+		_               uint64
+		opcode, _       uint16
+		fd              uint32
+		address, length uint64
+		offset          int64
+		_               uint64
+		flags, signalFD uint32
+	}
+	completion struct {
+		slot, _   uint64
+		result, _ int64
+	}
+)
+
+const (
+	opcodeRead  = 0
+	opcodeWrite = 1
+	flagSignal  = 1
+)
+
+// queues has each device's queue. They last as long as the process, since ending one takes tens of milliseconds.
+var queues sync.Map
+
+// queueOf returns nil for a file system that may do the work inside the submitting call, and if the kernel refuses.
+func queueOf(volume Volume) *queue {
+	if !slices.Contains([]string{"ext4", "xfs", "btrfs", "f2fs"}, volume.Kind) {
+		return nil
+	}
+	get, _ := queues.LoadOrStore(volume.Device, sync.OnceValue(newQueue))
+	return get.(func() *queue)()
+}
+
+func newQueue() *queue {
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return nil
+	}
+	signal := os.NewFile(uintptr(fd), "completions")
+	q := &queue{signalFD: uint32(fd)}
+	q.signal, err = signal.SyscallConn()
+	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, queueSlots, uintptr(unsafe.Pointer(&q.context)), 0); errno != 0 ||
+		err != nil {
+		_ = signal.Close() // nothing was written to it
+		return nil
+	}
+	for slot := range uint64(queueSlots) {
+		q.free = append(q.free, slot)
+	}
+	return q
+}
+
+// start moves as much of p as one request does, and waits for it. What it leaves is for a blocking call.
+func (q *queue) start(f *os.File, direction Direction, p []byte, offset int64) (moved int, err error) {
+	if q == nil {
+		return 0, nil
+	}
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	r := &request{buffer: p, result: make(chan int64, 1)}
+	r.controlBlock = controlBlock{
+		opcode: opcodeRead, address: uint64(uintptr(unsafe.Pointer(&r.buffer[0]))), length: uint64(len(p)),
+		offset: offset, flags: flagSignal, signalFD: q.signalFD,
+	}
+	op := "read"
+	if direction == Writes {
+		r.opcode = opcodeWrite
+		op = "write"
+	}
+	var result int64
+	err = raw.Control(func(fd uintptr) {
+		r.fd = uint32(fd)
+		if q.add(r) {
+			result = <-r.result
+		}
+	})
+	if result < 0 {
+		return 0, &fs.PathError{Op: op, Path: f.Name(), Err: unix.Errno(-result)}
+	}
+	return int(result), err
+}
+
+// add sees to it that a request is submitted, unless there is no slot for it.
+func (q *queue) add(r *request) bool {
+	q.mu.Lock()
+	if len(q.free) == 0 {
+		q.mu.Unlock()
+		return false
+	}
+	r.slot = q.free[len(q.free)-1]
+	q.free = q.free[:len(q.free)-1]
+	q.slots[r.slot] = r
+	if !q.reaping {
+		q.reaping = true
+		go q.reap()
+	}
+	// A write goes alone, because one that extends its file is done inside the call.
+	batch := []*controlBlock{&r.controlBlock}
+	if r.opcode == opcodeRead {
+		q.waiting = append(q.waiting, &r.controlBlock)
+		batch = nil
+		if len(q.waiting) == 1 { // the first read submits those of all the goroutines that are ready to run
+			q.mu.Unlock()
+			runtime.Gosched()
+			q.mu.Lock()
+			batch = q.waiting
+			q.waiting = nil
+		}
+	}
+	q.mu.Unlock()
+	q.submit(batch)
+	return true
+}
+
+func (q *queue) submit(batch []*controlBlock) {
+	for len(batch) > 0 {
+		taken, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, q.context, uintptr(len(batch)),
+			uintptr(unsafe.Pointer(&batch[0])))
+		if errno != 0 || taken == 0 { // the blocking call will succeed, or tell what is wrong
+			q.complete([]completion{{slot: batch[0].slot}})
+			taken = 1
+			_, _ = unix.Write(int(q.signalFD), []byte{1, 0, 0, 0, 0, 0, 0, 0}) // it only lets an idle reaper end
+		}
+		batch = batch[taken:]
+	}
+}
+
+func (q *queue) complete(done []completion) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, c := range done {
+		q.slots[c.slot].result <- c.result
+		q.slots[c.slot] = nil
+		q.free = append(q.free, c.slot)
+	}
+}
+
+// reap hands out completions for as long as requests are under way. The poller reports every write to the eventfd,
+// whatever its count, so that is never read.
+func (q *queue) reap() {
+	var done [64]completion
+	var noWait unix.Timespec
+	// The eventfd is never closed and has no deadline, so the read cannot fail.
+	_ = q.signal.Read(func(uintptr) (idle bool) {
+		for n := len(done); n == len(done); {
+			got, _, errno := unix.RawSyscall6(unix.SYS_IO_GETEVENTS, q.context, 0, uintptr(len(done)),
+				uintptr(unsafe.Pointer(&done[0])), uintptr(unsafe.Pointer(&noWait)), 0)
+			if errno == 0 { // otherwise a signal has interrupted the call
+				n = int(got)
+				q.complete(done[:n])
+			}
+		}
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.reaping = len(q.free) < queueSlots
+		return !q.reaping
+	})
+}
