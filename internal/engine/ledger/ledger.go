@@ -122,7 +122,11 @@ func (l *Ledger) Finish(a *Attempt, report Report, secondsAgo float64) {
 	a.Report = report
 }
 
-// End books the end of an attempt, if that is running. It returns false for an adopted attempt that has won before.
+// Commit books that a running attempt has given its file the final name, so many seconds ago.
+func (l *Ledger) Commit(a *Attempt, secondsAgo float64) { a.end = max(l.ago(secondsAgo), a.done) }
+
+// End books the end of an attempt, if that is running. One that is done ends with its result, or with its Commit.
+// End returns false for an adopted attempt that has won before.
 func (l *Ledger) End(id sched.AttemptID, state resultfile.Outcome) (isNews bool) {
 	a := l.running[id]
 	if a == nil {
@@ -130,8 +134,10 @@ func (l *Ledger) End(id sched.AttemptID, state resultfile.Outcome) (isNews bool)
 	}
 	delete(l.running, id)
 	a.state = state
-	a.end = l.Now()
-	if state == resultfile.Done && l.stages[a.Task.Stage].Keep != sched.OnDisk {
+	switch {
+	case state != resultfile.Done:
+		a.end = l.Now()
+	case l.stages[a.Task.Stage].Keep != sched.OnDisk:
 		a.end = a.done
 	}
 	return l.book(a)

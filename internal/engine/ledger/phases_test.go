@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/dsort/dsort/internal/engine/sched"
@@ -32,4 +33,22 @@ func TestAPhaseHasTheBytesThatItsWorkersCounted(t *testing.T) {
 	if got := trial.Phase(resultfile.Sort).Work; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
+}
+
+func TestACommitThatIsToldLateKeepsItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := New(resultfile.Settings{Workers: 1})
+		l.StartClock(time.Now())
+		l.AddStage(TaskSet{Phase: resultfile.Merge, Keep: sched.OnDisk, Tasks: make([]task.Spec, 1)})
+		l.AddWorker("", resultfile.Host{}, mem.Budget{})
+		l.Start(sched.Order{Attempt: 1})
+		time.Sleep(time.Second)
+		l.Finish(l.Running(1), Report{}, 0)
+		time.Sleep(5 * time.Second)
+		l.Commit(l.Running(1), 3)
+		l.End(1, resultfile.Done)
+		if end := l.Close(nil).Tasks[0].End; end != 3 {
+			t.Errorf("a commit after 3 s ends at %v", end)
+		}
+	})
 }

@@ -25,6 +25,7 @@ func (m *master) onTaskNews(w *member, r protocol.Report) {
 	case r.Done != nil:
 		m.onDone(w, a, r.Done, 0)
 	case r.Committed != nil:
+		m.ledger.Commit(a, r.Committed.SinceCommit)
 		m.onCommitted(w, a, r.Committed.Stamp)
 	case r.Failed != nil:
 		m.onFailed(w, r.Failed)

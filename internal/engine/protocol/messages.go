@@ -155,6 +155,8 @@ type Done struct {
 type Committed struct {
 	Attempt sched.AttemptID
 	Stamp   output.Stamp
+	// SinceCommit counts seconds back from the message, which may have waited to go with another.
+	SinceCommit float64
 }
 
 // Inspected answers Inspect.

@@ -114,6 +114,7 @@ func (d *Done) code(c *coder) {
 func (m *Committed) code(c *coder) {
 	codeInteger(c, &m.Attempt)
 	codeStamp(c, &m.Stamp)
+	codeSeconds(c, &m.SinceCommit)
 }
 
 func (s *StageEntry) code(c *coder) {

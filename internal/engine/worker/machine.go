@@ -39,6 +39,8 @@ type machine struct {
 	inStep bool
 	// deferred has the reports that wait for the Ready. They may repeat what that says, but nothing is missed.
 	deferred []protocol.Report
+	// commits are those that wait to go with the next report.
+	commits  []commitNews
 	quitting *departure
 	over     bool
 
@@ -119,6 +121,7 @@ func (m *machine) stepDone(answer protocol.Report, err error) {
 // heartbeatDue reports that an interval has passed. A worker with a place in the job sends a status as its heartbeat.
 func (m *machine) heartbeatDue() {
 	if m.link == attached && m.phase >= planned {
+		m.tellCommits()
 		m.order(order{kind: sendStatus})
 	}
 }
@@ -180,6 +183,7 @@ func (m *machine) tell(report protocol.Report) {
 	case attaching:
 		m.deferred = append(m.deferred, report)
 	case attached:
+		m.tellCommits()
 		m.order(order{kind: send, report: report})
 	}
 }
@@ -234,6 +238,7 @@ func (m *machine) follow(o protocol.Order) {
 // loseMaster keeps the incarnation for the next connection, unless it has nothing to keep.
 func (m *machine) loseMaster(reason string) {
 	m.link = detached
+	m.commits = nil
 	m.order(order{kind: note, text: "lost the master (" + reason + "); trying to rejoin"})
 	next := rejoin
 	if m.phase < begun {
@@ -248,6 +253,7 @@ func (m *machine) announceQuit() {
 		m.warn(why.err)
 	}
 	m.cancelAll()
+	m.tellCommits()
 	quit := &protocol.Quit{Reason: why.err.Error(), Fatal: why.fatal, Fault: why.fault, Again: why.again}
 	m.order(order{kind: send, report: protocol.Report{Quit: quit}})
 	m.order(order{kind: awaitVerdict})

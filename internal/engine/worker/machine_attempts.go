@@ -39,11 +39,41 @@ func (m *machine) attemptEnded(id sched.AttemptID, last protocol.Report) {
 	if a.cancelled || last.Done == nil {
 		delete(m.attempts, id)
 	}
-	if a.cancelled {
+	switch {
+	case a.cancelled:
 		m.order(order{kind: dropRuns, attempt: id})
-	} else {
+		m.tellCommits()
+	case last.Committed != nil && m.link == attached && m.isComputing():
+		m.commits = append(m.commits, commitNews{*last.Committed, m.now})
+	default:
 		m.tell(last)
 	}
+}
+
+// commitNews is a commit that the master has yet to hear of. The master has refilled that attempt's slot already, and
+// cannot end the stage while another attempt computes. So the news waits for the next report or heartbeat, and saves
+// both ends a wake-up.
+type commitNews struct {
+	protocol.Committed
+	at time.Duration
+}
+
+func (m *machine) tellCommits() {
+	for _, news := range m.commits {
+		news.SinceCommit = (m.now - news.at).Seconds()
+		m.order(order{kind: send, report: protocol.Report{Committed: &news.Committed}})
+	}
+	m.commits = nil
+}
+
+// isComputing reports whether an attempt is on its way to a result.
+func (m *machine) isComputing() bool {
+	for _, a := range m.attempts {
+		if a.running && a.done == nil && !a.cancelled {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *machine) enterStage(stage *protocol.StageEntry) {

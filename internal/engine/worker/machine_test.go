@@ -239,6 +239,8 @@ func describeReport(r protocol.Report) string {
 		return "ready"
 	case r.Done != nil:
 		return fmt.Sprintf("done #%d", r.Done.Attempt)
+	case r.Committed != nil && r.Committed.SinceCommit > 0:
+		return fmt.Sprintf("committed #%d, %g s ago", r.Committed.Attempt, r.Committed.SinceCommit)
 	case r.Committed != nil:
 		return fmt.Sprintf("committed #%d", r.Committed.Attempt)
 	case r.Proved != 0:
