@@ -96,6 +96,8 @@ type Verdict struct {
 	Share float64
 	// InMemory says that memory stood in for the disks, as in a warm trial. Bound and Share then say nothing of them.
 	InMemory bool
+	// LimitUnknown says that the probe fell short of the limit that sets Bound. The true share may be lower than Share.
+	LimitUnknown bool
 	// Cause is as in the result file, such as "disk" or "link". Workers, which are indexes, and Device name the
 	// culprit if there is one.
 	Cause   string
@@ -114,7 +116,7 @@ func detailOf(t *resultfile.Trial) Detail {
 		Data: s.Data, Transport: s.Transport, Compress: s.Compress, Limits: limitsOf(t.Workers),
 		Verdict: Verdict{
 			Bound: duration(t.BoundSeconds), Cause: string(found.Cause), Workers: found.Workers, Device: found.Device,
-			Reason: found.Reason, Advice: found.Advice, InMemory: found.InMemory,
+			Reason: found.Reason, Advice: found.Advice, InMemory: found.InMemory, LimitUnknown: found.LimitUnknown,
 		},
 	}
 	if t.BoundSeconds > 0 {

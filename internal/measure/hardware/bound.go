@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -13,39 +14,43 @@ const (
 	shortestPass = 0.1
 	// noticeable is the factor by which a job must beat a probed rate for the report to mention it.
 	noticeable = 1.02
+	// refuting is the factor by which a job must beat a probed rate to show that it was no limit. Anything less is
+	// within the probe's noise.
+	refuting = 1.1
 )
 
-// raise lifts each of a node's limits to the best rate that the job reached in any pass.
+// raise lifts each of a node's limits to the best rate that the job reached in any pass. A part whose probe
+// the job has refuted is marked, since any job is at 100% of its own rate, however much more the part could do.
 func (c *Cluster) raise(n *Node) {
-	lift := func(limit string, rate *float64, bytes func(pass int) float64) {
+	lift := func(limit string, rate *float64, bytes func(pass int) float64) (isRefuted bool) {
 		probed := *rate
-		for i, p := range c.Passes {
-			if probed > 0 && p.Seconds >= shortestPass {
-				*rate = max(*rate, bytes(i)/p.Seconds)
-			}
+		if probed > 0 {
+			*rate = max(probed, c.bestRate(bytes))
 		}
 		if *rate > noticeable*probed {
 			limit += c.On(n.Workers)
 			c.Raised = append(c.Raised, resultfile.Raise{Limit: limit, Probed: probed, Reached: *rate})
 		}
+		return *rate > refuting*probed
 	}
 	over := func(drives []*Drive, bytes func(meter.DiskCounters) int64) func(int) float64 {
 		return func(pass int) float64 {
 			return calc.Sum(drives, func(d *Drive) float64 { return float64(bytes(d.counted[pass])) })
 		}
 	}
-	liftDisks := func(name string, rates *resultfile.DiskRates, drives ...*Drive) {
+	liftDisks := func(name string, rates *resultfile.DiskRates, drives ...*Drive) (isRefuted bool) {
 		read := over(drives, func(c meter.DiskCounters) int64 { return min(c.DeviceRead, c.Read) })
 		written := over(drives, func(c meter.DiskCounters) int64 { return min(c.DeviceWritten, c.Written) })
-		lift("reading "+name, &rates.DiskRead, read)
-		lift("writing "+name, &rates.DiskWrite, written)
-		lift("reading and writing "+name, &rates.DiskMixed, func(pass int) float64 {
+		inReading := lift("reading "+name, &rates.DiskRead, read)
+		inWriting := lift("writing "+name, &rates.DiskWrite, written)
+		inBoth := lift("reading and writing "+name, &rates.DiskMixed, func(pass int) float64 {
 			return 2 * min(read(pass), written(pass))
 		})
+		return inReading || inWriting || inBoth
 	}
 	var each resultfile.DiskRates
 	for _, d := range n.Drives {
-		liftDisks(DiskName(d.Path), &d.Rates, d)
+		d.Underrated = liftDisks(DiskName(d.Path), &d.Rates, d)
 		each.Add(d.Rates)
 	}
 	whole := &n.Limits.DiskRates
@@ -55,32 +60,62 @@ func (c *Cluster) raise(n *Node) {
 	liftDisks("the disks", whole, n.Drives...)
 	lift("copying in memory", &n.Limits.Memory, over(n.Drives, readBytes))
 	lift("copying in the cache", &n.Limits.CacheCopy, over(n.Drives, writtenBytes))
-	lift("reading the store", &n.Limits.StoreGet, func(pass int) float64 { return float64(n.Counted[pass].Store.Read) })
-	lift("writing to the store", &n.Limits.StorePut, func(pass int) float64 {
+	inGets := lift("reading the store", &n.Limits.StoreGet, func(pass int) float64 {
+		return float64(n.Counted[pass].Store.Read)
+	})
+	inPuts := lift("writing to the store", &n.Limits.StorePut, func(pass int) float64 {
 		return float64(n.Counted[pass].Store.Written)
 	})
+	n.storeUnderrated = inGets || inPuts
 	if c.HasLink() {
-		lift("the link", &n.link, func(pass int) float64 {
+		isRefuted := lift("the link", &n.link, func(pass int) float64 {
 			in, _ := c.linkBytes(n, pass)
 			return in
 		})
+		// A link that has carried most of its physical speed has shown its limit, whatever held the probe back.
+		isNearPhysical := n.PhysicalSpeed > 0 && StandsOut*n.link >= n.physicalRate()
+		n.linkUnderrated = (isRefuted || n.Limits.LinkCPUBound) && !isNearPhysical
 	}
+}
+
+// bestRate returns the most bytes per second of any pass.
+func (c *Cluster) bestRate(bytes func(pass int) float64) (best float64) {
+	for i, p := range c.Passes {
+		if p.Seconds >= shortestPass {
+			best = max(best, bytes(i)/p.Seconds)
+		}
+	}
+	return best
 }
 
 func readBytes(c meter.DiskCounters) int64    { return c.Read }
 func writtenBytes(c meter.DiskCounters) int64 { return c.Written }
 
-// Bound returns the least seconds that the probed hardware allows a sort, or zero if that is not known. No output can
-// be written before all input is read, and the records that belong on other hosts must cross the link. A node is
-// charged no more than an even share of the records, so that uneven input shows as lost time.
-//
-// inMemory says that some of the input, the runs or the output was not seen to reach a device.
-func (c *Cluster) Bound() (seconds float64, inMemory bool) {
+// Bound is the least time that the probed hardware allows a sort.
+type Bound struct {
+	Seconds float64 // zero if the hardware was not probed
+	// InMemory says that some of the input, the runs or the output was not seen to reach a device.
+	InMemory bool
+	// LimitUnknown says that a part which the probe underrated has set Seconds, so the true bound may be lower.
+	LimitUnknown bool
+}
+
+// Bound returns the sort's bound. No output can be written before all input is read, and the records that belong on
+// other hosts must cross the link. A node is charged no more than an even share of the records, so that uneven input
+// shows as lost time.
+func (c *Cluster) Bound() (b Bound) {
 	if !c.Settings.IsSort() || c.Records <= 0 {
-		return 0, false
+		return Bound{}
+	}
+	var proven float64
+	takes := func(seconds float64, isUnderrated bool) {
+		b.Seconds = max(b.Seconds, seconds)
+		if !isUnderrated {
+			proven = max(proven, seconds)
+		}
 	}
 	recordBytes := float64(c.Bytes) / float64(c.Records)
-	inMemory = c.evidence.Lack() != ""
+	b.InMemory = c.evidence.Lack() != ""
 	for _, n := range c.Nodes {
 		fraction := float64(len(n.Workers)) / float64(len(c.Workers))
 		even := fraction * float64(c.Records)
@@ -88,18 +123,20 @@ func (c *Cluster) Bound() (seconds float64, inMemory bool) {
 		out := recordBytes * min(c.RecordsOut(n.Workers), even)
 		reading, writing := c.readingRate(n, in), c.writingRate(n, out)
 		if reading.rate <= 0 || writing.rate <= 0 {
-			return 0, false
+			return Bound{}
 		}
-		seconds = max(seconds, in/reading.rate+out/writing.rate)
-		inMemory = inMemory || reading.inMemory || writing.inMemory
+		takes(in/reading.rate+out/writing.rate, reading.isUnderrated || writing.isUnderrated)
+		b.InMemory = b.InMemory || reading.inMemory || writing.inMemory
 		if c.HasLink() {
 			crossing := min(in, out) * (1 - fraction) * c.WireRatio()
 			// A store's input fills the link one way before the output fills it the other, and the shuffle needs both.
 			crossing += min(c.storeOnLink(n, n.stored().Read), in) + min(c.storeOnLink(n, n.stored().Written), out)
-			seconds = max(seconds, calc.Ratio(crossing, n.link))
+			takes(calc.Ratio(crossing, n.link), n.linkUnderrated)
 		}
 	}
-	return max(min(seconds, c.Seconds), 0), inMemory
+	b.Seconds = max(min(b.Seconds, c.Seconds), 0)
+	b.LimitUnknown = refuting*proven < b.Seconds
+	return b
 }
 
 // RecordsIn adds up the input records of some workers.
@@ -114,32 +151,38 @@ func (c *Cluster) RecordsOut(workers []int) float64 {
 
 // storageRate is in bytes per second. inMemory says that it is memory's rate, and not a device's or a store's.
 type storageRate struct {
-	rate     float64
-	inMemory bool
+	rate                   float64
+	inMemory, isUnderrated bool
 }
 
 // readingRate returns how fast a node can read so many bytes of input: from a store, its disks or the page cache.
 func (c *Cluster) readingRate(n *Node, bytes float64) storageRate {
 	switch {
 	case bytes > 0 && float64(n.stored().Read) >= bytes/2:
-		return storageRate{rate: n.Limits.StoreGet}
+		return storageRate{rate: n.Limits.StoreGet, isUnderrated: n.storeUnderrated}
 	case c.evidence.MissedCache():
 		rate := func(r resultfile.DiskRates) float64 { return r.DiskRead }
-		return storageRate{c.diskRate(n, resultfile.Sort, readBytes, rate), n.Limits.NoDevice}
+		return storageRate{c.diskRate(n, resultfile.Sort, readBytes, rate), n.Limits.NoDevice, n.hasUnderratedDisk()}
 	}
-	return storageRate{n.Limits.Memory, true}
+	return storageRate{rate: n.Limits.Memory, inMemory: true}
 }
 
 // writingRate returns how fast a node can write so many bytes of output: to a store, its disks or the page cache.
 func (c *Cluster) writingRate(n *Node, bytes float64) storageRate {
 	switch {
 	case bytes > 0 && float64(n.stored().Written) >= bytes/2:
-		return storageRate{rate: n.Limits.StorePut}
+		return storageRate{rate: n.Limits.StorePut, isUnderrated: n.storeUnderrated}
 	case c.evidence.Flushed:
 		rate := func(r resultfile.DiskRates) float64 { return r.DiskWrite }
-		return storageRate{c.diskRate(n, resultfile.Merge, writtenBytes, rate), n.Limits.NoDevice}
+		return storageRate{
+			c.diskRate(n, resultfile.Merge, writtenBytes, rate), n.Limits.NoDevice, n.hasUnderratedDisk(),
+		}
 	}
-	return storageRate{n.Limits.CacheCopy, true}
+	return storageRate{rate: n.Limits.CacheCopy, inMemory: true}
+}
+
+func (n *Node) hasUnderratedDisk() bool {
+	return slices.ContainsFunc(n.Drives, func(d *Drive) bool { return d.Underrated })
 }
 
 // diskRate adds up a rate of the disks that moved bytes in a phase, which leaves out idle disks for runs. A disk that

@@ -50,6 +50,8 @@ type Node struct {
 
 	// link is the rate at which the node was probed to receive, with the fastest transport, or zero.
 	link float64
+	// These say that the probe fell short of the link's limit, or the store's. The rate is then only the best seen.
+	linkUnderrated, storeUnderrated bool
 }
 
 // Drive is one disk of a node, with the counts of all the workers that used it.
@@ -57,6 +59,8 @@ type Drive struct {
 	resultfile.Disk
 	Rates   resultfile.DiskRates
 	counted []meter.DiskCounters // by pass
+	// Underrated says that the job has shown the probe to be wrong. The Rates are then only the best that were seen.
+	Underrated bool
 }
 
 // place is the same for all workers of a node.
@@ -64,7 +68,7 @@ type place struct{ name, address string }
 
 func placeOf(h resultfile.Host) place { return place{h.Name, h.Address} }
 
-// New arranges a trial by its hardware. Wherever the job beat a probed limit, the job's rate becomes the limit.
+// New arranges a trial by its hardware. Wherever the job beat a probed rate, the job's rate takes its place.
 func New(t *resultfile.Trial) *Cluster {
 	c := &Cluster{Trial: t, Limits: TotalLimits(t.Workers), evidence: t.DeviceEvidence(), byAddress: map[string]*Node{}}
 	c.findPasses()

@@ -2,8 +2,12 @@ package hardware
 
 import (
 	"cmp"
+	"slices"
+
+	"github.com/aclements/go-moremath/vec"
 
 	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -38,6 +42,51 @@ func (c *Cluster) quotaPart(n *Node) Part {
 	return p
 }
 
+// coreSet is the workers that may use the same cores of one kernel.
+type coreSet struct {
+	kernel  string
+	cores   []int // in ascending order
+	workers []int
+}
+
+func (c *Cluster) coreSets() (sets []coreSet) {
+	type name struct{ kernel, cores string }
+	index := map[name]int{}
+	for i, w := range c.Workers {
+		key := name{cmp.Or(w.Host.Boot, w.Host.Name), w.Host.CoreSet}
+		if _, isKnown := index[key]; !isKnown {
+			index[key] = len(sets)
+			sets = append(sets, coreSet{kernel: key.kernel, cores: meter.ParseCoreList(key.cores)})
+		}
+		sets[index[key]].workers = append(sets[index[key]].workers, i)
+	}
+	return sets
+}
+
+func (c *Cluster) cpuSecondsOf(workers []int, pass int) float64 {
+	return calc.Sum(workers, func(w int) float64 { return c.counted[w][pass].CPUSeconds })
+}
+
+// visitingSeconds returns, by pass, the CPU time that workers of overlapping sets spent on a set's cores. It would
+// otherwise pass for that of other programs. Each worker is taken to use its cores evenly.
+func (c *Cluster) visitingSeconds(set coreSet, sets []coreSet) []float64 {
+	seconds := make([]float64, len(c.Passes))
+	for _, other := range sets {
+		if other.kernel != set.kernel || other.workers[0] == set.workers[0] {
+			continue
+		}
+		shared := calc.Filter(other.cores, func(core int) bool {
+			_, isShared := slices.BinarySearch(set.cores, core)
+			return isShared
+		})
+		share := calc.Ratio(float64(len(shared)), float64(len(other.cores)))
+		for pass := range seconds {
+			seconds[pass] += share * c.cpuSecondsOf(other.workers, pass)
+		}
+	}
+	return seconds
+}
+
 // coreParts returns two parts for each set of cores, which nodes under one kernel share. The first has dsort's own
 // work, and the second the work of all programs.
 func (c *Cluster) coreParts() (own, crowded []Part) {
@@ -46,19 +95,13 @@ func (c *Cluster) coreParts() (own, crowded []Part) {
 	const kernelShare = 0.25
 	// A job that wants the cores gets at least this share of them, unless very many programs compete.
 	const wantingShare = 0.1
-	type coreSet struct{ boot, cores string }
-	setOf := func(h resultfile.Host) coreSet { return coreSet{cmp.Or(h.Boot, h.Name), h.CoreSet} }
-	members := map[coreSet][]int{}
-	for i, w := range c.Workers {
-		members[setOf(w.Host)] = append(members[setOf(w.Host)], i)
-	}
-	for i, w := range c.Workers {
-		workers := members[setOf(w.Host)]
-		if workers[0] != i {
-			continue
-		}
+	sets := c.coreSets()
+	for _, set := range sets {
+		workers := set.workers
+		w := c.Workers[workers[0]]
+		visiting := c.visitingSeconds(set, sets)
 		used := func(pass int) (job, all float64) {
-			job = calc.Sum(workers, func(w int) float64 { return c.counted[w][pass].CPUSeconds })
+			job = c.cpuSecondsOf(workers, pass) + visiting[pass]
 			return job, max(job, calc.Sum(workers, func(w int) float64 { return c.counted[w][pass].BusySeconds }))
 		}
 		var work, busy float64
@@ -78,8 +121,8 @@ func (c *Cluster) coreParts() (own, crowded []Part) {
 			}
 			return all / processors(w.Host)
 		})
-		mine.Work = work
-		everyones.Work = work
+		mine.Work = work - vec.Sum(visiting)
+		everyones.Work = mine.Work
 		everyones.Foreign = 1 - calc.Ratio(work, busy)
 		own = append(own, mine)
 		crowded = append(crowded, everyones)

@@ -75,10 +75,14 @@ func (c *Cluster) DiskPart(n *Node, d *Drive) Part {
 	var total meter.DiskCounters
 	p := c.newPart(n.Workers, func(pass int) float64 {
 		total.Add(d.counted[pass], 1)
-		if d.IsProbed() {
-			return DiskSeconds(d.Rates, float64(d.counted[pass].DeviceRead), float64(d.counted[pass].DeviceWritten))
+		atRates := DiskSeconds(d.Rates, float64(d.counted[pass].DeviceRead), float64(d.counted[pass].DeviceWritten))
+		switch {
+		case !d.IsProbed():
+			return d.Waited(pass)
+		case d.Underrated: // it needed no more than at the best rates seen, and perhaps far less
+			return min(atRates, d.Waited(pass))
 		}
-		return d.Waited(pass)
+		return atRates
 	})
 	p.Device = d.Path
 	p.Drive = d

@@ -86,6 +86,7 @@ func TotalLimits(workers []resultfile.Worker) (total resultfile.Limits) {
 	for _, w := range workers {
 		total.NoDevice = total.NoDevice || w.Probed().NoDevice
 		total.NoLink = total.NoLink || w.Probed().NoLink
+		total.LinkCPUBound = total.LinkCPUBound || w.Probed().LinkCPUBound
 		total.LocalStore = total.LocalStore || w.Probed().LocalStore
 	}
 	return total

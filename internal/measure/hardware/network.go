@@ -58,6 +58,34 @@ func (c *Cluster) sendingRates() map[*Node]float64 {
 	return best
 }
 
+// physicalRate returns the bytes per second that the node's interfaces are built for, or zero.
+func (n *Node) physicalRate() float64 { return float64(max(n.PhysicalSpeed, 0)) / 8 }
+
+// KnowsLinks reports whether the probe has found the limit of every link.
+func (c *Cluster) KnowsLinks() bool {
+	return c.Limits.TCP > 0 && !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.linkUnderrated })
+}
+
+// KnowsStore reports whether the probe has found the limit of an object store.
+func (c *Cluster) KnowsStore() bool {
+	return c.Limits.StoreGet > 0 && !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.storeUnderrated })
+}
+
+// transportPart returns a part if the job's transport has a limit of its own, below the link's.
+func (c *Cluster) transportPart(n *Node) (Part, bool) {
+	rate := *n.Limits.Transport(c.Settings.Transport)
+	received := func(pass int) float64 { return float64(n.Counted[pass].WireIn) }
+	// Between hosts, the probe leaves out the bytes that stay on a host.
+	asProbed := 1.0
+	if c.HasLink() {
+		asProbed = c.crossing(n)
+	}
+	if c.HasLink() && StandsOut*rate >= n.link || asProbed*c.bestRate(received) > refuting*rate && rate > 0 {
+		return Part{}, false
+	}
+	return c.newPart(n.Workers, func(pass int) float64 { return calc.Ratio(received(pass), rate) }), true
+}
+
 // receivingRate returns the probed rate of the node's link, or else its stated speed, or zero.
 func (n *Node) receivingRate() float64 { return cmp.Or(n.link, float64(n.LinkSpeed)/8) }
 
@@ -110,6 +138,9 @@ func (c *Cluster) pathParts(sending map[*Node]float64) (parts []Part) {
 			continue
 		}
 		bytes, _ := c.Received(path.to, path.from)
+		if bytes*c.WireRatio() > refuting*path.rate*c.PassSeconds() {
+			continue // the job has shown that the path is not so slow
+		}
 		p := c.newPart(slices.Concat(path.from.Workers, path.to.Workers), func(pass int) float64 {
 			return bytes * c.WireRatio() / path.rate * c.Passes[pass].Seconds / c.PassSeconds()
 		})
@@ -140,7 +171,7 @@ func (c *Cluster) storeOnLink(n *Node, bytes int64) float64 {
 	return float64(bytes)
 }
 
-// storePart takes the store's need from its probed rates or, without those, from how long dsort waited for it. A
+// storePart takes the store's need from its probed rates or, without sound ones, from how long dsort waited for it. A
 // probed rate that is near the link's rate says nothing about the store.
 func (c *Cluster) storePart(n *Node) Part {
 	seconds := func(bytes int64, rate float64) float64 {
@@ -151,7 +182,7 @@ func (c *Cluster) storePart(n *Node) Part {
 	}
 	p := c.newPart(n.Workers, func(pass int) float64 {
 		counted := n.Counted[pass].Store
-		if n.Limits.StoreGet <= 0 {
+		if n.Limits.StoreGet <= 0 || n.storeUnderrated {
 			return counted.WaitSeconds / float64(len(n.Workers))
 		}
 		return max(seconds(counted.Read, n.Limits.StoreGet), seconds(counted.Written, n.Limits.StorePut))

@@ -2,8 +2,6 @@ package hardware
 
 import (
 	"github.com/aclements/go-moremath/vec"
-
-	"github.com/dsort/dsort/internal/measure/calc"
 )
 
 // Resource is a sort of thing that a job can wait for.
@@ -76,17 +74,17 @@ func (c *Cluster) Parts() (all [Resources][]Part) {
 			all[Stores] = append(all[Stores], p)
 		}
 		all[Quotas] = append(all[Quotas], c.quotaPart(n))
-		if rate := *n.Limits.Transport(c.Settings.Transport); !c.HasLink() || StandsOut*rate < n.link {
-			all[Transports] = append(all[Transports], c.newPart(n.Workers, func(pass int) float64 {
-				return calc.Ratio(float64(n.Counted[pass].WireIn), rate)
-			}))
+		if p, isLimit := c.transportPart(n); isLimit {
+			all[Transports] = append(all[Transports], p)
 		}
 	}
 	allowForWaits(all[Disks])
 	if c.HasLink() {
 		sending := c.sendingRates()
 		for _, n := range c.Nodes {
-			all[Links] = append(all[Links], c.linkPart(n, sending[n]))
+			if !n.linkUnderrated { // otherwise only the waits for peers can tell of it
+				all[Links] = append(all[Links], c.linkPart(n, sending[n]))
+			}
 			all[Fetches] = append(all[Fetches],
 				c.newPart(n.Workers, func(pass int) float64 { return n.Counted[pass].FetchSeconds }))
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/aclements/go-moremath/vec"
 	"github.com/dustin/go-humanize"
 
 	"github.com/dsort/dsort/internal/measure/calc"
@@ -70,6 +71,14 @@ func ChooseForHost(link, cores float64) Choice {
 	return choice
 }
 
+// QUICLoad returns the share of the cores that QUIC needs, at its usual cost, for the shuffle's rate in its busiest pass.
+func (c *Cluster) QUICLoad() float64 {
+	rate := c.bestRate(func(pass int) float64 {
+		return calc.Sum(c.Nodes, func(n *Node) float64 { return wireIn(n.Counted[pass]) })
+	})
+	return calc.Ratio(rate*quicCost, vec.Sum(c.usableCores()))
+}
+
 // isOneMachine reports whether no link lies between the workers. Hosts under one kernel, such as containers, count as
 // one unless a probe has measured links between them.
 func (c *Cluster) isOneMachine() bool {
@@ -91,8 +100,8 @@ var ethernetSpeeds = []float64{100e6, 1e9, 2.5e9, 5e9, 10e9, 25e9, 40e9, 50e9, 1
 func (n *Node) nominalRate() float64 {
 	// Headers and a lost packet or two cost a probe up to a quarter. A shaper's burst adds a little.
 	const least, most = 0.7, 1.05
-	if n.link <= 0 {
-		return float64(max(n.PhysicalSpeed, 0)) / 8
+	if n.link <= 0 || n.Limits.LinkCPUBound && n.PhysicalSpeed > 0 {
+		return n.physicalRate()
 	}
 	for _, bits := range append([]float64{float64(n.PhysicalSpeed)}, ethernetSpeeds...) {
 		if speed := bits / 8; least*speed <= n.link && n.link <= most*speed {

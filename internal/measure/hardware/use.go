@@ -57,7 +57,7 @@ func Uses(t *resultfile.Trial) (uses []HostUse) {
 		use.Link.Rate = calc.Ratio(n.total(wireIn), seconds)
 		if c.HasLink() {
 			use.Link = useOf(c.linkPart(n, sending[n]))
-			use.Link.HasLimit = n.receivingRate() > 0
+			use.Link.HasLimit = n.receivingRate() > 0 && !n.linkUnderrated
 		}
 		use.CPU = useOf(c.quotaPart(n))
 		use.CPU.Share = max(use.CPU.Share, coreShares[n.Workers[0]])

@@ -12,7 +12,7 @@ const (
 	measureMethod call.Method[measureRequest, measurement] = "measure"
 	listenMethod  call.Method[listenRequest, string]       = "listen"
 	greetMethod   call.Method[greetRequest, call.None]     = "greet"
-	receiveMethod call.Method[time.Duration, float64]      = "receive"
+	receiveMethod call.Method[time.Duration, reception]    = "receive"
 	hangUpMethod  call.Method[call.None, call.None]        = "hang up"
 	putMethod     call.Method[storeRequest, float64]       = "put"
 	getMethod     call.Method[storeRequest, storeRate]     = "get"

@@ -15,7 +15,10 @@ import (
 	"github.com/dsort/dsort/internal/data/linkprobe"
 	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/parallel"
@@ -53,6 +56,7 @@ func (s noiseStore) close() error {
 // link is one worker's end of an all-to-all exchange.
 type link struct {
 	listenRequest
+	host  resultfile.Host
 	node  *netshuffle.Node
 	store noiseStore
 	peers []string
@@ -75,7 +79,7 @@ func (a *Agent) listen(_ context.Context, request listenRequest) (address string
 	if err := a.Close(); err != nil {
 		return "", err
 	}
-	l := &link{listenRequest: request}
+	l := &link{listenRequest: request, host: hostinfo.Describe(request.IPs...)}
 	l.Budget.Networked = true
 	l.Budget.LimitHeap()
 	if l.Transport == netshuffle.TCP {
@@ -90,7 +94,7 @@ func (a *Agent) listen(_ context.Context, request listenRequest) (address string
 		Listen: net.JoinHostPort(hostaddr.ListenHost(l.IPs), "0"), Token: string(l.Token), Transport: l.Transport,
 		Compression: netshuffle.None, Store: l.store, Memory: l.Budget.Network(),
 		Peers: min(l.Workers-1, maxPeers), Threads: l.Budget.UsableThreads(),
-		LinkSpeed: hostinfo.Describe(l.IPs...).LinkSpeed,
+		LinkSpeed: l.host.LinkSpeed,
 	})
 	if err != nil {
 		return "", errors.Join(err, l.store.close())
@@ -126,26 +130,45 @@ func (a *Agent) greet(ctx context.Context, request greetRequest) (call.None, err
 	})
 }
 
-// receive returns the bytes per second that come in from the peers over the given time. The flood goes on afterwards,
-// so that the next round starts with the windows open and every link loaded.
-func (a *Agent) receive(ctx context.Context, duration time.Duration) (float64, error) {
+// reception is what a link received in one round.
+type reception struct {
+	Rate float64 // in bytes per second
+	// CPULoad is the share of the worker's cores that all programs used or, if that is more, of its quota that it used.
+	CPULoad float64
+}
+
+// receive measures what comes in from the peers over the given time. The flood goes on afterwards, so that the next
+// round starts with the windows open and every link loaded.
+func (a *Agent) receive(ctx context.Context, duration time.Duration) (reception, error) {
 	l := a.link
 	if l == nil {
-		return 0, errNoLink
+		return reception{}, errNoLink
 	}
 	if l.flooding == nil {
 		l.flooding, l.stop = context.WithCancelCause(context.Background())
 		l.flood.Go(func() { l.stop(l.floodUntilStopped()) })
 	}
+	kernel := meter.NewKernel()
+	busy, own := kernel.BusySeconds(), meter.Process().CPUSeconds
 	start, before := time.Now(), l.node.Stats().WireBytes
 	select {
 	case <-time.After(duration):
-		return float64(l.node.Stats().WireBytes-before) / time.Since(start).Seconds(), nil
 	case <-l.flooding.Done():
-		return 0, context.Cause(l.flooding)
+		return reception{}, context.Cause(l.flooding)
 	case <-ctx.Done():
-		return 0, context.Cause(ctx)
+		return reception{}, context.Cause(ctx)
 	}
+	bytes, seconds := l.node.Stats().WireBytes-before, time.Since(start).Seconds()
+	ofCores := calc.Ratio(kernel.BusySeconds()-busy, seconds*float64(l.host.Processors))
+	ofQuota := calc.Ratio(meter.Process().CPUSeconds-own, seconds*l.host.CPUQuota)
+	return reception{Rate: float64(bytes) / seconds, CPULoad: max(ofCores, ofQuota)}, nil
+}
+
+// isCPUBound reports whether the cores set the rate of TCP, given their load during its probe. Cores may be full for
+// other reasons, but a transport that costs more would not then be as fast.
+func isCPUBound(l resultfile.Limits, load float64) bool {
+	const full, faster = 0.9, 1.1
+	return load >= full && l.TCP > faster*max(l.TLS, l.QUIC)
 }
 
 func (l *link) floodUntilStopped() error {

@@ -204,6 +204,7 @@ func (g *Group) measureTransport(ctx context.Context, e Effort, transport netshu
 	if err != nil {
 		return err
 	}
+	var latest []reception
 	// flood has each worker fetch from its peers, and measures what it receives.
 	flood := func(peersOf func(worker int) []int) (rounds, error) {
 		_, err := ask(ctx, g, greetMethod, func(i int) greetRequest {
@@ -216,8 +217,12 @@ func (g *Group) measureTransport(ctx context.Context, e Effort, transport netshu
 		if err != nil {
 			return nil, err
 		}
-		return e.repeatAndConfirm(func(duration time.Duration) ([]float64, error) {
-			return ask(ctx, g, receiveMethod, func(int) time.Duration { return duration })
+		return e.repeatAndConfirm(func(duration time.Duration) (rates []float64, err error) {
+			latest, err = ask(ctx, g, receiveMethod, func(int) time.Duration { return duration })
+			for _, received := range latest {
+				rates = append(rates, received.Rate)
+			}
+			return rates, err
 		})
 	}
 
@@ -235,6 +240,7 @@ func (g *Group) measureTransport(ctx context.Context, e Effort, transport netshu
 		limits := &g.Workers[i].Limits
 		*limits.Transport(string(transport)) = rate
 		if isLink {
+			limits.LinkCPUBound = isCPUBound(*limits, latest[i].CPULoad) // TCP is the last to be measured
 			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, "link")...)
 		}
 	}

@@ -188,9 +188,9 @@ func TestFlood(t *testing.T) {
 			client, _ := listen(t, transport, token)
 			_, err := client.greet(t.Context(), greetRequest{[]string{address}, time.Minute})
 			must(t, err)
-			var rate float64
-			for tries := 0; rate == 0; tries++ {
-				if rate, err = client.receive(t.Context(), 50*time.Millisecond); err != nil || tries == 1000 {
+			var received reception
+			for tries := 0; received.Rate == 0; tries++ {
+				if received, err = client.receive(t.Context(), 50*time.Millisecond); err != nil || tries == 1000 {
 					t.Fatalf("nothing arrives: %v", err)
 				}
 			}
@@ -210,5 +210,16 @@ func TestBlockedUDPSuggestsTLS(t *testing.T) {
 	_, err = a.greet(t.Context(), greetRequest{[]string{peer}, 100 * time.Millisecond})
 	if said := fmt.Sprint(err); !strings.Contains(said, peer) || !strings.Contains(said, "--transport tls") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestALinksRateIsTheCoresOnlyIfTheyAreFullAndTLSIsSlower(t *testing.T) {
+	for _, c := range []struct {
+		tls, load float64
+		want      bool
+	}{{70, 0.98, true}, {70, 0.6, false}, {98, 0.98, false}} {
+		if got := isCPUBound(resultfile.Limits{TCP: 100, TLS: c.tls, QUIC: 30}, c.load); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
 	}
 }

@@ -23,6 +23,10 @@ func verdictFacts(t *resultfile.Trial) (facts doc.Facts) {
 				"it sorted at %s of the limit for such a trial, which is %s.", share, bound)
 		}
 		facts = append(facts, doc.Fact{Label: "Verdict", Tone: doc.Strong, Text: text})
+	} else if found.LimitUnknown {
+		text := fmt.Sprintf("the probe fell short of this hardware's limit, which is therefore unknown; "+
+			"the best rates that were seen allow %s.", doc.Duration(t.BoundSeconds))
+		facts = append(facts, doc.Fact{Label: "Verdict", Tone: doc.Strong, Text: text})
 	}
 	return append(facts, doc.Fact{Label: "Bottleneck", Text: doc.Join("; ", found.Reason, found.Advice) + ".",
 		Tone: doc.Strong})
@@ -35,7 +39,7 @@ func raisedFacts(raised []resultfile.Raise) doc.Facts {
 	r := slices.MaxFunc(raised, func(a, b resultfile.Raise) int {
 		return cmp.Compare(a.Reached/a.Probed, b.Reached/b.Probed)
 	})
-	text := fmt.Sprintf("the job beat the probe in %s, with %s MB/s against %s, and that counts as the limit",
+	text := fmt.Sprintf("the job beat the probe in %s, with %s MB/s against %s",
 		r.Limit, doc.MB(r.Reached), doc.MB(r.Probed))
 	if len(raised) > 1 {
 		text += fmt.Sprintf("; likewise in %d more", len(raised)-1)

@@ -16,6 +16,8 @@ type Limits struct {
 	NoDevice bool `json:"no_device,omitempty"`
 	// NoLink says that some of the peers behind the transports' rates were pods on the worker's own node.
 	NoLink bool `json:"no_link,omitempty"`
+	// LinkCPUBound says that the cores, and not the link, set the fastest transport's rate. The link may carry more.
+	LinkCPUBound bool `json:"link_cpu_bound,omitempty"`
 	// LocalStore says that the bytes behind the store's rates were not seen to cross a link.
 	LocalStore bool `json:"local_store,omitempty"`
 

@@ -19,8 +19,11 @@ type Verdict struct {
 	Reason string `json:"reason,omitempty"`
 	Advice string `json:"advice,omitempty"`
 	// InMemory says that memory stood in for a disk. Trial.BoundSeconds then says nothing about what the disks allow.
-	InMemory bool    `json:"in_memory,omitempty"`
-	Raised   []Raise `json:"raised,omitempty"`
+	InMemory bool `json:"in_memory,omitempty"`
+	// LimitUnknown says that Trial.BoundSeconds rests on a rate which the hardware is only known to reach. The hardware
+	// may allow a shorter time.
+	LimitUnknown bool    `json:"limit_unknown,omitempty"`
+	Raised       []Raise `json:"raised,omitempty"`
 }
 
 // Cause is a kind of verdict.
@@ -40,7 +43,7 @@ const (
 	CauseDsort     Cause = "dsort"
 )
 
-// Raise is a probed limit that the job beat. The job's rate then counts as the limit.
+// Raise is a probed limit that the job beat. The hardware reaches at least the job's rate.
 type Raise struct {
 	Limit   string  `json:"limit"` // in words
 	Probed  float64 `json:"probed"`
@@ -52,7 +55,7 @@ func (t *Trial) Judged() Verdict { return *cmp.Or(t.Verdict, &Verdict{}) }
 
 // ShareOfBound returns the bound over the trial's time. It is not a number if the bound is unknown.
 func (t *Trial) ShareOfBound() float64 {
-	if t.BoundSeconds <= 0 {
+	if t.BoundSeconds <= 0 || t.Judged().LimitUnknown {
 		return math.NaN()
 	}
 	return t.BoundSeconds / t.Seconds

@@ -222,7 +222,7 @@ func (j judge) explainDisks(culprits []hardware.Part) finding {
 		return newFinding(resultfile.CauseDisk, reason, j.gain(disks, j.usualNeed(disks)), advice).at(culprits)
 	}
 	reason := "the disks, which were at their limit for " + j.share(j.need(disks)) + " of the time"
-	if !busiest.Drive.IsProbed() {
+	if !busiest.Drive.IsProbed() || busiest.Drive.Underrated {
 		reason = "the disks, which kept dsort waiting for " + j.share(j.need(disks)) + " of the time"
 	}
 	return newFinding(resultfile.CauseDisk, reason, j.gain(disks, 0), "faster disks, or more of them, would help")
@@ -237,6 +237,9 @@ func (j judge) explainLinks(r hardware.Resource, culprits []hardware.Part) findi
 	first := culprits[0]
 	rate := func(p hardware.Part) float64 { return j.pace(r, p) }
 	others := rateText(calc.Sample(j.parts[hardware.Links], rate).Quantile(0.75))
+	if len(j.parts[hardware.Links]) == 0 { // the probe has underrated them all
+		others = "at least " + rateText(j.Limits.Link()/float64(len(j.Nodes)))
+	}
 	reason := fmt.Sprintf("the link %s%s, at %s where the others manage %s",
 		first.Device, j.On(workersOf(culprits)), rateText(rate(first)), others)
 	if r == hardware.Paths {
@@ -265,6 +268,8 @@ func (j judge) explainFetches() finding {
 	f := newFinding(resultfile.CauseLink, reason, 0, "").at(slow)
 	if j.Limits.TCP == 0 {
 		f.probeHint = "dsort probe tells whether that is the network's limit or the transport's"
+	} else if !j.KnowsLinks() {
+		f.Reason += "; their limit is unknown, as the probe fell short of it"
 	}
 	return f
 }
@@ -279,11 +284,13 @@ func (j judge) explainStore(culprits []hardware.Part) finding {
 	if j.Store.Retries > 0 {
 		retried = fmt.Sprintf(", with %d requests tried again", j.Store.Retries)
 	}
-	if j.Limits.StoreGet <= 0 {
+	if !j.KnowsStore() {
 		reason := fmt.Sprintf("the object store or the way to it%s, which kept dsort waiting for %s of the time%s",
 			where, share, retried)
 		f := newFinding(resultfile.CauseStore, reason, 0, "").at(culprits)
-		f.probeHint = "dsort probe --store measures it"
+		if j.Limits.StoreGet <= 0 {
+			f.probeHint = "dsort probe --store measures it"
+		}
 		return f
 	}
 	reason := fmt.Sprintf("the object store%s, which was at its probed rate for %s of the time%s", where, share,
@@ -311,16 +318,13 @@ func (j judge) explainTransport() finding {
 
 // codecWaste returns the share of the job's time that the codec cost, less what it spared QUIC and the links.
 func (j judge) codecWaste(limited float64) float64 {
-	waste := j.CodecShare()
-	if j.Settings.Transport == "quic" {
-		waste -= (j.ShuffleShare() - j.CodecShare()) * (1 - j.WireRatio())
-	}
+	waste := j.CodecShare() - j.quicShare()*(1-j.WireRatio())
 	return min(waste*limited, 1-calc.Ratio(j.need(hardware.Links), j.WireRatio())/j.Seconds)
 }
 
 func (j judge) explainCPU(r hardware.Resource, culprits []hardware.Part, limited float64) finding {
 	busiest := slices.MaxFunc(j.parts[r], byTotal)
-	quic := j.ShuffleShare() - j.CodecShare()
+	quic := j.quicShare()
 	where := j.On(workersOf(culprits))
 	switch {
 	case len(culprits) == 0 && j.codecWaste(limited) >= wastefulShare:
@@ -340,7 +344,7 @@ func (j judge) explainCPU(r hardware.Resource, culprits []hardware.Part, limited
 			where, doc.Number(calc.Ratio(busiest.Total(), j.usualNeed(r))))
 		return newFinding(resultfile.CauseCPU, reason, j.gain(r, j.usualNeed(r)),
 			"check its cores, clock and --threads").at(culprits)
-	case j.Settings.Transport == "quic" && quic >= costlyShare:
+	case j.isQUICCostly():
 		reason := "dsort's shuffle over QUIC, which took " + doc.Percent(quic) + " of the CPU time"
 		gain := j.gain(r, j.need(r)*(1-quic*(1-hardware.TLSCost)))
 		return newFinding(resultfile.CauseTransport, reason, gain, hardware.LeaveQUIC)

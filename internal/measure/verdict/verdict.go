@@ -65,7 +65,9 @@ func Judge(t *resultfile.Trial) (_ resultfile.Verdict, bound float64) {
 	}
 	j := judge{Cluster: c, parts: c.Parts(), slowPeers: findSlowPeers(c)}
 	f := j.find()
-	bound, f.InMemory = c.Bound()
+	least := c.Bound()
+	f.InMemory = least.InMemory
+	f.LimitUnknown = least.LimitUnknown
 	f.Raised = c.Raised
 	if len(t.Faults) > 0 { // the counts have gaps, and include work that was done twice
 		f.Reason += ", as far as a trial with faults can tell"
@@ -76,7 +78,7 @@ func Judge(t *resultfile.Trial) (_ resultfile.Verdict, bound float64) {
 	if len(f.Workers) == len(t.Workers) {
 		f.Workers = nil
 	}
-	return f.Verdict, bound
+	return f.Verdict, least.Seconds
 }
 
 // judge weighs a cluster's resources against each other.
@@ -113,26 +115,29 @@ func (j judge) find() finding {
 	if f, ok := j.explainMemory(top); ok {
 		return f
 	}
+	if f, ok := j.explainStarved(top); ok {
+		return f
+	}
 	return j.explain(top, min(booked[top]/j.Seconds, 1))
 }
 
 // limitOf returns the resource that limited a pass, or false if none was near its limit. A lack of CPU time comes
-// first, because it slows the probe too, and makes every wait look long.
+// first, because it slows the probe too, makes every wait look long, and has workers stop each other.
 func (j judge) limitOf(pass int) (hardware.Resource, bool) {
 	probed := []hardware.Resource{hardware.Disks, hardware.Links, hardware.Paths, hardware.Transports}
-	if j.Limits.StoreGet > 0 {
+	if j.KnowsStore() {
 		probed = append(probed, hardware.Stores)
 	}
 	busiest := slices.MaxFunc(probed, func(a, b hardware.Resource) int {
 		return cmp.Compare(j.load(a, pass), j.load(b, pass))
 	})
 	// Waits for peers say nothing about a link whose rate is known, unless they single out some peers.
-	waitsTell := len(j.slowPeers) > 0 || j.Limits.TCP == 0
+	waitsTell := len(j.slowPeers) > 0 || !j.KnowsLinks()
 	for _, c := range []struct {
 		resource hardware.Resource
 		load     float64
 	}{
-		{hardware.Quotas, saturated}, {hardware.Pauses, pausedShare}, {hardware.Cores, saturated},
+		{hardware.Quotas, saturated}, {hardware.Cores, saturated}, {hardware.Pauses, pausedShare},
 		{hardware.Threads, saturated}, {busiest, saturated}, {hardware.Crowding, saturated},
 		{hardware.Quotas, nearLimit}, {busiest, nearLimit}, {hardware.Cores, nearLimit},
 		{hardware.Threads, nearLimit}, {hardware.Fetches, nearLimit}, {hardware.Stores, nearLimit},
@@ -148,7 +153,7 @@ func (j judge) limitOf(pass int) (hardware.Resource, bool) {
 // than the disks and a probed store were.
 func (j judge) limitsAllPasses(r hardware.Resource) bool {
 	least := max(nearLimit*j.PassSeconds(), j.need(hardware.Disks))
-	if j.Limits.StoreGet > 0 {
+	if j.KnowsStore() {
 		least = max(least, j.need(hardware.Stores))
 	}
 	return r.SpansPasses() && r != hardware.Fetches && j.need(r) >= least

@@ -102,6 +102,9 @@ func TestPlantedCausesAreNamed(t *testing.T) {
 			if !isSame(f.Verdict, want.Verdict) || !isAdvised {
 				t.Errorf("%s, trial %d: got %+v", name, i+1, f)
 			}
+			if f.LimitUnknown {
+				t.Errorf("%s, trial %d: the probe counts as refuted by %+v", name, i+1, f.Raised)
+			}
 			// A bound that is too high is cut to the trial's time, so it must stay below that time here.
 			if f.Bound <= 0 || f.Bound >= trial.Seconds {
 				t.Errorf("%s, trial %d: a bound of %v s for %v s", name, i+1, f.Bound, trial.Seconds)
@@ -275,10 +278,14 @@ func TestJudge(t *testing.T) {
 		"a link that QUIC cannot fill": {func(t *resultfile.Trial) {
 			fastDisks(t)
 			resulttest.EachWorker(t, func(w *resultfile.Worker) {
-				w.Limits.QUIC = 70e6
+				w.Limits.QUIC = 115e6
 				w.Limits.TLS = 900e6
 			})
-		}, blaming(resultfile.CauseTransport, ""), "only 6% of what the links can; use --transport tls"},
+		}, blaming(resultfile.CauseTransport, ""), "only 10% of what the links can; use --transport tls"},
+		"QUIC that beats its probe": {func(t *resultfile.Trial) {
+			fastDisks(t)
+			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Limits.QUIC = 70e6 })
+		}, blaming(resultfile.CauseDsort, ""), "lost in dsort"},
 		"cores that others fill on one host": {func(t *resultfile.Trial) {
 			fastDisks(t)
 			for i := range t.Workers[1].Passes {
@@ -317,7 +324,7 @@ func TestABusyLinkIsNotBlamedWithASlowOne(t *testing.T) {
 	}
 }
 
-func TestAJobThatBeatsItsProbeRaisesTheLimit(t *testing.T) {
+func TestAJobThatBeatsItsProbeLeavesTheLimitUnknown(t *testing.T) {
 	trial := resulttest.Measured(2)
 	f := judged(&trial)
 	near(t, "the bound", f.Bound, 1000.0/260+1000.0/180, 1e-9)
@@ -331,8 +338,13 @@ func TestAJobThatBeatsItsProbeRaisesTheLimit(t *testing.T) {
 	if len(f.Raised) != 4 || f.Raised[0] != want {
 		t.Errorf("raised %+v", f.Raised)
 	}
-	if share := hardware.Uses(&trial)[1].Disk.Share; math.Abs(share-1) > 1e-9 {
-		t.Errorf("the disks' share is %v", share)
+	if f.LimitUnknown {
+		t.Error("the other host's probe does not count")
+	}
+	near(t, "the share of the time that dsort waited", hardware.Uses(&trial)[1].Disk.Share, (3.9+5.6)/9.8, 1e-9)
+	speedUp(&trial.Workers[0], 0.5)
+	if !judged(&trial).LimitUnknown {
+		t.Error("the job's own rate counts as the limit")
 	}
 }
 
