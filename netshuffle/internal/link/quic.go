@@ -37,8 +37,12 @@ var (
 
 type admissionKey struct{}
 
+// omissions lets a benchmark leave out what this package adds to quic-go on Linux, to show what each part gains.
+type omissions struct{ backlog, ownSockets bool }
+
 type quicEndpoint struct {
 	config         Config
+	without        omissions
 	server, client *tls.Config
 	resetKey       quic.StatelessResetKey
 	socket         *net.UDPConn
@@ -52,7 +56,9 @@ type quicEndpoint struct {
 
 // ListenQUIC returns an Endpoint whose links are each one stream of their own
 // connection, since quic-go gives a connection only one core.
-func ListenQUIC(config Config) (Endpoint, error) {
+func ListenQUIC(config Config) (Endpoint, error) { return listenQUIC(config, omissions{}) }
+
+func listenQUIC(config Config, without omissions) (Endpoint, error) {
 	if err := silenceQUIC(); err != nil {
 		return nil, err
 	}
@@ -70,17 +76,20 @@ func ListenQUIC(config Config) (Endpoint, error) {
 		return nil, err
 	}
 	e := &quicEndpoint{
-		config: config,
-		server: config.Token.ServerTLS(config.Protocol),
-		client: config.Token.ClientTLS(config.Protocol),
-		socket: socket,
-		gate:   newGate(config.MaxAccepted),
+		config:  config,
+		without: without,
+		server:  config.Token.ServerTLS(config.Protocol),
+		client:  config.Token.ClientTLS(config.Protocol),
+		socket:  socket,
+		gate:    newGate(config.MaxAccepted),
 	}
 	// A post-quantum hello takes two packets, and a full gate may admit only one of them.
 	e.client.CurvePreferences = []tls.CurveID{tls.X25519}
 	// The key outlives the process, so a restarted node can reset its old links.
 	e.resetKey = config.Token.Key("quic reset " + strconv.Itoa(e.Port()))
-	e.separateLinks(tuned)
+	if !without.ownSockets {
+		e.separateLinks(tuned)
+	}
 	e.transport, e.listener, err = e.listenOn(tuned, e.admitShared)
 	if err != nil {
 		drop(socket)
@@ -242,7 +251,9 @@ func (e *quicEndpoint) Dial(ctx context.Context, peer string) (*Conn, error) {
 		hangUp()
 		return nil, explainDial(err, socket.RemoteAddr().(*net.UDPAddr).Port)
 	}
-	tuned.keepPaceWith(func() uint64 { return connection.ConnectionStats().BytesReceived })
+	if !e.without.backlog {
+		tuned.keepPaceWith(func() uint64 { return connection.ConnectionStats().BytesReceived })
+	}
 	conn.dropped.read = tuned.dropped
 	return conn, nil
 }

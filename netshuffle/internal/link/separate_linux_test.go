@@ -1,7 +1,9 @@
 package link
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strings"
@@ -126,5 +128,42 @@ func TestARepeatedHelloStartsNoSecondConnection(t *testing.T) {
 	defer server.gate.mu.Unlock()
 	if len(server.gate.slots) != clients {
 		t.Errorf("%d clients hold %d slots", clients, len(server.gate.slots))
+	}
+}
+
+// On the listener's socket, the sender would hold its transfer until the timeout, which is a minute here.
+func TestASenderLearnsAtOnceThatItsReceiverWasKilled(t *testing.T) {
+	ended := make(chan error, 1)
+	server := listenWithout(t, omissions{}, func(c *Conn) {
+		err := c.ReadFull([]byte{0})
+		for reply := make([]byte, replySize); err == nil; {
+			err = c.Write(reply)
+		}
+		ended <- err
+	}).(*quicEndpoint)
+	socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	transport := &quic.Transport{Conn: socket}
+	settings := server.settings(64*replySize, -1) // so that the sender is never held up by the window
+	connection, err := transport.Dial(t.Context(), server.socket.LocalAddr(), server.client, settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream, err := connection.OpenStream()
+	if err == nil {
+		_, err = stream.Write([]byte{0})
+	}
+	if err == nil {
+		_, err = io.ReadFull(stream, make([]byte, replySize))
+	}
+	drop(transport) // which tells the server nothing
+	drop(socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := <-ended; !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("the sender ended with %v", err)
 	}
 }
