@@ -212,9 +212,11 @@ func (c *Contestant) Each(figure func(Measurement) float64) (f Figures) {
 
 func (c *Contestant) Times() Figures { return c.Each(func(r Measurement) float64 { return r.Seconds }) }
 
-func (c *Contestant) CPUSeconds() float64 {
-	return c.Each(func(r Measurement) float64 { return r.cpuSeconds }).Median()
+func (c *Contestant) CPUTimes() Figures {
+	return c.Each(func(r Measurement) float64 { return r.cpuSeconds })
 }
+
+func (c *Contestant) CPUSeconds() float64 { return c.CPUTimes().Median() }
 
 // Over returns c's median time as a multiple of other's.
 func (c *Contestant) Over(other *Contestant) float64 {

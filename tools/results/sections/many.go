@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	fewWorkers, manyWorkers = 4, 64
+	fewWorkers = 4
 	// tinyShare is enough input for a worker to have some records for every peer, so that all connections are made.
-	tinyShare = 10 * manyWorkers * gensort.RecordSize
+	tinyShare int64 = 640 * gensort.RecordSize
 )
 
 // jobAndStartUp is a job, and the same job on so little input that its CPU time is that of starting and ending.
@@ -34,7 +34,11 @@ func (j jobAndStartUp) cpuPerCrossedGB() float64 {
 }
 
 func measureMany(l *harness.Lab, s *harness.Sheet) error {
-	share := max(l.Size(25*mb), 2*tinyShare)
+	manyWorkers := 64
+	if l.Scale < 0.1 {
+		manyWorkers = 8 // a quick trial would otherwise spend minutes on start-up
+	}
+	share := max(l.Size(50*mb), 2*tinyShare)
 	g := harness.Generator{Lab: l}
 	whole, tiny := map[int]harness.Dataset{}, map[int]harness.Dataset{}
 	for _, workers := range []int{fewWorkers, manyWorkers} {
@@ -47,7 +51,7 @@ func measureMany(l *harness.Lab, s *harness.Sheet) error {
 	s.Intro = fmt.Sprintf("The CPU time of all processes for a GB that crosses, with %d workers against %d, "+
 		"over loopback, warm, no fsync. Every worker has %s of\nbinary records, so both jobs keep the same share "+
 		"in memory. Start-up is taken off: it is the CPU time of the same job with %s a worker.",
-		manyWorkers, fewWorkers, doc.Bytes(share), doc.Bytes(int64(tinyShare)))
+		manyWorkers, fewWorkers, doc.Bytes(share), doc.Bytes(tinyShare))
 
 	type pair struct {
 		name      string
@@ -60,7 +64,7 @@ func measureMany(l *harness.Lab, s *harness.Sheet) error {
 			name := strings.ToUpper(string(transport)) + ", " + memory
 			enter := func(in harness.Dataset) *harness.Contestant {
 				c := harness.Job{
-					Lab: l, Input: in, Flags: "--no-sync --transport " + string(transport),
+					Lab: l, Input: in, Flags: "--no-sync --worker-timeout 1m --transport " + string(transport),
 					Storage: fmt.Sprintf("--memory %s -I %s/{n} -O out/{n}", memory, in.Name),
 				}.Contestant(name + ", " + in.Name)
 				field = append(field, c)
@@ -73,12 +77,13 @@ func measureMany(l *harness.Lab, s *harness.Sheet) error {
 	if err := l.RunRounds(s, field); err != nil {
 		return err
 	}
-	table := harness.NewTable("Job", "Workers", "Runs", "Median, s", "CPU s", "Start-up, CPU s", "GB that cross",
-		"CPU s per GB")
+	table := harness.NewTable("Job", "Workers", "Runs", "Median, s", "CPU s", "Range", "Start-up, CPU s", "Range",
+		"GB that cross", "CPU s per GB")
 	for _, p := range pairs {
 		for _, j := range []jobAndStartUp{p.few, p.many} {
 			table.Add("", p.name, fmt.Sprint(j.whole.Input.Shares), fmt.Sprint(len(j.whole.Measurements)),
-				doc.Number(j.whole.Times().Median()), doc.Number(j.whole.CPUSeconds()), doc.Number(j.tiny.CPUSeconds()),
+				doc.Number(j.whole.Times().Median()), doc.Number(j.whole.CPUSeconds()), j.whole.CPUTimes().Span(),
+				doc.Number(j.tiny.CPUSeconds()), j.tiny.CPUTimes().Span(),
 				doc.Number(crossedGB(j.whole)), doc.Number(j.cpuPerCrossedGB()))
 		}
 		s.AtMost(fmt.Sprintf("CPU time per GB with %d workers against %d, %s", manyWorkers, fewWorkers, p.name),

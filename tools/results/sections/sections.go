@@ -28,7 +28,7 @@ var All = []harness.Section{
 	{Name: "tools", Title: "Generate and validate", Disk: 3 * gb, Measure: measureTools},
 	{Name: "merge", Title: "Merge", Measure: measureMerge},
 	{Name: "workers", Title: "Two workers", Disk: 3 * gb, Measure: measureWorkers},
-	{Name: "many", Title: "Many workers", Disk: 6 * gb, Measure: measureMany},
+	{Name: "many", Title: "Many workers", Disk: 11 * gb, Measure: measureMany},
 	{Name: "cores", Title: "Threads", Disk: 3 * gb, Measure: measureCores},
 	{Name: "quic", Title: "QUIC", Measure: measureQUIC},
 	{Name: "compression", Title: "Compression", Disk: 5 * gb, Measure: measureCompression},
