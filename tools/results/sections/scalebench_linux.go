@@ -21,10 +21,10 @@ const nearBound = 1.25
 // scaleBench is a scale model with ssh servers, and the table of its benchmarks.
 type scaleBench struct {
 	rig.Rig
-	sheet        *harness.Sheet
-	table        doc.Table
-	bound        float64
-	falseVerdict int
+	sheet *harness.Sheet
+	table doc.Table
+	bound float64
+	wrong int
 }
 
 // onScaleModel builds the model, has measure run benchmarks there, and judges all their verdicts.
@@ -47,24 +47,30 @@ func onScaleModel(l *harness.Lab, s *harness.Sheet, hosts int, measure func(*sca
 	}
 	s.Intro = fmt.Sprintf("`dsort bench` over ssh on %d hosts of the scale model, with %s each. "+
 		"By the rates that the model is set to, the bound is %s s.\n"+
-		"The hosts are alike, so a true verdict names no culprit. "+
-		"It blames disks or links only if the trial took at most %g times the bound.",
+		"The hosts are alike and run nothing else, so a true verdict names no culprit and no other program. "+
+		"It blames disks or links\nonly if the trial took at most %g times the bound.",
 		hosts, doc.Bytes(l.Size(scaleBytesEach)), doc.Number(b.bound), nearBound)
 	if err := measure(b); err != nil {
 		return err
 	}
-	s.AtMost("False verdicts", float64(b.falseVerdict), 0, "")
+	s.AtMost("False verdicts", float64(b.wrong), 0, "")
 	s.Tables = doc.Doc{b.table}
 	return nil
 }
 
-// isTrueOfEvenHosts reports whether a verdict can be true of hosts that are alike, in a trial that took so many times
-// the bound.
+// isTrueOfEvenHosts reports whether a verdict can be true of hosts that are alike and run nothing else, in a trial that
+// took so many times the bound.
 func isTrueOfEvenHosts(v *resultfile.Verdict, timesBound float64) bool {
 	if v == nil || len(v.Workers) > 0 {
 		return false
 	}
-	return timesBound <= nearBound || v.Cause != resultfile.CauseDisk && v.Cause != resultfile.CauseLink
+	switch v.Cause {
+	case resultfile.CauseDisk, resultfile.CauseLink:
+		return timesBound <= nearBound
+	case resultfile.CauseOthers, resultfile.CauseUneven:
+		return false
+	}
+	return true
 }
 
 // run runs a benchmark, which fails unless every output is valid, and adds a row for each of its configurations.
@@ -91,7 +97,7 @@ func (b *scaleBench) run(name string, trials int, flags string) (resultfile.File
 			}
 		}
 		slices.Sort(causes)
-		b.falseVerdict += len(series.Good) - right
+		b.wrong += len(series.Good) - right
 		b.table.Add("", name+", "+strings.ToUpper(series.Transport), doc.Number(series.MedianSeconds()),
 			harness.Figures(series.Seconds()).Span(), doc.Number(series.MedianSeconds()/b.bound),
 			doc.Number(series.Typical().BoundSeconds), strings.Join(slices.Compact(causes), ", "),

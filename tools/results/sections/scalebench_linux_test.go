@@ -17,6 +17,7 @@ func TestHardwareIsBlamedOnlyNearTheBound(t *testing.T) {
 		{&resultfile.Verdict{Cause: resultfile.CauseLink}, 1.4, false},
 		{&resultfile.Verdict{Cause: resultfile.CauseTransport}, 1.4, true},
 		{&resultfile.Verdict{Cause: resultfile.CauseCPU, Workers: []int{1}}, 1.4, false},
+		{&resultfile.Verdict{Cause: resultfile.CauseOthers}, 1.4, false},
 		{nil, 1.07, false},
 	} {
 		if got := isTrueOfEvenHosts(c.verdict, c.timesBound); got != c.want {
