@@ -95,7 +95,7 @@ func TestVerdictsOnTheScaleModel(t *testing.T) {
 		limitUnknown bool
 	}{
 		"TCP at the link's rate":       {scaleJob: tcpAtTheLink, want: resultfile.CauseLink, says: "at their limit"},
-		"QUIC at 1.4 times the bound":  {scaleJob: quicUnderIt, want: resultfile.CauseTransport, says: "over QUIC"},
+		"QUIC at 1.4 times the bound":  {scaleJob: quicUnderIt, want: resultfile.CauseTransport, says: "; use --transport tls"},
 		"the same without a probe":     {quicUnderIt, unprobed, resultfile.CauseTransport, "dsort probe", false},
 		"TLS at the disks' rate":       {scaleJob: tlsAtTheDisks, want: resultfile.CauseDisk, says: "at their limit"},
 		"a second pass on a full core": {scaleJob: tlsOnAFullCore, want: resultfile.CauseCPU},
@@ -140,7 +140,7 @@ func TestVerdictsOnTheScaleModel(t *testing.T) {
 		}
 		Conclude(&trial)
 		got := trial.Judged()
-		if !isSame(got, blaming(c.want, "")) || !strings.Contains(got.Reason, c.says) ||
+		if !isSame(got, blaming(c.want, "")) || !strings.Contains(got.Reason+"; "+got.Advice, c.says) ||
 			got.LimitUnknown != c.limitUnknown {
 			t.Errorf("%s: got %+v", name, got)
 		}

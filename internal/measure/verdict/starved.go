@@ -52,7 +52,14 @@ func (j judge) explainStarved(top hardware.Resource) (finding, bool) {
 		return j.explainLoss(), true
 	}
 	f := j.explain(cpu, min(starved/j.Seconds, 1))
-	if top == hardware.Fetches && j.Limits.TCP == 0 && f.Cause == resultfile.CauseTransport {
+	if f.Cause != resultfile.CauseTransport {
+		return f, true
+	}
+	// A cheaper transport saves the time in which all stood idle too, and not just the cores' own.
+	if 1-calc.Max(transfers, j.need)/j.Seconds >= worthwhile {
+		f.Advice = hardware.LeaveQUIC
+	}
+	if top == hardware.Fetches && j.Limits.TCP == 0 {
 		f.probeHint = "dsort probe tells what the links could carry"
 	}
 	return f, true
