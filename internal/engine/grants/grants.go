@@ -28,13 +28,22 @@ type Grant struct {
 	By task.IncarnationID
 	// Replayed says that this master knows of the output only from the journal.
 	Replayed bool
+
+	// Nearly every grant has one stamp, and is the only grant of its output. These hold both lists in that case, which
+	// spares the collector two objects for each of a million outputs.
+	firstFile [1]output.Stamp
+	alone     [1]*Grant
 }
 
 // NoteFile records a stamp with which the grant's file has been seen. A nil stamp is no file.
 func (g *Grant) NoteFile(stamp *output.Stamp) {
-	if stamp != nil {
-		g.Files = append(slices.DeleteFunc(g.Files, func(s output.Stamp) bool { return s == *stamp }), *stamp)
+	if stamp == nil {
+		return
 	}
+	if g.Files == nil {
+		g.Files = g.firstFile[:0]
+	}
+	g.Files = append(slices.DeleteFunc(g.Files, func(s output.Stamp) bool { return s == *stamp }), *stamp)
 }
 
 // File returns the latest stamp of the grant's file, or nil if it has no file.
@@ -61,18 +70,25 @@ type Book struct {
 
 	byIndex [][]*Grant
 	outputs int
+	grants  ledger.Slab[Grant]
 }
 
-// Add records a grant.
-func (b *Book) Add(g *Grant) {
-	index := g.Task.Index
-	if missing := index + 1 - len(b.byIndex); missing > 0 {
-		b.byIndex = append(b.byIndex, make([][]*Grant, missing)...)
-	}
+// Expect makes room for the grants of so many outputs.
+func (b *Book) Expect(outputs int) { b.byIndex = make([][]*Grant, outputs) }
+
+// Add records and returns a grant of one of the expected outputs. The file may be nil.
+func (b *Book) Add(a *ledger.Attempt, file *output.Stamp, by task.IncarnationID) *Grant {
+	g := b.grants.New()
+	g.Attempt = a
+	g.By = by
+	g.NoteFile(file)
+	index := a.Task.Index
 	if len(b.byIndex[index]) == 0 {
 		b.outputs++
+		b.byIndex[index] = g.alone[:0]
 	}
 	b.byIndex[index] = append(b.byIndex[index], g)
+	return g
 }
 
 // Outputs returns how many of the job's outputs have had a grant.

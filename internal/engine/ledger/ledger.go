@@ -3,7 +3,6 @@
 package ledger
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -21,12 +20,13 @@ type Ledger struct {
 	// OnFault is told of each fault that is added or changed.
 	OnFault func(index int, fault resultfile.Fault)
 
-	stages  []TaskSet
-	workers []*Worker
-	running map[sched.AttemptID]*Attempt
-	ended   []*Attempt
-	winners [][]*Attempt // by stage and task
-	sharers sharers
+	stages   []TaskSet
+	workers  []*Worker
+	running  sched.Table[Attempt]
+	ended    []*Attempt
+	winners  [][]*Attempt // by stage and task
+	sharers  sharers
+	attempts Slab[Attempt]
 }
 
 // TaskSet is what the accounts need of a stage.
@@ -39,9 +39,7 @@ type TaskSet struct {
 
 // New returns the accounts of a job that has no workers and no plan yet.
 func New(settings resultfile.Settings) *Ledger {
-	return &Ledger{
-		Trial: resultfile.Trial{Settings: settings}, running: map[sched.AttemptID]*Attempt{}, sharers: sharers{},
-	}
+	return &Ledger{Trial: resultfile.Trial{Settings: settings}, sharers: sharers{}}
 }
 
 // AddStage adds the job's next stage.
@@ -65,7 +63,7 @@ func (l *Ledger) Now() float64 { return time.Since(l.Zero).Seconds() }
 func (l *Ledger) ago(seconds float64) float64 { return max(l.Now()-max(seconds, 0), 0) }
 
 // Running returns an attempt that has started and not ended, or nil.
-func (l *Ledger) Running(id sched.AttemptID) *Attempt { return l.running[id] }
+func (l *Ledger) Running(id sched.AttemptID) *Attempt { return l.running.Get(id) }
 
 // Winner returns the attempt that has last won a task, or nil. Its result may have been lost since.
 func (l *Ledger) Winner(id sched.TaskID) *Attempt { return l.winners[id.Stage][id.Index] }
@@ -74,8 +72,9 @@ func (l *Ledger) Winner(id sched.TaskID) *Attempt { return l.winners[id.Stage][i
 func (l *Ledger) Start(o sched.Order) {
 	// A new scheduler does not know what earlier masters have tried.
 	retry := o.Retry || l.Winner(o.Task) != nil
-	a := &Attempt{ID: o.Attempt, Task: o.Task, Worker: o.Worker, Retry: retry, start: l.Now()}
-	l.running[a.ID] = a
+	a := l.attempts.New()
+	*a = Attempt{ID: o.Attempt, Task: o.Task, Worker: o.Worker, Retry: retry, start: l.Now()}
+	l.running.Put(a.ID, a)
 	l.countRetry(a, 1)
 }
 
@@ -89,7 +88,7 @@ func (l *Ledger) countRetry(a *Attempt, count int) {
 // Adopt books an attempt that was started so many seconds ago, on an earlier connection.
 func (l *Ledger) Adopt(a *Attempt, secondsAgo float64) {
 	a.start = l.ago(secondsAgo)
-	l.running[a.ID] = a
+	l.running.Put(a.ID, a)
 }
 
 // Replay books an attempt that has won under an earlier master.
@@ -103,7 +102,7 @@ func (l *Ledger) Replay(a *Attempt) {
 
 // Keep makes an attempt whose output has been found its task's winner.
 func (l *Ledger) Keep(a *Attempt) {
-	if l.running[a.ID] != a { // otherwise its commit is on the way
+	if l.running.Get(a.ID) != a { // otherwise its commit is on the way
 		a.state = resultfile.Done
 		l.winners[a.Task.Stage][a.Task.Index] = a
 	}
@@ -111,7 +110,7 @@ func (l *Ledger) Keep(a *Attempt) {
 
 // Forget takes a running attempt out of the accounts. The clock keeps its time.
 func (l *Ledger) Forget(a *Attempt) {
-	delete(l.running, a.ID)
+	l.running.Delete(a.ID)
 	l.countRetry(a, -1)
 	l.Trial.Seconds = max(l.Trial.Seconds, l.Now())
 }
@@ -128,11 +127,11 @@ func (l *Ledger) Commit(a *Attempt, secondsAgo float64) { a.end = max(l.ago(seco
 // End books the end of an attempt, if that is running. One that is done ends with its result, or with its Commit.
 // End returns false for an adopted attempt that has won before.
 func (l *Ledger) End(id sched.AttemptID, state resultfile.Outcome) (isNews bool) {
-	a := l.running[id]
+	a := l.running.Get(id)
 	if a == nil {
 		return false
 	}
-	delete(l.running, id)
+	l.running.Delete(id)
 	a.state = state
 	switch {
 	case state != resultfile.Done:
@@ -160,9 +159,9 @@ func (l *Ledger) book(a *Attempt) (isNews bool) {
 
 // Lose ends the running attempts of a worker.
 func (l *Ledger) Lose(worker sched.WorkerID) {
-	for id, a := range l.running {
+	for a := range l.running.All() {
 		if a.Worker == worker {
-			l.End(id, resultfile.Dropped)
+			l.End(a.ID, resultfile.Dropped)
 		}
 	}
 }
@@ -197,8 +196,8 @@ func (l *Ledger) Outcomes() [][]task.Outcome {
 
 // Close returns the trial as far as the job got.
 func (l *Ledger) Close(err error) resultfile.Trial {
-	for _, id := range slices.Sorted(maps.Keys(l.running)) {
-		l.End(id, resultfile.Dropped)
+	for a := range l.running.All() {
+		l.End(a.ID, resultfile.Dropped)
 	}
 	t := &l.Trial
 	for _, w := range l.workers {

@@ -15,11 +15,10 @@ import (
 
 // grant lets an attempt commit its file, once any later master would know that file as the job's.
 func (m *master) grant(w *member, id sched.AttemptID) {
-	g := &grants.Grant{Attempt: m.ledger.Running(id), By: w.incarnation}
-	g.NoteFile(m.written[id])
+	a := m.ledger.Running(id)
+	f := m.send(protocol.Order{Grant: &protocol.Grant{Attempt: id, Earlier: m.grants.FilesAt(a.Task.Index)}})
+	g := m.grants.Add(a, m.written[id], w.incarnation)
 	delete(m.written, id)
-	f := m.send(protocol.Order{Grant: &protocol.Grant{Attempt: id, Earlier: m.grants.FilesAt(g.Task.Index)}})
-	m.grants.Add(g)
 	delete(m.unproved, g.Task.Index)
 	m.finishing.judged = time.Time{}
 	m.recordResult(g.Attempt, g.File())

@@ -91,6 +91,7 @@ func (m *master) schedule() {
 			m.outputs = len(stage.Tasks)
 		}
 	}
+	m.grants.Expect(m.outputs)
 	m.scheduler = sched.New(schedulerStages(m.plan), sched.Limits{
 		Absence: m.JoinTimeout, Unreachable: 3 * m.WorkerTimeout, Straggle: minStraggle,
 	})
@@ -102,10 +103,13 @@ func schedulerStages(plan job.Plan) []sched.TaskSet {
 	for i, stage := range plan.Stages {
 		s := &stages[i]
 		s.Keep = stage.Keep
-		for _, task := range stage.Tasks {
-			s.Pins = append(s.Pins, task.Pin)
-			s.Sizes = append(s.Sizes, task.Bytes)
-			s.Ranks = append(s.Ranks, task.Rank)
+		s.Pins = make([]sched.WorkerID, len(stage.Tasks))
+		s.Sizes = make([]int64, len(stage.Tasks))
+		s.Ranks = make([]int, len(stage.Tasks))
+		for index, task := range stage.Tasks {
+			s.Pins[index] = task.Pin
+			s.Sizes[index] = task.Bytes
+			s.Ranks[index] = task.Rank
 		}
 	}
 	return stages

@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/dsort/dsort/internal/engine/grants"
 	"github.com/dsort/dsort/internal/engine/ledger"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -117,9 +116,8 @@ func (m *master) restoreResults() (latest float64) {
 		_, isShareMade := m.shares[r.Task.Stage+1]
 		switch keep := m.plan.Stages[r.Task.Stage].Keep; {
 		case keep == sched.OnDisk:
-			g := &grants.Grant{Attempt: a, By: r.By, Replayed: true}
-			g.NoteFile(r.File)
-			m.grants.Add(g)
+			g := m.grants.Add(a, r.File, r.By)
+			g.Replayed = true
 		case keep == sched.AtMaster && !r.Void && (isShareMade || !m.goesIntoShare(r.Task.Stage)):
 			m.scheduler.Restore(r.Task, sched.Holder{Worker: r.Worker, Attempt: r.Attempt})
 		}

@@ -16,8 +16,8 @@ const (
 	// maxMessage has room for the longest list of input files.
 	maxMessage = 512 << 20
 	headerSize = 4
-	// usualFrame has room for the packed messages about one task.
-	usualFrame = 128
+	// usualFrame has room for the packed messages about one task, except a Done, which makes the frame grow once.
+	usualFrame = 64
 	// firstRead is the most memory that a message gets before any of its bytes have arrived.
 	firstRead = 64 << 10
 )

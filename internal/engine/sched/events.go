@@ -67,7 +67,7 @@ func (s *Scheduler) Lose(id WorkerID) {
 
 // Finish reports that an attempt has its result. The first to finish wins.
 func (s *Scheduler) Finish(id AttemptID) {
-	a := s.attempts[id]
+	a := s.attempts.Get(id)
 	if a == nil || a.granted {
 		return
 	}
@@ -97,7 +97,7 @@ func (s *Scheduler) Finish(id AttemptID) {
 
 // Commit reports that a granted result stands under its final name.
 func (s *Scheduler) Commit(id AttemptID) {
-	if a := s.attempts[id]; a != nil && a.granted {
+	if a := s.attempts.Get(id); a != nil && a.granted {
 		s.accept(a)
 	}
 }
@@ -150,7 +150,7 @@ type Failure struct {
 
 // Fail reports that an attempt has failed.
 func (s *Scheduler) Fail(id AttemptID, failure Failure) {
-	a := s.attempts[id]
+	a := s.attempts.Get(id)
 	if a == nil {
 		return
 	}
@@ -161,6 +161,7 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 	s.abandon(a)
 	t, culprit := s.task(a.task), a.worker
 	input := TaskID{a.task.Stage - 1, failure.Input}
+	past := s.setbacks[t]
 	switch {
 	case failure.Blame == BlamePeer || failure.Blame == BlameDisk:
 		return // the attempt has met a loss that the master knows of
@@ -170,19 +171,21 @@ func (s *Scheduler) Fail(id AttemptID, failure Failure) {
 			return // the result that it read has been given up already
 		}
 		culprit = t.holder.Worker
-		t.damaged = append(t.damaged, t.holder.Attempt)
+		past = s.setbacks[t]
+		past.damaged = append(past.damaged, t.holder.Attempt)
 		s.orders = append(s.orders, Order{Kind: Cancel, Worker: culprit, Attempt: t.holder.Attempt, Task: input})
 		s.makeIdle(input)
 	}
-	t.failures++
+	past.failures++
 	switch {
 	case failure.Blame == BlameJob:
 		s.end(failure.Err)
-	case t.failures >= MaxFailures:
-		s.end(fmt.Errorf("%w (after %d attempts)", failure.Err, t.failures))
+	case past.failures >= MaxFailures:
+		s.end(fmt.Errorf("%w (after %d attempts)", failure.Err, past.failures))
 	case t.pin == Anyone:
-		t.failedOn = append(t.failedOn, culprit)
+		past.failedOn = append(past.failedOn, culprit)
 	}
+	s.setbacks[t] = past
 }
 
 func (s *Scheduler) canRedo(id TaskID) bool {

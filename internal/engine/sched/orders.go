@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
@@ -111,8 +110,8 @@ func (s *Scheduler) dueStage() int {
 }
 
 func (s *Scheduler) enter(stage int) {
-	for _, id := range slices.Sorted(maps.Keys(s.attempts)) {
-		if a := s.attempts[id]; a.task.Stage < stage {
+	for a := range s.attempts.All() {
+		if a.task.Stage < stage {
 			s.cancel(a)
 		}
 	}
@@ -171,11 +170,12 @@ func (s *Scheduler) feed(id WorkerID) bool {
 // shuns reports whether a task has failed on a worker and can still try another, so that one bad
 // host does not use up its attempts.
 func (s *Scheduler) shuns(t *task, id WorkerID) bool {
-	if !slices.Contains(t.failedOn, id) {
+	failedOn := s.setbacks[t].failedOn
+	if !slices.Contains(failedOn, id) {
 		return false
 	}
 	for other := range s.workers {
-		if s.workers[other].alive && !slices.Contains(t.failedOn, WorkerID(other)) {
+		if s.workers[other].alive && !slices.Contains(failedOn, WorkerID(other)) {
 			return true
 		}
 	}
@@ -203,7 +203,7 @@ func (s *Scheduler) backUpStragglers() {
 		timeout = max(s.limits.Straggle, straggleFactor*st.spent/time.Duration(st.finished))
 	}
 	var slow []TaskID
-	for _, a := range s.attempts {
+	for a := range s.attempts.All() {
 		t := s.task(a.task)
 		mayBackUp := a.task.Stage == s.current && t.pin == Anyone && !a.granted && len(t.running) < maxRunning
 		if mayBackUp && t.running[len(t.running)-1] == a && s.now-a.started > timeout {
@@ -228,7 +228,7 @@ func (s *Scheduler) backUpStragglers() {
 func (s *Scheduler) freest(among []WorkerID, t *task) (best WorkerID, ok bool) {
 	most := 0
 	for _, id := range among {
-		if free := s.freeSlots(id); free > most && !slices.Contains(t.failedOn, id) &&
+		if free := s.freeSlots(id); free > most && !slices.Contains(s.setbacks[t].failedOn, id) &&
 			!slices.ContainsFunc(t.running, func(a *attempt) bool { return a.worker == id }) {
 			best = id
 			most = free

@@ -44,11 +44,12 @@ func (t *task) isGranted() bool {
 func (s *Scheduler) Adopt(worker WorkerID, id AttemptID, taskID TaskID) (wanted bool) {
 	exists := taskID.Stage >= 0 && taskID.Stage < len(s.stages) &&
 		taskID.Index >= 0 && taskID.Index < len(s.stages[taskID.Stage].tasks)
-	if !exists || id <= 0 || s.attempts[id] != nil {
+	if !exists || id <= 0 || s.attempts.Get(id) != nil {
 		return false
 	}
 	t := s.task(taskID)
-	if t.state == Completed || t.isGranted() || t.pin != Anyone && t.pin != worker || slices.Contains(t.damaged, id) {
+	isDamaged := slices.Contains(s.setbacks[t].damaged, id)
+	if t.state == Completed || t.isGranted() || t.pin != Anyone && t.pin != worker || isDamaged {
 		s.orders = append(s.orders, Order{Kind: Cancel, Worker: worker, Attempt: id, Task: taskID})
 		return false
 	}

@@ -98,8 +98,12 @@ type task struct {
 	// heldSince is the last attempt that started before the holder was known.
 	heldSince AttemptID
 	tried     bool
-	failures  int
-	failedOn  []WorkerID
+}
+
+// setbacks is what has gone wrong with a task. Few of a million tasks have any, so they are kept apart.
+type setbacks struct {
+	failures int
+	failedOn []WorkerID
 	// damaged results may be offered again, by a holder that missed the order to drop them.
 	damaged []AttemptID
 }
@@ -159,7 +163,8 @@ type Scheduler struct {
 	now      time.Duration
 	current  int
 	version  Version
-	attempts map[AttemptID]*attempt
+	attempts Table[attempt]
+	setbacks map[*task]setbacks
 	lastID   AttemptID
 	delayed  []TaskID // idle again at the next tick
 	// nextBackups is when to look for stragglers again.
@@ -177,7 +182,7 @@ type Scheduler struct {
 
 // New returns the scheduler of a job whose workers are all still absent.
 func New(stages []TaskSet, limits Limits) *Scheduler {
-	s := &Scheduler{limits: limits, current: noStage, attempts: map[AttemptID]*attempt{}}
+	s := &Scheduler{limits: limits, current: noStage, setbacks: map[*task]setbacks{}}
 	for _, spec := range stages {
 		count := len(spec.Pins)
 		st := stage{keep: spec.Keep, tasks: make([]task, count), remaining: count, idle: map[WorkerID][]int{}}
@@ -274,12 +279,12 @@ func (s *Scheduler) add(a *attempt) {
 	t.running = append(t.running, a)
 	w.running = append(w.running, a)
 	w.taken += w.share(a.task.Stage)
-	s.attempts[a.id] = a
+	s.attempts.Put(a.id, a)
 }
 
 // retire forgets an attempt and frees its slot.
 func (s *Scheduler) retire(a *attempt) {
-	delete(s.attempts, a.id)
+	s.attempts.Delete(a.id)
 	t, w := s.task(a.task), s.worker(a.worker)
 	t.running = without(t.running, a)
 	w.running = without(w.running, a)
