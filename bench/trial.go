@@ -137,8 +137,8 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 	}
 	job := master.Config{
 		Planner: sortjob.NewPlanner(sort), Observer: g.observer(),
-		Transport: protocol.Transport(b.choices.settle(c.transport, c.workers)), Compress: protocol.Compression(c.compress),
-		NoSync: b.NoSync, Cold: !b.Warm, TimeStartUp: b.Rules,
+		Transport: protocol.Transport(b.choices.settle(c.transport, c.workers)),
+		Compress:  protocol.Compression(c.compress), NoSync: b.NoSync, Cold: !b.Warm, TimeStartUp: b.Rules,
 	}
 	if b.isShared() {
 		job.Inputs = b.cluster.Inputs

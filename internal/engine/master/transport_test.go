@@ -17,7 +17,8 @@ import (
 
 // speaksTLS reports whether a TLS server answers at an address, if only to turn the client away.
 func speaksTLS(address string) bool {
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: 10 * time.Second}, "tcp", address, &tls.Config{ServerName: "a"})
+	dialer := &net.Dialer{Timeout: 10 * time.Second}
+	conn, err := tls.DialWithDialer(dialer, "tcp", address, &tls.Config{ServerName: "a"})
 	if err == nil {
 		return conn.Close() == nil
 	}

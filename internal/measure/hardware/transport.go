@@ -71,7 +71,7 @@ func ChooseForHost(link, cores float64) Choice {
 	return choice
 }
 
-// QUICLoad returns the share of the cores that QUIC needs, at its usual cost, for the shuffle's rate in its busiest pass.
+// QUICLoad returns the share of the cores that QUIC needs, at its usual cost, for the rate of the busiest pass.
 func (c *Cluster) QUICLoad() float64 {
 	rate := c.bestRate(func(pass int) float64 {
 		return calc.Sum(c.Nodes, func(n *Node) float64 { return wireIn(n.Counted[pass]) })

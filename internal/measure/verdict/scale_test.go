@@ -49,7 +49,8 @@ func (s scaleJob) trial() resultfile.Trial {
 		}
 		wait := share / s.diskRate
 		for pass, moved := range []meter.DiskCounters{
-			{Read: share, DeviceRead: share, WaitSeconds: wait}, {Written: share, DeviceWritten: share, WaitSeconds: wait},
+			{Read: share, DeviceRead: share, WaitSeconds: wait},
+			{Written: share, DeviceWritten: share, WaitSeconds: wait},
 		} {
 			counted := &w.Passes[pass].Counters
 			counted.Seconds = s.seconds[pass]
@@ -77,7 +78,10 @@ func TestVerdictsOnTheScaleModel(t *testing.T) {
 	}
 	probedLinksAt := func(rate float64, isCPUBound bool) func(*resultfile.Trial) {
 		return eachLimits(func(l *resultfile.Limits) {
-			*l = resultfile.Limits{DiskRates: l.DiskRates, Disks: l.Disks, TCP: rate, TLS: rate, LinkCPUBound: isCPUBound}
+			l.TCP = rate
+			l.TLS = rate
+			l.QUIC = rate / 2
+			l.LinkCPUBound = isCPUBound
 		})
 	}
 	var (
@@ -94,14 +98,17 @@ func TestVerdictsOnTheScaleModel(t *testing.T) {
 		says         string
 		limitUnknown bool
 	}{
-		"TCP at the link's rate":       {scaleJob: tcpAtTheLink, want: resultfile.CauseLink, says: "at their limit"},
-		"QUIC at 1.4 times the bound":  {scaleJob: quicUnderIt, want: resultfile.CauseTransport, says: "; use --transport tls"},
+		"TCP at the link's rate": {scaleJob: tcpAtTheLink, want: resultfile.CauseLink, says: "at their limit"},
+		"QUIC at 1.4 times the bound": {
+			scaleJob: quicUnderIt, want: resultfile.CauseTransport, says: "; use --transport tls",
+		},
 		"the same without a probe":     {quicUnderIt, unprobed, resultfile.CauseTransport, "dsort probe", false},
 		"TLS at the disks' rate":       {scaleJob: tlsAtTheDisks, want: resultfile.CauseDisk, says: "at their limit"},
 		"a second pass on a full core": {scaleJob: tlsOnAFullCore, want: resultfile.CauseCPU},
 		"time lost beside a busy core": {scaleJob: tlsUnderBoth, want: resultfile.CauseDsort},
 		"QUIC that holds the disks back": {
-			scaleJob: scaleJob{"quic", modelDisks, both{5.1, 8.9}, both{0.2, 0.8}, 0.7}, want: resultfile.CauseTransport,
+			scaleJob: scaleJob{"quic", modelDisks, both{5.1, 8.9}, both{0.2, 0.8}, 0.7},
+			want:     resultfile.CauseTransport,
 		},
 		"a link that is not full beside an idle core": {
 			scaleJob: scaleJob{"quic", quickDisks, both{0.5, 4.4}, both{0.3, 0.2}, 0.75}, want: resultfile.CauseLink,
@@ -131,7 +138,9 @@ func TestVerdictsOnTheScaleModel(t *testing.T) {
 			tlsAtTheDisks, probedDisksAt(185e6), resultfile.CauseDisk, "at their limit", false,
 		},
 		"hosts that keep each other from running": {tlsOnAFullCore, func(t *resultfile.Trial) {
-			resulttest.EachWorker(t, func(w *resultfile.Worker) { w.Passes[1].StoppedSeconds = 0.4 * w.Passes[1].Seconds })
+			resulttest.EachWorker(t, func(w *resultfile.Worker) {
+				w.Passes[1].StoppedSeconds = 0.4 * w.Passes[1].Seconds
+			})
 		}, resultfile.CauseCPU, "", false},
 	} {
 		trial := c.trial()
