@@ -58,8 +58,9 @@ func measureScale(l *harness.Lab, s *harness.Sheet) (err error) {
 	if err := errors.Join(g.Err, err); err != nil {
 		return err
 	}
-	s.Intro = fmt.Sprintf("The scale model gives each core the disks and links that it has in a server. Each of its %d "+
-		"hosts is a network namespace with a link of\n%d MB/s, a directory on the machine's disk under a `blkio` "+
+	s.Intro = fmt.Sprintf("The scale model gives each core the disks and links that it has in a server. "+
+		"Each of its %d hosts is a network namespace with a link of\n"+
+		"%d MB/s, a directory on the machine's disk under a `blkio` "+
 		"throttle of %d MB/s, and %s of binary records. %d hosts share a core.\n"+
 		"Jobs are cold and synced. CPU time and counts are those of the master and the workers from launch to exit, "+
 		"each under `perf stat`,\nfor a GB of input. The floor is the CPU time of one process that sorts a host's "+
@@ -121,7 +122,8 @@ func scaleJob(
 ) entry {
 	e := enter(r, harness.Job{
 		Lab: r.Lab, Input: in, Places: r.Places, Release: release, Counted: true,
-		Flags: "--cold --transport " + string(transport), Storage: "-I d0/" + in.Name + " -O d0/out" + memory.flag(r.Lab),
+		Flags:   "--cold --transport " + string(transport),
+		Storage: "-I d0/" + in.Name + " -O d0/out" + memory.flag(r.Lab),
 	}.Contestant(name), 0)
 	e.Name = name
 	e.AtMost = 0 // CPU time varies, as the slow rig's times do not

@@ -15,8 +15,9 @@ const smallTrials = 9
 
 func measureSmall(l *harness.Lab, s *harness.Sheet) error {
 	release, cores := harness.FirstRelease, runtime.GOMAXPROCS(0)
-	s.Intro = fmt.Sprintf("`dsort bench` sorts 20 MB on one worker with one thread, warm, no fsync: on an idle machine, "+
-		"and while another program keeps every core\nbusy. A run's time is the median `seconds` of its %d trials.",
+	s.Intro = fmt.Sprintf("`dsort bench` sorts 20 MB on one worker with one thread, warm, no fsync: "+
+		"on an idle machine, and while another program keeps every core\nbusy. "+
+		"A run's time is the median `seconds` of its %d trials.",
 		smallTrials)
 	bench := func(name string, peer *harness.Peer, command string) *harness.Contestant {
 		return &harness.Contestant{
