@@ -30,7 +30,8 @@ func TestReaderFailsOneTimeoutAfterTheLastHeartbeat(t *testing.T) {
 			})
 		}()
 		start := time.Now()
-		got, err := io.ReadAll(Reader{Source: near, Timeout: after(1050 * time.Millisecond), Step: 500 * time.Millisecond})
+		reader := Reader{Source: near, Timeout: after(1050 * time.Millisecond), Step: 500 * time.Millisecond}
+		got, err := io.ReadAll(reader)
 		took := time.Since(start)
 		if string(got) != "hello..." || !errors.Is(err, os.ErrDeadlineExceeded) || took != 4050*time.Millisecond {
 			t.Errorf("got %q and %v after %v", got, err, took)

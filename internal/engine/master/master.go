@@ -189,7 +189,7 @@ func newMaster(config Config, alone bool) *master {
 			Job: task.NewJobID(), Epoch: 1, StallTimeout: config.StallTimeout,
 			Kind: config.Planner.Kind().Name, Workers: config.Workers, Transport: config.Transport,
 			Compress: config.Compress, Sync: !config.NoSync, Cold: config.Cold, Networks: config.Networks,
-			Heartbeat: max(min(config.WorkerTimeout/10, heartbeat), time.Millisecond),
+			Heartbeat: max(min(config.WorkerTimeout/beatsPerTimeout, heartbeat), time.Millisecond),
 		},
 	}
 	if j := config.Journal; j != nil {

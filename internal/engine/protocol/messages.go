@@ -23,6 +23,7 @@ import (
 //	worker: hello       ready            checked                     done       committed         inspected
 //	master:     welcome     plan  check        begin  stage  start      grant           inspect            end
 //
+// The next start comes with a grant, and a committed goes with the next report, so a task takes one round trip.
 // Both ends send heartbeats as well. Nothing is ever resent. An incarnation of a worker that has begun outlasts its
 // connection. Its ready on the next connection says what it holds, and takes the place of the reports that were lost.
 
