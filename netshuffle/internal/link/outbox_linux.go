@@ -29,9 +29,9 @@ type outbox struct {
 	flushLater func()
 
 	mu sync.Mutex
-	// joining is set once the path has carried a burst. Until then quic-go must see each error, to fall back on single
-	// packets.
-	joining   bool
+	// direct is set from a joined send that fails until the path has carried a burst again. Meanwhile quic-go must see
+	// each error, to fall back on single packets.
+	direct    bool
 	scheduled bool // flushLater is about to run
 
 	buffer     Buffer
@@ -89,9 +89,11 @@ func (o *outbox) write(packets, control []byte) error {
 		o.flush()
 	}
 	short := len(packets)%size != 0
-	if field == nil || !o.joining || short && o.held == nil {
+	if field == nil || o.direct || short && o.held == nil {
 		err := o.send(packets, control)
-		o.joining = o.joining || err == nil && len(packets) > size
+		if err == nil && len(packets) > size {
+			o.direct = false
+		}
 		return err
 	}
 	if o.held == nil {
@@ -129,7 +131,7 @@ func (o *outbox) flush() {
 		return
 	}
 	// If the path has changed, these packets count as lost, and the next write meets the error itself.
-	o.joining = false
+	o.direct = true
 	if errors.Is(err, unix.ECONNREFUSED) {
 		o.fail(err) // the kernel reports this only once
 	}

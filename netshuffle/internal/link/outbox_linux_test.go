@@ -26,7 +26,6 @@ func segmentControl(size int) []byte {
 	return control
 }
 
-// socketPair returns a sender that has sent its first burst, and so joins writes, and its receiver.
 func socketPair(t *testing.T) (sender, receiver *offloadSocket) {
 	listening, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -45,7 +44,7 @@ func socketPair(t *testing.T) (sender, receiver *offloadSocket) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := sender.WriteMsgUDP(make([]byte, 2), segmentControl(1), nil); err != nil {
+	if err := sender.outbox.send(make([]byte, 2), segmentControl(1)); err != nil {
 		t.Skip("no segmentation offload:", err)
 	}
 	readPacket(t, receiver)
