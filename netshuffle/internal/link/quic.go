@@ -22,6 +22,8 @@ const (
 	smallestPacket = 1200
 	// requestWindow is enough for an accepted link, which reads only requests.
 	requestWindow = 16 << 10
+	// unlimited is the window of a connection, whose one stream has a window already. A second would only add frames.
+	unlimited = 1 << 50
 )
 
 // The hint from checkBuffers replaces quic-go's own log line.
@@ -115,8 +117,8 @@ func (e *quicEndpoint) settings(window int, incomingStreams int64) *quic.Config 
 		MaxIdleTimeout:                 3 * e.config.Timeout, // a link's own deadlines come first
 		InitialStreamReceiveWindow:     uint64(window),
 		MaxStreamReceiveWindow:         uint64(window),
-		InitialConnectionReceiveWindow: uint64(window),
-		MaxConnectionReceiveWindow:     uint64(window),
+		InitialConnectionReceiveWindow: unlimited,
+		MaxConnectionReceiveWindow:     unlimited,
 		MaxIncomingStreams:             incomingStreams,
 		MaxIncomingUniStreams:          -1,
 		InitialPacketSize:              smallestPacket,
