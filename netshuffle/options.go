@@ -89,7 +89,7 @@ type Options struct {
 	// Memory bounds the node's connections, windows, buffers and codecs, in both
 	// directions. The default is 64 MiB, and less than 8 MB counts as 8 MB.
 	Memory     int64
-	Peers      int   // how many nodes this one expects to fetch from
+	Peers      int   // how many nodes this one expects to fetch from, and to serve
 	Threads    int   // by default GOMAXPROCS
 	LinkSpeed  int64 // of all the host's links together, in bits per second; 0 if it is not known
 	RecordSize int   // the width of the records in the blobs, which helps compression; 0 if they have none

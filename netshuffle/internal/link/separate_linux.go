@@ -41,8 +41,9 @@ func helloSource(packet []byte) (id []byte, ok bool) {
 }
 
 // separator gives each accepted link a socket of its own, on the listener's port and connected to the client. The
-// kernel then delivers the link's packets there, so links share no reader, buffer or write lock. The listener is left
-// with first packets, refusals, and resets of links that are gone.
+// kernel then delivers the link's packets there, so links share no reader, buffer or write lock, each can join its
+// sends, and a sender learns at once that its receiver's port has closed. The listener is left with first packets,
+// refusals, and resets of links that are gone.
 type separator struct {
 	*quicEndpoint
 	shared *offloadSocket
