@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// maxBacklog is half of the 256 packets that quic-go queues for a connection before it drops the rest. A queue keeps
-	// the memory of its greatest length, even while its link is idle.
+	// maxBacklog is half of the 256 packets that quic-go queues for a connection before it drops the rest. A queue
+	// keeps the memory of its greatest length, even while its link is idle.
 	maxBacklog = 128
 	// backlogTimeout bounds the wait, since packets that reach no connection are never counted as taken.
 	backlogTimeout = 250 * time.Millisecond
