@@ -3,6 +3,7 @@ package meter
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -56,9 +57,16 @@ func kernelAt(root string) *Kernel {
 	return k
 }
 
-// text returns a file's content without the space around it, or nothing if the file cannot be read.
+// text returns a file's content without the space around it, or nothing if the file cannot be read. A worker reads
+// several files for each status, and os.ReadFile would offer each to the poller, with six more system calls.
 func (k *Kernel) text(name string) string {
-	data, _ := os.ReadFile(filepath.Join(k.root, name))
+	fd, err := unix.Open(filepath.Join(k.root, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	file := os.NewFile(uintptr(fd), name)
+	data, _ := io.ReadAll(file)
+	_ = file.Close() // it was only read
 	return strings.TrimSpace(string(data))
 }
 
@@ -113,12 +121,8 @@ func Processors() int {
 
 // Resident returns the bytes that this process has in memory.
 func (k *Kernel) Resident() int64 {
-	self, err := k.proc.Self()
-	if err != nil {
-		return 0
-	}
-	pages, _ := self.Statm()
-	return int64(pages.Resident) * int64(os.Getpagesize())
+	const residentPages = 1
+	return k.numbers("proc/self/statm").At(residentPages) * int64(os.Getpagesize())
 }
 
 // Link returns the bytes that have passed some network interfaces, whose names are joined by +.

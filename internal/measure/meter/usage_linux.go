@@ -12,8 +12,14 @@ func sleeps(fn func()) bool {
 	return rusage(unix.RUSAGE_THREAD).Nvcsw != switches
 }
 
-// peakRSS prefers /proc, because rusage carries the parent's peak across exec.
+// peakAtStart may be the parent's peak, which rusage carries across exec.
+var peakAtStart = rusage(unix.RUSAGE_SELF).Maxrss
+
+// peakRSS reads /proc only while rusage may still show the parent's peak.
 func peakRSS(usage unix.Rusage) int64 {
+	if usage.Maxrss > peakAtStart {
+		return usage.Maxrss << 10
+	}
 	if self, err := procfs.Self(); err == nil {
 		if status, _ := self.NewStatus(); status.VmHWM > 0 {
 			return int64(status.VmHWM)
