@@ -19,8 +19,12 @@ const (
 	windowMargin = 1.1
 	// Without windows, each merge slot builds minWaves partitions in turn. It builds up to maxWaves as long as their
 	// slices still make a fairRead, because smaller partitions let the slots finish closer together.
-	minWaves, maxWaves = 2, 4
-	fairRead           = goodRead / 4
+	minWaves = 2
+	maxWaves = 4
+	fairRead = goodRead / 4
+	// Partitions that are gathered from one chunk are exactly even, so further waves pay only if each partition is this
+	// many times the least.
+	wholePartitions = 16
 	// Beyond fewMerges threads, a thread needs mergeThreadBytes to merge, or its buffers and links do not pay.
 	fewMerges        = 8
 	mergeThreadBytes = 32 << 20
@@ -148,6 +152,9 @@ func (s *Shape) CutPartitions(workers []Worker, g Grain, inOrder bool) {
 		}
 		meanRun := s.Bytes(s.Records) / int64(max(s.Runs, 1))
 		each = min(slots*int(min(max(meanRun/int64(fairRead*slots*s.Workers), minWaves), maxWaves)), most)
+		if s.Whole {
+			each = min(each, max(slots, most/wholePartitions))
+		}
 	}
 	if s.ToStore {
 		each = max(each, min(int(parallel.DivideUp(s.Share(), storePartition)), most))
