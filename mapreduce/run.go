@@ -8,7 +8,6 @@ import (
 	"io"
 	"runtime"
 
-	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
 	"github.com/dsort/dsort/internal/engine/worker"
@@ -39,9 +38,6 @@ func Run(ctx context.Context, job Job, options Options) error {
 		return fmt.Errorf("mapreduce: %w", err)
 	}
 	own := worker.Config{Memory: cmp.Or(options.Memory, mem.DefaultBudget(1)), Threads: runtime.GOMAXPROCS(0)}
-	if !location.IsObject(options.Output) {
-		own.DefaultTmp = options.Output
-	}
 	_, err = local.Run(ctx, master.Config{
 		Planner: mrjob.NewPlanner(inner, mrjob.Options{Reducers: options.Reducers}),
 		Inputs:  options.Inputs, Output: options.Output, Observer: progress.Lines(io.Discard),

@@ -5,12 +5,17 @@ import "github.com/dsort/dsort/internal/parallel"
 const (
 	probeSize = 32 << 10
 	// Input that is already in key order can be cut only at a probe, so each partition needs many stretches.
-	stretchesEach, minStretches, maxStretches = 64, 512, 1 << 16
+	stretchesEach = 64
+	minStretches  = 512
+	maxStretches  = 1 << 16
 
 	// A task reads at least probeTaskSize bytes, if the probes have that many.
-	probeTaskSize, maxProbeTasks = 1 << 20, 256
+	probeTaskSize = 1 << 20
+	maxProbeTasks = 256
 	// The reservoirs of all tasks together have memoryEach bytes for each partition, within these bounds.
-	memoryEach, minMemory, maxMemory = 32 << 10, 8 << 20, 16 << 20
+	memoryEach = 32 << 10
+	minMemory  = 8 << 20
+	maxMemory  = 16 << 20
 	// MaxTaskMemory is the most Memory that PlanProbes gives a task.
 	MaxTaskMemory = 1 << 20
 )

@@ -161,11 +161,7 @@ func (c *mrCommand) runOwn(ctx context.Context, site cluster.Site, config master
 		config.Compress = protocol.Compression(c.master.Shuffle.Compress)
 		return runLaunched(ctx, site, config)
 	}
-	own := c.resources.Worker()
-	if !location.IsObject(config.Output) {
-		own.DefaultTmp = config.Output
-	}
-	return local.Run(ctx, config, own)
+	return local.Run(ctx, config, c.resources.Worker())
 }
 
 // site returns where the job's workers run, if this process starts them.

@@ -98,10 +98,11 @@ func isGzip(head []byte) bool {
 // isZstd checks the header of the first frame and of its first block (RFC 8878).
 func isZstd(head []byte) bool {
 	const (
-		descriptorAt, longestHeader     = 4, 17
-		singleSegment                   = 0x20
-		unusedAndDictionary             = 0x1b
-		reservedBlockType, largestBlock = 3, 128 << 10
+		descriptorAt, longestHeader = 4, 17
+		singleSegment               = 0x20
+		unusedAndDictionary         = 0x1b
+		reservedBlockType           = 3
+		largestBlock                = 128 << 10
 	)
 	if bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18\x04\x00\x00\x00")) { // pzstd starts with a skippable frame
 		return true

@@ -9,7 +9,8 @@ const (
 	minWrite = 128 << 10
 	// A write of warmWrite bytes is still in the L2 cache when the kernel copies it. Direct I/O does better with
 	// coldWrite.
-	warmWrite, coldWrite = 512 << 10, 1 << 20
+	warmWrite = 512 << 10
+	coldWrite = 1 << 20
 	// mostWrites is how many writes at once the memory is planned for, unless there are more threads. More would leave
 	// no room for the chunks of a resumed job.
 	mostWrites = 64

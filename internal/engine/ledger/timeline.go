@@ -12,7 +12,9 @@ const (
 	firstStep = 0.25
 	// A timeline has at most maxSteps. On a large cluster it has fewer, to keep all timelines together within
 	// allSteps.
-	minSteps, maxSteps, allSteps = 32, 512, 200_000
+	minSteps = 32
+	maxSteps = 512
+	allSteps = 200_000
 )
 
 // sample is a worker's counts over a stretch of time.

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/shared"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/master"
@@ -18,6 +19,9 @@ import (
 func Run(ctx context.Context, config master.Config, own worker.Config) (resultfile.Trial, error) {
 	config.Storage = &shared.Mounted{Fault: config.Fault, Memory: own.Memory}
 	own.Kinds = []job.Type{config.Planner.Kind()}
+	if !location.IsObject(config.Output) {
+		own.DefaultTmp = cmp.Or(own.DefaultTmp, config.Output)
+	}
 	own.Note = config.Observer.Note
 	own.StallTimeout = cmp.Or(config.StallTimeout, protocol.DefaultStallTimeout)
 	return master.RunWith(ctx, config, own.Listed, func(files *input.Listing, dial master.Dial) (func() error, error) {

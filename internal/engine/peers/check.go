@@ -14,7 +14,8 @@ const (
 	// each pair of workers before any work, and most of those links would be closed again before their first use.
 	checkedPeers = 16
 	// The pause between two pings grows, since a peer that refuses the first may only be changing its transport.
-	firstPause, longestPause = 5 * time.Millisecond, 500 * time.Millisecond
+	firstPause   = 5 * time.Millisecond
+	longestPause = 500 * time.Millisecond
 )
 
 // Check returns an error if one of a few peers does not answer within the timeout. The addresses are by worker, and

@@ -34,14 +34,20 @@ func (a *accounts) read(s *protocol.Status, disks *disk.Disks) {
 		a.usage.DiskReadBytes += now.DiskReadBytes - a.counted.DiskReadBytes
 		a.usage.DiskWriteBytes += now.DiskWriteBytes - a.counted.DiskWriteBytes
 	}
-	a.counted, a.usage.PeakRSS = now, now.PeakRSS
-	s.Usage, s.Resident, s.Stage = a.usage, a.kernel.Resident(), protocol.NoStage
+	a.counted = now
+	a.usage.PeakRSS = now.PeakRSS
+	s.Usage = a.usage
+	s.Resident = a.kernel.Resident()
+	s.Stage = protocol.NoStage
 	if a.stage != nil {
 		s.Stage = a.stage.Index
 	}
 	c := &s.Counters
-	c.Seconds, c.CPUSeconds, c.StoppedSeconds = time.Since(a.born).Seconds(), now.CPUSeconds, a.stopped.Seconds()
-	c.BusySeconds, c.Joules = a.kernel.BusySeconds(), a.kernel.Joules()
+	c.Seconds = time.Since(a.born).Seconds()
+	c.CPUSeconds = now.CPUSeconds
+	c.StoppedSeconds = a.stopped.Seconds()
+	c.BusySeconds = a.kernel.BusySeconds()
+	c.Joules = a.kernel.Joules()
 	c.LinkIn, c.LinkOut = a.kernel.Link(a.interfaces)
 	c.Store = disks.Store()
 	for i, use := range disks.Use() {
@@ -52,7 +58,8 @@ func (a *accounts) read(s *protocol.Status, disks *disk.Disks) {
 			disk := resultfile.Disk{
 				Path: use.Path, ID: meter.DiskID(uint64(use.Device)), Counted: counted, InMemory: use.InMemory(),
 			}
-			s.NewDisks, a.disks = append(s.NewDisks, disk), append(a.disks, disk)
+			s.NewDisks = append(s.NewDisks, disk)
+			a.disks = append(a.disks, disk)
 		}
 	}
 }

@@ -16,7 +16,8 @@ const (
 	// sampledPairs of neighbouring records in each input file are compared with what gensort makes.
 	sampledPairs = 16
 	// ASCII and TeraGen records hold their own number here, in 32 hexadecimal digits.
-	numberStart, numberEnd = 12, 44
+	numberStart = 12
+	numberEnd   = 44
 )
 
 // pair is two neighbouring records.
