@@ -39,7 +39,7 @@ func mergeRecordsGo(m *Merger, dst []byte) (n int) {
 			break
 		}
 		if m.typed != nil {
-			m.tree.Replace(m.typedHead(source, c.block[c.at:]))
+			m.tree.Replace(m.head(source, c.block[c.at:]))
 		} else {
 			m.tree.Replace(Head(source, m.layout.PlainKey(c.block[c.at:])))
 		}

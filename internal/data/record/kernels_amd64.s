@@ -242,11 +242,18 @@ loop:
 	ADDQ   BX, DI
 	ADDQ   BX, R14
 	MOVQ   R14, cursor_at(R11)
-	CMPQ   R14, (cursor_block+8)(R11)
+	MOVQ   (cursor_block+8)(R11), CX
+	SUBQ   R14, CX               // what is left of the block
 	JEQ    done
+	MOVQ   R11, R14
 
-	// By the time this source wins again, the records after its next one are in the cache.
-	ADDQ       BX, SI
+	// Go on to the record after the source's next one, or to that one if it is the last.
+	ADDQ    BX, SI
+	LEAQ    (SI)(BX*1), AX
+	CMPQ    CX, BX
+	CMOVQHI AX, SI
+
+	// By the time this source wins again, the records after that one are in the cache.
 	PREFETCHT0 64(SI)(BX*2)
 	PREFETCHT0 128(SI)(BX*2)
 
@@ -264,6 +271,14 @@ loop:
 	ORQ    DX, R9
 
 replay:
+	// Keep that record's node for later, and take the next record's.
+	MOVQ (cursor_ahead+Node_Hi)(R14), AX
+	MOVQ (cursor_ahead+Node_Lo)(R14), CX
+	MOVQ R8, (cursor_ahead+Node_Hi)(R14)
+	MOVQ R9, (cursor_ahead+Node_Lo)(R14)
+	MOVQ AX, R8
+	MOVQ CX, R9
+
 	// Replay the matches on the way up. DX is twice the node's number, so that 8*DX is its offset.
 	ADDQ nodes_len+32(FP), DX
 	ANDQ $-2, DX

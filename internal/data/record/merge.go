@@ -17,6 +17,9 @@ type Run interface {
 type cursor struct {
 	block []byte
 	at    int
+	// ahead is the node of the record after the current one, if the block has one. Only the amd64 kernel uses it, and
+	// keeps it up to date, so that the next matches need not wait for that record to come from the cache.
+	ahead Node
 }
 
 // Merger merges runs with a loser tree. Of equal keys, those of an earlier run come first.
@@ -101,8 +104,11 @@ func (m *Merger) record(source Source) []byte {
 	return c.block[c.at:]
 }
 
-// typedHead is Head for a source whose current record, with a typed key, starts rec.
-func (m *Merger) typedHead(source Source, rec []byte) Node {
+// head returns the node of a source whose current record starts rec.
+func (m *Merger) head(source Source, rec []byte) Node {
+	if m.typed == nil {
+		return Head(source, m.layout.PlainKey(rec))
+	}
 	head := Node{m.typed[0].of(rec), uint64(source)}
 	if m.layout.KeySize > 8 {
 		head.Lo |= m.typed[1].of(rec)
@@ -124,11 +130,9 @@ func (m *Merger) refill(source Source) (Node, error) {
 			return Node{}, fmt.Errorf("run %d gave a block of %d bytes, not whole records of %d",
 				source, len(block), m.layout.Size)
 		case len(block) > 0:
-			m.cursors[source] = cursor{block: block}
-			if m.typed != nil {
-				return m.typedHead(source, block), nil
-			}
-			return Head(source, m.layout.PlainKey(block)), nil
+			second := block[min(m.layout.Size, len(block)-m.layout.Size):]
+			m.cursors[source] = cursor{block: block, ahead: m.head(source, second)}
+			return m.head(source, block), nil
 		}
 	}
 }
