@@ -22,7 +22,11 @@ func (m *master) announceEnd(ctx context.Context) {
 		timeout = m.WorkerTimeout
 	}
 	// A signal cuts the wait short, but the workers must still hear that the job has succeeded.
-	ctx, done := parallel.Outlast(ctx, m.WorkerTimeout, nil)
+	grace := m.WorkerTimeout
+	if m.OwnsWorkers { // the caller ends them, and cleans up after them
+		grace = abortGrace
+	}
+	ctx, done := parallel.Outlast(ctx, grace, nil)
 	defer done()
 	granted := m.grants.Files()
 	for _, s := range m.sessions {

@@ -31,6 +31,9 @@ func (a *Agent) WithClient(ctx context.Context, try func(*call.Client) error) er
 		if !call.IsLost(err) {
 			return err
 		}
+		if a.failure != nil { // an earlier call, whose error may have been dropped, has found out more
+			return a.failure
+		}
 		if a.cluster != nil {
 			err = a.cluster.restart(ctx, a, err)
 		}
