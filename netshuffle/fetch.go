@@ -82,12 +82,11 @@ type receiver struct {
 		Overflowed() bool
 		Close()
 	}
-	path      *path
-	signer    *link.Signer
-	idleSince time.Time
-	answered  bool // a frame of the latest reply arrived
-	inStep    bool // the latest reply was read to its end, so the link can be used again
-	scratch   [link.MaxRequestSize]byte
+	path     *path
+	signer   *link.Signer
+	answered bool // a frame of the latest reply arrived
+	inStep   bool // the latest reply was read to its end, so the link can be used again
+	scratch  [link.MaxRequestSize]byte
 }
 
 func (r *receiver) exchange(request *link.Request, answer *reply) error {
@@ -100,7 +99,11 @@ func (r *receiver) exchange(request *link.Request, answer *reply) error {
 	if err := r.conn.Write(request.Append(r.scratch[:0], r.signer)); err != nil {
 		return err
 	}
+	answer.allowance = request.Allowance
 	for {
+		if r.path.raw.Load() { // if that guess is wrong, one frame is read a little late
+			r.conn.Expect(answer.due())
+		}
 		header, err := r.readHeader()
 		if err != nil {
 			return err
@@ -110,12 +113,14 @@ func (r *receiver) exchange(request *link.Request, answer *reply) error {
 		case link.Loss:
 			answer.lossy = true
 		case link.Data:
+			r.path.raw.Store(header.Method == codec.Raw)
 			err = answer.readData(r.conn, header)
 		case link.Index:
 			err = answer.readIndex(r.conn, header, r.signer)
 		case link.Pause:
 			answer.inform(throttle)
-			err = r.acknowledge(throttle.limit())
+			answer.allowance = throttle.limit()
+			err = r.acknowledge(answer.allowance)
 		case link.Failure:
 			return r.readFailure(header)
 		case link.End:
@@ -171,9 +176,10 @@ type reply struct {
 	delivered int // of those bytes
 
 	// What has happened during the current allowance, which inform reports to the throttle.
-	since    time.Time
-	received int
-	lossy    bool
+	since     time.Time
+	allowance int
+	received  int
+	lossy     bool
 }
 
 func (a *reply) inform(t *throttle) {
@@ -185,6 +191,9 @@ func (a *reply) inform(t *throttle) {
 	a.received = 0
 	a.lossy = false
 }
+
+// due returns how many more bytes of data will come before the sender waits.
+func (a *reply) due() int { return max(min(a.size-a.delivered, a.allowance-a.received), 0) }
 
 // room returns the unfilled part of the first range that is not yet full.
 func (a *reply) room() []byte {
@@ -200,14 +209,18 @@ func (a *reply) room() []byte {
 }
 
 func (a *reply) readData(conn fullReader, header link.Header) (err error) {
-	due := a.size - a.delivered
+	most := a.size - a.delivered
 	if header.Method != codec.Raw { // a compressed frame lies within one range
-		due = len(a.room())
+		most = len(a.room())
 	}
-	if header.Size > due {
-		return fmt.Errorf("%w: a frame of %d bytes where %d were due", link.ErrMalformed, header.Size, due)
+	if header.Size > most {
+		return fmt.Errorf("%w: a frame of %d bytes where %d were due", link.ErrMalformed, header.Size, most)
 	}
-	conn.Expect(header.WireSize)
+	if header.Method == codec.Raw {
+		conn.Expect(max(header.Size, a.due()))
+	} else {
+		conn.Expect(header.WireSize)
+	}
 	for left := header.Size; left > 0; {
 		room := a.room()
 		room = room[:min(len(room), left)]

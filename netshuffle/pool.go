@@ -58,6 +58,7 @@ type path struct {
 	throttle  throttle
 	load      *semaphore.Weighted // bounds the bytes under way
 	calls     atomic.Int64        // under way or waiting
+	raw       atomic.Bool         // the latest frame of data was not compressed
 	silence   silenceClock
 	alive     context.Context
 	end       context.CancelCauseFunc

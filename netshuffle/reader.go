@@ -20,8 +20,8 @@ func roundUp(n, step int) int { return (n + step - 1) / step * step }
 // minPart is the least room in a batch that is worth cutting a range for.
 const minPart = 256 << 10
 
-// readBatch is ranges that share a buffer. They are read at once, so that small ones still keep a disk's queue full, and
-// then sent as one.
+// readBatch is ranges that share a buffer. They are read at once, so that small ones still keep a disk's queue full,
+// and then sent as one.
 type readBatch struct {
 	free  []byte // the rest of the buffer
 	parts []part

@@ -11,14 +11,17 @@ const (
 	allowanceStep = 64 << 10
 	// The allowance doubles after doublingBytes have arrived without loss. On a fast link that takes only a moment.
 	doublingBytes = 2 << 20
-	// caution divides that growth while replies are slow, since they may be waiting in a queue already.
+	// caution divides that growth while replies are slow on a path that has overflowed, since they may be waiting in its
+	// queue again.
 	caution = 32
 	// slowReply is long enough that smaller allowances add no cost that matters.
 	slowReply = 10 * time.Millisecond
 	// An allowance is never less than what the path brings in paceTime, as measured over rateTime. A smaller one would
 	// shorten no queue by much, and cost more wake-ups.
-	paceTime = 10 * time.Millisecond
+	paceTime = 20 * time.Millisecond
 	rateTime = 200 * time.Millisecond
+	// fading is what is left of that least allowance after each rateTime in which the path brought less.
+	fading = 0.8
 )
 
 // throttle paces the replies on one path. When every node pulls from every other, queues overflow, some flows stall,
@@ -26,9 +29,10 @@ const (
 // the same pace, while requests, and so the sender's reads, stay large. It reads no clock, and is safe for concurrent
 // use.
 type throttle struct {
-	mu    sync.Mutex
-	size  float64
-	usual time.Duration // a moving average of the replies' times
+	mu      sync.Mutex
+	size    float64
+	usual   time.Duration // a moving average of the replies' times
+	hasLost bool          // a slow reply has lost packets
 
 	least float64 // by paceTime
 	// bytes have arrived since that time.
@@ -54,8 +58,11 @@ func (t *throttle) record(bytes int, began, now time.Time, lossy bool) {
 	switch slow := t.usual > slowReply; {
 	case slow && lossy:
 		doublings = -1
-	case slow:
+		t.hasLost = true
+	case slow && t.hasLost:
 		doublings /= caution
+	case !t.hasLost && now.Sub(began) < slowReply/2: // twice the allowance would still be quick
+		doublings = max(doublings, min(float64(bytes)/t.size, 1))
 	}
 	t.size = min(max(t.size*math.Exp2(doublings), t.least, allowanceStep), MaxRange)
 }
@@ -66,7 +73,7 @@ func (t *throttle) measure(bytes int, began, now time.Time) {
 	}
 	t.bytes += bytes
 	if took := now.Sub(t.since); took >= rateTime {
-		t.least = float64(t.bytes) * float64(paceTime) / float64(took)
+		t.least = max(float64(t.bytes)*float64(paceTime)/float64(took), fading*t.least)
 		t.bytes = 0
 	}
 }

@@ -37,7 +37,7 @@ func TestTheAllowanceKeepsUpWithAFastPathWhoseRepliesAreLate(t *testing.T) {
 		now = now.Add(time.Duration(th.limit()) * time.Second / rate)
 		th.record(th.limit(), now.Add(-3*slowReply), now, true)
 	}
-	if got := th.limit(); got < rate/100*3/4 || got > rate/100 {
-		t.Errorf("an allowance of %d bytes, where 10 ms bring %d", got, rate/100)
+	if got := th.limit(); got < rate/50*3/4 || got > rate/50 {
+		t.Errorf("an allowance of %d bytes, where 20 ms bring %d", got, rate/50)
 	}
 }

@@ -105,7 +105,7 @@ func (s *bulkSocket) send(p []byte) error {
 	left := len(s.held) + len(p)
 	s.held = s.held[:0]
 	for left > 0 {
-		if err := s.TCPConn.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
+		if err := s.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
 			return err
 		}
 		n, err := s.unsent.WriteTo(s.TCPConn)

@@ -128,8 +128,8 @@ func (c *Conn) ReadFull(p []byte) error {
 	return c.unlessProgress(0, err)
 }
 
-// Expect says that the peer has begun to send size more bytes, and will go on without waiting for this end. The link
-// then wakes its reader less often.
+// Expect says that the peer will send size more bytes without waiting for this end. The link then wakes its reader less
+// often. If fewer come, they are read up to lowWaterTimeout late.
 func (c *Conn) Expect(size int) {
 	if c.bulk != nil {
 		c.bulk.announced = c.read + size
