@@ -14,9 +14,13 @@ const (
 	// trimProgram.
 	programBytes = 9 << 20
 	// runtimeBytes covers stacks, the collector and small objects. With less, the collector of a small budget runs
-	// all the time. The sum of the two must not grow, or the chunks of a resumed job would no longer fit.
+	// all the time.
 	runtimeBytes = 13 << 20
 	minNetwork   = 8 << 20
+	// The shuffle keeps a link to each peer if it has peerBytes for each, beside the networkBase of its codec and its
+	// transfers. Otherwise some requests pay for a handshake, which costs as much as 400 KB of data.
+	networkBase = 5 << 20
+	peerBytes   = 192 << 10
 	// Past ampleNetwork, the shuffle's share grows slowly, for the sake of hosts with very many threads.
 	ampleNetwork = 1 << 30
 	maxNetwork   = 8 << 30
@@ -31,6 +35,8 @@ type Budget struct {
 	Memory    int64 `json:"memory"`
 	Threads   int   `json:"threads"`
 	Networked bool  `json:"networked"` // it has, or may get, peers
+	// Peers is how many other workers the job starts with.
+	Peers int `json:"peers,omitempty"`
 	// Lists is what the list of the input files takes on the Go heap.
 	Lists int64 `json:"lists,omitempty"`
 	// RunsOnDisk keeps runs out of memory even if they fit, so that tests reach the disks with little data.
@@ -50,12 +56,13 @@ func OfHost() int64 {
 	return int64(min(total, throttleLimit(os.DirFS("/"))))
 }
 
-// Network returns the bytes for the shuffle's windows, frames and codecs.
+// Network returns the bytes for the shuffle's links, windows, frames and codecs.
 func (w Budget) Network() int64 {
 	if !w.Networked {
 		return 0
 	}
-	return min(max(w.Memory/8, minNetwork), max(w.Memory/64, ampleNetwork), maxNetwork)
+	forPeers := min(networkBase+int64(w.Peers)*peerBytes, w.Memory*3/10)
+	return min(max(w.Memory/8, minNetwork, forPeers), max(w.Memory/64, ampleNetwork), maxNetwork)
 }
 
 // heap returns the bytes that the Go runtime may hold. Up to a MiB of lists counts among its small objects.
@@ -86,5 +93,14 @@ func (w Budget) UsableThreads() int {
 func (w Budget) LimitHeap() {
 	debug.SetMemoryLimit(w.heap())
 	debug.SetGCPercent(800)
-	trimProgram()
+	w.TrimProgram()
+}
+
+// TrimProgram gives up the executable's resident pages, most of which belong to work that is over. A large budget has
+// enough slack to spare them. Only a program that owns its process may call it.
+func (w Budget) TrimProgram() {
+	const tight = 1 << 30
+	if w.Memory < tight {
+		trimProgram()
+	}
 }

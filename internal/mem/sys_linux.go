@@ -16,10 +16,17 @@ const programPiece = 128 << 10
 // has up to 2 MiB if the executable was just written, so the whole program soon counts as resident.
 //
 // Every step is only a hint, so failures are ignored. The pages stay in the page cache.
-var trimProgram = sync.OnceFunc(func() {
+func trimProgram() {
+	for _, m := range programMappings() {
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTNEED)
+	}
+}
+
+// programMappings finds the executable's code and constants, and cuts their mappings into pieces.
+var programMappings = sync.OnceValue(func() (found []*procfs.ProcMap) {
 	self, err := procfs.Self()
 	if err != nil {
-		return
+		return nil
 	}
 	mappings, _ := self.ProcMaps()
 	// The loader never changes code or string constants, so their pages can be read from the file again.
@@ -34,8 +41,9 @@ var trimProgram = sync.OnceFunc(func() {
 		for at := m.StartAddr; at < m.EndAddr; at += 2 * programPiece {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, at, min(programPiece, m.EndAddr-at), unix.MADV_DONTDUMP)
 		}
-		_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTNEED)
+		found = append(found, m)
 	}
+	return found
 })
 
 // PreferHugePages asks for a mapping to be on huge pages, where the system has them.

@@ -49,13 +49,28 @@ func EachWidening(ctx context.Context, threads func() int, n int, do func(thread
 		wanted := int64(min(max(threads(), 1), n))
 		for thread := started.Load(); thread < wanted; thread = started.Load() {
 			if started.CompareAndSwap(thread, thread+1) {
-				group.Go(func() error { return Guard(func() error { return work(int(thread)) }) })
+				group.Go(func() error {
+					GrowStack()
+					return Guard(func() error { return work(int(thread)) })
+				})
 			}
 		}
 	}
 	widen()
 	return group.Wait()
 }
+
+// GrowStack gives a new goroutine the stack that a read or a write needs. Growing a stack costs time for every frame on
+// it, which for a goroutine that does one read would come to more than the read.
+//
+//go:noinline
+func GrowStack() {
+	var frame [5 << 10]byte
+	keep(frame[:])
+}
+
+//go:noinline
+func keep([]byte) {}
 
 // Share returns the bounds of the i-th of parts even shares of total.
 func Share[T ~int | ~int64](total T, parts, i int) (lo, hi T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -77,7 +78,7 @@ func (f *File) readSectors(pages []byte, offset int64, length int) error {
 }
 
 func (f *File) moveDirectly(direction Direction, p []byte, offset int64) (int, error) {
-	moved, err := f.queue.start(f.direct, direction, p, offset)
+	moved, err := f.queue.move(f.direct, direction, p, offset)
 	if err != nil {
 		return moved, err
 	}
@@ -91,4 +92,17 @@ func (d Direction) move(f *os.File, p []byte, offset int64) (int, error) {
 		return f.WriteAt(p, offset)
 	}
 	return f.ReadAt(p, offset)
+}
+
+// HoldsNoThreads reports whether reads and writes on all the named devices leave their threads free, and whether no
+// call holds one now.
+func (d FS) HoldsNoThreads() bool {
+	s := d.Disks
+	if s == nil || !d.Cold {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	blocks := func(device Device) bool { return queueOf(s.devices[device].volume) == nil }
+	return len(s.open)+len(s.abandoned) == 0 && !slices.ContainsFunc(s.named, blocks)
 }

@@ -321,7 +321,9 @@ func touchPages(mapped []byte) (sum byte) {
 }
 
 // Sync makes the file's contents durable.
-func (f *File) Sync() error { return f.writing("sync", 0, f.OS.Sync) }
+func (f *File) Sync() error {
+	return f.writing("sync", 0, func() error { return f.queue.sync(f.OS) })
+}
 
 // Close closes the file.
 func (f *File) Close() error {

@@ -4,6 +4,7 @@ package disk
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -60,7 +61,10 @@ type (
 const (
 	opcodeRead  = 0
 	opcodeWrite = 1
+	opcodeSync  = 2
 	flagSignal  = 1
+	// refused is the result of a request that the kernel has not taken. Any other below zero is an error's number.
+	refused = math.MinInt64
 )
 
 // queues has each device's queue. They last as long as the process, since ending one takes tens of milliseconds.
@@ -94,36 +98,58 @@ func newQueue() *queue {
 	return q
 }
 
-// start moves as much of p as one request does, and waits for it. What it leaves is for a blocking call.
-func (q *queue) start(f *os.File, direction Direction, p []byte, offset int64) (moved int, err error) {
+// move moves as much of p as one request does, and waits for that. What it leaves is for a blocking call.
+func (q *queue) move(f *os.File, direction Direction, p []byte, offset int64) (moved int, err error) {
 	if q == nil {
 		return 0, nil
 	}
-	raw, err := f.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	r := &request{buffer: p, result: make(chan int64, 1)}
-	r.controlBlock = controlBlock{
-		opcode: opcodeRead, address: uint64(uintptr(unsafe.Pointer(&r.buffer[0]))), length: uint64(len(p)),
-		offset: offset, flags: flagSignal, signalFD: q.signalFD,
-	}
+	r := &request{buffer: p}
+	r.address = uint64(uintptr(unsafe.Pointer(&r.buffer[0])))
+	r.length = uint64(len(p))
+	r.offset = offset
 	op := "read"
 	if direction == Writes {
 		r.opcode = opcodeWrite
 		op = "write"
 	}
-	var result int64
+	result, err := q.do(op, f, r)
+	return int(max(result, 0)), err
+}
+
+// sync is f.Sync.
+func (q *queue) sync(f *os.File) error {
+	if q != nil {
+		result, err := q.do("sync", f, &request{controlBlock: controlBlock{opcode: opcodeSync}})
+		if err != nil || result != refused {
+			return err
+		}
+	}
+	return f.Sync()
+}
+
+// do waits for a request, and returns its result, which may be refused.
+func (q *queue) do(op string, f *os.File, r *request) (result int64, err error) {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	r.flags = flagSignal
+	r.signalFD = q.signalFD
+	r.result = make(chan int64, 1)
+	result = refused
 	err = raw.Control(func(fd uintptr) {
 		r.fd = uint32(fd)
 		if q.add(r) {
 			result = <-r.result
 		}
 	})
-	if result < 0 {
-		return 0, &fs.PathError{Op: op, Path: f.Name(), Err: unix.Errno(-result)}
+	if result < 0 && result != refused {
+		err = unix.Errno(-result)
 	}
-	return int(result), err
+	if err != nil {
+		return 0, &fs.PathError{Op: op, Path: f.Name(), Err: err}
+	}
+	return result, nil
 }
 
 // add sees to it that a request is submitted, unless there is no slot for it.
@@ -140,7 +166,7 @@ func (q *queue) add(r *request) bool {
 		q.reaping = true
 		go q.reap()
 	}
-	// A write goes alone, because one that extends its file is done inside the call.
+	// Only reads wait for each other. A write that extends its file is done inside the call, and would hold them up.
 	batch := []*controlBlock{&r.controlBlock}
 	if r.opcode == opcodeRead {
 		q.waiting = append(q.waiting, &r.controlBlock)
@@ -163,7 +189,7 @@ func (q *queue) submit(batch []*controlBlock) {
 		taken, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, q.context, uintptr(len(batch)),
 			uintptr(unsafe.Pointer(&batch[0])))
 		if errno != 0 || taken == 0 { // the blocking call will succeed, or tell what is wrong
-			q.complete([]completion{{slot: batch[0].slot}})
+			q.complete([]completion{{slot: batch[0].slot, result: refused}})
 			taken = 1
 			_, _ = unix.Write(int(q.signalFD), []byte{1, 0, 0, 0, 0, 0, 0, 0}) // it only lets an idle reaper end
 		}

@@ -9,4 +9,6 @@ type queue struct{}
 
 func queueOf(Volume) *queue { return nil }
 
-func (*queue) start(*os.File, Direction, []byte, int64) (moved int, err error) { return 0, nil }
+func (*queue) move(*os.File, Direction, []byte, int64) (moved int, err error) { return 0, nil }
+
+func (*queue) sync(f *os.File) error { return f.Sync() }

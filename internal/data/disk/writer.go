@@ -6,9 +6,11 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -49,11 +51,13 @@ type Writer struct {
 	// hasRoom reports whether the destination can use one more write at once.
 	hasRoom func() bool
 
-	pool       *mem.Pool
-	buffers    int    // the most
-	buffer     []byte // buffer[i] belongs at base+i
-	base       int64
-	start, end int
+	pool   *mem.Pool
+	memory [][]byte // from the pool
+	// The writer may have so many buffers, and has taken so many.
+	buffers, taken int
+	buffer         []byte // buffer[i] belongs at base+i
+	base           int64
+	start, end     int
 	// Each other buffer is in free, or is being written and comes back through the channel written.
 	free    [][]byte
 	writing int
@@ -109,11 +113,21 @@ func (w *Writer) begin(ctx context.Context) (_ *Writer, err error) {
 	return w, nil
 }
 
+// takeBuffer returns a free buffer. It takes small ones from the pool a few at a time, so that they lie on huge pages,
+// which direct I/O pins in a fraction of the time.
 func (w *Writer) takeBuffer() ([]byte, error) {
-	last := len(w.free) - 1
-	if last < 0 {
-		return w.pool.Get(w.step + AlignUp(w.Unit))
+	if len(w.free) == 0 {
+		size := w.step + AlignUp(w.Unit)
+		count := min(parallel.DivideUp(2*mem.HugePage, size), w.buffers-w.taken)
+		memory, err := w.pool.Get(count * size)
+		if err != nil {
+			return nil, err
+		}
+		w.memory = append(w.memory, memory)
+		w.taken += count
+		w.free = slices.AppendSeq(w.free, slices.Chunk(memory, size))
 	}
+	last := len(w.free) - 1
 	buffer := w.free[last]
 	w.free = w.free[:last]
 	return buffer, nil
@@ -172,7 +186,10 @@ func (w *Writer) writeUpTo(cut int) (err error) {
 		}
 		w.buffer = next
 		w.writing++
-		go func() { w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)} }()
+		go func() {
+			parallel.GrowStack()
+			w.written <- writtenBuffer{full, w.put(w.ctx, piece, offset)}
+		}()
 		runtime.Gosched() // with no idle core, the write would not start until this goroutine waited
 	} else {
 		err = w.Meter.WriteWait.TimeSleep(1, func() error { return w.put(w.ctx, piece, offset) })
@@ -226,9 +243,9 @@ func (w *Writer) Close() error {
 	for w.writing > 0 {
 		_ = w.awaitOne() // without a flush, no caller relies on these bytes
 	}
-	err := w.pool.Put(w.buffer)
-	for _, buffer := range w.free {
-		err = errors.Join(err, w.pool.Put(buffer))
+	var err error
+	for _, memory := range w.memory {
+		err = errors.Join(err, w.pool.Put(memory))
 	}
 	return err
 }

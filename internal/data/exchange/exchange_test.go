@@ -285,7 +285,7 @@ func TestWorkMovesToTheFirstPassIfTheSecondIsShortOfCores(t *testing.T) {
 		memory, copied int64
 		want           bool
 	}{
-		{"cores to spare", 0.1, 750, 0, false},
+		{"cores to spare", 0.05, 750, 0, false},
 		{"busy cores, and memory for copies", 0.2, 750, 0, true},
 		{"busy cores, but copies would go to disk", 0.2, 0, 0, false},
 		{"too few cores", 0.5, 0, 0, true},
@@ -325,4 +325,23 @@ func TestReadingSlicesKeepsADeepDeviceBusy(t *testing.T) {
 		})
 		must(t, errors.Join(x.Close(), store.Close(), mem.Free(pages)))
 	})
+}
+
+func TestInputYieldsOnlyToCopiesOnDiskThatLag(t *testing.T) {
+	plan := PrefetchPlan{Input: 1000, Output: 1000, Incoming: 750}
+	for _, c := range []struct {
+		name string
+		now  progress
+		want bool
+	}{
+		// The second pass takes 10 s, in which the link carries 350. So 400 are to be copied, and half of them by now.
+		{"behind", progress{seconds: 6, linkRate: 35, read: 500, copied: 100, copiedToDisk: 100}, true},
+		{"on time", progress{seconds: 7.1, linkRate: 35, read: 500, copied: 210, copiedToDisk: 210}, false},
+		{"in memory", progress{seconds: 5, linkRate: 35, read: 500, copied: 100}, false},
+		{"a fast link", progress{seconds: 6, linkRate: 100, read: 500, copied: 100, copiedToDisk: 100}, false},
+	} {
+		if got := plan.isBehind(c.now); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -182,6 +183,7 @@ func (f *fetcher) widen(q *queue) {
 }
 
 func (f *fetcher) drain(q *queue) {
+	parallel.GrowStack()
 	x := f.exchange
 	fromPeer := q.worker != x.self
 	for batch := f.take(q, fromPeer); len(batch) > 0; batch = f.take(q, fromPeer) {

@@ -9,61 +9,8 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/data/runstore"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
-
-// PrefetchPlan decides how much a worker copies from its peers while the runs are being made. A copy is only a cache:
-// if it is lost, the run is still with its holder.
-type PrefetchPlan struct {
-	// Input is what this worker reads in the first pass, and Output what it writes in the second.
-	Input, Output int64
-	// Incoming is the part of Output that comes from peers.
-	Incoming int64
-	// Memory is how many bytes of copies may stay in memory. Further copies go to the disks, as far as those have room
-	// beyond the job's own DiskNeeds.
-	Memory, DiskNeeds int64
-}
-
-const (
-	// crossingWork is the CPU time of sending a byte and receiving one, as a multiple of that of sorting or merging it.
-	crossingWork = 2
-	// A pass that needs more than busyThreads of its threads' time is short of cores, since a thread is often half of
-	// a core. That is reason enough for a copy in memory. A copy on disk needs threads that would be busy all the time.
-	busyThreads = 0.4
-	// A first pass that takes fullThreads of its threads' time has none left for copies.
-	fullThreads = 0.8
-)
-
-// progress is how the first pass has gone so far.
-type progress struct {
-	seconds, cpuSeconds float64
-	threads             int
-	linkRate            float64
-	// Bytes of input that were read, and of copies that were begun: in all, and on the disks.
-	read, copied, copiedToDisk int64
-}
-
-// wantsCopy reports whether the second pass would be short of the link or of cores, with what is left to fetch.
-// Copies beyond that would gain nothing, and cost fresh memory, or else a write and a read.
-func (p PrefetchPlan) wantsCopy(now progress) bool {
-	if now.read == 0 {
-		return p.Input == 0 // until some input has been read, the disks' rate is unknown
-	}
-	left := float64(p.Incoming - now.copied)
-	secondPass := now.seconds * float64(p.Output) / float64(now.read+now.copiedToDisk)
-	if runstore.WorthCopying(left, now.linkRate, secondPass) > 0 {
-		return true
-	}
-	moved := crossingWork * float64(now.copied)
-	firstWork, secondWork := float64(p.Input)+moved, float64(p.Output)+crossingWork*left
-	threads := float64(max(now.threads, 1))
-	if secondWork <= firstWork || now.cpuSeconds > fullThreads*threads*now.seconds {
-		return false
-	}
-	busy := secondWork * now.cpuSeconds / (float64(now.read) + moved) / secondPass / threads
-	return busy > 1 || busy > busyThreads && now.copied < p.Memory
-}
 
 // prefetcher copies this worker's slices of the runs that its peers have finished. A nil prefetcher does nothing.
 type prefetcher struct {
@@ -99,13 +46,45 @@ func newPrefetcher(x *Exchange, plan PrefetchPlan) *prefetcher {
 	return p
 }
 
+// MeasureLink starts to measure the link, if the plan may copy slices. The first pass would start that too, but would
+// take the cores that it needs.
+func (x *Exchange) MeasureLink() {
+	if p := x.prefetch; p != nil {
+		p.update(func() {})
+	}
+}
+
 // InputRead says that more bytes of input have been read. The first call marks the start of the first pass.
 func (x *Exchange) InputRead(bytes int64) {
 	if p := x.prefetch; p != nil {
 		p.update(func() {
+			if p.start.IsZero() {
+				p.start = time.Now()
+				p.cpuBefore = meter.ProcessCPU().Seconds()
+			}
 			p.read += bytes
 			p.cpuSeconds = meter.ProcessCPU().Seconds() - p.cpuBefore
 		})
+	}
+}
+
+// YieldToCopies holds back the next read of input while the copies are behind, for at most half as long as that takes.
+func (x *Exchange) YieldToCopies(ctx context.Context, bytes int64) {
+	p := x.prefetch
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.isBehind(p.progress) {
+		return
+	}
+	readTime := time.Duration(p.secondPass(p.progress) * float64(bytes) / float64(p.Output) * float64(time.Second))
+	ctx, cancel := context.WithTimeout(ctx, readTime/2)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { p.update(func() {}) })()
+	for ctx.Err() == nil && len(p.waiting) > 0 && p.isBehind(p.progress) {
+		p.changed.Wait()
 	}
 }
 
@@ -125,11 +104,7 @@ func (p *prefetcher) offer(holders map[int]Holder) {
 
 // update calls change under the lock, and wakes the copiers. The first call starts the prefetcher.
 func (p *prefetcher) update(change func()) {
-	p.begin.Do(func() {
-		p.start = time.Now()
-		p.cpuBefore = meter.ProcessCPU().Seconds()
-		p.exchange.running.Go(p.run)
-	})
+	p.begin.Do(func() { p.exchange.running.Go(p.run) })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
@@ -167,11 +142,14 @@ func (p *prefetcher) run() {
 	}
 	defer func() { _ = p.exchange.store.Buffers().Put(memory) }() // it cannot fail for what Get gave
 	buffers := slices.Collect(slices.Chunk(memory, size))
-	rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
-	if err != nil {
-		return
+	// Copies into memory cost little, so the first of them can measure the link in place of a probe.
+	if p.Memory < p.Incoming/measuringShare {
+		rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
+		if err != nil {
+			return
+		}
+		p.update(func() { p.linkRate = rate })
 	}
-	p.update(func() { p.linkRate = rate })
 	var copying sync.WaitGroup
 	for _, buffer := range buffers {
 		copying.Go(func() {
@@ -190,11 +168,15 @@ func (p *prefetcher) next() (task int, holder Holder, ok bool) {
 	defer p.mu.Unlock()
 	for ; p.stopped.Err() == nil; p.changed.Wait() {
 		p.seconds = time.Since(p.start).Seconds()
+		p.linkRate = max(p.linkRate, p.exchange.Traffic.rate())
 		if len(p.waiting) == 0 || !p.wantsCopy(p.progress) {
 			continue
 		}
 		peers := slices.Collect(maps.Keys(p.waiting))
 		chosen := slices.MinFunc(peers, func(a, b WorkerID) int { return p.active[a] - p.active[b] })
+		if p.copied < p.Memory && p.active[chosen] >= p.copiesEach() {
+			continue
+		}
 		task = p.waiting[chosen][0]
 		p.waiting[chosen] = p.waiting[chosen][1:]
 		if len(p.waiting[chosen]) == 0 {
@@ -205,6 +187,11 @@ func (p *prefetcher) next() (task int, holder Holder, ok bool) {
 		return task, holder, true
 	}
 	return 0, holder, false
+}
+
+// copiesEach returns how many copies into memory may be under way from one peer.
+func (p *prefetcher) copiesEach() int {
+	return max(fewCopies/max(len(p.exchange.Peers())-1, 1), 1)
 }
 
 // copyTask copies a task's runs. Once the second pass has begun, it does not wait for copies that are on their way into
@@ -273,7 +260,11 @@ func (p *prefetcher) copyRun(s *source, buffer []byte, fetched *arrival) error {
 	if err != nil {
 		return err
 	}
-	f := x.newFetcher(x.ctx, 1, &x.running)
+	threads := 1
+	if inMemory { // there are few such copies at once, so each must be able to fill the link
+		threads = x.store.Threads()
+	}
+	f := x.newFetcher(x.ctx, threads, &x.running)
 	original := *s
 	s.skipped = start
 	s.from = place{worker: x.self}

@@ -11,6 +11,7 @@ import (
 type Traffic struct {
 	mu    sync.Mutex
 	all   meter.Busy
+	bytes int64
 	peers []peerTraffic
 	// first is when the first fetch began, and last when the latest good one ended.
 	first, last time.Time
@@ -40,6 +41,7 @@ func (t *Traffic) count(peer WorkerID, calls int, bytes int64) {
 	t.all.Change(calls, now)
 	t.peers[peer].Change(calls, now)
 	t.peers[peer].bytes += bytes
+	t.bytes += bytes
 	if t.first.IsZero() {
 		t.first = now
 	}
@@ -60,6 +62,20 @@ func (t *Traffic) Seconds() float64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.all.Until(time.Now()).Seconds()
+}
+
+// telling is how many bytes show a link's rate, however short a time they take.
+const telling = 32 << 20
+
+// rate returns the bytes that have come for each second of open fetches, or zero if those were too brief to tell. The
+// link is at least that fast.
+func (t *Traffic) rate() float64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if open := t.all.Until(time.Now()); open >= probeTime || t.bytes >= telling {
+		return float64(t.bytes) / open.Seconds()
+	}
+	return 0
 }
 
 // Peers returns the totals for each peer.

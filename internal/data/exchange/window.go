@@ -15,6 +15,10 @@ import (
 // merges may never come, if an earlier incarnation of the worker has committed their partitions.
 const idleTimeout = 200 * time.Millisecond
 
+// Windows are read ahead until there are aheadWindows, which evens out the pace of disks, links and cores. More would
+// take fresh pages, and let the fast peers use the link for late windows while the next one waits for a slow peer.
+const aheadWindows = 4
+
 // WindowPlan says how a worker reads its partitions in windows. A window is a few neighbouring
 // partitions, whose slices are read from each run in one piece and then merged from memory.
 // So reads stay large however many merges run at once, and go on while earlier windows are written.
@@ -36,7 +40,7 @@ type window struct {
 	users int
 }
 
-// windows keeps as many windows in memory as fit: those that are being merged, and the ones after them.
+// windows keeps a few windows in memory: those that are being merged, and the ones after them.
 type windows struct {
 	WindowPlan
 	exchange *Exchange
@@ -176,7 +180,7 @@ func (ws *windows) readAhead(index int) {
 	x.mu.Lock()
 	sources := x.ownSources
 	x.mu.Unlock()
-	for index++; sources != nil && index*ws.Partitions < len(ws.merged); index++ {
+	for index++; sources != nil && index*ws.Partitions < len(ws.merged) && ws.alive < aheadWindows; index++ {
 		if ws.open[index] != nil || ws.isMerged(index) {
 			continue
 		}

@@ -51,11 +51,13 @@ func (s *Sequence) Load(ctx context.Context, offset, length int64, threads int, 
 	if len(extents) == 1 && !s.fs.Cold {
 		err = c.mapFile(s.fs, lead)
 	}
+	if c.mapped = c.memory != nil; c.mapped {
+		err = errors.Join(err, c.pool.Reserve(len(c.memory)))
+	}
 	switch {
 	case err != nil:
-	case c.memory != nil:
-		c.mapped = true
-		err = errors.Join(c.pool.Reserve(len(c.memory)), c.Verify(c.populate(ctx, s.fs.Disks, threads, m)))
+	case c.mapped:
+		err = c.Verify(c.populate(ctx, s.fs.Disks, threads, m))
 	default:
 		if c.memory, err = c.pool.Get(int(lead + length)); err == nil {
 			err = c.read(ctx, s, lead, threads, m)

@@ -6,7 +6,9 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -55,3 +57,20 @@ func Flood(ctx context.Context, lanes []Lane, fetch Fetch, isOver func() bool) (
 	})
 	return fetched.Load(), err
 }
+
+// Reading is what a link carried while it was loaded.
+type Reading struct {
+	Bytes int64
+	// CPU is this process's CPU time.
+	Time, CPU time.Duration
+}
+
+// Measure calls load, and returns by how much the count of received bytes grew meanwhile.
+func Measure(received func() int64, load func() error) (Reading, error) {
+	start, cpu, bytes := time.Now(), meter.ProcessCPU(), received()
+	err := load()
+	return Reading{Bytes: received() - bytes, Time: time.Since(start), CPU: meter.ProcessCPU() - cpu}, err
+}
+
+// Rate returns the bytes per second.
+func (r Reading) Rate() float64 { return float64(r.Bytes) / max(r.Time, time.Microsecond).Seconds() }

@@ -7,14 +7,18 @@ const (
 	copiesAttempt AttemptID = 0
 	// minCopiers keeps the link busy while some of the copiers wait for a disk.
 	minCopiers = 8
-	// linkMargin errs towards copying, since an idle link costs more than one copy too many.
+	// linkMargin errs towards copying into memory, since an idle link costs more than one copy too many. A copy on disk
+	// gets no margin, because it makes the first pass longer.
 	linkMargin = 0.8
 )
 
 // WorthCopying returns how many of its incoming bytes a worker should copy during the first pass, given its link's
 // bytes per second and the seconds that the second pass would take.
-func WorthCopying(incoming, linkRate, secondPass float64) float64 {
-	return max(incoming-linkMargin*linkRate*secondPass, 0)
+func WorthCopying(incoming, linkRate, secondPass float64, intoMemory bool) float64 {
+	if intoMemory {
+		linkRate *= linkMargin
+	}
+	return max(incoming-linkRate*secondPass, 0)
 }
 
 // CopyBuffers returns the size and number of buffers for CopyToDisk. Each has the wanted size if memory allows.

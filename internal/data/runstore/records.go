@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"sort"
+	"sync"
 	"sync/atomic"
 
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -90,16 +91,14 @@ func (w *recordBlob) gather(dst []byte, b block) (length int) {
 }
 
 // fillStripe writes one stripe. A block that crosses the end of a stripe is built twice, once for each stripe.
-func (w *recordBlob) fillStripe(from, to int64) (err error) {
+func (w *recordBlob) fillStripe(from, to int64) error {
 	s := w.store
 	wanted := s.wantedWriters()
-	buffer := s.writers.take(wanted)
-	defer func() { s.writers.idle <- buffer }()
-	if buffer == nil {
-		if buffer, err = s.alloc(int64(s.sizes.buffer)); err != nil {
-			return err
-		}
+	buffer, err := s.writers.take(wanted)
+	if err != nil {
+		return err
 	}
+	defer func() { s.writers.idle <- buffer }()
 	out := stripeWriter{
 		store: s, blob: w.blob, meter: w.Meter, writers: wanted, buffer: buffer, offset: from, end: to,
 	}
@@ -120,19 +119,32 @@ func (w *recordBlob) fillStripe(from, to int64) (err error) {
 
 // writers bounds the stripes that are being written, for all runs together.
 type writers struct {
-	count atomic.Int64
-	// idle has the buffer of each writer that has no stripe. A buffer is nil until its first use.
-	idle chan []byte
+	// memory returns room for the most buffers. They lie in one piece, and so on huge pages.
+	memory func() ([]byte, error)
+	size   int // of a buffer
+	count  atomic.Int64
+	idle   chan []byte
+}
+
+func (s *Store) newWriters() *writers {
+	return &writers{
+		memory: sync.OnceValues(func() ([]byte, error) { return s.alloc(int64(s.sizes.mostWriters * s.sizes.buffer)) }),
+		size:   s.sizes.buffer, idle: make(chan []byte, s.sizes.mostWriters),
+	}
 }
 
 // take returns the buffer of an idle writer, or of a new one if there are fewer than wanted.
-func (w *writers) take(wanted int) []byte {
+func (w *writers) take(wanted int) ([]byte, error) {
+	memory, err := w.memory()
+	if err != nil {
+		return nil, err
+	}
 	for count := w.count.Load(); len(w.idle) == 0 && count < int64(wanted); count = w.count.Load() {
 		if w.count.CompareAndSwap(count, count+1) {
-			return nil
+			return memory[int(count)*w.size:][:w.size], nil
 		}
 	}
-	return <-w.idle // this waits for another stripe's writes at most
+	return <-w.idle, nil // this waits for another stripe's writes at most
 }
 
 // wantedWriters returns how many stripes it takes to fill the disks' queues, as far as there is memory.

@@ -11,8 +11,7 @@ const (
 	// coldWrite.
 	warmWrite = 512 << 10
 	coldWrite = 1 << 20
-	// mostWrites is how many writes at once the memory is planned for, unless there are more threads. More would leave
-	// no room for the chunks of a resumed job.
+	// mostWrites is how many writes at once the memory is planned for, unless there are more threads.
 	mostWrites = 64
 	// maxStripe is so long that few reads are cut in two at its end.
 	maxStripe = 16 << 20

@@ -26,7 +26,7 @@ type Store struct {
 	budget     mem.Budget
 	sizes      writeSizes
 	disks      disks
-	writers    writers             // of WriteRun
+	writers    *writers            // of WriteRun
 	probeBytes atomic.Int64        // served from ProbeBlob
 	allowed    *semaphore.Weighted // bounds the memory in which Writers keep their runs; nil allows none
 
@@ -82,7 +82,7 @@ func (s *Store) SetBudget(budget mem.Budget) {
 	s.budget = budget
 	s.sizes = sizeWrites(budget, s.Format, len(s.disks.list), s.disks.fs.Cold)
 	s.disks.filesEach = max(min(s.sizes.mostWriters, disk.OpenFiles())/len(s.disks.list), 1)
-	s.writers = writers{idle: make(chan []byte, s.sizes.mostWriters)}
+	s.writers = s.newWriters()
 }
 
 // Expect tells a store that has no runs yet how many bytes of them will go to its disks. If the host's page cache has

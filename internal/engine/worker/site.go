@@ -18,6 +18,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 // open readies the incarnation for the job that it was welcomed to.
@@ -81,7 +82,8 @@ func (in *incarnation) openSite() error {
 	in.site = job.Site{
 		Budget: mem.Budget{
 			Memory: cmp.Or(in.Memory, mem.DefaultBudget(1)), Threads: in.Threads,
-			Networked: networked, Lists: input.ListBytes(files), RunsOnDisk: in.RunsOnDisk,
+			Networked: networked, Peers: welcome.Workers - 1, Lists: input.ListBytes(files),
+			RunsOnDisk: in.RunsOnDisk,
 		},
 		FS: fs, Note: in.Note, Files: files, OwnsProcess: in.OwnsProcess,
 		Outputs: &output.Dirs{
@@ -191,6 +193,9 @@ func (in *incarnation) prepare(plan *protocol.Assignment) error {
 	}
 	if needs.Runs > 0 {
 		in.site.Store.Expect(needs.Runs, mem.OfHost())
+	}
+	if in.OwnsProcess && in.site.FS.HoldsNoThreads() {
+		parallel.CalmMonitor()
 	}
 	in.exchange.Follow(needs.Exchange)
 	if err := in.checkSpace(needs, plan.Kept); err != nil {

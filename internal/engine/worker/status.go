@@ -82,6 +82,9 @@ func (in *incarnation) enterStage(stage *protocol.StageEntry) {
 	}
 	a.kept = append(a.kept, *s)
 	a.stage = stage
+	if in.OwnsProcess && in.node != nil { // joining and shuffling touch more of the program than its share
+		in.site.Budget.TrimProgram()
+	}
 	in.machine.tell(protocol.Report{Status: s})
 	var name resultfile.PhaseName
 	if stage != nil {

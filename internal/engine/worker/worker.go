@@ -45,7 +45,7 @@ type Config struct {
 	Memory int64
 	// Threads is by default the usable cores, shared with the job's other workers on the host.
 	Threads int
-	// OwnsProcess lets the worker set the collector's limit, which is the whole process's.
+	// OwnsProcess lets the worker set the collector's limit and the timers' slack, which are the whole process's.
 	OwnsProcess bool
 
 	Master            string // host:port

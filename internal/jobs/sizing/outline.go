@@ -38,7 +38,7 @@ func (o Outline) Passes() int {
 func (u Setup) Outline() Outline {
 	s := Shape{Layout: u.Layout, Records: u.Records, Workers: u.Workers}
 	w := Worker{
-		Budget: mem.Budget{Memory: u.Memory, Threads: u.Threads, Networked: u.Workers > 1},
+		Budget: mem.Budget{Memory: u.Memory, Threads: u.Threads, Networked: u.Workers > 1, Peers: u.Workers - 1},
 		Input:  s.Share(), InputDisks: u.Disks, OutputDisks: u.Disks,
 	}
 	if s.FitsWhole(w, DefaultGrain) {

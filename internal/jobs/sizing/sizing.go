@@ -146,7 +146,7 @@ func (s Shape) Allot(w Worker) Allotment {
 		made = s.Share() * 5 / 4 // a fast worker makes more than its share
 	}
 	made = s.KeptMemory(made / int64(s.Layout.Size))
-	work := max(a.Chunks/8, minWork, s.Bytes(s.SharedChunk)+s.SharedChunk*entryBytes)
+	work := max(a.Chunks/8, minWork, s.SortMemory(s.SharedChunk))
 	if spare := a.Chunks - work - made; spare >= 0 && !w.RunsOnDisk {
 		a.Runs = made
 		if copying {
@@ -165,9 +165,12 @@ func (s Shape) WaitsForDevices(w Worker) bool { return !s.WarmHost || s.Allot(w)
 // KeptMemory returns the memory that so many records take as runs: the records themselves, and their order.
 func (s Shape) KeptMemory(records int64) int64 { return records * int64(s.Layout.Size+entryBytes/2) }
 
+// SortMemory returns the memory that so many records take while they are sorted.
+func (s Shape) SortMemory(records int64) int64 { return records * int64(s.Layout.Size+entryBytes) }
+
 // RecordsIn returns how many records a chunk can have in so much memory.
 func (s Shape) RecordsIn(memory int64) int64 {
-	return min(max(memory/int64(s.Layout.Size+entryBytes), 0), maxChunkRecords)
+	return min(max(memory/s.SortMemory(1), 0), maxChunkRecords)
 }
 
 // FitsWhole reports whether the job can be sorted as one chunk, with no runs and no merge.

@@ -36,6 +36,9 @@ type runner struct {
 	// One chunk at a time is read from each device, and one is sorted, so that the tasks do not move in step.
 	readTurns map[disk.Device]*semaphore.Weighted
 	sortTurn  *semaphore.Weighted
+	// inHand counts the records of the chunks that are being read, sorted or written. It holds a task back only if the
+	// chunks were cut when this worker had more memory for them.
+	inHand *semaphore.Weighted
 	// runMemory is what runs have taken. A run that is dropped does not give its part back, since a peer may still
 	// be reading it.
 	runMemory atomic.Int64
@@ -85,9 +88,12 @@ func (r *runner) outcome(records int64) job.Outcome {
 	return job.Outcome{Records: records, Bytes: r.Bytes(records)}
 }
 
-// checkFits refuses a chunk that was cut for a worker with more memory.
-func (r *runner) checkFits(records int64, slots int) error {
-	if records > max(r.RecordsIn(r.memory.Chunks/int64(slots)), 1) {
+// mostRecords returns how many records the chunks in hand may have together.
+func (r *runner) mostRecords() int64 { return max(r.memory.Chunks/r.SortMemory(1), 1) }
+
+// checkFits refuses a chunk that was cut for a worker with far more memory.
+func (r *runner) checkFits(records int64) error {
+	if records > r.mostRecords() {
 		return &job.FatalError{Err: fmt.Errorf(
 			"--memory is too small for the job's chunks of %s; use as much as the job started with",
 			humanize.Bytes(uint64(r.Bytes(records))))}
@@ -106,6 +112,7 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.N
 	r.threads = r.site.Budget.UsableThreads()
 	r.memory = r.Allot(r.host)
 	r.site.FS.Buffers.SetLimit(r.PoolMemory(r.host))
+	r.inHand = semaphore.NewWeighted(r.mostRecords())
 	needs.Output = r.Share()
 	switch {
 	case r.Whole || r.memory.Runs > 0:
@@ -129,7 +136,7 @@ func (r *runner) Prepare(body json.RawMessage, self sched.WorkerID) (needs job.N
 	if !r.Shared && !r.Whole {
 		needs.Exchange = r.exchangePlan(self, needs.Runs+needs.Output)
 	}
-	return needs, r.checkFits(r.SharedChunk, 1)
+	return needs, r.checkFits(r.SharedChunk)
 }
 
 func (r *runner) exchangePlan(self sched.WorkerID, diskNeeds int64) exchange.Lookahead {

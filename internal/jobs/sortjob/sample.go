@@ -33,6 +33,7 @@ const (
 
 // sample draws a stretch's share of the job's samples.
 func (r *runner) sample(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
+	task.Exchange.MeasureLink()
 	whole := sampler.Options{Records: r.Records, Samples: r.Samples}
 	draw := sampler.GroupDraw{
 		First: in.Position, Records: in.Count, Samples: whole.Share(in.Position, in.Count), KeySize: r.Layout.KeySize,

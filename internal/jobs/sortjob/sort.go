@@ -30,9 +30,13 @@ func (c *sortedChunk) Close() error { return errors.Join(c.order.Close(), c.Chun
 // sort turns a chunk into a run. A chunk that is the whole input makes no run: the merge step gathers from it directly.
 func (r *runner) sort(ctx context.Context, task *job.Task, in stretch) (job.Outcome, error) {
 	outcome := r.outcome(in.Count)
-	if err := r.checkFits(in.Count, task.Slots); err != nil {
+	if err := r.checkFits(in.Count); err != nil {
 		return outcome, err
 	}
+	if err := r.inHand.Acquire(ctx, in.Count); err != nil {
+		return outcome, err
+	}
+	defer r.inHand.Release(in.Count)
 	c, err := r.sortChunk(ctx, task, in)
 	if err != nil {
 		return outcome, err
@@ -100,6 +104,7 @@ func (r *runner) load(ctx context.Context, task *job.Task, in stretch) (*input.C
 		return nil, err
 	}
 	defer turn.Release(1)
+	task.Exchange.YieldToCopies(ctx, r.Bytes(in.Count))
 	return r.input.Load(ctx, r.Bytes(in.First), r.Bytes(in.Count), r.threads, task.Meter)
 }
 

@@ -261,10 +261,10 @@ func TestCopiesForASlowLinkLoadTheDisks(t *testing.T) {
 		target := Target{Bytes: 200e9, Memory: memory, DiskRate: 100e6, LinkRate: link}
 		return estimate(t, target, resulttest.Measured(2)).Sorting.Disk
 	}
-	// In a pass as long as the first, the engine expects the link to bring four fifths of what it could.
+	// In a pass as long as the first, the engine expects the link to bring all that it can.
 	const share, incoming, link = 100e9, 50e9, 10e6
 	alone := firstPass(1e9, 1e9)
-	near(t, "runs on disk", firstPass(1e9, link), alone*(share+incoming-0.8*link*alone)/share, 0.01)
+	near(t, "runs on disk", firstPass(1e9, link), alone*(share+incoming-link*alone)/share, 0.01)
 	near(t, "runs in memory", firstPass(1e12, link), firstPass(1e12, 1e9), 1e-9)
 }
 

@@ -101,7 +101,7 @@ func (m measured) loadsFor(s resultfile.Setup, shape sizing.Outline, r Rates) [p
 		if shape.RunsOnDisk && m.fetchesAhead && r.Link > 0 {
 			// A copied slice is read by its holder and written here. The engine expects the second pass
 			// to last as long as the first.
-			copied := runstore.WorthCopying(loads[merging].wire, r.Link, r.demand(loads[sorting]).busiest())
+			copied := runstore.WorthCopying(loads[merging].wire, r.Link, r.demand(loads[sorting]).busiest(), false)
 			loads[sorting].read += copied
 			loads[sorting].written += copied
 		}

@@ -149,19 +149,24 @@ func (a *Agent) receive(ctx context.Context, duration time.Duration) (reception,
 		l.flood.Go(func() { l.stop(l.floodUntilStopped()) })
 	}
 	kernel := meter.NewKernel()
-	busy, own := kernel.BusySeconds(), meter.Process().CPUSeconds
-	start, before := time.Now(), l.node.Stats().WireBytes
-	select {
-	case <-time.After(duration):
-	case <-l.flooding.Done():
-		return reception{}, context.Cause(l.flooding)
-	case <-ctx.Done():
-		return reception{}, context.Cause(ctx)
+	busy := kernel.BusySeconds()
+	reading, err := linkprobe.Measure(func() int64 { return l.node.Stats().WireBytes }, func() error {
+		select {
+		case <-time.After(duration):
+			return nil
+		case <-l.flooding.Done():
+			return context.Cause(l.flooding)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+	if err != nil {
+		return reception{}, err
 	}
-	bytes, seconds := l.node.Stats().WireBytes-before, time.Since(start).Seconds()
+	seconds := reading.Time.Seconds()
 	ofCores := calc.Ratio(kernel.BusySeconds()-busy, seconds*float64(l.host.Processors))
-	ofQuota := calc.Ratio(meter.Process().CPUSeconds-own, seconds*l.host.CPUQuota)
-	return reception{Rate: float64(bytes) / seconds, CPULoad: max(ofCores, ofQuota)}, nil
+	ofQuota := calc.Ratio(reading.CPU.Seconds(), seconds*l.host.CPUQuota)
+	return reception{Rate: reading.Rate(), CPULoad: max(ofCores, ofQuota)}, nil
 }
 
 // isCPUBound reports whether the cores set the rate of TCP, given their load during its probe. Cores may be full for

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package parallel
+
+// CalmMonitor does nothing outside Linux.
+func CalmMonitor() {}
