@@ -55,7 +55,8 @@ type Extent struct {
 	// File may be shared, as its position is neither used nor moved.
 	File *os.File
 	// Reader suits direct I/O. It is read in whole pages of 4096 bytes into page-aligned memory, 1 MiB at a time if
-	// the node has the memory, while the piece before is sent. It may fall short, or fail, past the range's end.
+	// the node has the memory, while the piece before is sent. Small ranges are read concurrently.
+	// It may fall short, or fail, past the range's end.
 	Reader io.ReaderAt
 	Offset int64
 	// Raw sends Bytes or File without compression, and keeps them out of the samples by which a codec is chosen.
