@@ -178,3 +178,20 @@ func TestHostsOnOverlappingCoresAreNotOtherPrograms(t *testing.T) {
 		t.Errorf("got %+v", f)
 	}
 }
+
+// The file is a real run on two hosts of the scale model. QUIC took 1.54 times the bound, TLS 1.12 and TCP 1.03.
+func TestOnlyJobsNearTheBoundOfTheScaleModelBlameItsHardware(t *testing.T) {
+	want := map[string]resultfile.Cause{
+		"quic": resultfile.CauseTransport, "tls": resultfile.CauseDisk, "tcp": resultfile.CauseDisk,
+	}
+	for _, trial := range readStored(t, "scale-model-on-one-core").Trials {
+		transport := trial.Settings.Transport
+		if got := judged(&trial); got.Cause != want[transport] || len(got.Workers) > 0 {
+			t.Errorf("%s: got %+v, want %s", transport, got, want[transport])
+		}
+		delete(want, transport)
+	}
+	if len(want) > 0 {
+		t.Errorf("no trial for %v", want)
+	}
+}

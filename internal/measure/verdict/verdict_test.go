@@ -50,7 +50,7 @@ var gainsTooLittle = map[string]bool{
 	"uneven-input over tcp": true, "uneven-input over quic": true, "a-costly-codec over quic": true,
 }
 
-func readPlanted(t *testing.T, name string) []resultfile.Trial {
+func readStored(t *testing.T, name string) resultfile.File {
 	t.Helper()
 	packed, err := os.ReadFile(filepath.Join("testdata", name+".json.gz"))
 	if err != nil {
@@ -61,8 +61,17 @@ func readPlanted(t *testing.T, name string) []resultfile.Trial {
 		t.Fatal(err)
 	}
 	file, err := resultfile.Read("-", text)
-	if err != nil || len(file.Series()) != 2 {
-		t.Fatalf("%s: %v, or it has not both transports", name, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func readPlanted(t *testing.T, name string) []resultfile.Trial {
+	t.Helper()
+	file := readStored(t, name)
+	if len(file.Series()) != 2 {
+		t.Fatalf("%s has not both transports", name)
 	}
 	return file.Trials
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"runtime"
 
@@ -56,17 +57,22 @@ func loadOnHugePages(path string, size int) error {
 // prime touches free memory and frees it again. A virtual machine may hand idle pages back to its
 // host within seconds, and whoever uses them next would run several times slower.
 func (l *Lab) prime(size int64) error {
+	memory, err := touch(l.Ctx, size)
+	return errors.Join(err, mem.Free(memory))
+}
+
+// touch returns memory that must be freed even after an error.
+func touch(ctx context.Context, size int64) ([]byte, error) {
 	const piece, page = 16 << 20, 4096
 	pieces := int(size/piece) + 1
 	memory, err := mem.Alloc(pieces * piece)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = parallel.Each(l.Ctx, runtime.GOMAXPROCS(0), pieces, func(_, i int) error {
+	return memory, parallel.Each(ctx, runtime.GOMAXPROCS(0), pieces, func(_, i int) error {
 		for at := i * piece; at < (i+1)*piece; at += page {
 			memory[at] = 1
 		}
 		return nil
 	})
-	return errors.Join(err, mem.Free(memory))
 }

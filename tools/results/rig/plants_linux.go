@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"io"
 	"context"
 	"errors"
 	"fmt"
@@ -187,11 +188,13 @@ func RunBenchmark(
 	return file, errors.Join(err, r.Network.Close())
 }
 
-// Result runs a line on the first host, and reads the result file that it writes.
-func (r Rig) Result(line string) (resultfile.File, error) {
+// Result runs a line on the first host, and reads the result file that it writes. The watchers get its
+// standard error.
+func (r Rig) Result(line string, watchers ...io.Writer) (resultfile.File, error) {
 	ctx, cancel := context.WithTimeout(r.Ctx, harness.Chore)
 	defer cancel()
 	p := r.Command(ctx, line, r.Places[0].Wrapper...)
+	p.Stderr = io.MultiWriter(append(watchers, p.Stderr)...)
 	if err := p.Run(); err != nil {
 		return resultfile.File{}, p.Explain(err)
 	}

@@ -129,7 +129,7 @@ func scaleJob(
 	e.AtMost = 0 // CPU time varies, as the slow rig's times do not
 	e.Cache = harness.Cold
 	e.External = in.Bytes > int64(r.Hosts)*r.Memory(memory.bytes)
-	e.Touch = in.Bytes * 3 / 2
+	e.Touch = 2 * in.Bytes
 	return e
 }
 

@@ -78,8 +78,9 @@ func (b *scaleBench) run(name string, trials int, flags string) (resultfile.File
 	line := b.BenchLine(trials, fmt.Sprintf("--size %dB%s", int64(b.Hosts)*b.Size(scaleBytesEach), flags))
 	b.sheet.Commands = append(b.sheet.Commands, "# "+name+"\n"+line)
 	fmt.Fprintln(os.Stderr, name)
-	file, err := b.Result(line)
-	if err != nil {
+	primer := b.NewPrimer(2 * int64(b.Hosts) * b.Size(scaleBytesEach))
+	file, err := b.Result(line, primer)
+	if err = errors.Join(err, primer.Close()); err != nil {
 		return file, err
 	}
 	for _, series := range file.Series() {
