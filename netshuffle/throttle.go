@@ -11,8 +11,8 @@ const (
 	allowanceStep = 64 << 10
 	// The allowance doubles after doublingBytes have arrived without loss. On a fast link that takes only a moment.
 	doublingBytes = 2 << 20
-	// caution divides that growth while replies are slow on a path that has overflowed, since they may be waiting in its
-	// queue again.
+	// caution divides that growth while replies are slow on a path that has overflowed, since they may be waiting in
+	// its queue again.
 	caution = 32
 	// slowReply is long enough that smaller allowances add no cost that matters.
 	slowReply = 10 * time.Millisecond

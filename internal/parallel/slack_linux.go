@@ -12,9 +12,9 @@ import (
 // slack is how late a timer may fire.
 const slack = 3 * time.Millisecond
 
-// CalmMonitor keeps the Go runtime's monitor thread from taking a sixth of the time of a lone core. That thread naps for
-// 20 microseconds at a time after every idle moment, and each nap is a system call and two context switches. Letting the
-// kernel fire timers late makes the naps long.
+// CalmMonitor keeps the Go runtime's monitor thread from taking a sixth of the time of a lone core. That thread naps
+// for 20 microseconds at a time after every idle moment, and each nap is a system call and two context switches.
+// Letting the kernel fire timers late makes the naps long.
 //
 // The monitor is also what lets other goroutines run during a blocking system call. So only a program that owns its
 // process and makes few such calls may call CalmMonitor, and only while none of its threads is stuck on a disk.

@@ -93,8 +93,9 @@ type transfer struct {
 	arrival *arrival
 }
 
-// fetcher carries out the transfers from each peer, and from each of this worker's devices, in the order of their requests. It has goroutines only while it
-// has transfers. Its queues are bounded, because the caller must have a buffer for each transfer.
+// fetcher carries out the transfers from each peer, and from each of this worker's devices, in the order of their
+// requests. It has goroutines only while it has transfers. Its queues are bounded, because the caller must have a
+// buffer for each transfer.
 type fetcher struct {
 	ctx      context.Context
 	exchange *Exchange

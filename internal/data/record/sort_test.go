@@ -127,11 +127,11 @@ func TestAScanSeesTheSamePiecesOnAnyNumberOfThreads(t *testing.T) {
 	for _, threads := range []int{1, 3, 12} {
 		var mu sync.Mutex
 		pieces, total := map[int64]int{}, 0
-		sorted, err := record.SortAndScan(t.Context(), records, record.Gensort, threads, nil, func(piece []byte, at int64) {
+		sorted, err := record.SortAndScan(t.Context(), records, record.Gensort, threads, nil, func(p []byte, at int64) {
 			mu.Lock()
 			defer mu.Unlock()
-			if &piece[0] == &records[at] {
-				pieces[at], total = len(piece), total+len(piece)
+			if &p[0] == &records[at] {
+				pieces[at], total = len(p), total+len(p)
 			}
 		})
 		if err != nil || sorted.Close() != nil {
