@@ -19,6 +19,15 @@ const (
 	refuting = 1.1
 )
 
+// refutedRates says which of a disk's probed rates a job has refuted.
+type refutedRates struct{ reading, writing, mixed bool }
+
+func (r *refutedRates) add(other refutedRates) {
+	r.reading = r.reading || other.reading
+	r.writing = r.writing || other.writing
+	r.mixed = r.mixed || other.mixed
+}
+
 // raise lifts each of a node's limits to the best rate that the job reached in any pass. A part whose probe
 // the job has refuted is marked, since any job is at 100% of its own rate, however much more the part could do.
 func (c *Cluster) raise(n *Node) {
@@ -38,26 +47,32 @@ func (c *Cluster) raise(n *Node) {
 			return calc.Sum(drives, func(d *Drive) float64 { return float64(bytes(d.counted[pass])) })
 		}
 	}
-	liftDisks := func(name string, rates *resultfile.DiskRates, drives ...*Drive) (isRefuted bool) {
+	liftDisks := func(name string, rates *resultfile.DiskRates, drives ...*Drive) (refuted refutedRates) {
 		read := over(drives, func(c meter.DiskCounters) int64 { return min(c.DeviceRead, c.Read) })
 		written := over(drives, func(c meter.DiskCounters) int64 { return min(c.DeviceWritten, c.Written) })
-		inReading := lift("reading "+name, &rates.DiskRead, read)
-		inWriting := lift("writing "+name, &rates.DiskWrite, written)
-		inBoth := lift("reading and writing "+name, &rates.DiskMixed, func(pass int) float64 {
+		refuted.reading = lift("reading "+name, &rates.DiskRead, read)
+		refuted.writing = lift("writing "+name, &rates.DiskWrite, written)
+		refuted.mixed = lift("reading and writing "+name, &rates.DiskMixed, func(pass int) float64 {
 			return 2 * min(read(pass), written(pass))
 		})
-		return inReading || inWriting || inBoth
+		return refuted
 	}
 	var each resultfile.DiskRates
 	for _, d := range n.Drives {
-		d.Underrated = liftDisks(DiskName(d.Path), &d.Rates, d)
+		refuted := liftDisks(DiskName(d.Path), &d.Rates, d)
+		d.Underrated = refuted != refutedRates{}
+		n.disksUnderrated.add(refuted)
 		each.Add(d.Rates)
 	}
 	whole := &n.Limits.DiskRates
 	whole.DiskRead = max(whole.DiskRead, each.DiskRead)
 	whole.DiskWrite = max(whole.DiskWrite, each.DiskWrite)
 	whole.DiskMixed = max(whole.DiskMixed, each.DiskMixed)
-	liftDisks("the disks", whole, n.Drives...)
+	// The node's rates are the only check of a drive that was not probed itself.
+	refuted := liftDisks("the disks", whole, n.Drives...)
+	if slices.ContainsFunc(n.Drives, func(d *Drive) bool { return !d.IsProbed() }) {
+		n.disksUnderrated.add(refuted)
+	}
 	lift("copying in memory", &n.Limits.Memory, over(n.Drives, readBytes))
 	lift("copying in the cache", &n.Limits.CacheCopy, over(n.Drives, writtenBytes))
 	inGets := lift("reading the store", &n.Limits.StoreGet, func(pass int) float64 {
@@ -136,6 +151,9 @@ func (c *Cluster) Bound() (b Bound) {
 	}
 	b.Seconds = max(min(b.Seconds, c.Seconds), 0)
 	b.LimitUnknown = refuting*proven < b.Seconds
+	if !b.LimitUnknown { // a rate that only the job has shown must not raise its share
+		b.Seconds = min(b.Seconds, proven)
+	}
 	return b
 }
 
@@ -162,7 +180,9 @@ func (c *Cluster) readingRate(n *Node, bytes float64) storageRate {
 		return storageRate{rate: n.Limits.StoreGet, isUnderrated: n.storeUnderrated}
 	case c.evidence.MissedCache():
 		rate := func(r resultfile.DiskRates) float64 { return r.DiskRead }
-		return storageRate{c.diskRate(n, resultfile.Sort, readBytes, rate), n.Limits.NoDevice, n.hasUnderratedDisk()}
+		return storageRate{
+			c.diskRate(n, resultfile.Sort, readBytes, rate), n.Limits.NoDevice, n.disksUnderrated.reading,
+		}
 	}
 	return storageRate{rate: n.Limits.Memory, inMemory: true}
 }
@@ -175,14 +195,10 @@ func (c *Cluster) writingRate(n *Node, bytes float64) storageRate {
 	case c.evidence.Flushed:
 		rate := func(r resultfile.DiskRates) float64 { return r.DiskWrite }
 		return storageRate{
-			c.diskRate(n, resultfile.Merge, writtenBytes, rate), n.Limits.NoDevice, n.hasUnderratedDisk(),
+			c.diskRate(n, resultfile.Merge, writtenBytes, rate), n.Limits.NoDevice, n.disksUnderrated.writing,
 		}
 	}
 	return storageRate{rate: n.Limits.CacheCopy, inMemory: true}
-}
-
-func (n *Node) hasUnderratedDisk() bool {
-	return slices.ContainsFunc(n.Drives, func(d *Drive) bool { return d.Underrated })
 }
 
 // diskRate adds up a rate of the disks that moved bytes in a phase, which leaves out idle disks for runs. A disk that

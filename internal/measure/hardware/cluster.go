@@ -52,6 +52,7 @@ type Node struct {
 	link float64
 	// These say that the probe fell short of the link's limit, or the store's. The rate is then only the best seen.
 	linkUnderrated, storeUnderrated bool
+	disksUnderrated                 refutedRates
 }
 
 // Drive is one disk of a node, with the counts of all the workers that used it.

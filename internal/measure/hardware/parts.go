@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"github.com/aclements/go-moremath/vec"
+	"slices"
 )
 
 // Resource is a sort of thing that a job can wait for.
@@ -82,7 +83,7 @@ func (c *Cluster) Parts() (all [Resources][]Part) {
 	if c.HasLink() {
 		sending := c.sendingRates()
 		for _, n := range c.Nodes {
-			if !n.linkUnderrated { // otherwise only the waits for peers can tell of it
+			if !n.linkUnderrated || c.outrunsAProvenLink(n) { // otherwise only the waits for peers can tell of it
 				all[Links] = append(all[Links], c.linkPart(n, sending[n]))
 			}
 			all[Fetches] = append(all[Fetches],
@@ -93,4 +94,12 @@ func (c *Cluster) Parts() (all [Resources][]Part) {
 	all[Cores], all[Crowding] = c.coreParts()
 	all[Threads], all[Pauses] = c.workerParts()
 	return all
+}
+
+// outrunsAProvenLink reports whether a node's link is clearly faster than one whose limit is known. It then shows that
+// one to be slow, however much more it could do itself.
+func (c *Cluster) outrunsAProvenLink(n *Node) bool {
+	return slices.ContainsFunc(c.Nodes, func(other *Node) bool {
+		return !other.linkUnderrated && other.link > 0 && n.link > StandsOut*other.link
+	})
 }

@@ -99,6 +99,7 @@ func trialRow(f *resultfile.File, i int) (r doc.CSVRow) {
 	r.Number("store_retries", float64(t.Store.Retries))
 	r.Text("checksum", t.Checksum)
 	r.Flag("unfinished", f.Unfinished)
+	r.Flag("limit_unknown", found.LimitUnknown)
 	return r
 }
 

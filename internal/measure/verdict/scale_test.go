@@ -3,6 +3,7 @@ package verdict
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -193,5 +194,57 @@ func TestOnlyJobsNearTheBoundOfTheScaleModelBlameItsHardware(t *testing.T) {
 	}
 	if len(want) > 0 {
 		t.Errorf("no trial for %v", want)
+	}
+}
+
+func TestOnlyProvenRatesSetTheShare(t *testing.T) {
+	job := scaleJob{"tls", modelDisks, [2]float64{5.3, 5.6}, [2]float64{0.3, 0.7}, 0.4}
+	for name, c := range map[string]struct {
+		change func(l *resultfile.Limits, worker int)
+		want   float64 // NaN if there is none
+	}{
+		"right probes": {func(*resultfile.Limits, int) {}, 10 / 10.9},
+		"one host's probe is far too low": {func(l *resultfile.Limits, worker int) {
+			if worker == 0 {
+				l.DiskRates = resultfile.DiskRates{DiskRead: 100e6, DiskWrite: 100e6, DiskMixed: 200e6}
+				l.Disks[0].DiskRates = l.DiskRates
+			}
+		}, 10 / 10.9},
+		"a job at twice the rates of hosts whose disks were not probed apart": {func(l *resultfile.Limits, _ int) {
+			l.DiskRates = resultfile.DiskRates{DiskRead: 100e6, DiskWrite: 100e6, DiskMixed: 200e6}
+			l.Disks = nil
+		}, math.NaN()},
+	} {
+		trial := job.trial()
+		for i := range trial.Workers {
+			c.change(trial.Workers[i].Limits, i)
+		}
+		Conclude(&trial)
+		if got := trial.ShareOfBound(); math.IsNaN(got) != math.IsNaN(c.want) || math.Abs(got-c.want) > 0.005 {
+			t.Errorf("%s: a share of %.3f, want %.3f", name, got, c.want)
+		}
+	}
+}
+
+func TestALowMixedProbeLeavesTheShare(t *testing.T) {
+	trial := scaleJob{"tls", modelDisks, [2]float64{5.3, 5.6}, [2]float64{0.3, 0.7}, 0.4}.trial()
+	eachPass(&trial, func(w *resultfile.Worker, c *resultfile.Counters) {
+		c.Disks = []meter.DiskCounters{{Read: 1e9, DeviceRead: 1e9, Written: 1e9, DeviceWritten: 1e9, WaitSeconds: 5}}
+		w.Limits.DiskMixed = 300e6
+		w.Limits.Disks[0].DiskMixed = 300e6
+	})
+	Conclude(&trial)
+	if got := trial.ShareOfBound(); !(math.Abs(got-10/10.9) < 0.005) {
+		t.Errorf("a share of %.3f", got)
+	}
+}
+
+func TestASlowLinkIsNamedBesideOneWhoseProbeTheCoresHeldBack(t *testing.T) {
+	trial := scaleJob{"tcp", quickDisks, [2]float64{0.5, 3.6}, [2]float64{0.4, 0.3}, 0.5}.trial()
+	fast := trial.Workers[0].Limits
+	fast.TCP = 1400e6
+	fast.LinkCPUBound = true
+	if got := judged(&trial); got.Cause != resultfile.CauseLink || !slices.Equal(got.Workers, []int{1}) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -342,7 +342,7 @@ func TestAJobThatBeatsItsProbeLeavesTheLimitUnknown(t *testing.T) {
 	}
 	speedUp(&trial.Workers[1], 0.5)
 	f = judged(&trial)
-	near(t, "the raised bound", f.Bound, 4+5.8, 1e-9)
+	near(t, "the bound, which the other host proves", f.Bound, 1000.0/260+1000.0/180, 1e-9)
 	want := resultfile.Raise{Limit: "reading the disk of /data/a on node1", Probed: 65e6, Reached: 125e6}
 	if len(f.Raised) != 4 || f.Raised[0] != want {
 		t.Errorf("raised %+v", f.Raised)
