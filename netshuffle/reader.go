@@ -1,11 +1,14 @@
 package netshuffle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
@@ -38,7 +41,7 @@ func (s *sender) addToBatch(src source) (err error) {
 	for b := &s.batch; src.size > 0; {
 		lead := int(src.Offset % pageSize)
 		if len(b.free) < min(lead+src.size, minPart) {
-			if err := s.sendBatch(); err != nil {
+			if err := s.sendBatch(false); err != nil {
 				return err
 			}
 			if b.free, err = s.freeBuffer(s.requested()); err != nil {
@@ -61,20 +64,15 @@ func (s *sender) requested() (bytes int) {
 	return bytes
 }
 
-// sendBatch reads the batch while the one before is sent. It returns while this one is still being sent.
-func (s *sender) sendBatch() error {
+// sendBatch reads the batch while the one before is sent. It returns while this one is still being sent. Unless it is
+// the reply's last, none of its bytes are held back, since the next read may be slow.
+func (s *sender) sendBatch(isLast bool) error {
 	parts := s.batch.parts
 	s.batch = readBatch{parts: parts[:0]}
 	if len(parts) == 0 {
 		return nil
 	}
-	pieces := make([][]byte, len(parts))
-	err := parallel.Each(context.Background(), len(parts), len(parts), func(_, i int) (err error) {
-		if pieces[i], err = readPages(parts[i].source, parts[i].pages); err != nil {
-			return &StoreError{Blob: parts[i].blob, Message: err.Error()}
-		}
-		return nil
-	})
+	pieces, err := s.readAll(parts)
 	if err != nil {
 		return err
 	}
@@ -82,9 +80,37 @@ func (s *sender) sendBatch() error {
 		return err
 	}
 	s.behind.Go(func() error {
-		return s.sendFrames(source{Extent: Extent{Bytes: pieces[0]}, size: len(pieces[0]), more: pieces[1:]})
+		err := s.sendFrames(source{Extent: Extent{Bytes: pieces[0]}, size: len(pieces[0]), more: pieces[1:]})
+		if err != nil || isLast {
+			return err
+		}
+		return s.conn.Write(nil)
 	})
 	return nil
+}
+
+// readAll reads parts at once. While a slow disk gets on with them, it sends Wait frames, so that the receiver does not
+// take this node for dead.
+func (s *sender) readAll(parts []part) ([][]byte, error) {
+	pieces := make([][]byte, len(parts))
+	var mu sync.Mutex
+	var linkErr error
+	heard := time.Now()
+	err := parallel.Each(context.Background(), len(parts), len(parts), func(_, i int) (err error) {
+		if pieces[i], err = readPages(parts[i].source, parts[i].pages); err != nil {
+			return &StoreError{Blob: parts[i].blob, Message: err.Error()}
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if linkErr == nil && time.Since(heard) > s.node.heartbeat() {
+			if linkErr = s.behind.Wait(); linkErr == nil {
+				linkErr = s.sendPlain(link.Wait, nil)
+			}
+			heard = time.Now()
+		}
+		return nil
+	})
+	return pieces, cmp.Or(linkErr, err)
 }
 
 // readPages reads whole pages into buffer, and returns the source's next bytes among them.

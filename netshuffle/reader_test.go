@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/netshuffle/internal/codec/codectest"
@@ -110,4 +111,27 @@ func TestTheNextReadOverlapsTheSend(t *testing.T) {
 	_, receiver, address := pair(t, Options{Transport: TCP, Store: store})
 	must(t, store.check(t.Context(), receiver, path.start(t, TCP, address), store.whole(onDisk)))
 	must(t, receiver.Close())
+}
+
+// The disk serves one read at a time, and the whole reply takes it several timeouts.
+func TestASlowDiskDoesNotMakeItsNodeSilent(t *testing.T) {
+	const timeout = 600 * time.Millisecond
+	for name, c := range map[string]struct {
+		ranges, length int
+		compression    Compression
+	}{"small ranges": {12, 64 << 10, None}, "frames that shrink to nothing": {12, readSize, Zstd}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var disk sync.Mutex
+			store := &directStore{testStore: newStore(t, make([]byte, readSize)), onRead: func(int64) {
+				disk.Lock()
+				defer disk.Unlock()
+				time.Sleep(timeout / 6)
+			}}
+			options := Options{Transport: TLS, Compression: c.compression, Store: store, IdleTimeout: timeout}
+			_, receiver, address := pair(t, options)
+			ranges := slices.Repeat([]Range{{onDisk, 0, c.length}}, c.ranges)
+			must(t, store.check(t.Context(), receiver, address, ranges...))
+		})
+	}
 }

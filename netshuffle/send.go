@@ -69,7 +69,7 @@ func (s *sender) sendRanges() (err error) {
 		err = s.sendRange(Range{Blob: BlobID(span.Blob), Offset: span.Offset, Length: span.Length})
 	}
 	if err == nil {
-		err = s.sendBatch()
+		err = s.sendBatch(true)
 	}
 	if linkErr := s.behind.Wait(); linkErr != nil {
 		return linkErr
@@ -91,7 +91,7 @@ func (s *sender) sendRange(r Range) error {
 		message := fmt.Sprintf("only %d of %d bytes are there", len(extent.Bytes), r.Length)
 		return &StoreError{Blob: r.Blob, Message: message}
 	}
-	if err := s.sendBatch(); err != nil {
+	if err := s.sendBatch(false); err != nil {
 		return err
 	}
 	if err := s.behind.Wait(); err != nil {

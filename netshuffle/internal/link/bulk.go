@@ -163,6 +163,7 @@ func (s *bulkSocket) receive(p []byte) (int, error) {
 			err = s.raw.Read(a.step)
 		}
 		if errors.Is(err, os.ErrDeadlineExceeded) && !last {
+			s.announced = 0 // some systems return nothing while less than the low-water mark has come
 			continue
 		}
 		if err == nil {
