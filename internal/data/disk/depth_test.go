@@ -60,9 +60,9 @@ func TestAWriterKeepsADeepDeviceBusy(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		data := make([]byte, 10*deepdisk.Depth*minTimed)
+		data := make([]byte, 10*deepdisk.Depth*MinWriteStep)
 		device.WantBusy(t, func() error {
-			w, err := f.NewWriter(t.Context(), WriterOptions{Step: minTimed, Memory: 1 << 30, Meter: &meter.Meter{}})
+			w, err := f.NewWriter(t.Context(), WriterOptions{Step: MinWriteStep, Memory: 32 << 20, Meter: &meter.Meter{}})
 			if err != nil {
 				return err
 			}

@@ -15,7 +15,7 @@ import (
 // merges may never come, if an earlier incarnation of the worker has committed their partitions.
 const idleTimeout = 200 * time.Millisecond
 
-// Windows are read ahead until there are aheadWindows, which evens out the pace of disks, links and cores. More would
+// Windows are read ahead up to aheadWindows from the one that is merged, which evens out the pace of disks, links and cores. More would
 // take fresh pages, and let the fast peers use the link for late windows while the next one waits for a slow peer.
 const aheadWindows = 4
 
@@ -180,7 +180,8 @@ func (ws *windows) readAhead(index int) {
 	x.mu.Lock()
 	sources := x.ownSources
 	x.mu.Unlock()
-	for index++; sources != nil && index*ws.Partitions < len(ws.merged) && ws.alive < aheadWindows; index++ {
+	last := index + aheadWindows
+	for index++; sources != nil && index*ws.Partitions < len(ws.merged) && index < last; index++ {
 		if ws.open[index] != nil || ws.isMerged(index) {
 			continue
 		}

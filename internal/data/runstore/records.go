@@ -50,7 +50,12 @@ func (w *recordBlob) length() int64 { return w.bounds[len(w.bounds)-1] }
 // WriteRun stores a run on all threads and all disks, and adds it.
 func (s *Store) WriteRun(ctx context.Context, r Records) error {
 	w := s.layOut(r)
-	step := s.sizes.stripe
+	// A stripe has one write under way, so a deep device needs many of them.
+	if writers := int64(s.wantedWriters()); writers > 2*int64(s.sizes.writers) {
+		piece := int64(s.sizes.piece)
+		w.blob.stripe = min(w.blob.stripe, max(w.length()/writers/piece, 1)*piece)
+	}
+	step := w.blob.stripe
 	err := parallel.EachWidening(ctx, s.wantedWriters, int(parallel.DivideUp(w.length(), step)), func(_, i int) error {
 		return w.fillStripe(int64(i)*step, min(int64(i+1)*step, w.length()))
 	})

@@ -85,10 +85,11 @@ func (s *Store) find(r Range) (memory []byte, part stripe, err error) {
 	defer s.mu.RUnlock()
 	b := s.blobs[r.Blob]
 	length := int64(r.Length)
-	index, skip := r.Offset/s.sizes.stripe, r.Offset%s.sizes.stripe
-	switch {
-	case b == nil:
+	if b == nil {
 		return nil, part, fmt.Errorf("no run has the id %016x", r.Blob)
+	}
+	index, skip := r.Offset/b.stripe, r.Offset%b.stripe
+	switch {
 	case r.Offset < 0 || length <= 0:
 	case r.Offset <= int64(len(b.memory))-length:
 		return b.memory[r.Offset:][:length], part, nil

@@ -44,6 +44,7 @@ type Store struct {
 type blob struct {
 	id     BlobID
 	memory []byte
+	stripe int64 // the length of its stripes
 	// These are guarded by the store's lock.
 	kept    *KeptRun
 	stripes []stripe
@@ -110,7 +111,7 @@ func (s *Store) alloc(size int64) ([]byte, error) {
 // newBlob adds a blob that belongs to an attempt. If memory is nil, the blob is on disk and starts empty.
 func (s *Store) newBlob(attempt AttemptID, memory []byte) *blob {
 	// Random ids cannot be mistaken for those of the worker's earlier incarnation.
-	b := &blob{id: BlobID(rand.Uint64()), memory: memory}
+	b := &blob{id: BlobID(rand.Uint64()), memory: memory, stripe: s.sizes.stripe}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.blobs[b.id] = b
@@ -174,7 +175,7 @@ func (s *Store) ReadDepth(device disk.Device) int { return s.disks.fs.Disks.Dept
 // Disks returns how many directories the store spreads its files over.
 func (s *Store) Disks() int { return len(s.disks.list) }
 
-// Stripe returns the length of the stripes that a blob on disk is cut into.
+// Stripe returns the length of the stripes that a copy on disk is cut into.
 func (s *Store) Stripe() int64 { return s.sizes.stripe }
 
 // Drop forgets what an attempt made, and frees its space on the disks.

@@ -14,6 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/test/deepdisk"
 )
 
@@ -152,16 +153,19 @@ func TestAnIndexIsReadBackOrRefused(t *testing.T) {
 	}
 }
 
-func TestWritingARunKeepsADeepDeviceBusy(t *testing.T) {
-	const piece = 32 << 10
-	run := randomRecords(0, 16*deepdisk.Depth*piece/recordSize*999/1000)
+func TestWritingRunsKeepsADeepDeviceBusy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it writes more than a gigabyte")
+	}
+	run := randomRecords(0, deepdisk.Depth*coldWrite/recordSize*999/1000)
 	synctest.Test(t, func(t *testing.T) {
 		device := deepdisk.New("write")
 		fs := disk.FS{Cold: true, Disks: &disk.Disks{}, Fault: device.Serve}
-		s := NewStore(fs, []string{t.TempDir()}, FormatFor(recordSize), mem.Budget{Memory: 2e9, Threads: 2})
-		s.sizes.piece = piece // so that little data makes many requests
-		s.sizes.stripe = 2 * piece
-		device.WantBusy(t, func() error { return s.WriteRun(t.Context(), run) })
+		s := NewStore(fs, []string{t.TempDir()}, FormatFor(recordSize), mem.Budget{Memory: 1e9, Threads: 2})
+		device.WantBusy(t, func() error {
+			// A worker writes two runs at once.
+			return parallel.Each(t.Context(), 2, 12, func(int, int) error { return s.WriteRun(t.Context(), run) })
+		})
 		must(t, s.Close())
 	})
 }

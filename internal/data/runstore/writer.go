@@ -70,7 +70,7 @@ func (w *stripeWriter) write(piece []byte) (err error) {
 }
 
 func (w *stripeWriter) startStripe() (err error) {
-	w.open, err = w.store.disks.place(disk.AlignUp(min(w.store.sizes.stripe, w.end-w.offset)))
+	w.open, err = w.store.disks.place(disk.AlignUp(min(w.blob.stripe, w.end-w.offset)))
 	if err != nil || w.end == noEnd {
 		return err
 	}
@@ -95,7 +95,7 @@ func (w *stripeWriter) close() {
 	}
 	s := w.store
 	b := w.blob
-	index := int((w.offset - w.used) / s.sizes.stripe)
+	index := int((w.offset - w.used) / b.stripe)
 	finished := s.disks.finish(w.open, w.used)
 	w.open = stripe{}
 	w.used = 0
@@ -172,7 +172,7 @@ func (w *Writer) Run() Run {
 	if w.holding {
 		return Run{Blob: w.out.blob.id, bounds: w.bounds}
 	}
-	return Run{Blob: w.out.blob.id, Stripe: w.out.store.sizes.stripe, bounds: w.bounds}
+	return Run{Blob: w.out.blob.id, Stripe: w.out.blob.stripe, bounds: w.bounds}
 }
 
 // Close writes out the slices that were ended.

@@ -150,7 +150,7 @@ func (m *master) goOn(ctx context.Context) error {
 	}
 	for _, w := range m.members {
 		if m.wasPresent(w.ID) && w.session == nil && !m.OwnsWorkers {
-			const reason = "it did not find the new master"
+			const reason = "it did not come back to the new master with its runs"
 			m.recordLoss(w, resultfile.FaultWorker, reason)
 			m.noteAbsent(w.account.Name, errors.New(reason))
 		}

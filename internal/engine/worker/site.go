@@ -192,7 +192,11 @@ func (in *incarnation) prepare(plan *protocol.Assignment) error {
 		return err
 	}
 	if needs.Runs > 0 {
-		in.site.Store.Expect(needs.Runs, mem.OfHost())
+		hostShare := mem.OfHost()
+		if in.Memory == 0 { // the default memory is half of this worker's share of the host
+			hostShare = min(hostShare, 2*in.site.Budget.Memory)
+		}
+		in.site.Store.Expect(needs.Runs, hostShare)
 	}
 	if in.OwnsProcess && in.site.FS.HoldsNoThreads() {
 		parallel.CalmMonitor()

@@ -33,7 +33,8 @@ type runner struct {
 	sink    sink.Sink // nil for partition files
 	passes  passes
 
-	// One chunk at a time is read from each device, and one is sorted, so that the tasks do not move in step.
+	// As a rule one chunk at a time is read from each device, and one is sorted, so that the tasks do not move in
+	// step.
 	readTurns map[disk.Device]*semaphore.Weighted
 	sortTurn  *semaphore.Weighted
 	// inHand counts the records of the chunks that are being read, sorted or written. It holds a task back only if the
@@ -45,6 +46,9 @@ type runner struct {
 	whole     atomic.Pointer[sortedChunk]
 }
 
+// readsAtOnce is the most chunks that are read from one device. A chunk that fills its queue takes all these turns.
+const readsAtOnce = 2
+
 var errBadTask = &job.FatalError{Err: errors.New("the master sent a task that does not fit the job")}
 
 func newRunner(config json.RawMessage, site *job.Site, out sink.Sink) (job.Runner, error) {
@@ -55,7 +59,7 @@ func newRunner(config json.RawMessage, site *job.Site, out sink.Sink) (job.Runne
 	}
 	for _, f := range site.Files {
 		if r.readTurns[f.Device] == nil {
-			r.readTurns[f.Device] = semaphore.NewWeighted(turnsOn(f))
+			r.readTurns[f.Device] = semaphore.NewWeighted(readsAtOnce)
 		}
 	}
 	var want input.Records
@@ -71,15 +75,6 @@ func newRunner(config json.RawMessage, site *job.Site, out sink.Sink) (job.Runne
 		return r, nil
 	}
 	return r, input.CheckRecordFiles(site.FS, site.Files, want)
-}
-
-// turnsOn returns how many chunks are read at once from an input's device. With a store's long round trips, one would
-// leave the link idle before its first bytes and during its last.
-func turnsOn(f input.File) int64 {
-	if f.IsObject() {
-		return 2
-	}
-	return 1
 }
 
 func (r *runner) RecordSize() int { return r.Layout.Size }

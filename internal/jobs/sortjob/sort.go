@@ -100,10 +100,14 @@ func (r *runner) load(ctx context.Context, task *job.Task, in stretch) (*input.C
 		return &input.Chunk{}, nil
 	}
 	turn := r.readTurns[r.input.DeviceAt(r.Bytes(in.First))]
-	if err := task.Meter.ReadWait.Time(1, func() error { return turn.Acquire(ctx, 1) }); err != nil {
+	turns := int64(1)
+	if r.input.FillsDevice(r.Bytes(in.First), r.Bytes(in.Count)) {
+		turns = readsAtOnce
+	}
+	if err := task.Meter.ReadWait.Time(1, func() error { return turn.Acquire(ctx, turns) }); err != nil {
 		return nil, err
 	}
-	defer turn.Release(1)
+	defer turn.Release(turns)
 	task.Exchange.YieldToCopies(ctx, r.Bytes(in.Count))
 	return r.input.Load(ctx, r.Bytes(in.First), r.Bytes(in.Count), r.threads, task.Meter)
 }
