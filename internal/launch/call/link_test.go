@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -112,7 +113,7 @@ func TestALostAgent(t *testing.T) {
 	for want, output := range map[string]string{
 		"its last words": "Welcome!\n{}\n", "is no message": "{}\nWelcome!\n", "no word from it for 1m0s": "",
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		inBubble(t, func(t *testing.T) {
 			stdout, out := net.Pipe()
 			if output != "" {
 				go func() {
@@ -130,7 +131,7 @@ func TestALostAgent(t *testing.T) {
 }
 
 func TestAnInterruptedCloseGivesUpOnASilentAgent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
 		silent, _ := net.Pipe()
 		killed := make(chan struct{})
 		stop := func(grace time.Duration) error {
@@ -148,4 +149,16 @@ func TestAnInterruptedCloseGivesUpOnASilentAgent(t *testing.T) {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
+}
+
+// inBubble is synctest.Test for code that uses yamux, which keeps its timers in a pool of the whole process. A timer
+// must not leave its bubble, and two collections empty that pool.
+func inBubble(t *testing.T, test func(*testing.T)) {
+	emptyPools := func() {
+		runtime.GC()
+		runtime.GC()
+	}
+	emptyPools()
+	defer emptyPools()
+	synctest.Test(t, test)
 }
