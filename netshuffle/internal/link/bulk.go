@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -101,20 +102,31 @@ func (s *bulkSocket) flush() error {
 // deadlines itself, and fails only if no byte has gone for the whole timeout.
 func (s *bulkSocket) send(p []byte) error {
 	s.vector = [2][]byte{s.held, p}
-	s.unsent = s.vector[:]
+	s.unsent = slices.DeleteFunc(s.vector[:], func(piece []byte) bool { return len(piece) == 0 })
 	left := len(s.held) + len(p)
 	s.held = s.held[:0]
 	for left > 0 {
 		if err := s.SetWriteDeadline(time.Now().Add(s.timeout)); err != nil {
 			return err
 		}
-		n, err := s.unsent.WriteTo(s.TCPConn)
-		left -= int(n)
+		n, err := s.sendSome()
+		left -= n
 		if err != nil && (n == 0 || !errors.Is(err, os.ErrDeadlineExceeded)) {
 			return err
 		}
 	}
 	return nil
+}
+
+// sendSome uses a plain write where it can, since only that tells the race detector of the order that it makes.
+func (s *bulkSocket) sendSome() (int, error) {
+	if len(s.unsent) > 1 {
+		n, err := s.unsent.WriteTo(s.TCPConn)
+		return int(n), err
+	}
+	n, err := s.TCPConn.Write(s.unsent[0])
+	s.unsent[0] = s.unsent[0][n:]
+	return n, err
 }
 
 func (s *bulkSocket) SetReadDeadline(t time.Time) error {
@@ -190,7 +202,7 @@ func (s *bulkSocket) readOrWait(socket uintptr) (done bool) {
 	}
 	for {
 		a := &s.attempt
-		a.n, a.err = unix.Read(int(socket), a.into)
+		a.n, a.err = syscall.Read(int(socket), a.into)
 		if !errors.Is(a.err, unix.EAGAIN) {
 			if errors.Is(a.err, unix.EINTR) {
 				continue

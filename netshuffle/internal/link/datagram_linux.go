@@ -52,7 +52,8 @@ func (c *datagramCall) source() netip.AddrPort {
 	if c.name.Family == unix.AF_INET {
 		return netip.AddrPortFrom(netip.AddrFrom4((*unix.RawSockaddrInet4)(unsafe.Pointer(&c.name)).Addr), port)
 	}
-	address := netip.AddrFrom16(c.name.Addr)
+	// A client must have one address, whether its packet came to a socket for IPv4 or to one for both versions.
+	address := netip.AddrFrom16(c.name.Addr).Unmap()
 	if c.name.Scope_id != 0 {
 		address = address.WithZone(strconv.Itoa(int(c.name.Scope_id)))
 	}

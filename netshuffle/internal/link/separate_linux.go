@@ -29,9 +29,10 @@ type hello struct {
 // helloSource returns the connection ID that a client chose for itself, if packet is a QUIC version 1 Initial.
 func helloSource(packet []byte) (id []byte, ok bool) {
 	const (
-		typeBits, initial = 0xF0, 0xC0
-		version           = "\x00\x00\x00\x01"
-		idsAt             = 1 + len(version)
+		typeBits = 0xF0
+		initial  = 0xC0
+		version  = "\x00\x00\x00\x01"
+		idsAt    = 1 + len(version)
 	)
 	if len(packet) < smallestPacket || packet[0]&typeBits != initial || string(packet[1:idsAt]) != version {
 		return nil, false
@@ -143,7 +144,12 @@ func sharePort(socket syscall.RawConn, on int) error {
 // again.
 func (s separator) serveAlone(socket *offloadSocket, held admission) {
 	id, _ := helloSource(socket.pending)
+	client := socket.from
 	socket.divert = func(packet []byte) (bool, error) {
+		// Another client's packet can arrive even after the drain, if the kernel had chosen this socket for it before.
+		if socket.from != client {
+			return true, nil
+		}
 		if other, ok := helloSource(packet); ok && !bytes.Equal(other, id) {
 			return false, errReplaced
 		}

@@ -34,11 +34,16 @@ func listenEcho(t *testing.T, address string) *quicEndpoint {
 
 // connectedSockets counts the UDP sockets on a local port that have a remote one.
 func connectedSockets(t *testing.T, port int) (count int) {
-	table, err := os.ReadFile("/proc/net/udp")
-	if err != nil {
-		t.Skip(err)
+	// While other sockets come and go, the kernel may list one twice, or leave it out.
+	var table []byte
+	for range 5 {
+		listed, err := os.ReadFile("/proc/net/udp")
+		if err != nil {
+			t.Skip(err)
+		}
+		table = append(table, listed...)
 	}
-	remotes := map[string]bool{} // the kernel may list a socket twice while others come and go
+	remotes := map[string]bool{}
 	for line := range strings.Lines(string(table)) {
 		fields := strings.Fields(line)
 		if strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", port)) && !strings.HasSuffix(fields[2], ":0000") {
