@@ -1,7 +1,6 @@
 package netshuffle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,7 +109,10 @@ func (s *sender) readAll(parts []part) ([][]byte, error) {
 		}
 		return nil
 	})
-	return pieces, cmp.Or(linkErr, err)
+	if linkErr != nil { // no Failure frame can follow
+		return nil, linkErr
+	}
+	return pieces, err
 }
 
 // readPages reads whole pages into buffer, and returns the source's next bytes among them.

@@ -62,7 +62,8 @@ func TestAWriterKeepsADeepDeviceBusy(t *testing.T) {
 		}
 		data := make([]byte, 10*deepdisk.Depth*MinWriteStep)
 		device.WantBusy(t, func() error {
-			w, err := f.NewWriter(t.Context(), WriterOptions{Step: MinWriteStep, Memory: 32 << 20, Meter: &meter.Meter{}})
+			options := WriterOptions{Step: MinWriteStep, Memory: 32 << 20, Meter: &meter.Meter{}}
+			w, err := f.NewWriter(t.Context(), options)
 			if err != nil {
 				return err
 			}

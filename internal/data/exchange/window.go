@@ -15,8 +15,9 @@ import (
 // merges may never come, if an earlier incarnation of the worker has committed their partitions.
 const idleTimeout = 200 * time.Millisecond
 
-// Windows are read ahead up to aheadWindows from the one that is merged, which evens out the pace of disks, links and cores. More would
-// take fresh pages, and let the fast peers use the link for late windows while the next one waits for a slow peer.
+// Windows are read ahead up to aheadWindows from the one that is merged, which evens out the pace of disks, links and
+// cores. More would take fresh pages, and let the fast peers use the link for late windows while the next one waits for
+// a slow peer.
 const aheadWindows = 4
 
 // WindowPlan says how a worker reads its partitions in windows. A window is a few neighbouring

@@ -75,8 +75,9 @@ func (c *Chunk) read(ctx context.Context, s *Sequence, lead int64, threads int, 
 	})
 }
 
-// FillsDevice reports whether a chunk has enough reads to keep its device's queue full. If not, the next chunk should be
-// read beside it. So should a chunk of objects, since a store's long round trips would leave the link idle between two.
+// FillsDevice reports whether a chunk has enough reads to keep its device's queue full. If not, the next chunk should
+// be read beside it. So should a chunk of objects, since a store's long round trips would leave the link idle between
+// two.
 func (s *Sequence) FillsDevice(offset, length int64) bool {
 	f := &s.files[s.fileAt(offset)]
 	return !f.IsObject() && max(readSteps, length/loadStep) >= int64(s.depth(f.Device))
