@@ -88,7 +88,9 @@ func (l *Lab) checkDisk(chosen []Section) error {
 }
 
 func (l *Lab) build() error {
-	commit, err := l.InRepository(`go build -trimpath -o "$BIN/" ./cmd/dsort ./tools/results/wordcount &&
+	// The binary is static, as a release is.
+	commit, err := l.InRepository(`export CGO_ENABLED=0 &&
+		go build -trimpath -o "$BIN/" ./cmd/dsort ./tools/results/wordcount &&
 		git rev-parse --short HEAD && git status --porcelain --untracked-files=no -- . ':!*.md'`)
 	if err != nil {
 		return fmt.Errorf("cannot build; run this from the root of a clone: %w", err)

@@ -26,7 +26,8 @@ func release(commit string) Release {
 		Name: "dsort's release",
 		Version: fmt.Sprintf(`test -x "$BIN/%[2]s" || { mkdir -p "$BIN/%[1]s" &&
 			git archive %[1]s | tar -x -C "$BIN/%[1]s" &&
-			go build -C "$BIN/%[1]s" -trimpath -o "$BIN/%[2]s" ./cmd/dsort; } && echo %[1]s`, commit, r.Program()),
+			CGO_ENABLED=0 go build -C "$BIN/%[1]s" -trimpath -o "$BIN/%[2]s" ./cmd/dsort; } &&
+			echo %[1]s`, commit, r.Program()),
 		Install: "run this in a clone with the whole history",
 	}
 	return r

@@ -141,6 +141,6 @@ func buildSlower(l *harness.Lab) error {
 		sed 's/` + clockReading + `/1.1 * &/' "$source" >"$BIN/ledger.go" &&
 			! cmp -s "$source" "$BIN/ledger.go" &&
 		printf '{"Replace": {"%s": "%s"}}' "$source" "$BIN/ledger.go" >"$BIN/overlay.json" &&
-		go build -overlay "$BIN/overlay.json" -o "$BIN/dsort-slower" ./cmd/dsort`)
+		CGO_ENABLED=0 go build -overlay "$BIN/overlay.json" -o "$BIN/dsort-slower" ./cmd/dsort`)
 	return err
 }
