@@ -11,8 +11,8 @@ const (
 	allowanceStep = 64 << 10
 	// The allowance doubles after doublingBytes have arrived without loss. On a fast link that takes only a moment.
 	doublingBytes = 2 << 20
-	// caution divides that growth while replies are slow on a path that has overflowed, since they may be waiting in
-	// its queue again.
+	// caution divides that growth while replies are slow on a path that is slow too, or has overflowed, since they may
+	// be waiting in a queue.
 	caution = 32
 	// slowReply is long enough that smaller allowances add no cost that matters.
 	slowReply = 10 * time.Millisecond
@@ -59,10 +59,8 @@ func (t *throttle) record(bytes int, began, now time.Time, lossy bool) {
 	case slow && lossy:
 		doublings = -1
 		t.hasLost = true
-	case slow && t.hasLost:
+	case slow && (t.hasLost || t.least < 2*allowanceStep):
 		doublings /= caution
-	case !t.hasLost && now.Sub(began) < slowReply/2: // twice the allowance would still be quick
-		doublings = max(doublings, min(float64(bytes)/t.size, 1))
 	}
 	t.size = min(max(t.size*math.Exp2(doublings), t.least, allowanceStep), MaxRange)
 }
