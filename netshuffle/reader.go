@@ -17,8 +17,6 @@ import (
 // pageSize is the multiple of which direct I/O needs its offsets, lengths and addresses to be.
 const pageSize = 4096
 
-func roundUp(n, step int) int { return (n + step - 1) / step * step }
-
 // minPart is the least room in a batch that is worth cutting a range for.
 const minPart = 256 << 10
 
@@ -47,7 +45,7 @@ func (s *sender) addToBatch(src source) (err error) {
 				return err
 			}
 		}
-		p := part{src, b.free[:min(roundUp(lead+src.size, pageSize), len(b.free))]}
+		p := part{src, b.free[:min(parallel.RoundUp(lead+src.size, pageSize), len(b.free))]}
 		p.size = min(src.size, len(p.pages)-lead)
 		b.parts = append(b.parts, p)
 		b.free = b.free[len(p.pages):]
@@ -120,7 +118,7 @@ func readPages(src source, buffer []byte) ([]byte, error) {
 	start := int(src.Offset % pageSize)
 	end := min(start+src.size, len(buffer))
 	first := src.Offset - int64(start)
-	n, err := src.Reader.ReadAt(buffer[:roundUp(end, pageSize)], first)
+	n, err := src.Reader.ReadAt(buffer[:parallel.RoundUp(end, pageSize)], first)
 	switch {
 	case n >= end:
 		return buffer[start:end], nil

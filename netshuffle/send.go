@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/dsort/dsort/internal/parallel"
 	"github.com/dsort/dsort/netshuffle/internal/codec"
 	"github.com/dsort/dsort/netshuffle/internal/link"
 )
@@ -113,7 +114,7 @@ func (s *sender) sendFrame(src *source) error {
 			return err
 		}
 	}
-	allowed := min(roundUp(max(s.allowance, 1), allowanceStep), MaxRange)
+	allowed := min(parallel.RoundUp(max(s.allowance, 1), allowanceStep), MaxRange)
 	size := min(src.size, codec.MaxFrame, allowed)
 	method, err := s.choose(src, size)
 	switch {

@@ -3,6 +3,8 @@ package mem
 import (
 	"errors"
 	"sync"
+
+	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
@@ -24,8 +26,6 @@ type Pool struct {
 	spare [][]byte
 }
 
-func roundUp(size, step int) int { return (size + step - 1) / step * step }
-
 // SetLimit sets the most bytes that spare buffers may bring the pool up to.
 func (p *Pool) SetLimit(bytes int64) {
 	if p != nil {
@@ -40,7 +40,7 @@ func (p *Pool) Get(size int) ([]byte, error) {
 	if p == nil || size == 0 {
 		return Alloc(size)
 	}
-	class := roundUp(size, classStep)
+	class := parallel.RoundUp(size, classStep)
 	if b := p.takeSpare(class); b != nil {
 		return b[:size], nil
 	}
@@ -75,7 +75,7 @@ func (p *Pool) Put(b []byte) error {
 		return Free(b)
 	}
 	p.mu.Lock()
-	p.spare = append(p.spare, b[:roundUp(len(b), classStep)])
+	p.spare = append(p.spare, b[:parallel.RoundUp(len(b), classStep)])
 	p.mu.Unlock()
 	return p.shrink(false)
 }
@@ -129,7 +129,7 @@ func allocAligned(size int) ([]byte, error) {
 	if size < HugePage {
 		return Alloc(size)
 	}
-	b, err := Alloc(roundUp(size, HugePage))
+	b, err := Alloc(parallel.RoundUp(size, HugePage))
 	if err != nil {
 		return nil, err
 	}

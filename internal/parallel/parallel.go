@@ -86,3 +86,6 @@ func DivideUp[T ~int | ~int64](total, size T) T {
 	}
 	return total / size
 }
+
+// RoundUp returns the least multiple of step that is not under size.
+func RoundUp(size, step int) int { return DivideUp(size, step) * step }

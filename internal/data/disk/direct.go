@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/dsort/dsort/internal/data/disk/internal/aio"
 )
 
 // minSector is all the alignment that most devices need.
@@ -78,7 +80,7 @@ func (f *File) readSectors(pages []byte, offset int64, length int) error {
 }
 
 func (f *File) moveDirectly(direction Direction, p []byte, offset int64) (int, error) {
-	moved, err := f.queue.move(f.direct, direction, p, offset)
+	moved, err := f.queue.Move(f.direct, [...]aio.Op{Reads: aio.Read, Writes: aio.Write}[direction], p, offset)
 	if err != nil {
 		return moved, err
 	}
@@ -103,6 +105,11 @@ func (d FS) HoldsNoThreads() bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	blocks := func(device Device) bool { return queueOf(s.devices[device].volume) == nil }
+	blocks := func(device Device) bool { return s.devices[device].volume.queue() == nil }
 	return len(s.open)+len(s.abandoned) == 0 && !slices.ContainsFunc(s.named, blocks)
 }
+
+// A queue must have room for reads and writes at their greatest depth.
+const _ = uint(aio.Slots - 2*MaxDepth)
+
+func (v Volume) queue() *aio.Queue { return aio.QueueOf(uint64(v.Device), v.Kind) }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/dsort/dsort/internal/data/disk/internal/aio"
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
@@ -136,7 +137,7 @@ func (f *File) bypassCache(mode int) {
 	// Where the file system refuses, reads and writes go through the cache and evict behind them.
 	_ = f.do("open direct", func() (err error) {
 		f.direct, err = openDirect(f.path, mode)
-		f.queue = queueOf(f.volume)
+		f.queue = f.volume.queue()
 		return err
 	})
 }
@@ -192,7 +193,7 @@ type File struct {
 	// OS is the file as the page cache sees it.
 	OS     *os.File
 	direct *os.File
-	queue  *queue // for direct
+	queue  *aio.Queue // for direct
 	fs     FS
 	path   string
 	// These are known if the file is measured.
@@ -322,7 +323,7 @@ func touchPages(mapped []byte) (sum byte) {
 
 // Sync makes the file's contents durable.
 func (f *File) Sync() error {
-	return f.writing("sync", 0, func() error { return f.queue.sync(f.OS) })
+	return f.writing("sync", 0, func() error { return f.queue.Sync(f.OS) })
 }
 
 // Close closes the file.

@@ -19,7 +19,7 @@ type Device uint64
 type Volume struct {
 	Kind   string
 	Free   int64
-	sized  bool // some file systems report no size at all
+	Size   int64 // zero for a file system that reports none
 	Device Device
 }
 
@@ -36,7 +36,7 @@ func VolumeOf(dir string) (Volume, error) {
 	return Volume{
 		Kind:   fileSystemName(&volume),
 		Free:   int64(volume.Bavail) * blockSize(&volume),
-		sized:  volume.Blocks > 0,
+		Size:   int64(volume.Blocks) * blockSize(&volume),
 		Device: Device(stat.Dev),
 	}, nil
 }
@@ -50,7 +50,7 @@ func (v Volume) Remote() bool {
 }
 
 // HasRoomFor reports whether size bytes fit on the volume, which is assumed if the volume reports no size.
-func (v Volume) HasRoomFor(size int64) bool { return !v.sized || v.Free >= size }
+func (v Volume) HasRoomFor(size int64) bool { return v.Size == 0 || v.Free >= size }
 
 // Need is a number of bytes to spread over some directories: evenly, or with Anywhere, wherever there is room.
 type Need struct {
@@ -91,7 +91,7 @@ func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
 	seen := map[Device]bool{}
 	for _, dir := range dirs {
 		volume, err := VolumeOf(dir)
-		if err != nil || !volume.sized {
+		if err != nil || volume.Size == 0 {
 			return err
 		}
 		if device := volume.Device; !seen[device] {

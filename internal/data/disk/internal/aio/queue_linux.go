@@ -1,6 +1,6 @@
 //go:build !noasm && (amd64 || arm64)
 
-package disk
+package aio
 
 import (
 	"io/fs"
@@ -15,20 +15,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// queueSlots leaves room for reads and writes at their greatest depth. A request that finds no slot blocks a thread.
-const queueSlots = 2 * MaxDepth
-
-// queue does one device's direct I/O through Linux's asynchronous interface, which unlike io_uring is allowed in
+// Queue does one device's direct I/O through Linux's asynchronous interface, which unlike io_uring is allowed in
 // containers. A request then holds a goroutine rather than a thread, and requests that come together share one system
-// call. A nil queue makes ordinary blocking calls.
-type queue struct {
+// call. A nil Queue makes ordinary blocking calls.
+type Queue struct {
 	context uintptr
 	// signal is an eventfd, through which completions wake the runtime's network poller.
 	signal   syscall.RawConn
 	signalFD uint32
 
 	mu      sync.Mutex
-	slots   [queueSlots]*request
+	slots   [Slots]*request
 	free    []uint64
 	waiting []*controlBlock // reads that have yet to be submitted
 	reaping bool
@@ -45,7 +42,8 @@ type (
 	controlBlock struct {
 		slot            uint64
 		_               uint64
-		opcode, _       uint16
+		opcode          Op
+		_               uint16
 		fd              uint32
 		address, length uint64
 		offset          int64
@@ -59,10 +57,8 @@ type (
 )
 
 const (
-	opcodeRead  = 0
-	opcodeWrite = 1
-	opcodeSync  = 2
-	flagSignal  = 1
+	opcodeSync = 2
+	flagSignal = 1
 	// refused is the result of a request that the kernel has not taken. Any other below zero is an error's number.
 	refused = math.MinInt64
 )
@@ -70,36 +66,37 @@ const (
 // queues has each device's queue. They last as long as the process, since ending one takes tens of milliseconds.
 var queues sync.Map
 
-// queueOf returns nil for a file system that may do the work inside the submitting call, and if the kernel refuses.
-func queueOf(volume Volume) *queue {
-	if !slices.Contains([]string{"ext4", "xfs", "btrfs", "f2fs"}, volume.Kind) {
+// QueueOf returns a device's queue. That is nil for a file system that may do the work inside the submitting call, and
+// if the kernel refuses.
+func QueueOf(device uint64, fileSystem string) *Queue {
+	if !slices.Contains([]string{"ext4", "xfs", "btrfs", "f2fs"}, fileSystem) {
 		return nil
 	}
-	get, _ := queues.LoadOrStore(volume.Device, sync.OnceValue(newQueue))
-	return get.(func() *queue)()
+	get, _ := queues.LoadOrStore(device, sync.OnceValue(newQueue))
+	return get.(func() *Queue)()
 }
 
-func newQueue() *queue {
+func newQueue() *Queue {
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return nil
 	}
 	signal := os.NewFile(uintptr(fd), "completions")
-	q := &queue{signalFD: uint32(fd)}
+	q := &Queue{signalFD: uint32(fd)}
 	q.signal, err = signal.SyscallConn()
-	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, queueSlots, uintptr(unsafe.Pointer(&q.context)), 0); errno != 0 ||
+	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, Slots, uintptr(unsafe.Pointer(&q.context)), 0); errno != 0 ||
 		err != nil {
 		_ = signal.Close() // nothing was written to it
 		return nil
 	}
-	for slot := range uint64(queueSlots) {
+	for slot := range uint64(Slots) {
 		q.free = append(q.free, slot)
 	}
 	return q
 }
 
-// move moves as much of p as one request does, and waits for that. What it leaves is for a blocking call.
-func (q *queue) move(f *os.File, direction Direction, p []byte, offset int64) (moved int, err error) {
+// Move moves as much of p as one request does, and waits for that. What it leaves is for a blocking call.
+func (q *Queue) Move(f *os.File, op Op, p []byte, offset int64) (moved int, err error) {
 	if q == nil {
 		return 0, nil
 	}
@@ -107,17 +104,13 @@ func (q *queue) move(f *os.File, direction Direction, p []byte, offset int64) (m
 	r.address = uint64(uintptr(unsafe.Pointer(&r.buffer[0])))
 	r.length = uint64(len(p))
 	r.offset = offset
-	op := "read"
-	if direction == Writes {
-		r.opcode = opcodeWrite
-		op = "write"
-	}
-	result, err := q.do(op, f, r)
+	r.opcode = op
+	result, err := q.do([...]string{Read: "read", Write: "write"}[op], f, r)
 	return int(max(result, 0)), err
 }
 
-// sync is f.Sync.
-func (q *queue) sync(f *os.File) error {
+// Sync is f.Sync.
+func (q *Queue) Sync(f *os.File) error {
 	if q != nil {
 		result, err := q.do("sync", f, &request{controlBlock: controlBlock{opcode: opcodeSync}})
 		if err != nil || result != refused {
@@ -128,7 +121,7 @@ func (q *queue) sync(f *os.File) error {
 }
 
 // do waits for a request, and returns its result, which may be refused.
-func (q *queue) do(op string, f *os.File, r *request) (result int64, err error) {
+func (q *Queue) do(op string, f *os.File, r *request) (result int64, err error) {
 	raw, err := f.SyscallConn()
 	if err != nil {
 		return 0, err
@@ -153,7 +146,7 @@ func (q *queue) do(op string, f *os.File, r *request) (result int64, err error) 
 }
 
 // add sees to it that a request is submitted, unless there is no slot for it.
-func (q *queue) add(r *request) bool {
+func (q *Queue) add(r *request) bool {
 	q.mu.Lock()
 	if len(q.free) == 0 {
 		q.mu.Unlock()
@@ -168,7 +161,7 @@ func (q *queue) add(r *request) bool {
 	}
 	// Only reads wait for each other. A write that extends its file is done inside the call, and would hold them up.
 	batch := []*controlBlock{&r.controlBlock}
-	if r.opcode == opcodeRead {
+	if r.opcode == Read {
 		q.waiting = append(q.waiting, &r.controlBlock)
 		batch = nil
 		if len(q.waiting) == 1 { // the first read submits those of all the goroutines that are ready to run
@@ -184,7 +177,7 @@ func (q *queue) add(r *request) bool {
 	return true
 }
 
-func (q *queue) submit(batch []*controlBlock) {
+func (q *Queue) submit(batch []*controlBlock) {
 	for len(batch) > 0 {
 		taken, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, q.context, uintptr(len(batch)),
 			uintptr(unsafe.Pointer(&batch[0])))
@@ -197,7 +190,7 @@ func (q *queue) submit(batch []*controlBlock) {
 	}
 }
 
-func (q *queue) complete(done []completion) {
+func (q *Queue) complete(done []completion) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, c := range done {
@@ -209,7 +202,7 @@ func (q *queue) complete(done []completion) {
 
 // reap hands out completions for as long as requests are under way. The poller reports every write to the eventfd,
 // whatever its count, so that is never read.
-func (q *queue) reap() {
+func (q *Queue) reap() {
 	var done [64]completion
 	var noWait unix.Timespec
 	// The eventfd is never closed and has no deadline, so the read cannot fail.
@@ -224,7 +217,7 @@ func (q *queue) reap() {
 		}
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.reaping = len(q.free) < queueSlots
+		q.reaping = len(q.free) < Slots
 		return !q.reaping
 	})
 }
