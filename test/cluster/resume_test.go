@@ -37,7 +37,9 @@ func cutPower(t *testing.T, dir string) {
 
 func TestJobOutlastsAPowerCut(t *testing.T) {
 	t.Parallel()
-	j := newJob(t, testhosts.Options{Hosts: 2, Rate: slowLink})
+	j := newJob(t, testhosts.Options{Hosts: 2})
+	// Only the way to the first host is slow, so the second has its partitions long before the job can end.
+	must(t, j.Hosts[1].ShapePath(j.Hosts[0], slowLink/3, 100*slowLink))
 	var images []string
 	for _, h := range j.Hosts {
 		images = append(images, addDisk(t, h, "out"))
