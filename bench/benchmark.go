@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,6 +48,7 @@ type benchmark struct {
 	groups  map[int]*group // by their size
 	choices choices
 	trials  []resultfile.Trial
+	survey  resultfile.Survey
 	power   *power.Meter // if there is a command for it
 	// generated has the inputs that have been made, and progress counts the bytes of the one that is being made.
 	generated map[inputID]*generation
@@ -74,6 +76,7 @@ func newBenchmark(ctx context.Context, options Options) *benchmark {
 		noted:     map[string]bool{},
 		files:     map[*cluster.Agent]*agentFiles{},
 	}
+	b.survey.Started = time.Now().UTC().Truncate(time.Second)
 	if !progress.HasDisplay(ctx) {
 		b.display = libraryDisplay{b.display}
 	}
@@ -88,13 +91,17 @@ func (b *benchmark) inStore(name string) string {
 	return location.Join(location.Join(b.Store, b.name), name)
 }
 
-// noteOnce shows each thing that a host says once, however many workers and trials repeat it.
+// noteOnce shows each thing that a host says once, however many workers and trials repeat it. The result keeps
+// the warnings.
 func (b *benchmark) noteOnce(text string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if text != "" && !b.noted[text] && len(b.noted) < maxNotes {
 		b.noted[text] = true
 		b.display.Note(doc.Printable(text))
+		if where, warning, isWarning := strings.Cut(text, "warning: "); isWarning {
+			b.survey.Warnings = append(b.survey.Warnings, where+warning)
+		}
 	}
 }
 
@@ -110,7 +117,7 @@ func (b *benchmark) startAgents(ctx context.Context, check func(int, *cluster.Ag
 		return errors.New("package bench needs main to call bench.Serve first")
 	}
 	err := b.cluster.Start(ctx, slices.Max(listOr(b.Sweep.Workers, 0)), func(i int, a *cluster.Agent) error {
-		dirs, err := hostdata.Describe.Call(ctx, a, listOr(slices.Concat(a.Data.Paths, a.Runs.Paths)))
+		dirs, err := b.describeDirs(ctx, a)
 		files := &agentFiles{dirs: dirs, Made: hostdata.Made{Inputs: map[string]hostdata.GenerateRequest{}}}
 		b.mu.Lock()
 		b.files[a] = files
@@ -137,6 +144,17 @@ func (b *benchmark) startAgents(ctx context.Context, check func(int, *cluster.Ag
 		return notes
 	})
 	return nil
+}
+
+func (b *benchmark) describeDirs(ctx context.Context, a *cluster.Agent) ([]resultfile.Dir, error) {
+	paths, given := slices.Concat(a.Data.Paths, a.Runs.Paths), slices.Concat(a.GivenDirs, b.Tmp)
+	dirs, err := hostdata.Describe.Call(ctx, a, listOr(paths))
+	for i := range dirs {
+		if at := slices.Index(paths, dirs[i].Path); at < len(given) {
+			dirs[i].Given = given[at]
+		}
+	}
+	return dirs, err
 }
 
 // start makes all the checks, and then the probes, before any data is generated.

@@ -37,6 +37,18 @@ func (o Options) check() error {
 	return o.checkEveryHostWorks(len(o.Hosts))
 }
 
+// checkForAccept also refuses what would let a test pass without its evidence.
+func (o Options) checkForAccept() error {
+	switch {
+	case o.Warm || o.NoSync || o.NoProbe || o.Keep || o.Within > 0 || o.Store != "" || len(o.Inputs) > 0:
+		return errors.New("an acceptance probes the hosts and sorts generated data on their disks; drop --warm, " +
+			"--no-sync, --no-probe, --keep, --minute, --store and --input")
+	case slices.Max(o.given().lengths()) > 1:
+		return errors.New("an acceptance takes one value of each setting; drop the lists")
+	}
+	return o.check()
+}
+
 func (o *Options) checkSchemes() error {
 	for _, path := range slices.Concat(o.Inputs, o.Dirs, o.Tmp, o.RemoteBinaries, []string{o.Store}) {
 		if err := location.CheckScheme(path); err != nil {

@@ -46,7 +46,7 @@ func (b *benchmark) burnIn() iter.Seq[step] {
 			}
 			if workers >= maxBurnInWorkers && time.Since(start) < b.Duration {
 				b.trials[len(b.trials)-1].BurnInCutShort = true
-				b.display.Note("warning: the burn-in ends early, as its result file is full; give it a larger --size")
+				b.noteOnce("warning: the burn-in ends early, as its result file is full; give it a larger --size")
 				return
 			}
 		}

@@ -104,6 +104,7 @@ func (g *group) asGiven(w *cluster.Worker, path string) string {
 
 // annotate gives a trial's workers their names, directories, nodes and limits.
 func (g *group) annotate(reported []resultfile.Worker) {
+	g.cluster.NameHosts(reported)
 	known, unmatched := g.describe(), slices.Clone(g.workers)
 	for i := range reported {
 		r := &reported[i]

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -22,7 +23,7 @@ func (b *benchmark) settleCache(ctx context.Context) error {
 	obstacle, err := b.group(len(b.cluster.Agents)).obstacleToCold(ctx)
 	if obstacle != "" {
 		b.Warm = true
-		b.display.Note("warning: " + obstacle + ", so this benchmark is warm and does not measure the disks")
+		b.noteOnce("warning: " + obstacle + ", so this benchmark is warm and does not measure the disks")
 	}
 	return err
 }
@@ -65,7 +66,11 @@ func (g *group) newProbe() *probe.Group {
 			})
 		},
 		LostAgent: func() bool { return g.cluster.Failures() != nil || g.cluster.Restarts() > restarts },
-		Note:      g.display.Note,
+		Note:      g.noteOnce,
+		Step: func(name string, done float64, left time.Duration) {
+			g.display.Step("probe: "+name, done, left)
+		},
+		LeavesOut: g.cluster.LeavesOut,
 		Token:     g.cluster.Token,
 		Timeout:   g.cluster.WorkerTimeout,
 	}
@@ -74,10 +79,11 @@ func (g *group) newProbe() *probe.Group {
 	}
 	for _, w := range g.workers {
 		p.Workers = append(p.Workers, probe.Worker{
-			Share:  probe.Share{Claims: w.Claims, Budget: w.Budget, Neighbours: w.OnHost.Of, IPs: w.IPs()},
-			Agent:  w.Agent,
-			Host:   slices.Index(g.cluster.Machines, w.Host),
-			Limits: resultfile.Limits{NoLink: w.Host.SharesNode},
+			Share:     probe.Share{Claims: w.Claims, Budget: w.Budget, Neighbours: w.OnHost.Of, IPs: w.IPs()},
+			Agent:     w.Agent,
+			GivenName: g.cluster.GivenName(w.Agent),
+			AsGiven:   func(path string) string { return g.asGiven(w, path) },
+			Limits:    resultfile.Limits{NoLink: w.Host.SharesNode},
 		})
 	}
 	return p
@@ -93,14 +99,10 @@ func (g *group) probe(ctx context.Context, effort probe.Effort, needed []netshuf
 		if err = p.Measure(ctx, effort); err == nil {
 			err = g.clear(ctx, nil)
 		}
+		g.display.Close()
 		g.probed = p.Workers
 		g.broken = p.Broken
 		again = p.LostAgent() && ctx.Err() == nil && g.cluster.Failures() == nil
-	}
-	for i, w := range g.probed {
-		for j, disk := range w.Limits.Disks {
-			w.Limits.Disks[j].Path = g.asGiven(g.workers[i], disk.Path)
-		}
 	}
 	return err
 }

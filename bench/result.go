@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"context"
 	"io"
 	"time"
 
+	"github.com/dsort/dsort/internal/measure/acceptance"
 	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -17,6 +19,9 @@ type Result struct {
 	Details []Detail
 	// Limits has each worker's limits, from the first trial or probe that has any.
 	Limits []Limits
+	// Passed says that the hardware was probed, and that no fault was found. Findings lists the faults.
+	Passed   bool
+	Findings []Finding
 	// Kept says, for people, where Options.Keep has left the data and how to sort it again.
 	Kept string
 
@@ -32,10 +37,32 @@ type Trial struct {
 	Checksum string
 }
 
-func newResult(trials ...resultfile.Trial) Result { return resultOf(resultfile.New(trials...)) }
+// Finding is a fault of the cluster. Kind is as in the result file, such as "slow-disk", and Reason is for people.
+type Finding struct {
+	Kind           string
+	Hosts          []string
+	Device, Reason string
+}
+
+// result returns the benchmark's trials, with the judgement of all that it has measured.
+func (b *benchmark) result(ctx context.Context) Result {
+	file := resultfile.New(b.trials...)
+	file.Unfinished = ctx.Err() != nil
+	if s := b.survey; s.IsAcceptance || s.After != nil || s.Absent != nil || s.Warnings != nil && file.FirstProbe() != nil {
+		file.Survey = &s
+	}
+	file.Acceptance = acceptance.Judge(file, nil)
+	return resultOf(file)
+}
 
 func resultOf(file resultfile.File) Result {
 	r := Result{file: file}
+	if a := file.Acceptance; a != nil {
+		r.Passed = a.Passed
+		for _, f := range a.Findings {
+			r.Findings = append(r.Findings, Finding{string(f.Kind), f.Hosts, f.Device, f.Reason})
+		}
+	}
 	for _, t := range file.Trials {
 		if r.Limits == nil {
 			r.Limits = limitsOf(t.Workers)
@@ -135,7 +162,7 @@ func limitsOf(workers []resultfile.Worker) (all []Limits) {
 		if l == nil {
 			return nil
 		}
-		all = append(all, Limits{w.Name, w.Host.Name, l.DiskRead, l.DiskWrite, l.DiskMixed, l.CacheCopy, l.Memory,
+		all = append(all, Limits{w.Name, w.Host.Label(), l.DiskRead, l.DiskWrite, l.DiskMixed, l.CacheCopy, l.Memory,
 			l.QUIC, l.TLS, l.TCP})
 	}
 	return all

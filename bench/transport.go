@@ -37,6 +37,9 @@ func possibleTransports(asked []netshuffle.Transport) []netshuffle.Transport {
 // transport of the group's trials does not work.
 func (g *group) chooseTransport() error {
 	g.choices[len(g.workers)] = hardware.ChooseTransport(g.describe())
+	if g.cluster.LeavesOut && g.broken[netshuffle.QUIC] != nil {
+		g.choices[len(g.workers)] = hardware.Choice{Transport: string(netshuffle.TLS), Reason: "QUIC does not work here"}
+	}
 	var used []netshuffle.Transport
 	for _, transport := range g.Sweep.Transport {
 		used = listOr(append(used, g.choices.settle(transport, len(g.workers))))
@@ -52,7 +55,7 @@ func (g *group) chooseTransport() error {
 
 func (g *group) warnOfSlowQUIC() {
 	if warning := slowQUIC(g.describe()); warning != "" {
-		g.display.Note(warning)
+		g.noteOnce(warning)
 	}
 }
 

@@ -91,7 +91,7 @@ func (b *benchmark) record(trial resultfile.Trial) {
 	}
 	b.trials = append(b.trials, trial)
 	if b.AfterTrial != nil {
-		b.AfterTrial(newResult(trial))
+		b.AfterTrial(resultOf(resultfile.New(trial)))
 	}
 }
 
@@ -166,6 +166,9 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 		made.addTo(&trial, clockStart)
 	}
 	b.complete(&trial, c)
+	if trial.Outputs != nil {
+		trial.Damage = g.findDamage(ctx, c.dataset, trial.Outputs)
+	}
 	if b.power != nil && err == nil {
 		// The meter's energy takes the place of the processors' own.
 		joules, err := b.power.Joules(clockStart, clockStart.Add(duration(trial.Seconds)))

@@ -89,6 +89,7 @@ sweep every configuration.`,
 			"is spent")
 	other.addFlags(flags)
 	b.addFlags(flags)
+	b.addStoreFlag(flags)
 	flags.Var(flagvalue.Paths(&o.Inputs), "input",
 		"sort the data at `PATH`, on storage that all hosts share, and generate none; repeatable")
 	flags.BoolVar(&o.LocalInput, "local-input", false, "each host has its own data at --input")

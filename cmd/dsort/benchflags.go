@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -18,18 +17,18 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/data/output"
-	"github.com/dsort/dsort/internal/measure/criteria"
-	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/acceptance"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// benchFlags are the flags that bench and probe share.
+// benchFlags are the flags that bench, probe and accept share.
 type benchFlags struct {
 	options   bench.Options
 	hosts     cli.Hosts
 	resources cli.Resources
 	results   cli.Results
-	minimums  []criteria.Minimum
+	minimums  []acceptance.Minimum
+	page      page
 	// isLocal says that all workers run on this host. It is set by settle.
 	isLocal bool
 }
@@ -40,15 +39,16 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	flags.Var(flagvalue.Paths(&o.Dirs).Local(), "dir",
 		"work in a subdirectory of `DIR`, which must exist on each host; for several disks, repeat it or give a "+
 			"pattern such as '/mnt/nvme*' (default .)")
-	flags.StringVar(&o.Store, "store", "",
-		"keep the input and the output under `s3://BUCKET/PREFIX`; --dir then holds only runs")
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)
-	flags.Func("require", "exit 1 if a host is under a `MINIMUM` such as 'disk_read>=2GB/s', 'tcp>=20Gbit/s' or "+
-		"'share>=80%'; repeatable",
-		flagvalue.List(&b.minimums, "", parseMinimum).Set)
+	requireFlag(flags, &b.minimums)
 	cli.TimeoutFlags(flags, &o.JoinTimeout, &o.WorkerTimeout)
+}
+
+func (b *benchFlags) addStoreFlag(flags *pflag.FlagSet) {
+	flags.StringVar(&b.options.Store, "store", "",
+		"keep the input and the output under `s3://BUCKET/PREFIX`; --dir then holds only runs")
 }
 
 // settle completes the options, and checks them.
@@ -80,14 +80,17 @@ func (b *benchFlags) settle(cmd *cobra.Command) error {
 	if o.NoProbe && len(b.minimums) > 0 {
 		return cli.Usagef("--require needs the probe; drop --no-probe")
 	}
-	isOfStore := func(f criteria.Minimum) bool { return strings.HasPrefix(f.Name, "store_") }
+	isOfStore := func(f acceptance.Minimum) bool { return strings.HasPrefix(f.Name, "store_") }
 	if o.Store == "" && slices.ContainsFunc(b.minimums, isOfStore) {
 		return cli.Usagef("a minimum for the store's rates needs --store")
+	}
+	if err := b.page.check(cmd, b.results.Path); err != nil {
+		return err
 	}
 	return b.results.Check(output.Naming{}, o.Inputs...)
 }
 
-// run calls bench.Run or bench.Probe with the settled options, and publishes the result.
+// run calls bench.Run, bench.Probe or bench.Accept with the settled options, and publishes the result.
 func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench.Options) (bench.Result, error)) error {
 	o := b.options
 	if b.hosts.DryRun {
@@ -100,8 +103,8 @@ func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench
 	var nextSave time.Time
 	o.AfterTrial = func(one bench.Result) {
 		// A failure to save does not stop the sweep. If the failure lasts, Publish reports it.
-		trials, _ := trialsOf(one)
-		finished = append(finished, trials...)
+		file, _ := fileOf(one)
+		finished = append(finished, file.Trials...)
 		// Each save writes all the trials, so a long benchmark spends at most a twentieth of its time on that.
 		if start := time.Now(); len(finished) < 100 || start.After(nextSave) {
 			_ = b.results.Save(finished)
@@ -109,37 +112,28 @@ func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench
 		}
 	}
 	result, err := measure(cmd.Context(), o)
-	trials, readErr := trialsOf(result)
-	err = errors.Join(err, readErr, b.results.Publish(cmd, cmd.OutOrStdout(), trials...))
+	file, readErr := fileOf(result)
+	file.Label = b.results.Label
+	if len(b.minimums) > 0 {
+		file.Acceptance = acceptance.Judge(file, b.minimums)
+	}
+	err = errors.Join(err, readErr, b.page.write(cmd, file), b.results.PublishFile(cmd, cmd.OutOrStdout(), file))
 	if result.Kept != "" {
 		_, keptErr := fmt.Fprint(b.results.Stdout(cmd), "\n", result.Kept)
 		err = errors.Join(err, keptErr)
 	}
-	if err != nil || len(b.minimums) == 0 {
+	if err != nil {
 		return err
 	}
-	return b.accept(b.results.Stdout(cmd), resultfile.New(trials...))
+	return failUnlessPassed(&file)
 }
 
-// accept lists all that is under a minimum, and fails if there is any.
-func (b *benchFlags) accept(out io.Writer, f resultfile.File) error {
-	unmet := criteria.Unmet(f, b.minimums)
-	if len(unmet) == 0 {
-		_, err := fmt.Fprintln(out, "\nAccepted: nothing is under a minimum.")
-		return err
-	}
-	_, err := fmt.Fprintln(out)
-	return errors.Join(err, doc.Doc{unmet}.WriteText(out),
-		fmt.Errorf("not accepted: %d under a minimum of --require", len(unmet)))
-}
-
-// trialsOf returns every figure of a result. Package bench promises them only as the result file.
-func trialsOf(result bench.Result) ([]resultfile.Trial, error) {
+// fileOf returns every figure of a result. Package bench promises them only as the result file.
+func fileOf(result bench.Result) (file resultfile.File, _ error) {
 	var text bytes.Buffer
 	if err := result.WriteJSON(&text); err != nil {
-		return nil, err
+		return file, err
 	}
-	var file resultfile.File
 	err := json.Unmarshal(text.Bytes(), &file)
-	return file.Trials, err
+	return file, err
 }

@@ -48,7 +48,8 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
-	root.AddCommand(withMetrics(benchCommand()), probeCommand(), genCommand(), validateCommand(), mrCommand())
+	root.AddCommand(withMetrics(benchCommand()), withMetrics(acceptCommand()), probeCommand())
+	root.AddCommand(genCommand(), validateCommand(), mrCommand())
 	root.AddCommand(withMetrics(sortCommand()), withMetrics(masterCommand()), workerCommand())
 	root.AddCommand(tokenCommand(), versionCommand())
 	root.AddCommand(reportCommand(), compareCommand(), planCommand())

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dsort/dsort/bench"
 	"github.com/dsort/dsort/internal/cli"
-	"github.com/dsort/dsort/internal/measure/criteria"
+	"github.com/dsort/dsort/internal/measure/acceptance"
 )
 
 func probeCommand() *cobra.Command {
@@ -17,18 +17,18 @@ func probeCommand() *cobra.Command {
 		Use:   "probe",
 		Short: "Measure the limits of disks, memory and network",
 		Long: "Probe measures each worker's disks past the page cache, its copying in the cache and in memory, and\n" +
-			"what it receives over QUIC, TCP and TLS from all the others. All workers are measured at once, so\n" +
-			"their sum is the cluster's limit. Then it measures each disk alone and pairs of hosts, and lists what\n" +
-			"stands out. It takes up to a few minutes, and leaves no files.",
+			"what it receives over TCP, TLS and QUIC. All workers are measured at once, so their sum is the\n" +
+			"cluster's limit. It also measures each disk alone and pairs of hosts, and lists every fault that\n" +
+			"it finds. It takes up to a few minutes, and leaves no files.",
 		Example: "  dsort probe\n  dsort probe --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --network ib0",
 		Args:    cli.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("workers") {
 				b.options.Sweep.Workers = []int{workers}
 			}
-			isShare := func(m criteria.Minimum) bool { return m.Name == criteria.Share }
+			isShare := func(m acceptance.Minimum) bool { return m.Name == acceptance.Share }
 			if slices.ContainsFunc(b.minimums, isShare) {
-				return cli.Usagef("a share is that of a sort; give that minimum to bench")
+				return cli.Usagef("a share is that of a sort; give that minimum to accept or bench")
 			}
 			if err := b.settle(cmd); err != nil {
 				return err
@@ -40,5 +40,6 @@ func probeCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.IntVar(&workers, "workers", 0, "measure `N` workers in all (default: 2 here, or one on each host)")
 	b.addFlags(flags)
+	b.addStoreFlag(flags)
 	return cmd
 }

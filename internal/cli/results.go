@@ -24,6 +24,7 @@ import (
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/stream"
 	"github.com/dsort/dsort/internal/measure/report"
+	"github.com/dsort/dsort/internal/measure/report/sheet"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/verdict"
 )
@@ -138,16 +139,20 @@ func (r *Results) Save(trials []resultfile.Trial) error {
 	return r.replace(context.Background(), file)
 }
 
-// Publish writes the result file and, unless every trial failed, the table.
+// Publish writes the result file of some trials and, unless they all failed, the table.
 func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resultfile.Trial) error {
 	for i := range trials {
 		if trials[i].Verdict == nil {
 			verdict.Conclude(&trials[i])
 		}
 	}
-	file := r.newFile(trials, cmd.Context().Err() != nil)
+	return r.PublishFile(cmd, tableTo, r.newFile(trials, cmd.Context().Err() != nil))
+}
+
+// PublishFile is Publish for a whole file. A file with a sheet gets its table whatever has failed.
+func (r *Results) PublishFile(cmd *cobra.Command, tableTo io.Writer, file resultfile.File) error {
 	err := r.Write(cmd, file)
-	if !slices.ContainsFunc(trials, func(t resultfile.Trial) bool { return t.Error == nil }) {
+	if !slices.ContainsFunc(file.Trials, func(t resultfile.Trial) bool { return t.Error == nil }) && !sheet.IsDue(&file) {
 		return err
 	}
 	if tableTo == cmd.OutOrStdout() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -19,6 +20,9 @@ type Display interface {
 	Phase(name resultfile.PhaseName, total int64)
 	// Progress sets how many bytes of the phase are done.
 	Progress(done int64)
+	// Step is Phase for work that is counted in time. It names a step, the share of the work that was done before it,
+	// and about how long the rest will take.
+	Step(name string, done float64, left time.Duration)
 	// Note writes a line.
 	Note(text string)
 	// Close must come before anything else is written to the terminal. Another phase may follow.
@@ -54,6 +58,22 @@ type lines struct {
 	quiet bool
 	mu    sync.Mutex
 	out   io.Writer
+	// lastStep is when a step was last shown, or the first one began.
+	lastStep time.Time
+}
+
+// Step writes a line only every few seconds, since most steps are short.
+func (l *lines) Step(name string, done float64, left time.Duration) {
+	const interval = 5 * time.Second
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if done == 0 {
+		l.lastStep = time.Now()
+	}
+	if !l.quiet && time.Since(l.lastStep) >= interval {
+		l.lastStep = time.Now()
+		fmt.Fprintf(l.out, "%s, about %v left\n", name, left.Round(time.Second))
+	}
 }
 
 func (l *lines) Phase(name resultfile.PhaseName, total int64) {

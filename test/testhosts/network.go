@@ -34,7 +34,7 @@ func (h *Host) connect() error {
 		if err == nil {
 			err = eventually(func() error {
 				return errors.Join(h.Script(`ip link show "$1" | grep -q 'state UP'`, string(network)),
-					c.bridges.script(`bridge link show dev "$1" | grep -q forwarding`, h.port(network)))
+					c.bridges.script(forwardingScript, h.port(network)))
 			})
 		}
 	}
@@ -49,10 +49,45 @@ func (h *Host) port(network Network) string { return h.Name + "-" + string(netwo
 
 // Shape limits the host's link to a network to so many bits per second, in each direction.
 func (h *Host) Shape(network Network, rate int64) error {
-	const shape = `tc qdisc replace dev "$1" root tbf rate "$2"bit burst 256k latency 20ms`
-	return errors.Join(h.Script(shape, string(network), fmt.Sprint(rate)),
-		h.cluster.bridges.script(shape, h.port(network), fmt.Sprint(rate)))
+	return errors.Join(h.ShapeSending(network, rate), h.ShapeReceiving(network, rate))
 }
+
+const shapeScript = `tc qdisc replace dev "$1" root tbf rate "$2"bit burst 256k latency 20ms`
+
+// ShapeSending is Shape for what the host sends.
+func (h *Host) ShapeSending(network Network, rate int64) error {
+	return h.Script(shapeScript, string(network), fmt.Sprint(rate))
+}
+
+// ShapeReceiving is Shape for what the host receives.
+func (h *Host) ShapeReceiving(network Network, rate int64) error {
+	return h.cluster.bridges.script(shapeScript, h.port(network), fmt.Sprint(rate))
+}
+
+// Rack moves some hosts of the first network to a switch of their own, whose uplink carries so many bits per second in
+// each direction.
+func (c *Cluster) Rack(rate int64, hosts ...*Host) error {
+	rack := "rack-" + hosts[0].Name
+	err := c.bridges.script(`
+		ip link add "$1" up type bridge mcast_snooping 0
+		ip link add "$1-a" mtu "$3" type veth peer name "$1-b" mtu "$3"
+		ip link set "$1-a" master "$1" up
+		ip link set "$1-b" master "$2" up`, rack, string(First), fmt.Sprint(c.options.MTU))
+	ports := []string{rack + "-a", rack + "-b"}
+	for _, port := range ports {
+		err = errors.Join(err, c.bridges.script(shapeScript, port, fmt.Sprint(rate)))
+	}
+	for _, h := range hosts {
+		ports = append(ports, h.port(First))
+		err = errors.Join(err, c.bridges.script(`ip link set "$1" master "$2"`, h.port(First), rack))
+	}
+	for i := 0; i < len(ports) && err == nil; i++ {
+		err = eventually(func() error { return c.bridges.script(forwardingScript, ports[i]) })
+	}
+	return err
+}
+
+const forwardingScript = `bridge link show dev "$1" | grep -q forwarding`
 
 // Unshape ends what Shape has begun.
 func (h *Host) Unshape(network Network) error {
@@ -86,6 +121,23 @@ func (h *Host) Sent(network Network) (bytes int64, err error) {
 // Lose drops a share of the packets that reach the host, at random.
 func (h *Host) Lose(percent int) error {
 	return h.drop(fmt.Sprintf("numgen random mod 100 < %d", percent))
+}
+
+// LoseSent drops a share of the packets that the host sends to others, at random.
+func (h *Host) LoseSent(percent int) (err error) {
+	for _, other := range h.cluster.Hosts {
+		err = errors.Join(err, other.drop(fmt.Sprintf("ip saddr %s numgen random mod 100 < %d", h.Addr, percent)))
+	}
+	return err
+}
+
+// BlockTCP silently refuses all connections to the host but those of ssh, as a firewall does by default.
+func (h *Host) BlockTCP() error { return h.drop("tcp flags == syn tcp dport != 22") }
+
+// LoseLarge silently drops the packets of over so many bytes that reach the host, as a switch port with a small MTU does.
+// It spares those of ssh, as if they took another network.
+func (h *Host) LoseLarge(bytes int) error {
+	return h.drop(fmt.Sprintf("meta length > %d th sport != 22 th dport != 22", bytes))
 }
 
 // BlockUDP silently drops the UDP packets that reach the host, as a firewall does.

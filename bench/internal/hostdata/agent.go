@@ -25,6 +25,7 @@ const (
 	CheckInput call.Method[InputRequest, call.None]    = "check input"
 	ClaimStore call.Method[StoreClaim, call.None]      = "claim store"
 	Generate   call.Method[GenerateRequest, Generated] = "generate"
+	Audit      call.Method[AuditRequest, Audited]      = "audit"
 	Prepare    call.Method[PrepareRequest, []string]   = "prepare"
 	Clear      call.Method[ClearRequest, call.None]    = "clear"
 	Keep       call.Method[KeepRequest, call.None]     = "keep"
@@ -52,6 +53,7 @@ func (a *Agent) Handlers() []call.Handler {
 		CheckInput.Handler(CheckInputHere),
 		ClaimStore.Handler(a.claimStore),
 		Generate.Handler(a.generate),
+		Audit.Handler(a.audit),
 		Prepare.Handler(prepareInput),
 		Clear.Handler(a.clear),
 		Keep.Handler(keepFiles),

@@ -5,35 +5,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shirou/gopsutil/v4/common"
-	mounts "github.com/shirou/gopsutil/v4/disk"
-
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// describeDirs returns the mount and the device of each directory. The paths must be absolute, without links.
-func describeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir, _ error) {
-	// By default gopsutil lists the mounts of process 1, which lack those that are private to a job.
-	ctx = context.WithValue(ctx, common.EnvKey, common.EnvMap{common.HostProcMountinfo: "/proc/self/mountinfo"})
-	mounts, _ := mounts.PartitionsWithContext(ctx, true) // a benchmark can run without the list
-	for _, path := range paths {
-		dir := resultfile.Dir{Path: path}
-		for _, m := range mounts {
-			// The deepest mount holds the directory. Of several mounts at one place, the last one does.
-			if disk.IsWithin(path, m.Mountpoint) && len(m.Mountpoint) >= len(dir.Mount) {
-				dir.Mount = m.Mountpoint
-				dir.Device = m.Device
-				dir.FileSystem = m.Fstype
-			}
-		}
-		dirs = append(dirs, dir)
-	}
-	return dirs, nil
+func describeDirs(ctx context.Context, paths []string) ([]resultfile.Dir, error) {
+	return hostinfo.DescribeDirs(ctx, paths), nil
 }
 
 func checkSpace(_ context.Context, needs []disk.Need) (call.None, error) {

@@ -152,7 +152,7 @@ func (c *cursor) Next() ([]byte, error) {
 	}
 	data, rest, ok := c.exchange.store.Format.FirstBlock(c.held, c.Blob, c.start)
 	if !ok {
-		err := fmt.Errorf("the block at offset %d from worker %d fails its checksum", c.start, c.holder.Worker)
+		err := fmt.Errorf("the block at offset %d from worker %d %w", c.start, c.holder.Worker, ErrDamaged)
 		return nil, c.exchange.lost(c.source, err)
 	}
 	c.start += int64(len(c.held) - len(rest))

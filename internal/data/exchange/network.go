@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/dsort/dsort/internal/data/runstore"
@@ -35,6 +36,9 @@ type PeerError struct{ Err error }
 
 func (e *PeerError) Error() string { return e.Err.Error() }
 func (e *PeerError) Unwrap() error { return e.Err }
+
+// ErrDamaged is in the error for a block whose bytes are not those that were written.
+var ErrDamaged = errors.New("fails its checksum")
 
 // RunError says that a map task's run is damaged or gone.
 type RunError struct {

@@ -73,7 +73,10 @@ func (m *master) onFailed(w *member, f *protocol.Failed) {
 	failure.Excused = slices.ContainsFunc(m.present(), func(s *session) bool { return s.member.status.Stuck })
 	if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
 		m.notef("%v", failure.Err)
-		m.ledger.NoteFault(resultfile.FaultTask, w.ID, f.Error)
+		m.ledger.AddFault(resultfile.Fault{
+			At: m.ledger.Now(), Kind: resultfile.FaultTask, Worker: new(int(w.ID)), Detail: f.Error,
+			DamagedAt: m.damagedAt(w, f),
+		})
 	}
 	// A job with bad input can never resume. If it has no file to keep, its journal would only hinder the fix.
 	if f.BadInput && m.grants.Outputs() == 0 {
@@ -81,6 +84,23 @@ func (m *master) onFailed(w *member, f *protocol.Failed) {
 	}
 	m.ledger.End(f.Attempt, resultfile.Failed)
 	m.scheduler.Fail(f.Attempt, failure)
+}
+
+// damagedAt returns the worker that held the run with a damaged block, or nil if the failure is of another kind. The
+// holder of a copy, or of a run that a merge made for itself, is the worker that has failed.
+func (m *master) damagedAt(w *member, f *protocol.Failed) *int {
+	if !f.Damaged {
+		return nil
+	}
+	if a := m.ledger.Running(f.Attempt); a != nil && f.Blame == sched.BlameInput && a.Task.Stage > 0 {
+		stage := a.Task.Stage - 1
+		if f.Input >= 0 && f.Input < len(m.plan.Stages[stage].Tasks) {
+			if run := m.ledger.Winner(sched.TaskID{Stage: stage, Index: f.Input}); run != nil {
+				return new(int(run.Worker))
+			}
+		}
+	}
+	return new(int(w.ID))
 }
 
 func (m *master) acceptResult(o sched.Order) {

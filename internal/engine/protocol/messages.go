@@ -175,6 +175,8 @@ type Failed struct {
 	Error   string
 	// BadInput is that of job.FatalError.
 	BadInput bool `json:",omitempty"`
+	// Damaged says that a block of a run has failed its checksum.
+	Damaged bool `json:",omitempty"`
 }
 
 // Status holds an incarnation's totals so far. One is sent whenever a stage ends, and the last is the worker's goodbye.

@@ -157,7 +157,7 @@ var lasting = []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, fs.ErrExist
 
 // failureOf tells the master what to blame, and so what to try next.
 func failureOf(id sched.AttemptID, err error) *protocol.Failed {
-	f := &protocol.Failed{Attempt: id, Error: err.Error()}
+	f := &protocol.Failed{Attempt: id, Error: err.Error(), Damaged: errors.Is(err, exchange.ErrDamaged)}
 	fatalErr, fatal := errors.AsType[*job.FatalError](err)
 	f.BadInput = fatal && fatalErr.BadInput
 	_, changed := errors.AsType[*input.ChangedError](err)

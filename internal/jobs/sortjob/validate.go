@@ -53,6 +53,7 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 	var out gensort.Summary
 	want := *cmp.Or(p.Checksum, &gensort.Checksum{})
 	var fingerprint input.Fingerprint
+	var parts []resultfile.OutputPart
 	for i, outcome := range outcomes {
 		trial.ForeignRecords = trial.ForeignRecords || outcome.Foreign
 		var summary taskSummary
@@ -62,9 +63,13 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 		if i >= p.Partitions/validatedTogether(p.Shape) {
 			want = want.Add(summary.Checksum)
 			fingerprint += summary.Fingerprint
-		} else if err := out.Append(summary.Summary); err != nil {
+			continue
+		}
+		if err := out.Append(summary.Summary); err != nil {
 			return err
 		}
+		parts = append(parts,
+			resultfile.OutputPart{First: summary.First, Checksum: summary.Checksum.String(), Unordered: !summary.Sorted()})
 	}
 	if p.Checksum == nil {
 		trial.InputFingerprint = fingerprint.String()
@@ -77,6 +82,9 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 		err = fmt.Errorf("the output is not valid: record %d is out of order", out.FirstUnordered)
 	case out.Checksum != want:
 		err = fmt.Errorf("the output is not valid: its checksum is %v, and the input's is %v", out.Checksum, want)
+	}
+	if err != nil && !p.Shared { // each worker has validated its own partitions
+		trial.Outputs = parts
 	}
 	trial.Valid = new(err == nil)
 	trial.Checksum = out.Checksum.String()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -91,14 +92,20 @@ func reach(ctx context.Context, r call.ReachRequest) ([]call.Route, error) {
 	var dials sync.WaitGroup
 	for i, candidate := range r.Candidates {
 		dials.Go(func() {
-			dialer := tls.Dialer{Config: r.Token.ClientTLS(beaconProtocol)}
-			conn, err := dialer.DialContext(ctx, "tcp", candidate.String())
+			conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", candidate.String())
 			if err != nil {
 				failures[i] = err.Error()
 				return
 			}
+			defer func() { _ = conn.Close() }() // the handshake is the whole exchange
+			if err := tls.Client(conn, r.Token.ClientTLS(beaconProtocol)).HandshakeContext(ctx); err != nil {
+				failures[i] = err.Error()
+				if ctx.Err() != nil { // the handshake is the first to fill a packet
+					failures[i] = fmt.Sprintf("%v answers, but full-size packets do not pass: check the MTU", candidate)
+				}
+				return
+			}
 			routes[i] = call.Route{To: candidate.Addr(), From: protocol.IPOf(conn.LocalAddr())}
-			_ = conn.Close() // nothing was sent
 			time.AfterFunc(lateRoute, cancel)
 		})
 	}

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -148,14 +147,7 @@ func (a *agent) cleanUp(clusterEnded bool) (err error) {
 	return err
 }
 
-// advise adds the launcher's advice to an error which says that a permission is lacking.
-func (a *agent) advise(work func() error) error {
-	err := work()
-	if errors.Is(err, fs.ErrPermission) && a.space.AccessAdvice != "" {
-		return fmt.Errorf("%w; %s", err, a.space.AccessAdvice)
-	}
-	return err
-}
+func (a *agent) advise(work func() error) error { return a.space.advise(work()) }
 
 // unlessStalled gives up on a handler of the Extension if one of the agent's disks stalls.
 func (a *agent) unlessStalled(work func() error) error {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
@@ -61,7 +64,7 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
 		}
 	}
-	if err := w.findDisks(); err != nil {
+	if facts.Skipped, err = w.findDisks(); err != nil {
 		return facts, err
 	}
 	for _, dir := range slices.Concat(w.Dirs, w.Tmp) {
@@ -81,26 +84,46 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 	return facts, nil
 }
 
-// findDisks refuses the directories that must exist and do not, and expands the patterns in Dirs.
-func (w *workspace) findDisks() error {
+// findDisks refuses or skips the directories that must exist and do not, and expands the patterns in Dirs.
+func (w *workspace) findDisks() (skipped []call.SkippedDir, _ error) {
 	for _, dir := range w.Tmp {
 		if err := scratch.CheckExists(dir); err != nil {
-			return fmt.Errorf("--tmp: %w", err)
+			return nil, fmt.Errorf("--tmp: %w", err)
 		}
 	}
 	if !w.DirsAreDisks {
-		return nil
+		return nil, nil
 	}
 	var dirs []string
 	for _, given := range w.Dirs {
 		matches, err := expandDir(given)
-		if err != nil {
-			return fmt.Errorf("%s: %w", w.DirFlag, err)
+		switch {
+		case err == nil:
+			dirs = append(dirs, matches...)
+		case w.SkipsDirs:
+			skipped = append(skipped, call.SkippedDir{Dir: given, Reason: err.Error()})
+		default:
+			return nil, fmt.Errorf("%s: %w", w.DirFlag, err)
 		}
-		dirs = append(dirs, matches...)
 	}
-	w.Dirs = dirs
-	return nil
+	w.Dirs = slices.DeleteFunc(dirs, func(dir string) bool {
+		// A disk that has failed is often mounted read-only. The slash makes a file an error too.
+		err := unix.Access(dir+"/", unix.W_OK)
+		if err != nil && w.SkipsDirs {
+			reason := w.advise(fmt.Errorf("cannot write in %s: %w", dir, err)).Error()
+			skipped = append(skipped, call.SkippedDir{Dir: dir, Reason: reason})
+		}
+		return err != nil && w.SkipsDirs
+	})
+	return skipped, nil
+}
+
+// advise adds the launcher's advice to an error which says that a permission is lacking.
+func (w *workspace) advise(err error) error {
+	if errors.Is(err, fs.ErrPermission) && w.AccessAdvice != "" {
+		return fmt.Errorf("%w; %s", err, w.AccessAdvice)
+	}
+	return err
 }
 
 // expandDir returns the directories that a pattern matches, in order of name. A name that exists is not a pattern.

@@ -80,6 +80,8 @@ type InspectRequest struct {
 	Environment      map[string]string
 	// AccessAdvice, if set, follows every error which says that a permission is lacking.
 	AccessAdvice string
+	// SkipsDirs lists those of Dirs that cannot be used in Facts.Skipped, where they would otherwise be an error.
+	SkipsDirs bool
 }
 
 // Facts is what an agent finds on its host.
@@ -100,7 +102,14 @@ type Facts struct {
 	GivenDirs []string
 	// Missing has those of Paths.Dirs that did not exist, as absolute paths, with the parents that did not either.
 	Missing []string
+	Skipped []SkippedDir
 }
+
+// SkippedDir is one of Paths.Dirs that a host cannot use.
+type SkippedDir struct{ Dir, Reason string }
+
+// HasNoDirs reports whether all of Paths.Dirs were skipped.
+func (f *Facts) HasNoDirs() bool { return len(f.Skipped) > 0 && len(f.GivenDirs) == 0 }
 
 // Loopback is where the workers of a job on one host serve each other.
 var Loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})

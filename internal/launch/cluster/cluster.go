@@ -51,6 +51,8 @@ type Cluster struct {
 	Agents   []*Agent
 	// Unused counts the machines that were left without a worker.
 	Unused int
+	// LeftOut has the agents that are no longer among Agents.
+	LeftOut []*Agent
 
 	launcher launcher.Launcher // nil if all runs on this host
 	// storageAgent, unless nil, makes the master's calls to shared storage.
@@ -122,7 +124,9 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 	if check != nil {
 		forEach(c.Agents, check)
 	}
+	c.LeaveOutFailed()
 	c.findAddresses(ctx)
+	c.LeaveOutFailed()
 	if err := c.Failures(); err != nil {
 		return err
 	}
@@ -196,6 +200,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 		Paths: *cmp.Or(a.paths, &c.Paths), StallTimeout: c.StallTimeout, SuccessorTimeout: c.successorTimeout,
 		Environment: c.environment(), AccessAdvice: a.Host.AccessAdvice,
 	}
+	request.SkipsDirs = c.LeavesOut
 	if request.SystemTmp && len(request.Tmp) == 0 {
 		request.Tmp = a.Host.TempDirs
 	}
@@ -205,6 +210,9 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 	a.processes = []call.ProcessID{a.Process}
 	if err := install.CheckVersions(a.Version, resultfile.Version()); err != nil {
 		return &launcher.ReportedError{Message: "its dsort " + err.Error()}
+	}
+	if a.HasNoDirs() {
+		return &launcher.ReportedError{Message: request.DirFlag + ": " + a.Skipped[0].Reason}
 	}
 	return nil
 }
@@ -258,11 +266,13 @@ func forEach(agents []*Agent, do func(int, *Agent) error) {
 // could not be removed.
 func (c *Cluster) Close(ctx context.Context, outcome error) error {
 	outcome = Explain(ctx, outcome)
+	defer func(agents []*Agent) { c.Agents = agents }(c.Agents)
 	if c.storageAgent != nil {
 		c.Agents = append(c.Agents, c.storageAgent)
 		c.storageAgent = nil
-		defer func() { c.Agents = c.Agents[:len(c.Agents)-1] }()
 	}
+	c.Agents = append(c.Agents, c.LeftOut...)
+	c.LeftOut = nil
 	for _, a := range c.Agents {
 		a.failure = nil
 		a.cluster = nil

@@ -13,6 +13,8 @@ type HostError struct {
 	// Hosts is empty where all runs on this host.
 	Hosts []string
 	Err   error
+	// Agent is set if the failure is that of one call.
+	Agent *Agent
 }
 
 func (e *HostError) Error() string { return onHosts(e.Hosts, process.OneLine(e.Err.Error())) }

@@ -39,6 +39,8 @@ type Site struct {
 	ServeInProcess func(in io.Reader, out io.Writer) error
 	// ByNode keeps each worker, and its agent, to one NUMA node, if a host's workers divide evenly among its nodes.
 	ByNode bool
+	// LeavesOut goes on without the hosts that fail a check, and without the directories that a host cannot use.
+	LeavesOut bool
 	call.Paths
 	Memory                                   int64
 	Threads                                  int

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,7 +118,7 @@ func (c *Cluster) Each(ctx context.Context, workers []*Worker, do func(context.C
 				err = do(ctx, w)
 			}
 			if err != nil {
-				return &HostError{Hosts: c.names(w.Agent), Err: err}
+				return &HostError{Hosts: c.names(w.Agent), Err: err, Agent: w.Agent}
 			}
 			return nil
 		})
@@ -182,8 +183,23 @@ func (c *Cluster) Run(
 	// A worker that still runs after that time is ended by its agent's next call.
 	defer time.AfterFunc(exitTimeout, func() { abort(nil) }).Stop()
 	working.Wait()
+	c.NameHosts(trial.Workers)
 	return trial, err
 }
+
+// NameHosts gives the hosts of some workers the names that the user has given them.
+func (c *Cluster) NameHosts(workers []resultfile.Worker) {
+	names := map[string]string{}
+	for _, a := range c.Agents {
+		names[a.IPs()[0].String()] = c.GivenName(a)
+	}
+	for i := range workers {
+		workers[i].Host.Given = names[workers[i].Host.Address]
+	}
+}
+
+// GivenName returns the name that the user has given to an agent's host, which is none for this host.
+func (c *Cluster) GivenName(a *Agent) string { return strings.Join(c.names(a), "") }
 
 // stalledError is the error of a worker that cannot do without a disk which has stalled.
 type stalledError string

@@ -1,4 +1,4 @@
-// Package hostlist expands lists of hosts, such as node[01-40].
+// Package hostlist converts between the names of hosts and lists such as node[01-40].
 package hostlist
 
 import (

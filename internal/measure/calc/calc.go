@@ -58,3 +58,14 @@ func Usual[T any](items []T, value func(T) float64) float64 {
 func Filter[T any](items []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
+
+// UsualRate returns the median of the rates that are known, or zero. Of two middle rates it takes the higher, so that
+// one of two parts can be slow.
+func UsualRate(rates []float64) float64 {
+	known := Filter(rates, func(rate float64) bool { return rate > 0 })
+	if len(known) == 0 {
+		return 0
+	}
+	slices.Sort(known)
+	return known[len(known)/2]
+}

@@ -1,4 +1,4 @@
-// Package criteria holds a result to what its user demanded with --rules, --cold or --require.
+// Package criteria holds a result to what its user demanded with --rules or --cold.
 package criteria
 
 import (

@@ -83,6 +83,9 @@ func From(f resultfile.File, target Target) (Estimate, error) {
 		Setup: s, From: t, Outline: planned.Outline(), Fixed: m.fixed, Rates: m.rates.with(target),
 		OneMerge: planned.LeastMemory(sizing.Outline.MergesOnce), Stored: m.stored,
 	}
+	if len(m.network.racks) > 0 && target.LinkRate == 0 {
+		e.Rates.Link *= calc.Ratio(m.network.rateFor(s.Workers), m.network.rateFor(m.workers))
+	}
 	loads := m.loadsFor(s, e.Outline, e.Rates)
 	share := float64(s.Bytes) / float64(s.Workers)
 	if err := checkMeasured(m, s, e.Rates, loads); err != nil {
@@ -167,6 +170,10 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, target Target)
 		"for several hosts, give --link-rate.")
 	add(ownLink && m.rates.Link > 0 && hardware.TotalLimits(t.Workers).TCP == 0,
 		"the links were not probed, so their rate is the interfaces' stated speed, or what the shuffle reached.")
+	add(ownLink && len(m.network.racks) > 0, "the link's rate is a worker's share of the uplink that the probe found; "+
+		"more workers are taken to come in more racks of that size and uplink.")
+	add(target.LinkRate > 0 && len(m.network.racks) > 0,
+		"--link-rate stands for the whole network, so the uplink that the probe found does not count.")
 	add(s.InStore, "each worker is taken to reach the object store as fast as a measured one did, "+
 		"whatever their number and --link-rate.")
 	add(s.Workers > t.WorkerCount() && m.sharesHosts,

@@ -308,3 +308,13 @@ func TestPlanOfAbsurdValues(t *testing.T) {
 		}
 	}
 }
+
+func TestMoreHostsSendMoreThroughAnUplink(t *testing.T) {
+	trial := resulttest.Measured(4)
+	for _, w := range trial.Workers[:2] {
+		w.Limits.Uplink = &resultfile.Uplink{Group: 1, Rate: 1000e6}
+	}
+	// A rack of two sends half of its bytes out among 4 hosts, and 19 in 20 among 40.
+	near(t, "4 hosts", estimate(t, Target{Bytes: 4e9}, trial).Link, 1, 1e-9)
+	near(t, "40 hosts", estimate(t, Target{Bytes: 40e9, Workers: 40}, trial).Link, 1.9, 1e-9)
+}

@@ -1,6 +1,27 @@
 package forecast
 
-import "github.com/dsort/dsort/internal/measure/calc"
+import (
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/hardware"
+)
+
+// network is a worker's link, in bytes per second, and the uplinks that the probe has found.
+type network struct {
+	link  float64
+	racks []hardware.Rack
+}
+
+// rateFor returns the rate at which each of so many workers can shuffle. More workers are taken to come in more racks
+// like the measured ones, so that more of each rack's bytes leave it.
+func (n network) rateFor(workers int) float64 {
+	rate := n.link
+	for _, r := range n.racks {
+		if crossing := hardware.CrossingShare(len(r.Workers), workers); crossing > 0 {
+			rate = min(rate, r.Rate/crossing*hardware.CrossingShare(1, workers))
+		}
+	}
+	return rate
+}
 
 // usuallyApart is the value of measured.apart that jobs on slow links show. Their links idle until the first runs are
 // made, and their disks write the last partitions after the links are done.

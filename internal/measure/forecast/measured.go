@@ -32,6 +32,7 @@ type measured struct {
 	transportCost float64
 	// heldByStore says that an object store, or the link to it, was the limit.
 	heldByStore bool
+	network     network
 	hosts
 }
 
@@ -74,6 +75,8 @@ func measure(t *resultfile.Trial) measured {
 		transportCost: 1,
 		heldByStore:   t.Settings.InStore && (cause == resultfile.CauseStore || cause == resultfile.CauseLink),
 	}
+	m.network = network{m.rates.Link, hardware.New(t).Racks()}
+	m.rates.Link = m.network.rateFor(m.workers)
 	own := t.Setup()
 	own.Workers = m.workers
 	own.Memory = max(own.Memory, mem.MinBudget)

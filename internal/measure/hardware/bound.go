@@ -115,20 +115,20 @@ type Bound struct {
 	LimitUnknown bool
 }
 
+// need is the least seconds for which one node's disks, or its link, must work.
+type need struct {
+	seconds      float64
+	isUnderrated bool
+}
+
 // Bound returns the sort's bound. No output can be written before all input is read, and the records that belong on
-// other hosts must cross the link. A node is charged no more than an even share of the records, so that uneven input
-// shows as lost time.
+// other hosts must cross the link, and any uplink on their way. The typical node sets the bound, so that a slow one
+// shows as lost time. A node is charged no more than an even share of the records, so that uneven input does too.
 func (c *Cluster) Bound() (b Bound) {
 	if !c.Settings.IsSort() || c.Records <= 0 {
 		return Bound{}
 	}
-	var proven float64
-	takes := func(seconds float64, isUnderrated bool) {
-		b.Seconds = max(b.Seconds, seconds)
-		if !isUnderrated {
-			proven = max(proven, seconds)
-		}
-	}
+	var onDisks, onLinks []need
 	recordBytes := float64(c.Bytes) / float64(c.Records)
 	b.InMemory = c.evidence.Lack() != ""
 	for _, n := range c.Nodes {
@@ -140,14 +140,23 @@ func (c *Cluster) Bound() (b Bound) {
 		if reading.rate <= 0 || writing.rate <= 0 {
 			return Bound{}
 		}
-		takes(in/reading.rate+out/writing.rate, reading.isUnderrated || writing.isUnderrated)
+		onDisks = append(onDisks, need{in/reading.rate + out/writing.rate, reading.isUnderrated || writing.isUnderrated})
 		b.InMemory = b.InMemory || reading.inMemory || writing.inMemory
 		if c.HasLink() {
 			crossing := min(in, out) * (1 - fraction) * c.WireRatio()
 			// A store's input fills the link one way before the output fills it the other, and the shuffle needs both.
 			crossing += min(c.storeOnLink(n, n.stored().Read), in) + min(c.storeOnLink(n, n.stored().Written), out)
-			takes(calc.Ratio(crossing, n.link), n.linkUnderrated)
+			onLinks = append(onLinks, need{calc.Ratio(crossing, n.link), n.linkUnderrated})
 		}
+	}
+	proven := calc.Max(c.Racks(), func(r Rack) float64 {
+		return float64(c.Bytes) * c.WireRatio() * CrossingShare(len(r.Workers), len(c.Workers)) / r.Rate
+	})
+	b.Seconds = proven
+	for _, needs := range [][]need{onDisks, onLinks} {
+		seconds := func(n need) float64 { return n.seconds }
+		b.Seconds = max(b.Seconds, calc.Usual(needs, seconds))
+		proven = max(proven, calc.Usual(calc.Filter(needs, func(n need) bool { return !n.isUnderrated }), seconds))
 	}
 	b.Seconds = max(min(b.Seconds, c.Seconds), 0)
 	b.LimitUnknown = refuting*proven < b.Seconds

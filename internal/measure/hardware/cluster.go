@@ -39,12 +39,14 @@ type Pass struct {
 	Seconds float64
 }
 
-// Node is the workers of one host, which share its link. It has the sums of their counts and limits.
+// Node is the workers of one host, which share its link. It has the sums of their counts and limits. Its Name is the
+// one by which reports know the host.
 type Node struct {
 	resultfile.Host
 	Workers []int
 	// Limits is all zero unless every worker of the node was probed.
 	Limits  resultfile.Limits
+	Dirs    []resultfile.Dir
 	Drives  []*Drive
 	Counted []resultfile.Counters // by pass, without the disks
 
@@ -62,6 +64,8 @@ type Drive struct {
 	counted []meter.DiskCounters // by pass
 	// Underrated says that the job has shown the probe to be wrong. The Rates are then only the best that were seen.
 	Underrated bool
+
+	readAlone, writeAlone float64
 }
 
 // place is the same for all workers of a node.
@@ -79,6 +83,7 @@ func New(t *resultfile.Trial) *Cluster {
 		n := byPlace[placeOf(w.Host)]
 		if n == nil {
 			n = &Node{Host: w.Host, Counted: make([]resultfile.Counters, len(c.Passes))}
+			n.Name = w.Host.Label()
 			byPlace[placeOf(w.Host)] = n
 			namesakes[n.Name]++
 			c.Nodes = append(c.Nodes, n)
@@ -176,12 +181,29 @@ func (n *Node) addLimits(all []resultfile.Worker) {
 	n.link = n.Limits.Link()
 	for _, w := range workers {
 		n.Limits.Paths = append(n.Limits.Paths, w.Probed().Paths...)
+		n.Limits.Obstacles = append(n.Limits.Obstacles, w.Probed().Obstacles...)
+		n.Limits.Arrivals = append(n.Limits.Arrivals, w.Probed().Arrivals...)
+		n.Limits.Uplink = cmp.Or(n.Limits.Uplink, w.Probed().Uplink)
+		n.Limits.Compute = max(n.Limits.Compute, w.Probed().Compute)
+		n.Dirs = append(n.Dirs, calc.Filter(w.Dirs, func(dir resultfile.Dir) bool {
+			return !slices.ContainsFunc(n.Dirs, func(known resultfile.Dir) bool { return known.Path == dir.Path })
+		})...)
 		for _, probed := range w.Probed().Disks {
 			if d := n.drive(probed.ID); d != nil {
 				d.Rates.Add(probed.DiskRates)
+				d.readAlone += probed.ReadAlone
+				d.writeAlone += probed.WriteAlone
 			}
 		}
 	}
+}
+
+// Dir returns the node's directory that the user gave by that name, or an empty one.
+func (n *Node) Dir(given string) resultfile.Dir {
+	if i := slices.IndexFunc(n.Dirs, func(d resultfile.Dir) bool { return d.Given == given }); i >= 0 && given != "" {
+		return n.Dirs[i]
+	}
+	return resultfile.Dir{}
 }
 
 // total adds up one of the node's counts over all passes.

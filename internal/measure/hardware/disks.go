@@ -94,20 +94,24 @@ func (c *Cluster) DiskPart(n *Node, d *Drive) Part {
 	return p
 }
 
+// Slowness returns how many times as long dsort waited for a disk as the disk needed at its probed rates.
+func (p Part) Slowness() float64 { return calc.Ratio(p.Waited(), p.Total()) }
+
+// Waited returns how long dsort waited for a disk in all passes.
+func (p Part) Waited() (seconds float64) {
+	for pass := range p.Need {
+		seconds += p.Drive.Waited(pass)
+	}
+	return seconds
+}
+
 // allowForWaits raises the need of each disk that has slowed since its probe. For the work that it had, such a disk
 // kept dsort waiting far longer than the other disks did.
 func allowForWaits(disks []Part) {
 	const farLonger = 1.5
-	slowness := func(p Part) float64 {
-		var waited float64
-		for pass := range p.Need {
-			waited += p.Drive.Waited(pass)
-		}
-		return calc.Ratio(waited, p.Total())
-	}
-	normal := max(calc.Usual(disks, slowness), 1)
+	normal := max(calc.Usual(disks, Part.Slowness), 1)
 	for _, p := range disks {
-		if slowness(p) >= farLonger*normal {
+		if p.Slowness() >= farLonger*normal {
 			for pass := range p.Need {
 				p.Need[pass] = max(p.Need[pass], p.Drive.Waited(pass)/normal)
 			}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -25,6 +24,7 @@ const (
 	viaMemory medium = iota
 	viaDevice
 	viaLink
+	viaPaths // between hosts; a single host has no such rate
 	viaStore
 )
 
@@ -38,6 +38,8 @@ var Measures = []Measure{
 	{"quic", viaLink, func(l *resultfile.Limits) *float64 { return &l.QUIC }},
 	{"tcp", viaLink, func(l *resultfile.Limits) *float64 { return &l.TCP }},
 	{"tls", viaLink, func(l *resultfile.Limits) *float64 { return &l.TLS }},
+	{"tcp_send", viaPaths, func(l *resultfile.Limits) *float64 { return &l.TCPSend }},
+	{"tcp_even", viaPaths, func(l *resultfile.Limits) *float64 { return &l.TCPEven }},
 	{"store_get", viaStore, func(l *resultfile.Limits) *float64 { return &l.StoreGet }},
 	{"store_put", viaStore, func(l *resultfile.Limits) *float64 { return &l.StorePut }},
 }
@@ -48,12 +50,16 @@ func (m Measure) Of(l resultfile.Limits) float64 { return *m.field(&l) }
 // IsOfStore reports whether only a probe with an object store has the measure.
 func (m Measure) IsOfStore() bool { return m.medium == viaStore }
 
-// Title turns disk_read into "Disk read", and tcp into "TCP". The given space goes between the words.
+// IsOfPaths reports whether only a probe of several hosts has the measure.
+func (m Measure) IsOfPaths() bool { return m.medium == viaPaths }
+
+// Title turns disk_read into "Disk read", and tcp_send into "TCP send". The given space goes between the words.
 func (m Measure) Title(space string) string {
-	if !strings.Contains(m.Name, "_") {
-		return strings.ToUpper(m.Name)
+	first, rest, _ := strings.Cut(m.Name, "_")
+	if m.medium == viaLink || m.medium == viaPaths {
+		first = strings.ToUpper(first)
 	}
-	return strings.ToUpper(m.Name[:1]) + strings.NewReplacer("_", space, "mixed", "r+w").Replace(m.Name[1:])
+	return doc.Join(space, strings.ToUpper(first[:1])+first[1:], strings.ReplaceAll(rest, "mixed", "r+w"))
 }
 
 // WhyUnmeasured says why a host has no such rate that can be held to a minimum. It is empty if the host has one.
@@ -61,7 +67,7 @@ func (m Measure) WhyUnmeasured(l resultfile.Limits) string {
 	switch {
 	case m.medium == viaDevice && l.NoDevice:
 		return "the bytes were not seen to pass a device"
-	case m.medium == viaLink && l.NoLink:
+	case (m.medium == viaLink || m.medium == viaPaths) && l.NoLink:
 		return "the bytes did not cross a link between two hosts"
 	case m.medium == viaStore && l.LocalStore:
 		return "the store's bytes did not cross a link"
@@ -98,11 +104,11 @@ type HostLimits struct {
 	resultfile.Limits
 }
 
-// probedCluster returns a cluster with only what the probe found, so that no limit is raised.
-func probedCluster(workers []resultfile.Worker) *Cluster {
+// Probed returns a cluster with only what the probe found, so that no limit is raised.
+func Probed(workers []resultfile.Worker) *Cluster {
 	probed := make([]resultfile.Worker, len(workers))
 	for i, w := range workers {
-		probed[i] = resultfile.Worker{Name: w.Name, Host: w.Host, Limits: w.Limits}
+		probed[i] = resultfile.Worker{Name: w.Name, Host: w.Host, Limits: w.Limits, Dirs: w.Dirs}
 		for _, d := range w.Probed().Disks {
 			probed[i].Disks = append(probed[i].Disks, resultfile.Disk{Path: d.Path, ID: d.ID})
 		}
@@ -112,7 +118,7 @@ func probedCluster(workers []resultfile.Worker) *Cluster {
 
 // LimitsByHost returns the limits of each host as they were probed.
 func LimitsByHost(workers []resultfile.Worker) (all []HostLimits) {
-	c := probedCluster(workers)
+	c := Probed(workers)
 	for _, n := range c.Nodes {
 		n.Limits.NoLink = n.Limits.NoLink || !c.HasLink()
 		all = append(all, HostLimits{c.label(n), n.Limits})
@@ -130,55 +136,13 @@ const LeaveQUIC = "use --transport tls, or on a trusted network --transport tcp"
 
 // SlowQUIC returns advice if QUIC reaches under half of TCP's rate.
 func SlowQUIC(l resultfile.Limits) string {
-	if l.QUIC <= 0 || l.QUIC >= l.TCP/2 {
+	tcp := cmp.Or(l.TCPEven, l.TCP) // a slow host or an uplink holds that rate back as it does QUIC's
+	if l.QUIC <= 0 || l.QUIC >= tcp/2 {
 		return ""
 	}
-	share := fmt.Sprintf("QUIC reaches %s of TCP's rate", doc.Percent(l.QUIC/l.TCP))
+	share := fmt.Sprintf("QUIC reaches %s of TCP's rate", doc.Percent(l.QUIC/tcp))
 	if l.TLS > 0 {
-		share += ", and TLS " + doc.Percent(l.TLS/l.TCP)
+		share += ", and TLS " + doc.Percent(l.TLS/tcp)
 	}
 	return share + "; " + LeaveQUIC
-}
-
-// Outlier is a probed rate that is far below the rate that it is compared with.
-type Outlier struct {
-	What        string // in words
-	Rate, Usual float64
-}
-
-// Outliers returns the disks, links and paths that a probe found to be slow. Those furthest from the usual come first.
-func Outliers(workers []resultfile.Worker) []Outlier {
-	c := probedCluster(workers)
-	var reading, writing, receiving, sending, between []Outlier
-	sent := c.sendingRates()
-	for _, n := range c.Nodes {
-		on := c.On(n.Workers)
-		for _, d := range n.Drives {
-			reading = append(reading, Outlier{What: "reading " + DiskName(d.Path) + on, Rate: d.Rates.DiskRead})
-			writing = append(writing, Outlier{What: "writing " + DiskName(d.Path) + on, Rate: d.Rates.DiskWrite})
-		}
-		if c.HasLink() {
-			receiving = append(receiving, Outlier{What: "the link " + n.Interface + on, Rate: n.link})
-			// Sending is compared with the same link's receiving, so a link that is slow both ways is listed once.
-			sending = append(sending, Outlier{"sending on the link " + n.Interface + on, sent[n], n.link})
-		}
-	}
-	for _, p := range c.paths() {
-		what := fmt.Sprintf("the path from %s to %s", p.from.Name, p.to.Name)
-		between = append(between, Outlier{what, p.rate, min(p.to.link, sent[p.from])})
-	}
-	all := slices.Concat(againstMedian(reading), againstMedian(writing), againstMedian(receiving), sending, between)
-	all = calc.Filter(all, func(o Outlier) bool { return o.Rate > 0 && StandsOut*o.Rate < o.Usual })
-	slices.SortStableFunc(all, func(a, b Outlier) int { return cmp.Compare(a.Rate/a.Usual, b.Rate/b.Usual) })
-	return all
-}
-
-// againstMedian compares rates with their median. Of two middle rates it takes the higher, so that one of two can be
-// slow.
-func againstMedian(rates []Outlier) []Outlier {
-	sorted := calc.Sample(rates, func(o Outlier) float64 { return o.Rate }).Xs
-	for i := range rates {
-		rates[i].Usual = sorted[len(sorted)/2]
-	}
-	return rates
 }

@@ -28,23 +28,16 @@ func (c *Cluster) WireRatio() float64 {
 	return min(float64(c.Shuffle.WireBytes)/float64(c.Shuffle.Bytes), 1)
 }
 
-// path is the rate at which one node was probed to receive from another.
-type path struct {
-	from, to *Node
-	rate     float64
-}
-
-func (c *Cluster) paths() (all []path) {
-	for _, to := range c.Nodes {
-		first := len(all)
-		for _, probed := range to.Limits.Paths {
-			from := c.byAddress[probed.From]
-			if i := slices.IndexFunc(all[first:], func(p path) bool { return p.from == from }); i >= 0 {
-				all[first+i].rate += probed.Rate
-			} else if from != nil {
-				all = append(all, path{from, to, probed.Rate})
-			}
+// paths returns each probed path once, with its best rate.
+func (c *Cluster) paths() (all []flow) {
+	at := map[[2]*Node]int{}
+	for _, f := range c.flows() {
+		ends := [2]*Node{f.from, f.to}
+		if _, isKnown := at[ends]; !isKnown {
+			at[ends] = len(all)
+			all = append(all, f)
 		}
+		all[at[ends]].rate = max(all[at[ends]].rate, f.rate)
 	}
 	return all
 }
@@ -52,8 +45,8 @@ func (c *Cluster) paths() (all []path) {
 // sendingRates returns the best rate at which each node was probed to send to another.
 func (c *Cluster) sendingRates() map[*Node]float64 {
 	best := map[*Node]float64{}
-	for _, p := range c.paths() {
-		best[p.from] = max(best[p.from], p.rate)
+	for _, f := range c.flows() {
+		best[f.from] = max(best[f.from], f.rate)
 	}
 	return best
 }
@@ -80,7 +73,9 @@ func (c *Cluster) transportPart(n *Node) (Part, bool) {
 	if c.HasLink() {
 		asProbed = c.crossing(n)
 	}
-	if c.HasLink() && StandsOut*rate >= n.link || asProbed*c.bestRate(received) > refuting*rate && rate > 0 {
+	// A slow peer or an uplink holds TCP's even rate back as it does the transport's.
+	tcp := min(cmp.Or(n.Limits.TCPEven, n.link), n.link)
+	if c.HasLink() && StandsOut*rate >= tcp || asProbed*c.bestRate(received) > refuting*rate && rate > 0 {
 		return Part{}, false
 	}
 	return c.newPart(n.Workers, func(pass int) float64 { return calc.Ratio(received(pass), rate) }), true
@@ -134,7 +129,8 @@ func (c *Cluster) Received(to, from *Node) (bytes, seconds float64) {
 // pathParts returns a part for each path that is slower than the links at both its ends.
 func (c *Cluster) pathParts(sending map[*Node]float64) (parts []Part) {
 	for _, path := range c.paths() {
-		if path.rate <= 0 || StandsOut*path.rate >= min(path.to.link, sending[path.from]) {
+		crossesUplink := path.from.groupOf() != path.to.groupOf()
+		if path.rate <= 0 || StandsOut*path.rate >= min(path.to.link, sending[path.from]) || crossesUplink {
 			continue
 		}
 		bytes, _ := c.Received(path.to, path.from)

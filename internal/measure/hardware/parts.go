@@ -1,8 +1,9 @@
 package hardware
 
 import (
-	"github.com/aclements/go-moremath/vec"
 	"slices"
+
+	"github.com/aclements/go-moremath/vec"
 )
 
 // Resource is a sort of thing that a job can wait for.
@@ -13,6 +14,7 @@ const (
 	Disks      Resource = iota
 	Links               // of a host
 	Paths               // between two hosts, where a path is slower than both their links
+	Uplinks             // that a group of hosts shares
 	Transports          // dsort's own rate, where that is less than the link's
 	Fetches             // waits for peers, whatever their reason
 	Stores              // an object store, where that is slower than the link to it
@@ -27,7 +29,7 @@ const (
 
 // SpansPasses reports whether the resource works ahead during the first pass, which never waits for it.
 func (r Resource) SpansPasses() bool {
-	return r == Links || r == Paths || r == Transports || r == Fetches
+	return r == Links || r == Paths || r == Uplinks || r == Transports || r == Fetches
 }
 
 // IsCPU reports whether the resource is a limit on CPU time.
@@ -90,6 +92,7 @@ func (c *Cluster) Parts() (all [Resources][]Part) {
 				c.newPart(n.Workers, func(pass int) float64 { return n.Counted[pass].FetchSeconds }))
 		}
 		all[Paths] = c.pathParts(sending)
+		all[Uplinks] = c.uplinkParts()
 	}
 	all[Cores], all[Crowding] = c.coreParts()
 	all[Threads], all[Pauses] = c.workerParts()

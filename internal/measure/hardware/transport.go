@@ -34,7 +34,7 @@ type Choice struct {
 // ChooseTransport returns QUIC, unless the hosts' links are faster than their cores can fill over QUIC. It goes by the
 // workers' hosts and probed limits alone, in any order, so the same cluster gets the same choice in every job.
 func ChooseTransport(workers []resultfile.Worker) Choice {
-	c := probedCluster(workers)
+	c := Probed(workers)
 	if c.isOneMachine() {
 		return Choice{"quic", "the workers are on one host"}
 	}

@@ -4,11 +4,9 @@ package hostinfo
 import (
 	"fmt"
 	"io/fs"
-	"net"
 	"net/netip"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -39,17 +37,15 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 		h.Memory = int64(total)
 	}
 	var names []string
-	interfaces, _ := net.Interfaces()
-	for _, i := range interfaces {
-		addrs, _ := i.Addrs()
-		if slices.ContainsFunc(addrs, func(a net.Addr) bool {
-			prefix, err := netip.ParsePrefix(a.String())
-			return err == nil && slices.Contains(ips, prefix.Addr())
-		}) {
-			names = append(names, i.Name)
-			h.LinkSpeed += statedSpeed(root, i.Name)
-			h.PhysicalSpeed += physicalSpeed(root, i.Name)
+	for _, i := range InterfacesWith(ips...) {
+		if names == nil {
+			h.MTU = i.MTU
+			h.Card = cardOf(root, i)
 		}
+		names = append(names, i.Name)
+		h.MTU = min(h.MTU, i.MTU)
+		h.LinkSpeed += statedSpeed(root, i.Name)
+		h.PhysicalSpeed += physicalSpeed(root, i.Name)
 	}
 	if len(ips) > 0 {
 		h.Interface = strings.Join(names, "+")

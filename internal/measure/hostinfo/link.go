@@ -3,12 +3,40 @@ package hostinfo
 import (
 	"fmt"
 	"io/fs"
+	"net"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 const interfacesDir = "sys/class/net"
+
+// InterfacesWith returns the interfaces that have some of the addresses.
+func InterfacesWith(ips ...netip.Addr) []net.Interface {
+	all, _ := net.Interfaces() // a host that will not tell has none
+	return slices.DeleteFunc(all, func(i net.Interface) bool {
+		addrs, _ := i.Addrs()
+		return !slices.ContainsFunc(addrs, func(a net.Addr) bool {
+			prefix, err := netip.ParsePrefix(a.String())
+			return err == nil && slices.Contains(ips, prefix.Addr())
+		})
+	})
+}
+
+// cardOf describes the hardware behind an interface. Linux knows a card's model only by its driver and its PCI ids.
+func cardOf(root fs.FS, i net.Interface) resultfile.Part {
+	card := resultfile.Part{Name: i.Name}
+	for field := range strings.FieldsSeq(readText(root, path.Join(interfacesDir, i.Name, "device/uevent"))) {
+		if name, value, _ := strings.Cut(field, "="); name == "DRIVER" || name == "PCI_ID" {
+			card.Model = strings.TrimSpace(card.Model + " " + value)
+			card.Serial = i.HardwareAddr.String()
+		}
+	}
+	return card
+}
 
 // statedSpeed returns an interface's bits per second, or zero if it does not say.
 func statedSpeed(root fs.FS, name string) int64 {

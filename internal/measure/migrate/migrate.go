@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/dsort/dsort/internal/measure/acceptance"
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/phases"
@@ -23,8 +24,12 @@ func Read(path string, stdin io.Reader) (resultfile.File, error) {
 }
 
 // Upgrade returns a copy of f in which each trial has the starts of its phases, its workers' passes and its verdict.
+// A file with a probe has its findings.
 func Upgrade(f resultfile.File) resultfile.File {
 	f.Trials = upgradeTrials(f.Trials)
+	if f.Acceptance == nil && f.Against == nil && !f.Unfinished {
+		f.Acceptance = acceptance.Judge(f, nil)
+	}
 	if f.Against != nil {
 		f.Against = new(*f.Against)
 		f.Against.Trials = upgradeTrials(f.Against.Trials)
@@ -37,6 +42,7 @@ func upgradeTrials(trials []resultfile.Trial) []resultfile.Trial {
 	for i := range trials {
 		addStarts(&trials[i])
 		addPasses(&trials[i])
+		addRounds(&trials[i])
 		addVerdict(&trials[i])
 	}
 	return trials
@@ -86,6 +92,22 @@ func addPasses(t *resultfile.Trial) {
 				w.Limits = new(*w.Limits)
 				w.Limits.Disks = []resultfile.DiskLimits{{DiskRates: w.Limits.DiskRates}}
 			}
+		}
+	}
+}
+
+// addRounds numbers the rounds of the probed paths. Each worker had one path in each round, and has them in order.
+func addRounds(t *resultfile.Trial) {
+	t.Workers = slices.Clone(t.Workers)
+	for i := range t.Workers {
+		w := &t.Workers[i]
+		if paths := w.Probed().Paths; len(paths) == 0 || paths[0].Round != 0 {
+			continue
+		}
+		w.Limits = new(*w.Limits)
+		w.Limits.Paths = slices.Clone(w.Limits.Paths)
+		for round := range w.Limits.Paths {
+			w.Limits.Paths[round].Round = round + 1
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -23,6 +25,7 @@ import (
 type step string
 
 const (
+	compute    step = "compute"
 	memoryCopy step = "memory copy"
 	cacheCopy  step = "cache copy"
 	diskWrite  step = "disk write"
@@ -30,12 +33,15 @@ const (
 	diskMixed  step = "disk read and write"
 )
 
-// steps must run in this order, since diskRead and diskMixed read what diskWrite wrote.
-var steps = []step{memoryCopy, cacheCopy, diskWrite, diskRead, diskMixed}
+// isOfDisks reports whether the step loads the disks. diskRead and diskMixed read what diskWrite wrote.
+func (s step) isOfDisks() bool { return s == diskWrite || s == diskRead || s == diskMixed }
 
 // record puts what the step measured into a worker's limits.
-func (s step) record(l *resultfile.Limits, m measurement) {
+func (s step) record(w *Worker, m measurement) {
+	l := &w.Limits
 	switch s {
+	case compute:
+		l.Compute = m.Rate
 	case memoryCopy:
 		l.Memory = m.Rate
 	case cacheCopy:
@@ -46,7 +52,7 @@ func (s step) record(l *resultfile.Limits, m measurement) {
 	l.NoDevice = l.NoDevice || m.NoDevice
 	for i, disk := range m.Disks {
 		if i == len(l.Disks) {
-			l.Disks = append(l.Disks, resultfile.DiskLimits{Path: disk.Dir, ID: disk.ID})
+			l.Disks = append(l.Disks, resultfile.DiskLimits{Path: w.AsGiven(disk.Dir), ID: disk.ID})
 		}
 		s.setDiskRate(&l.Disks[i].DiskRates, disk.Rate)
 	}
@@ -63,8 +69,8 @@ func (s step) setDiskRate(r *resultfile.DiskRates, rate float64) {
 	}
 }
 
-// allDisks is the Disk of a request for all disks at once.
-const allDisks = -1
+// These are the Disk of a request for all disks at once, and of one for none.
+const allDisks, noDisk = -1, math.MaxInt32
 
 const (
 	// pieceSize is what a lane, which is one of a step's goroutines, moves between two looks at the clock.
@@ -86,7 +92,6 @@ type measurement struct {
 	// NoDevice says that the kernel did not see a disk step's bytes pass a device.
 	NoDevice bool
 	Disks    []diskRate
-	Machine  resultfile.Host
 }
 
 type diskRate struct {
@@ -144,15 +149,21 @@ func (a *Agent) measure(ctx context.Context, p measureRequest) (result measureme
 	for i := range result.Disks {
 		result.Disks[i].ID = meter.DiskID(uint64(volumes[i].Device))
 	}
-	if p.Step == steps[len(steps)-1] {
-		result.Machine = hostinfo.Describe(p.IPs...)
-		result.Machine.FileSystem = volumes[0].Kind
-	}
 	return result, err
+}
+
+func describeHost(_ context.Context, share Share) (resultfile.Host, error) {
+	host := hostinfo.Describe(share.IPs...)
+	if volume, err := disk.VolumeOf(share.Data.Scratch[0]); err == nil { // otherwise the disk's own steps will fail
+		host.FileSystem = volume.Kind
+	}
+	return host, nil
 }
 
 func (m machine) measure(ctx context.Context, step step, duration time.Duration) (result measurement, err error) {
 	switch step {
+	case compute:
+		result.Rate, err = m.compute(ctx, duration)
 	case memoryCopy:
 		result.Rate, err = m.memoryCopy(ctx, duration)
 	case cacheCopy:
@@ -204,6 +215,23 @@ func fillRandom(buffer []byte) {
 	for piece := range slices.Chunk(buffer[len(first):], pieceSize) {
 		copy(piece, first)
 	}
+}
+
+// compute has all threads draw random bytes, and returns the rate of the median piece. The pieces are so short that few
+// are interrupted, so other programs hardly change that rate. A lower clock does.
+func (m machine) compute(ctx context.Context, duration time.Duration) (rate float64, _ error) {
+	const pieceBytes, mostPieces = 32 << 10, 2000
+	seconds := make([][]float64, m.Threads)
+	_, _, err := runLanes(ctx, duration, m.Threads, func(lane int, p *pace) error {
+		random, piece := rand.NewChaCha8([32]byte{}), make([]byte, pieceBytes)
+		for going := true; going && len(seconds[lane]) < mostPieces; going = p.moved(pieceBytes) {
+			start := time.Now()
+			_, _ = random.Read(piece) // it cannot fail
+			seconds[lane] = append(seconds[lane], time.Since(start).Seconds())
+		}
+		return nil
+	})
+	return calc.Ratio(pieceBytes, calc.Usual(slices.Concat(seconds...), func(s float64) float64 { return s })), err
 }
 
 func (m machine) memoryCopy(ctx context.Context, duration time.Duration) (rate float64, err error) {

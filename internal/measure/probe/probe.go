@@ -6,14 +6,16 @@ package probe
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/fabric"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/netprobe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
@@ -36,8 +38,9 @@ type Share struct {
 type Worker struct {
 	Share
 	Agent call.Caller
-	// Host is equal for the workers of one host.
-	Host int
+	// GivenName is the user's name for the worker's host. AsGiven turns a path there into the directory that the user gave.
+	GivenName string
+	AsGiven   func(path string) string
 
 	// The probe fills in Limits and Machine as it goes.
 	Limits  resultfile.Limits
@@ -52,11 +55,15 @@ type Group struct {
 	// LostAgent reports whether an agent has failed, or has been started again, since the probe began.
 	LostAgent func() bool
 	Note      func(text string)
+	// Step is told what is measured next, how much of the probe is done, and about how long the rest will take.
+	Step func(name string, done float64, left time.Duration)
 
 	Token auth.Token
 	// Needed has the transports that trials will use. Peers get Timeout to answer on one of those.
 	Needed  []netshuffle.Transport
 	Timeout time.Duration
+	// LeavesOut says that trials will do without the hosts that are cut off from the others.
+	LeavesOut bool
 	// StorePrefix, if set, is where the object store is measured. The caller removes the objects.
 	StorePrefix string
 
@@ -75,15 +82,104 @@ func ask[Request, Answer any](
 	})
 }
 
+// stage is a part of a probe, with about how long it takes.
+type stage struct {
+	name    string
+	time    time.Duration
+	measure func(context.Context) error
+}
+
 // Measure fills in the workers' limits.
 func (g *Group) Measure(ctx context.Context, e Effort) error {
-	if err := g.measureMachines(ctx, e); err != nil {
+	g.Broken = map[netshuffle.Transport]error{}
+	machines, err := ask(ctx, g, describeMethod, func(i int) Share { return g.Workers[i].Share })
+	if err != nil {
 		return err
 	}
-	if err := g.measureLinks(ctx, e); err != nil || g.StorePrefix == "" {
-		return err
+	for i, machine := range machines {
+		machine.Given = g.Workers[i].GivenName
+		g.Workers[i].Machine = machine
 	}
-	return g.measureStore(ctx, e)
+	stages := slices.Concat(g.machineStages(e), g.networkStages(e))
+	if g.StorePrefix != "" && !e.onlyParts {
+		stages = append(stages, stage{"the object store", 4 * storeRound * e.longest, func(ctx context.Context) error {
+			return g.measureStore(ctx, e)
+		}})
+	}
+	var total, done time.Duration
+	for _, s := range stages {
+		total += s.time
+	}
+	for _, s := range stages {
+		g.Step(s.name, done.Seconds()/total.Seconds(), total-done)
+		if err := s.measure(ctx); err != nil {
+			return err
+		}
+		done += s.time
+	}
+	return nil
+}
+
+// cluster arranges what has been measured so far.
+func (g *Group) cluster() *hardware.Cluster {
+	workers := make([]resultfile.Worker, len(g.Workers))
+	for i := range g.Workers {
+		workers[i] = resultfile.Worker{Host: g.Workers[i].Machine, Limits: &g.Workers[i].Limits}
+	}
+	return hardware.Probed(workers)
+}
+
+func (g *Group) machineStages(e Effort) (stages []stage) {
+	steps := []step{memoryCopy, cacheCopy, diskWrite, diskRead, diskMixed}
+	if e.onlyParts {
+		steps = []step{memoryCopy, diskWrite, diskRead}
+	}
+	if len(g.cluster().Nodes) > 1 { // the rate of this step serves only to compare hosts
+		steps = slices.Insert(steps, 0, compute)
+	}
+	for _, step := range steps {
+		s := stage{string(step), e.first, func(ctx context.Context) error { return g.measureStep(ctx, e, step) }}
+		if step.isOfDisks() {
+			s.time = e.first + e.longest
+		}
+		stages = append(stages, s)
+	}
+	alone := stage{name: "each disk alone", measure: func(ctx context.Context) error { return g.measureDisksAlone(ctx, e) }}
+	if disks := int(calc.Max(g.Workers, func(w Worker) float64 { return float64(len(w.Data.Paths)) })); disks > 1 &&
+		e.eachDisk {
+		alone.time = time.Duration(2*disks) * (e.first + e.longest/2)
+	}
+	return append(stages, alone)
+}
+
+func (g *Group) networkStages(e Effort) []stage {
+	if len(g.Workers) == 1 {
+		return nil
+	}
+	n := &network{Group: g, effort: e}
+	round := e.flood.Total()
+	stages := []stage{
+		{"the idle network", netprobe.SendTime(e.packets), n.check}, {"all hosts at once", round, n.measureAllToAll},
+	}
+	if hosts := len(g.cluster().Nodes); hosts > 1 {
+		rounds := min(len(fabric.Schedule(hosts)), e.leastRounds)
+		stages = append(stages, stage{"pairs of hosts", time.Duration(rounds) * round, n.measurePaths})
+		if !e.onlyParts {
+			stages = append(stages, stage{"all hosts at one pace", round, n.measureEven})
+		}
+	}
+	if !e.onlyParts {
+		stages = append(stages, stage{"QUIC and TLS", 4 * e.first, n.measureTransports})
+	}
+	last := &stages[len(stages)-1]
+	measure := last.measure
+	last.measure = func(ctx context.Context) error {
+		if err := measure(ctx); err != nil {
+			return err
+		}
+		return n.hangUp(ctx)
+	}
+	return stages
 }
 
 // WithoutDevice returns the first worker whose data directories were not seen to pass a device, or -1 if there is none.
@@ -102,37 +198,29 @@ func (g *Group) WithoutDevice(ctx context.Context) (int, error) {
 	return -1, nil
 }
 
-func (g *Group) measureMachines(ctx context.Context, e Effort) error {
-	disks := 0
-	for _, step := range steps {
-		answers, measured, err := g.repeatStep(ctx, e, step, allDisks)
-		if err != nil {
-			return err
-		}
-		for i, answer := range answers {
-			g.Workers[i].Machine = answer.Machine
-			limits := &g.Workers[i].Limits
-			step.record(limits, answer)
-			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, string(step))...)
-			disks = max(disks, len(limits.Disks))
-		}
+func (g *Group) measureStep(ctx context.Context, e Effort, step step) error {
+	answers, measured, err := g.repeatStep(ctx, e, step, func(int) int { return allDisks })
+	if err != nil {
+		return err
 	}
-	if e.eachDisk && disks > 1 {
-		return g.measureEachDisk(ctx, e, disks)
+	for i, answer := range answers {
+		w := &g.Workers[i]
+		step.record(w, answer)
+		w.Limits.Unsteady = append(w.Limits.Unsteady, measured.unsteady(i, string(step))...)
 	}
 	return nil
 }
 
 // repeatStep repeats a step on all workers, and returns their last answers.
 func (g *Group) repeatStep(
-	ctx context.Context, e Effort, step step, disk int,
+	ctx context.Context, e Effort, step step, diskOf func(worker int) int,
 ) (answers []measurement, measured rounds, err error) {
-	if step == memoryCopy || step == cacheCopy {
+	if !step.isOfDisks() {
 		e.longest = 0
 	}
 	measured, err = e.repeat(func(duration time.Duration) (rates []float64, err error) {
 		answers, err = ask(ctx, g, measureMethod, func(i int) measureRequest {
-			return measureRequest{g.Workers[i].Share, step, duration, disk}
+			return measureRequest{g.Workers[i].Share, step, duration, diskOf(i)}
 		})
 		for _, answer := range answers {
 			rates = append(rates, answer.Rate)
@@ -142,123 +230,54 @@ func (g *Group) repeatStep(
 	return answers, measured, err
 }
 
-// measureEachDisk measures the first disk of every worker, then the second, and so on. A disk that is faster
-// alone shares a controller or a bus with the others.
-func (g *Group) measureEachDisk(ctx context.Context, e Effort, disks int) error {
-	e.longest /= 2
-	for disk := range disks {
-		written, _, err := g.repeatStep(ctx, e, diskWrite, disk)
-		if err != nil {
+// measureDisksAlone measures the first disk of every worker, then the second, and so on, if the effort is for that.
+// A disk that is faster alone shares a controller or a bus with the others. Whatever the effort, a disk that lags behind
+// its peers is then measured while all others are idle, so that it is not blamed for a moment's bad luck.
+func (g *Group) measureDisksAlone(ctx context.Context, e Effort) error {
+	disks := int(calc.Max(g.Workers, func(w Worker) float64 { return float64(len(w.Limits.Disks)) }))
+	short := e
+	short.longest /= 2
+	for disk := 0; disk < disks && disks > 1 && e.eachDisk; disk++ {
+		if err := g.measureOneDiskEach(ctx, short, func(int) int { return disk }); err != nil {
 			return err
 		}
-		read, _, err := g.repeatStep(ctx, e, diskRead, disk)
-		if err != nil {
-			return err
-		}
-		for i, w := range g.Workers {
-			if disk < len(w.Limits.Disks) {
-				w.Limits.Disks[disk].WriteAlone = written[i].Rate
-				w.Limits.Disks[disk].ReadAlone = read[i].Rate
+	}
+	tested := map[[2]int]bool{} // by a host's first worker and a disk
+	for range maxDiskTests {
+		chosen := slices.Repeat([]int{noDisk}, len(g.Workers))
+		for _, s := range g.cluster().Standings(nil) {
+			first := s.Node.Workers[0]
+			if s.Lags() && chosen[first] == noDisk && !tested[[2]int{first, s.Index}] {
+				tested[[2]int{first, s.Index}] = true
+				for _, worker := range s.Node.Workers {
+					chosen[worker] = s.Index
+				}
 			}
+		}
+		if slices.Min(chosen) == noDisk {
+			break
+		}
+		if err := g.measureOneDiskEach(ctx, e, func(worker int) int { return chosen[worker] }); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// measureLinks measures every transport. One that does not work is an error if it is the only one that is needed, or
-// if no transport works. Otherwise it draws a warning.
-func (g *Group) measureLinks(ctx context.Context, e Effort) error {
-	if len(g.Workers) == 1 {
-		return nil
-	}
-	transports := netshuffle.AllTransports()
-	g.Broken = map[netshuffle.Transport]error{}
-	for _, transport := range transports {
-		err := g.measureTransport(ctx, e, transport)
-		if err == nil {
-			continue
-		}
-		err = fmt.Errorf("%s does not work between the workers: %w", strings.ToUpper(string(transport)), err)
-		g.Broken[transport] = err
-		isOnlyNeeded := slices.Equal(g.Needed, []netshuffle.Transport{transport})
-		if len(g.Broken) == len(transports) || isOnlyNeeded || ctx.Err() != nil || g.LostAgent() {
-			return err
-		}
-		g.Note("warning: " + err.Error())
-	}
-	// Otherwise the last transport's traffic would go on, and take the link from whatever comes next.
-	_, err := ask(ctx, g, hangUpMethod, func(int) call.None { return call.None{} })
-	return err
-}
-
-func (g *Group) measureTransport(ctx context.Context, e Effort, transport netshuffle.Transport) error {
-	// spareTimeout is how long peers have to answer on a transport that no trial needs.
-	const spareTimeout = 2 * time.Second
-	timeout := g.Timeout
-	if !slices.Contains(g.Needed, transport) {
-		timeout = min(timeout, spareTimeout)
-	}
-	addresses, err := ask(ctx, g, listenMethod, func(i int) listenRequest {
-		return listenRequest{g.Workers[i].Share, transport, g.Token, len(g.Workers)}
-	})
+func (g *Group) measureOneDiskEach(ctx context.Context, e Effort, diskOf func(worker int) int) error {
+	written, _, err := g.repeatStep(ctx, e, diskWrite, diskOf)
 	if err != nil {
 		return err
 	}
-	var latest []reception
-	// flood has each worker fetch from its peers, and measures what it receives.
-	flood := func(peersOf func(worker int) []int) (rounds, error) {
-		_, err := ask(ctx, g, greetMethod, func(i int) greetRequest {
-			request := greetRequest{Timeout: timeout}
-			for _, peer := range peersOf(i) {
-				request.Peers = append(request.Peers, addresses[peer])
-			}
-			return request
-		})
-		if err != nil {
-			return nil, err
-		}
-		return e.repeatAndConfirm(func(duration time.Duration) (rates []float64, err error) {
-			latest, err = ask(ctx, g, receiveMethod, func(int) time.Duration { return duration })
-			for _, received := range latest {
-				rates = append(rates, received.Rate)
-			}
-			return rates, err
-		})
-	}
-
-	// TCP between hosts shows the link's own rate. The other transports, and loopback, show what the cores can do.
-	places := placesOf(g.Workers)
-	isLink := transport == netshuffle.TCP && places.hosts() > 1
-	if !isLink {
-		e.longest = e.first
-	}
-	measured, err := flood(places.peersOf)
+	read, _, err := g.repeatStep(ctx, e, diskRead, diskOf)
 	if err != nil {
 		return err
 	}
-	for i, rate := range measured.last() {
-		limits := &g.Workers[i].Limits
-		*limits.Transport(string(transport)) = rate
-		if isLink {
-			limits.LinkCPUBound = isCPUBound(*limits, latest[i].CPULoad) // TCP is the last to be measured
-			limits.Unsteady = append(limits.Unsteady, measured.unsteady(i, "link")...)
-		}
-	}
-	if !isLink {
-		return nil
-	}
-
-	// Pairs of hosts come next. In each round, every host fetches from one other and serves one other.
-	e.longest = 2 * e.first
-	for _, shift := range places.shifts(e.pairRounds) {
-		measured, err := flood(func(worker int) []int { return []int{places.shifted(worker, shift)} })
-		if err != nil {
-			return err
-		}
-		for i, rate := range measured.last() {
-			from := g.Workers[places.shifted(i, shift)].IPs[0]
-			limits := &g.Workers[i].Limits
-			limits.Paths = append(limits.Paths, resultfile.PathLimit{From: from.String(), Rate: rate})
+	for i, w := range g.Workers {
+		if disk := diskOf(i); disk < len(w.Limits.Disks) {
+			d := &w.Limits.Disks[disk]
+			d.WriteAlone = max(d.WriteAlone, written[i].Rate)
+			d.ReadAlone = max(d.ReadAlone, read[i].Rate)
 		}
 	}
 	return nil

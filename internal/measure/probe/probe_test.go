@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
@@ -26,7 +27,7 @@ func smallMachine(t *testing.T) machine {
 
 func TestStepsMeasureWithinTheirRoom(t *testing.T) {
 	m := smallMachine(t)
-	for _, step := range steps {
+	for _, step := range []step{compute, memoryCopy, cacheCopy, diskWrite, diskRead, diskMixed} {
 		if got, err := m.measure(t.Context(), step, 50*time.Millisecond); err != nil || got.Rate <= 0 {
 			t.Fatalf("%s: %v B/s, %v", step, got.Rate, err)
 		}
@@ -67,11 +68,14 @@ func must(t *testing.T, err error) {
 
 // spreadOver returns the places of workers that are dealt to so many hosts in turn.
 func spreadOver(hosts, workers int) places {
-	all := make([]Worker, workers)
-	for i := range all {
-		all[i].Host = i % hosts
+	nodes := make([]*hardware.Node, hosts)
+	for worker := range workers {
+		if worker < hosts {
+			nodes[worker] = &hardware.Node{}
+		}
+		nodes[worker%hosts].Workers = append(nodes[worker%hosts].Workers, worker)
 	}
-	return placesOf(all)
+	return placesOf(nodes)
 }
 
 func TestEveryHostServesAsManyOthersAsItFetchesFrom(t *testing.T) {
@@ -93,27 +97,18 @@ func TestEveryHostServesAsManyOthersAsItFetchesFrom(t *testing.T) {
 			}
 		}
 	}
-	if alone := spreadOver(1, 5); len(alone.peersOf(3)) != 4 || len(alone.shifts(4)) != 0 {
+	if alone := spreadOver(1, 5); len(alone.peersOf(3)) != 4 || alone.peersOf(5) != nil {
 		t.Errorf("on one host, a worker fetches from %v", alone.peersOf(3))
 	}
 }
 
-func TestPairsAreAllMeasuredOrCoverEveryHost(t *testing.T) {
-	for hosts, want := range map[int]int{3: 3 * 2, 17: 17 * 16, 512: 512 * 16} {
-		p, pairs := spreadOver(hosts, hosts), map[[2]int]bool{}
-		for _, shift := range p.shifts(Full.pairRounds) {
-			senders := map[int]bool{}
-			for to := range hosts {
-				from := p.shifted(to, shift)
-				senders[from] = true
-				pairs[[2]int{from, to}] = true
+func TestAHostKnowsWhoSendsToIt(t *testing.T) {
+	p := spreadOver(50, 50)
+	for from := range 50 {
+		for _, to := range p.around(from, maxPeers, 1) {
+			if !slices.Contains(p.around(to, maxPeers, -1), from) {
+				t.Fatalf("%d does not expect packets from %d", to, from)
 			}
-			if len(senders) != hosts {
-				t.Errorf("in a round, %d of %d hosts send", len(senders), hosts)
-			}
-		}
-		if len(pairs) != want {
-			t.Errorf("%d hosts have %d pairs measured, want %d", hosts, len(pairs), want)
 		}
 	}
 }
@@ -144,52 +139,23 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 
 func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*Agent, string) {
 	share := Share{Budget: smallMachine(t).Budget, IPs: []netip.Addr{loopback}}
-	share.Data.Scratch = []string{t.TempDir()}
-	dir := share.Data.Join(DirName)[0]
-	must(t, os.Mkdir(dir, 0o777))
 	a := &Agent{}
 	address, err := a.listen(t.Context(), listenRequest{share, transport, token, 2})
 	must(t, err)
-	t.Cleanup(func() {
-		err := a.Close()
-		if left, _ := os.ReadDir(dir); err != nil || len(left) > 0 {
-			t.Errorf("closing gave %v, and left %v", err, left)
-		}
-	})
+	t.Cleanup(func() { must(t, a.Close()) })
 	return a, address
 }
 
-func TestALinkIsSlowOnlyIfItStaysSo(t *testing.T) {
-	for name, c := range map[string]struct {
-		rates rounds // all of which must be asked for
-		want  []float64
-	}{
-		"alike":   {rounds{{57, 55, 56}}, []float64{57, 55, 56}},
-		"a stall": {rounds{{57, 40, 56}, {45, 57, 56}}, []float64{57, 57, 56}},
-		"slow":    {rounds{{57, 28, 56}, {57, 29, 56}, {57, 27, 56}}, []float64{57, 29, 56}},
-	} {
-		measured, rest := c.rates[:1], c.rates[1:]
-		err := measured.confirm(func() (rates []float64, _ error) {
-			rates = rest[0]
-			rest = rest[1:]
-			return rates, nil
-		})
-		if err != nil || len(rest) > 0 || !slices.Equal(measured.last(), c.want) {
-			t.Errorf("%s: got %v with %d rounds left: %v", name, measured.last(), len(rest), err)
-		}
-	}
-}
-
 func TestFlood(t *testing.T) {
-	for _, transport := range netshuffle.AllTransports() {
+	for _, transport := range []netshuffle.Transport{netshuffle.QUIC, netshuffle.TLS} {
 		t.Run(string(transport), func(t *testing.T) {
 			token := auth.NewToken()
 			server, address := listen(t, transport, token)
 			client, _ := listen(t, transport, token)
 			_, err := client.greet(t.Context(), greetRequest{[]string{address}, time.Minute})
 			must(t, err)
-			var received reception
-			for tries := 0; received.Rate == 0; tries++ {
+			var received float64
+			for tries := 0; received == 0; tries++ {
 				if received, err = client.receive(t.Context(), 50*time.Millisecond); err != nil || tries == 1000 {
 					t.Fatalf("nothing arrives: %v", err)
 				}
@@ -210,16 +176,5 @@ func TestBlockedUDPSuggestsTLS(t *testing.T) {
 	_, err = a.greet(t.Context(), greetRequest{[]string{peer}, 100 * time.Millisecond})
 	if said := fmt.Sprint(err); !strings.Contains(said, peer) || !strings.Contains(said, "--transport tls") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestALinksRateIsTheCoresOnlyIfTheyAreFullAndTLSIsSlower(t *testing.T) {
-	for _, c := range []struct {
-		tls, load float64
-		want      bool
-	}{{70, 0.98, true}, {70, 0.6, false}, {98, 0.98, false}} {
-		if got := isCPUBound(resultfile.Limits{TCP: 100, TLS: c.tls, QUIC: 30}, c.load); got != c.want {
-			t.Errorf("%+v: got %v", c, got)
-		}
 	}
 }

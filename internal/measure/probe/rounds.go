@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dsort/dsort/internal/measure/netprobe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -19,9 +20,9 @@ const (
 	// that were under way as it began and ended would weigh too much.
 	slowRate  = 25e6
 	slowRound = 1600 * time.Millisecond
-	// A link under laggingShare of the median is measured up to confirmations more times.
-	laggingShare  = 0.9
-	confirmations = 2
+	// maxTests bounds the rounds that measure again what has seemed slow: of paths, and of disks.
+	maxTests     = 16
+	maxDiskTests = 4
 )
 
 // Effort says how thorough a probe is.
@@ -29,16 +30,31 @@ type Effort struct {
 	// A measurement is repeated, each round twice as long as the last, until it is steady or a round takes longest.
 	// If longest is zero there is one round.
 	first, longest time.Duration
-	// pairRounds bounds how many other hosts each host is measured with, one at a time.
-	pairRounds int
 	// eachDisk measures each disk alone too.
 	eachDisk bool
+	// flood times a round on the network. At least leastRounds measure paths, and all do if those find a slow one.
+	flood       netprobe.Timing
+	leastRounds int
+	// packets is how many each host sends to find loss.
+	packets int
+	// onlyParts leaves out the rates that say nothing of a single disk, link or processor.
+	onlyParts bool
 }
 
-// A benchmark's probe is Brief, and "dsort probe" is Full.
+// A benchmark's probe is Brief, and "dsort probe" is Full. Closing follows the trials, to see what has changed.
 var (
-	Brief = Effort{first: 200 * time.Millisecond, longest: 600 * time.Millisecond, pairRounds: 4}
-	Full  = Effort{first: 500 * time.Millisecond, longest: 2000 * time.Millisecond, pairRounds: 16, eachDisk: true}
+	Brief = Effort{
+		first: 200 * time.Millisecond, longest: 600 * time.Millisecond, leastRounds: 3, packets: 600,
+		flood: netprobe.Timing{WarmUp: 120 * time.Millisecond, Window: 250 * time.Millisecond, Linger: 30 * time.Millisecond},
+	}
+	Full = Effort{
+		first: 500 * time.Millisecond, longest: 2 * time.Second, eachDisk: true, leastRounds: math.MaxInt, packets: 4000,
+		flood: slowTiming,
+	}
+	Closing = Effort{
+		first: Full.first, longest: Full.longest, leastRounds: Brief.leastRounds, packets: Full.packets / 2,
+		flood: Full.flood, onlyParts: true,
+	}
 )
 
 // rounds is the rates of one measurement, by round and then by worker.
@@ -63,38 +79,6 @@ func (e Effort) repeat(measure func(time.Duration) ([]float64, error)) (all roun
 		// A slow device overruns a short round, and would give the same false rate again.
 		duration = min(2*max(duration, time.Since(start)), e.longest)
 	}
-}
-
-// repeatAndConfirm is repeat for links. Unless the effort is the least, it confirms the rates that lag.
-func (e Effort) repeatAndConfirm(measure func(time.Duration) ([]float64, error)) (rounds, error) {
-	var latest time.Duration
-	measured, err := e.repeat(func(duration time.Duration) ([]float64, error) {
-		latest = duration
-		return measure(duration)
-	})
-	if err != nil || e.longest <= e.first {
-		return measured, err
-	}
-	return measured, measured.confirm(func() ([]float64, error) { return measure(latest) })
-}
-
-// confirm measures again while some rate lags, and keeps each worker's best. One retransmission timeout makes a
-// healthy link look slow for a round, and the verdict would blame it.
-func (r rounds) confirm(measure func() ([]float64, error)) error {
-	best := r.last()
-	for range confirmations {
-		if slices.Min(best) >= laggingShare*slices.Sorted(slices.Values(best))[len(best)/2] {
-			break
-		}
-		rates, err := measure()
-		if err != nil {
-			return err
-		}
-		for worker, rate := range rates {
-			best[worker] = max(best[worker], rate)
-		}
-	}
-	return nil
 }
 
 func (r rounds) last() []float64 { return r[len(r)-1] }

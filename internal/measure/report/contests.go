@@ -45,8 +45,7 @@ func burnInDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 	var facts doc.Facts
 	var worst []worstTrial
 	for i, s := range all {
-		trials := slices.SortedFunc(slices.Values(s.Good),
-			func(a, b *resultfile.Trial) int { return numbers[a] - numbers[b] })
+		trials := s.InOrder(*f)
 		text := driftText(trials)
 		if len(all) > 1 {
 			text = fmt.Sprintf("row %d: %s", i+1, text)
@@ -73,6 +72,13 @@ func driftText(trials []*resultfile.Trial) string {
 		change, doc.Duration(first), doc.Duration(last))
 }
 
+// atStart returns the median time of a burn-in's first trials. The median of all would be that of a cluster which has
+// failed early, and would make the healthy trials look odd.
+func atStart[T any](trials []T, seconds func(T) float64) float64 {
+	const most = 3
+	return calc.Usual(trials[:min(max(len(trials)/3, 1), most, len(trials))], seconds)
+}
+
 // worstTrial is the trial in which a host took longest over its own part.
 type worstTrial struct {
 	host           string
@@ -91,23 +97,23 @@ func worstTrials(trials []*resultfile.Trial) (worst []worstTrial) {
 	}
 	for _, host := range slices.Sorted(maps.Keys(byHost)) {
 		w := slices.MaxFunc(byHost[host], func(a, b worstTrial) int { return cmp.Compare(a.seconds, b.seconds) })
-		w.usual = calc.Median(byHost[host], func(w worstTrial) float64 { return w.seconds })
+		w.usual = atStart(byHost[host], func(w worstTrial) float64 { return w.seconds })
 		worst = append(worst, w)
 	}
 	return worst
 }
 
-// worstTable has each host once, with the trial that was furthest from its own median.
+// worstTable has each host once, with the trial that was furthest from its own start.
 func worstTable(worst []worstTrial, numbers map[*resultfile.Trial]int) doc.Table {
 	table := doc.Table{Columns: []doc.Column{
 		{Title: "Host", Left: true}, {Title: "Worst\ntrial"}, {Title: "Its time\nthere (s)"},
-		{Title: "Its\nmedian (s)"},
+		{Title: "At the\nstart (s)"},
 		{Title: "Longer\nby"}, {Title: "That trial's\nbottleneck", Left: true},
-	}, Note: "A host's time is that of its own part in each phase."}
+	}, Note: "A host's time is that of its own part in each phase. The hosts that slowed most come first."}
 	slices.SortStableFunc(worst, func(a, b worstTrial) int { return cmp.Compare(b.seconds/b.usual, a.seconds/a.usual) })
 	listed := map[string]bool{}
 	for _, w := range worst {
-		if listed[w.host] {
+		if listed[w.host] || len(listed) == maxWorkerRows {
 			continue
 		}
 		listed[w.host] = true

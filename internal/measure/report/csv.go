@@ -109,20 +109,21 @@ func probeRow(f *resultfile.File, t *resultfile.Trial, worker int) (r doc.CSVRow
 		w = t.Workers[worker]
 	}
 	r.Text("worker", w.Name)
-	r.Text("host", w.Host.Name)
+	r.Text("host", w.Host.Label())
 	r.Text("interface", w.Host.Interface)
 	r.Number("link_bits_per_second", float64(w.Host.LinkSpeed))
-	addRates := func(ofStore bool) {
+	addRates := func(ofStore, ofPaths bool) {
 		for _, m := range hardware.Measures {
-			if m.IsOfStore() == ofStore {
+			if m.IsOfStore() == ofStore && m.IsOfPaths() == ofPaths {
 				r.Number(m.Name+"_mb_per_second", m.Of(w.Probed())/1e6)
 			}
 		}
 	}
 	// Scripts may count the columns, so new columns go at the end.
-	addRates(false)
+	addRates(false, false)
 	r.Text("error", t.Failure())
-	addRates(true)
+	addRates(true, false)
 	r.Text("file", f.Name)
+	addRates(false, true)
 	return r
 }

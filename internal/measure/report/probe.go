@@ -35,7 +35,7 @@ func limitsDoc(workers []resultfile.Worker) doc.Doc {
 	if advice := hardware.SlowQUIC(total); advice != "" {
 		facts = append(facts, doc.Fact{Label: "Transport", Text: advice + "."})
 	}
-	facts = slices.Concat(facts, pathFacts(workers), unsteadyFacts(workers, false), outlierFacts(workers))
+	facts = slices.Concat(facts, pathFacts(workers), unsteadyFacts(workers, false))
 	heading := doc.Heading{Title: "Limits of " + english.Plural(len(workers), "worker", "") + ", in MB/s"}
 	if len(workers) > 1 {
 		heading.Detail = "All were measured at once, so workers that share hardware each show their share of it."
@@ -88,14 +88,6 @@ func pathFacts(workers []resultfile.Worker) doc.Facts {
 	return doc.Facts{{Label: "Pairs", Text: fmt.Sprintf(
 		"%d paths from one host to another, on TCP: least %s, median %s, most %s MB/s", len(paths),
 		doc.MB(rates.Quantile(0)), doc.MB(rates.Quantile(0.5)), doc.MB(rates.Quantile(1)))}}
-}
-
-func outlierFacts(workers []resultfile.Worker) (facts doc.Facts) {
-	for _, o := range hardware.Outliers(workers) {
-		facts = append(facts, doc.Fact{Label: "Outlier", Tone: doc.Bad, Text: fmt.Sprintf(
-			"%s: %s MB/s, where %s is usual.", o.What, doc.MB(o.Rate), doc.MB(o.Usual))})
-	}
-	return facts.Bounded()
 }
 
 // unsteadyFacts names each measure that did not hold, with the first worker on which that happened.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/sheet"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -16,7 +17,7 @@ func Table(w io.Writer, files ...resultfile.File) error { return document(files)
 // Markdown writes the same report as GitHub-flavoured Markdown.
 func Markdown(w io.Writer, files ...resultfile.File) error { return document(files).WriteMarkdown(w) }
 
-// document is the report for reading from top to bottom, with the verdict last.
+// document is the report for reading from top to bottom, with the verdict last and any sheet first.
 func document(files []resultfile.File) doc.Doc {
 	if len(files) != 1 {
 		return compare.HistoryDoc(compare.Histories(files))
@@ -25,6 +26,14 @@ func document(files []resultfile.File) doc.Doc {
 	if f.Against != nil {
 		return compare.Builds(*f).Doc(compare.DefaultThreshold, nil)
 	}
+	if sheet.IsDue(f) {
+		return slices.Concat(sheet.Doc(f), sheet.Tables(f), body(f))
+	}
+	return append(body(f), sheet.Findings(f))
+}
+
+// body is the report on a file's probes and trials.
+func body(f *resultfile.File) doc.Doc {
 	d := Overview(f)
 	if f.Label != "" {
 		d = slices.Insert(d, 0, doc.Block(doc.Facts{{Label: "Label", Text: f.Label}}))

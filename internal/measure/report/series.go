@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/describe"
+	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
@@ -148,6 +149,9 @@ func troubleFacts(f *resultfile.File, all []resultfile.Series) doc.Facts {
 			warnings[t] = fmt.Sprintf("took %s, far from the median%s; something else may have used the machine.",
 				doc.Duration(t.Seconds), row)
 		}
+		if s.Typical().BurnIn > 0 {
+			warnOfSlowerThanStart(s.InOrder(*f), warnings)
+		}
 	}
 	var failed, disturbed, odd doc.Facts
 	for i := range f.Trials {
@@ -165,10 +169,21 @@ func troubleFacts(f *resultfile.File, all []resultfile.Series) doc.Facts {
 	return slices.Concat(odd.Bounded(), disturbed.Bounded(), failed.Bounded())
 }
 
+// warnOfSlowerThanStart is for a burn-in, whose median may be that of a cluster which has failed.
+func warnOfSlowerThanStart(trials []*resultfile.Trial, warnings map[*resultfile.Trial]string) {
+	start := atStart(trials, func(t *resultfile.Trial) float64 { return t.Seconds })
+	for _, t := range trials {
+		if t.Seconds > hardware.StandsOut*start {
+			warnings[t] = fmt.Sprintf("took %s, where the first trials took %s; its bottleneck was %s.",
+				doc.Duration(t.Seconds), doc.Duration(start), t.Judged().Summary())
+		}
+	}
+}
+
 // outliers returns the trials whose modified z-score passes 3.5 and whose time is over 10% from
 // the median. The second test keeps very steady series from drawing warnings about nothing.
 func outliers(s resultfile.Series) []*resultfile.Trial {
-	if len(s.Good) < 3 {
+	if len(s.Good) < 3 || s.Typical().BurnIn > 0 {
 		return nil
 	}
 	middle := s.MedianSeconds()

@@ -66,7 +66,7 @@ func TestOneTrial(t *testing.T) {
 		"0 node0:/data/out 9.30 17.00 108 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB",
 		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
 		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
-		"not met: compression was allowed, start-up was not timed Verdict: sorted at 22% of", "!TB/min")
+		"not met: compression was allowed, start-up was not timed Verdict: sorted at 21% of", "!TB/min")
 }
 
 func TestRowsAddUpToTheTotal(t *testing.T) {
@@ -213,6 +213,14 @@ func TestSearchAndBurnIn(t *testing.T) {
 	}
 	burnIn[2].Phase(resultfile.Sort).Workers[1].End = 4.1
 	expect(t, burnIn, "the time grew by 10%, from a median of 10.0 s", "node1 3 9.90 7.90 25%", "!Most data")
+
+	// A host fails after the second of eight trials, so that the median is a failing trial's.
+	failing := resulttest.Repeats(10, 10, 20, 20, 20, 20, 20, 20)
+	for i := range failing {
+		failing[i].BurnIn = 60
+		failing[i].Phase(resultfile.Sort).Workers[1].End = 2.1 + 2*min(float64(i/2), 1)
+	}
+	expect(t, failing, "bottleneck node1 3", "trial 3 took 20.0 s, where the first trials took 10.0 s", "!trial 1 took")
 }
 
 func TestHostsOfOneNameAreStillApart(t *testing.T) {

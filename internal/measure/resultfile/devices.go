@@ -1,13 +1,55 @@
 package resultfile
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Dir is a directory and what is behind it, as far as the system tells.
 type Dir struct {
-	Path       string `json:"path"`
+	Path string `json:"path"`
+	// Given is the directory as the user wrote it.
+	Given      string `json:"given,omitempty"`
 	Mount      string `json:"mount,omitempty"`
 	Device     string `json:"device,omitempty"`
 	FileSystem string `json:"file_system,omitempty"`
+	// ID is as in Disk. Size and Free are the file system's bytes before the benchmark.
+	ID   string `json:"id,omitempty"`
+	Size int64  `json:"size,omitempty"`
+	Free int64  `json:"free,omitempty"`
+	// Unmounted says that /etc/fstab has a file system for the directory, or one above it, which is not mounted.
+	Unmounted bool `json:"unmounted,omitempty"`
+	// Drives are the drives at the bottom of Device, of which an array or a logical volume has several.
+	Drives []Part `json:"drives,omitempty"`
+}
+
+// DirNamedIn returns the directory that an error's text names, as the user gave it, or nothing.
+func DirNamedIn(dirs []Dir, text string) string {
+	var named Dir
+	for _, dir := range dirs {
+		if strings.Contains(text, dir.Path) && len(dir.Path) > len(named.Path) {
+			named = dir
+		}
+	}
+	return named.Given
+}
+
+// Part is a drive or a network card. A card's serial number is its MAC address.
+type Part struct {
+	Name   string `json:"name"`
+	Model  string `json:"model,omitempty"`
+	Serial string `json:"serial,omitempty"`
+}
+
+func (p Part) String() string {
+	words := []string{p.Name}
+	if p.Model != "" {
+		words = append(words, p.Model)
+	}
+	if p.Serial != "" {
+		words = append(words, "serial "+p.Serial)
+	}
+	return strings.Join(words, ", ")
 }
 
 func (d Dir) String() string {

@@ -9,6 +9,12 @@ type Limits struct {
 	QUIC      float64 `json:"quic"` // received, all to all
 	TCP       float64 `json:"tcp"`
 	TLS       float64 `json:"tls"`
+	// TCPSend is what the worker sent, where TCP is what it received. TCPEven is what it received when all its peers had
+	// to keep the pace of the slowest.
+	TCPSend float64 `json:"tcp_send,omitempty"`
+	TCPEven float64 `json:"tcp_even,omitempty"`
+	// Compute is how fast one thread draws random bytes while it has a core.
+	Compute float64 `json:"compute,omitempty"`
 	// StoreGet and StorePut are present if an object store was probed.
 	StoreGet float64 `json:"store_get,omitempty"`
 	StorePut float64 `json:"store_put,omitempty"`
@@ -24,6 +30,10 @@ type Limits struct {
 	Disks    []DiskLimits `json:"disks,omitempty"`
 	Paths    []PathLimit  `json:"paths,omitempty"`
 	Unsteady []Unsteady   `json:"unsteady,omitempty"`
+	Uplink   *Uplink      `json:"uplink,omitempty"`
+	// Only the first worker of each host has these two.
+	Obstacles []Obstacle `json:"obstacles,omitempty"`
+	Arrivals  []Arrivals `json:"arrivals,omitempty"`
 }
 
 // DiskRates is what one disk, or several together, can do.
@@ -45,15 +55,9 @@ type DiskLimits struct {
 	Path string `json:"path"`
 	ID   string `json:"id"` // as in Disk
 	DiskRates
-	// These are the disk's rates while the other disks were idle.
+	// These are the disk's best rates while the worker's other disks were idle.
 	ReadAlone  float64 `json:"read_alone,omitempty"`
 	WriteAlone float64 `json:"write_alone,omitempty"`
-}
-
-// PathLimit is what a worker received from one host, while every host sent to just one other.
-type PathLimit struct {
-	From string  `json:"from"` // a Host.Address
-	Rate float64 `json:"rate"`
 }
 
 // Unsteady is a rate that did not hold while it was probed. The last rate counts as the limit.

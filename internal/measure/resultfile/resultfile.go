@@ -2,17 +2,24 @@
 // keep their names and meanings.
 package resultfile
 
-import "github.com/dsort/dsort/internal/measure/meter"
+import (
+	"cmp"
+
+	"github.com/dsort/dsort/internal/measure/meter"
+)
 
 // Schema is the version of the result file that this program writes.
 const Schema = 1
 
 // File is the result of one command.
 type File struct {
-	Schema  int     `json:"schema"`
-	Version string  `json:"version"`
-	Label   string  `json:"label,omitempty"`
-	Trials  []Trial `json:"trials"`
+	Schema  int    `json:"schema"`
+	Version string `json:"version"`
+	Label   string `json:"label,omitempty"`
+	// Acceptance is present if the hardware was probed, or was to be.
+	Acceptance *Acceptance `json:"acceptance,omitempty"`
+	Trials     []Trial     `json:"trials"`
+	Survey     *Survey     `json:"survey,omitempty"`
 	// Unfinished marks the result of a command that was interrupted. A file that is saved between trials has the mark
 	// too, so the mark stays if the command is then killed.
 	Unfinished bool `json:"unfinished,omitempty"`
@@ -89,7 +96,12 @@ type Trial struct {
 	Runs       int      `json:"runs,omitempty"`
 	Retries    int      `json:"retries"`
 	Faults     []Fault  `json:"faults,omitempty"`
-	Error      *string  `json:"error"`
+	// Damage says where the wrong bytes of an invalid output were found, as far as that could be told.
+	Damage []Damage `json:"damage,omitempty"`
+	Error  *string  `json:"error"`
+
+	// Outputs has each worker's part of an invalid output, for the search for Damage.
+	Outputs []OutputPart `json:"-"`
 }
 
 // Fail records why the trial failed.
@@ -212,7 +224,9 @@ type Worker struct {
 
 // Host is the machine that a worker runs on.
 type Host struct {
+	// Name is the host's own, and Given the one by which the user has named it, if a launcher started its workers.
 	Name       string `json:"name"`
+	Given      string `json:"given_name,omitempty"`
 	OS         string `json:"os"`
 	Arch       string `json:"arch"`
 	Kernel     string `json:"kernel"`
@@ -224,6 +238,10 @@ type Host struct {
 	LinkSpeed  int64  `json:"link_bits_per_second,omitempty"`
 	Loopback   bool   `json:"loopback,omitempty"`
 	Address    string `json:"address,omitempty"` // the first on which it serves its peers
+
+	// MTU is the least of its interfaces'. Card is the hardware behind the first of them.
+	MTU  int  `json:"mtu,omitempty"`
+	Card Part `json:"card,omitzero"`
 
 	// PhysicalSpeed is the part of LinkSpeed that hardware states, and not a virtual interface.
 	PhysicalSpeed int64 `json:"physical_bits_per_second,omitempty"`
@@ -237,6 +255,9 @@ type Host struct {
 	// CPUQuota is how many cores' time its cgroup may use, if that is limited.
 	CPUQuota float64 `json:"cpu_quota,omitempty"`
 }
+
+// Label returns the name by which reports know the host.
+func (h Host) Label() string { return cmp.Or(h.Given, h.Name) }
 
 // Machine is the same for workers that share cores and memory. Copies of one image often have the same name.
 type Machine struct{ name, boot string }

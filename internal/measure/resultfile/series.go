@@ -36,9 +36,15 @@ func (t *Trial) Thin() {
 	t.Tasks = nil
 	t.Partitions = nil
 	for i := range t.Workers {
-		t.Workers[i].Timeline = nil
+		w := &t.Workers[i]
+		w.Timeline = nil
 		if len(t.Workers) > manyWorkers {
-			t.Workers[i].Peers = nil
+			w.Peers = nil
+		}
+		if w.Limits != nil {
+			w.Limits = new(*w.Limits)
+			w.Limits.Paths = nil
+			w.Limits.Arrivals = nil
 		}
 	}
 }
@@ -134,6 +140,16 @@ func (s Series) Typical() *Trial {
 		return s.Failed[0]
 	}
 	return s.Good[len(s.Good)/2]
+}
+
+// InOrder returns the good trials in the order in which the file has them.
+func (s Series) InOrder(f File) (trials []*Trial) {
+	for i := range f.Trials {
+		if t := &f.Trials[i]; t.Failure() == "" && t.Setup() == s.Setup {
+			trials = append(trials, t)
+		}
+	}
+	return trials
 }
 
 // Seconds returns the times of the good trials, in ascending order.

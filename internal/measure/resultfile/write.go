@@ -48,6 +48,14 @@ func Write(w io.Writer, f File) error {
 		t.Phases = append([]Phase{}, t.Phases...)
 		t.Workers = append([]Worker{}, t.Workers...)
 	}
+	if f.Acceptance != nil {
+		f.Acceptance = new(*f.Acceptance)
+		f.Acceptance.Requirements = append([]string{}, f.Acceptance.Requirements...)
+		f.Acceptance.Findings = append([]Finding{}, f.Acceptance.Findings...)
+		for i := range f.Acceptance.Findings {
+			f.Acceptance.Findings[i].Hosts = append([]string{}, f.Acceptance.Findings[i].Hosts...)
+		}
+	}
 	indented, err := json.MarshalIndent(f, "", "  ")
 	if err != nil {
 		return err

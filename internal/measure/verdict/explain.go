@@ -70,6 +70,9 @@ func (j judge) explain(r hardware.Resource, limited float64) finding {
 		}
 		return j.explainFetches()
 	}
+	if r == hardware.Uplinks {
+		return j.explainUplink()
+	}
 	if f, ok := j.explainForeign(r, culprits); ok {
 		return f
 	}
@@ -126,6 +129,9 @@ func (j judge) explainForeign(r hardware.Resource, culprits []hardware.Part) (fi
 	gain := first.Foreign * first.Total() / j.Seconds
 	if !r.IsCPU() {
 		gain = j.gain(r, (1-first.Foreign)*first.Total())
+	}
+	if gain < worthwhile/2 && r != hardware.Crowding { // the job would be about as slow without them
+		return finding{}, false
 	}
 	return newFinding(resultfile.CauseOthers, reason, gain, "stop them").at(loaded), true
 }
@@ -247,6 +253,16 @@ func (j judge) explainLinks(r hardware.Resource, culprits []hardware.Part) findi
 			j.Names(workersOf(culprits)), rateText(j.WireRatio()*rate(first)), others)
 	}
 	return newFinding(resultfile.CauseLink, reason, j.gain(r, j.usualNeed(r)), linkAdvice).at(culprits)
+}
+
+func (j judge) explainUplink() finding {
+	const uplinks = hardware.Uplinks
+	parts := j.parts[uplinks]
+	busiest := slices.IndexFunc(parts, func(p hardware.Part) bool { return p.Total() == j.longest(uplinks) })
+	reason := fmt.Sprintf("an uplink: %s, which was at its limit for %s of the time",
+		j.DescribeRack(j.Racks()[busiest]), j.share(j.need(uplinks)))
+	return newFinding(resultfile.CauseLink, reason, j.gain(uplinks, 0), "a faster uplink would help").
+		at(parts[busiest:][:1])
 }
 
 const linkAdvice = "check its cables, ports and settings"

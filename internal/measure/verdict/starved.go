@@ -19,7 +19,7 @@ const (
 )
 
 // transfers are the resources that move bytes at a rate which is known.
-var transfers = []hardware.Resource{hardware.Disks, hardware.Links, hardware.Paths, hardware.Stores}
+var transfers = []hardware.Resource{hardware.Disks, hardware.Links, hardware.Paths, hardware.Uplinks, hardware.Stores}
 
 // explainStarved finds a job whose disks or links seem to be its limit, but were left with time to spare while the
 // cores were busy. Other disks or links would not have made it faster.

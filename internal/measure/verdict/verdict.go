@@ -112,6 +112,13 @@ func (j judge) find() finding {
 	if unexplained := j.Seconds - vec.Sum(booked[:]); unexplained >= j.Seconds/2 || j.Seconds < tinyJob {
 		return j.explainLoss()
 	}
+	// If a disk or a link needed nearly all the time anyway, stopping other programs would not help.
+	if top == hardware.Crowding || top == hardware.Pauses {
+		busiest := slices.MaxFunc(transfers, func(a, b hardware.Resource) int { return cmp.Compare(j.need(a), j.need(b)) })
+		if j.need(busiest) >= (1-worthwhile)*j.Seconds {
+			top = busiest
+		}
+	}
 	if f, ok := j.explainMemory(top); ok {
 		return f
 	}
@@ -124,7 +131,9 @@ func (j judge) find() finding {
 // limitOf returns the resource that limited a pass, or false if none was near its limit. A lack of CPU time comes
 // first, because it slows the probe too, makes every wait look long, and has workers stop each other.
 func (j judge) limitOf(pass int) (hardware.Resource, bool) {
-	probed := []hardware.Resource{hardware.Disks, hardware.Links, hardware.Paths, hardware.Transports}
+	probed := []hardware.Resource{
+		hardware.Disks, hardware.Links, hardware.Paths, hardware.Uplinks, hardware.Transports,
+	}
 	if j.KnowsStore() {
 		probed = append(probed, hardware.Stores)
 	}
@@ -180,7 +189,7 @@ func (j judge) longest(r hardware.Resource) float64 { return calc.Max(j.parts[r]
 
 // usualNeed returns the total need of a resource's median part.
 func (j judge) usualNeed(r hardware.Resource) float64 {
-	if r == hardware.Paths { // only the slow paths are parts
+	if r == hardware.Paths || r == hardware.Uplinks { // only the slow ones are parts
 		return 0
 	}
 	return calc.Usual(j.parts[r], hardware.Part.Total)
@@ -202,7 +211,8 @@ func (j judge) load(r hardware.Resource, pass int) float64 {
 // resources then set the limit.
 func (j judge) gain(r hardware.Resource, seconds float64) float64 {
 	for _, other := range []hardware.Resource{
-		hardware.Disks, hardware.Links, hardware.Paths, hardware.Stores, hardware.Cores, hardware.Quotas,
+		hardware.Disks, hardware.Links, hardware.Paths, hardware.Uplinks, hardware.Stores, hardware.Cores,
+		hardware.Quotas,
 	} {
 		sameCores := r.IsCPU() && other.IsCPU() && r != hardware.Quotas
 		if other != r && !sameCores {

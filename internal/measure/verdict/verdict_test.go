@@ -382,23 +382,6 @@ func TestOnlyFinishedTrialsGetAVerdict(t *testing.T) {
 	}
 }
 
-func TestOutliers(t *testing.T) {
-	for name, want := range map[string][]string{
-		"nothing-wrong":          nil,
-		"one-disk-at-half-speed": {"reading the disk of d1 on node2", "writing the disk of d1 on node2"},
-		"one-link-at-half-speed": {"the link eth0 on node2"},
-		"one-path-slow":          {"the path from node2 to node3", "the path from node3 to node2"},
-	} {
-		var got []string
-		for _, o := range hardware.Outliers(readPlanted(t, name)[0].Workers) {
-			got = append(got, o.What)
-		}
-		if !slices.Equal(slices.Sorted(slices.Values(got)), want) {
-			t.Errorf("%s: got %q", name, got)
-		}
-	}
-}
-
 func TestAShareNeedsAllIOToReachDevices(t *testing.T) {
 	for name, c := range map[string]struct {
 		change   func(*resultfile.Trial)
@@ -416,4 +399,36 @@ func TestAShareNeedsAllIOToReachDevices(t *testing.T) {
 			t.Errorf("%s: got %+v", name, f)
 		}
 	}
+}
+
+func TestAFaultCanOnlyLowerTheShare(t *testing.T) {
+	healthy, faulty := resulttest.Measured(4), resulttest.Measured(4)
+	for i := range faulty.Workers[1].Limits.Disks {
+		faulty.Workers[1].Limits.Disks[i].DiskWrite /= 2
+	}
+	faulty.Workers[1].Limits.DiskWrite /= 2
+	faulty.Seconds += 5.6
+	eachPass(&faulty, func(_ *resultfile.Worker, c *resultfile.Counters) { c.Seconds *= 1.56 })
+	near(t, "the bound", judged(&faulty).Bound, judged(&healthy).Bound, 1e-9)
+}
+
+func TestAnUplinkIsInTheBoundAndOtherProgramsDoNotHideIt(t *testing.T) {
+	trial := resulttest.Measured(4)
+	trial.Seconds = 45
+	for i := range trial.Workers {
+		w := &trial.Workers[i]
+		w.Passes[1].Seconds = 40.8
+		for pass := range w.Passes {
+			w.Passes[pass].BusySeconds = 16 * w.Passes[pass].Seconds
+			w.Passes[pass].CPUSeconds = 2 * w.Passes[pass].Seconds
+		}
+		if i >= 2 {
+			w.Limits.Uplink = &resultfile.Uplink{Group: 1, Rate: 25e6}
+		}
+	}
+	got := judged(&trial)
+	if got.Cause != resultfile.CauseLink || !strings.Contains(got.Reason, "node[2-3] and node[0-1] share 200 Mbit/s") {
+		t.Errorf("got %+v", got)
+	}
+	near(t, "the bound", got.Bound, 40, 1e-9)
 }

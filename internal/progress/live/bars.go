@@ -30,6 +30,10 @@ type Bar struct {
 // NewBar starts a bar, with a line below it for each filler. A total of 0 means that it is not known.
 func NewBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *Bar {
 	start := time.Now()
+	return newBar(w, name, total, func(done int64) string { return amounts(done, total, time.Since(start)) }, below...)
+}
+
+func newBar(w io.Writer, name string, total int64, text func(done int64) string, below ...mpb.BarFiller) *Bar {
 	filler := mpb.BarFillerBuilder(mpb.BarStyle())
 	if total == 0 {
 		filler = mpb.NopStyle()
@@ -38,12 +42,11 @@ func NewBar(w io.Writer, name string, total int64, below ...mpb.BarFiller) *Bar 
 		w = io.Discard
 	}
 	progress := mpb.New(mpb.WithOutput(w), mpb.WithWidth(28))
-	text := func(s decor.Statistics) string { return amounts(s.Current, total, time.Since(start)) }
 	return &Bar{progress, progress.New(total, filler,
 		mpb.BarRemoveOnComplete(),
 		mpb.BarBtmExtender(below...),
 		mpb.PrependDecorators(decor.Name(name)),
-		mpb.AppendDecorators(decor.Any(text)),
+		mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string { return text(s.Current) })),
 	), total}
 }
 
@@ -122,6 +125,18 @@ func (d *barDisplay) Phase(name resultfile.PhaseName, total int64) {
 	}
 	d.current = NewBar(d.out, fmt.Sprintf("%-8s", name), total, below...)
 	d.began = time.Now()
+}
+
+func (d *barDisplay) Step(name string, done float64, left time.Duration) {
+	const steps = 1000
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.endBar()
+	end := time.Now().Add(left)
+	d.current = newBar(d.out, fmt.Sprintf("%-30s", name), steps, func(int64) string {
+		return fmt.Sprintf("about %v left", max(time.Until(end), time.Second).Round(time.Second))
+	})
+	d.current.bar.SetCurrent(min(int64(done*steps), steps-1))
 }
 
 func (d *barDisplay) Watch(s job.Snapshot) {

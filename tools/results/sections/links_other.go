@@ -12,6 +12,7 @@ func needsLinux(*harness.Lab, *harness.Sheet) error { return errors.ErrUnsupport
 
 // These sections run on the rig.
 var (
+	measureAccept       = needsLinux
 	measureBound        = needsLinux
 	measureBoundLinks   = needsLinux
 	measureForecast     = needsLinux

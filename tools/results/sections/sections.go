@@ -16,6 +16,7 @@ var All = []harness.Section{
 	{Name: "scale-bench", Title: "A default benchmark on the scale model", Disk: 12 * gb, Measure: measureScaleBench},
 	{Name: "scale-verdict", Title: "The verdict on the scale model", Disk: 4 * gb, Measure: measureScaleVerdict},
 	{Name: "verdict", Title: "The verdict", Disk: 4 * gb, Measure: measureVerdict},
+	{Name: "accept", Title: "Acceptance, blind", Disk: 12 * gb, Measure: measureAccept},
 	{Name: "forecast", Title: "Planning on the rig", Disk: 6 * gb, Measure: measureForecast},
 	{Name: "gate", Title: "The regression gate", Disk: 1 * gb, Measure: measureGate},
 	{Name: "memory", Title: "In memory", Disk: 2 * gb, Measure: measureMemory},

@@ -92,3 +92,11 @@ func Shorten(text string, most int) string {
 	head := runewidth.Truncate(text, most/2+2, "…")
 	return runewidth.TruncateLeft(text, width-most+runewidth.StringWidth(head), head)
 }
+
+// ShortenStart cuts the start off a long path, since the paths of a host's disks differ at their ends.
+func ShortenStart(path string, most int) string {
+	if excess := runewidth.StringWidth(path) - most; excess > 0 {
+		return runewidth.TruncateLeft(path, excess+1, "…")
+	}
+	return path
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/report/sheet"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -26,6 +27,7 @@ func Write(w io.Writer, files ...resultfile.File) error {
 		return WriteDoc(w, "dsort against another build", compare.Builds(f).Doc(compare.DefaultThreshold, nil))
 	}
 	var body strings.Builder
+	body.WriteString(sheetMarkup(&f))
 	all := f.Series()
 	overview := markup(report.Overview(&f)...)
 	if len(all) != 1 {
@@ -57,6 +59,9 @@ func Write(w io.Writer, files ...resultfile.File) error {
 		} else {
 			body.WriteString(opening + rest)
 		}
+	}
+	if !sheet.IsDue(&f) {
+		body.WriteString(markup(sheet.Findings(&f)) + gridsMarkup(&f))
 	}
 	title := strings.TrimSpace("dsort " + f.Version)
 	if f.Label != "" {
@@ -100,4 +105,12 @@ func draw(figures ...figure) (string, error) {
 		out.WriteString(drawn)
 	}
 	return out.String(), nil
+}
+
+// IsPage reports whether some content starts as every page does that this package writes.
+func IsPage(content io.Reader) (bool, error) {
+	opening, _, _ := strings.Cut(pageFormat, "%s")
+	opening += "dsort"
+	start, err := io.ReadAll(io.LimitReader(content, int64(len(opening))))
+	return string(start) == opening, err
 }

@@ -22,6 +22,18 @@ func Absurd(seed uint64) resultfile.File {
 	return resultfile.New(trials...)
 }
 
+// AbsurdAcceptance is Absurd for the result of an acceptance.
+func AbsurdAcceptance(seed uint64) resultfile.File {
+	random := rand.New(rand.NewPCG(seed, 0))
+	f := Accepted(1 + random.IntN(6))
+	for _, part := range []reflect.Value{
+		reflect.ValueOf(f.Trials), reflect.ValueOf(f.Survey.Before), reflect.ValueOf(f.Survey.After),
+	} {
+		spoil(part, random, 3+random.IntN(100))
+	}
+	return f
+}
+
 // spoil replaces one in so many of the numbers in v, and now and then empties a list.
 func spoil(v reflect.Value, random *rand.Rand, oneIn int) {
 	hit := random.IntN(oneIn) == 0

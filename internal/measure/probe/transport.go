@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -15,10 +14,7 @@ import (
 	"github.com/dsort/dsort/internal/data/linkprobe"
 	"github.com/dsort/dsort/internal/hostaddr"
 	"github.com/dsort/dsort/internal/launch/call"
-	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/hostinfo"
-	"github.com/dsort/dsort/internal/measure/meter"
-	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/optionname"
 	"github.com/dsort/dsort/internal/parallel"
@@ -29,36 +25,22 @@ import (
 // link gives many counts a second.
 const blockSize = 64 << 10
 
-var errNoLink = errors.New("the agent has been started again since the probe began")
-
-// noiseStore serves noise from where a transport would serve a run: from memory, or from a file if it has one.
-type noiseStore struct{ file *os.File }
+// noiseStore serves noise where a worker would serve a run.
+type noiseStore struct{}
 
 func (noiseStore) Index(uint32) ([]byte, error) { return nil, nil }
 
-func (s noiseStore) Open(r netshuffle.Range) (netshuffle.Extent, error) {
-	switch {
-	case r.Length > linkprobe.NoiseSize:
+func (noiseStore) Open(r netshuffle.Range) (netshuffle.Extent, error) {
+	if r.Length > linkprobe.NoiseSize {
 		return netshuffle.Extent{}, errors.New("no such range")
-	case s.file != nil:
-		return netshuffle.Extent{File: s.file}, nil
 	}
 	return netshuffle.Extent{Bytes: linkprobe.Noise()[:r.Length]}, nil
 }
 
-func (s noiseStore) close() error {
-	if s.file == nil {
-		return nil
-	}
-	return errors.Join(s.file.Close(), os.Remove(s.file.Name()))
-}
-
-// link is one worker's end of an all-to-all exchange.
+// link is one worker's end of an all-to-all exchange through the shuffle's own code.
 type link struct {
 	listenRequest
-	host  resultfile.Host
 	node  *netshuffle.Node
-	store noiseStore
 	peers []string
 
 	// flooding is nil until the link fetches from its peers. It ends, with the cause, if a fetch fails.
@@ -79,25 +61,17 @@ func (a *Agent) listen(_ context.Context, request listenRequest) (address string
 	if err := a.Close(); err != nil {
 		return "", err
 	}
-	l := &link{listenRequest: request, host: hostinfo.Describe(request.IPs...)}
+	l := &link{listenRequest: request}
 	l.Budget.Networked = true
 	l.Budget.LimitHeap()
-	if l.Transport == netshuffle.TCP {
-		if l.store.file, err = os.CreateTemp(l.Data.Join(DirName)[0], "served"); err != nil {
-			return "", err
-		}
-		if _, err := l.store.file.Write(linkprobe.Noise()); err != nil {
-			return "", errors.Join(err, l.store.close())
-		}
-	}
 	l.node, err = netshuffle.Listen(netshuffle.Options{
 		Listen: net.JoinHostPort(hostaddr.ListenHost(l.IPs), "0"), Token: string(l.Token), Transport: l.Transport,
-		Compression: netshuffle.None, Store: l.store, Memory: l.Budget.Network(),
+		Compression: netshuffle.None, Store: noiseStore{}, Memory: l.Budget.Network(),
 		Peers: min(l.Workers-1, maxPeers), Threads: l.Budget.UsableThreads(),
-		LinkSpeed: l.host.LinkSpeed,
+		LinkSpeed: hostinfo.Describe(l.IPs...).LinkSpeed,
 	})
 	if err != nil {
-		return "", errors.Join(err, l.store.close())
+		return "", err
 	}
 	a.link = l
 	return hostaddr.PeerAddress(l.IPs, l.node.Port()), nil
@@ -108,13 +82,12 @@ type greetRequest struct {
 	Timeout time.Duration
 }
 
-// greet gives the link its peers in place of any others, and checks that each answers in time.
+// greet gives the link its peers, and checks that each answers in time.
 func (a *Agent) greet(ctx context.Context, request greetRequest) (call.None, error) {
 	l, peers := a.link, request.Peers
 	if l == nil {
-		return call.None{}, errNoLink
+		return call.None{}, errRestarted
 	}
-	l.stopFlood()
 	l.peers = peers
 	return call.None{}, parallel.Each(ctx, len(peers), len(peers), func(_, i int) error {
 		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
@@ -130,26 +103,20 @@ func (a *Agent) greet(ctx context.Context, request greetRequest) (call.None, err
 	})
 }
 
-// reception is what a link received in one round.
-type reception struct {
-	Rate float64 // in bytes per second
-	// CPULoad is the share of the worker's cores that all programs used or, if that is more, of its quota that it used.
-	CPULoad float64
-}
-
 // receive measures what comes in from the peers over the given time. The flood goes on afterwards, so that the next
 // round starts with the windows open and every link loaded.
-func (a *Agent) receive(ctx context.Context, duration time.Duration) (reception, error) {
+func (a *Agent) receive(ctx context.Context, duration time.Duration) (rate float64, _ error) {
 	l := a.link
 	if l == nil {
-		return reception{}, errNoLink
+		return 0, errRestarted
+	}
+	if len(l.peers) == 0 {
+		return 0, nil
 	}
 	if l.flooding == nil {
 		l.flooding, l.stop = context.WithCancelCause(context.Background())
 		l.flood.Go(func() { l.stop(l.floodUntilStopped()) })
 	}
-	kernel := meter.NewKernel()
-	busy := kernel.BusySeconds()
 	reading, err := linkprobe.Measure(func() int64 { return l.node.Stats().WireBytes }, func() error {
 		select {
 		case <-time.After(duration):
@@ -160,20 +127,7 @@ func (a *Agent) receive(ctx context.Context, duration time.Duration) (reception,
 			return context.Cause(ctx)
 		}
 	})
-	if err != nil {
-		return reception{}, err
-	}
-	seconds := reading.Time.Seconds()
-	ofCores := calc.Ratio(kernel.BusySeconds()-busy, seconds*float64(l.host.Processors))
-	ofQuota := calc.Ratio(reading.CPU.Seconds(), seconds*l.host.CPUQuota)
-	return reception{Rate: reading.Rate(), CPULoad: max(ofCores, ofQuota)}, nil
-}
-
-// isCPUBound reports whether the cores set the rate of TCP, given their load during its probe. Cores may be full for
-// other reasons, but a transport that costs more would not then be as fast.
-func isCPUBound(l resultfile.Limits, load float64) bool {
-	const full, faster = 0.9, 1.1
-	return load >= full && l.TCP > faster*max(l.TLS, l.QUIC)
+	return reading.Rate(), err
 }
 
 func (l *link) floodUntilStopped() error {
@@ -199,21 +153,13 @@ func (l *link) floodUntilStopped() error {
 	return errors.Join(err, mem.Free(memory))
 }
 
-func (l *link) stopFlood() {
-	if l.flooding != nil {
-		l.stop(nil)
-		l.flood.Wait()
-		l.flooding = nil
-	}
-}
-
-// Close stops the agent's fetching and serving, if it does any.
-func (a *Agent) Close() error {
-	l := a.link
+func (l *link) close() error {
 	if l == nil {
 		return nil
 	}
-	a.link = nil
-	l.stopFlood()
-	return errors.Join(l.node.Close(), l.store.close())
+	if l.flooding != nil {
+		l.stop(nil)
+		l.flood.Wait()
+	}
+	return l.node.Close()
 }

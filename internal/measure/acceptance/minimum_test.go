@@ -1,11 +1,11 @@
-package criteria_test
+package acceptance_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/dsort/dsort/internal/measure/criteria"
+	"github.com/dsort/dsort/internal/measure/acceptance"
 	"github.com/dsort/dsort/internal/measure/migrate"
 	"github.com/dsort/dsort/internal/measure/report"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -16,14 +16,20 @@ func stored(trials ...resultfile.Trial) resultfile.File {
 	return migrate.Upgrade(resultfile.New(trials...))
 }
 
-func atLeast(name string, least float64) criteria.Minimum {
-	return criteria.Minimum{Name: name, Least: least}
+func atLeast(name string, least float64) acceptance.Minimum {
+	return acceptance.Minimum{Name: name, Least: least}
+}
+
+func unmet(f resultfile.File, minimums []acceptance.Minimum) []resultfile.Finding {
+	return slices.DeleteFunc(acceptance.Judge(f, minimums).Findings, func(f resultfile.Finding) bool {
+		return f.Kind != resultfile.UnderMinimum
+	})
 }
 
 func TestMinimumsAndSharesNeedEvidence(t *testing.T) {
-	minimums := []criteria.Minimum{
+	minimums := []acceptance.Minimum{
 		atLeast("disk_write", 1), atLeast("tcp", 1), atLeast("store_get", 1), atLeast("memory_copy", 1),
-		atLeast(criteria.Share, 0.01),
+		atLeast(acceptance.Share, 0.01),
 	}
 	for name, c := range map[string]struct {
 		change     func(*resultfile.Worker)
@@ -31,9 +37,9 @@ func TestMinimumsAndSharesNeedEvidence(t *testing.T) {
 	}{
 		"disks and links": {func(*resultfile.Worker) {}, nil},
 		"tmpfs": {
-			func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", criteria.Share},
+			func(w *resultfile.Worker) { w.Limits.NoDevice = true }, []string{"disk_write", acceptance.Share},
 		},
-		"runs in tmpfs":    {func(w *resultfile.Worker) { w.DiskWriteBytes /= 4 }, []string{criteria.Share}},
+		"runs in tmpfs":    {func(w *resultfile.Worker) { w.DiskWriteBytes /= 4 }, []string{acceptance.Share}},
 		"loopback":         {func(w *resultfile.Worker) { w.Host.Loopback = true }, []string{"tcp"}},
 		"one host":         {func(w *resultfile.Worker) { w.Host.Name, w.Host.Address = "a", "b" }, []string{"tcp"}},
 		"pods of one node": {func(w *resultfile.Worker) { w.Limits.NoLink = true }, []string{"tcp"}},
@@ -45,28 +51,19 @@ func TestMinimumsAndSharesNeedEvidence(t *testing.T) {
 			c.change(w)
 		})
 		for _, minimum := range minimums {
-			lines := criteria.Unmet(stored(trial), []criteria.Minimum{minimum})
-			got := len(lines) > 0 && strings.Contains(lines[0].Text, "was not measured")
+			lines := unmet(stored(trial), []acceptance.Minimum{minimum})
+			got := len(lines) > 0 && strings.Contains(lines[0].Reason, "was not measured")
 			if want := slices.Contains(c.unmeasured, minimum.Name); got != want || !want && len(lines) > 0 {
 				t.Errorf("%s: %s has %+v", name, minimum.Name, lines)
 			}
 		}
 		verdict := report.DetailOf(&stored(trial).Trials[0]).Verdict[0].Text
-		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, criteria.Share) {
+		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, acceptance.Share) {
 			t.Errorf("%s: the verdict is %q", name, verdict)
 		}
 	}
-	if lines := criteria.Unmet(stored(), minimums); len(lines) != len(minimums) {
+	if lines := unmet(stored(), minimums); len(lines) != len(minimums) {
 		t.Errorf("an empty result has only %+v", lines)
-	}
-}
-
-func TestBurnInThatWasCutShortIsNotAccepted(t *testing.T) {
-	trial := resulttest.Measured(2)
-	trial.BurnInCutShort = true
-	lines := criteria.Unmet(stored(trial), []criteria.Minimum{atLeast("disk_read", 1)})
-	if len(lines) != 1 || !strings.Contains(lines[0].Text, "ended before its --duration") {
-		t.Errorf("got %+v", lines)
 	}
 }
 
@@ -75,14 +72,14 @@ func TestMinimumsListEachHost(t *testing.T) {
 	trial.Workers[0].Limits.TCP = 900e6
 	trial.Workers[2].Limits.TCP = 800e6
 	var got []string
-	minimums := []criteria.Minimum{
-		atLeast("disk_read", 260e6), atLeast("tcp", 1e9), atLeast(criteria.Share, 0.9), atLeast(criteria.Share, 0.95),
+	minimums := []acceptance.Minimum{
+		atLeast("disk_read", 260e6), atLeast("tcp", 1e9), atLeast(acceptance.Share, 0.9), atLeast(acceptance.Share, 0.95),
 	}
-	for _, line := range criteria.Unmet(stored(trial, trial), minimums) {
-		got = append(got, line.Text)
+	for _, line := range unmet(stored(trial, trial), minimums) {
+		got = append(got, line.Reason)
 	}
-	if len(got) != 3 || got[1] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" ||
-		!strings.Contains(got[2], "94.0%") {
+	if len(got) != 3 || got[2] != "node2: tcp is 800 MB/s, and must be at least 1,000 MB/s" ||
+		!strings.Contains(got[0], "94.0%") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,0 +1,68 @@
+// Package testsize chooses how much data an acceptance sorts.
+package testsize
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+const (
+	// No cache can hold timesMemory times a host's memory.
+	timesMemory = 2
+	// The input, the runs and the output are on the disks at once, with slices that are copied early. They take at most
+	// usedShare of the free space, since a file system that is nearly full is slow.
+	copies    = 3.5
+	usedShare = 0.8
+	// The slowest host moves its share once in longestPass seconds at most. The whole test takes about five such passes.
+	longestPass = 600
+	least       = 1e6
+)
+
+// Choose returns the bytes that some probed workers are to sort together. If memory could hide that many, the caveat
+// says why they are not more.
+func Choose(workers []resultfile.Worker) (bytes int64, caveat string) {
+	// Workers under one kernel share its memory, and those with the same file system share its room.
+	sharers := map[string]float64{}
+	for _, w := range workers {
+		sharers[kernelOf(w)]++
+		for _, dir := range w.Dirs {
+			sharers[dir.ID] += 1 / float64(len(w.Dirs))
+		}
+	}
+	wanted := timesMemory * calc.Max(workers, func(w resultfile.Worker) float64 {
+		shareOfHost := float64(w.Host.Memory) / sharers[kernelOf(w)]
+		return min(shareOfHost, cmp.Or(float64(w.Host.UsableMemory), shareOfHost))
+	})
+	room, inTime := math.Inf(1), math.Inf(1)
+	for _, w := range workers {
+		for _, dir := range w.Dirs {
+			if dir.Size > 0 {
+				room = min(room, usedShare*float64(dir.Free)/copies/sharers[dir.ID])
+			}
+		}
+		l := w.Probed()
+		for _, rate := range []float64{l.DiskRead, l.DiskWrite, l.TCPEven} {
+			if rate > 0 {
+				inTime = min(inTime, longestPass*rate)
+			}
+		}
+	}
+	each := max(min(wanted, room, inTime), least)
+	bytes = int64(each/least) * least * int64(len(workers))
+	if each >= wanted {
+		return bytes, ""
+	}
+	reason := "the disks have no room for more"
+	if inTime < room {
+		reason = "more would take hours"
+	}
+	return bytes, fmt.Sprintf("the sort has %s and not %s, twice the hosts' memory, as %s; it bypasses the page cache, "+
+		"but perhaps not that of a controller", doc.Bytes(bytes), doc.Bytes(wanted*float64(len(workers))), reason)
+}
+
+func kernelOf(w resultfile.Worker) string { return cmp.Or(w.Host.Boot, w.Host.Name) }

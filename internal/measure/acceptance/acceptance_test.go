@@ -1,0 +1,209 @@
+package acceptance_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/dsort/dsort/internal/launch/hostlist"
+	"github.com/dsort/dsort/internal/measure/acceptance"
+	"github.com/dsort/dsort/internal/measure/migrate"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
+)
+
+type workers = []resultfile.Worker
+
+// always changes both probes.
+func always(change func(workers)) func(*resultfile.File) {
+	return func(f *resultfile.File) {
+		change(f.Survey.Before)
+		change(f.Survey.After)
+	}
+}
+
+func slowDown(w resultfile.Worker, disk int, read, write float64) {
+	w.Limits.Disks[disk].DiskRead *= read
+	w.Limits.Disks[disk].DiskWrite *= write
+}
+
+func eachArrival(w resultfile.Worker, change func(*resultfile.Arrivals)) {
+	for i := range w.Limits.Arrivals {
+		change(&w.Limits.Arrivals[i])
+	}
+}
+
+func slowPaths(w workers, isSlow func(from, to int) bool) {
+	resulttest.EachPath(w, func(from, to int, p *resultfile.PathLimit) {
+		if isSlow(from, to) {
+			p.Rate /= 2
+		}
+	})
+}
+
+func summaries(a *resultfile.Acceptance) (all []string) {
+	for _, f := range a.Findings {
+		all = append(all, strings.Join(strings.Fields(
+			fmt.Sprint(f.Kind, " ", hostlist.Fold(f.Hosts), " ", f.Device, " ", f.Direction)), " "))
+	}
+	return all
+}
+
+func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
+	for want, change := range map[string]func(*resultfile.File){
+		"":                               func(*resultfile.File) {},
+		"slow-disk node002 /data/b read": always(func(w workers) { slowDown(w[1], 1, 0.5, 1) }),
+		"slow-disk node002": always(func(w workers) { // whose controller is slow
+			for disk := range 2 {
+				d := &w[1].Limits.Disks[disk]
+				d.ReadAlone = d.DiskRead
+				d.WriteAlone = d.DiskWrite
+				slowDown(w[1], disk, 0.5, 0.5)
+			}
+			w[1].Limits.DiskRead /= 2
+			w[1].Limits.DiskWrite /= 2
+		}),
+		"unlike-host node003 /data/a": always(func(w workers) { slowDown(w[2], 0, 3, 3) }),
+		"missing-disk node003 /data/a": always(func(w workers) {
+			slowDown(w[2], 0, 3, 3)
+			w[2].Dirs[0].Mount = "/"
+			w[2].Dirs[0].Size = 1e11
+		}),
+		"missing-disk node004 /data/b": always(func(w workers) {
+			w[3].Dirs = w[3].Dirs[:1]
+			w[3].Limits.Disks = w[3].Limits.Disks[:1]
+		}),
+		"missing-disk node[001-006]": always(func(w workers) {
+			for i := range w {
+				w[i].Limits.NoDevice = true
+			}
+		}),
+		"slow-link node005 eth0 send": always(func(w workers) { slowPaths(w, func(from, _ int) bool { return from == 4 }) }),
+		"slow-path node[001,004] eth0": always(func(w workers) {
+			slowPaths(w, func(from, to int) bool { return from+to == 3 && from*to == 0 })
+			// The probe has measured the path once more, alone.
+			w[3].Limits.Paths = append(w[3].Limits.Paths, resultfile.PathLimit{From: w[0].Host.Address, Rate: 5e8, Round: 9})
+		}),
+		"uplink node[003-004]": always(func(w workers) { resulttest.ShareUplink(w, 2, 4, 500e6) }),
+		"packet-loss node002 eth0 receive": always(func(w workers) {
+			eachArrival(w[1], func(a *resultfile.Arrivals) { a.Arrived -= 3 })
+			slowPaths(w, func(_, to int) bool { return to == 1 })
+		}),
+		"mtu node002 eth0": always(func(w workers) {
+			w[1].Host.MTU = 1500
+			eachArrival(w[1], func(a *resultfile.Arrivals) { a.NoFullSize = true })
+		}),
+		"mtu node006 eth0 receive": always(func(w workers) {
+			for _, peer := range w[:5] {
+				w[5].Limits.Obstacles = append(w[5].Limits.Obstacles,
+					resultfile.Obstacle{To: peer.Host.Address, Via: "eth0", FullSize: true})
+			}
+		}),
+		"blocked-port node001 eth0 receive": always(func(w workers) {
+			for _, peer := range w[1:] {
+				peer.Limits.Obstacles = []resultfile.Obstacle{{To: w[0].Host.Address, Via: "eth0"}}
+			}
+		}),
+		"blocked-port node003 eth0 receive": always(func(w workers) {
+			eachArrival(w[2], func(a *resultfile.Arrivals) { a.Arrived = 0 })
+		}),
+		"slow-cpu node002":          always(func(w workers) { w[1].Host.CPUQuota = 4 }),
+		"slow-cpu node003":          always(func(w workers) { w[2].Limits.Compute /= 2 }),
+		"unlike-host node[001-002]": always(func(w workers) { w[0].Host.Kernel = "5.4"; w[1].Host.Kernel = "5.4" }),
+		"unlike-host node006":       always(func(w workers) { w[5].Host.Memory -= 2e9; w[4].Host.Memory -= 1e6 }),
+		"drift node002 /data/a":     func(f *resultfile.File) { slowDown(f.Survey.After[1], 0, 0.3, 0.3) },
+		"drift node002 eth0 receive": func(f *resultfile.File) {
+			slowPaths(f.Survey.After, func(_, to int) bool { return to == 1 })
+		},
+		"drift node004 /data/b": func(f *resultfile.File) { // and it has recovered by the closing probe
+			for pass := range 2 {
+				counted := &f.Trials[0].Workers[3].Passes[pass]
+				counted.Disks[1].DeviceRead /= 4
+				counted.Disks[1].DeviceWritten /= 4
+			}
+			f.Trials[0].Workers[3].Limits.Disks[1].DiskRead *= 3
+			f.Trials[0].Workers[3].Limits.Disks[1].DiskWrite *= 3
+		},
+		"unreachable node[007-008]": func(f *resultfile.File) {
+			f.Survey.Absent = []resultfile.Absence{{Host: "node007", Reason: "no route"}, {Host: "node008", Reason: "no route"}}
+		},
+		"corruption node005 /data/a": func(f *resultfile.File) {
+			f.Trials[0].Valid = new(false)
+			f.Trials[0].Damage = []resultfile.Damage{{Worker: 4, Dir: "/data/a"}}
+		},
+		"corruption": func(f *resultfile.File) { f.Trials[0].Valid = new(false) },
+		"corruption node002": func(f *resultfile.File) {
+			f.Trials[0].Faults = []resultfile.Fault{{Kind: resultfile.FaultTask, Worker: new(1), DamagedAt: new(1)}}
+		},
+		"missing-disk node001 /data/b": func(f *resultfile.File) { // which the engine has written around
+			f.Trials[0].Faults = []resultfile.Fault{
+				{Kind: resultfile.FaultDisk, Worker: new(0), Detail: "write /data/b/.dsort-1/run: input/output error"},
+			}
+		},
+	} {
+		f := resulttest.Accepted(6)
+		change(&f)
+		a := migrate.Upgrade(f).Acceptance
+		if got := strings.Join(summaries(a), "; "); got != want || a.Passed != (want == "") {
+			t.Errorf("got %q, want %q; passed is %v, with the errors %q", got, want, a.Passed, a.Errors)
+		}
+	}
+}
+
+func TestDisksThatAllCollapseAreOneFinding(t *testing.T) {
+	f := resulttest.Accepted(20)
+	for _, w := range f.Survey.After {
+		slowDown(w, 0, 1, 0.3)
+	}
+	if got := summaries(acceptance.Judge(f, nil)); !slices.Equal(got, []string{"drift node[001-020] /data/a write"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnUplinkPassesOnlyIfItIsAsPromised(t *testing.T) {
+	f := resulttest.Accepted(40)
+	always(func(w workers) { resulttest.ShareUplink(w, 0, 20, 25e9/8) })(&f)
+	for least, want := range map[float64]string{
+		0:         "node[001-020] and node[021-040] share 25 Gbit/s, where their links would carry 176 Gbit/s",
+		100e9 / 8: "node[001-020] and node[021-040] share 25 Gbit/s, where 100 Gbit/s is promised",
+		20e9 / 8:  "",
+	} {
+		var got string
+		for _, finding := range acceptance.Judge(f, []acceptance.Minimum{atLeast(acceptance.Uplink, least)}).Findings {
+			got += finding.Reason
+		}
+		if got != want {
+			t.Errorf("with %v: got %q", least, got)
+		}
+	}
+}
+
+func TestAPassNeedsEveryStep(t *testing.T) {
+	for name, change := range map[string]func(*resultfile.File){
+		"no closing probe": func(f *resultfile.File) { f.Survey.After = nil },
+		"no sort":          func(f *resultfile.File) { f.Trials = nil },
+		"a failed sort": func(f *resultfile.File) {
+			f.Trials[0].Valid = nil
+			f.Trials[0].Error = new("the master has failed")
+		},
+		"a warm sort":       func(f *resultfile.File) { f.Trials[0].Settings.Cold = false },
+		"an interruption":   func(f *resultfile.File) { f.Unfinished = true },
+		"a shorter burn-in": func(f *resultfile.File) { f.Trials[0].BurnInCutShort = true },
+	} {
+		f := resulttest.Accepted(4)
+		change(&f)
+		if a := acceptance.Judge(f, nil); a.Passed || len(a.Errors) != 1 {
+			t.Errorf("%s: got %+v", name, a)
+		}
+	}
+}
+
+func TestAbsurdFilesAreJudgedWithoutACrash(t *testing.T) {
+	for seed := range uint64(200) {
+		f := resulttest.AbsurdAcceptance(seed)
+		if a := acceptance.Judge(f, []acceptance.Minimum{atLeast("tcp", 1e30)}); a.Passed {
+			t.Errorf("seed %d has passed", seed)
+		}
+	}
+}

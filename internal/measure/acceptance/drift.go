@@ -1,0 +1,159 @@
+package acceptance
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+// networkKinds are the findings that make a host's flows slow.
+var networkKinds = []resultfile.FindingKind{
+	resultfile.PacketLoss, resultfile.SlowLink, resultfile.SlowUplink, resultfile.SlowPath, resultfile.WrongMTU,
+}
+
+func (j *judge) closingProbe() *hardware.Cluster { return hardware.Probed(j.file.Surveyed().After) }
+
+// findDrift names what was in order at the start, and was not later: in the closing probe, or in the trials.
+func (j *judge) findDrift() {
+	if j.file.Surveyed().After != nil {
+		closing := &judge{file: j.file, minimums: j.minimums, probed: j.closingProbe(), named: maps.Clone(j.named)}
+		closing.findFaults()
+		for _, f := range closing.Findings {
+			j.addIfNew(f, closing.probed)
+		}
+		j.findCollapses(closing)
+	}
+	for _, s := range j.file.Series() {
+		trials := s.InOrder(j.file)
+		j.findSlowedDisks(trials)
+		j.findSlowedTrials(trials)
+	}
+}
+
+// addIfNew adds a finding of the closing probe as drift, unless the first probe has named a cause of it.
+func (j *judge) addIfNew(f resultfile.Finding, closing *hardware.Cluster) {
+	device, kinds := f.Device, []resultfile.FindingKind{f.Kind, resultfile.MissingDisk}
+	switch {
+	case f.Kind == resultfile.UnlikeHost || f.Kind == resultfile.MissingDisk:
+		return // a disk has not become faster, nor fewer but by a fault that the trials report
+	case slices.Contains(networkKinds, f.Kind):
+		device = anyDevice
+		kinds = networkKinds
+	}
+	if slices.ContainsFunc(closing.Nodes, func(n *hardware.Node) bool {
+		return slices.Contains(f.Hosts, n.Name) && j.has(n, device, kinds...)
+	}) {
+		return
+	}
+	f.Kind = resultfile.Drift
+	f.Reason += "; it was in order before the sort"
+	j.add(f)
+}
+
+// findCollapses compares each disk and link with its own start, which also finds those that all slowed together.
+func (j *judge) findCollapses(closing *judge) {
+	const against = "before the sort it managed"
+	before := map[string]*hardware.Node{}
+	for _, n := range j.probed.Nodes {
+		before[n.Name] = n
+	}
+	byDevice := map[string][]resultfile.Finding{}
+	for _, s := range closing.standings() {
+		n, path := before[s.Node.Name], s.Drive.Path
+		if n == nil || j.has(n, path, resultfile.SlowDisk, resultfile.Drift) {
+			continue
+		}
+		for _, d := range calc.Filter(n.Drives, func(d *hardware.Drive) bool { return d.Path == path }) {
+			slow := under(collapsedShare, shortfall{resultfile.Reading, s.Read.Rate, d.Rates.DiskRead},
+				shortfall{resultfile.Writing, s.Write.Rate, d.Rates.DiskWrite})
+			if len(slow) > 0 {
+				byDevice[path] = append(byDevice[path], withRates(onDisk(resultfile.Drift, n, path), against, slow...))
+			}
+		}
+	}
+	network := closing.probed.Network(nil)
+	for host, link := range network.Links {
+		now := network.Nodes[host]
+		n := before[now.Name]
+		if n == nil || j.has(n, anyDevice, networkKinds...) || j.has(n, n.Interface, resultfile.Drift) ||
+			link.Send == 0 || len(network.Uplinks) > 0 || !network.IsSure(host) {
+			continue
+		}
+		slow := under(collapsedShare, shortfall{resultfile.Sending, link.Send, n.Limits.TCPSend},
+			shortfall{resultfile.Receiving, link.Receive, n.Limits.TCP})
+		if len(slow) > 0 {
+			f := withRates(onLink(resultfile.Drift, n, n.Interface), against, slow...)
+			byDevice[n.Interface] = append(byDevice[n.Interface], f)
+		}
+	}
+	for _, device := range slices.Sorted(maps.Keys(byDevice)) {
+		j.addAlike(byDevice[device])
+	}
+}
+
+// findSlowedDisks names the disks that were slow only under the load of the trials. A disk counts if it lagged in two
+// trials in a row, or by very much in one: behind its peers, or behind its own first trial.
+func (j *judge) findSlowedDisks(trials []*resultfile.Trial) {
+	const veryLow = 0.4
+	type disk struct{ host, path string }
+	first := map[disk]float64{}
+	lagged := map[disk]bool{}
+	for i, t := range trials {
+		for _, p := range hardware.New(t).Paces() {
+			n, d := p.Node, disk{p.Node.Name, p.Drive.Path}
+			if _, isKnown := first[d]; !isKnown {
+				first[d] = p.OfProbe
+			}
+			share := min(p.OfPeers, calc.Ratio(p.OfProbe, first[d]))
+			lags := share < collapsedShare && p.Matters
+			isNamed := j.has(n, d.path, resultfile.SlowDisk, resultfile.MissingDisk, resultfile.Drift) ||
+				j.has(n, anyDevice, resultfile.SlowCPU)
+			if lags && (lagged[d] || p.OfPeers < veryLow) && !isNamed {
+				f := onDisk(resultfile.Drift, n, d.path)
+				f.Expected = p.Drive.Rates.DiskRead
+				f.Measured = share * f.Expected
+				f.Reason += fmt.Sprintf("in trial %d it worked at %s of its pace, which was in order before",
+					i+1, doc.Percent(share))
+				j.add(f)
+			}
+			lagged[d] = lags
+		}
+	}
+}
+
+// findSlowedTrials looks at trials that took far longer than the first ones, with no part to explain it so far.
+func (j *judge) findSlowedTrials(trials []*resultfile.Trial) {
+	const longer, farLonger, leastThird = 1.25, 1.5, 2
+	if len(j.Findings) > 0 || len(trials) < 3 || trials[0].BurnIn <= 0 {
+		return
+	}
+	seconds := func(t *resultfile.Trial) float64 { return t.Seconds }
+	third := len(trials) / 3
+	start := calc.Median(trials[:third], seconds)
+	for i, t := range trials[1:] {
+		found := t.Judged()
+		if found.Cause != resultfile.CauseLink || len(found.Workers) == 0 ||
+			found.Summary() != trials[i].Judged().Summary() || min(t.Seconds, trials[i].Seconds) < longer*start {
+			continue
+		}
+		j.add(resultfile.Finding{
+			Kind: resultfile.Drift, Hosts: hostsOf(t, found.Workers...), Device: found.Device,
+			Reason: fmt.Sprintf("trials %d and %d were held back by %s", i+1, i+2, found.Reason),
+		})
+	}
+	last := trials[len(trials)-third:]
+	if end := calc.Median(last, seconds); len(j.Findings) == 0 && third >= leastThird && end >= farLonger*start &&
+		hardware.Disturbance(last...) < hardware.Disturbed {
+		rate := float64(trials[0].Bytes)
+		j.add(resultfile.Finding{
+			Kind: resultfile.Drift, Measured: calc.Ratio(rate, end), Expected: calc.Ratio(rate, start),
+			Reason: fmt.Sprintf("the last third of the trials took %s each, where the first third took %s; "+
+				"the last was held back by %s", doc.Duration(end), doc.Duration(start), last[third-1].Judged().Reason),
+		})
+	}
+}

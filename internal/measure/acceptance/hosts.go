@@ -1,0 +1,143 @@
+package acceptance
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/hardware"
+	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+// findSlowCPUs names hosts with a quota that the others lack, a low clock, or slow memory.
+func (j *judge) findSlowCPUs() {
+	nodes := j.probed.Nodes
+	add := func(n *hardware.Node, measured, expected float64, format string, args ...any) {
+		j.add(resultfile.Finding{
+			Kind: resultfile.SlowCPU, Hosts: []string{n.Name}, Measured: measured, Expected: expected,
+			Reason: n.Name + ": " + fmt.Sprintf(format, args...),
+		})
+	}
+	cores := usualRate(nodes, func(n *hardware.Node) float64 { return cmp.Or(n.Quota(), float64(n.Processors)) })
+	for _, n := range nodes {
+		if quota := n.Quota(); quota > 0 && quota < slowShare*cores {
+			add(n, quota, cores, "a quota gives it the time of %s cores, where %s is usual",
+				humanize.FtoaWithDigits(quota, 2), humanize.FtoaWithDigits(cores, 2))
+		}
+	}
+	// Hosts under one kernel have the same processors and memory, and differ only in their luck. The probe takes each of
+	// these rates only once, so the better of the two probes counts.
+	compute, copying := map[string]float64{}, map[string]float64{}
+	kernelOf := func(n *hardware.Node) string { return cmp.Or(n.Boot, n.Name) }
+	for _, n := range slices.Concat(hardware.Probed(j.file.FirstProbe()).Nodes, j.closingProbe().Nodes) {
+		compute[kernelOf(n)] = max(compute[kernelOf(n)], n.Limits.Compute)
+		copying[kernelOf(n)] = max(copying[kernelOf(n)], n.Limits.Memory)
+	}
+	usualCompute := calc.UsualRate(slices.Collect(maps.Values(compute)))
+	usualCopying := calc.UsualRate(slices.Collect(maps.Values(copying)))
+	for _, n := range nodes {
+		if rate := compute[kernelOf(n)]; rate > 0 && rate < slowShare*usualCompute {
+			add(n, rate, usualCompute, "its cores compute at %s of the usual speed; check their clock and cooling",
+				doc.Percent(rate/usualCompute))
+		}
+		// Where hosts share a kernel, they also share the memory's rate.
+		if rate := copying[kernelOf(n)]; rate > 0 && rate < collapsedShare*usualCopying && len(copying) == len(nodes) {
+			add(n, rate, usualCopying, "it copies in memory at %s, where %s is usual; check its memory modules",
+				rateText(rate), rateText(usualCopying))
+		}
+	}
+}
+
+// trait is something in which hosts should be alike. Its value is empty for a host that has no say.
+type trait struct {
+	name, device string
+	value        func(*hardware.Node) string
+}
+
+// amount returns a trait's value for a number. Amounts within a few percent of the usual one count as that.
+func amount(nodes []*hardware.Node, of func(*hardware.Node) int64) func(*hardware.Node) string {
+	const tolerance = 0.04
+	usual := usualRate(nodes, func(n *hardware.Node) float64 { return float64(of(n)) })
+	return func(n *hardware.Node) string {
+		switch own := float64(of(n)); {
+		case own <= 0:
+			return ""
+		case math.Abs(own-usual) > tolerance*usual:
+			return doc.Bytes(own)
+		}
+		return doc.Bytes(usual)
+	}
+}
+
+func (j *judge) traits() []trait {
+	nodes := j.probed.Nodes
+	all := []trait{
+		{"system", "", func(n *hardware.Node) string { return doc.Join("/", n.OS, n.Arch) }},
+		{"kernel", "", func(n *hardware.Node) string { return n.Kernel }},
+		{"processor", "", func(n *hardware.Node) string { return n.CPU }},
+		{"number of cores", "", func(n *hardware.Node) string { return positive(n.Processors) }},
+		{"memory", "", amount(nodes, func(n *hardware.Node) int64 { return cmp.Or(n.UsableMemory, n.Memory) })},
+		{"link speed", "", func(n *hardware.Node) string {
+			if n.LinkSpeed <= 0 || j.has(n, anyDevice, resultfile.SlowLink) {
+				return ""
+			}
+			return doc.Bits(n.LinkSpeed)
+		}},
+		{"number of disks", "", func(n *hardware.Node) string {
+			if j.has(n, anyDevice, resultfile.MissingDisk) {
+				return ""
+			}
+			return positive(len(n.Drives))
+		}},
+	}
+	for _, given := range givenDirs(nodes) {
+		dirOf := func(n *hardware.Node) resultfile.Dir {
+			if j.has(n, given, resultfile.MissingDisk) {
+				return resultfile.Dir{}
+			}
+			return n.Dir(given)
+		}
+		all = append(all,
+			trait{"file system", given, func(n *hardware.Node) string { return dirOf(n).FileSystem }},
+			trait{"size", given, amount(nodes, func(n *hardware.Node) int64 { return dirOf(n).Size })},
+			trait{"model", given, func(n *hardware.Node) string {
+				var models []string
+				for _, drive := range dirOf(n).Drives {
+					models = append(models, drive.Model)
+				}
+				slices.Sort(models)
+				return strings.TrimSpace(doc.Join(" + ", models...))
+			}})
+	}
+	return all
+}
+
+// findUnlike names the hosts that differ from most others. Hosts that differ in the same way share a finding.
+func (j *judge) findUnlike() {
+	for _, t := range j.traits() {
+		usual := mostUsual(j.probed.Nodes, t.value)
+		others := map[string][]*hardware.Node{}
+		for _, n := range j.probed.Nodes {
+			if value := t.value(n); value != "" && value != usual {
+				others[value] = append(others[value], n)
+			}
+		}
+		for _, value := range slices.Sorted(maps.Keys(others)) {
+			nodes := others[value]
+			f := resultfile.Finding{Kind: resultfile.UnlikeHost, Hosts: hardware.NamesOf(nodes...), Device: t.device}
+			if len(nodes) == 1 {
+				f.Parts = nodes[0].Dir(t.device).Drives
+			}
+			f.Reason = fmt.Sprintf("%s: the %s is %s, where %s is usual",
+				doc.Join(" ", hardware.FoldNames(nodes...), t.device), t.name, value, usual)
+			j.add(f)
+		}
+	}
+}
