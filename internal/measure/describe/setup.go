@@ -26,6 +26,7 @@ type Settings []Setting
 // AllSettings are all the ways in which setups can differ.
 var AllSettings = Settings{
 	{"job", func(s resultfile.Setup) string { return s.Job }},
+	{"sorter", func(s resultfile.Setup) string { return s.SorterName() }},
 	{"size", func(s resultfile.Setup) string { return doc.Bytes(s.Bytes) }},
 	{"workers", func(s resultfile.Setup) string { return strconv.Itoa(s.Workers) }},
 	{"data", func(s resultfile.Setup) string { return s.Data }},
@@ -124,6 +125,7 @@ func (ss Settings) Describe(s resultfile.Setup) string {
 		}
 	}
 	networked := s.Transport != "" && s.Transport != "none"
+	add("sorter", !s.IsDsort(), "sorter "+s.Sorter)
 	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
 	add("layout", s.Key != "", fmt.Sprintf("%d-byte records", s.RecordSize))
 	add("key", s.Key != "", "key "+s.Key)

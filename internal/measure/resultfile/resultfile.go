@@ -123,6 +123,8 @@ type Settings struct {
 	RecordSize int    `json:"record_size,omitempty"`
 	KeySize    int    `json:"key_size,omitempty"`
 	KeyOffset  int    `json:"key_offset,omitempty"`
+	// Sorter is the name of the program that sorted. Without --sorter it is empty, which means Dsort.
+	Sorter string `json:"sorter,omitempty"`
 	// Key is the values of --key, between commas. KeySize is then the total size of those keys.
 	Key          string  `json:"key,omitempty"`
 	PricePerHour float64 `json:"price_per_hour,omitempty"` // of the whole cluster

@@ -14,6 +14,15 @@ const (
 // IsSort reports whether the job is a sort, which is what a file without a job means.
 func (s Settings) IsSort() bool { return s.Job == "" || s.Job == SortJob }
 
+// Dsort is dsort's own name among sorters.
+const Dsort = "dsort"
+
+// SorterName returns the name of the program that ran the job.
+func (s Settings) SorterName() string { return cmp.Or(s.Sorter, Dsort) }
+
+// IsDsort reports whether dsort itself ran the job. Of any other sorter, only the kernel's counts are known.
+func (s Settings) IsDsort() bool { return s.SorterName() == Dsort }
+
 // Failure says why the trial does not count, or is empty if it does.
 func (t *Trial) Failure() string {
 	switch {
@@ -94,6 +103,9 @@ func (t *Trial) Setup() Setup {
 	s.PricePerHour = 0
 	s.RequestPrices = RequestPrices{}
 	s.Job = cmp.Or(s.Job, SortJob)
+	if s.IsDsort() {
+		s.Sorter = ""
+	}
 	if s.IsSort() && s.RecordSize == 0 {
 		s.RecordSize = gensortRecordSize
 		s.KeySize = gensortKeySize
