@@ -137,7 +137,7 @@ func (h *Host) BlockTCP() error { return h.drop("tcp flags == syn tcp dport != 2
 // LoseLarge silently drops the packets of over so many bytes that reach the host, as a switch port with a small MTU does.
 // It spares those of ssh, as if they took another network.
 func (h *Host) LoseLarge(bytes int) error {
-	return h.drop(fmt.Sprintf("meta length > %d th sport != 22 th dport != 22", bytes))
+	return h.drop(fmt.Sprintf("meta length > %d th sport > 22 th dport > 22", bytes))
 }
 
 // BlockUDP silently drops the UDP packets that reach the host, as a firewall does.

@@ -143,12 +143,8 @@ func (p *prefetcher) run() {
 	defer func() { _ = p.exchange.store.Buffers().Put(memory) }() // it cannot fail for what Get gave
 	buffers := slices.Collect(slices.Chunk(memory, size))
 	// Copies into memory cost little, so the first of them can measure the link in place of a probe.
-	if p.Memory < p.Incoming/measuringShare {
-		rate, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
-		if err != nil {
-			return
-		}
-		p.update(func() { p.linkRate = rate })
+	if p.Memory < p.Incoming/measuringShare && p.measureLink(buffers) != nil {
+		return
 	}
 	var copying sync.WaitGroup
 	for _, buffer := range buffers {
@@ -162,14 +158,52 @@ func (p *prefetcher) run() {
 	copying.Wait()
 }
 
+// measureLink probes the link. The first probe shares its time with handshakes and with the sampling, so on a fast link
+// it may read half of the rate. Each needless copy would then cost a write and a read, so a probe that calls for copies
+// is repeated, unless it has lasted long enough to be trusted.
+func (p *prefetcher) measureLink(buffers [][]byte) error {
+	for probes := range maxProbes {
+		reading, err := p.exchange.probeLink(p.exchange.ctx, p.Incoming, buffers)
+		if err != nil {
+			return err
+		}
+		rate := reading.Rate()
+		if probes == 0 {
+			rate = likelyRate(reading, p.threads)
+		}
+		p.update(func() { p.linkRate = max(p.linkRate, rate) })
+		if reading.Time > trustedProbe || probes+1 == maxProbes || !p.awaitWish() {
+			break
+		}
+	}
+	return nil
+}
+
+// awaitWish waits until a copy seems worth making. It returns false if the first pass ends before that.
+func (p *prefetcher) awaitWish() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ; p.stopped.Err() == nil; p.changed.Wait() {
+		if p.hasWish() {
+			return true
+		}
+	}
+	return false
+}
+
+// hasWish reports whether a peer has a run to copy, and the plan wants that. The caller holds the lock.
+func (p *prefetcher) hasWish() bool {
+	p.seconds = time.Since(p.start).Seconds()
+	p.linkRate = max(p.linkRate, p.exchange.Traffic.rate())
+	return len(p.waiting) > 0 && p.wantsCopy(p.progress)
+}
+
 // next waits until a copy is worth making, and picks a run of the peer that is least in use.
 func (p *prefetcher) next() (task int, holder Holder, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for ; p.stopped.Err() == nil; p.changed.Wait() {
-		p.seconds = time.Since(p.start).Seconds()
-		p.linkRate = max(p.linkRate, p.exchange.Traffic.rate())
-		if len(p.waiting) == 0 || !p.wantsCopy(p.progress) {
+		if !p.hasWish() {
 			continue
 		}
 		peers := slices.Collect(maps.Keys(p.waiting))

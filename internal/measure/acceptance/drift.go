@@ -101,16 +101,11 @@ func (j *judge) findCollapses(closing *judge) {
 func (j *judge) findSlowedDisks(trials []*resultfile.Trial) {
 	const veryLow = 0.4
 	type disk struct{ host, path string }
-	first := map[disk]float64{}
 	lagged := map[disk]bool{}
-	for i, t := range trials {
-		for _, p := range hardware.New(t).Paces() {
-			n, d := p.Node, disk{p.Node.Name, p.Drive.Path}
-			if _, isKnown := first[d]; !isKnown {
-				first[d] = p.OfProbe
-			}
-			share := min(p.OfPeers, calc.Ratio(p.OfProbe, first[d]))
-			lags := share < collapsedShare && p.Matters
+	for i, paces := range hardware.Paces(trials) {
+		for _, p := range paces {
+			n, d, share := p.Node, disk{p.Node.Name, p.Drive.Path}, p.Share()
+			lags := share < collapsedShare
 			isNamed := j.has(n, d.path, resultfile.SlowDisk, resultfile.MissingDisk, resultfile.Drift) ||
 				j.has(n, anyDevice, resultfile.SlowCPU)
 			if lags && (lagged[d] || p.OfPeers < veryLow) && !isNamed {

@@ -69,3 +69,11 @@ func UsualRate(rates []float64) float64 {
 	slices.Sort(known)
 	return known[len(known)/2]
 }
+
+// Plateau returns the median of the rates that are near the best, or zero if there are none. Many things make a
+// measurement too low. The best one is a little too high, as when a reader has caught up with its buffer.
+func Plateau(rates []float64) float64 {
+	const nearShare = 0.85
+	best := Max(rates, func(rate float64) float64 { return rate })
+	return UsualRate(Filter(rates, func(rate float64) bool { return rate >= nearShare*best }))
+}

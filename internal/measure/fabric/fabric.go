@@ -43,7 +43,7 @@ type Flow struct {
 	Unsure bool
 }
 
-// Link is the best rates at which a host sent and received. A rate is zero if it was not measured.
+// Link is the rates at which a host sent and received when nothing else held it back. A rate is zero if it was not measured.
 type Link struct {
 	Send, Receive              float64
 	SlowSending, SlowReceiving bool
@@ -66,9 +66,6 @@ type PathRate struct {
 	// inCompany is the best rate of the rounds that had other flows too.
 	inCompany float64
 }
-
-// Shown returns the rate to show beside those of other paths, which is the best one among other flows.
-func (p PathRate) Shown() float64 { return cmp.Or(p.inCompany, p.Rate) }
 
 // Fabric is what the flows show.
 type Fabric struct {
@@ -124,13 +121,15 @@ func (f *Fabric) findPaths() {
 }
 
 func (f *Fabric) findLinks() {
-	for _, p := range f.Paths {
-		f.Links[p.From].Send = max(f.Links[p.From].Send, p.Rate)
-		f.Links[p.To].Receive = max(f.Links[p.To].Receive, p.Rate)
+	sent, received := make([][]float64, len(f.Links)), make([][]float64, len(f.Links))
+	for _, flow := range f.flows {
+		sent[flow.From] = append(sent[flow.From], flow.Rate)
+		received[flow.To] = append(received[flow.To], flow.Rate)
 	}
 	var rates []float64
-	for _, l := range f.Links {
-		rates = append(rates, l.Send, l.Receive)
+	for h := range f.Links {
+		f.Links[h] = Link{Send: calc.Plateau(sent[h]), Receive: calc.Plateau(received[h])}
+		rates = append(rates, f.Links[h].Send, f.Links[h].Receive)
 	}
 	f.Usual = calc.UsualRate(rates)
 	// Two hosts have only their one path to go by, so neither end can be blamed.
@@ -187,6 +186,16 @@ func (f *Fabric) findSlowPaths() {
 		p := &f.Paths[i]
 		p.Slow = p.sure && f.lags(*p) && (p.alone || f.Congested == nil)
 	}
+}
+
+// Shown returns the rate to show for a path. That is its best, unless it shares a limit with others: its rate alone
+// would then hide that limit.
+func (f *Fabric) Shown(p PathRate) float64 {
+	isShared := slices.ContainsFunc(f.Uplinks, func(u Uplink) bool { return u.Holds(p.From) != u.Holds(p.To) })
+	if isShared || f.Congested != nil {
+		return cmp.Or(p.inCompany, p.Rate)
+	}
+	return p.Rate
 }
 
 // IsSure reports whether the network, and nothing else, has set both rates of a host's link.

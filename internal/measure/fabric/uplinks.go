@@ -284,33 +284,36 @@ func (f *Fabric) findUplinks() {
 		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(len(a.hosts), len(b.hosts)))
 	})
 	taken := make([]bool, len(f.Links))
+	whole, _ := f.newCut()
 	for _, group := range candidates {
 		if group.score < leastExplained || slices.ContainsFunc(group.hosts, func(h Host) bool { return taken[h] }) {
 			continue
 		}
-		c.hold(group.hosts...)
-		if c.slowFlowsApartFrom(taken) < leastExplained {
+		if c.hold(group.hosts...); c.score() < leastExplained {
 			continue
 		}
-		f.Uplinks = append(f.Uplinks, c.uplink())
+		whole.hold(group.hosts...)
+		f.Uplinks = append(f.Uplinks, whole.uplink())
+		c.excuseCrossing()
 		for _, h := range group.hosts {
 			taken[h] = true
 		}
 	}
-	f.addLastRack(c, taken)
+	f.addLastRack(whole, taken)
 	slices.SortFunc(f.Uplinks, func(a, b Uplink) int { return cmp.Compare(a.Hosts[0], b.Hosts[0]) })
 }
 
-// slowFlowsApartFrom counts the slow flows across the cut that do not end at a taken host.
-func (c *cut) slowFlowsApartFrom(taken []bool) (count int) {
-	for _, h := range c.side(true) {
-		for _, e := range c.edgesOf[h] {
-			if other := e.From + e.To - h; !c.inside[other] && !taken[other] {
-				count += e.slow
+// excuseCrossing makes the flows across the cut no evidence of any other uplink, and empties the group.
+func (c *cut) excuseCrossing() {
+	inside := slices.Clone(c.inside)
+	c.hold()
+	for _, edges := range c.edgesOf {
+		for i, e := range edges {
+			if inside[e.From] != inside[e.To] {
+				edges[i].load = load{rate: e.rate, demand: e.rate}
 			}
 		}
 	}
-	return count
 }
 
 // addLastRack handles three or more racks that are alike. The others' uplinks explain all the slow flows of the last

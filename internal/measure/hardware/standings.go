@@ -64,33 +64,3 @@ func (c *Cluster) Standings(skip func(*Node, *Drive) bool) (all []Standing) {
 	}
 	return all
 }
-
-// Pace is how fast a probed disk worked during a trial.
-type Pace struct {
-	Node  *Node
-	Drive *Drive
-	// OfProbe is the share of its probed rate at which the disk worked while dsort waited for it, up to 1. OfPeers is
-	// that share against the usual one.
-	OfProbe, OfPeers float64
-	// Matters says that dsort waited for the disk for much of the trial.
-	Matters bool
-}
-
-// Paces returns the pace of each probed disk that had work.
-func (c *Cluster) Paces() (all []Pace) {
-	const muchShare = 0.3
-	for _, n := range c.Nodes {
-		for _, d := range n.Drives {
-			if p := c.DiskPart(n, d); d.IsProbed() && p.Total() > 0 {
-				all = append(all, Pace{
-					Node: n, Drive: d, OfProbe: 1 / max(p.Slowness(), 1), Matters: p.Waited() >= muchShare*c.PassSeconds(),
-				})
-			}
-		}
-	}
-	usual := calc.UsualRate(calc.Sample(all, func(p Pace) float64 { return p.OfProbe }).Xs)
-	for i := range all {
-		all[i].OfPeers = min(calc.Ratio(all[i].OfProbe, usual), 1)
-	}
-	return all
-}

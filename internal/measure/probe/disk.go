@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,7 +60,23 @@ type loadedFile struct {
 type diskLoad struct {
 	files    []loadedFile
 	requests atomic.Int64
-	ended    time.Time
+	// The rate is that of the requests which ended between warmed and ended. A throttle, or a drive's cache, lets the
+	// first ones through faster.
+	warmed, ended time.Time
+	finished      atomic.Int64
+	warmUp        sync.Once
+	warmRequests  int64
+}
+
+// rate returns the bytes per second of a load that began at start.
+func (l *diskLoad) rate(start time.Time) float64 {
+	const fewRequests = 16
+	requests := l.requests.Load()
+	if !l.warmed.IsZero() && requests-l.warmRequests >= fewRequests {
+		start = l.warmed
+		requests -= l.warmRequests
+	}
+	return float64(requests*pieceSize) / max(l.ended.Sub(start), time.Microsecond).Seconds()
 }
 
 // errTimeIsUp ends a diskLoad's requests.
@@ -96,8 +113,7 @@ func (m machine) disksOf(
 	counted := after.DiskReadBytes - before.DiskReadBytes + after.DiskWriteBytes - before.DiskWriteBytes
 	result.NoDevice = counted < bytes
 	for i, dir := range m.dirs {
-		took := max(loads[i].ended.Sub(start), time.Microsecond)
-		rate := float64(loads[i].requests.Load()*pieceSize) / took.Seconds()
+		rate := loads[i].rate(start)
 		result.Rate += rate
 		result.Disks = append(result.Disks, diskRate{Dir: dir, Rate: rate})
 		err = errors.Join(err, loads[i].cutUnwritten())
@@ -156,6 +172,8 @@ func (l *diskLoad) run(p *pace, disks *disk.Disks, source, buffers []byte) error
 		return min(total, len(buffers)/pieceSize)
 	}
 	files := int64(len(l.files))
+	const warmShare = 4
+	warm := time.Now().Add(time.Until(p.deadline) / warmShare)
 	var failure atomic.Pointer[error] // errTimeIsUp may come first
 	err := parallel.EachWidening(p.ctx, lanes, math.MaxInt, func(lane, _ int) (err error) {
 		request := l.requests.Add(1) - 1
@@ -168,6 +186,12 @@ func (l *diskLoad) run(p *pace, disks *disk.Disks, source, buffers []byte) error
 		if err != nil {
 			failure.Store(&err)
 			return err
+		}
+		if finished := l.finished.Add(1); time.Now().After(warm) {
+			l.warmUp.Do(func() {
+				l.warmed = time.Now()
+				l.warmRequests = finished
+			})
 		}
 		if going := p.moved(pieceSize); !going && l.requests.Load() >= files {
 			return errTimeIsUp

@@ -40,6 +40,8 @@ type network struct {
 	// rate is what a worker usually receives, as far as that is known yet.
 	rate   float64
 	rounds int
+	// loaded has what the workers received in each round in which all did.
+	loaded [][]reception
 }
 
 // addresses returns one kind of port of some workers.
@@ -151,18 +153,20 @@ func (n *network) measureAllToAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.keepBest(received)
+	n.setReceivingRates(received)
 	n.rate = calc.UsualRate(calc.Sample(received, func(r reception) float64 { return r.Rate }).Xs)
 	return nil
 }
 
-// keepBest raises the TCP rates of each host that has received more in a round than in any before.
-func (n *network) keepBest(received []reception) {
+// setReceivingRates takes in a round in which all hosts received. Each host gets the rates of its round on the plateau.
+func (n *network) setReceivingRates(latest []reception) {
+	n.loaded = append(n.loaded, latest)
 	for _, workers := range n.places.workers {
-		now := calc.Sum(workers, func(i int) float64 { return received[i].Rate })
-		if now <= calc.Sum(workers, func(i int) float64 { return n.Workers[i].Limits.TCP }) {
-			continue
+		var totals []float64
+		for _, received := range n.loaded {
+			totals = append(totals, calc.Sum(workers, func(i int) float64 { return received[i].Rate }))
 		}
+		received := n.loaded[max(slices.Index(totals, calc.Plateau(totals)), 0)]
 		for _, i := range workers {
 			n.Workers[i].Limits.TCP = received[i].Rate
 			n.Workers[i].Limits.LinkCPUBound = received[i].CPUBound && n.places.hosts() > 1
@@ -189,7 +193,7 @@ func (n *network) measurePaths(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		n.keepBest(received)
+		n.setReceivingRates(received)
 	}
 	n.setSendingRates()
 	found := n.cluster().Network(nil)
@@ -240,7 +244,7 @@ func (n *network) measureRound(ctx context.Context, round fabric.Round) ([]recep
 	return received, nil
 }
 
-// setSendingRates divides each host's best sending rate among its workers.
+// setSendingRates divides each host's sending rate among its workers.
 func (n *network) setSendingRates() {
 	for host, link := range n.cluster().Network(nil).Links {
 		workers := n.places.workers[host]

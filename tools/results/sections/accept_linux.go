@@ -20,7 +20,7 @@ const (
 	firstSeed = 1000
 	seeds     = 40
 	// A rig mostly waits, so several are tested at once. Each then disturbs the others too.
-	rigsPerCore = 3
+	rigsPerCore = 5
 )
 
 func measureAccept(l *harness.Lab, s *harness.Sheet) error {

@@ -55,13 +55,14 @@ func (g Grid) set(row, column int, cell Cell) {
 }
 
 func pathGrid(c *hardware.Cluster) Grid {
-	g, rowOf := newGrid(c, "Paths, in MB/s", "From the row's host to the column's, while all hosts send.")
+	g, rowOf := newGrid(c, "Paths, in MB/s", "From the row's host to the column's.")
 	g.Columns = g.Rows
 	g.IsMatrix = true
 	network := c.Network(nil)
 	for _, p := range network.Paths {
+		rate := network.Shown(p)
 		g.set(rowOf[network.Nodes[p.From].Name], rowOf[network.Nodes[p.To].Name],
-			Cell{cmp.Or(doc.MB(p.Shown()), "0"), calc.Ratio(p.Shown(), network.Usual)})
+			Cell{cmp.Or(doc.MB(rate), "0"), calc.Ratio(rate, network.Usual)})
 	}
 	return g
 }
@@ -88,7 +89,8 @@ func diskGrid(c *hardware.Cluster) Grid {
 func trialGrid(f *resultfile.File, first *hardware.Cluster) Grid {
 	const mostColumns = 10
 	g, rowOf := newGrid(first, "Hosts over time",
-		"The pace of a host's slowest disk in each trial, and its rates in the closing probe, against the first probe.")
+		"In each trial, the pace of a host's slowest disk against its peers and its own start. "+
+			"After the trials, the host's rates against those of the first probe.")
 	if f.Surveyed().After == nil {
 		return g
 	}
@@ -97,15 +99,19 @@ func trialGrid(f *resultfile.File, first *hardware.Cluster) Grid {
 			g.set(row, len(g.Columns)-1, Cell{doc.Percent(share), share})
 		}
 	}
-	each := max((len(f.Trials)+mostColumns-1)/mostColumns, 1)
-	for i := range f.Trials {
-		if last := min(i+each, len(f.Trials)); i%each == 0 && last == i+1 {
+	trials := make([]*resultfile.Trial, len(f.Trials))
+	for i := range trials {
+		trials[i] = &f.Trials[i]
+	}
+	each := max((len(trials)+mostColumns-1)/mostColumns, 1)
+	for i, paces := range hardware.Paces(trials) {
+		if last := min(i+each, len(trials)); i%each == 0 && last == i+1 {
 			g.Columns = append(g.Columns, fmt.Sprint("trial\n", i+1))
 		} else if i%each == 0 {
 			g.Columns = append(g.Columns, fmt.Sprintf("trials\n%d-%d", i+1, last))
 		}
-		for _, p := range hardware.New(&f.Trials[i]).Paces() {
-			set(p.Node, p.OfProbe)
+		for _, p := range paces {
+			set(p.Node, p.Share())
 		}
 	}
 	before := map[string]resultfile.Limits{}
