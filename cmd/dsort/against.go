@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,10 +14,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli"
+	"github.com/dsort/dsort/internal/cli/flagvalue"
+	"github.com/dsort/dsort/internal/cli/sidefile"
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/compare"
@@ -29,8 +33,8 @@ import (
 
 const (
 	defaultPairs = 100
-	// minPairs keeps a few lucky pairs from ending the trials.
-	minPairs = 6
+	// timedPairs replaces defaultPairs if there is a time limit, which is then what should end the trials.
+	timedPairs = 1000
 	// cleanUpTimeout is how long an interrupted benchmark has to remove its files.
 	cleanUpTimeout = 30 * time.Second
 )
@@ -45,7 +49,7 @@ var (
 	// ownFlags are not passed on to the two builds.
 	ownFlags = []string{
 		"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace", "cold", "warm",
-		"force",
+		"force", "metric", "time-limit",
 	}
 	// notAgainst cannot go with --against.
 	notAgainst = []string{
@@ -57,7 +61,42 @@ var (
 // time. The other build therefore needs only to understand the flags.
 type against struct {
 	gate
-	binary string
+	binary    string
+	timeLimit time.Duration // 0 for none
+	flags     *pflag.FlagSet
+}
+
+var (
+	// errTimeLimit ends the trials when --time-limit is spent.
+	errTimeLimit = errors.New("--time-limit was reached")
+	// errNotCold says that the trials must start again warm.
+	errNotCold = errors.New("a trial was not seen to pass a device, so both builds run warm from the start")
+)
+
+func (a *against) addFlags(flags *pflag.FlagSet) {
+	a.flags = flags
+	a.gate.addFlags(flags)
+	flags.Var(flagvalue.Timeout(&a.timeLimit, 0), "time-limit",
+		"with --against, answer with the pairs that fit in this time")
+}
+
+func (a *against) check() error {
+	for _, name := range []string{"metric", "time-limit"} {
+		if a.flags.Changed(name) && !a.flags.Changed("against") {
+			return cli.Usagef("--%s needs --against, the build to compare with", name)
+		}
+	}
+	return a.gate.check()
+}
+
+// turns is the trials of both builds so far, and how they ended.
+type turns struct {
+	file  resultfile.File
+	pairs int
+	// failure is set if a build failed or did not meet a condition.
+	failure error
+	// stop is set if the time limit or a signal ended the trials. The pair that was running then is left out.
+	stop error
 }
 
 func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
@@ -69,87 +108,147 @@ func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
 	if err = errors.Join(err, b.results.Begin()); err != nil {
 		return a.cannotJudge(err)
 	}
-	binaries := [2]string{oldBuild: a.binary, newBuild: self}
-	// Releases differ in their default, and only some have --warm. All of them have --cold.
-	cold := !b.options.Warm
-	args = append(args, fmt.Sprint("--cold=", cold))
-	file := resultfile.New()
-	file.Label = b.results.Label
-	file.Against = &resultfile.Build{}
-	var failure error
-	for turn := -b.options.Warmup; turn < pairs && failure == nil; turn++ {
-		if turn >= minPairs && compare.Builds(file).IsSettled(a.threshold) {
-			break
-		}
-		// Each build goes first in every other pair.
-		order := []int{oldBuild, newBuild}
-		if turn%2 != 0 {
-			slices.Reverse(order)
-		}
-		var results [2]resultfile.File
-		var unmet error
-		for _, build := range order {
-			results[build], failure = runBuild(cmd.Context(), binaries[build], args)
-			hasFailed := recordsFailure(results[build])
-			if err := unmetCondition(results[build], cold); err != nil && !hasFailed {
-				// The build may have exited 1 for this alone. The pair goes on, so that the result has both builds.
-				unmet = err
-				failure = nil
-			}
-			if failure != nil {
-				// Only a trial that the new build itself records as failed counts against that build.
-				file.Unfinished = build == oldBuild || !hasFailed
-				break
-			}
-		}
-		if unmet != nil && failure == nil {
-			if !b.options.Cold && !b.options.Rules {
-				cmd.PrintErrln("warning: a trial was not seen to pass a device, so both builds run warm from the start")
-				b.options.Warm = true
-				return a.run(cmd, b)
-			}
-			failure = unmet
-		}
-		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
-		if turn >= 0 || failure != nil {
-			name = fmt.Sprintf("pair %d of at most %d", turn+1, pairs)
-			file.Against.Version = cmp.Or(results[oldBuild].Version, file.Against.Version)
-			file.Against.Trials = append(file.Against.Trials, results[oldBuild].Trials...)
-			file.Trials = append(file.Trials, results[newBuild].Trials...)
-		}
-		if failure == nil {
-			cmd.PrintErrf("%s: old %s, new %s\n", name, timesOf(results[oldBuild]), timesOf(results[newBuild]))
-		}
+	ctx := cmd.Context()
+	if a.timeLimit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, a.timeLimit, errTimeLimit)
+		defer cancel()
 	}
-	return a.conclude(cmd, &b.results, file, failure)
+	commands := [2][]string{
+		oldBuild: slices.Concat([]string{a.binary}, args),
+		newBuild: slices.Concat([]string{self}, args),
+	}
+	t := a.takeTurns(ctx, cmd, b, commands, pairs)
+	if errors.Is(t.failure, errNotCold) {
+		cmd.PrintErrln("warning:", t.failure)
+		b.options.Warm = true
+		t = a.takeTurns(ctx, cmd, b, commands, pairs)
+	}
+	return a.conclude(cmd, &b.results, t)
 }
 
-// conclude writes the result file and the comparison, and sets the exit code. The failure is what ended the trials
-// early, if anything did.
-func (a *against) conclude(cmd *cobra.Command, results *cli.Results, file resultfile.File, failure error) error {
+// takeTurns runs pairs until the answer is settled, a build fails, ctx ends, or the most pairs have run.
+func (a *against) takeTurns(
+	ctx context.Context, cmd *cobra.Command, b *benchFlags, commands [2][]string, mostPairs int,
+) (t turns) {
+	t.file = resultfile.New()
+	t.file.Label = b.results.Label
+	t.file.Against = &resultfile.Build{}
+	order := compare.Order{Random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	for turn := -b.options.Warmup; turn < mostPairs; turn++ {
+		if turn >= compare.MinTrials && a.comparison(t.file).IsSettled(a.threshold) {
+			break
+		}
+		p := runPair(ctx, commands, turn >= 0 && order.Next(), !b.options.Warm)
+		switch {
+		case p.wasStopped:
+			t.stop = context.Cause(ctx)
+			return t
+		case p.failure == nil && p.unmet != nil && !b.options.Cold && !b.options.Rules && !b.options.Warm:
+			return turns{failure: errNotCold}
+		}
+		t.failure = errors.Join(p.failure, p.unmet)
+		t.file.Unfinished = p.isUnfinished
+		older, newer := p.results[oldBuild], p.results[newBuild]
+		name := fmt.Sprintf("warm-up %d of %d", turn+b.options.Warmup+1, b.options.Warmup)
+		if turn >= 0 || t.failure != nil {
+			t.pairs++
+			name = fmt.Sprintf("pair %d of at most %d", t.pairs, mostPairs)
+			t.file.Against.Version = cmp.Or(older.Version, t.file.Against.Version)
+			t.file.Against.Trials = append(t.file.Against.Trials, older.Trials...)
+			t.file.Trials = append(t.file.Trials, newer.Trials...)
+		}
+		if t.failure != nil {
+			break
+		}
+		cmd.PrintErrf("%s: old %s, new %s\n", name, a.figuresOf(older), a.figuresOf(newer))
+	}
+	return t
+}
+
+// pair is one turn of each build.
+type pair struct {
+	results [2]resultfile.File
+	// failure is that of the build which ended the pair, and unmet is a condition that a trial did not meet.
+	failure, unmet error
+	// isUnfinished says that the failure does not count against the new build.
+	isUnfinished bool
+	wasStopped   bool
+}
+
+func runPair(ctx context.Context, commands [2][]string, isNewFirst, cold bool) (p pair) {
+	order := []int{oldBuild, newBuild}
+	if isNewFirst {
+		slices.Reverse(order)
+	}
+	for _, build := range order {
+		// Releases differ in their default, and only some have --warm. All of them have --cold.
+		args := slices.Concat(commands[build][1:], []string{fmt.Sprint("--cold=", cold)})
+		result, err := runBuild(ctx, commands[build][0], args)
+		if err != nil && ctx.Err() != nil {
+			return pair{wasStopped: true}
+		}
+		p.results[build] = result
+		hasFailed := recordsFailure(result)
+		if unmet := unmetCondition(result, cold); unmet != nil && !hasFailed {
+			// The build may have exited 1 for this alone. The pair goes on, so that the result has both builds.
+			p.unmet = unmet
+		} else if err != nil {
+			p.failure = err
+			// Only a trial that the new build itself records as failed counts against that build.
+			p.isUnfinished = build == oldBuild || !hasFailed
+			break
+		}
+	}
+	return p
+}
+
+func (a *against) comparison(file resultfile.File) compare.Comparison {
 	c := compare.Builds(file)
+	c.Metric = a.metric
+	return c
+}
+
+// conclude writes the result file and the comparison, and sets the exit code.
+func (a *against) conclude(cmd *cobra.Command, results *cli.Results, t turns) error {
+	pairs := english.Plural(t.pairs, "pair", "")
+	if t.stop != nil && t.pairs < compare.MinTrials {
+		t.file.Unfinished = true
+		t.failure = fmt.Errorf("stopped after %s, and an answer needs %d: %w", pairs, compare.MinTrials, t.stop)
+	}
+	c := a.comparison(t.file)
 	decision := new(c.Gate(a.threshold))
 	switch {
-	case file.Unfinished:
-		decision = &compare.Decision{Outcome: compare.CannotJudge, Reasons: []string{failure.Error()}}
-	case failure != nil:
-		decision = &compare.Decision{Outcome: compare.Fail, Reasons: []string{failure.Error()}}
+	case t.file.Unfinished:
+		decision = &compare.Decision{Outcome: compare.CannotJudge, Reasons: []string{t.failure.Error()}}
+	case t.failure != nil:
+		decision = &compare.Decision{Outcome: compare.Fail, Reasons: []string{t.failure.Error()}}
 	case !a.isOn && decision.Outcome != compare.CannotJudge:
 		// Without a threshold, a slowdown sets no exit code. Two builds that ran different jobs still do.
 		decision = nil
 	}
 	if decision != nil {
-		file.Against.Gate = &resultfile.Gate{
+		t.file.Against.Gate = &resultfile.Gate{
 			Threshold: a.threshold, Outcome: decision.Outcome.Name(), Reasons: decision.Reasons,
 		}
 	}
-	if err := results.Write(cmd, file); err != nil {
-		return a.cannotJudge(errors.Join(failure, err))
+	if err := results.Write(cmd, t.file); err != nil {
+		return a.cannotJudge(errors.Join(t.failure, err))
 	}
-	if failure == nil {
-		if err := writeComparison(results.Stdout(cmd), c, "table", a.threshold, decision); err != nil {
-			return a.cannotJudge(err)
-		}
+	if t.failure != nil {
+		return a.exit(decision)
+	}
+	if t.stop != nil {
+		cmd.PrintErrf("%v; this is the answer so far, from %s\n", t.stop, pairs)
+	}
+	show := func() error { return writeComparison(results.Stdout(cmd), c, "table", a.threshold, decision) }
+	if err := sidefile.WriteLast(cmd.Context(), show); err != nil {
+		return a.cannotJudge(err)
+	}
+	isUndecided := decision == nil || decision.Outcome == compare.Inconclusive
+	if isUndecided && t.stop != nil && !errors.Is(t.stop, errTimeLimit) {
+		// A script must not take a gate that someone cut short for one that found nothing.
+		return &cli.ExitError{Code: 2, Err: parallel.Interrupted(cmd.Context())}
 	}
 	return a.exit(decision)
 }
@@ -194,8 +293,17 @@ func (a *against) settle(cmd *cobra.Command, b *benchFlags) (pairs int, args []s
 	if i := slices.IndexFunc(notAgainst, flags.Changed); i >= 0 {
 		return 0, nil, cli.Usagef("--against does not go with --%s; drop one of them", notAgainst[i])
 	}
-	if pairs = defaultPairs; flags.Changed("trials") {
+	if flags.Changed("sorter") {
+		return 0, nil, cli.Usagef("--against takes turns with another build of dsort, and does not go with --sorter; " +
+			"measure each version of the sorter with --json, and gate them with 'dsort compare'")
+	}
+	switch {
+	case flags.Changed("trials"):
 		pairs = b.options.Trials
+	case a.timeLimit > 0:
+		pairs = timedPairs
+	default:
+		pairs = defaultPairs
 	}
 	if pairs < compare.MinTrials {
 		return 0, nil, cli.Usagef("--against needs --trials %d or more; without the flag it takes up to %d",
@@ -239,8 +347,6 @@ func runBuild(ctx context.Context, binary string, args []string) (resultfile.Fil
 		file.Trials[i].Thin()
 	}
 	switch {
-	case ctx.Err() != nil:
-		return resultfile.File{}, parallel.Interrupted(ctx)
 	case runErr != nil:
 		// The build's last error starts with its name, and may have several lines.
 		said := stderr.String()
@@ -253,10 +359,15 @@ func runBuild(ctx context.Context, binary string, args []string) (resultfile.Fil
 	return file, nil
 }
 
-func timesOf(f resultfile.File) string {
-	var times []string
-	for _, t := range f.Trials {
-		times = append(times, doc.Duration(t.Seconds))
+// figuresOf returns what the gate judges of each trial.
+func (a *against) figuresOf(f resultfile.File) string {
+	var figures []string
+	for i := range f.Trials {
+		figures = append(figures, doc.Duration(a.metric.Of(&f.Trials[i])))
 	}
-	return strings.Join(times, " + ")
+	text := strings.Join(figures, " + ")
+	if a.metric == compare.CPU {
+		text += " of CPU time"
+	}
+	return text
 }

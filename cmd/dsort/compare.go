@@ -2,7 +2,10 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
+	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -28,14 +31,17 @@ func compareCommand() *cobra.Command {
 			"With --threshold it is a gate. It exits 1 if a pair is slower by more than that, or a NEW trial\n" +
 			"failed. It exits 2 if it cannot judge: a file is unreadable or from a benchmark that did not\n" +
 			"finish, NEW lacks a configuration of OLD or sorted other input, the output was not validated,\n" +
-			"or a side has under 4 trials. On a noisy machine, 'dsort bench --against' is the better gate.",
-		Example: "  dsort compare quic.json tcp.json\n  dsort compare old.json new.json --threshold 5",
-		Args:    cli.Arguments(2, 2),
+			"or a side has under 4 trials. On a noisy machine, 'dsort bench --against' is the better gate.\n\n" +
+			"Three or more files are a history: the latest is set against the one before it, and against the\n" +
+			"first, so that a slow drift shows. One file from 'dsort bench --against' holds both sides.",
+		Example: "  dsort compare quic.json tcp.json\n  dsort compare old.json new.json --threshold 5\n" +
+			"  dsort compare nightly/*.json --threshold 5 --metric cpu",
+		Args: cli.Arguments(1, math.MaxInt),
 		RunE: cli.Abandonable(func(cmd *cobra.Command, args []string) error {
 			if err := g.check(); err != nil {
 				return err
 			}
-			c, decision, err := g.compareFiles(args[0], args[1], cmd.InOrStdin())
+			c, decision, err := g.compareFiles(args, cmd.InOrStdin())
 			if err != nil {
 				return err
 			}
@@ -56,25 +62,48 @@ func compareCommand() *cobra.Command {
 	return cmd
 }
 
-// compareFiles compares two result files, and decides if there is a gate. For a gate, an unreadable file is a decision
-// and not an error, so that the page which is posted for a pull request gives that reason too.
-func (g *gate) compareFiles(
-	oldPath, newPath string, stdin io.Reader,
-) (compare.Comparison, *compare.Decision, error) {
-	var files [2]resultfile.File
-	for i, path := range []string{oldPath, newPath} {
+// compareFiles compares result files, and decides if there is a gate. For a gate, an unreadable file is a decision and
+// not an error, so that the page which is posted for a pull request gives that reason too.
+func (g *gate) compareFiles(paths []string, stdin io.Reader) (c compare.Comparison, _ *compare.Decision, _ error) {
+	files, err := readResults(paths, stdin)
+	switch {
+	case err != nil && g.isOn:
+		return c, &compare.Decision{Outcome: compare.CannotJudge, Reasons: []string{err.Error()}}, nil
+	case err != nil && len(paths) == 1:
+		return c, nil, cli.Usagef("%w", err)
+	case err != nil:
+		return c, nil, err
+	case len(files) == 1:
+		c = compare.Builds(files[0])
+	case len(files) == 2:
+		c = compare.Files(files[0], files[1])
+	default:
+		c = compare.Latest(files)
+	}
+	c.Metric = g.metric
+	return c, g.decide(c), nil
+}
+
+// readResults reads files that have two sides between them.
+func readResults(paths []string, stdin io.Reader) ([]resultfile.File, error) {
+	const needsNew = "unless the one file is from 'bench --against', an argument is missing: dsort compare OLD NEW"
+	files := make([]resultfile.File, len(paths))
+	for i, path := range paths {
 		var err error
 		files[i], err = migrate.Read(path, stdin)
-		if err != nil && g.isOn {
-			unreadable := &compare.Decision{Outcome: compare.CannotJudge, Reasons: []string{err.Error()}}
-			return compare.Comparison{}, unreadable, nil
+		switch {
+		case len(paths) == 1 && errors.Is(err, fs.ErrNotExist):
+			return nil, fmt.Errorf("%w; %s", err, needsNew)
+		case err != nil:
+			return nil, err
+		case len(paths) == 1 && files[i].Against == nil:
+			return nil, fmt.Errorf("%s has only one side; %s", path, needsNew)
 		}
-		if err != nil {
-			return compare.Comparison{}, nil, err
+		for j := range files[i].Trials {
+			files[i].Trials[j].Thin()
 		}
 	}
-	c := compare.Files(files[0], files[1])
-	return c, g.decide(c), nil
+	return files, nil
 }
 
 // echoRemarks repeats on stderr what a user would miss in a format that goes to a file. A decision that sets the exit

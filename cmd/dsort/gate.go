@@ -15,6 +15,7 @@ import (
 type gate struct {
 	isOn, strict bool
 	threshold    float64 // in percent
+	metric       compare.Metric
 }
 
 func (g *gate) addFlags(flags *pflag.FlagSet) {
@@ -25,6 +26,9 @@ func (g *gate) addFlags(flags *pflag.FlagSet) {
 		return err
 	})
 	flags.BoolVar(&g.strict, "strict", false, "with --threshold, exit 2 if the answer is inconclusive")
+	g.metric = compare.Time
+	flags.Var(flagvalue.Choice(&g.metric, compare.Time, compare.CPU), "metric",
+		"judge the elapsed time, or the CPU time, which a busy machine disturbs less")
 }
 
 func (g *gate) check() error {

@@ -27,24 +27,23 @@ jobs:
       - name: Build
         id: build
         run: make -C old build && make -C new build
-      # Both builds get --cold, since their defaults may differ.
-      - name: Measure the base
-        run: old/bin/dsort bench --cold --no-probe --size 1GB --trials 10 --json old.json
-      # These steps also run after a benchmark has failed, so that an earlier comment does not go on saying "Passed".
-      - name: Measure the change
-        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
-        run: new/bin/dsort bench --cold --no-probe --size 1GB --trials 10 --json new.json
-      - name: Compare
-        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
+      # The two builds take turns, so that the runner's neighbours slow both alike.
+      - name: Measure
         run: |
           status=0
-          new/bin/dsort compare old.json new.json --threshold 5 --format markdown >comparison.md || status=$?
+          new/bin/dsort bench --against old/bin/dsort --threshold 5 --time-limit 15m --size 200MB \
+            --json result.json || status=$?
           case $status in
             0) ;;
             1) echo "::error::The change is slower, or one of its trials failed. See the summary." ;;
-            *) echo "::error::The change could not be judged, which is not a slowdown. The summary says why." ;;
+            *) echo "::error::The change could not be judged, which is not a slowdown. The error above says why." ;;
           esac
           exit $status
+      # These steps also run after the gate has failed, so that an earlier comment does not go on saying "Passed".
+      # The step above has set the check's result, so this one only needs to leave a page.
+      - name: Write the page
+        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
+        run: new/bin/dsort compare result.json --threshold 5 --format markdown >comparison.md || test -s comparison.md
       # A pull request from a fork may not comment, so the run's summary has the table too.
       - name: Post
         if: ${{ !cancelled() && hashFiles('comparison.md') != '' }}

@@ -30,7 +30,7 @@ const fixtures = `
 	dsort sort -q plain -o data-out; dsort validate -q --records 0 -o second.sum /dev/null
 	ln -s "$(command -v dsort)" dsort-old
 	dsort bench --size 2MB --trials 4 --json run.json
-	for name in old new quic tcp probe-a probe-b; do cp run.json $name.json; done`
+	for name in old new quic tcp probe-a probe-b nightly/{1,2,3}; do cp run.json $name.json; done`
 
 // shrink gives a command data that takes no time, and paths in its own directory. At that size a gate sees only noise.
 func shrink(line string) string {

@@ -21,11 +21,11 @@ func (b benchmark) String() string { return string(b) }
 
 type slowdown struct {
 	benchmark
-	percent, p float64
+	change compare.Change
 }
 
 func (s slowdown) String() string {
-	return fmt.Sprintf("%v: +%.1f%% (p=%.3f)", s.benchmark, s.percent, s.p)
+	return fmt.Sprintf("%v: +%.1f%% (%s, p=%.3f)", s.benchmark, s.change.Percent, s.change.Interval(), s.change.P)
 }
 
 type verdict struct {
@@ -70,7 +70,7 @@ func judge(base, tree io.Reader, threshold float64) (v verdict, _ error) {
 		}
 		v.judged++
 		if change.Answer(threshold) == compare.Slower {
-			v.slower = append(v.slower, slowdown{b, change.Percent, change.P})
+			v.slower = append(v.slower, slowdown{b, change})
 		}
 	}
 	return v, errors.Join(baseErr, treeErr)

@@ -21,6 +21,7 @@ func runsIn(pkg, name string, nanoseconds ...int) io.Reader {
 
 func TestJudge(t *testing.T) {
 	const name = "Merge/runs=16-2"
+	const slower = "1 [Merge/runs=16-2: +20.0% (+16.5% to +23.6%, p=0.008)] []"
 	for _, c := range []struct {
 		why  string
 		tree io.Reader
@@ -28,8 +29,8 @@ func TestJudge(t *testing.T) {
 	}{
 		{"alike", runs(name, 101, 99, 103, 100, 98), "1 [] []"},
 		{"faster", runs(name, 50, 51, 52, 53, 54), "1 [] []"},
-		{"slower", runs(name, 118, 119, 120, 121, 122), "1 [Merge/runs=16-2: +20.0% (p=0.008)] []"},
-		{"moved", runsIn("example/moved", name, 118, 119, 120, 121, 122), "1 [Merge/runs=16-2: +20.0% (p=0.008)] []"},
+		{"slower", runs(name, 118, 119, 120, 121, 122), slower},
+		{"moved", runsIn("example/moved", name, 118, 119, 120, 121, 122), slower},
 		{"slower within the threshold", runs(name, 104, 105, 106, 107, 108), "1 [] []"},
 		{"slower but noisy", runs(name, 80, 90, 130, 140, 150), "1 [] []"},
 		{"too few runs", runs(name, 200, 201, 202), "0 [] [Merge/runs=16-2]"},

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -14,11 +15,7 @@ import (
 // MinTrials is the fewest trials on each side with which a difference can be told from noise.
 const MinTrials = 4
 
-const (
-	apartConfidence = 0.95
-	// Trials in pairs are tested again after each pair, so each test must be stricter.
-	pairedConfidence = 0.99
-)
+const apartConfidence = 0.95
 
 // Answer says whether new times are worse than old ones.
 type Answer string
@@ -33,8 +30,9 @@ const (
 // Change is how a figure, such as a time, differs between old and new trials. Every test for a regression is made by
 // its Answer.
 type Change struct {
-	// Percent is how much larger the new figure is. The true change lies between Low and High.
+	// Percent is how much larger the new figure is. The true change lies between Low and High, with Confidence.
 	Percent, Low, High float64
+	Confidence         float64
 	// HasTrials says that each side has MinTrials. Without that, the range is unknown and nothing is significant.
 	HasTrials bool
 	// IsSignificant says that the change stands out from the noise.
@@ -47,8 +45,21 @@ type Change struct {
 	least float64
 }
 
-// Resolution returns the smallest change, in percent, that would have stood out from the noise.
-func (c Change) Resolution() float64 { return (c.High - c.Low) / 2 }
+// Interval returns the range of the true change in words, or "" if it is unknown.
+func (c Change) Interval() string {
+	low, high := signedPercent(c.Low), signedPercent(c.High)
+	if !c.HasTrials || low == "" || high == "" {
+		return ""
+	}
+	return low + " to " + high
+}
+
+// namedInterval returns the interval with its confidence.
+func (c Change) namedInterval() string {
+	return fmt.Sprintf("%.0f%% interval %s", 100*c.Confidence, c.Interval())
+}
+
+func (c Change) excludesZero() bool { return c.Low > 0 || c.High < 0 }
 
 // Answer says whether the change passes a threshold, in percent.
 func (c Change) Answer(threshold float64) Answer {
@@ -61,12 +72,6 @@ func (c Change) Answer(threshold float64) Answer {
 	return Unclear
 }
 
-// isSettled reports whether further pairs of trials would hardly change the answer.
-func (c Change) isSettled(threshold float64) bool {
-	answer := c.Answer(threshold)
-	return answer == NotSlower || answer == Slower && c.Low > threshold/2
-}
-
 // Apart compares positive figures that were measured at different times. It is the zero Change if a side has none.
 func Apart(older, newer []float64) Change {
 	if len(older) == 0 || len(newer) == 0 {
@@ -74,61 +79,47 @@ func Apart(older, newer []float64) Change {
 	}
 	before := benchmath.NewSample(older, &benchmath.DefaultThresholds)
 	after := benchmath.NewSample(newer, &benchmath.DefaultThresholds)
-	method := benchmath.AssumeNothing
-	test := method.Compare(before, after)
+	test := benchmath.AssumeNothing.Compare(before, after)
 	c := Change{
-		Before: method.Summary(before, apartConfidence), After: method.Summary(after, apartConfidence), P: test.P,
-		HasTrials: min(len(older), len(newer)) >= MinTrials,
+		Before: median(older), After: median(newer), P: test.P,
+		HasTrials: min(len(older), len(newer)) >= MinTrials, Confidence: apartConfidence,
 	}
 	var spread float64
 	if c.HasTrials {
-		c.IsSignificant = test.P < test.Alpha
 		_, a, aFreedom := trimmed(calc.Sample(older, math.Log).Xs)
 		_, b, bFreedom := trimmed(calc.Sample(newer, math.Log).Xs)
 		spread = margin(a+b, (a+b)*(a+b)/(a*a/aFreedom+b*b/bFreedom), apartConfidence)
 	}
-	c.setRange(math.Log(c.After.Center/c.Before.Center), spread)
+	center := math.Log(c.After.Center / c.Before.Center)
+	c.setRange(center, center-spread, center+spread)
+	c.IsSignificant = c.HasTrials && test.P < test.Alpha && c.excludesZero()
 	return c
+}
+
+// median returns the median of some figures, with its own interval.
+func median(figures []float64) benchmath.Summary {
+	return benchmath.AssumeNothing.Summary(benchmath.NewSample(figures, &benchmath.DefaultThresholds), apartConfidence)
 }
 
 // allowFor widens the range by what other programs could have done, if they disturbed one side more than the other.
-// Its arguments are the shares of the hardware that those programs took.
-func (c *Change) allowFor(older, newer float64) {
-	// Other programs cost more than their share of the time, since they also take the caches.
-	const excess = 2
-	byOthers := excess * math.Log((1-older)/(1-newer))
+// It takes the shares of the hardware that those programs had.
+func (c *Change) allowFor(m Metric, older, newer float64) {
+	byOthers := m.loadCost() * math.Log((1-older)/(1-newer))
 	without := func(percent float64) float64 { return percentOf(math.Log1p(percent/100) - byOthers) }
 	if byOthers <= 0 {
 		c.High = without(c.High)
-		return
+	} else {
+		c.least = without(c.least)
+		c.Low = without(c.Low)
 	}
-	c.least = without(c.least)
-	c.Low = without(c.Low)
-	c.IsSignificant = c.IsSignificant && c.Low > 0
+	c.IsSignificant = c.IsSignificant && c.excludesZero()
 }
 
-// paired compares times that were measured in turns, each old one next to the new one at the same index. Whatever
-// disturbs both times of a pair cancels out.
-func paired(older, newer []float64) Change {
-	ratios := make([]float64, min(len(older), len(newer)))
-	if len(ratios) < MinTrials {
-		return Change{}
-	}
-	for i := range ratios {
-		ratios[i] = math.Log(newer[i] / older[i])
-	}
-	mean, variance, freedom := trimmed(ratios)
-	c := Change{HasTrials: true}
-	c.setRange(mean, margin(variance, freedom, pairedConfidence))
-	c.IsSignificant = c.Low > 0 || c.High < 0
-	return c
-}
-
-// setRange takes the logarithm of the ratio of new to old, and the margin of that logarithm.
-func (c *Change) setRange(logRatio, margin float64) {
-	c.Percent = percentOf(logRatio)
-	c.Low = percentOf(logRatio - margin)
-	c.High = percentOf(logRatio + margin)
+// setRange takes the logarithms of the ratio of new to old, and of the ends of its interval.
+func (c *Change) setRange(center, low, high float64) {
+	c.Percent = percentOf(center)
+	c.Low = percentOf(low)
+	c.High = percentOf(high)
 	c.least = c.Percent
 }
 

@@ -24,9 +24,13 @@ type Comparison struct {
 	Pairs    []Pair
 	Warnings []string
 	Failures []string // of the new file's trials
+	// Metric is what the answers and the gate judge. It is Time unless the caller sets another.
+	Metric Metric
 
 	// atBest has, for each warning, the best outcome that a gate can have in spite of that warning.
 	atBest map[string]Outcome
+	// isOfHistory says that Old and New are the last two of several results.
+	isOfHistory bool
 }
 
 // Pair is one setup's trials in both files.
@@ -34,14 +38,16 @@ type Pair struct {
 	Old, New resultfile.Series
 	// Unlike says that the two are different jobs, which can be shown side by side but not gated.
 	Unlike bool
-	// If the trials took turns, oldTurns and newTurns have their times in that order.
+	// If the trials took turns, oldTurns and newTurns have them in that order.
 	inTurns            bool
-	oldTurns, newTurns []float64
+	oldTurns, newTurns []*resultfile.Trial
+	// first is set if Old is not from the comparison's old file, but from this first result of a history.
+	first *Point
 }
 
 // Files compares two result files.
 func Files(older, newer resultfile.File) Comparison {
-	c := Comparison{Old: older, New: newer, atBest: map[string]Outcome{}}
+	c := Comparison{Old: older, New: newer, Metric: Time, atBest: map[string]Outcome{}}
 	const unfinished = "%s is from a benchmark that did not finish; run it again"
 	if newer.Unfinished {
 		c.warn(CannotJudge, unfinished, "NEW")
@@ -95,7 +101,12 @@ func (c *Comparison) checkDisturbed(atBest Outcome, side string, f *resultfile.F
 // Builds compares the two builds of a file whose trials took turns.
 func Builds(f resultfile.File) Comparison {
 	c := Files(resultfile.File{Version: f.Against.Version, Trials: f.Against.Trials}, f)
-	older, newer := timesInOrder(&c.Old), timesInOrder(&c.New)
+	if gate := f.Against.Gate; f.Unfinished && gate != nil {
+		for _, reason := range gate.Reasons {
+			c.warn(CannotJudge, "%s", reason)
+		}
+	}
+	older, newer := trialsInOrder(&c.Old), trialsInOrder(&c.New)
 	for i, p := range c.Pairs {
 		p.inTurns = true
 		p.oldTurns = older[p.Old.Setup]
@@ -105,15 +116,15 @@ func Builds(f resultfile.File) Comparison {
 	return c
 }
 
-// timesInOrder returns the times of each setup's good trials, in the order in which the trials ran.
-func timesInOrder(f *resultfile.File) map[resultfile.Setup][]float64 {
-	times := map[resultfile.Setup][]float64{}
+// trialsInOrder returns each setup's good trials, in the order in which they ran.
+func trialsInOrder(f *resultfile.File) map[resultfile.Setup][]*resultfile.Trial {
+	trials := map[resultfile.Setup][]*resultfile.Trial{}
 	for i := range f.Trials {
-		if t := &f.Trials[i]; t.Failure() == "" && t.Seconds > 0 {
-			times[t.Setup()] = append(times[t.Setup()], t.Seconds)
+		if t := &f.Trials[i]; t.Failure() == "" {
+			trials[t.Setup()] = append(trials[t.Setup()], t)
 		}
 	}
-	return times
+	return trials
 }
 
 // pair pairs each old series with the new series that has the same values of some settings, unless another series on
@@ -154,10 +165,18 @@ func (c *Comparison) pair(
 	return slices.DeleteFunc(olds, paired), slices.DeleteFunc(news, paired)
 }
 
+// oldName returns what a sentence calls the old side.
+func (p Pair) oldName() string {
+	if p.first != nil {
+		return "the first result (" + p.first.Name() + ")"
+	}
+	return "OLD"
+}
+
 // checkConditions warns of whatever differs between the sides of a pair besides the build.
 func (c *Comparison) checkConditions(p Pair) {
 	for _, m := range p.mismatches() {
-		values := fmt.Sprintf("%s in OLD, %s in NEW", m.older, m.newer)
+		values := fmt.Sprintf("%s in %s, %s in NEW", m.older, p.oldName(), m.newer)
 		switch m.condition {
 		case inputCondition:
 			c.warn(CannotJudge, "the inputs differ in %s: %s; give both the same input",

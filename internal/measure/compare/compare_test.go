@@ -2,6 +2,7 @@ package compare
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -42,7 +43,7 @@ func TestPairsCancelALoadThatShifts(t *testing.T) {
 		right := 0
 		for range 50 {
 			file := resultfile.File{Against: &resultfile.Build{}}
-			for load := 1.0; len(file.Trials) < 40 && (len(file.Trials) < 6 || !Builds(file).IsSettled(5)); {
+			for load := 1.0; len(file.Trials) < 40 && (len(file.Trials) < MinTrials || !Builds(file).IsSettled(5)); {
 				for side, trials := range []*[]resultfile.Trial{&file.Against.Trials, &file.Trials} {
 					if random.IntN(12) == 0 {
 						load = 1 + random.Float64()
@@ -82,7 +83,7 @@ func TestAnythingCanBeCompared(t *testing.T) {
 	quic := resulttest.Repeats(10, 10.1, 9.9, 10)
 	tcp := with(resulttest.Repeats(5, 5.1, 4.9, 5), func(t *resultfile.Trial) { t.Settings.Transport = "tcp" })
 	show(quic, tcp, "transport: quic in OLD, tcp in NEW", "total 10.00 5.00 -50.0%", "CPU 34.10", "peak memory 390 MB",
-		"Answer: not slower", "could show is")
+		"Answer: not slower", "(95% interval -51.2% to -48.8%)")
 	show(quic, []resultfile.Trial{resulttest.Trial(4)}, "size: 2.00 GB in OLD", "workers: 2 in OLD, 4 in NEW", "hosts:",
 		"Disk read 2,000 4,000 +100.0% 1,000 1,000 +0.0%", "per GB 5.00 2.50", "inconclusive")
 	worse := resulttest.Probe()
@@ -219,7 +220,9 @@ func TestTableNamesThePhaseThatChanged(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"sort 4.00 5.00 +25.0% 0.029 slower", "merge 5.60 5.60 +0.0% 1.000 within noise", "total 10.00 11.00 +10.0%",
+		"sort 4.00 5.00 +25.0% +23.4% to +26.6% 0.029 slower",
+		"merge 5.60 5.60 +0.0% -1.4% to +1.4% 1.000 within noise",
+		"total 10.00 11.00 +10.0%",
 	} {
 		if !strings.Contains(strings.Join(strings.Fields(out.String()), " "), want) {
 			t.Errorf("no %q in\n%s", want, &out)
@@ -238,5 +241,123 @@ func TestGateOnAbsurdValues(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+// withCPU returns a copy of the trials in which the workers took factor times the CPU time.
+func withCPU(factor float64, like []resultfile.Trial) []resultfile.Trial {
+	trials := timed(0, like)
+	for i := range trials {
+		for j := range trials[i].Phases {
+			trials[i].Phases[j].CPUSeconds *= factor
+		}
+	}
+	return trials
+}
+
+func TestTheMetricDecidesWhatIsJudged(t *testing.T) {
+	base, slower := resulttest.Repeats(10, 10.1, 9.9, 10), resulttest.Repeats(12, 12.1, 11.9, 12)
+	for _, c := range []struct {
+		name      string
+		newer     []resultfile.Trial
+		time, cpu Outcome
+	}{
+		{"longer waits", withCPU(1, slower), Fail, Pass},
+		{"more work", withCPU(1.2, base), Pass, Fail},
+		{"no CPU time", withCPU(0, base), Pass, CannotJudge},
+	} {
+		older := withCPU(1, base)
+		inTurns := resultfile.New(c.newer...)
+		inTurns.Against = &resultfile.Build{Trials: older}
+		apart := Files(resultfile.New(older...), resultfile.New(c.newer...))
+		for _, comparison := range []Comparison{apart, Builds(inTurns)} {
+			for metric, want := range map[Metric]Outcome{Time: c.time, CPU: c.cpu} {
+				comparison.Metric = metric
+				if got := comparison.Gate(5); got.Outcome != want {
+					t.Errorf("%s, by %s: got %v, want %v", c.name, metric, got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryFormatGivesOneFigure(t *testing.T) {
+	// Each new trial takes 1.4 times its partner but for one, which makes the medians differ by 64%.
+	file := resultfile.New(resulttest.Repeats(14, 14, 14, 14, 14, 16.4, 28, 28, 28, 28, 28)...)
+	file.Against = &resultfile.Build{Trials: resulttest.Repeats(10, 10, 10, 10, 10, 10, 20, 20, 20, 20, 20)}
+	c := Builds(file)
+	decision := c.Gate(5)
+	var page, csv strings.Builder
+	if err := errors.Join(c.Doc(5, &decision).WriteText(&page), c.WriteCSV(&csv, 5, &decision)); err != nil {
+		t.Fatal(err)
+	}
+	for _, format := range [][2]string{
+		{page.String(), "+40.0% +40.0% to +51.5% slower"},
+		{page.String(), "changed by +40.0% (99% interval +40.0% to +51.5%)"},
+		{csv.String(), ",total,s,10,16.4,1.4,,slower,1.4,1.515256,"},
+		{decision.Reason(), "40.0% slower, past the threshold of 5% (99% interval +40.0% to +51.5%)"},
+	} {
+		text, want := strings.Join(strings.Fields(format[0]), " "), format[1]
+		if !strings.Contains(text, want) || strings.Contains(text, "+64.0%") {
+			t.Errorf("want %q and no other figure in\n%s", want, format[0])
+		}
+	}
+}
+
+func TestAHistoryIsGatedAgainstItsFirstResult(t *testing.T) {
+	night := func(day int, seconds float64) resultfile.File {
+		trials := with(resulttest.Repeats(seconds, seconds, seconds, seconds), func(t *resultfile.Trial) {
+			t.Started = fmt.Sprintf("2026-01-%02dT00:00:00Z", day)
+		})
+		return resultfile.File{Name: fmt.Sprint("night", day), Trials: trials}
+	}
+	killed := night(1, 5)
+	killed.Unfinished = true
+	otherInput := night(1, 10)
+	otherInput.Trials = with(otherInput.Trials, func(t *resultfile.Trial) { t.Checksum = "1" })
+	retired := night(1, 10)
+	retired.Trials = append(retired.Trials, with(retired.Trials, func(t *resultfile.Trial) { t.Bytes++ })...)
+	for _, c := range []struct {
+		name   string
+		nights []resultfile.File
+		want   Outcome
+		reason string
+	}{
+		{"steady", []resultfile.File{night(1, 10), night(2, 10.1), night(3, 10)}, Pass, "in 2 pairs"},
+		{"drift", []resultfile.File{night(1, 10), night(2, 10.4), night(3, 10.8)}, Fail, "(night1): 8.0% slower"},
+		{"drift, out of order", []resultfile.File{night(3, 10.8), night(1, 10), night(2, 10.4)}, Fail, "(night1)"},
+		{"a gain that is lost", []resultfile.File{night(1, 10), night(2, 8), night(3, 10)}, Fail, "25.0% slower"},
+		{"a first that was killed", []resultfile.File{killed, night(2, 10), night(3, 10), night(4, 10)}, Pass, ""},
+		{"a first of other input", []resultfile.File{otherInput, night(2, 10), night(3, 10)}, CannotJudge, "(night1)"},
+		{"a retired configuration", []resultfile.File{retired, night(2, 10), night(3, 10)}, Pass, ""},
+	} {
+		if got := Latest(c.nights).Gate(5); got.Outcome != c.want || !strings.Contains(got.Reason(), c.reason) {
+			t.Errorf("%s: got %v, want %v for %q", c.name, got, c.want, c.reason)
+		}
+	}
+}
+
+func TestResultsPairBySorter(t *testing.T) {
+	by := func(sorter string, seconds float64) []resultfile.Trial {
+		return with(resulttest.Repeats(seconds, seconds, seconds, seconds),
+			func(t *resultfile.Trial) { t.Settings.Sorter = sorter })
+	}
+	file := func(series ...[]resultfile.Trial) resultfile.File { return resultfile.New(slices.Concat(series...)...) }
+	first := file(by("", 10), by("spark", 50), by("ours", 20))
+	same := file(by("ours", 20), by("", 10), by("spark", 50))
+	slower := file(by("spark", 50), by("ours", 25), by("", 10))
+	if got := Files(first, same).Gate(5); got.Outcome != Pass {
+		t.Errorf("the same sorters in another order: %v", got)
+	}
+	for _, c := range []Comparison{Files(first, slower), Latest([]resultfile.File{first, slower, slower})} {
+		if got := c.Gate(5); got.Outcome != Fail || len(got.Reasons) != 1 || !strings.Contains(got.Reason(), "ours") {
+			t.Errorf("one slower sorter: %v", got)
+		}
+	}
+	if c := Files(file(by("spark", 50)), file(by("ours", 20))); c.IsEmpty() || c.Gate(5).Outcome != CannotJudge {
+		t.Errorf("two sorters should be shown side by side, and not gated: %v", c.Gate(5))
+	}
+	if got := len(Histories([]resultfile.File{first, same, slower})); got != 3 {
+		t.Errorf("three sorters have %d histories", got)
 	}
 }

@@ -33,7 +33,8 @@ func (o Outcome) String() string {
 // Name returns the outcome as CSV and JSON give it.
 func (o Outcome) Name() string { return strings.ToLower(o.String()) }
 
-// Decision is a gate's outcome, with every reason for it. It has at least one reason.
+// Decision is a gate's outcome, with every reason for it. It has at least one reason. The first reason for a pass
+// sums it up, and the others give each change.
 type Decision struct {
 	Outcome Outcome
 	Reasons []string
@@ -41,7 +42,7 @@ type Decision struct {
 
 // Reason returns the first reason, and counts the others.
 func (d Decision) Reason() string {
-	if len(d.Reasons) == 1 {
+	if len(d.Reasons) == 1 || d.Outcome == Pass {
 		return d.Reasons[0]
 	}
 	return fmt.Sprintf("%s (and %s)", d.Reasons[0], english.Plural(len(d.Reasons)-1, "more reason", ""))
@@ -52,7 +53,11 @@ func (d Decision) Doc() doc.Doc {
 	var summary string
 	switch d.Outcome {
 	case Pass:
-		return doc.Doc{doc.Heading{Title: fmt.Sprintf("%v: %s", d.Outcome, d.Reason())}}
+		var changes doc.Facts
+		for _, reason := range d.Reasons[1:] {
+			changes = append(changes, doc.Fact{Label: "Reason", Text: reason})
+		}
+		return doc.Doc{doc.Heading{Title: fmt.Sprintf("%v: %s", d.Outcome, d.Reason())}, changes}
 	case Inconclusive:
 		summary = "a slowdown was neither shown nor ruled out"
 	case CannotJudge:
@@ -66,16 +71,38 @@ func (d Decision) Doc() doc.Doc {
 // NoPair says why a comparison has no pairs to gate.
 const NoPair = "no trials in OLD and NEW have the same settings and size; run both with the same flags"
 
-func totalSeconds(t *resultfile.Trial) float64 { return t.Seconds }
-
-// change returns how the pair's time changed.
-func (p Pair) change() Change {
-	if p.inTurns {
-		return paired(p.oldTurns, p.newTurns)
+// figures returns a figure of the trials on each side. Of trials that took turns, it keeps the pairs in which both
+// trials have that figure.
+func (p Pair) figures(figure func(*resultfile.Trial) float64) (older, newer []float64) {
+	if !p.inTurns {
+		return Figures(p.Old.Good, figure), Figures(p.New.Good, figure)
 	}
-	c := Apart(Figures(p.Old.Good, totalSeconds), Figures(p.New.Good, totalSeconds))
-	if older, newer, isDisturbed := p.disturbance(); isDisturbed {
-		c.allowFor(older, newer)
+	for i := range min(len(p.oldTurns), len(p.newTurns)) {
+		if was, is := figure(p.oldTurns[i]), figure(p.newTurns[i]); was > 0 && is > 0 {
+			older = append(older, was)
+			newer = append(newer, is)
+		}
+	}
+	return older, newer
+}
+
+// changeOf returns how a figure changed.
+func (p Pair) changeOf(figure func(*resultfile.Trial) float64) Change {
+	older, newer := p.figures(figure)
+	if !p.inTurns || len(older) == 0 {
+		return Apart(older, newer)
+	}
+	c := ratiosOf(older, newer).change()
+	c.Before = median(older)
+	c.After = median(newer)
+	return c
+}
+
+// change returns how a metric changed. Every format takes its figure from here.
+func (p Pair) change(m Metric) Change {
+	c := p.changeOf(m.Of)
+	if older, newer, isDisturbed := p.disturbance(); isDisturbed && !p.inTurns {
+		c.allowFor(m, older, newer)
 	}
 	return c
 }
@@ -88,33 +115,37 @@ func (p Pair) disturbance() (older, newer float64, matters bool) {
 }
 
 // answer says whether the pair is slower by more than a threshold, and what that answer rests on.
-func (p Pair) answer(threshold float64) (_ Answer, why string) {
+func (p Pair) answer(m Metric, threshold float64) (_ Answer, why string) {
 	if len(p.inputMismatch()) > 0 {
-		return Unclear, "OLD and NEW had different input, so their times do not compare"
+		return Unclear, p.oldName() + " and NEW had different input, so their times do not compare"
 	}
-	c := p.change()
-	if !c.HasTrials {
-		return Unclear, fmt.Sprintf("OLD has %d and NEW has %d good trials; run both with --trials %d or more",
-			len(p.Old.Good), len(p.New.Good), MinTrials)
+	c := p.change(m)
+	switch {
+	case c.HasTrials:
+		return c.Answer(threshold), fmt.Sprintf("the %s changed by %s (%s), against a threshold of %g%%",
+			m.Noun(), signedPercent(c.Percent), c.namedInterval(), threshold)
+	case min(len(p.Old.Good), len(p.New.Good)) >= MinTrials:
+		return Unclear, fmt.Sprintf("only %d old and %d new trials recorded their %s, and each side needs %d",
+			len(Figures(p.Old.Good, m.Of)), len(Figures(p.New.Good, m.Of)), m.Noun(), MinTrials)
 	}
-	return c.Answer(threshold), fmt.Sprintf("the time changed by %s (between %s and %s), against a threshold of %g%%; "+
-		"the smallest change that these trials could show is %s%%",
-		signedPercent(c.Percent), signedPercent(c.Low), signedPercent(c.High), threshold, doc.Number(c.Resolution()))
+	return Unclear, fmt.Sprintf("%s has %d and NEW has %d good trials; run both with --trials %d or more",
+		p.oldName(), len(p.Old.Good), len(p.New.Good), MinTrials)
 }
 
-// IsSettled reports whether every pair has an answer that more trials would hardly change, or one is clearly slower.
-// More trials do not help a comparison that cannot be judged, either.
+// IsSettled reports whether trials that take turns may end: every pair is shown not to be slower, or one is clearly
+// slower. More trials do not help a comparison that cannot be judged, either.
 func (c Comparison) IsSettled(threshold float64) bool {
 	if len(c.warningsWith(CannotJudge)) > 0 {
 		return true
 	}
 	settled := true
 	for _, p := range c.Pairs {
-		change := p.change()
-		if !change.isSettled(threshold) {
-			settled = false
-		} else if change.Answer(threshold) == Slower {
+		ratios := ratiosOf(p.figures(c.Metric.Of))
+		switch answer := ratios.settledAnswer(threshold); {
+		case answer == Slower, len(ratios) == 0:
 			return true
+		case answer == Unclear:
+			settled = false
 		}
 	}
 	return settled
@@ -137,7 +168,7 @@ func (c Comparison) Gate(threshold float64) Decision {
 	}
 	reasons := map[Outcome][]string{Inconclusive: c.warningsWith(Inconclusive)}
 	for _, p := range c.Pairs {
-		outcome, reason := p.gate(threshold)
+		outcome, reason := p.gate(c.Metric, threshold)
 		reasons[outcome] = append(reasons[outcome], doc.Printable(reason))
 	}
 	for _, outcome := range []Outcome{Fail, CannotJudge, Inconclusive} {
@@ -145,29 +176,35 @@ func (c Comparison) Gate(threshold float64) Decision {
 			return Decision{outcome, reasons[outcome]}
 		}
 	}
-	return Decision{Pass, []string{
-		fmt.Sprintf("not slower by more than %g%% in %s", threshold, english.Plural(len(c.Pairs), "pair", "")),
-	}}
+	summary := fmt.Sprintf("not %s by more than %g%% in %s",
+		c.Metric.worse(), threshold, english.Plural(len(c.Pairs), "pair", ""))
+	return Decision{Pass, slices.Insert(reasons[Pass], 0, summary)}
 }
 
-// gate judges one pair. A pass has no reason.
-func (p Pair) gate(threshold float64) (_ Outcome, reason string) {
+// gate judges one pair.
+func (p Pair) gate(m Metric, threshold float64) (_ Outcome, reason string) {
 	name := describe.Job(p.New.Setup)
-	answer, why := p.answer(threshold)
-	change := p.change()
+	if p.first != nil {
+		name += ", against " + p.oldName()
+	}
+	answer, why := p.answer(m, threshold)
+	change := p.change(m)
 	switch {
 	case !change.HasTrials:
 		return CannotJudge, name + ": " + why
 	case answer == Slower:
-		return Fail, fmt.Sprintf("%s is %.1f%% slower, past the threshold of %g%%", name, change.Percent, threshold)
+		return Fail, fmt.Sprintf("%s: %.1f%% %s, past the threshold of %g%% (%s)",
+			name, change.Percent, m.worse(), threshold, change.namedInterval())
 	case unvalidated(p.Old)+unvalidated(p.New) > 0:
 		// Without validation, it is not known that the output is right, or that the inputs are the same.
 		return CannotJudge, fmt.Sprintf("%s: the output was not validated in %d old and %d new trials; "+
 			"measure with 'dsort bench', or give --validate", name, unvalidated(p.Old), unvalidated(p.New))
-	case answer == Unclear:
+	case answer == Unclear && m == CPU:
 		return Inconclusive, name + ": " + why + "; give more trials"
+	case answer == Unclear:
+		return Inconclusive, name + ": " + why + "; give more trials, or on a busy machine --metric cpu"
 	}
-	return Pass, ""
+	return Pass, name + ": " + why
 }
 
 // unvalidated counts the good trials of a sort whose output was not validated. Other jobs have no validation.

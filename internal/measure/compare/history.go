@@ -26,6 +26,8 @@ type Point struct {
 	// before is the latest earlier point with measurements, if there is one, and mismatches is what has changed since.
 	before     *Point
 	mismatches []mismatch
+	// first is the earliest point that a gate could judge by, unless that is this point or the one before.
+	first *Point
 }
 
 // HasOtherConditions reports whether the hardware, the input, the memory or the threads changed at this point.
@@ -33,9 +35,11 @@ func (p Point) HasOtherConditions() bool { return len(p.mismatches) > 0 }
 
 func (p Point) isProbe() bool { return p.Job == "" }
 
-// link sets each point that has measurements against the last such point before it.
+func (p Point) canBeBaseline() bool { return len(p.Good) >= MinTrials && !p.File.Unfinished }
+
+// link sets each point that has measurements against the last such point before it, and against the first.
 func link(points []Point) {
-	var before *Point
+	var before, first *Point
 	for i := range points {
 		p := &points[i]
 		switch {
@@ -48,6 +52,12 @@ func link(points []Point) {
 			p.mismatches = Pair{Old: before.Series, New: p.Series}.mismatches()
 		}
 		p.before = before
+		if first != before {
+			p.first = first
+		}
+		if first == nil && p.canBeBaseline() {
+			first = p
+		}
 		before = p
 	}
 }
@@ -59,13 +69,42 @@ func started(f resultfile.File) string {
 	return f.Trials[0].Started
 }
 
-// Histories groups the files' trials by setup. Unless all files tell when they ran, they stay in the order given.
-// A probe is a series without trials.
-func Histories(files []resultfile.File) (all []History) {
+// inOrderOfTime returns a sorted copy of the files. Unless they all tell when they ran, they keep the order given.
+func inOrderOfTime(files []resultfile.File) []resultfile.File {
 	files = slices.Clone(files)
 	if !slices.ContainsFunc(files, func(f resultfile.File) bool { return started(f) == "" }) {
 		slices.SortStableFunc(files, func(a, b resultfile.File) int { return cmp.Compare(started(a), started(b)) })
 	}
+	return files
+}
+
+// Latest compares the latest of two or more results with the one before it. It also pairs each configuration with its
+// first result, which shows a slowdown that came in steps too small to notice.
+func Latest(files []resultfile.File) Comparison {
+	files = inOrderOfTime(files)
+	latest := &files[len(files)-1]
+	previous := &files[len(files)-2]
+	c := Files(*previous, *latest)
+	c.isOfHistory = true
+	for _, h := range histories(files) {
+		last := h.Points[len(h.Points)-1]
+		i := slices.IndexFunc(h.Points, Point.canBeBaseline)
+		if last.File != latest || i < 0 || h.Points[i].File == latest || h.Points[i].File == previous {
+			continue
+		}
+		first := &h.Points[i]
+		p := Pair{Old: first.Series, New: last.Series, first: first}
+		c.Pairs = append(c.Pairs, p)
+		c.checkConditions(p)
+		c.checkDisturbed(Inconclusive, p.oldName(), first.File)
+	}
+	return c
+}
+
+// Histories groups the files' trials by setup, in order of time. A probe is a series without trials.
+func Histories(files []resultfile.File) []History { return histories(inOrderOfTime(files)) }
+
+func histories(files []resultfile.File) (all []History) {
 	type key struct {
 		resultfile.Setup
 		nth int // among the series of a file that sweeps memory or threads
@@ -101,7 +140,9 @@ func Histories(files []resultfile.File) (all []History) {
 }
 
 // Name returns what tells a point from the others: its label, or else its file's name.
-func (p Point) Name() string { return cmp.Or(p.File.Label, filepath.Base(p.File.Name)) }
+func (p Point) Name() string { return resultName(p.File) }
+
+func resultName(f *resultfile.File) string { return cmp.Or(f.Label, filepath.Base(f.Name)) }
 
 // HistoryDoc has a table for each history, and below the table the details of each change of conditions.
 func HistoryDoc(all []History) (d doc.Doc) {
@@ -110,7 +151,7 @@ func HistoryDoc(all []History) (d doc.Doc) {
 			{Title: "Result", Left: true}, {Title: "Day", Left: true}, {Title: "Version", Left: true},
 			{Title: "Note", Left: true},
 		}}
-		titles := []string{"Trials", "Median\n(s)", "MB/s", "Change", "Against the\none before"}
+		titles := []string{"Trials", "Median\n(s)", "MB/s", "Change", "Against the\none before", "Interval"}
 		cells := Point.timeCells
 		if h.Points[0].isProbe() {
 			titles = nil
@@ -132,7 +173,7 @@ func HistoryDoc(all []History) (d doc.Doc) {
 				changes = append(changes, doc.Fact{Label: "Differs", Text: text, Tone: doc.Bad})
 			}
 		}
-		d = append(d, doc.Heading{Title: h.Title}, table, changes)
+		d = append(d, doc.Heading{Title: h.Title}, table, h.driftTable(), changes)
 	}
 	return d
 }
@@ -161,9 +202,29 @@ func (p Point) timeCells() []string {
 	if p.before == nil {
 		return cells
 	}
-	pair := Pair{Old: p.before.Series, New: p.Series}
-	answer, _ := pair.answer(DefaultThreshold)
-	return append(cells, signedPercent(100*(pair.New.MedianSeconds()/pair.Old.MedianSeconds()-1)), string(answer))
+	return append(cells, p.changeCells(p.before)...)
+}
+
+// changeCells returns the change since an earlier point, its answer and its interval.
+func (p Point) changeCells(earlier *Point) []string {
+	pair := Pair{Old: earlier.Series, New: p.Series}
+	change := pair.change(Time)
+	answer, _ := pair.answer(Time, DefaultThreshold)
+	return []string{signedPercent(change.Percent), string(answer), change.Interval()}
+}
+
+// driftTable sets each later result against the first.
+func (h History) driftTable() doc.Table {
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Result", Left: true}, {Title: "First result", Left: true}, {Title: "Change"},
+		{Title: "Against the first"}, {Title: "Interval"},
+	}}
+	for _, p := range h.Points {
+		if p.first != nil {
+			table.Add("", append([]string{p.Name(), p.first.Name()}, p.changeCells(p.first)...)...)
+		}
+	}
+	return table
 }
 
 func (p Point) probeCells() (cells []string) {

@@ -3,7 +3,6 @@ package compare
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strings"
@@ -42,7 +41,7 @@ func (c Comparison) Doc(threshold float64, decision *Decision) doc.Doc {
 	if c.IsEmpty() {
 		return doc.Doc{remarks}
 	}
-	d := doc.Doc{append(c.differences(), remarks...), c.limitsTable()}
+	d := doc.Doc{slices.Concat(c.sides(), c.differences(), remarks), c.limitsTable()}
 	for _, p := range c.Pairs {
 		heading := doc.Heading{
 			Title: fmt.Sprintf("%s of %s: %d old and %d new trials",
@@ -52,12 +51,26 @@ func (c Comparison) Doc(threshold float64, decision *Decision) doc.Doc {
 		if p.inTurns {
 			heading.Title += ", in turns"
 		}
-		answer, why := p.answer(threshold)
+		if p.first != nil {
+			heading.Title += ", against " + p.oldName()
+		}
+		answer, why := p.answer(c.Metric, threshold)
 		facts := append(p.disturbanceFacts(),
 			doc.Fact{Label: "Answer", Text: fmt.Sprintf("%s: %s.", answer, why), Tone: doc.Strong})
 		d = append(d, heading, p.table(), facts)
 	}
 	return d
+}
+
+// sides names the two files if they were picked from a history.
+func (c Comparison) sides() doc.Facts {
+	if !c.isOfHistory {
+		return nil
+	}
+	return doc.Facts{
+		{Label: "OLD", Text: resultName(&c.Old) + ", the result before the latest"},
+		{Label: "NEW", Text: resultName(&c.New) + ", the latest"},
+	}
 }
 
 // workersOf returns the workers of a file's first trial that has any.
@@ -98,6 +111,9 @@ func (c Comparison) differences() (facts doc.Facts) {
 		}
 	}
 	for _, p := range c.Pairs {
+		if p.first != nil {
+			continue
+		}
 		for _, setting := range describe.AllSettings {
 			add(setting.Name, setting.Value(p.Old.Setup), setting.Value(p.New.Setup))
 		}
@@ -165,7 +181,7 @@ func (p Pair) disturbanceFacts() doc.Facts {
 	}
 	var sides []string
 	if older > 0 {
-		sides = append(sides, doc.Percent(older)+" in OLD")
+		sides = append(sides, doc.Percent(older)+" in "+p.oldName())
 	}
 	if newer > 0 {
 		sides = append(sides, doc.Percent(newer)+" in NEW")
@@ -181,12 +197,17 @@ func (p Pair) disturbanceFacts() doc.Facts {
 type measureRow struct {
 	name, unit    string
 	better, worse string // the words for a smaller figure, and for a larger one
+	metric        Metric // set if a gate can judge this row
 	Change
 }
 
 func (p Pair) rows() (rows []measureRow) {
 	add := func(row measureRow, value func(*resultfile.Trial) float64) {
-		row.Change = Apart(Figures(p.Old.Good, value), Figures(p.New.Good, value))
+		if row.metric != "" {
+			row.Change = p.change(row.metric)
+		} else {
+			row.Change = p.changeOf(value)
+		}
 		if row.Before.Center > 0 {
 			rows = append(rows, row)
 		}
@@ -195,12 +216,12 @@ func (p Pair) rows() (rows []measureRow) {
 		add(measureRow{name: string(phase), better: "faster", worse: "slower"},
 			func(t *resultfile.Trial) float64 { return t.Phase(phase).Seconds })
 	}
-	add(measureRow{name: "total", better: "faster", worse: "slower"}, totalSeconds)
+	add(measureRow{name: "total", better: "faster", worse: "slower", metric: Time}, Time.Of)
 	if p.Old.Bytes != p.New.Bytes {
 		add(measureRow{name: "per GB", better: "faster", worse: "slower"},
 			func(t *resultfile.Trial) float64 { return t.Seconds / float64(t.Bytes) * 1e9 })
 	}
-	add(measureRow{name: "CPU", better: "less", worse: "more"}, phases.CPUSeconds)
+	add(measureRow{name: "CPU", better: "less", worse: "more", metric: CPU}, CPU.Of)
 	add(measureRow{name: "peak memory", unit: "MB", better: "less", worse: "more"},
 		func(t *resultfile.Trial) float64 { return float64(t.PeakRSS()) / 1e6 })
 	return rows
@@ -209,8 +230,11 @@ func (p Pair) rows() (rows []measureRow) {
 func (p Pair) table() doc.Table {
 	table := doc.Table{Columns: []doc.Column{
 		{Title: "Phase", Left: true}, {Title: "Old (s)"}, {Title: "±"}, {Title: "New (s)"}, {Title: "±"},
-		{Title: "Change"}, {Title: "p"}, {Title: "Verdict", Left: true},
+		{Title: "Change"}, {Title: "Interval"}, {Title: "p"}, {Title: "Verdict", Left: true},
 	}}
+	if p.inTurns {
+		table.Note = "A change comes from the ratio within each pair, so it need not be the ratio of the two medians."
+	}
 	for _, row := range p.rows() {
 		figure := func(s benchmath.Summary) string {
 			if row.unit != "" {
@@ -218,16 +242,12 @@ func (p Pair) table() doc.Table {
 			}
 			return doc.Seconds(s.Center, p.Old.MedianSeconds())
 		}
-		var pValue, verdict string
-		// The test of a row takes no account of turns, so it could contradict the answer.
-		if !p.inTurns {
-			verdict = row.verdict()
-			if row.HasTrials {
-				pValue = fmt.Sprintf("%.3f", row.P)
-			}
+		var pValue string
+		if row.HasTrials && !p.inTurns {
+			pValue = fmt.Sprintf("%.3f", row.P)
 		}
 		table.Add("", row.name, figure(row.Before), interval(row.Before), figure(row.After), interval(row.After),
-			signedPercent(row.Percent), pValue, verdict)
+			signedPercent(row.Percent), row.Interval(), pValue, row.verdict())
 	}
 	return table
 }
@@ -250,47 +270,4 @@ func (r measureRow) verdict() string {
 		return r.worse
 	}
 	return r.better
-}
-
-// WriteCSV writes a row for each probed rate, and for each figure of each pair. Rows for the remarks follow, and then
-// rows for the decision and its reasons, if there is a decision. Those rows have their text in the last column.
-func (c Comparison) WriteCSV(w io.Writer, threshold float64, decision *Decision) error {
-	var rows []doc.CSVRow
-	add := func(older, newer, measure, unit string, was, is, p float64, answer Answer) {
-		var r doc.CSVRow
-		r.Text("old_setup", older)
-		r.Text("new_setup", newer)
-		r.Text("measure", measure)
-		r.Text("unit", unit)
-		r.Number("old", was)
-		r.Number("new", is)
-		r.Number("ratio", is/was)
-		r.Number("p", p)
-		r.Text("answer", string(answer))
-		rows = append(rows, r)
-	}
-	for _, row := range c.limitRows() {
-		add(resultfile.ProbeJob, resultfile.ProbeJob, row.Name, "MB/s", row.total[0]/1e6, row.total[1]/1e6, 0, "")
-	}
-	for _, p := range c.Pairs {
-		for _, row := range p.rows() {
-			var answer Answer
-			if row.name == "total" {
-				answer, _ = p.answer(threshold)
-			}
-			add(describe.Job(p.Old.Setup), describe.Job(p.New.Setup), row.name, cmp.Or(row.unit, "s"),
-				row.Before.Center, row.After.Center, row.P, answer)
-		}
-	}
-	addTexts := func(measure string, texts ...string) {
-		for _, text := range texts {
-			add("", "", measure, "", 0, 0, 0, Answer(text))
-		}
-	}
-	addTexts("warning", c.Remarks(decision)...)
-	if decision != nil {
-		addTexts("gate", decision.Outcome.Name())
-		addTexts("reason", decision.Reasons...)
-	}
-	return doc.WriteCSV(w, slices.Values(rows))
 }

@@ -79,7 +79,7 @@ func gate(l *harness.Lab,
 }
 
 func measureGate(l *harness.Lab, s *harness.Sheet) error {
-	const healthyRuns, slowRuns = 50, 10
+	const healthyRuns, slowRuns, cpuRuns = 50, 10, 5
 	if err := buildSlower(l); err != nil {
 		return err
 	}
@@ -113,6 +113,15 @@ func measureGate(l *harness.Lab, s *harness.Sheet) error {
 	}
 	same, err := gate(l, s, &table, "--against, the same build", "dsort"+against, healthyRuns, inTurns)
 	if err != nil {
+		return err
+	}
+	byCPU := func() (compare.Comparison, error) {
+		c, err := inTurns()
+		c.Metric = compare.CPU
+		return c, err
+	}
+	const cpuName = "--against --metric cpu, the same build"
+	if _, err := gate(l, s, &table, cpuName, "dsort"+against+" --metric cpu", cpuRuns, byCPU); err != nil {
 		return err
 	}
 	files, err := gate(l, s, &table, "compare, the same build",
