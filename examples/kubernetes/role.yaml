@@ -10,9 +10,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, patch, delete]
+  # A pod is deleted only if dsort has died in it and a sidecar keeps it from ending.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list]
+    verbs: [get, list, delete]
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [create, get]

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -29,6 +30,7 @@ func TestKubernetes(t *testing.T) {
 		{"bench", "restricted", benchFollowsThePodsLimits}, {"claims", "restricted", claimsHoldTheData},
 		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
 		{"image", "restricted", releasedImageRuns}, {"modes", "restricted", claimKeepsItsOwnersAndModes},
+		{"sidecar", "restricted", podWithASidecarIsReplaced}, {"quota", "restricted", probeLeavesOutAMissingPod},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -113,7 +115,9 @@ func claimKeepsItsOwnersAndModes(t *testing.T, n *namespace) {
 }
 
 func podsThatCannotRunAreReported(_ *testing.T, n *namespace) {
-	n.wantFailure(n.start("bench", "--image=127.0.0.1:1/none"), "ImagePullBackOff", "127.0.0.1:1/none")
+	n.wantFailure(n.start("bench", "--image=127.0.0.1:1/none", "--join-timeout=15s"), "did not run within 15s")
+	n.wantFailure(n.start("bench", "--size=200MB", "--kube-volume=emptyDir:50MB"),
+		"too little disk space at /scratch/0", "exceeds the size of its emptyDir")
 	n.wantFailure(n.start("bench", "--kube-template", example(n.t, "template.yaml"), "--join-timeout=6s"),
 		"Unschedulable", "didn't match Pod's node affinity/selector")
 	n.wantFailure(n.start("bench", "--kube-volume=class:none:1GB", "--join-timeout=8s"), `"none" not found`)
@@ -144,8 +148,45 @@ func deletedPodIsReplaced(t *testing.T, n *namespace) {
 	wantText(t, p.stderr.String(), "it was deleted")
 }
 
+func podWithASidecarIsReplaced(t *testing.T, n *namespace) {
+	p := n.start("bench", "--size=10MB", "--no-probe", "--workers=1", "--trials=1000", "--kube-template", n.file(`
+containers:
+- {name: dsort, resources: {requests: {cpu: 10m}, limits: {cpu: 100m}}}
+- name: proxy
+  image: `+kube.DefaultImage+`
+  command: [sh, -c, 'trap exit TERM; sleep 1000 & wait']
+  securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`))
+	p.awaitText(&p.stderr, "sort:")
+	first := n.pod(0)
+	// The container may end before the shell does, which kubectl reports as a failure.
+	<-start(t, n.launcher, nil, "kubectl", "exec", "--namespace", n.name, first, "-c", "dsort", "--",
+		"sh", "-c", "kill 1").done
+	await(t, func() error {
+		if now := n.pod(0); now == "" || strings.Contains(now, first) {
+			return fmt.Errorf("%s has not been replaced", first)
+		}
+		return nil
+	})
+	wantText(t, p.stderr.String(), "exit code 143")
+	must(t, p.cmd.Process.Signal(syscall.SIGINT))
+	p.wantExit(1)
+	await(t, n.leftovers)
+}
+
+func probeLeavesOutAMissingPod(t *testing.T, n *namespace) {
+	n.admin("create", "quota", "pods", "--hard=pods=2")
+	p := n.start("probe", "--workers=3", "--memory=100MB", "--join-timeout=25s")
+	wantText(t, p.wantExit(1)+p.stdout.String(), "-2", "did not run within 25s", "exceeded quota")
+	if trial := readTrial(t, filepath.Join(n.launcher.Dir, n.name+".json")); len(trial.Workers) != 2 {
+		t.Errorf("the probe has %+v", trial.Workers)
+	}
+	await(t, n.leftovers)
+}
+
 func evictionIsReported(t *testing.T, n *namespace) {
-	p := n.startSlow("--trials=1000", "--kube-volume=emptyDir:10MB")
+	p := n.startSlow("--trials=1000", "--kube-template",
+		n.file(limits("100m", "1G")+"\nvolumes: [{name: tmp, emptyDir: {sizeLimit: 1M}}]"))
+	n.admin("exec", n.pod(0), "--", "sh", "-c", "head -c 2000000 /dev/zero >/tmp/filler")
 	p.awaitText(&p.stderr, "Usage of EmptyDir volume")
 	must(t, p.cmd.Process.Signal(syscall.SIGINT))
 	p.wantExit(1)

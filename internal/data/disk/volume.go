@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,9 +62,10 @@ type Need struct {
 	Beside int64
 }
 
-// CheckSpace refuses needs that add up to more than the volumes have free. Needs that go Anywhere must come last.
+// CheckSpace refuses needs that add up to more than the volumes have free, or than a Quota allows. Needs that go
+// Anywhere must come last.
 func CheckSpace(needs ...Need) error {
-	taken := map[Device]int64{}
+	taken := map[boundID]int64{}
 	var beside int64
 	for _, need := range needs {
 		beside += need.Beside
@@ -85,28 +87,36 @@ func CheckSpace(needs ...Need) error {
 }
 
 // takeSpace books bytes on the volumes of some directories, and fails if they do not have the room.
-func takeSpace(dirs []string, bytes int64, taken map[Device]int64) error {
-	needed := bytes
+func takeSpace(dirs []string, bytes int64, taken map[boundID]int64) error {
+	missing := bytes
 	var free int64
-	seen := map[Device]bool{}
+	var reason string
+	seen := map[boundID]bool{}
+	left := func(b bound) int64 { return b.free - taken[b.id] }
 	for _, dir := range dirs {
-		volume, err := VolumeOf(dir)
-		if err != nil || volume.Size == 0 {
+		bounds, err := boundsOf(dir)
+		if len(bounds) == 0 {
 			return err
 		}
-		if device := volume.Device; !seen[device] {
-			share := max(min(bytes, volume.Free-taken[device]), 0)
-			needed += taken[device]
-			free += volume.Free
-			bytes -= share
-			taken[device] += share
-			seen[device] = true
+		tightest := slices.MinFunc(bounds, func(a, b bound) int { return cmp.Compare(left(a), left(b)) })
+		if seen[tightest.id] {
+			continue
+		}
+		seen[tightest.id] = true
+		share := max(min(missing, left(tightest)), 0)
+		missing -= share
+		for _, b := range bounds {
+			taken[b.id] += share
+		}
+		free += tightest.free
+		if tightest.reason != "" {
+			reason = " (" + tightest.reason + ")"
 		}
 	}
-	if bytes > 0 && len(dirs) > 0 {
-		return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free; "+
+	if missing > 0 && len(dirs) > 0 {
+		return fmt.Errorf("too little disk space at %s: the job needs %s there and %s is free%s; "+
 			"make room, or put runs on another disk with --tmp",
-			strings.Join(dirs, " and "), humanize.Bytes(uint64(needed)), humanize.Bytes(uint64(free)))
+			strings.Join(dirs, " and "), humanize.Bytes(uint64(free+missing)), humanize.Bytes(uint64(free)), reason)
 	}
 	return nil
 }

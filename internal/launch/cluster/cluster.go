@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -86,7 +87,7 @@ type Agent struct {
 	cluster *Cluster
 	// lostFiles says that a successor has found scratch gone, and Restore has not yet made up for it.
 	lostFiles bool
-	restarts  int
+	allowance allowance
 	// processes are the agent's own, and those of earlier agents that may still run.
 	processes []call.ProcessID
 }
@@ -116,11 +117,8 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 		first := c.Agents[i%len(c.Machines)]
 		c.Agents = append(c.Agents, &Agent{Host: first.Host, failure: first.failure})
 	}
-	forEach(c.Agents[len(c.Machines):], func(_ int, a *Agent) error { return c.startAgent(ctx, a) })
-	forEach(c.Agents, func(_ int, a *Agent) (err error) {
-		a.Claims, err = call.ClaimDirs.Call(ctx, a, call.None{})
-		return err
-	})
+	forEach(c.Agents[len(c.Machines):], func(_ int, a *Agent) error { return c.startFirst(ctx, a) })
+	forEach(c.Agents, func(_ int, a *Agent) error { return c.claimDirs(ctx, a) })
 	if check != nil {
 		forEach(c.Agents, check)
 	}
@@ -152,7 +150,7 @@ func (c *Cluster) findMachines(ctx context.Context, workers int) ([]*launcher.Ma
 	}
 	c.launcher = c.launchers()[0]
 	return c.launcher.Open(ctx, launcher.Request{
-		Workers: workers, Installer: installer, JoinTimeout: c.JoinTimeout, Note: c.Note,
+		Workers: workers, Installer: installer, JoinTimeout: c.JoinTimeout, LeavesOut: c.LeavesOut, Note: c.Note,
 	})
 }
 
@@ -165,7 +163,7 @@ func (c *Cluster) startOnePerMachine(ctx context.Context, machines []*launcher.M
 			batch[i] = &Agent{Host: machines[i]}
 		}
 		machines = machines[len(batch):]
-		forEach(batch, func(_ int, a *Agent) error { return c.startAgent(ctx, a) })
+		forEach(batch, func(_ int, a *Agent) error { return c.startFirst(ctx, a) })
 		for _, a := range batch {
 			if name, seen := names[a.MachineID]; seen && a.failure == nil {
 				c.Note(fmt.Sprintf("warning: %s is the same machine as %s, so it counts once", a.Host.Name, name))
@@ -201,6 +199,9 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 		Environment: c.environment(), AccessAdvice: a.Host.AccessAdvice,
 	}
 	request.SkipsDirs = c.LeavesOut
+	if len(a.Host.Quotas) > 0 {
+		request.Environment[disk.QuotasVariable] = disk.FormatQuotas(a.Host.Quotas)
+	}
 	if request.SystemTmp && len(request.Tmp) == 0 {
 		request.Tmp = a.Host.TempDirs
 	}

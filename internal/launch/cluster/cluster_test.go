@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/test/actor"
 )
@@ -72,6 +73,45 @@ func TestOneMachineUnderTwoNamesCountsOnce(t *testing.T) {
 	want := []string{"warning: alias is the same machine as localhost, so it counts once"}
 	if len(c.Agents) != 1 || !slices.Equal(notes, want) {
 		t.Errorf("%d agents, and the notes %q", len(c.Agents), notes)
+	}
+}
+
+func TestAFirstStartIsTriedAgainIfItsFailureMayPass(t *testing.T) {
+	c := &Cluster{Site: Site{Slurm: true, JoinTimeout: time.Minute}, Note: func(string) {}}
+	errPassing := errors.New("error dialing backend")
+	failOnce := func(failure error) *launcher.Machine {
+		m := launcher.Local()
+		m.MayPass = func(err error) bool { return errors.Is(err, errPassing) || call.IsLost(err) }
+		m.Start = func(context.Context, ...string) (*process.Process, error) {
+			m.Start = launcher.Local().Start
+			return nil, failure
+		}
+		return m
+	}
+	actor.WantError(t, c.startFirst(t.Context(), &Agent{Host: failOnce(errors.New("forbidden"))}), "forbidden")
+	a := &Agent{Host: failOnce(errPassing)}
+	actor.Must(t, c.startFirst(t.Context(), a))
+	a.client.Abandon()
+	actor.Must(t, c.claimDirs(t.Context(), a))
+	actor.Must(t, a.client.Close(t.Context()))
+
+	c.JoinTimeout = time.Millisecond
+	actor.WantError(t, c.startFirst(t.Context(), &Agent{Host: failOnce(errPassing)}), "dialing", "--join-timeout")
+}
+
+func TestTheAllowanceOfRestartsRenews(t *testing.T) {
+	var a allowance
+	now := time.Now()
+	for range 100 {
+		if now = now.Add(renewalTime); a.isUsedUp(now) {
+			t.Fatal("rare losses add up")
+		}
+		a.use(now)
+	}
+	a.use(now)
+	a.use(now)
+	if !a.isUsedUp(now.Add(renewalTime - time.Second)) {
+		t.Error("a fourth loss in a row is allowed")
 	}
 }
 

@@ -13,20 +13,86 @@ import (
 )
 
 const (
-	// maxAgentRestarts is how often one agent may be lost.
+	// maxAgentRestarts is how often one agent may be lost, unless it works for renewalTime in between. A managed
+	// control plane cuts long connections now and then, which must not add up to the end of a burn-in.
 	maxAgentRestarts = 3
+	renewalTime      = 5 * time.Minute
+	// maxRestartsInCall ends a call that itself brings about the agent's loss, however long that takes each time.
+	maxRestartsInCall = 10
 	// loginPause comes between two tries to reach a host.
 	loginPause = time.Second
 	// sweepTimeout bounds the start of an agent that removes what a lost one has left.
 	sweepTimeout = 10 * time.Second
 )
 
+// allowance counts an agent's recent restarts.
+type allowance struct {
+	used   int
+	latest time.Time
+}
+
+func (a *allowance) use(now time.Time) {
+	a.used++
+	a.latest = now
+}
+
+// isUsedUp reports whether an agent that is lost now is lost for good.
+func (a *allowance) isUsedUp(now time.Time) bool {
+	if now.Sub(a.latest) >= renewalTime {
+		a.used = 0
+	}
+	return a.used == maxAgentRestarts
+}
+
+// startFirst starts an agent that has none before it.
+func (c *Cluster) startFirst(ctx context.Context, a *Agent) error {
+	return c.startAnew(ctx, a, c.startAgent(ctx, a))
+}
+
+// claimDirs has an agent claim its directories. The agent may have been lost while it waited for the others to start.
+func (c *Cluster) claimDirs(ctx context.Context, a *Agent) (err error) {
+	if a.Claims, err = call.ClaimDirs.Call(ctx, a, call.None{}); !call.IsLost(err) {
+		return err
+	}
+	if err = c.startAnew(ctx, a, err); err == nil {
+		a.Claims, err = call.ClaimDirs.Call(ctx, a, call.None{})
+	}
+	return err
+}
+
+// startAnew follows the failure, if any, of an agent that has no files yet. It tries until the join timeout, for as
+// long as the launcher expects the failures to pass.
+func (c *Cluster) startAnew(ctx context.Context, a *Agent, failure error) error {
+	mayPass := func() bool { return failure != nil && a.Host.MayPass != nil && a.Host.MayPass(failure) }
+	if !mayPass() || ctx.Err() != nil {
+		return failure
+	}
+	c.Note(onHosts(c.names(a), fmt.Sprintf("%s; trying again for up to %v",
+		process.OneLine(failure.Error()), c.JoinTimeout)))
+	ctx, cancel := context.WithTimeout(ctx, c.JoinTimeout)
+	defer cancel()
+	for mayPass() {
+		if a.client != nil {
+			a.client.Abandon()
+			a.client = nil
+		}
+		if !parallel.Pause(ctx, loginPause) {
+			return fmt.Errorf("%w; fix that, or raise --join-timeout", failure)
+		}
+		// A try that the timeout has cut short says less than the try before it.
+		if err := c.startAgent(ctx, a); err == nil || ctx.Err() == nil {
+			failure = err
+		}
+	}
+	return failure
+}
+
 // Restarts returns how often agents have been started again. What they had only in memory is gone each time.
 func (c *Cluster) Restarts() int { return int(c.restarts.Load()) }
 
 // WithClient makes an Agent a call.Caller. If the agent is lost, another is started in its place and asked again.
 func (a *Agent) WithClient(ctx context.Context, try func(*call.Client) error) error {
-	for {
+	for restarts := 0; ; restarts++ {
 		err := try(a.client)
 		if !call.IsLost(err) {
 			return err
@@ -35,7 +101,7 @@ func (a *Agent) WithClient(ctx context.Context, try func(*call.Client) error) er
 			return a.failure
 		}
 		if a.cluster != nil {
-			err = a.cluster.restart(ctx, a, err)
+			err = a.cluster.restart(ctx, a, err, restarts)
 		}
 		if err != nil {
 			if ctx.Err() == nil { // otherwise the next call tries again
@@ -48,9 +114,9 @@ func (a *Agent) WithClient(ctx context.Context, try func(*call.Client) error) er
 }
 
 // restart puts a new agent in the place of a lost one. A host that may be restarting has the join timeout to answer.
-func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
-	if a.restarts == maxAgentRestarts {
-		err := fmt.Errorf("%w, after it had been started again %d times", loss, a.restarts)
+func (c *Cluster) restart(ctx context.Context, a *Agent, loss error, inCall int) error {
+	if a.allowance.isUsedUp(time.Now()) || inCall == maxRestartsInCall {
+		err := fmt.Errorf("%w, after it had been started again %d times", loss, max(a.allowance.used, inCall))
 		if a.Host.WhyEnded != nil {
 			if why := a.Host.WhyEnded(ctx); why != "" {
 				return fmt.Errorf("%w; %s", err, why)
@@ -62,14 +128,14 @@ func (c *Cluster) restart(ctx context.Context, a *Agent, loss error) error {
 		return context.Cause(ctx)
 	}
 	c.Note(onHosts(c.names(a), fmt.Sprintf("%s; starting it again (%d of %d)",
-		process.OneLine(loss.Error()), a.restarts+1, maxAgentRestarts)))
+		process.OneLine(loss.Error()), a.allowance.used+1, maxAgentRestarts)))
 	ctx, cancel := context.WithTimeout(ctx, c.JoinTimeout)
 	defer cancel()
 	var failure error
 	for try := 1; ; try++ {
 		err := c.replace(ctx, a)
 		if err == nil {
-			a.restarts++
+			a.allowance.use(time.Now())
 			c.restarts.Add(1)
 			return nil
 		}

@@ -30,7 +30,7 @@ func (r *remoteShared) startAgent(ctx context.Context, paths []string) error {
 			a.paths.Here, a.failure = os.Getwd()
 		}
 		if a.failure == nil {
-			a.failure = c.startAgent(ctx, a)
+			a.failure = c.startFirst(ctx, a)
 		}
 		a.cluster = c
 	}

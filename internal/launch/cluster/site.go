@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/slurm"
@@ -72,7 +73,13 @@ func (s *Site) IsLocal() bool { return len(s.launchers()) == 0 }
 
 // Manifests returns what a cluster of so many pods would create.
 func (s *Site) Manifests(workers int) ([]byte, error) {
-	return s.Kube.Manifest(context.Background(), workers, cmp.Or(s.JoinTimeout, protocol.DefaultJoinTimeout))
+	installer, err := install.New(s.RemoteBinaries)
+	if err != nil {
+		return nil, err
+	}
+	return s.Kube.Manifest(context.Background(), launcher.Request{
+		Workers: workers, Installer: installer, JoinTimeout: cmp.Or(s.JoinTimeout, protocol.DefaultJoinTimeout),
+	})
 }
 
 // Check refuses settings, and numbers of workers, that no hosts could run.

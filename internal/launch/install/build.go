@@ -131,6 +131,24 @@ func CheckVersions(theirs, own string) error {
 	return fmt.Errorf("is version %s, and this program is %s; both must be built from the same sources", theirs, own)
 }
 
+// UnfitError says that a host has answered, and can run none of the builds.
+type UnfitError struct{ Message string }
+
+func (e *UnfitError) Error() string { return e.Message }
+
+// Architectures returns those of a system's builds. If there is none, the error says how to make one.
+func (in *Installer) Architectures(system string) (machines []string, err error) {
+	for _, b := range in.builds {
+		if b.system == system && !slices.Contains(machines, b.machine) {
+			machines = append(machines, b.machine)
+		}
+	}
+	if len(machines) == 0 {
+		_, err = buildFor(in.builds, platform{system, "amd64"})
+	}
+	return machines, err
+}
+
 // buildFor picks a host's build. If there is none, the error says how to make one.
 func buildFor(builds []*build, host platform) (*build, error) {
 	if i := slices.IndexFunc(builds, func(b *build) bool { return b.platform == host }); i >= 0 {
@@ -140,8 +158,8 @@ func buildFor(builds []*build, host platform) (*build, error) {
 	for _, b := range builds {
 		have = append(have, b.String())
 	}
-	return nil, fmt.Errorf("it is %s, and this program is built for %s; %s",
-		host, strings.Join(have, " and "), howToBuild(host))
+	return nil, &UnfitError{fmt.Sprintf("it is %s, and this program is built for %s; %s",
+		host, strings.Join(have, " and "), howToBuild(host))}
 }
 
 func howToBuild(p platform) string {

@@ -122,7 +122,9 @@ func (h *handshake) run(args []string) error {
 	answer, err := h.ask([]byte(shellescape.QuoteCommand(command) + "; exit\n"))
 	switch answer {
 	case "lacks the loader":
-		return fmt.Errorf("it lacks %s, the C library that this build needs; %s", b.loader, howToBuild(b.platform))
+		return &UnfitError{
+			fmt.Sprintf("it lacks %s, the C library that this build needs; %s", b.loader, howToBuild(b.platform)),
+		}
 	case "lacks the program":
 		answer, err = h.ask(b.content)
 	}

@@ -91,7 +91,8 @@ func (j *job) kubectl(ctx context.Context, stdin []byte, args ...string) ([]byte
 		return nil, fmt.Errorf("kubectl %s: no answer within %v", args[0], kubectlTimeout)
 	}
 	said := strings.TrimSpace(stderr.String())
-	return nil, fmt.Errorf("kubectl %s: %.2000s", args[0], cmp.Or(said[strings.LastIndex(said, "\n")+1:], err.Error()))
+	last := cmp.Or(said[strings.LastIndex(said, "\n")+1:], err.Error())
+	return nil, &kubectlError{message: fmt.Sprintf("kubectl %s: %.2000s", args[0], last), stderr: said}
 }
 
 // list returns the objects that kubectl get finds.
@@ -106,21 +107,41 @@ func list[Object any](ctx context.Context, j *job, args ...string) ([]Object, er
 
 func (j *job) selector() string { return "--selector=app.kubernetes.io/instance=" + j.name }
 
+// create tries until the join timeout. A try that has failed may have made the Job all the same.
 func (j *job) create(ctx context.Context, manifest []byte) error {
 	j.created = time.Now()
-	_, err := j.kubectl(ctx, manifest, "create", "--filename=-")
-	j.mayExist = err == nil || ctx.Err() != nil
-	return err
+	for pause := quickPoll; ; pause = min(2*pause, slowPoll) {
+		_, err := j.kubectl(ctx, manifest, "create", "--filename=-")
+		switch {
+		case err == nil || ctx.Err() != nil:
+			j.mayExist = true
+			return err
+		case j.mayExist && strings.Contains(wordsOf(err), "(AlreadyExists)"):
+			return nil
+		case !isKnownToPass(wordsOf(err)):
+			return errors.New(withAdvice(err.Error()))
+		}
+		j.mayExist = true
+		if time.Since(j.created) >= j.JoinTimeout {
+			return fmt.Errorf("%w; fix that, or raise --join-timeout", err)
+		}
+		j.noteOnce(fmt.Sprintf("trying for up to %v to create the Job: %v", j.JoinTimeout, err))
+		if !parallel.Pause(ctx, pause) {
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // renewLease keeps putting the Job's deadline off, until ctx ends.
 func (j *job) renewLease(ctx context.Context) {
-	for parallel.Pause(ctx, j.lease()/4) {
+	for pause := j.lease() / 4; parallel.Pause(ctx, pause); {
 		// Round drops the monotonic clock, which stands still while a laptop sleeps. The cluster's clock does not.
 		deadline := time.Since(j.created.Round(0)) + j.lease()
 		patch := fmt.Sprintf(`--patch={"spec":{"activeDeadlineSeconds":%.0f}}`, deadline.Seconds())
 		_, err := j.kubectl(ctx, nil, "patch", "job", j.name, "--type=merge", patch)
+		pause = j.lease() / 4
 		if err != nil && ctx.Err() == nil {
+			pause = slowPoll
 			j.noteOnce(fmt.Sprintf("warning: %v; if that lasts for %v, the cluster ends the Job", err, j.lease()))
 		}
 	}

@@ -13,6 +13,7 @@ spec:
   completions: {{.Pods}}
   parallelism: {{.Pods}}
   backoffLimit: {{.Failures}}
+  backoffLimitPerIndex: {{.Failures}} # so that the wait for a new pod does not double with each failure of the others
   activeDeadlineSeconds: {{.Lease}} # the launcher keeps putting it off
   ttlSecondsAfterFinished: 0
   template:
@@ -20,12 +21,29 @@ spec:
       labels:
         app.kubernetes.io/name: dsort
         app.kubernetes.io/instance: {{.Name}}
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+        karpenter.sh/do-not-disrupt: "true"
     spec:
       restartPolicy: Never
       terminationGracePeriodSeconds: 120 # to remove what is in a host path
       automountServiceAccountToken: false
       enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
       affinity:
+        {{- with .Architectures}}
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - key: kubernetes.io/arch
+                    operator: In
+                    values:
+                      {{- range .}}
+                      - {{quote .}}
+                      {{- end}}
+        {{- end}}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -71,30 +89,28 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          {{- if or .Memory .Threads}}
+          {{- if .Resources.Requests}}
           resources:
+            {{- with .Resources.Requests}}
             requests:
-              {{- with .Threads}}
-              cpu: "{{.}}"
+              {{- range $name, $amount := .}}
+              {{$name}}: {{$amount}}
               {{- end}}
-              {{- if .Memory}}
-              memory: {{.MemoryRequest}}Mi
-              {{- end}}
+            {{- end}}
+            {{- with .Resources.Limits}}
             limits:
-              {{- with .Threads}}
-              cpu: "{{.}}"
+              {{- range $name, $amount := .}}
+              {{$name}}: {{$amount}}
               {{- end}}
-              {{- if .Memory}}
-              memory: {{.MemoryLimit}}Mi
-              {{- end}}
+            {{- end}}
           {{- end}}
           volumeMounts:
             - name: home
               mountPath: {{.Home}}
             - name: tmp
               mountPath: /tmp
-            {{- range $i, $volume := .Volumes}}
-            - name: volume-{{$i}}
+            {{- range .Volumes}}
+            - name: {{.Name}}
               mountPath: {{quote .Mount}}
             {{- end}}
       volumes:
@@ -102,8 +118,8 @@ spec:
           emptyDir: {}
         - name: tmp
           emptyDir: {}
-        {{- range $i, $volume := .Volumes}}
-        - name: volume-{{$i}}
+        {{- range .Volumes}}
+        - name: {{.Name}}
           {{- if eq .Kind "hostpath"}}
           hostPath:
             path: {{quote .Mount}}

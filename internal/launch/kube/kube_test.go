@@ -2,9 +2,11 @@ package kube
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -38,7 +40,7 @@ func specOf(t *testing.T, o Options, template string) (string, error) {
 		t.Skip("merging a template needs kubectl")
 	}
 	t.Setenv("KUBECONFIG", os.DevNull)
-	j := newJob(o, launcher.Request{Workers: 3})
+	j := newJob(o, launcher.Request{Workers: 3, Installer: installer(t)})
 	manifest, err := j.render(t.Context())
 	must(t, err)
 	var job struct {
@@ -65,7 +67,8 @@ func TestFlagsShapeThePod(t *testing.T) {
 	spec, err := specOf(t, o, "")
 	must(t, err)
 	wantParts(t, spec, `"image":"a\": b\n"`, `"sizeLimit":"1073741824"`, `"path":"/mnt/a #b"`, `"storage":"2000000000"`,
-		`"limits":{"cpu":"4","memory":"2048Mi"},"requests":{"cpu":"4","memory":"1120Mi"}`, `"claimName":"books"`)
+		`"limits":{"cpu":4,"memory":"2048Mi"},`, `"claimName":"books"`,
+		`"requests":{"cpu":4,"ephemeral-storage":1073741824,"memory":"1120Mi"}`)
 	if got := o.Disks(); !slices.Equal(got, []string{"/scratch/0", "/mnt/a #b", "/scratch/2"}) {
 		t.Errorf("the disks are %q", got)
 	}
@@ -77,6 +80,50 @@ func TestFlagsShapeThePod(t *testing.T) {
 		if err := (&Options{Volumes: []string{bad}}).Check(); err == nil {
 			t.Errorf("%q is taken", bad)
 		}
+	}
+}
+
+func TestTheDefaultPodAsksForWhatItUses(t *testing.T) {
+	spec, err := specOf(t, Options{}, "")
+	must(t, err)
+	wantParts(t, spec, `{"limits":{"memory":"4096Mi"},"requests":{"cpu":"500m","memory":"2144Mi"}}`,
+		`"kubernetes.io/os":"linux"`)
+	if runtime.GOOS == "linux" {
+		wantParts(t, spec, `{"key":"kubernetes.io/arch","operator":"In","values":["`+runtime.GOARCH+`"]}`)
+	}
+	if spec, _ := specOf(t, Options{Image: "dsort"}, ""); strings.Contains(spec, "kubernetes.io/arch") {
+		t.Errorf("an image that brings the program is kept to one architecture: %s", spec)
+	}
+}
+
+func TestQuantities(t *testing.T) {
+	for q, want := range map[quantity]float64{
+		"": 0, "2": 2, "1500m": 1.5, "3k": 3000, "1Ki": 1024, "400M": 4e8, "2Gi": 2 << 30, "1e9": 1e9, "1E": 1e18,
+	} {
+		if got := q.value(); got != want {
+			t.Errorf("%q is %v", q, got)
+		}
+	}
+}
+
+func TestQuotasFollowThePodAsItWasAdmitted(t *testing.T) {
+	var p podObject
+	must(t, json.Unmarshal([]byte(`{"spec": {
+		"volumes": [{"name": "a", "emptyDir": {"sizeLimit": "1k"}}, {"name": "b", "emptyDir": {}},
+			{"name": "c", "emptyDir": {"medium": "Memory"}}, {"name": "d", "hostPath": {}}],
+		"containers": [{"name": "dsort", "resources": {"limits": {"ephemeral-storage": "2k"}}, "volumeMounts": [
+			{"name": "a", "mountPath": "/a"}, {"name": "b", "mountPath": "/b"},
+			{"name": "c", "mountPath": "/c"}, {"name": "d", "mountPath": "/d"}]}]}}`), &p))
+	wantParts(t, fmt.Sprint(p.quotas()), "{[/a] 1000 0 ", "{[/a /b] 2000 0 ", "{[/a /b] 0 0.1 ")
+}
+
+func TestTheOpenShiftExampleNamesNoUserOrGroup(t *testing.T) {
+	template, err := os.ReadFile("../../../examples/kubernetes/openshift.yaml")
+	must(t, err)
+	spec, err := specOf(t, Options{}, string(template))
+	must(t, err)
+	if strings.Contains(spec, "65532") || !strings.Contains(spec, `"runAsNonRoot":true`) {
+		t.Errorf("got %s", spec)
 	}
 }
 
@@ -130,6 +177,7 @@ func TestEveryFormOfATemplateGivesTheSamePod(t *testing.T) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
 	for _, form := range []string{
+		"metadata: {labels: {app.kubernetes.io/instance: x}}\n" + under("spec", bare+"restartPolicy: Always"),
 		under("spec", bare), "---\napiVersion: v1\nkind: Pod\nmetadata: {name: x}\n" + under("spec", bare) + "---\n",
 		"kind: Job\n" + under("spec", under("template", under("spec", bare))),
 		"\ufeff\r\n" + strings.ReplaceAll(bare, "\n", "\r\n"), string(wide),
@@ -147,8 +195,9 @@ nodeSelector: {day: 2026-01-05}
 volumes: [{name: tmp, hostPath: {path: /mnt/nvme}}, {name: volume-0, emptyDir: {medium: Memory}}]
 containers: [{name: worker, resources: {limits: {memory: 32Gi}}}]`)
 	must(t, err)
-	wantParts(t, spec, `"hostNetwork":true`, `{"day":"2026-01-05"}`, `{"hostPath":{"path":"/mnt/nvme"},"name":"tmp"}`,
-		`{"medium":"Memory","sizeLimit":"1073741824"}`, `"name":"dsort","resources":{"limits":{"memory":"32Gi"}}`)
+	wantParts(t, spec, `"hostNetwork":true`, `"day":"2026-01-05"`, `{"hostPath":{"path":"/mnt/nvme"},"name":"tmp"}`,
+		`{"medium":"Memory","sizeLimit":"1073741824"}`,
+		`"name":"dsort","resources":{"limits":{"memory":"32Gi"},"requests":{"cpu":"500m"}}`)
 	if strings.Contains(spec, "retainKeys") {
 		t.Errorf("a directive of the patch is left in %s", spec)
 	}
@@ -157,7 +206,8 @@ containers: [{name: worker, resources: {limits: {memory: 32Gi}}}]`)
 func TestTemplatesThatAreRefused(t *testing.T) {
 	for form, want := range map[string]string{
 		"- a": "not a YAML or JSON object", "a: 1\na: 2": "already defined", "a: 1\n---\nb: 2": "several documents",
-		"spec: {}\ntolerations: []": "put it under one of them",
+		"spec: {}\ntolerations: []":          "put it under one of them",
+		"containers: [{name: a}, {name: b}]": "several containers",
 	} {
 		if _, err := specOf(t, Options{}, form); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v", form, err)
@@ -176,6 +226,8 @@ func TestPodsTellWhyTheyEnd(t *testing.T) {
 				"reason": "PreemptionByScheduler"}]}}`: "PreemptionByScheduler",
 		`{"status": {"containerStatuses": [{"name": "dsort", "state": {"terminated": {
 			"reason": "OOMKilled", "exitCode": 137}}}]}}`: "OOMKilled (exit code 137)",
+		`{"status": {"containerStatuses": [{"name": "proxy", "state": {"terminated": {"exitCode": 1}}},
+			{"name": "dsort", "state": {"running": {}}}]}}`: "",
 	} {
 		var p podObject
 		must(t, json.Unmarshal([]byte(text), &p))

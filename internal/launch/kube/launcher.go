@@ -8,6 +8,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"path"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,9 @@ func (l *Launcher) Open(ctx context.Context, request launcher.Request) ([]*launc
 	if err != nil {
 		return nil, err
 	}
+	if _, err := j.architectures(); err != nil {
+		return nil, fmt.Errorf("a pod cannot run this program: %w", err)
+	}
 	if err := j.findCluster(ctx); err != nil {
 		return nil, err
 	}
@@ -56,23 +60,34 @@ func (l *Launcher) Open(ctx context.Context, request launcher.Request) ([]*launc
 		return nil, err
 	}
 	l.renewing.Go(func() { j.renewLease(renewing) })
-	running, err := j.awaitAll(ctx)
+	starts, err := j.awaitAll(ctx)
 	if err != nil {
 		return nil, err
 	}
+	return j.machines(starts), nil
+}
+
+func (j *job) machines(starts []start) []*launcher.Machine {
+	running := 0
 	onNode := map[string]int{}
-	for _, p := range running {
-		onNode[p.Node]++
+	for _, s := range starts {
+		if s.runs {
+			running++
+			onNode[s.Node]++
+		}
 	}
-	if len(onNode) < len(running) {
+	if len(onNode) < running {
 		j.Note(fmt.Sprintf("warning: %d pods run on %s, so some share disks, cores and a link",
-			len(running), english.Plural(len(onNode), "node", "")))
+			running, english.Plural(len(onNode), "node", "")))
 	}
-	machines := make([]*launcher.Machine, len(running))
-	for i, p := range running {
-		machines[i] = j.machine(p, onNode[p.Node])
+	machines := make([]*launcher.Machine, len(starts))
+	for i, s := range starts {
+		machines[i] = j.machine(s.pod, onNode[s.Node])
+		if !s.runs {
+			machines[i].Start = func(context.Context, ...string) (*process.Process, error) { return nil, s.failure }
+		}
 	}
-	return machines, nil
+	return machines
 }
 
 func (j *job) machine(first pod, onItsNode int) *launcher.Machine {
@@ -85,11 +100,12 @@ func (j *job) machine(first pod, onItsNode int) *launcher.Machine {
 	}
 	if !first.LimitsMemory {
 		grant.MemorySharers = onItsNode
+		grant.Memory = first.MemoryRequest
 	}
 	return &launcher.Machine{
-		Name: fmt.Sprintf("%s/%s-%d", first.Node, j.name, first.Index), Start: s.start, Grant: grant,
+		Name: path.Join(first.Node, fmt.Sprint(j.name, "-", first.Index)), Start: s.start, Grant: grant,
 		WhyEnded:  func(ctx context.Context) string { return j.whyEnded(ctx, *s.latest.Load()) },
-		MayReturn: true, SharesNode: onItsNode > 1,
+		MayReturn: true, MayPass: mayPass, SharesNode: onItsNode > 1, Quotas: first.Quotas,
 		TempDirs: j.options.scratch(), AccessAdvice: j.options.accessAdvice(),
 	}
 }

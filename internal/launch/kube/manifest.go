@@ -8,17 +8,14 @@ import (
 	"fmt"
 	"strconv"
 	"text/template"
-	"time"
 
 	"github.com/dsort/dsort/internal/launch/launcher"
 )
 
 const (
-	// agentMemory is what a pod needs beside its worker: its first process, and agents.
-	agentMemory = 96 << 20
-	// failuresPerPod is more than a cluster allows an agent, so that dsort gives up first and can say why.
-	failuresPerPod = 5
-	container      = "dsort"
+	// maxFailures is out of reach, so that dsort gives up first and can say why.
+	maxFailures = 1_000_000
+	container   = "dsort"
 )
 
 // awaitProgram holds a pod until the program has been copied there, and then becomes the program.
@@ -31,20 +28,29 @@ var jobText string
 // manifestValues fills jobText.
 type manifestValues struct {
 	Options
-	Name, Home                 string
-	Command                    []string
-	Volumes                    []volume
-	Pods, Failures             int
-	Lease                      int64 // seconds
-	MemoryRequest, MemoryLimit int64 // MiB
+	Name, Home     string
+	Command        []string
+	Volumes        []volume
+	Pods, Failures int
+	Lease          int64 // seconds
+	Resources      resources
+	Architectures  []string
 	// OwnsVolumes lets the pod have an fsGroup, which makes a new volume writable. The kubelet applies that group to
 	// every file in every volume of the pod, so a pod that mounts the user's data must have none.
 	OwnsVolumes bool
 }
 
-// Manifest returns the Job that a launcher would create for so many workers. It does not touch the cluster.
-func (o *Options) Manifest(ctx context.Context, workers int, joinTimeout time.Duration) ([]byte, error) {
-	return newJob(*o, launcher.Request{Workers: workers, JoinTimeout: joinTimeout}).render(ctx)
+// Manifest returns the Job that a launcher would create for a request. It does not touch the cluster.
+func (o *Options) Manifest(ctx context.Context, request launcher.Request) ([]byte, error) {
+	return newJob(*o, request).render(ctx)
+}
+
+// architectures returns those of the nodes that can run the program. It is empty if the image brings the program.
+func (j *job) architectures() ([]string, error) {
+	if j.options.hasProgram() {
+		return nil, nil
+	}
+	return j.Installer.Architectures("linux")
 }
 
 func (j *job) render(ctx context.Context) ([]byte, error) {
@@ -55,7 +61,7 @@ func (j *job) render(ctx context.Context) ([]byte, error) {
 	}
 	v := manifestValues{
 		Options: j.options, Name: j.name, Home: home, Volumes: volumes, Lease: int64(j.lease().Seconds()),
-		Pods: j.Workers, Failures: failuresPerPod * j.Workers,
+		Pods: j.Workers, Failures: maxFailures, Resources: j.options.resources(volumes, custom),
 		Command:     []string{"sh", "-c", awaitProgram + launcher.AgentArgument + " " + launcher.PodArgument},
 		OwnsVolumes: len(j.options.mounts(claim)) == 0 && !custom.mountsUsersData(),
 	}
@@ -63,9 +69,7 @@ func (j *job) render(ctx context.Context) ([]byte, error) {
 	if j.options.hasProgram() {
 		v.Command = []string{programPath, launcher.AgentArgument, launcher.PodArgument}
 	}
-	// As on a host of its own, the worker has half. The rest is for the page cache, which counts against the limit.
-	v.MemoryRequest = (v.Memory+agentMemory-1)>>20 + 1
-	v.MemoryLimit = max((2*v.Memory-1)>>20+1, v.MemoryRequest)
+	v.Architectures, _ = j.architectures() // Open reports that, and a dry run needs no build
 	var text bytes.Buffer
 	form := template.Must(template.New("job").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(jobText))
 	if err := form.Execute(&text, v); err != nil || custom == nil {

@@ -62,6 +62,7 @@ const (
 
 // volume is a disk of each pod.
 type volume struct {
+	Name string
 	Kind volumeKind
 	// Source is the host's path, the storage class or the claim.
 	Source string
@@ -74,6 +75,7 @@ var objectName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
 func parseVolume(text string, index int) (v volume, err error) {
 	kind, rest, _ := strings.Cut(strings.TrimSpace(text), ":")
 	v = volume{Kind: volumeKind(strings.ToLower(kind)), Source: rest, Mount: fmt.Sprint("/scratch/", index)}
+	v.Name = fmt.Sprint("volume-", index)
 	size := ""
 	switch v.Kind {
 	case emptyDir:

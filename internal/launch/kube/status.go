@@ -7,16 +7,24 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dsort/dsort/internal/data/disk"
 )
 
-// pod is a pod that runs.
+// pod is what the launcher needs to know of a pod.
 type pod struct {
 	Name, Node string
 	Index      int
 	// Cores is the pod's limit, rounded up, or zero if it has none.
 	Cores        int
 	LimitsMemory bool
+	// MemoryRequest is zero if the pod has none.
+	MemoryRequest int64
+	Quotas        []disk.Quota
 }
+
+// indexKey is both an annotation and a label of each pod of the Job.
+const indexKey = "batch.kubernetes.io/job-completion-index"
 
 // cause is the reason that Kubernetes gives for a status.
 type cause struct{ Reason, Message string }
@@ -33,9 +41,13 @@ type podObject struct {
 	}
 	Spec struct {
 		NodeName   string
-		Containers []struct {
-			Name      string
-			Resources struct{ Limits struct{ CPU, Memory string } }
+		Containers []containerSpec
+		Volumes    []struct {
+			Name     string
+			EmptyDir *struct {
+				Medium    string
+				SizeLimit quantity
+			}
 		}
 	}
 	Status struct {
@@ -47,6 +59,12 @@ type podObject struct {
 		}
 		InitContainerStatuses, ContainerStatuses []containerStatus
 	}
+}
+
+type containerSpec struct {
+	Name         string
+	Resources    resources
+	VolumeMounts []struct{ Name, MountPath string }
 }
 
 type containerStatus struct {
@@ -66,23 +84,27 @@ type event struct {
 	InvolvedObject struct{ Kind, Name string }
 }
 
-func (p *podObject) describe() pod {
-	running := pod{Name: p.Metadata.Name, Node: p.Spec.NodeName}
-	// The Job always sets this annotation.
-	running.Index, _ = strconv.Atoi(p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"])
+func (p *podObject) index() int {
+	index, _ := strconv.Atoi(p.Metadata.Annotations[indexKey]) // the Job always sets it
+	return index
+}
+
+func (p *podObject) ownContainer() containerSpec {
 	for _, c := range p.Spec.Containers {
-		if c.Name != container {
-			continue
+		if c.Name == container {
+			return c
 		}
-		number, thousandths := strings.CutSuffix(c.Resources.Limits.CPU, "m")
-		cores, _ := strconv.ParseFloat(number, 64) // no limit gives zero
-		if thousandths {
-			cores /= 1000
-		}
-		running.Cores = int(math.Ceil(cores))
-		running.LimitsMemory = c.Resources.Limits.Memory != ""
 	}
-	return running
+	return containerSpec{}
+}
+
+func (p *podObject) describe() pod {
+	own := p.ownContainer().Resources
+	return pod{
+		Name: p.Metadata.Name, Node: p.Spec.NodeName, Index: p.index(), Quotas: p.quotas(),
+		Cores:        int(math.Ceil(own.Limits[cpu].value())),
+		LimitsMemory: own.Limits[memory] != "", MemoryRequest: int64(own.Requests[memory].value()),
+	}
 }
 
 func (p *podObject) isRunning() bool {
@@ -91,8 +113,22 @@ func (p *podObject) isRunning() bool {
 	})
 }
 
-// ending says why the pod has ended, or is about to. It is empty otherwise.
+// ending says why the pod has ended, or is about to. It is empty otherwise. The end of a sidecar does not count.
 func (p *podObject) ending() string {
+	if why := p.disruption(); why != "" {
+		return why
+	}
+	failed := p.Status.Phase == "Failed"
+	for _, c := range slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses) {
+		if end := c.State.Terminated; end != nil && (c.Name == container || failed && end.ExitCode != 0) {
+			return fmt.Sprintf("%v (exit code %d)", end.cause, end.ExitCode)
+		}
+	}
+	return ""
+}
+
+// disruption says why the cluster has ended the pod, if it has.
+func (p *podObject) disruption() string {
 	if p.Status.Phase == "Failed" && p.Status.Reason != "" {
 		return p.Status.String()
 	}
@@ -104,18 +140,36 @@ func (p *podObject) ending() string {
 	if p.Metadata.DeletionTimestamp != "" {
 		return deleted
 	}
-	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		if end := c.State.Terminated; end != nil && (c.Name == container || end.ExitCode != 0) {
-			return fmt.Sprintf("%v (exit code %d)", end.cause, end.ExitCode)
-		}
-	}
 	return ""
+}
+
+// hasFailedByItself reports whether dsort's container has ended without the cluster's doing.
+func (p *podObject) hasFailedByItself() bool {
+	return p.disruption() == "" && slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool {
+		return c.Name == container && c.State.Terminated != nil
+	})
+}
+
+func (p *podObject) isHeldBySidecar() bool {
+	return p.hasFailedByItself() && slices.ContainsFunc(p.Status.ContainerStatuses, func(c containerStatus) bool {
+		return c.State.Terminated == nil
+	})
 }
 
 const deleted = "it was deleted"
 
-// lasting are the reasons to wait that more waiting does not fix.
-var lasting = []string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"}
+// lasts reports whether more waiting does not fix a container's reason to wait.
+func (c cause) lasts() bool {
+	switch c.Reason {
+	case "InvalidImageName", "ErrImageNeverPull":
+		return true
+	case "ErrImagePull", "ImagePullBackOff":
+		return noSuchImage.MatchString(c.Message)
+	case "CreateContainerConfigError":
+		return !isKnownToPass(c.Message)
+	}
+	return false
+}
 
 // obstacle says what keeps the pod from running, if Kubernetes has told, and whether it will last.
 func (p *podObject) obstacle() (why string, lasts bool) {
@@ -127,15 +181,8 @@ func (p *podObject) obstacle() (why string, lasts bool) {
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		if wait := c.State.Waiting; wait != nil && wait.Message != "" {
 			why = cmp.Or(why, wait.String())
-			lasts = lasts || slices.Contains(lasting, wait.Reason)
+			lasts = lasts || wait.lasts()
 		}
 	}
 	return why, lasts
-}
-
-// isRefusal reports whether an event says that the cluster will never take the Job's pods. A new namespace lacks its
-// service account for a moment, and a quota may have room later.
-func (e *event) isRefusal() bool {
-	return e.Reason == "FailedCreate" && !strings.Contains(e.Message, `serviceaccount "default" not found`) &&
-		!strings.Contains(e.Message, "exceeded quota")
 }

@@ -116,16 +116,45 @@ func podIn(o object) (object, error) {
 			return nil, fmt.Errorf("%q stands beside spec and metadata; put it under one of them", key)
 		}
 	}
+	// dsort finds its pods by this label, and counts on the Job to replace them.
+	delete(o.child("metadata").child("labels"), "app.kubernetes.io/instance")
+	delete(o.child("spec"), "restartPolicy")
+	own := 0
 	for _, c := range o.child("spec").items("containers") {
 		if c["image"] == nil { // it cannot be a container of its own
 			c["name"] = container
 		}
+		if c["name"] == container {
+			own++
+		}
+	}
+	if own > 1 {
+		return nil, errors.New("several containers stand for dsort's own; give each other one an image")
 	}
 	// A volume has one type, so the template's type takes the place of dsort's.
 	for _, volume := range o.child("spec").items("volumes") {
 		volume["$retainKeys"] = slices.Sorted(maps.Keys(volume))
 	}
 	return o, nil
+}
+
+// names reports whether a template requests or limits a resource for dsort's container, or for the whole pod.
+func (o object) names(r resource) bool {
+	holders := []object{o.child("spec")}
+	for _, c := range o.child("spec").items("containers") {
+		if c["name"] == container {
+			holders = append(holders, c)
+		}
+	}
+	return slices.ContainsFunc(holders, func(holder object) bool {
+		_, requests := holder.child("resources").child("requests")[string(r)]
+		_, limits := holder.child("resources").child("limits")[string(r)]
+		return requests || limits
+	})
+}
+
+func (o object) hasVolume(name string) bool {
+	return slices.ContainsFunc(o.child("spec").items("volumes"), func(v object) bool { return v["name"] == name })
 }
 
 // harmlessVolumes are the types of volume that are made for the pod, and hostPath, to which no fsGroup is applied.

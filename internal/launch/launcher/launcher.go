@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/mem"
@@ -30,6 +31,8 @@ type Request struct {
 	Installer *install.Installer
 	// JoinTimeout is how long a machine may take to become ready.
 	JoinTimeout time.Duration
+	// LeavesOut asks Open to go on if only some machines become ready. The Start of each other one says why it has not.
+	LeavesOut bool
 	// Note shows the user a line of text. It may be called from any goroutine.
 	Note func(text string)
 }
@@ -46,11 +49,15 @@ type Machine struct {
 	WhyEnded func(ctx context.Context) string
 	// MayReturn says that a failure to reach the machine may pass, as when it restarts.
 	MayReturn bool
+	// MayPass, unless nil, picks the failures of an agent's first start after which it is tried again.
+	MayPass func(error) bool
 	// SharesNode says that the machine is a pod on the same node as another, so that no link lies between the two.
 	SharesNode bool
 	Grant      Grant
 	// TempDirs takes the place of the system's temporary directory.
 	TempDirs []string
+	// Quotas are the scheduler's bounds on the machine's directories.
+	Quotas []disk.Quota
 	// AccessAdvice follows every error which says that a permission is lacking.
 	AccessAdvice string
 }
