@@ -59,6 +59,34 @@ func TestVariablesOfTheJobDoNotShapeItsSteps(t *testing.T) {
 	wantHosts(t, s.wantValid(p), "node1,node2")
 }
 
+// newSlurmSite is newSite with further lines for slurm.conf.
+func newSlurmSite(t *testing.T, hosts int, settings ...string) *site {
+	s := &site{Cluster: newCluster(t, testhosts.Options{Hosts: hosts}), t: t, launcher: bySlurm, program: dsort}
+	s.disk = filepath.Join(s.Dir, "disk")
+	for _, h := range s.Hosts {
+		must(t, h.Tmpfs(s.disk, 1<<30))
+	}
+	must(t, s.StartSlurm(settings...))
+	return s
+}
+
+func TestALongPrologIsAwaited(t *testing.T) {
+	t.Parallel()
+	prolog := filepath.Join(t.TempDir(), "prolog")
+	must(t, os.WriteFile(prolog, []byte("#!/bin/sh\nexec /bin/sleep 33\n"), 0o700))
+	s := newSlurmSite(t, 2, "Prolog="+prolog)
+	wantHosts(t, s.wantValid(s.start("bench", "--size=6MB", "--no-probe")), "node1,node2")
+}
+
+// The ports are too few for a step on each node, let alone one for each worker.
+func TestStepsKeepWithinTheirPorts(t *testing.T) {
+	t.Parallel()
+	s := newSlurmSite(t, 8, "SrunPortRange=60001-60031")
+	if trial := s.wantValid(s.start("bench", "--size=6MB", "--no-probe", "--workers=9")); len(trial.Workers) != 9 {
+		t.Errorf("it ran on %d workers", len(trial.Workers))
+	}
+}
+
 // submit runs the example batch script as job 1.
 func (s *site) submit(flags ...string) *process {
 	s.t.Helper()

@@ -46,6 +46,31 @@ func TestUsersSSHSettingsApply(t *testing.T) {
 	wantHosts(t, s.wantValid(p), "node2,node3,node4")
 }
 
+// Where a login needs a second factor, the connection that the user has opened is the only one to be had.
+func TestAHostsWorkersShareOneSession(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 2})
+	first := s.Hosts[0]
+	writeIn(t, first.Home, ".ssh/config", "ControlPath /run/shared-%h\n")
+	master := start(t, first, nil, "ssh", "-MN", "node2")
+	await(t, func() error { return first.Script("ssh -O check node2") })
+	writeIn(t, s.Hosts[1].Home, ".ssh/authorized_keys", "")
+	p := start(t, first, nil, dsort, "bench", "--hosts=node2", "--workers=5", "--dir", s.disk,
+		"--size=6MB", "--no-probe", "--json=result.json")
+	<-p.done
+	must(t, first.Script("ssh -O exit node2"))
+	<-master.done
+	wantHosts(t, s.wantValid(p), "node2,node2,node2,node2,node2")
+}
+
+func TestANoexecHomeIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, bySSH, testhosts.Options{Hosts: 2})
+	must(t, s.Hosts[1].Script(`mkdir -p "$1/.cache"; mount -t tmpfs -o noexec tmpfs "$1/.cache"
+		mount --bind /dev/null "$2"`, s.Hosts[1].Home, dsort))
+	wantText(t, s.start("bench", "--size=6MB").wantExit(1), "node2: ", "mounted noexec", "XDG_CACHE_HOME")
+}
+
 func TestAHostUnderTwoNamesCountsOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2})

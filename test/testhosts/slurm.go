@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Every host has its own /run, so all daemons can keep their state under the same names.
@@ -34,10 +35,12 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 func (c *Cluster) slurmConfig() string { return filepath.Join(c.Dir, "slurm.conf") }
 
 // StartSlurm makes every host a Slurm node that claims 4 cores and 4 GiB, with the controller on
-// the first. Commands on any host then find the cluster. Slurm enforces no limit here.
-func (c *Cluster) StartSlurm() error {
+// the first. Commands on any host then find the cluster. Slurm enforces no limit here. Each setting
+// is a further line of slurm.conf.
+func (c *Cluster) StartSlurm(settings ...string) error {
 	controller, key := c.Hosts[0], filepath.Join(c.Dir, "munge.key")
-	if err := os.WriteFile(c.slurmConfig(), fmt.Appendf(nil, slurmConfig, len(c.Hosts)), 0o644); err != nil {
+	config := fmt.Sprintf(slurmConfig, len(c.Hosts)) + strings.Join(settings, "\n") + "\n"
+	if err := os.WriteFile(c.slurmConfig(), []byte(config), 0o644); err != nil {
 		return err
 	}
 	if err := controller.Script(`umask 077; head -c 128 /dev/urandom >"$1"; mkdir /run/slurmctld`, key); err != nil {

@@ -15,6 +15,7 @@ PasswordAuthentication no
 KbdInteractiveAuthentication no
 UsePAM no
 StrictModes no
+MaxSessions 4
 `
 
 // StartSSH starts an sshd on every host, and gives root a key and known hosts there, so that

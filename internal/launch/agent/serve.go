@@ -25,6 +25,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
+	"github.com/dsort/dsort/internal/launch/relay"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -45,10 +46,13 @@ type Extension struct {
 
 // ServeIfAgent does an agent's work and exits, if a cluster has started this process. Otherwise it returns at once.
 func ServeIfAgent(extension *Extension) {
-	if slices.Equal(os.Args[1:], []string{launcher.AgentArgument, launcher.PodArgument}) {
+	has := func(role ...string) bool {
+		return slices.Equal(os.Args[1:], append([]string{launcher.AgentArgument}, role...))
+	}
+	if has(launcher.PodArgument) {
 		os.Exit(holdPod())
 	}
-	if !slices.Equal(os.Args[1:], []string{launcher.AgentArgument}) {
+	if !has() && !has(launcher.RelayArgument) {
 		return
 	}
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -58,7 +62,9 @@ func ServeIfAgent(extension *Extension) {
 	messages := os.Stdout
 	fmt.Fprintln(messages)
 	os.Stdout = os.Stderr
-	if err := serve(ctx, os.Stdin, messages, extension); err != nil {
+	if has(launcher.RelayArgument) {
+		relay.Serve(ctx, os.Stdin, messages)
+	} else if err := serve(ctx, os.Stdin, messages, extension); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
+	"github.com/dsort/dsort/internal/launch/relay"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -110,6 +111,11 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 		// All agents may be cut off at once, and then wait their turn to be logged in to again.
 		logins := time.Duration(len(machines)/install.MaxConnecting) * time.Second
 		c.successorTimeout = max(successorFactor*c.agentTimeout(), minSuccessorTimeout) + logins
+		if workers > len(machines) {
+			for _, m := range machines {
+				c.shareConnection(m)
+			}
+		}
 	}
 	c.startOnePerMachine(ctx, machines, cmp.Or(workers, len(machines)))
 	// By now each machine has its copy of the executable, or is known to fail.
@@ -135,6 +141,15 @@ func (c *Cluster) Start(ctx context.Context, workers int, check func(i int, a *A
 	return nil
 }
 
+// shareConnection has all agents of a machine go through one relay there. A shared ssh connection has only MaxSessions
+// sessions, and each job step takes ports.
+func (c *Cluster) shareConnection(m *launcher.Machine) {
+	shared, open := relay.New(c.agentTimeout()), relay.On(m.Start)
+	m.Start = func(ctx context.Context, args ...string) (*process.Process, error) {
+		return shared.Start(ctx, open, relay.Command{Args: args})
+	}
+}
+
 // agentTimeout returns for how long an agent may be silent.
 func (c *Cluster) agentTimeout() time.Duration {
 	return max(agentTimeoutFactor*c.WorkerTimeout, minTimeout)
@@ -150,7 +165,8 @@ func (c *Cluster) findMachines(ctx context.Context, workers int) ([]*launcher.Ma
 	}
 	c.launcher = c.launchers()[0]
 	return c.launcher.Open(ctx, launcher.Request{
-		Workers: workers, Installer: installer, JoinTimeout: c.JoinTimeout, LeavesOut: c.LeavesOut, Note: c.Note,
+		Workers: workers, Installer: installer, JoinTimeout: c.JoinTimeout, SilenceTimeout: c.agentTimeout(),
+		LeavesOut: c.LeavesOut, Note: c.Note,
 	})
 }
 

@@ -18,10 +18,12 @@ receive() {
 		fail "cannot keep a copy of the program in $cache; set XDG_CACHE_HOME there, or install it as $original"
 	trap 'rm -f "$draft"' EXIT
 	trap 'exit 1' HUP INT PIPE TERM
+	{ echo '#!/bin/sh' >"$draft" && chmod 700 "$draft"; } || fail "cannot copy the program to $cache"
+	"$draft" 2>/dev/null ||
+		fail "programs cannot run from $cache, as when it is mounted noexec; set XDG_CACHE_HOME there to a directory where they can, or install the program as $original"
 	answer "lacks the program"
 	head -c "$size" >"$draft" || fail "cannot copy the program to $cache"
-	chmod 700 "$draft"
-	is_build "$draft" || fail "the copy in $cache is cut short, or cannot be run or checked with sha256sum"
+	is_build "$draft" || fail "the copy in $cache is cut short, or cannot be checked with sha256sum"
 	# Hosts may share a home. A link never replaces a copy that another of them already runs.
 	ln "$draft" "$program" 2>/dev/null || is_build "$program" || mv -f "$draft" "$program" || exit 1
 	rm -f "$draft"

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
@@ -27,6 +28,8 @@ const (
 	MaxConnecting = 8
 	// answerTimeout bounds a login, and each step after it.
 	answerTimeout = 30 * time.Second
+	// queuedTurn is how long a shell that may be queued keeps others from starting. Nodes then get ready together.
+	queuedTurn = time.Second
 	// scriptGrace is the time for the script to remove half a copy.
 	scriptGrace = 5 * time.Second
 	copyChunk   = 256 << 10
@@ -54,29 +57,49 @@ func New(remoteBinaries []string) (*Installer, error) {
 	return &Installer{builds: builds, connecting: make(chan struct{}, MaxConnecting), timeout: answerTimeout}, err
 }
 
+// Shell is a way to run sh on some host.
+type Shell struct {
+	Start func() (*process.Process, error)
+	// Queued, unless zero, is how long a scheduler may hold the shell back before it runs.
+	Queued time.Duration
+}
+
 // Start runs shell, a command that runs sh on some host, and returns once that sh has become this program.
 func (in *Installer) Start(ctx context.Context, shell *exec.Cmd, args ...string) (*process.Process, error) {
+	return in.StartIn(ctx, Shell{Start: func() (*process.Process, error) { return process.Start(shell) }}, args...)
+}
+
+// StartIn is Start for any Shell.
+func (in *Installer) StartIn(ctx context.Context, shell Shell, args ...string) (*process.Process, error) {
 	select {
 	case in.connecting <- struct{}{}:
-		defer func() { <-in.connecting }()
+		endTurn := sync.OnceFunc(func() { <-in.connecting })
+		defer endTurn()
+		if shell.Queued > 0 {
+			defer time.AfterFunc(queuedTurn, endTurn).Stop()
+		}
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	p, err := process.Start(shell)
+	p, err := shell.Start()
 	if err != nil {
 		return nil, err
 	}
 	keepPipes := context.AfterFunc(ctx, func() { process.ClosePipes(p.Stdin, p.Stdout) })
-	err = (&handshake{Installer: in, Process: p, mark: "dsort-" + rand.Text()}).run(args)
+	h := &handshake{Installer: in, Process: p, mark: "dsort-" + rand.Text(), wait: max(in.timeout, shell.Queued)}
+	err = h.run(args)
 	grace := scriptGrace
 	switch {
 	case !keepPipes():
 		err = context.Cause(ctx)
 		grace = process.KillGrace
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("no answer within %v", in.timeout)
+		err = fmt.Errorf("no answer within %v", h.wait)
+		if h.wait == shell.Queued {
+			err = fmt.Errorf("%w; if the node takes longer to get ready, raise --join-timeout", err)
+		}
 		grace = 0
 	case err == nil:
 		return p, nil
@@ -107,6 +130,8 @@ type handshake struct {
 	*process.Process
 	// mark sets the script's answers apart from what a login prints.
 	mark string
+	// wait bounds the next answer.
+	wait time.Duration
 }
 
 func (h *handshake) run(args []string) error {
@@ -114,6 +139,7 @@ func (h *handshake) run(args []string) error {
 	if err != nil {
 		return err
 	}
+	h.wait = h.timeout
 	b, err := buildFor(h.builds, platformOf(uname))
 	if err != nil {
 		return err
@@ -159,7 +185,7 @@ func (h *handshake) send(data []byte) error {
 }
 
 func (h *handshake) receive() (string, error) {
-	if err := h.Stdout.SetDeadline(time.Now().Add(h.timeout)); err != nil {
+	if err := h.Stdout.SetDeadline(time.Now().Add(h.wait)); err != nil {
 		return "", err
 	}
 	for noise := 0; noise < maxNoise; {

@@ -114,6 +114,14 @@ func TestSilentHostDoesNotHangTheStart(t *testing.T) {
 	actor.WantError(t, err, "no answer within 50ms")
 }
 
+func TestAQueuedShellHasLongerToAnswer(t *testing.T) {
+	f, _ := testInstaller(t)
+	f.timeout = time.Millisecond
+	silent := func() (*process.Process, error) { return process.Start(exec.Command("sleep", "600")) }
+	_, err := f.StartIn(t.Context(), Shell{Start: silent, Queued: 50 * time.Millisecond})
+	actor.WantError(t, err, "no answer within 50ms", "--join-timeout")
+}
+
 func TestAHostGetsTheBuildOfItsKind(t *testing.T) {
 	arm, laptop := &build{platform: platform{"linux", "arm64"}}, &build{platform: platform{"darwin", "arm64"}}
 	for uname, want := range map[string]*build{"Linux aarch64": arm, "Darwin arm64": laptop} {

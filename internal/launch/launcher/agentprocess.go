@@ -5,6 +5,8 @@ const (
 	AgentArgument = "agent"
 	// PodArgument follows AgentArgument in the first process of a pod, beside which agents are started.
 	PodArgument = "pod"
+	// RelayArgument follows AgentArgument in a process that starts agents, or the commands that lead to them.
+	RelayArgument = "relay"
 )
 
 // ReportedError is a failure that an agent or a worker has reported itself.

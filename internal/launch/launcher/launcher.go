@@ -31,11 +31,16 @@ type Request struct {
 	Installer *install.Installer
 	// JoinTimeout is how long a machine may take to become ready.
 	JoinTimeout time.Duration
+	// SilenceTimeout is how long a program on a machine may be silent before it counts as lost.
+	SilenceTimeout time.Duration
 	// LeavesOut asks Open to go on if only some machines become ready. The Start of each other one says why it has not.
 	LeavesOut bool
 	// Note shows the user a line of text. It may be called from any goroutine.
 	Note func(text string)
 }
+
+// StartFunc starts this program with some arguments.
+type StartFunc func(ctx context.Context, args ...string) (*process.Process, error)
 
 // Machine is a place to start this program, any number of times and from several goroutines at once.
 // Only Name and Start must be set.
@@ -44,7 +49,7 @@ type Machine struct {
 	Name string
 	// Start returns once the program runs on the machine, and ctx bounds only that wait. The program must end when
 	// its stdin does, which also happens if this process dies.
-	Start func(ctx context.Context, args ...string) (*process.Process, error)
+	Start StartFunc
 	// WhyEnded asks the scheduler why it has ended the machine. The answer is empty if it has not.
 	WhyEnded func(ctx context.Context) string
 	// MayReturn says that a failure to reach the machine may pass, as when it restarts.

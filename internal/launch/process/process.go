@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"sync/atomic"
@@ -47,7 +48,8 @@ type Process struct {
 	*bufio.Reader
 
 	watchdog atomic.Pointer[Watchdog]
-	os       *os.Process
+	signal   func(syscall.Signal)
+	isRemote bool
 	done     chan struct{}
 	err      error
 }
@@ -64,13 +66,8 @@ func Self() (string, error) {
 // Start starts a command in a session of its own. Without a terminal the command cannot prompt, and Ctrl-C reaches
 // only this process, which stops the others in order.
 func Start(cmd *exec.Cmd) (*Process, error) {
-	theirStdin, stdin, err := os.Pipe()
+	p, theirStdin, theirStdout, err := withPipes()
 	if err != nil {
-		return nil, err
-	}
-	stdout, theirStdout, err := os.Pipe()
-	if err != nil {
-		ClosePipes(theirStdin, stdin)
 		return nil, err
 	}
 	defer ClosePipes(theirStdin, theirStdout)
@@ -81,12 +78,10 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	cmd.WaitDelay = PipeGrace
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
-		ClosePipes(stdin, stdout)
+		ClosePipes(p.Stdin, p.Stdout)
 		return nil, err
 	}
-	p := &Process{
-		Stdin: stdin, Stdout: stdout, Reader: bufio.NewReader(stdout), os: cmd.Process, done: make(chan struct{}),
-	}
+	p.signal = func(s syscall.Signal) { signalGroup(cmd.Process, s) }
 	go func() {
 		defer close(p.done)
 		if err := cmd.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
@@ -94,6 +89,36 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		}
 	}()
 	return p, nil
+}
+
+// Remote returns a process that runs elsewhere. carry passes its streams on, and returns its end.
+func Remote(signal func(syscall.Signal), carry func(stdin io.Reader, stdout io.WriteCloser) error) (*Process, error) {
+	p, theirStdin, theirStdout, err := withPipes()
+	if err != nil {
+		return nil, err
+	}
+	p.signal = signal
+	p.isRemote = true
+	go func() {
+		defer close(p.done)
+		defer ClosePipes(theirStdin, theirStdout)
+		p.err = carry(theirStdin, theirStdout)
+	}()
+	return p, nil
+}
+
+func withPipes() (_ *Process, theirStdin, theirStdout *os.File, _ error) {
+	theirStdin, stdin, err := os.Pipe()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	stdout, theirStdout, err := os.Pipe()
+	if err != nil {
+		ClosePipes(theirStdin, stdin)
+		return nil, nil, nil, err
+	}
+	p := &Process{Stdin: stdin, Stdout: stdout, Reader: bufio.NewReader(stdout), done: make(chan struct{})}
+	return p, theirStdin, theirStdout, nil
 }
 
 func (p *Process) Write(data []byte) (int, error)    { return p.Stdin.Write(data) }
@@ -118,10 +143,10 @@ func (p *Process) Stop(grace time.Duration) error {
 	return p.err
 }
 
-// signal reaches the whole process group, which holds ssh's proxy command too.
-func (p *Process) signal(s syscall.Signal) {
-	if p.os.Signal(syscall.Signal(0)) == nil {
-		_ = syscall.Kill(-p.os.Pid, s) // fails only if the whole group has ended since
+// signalGroup reaches the whole process group, which holds ssh's proxy command too.
+func signalGroup(leader *os.Process, s syscall.Signal) {
+	if leader.Signal(syscall.Signal(0)) == nil {
+		_ = syscall.Kill(-leader.Pid, s) // fails only if the whole group has ended since
 	}
 }
 

@@ -43,6 +43,9 @@ func (w *Watchdog) Dismiss() {
 
 // WriteIfKilled has a watchdog write a line to the process's stdin, if this process dies before it calls Stop.
 func (p *Process) WriteIfKilled(line string) error {
+	if p.isRemote { // its pipes end with this process, so the relay that carries them must write the line
+		return nil
+	}
 	stdin, stdinErr := duplicate(p.Stdin)
 	stdout, stdoutErr := duplicate(p.Stdout)
 	defer ClosePipes(stdin, stdout)

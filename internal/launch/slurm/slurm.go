@@ -12,7 +12,10 @@ import (
 	"strings"
 
 	"github.com/dsort/dsort/internal/launch/hostlist"
+	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/process"
+	"github.com/dsort/dsort/internal/launch/relay"
 )
 
 var errNoAllocation = errors.New(
@@ -31,7 +34,7 @@ type Launcher struct{}
 func (Launcher) Check() error                { return nil }
 func (Launcher) Close(context.Context) error { return nil }
 
-func (Launcher) Open(_ context.Context, request launcher.Request) ([]*launcher.Machine, error) {
+func (Launcher) Open(ctx context.Context, request launcher.Request) ([]*launcher.Machine, error) {
 	nodes, err := allocation(os.Getenv)
 	if err != nil {
 		return nil, err
@@ -40,19 +43,61 @@ func (Launcher) Open(_ context.Context, request launcher.Request) ([]*launcher.M
 	if err != nil {
 		return nil, fmt.Errorf("--slurm needs srun: %w", err)
 	}
-	env := slices.DeleteFunc(os.Environ(), shapesStep)
+	steps := &steps{Request: request, srun: srun, env: slices.DeleteFunc(os.Environ(), shapesStep)}
+	perRelay := groupSize(readConfig(ctx), len(nodes))
+	var shared *relay.Relay
 	machines := make([]*launcher.Machine, len(nodes))
 	for i, n := range nodes {
-		machines[i] = request.Through(n.name, func() *exec.Cmd {
-			cmd := exec.Command(srun, "--job-name=dsort", "--nodes=1", "--ntasks=1", "--nodelist="+n.name,
-				fmt.Sprint("--cpus-per-task=", n.cores), "--overlap", "--gres=none", "--mpi=none", "--export=ALL",
-				"--quiet", "/bin/sh")
-			cmd.Env = env
-			return cmd
-		})
-		machines[i].Grant = launcher.Grant{Cores: n.cores, Memory: n.memory}
+		machines[i] = &launcher.Machine{
+			Name: n.name, Start: steps.direct(n), Grant: launcher.Grant{Cores: n.cores, Memory: n.memory},
+		}
+		if perRelay > 0 {
+			if i%perRelay == 0 {
+				shared = relay.New(request.SilenceTimeout)
+			}
+			machines[i].Start = steps.through(shared, n)
+		}
 	}
 	return machines, nil
+}
+
+// steps starts programs as job steps. The first step on a node waits for its Prolog, which may take minutes.
+type steps struct {
+	launcher.Request
+	srun string
+	env  []string
+}
+
+// direct runs srun on this host.
+func (s *steps) direct(n node) launcher.StartFunc {
+	return func(ctx context.Context, args ...string) (*process.Process, error) {
+		cmd := exec.Command(s.srun, n.srunArgs()...)
+		cmd.Env = s.env
+		start := func() (*process.Process, error) { return process.Start(cmd) }
+		return s.Installer.StartIn(ctx, install.Shell{Start: start, Queued: s.JoinTimeout}, args...)
+	}
+}
+
+// through has a relay run srun. The relay is on the node that first needs it.
+func (s *steps) through(shared *relay.Relay, n node) launcher.StartFunc {
+	return func(ctx context.Context, args ...string) (*process.Process, error) {
+		start := func() (*process.Process, error) {
+			// Otherwise each node of the group would wait in turn for a relay that does not start.
+			ctx, cancel := context.WithTimeoutCause(ctx, s.JoinTimeout,
+				fmt.Errorf("no step has started within %v; raise --join-timeout", s.JoinTimeout))
+			defer cancel()
+			srun := relay.Command{Program: "srun", Args: n.srunArgs(), Env: s.env}
+			return shared.Start(ctx, relay.On(s.direct(n)), srun)
+		}
+		return s.Installer.StartIn(ctx, install.Shell{Start: start, Queued: s.JoinTimeout}, args...)
+	}
+}
+
+func (n node) srunArgs() []string {
+	return []string{
+		"--job-name=dsort", "--nodes=1", "--ntasks=1", "--nodelist=" + n.name, fmt.Sprint("--cpus-per-task=", n.cores),
+		"--overlap", "--gres=none", "--mpi=none", "--export=ALL", "--quiet", "/bin/sh",
+	}
 }
 
 // passedToSrun has the prefixes of the variables that say which job a step belongs to, how to reach its

@@ -29,6 +29,18 @@ func TestAllocation(t *testing.T) {
 	}
 }
 
+func TestRelaysAreUsedOnlyWherePortsAreScarce(t *testing.T) {
+	for _, test := range []struct {
+		ports       string
+		nodes, want int
+	}{{"0-0", 5000, 0}, {"", 5000, 0}, {"60001-61000", 100, 0}, {"60001-61000", 101, 11}, {"60001-61000", 5000, 71}} {
+		config := "SrunEpilog              = (null)\nSrunPortRange           = " + test.ports + "\n"
+		if got := groupSize(config, test.nodes); got != test.want {
+			t.Errorf("%+v: got %d", test, got)
+		}
+	}
+}
+
 func TestSrunGetsNoOptionsFromTheEnvironment(t *testing.T) {
 	for names, want := range map[string]bool{
 		"SLURM_GPUS SLURM_GPUS_PER_TASK SLURM_DEBUG SLURM_NTASKS_PER_GPU SLURM_MEM_PER_CPU SLURM_EXACT": true,

@@ -1,0 +1,34 @@
+package call
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Multiplex carries streams over the same kind of link as an agent has, with its heartbeats. It takes yamux.Client or
+// yamux.Server. The context ends with the session, and has ErrGoodbye, io.EOF or a failure as its cause.
+func Multiplex(
+	start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.Writer,
+) (*yamux.Session, context.Context) {
+	l := newLink(start)
+	connected, disconnect := context.WithCancelCause(context.Background())
+	go func() {
+		err := l.readLines(in, func(news News) bool {
+			if news.Goodbye {
+				disconnect(ErrGoodbye)
+			}
+			return !news.Goodbye
+		})
+		disconnect(cmp.Or(err, io.EOF))
+	}()
+	encoder := json.NewEncoder(out)
+	go l.writeLines(connected, func(next line) error {
+		_ = encoder.Encode(next) // this fails only if the other end has gone, which reading reports better
+		return nil
+	})
+	return l.session, connected
+}
