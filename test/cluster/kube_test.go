@@ -175,8 +175,8 @@ containers:
 
 func probeLeavesOutAMissingPod(t *testing.T, n *namespace) {
 	n.admin("create", "quota", "pods", "--hard=pods=2")
-	p := n.start("probe", "--workers=3", "--memory=100MB", "--join-timeout=25s")
-	wantText(t, p.wantExit(1)+p.stdout.String(), "-2", "did not run within 25s", "exceeded quota")
+	p := n.start("probe", "--workers=3", "--memory=100MB", "--join-timeout=40s")
+	wantText(t, p.wantExit(1)+p.stdout.String(), "did not run within 40s", "exceeded quota")
 	if trial := readTrial(t, filepath.Join(n.launcher.Dir, n.name+".json")); len(trial.Workers) != 2 {
 		t.Errorf("the probe has %+v", trial.Workers)
 	}

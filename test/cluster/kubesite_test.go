@@ -94,10 +94,10 @@ func (n *namespace) start(args ...string) *process {
 	return start(n.t, n.launcher, nil, dsort, n.args(args...)...)
 }
 
-// args has the pods request little, unless they have a template, since all cases share two small nodes.
+// args has the pods request next to no cores, unless they have a template, since all cases share two small nodes.
 func (n *namespace) args(args ...string) []string {
 	if !slices.Contains(args, "--kube-template") {
-		args = append(args, "--kube-template", n.file("containers: [{resources: {requests: {cpu: 10m, memory: 1G}}}]"))
+		args = append(args, "--kube-template", n.file("containers: [{resources: {requests: {cpu: 10m}}}]"))
 	}
 	return append(args, "--kube", "--kube-namespace", n.name, "--json", n.name+".json")
 }

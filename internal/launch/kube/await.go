@@ -35,8 +35,8 @@ func hopeless(format string, args ...any) error {
 type start struct {
 	pod
 	runs bool
-	// obstacle is the latest that Kubernetes has said about why the pod does not run.
-	obstacle string
+	// These are the latest that Kubernetes has said about why the pod does not run. A claim's event says more.
+	obstacle, claimEvent string
 	// failure is set once the pod is given up.
 	failure error
 }
@@ -116,8 +116,8 @@ func (j *job) await(ctx context.Context, starts []start, selector string, hasRun
 			return nil
 		case fault != nil:
 			j.noteOnce(fmt.Sprintf("waiting up to %v for the cluster: %v", j.JoinTimeout, fault))
-		case starts[waiting].obstacle != "":
-			j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.JoinTimeout, starts[waiting].obstacle))
+		case starts[waiting].why() != "":
+			j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.JoinTimeout, starts[waiting].why()))
 		}
 		if !parallel.Pause(ctx, interval) {
 			break
@@ -127,7 +127,7 @@ func (j *job) await(ctx context.Context, starts []start, selector string, hasRun
 		if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return context.Cause(ctx)
 		}
-		why := cmp.Or(s.obstacle, "Kubernetes gives no reason")
+		why := cmp.Or(s.why(), "Kubernetes gives no reason")
 		if fault != nil {
 			why = fault.Error()
 		}
@@ -136,6 +136,7 @@ func (j *job) await(ctx context.Context, starts []start, selector string, hasRun
 	})
 }
 
+func (s start) why() string { return cmp.Or(s.claimEvent, s.obstacle) }
 func (s start) waits() bool { return !s.runs && s.failure == nil }
 
 // giveUp fails the starts that still wait, and returns the first such failure.
@@ -243,8 +244,10 @@ func (j *job) explain(starts []start, events []event) error {
 			isOfPod := s.Name != "" && strings.HasPrefix(name, s.Name) // a claim's name starts with its pod's
 			switch {
 			case !s.waits():
-			case name == j.name && (s.Name == "" || s.obstacle == ""), isOfPod && e.InvolvedObject.Kind != "Pod":
+			case name == j.name && (s.Name == "" || s.obstacle == ""):
 				s.obstacle = e.String()
+			case isOfPod && e.InvolvedObject.Kind != "Pod":
+				s.claimEvent = e.String()
 			case isOfPod:
 				s.obstacle = cmp.Or(s.obstacle, e.String())
 			}
