@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,9 @@ const (
 	// maxFalseStarts is how many pods of one index may end before any of them has run.
 	maxFalseStarts = 3
 )
+
+// podName matches the name of a pod of the Job, with whatever an event has joined to it.
+var podName = regexp.MustCompile(`dsort-[0-9a-f]{8}-\d+-[^\s"]+`)
 
 // hopeless returns the error for a pod that will not run, however long one waits. The cluster does not try again.
 func hopeless(format string, args ...any) error {
@@ -117,7 +121,9 @@ func (j *job) await(ctx context.Context, starts []start, selector string, hasRun
 		case fault != nil:
 			j.noteOnce(fmt.Sprintf("waiting up to %v for the cluster: %v", j.JoinTimeout, fault))
 		case starts[waiting].why() != "":
-			j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.JoinTimeout, starts[waiting].why()))
+			// Without the names, all the pods that wait for one reason share a note.
+			why := podName.ReplaceAllString(starts[waiting].why(), j.name+"-*")
+			j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.JoinTimeout, why))
 		}
 		if !parallel.Pause(ctx, interval) {
 			break
