@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/encoding/httpbinding"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/objects"
@@ -22,34 +24,16 @@ import (
 // tagName is the user metadata that holds an objects.Tag.
 const tagName = "dsort-tag"
 
-func (r *request) List(prefix location.Object, token string) ([]objects.Info, string, error) {
-	out, err := r.sdk.ListObjectsV2(r.store.Context, &sdk.ListObjectsV2Input{
-		Bucket: &prefix.Bucket, Prefix: &prefix.Key, ContinuationToken: unlessEmpty(token),
-	}, r.use)
-	if err != nil {
-		return nil, "", explain(err)
-	}
-	page := make([]objects.Info, len(out.Contents))
-	for i, o := range out.Contents {
-		page[i] = objects.Info{Key: aws.ToString(o.Key), ETag: bare(o.ETag), Size: aws.ToInt64(o.Size)}
-	}
-	if !aws.ToBool(out.IsTruncated) {
-		return page, "", nil
-	}
-	if next := aws.ToString(out.NextContinuationToken); next != "" && next != token {
-		return page, next, nil
-	}
-	return nil, "", errors.New("the store cuts its listing short, and does not say how it goes on")
-}
-
 func (r *request) Head(o location.Object) (objects.Info, error) {
 	out, err := r.sdk.HeadObject(r.store.Context, &sdk.HeadObjectInput{Bucket: &o.Bucket, Key: &o.Key}, r.use)
 	if err != nil {
 		return objects.Info{}, explain(err)
 	}
 	tag, _ := strconv.ParseInt(out.Metadata[tagName], 16, 64) // another program's object has none
-	size := aws.ToInt64(out.ContentLength)
-	return objects.Info{Key: o.Key, ETag: bare(out.ETag), Size: size, Tag: objects.Tag(tag)}, nil
+	return objects.Info{
+		Key: o.Key, ETag: bare(out.ETag), Size: aws.ToInt64(out.ContentLength), Tag: objects.Tag(tag),
+		Version: versionOf(out.VersionId),
+	}, nil
 }
 
 func (r *request) Get(o location.Object, etag string, offset, length int64) (io.ReadCloser, error) {
@@ -80,9 +64,30 @@ func (r *request) Put(o location.Object, tag objects.Tag, body objects.Body, exc
 	return explain(err)
 }
 
-func (r *request) Delete(o location.Object) error {
-	_, err := r.sdk.DeleteObject(r.store.Context, &sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key}, r.use)
+func (r *request) Delete(o location.Object, version objects.VersionID) error {
+	_, err := r.sdk.DeleteObject(r.store.Context,
+		&sdk.DeleteObjectInput{Bucket: &o.Bucket, Key: &o.Key, VersionId: unlessEmpty(string(version))}, r.use)
 	return explain(err)
+}
+
+func (r *request) DeleteBatch(bucket string, batch []objects.Info) (left []objects.Info, _ error) {
+	named := &types.Delete{Quiet: new(true)}
+	for _, o := range batch {
+		named.Objects = append(named.Objects,
+			types.ObjectIdentifier{Key: &o.Key, VersionId: unlessEmpty(string(o.Version))})
+	}
+	r.slow = true
+	// Stores that predate the SDK's checksums demand Content-MD5 here.
+	out, err := r.sdk.DeleteObjects(r.store.Context, &sdk.DeleteObjectsInput{Bucket: &bucket, Delete: named},
+		r.use, sdk.WithAPIOptions(smithyhttp.AddContentChecksumMiddleware))
+	if err != nil {
+		return nil, explain(err)
+	}
+	failed := map[string]bool{} // by the key alone, since not every store names the version of a failure
+	for _, failure := range out.Errors {
+		failed[aws.ToString(failure.Key)] = true
+	}
+	return slices.DeleteFunc(slices.Clone(batch), func(o objects.Info) bool { return !failed[o.Key] }), nil
 }
 
 func (r *request) Begin(o location.Object, tag objects.Tag, source objects.PartSource) (objects.UploadID, error) {
@@ -137,6 +142,7 @@ func (r *request) Complete(id objects.UploadID, parts []objects.Part, exclusive 
 		}
 		whole.Parts = append(whole.Parts, part)
 	}
+	r.completes = true
 	r.slow = true // a store may take minutes to join the parts
 	_, err := r.sdk.CompleteMultipartUpload(r.store.Context, &sdk.CompleteMultipartUploadInput{
 		Bucket: &id.Bucket, Key: &id.Key, UploadId: &id.ID, MultipartUpload: whole, IfNoneMatch: anyIf(exclusive),
@@ -150,24 +156,12 @@ func (r *request) Abort(id objects.UploadID) error {
 	return explain(err)
 }
 
-func (r *request) Uploads(
-	prefix location.Object, after objects.UploadID,
-) (page []objects.UploadID, more bool, _ error) {
-	out, err := r.sdk.ListMultipartUploads(r.store.Context, &sdk.ListMultipartUploadsInput{
-		Bucket: &prefix.Bucket, Prefix: &prefix.Key,
-		KeyMarker: unlessEmpty(after.Key), UploadIdMarker: unlessEmpty(after.ID),
-	}, r.use)
-	if err != nil {
-		return nil, false, explain(err)
+// versionOf drops "null", which is the version of an object that was written while its bucket was not versioned.
+func versionOf(id *string) objects.VersionID {
+	if aws.ToString(id) == "null" {
+		return ""
 	}
-	for _, u := range out.Uploads {
-		// Some stores list more than they were asked for.
-		if key := aws.ToString(u.Key); strings.HasPrefix(key, prefix.Key) {
-			o := location.Object{Bucket: prefix.Bucket, Key: key}
-			page = append(page, objects.UploadID{Object: o, ID: aws.ToString(u.UploadId)})
-		}
-	}
-	return page, aws.ToBool(out.IsTruncated), nil
+	return objects.VersionID(aws.ToString(id))
 }
 
 // bare drops an ETag's quotation marks, which not every store gives in every answer.

@@ -22,8 +22,7 @@ var errTransient = errors.New("the failure may pass")
 
 // transientCodes are worth another attempt, whatever status they come with.
 var transientCodes = []string{
-	"InternalError", "SlowDown", "RequestTimeout", "BadDigest", "IncompleteBody", "ConditionalRequestConflict",
-	"OperationAborted",
+	"InternalError", "SlowDown", "RequestTimeout", "BadDigest", "IncompleteBody", "OperationAborted",
 }
 
 // advice says what to do about a code.
@@ -35,6 +34,7 @@ var advice = map[string]string{
 	"NoSuchBucket":                 "check the bucket's name",
 	"PermanentRedirect":            "check AWS_REGION",
 	"AuthorizationHeaderMalformed": "check AWS_REGION",
+	"ConditionalRequestConflict":   "something else has written or removed the key, so write the object again",
 	"RequestTimeTooSkewed":         "set this host's clock",
 }
 
@@ -78,6 +78,10 @@ func explain(err error) error {
 		status == http.StatusRequestTimeout ||
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
 		e.kind = errTransient
+	case code == "ConditionalRequestConflict":
+		e.kind = objects.ErrConflict
+	case code == "NotImplemented" || status == http.StatusNotImplemented || status == http.StatusMethodNotAllowed:
+		e.kind = errors.ErrUnsupported
 	case region != "" && (status == http.StatusMovedPermanently || status == http.StatusBadRequest):
 		e.text += "; the bucket is in another region: set AWS_REGION=" + region
 		return e

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -48,8 +49,10 @@ type request struct {
 	store objects.Store
 	http  sdk.HTTPClient
 	// slow says that the store may work for the whole timeout before it answers.
-	slow   bool
-	stalls int
+	slow bool
+	// completes says that the request completes an upload, which no attempt can do after a conflict.
+	completes bool
+	stalls    int
 	// waited adds up stalls and pauses. It is not read off a clock, so a process that was suspended blames nobody.
 	waited time.Duration
 }
@@ -69,10 +72,20 @@ func (r *request) use(o *sdk.Options) {
 	r.http = o.HTTPClient
 	o.HTTPClient = r
 	o.Retryer = r
+	o.APIOptions = append(o.APIOptions, signPortably)
+}
+
+// signPortably keeps Accept-Encoding out of the signature, since Google's front end and some proxies change that header
+// before the store checks it. Do adds the header to the signed request.
+func signPortably(stack *middleware.Stack) error {
+	_, _ = stack.Finalize.Remove("DisableAcceptEncodingGzip") // an operation without this step sets no such header
+	return nil
 }
 
 func (r *request) IsErrorRetryable(err error) bool {
-	return r.store.Context.Err() == nil && errors.Is(explain(err), errTransient)
+	err = explain(err)
+	return r.store.Context.Err() == nil &&
+		(errors.Is(err, errTransient) || errors.Is(err, objects.ErrConflict) && !r.completes)
 }
 
 func (r *request) stallLimit() time.Duration {
@@ -101,7 +114,7 @@ func (r *request) RetryDelay(attempts int, failure error) (time.Duration, error)
 // priceOf counts an attempt as stores charge for it.
 func priceOf(attempt *http.Request) meter.StoreCounters {
 	switch {
-	case attempt.Method == http.MethodDelete:
+	case attempt.Method == http.MethodDelete || attempt.URL.Query().Has("delete"):
 		return meter.StoreCounters{Others: 1}
 	case attempt.Method == http.MethodHead || attempt.Header.Get("Range") != "":
 		return meter.StoreCounters{Gets: 1}
@@ -120,6 +133,7 @@ func (r *request) Do(attempt *http.Request) (*http.Response, error) {
 	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("%w for %v", errStalled, limit)) })
 	defer timer.Stop()
 	attempt = attempt.WithContext(ctx)
+	attempt.Header.Set("Accept-Encoding", "identity") // see signPortably
 	if attempt.Method == http.MethodPut && attempt.Body != nil {
 		attempt.Body = sentBody{attempt.Body, func(bytes int) {
 			timer.Reset(limit)

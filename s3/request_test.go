@@ -162,10 +162,11 @@ func TestRefusalsAreExplainedAndNotTriedAgain(t *testing.T) {
 		{http.StatusNotFound, "NoSuchKey", "404 NoSuchKey", fs.ErrNotExist},
 		{http.StatusNotFound, "NoSuchBucket", "check the bucket's name", nil},
 		{http.StatusPreconditionFailed, "PreconditionFailed", "412", objects.ErrCondition},
-		{http.StatusNotImplemented, "NotImplemented", "501", nil},
+		{http.StatusNotImplemented, "NotImplemented", "501", errors.ErrUnsupported},
+		{http.StatusBadRequest, "NotImplemented", "400", errors.ErrUnsupported},
 	} {
 		r := requestTo(t, refusing(c.status, c.code), time.Minute)
-		err := r.Delete(key)
+		err := r.Delete(key, "")
 		if err == nil || !strings.Contains(err.Error(), c.says) || !errors.Is(errors.Unwrap(err), c.is) ||
 			r.store.Counter.Counts() != (meter.StoreCounters{Others: 1}) {
 			t.Errorf("%s: got %v, and counted %+v", c.code, err, r.store.Counter.Counts())

@@ -119,20 +119,25 @@ func (s *store) holdAt(method, query string, passed int64) <-chan struct{} {
 }
 
 // isProbe tells the requests by which a job tries the store from those that write its output.
-func isProbe(r *http.Request) bool { return strings.Contains(r.URL.Path, "/probe-") }
+func isProbe(r *http.Request) bool { return strings.Contains(r.URL.Path, "probe-") }
 
 func (s *store) holdIf(passed int64, matches func(*http.Request) bool) <-chan struct{} {
 	reached := make(chan struct{})
 	var seen atomic.Int64
 	s.before.Store(new(func(r *http.Request) {
 		if matches(r) && seen.Add(1) == passed+1 {
-			_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice
-			close(reached)
-			<-r.Context().Done()
-			panic(http.ErrAbortHandler)
+			hold(r, func() { close(reached) })
 		}
 	}))
 	return reached
+}
+
+// hold calls reached, and then drops a request once its client has left.
+func hold(r *http.Request, reached func()) {
+	_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice
+	reached()
+	<-r.Context().Done()
+	panic(http.ErrAbortHandler)
 }
 
 func (p *process) reaches(point <-chan struct{}) {
@@ -149,7 +154,7 @@ func TestStoreTakesThePlaceOfFiles(t *testing.T) {
 	s.Put("out/notes", nil)
 	s.sort("-o", bucket+"out", "--validate").succeeds()
 	s.want("out/", s.sorted)
-	const probeBytes = 26
+	const probeBytes = 27
 	if trial := s.trial(); trial.Store.Written != trial.Bytes+probeBytes || trial.Store.Retries > 0 ||
 		!trial.Settings.InStore {
 		t.Errorf("the store's counts are %+v", trial.Store)

@@ -45,6 +45,7 @@ type object struct {
 type upload struct {
 	key, tag string
 	parts    map[string][]byte
+	spoilt   bool
 }
 
 // Server keeps objects in memory. It holds its clients to S3's limits, and to checksums. The zero value is empty.
@@ -53,6 +54,29 @@ type Server struct {
 	objects map[string]object
 	uploads map[string]*upload
 	lastID  int
+	dialect Dialect
+	spoilt  string
+}
+
+// Speak sets the server's dialect.
+func (s *Server) Speak(dialect Dialect) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dialect = dialect
+}
+
+// Spoil makes the next upload to a key meet a conflict, each time that it is to be completed.
+func (s *Server) Spoil(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spoilt = key
+}
+
+// Spoils reports whether that upload is still to come.
+func (s *Server) Spoils() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.spoilt != ""
 }
 
 func etagOf(data []byte) string { return fmt.Sprintf(`"%x"`, md5.Sum(data)) }
@@ -107,8 +131,13 @@ type answer struct {
 	NextContinuationToken string `xml:",omitempty"`
 	ETag                  string `xml:",omitempty"`
 	UploadID              string `xml:"UploadId,omitempty"`
+	NextKeyMarker         string `xml:",omitempty"`
+	NextUploadIDMarker    string `xml:"NextUploadIdMarker,omitempty"`
 	Contents, Upload      []entry
+	CommonPrefixes        []commonPrefix
 }
+
+type commonPrefix struct{ Prefix string }
 
 type entry struct {
 	Key, ETag string
@@ -123,17 +152,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	sum := binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	s.mu.Lock()
+	dialect := s.dialect
+	s.mu.Unlock()
 	switch {
 	case err != nil:
 		Refuse(w, http.StatusBadRequest, "IncompleteBody")
 	case !strings.Contains(r.Header.Get("Authorization"), "Credential="+Key+"/"):
 		Refuse(w, http.StatusForbidden, "InvalidAccessKeyId")
+	case dialect.refuses(w, r):
+	case r.URL.Query().Has("session"):
+		grantSession(w)
 	case bucket == Elsewhere:
 		w.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
 		Refuse(w, http.StatusMovedPermanently, "PermanentRedirect")
 	case bucket == ReadOnly && !reads:
 		Refuse(w, http.StatusForbidden, "AccessDenied")
-	case bucket != Bucket && bucket != ReadOnly:
+	case bucket != Bucket && bucket != ReadOnly && bucket != Directory:
 		Refuse(w, http.StatusNotFound, "NoSuchBucket")
 	case r.Method == http.MethodPut && r.Header.Get(CopySource) == "" &&
 		r.Header.Get("X-Amz-Checksum-Crc32c") != base64.StdEncoding.EncodeToString(sum):
@@ -170,14 +205,23 @@ func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string,
 	id := query.Get("uploadId")
 	_, taken := s.objects[key]
 	switch {
+	case query.Has("versions"):
+		Refuse(w, http.StatusNotImplemented, "NotImplemented")
+	case r.Method == http.MethodGet && query.Has("uploads"):
+		s.listUploads(query).write(w)
 	case r.Method == http.MethodGet:
-		s.list(query.Has("uploads"), query.Get("prefix"), query.Get("continuation-token")).write(w)
+		s.list(query).write(w)
+	case query.Has("delete"):
+		s.deleteBatch(w, r, body)
 	case query.Has("uploads"):
 		if s.uploads == nil {
 			s.uploads = map[string]*upload{}
 		}
 		s.lastID++
-		s.uploads[fmt.Sprint(s.lastID)] = &upload{key, r.Header.Get(tagHeader), map[string][]byte{}}
+		s.uploads[fmt.Sprint(s.lastID)] = &upload{key, r.Header.Get(tagHeader), map[string][]byte{}, key == s.spoilt}
+		if key == s.spoilt {
+			s.spoilt = ""
+		}
 		answer{UploadID: fmt.Sprint(s.lastID)}.write(w)
 	case id != "" && s.uploads[id] == nil:
 		Refuse(w, http.StatusNotFound, "NoSuchUpload")
@@ -190,7 +234,9 @@ func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string,
 	case r.Method == http.MethodPut && id != "":
 		s.uploads[id].parts[query.Get("partNumber")] = body
 		w.Header().Set("Etag", etagOf(body))
-	case taken && r.Header.Get("If-None-Match") == "*":
+	case id != "" && s.uploads[id].spoilt:
+		Refuse(w, http.StatusConflict, "ConditionalRequestConflict")
+	case taken && r.Header.Get("If-None-Match") == "*" && !s.dialect.ignoresCondition(id != ""):
 		Refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
 	case r.Method == http.MethodPut:
 		s.put(key, body, r.Header.Get(tagHeader))
@@ -201,7 +247,8 @@ func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string,
 
 func (s *Server) copyPart(w http.ResponseWriter, r *http.Request, to *upload) {
 	path, _ := url.QueryUnescape(r.Header.Get(CopySource)) // a path that is garbled names no object
-	from, found := s.objects[strings.TrimPrefix(path, Bucket+"/")]
+	_, key, _ := strings.Cut(path, "/")
+	from, found := s.objects[key]
 	first, last := 0, len(from.data)-1
 	_, _ = fmt.Sscanf(r.Header.Get(CopySource+"-Range"), "bytes=%d-%d", &first, &last) // the range is optional
 	if !found {
@@ -213,21 +260,37 @@ func (s *Server) copyPart(w http.ResponseWriter, r *http.Request, to *upload) {
 	answer{ETag: etagOf(part)}.write(w)
 }
 
-func (s *Server) list(uploads bool, prefix, after string) (a answer) {
-	if uploads {
-		for id, u := range s.uploads {
-			if strings.HasPrefix(u.key, prefix) {
-				a.Upload = append(a.Upload, entry{Key: u.key, UploadID: id})
-			}
-		}
-		return a
+func (s *Server) deleteBatch(w http.ResponseWriter, r *http.Request, body []byte) {
+	var request struct{ Object []struct{ Key string } }
+	sum := md5.Sum(body)
+	if xml.Unmarshal(body, &request) != nil || len(request.Object) > pageSize ||
+		r.Header.Get("Content-Md5") != base64.StdEncoding.EncodeToString(sum[:]) {
+		Refuse(w, http.StatusBadRequest, "MalformedXML")
+		return
 	}
+	for _, o := range request.Object {
+		delete(s.objects, o.Key)
+	}
+	answer{}.write(w)
+}
+
+func (s *Server) list(query url.Values) (a answer) {
+	prefix, after := query.Get("prefix"), query.Get("continuation-token")
 	for _, key := range s.keys(prefix) {
-		if key > after && len(a.Contents) == pageSize {
-			a.IsTruncated, a.NextContinuationToken = true, a.Contents[pageSize-1].Key
-		} else if o := s.objects[key]; key > after {
+		name, _, isNested := strings.Cut(key[len(prefix):], "/")
+		switch o, dir := s.objects[key], (commonPrefix{prefix + name + "/"}); {
+		case key <= after:
+		case len(a.Contents) == pageSize:
+			a.IsTruncated = true
+			a.NextContinuationToken = a.Contents[pageSize-1].Key
+		case !isNested || !query.Has("delimiter"):
 			a.Contents = append(a.Contents, entry{Key: key, ETag: o.etag, Size: len(o.data)})
+		case !slices.Contains(a.CommonPrefixes, dir):
+			a.CommonPrefixes = append(a.CommonPrefixes, dir)
 		}
+	}
+	if s.dialect == Express {
+		slices.Reverse(a.Contents)
 	}
 	return a
 }

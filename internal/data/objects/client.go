@@ -12,11 +12,19 @@ import (
 // Tag tells an object that dsort has written from all others. It is stored in the object's metadata.
 type Tag int64
 
-// Info describes an object. A listing has no tags.
+// VersionID names a version of an object. It is empty unless the bucket was versioned when the object was written.
+type VersionID string
+
+// Marker is where a listing of uploads or versions goes on. Only the store knows what it means. The zero value stands
+// for both the start and the end.
+type Marker struct{ Key, ID string }
+
+// Info describes an object. A listing has no tags, and only a listing of versions has those.
 type Info struct {
 	Key, ETag string
 	Size      int64
 	Tag       Tag
+	Version   VersionID
 }
 
 // UploadID names a multipart upload.
@@ -53,7 +61,8 @@ const (
 )
 
 // Client makes one request, by one call. It keeps to its Store: it tries the request again until the StallTimeout has
-// passed without progress, and counts each attempt. An error may wrap fs.ErrNotExist, fs.ErrPermission or ErrCondition.
+// passed without progress, and counts each attempt. An error may wrap fs.ErrNotExist, fs.ErrPermission,
+// errors.ErrUnsupported, ErrCondition or ErrConflict. Listings need not be in order.
 type Client interface {
 	// List returns a page of the objects that start with a prefix, and the token of the next if there is one.
 	List(prefix location.Object, token string) (page []Info, next string, _ error)
@@ -62,7 +71,12 @@ type Client interface {
 	Get(o location.Object, etag string, offset, length int64) (io.ReadCloser, error)
 	// With exclusive, Put and Complete have the condition that no object has the key.
 	Put(o location.Object, tag Tag, body Body, exclusive bool) error
-	Delete(location.Object) error
+	// Delete deletes a version for good or, without one, removes the object from view.
+	Delete(location.Object, VersionID) error
+	// DeleteBatch does the same for many keys, and returns those that the store has not deleted.
+	DeleteBatch(bucket string, batch []Info) (left []Info, _ error)
+	// Versions returns a page of the versions and the delete markers under a prefix.
+	Versions(prefix location.Object, from Marker) (page []Info, next Marker, _ error)
 
 	Begin(location.Object, Tag, PartSource) (UploadID, error)
 	PutPart(id UploadID, number int, body Body) (etag string, _ error)
@@ -70,12 +84,15 @@ type Client interface {
 	CopyPart(id UploadID, number int, from Info, offset, length int64) (etag string, _ error)
 	Complete(id UploadID, parts []Part, exclusive bool) error
 	Abort(UploadID) error
-	// Uploads returns a page of the unfinished uploads under a prefix, starting after a given upload.
-	Uploads(prefix location.Object, after UploadID) (page []UploadID, more bool, _ error)
+	// Uploads returns a page of the unfinished uploads under a prefix.
+	Uploads(prefix location.Object, from Marker) (page []UploadID, next Marker, _ error)
 }
 
 // ErrCondition says that a request's condition does not hold.
 var ErrCondition = errors.New("the object is not the one that was expected")
+
+// ErrConflict says that another request for the key has spoilt an upload. Only a new upload can succeed.
+var ErrConflict = errors.New("the object must be written again")
 
 // connect is replaced in a program that links a client.
 var connect = func(Store) (Client, error) {

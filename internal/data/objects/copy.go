@@ -12,22 +12,24 @@ import (
 const (
 	copiedPart   = 256 << 20
 	copiesAtOnce = 8
+	// mostCopies bounds the uploads of one move, each of which ErrConflict may end.
+	mostCopies = 3
 )
 
 // Move gives an object another key in its bucket, and keeps its tag. Stores cannot rename, so the store copies the
 // object, and then the original is removed. Unless it may replace another object, Move fails with ErrCondition if there
 // is one.
-func (s Store) Move(from, to location.Object, replace bool) (err error) {
+func (s Store) Move(from, to location.Object, replace bool) error {
 	source, err := s.Head(from)
 	if err != nil {
 		return err
 	}
-	u := &Upload{Name: to, store: s, tag: source.Tag, source: Copied}
-	defer func() { err = errors.Join(err, u.Discard()) }()
-	if err := u.copyParts(source); err != nil {
-		return err
+	for range mostCopies {
+		if err = s.copy(source, to, replace); !errors.Is(err, ErrConflict) {
+			break
+		}
 	}
-	if err := u.Publish(replace); err != nil {
+	if err != nil {
 		return err
 	}
 	copied, err := s.Head(to)
@@ -37,7 +39,16 @@ func (s Store) Move(from, to location.Object, replace bool) (err error) {
 	if copied.Size != source.Size {
 		return fmt.Errorf("the store has copied %d of the %d bytes of %v to %v", copied.Size, source.Size, from, to)
 	}
-	return s.Remove(from)
+	return s.Erase(from)
+}
+
+func (s Store) copy(source Info, to location.Object, replace bool) error {
+	u := &Upload{Name: to, store: s, tag: source.Tag, source: Copied}
+	err := u.copyParts(source)
+	if err == nil {
+		err = u.Publish(replace)
+	}
+	return errors.Join(err, u.Discard())
 }
 
 func (u *Upload) copyParts(source Info) error {

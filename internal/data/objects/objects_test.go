@@ -168,3 +168,38 @@ func TestListingsHaveEveryPageAndRemoveAllKeepsToItsPrefix(t *testing.T) {
 		t.Errorf("%d objects and %d uploads are left; %v", listed, server.Uploads(), err)
 	}
 }
+
+func TestRemoveAllDeletesInBatchesAndAbortsEveryPageOfUploads(t *testing.T) {
+	s, at := newStore(t)
+	const uploads = 5
+	for i := range uploads {
+		check(t, s.NewUpload(at(fmt.Sprint("upload", i))).Begin())
+	}
+	for i := range 2001 {
+		server.Put(at(fmt.Sprint(i)).Key, nil)
+	}
+	s.Counter = &objects.Counter{}
+	check(t, s.RemoveAll(at("")))
+	keys, _ := server.Objects(at("").Key)
+	if deletions := s.Counter.Counts().Others; len(keys) > 0 || server.Uploads() > 0 || deletions != uploads+3 {
+		t.Errorf("%d requests have left %d objects and %d uploads", deletions, len(keys), server.Uploads())
+	}
+}
+
+func TestAClaimPassesToTheSameOwnerAndTheHolderFindsOut(t *testing.T) {
+	s, at := newStore(t)
+	s.StallTimeout = time.Minute
+	first, err := s.Claim(at("part"), "job")
+	check(t, err)
+	first.Stop()
+	check(t, first.Check(s))
+	second, err := s.Claim(at("part"), "job")
+	check(t, err)
+	if err := first.Check(s); !errors.Is(err, objects.ErrClaimed) {
+		t.Errorf("the first holder got %v", err)
+	}
+	check(t, errors.Join(first.Release(s), second.Check(s), second.Release(s)))
+	if keys, _ := server.Objects(at("").Key); len(keys) > 0 {
+		t.Errorf("%q are left", keys)
+	}
+}

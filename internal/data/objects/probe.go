@@ -9,8 +9,8 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 )
 
-// Probe proves that the store takes every kind of request that an output needs: a part, a conditional completion, a
-// read and a removal, and with moves, a copy. A job that found out at its end would have worked for nothing. The small
+// Probe proves that the store takes every kind of request that an output needs: a part, a completion, a read and a
+// removal, and with moves, a copy. A job that found out at its end would have worked for nothing. The small
 // objects that Probe writes have keys that start with prefix, and it removes them.
 func (s Store) Probe(prefix location.Object, moves bool) (err error) {
 	content := []byte(rand.Text())
@@ -20,7 +20,7 @@ func (s Store) Probe(prefix location.Object, moves bool) (err error) {
 		return errors.Join(err, u.Discard())
 	}
 	if err := u.Publish(false); err != nil {
-		return errors.Join(fmt.Errorf("%w; the store must take If-None-Match on an upload", err), u.Discard())
+		return errors.Join(err, u.Discard())
 	}
 	defer func() {
 		cleaning, done := s.ForCleanUp()
@@ -28,7 +28,7 @@ func (s Store) Probe(prefix location.Object, moves bool) (err error) {
 		if err == nil {
 			cleaning = s
 		}
-		err = errors.Join(err, cleaning.Remove(object))
+		err = errors.Join(err, cleaning.Erase(object))
 	}()
 	if !moves {
 		return nil

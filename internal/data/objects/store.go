@@ -14,6 +14,9 @@ import (
 )
 
 const (
+	// HiddenPrefix starts the names of the objects that dsort writes for its own use.
+	HiddenPrefix = ".dsort-"
+
 	defaultStallTimeout = 2 * time.Minute
 	// FirstPause is the longest pause before the second attempt at a request. Each further pause may be twice as long.
 	FirstPause = 50 * time.Millisecond
@@ -85,6 +88,36 @@ func (s Store) Each(prefix location.Object, visit func(Info) error) error {
 	return nil
 }
 
+func (s Store) all(prefix location.Object) (all []Info, _ error) {
+	err := s.Each(prefix, func(info Info) error {
+		all = append(all, info)
+		return nil
+	})
+	return all, err
+}
+
+// allPages returns the whole of a listing that goes by markers.
+func allPages[Entry Info | UploadID](
+	s Store, op string, prefix location.Object, list func(Client, location.Object, Marker) ([]Entry, Marker, error),
+) (all []Entry, _ error) {
+	for from := (Marker{}); ; {
+		var page []Entry
+		var next Marker
+		err := s.ask(op, prefix, func(c Client) (err error) {
+			page, next, err = list(c, prefix, from)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, page...)
+		if next == (Marker{}) {
+			return all, nil
+		}
+		from = next
+	}
+}
+
 // Head describes an object, or fails with fs.ErrNotExist.
 func (s Store) Head(object location.Object) (info Info, _ error) {
 	err := s.ask("inspect", object, func(c Client) (err error) {
@@ -97,32 +130,4 @@ func (s Store) Head(object location.Object) (info Info, _ error) {
 // Put writes a small object with one request.
 func (s Store) Put(object location.Object, data []byte) error {
 	return s.ask("write", object, func(c Client) error { return c.Put(object, 0, newBody(data), false) })
-}
-
-// Remove removes an object, if it is there.
-func (s Store) Remove(object location.Object) error {
-	return unlessGone(s.ask("remove", object, func(c Client) error { return c.Delete(object) }))
-}
-
-// RemoveAll removes the objects that start with a prefix, and aborts the uploads that do.
-func (s Store) RemoveAll(prefix location.Object) error {
-	var keys []string
-	err := s.Each(prefix, func(info Info) error {
-		keys = append(keys, info.Key)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	err = parallel.Each(s.Context, SmallAtOnce, len(keys), func(_, i int) error {
-		return s.Remove(prefix.WithKey(keys[i]))
-	})
-	return errors.Join(err, s.AbortUploads(prefix, func(string) bool { return true }))
-}
-
-func unlessGone(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

@@ -12,7 +12,6 @@ import (
 	"syscall"
 
 	"github.com/dsort/dsort/internal/data/location"
-	"github.com/dsort/dsort/internal/parallel"
 )
 
 // These are S3's limits on an upload's parts. Only the last part may be smaller.
@@ -31,6 +30,8 @@ type Upload struct {
 	source PartSource
 
 	mu        sync.Mutex
+	traits    *traits // once they are known
+	noted     bool
 	id        UploadID // once it has begun
 	parts     []Part
 	written   int64
@@ -54,11 +55,31 @@ func (u *Upload) begin(s Store) (UploadID, error) {
 	if u.id.ID != "" {
 		return u.id, nil
 	}
+	if err := u.learnTraits(s); err != nil {
+		return u.id, err
+	}
+	if u.traits.hidesUploads {
+		u.noted = true
+		if err := s.Put(u.note(), nil); err != nil {
+			return u.id, err
+		}
+	}
 	err := s.ask("write", u.Name, func(c Client) (err error) {
 		u.id, err = c.Begin(u.Name, u.tag, u.source)
 		return err
 	})
 	return u.id, err
+}
+
+func (u *Upload) learnTraits(s Store) error {
+	if u.traits != nil {
+		return nil
+	}
+	found, err := s.traitsAt(u.Name)
+	if err == nil {
+		u.traits = &found
+	}
+	return err
 }
 
 // PutPart sends a part. Parts are numbered from 1. Calls may run concurrently.
@@ -97,17 +118,58 @@ func (u *Upload) Info() Info { return Info{Key: u.Name.Key, Size: u.written, Tag
 // Publish gives the object its key. Unless it may replace another, it fails with ErrCondition if there is one.
 func (u *Upload) Publish(replace bool) error {
 	slices.SortFunc(u.parts, func(a, b Part) int { return cmp.Compare(a.Number, b.Number) })
-	err := u.store.ask("write", u.Name, func(c Client) error {
+	if err := u.learnTraits(u.store); err != nil {
+		return err
+	}
+	if replace || !u.traits.unconditional {
+		return u.complete(!replace)
+	}
+	// The claim stands in for the condition: no other job can take the key between the look and the completion.
+	claim, err := u.store.Claim(u.Name, fmt.Sprint(u.tag))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		cleaning, done := u.store.ForCleanUp()
+		defer done()
+		_ = claim.Release(cleaning) // a claim that is left behind times out
+	}()
+	switch _, err := u.store.Head(u.Name); {
+	case err == nil:
+		return fmt.Errorf("cannot write %v: %w", u.Name, ErrCondition)
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	if err := u.complete(false); err != nil {
+		return err
+	}
+	return claim.Check(u.store)
+}
+
+func (u *Upload) completion(exclusive bool) func(Client) error {
+	return func(c Client) error {
 		if len(u.parts) == 0 {
-			return c.Put(u.Name, u.tag, newBody(nil), !replace)
+			return c.Put(u.Name, u.tag, newBody(nil), exclusive)
 		}
-		return c.Complete(u.id, u.parts, !replace)
-	})
+		return c.Complete(u.id, u.parts, exclusive)
+	}
+}
+
+func (u *Upload) complete(exclusive bool) error {
+	err := u.store.ask("write", u.Name, u.completion(exclusive))
 	// An earlier attempt may have succeeded, and its answer been lost.
-	if u.published = err == nil || u.hasKey(u.store); u.published {
+	if u.published = err == nil || u.hasKey(u.store); !u.published {
+		return err
+	}
+	_ = u.removeNote(u.store) // the object is whole, and the note goes with the next AbortUploads
+	return nil
+}
+
+func (u *Upload) removeNote(s Store) error {
+	if !u.noted {
 		return nil
 	}
-	return err
+	return s.Erase(u.note())
 }
 
 func (u *Upload) hasKey(s Store) bool {
@@ -117,12 +179,17 @@ func (u *Upload) hasKey(s Store) bool {
 
 // Discard aborts the upload, even if its context has ended.
 func (u *Upload) Discard() error {
-	if u.published || u.id.ID == "" {
+	if u.published {
 		return nil
 	}
 	s, done := u.store.ForCleanUp()
 	defer done()
-	return s.abort(u.id)
+	if u.id.ID != "" {
+		if err := s.abort(u.id); err != nil {
+			return err
+		}
+	}
+	return u.removeNote(s)
 }
 
 // Retract removes the object that was published, unless another object has replaced it.
@@ -132,32 +199,5 @@ func (u *Upload) Retract() error {
 	if !u.published || !u.hasKey(s) {
 		return nil
 	}
-	return s.Remove(u.Name)
-}
-
-func (s Store) abort(id UploadID) error {
-	return unlessGone(s.ask("abort the upload of", id.Object, func(c Client) error { return c.Abort(id) }))
-}
-
-// AbortUploads aborts the chosen uploads under a prefix. It does nothing for a user who may not list uploads, since a
-// job does not need that right.
-func (s Store) AbortUploads(prefix location.Object, chosen func(key string) bool) error {
-	var all []UploadID
-	for after, more := (UploadID{}), true; more; {
-		var page []UploadID
-		err := s.ask("list the uploads under", prefix, func(c Client) (err error) {
-			page, more, err = c.Uploads(prefix, after)
-			return err
-		})
-		if errors.Is(err, fs.ErrPermission) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if more = more && len(page) > 0 && page[len(page)-1] != after; more {
-			after = page[len(page)-1]
-		}
-		all = append(all, slices.DeleteFunc(page, func(id UploadID) bool { return !chosen(id.Key) })...)
-	}
-	return parallel.Each(s.Context, SmallAtOnce, len(all), func(_, i int) error { return s.abort(all[i]) })
+	return s.Erase(u.Name)
 }

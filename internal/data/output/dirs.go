@@ -11,6 +11,7 @@ import (
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -35,6 +36,11 @@ func (d *Dirs) Lasting(dir string) Lasting { return Lasting{Parent: dir, Job: d.
 
 // Probe proves that the store takes the requests that the output needs. See Lasting.Probe.
 func (d *Dirs) Probe(moves bool) error { return d.Lasting(d.Paths[0]).Probe(d.FS, moves) }
+
+// ClaimInStore keeps other jobs of this kind from writing the output, which must be in a store.
+func (d *Dirs) ClaimInStore() (*objects.Claim, error) {
+	return d.FS.Store().Claim(location.ObjectAt(location.Join(d.Paths[0], d.Naming.Prefix)), d.Job)
+}
 
 // form returns the form that all the directories have.
 func (d *Dirs) form() form {
@@ -150,7 +156,9 @@ func (d *Dirs) stamp(place Stamp) (Stamp, error) { return d.form().stamp(d.FS, d
 
 // Remove removes the files that have not changed since they were stamped. A name alone proves nothing:
 // other workers and other jobs may write in these directories, whatever locks are held.
-func (d *Dirs) Remove(stamps []Stamp) error {
+func (d *Dirs) Remove(stamps []Stamp) error { return d.removeBy(d.form().remove, stamps) }
+
+func (d *Dirs) removeBy(remove func(disk.FS, string) error, stamps []Stamp) error {
 	return d.each(len(stamps), func(i int) error {
 		s := stamps[i]
 		if !d.hasDir(s) || d.isDropped(s.Dir) {
@@ -158,7 +166,7 @@ func (d *Dirs) Remove(stamps []Stamp) error {
 		}
 		found, err := d.stamp(s)
 		if err == nil && found.Matches(s) && found.Inode == s.Inode {
-			err = d.form().remove(d.FS, d.Path(s))
+			err = remove(d.FS, d.Path(s))
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -58,6 +58,8 @@ func (fileForm) abortUploads(disk.FS, string, string, func(string) bool) error {
 
 func (fileForm) remove(d disk.FS, path string) error { return d.Remove(path) }
 
+func (fileForm) erase(d disk.FS, path string) error { return d.Remove(path) }
+
 func (fileForm) removeAll(d disk.FS, dir string) error {
 	return d.Watch("remove", dir, (&scratch.Dir{Path: dir}).Remove)
 }

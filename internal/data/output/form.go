@@ -36,6 +36,8 @@ type form interface {
 	syncNames(d disk.FS, dir string) error
 
 	remove(d disk.FS, path string) error
+	// erase is remove for what nobody will want back, so a versioned bucket does not keep it.
+	erase(d disk.FS, path string) error
 	removeAll(d disk.FS, dir string) error
 	// abortUploads ends the chosen uploads under a directory whose relative paths start with a prefix.
 	abortUploads(d disk.FS, dir, prefix string, chosen func(path string) bool) error

@@ -72,7 +72,7 @@ func removeMarkers(files disk.FS, dir, prefix, containing string) error {
 	markers, err := formOf(dir).names(files, dir, prefix)
 	for _, name := range markers {
 		if strings.Contains(name, containing) {
-			err = errors.Join(err, formOf(dir).remove(files, location.Join(dir, name)))
+			err = errors.Join(err, formOf(dir).erase(files, location.Join(dir, name)))
 		}
 	}
 	return err
@@ -132,7 +132,7 @@ func (d *Dirs) Begin(remove []Stamp) error {
 // Abandon removes the files that a failed job was allowed to commit. The marker stays in a directory where one of
 // those files remains, because something else has changed it.
 func (d *Dirs) Abandon(granted []Stamp) error {
-	if err := d.Remove(granted); err != nil {
+	if err := d.removeBy(d.form().erase, granted); err != nil {
 		return err
 	}
 	left, err := d.Existing()
@@ -148,7 +148,7 @@ func (d *Dirs) Abandon(granted []Stamp) error {
 		remains := func(s Stamp) bool { return s.Dir == dir && !s.Hidden && own.HasInode(s) }
 		if !slices.ContainsFunc(left, remains) {
 			for _, doing := range []activity{writing, replacing} {
-				err = errors.Join(err, formOf(path).remove(d.FS, d.marker(path, doing)))
+				err = errors.Join(err, formOf(path).erase(d.FS, d.marker(path, doing)))
 			}
 		}
 	}

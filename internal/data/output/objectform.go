@@ -2,6 +2,7 @@ package output
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,8 +60,12 @@ func (objectForm) remove(d disk.FS, path string) error {
 	return d.Store().Remove(location.ObjectAt(path))
 }
 
+func (objectForm) erase(d disk.FS, path string) error {
+	return d.Store().Erase(location.ObjectAt(path))
+}
+
 func (objectForm) removeAll(d disk.FS, dir string) error {
-	return d.Store().RemoveAll(location.ObjectAt(dir).AsDirectory())
+	return objects.UnlessVersionsStay(d.Store().RemoveAll(location.ObjectAt(dir).AsDirectory()))
 }
 
 func (objectForm) touch(d disk.FS, path string) error {
@@ -82,20 +87,29 @@ func asExists(err error, path string) error {
 // fillDir cannot make many objects appear at once, so it removes them all if writing one fails.
 func (objectForm) fillDir(d disk.FS, dir string, _ int64, write func(stage string) error) error {
 	prefix := location.ObjectAt(dir).AsDirectory()
-	err := d.Store().Each(prefix, func(info objects.Info) error {
-		if info.Key == prefix.Key { // a folder's marker
-			return nil
-		}
-		return fmt.Errorf("%v is not empty: it holds %s; name a new or empty prefix", prefix,
-			info.Key[len(prefix.Key):])
-	})
+	parts := prefix.WithKey(prefix.Key + "part-")
+	claim, err := d.Store().Claim(parts, rand.Text())
 	if err != nil {
 		return err
 	}
-	if err = write(strings.TrimSuffix(prefix.String(), "/")); err != nil {
-		cleaning, done := d.Store().ForCleanUp()
-		defer done()
-		_ = cleaning.RemoveAll(prefix.WithKey(prefix.Key + "part-")) // its error would most likely repeat err
+	cleaning, done := d.Store().ForCleanUp()
+	defer done()
+	defer func() { _ = claim.Release(cleaning) }() // a claim that is left behind times out
+	err = d.Store().Each(prefix, func(info objects.Info) error {
+		name := info.Key[len(prefix.Key):]
+		if name == "" || strings.HasPrefix(name, objects.HiddenPrefix) && info.Size == 0 { // a marker or a claim
+			return nil
+		}
+		return fmt.Errorf("%v is not empty: it holds %s; name a new or empty prefix", prefix, name)
+	})
+	if err == nil {
+		err = d.Store().AbortUploads(parts, func(string) bool { return true }) // those of a killed process
+	}
+	if err != nil {
+		return err
+	}
+	if err = write(strings.TrimSuffix(prefix.String(), "/")); err != nil && claim.Check(cleaning) == nil {
+		_ = cleaning.EraseEach(parts) // its error would most likely repeat err
 	}
 	return err
 }

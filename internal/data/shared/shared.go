@@ -96,6 +96,8 @@ type Mounted struct {
 	disks disk.Disks
 	claim *scratch.Claim
 	dirs  output.Dirs
+	// inStore is the claim on an output in an object store.
+	inStore *objects.Claim
 }
 
 func (s *Mounted) Open(ctx context.Context, job Job) (input.Listing, error) {
@@ -175,17 +177,23 @@ func openToWorkers(scratch, output string) {
 	}
 }
 
-// claimPrefix only checks, since a store has no locks. A commit is refused if another job's object has its key.
-func (s *Mounted) claimPrefix(ctx context.Context, need Need) (Claim, error) {
+// claimPrefix claims the output before it looks there, so that of two jobs that start together, one wins.
+func (s *Mounted) claimPrefix(ctx context.Context, need Need) (c Claim, err error) {
 	s.hold(&scratch.Claim{})
 	dirs := s.until(ctx)
-	c := Claim{Output: s.job.Output}
-	err := s.checkEarlier(dirs, need, &c)
-	if err == nil {
+	c.Output = s.job.Output
+	if s.inStore, err = dirs.ClaimInStore(); err != nil {
+		s.claim = nil
+		return c, err
+	}
+	if err = s.checkEarlier(dirs, need, &c); err == nil {
 		err = dirs.Probe(c.HasResult)
 	}
 	if err != nil {
 		s.claim = nil
+		cleaning, done := dirs.FS.Store().ForCleanUp()
+		defer done()
+		_ = s.inStore.Release(cleaning) // its error would most likely repeat err
 	}
 	return c, err
 }
@@ -196,6 +204,13 @@ func (s *Mounted) TakeOver(job Job, files []input.File, adopted *scratch.Claim) 
 	s.files = files
 	if adopted != nil {
 		s.hold(adopted)
+	}
+	if s.dirs.InStore() {
+		var err error
+		if s.inStore, err = s.until(context.Background()).ClaimInStore(); err != nil {
+			s.claim = nil
+			return err
+		}
 	}
 	return input.MakeAbsolute(s.files)
 }
@@ -271,6 +286,11 @@ func (s *Mounted) VerifyInput(ctx context.Context) error {
 
 func (s *Mounted) Finish(ctx context.Context, f output.Finishing) error {
 	return s.guard(ctx, "finish the output in", func(dirs *output.Dirs) error {
+		if dirs.InStore() {
+			if err := s.inStore.Check(dirs.FS.Store()); err != nil {
+				return err
+			}
+		}
 		_, err := dirs.Finish(f) // every index is this writer's, so no file is foreign
 		return err
 	})
@@ -288,7 +308,13 @@ func (s *Mounted) Release(ctx context.Context, end End) (meter.StoreCounters, er
 	}
 	err := s.guard(context.WithoutCancel(ctx), "clean up", func(dirs *output.Dirs) error {
 		err := c.RemoveScratch()
-		if !end.Keep {
+		isOwn := true
+		if dirs.InStore() {
+			s.inStore.Stop()
+			defer func() { _ = s.inStore.Release(dirs.FS.Store()) }() // a claim that is left behind times out
+			isOwn = !errors.Is(s.inStore.Check(dirs.FS.Store()), objects.ErrClaimed)
+		}
+		if !end.Keep && isOwn {
 			err = errors.Join(err, dirs.AbortUploads())
 		}
 		if !end.Succeeded && !end.Keep {
