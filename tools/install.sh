@@ -33,6 +33,7 @@ for purpose; do
 			slurmd tcsh
 		forge kube-apiserver 'kubernetes-server=1.34' 'kubernetes-node=1.34' 'kubernetes-client=1.34' etcd
 		forge weed seaweedfs
+		forge minio minio-server
 		forge actionlint actionlint
 		;;
 	results)

@@ -3,7 +3,9 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -22,9 +24,9 @@ type storeSite struct {
 	endpoint string
 }
 
-func newStoreSite(t *testing.T) storeSite {
+func newStoreSite(t *testing.T, startStore func(*testhosts.Host) (string, error)) storeSite {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 3})
-	endpoint, err := s.Hosts[0].StartStore()
+	endpoint, err := startStore(s.Hosts[0])
 	must(t, err)
 	return storeSite{s, endpoint}
 }
@@ -41,16 +43,21 @@ func (s storeSite) bench(flags ...string) *process {
 	}, flags...)...)
 }
 
-// leftInStore names an object or an upload of a benchmark's, if there is one.
+// ask makes a request of the bucket, and returns the answer. The path starts after the bucket's name.
+func (s storeSite) ask(path string, flags ...string) string {
+	s.t.Helper()
+	p := s.run("curl", append(flags, "-fsS", "--aws-sigv4", "aws:amz:us-east-1:s3",
+		"--user", teststore.Key+":"+teststore.Secret, "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+		s.endpoint+"/"+teststore.Bucket+path)...)
+	p.wantExit(0)
+	return p.stdout.String()
+}
+
+// leftInStore names an object, a version or an upload of a benchmark's, if there is one.
 func (s storeSite) leftInStore() error {
-	const list = `curl -fsS --aws-sigv4 aws:amz:us-east-1:s3 --user "$1" \
-		-H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' "$2"`
-	for _, query := range []string{"list-type=2", "uploads="} {
-		url := s.endpoint + "/" + teststore.Bucket + "?" + query
-		p := s.run("sh", "-c", list, "sh", teststore.Key+":"+teststore.Secret, url)
-		p.wantExit(0)
-		if strings.Contains(p.stdout.String(), "dsort-bench") {
-			return fmt.Errorf("the store is left with %s", &p.stdout)
+	for _, query := range []string{"?list-type=2", "?uploads=", "?versions="} {
+		if listing := s.ask(query); strings.Contains(listing, "dsort-bench") {
+			return fmt.Errorf("the store is left with %s", listing)
 		}
 	}
 	return nil
@@ -58,7 +65,12 @@ func (s storeSite) leftInStore() error {
 
 func TestRealStoreGivesTheBytesOfFiles(t *testing.T) {
 	t.Parallel()
-	s := newStoreSite(t)
+	t.Run("SeaweedFS", func(t *testing.T) { givesTheBytesOfFiles(newStoreSite(t, (*testhosts.Host).StartStore)) })
+	t.Run("MinIO", func(t *testing.T) { givesTheBytesOfFiles(newStoreSite(t, (*testhosts.Host).StartMinIO)) })
+}
+
+func givesTheBytesOfFiles(s storeSite) {
+	t := s.t
 	var err error
 	s.endpoint, err = s.Hosts[0].ProxyStore(&teststore.Faults{Share: 0.03, Kinds: []teststore.Fault{
 		teststore.SlowDown, teststore.InternalError, teststore.Reset, teststore.LostAnswer, teststore.ShortBody,
@@ -82,7 +94,7 @@ func TestRealStoreGivesTheBytesOfFiles(t *testing.T) {
 }
 
 func TestBenchInARealStore(t *testing.T) {
-	s := newStoreSite(t)
+	s := newStoreSite(t, (*testhosts.Host).StartStore)
 	// The store's own link is far slower than those between the workers.
 	must(t, s.Hosts[0].Shape(testhosts.First, 80e6))
 	trial := s.wantValid(s.bench("--size=40MB"))
@@ -111,4 +123,56 @@ func TestBenchInARealStore(t *testing.T) {
 	must(t, p.cmd.Process.Kill())
 	await(t, s.leftovers)
 	must(t, s.leftInStore())
+}
+
+func TestVersionedBucketKeepsOnlyWhatTheUserMade(t *testing.T) {
+	t.Parallel()
+	s := newStoreSite(t, (*testhosts.Host).StartMinIO)
+	s.ask("?versioning=", "-XPUT", "-d", "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>")
+	for _, method := range []string{"-XPUT", "-XPUT", "-XDELETE"} {
+		s.ask("/bench/other", method, "-d", "")
+	}
+	s.wantValid(s.bench("--size=4MB", "--no-probe"))
+	s.run("sh", "-ec", `"$0" gen 1000 in; for _ in 1 2; do "$0" sort in -o "$1/one" --force --validate; done
+		for _ in 1 2; do "$0" sort in -o "$1/parts/" --force; done`, dsort, bucket+"t").wantExit(0)
+	// The user's versions stay, and so does each result that --force has replaced.
+	listing := s.ask("?versions=")
+	if strings.Contains(listing, "dsort-") || strings.Count(listing, "<Key>bench/other<") != 3 ||
+		strings.Count(listing, "<Key>t/one<") != 2 || strings.Count(listing, "<Key>t/parts/partition.000000<") != 3 {
+		t.Errorf("the bucket holds %s", listing)
+	}
+}
+
+func TestMinIOLetsOneJobWinAndIsClearedOfAKilledOne(t *testing.T) {
+	t.Parallel()
+	s := newStoreSite(t, (*testhosts.Host).StartMinIO)
+	// The jobs reach the store through a proxy that holds the parts of their output.
+	held := s
+	var err error
+	held.endpoint, err = s.Hosts[0].ProxyStore(&teststore.Faults{Holds: func(r *http.Request) bool {
+		return r.URL.Query().Has("partNumber") && strings.Contains(r.URL.Path, "/partition.")
+	}})
+	must(t, err)
+	s.run(dsort, "gen", "1000", "in").wantExit(0)
+	args := []string{"sort", "in", "-o", bucket + "out/"}
+	winner, loser := held.run(dsort, args...), held.run(dsort, args...)
+	const refusal = "another job is writing there"
+	await(t, func() error {
+		if !strings.Contains(winner.stderr.String()+loser.stderr.String(), refusal) ||
+			!strings.Contains(s.ask("?uploads="), "out/partition.") {
+			return errors.New("no job has lost, or none has begun an upload")
+		}
+		return nil
+	})
+	if strings.Contains(winner.stderr.String(), refusal) {
+		winner, loser = loser, winner
+	}
+	loser.wantExit(1)
+	must(t, winner.cmd.Process.Kill())
+	s.run(dsort, args...).wantExit(0)
+	s.run(dsort, "validate", "--records=1000", bucket+"out").wantExit(0)
+	if left := s.ask("?uploads=") + s.ask("?list-type=2"); strings.Contains(left, "<Upload>") ||
+		strings.Contains(left, ".dsort-") {
+		t.Errorf("the store is left with %s", left)
+	}
 }

@@ -300,9 +300,11 @@ func TestKilledJobsPrefixIsRefused(t *testing.T) {
 func TestStoreThatLacksARequestIsRefusedBeforeAnyWork(t *testing.T) {
 	s := newStore(t, 30)
 	for name, lacks := range map[string]func(*http.Request) bool{
-		"parts":       func(r *http.Request) bool { return r.URL.Query().Has("partNumber") },
-		"completions": func(r *http.Request) bool { return r.Method == http.MethodPost && r.URL.Query().Has("uploadId") },
-		"copies":      func(r *http.Request) bool { return r.Header.Get(teststore.CopySource) != "" },
+		"parts": func(r *http.Request) bool { return r.URL.Query().Has("partNumber") },
+		"completions": func(r *http.Request) bool {
+			return r.Method == http.MethodPost && r.URL.Query().Has("uploadId")
+		},
+		"copies": func(r *http.Request) bool { return r.Header.Get(teststore.CopySource) != "" },
 	} {
 		s.lacks.Store(&lacks)
 		for _, c := range []struct{ out, key string }{{"out/", "out/partition.000000"}, {"one", "one"}} {

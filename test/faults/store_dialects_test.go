@@ -38,7 +38,8 @@ func TestEveryStoreIsClearedOfAKilledJob(t *testing.T) {
 			reach := sync.OnceFunc(func() { close(reached) })
 			s.before.Store(new(func(r *http.Request) {
 				if r.URL.Query().Has("partNumber") && !isProbe(r) {
-					hold(r, reach)
+					reach()
+					teststore.Hold(r)
 				}
 			}))
 			p := s.start(args...)

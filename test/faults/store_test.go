@@ -3,7 +3,6 @@ package faults_test
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -126,18 +125,11 @@ func (s *store) holdIf(passed int64, matches func(*http.Request) bool) <-chan st
 	var seen atomic.Int64
 	s.before.Store(new(func(r *http.Request) {
 		if matches(r) && seen.Add(1) == passed+1 {
-			hold(r, func() { close(reached) })
+			close(reached)
+			teststore.Hold(r)
 		}
 	}))
 	return reached
-}
-
-// hold calls reached, and then drops a request once its client has left.
-func hold(r *http.Request, reached func()) {
-	_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice
-	reached()
-	<-r.Context().Done()
-	panic(http.ErrAbortHandler)
 }
 
 func (p *process) reaches(point <-chan struct{}) {

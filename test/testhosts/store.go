@@ -25,14 +25,33 @@ const storePort = 8333
 
 // StartStore starts SeaweedFS on the host, with teststore's keys and bucket, and returns its URL.
 func (h *Host) StartStore() (endpoint string, _ error) {
+	return h.startStore(func(dir string) []string {
+		return []string{
+			"AWS_ACCESS_KEY_ID=" + teststore.Key, "AWS_SECRET_ACCESS_KEY=" + teststore.Secret,
+			"weed", "server", "-ip", h.Addr.String(), "-dir", dir, "-s3", "-master.volumeSizeLimitMB=1024",
+			"-volume.max=200", "-volume.minFreeSpace=1GiB", "-master.telemetry=false",
+		}
+	})
+}
+
+// StartMinIO does the same with MinIO.
+func (h *Host) StartMinIO() (endpoint string, _ error) {
+	return h.startStore(func(dir string) []string {
+		return []string{
+			"MINIO_ROOT_USER=" + teststore.Key, "MINIO_ROOT_PASSWORD=" + teststore.Secret,
+			"MINIO_UPDATE=off", "MINIO_BROWSER=off", "HOME=" + h.Dir,
+			"minio", "server", "--quiet", "--address", fmt.Sprint(h.Addr, ":", storePort), dir,
+		}
+	})
+}
+
+// startStore takes a function that returns the variables and the command of a server with its data in dir.
+func (h *Host) startStore(command func(dir string) []string) (endpoint string, _ error) {
 	dir := filepath.Join(h.Dir, "store")
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return "", err
 	}
-	err := h.daemon("env", "AWS_ACCESS_KEY_ID="+teststore.Key, "AWS_SECRET_ACCESS_KEY="+teststore.Secret,
-		"weed", "server", "-ip", h.Addr.String(), "-dir", dir, "-s3", "-master.volumeSizeLimitMB=1024",
-		"-volume.max=200", "-volume.minFreeSpace=1GiB", "-master.telemetry=false")
-	if err != nil {
+	if err := h.daemon("env", command(dir)...); err != nil {
 		return "", err
 	}
 	endpoint = fmt.Sprintf("http://%s:%d", h.Addr, storePort)

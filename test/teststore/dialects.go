@@ -20,7 +20,8 @@ const (
 	MinIO
 	// OldCeph ignores the condition of a completion.
 	OldCeph
-	// Google refuses that condition, a signature that covers Accept-Encoding, and deletions in batches.
+	// Google refuses that condition, a signature that covers Accept-Encoding, the parameter x-id, and
+	// deletions in batches.
 	Google
 	// Express is for the bucket Directory. It lists only directories, in no order, and pages uploads by a marker that
 	// is no key.
@@ -37,7 +38,8 @@ func (d Dialect) refuses(w http.ResponseWriter, r *http.Request) bool {
 	switch {
 	case d == Google && strings.Contains(r.Header.Get("Authorization"), "accept-encoding"):
 		Refuse(w, http.StatusForbidden, "SignatureDoesNotMatch")
-	case d == Google && (query.Has("delete") || query.Has("uploadId") && r.Header.Get("If-None-Match") != ""):
+	case d == Google && (query.Has("delete") || query.Has("x-id") ||
+		query.Has("uploadId") && r.Header.Get("If-None-Match") != ""):
 		Refuse(w, http.StatusBadRequest, "NotImplemented")
 	case d == Express && (prefix != "" && !strings.HasSuffix(prefix, "/") || query.Has("upload-id-marker")):
 		Refuse(w, http.StatusBadRequest, "InvalidRequest")

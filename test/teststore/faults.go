@@ -29,6 +29,8 @@ type Faults struct {
 	Delay  time.Duration // of every request
 	Share  float64
 	Kinds  []Fault
+	// Holds, unless nil, says which requests get no answer.
+	Holds func(*http.Request) bool
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -63,8 +65,18 @@ func (f *Faults) draw() (Fault, bool) {
 	return f.Kinds[f.count%len(f.Kinds)], true
 }
 
+// Hold drops a request once its client has left.
+func Hold(r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice
+	<-r.Context().Done()
+	panic(http.ErrAbortHandler)
+}
+
 func (f *Faults) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	time.Sleep(f.Delay)
+	if f.Holds != nil && f.Holds(r) {
+		Hold(r)
+	}
 	switch fault, fails := f.draw(); {
 	case !fails:
 		f.Server.ServeHTTP(w, r)
