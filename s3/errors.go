@@ -29,13 +29,38 @@ var transientCodes = []string{
 var advice = map[string]string{
 	"InvalidAccessKeyId":           "check AWS_ACCESS_KEY_ID, or the profile",
 	"SignatureDoesNotMatch":        "check AWS_SECRET_ACCESS_KEY, or the profile",
-	"ExpiredToken":                 "renew the credentials",
+	"ExpiredToken":                 "renew the credentials; dsort does that itself for a profile or a role",
 	"AccessDenied":                 "these credentials need the right to do that",
 	"NoSuchBucket":                 "check the bucket's name",
 	"PermanentRedirect":            "check AWS_REGION",
 	"AuthorizationHeaderMalformed": "check AWS_REGION",
 	"ConditionalRequestConflict":   "something else has written or removed the key, so write the object again",
 	"RequestTimeTooSkewed":         "set this host's clock",
+}
+
+// refusal is what an answer says of the request's credentials.
+type refusal int
+
+const (
+	notRefused refusal = iota
+	denied
+	// doubted credentials may have expired, or may lack a right.
+	doubted
+	expired
+)
+
+// refusals has the codes that refuse credentials. The answer to a HEAD has no body, so the SDK takes its code from its
+// status, which S3 makes 400 for a token that has expired, and MinIO 403. MinIO also forgets the key of such a token.
+var refusals = map[string]refusal{
+	"ExpiredToken": expired, "TokenRefreshRequired": expired, "InvalidToken": expired, "InvalidTokenId": expired,
+	"InvalidAccessKeyId": expired, "BadRequest": expired, "Forbidden": doubted, "AccessDenied": denied,
+}
+
+func refusalIn(err error) refusal {
+	if said, hasCode := errors.AsType[smithy.APIError](err); hasCode {
+		return refusals[said.ErrorCode()]
+	}
+	return notRefused
 }
 
 // storeError is a store's answer in one line. It has nothing of the request, which holds credentials.

@@ -17,12 +17,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 const (
+	tokenHeader = "X-Amz-Security-Token"
+
 	// An attempt stalls if no byte moves for this part of the store's timeout. Each stall doubles that limit.
 	stallPart    = 8
 	leastStall   = 200 * time.Millisecond
@@ -37,6 +40,7 @@ var errStalled = errors.New("the request made no progress")
 // server is the store that a process talks to.
 type server struct {
 	sdk         *sdk.Client
+	keys        *keyring
 	hasAnswered atomic.Bool
 }
 
@@ -52,6 +56,10 @@ type request struct {
 	slow bool
 	// completes says that the request completes an upload, which no attempt can do after a conflict.
 	completes bool
+	// token is the session token of the latest attempt, which tells its credentials from those before and after.
+	token string
+	// inSession says that the attempt had the keys of a directory bucket's session, which the SDK renews itself.
+	inSession bool
 	stalls    int
 	// waited adds up stalls and pauses. It is not read off a clock, so a process that was suspended blames nobody.
 	waited time.Duration
@@ -75,14 +83,28 @@ func (r *request) use(o *sdk.Options) {
 	o.APIOptions = append(o.APIOptions, signPortably)
 }
 
-// signPortably keeps Accept-Encoding out of the signature, since Google's front end and some proxies change that header
-// before the store checks it. Do adds the header to the signed request.
+// signPortably leaves out what Google's store does not take: the SDK's parameter x-id, which no store needs, and a
+// signature that covers Accept-Encoding, which Google's front end changes. Do adds that header to the signed request.
 func signPortably(stack *middleware.Stack) error {
 	_, _ = stack.Finalize.Remove("DisableAcceptEncodingGzip") // an operation without this step sets no such header
-	return nil
+	return stack.Build.Add(middleware.BuildMiddlewareFunc("DropOperationName", dropOperationName), middleware.After)
+}
+
+func dropOperationName(
+	ctx context.Context, in middleware.BuildInput, next middleware.BuildHandler,
+) (middleware.BuildOutput, middleware.Metadata, error) {
+	if attempt, ok := in.Request.(*smithyhttp.Request); ok {
+		query := attempt.URL.Query()
+		query.Del("x-id")
+		attempt.URL.RawQuery = query.Encode() // the signer encodes it again, in its own way
+	}
+	return next.HandleBuild(ctx, in)
 }
 
 func (r *request) IsErrorRetryable(err error) bool {
+	if why := refusalIn(err); why != notRefused && r.store.Context.Err() == nil {
+		return !r.inSession && r.keys.refuse(r.store.Context, r.token, why)
+	}
 	err = explain(err)
 	return r.store.Context.Err() == nil &&
 		(errors.Is(err, errTransient) || errors.Is(err, objects.ErrConflict) && !r.completes)
@@ -103,7 +125,11 @@ func (r *request) RetryDelay(attempts int, failure error) (time.Duration, error)
 	case !r.hasAnswered.Load() && (attempts >= attemptsAtFirst || r.waited >= min(timeoutAtFirst, timeout)):
 		return 0, fmt.Errorf("%w; check AWS_ENDPOINT_URL and AWS_REGION", explain(failure))
 	case r.waited >= timeout:
-		return 0, fmt.Errorf("after %d tries within %v (--stall-timeout): %w", attempts, timeout, explain(failure))
+		err := explain(failure)
+		if refusalIn(failure) != notRefused {
+			err = r.keys.withFailure(err)
+		}
+		return 0, fmt.Errorf("after %d tries within %v (--stall-timeout): %w", attempts, timeout, err)
 	}
 	r.store.Counter.Add(meter.StoreCounters{Retries: 1})
 	pause, err := r.RetryerV2.RetryDelay(attempts, failure)
@@ -125,6 +151,8 @@ func priceOf(attempt *http.Request) meter.StoreCounters {
 // Do makes one attempt.
 func (r *request) Do(attempt *http.Request) (*http.Response, error) {
 	r.store.Counter.Add(priceOf(attempt))
+	r.token = attempt.Header.Get(tokenHeader)
+	r.inSession = attempt.Header.Get("X-Amz-S3session-Token") != ""
 	limit := r.stallLimit()
 	if r.slow {
 		limit = max(limit, r.store.StallTimeout)
@@ -146,6 +174,9 @@ func (r *request) Do(attempt *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	r.hasAnswered.Store(true)
+	if response.StatusCode < http.StatusMultipleChoices || response.StatusCode == http.StatusNotFound {
+		r.keys.accept()
+	}
 	body := &receivedBody{bufio.NewReaderSize(response.Body, 1), response.Body, timer, limit, cancel}
 	response.Body = body
 	// A read that brings no byte has failed here, where the SDK tries it again. Any other one has made progress.

@@ -65,11 +65,10 @@ func failingAtFirst(attempts int, fault httpFunc) httpFunc {
 }
 
 func requestTo(t *testing.T, transport httpFunc, timeout time.Duration) *request {
-	s := &server{sdk: sdk.New(sdk.Options{
+	keys := &keyring{current: aws.Credentials{AccessKeyID: teststore.Key, SecretAccessKey: teststore.Secret}}
+	s := &server{keys: keys, sdk: sdk.New(sdk.Options{
 		BaseEndpoint: new("http://127.0.0.1"), UsePathStyle: true, Region: defaultRegion, HTTPClient: transport,
-		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-			return aws.Credentials{AccessKeyID: teststore.Key, SecretAccessKey: teststore.Secret}, nil
-		}),
+		Credentials: keys,
 	})}
 	return s.newRequest(objects.Store{Context: t.Context(), StallTimeout: timeout, Counter: &objects.Counter{}})
 }

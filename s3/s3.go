@@ -7,7 +7,6 @@
 package s3
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -35,7 +34,7 @@ const (
 )
 
 func init() {
-	connectOnce := sync.OnceValues(connect)
+	connectOnce := sync.OnceValues(func() (*server, error) { return connect(tune) })
 	objects.UseClient(func(store objects.Store) (objects.Client, error) {
 		s, err := connectOnce()
 		if err != nil {
@@ -45,26 +44,40 @@ func init() {
 	})
 }
 
-func connect() (*server, error) {
-	ctx := context.Background()
-	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tune)))
+func connect(tune func(*http.Transport)) (*server, error) {
+	client := awshttp.NewBuildableClient().WithTransportOptions(tune)
+	load := func(ctx context.Context) (aws.Config, error) {
+		// A role's issuer needs the region too, so it cannot be set afterwards.
+		return config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}), config.WithHTTPClient(client),
+			config.WithDefaultRegion(defaultRegion))
+	}
+	settings, err := load(context.Background())
 	if err != nil {
 		return nil, fmt.Errorf("the AWS settings are wrong: %w", err)
 	}
-	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
-		return nil, fmt.Errorf("no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
-			"or AWS_PROFILE (%w)", innermost(err))
+	keys, err := newKeyring(func(ctx context.Context) (aws.Credentials, error) {
+		fresh, err := load(ctx)
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		return fresh.Credentials.Retrieve(ctx)
+	})
+	if err != nil {
+		return nil, err
 	}
-	settings.Region = cmp.Or(settings.Region, defaultRegion)
-	return &server{sdk: sdk.NewFromConfig(settings, func(o *sdk.Options) {
+	return newServer(settings, keys), nil
+}
+
+func newServer(settings aws.Config, keys *keyring) *server {
+	settings.Credentials = keys
+	return &server{keys: keys, sdk: sdk.NewFromConfig(settings, func(o *sdk.Options) {
 		// A private server seldom has a host name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
 		// Package objects gives each upload a CRC-32C, which costs a small part of what the SDK's own sums would.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.ContinueHeaderThresholdBytes = -1 // asking first would cost each part a round trip
-	})}, nil
+	})}
 }
 
 func unsignedBody(o *sdk.Options) {
@@ -80,19 +93,29 @@ func tune(t *http.Transport) {
 	t.ForceAttemptHTTP2 = false
 	t.Protocols = &http.Protocols{}
 	t.Protocols.SetHTTP1(true)
-	t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: rootsIfNone()}
+	t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots()}
+	t.DialContext = newSpreader(t.DialContext).DialContext
 }
 
-// rootsIfNone returns Mozilla's certificate authorities on a system that has none, as a pod's small image does not.
-func rootsIfNone() *x509.CertPool {
-	roots := x509.NewCertPool()
-	if system, err := x509.SystemCertPool(); err == nil && !system.Equal(roots) {
+// roots returns the certificate authorities of the system and of the launcher, or nil for the system's alone.
+func roots() *x509.CertPool {
+	forwarded := objects.ForwardedAuthorities()
+	pool, err := x509.SystemCertPool()
+	if err != nil || pool.Equal(x509.NewCertPool()) { // a pod's small image has none
+		pool = mozillaRoots()
+	} else if len(forwarded) == 0 {
 		return nil
 	}
+	pool.AppendCertsFromPEM(forwarded)
+	return pool
+}
+
+func mozillaRoots() *x509.CertPool {
+	pool := x509.NewCertPool()
 	for root := range bundle.Roots() {
 		if certificate, err := x509.ParseCertificate(root.Certificate); err == nil {
-			roots.AddCertWithConstraint(certificate, root.Constraint)
+			pool.AddCertWithConstraint(certificate, root.Constraint)
 		}
 	}
-	return roots
+	return pool
 }

@@ -30,7 +30,8 @@ import (
 //
 //	DIR/.dsort-claim-NAME-OWNER.HOST.PID.RANDOM.NUMBER
 //
-// where NAME, OWNER and HOST are hashes. A higher number sorts later, so a listing cannot miss both objects of a renewal.
+// where NAME, OWNER and HOST are hashes. A higher number sorts later, so a listing cannot miss both objects of a
+// renewal.
 const (
 	claimRenewal = 2 * time.Second
 	claimTimeout = 10 * time.Second

@@ -92,6 +92,9 @@ func (s Store) hidesUploads(prefix location.Object) (bool, error) {
 		return false, err
 	}
 	listed, err := s.uploads(prefix)
+	if errors.Is(err, fs.ErrPermission) { // a note would be of no use to this user
+		return false, u.Discard()
+	}
 	isListed := slices.ContainsFunc(listed, func(id UploadID) bool { return id.Key == u.Name.Key })
 	return err == nil && !isListed, errors.Join(err, u.Discard())
 }

@@ -196,6 +196,10 @@ func (c *Cluster) startOnePerMachine(ctx context.Context, machines []*launcher.M
 
 // startAgent starts an agent, and has it inspect its host.
 func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
+	environment, err := c.environment()
+	if err != nil {
+		return err
+	}
 	running, err := c.startProcess(ctx, a.Host)
 	if err != nil {
 		return err
@@ -212,7 +216,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 	a.client = call.NewClient(running, c.agentTimeout(), hear, dial)
 	request := call.InspectRequest{
 		Paths: *cmp.Or(a.paths, &c.Paths), StallTimeout: c.StallTimeout, SuccessorTimeout: c.successorTimeout,
-		Environment: c.environment(), AccessAdvice: a.Host.AccessAdvice,
+		Environment: environment, AccessAdvice: a.Host.AccessAdvice,
 	}
 	request.SkipsDirs = c.LeavesOut
 	if len(a.Host.Quotas) > 0 {

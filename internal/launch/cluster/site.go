@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -111,26 +110,6 @@ func (s *Site) MakeInputsAbsolute() (err error) {
 		}
 	}
 	return err
-}
-
-// storeVariables mean the same on any host. Variables that name a profile or a file do not, and are left out.
-var storeVariables = []string{
-	"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION",
-	"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
-}
-
-// environment returns the variables that agents add to their own. They travel on stdin.
-func (s *Site) environment() map[string]string {
-	values := map[string]string{}
-	for _, name := range storeVariables {
-		if value := os.Getenv(name); value != "" && s.UsesStore && !s.IsLocal() {
-			values[name] = value
-		}
-	}
-	if values["AWS_ACCESS_KEY_ID"] != "" { // a host's own token would not go with these keys
-		values["AWS_SESSION_TOKEN"] = os.Getenv("AWS_SESSION_TOKEN")
-	}
-	return values
 }
 
 func checkWorkers(hosts int, counts ...int) error {
