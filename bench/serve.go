@@ -19,6 +19,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/probe"
+	"github.com/dsort/dsort/internal/validation"
 )
 
 // serves says that the program has called Serve.
@@ -30,7 +31,7 @@ func Serve() {
 	extension := &agent.Extension{}
 	data := &hostdata.Agent{Progress: &extension.Progress, Disks: &extension.Disks}
 	prober := &probe.Agent{Disks: &extension.Disks, WillWrite: data.WillWrite}
-	extension.Handlers = slices.Concat(data.Handlers(), prober.Handlers())
+	extension.Handlers = slices.Concat(data.Handlers(), prober.Handlers(), validation.Handlers(&extension.Progress))
 	extension.Close = func(isOver bool) error {
 		if !isOver {
 			return prober.Close()

@@ -2,12 +2,15 @@ package gensort
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/mem"
 )
 
 const (
@@ -27,15 +30,31 @@ type readPattern struct {
 
 var (
 	diskPattern = readPattern{minReaders: 4, readsPerExtent: 32}
+	// Cold reads stay close together, which spares a disk the seeks and keeps all readers busy to the end.
+	coldPattern = readPattern{minReaders: 8, readsPerExtent: 4}
 	// An object store needs more of both, since each request has a long latency.
 	storePattern = readPattern{minReaders: 32, readsPerExtent: 128}
 )
 
-func patternFor(file input.File) readPattern {
-	if file.IsObject() {
+func (v validation) patternFor(file input.File) readPattern {
+	switch {
+	case file.IsObject():
 		return storePattern
+	case v.Cold:
+		return coldPattern
 	}
 	return diskPattern
+}
+
+// arena hands out pieces of memory that is on huge pages, which a direct read pins at less cost than small ones.
+type arena struct {
+	memory []byte
+	used   atomic.Int64
+}
+
+func (a *arena) take(size int) []byte {
+	end := int(a.used.Add(int64(size)))
+	return a.memory[end-size : end]
 }
 
 // ValidateFiles summarises the records of several files as one sequence, in the order given.
@@ -45,7 +64,7 @@ func patternFor(file input.File) readPattern {
 //
 // Records that are out of order are not an error: see [Summary.Sorted]. It is an error if a file does not hold whole
 // records, is reached twice, changes meanwhile or is the output of an unfinished job.
-func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (Summary, error) {
+func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (_ Summary, err error) {
 	v, err := newValidation(opts)
 	if err != nil {
 		return Summary{}, err
@@ -58,6 +77,13 @@ func ValidateFiles(ctx context.Context, paths []string, opts ValidateOptions) (S
 	if err != nil {
 		return Summary{}, optionNames.Apply(err)
 	}
+	if v.Cold {
+		v.pages = &arena{}
+		if v.pages.memory, err = mem.Alloc(v.memory); err != nil {
+			return Summary{}, err
+		}
+		defer func() { err = errors.Join(err, mem.Free(v.pages.memory)) }()
+	}
 	summary, err := v.files(ctx, listing.Files)
 	return summary, optionNames.Apply(err)
 }
@@ -68,12 +94,18 @@ type stretch []input.File
 // deviceQueue is a device's stretches in order, and the summaries of those that have been read.
 type deviceQueue struct {
 	stretches []stretch
-	done      chan Summary
+	done      chan stretchSummary
+}
+
+// stretchSummary is the summary of a stretch, and the path of its last file.
+type stretchSummary struct {
+	Summary
+	path string
 }
 
 // queueByDevice returns a queue for each device, and the queue of each stretch in the sequence's order.
-// If there are more devices than most, they share queues.
-func queueByDevice(files []input.File, most int) (queues, turns []*deviceQueue) {
+// If there are more devices than most, they share queues. With apart, each file is a stretch of its own.
+func queueByDevice(files []input.File, most int, apart bool) (queues, turns []*deviceQueue) {
 	indexOf := map[disk.Device]int{}
 	for _, file := range files {
 		if file.Size == 0 {
@@ -86,7 +118,7 @@ func queueByDevice(files []input.File, most int) (queues, turns []*deviceQueue) 
 			queues = append(queues, &deviceQueue{})
 		}
 		queue := queues[indexOf[file.Device]]
-		if len(turns) == 0 || turns[len(turns)-1] != queue {
+		if apart || len(turns) == 0 || turns[len(turns)-1] != queue {
 			turns = append(turns, queue)
 			queue.stretches = append(queue.stretches, nil)
 		}
@@ -103,15 +135,15 @@ func (v validation) files(ctx context.Context, files []input.File) (Summary, err
 	if broken >= 0 {
 		return Summary{}, input.CheckRecordFiles(disk.FS{}.Until(ctx), files[broken:], v.records())
 	}
-	queues, turns := queueByDevice(files, v.pipelinesThatFit(1))
+	queues, turns := queueByDevice(files, v.pipelinesThatFit(1), v.EachFile != nil)
 	threads := usableThreads(v.Threads)
 	checking := make(chan struct{}, threads)
 	group, ctx := errgroup.WithContext(ctx)
 	for _, queue := range queues {
 		room := waitingMemory / len(queues) / (summaryOverhead + 2*v.Size)
-		queue.done = make(chan Summary, min(room, len(queue.stretches)))
+		queue.done = make(chan stretchSummary, min(room, len(queue.stretches)))
 		// Any one device may be the last to have work, so each can keep every thread busy.
-		readers := max(threads, patternFor(queue.stretches[0][0]).minReaders)
+		readers := max(threads, v.patternFor(queue.stretches[0][0]).minReaders)
 		readers = v.workersThatFit(readers, len(queues))
 		group.Go(func() error { return v.readQueue(ctx, queue, readers, checking) })
 	}
@@ -120,8 +152,11 @@ func (v validation) files(ctx context.Context, files []input.File) (Summary, err
 		for _, queue := range turns {
 			select {
 			case next := <-queue.done:
-				if err := total.Append(next); err != nil {
+				if err := total.Append(next.Summary); err != nil {
 					return err
+				}
+				if v.EachFile != nil {
+					v.EachFile(next.path, next.Summary)
 				}
 			case <-ctx.Done():
 				return context.Cause(ctx)
@@ -153,7 +188,7 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 			v.reset(e)
 			e.file = stretches[0][0]
 			e.offset = offset
-			e.size = min(e.file.Size-offset, patternFor(e.file).readsPerExtent*int64(v.bufferSize))
+			e.size = min(e.file.Size-offset, v.patternFor(e.file).readsPerExtent*int64(v.bufferSize))
 			offset += e.size
 			if offset == e.file.Size {
 				stretches[0] = stretches[0][1:]
@@ -172,7 +207,7 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 				return err
 			}
 			select {
-			case queue.done <- current:
+			case queue.done <- stretchSummary{current, e.file.Path}:
 				current = Summary{Format: v.Format}
 				return nil
 			case <-ctx.Done():
@@ -184,10 +219,10 @@ func (v validation) readQueue(ctx context.Context, queue *deviceQueue, readers i
 
 func (v validation) readExtent(ctx context.Context, e *extent, checking chan struct{}) error {
 	inOrder := input.Access{Start: e.offset, End: e.offset + e.size}
-	err := e.file.Use(disk.FS{}.Until(ctx), inOrder, func(f input.Reader) error {
-		for at, end := e.offset, e.offset+e.size; at < end; at += int64(len(e.buffer)) {
-			block := e.buffer[:min(int64(len(e.buffer)), end-at)]
-			if err := f.ReadAt(block, at); err != nil {
+	err := e.file.Use(disk.FS{Cold: v.Cold}.Until(ctx), inOrder, func(f input.Reader) error {
+		for at, end := e.offset, e.offset+e.size; at < end; at += int64(v.bufferSize) {
+			block, err := v.readBlock(f, e.buffer, at, int(min(int64(v.bufferSize), end-at)))
+			if err != nil {
 				return err
 			}
 			if at == 0 {
@@ -197,7 +232,7 @@ func (v validation) readExtent(ctx context.Context, e *extent, checking chan str
 				}
 			}
 			checking <- struct{}{}
-			err := e.summary.Add(block)
+			err = e.summary.Add(block)
 			<-checking
 			if err != nil {
 				return err
@@ -212,4 +247,12 @@ func (v validation) readExtent(ctx context.Context, e *extent, checking chan str
 		return err
 	}
 	return e.file.Verify()
+}
+
+// readBlock reads a range into buffer, and returns the part of the buffer that holds it.
+func (v validation) readBlock(r input.Reader, buffer []byte, offset int64, length int) ([]byte, error) {
+	if file, isFile := r.(*disk.File); isFile && v.Cold {
+		return buffer[offset%disk.Align:][:length], file.ReadWithin(buffer, offset, length)
+	}
+	return buffer[:length], r.ReadAt(buffer[:length], offset)
 }

@@ -2,6 +2,7 @@ package gensort
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -70,7 +71,7 @@ func TestEachDeviceHasAQueue(t *testing.T) {
 		files = append(files, input.File{Size: 1, Device: device})
 	}
 	for most, want := range map[int]string{8: "[[2 1] [1 1] [1]] [0 1 0 2 1]", 2: "[[2 2] [1 1]] [0 1 0 1]"} {
-		queues, turns := queueByDevice(files, most)
+		queues, turns := queueByDevice(files, most, false)
 		lengths, order := make([][]int, len(queues)), make([]int, len(turns))
 		for i, queue := range queues {
 			for _, s := range queue.stretches {
@@ -82,6 +83,34 @@ func TestEachDeviceHasAQueue(t *testing.T) {
 		}
 		if got := fmt.Sprint(lengths, order); got != want {
 			t.Errorf("at most %d queues: got %s, want %s", most, got, want)
+		}
+	}
+}
+
+func TestColdReadsSummariseEachFile(t *testing.T) {
+	for _, size := range []int{7, RecordSize, 1 << 20} {
+		dir := t.TempDir()
+		made := GenerateOptions{Count: int64(11<<20/size + 1), RecordSize: size}
+		checksum, err := GenerateDir(t.Context(), dir, 2, made)
+		if err != nil {
+			t.Fatal(err)
+		}
+		opts := ValidateOptions{Format: Format{RecordSize: size, KeySize: 4}, Raw: true}
+		warm, err := ValidateFiles(t.Context(), []string{dir}, opts)
+		var joined Summary
+		files := 0
+		opts.Cold = true
+		opts.EachFile = func(_ string, s Summary) {
+			files++
+			err = errors.Join(err, joined.Append(s))
+		}
+		cold, coldErr := ValidateFiles(t.Context(), []string{dir}, opts)
+		if err := errors.Join(err, coldErr); err != nil {
+			t.Fatal(err)
+		}
+		if files != 2 || cold.Checksum != checksum || !reflect.DeepEqual(cold, warm) || !reflect.DeepEqual(joined, warm) {
+			t.Errorf("records of %d bytes: %d files have the checksums %v cold and %v joined, want 2 with %v",
+				size, files, cold.Checksum, joined.Checksum, checksum)
 		}
 	}
 }

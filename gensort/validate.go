@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/optionname"
 )
@@ -14,6 +15,8 @@ const (
 	readSize = 256 << 10
 	// bufferMemory bounds the buffers of all threads together.
 	bufferMemory = 40 << 20
+	// Cold reads have no read-ahead, so they and their memory are coldFactor times as large.
+	coldFactor = 4
 )
 
 // ValidateOptions says how to validate records.
@@ -26,6 +29,12 @@ type ValidateOptions struct {
 	Raw bool
 	// Unfinished lets ValidateFiles read partitions, named one by one, of a job that has not finished.
 	Unfinished bool
+	// Cold makes [ValidateFiles] read the disks, and not the page cache. That takes far less CPU time for files that
+	// are not in the cache.
+	Cold bool
+
+	// EachFile, if set, is given the summary of each file of [ValidateFiles] that is not empty, in the files' order.
+	EachFile func(path string, summary Summary)
 
 	// Progress, if set, is called with the size of each checked piece, by one goroutine at a time.
 	Progress func(bytes int64)
@@ -49,6 +58,10 @@ type validation struct {
 	ValidateOptions
 	order
 	bufferSize int
+	// memory bounds the buffers of all threads together.
+	memory int
+	// pages has the aligned buffers of cold reads.
+	pages *arena
 }
 
 func newValidation(opts ValidateOptions) (validation, error) {
@@ -57,14 +70,24 @@ func newValidation(opts ValidateOptions) (validation, error) {
 		return validation{}, err
 	}
 	opts.Progress = oneAtATime(opts.Progress)
-	return validation{opts, order, max(1, readSize/order.Size) * order.Size}, nil
+	v := validation{ValidateOptions: opts, order: order, memory: bufferMemory}
+	size := readSize
+	if opts.Cold {
+		size *= coldFactor
+		v.memory *= coldFactor
+	}
+	v.bufferSize = max(1, size/order.Size) * order.Size
+	return v, nil
 }
 
 func (v validation) records() input.Records { return input.Records{Layout: v.Layout, Raw: v.Raw} }
 
-// pipelinesThatFit returns how many pipelines, each with the given number of workers, fit in bufferMemory.
+// pagesSize is the size of a buffer that has room for all the pages that a read touches.
+func (v validation) pagesSize() int { return disk.AlignUp(v.bufferSize) + disk.Align }
+
+// pipelinesThatFit returns how many pipelines, each with the given number of workers, fit in the memory.
 func (v validation) pipelinesThatFit(workers int) int {
-	return bufferMemory / (blocksInFlight(workers) * (v.bufferSize + 2*v.Size))
+	return v.memory / (blocksInFlight(workers) * (v.pagesSize() + 2*v.Size))
 }
 
 // workersThatFit lowers the workers of each of several pipelines until their buffers have room.
@@ -77,7 +100,11 @@ func (v validation) workersThatFit(workers, pipelines int) int {
 
 // reset readies e for further records.
 func (v validation) reset(e *extent) {
-	if e.buffer == nil {
+	switch {
+	case e.buffer != nil:
+	case v.pages != nil:
+		e.buffer = v.pages.take(v.pagesSize())
+	default:
 		e.buffer = make([]byte, v.bufferSize)
 	}
 	e.size = 0

@@ -1,4 +1,4 @@
-// Package validation checks several inputs as one sequence of records.
+// Package validation checks several inputs as one sequence of records, on this host or across a cluster.
 package validation
 
 import (
@@ -76,35 +76,45 @@ func (s *Sequence) addFiles(files []input.File) {
 // Len returns the number of files and streams.
 func (s Sequence) Len() int { return len(s.parts) }
 
-// orderPartitions puts partitions in number order among themselves. Other files keep their places.
-func (s *Sequence) orderPartitions() error {
+func (s *Sequence) orderPartitions() (err error) {
+	s.Partial, err = orderPartitions(s.parts, func(part sequencePart) string { return part.Path })
+	return err
+}
+
+// orderPartitions puts partitions in number order among themselves. Other files keep their places. It refuses a gap,
+// and returns Sequence.Partial.
+func orderPartitions[File any](files []File, pathOf func(File) string) (partial, _ error) {
 	type partition struct {
-		sequencePart
+		file   File
+		path   string
 		number uint64
 	}
 	var partitions []partition
 	var places []int
-	for i, part := range s.parts {
-		digits, ok := strings.CutPrefix(filepath.Base(part.Path), "partition.")
+	for i, file := range files {
+		path := pathOf(file)
+		digits, ok := strings.CutPrefix(filepath.Base(path), "partition.")
 		if number, err := strconv.ParseUint(digits, 10, 63); ok && err == nil {
-			partitions = append(partitions, partition{part, number})
+			partitions = append(partitions, partition{file, path, number})
 			places = append(places, i)
 		}
 	}
 	slices.SortStableFunc(partitions, func(a, b partition) int { return cmp.Compare(a.number, b.number) })
 	for i, p := range partitions {
-		s.parts[places[i]] = p.sequencePart
+		files[places[i]] = p.file
 		switch prev := partitions[max(i-1, 0)]; {
 		case i == 0 && p.number > 0:
-			s.Partial = fmt.Errorf("the partitions start at %s, not at 0, so this is part of a result", p.Path)
+			partial = fmt.Errorf("the partitions start at %s, not at 0, so this is part of a result", p.path)
 		case i > 0 && p.number == prev.number:
-			return fmt.Errorf("%s and %s have the same number; name the partitions of one job only", prev.Path, p.Path)
+			return nil, fmt.Errorf("%s and %s have the same number; name the partitions of one job only",
+				prev.path, p.path)
 		case p.number > prev.number+1:
-			return fmt.Errorf("partition.%06d is missing between %s and %s; name every directory of the job's output",
-				prev.number+1, prev.Path, p.Path)
+			return nil, fmt.Errorf(
+				"partition.%06d is missing between %s and %s; name every directory of the job's output",
+				prev.number+1, prev.path, p.path)
 		}
 	}
-	return nil
+	return partial, nil
 }
 
 // Bytes returns the size of the sequence, or 0 if that is not known.

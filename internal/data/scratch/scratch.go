@@ -240,3 +240,6 @@ func lockDir(dir string) (*os.File, error) {
 	err = fmt.Errorf("output directory %s is in use by another dsort process; give each its own", dir)
 	return nil, errors.Join(err, f.Close())
 }
+
+// IsOnLocalDisk reports whether a path is certain to be on a file system of this host's own.
+func IsOnLocalDisk(path string) bool { return LockReach(path) == wholeVolume }

@@ -100,6 +100,7 @@ func (r *runner) validate(ctx context.Context, task *job.Task) (job.Outcome, err
 		Raw: true, Unfinished: true, // the input has been checked, and the job ends only after this
 		Format:   format,
 		Threads:  r.threads,
+		Cold:     r.site.FS.Cold,
 		Progress: func(bytes int64) { task.Meter.Done.Add(bytes) },
 	})
 	if err != nil {
