@@ -16,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/bench/internal/hostdata"
+	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/record"
@@ -36,6 +37,9 @@ const maxNotes = 200
 const (
 	outputName = "output"
 	linksName  = "links"
+	// These two are another sorter's.
+	stagedName = "input"
+	tmpName    = "tmp"
 )
 
 // benchmark is one call of Run or Probe.
@@ -53,6 +57,8 @@ type benchmark struct {
 	// generated has the inputs that have been made, and progress counts the bytes of the one that is being made.
 	generated map[inputID]*generation
 	progress  atomic.Int64
+	// summaries has those of a user's own input, once another sorter's output is to be checked against it.
+	summaries map[inputID]gensort.Summary
 
 	mu    sync.Mutex
 	noted map[string]bool
@@ -73,6 +79,7 @@ func newBenchmark(ctx context.Context, options Options) *benchmark {
 		groups:    map[int]*group{},
 		choices:   choices{},
 		generated: map[inputID]*generation{},
+		summaries: map[inputID]gensort.Summary{},
 		noted:     map[string]bool{},
 		files:     map[*cluster.Agent]*agentFiles{},
 	}
@@ -196,9 +203,10 @@ func (b *benchmark) start(ctx context.Context) error {
 	}
 	asked := 1
 	for _, values := range b.Sweep.lengths() {
-		asked *= values
+		asked *= max(values, 1)
 	}
-	if same := asked - len(configurations(b.Sweep, b.choices)); same > 0 {
+	// That another sorter runs only once for all of dsort's own settings needs no note.
+	if same := asked - len(configurations(b.Sweep, b.choices)); same > 0 && !b.hasOtherSorter() {
 		b.display.Note(fmt.Sprintf("leaving out %s of the same job as another",
 			english.Plural(same, "configuration", "")))
 	}

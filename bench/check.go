@@ -27,7 +27,7 @@ func (o Options) check() error {
 	}
 	checks := []func() error{
 		o.checkSchemes, o.checkInput, o.checkLists, o.checkRecords, o.checkRules, o.checkContest, o.checkKeep,
-		o.checkStore,
+		o.checkStore, o.checkSorters,
 	}
 	for _, check := range checks {
 		if err := check(); err != nil {
@@ -43,6 +43,8 @@ func (o Options) checkForAccept() error {
 	case o.Warm || o.NoSync || o.NoProbe || o.Keep || o.Within > 0 || o.Store != "" || len(o.Inputs) > 0:
 		return errors.New("an acceptance probes the hosts and sorts generated data on their disks; drop --warm, " +
 			"--no-sync, --no-probe, --keep, --minute, --store and --input")
+	case len(o.given().Sorter) > 0:
+		return errors.New("an acceptance sorts with dsort itself; drop --sorter")
 	case slices.Max(o.given().lengths()) > 1:
 		return errors.New("an acceptance takes one value of each setting; drop the lists")
 	}

@@ -58,7 +58,9 @@ func (g *group) clear(ctx context.Context, inputs []inputID) error {
 		}
 	}
 	_, err := ask(ctx, g, hostdata.Clear, func(w *cluster.Worker) hostdata.ClearRequest {
-		request := hostdata.ClearRequest{Claims: w.Claims, Names: append([]string{linksName}, names...)}
+		request := hostdata.ClearRequest{
+			Claims: w.Claims, Names: append([]string{linksName, stagedName, tmpName}, names...),
+		}
 		if g.Store != "" && w.InJob.Index == 0 {
 			for _, name := range names {
 				request.Prefixes = append(request.Prefixes, g.inStore(name+"/"))

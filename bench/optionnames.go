@@ -15,7 +15,7 @@ var optionNames = optionname.Map{
 	"--dir": "Dirs", "--tmp": "Tmp", "--store": "Store", "--memory": "Memory", "--threads": "Threads",
 	"--cold": "Cold", "--warm": "Warm", "--no-sync": "NoSync", "--rules": "Rules", "--no-probe": "NoProbe",
 	"--input": "Inputs", "--local-input": "LocalInput", "--raw": "Raw", "--record-size": "RecordSize",
-	"--keep": "Keep", "--minute": "Within", "--duration": "Duration",
+	"--sorter": "Sorter", "--keep": "Keep", "--minute": "Within", "--duration": "Duration",
 	"--price-per-hour": "PricePerHour", "--power-command": "PowerCommand",
 	"--join-timeout": "JoinTimeout", "--worker-timeout": "WorkerTimeout", "--stall-timeout": "StallTimeout",
 	"--force": "",

@@ -79,6 +79,9 @@ type Options struct {
 	// PowerCommand is a shell command that prints the whole system's watts, a line for each reading.
 	PowerCommand string
 
+	// Sorter, if set, is timed in place of dsort. Sweep.Sorter has further ones, which take turns with it.
+	Sorter Sorter
+
 	// Sweep has further values to try.
 	Sweep Sweep
 
@@ -108,13 +111,14 @@ type Sweep struct {
 	Compress            []netshuffle.Compression
 	Memory              []int64
 	Threads, RecordSize []int
+	Sorter              []Sorter
 }
 
 // lengths returns how many values each setting has.
 func (s Sweep) lengths() []int {
 	return []int{
 		len(s.Size), len(s.Data), len(s.Workers), len(s.Transport), len(s.Compress), len(s.Memory), len(s.Threads),
-		len(s.RecordSize),
+		len(s.RecordSize), len(s.Sorter),
 	}
 }
 
@@ -125,6 +129,7 @@ func (o *Options) given() Sweep {
 		Workers: withValue(o.Workers, o.Sweep.Workers), Transport: withValue(o.Transport, o.Sweep.Transport),
 		Compress: withValue(o.Compress, o.Sweep.Compress), Memory: withValue(o.Memory, o.Sweep.Memory),
 		Threads: withValue(o.Threads, o.Sweep.Threads), RecordSize: withValue(o.RecordSize, o.Sweep.RecordSize),
+		Sorter: withValue(o.Sorter, o.Sweep.Sorter),
 	}
 }
 
@@ -191,7 +196,7 @@ func (o Options) withDefaults() Options {
 		Size: listOr(s.Size, defaultSize), Data: listOr(s.Data, gensort.Binary), Workers: listOr(s.Workers),
 		Transport: listOr(s.Transport, AutoTransport), Compress: listOr(s.Compress, compress),
 		Memory: listOr(s.Memory, 0), Threads: listOr(s.Threads, 0),
-		RecordSize: listOr(s.RecordSize, gensort.RecordSize),
+		RecordSize: listOr(s.RecordSize, gensort.RecordSize), Sorter: named(s.Sorter),
 	}
 	if site := o.site(); site.IsLocal() {
 		o.Sweep.Workers = listOr(s.Workers, defaultLocalWorkers)

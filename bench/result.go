@@ -51,7 +51,7 @@ func (b *benchmark) result(ctx context.Context) Result {
 	if s := b.survey; s.IsAcceptance || s.After != nil || s.Absent != nil || s.Warnings != nil && file.FirstProbe() != nil {
 		file.Survey = &s
 	}
-	file.Acceptance = acceptance.Judge(file, nil)
+	file.Acceptance = acceptance.Judge(file.OfDsort(), nil)
 	return resultOf(file)
 }
 
@@ -92,6 +92,8 @@ type Detail struct {
 	Workers, Threads, RecordSize int
 	Memory                       int64
 	Data, Transport, Compress    string
+	// Sorter is the name of the program that sorted, which is "dsort" unless Options.Sorter gave another.
+	Sorter string
 
 	Phases []Phase
 	// Limits has each worker's limits, if they were probed.
@@ -140,7 +142,7 @@ func detailOf(t *resultfile.Trial) Detail {
 	s, found := t.Setup(), t.Judged()
 	d := Detail{
 		Workers: s.Workers, Threads: s.Threads, RecordSize: s.RecordSize, Memory: s.Memory,
-		Data: s.Data, Transport: s.Transport, Compress: s.Compress, Limits: limitsOf(t.Workers),
+		Data: s.Data, Transport: s.Transport, Compress: s.Compress, Sorter: s.SorterName(), Limits: limitsOf(t.Workers),
 		Verdict: Verdict{
 			Bound: duration(t.BoundSeconds), Cause: string(found.Cause), Workers: found.Workers, Device: found.Device,
 			Reason: found.Reason, Advice: found.Advice, InMemory: found.InMemory, LimitUnknown: found.LimitUnknown,

@@ -43,6 +43,7 @@ type configuration struct {
 	// These are zero where they follow the host.
 	memory  int64
 	threads int
+	sorter  Sorter
 }
 
 // budget returns a worker's budget, given its default one.
@@ -54,6 +55,9 @@ func (c configuration) budget(b mem.Budget) mem.Budget {
 
 // job returns the configuration without the settings that make no difference to its job.
 func (c configuration) job(chosen choices) configuration {
+	if !c.sorter.isDsort() {
+		return configuration{dataset: c.dataset, sorter: c.sorter}
+	}
 	c.transport = chosen.settle(c.transport, c.workers)
 	if c.workers == 1 {
 		c.transport = ""
@@ -98,15 +102,20 @@ func sweep(o *Options, chosen choices) (steps []step) {
 // configurations returns the configurations that make different jobs.
 func configurations(s Sweep, chosen choices) (all []configuration) {
 	seen := map[configuration]bool{}
+	add := func(c configuration) {
+		for _, c.sorter = range listOr(s.Sorter, Sorter{}) {
+			if !seen[c.job(chosen)] {
+				seen[c.job(chosen)] = true
+				all = append(all, c)
+			}
+		}
+	}
 	for _, d := range datasets(s) {
 		for _, transport := range s.Transport {
 			for _, compress := range s.Compress {
 				for _, memory := range s.Memory {
 					for _, threads := range s.Threads {
-						if c := (configuration{d, transport, compress, memory, threads}); !seen[c.job(chosen)] {
-							seen[c.job(chosen)] = true
-							all = append(all, c)
-						}
+						add(configuration{d, transport, compress, memory, threads, Sorter{}})
 					}
 				}
 			}
@@ -142,10 +151,11 @@ func (c configuration) named(s Sweep, name string) string {
 			parts = append(parts, text)
 		}
 	}
+	add(len(s.Sorter), c.sorterName())
 	add(len(s.Size), doc.Bytes(c.bytes))
 	add(len(s.Data), fmt.Sprint(c.kind, " data"))
 	add(len(s.Workers), english.Plural(c.workers, "worker", ""))
-	if c.workers > 1 {
+	if c.workers > 1 && c.sorter.isDsort() {
 		transport := strings.ToUpper(string(c.transport))
 		if c.transport == AutoTransport {
 			transport = "transport auto"
@@ -154,8 +164,10 @@ func (c configuration) named(s Sweep, name string) string {
 		add(len(s.Compress), fmt.Sprint("compress ", c.compress))
 	}
 	add(len(s.RecordSize), fmt.Sprint(c.recordSize, "-byte records"))
-	add(len(s.Memory), doc.Bytes(c.memory)+" memory")
-	add(len(s.Threads), english.Plural(c.threads, "thread", ""))
+	if c.sorter.isDsort() {
+		add(len(s.Memory), doc.Bytes(c.memory)+" memory")
+		add(len(s.Threads), english.Plural(c.threads, "thread", ""))
+	}
 	if len(parts) == 0 {
 		return name
 	}
@@ -182,7 +194,7 @@ func roomNeeded(steps []step, onHost func(workers int) (int, mem.Budget)) (need 
 			inputs += share
 		}
 		need.data = max(need.data, inputs+share)
-		if here > 0 && spills(s.configuration, s.budget(budget), each) {
+		if here > 0 && s.sorter.isDsort() && spills(s.configuration, s.budget(budget), each) {
 			need.runs = max(need.runs, share)
 		}
 	}

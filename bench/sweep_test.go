@@ -37,7 +37,7 @@ func TestDefaults(t *testing.T) {
 		"input":   {Options{Inputs: []string{"in"}}, dataset{0, existingData, 0, 2, 100}, "auto"},
 		"repeats": {Options{Sweep: Sweep{Size: []int64{1099, 1000}}}, dataset{0, gensort.Binary, 1000, 2, 100}, "auto"},
 	} {
-		want := configuration{test.want, AutoTransport, test.compress, 0, 0}
+		want := configuration{test.want, AutoTransport, test.compress, 0, 0, Sorter{}}
 		if got := sweep(planned(test.options, 3), nil); len(got) != 1 || got[0].configuration != want {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -125,7 +125,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestWorkersGetTheirOwnLimits(t *testing.T) {
-	g := &group{benchmark: &benchmark{files: map[*cluster.Agent]*agentFiles{}}}
+	g := &group{benchmark: &benchmark{cluster: &cluster.Cluster{}, files: map[*cluster.Agent]*agentFiles{}}}
 	for i, name := range []string{"b", "a"} {
 		a := &cluster.Agent{Host: &launcher.Machine{Name: name}}
 		a.Data = call.Claim{Paths: []string{"/d"}, Scratch: []string{"/d/" + name}}

@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"net/netip"
@@ -52,8 +53,13 @@ func (b *benchmark) runTrials(ctx context.Context) (first error) {
 			}
 			continue
 		}
-		if s.name == "" || ctx.Err() != nil || b.cluster.Failures() != nil {
+		isSpoilt := errors.Is(err, errInputChanged)
+		if s.name == "" || ctx.Err() != nil || b.cluster.Failures() != nil || isSpoilt && s.kind == existingData {
 			return err
+		}
+		if isSpoilt { // the next trial makes the input again
+			delete(b.generated, s.id)
+			spent = append(spent, s.id)
 		}
 		err = fmt.Errorf("%s failed: %w", s.name, err)
 		b.display.Note(err.Error())
@@ -128,10 +134,11 @@ func (b *benchmark) prepare(ctx context.Context, everyone *group, c configuratio
 	return err
 }
 
-func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.Trial, error) {
+// runDsort returns the trial, and when its clock started.
+func (b *benchmark) runDsort(ctx context.Context, c configuration) (resultfile.Trial, time.Time, error) {
 	sort := sortjob.Options{Layout: b.layoutOf(c.dataset), Raw: b.Raw, Validate: true, Rules: b.Rules}
-	g, made := b.groups[c.workers], b.generated[c.id]
-	if made != nil {
+	g := b.groups[c.workers]
+	if made := b.generated[c.id]; made != nil {
 		sort.Checksum = &made.checksum
 		sort.Raw = true // checking the format of generated records would only add requests to a store
 	}
@@ -162,7 +169,16 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 	}
 	trial, err := b.cluster.Run(ctx, job, workers, restarts)
 	g.annotate(trial.Workers)
-	if made != nil && !made.reported {
+	return trial, clockStart, err
+}
+
+func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.Trial, error) {
+	g, run := b.groups[c.workers], b.runDsort
+	if !c.sorter.isDsort() {
+		run = g.runSorter
+	}
+	trial, clockStart, err := run(ctx, c)
+	if made := b.generated[c.id]; made != nil && !made.reported {
 		made.addTo(&trial, clockStart)
 	}
 	b.complete(&trial, c)
@@ -185,15 +201,16 @@ func (b *benchmark) runTrial(ctx context.Context, c configuration) (resultfile.T
 // learnt, so that the trial is listed with its configuration.
 func (b *benchmark) complete(trial *resultfile.Trial, c configuration) {
 	s, layout := &trial.Settings, b.layoutOf(c.dataset)
-	if choice, isKnown := b.choices[c.workers]; isKnown && c.transport == AutoTransport {
+	if choice, isKnown := b.choices[c.workers]; isKnown && c.transport == AutoTransport && c.sorter.isDsort() {
 		s.Transport = choice.Transport
 		trial.TransportReason = choice.Reason
 	}
+	s.Sorter = c.sorter.Name
 	s.Data = string(c.kind)
 	s.Rules = b.Rules
 	s.PricePerHour = b.PricePerHour
 	s.InStore = b.usesStore()
-	if s.InStore && b.Rules {
+	if s.InStore && b.Rules && c.sorter.isDsort() { // another sorter's requests are not counted
 		s.RequestPrices = b.requestPrices()
 	}
 	s.RecordSize = layout.Size
@@ -204,7 +221,7 @@ func (b *benchmark) complete(trial *resultfile.Trial, c configuration) {
 	trial.Records = cmp.Or(trial.Records, c.records())
 	trial.Within = b.Within.Seconds()
 	trial.BurnIn = b.Duration.Seconds()
-	if g := b.groups[c.workers]; g != nil && len(trial.Workers) == 0 {
+	if g := b.groups[c.workers]; g != nil && len(trial.Workers) == 0 && c.sorter.isDsort() {
 		for _, w := range g.workers {
 			budget := c.budget(w.Budget)
 			s.Memory = min(cmp.Or(s.Memory, budget.Memory), budget.Memory)
@@ -213,12 +230,23 @@ func (b *benchmark) complete(trial *resultfile.Trial, c configuration) {
 	}
 }
 
-// unstarted returns a trial that failed before it had a master.
-func (b *benchmark) unstarted(c configuration, err error) resultfile.Trial {
-	trial := resultfile.Trial{Settings: resultfile.Settings{
+// settings returns what a master would record of a configuration.
+func (b *benchmark) settings(c configuration) resultfile.Settings {
+	s := resultfile.Settings{
 		Job: resultfile.SortJob, Workers: c.workers, Transport: string(protocol.Transport(c.transport).OrFirst()),
 		Compress: string(c.compress), Sync: !b.NoSync, Cold: !b.Warm, Shared: b.isShared(),
-	}}
+		Sorter: c.sorter.Name,
+	}
+	if !c.sorter.isDsort() {
+		s.Transport = "none"
+		s.Compress = ""
+	}
+	return s
+}
+
+// unstarted returns a trial that failed before it had a master.
+func (b *benchmark) unstarted(c configuration, err error) resultfile.Trial {
+	trial := resultfile.Trial{Settings: b.settings(c)}
 	b.complete(&trial, c)
 	trial.Fail(err)
 	return trial

@@ -35,11 +35,13 @@ for purpose; do
 		forge weed seaweedfs
 		forge minio minio-server
 		forge actionlint actionlint
+		forge duckdb duckdb-cli
 		;;
 	results)
 		debian bindfs curl e2fsprogs fio fuse3 g++ iperf3 iproute2 libips4o-dev linux-perf openssh-client \
 			openssh-server
 		forge duckdb duckdb-cli
+		forge spark-submit pyspark openjdk=17
 		forge weed seaweedfs
 		;;
 	release) forge goreleaser goreleaser ;;

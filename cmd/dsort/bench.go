@@ -20,12 +20,13 @@ import (
 
 func benchCommand() *cobra.Command {
 	var (
-		b      benchFlags
-		layout record.Layout
-		disk   master.Config
-		minute bool
-		other  against
-		prices resultfile.RequestPrices
+		b       benchFlags
+		layout  record.Layout
+		disk    master.Config
+		minute  bool
+		other   against
+		prices  resultfile.RequestPrices
+		sorters []string
 	)
 	o := &b.options
 	cmd := &cobra.Command{
@@ -39,6 +40,7 @@ sweep every configuration.`,
 		Example: "  dsort bench\n" +
 			"  dsort bench --size 10GB --transport quic,tls --trials 5 --json run.json\n" +
 			"  dsort bench --against ./dsort-old --threshold 5\n" +
+			"  dsort bench --sorter dsort --sorter 'mine=./mysort \"$DSORT_INPUT\" \"$DSORT_OUTPUT\"' --trials 5\n" +
 			"  dsort bench --hosts 'node[01-40]' --dir /disk1 --dir /disk2 --size 1TB --rules\n" +
 			"  dsort bench --kube --workers 8 --size 100GB --store s3://bucket/bench",
 		Args: cli.Arguments(0, 0),
@@ -49,6 +51,9 @@ sweep every configuration.`,
 			o.Warm = o.Warm || cmd.Flags().Changed("cold") && !o.Cold
 			_, o.KeySize, o.KeyOffset, o.Key = layout.Options()
 			o.RequestPrices = &bench.RequestPrices{Gets: prices.Gets, Puts: prices.Puts}
+			for _, text := range sorters {
+				o.Sweep.Sorter = append(o.Sweep.Sorter, bench.ParseSorter(text))
+			}
 			if minute {
 				o.Within = time.Minute
 			}
@@ -82,6 +87,9 @@ sweep every configuration.`,
 		"quic, tls, tcp (not encrypted), or auto: quic, or tls where the cores cannot fill the links (default auto)")
 	flags.Var(flagvalue.List(&sweep.Compress, "NAME", flagvalue.Among(netshuffle.AllCompressions())), "compress",
 		"auto, none, s2 or zstd (default auto)")
+	flags.StringArrayVar(&sorters, "sorter", nil,
+		"time the shell `COMMAND` in place of dsort; it sorts $DSORT_INPUT into $DSORT_OUTPUT on $DSORT_HOSTS. "+
+			"Repeatable; NAME=COMMAND names one, and dsort is dsort itself")
 	flags.IntVar(&o.Trials, "trials", 1, "run each configuration `N` times, and report the median")
 	flags.IntVar(&o.Warmup, "warmup", 0, "first run each configuration `N` times more, and discard those")
 	flags.Var(flagvalue.Path(&other.binary).Local(), "against",

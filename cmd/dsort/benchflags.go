@@ -115,7 +115,7 @@ func (b *benchFlags) run(cmd *cobra.Command, measure func(context.Context, bench
 	file, readErr := fileOf(result)
 	file.Label = b.results.Label
 	if len(b.minimums) > 0 {
-		file.Acceptance = acceptance.Judge(file, b.minimums)
+		file.Acceptance = acceptance.Judge(file.OfDsort(), b.minimums)
 	}
 	err = errors.Join(err, readErr, b.page.write(cmd, file), b.results.PublishFile(cmd, cmd.OutOrStdout(), file))
 	if result.Kept != "" {

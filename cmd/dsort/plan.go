@@ -37,7 +37,7 @@ func planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			estimate, err := forecast.From(file, target)
+			estimate, err := forecast.From(file.OfDsort(), target)
 			if err != nil {
 				return fmt.Errorf("cannot plan from %s: %w", args[0], err)
 			}

@@ -56,7 +56,7 @@ func reportCommand() *cobra.Command {
 			if len(minimums) == 0 {
 				return formats[format](cmd.OutOrStdout(), files...)
 			}
-			files[0].Acceptance = acceptance.Judge(files[0], minimums)
+			files[0].Acceptance = acceptance.Judge(files[0].OfDsort(), minimums)
 			if err := formats[format](cmd.OutOrStdout(), files...); err != nil {
 				return err
 			}

@@ -19,6 +19,7 @@ var headlines = []struct{ section, target, says string }{
 	{"bound", "four passes, QUIC", "The same, where links are the limit"},
 	{"store", "against the bound", "The same, from S3 to S3"},
 	{"scale-bench", "in memory", "The same, with a server's disks and links for each core"},
+	{"spark", "scale model", "Speed against Spark on those hosts"},
 	{"scaling", "Time of ten times", "Time for ten times the data"},
 	{"recovery", "killed worker", "Time with a worker killed, against without"},
 	{"resume", "killed at 50%", "Time with the master killed, against without"},

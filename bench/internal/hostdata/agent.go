@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/dsort/dsort/bench/internal/sorter"
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/scratch"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -44,9 +45,10 @@ type Agent struct {
 	written []string // the prefixes that WillWrite was told
 }
 
-// Handlers returns what answers the methods.
+// Handlers returns what answers the methods, and those of package sorter.
 func (a *Agent) Handlers() []call.Handler {
-	return []call.Handler{
+	other := &sorter.Agent{Disks: a.Disks}
+	return append(other.Handlers(),
 		Describe.Handler(describeDirs),
 		InMemory.Handler(anyInMemory),
 		CheckSpace.Handler(checkSpace),
@@ -57,7 +59,7 @@ func (a *Agent) Handlers() []call.Handler {
 		Prepare.Handler(prepareInput),
 		Clear.Handler(a.clear),
 		Keep.Handler(keepFiles),
-	}
+	)
 }
 
 // ClearRequest names directories to remove from each scratch directory, and prefixes to remove from the store.

@@ -45,6 +45,14 @@ var AllSettings = Settings{
 	{"threads", func(s resultfile.Setup) string { return strconv.Itoa(s.Threads) }},
 }
 
+// dsortSettings say how dsort sorts, and do not apply to another sorter.
+var dsortSettings = []string{"transport", "compress", "memory", "threads"}
+
+// AppliesTo reports whether the setting means anything for a setup's sorter.
+func (s Setting) AppliesTo(setup resultfile.Setup) bool {
+	return setup.IsDsort() || !slices.Contains(dsortSettings, s.Name)
+}
+
 // Names returns the names of the settings.
 func (ss Settings) Names() (names []string) {
 	for _, s := range ss {
@@ -71,7 +79,11 @@ func (ss Settings) Without(names ...string) Settings {
 // Values returns a setup's value of each setting.
 func (ss Settings) Values(setup resultfile.Setup) (values []string) {
 	for _, s := range ss {
-		values = append(values, s.Value(setup))
+		value := ""
+		if s.AppliesTo(setup) {
+			value = s.Value(setup)
+		}
+		values = append(values, value)
 	}
 	return values
 }
@@ -91,6 +103,7 @@ func (ss Settings) TellApart(all []resultfile.Series) bool {
 // Varying returns the settings in which some series differ.
 func Varying(all ...resultfile.Series) Settings {
 	return calc.Filter(AllSettings, func(setting Setting) bool {
+		all := calc.Filter(all, func(s resultfile.Series) bool { return setting.AppliesTo(s.Setup) })
 		differs := func(s resultfile.Series) bool { return setting.Value(s.Setup) != setting.Value(all[0].Setup) }
 		return slices.ContainsFunc(all, differs)
 	})
@@ -125,7 +138,8 @@ func (ss Settings) Describe(s resultfile.Setup) string {
 		}
 	}
 	networked := s.Transport != "" && s.Transport != "none"
-	add("sorter", !s.IsDsort(), "sorter "+s.Sorter)
+	// Only a selection that tells sorters apart needs to name dsort.
+	add("sorter", !s.IsDsort() || !ss.Has("job"), "sorter "+s.SorterName())
 	add("data", s.Data != "" && s.Data != "input", s.Data+" data")
 	add("layout", s.Key != "", fmt.Sprintf("%d-byte records", s.RecordSize))
 	add("key", s.Key != "", "key "+s.Key)
@@ -148,7 +162,13 @@ func (ss Settings) Describe(s resultfile.Setup) string {
 
 // Shared describes the settings that all the series have in common.
 func Shared(all ...resultfile.Series) string {
-	return AllSettings.Without(Varying(all...).Names()...).Describe(all[0].Setup)
+	shared := AllSettings.Without(Varying(all...).Names()...)
+	if !shared.Has("sorter") {
+		shared = shared.Without(dsortSettings...)
+	} else if all[0].IsDsort() {
+		shared = shared.Without("sorter")
+	}
+	return shared.Describe(all[0].Setup)
 }
 
 // TrialCount gives the number of good trials, and that of all trials if some failed.

@@ -136,6 +136,9 @@ func (c *Cluster) Bound() (b Bound) {
 		even := fraction * float64(c.Records)
 		in := recordBytes * min(c.RecordsIn(n.Workers), even)
 		out := recordBytes * min(c.RecordsOut(n.Workers), even)
+		if !c.Settings.IsDsort() { // the bound is the same wherever another sorter puts its output
+			out = in
+		}
 		reading, writing := c.readingRate(n, in), c.writingRate(n, out)
 		if reading.rate <= 0 || writing.rate <= 0 {
 			return Bound{}
@@ -217,6 +220,9 @@ func (c *Cluster) diskRate(
 ) float64 {
 	if rate(n.Limits.DiskRates) <= 0 {
 		return 0
+	}
+	if !c.Settings.IsDsort() { // another sorter was offered all the disks, whichever it has used
+		return rate(n.Limits.DiskRates)
 	}
 	total := calc.Sum(n.Drives, func(d *Drive) float64 {
 		counted := d.counted[max(c.PassIndex(phase), 0)]

@@ -87,6 +87,9 @@ func (n *Node) receivingRate() float64 { return cmp.Or(n.link, float64(n.LinkSpe
 // linkBytes returns dsort's bytes through a node's link in a pass: those of the shuffle and of an object store.
 func (c *Cluster) linkBytes(n *Node, pass int) (in, out float64) {
 	counted := n.Counted[pass]
+	if !c.Settings.IsDsort() { // all that passes the link counts as another sorter's
+		return float64(counted.LinkIn) / headerFactor, float64(counted.LinkOut) / headerFactor
+	}
 	in = c.crossing(n)*float64(counted.WireIn) + c.storeOnLink(n, counted.Store.Read)
 	out = c.crossing(n)*float64(counted.WireOut) + c.storeOnLink(n, counted.Store.Written)
 	return in, out

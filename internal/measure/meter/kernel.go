@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,6 +89,9 @@ func (k *Kernel) AllowedCores() string {
 	return strings.TrimSpace(list)
 }
 
+// Covers reports whether BusySeconds counts the cores of a list, and no others.
+func (k *Kernel) Covers(list string) bool { return slices.Equal(k.cores, ParseCoreList(list)) }
+
 // ParseCoreList returns the cores in one of the kernel's lists, such as 0-3,8.
 func ParseCoreList(list string) (cores []int) {
 	const most = 8192 // that Linux can be built for
@@ -123,6 +127,13 @@ func Processors() int {
 func (k *Kernel) Resident() int64 {
 	const residentPages = 1
 	return k.numbers("proc/self/statm").At(residentPages) * int64(os.Getpagesize())
+}
+
+// HeldMemory returns the bytes that all programs hold, without the page cache.
+func (k *Kernel) HeldMemory() int64 {
+	info, _ := k.proc.Meminfo()
+	none := new(uint64)
+	return int64(*cmp.Or(info.AnonPagesBytes, none) + *cmp.Or(info.ShmemBytes, none))
 }
 
 // Link returns the bytes that have passed some network interfaces, whose names are joined by +.

@@ -20,6 +20,22 @@ func Process() Usage {
 	}
 }
 
+// Children returns what the processes below this one have used, as far as they have ended and been waited for. The peak
+// is that of the largest of them.
+func Children() Usage {
+	usage := rusage(unix.RUSAGE_CHILDREN)
+	peak := usage.Maxrss
+	if runtime.GOOS != "darwin" { // which alone counts bytes
+		peak <<= 10
+	}
+	return Usage{
+		PeakRSS:        peak,
+		CPUSeconds:     cpuTime(usage).Seconds(),
+		DiskReadBytes:  usage.Inblock * rusageBlock,
+		DiskWriteBytes: usage.Oublock * rusageBlock,
+	}
+}
+
 // ProcessCPU returns the CPU time of this process so far.
 func ProcessCPU() time.Duration { return cpuTime(rusage(unix.RUSAGE_SELF)) }
 

@@ -28,7 +28,7 @@ func Read(path string, stdin io.Reader) (resultfile.File, error) {
 func Upgrade(f resultfile.File) resultfile.File {
 	f.Trials = upgradeTrials(f.Trials)
 	if f.Acceptance == nil && f.Against == nil && !f.Unfinished {
-		f.Acceptance = acceptance.Judge(f, nil)
+		f.Acceptance = acceptance.Judge(f.OfDsort(), nil)
 	}
 	if f.Against != nil {
 		f.Against = new(*f.Against)

@@ -67,6 +67,9 @@ func nameKeys(all []resultfile.Series) describe.Settings {
 	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return s.InStore }) {
 		names = append(names, "store")
 	}
+	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return !s.IsDsort() }) {
+		names = append(names, "sorter")
+	}
 	if usual := describe.AllSettings.Only(names...); usual.TellApart(all) {
 		return usual
 	}

@@ -100,6 +100,7 @@ func trialRow(f *resultfile.File, i int) (r doc.CSVRow) {
 	r.Text("checksum", t.Checksum)
 	r.Flag("unfinished", f.Unfinished)
 	r.Flag("limit_unknown", found.LimitUnknown)
+	r.Text("sorter", s.SorterName())
 	return r
 }
 

@@ -122,10 +122,10 @@ func phaseTable(t *resultfile.Trial) doc.Table {
 			bytes = ""
 			rate = 0
 		}
-		if workers > 1 {
+		if workers > 1 && t.Settings.IsDsort() {
 			perWorker = doc.MB(rate / float64(workers))
 		}
-		if workers > 1 && len(row.ends) > 0 {
+		if workers > 1 && len(row.ends) > 0 && t.Settings.IsDsort() {
 			first = doc.Seconds(slices.Min(row.ends), t.Seconds)
 			last = doc.Seconds(slices.Max(row.ends), t.Seconds)
 		}

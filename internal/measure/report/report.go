@@ -81,7 +81,7 @@ type Detail struct {
 // DetailOf returns the report on t.
 func DetailOf(t *resultfile.Trial) Detail {
 	detail := Detail{Heading: trialHeading(t), Facts: trialFacts(t), Verdict: verdictFacts(t)}
-	if len(t.Phases) > 0 || t.Error == nil {
+	if t.Error == nil || len(t.Phases) > 0 && t.Settings.IsDsort() {
 		detail.Tables = append(doc.Doc{phaseTable(t)}, workerTables(t)...)
 	}
 	return detail

@@ -132,9 +132,12 @@ func sweepFacts(all []resultfile.Series) doc.Facts {
 	if good == 0 {
 		return facts
 	}
-	return append(facts,
-		doc.Fact{Label: "Output", Text: "validated in " + english.Plural(valid, "trial", "")},
-		doc.Fact{Label: "Rules", Text: rulesVerdict(unmet)})
+	facts = append(facts, doc.Fact{Label: "Output", Text: "validated in " + english.Plural(valid, "trial", "")})
+	// Another sorter's start-up is always timed, so only --rules makes the rules a question for it.
+	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return !s.IsDsort() && !s.Rules }) {
+		return facts
+	}
+	return append(facts, doc.Fact{Label: "Rules", Text: rulesVerdict(unmet)})
 }
 
 // troubleFacts names failed trials and outliers by their place in the file.

@@ -218,9 +218,9 @@ func TestSearchAndBurnIn(t *testing.T) {
 	failing := resulttest.Repeats(10, 10, 20, 20, 20, 20, 20, 20)
 	for i := range failing {
 		failing[i].BurnIn = 60
-		failing[i].Phase(resultfile.Sort).Workers[1].End = 2.1 + 2*min(float64(i/2), 1)
+		failing[i].Phase(resultfile.Sort).Workers[1].End = 2.1 + 6*min(float64(i/2), 1)
 	}
-	expect(t, failing, "bottleneck node1 3", "trial 3 took 20.0 s, where the first trials took 10.0 s", "!trial 1 took")
+	expect(t, failing, "─ node1 3", "trial 3 took 20.0 s, where the first trials took 10.0 s", "!trial 1 took")
 }
 
 func TestHostsOfOneNameAreStillApart(t *testing.T) {

@@ -80,6 +80,8 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 	add("Balance", balanceText(t), "")
 	if t.Settings.IsSort() {
 		add("Output", validationText(t), "")
+	}
+	if t.Settings.IsSort() && (t.Settings.IsDsort() || t.Settings.Rules) {
 		add("Rules", rulesText(t), "")
 	}
 	add("Counters", countersText(t.Counters), "")
@@ -129,7 +131,7 @@ func storeText(s meter.StoreCounters) string {
 }
 
 func balanceText(t *resultfile.Trial) string {
-	if len(t.Workers) < 2 {
+	if len(t.Workers) < 2 || !t.Settings.IsDsort() {
 		return ""
 	}
 	excess := func(what string, records func(resultfile.Worker) float64) string {

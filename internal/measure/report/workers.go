@@ -99,6 +99,9 @@ func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 }
 
 func workerTables(t *resultfile.Trial) doc.Doc {
+	if !t.Settings.IsDsort() {
+		return doc.Doc{hostTable(t)}
+	}
 	ends := phases.OwnSeconds(t)
 	inSeconds := func(seconds float64) string { return doc.Seconds(seconds, t.Seconds) }
 	trouble := func(i int) int { return t.Workers[i].Retries + t.Workers[i].Restarts }

@@ -79,6 +79,9 @@ type DeviceEvidence struct {
 // DeviceEvidence sets the kernel's counts of block I/O against the bytes that the timed phases read and wrote.
 func (t *Trial) DeviceEvidence() DeviceEvidence {
 	evidence := DeviceEvidence{Read: true, Written: true, Flushed: t.Settings.Cold || t.Settings.Sync}
+	if !t.Settings.IsDsort() {
+		return t.evidenceOfSorter(evidence)
+	}
 	traffic := t.fileTraffic()
 	var fromFiles, fromDevices int64
 	for i, w := range t.Workers {
@@ -102,6 +105,22 @@ func (t *Trial) DeviceEvidence() DeviceEvidence {
 		evidence.uncached = 1
 	} else if fromFiles > 0 {
 		evidence.uncached = min(float64(fromDevices)/float64(fromFiles), 1)
+	}
+	return evidence
+}
+
+// evidenceOfSorter goes by the sums over all hosts, since it is not known how another sorter divides its work.
+func (t *Trial) evidenceOfSorter(evidence DeviceEvidence) DeviceEvidence {
+	var read, written int64
+	for _, w := range t.Workers {
+		stored := w.Total().Store
+		read += w.DiskReadBytes + stored.Read
+		written += w.DiskWriteBytes + stored.Written
+	}
+	evidence.Read = float64(read) >= deviceShare*float64(t.Bytes)
+	evidence.Written = float64(written) >= deviceShare*float64(t.Bytes)
+	if evidence.Read {
+		evidence.uncached = 1
 	}
 	return evidence
 }

@@ -39,6 +39,19 @@ func (f *File) HasFinishedTrial() bool {
 	return slices.ContainsFunc(f.Trials, func(t Trial) bool { return t.Failure() == "" })
 }
 
+// OfDsort returns the file as evidence on the cluster, or on dsort's speed, which another sorter's trials are not. Only
+// their probes are left, so that the other trials keep their numbers.
+func (f *File) OfDsort() File {
+	own := *f
+	own.Trials = slices.Clone(f.Trials)
+	for i, t := range own.Trials {
+		if !t.Settings.IsDsort() {
+			own.Trials[i] = Trial{Settings: Settings{Job: ProbeJob}, Started: t.Started, Workers: t.Workers}
+		}
+	}
+	return own
+}
+
 // Thin drops the bulk of a trial, which a report on many trials has no use for.
 func (t *Trial) Thin() {
 	const manyWorkers = 32

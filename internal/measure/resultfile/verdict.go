@@ -41,6 +41,7 @@ const (
 	CauseUneven    Cause = "uneven-input"
 	CauseOthers    Cause = "other-programs"
 	CauseDsort     Cause = "dsort"
+	CauseSorter    Cause = "sorter" // another sorter, which kept nothing near its limit
 )
 
 // Raise is a probed limit that the job beat. The hardware reaches at least the job's rate.

@@ -380,6 +380,13 @@ func (j judge) explainLoss() finding {
 		reason := "dsort's start-up and coordination, as the job is too small to show more"
 		return newFinding(resultfile.CauseDsort, reason, 0, "")
 	}
+	reason := fmt.Sprintf("the time was lost in dsort or to other programs, as nothing was near its limit (%s)",
+		j.loads())
+	return newFinding(resultfile.CauseDsort, reason, 0, "")
+}
+
+// loads says how busy each resource was.
+func (j judge) loads() string {
 	var loads []string
 	addLoad := func(name string, r hardware.Resource) {
 		if len(j.parts[r]) > 0 {
@@ -390,7 +397,5 @@ func (j judge) explainLoss() finding {
 	addLoad("links", hardware.Links)
 	addLoad("store", hardware.Stores)
 	addLoad("cores", hardware.Cores)
-	reason := fmt.Sprintf("the time was lost in dsort or to other programs, as nothing was near its limit (%s)",
-		strings.Join(loads, ", "))
-	return newFinding(resultfile.CauseDsort, reason, 0, "")
+	return strings.Join(loads, ", ")
 }

@@ -91,6 +91,9 @@ type judge struct {
 // find books each pass to the resource that limited it. Of the resources that have much of the time, it explains the
 // busiest.
 func (j judge) find() finding {
+	if !j.Settings.IsDsort() {
+		return j.explainSorter()
+	}
 	var booked [hardware.Resources]float64
 	for pass, p := range j.Passes {
 		r, isLimited := j.limitOf(pass)

@@ -61,7 +61,7 @@ func Open(ctx context.Context, opts Options, chosen []Section) (_ *Lab, err erro
 	l.Work = filepath.Join(l.scratch, "work")
 	bin := filepath.Join(l.scratch, "bin")
 	l.env = append(os.Environ(), "LC_ALL=C", "BIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"),
-		"DSORT_TOKEN="+string(auth.NewToken()))
+		"SORTERS="+filepath.Join(l.repository, "examples", "sorters"), "DSORT_TOKEN="+string(auth.NewToken()))
 	if err := errors.Join(os.Mkdir(l.Work, 0o777), l.build()); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}

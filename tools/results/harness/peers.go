@@ -1,6 +1,10 @@
 package harness
 
-import "fmt"
+import (
+	"fmt"
+
+	"al.essio.dev/pkg/shellescape"
+)
 
 // Peer is a program that dsort is measured against.
 type Peer struct {
@@ -69,7 +73,18 @@ func (l *Lab) CP(in Dataset) *Contestant {
 	return l.Copier("cp", in, Warm, "cp --reflink=never "+in.Name+" out")
 }
 
-// Sorter returns a contestant that must sort in into out.
+// Sorter returns a dsort, of this or another release, that must sort in into out.
 func (l *Lab) Sorter(name string, in Dataset, p *Peer, command string) *Contestant {
 	return &Contestant{Name: name, Command: command, Input: in, Check: l.sortedRecords(in), Peer: p}
+}
+
+// Rival returns another program's sort, which "dsort bench --sorter" times and validates. A cold one is synced too.
+func Rival(name string, in Dataset, cache cacheState, p *Peer, command string) *Contestant {
+	conditions := "--warm --no-sync"
+	if cache == Cold {
+		conditions = "--cold"
+	}
+	line := fmt.Sprintf("dsort bench --input %s --dir %s --workers 1 --no-probe %s --json %s --sorter %s",
+		in.Name, TmpName, conditions, ResultName, shellescape.Quote(command))
+	return &Contestant{Name: name, Command: line, Input: in, Peer: p, Cache: cache}
 }

@@ -48,7 +48,7 @@ func (p *Primer) hold() (touched <-chan struct{}) {
 func (p *Primer) Write(lines []byte) (int, error) {
 	for line := range bytes.Lines(lines) {
 		switch {
-		case bytes.HasPrefix(line, []byte("sample:")):
+		case bytes.HasPrefix(line, []byte("sample:")), bytes.HasPrefix(line, []byte("sort:")):
 			_ = p.Close() // the last call returns any error
 		case bytes.HasPrefix(line, []byte("validate:")) && p.release == nil:
 			p.hold()

@@ -170,6 +170,12 @@ func (l *Lab) RunOnce(c *Contestant) (r Measurement, err error) {
 		slices.SortFunc(file.Trials, func(a, b resultfile.Trial) int { return cmp.Compare(a.Seconds, b.Seconds) })
 		r.Trial = file.Trials[len(file.Trials)/2]
 	}
+	if t := r.Trial; !t.Settings.IsDsort() { // the benchmark around another sorter does not count
+		w := t.Workers[0]
+		r = Measurement{
+			Seconds: t.Seconds, cpuSeconds: w.CPUSeconds, peakRSS: w.PeakRSS, diskRead: w.DiskReadBytes, Trial: t,
+		}
+	}
 	if c.Check == nil {
 		return r, nil
 	}

@@ -22,6 +22,7 @@ var (
 	measureScale        = needsLinux
 	measureScaleBench   = needsLinux
 	measureScaleVerdict = needsLinux
+	measureSpark        = needsLinux
 	measureStore        = needsLinux
 	measureVerdict      = needsLinux
 )

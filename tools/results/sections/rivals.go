@@ -1,13 +1,6 @@
 package sections
 
-import (
-	"fmt"
-	"runtime"
-	"slices"
-	"strings"
-
-	"github.com/dsort/dsort/tools/results/harness"
-)
+import "github.com/dsort/dsort/tools/results/harness"
 
 var (
 	duckDB = &harness.Peer{
@@ -23,16 +16,7 @@ var (
 	}
 )
 
-func gnuSort(arguments string) string {
-	return fmt.Sprintf("LC_ALL=C sort -S 50%% --parallel=%d -T tmp%s", runtime.GOMAXPROCS(0), arguments)
-}
-
-// duckSort sorts ASCII records as lines of one column, with no sniffing, quoting or splitting.
-func duckSort(in harness.Dataset, key string, settings ...string) string {
-	const plain = `header=false, quote='', escape='', delim=e'\x01', new_line='\r\n'`
-	query := fmt.Sprintf("COPY (FROM read_csv('%s', columns={line: 'VARCHAR'}, auto_detect=false, %s)\n"+
-		"  ORDER BY %s) TO 'out' (FORMAT csv, %s)",
-		in.Name, plain, key, strings.ReplaceAll(plain, "=", " "))
-	statements := slices.Concat([]string{"SET temp_directory='tmp'"}, settings, []string{query})
-	return `duckdb -c "` + strings.Join(statements, ";\n  ") + `"`
+// ips4oSort returns the command that sorts either "records" or an "index". The input is one file.
+func ips4oSort(mode string) string {
+	return "ips4o " + mode + ` "$DSORT_INPUT"/* "$DSORT_OUTPUT/part-0"`
 }

@@ -15,6 +15,7 @@ var All = []harness.Section{
 	{Name: "scale", Title: "CPU time on the scale model", Disk: 15 * gb, Measure: measureScale},
 	{Name: "scale-bench", Title: "A default benchmark on the scale model", Disk: 12 * gb, Measure: measureScaleBench},
 	{Name: "scale-verdict", Title: "The verdict on the scale model", Disk: 4 * gb, Measure: measureScaleVerdict},
+	{Name: "spark", Title: "Beside Spark", Disk: 16 * gb, Measure: measureSpark},
 	{Name: "verdict", Title: "The verdict", Disk: 4 * gb, Measure: measureVerdict},
 	{Name: "accept", Title: "Acceptance, blind", Disk: 12 * gb, Measure: measureAccept},
 	{Name: "forecast", Title: "Planning on the rig", Disk: 6 * gb, Measure: measureForecast},

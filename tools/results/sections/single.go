@@ -59,13 +59,14 @@ func measureRivals(l *harness.Lab, s *harness.Sheet) error {
 	s.Intro = doc.Bytes(binary.Bytes) + ", one process, warm, no fsync. " +
 		"DuckDB and GNU sort work on lines, so they and dsort also sort ASCII records.\n" +
 		"IPS4o is a library: [its driver](tools/ips4o/driver.cpp) " +
-		"has it sort either the records themselves or, as dsort does, an index of keys."
+		"has it sort either the records themselves or, as dsort does, an index of keys.\n" +
+		"`dsort bench --sorter` times and validates the others. `$SORTERS` is [examples/sorters](examples/sorters)."
 	ours := warmSort(l, "dsort", binary)
 	oursASCII := warmSort(l, "dsort, ASCII", ascii)
-	records := l.Sorter("IPS4o on records", binary, ips4o, "ips4o records binary out")
-	index := l.Sorter("IPS4o on an index", binary, ips4o, "ips4o index binary out")
-	duck := l.Sorter("DuckDB, ASCII", ascii, duckDB, duckSort(ascii, "left(line, 10)"))
-	gnu := l.Sorter("GNU sort, ASCII", ascii, harness.Coreutils, gnuSort(" ascii -o out"))
+	records := harness.Rival("IPS4o on records", binary, harness.Warm, ips4o, ips4oSort("records"))
+	index := harness.Rival("IPS4o on an index", binary, harness.Warm, ips4o, ips4oSort("index"))
+	duck := harness.Rival("DuckDB, ASCII", ascii, harness.Warm, duckDB, `"$SORTERS/duckdb.sh"`)
+	gnu := harness.Rival("GNU sort, ASCII", ascii, harness.Warm, harness.Coreutils, `"$SORTERS/gnu-sort.sh"`)
 	duck.AtMost = 3
 	gnu.AtMost = 3
 	err := l.Race(s, ours, records, index, oursASCII, duck, gnu)
@@ -120,10 +121,8 @@ func measureExternal(l *harness.Lab, s *harness.Sheet) error {
 	dd := l.Copier("dd, one direct copy", in, harness.Cold, "dd if=ascii of=out"+direct+" conv=fsync")
 	twice := l.Copier("dd, through a scratch file", in, harness.Cold,
 		"dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs")
-	// DuckDB cannot work in less, even in a trial. It spills less when the whole line is the key.
-	setting := fmt.Sprintf("SET memory_limit='%dMB'", limit/mb)
-	duck := l.Sorter("DuckDB", in, duckDB, duckSort(in, "line", setting)+" && sync out")
-	duck.Cache = harness.Cold
+	// DuckDB cannot work in less, even in a trial.
+	duck := harness.Rival("DuckDB", in, harness.Cold, duckDB, fmt.Sprintf(`"$SORTERS/duckdb.sh" %dMB`, limit/mb))
 	ours := coldSort(l, in, memory)
 	err := l.Race(s, dd, twice, ours, duck)
 	s.AtMost("Time against two `dd` copies", ours.Over(dd)/2, 1.15, " x")

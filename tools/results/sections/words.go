@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/tools/results/harness"
@@ -47,8 +48,9 @@ func measureWordCount(l *harness.Lab, s *harness.Sheet) error {
 		Name: "sequential Go", Input: text, Check: check, Command: "wordcount <text >out && sync out",
 	}
 	pipeline := &harness.Contestant{Name: "tr, sort, uniq", Input: text, Check: check, Peer: harness.Coreutils,
-		AtMost:  1,
-		Command: `tr -cs A-Za-z '\n' <text | ` + gnuSort(" | uniq -c >out && sync out")}
+		AtMost: 1,
+		Command: `tr -cs A-Za-z '\n' <text | ` +
+			fmt.Sprintf("LC_ALL=C sort -S 50%% --parallel=%d -T tmp | uniq -c >out && sync out", runtime.GOMAXPROCS(0))}
 	large := &harness.Contestant{Name: "dsort, large, 200 MB",
 		Input: harness.Dataset{Name: "copies", Bytes: copies * size}, AtMost: 1,
 		Check: counted(l, want.times(copies)), Command: "dsort mr wc copies -o out --memory 200MB"}

@@ -46,7 +46,11 @@ func Write(w io.Writer, files ...resultfile.File) error {
 		if len(all) > 1 {
 			detail.Heading.Title = fmt.Sprintf("%d. %s", i+1, detail.Heading.Title)
 		}
-		figures, err := draw(append(measured(t), timeline(t, timedTasks(t)), balance(t))...)
+		charts := measured(t)
+		if t.Settings.IsDsort() { // another sorter's tasks and partitions are not known
+			charts = append(charts, timeline(t, timedTasks(t)), balance(t))
+		}
+		figures, err := draw(charts...)
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,12 @@ func measured(t *resultfile.Trial) []figure {
 		layer{swatch{"read", blue}, func(l *resultfile.Timeline) meter.Numbers { return l.DiskRead }},
 		layer{swatch{"written", amber}, func(l *resultfile.Timeline) meter.Numbers { return l.DiskWritten }})
 	disks.note = "What passed the devices, summed over all hosts. A dashed line is a probed limit."
-	if merging := t.Phase(resultfile.Merge).Start; t.Phase(resultfile.Sort).WriteBytes > 0 {
+	users, memory := "dsort's workers", "resident"
+	if !t.Settings.IsDsort() {
+		users = "all programs"
+		memory = "more than at the start"
+	}
+	if merging := t.Phase(resultfile.Merge).Start; t.Phase(resultfile.Sort).WriteBytes > 0 || !t.Settings.IsDsort() {
 		disks.addLimit(0, t.Seconds, "read and write", limits.DiskMixed)
 	} else {
 		disks.addLimit(0, merging, "read", limits.DiskRead)
@@ -39,9 +44,9 @@ func measured(t *resultfile.Trial) []figure {
 	return []figure{
 		disks, links,
 		stack(t, "CPU", " cores", perSecond,
-			layer{swatch{"dsort's workers", blue}, func(l *resultfile.Timeline) meter.Numbers { return l.CPU }}),
+			layer{swatch{users, blue}, func(l *resultfile.Timeline) meter.Numbers { return l.CPU }}),
 		stack(t, "Memory", " MB", 1/1e3,
-			layer{swatch{"resident", paleBlue}, func(l *resultfile.Timeline) meter.Numbers { return l.Memory }}),
+			layer{swatch{memory, paleBlue}, func(l *resultfile.Timeline) meter.Numbers { return l.Memory }}),
 	}
 }
 

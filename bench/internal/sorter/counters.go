@@ -1,0 +1,74 @@
+package sorter
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/measure/hostinfo"
+	"github.com/dsort/dsort/internal/measure/meter"
+	"github.com/dsort/dsort/internal/measure/resultfile"
+)
+
+// DescribeRequest names what a sorter may use on a host.
+type DescribeRequest struct {
+	IPs   []netip.Addr
+	Paths []string
+}
+
+// Gauges says which of a host's counters to read.
+type Gauges struct {
+	Host    resultfile.Host
+	Disks   []resultfile.Disk
+	Devices []disk.Device // of Disks
+}
+
+func describe(_ context.Context, r DescribeRequest) (Gauges, error) {
+	g := Gauges{Host: hostinfo.Describe(r.IPs...)}
+	kernel := meter.NewKernel()
+	for i, path := range r.Paths {
+		volume, err := disk.VolumeOf(path)
+		if err != nil {
+			return g, err
+		}
+		if i == 0 {
+			g.Host.FileSystem = volume.Kind
+		}
+		if slices.Contains(g.Devices, volume.Device) {
+			continue
+		}
+		_, counted := kernel.Disk(uint64(volume.Device))
+		g.Devices = append(g.Devices, volume.Device)
+		g.Disks = append(g.Disks, resultfile.Disk{
+			Path: path, ID: meter.DiskID(uint64(volume.Device)), Counted: counted, InMemory: volume.InMemory(),
+		})
+	}
+	return g, nil
+}
+
+// Reading is the kernel's counts for all programs on a host.
+type Reading struct {
+	Counters resultfile.Counters
+	// Memory is the bytes that programs hold, without the page cache.
+	Memory int64
+}
+
+// counters keeps one reader, since the count of energy runs from its first reading.
+type counters struct{ kernel *meter.Kernel }
+
+func (c *counters) read(_ context.Context, g Gauges) (r Reading, _ error) {
+	// An agent's cores change when it is moved to another NUMA node.
+	if c.kernel == nil || !c.kernel.Covers(g.Host.CoreSet) {
+		c.kernel = meter.NewKernel()
+	}
+	r.Memory = c.kernel.HeldMemory()
+	r.Counters.BusySeconds = c.kernel.BusySeconds()
+	r.Counters.Joules = c.kernel.Joules()
+	r.Counters.LinkIn, r.Counters.LinkOut = c.kernel.Link(g.Host.Interface)
+	for _, device := range g.Devices {
+		counts, _ := c.kernel.Disk(uint64(device))
+		r.Counters.Disks = append(r.Counters.Disks, counts)
+	}
+	return r, nil
+}
