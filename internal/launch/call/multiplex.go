@@ -1,7 +1,6 @@
 package call
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -23,7 +22,10 @@ func Multiplex(
 			}
 			return !news.Goodbye
 		})
-		disconnect(cmp.Or(err, io.EOF))
+		if err == nil {
+			err = io.EOF
+		}
+		disconnect(err)
 	}()
 	encoder := json.NewEncoder(out)
 	go l.writeLines(connected, func(next line) error {

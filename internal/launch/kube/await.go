@@ -150,7 +150,9 @@ func giveUp(starts []start, why func(start) error) (first error) {
 	for i := range starts {
 		if starts[i].waits() {
 			starts[i].failure = why(starts[i])
-			first = cmp.Or(first, starts[i].failure)
+			if first == nil {
+				first = starts[i].failure
+			}
 		}
 	}
 	return first

@@ -42,10 +42,10 @@ func (q quantity) value() float64 {
 	digits := strings.TrimRight(string(q), "mkKMGTPEi")
 	number, _ := strconv.ParseFloat(digits, 64) // the API server has checked it
 	suffix, isBinary := strings.CutSuffix(string(q)[len(digits):], "i")
-	switch {
-	case suffix == "":
+	switch suffix {
+	case "":
 		return number
-	case suffix == "m":
+	case "m":
 		return number / 1000
 	}
 	power := float64(strings.Index("KMGTPE", strings.ToUpper(suffix)) + 1)

@@ -6,7 +6,6 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -169,8 +168,8 @@ func connect(relay call.Process, timeout time.Duration) *connection {
 		if errors.Is(cause, os.ErrDeadlineExceeded) {
 			cause = fmt.Errorf("no word from it for %v", timeout)
 			_ = relay.Stop(0) // its error would only tell of this signal
-		} else {
-			cause = cmp.Or(relay.Stop(process.KillGrace), errors.New("it ended early"))
+		} else if cause = relay.Stop(process.KillGrace); cause == nil {
+			cause = errors.New("it ended early")
 		}
 		lose(&process.ExitError{Err: fmt.Errorf("its relay: %w", cause)})
 	})
