@@ -31,7 +31,8 @@ func TestAnotherSorterRunsAcrossHosts(t *testing.T) {
 	const stays = `; ssh node2 "DSORT_OUTPUT='$DSORT_OUTPUT' setsid sleep 600 >/dev/null 2>&1 &"`
 	p := s.start("bench", append(flags, "mine="+gatherAndDeal+stays)...)
 	p.wantExit(1)
-	wantText(t, p.stderr.String(), "sorter mine on node2 left processes behind")
+	// These hosts see each other's processes, so either may be named.
+	wantText(t, p.stderr.String(), "left processes behind, which were ended: sleep")
 	must(t, s.leftovers())
 }
 
@@ -40,6 +41,7 @@ func TestTheExampleForDuckDBIsValid(t *testing.T) {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 1})
 	script, err := filepath.Abs("../../examples/sorters/duckdb.sh")
 	must(t, err)
-	s.wantValid(s.start("bench", "--size=3MB", "--data=ascii", "--no-probe", "--sorter", script,
-		"--sorter", script+" 400MB"))
+	for _, command := range []string{script, script + " 400MB"} {
+		s.wantValid(s.start("bench", "--size=3MB", "--data=ascii", "--no-probe", "--sorter", command))
+	}
 }
