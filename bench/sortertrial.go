@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/dsort/dsort/bench/internal/hostdata"
 	"github.com/dsort/dsort/bench/internal/sorter"
 	"github.com/dsort/dsort/gensort"
 	"github.com/dsort/dsort/internal/data/location"
@@ -123,7 +124,7 @@ func (t *sorterTrial) measure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	written, err := ask(ctx, t.group, sorter.Finish, func(w *cluster.Worker) sorter.FinishRequest {
+	written, err := ask(ctx, t.group, hostdata.Finish, func(w *cluster.Worker) sorter.FinishRequest {
 		outputs := slices.DeleteFunc(t.ownOf(w, t.outputs...), location.IsObject)
 		return sorter.FinishRequest{Outputs: outputs, Sync: !t.NoSync}
 	})

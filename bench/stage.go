@@ -92,7 +92,7 @@ func (s *stage) environment(d dataset) []string {
 // build makes the directories on all hosts, and gathers each host's input in one of them.
 func (s *stage) build(ctx context.Context, d dataset) (err error) {
 	dirs := slices.DeleteFunc(append([]string{s.input, s.tmp}, s.outputs...), location.IsObject)
-	s.own, err = ask(ctx, s.group, sorter.Stage, func(w *cluster.Worker) sorter.StageRequest {
+	s.own, err = ask(ctx, s.group, hostdata.Stage, func(w *cluster.Worker) sorter.StageRequest {
 		request := sorter.StageRequest{
 			Links: map[string]string{}, Dirs: dirs, InputDir: s.input, Prefix: hostdata.PartName(w.InJob.Index),
 			IsGenerated: d.kind != existingData,
@@ -126,7 +126,7 @@ func (s *stage) ownOf(w *cluster.Worker, paths ...string) []string {
 
 // stamps returns the state of the input's files, by worker.
 func (s *stage) stamps(ctx context.Context, evict bool) ([][]sorter.Stamp, error) {
-	return ask(ctx, s.group, sorter.Stamps, func(w *cluster.Worker) sorter.StampRequest {
+	return ask(ctx, s.group, hostdata.Stamps, func(w *cluster.Worker) sorter.StampRequest {
 		return sorter.StampRequest{Input: listOr(s.ownOf(w, s.input), "")[0], Evict: evict}
 	})
 }
@@ -155,7 +155,7 @@ func (s *stage) remove(ctx context.Context) error {
 	isInterrupted := ctx.Err() != nil
 	ctx, cancel := parallel.Outlast(ctx, interruptedTimeout, nil)
 	defer cancel()
-	_, err := ask(ctx, s.group, sorter.Unstage, same(s.links))
+	_, err := ask(ctx, s.group, hostdata.Unstage, same(s.links))
 	if isInterrupted && !s.cluster.IsLocal() {
 		err = errors.Join(err, s.settle(ctx))
 	}
@@ -164,7 +164,7 @@ func (s *stage) remove(ctx context.Context) error {
 
 // settle returns an error if the sorter has left processes on a host. It ends them on all hosts.
 func (s *stage) settle(ctx context.Context) error {
-	left, err := ask(ctx, s.group, sorter.Settle, same(sorter.SettleRequest{Mark: s.mark()}))
+	left, err := ask(ctx, s.group, hostdata.Settle, same(sorter.SettleRequest{Mark: s.mark()}))
 	if i := slices.IndexFunc(left, func(text string) bool { return text != "" }); i >= 0 {
 		return fmt.Errorf("on %s %s", s.workers[i].Host.Name, left[i])
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dsort/dsort/bench/internal/hostdata"
 	"github.com/dsort/dsort/bench/internal/sorter"
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/engine/ledger"
@@ -52,7 +53,7 @@ type watched struct {
 func (s *stage) startWatch(
 	ctx context.Context, settings resultfile.Settings, records int64, recordSize int,
 ) (*watch, error) {
-	gauges, err := ask(ctx, s.group, sorter.Describe, func(w *cluster.Worker) sorter.DescribeRequest {
+	gauges, err := ask(ctx, s.group, hostdata.FindGauges, func(w *cluster.Worker) sorter.DescribeRequest {
 		paths := slices.Concat(w.Data.Scratch, w.Runs.Scratch, s.cluster.Inputs)
 		return sorter.DescribeRequest{IPs: w.IPs(), Paths: slices.DeleteFunc(paths, location.IsObject)}
 	})
@@ -80,7 +81,7 @@ func (s *stage) startWatch(
 
 // read books what the hosts have done since the last reading.
 func (w *watch) read(ctx context.Context) error {
-	readings, err := ask(ctx, w.group, sorter.Read, func(worker *cluster.Worker) sorter.Gauges {
+	readings, err := ask(ctx, w.group, hostdata.ReadCounters, func(worker *cluster.Worker) sorter.Gauges {
 		return w.hosts[worker.InJob.Index].Gauges
 	})
 	if err != nil {

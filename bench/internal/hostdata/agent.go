@@ -45,10 +45,9 @@ type Agent struct {
 	written []string // the prefixes that WillWrite was told
 }
 
-// Handlers returns what answers the methods, and those of package sorter.
+// Handlers returns what answers the methods.
 func (a *Agent) Handlers() []call.Handler {
-	other := &sorter.Agent{Disks: a.Disks}
-	return append(other.Handlers(),
+	return append(sorterHandlers(&sorter.Agent{Disks: a.Disks}),
 		Describe.Handler(describeDirs),
 		InMemory.Handler(anyInMemory),
 		CheckSpace.Handler(checkSpace),

@@ -24,7 +24,8 @@ type Gauges struct {
 	Devices []disk.Device // of Disks
 }
 
-func describe(_ context.Context, r DescribeRequest) (Gauges, error) {
+// Describe finds the host's interfaces, and the devices behind the paths.
+func Describe(_ context.Context, r DescribeRequest) (Gauges, error) {
 	g := Gauges{Host: hostinfo.Describe(r.IPs...)}
 	kernel := meter.NewKernel()
 	for i, path := range r.Paths {
@@ -54,20 +55,18 @@ type Reading struct {
 	Memory int64
 }
 
-// counters keeps one reader, since the count of energy runs from its first reading.
-type counters struct{ kernel *meter.Kernel }
-
-func (c *counters) read(_ context.Context, g Gauges) (r Reading, _ error) {
+// Read reads the counters.
+func (a *Agent) Read(_ context.Context, g Gauges) (r Reading, _ error) {
 	// An agent's cores change when it is moved to another NUMA node.
-	if c.kernel == nil || !c.kernel.Covers(g.Host.CoreSet) {
-		c.kernel = meter.NewKernel()
+	if a.kernel == nil || !a.kernel.Covers(g.Host.CoreSet) {
+		a.kernel = meter.NewKernel()
 	}
-	r.Memory = c.kernel.HeldMemory()
-	r.Counters.BusySeconds = c.kernel.BusySeconds()
-	r.Counters.Joules = c.kernel.Joules()
-	r.Counters.LinkIn, r.Counters.LinkOut = c.kernel.Link(g.Host.Interface)
+	r.Memory = a.kernel.HeldMemory()
+	r.Counters.BusySeconds = a.kernel.BusySeconds()
+	r.Counters.Joules = a.kernel.Joules()
+	r.Counters.LinkIn, r.Counters.LinkOut = a.kernel.Link(g.Host.Interface)
 	for _, device := range g.Devices {
-		counts, _ := c.kernel.Disk(uint64(device))
+		counts, _ := a.kernel.Disk(uint64(device))
 		r.Counters.Disks = append(r.Counters.Disks, counts)
 	}
 	return r, nil

@@ -39,7 +39,8 @@ type StageRequest struct {
 	IsGenerated bool
 }
 
-func (a *Agent) stage(ctx context.Context, r StageRequest) (own []string, err error) {
+// Stage returns the links that this agent has made, and so looks after.
+func (a *Agent) Stage(ctx context.Context, r StageRequest) (own []string, err error) {
 	a.remover.Dismiss()
 	if a.remover, err = process.StartWatchdog(`rm -f -- "$@"`, slices.Collect(maps.Keys(r.Links))); err != nil {
 		return nil, err
@@ -87,7 +88,8 @@ type Stamp struct {
 	Size, ModTime, ChangeTime int64
 }
 
-func (a *Agent) stamps(ctx context.Context, r StampRequest) ([]Stamp, error) {
+// Stamps returns the state of each file of the input.
+func (a *Agent) Stamps(ctx context.Context, r StampRequest) ([]Stamp, error) {
 	if r.Input == "" {
 		return nil, nil
 	}
@@ -138,9 +140,9 @@ type FinishRequest struct {
 	Sync    bool
 }
 
-// finish syncs file by file. A sync of the whole file system would charge the sorter for other programs' writes, and
-// for its own scratch files.
-func (a *Agent) finish(ctx context.Context, r FinishRequest) (int64, error) {
+// Finish returns the bytes of the output. It syncs file by file, since a sync of the whole file system would charge the
+// sorter for other programs' writes, and for its own scratch files.
+func (a *Agent) Finish(ctx context.Context, r FinishRequest) (int64, error) {
 	outputs := slices.DeleteFunc(r.Outputs, scratch.IsMissing)
 	if len(outputs) == 0 {
 		return 0, nil
