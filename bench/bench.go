@@ -1,11 +1,10 @@
-// Package bench runs dsort's benchmark, as "dsort bench", "dsort probe" and "dsort accept" do. A benchmark measures the hardware's
-// limits, generates records, sorts them on worker processes, validates the output and cleans up.
+// Package bench runs dsort's benchmark, as "dsort bench", "dsort probe" and "dsort accept" do. A benchmark measures
+// the hardware's limits, generates records, sorts them on worker processes, validates the output and cleans up.
 //
 // The workers are copies of your program, so its main function must call Serve first.
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -44,7 +43,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	if b.Duration > 0 && !b.NoProbe && len(b.trials) > 0 && b.cluster.Failures() == nil {
 		widest := b.groups[slices.Max(b.Sweep.Workers)]
 		b.survey.Before = widest.describe()
-		err = cmp.Or(err, b.probeAgain(ctx))
+		err = errors.Join(err, b.probeAgain(ctx))
 	}
 	err = b.close(ctx, err)
 	for i := 0; i < len(b.trials) && err == nil; i++ {
@@ -96,8 +95,8 @@ func Probe(ctx context.Context, options Options) (Result, error) {
 }
 
 // Accept tests a cluster: it probes the hosts, sorts on them, probes them again, and judges. Result.Passed has the
-// answer. Accept goes on past hosts and directories that it cannot use, which are findings. The error is for what has kept
-// it from measuring. Without Options.Size, it chooses a size that memory cannot hide, within the free space.
+// answer. Accept goes on past hosts and directories that it cannot use, which are findings. The error is for what has
+// kept it from measuring. Without Options.Size, it chooses a size that memory cannot hide, within the free space.
 func Accept(ctx context.Context, options Options) (Result, error) {
 	b := newBenchmark(ctx, options)
 	defer b.display.Close()

@@ -48,7 +48,8 @@ type Finding struct {
 func (b *benchmark) result(ctx context.Context) Result {
 	file := resultfile.New(b.trials...)
 	file.Unfinished = ctx.Err() != nil
-	if s := b.survey; s.IsAcceptance || s.After != nil || s.Absent != nil || s.Warnings != nil && file.FirstProbe() != nil {
+	s := b.survey
+	if s.IsAcceptance || s.After != nil || s.Absent != nil || s.Warnings != nil && file.FirstProbe() != nil {
 		file.Survey = &s
 	}
 	file.Acceptance = acceptance.Judge(file.OfDsort(), nil)

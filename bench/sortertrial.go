@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,7 +118,7 @@ func (t *sorterTrial) measure(ctx context.Context) error {
 	err = watch.during(ctx, command)
 	// Even a command that has failed must leave nothing running.
 	if !t.cluster.IsLocal() {
-		err = cmp.Or(err, t.settle(ctx))
+		err = errors.Join(err, t.settle(ctx))
 	}
 	if err != nil {
 		return err
