@@ -1,7 +1,8 @@
 // Package netprobe measures a network with plain sockets.
 //
-// The shuffle paces its replies and keeps its connections for long, so its rate says what dsort does with a link. This
-// package finds what the link itself can do, as iperf3 would, and also whether packets of each kind pass at all.
+// The shuffle's senders wait for acknowledgements that queue behind the data going the other way, so its rate says what
+// dsort does with a link, which for a moment may be far less than the link can do. This package finds that limit itself,
+// as iperf3 would, and also whether packets of each kind pass at all.
 //
 // A TCP client sends the Key and then credits, each a big-endian count of the bytes of noise that it wants next. A UDP
 // packet is the Key, the sender's number, and padding. Nothing answers a UDP packet.

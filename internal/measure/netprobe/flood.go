@@ -35,9 +35,6 @@ type Stream struct {
 // Flood receives on all streams at once, and returns their total bytes per second. A stream that fails counts with
 // what it has brought. If evenRate is not zero, all streams keep the pace of the slowest, and are expected to bring at
 // most about that rate together.
-//
-// Each flood opens new connections. One that has lasted 10 s under BBR all but stops for 200 ms, in order to measure
-// the path's delay, and a round that met this pause would read a quarter too low.
 func Flood(ctx context.Context, streams []Stream, timing Timing, evenRate float64) (rate float64) {
 	opens := time.Now().Add(timing.WarmUp)
 	ctx, cancel := context.WithTimeout(ctx, timing.Total())

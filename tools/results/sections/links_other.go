@@ -18,6 +18,7 @@ var (
 	measureForecast     = needsLinux
 	measureLinks        = needsLinux
 	measureNetworks     = needsLinux
+	measureProbe        = needsLinux
 	measureResume       = needsLinux
 	measureScale        = needsLinux
 	measureScaleBench   = needsLinux

@@ -17,6 +17,7 @@ var All = []harness.Section{
 	{Name: "scale-verdict", Title: "The verdict on the scale model", Disk: 4 * gb, Measure: measureScaleVerdict},
 	{Name: "spark", Title: "Beside Spark", Disk: 16 * gb, Measure: measureSpark},
 	{Name: "verdict", Title: "The verdict", Disk: 4 * gb, Measure: measureVerdict},
+	{Name: "probe", Title: "The probe against fio and iperf3", Disk: 8 * gb, Measure: measureProbe},
 	{Name: "accept", Title: "Acceptance, blind", Disk: 12 * gb, Measure: measureAccept},
 	{Name: "forecast", Title: "Planning on the rig", Disk: 6 * gb, Measure: measureForecast},
 	{Name: "gate", Title: "The regression gate", Disk: 1 * gb, Measure: measureGate},

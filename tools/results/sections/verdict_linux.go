@@ -125,8 +125,7 @@ type verdictSheet struct {
 }
 
 func measureVerdict(l *harness.Lab, s *harness.Sheet) error {
-	if !l.FindPeer(s, rig.Iproute) || !l.FindPeer(s, rig.Fio) || !l.FindPeer(s, rig.Iperf3) ||
-		!l.FindPeer(s, rig.OpenSSH) {
+	if !l.FindPeer(s, rig.Iproute) || !l.FindPeer(s, rig.Fio) || !l.FindPeer(s, rig.OpenSSH) {
 		return errors.New("the rig cannot be built and checked")
 	}
 	s.Intro = fmt.Sprintf("Each cause is planted on a rig like that of the bound, and `dsort bench` is asked for its "+
@@ -149,7 +148,7 @@ func measureVerdict(l *harness.Lab, s *harness.Sheet) error {
 	s.AtMost("Advice that could not be followed", float64(v.unfollowed), 0, "")
 	s.AtLeast("Least time saved by following advice", v.leastGain, 10, "%")
 	s.Tables = doc.Doc{v.table}
-	return v.checkProbe()
+	return nil
 }
 
 func (v *verdictSheet) run(name string, a rig.Arrangement) (_ resultfile.File, err error) {
@@ -219,58 +218,4 @@ func keep(l *harness.Lab, name string, file resultfile.File) error {
 	}
 	path := filepath.Join(keptResults, strings.ReplaceAll(name, " ", "-")+".json.gz")
 	return os.WriteFile(path, packed.Bytes(), 0o666)
-}
-
-// checkProbe sets the probe of the healthy rig against what fio and iperf3 measure there.
-func (v *verdictSheet) checkProbe() error {
-	r, err := rig.Arrange(v.Lab, healthy)
-	if err != nil {
-		return err
-	}
-	r.DiskRate = healthy.Read
-	line := fmt.Sprintf("dsort probe --hosts 'node[1-%d]' %s --json %s", healthy.Hosts,
-		rig.OnDisks("--dir $PWD/d%d", rig.DisksEach), harness.ResultName)
-	v.sheet.Commands = append(v.sheet.Commands, "# probe\n"+line)
-	w, witnessErr := r.Witness()
-	probe, err := r.Result(line)
-	if err := errors.Join(witnessErr, err, r.Network.Close()); err != nil {
-		return err
-	}
-	table := harness.NewTable("Rate, MB/s", "fio or iperf3", "probe, least", "most", "bench's probe, least", "most")
-	var furthest float64
-	add := func(name string, witnessed float64, rates func(resultfile.Limits) []float64) {
-		cells := []string{name, doc.MB(witnessed)}
-		for _, file := range []resultfile.File{probe, v.results[healthy]} {
-			var all []float64
-			for _, worker := range file.Trials[0].Workers {
-				all = append(all, rates(worker.Probed())...)
-			}
-			cells = append(cells, doc.MB(slices.Min(all)), doc.MB(slices.Max(all)))
-			furthest = max(furthest, 100*(1-slices.Min(all)/witnessed), 100*(slices.Max(all)/witnessed-1))
-		}
-		table.Add("", cells...)
-	}
-	eachDisk := func(rates func(resultfile.DiskLimits) []float64) func(resultfile.Limits) []float64 {
-		return func(l resultfile.Limits) (all []float64) {
-			for _, d := range l.Disks {
-				all = append(all, rates(d)...)
-			}
-			return slices.DeleteFunc(all, func(rate float64) bool { return rate == 0 })
-		}
-	}
-	add("A disk's reads, alone and together", w.Read*float64(r.DiskRate),
-		eachDisk(func(d resultfile.DiskLimits) []float64 { return []float64{d.DiskRead, d.ReadAlone} }))
-	add("Its writes", w.Write*float64(r.DiskRate),
-		eachDisk(func(d resultfile.DiskLimits) []float64 { return []float64{d.DiskWrite, d.WriteAlone} }))
-	add("A link on TCP, from all hosts and from one", w.Link*float64(r.Megabits*mb)/8,
-		func(l resultfile.Limits) []float64 {
-			rates := []float64{l.TCP}
-			for _, path := range l.Paths {
-				rates = append(rates, path.Rate)
-			}
-			return rates
-		})
-	v.sheet.AtMost("The probe against fio and iperf3, furthest off", furthest, 10, "%")
-	v.sheet.Tables = append(v.sheet.Tables, table)
-	return nil
 }
