@@ -217,6 +217,8 @@ func (a *against) conclude(cmd *cobra.Command, results *cli.Results, t turns) er
 		t.failure = fmt.Errorf("stopped after %s, and an answer needs %d: %w", pairs, compare.MinTrials, t.stop)
 	}
 	c := a.comparison(t.file)
+	t.file.Against.Metric = string(a.metric)
+	t.file.Against.Changes = c.Changes()
 	decision := new(c.Gate(a.threshold))
 	switch {
 	case t.file.Unfinished:

@@ -132,6 +132,18 @@ func (p Pair) answer(m Metric, threshold float64) (_ Answer, why string) {
 		p.oldName(), len(p.Old.Good), len(p.New.Good), MinTrials)
 }
 
+// Changes returns the change of each pair that has enough trials, for a result file.
+func (c Comparison) Changes() (changes []resultfile.Change) {
+	for _, p := range c.Pairs {
+		if change := p.change(c.Metric); change.Interval() != "" {
+			changes = append(changes, resultfile.Change{
+				Configuration: describe.Job(p.New.Setup), Percent: change.Percent, Low: change.Low, High: change.High,
+			})
+		}
+	}
+	return changes
+}
+
 // IsSettled reports whether trials that take turns may end: every pair is shown not to be slower, or one is clearly
 // slower. More trials do not help a comparison that cannot be judged, either.
 func (c Comparison) IsSettled(threshold float64) bool {

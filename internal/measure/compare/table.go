@@ -62,6 +62,18 @@ func (c Comparison) Doc(threshold float64, decision *Decision) doc.Doc {
 	return d
 }
 
+// BuildsDoc shows a file whose trials took turns, by the metric and the threshold that its own gate had.
+func BuildsDoc(f resultfile.File) doc.Doc {
+	c := Builds(f)
+	if Metric(f.Against.Metric) == CPU {
+		c.Metric = CPU
+	}
+	if gate := f.Against.Gate; gate != nil {
+		return c.Doc(gate.Threshold, nil)
+	}
+	return c.Doc(DefaultThreshold, nil)
+}
+
 // sides names the two files if they were picked from a history.
 func (c Comparison) sides() doc.Facts {
 	if !c.isOfHistory {

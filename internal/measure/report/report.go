@@ -24,7 +24,7 @@ func document(files []resultfile.File) doc.Doc {
 	}
 	f := &files[0]
 	if f.Against != nil {
-		return compare.Builds(*f).Doc(compare.DefaultThreshold, nil)
+		return compare.BuildsDoc(*f)
 	}
 	if sheet.IsDue(f) {
 		return slices.Concat(sheet.Doc(f), sheet.Tables(f), body(f))

@@ -34,6 +34,17 @@ type Build struct {
 	Version string  `json:"version"`
 	Trials  []Trial `json:"trials"`
 	Gate    *Gate   `json:"gate,omitempty"`
+	// Metric is what Gate and Changes are about: "time" or "cpu". Empty means "time".
+	Metric  string   `json:"metric,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// Change is how much a configuration's metric grew from another build, with its 99% interval.
+type Change struct {
+	Configuration string  `json:"configuration"`
+	Percent       float64 `json:"percent"`
+	Low           float64 `json:"low_percent"`
+	High          float64 `json:"high_percent"`
 }
 
 // Gate is what a gate decided about the change from another build.

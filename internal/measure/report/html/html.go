@@ -24,7 +24,7 @@ func Write(w io.Writer, files ...resultfile.File) error {
 	}
 	f := files[0]
 	if f.Against != nil {
-		return WriteDoc(w, "dsort against another build", compare.Builds(f).Doc(compare.DefaultThreshold, nil))
+		return WriteDoc(w, "dsort against another build", compare.BuildsDoc(f))
 	}
 	var body strings.Builder
 	body.WriteString(sheetMarkup(&f))
