@@ -28,12 +28,14 @@ func (b *benchmark) accept(ctx context.Context, hasSize bool) error {
 	g = g.withoutCutOff()
 	b.Sweep.Workers = []int{len(g.workers)}
 	b.groups[len(g.workers)] = g
-	if !hasSize {
-		size, caveat := testsize.Choose(g.describe())
+	size, caveat := testsize.Choose(g.describe())
+	if hasSize {
+		caveat = testsize.Caveat(g.describe(), slices.Max(b.Sweep.Size), "--size says so")
+	} else {
 		b.Sweep.Size = []int64{size}
-		if caveat != "" {
-			b.noteOnce("warning: " + caveat)
-		}
+	}
+	if caveat != "" {
+		b.noteOnce("warning: " + caveat)
 	}
 	steps := sweep(&b.Options, nil)
 	err = b.cluster.Each(ctx, g.workers, func(ctx context.Context, w *cluster.Worker) error {
@@ -52,11 +54,16 @@ func (b *benchmark) accept(ctx context.Context, hasSize bool) error {
 
 // probeAll probes all workers. If the cluster allows, it leaves out a host on which the probe fails, and begins anew.
 func (b *benchmark) probeAll(ctx context.Context, effort probe.Effort) (*group, error) {
-	for {
+	// An error that every host shares would otherwise have each of them named in turn.
+	const mostAttempts = 8
+	for attempt := 1; ; attempt++ {
 		g := b.group(len(b.cluster.Agents))
 		err := g.probe(ctx, effort, nil)
 		if err == nil || ctx.Err() != nil || !b.cluster.LeavesOut {
 			return g, err
+		}
+		if attempt == mostAttempts {
+			return g, fmt.Errorf("the probe has failed %d times, so the fault may not be one host's: %w", attempt, err)
 		}
 		// Where an agent is lost, its peers' errors follow from that.
 		if failed, ok := errors.AsType[*cluster.HostError](err); ok && failed.Agent != nil && b.cluster.Failures() == nil {

@@ -26,29 +26,28 @@ const (
 // Choose returns the bytes that some probed workers are to sort together. If memory could hide that many, the caveat
 // says why they are not more.
 func Choose(workers []resultfile.Worker) (bytes int64, caveat string) {
-	// Workers under one kernel share its memory, and those with the same file system share its room.
+	// Workers with the same file system share its room.
 	sharers := map[string]float64{}
 	for _, w := range workers {
-		sharers[kernelOf(w)]++
 		for _, dir := range w.Dirs {
 			sharers[dir.ID] += 1 / float64(len(w.Dirs))
 		}
 	}
-	wanted := timesMemory * calc.Max(workers, func(w resultfile.Worker) float64 {
-		shareOfHost := float64(w.Host.Memory) / sharers[kernelOf(w)]
-		return min(shareOfHost, cmp.Or(float64(w.Host.UsableMemory), shareOfHost))
-	})
+	wanted := wantedOfEach(workers)
 	room, inTime := math.Inf(1), math.Inf(1)
+	var fullest, slowest string
 	for _, w := range workers {
 		for _, dir := range w.Dirs {
-			if dir.Size > 0 {
-				room = min(room, usedShare*float64(dir.Free)/copies/sharers[dir.ID])
+			if own := usedShare * float64(dir.Free) / copies / sharers[dir.ID]; dir.Size > 0 && own < room {
+				room = own
+				fullest = doc.Join(" ", cmp.Or(w.Host.Given, w.Host.Name), dir.Given)
 			}
 		}
 		l := w.Probed()
 		for _, rate := range []float64{l.DiskRead, l.DiskWrite, l.TCPEven} {
-			if rate > 0 {
-				inTime = min(inTime, longestPass*rate)
+			if rate > 0 && longestPass*rate < inTime {
+				inTime = longestPass * rate
+				slowest = cmp.Or(w.Host.Given, w.Host.Name)
 			}
 		}
 	}
@@ -57,12 +56,33 @@ func Choose(workers []resultfile.Worker) (bytes int64, caveat string) {
 	if each >= wanted {
 		return bytes, ""
 	}
-	reason := "the disks have no room for more"
+	reason := fullest + " has no room for more"
 	if inTime < room {
-		reason = "more would take hours"
+		reason = "more would take hours on " + slowest
 	}
-	return bytes, fmt.Sprintf("the sort has %s and not %s, twice the hosts' memory, as %s; it bypasses the page cache, "+
-		"but perhaps not that of a controller", doc.Bytes(bytes), doc.Bytes(wanted*float64(len(workers))), reason)
+	return bytes, Caveat(workers, bytes, reason)
+}
+
+// Caveat says that a sort of so many bytes is too small for some workers, and why. It is empty for one that is not.
+func Caveat(workers []resultfile.Worker, bytes int64, reason string) string {
+	wanted := wantedOfEach(workers) * float64(len(workers))
+	if float64(bytes) >= wanted {
+		return ""
+	}
+	return fmt.Sprintf("the sort has %s and not %s, twice the hosts' memory, as %s; it bypasses the page cache, "+
+		"but perhaps not that of a controller", doc.Bytes(bytes), doc.Bytes(wanted), reason)
+}
+
+// wantedOfEach returns the bytes that no worker's memory can hold. Workers under one kernel share its memory.
+func wantedOfEach(workers []resultfile.Worker) float64 {
+	sharers := map[string]float64{}
+	for _, w := range workers {
+		sharers[kernelOf(w)]++
+	}
+	return timesMemory * calc.Max(workers, func(w resultfile.Worker) float64 {
+		shareOfHost := float64(w.Host.Memory) / sharers[kernelOf(w)]
+		return min(shareOfHost, cmp.Or(float64(w.Host.UsableMemory), shareOfHost))
+	})
 }
 
 func kernelOf(w resultfile.Worker) string { return cmp.Or(w.Host.Boot, w.Host.Name) }

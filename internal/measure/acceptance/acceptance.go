@@ -47,8 +47,11 @@ func Judge(f resultfile.File, minimums []Minimum) *resultfile.Acceptance {
 	j.findDrift()
 	j.findInTrials()
 	j.findUnlike()
+	j.findUnlikeLinks()
+	j.findSlowAllToAll()
 	j.applyMinimums()
 	j.checkEvidence()
+	j.checkLinksWereMeasured()
 	slices.SortStableFunc(j.Findings, func(a, b resultfile.Finding) int {
 		return cmp.Or(cmp.Compare(slices.Index(kindOrder, a.Kind), slices.Index(kindOrder, b.Kind)),
 			slices.CompareFunc(a.Hosts, b.Hosts, hostlist.Compare))
@@ -103,10 +106,11 @@ func (j *judge) addAlike(findings []resultfile.Finding) {
 		return cmp.Compare(calc.Ratio(a.Measured, a.Expected), calc.Ratio(b.Measured, b.Expected))
 	})
 	worst.Hosts = nil
+	worst.Parts = nil
 	for _, f := range findings {
 		worst.Hosts = append(worst.Hosts, f.Hosts...)
+		worst.Parts = append(worst.Parts, f.Parts...)
 	}
-	worst.Parts = nil
 	worst.Reason = fmt.Sprintf("%d hosts, %s; the worst is %s", len(worst.Hosts), hostlist.Fold(worst.Hosts), worst.Reason)
 	j.add(worst)
 }

@@ -125,6 +125,20 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 			f.Trials[0].Workers[3].Limits.Disks[1].DiskRead *= 3
 			f.Trials[0].Workers[3].Limits.Disks[1].DiskWrite *= 3
 		},
+		"drift node003":               func(f *resultfile.File) { f.Survey.After[2].Limits.Compute /= 5 },
+		"unlike-host node004 /data/a": always(func(w workers) { w[3].Dirs[0].Free /= 100 }),
+		"unlike-host node[005-006]": always(func(w workers) { // since all the other links are slow
+			slowPaths(w, func(from, to int) bool { return from < 4 || to < 4 })
+			for _, slow := range w[:4] {
+				slow.Limits.TCP /= 2
+				slow.Limits.TCPSend /= 2
+			}
+		}),
+		"uplink": always(func(w workers) { // which shows only when all send to all
+			for i := range w {
+				w[i].Limits.TCPEven /= 50
+			}
+		}),
 		"unreachable node[007-008]": func(f *resultfile.File) {
 			f.Survey.Absent = []resultfile.Absence{{Host: "node007", Reason: "no route"}, {Host: "node008", Reason: "no route"}}
 		},
@@ -182,7 +196,15 @@ func TestAnUplinkPassesOnlyIfItIsAsPromised(t *testing.T) {
 func TestAPassNeedsEveryStep(t *testing.T) {
 	for name, change := range map[string]func(*resultfile.File){
 		"no closing probe": func(f *resultfile.File) { f.Survey.After = nil },
-		"no sort":          func(f *resultfile.File) { f.Trials = nil },
+		"a slow link on a busy host": always(func(w workers) {
+			resulttest.EachPath(w, func(from, _ int, p *resultfile.PathLimit) {
+				if from == 2 {
+					p.Rate /= 10
+					p.CPUBound = true
+				}
+			})
+		}),
+		"no sort": func(f *resultfile.File) { f.Trials = nil },
 		"a failed sort": func(f *resultfile.File) {
 			f.Trials[0].Valid = nil
 			f.Trials[0].Error = new("the master has failed")
@@ -205,5 +227,23 @@ func TestAbsurdFilesAreJudgedWithoutACrash(t *testing.T) {
 		if a := acceptance.Judge(f, []acceptance.Minimum{atLeast("tcp", 1e30)}); a.Passed {
 			t.Errorf("seed %d has passed", seed)
 		}
+	}
+}
+
+func TestAMinimumOfTheNetworkNeedsEvidence(t *testing.T) {
+	f := resulttest.Accepted(6)
+	link := f.Survey.Before[0].Limits.TCP
+	passes := func(name string, least float64) bool {
+		return acceptance.Judge(f, []acceptance.Minimum{atLeast(name, least)}).Passed
+	}
+	if !passes(acceptance.Uplink, 2*link) || passes(acceptance.Uplink, 4*link) {
+		t.Error("three links can show an uplink of twice their rate, and not one of four times")
+	}
+	if !passes("tcp", 0.9*link) {
+		t.Error("links that keep their rate have failed")
+	}
+	resulttest.EachPath(f.Survey.After, func(_, _ int, p *resultfile.PathLimit) { p.Rate *= 0.65 })
+	if passes("tcp", 0.9*link) {
+		t.Error("links that end under the minimum have passed")
 	}
 }

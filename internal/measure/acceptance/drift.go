@@ -6,15 +6,20 @@ import (
 	"slices"
 
 	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/fabric"
 	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// networkKinds are the findings that make a host's flows slow.
-var networkKinds = []resultfile.FindingKind{
-	resultfile.PacketLoss, resultfile.SlowLink, resultfile.SlowUplink, resultfile.SlowPath, resultfile.WrongMTU,
-}
+var (
+	// hostNetworkKinds are the findings that make a host's flows slow, wherever the other end is.
+	hostNetworkKinds = []resultfile.FindingKind{
+		resultfile.PacketLoss, resultfile.SlowLink, resultfile.SlowPath, resultfile.WrongMTU,
+	}
+	// networkKinds adds the uplink, which slows only the flows that cross it.
+	networkKinds = append([]resultfile.FindingKind{resultfile.SlowUplink}, hostNetworkKinds...)
+)
 
 func (j *judge) closingProbe() *hardware.Cluster { return hardware.Probed(j.file.Surveyed().After) }
 
@@ -27,6 +32,7 @@ func (j *judge) findDrift() {
 			j.addIfNew(f, closing.probed)
 		}
 		j.findCollapses(closing)
+		j.findThrottledCPUs(closing.probed)
 	}
 	for _, s := range j.file.Series() {
 		trials := s.InOrder(j.file)
@@ -41,9 +47,12 @@ func (j *judge) addIfNew(f resultfile.Finding, closing *hardware.Cluster) {
 	switch {
 	case f.Kind == resultfile.UnlikeHost || f.Kind == resultfile.MissingDisk:
 		return // a disk has not become faster, nor fewer but by a fault that the trials report
-	case slices.Contains(networkKinds, f.Kind):
+	case f.Kind == resultfile.SlowUplink || f.Kind == resultfile.SlowPath:
 		device = anyDevice
 		kinds = networkKinds
+	case slices.Contains(networkKinds, f.Kind):
+		device = anyDevice
+		kinds = hostNetworkKinds
 	}
 	if slices.ContainsFunc(closing.Nodes, func(n *hardware.Node) bool {
 		return slices.Contains(f.Hosts, n.Name) && j.has(n, device, kinds...)
@@ -76,12 +85,10 @@ func (j *judge) findCollapses(closing *judge) {
 			}
 		}
 	}
-	network := closing.probed.Network(nil)
-	for host, link := range network.Links {
-		now := network.Nodes[host]
-		n := before[now.Name]
-		if n == nil || j.has(n, anyDevice, networkKinds...) || j.has(n, n.Interface, resultfile.Drift) ||
-			link.Send == 0 || len(network.Uplinks) > 0 || !network.IsSure(host) {
+	links := j.closingLinks()
+	for _, n := range j.probed.Nodes {
+		link, isKnown := links[n.Name]
+		if !isKnown || j.has(n, anyDevice, hostNetworkKinds...) || j.has(n, n.Interface, resultfile.Drift) {
 			continue
 		}
 		slow := under(collapsedShare, shortfall{resultfile.Sending, link.Send, n.Limits.TCPSend},
@@ -93,6 +100,56 @@ func (j *judge) findCollapses(closing *judge) {
 	}
 	for _, device := range slices.Sorted(maps.Keys(byDevice)) {
 		j.addAlike(byDevice[device])
+	}
+}
+
+// closingLinks returns the links whose own rates the closing probe shows, by their hosts' names. That probe measures
+// few paths, so it shows a link only if some flow each way has stayed inside the host's rack.
+func (j *judge) closingLinks() map[string]fabric.Link {
+	racks := map[string]int{}
+	for i, rack := range slices.Concat(j.probed.Racks(), j.closingProbe().Racks()) {
+		for _, n := range rack.Nodes {
+			racks[n.Name] = i + 1
+		}
+	}
+	network := j.closingProbe().Network(nil)
+	sent, received := map[fabric.Host]bool{}, map[fabric.Host]bool{}
+	for _, p := range network.Paths {
+		crosses := func(u fabric.Uplink) bool { return u.Holds(p.From) != u.Holds(p.To) }
+		if racks[network.Nodes[p.From].Name] == racks[network.Nodes[p.To].Name] &&
+			!slices.ContainsFunc(network.Uplinks, crosses) {
+			sent[p.From] = true
+			received[p.To] = true
+		}
+	}
+	links := map[string]fabric.Link{}
+	for host, link := range network.Links {
+		if sent[fabric.Host(host)] && received[fabric.Host(host)] && network.IsSure(host) {
+			links[network.Nodes[host].Name] = link
+		}
+	}
+	return links
+}
+
+// findThrottledCPUs names the hosts whose cores have lost much of their speed, against their start and their peers.
+func (j *judge) findThrottledCPUs(closing *hardware.Cluster) {
+	// Hosts under one kernel have the same processors, and differ only in their luck.
+	before, after := map[string]float64{}, map[string]float64{}
+	for _, n := range j.probed.Nodes {
+		before[kernelOf(n)] = max(before[kernelOf(n)], n.Limits.Compute)
+	}
+	for _, n := range closing.Nodes {
+		after[kernelOf(n)] = max(after[kernelOf(n)], n.Limits.Compute)
+	}
+	peers := calc.UsualRate(slices.Collect(maps.Values(after)))
+	for _, n := range closing.Nodes {
+		if rate, expected := after[kernelOf(n)], min(before[kernelOf(n)], peers); rate > 0 && rate < collapsedShare*expected {
+			j.add(resultfile.Finding{
+				Kind: resultfile.Drift, Hosts: []string{n.Name}, Measured: rate, Expected: expected,
+				Reason: fmt.Sprintf("%s: after the sort its cores compute at %s of their speed; check their cooling",
+					n.Name, doc.Percent(rate/expected)),
+			})
+		}
 	}
 }
 

@@ -35,7 +35,6 @@ func (j *judge) findSlowCPUs() {
 	// Hosts under one kernel have the same processors and memory, and differ only in their luck. The probe takes each of
 	// these rates only once, so the better of the two probes counts.
 	compute, copying := map[string]float64{}, map[string]float64{}
-	kernelOf := func(n *hardware.Node) string { return cmp.Or(n.Boot, n.Name) }
 	for _, n := range slices.Concat(hardware.Probed(j.file.FirstProbe()).Nodes, j.closingProbe().Nodes) {
 		compute[kernelOf(n)] = max(compute[kernelOf(n)], n.Limits.Compute)
 		copying[kernelOf(n)] = max(copying[kernelOf(n)], n.Limits.Memory)
@@ -55,6 +54,8 @@ func (j *judge) findSlowCPUs() {
 	}
 }
 
+func kernelOf(n *hardware.Node) string { return cmp.Or(n.Boot, n.Name) }
+
 // trait is something in which hosts should be alike. Its value is empty for a host that has no say.
 type trait struct {
 	name, device string
@@ -73,6 +74,22 @@ func amount(nodes []*hardware.Node, of func(*hardware.Node) int64) func(*hardwar
 			return doc.Bytes(own)
 		}
 		return doc.Bytes(usual)
+	}
+}
+
+// scarcity returns a trait's value for a directory's free space. A disk that is nearly full shrinks the whole test.
+func scarcity(nodes []*hardware.Node, dirOf func(*hardware.Node) resultfile.Dir) func(*hardware.Node) string {
+	const scarceShare = 0.25
+	freeShare := func(n *hardware.Node) float64 { return calc.Ratio(float64(dirOf(n).Free), float64(dirOf(n).Size)) }
+	usual := usualRate(nodes, freeShare)
+	return func(n *hardware.Node) string {
+		switch {
+		case dirOf(n).Size <= 0:
+			return ""
+		case freeShare(n) < scarceShare*usual:
+			return doc.Percent(freeShare(n))
+		}
+		return doc.Percent(usual)
 	}
 }
 
@@ -107,6 +124,7 @@ func (j *judge) traits() []trait {
 		all = append(all,
 			trait{"file system", given, func(n *hardware.Node) string { return dirOf(n).FileSystem }},
 			trait{"size", given, amount(nodes, func(n *hardware.Node) int64 { return dirOf(n).Size })},
+			trait{"free space", given, scarcity(nodes, dirOf)},
 			trait{"model", given, func(n *hardware.Node) string {
 				var models []string
 				for _, drive := range dirOf(n).Drives {
@@ -132,8 +150,8 @@ func (j *judge) findUnlike() {
 		for _, value := range slices.Sorted(maps.Keys(others)) {
 			nodes := others[value]
 			f := resultfile.Finding{Kind: resultfile.UnlikeHost, Hosts: hardware.NamesOf(nodes...), Device: t.device}
-			if len(nodes) == 1 {
-				f.Parts = nodes[0].Dir(t.device).Drives
+			for _, n := range nodes {
+				f.Parts = append(f.Parts, n.Dir(t.device).Drives...)
 			}
 			f.Reason = fmt.Sprintf("%s: the %s is %s, where %s is usual",
 				doc.Join(" ", hardware.FoldNames(nodes...), t.device), t.name, value, usual)

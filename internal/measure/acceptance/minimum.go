@@ -70,11 +70,15 @@ func (j *judge) worstOfBothProbes() []hardware.HostLimits {
 	for _, h := range hardware.LimitsByHost(j.file.Surveyed().After) {
 		after[h.Name] = h.Limits
 	}
+	links := j.closingLinks()
 	for i := range hosts {
-		// The closing probe measures few paths, and the best of them may cross an uplink. Its disk rates are whole.
 		l, later := &hosts[i].Limits, after[hosts[i].Name]
 		l.DiskRead = min(l.DiskRead, cmp.Or(later.DiskRead, l.DiskRead))
 		l.DiskWrite = min(l.DiskWrite, cmp.Or(later.DiskWrite, l.DiskWrite))
+		if link, isKnown := links[hosts[i].Name]; isKnown {
+			l.TCP = min(l.TCP, link.Receive)
+			l.TCPSend = min(l.TCPSend, link.Send)
+		}
 	}
 	return hosts
 }
@@ -138,8 +142,17 @@ func (j *judge) applyToUplinks() {
 		figure.Unmet = figure.Worst < figure.Promised
 	}
 	var findings []resultfile.Finding
-	if figure.Promised > 0 && (len(network.Paths) == 0 || j.probed.Limits.NoLink) {
-		findings = append(findings, j.unmet(Uplink, "all hosts", notMeasured, "no path between two hosts was probed"))
+	unmeasured := func(why string) { findings = append(findings, j.unmet(Uplink, "all hosts", notMeasured, why)) }
+	// Where no uplink shows, the probe has still sent no more than this from one half of the hosts to the other.
+	carried := float64(len(network.Nodes)/2) * network.Usual
+	switch {
+	case figure.Promised == 0:
+	case len(network.Paths) == 0 || j.probed.Limits.NoLink:
+		unmeasured("no path between two hosts was probed")
+	case len(network.Congested) > 0:
+		unmeasured("many paths are slow together, and racks are found only if their hosts' names are in a row")
+	case len(network.Uplinks) == 0 && carried < figure.Promised:
+		unmeasured("half of the hosts' links carry only " + rateText(carried))
 	}
 	j.addFigure(figure, findings)
 }

@@ -3,6 +3,8 @@ package acceptance
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/fabric"
 	"github.com/dsort/dsort/internal/measure/hardware"
@@ -48,7 +50,7 @@ func (j *judge) findSlowFlows() {
 		j.addUplink(network, u)
 	}
 	j.addSlowPaths(network)
-	if len(network.Congested) > 0 {
+	if len(network.Congested) > 0 && j.least(Uplink) == 0 {
 		share := calc.Usual(network.Congested, func(p fabric.PathRate) float64 { return calc.Ratio(p.Rate, p.Expected) })
 		j.add(resultfile.Finding{
 			Kind: resultfile.SlowUplink, Hosts: hardware.NamesOf(network.Nodes...),
@@ -57,6 +59,10 @@ func (j *judge) findSlowFlows() {
 				"alone; the hosts behind each uplink can be named only if a rack's names are in a row",
 				len(network.Congested), len(network.Paths), doc.Percent(share)),
 		})
+	}
+	if n := len(network.Unconfirmed); n > 0 {
+		j.warn("%s slow once and not measured again; those that were measured again were mostly in order",
+			english.Plural(n, "path was", "paths were"))
 	}
 	switch {
 	case len(j.probed.Nodes) == 0:

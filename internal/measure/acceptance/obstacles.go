@@ -36,7 +36,11 @@ func (j *judge) findObstacles() {
 			}
 		}
 	}
-	if j.needsUDP() {
+	if !j.needsUDP() {
+		if deaf := c.DeafToUDP(); deaf != "" {
+			j.warn("no UDP reaches %s, so the loss of packets was not measured there", deaf)
+		}
+	} else {
 		j.addBlamed(resultfile.BlockedPort, packets, func(b blamed) string {
 			return b.either("receives no UDP", "sends no UDP", "no UDP passes") + ", which QUIC needs; open UDP between " +
 				"the hosts, or give --transport tls"

@@ -77,6 +77,9 @@ type Fabric struct {
 	// Congested has the paths that are slow beside others, where no group of hosts explains that. It is empty unless
 	// there are many of them.
 	Congested []PathRate
+	// Unconfirmed has the paths that were slow in their one flow, where most others like them were in order when they
+	// were measured again. Two flows that a switch happens to hash onto one link look so.
+	Unconfirmed []PathRate
 
 	flows  []Flow
 	pathAt map[Path]int
@@ -171,11 +174,14 @@ func (f *Fabric) lags(p PathRate) bool {
 func (f *Fabric) findSlowPaths() {
 	const many, manyShare = 8, 0.1
 	var untested []PathRate
-	cleared := 0
+	cleared, confirmed := 0, 0
 	for _, p := range f.Paths {
-		if p.alone && !f.lags(p) {
+		switch {
+		case p.alone && !f.lags(p):
 			cleared++
-		} else if !p.alone && p.sure && f.lags(p) {
+		case p.alone:
+			confirmed++
+		case p.sure && f.lags(p):
 			untested = append(untested, p)
 		}
 	}
@@ -185,6 +191,10 @@ func (f *Fabric) findSlowPaths() {
 	for i := range f.Paths {
 		p := &f.Paths[i]
 		p.Slow = p.sure && f.lags(*p) && (p.alone || f.Congested == nil)
+		if p.Slow && !p.alone && cleared > max(confirmed, 1) && p.Rate >= doubtfulShare*p.Expected {
+			p.Slow = false
+			f.Unconfirmed = append(f.Unconfirmed, *p)
+		}
 	}
 }
 

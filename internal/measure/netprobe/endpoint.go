@@ -1,8 +1,7 @@
 // Package netprobe measures a network with plain sockets.
 //
-// The shuffle's senders wait for acknowledgements that queue behind the data going the other way, so its rate says what
-// dsort does with a link, which for a moment may be far less than the link can do. This package finds that limit itself,
-// as iperf3 would, and also whether packets of each kind pass at all.
+// The shuffle paces its senders, so its rate says what dsort does with a link, which for a moment may be far less than
+// the link can do. This package finds that limit itself, as iperf3 would, and also whether packets of each kind pass.
 //
 // A TCP client sends the Key and then credits, each a big-endian count of the bytes of noise that it wants next. A UDP
 // packet is the Key, the sender's number, and padding. Nothing answers a UDP packet.

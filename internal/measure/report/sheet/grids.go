@@ -190,7 +190,7 @@ func Tables(f *resultfile.File) (d doc.Doc) {
 		}
 		table := doc.Table{Columns: []doc.Column{{Title: "Host", Left: true}}, Note: g.Note}
 		for _, title := range g.Columns {
-			table.Columns = append(table.Columns, doc.Column{Title: title})
+			table.Columns = append(table.Columns, doc.Column{Title: doc.Printable(title)})
 		}
 		lowest := slices.Repeat([]float64{math.Inf(1)}, len(g.Rows))
 		for at, cell := range g.Cells {

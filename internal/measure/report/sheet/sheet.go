@@ -66,8 +66,12 @@ var labels = map[resultfile.FindingKind]string{
 func factOf(f resultfile.Finding) doc.Fact {
 	text := f.Reason + "."
 	var parts []string
-	for _, part := range f.Parts {
+	const mostParts = 16
+	for _, part := range f.Parts[:min(len(f.Parts), mostParts)] {
 		parts = append(parts, part.String())
+	}
+	if len(f.Parts) > mostParts {
+		parts = append(parts, fmt.Sprintf("the result file has all %d", len(f.Parts)))
 	}
 	if len(parts) > 0 {
 		text += fmt.Sprintf(" %s: %s.", english.PluralWord(len(parts), "Part", ""), strings.Join(parts, "; "))
