@@ -10,12 +10,12 @@ import (
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/launch/call"
-	"github.com/dsort/dsort/internal/measure/hostinfo"
+	"github.com/dsort/dsort/internal/measure/hostinfo/mounted"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func describeDirs(ctx context.Context, paths []string) ([]resultfile.Dir, error) {
-	return hostinfo.DescribeDirs(ctx, paths), nil
+	return mounted.DescribeDirs(ctx, paths), nil
 }
 
 func checkSpace(_ context.Context, needs []disk.Need) (call.None, error) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/link"
 )
 
 // killedForMemory finds the kernel's count of kills for lack of memory, in a version 1 cgroup.
@@ -27,7 +27,7 @@ func holdPod() int {
 		select {
 		case <-terminated:
 			ending = true
-		case <-time.After(call.BeatInterval):
+		case <-time.After(link.BeatInterval):
 		}
 		for reaped := 1; reaped > 0; {
 			reaped, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil) // it fails if there is no child

@@ -24,6 +24,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/launch/relay"
 	"github.com/dsort/dsort/internal/parallel"
@@ -110,7 +111,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	select {
 	case <-connected.Done():
 	case <-ctx.Done():
-		a.server.Tell(lingering, call.News{Leaving: context.Cause(ctx).Error()})
+		a.server.Tell(lingering, link.News{Leaving: context.Cause(ctx).Error()})
 	}
 	a.server.StopCalls()
 	select {
@@ -118,7 +119,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, extension *Extensio
 	case <-lingering.Done():
 	}
 	cause := context.Cause(connected)
-	if errors.Is(cause, call.ErrGoodbye) {
+	if errors.Is(cause, link.ErrGoodbye) {
 		return a.cleanUp(true)
 	}
 	parallel.Pause(lingering, a.space.SuccessorTimeout)
@@ -146,7 +147,7 @@ func (a *agent) cleanUp(clusterEnded bool) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), process.KillGrace)
 	defer cancel()
-	a.server.Tell(ctx, call.News{
+	a.server.Tell(ctx, link.News{
 		Note: fmt.Sprintf("warning: files are left in %s, whose disk has stalled", stall.Dir), Stuck: true,
 	})
 	<-ctx.Done() // this leaves time for the news to be written
@@ -175,7 +176,7 @@ func (a *agent) work(ctx context.Context, w call.WorkRequest) (call.WorkAnswer, 
 		}
 		w.Args = append([]string{"worker", master.String()}, w.Args...)
 	}
-	return supervise(ctx, w, a.space.locks(), func(text string) { a.server.Tell(ctx, call.News{Note: text}) })
+	return supervise(ctx, w, a.space.locks(), func(text string) { a.server.Tell(ctx, link.News{Note: text}) })
 }
 
 // openTunnel carries the connections of this host's worker to the master, until ctx ends. The worker serves its peers
@@ -191,7 +192,7 @@ func (a *agent) openTunnel(ctx context.Context, ip netip.Addr) (netip.AddrPort, 
 			conn, err := listener.Accept()
 			switch {
 			case err != nil:
-				parallel.Pause(ctx, call.BeatInterval) // the process may be out of descriptors
+				parallel.Pause(ctx, link.BeatInterval) // the process may be out of descriptors
 			case protocol.IPOf(conn.RemoteAddr()) == ip:
 				go a.server.Carry(ctx, conn)
 			default:

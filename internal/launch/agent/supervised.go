@@ -11,7 +11,7 @@ import (
 
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/heartbeat"
-	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/link"
 )
 
 // Supervised is a worker's side of its agent, and does nothing in any other process. The context that it returns
@@ -44,7 +44,7 @@ func Supervised(parent context.Context) (ctx context.Context, report func(error)
 	_ = write(exitReport{Beat: true}) // the lifeline tells of an agent that is gone
 	// Heartbeats go on until the process ends, since a worker that cleans up is still alive.
 	go func() {
-		_ = heartbeat.Send(context.Background(), call.BeatInterval, exitReport{Beat: true}, nil, write)
+		_ = heartbeat.Send(context.Background(), link.BeatInterval, exitReport{Beat: true}, nil, write)
 	}()
 	return ctx, func(outcome error) bool {
 		var r exitReport

@@ -16,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 )
 
@@ -26,17 +27,10 @@ const InterruptedTimeout = 1200 * time.Millisecond
 var ErrSilent = errors.New(
 	"it does not answer; its files go soon after it finds the connection closed, or with the next job there")
 
-// Process is a running agent, such as a *process.Process.
-type Process interface {
-	heartbeat.Source
-	io.Writer
-	Stop(grace time.Duration) error
-}
-
 // Client is the cluster's end of an agent. It takes one call at a time.
 type Client struct {
-	agent Process
-	link  *link
+	agent link.Process
+	link  *link.Link
 	rpc   *rpc.Client
 	calls uint64
 	// alive ends, with a *LostError, when the agent does. working also ends when the agent takes no more calls.
@@ -51,19 +45,19 @@ type Client struct {
 
 // NewClient starts to listen to an agent, and passes its news to hear. An agent that is silent for longer than the
 // timeout counts as lost. Each connection of the agent's worker is carried to one that dial returns.
-func NewClient(agent Process, timeout time.Duration, hear func(News), dial func() net.Conn) *Client {
+func NewClient(agent link.Process, timeout time.Duration, hear func(link.News), dial func() net.Conn) *Client {
 	alive, lose := context.WithCancelCause(context.Background())
 	working, stopWork := context.WithCancelCause(alive)
 	c := &Client{
-		agent: agent, link: newLink(yamux.Client), alive: alive, working: working, timeout: timeout,
+		agent: agent, link: link.New(yamux.Client), alive: alive, working: working, timeout: timeout,
 		written: make(chan struct{}),
 	}
-	calls, _ := c.link.session.Open() // nothing can have ended the session yet
+	calls, _ := c.link.Session.Open() // nothing can have ended the session yet
 	c.rpc = rpc.NewClient(calls)
 	go c.write()
 	go func() {
 		for {
-			stream, err := c.link.session.Accept()
+			stream, err := c.link.Session.Accept()
 			if err != nil {
 				return
 			}
@@ -78,8 +72,8 @@ func NewClient(agent Process, timeout time.Duration, hear func(News), dial func(
 }
 
 // read listens to the agent, and returns why it is lost.
-func (c *Client) read(hear func(News), stopWork context.CancelCauseFunc) error {
-	err := c.link.readLines(heartbeat.Reader{Source: c.agent, Timeout: c.currentTimeout}, func(news News) bool {
+func (c *Client) read(hear func(link.News), stopWork context.CancelCauseFunc) error {
+	err := c.link.ReadLines(heartbeat.Reader{Source: c.agent, Timeout: c.currentTimeout}, func(news link.News) bool {
 		hear(news)
 		if news.Leaving != "" {
 			stopWork(&LostError{errors.New(news.Leaving)})
@@ -104,7 +98,7 @@ func (c *Client) read(hear func(News), stopWork context.CancelCauseFunc) error {
 func (c *Client) write() {
 	defer close(c.written)
 	encoder := json.NewEncoder(c.agent)
-	c.link.writeLines(c.alive, func(next line) error {
+	c.link.WriteLines(c.alive, func(next link.Line) error {
 		_ = encoder.Encode(next) // this fails only if the agent has ended, which read reports better
 		if next.Goodbye {
 			return io.EOF
@@ -139,7 +133,7 @@ func (c *Client) await(ctx context.Context, call func() error) error {
 			if isReported && reported != errCanceled {
 				return &launcher.ReportedError{Message: string(reported)}
 			}
-			if err == nil || !isReported && !c.link.session.IsClosed() {
+			if err == nil || !isReported && !c.link.Session.IsClosed() {
 				return err
 			}
 			// The agent is ending, and c.working will soon say why.
@@ -159,7 +153,7 @@ func (c *Client) Abandon() { _ = c.agent.Stop(0) }
 func (c *Client) Close(ctx context.Context) error {
 	defer context.AfterFunc(ctx, c.Interrupt)()
 	lost := context.Cause(c.alive)
-	c.link.send(c.alive, line{News: News{Goodbye: true}})
+	c.link.Send(c.alive, link.Line{News: link.News{Goodbye: true}})
 	select {
 	case <-c.written:
 	case <-c.alive.Done():

@@ -4,7 +4,7 @@
 //
 //	net/rpc      the calls, in gob, which keeps every byte of a path
 //	yamux        one stream for the calls, and one for each connection of a worker to its master
-//	JSON lines   the bytes of yamux, heartbeats and News; see link.go
+//	JSON lines   the bytes of yamux, heartbeats and News; see package link
 //
 // Both ends are the same build, so the protocol has no version. An agent works on one call at a time, and a new call
 // cancels the one before.

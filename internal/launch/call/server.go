@@ -12,17 +12,19 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/yamux"
+
+	"github.com/dsort/dsort/internal/launch/link"
 )
 
 // errCanceled answers a call that the agent did not finish, because of a later call or of its own end.
 const errCanceled rpc.ServerError = "the call was canceled"
 
-// ErrGoodbye is why a connection has ended if the cluster said goodbye.
-var ErrGoodbye = errors.New("the cluster has ended")
+// maxStreams is far above the one connection that a worker has, and the few that are closing.
+const maxStreams = 16
 
 // Server is the agent's end of its connection.
 type Server struct {
-	link *link
+	link *link.Link
 	rpc  *rpc.Server
 
 	mu     sync.Mutex
@@ -32,7 +34,7 @@ type Server struct {
 }
 
 func NewServer() *Server {
-	return &Server{link: newLink(yamux.Server), rpc: rpc.NewServer(), cancel: func() {}}
+	return &Server{link: link.New(yamux.Server), rpc: rpc.NewServer(), cancel: func() {}}
 }
 
 // Handle registers handlers. Each of their calls runs inside guard, which may change its error.
@@ -84,9 +86,9 @@ func (s *Server) Start(ctx context.Context, in io.Reader, out io.Writer, progres
 	connected, disconnect := context.WithCancelCause(ctx)
 	// Nobody waits for these goroutines, because a pipe that blocks must not hold up the agent's clean-up.
 	go func() {
-		err := s.link.readLines(in, func(news News) bool {
+		err := s.link.ReadLines(in, func(news link.News) bool {
 			if news.Goodbye {
-				disconnect(ErrGoodbye)
+				disconnect(link.ErrGoodbye)
 			}
 			return true
 		})
@@ -97,14 +99,14 @@ func (s *Server) Start(ctx context.Context, in io.Reader, out io.Writer, progres
 	}()
 	go func() {
 		encoder := json.NewEncoder(out)
-		s.link.writeLines(ctx, func(next line) error {
+		s.link.WriteLines(ctx, func(next link.Line) error {
 			next.Progress = progress.Swap(0)
 			return encoder.Encode(next)
 		})
 		disconnect(io.EOF) // a cluster that no longer listens has left
 	}()
 	go func() {
-		if calls, err := s.link.session.Accept(); err == nil {
+		if calls, err := s.link.Session.Accept(); err == nil {
 			s.rpc.ServeConn(calls)
 		}
 	}()
@@ -112,17 +114,30 @@ func (s *Server) Start(ctx context.Context, in io.Reader, out io.Writer, progres
 }
 
 // Tell sends news to the cluster, unless ctx ends first.
-func (s *Server) Tell(ctx context.Context, news News) { s.link.send(ctx, line{News: news}) }
+func (s *Server) Tell(ctx context.Context, news link.News) { s.link.Send(ctx, link.Line{News: news}) }
 
 // Carry joins a worker's connection to one that the cluster dials, until either of them ends or ctx does.
 func (s *Server) Carry(ctx context.Context, conn net.Conn) {
 	hangUp := func() { _ = conn.Close() } // the worker finds out either way
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	if s.link.session.NumStreams() > maxStreams {
+	if s.link.Session.NumStreams() > maxStreams {
 		return
 	}
-	if stream, err := s.link.session.Open(); err == nil {
+	if stream, err := s.link.Session.Open(); err == nil {
 		splice(stream, conn)
 	}
+}
+
+// splice copies between a stream and a connection, until both directions have ended.
+func splice(stream, conn net.Conn) {
+	// No error here needs reporting: the worker and its master each find their connection closed.
+	go func() {
+		_, _ = io.Copy(stream, conn)
+		_ = stream.Close()
+	}()
+	_, _ = io.Copy(conn, stream)
+	// If a write has failed, conn may still have its last bytes to be read. It stays open until the stream ends.
+	_, _ = io.Copy(io.Discard, stream)
+	_ = conn.Close()
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/launch/relay"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -204,7 +205,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 	if err != nil {
 		return err
 	}
-	hear := func(news call.News) {
+	hear := func(news link.News) {
 		if news.Progress > 0 && c.Progress != nil {
 			c.Progress(news.Progress)
 		}
@@ -238,7 +239,7 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 	return nil
 }
 
-func (c *Cluster) startProcess(ctx context.Context, machine *launcher.Machine) (call.Process, error) {
+func (c *Cluster) startProcess(ctx context.Context, machine *launcher.Machine) (link.Process, error) {
 	if c.IsLocal() && c.ServeInProcess != nil {
 		return startInProcess(c.ServeInProcess), nil
 	}
@@ -248,7 +249,7 @@ func (c *Cluster) startProcess(ctx context.Context, machine *launcher.Machine) (
 	}
 	// If this process is killed, the goodbye spares the agent its wait for a successor.
 	if c.successorTimeout > 0 {
-		if err := p.WriteIfKilled(call.Goodbye); err != nil {
+		if err := p.WriteIfKilled(link.Goodbye); err != nil {
 			return nil, errors.Join(err, p.Stop(process.KillGrace))
 		}
 	}

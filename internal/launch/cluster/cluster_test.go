@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/test/actor"
@@ -172,7 +173,7 @@ func TestFailingHostsAreListedTogether(t *testing.T) {
 
 func TestAGoodbyeJustBeforeTheEndSparesTheWait(t *testing.T) {
 	for range 50 {
-		c := call.NewClient(startInProcess(agent.ServeInProcess), time.Minute, func(call.News) {}, nil)
+		c := call.NewClient(startInProcess(agent.ServeInProcess), time.Minute, func(link.News) {}, nil)
 		err := call.Inspect.Do(t.Context(), c, call.InspectRequest{SuccessorTimeout: time.Hour})
 		actor.Must(t, errors.Join(err, c.Close(t.Context())))
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"github.com/dsort/dsort/internal/heartbeat"
-	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -39,17 +39,17 @@ type Command struct {
 type report struct{ Failure, Stderr string }
 
 // Opener starts a relay, and returns the connection to it.
-type Opener func(context.Context) (call.Process, error)
+type Opener func(context.Context) (link.Process, error)
 
 // On opens a relay with a machine's Start.
 func On(start launcher.StartFunc) Opener {
-	return func(ctx context.Context) (call.Process, error) {
+	return func(ctx context.Context) (link.Process, error) {
 		p, err := start(ctx, launcher.AgentArgument, launcher.RelayArgument)
 		if err != nil {
 			return nil, err
 		}
 		// If this process is killed, the relay passes the goodbye on to its programs.
-		if err := p.WriteIfKilled(call.Goodbye); err != nil {
+		if err := p.WriteIfKilled(link.Goodbye); err != nil {
 			return nil, errors.Join(err, p.Stop(process.KillGrace))
 		}
 		return p, nil
@@ -70,7 +70,7 @@ func New(timeout time.Duration) *Relay { return &Relay{timeout: timeout, turn: m
 
 // connection is one run of a relay.
 type connection struct {
-	relay   call.Process
+	relay   link.Process
 	session *yamux.Session
 	// alive ends with the reason for the relay's end.
 	alive context.Context
@@ -88,9 +88,9 @@ func (r *Relay) Start(ctx context.Context, open Opener, command Command) (*proce
 	}
 	orders, reports := gob.NewEncoder(control), gob.NewDecoder(control)
 	stop := func() { _ = orders.Encode(true) } // a relay that is lost has closed the program's stdin
-	_, err = parallel.UnlessCancelled(ctx, func() (call.None, error) {
+	_, err = parallel.UnlessCancelled(ctx, func() (struct{}, error) {
 		_ = orders.Encode(command) // the report tells of a relay that is lost
-		return call.None{}, c.await(reports)
+		return struct{}{}, c.await(reports)
 	})
 	release := func(grace time.Duration) {
 		_ = errors.Join(control.Close(), data.Close()) // the program's report is all that counts
@@ -114,10 +114,10 @@ func (r *Relay) Start(ctx context.Context, open Opener, command Command) (*proce
 			_, _ = io.Copy(data, stdin) // a program that has ended needs no more input
 			_ = data.Close()
 		}()
-		_, err := parallel.UnlessCancelled(killed, func() (call.None, error) {
+		_, err := parallel.UnlessCancelled(killed, func() (struct{}, error) {
 			_, _ = io.Copy(stdout, data) // the report says why the output has ended
 			_ = stdout.Close()
-			return call.None{}, c.await(reports)
+			return struct{}{}, c.await(reports)
 		})
 		if killed.Err() != nil {
 			release(0)
@@ -159,9 +159,9 @@ func (r *Relay) streams(ctx context.Context, open Opener) (_ *connection, contro
 }
 
 // connect returns a connection that is held once.
-func connect(relay call.Process, timeout time.Duration) *connection {
+func connect(relay link.Process, timeout time.Duration) *connection {
 	in := heartbeat.Reader{Source: relay, Timeout: func() time.Duration { return timeout }}
-	session, connected := call.Multiplex(yamux.Client, in, relay)
+	session, connected := link.Multiplex(yamux.Client, in, relay)
 	alive, lose := context.WithCancelCause(context.Background())
 	context.AfterFunc(connected, func() {
 		cause := context.Cause(connected)

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/test/actor"
 )
@@ -29,7 +29,7 @@ type localRelay struct {
 	opened []*process.Process
 }
 
-func (r *localRelay) open(context.Context) (call.Process, error) {
+func (r *localRelay) open(context.Context) (link.Process, error) {
 	p, err := Command{Args: actor.Args("relay")}.start()
 	r.opened = append(r.opened, p)
 	return p, err
@@ -97,9 +97,9 @@ func TestAGoodbyeReachesThePrograms(t *testing.T) {
 		Command{Program: "sh", Args: []string{"-c", `{ echo $$; cat; } >"$0"`, fifo}})
 	actor.Must(t, err)
 	_, rest := actor.AwaitLinger(t, fifo)
-	_, err = io.WriteString(r.opened[0], "\n"+call.Goodbye+"\n")
+	_, err = io.WriteString(r.opened[0], "\n"+link.Goodbye+"\n")
 	actor.Must(t, err)
-	if heard, err := io.ReadAll(rest); string(heard) != "\n"+call.Goodbye+"\n" || err != nil {
+	if heard, err := io.ReadAll(rest); string(heard) != "\n"+link.Goodbye+"\n" || err != nil {
 		t.Errorf("the program heard %q, %v", heard, err)
 	}
 	actor.WantError(t, p.Stop(time.Minute), "its relay")

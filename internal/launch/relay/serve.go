@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
-	"github.com/dsort/dsort/internal/launch/call"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -19,7 +19,7 @@ import (
 // Serve is a relay. It takes commands until in or ctx ends, and returns once its programs have ended too. If in ends,
 // so does the stdin of each program.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) {
-	session, connected := call.Multiplex(yamux.Server, in, out)
+	session, connected := link.Multiplex(yamux.Server, in, out)
 	var programs sync.WaitGroup
 	for {
 		control, controlErr := session.AcceptStreamWithContext(ctx)
@@ -53,8 +53,8 @@ func run(connected context.Context, control, data net.Conn) {
 	}()
 	go func() {
 		_, _ = io.Copy(p, data)
-		if errors.Is(context.Cause(connected), call.ErrGoodbye) {
-			_, _ = io.WriteString(p, "\n"+call.Goodbye+"\n")
+		if errors.Is(context.Cause(connected), link.ErrGoodbye) {
+			_, _ = io.WriteString(p, "\n"+link.Goodbye+"\n")
 		}
 		process.ClosePipes(p.Stdin)
 		_, _ = io.Copy(io.Discard, data)

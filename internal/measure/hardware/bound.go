@@ -123,7 +123,7 @@ type need struct {
 
 // Bound returns the sort's bound. No output can be written before all input is read, and the records that belong on
 // other hosts must cross the link, and any uplink on their way. The typical node sets the bound, so that a slow one
-// shows as lost time. A node is charged no more than an even share of the records, so that uneven input does too.
+// shows as lost time. A node's disks are charged an even share of the records, so that uneven input does too.
 func (c *Cluster) Bound() (b Bound) {
 	if !c.Settings.IsSort() || c.Records <= 0 {
 		return Bound{}
@@ -143,7 +143,9 @@ func (c *Cluster) Bound() (b Bound) {
 		if reading.rate <= 0 || writing.rate <= 0 {
 			return Bound{}
 		}
-		onDisks = append(onDisks, need{in/reading.rate + out/writing.rate, reading.isUnderrated || writing.isUnderrated})
+		share := recordBytes * even
+		isUnderrated := reading.isUnderrated || writing.isUnderrated
+		onDisks = append(onDisks, need{share/reading.rate + share/writing.rate, isUnderrated})
 		b.InMemory = b.InMemory || reading.inMemory || writing.inMemory
 		if c.HasLink() {
 			crossing := min(in, out) * (1 - fraction) * c.WireRatio()

@@ -29,7 +29,8 @@ func InterfacesWith(ips ...netip.Addr) []net.Interface {
 // cardOf describes the hardware behind an interface. Linux knows a card's model only by its driver and its PCI ids.
 func cardOf(root fs.FS, i net.Interface) resultfile.Part {
 	card := resultfile.Part{Name: i.Name}
-	for field := range strings.FieldsSeq(readText(root, path.Join(interfacesDir, i.Name, "device/uevent"))) {
+	events, _ := fs.ReadFile(root, path.Join(interfacesDir, i.Name, "device/uevent")) // a virtual interface has none
+	for field := range strings.FieldsSeq(string(events)) {
 		if name, value, _ := strings.Cut(field, "="); name == "DRIVER" || name == "PCI_ID" {
 			card.Model = strings.TrimSpace(card.Model + " " + value)
 			card.Serial = i.HardwareAddr.String()

@@ -135,10 +135,10 @@ func TestPlantedCausesAreNamedWithoutAProbe(t *testing.T) {
 }
 
 func TestTheBoundIsThatOfTheRigsSettings(t *testing.T) {
-	// 48 MB on each of 3 hosts. TCP's headers take 4.5% of a link.
+	// 48 MB on each of 3 hosts. One slow part leaves the typical host as it is.
 	for name, want := range map[string]float64{
-		"nothing-wrong": 2 * 48 / 16.0, "all-disks-slow": 2 * 48 / 8.0, "one-disk-at-half-speed": 2 * 48 / 12.0,
-		"one-link-at-half-speed": 32 / 3.0 / 0.955, "uneven-input": 2 * 48 / 16.0,
+		"nothing-wrong": 2 * 48 / 16.0, "all-disks-slow": 2 * 48 / 8.0, "one-disk-at-half-speed": 2 * 48 / 16.0,
+		"one-link-at-half-speed": 2 * 48 / 16.0, "uneven-input": 2 * 48 / 16.0,
 	} {
 		near(t, name, judged(&readPlanted(t, name)[0]).Bound, want, 0.1)
 	}

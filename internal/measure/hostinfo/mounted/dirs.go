@@ -1,4 +1,5 @@
-package hostinfo
+// Package mounted tells what is behind a directory: its mount, its file system and its drives.
+package mounted
 
 import (
 	"cmp"
@@ -24,11 +25,11 @@ import (
 func DescribeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir) {
 	// By default gopsutil lists the mounts of process 1, which lack those that are private to a job.
 	ctx = context.WithValue(ctx, common.EnvKey, common.EnvMap{common.HostProcMountinfo: "/proc/self/mountinfo"})
-	mounted, _ := mounts.PartitionsWithContext(ctx, true) // a benchmark can run without the list
+	all, _ := mounts.PartitionsWithContext(ctx, true) // a benchmark can run without the list
 	root := os.DirFS("/")
 	for _, name := range paths {
 		dir := resultfile.Dir{Path: name}
-		for _, m := range mounted {
+		for _, m := range all {
 			// The deepest mount holds the directory. Of several mounts at one place, the last one does.
 			if disk.IsWithin(name, m.Mountpoint) && len(m.Mountpoint) >= len(dir.Mount) {
 				dir.Mount = m.Mountpoint

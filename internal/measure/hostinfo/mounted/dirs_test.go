@@ -1,4 +1,4 @@
-package hostinfo
+package mounted
 
 import (
 	"io/fs"

@@ -1,4 +1,5 @@
-package call
+// Package link turns the stdin and stdout of a process into streams, with heartbeats and news beside them.
+package link
 
 import (
 	"bufio"
@@ -9,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"slices"
 	"time"
 
@@ -29,11 +29,19 @@ const (
 	outboxSize  = 64
 	// maxLine is far above a line of data, since a user's program may print anything before it becomes an agent.
 	maxLine = 64 << 20
-	// streamWindow keeps a distant link busy while it carries a long list of files.
-	streamWindow = 2 << 20
-	// maxStreams is far above the one connection that a worker has, and the few that are closing.
-	maxStreams = 16
+	// StreamWindow keeps a distant link busy while it carries a long list of files.
+	StreamWindow = 2 << 20
 )
+
+// ErrGoodbye is why a connection has ended if the cluster said goodbye.
+var ErrGoodbye = errors.New("the cluster has ended")
+
+// Process is the program at the other end of a link, such as a *process.Process.
+type Process interface {
+	heartbeat.Source
+	io.Writer
+	Stop(grace time.Duration) error
+}
 
 // News is what one end tells the other outside any call.
 type News struct {
@@ -50,76 +58,76 @@ type News struct {
 	Stuck bool `json:",omitempty"`
 }
 
-// line is the unit of a link. An empty line is a heartbeat.
-type line struct {
+// Line is the unit of a link. An empty line is a heartbeat.
+type Line struct {
 	Data []byte `json:",omitempty"`
 	News
 }
 
-// link is either end of an agent's stdin and stdout, as the connection that yamux needs. It is written by hand because
+// Link is either end of an agent's stdin and stdout, as the connection that yamux needs. It is written by hand because
 // srun passes on whole lines only. News travels beside yamux and not in it, so that a shell can say goodbye for a
 // process that was killed in the middle of a frame.
-type link struct {
+type Link struct {
 	*io.PipeReader
 	received *io.PipeWriter
-	outbox   chan line
-	session  *yamux.Session
+	outbox   chan Line
+	Session  *yamux.Session
 	// open ends when the session does.
 	open  context.Context
 	close context.CancelFunc
 }
 
-// newLink takes yamux.Client or yamux.Server.
-func newLink(start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) *link {
-	l := &link{outbox: make(chan line, outboxSize)}
+// New takes yamux.Client or yamux.Server.
+func New(start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) *Link {
+	l := &Link{outbox: make(chan Line, outboxSize)}
 	l.PipeReader, l.received = io.Pipe()
 	l.open, l.close = context.WithCancel(context.Background())
 	config := yamux.DefaultConfig()
-	config.MaxStreamWindowSize = streamWindow
+	config.MaxStreamWindowSize = StreamWindow
 	config.LogOutput = io.Discard
 	// The timeouts of yamux go by the clock, and would end the session of a process that was only suspended.
 	config.EnableKeepAlive = false
 	config.StreamOpenTimeout = 0
 	config.ConnectionWriteTimeout = math.MaxInt64
-	l.session, _ = start(l, config) // only a wrong config fails
+	l.Session, _ = start(l, config) // only a wrong config fails
 	return l
 }
 
 // Write never fails. Once the other end has gone, its exit status explains more than a broken pipe would.
-func (l *link) Write(data []byte) (int, error) {
+func (l *Link) Write(data []byte) (int, error) {
 	for chunk := range slices.Chunk(data, dataPerLine) {
-		l.send(l.open, line{Data: bytes.Clone(chunk)})
+		l.Send(l.open, Line{Data: bytes.Clone(chunk)})
 	}
 	return len(data), nil
 }
 
-func (l *link) Close() error {
+func (l *Link) Close() error {
 	l.close()
 	return l.PipeReader.Close()
 }
 
-func (l *link) send(ctx context.Context, next line) {
+func (l *Link) Send(ctx context.Context, next Line) {
 	select {
 	case l.outbox <- next:
 	case <-ctx.Done():
 	}
 }
 
-// writeLines passes the outbox and heartbeats to write, until that fails or ctx ends.
-func (l *link) writeLines(ctx context.Context, write func(line) error) {
-	_ = heartbeat.Send(ctx, BeatInterval, line{}, l.outbox, write) // the caller finds out either way
+// WriteLines passes the outbox and heartbeats to write, until that fails or ctx ends.
+func (l *Link) WriteLines(ctx context.Context, write func(Line) error) {
+	_ = heartbeat.Send(ctx, BeatInterval, Line{}, l.outbox, write) // the caller finds out either way
 }
 
-// readLines gives the data in r to the session, and the news to hear, until r ends or hear returns false. It then
+// ReadLines gives the data in r to the session, and the news to hear, until r ends or hear returns false. It then
 // ends the session. It skips what comes before the first line of JSON, which a user's program may have printed.
-func (l *link) readLines(r io.Reader, hear func(News) (more bool)) error {
+func (l *Link) ReadLines(r io.Reader, hear func(News) (more bool)) error {
 	defer func() { _ = l.received.Close() }() // closing a pipe cannot fail
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
 	// A process that is killed may leave half a line, or an empty one, before its watchdog says goodbye.
 	var torn error
 	for begun := false; lines.Scan(); {
-		var next line
+		var next Line
 		err := json.Unmarshal(lines.Bytes(), &next)
 		switch {
 		case torn != nil && !next.Goodbye:
@@ -138,17 +146,4 @@ func (l *link) readLines(r io.Reader, hear func(News) (more bool)) error {
 		}
 	}
 	return errors.Join(lines.Err(), torn)
-}
-
-// splice copies between a stream and a connection, until both directions have ended.
-func splice(stream, conn net.Conn) {
-	// No error here needs reporting: the worker and its master each find their connection closed.
-	go func() {
-		_, _ = io.Copy(stream, conn)
-		_ = stream.Close()
-	}()
-	_, _ = io.Copy(conn, stream)
-	// If a write has failed, conn may still have its last bytes to be read. It stays open until the stream ends.
-	_, _ = io.Copy(io.Discard, stream)
-	_ = conn.Close()
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/heartbeat"
+	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/test/actor"
 )
 
@@ -35,7 +36,7 @@ func connect(t *testing.T, dial func() net.Conn, handlers ...Handler) (*Client, 
 	actor.Must(t, s.Handle(func(work func() error) error { return work() }, handlers...))
 	s.Start(t.Context(), in, out, &atomic.Int64{})
 	stop := func(time.Duration) error { return errors.Join(stdin.Close(), out.Close()) }
-	c := NewClient(fakeAgent{stdout, stdin, stop}, time.Minute, func(News) {}, dial)
+	c := NewClient(fakeAgent{stdout, stdin, stop}, time.Minute, func(link.News) {}, dial)
 	t.Cleanup(c.Abandon)
 	return c, s
 }
@@ -52,7 +53,7 @@ func TestTunnelCarriesEveryByteBeforeTheEnd(t *testing.T) {
 		go s.Carry(t.Context(), carried)
 		return worker, <-masters
 	}
-	sent := make([]byte, 3*streamWindow)
+	sent := make([]byte, 3*link.StreamWindow)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
 	// Nobody reads this connection, and it must hold up no other.
 	_, stuck := open()
@@ -74,7 +75,7 @@ func TestTunnelCarriesEveryByteBeforeTheEnd(t *testing.T) {
 
 func TestACallThatWasOvertakenDoesNotCancelTheLaterOne(t *testing.T) {
 	s := NewServer()
-	defer func() { actor.Must(t, s.link.session.Close()) }()
+	defer func() { actor.Must(t, s.link.Session.Close()) }()
 	later, _ := s.takeTurn(2)
 	earlier, _ := s.takeTurn(1)
 	if later.Err() != nil || earlier.Err() == nil {
@@ -93,17 +94,17 @@ func TestACallToAnAgentThatIsLeavingIsLostAndNotRefused(t *testing.T) {
 	go func() {
 		<-begun
 		s.StopCalls()
-		s.Tell(t.Context(), News{Leaving: "terminated"})
+		s.Tell(t.Context(), link.News{Leaving: "terminated"})
 	}()
 	actor.WantError(t, wait.Do(t.Context(), c, None{}), "lost the agent: terminated")
 }
 
 func TestGoodbyeCountsAfterHalfALine(t *testing.T) {
 	for _, before := range []string{"", `{"Data":"AAEA`} {
-		in := strings.NewReader("{}\n" + before + "\n" + Goodbye + "\n")
+		in := strings.NewReader("{}\n" + before + "\n" + link.Goodbye + "\n")
 		connected := NewServer().Start(t.Context(), in, io.Discard, &atomic.Int64{})
 		<-connected.Done()
-		if err := context.Cause(connected); !errors.Is(err, ErrGoodbye) {
+		if err := context.Cause(connected); !errors.Is(err, link.ErrGoodbye) {
 			t.Errorf("after %q: %v", before, err)
 		}
 	}
@@ -122,7 +123,7 @@ func TestALostAgent(t *testing.T) {
 				}()
 			}
 			stop := func(time.Duration) error { return errors.New("its last words") }
-			c := NewClient(fakeAgent{stdout, io.Discard, stop}, time.Minute, func(News) {}, nil)
+			c := NewClient(fakeAgent{stdout, io.Discard, stop}, time.Minute, func(link.News) {}, nil)
 			if err := ClaimDirs.Do(t.Context(), c, None{}); !IsLost(err) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
@@ -141,7 +142,7 @@ func TestAnInterruptedCloseGivesUpOnASilentAgent(t *testing.T) {
 			<-killed
 			return errors.New("signal: killed")
 		}
-		c := NewClient(fakeAgent{silent, io.Discard, stop}, time.Hour, func(News) {}, nil)
+		c := NewClient(fakeAgent{silent, io.Discard, stop}, time.Hour, func(link.News) {}, nil)
 		interrupted, cancel := context.WithCancel(t.Context())
 		cancel()
 		start := time.Now()

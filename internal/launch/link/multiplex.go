@@ -1,4 +1,4 @@
-package call
+package link
 
 import (
 	"context"
@@ -13,10 +13,10 @@ import (
 func Multiplex(
 	start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.Writer,
 ) (*yamux.Session, context.Context) {
-	l := newLink(start)
+	l := New(start)
 	connected, disconnect := context.WithCancelCause(context.Background())
 	go func() {
-		err := l.readLines(in, func(news News) bool {
+		err := l.ReadLines(in, func(news News) bool {
 			if news.Goodbye {
 				disconnect(ErrGoodbye)
 			}
@@ -28,9 +28,9 @@ func Multiplex(
 		disconnect(err)
 	}()
 	encoder := json.NewEncoder(out)
-	go l.writeLines(connected, func(next line) error {
+	go l.WriteLines(connected, func(next Line) error {
 		_ = encoder.Encode(next) // this fails only if the other end has gone, which reading reports better
 		return nil
 	})
-	return l.session, connected
+	return l.Session, connected
 }
