@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,9 +38,11 @@ func (b *benchmark) accept(ctx context.Context, hasSize bool) error {
 	}
 	steps := sweep(&b.Options, nil)
 	err = b.cluster.Each(ctx, g.workers, func(ctx context.Context, w *cluster.Worker) error {
-		return b.checkHost(ctx, w.Agent, roomNeeded(steps, func(int) (int, mem.Budget) { return w.OnHost.Of, w.Budget }))
+		return b.checkHost(ctx, w.Agent, roomNeeded(steps, func(int) (int, mem.Budget) {
+			return w.OnHost.Of, w.Budget
+		}))
 	})
-	if err = cmp.Or(err, g.chooseTransport()); err != nil {
+	if err = errors.Join(err, g.chooseTransport()); err != nil {
 		return err
 	}
 	err = b.runTrials(ctx)
@@ -49,7 +50,7 @@ func (b *benchmark) accept(ctx context.Context, hasSize bool) error {
 	if b.cluster.Failures() != nil {
 		return err
 	}
-	return cmp.Or(err, b.probeAgain(ctx))
+	return errors.Join(err, b.probeAgain(ctx))
 }
 
 // probeAll probes all workers. If the cluster allows, it leaves out a host on which the probe fails, and begins anew.
@@ -66,7 +67,8 @@ func (b *benchmark) probeAll(ctx context.Context, effort probe.Effort) (*group, 
 			return g, fmt.Errorf("the probe has failed %d times, so the fault may not be one host's: %w", attempt, err)
 		}
 		// Where an agent is lost, its peers' errors follow from that.
-		if failed, ok := errors.AsType[*cluster.HostError](err); ok && failed.Agent != nil && b.cluster.Failures() == nil {
+		if failed, ok := errors.AsType[*cluster.HostError](err); ok && failed.Agent != nil &&
+			b.cluster.Failures() == nil {
 			failed.Agent.Fail(failed.Err)
 		}
 		if !b.cluster.LeaveOutFailed() {

@@ -38,7 +38,9 @@ func possibleTransports(asked []netshuffle.Transport) []netshuffle.Transport {
 func (g *group) chooseTransport() error {
 	g.choices[len(g.workers)] = hardware.ChooseTransport(g.describe())
 	if g.cluster.LeavesOut && g.broken[netshuffle.QUIC] != nil {
-		g.choices[len(g.workers)] = hardware.Choice{Transport: string(netshuffle.TLS), Reason: "QUIC does not work here"}
+		g.choices[len(g.workers)] = hardware.Choice{
+			Transport: string(netshuffle.TLS), Reason: "QUIC does not work here",
+		}
 	}
 	var used []netshuffle.Transport
 	for _, transport := range g.Sweep.Transport {

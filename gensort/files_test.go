@@ -108,7 +108,8 @@ func TestColdReadsSummariseEachFile(t *testing.T) {
 		if err := errors.Join(err, coldErr); err != nil {
 			t.Fatal(err)
 		}
-		if files != 2 || cold.Checksum != checksum || !reflect.DeepEqual(cold, warm) || !reflect.DeepEqual(joined, warm) {
+		if files != 2 || cold.Checksum != checksum || !reflect.DeepEqual(cold, warm) ||
+			!reflect.DeepEqual(joined, warm) {
 			t.Errorf("records of %d bytes: %d files have the checksums %v cold and %v joined, want 2 with %v",
 				size, files, cold.Checksum, joined.Checksum, checksum)
 		}

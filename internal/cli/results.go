@@ -152,7 +152,8 @@ func (r *Results) Publish(cmd *cobra.Command, tableTo io.Writer, trials ...resul
 // PublishFile is Publish for a whole file. A file with a sheet gets its table whatever has failed.
 func (r *Results) PublishFile(cmd *cobra.Command, tableTo io.Writer, file resultfile.File) error {
 	err := r.Write(cmd, file)
-	if !slices.ContainsFunc(file.Trials, func(t resultfile.Trial) bool { return t.Error == nil }) && !sheet.IsDue(&file) {
+	if !slices.ContainsFunc(file.Trials, func(t resultfile.Trial) bool { return t.Error == nil }) &&
+		!sheet.IsDue(&file) {
 		return err
 	}
 	if tableTo == cmd.OutOrStdout() {

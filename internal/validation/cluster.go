@@ -148,7 +148,10 @@ func (v *clusterValidation) checkSizes(ctx context.Context, files []*clusterFile
 		}
 		return err
 	})
-	return cmp.Or(err, refusal)
+	if err != nil {
+		return err
+	}
+	return refusal
 }
 
 func (v *clusterValidation) request(paths []string) summariseRequest {

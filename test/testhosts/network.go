@@ -134,8 +134,8 @@ func (h *Host) LoseSent(percent int) (err error) {
 // BlockTCP silently refuses all connections to the host but those of ssh, as a firewall does by default.
 func (h *Host) BlockTCP() error { return h.drop("tcp flags == syn tcp dport != 22") }
 
-// LoseLarge silently drops the packets of over so many bytes that reach the host, as a switch port with a small MTU does.
-// It spares those of ssh, as if they took another network.
+// LoseLarge silently drops the packets of over so many bytes that reach the host, as a switch port with a small MTU
+// does. It spares those of ssh, as if they took another network.
 func (h *Host) LoseLarge(bytes int) error {
 	return h.drop(fmt.Sprintf("meta length > %d th sport > 22 th dport > 22", bytes))
 }

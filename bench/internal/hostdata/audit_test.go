@@ -34,7 +34,8 @@ func TestAnAuditFindsADamagedFileAndSumsEachPart(t *testing.T) {
 			want[record[0]/0x80] = want[record[0]/0x80].Add(gensort.Sum(record, 100))
 		}
 	}
-	if got, err := a.audit(t.Context(), request); err != nil || got.Damaged != nil || !slices.Equal(got.Checksums, want) {
+	if got, err := a.audit(t.Context(), request); err != nil || got.Damaged != nil ||
+		!slices.Equal(got.Checksums, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	data[len(data)-1]++

@@ -18,7 +18,8 @@ const (
 	// usedShare of the free space, since a file system that is nearly full is slow.
 	copies    = 3.5
 	usedShare = 0.8
-	// The slowest host moves its share once in longestPass seconds at most. The whole test takes about five such passes.
+	// The slowest host moves its share once in longestPass seconds at most. The whole test takes about five such
+	// passes.
 	longestPass = 600
 	least       = 1e6
 )

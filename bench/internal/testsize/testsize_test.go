@@ -14,11 +14,13 @@ func TestTheSizeIsTwiceTheMemoryAsFarAsRoomAndTimeAllow(t *testing.T) {
 		want   int64
 		caveat string
 	}{
-		"ample disks":    {func(*resultfile.Worker) {}, 4 * 32e9, ""},
-		"a cgroup":       {func(w *resultfile.Worker) { w.Host.UsableMemory = 1e9 }, 4 * 2e9, ""},
-		"one kernel":     {func(w *resultfile.Worker) { w.Host.Boot = "one" }, 32e9, ""},
-		"a full disk":    {func(w *resultfile.Worker) { w.Dirs[1].Free = 3.5e9 }, 4 * 1.6e9, "no room"},
-		"a shared disk":  {func(w *resultfile.Worker) { w.Dirs = []resultfile.Dir{{Size: 35e9, Free: 35e9}} }, 8e9, "no room"},
+		"ample disks": {func(*resultfile.Worker) {}, 4 * 32e9, ""},
+		"a cgroup":    {func(w *resultfile.Worker) { w.Host.UsableMemory = 1e9 }, 4 * 2e9, ""},
+		"one kernel":  {func(w *resultfile.Worker) { w.Host.Boot = "one" }, 32e9, ""},
+		"a full disk": {func(w *resultfile.Worker) { w.Dirs[1].Free = 3.5e9 }, 4 * 1.6e9, "no room"},
+		"a shared disk": {func(w *resultfile.Worker) {
+			w.Dirs = []resultfile.Dir{{Size: 35e9, Free: 35e9}}
+		}, 8e9, "no room"},
 		"a slow network": {func(w *resultfile.Worker) { w.Limits.TCPEven = 1e6 }, 4 * 600e6, "hours"},
 	} {
 		workers := resulttest.Accepted(4).Survey.Before

@@ -69,7 +69,8 @@ func (p *planner) judge(outcomes []job.Outcome, trial *resultfile.Trial) error {
 			return err
 		}
 		parts = append(parts,
-			resultfile.OutputPart{First: summary.First, Checksum: summary.Checksum.String(), Unordered: !summary.Sorted()})
+			resultfile.OutputPart{First: summary.First, Checksum: summary.Checksum.String(),
+				Unordered: !summary.Sorted()})
 	}
 	if p.Checksum == nil {
 		trial.InputFingerprint = fingerprint.String()

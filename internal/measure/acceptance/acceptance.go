@@ -111,13 +111,16 @@ func (j *judge) addAlike(findings []resultfile.Finding) {
 		worst.Hosts = append(worst.Hosts, f.Hosts...)
 		worst.Parts = append(worst.Parts, f.Parts...)
 	}
-	worst.Reason = fmt.Sprintf("%d hosts, %s; the worst is %s", len(worst.Hosts), hostlist.Fold(worst.Hosts), worst.Reason)
+	worst.Reason = fmt.Sprintf("%d hosts, %s; the worst is %s", len(worst.Hosts), hostlist.Fold(worst.Hosts),
+		worst.Reason)
 	j.add(worst)
 }
 
 // has reports whether a finding of one of the kinds names a node, with a device or with anyDevice.
 func (j *judge) has(n *hardware.Node, device string, kinds ...resultfile.FindingKind) bool {
-	return slices.ContainsFunc(kinds, func(kind resultfile.FindingKind) bool { return j.named[place{kind, n.Name, device}] })
+	return slices.ContainsFunc(kinds, func(kind resultfile.FindingKind) bool {
+		return j.named[place{kind, n.Name, device}]
+	})
 }
 
 func (j *judge) warn(format string, args ...any) {
@@ -232,7 +235,8 @@ func withRates(f resultfile.Finding, what string, shortfalls ...shortfall) resul
 	if len(shortfalls) == 1 {
 		f.Direction = worst.direction
 	}
-	f.Reason += fmt.Sprintf("%s, where %s %s", doc.Join(" and ", has...), what, doc.Join(" and ", slices.Compact(wanted)...))
+	f.Reason += fmt.Sprintf("%s, where %s %s", doc.Join(" and ", has...), what,
+		doc.Join(" and ", slices.Compact(wanted)...))
 	return f
 }
 

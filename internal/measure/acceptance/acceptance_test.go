@@ -79,11 +79,14 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 				w[i].Limits.NoDevice = true
 			}
 		}),
-		"slow-link node005 eth0 send": always(func(w workers) { slowPaths(w, func(from, _ int) bool { return from == 4 }) }),
+		"slow-link node005 eth0 send": always(func(w workers) {
+			slowPaths(w, func(from, _ int) bool { return from == 4 })
+		}),
 		"slow-path node[001,004] eth0": always(func(w workers) {
 			slowPaths(w, func(from, to int) bool { return from+to == 3 && from*to == 0 })
 			// The probe has measured the path once more, alone.
-			w[3].Limits.Paths = append(w[3].Limits.Paths, resultfile.PathLimit{From: w[0].Host.Address, Rate: 5e8, Round: 9})
+			w[3].Limits.Paths = append(w[3].Limits.Paths,
+				resultfile.PathLimit{From: w[0].Host.Address, Rate: 5e8, Round: 9})
 		}),
 		"uplink node[003-004]": always(func(w workers) { resulttest.ShareUplink(w, 2, 4, 500e6) }),
 		"packet-loss node002 eth0 receive": always(func(w workers) {
@@ -140,7 +143,9 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 			}
 		}),
 		"unreachable node[007-008]": func(f *resultfile.File) {
-			f.Survey.Absent = []resultfile.Absence{{Host: "node007", Reason: "no route"}, {Host: "node008", Reason: "no route"}}
+			f.Survey.Absent = []resultfile.Absence{
+				{Host: "node007", Reason: "no route"}, {Host: "node008", Reason: "no route"},
+			}
 		},
 		"corruption node005 /data/a": func(f *resultfile.File) {
 			f.Trials[0].Valid = new(false)

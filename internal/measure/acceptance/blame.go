@@ -59,8 +59,8 @@ func (b blamed) finding(kind resultfile.FindingKind) resultfile.Finding {
 	return f
 }
 
-// blame lays failed tests to few causes. A link is blamed if its tests fail with several peers, and with at least a third
-// of them. What is left is laid to the paths.
+// blame lays failed tests to few causes. A link is blamed if its tests fail with several peers, and with at least a
+// third of them. What is left is laid to the paths.
 func blame(tests []test) (causes []blamed) {
 	testsAt := map[end][]*test{}
 	var ends []end

@@ -18,7 +18,9 @@ const fastFactor = 1.6
 
 // onDisk starts a finding on one of a node's directories, or on all of them if given is empty.
 func onDisk(kind resultfile.FindingKind, n *hardware.Node, given string) resultfile.Finding {
-	f := resultfile.Finding{Kind: kind, Hosts: []string{n.Name}, Device: given, Reason: doc.Join(" ", n.Name, given) + ": "}
+	f := resultfile.Finding{
+		Kind: kind, Hosts: []string{n.Name}, Device: given, Reason: doc.Join(" ", n.Name, given) + ": ",
+	}
 	if kind != resultfile.MissingDisk { // the drives behind a missing disk's directory are some other disk's
 		f.Parts = n.Dir(given).Drives
 	}
@@ -70,7 +72,8 @@ func (j *judge) findMissingDisks() {
 	if len(inMemory) == len(nodes) && len(nodes) > 0 && j.file.Surveyed().IsAcceptance {
 		j.add(resultfile.Finding{
 			Kind: resultfile.MissingDisk, Hosts: hardware.NamesOf(nodes...),
-			Reason: hardware.FoldNames(nodes...) + ": the files were not seen to pass a device; give --dir on local disks",
+			Reason: hardware.FoldNames(nodes...) + ": the files were not seen to pass a device; " +
+				"give --dir on local disks",
 		})
 	}
 	if n := sharingOneDisk(nodes); n != nil && !j.has(n, anyDevice, resultfile.MissingDisk) {
@@ -82,7 +85,8 @@ func (j *judge) findMissingDisks() {
 // sharingOneDisk returns a node that has two directories on one disk, or nil.
 func sharingOneDisk(nodes []*hardware.Node) *hardware.Node {
 	for _, n := range nodes {
-		if len(n.Drives) > 0 && len(calc.Filter(n.Dirs, func(d resultfile.Dir) bool { return !isInMemory(d) })) > len(n.Drives) {
+		onDisks := calc.Filter(n.Dirs, func(d resultfile.Dir) bool { return !isInMemory(d) })
+		if len(n.Drives) > 0 && len(onDisks) > len(n.Drives) {
 			return n
 		}
 	}

@@ -143,7 +143,8 @@ func (j *judge) findThrottledCPUs(closing *hardware.Cluster) {
 	}
 	peers := calc.UsualRate(slices.Collect(maps.Values(after)))
 	for _, n := range closing.Nodes {
-		if rate, expected := after[kernelOf(n)], min(before[kernelOf(n)], peers); rate > 0 && rate < collapsedShare*expected {
+		rate, expected := after[kernelOf(n)], min(before[kernelOf(n)], peers)
+		if rate > 0 && rate < collapsedShare*expected {
 			j.add(resultfile.Finding{
 				Kind: resultfile.Drift, Hosts: []string{n.Name}, Measured: rate, Expected: expected,
 				Reason: fmt.Sprintf("%s: after the sort its cores compute at %s of their speed; check their cooling",

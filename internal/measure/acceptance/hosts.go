@@ -32,8 +32,8 @@ func (j *judge) findSlowCPUs() {
 				humanize.FtoaWithDigits(quota, 2), humanize.FtoaWithDigits(cores, 2))
 		}
 	}
-	// Hosts under one kernel have the same processors and memory, and differ only in their luck. The probe takes each of
-	// these rates only once, so the better of the two probes counts.
+	// Hosts under one kernel have the same processors and memory, and differ only in their luck. The probe takes each
+	// of these rates only once, so the better of the two probes counts.
 	compute, copying := map[string]float64{}, map[string]float64{}
 	for _, n := range slices.Concat(hardware.Probed(j.file.FirstProbe()).Nodes, j.closingProbe().Nodes) {
 		compute[kernelOf(n)] = max(compute[kernelOf(n)], n.Limits.Compute)

@@ -18,8 +18,9 @@ const farUnderShare = 0.3
 // findUnlikeLinks names the links that are far above the median, which they are if most of the others are slow.
 func (j *judge) findUnlikeLinks() {
 	network := j.probed.Network(nil)
+	isOfNetwork := func(f resultfile.Finding) bool { return slices.Contains(networkKinds, f.Kind) }
 	if j.probed.Limits.NoLink || j.probed.Limits.LinkCPUBound || len(network.Uplinks) > 0 ||
-		slices.ContainsFunc(j.Findings, func(f resultfile.Finding) bool { return slices.Contains(networkKinds, f.Kind) }) {
+		slices.ContainsFunc(j.Findings, isOfNetwork) {
 		return
 	}
 	var fast, others []*hardware.Node
@@ -36,7 +37,8 @@ func (j *judge) findUnlikeLinks() {
 		return
 	}
 	f := resultfile.Finding{
-		Kind: resultfile.UnlikeHost, Hosts: hardware.NamesOf(fast...), Measured: calc.UsualRate(rates), Expected: network.Usual,
+		Kind: resultfile.UnlikeHost, Hosts: hardware.NamesOf(fast...), Measured: calc.UsualRate(rates),
+		Expected: network.Usual,
 	}
 	f.Reason = fmt.Sprintf("%s: their links carry %s, where %s is usual; check the links of %s",
 		hardware.FoldNames(fast...), rateText(f.Measured), rateText(f.Expected), hardware.FoldNames(others...))
@@ -53,8 +55,8 @@ func (j *judge) findSlowAllToAll() {
 	}
 	j.add(resultfile.Finding{
 		Kind: resultfile.SlowUplink, Measured: even, Expected: network.Usual,
-		Reason: fmt.Sprintf("when all hosts send to all, each receives %s, where its link manages %s; check the switches",
-			rateText(even), rateText(network.Usual)),
+		Reason: fmt.Sprintf("when all hosts send to all, each receives %s, where its link manages "+
+			"%s; check the switches", rateText(even), rateText(network.Usual)),
 	})
 }
 

@@ -73,7 +73,8 @@ func TestMinimumsListEachHost(t *testing.T) {
 	trial.Workers[2].Limits.TCP = 800e6
 	var got []string
 	minimums := []acceptance.Minimum{
-		atLeast("disk_read", 260e6), atLeast("tcp", 1e9), atLeast(acceptance.Share, 0.9), atLeast(acceptance.Share, 0.95),
+		atLeast("disk_read", 260e6), atLeast("tcp", 1e9), atLeast(acceptance.Share, 0.9),
+		atLeast(acceptance.Share, 0.95),
 	}
 	for _, line := range unmet(stored(trial, trial), minimums) {
 		got = append(got, line.Reason)

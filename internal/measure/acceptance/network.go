@@ -14,7 +14,9 @@ import (
 
 // onLink starts a finding on a node's interface.
 func onLink(kind resultfile.FindingKind, n *hardware.Node, device string) resultfile.Finding {
-	f := resultfile.Finding{Kind: kind, Hosts: []string{n.Name}, Device: device, Reason: doc.Join(" ", n.Name, device) + ": "}
+	f := resultfile.Finding{
+		Kind: kind, Hosts: []string{n.Name}, Device: device, Reason: doc.Join(" ", n.Name, device) + ": ",
+	}
 	if n.Card.Model != "" && n.Card.Name == device {
 		f.Parts = []resultfile.Part{n.Card}
 	}
@@ -51,7 +53,9 @@ func (j *judge) findSlowFlows() {
 	}
 	j.addSlowPaths(network)
 	if len(network.Congested) > 0 && j.least(Uplink) == 0 {
-		share := calc.Usual(network.Congested, func(p fabric.PathRate) float64 { return calc.Ratio(p.Rate, p.Expected) })
+		share := calc.Usual(network.Congested, func(p fabric.PathRate) float64 {
+			return calc.Ratio(p.Rate, p.Expected)
+		})
 		j.add(resultfile.Finding{
 			Kind: resultfile.SlowUplink, Hosts: hardware.NamesOf(network.Nodes...),
 			Measured: share * network.Usual, Expected: network.Usual,

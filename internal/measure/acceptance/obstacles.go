@@ -26,7 +26,8 @@ func (j *judge) findObstacles() {
 	for _, to := range c.Nodes {
 		for _, a := range to.Limits.Arrivals {
 			from := c.NodeAt(a.From)
-			if from == nil || j.has(from, anyDevice, resultfile.BlockedPort) || j.has(to, anyDevice, resultfile.BlockedPort) {
+			if from == nil || j.has(from, anyDevice, resultfile.BlockedPort) ||
+				j.has(to, anyDevice, resultfile.BlockedPort) {
 				continue
 			}
 			packets = append(packets, oneTest(from, to, a.Via, a.Arrived == 0))
@@ -42,8 +43,8 @@ func (j *judge) findObstacles() {
 		}
 	} else {
 		j.addBlamed(resultfile.BlockedPort, packets, func(b blamed) string {
-			return b.either("receives no UDP", "sends no UDP", "no UDP passes") + ", which QUIC needs; open UDP between " +
-				"the hosts, or give --transport tls"
+			return b.either("receives no UDP", "sends no UDP", "no UDP passes") +
+				", which QUIC needs; open UDP between the hosts, or give --transport tls"
 		})
 	}
 	fullSize = calc.Filter(fullSize, func(t test) bool {

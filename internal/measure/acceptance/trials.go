@@ -82,7 +82,8 @@ func (j *judge) addDamage(n *hardware.Node, given, when string) {
 	if given != "" {
 		f.Reason += when + " the input read back from this disk was not what had been written"
 	} else {
-		f.Reason += when + " its part of the output had wrong bytes, though the input had none; check its disks and memory"
+		f.Reason += when + " its part of the output had wrong bytes, though the input had none; " +
+			"check its disks and memory"
 	}
 	j.add(f)
 }

@@ -43,7 +43,8 @@ type Flow struct {
 	Unsure bool
 }
 
-// Link is the rates at which a host sent and received when nothing else held it back. A rate is zero if it was not measured.
+// Link is the rates at which a host sent and received when nothing else held it back. A rate is zero if it was not
+// measured.
 type Link struct {
 	Send, Receive              float64
 	SlowSending, SlowReceiving bool
@@ -103,7 +104,9 @@ func (f *Fabric) findPaths() {
 		inRound[flow.Round]++
 		f.Paths = append(f.Paths, PathRate{Path: flow.Path})
 	}
-	slices.SortFunc(f.Paths, func(a, b PathRate) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	slices.SortFunc(f.Paths, func(a, b PathRate) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	})
 	f.Paths = slices.Compact(f.Paths)
 	for i, p := range f.Paths {
 		f.pathAt[p.Path] = i

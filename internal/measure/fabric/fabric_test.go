@@ -135,10 +135,12 @@ func TestEachFaultIsPlacedAndNothingElseIsBlamed(t *testing.T) {
 				}
 			}
 			if !slices.EqualFunc(f.Uplinks, n.racks, func(u Uplink, rack []Host) bool {
-				isOtherHalf := 2*len(rack) == n.hosts && len(u.Hosts) == len(rack) && !slices.ContainsFunc(rack, u.Holds)
+				isOtherHalf := 2*len(rack) == n.hosts && len(u.Hosts) == len(rack) &&
+					!slices.ContainsFunc(rack, u.Holds)
 				return (slices.Equal(u.Hosts, rack) || isOtherHalf) && math.Abs(u.Rate()/n.uplink-1) < 0.1
 			}) || f.Congested != nil {
-				t.Errorf("%s, seed %d: the uplinks are %+v, with %d paths left", name, seed, f.Uplinks, len(f.Congested))
+				t.Errorf("%s, seed %d: the uplinks are %+v, with %d paths left", name, seed, f.Uplinks,
+					len(f.Congested))
 			}
 		}
 	}

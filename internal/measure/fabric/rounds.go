@@ -50,8 +50,8 @@ func tournament(hosts int) (rounds []Round) {
 }
 
 // shifts returns the distances between sender and receiver in the rounds of a large cluster. Neighbours show each
-// host's own link, and the longest distance loads every uplink. A distance a little under a rack's size shows where that
-// rack ends, so the others grow by a constant factor.
+// host's own link, and the longest distance loads every uplink. A distance a little under a rack's size shows where
+// that rack ends, so the others grow by a constant factor.
 func shifts(hosts int) []int {
 	all := []int{1, hosts - 1, hosts / 2}
 	for distance := float64(hosts) / 2; distance >= 2; distance /= math.Sqrt2 {

@@ -261,7 +261,8 @@ func (c *cut) twoSides() candidate {
 	}
 	for h := range Host(len(c.inside)) {
 		before := c.score()
-		if c.move(h); c.score() <= before {
+		c.move(h)
+		if c.score() <= before {
 			c.move(h)
 		}
 	}
@@ -289,7 +290,8 @@ func (f *Fabric) findUplinks() {
 		if group.score < leastExplained || slices.ContainsFunc(group.hosts, func(h Host) bool { return taken[h] }) {
 			continue
 		}
-		if c.hold(group.hosts...); c.score() < leastExplained {
+		c.hold(group.hosts...)
+		if c.score() < leastExplained {
 			continue
 		}
 		whole.hold(group.hosts...)

@@ -116,7 +116,8 @@ func (c *Cluster) Network(impaired []*Node) Network {
 		from, isReachable := numbers[p.from]
 		if to, isAlso := numbers[p.to]; isReachable && isAlso {
 			// Between pods of one node there is no link, and their rate would make every link look slow.
-			isUnsure := p.isCPUBound || c.Limits.NoLink || slices.Contains(impaired, p.from) || slices.Contains(impaired, p.to)
+			isUnsure := p.isCPUBound || c.Limits.NoLink || slices.Contains(impaired, p.from) ||
+				slices.Contains(impaired, p.to)
 			flows = append(flows,
 				fabric.Flow{Path: fabric.Path{From: from, To: to}, Round: p.round, Rate: p.rate, Unsure: isUnsure})
 		}
@@ -140,7 +141,9 @@ func (c *Cluster) flows() (all []flow) {
 			if from == nil || from == to {
 				continue
 			}
-			i := first + slices.IndexFunc(all[first:], func(f flow) bool { return f.round == probed.Round && f.from == from })
+			i := first + slices.IndexFunc(all[first:], func(f flow) bool {
+				return f.round == probed.Round && f.from == from
+			})
 			if i < first {
 				i = len(all)
 				all = append(all, flow{from: from, to: to, round: probed.Round})

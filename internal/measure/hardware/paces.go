@@ -11,8 +11,8 @@ import (
 type Pace struct {
 	Node  *Node
 	Drive *Drive
-	// OfPeers is a share of the usual pace in that trial, and OfStart one of the disk's own first pace. Each is 1 at most,
-	// and for a disk that dsort hardly waited for.
+	// OfPeers is a share of the usual pace in that trial, and OfStart one of the disk's own first pace. Each is 1 at
+	// most, and for a disk that dsort hardly waited for.
 	OfPeers, OfStart float64
 }
 

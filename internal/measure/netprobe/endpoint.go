@@ -26,7 +26,8 @@ import (
 const (
 	// maxClients leaves room for the streams of all peers at once.
 	maxClients = 4096
-	// keyTimeout ends a connection that does not start with the key, and clientTimeout any other that makes no progress.
+	// keyTimeout ends a connection that does not start with the key, and clientTimeout any other that makes no
+	// progress.
 	keyTimeout    = 5 * time.Second
 	clientTimeout = 30 * time.Second
 	acceptPause   = 20 * time.Millisecond

@@ -38,7 +38,8 @@ type Share struct {
 type Worker struct {
 	Share
 	Agent call.Caller
-	// GivenName is the user's name for the worker's host. AsGiven turns a path there into the directory that the user gave.
+	// GivenName is the user's name for the worker's host. AsGiven turns a path there into the directory that the user
+	// gave.
 	GivenName string
 	AsGiven   func(path string) string
 
@@ -144,7 +145,9 @@ func (g *Group) machineStages(e Effort) (stages []stage) {
 		}
 		stages = append(stages, s)
 	}
-	alone := stage{name: "each disk alone", measure: func(ctx context.Context) error { return g.measureDisksAlone(ctx, e) }}
+	alone := stage{name: "each disk alone", measure: func(ctx context.Context) error {
+		return g.measureDisksAlone(ctx, e)
+	}}
 	if disks := int(calc.Max(g.Workers, func(w Worker) float64 { return float64(len(w.Data.Paths)) })); disks > 1 &&
 		e.eachDisk {
 		alone.time = time.Duration(2*disks) * (e.first + e.longest/2)
@@ -231,8 +234,8 @@ func (g *Group) repeatStep(
 }
 
 // measureDisksAlone measures the first disk of every worker, then the second, and so on, if the effort is for that.
-// A disk that is faster alone shares a controller or a bus with the others. Whatever the effort, a disk that lags behind
-// its peers is then measured while all others are idle, so that it is not blamed for a moment's bad luck.
+// A disk that is faster alone shares a controller or a bus with the others. Whatever the effort, a disk that lags
+// behind its peers is then measured while all others are idle, so that it is not blamed for a moment's bad luck.
 func (g *Group) measureDisksAlone(ctx context.Context, e Effort) error {
 	disks := int(calc.Max(g.Workers, func(w Worker) float64 { return float64(len(w.Limits.Disks)) }))
 	short := e

@@ -45,11 +45,13 @@ type Effort struct {
 var (
 	Brief = Effort{
 		first: 200 * time.Millisecond, longest: 600 * time.Millisecond, leastRounds: 3, packets: 600,
-		flood: netprobe.Timing{WarmUp: 120 * time.Millisecond, Window: 250 * time.Millisecond, Linger: 30 * time.Millisecond},
+		flood: netprobe.Timing{WarmUp: 120 * time.Millisecond, Window: 250 * time.Millisecond,
+			Linger: 30 * time.Millisecond},
 	}
 	Full = Effort{
-		first: 500 * time.Millisecond, longest: 2 * time.Second, eachDisk: true, leastRounds: math.MaxInt, packets: 4000,
-		flood: slowTiming,
+		first: 500 * time.Millisecond, longest: 2 * time.Second, eachDisk: true, leastRounds: math.MaxInt,
+		packets: 4000,
+		flood:   slowTiming,
 	}
 	Closing = Effort{
 		first: Full.first, longest: Full.longest, leastRounds: Brief.leastRounds, packets: Full.packets / 2,

@@ -170,7 +170,9 @@ func diskFacts(workers []resultfile.Worker) (facts doc.Facts) {
 			text = append(text, dir.String())
 		}
 		differs := func(w resultfile.Worker) bool {
-			return !slices.EqualFunc(w.Dirs, workers[0].Dirs, func(a, b resultfile.Dir) bool { return a.String() == b.String() })
+			return !slices.EqualFunc(w.Dirs, workers[0].Dirs, func(a, b resultfile.Dir) bool {
+				return a.String() == b.String()
+			})
 		}
 		if slices.ContainsFunc(workers, differs) {
 			text = append(text, "other workers' differ, and are in the result file")

@@ -78,7 +78,8 @@ type Figure struct {
 
 // Survey is what a command learnt of its hosts apart from its trials.
 type Survey struct {
-	// IsAcceptance marks the result of "dsort accept", which passes only if it holds a cold, valid sort and both probes.
+	// IsAcceptance marks the result of "dsort accept", which passes only if it holds a cold, valid sort and both
+	// probes.
 	IsAcceptance bool      `json:"accept,omitempty"`
 	Started      time.Time `json:"started,omitzero"`
 	// Absent has the hosts, and the directories, that were left out.

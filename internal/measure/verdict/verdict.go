@@ -117,7 +117,9 @@ func (j judge) find() finding {
 	}
 	// If a disk or a link needed nearly all the time anyway, stopping other programs would not help.
 	if top == hardware.Crowding || top == hardware.Pauses {
-		busiest := slices.MaxFunc(transfers, func(a, b hardware.Resource) int { return cmp.Compare(j.need(a), j.need(b)) })
+		busiest := slices.MaxFunc(transfers, func(a, b hardware.Resource) int {
+			return cmp.Compare(j.need(a), j.need(b))
+		})
 		if j.need(busiest) >= (1-worthwhile)*j.Seconds {
 			top = busiest
 		}

@@ -37,7 +37,8 @@ func TestAFindingCountsOnlyWithItsKindAndPlace(t *testing.T) {
 		{resultfile.SlowLink, "node2", "eth0", 1, 1},
 	} {
 		findings := []resultfile.Finding{{Kind: c.kind, Hosts: []string{c.host}, Device: c.device}}
-		if s := r.Score(&resultfile.Acceptance{Findings: findings}); len(s.Missed) != c.missed || len(s.Wrong) != c.wrong {
+		if s := r.Score(&resultfile.Acceptance{Findings: findings}); len(s.Missed) != c.missed ||
+			len(s.Wrong) != c.wrong {
 			t.Errorf("%+v: got %+v", c, s)
 		}
 	}

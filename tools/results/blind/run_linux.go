@@ -79,7 +79,8 @@ func (r Rig) Run(l *harness.Lab) (_ resultfile.File, err error) {
 
 // Line returns the command that tests the rig.
 func (r Rig) Line(dir, result string) string {
-	line := fmt.Sprintf("dsort accept --hosts 'node[1-%d]' --dir %s/d0 --dir %[2]s/d1 --size %dB --memory 128MB --json %s",
+	line := fmt.Sprintf("dsort accept --hosts 'node[1-%d]' --dir %s/d0 --dir %[2]s/d1 --size %dB "+
+		"--memory 128MB --json %s",
 		r.Hosts, dir, r.Hosts*BytesEach, result)
 	for _, f := range r.Faults {
 		if f.Kind == resultfile.UnderMinimum {

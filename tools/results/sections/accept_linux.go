@@ -28,8 +28,9 @@ func measureAccept(l *harness.Lab, s *harness.Sheet) error {
 		return errors.New("the rig cannot be built")
 	}
 	count := max(int(seeds*l.Scale), 1)
-	s.Intro = fmt.Sprintf("Each of %d seeds draws a slow rig of 4 to 12 hosts with %d disks each, and plants up to three "+
-		"faults of random kind, place and\ndirection. A slow part keeps 15%% to 50%% of its rate. At least half of the "+
+	s.Intro = fmt.Sprintf("Each of %d seeds draws a slow rig of 4 to 12 hosts with %d disks each, "+
+		"and plants up to three faults of random kind, place and\ndirection. "+
+		"A slow part keeps 15%% to 50%% of its rate. At least half of the "+
 		"hosts stay healthy, and two on each side of an uplink.\n`dsort accept` is told nothing of them, and no rule "+
 		"was fitted to these seeds. %d rigs are tested at once.", count, blind.Disks, rigsPerCore*runtime.NumCPU())
 	s.Commands = []string{blind.Rig{Hosts: 4}.Line("/mnt", harness.ResultName)}
@@ -100,7 +101,8 @@ func addScores(s *harness.Sheet, errorTable *doc.Table, rigs []blind.Rig, scores
 			errorTable.Add("", seed, fmt.Sprintf("named %s %s", f.Kind, strings.Join(f.Hosts, " ")))
 		}
 	}
-	s.AtLeast(fmt.Sprintf("Of %.0f faults, named with kind and place%s", faults, suffix), 100*(1-missed/faults), 95, "%")
+	s.AtLeast(fmt.Sprintf("Of %.0f faults, named with kind and place%s", faults, suffix), 100*(1-missed/faults), 95,
+		"%")
 	s.AtMost("Rigs with a fault that pass"+suffix, falsePasses, 0, "")
 	s.AtMost("Healthy parts that are named"+suffix, wrong, 0, "")
 	s.AtMost(fmt.Sprintf("Of %.0f healthy rigs, those that fail%s", healthy, suffix), falseFailures, 0, "")

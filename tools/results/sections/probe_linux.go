@@ -19,7 +19,8 @@ func measureProbe(l *harness.Lab, s *harness.Sheet) error {
 		return errors.New("the rig cannot be built and checked")
 	}
 	s.Intro = "`dsort probe`, and the shorter probe of `dsort bench`, on healthy hosts of the slow rig and of the " +
-		"scale model. fio and iperf3 measure\none disk and one link there. Every reading of every host and round counts."
+		"scale model. fio and iperf3 measure\none disk and one link there. Every reading of every " +
+		"host and round counts."
 	table := harness.NewTable("Rate, MB/s", "fio or iperf3", "probe, least", "most", "bench's probe, least", "most")
 	slow := rig.Hardware{Hosts: 4, Disks: rig.DisksEach, DiskRate: 8 * mb, Megabits: 48}
 	err := errors.Join(checkProbe(l, s, &table, "slow rig", slow),

@@ -35,12 +35,15 @@ func TestTheSheetComesFirstAndHasEveryPart(t *testing.T) {
 		}
 		onPage, details, _ := strings.Cut(page.String(), "</section>")
 		onTerminal, _, _ := strings.Cut(text.String(), "Bottleneck:")
-		for _, want := range []string{"FAIL: 4 findings", "2026-01-02", "/dev/nvme1n1, Example 4TB, serial S0021", "share"} {
-			if !strings.Contains(onPage, want) || !strings.Contains(strings.Join(strings.Fields(onTerminal), " "), want) {
+		for _, want := range []string{"FAIL: 4 findings", "2026-01-02", "/dev/nvme1n1, Example 4TB, serial S0021",
+			"share"} {
+			if !strings.Contains(onPage, want) || !strings.Contains(strings.Join(strings.Fields(onTerminal), " "),
+				want) {
 				t.Errorf("%d hosts: %q is missing from the page or from\n%s", hosts, want, onTerminal)
 			}
 		}
-		if lines := strings.Count(onTerminal, "\n"); lines > 40 || page.Len() > 1e6 || strings.Contains(onPage, "<b>spare") {
+		if lines := strings.Count(onTerminal, "\n"); lines > 40 || page.Len() > 1e6 ||
+			strings.Contains(onPage, "<b>spare") {
 			t.Errorf("%d hosts: %d lines, and a page of %d bytes", hosts, lines, page.Len())
 		}
 		for _, want := range []string{"Paths, in MB/s", "Disks against their peers", "Hosts over time"} {

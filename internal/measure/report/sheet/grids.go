@@ -68,7 +68,8 @@ func pathGrid(c *hardware.Cluster) Grid {
 }
 
 func diskGrid(c *hardware.Cluster) Grid {
-	g, rowOf := newGrid(c, "Disks against their peers, in MB/s", "A disk's peers have its directory on the other hosts.")
+	g, rowOf := newGrid(c, "Disks against their peers, in MB/s",
+		"A disk's peers have its directory on the other hosts.")
 	columnOf := map[string]int{}
 	for _, s := range c.Standings(nil) {
 		path := s.Drive.Path
@@ -170,7 +171,8 @@ func (g Grid) Binned(most int) Grid {
 		return g
 	}
 	binned := Grid{Title: g.Title, Cells: map[[2]int]Cell{}, IsMatrix: true}
-	binned.Note = fmt.Sprintf("%s A row or a column stands for %d hosts, and a cell for their slowest path.", g.Note, each)
+	binned.Note = fmt.Sprintf("%s A row or a column stands for %d hosts, and a cell for their slowest path.", g.Note,
+		each)
 	for names := range slices.Chunk(g.Rows, each) {
 		binned.Rows = append(binned.Rows, names[0])
 	}
@@ -203,7 +205,8 @@ func Tables(f *resultfile.File) (d doc.Doc) {
 		if len(rows) > mostRows {
 			slices.SortStableFunc(rows, func(a, b int) int { return cmp.Compare(lowest[a], lowest[b]) })
 			rows = rows[:worstRows]
-			table.Note += fmt.Sprintf(" These are the worst %d of %d hosts; the web page has all.", worstRows, len(g.Rows))
+			table.Note += fmt.Sprintf(" These are the worst %d of %d hosts; the web page has all.", worstRows,
+				len(g.Rows))
 		}
 		for _, row := range rows {
 			cells := []string{g.Rows[row]}

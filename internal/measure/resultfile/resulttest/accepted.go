@@ -28,7 +28,9 @@ func probed(hosts int) (workers []resultfile.Worker) {
 	for i, w := range Measured(hosts).Workers {
 		w.Host.Given = fmt.Sprintf("node%03d", i+1)
 		w.Host.MTU = 9000
-		w.Host.Card = resultfile.Part{Name: "eth0", Model: "example 1234:5678", Serial: fmt.Sprintf("02:00:00:00:%04x", i)}
+		w.Host.Card = resultfile.Part{
+			Name: "eth0", Model: "example 1234:5678", Serial: fmt.Sprintf("02:00:00:00:%04x", i),
+		}
 		w.Limits.TCPSend = w.Limits.TCP
 		w.Limits.TCPEven = w.Limits.TCP
 		w.Limits.Compute = 1e9
@@ -38,7 +40,8 @@ func probed(hosts int) (workers []resultfile.Worker) {
 			one.Dirs = append(one.Dirs, resultfile.Dir{
 				Path: disk.Path, Given: disk.Path, Mount: disk.Path, Device: device, FileSystem: "ext4", ID: disk.ID,
 				Size: 4e12, Free: 4e12,
-				Drives: []resultfile.Part{{Name: device, Model: "Example 4TB", Serial: fmt.Sprintf("S%03d%d", i+1, number)}},
+				Drives: []resultfile.Part{{Name: device, Model: "Example 4TB",
+					Serial: fmt.Sprintf("S%03d%d", i+1, number)}},
 			})
 		}
 		workers = append(workers, one)
