@@ -15,6 +15,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/peers/shufflenet"
 	"github.com/dsort/dsort/internal/engine/worker"
+	hostgen "github.com/dsort/dsort/internal/generation"
 	"github.com/dsort/dsort/internal/jobs/sortjob"
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -31,7 +32,8 @@ func Serve() {
 	extension := &agent.Extension{}
 	data := &hostdata.Agent{Progress: &extension.Progress, Disks: &extension.Disks}
 	prober := &probe.Agent{Disks: &extension.Disks, WillWrite: data.WillWrite}
-	extension.Handlers = slices.Concat(data.Handlers(), prober.Handlers(), validation.Handlers(&extension.Progress))
+	extension.Handlers = slices.Concat(data.Handlers(), prober.Handlers(),
+		validation.Handlers(&extension.Progress), hostgen.Handlers(&extension.Disks, &extension.Progress))
 	extension.Close = func(isOver bool) error {
 		if !isOver {
 			return prober.Close()

@@ -33,10 +33,18 @@ type genFlags struct {
 	gensort.GenerateOptions
 	ascii, skew, teragen, checksum bool
 	files                          int
+	hosts                          onHosts
 }
 
 func genCommand() *cobra.Command {
 	var g genFlags
+	cmd := g.command()
+	g.addHosts(cmd)
+	return cmd
+}
+
+// command returns the command as the gensort link has it.
+func (g *genFlags) command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gen [flags] COUNT|SIZE PATH",
 		Short: "Generate records, byte for byte as gensort does",
@@ -75,7 +83,22 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err := g.Check(); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	path, err := dropFileOptions(args[1])
+	if cmd.Flags().Changed("files") && (g.files < 1 || g.files > input.MaxFiles) {
+		return cli.Usagef("--files %d is not between 1 and %d", g.files, input.MaxFiles)
+	}
+	switch onHosts, err := g.hosts.find(cmd, g.Threads, args[1:]); {
+	case err != nil:
+		return err
+	case onHosts:
+		return g.runOnHosts(cmd, args[1:])
+	case len(args) > 2:
+		return cli.Usagef("%w", cli.Arguments(2, 2)(cmd, args))
+	}
+	return g.runHere(cmd, args[1])
+}
+
+func (g *genFlags) runHere(cmd *cobra.Command, given string) error {
+	path, err := dropFileOptions(given)
 	if err != nil {
 		return err
 	}
@@ -83,8 +106,6 @@ func (g *genFlags) run(cmd *cobra.Command, args []string) (err error) {
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrPermission): // one may write objects without the right to list them
 		return err
-	case cmd.Flags().Changed("files") && (g.files < 1 || g.files > input.MaxFiles):
-		return cli.Usagef("--files %d is not between 1 and %d", g.files, input.MaxFiles)
 	case g.files > 0 && stream.IsOutput(path):
 		return cli.Usagef("--files needs a directory, and %s is not one", path)
 	case g.files == 0 && isDir:

@@ -26,9 +26,9 @@ func runAs(name string, args []string) int {
 	var tool *cobra.Command
 	switch name {
 	case "gensort":
-		tool = genCommand()
+		tool = new(genFlags).command()
 	case "valsort":
-		tool = validateCommand()
+		tool = new(validateFlags).command()
 	default:
 		// bench.Serve has a worker command too, but that one knows no MapReduce jobs.
 		if len(args) == 0 || args[0] != "worker" {

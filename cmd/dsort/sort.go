@@ -25,19 +25,23 @@ func sortCommand() *cobra.Command {
 		books     cli.Bookkeeping
 		dirs      []string
 		quiet     bool
+		hosts     sortHosts
 	)
 	cmd := &cobra.Command{
 		Use:   "sort INPUT... -o OUTPUT",
-		Short: "Sort fixed-width records in one process",
+		Short: "Sort fixed-width records, in one process or on a cluster",
 		Long: "Sort writes the records of its inputs, which are files or directories, in key order.\n" +
 			"Equal keys keep their order. OUTPUT is one file, or partitions if it is a directory or ends in /.\n" +
 			"- is stdin or stdout. To spread the partitions over several disks, give -O for each instead.\n" +
-			"All records have one width. For text lines and CSV, use GNU sort or DuckDB.",
+			"All records have one width. For text lines and CSV, use GNU sort or DuckDB.\n" +
+			"With --hosts, --slurm or --kube, OUTPUT is a directory. All hosts share it and the inputs,\n" +
+			"or with --local-input each has its own, and their paths may be patterns.",
 		Example: "  dsort sort in.dat -o out.dat\n" +
 			"  dsort sort trades -o by-price --record-size 32 --key 8:f64le:desc --key 0:bytes4 --validate\n" +
 			"  dsort sort data/ -o sorted/ --memory 4GB --tmp /mnt/a --tmp /mnt/b\n" +
 			"  dsort sort s3://bucket/data -o s3://bucket/sorted/ --tmp /mnt/a\n" +
-			"  dsort sort /mnt/a/in /mnt/b/in -O /mnt/a/out -O /mnt/b/out",
+			"  dsort sort /mnt/a/in /mnt/b/in -O /mnt/a/out -O /mnt/b/out\n" +
+			"  dsort sort --hosts 'node[01-40]' --local-input '/mnt/nvme*/in' -o '/mnt/nvme*/out'",
 		Args: cli.Arguments(1, math.MaxInt),
 		PreRun: func(cmd *cobra.Command, _ []string) {
 			if quiet {
@@ -52,6 +56,13 @@ func sortCommand() *cobra.Command {
 			if err := resources.Check(); err != nil {
 				return err
 			}
+			onHosts, err := hosts.find(cmd, &job, dirs, resources)
+			if err != nil {
+				return err
+			}
+			if hosts.DryRun {
+				return cli.PrintManifests(cmd, hosts.launched.Site, hosts.workers)
+			}
 			if err := books.Results.Check(sortjob.Kind.Naming, args...); err != nil {
 				return err
 			}
@@ -65,6 +76,9 @@ func sortCommand() *cobra.Command {
 				tableTo = cmd.ErrOrStderr()
 			}
 			return books.Run(cmd, &job.Job, args, tableTo, func() (resultfile.Trial, error) {
+				if onHosts {
+					return hosts.launched.Run(cmd.Context(), job.Job)
+				}
 				return job.Run(cmd.Context())
 			})
 		},
@@ -81,6 +95,7 @@ func sortCommand() *cobra.Command {
 	cli.ForceFlag(flags, &job.Job.Force)
 	books.AddFlags(flags)
 	resources.AddFlags(flags)
+	hosts.addFlags(flags, &job.Job)
 	return cmd
 }
 

@@ -76,7 +76,8 @@ func (h *Hosts) Site() (site cluster.Site, err error) {
 	return site, nil
 }
 
-func printManifests(cmd *cobra.Command, site cluster.Site, workers int) error {
+// PrintManifests answers --dry-run.
+func PrintManifests(cmd *cobra.Command, site cluster.Site, workers int) error {
 	manifests, err := site.Manifests(workers)
 	if err == nil {
 		_, err = cmd.OutOrStdout().Write(manifests)

@@ -12,18 +12,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/dsort/dsort/internal/cli/flagvalue"
-	"github.com/dsort/dsort/internal/data/input"
-	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/engine/job"
 	"github.com/dsort/dsort/internal/engine/local"
 	"github.com/dsort/dsort/internal/engine/master"
-	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/jobs/mrjob"
 	"github.com/dsort/dsort/internal/jobs/mrjob/text"
-	"github.com/dsort/dsort/internal/launch/agent"
-	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/cluster"
-	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -125,7 +119,7 @@ func (f jobFlag) Type() string {
 }
 
 func (c *mrCommand) run(cmd *cobra.Command) error {
-	site, err := c.site()
+	site, err := c.hosts.JobSite(c.master.Job, c.resources, c.master.Shuffle)
 	if err != nil {
 		return err
 	}
@@ -137,7 +131,7 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 		return c.master.Run(cmd)
 	}
 	if c.hosts.DryRun {
-		return printManifests(cmd, site, config.Workers)
+		return PrintManifests(cmd, site, config.Workers)
 	}
 	if err := c.resources.Check(); err != nil {
 		return err
@@ -154,41 +148,9 @@ func (c *mrCommand) run(cmd *cobra.Command) error {
 // runOwn runs the job in this process, or on workers that it starts.
 func (c *mrCommand) runOwn(ctx context.Context, site cluster.Site, config master.Config) (resultfile.Trial, error) {
 	if !site.IsLocal() || config.Workers > 0 {
-		if site.Kube != nil {
-			config.Workers = cmp.Or(config.Workers, kube.DefaultPods)
-		}
-		config.Transport = protocol.Transport(c.master.Shuffle.Transport)
-		config.Compress = protocol.Compression(c.master.Shuffle.Compress)
-		return runLaunched(ctx, site, config)
+		return Launched{Site: site, Shuffle: c.master.Shuffle, Restarts: mrRestarts}.Run(ctx, config)
 	}
 	return local.Run(ctx, config, c.resources.Worker())
-}
-
-// site returns where the job's workers run, if this process starts them.
-func (c *mrCommand) site() (cluster.Site, error) {
-	site, err := c.hosts.Site()
-	config := c.master.Job
-	site.ServeInProcess = agent.ServeInProcess
-	site.Memory = c.resources.Memory
-	site.Threads = c.resources.Threads
-	site.JoinTimeout = config.JoinTimeout
-	site.WorkerTimeout = config.WorkerTimeout
-	site.StallTimeout = config.StallTimeout
-	site.Paths = call.Paths{
-		Tmp: c.resources.Tmp, Networks: c.master.Shuffle.Networks, DirFlag: "-o",
-		Inputs: config.Inputs, InputAdvice: "the input must be at the same path on every host",
-	}
-	if site.Kube != nil {
-		site.Kube.Memory = site.Memory
-		site.Kube.Threads = site.Threads
-	}
-	// On a cluster the output is on a file server, which is no place for runs.
-	site.SystemTmp = !site.IsLocal() || location.IsObject(config.Output)
-	site.UsesStore = slices.ContainsFunc(append([]string{config.Output}, config.Inputs...), location.IsObject)
-	if !site.SystemTmp && len(site.Tmp) == 0 {
-		site.Dirs = []string{config.Output}
-	}
-	return site, err
 }
 
 func (c *mrCommand) check(site cluster.Site, given func(flag string) bool) error {
@@ -215,25 +177,4 @@ func (c *mrCommand) check(site cluster.Site, given func(flag string) bool) error
 			"give --memory, --threads and --tmp to each worker")
 	}
 	return nil
-}
-
-// runLaunched is the master of a job on shared storage, on workers that it starts.
-func runLaunched(ctx context.Context, site cluster.Site, config master.Config) (resultfile.Trial, error) {
-	trial := resultfile.Trial{Settings: config.Settings(false)}
-	trial.Settings.Workers = cmp.Or(config.Workers, len(site.Hosts))
-	agents := &cluster.Cluster{Site: site, Note: config.Observer.Note}
-	err := agents.MakeInputsAbsolute()
-	if site.IsLocal() { // input that cannot be read is refused before the output's directory is made
-		_, err = input.ListInputs(slices.DeleteFunc(slices.Clone(config.Inputs), location.IsObject))
-	}
-	if err == nil {
-		err = agents.Start(ctx, config.Workers, nil)
-	}
-	if err == nil {
-		trial, err = agents.Run(ctx, config, agents.Workers(len(agents.Agents)), mrRestarts)
-	}
-	if err = agents.Close(ctx, err); err != nil {
-		trial.Fail(err)
-	}
-	return trial, err
 }

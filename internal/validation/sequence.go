@@ -128,6 +128,20 @@ func (s Sequence) Bytes() (total int64) {
 	return total
 }
 
+// PlaceOf returns where the record with an index is, or nil if it lies in a stream or after one.
+func (s Sequence) PlaceOf(index, recordSize int64) *Place {
+	for _, part := range s.parts {
+		if part.stream {
+			break
+		}
+		if index < part.Size/recordSize {
+			return &Place{File: part.Path, Record: index}
+		}
+		index -= part.Size / recordSize
+	}
+	return nil
+}
+
 // Validate summarises the records. It reads streams one by one, and the files between them together.
 func (s Sequence) Validate(ctx context.Context, opts gensort.ValidateOptions) (gensort.Summary, error) {
 	total := gensort.Summary{Format: opts.Format}

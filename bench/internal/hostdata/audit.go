@@ -14,6 +14,9 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
+// auditedPiece is how much an audit reads at a time.
+const auditedPiece = 2 << 20
+
 // AuditRequest asks whether a share of an input is still what was generated.
 type AuditRequest struct {
 	GenerateRequest
@@ -57,7 +60,7 @@ func (r AuditRequest) compare(
 	ctx context.Context, files disk.FS, path string, first, records int64, sums []gensort.Checksum,
 ) (isSame bool, err error) {
 	size := int(r.RecordSize)
-	step := max(generatedPiece/r.RecordSize, 1)
+	step := max(auditedPiece/r.RecordSize, 1)
 	// Direct I/O needs the buffer and the file to be aligned alike.
 	const page = disk.Align
 	stored, err := mem.Alloc(int(step*r.RecordSize + page))

@@ -15,7 +15,7 @@ var hadoopMarker = regexp.MustCompile(`^_(SUCCESS|temporary(_\$folder\$)?|logs|p
 const hadoopAttempts, hadoopSuccess = "_temporary", "_SUCCESS"
 
 // outputName matches the names of the files that jobs write.
-var outputName = regexp.MustCompile(`^(partition\.|mr-out-)\d+$`)
+var outputName = regexp.MustCompile(`^(partition\.|mr-out-|part-)\d+$`)
 
 // isSkipped reports whether a name in an input directory or prefix is left out of the input. It refuses a name which
 // shows that the directory cannot be taken as it is.

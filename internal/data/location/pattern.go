@@ -55,6 +55,18 @@ func Expand(given string) ([]string, error) {
 	return paths, nil
 }
 
+// ExpandAll calls Expand for each of some paths.
+func ExpandAll(given []string) (paths []string, _ error) {
+	for _, path := range given {
+		matches, err := Expand(path)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, matches...)
+	}
+	return paths, nil
+}
+
 type noMatchError string
 
 func (e noMatchError) Error() string {

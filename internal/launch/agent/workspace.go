@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -59,6 +58,9 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 	if facts.OnNetworks, err = hostaddr.On(w.Networks); err != nil {
 		return facts, err
 	}
+	if err := w.expand(); err != nil {
+		return facts, err
+	}
 	for _, input := range w.Inputs {
 		if _, err := os.Stat(input); err != nil && !location.IsObject(input) {
 			return facts, fmt.Errorf("%w; %s", err, w.InputAdvice)
@@ -79,9 +81,21 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 		w.missing = append(w.missing, scratch.Missing(path)...)
 	}
 	facts.GivenDirs = w.Dirs
+	facts.GivenInputs = w.Inputs
 	facts.Missing = w.missing
 	w.facts = facts
 	return facts, nil
+}
+
+func (w *workspace) expand() (err error) {
+	if !w.Expands {
+		return nil
+	}
+	if w.Dirs, err = location.ExpandAll(w.Dirs); err != nil {
+		return err
+	}
+	w.Inputs, err = location.ExpandAll(w.Inputs)
+	return err
 }
 
 // findDisks refuses or skips the directories that must exist and do not, and expands the patterns in Dirs.
@@ -131,15 +145,11 @@ func expandDir(given string) ([]string, error) {
 	if !call.IsPattern(given) || !scratch.IsMissing(given) {
 		return []string{given}, scratch.CheckExists(given)
 	}
-	matches, err := filepath.Glob(filepath.Clean(given))
+	matches, err := location.Glob(given)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", given, err)
+		return nil, err
 	}
 	matches = slices.DeleteFunc(matches, func(match string) bool {
-		// As in a shell, a hidden name must be asked for. Other agents' scratch has such names.
-		if strings.HasPrefix(filepath.Base(match), ".") && !strings.HasPrefix(filepath.Base(given), ".") {
-			return true
-		}
 		// A directory that gives an error stays, so that a broken disk is reported and not left out.
 		info, err := os.Stat(match)
 		return err == nil && !info.IsDir()

@@ -4,11 +4,11 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/data/input"
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/shared"
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -59,6 +59,8 @@ type Paths struct {
 	// DirsAreDisks says that Dirs must exist, as Tmp always must, and that each host expands the patterns among them.
 	// Otherwise they are created.
 	DirsAreDisks bool
+	// Expands has each host expand the patterns among Dirs and Inputs, as location.Expand does.
+	Expands bool
 	// DirFlag is the flag that Dirs come from.
 	DirFlag string
 	// Inputs must exist, and hold none of the directories. InputAdvice is for a host that lacks an input.
@@ -70,7 +72,7 @@ type Paths struct {
 }
 
 // IsPattern reports whether a directory's name has the characters of a pattern.
-func IsPattern(dir string) bool { return strings.ContainsAny(dir, "*?[") }
+func IsPattern(dir string) bool { return location.IsPattern(dir) }
 
 type InspectRequest struct {
 	Paths
@@ -100,6 +102,8 @@ type Facts struct {
 	Nodes []Node
 	// GivenDirs is Paths.Dirs, with each pattern replaced by what it matches on this host.
 	GivenDirs []string
+	// GivenInputs is the same for Paths.Inputs.
+	GivenInputs []string
 	// Missing has those of Paths.Dirs that did not exist, as absolute paths, with the parents that did not either.
 	Missing []string
 	Skipped []SkippedDir
