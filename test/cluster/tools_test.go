@@ -125,3 +125,17 @@ func TestToolsOnSharedStorage(t *testing.T) {
 		must(t, s.leftovers())
 	})
 }
+
+func TestToolsInAStore(t *testing.T) {
+	t.Parallel()
+	s := newStoreSite(t)
+	_, expect := generated(t, 30_000)
+	s.run("sh", "-ec", `
+		hosts=--hosts=node2,node3
+		"$0" gen $hosts --files 7 1MB "$1/in"
+		"$0" gen $hosts 3MB "$1/in"
+		"$0" sort $hosts "$1/in" -o "$1/out" --tmp "$2"
+		"$0" validate $hosts "$1/out" "$3" "$4"
+		if "$0" gen $hosts 1MB "$1/out"; then exit 1; fi`,
+		dsort, bucket+"tools", s.disk, expect[0], expect[1]).wantExit(0)
+}

@@ -15,6 +15,7 @@ var (
 	measureAccept       = needsLinux
 	measureBound        = needsLinux
 	measureBoundLinks   = needsLinux
+	measureClusterTools = needsLinux
 	measureForecast     = needsLinux
 	measureLinks        = needsLinux
 	measureNetworks     = needsLinux

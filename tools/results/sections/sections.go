@@ -29,6 +29,7 @@ var All = []harness.Section{
 	{Name: "external", Title: "Larger than memory", Disk: 14 * gb, Measure: measureExternal},
 	{Name: "scaling", Title: "Ten times the data", Disk: 26 * gb, Measure: measureScaling},
 	{Name: "tools", Title: "Generate and validate", Disk: 3 * gb, Measure: measureTools},
+	{Name: "cluster-tools", Title: "Generate and validate on a cluster", Disk: 9 * gb, Measure: measureClusterTools},
 	{Name: "merge", Title: "Merge", Measure: measureMerge},
 	{Name: "workers", Title: "Two workers", Disk: 3 * gb, Measure: measureWorkers},
 	{Name: "many", Title: "Many workers", Disk: 11 * gb, Measure: measureMany},
