@@ -128,7 +128,7 @@ func TestToolsOnSharedStorage(t *testing.T) {
 
 func TestToolsInAStore(t *testing.T) {
 	t.Parallel()
-	s := newStoreSite(t)
+	s := newStoreSite(t, (*testhosts.Host).StartStore)
 	_, expect := generated(t, 30_000)
 	s.run("sh", "-ec", `
 		hosts=--hosts=node2,node3
