@@ -60,10 +60,11 @@ func TestToolsOnEachHostsOwnDisks(t *testing.T) {
 		}
 		everywhere = append(everywhere, h.Path(in)+"/*")
 	}
-	// The first input has fewer records than there are hosts, and the second replaces it.
+	// The first input has fewer records than there are hosts, and the second replaces it. A part of one record is too
+	// short to show that gen has made it, so that takes --force.
 	for _, count := range []int{2, 60_001} {
 		records, _ := generated(t, count)
-		wantText(t, s.onAll(0, "gen", fmt.Sprint(count), in),
+		wantText(t, s.onAll(0, "gen", fmt.Sprint(count), in, fmt.Sprint("--force=", count > 2)),
 			fmt.Sprintf("Records: %d\nChecksum: %v\n", count, gensort.Sum(records, gensort.RecordSize)))
 		if !bytes.Equal(readAll(t, everywhere...), records) {
 			t.Fatalf("the files are not the first %d records", count)
