@@ -142,7 +142,7 @@ func (c *Claim) RemoveScratch() (err error) {
 }
 
 // ReleaseUnlessStalled is like Release, but leaves the scratch on a disk that has stalled.
-func (c *Claim) ReleaseUnlessStalled(disks *disk.Disks, timeout time.Duration) error {
+func (c *Claim) ReleaseUnlessStalled(disks *disk.Disks, timeout time.Duration, keepDirs bool) error {
 	errs := make([]error, len(c.scratch))
 	var removing sync.WaitGroup
 	for i, scratch := range c.scratch {
@@ -153,7 +153,7 @@ func (c *Claim) ReleaseUnlessStalled(disks *disk.Disks, timeout time.Duration) e
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return c.Release(false)
+	return c.Release(keepDirs)
 }
 
 // Release removes the scratch and, unless they are to be kept, the empty directories that the claim made.

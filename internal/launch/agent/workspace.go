@@ -31,7 +31,9 @@ type workspace struct {
 	disks *disk.Disks
 	// missing are the directories that did not exist. Whichever agent leaves last removes them.
 	missing scratch.NewDirs
-	claims  []*scratch.Claim
+	// keepsEmptyDirs is set for a pattern, since the next command takes a disk without its directory for a fault.
+	keepsEmptyDirs bool
+	claims         []*scratch.Claim
 }
 
 func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (facts call.Facts, err error) {
@@ -91,6 +93,7 @@ func (w *workspace) expand() (err error) {
 	if !w.Expands {
 		return nil
 	}
+	w.keepsEmptyDirs = slices.ContainsFunc(w.Dirs, location.IsPattern)
 	if w.Dirs, err = location.ExpandAll(w.Dirs); err != nil {
 		return err
 	}
@@ -197,9 +200,9 @@ func (w *workspace) claimDirs(dirs []string) (call.Claim, error) {
 
 func (w *workspace) remove() (err error) {
 	for _, claim := range w.claims {
-		err = errors.Join(err, claim.ReleaseUnlessStalled(w.disks, w.StallTimeout))
+		err = errors.Join(err, claim.ReleaseUnlessStalled(w.disks, w.StallTimeout, w.keepsEmptyDirs))
 	}
-	if err == nil {
+	if err == nil && !w.keepsEmptyDirs {
 		w.missing.RemoveEmpty()
 	}
 	return err

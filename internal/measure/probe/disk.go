@@ -63,9 +63,19 @@ type diskLoad struct {
 	// The rate is that of the requests which ended between warmed and ended. A throttle, or a drive's cache, lets the
 	// first ones through faster.
 	warmed, ended time.Time
-	finished      atomic.Int64
-	warmUp        sync.Once
+	mu            sync.Mutex
 	warmRequests  int64
+}
+
+// noteEnd counts a request that has ended before the warm-up has. The rate starts at the last of these, and not at the
+// first one after them, since a device may end many requests at once.
+func (l *diskLoad) noteEnd(warm time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now := time.Now(); !now.After(warm) {
+		l.warmed = now
+		l.warmRequests++
+	}
 }
 
 // rate returns the bytes per second of a load that began at start.
@@ -187,12 +197,7 @@ func (l *diskLoad) run(p *pace, disks *disk.Disks, source, buffers []byte) error
 			failure.Store(&err)
 			return err
 		}
-		if finished := l.finished.Add(1); time.Now().After(warm) {
-			l.warmUp.Do(func() {
-				l.warmed = time.Now()
-				l.warmRequests = finished
-			})
-		}
+		l.noteEnd(warm)
 		if going := p.moved(pieceSize); !going && l.requests.Load() >= files {
 			return errTimeIsUp
 		}
