@@ -15,9 +15,9 @@ var (
 	// A command starts a line, perhaps after a prompt. A synopsis has brackets around flags.
 	command  = regexp.MustCompile(`(?m)^(?:\w*\$ )?((?:dsort|zcat|cat|ln|\./gensort) .*?)(?: +# .*)?$`)
 	synopsis = regexp.MustCompile(`\[-`)
-	// needsMore are the commands that need other hosts or devices, take minutes, or show a failure.
+	// needsMore are the commands that need other hosts, devices or programs, take minutes, or show a failure.
 	needsMore = regexp.MustCompile(
-		`--hosts|--slurm|--kube|s3://|--power-command| ssh |dsort (master|worker|probe)|900TB`)
+		`--hosts|--slurm|--kube|s3://|--power-command| ssh |dsort (master|worker|probe)|900TB|/mysort `)
 	dataSize = regexp.MustCompile(`(--size|dsort gen.*?) \d+[MGT]B`)
 )
 
