@@ -42,6 +42,7 @@ func Judge(f resultfile.File, minimums []Minimum) *resultfile.Acceptance {
 		return nil
 	}
 	j := &judge{file: f, minimums: minimums, probed: hardware.Probed(f.FirstProbe())}
+	j.network = j.probed.Network(nil)
 	j.findAbsent()
 	j.findFaults()
 	j.findDrift()
@@ -66,6 +67,8 @@ type judge struct {
 	file     resultfile.File
 	minimums []Minimum
 	probed   *hardware.Cluster
+	// network is what all flows of the first probe show. Inferring it is costly, and several rules need it.
+	network hardware.Network
 	// named has each host that a finding names, once with the finding's device and once with anyDevice.
 	named map[place]bool
 }

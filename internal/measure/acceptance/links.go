@@ -17,7 +17,7 @@ const farUnderShare = 0.3
 
 // findUnlikeLinks names the links that are far above the median, which they are if most of the others are slow.
 func (j *judge) findUnlikeLinks() {
-	network := j.probed.Network(nil)
+	network := j.network
 	isOfNetwork := func(f resultfile.Finding) bool { return slices.Contains(networkKinds, f.Kind) }
 	if j.probed.Limits.NoLink || j.probed.Limits.LinkCPUBound || len(network.Uplinks) > 0 ||
 		slices.ContainsFunc(j.Findings, isOfNetwork) {
@@ -47,7 +47,7 @@ func (j *judge) findUnlikeLinks() {
 
 // findSlowAllToAll looks for a network whose paths are each in order, and which collapses when all are used at once.
 func (j *judge) findSlowAllToAll() {
-	network := j.probed.Network(nil)
+	network := j.network
 	even := usualRate(network.Nodes, func(n *hardware.Node) float64 { return n.Limits.TCPEven })
 	if len(j.Findings) > 0 || len(network.Uplinks) > 0 || j.probed.Limits.NoLink || j.probed.Limits.LinkCPUBound ||
 		even == 0 || even >= farUnderShare*network.Usual {
@@ -62,7 +62,7 @@ func (j *judge) findSlowAllToAll() {
 
 // checkLinksWereMeasured keeps a very slow link from passing because something else may have held it back.
 func (j *judge) checkLinksWereMeasured() {
-	network := j.probed.Network(nil)
+	network := j.network
 	var doubtful []*hardware.Node
 	for host, link := range network.Links {
 		n, rate := network.Nodes[host], min(link.Send, link.Receive)

@@ -135,7 +135,7 @@ func (j *judge) addFigure(figure resultfile.Figure, findings []resultfile.Findin
 // applyToUplinks adds no finding for an uplink that is too slow, since that has one of its own kind.
 func (j *judge) applyToUplinks() {
 	figure := resultfile.Figure{Name: Uplink, Promised: j.least(Uplink)}
-	network := j.probed.Network(nil)
+	network := j.network
 	if rates := calc.Sample(network.Uplinks, fabric.Uplink.Rate).Xs; len(rates) > 0 {
 		figure.Worst = rates[0]
 		figure.Typical = calc.UsualRate(rates)
