@@ -38,17 +38,17 @@ func cutPower(t *testing.T, dir string) {
 func TestJobOutlastsAPowerCut(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, testhosts.Options{Hosts: 2})
-	// Only the way to the first host is slow, so the second has its partitions long before the job can end.
-	must(t, j.Hosts[1].ShapePath(j.Hosts[0], slowLink/3, 100*slowLink))
+	// The first host never gets all its records, so the job cannot end, while the second host makes its partitions.
+	must(t, j.Hosts[0].Ration(7001, share/6))
 	var images []string
 	for _, h := range j.Hosts {
 		images = append(images, addDisk(t, h, "out"))
 		must(t, h.Script(`rmdir "$1/out/lost+found"`, h.Dir))
 	}
 	startAll := func() {
-		j.startMaster("--state=out/state", "--validate")
+		j.startMaster("--state=out/state", "--validate", "--transport=tcp", "--worker-timeout=1m")
 		for _, h := range j.Hosts {
-			j.startWorker(h, "--threads=1")
+			j.startWorker(h, "--threads=1", "--listen=:7001")
 		}
 	}
 	startAll()
@@ -75,6 +75,7 @@ func TestJobOutlastsAPowerCut(t *testing.T) {
 		await(t, func() error { return h.Script(`umount "$1"`, out) })
 		must(t, h.Script(`mount -o loop "$1" "$2"`, images[i], out))
 	}
+	must(t, j.Heal())
 	startAll()
 	trial := j.wantSorted()
 	after, err := os.Stat(committed[0])

@@ -148,6 +148,11 @@ func (h *Host) BlockPort(port int) error {
 	return errors.Join(h.drop(fmt.Sprint("th sport ", port)), h.drop(fmt.Sprint("th dport ", port)))
 }
 
+// Ration lets so many bytes reach the host from a port, and silently drops all that follow.
+func (h *Host) Ration(port int, bytes int64) error {
+	return h.drop(fmt.Sprintf("th sport %d quota over %d bytes", port, bytes))
+}
+
 // Hide leaves the host no route to anything but one other on the first network, and the rest none to it.
 // Not even that one can connect to it.
 func (h *Host) Hide(gateway *Host) (err error) {
