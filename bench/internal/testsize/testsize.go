@@ -78,12 +78,10 @@ func Caveat(workers []resultfile.Worker, bytes int64, reason string) string {
 func wantedOfEach(workers []resultfile.Worker) float64 {
 	sharers := map[string]float64{}
 	for _, w := range workers {
-		sharers[kernelOf(w)]++
+		sharers[w.Host.KernelID()]++
 	}
 	return timesMemory * calc.Max(workers, func(w resultfile.Worker) float64 {
-		shareOfHost := float64(w.Host.Memory) / sharers[kernelOf(w)]
+		shareOfHost := float64(w.Host.Memory) / sharers[w.Host.KernelID()]
 		return min(shareOfHost, cmp.Or(float64(w.Host.UsableMemory), shareOfHost))
 	})
 }
-
-func kernelOf(w resultfile.Worker) string { return cmp.Or(w.Host.Boot, w.Host.Name) }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/dsort/dsort/internal/launch/hostlist"
 	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/fabric"
 	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/report/doc"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -43,6 +44,7 @@ func Judge(f resultfile.File, minimums []Minimum) *resultfile.Acceptance {
 	}
 	j := &judge{file: f, minimums: minimums, probed: hardware.Probed(f.FirstProbe())}
 	j.network = j.probed.Network(nil)
+	j.laterLinks = j.closingLinks()
 	j.findAbsent()
 	j.findFaults()
 	j.findDrift()
@@ -69,6 +71,8 @@ type judge struct {
 	probed   *hardware.Cluster
 	// network is what all flows of the first probe show. Inferring it is costly, and several rules need it.
 	network hardware.Network
+	// laterLinks has the links whose own rates the closing probe shows, by their hosts' names.
+	laterLinks map[string]fabric.Link
 	// named has each host that a finding names, once with the finding's device and once with anyDevice.
 	named map[place]bool
 }

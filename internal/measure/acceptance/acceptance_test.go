@@ -82,6 +82,15 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 		"slow-link node005 eth0 send": always(func(w workers) {
 			slowPaths(w, func(from, _ int) bool { return from == 4 })
 		}),
+		"slow-link node002 eth1 send": always(func(w workers) { // which takes only a fifth of the host's rate
+			resulttest.EachPath(w, func(from, _ int, p *resultfile.PathLimit) {
+				p.Networks = []resultfile.NetworkRate{{Via: "eth0", Rate: p.Rate / 2}, {Via: "eth1", Rate: p.Rate / 2}}
+				if from == 1 {
+					p.Networks[1].Rate -= p.Rate / 5
+					p.Rate -= p.Rate / 5
+				}
+			})
+		}),
 		"slow-path node[001,004] eth0": always(func(w workers) {
 			slowPaths(w, func(from, to int) bool { return from+to == 3 && from*to == 0 })
 			// The probe has measured the path once more, alone.

@@ -85,9 +85,8 @@ func (j *judge) findCollapses(closing *judge) {
 			}
 		}
 	}
-	links := j.closingLinks()
 	for _, n := range j.probed.Nodes {
-		link, isKnown := links[n.Name]
+		link, isKnown := j.laterLinks[n.Name]
 		if !isKnown || j.has(n, anyDevice, hostNetworkKinds...) || j.has(n, n.Interface, resultfile.Drift) {
 			continue
 		}
@@ -103,8 +102,8 @@ func (j *judge) findCollapses(closing *judge) {
 	}
 }
 
-// closingLinks returns the links whose own rates the closing probe shows, by their hosts' names. That probe measures
-// few paths, so it shows a link only if some flow each way has stayed inside the host's rack.
+// closingLinks finds judge.laterLinks. The closing probe measures few paths, so it shows a link only if some flow each
+// way has stayed inside the host's rack.
 func (j *judge) closingLinks() map[string]fabric.Link {
 	racks := map[string]int{}
 	for i, rack := range slices.Concat(j.probed.Racks(), j.closingProbe().Racks()) {
@@ -136,14 +135,14 @@ func (j *judge) findThrottledCPUs(closing *hardware.Cluster) {
 	// Hosts under one kernel have the same processors, and differ only in their luck.
 	before, after := map[string]float64{}, map[string]float64{}
 	for _, n := range j.probed.Nodes {
-		before[kernelOf(n)] = max(before[kernelOf(n)], n.Limits.Compute)
+		before[n.KernelID()] = max(before[n.KernelID()], n.Limits.Compute)
 	}
 	for _, n := range closing.Nodes {
-		after[kernelOf(n)] = max(after[kernelOf(n)], n.Limits.Compute)
+		after[n.KernelID()] = max(after[n.KernelID()], n.Limits.Compute)
 	}
 	peers := calc.UsualRate(slices.Collect(maps.Values(after)))
 	for _, n := range closing.Nodes {
-		rate, expected := after[kernelOf(n)], min(before[kernelOf(n)], peers)
+		rate, expected := after[n.KernelID()], min(before[n.KernelID()], peers)
 		if rate > 0 && rate < collapsedShare*expected {
 			j.add(resultfile.Finding{
 				Kind: resultfile.Drift, Hosts: []string{n.Name}, Measured: rate, Expected: expected,

@@ -36,25 +36,23 @@ func (j *judge) findSlowCPUs() {
 	// of these rates only once, so the better of the two probes counts.
 	compute, copying := map[string]float64{}, map[string]float64{}
 	for _, n := range slices.Concat(hardware.Probed(j.file.FirstProbe()).Nodes, j.closingProbe().Nodes) {
-		compute[kernelOf(n)] = max(compute[kernelOf(n)], n.Limits.Compute)
-		copying[kernelOf(n)] = max(copying[kernelOf(n)], n.Limits.Memory)
+		compute[n.KernelID()] = max(compute[n.KernelID()], n.Limits.Compute)
+		copying[n.KernelID()] = max(copying[n.KernelID()], n.Limits.Memory)
 	}
 	usualCompute := calc.UsualRate(slices.Collect(maps.Values(compute)))
 	usualCopying := calc.UsualRate(slices.Collect(maps.Values(copying)))
 	for _, n := range nodes {
-		if rate := compute[kernelOf(n)]; rate > 0 && rate < slowShare*usualCompute {
+		if rate := compute[n.KernelID()]; rate > 0 && rate < slowShare*usualCompute {
 			add(n, rate, usualCompute, "its cores compute at %s of the usual speed; check their clock and cooling",
 				doc.Percent(rate/usualCompute))
 		}
 		// Where hosts share a kernel, they also share the memory's rate.
-		if rate := copying[kernelOf(n)]; rate > 0 && rate < collapsedShare*usualCopying && len(copying) == len(nodes) {
+		if rate := copying[n.KernelID()]; rate > 0 && rate < collapsedShare*usualCopying && len(copying) == len(nodes) {
 			add(n, rate, usualCopying, "it copies in memory at %s, where %s is usual; check its memory modules",
 				rateText(rate), rateText(usualCopying))
 		}
 	}
 }
-
-func kernelOf(n *hardware.Node) string { return cmp.Or(n.Boot, n.Name) }
 
 // trait is something in which hosts should be alike. Its value is empty for a host that has no say.
 type trait struct {

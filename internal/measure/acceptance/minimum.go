@@ -70,12 +70,11 @@ func (j *judge) worstOfBothProbes() []hardware.HostLimits {
 	for _, h := range hardware.LimitsByHost(j.file.Surveyed().After) {
 		after[h.Name] = h.Limits
 	}
-	links := j.closingLinks()
 	for i := range hosts {
 		l, later := &hosts[i].Limits, after[hosts[i].Name]
 		l.DiskRead = min(l.DiskRead, cmp.Or(later.DiskRead, l.DiskRead))
 		l.DiskWrite = min(l.DiskWrite, cmp.Or(later.DiskWrite, l.DiskWrite))
-		if link, isKnown := links[hosts[i].Name]; isKnown {
+		if link, isKnown := j.laterLinks[hosts[i].Name]; isKnown {
 			l.TCP = min(l.TCP, link.Receive)
 			l.TCPSend = min(l.TCPSend, link.Send)
 		}

@@ -30,12 +30,8 @@ func onPath(kind resultfile.FindingKind, from, to *hardware.Node, device string)
 	}
 }
 
-// findSlowFlows names slow links, uplinks and paths.
-func (j *judge) findSlowFlows() {
-	// A host that loses packets has slow flows whatever its link can do.
-	network := j.probed.Network(calc.Filter(j.probed.Nodes, func(n *hardware.Node) bool {
-		return j.has(n, anyDevice, resultfile.PacketLoss)
-	}))
+// findSlowLinks names a network's slow links, and returns their nodes.
+func (j *judge) findSlowLinks(network hardware.Network) (nodes []*hardware.Node) {
 	for host, link := range network.Links {
 		var slow []shortfall
 		if link.SlowSending {
@@ -45,9 +41,24 @@ func (j *judge) findSlowFlows() {
 			slow = append(slow, shortfall{resultfile.Receiving, link.Receive, network.Usual})
 		}
 		if n := network.Nodes[host]; len(slow) > 0 {
-			j.add(withRates(onLink(resultfile.SlowLink, n, n.Interface), "its peers manage", slow...))
+			j.add(withRates(onLink(resultfile.SlowLink, n, network.Interfaces[host]), "its peers manage", slow...))
+			nodes = append(nodes, n)
 		}
 	}
+	return nodes
+}
+
+// findSlowFlows names slow links, uplinks and paths.
+func (j *judge) findSlowFlows() {
+	// A host that loses packets has slow flows whatever its link can do. So has one with a slow link among several.
+	impaired := calc.Filter(j.probed.Nodes, func(n *hardware.Node) bool {
+		return j.has(n, anyDevice, resultfile.PacketLoss)
+	})
+	for _, network := range j.probed.EachNetwork(impaired) {
+		impaired = append(impaired, j.findSlowLinks(network)...)
+	}
+	network := j.probed.Network(impaired)
+	j.findSlowLinks(network)
 	for _, u := range network.Uplinks {
 		j.addUplink(network, u)
 	}

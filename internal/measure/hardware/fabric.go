@@ -102,17 +102,52 @@ func (c *Cluster) DeafToUDP() string {
 type Network struct {
 	*fabric.Fabric
 	Nodes []*Node // by fabric.Host
+	// Interfaces has the interface of each node.
+	Interfaces []string
 }
 
 // Network explains the probed paths. The flows of the impaired nodes are no evidence against a link.
-func (c *Cluster) Network(impaired []*Node) Network {
+func (c *Cluster) Network(impaired []*Node) Network { return c.explain(impaired, wholePath) }
+
+// EachNetwork explains each network by itself, if the hosts have several. In the sum of their rates, one network
+// would hide a slow link of another.
+func (c *Cluster) EachNetwork(impaired []*Node) (all []Network) {
+	const mostNetworks = 64 // bounds the work for a damaged file
+	count := 0
+	for _, n := range c.Nodes {
+		for _, p := range n.Limits.Paths {
+			count = max(count, len(p.Networks))
+		}
+	}
+	for index := range min(count, mostNetworks) {
+		all = append(all, c.explain(impaired, func(p resultfile.PathLimit) (float64, string) {
+			if index >= len(p.Networks) {
+				return 0, ""
+			}
+			return p.Networks[index].Rate, p.Networks[index].Via
+		}))
+	}
+	return all
+}
+
+// pathPart picks a part of a probed path. It returns that part's rate, and the receiver's interface if it knows it.
+type pathPart func(resultfile.PathLimit) (rate float64, via string)
+
+func wholePath(p resultfile.PathLimit) (rate float64, via string) { return p.Rate, "" }
+
+func (c *Cluster) explain(impaired []*Node, part pathPart) Network {
 	nodes := c.Reachable()
+	interfaces := make([]string, len(nodes))
 	numbers := map[*Node]fabric.Host{}
 	for i, n := range nodes {
 		numbers[n] = fabric.Host(i)
+		if len(n.Limits.Paths) > 0 {
+			_, interfaces[i] = part(n.Limits.Paths[0])
+		}
+		interfaces[i] = cmp.Or(interfaces[i], n.Interface)
 	}
 	var flows []fabric.Flow
-	for _, p := range c.flows() {
+	for _, p := range c.flowsOf(part) {
 		from, isReachable := numbers[p.from]
 		if to, isAlso := numbers[p.to]; isReachable && isAlso {
 			// Between pods of one node there is no link, and their rate would make every link look slow.
@@ -122,7 +157,7 @@ func (c *Cluster) Network(impaired []*Node) Network {
 				fabric.Flow{Path: fabric.Path{From: from, To: to}, Round: p.round, Rate: p.rate, Unsure: isUnsure})
 		}
 	}
-	return Network{fabric.Infer(len(nodes), flows), nodes}
+	return Network{fabric.Infer(len(nodes), flows), nodes, interfaces}
 }
 
 // flow is what the workers of one node received from another node in one round of the probe.
@@ -133,7 +168,9 @@ type flow struct {
 	isCPUBound bool
 }
 
-func (c *Cluster) flows() (all []flow) {
+func (c *Cluster) flows() []flow { return c.flowsOf(wholePath) }
+
+func (c *Cluster) flowsOf(part pathPart) (all []flow) {
 	for _, to := range c.Nodes {
 		first := len(all)
 		for _, probed := range to.Limits.Paths {
@@ -148,7 +185,8 @@ func (c *Cluster) flows() (all []flow) {
 				i = len(all)
 				all = append(all, flow{from: from, to: to, round: probed.Round})
 			}
-			all[i].rate += probed.Rate
+			rate, _ := part(probed)
+			all[i].rate += rate
 			all[i].isCPUBound = all[i].isCPUBound || probed.CPUBound
 		}
 	}

@@ -32,10 +32,10 @@ type Stream struct {
 	Peer netip.AddrPort
 }
 
-// Flood receives on all streams at once, and returns their total bytes per second. A stream that fails counts with
+// Flood receives on all streams at once, and returns the bytes per second of each. A stream that fails counts with
 // what it has brought. If evenRate is not zero, all streams keep the pace of the slowest, and are expected to bring at
 // most about that rate together.
-func Flood(ctx context.Context, streams []Stream, timing Timing, evenRate float64) (rate float64) {
+func Flood(ctx context.Context, streams []Stream, timing Timing, evenRate float64) (rates []float64) {
 	opens := time.Now().Add(timing.WarmUp)
 	ctx, cancel := context.WithTimeout(ctx, timing.Total())
 	defer cancel()
@@ -71,9 +71,9 @@ func Flood(ctx context.Context, streams []Stream, timing Timing, evenRate float6
 	all.Wait()
 	<-ctx.Done()
 	for _, g := range gauges {
-		rate += g.rate()
+		rates = append(rates, g.rate())
 	}
-	return rate
+	return rates
 }
 
 // gauge measures a stream from its last read before a window to its first read after it. Bytes come in bursts of up

@@ -86,10 +86,10 @@ func TestAFastPeerCannotFillInForOneThatStalls(t *testing.T) {
 	client, _, _ := listen(t, key)
 	_, fast, _ := listen(t, key)
 	timing := Timing{Window: 50 * time.Millisecond}
-	for Flood(t.Context(), []Stream{{client, fast}}, timing, 1) == 0 && t.Context().Err() == nil {
+	for Flood(t.Context(), []Stream{{client, fast}}, timing, 1)[0] == 0 && t.Context().Err() == nil {
 		timing.Window *= 2
 	}
-	rate := Flood(t.Context(), []Stream{{client, fast}, {client, stingyPeer(t, 0)}}, timing, 1)
+	rate := Flood(t.Context(), []Stream{{client, fast}, {client, stingyPeer(t, 0)}}, timing, 1)[0]
 	if bytes := rate * timing.Window.Seconds(); bytes > creditsAhead*minCredit {
 		t.Errorf("%v bytes came", bytes)
 	}

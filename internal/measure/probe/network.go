@@ -238,7 +238,7 @@ func (n *network) measureRound(ctx context.Context, round fabric.Round) ([]recep
 		limits := &n.Workers[i].Limits
 		limits.Paths = append(limits.Paths, resultfile.PathLimit{
 			From: n.Workers[from].IPs[0].String(), Rate: received[i].Rate, Round: n.rounds,
-			CPUBound: received[i].CPUBound || received[from].CPUBound,
+			CPUBound: received[i].CPUBound || received[from].CPUBound, Networks: received[i].Networks,
 		})
 	}
 	return received, nil

@@ -154,6 +154,8 @@ type floodRequest struct {
 // reception is what a worker received in one round.
 type reception struct {
 	Rate float64 // in bytes per second
+	// Networks divides Rate among the worker's networks, if it has several.
+	Networks []resultfile.NetworkRate
 	// CPUBound says that the worker's cores, or its quota, were used up, and that the flood took a part of them.
 	CPUBound bool
 }
@@ -174,10 +176,21 @@ func (a *Agent) flood(ctx context.Context, request floodRequest) (reception, err
 	}
 	kernel := meter.NewKernel()
 	busyBefore, cpuBefore, start := kernel.BusySeconds(), meter.ProcessCPU(), time.Now()
-	rate := netprobe.Flood(ctx, streams, request.Timing, request.EvenRate)
+	rates := netprobe.Flood(ctx, streams, request.Timing, request.EvenRate)
 	seconds := time.Since(start).Seconds()
 	ownCores := (meter.ProcessCPU() - cpuBefore).Seconds() / seconds
 	ofCores := calc.Ratio(kernel.BusySeconds()-busyBefore, seconds*float64(s.host.Processors))
 	isBound := ofCores >= full && ownCores >= leastCores || calc.Ratio(ownCores, s.host.CPUQuota) >= full
-	return reception{Rate: rate, CPUBound: isBound}, context.Cause(ctx)
+	received := reception{CPUBound: isBound}
+	networks := make([]resultfile.NetworkRate, len(s.endpoints))
+	for i, stream := range streams {
+		network := slices.Index(s.endpoints, stream.From)
+		networks[network].Via = s.interfaces[network].Name
+		networks[network].Rate += rates[i]
+		received.Rate += rates[i]
+	}
+	if len(networks) > 1 {
+		received.Networks = networks
+	}
+	return received, context.Cause(ctx)
 }

@@ -8,6 +8,14 @@ type PathLimit struct {
 	Round int `json:"round,omitempty"`
 	// CPUBound says that the cores at one end were used up, so the path may carry more.
 	CPUBound bool `json:"cpu_bound,omitempty"`
+	// Networks divides Rate among the worker's networks, if it has several.
+	Networks []NetworkRate `json:"networks,omitempty"`
+}
+
+// NetworkRate is what a worker received on one of its networks.
+type NetworkRate struct {
+	Via  string  `json:"via"` // the worker's own interface
+	Rate float64 `json:"rate"`
 }
 
 // Uplink is a limit that a group of hosts shares on its way to the other hosts.

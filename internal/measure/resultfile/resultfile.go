@@ -272,6 +272,9 @@ type Host struct {
 // Label returns the name by which reports know the host.
 func (h Host) Label() string { return cmp.Or(h.Given, h.Name) }
 
+// KernelID is the same for hosts under one running kernel, such as the pods of a node, which share its hardware.
+func (h Host) KernelID() string { return cmp.Or(h.Boot, h.Label()) }
+
 // Machine is the same for workers that share cores and memory. Copies of one image often have the same name.
 type Machine struct{ name, boot string }
 
