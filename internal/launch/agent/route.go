@@ -21,8 +21,10 @@ import (
 
 const (
 	beaconProtocol = "dsort-beacon/1"
-	// lateRoute is how much longer than the first route the others may take to answer.
-	lateRoute = 300 * time.Millisecond
+	// Once a route has answered, the others have lateRoute to do so. A likelier one has lateLikelierRoute, since a
+	// busy host that gave up on it would be left with an address that its peers cannot reach, such as loopback.
+	lateRoute         = 300 * time.Millisecond
+	lateLikelierRoute = 3 * time.Second
 )
 
 // beacon is a port on which agents find out which of a host's addresses they can reach. It proves that it has the
@@ -106,7 +108,11 @@ func reach(ctx context.Context, r call.ReachRequest) ([]call.Route, error) {
 				return
 			}
 			routes[i] = call.Route{To: candidate.Addr(), From: protocol.IPOf(conn.LocalAddr())}
-			time.AfterFunc(lateRoute, cancel)
+			if i == 0 {
+				time.AfterFunc(lateRoute, cancel)
+			} else {
+				time.AfterFunc(lateLikelierRoute, cancel)
+			}
 		})
 	}
 	dials.Wait()

@@ -114,9 +114,7 @@ func (j *judge) closingLinks() map[string]fabric.Link {
 	network := j.closingProbe().Network(nil)
 	sent, received := map[fabric.Host]bool{}, map[fabric.Host]bool{}
 	for _, p := range network.Paths {
-		crosses := func(u fabric.Uplink) bool { return u.Holds(p.From) != u.Holds(p.To) }
-		if racks[network.Nodes[p.From].Name] == racks[network.Nodes[p.To].Name] &&
-			!slices.ContainsFunc(network.Uplinks, crosses) {
+		if racks[network.Nodes[p.From].Name] == racks[network.Nodes[p.To].Name] && !network.CrossesUplink(p.Path) {
 			sent[p.From] = true
 			received[p.To] = true
 		}

@@ -201,11 +201,15 @@ func (f *Fabric) findSlowPaths() {
 	}
 }
 
+// CrossesUplink reports whether a path leads through an uplink.
+func (f *Fabric) CrossesUplink(p Path) bool {
+	return slices.ContainsFunc(f.Uplinks, func(u Uplink) bool { return u.Holds(p.From) != u.Holds(p.To) })
+}
+
 // Shown returns the rate to show for a path. That is its best, unless it shares a limit with others: its rate alone
 // would then hide that limit.
 func (f *Fabric) Shown(p PathRate) float64 {
-	isShared := slices.ContainsFunc(f.Uplinks, func(u Uplink) bool { return u.Holds(p.From) != u.Holds(p.To) })
-	if isShared || f.Congested != nil {
+	if f.CrossesUplink(p.Path) || f.Congested != nil {
 		return cmp.Or(p.inCompany, p.Rate)
 	}
 	return p.Rate

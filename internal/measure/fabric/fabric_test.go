@@ -16,6 +16,10 @@ type network struct {
 	uplink        float64
 	// stall slows all flows of this round, which counts from 1.
 	stall int
+	// strays is the share of the flows that are slow by chance, beside others.
+	strays float64
+	// unused is the most of a full uplink that its flows may leave unused.
+	unused float64
 }
 
 func orLink[K comparable](limits map[K]float64, key K) float64 {
@@ -31,6 +35,9 @@ func (n network) measure(number int, round Round, random *rand.Rand) (flows []Fl
 		rate := min(orLink(n.send, p.From), orLink(n.receive, p.To), orLink(n.paths, p))
 		if number == n.stall {
 			rate /= 2
+		}
+		if len(round) > 1 && random.Float64() < n.strays {
+			rate *= 0.4 + 0.4*random.Float64()
 		}
 		flows = append(flows, Flow{Path: p, Round: number, Rate: rate * (1 - 0.04*random.Float64())})
 	}
@@ -52,8 +59,12 @@ func (n network) measure(number int, round Round, random *rand.Rand) (flows []Fl
 				shares[i] = flow.Rate * (0.8 + 0.4*random.Float64())
 				weights += shares[i]
 			}
+			used := n.uplink
+			if len(crossing) > 1 {
+				used *= 1 - n.unused*random.Float64()*random.Float64()
+			}
 			for i, flow := range crossing {
-				flow.Rate = min(flow.Rate, n.uplink*shares[i]/weights)
+				flow.Rate = min(flow.Rate, used*shares[i]/weights)
 			}
 		}
 	}
@@ -80,6 +91,12 @@ func (n network) probe(seed uint64) (f *Fabric, rounds int) {
 		f = Infer(n.hosts, flows)
 	}
 	return f, rounds
+}
+
+// isAt reports whether an uplink has a rack's hosts, or the other half of all, and about the network's rate.
+func (n network) isAt(u Uplink, rack []Host) bool {
+	isOtherHalf := 2*len(rack) == n.hosts && len(u.Hosts) == len(rack) && !slices.ContainsFunc(rack, u.Holds)
+	return (slices.Equal(u.Hosts, rack) || isOtherHalf) && math.Abs(u.Rate()/n.uplink-1) < 0.1+n.unused/2
 }
 
 func row(first, count, step int) (hosts []Host) {
@@ -134,11 +151,7 @@ func TestEachFaultIsPlacedAndNothingElseIsBlamed(t *testing.T) {
 					t.Errorf("%s, seed %d: got %+v", name, seed, p)
 				}
 			}
-			if !slices.EqualFunc(f.Uplinks, n.racks, func(u Uplink, rack []Host) bool {
-				isOtherHalf := 2*len(rack) == n.hosts && len(u.Hosts) == len(rack) &&
-					!slices.ContainsFunc(rack, u.Holds)
-				return (slices.Equal(u.Hosts, rack) || isOtherHalf) && math.Abs(u.Rate()/n.uplink-1) < 0.1
-			}) || f.Congested != nil {
+			if !slices.EqualFunc(f.Uplinks, n.racks, n.isAt) || f.Congested != nil {
 				t.Errorf("%s, seed %d: the uplinks are %+v, with %d paths left", name, seed, f.Uplinks,
 					len(f.Congested))
 			}
@@ -186,6 +199,24 @@ func TestNoHostHasTwoFlowsInARound(t *testing.T) {
 		}
 		if len(rounds) > 26 || hosts <= AllPairsUpTo && len(paths) != hosts*(hosts-1) {
 			t.Errorf("%d hosts have %d paths in %d rounds", hosts, len(paths), len(rounds))
+		}
+	}
+}
+
+func TestStrayFlowsDoNotMoveAnUplink(t *testing.T) {
+	for seed := range uint64(120) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		n := network{hosts: 4 + random.IntN(9), strays: 0.05, unused: 0.35}
+		if seed%3 > 0 {
+			rack := row(random.IntN(2), 2+random.IntN(n.hosts/2-1), 1)
+			n.racks = [][]Host{rack}
+			n.uplink = float64(len(rack)) * (15 + 35*random.Float64())
+		}
+		f, _ := n.probe(seed)
+		if !slices.EqualFunc(f.Uplinks, n.racks, n.isAt) || f.Congested != nil ||
+			slices.ContainsFunc(f.Links, Link.IsSlow) ||
+			slices.ContainsFunc(f.Paths, func(p PathRate) bool { return p.Slow }) {
+			t.Errorf("seed %d: %+v has %+v", seed, n, f.Uplinks)
 		}
 	}
 }

@@ -66,7 +66,7 @@ func shifts(hosts int) []int {
 // by chance, or because of other flows, is then seen to be fast.
 func (f *Fabric) NextRound() Round {
 	for _, u := range f.Uplinks {
-		if u.witnesses < 2 {
+		if u.isDoubtful {
 			return f.across(u)
 		}
 	}
@@ -112,7 +112,7 @@ func (f *Fabric) testLink(rate float64, isSlow bool, ends func(Path) (own bool, 
 	for _, p := range f.Paths {
 		own, other := ends(p.Path)
 		switch {
-		case !own:
+		case !own || f.CrossesUplink(p.Path): // an uplink may be slower than a link
 		case p.alone && other >= slowShare*f.Usual:
 			return nil
 		case !p.alone && min(other, f.Usual)+p.Rate > bestScore:
@@ -123,13 +123,22 @@ func (f *Fabric) testLink(rate float64, isSlow bool, ends func(Path) (own bool, 
 	return best
 }
 
-// across returns a round in which every host behind an uplink both sends and receives across it.
+// across returns a round in which every host behind an uplink both sends and receives across it. Its partners are
+// behind no other uplink, as far as there are enough such hosts.
 func (f *Fabric) across(u Uplink) (round Round) {
-	inside := u.Hosts
-	for h := Host(0); int(h) < len(f.Links) && len(inside) > 0; h++ {
-		if !u.Holds(h) && f.Links[h] != (Link{}) {
-			round = append(round, Path{inside[0], h}, Path{h, inside[0]})
-			inside = inside[1:]
+	var free, limited []Host
+	for h := range Host(len(f.Links)) {
+		switch {
+		case u.Holds(h) || f.Links[h] == Link{}:
+		case f.Links[h].IsSlow() || slices.ContainsFunc(f.Uplinks, func(other Uplink) bool { return other.Holds(h) }):
+			limited = append(limited, h)
+		default:
+			free = append(free, h)
+		}
+	}
+	for i, partner := range append(free, limited...) {
+		if i < len(u.Hosts) {
+			round = append(round, Path{u.Hosts[i], partner}, Path{partner, u.Hosts[i]})
 		}
 	}
 	return round

@@ -22,8 +22,8 @@ type Uplink struct {
 	// Demand is the most that the flows of one round would have carried across in one direction.
 	Demand float64
 
-	// witnesses counts the rounds that wanted far more than the limit.
-	witnesses int
+	// isDoubtful says that the slow flows which it explains may have been slow by chance.
+	isDoubtful bool
 }
 
 // Rate returns the lower of the uplink's limits.
@@ -49,7 +49,7 @@ func (u Uplink) limitOf(p Path) (float64, bool) {
 // load is what the flows of one round carried in one direction across a cut.
 type load struct {
 	rate, demand float64
-	slow         int
+	flows, slow  int
 }
 
 // edge is a flow, as the search for uplinks sees it.
@@ -77,7 +77,7 @@ func (f *Fabric) newCut() (c *cut, slowFlows int) {
 			rounds[flow.Round] = len(rounds)
 		}
 		p := f.path(flow.Path)
-		e := edge{flow.Path, rounds[flow.Round], load{rate: flow.Rate, demand: p.Expected}}
+		e := edge{flow.Path, rounds[flow.Round], load{rate: flow.Rate, demand: p.Expected, flows: 1}}
 		switch {
 		case flow.Unsure:
 			e.demand = flow.Rate
@@ -123,6 +123,7 @@ func (c *cut) count(h Host, sign int) {
 		l := &loads[e.round]
 		l.rate += float64(sign) * e.rate
 		l.demand += float64(sign) * e.demand
+		l.flows += sign * e.flows
 		l.slow += sign * e.slow
 	}
 }
@@ -139,6 +140,14 @@ func (c *cut) hold(hosts ...Host) {
 	}
 }
 
+// crossing counts the flows across the cut that are not excused.
+func (c *cut) crossing() (flows int) {
+	for round := range c.out {
+		flows += c.out[round].flows + c.in[round].flows
+	}
+	return flows
+}
+
 func (c *cut) side(inside bool) (hosts []Host) {
 	for h := range c.inside {
 		if c.inside[h] == inside {
@@ -151,44 +160,67 @@ func (c *cut) side(inside bool) (hosts []Host) {
 // limit is what the rounds show of one direction across a cut. It is all zero if they show no limit.
 type limit struct {
 	rate, demand float64
-	// explained counts the slow flows of the rounds that reached the rate.
+	// explained counts the slow flows of the rounds that wanted more than the rate and came near it. witnesses
+	// counts the rounds that wanted far more, and reached it.
 	explained, witnesses int
 }
 
-func limitOf(rounds []load) (l limit) {
+// limitOf takes the busiest round's rate for the limit. If that round stands far above several that agree, it is left
+// out: a host that starts its part of a round late has the uplink to itself.
+func limitOf(rounds []load) limit {
+	var highest, second float64
 	for _, round := range rounds {
-		l.rate = max(l.rate, round.rate)
-		l.demand = max(l.demand, round.demand)
+		second = max(second, min(highest, round.rate))
+		highest = max(highest, round.rate)
 	}
-	for _, round := range rounds {
-		if round.rate >= sameShare*l.rate {
-			l.explained += round.slow
-			if l.rate < sameShare*round.demand {
-				l.witnesses++
-			}
+	l := limitAt(highest, rounds)
+	if second < sameShare*highest {
+		if lower := limitAt(second, rounds); lower.witnesses >= leastWitnesses && lower.explained > l.explained {
+			return lower
 		}
 	}
-	if l.witnesses == 0 || l.rate < 1 {
+	return l
+}
+
+func limitAt(rate float64, rounds []load) limit {
+	// Flows that lose packets at a full uplink back off, and may leave a good part of it unused.
+	const fullShare = 0.6
+	l := limit{rate: rate}
+	for _, round := range rounds {
+		l.demand = max(l.demand, round.demand)
+		if round.rate > rate || round.rate < fullShare*rate || round.demand <= rate {
+			continue
+		}
+		l.explained += round.slow
+		if round.rate >= sameShare*rate && rate < sameShare*round.demand {
+			l.witnesses++
+		}
+	}
+	if l.witnesses == 0 || rate < 1 {
 		return limit{}
 	}
 	return l
 }
 
-// score says how well an uplink at the cut explains the slow flows. A host from another rack adds at most two
-// explained flows for each round, so a slow flow within the group costs that much.
+// score says how well an uplink at the cut explains the slow flows. A slow flow within the group counts against it, by
+// as much as a host from another rack may add to the explained ones.
 func (c *cut) score() int {
-	if c.size < 2 || 2*c.size > len(c.inside) {
+	hosts := len(c.inside)
+	if c.size < 2 || 2*c.size > hosts {
 		return 0
 	}
-	return limitOf(c.out).explained + limitOf(c.in).explained - 2*len(c.out)*c.slowWithin
+	// Such a host has two flows in each round. Where all paths are measured, it has as many slow ones with the group
+	// as with any other rack, so a lower cost will do, and a stray slow flow does not hide the few that are explained.
+	cost := 2 * len(c.out) * c.slowWithin
+	if hosts <= AllPairsUpTo {
+		cost = hosts * c.slowWithin / c.size
+	}
+	return limitOf(c.out).explained + limitOf(c.in).explained - cost
 }
 
 func (c *cut) uplink() Uplink {
 	out, in := limitOf(c.out), limitOf(c.in)
-	return Uplink{
-		Hosts: c.side(true), Out: out.rate, In: in.rate, Demand: max(out.demand, in.demand),
-		witnesses: max(out.witnesses, in.witnesses),
-	}
+	return Uplink{Hosts: c.side(true), Out: out.rate, In: in.rate, Demand: max(out.demand, in.demand)}
 }
 
 // candidate is a group that may be behind an uplink.
@@ -197,8 +229,12 @@ type candidate struct {
 	score int
 }
 
-// leastExplained is the fewest slow flows that make an uplink. A single one is a slow path.
-const leastExplained = 2
+const (
+	// leastExplained is the fewest slow flows that make an uplink. A single one is a slow path.
+	leastExplained = 2
+	// An uplink is tested until leastWitnesses rounds have shown it, or it explains beyondChance flows.
+	leastWitnesses, beyondChance = 3, 16
+)
 
 // allGroups tries every group, in the order of a Gray code, in which each differs from the last by one host.
 func (c *cut) allGroups() (all []candidate) {
@@ -291,11 +327,17 @@ func (f *Fabric) findUplinks() {
 			continue
 		}
 		c.hold(group.hosts...)
-		if c.score() < leastExplained {
+		// Among so many groups, some explain a few stray flows. A test cannot always clear such a group, since an
+		// earlier uplink may hold back its partners. A real uplink slows a good part of the flows across it.
+		if score := c.score(); score < leastExplained ||
+			len(f.Uplinks) > 0 && score < min(beyondChance, c.crossing()/3) {
 			continue
 		}
 		whole.hold(group.hosts...)
-		f.Uplinks = append(f.Uplinks, whole.uplink())
+		u := whole.uplink()
+		// Rounds that an earlier uplink has slowed are no witnesses.
+		u.isDoubtful = max(limitOf(c.out).witnesses, limitOf(c.in).witnesses) < leastWitnesses && c.score() < beyondChance
+		f.Uplinks = append(f.Uplinks, u)
 		c.excuseCrossing()
 		for _, h := range group.hosts {
 			taken[h] = true

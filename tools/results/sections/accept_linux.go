@@ -17,7 +17,7 @@ import (
 
 const (
 	// No rule may be fitted to the seeds from firstSeed on. Lower ones are for development.
-	firstSeed = 1000
+	firstSeed = 2000
 	seeds     = 40
 	// A rig mostly waits, so several are tested at once. Each then disturbs the others too.
 	rigsPerCore = 5
