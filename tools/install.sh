@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the programs that the tests with root, make results and a release need: Debian's packages, and conda-forge's
-# into bin/tools. It does nothing for those that are there. Arguments pick among cluster, results, release and arm64.
+# into bin/tools. It does nothing for those that are there. Arguments pick among cluster, guest, results, release
+# and arm64.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -24,6 +25,25 @@ forge() {
 	micromamba $verb -qy -p "$PWD/bin/tools" --override-channels -c conda-forge "$@"
 }
 
+# guest PACKAGE... unpacks Debian's kernel into bin/guest, with the packages and those of their dependencies that this
+# host lacks. To install them would start their services, and change how this host boots.
+guest() {
+	[ "$(cat bin/guest/packages 2>/dev/null)" = "$*" ] && return
+	apt-get update -q
+	kernel=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2; exit }')
+	lacking=$(apt-get install -s --no-install-recommends "$@" | awk '/^Inst / { print $2 }')
+	rm -rf bin/guest
+	mkdir -p bin/guest/debs bin/guest/usr/lib
+	ln -s usr/lib bin/guest/lib
+	(cd bin/guest/debs && apt-get download -q "$kernel" "$@" $lacking)
+	for deb in bin/guest/debs/*.deb; do
+		dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C bin/guest
+	done
+	rm -r bin/guest/debs
+	/sbin/depmod -b bin/guest "$(ls bin/guest/lib/modules)"
+	echo "$*" >bin/guest/packages
+}
+
 PATH=$PWD/bin/tools/bin:$PATH
 for purpose; do
 	case $purpose in
@@ -37,6 +57,10 @@ for purpose; do
 		forge actionlint actionlint
 		forge duckdb duckdb-cli
 		;;
+	guest)
+		debian busybox-static kmod qemu-system-x86
+		guest btrfs-progs dmsetup e2fsprogs iproute2 lvm2 mdadm nfs-kernel-server xfsprogs
+		;;
 	results)
 		debian bindfs curl e2fsprogs fio fuse3 g++ iperf3 iproute2 libips4o-dev linux-perf openssh-client \
 			openssh-server
@@ -46,6 +70,6 @@ for purpose; do
 		;;
 	release) forge goreleaser goreleaser ;;
 	arm64) debian qemu-user ;;
-	*) echo "$purpose is none of cluster, results, release and arm64" >&2 && exit 2 ;;
+	*) echo "$purpose is none of cluster, guest, results, release and arm64" >&2 && exit 2 ;;
 	esac
 done
