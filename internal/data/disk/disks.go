@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -100,11 +102,25 @@ func (s *Disks) opened(f *File) {
 	s.mu.Lock()
 	f.volume = s.of(f.device).volume
 	s.mu.Unlock()
-	if f.volume.Device == 0 {
+	if f.volume.Device != 0 {
+		return
+	}
+	// An overlay gives the files of each layer a device number that none of its directories has.
+	dir := filepath.Dir(f.path)
+	if around, _ := VolumeOf(dir); around.Kind == "overlay" && isLayer(f) {
+		f.volume = around
+		f.device = around.Device
+	} else {
 		f.volume, _ = VolumeOf(f.path) // a volume that cannot be inspected counts as a disk
 		f.volume.Device = f.device
-		s.name(f.volume, filepath.Dir(f.path))
 	}
+	s.name(f.volume, dir)
+}
+
+// isLayer reports whether a file belongs to an overlay, which one that is linked or mounted into it does not.
+func isLayer(f *File) bool {
+	var volume unix.Statfs_t
+	return unix.Fstatfs(int(f.OS.Fd()), &volume) == nil && fileSystemName(&volume) == "overlay"
 }
 
 // Use is what a process has done with one device.
@@ -127,6 +143,24 @@ func (s *Disks) Use() []Use {
 		}}
 	}
 	return use
+}
+
+// Process is like meter.Process, but leaves out of the bytes that came from devices those that the kernel is known to
+// count without reason. OpenZFS counts every read as block I/O, even one that its own cache serves.
+func (s *Disks) Process() meter.Usage { return s.discount(meter.Process()) }
+
+func (s *Disks) discount(usage meter.Usage) meter.Usage {
+	if s == nil {
+		return usage
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, d := range s.devices {
+		if d.volume.Kind == "zfs" {
+			usage.DiskReadBytes = max(usage.DiskReadBytes-d.read, 0)
+		}
+	}
+	return usage
 }
 
 // Store returns what has been asked of an object store so far.

@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/dsort/dsort/internal/measure/meter"
 )
 
 func TestFilesGoToDevicesByTheirSpeed(t *testing.T) {
@@ -38,5 +40,17 @@ func TestAWrongPathIsAFailureOnlyOnceItHasWorked(t *testing.T) {
 		if IsFailure(err) != c.always || IsFailureInUse(err) != c.inUse {
 			t.Errorf("%v: got %v, and %v in use", c.err, IsFailure(err), IsFailureInUse(err))
 		}
+	}
+}
+
+func TestReadsFromZFSAreNotTakenForADevices(t *testing.T) {
+	var disks Disks
+	for device, kind := range map[Device]string{1: "zfs", 2: "xfs"} {
+		disks.name(Volume{Kind: kind, Device: device}, kind)
+		disks.count(access{device, 100 * int(device), Reads}, 1, time.Now())
+		disks.count(access{device, 100 * int(device), Reads}, -1, time.Now())
+	}
+	if got := disks.discount(meter.Usage{DiskReadBytes: 300}).DiskReadBytes; got != 200 {
+		t.Errorf("%d bytes count as read from devices, want those of XFS", got)
 	}
 }

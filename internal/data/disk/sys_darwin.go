@@ -41,4 +41,6 @@ func fileSystemName(stat *unix.Statfs_t) string { return unix.ByteSliceToString(
 
 func faultsToFill([]byte) int { return math.MaxInt }
 
+func revalidate(string) {}
+
 func threadID() int { return 0 }

@@ -95,6 +95,12 @@ func faultsToFill(mapped []byte) int {
 	return faults
 }
 
+// revalidate makes a network file system ask its server for a file's attributes.
+func revalidate(path string) {
+	// Where the call fails, the cached attributes are the best to be had.
+	_ = unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, &unix.Statx_t{})
+}
+
 // blockSize returns the unit of the counts of blocks, which on NFS and FUSE is not Bsize.
 func blockSize(stat *unix.Statfs_t) int64 { return cmp.Or(stat.Frsize, stat.Bsize) }
 

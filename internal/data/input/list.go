@@ -106,16 +106,19 @@ func (l *lister) fits() bool { return l.budget.Memory == 0 || l.budget.Work() >=
 // checkDistinct refuses a file that is listed twice. It sorts indexes, which take a tenth of the memory of a map.
 func checkDistinct(files []File) error {
 	compare := func(a, b int32) int {
-		return cmp.Or(cmp.Compare(files[a].Device, files[b].Device), cmp.Compare(files[a].inode, files[b].inode))
+		return cmp.Or(cmp.Compare(files[a].inode, files[b].inode), cmp.Compare(files[a].ModTime, files[b].ModTime),
+			cmp.Compare(files[a].Device, files[b].Device), cmp.Compare(a, b))
 	}
 	order := make([]int32, len(files))
 	for i := range order {
 		order[i] = int32(i)
 	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(compare(a, b), cmp.Compare(a, b)) })
+	slices.SortFunc(order, compare)
 	for i := 1; i < len(order); i++ {
-		if compare(order[i-1], order[i]) == 0 {
-			return reachedTwice(files[order[i]].Path, files[order[i-1]].Path)
+		a, b := files[min(order[i-1], order[i])], files[max(order[i-1], order[i])]
+		// Two mounts of one file server are two devices.
+		if a.inode == b.inode && (a.Device == b.Device || a.ModTime == b.ModTime && disk.SameFile(a.Path, b.Path)) {
+			return reachedTwice(b.Path, a.Path)
 		}
 	}
 	return nil

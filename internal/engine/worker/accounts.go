@@ -28,10 +28,10 @@ type accounts struct {
 
 // read fills in what the kernel and the disks have counted.
 func (a *accounts) read(s *protocol.Status, disks *disk.Disks) {
-	now := meter.Process()
+	now := disks.Process()
 	if a.stage == nil || !a.stage.Untimed {
 		a.usage.CPUSeconds += now.CPUSeconds - a.counted.CPUSeconds
-		a.usage.DiskReadBytes += now.DiskReadBytes - a.counted.DiskReadBytes
+		a.usage.DiskReadBytes = max(a.usage.DiskReadBytes+now.DiskReadBytes-a.counted.DiskReadBytes, 0)
 		a.usage.DiskWriteBytes += now.DiskWriteBytes - a.counted.DiskWriteBytes
 	}
 	a.counted = now

@@ -40,13 +40,15 @@ func Describe(ips ...netip.Addr) resultfile.Host {
 	for _, i := range InterfacesWith(ips...) {
 		if names == nil {
 			h.MTU = i.MTU
-			h.Card = cardOf(root, i)
+			h.Card = cardOf(root, i.Name)
 		}
 		names = append(names, i.Name)
 		h.MTU = min(h.MTU, i.MTU)
-		h.LinkSpeed += statedSpeed(root, i.Name)
+		h.Members = append(h.Members, cardsBelow(root, i.Name)...)
 		h.PhysicalSpeed += physicalSpeed(root, i.Name)
 	}
+	// What any other interface states is made up: a veth says 10 Gbit/s, whatever carries its packets.
+	h.LinkSpeed = h.PhysicalSpeed
 	if len(ips) > 0 {
 		h.Interface = strings.Join(names, "+")
 		h.Loopback = ips[0].IsLoopback()

@@ -1,6 +1,7 @@
 package hostinfo
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"net"
@@ -27,16 +28,44 @@ func InterfacesWith(ips ...netip.Addr) []net.Interface {
 }
 
 // cardOf describes the hardware behind an interface. Linux knows a card's model only by its driver and its PCI ids.
-func cardOf(root fs.FS, i net.Interface) resultfile.Part {
-	card := resultfile.Part{Name: i.Name}
-	events, _ := fs.ReadFile(root, path.Join(interfacesDir, i.Name, "device/uevent")) // a virtual interface has none
-	for field := range strings.FieldsSeq(string(events)) {
-		if name, value, _ := strings.Cut(field, "="); name == "DRIVER" || name == "PCI_ID" {
+func cardOf(root fs.FS, name string) resultfile.Part {
+	read := func(file string) string {
+		text, _ := fs.ReadFile(root, path.Join(interfacesDir, name, file)) // an interface need not have it
+		return strings.TrimSpace(string(text))
+	}
+	card := resultfile.Part{Name: name}
+	for field := range strings.FieldsSeq(read("device/uevent")) {
+		if key, value, _ := strings.Cut(field, "="); key == "DRIVER" || key == "PCI_ID" {
 			card.Model = strings.TrimSpace(card.Model + " " + value)
-			card.Serial = i.HardwareAddr.String()
+			// A bond gives one address to all its members.
+			card.Serial = cmp.Or(read("bonding_slave/perm_hwaddr"), read("address"))
 		}
 	}
 	return card
+}
+
+// lowerInterfaces returns the interfaces right below a bond, a VLAN or a bridge. The kernel keeps an interface from
+// lying below itself.
+func lowerInterfaces(root fs.FS, name string) (names []string) {
+	entries, _ := fs.ReadDir(root, path.Join(interfacesDir, name)) // an interface that has gone has none
+	for _, entry := range entries {
+		if lower, isLower := strings.CutPrefix(entry.Name(), "lower_"); isLower {
+			names = append(names, lower)
+		}
+	}
+	return names
+}
+
+// cardsBelow returns the cards at the bottom of a bond, a VLAN or a bridge.
+func cardsBelow(root fs.FS, name string) (cards []resultfile.Part) {
+	for _, lower := range lowerInterfaces(root, name) {
+		if card := cardOf(root, lower); card.Model != "" {
+			cards = append(cards, card)
+		} else {
+			cards = append(cards, cardsBelow(root, lower)...)
+		}
+	}
+	return cards
 }
 
 // statedSpeed returns an interface's bits per second, or zero if it does not say.
@@ -62,11 +91,8 @@ func physicalSpeed(root fs.FS, name string) int64 {
 		}
 	}
 	var below int64
-	entries, _ := fs.ReadDir(root, dir) // the kernel keeps interfaces from lying below themselves
-	for _, entry := range entries {
-		if lower, isLower := strings.CutPrefix(entry.Name(), "lower_"); isLower {
-			below += physicalSpeed(root, lower)
-		}
+	for _, lower := range lowerInterfaces(root, name) {
+		below += physicalSpeed(root, lower)
 	}
 	return min(statedSpeed(root, name), below)
 }

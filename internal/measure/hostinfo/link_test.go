@@ -1,8 +1,11 @@
 package hostinfo
 
 import (
+	"slices"
 	"testing"
 	"testing/fstest"
+
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 func TestOnlyHardwareHasAPhysicalSpeed(t *testing.T) {
@@ -28,5 +31,22 @@ func TestOnlyHardwareHasAPhysicalSpeed(t *testing.T) {
 		if got := physicalSpeed(root, name); got != want {
 			t.Errorf("%s: got %d, want %d", name, got, want)
 		}
+	}
+}
+
+func TestTheCardsOfABondAreNamedByTheirOwnAddresses(t *testing.T) {
+	root := fstest.MapFS{}
+	for name, text := range map[string]string{
+		"eth0/device/uevent": "DRIVER=igb\nPCI_ID=8086:1521\n", "eth0/address": "0a\n",
+		"eth1/device/uevent": "DRIVER=igb\n", "eth1/address": "0a\n", "eth1/bonding_slave/perm_hwaddr": "0b\n",
+		"bond/lower_eth0": "", "bond/lower_eth1": "", "bridge/lower_bond": "", "bridge/lower_veth": "",
+	} {
+		root[interfacesDir+"/"+name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	want := []resultfile.Part{
+		{Name: "eth0", Model: "igb 8086:1521", Serial: "0a"}, {Name: "eth1", Model: "igb", Serial: "0b"},
+	}
+	if got := cardsBelow(root, "bridge"); !slices.Equal(got, want) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -61,7 +62,8 @@ func kernelAt(root string) *Kernel {
 // text returns a file's content without the space around it, or nothing if the file cannot be read. A worker reads
 // several files for each status, and os.ReadFile would offer each to the poller, with six more system calls.
 func (k *Kernel) text(name string) string {
-	fd, err := unix.Open(filepath.Join(k.root, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	// The name is not cleaned, since .. after a link is for the kernel to follow.
+	fd, err := unix.Open(strings.TrimSuffix(k.root, "/")+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}
@@ -145,14 +147,59 @@ func (k *Kernel) Link(interfaces string) (in, out int64) {
 	return in, out
 }
 
-// Disk returns the kernel's counts for a block device, or false if no block device has that number.
+// Disk returns the kernel's counts for a block device. It returns false if no block device has that number, or if the
+// kernel does not count that one.
 func (k *Kernel) Disk(device uint64) (_ DiskCounters, counted bool) {
+	dir := "sys/dev/block/" + deviceName(device)
+	counts, found := k.diskAt(dir)
+	switch {
+	case !found:
+		return counts, false
+	case counts == DiskCounters{}: // to mount a file system is to read it, so these counters do not run
+		return k.nvmePaths(dir)
+	case k.isSwitchedOff(dir):
+		return DiskCounters{}, false
+	}
+	return counts, true
+}
+
+func (k *Kernel) diskAt(dir string) (_ DiskCounters, found bool) {
 	const sectorsRead, sectorsWritten, busyMilliseconds = 2, 6, 9
-	n := k.numbers("sys/dev/block/" + deviceName(device) + "/stat")
+	n := k.numbers(dir + "/stat")
 	return DiskCounters{
 		DeviceRead: n.At(sectorsRead) * sectorBytes, DeviceWritten: n.At(sectorsWritten) * sectorBytes,
 		BusySeconds: float64(n.At(busyMilliseconds)) / 1000,
 	}, len(n) > busyMilliseconds
+}
+
+// isSwitchedOff reports whether a drive's counting has been turned off, as some guides to tuning advise. A device
+// without queues of requests, such as an array, may be counted whatever its switch says.
+func (k *Kernel) isSwitchedOff(dir string) bool {
+	// A partition lies in its drive's directory.
+	drive := dir
+	if k.text(dir+"/partition") != "" {
+		drive += "/.."
+	}
+	return k.text(drive+"/queue/iostats") == "0" && k.text(drive+"/mq/0/nr_tags") != ""
+}
+
+var nvmeNamespace = regexp.MustCompile(`(?m)^DEVNAME=(nvme\d+)(n\d+)$`)
+
+// nvmePaths adds up the paths to an NVMe namespace that has several controllers, or could have. Older kernels count
+// only those: nvme0c0n1 and nvme0c1n1 for nvme0n1. The paths do not tell one partition from another.
+func (k *Kernel) nvmePaths(dir string) (sum DiskCounters, counted bool) {
+	name := nvmeNamespace.FindStringSubmatch(k.text(dir + "/uevent"))
+	if name == nil {
+		return sum, false
+	}
+	paths, _ := fs.Glob(os.DirFS(k.root), "sys/block/"+name[1]+"c*"+name[2]) // the pattern is sound
+	for _, path := range paths {
+		counts, _ := k.diskAt(path)
+		sum.DeviceRead += counts.DeviceRead
+		sum.DeviceWritten += counts.DeviceWritten
+		sum.BusySeconds = max(sum.BusySeconds, counts.BusySeconds) // paths are busy side by side
+	}
+	return sum, sum != DiskCounters{}
 }
 
 // ThreadActivity returns a number that grows whenever a thread of this process runs. It returns zero for a thread that

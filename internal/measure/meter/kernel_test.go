@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -46,6 +47,34 @@ func TestKernelCounters(t *testing.T) {
 	}
 	if _, counted := k.Disk(unix.Mkdev(0, 40)); counted || k.Joules() != 0 {
 		t.Error("what is not there was counted")
+	}
+}
+
+func TestADeviceWhoseCountersDoNotRunIsCountedByItsPathsOrNotAtAll(t *testing.T) {
+	const idle, used = "0 0 0 0 0 0 0 0 0 0 0", "9 9 2 9 9 9 4 9 9 1500 9"
+	files := map[string]string{
+		"sys/block/nvme1c1n1/stat": used, "sys/block/nvme1c2n1/stat": used,
+		"sys/block/nvme1c1n11/stat": used, "sys/block/nvme11c3n1/stat": used,
+	}
+	for minor, device := range []map[string]string{
+		{"stat": idle, "uevent": "MAJOR=259\nDEVNAME=nvme1n1\nDEVTYPE=disk"},
+		{"stat": idle, "uevent": "DEVNAME=nvme1n1p1", "partition": "1"},
+		{"stat": idle, "uevent": "DEVNAME=nvme2n1"},
+		{"stat": used, "queue/iostats": "0", "mq/0/nr_tags": "1023"},
+		{"stat": used, "queue/iostats": "0"},
+	} {
+		for name, text := range device {
+			files[fmt.Sprintf("sys/dev/block/259:%d/%s", minor, name)] = text
+		}
+	}
+	k := kernelAt(tree(t, files))
+	for minor, want := range []DiskCounters{
+		{DeviceRead: 2048, DeviceWritten: 4096, BusySeconds: 1.5}, {}, {}, {},
+		{DeviceRead: 1024, DeviceWritten: 2048, BusySeconds: 1.5},
+	} {
+		if got, counted := k.Disk(unix.Mkdev(259, uint32(minor))); got != want || counted != (want != DiskCounters{}) {
+			t.Errorf("device %d: got %+v, %v", minor, got, counted)
+		}
 	}
 }
 

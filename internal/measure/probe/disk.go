@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
-	"github.com/dsort/dsort/internal/measure/meter"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -115,11 +114,11 @@ func (m machine) disksOf(
 			return result, err
 		}
 	}
-	before, start := meter.Process(), time.Now()
+	before, start := fs.Disks.Process(), time.Now()
 	bytes, _, err := runLanes(ctx, duration, len(loads), func(i int, p *pace) error {
 		return loads[i].run(p, fs.Disks, buffers[:pieceSize], buffers[(1+i*lanes)*pieceSize:][:lanes*pieceSize])
 	})
-	after := meter.Process()
+	after := fs.Disks.Process()
 	counted := after.DiskReadBytes - before.DiskReadBytes + after.DiskWriteBytes - before.DiskWriteBytes
 	result.NoDevice = counted < bytes
 	for i, dir := range m.dirs {

@@ -91,6 +91,9 @@ func addLinks(table *doc.Table, workers []resultfile.Worker, shown []int) {
 	for row, i := range shown {
 		host := workers[i].Host
 		link := host.Interface
+		if len(host.Members) > 0 {
+			link += " over " + resultfile.PartNames(host.Members)
+		}
 		if host.LinkSpeed > 0 {
 			link += " " + doc.Bits(host.LinkSpeed)
 		}

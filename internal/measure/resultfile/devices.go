@@ -56,7 +56,21 @@ func (d Dir) String() string {
 	if d.Mount == "" {
 		return d.Path
 	}
-	return fmt.Sprintf("%s is on %s (%s, mounted at %s)", d.Path, d.Device, d.FileSystem, d.Mount)
+	device := d.Device
+	// A partition's name already tells its drive.
+	if len(d.Drives) > 1 || len(d.Drives) == 1 && !strings.HasPrefix(device, d.Drives[0].Name) {
+		device += " over " + PartNames(d.Drives)
+	}
+	return fmt.Sprintf("%s is on %s (%s, mounted at %s)", d.Path, device, d.FileSystem, d.Mount)
+}
+
+// PartNames joins the names of some parts by +.
+func PartNames(parts []Part) string {
+	var names []string
+	for _, part := range parts {
+		names = append(names, part.Name)
+	}
+	return strings.Join(names, "+")
 }
 
 // deviceShare is the share of a worker's file traffic that must pass a device for all of it to count as having done so.

@@ -255,8 +255,11 @@ type Host struct {
 	// MTU is the least of its interfaces'. Card is the hardware behind the first of them.
 	MTU  int  `json:"mtu,omitempty"`
 	Card Part `json:"card,omitzero"`
+	// Members are the cards below those of its interfaces that are bonds, VLANs or bridges.
+	Members []Part `json:"member_cards,omitempty"`
 
-	// PhysicalSpeed is the part of LinkSpeed that hardware states, and not a virtual interface.
+	// PhysicalSpeed is the part of LinkSpeed that hardware states, and not a virtual interface. That is all of it,
+	// except in the files of earlier releases.
 	PhysicalSpeed int64 `json:"physical_bits_per_second,omitempty"`
 
 	// Boot is the same for workers under one kernel. Those with the same CoreSet too share their Processors.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,26 +29,90 @@ func DescribeDirs(ctx context.Context, paths []string) (dirs []resultfile.Dir) {
 	all, _ := mounts.PartitionsWithContext(ctx, true) // a benchmark can run without the list
 	root := os.DirFS("/")
 	for _, name := range paths {
-		dir := resultfile.Dir{Path: name}
-		for _, m := range all {
-			// The deepest mount holds the directory. Of several mounts at one place, the last one does.
-			if disk.IsWithin(name, m.Mountpoint) && len(m.Mountpoint) >= len(dir.Mount) {
-				dir.Mount = m.Mountpoint
-				dir.Device = m.Device
-				dir.FileSystem = m.Fstype
-			}
-		}
+		mount := mountOf(all, name)
+		dir := resultfile.Dir{Path: name, Mount: mount.Mountpoint, Device: mount.Device, FileSystem: mount.Fstype}
 		dir.Unmounted = isUnmounted(readText(root, "etc/fstab"), dir)
 		if volume, err := disk.VolumeOf(name); err == nil {
 			dir.ID = meter.DiskID(uint64(volume.Device))
 			dir.Size = volume.Size
 			dir.Free = volume.Free
-			device := uint64(volume.Device)
-			dir.Drives = drivesBelow(root, fmt.Sprintf("sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device)))
+			dir.Drives = drivesOf(root, all, name)
 		}
 		dirs = append(dirs, dir)
 	}
 	return dirs
+}
+
+// mountOf returns the mount that holds a directory, which is the deepest. Of several at one place, it is the last.
+func mountOf(all []mounts.PartitionStat, dir string) (holder mounts.PartitionStat) {
+	for _, m := range all {
+		if disk.IsWithin(dir, m.Mountpoint) && len(m.Mountpoint) >= len(holder.Mountpoint) {
+			holder = m
+		}
+	}
+	return holder
+}
+
+// drivesOf returns the drives that take what is written in a directory.
+func drivesOf(root fs.FS, all []mounts.PartitionStat, dir string) []resultfile.Part {
+	mount := mountOf(all, dir)
+	if mount.Fstype == "overlay" {
+		// A container cannot see its upper directory, and so has no drives.
+		dir = upperDir(readText(root, "proc/self/mountinfo"), mount.Mountpoint)
+		mount = mountOf(all, dir)
+	}
+	volume, err := disk.VolumeOf(dir)
+	if err != nil {
+		return nil
+	}
+	if volume.Kind == "btrfs" { // its device number is no block device's
+		member, _ := filepath.EvalSymlinks(mount.Device) // a device that cannot be seen is in no pool
+		return drivesOfPool(root, path.Base(member))
+	}
+	device := uint64(volume.Device)
+	return drivesBelow(root, fmt.Sprintf("sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device)))
+}
+
+// upperDir returns the directory that takes an overlay's writes. gopsutil drops the options that name it.
+func upperDir(mountinfo, mountPoint string) (dir string) {
+	const pointField = 4
+	unescape := strings.NewReplacer(`\040`, " ").Replace
+	for line := range strings.Lines(mountinfo) {
+		fields := strings.Fields(line)
+		if len(fields) <= pointField || unescape(fields[pointField]) != mountPoint {
+			continue
+		}
+		for option := range strings.SplitSeq(fields[len(fields)-1], ",") {
+			if upper, isUpper := strings.CutPrefix(option, "upperdir="); isUpper && path.IsAbs(upper) {
+				dir = unescape(upper)
+			}
+		}
+	}
+	return dir
+}
+
+// drivesOfPool returns the drives of the btrfs file system that has a block device among its members.
+func drivesOfPool(root fs.FS, member string) []resultfile.Part {
+	pools, _ := fs.Glob(root, "sys/fs/btrfs/*/devices") // the pattern is sound
+	for _, pool := range pools {
+		members, _ := fs.ReadDir(root, pool) // a pool that has just gone has none
+		if slices.ContainsFunc(members, func(m fs.DirEntry) bool { return m.Name() == member }) {
+			return drivesOfMembers(root, members)
+		}
+	}
+	return nil
+}
+
+// drivesOfMembers returns the drives below some block devices, each once.
+func drivesOfMembers(root fs.FS, members []fs.DirEntry) (drives []resultfile.Part) {
+	for _, member := range members {
+		for _, drive := range drivesBelow(root, "sys/class/block/"+member.Name()) {
+			if !slices.Contains(drives, drive) {
+				drives = append(drives, drive)
+			}
+		}
+	}
+	return drives
 }
 
 // isUnmounted reports whether fstab has a mount point that holds a directory, below the one that holds it now.
@@ -66,7 +131,7 @@ func isUnmounted(fstab string, dir resultfile.Dir) bool {
 }
 
 // drivesBelow returns the drives at the bottom of a block device, given its directory in sysfs.
-func drivesBelow(root fs.FS, dir string) (drives []resultfile.Part) {
+func drivesBelow(root fs.FS, dir string) []resultfile.Part {
 	if readText(root, dir+"/partition") != "" {
 		target, err := fs.ReadLink(root, dir)
 		if err != nil {
@@ -75,15 +140,8 @@ func drivesBelow(root fs.FS, dir string) (drives []resultfile.Part) {
 		dir = "sys/class/block/" + path.Base(path.Dir(target))
 	}
 	members, _ := fs.ReadDir(root, dir+"/slaves") // the kernel keeps a device from lying below itself
-	for _, member := range members {
-		for _, drive := range drivesBelow(root, "sys/class/block/"+member.Name()) {
-			if !slices.Contains(drives, drive) {
-				drives = append(drives, drive)
-			}
-		}
-	}
 	if len(members) > 0 {
-		return drives
+		return drivesOfMembers(root, members)
 	}
 	for field := range strings.FieldsSeq(readText(root, dir+"/uevent")) {
 		if name, isName := strings.CutPrefix(field, "DEVNAME="); isName {

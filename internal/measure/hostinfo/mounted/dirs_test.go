@@ -34,8 +34,25 @@ func TestTheDrivesOfAnArrayAreNamed(t *testing.T) {
 	if got := drivesBelow(root, "sys/dev/block/9:0"); !slices.Equal(got, want) {
 		t.Errorf("got %+v", got)
 	}
+	for _, member := range []string{"a/devices/sdb", "b/devices/nvme0n1p1", "b/devices/sda"} {
+		root["sys/fs/btrfs/"+member] = file("")
+	}
+	if got := drivesOfPool(root, "sda"); !slices.Equal(got, want) {
+		t.Errorf("btrfs has %+v", got)
+	}
 	if got := drivesBelow(root, "sys/dev/block/0:31"); got != nil {
 		t.Errorf("a file system without a device has %+v", got)
+	}
+}
+
+func TestAnOverlayWritesToItsUpperDirectory(t *testing.T) {
+	const mountinfo = `33 1 0:25 / /my\040overlay rw - overlay overlay rw,lowerdir=/l,upperdir=/disk\0401/u,workdir=/w
+34 1 0:26 / /fixed ro shared:1 - overlay overlay ro,lowerdir=/a:/b
+`
+	for point, want := range map[string]string{"/my overlay": "/disk 1/u", "/fixed": ""} {
+		if got := upperDir(mountinfo, point); got != want {
+			t.Errorf("%s: got %q", point, got)
+		}
 	}
 }
 
