@@ -44,9 +44,14 @@ func ParseSorter(text string) Sorter {
 
 func (s Sorter) isDsort() bool { return s.Command == "" }
 
+// programWords returns the words of the command that set no variable.
+func (s Sorter) programWords() []string {
+	return slices.DeleteFunc(strings.Fields(s.Command), assignment.MatchString)
+}
+
 // programName returns the name of the first program in the command, if that can be a sorter's name.
 func (s Sorter) programName() string {
-	words := slices.DeleteFunc(strings.Fields(s.Command), assignment.MatchString)
+	words := s.programWords()
 	if len(words) == 0 || !sorterName.MatchString(path.Base(words[0])) {
 		return "sorter"
 	}
@@ -88,6 +93,8 @@ func (o *Options) checkSorters() error {
 			return errors.New("dsort itself takes no other name; write --sorter dsort")
 		case command == "" && s.Name != resultfile.Dsort:
 			return errors.New("--sorter has no command; write COMMAND, NAME=COMMAND or dsort")
+		case command != "" && len(s.programWords()) == 0:
+			return fmt.Errorf("--sorter %s only sets a variable; a name needs a small letter, as in gnu=COMMAND", command)
 		case s.Name != "" && !sorterName.MatchString(s.Name):
 			return fmt.Errorf("%q cannot name a sorter; use at most 40 letters, digits and any of . _ + -", s.Name)
 		case seen[s.Name]:

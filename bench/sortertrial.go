@@ -128,7 +128,7 @@ func (t *sorterTrial) measure(ctx context.Context) error {
 		return sorter.FinishRequest{Outputs: outputs, Sync: !t.NoSync}
 	})
 	if err != nil {
-		return fmt.Errorf("left an output that cannot be read or synced: %w", err)
+		return fmt.Errorf("left an output that cannot be used: %w", err)
 	}
 	t.trial, err = watch.stop(ctx, written)
 	return err

@@ -37,6 +37,9 @@ const (
 	timedPairs = 1000
 	// cleanUpTimeout is how long an interrupted benchmark has to remove its files.
 	cleanUpTimeout = 30 * time.Second
+	// A trial that is stopped may have hung if it has run for hungFactor times the longest pair, and for leastHang.
+	hungFactor = 5
+	leastHang  = 10 * time.Second
 )
 
 // The two builds of a pair.
@@ -46,6 +49,7 @@ const (
 )
 
 var (
+	buildNames = [...]string{oldBuild: "the old build", newBuild: "the new build"}
 	// ownFlags are not passed on to the two builds.
 	ownFlags = []string{
 		"against", "threshold", "strict", "trials", "warmup", "json", "label", "cpuprofile", "trace", "cold", "warm",
@@ -63,7 +67,6 @@ type against struct {
 	gate
 	binary    string
 	timeLimit time.Duration // 0 for none
-	flags     *pflag.FlagSet
 }
 
 var (
@@ -74,7 +77,6 @@ var (
 )
 
 func (a *against) addFlags(flags *pflag.FlagSet) {
-	a.flags = flags
 	a.gate.addFlags(flags)
 	flags.Var(flagvalue.Timeout(&a.timeLimit, 0), "time-limit",
 		"with --against, answer with the pairs that fit in this time")
@@ -97,6 +99,18 @@ type turns struct {
 	failure error
 	// stop is set if the time limit or a signal ended the trials. The pair that was running then is left out.
 	stop error
+	// longestPair is the most time that a whole pair has taken.
+	longestPair time.Duration
+}
+
+// noteStop ends the trials. A build that hangs now and then must not pass by the pairs that it has finished before.
+func (t *turns) noteStop(cause error, p pair) {
+	t.stop = cause
+	if t.longestPair > 0 && p.stoppedAfter > max(hungFactor*t.longestPair, leastHang) {
+		t.file.Unfinished = true
+		t.failure = fmt.Errorf("%s may hang: its trial was stopped after %s, and no pair before had taken over %s (%w)",
+			p.stopped, doc.Duration(p.stoppedAfter.Seconds()), doc.Duration(t.longestPair.Seconds()), cause)
+	}
 }
 
 func (a *against) run(cmd *cobra.Command, b *benchFlags) error {
@@ -139,14 +153,16 @@ func (a *against) takeTurns(
 		if turn >= compare.MinTrials && a.comparison(t.file).IsSettled(a.threshold) {
 			break
 		}
+		start := time.Now()
 		p := runPair(ctx, commands, turn >= 0 && order.Next(), !b.options.Warm)
 		switch {
-		case p.wasStopped:
-			t.stop = context.Cause(ctx)
+		case p.stopped != "":
+			t.noteStop(context.Cause(ctx), p)
 			return t
 		case p.failure == nil && p.unmet != nil && !b.options.Cold && !b.options.Rules && !b.options.Warm:
 			return turns{failure: errNotCold}
 		}
+		t.longestPair = max(t.longestPair, time.Since(start))
 		t.failure = errors.Join(p.failure, p.unmet)
 		t.file.Unfinished = p.isUnfinished
 		older, newer := p.results[oldBuild], p.results[newBuild]
@@ -173,7 +189,9 @@ type pair struct {
 	failure, unmet error
 	// isUnfinished says that the failure does not count against the new build.
 	isUnfinished bool
-	wasStopped   bool
+	// stopped names the build whose trial was cut short, if one was, and stoppedAfter is how long that had run.
+	stopped      string
+	stoppedAfter time.Duration
 }
 
 func runPair(ctx context.Context, commands [2][]string, isNewFirst, cold bool) (p pair) {
@@ -184,10 +202,13 @@ func runPair(ctx context.Context, commands [2][]string, isNewFirst, cold bool) (
 	for _, build := range order {
 		// Releases differ in their default, and only some have --warm. All of them have --cold.
 		args := slices.Concat(commands[build][1:], []string{fmt.Sprint("--cold=", cold)})
+		start, stopTime := time.Now(), make(chan time.Time, 1) // the build's clean-up after a stop does not count
+		forget := context.AfterFunc(ctx, func() { stopTime <- time.Now() })
 		result, err := runBuild(ctx, commands[build][0], args)
 		if err != nil && ctx.Err() != nil {
-			return pair{wasStopped: true}
+			return pair{stopped: buildNames[build], stoppedAfter: (<-stopTime).Sub(start)}
 		}
+		forget()
 		p.results[build] = result
 		hasFailed := recordsFailure(result)
 		if unmet := unmetCondition(result, cold); unmet != nil && !hasFailed {
@@ -212,7 +233,7 @@ func (a *against) comparison(file resultfile.File) compare.Comparison {
 // conclude writes the result file and the comparison, and sets the exit code.
 func (a *against) conclude(cmd *cobra.Command, results *cli.Results, t turns) error {
 	pairs := english.Plural(t.pairs, "pair", "")
-	if t.stop != nil && t.pairs < compare.MinTrials {
+	if t.stop != nil && t.failure == nil && t.pairs < compare.MinTrials {
 		t.file.Unfinished = true
 		t.failure = fmt.Errorf("stopped after %s, and an answer needs %d: %w", pairs, compare.MinTrials, t.stop)
 	}

@@ -80,7 +80,9 @@ func (g *gate) compareFiles(paths []string, stdin io.Reader) (c compare.Comparis
 	default:
 		c = compare.Latest(files)
 	}
-	c.Metric = g.metric
+	if len(files) > 1 || g.flags.Changed("metric") {
+		c.Metric = g.metric
+	}
 	return c, g.decide(c), nil
 }
 

@@ -16,9 +16,11 @@ type gate struct {
 	isOn, strict bool
 	threshold    float64 // in percent
 	metric       compare.Metric
+	flags        *pflag.FlagSet
 }
 
 func (g *gate) addFlags(flags *pflag.FlagSet) {
+	g.flags = flags
 	g.threshold = compare.DefaultThreshold
 	flags.Func("threshold", "exit 1 on a slowdown above this `PERCENT`", func(text string) (err error) {
 		g.isOn = true

@@ -152,6 +152,7 @@ func (v *validateFlags) readHere(cmd *cobra.Command, args []string) (found valid
 	if !isValsort || sequence.Len() != 1 {
 		found.Skipped = sequence.Skipped
 		found.Partial = sequence.Partial
+		found.Gap = sequence.Gap
 	}
 	v.noteListing(cmd, &found)
 	// A summary holds two of the records, so it is no more open than they are.
@@ -192,6 +193,9 @@ func (v *validateFlags) readOnHosts(cmd *cobra.Command, paths []string) (found v
 func (v *validateFlags) noteListing(cmd *cobra.Command, found *validation.Result) {
 	if found.Skipped > 0 {
 		fmt.Fprintf(v.report(cmd), "%s: dot files and markers skipped: %d\n", cmd.Root().Name(), found.Skipped)
+	}
+	if found.Gap != nil && v.wantRecords == nil && v.wantChecksum == nil {
+		fmt.Fprintf(v.report(cmd), "%s: warning: %v\n", cmd.Root().Name(), found.Gap)
 	}
 	// A summary is joined with the other hosts' summaries later, and --records says how much the user expects.
 	if found.Partial != nil && (v.output != "" || v.wantRecords != nil) {

@@ -114,10 +114,6 @@ func (s share) checkReplace(files disk.FS, dir string) error {
 	if err != nil {
 		return err
 	}
-	// The parts of an unfinished run are worth nothing, whatever they hold.
-	isUnfinished := slices.ContainsFunc(names, func(name string) bool {
-		return strings.HasPrefix(name, input.UnfinishedMarker+"-"+parts.Naming.Prefix)
-	})
 	for _, name := range names {
 		path := location.Join(dir, name)
 		switch {
@@ -125,7 +121,7 @@ func (s share) checkReplace(files disk.FS, dir string) error {
 		case !parts.Naming.Has(name):
 			return fmt.Errorf("%s would count as part of the input; "+
 				"name an empty directory, or give --force to write beside it", path)
-		case !isUnfinished:
+		default:
 			if err := s.checkGenerated(files, path); err != nil {
 				return err
 			}

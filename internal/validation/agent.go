@@ -73,6 +73,7 @@ func listHere(ctx context.Context, r listRequest) (found hostListing, _ error) {
 		return found, err
 	}
 	seen := map[disk.FileID]string{}
+	var named []string // the files that the user has named one by one
 	for _, path := range paths {
 		listing, err := input.List(files, []string{path})
 		if err != nil {
@@ -80,6 +81,9 @@ func listHere(ctx context.Context, r listRequest) (found hostListing, _ error) {
 				continue
 			}
 			return found, err
+		}
+		if len(listing.Files) == 1 && listing.Files[0].Path == path && slices.Contains(r.Paths, path) {
+			named = append(named, path)
 		}
 		head, err := headOf(files, listing.Files)
 		if err != nil {
@@ -104,7 +108,18 @@ func listHere(ctx context.Context, r listRequest) (found hostListing, _ error) {
 			found.Files = append(found.Files, s)
 		}
 	}
-	return found, nil
+	return found, checkNameOrder(named)
+}
+
+// checkNameOrder refuses files whose given order is not that of their names, since the user may mean either order.
+func checkNameOrder(paths []string) error {
+	for i := 1; i < len(paths); i++ {
+		if filepath.Base(paths[i]) < filepath.Base(paths[i-1]) {
+			return fmt.Errorf("%s is given before %s, but a cluster's files are read in the order of their names; "+
+				"give them in that order, or give their directories or a quoted pattern", paths[i-1], paths[i])
+		}
+	}
+	return nil
 }
 
 // expand returns the paths that the request's patterns stand for on this host.

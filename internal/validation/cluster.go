@@ -36,6 +36,8 @@ type Result struct {
 	Skipped int
 	// Partial is set if the first partitions of a result are missing, and says so.
 	Partial error
+	// Gap is as in Sequence.
+	Gap error
 	// Unordered is the first record that is out of order, if there is one.
 	Unordered *Place
 }
@@ -118,6 +120,7 @@ func (v *clusterValidation) list(ctx context.Context) ([]*clusterFile, error) {
 	}
 	files := assignFiles(listings)
 	v.result.Files = len(files)
+	v.result.Gap = findGap(files, v.pathOf)
 	v.result.Partial, err = orderPartitions(files, v.pathOf)
 	if err == nil && v.Listed != nil {
 		var total int64

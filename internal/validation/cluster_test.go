@@ -2,7 +2,9 @@ package validation
 
 import (
 	"bytes"
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/dsort/dsort/gensort"
@@ -62,6 +64,20 @@ func TestUnorderedRecordIsPlacedInItsFile(t *testing.T) {
 		}
 		if got := v.result.Unordered; got == nil || *got != want {
 			t.Errorf("%v: the first unordered record is at %v, want %v", files, got, want)
+		}
+	}
+}
+
+func TestFilesThatAreNamedOutOfOrderAreRefused(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"a", "z"} {
+		if err := os.WriteFile(name, nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for paths, isRefused := range map[string]bool{"a z": false, "z a": true, "z* a*": false, ".": false} {
+		if _, err := listHere(t.Context(), listRequest{Paths: strings.Fields(paths)}); (err != nil) != isRefused {
+			t.Errorf("%s: got %v", paths, err)
 		}
 	}
 }

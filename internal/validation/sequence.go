@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ type Sequence struct {
 	Skipped int
 	// Partial is set if the first partitions of a result are missing, and says so.
 	Partial error
+	// Gap is set if the numbers of Hadoop's or Spark's part files leave one out, and says so.
+	Gap error
 	// Audience is who may read all of the parts.
 	Audience disk.Audience
 
@@ -77,7 +80,9 @@ func (s *Sequence) addFiles(files []input.File) {
 func (s Sequence) Len() int { return len(s.parts) }
 
 func (s *Sequence) orderPartitions() (err error) {
-	s.Partial, err = orderPartitions(s.parts, func(part sequencePart) string { return part.Path })
+	pathOf := func(part sequencePart) string { return part.Path }
+	s.Gap = findGap(s.parts, pathOf)
+	s.Partial, err = orderPartitions(s.parts, pathOf)
 	return err
 }
 
@@ -115,6 +120,27 @@ func orderPartitions[File any](files []File, pathOf func(File) string) (partial,
 		}
 	}
 	return partial, nil
+}
+
+var partName = regexp.MustCompile(`^part-(?:[mr]-)?(\d{5,9})(?:\D|$)`)
+
+// findGap returns Sequence.Gap. That is no proof of a loss, since Spark writes no file for an empty partition.
+func findGap[File any](files []File, pathOf func(File) string) error {
+	var numbers []int
+	for _, file := range files {
+		if found := partName.FindStringSubmatch(filepath.Base(pathOf(file))); found != nil {
+			number, _ := strconv.Atoi(found[1]) // the pattern allows only digits
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	for i := 1; i < len(numbers); i++ {
+		if numbers[i] > numbers[i-1]+1 {
+			return fmt.Errorf("no part file has the number %d; unless that part was empty, a host or a directory is "+
+				"missing, which --records or --checksum would show", numbers[i-1]+1)
+		}
+	}
+	return nil
 }
 
 // Bytes returns the size of the sequence, or 0 if that is not known.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -149,6 +150,9 @@ func (a *Agent) Finish(ctx context.Context, r FinishRequest) (int64, error) {
 	}
 	files := a.files(ctx)
 	listing, err := input.List(files, outputs)
+	if err == nil {
+		err = checkInside(listing.Files, outputs)
+	}
 	if err != nil || !r.Sync {
 		return input.TotalSize(listing.Files), err
 	}
@@ -172,4 +176,26 @@ func (a *Agent) Finish(ctx context.Context, r FinishRequest) (int64, error) {
 		err = errors.Join(err, files.SyncDir(dir))
 	}
 	return input.TotalSize(listing.Files), err
+}
+
+// checkInside refuses a file that only seems to be in the directories. It may never have been written to their disks.
+func checkInside(files []input.File, dirs []string) error {
+	var roots []string
+	for _, dir := range dirs {
+		root, err := filepath.EvalSymlinks(dir)
+		if err != nil {
+			return err
+		}
+		roots = append(roots, root+"/")
+	}
+	for _, file := range files {
+		target, err := filepath.EvalSymlinks(file.Path)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(target, root) }) {
+			return fmt.Errorf("%s is a link that leads out of the output", file.Path)
+		}
+	}
+	return nil
 }

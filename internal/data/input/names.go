@@ -36,7 +36,7 @@ func isSkipped(dir, name string) (bool, error) {
 
 func unfinishedError(dir string) error {
 	return fmt.Errorf("%s is incomplete: the job that writes it did not finish; "+
-		"resume that job, or run it again with --force", dir)
+		"resume that job or run it again; a sort then needs --force", dir)
 }
 
 func killedHadoopJobError(dir string) error {

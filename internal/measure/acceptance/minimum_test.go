@@ -58,7 +58,7 @@ func TestMinimumsAndSharesNeedEvidence(t *testing.T) {
 			}
 		}
 		verdict := report.DetailOf(&stored(trial).Trials[0]).Verdict[0].Text
-		if strings.Contains(verdict, "this hardware allows") == slices.Contains(c.unmeasured, acceptance.Share) {
+		if strings.Contains(verdict, "the hardware's limit is") == slices.Contains(c.unmeasured, acceptance.Share) {
 			t.Errorf("%s: the verdict is %q", name, verdict)
 		}
 	}

@@ -98,9 +98,12 @@ func (c *Comparison) checkDisturbed(atBest Outcome, side string, f *resultfile.F
 	}
 }
 
-// Builds compares the two builds of a file whose trials took turns.
+// Builds compares the two builds of a file whose trials took turns, by the metric that its own gate had.
 func Builds(f resultfile.File) Comparison {
 	c := Files(resultfile.File{Version: f.Against.Version, Trials: f.Against.Trials}, f)
+	if Metric(f.Against.Metric) == CPU {
+		c.Metric = CPU
+	}
 	if gate := f.Against.Gate; f.Unfinished && gate != nil {
 		for _, reason := range gate.Reasons {
 			c.warn(CannotJudge, "%s", reason)

@@ -65,9 +65,6 @@ func (c Comparison) Doc(threshold float64, decision *Decision) doc.Doc {
 // BuildsDoc shows a file whose trials took turns, by the metric and the threshold that its own gate had.
 func BuildsDoc(f resultfile.File) doc.Doc {
 	c := Builds(f)
-	if Metric(f.Against.Metric) == CPU {
-		c.Metric = CPU
-	}
 	if gate := f.Against.Gate; gate != nil {
 		return c.Doc(gate.Threshold, nil)
 	}

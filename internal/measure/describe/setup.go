@@ -176,5 +176,5 @@ func TrialCount(s resultfile.Series) string {
 	if len(s.Failed) == 0 {
 		return fmt.Sprint(len(s.Good))
 	}
-	return fmt.Sprintf("%d of %d", len(s.Good), len(s.Good)+len(s.Failed))
+	return fmt.Sprintf("%d of %d", s.Count()-len(s.Failed), s.Count())
 }

@@ -21,7 +21,7 @@ import (
 func seriesDoc(f *resultfile.File, all []resultfile.Series) doc.Doc {
 	trials := 0
 	for _, s := range all {
-		trials += len(s.Good) + len(s.Failed)
+		trials += s.Count()
 	}
 	heading := doc.Heading{Title: english.Plural(trials, "trial", ""), Detail: describe.Shared(all...)}
 	swept := describe.Swept(all)
@@ -82,7 +82,8 @@ func seriesTable(all []resultfile.Series, swept describe.Settings) doc.Table {
 		}
 		perMinute, cost := criteria.Score(typical, s.MedianSeconds())
 		var tone doc.Tone
-		if len(all) > 1 && i == best && typical.Within == 0 { // a search for a size has its own answer
+		// A search for a size has its own answer.
+		if len(all) > 1 && i == best && len(s.Failed) == 0 && typical.Within == 0 {
 			tone = doc.Strong
 			cells[0] += " best"
 		}

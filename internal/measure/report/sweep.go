@@ -12,13 +12,16 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// byRate returns the indexes of the series, the fastest first.
+// byRate returns the indexes of the series, the fastest first. Those with a failed trial come last.
 func byRate(all []resultfile.Series) []int {
 	order := make([]int, len(all))
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(all[b].Rate(), all[a].Rate()) })
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(min(len(all[a].Failed), 1), min(len(all[b].Failed), 1)),
+			cmp.Compare(all[b].Rate(), all[a].Rate()))
+	})
 	return order
 }
 
@@ -82,7 +85,7 @@ func bestFacts(all []resultfile.Series) doc.Facts {
 	order := byRate(all)
 	best, next := all[order[0]], all[order[1]]
 	lead := doc.Number(best.Rate() / next.Rate())
-	if lead == "" || best.Typical().Within > 0 {
+	if lead == "" || len(next.Failed) > 0 || best.Typical().Within > 0 {
 		return nil
 	}
 	text := fmt.Sprintf("row %d, at %s times the MB/s of row %d", order[0]+1, lead, order[1]+1)

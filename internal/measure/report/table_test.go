@@ -66,7 +66,7 @@ func TestOneTrial(t *testing.T) {
 		"0 node0:/data/out 9.30 17.00 108 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB",
 		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
 		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
-		"not met: compression was allowed, start-up was not timed Verdict: sorted at 22% of", "!TB/min")
+		"not met: compression was allowed, start-up was not timed Verdict: took 10.0 s;", "(22%)", "!TB/min")
 }
 
 func TestRowsAddUpToTheTotal(t *testing.T) {
@@ -183,7 +183,7 @@ func TestProbe(t *testing.T) {
 func TestVerdict(t *testing.T) {
 	trial := resulttest.Measured(2)
 	trial.SetEnergy(4000, resultfile.RAPL)
-	expect(t, []resultfile.Trial{trial}, "Verdict: sorted at 94% of what this hardware allows, which is 9.40 s. "+
+	expect(t, []resultfile.Trial{trial}, "Verdict: took 10.0 s; the hardware's limit is 9.40 s (94%). "+
 		"Bottleneck: the disks", "4,000 J, 5,000 records per joule; processors and memory only", "!Raised")
 	limits := trial.Workers[1].Limits
 	limits.DiskWrite = 100e6
@@ -263,5 +263,5 @@ func TestTheVerdictShownIsTheStoredOne(t *testing.T) {
 	trial := resulttest.Measured(2)
 	trial.Verdict = &resultfile.Verdict{Cause: "weather", Reason: "the heat", Advice: "open a window"}
 	trial.BoundSeconds = 3
-	expect(t, []resultfile.Trial{trial, trial}, "30% weather", "sorted at 30%", "Bottleneck: the heat; open a window.")
+	expect(t, []resultfile.Trial{trial, trial}, "30% weather", "(30%)", "Bottleneck: the heat; open a window.")
 }

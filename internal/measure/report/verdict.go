@@ -16,11 +16,11 @@ func verdictFacts(t *resultfile.Trial) (facts doc.Facts) {
 	}
 	found := t.Judged()
 	if share := doc.Percent(t.ShareOfBound()); share != "" {
-		bound := doc.Duration(t.BoundSeconds)
-		text := fmt.Sprintf("sorted at %s of what this hardware allows, which is %s.", share, bound)
+		took, bound := doc.Duration(t.Seconds), doc.Duration(t.BoundSeconds)
+		text := fmt.Sprintf("took %s; the hardware's limit is %s (%s).", took, bound, share)
 		if found.InMemory {
 			text = fmt.Sprintf("memory stood in for the disks, so this trial does not measure them; "+
-				"it sorted at %s of the limit for such a trial, which is %s.", share, bound)
+				"it took %s, and the limit for such a trial is %s (%s).", took, bound, share)
 		}
 		facts = append(facts, doc.Fact{Label: "Verdict", Tone: doc.Strong, Text: text})
 	} else if found.LimitUnknown {

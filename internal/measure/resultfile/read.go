@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -95,6 +96,8 @@ func decode(r io.Reader, limit int64) (File, error) {
 		return f, fmt.Errorf("is damaged: %s cannot be a JSON %s", typeErr.Field, typeErr.Value)
 	case f.Trials == nil:
 		return f, errForeign
+	case len(f.Trials) == 0 && f.Against != nil && f.Against.Gate != nil:
+		return f, fmt.Errorf("%w: %s", ErrNoTrials, strings.Join(f.Against.Gate.Reasons, "; "))
 	case len(f.Trials) == 0:
 		return f, ErrNoTrials
 	}

@@ -131,7 +131,12 @@ type Series struct {
 	Setup
 	Good   []*Trial // fastest first
 	Failed []*Trial
+	// Void counts the trials that succeeded and are not Good: another sorter gets no time once it has failed.
+	Void int
 }
+
+// Count returns the number of all the trials.
+func (s Series) Count() int { return len(s.Good) + len(s.Failed) + s.Void }
 
 // Series groups the trials by setup, in order of first appearance. Probes are left out.
 func (f *File) Series() []Series {
@@ -153,8 +158,12 @@ func (f *File) Series() []Series {
 			s.Failed = append(s.Failed, t)
 		}
 	}
-	for _, s := range all {
+	for i, s := range all {
 		slices.SortStableFunc(s.Good, func(a, b *Trial) int { return cmp.Compare(a.Seconds, b.Seconds) })
+		if !s.IsDsort() && len(s.Failed) > 0 {
+			all[i].Void = len(s.Good)
+			all[i].Good = nil
+		}
 	}
 	return all
 }

@@ -52,7 +52,7 @@ func TestChartsHoldWhatWasMeasured(t *testing.T) {
 
 func TestPageOpensWithTheVerdictAndTheHeatMap(t *testing.T) {
 	opening, _, _ := strings.Cut(pageOf(t, resulttest.Measured(2)), "<svg")
-	for _, want := range []string{"sorted at 94%", "the disks, which", "Disk /data/b", ">node1<",
+	for _, want := range []string{"9.40 s (94%)", "the disks, which", "Disk /data/b", ">node1<",
 		"<b>96%</b> <small>102 MB/s"} {
 		var found bool
 		if _, opening, found = strings.Cut(opening, want); !found {

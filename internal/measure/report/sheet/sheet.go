@@ -150,7 +150,7 @@ func scopeFacts(f *resultfile.File) (facts doc.Facts) {
 		}
 		text := fmt.Sprintf("%s in %s (%s MB/s), valid; %s", doc.Bytes(s.Bytes), doc.Duration(s.MedianSeconds()),
 			doc.MB(s.Rate()), describe.Setup(s.Setup))
-		if len(s.Good)+len(s.Failed) > 1 {
+		if s.Count() > 1 {
 			text += "; the median of " + describe.TrialCount(s) + " trials"
 		}
 		add("Sorted", text)
