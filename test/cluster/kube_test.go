@@ -30,7 +30,7 @@ func TestKubernetes(t *testing.T) {
 		{"bench", "restricted", benchFollowsThePodsLimits}, {"claims", "restricted", claimsHoldTheData},
 		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
 		{"image", "restricted", releasedImageRuns}, {"modes", "restricted", claimKeepsItsOwnersAndModes},
-		{"sidecar", "restricted", podWithASidecarIsReplaced},
+		{"sidecar", "restricted", podWithASidecarIsReplaced}, {"quota", "restricted", probeLeavesOutAMissingPod},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -170,6 +170,16 @@ containers:
 	wantText(t, p.stderr.String(), "exit code 143")
 	must(t, p.cmd.Process.Signal(syscall.SIGINT))
 	p.wantExit(1)
+	await(t, n.leftovers)
+}
+
+func probeLeavesOutAMissingPod(t *testing.T, n *namespace) {
+	n.admin("create", "quota", "pods", "--hard=pods=2")
+	p := n.start("probe", "--workers=3", "--memory=100MB", "--join-timeout=40s")
+	wantText(t, p.wantExit(1)+p.stdout.String(), "did not run within 40s", "exceeded quota")
+	if trial := readTrial(t, filepath.Join(n.launcher.Dir, n.name+".json")); len(trial.Workers) != 2 {
+		t.Errorf("the probe has %+v", trial.Workers)
+	}
 	await(t, n.leftovers)
 }
 
