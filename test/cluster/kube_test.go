@@ -31,6 +31,7 @@ func TestKubernetes(t *testing.T) {
 		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
 		{"image", "restricted", releasedImageRuns}, {"modes", "restricted", claimKeepsItsOwnersAndModes},
 		{"sidecar", "restricted", podWithASidecarIsReplaced}, {"quota", "restricted", probeLeavesOutAMissingPod},
+		{"many", "restricted", manyPodsShareOneStream},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -181,6 +182,17 @@ func probeLeavesOutAMissingPod(t *testing.T, n *namespace) {
 		t.Errorf("the probe has %+v", trial.Workers)
 	}
 	await(t, n.leftovers)
+}
+
+func manyPodsShareOneStream(t *testing.T, n *namespace) {
+	p := n.start("bench", "--size=17MB", "--no-probe", "--workers=17", "--memory=64MB", "--transport=tcp",
+		"--worker-timeout=30s", "--kube-template", n.file(limits("1", "400M")))
+	if trial := n.wantSuccess(p); len(trial.Workers) != 17 || !*trial.Valid {
+		t.Errorf("%d workers, valid %v", len(trial.Workers), *trial.Valid)
+	}
+	if said := p.stderr.String(); strings.Contains(said, "stream of its own") {
+		t.Errorf("the relay was not used: %s", said)
+	}
 }
 
 func evictionIsReported(t *testing.T, n *namespace) {

@@ -18,6 +18,8 @@ import (
 	"github.com/dsort/dsort/test/testhosts"
 )
 
+const applets = "sh sleep uname sha256sum mkdir mktemp head chmod ln mv rm find touch kill wget"
+
 // newKubernetes returns two nodes, and a third host to launch from. Debian's busybox stands in for the stock image.
 func newKubernetes(t *testing.T) *testhosts.Cluster {
 	c := newCluster(t, testhosts.Options{Hosts: 3})
@@ -25,7 +27,7 @@ func newKubernetes(t *testing.T) *testhosts.Cluster {
 	busybox, err := exec.LookPath("busybox")
 	must(t, err)
 	files := []string{"/bin/busybox=" + busybox}
-	for _, name := range strings.Fields("sh sleep uname sha256sum mkdir mktemp head chmod ln mv rm find touch kill") {
+	for _, name := range strings.Fields(applets) {
 		files = append(files, "/bin/"+name+"@busybox")
 	}
 	images := []string{released(t, "*_"+runtime.GOARCH+".image.tar")}

@@ -53,7 +53,7 @@ func ServeIfAgent(extension *Extension) {
 	if has(launcher.PodArgument) {
 		os.Exit(holdPod())
 	}
-	if !has() && !has(launcher.RelayArgument) {
+	if !has() && !has(launcher.RelayArgument) && !has(launcher.ListenArgument) {
 		return
 	}
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -63,9 +63,16 @@ func ServeIfAgent(extension *Extension) {
 	messages := os.Stdout
 	fmt.Fprintln(messages)
 	os.Stdout = os.Stderr
-	if has(launcher.RelayArgument) {
+	var err error
+	switch {
+	case has(launcher.RelayArgument):
 		relay.Serve(ctx, os.Stdin, messages)
-	} else if err := serve(ctx, os.Stdin, messages, extension); err != nil {
+	case has(launcher.ListenArgument):
+		err = relay.Listen(ctx, os.Stdin, messages)
+	default:
+		err = serve(ctx, os.Stdin, messages, extension)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

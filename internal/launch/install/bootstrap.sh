@@ -13,6 +13,11 @@ fail() {
 	exit 1
 }
 
+# Another host may have the build. Its checksum makes it as good as one from the launcher.
+download() {
+	[ -n "$url" ] && http_proxy='' wget -q -T 5 -O - "$url" </dev/null >"$draft" 2>/dev/null && is_build "$draft"
+}
+
 receive() {
 	{ mkdir -p "$cache" && draft=$(mktemp "$cache/.draft.XXXXXX"); } ||
 		fail "cannot keep a copy of the program in $cache; set XDG_CACHE_HOME there, or install it as $original"
@@ -21,9 +26,11 @@ receive() {
 	{ echo '#!/bin/sh' >"$draft" && chmod 700 "$draft"; } || fail "cannot copy the program to $cache"
 	"$draft" 2>/dev/null ||
 		fail "programs cannot run from $cache, as when it is mounted noexec; set XDG_CACHE_HOME there to a directory where they can, or install the program as $original"
-	answer "lacks the program"
-	head -c "$size" >"$draft" || fail "cannot copy the program to $cache"
-	is_build "$draft" || fail "the copy in $cache is cut short, or cannot be checked with sha256sum"
+	if ! download; then
+		answer "lacks the program"
+		head -c "$size" >"$draft" || fail "cannot copy the program to $cache"
+		is_build "$draft" || fail "the copy in $cache is cut short, or cannot be checked with sha256sum"
+	fi
 	# Hosts may share a home. A link never replaces a copy that another of them already runs.
 	ln "$draft" "$program" 2>/dev/null || is_build "$program" || mv -f "$draft" "$program" || exit 1
 	rm -f "$draft"
@@ -36,8 +43,8 @@ introduce() {
 }
 
 bootstrap() {
-	original=$1 sum=$2 size=$3 loader=$4
-	shift 4
+	original=$1 sum=$2 size=$3 loader=$4 url=$5
+	shift 5
 	[ -e "${loader:-/}" ] || { answer "lacks the loader"; exit; }
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/dsort/bin
 	program=$cache/dsort-$(printf %.16s "$sum")

@@ -62,6 +62,8 @@ type Shell struct {
 	Start func() (*process.Process, error)
 	// Queued, unless zero, is how long a scheduler may hold the shell back before it runs.
 	Queued time.Duration
+	// Copy, unless empty, is a URL that the host tries before it asks this process for the program.
+	Copy string
 }
 
 // Start runs shell, a command that runs sh on some host, and returns once that sh has become this program.
@@ -89,7 +91,7 @@ func (in *Installer) StartIn(ctx context.Context, shell Shell, args ...string) (
 	}
 	keepPipes := context.AfterFunc(ctx, func() { process.ClosePipes(p.Stdin, p.Stdout) })
 	h := &handshake{Installer: in, Process: p, mark: "dsort-" + rand.Text(), wait: max(in.timeout, shell.Queued)}
-	err = h.run(args)
+	err = h.run(shell.Copy, args)
 	grace := scriptGrace
 	switch {
 	case !keepPipes():
@@ -134,7 +136,7 @@ type handshake struct {
 	wait time.Duration
 }
 
-func (h *handshake) run(args []string) error {
+func (h *handshake) run(url string, args []string) error {
 	uname, err := h.ask([]byte(bootstrap + "introduce " + h.mark + "\n"))
 	if err != nil {
 		return err
@@ -144,7 +146,7 @@ func (h *handshake) run(args []string) error {
 	if err != nil {
 		return err
 	}
-	command := append([]string{"bootstrap", b.path, b.sum, fmt.Sprint(len(b.content)), b.loader}, args...)
+	command := append([]string{"bootstrap", b.path, b.sum, fmt.Sprint(len(b.content)), b.loader, url}, args...)
 	answer, err := h.ask([]byte(shellescape.QuoteCommand(command) + "; exit\n"))
 	switch answer {
 	case "lacks the loader":

@@ -22,6 +22,8 @@ import (
 const (
 	// kubectlTimeout bounds one call of kubectl, which may have a login to renew.
 	kubectlTimeout = time.Minute
+	// maxCalls bounds the memory of the kubectl processes that ask after many lost pods.
+	maxCalls = 8
 	// minLease leaves time for a few tries to renew the lease.
 	minLease = 20 * time.Second
 )
@@ -38,11 +40,17 @@ type job struct {
 	// mayExist says that Kubernetes may have been told of the Job.
 	mayExist bool
 	noted    sync.Map
+	// calling and joining have a token for each call of kubectl, and for each pod that is being joined to a relay.
+	calling, joining chan struct{}
+	copies           copies
 }
 
 func newJob(options Options, request launcher.Request) *job {
 	request.Workers = cmp.Or(request.Workers, DefaultPods)
-	return &job{Request: request, options: options, name: fmt.Sprintf("dsort-%08x", rand.Uint32())}
+	return &job{
+		Request: request, options: options, name: fmt.Sprintf("dsort-%08x", rand.Uint32()),
+		calling: make(chan struct{}, maxCalls), joining: make(chan struct{}, maxJoining),
+	}
 }
 
 // lease is how long the pods outlast a process that has vanished.
@@ -73,6 +81,12 @@ func (j *job) commandLine(args ...string) []string {
 
 // kubectl returns kubectl's output, or the last line of its stderr as the error.
 func (j *job) kubectl(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+	select {
+	case j.calling <- struct{}{}:
+		defer func() { <-j.calling }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 	limited, cancel := context.WithTimeout(ctx, kubectlTimeout)
 	defer cancel()
 	var stderr bytes.Buffer

@@ -19,7 +19,7 @@ import (
 
 // test/cluster gives these manifests to a real cluster. make test-cluster also runs these tests, with kubectl.
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

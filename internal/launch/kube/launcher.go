@@ -10,13 +10,13 @@ import (
 	"fmt"
 	"path"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
+	"github.com/dsort/dsort/internal/launch/relay"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
@@ -81,8 +81,12 @@ func (j *job) machines(starts []start) []*launcher.Machine {
 			running, english.Plural(len(onNode), "node", "")))
 	}
 	machines := make([]*launcher.Machine, len(starts))
+	var shared *relay.Relay
 	for i, s := range starts {
-		machines[i] = j.machine(s.pod, onNode[s.Node])
+		if len(starts) > maxDirectPods && i%podsPerRelay == 0 {
+			shared = relay.New(j.SilenceTimeout)
+		}
+		machines[i] = j.machine(s.pod, onNode[s.Node], shared)
 		if !s.runs {
 			machines[i].Start = func(context.Context, ...string) (*process.Process, error) { return nil, s.failure }
 		}
@@ -90,8 +94,8 @@ func (j *job) machines(starts []start) []*launcher.Machine {
 	return machines
 }
 
-func (j *job) machine(first pod, onItsNode int) *launcher.Machine {
-	s := &slot{job: j}
+func (j *job) machine(first pod, onItsNode int, shared *relay.Relay) *launcher.Machine {
+	s := &slot{job: j, relay: shared}
 	s.latest.Store(&first)
 	// The grant leaves a limit on memory out, since the agent finds that in its cgroup.
 	grant := launcher.Grant{Cores: first.Cores}
@@ -108,28 +112,6 @@ func (j *job) machine(first pod, onItsNode int) *launcher.Machine {
 		MayReturn: true, MayPass: mayPass, SharesNode: onItsNode > 1, Quotas: first.Quotas,
 		TempDirs: j.options.scratch(), AccessAdvice: j.options.accessAdvice(),
 	}
-}
-
-// slot is one index of the Job.
-type slot struct {
-	*job
-	latest atomic.Pointer[pod]
-	// used says that the pod may have ended since it was seen to run.
-	used atomic.Bool
-}
-
-func (s *slot) start(ctx context.Context, args ...string) (_ *process.Process, err error) {
-	p := *s.latest.Load()
-	if s.used.Swap(true) {
-		if p, err = s.awaitSuccessor(ctx, p); err != nil {
-			return nil, err
-		}
-		s.latest.Store(&p)
-	}
-	if s.options.hasProgram() {
-		return process.Start(s.exec(p, append([]string{programPath}, args...)...))
-	}
-	return s.Installer.Start(ctx, s.exec(p, "sh"), args...)
 }
 
 // Close deletes the Job, and waits until its pods are gone.

@@ -1,18 +1,33 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dsort/dsort/internal/launch/agent"
+	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/link"
+	"github.com/dsort/dsort/internal/launch/process"
+	"github.com/dsort/dsort/test/actor"
 )
+
+func TestMain(m *testing.M) {
+	agent.ServeIfAgent(&agent.Extension{})
+	actor.Main(m, actor.Play)
+}
 
 var loadInstaller = sync.OnceValues(func() (*install.Installer, error) { return install.New(nil) })
 
@@ -30,6 +45,7 @@ case $* in
 create*) kind=create ;;
 get*pods*) kind=pods ;;
 delete\ pod*) kind=delete ;;
+exec*) XDG_CACHE_HOME=$PWD/$4 exec sh ;;
 *) exit ;;
 esac
 set -- "$kind".*
@@ -46,7 +62,7 @@ esac
 type answers map[string][]string
 
 // standInJob returns a job whose kubectl is the stand-in, and a function that returns the calls so far.
-func standInJob(t *testing.T, request launcher.Request, prepared answers) (_ *job, calls func() string) {
+func standInJob(t testing.TB, request launcher.Request, prepared answers) (_ *job, calls func() string) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "kubectl"), []byte(standIn), 0o700))
 	for kind, texts := range prepared {
@@ -143,6 +159,61 @@ func TestAPodThatASidecarHoldsIsDeleted(t *testing.T) {
 	j, _ = standInJob(t, launcher.Request{}, answers{"pods": {held}, "delete": {`pods "a" is forbidden`}})
 	_, err = j.awaitSuccessor(t.Context(), pod{Name: "a"})
 	wantParts(t, fmt.Sprint(err), "allow the verb delete on pods")
+}
+
+// reachPods starts an agent in each of so many simulated pods. It returns how many exec streams stay open, and how many
+// copies of the program have gone through kubectl.
+func reachPods(t testing.TB, pods int) (streams, copies int) {
+	head, headErr := exec.LookPath("head")
+	if _, err := exec.LookPath("wget"); err != nil || headErr != nil {
+		t.Skip("the pods need wget and head")
+	}
+	// The pods must not find the build at its own path.
+	self, err := process.Self()
+	must(t, err)
+	tools := t.TempDir()
+	must(t, os.Symlink(self, tools+"/build"))
+	in, err := install.New([]string{tools + "/build"})
+	must(t, errors.Join(err, os.Remove(tools+"/build"),
+		os.WriteFile(tools+"/head", []byte("#!/bin/sh\necho copy >>calls; exec "+head+` "$@"`), 0o700)))
+	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
+
+	j, calls := standInJob(t, launcher.Request{Workers: pods, Installer: in}, nil)
+	starts := make([]start, pods)
+	for i := range starts {
+		starts[i] = start{pod: pod{Name: fmt.Sprint("pod", i), Index: i, IP: call.Loopback}, runs: true}
+	}
+	var starting errgroup.Group
+	for _, m := range j.machines(starts) {
+		starting.Go(func() error {
+			p, err := m.Start(t.Context(), launcher.AgentArgument)
+			if err != nil {
+				return err
+			}
+			client := call.NewClient(p, time.Minute, func(link.News) {}, nil)
+			t.Cleanup(func() { must(t, client.Close(context.Background())) })
+			return call.Stat.Do(t.Context(), client, tools)
+		})
+	}
+	must(t, starting.Wait())
+	// Each pod has had one more stream, which has started its listener and ended.
+	return strings.Count(calls(), "exec ") - pods, strings.Count(calls(), "copy\n")
+}
+
+func TestManyPodsShareAStreamAndTheirCopies(t *testing.T) {
+	if streams, copies := reachPods(t, maxDirectPods+1); streams != 1 || copies > maxJoining {
+		t.Errorf("%d streams, and %d copies through kubectl", streams, copies)
+	}
+}
+
+// Run this with -benchtime 1x.
+func BenchmarkHundredPods(b *testing.B) {
+	streams, copies := reachPods(b, 100)
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	b.ReportMetric(float64(streams), "kubectls")
+	b.ReportMetric(float64(copies), "copies")
+	b.ReportMetric(float64(usage.Maxrss), "maxrss")
 }
 
 func TestWhichFailuresMayPass(t *testing.T) {

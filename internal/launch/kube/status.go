@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 type pod struct {
 	Name, Node string
 	Index      int
+	IP         netip.Addr
 	// Cores is the pod's limit, rounded up, or zero if it has none.
 	Cores        int
 	LimitsMemory bool
@@ -53,6 +55,7 @@ type podObject struct {
 	Status struct {
 		cause
 		Phase      string
+		PodIP      netip.Addr
 		Conditions []struct {
 			cause
 			Type, Status string
@@ -101,7 +104,7 @@ func (p *podObject) ownContainer() containerSpec {
 func (p *podObject) describe() pod {
 	own := p.ownContainer().Resources
 	return pod{
-		Name: p.Metadata.Name, Node: p.Spec.NodeName, Index: p.index(), Quotas: p.quotas(),
+		Name: p.Metadata.Name, Node: p.Spec.NodeName, Index: p.index(), IP: p.Status.PodIP, Quotas: p.quotas(),
 		Cores:        int(math.Ceil(own.Limits[cpu].value())),
 		LimitsMemory: own.Limits[memory] != "", MemoryRequest: int64(own.Requests[memory].value()),
 	}

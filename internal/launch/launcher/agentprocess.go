@@ -7,6 +7,8 @@ const (
 	PodArgument = "pod"
 	// RelayArgument follows AgentArgument in a process that starts agents, or the commands that lead to them.
 	RelayArgument = "relay"
+	// ListenArgument follows AgentArgument in a relay that is reached from another relay.
+	ListenArgument = "listen"
 )
 
 // ReportedError is a failure that an agent or a worker has reported itself.

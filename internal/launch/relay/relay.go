@@ -33,6 +33,8 @@ type Command struct {
 	Args    []string
 	// Env is nil for the relay's own environment.
 	Env []string
+	// Via, unless nil, has the relay pass the command on.
+	Via *Listener
 }
 
 // report tells how a program's start, or the program, has ended. Failure is empty for success.
@@ -152,6 +154,7 @@ func (r *Relay) streams(ctx context.Context, open Opener) (_ *connection, contro
 		data, err = c.session.Open()
 	}
 	if err != nil {
+		r.current = nil
 		c.release(0)
 		return nil, nil, nil, c.loss(err)
 	}

@@ -29,8 +29,8 @@ type localRelay struct {
 	opened []*process.Process
 }
 
-func (r *localRelay) open(context.Context) (link.Process, error) {
-	p, err := Command{Args: actor.Args("relay")}.start()
+func (r *localRelay) open(ctx context.Context) (link.Process, error) {
+	p, err := Command{Args: actor.Args("relay")}.start(ctx)
 	r.opened = append(r.opened, p)
 	return p, err
 }

@@ -27,21 +27,32 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) {
 		if controlErr != nil || dataErr != nil {
 			break
 		}
-		programs.Go(func() { run(connected, control, data) })
+		programs.Add(1)
+		done := sync.OnceFunc(programs.Done)
+		go func() {
+			defer done()
+			run(ctx, connected, control, data, done)
+		}()
 	}
+	_ = session.GoAway() // a session that has ended takes no more commands either
 	programs.Wait()
 	parallel.Pause(connected, process.KillGrace) // this leaves time for the last reports to be written
 }
 
 // run starts one program, and carries its streams. It ignores their errors, which mean that the launcher has gone.
-func run(connected context.Context, control, data net.Conn) {
+// It calls leave if the relay need not wait for the program.
+func run(ctx, connected context.Context, control, data net.Conn, leave func()) {
 	defer func() { _ = errors.Join(control.Close(), data.Close()) }()
 	orders, reports := gob.NewDecoder(control), gob.NewEncoder(control)
 	var command Command
 	if orders.Decode(&command) != nil {
 		return
 	}
-	p, err := command.start()
+	if command.Via != nil {
+		// The signal that ends ctx is for this machine. A program elsewhere goes on, and waits for a successor.
+		defer context.AfterFunc(ctx, leave)()
+	}
+	p, err := command.start(connected)
 	_ = reports.Encode(reportOf(err))
 	if err != nil {
 		return
@@ -65,7 +76,11 @@ func run(connected context.Context, control, data net.Conn) {
 	_ = reports.Encode(reportOf(p.Stop(process.CleanUpGrace)))
 }
 
-func (c Command) start() (_ *process.Process, err error) {
+func (c Command) start(ctx context.Context) (_ *process.Process, err error) {
+	if via := c.Via; via != nil {
+		c.Via = nil
+		return New(via.Timeout).Start(ctx, via.dial, c)
+	}
 	if c.Program == "" {
 		if c.Program, err = process.Self(); err != nil {
 			return nil, err
