@@ -15,7 +15,9 @@ fail() {
 
 # Another host may have the build. Its checksum makes it as good as one from the launcher.
 download() {
-	[ -n "$url" ] && http_proxy='' wget -q -T 5 -O - "$url" </dev/null >"$draft" 2>/dev/null && is_build "$draft"
+	[ -n "$url" ] || return
+	http_proxy='' wget -q -t 1 -T 10 -O - "$url" </dev/null 2>/dev/null | head -c "$size" >"$draft"
+	is_build "$draft"
 }
 
 receive() {

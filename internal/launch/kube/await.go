@@ -78,15 +78,15 @@ func (j *job) awaitSuccessor(ctx context.Context, earlier pod) (pod, error) {
 func (j *job) whyEnded(ctx context.Context, target pod) string {
 	ctx, cancel := context.WithTimeout(ctx, statusLag)
 	defer cancel()
-	for {
+	for j.polling.Acquire(ctx, 1) == nil {
 		all, err := list[podObject](ctx, j, "pods", j.selector(), "--field-selector=metadata.name="+target.Name)
+		j.polling.Release(1)
 		if why := endingOf(target, all); err == nil && why != "" {
 			return why
 		}
-		if !parallel.Pause(ctx, time.Second) {
-			return ""
-		}
+		parallel.Pause(ctx, time.Second)
 	}
+	return ""
 }
 
 func endingOf(target pod, all []podObject) string {
@@ -123,7 +123,7 @@ func (j *job) await(ctx context.Context, starts []start, selector string, hasRun
 		case starts[waiting].why() != "":
 			// Without the names, all the pods that wait for one reason share a note.
 			why := podName.ReplaceAllString(starts[waiting].why(), j.name+"-*")
-			j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.JoinTimeout, why))
+			j.noteOnce(fmt.Sprintf("waiting up to %v for a pod: %s", j.JoinTimeout, withAdvice(why)))
 		}
 		if !parallel.Pause(ctx, interval) {
 			break
@@ -138,7 +138,7 @@ func (j *job) await(ctx context.Context, starts []start, selector string, hasRun
 			why = fault.Error()
 		}
 		return hopeless("a pod did not run within %v: %s; fix that, or raise --join-timeout",
-			j.JoinTimeout, strings.TrimSuffix(why, "."))
+			j.JoinTimeout, withAdvice(strings.TrimSuffix(why, ".")))
 	})
 }
 
@@ -160,6 +160,10 @@ func giveUp(starts []start, why func(start) error) (first error) {
 
 // poll brings the starts up to date. Its error is about the cluster or the Job, and not about one pod.
 func (j *job) poll(ctx context.Context, starts []start, selector string, hasRun, withEvents bool) error {
+	if err := j.polling.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer j.polling.Release(1)
 	all, err := list[podObject](ctx, j, "pods", selector)
 	if err != nil {
 		return err

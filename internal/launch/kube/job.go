@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/parallel"
 )
@@ -22,8 +24,9 @@ import (
 const (
 	// kubectlTimeout bounds one call of kubectl, which may have a login to renew.
 	kubectlTimeout = time.Minute
-	// maxCalls bounds the memory of the kubectl processes that ask after many lost pods.
-	maxCalls = 8
+	// maxPolls bounds the memory of the kubectl processes that ask after many lost pods. The lease and the Job's
+	// deletion do not wait in line with them.
+	maxPolls = 4
 	// minLease leaves time for a few tries to renew the lease.
 	minLease = 20 * time.Second
 )
@@ -40,8 +43,8 @@ type job struct {
 	// mayExist says that Kubernetes may have been told of the Job.
 	mayExist bool
 	noted    sync.Map
-	// calling and joining have a token for each call of kubectl, and for each pod that is being joined to a relay.
-	calling, joining chan struct{}
+	// polling is held while kubectl asks after pods, and joining while a pod is being joined to a relay.
+	polling, joining *semaphore.Weighted
 	copies           copies
 }
 
@@ -49,7 +52,7 @@ func newJob(options Options, request launcher.Request) *job {
 	request.Workers = cmp.Or(request.Workers, DefaultPods)
 	return &job{
 		Request: request, options: options, name: fmt.Sprintf("dsort-%08x", rand.Uint32()),
-		calling: make(chan struct{}, maxCalls), joining: make(chan struct{}, maxJoining),
+		polling: semaphore.NewWeighted(maxPolls), joining: semaphore.NewWeighted(maxJoining),
 	}
 }
 
@@ -81,12 +84,6 @@ func (j *job) commandLine(args ...string) []string {
 
 // kubectl returns kubectl's output, or the last line of its stderr as the error.
 func (j *job) kubectl(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
-	select {
-	case j.calling <- struct{}{}:
-		defer func() { <-j.calling }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 	limited, cancel := context.WithTimeout(ctx, kubectlTimeout)
 	defer cancel()
 	var stderr bytes.Buffer

@@ -5,22 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/dsort/dsort/internal/launch/agent"
-	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/install"
 	"github.com/dsort/dsort/internal/launch/launcher"
-	"github.com/dsort/dsort/internal/launch/link"
-	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/test/actor"
 )
 
@@ -45,7 +38,7 @@ case $* in
 create*) kind=create ;;
 get*pods*) kind=pods ;;
 delete\ pod*) kind=delete ;;
-exec*) XDG_CACHE_HOME=$PWD/$4 exec sh ;;
+exec*) echo $$ >>streams; XDG_CACHE_HOME=$PWD/$4 exec sh ;;
 *) exit ;;
 esac
 set -- "$kind".*
@@ -161,59 +154,29 @@ func TestAPodThatASidecarHoldsIsDeleted(t *testing.T) {
 	wantParts(t, fmt.Sprint(err), "allow the verb delete on pods")
 }
 
-// reachPods starts an agent in each of so many simulated pods. It returns how many exec streams stay open, and how many
-// copies of the program have gone through kubectl.
-func reachPods(t testing.TB, pods int) (streams, copies int) {
-	head, headErr := exec.LookPath("head")
-	if _, err := exec.LookPath("wget"); err != nil || headErr != nil {
-		t.Skip("the pods need wget and head")
-	}
-	// The pods must not find the build at its own path.
-	self, err := process.Self()
-	must(t, err)
-	tools := t.TempDir()
-	must(t, os.Symlink(self, tools+"/build"))
-	in, err := install.New([]string{tools + "/build"})
-	must(t, errors.Join(err, os.Remove(tools+"/build"),
-		os.WriteFile(tools+"/head", []byte("#!/bin/sh\necho copy >>calls; exec "+head+` "$@"`), 0o700)))
-	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
-
-	j, calls := standInJob(t, launcher.Request{Workers: pods, Installer: in}, nil)
-	starts := make([]start, pods)
-	for i := range starts {
-		starts[i] = start{pod: pod{Name: fmt.Sprint("pod", i), Index: i, IP: call.Loopback}, runs: true}
-	}
-	var starting errgroup.Group
-	for _, m := range j.machines(starts) {
-		starting.Go(func() error {
-			p, err := m.Start(t.Context(), launcher.AgentArgument)
-			if err != nil {
-				return err
-			}
-			client := call.NewClient(p, time.Minute, func(link.News) {}, nil)
-			t.Cleanup(func() { must(t, client.Close(context.Background())) })
-			return call.Stat.Do(t.Context(), client, tools)
-		})
-	}
-	must(t, starting.Wait())
-	// Each pod has had one more stream, which has started its listener and ended.
-	return strings.Count(calls(), "exec ") - pods, strings.Count(calls(), "copy\n")
-}
-
-func TestManyPodsShareAStreamAndTheirCopies(t *testing.T) {
-	if streams, copies := reachPods(t, maxDirectPods+1); streams != 1 || copies > maxJoining {
-		t.Errorf("%d streams, and %d copies through kubectl", streams, copies)
+func TestAPodThatDoesNotRunInTimeIsNamedWithItsReason(t *testing.T) {
+	const reason = "toomanyrequests: You have reached your unauthenticated pull rate limit"
+	j, _ := standInJob(t, launcher.Request{Workers: 2, LeavesOut: true},
+		answers{"pods": {podsJSON(podJSON("a", 0, waitsFor("ErrImagePull", reason)), podJSON("b", 1, isUp))}})
+	ctx, expire := context.WithCancel(t.Context())
+	defer expire()
+	j.Note = func(string) { expire() }
+	starts := []start{{}, {pod: pod{Index: 1}}}
+	err := j.await(expiring{ctx}, starts, j.selector(), false)
+	wantParts(t, fmt.Sprint(err), "did not run within", reason, "your own registry", "raise --join-timeout")
+	if mayPass(starts[0].failure) || !starts[1].runs {
+		t.Errorf("got %+v", starts)
 	}
 }
 
-// Run this with -benchtime 1x.
-func BenchmarkHundredPods(b *testing.B) {
-	streams, copies := reachPods(b, 100)
-	var usage syscall.Rusage
-	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	b.ReportMetric(float64(streams), "kubectls")
-	b.ReportMetric(float64(copies), "copies")
-	b.ReportMetric(float64(usage.Maxrss), "maxrss")
+// expiring is a context whose deadline passes when it is canceled.
+type expiring struct{ context.Context }
+
+func (e expiring) Err() error {
+	if e.Context.Err() != nil {
+		return context.DeadlineExceeded
+	}
+	return nil
 }
 
 func TestWhichFailuresMayPass(t *testing.T) {

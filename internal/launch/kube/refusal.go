@@ -71,6 +71,8 @@ func withAdvice(refusal string) string {
 			"`securityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}`"
 	case strings.Contains(refusal, "unknown field") && strings.Contains(refusal, "backoffLimitPerIndex"):
 		return refusal + "; --kube needs Kubernetes 1.28 or later"
+	case strings.Contains(refusal, "pull rate limit"):
+		return refusal + "; give --image a copy in your own registry"
 	}
 	return refusal
 }

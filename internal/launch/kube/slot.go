@@ -45,12 +45,10 @@ func (s *slot) start(ctx context.Context, args ...string) (_ *process.Process, e
 	if s.relay == nil || !p.IP.IsValid() {
 		return direct(ctx, args...)
 	}
-	select {
-	case s.joining <- struct{}{}:
-		defer func() { <-s.joining }()
-	case <-ctx.Done():
+	if s.joining.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
+	defer s.joining.Release(1)
 	listener, err := relay.StartListener(ctx, direct, p.IP, s.Request)
 	if err != nil {
 		return nil, err

@@ -16,7 +16,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
@@ -28,6 +31,8 @@ const (
 	dialTimeout = 10 * time.Second
 	// copyTimeout bounds one download of the executable, and the start of a listener.
 	copyTimeout = time.Minute
+	// maxCopying is far above the machines that download at once. It bounds what strangers to the port can hold.
+	maxCopying = 32
 	// A listener's process inherits its request in this variable, and its ports as these descriptors.
 	requestVariable = "DSORT_LISTEN"
 	relayFD, copyFD = 3, 4
@@ -85,7 +90,10 @@ func StartListener(
 func (l *Listener) dial(ctx context.Context) (link.Process, error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: auth.Token(l.Token).ClientTLS(alpn)}
 	conn, err := dialer.DialContext(ctx, "tcp", l.Address.String())
-	return dialed{conn}, err
+	if err != nil {
+		return nil, err
+	}
+	return dialed{conn}, nil
 }
 
 type dialed struct{ net.Conn }
@@ -103,7 +111,12 @@ func Listen(ctx context.Context, in io.Reader, out io.Writer) error {
 		if err := errors.Join(json.Unmarshal([]byte(inherited), &request), os.Unsetenv(requestVariable)); err != nil {
 			return err
 		}
-		return request.serve(ctx)
+		relayPort, relayErr := inheritPort(relayFD)
+		copyPort, copyErr := inheritPort(copyFD)
+		if err := errors.Join(relayErr, copyErr); err != nil {
+			return err
+		}
+		return request.serve(ctx, relayPort, copyPort)
 	}
 	if err := json.NewDecoder(in).Decode(&request); err != nil {
 		return err
@@ -142,11 +155,10 @@ func inheritPort(fd uintptr) (net.Listener, error) {
 	return listener, errors.Join(err, file.Close())
 }
 
-func (r listenRequest) serve(ctx context.Context) error {
-	relayPort, relayErr := inheritPort(relayFD)
-	copyPort, copyErr := inheritPort(copyFD)
-	executable, selfErr := process.Self()
-	if err := errors.Join(relayErr, copyErr, selfErr); err != nil {
+// serve is a relay for the client that shows the token. It ends with that connection, or if none has come in time.
+func (r listenRequest) serve(ctx context.Context, relayPort, copyPort net.Listener) error {
+	executable, err := process.Self()
+	if err != nil {
 		return err
 	}
 	routes := http.NewServeMux()
@@ -154,25 +166,16 @@ func (r listenRequest) serve(ctx context.Context) error {
 		http.ServeFile(w, request, executable)
 	})
 	copies := &http.Server{Handler: routes, ReadTimeout: dialTimeout, WriteTimeout: copyTimeout}
-	go func() { _ = copies.Serve(copyPort) }() // a machine that gets no copy here gets one from the launcher
+	// A machine that gets no copy here gets one from the launcher.
+	go func() { _ = copies.Serve(netutil.LimitListener(copyPort, maxCopying)) }()
 
 	waiting, stopWaiting := context.WithTimeout(ctx, r.Wait)
 	defer stopWaiting()
-	context.AfterFunc(waiting, func() { _ = relayPort.Close() }) // Accept reports it
-	for {
-		plain, err := relayPort.Accept()
-		if err != nil {
-			return err
-		}
-		conn := tls.Server(plain, auth.Token(r.Token).ServerTLS(alpn))
-		greeting, cancel := context.WithTimeout(waiting, dialTimeout)
-		err = conn.HandshakeContext(greeting)
-		cancel()
-		if err == nil {
-			stopWaiting()
-			Serve(ctx, conn, conn)
-			return nil
-		}
-		_ = conn.Close() // nothing was sent
-	}
+	context.AfterFunc(waiting, func() { _ = relayPort.Close() }) // nobody is left to tell
+	protocol.Accept(waiting, relayPort, auth.Token(r.Token).ServerTLS(alpn), func(conn *tls.Conn) {
+		stopWaiting()
+		Serve(ctx, conn, conn)
+		_ = conn.Close() // each program has had its own report
+	}, func(error) {}) // the relay that dials reports its own failure
+	return copies.Close()
 }

@@ -26,6 +26,10 @@ import (
 	"github.com/dsort/dsort/internal/parallel"
 )
 
+// endGrace is how long a relay may take to end after its last program. On a busy host, srun or kubectl takes seconds,
+// and a relay whose connection is cut sooner outlasts the command.
+const endGrace = 10 * time.Second
+
 // Command is a program for a relay to start.
 type Command struct {
 	// Program is empty for the relay's own executable.
@@ -124,7 +128,7 @@ func (r *Relay) Start(ctx context.Context, open Opener, command Command) (*proce
 		if killed.Err() != nil {
 			release(0)
 		} else {
-			release(process.KillGrace)
+			release(endGrace)
 		}
 		return err
 	})

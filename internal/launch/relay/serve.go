@@ -34,7 +34,8 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) {
 			run(ctx, connected, control, data, done)
 		}()
 	}
-	_ = session.GoAway() // a session that has ended takes no more commands either
+	// A connection that is blocked must not hold up the end, and one that has ended takes no more commands either.
+	go func() { _ = session.GoAway() }()
 	programs.Wait()
 	parallel.Pause(connected, process.KillGrace) // this leaves time for the last reports to be written
 }
