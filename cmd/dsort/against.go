@@ -21,8 +21,8 @@ import (
 	"github.com/dsort/dsort/internal/cli"
 	"github.com/dsort/dsort/internal/cli/flagvalue"
 	"github.com/dsort/dsort/internal/cli/sidefile"
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/scratch"
-	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/measure/compare"
 	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/migrate"
@@ -291,7 +291,7 @@ func unmetCondition(f resultfile.File, cold bool) error {
 // refuses those that are missing.
 func (b *benchFlags) checkDirs() error {
 	o := b.options
-	if i := slices.IndexFunc(o.Dirs, call.IsPattern); i >= 0 {
+	if i := slices.IndexFunc(o.Dirs, location.IsPattern); i >= 0 {
 		return cli.Usagef("an earlier build would not expand --dir %s; with --against, name each directory", o.Dirs[i])
 	}
 	if !b.isLocal {

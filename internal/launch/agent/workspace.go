@@ -145,7 +145,7 @@ func (w *workspace) advise(err error) error {
 
 // expandDir returns the directories that a pattern matches, in order of name. A name that exists is not a pattern.
 func expandDir(given string) ([]string, error) {
-	if !call.IsPattern(given) || !scratch.IsMissing(given) {
+	if !location.IsPattern(given) || !scratch.IsMissing(given) {
 		return []string{given}, scratch.CheckExists(given)
 	}
 	matches, err := location.Glob(given)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/data/input"
-	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/shared"
 	"github.com/dsort/dsort/internal/measure/meter"
@@ -70,9 +69,6 @@ type Paths struct {
 	// Here, if set, is where relative paths start.
 	Here string
 }
-
-// IsPattern reports whether a directory's name has the characters of a pattern.
-func IsPattern(dir string) bool { return location.IsPattern(dir) }
 
 type InspectRequest struct {
 	Paths

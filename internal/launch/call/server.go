@@ -83,20 +83,8 @@ func (s *Server) StopCalls() {
 // it takes from the counter. The context that it returns ends with the connection, and has ErrGoodbye, io.EOF or a
 // failure as its cause.
 func (s *Server) Start(ctx context.Context, in io.Reader, out io.Writer, progress *atomic.Int64) context.Context {
-	connected, disconnect := context.WithCancelCause(ctx)
+	connected, disconnect := s.link.Follow(ctx, in)
 	// Nobody waits for these goroutines, because a pipe that blocks must not hold up the agent's clean-up.
-	go func() {
-		err := s.link.ReadLines(in, func(news link.News) bool {
-			if news.Goodbye {
-				disconnect(link.ErrGoodbye)
-			}
-			return true
-		})
-		if err == nil {
-			err = io.EOF
-		}
-		disconnect(err)
-	}()
 	go func() {
 		encoder := json.NewEncoder(out)
 		s.link.WriteLines(ctx, func(next link.Line) error {

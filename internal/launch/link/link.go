@@ -118,6 +118,25 @@ func (l *Link) WriteLines(ctx context.Context, write func(Line) error) {
 	_ = heartbeat.Send(ctx, BeatInterval, Line{}, l.outbox, write) // the caller finds out either way
 }
 
+// Follow reads the lines of r on a goroutine of its own, which nobody waits for, because a pipe may block for good. The
+// context ends with the connection, and has ErrGoodbye, io.EOF or a failure as its cause.
+func (l *Link) Follow(ctx context.Context, r io.Reader) (context.Context, context.CancelCauseFunc) {
+	connected, disconnect := context.WithCancelCause(ctx)
+	go func() {
+		err := l.ReadLines(r, func(news News) bool {
+			if news.Goodbye {
+				disconnect(ErrGoodbye)
+			}
+			return true
+		})
+		if err == nil {
+			err = io.EOF
+		}
+		disconnect(err)
+	}()
+	return connected, disconnect
+}
+
 // ReadLines gives the data in r to the session, and the news to hear, until r ends or hear returns false. It then
 // ends the session. It skips what comes before the first line of JSON, which a user's program may have printed.
 func (l *Link) ReadLines(r io.Reader, hear func(News) (more bool)) error {

@@ -14,19 +14,8 @@ func Multiplex(
 	start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.Writer,
 ) (*yamux.Session, context.Context) {
 	l := New(start)
-	connected, disconnect := context.WithCancelCause(context.Background())
-	go func() {
-		err := l.ReadLines(in, func(news News) bool {
-			if news.Goodbye {
-				disconnect(ErrGoodbye)
-			}
-			return !news.Goodbye
-		})
-		if err == nil {
-			err = io.EOF
-		}
-		disconnect(err)
-	}()
+	connected, _ := l.Follow(context.Background(), in)
+	context.AfterFunc(connected, func() { _ = l.received.Close() }) // closing a pipe cannot fail
 	encoder := json.NewEncoder(out)
 	go l.WriteLines(connected, func(next Line) error {
 		_ = encoder.Encode(next) // this fails only if the other end has gone, which reading reports better
