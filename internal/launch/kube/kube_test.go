@@ -179,6 +179,7 @@ func TestEveryFormOfATemplateGivesTheSamePod(t *testing.T) {
 	for _, form := range []string{
 		"metadata: {labels: {app.kubernetes.io/instance: x}}\n" + under("spec", bare+"restartPolicy: Always"),
 		under("spec", bare), "---\napiVersion: v1\nkind: Pod\nmetadata: {name: x}\n" + under("spec", bare) + "---\n",
+		under("spec", bare) + "status: {}",
 		"kind: Job\n" + under("spec", under("template", under("spec", bare))),
 		"\ufeff\r\n" + strings.ReplaceAll(bare, "\n", "\r\n"), string(wide),
 	} {
@@ -192,10 +193,15 @@ func TestATemplateMeansWhatItDoesToKubectl(t *testing.T) {
 	spec, err := specOf(t, Options{Volumes: []string{"emptyDir:1Gi"}}, `
 hostNetwork: yes
 nodeSelector: {day: 2026-01-05}
-volumes: [{name: tmp, hostPath: {path: /mnt/nvme}}, {name: volume-0, emptyDir: {medium: Memory}}]
+volumes:
+- {name: tmp, hostPath: {path: /mnt/nvme}}
+- {name: home, hostPath: {path: /mnt/home}}
+- {name: volume-0, emptyDir: {medium: Memory}}
+- {name: keys, secret: {secretName: keys}}
 containers: [{name: worker, resources: {limits: {memory: 32Gi}}}]`)
 	must(t, err)
 	wantParts(t, spec, `"hostNetwork":true`, `"day":"2026-01-05"`, `{"hostPath":{"path":"/mnt/nvme"},"name":"tmp"}`,
+		`{"hostPath":{"path":"/mnt/home"},"name":"home"}`, `{"name":"keys","secret":{"secretName":"keys"}}`,
 		`{"medium":"Memory","sizeLimit":"1073741824"}`,
 		`"name":"dsort","resources":{"limits":{"memory":"32Gi"},"requests":{"cpu":"500m"}}`)
 	if strings.Contains(spec, "retainKeys") {

@@ -75,6 +75,11 @@ func (j *job) render(ctx context.Context) ([]byte, error) {
 	if err := form.Execute(&text, v); err != nil || custom == nil {
 		return text.Bytes(), err
 	}
+	names := []string{"home", "tmp"}
+	for _, volume := range volumes {
+		names = append(names, volume.Name)
+	}
+	custom.replaceVolumes(names)
 	merged, err := j.merge(ctx, text.Bytes(), custom)
 	if err != nil {
 		return nil, fmt.Errorf("--kube-template %s: %w", v.Template, err)

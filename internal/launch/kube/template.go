@@ -102,8 +102,9 @@ func podIn(o object) (object, error) {
 			return podIn(inner)
 		}
 	}
-	delete(o, "apiVersion")
-	delete(o, "kind")
+	for _, key := range []string{"apiVersion", "kind", "status"} {
+		delete(o, key)
+	}
 	for _, key := range []string{"name", "generateName", "namespace"} {
 		delete(o.child("metadata"), key)
 	}
@@ -131,10 +132,6 @@ func podIn(o object) (object, error) {
 	if own > 1 {
 		return nil, errors.New("several containers stand for dsort's own; give each other one an image")
 	}
-	// A volume has one type, so the template's type takes the place of dsort's.
-	for _, volume := range o.child("spec").items("volumes") {
-		volume["$retainKeys"] = slices.Sorted(maps.Keys(volume))
-	}
 	return o, nil
 }
 
@@ -155,6 +152,16 @@ func (o object) names(r resource) bool {
 
 func (o object) hasVolume(name string) bool {
 	return slices.ContainsFunc(o.child("spec").items("volumes"), func(v object) bool { return v["name"] == name })
+}
+
+// replaceVolumes has the template's type take the place of dsort's in the named volumes, since a volume has one type.
+// kubectl would leave this directive in a volume that the template adds, and the cluster would refuse it.
+func (o object) replaceVolumes(names []string) {
+	for _, v := range o.child("spec").items("volumes") {
+		if name, _ := v["name"].(string); slices.Contains(names, name) {
+			v["$retainKeys"] = slices.Sorted(maps.Keys(v))
+		}
+	}
 }
 
 // harmlessVolumes are the types of volume that are made for the pod, and hostPath, to which no fsGroup is applied.
