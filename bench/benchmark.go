@@ -123,6 +123,7 @@ func (b *benchmark) startAgents(ctx context.Context, check func(int, *cluster.Ag
 	if !serves.Load() {
 		return errors.New("package bench needs main to call bench.Serve first")
 	}
+	b.requestRoom(b.cluster.Kube)
 	err := b.cluster.Start(ctx, slices.Max(listOr(b.Sweep.Workers, 0)), func(i int, a *cluster.Agent) error {
 		dirs, err := b.describeDirs(ctx, a)
 		files := &agentFiles{dirs: dirs, Made: hostdata.Made{Inputs: map[string]hostdata.GenerateRequest{}}}

@@ -4,8 +4,10 @@ import (
 	"io"
 	"slices"
 
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/launch/cluster"
 	"github.com/dsort/dsort/internal/launch/kube"
+	"github.com/dsort/dsort/internal/mem"
 )
 
 // Kube says how to run in Kubernetes, through the system's kubectl. The zero value takes the current context and its
@@ -23,6 +25,7 @@ func (o Options) WriteManifests(w io.Writer) error {
 	}
 	o = o.withDefaults()
 	site := o.site()
+	o.requestRoom(site.Kube)
 	manifests, err := site.Manifests(slices.Max(o.Sweep.Workers))
 	if err == nil {
 		_, err = w.Write(manifests)
@@ -39,6 +42,21 @@ func (o *Options) pods() *kube.Options {
 		Context: o.Kube.Context, Namespace: o.Kube.Namespace, Template: o.Kube.Template, Image: o.Kube.Image,
 		Volumes: o.Kube.Volumes,
 		Memory:  slices.Max(listOr(o.Sweep.Memory, 0)), Threads: slices.Max(listOr(o.Sweep.Threads, 0)),
+	}
+}
+
+// requestRoom has the pods, if any, request the room that the trials take. The options must have been checked, and have
+// their defaults.
+func (o *Options) requestRoom(pods *kube.Options) {
+	if pods == nil {
+		return
+	}
+	need := roomNeeded(sweep(o, nil), func(int) (int, mem.Budget) {
+		return 1, mem.Budget{Memory: kube.DefaultMemory, Threads: 1}
+	})
+	pods.Needs = []disk.Need{{Dirs: listOr(o.Tmp, o.Dirs...), Bytes: need.runs}}
+	if o.Store == "" {
+		pods.Needs = append(pods.Needs, disk.Need{Dirs: o.Dirs, Bytes: need.data})
 	}
 }
 

@@ -14,8 +14,15 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
+// describeDirs counts as free only what the quotas allow, since an acceptance chooses its size by that.
 func describeDirs(ctx context.Context, paths []string) ([]resultfile.Dir, error) {
-	return mounted.DescribeDirs(ctx, paths), nil
+	dirs := mounted.DescribeDirs(ctx, paths)
+	for i, dir := range dirs {
+		if room, err := disk.Room(dir.Path); err == nil { // the space check reports a failure
+			dirs[i].Free = room
+		}
+	}
+	return dirs, nil
 }
 
 func checkSpace(_ context.Context, needs []disk.Need) (call.None, error) {

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,8 @@ type Quota struct {
 	// Either the files may take so many Bytes, or the share KeepFree of their volume must stay free.
 	Bytes    int64
 	KeepFree float64
+	// Sharers counts the hosts whose files are on that volume, as those of a node's pods are. See Divide.
+	Sharers int
 	// Reason tells the user who enforces the quota.
 	Reason string
 }
@@ -28,6 +31,38 @@ type Quota struct {
 func FormatQuotas(quotas []Quota) string {
 	text, _ := json.Marshal(quotas) // the type has nothing that can fail
 	return string(text)
+}
+
+// Divide returns the quotas, with one of Bytes in the place of each count of Sharers: an equal part of the room that is
+// left. It is for the time before any sharer writes, as later no host can tell how much of their parts the others hold.
+func Divide(quotas []Quota) (divided []Quota, _ error) {
+	for _, q := range quotas {
+		sharers := int64(q.Sharers)
+		q.Sharers = 0
+		divided = append(divided, q)
+		if sharers < 2 || len(q.Dirs) == 0 {
+			continue
+		}
+		volume, err := VolumeOf(q.Dirs[0])
+		if err != nil {
+			return nil, err
+		}
+		divided = append(divided, Quota{
+			Dirs: q.Dirs, Bytes: bytesUnder(q.Dirs, volume.Device) + q.free(volume)/sharers,
+			Reason: fmt.Sprintf("%d workers share that disk, and %s", sharers, q.Reason),
+		})
+	}
+	return divided, nil
+}
+
+// Room returns how many more bytes a directory may take, by its volume and the quotas. That is zero if the volume
+// reports no size.
+func Room(dir string) (int64, error) {
+	bounds, err := boundsOf(dir)
+	if len(bounds) == 0 {
+		return 0, err
+	}
+	return slices.MinFunc(bounds, func(a, b bound) int { return cmp.Compare(a.free, b.free) }).free, nil
 }
 
 // bound is the room that a volume, or a quota, leaves in a directory.

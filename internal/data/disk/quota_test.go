@@ -35,9 +35,31 @@ func TestTheSpaceCheckKeepsToQuotas(t *testing.T) {
 			t.Errorf("%+v: got %s, want %s", test.needs, got, test.want)
 		}
 	}
+	if room, err := Room(a); room != 600 || err != nil {
+		t.Errorf("there is room for %d bytes, %v", room, err)
+	}
 	for free, want := range map[int64]int64{300: 200, 100: 0, 50: 50} {
 		if got := (Quota{KeepFree: 0.1}).free(Volume{Size: 1000, Free: free}); got != want {
 			t.Errorf("with %d free: got %d, want %d", free, got, want)
+		}
+	}
+}
+
+func TestSharersDivideTheRoomOnce(t *testing.T) {
+	dirs := []string{t.TempDir()}
+	if err := os.WriteFile(dirs[0]+"/file", make([]byte, 400), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	quotas := []Quota{{Dirs: dirs, Bytes: 1000, Sharers: 3, Reason: "it is full"}, {Sharers: 2}}
+	for range 2 {
+		var err error
+		if quotas, err = Divide(quotas); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv(QuotasVariable, FormatQuotas(quotas))
+		const want = "200 B is free (3 workers share that disk, and it is full)"
+		if got := fmt.Sprint(CheckSpace(Need{Dirs: dirs, Bytes: 201})); !strings.Contains(got, want) {
+			t.Errorf("%+v: got %s", quotas, got)
 		}
 	}
 }

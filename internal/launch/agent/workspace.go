@@ -60,6 +60,12 @@ func (w *workspace) inspect(_ context.Context, request call.InspectRequest) (fac
 	if facts.OnNetworks, err = hostaddr.On(w.Networks); err != nil {
 		return facts, err
 	}
+	if len(w.Quotas) > 0 {
+		facts.Quotas, err = disk.Divide(w.Quotas)
+		if err := errors.Join(err, os.Setenv(disk.QuotasVariable, disk.FormatQuotas(facts.Quotas))); err != nil {
+			return facts, err
+		}
+	}
 	if err := w.expand(); err != nil {
 		return facts, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/data/shared"
@@ -76,6 +77,8 @@ type InspectRequest struct {
 	// SuccessorTimeout is how long the agent keeps its files for a successor, if its connection ends without a goodbye.
 	SuccessorTimeout time.Duration
 	Environment      map[string]string
+	// Quotas are the launcher's, or those in the Facts of the agent before.
+	Quotas []disk.Quota
 	// AccessAdvice, if set, follows every error which says that a permission is lacking.
 	AccessAdvice string
 	// SkipsDirs lists those of Dirs that cannot be used in Facts.Skipped, where they would otherwise be an error.
@@ -103,6 +106,8 @@ type Facts struct {
 	// Missing has those of Paths.Dirs that did not exist, as absolute paths, with the parents that did not either.
 	Missing []string
 	Skipped []SkippedDir
+	// Quotas are those that the agent and its workers keep to. See disk.Divide.
+	Quotas []disk.Quota
 }
 
 // SkippedDir is one of Paths.Dirs that a host cannot use.

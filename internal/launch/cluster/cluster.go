@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -220,8 +219,8 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 		Environment: environment, AccessAdvice: a.Host.AccessAdvice,
 	}
 	request.SkipsDirs = c.LeavesOut
-	if len(a.Host.Quotas) > 0 {
-		request.Environment[disk.QuotasVariable] = disk.FormatQuotas(a.Host.Quotas)
+	if request.Quotas = a.Quotas; request.Quotas == nil {
+		request.Quotas = a.Host.Quotas
 	}
 	if request.SystemTmp && len(request.Tmp) == 0 {
 		request.Tmp = a.Host.TempDirs

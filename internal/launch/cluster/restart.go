@@ -178,6 +178,7 @@ func (c *Cluster) replace(ctx context.Context, a *Agent) error {
 // succeed starts an agent that kills the ones before it, and takes over their files or removes them.
 func (c *Cluster) succeed(ctx context.Context, a *Agent, remove bool) (*Agent, error) {
 	next := &Agent{Host: a.Host, Claims: a.Claims, identity: a.identity, paths: a.paths}
+	next.Quotas = a.Quotas // the other agents have written since its part of a shared disk was set
 	if err := c.startAgent(ctx, next); err != nil {
 		return next, err
 	}

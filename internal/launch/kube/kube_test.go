@@ -68,7 +68,7 @@ func TestFlagsShapeThePod(t *testing.T) {
 	must(t, err)
 	wantParts(t, spec, `"image":"a\": b\n"`, `"sizeLimit":"1073741824"`, `"path":"/mnt/a #b"`, `"storage":"2000000000"`,
 		`"limits":{"cpu":4,"memory":"2048Mi"},`, `"claimName":"books"`,
-		`"requests":{"cpu":4,"ephemeral-storage":1073741824,"memory":"1120Mi"}`)
+		`"requests":{"cpu":4,"ephemeral-storage":1342177280,"memory":"1120Mi"}`)
 	if got := o.Disks(); !slices.Equal(got, []string{"/scratch/0", "/mnt/a #b", "/scratch/2"}) {
 		t.Errorf("the disks are %q", got)
 	}
@@ -114,7 +114,14 @@ func TestQuotasFollowThePodAsItWasAdmitted(t *testing.T) {
 		"containers": [{"name": "dsort", "resources": {"limits": {"ephemeral-storage": "2k"}}, "volumeMounts": [
 			{"name": "a", "mountPath": "/a"}, {"name": "b", "mountPath": "/b"},
 			{"name": "c", "mountPath": "/c"}, {"name": "d", "mountPath": "/d"}]}]}}`), &p))
-	wantParts(t, fmt.Sprint(p.quotas()), "{[/a] 1000 0 ", "{[/a /b] 2000 0 ", "{[/a /b] 0 0.1 ")
+	wantParts(t, fmt.Sprint(sharedBy(3, p.quotas())), "{[/a] 1000 0 0 ", "{[/a /b] 2000 0 0 ", "{[/a /b] 0 0.1 3 ")
+}
+
+func TestATemplateCanDropTheRequestForStorage(t *testing.T) {
+	spec, err := specOf(t, Options{Volumes: []string{"emptyDir:1GB"}},
+		"containers: [{resources: {requests: {ephemeral-storage: null}}}]")
+	must(t, err)
+	wantParts(t, spec, `"requests":{"cpu":"500m","memory":"2144Mi"}`)
 }
 
 func TestTheOpenShiftExampleNamesNoUserOrGroup(t *testing.T) {

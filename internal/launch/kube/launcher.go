@@ -109,7 +109,7 @@ func (j *job) machine(first pod, onItsNode int, shared *relay.Relay) *launcher.M
 	return &launcher.Machine{
 		Name: path.Join(first.Node, fmt.Sprint(j.name, "-", first.Index)), Start: s.start, Grant: grant,
 		WhyEnded:  func(ctx context.Context) string { return j.whyEnded(ctx, *s.latest.Load()) },
-		MayReturn: true, MayPass: mayPass, SharesNode: onItsNode > 1, Quotas: first.Quotas,
+		MayReturn: true, MayPass: mayPass, SharesNode: onItsNode > 1, Quotas: sharedBy(onItsNode, first.Quotas),
 		TempDirs: j.options.scratch(), AccessAdvice: j.options.accessAdvice(),
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/dsort/dsort/internal/data/disk"
 )
 
 const (
@@ -32,6 +34,8 @@ type Options struct {
 	// Memory and Threads are those of each pod's worker.
 	Memory  int64
 	Threads int
+	// Needs are the files of each pod's worker, as far as they are known before the pods exist.
+	Needs []disk.Need
 }
 
 // Check refuses volumes and a template that cannot be used.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,13 +13,15 @@ import (
 )
 
 const (
-	// defaultMemory is a worker's memory if nobody has chosen it. A pod must ask for its memory before it has a node,
+	// DefaultMemory is a worker's memory if nobody has chosen it. A pod must ask for its memory before it has a node,
 	// so the default cannot be a share of the node's.
-	defaultMemory = 2 << 30
+	DefaultMemory = 2 << 30
 	// defaultCPU fits beside the system's own pods on the smallest nodes. A pod without a limit uses all idle cores.
 	defaultCPU = "500m"
 	// agentMemory is what a pod needs beside its worker: its first process, and agents.
 	agentMemory = 96 << 20
+	// programStorage is for the pod's copy of the program, which counts as ephemeral storage too.
+	programStorage = 256 << 20
 	// evictionShare is the kubelet's default for nodefs.available: with less of the node's disk free, it evicts pods.
 	evictionShare = 0.1
 )
@@ -67,7 +71,7 @@ func (o *Options) resources(volumes []volume, custom object) resources {
 	}
 	if o.Memory > 0 || !custom.names(memory) {
 		// As on a host of its own, the worker has half. The rest is for the page cache, which counts against the limit.
-		worker := cmp.Or(o.Memory, defaultMemory)
+		worker := cmp.Or(o.Memory, DefaultMemory)
 		request := (worker+agentMemory-1)>>20 + 1
 		r.Requests[memory] = quantity(fmt.Sprint(request, "Mi"))
 		r.Limits[memory] = quantity(fmt.Sprint(max((2*worker-1)>>20+1, request), "Mi"))
@@ -75,13 +79,36 @@ func (o *Options) resources(volumes []volume, custom object) resources {
 	var onNode int64
 	for _, v := range volumes {
 		if v.Kind == emptyDir && !custom.hasVolume(v.Name) {
-			onNode += v.Size
+			onNode += cmp.Or(v.Size, o.needUnder(v.Mount))
 		}
 	}
 	if onNode > 0 && !custom.names(ephemeral) {
-		r.Requests[ephemeral] = quantity(fmt.Sprint(onNode))
+		r.Requests[ephemeral] = quantity(fmt.Sprint(onNode + programStorage))
 	}
 	return r
+}
+
+// needUnder returns the part of Needs that goes into a directory.
+func (o *Options) needUnder(top string) (bytes int64) {
+	for _, need := range o.Needs {
+		for _, dir := range need.Dirs {
+			if disk.IsWithin(path.Clean(dir), top) {
+				bytes += need.Bytes / int64(len(need.Dirs))
+			}
+		}
+	}
+	return bytes
+}
+
+// sharedBy returns the quotas of a pod on a node that has so many of the Job's pods.
+func sharedBy(pods int, quotas []disk.Quota) []disk.Quota {
+	quotas = slices.Clone(quotas)
+	for i := range quotas {
+		if quotas[i].KeepFree > 0 {
+			quotas[i].Sharers = pods
+		}
+	}
+	return quotas
 }
 
 // quotas returns the bounds past which the kubelet evicts a pod. They come from the pod as it was admitted, and so

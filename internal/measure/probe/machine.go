@@ -135,7 +135,11 @@ func (a *Agent) measure(ctx context.Context, p measureRequest) (result measureme
 		if isNew && (i < len(p.Data.Scratch) || !volume.InMemory()) {
 			m.dirs = append(m.dirs, dir)
 			volumes = append(volumes, volume)
-			m.room = min(m.room, volume.Free/int64(roomParts*p.Neighbours*len(dirs)))
+			room, err := disk.Room(dir)
+			if err != nil {
+				return result, err
+			}
+			m.room = min(m.room, room/int64(roomParts*p.Neighbours*len(dirs)))
 		}
 	}
 	if p.Disk >= len(m.dirs) {
