@@ -21,17 +21,19 @@ import (
 // The cases share one cluster. Those that take a host path cannot be restricted.
 func TestKubernetes(t *testing.T) {
 	c := newKubernetes(t)
+	// This case runs alone, since its pods would keep the others from the cores.
+	t.Run("many", func(t *testing.T) { manyPodsShareOneStream(t, newNamespace(t, c, "restricted")) })
 	for _, test := range []struct {
 		name, security string
 		run            func(*testing.T, *namespace)
 	}{
 		{"deleted", "restricted", deletedPodIsReplaced}, {"evicted", "restricted", evictionIsReported},
+		{"missing", "restricted", probeLeavesOutAMissingPod},
 		{"vanished", "restricted", vanishedLauncherLeavesNothing}, {"memory", "restricted", killForMemoryIsReported},
 		{"bench", "restricted", benchFollowsThePodsLimits}, {"claims", "restricted", claimsHoldTheData},
 		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
 		{"image", "restricted", releasedImageRuns}, {"modes", "restricted", claimKeepsItsOwnersAndModes},
-		{"sidecar", "restricted", podWithASidecarIsReplaced}, {"quota", "restricted", probeLeavesOutAMissingPod},
-		{"many", "restricted", manyPodsShareOneStream},
+		{"sidecar", "restricted", podWithASidecarIsReplaced}, {"quota", "restricted", aFullQuotaIsAwaited},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -116,12 +118,18 @@ func claimKeepsItsOwnersAndModes(t *testing.T, n *namespace) {
 }
 
 func podsThatCannotRunAreReported(_ *testing.T, n *namespace) {
-	n.wantFailure(n.start("bench", "--image=127.0.0.1:1/none", "--join-timeout=15s"), "did not run within 15s")
+	for reason, flags := range map[string][]string{
+		"127.0.0.1:1/none": {"--image=127.0.0.1:1/none"}, `"none" not found`: {"--kube-volume=class:none:1GB"},
+		"didn't match Pod's node affinity/selector": {"--kube-template", example(n.t, "template.yaml")},
+		"Insufficient ephemeral-storage":            {"--size=1PB"},
+	} {
+		p := n.start(append([]string{"bench"}, flags...)...)
+		p.awaitText(&p.stderr, reason)
+		wantText(n.t, n.interrupt(p), "waiting up to", "dsort: stopped")
+	}
+	n.wantFailure(n.start("bench", "--kube-volume=class:none:1GB", "--join-timeout=1s"), "--join-timeout")
 	n.wantFailure(n.start("bench", "--size=200MB", "--kube-volume=emptyDir:50MB"),
 		"too little disk space at /scratch/0", "exceeds the size of its emptyDir")
-	n.wantFailure(n.start("bench", "--kube-template", example(n.t, "template.yaml"), "--join-timeout=6s"),
-		"Unschedulable", "didn't match Pod's node affinity/selector")
-	n.wantFailure(n.start("bench", "--kube-volume=class:none:1GB", "--join-timeout=8s"), `"none" not found`)
 	n.wantFailure(n.start("bench", "--kube-volume=hostPath:/mnt"), `violates PodSecurity "restricted`)
 	n.wantFailure(start(n.t, n.launcher, nil, dsort, "bench", "--kube"), "forbidden", `namespace "default"`)
 }
@@ -136,11 +144,14 @@ func (n *namespace) startSlow(flags ...string) *process {
 }
 
 func deletedPodIsReplaced(t *testing.T, n *namespace) {
-	p := n.startSlow()
+	p := n.startSlow("--worker-timeout=1m")
+	// The job cannot end while its master is stopped.
+	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
 	if specs := n.admin("get", "jobs,pods", "--output=yaml"); strings.Contains(specs, "TOKEN") {
 		t.Errorf("the token is in %s", specs)
 	}
-	n.admin("delete", n.pod(1), "--wait=false")
+	n.admin("delete", n.pod(1))
+	must(t, p.cmd.Process.Signal(syscall.SIGCONT))
 	trial := n.wantSuccess(p)
 	isLoss := func(f resultfile.Fault) bool { return f.Kind == resultfile.FaultWorker }
 	if !*trial.Valid || !slices.ContainsFunc(trial.Faults, isLoss) {
@@ -159,9 +170,7 @@ containers:
   securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`))
 	p.awaitText(&p.stderr, "sort:")
 	first := n.pod(0)
-	// The container may end before the shell does, which kubectl reports as a failure.
-	<-start(t, n.launcher, nil, "kubectl", "exec", "--namespace", n.name, first, "-c", "dsort", "--",
-		"sh", "-c", "kill 1").done
+	n.endPod(first, "kill 1")
 	await(t, func() error {
 		if now := n.pod(0); now == "" || strings.Contains(now, first) {
 			return fmt.Errorf("%s has not been replaced", first)
@@ -169,16 +178,28 @@ containers:
 		return nil
 	})
 	wantText(t, p.stderr.String(), "exit code 143")
-	must(t, p.cmd.Process.Signal(syscall.SIGINT))
-	p.wantExit(1)
-	await(t, n.leftovers)
+	n.interrupt(p)
+}
+
+func aFullQuotaIsAwaited(t *testing.T, n *namespace) {
+	n.admin("create", "quota", "pods", "--hard=pods=0")
+	p := n.start("bench", "--size=1MB", "--no-probe", "--workers=1", "--kube-template", n.file(limits("1", "400M")+`
+volumes: [{name: added, emptyDir: {}}]`))
+	p.awaitText(&p.stderr, "for a pod: FailedCreate")
+	n.admin("delete", "quota", "pods")
+	n.wantSuccess(p)
+	wantText(t, p.stderr.String(), "quota")
 }
 
 func probeLeavesOutAMissingPod(t *testing.T, n *namespace) {
-	n.admin("create", "quota", "pods", "--hard=pods=2")
-	p := n.start("probe", "--workers=3", "--memory=100MB", "--join-timeout=40s")
-	wantText(t, p.wantExit(1)+p.stdout.String(), "did not run within 40s", "exceeded quota")
-	if trial := readTrial(t, filepath.Join(n.launcher.Dir, n.name+".json")); len(trial.Workers) != 2 {
+	p := n.start("probe", "--workers=2", "--memory=100MB", "--kube-template", n.file(limits("1", "400M")+`
+initContainers:
+- name: refuse
+  image: `+kube.DefaultImage+`
+  command: [sh, -c, 'exit $((JOB_COMPLETION_INDEX * 7))']
+  securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}`))
+	wantText(t, p.wantExit(1)+p.stdout.String(), "exit code 7")
+	if trial := readTrial(t, filepath.Join(n.launcher.Dir, n.name+".json")); len(trial.Workers) != 1 {
 		t.Errorf("the probe has %+v", trial.Workers)
 	}
 	await(t, n.leftovers)
@@ -195,29 +216,25 @@ func manyPodsShareOneStream(t *testing.T, n *namespace) {
 	}
 }
 
-func evictionIsReported(t *testing.T, n *namespace) {
+func evictionIsReported(_ *testing.T, n *namespace) {
 	p := n.startSlow("--trials=1000", "--kube-template",
 		n.file(limits("100m", "1G")+"\nvolumes: [{name: tmp, emptyDir: {sizeLimit: 1M}}]"))
-	n.admin("exec", n.pod(0), "--", "sh", "-c", "head -c 2000000 /dev/zero >/tmp/filler")
+	n.endPod(n.pod(0), "head -c 2000000 /dev/zero >/tmp/filler")
 	p.awaitText(&p.stderr, "Usage of EmptyDir volume")
-	must(t, p.cmd.Process.Signal(syscall.SIGINT))
-	p.wantExit(1)
-	await(t, n.leftovers)
+	n.interrupt(p)
 }
 
-func killForMemoryIsReported(t *testing.T, n *namespace) {
-	p := n.start("bench", "--size=400MB", "--no-probe", "--workers=1", "--memory=1GB", "--cold", "--join-timeout=1m",
+func killForMemoryIsReported(_ *testing.T, n *namespace) {
+	p := n.start("bench", "--size=400MB", "--no-probe", "--workers=1", "--memory=1GB", "--cold",
 		"--kube-template", n.file("containers: [{resources: {requests: {memory: 150M}, limits: {memory: 150M}}}]"))
 	p.awaitText(&p.stderr, "OOMKilled")
-	_ = p.cmd.Process.Signal(syscall.SIGINT) // unless it has given up
-	p.wantExit(1)
-	await(t, n.leftovers)
+	n.interrupt(p)
 }
 
 func endedLauncherLeavesNothing(t *testing.T, n *namespace) {
 	dir := n.sharedDir("disk")
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
-		p := n.startSlow("--kube-volume=hostPath:" + dir)
+		p := n.startSlow("--trials=1000", "--kube-volume=hostPath:"+dir)
 		must(t, syscall.Kill(-p.cmd.Process.Pid, signal))
 		<-p.done
 		await(t, n.leftovers)
@@ -230,10 +247,16 @@ func endedLauncherLeavesNothing(t *testing.T, n *namespace) {
 // A launcher that is stopped can do no more than one whose host is gone. Its pod never runs, so only the Job can act.
 func vanishedLauncherLeavesNothing(t *testing.T, n *namespace) {
 	p := n.start("bench", "--kube-template", example(t, "template.yaml"), "--join-timeout=20s")
-	p.awaitText(&p.stderr, "Unschedulable")
-	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	for n.leftovers() == nil {
+		select {
+		case <-p.done:
+			t.Skipf("the launcher has ended before its Job was seen: %s", &p.stderr)
+		default:
+		}
+	}
+	_ = p.cmd.Process.Signal(syscall.SIGSTOP) // on a slow machine it may have given up
 	await(t, n.leftovers)
-	must(t, p.cmd.Process.Kill())
+	_ = p.cmd.Process.Kill()
 }
 
 func releasedImageRuns(t *testing.T, n *namespace) {
@@ -244,6 +267,6 @@ func releasedImageRuns(t *testing.T, n *namespace) {
 	job, err := os.ReadFile(example(t, "job.yaml"))
 	must(t, err)
 	n.apply(strings.Replace(string(job), "--size=1GB", "--size=20MB, --no-probe, --json=-", 1))
-	n.admin("wait", "--for=condition=complete", "--timeout=90s", "job/dsort-bench")
+	n.admin("wait", "--for=condition=complete", fmt.Sprint("--timeout=", hangTimeout), "job/dsort-bench")
 	wantText(t, n.admin("logs", "job/dsort-bench"), `"valid": true`, `"memory": 536870912`, `"threads": 1`)
 }

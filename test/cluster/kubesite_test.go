@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/dsort/dsort/internal/launch/kube"
@@ -116,6 +117,21 @@ func (n *namespace) wantFailure(p *process, reasons ...string) {
 	_, complaint, _ := strings.Cut("\n"+p.wantExit(1), "\ndsort: ")
 	wantText(n.t, complaint, reasons...)
 	must(n.t, n.leftovers())
+}
+
+// interrupt ends a command, and returns its stderr once its Job has gone.
+func (n *namespace) interrupt(p *process) string {
+	n.t.Helper()
+	_ = p.cmd.Process.Signal(syscall.SIGINT) // it may have given up
+	said := p.wantExit(1)
+	await(n.t, n.leftovers)
+	return said
+}
+
+// endPod runs a script that ends a pod. The pod may end before the script does, which kubectl reports as a failure.
+func (n *namespace) endPod(pod, script string) {
+	<-start(n.t, n.launcher, nil, "kubectl", "exec", "--namespace", n.name, pod, "-c", "dsort", "--",
+		"sh", "-c", script).done
 }
 
 func (n *namespace) leftovers() error {
