@@ -27,10 +27,12 @@ import (
 
 const (
 	alpn = "dsort-relay/1"
-	// dialTimeout bounds a connection from one relay to another, with its handshake.
+	// dialTimeout bounds a connection from one relay to another, and a request for the executable.
 	dialTimeout = 10 * time.Second
-	// copyTimeout bounds one download of the executable, and the start of a listener.
+	// copyTimeout bounds one download of the executable.
 	copyTimeout = time.Minute
+	// startTimeout bounds each of the two processes that a listener starts with.
+	startTimeout = time.Minute
 	// maxCopying is far above the machines that download at once. It bounds what strangers to the port can hold.
 	maxCopying = 32
 	// A listener's process inherits its request in this variable, and its ports as these descriptors.
@@ -68,7 +70,7 @@ func StartListener(
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { process.ClosePipes(p.Stdin, p.Stdout) })()
 	token := string(auth.NewToken())
@@ -88,9 +90,16 @@ func StartListener(
 
 // dial is an Opener.
 func (l *Listener) dial(ctx context.Context) (link.Process, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: auth.Token(l.Token).ClientTLS(alpn)}
-	conn, err := dialer.DialContext(ctx, "tcp", l.Address.String())
+	plain, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", l.Address.String())
 	if err != nil {
+		return nil, err
+	}
+	// The kernel has answered for the listener, whose own process may be slow to start.
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	conn := tls.Client(plain, auth.Token(l.Token).ClientTLS(alpn))
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = plain.Close() // a handshake that was canceled has closed it
 		return nil, err
 	}
 	return dialed{conn}, nil
