@@ -16,6 +16,7 @@ import (
 
 	"github.com/dsort/dsort/internal/launch/kube"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/test/testhosts"
 )
 
 // The cases share one cluster. Those that take a host path cannot be restricted.
@@ -206,10 +207,16 @@ initContainers:
 }
 
 func manyPodsShareOneStream(t *testing.T, n *namespace) {
-	p := n.start("bench", "--size=17MB", "--no-probe", "--workers=17", "--memory=64MB", "--transport=tcp",
-		"--worker-timeout=30s", "--kube-template", n.file(limits("1", "400M")))
-	if trial := n.wantSuccess(p); len(trial.Workers) != 17 || !*trial.Valid {
+	const pods = 9
+	p := n.start("bench", "--size=9MB", "--no-probe", fmt.Sprint("--workers=", pods), "--memory=64MB",
+		"--transport=tcp", "--worker-timeout=30s", "--kube-template", n.file(limits("1", "400M")))
+	if trial := n.wantSuccess(p); len(trial.Workers) != pods || !*trial.Valid {
 		t.Errorf("%d workers, valid %v", len(trial.Workers), *trial.Valid)
+	}
+	program, err := os.Stat(dsort)
+	must(t, err)
+	if copies := sent(t, n.launcher, testhosts.First) / program.Size(); copies >= pods {
+		t.Errorf("the launcher has sent %d copies of the program", copies)
 	}
 	if said := p.stderr.String(); strings.Contains(said, "stream of its own") {
 		t.Errorf("the relay was not used: %s", said)

@@ -16,7 +16,7 @@ import (
 const (
 	// maxDirectPods is how many pods get an exec stream each. A stream takes a kubectl of some 20 MB on this host, and
 	// a copy of the program through the API server.
-	maxDirectPods = 16
+	maxDirectPods = 8
 	// podsPerRelay is how many pods of a larger Job share one stream, and are all cut off if that is.
 	podsPerRelay = 64
 	// maxJoining leaves the installer a turn for the relay that the joining pods wait for.
