@@ -19,7 +19,7 @@ import (
 	"github.com/dsort/dsort/test/testhosts"
 )
 
-const applets = "sh sleep uname sha256sum mkdir mktemp head chmod ln mv rm find touch kill wget"
+const applets = "sh sleep uname sha256sum mkdir mktemp head chmod ln mv rm find touch kill timeout wget"
 
 // newKubernetes returns two nodes, and a third host to launch from. Debian's busybox stands in for the stock image.
 func newKubernetes(t *testing.T) *testhosts.Cluster {

@@ -14,9 +14,10 @@ fail() {
 }
 
 # Another host may have the build. Its checksum makes it as good as one from the launcher.
+# Debian's busybox crashes on wget's own option for a timeout.
 download() {
 	[ -n "$url" ] || return
-	http_proxy='' wget -q -t 1 -T 10 -O - "$url" </dev/null 2>/dev/null | head -c "$size" >"$draft"
+	http_proxy='' timeout 15 wget -q -O - "$url" </dev/null 2>/dev/null | head -c "$size" >"$draft"
 	is_build "$draft"
 }
 

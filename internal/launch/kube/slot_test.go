@@ -34,8 +34,8 @@ type simulation struct {
 
 func simulate(t testing.TB, pods int) *simulation {
 	wget, err := exec.LookPath("wget")
-	if err != nil {
-		t.Skip("the pods need wget")
+	if _, timeoutErr := exec.LookPath("timeout"); err != nil || timeoutErr != nil {
+		t.Skip("the pods need wget and timeout")
 	}
 	// The pods must not find the build at its own path.
 	self, err := process.Self()
