@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -98,6 +99,20 @@ func TestAFirstStartIsTriedAgainIfItsFailureMayPass(t *testing.T) {
 
 	c.JoinTimeout = time.Millisecond
 	actor.WantError(t, c.startFirst(t.Context(), &Agent{Host: failOnce(errPassing)}), "dialing", "--join-timeout")
+}
+
+func TestASuccessorKeepsItsPartOfASharedDisk(t *testing.T) {
+	c := &Cluster{Site: Site{Slurm: true}, Note: func(string) {}}
+	dir := t.TempDir()
+	a := &Agent{Host: launcher.Local()}
+	a.Host.Quotas = []disk.Quota{{Dirs: []string{dir}, Bytes: 1000, Sharers: 4}}
+	actor.Must(t, errors.Join(c.startFirst(t.Context(), a), os.WriteFile(dir+"/file", make([]byte, 200), 0o600)))
+	next, err := c.succeed(t.Context(), a, false)
+	actor.Must(t, err)
+	actor.Must(t, errors.Join(a.client.Close(t.Context()), next.client.Close(t.Context())))
+	if len(next.Quotas) != 2 || next.Quotas[1].Bytes != 250 {
+		t.Errorf("the quotas %+v have become %+v", a.Quotas, next.Quotas)
+	}
 }
 
 func TestTheAllowanceOfRestartsRenews(t *testing.T) {
