@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dsort/dsort/internal/auth"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/measure/resultfile"
@@ -110,7 +111,7 @@ func (s *session) writeLoop(ctx context.Context, interval time.Duration) {
 func (m *master) accept(ctx context.Context, listener net.Listener) {
 	var notes atomic.Int64
 	serve := func(conn *tls.Conn) { m.serve(ctx, conn, protocol.IPOf(conn.RemoteAddr())) }
-	protocol.Accept(ctx, listener, m.Token.ServerTLS(protocol.Name), serve, func(err error) {
+	auth.Accept(ctx, listener, m.Token.ServerTLS(protocol.Name), serve, func(err error) {
 		if ctx.Err() == nil && notes.Add(1) <= maxRefusalNotes {
 			m.notef("%v", err)
 		}

@@ -56,7 +56,7 @@ func newBeacon(token auth.Token, ip netip.Addr) (*beacon, error) {
 	b.serving.Go(func() {
 		// The handshake is the whole exchange, and the agent that dials reports any failure.
 		hangUp := func(conn *tls.Conn) { _ = conn.NetConn().Close() }
-		protocol.Accept(ctx, listener, token.ServerTLS(beaconProtocol), hangUp, func(error) {})
+		auth.Accept(ctx, listener, token.ServerTLS(beaconProtocol), hangUp, func(error) {})
 	})
 	return b, nil
 }

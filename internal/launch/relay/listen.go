@@ -19,7 +19,6 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/dsort/dsort/internal/auth"
-	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/link"
 	"github.com/dsort/dsort/internal/launch/process"
@@ -181,7 +180,7 @@ func (r listenRequest) serve(ctx context.Context, relayPort, copyPort net.Listen
 	waiting, stopWaiting := context.WithTimeout(ctx, r.Wait)
 	defer stopWaiting()
 	context.AfterFunc(waiting, func() { _ = relayPort.Close() }) // nobody is left to tell
-	protocol.Accept(waiting, relayPort, auth.Token(r.Token).ServerTLS(alpn), func(conn *tls.Conn) {
+	auth.Accept(waiting, relayPort, auth.Token(r.Token).ServerTLS(alpn), func(conn *tls.Conn) {
 		stopWaiting()
 		Serve(ctx, conn, conn)
 		_ = conn.Close() // each program has had its own report

@@ -1,4 +1,4 @@
-package protocol
+package auth
 
 import (
 	"context"
@@ -8,14 +8,13 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/dsort/dsort/internal/auth"
 )
 
 const (
 	// maxHandshakes bounds what clients that have not shown the token can hold.
-	maxHandshakes = 256
-	acceptPause   = 100 * time.Millisecond
+	maxHandshakes    = 256
+	handshakeTimeout = 10 * time.Second
+	acceptPause      = 100 * time.Millisecond
 )
 
 // Accept calls serve, on a goroutine of its own, with each client that completes a handshake, and tells failed of the
@@ -36,12 +35,13 @@ func Accept(ctx context.Context, listener net.Listener, config *tls.Config, serv
 		handshakes <- struct{}{}
 		serving.Go(func() {
 			secure := tls.Server(socket, config)
-			greeting, cancel := context.WithTimeout(ctx, GreetingTimeout)
+			greeting, cancel := context.WithTimeout(ctx, handshakeTimeout)
 			err := secure.HandshakeContext(greeting)
 			cancel()
 			<-handshakes
 			if err != nil {
-				failed(fmt.Errorf("refused a client at %s: %w", IPOf(socket.RemoteAddr()), auth.Explain(err)))
+				host, _, _ := net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
+				failed(fmt.Errorf("refused a client at %s: %w", host, Explain(err)))
 				_ = socket.Close() // nothing was sent that matters
 				return
 			}
