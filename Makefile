@@ -10,7 +10,7 @@ UNTAGGED = $(shell git log -1 --format=0.0.0+%ct.%h)
 # These packages have assembly, or lie right above it.
 KERNELS := ./extsort ./gensort ./internal/mem ./internal/jobs/mrjob/... ./internal/data/record ./internal/jobs/sortjob ./netshuffle/...
 
-.PHONY: build release test test-long test-noasm test-arm64 test-cluster lint api bench soak results bench-compare
+.PHONY: build release test test-long test-noasm test-arm64 test-cluster lint api reference bench soak results bench-compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=auto -o bin/dsort ./cmd/dsort
@@ -49,6 +49,10 @@ lint:
 # Fails if a public package would break a program that was written against cf02df0, unless CHANGELOG.md lists the name.
 api:
 	$(GO) test -run '^TestAPI' ./test/promises
+
+# Generates docs/reference.md from the help and from the result file's types.
+reference:
+	$(GO) test -count 1 -run TestTheReferenceIs ./cmd/dsort -write-reference
 
 # One package at a time, so that no benchmark disturbs another.
 bench:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -146,12 +147,24 @@ func (b *benchmark) startAgents(ctx context.Context, check func(int, *cluster.Ag
 		return err
 	}
 	b.cluster.NoteEach(func(a *cluster.Agent) (notes []string) {
-		for _, dir := range b.files[a].dirs {
-			notes = append(notes, fmt.Sprint("directory: ", dir))
+		dirs := b.files[a].dirs
+		for _, dir := range dirs {
+			if isUnexpected(dir, dirs) {
+				notes = append(notes, fmt.Sprint("directory: ", dir))
+			}
 		}
 		return notes
 	})
 	return nil
+}
+
+// isUnexpected reports whether one of a host's directories may lack the disk that the user meant it to have. That is so
+// if the user has named a directory on the root file system, or two on one file system.
+func isUnexpected(dir resultfile.Dir, all []resultfile.Dir) bool {
+	isShared := slices.ContainsFunc(all, func(other resultfile.Dir) bool {
+		return other.Mount == dir.Mount && other.Path != dir.Path
+	})
+	return dir.Unmounted || isShared || dir.Mount == "/" && filepath.IsAbs(dir.Given)
 }
 
 func (b *benchmark) describeDirs(ctx context.Context, a *cluster.Agent) ([]resultfile.Dir, error) {

@@ -153,7 +153,7 @@ func (o *Options) checkContest() error {
 	s := o.Sweep
 	switch {
 	case o.Within < 0 || o.Duration < 0:
-		return errors.New("a time is less than zero")
+		return errors.New("--duration and --minute need a time above zero")
 	case o.Duration > 0 && o.Trials > 1:
 		return errors.New("--duration decides the number of trials; drop --trials, or --duration")
 	case o.Within == 0:

@@ -11,12 +11,13 @@ import (
 	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/jobs/sizing"
 	"github.com/dsort/dsort/internal/measure/report/doc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/mem"
 	"github.com/dsort/dsort/netshuffle"
 )
 
 // existingData stands for the user's own files where a kind of record would.
-const existingData gensort.Kind = "input"
+const existingData gensort.Kind = resultfile.OwnInput
 
 // dataset is an input as it lies on the workers' disks.
 type dataset struct {

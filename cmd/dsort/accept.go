@@ -42,11 +42,11 @@ func acceptCommand() *cobra.Command {
 	b.addFlags(flags)
 	b.page.addFlag(flags)
 	flags.Var(flagvalue.Size(&o.Size), "size",
-		"the whole sort's input (default: twice the hosts' memory, as far as the disks have room)")
+		"sort this much in all (default: twice the hosts' memory, as far as the disks have room)")
 	flags.Var(flagvalue.Timeout(&o.Duration, 0), "duration", "repeat the sort for this long, as a burn-in")
 	flags.IntVar(&workers, "workers", 0, "run `N` workers in all (default: 2 here, or one on each host)")
 	o.Transport = bench.AutoTransport
 	flags.Var(flagvalue.Choice(&o.Transport, shufflenet.Transports()...), "transport",
-		"the sort's transport; with tls or tcp, UDP may be closed")
+		"shuffle over this; with tls or tcp, closed UDP is no fault")
 	return cmd
 }

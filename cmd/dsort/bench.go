@@ -78,29 +78,28 @@ sweep every configuration.`,
 	}
 	sweep, flags := &o.Sweep, cmd.Flags()
 	flags.SortFlags = false
-	flags.Var(flagvalue.List(&sweep.Size, "SIZE", flagvalue.ParseSize), "size", "the whole job's input (default 1GB)")
+	flags.Var(flagvalue.List(&sweep.Size, "SIZE", flagvalue.ParseSize), "size", "sort this much in all (default 1GB)")
 	flags.Var(flagvalue.List(&sweep.Data, "KIND", flagvalue.Among(gensort.AllKinds())), "data",
-		"binary, ascii, skew, ascii-skew, teragen, sorted, reversed, few or zipf (default binary)")
+		"generate binary, ascii, skew, ascii-skew, teragen, sorted, reversed, few or zipf records (default binary)")
 	flags.Var(flagvalue.List(&sweep.Workers, "N", flagvalue.ParseInt), "workers",
-		"worker processes in all (default: 2 here, or one on each host)")
+		"run this many workers in all (default: 2 here, or one on each host)")
 	flags.Var(flagvalue.List(&sweep.Transport, "NAME", flagvalue.Among(shufflenet.Transports())), "transport",
-		"quic, tls, tcp (not encrypted), or auto: quic, or tls where the cores cannot fill the links (default auto)")
+		"shuffle over quic, tls or unencrypted tcp; auto is quic unless the links need tls (default auto)")
 	flags.Var(flagvalue.List(&sweep.Compress, "NAME", flagvalue.Among(netshuffle.AllCompressions())), "compress",
-		"auto, none, s2 or zstd (default auto)")
+		"compress the shuffle: none, s2, zstd, or auto while that is faster (default auto)")
 	flags.StringArrayVar(&sorters, "sorter", nil,
-		"time the shell `COMMAND` in place of dsort; it sorts $DSORT_INPUT into $DSORT_OUTPUT on $DSORT_HOSTS. "+
-			"Repeatable; NAME=COMMAND names one, and dsort is dsort itself")
+		"time a shell `COMMAND` that sorts $DSORT_INPUT into $DSORT_OUTPUT; repeat it to compare several, "+
+			"each as NAME=COMMAND or dsort")
 	flags.IntVar(&o.Trials, "trials", 1, "run each configuration `N` times, and report the median")
-	flags.IntVar(&o.Warmup, "warmup", 0, "first run each configuration `N` times more, and discard those")
+	flags.IntVar(&o.Warmup, "warmup", 0, "run each configuration `N` times before the trials, and discard those")
 	flags.Var(flagvalue.Path(&other.binary).Local(), "against",
-		"take turns with the dsort at `PATH`, until it is clear whether this one is slower or --trials (default 100) "+
-			"is spent")
+		"take turns with the dsort at `PATH` until the answer is clear, for at most --trials pairs (default 100)")
 	other.addFlags(flags)
 	b.addFlags(flags)
 	b.addStoreFlag(flags)
 	flags.Var(flagvalue.Paths(&o.Inputs), "input",
-		"sort the data at `PATH`, on storage that all hosts share, and generate none; repeatable")
-	flags.BoolVar(&o.LocalInput, "local-input", false, "each host has its own data at --input")
+		"sort the existing data at `PATH`, which all hosts share; repeatable")
+	flags.BoolVar(&o.LocalInput, "local-input", false, "take --input from each host's own disks")
 	cli.LayoutFlags(flags, &layout)
 	cli.RawFlag(flags, &o.Raw)
 	cli.DiskFlags(flags, &disk)
@@ -113,7 +112,7 @@ sweep every configuration.`,
 	flags.BoolVar(&minute, "minute", false, "find the most data that sorts within 60 s, starting from --size")
 	flags.Var(flagvalue.Timeout(&o.Duration, 0), "duration", "repeat the trials for this long, and report their drift")
 	flags.StringVar(&o.PowerCommand, "power-command", "",
-		"a shell `COMMAND` that prints the whole system's watts, a line for each reading")
+		"read the system's watts from a shell `COMMAND`, one line for each reading")
 	flags.BoolVar(&o.NoProbe, "no-probe", false, "skip measuring the limits of disks, memory and network")
 	flags.BoolVar(&o.Keep, "keep", false,
 		"keep the input and the last output, and print the flags that reuse the input")

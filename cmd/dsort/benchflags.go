@@ -37,8 +37,7 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	o := &b.options
 	b.results.AddFlags(flags)
 	flags.Var(flagvalue.Paths(&o.Dirs).Local(), "dir",
-		"work in a subdirectory of `DIR`, which must exist on each host; for several disks, repeat it or give a "+
-			"pattern such as '/mnt/nvme*' (default .)")
+		"work in `DIR` on each host; for several disks, repeat it or give a pattern like '/mnt/nvme*' (default .)")
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
 	b.resources.AddFlags(flags)
@@ -48,7 +47,7 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 
 func (b *benchFlags) addStoreFlag(flags *pflag.FlagSet) {
 	flags.StringVar(&b.options.Store, "store", "",
-		"keep the input and the output under `s3://BUCKET/PREFIX`; --dir then holds only runs")
+		"keep the input and the output under `s3://BUCKET/PREFIX`, and only runs in --dir")
 }
 
 // settle completes the options, and checks them.

@@ -58,7 +58,7 @@ func compareCommand() *cobra.Command {
 		}),
 	}
 	g.addFlags(cmd.Flags())
-	cmd.Flags().Var(flagvalue.Choice(&format, "csv", "html", "markdown", "table"), "format", "what to write")
+	cmd.Flags().Var(flagvalue.Choice(&format, "csv", "html", "markdown", "table"), "format", "write this format")
 	return cmd
 }
 
@@ -88,7 +88,7 @@ func (g *gate) compareFiles(paths []string, stdin io.Reader) (c compare.Comparis
 
 // readResults reads files that have two sides between them.
 func readResults(paths []string, stdin io.Reader) ([]resultfile.File, error) {
-	const needsNew = "unless the one file is from 'bench --against', an argument is missing: dsort compare OLD NEW"
+	const needsNew = "give OLD and NEW, or one file from 'bench --against'"
 	files := make([]resultfile.File, len(paths))
 	for i, path := range paths {
 		var err error

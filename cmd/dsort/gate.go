@@ -30,7 +30,7 @@ func (g *gate) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&g.strict, "strict", false, "with --threshold, exit 2 if the answer is inconclusive")
 	g.metric = compare.Time
 	flags.Var(flagvalue.Choice(&g.metric, compare.Time, compare.CPU), "metric",
-		"judge the elapsed time, or the CPU time, which a busy machine disturbs less")
+		"gate on the elapsed time, or on the CPU time, which a busy machine disturbs less")
 }
 
 func (g *gate) check() error {

@@ -61,8 +61,9 @@ func (g *genFlags) command() *cobra.Command {
 	flags.BoolVarP(&g.skew, "skew", "s", false, "give keys long shared prefixes")
 	flags.BoolVar(&g.teragen, "teragen", false, "write the records of Hadoop's TeraGen")
 	flags.Var(flagvalue.Choice(&g.Kind, gensort.AllKinds()...), "data",
-		"the `KIND` of records: binary (the default), ascii, skew, ascii-skew, teragen,\nsorted, reversed, few or zipf")
-	flags.IntVar(&g.RecordSize, "record-size", gensort.RecordSize, "`BYTES` in a record")
+		"write records of this `KIND`: binary (the default), ascii, skew, ascii-skew, teragen, sorted, reversed, "+
+			"few or zipf")
+	flags.IntVar(&g.RecordSize, "record-size", gensort.RecordSize, "use records of this many `BYTES`")
 	flags.BoolVarP(&g.checksum, "checksum", "c", false, "print the checksum on standard error")
 	flags.TextVarP(&g.Begin, "begin", "b", gensort.Number{}, "start at record number `N`, of up to 128 bits")
 	flags.IntVarP(&g.Threads, "threads", "t", 0, "generate on at most `N` threads (default: the usable cores)")

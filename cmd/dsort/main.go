@@ -48,16 +48,26 @@ func rootCommand() *cobra.Command {
 		Long: "dsort generates gensort data, sorts it on one machine or hundreds, and reports how close\n" +
 			"each phase came to the hardware's limit. Start with 'dsort bench'.",
 	}
-	root.AddCommand(withMetrics(benchCommand()), withMetrics(acceptCommand()), probeCommand())
-	root.AddCommand(genCommand(), validateCommand(), mrCommand())
-	root.AddCommand(withMetrics(sortCommand()), withMetrics(masterCommand()), workerCommand())
-	root.AddCommand(tokenCommand(), versionCommand())
-	root.AddCommand(reportCommand(), compareCommand(), planCommand())
+	addGroup(root, "Measure:", withMetrics(benchCommand()), withMetrics(acceptCommand()), probeCommand())
+	addGroup(root, "Read results:", reportCommand(), compareCommand(), planCommand())
+	addGroup(root, "Work with data:", genCommand(), withMetrics(sortCommand()), validateCommand(), mrCommand())
+	addGroup(root, "Start a cluster by hand:", withMetrics(masterCommand()), workerCommand(), tokenCommand())
+	root.AddCommand(versionCommand())
+	root.AddCommand(helpTopics()...)
 	addVersionFlag(root)
 	addCompletion(root)
 	cli.ProfileFlags(root)
 	root.SetContext(progress.WithDisplay(context.Background(), live.NewDisplay))
 	return root
+}
+
+// addGroup adds commands that the help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // addCompletion adds cobra's own command, which by itself answers an unknown shell with help text and exit code 0.

@@ -44,8 +44,8 @@ func masterCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.Var(flagvalue.Paths(&master.Job.Inputs), "input",
-		"a file or directory at a `PATH` that all workers share; it may be repeated")
-	flags.Var(flagvalue.Path(&master.Job.Output), "output", "a `DIR` that all workers share, for the partitions")
+		"sort the data at `PATH`, which all workers share; repeatable")
+	flags.Var(flagvalue.Path(&master.Job.Output), "output", "write partitions to `DIR`, which all workers share")
 	flags.BoolVar(&options.Validate, "validate", false, "check the output against the input's checksum")
 	cli.LayoutFlags(flags, &options.Layout)
 	cli.RawFlag(flags, &options.Raw)

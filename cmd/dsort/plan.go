@@ -45,12 +45,13 @@ func planCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.Var(flagvalue.Size(&target.Bytes), "size", "the whole job's input")
+	flags.Var(flagvalue.Size(&target.Bytes), "size", "plan for this much input in all")
 	flags.IntVar(&target.Workers, "workers", 0, "plan for `N` workers (default: as measured)")
-	flags.Var(flagvalue.Size(&target.Memory), "memory", "each worker's memory (default: as measured)")
+	flags.Var(flagvalue.Size(&target.Memory), "memory",
+		"plan for this much memory in each worker (default: as measured)")
 	flags.Var(flagvalue.Rate(&target.DiskRate), "disk-rate",
-		"what each worker's disks together read, or write, like 2GB/s (default: as measured)")
+		"plan for workers whose disks together read or write this, like 2GB/s (default: as measured)")
 	flags.Var(flagvalue.Rate(&target.LinkRate), "link-rate",
-		"each worker's link, like 25Gbit/s (default: as measured)")
+		"plan for links of this rate, like 25Gbit/s (default: as measured)")
 	return cmd
 }

@@ -38,7 +38,7 @@ func probeCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.IntVar(&workers, "workers", 0, "measure `N` workers in all (default: 2 here, or one on each host)")
+	flags.IntVar(&workers, "workers", 0, "run `N` workers in all (default: 2 here, or one on each host)")
 	b.addFlags(flags)
 	b.addStoreFlag(flags)
 	return cmd

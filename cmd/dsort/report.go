@@ -63,7 +63,7 @@ func reportCommand() *cobra.Command {
 			return failUnlessPassed(&files[0])
 		}),
 	}
-	cmd.Flags().Var(flagvalue.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "what to write")
+	cmd.Flags().Var(flagvalue.Choice(&format, slices.Sorted(maps.Keys(formats))...), "format", "write this format")
 	requireFlag(cmd.Flags(), &minimums)
 	return cmd
 }

@@ -16,11 +16,12 @@ func rulesFlags(flags *pflag.FlagSet, rules *bool, pricePerHour *float64, reques
 	flags.BoolVar(rules, "rules", false,
 		"run in the manner of sortbenchmark.org: cold, uncompressed, validated, with start-up and fsync timed")
 	flags.Float64Var(pricePerHour, "price-per-hour", 0,
-		"the whole cluster's `PRICE`, for the cost per TB under --rules")
+		"with --rules, give the cost per TB for a cluster of this hourly `PRICE`")
 	*requests = resultfile.ListPrices
 	flags.Var(flagvalue.Price(&requests.Gets), "price-per-1000-gets",
-		"what that cost adds for a store's GET and HEAD requests")
-	flags.Var(flagvalue.Price(&requests.Puts), "price-per-1000-puts", "and for its PUT, POST and LIST requests")
+		"add this to the cost for a store's GET and HEAD requests")
+	flags.Var(flagvalue.Price(&requests.Puts), "price-per-1000-puts",
+		"add this to the cost for a store's PUT, POST and LIST requests")
 }
 
 func warnOfUnusedPrice(cmd *cobra.Command, o bench.Options) {

@@ -84,9 +84,9 @@ func sortCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.VarP(flagvalue.Path(&job.Output), "output", "o", "the file, directory or stream to write: `OUTPUT`")
+	flags.VarP(flagvalue.Path(&job.Output), "output", "o", "write to `OUTPUT`: a file, a directory or -")
 	flags.VarP(flagvalue.Paths(&dirs), "output-dir", "O",
-		"`DIR` for partitions, instead of -o; repeat it for each disk")
+		"write partitions to `DIR` instead of -o; repeat it for each disk")
 	flags.BoolVar(&job.Validate, "validate", false, "check the output against the input's checksum")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only warnings and errors: no progress and no table")
 	cli.LayoutFlags(flags, &job.Layout)

@@ -28,7 +28,8 @@ type sortHosts struct {
 func (s *sortHosts) addFlags(flags *pflag.FlagSet, job *master.Config) {
 	s.AddFlags(flags)
 	flags.IntVar(&s.workers, "workers", 0, "on a cluster, use `N` workers (default: one on each host)")
-	flags.BoolVar(&s.localInput, "local-input", false, "each host has its own data at INPUT, and its own output")
+	flags.BoolVar(&s.localInput, "local-input", false, "take INPUT from each host's own disks, and "+
+		"write the output there")
 	cli.TimeoutFlags(flags, &job.JoinTimeout, &job.WorkerTimeout)
 	s.launched.Shuffle.AddFlags(flags)
 }

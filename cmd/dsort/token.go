@@ -24,6 +24,6 @@ func tokenCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().Var(flagvalue.Path(&file).Local(), "token-file", "the `FILE` that holds it")
+	cmd.Flags().Var(flagvalue.Path(&file).Local(), "token-file", "keep the secret in `FILE`")
 	return cmd
 }

@@ -33,11 +33,12 @@ type Resources struct {
 // AddFlags adds --memory, --threads and --tmp.
 func (r *Resources) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(flagvalue.Memory(&r.Memory), "memory",
-		"peak memory of one process, at least 64MB (default: half of the host's, shared among its workers)")
+		"limit each worker's memory, to 64MB or more (default: half of the host's, divided among its workers)")
 	flags.IntVar(&r.Threads, "threads", 0,
-		"use `N` threads in each process (default: the usable cores, shared among the host's workers)")
+		"use `N` threads in each worker (default: the host's cores, divided among its workers)")
 	flags.Var(flagvalue.Paths(&r.Tmp).Local(), "tmp",
-		"an existing `DIR` for sorted runs; repeat it for several disks (default: beside the output)")
+		"keep runs in `DIR`; repeat it for several disks (default: beside an output on the host's own disks, or else "+
+			"in $TMPDIR)")
 }
 
 // Check refuses values that no host could use.
@@ -68,33 +69,33 @@ func (s *Shuffle) AddFlags(flags *pflag.FlagSet) {
 	s.Transport = shufflenet.Transports()[0]
 	s.Compress = netshuffle.Auto
 	flags.Var(flagvalue.Choice(&s.Transport, shufflenet.Transports()...), "transport",
-		"auto is quic, or tls where the cores cannot fill the links with quic; tcp is the fastest, and not encrypted")
+		"shuffle over this; tcp is not encrypted, and auto is quic unless the links need tls")
 	flags.Var(flagvalue.Choice(&s.Compress, netshuffle.AllCompressions()...), "compress",
-		"auto compresses only while that makes the job faster")
+		"compress the shuffle; auto does so while that is faster")
 	NetworkFlag(flags, &s.Networks)
 }
 
 // NetworkFlag adds --network.
 func NetworkFlag(flags *pflag.FlagSet, networks *[]string) {
 	flags.StringArrayVar(networks, "network", nil,
-		"the `CIDR|INTERFACE` that carries the shuffle, where hosts have several; repeat it to use more at once")
+		"shuffle over the network `CIDR|INTERFACE`; repeat it to use several at once")
 }
 
 // DiskFlags adds --no-sync, --cold and --stall-timeout.
 func DiskFlags(flags *pflag.FlagSet, job *master.Config) {
-	flags.BoolVar(&job.NoSync, "no-sync", false, "skip the fsync that otherwise comes before success")
+	flags.BoolVar(&job.NoSync, "no-sync", false, "do not fsync the output")
 	flags.BoolVar(&job.Cold, "cold", false,
-		"evict the input first, keep data out of the page cache, and exit 1 unless it is seen to pass the disks")
+		"bypass the page cache, and exit 1 unless the data passes the disks")
 	flags.Var(flagvalue.Timeout(&job.StallTimeout, protocol.DefaultStallTimeout), "stall-timeout",
-		"how long a disk may make no progress while a task waits for it")
+		"give up on a disk or a store that makes no progress for this long")
 }
 
 // TimeoutFlags adds a master's --join-timeout and --worker-timeout.
 func TimeoutFlags(flags *pflag.FlagSet, join, worker *time.Duration) {
 	flags.Var(flagvalue.Timeout(join, protocol.DefaultJoinTimeout), "join-timeout",
-		"how long to wait for the workers, or for a lost one to come back")
+		"wait this long for workers to join, or for a lost one to come back")
 	flags.Var(flagvalue.Timeout(worker, protocol.DefaultWorkerTimeout), "worker-timeout",
-		"how long a worker, or the master, may send nothing before it counts as lost")
+		"take a worker or the master for lost if it is silent for this long")
 }
 
 // ForceFlag adds --force.

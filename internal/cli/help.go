@@ -19,10 +19,11 @@ var flagGroups = []struct{ title, names string }{
 	{"Where it runs", strings.Join(launcherFlags, " ") + " listen advertise network token-file"},
 	{"Kubernetes", strings.Join(kubeFlags, " ")},
 	{"Memory and storage", "memory threads tmp store cold warm no-sync keep local-input"},
-	{"Records", "record-size key key-size key-offset"},
-	{"Comparing and accepting", "warmup against threshold strict require label no-probe metrics"},
-	{"Contests", "rules minute duration power-command price-per-hour price-per-1000-gets price-per-1000-puts"},
+	{"Records", "record-size key key-size key-offset raw"},
+	{"Gating", "against threshold metric time-limit strict warmup"},
+	{"Reporting", "require duration no-probe label metrics"},
 	{"Failures", "state join-timeout worker-timeout stall-timeout"},
+	{"Contests", "rules minute power-command price-per-hour price-per-1000-gets price-per-1000-puts"},
 }
 
 // groupHelp makes the help of root, and of the commands below it, show flags in groups.

@@ -38,17 +38,18 @@ func (h *Hosts) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&h.site.Slurm, "slurm", false, "start workers on the nodes of this Slurm allocation")
 	flags.BoolVar(&h.inKube, "kube", false, "start each worker in a pod of the current Kubernetes cluster")
 	flags.Var(flagvalue.Paths(&h.site.RemoteBinaries).Local(), "remote-binary",
-		"a `FILE` with this program, built for hosts of another system or architecture; repeatable")
+		"run the build of dsort in `FILE` on hosts of its system and architecture; repeatable")
 	o := &h.options
-	flags.StringVar(&o.Context, "kube-context", "", "the kubeconfig context, by `NAME` (default: the current one)")
-	flags.StringVar(&o.Namespace, "kube-namespace", "", "the namespace, by `NAME` (default: the context's)")
+	flags.StringVar(&o.Context, "kube-context", "", "use the kubeconfig context `NAME` (default: the current one)")
+	flags.StringVar(&o.Namespace, "kube-namespace", "", "use the namespace `NAME` (default: the context's)")
 	flags.StringArrayVar(&o.Volumes, "kube-volume", nil,
-		"a `VOLUME` for each pod: emptyDir[:SIZE], hostPath:DIR, class:NAME:SIZE, or claim:NAME for one that all "+
+		"give each pod a `VOLUME`: emptyDir[:SIZE], hostPath:DIR, class:NAME:SIZE, or claim:NAME, which all "+
 			"share at /mnt/NAME; repeatable (default emptyDir)")
 	flags.Var(flagvalue.Path(&o.Template).Local(), "kube-template",
-		"a YAML `FILE` to merge into each pod, such as tolerations")
+		"merge the YAML in `FILE` into each pod")
 	flags.StringVar(&o.Image, "image", "",
-		"the pods' `IMAGE`: any with sh, or dsort's own (default "+kube.DefaultImage+")")
+		"run the pods in `IMAGE`, which needs sh and sha256sum, or must be named dsort and hold this "+
+			"version (default "+kube.DefaultImage+")")
 	flags.BoolVar(&h.DryRun, "dry-run", false, "print the Kubernetes manifests, and run nothing")
 }
 

@@ -12,9 +12,9 @@ import (
 
 // LayoutFlags adds the flags that describe a record.
 func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
-	flags.IntVar(&layout.Size, "record-size", record.Gensort.Size, "`BYTES` in a record")
-	flags.IntVar(&layout.KeySize, "key-size", record.Gensort.KeySize, "`BYTES` in a key")
-	flags.IntVar(&layout.KeyOffset, "key-offset", record.Gensort.KeyOffset, "`BYTES` before the key")
+	flags.IntVar(&layout.Size, "record-size", record.Gensort.Size, "use records of this many `BYTES`")
+	flags.IntVar(&layout.KeySize, "key-size", record.Gensort.KeySize, "use a key of this many `BYTES`")
+	flags.IntVar(&layout.KeyOffset, "key-offset", record.Gensort.KeyOffset, "skip this many `BYTES` before the key")
 	var keys []string
 	addKey := func(text string) (_ []string, err error) {
 		if flags.Changed("key-size") || flags.Changed("key-offset") {
@@ -24,8 +24,8 @@ func LayoutFlags(flags *pflag.FlagSet, layout *record.Layout) {
 		return append(keys, text), err
 	}
 	flags.Var(flagvalue.New(&keys, "keyArray", addKey, shellescape.QuoteCommand), "key",
-		"a typed key, `OFFSET:TYPE[:desc]`; it repeats, the first weighing most. TYPE is bytesN, "+
-			"u8, i8, or u16 to u64, i16 to i64, f32 or f64 followed by le or be: 8:i64le:desc")
+		"order by a typed key, `OFFSET:TYPE[:desc]`; repeat it to break ties. TYPE is bytesN, u8, i8, or one of "+
+			"u16 to u64, i16 to i64, f32 and f64 followed by le or be")
 	for _, name := range []string{"key-size", "key-offset"} {
 		flagvalue.Intercept(flags.Lookup(name), func(text string) (string, error) {
 			if layout.Key != "" {

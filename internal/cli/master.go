@@ -33,7 +33,7 @@ type Master struct {
 // AddFlags adds the flags that all masters have.
 func (m *Master) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&m.Job.Listen, "listen", "",
-		"`HOST:PORT` for workers to join at (default: a free port of every interface)")
+		"listen for workers at `HOST:PORT` (default: a free port of every interface)")
 	TimeoutFlags(flags, &m.Job.JoinTimeout, &m.Job.WorkerTimeout)
 	tokenFlag(flags, &m.TokenFile)
 	ForceFlag(flags, &m.Job.Force)
@@ -43,7 +43,7 @@ func (m *Master) AddFlags(flags *pflag.FlagSet) {
 
 func tokenFlag(flags *pflag.FlagSet, file *string) {
 	flags.Var(flagvalue.Path(file).Local(), "token-file",
-		"`FILE` with the shared secret (default: $"+auth.Env+", else dsort/token in the config directory)")
+		"read the shared secret from `FILE` (default: $"+auth.Env+", else dsort/token in the config directory)")
 }
 
 // Run prints the address for workers and then their IPs, and ends with the phase table on stderr.

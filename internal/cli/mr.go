@@ -55,7 +55,7 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.VarP(flagvalue.Path(&c.master.Job.Output), "output", "o", "`DIR` for the output")
+	flags.VarP(flagvalue.Path(&c.master.Job.Output), "output", "o", "write the output to `DIR`")
 	flags.IntVar(&c.master.Job.Workers, "workers", 0,
 		"use `N` worker processes (default: none but this one, or one on each host)")
 	flags.IntVar(&c.reducers, "reducers", 0, "write `N` files (default: as many as the workers can write at once)")
@@ -64,10 +64,11 @@ func MapReduceCommand(job mrjob.Job, program, short string) *cobra.Command {
 			"give each file a range of keys, and pad the names, so that name order is key order")
 	}
 	flags.Var(flagvalue.New(&job.Encoding, "NAME", text.ParseEncoding, text.Encoding.String), "encoding",
-		"the text's encoding, by its IANA name or an alias, where a file has no byte order mark; "+
+		"decode files without a byte order mark as this IANA encoding; "+
 			text.Binary+" takes any bytes")
 	flags.Var(flagvalue.Size(&c.splitSize), "split-size",
-		"the input of one call of the job's Map (default: 16MB to 64MB)")
+		"cut files into splits of this size, one for each call of Map; compressed files stay whole "+
+			"(default: up to 64MB)")
 	c.hosts.AddFlags(flags)
 	c.resources.AddFlags(flags)
 	c.master.AddFlags(flags)

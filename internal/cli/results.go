@@ -42,7 +42,7 @@ func (r *Results) AddFlags(flags *pflag.FlagSet) {
 	r.flags = flags
 	flags.Var(flagvalue.Path(&r.Path).Local(), "json",
 		"write the result to `FILE`; with - it goes to stdout, and all else to stderr")
-	flags.StringVar(&r.Label, "label", "", "label this result with `TEXT`")
+	flags.StringVar(&r.Label, "label", "", "store `TEXT` as a label for this result")
 }
 
 // Check refuses, before any work, a result file that could not be written, or would replace one of

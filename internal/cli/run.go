@@ -99,9 +99,12 @@ func Arguments(least, most int) cobra.PositionalArgs {
 		synopsis := strings.TrimSuffix(cmd.UseLine(), " [flags]")
 		switch {
 		case len(args) < least:
-			return fmt.Errorf("an argument is missing: %s", synopsis)
+			// The operands follow the command's name, in their order.
+			operands := strings.Fields(strings.Replace(cmd.Use, " [flags]", "", 1))[1:]
+			missing := strings.TrimSuffix(operands[len(args)], "...")
+			return fmt.Errorf("%s is missing; usage: %s", strings.ReplaceAll(missing, "|", " or "), synopsis)
 		case len(args) > most:
-			return fmt.Errorf("%q is an argument too many: %s", args[most], synopsis)
+			return fmt.Errorf("unexpected argument %q; usage: %s", args[most], synopsis)
 		}
 		return nil
 	}

@@ -33,16 +33,16 @@ func WorkerCommand(kinds ...job.Type) *cobra.Command {
 	flags := cmd.Flags()
 	inputs := &pathList{flags: flags}
 	flags.VarP(flagvalue.EachPath(inputs.add), "input", "I",
-		"this worker's input `DIR`; several files or directories may follow")
+		"sort the files in `DIR`; more files or directories may follow")
 	flags.VarP(flagvalue.Paths(&config.Outputs), "output", "O",
-		"`DIR` for this worker's output; repeat it for several disks")
-	flags.StringVar(&config.Listen, "listen", "", "`HOST:PORT` for its peers (default: a free port)")
+		"write this worker's partitions to `DIR`; repeat it for several disks")
+	flags.StringVar(&config.Listen, "listen", "", "listen for peers at `HOST:PORT` (default: a free port)")
 	flags.StringVar(&config.Advertise, "advertise", "",
-		"the `HOST` by which peers reach it (default: the address from which it reached the master)")
+		"have peers connect to `HOST` (default: the address from which the master was reached)")
 	flags.Var(flagvalue.Timeout(&config.JoinTimeout, protocol.DefaultJoinTimeout), "join-timeout",
-		"how long to wait for the master to start or, if it keeps a --state, to come back")
+		"wait this long for the master to start or, if it has --state, to come back")
 	flags.Var(flagvalue.Timeout(&config.StallTimeout, protocol.DefaultStallTimeout), "stall-timeout",
-		"how long a directory may take to answer; after joining, the master's --stall-timeout applies")
+		"wait this long for a directory; the master's value applies once the worker has joined")
 	NetworkFlag(flags, &config.Networks)
 	tokenFlag(flags, &tokenFile)
 	resources.AddFlags(flags)

@@ -126,7 +126,8 @@ func checkDistinct(files []File) error {
 
 func reachedTwice(path, earlier string) error {
 	if earlier == path {
-		return fmt.Errorf("input %s is reached through two inputs, so its data would count twice; name it once", path)
+		return fmt.Errorf("input %s is named twice, or lies in a directory that is an input too, "+
+			"so its data would count twice; name it once", path)
 	}
 	return fmt.Errorf("input %s is the same as %s, so its data would count twice; name it once", path, earlier)
 }

@@ -85,7 +85,7 @@ type Config struct {
 // Settings returns what is known of a job before any worker has joined.
 func (config Config) Settings(alone bool) resultfile.Settings {
 	settings := resultfile.Settings{
-		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: "input",
+		Job: config.Planner.Kind().Name, Workers: config.Workers, Data: resultfile.OwnInput,
 		Transport: string(config.Transport.OrFirst()), Compress: string(config.Compress),
 		Sync: !config.NoSync, Cold: config.Cold, Shared: config.Output != "",
 		InStore: location.IsObject(config.Output) || slices.ContainsFunc(config.Inputs, location.IsObject),

@@ -102,7 +102,7 @@ func (w *Worker) connect(ctx context.Context, dial Dialer) (*protocol.Conn, prot
 	}
 }
 
-var errSuperseded = errors.New("the master that answers has been followed by another")
+var errSuperseded = errors.New("the master that answers has been replaced by a newer one")
 
 // greet says hello, and returns the welcome or the end that answers it.
 func (w *Worker) greet(

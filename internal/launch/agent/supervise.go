@@ -65,7 +65,7 @@ func supervise(ctx context.Context, w call.WorkRequest, locks []*os.File, note f
 		case !died:
 			return call.WorkAnswer{}, err
 		case deaths > w.Restarts:
-			return call.WorkAnswer{}, fmt.Errorf("the worker died %d times, lastly with: %w", deaths, err)
+			return call.WorkAnswer{}, fmt.Errorf("the worker died %d times; the last error was: %w", deaths, err)
 		}
 		note(fmt.Sprintf("worker process %d died (%v); starting it again", pid, err))
 	}

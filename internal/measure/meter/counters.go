@@ -21,7 +21,7 @@ type DiskCounters struct {
 	Written int64 `json:"written_bytes"`
 	// WaitSeconds is how long at least one of its calls was under way.
 	WaitSeconds float64 `json:"wait_seconds"`
-	// These are the kernel's counts for the device.
+	// DeviceRead, DeviceWritten and BusySeconds are the kernel's counts for the device.
 	DeviceRead    int64   `json:"device_read_bytes,omitempty"`
 	DeviceWritten int64   `json:"device_written_bytes,omitempty"`
 	BusySeconds   float64 `json:"busy_seconds,omitempty"`

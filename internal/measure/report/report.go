@@ -17,7 +17,7 @@ func Table(w io.Writer, files ...resultfile.File) error { return document(files)
 // Markdown writes the same report as GitHub-flavoured Markdown.
 func Markdown(w io.Writer, files ...resultfile.File) error { return document(files).WriteMarkdown(w) }
 
-// document is the report for reading from top to bottom, with the verdict last and any sheet first.
+// document is the report for reading from top to bottom, with any sheet first.
 func document(files []resultfile.File) doc.Doc {
 	if len(files) != 1 {
 		return compare.HistoryDoc(compare.Histories(files))
@@ -46,8 +46,12 @@ func body(f *resultfile.File) doc.Doc {
 	if several(all) {
 		detail.Heading = doc.Heading{Title: "Median trial. " + detail.Heading.Title}
 	}
-	return slices.Concat(d, doc.Doc{detail.Heading}, detail.Tables,
-		doc.Doc{slices.Concat(detail.Facts, detail.Verdict)})
+	// Workers on one host differ little, so a terminal spares the lines unless some of them had trouble.
+	if t := all[0].Typical(); isUneventful(t) {
+		detail.Tables = doc.Doc{phaseTable(t)}
+		detail.Facts = slices.Insert(detail.Facts, 0, workersFact(t))
+	}
+	return slices.Concat(d, doc.Doc{detail.Heading, detail.Verdict}, detail.Tables, doc.Doc{detail.Facts})
 }
 
 // Overview is the part of a report on the whole file: its probes, and its trials if there are several.
@@ -66,7 +70,7 @@ func Overview(f *resultfile.File) doc.Doc {
 
 // several reports whether there is more than one trial.
 func several(all []resultfile.Series) bool {
-	return len(all) > 1 || len(all) == 1 && len(all[0].Good)+len(all[0].Failed) > 1
+	return len(all) > 1 || len(all) == 1 && all[0].Count() > 1
 }
 
 // Detail is the part of a report on one trial.

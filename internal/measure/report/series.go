@@ -134,8 +134,7 @@ func sweepFacts(all []resultfile.Series) doc.Facts {
 		return facts
 	}
 	facts = append(facts, doc.Fact{Label: "Output", Text: "validated in " + english.Plural(valid, "trial", "")})
-	// Another sorter's start-up is always timed, so only --rules makes the rules a question for it.
-	if slices.ContainsFunc(all, func(s resultfile.Series) bool { return !s.IsDsort() && !s.Rules }) {
+	if !all[0].Rules {
 		return facts
 	}
 	return append(facts, doc.Fact{Label: "Rules", Text: rulesVerdict(unmet)})

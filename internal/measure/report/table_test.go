@@ -66,7 +66,7 @@ func TestOneTrial(t *testing.T) {
 		"0 node0:/data/out 9.30 17.00 108 10,000,000 11,000,000 390 MB 2.00 GB 2.00 GB",
 		"1 node1:/data/out 500 MB 500 MB 1 eth0 10 Gbit/s",
 		"compression ratio 4.00", "10.0% in output", "valid: 20,000,000 records",
-		"not met: compression was allowed, start-up was not timed Verdict: took 10.0 s;", "(22%)", "!TB/min")
+		"!Rules", "fsync Verdict: took 10.0 s;", "(22%)", "!TB/min")
 }
 
 func TestRowsAddUpToTheTotal(t *testing.T) {

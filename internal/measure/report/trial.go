@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/dsort/dsort/internal/data/record"
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/criteria"
 	"github.com/dsort/dsort/internal/measure/describe"
@@ -81,7 +82,7 @@ func trialFacts(t *resultfile.Trial) doc.Facts {
 	if t.Settings.IsSort() {
 		add("Output", validationText(t), "")
 	}
-	if t.Settings.IsSort() && (t.Settings.IsDsort() || t.Settings.Rules) {
+	if t.Settings.Rules {
 		add("Rules", rulesText(t), "")
 	}
 	add("Counters", countersText(t.Counters), "")
@@ -99,7 +100,9 @@ func transportText(t *resultfile.Trial) string {
 
 // layoutFacts says how a sort has cut its input into records, so that a wrong default does not go unseen.
 func layoutFacts(s resultfile.Setup) doc.Facts {
-	if !s.IsSort() || s.RecordSize <= 0 {
+	isGensorts := s.Data != resultfile.OwnInput && s.Key == "" && s.KeyOffset == 0 &&
+		s.RecordSize == record.Gensort.Size && s.KeySize == record.Gensort.KeySize
+	if !s.IsSort() || s.RecordSize <= 0 || isGensorts {
 		return nil
 	}
 	key := fmt.Sprintf("a %d-byte key at offset %d", s.KeySize, s.KeyOffset)

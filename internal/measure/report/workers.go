@@ -141,6 +141,24 @@ func workerTables(t *resultfile.Trial) doc.Doc {
 	return doc.Doc{work, network}
 }
 
+// isUneventful reports whether a trial's few workers shared one host, and none lost a task or a packet.
+func isUneventful(t *resultfile.Trial) bool {
+	const fewWorkers = 2
+	return t.Settings.IsDsort() && t.Failure() == "" && len(t.Workers) == fewWorkers &&
+		!slices.ContainsFunc(t.Workers, func(w resultfile.Worker) bool {
+			return !w.Host.Loopback || w.Retries+w.Restarts > 0 || w.LostPackets+w.DroppedPackets > 0
+		})
+}
+
+// workersFact stands for the tables of an uneventful trial's workers.
+func workersFact(t *resultfile.Trial) doc.Fact {
+	peak := calc.Max(t.Workers, func(w resultfile.Worker) float64 { return float64(w.PeakRSS) })
+	read := calc.Sum(t.Workers, func(w resultfile.Worker) float64 { return float64(w.DiskReadBytes) })
+	written := calc.Sum(t.Workers, func(w resultfile.Worker) float64 { return float64(w.DiskWriteBytes) })
+	return doc.Fact{Label: "Workers", Text: fmt.Sprintf("peak memory %s each; from the disks %s, and to them %s",
+		doc.Bytes(peak), doc.Bytes(read), doc.Bytes(written))}
+}
+
 func hardwareFacts(workers []resultfile.Worker) doc.Facts {
 	const most = 3
 	kinds := doc.Few(describe.Hardware(workers), most, "more kinds")

@@ -29,7 +29,7 @@ type Counters struct {
 	FetchSeconds float64 `json:"fetch_seconds,omitempty"`
 
 	Store meter.StoreCounters  `json:"store,omitzero"`
-	Disks []meter.DiskCounters `json:"disks,omitempty"` // in the order of Worker.Disks
+	Disks []meter.DiskCounters `json:"disks,omitempty"` // in the order of the worker's disks
 }
 
 // Add adds so many times other to c.
@@ -108,7 +108,7 @@ type Timeline struct {
 type Energy struct {
 	Joules          float64      `json:"joules"`
 	RecordsPerJoule float64      `json:"records_per_joule"`
-	Source          EnergySource `json:"source"`
+	Source          EnergySource `json:"source"` // "rapl" or "power-command"
 }
 
 // EnergySource says what was measured.

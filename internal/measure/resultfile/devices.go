@@ -13,7 +13,8 @@ type Dir struct {
 	Mount      string `json:"mount,omitempty"`
 	Device     string `json:"device,omitempty"`
 	FileSystem string `json:"file_system,omitempty"`
-	// ID is as in Disk. Size and Free are the file system's bytes before the benchmark.
+	// ID is the same for all workers that share the disk. Size and Free are the file system's bytes before the
+	// benchmark.
 	ID   string `json:"id,omitempty"`
 	Size int64  `json:"size,omitempty"`
 	Free int64  `json:"free,omitempty"`

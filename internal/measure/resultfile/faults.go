@@ -5,14 +5,14 @@ import "slices"
 // Fault is something that failed during a trial, and what that cost.
 type Fault struct {
 	At     float64   `json:"at"`
-	Kind   FaultKind `json:"kind"`
+	Kind   FaultKind `json:"kind"`             // "master", "worker", "stall", "disk" or "task"
 	Worker *int      `json:"worker,omitempty"` // index into Trial.Workers
 	Detail string    `json:"detail,omitempty"`
 	// DamagedAt is present if a block of a run failed its checksum. It is the worker that held the run.
 	DamagedAt *int `json:"damaged_at,omitempty"`
 	// Outage is the seconds until the master, or the worker, was back. It is zero if there was no return.
 	Outage float64 `json:"outage_seconds,omitempty"`
-	// These count the tasks that were started again between this fault and the next.
+	// RedoneTasks and RedoneBytes count the tasks that were started again between this fault and the next.
 	RedoneTasks int   `json:"redone_tasks,omitempty"`
 	RedoneBytes int64 `json:"redone_bytes,omitempty"`
 }

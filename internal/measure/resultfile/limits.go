@@ -31,7 +31,7 @@ type Limits struct {
 	Paths    []PathLimit  `json:"paths,omitempty"`
 	Unsteady []Unsteady   `json:"unsteady,omitempty"`
 	Uplink   *Uplink      `json:"uplink,omitempty"`
-	// Only the first worker of each host has these two.
+	// Only the first worker of each host has Obstacles and Arrivals.
 	Obstacles []Obstacle `json:"obstacles,omitempty"`
 	Arrivals  []Arrivals `json:"arrivals,omitempty"`
 }
@@ -53,9 +53,9 @@ func (r *DiskRates) Add(other DiskRates) {
 // DiskLimits is one disk's rates while the worker's other disks were measured too.
 type DiskLimits struct {
 	Path string `json:"path"`
-	ID   string `json:"id"` // as in Disk
+	ID   string `json:"id"` // the same for all workers that share the disk
 	DiskRates
-	// These are the disk's best rates while the worker's other disks were idle.
+	// ReadAlone and WriteAlone are the disk's best rates while the worker's other disks were idle.
 	ReadAlone  float64 `json:"read_alone,omitempty"`
 	WriteAlone float64 `json:"write_alone,omitempty"`
 }

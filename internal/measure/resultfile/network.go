@@ -2,7 +2,7 @@ package resultfile
 
 // PathLimit is what a worker received from one host, in a round in which no host sent to more than one other.
 type PathLimit struct {
-	From string  `json:"from"` // a Host.Address
+	From string  `json:"from"` // the Host.Address of a peer
 	Rate float64 `json:"rate"`
 	// Round counts from 1, and is the same for the paths that were measured together.
 	Round int `json:"round,omitempty"`
@@ -27,7 +27,7 @@ type Uplink struct {
 
 // Obstacle is a TCP connection to a peer that did not work.
 type Obstacle struct {
-	To  string `json:"to"`  // a Host.Address
+	To  string `json:"to"`  // the Host.Address of a peer
 	Via string `json:"via"` // the worker's own interface
 	// FullSize says that small packets passed both ways, and the peer's full-size packets did not arrive.
 	FullSize bool `json:"full_size,omitempty"`
@@ -35,7 +35,7 @@ type Obstacle struct {
 
 // Arrivals counts the UDP packets that came from one host while the network was idle.
 type Arrivals struct {
-	From string `json:"from"` // a Host.Address
+	From string `json:"from"` // the Host.Address of a peer
 	Via  string `json:"via"`  // the worker's own interface
 	// Sent and Arrived count small packets.
 	Sent    int `json:"sent"`

@@ -61,12 +61,13 @@ type Trial struct {
 	Started  string   `json:"started,omitempty"` // RFC 3339
 	Records  int64    `json:"records"`
 	Bytes    int64    `json:"bytes"`
-	Seconds  float64  `json:"seconds"`
+	// Seconds runs from the joining of the last worker, or with --rules from their launch, to the last commit.
+	Seconds float64 `json:"seconds"`
 
 	// TransportReason is present if Settings.Transport was chosen by --transport auto, and says why.
 	TransportReason string `json:"transport_reason,omitempty"`
 
-	// These three are present when the output was validated.
+	// Valid, Checksum and DuplicateKeys are present if the output was validated.
 	Valid         *bool  `json:"valid,omitempty"`
 	Checksum      string `json:"checksum,omitempty"`
 	DuplicateKeys *int64 `json:"duplicate_keys,omitempty"`
@@ -109,7 +110,7 @@ type Trial struct {
 	Faults     []Fault  `json:"faults,omitempty"`
 	// Damage says where the wrong bytes of an invalid output were found, as far as that could be told.
 	Damage []Damage `json:"damage,omitempty"`
-	Error  *string  `json:"error"`
+	Error  *string  `json:"error"` // why the trial failed, or null
 
 	// Outputs has each worker's part of an invalid output, for the search for Damage.
 	Outputs []OutputPart `json:"-"`
@@ -118,9 +119,12 @@ type Trial struct {
 // Fail records why the trial failed.
 func (t *Trial) Fail(err error) { t.Error = new(err.Error()) }
 
+// OwnInput is Settings.Data for a job on the user's own files.
+const OwnInput = "input"
+
 // Settings is what was asked for.
 type Settings struct {
-	Job        string `json:"job,omitempty"` // "sort", or the name of a MapReduce job
+	Job        string `json:"job,omitempty"` // "sort", "probe", or the name of a MapReduce job
 	Workers    int    `json:"workers"`
 	Data       string `json:"data"`      // a generated kind, or "input" for the user's own files
 	Transport  string `json:"transport"` // "none" within one process
@@ -129,12 +133,12 @@ type Settings struct {
 	Cold       bool   `json:"cold"`
 	Rules      bool   `json:"rules"`
 	Memory     int64  `json:"memory"`  // of the worker with the least
-	Threads    int    `json:"threads"` // likewise
+	Threads    int    `json:"threads"` // of the worker with the fewest
 	Shared     bool   `json:"shared_storage,omitempty"`
 	RecordSize int    `json:"record_size,omitempty"`
 	KeySize    int    `json:"key_size,omitempty"`
 	KeyOffset  int    `json:"key_offset,omitempty"`
-	// Sorter is the name of the program that sorted. Without --sorter it is empty, which means Dsort.
+	// Sorter is the name of the program that sorted. Without --sorter it is empty, which means dsort.
 	Sorter string `json:"sorter,omitempty"`
 	// Key is the values of --key, between commas. KeySize is then the total size of those keys.
 	Key          string  `json:"key,omitempty"`
@@ -292,7 +296,7 @@ type Task struct {
 	Start   float64   `json:"start"`
 	End     float64   `json:"end"`
 	Bytes   int64     `json:"bytes"`
-	Outcome Outcome   `json:"outcome"`
+	Outcome Outcome   `json:"outcome"` // "done", "failed" or "dropped"
 }
 
 // Outcome is how an attempt ended.

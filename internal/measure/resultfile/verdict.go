@@ -12,9 +12,9 @@ import (
 // Verdict says what held a trial back.
 type Verdict struct {
 	Cause Cause `json:"cause"`
-	// Workers and Device name the culprit. Both are absent when all workers share the limit alike.
-	Workers []int  `json:"workers,omitempty"` // indexes into Trial.Workers
-	Device  string `json:"device,omitempty"`  // a directory as the user gave it, or an interface
+	// Workers, which are indexes, and Device name the culprit. Both are absent when all workers share the limit alike.
+	Workers []int  `json:"workers,omitempty"`
+	Device  string `json:"device,omitempty"` // a directory as the user gave it, or an interface
 	// Reason is a sentence without its full stop. Advice continues it, and is empty if nothing would help much.
 	Reason string `json:"reason,omitempty"`
 	Advice string `json:"advice,omitempty"`
