@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dsort/dsort/bench/internal/testsize"
 	"github.com/dsort/dsort/internal/launch/cluster"
@@ -27,7 +28,8 @@ func (b *benchmark) accept(ctx context.Context, hasSize bool) error {
 	g = g.withoutCutOff()
 	b.Sweep.Workers = []int{len(g.workers)}
 	b.groups[len(g.workers)] = g
-	size, caveat := testsize.Choose(g.describe())
+	// A burn-in's trials must be so long that its result file has room for them all.
+	size, caveat := testsize.Choose(g.describe(), b.Duration/maxBurnInWorkers*time.Duration(len(g.workers)))
 	if hasSize {
 		caveat = testsize.Caveat(g.describe(), slices.Max(b.Sweep.Size), "--size says so")
 	} else {
@@ -118,12 +120,17 @@ func (b *benchmark) noteAbsent() {
 	if !b.cluster.LeavesOut {
 		return
 	}
-	for _, a := range slices.Concat(b.cluster.Agents, b.cluster.LeftOut) {
+	all := slices.Concat(b.cluster.Agents, b.cluster.LeftOut)
+	lacksDirs := map[*launcher.Machine]bool{} // which is then why all of the host's agents have failed
+	for _, a := range all {
+		lacksDirs[a.Host] = lacksDirs[a.Host] || a.HasNoDirs()
+	}
+	for _, a := range all {
 		var absent []resultfile.Absence
 		for _, skipped := range a.Skipped {
 			absent = append(absent, resultfile.Absence{Dir: skipped.Dir, Reason: skipped.Reason})
 		}
-		if err := a.Failure(); err != nil && !a.HasNoDirs() {
+		if err := a.Failure(); err != nil && !lacksDirs[a.Host] {
 			absence := resultfile.Absence{Reason: process.OneLine(err.Error())}
 			if files := b.files[a]; files != nil {
 				absence.Dir = resultfile.DirNamedIn(files.dirs, absence.Reason)

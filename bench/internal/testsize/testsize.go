@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/report/doc"
@@ -24,9 +25,9 @@ const (
 	least       = 1e6
 )
 
-// Choose returns the bytes that some probed workers are to sort together. If memory could hide that many, the caveat
-// says why they are not more.
-func Choose(workers []resultfile.Worker) (bytes int64, caveat string) {
+// Choose returns the bytes that some probed workers are to sort together, so that the sort takes leastTime or more. If
+// memory could hide that many, the caveat says why they are not more.
+func Choose(workers []resultfile.Worker, leastTime time.Duration) (bytes int64, caveat string) {
 	// Workers with the same file system share its room.
 	sharers := map[string]float64{}
 	for _, w := range workers {
@@ -52,7 +53,12 @@ func Choose(workers []resultfile.Worker) (bytes int64, caveat string) {
 			}
 		}
 	}
-	each := max(min(wanted, room, inTime), least)
+	// A sort takes no less than reading and writing its data once, on the fastest host.
+	lasting := leastTime.Seconds() * calc.Max(workers, func(w resultfile.Worker) float64 {
+		l := w.Probed()
+		return calc.Ratio(l.DiskRead*l.DiskWrite, l.DiskRead+l.DiskWrite)
+	})
+	each := max(min(max(min(wanted, inTime), lasting), room), least)
 	bytes = int64(each/least) * least * int64(len(workers))
 	if each >= wanted {
 		return bytes, ""

@@ -3,6 +3,7 @@ package testsize
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/internal/measure/resultfile/resulttest"
@@ -27,9 +28,18 @@ func TestTheSizeIsTwiceTheMemoryAsFarAsRoomAndTimeAllow(t *testing.T) {
 		for i := range workers {
 			c.change(&workers[i])
 		}
-		got, caveat := Choose(workers)
+		got, caveat := Choose(workers, 0)
 		if got != c.want || !strings.Contains(caveat, c.caveat) || (caveat == "") != (c.caveat == "") {
 			t.Errorf("%s: got %d and %q", name, got, caveat)
 		}
+	}
+}
+
+func TestABurnInsTrialsLastAsLongAsAsked(t *testing.T) {
+	workers := resulttest.Accepted(4).Survey.Before
+	bytes, _ := Choose(workers, time.Hour)
+	each, l := float64(bytes)/4, workers[0].Limits
+	if seconds := each/l.DiskRead + each/l.DiskWrite; seconds < 3599 || seconds > 3600 {
+		t.Errorf("%d bytes take %v s", bytes, seconds)
 	}
 }

@@ -28,7 +28,7 @@ func ParseSize(text string) (int64, error) {
 	case err != nil || !size.IsInt64():
 		return 0, fmt.Errorf("%q is not a size; write it like 100MB, 1.5GB or 64MiB", text)
 	case !strings.ContainsFunc(text, unicode.IsLetter):
-		return 0, fmt.Errorf("size %q needs a unit, such as %sMB", text, text)
+		return 0, fmt.Errorf("size %q needs a unit, such as MB or GB", text)
 	}
 	return size.Int64(), nil
 }

@@ -52,6 +52,7 @@ func Judge(f resultfile.File, minimums []Minimum) *resultfile.Acceptance {
 	j.findUnlike()
 	j.findUnlikeLinks()
 	j.findSlowAllToAll()
+	j.findSlowTransports()
 	j.applyMinimums()
 	j.checkEvidence()
 	j.checkLinksWereMeasured()
@@ -128,6 +129,11 @@ func (j *judge) has(n *hardware.Node, device string, kinds ...resultfile.Finding
 	return slices.ContainsFunc(kinds, func(kind resultfile.FindingKind) bool {
 		return j.named[place{kind, n.Name, device}]
 	})
+}
+
+// hasAny reports whether there is a finding of one of the kinds.
+func (j *judge) hasAny(kinds ...resultfile.FindingKind) bool {
+	return slices.ContainsFunc(j.Findings, func(f resultfile.Finding) bool { return slices.Contains(kinds, f.Kind) })
 }
 
 func (j *judge) warn(format string, args ...any) {

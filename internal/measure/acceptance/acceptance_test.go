@@ -137,6 +137,34 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 			f.Trials[0].Workers[3].Limits.Disks[1].DiskRead *= 3
 			f.Trials[0].Workers[3].Limits.Disks[1].DiskWrite *= 3
 		},
+		"drift node001; drift node002; drift node003; drift node004; drift node005; drift " +
+			"node006": func(f *resultfile.File) {
+			for _, w := range f.Survey.After {
+				w.Limits.Compute *= 0.3
+			}
+		},
+		"drift node005":                  func(f *resultfile.File) { f.Survey.After[4].Limits.Memory /= 10 },
+		"unlike-host node005":            always(func(w workers) { w[4].Host.Memory -= w[4].Host.Memory / 32 }),
+		"slow-link node002 eth0 receive": always(func(w workers) { w[1].Limits.QUIC /= 20 }),
+		"slow-disk node001 /data/a":      always(func(w workers) { w[0].Limits.Disks[0].DiskMixed /= 20 }),
+		"slow-disk node003 /data/a read": always(func(w workers) { // which is in order alone
+			w[2].Limits.Disks[0].ReadAlone = w[2].Limits.Disks[0].DiskRead
+			slowDown(w[2], 0, 0.2, 1)
+		}),
+		"unlike-host node005 /data/a; unlike-host node006 /data/a": always(func(w workers) {
+			for _, slow := range w[:4] {
+				slowDown(slow, 0, 1, 0.2)
+			}
+		}),
+		"packet-loss node004 eth0 send": func(f *resultfile.File) { f.Trials[0].Workers[3].LostPackets = 1e5 },
+		"packet-loss node004 eth0": func(f *resultfile.File) {
+			f.Survey.After[3].Limits.LinkErrors.CarrierChanges = 2
+		},
+		"packet-loss node005 eth0 receive": func(f *resultfile.File) {
+			f.Survey.Before[0].Limits.LinkErrors.DamagedFrames = 1e6 // from before the test
+			f.Survey.After[0].Limits.LinkErrors.DamagedFrames = 1e6
+			f.Survey.After[4].Limits.LinkErrors.DamagedFrames = 500
+		},
 		"drift node003":               func(f *resultfile.File) { f.Survey.After[2].Limits.Compute /= 5 },
 		"unlike-host node004 /data/a": always(func(w workers) { w[3].Dirs[0].Free /= 100 }),
 		"unlike-host node[005-006]": always(func(w workers) { // since all the other links are slow
@@ -189,6 +217,34 @@ func TestDisksThatAllCollapseAreOneFinding(t *testing.T) {
 	}
 }
 
+func TestDisksWhoseCachesFillPassIfTheyKeepThePromise(t *testing.T) {
+	f := resulttest.Accepted(4)
+	for _, w := range f.Survey.After {
+		slowDown(w, 0, 1, 0.5)
+	}
+	if a := acceptance.Judge(f, []acceptance.Minimum{atLeast("disk_write", 1e6)}); !a.Passed || len(a.Warnings) != 1 {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestABurnInThatSlowsDownEarlyFailsBesideOtherFindings(t *testing.T) {
+	slowLink := &resultfile.Verdict{Cause: resultfile.CauseLink, Workers: []int{3}, Device: "eth0"}
+	for want, verdict := range map[string]*resultfile.Verdict{
+		"drift node004 eth0": slowLink, "drift": {Cause: resultfile.CauseDsort},
+	} {
+		f := resulttest.Accepted(4)
+		f.Survey.Absent = []resultfile.Absence{{Host: "node005", Reason: "no route"}}
+		f.Trials[0].BurnIn = 3600
+		slow := f.Trials[0]
+		slow.Seconds *= 3
+		slow.Verdict = verdict
+		f.Trials = append(f.Trials, slices.Repeat([]resultfile.Trial{slow}, 11)...)
+		if got := summaries(acceptance.Judge(f, nil)); !slices.Equal(got, []string{"unreachable node005", want}) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestAnUplinkPassesOnlyIfItIsAsPromised(t *testing.T) {
 	f := resulttest.Accepted(40)
 	always(func(w workers) { resulttest.ShareUplink(w, 0, 20, 25e9/8) })(&f)
@@ -213,7 +269,7 @@ func TestAPassNeedsEveryStep(t *testing.T) {
 		"a slow link on a busy host": always(func(w workers) {
 			resulttest.EachPath(w, func(from, _ int, p *resultfile.PathLimit) {
 				if from == 2 {
-					p.Rate /= 10
+					p.Rate /= 2
 					p.CPUBound = true
 				}
 			})

@@ -13,7 +13,8 @@ import (
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
-// A disk that reads and writes at fastFactor times its peers' rates is not like them.
+// A disk that reads and writes at fastFactor times its peers' rates is not like them. Nor is one that is far
+// faster in one direction, as it is when most of its peers are slow.
 const fastFactor = 1.6
 
 // onDisk starts a finding on one of a node's directories, or on all of them if given is empty.
@@ -53,11 +54,17 @@ func (j *judge) findMissingDisks() {
 	for _, given := range givenDirs(nodes) {
 		having := calc.Filter(nodes, func(n *hardware.Node) bool { return n.Dir(given).Path != "" })
 		j.findUnmounted(given, having)
+		var lacking []resultfile.Finding
 		for _, n := range nodes {
-			if n.Dir(given).Path == "" && 2*len(having) >= len(nodes) && len(n.Drives) < usualDisks {
-				j.addMissing(n, given, "there is no such directory, which %d of %d hosts have", len(having), len(nodes))
+			if n.Dir(given).Path == "" && 2*len(having) >= len(nodes) && len(n.Drives) < usualDisks &&
+				!j.has(n, given, resultfile.MissingDisk) {
+				f := onDisk(resultfile.MissingDisk, n, given)
+				f.Reason += fmt.Sprintf("there is no such directory, which %d of %d hosts have", len(having),
+					len(nodes))
+				lacking = append(lacking, f)
 			}
 		}
+		j.addAlike(lacking)
 	}
 	inMemory := calc.Filter(nodes, func(n *hardware.Node) bool { return n.Limits.NoDevice })
 	for _, n := range nodes {
@@ -133,10 +140,18 @@ func (j *judge) findSlowDisks() {
 		if slow := under(slowShare, reading, writing); len(slow) > 0 {
 			j.add(withRates(onDisk(resultfile.SlowDisk, s.Node, s.Drive.Path), "its peers manage", slow...))
 		}
+		if mixed := s.Drive.Rates.DiskMixed; mixed > 0 && mixed < farUnderShare*s.Together.DiskMixed {
+			f := onDisk(resultfile.SlowDisk, s.Node, s.Drive.Path)
+			f.Measured = mixed
+			f.Expected = s.Together.DiskMixed
+			f.Reason += fmt.Sprintf("reads and writes at once at %s, where its peers manage %s", rateText(f.Measured),
+				rateText(f.Expected))
+			j.add(f)
+		}
 		// Only the rates of all disks at once count here. A disk that was measured again by itself may have had more.
 		reading.measured = s.Drive.Rates.DiskRead
 		writing.measured = s.Drive.Rates.DiskWrite
-		if len(under(fastFactor, reading, writing)) == 0 {
+		if len(under(fastFactor, reading, writing)) == 0 || len(under(1/farUnderShare, reading, writing)) < 2 {
 			f := withRates(onDisk(resultfile.UnlikeHost, s.Node, s.Drive.Path), "its peers manage", reading, writing)
 			f.Reason += "; check that the right disk is mounted there"
 			j.add(f)

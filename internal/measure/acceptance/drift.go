@@ -21,6 +21,11 @@ var (
 	networkKinds = append([]resultfile.FindingKind{resultfile.SlowUplink}, hostNetworkKinds...)
 )
 
+// hasSlowFlows reports whether a finding explains why all of a node's flows are slow.
+func (j *judge) hasSlowFlows(n *hardware.Node) bool {
+	return j.has(n, anyDevice, hostNetworkKinds...) || j.has(n, n.Interface, resultfile.Drift)
+}
+
 func (j *judge) closingProbe() *hardware.Cluster { return hardware.Probed(j.file.Surveyed().After) }
 
 // findDrift names what was in order at the start, and was not later: in the closing probe, or in the trials.
@@ -33,10 +38,13 @@ func (j *judge) findDrift() {
 		}
 		j.findCollapses(closing)
 		j.findThrottledCPUs(closing.probed)
+		j.findCrowdedDisks(closing)
+		j.findLinkErrors(closing.probed)
 	}
 	for _, s := range j.file.Series() {
 		trials := s.InOrder(j.file)
 		j.findSlowedDisks(trials)
+		j.findLossUnderLoad(trials)
 		j.findSlowedTrials(trials)
 	}
 }
@@ -80,14 +88,18 @@ func (j *judge) findCollapses(closing *judge) {
 		for _, d := range calc.Filter(n.Drives, func(d *hardware.Drive) bool { return d.Path == path }) {
 			slow := under(collapsedShare, shortfall{resultfile.Reading, s.Read.Rate, d.Rates.DiskRead},
 				shortfall{resultfile.Writing, s.Write.Rate, d.Rates.DiskWrite})
-			if len(slow) > 0 {
+			// Many drives write faster for as long as their cache lasts. If all do, a minimum decides.
+			if len(slow) == 1 && slow[0].direction == resultfile.Writing && s.Write.Share() >= slowShare &&
+				j.least("disk_write") > 0 {
+				j.warn("disks write far more slowly after the sort, as drives do once their caches are full")
+			} else if len(slow) > 0 {
 				byDevice[path] = append(byDevice[path], withRates(onDisk(resultfile.Drift, n, path), against, slow...))
 			}
 		}
 	}
 	for _, n := range j.probed.Nodes {
 		link, isKnown := j.laterLinks[n.Name]
-		if !isKnown || j.has(n, anyDevice, hostNetworkKinds...) || j.has(n, n.Interface, resultfile.Drift) {
+		if !isKnown || j.hasSlowFlows(n) {
 			continue
 		}
 		slow := under(collapsedShare, shortfall{resultfile.Sending, link.Send, n.Limits.TCPSend},
@@ -128,82 +140,55 @@ func (j *judge) closingLinks() map[string]fabric.Link {
 	return links
 }
 
-// findThrottledCPUs names the hosts whose cores have lost much of their speed, against their start and their peers.
+// findThrottledCPUs names the hosts whose cores or memory have lost much of their speed.
 func (j *judge) findThrottledCPUs(closing *hardware.Cluster) {
-	// Hosts under one kernel have the same processors, and differ only in their luck.
-	before, after := map[string]float64{}, map[string]float64{}
-	for _, n := range j.probed.Nodes {
-		before[n.KernelID()] = max(before[n.KernelID()], n.Limits.Compute)
+	compute := func(l resultfile.Limits) float64 { return l.Compute }
+	j.findSlowedKernels(closing, compute, collapsedShare, "its cores compute at %s of their speed; check their cooling")
+	// Hosts that share a kernel also share the memory's rate, as their luck has it.
+	if len(bestByKernel(closing.Nodes, compute)) == len(closing.Nodes) {
+		j.findSlowedKernels(closing, func(l resultfile.Limits) float64 { return l.Memory }, farUnderShare,
+			"it copies in memory at %s of its rate; check its memory modules")
 	}
-	for _, n := range closing.Nodes {
-		after[n.KernelID()] = max(after[n.KernelID()], n.Limits.Compute)
-	}
+}
+
+// findSlowedKernels names the hosts with a rate that is under a share of both their start and their peers. If the peers
+// have slowed too, as when a room's cooling fails, the rate must be far under its start.
+func (j *judge) findSlowedKernels(
+	closing *hardware.Cluster, rateOf func(resultfile.Limits) float64, share float64, format string,
+) {
+	const allSlowedShare = 0.4
+	before, after := bestByKernel(j.probed.Nodes, rateOf), bestByKernel(closing.Nodes, rateOf)
 	peers := calc.UsualRate(slices.Collect(maps.Values(after)))
+	var findings []resultfile.Finding
 	for _, n := range closing.Nodes {
-		rate, expected := after[n.KernelID()], min(before[n.KernelID()], peers)
-		if rate > 0 && rate < collapsedShare*expected {
-			j.add(resultfile.Finding{
-				Kind: resultfile.Drift, Hosts: []string{n.Name}, Measured: rate, Expected: expected,
-				Reason: fmt.Sprintf("%s: after the sort its cores compute at %s of their speed; check their cooling",
-					n.Name, doc.Percent(rate/expected)),
+		rate, start := after[n.KernelID()], before[n.KernelID()]
+		if rate > 0 && (rate < share*min(start, peers) || rate < min(share, allSlowedShare)*start) {
+			findings = append(findings, resultfile.Finding{
+				Kind: resultfile.Drift, Hosts: []string{n.Name}, Measured: rate, Expected: start,
+				Reason: fmt.Sprintf("%s: after the sort "+format, n.Name, doc.Percent(rate/start)),
 			})
 		}
 	}
+	j.addAlike(findings)
 }
 
-// findSlowedDisks names the disks that were slow only under the load of the trials. A disk counts if it lagged in two
-// trials in a row, or by very much in one: behind its peers, or behind its own first trial.
-func (j *judge) findSlowedDisks(trials []*resultfile.Trial) {
-	const veryLow = 0.4
+// findCrowdedDisks names the disks that are in order alone, and far too slow beside the host's others in both probes.
+func (j *judge) findCrowdedDisks(closing *judge) {
 	type disk struct{ host, path string }
-	lagged := map[disk]bool{}
-	for i, paces := range hardware.Paces(trials) {
-		for _, p := range paces {
-			n, d, share := p.Node, disk{p.Node.Name, p.Drive.Path}, p.Share()
-			lags := share < collapsedShare
-			isNamed := j.has(n, d.path, resultfile.SlowDisk, resultfile.MissingDisk, resultfile.Drift) ||
-				j.has(n, anyDevice, resultfile.SlowCPU)
-			if lags && (lagged[d] || p.OfPeers < veryLow) && !isNamed {
-				f := onDisk(resultfile.Drift, n, d.path)
-				f.Expected = p.Drive.Rates.DiskRead
-				f.Measured = share * f.Expected
-				f.Reason += fmt.Sprintf("in trial %d it worked at %s of its pace, which was in order before",
-					i+1, doc.Percent(share))
-				j.add(f)
-			}
-			lagged[d] = lags
+	crowded := func(s hardware.Standing) []shortfall {
+		return under(farUnderShare, shortfall{resultfile.Reading, s.Drive.Rates.DiskRead, s.Together.DiskRead},
+			shortfall{resultfile.Writing, s.Drive.Rates.DiskWrite, s.Together.DiskWrite})
+	}
+	later := map[disk]bool{}
+	for _, s := range closing.standings() {
+		later[disk{s.Node.Name, s.Drive.Path}] = len(crowded(s)) > 0
+	}
+	for _, s := range j.standings() {
+		if slow := crowded(s); len(slow) > 0 && later[disk{s.Node.Name, s.Drive.Path}] &&
+			!j.has(s.Node, anyDevice, resultfile.SlowDisk) {
+			f := onDisk(resultfile.SlowDisk, s.Node, s.Drive.Path)
+			f.Reason += "beside the host's other disks it "
+			j.add(withRates(f, "its peers manage", slow...))
 		}
-	}
-}
-
-// findSlowedTrials looks at trials that took far longer than the first ones, with no part to explain it so far.
-func (j *judge) findSlowedTrials(trials []*resultfile.Trial) {
-	const longer, farLonger, leastThird = 1.25, 1.5, 2
-	if len(j.Findings) > 0 || len(trials) < 3 || trials[0].BurnIn <= 0 {
-		return
-	}
-	seconds := func(t *resultfile.Trial) float64 { return t.Seconds }
-	third := len(trials) / 3
-	start := calc.Median(trials[:third], seconds)
-	for i, t := range trials[1:] {
-		found := t.Judged()
-		if found.Cause != resultfile.CauseLink || len(found.Workers) == 0 ||
-			found.Summary() != trials[i].Judged().Summary() || min(t.Seconds, trials[i].Seconds) < longer*start {
-			continue
-		}
-		j.add(resultfile.Finding{
-			Kind: resultfile.Drift, Hosts: hostsOf(t, found.Workers...), Device: found.Device,
-			Reason: fmt.Sprintf("trials %d and %d were held back by %s", i+1, i+2, found.Reason),
-		})
-	}
-	last := trials[len(trials)-third:]
-	if end := calc.Median(last, seconds); len(j.Findings) == 0 && third >= leastThird && end >= farLonger*start &&
-		hardware.Disturbance(last...) < hardware.Disturbed {
-		rate := float64(trials[0].Bytes)
-		j.add(resultfile.Finding{
-			Kind: resultfile.Drift, Measured: calc.Ratio(rate, end), Expected: calc.Ratio(rate, start),
-			Reason: fmt.Sprintf("the last third of the trials took %s each, where the first third took %s; "+
-				"the last was held back by %s", doc.Duration(end), doc.Duration(start), last[third-1].Judged().Reason),
-		})
 	}
 }

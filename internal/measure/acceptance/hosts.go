@@ -32,13 +32,10 @@ func (j *judge) findSlowCPUs() {
 				humanize.FtoaWithDigits(quota, 2), humanize.FtoaWithDigits(cores, 2))
 		}
 	}
-	// Hosts under one kernel have the same processors and memory, and differ only in their luck. The probe takes each
-	// of these rates only once, so the better of the two probes counts.
-	compute, copying := map[string]float64{}, map[string]float64{}
-	for _, n := range slices.Concat(hardware.Probed(j.file.FirstProbe()).Nodes, j.closingProbe().Nodes) {
-		compute[n.KernelID()] = max(compute[n.KernelID()], n.Limits.Compute)
-		copying[n.KernelID()] = max(copying[n.KernelID()], n.Limits.Memory)
-	}
+	// The probe takes each of these rates only once, so the better of the two probes counts.
+	both := slices.Concat(hardware.Probed(j.file.FirstProbe()).Nodes, j.closingProbe().Nodes)
+	compute := bestByKernel(both, func(l resultfile.Limits) float64 { return l.Compute })
+	copying := bestByKernel(both, func(l resultfile.Limits) float64 { return l.Memory })
 	usualCompute := calc.UsualRate(slices.Collect(maps.Values(compute)))
 	usualCopying := calc.UsualRate(slices.Collect(maps.Values(copying)))
 	for _, n := range nodes {
@@ -54,15 +51,24 @@ func (j *judge) findSlowCPUs() {
 	}
 }
 
+// bestByKernel returns the best of a rate under each kernel. The hosts under one kernel have the same processors and
+// memory, and differ only in their luck.
+func bestByKernel(nodes []*hardware.Node, rateOf func(resultfile.Limits) float64) map[string]float64 {
+	best := map[string]float64{}
+	for _, n := range nodes {
+		best[n.KernelID()] = max(best[n.KernelID()], rateOf(n.Limits))
+	}
+	return best
+}
+
 // trait is something in which hosts should be alike. Its value is empty for a host that has no say.
 type trait struct {
 	name, device string
 	value        func(*hardware.Node) string
 }
 
-// amount returns a trait's value for a number. Amounts within a few percent of the usual one count as that.
-func amount(nodes []*hardware.Node, of func(*hardware.Node) int64) func(*hardware.Node) string {
-	const tolerance = 0.04
+// amount returns a trait's value for a number. Amounts within a tolerance of the usual one count as that.
+func amount(nodes []*hardware.Node, tolerance float64, of func(*hardware.Node) int64) func(*hardware.Node) string {
 	usual := usualRate(nodes, func(n *hardware.Node) float64 { return float64(of(n)) })
 	return func(n *hardware.Node) string {
 		switch own := float64(of(n)); {
@@ -92,13 +98,17 @@ func scarcity(nodes []*hardware.Node, dirOf func(*hardware.Node) resultfile.Dir)
 }
 
 func (j *judge) traits() []trait {
+	// One memory module of 32 is 3%. Drives of one class differ by a few percent between makers.
+	const ofMemory, ofDisks = 0.01, 0.04
 	nodes := j.probed.Nodes
 	all := []trait{
 		{"system", "", func(n *hardware.Node) string { return doc.Join("/", n.OS, n.Arch) }},
 		{"kernel", "", func(n *hardware.Node) string { return n.Kernel }},
 		{"processor", "", func(n *hardware.Node) string { return n.CPU }},
 		{"number of cores", "", func(n *hardware.Node) string { return positive(n.Processors) }},
-		{"memory", "", amount(nodes, func(n *hardware.Node) int64 { return cmp.Or(n.UsableMemory, n.Memory) })},
+		{"memory", "", amount(nodes, ofMemory, func(n *hardware.Node) int64 {
+			return cmp.Or(n.UsableMemory, n.Memory)
+		})},
 		{"link speed", "", func(n *hardware.Node) string {
 			if n.LinkSpeed <= 0 || j.has(n, anyDevice, resultfile.SlowLink) {
 				return ""
@@ -121,7 +131,7 @@ func (j *judge) traits() []trait {
 		}
 		all = append(all,
 			trait{"file system", given, func(n *hardware.Node) string { return dirOf(n).FileSystem }},
-			trait{"size", given, amount(nodes, func(n *hardware.Node) int64 { return dirOf(n).Size })},
+			trait{"size", given, amount(nodes, ofDisks, func(n *hardware.Node) int64 { return dirOf(n).Size })},
 			trait{"free space", given, scarcity(nodes, dirOf)},
 			trait{"model", given, func(n *hardware.Node) string {
 				var models []string

@@ -184,6 +184,7 @@ func (n *Node) addLimits(all []resultfile.Worker) {
 		n.Limits.Obstacles = append(n.Limits.Obstacles, w.Probed().Obstacles...)
 		n.Limits.Arrivals = append(n.Limits.Arrivals, w.Probed().Arrivals...)
 		n.Limits.Uplink = cmp.Or(n.Limits.Uplink, w.Probed().Uplink)
+		n.Limits.LinkErrors = cmp.Or(n.Limits.LinkErrors, w.Probed().LinkErrors)
 		n.Limits.Compute = max(n.Limits.Compute, w.Probed().Compute)
 		n.Dirs = append(n.Dirs, calc.Filter(w.Dirs, func(dir resultfile.Dir) bool {
 			return !slices.ContainsFunc(n.Dirs, func(known resultfile.Dir) bool { return known.Path == dir.Path })

@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"github.com/dsort/dsort/internal/measure/calc"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // Standing is a probed disk among its peers.
@@ -11,6 +12,8 @@ type Standing struct {
 	// Index is the disk's place among those of its node.
 	Index       int
 	Read, Write Rank
+	// Together has the rates that are usual among the peers while all of a host's disks work.
+	Together resultfile.DiskRates
 }
 
 // Rank is a disk's best rate, and the rate that is usual among its peers.
@@ -55,11 +58,18 @@ func (c *Cluster) Standings(skip func(*Node, *Drive) bool) (all []Standing) {
 		groups[k] = append(groups[k], &all[i])
 	}
 	for _, peers := range groups {
-		read := calc.UsualRate(calc.Sample(peers, func(s *Standing) float64 { return s.Read.Rate }).Xs)
-		write := calc.UsualRate(calc.Sample(peers, func(s *Standing) float64 { return s.Write.Rate }).Xs)
+		usual := func(rate func(*Standing) float64) float64 { return calc.UsualRate(calc.Sample(peers, rate).Xs) }
+		read := usual(func(s *Standing) float64 { return s.Read.Rate })
+		write := usual(func(s *Standing) float64 { return s.Write.Rate })
+		together := resultfile.DiskRates{
+			DiskRead:  usual(func(s *Standing) float64 { return s.Drive.Rates.DiskRead }),
+			DiskWrite: usual(func(s *Standing) float64 { return s.Drive.Rates.DiskWrite }),
+			DiskMixed: usual(func(s *Standing) float64 { return s.Drive.Rates.DiskMixed }),
+		}
 		for _, s := range peers {
 			s.Read.Usual = read
 			s.Write.Usual = write
+			s.Together = together
 		}
 	}
 	return all

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"testing"
+	"testing/fstest"
 	"time"
 )
 
@@ -104,5 +105,15 @@ func TestBurstsDoNotShowInARate(t *testing.T) {
 	}
 	if math.Abs(g.rate()-1e6) > 1 {
 		t.Errorf("got %v", g.rate())
+	}
+}
+
+func TestCardErrorsAreTheKernels(t *testing.T) {
+	sys := fstest.MapFS{
+		"class/net/eth0/statistics/rx_crc_errors": {Data: []byte("17\n")},
+		"class/net/eth0/carrier_changes":          {Data: []byte("2\n")},
+	}
+	if damaged, changes := CardErrors(sys, "eth0"); damaged != 17 || changes != 2 {
+		t.Errorf("got %d and %d", damaged, changes)
 	}
 }

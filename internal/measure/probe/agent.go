@@ -8,7 +8,6 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/launch/call"
-	"github.com/dsort/dsort/internal/measure/netprobe"
 	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
@@ -16,7 +15,7 @@ const (
 	describeMethod call.Method[Share, resultfile.Host]      = "describe host"
 	measureMethod  call.Method[measureRequest, measurement] = "measure"
 
-	openMethod    call.Method[openRequest, []netprobe.Ports]             = "open"
+	openMethod    call.Method[openRequest, opened]                       = "open"
 	connectMethod call.Method[[][]netip.AddrPort, []resultfile.Obstacle] = "connect"
 	sendMethod    call.Method[sendRequest, call.None]                    = "send"
 	countMethod   call.Method[countRequest, []resultfile.Arrivals]       = "count"

@@ -61,9 +61,13 @@ func udpPort(p netprobe.Ports) uint16 { return p.UDP }
 
 // check finds out whether connections and packets pass between the hosts while the network is idle. Hosts that are cut
 // off take no part in the later steps.
-func (n *network) check(ctx context.Context) (err error) {
+func (n *network) check(ctx context.Context) error {
 	key := netprobe.NewKey()
-	n.ports, err = ask(ctx, n.Group, openMethod, func(i int) openRequest { return openRequest{n.Workers[i].IPs, key} })
+	all, err := ask(ctx, n.Group, openMethod, func(i int) openRequest { return openRequest{n.Workers[i].IPs, key} })
+	for i, o := range all {
+		n.ports = append(n.ports, o.Ports)
+		n.Workers[i].Limits.LinkErrors = o.Errors
+	}
 	n.places = placesOf(n.cluster().Reachable())
 	if err != nil || n.places.hosts() == 1 {
 		return err

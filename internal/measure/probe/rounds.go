@@ -22,7 +22,7 @@ const (
 	slowRound = 1600 * time.Millisecond
 	// maxTests bounds the rounds that measure again what has seemed slow: of paths, and of disks.
 	maxTests     = 16
-	maxDiskTests = 4
+	maxDiskTests = 32
 )
 
 // Effort says how thorough a probe is.

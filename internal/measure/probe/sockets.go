@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"time"
 
@@ -32,16 +33,22 @@ type openRequest struct {
 	Key netprobe.Key
 }
 
-func (a *Agent) open(_ context.Context, request openRequest) (ports []netprobe.Ports, _ error) {
+// opened is a worker's ports on each network, and the errors that its cards have counted so far.
+type opened struct {
+	Ports  []netprobe.Ports
+	Errors resultfile.LinkErrors
+}
+
+func (a *Agent) open(_ context.Context, request openRequest) (o opened, _ error) {
 	if err := a.Close(); err != nil {
-		return nil, err
+		return o, err
 	}
 	s := &sockets{host: hostinfo.Describe(request.IPs...)}
 	a.sockets = s
 	for _, ip := range request.IPs {
 		endpoint, err := netprobe.Listen(ip, request.Key)
 		if err != nil {
-			return nil, err
+			return o, err
 		}
 		var own net.Interface
 		if found := hostinfo.InterfacesWith(ip); len(found) > 0 {
@@ -49,9 +56,12 @@ func (a *Agent) open(_ context.Context, request openRequest) (ports []netprobe.P
 		}
 		s.endpoints = append(s.endpoints, endpoint)
 		s.interfaces = append(s.interfaces, own)
-		ports = append(ports, endpoint.Ports())
+		o.Ports = append(o.Ports, endpoint.Ports())
+		damaged, changes := netprobe.CardErrors(os.DirFS("/sys"), own.Name)
+		o.Errors.DamagedFrames += damaged
+		o.Errors.CarrierChanges += changes
 	}
-	return ports, nil
+	return o, nil
 }
 
 func (s *sockets) close() (err error) {

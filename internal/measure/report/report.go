@@ -58,7 +58,7 @@ func body(f *resultfile.File) doc.Doc {
 func Overview(f *resultfile.File) doc.Doc {
 	d := probesDoc(f)
 	if f.Unfinished {
-		const text = "the benchmark was killed, or is still going; these are its trials so far."
+		const text = "the benchmark was stopped, or is still going; these are its trials so far."
 		d = append(d, doc.Troubles("Unfinished", text))
 	}
 	all := f.Series()

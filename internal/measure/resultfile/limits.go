@@ -27,10 +27,11 @@ type Limits struct {
 	// LocalStore says that the bytes behind the store's rates were not seen to cross a link.
 	LocalStore bool `json:"local_store,omitempty"`
 
-	Disks    []DiskLimits `json:"disks,omitempty"`
-	Paths    []PathLimit  `json:"paths,omitempty"`
-	Unsteady []Unsteady   `json:"unsteady,omitempty"`
-	Uplink   *Uplink      `json:"uplink,omitempty"`
+	Disks      []DiskLimits `json:"disks,omitempty"`
+	Paths      []PathLimit  `json:"paths,omitempty"`
+	Unsteady   []Unsteady   `json:"unsteady,omitempty"`
+	Uplink     *Uplink      `json:"uplink,omitempty"`
+	LinkErrors LinkErrors   `json:"link_errors,omitzero"`
 	// Only the first worker of each host has Obstacles and Arrivals.
 	Obstacles []Obstacle `json:"obstacles,omitempty"`
 	Arrivals  []Arrivals `json:"arrivals,omitempty"`

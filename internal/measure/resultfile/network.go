@@ -43,3 +43,9 @@ type Arrivals struct {
 	// NoFullSize says that none of the packets arrived which were as large as the sender's interface allows.
 	NoFullSize bool `json:"no_full_size,omitempty"`
 }
+
+// LinkErrors is what a host's network cards have counted since they were started.
+type LinkErrors struct {
+	DamagedFrames  int64 `json:"damaged_frames"`  // that arrived with a wrong CRC
+	CarrierChanges int64 `json:"carrier_changes"` // each time that a link went down or came up
+}

@@ -76,7 +76,7 @@ func diskGrid(c *hardware.Cluster) Grid {
 		if _, isKnown := columnOf[path]; !isKnown {
 			const width = 14
 			columnOf[path] = len(g.Columns)
-			name := doc.ShortenStart(path, width)
+			name := doc.Printable(doc.ShortenStart(path, width))
 			g.Columns = append(g.Columns, name+"\nread", name+"\nwrite")
 		}
 		for i, rank := range []hardware.Rank{s.Read, s.Write} {
@@ -192,7 +192,7 @@ func Tables(f *resultfile.File) (d doc.Doc) {
 		}
 		table := doc.Table{Columns: []doc.Column{{Title: "Host", Left: true}}, Note: g.Note}
 		for _, title := range g.Columns {
-			table.Columns = append(table.Columns, doc.Column{Title: doc.Printable(title)})
+			table.Columns = append(table.Columns, doc.Column{Title: title})
 		}
 		lowest := slices.Repeat([]float64{math.Inf(1)}, len(g.Rows))
 		for at, cell := range g.Cells {

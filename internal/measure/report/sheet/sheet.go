@@ -33,14 +33,36 @@ func Doc(f *resultfile.File) doc.Doc {
 		heading.Title = "FAIL: the measurements are incomplete"
 	}
 	faults := doc.Troubles("Error", a.Errors...)
-	for _, finding := range a.Findings {
-		faults = append(faults, factOf(finding))
-	}
+	faults = append(faults, findingFacts(a.Findings)...)
 	var warnings doc.Facts
 	for _, text := range a.Warnings {
 		warnings = append(warnings, doc.Fact{Label: "Warning", Text: text + "."})
 	}
 	return doc.Doc{heading, faults, figureTable(a.Figures), slices.Concat(scopeFacts(f), warnings.Bounded())}
+}
+
+// findingFacts lists every finding but the uplinks of many racks, which have no part to replace and would fill the
+// page.
+func findingFacts(findings []resultfile.Finding) (facts doc.Facts) {
+	const mostUplinks = 4
+	uplinks := calc.Filter(findings, func(f resultfile.Finding) bool { return f.Kind == resultfile.SlowUplink })
+	seen := 0
+	for _, f := range findings {
+		fact := factOf(f)
+		if f.Kind == resultfile.SlowUplink {
+			seen++
+		}
+		switch {
+		case f.Kind != resultfile.SlowUplink || seen < mostUplinks || len(uplinks) == mostUplinks:
+			facts = append(facts, fact)
+		case seen == mostUplinks:
+			rest := calc.Sample(uplinks[seen-1:], func(f resultfile.Finding) float64 { return 8 * f.Measured }).Xs
+			fact.Text = fmt.Sprintf("%d more groups share from %s to %s each; the result file has them.",
+				len(rest), doc.Bits(rest[0]), doc.Bits(rest[len(rest)-1]))
+			facts = append(facts, fact)
+		}
+	}
+	return facts
 }
 
 // Findings lists a file's findings, for a report without a sheet.
