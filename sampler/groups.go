@@ -63,7 +63,7 @@ func (d GroupDraw) Take(ctx context.Context, read func(groups []Group, keys []by
 // groups spreads the samples evenly over the stretch, in groups of at most size.
 func (d GroupDraw) groups(size int) []Group {
 	if int64(parallel.DivideUp(d.Samples, size)) > d.Records/int64(size) { // nearly every record is a sample
-		size = 1
+		return d.cover(size)
 	}
 	places := Options{
 		Records: d.Records / int64(size), Samples: parallel.DivideUp(d.Samples, size), Seed: d.Seed + uint64(d.First),
@@ -72,6 +72,17 @@ func (d GroupDraw) groups(size int) []Group {
 	for place := range Positions(places, 0, Position(places.Records)) {
 		lo, hi := parallel.Share(d.Samples, places.Samples, len(groups))
 		groups = append(groups, Group{First: int64(place) * int64(size), Lo: lo, Hi: hi})
+	}
+	return groups
+}
+
+// cover returns groups that leave out as few records as there are to spare, at even distances.
+func (d GroupDraw) cover(size int) []Group {
+	groups := make([]Group, parallel.DivideUp(d.Samples, size))
+	for i := range groups {
+		lo, hi := parallel.Share(d.Samples, len(groups), i)
+		skipped, _ := parallel.Share(d.Records-int64(d.Samples), len(groups), i)
+		groups[i] = Group{First: int64(lo) + skipped, Lo: lo, Hi: hi}
 	}
 	return groups
 }

@@ -36,3 +36,20 @@ func TestGroupsShrinkOnlyIfNeighboursAreAlike(t *testing.T) {
 		}
 	}
 }
+
+func TestNearlyAllRecordsAreStillDrawnInGroups(t *testing.T) {
+	const samples, size = 10_000, 156
+	for records := int64(samples); records < samples+3*size; records++ {
+		groups := GroupDraw{Records: records, Samples: samples}.groups(size)
+		var end int64
+		for _, g := range groups {
+			if g.First < end || g.Hi-g.Lo > size {
+				t.Fatalf("%d records: the group %+v overlaps another, or is too large", records, g)
+			}
+			end = g.First + int64(g.Hi-g.Lo)
+		}
+		if len(groups) != samples/size+1 || end > records || groups[len(groups)-1].Hi != samples {
+			t.Fatalf("%d records: %d groups end at %d", records, len(groups), end)
+		}
+	}
+}
