@@ -26,9 +26,13 @@ const storePort = 8333
 // StartStore starts SeaweedFS on the host, with teststore's keys and bucket, and returns its URL.
 func (h *Host) StartStore() (endpoint string, _ error) {
 	return h.startStore(func(dir string) []string {
+		// SeaweedFS's parts meet at sockets with fixed names in /tmp, so two servers that shared /tmp would use each
+		// other's volumes. The program may lie in /tmp too, and is therefore opened first.
+		const withOwnTmp = `exec 3<"$(command -v weed)" && mount --bind "$0" /tmp && exec /proc/self/fd/3 "$@"`
 		return []string{
 			"AWS_ACCESS_KEY_ID=" + teststore.Key, "AWS_SECRET_ACCESS_KEY=" + teststore.Secret,
-			"weed", "server", "-ip", h.Addr.String(), "-dir", dir, "-s3", "-master.volumeSizeLimitMB=1024",
+			"TMPDIR=/tmp", "unshare", "--mount", "sh", "-c", withOwnTmp, dir,
+			"server", "-ip", h.Addr.String(), "-dir", "/tmp", "-s3", "-master.volumeSizeLimitMB=1024",
 			"-volume.max=200", "-volume.minFreeSpace=1GiB", "-master.telemetry=false",
 		}
 	})
