@@ -32,9 +32,11 @@ func Serve() {
 	extension := &agent.Extension{}
 	data := &hostdata.Agent{Progress: &extension.Progress, Disks: &extension.Disks}
 	prober := &probe.Agent{Disks: &extension.Disks, WillWrite: data.WillWrite}
+	generator := &hostgen.Agent{Disks: &extension.Disks, Progress: &extension.Progress}
 	extension.Handlers = slices.Concat(data.Handlers(), prober.Handlers(),
-		validation.Handlers(&extension.Progress), hostgen.Handlers(&extension.Disks, &extension.Progress))
+		validation.Handlers(&extension.Progress), generator.Handlers())
 	extension.Close = func(isOver bool) error {
+		generator.Close()
 		if !isOver {
 			return prober.Close()
 		}

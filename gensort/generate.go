@@ -127,15 +127,17 @@ func Generate(ctx context.Context, w io.Writer, opts GenerateOptions) (Checksum,
 // the disk is too small. The file appears, or replaces an older one, only when it is whole;
 // it is not synced to the disk. Missing parent directories are made.
 func GenerateFile(ctx context.Context, path string, opts GenerateOptions) (Checksum, error) {
-	return generateFile(ctx, path, opts, uploadMemory)
+	return generateFile(ctx, path, opts, uploadMemory, output.Stage{})
 }
 
-func generateFile(ctx context.Context, path string, opts GenerateOptions, memory int64) (checksum Checksum, _ error) {
+func generateFile(
+	ctx context.Context, path string, opts GenerateOptions, memory int64, stage output.Stage,
+) (checksum Checksum, _ error) {
 	if err := opts.Check(); err != nil {
 		return Checksum{}, err
 	}
 	draft := output.DraftOptions{
-		Replace: !opts.NoReplace, SpareReadOnly: true, Parents: true, Size: opts.bytes(), Memory: memory,
+		Replace: !opts.NoReplace, SpareReadOnly: true, Parents: true, Size: opts.bytes(), Memory: memory, Stage: stage,
 	}
 	err := output.Publish(disk.FS{}.Until(ctx), path, draft, func(w io.Writer) (err error) {
 		checksum, err = Generate(ctx, w, opts)
@@ -147,6 +149,8 @@ func generateFile(ctx context.Context, path string, opts GenerateOptions, memory
 	return checksum, nil
 }
 
+var partNaming = output.Naming{Prefix: "part-", Digits: 6}
+
 // GenerateDir fills a new or empty directory with files part-000000, part-000001, ... of nearly
 // equal size, whose concatenation is what Generate writes. They appear only when all are whole.
 func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOptions) (Checksum, error) {
@@ -157,7 +161,7 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 		return Checksum{}, fmt.Errorf("file count %d is not between 1 and %d", files, input.MaxFiles)
 	}
 	var checksum Checksum
-	err := output.FillDir(disk.FS{}.Until(ctx), dir, opts.bytes(), func(stage string) (err error) {
+	err := output.FillDir(disk.FS{}.Until(ctx), dir, opts.bytes(), partNaming, func(stage output.Stage) (err error) {
 		checksum, err = generateParts(ctx, stage, files, opts)
 		return err
 	})
@@ -168,14 +172,18 @@ func GenerateDir(ctx context.Context, dir string, files int, opts GenerateOption
 }
 
 // generateParts writes several files at once, since the kernel locks each file separately.
-func generateParts(ctx context.Context, dir string, files int, opts GenerateOptions) (checksum Checksum, _ error) {
+func generateParts(
+	ctx context.Context, stage output.Stage, files int, opts GenerateOptions,
+) (checksum Checksum, _ error) {
 	var mu sync.Mutex
 	part := opts
 	part.Progress = oneAtATime(opts.Progress)
 	threads := usableThreads(opts.Threads)
 	part.Threads = max(1, threads/files)
 	group, groupCtx := errgroup.WithContext(ctx)
-	if location.IsObject(dir) { // An upload takes a few round trips, however small the object is.
+	if location.IsObject(stage.Path) {
+		part.NoReplace = true // The prefix was empty, so an object with the key is another program's.
+		// An upload takes a few round trips, however small the object is.
 		threads = max(threads, storePattern.minReaders/2)
 	}
 	group.SetLimit(threads)
@@ -186,8 +194,8 @@ func generateParts(ctx context.Context, dir string, files int, opts GenerateOpti
 		}
 		this := part
 		group.Go(func() error {
-			path := location.Join(dir, fmt.Sprintf("part-%06d", i))
-			sum, err := generateFile(groupCtx, path, this, uploadMemory/int64(min(threads, files)))
+			path := location.Join(stage.Path, partNaming.Name(i))
+			sum, err := generateFile(groupCtx, path, this, uploadMemory/int64(min(threads, files)), stage)
 			mu.Lock()
 			defer mu.Unlock()
 			checksum = checksum.Add(sum)

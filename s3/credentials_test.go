@@ -18,6 +18,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/dsort/dsort/internal/data/location"
 	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/test/teststore"
 )
@@ -43,18 +44,30 @@ func (i *issuer) fetch(context.Context) (aws.Credentials, error) {
 	}
 	end := time.Now().Add(time.Hour)
 	return aws.Credentials{
-		AccessKeyID: "key", SecretAccessKey: "secret", SessionToken: end.Format(time.RFC3339),
+		AccessKeyID: teststore.Key, SecretAccessKey: "secret", SessionToken: end.Format(time.RFC3339),
 		CanExpire: i.tellsEnd, Expires: end,
 	}, nil
 }
 
+// inMinIO is a key for which the issuer answers as MinIO does.
+const inMinIO = "minio"
+
+func hasExpired(r *http.Request) bool {
+	end, _ := time.Parse(time.RFC3339, r.Header.Get(tokenHeader))
+	return !time.Now().Before(end)
+}
+
 func (i *issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if end, _ := time.Parse(time.RFC3339, r.Header.Get(tokenHeader)); time.Now().Before(end) {
+	if !hasExpired(r) {
 		return
 	}
-	if i.refusals++; r.Method == http.MethodHead {
+	switch i.refusals++; {
+	case strings.HasSuffix(r.URL.Path, inMinIO):
+		w.Header().Set("X-Minio-Error-Code", "InvalidAccessKeyId")
+		w.WriteHeader(http.StatusForbidden)
+	case r.Method == http.MethodHead:
 		w.WriteHeader(http.StatusBadRequest)
-	} else {
+	default:
 		teststore.Refuse(w, http.StatusBadRequest, "ExpiredToken")
 	}
 }
@@ -71,10 +84,21 @@ func (s *server) requestIn(t *testing.T) *request {
 	return s.newRequest(objects.Store{Context: t.Context(), StallTimeout: 2 * time.Minute})
 }
 
-func TestCredentialsAreRenewedAheadOfTheirEnd(t *testing.T) {
+// hereAndOnAHost runs a test with a process that has the issuer's credentials, and with one that borrows them.
+func hereAndOnAHost(t *testing.T, tellsEnd bool, test func(*testing.T, *issuer, *server)) {
 	synctest.Test(t, func(t *testing.T) {
-		i := &issuer{tellsEnd: true}
-		s := serverWith(t, i.fetch, i.ServeHTTP)
+		i := &issuer{tellsEnd: tellsEnd}
+		test(t, i, serverWith(t, i.fetch, i.ServeHTTP))
+	})
+	synctest.Test(t, func(t *testing.T) {
+		i := &issuer{tellsEnd: tellsEnd}
+		borrowFrom(t, serverWith(t, i.fetch, nil).lend)
+		test(t, i, serverWith(t, noCredentials, i.ServeHTTP))
+	})
+}
+
+func TestCredentialsAreRenewedAheadOfTheirEnd(t *testing.T) {
+	hereAndOnAHost(t, true, func(t *testing.T, i *issuer, s *server) {
 		i.downUntil = time.Now().Add(57 * time.Minute)
 		for range 3 * 60 {
 			time.Sleep(time.Minute)
@@ -93,10 +117,12 @@ func TestExpiredCredentialsAreWaitedFor(t *testing.T) {
 			_, err := r.Head(key)
 			return err
 		},
+		"HEAD in MinIO": func(r *request) error {
+			_, err := r.Head(key.WithKey(inMinIO))
+			return err
+		},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			i := &issuer{}
-			s := serverWith(t, i.fetch, i.ServeHTTP)
+		hereAndOnAHost(t, false, func(t *testing.T, i *issuer, s *server) {
 			check(t, ask(s.requestIn(t)))
 			time.Sleep(time.Hour)
 			i.downUntil = time.Now().Add(time.Minute)
@@ -107,6 +133,91 @@ func TestExpiredCredentialsAreWaitedFor(t *testing.T) {
 				t.Errorf("%s: got %v", name, err)
 			}
 		})
+	}
+}
+
+func TestASessionIsAskedForWithRenewedCredentials(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var i issuer
+		var store teststore.Server
+		s := serverWith(t, i.fetch, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Query().Has("session") && hasExpired(r) {
+				teststore.Refuse(w, http.StatusBadRequest, "ExpiredToken")
+			} else {
+				store.ServeHTTP(w, r)
+			}
+		})
+		for range 2 {
+			check(t, s.requestIn(t).Delete(location.Object{Bucket: teststore.Directory, Key: "key"}, ""))
+			time.Sleep(time.Hour)
+		}
+	})
+}
+
+func TestARenewalDoesNotFallBackOnAnotherIdentity(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var i issuer
+		source := "a file"
+		s := serverWith(t, func(ctx context.Context) (aws.Credentials, error) {
+			fresh, err := i.fetch(ctx)
+			fresh.Source = source
+			return fresh, err
+		}, i.ServeHTTP)
+		source = "the host's role"
+		time.Sleep(time.Hour)
+		if err := s.requestIn(t).Delete(key, ""); err == nil {
+			t.Error("the request has had the role's credentials")
+		}
+	})
+}
+
+func TestALauncherLendsOnlyTemporaryCredentialsThatItsEnvironmentNames(t *testing.T) {
+	const keys = "aws_access_key_id=a\naws_secret_access_key=b\n"
+	files := []string{
+		"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=",
+		"AWS_CONFIG_FILE=" + writeFile(t, "[profile temporary]\nregion=far\nendpoint_url=http://127.0.0.1:1\n"),
+		"AWS_SHARED_CREDENTIALS_FILE=" + writeFile(t, "[default]\n"+keys+"aws_session_token=unnamed\n"+
+			"[lasting]\n"+keys+"[temporary]\n"+keys+"aws_session_token=c\n"),
+	}
+	for _, c := range []struct {
+		settings []string
+		want     objects.Loan
+		fails    bool
+	}{
+		{settings: files},
+		{settings: slices.Concat(files, []string{"AWS_PROFILE=lasting"}), fails: true},
+		{
+			settings: slices.Concat(files, []string{"AWS_PROFILE=temporary"}),
+			want:     objects.Loan{Key: "a", Secret: "b", Token: "c", Region: "far", Endpoint: "http://127.0.0.1:1"},
+		},
+		{
+			settings: []string{"AWS_SESSION_TOKEN=c"},
+			want:     objects.Loan{Key: teststore.Key, Secret: teststore.Secret, Token: "c", IsFinal: true},
+		},
+	} {
+		useStore(t, "", c.settings...)
+		if got, err := lender(offline)(t.Context()); got != c.want || (err != nil) != c.fails {
+			t.Errorf("%s: got %+v, %v", c.settings[len(c.settings)-1], got, err)
+		}
+	}
+}
+
+func TestAMalformedCredentialProcessIsNotQuoted(t *testing.T) {
+	useStore(t, "", "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=",
+		"AWS_CONFIG_FILE="+writeFile(t, "[default]\ncredential_process=echo "+teststore.Secret+"\n"))
+	if _, err := offline(); err == nil || strings.Contains(err.Error(), teststore.Secret) ||
+		!strings.Contains(err.Error(), "credential_process") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheLaunchersPlaceReplacesAHosts(t *testing.T) {
+	useStore(t, "http://127.0.0.1:1", "AWS_DEFAULT_REGION=launchers")
+	becomeHost(t, "AWS_ENDPOINT_URL_S3=http://127.0.0.1:2", "AWS_REGION=hosts")
+	s, err := offline()
+	check(t, err)
+	if got := s.sdk.Options(); got.Region != "launchers" || *got.BaseEndpoint != "http://127.0.0.1:1" {
+		t.Errorf("the host uses %s in %s", *got.BaseEndpoint, got.Region)
 	}
 }
 
@@ -142,6 +253,22 @@ func becomeHost(t *testing.T, settings ...string) {
 	for name, value := range forwarded {
 		t.Setenv(name, value)
 	}
+}
+
+func borrowFrom(t *testing.T, lender objects.Lender) {
+	objects.BorrowFrom(lender)
+	t.Cleanup(func() { objects.BorrowFrom(objects.NoLoan) })
+}
+
+func noCredentials(context.Context) (aws.Credentials, error) {
+	return aws.Credentials{}, errors.New("this host has none")
+}
+
+// offline returns a client that can dial nothing.
+func offline() (*server, error) {
+	return connect(func(transport *http.Transport) {
+		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }
+	})
 }
 
 // deleteAfterConnecting can dial nothing but the store, whatever else the SDK may want to reach.
@@ -195,6 +322,11 @@ func TestAHostPrefersItsOwnRoleToALentToken(t *testing.T) {
 			}))
 			defer store.Close()
 			useStore(t, store.URL, "AWS_SESSION_TOKEN=lent")
+			launcher, err := offline()
+			check(t, err)
+			loan, err := launcher.lend(t.Context())
+			check(t, err)
+			borrowFrom(t, func(context.Context) (objects.Loan, error) { return loan, nil })
 			var role []string // with no region, which the role's issuer needs
 			if c.hasRole {
 				role = []string{

@@ -56,11 +56,19 @@ var refusals = map[string]refusal{
 	"InvalidAccessKeyId": expired, "BadRequest": expired, "Forbidden": doubted, "AccessDenied": denied,
 }
 
-func refusalIn(err error) refusal {
-	if said, hasCode := errors.AsType[smithy.APIError](err); hasCode {
-		return refusals[said.ErrorCode()]
+func refusalIn(err error) refusal { return refusals[codeOf(err)] }
+
+// codeOf returns the store's code for an error, if there is one.
+func codeOf(err error) string {
+	said, hasCode := errors.AsType[smithy.APIError](err)
+	if !hasCode {
+		return ""
 	}
-	return notRefused
+	// MinIO tells in a header why it has refused a HEAD.
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && said.ErrorCode() == "Forbidden" {
+		return cmp.Or(response.Response.Header.Get("X-Minio-Error-Code"), said.ErrorCode())
+	}
+	return said.ErrorCode()
 }
 
 // storeError is a store's answer in one line. It has nothing of the request, which holds credentials.
@@ -90,7 +98,7 @@ func explain(err error) error {
 	status := response.HTTPStatusCode()
 	var code, message string
 	if hasCode {
-		code = said.ErrorCode()
+		code = codeOf(err)
 		message = strings.TrimSuffix(strings.Join(strings.Fields(said.ErrorMessage()), " "), ".")
 	}
 	e := &storeError{text: fmt.Sprintf("%d %s", status, cmp.Or(code, http.StatusText(status)))}

@@ -82,7 +82,10 @@ func (r *request) listPage(prefix location.Object, delimiter, token string) (pag
 	}
 	for _, o := range out.Contents {
 		info := objects.Info{Key: aws.ToString(o.Key), ETag: bare(o.ETag), Size: aws.ToInt64(o.Size)}
-		page.objects = append(page.objects, info)
+		// Callers remove what is listed, so the store's word that it has the prefix is not enough.
+		if strings.HasPrefix(info.Key, prefix.Key) {
+			page.objects = append(page.objects, info)
+		}
 	}
 	for _, dir := range out.CommonPrefixes {
 		page.dirs = append(page.dirs, aws.ToString(dir.Prefix))

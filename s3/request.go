@@ -81,6 +81,7 @@ func (r *request) use(o *sdk.Options) {
 	o.HTTPClient = r
 	o.Retryer = r
 	o.APIOptions = append(o.APIOptions, signPortably)
+	r.watchSessions(o)
 }
 
 // signPortably leaves out what Google's store does not take: the SDK's parameter x-id, which no store needs, and a

@@ -7,6 +7,7 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -42,6 +43,7 @@ func init() {
 		}
 		return s.newRequest(store), nil
 	})
+	objects.UseLender(lender(connectOnce))
 }
 
 func connect(tune func(*http.Transport)) (*server, error) {
@@ -71,6 +73,9 @@ func connect(tune func(*http.Transport)) (*server, error) {
 func newServer(settings aws.Config, keys *keyring) *server {
 	settings.Credentials = keys
 	return &server{keys: keys, sdk: sdk.NewFromConfig(settings, func(o *sdk.Options) {
+		// A launcher's profile may name the store, and no variable has then told this host of it.
+		o.Region = cmp.Or(keys.firstLoan.Region, o.Region)
+		o.BaseEndpoint = cmp.Or(unlessEmpty(keys.firstLoan.Endpoint), o.BaseEndpoint)
 		// A private server seldom has a host name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
 		// Package objects gives each upload a CRC-32C, which costs a small part of what the SDK's own sums would.

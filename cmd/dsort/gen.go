@@ -215,6 +215,11 @@ func (g *genFlags) checkReplace(cmd *cobra.Command, path string) error {
 	generated := sidefile.Format{Name: "data that gen made", Is: func(content *io.SectionReader) (bool, error) {
 		return gensort.IsGenerated(content, g.GenerateOptions)
 	}}
+	// An object that takes a free key while gen runs is another program's, and the store can refuse to replace it.
+	if force, err := cmd.Flags().GetBool("force"); err == nil && !force && location.IsObject(path) {
+		_, err := disk.FS{}.Until(cmd.Context()).Store().Head(location.ObjectAt(path))
+		g.NoReplace = errors.Is(err, fs.ErrNotExist)
+	}
 	err := generated.CheckReplace(cmd.Context(), cmd.Flags(), path)
 	// One may write objects without the right to see whether a key is taken. The store then decides.
 	if location.IsObject(path) && errors.Is(err, fs.ErrPermission) {

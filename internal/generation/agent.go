@@ -33,19 +33,39 @@ const (
 	unmark     step = "unmark parts"
 )
 
-// Handlers returns what an agent needs for OnCluster. The agent adds the bytes that it has written to progress.
-func Handlers(disks *disk.Disks, progress *atomic.Int64) []call.Handler {
+// Agent is a host's side of OnCluster.
+type Agent struct {
+	Disks *disk.Disks
+	// Progress takes the bytes that the agent has written.
+	Progress *atomic.Int64
+
+	claims []*objects.Claim
+}
+
+// Handlers returns the agent's calls. Close must follow them.
+func (a *Agent) Handlers() []call.Handler {
+	enter := func(ctx context.Context, s share) (*output.Dirs, error) {
+		d := &output.Dirs{
+			FS: disk.FS{Disks: a.Disks}.Until(ctx), Naming: parts.Naming, Sync: true, Paths: s.Dirs.Paths,
+			Job: s.Job, Writer: s.Writer,
+		}
+		if s.Writer > 0 { // the first host looks after a store
+			return d, nil
+		}
+		return d, a.holdPrefixes(d)
+	}
 	inDirs := func(step step, do func(share, *output.Dirs) error) call.Handler {
 		return step.Handler(func(ctx context.Context, s share) (gensort.Checksum, error) {
-			return gensort.Checksum{}, do(s, &output.Dirs{
-				FS: disk.FS{Disks: disks}.Until(ctx), Naming: parts.Naming, Sync: true, Paths: s.Dirs.Paths,
-				Job: s.Job, Writer: s.Writer,
-			})
+			d, err := enter(ctx, s)
+			if err == nil {
+				err = do(s, d)
+			}
+			return gensort.Checksum{}, err
 		})
 	}
 	return []call.Handler{
 		inDirs(check, share.check),
-		inDirs(mark, func(_ share, d *output.Dirs) error { return d.Begin(nil) }),
+		inDirs(mark, func(_ share, d *output.Dirs) error { return errors.Join(abortUploads(d), d.Begin(nil)) }),
 		inDirs(clearParts, func(_ share, d *output.Dirs) error {
 			earlier, err := d.Existing()
 			if err != nil {
@@ -54,7 +74,10 @@ func Handlers(disks *disk.Disks, progress *atomic.Int64) []call.Handler {
 			return d.Remove(earlier)
 		}),
 		write.Handler(func(ctx context.Context, s share) (gensort.Checksum, error) {
-			return parts.Write(ctx, s.request(), disks, progress)
+			if _, err := enter(ctx, s); err != nil {
+				return gensort.Checksum{}, err
+			}
+			return parts.Write(ctx, s.request(), a.Disks, a.Progress)
 		}),
 		inDirs(publish, share.publish),
 		inDirs(unmark, func(_ share, d *output.Dirs) error {
@@ -168,7 +191,7 @@ func namesIn(files disk.FS, dir string) (names []string, err error) {
 
 func (s share) publish(d *output.Dirs) error {
 	if s.inStore() {
-		return nil
+		return abortUploads(d) // those of an agent that was lost
 	}
 	for _, part := range s.Parts {
 		path := s.finalPath(part)

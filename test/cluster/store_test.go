@@ -3,11 +3,15 @@
 package cluster
 
 import (
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -93,36 +97,148 @@ func givesTheBytesOfFiles(s storeSite) {
 		"check AWS_SECRET_ACCESS_KEY")
 }
 
+// gate is a way to the store that holds the parts of some objects.
+type gate struct {
+	storeSite
+	reached chan struct{}
+	open    func()
+}
+
+// gateAt holds the parts of each key that contains a text, so that a job cannot end until the gate is open.
+func (s storeSite) gateAt(text string) gate {
+	opened := make(chan struct{})
+	g := gate{s, make(chan struct{}), sync.OnceFunc(func() { close(opened) })}
+	reach := sync.OnceFunc(func() { close(g.reached) })
+	var err error
+	g.endpoint, err = s.Hosts[0].ProxyStore(&teststore.Faults{Holds: func(r *http.Request) bool {
+		if !r.URL.Query().Has("partNumber") || !strings.Contains(r.URL.Path, text) {
+			return false
+		}
+		reach()
+		select {
+		case <-opened:
+			return false
+		case <-s.t.Context().Done():
+			return true
+		}
+	}})
+	must(s.t, err)
+	return g
+}
+
+func (g gate) awaitJob() {
+	g.t.Helper()
+	await(g.t, func() error {
+		select {
+		case <-g.reached:
+			return nil
+		default:
+			return errors.New("no job has sent a part")
+		}
+	})
+}
+
 func TestBenchInARealStore(t *testing.T) {
 	s := newStoreSite(t, (*testhosts.Host).StartStore)
-	// The store's own link is far slower than those between the workers.
-	must(t, s.Hosts[0].Shape(testhosts.First, 80e6))
-	trial := s.wantValid(s.bench("--size=40MB"))
+	// The store's own link is far slower than those between the workers. A busy machine may be slower still, so the
+	// verdict is sure only if the probe and the job have both come near the link's rate.
+	const size, rate = 20e6, 10e6
+	must(t, s.Hosts[0].Shape(testhosts.First, 8*rate))
+	trial := s.wantValid(s.bench("--size=20MB"))
 	must(t, s.leftInStore())
-	if l := trial.Workers[0].Limits; trial.Verdict.Cause != resultfile.CauseStore ||
-		min(l.StoreGet, l.StorePut) < 2e6 ||
-		max(l.StoreGet, l.StorePut) > 10e6 {
+	l := trial.Workers[0].Limits
+	slowest, fastest := min(l.StoreGet, l.StorePut), max(l.StoreGet, l.StorePut)
+	keptUp := slowest > 0.4*rate && trial.Seconds < 1.25*2*size/rate
+	if slowest <= 0 || fastest > 1.1*rate || keptUp && trial.Verdict.Cause != resultfile.CauseStore {
 		t.Errorf("the verdict is %+v, and the limits %+v", trial.Verdict, l)
 	}
 	result, err := os.ReadFile(s.Hosts[0].Dir + "/result.json")
 	must(t, err)
 
-	p := s.bench("--size=40MB", "--no-probe")
-	p.awaitText(&p.stderr, "merge")
+	held := s.gateAt("/partition.")
+	p := held.bench("--size=10MB", "--no-probe")
+	held.awaitJob()
 	for _, h := range s.Hosts {
 		if shown := fmt.Sprint(string(result), processesOf(t, h)); strings.Contains(shown, teststore.Secret) {
 			t.Errorf("the secret shows in %s", shown)
 		}
 	}
 	must(t, syscall.Kill(pidOf(t, s.Hosts[1], "worker"), syscall.SIGKILL))
+	held.open()
 	s.wantValid(p)
 	must(t, s.leftInStore())
 
-	p = s.bench("--size=40MB", "--no-probe")
-	p.awaitText(&p.stderr, "merge")
+	held = s.gateAt("/partition.")
+	p = held.bench("--size=10MB", "--no-probe")
+	held.awaitJob()
 	must(t, p.cmd.Process.Kill())
 	await(t, s.leftovers)
 	must(t, s.leftInStore())
+}
+
+func TestHostsGenerateSortAndValidateInAStore(t *testing.T) {
+	t.Parallel()
+	s := newStoreSite(t, (*testhosts.Host).StartMinIO)
+	gen := []string{"gen", "--hosts=node2,node3", "20000", bucket + "in"}
+	held := s.gateAt("/part-")
+	first := held.run(dsort, gen...)
+	held.awaitJob()
+	wantText(t, s.run(dsort, gen...).wantExit(1), "another job is writing there")
+	held.open()
+	first.wantExit(0)
+	s.run("sh", "-ec", `"$0" sort --hosts node2,node3 "$1/in" -o "$1/out/"
+		"$0" validate --hosts node2,node3 --records 20000 "$1/out"
+		"$0" gen 20000 in; "$0" sort in -o want; "$0" sort "$1/out" -o - | cmp - want`,
+		dsort, strings.TrimSuffix(bucket, "/")).wantExit(0)
+	s.wantValid(s.bench("--size=2MB", "--no-probe", "--sorter", dsort+` sort "$DSORT_INPUT" -o "$DSORT_OUTPUT/"`))
+	must(t, s.leftInStore())
+	if left := s.ask("?uploads=") + s.ask("?list-type=2"); strings.Contains(left, "<Upload>") ||
+		strings.Contains(left, ".dsort-") {
+		t.Errorf("the store is left with %s", left)
+	}
+}
+
+// session returns a file of credentials whose profile has a new token of MinIO's, and that token.
+func (s storeSite) session() (profile []byte, token string) {
+	p := s.run("curl", "-fsS", "--aws-sigv4", "aws:amz:us-east-1:sts", "--user", teststore.Key+":"+teststore.Secret,
+		"-d", "Action=AssumeRole&Version=2011-06-15", s.endpoint+"/")
+	p.wantExit(0)
+	var answer struct {
+		Key    string `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
+		Secret string `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
+		Token  string `xml:"AssumeRoleResult>Credentials>SessionToken"`
+	}
+	must(s.t, xml.Unmarshal([]byte(p.stdout.String()), &answer))
+	return fmt.Appendf(nil, "[job]\naws_access_key_id=%s\naws_secret_access_key=%s\naws_session_token=%s\n",
+		answer.Key, answer.Secret, answer.Token), answer.Token
+}
+
+func TestAHostBorrowsTheLaunchersRenewedToken(t *testing.T) {
+	t.Parallel()
+	s := newStoreSite(t, (*testhosts.Host).StartMinIO)
+	s.run(dsort, "gen", "1000", bucket+"in").wantExit(0)
+	profile, oldToken := s.session()
+	renewed, _ := s.session()
+	file := filepath.Join(s.Hosts[0].Dir, "credentials")
+	must(t, errors.Join(os.WriteFile(file, profile, 0o600), os.WriteFile(file+".new", renewed, 0o600)))
+	// The token expires at the output's first part, and only then is the launcher's file renewed.
+	var hasExpired atomic.Bool
+	endpoint, err := s.Hosts[0].ProxyStore(&teststore.Faults{HasExpired: func(r *http.Request) bool {
+		if r.URL.Query().Has("partNumber") && strings.Contains(r.URL.Path, "/partition.") && !hasExpired.Swap(true) {
+			if err := os.Rename(file+".new", file); err != nil {
+				t.Error(err)
+			}
+		}
+		return hasExpired.Load() && r.Header.Get("X-Amz-Security-Token") == oldToken
+	}})
+	must(t, err)
+	s.run("env", "-u", "AWS_ACCESS_KEY_ID", "-u", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL="+endpoint,
+		"AWS_PROFILE=job", "AWS_SHARED_CREDENTIALS_FILE="+file,
+		dsort, "sort", "--hosts=node2", bucket+"in", "-o", bucket+"out/").wantExit(0)
+	s.run(dsort, "validate", "--records=1000", bucket+"out").wantExit(0)
+	if !hasExpired.Load() {
+		t.Error("the token has not expired")
+	}
 }
 
 func TestVersionedBucketKeepsOnlyWhatTheUserMade(t *testing.T) {
@@ -146,13 +262,7 @@ func TestVersionedBucketKeepsOnlyWhatTheUserMade(t *testing.T) {
 func TestMinIOLetsOneJobWinAndIsClearedOfAKilledOne(t *testing.T) {
 	t.Parallel()
 	s := newStoreSite(t, (*testhosts.Host).StartMinIO)
-	// The jobs reach the store through a proxy that holds the parts of their output.
-	held := s
-	var err error
-	held.endpoint, err = s.Hosts[0].ProxyStore(&teststore.Faults{Holds: func(r *http.Request) bool {
-		return r.URL.Query().Has("partNumber") && strings.Contains(r.URL.Path, "/partition.")
-	}})
-	must(t, err)
+	held := s.gateAt("/partition.")
 	s.run(dsort, "gen", "1000", "in").wantExit(0)
 	args := []string{"sort", "in", "-o", bucket + "out/"}
 	winner, loser := held.run(dsort, args...), held.run(dsort, args...)

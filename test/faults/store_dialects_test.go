@@ -110,12 +110,45 @@ func TestOneOfTwoJobsOnAPrefixWins(t *testing.T) {
 
 func TestConflictOnCompletionTakesANewUpload(t *testing.T) {
 	s := newStore(t, 3000)
-	for range 2 { // the second job copies its partitions to their keys
-		s.Spoil("out/partition.000000")
-		s.sort("-o", bucket+"out/", "--force").succeeds()
-		s.want("out/", s.sorted)
+	sort := []string{"sort", bucket + "in", "--force", "--validate", "-o"}
+	for _, c := range []struct {
+		args        []string
+		out, spoilt string
+		want        []byte
+	}{
+		{sort, "out/", "out/partition.000000", s.sorted},
+		{sort, "out/", "out/partition.000000", s.sorted}, // this job copies its partitions to their keys
+		{sort, "one", "one", s.sorted},
+		{[]string{"gen", "--data=few", "3000"}, "made", "made", s.input},
+		{[]string{"gen", "--data=few", "--files=3", "3000"}, "parts/", "parts/part-000001", s.input},
+	} {
+		s.Spoil(c.spoilt)
+		s.start(append(c.args, bucket+c.out)...).succeeds()
+		s.want(c.out, c.want)
 		if s.Spoils() {
-			t.Error("no completion has met the conflict")
+			t.Errorf("no completion of %s has met the conflict", c.spoilt)
 		}
 	}
+}
+
+func TestGenKeepsWhatOthersWriteMeanwhile(t *testing.T) {
+	inDialects(t, func(s *store, root string) {
+		for _, c := range []struct {
+			args     []string
+			out, key string
+		}{
+			{[]string{"gen", "3000"}, "one", "one"},
+			{[]string{"gen", "--files=3", "3000"}, "parts/", "parts/part-000001"},
+		} {
+			s.before.Store(new(func(r *http.Request) {
+				if r.URL.Query().Has("partNumber") && strings.HasSuffix(r.URL.Path, c.key) {
+					s.Put(c.key, []byte("another job's"))
+				}
+			}))
+			s.start(append(c.args, root+c.out)...).fails("exists already")
+			if keys, got := s.Objects(c.key); string(got) != "another job's" {
+				s.t.Errorf("%q hold %.20q", keys, got)
+			}
+		}
+	}, teststore.S3, teststore.OldCeph)
 }

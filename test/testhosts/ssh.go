@@ -16,6 +16,8 @@ KbdInteractiveAuthentication no
 UsePAM no
 StrictModes no
 MaxSessions 4
+# A host without credentials must not ask a cloud's metadata address for them.
+SetEnv AWS_EC2_METADATA_DISABLED=true
 `
 
 // StartSSH starts an sshd on every host, and gives root a key and known hosts there, so that

@@ -31,6 +31,8 @@ type Faults struct {
 	Kinds  []Fault
 	// Holds, unless nil, says which requests get no answer.
 	Holds func(*http.Request) bool
+	// HasExpired, unless nil, says which requests have a token that has expired.
+	HasExpired func(*http.Request) bool
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -78,6 +80,8 @@ func (f *Faults) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Hold(r)
 	}
 	switch fault, fails := f.draw(); {
+	case f.HasExpired != nil && f.HasExpired(r):
+		Refuse(w, http.StatusBadRequest, "ExpiredToken")
 	case !fails:
 		f.Server.ServeHTTP(w, r)
 	case fault == SlowDown:

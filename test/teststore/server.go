@@ -65,7 +65,7 @@ func (s *Server) Speak(dialect Dialect) {
 	s.dialect = dialect
 }
 
-// Spoil makes the next upload to a key meet a conflict, each time that it is to be completed.
+// Spoil makes the next upload to a key meet a conflict, each time that it is to be completed with a condition.
 func (s *Server) Spoil(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -234,7 +234,7 @@ func (s *Server) serveLocked(w http.ResponseWriter, r *http.Request, key string,
 	case r.Method == http.MethodPut && id != "":
 		s.uploads[id].parts[query.Get("partNumber")] = body
 		w.Header().Set("Etag", etagOf(body))
-	case id != "" && s.uploads[id].spoilt:
+	case id != "" && s.uploads[id].spoilt && r.Header.Get("If-None-Match") != "":
 		Refuse(w, http.StatusConflict, "ConditionalRequestConflict")
 	case taken && r.Header.Get("If-None-Match") == "*" && !s.dialect.ignoresCondition(id != ""):
 		Refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")

@@ -12,8 +12,12 @@ import (
 	"github.com/dsort/dsort/internal/launch/call"
 )
 
-// storeCleanUp bounds the removal of a benchmark's objects.
-const storeCleanUp = 100 * time.Second
+const (
+	// storeCleanUp bounds the removal of a benchmark's objects.
+	storeCleanUp = 100 * time.Second
+	// cleanUpStall outlasts a store that is throttling, or slow to list versions, but not one that has gone.
+	cleanUpStall = 20 * time.Second
+)
 
 // StoreClaim is what an agent removes from the store when the benchmark is over, however it ends.
 // The zero value leaves everything there.
@@ -51,7 +55,7 @@ func (a *Agent) LeaveStore() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeCleanUp)
 	defer cancel()
-	store := objects.Store{Context: ctx, StallTimeout: storeCleanUp / 25}
+	store := objects.Store{Context: ctx, StallTimeout: cleanUpStall}
 	if a.claim.All {
 		return store.RemoveAll(location.ObjectAt(a.claim.Prefix).AsDirectory())
 	}

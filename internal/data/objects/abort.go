@@ -50,13 +50,18 @@ func (s Store) AbortUploads(prefix location.Object, chosen func(key string) bool
 	return s.abortNoted(prefix, notes, chosen)
 }
 
+// willNotList reports whether a store lacks a kind of listing, or denies it to this user.
+func willNotList(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
+}
+
 func (s Store) uploads(prefix location.Object) ([]UploadID, error) {
 	return allPages(s, "list the uploads under", prefix, Client.Uploads)
 }
 
 func (s Store) abortListed(prefix location.Object, chosen func(key string) bool) error {
 	all, err := s.uploads(prefix)
-	if err != nil && !errors.Is(err, fs.ErrPermission) {
+	if err != nil && !willNotList(err) {
 		return err
 	}
 	all = slices.DeleteFunc(all, func(id UploadID) bool { return !chosen(id.Key) })

@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/rand/v2"
 
 	"github.com/dsort/dsort/internal/data/location"
 )
 
 // Tag tells an object that dsort has written from all others. It is stored in the object's metadata.
 type Tag int64
+
+// NewTag returns a tag that no object has yet. It is never zero, which is the tag of other programs' objects.
+func NewTag() Tag { return Tag(rand.Int64() | 1) }
 
 // VersionID names a version of an object. It is empty unless the bucket was versioned when the object was written.
 type VersionID string

@@ -12,8 +12,6 @@ import (
 const (
 	copiedPart   = 256 << 20
 	copiesAtOnce = 8
-	// mostCopies bounds the uploads of one move, each of which ErrConflict may end.
-	mostCopies = 3
 )
 
 // Move gives an object another key in its bucket, and keeps its tag. Stores cannot rename, so the store copies the
@@ -24,12 +22,7 @@ func (s Store) Move(from, to location.Object, replace bool) error {
 	if err != nil {
 		return err
 	}
-	for range mostCopies {
-		if err = s.copy(source, to, replace); !errors.Is(err, ErrConflict) {
-			break
-		}
-	}
-	if err != nil {
+	if err := AgainAfterConflict(func() error { return s.copy(source, to, replace) }); err != nil {
 		return err
 	}
 	copied, err := s.Head(to)

@@ -2,17 +2,15 @@ package objects
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/pem"
 	"fmt"
 	"os"
 	"slices"
 )
 
-// A launcher gives its hosts these variables beside AWS's own.
 const (
-	// Lent comes before the names of temporary credentials. A host cannot renew those, so it prefers its own.
-	Lent = "DSORT_LENT_"
-	// authoritiesVariable, with a number after it, holds a piece of the certificates in AWS_CA_BUNDLE.
+	// authoritiesVariable, with a number after it, gives a host a piece of the certificates in AWS_CA_BUNDLE.
 	authoritiesVariable = "DSORT_STORE_CA_"
 
 	// Linux starts no program with a variable of more than 128 KiB, and a system's whole bundle is larger.
@@ -27,25 +25,26 @@ const (
 	TokenVariable  = "AWS_SESSION_TOKEN"
 )
 
-// placeVariables mean the same on any host. Variables that name a profile or a file do not.
-var placeVariables = []string{"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}
+// placeVariables mean the same on any host. Variables that name a profile or a file do not. The SDK prefers the second
+// of each pair, so a host's own would win unless that were sent too.
+var placeVariables = [][2]string{{"AWS_DEFAULT_REGION", "AWS_REGION"}, {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}}
 
 // Forwarded returns the variables by which another host reaches the store that this process's environment names.
+// Temporary credentials are not among them. A host that needs those asks for a [Loan].
 func Forwarded() (map[string]string, error) {
 	values := map[string]string{}
-	for _, name := range placeVariables {
-		if value := os.Getenv(name); value != "" {
-			values[name] = value
+	for _, pair := range placeVariables {
+		value := ""
+		for _, name := range pair {
+			if value = cmp.Or(os.Getenv(name), value); value != "" {
+				values[name] = value
+			}
 		}
 	}
-	if os.Getenv(KeyVariable) != "" {
-		prefix := ""
-		if os.Getenv(TokenVariable) != "" {
-			prefix = Lent
-		}
-		// The token goes even if it is empty, since a host's own token would not go with these keys.
+	if os.Getenv(KeyVariable) != "" && os.Getenv(TokenVariable) == "" {
+		// The empty token goes too, since a host's own token would not go with these keys.
 		for _, name := range []string{KeyVariable, SecretVariable, TokenVariable} {
-			values[prefix+name] = os.Getenv(name)
+			values[name] = os.Getenv(name)
 		}
 	}
 	certificates, err := certificatesIn(os.Getenv("AWS_CA_BUNDLE"))

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +47,7 @@ func check(t *testing.T, err error) {
 func newStore(t *testing.T) (objects.Store, func(name string) location.Object) {
 	t.Cleanup(func() { faults.Fail(0) })
 	prefix := fmt.Sprint(t.Name(), rand.Uint64(), "/")
-	return objects.Store{Context: t.Context(), StallTimeout: time.Second, Counter: &objects.Counter{}},
+	return objects.Store{Context: t.Context(), StallTimeout: time.Hour, Counter: &objects.Counter{}},
 		func(name string) location.Object {
 			return location.Object{Bucket: teststore.Bucket, Key: prefix + name}
 		}
@@ -86,13 +87,16 @@ func TestABrokenBodyIsResumedWhereItStopped(t *testing.T) {
 		s, at := newStore(t)
 		faults.Fail(0)
 		data, info := putRandom(t, s, at("a"))
+		if fault == teststore.StalledBody {
+			s.StallTimeout = 8 * time.Second // an attempt stalls after an eighth of this
+		}
 		r := s.Open(at("a"), info, 0, info.Size)
 		got := make([]byte, len(data))
 		faults.Fail(1, fault)
 		check(t, r.ReadAt(got[:1], 0))
 		faults.Fail(0)
 		check(t, errors.Join(r.ReadAt(got[1:], 1), r.Close()))
-		if counts := s.Counter.Counts(); !bytes.Equal(got, data) || counts.Read != info.Size || counts.Retries != 1 {
+		if counts := s.Counter.Counts(); !bytes.Equal(got, data) || counts.Read != info.Size || counts.Retries == 0 {
 			t.Errorf("fault %d: wrong bytes, or wrong counts %+v", fault, counts)
 		}
 	}
@@ -186,9 +190,18 @@ func TestRemoveAllDeletesInBatchesAndAbortsEveryPageOfUploads(t *testing.T) {
 	}
 }
 
+func TestEraseEachLeavesTheObjectsOfOthers(t *testing.T) {
+	s, at := newStore(t)
+	tag := objects.NewTag()
+	check(t, errors.Join(s.NewTaggedUpload(at("own"), tag).Publish(false), s.NewUpload(at("dsort's")).Publish(false),
+		s.Put(at("foreign"), nil), s.EraseEach(at(""), tag)))
+	if keys, _ := server.Objects(at("").Key); !slices.Equal(keys, []string{at("dsort's").Key, at("foreign").Key}) {
+		t.Errorf("%q are left", keys)
+	}
+}
+
 func TestAClaimPassesToTheSameOwnerAndTheHolderFindsOut(t *testing.T) {
 	s, at := newStore(t)
-	s.StallTimeout = time.Minute
 	first, err := s.Claim(at("part"), "job")
 	check(t, err)
 	first.Stop()

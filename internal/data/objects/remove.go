@@ -48,16 +48,31 @@ func (s Store) Erase(object location.Object) error {
 	return s.Remove(object)
 }
 
-// EraseEach aborts the uploads that start with a prefix, and erases the objects that do.
-func (s Store) EraseEach(prefix location.Object) error {
+// eraseTagged erases an object if it has the tag. It deletes the very version that it has looked at, and leaves any
+// version of another writer's that then comes into view.
+func (s Store) eraseTagged(object location.Object, tag Tag) error {
+	found, err := s.Head(object)
+	if err != nil || found.Tag != tag {
+		return unlessGone(err)
+	}
+	if found.Version != "" && s.delete(object, found.Version) == nil {
+		// A write whose answer was lost may have made a second version.
+		if found, err = s.Head(object); err != nil || found.Tag != tag {
+			return unlessGone(err)
+		}
+	}
+	return s.Remove(object)
+}
+
+// EraseEach erases the objects that start with a prefix and have the tag.
+func (s Store) EraseEach(prefix location.Object, tag Tag) error {
 	all, err := s.all(prefix)
 	if err != nil {
 		return err
 	}
-	err = parallel.Each(s.Context, SmallAtOnce, len(all), func(_, i int) error {
-		return s.Erase(prefix.WithKey(all[i].Key))
+	return parallel.Each(s.Context, SmallAtOnce, len(all), func(_, i int) error {
+		return s.eraseTagged(prefix.WithKey(all[i].Key), tag)
 	})
-	return errors.Join(err, s.AbortUploads(prefix, everything))
 }
 
 func everything(string) bool { return true }
@@ -70,11 +85,12 @@ func (s Store) RemoveAll(prefix location.Object) error {
 		return err
 	}
 	abortErr := errors.Join(s.AbortUploads(prefix, everything), s.abortNoted(prefix, current, everything))
-	versions, err := s.versions(prefix)
-	if err != nil {
-		return errors.Join(abortErr, err)
+	versions, versionsErr := s.versions(prefix)
+	if versionsErr == nil {
+		versionsErr = s.deleteAll(prefix, versions)
+	} else if errors.Is(versionsErr, errors.ErrUnsupported) || !s.showsVersions(prefix, current) {
+		versionsErr = nil // there are none to list
 	}
-	versionsErr := s.deleteAll(prefix, versions)
 	if len(versions) > 0 { // to delete a key that is gone would make a new version of it
 		if current, err = s.all(prefix); err != nil {
 			return errors.Join(abortErr, err)
@@ -86,13 +102,19 @@ func (s Store) RemoveAll(prefix location.Object) error {
 	return fmt.Errorf("the objects under %v are removed, but %w: %w", prefix, ErrVersionsStay, versionsErr)
 }
 
-// versions returns the versions and the delete markers under a prefix, or none if the store will not list them.
+// versions returns the versions and the delete markers under a prefix.
 func (s Store) versions(prefix location.Object) ([]Info, error) {
 	all, err := allPages(s, "list the versions under", prefix, Client.Versions)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) {
-		return nil, nil
-	}
 	return slices.DeleteFunc(all, func(info Info) bool { return info.Version == "" }), err
+}
+
+// showsVersions reports whether the first of some objects has a version, and so lies in a versioned bucket.
+func (s Store) showsVersions(prefix location.Object, listed []Info) bool {
+	if len(listed) == 0 {
+		return false
+	}
+	found, err := s.Head(prefix.WithKey(listed[0].Key))
+	return err == nil && found.Version != ""
 }
 
 // deleteAll deletes objects or versions in batches. What a batch leaves is deleted one by one, which gives each key its

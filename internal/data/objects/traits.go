@@ -18,6 +18,8 @@ type traits struct {
 	unconditional bool
 	// hidesUploads says that the store does not list uploads by a prefix of their keys.
 	hidesUploads bool
+	// untried says that the user may not write the object that would tell, so the store may be unconditional.
+	untried bool
 }
 
 // knownTraits holds the traits of each bucket that this process has written to. Whoever takes the map may use it.
@@ -45,6 +47,7 @@ func (s Store) traitsAt(object location.Object) (traits, error) {
 	case err == nil:
 		known[object.Bucket] = found
 	case errors.Is(err, fs.ErrPermission): // the user may have the right to write the object itself, and no other
+		found.untried = true
 		return found, nil
 	}
 	return found, err
@@ -92,7 +95,7 @@ func (s Store) hidesUploads(prefix location.Object) (bool, error) {
 		return false, err
 	}
 	listed, err := s.uploads(prefix)
-	if errors.Is(err, fs.ErrPermission) { // a note would be of no use to this user
+	if willNotList(err) { // a note would be of no use to this user
 		return false, u.Discard()
 	}
 	isListed := slices.ContainsFunc(listed, func(id UploadID) bool { return id.Key == u.Name.Key })

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"syscall"
@@ -39,8 +38,24 @@ type Upload struct {
 }
 
 // NewUpload makes no request yet.
-func (s Store) NewUpload(object location.Object) *Upload {
-	return &Upload{Name: object, store: s, tag: Tag(rand.Int64() | 1)}
+func (s Store) NewUpload(object location.Object) *Upload { return s.NewTaggedUpload(object, NewTag()) }
+
+// NewTaggedUpload is NewUpload for one of several objects that share a tag.
+func (s Store) NewTaggedUpload(object location.Object, tag Tag) *Upload {
+	return &Upload{Name: object, store: s, tag: tag}
+}
+
+// mostUploads bounds the uploads of one object, each of which ErrConflict may end.
+const mostUploads = 3
+
+// AgainAfterConflict calls a function that makes a whole upload, and calls it again if it fails with ErrConflict.
+func AgainAfterConflict(upload func() error) (err error) {
+	for range mostUploads {
+		if err = upload(); !errors.Is(err, ErrConflict) {
+			break
+		}
+	}
+	return err
 }
 
 // Begin tells the store of the upload, which the first part would do otherwise.
@@ -121,8 +136,17 @@ func (u *Upload) Publish(replace bool) error {
 	if err := u.learnTraits(u.store); err != nil {
 		return err
 	}
-	if replace || !u.traits.unconditional {
-		return u.complete(!replace)
+	switch {
+	case replace:
+		return u.complete(false)
+	case u.traits.untried && u.isTaken():
+		return u.takenError()
+	case !u.traits.unconditional:
+		err := u.complete(true)
+		if errors.Is(err, ErrConflict) && u.isTaken() { // another upload would be in vain
+			return u.takenError()
+		}
+		return err
 	}
 	// The claim stands in for the condition: no other job can take the key between the look and the completion.
 	claim, err := u.store.Claim(u.Name, fmt.Sprint(u.tag))
@@ -136,7 +160,7 @@ func (u *Upload) Publish(replace bool) error {
 	}()
 	switch _, err := u.store.Head(u.Name); {
 	case err == nil:
-		return fmt.Errorf("cannot write %v: %w", u.Name, ErrCondition)
+		return u.takenError()
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
@@ -145,6 +169,13 @@ func (u *Upload) Publish(replace bool) error {
 	}
 	return claim.Check(u.store)
 }
+
+func (u *Upload) isTaken() bool {
+	_, err := u.store.Head(u.Name)
+	return err == nil
+}
+
+func (u *Upload) takenError() error { return fmt.Errorf("cannot write %v: %w", u.Name, ErrCondition) }
 
 func (u *Upload) completion(exclusive bool) func(Client) error {
 	return func(c Client) error {
@@ -196,8 +227,8 @@ func (u *Upload) Discard() error {
 func (u *Upload) Retract() error {
 	s, done := u.store.ForCleanUp()
 	defer done()
-	if !u.published || !u.hasKey(s) {
+	if !u.published {
 		return nil
 	}
-	return s.Erase(u.Name)
+	return s.eraseTagged(u.Name, u.tag)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 )
 
 // Draft is a file or an object on its way to a name. Every output gets its name through one, and until then whatever
@@ -53,6 +54,8 @@ type DraftOptions struct {
 	// StagingKey is the path that Finish gives to an object, so that it can be read before Publish. That may be the
 	// object's own path. Discard removes the object from there.
 	StagingKey string
+	// Stage is set for an output that is a part of what FillDir writes.
+	Stage Stage
 }
 
 // ExistsError says that a name is taken by a file that may not be replaced.
@@ -69,19 +72,22 @@ func NewDraft(d disk.FS, path string, options DraftOptions) (Draft, error) {
 	return formOf(path).newDraft(d, path, options)
 }
 
-// Publish calls write, and gives its bytes the name path only once they are all written.
+// Publish calls write, and gives its bytes the name path only once they are all written. If a store spoils
+// the upload of an object, Publish calls write again.
 func Publish(d disk.FS, path string, options DraftOptions, write func(io.Writer) error) error {
 	if err := location.CheckOutputPath(path); err != nil {
 		return err
 	}
-	draft, err := NewDraft(d, path, options)
-	if err != nil {
-		return err
-	}
-	if err = draft.fill(write); err == nil {
-		err = draft.Publish(options.Replace)
-	}
-	return errors.Join(err, draft.Discard())
+	return objects.AgainAfterConflict(func() error {
+		draft, err := NewDraft(d, path, options)
+		if err != nil {
+			return err
+		}
+		if err = draft.fill(write); err == nil {
+			err = draft.Publish(options.Replace)
+		}
+		return errors.Join(err, draft.Discard())
+	})
 }
 
 // WriteFile publishes data at path.

@@ -126,9 +126,9 @@ func TestFillDirClearsADeadStageAndSparesALiveOne(t *testing.T) {
 	check(t, err)
 	check(t, os.Mkdir(filepath.Join(dead.Path, "dead"), 0o777))
 	check(t, dead.Lock.Close())
-	check(t, FillDir(disk.FS{}, dir, 0, func(stage string) error {
-		check(t, os.WriteFile(stage+"/live", nil, 0o666))
-		err := FillDir(disk.FS{}, dir, 0, func(string) error { return nil })
+	check(t, FillDir(disk.FS{}, dir, 0, Naming{}, func(stage Stage) error {
+		check(t, os.WriteFile(stage.Path+"/live", nil, 0o666))
+		err := FillDir(disk.FS{}, dir, 0, Naming{}, func(Stage) error { return nil })
 		if err == nil || !strings.Contains(err.Error(), "another process") {
 			t.Errorf("a second writer got %v", err)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/measure/meter"
 )
 
@@ -25,7 +26,7 @@ type form interface {
 	holds(d disk.FS, file disk.Section, content disk.Digest, m *meter.Meter) bool
 
 	newDraft(d disk.FS, path string, options DraftOptions) (Draft, error)
-	fillDir(d disk.FS, dir string, size int64, write func(stage string) error) error
+	fillDir(d disk.FS, dir string, size int64, naming Naming, write func(Stage) error) error
 	// makeDir makes a directory, unless there is one.
 	makeDir(path string) error
 	// touch makes an empty file, unless there is one.
@@ -66,11 +67,18 @@ func IsDirectory(d disk.FS, path string) (bool, error) {
 	return formOf(path).isDirectory(d, path)
 }
 
+// Stage is where the files of FillDir go. Each of their drafts must have it among its options.
+type Stage struct {
+	Path string
+	// tag tells the objects of this call from any that others write beside them.
+	tag objects.Tag
+}
+
 // FillDir fills a new or empty directory with about size bytes of files, which appear all together or not at all.
-// The function write puts the files in the staging directory that it is given.
-func FillDir(d disk.FS, dir string, size int64, write func(stage string) error) error {
+// The function write puts the files, with the naming's names, in the stage that it is given.
+func FillDir(d disk.FS, dir string, size int64, naming Naming, write func(Stage) error) error {
 	if err := location.CheckOutputPath(dir); err != nil {
 		return err
 	}
-	return formOf(dir).fillDir(d, dir, size, write)
+	return formOf(dir).fillDir(d, dir, size, naming, write)
 }

@@ -63,7 +63,8 @@ type objectDraft struct {
 }
 
 func (objectForm) newDraft(d disk.FS, path string, options DraftOptions) (Draft, error) {
-	upload := d.Store().NewUpload(location.ObjectAt(cmp.Or(options.StagingKey, path)))
+	key := location.ObjectAt(cmp.Or(options.StagingKey, path))
+	upload := d.Store().NewTaggedUpload(key, cmp.Or(options.Stage.tag, objects.NewTag()))
 	draft := &objectDraft{upload: upload, files: d, options: options, name: location.ObjectAt(path)}
 	if options.Size > 0 { // a store that refuses the object does so before any of it is made
 		return draft, upload.Begin()

@@ -85,9 +85,9 @@ func asExists(err error, path string) error {
 }
 
 // fillDir cannot make many objects appear at once, so it removes them all if writing one fails.
-func (objectForm) fillDir(d disk.FS, dir string, _ int64, write func(stage string) error) error {
+func (objectForm) fillDir(d disk.FS, dir string, _ int64, naming Naming, write func(Stage) error) error {
 	prefix := location.ObjectAt(dir).AsDirectory()
-	parts := prefix.WithKey(prefix.Key + "part-")
+	parts := prefix.WithKey(prefix.Key + naming.Prefix)
 	claim, err := d.Store().Claim(parts, rand.Text())
 	if err != nil {
 		return err
@@ -102,14 +102,22 @@ func (objectForm) fillDir(d disk.FS, dir string, _ int64, write func(stage strin
 		}
 		return fmt.Errorf("%v is not empty: it holds %s; name a new or empty prefix", prefix, name)
 	})
+	// Spark's names start in the same way, and its committers keep finished work as uploads.
+	isPart := func(key string) bool { return naming.Has(strings.TrimPrefix(key, prefix.Key)) }
 	if err == nil {
-		err = d.Store().AbortUploads(parts, func(string) bool { return true }) // those of a killed process
+		err = d.Store().AbortUploads(parts, isPart) // those of a killed process
 	}
 	if err != nil {
 		return err
 	}
-	if err = write(strings.TrimSuffix(prefix.String(), "/")); err != nil && claim.Check(cleaning) == nil {
-		_ = cleaning.EraseEach(parts) // its error would most likely repeat err
+	stage := Stage{Path: strings.TrimSuffix(prefix.String(), "/"), tag: objects.NewTag()}
+	if err = write(stage); err == nil {
+		return nil
+	}
+	// The errors of the clean-up would most likely repeat err.
+	_ = cleaning.EraseEach(parts, stage.tag)
+	if claim.Check(cleaning) == nil {
+		_ = cleaning.AbortUploads(parts, isPart)
 	}
 	return err
 }

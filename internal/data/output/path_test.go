@@ -21,7 +21,7 @@ func TestBadOutputPathsAreRefused(t *testing.T) {
 		_, isDirErr := IsDirectory(disk.FS{}, path)
 		for use, err := range map[string]error{
 			"publish": Publish(disk.FS{}, path, DraftOptions{Parents: true}, func(io.Writer) error { return nil }),
-			"fill":    FillDir(disk.FS{}, path, 0, func(string) error { return nil }),
+			"fill":    FillDir(disk.FS{}, path, 0, Naming{}, func(Stage) error { return nil }),
 			"job":     CheckApart(path, nil, nil),
 			"look":    isDirErr,
 		} {

@@ -14,7 +14,7 @@ import (
 )
 
 // fillDir keeps the files in a hidden directory until all are written.
-func (fileForm) fillDir(_ disk.FS, dir string, size int64, write func(stage string) error) (err error) {
+func (fileForm) fillDir(_ disk.FS, dir string, size int64, _ Naming, write func(Stage) error) (err error) {
 	claim, err := scratch.ClaimShared([]string{dir})
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func (fileForm) fillDir(_ disk.FS, dir string, size int64, write func(stage stri
 	if err := disk.CheckSpaceFor(dir, size); err != nil {
 		return fmt.Errorf("cannot fill %s: %w", dir, err)
 	}
-	if err := write(stage); err != nil {
+	if err := write(Stage{Path: stage}); err != nil {
 		return err
 	}
 	return moveAll(stage+"/", dir)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/location"
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/data/output"
 )
 
@@ -29,7 +30,7 @@ type ObjectOptions struct {
 // object takes a single partition, since the ends of several would not be the ends of its parts.
 type object struct {
 	ObjectOptions
-	// stagingKey is where the object is between Finish and Commit. That is its own key if the key is free. An earlier
+	// stagingKey is where the object is between Write and Commit. That is its own key if the key is free. An earlier
 	// object must stay until the commit, so its successor gets a hidden key, or none unless it is to be read back.
 	stagingKey string
 
@@ -67,7 +68,7 @@ func NewObject(options ObjectOptions) (Sink, error) {
 }
 
 func (s *object) Describe() Description {
-	return Description{InOrder: true, ToStore: true, SlowFinish: true, Path: s.stagingKey}
+	return Description{InOrder: true, ToStore: true, Path: s.stagingKey}
 }
 
 func (*object) Open(int64) error { return nil }
@@ -83,18 +84,21 @@ func (s *object) Write(ctx context.Context, options disk.WriterOptions, records 
 	written, err := Copy(ctx, draft, options, records)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil || s.draft != nil { // an earlier attempt's draft has the same bytes
+	if err != nil || written != size || s.draft != nil { // an earlier attempt's draft has the same bytes
+		return written, errors.Join(err, draft.Discard())
+	}
+	// The upload is completed here, since after a conflict only another attempt at the write can make a new one.
+	if err := options.Meter.WriteWait.TimeSleep(1, draft.Finish); err != nil {
+		if !errors.Is(err, objects.ErrConflict) {
+			err = &BrokenError{err}
+		}
 		return written, errors.Join(err, draft.Discard())
 	}
 	s.draft = draft
 	return written, nil
 }
 
-func (s *object) Finish() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.draft.Finish()
-}
+func (*object) Finish() error { return nil }
 
 func (s *object) Commit() error {
 	s.mu.Lock()

@@ -121,11 +121,13 @@ func (g *generator) writeObjects(ctx context.Context) error {
 			Threads: max(cap(g.threads)/atOnce, 1), Progress: func(bytes int64) { g.progress.Add(bytes) },
 		}
 		draft := output.DraftOptions{Replace: true, Size: part.Records * g.RecordSize, Memory: memory / int64(atOnce)}
-		return output.Publish(disk.FS{}.Until(ctx), part.Path, draft, func(w io.Writer) error {
-			sum, err := gensort.Generate(ctx, w, options)
-			g.addChecksum(sum)
+		var sum gensort.Checksum
+		err := output.Publish(disk.FS{}.Until(ctx), part.Path, draft, func(w io.Writer) (err error) {
+			sum, err = gensort.Generate(ctx, w, options)
 			return err
 		})
+		g.addChecksum(sum)
+		return err
 	})
 }
 

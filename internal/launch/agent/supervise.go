@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -14,15 +15,17 @@ import (
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/call"
 	"github.com/dsort/dsort/internal/launch/launcher"
+	"github.com/dsort/dsort/internal/launch/loan"
 	"github.com/dsort/dsort/internal/launch/process"
 	"github.com/dsort/dsort/internal/parallel"
 )
 
 const (
-	// supervisedEnv tells a worker how many files it has inherited: the two pipes below, and then its agent's locks.
+	// supervisedEnv tells a worker how many files it has inherited: the pipes below, and then its agent's locks.
 	supervisedEnv = "DSORT_SUPERVISED"
 	lifelineFD    = 3 // is closed when the agent ends
 	exitReportFD  = 4 // gets heartbeats, and an exitReport when the worker ends of its own accord
+	loansFD       = 5 // is the first of package loan's pipes
 
 	// orphanGrace is how long a worker has to clean up once its agent is gone.
 	orphanGrace = 10 * time.Second
@@ -84,12 +87,17 @@ func runOnce(
 		return 0, exitReport{}, err
 	}
 	defer process.ClosePipes(reports, theirReports)
+	loans, stopLending, err := loan.PassOn()
+	if err != nil {
+		return 0, exitReport{}, err
+	}
+	defer stopLending()
 
 	output := &process.StderrTail{Forward: note}
 	cmd := exec.CommandContext(ctx, executable, w.Args...)
 	cmd.Stdout = output
 	cmd.Stderr = output
-	cmd.ExtraFiles = append([]*os.File{theirLifeline, theirReports}, locks...)
+	cmd.ExtraFiles = slices.Concat([]*os.File{theirLifeline, theirReports}, loans, locks)
 	cmd.Env = append(os.Environ(), auth.Env+"="+string(w.Token), fmt.Sprint(supervisedEnv, "=", len(cmd.ExtraFiles)))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

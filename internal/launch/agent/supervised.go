@@ -12,6 +12,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/worker"
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/link"
+	"github.com/dsort/dsort/internal/launch/loan"
 )
 
 // Supervised is a worker's side of its agent, and does nothing in any other process. The context that it returns
@@ -31,6 +32,7 @@ func Supervised(parent context.Context) (ctx context.Context, report func(error)
 	}
 	lifeline := os.NewFile(lifelineFD, "lifeline")
 	reports := os.NewFile(exitReportFD, "exit report")
+	loan.BorrowFromParent(loansFD)
 
 	ctx, cancel := context.WithCancelCause(context.WithValue(parent, supervisedKey{}, true))
 	go func() {

@@ -14,9 +14,11 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/heartbeat"
 	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/link"
+	"github.com/dsort/dsort/internal/launch/loan"
 	"github.com/dsort/dsort/internal/launch/process"
 )
 
@@ -41,6 +43,7 @@ type Client struct {
 	timeout             time.Duration
 	interrupted, gaveUp atomic.Bool
 	stuck               atomic.Bool // see News
+	lends               atomic.Bool
 }
 
 // NewClient starts to listen to an agent, and passes its news to hear. An agent that is silent for longer than the
@@ -54,6 +57,8 @@ func NewClient(agent link.Process, timeout time.Duration, hear func(link.News), 
 	}
 	calls, _ := c.link.Session.Open() // nothing can have ended the session yet
 	c.rpc = rpc.NewClient(calls)
+	loans, _ := c.link.Session.Open()
+	go loan.Serve(loans, c.lend)
 	go c.write()
 	go func() {
 		for {
@@ -69,6 +74,16 @@ func NewClient(agent link.Process, timeout time.Duration, hear func(link.News), 
 		_ = agent.Stop(0) // Close gets the same error
 	}()
 	return c
+}
+
+// AllowLoans lets the agent and its worker borrow this process's credentials for a store.
+func (c *Client) AllowLoans() { c.lends.Store(true) }
+
+func (c *Client) lend(ctx context.Context) (objects.Loan, error) {
+	if !c.lends.Load() {
+		return objects.NoLoan(ctx)
+	}
+	return objects.Lend(ctx)
 }
 
 // read listens to the agent, and returns why it is lost.

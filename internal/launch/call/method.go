@@ -3,7 +3,7 @@
 // All that passes between the two goes over the agent's stdin and stdout, in three layers:
 //
 //	net/rpc      the calls, in gob, which keeps every byte of a path
-//	yamux        one stream for the calls, and one for each connection of a worker to its master
+//	yamux        one stream for the calls, one for package loan, and one for each connection of a worker to its master
 //	JSON lines   the bytes of yamux, heartbeats and News; see package link
 //
 // Both ends are the same build, so the protocol has no version. An agent works on one call at a time, and a new call

@@ -13,7 +13,9 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/dsort/dsort/internal/data/objects"
 	"github.com/dsort/dsort/internal/launch/link"
+	"github.com/dsort/dsort/internal/launch/loan"
 )
 
 // errCanceled answers a call that the agent did not finish, because of a later call or of its own end.
@@ -94,7 +96,12 @@ func (s *Server) Start(ctx context.Context, in io.Reader, out io.Writer, progres
 		disconnect(io.EOF) // a cluster that no longer listens has left
 	}()
 	go func() {
-		if calls, err := s.link.Session.Accept(); err == nil {
+		calls, err := s.link.Session.Accept()
+		if err != nil {
+			return
+		}
+		if loans, err := s.link.Session.Accept(); err == nil {
+			objects.BorrowFrom(loan.Outlasting(loan.LenderAt(func() io.ReadWriteCloser { return loans })))
 			s.rpc.ServeConn(calls)
 		}
 	}()

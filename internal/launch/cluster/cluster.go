@@ -214,6 +214,9 @@ func (c *Cluster) startAgent(ctx context.Context, a *Agent) error {
 	}
 	dial := func() net.Conn { return c.listener.Load().dial(a.identity) }
 	a.client = call.NewClient(running, c.agentTimeout(), hear, dial)
+	if c.sharesStore() {
+		a.client.AllowLoans()
+	}
 	request := call.InspectRequest{
 		Paths: *cmp.Or(a.paths, &c.Paths), StallTimeout: c.StallTimeout, SuccessorTimeout: c.successorTimeout,
 		Environment: environment, AccessAdvice: a.Host.AccessAdvice,
