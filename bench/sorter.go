@@ -94,7 +94,8 @@ func (o *Options) checkSorters() error {
 		case command == "" && s.Name != resultfile.Dsort:
 			return errors.New("--sorter has no command; write COMMAND, NAME=COMMAND or dsort")
 		case command != "" && len(s.programWords()) == 0:
-			return fmt.Errorf("--sorter %s only sets a variable; a name needs a small letter, as in gnu=COMMAND", command)
+			return fmt.Errorf("--sorter %s only sets a variable; a name needs a small letter, as in gnu=COMMAND",
+				command)
 		case s.Name != "" && !sorterName.MatchString(s.Name):
 			return fmt.Errorf("%q cannot name a sorter; use at most 40 letters, digits and any of . _ + -", s.Name)
 		case seen[s.Name]:

@@ -204,7 +204,7 @@ func (w *fieldWriter) describe(object reflect.Type, path string) {
 
 func TestTheHelpNamesEveryVariableThatUsersMeet(t *testing.T) {
 	// These pass only between dsort's own processes.
-	known := helpTopics()[1].Long + " DSORT_SUPERVISED DSORT_QUOTAS DSORT_LENT_ DSORT_STORE_CA_"
+	known := helpTopics()[1].Long + " DSORT_SUPERVISED DSORT_QUOTAS DSORT_LISTEN DSORT_STORE_CA_"
 	variable := regexp.MustCompile(`"(DSORT_[A-Z_]+)`)
 	err := filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && slices.Contains([]string{"bin", "dist", "test", "tools"}, entry.Name()) {
