@@ -29,6 +29,9 @@ linters:
     lll:
       line-length: 120
       tab-width: 4
+    misspell:
+      ignore-rules:
+        - exportfs
 formatters:
   enable:
     - gofmt

@@ -10,7 +10,7 @@ UNTAGGED = $(shell git log -1 --format=0.0.0+%ct.%h)
 # These packages have assembly, or lie right above it.
 KERNELS := ./extsort ./gensort ./internal/mem ./internal/jobs/mrjob/... ./internal/data/record ./internal/jobs/sortjob ./netshuffle/...
 
-.PHONY: build release test test-long test-noasm test-arm64 test-cluster lint api reference bench soak results bench-compare
+.PHONY: build release test test-long test-noasm test-arm64 test-cluster test-guest lint api reference bench soak results bench-compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=auto -o bin/dsort ./cmd/dsort
@@ -42,9 +42,14 @@ test-cluster: release
 	tools/install.sh cluster
 	$(TOOLS) $(GO) test -tags cluster -count 1 -p 1 -parallel 4 -timeout 25m $(TESTFLAGS) ./internal/launch/kube ./test/testhosts ./test/cluster
 
+# Needs root on Debian to install qemu. TESTFLAGS='-run PowerCut -cuts 20 -seed 2' cuts the power at other moments.
+test-guest:
+	tools/install.sh guest
+	$(GO) test -tags guest -count 1 -timeout 25m ./test/guest $(TESTFLAGS)
+
 lint:
-	$(GO) vet -tags cluster,man ./...
-	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION) run --build-tags cluster,man ./...
+	$(GO) vet -tags cluster,guest,man ./...
+	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION) run --build-tags cluster,guest,man ./...
 
 # Fails if a public package would break a program that was written against cf02df0, unless CHANGELOG.md lists the name.
 api:
