@@ -73,10 +73,10 @@ func (s *site) launch(args ...string) *process {
 	return start(s.t, s.Hosts[0], nil, "salloc", slices.Concat(salloc, args, []string{"--slurm"})...)
 }
 
-// startSlowBench returns in the middle of a shuffle, if the links are slow.
+// startSlowBench returns early in a shuffle. Over slow links, about seven seconds of that are left.
 func (s *site) startSlowBench(flags ...string) *process {
 	s.t.Helper()
-	p := s.start("bench", append(flags, "--no-probe", fmt.Sprint("--size=", len(s.Hosts)*share, "B"))...)
+	p := s.start("bench", append(flags, "--no-probe", fmt.Sprint("--size=", 3*len(s.Hosts)*share, "B"))...)
 	p.awaitText(&p.stderr, "merge")
 	awaitShuffle(s.t, s.Hosts[1], 300_000)
 	return p
