@@ -72,7 +72,7 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
 	work := 4 + merge(e) + 1.9 + 0.6
 	large, small := 950.0/1100, 500.0/1100
-	waits := usuallyApart * (large*large/work - small*small/9.6)
+	waits := usuallyApart * (math.Pow(large, 3)/(work*work) - math.Pow(small, 3)/(9.6*9.6))
 	near(t, "ten times the workers", e.Seconds, 0.4+work+waits, 1e-4)
 }
 
@@ -122,7 +122,7 @@ func TestOverrides(t *testing.T) {
 		t.Errorf("a slow disk: %s", e.Bottleneck)
 	}
 	e = estimate(t, Target{Bytes: 2e9, LinkRate: 5e6}, trial)
-	near(t, "500 MB through a slow link", e.Seconds, 100, 0.02)
+	near(t, "500 MB through a slow link", e.Seconds, 100/0.94, 0.02)
 	if e.Bottleneck != resultfile.CauseLink {
 		t.Errorf("a slow link: %s", e.Bottleneck)
 	}
@@ -264,7 +264,7 @@ func TestCopiesForASlowLinkLoadTheDisks(t *testing.T) {
 	// In a pass as long as the first, the engine expects the link to bring all that it can.
 	const share, incoming, link = 100e9, 50e9, 10e6
 	alone := firstPass(1e9, 1e9)
-	near(t, "runs on disk", firstPass(1e9, link), alone*(share+incoming-link*alone)/share, 0.01)
+	near(t, "runs on disk", firstPass(1e9, link), alone*(share+incoming-0.94*link*alone)/share, 0.01)
 	near(t, "runs in memory", firstPass(1e12, link), firstPass(1e12, 1e9), 1e-9)
 }
 

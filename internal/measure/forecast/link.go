@@ -25,11 +25,14 @@ func (n network) rateFor(workers int) float64 {
 
 // usuallyApart is the value of measured.apart that jobs on slow links show. Their links idle until the first runs are
 // made, and their disks write the last partitions after the links are done.
-const usuallyApart = 0.45
+const usuallyApart = 0.25
 
 // contested returns the seconds in which two activities that run side by side may wait for each other. If they are
 // equally long, that is all of their time. The shorter one of them is, the more time it has to catch up.
-func contested(a, b float64) float64 { return min(a, b) * calc.Ratio(min(a, b), max(a, b)) }
+func contested(a, b float64) float64 {
+	ratio := calc.Ratio(min(a, b), max(a, b))
+	return min(a, b) * ratio * ratio
+}
 
 // separateLink takes the waits for the link out of the second pass, and finds out how well the link overlapped
 // the passes.
@@ -47,7 +50,13 @@ func (m *measured) separateLink() {
 		alone = max(second-usuallyApart*contested(m.beside(first, second), link), 0)
 	}
 	m.seconds[merging] = alone
-	if work := m.beside(first, alone); contested(work, link) > 0 {
+	work := m.beside(first, alone)
+	// A link that was the limit, and lost more time than waits usually explain, is slower for a shuffle than probed.
+	if slower := m.beside(first, second) - usuallyApart*contested(work, link); work < link && link < slower {
+		link = slower
+		m.rates.Link = m.loads[merging].wire / link
+	}
+	if contested(work, link) > 0 {
 		m.apart = (m.beside(first, second) - max(work, link)) / contested(work, link)
 	}
 }

@@ -81,7 +81,11 @@ func measure(t *resultfile.Trial) measured {
 	own.Workers = m.workers
 	own.Memory = max(own.Memory, mem.MinBudget)
 	if setup, isPossible := sizing.SetupOf(own, hardware.DisksEach(t)); isPossible {
-		m.runs = setup.Outline().Runs
+		outline := setup.Outline()
+		m.runs = outline.Runs
+		if outline.RunsOnDisk {
+			m.loads[merging].ahead = mergeAhead(own.Memory)
+		}
 	}
 	m.addPasses(t)
 	if m.seconds[sorting] <= 0 || m.seconds[merging] <= 0 {

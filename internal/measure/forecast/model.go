@@ -9,6 +9,7 @@ import (
 	"github.com/dsort/dsort/internal/measure/calc"
 	"github.com/dsort/dsort/internal/measure/hardware"
 	"github.com/dsort/dsort/internal/measure/resultfile"
+	"github.com/dsort/dsort/internal/mem"
 )
 
 // The two passes of a sort.
@@ -24,7 +25,13 @@ type load struct {
 	wire          float64 // bytes through the link
 	cpu           float64 // seconds on each of its cores, less the shuffle's
 	shuffleCPU    float64
+	// ahead is how far the reads run ahead of the writes. So many bytes are read before any write, and written after
+	// the last read, even on disks that can do both at once.
+	ahead float64
 }
+
+// mergeAhead returns load.ahead for a merge of runs on disk, which reads as far ahead as its memory allows.
+func mergeAhead(memory int64) float64 { return float64(mem.Budget{Memory: memory}.Work()) }
 
 // Rates are one worker's, in bytes per second. Zero is unknown.
 type Rates struct {
@@ -38,7 +45,9 @@ func (r Rates) with(target Target) Rates {
 		together := min(max(calc.Ratio(r.DiskMixed, max(r.DiskRead, r.DiskWrite)), 1), 2)
 		r.DiskRates = resultfile.DiskRates{DiskRead: rate, DiskWrite: rate, DiskMixed: rate * together}
 	}
-	r.Link = cmp.Or(target.LinkRate, r.Link)
+	// Of each full Ethernet frame with its gap, 1,448 of 1,538 bytes are data.
+	const dataShare = 0.94
+	r.Link = cmp.Or(dataShare*target.LinkRate, r.Link)
 	return r
 }
 
@@ -46,7 +55,10 @@ func (r Rates) with(target Target) Rates {
 type Demand struct{ Disk, CPU float64 }
 
 func (r Rates) demand(l load) Demand {
-	return Demand{Disk: hardware.DiskSeconds(r.DiskRates, l.read, l.written), CPU: l.cpu + l.shuffleCPU}
+	ahead := min(l.ahead, l.read, l.written)
+	disk := hardware.DiskSeconds(r.DiskRates, l.read-ahead, l.written-ahead) +
+		calc.Ratio(ahead, r.DiskRead) + calc.Ratio(ahead, r.DiskWrite)
+	return Demand{Disk: disk, CPU: l.cpu + l.shuffleCPU}
 }
 
 func (d Demand) busiest() float64 { return max(d.Disk, d.CPU) }
@@ -97,6 +109,7 @@ func (m measured) loadsFor(s resultfile.Setup, shape sizing.Outline, r Rates) [p
 		if shape.RunsOnDisk {
 			loads[sorting].written = share
 			loads[merging].read += share
+			loads[merging].ahead = mergeAhead(s.Memory)
 		}
 		if shape.RunsOnDisk && m.fetchesAhead && r.Link > 0 {
 			// A copied slice is read by its holder and written here. The engine expects the second pass
