@@ -172,6 +172,7 @@ func caveats(t *resultfile.Trial, m measured, s resultfile.Setup, target Target)
 		"the links were not probed, so their rate is the interfaces' stated speed, or what the shuffle reached.")
 	add(ownLink && len(m.network.racks) > 0, "the link's rate is a worker's share of the uplink that the probe found; "+
 		"more workers are taken to come in more racks of that size and uplink.")
+	add(target.LinkRate > 0 && s.Workers > 1, "the packets' headers take 6% of --link-rate.")
 	add(target.LinkRate > 0 && len(m.network.racks) > 0,
 		"--link-rate stands for the whole network, so the uplink that the probe found does not count.")
 	add(s.InStore, "each worker is taken to reach the object store as fast as a measured one did, "+
