@@ -12,8 +12,9 @@ KERNELS := ./extsort ./gensort ./internal/mem ./internal/jobs/mrjob/... ./intern
 
 .PHONY: build release test test-long test-noasm test-arm64 test-cluster test-guest lint api reference bench soak results bench-compare
 
+# The binary is copied to every host, and symbols would be over a quarter of it.
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=auto -o bin/dsort ./cmd/dsort
+	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=auto -ldflags '-s -w' -o bin/dsort ./cmd/dsort
 
 # Fills dist/ with binaries, packages, images and their checksums.
 release:

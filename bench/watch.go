@@ -207,6 +207,8 @@ func (w *watch) attribute(worker *resultfile.Worker, share int64) {
 func (w *watch) preferProcesses(usage *meter.Usage, workers int) {
 	usage.CPUSeconds = w.used.CPUSeconds / float64(workers)
 	usage.PeakRSS = w.used.PeakRSS / int64(workers)
-	usage.DiskReadBytes = max(usage.DiskReadBytes, w.used.DiskReadBytes/int64(workers))
+	if !w.hosts[0].CountsCachedReads {
+		usage.DiskReadBytes = max(usage.DiskReadBytes, w.used.DiskReadBytes/int64(workers))
+	}
 	usage.DiskWriteBytes = max(usage.DiskWriteBytes, w.used.DiskWriteBytes/int64(workers))
 }

@@ -38,9 +38,9 @@ type keyring struct {
 
 	// fetching is held during a renewal, which only the requests that have been refused wait for.
 	fetching sync.Mutex
-	// fetch asks the host's own variables, files and roles anew, or else the launcher.
-	fetch    func(context.Context) (aws.Credentials, error)
-	hasAsked bool // the launcher
+	// fetchOwn asks the host's own variables, files and roles anew. fetch is that, or else asks the launcher.
+	fetch, fetchOwn func(context.Context) (aws.Credentials, error)
+	hasAsked        bool // the launcher
 
 	mu                 sync.Mutex
 	current            aws.Credentials
@@ -51,7 +51,7 @@ type keyring struct {
 }
 
 func newKeyring(fetch func(context.Context) (aws.Credentials, error)) (_ *keyring, err error) {
-	k := &keyring{fetch: fetch}
+	k := &keyring{fetch: fetch, fetchOwn: fetch}
 	k.renew(context.Background())
 	if k.failure == nil {
 		return k, nil
@@ -80,6 +80,16 @@ func (k *keyring) turnToLauncher(ctx context.Context) (objects.Loan, error) {
 	}
 	k.take(credentialsOf(loan), nil)
 	return loan, nil
+}
+
+// turnToOwn follows the end of a loan that cannot be renewed. The host's own role may have failed only in passing.
+func (k *keyring) turnToOwn(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	if own, err := k.fetchOwn(ctx); err == nil {
+		k.fetch = k.fetchOwn
+		k.take(own, nil)
+	}
 }
 
 // held returns the current credentials, and whether it is time to renew them ahead of their end.
@@ -175,6 +185,9 @@ func (k *keyring) refuse(ctx context.Context, token string, why refusal) (tryAga
 	defer k.fetching.Unlock()
 	if !k.wasAccepted() && !k.hasAsked {
 		_, _ = k.turnToLauncher(ctx) // without a loan, the store's refusal is the error
+	}
+	if current, _ := k.held(); why == expired && token == current.SessionToken && isFinal(current) && k.hasAsked {
+		k.turnToOwn(ctx)
 	}
 	current, _ := k.held()
 	mayRenew := why != denied && token != "" && token == current.SessionToken && !isFinal(current)

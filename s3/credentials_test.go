@@ -185,6 +185,7 @@ func TestALauncherLendsOnlyTemporaryCredentialsThatItsEnvironmentNames(t *testin
 		fails    bool
 	}{
 		{settings: files},
+		{settings: slices.Concat(files, []string{"AWS_SESSION_TOKEN=left over"})},
 		{settings: slices.Concat(files, []string{"AWS_PROFILE=lasting"}), fails: true},
 		{
 			settings: slices.Concat(files, []string{"AWS_PROFILE=temporary"}),
@@ -199,6 +200,35 @@ func TestALauncherLendsOnlyTemporaryCredentialsThatItsEnvironmentNames(t *testin
 		if got, err := lender(offline)(t.Context()); got != c.want || (err != nil) != c.fails {
 			t.Errorf("%s: got %+v, %v", c.settings[len(c.settings)-1], got, err)
 		}
+	}
+}
+
+func TestAProfileWithoutKeysDoesNotLendTheMachinesRole(t *testing.T) {
+	useStore(t, "", "AWS_PROFILE=only-a-region", "AWS_WEB_IDENTITY_TOKEN_FILE=/token")
+	for source, want := range map[string]bool{
+		"EC2RoleProvider": false, "CredentialsEndpointProvider": false, "WebIdentityCredentials": false,
+		"SSOProvider": true, "AssumeRoleProvider": true,
+	} {
+		if got := isNamed(aws.Credentials{Source: source}); got != want {
+			t.Errorf("%s: got %v", source, got)
+		}
+	}
+}
+
+func TestAHostReturnsToItsOwnRoleWhenALoanEnds(t *testing.T) {
+	borrowFrom(t, func(context.Context) (objects.Loan, error) {
+		return objects.Loan{Key: "a", Secret: "b", Token: "lent", IsFinal: true}, nil
+	})
+	failure := errors.New("throttled")
+	k, err := newKeyring(func(context.Context) (aws.Credentials, error) {
+		return aws.Credentials{AccessKeyID: "c", SecretAccessKey: "d", SessionToken: "own"}, failure
+	})
+	check(t, err)
+	k.accept()
+	failure = nil
+	tryAgain := k.refuse(t.Context(), "lent", expired)
+	if current, _ := k.held(); !tryAgain || current.SessionToken != "own" {
+		t.Errorf("got %v and the token %q", tryAgain, current.SessionToken)
 	}
 }
 

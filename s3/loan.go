@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 
 	"github.com/dsort/dsort/internal/data/objects"
 )
@@ -25,8 +28,27 @@ func lender(connect func() (*server, error)) objects.Lender {
 		if err != nil {
 			return objects.Loan{}, err
 		}
+		if own, _ := s.keys.held(); !isNamed(own) {
+			return objects.NoLoan(ctx)
+		}
 		return s.lend(ctx)
 	}
+}
+
+// isNamed reports whether credentials are those that the environment names. The SDK goes on to the default profile, or
+// to the machine's own role, if a token has no keys or a profile has none.
+func isNamed(c aws.Credentials) bool {
+	switch c.Source {
+	case fromVariables:
+		return true
+	case ec2rolecreds.ProviderName, endpointcreds.ProviderName:
+		return false
+	case stscreds.WebIdentityProviderName:
+		if os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "" {
+			return false
+		}
+	}
+	return os.Getenv("AWS_PROFILE") != ""
 }
 
 func (s *server) lend(ctx context.Context) (objects.Loan, error) {

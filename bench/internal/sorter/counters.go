@@ -22,6 +22,8 @@ type Gauges struct {
 	Host    resultfile.Host
 	Disks   []resultfile.Disk
 	Devices []disk.Device // of Disks
+	// CountsCachedReads says that a process's count of block reads proves nothing on one of the file systems.
+	CountsCachedReads bool
 }
 
 // Describe finds the host's interfaces, and the devices behind the paths.
@@ -36,6 +38,7 @@ func Describe(_ context.Context, r DescribeRequest) (Gauges, error) {
 		if i == 0 {
 			g.Host.FileSystem = volume.Kind
 		}
+		g.CountsCachedReads = g.CountsCachedReads || volume.CountsCachedReads()
 		if slices.Contains(g.Devices, volume.Device) {
 			continue
 		}

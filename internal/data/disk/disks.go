@@ -146,7 +146,7 @@ func (s *Disks) Use() []Use {
 }
 
 // Process is like meter.Process, but leaves out of the bytes that came from devices those that the kernel is known to
-// count without reason. OpenZFS counts every read as block I/O, even one that its own cache serves.
+// count without reason.
 func (s *Disks) Process() meter.Usage { return s.discount(meter.Process()) }
 
 func (s *Disks) discount(usage meter.Usage) meter.Usage {
@@ -156,7 +156,7 @@ func (s *Disks) discount(usage meter.Usage) meter.Usage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, d := range s.devices {
-		if d.volume.Kind == "zfs" {
+		if d.volume.CountsCachedReads() {
 			usage.DiskReadBytes = max(usage.DiskReadBytes-d.read, 0)
 		}
 	}

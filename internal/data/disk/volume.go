@@ -163,3 +163,7 @@ func IsFailure(err error) bool {
 func IsFailureInUse(err error) bool {
 	return IsFailure(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 }
+
+// CountsCachedReads reports whether the kernel counts every read of the file system as a process's block I/O, as it
+// does with OpenZFS even for a read that the file system's own cache serves.
+func (v Volume) CountsCachedReads() bool { return v.Kind == "zfs" }

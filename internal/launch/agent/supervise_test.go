@@ -23,9 +23,10 @@ func TestSuperviseRestartsOnlyTheDead(t *testing.T) {
 	}{
 		{actor.Args("succeed"), 3, 0, "<nil>"},
 		{actor.Args("fail", "the job failed"), 3, 0, "the job failed"},
-		{actor.Args("exit"), 3, 3, "the worker died 4 times, lastly with: exit status 0"},
-		{actor.Args("exit", ""), 1, 1, "the worker died 2 times, lastly with: exit status 1"},
-		{actor.Args("panic"), 0, 0, "the worker died 1 times, lastly with: panic: out of cheese (exit status 2)"},
+		{actor.Args("exit"), 3, 3, "the worker died 4 times; the last error was: exit status 0"},
+		{actor.Args("exit", ""), 1, 1, "the worker died 2 times; the last error was: exit status 1"},
+		{actor.Args("panic"), 0, 0, "the worker died 1 times; the last error was: panic: out of " +
+			"cheese (exit status 2)"},
 	} {
 		again := 0
 		err := superviseAlone(t.Context(), call.WorkRequest{Args: c.args, Restarts: c.restarts}, func(note string) {

@@ -114,7 +114,7 @@ func TestQuotasFollowThePodAsItWasAdmitted(t *testing.T) {
 		"containers": [{"name": "dsort", "resources": {"limits": {"ephemeral-storage": "2k"}}, "volumeMounts": [
 			{"name": "a", "mountPath": "/a"}, {"name": "b", "mountPath": "/b"},
 			{"name": "c", "mountPath": "/c"}, {"name": "d", "mountPath": "/d"}]}]}}`), &p))
-	wantParts(t, fmt.Sprint(sharedBy(3, p.quotas())), "{[/a] 1000 0 0 ", "{[/a /b] 2000 0 0 ", "{[/a /b] 0 0.1 3 ")
+	wantParts(t, fmt.Sprint(sharedBy(3, p.quotas())), "{[/a] 1000 0 0 ", "{[/a /b] 2000 0 0 ", "{[/a /b] 0 0.15 3 ")
 }
 
 func TestATemplateCanDropTheRequestForStorage(t *testing.T) {

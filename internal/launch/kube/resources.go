@@ -22,8 +22,9 @@ const (
 	agentMemory = 96 << 20
 	// programStorage is for the pod's copy of the program, which counts as ephemeral storage too.
 	programStorage = 256 << 20
-	// evictionShare is the kubelet's default for nodefs.available: with less of the node's disk free, it evicts pods.
-	evictionShare = 0.1
+	// evictionShare is the kubelet's default for imagefs.available, which on a node with one disk is that of the pods'
+	// volumes too. With less of that disk free, the kubelet evicts pods.
+	evictionShare = 0.15
 )
 
 // resource is the name of something that a container requests.
@@ -138,5 +139,5 @@ func (p *podObject) quotas() (quotas []disk.Quota) {
 			Reason: "Kubernetes evicts a pod that exceeds its limit of ephemeral-storage"})
 	}
 	return append(quotas, disk.Quota{Dirs: onNode, KeepFree: evictionShare,
-		Reason: "Kubernetes evicts pods once under 10% of the node's disk is free"})
+		Reason: "Kubernetes evicts pods once under 15% of the node's disk is free"})
 }

@@ -131,7 +131,7 @@ func TestManyPodsShareAStreamAndTheirCopies(t *testing.T) {
 	}
 }
 
-// Run this with -benchtime 1x. The stand-in is smaller than kubectl, so the memory is only this process's own.
+// Run this with -benchtime 1x. The stand-in is smaller than kubectl, so each stream counts with kubectl's memory.
 func BenchmarkHundredPods(b *testing.B) {
 	s := simulate(b, 100)
 	defer s.closeAll(s.startAgents())
@@ -140,6 +140,11 @@ func BenchmarkHundredPods(b *testing.B) {
 	if self, err := procfs.Self(); err == nil {
 		status, err := self.NewStatus()
 		must(b, err)
-		b.ReportMetric(float64(status.VmHWM)/1e6, "peak-MB")
+		const kubectlMB, mostMB = 20, 500
+		peak := float64(status.VmHWM)/1e6 + float64(kubectlMB*len(s.streams()))
+		b.ReportMetric(peak, "peak-MB")
+		if peak > mostMB {
+			b.Errorf("the launcher has taken %.0f MB", peak)
+		}
 	}
 }

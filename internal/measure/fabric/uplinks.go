@@ -336,7 +336,8 @@ func (f *Fabric) findUplinks() {
 		whole.hold(group.hosts...)
 		u := whole.uplink()
 		// Rounds that an earlier uplink has slowed are no witnesses.
-		u.isDoubtful = max(limitOf(c.out).witnesses, limitOf(c.in).witnesses) < leastWitnesses && c.score() < beyondChance
+		witnesses := max(limitOf(c.out).witnesses, limitOf(c.in).witnesses)
+		u.isDoubtful = witnesses < leastWitnesses && c.score() < beyondChance
 		f.Uplinks = append(f.Uplinks, u)
 		c.excuseCrossing()
 		for _, h := range group.hosts {

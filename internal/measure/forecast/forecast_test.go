@@ -72,7 +72,7 @@ func TestScalesWithBytesForEachWorker(t *testing.T) {
 	e = estimate(t, Target{Bytes: 20e9, Workers: 20}, trial)
 	work := 4 + merge(e) + 1.9 + 0.6
 	large, small := 950.0/1100, 500.0/1100
-	waits := usuallyApart * (math.Pow(large, 3)/(work*work) - math.Pow(small, 3)/(9.6*9.6))
+	waits := usuallyApart * (large*large*large/(work*work) - small*small*small/(9.6*9.6))
 	near(t, "ten times the workers", e.Seconds, 0.4+work+waits, 1e-4)
 }
 
