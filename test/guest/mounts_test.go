@@ -17,6 +17,9 @@ func TestOneFileIsKnownThroughTwoMounts(t *testing.T) {
 		stat nfs2/twice nfs2/twice/in
 		cp /input nfs/twice/in`)
 	for _, c := range []struct{ args, refusal string }{
+		{"nfs/twice/in -o nfs2/twice/in --force", "lies inside"},
+		{"nvme/export/twice/in -o nfs2/twice/in --force", "lies inside"},
+		{"nfs/twice -o nfs2/twice/sorted/", "lies inside"},
 		{"nfs/twice/in nvme/export/twice/in -o /tmp/twice", "would count twice"},
 		{"nfs/twice nfs2/twice -o /tmp/twice", "would count twice"},
 	} {
@@ -26,6 +29,8 @@ func TestOneFileIsKnownThroughTwoMounts(t *testing.T) {
 		}
 	}
 	guest.run(t, "cmp /input /mnt/nvme/export/twice/in")
+	guest.run(t, "dsort sort /mnt/nfs/twice/in -o /mnt/nfs2/twice/out"+patient)
+	checkSorted(t, "/mnt/nvme/export/twice/out")
 }
 
 // TestWorkersShareNFSOverABadLink gives each of two workers its own mount of the export, and puts a veth between them

@@ -2,17 +2,17 @@ package output
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/dsort/dsort/internal/data/disk"
 	"github.com/dsort/dsort/internal/data/input"
 	"github.com/dsort/dsort/internal/data/location"
 )
 
-// CheckApart refuses an output that is one of the inputs, by any name, or lies inside one.
+// CheckApart refuses an output that is one of the inputs, by any name or mount, or lies inside one.
 func CheckApart(out string, inputs []string, files []input.File) error {
 	if err := formOf(out).checkApart(out, inputs); err != nil {
 		return err
@@ -26,12 +26,11 @@ func (fileForm) checkApart(out string, inputs []string) error {
 		return err
 	}
 	for _, in := range slices.DeleteFunc(slices.Clone(inputs), location.IsObject) {
-		info, err := os.Stat(in)
-		if err != nil {
+		if _, err := os.Stat(in); err != nil {
 			return err
 		}
 		for at := path; ; at = filepath.Dir(at) {
-			if isSame(at, info) {
+			if disk.SameFile(at, in) {
 				return insideError(out, in)
 			}
 			if at == filepath.Dir(at) {
@@ -68,17 +67,12 @@ func CheckNotInput(replaced []string, files []input.File) error {
 			continue
 		}
 		for _, path := range alike[look{file.Size, file.ModTime}] {
-			if info, err := os.Stat(path); err == nil && isSame(file.Path, info) {
+			if disk.SameFile(path, file.Path) {
 				return fmt.Errorf("output %s is the same file as input %s; write it somewhere else", path, file.Path)
 			}
 		}
 	}
 	return nil
-}
-
-func isSame(path string, other fs.FileInfo) bool {
-	info, err := os.Stat(path)
-	return err == nil && os.SameFile(info, other)
 }
 
 func (objectForm) checkApart(out string, inputs []string) error {
