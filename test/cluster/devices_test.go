@@ -19,6 +19,8 @@ import (
 	"github.com/dsort/dsort/test/testhosts"
 )
 
+func unwrapped(text string) string { return strings.Join(strings.Fields(text), " ") }
+
 func TestMemoryDoesNotPassForADisk(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, testhosts.Options{Hosts: 1})
@@ -28,12 +30,12 @@ func TestMemoryDoesNotPassForADisk(t *testing.T) {
 	run := func(line string, code int) (*resultfile.Trial, string) {
 		p := start(t, h, nil, "sh", "-c", `exec "$0" `+line+" --json=result.json", dsort, memory, disk)
 		p.wantExit(code)
-		return readTrial(t, filepath.Join(h.Dir, "result.json")), strings.Join(strings.Fields(p.stdout.String()), " ")
+		return readTrial(t, filepath.Join(h.Dir, "result.json")), unwrapped(p.stdout.String() + p.stderr.String())
 	}
 	must(t, h.Script(`"$1" gen 60MB "$2/in" && cp "$2/in" "$3/in"`, dsort, memory, disk))
 	for line, want := range map[string]string{
 		`sort --cold --force "$2/in" -o "$2/out"`:               "cold, fsync",
-		`sort --cold --force "$1/in" -o "$2/out" --memory 64MB`: "not met: the input was not cold",
+		`sort --cold --force "$1/in" -o "$2/out" --memory 64MB`: "--cold was not met",
 		`bench --no-probe --rules --input "$2/in" --dir "$2"`:   "Rules: met",
 		`bench --no-probe --rules --input "$2/in" --dir "$1"`:   "not met: the output was not seen to reach a device",
 	} {
@@ -114,7 +116,10 @@ func TestBenchUsesAllDisksSideBySide(t *testing.T) {
 			t.Fatalf("the disks have read %v bytes and written %v", read, written)
 		}
 	}
-	wantText(t, p.wantExit(0), dirs[1]+" is on /dev/loop", "(ext4, mounted at "+dirs[1]+")")
+	if said := p.wantExit(0); strings.Contains(said, "directory:") {
+		t.Errorf("directories that have disks of their own are remarked on: %s", said)
+	}
+	wantText(t, unwrapped(p.stdout.String()), dirs[1]+" is on /dev/loop", "(ext4, mounted at "+dirs[1]+")")
 	if min(slices.Min(read), slices.Min(written)) < perDisk*3/2 {
 		t.Errorf("in the end the disks have read %v bytes and written %v", read, written)
 	}

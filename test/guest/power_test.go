@@ -81,11 +81,15 @@ func TestAJobResumesAfterAPowerCut(t *testing.T) {
 					t.Fatalf("the log has no writes for %s", output)
 				}
 				// Each cut falls in its own part of the job.
+				resumed := false
 				for part := range *cuts {
 					entries := start + (part*(end-start)+random.IntN(end-start)) / *cuts
 					t.Logf("%s: a cut after %d of %d writes", output, entries-start, end-start)
 					cutAt(entries)
-					recoverJob(t, output)
+					resumed = recoverJob(t, output) || resumed
+				}
+				if !resumed && *cuts > 2 {
+					t.Errorf("%s: no cut has left a job to resume", output)
 				}
 				t.Logf("%s: a cut just after success", output)
 				cutAt(end)
@@ -98,7 +102,8 @@ func TestAJobResumesAfterAPowerCut(t *testing.T) {
 }
 
 // recoverJob checks that an output which looks finished is right, and that the same command finishes any other.
-func recoverJob(t *testing.T, output string) {
+// It reports whether that command has resumed the job, and not begun it anew.
+func recoverJob(t *testing.T, output string) (resumed bool) {
 	t.Helper()
 	path := "/mnt/faulty/" + output
 	// A file has its name only when it is whole, and partitions have a marker beside them until then.
@@ -106,7 +111,7 @@ func recoverJob(t *testing.T, output string) {
 	if _, status := guest.try(t, looksFinished); status == 0 {
 		checkSorted(t, path)
 		if _, status := guest.try(t, "ls /mnt/faulty/job/journal.*"); status != 0 {
-			return
+			return false
 		}
 	}
 	start := time.Now()
@@ -115,6 +120,7 @@ func recoverJob(t *testing.T, output string) {
 	t.Logf("%s (%.1f s)", first, time.Since(start).Seconds())
 	checkSorted(t, path)
 	guest.run(t, "dsort validate "+path)
+	return strings.Contains(report, "resuming the job")
 }
 
 // badBlocks returns the table of a disk that has a bad block in each MiB. The file system's own few writes are likely

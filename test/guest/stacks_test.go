@@ -166,7 +166,7 @@ func (s stack) checkDir(t *testing.T, dir resultfile.Dir) {
 	}
 }
 
-func TestASortKeepsToItsCgroup(t *testing.T) {
+func TestASortResumesWithinItsCgroup(t *testing.T) {
 	mountStacks(t)
 	const memory = 200 << 20
 	guest.run(t, fmt.Sprintf(`
@@ -178,10 +178,18 @@ func TestASortKeepsToItsCgroup(t *testing.T) {
 		echo 75000 100000 >slice/cpu.max
 		drive=$(basename $(realpath /dev/disk/plain))
 		echo $(cat /sys/block/$drive/dev) rbps=1000000 wbps=1000000 >slice/io.max`, memory))
-	_, trial := measure(t, `
-		echo $$ >/sys/fs/cgroup/slice/job/cgroup.procs
-		dsort sort /mnt/nvme/limited -o /mnt/nvme/limited.out --cold`)
+	const (
+		enter = "echo $$ >/sys/fs/cgroup/slice/job/cgroup.procs\n"
+		sort  = "dsort sort /mnt/nvme/limited -o /mnt/nvme/limited.out/ --cold --state /mnt/nvme/limited.job"
+	)
+	if output, status := guest.try(t, enter+"ulimit -f 100; "+sort+patient); status != 1 {
+		t.Fatalf("exit status %d under a limit on files:\n%s", status, output)
+	}
+	report, trial := measure(t, enter+sort)
 	checkSorted(t, "/mnt/nvme/limited.out")
+	if !strings.Contains(report, "resuming the job") {
+		t.Errorf("the job was not resumed:\n%s", report)
+	}
 	w := trial.Workers[0]
 	if w.Memory != memory/2 || w.Host.UsableMemory != memory || w.Host.CPUQuota != 0.75 {
 		t.Errorf("the worker took %d bytes on %+v", w.Memory, w.Host)

@@ -19,6 +19,8 @@ func onLink(kind resultfile.FindingKind, n *hardware.Node, device string) result
 	}
 	if n.Card.Model != "" && n.Card.Name == device {
 		f.Parts = []resultfile.Part{n.Card}
+	} else if n.Interface == device {
+		f.Parts = n.Members
 	}
 	return f
 }
