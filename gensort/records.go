@@ -1,9 +1,3 @@
-// Package gensort generates and validates the records of the sort benchmark.
-//
-// The records, checksums and summary files are byte for byte those of Ordinal's gensort and
-// valsort 1.5; the TeraGen kind is that of Apache Hadoop. Other kinds and record sizes are this
-// package's own. A record depends only on its kind, its size and its number, so any part of a data
-// set can be made anywhere. Validation takes any record layout.
 package gensort
 
 import (

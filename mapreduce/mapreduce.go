@@ -1,19 +1,3 @@
-// Package mapreduce runs your own MapReduce job on dsort's scheduler, shuffle and merge.
-//
-// A program describes a [Job] and calls [Main]. It then has the command line of "dsort mr":
-//
-//	prog INPUT... -o DIR                               in one process
-//	prog INPUT... -o DIR --workers 4                   on 4 worker processes of this host
-//	prog INPUT... -o DIR --hosts LIST                  on other hosts, by ssh; or with --slurm
-//	prog INPUT... -o DIR --workers 40 --listen :7000   as the master of a cluster
-//	prog worker HOST:7000                              as one of its workers
-//
-// A job's functions run on several goroutines at once, and may be called again for the same input
-// when a task fails, is slow, or loses its worker. Only one attempt's results count. An error or a
-// panic fails the attempt, and the fourth failure of a task fails the job.
-//
-// Byte slices that a function is given are valid only until it returns or takes the next from the
-// same iterator. Those that it emits are copied at once.
 package mapreduce
 
 import (

@@ -1,12 +1,3 @@
-// Package netshuffle moves byte ranges between the nodes of a job, over QUIC,
-// TLS or TCP, compressed where that is faster.
-//
-// Receivers pull: they ask for bounded ranges, into buffers that they already
-// hold, so a slow one only slows its senders. Only holders of the token can
-// connect. The package does not checksum data; callers do, end to end.
-//
-// A peer is named by its host:port. One that is on several networks is named by
-// an address on each, joined by commas, and calls to it are spread over them.
 package netshuffle
 
 import (

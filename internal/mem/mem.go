@@ -1,5 +1,3 @@
-// Package mem keeps a process within its memory budget. Records and buffers live outside the Go heap, where memory is
-// page-aligned and leaves the process the moment it is freed, so that one phase can hand all of it to the next.
 package mem
 
 import (

@@ -32,6 +32,7 @@ func TestCommand(t *testing.T) {
 			},
 		})
 	})
+	t.Run("HasTheMessagesOfTheDocs", func(t *testing.T) { checkTroubleshooting(t, filepath.Join(bin, "dsort")) })
 	t.Run("KeepsItsFlags", func(t *testing.T) {
 		removed := listedRemovals(readChangelog(t))
 		for line := range strings.Lines(string(readFile(t, "testdata/flags.txt"))) {

@@ -1,4 +1,3 @@
-// Package objects gives access to a store such as S3. It leaves the making of each request to a [Client].
 package objects
 
 import (

@@ -1,7 +1,3 @@
-// Package record puts fixed-width records in key order, in memory.
-//
-// Sort orders a chunk of records, and a Merger joins sorted runs. Both are stable. They compare keys as unsigned
-// bytes, and turn typed keys into such bytes as they load them.
 package record
 
 import (

@@ -1,12 +1,3 @@
-// Package journal keeps a master's decisions in a directory, so that another master can resume the job.
-//
-// Each master has an epoch, and appends to a file of its own: journal.1, journal.2, and so on. Making the next file
-// fences the master before. A master writes a decision, syncs it, and then looks for a successor's file before it acts.
-// A successor makes its file before it reads. So whatever a master has acted on, its successor knows.
-//
-// A master locks its file, and touches it several times a second. If the next master sees the same locks, a free lock
-// tells it at once that the master before is dead. Otherwise, or if that master is only stopped, the next master waits
-// until the file has gone untouched for a timeout.
 package journal
 
 import (

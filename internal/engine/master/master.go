@@ -1,8 +1,3 @@
-// Package master leads a job's workers through its tasks.
-//
-// One goroutine owns the job. It hands each message and each tick to the roster and the scheduler of package sched, and
-// carries out what they ask for. It reaches the workers only by posting frames, and the disks only through the journal
-// and the shared storage. So the simulator in this package's tests runs the same code on a simulated cluster.
 package master
 
 import (

@@ -1,11 +1,3 @@
-// Package mrjob runs MapReduce jobs on the cluster's engine.
-//
-// A map task reads some splits, groups what the job emits in a table, and spills the table as runs. A reduce task
-// merges one partition of every run, and hands the job each key with its values. For output in total order, sample
-// tasks come first.
-//
-// The job's own code may panic, or stall for ever. It therefore runs on goroutines of its own, which
-// an attempt can abandon.
 package mrjob
 
 import (

@@ -1,4 +1,3 @@
-// Package compare decides whether one result is slower than another.
 package compare
 
 import (

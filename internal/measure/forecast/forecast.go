@@ -1,4 +1,3 @@
-// Package forecast estimates a larger sort from a measured one.
 package forecast
 
 import (

@@ -1,7 +1,3 @@
-// Package hardware sets a trial's counts against the probed limits of its disks, links and cores.
-//
-// [New] arranges the workers' counts by host and by pass. [Cluster.Parts] then says for how long each disk, link or
-// set of cores had to work, and [Cluster.Bound] gives the least time that the hardware allows.
 package hardware
 
 import (

@@ -1,7 +1,3 @@
-// Package probe measures the limits of the workers' hardware.
-//
-// A [Group] runs in the launching process, and calls an [Agent] on each worker's host. All workers take each step at
-// once, so the sum of their rates is the limit even where they share a disk or a link.
 package probe
 
 import (

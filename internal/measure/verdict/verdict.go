@@ -1,12 +1,3 @@
-// Package verdict finds what held a trial back.
-//
-// Each pass of the job is booked to the resource that limited it. The resource with the most time booked to it is then
-// explained: which of its parts stand out, why, and what would help. [Conclude] stores the verdict in the trial, and
-// everything else reads it from there.
-//
-// To add a kind of finding, give it a resultfile.Cause, write a method like explainMemory, and call that from find or
-// from explain. If it is about a new resource, add that to package hardware and to the list in limitOf. Reports show
-// any cause without being changed.
 package verdict
 
 import (

@@ -1,4 +1,3 @@
-// Package codec compresses the shuffle's frames with whichever method moves them fastest.
 package codec
 
 import (

@@ -1,7 +1,3 @@
-// Package link carries the shuffle's messages between two nodes, over an authenticated byte stream.
-//
-// Each transport is an Endpoint. To add one, write its Listen function beside ListenTCP, and give it a row in
-// netshuffle's table of drivers. The gate, which bounds the accepted links, and the messages serve every transport.
 package link
 
 import (
