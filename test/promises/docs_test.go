@@ -17,7 +17,7 @@ var (
 	synopsis = regexp.MustCompile(`\[-`)
 	// needsMore are the commands that need other hosts, devices or programs, take minutes, or show a failure.
 	needsMore = regexp.MustCompile(
-		`--hosts|--slurm|--kube|s3://|--power-command| ssh |dsort (master|worker|probe)|900TB|/mysort `)
+		`--hosts|--slurm|--kube|s3://|--power-command| ssh |dsort (master|worker|probe)|nvme9|/mysort `)
 	dataSize = regexp.MustCompile(`(--size|dsort gen.*?) \d+[MGT]B`)
 )
 
