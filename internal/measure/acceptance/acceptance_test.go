@@ -82,6 +82,13 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 		"slow-link node005 eth0 send": always(func(w workers) {
 			slowPaths(w, func(from, _ int) bool { return from == 4 })
 		}),
+		"slow-link node001 eth0 receive": always(func(w workers) { // whose flows scatter
+			resulttest.EachPath(w, func(from, to int, p *resultfile.PathLimit) {
+				if to == 0 {
+					p.Rate *= []float64{0.3, 0.2}[min(from-1, 1)]
+				}
+			})
+		}),
 		"slow-link node002 eth1 send": always(func(w workers) { // which takes only a fifth of the host's rate
 			resulttest.EachPath(w, func(from, _ int, p *resultfile.PathLimit) {
 				p.Networks = []resultfile.NetworkRate{{Via: "eth0", Rate: p.Rate / 2}, {Via: "eth1", Rate: p.Rate / 2}}
@@ -98,6 +105,7 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 				resultfile.PathLimit{From: w[0].Host.Address, Rate: 5e8, Round: 9})
 		}),
 		"uplink node[003-004]": always(func(w workers) { resulttest.ShareUplink(w, 2, 4, 500e6) }),
+		"drift node[003-004]":  func(f *resultfile.File) { resulttest.ShareUplink(f.Survey.After, 2, 4, 500e6) },
 		"packet-loss node002 eth0 receive": always(func(w workers) {
 			eachArrival(w[1], func(a *resultfile.Arrivals) { a.Arrived -= 3 })
 			slowPaths(w, func(_, to int) bool { return to == 1 })
@@ -315,5 +323,19 @@ func TestAMinimumOfTheNetworkNeedsEvidence(t *testing.T) {
 	resulttest.EachPath(f.Survey.After, func(_, _ int, p *resultfile.PathLimit) { p.Rate *= 0.65 })
 	if passes("tcp", 0.9*link) {
 		t.Error("links that end under the minimum have passed")
+	}
+}
+
+func TestAnUplinkIsNotNamedAgainFromItsOtherSide(t *testing.T) {
+	f := resulttest.Accepted(6)
+	always(func(w workers) { resulttest.ShareUplink(w, 0, 3, 500e6) })(&f)
+	// A stray slow flow within one half makes each probe name the other half.
+	for i, probe := range []workers{f.Survey.Before, f.Survey.After} {
+		slowPaths(probe, func(from, to int) bool { return from == 3*i && to == 3*i+1 })
+		probe[3*i+1].Limits.Paths = append(probe[3*i+1].Limits.Paths,
+			resultfile.PathLimit{From: probe[3*i].Host.Address, Rate: probe[0].Limits.TCP, Round: 9})
+	}
+	if got := summaries(acceptance.Judge(f, nil)); !slices.Equal(got, []string{"uplink node[004-006]"}) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -70,10 +70,15 @@ func UsualRate(rates []float64) float64 {
 	return known[len(known)/2]
 }
 
-// Plateau returns the median of the rates that are near the best, or zero if there are none. Many things make a
-// measurement too low. The best one is a little too high, as when a reader has caught up with its buffer.
+// Plateau returns the upper quartile of the rates that are near the best, or zero if there are none. Many things make a
+// measurement too low. The best of many is a little too high, as when a reader has caught up with its buffer.
 func Plateau(rates []float64) float64 {
 	const nearShare = 0.85
 	best := Max(rates, func(rate float64) float64 { return rate })
-	return UsualRate(Filter(rates, func(rate float64) bool { return rate >= nearShare*best }))
+	near := Filter(rates, func(rate float64) bool { return rate > 0 && rate >= nearShare*best })
+	if len(near) == 0 {
+		return 0
+	}
+	slices.Sort(near)
+	return near[len(near)*3/4]
 }

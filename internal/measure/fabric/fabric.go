@@ -168,7 +168,8 @@ func (f *Fabric) lags(p PathRate) bool {
 			expected = min(expected, limit)
 		}
 	}
-	if !p.sure {
+	// The flows of a slow link scatter too, since they lose packets at its full queue.
+	if !p.sure || f.Links[p.From].IsSlow() || f.Links[p.To].IsSlow() {
 		return p.Rate < doubtfulShare*expected
 	}
 	return p.Rate < slowShare*expected

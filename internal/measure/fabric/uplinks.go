@@ -192,7 +192,7 @@ func limitAt(rate float64, rounds []load) limit {
 			continue
 		}
 		l.explained += round.slow
-		if round.rate >= sameShare*rate && rate < sameShare*round.demand {
+		if round.rate >= sameShare*rate && rate < slowShare*round.demand {
 			l.witnesses++
 		}
 	}
