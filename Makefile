@@ -7,10 +7,12 @@ TOOLS = PATH="$(CURDIR)/bin/tools/bin:$$PATH:/usr/sbin:/sbin"
 # A tagged commit's version is its tag. Any other sorts after the tag before it.
 VERSION = $(or $(shell git describe --tags --match 'v*' 2>/dev/null | sed -E 's/-([0-9]+)-g/+\1./'),$(UNTAGGED))
 UNTAGGED = $(shell git log -1 --format=0.0.0+%ct.%h)
+MEASURE = tools/install.sh results && $(TOOLS) $(GO) run ./tools/results \
+	$(if $(ROUNDS),--rounds '$(ROUNDS)') $(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)')
 # These packages have assembly, or lie right above it.
 KERNELS := ./extsort ./gensort ./internal/mem ./internal/jobs/mrjob/... ./internal/data/record ./internal/jobs/sortjob ./netshuffle/...
 
-.PHONY: build release test test-long test-noasm test-arm64 test-cluster test-guest lint api reference bench soak results bench-compare
+.PHONY: build release test test-long test-noasm test-arm64 test-cluster test-guest lint api reference bench soak results targets bench-compare
 
 # The binary is copied to every host, and symbols would be over a quarter of it.
 build:
@@ -70,11 +72,18 @@ soak:
 	cd test/faults && $(GO) test -c -o ../../bin/faults.test && \
 		../../bin/faults.test -test.run TestSoak -test.timeout 2h -faults $(or $(FAULTS),200) -seed $(or $(SEED),1)
 
-# Measures dsort against its peers and targets, and rewrites RESULTS.md. ONLY=a,b picks sections,
-# DIR a disk. SCALE=0.05 is a quick trial, which writes bin/RESULTS-trial.md instead, unless PAGE names another page.
+# Measures the speeds that RESULTS.md shows, and rewrites them. ONLY=a,b picks sections, DIR a disk, and ROUNDS how
+# often each contestant runs. SCALE=0.05 is a quick trial, which only prints.
 results:
-	$(TOOLS) $(GO) run ./tools/results $(if $(ONLY),--only '$(ONLY)') $(if $(ROUNDS),--rounds '$(ROUNDS)') \
-		$(if $(DIR),--dir '$(DIR)') $(if $(SCALE),--scale '$(SCALE)') $(if $(PAGE),--page '$(PAGE)')
+	$(MEASURE) --only '$(or $(ONLY),speed)'
+
+# Prints how dsort stands against the speed targets that RESULTS.md does not show. It takes the same settings.
+targets:
+	$(MEASURE) --only '$(or $(ONLY),target)'
+
+# The long proofs: prove-soak, -simulation, -accept, -probe, -forecast, -gate and -verdict.
+prove-%:
+	$(MEASURE) --only $*
 
 # Fails if the working tree is significantly slower than the revision BASE. BENCH=. runs every benchmark.
 bench-compare:

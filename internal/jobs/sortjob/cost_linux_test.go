@@ -21,7 +21,7 @@ import (
 //   - cpu-s is user and system time.
 //   - rw-syscalls are the system calls that /proc/self/io counts: read, write, their positioned and vectored forms,
 //     and sendfile, which counts as one of each. Only root may count the others, such as futex, nanosleep, epoll_pwait
-//     and the sendmsg and recvmmsg that carry QUIC. "make results ONLY=scale" counts them all.
+//     and the sendmsg and recvmmsg that carry QUIC. "make targets ONLY=scale" counts them all.
 //   - switches are context switches, voluntary or not. Most futex, nanosleep and epoll_pwait calls show here.
 //   - faults are page faults, minor and major.
 func processCosts(b *testing.B) map[string]float64 {

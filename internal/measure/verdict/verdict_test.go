@@ -21,7 +21,7 @@ func blaming(cause resultfile.Cause, device string, workers ...int) resultfile.V
 	return resultfile.Verdict{Cause: cause, Workers: workers, Device: device}
 }
 
-// planted has the cause and the advice for each file in testdata. "make results ONLY=verdict" writes them to
+// planted has the cause and the advice for each file in testdata. "make prove-verdict" writes them to
 // bin/verdicts, from a rig on which each cause was planted. A verdict without a cause is any that names no culprit.
 var planted = map[string]struct {
 	resultfile.Verdict

@@ -37,7 +37,7 @@ type Lab struct {
 	scratch    string // holds bin and work
 	Work       string // where commands run, so that the page shows them as they are
 	env        []string
-	setting    string // commit, compiler and hardware
+	setting    Setting
 }
 
 // Open checks that the disk has room for the chosen sections, and builds the programs.
@@ -91,7 +91,7 @@ func (l *Lab) build() error {
 	// The binary is static, as a release is.
 	commit, err := l.InRepository(`export CGO_ENABLED=0 &&
 		go build -trimpath -o "$BIN/" ./cmd/dsort ./tools/results/wordcount &&
-		git rev-parse --short HEAD && git status --porcelain --untracked-files=no -- . ':!*.md'`)
+		git rev-parse --short HEAD && git status --porcelain --untracked-files=no -- . ':!*.md' ':!docs'`)
 	if err != nil {
 		return fmt.Errorf("cannot build; run this from the root of a clone: %w", err)
 	}
@@ -103,13 +103,16 @@ func (l *Lab) build() error {
 	if volume, err := disk.VolumeOf(l.Dir); err == nil {
 		h.FileSystem = volume.Kind
 	}
-	l.setting = fmt.Sprintf("commit %s, %s. %s, %d cores, %s, Linux %s, %s",
-		commit, runtime.Version(), h.CPU, h.Cores, doc.Bytes(h.Memory), h.Kernel, h.FileSystem)
+	l.setting = Setting{
+		Date: time.Now().UTC().Format(time.DateOnly), Commit: commit,
+		Machine: fmt.Sprintf("%s, %d cores, %s, Linux %s, %s, %s",
+			h.CPU, h.Cores, doc.Bytes(h.Memory), h.Kernel, h.FileSystem, runtime.Version()),
+	}
 	return nil
 }
 
 func (l *Lab) NewSheet() *Sheet {
-	return &Sheet{Setting: time.Now().UTC().Format(time.DateOnly) + ", " + l.setting, peers: map[*Peer]bool{}}
+	return &Sheet{Record: Record{Setting: l.setting}, peers: map[*Peer]bool{}}
 }
 
 func (l *Lab) Path(name string) string { return filepath.Join(l.Work, name) }

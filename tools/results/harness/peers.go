@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/dsort/dsort/internal/measure/report/doc"
 )
 
 // Peer is a program that dsort is measured against.
@@ -87,4 +89,19 @@ func Rival(name string, in Dataset, cache cacheState, p *Peer, command string) *
 	line := fmt.Sprintf("dsort bench --input %s --dir %s --workers 1 --no-probe %s --json %s --sorter %s",
 		in.Name, TmpName, conditions, ResultName, shellescape.Quote(command))
 	return &Contestant{Name: name, Command: line, Input: in, Peer: p, Cache: cache}
+}
+
+// WarmSort returns a sort by one process, without fsync.
+func (l *Lab) WarmSort(name string, in Dataset) *Contestant {
+	return l.Sorter(name, in, nil, "dsort sort --no-sync "+in.Name+" -o out")
+}
+
+// ColdSort returns a sort by one process, from the disk to the disk.
+func (l *Lab) ColdSort(in Dataset, memory int64) *Contestant {
+	c := l.Sorter("dsort, "+doc.Bytes(in.Bytes), in, nil,
+		fmt.Sprintf("dsort sort --cold --memory %dMB --json %s %s -o out", memory/mb, ResultName, in.Name))
+	c.Cache = Cold
+	c.External = in.Bytes > memory
+	c.Touch = min(memory, 2*in.Bytes)
+	return c
 }

@@ -1,4 +1,4 @@
-// Package harness times commands under equal conditions, for one section of RESULTS.md at a time.
+// Package harness times commands under equal conditions, for one section at a time.
 package harness
 
 const (
@@ -6,9 +6,22 @@ const (
 	gb = 1000 * mb
 )
 
-// Section is one part of the page, which can be measured alone.
+// Section is a set of measurements that can be made alone.
 type Section struct {
-	Name, Title string
-	Disk        int64 // the most that it has on the disk at once, at full size
-	Measure     func(*Lab, *Sheet) error
+	Name    string
+	Kind    Kind
+	Disk    int64 // the most that it has on the disk at once, at full size
+	Measure func(*Lab, *Sheet) error
 }
+
+// Kind says which make target measures a section.
+type Kind string
+
+const (
+	// Speed sections are those of "make results". Together they take under an hour.
+	Speed Kind = "speed"
+	// A Proof counts how often dsort is wrong. Each has its own "make prove-NAME".
+	Proof Kind = "proof"
+	// Target sections guide the work on dsort, and are not on the page. "make targets" measures them.
+	Target Kind = "target"
+)

@@ -1,11 +1,11 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -16,14 +16,13 @@ import (
 
 // Sheet is what one section found.
 type Sheet struct {
-	Intro    string // Markdown
-	Setting  string
-	peers    map[*Peer]bool // whether each was found
-	Versions []string
-	targets  []target
-	Tables   doc.Doc
-	Gaps     doc.Facts // what could not be measured
-	Commands []string
+	// Record is what RESULTS.md may show.
+	Record
+	Intro   string         // the method, unless RESULTS.md gives it
+	peers   map[*Peer]bool // whether each was found
+	targets []target
+	Tables  doc.Doc
+	Gaps    doc.Facts // what could not be measured
 }
 
 // target is a figure and the bound that it should keep.
@@ -36,17 +35,17 @@ type target struct {
 
 // The verdicts on a target.
 const (
-	Met      = "met"
+	met      = "met"
 	missed   = "MISSED"
-	Unjudged = "not measured"
+	unjudged = "not measured"
 )
 
 func (t target) verdict() string {
 	switch {
 	case math.IsNaN(t.value) || math.IsInf(t.value, 0):
-		return Unjudged
+		return unjudged
 	case t.atLeast && t.value >= t.bound, !t.atLeast && t.value <= t.bound:
-		return Met
+		return met
 	}
 	return missed
 }
@@ -57,7 +56,7 @@ func (t target) row() string {
 		goal = "at least"
 	}
 	switch {
-	case t.verdict() == Unjudged:
+	case t.verdict() == unjudged:
 	case t.value == math.Trunc(t.value):
 		figure = humanize.Commaf(t.value) + t.unit
 	case doc.Number(t.value) == doc.Number(t.bound): // rounding would hide the side that it is on
@@ -70,10 +69,12 @@ func (t target) row() string {
 
 func (s *Sheet) AtMost(what string, value, bound float64, unit string) {
 	s.targets = append(s.targets, target{what, value, bound, unit, false})
+	s.addFigure(what, value, unit)
 }
 
 func (s *Sheet) AtLeast(what string, value, bound float64, unit string) {
 	s.targets = append(s.targets, target{what, value, bound, unit, true})
+	s.addFigure(what, value, unit)
 }
 
 func (s *Sheet) Gap(format string, args ...any) {
@@ -110,39 +111,12 @@ func (s *Sheet) addRace(field []*Contestant) {
 	s.Tables = append(s.Tables, table)
 }
 
-const TargetsHeader = "| Target | Goal | Measured | Verdict |\n|:--|:--|--:|:--|\n"
-
-func (s *Sheet) Markdown(title string) (string, error) {
-	var out strings.Builder
-	fmt.Fprintf(&out, "## %s\n\n%s\n\n%s", title, s.Intro, TargetsHeader)
+// Print writes the targets and all that the section found, for the terminal.
+func (s *Sheet) Print(w io.Writer) error {
+	text := doc.Join("\n\n", s.Intro, "| Target | Goal | Measured | Verdict |\n|:--|:--|--:|:--|\n")
 	for _, t := range s.targets {
-		out.WriteString(t.row())
+		text += t.row()
 	}
-	out.WriteString("\n")
-	if err := (doc.Doc{s.Gaps}).WriteMarkdown(&out); err != nil {
-		return "", err
-	}
-	var tables strings.Builder
-	if err := s.Tables.WriteMarkdown(&tables); err != nil {
-		return "", err
-	}
-	parts := []string{
-		strings.TrimSpace(out.String()), "<details><summary>Figures, commands and machine</summary>",
-		strings.TrimSpace(tables.String()), "```sh\n" + strings.Join(oneOfEachKind(s.Commands), "\n") + "\n```",
-		strings.Join(append([]string{s.Setting}, s.Versions...), ". ") + ".", "</details>\n",
-	}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), nil
-}
-
-var dsortCommand = regexp.MustCompile(`(?m)(^|&& )dsort(-[0-9a-f]{7})? \w+`)
-
-// oneOfEachKind leaves out the dsort commands that differ from an earlier one only in their arguments.
-func oneOfEachKind(commands []string) []string {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
-		kind := strings.Join(dsortCommand.FindAllString(command, -1), " ")
-		isRepeat := seen[kind]
-		seen[kind] = kind != ""
-		return isRepeat
-	})
+	_, err := fmt.Fprintln(w, text)
+	return errors.Join(err, append(doc.Doc{s.Gaps}, s.Tables...).WriteMarkdown(w))
 }

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -20,13 +19,5 @@ func TestTargetRows(t *testing.T) {
 		if got := target.row(); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-	}
-}
-
-func TestPageHasOneCommandOfEachKind(t *testing.T) {
-	want := []string{"# a\ndsort sort a", "dsort master 2\ndsort worker", "cp a b", "cp a c"}
-	got := oneOfEachKind(append(want, "# `dsort validate`\ndsort sort b", "dsort master 4\ndsort worker"))
-	if !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
 	}
 }

@@ -45,8 +45,12 @@ type Hardware struct {
 	isScaleModel bool
 }
 
-// HostsPerCore is how many hosts of the scale model share a core.
-const HostsPerCore = 2
+const (
+	// The scale model has ScaleHosts hosts, of which HostsPerCore share a core.
+	ScaleHosts, HostsPerCore = 4, 2
+	// Rounds is enough for a job on a rig, whose times the throttles set.
+	Rounds = 3
+)
 
 // ScaleModel returns hosts that give each core what it has in a server: 400 MB/s of disk and 300 MB/s of link.
 func ScaleModel(hosts int) Hardware {

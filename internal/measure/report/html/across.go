@@ -23,13 +23,12 @@ const (
 // charted returns the first of a sweep's configurations, as many as a chart has room for.
 func charted(all []resultfile.Series) []resultfile.Series { return all[:min(len(all), maxBars)] }
 
-// bars returns a chart with a row for each charted configuration, for the caller to fill from the top.
-func bars(all []resultfile.Series, title, unit string) figure {
-	all = charted(all)
+// bars returns a chart with a row for each name, for the caller to fill from the top.
+func bars(names []string, title, unit string) figure {
 	f := figure{
-		title: title, plot: plot{Height: 40 + 40*len(all), X: axis{Unit: unit}, Y: axis{Max: float64(len(all))}},
+		title: title, plot: plot{Height: 40 + 40*len(names), X: axis{Unit: unit}, Y: axis{Max: float64(len(names))}},
 	}
-	for i, name := range report.RowNames(all) {
+	for i, name := range names {
 		// A name stands above its bar, where it has room in any font.
 		middle := f.plot.Y.Max - float64(i) - barMiddle
 		f.plot.Y.Labels = append(f.plot.Y.Labels, label{At: middle, Text: strconv.Itoa(i + 1)})
@@ -48,9 +47,33 @@ func (f *figure) addBar(row int, from, to, thickness float64, color drawing.Colo
 	f.plot.X.Max = max(f.plot.X.Max, 1.05*to)
 }
 
+// Bar is the median and the range of some figures.
+type Bar struct {
+	Name                string
+	Median, Least, Most float64
+}
+
+func (f *figure) addRange(row int, b Bar, color drawing.Color) {
+	f.addBar(row, 0, b.Median, 0.4, color)
+	f.addBar(row, b.Least, b.Most, 0.06, ink)
+}
+
+// BarChart returns an SVG image of bars that are longer than zero.
+func BarChart(all []Bar, unit string) (string, error) {
+	var names []string
+	for _, b := range all {
+		names = append(names, b.Name+": "+doc.Number(b.Median)+unit)
+	}
+	f := bars(names, "", unit)
+	for i, b := range all {
+		f.addRange(i, b, paleBlue)
+	}
+	return f.plot.svg()
+}
+
 // rates shows each configuration's median rate, and the range of its trials.
 func rates(all []resultfile.Series) figure {
-	f := bars(all, "Speed of each configuration", " MB/s")
+	f := bars(report.RowNames(charted(all)), "Speed of each configuration", " MB/s")
 	f.legend = []swatch{{"best", green}, {"median", paleBlue}, {"slowest to fastest trial", ink}}
 	var best float64
 	for _, s := range all {
@@ -66,15 +89,16 @@ func rates(all []resultfile.Series) figure {
 		if s.Rate() == best {
 			color = green
 		}
-		f.addBar(i, 0, s.Rate()/1e6, 0.4, color)
-		f.addBar(i, megabytes/seconds[len(seconds)-1], megabytes/seconds[0], 0.06, ink)
+		f.addRange(i, Bar{
+			Median: s.Rate() / 1e6, Least: megabytes / seconds[len(seconds)-1], Most: megabytes / seconds[0],
+		}, color)
 	}
 	return f
 }
 
 // speedUps is empty unless the sweep varies the workers.
 func speedUps(all []resultfile.Series) figure {
-	f := bars(all, "Speed-up over the fewest workers", " x")
+	f := bars(report.RowNames(charted(all)), "Speed-up over the fewest workers", " x")
 	f.legend = []swatch{{"measured", blue}, {"in proportion to the workers", lightGray}}
 	for i, speedUp := range report.SpeedUps(all)[:len(charted(all))] {
 		f.addBar(i, 0, speedUp.Times/speedUp.Efficiency, 0.4, lightGray)

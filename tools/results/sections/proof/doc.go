@@ -1,0 +1,2 @@
+// Package proof has the sections that count how often dsort is wrong.
+package proof
