@@ -108,6 +108,10 @@ func (t *Trial) DeviceEvidence() DeviceEvidence {
 			evidence.Written = false
 		}
 		runsOnDevice := max(traffic[i].runs-max(written-w.DiskWriteBytes, 0), 0)
+		// After a fault, runs are lost unread, and partitions are written while the job sorts again.
+		if len(t.Faults) > 0 {
+			runsOnDevice = 0
+		}
 		if float64(w.DiskReadBytes) < deviceShare*float64(input+runsOnDevice) {
 			evidence.Read = false
 		}

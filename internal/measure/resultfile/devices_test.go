@@ -17,3 +17,19 @@ func TestRunsThatPeersFetchEarlyAreReadOnlyOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterAFaultOnlyTheInputMustComeFromADevice(t *testing.T) {
+	// The worker wrote partitions while another sorted again.
+	sort := Work{Bytes: 100, ReadBytes: 100, WriteBytes: 60}
+	trial := Trial{
+		Phases:  []Phase{{Name: Sort, Workers: []WorkerPhase{{Work: sort}}}, {Name: Merge}},
+		Workers: make([]Worker, 1), Faults: []Fault{{Kind: FaultWorker}},
+	}
+	trial.Workers[0].DiskWriteBytes = 100
+	for fromDevice, want := range map[int64]bool{100: true, 50: false} {
+		trial.Workers[0].DiskReadBytes = fromDevice
+		if got := trial.DeviceEvidence().Read; got != want {
+			t.Errorf("with %d bytes from the device: got %v", fromDevice, got)
+		}
+	}
+}
