@@ -1,6 +1,7 @@
 package describe
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -13,7 +14,13 @@ import (
 // Hardware describes the workers' hosts, with a line for each kind of host, in a fixed order.
 func Hardware(workers []resultfile.Worker) []string {
 	hosts := map[string]map[resultfile.Machine]bool{}
+	// A worker whose output is in a store names no file system, which does not make its host another one.
+	fileSystems := map[resultfile.Machine]string{}
 	for _, w := range workers {
+		fileSystems[w.Host.Machine()] = cmp.Or(fileSystems[w.Host.Machine()], w.Host.FileSystem)
+	}
+	for _, w := range workers {
+		w.Host.FileSystem = cmp.Or(w.Host.FileSystem, fileSystems[w.Host.Machine()])
 		if kind := host(w.Host); kind != "" {
 			if hosts[kind] == nil {
 				hosts[kind] = map[resultfile.Machine]bool{}

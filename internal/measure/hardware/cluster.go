@@ -216,7 +216,7 @@ func (c *Cluster) Names(workers []int) string {
 	const most = 4
 	var names []string
 	for _, i := range workers {
-		name := fmt.Sprintf("worker %d (%s)", i, c.Workers[i].Name)
+		name := fmt.Sprintf("worker %d (%s)", i, c.Workers[i].Label())
 		n := c.NodeOf[i]
 		isWholeNode := !slices.ContainsFunc(n.Workers, func(w int) bool { return !slices.Contains(workers, w) })
 		if isWholeNode && n.Name != "" {

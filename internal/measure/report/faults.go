@@ -27,7 +27,7 @@ func faultFacts(t *resultfile.Trial) (facts doc.Facts) {
 func faultText(t *resultfile.Trial, f resultfile.Fault) string {
 	who := "a worker"
 	if f.Worker != nil && *f.Worker >= 0 && *f.Worker < len(t.Workers) {
-		who = fmt.Sprintf("worker %d (%s)", *f.Worker, t.Workers[*f.Worker].Name)
+		who = fmt.Sprintf("worker %d (%s)", *f.Worker, t.Workers[*f.Worker].Label())
 	}
 	what := who + ": " + f.Detail
 	switch f.Kind {

@@ -82,7 +82,7 @@ func workerTable(
 
 // WorkerName returns the number and name by which reports know a worker.
 func WorkerName(workers []resultfile.Worker, i int) string {
-	return strings.TrimSpace(fmt.Sprintf("%d %s", i, workers[i].Name))
+	return strings.TrimSpace(fmt.Sprintf("%d %s", i, workers[i].Label()))
 }
 
 // addLinks adds each shown worker's interface and its speed to a table from workerTable.

@@ -4,6 +4,8 @@ package resultfile
 
 import (
 	"cmp"
+	"net"
+	"strings"
 
 	"github.com/dsort/dsort/internal/measure/meter"
 )
@@ -278,6 +280,15 @@ type Host struct {
 
 // Label returns the name by which reports know the host.
 func (h Host) Label() string { return cmp.Or(h.Given, h.Name) }
+
+// Label returns the worker's name, with the name that the user has given to its host in place of the address.
+func (w Worker) Label() string {
+	rest, isAtAddress := strings.CutPrefix(w.Name, net.JoinHostPort(w.Host.Address, ""))
+	if w.Host.Given == "" || !isAtAddress {
+		return w.Name
+	}
+	return w.Host.Given + ":" + rest
+}
 
 // KernelID is the same for hosts under one running kernel, such as the pods of a node, which share its hardware.
 func (h Host) KernelID() string { return cmp.Or(h.Boot, h.Label()) }

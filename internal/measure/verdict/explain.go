@@ -376,6 +376,9 @@ func (j judge) explainCPU(r hardware.Resource, culprits []hardware.Part, limited
 // explainLoss is for a job in which nothing was near its limit for long.
 func (j judge) explainLoss() finding {
 	working := j.PassSeconds() - j.Phase(resultfile.Sample).Seconds
+	if working < j.Seconds/2 && len(j.Faults) > 0 {
+		return newFinding(resultfile.CauseDsort, "the recovery from faults, and the work that they undid", 0, "")
+	}
 	if working < j.Seconds/2 || j.Seconds < 5*tinyJob {
 		reason := "dsort's start-up and coordination, as the job is too small to show more"
 		return newFinding(resultfile.CauseDsort, reason, 0, "")

@@ -357,6 +357,15 @@ func TestAJobThatBeatsItsProbeLeavesTheLimitUnknown(t *testing.T) {
 	}
 }
 
+func TestALongJobThatWasResumedIsNotCalledTooSmall(t *testing.T) {
+	trial := readPlanted(t, "all-links-slow")[0]
+	trial.Faults = []resultfile.Fault{{Kind: resultfile.FaultMaster}}
+	trial.Seconds *= 10 // the counts of the earlier workers were lost with their master
+	if f := judged(&trial); !strings.HasPrefix(f.Reason, "the recovery from faults") {
+		t.Errorf("got %+v", f)
+	}
+}
+
 func TestATrialWithFaultsGetsNoAdvice(t *testing.T) {
 	for _, isProbed := range []bool{true, false} {
 		trial := readPlanted(t, "all-links-slow")[0]
