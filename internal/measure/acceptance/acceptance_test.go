@@ -339,3 +339,17 @@ func TestAnUplinkIsNotNamedAgainFromItsOtherSide(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPromisedUplinkThatSlowsFailsFromEitherSide(t *testing.T) {
+	f := resulttest.Accepted(6)
+	for i, probe := range []workers{f.Survey.Before, f.Survey.After} {
+		resulttest.ShareUplink(probe, 0, 3, []float64{800e6, 400e6}[i])
+		slowPaths(probe, func(from, to int) bool { return from == 3*i && to == 3*i+1 })
+		probe[3*i+1].Limits.Paths = append(probe[3*i+1].Limits.Paths,
+			resultfile.PathLimit{From: probe[3*i].Host.Address, Rate: probe[0].Limits.TCP, Round: 9})
+	}
+	got := summaries(acceptance.Judge(f, []acceptance.Minimum{atLeast(acceptance.Uplink, 700e6)}))
+	if len(got) != 1 || !strings.HasPrefix(got[0], "drift node[") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -55,7 +55,12 @@ func (j *judge) addIfNew(f resultfile.Finding, closing *hardware.Cluster) {
 	switch {
 	case f.Kind == resultfile.UnlikeHost || f.Kind == resultfile.MissingDisk:
 		return // a disk has not become faster, nor fewer but by a fault that the trials report
-	case f.Kind == resultfile.SlowUplink && !j.isNewUplink(f):
+	case f.Kind == resultfile.SlowUplink && j.isNamedFromItsOtherSide(f):
+		return
+	case f.Kind == resultfile.SlowUplink && f.Measured >= collapsedShare*f.Expected && j.least(Uplink) == 0:
+		if !j.hasAny(networkKinds...) {
+			j.warn("the last probe has too few rounds to be sure of this: %s", f.Reason)
+		}
 		return
 	case f.Kind == resultfile.SlowUplink || f.Kind == resultfile.SlowPath:
 		device = anyDevice
@@ -74,14 +79,13 @@ func (j *judge) addIfNew(f resultfile.Finding, closing *hardware.Cluster) {
 	j.add(f)
 }
 
-// isNewUplink reports whether an uplink of the closing probe is more than noise, and is not the first probe's as seen
-// from its other side. The closing probe has few rounds, so only an uplink that has collapsed counts.
-func (j *judge) isNewUplink(f resultfile.Finding) bool {
-	isOtherSide := slices.ContainsFunc(j.network.Uplinks, func(u fabric.Uplink) bool {
-		isInBoth := func(h fabric.Host) bool { return slices.Contains(f.Hosts, j.network.Nodes[h].Name) }
-		return len(u.Hosts)+len(f.Hosts) == len(j.network.Nodes) && !slices.ContainsFunc(u.Hosts, isInBoth)
+// isNamedFromItsOtherSide reports whether a finding of the first probe has the same uplink, by the hosts beyond it.
+func (j *judge) isNamedFromItsOtherSide(f resultfile.Finding) bool {
+	return slices.ContainsFunc(j.Findings, func(first resultfile.Finding) bool {
+		isInBoth := func(host string) bool { return slices.Contains(f.Hosts, host) }
+		return first.Kind == resultfile.SlowUplink && len(first.Hosts)+len(f.Hosts) == len(j.network.Nodes) &&
+			!slices.ContainsFunc(first.Hosts, isInBoth)
 	})
-	return !isOtherSide && (f.Measured < collapsedShare*f.Expected || j.least(Uplink) > 0)
 }
 
 // findCollapses compares each disk and link with its own start, which also finds those that all slowed together.

@@ -93,13 +93,16 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 	var r Measurement
 	var mu sync.Mutex
 	processes, ctx := errgroup.WithContext(ctx)
+	count := func(p *process) {
+		mu.Lock()
+		defer mu.Unlock()
+		r.add(p)
+	}
 	wait := func(p *process) error {
 		if err := p.Wait(); err != nil {
 			return p.Explain(err)
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		r.add(p)
+		count(p)
 		return nil
 	}
 
@@ -123,6 +126,7 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 		if err := awaitKill(master, start.Add(j.KillAfter())); err != nil {
 			return err
 		}
+		count(master)
 		next := j.command(ctx, 0, j.masterLine(j.place(0)))
 		if err := next.Start(); err != nil {
 			return err
@@ -137,6 +141,7 @@ func (j Job) run(ctx context.Context) (Measurement, error) {
 				if err := runUntilKilled(victim, start.Add(j.KillAfter())); err != nil {
 					return err
 				}
+				count(victim)
 			}
 			worker := j.command(ctx, i, line)
 			if err := worker.Start(); err != nil {

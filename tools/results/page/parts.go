@@ -142,12 +142,13 @@ var (
 )
 
 // oneOfEachKind leaves out the names of the commands, and those that repeat an earlier one but for dsort's arguments.
+// Another sorter's command is always shown.
 func oneOfEachKind(commands []string) (shown []string) {
 	seen := map[string]bool{}
 	for _, command := range commands {
 		command = strings.TrimSpace(commandName.ReplaceAllString(command, ""))
 		kind := strings.Join(dsortCommand.FindAllString(command, -1), " ")
-		if kind == "" {
+		if kind == "" || strings.Contains(command, "--sorter") {
 			kind = command
 		}
 		if !seen[kind] {

@@ -84,6 +84,7 @@ func measureExternal(l *harness.Lab, s *harness.Sheet) error {
 		"dd if=ascii of=tmp/runs"+direct+" && dd if=tmp/runs of=out"+direct+" conv=fsync && rm tmp/runs")
 	// DuckDB cannot work in less, even in a trial.
 	duck := harness.Rival("DuckDB", in, harness.Cold, duckDB, fmt.Sprintf(`"$SORTERS/duckdb.sh" %dMB`, limit/mb))
+	duck.Touch = 3 * in.Bytes // its input, what it spills and its output all pass the page cache
 	ours := l.ColdSort(in, memory)
 	ours.Name = "dsort"
 	err := l.Race(s, dd, twice, ours, duck)
