@@ -31,7 +31,7 @@ func (b *benchmark) accept(ctx context.Context, hasSize bool) error {
 	// A burn-in's trials must be so long that its result file has room for them all.
 	size, caveat := testsize.Choose(g.describe(), b.Duration/maxBurnInWorkers*time.Duration(len(g.workers)))
 	if hasSize {
-		caveat = testsize.Caveat(g.describe(), slices.Max(b.Sweep.Size), "--size says so")
+		caveat = testsize.Caveat(g.describe(), slices.Max(b.Sweep.Size), "--size was given")
 	} else {
 		b.Sweep.Size = []int64{size}
 	}

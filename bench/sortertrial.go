@@ -161,9 +161,12 @@ func (t *sorterTrial) checkOutput(ctx context.Context) error {
 	if err != nil && (ctx.Err() != nil || call.IsLost(err)) {
 		return fmt.Errorf("could not be validated: %w", err)
 	}
-	if err != nil {
+	switch {
+	case err != nil && t.kind == gensort.Binary:
+		err = fmt.Errorf("wrote an output that is not valid: %w; if it sorts lines, give --data ascii", err)
+	case err != nil:
 		err = fmt.Errorf("wrote an output that is not valid: %w", err)
-	} else {
+	default:
 		err = faultOf(found, t.want)
 	}
 	t.trial.Valid = new(err == nil)

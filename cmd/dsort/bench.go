@@ -93,7 +93,8 @@ sweep every configuration.`,
 	flags.IntVar(&o.Trials, "trials", 1, "run each configuration `N` times, and report the median")
 	flags.IntVar(&o.Warmup, "warmup", 0, "run each configuration `N` times before the trials, and discard those")
 	flags.Var(flagvalue.Path(&other.binary).Local(), "against",
-		"take turns with the dsort at `PATH` until the answer is clear, for at most --trials pairs (default 100)")
+		"take turns with the dsort at `PATH` until the answer is clear, "+
+			"for at most --trials pairs (default 100, or 1000 with --time-limit)")
 	other.addFlags(flags)
 	b.addFlags(flags)
 	b.addStoreFlag(flags)

@@ -38,9 +38,11 @@ func (b *benchFlags) addFlags(flags *pflag.FlagSet) {
 	b.results.AddFlags(flags)
 	flags.Var(flagvalue.Paths(&o.Dirs).Local(), "dir",
 		"work in `DIR` on each host; for several disks, repeat it or give a pattern like '/mnt/nvme*' (default .)")
+	b.resources.AddFlags(flags)
+	flags.Lookup("tmp").Usage = "keep runs in `DIR`; repeat it for several disks " +
+		"(default: each --dir, or $TMPDIR where a cluster shares an --input)"
 	b.hosts.AddFlags(flags)
 	cli.NetworkFlag(flags, &o.Networks)
-	b.resources.AddFlags(flags)
 	requireFlag(flags, &b.minimums)
 	cli.TimeoutFlags(flags, &o.JoinTimeout, &o.WorkerTimeout)
 }

@@ -17,8 +17,15 @@ func mrCommand() *cobra.Command {
 		Example: "  dsort mr wc books/ -o counts\n  dsort mr indexer *.txt -o index --workers 2 --reducers 10\n" +
 			"  dsort mr wc books/ -o counts --reducers 8 --total-order\n" +
 			"  dsort mr wc /nfs/books -o /nfs/counts --hosts 'node[1-8]'",
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return cli.Usagef("name a job: wc or indexer") },
+		// The flags of a misspelt job would otherwise be the error.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		Args:               cobra.ArbitraryArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return cli.Usagef("there is no job %q; name a job: wc or indexer", args[0])
+			}
+			return cli.Usagef("name a job: wc or indexer")
+		},
 	}
 	cmd.AddCommand(
 		cli.MapReduceCommand(mrjob.WordCount, "dsort", "Count words, and write 'word count' lines"),

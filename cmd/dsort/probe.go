@@ -41,5 +41,6 @@ func probeCommand() *cobra.Command {
 	flags.IntVar(&workers, "workers", 0, "run `N` workers in all (default: 2 here, or one on each host)")
 	b.addFlags(flags)
 	b.addStoreFlag(flags)
+	flags.Lookup("store").Usage = "also measure the object store, under `s3://BUCKET/PREFIX`"
 	return cmd
 }

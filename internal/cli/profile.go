@@ -27,7 +27,7 @@ func ProfileFlags(root *cobra.Command) {
 	var cpu, events string
 	flags.Var(flagvalue.Path(&cpu).Local(), "cpuprofile", "write this process's CPU profile to `FILE`")
 	flags.Var(flagvalue.Path(&events).Local(), "trace", "write this process's execution trace to `FILE`")
-	flags.Bool("force", false, "let a file that this command writes replace one of another kind")
+	flags.Bool("force", false, "overwrite a file even if it is not of the kind that this command writes")
 	around(root, func(cmd *cobra.Command, run func() error) error {
 		if err := checkRecording(cmd, "cpuprofile", cpu, cpuProfile); err != nil {
 			return err

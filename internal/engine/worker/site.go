@@ -150,7 +150,8 @@ func (in *incarnation) useShared(shared *protocol.SharedStorage) error {
 	}
 	for _, path := range paths {
 		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("%w; --input and --output must be mounted at the same paths on every host", err)
+			return fmt.Errorf("%w; every host needs the input and the output at the same paths. "+
+				"To sort each host's own files, give --local-input, or -I and -O to workers that you start", err)
 		}
 	}
 	in.Disks.Name(string(shared.Output))

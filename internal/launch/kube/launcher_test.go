@@ -96,6 +96,7 @@ func TestTheJobIsCreatedDespitePassingErrors(t *testing.T) {
 	for refusal, want := range map[string]string{
 		`Error from server (Forbidden): jobs.batch is forbidden`:     "forbidden",
 		`The connection to the server localhost:8080 was refused`:    "8080",
+		`failed to download openapi; if you choose to ignore these`:  "openapi; check that `kubectl version`",
 		`strict decoding: unknown field "spec.backoffLimitPerIndex"`: "1.28 or later",
 	} {
 		j, calls := standInJob(t, launcher.Request{}, answers{"create": {refusal}})

@@ -71,6 +71,10 @@ func withAdvice(refusal string) string {
 			"`securityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}`"
 	case strings.Contains(refusal, "unknown field") && strings.Contains(refusal, "backoffLimitPerIndex"):
 		return refusal + "; --kube needs Kubernetes 1.28 or later"
+	case strings.Contains(refusal, "failed to download openapi") || unconfigured.MatchString(refusal):
+		// The flag that kubectl advises here is not one of dsort's, and would not help.
+		cause, _, _ := strings.Cut(refusal, "; if you choose to ignore")
+		return cause + "; check that `kubectl version` reaches your cluster, or give --kube-context"
 	case strings.Contains(refusal, "pull rate limit"):
 		return refusal + "; give --image a copy in your own registry"
 	}

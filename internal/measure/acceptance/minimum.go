@@ -169,7 +169,7 @@ func (j *judge) applyToShares() {
 		case t.Judged().InMemory:
 			f = j.unmet(Share, who, notMeasured, "memory stood in for the disks")
 		default:
-			f = j.unmet(Share, who, "is "+doc.Number(100*share)+"%", "it was held by "+t.Judged().Reason)
+			f = j.unmet(Share, who, "is "+doc.Number(100*share)+"%", "the bottleneck was "+t.Judged().Reason)
 			f.Hosts = hostsOf(t, t.Judged().Workers...)
 			f.Measured = share
 			shares = append(shares, share)

@@ -107,7 +107,7 @@ func unsteadyFacts(workers []resultfile.Worker, onlyBursts bool) (facts doc.Fact
 			format := "the probe's %s on worker %s went from %s to %s MB/s, and did not settle."
 			if u.Burst {
 				label = "Burst"
-				format = "the probe's %s on worker %s began at %s MB/s and fell to %s, which counts."
+				format = "the probe's %s on worker %s began at %s MB/s and fell to %s, which is the limit."
 			}
 			text := fmt.Sprintf(format, u.Measure, WorkerName(workers, i), doc.MB(u.First), doc.MB(u.Last))
 			facts = append(facts, doc.Fact{Label: label, Text: text})

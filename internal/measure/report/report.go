@@ -27,7 +27,7 @@ func document(files []resultfile.File) doc.Doc {
 		return compare.BuildsDoc(*f)
 	}
 	if sheet.IsDue(f) {
-		return slices.Concat(sheet.Doc(f), sheet.Tables(f), body(f))
+		return slices.Concat(sheet.Doc(f), sheet.Tables(f), body(f), doc.Doc{sheet.Closing(f)})
 	}
 	return append(body(f), sheet.Findings(f))
 }

@@ -54,7 +54,7 @@ func Line(t *resultfile.Trial) string {
 	if t.IsDisturbed() {
 		line += ", disturbed by a fault"
 	}
-	return line + ", held by " + t.Judged().Summary()
+	return line + ", bottleneck: " + t.Judged().Summary()
 }
 
 func trialFacts(t *resultfile.Trial) doc.Facts {

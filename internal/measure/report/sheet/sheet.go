@@ -25,13 +25,7 @@ func IsDue(f *resultfile.File) bool {
 // Doc returns the sheet of a file that has a judgement.
 func Doc(f *resultfile.File) doc.Doc {
 	a := f.Acceptance
-	heading := doc.Heading{Title: "PASS", Detail: doc.Join(", ", dateOf(f), f.Label, "dsort "+f.Version)}
-	switch {
-	case len(a.Findings) > 0:
-		heading.Title = "FAIL: " + english.Plural(len(a.Findings), "finding", "")
-	case !a.Passed:
-		heading.Title = "FAIL: the measurements are incomplete"
-	}
+	heading := doc.Heading{Title: outcome(a), Detail: doc.Join(", ", dateOf(f), f.Label, "dsort "+f.Version)}
 	faults := doc.Troubles("Error", a.Errors...)
 	faults = append(faults, findingFacts(a.Findings)...)
 	var warnings doc.Facts
@@ -39,6 +33,21 @@ func Doc(f *resultfile.File) doc.Doc {
 		warnings = append(warnings, doc.Fact{Label: "Warning", Text: text + "."})
 	}
 	return doc.Doc{heading, faults, figureTable(a.Figures), slices.Concat(scopeFacts(f), warnings.Bounded())}
+}
+
+// Closing repeats the outcome after the details, since on a terminal they push the sheet out of sight.
+func Closing(f *resultfile.File) doc.Facts {
+	return doc.Facts{{Label: "Result", Text: outcome(f.Acceptance) + ". The sheet is at the top.", Tone: doc.Strong}}
+}
+
+func outcome(a *resultfile.Acceptance) string {
+	switch {
+	case len(a.Findings) > 0:
+		return "FAIL: " + english.Plural(len(a.Findings), "finding", "")
+	case !a.Passed:
+		return "FAIL: the measurements are incomplete"
+	}
+	return "PASS"
 }
 
 // findingFacts lists every finding but the uplinks of many racks, which have no part to replace and would fill the
@@ -82,7 +91,7 @@ var labels = map[resultfile.FindingKind]string{
 	resultfile.SlowDisk: "Slow disk", resultfile.BlockedPort: "Blocked", resultfile.WrongMTU: "MTU",
 	resultfile.PacketLoss: "Packet loss", resultfile.SlowLink: "Slow link", resultfile.SlowUplink: "Uplink",
 	resultfile.SlowPath: "Slow path", resultfile.SlowCPU: "Slow CPU", resultfile.Drift: "Drift",
-	resultfile.UnlikeHost: "Unlike", resultfile.UnderMinimum: "Under",
+	resultfile.UnlikeHost: "Unlike", resultfile.UnderMinimum: "Too low",
 }
 
 func factOf(f resultfile.Finding) doc.Fact {
