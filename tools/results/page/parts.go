@@ -24,7 +24,7 @@ type chart struct {
 var charts = map[string]chart{
 	"memory": {"Speed in memory", " MB/s", megabytesPerSecond},
 	"bound":  {"Time against the bound", " x", timesBound},
-	"spark":  {"Speed beside Spark", " MB/s", megabytesPerSecond},
+	"spark":  {"Time beside Spark", " s", func(_ harness.Series, seconds float64) float64 { return seconds }},
 }
 
 func megabytesPerSecond(s harness.Series, seconds float64) float64 {
