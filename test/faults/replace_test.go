@@ -249,6 +249,32 @@ func TestSignalWhileTheResultIsReplacedDoesNotFailTheJob(t *testing.T) {
 	}
 }
 
+// The job would otherwise wait for the worker, which a launcher that has had the signal does not start again.
+func TestSignalStopsAJobThatLosesAWorkerWhileTheResultIsReplaced(t *testing.T) {
+	t.Parallel()
+	for _, signalFirst := range []bool{true, false} {
+		j := newJob(t, setup{transport: "tcp", state: true})
+		j.writeEarlierResult()
+		j.startMaster("--force")
+		held := j.startTrapped(0, trap{At: atCommit, Skip: 1})
+		j.startRest()
+		held.await(sprung, 1)
+		if signalFirst {
+			j.master.signal(syscall.SIGTERM)
+			j.master.await("is being put in place", 1)
+			held.kill()
+		} else {
+			held.kill()
+			j.master.await("lost worker", 1)
+			j.master.signal(syscall.SIGTERM)
+		}
+		j.master.fails("stopped")
+		j.startMaster("--force")
+		j.startWorker(0)
+		j.everyoneSucceeds()
+	}
+}
+
 func TestBothResultsMustFit(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, setup{shares: []int{1}})

@@ -27,7 +27,8 @@ type finishing struct {
 	// irrevocable says that the earlier result may be gone, or the new one in use, so that no file may be removed.
 	irrevocable bool
 	// uninterruptible says that the result has been accepted, and is being put in place. To stop now would leave the
-	// output marked as unfinished.
+	// output marked as unfinished. It is false again if the loss of a worker sends the job back to its tasks, since
+	// the end is then far off, and may never come.
 	uninterruptible bool
 	// refusals are what the workers have found wrong in the inspection of one version. The job goes on until all have
 	// answered, so that its error names every file that the user must see to.

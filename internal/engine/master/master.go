@@ -282,6 +282,9 @@ func (m *master) loop(ctx context.Context) {
 			m.tick()
 		}
 		m.carryOut(ctx)
+		if !m.finishing.uninterruptible { // a signal that was put off takes effect now
+			interrupted = ctx.Done()
+		}
 	}
 }
 
