@@ -323,7 +323,7 @@ func TestAHistoryIsGatedAgainstItsFirstResult(t *testing.T) {
 		want   Outcome
 		reason string
 	}{
-		{"steady", []resultfile.File{night(1, 10), night(2, 10.1), night(3, 10)}, Pass, "in 2 pairs"},
+		{"steady", []resultfile.File{night(1, 10), night(2, 10.1), night(3, 10)}, Pass, "in 2 comparisons"},
 		{"drift", []resultfile.File{night(1, 10), night(2, 10.4), night(3, 10.8)}, Fail, "(night1): 8.0% slower"},
 		{"drift, out of order", []resultfile.File{night(3, 10.8), night(1, 10), night(2, 10.4)}, Fail, "(night1)"},
 		{"a gain that is lost", []resultfile.File{night(1, 10), night(2, 8), night(3, 10)}, Fail, "25.0% slower"},

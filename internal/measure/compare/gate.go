@@ -189,7 +189,7 @@ func (c Comparison) Gate(threshold float64) Decision {
 		}
 	}
 	summary := fmt.Sprintf("not %s by more than %g%% in %s",
-		c.Metric.worse(), threshold, english.Plural(len(c.Pairs), "pair", ""))
+		c.Metric.worse(), threshold, english.Plural(len(c.Pairs), "comparison", ""))
 	return Decision{Pass, slices.Insert(reasons[Pass], 0, summary)}
 }
 
