@@ -54,6 +54,9 @@ type quicEndpoint struct {
 	running        sync.WaitGroup
 	checked        sync.Once // for segmentation offload
 	clients        sync.Map  // from the netip.AddrPort of each accepted link to whether it has its own socket
+	// admitting is held while quic-go's reader admits a client and starts the goroutine that serves it. That reader is
+	// not one of those that are running, so Close could otherwise miss the new goroutine.
+	admitting sync.Mutex
 }
 
 // ListenQUIC returns an Endpoint whose links are each one stream of their own
@@ -129,7 +132,9 @@ func (e *quicEndpoint) Port() int { return e.socket.LocalAddr().(*net.UDPAddr).P
 
 func (e *quicEndpoint) Close() error {
 	err := e.listener.Close()
+	e.admitting.Lock()
 	e.gate.close()
+	e.admitting.Unlock()
 	release := sync.OnceValue(func() error { return errors.Join(e.transport.Close(), e.socket.Close()) })
 	// A reply that waits for a stalled disk must not keep the port from the next node.
 	defer time.AfterFunc(time.Second/2, func() { _ = release() }).Stop()

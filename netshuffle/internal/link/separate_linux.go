@@ -56,6 +56,8 @@ func (e *quicEndpoint) separateLinks(shared *offloadSocket) {
 		if _, ok := helloSource(packet); !ok {
 			return false, nil
 		}
+		e.admitting.Lock()
+		defer e.admitting.Unlock()
 		return s.separate(hello{packet, shared.from}, s.destination()), nil
 	}
 }

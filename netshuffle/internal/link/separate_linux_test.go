@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -137,6 +138,35 @@ func TestARepeatedHelloStartsNoSecondConnection(t *testing.T) {
 }
 
 // On the listener's socket, the sender would hold its transfer until the timeout, which is a minute here.
+func TestCloseWaitsForAClientThatIsBeingAdmitted(t *testing.T) {
+	hello := make([]byte, smallestPacket)
+	copy(hello, "\xC0\x00\x00\x00\x01\x08")
+	for range 30 {
+		server := listenEcho(t, "127.0.0.1:0")
+		client, err := net.Dial("udp", server.socket.LocalAddr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { drop(client) })
+		if _, err := client.Write(hello); err != nil {
+			t.Fatal(err)
+		}
+		isAdmitted := func() bool {
+			_, found := server.clients.Load(client.LocalAddr().(*net.UDPAddr).AddrPort())
+			return found
+		}
+		for deadline := time.Now().Add(time.Minute); !isAdmitted(); runtime.Gosched() {
+			if time.Now().After(deadline) {
+				t.Fatal("the hello was not admitted")
+			}
+		}
+		drop(server)
+		if isAdmitted() {
+			t.Fatal("a client is still served after Close")
+		}
+	}
+}
+
 func TestASenderLearnsAtOnceThatItsReceiverWasKilled(t *testing.T) {
 	ended := make(chan error, 1)
 	server := listenWithout(t, omissions{}, func(c *Conn) {
