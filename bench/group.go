@@ -106,10 +106,11 @@ func (g *group) asGiven(w *cluster.Worker, path string) string {
 
 // annotate gives a trial's workers their names, directories, nodes and limits.
 func (g *group) annotate(reported []resultfile.Worker) {
-	g.cluster.NameHosts(reported)
+	names := g.cluster.HostNames()
 	known, unmatched := g.describe(), slices.Clone(g.workers)
 	for i := range reported {
 		r := &reported[i]
+		names.Give(&r.Host)
 		// On shared storage a worker is known by its address alone, and one host's workers are interchangeable.
 		address, _ := netip.ParseAddrPort(r.Name)
 		j := slices.IndexFunc(unmatched, func(w *cluster.Worker) bool {

@@ -121,7 +121,7 @@ func TestKilledWorkerIsStartedAgain(t *testing.T) {
 		if trial := s.wantValid(p); trial.Workers[0].Restarts != 0 || trial.Workers[1].Restarts != 1 {
 			t.Errorf("the workers: %+v", trial.Workers)
 		}
-		wantText(t, p.stderr.String(), fmt.Sprintf("node2: worker process %d died", worker))
+		wantText(t, p.stderr.String(), fmt.Sprintf("node2: worker process %d died", worker), "lost worker node2:")
 	})
 }
 

@@ -24,6 +24,7 @@ func (m *master) describe(s *session, ip netip.Addr) journal.Member {
 }
 
 func (m *master) enrol(described journal.Member) *member {
+	m.HostNames.Give(&described.Host) // a job may be resumed with other names for the same hosts
 	w := &member{
 		Member: job.Member{
 			ID: sched.WorkerID(len(m.members)), Budget: described.Budget, Files: described.Files,
@@ -81,7 +82,7 @@ func (m *master) attach(id sched.WorkerID, s *session) error {
 		added = new(m.describe(s, s.ip))
 		m.enrol(*added)
 		if !m.alone {
-			m.notef("worker %s joined", s.name())
+			m.notef("worker %s joined", s.label())
 		}
 	}
 	w := m.members[id]
@@ -89,7 +90,7 @@ func (m *master) attach(id sched.WorkerID, s *session) error {
 	isNew := !isKnown || w.incarnation != s.ready.Incarnation
 	if isKnown {
 		if err := sameInput(w.Files, s.ready.Files); err != nil {
-			return m.blame(s.name(), err.Error())
+			return m.blame(s.label(), err.Error())
 		}
 		m.noteReturn(w, s)
 	}
@@ -135,7 +136,7 @@ func (m *master) noteReturn(w *member, s *session) {
 		m.ledger.NoteFault(resultfile.FaultWorker, w.ID, "it ended while there was no master")
 	}
 	if !m.alone {
-		m.notef("worker %s rejoined", s.name())
+		m.notef("worker %s rejoined", s.label())
 	}
 }
 

@@ -54,7 +54,7 @@ func (m *master) onDone(w *member, a *ledger.Attempt, done *protocol.Done, secon
 	if earlier := m.ledger.Winner(a.Task); keep == sched.WithWorker && earlier != nil &&
 		earlier.Outcome.Digest != 0 && earlier.Outcome.Digest != done.Outcome.Digest {
 		changed := input.ChangedError{Path: done.Outcome.Input}
-		m.finish(m.blame(w.account.Name, changed.Error()))
+		m.finish(m.blame(w.label(), changed.Error()))
 		return
 	}
 	if keep == sched.OnDisk {
@@ -69,7 +69,7 @@ func (m *master) onDone(w *member, a *ledger.Attempt, done *protocol.Done, secon
 }
 
 func (m *master) onFailed(w *member, f *protocol.Failed) {
-	failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.account.Name, f.Error)}
+	failure := sched.Failure{Blame: f.Blame, Input: f.Input, Err: m.blame(w.label(), f.Error)}
 	failure.Excused = slices.ContainsFunc(m.present(), func(s *session) bool { return s.member.status.Stuck })
 	if f.Blame == sched.BlameTask || f.Blame == sched.BlameInput {
 		m.notef("%v", failure.Err)
@@ -157,7 +157,7 @@ func (m *master) obey(ctx context.Context, o sched.Order) error {
 	case sched.End:
 		if absent, ok := errors.AsType[*sched.AbsentError](o.Err); ok {
 			return fmt.Errorf("worker %s was lost and did not come back within %v; "+
-				"start it again sooner, or raise --join-timeout", m.members[absent.Worker].account.Name, m.JoinTimeout)
+				"start it again sooner, or raise --join-timeout", m.members[absent.Worker].label(), m.JoinTimeout)
 		}
 		m.finish(o.Err)
 	}

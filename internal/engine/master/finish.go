@@ -107,9 +107,9 @@ func (m *master) inspect(w *member, o sched.Order) error {
 func (m *master) onInspected(w *member, answer *protocol.Inspected) {
 	var err error
 	if answer.Error != "" {
-		err = m.blame(w.account.Name, answer.Error)
+		err = m.blame(w.label(), answer.Error)
 	} else if stray := m.findStray(answer.Foreign); stray != nil {
-		err = m.blame(w.account.Name, stray.Error())
+		err = m.blame(w.label(), stray.Error())
 	}
 	if err != nil && answer.Version == m.finishing.version {
 		m.finishing.refusals = append(m.finishing.refusals, err)

@@ -49,6 +49,7 @@ type Config struct {
 	Token     auth.Token
 	Transport protocol.Transport
 	Compress  protocol.Compression
+	HostNames resultfile.HostNames
 
 	// Inputs and Output are both set for shared storage.
 	Inputs []string
@@ -327,6 +328,7 @@ func (m *master) handle(e event) {
 		m.roster.Quit(s.id, s.identity(), errors.New(r.Quit.Reason), r.Quit.Fatal)
 	case r.Ready != nil && s.ready == nil:
 		s.ready = r.Ready
+		m.HostNames.Give(&s.ready.Host)
 		if m.listed != nil {
 			s.ready.Files = m.listed.Files
 		}
@@ -336,7 +338,7 @@ func (m *master) handle(e event) {
 		m.onStatus(s.member, r.Status)
 		m.watchPeers(s.member, r.Status)
 	case r.Dropped != nil:
-		m.notef("warning: %v", m.blame(s.name(), r.Dropped.Reason))
+		m.notef("warning: %v", m.blame(s.label(), r.Dropped.Reason))
 		m.ledger.NoteFault(resultfile.FaultDisk, s.member.ID, r.Dropped.Reason)
 	case r.Checked != nil:
 		var err error

@@ -16,6 +16,7 @@ import (
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/engine/sched"
 	"github.com/dsort/dsort/internal/engine/task"
+	"github.com/dsort/dsort/internal/measure/resultfile"
 )
 
 // member is a worker of the job, over all its incarnations.
@@ -36,6 +37,11 @@ type member struct {
 	status      protocol.Status
 	// defaultMemory is the DefaultMemory of its latest Ready.
 	defaultMemory bool
+}
+
+// label returns what messages call the worker.
+func (w *member) label() string {
+	return resultfile.Worker{Name: w.account.Name, Host: w.account.Host}.Label()
 }
 
 // apply puts a worker that is ready before the roster.
@@ -103,7 +109,7 @@ func (m *master) follow(ctx context.Context, c sched.Change) error {
 		if s.member != nil {
 			m.recordLoss(s.member, s.faultKind(), c.Err.Error())
 		}
-		return m.blame(s.name(), c.Err.Error())
+		return m.blame(s.label(), c.Err.Error())
 	}
 	return nil
 }
@@ -114,7 +120,7 @@ const namesInNote = 8
 func (m *master) noteAwaited(arrived []sched.Applicant) {
 	var names []string
 	for _, a := range arrived[max(len(arrived)-namesInNote, 0):] {
-		names = append(names, m.sessions[a.Session].name())
+		names = append(names, m.sessions[a.Session].label())
 	}
 	who := ""
 	switch list := strings.Join(names, ", "); {
@@ -136,7 +142,7 @@ func (m *master) dismiss(s *session, reason error) {
 	case m.alone: // no other worker will come
 		m.finish(reason)
 	case s.member == nil:
-		m.notef("refused worker %s: %v", s.name(), reason)
+		m.notef("refused worker %s: %v", s.label(), reason)
 	}
 	delete(m.sessions, s.id)
 }
@@ -152,13 +158,13 @@ func (m *master) lose(w *member, reason error) {
 	m.ledger.Lose(w.ID)
 	switch {
 	case s.comesAgain():
-		m.notef("warning: %v", m.blame(s.name(), reason.Error()))
+		m.notef("warning: %v", m.blame(s.label(), reason.Error()))
 	case m.alone:
 		m.finish(reason)
 	case m.shared != nil && s.quit != nil && s.quit.Fault != "" && len(m.present()) == 0:
-		m.finish(m.blame(s.name(), reason.Error())) // the disk is most likely the one that they share
+		m.finish(m.blame(s.label(), reason.Error())) // the disk is most likely the one that they share
 	default:
-		m.noteAbsent(s.name(), reason)
+		m.noteAbsent(s.label(), reason)
 	}
 	// Merges that wait for this worker would otherwise hold their memory until its connections time out.
 	if m.roster.HasBegun() {

@@ -38,7 +38,7 @@ func (m *master) findOverlaps(sessions []*session) (warnings []string, err error
 		parties[0].old = m.shared.old
 	}
 	for _, s := range sessions {
-		p := party{Footprint: s.ready.Footprint, name: "worker " + s.name(), inputs: s.ready.Files}
+		p := party{Footprint: s.ready.Footprint, name: "worker " + s.label(), inputs: s.ready.Files}
 		if !m.roster.HasBegun() { // a worker that comes later finds the job's own files
 			p.old = s.ready.Existing
 		}

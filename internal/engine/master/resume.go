@@ -152,7 +152,7 @@ func (m *master) goOn(ctx context.Context) error {
 		if m.wasPresent(w.ID) && w.session == nil && !m.OwnsWorkers {
 			const reason = "it did not come back to the new master with its runs"
 			m.recordLoss(w, resultfile.FaultWorker, reason)
-			m.noteAbsent(w.account.Name, errors.New(reason))
+			m.noteAbsent(w.label(), errors.New(reason))
 		}
 	}
 	first := m.members[:len(m.past.Plan.Members)]

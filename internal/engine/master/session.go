@@ -61,6 +61,15 @@ func (s *session) sharesHostWith(other *session) bool {
 
 func (s *session) comesAgain() bool { return s.quit != nil && s.quit.Again }
 
+// label returns what messages call the worker.
+func (s *session) label() string {
+	if s.ready == nil {
+		return s.name()
+	}
+	return resultfile.Worker{Name: s.name(), Host: s.ready.Host}.Label()
+}
+
+// name returns what the journal and the result file call the worker.
 func (s *session) name() string {
 	hasDir := s.hello != nil && len(s.hello.Dir) > 0
 	switch {

@@ -38,6 +38,6 @@ func (m *master) watchPeers(w *member, status *protocol.Status) {
 		reason := fmt.Sprintf("no answer from peer %s for %v, though both reach the master; "+
 			"check the network and the firewalls between them, or raise --worker-timeout",
 			m.members[id].session.ready.Address, waited.Round(time.Second/10))
-		m.scheduler.SilentPeer(id, waited, m.blame(w.account.Name, reason))
+		m.scheduler.SilentPeer(id, waited, m.blame(w.label(), reason))
 	}
 }

@@ -135,6 +135,7 @@ func (c *Cluster) Run(
 	job.OwnsWorkers = true
 	job.Token = c.Token
 	job.Networks = c.Networks
+	job.HostNames = c.HostNames()
 	job.JoinTimeout = c.JoinTimeout
 	job.WorkerTimeout = c.WorkerTimeout
 	job.StallTimeout = c.StallTimeout
@@ -183,19 +184,16 @@ func (c *Cluster) Run(
 	// A worker that still runs after that time is ended by its agent's next call.
 	defer time.AfterFunc(exitTimeout, func() { abort(nil) }).Stop()
 	working.Wait()
-	c.NameHosts(trial.Workers)
 	return trial, err
 }
 
-// NameHosts gives the hosts of some workers the names that the user has given them.
-func (c *Cluster) NameHosts(workers []resultfile.Worker) {
-	names := map[string]string{}
+// HostNames returns the names that the user has given to the agents' hosts.
+func (c *Cluster) HostNames() resultfile.HostNames {
+	names := resultfile.HostNames{}
 	for _, a := range c.Agents {
 		names[a.IPs()[0].String()] = c.GivenName(a)
 	}
-	for i := range workers {
-		workers[i].Host.Given = names[workers[i].Host.Address]
-	}
+	return names
 }
 
 // GivenName returns the name that the user has given to an agent's host, which is none for this host.

@@ -278,6 +278,12 @@ type Host struct {
 	CPUQuota float64 `json:"cpu_quota,omitempty"`
 }
 
+// HostNames has the names that the user has given to hosts, by each host's Address.
+type HostNames map[string]string
+
+// Give sets a host's Given.
+func (names HostNames) Give(h *Host) { h.Given = names[h.Address] }
+
 // Label returns the name by which reports know the host.
 func (h Host) Label() string { return cmp.Or(h.Given, h.Name) }
 
