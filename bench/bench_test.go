@@ -61,6 +61,19 @@ func TestEachTrialOfASweepIsHandedOverAsItEnds(t *testing.T) {
 	}
 }
 
+func TestAFileInPlaceOfADirectoryIsNamed(t *testing.T) {
+	root := t.TempDir()
+	file := filepath.Join(root, "notes")
+	must(t, os.WriteFile(file, nil, 0o666))
+	for _, options := range []Options{{Dirs: []string{file}}, {Dirs: []string{root}, Tmp: []string{file}}} {
+		options.Size = 100
+		_, err := Run(t.Context(), options)
+		if err == nil || !strings.Contains(err.Error(), file+" is a file") {
+			t.Errorf("in %v and %v: %v", options.Dirs, options.Tmp, err)
+		}
+	}
+}
+
 func TestDirectoriesMustExistAndAreNamedWithTheirMounts(t *testing.T) {
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)

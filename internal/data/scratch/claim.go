@@ -36,12 +36,19 @@ func ClaimExisting(dirs []string) (*Claim, error) {
 	return ClaimShared(dirs)
 }
 
-// CheckExists refuses a directory that is missing. Creating it would put the data on whichever disk holds its
-// parent, which is the root disk if the name is misspelt or the intended disk is not mounted.
+// CheckExists refuses a directory that is missing, or is a file. Creating it would put the data on whichever disk holds
+// its parent, which is the root disk if the name is misspelt or the intended disk is not mounted.
 func CheckExists(dir string) error {
-	_, missing, err := location.Split(dir)
-	if err == nil && missing != "" {
+	existing, missing, err := location.Split(dir)
+	if err != nil {
+		return err
+	}
+	if missing != "" {
 		return fmt.Errorf("directory %s does not exist; check its name, mount its disk, or create it", dir)
+	}
+	info, err := os.Stat(existing)
+	if err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is a file, and a directory is needed; name one on the disk that you want to use", dir)
 	}
 	return err
 }
