@@ -137,7 +137,6 @@ func TestARepeatedHelloStartsNoSecondConnection(t *testing.T) {
 	}
 }
 
-// On the listener's socket, the sender would hold its transfer until the timeout, which is a minute here.
 func TestCloseWaitsForAClientThatIsBeingAdmitted(t *testing.T) {
 	hello := make([]byte, smallestPacket)
 	copy(hello, "\xC0\x00\x00\x00\x01\x08")
@@ -167,6 +166,7 @@ func TestCloseWaitsForAClientThatIsBeingAdmitted(t *testing.T) {
 	}
 }
 
+// On the listener's socket, the sender would hold its transfer until the timeout, which is a minute here.
 func TestASenderLearnsAtOnceThatItsReceiverWasKilled(t *testing.T) {
 	ended := make(chan error, 1)
 	server := listenWithout(t, omissions{}, func(c *Conn) {
