@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/dsort/dsort/internal/data/disk"
+	"github.com/dsort/dsort/internal/data/output"
 	"github.com/dsort/dsort/internal/engine/protocol"
 	"github.com/dsort/dsort/internal/launch/agent"
 	"github.com/dsort/dsort/internal/launch/call"
@@ -112,6 +113,27 @@ func TestASuccessorKeepsItsPartOfASharedDisk(t *testing.T) {
 	actor.Must(t, errors.Join(a.client.Close(t.Context()), next.client.Close(t.Context())))
 	if len(next.Quotas) != 2 || next.Quotas[1].Bytes != 250 {
 		t.Errorf("the quotas %+v have become %+v", a.Quotas, next.Quotas)
+	}
+}
+
+func TestAStoppedJobDoesNotWaitForTheHostOfItsLastSteps(t *testing.T) {
+	c := &Cluster{Site: Site{Slurm: true, JoinTimeout: time.Minute}, Note: func(string) {}}
+	a := &Agent{Host: launcher.Local(), cluster: c}
+	actor.Must(t, c.startFirst(t.Context(), a))
+	running, stop := context.WithCancel(t.Context())
+	defer stop()
+	tries := 0
+	a.Host.MayReturn = true
+	a.Host.Start = func(context.Context, ...string) (*process.Process, error) {
+		tries++
+		stop()
+		return nil, errors.New("no route to host")
+	}
+	a.client.Abandon()
+	storage := &remoteShared{cluster: c, running: running, agent: a}
+	actor.WantError(t, storage.Finish(t.Context(), output.Finishing{}), "no route to host")
+	if tries != 1 {
+		t.Errorf("the host was tried %d times", tries)
 	}
 }
 

@@ -16,6 +16,8 @@ import (
 // remoteShared is the master's shared.Storage where only the hosts see that storage.
 type remoteShared struct {
 	cluster *Cluster
+	// running ends when the job is stopped.
+	running context.Context
 	agent   *Agent
 	state   call.TakeOverRequest
 }
@@ -72,8 +74,20 @@ func (r *remoteShared) VerifyInput(ctx context.Context) error {
 	return call.VerifyShared.Do(ctx, r.agent, call.None{})
 }
 
+// Finish gets a context that outlasts a signal, so that a step is not left half done. A lost agent is still not started
+// again after a signal, since its host may take the whole join timeout to answer.
 func (r *remoteShared) Finish(ctx context.Context, step output.Finishing) error {
-	return call.FinishShared.Do(ctx, r.agent, step)
+	return call.FinishShared.Do(ctx, restartedWhile{r.running, r.agent}, step)
+}
+
+// restartedWhile is an agent that is started again only while a context lasts, whatever the context of its call.
+type restartedWhile struct {
+	ctx   context.Context
+	agent *Agent
+}
+
+func (r restartedWhile) WithClient(_ context.Context, try func(*call.Client) error) error {
+	return r.agent.WithClient(r.ctx, try)
 }
 
 // Release goes on after ctx has ended, for as long as the agent answers.

@@ -146,11 +146,11 @@ func (c *Cluster) Run(
 	}
 	job.Listener = listener
 	c.listener.Store(listener)
-	if !c.IsLocal() && job.Output != "" {
-		job.Storage = &remoteShared{cluster: c}
-	}
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
+	if !c.IsLocal() && job.Output != "" {
+		job.Storage = &remoteShared{cluster: c, running: running}
+	}
 	var working sync.WaitGroup
 	// Once all workers have joined, a job on shared storage can lose all but one of them.
 	var spare atomic.Int64
