@@ -249,7 +249,7 @@ func TestSignalWhileTheResultIsReplacedDoesNotFailTheJob(t *testing.T) {
 	}
 }
 
-// The job would otherwise wait for the worker, which a launcher that has had the signal does not start again.
+// The job would otherwise wait for the whole join timeout if the worker did not come back.
 func TestSignalStopsAJobThatLosesAWorkerWhileTheResultIsReplaced(t *testing.T) {
 	t.Parallel()
 	for _, signalFirst := range []bool{true, false} {
@@ -273,6 +273,23 @@ func TestSignalStopsAJobThatLosesAWorkerWhileTheResultIsReplaced(t *testing.T) {
 		j.startWorker(0)
 		j.everyoneSucceeds()
 	}
+}
+
+func TestSignalStopsAWorkerWhosePeerIsLostWhileTheResultIsReplaced(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, setup{transport: "tcp", state: true})
+	j.writeEarlierResult()
+	j.startMaster("--force")
+	held := j.startTrapped(0, trap{At: atCommit, Skip: 1})
+	j.startRest()
+	held.await(sprung, 1)
+	j.workers[1].signal(syscall.SIGTERM)
+	j.workers[1].await("is being put in place", 1)
+	held.kill()
+	j.workers[1].fails("stopped")
+	j.startWorker(0)
+	j.startWorker(1)
+	j.everyoneSucceeds()
 }
 
 func TestBothResultsMustFit(t *testing.T) {

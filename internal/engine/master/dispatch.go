@@ -141,7 +141,7 @@ func (m *master) carryOut(ctx context.Context) {
 func (m *master) obey(ctx context.Context, o sched.Order) error {
 	switch w := m.members[o.Worker]; o.Kind {
 	case sched.Enter:
-		m.finishing.uninterruptible = false
+		m.leaveLastSteps()
 		return m.enter(ctx, o.Task.Stage)
 	case sched.Start:
 		m.start(w, o)

@@ -39,6 +39,7 @@ type finishing struct {
 // approve decides whether a step may be taken.
 func (m *master) approve(step output.Step) error {
 	if step == output.Check {
+		m.finishing.uninterruptible = m.finishing.uninterruptible || m.finishing.irrevocable
 		return nil
 	}
 	if err := errors.Join(m.finishing.refusals...); err != nil {
@@ -50,6 +51,18 @@ func (m *master) approve(step output.Step) error {
 	m.finishing.uninterruptible = true
 	m.finishing.irrevocable = m.finishing.irrevocable || step >= output.Clear
 	return nil
+}
+
+// leaveLastSteps lets a signal take effect again, because the job goes back to its tasks. The workers learn of that
+// from the stage, which they are therefore told again even if they are in it.
+func (m *master) leaveLastSteps() {
+	if !m.finishing.uninterruptible {
+		return
+	}
+	m.finishing.uninterruptible = false
+	for _, s := range m.present() {
+		s.stage = protocol.NoStage
+	}
 }
 
 // judge has the planner conclude, and commits an output that all tasks have written, unless that has been done.

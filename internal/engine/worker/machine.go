@@ -30,8 +30,10 @@ type machine struct {
 	self     sched.WorkerID
 	stage    *protocol.StageEntry
 	attempts map[sched.AttemptID]*attemptState
-	// uninterruptible says that the result has been accepted, and is being put in place.
-	uninterruptible bool
+	// accepted says that a master has accepted the result. While that is being put in place, the incarnation is
+	// uninterruptible, and putOff keeps the cause of a signal.
+	accepted, uninterruptible bool
+	putOff                    error
 
 	link link
 	// inbox has the messages that wait for the step under way, if inStep is set.
@@ -129,11 +131,20 @@ func (m *machine) heartbeatDue() {
 // interrupted reports a signal. That fails the job if the job needs this worker and nobody will start it again.
 func (m *machine) interrupted(cause error) {
 	if m.uninterruptible && !m.supervised {
+		m.putOff = cause
 		m.order(order{kind: note, text: protocol.FinishingNote})
 		return
 	}
 	isNeeded := m.phase >= planned && m.welcome.Shared == nil && !m.welcome.Resumable && !m.supervised
 	m.quit(departure{err: cause, fatal: isNeeded})
+}
+
+// leaveLastSteps lets a signal take effect again, because the end of the job is far off, and may never come.
+func (m *machine) leaveLastSteps() {
+	m.uninterruptible = false
+	if m.putOff != nil {
+		m.interrupted(m.putOff)
+	}
 }
 
 // diskStalled reports a call that a disk does not answer. Such a call cannot be cancelled and may yet write to its
@@ -223,10 +234,12 @@ func (m *machine) follow(o protocol.Order) {
 		m.takeStep(order{kind: locateRuns, from: o})
 	case o.Stage != nil:
 		m.enterStage(o.Stage)
+		m.leaveLastSteps()
 	case o.Start != nil:
 		m.start(o.Start)
 	case o.Inspect != nil && m.phase == begun:
-		m.uninterruptible = m.uninterruptible || o.Inspect.Step > output.Check
+		m.accepted = m.accepted || o.Inspect.Step > output.Check
+		m.uninterruptible = m.accepted
 		m.takeStep(order{kind: inspect, from: o})
 	case o.Grant != nil:
 		m.grant(o.Grant)
@@ -239,6 +252,7 @@ func (m *machine) follow(o protocol.Order) {
 func (m *machine) loseMaster(reason string) {
 	m.link = detached
 	m.commits = nil
+	m.leaveLastSteps()
 	m.order(order{kind: note, text: "lost the master (" + reason + "); trying to rejoin"})
 	next := rejoin
 	if m.phase < begun {
