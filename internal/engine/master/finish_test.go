@@ -16,7 +16,8 @@ func TestASignalIsPutOffOnlyWhileTheJobIsAtItsLastSteps(t *testing.T) {
 		}
 		m.leaveLastSteps()
 		if m.finishing.uninterruptible || s.stage != protocol.NoStage {
-			t.Errorf("back at its tasks, the job has %+v, and would not tell a worker in stage %d", m.finishing, s.stage)
+			t.Errorf("back at its tasks, the job has %+v, and would not tell a worker in stage %d",
+				m.finishing, s.stage)
 		}
 		// The steps start again with one that changes nothing, but the earlier result may be gone already.
 		if err := m.approve(output.Check); err != nil || m.finishing.uninterruptible != irrevocable {
