@@ -35,6 +35,7 @@ func TestKubernetes(t *testing.T) {
 		{"refused", "restricted", podsThatCannotRunAreReported}, {"ended", "privileged", endedLauncherLeavesNothing},
 		{"image", "restricted", releasedImageRuns}, {"modes", "restricted", claimKeepsItsOwnersAndModes},
 		{"sidecar", "restricted", podWithASidecarIsReplaced}, {"quota", "restricted", aFullQuotaIsAwaited},
+		{"deaf", "restricted", podThatMissesItsSignalEnds},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -182,6 +183,27 @@ containers:
 	n.interrupt(p)
 }
 
+// The first process has no handler when its SIGTERM comes, and would otherwise stay for the whole grace period.
+func podThatMissesItsSignalEnds(t *testing.T, n *namespace) {
+	const missSignal = "until [ -s /dev/termination-log ]; do sleep 1; done; sleep 3; "
+	n.wantSuccess(n.start("bench", "--size=1MB", "--no-probe", "--workers=1", "--kube-template", n.file(`
+containers:
+- command: [sh, -c, '`+missSignal+`exec dsort/bin/dsort-* agent pod']
+  resources: {requests: {cpu: 10m}}`)))
+
+	// This pod never gets the program, so its shell must end it.
+	dry := n.start("bench", "--size=1MB", "--workers=1", "--dry-run")
+	dry.wantExit(0)
+	n.apply(strings.Replace(dry.stdout.String(), "trap ", missSignal+"trap ", 1))
+	await(t, func() error {
+		if pods := n.admin("get", "pods", "--output=yaml"); !strings.Contains(pods, "phase: Running") {
+			return errors.New(pods)
+		}
+		return nil
+	})
+	n.admin("delete", "jobs", "--all", "--cascade=foreground", "--timeout=100s")
+}
+
 func aFullQuotaIsAwaited(t *testing.T, n *namespace) {
 	n.admin("create", "quota", "pods", "--hard=pods=0")
 	p := n.start("bench", "--size=1MB", "--no-probe", "--workers=1", "--kube-template", n.file(limits("1", "400M")+`
@@ -270,6 +292,9 @@ func releasedImageRuns(t *testing.T, n *namespace) {
 	program := released(t, "linux_linux_"+runtime.GOARCH+"*/dsort")
 	n.wantSuccess(start(t, n.launcher, nil, program,
 		n.args("bench", "--size=10MB", "--no-probe", "--image=dsort:latest")...))
+	if failed := n.admin("get", "events", "--field-selector=reason=FailedPreStopHook", "--no-headers"); failed != "" {
+		t.Error(failed)
+	}
 
 	job, err := os.ReadFile(example(t, "job.yaml"))
 	must(t, err)

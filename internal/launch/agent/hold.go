@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/link"
 )
 
@@ -23,7 +24,8 @@ func holdPod() int {
 	}
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
-	for ending := false; ; {
+	mark, _ := os.ReadFile(launcher.StopFile) // a template may have moved the file
+	for ending := len(mark) > 0; ; {
 		select {
 		case <-terminated:
 			ending = true
@@ -40,4 +42,13 @@ func holdPod() int {
 			return 128 + int(syscall.SIGTERM) // so that the Job replaces the pod
 		}
 	}
+}
+
+// markStop is a pod's preStop hook, and returns its exit code.
+func markStop() int {
+	if err := os.WriteFile(launcher.StopFile, []byte(launcher.StopMark), 0o600); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
 }

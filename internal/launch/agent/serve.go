@@ -53,6 +53,9 @@ func ServeIfAgent(extension *Extension) {
 	if has(launcher.PodArgument) {
 		os.Exit(holdPod())
 	}
+	if has(launcher.PreStopArgument) {
+		os.Exit(markStop())
+	}
 	if !has() && !has(launcher.RelayArgument) && !has(launcher.ListenArgument) {
 		return
 	}

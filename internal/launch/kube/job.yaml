@@ -77,6 +77,15 @@ spec:
             {{- range .Command}}
             - {{quote .}}
             {{- end}}
+          {{- with .PreStop}}
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  {{- range .}}
+                  - {{quote .}}
+                  {{- end}}
+          {{- end}}
           workingDir: {{.Home}}
           terminationMessagePolicy: FallbackToLogsOnError
           env:

@@ -60,6 +60,20 @@ func wantParts(t *testing.T, text string, parts ...string) {
 	}
 }
 
+func TestAPodHasOnePreStopHook(t *testing.T) {
+	for _, test := range []struct{ image, template, want string }{
+		{"", "", `{"exec":{"command":["sh","-c","echo stopped \u003e/dev/termination-log"]}}`},
+		{"dsort:latest", "", `{"exec":{"command":["/usr/bin/dsort","agent","pre-stop"]}}`},
+		{"", "containers: [{lifecycle: {preStop: {sleep: {seconds: 1}}}}]", `{"sleep":{"seconds":1}}`},
+	} {
+		t.Run(test.image+test.template, func(t *testing.T) {
+			spec, err := specOf(t, Options{Image: test.image}, test.template)
+			must(t, err)
+			wantParts(t, spec, `"lifecycle":{"preStop":`+test.want+"}")
+		})
+	}
+}
+
 func TestFlagsShapeThePod(t *testing.T) {
 	o := Options{Memory: 1 << 30, Threads: 4, Image: "a\": b\n", Volumes: []string{
 		"EmptyDir:1Gi", "hostpath:/mnt/a #b/", "class:gp3:2GB", "claim:books",

@@ -25,6 +25,8 @@ const (
 	DefaultPods = 2
 	// An interrupted command waits only this long for its pods to go. Kubernetes removes them all the same.
 	interruptedRemoval = 1500 * time.Millisecond
+	// slowRemoval is longer than most pods take to end.
+	slowRemoval = 15 * time.Second
 )
 
 // Launcher starts each worker in a pod of its own.
@@ -136,7 +138,10 @@ func (l *Launcher) Close(ctx context.Context) error {
 	}
 	l.watchdog.Dismiss()
 	// The Job is gone only after its pods.
-	for j.checkExists(ctx) == nil && parallel.Pause(ctx, quickPoll) {
+	for begun := time.Now(); j.checkExists(ctx) == nil && parallel.Pause(ctx, quickPoll); {
+		if time.Since(begun) > slowRemoval {
+			j.noteOnce(fmt.Sprintf("waiting up to %v for the pods of %s to end", process.CleanUpGrace, j.name))
+		}
 	}
 	return nil
 }

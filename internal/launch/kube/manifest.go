@@ -19,8 +19,8 @@ const (
 )
 
 // awaitProgram holds a pod until the program has been copied there, and then becomes the program.
-const awaitProgram = `trap "exit 143" TERM; until set -- dsort/bin/dsort-*; [ -x "$1" ]; do sleep 1 & wait; done; ` +
-	`exec "$1" `
+const awaitProgram = `trap "exit 143" TERM; [ -s ` + launcher.StopFile + ` ] && exit 143; ` +
+	`until set -- dsort/bin/dsort-*; [ -x "$1" ]; do sleep 1 & wait; done; exec "$1" `
 
 //go:embed job.yaml
 var jobText string
@@ -30,6 +30,7 @@ type manifestValues struct {
 	Options
 	Name, Home     string
 	Command        []string
+	PreStop        []string
 	Volumes        []volume
 	Pods, Failures int
 	Lease          int64 // seconds
@@ -63,11 +64,16 @@ func (j *job) render(ctx context.Context) ([]byte, error) {
 		Options: j.options, Name: j.name, Home: home, Volumes: volumes, Lease: int64(j.lease().Seconds()),
 		Pods: j.Workers, Failures: maxFailures, Resources: j.options.resources(volumes, custom),
 		Command:     []string{"sh", "-c", awaitProgram + launcher.AgentArgument + " " + launcher.PodArgument},
+		PreStop:     []string{"sh", "-c", "echo " + launcher.StopMark + " >" + launcher.StopFile},
 		OwnsVolumes: len(j.options.mounts(claim)) == 0 && !custom.mountsUsersData(),
 	}
 	v.Image = j.options.image()
 	if j.options.hasProgram() {
 		v.Command = []string{programPath, launcher.AgentArgument, launcher.PodArgument}
+		v.PreStop = []string{programPath, launcher.AgentArgument, launcher.PreStopArgument}
+	}
+	if custom.hasPreStop() { // a container has only one such hook
+		v.PreStop = nil
 	}
 	v.Architectures, _ = j.architectures() // Open reports that, and a dry run needs no build
 	var text bytes.Buffer

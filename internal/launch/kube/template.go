@@ -150,6 +150,13 @@ func (o object) names(r resource) bool {
 	})
 }
 
+// hasPreStop reports whether a template gives dsort's container a preStop hook.
+func (o object) hasPreStop() bool {
+	return slices.ContainsFunc(o.child("spec").items("containers"), func(c object) bool {
+		return c["name"] == container && c.child("lifecycle").child("preStop") != nil
+	})
+}
+
 func (o object) hasVolume(name string) bool {
 	return slices.ContainsFunc(o.child("spec").items("volumes"), func(v object) bool { return v["name"] == name })
 }
