@@ -186,14 +186,20 @@ containers:
 // The first process has no handler when its SIGTERM comes, and would otherwise stay for the whole grace period.
 func podThatMissesItsSignalEnds(t *testing.T, n *namespace) {
 	const missSignal = "until [ -s /dev/termination-log ]; do sleep 1; done; sleep 3; "
-	n.wantSuccess(n.start("bench", "--size=1MB", "--no-probe", "--workers=1", "--kube-template", n.file(`
+	const program = "exec dsort/bin/dsort-* agent "
+	// The second hook is that of an image without a shell.
+	for _, hook := range []string{"", "lifecycle: {preStop: {exec: {command: [sh, -c, '" + program + "pre-stop']}}}"} {
+		n.wantSuccess(n.start("bench", "--size=1MB", "--no-probe", "--workers=1", "--kube-template", n.file(`
 containers:
-- command: [sh, -c, '`+missSignal+`exec dsort/bin/dsort-* agent pod']
-  resources: {requests: {cpu: 10m}}`)))
+- command: [sh, -c, '`+missSignal+program+`pod']
+  resources: {requests: {cpu: 10m}}
+  `+hook)))
+	}
 
 	// This pod never gets the program, so its shell must end it.
 	dry := n.start("bench", "--size=1MB", "--workers=1", "--dry-run")
 	dry.wantExit(0)
+	wantText(t, dry.stdout.String(), "trap ")
 	n.apply(strings.Replace(dry.stdout.String(), "trap ", missSignal+"trap ", 1))
 	await(t, func() error {
 		if pods := n.admin("get", "pods", "--output=yaml"); !strings.Contains(pods, "phase: Running") {
@@ -292,9 +298,6 @@ func releasedImageRuns(t *testing.T, n *namespace) {
 	program := released(t, "linux_linux_"+runtime.GOARCH+"*/dsort")
 	n.wantSuccess(start(t, n.launcher, nil, program,
 		n.args("bench", "--size=10MB", "--no-probe", "--image=dsort:latest")...))
-	if failed := n.admin("get", "events", "--field-selector=reason=FailedPreStopHook", "--no-headers"); failed != "" {
-		t.Error(failed)
-	}
 
 	job, err := os.ReadFile(example(t, "job.yaml"))
 	must(t, err)

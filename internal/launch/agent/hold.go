@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,8 +25,9 @@ func holdPod() int {
 	}
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
+	// Only with the handler in place does the lack of a mark prove that no signal has been dropped.
 	mark, _ := os.ReadFile(launcher.StopFile) // a template may have moved the file
-	for ending := len(mark) > 0; ; {
+	for ending := strings.TrimSpace(string(mark)) == launcher.StopMark; ; {
 		select {
 		case <-terminated:
 			ending = true

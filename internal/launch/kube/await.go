@@ -256,6 +256,7 @@ func (j *job) explain(starts []start, events []event) error {
 			isOfPod := s.Name != "" && strings.HasPrefix(name, s.Name) // a claim's name starts with its pod's
 			switch {
 			case !s.waits():
+			case e.Reason == "FailedPreStopHook": // the earlier pod's end does not hold up its successor
 			case name == j.name && (s.Name == "" || s.obstacle == ""):
 				s.obstacle = e.String()
 			case isOfPod && e.InvolvedObject.Kind != "Pod":

@@ -62,7 +62,7 @@ func wantParts(t *testing.T, text string, parts ...string) {
 
 func TestAPodHasOnePreStopHook(t *testing.T) {
 	for _, test := range []struct{ image, template, want string }{
-		{"", "", `{"exec":{"command":["sh","-c","echo stopped \u003e/dev/termination-log"]}}`},
+		{"", "", `{"exec":{"command":["sh","-c","echo stopped by Kubernetes \u003e/dev/termination-log"]}}`},
 		{"dsort:latest", "", `{"exec":{"command":["/usr/bin/dsort","agent","pre-stop"]}}`},
 		{"", "containers: [{lifecycle: {preStop: {sleep: {seconds: 1}}}}]", `{"sleep":{"seconds":1}}`},
 	} {
@@ -72,6 +72,12 @@ func TestAPodHasOnePreStopHook(t *testing.T) {
 			wantParts(t, spec, `"lifecycle":{"preStop":`+test.want+"}")
 		})
 	}
+	t.Run("moved file", func(t *testing.T) {
+		spec, err := specOf(t, Options{}, "containers: [{terminationMessagePath: /tmp/end}]")
+		if err != nil || strings.Contains(spec, "preStop") {
+			t.Errorf("the pod is %s: %v", spec, err)
+		}
+	})
 }
 
 func TestFlagsShapeThePod(t *testing.T) {

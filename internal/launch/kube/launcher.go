@@ -140,7 +140,7 @@ func (l *Launcher) Close(ctx context.Context) error {
 	// The Job is gone only after its pods.
 	for begun := time.Now(); j.checkExists(ctx) == nil && parallel.Pause(ctx, quickPoll); {
 		if time.Since(begun) > slowRemoval {
-			j.noteOnce(fmt.Sprintf("waiting up to %v for the pods of %s to end", process.CleanUpGrace, j.name))
+			j.noteOnce(fmt.Sprintf("waiting for the pods to end, for up to %v in all", process.CleanUpGrace))
 		}
 	}
 	return nil

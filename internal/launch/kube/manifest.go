@@ -19,7 +19,8 @@ const (
 )
 
 // awaitProgram holds a pod until the program has been copied there, and then becomes the program.
-const awaitProgram = `trap "exit 143" TERM; [ -s ` + launcher.StopFile + ` ] && exit 143; ` +
+const awaitProgram = `trap "exit 143" TERM; ` +
+	`read -r mark 2>/dev/null <` + launcher.StopFile + ` && [ "$mark" = "` + launcher.StopMark + `" ] && exit 143; ` +
 	`until set -- dsort/bin/dsort-*; [ -x "$1" ]; do sleep 1 & wait; done; exec "$1" `
 
 //go:embed job.yaml
@@ -72,7 +73,7 @@ func (j *job) render(ctx context.Context) ([]byte, error) {
 		v.Command = []string{programPath, launcher.AgentArgument, launcher.PodArgument}
 		v.PreStop = []string{programPath, launcher.AgentArgument, launcher.PreStopArgument}
 	}
-	if custom.hasPreStop() { // a container has only one such hook
+	if custom.displacesPreStop() {
 		v.PreStop = nil
 	}
 	v.Architectures, _ = j.architectures() // Open reports that, and a dry run needs no build

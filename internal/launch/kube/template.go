@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/dsort/dsort/internal/launch/launcher"
 	"github.com/dsort/dsort/internal/launch/process"
 )
 
@@ -150,10 +151,13 @@ func (o object) names(r resource) bool {
 	})
 }
 
-// hasPreStop reports whether a template gives dsort's container a preStop hook.
-func (o object) hasPreStop() bool {
+// displacesPreStop reports whether a template gives dsort's container another preStop hook, of which there can be only
+// one, or moves the file that dsort's hook writes.
+func (o object) displacesPreStop() bool {
 	return slices.ContainsFunc(o.child("spec").items("containers"), func(c object) bool {
-		return c["name"] == container && c.child("lifecycle").child("preStop") != nil
+		path, _ := c["terminationMessagePath"].(string)
+		isMoved := path != "" && path != launcher.StopFile
+		return c["name"] == container && (isMoved || c.child("lifecycle").child("preStop") != nil)
 	})
 }
 

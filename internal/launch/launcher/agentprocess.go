@@ -18,7 +18,7 @@ const (
 // file once it has a handler. Kubernetes makes this file for each container anew, whatever volumes the pod has.
 const (
 	StopFile = "/dev/termination-log"
-	StopMark = "stopped"
+	StopMark = "stopped by Kubernetes"
 )
 
 // ReportedError is a failure that an agent or a worker has reported itself.
