@@ -202,8 +202,8 @@ containers:
 	wantText(t, dry.stdout.String(), "trap ")
 	n.apply(strings.Replace(dry.stdout.String(), "trap ", missSignal+"trap ", 1))
 	await(t, func() error {
-		if pods := n.admin("get", "pods", "--output=yaml"); !strings.Contains(pods, "phase: Running") {
-			return errors.New(pods)
+		if n.pod(0) == "" {
+			return errors.New("the pod does not run")
 		}
 		return nil
 	})

@@ -136,15 +136,19 @@ func podIn(o object) (object, error) {
 	return o, nil
 }
 
-// names reports whether a template requests or limits a resource for dsort's container, or for the whole pod.
-func (o object) names(r resource) bool {
-	holders := []object{o.child("spec")}
+// ownContainer returns what a template says of dsort's container, or nil. podIn has seen to it that there is no second.
+func (o object) ownContainer() object {
 	for _, c := range o.child("spec").items("containers") {
 		if c["name"] == container {
-			holders = append(holders, c)
+			return c
 		}
 	}
-	return slices.ContainsFunc(holders, func(holder object) bool {
+	return nil
+}
+
+// names reports whether a template requests or limits a resource for dsort's container, or for the whole pod.
+func (o object) names(r resource) bool {
+	return slices.ContainsFunc([]object{o.child("spec"), o.ownContainer()}, func(holder object) bool {
 		_, requests := holder.child("resources").child("requests")[string(r)]
 		_, limits := holder.child("resources").child("limits")[string(r)]
 		return requests || limits
@@ -154,11 +158,10 @@ func (o object) names(r resource) bool {
 // displacesPreStop reports whether a template gives dsort's container another preStop hook, of which there can be only
 // one, or moves the file that dsort's hook writes.
 func (o object) displacesPreStop() bool {
-	return slices.ContainsFunc(o.child("spec").items("containers"), func(c object) bool {
-		path, _ := c["terminationMessagePath"].(string)
-		isMoved := path != "" && path != launcher.StopFile
-		return c["name"] == container && (isMoved || c.child("lifecycle").child("preStop") != nil)
-	})
+	own := o.ownContainer()
+	path, _ := own["terminationMessagePath"].(string)
+	isMoved := path != "" && path != launcher.StopFile
+	return isMoved || own.child("lifecycle").child("preStop") != nil
 }
 
 func (o object) hasVolume(name string) bool {
