@@ -36,7 +36,7 @@ func TestAHealthyClusterIsAcceptedWithinItsFreeSpace(t *testing.T) {
 	first := s.Hosts[0]
 	// The user's names for the hosts are not their own.
 	p := start(t, first, nil, dsort, "accept", "--hosts", fmt.Sprint(first.Addr, ",", s.Hosts[1].Addr), "--dir", s.disk,
-		"--require=disk_read>=5MB/s", "--json=result.json", "--html=page.html")
+		"--require=disk_read>=5MB/s", "--require=tcp>=1MB/s", "--json=result.json", "--html=page.html")
 	trial := s.wantValid(p)
 	sheet := p.stdout.String()
 	if !s.acceptance().Passed || !strings.HasPrefix(sheet, "PASS\n") || strings.Contains(sheet, "node1") {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/dsort/dsort/internal/measure/resultfile"
 	"github.com/dsort/dsort/test/testhosts"
 )
 
@@ -167,7 +168,13 @@ func TestEachHostExpandsAPatternAndNoneCreatesADirectory(t *testing.T) {
 		t.Errorf("the directories are %v and %v", workers[0].Dirs, workers[1].Dirs)
 	}
 	wantText(t, bench("--dir", pattern, "--keep").wantExit(1), "--keep needs the same directories")
-	s.wantSuccess(s.launch("probe", "--dir", pattern, "--require", "tcp>=1kB/s"))
+	s.wantSuccess(s.launch("probe", "--dir", pattern))
+	// Other tests share the machine, so a link may be found slow.
+	for _, f := range s.acceptance().Findings {
+		if f.Kind == resultfile.MissingDisk || strings.HasPrefix(f.Device, mnt) {
+			t.Errorf("a directory has a finding: %s", f.Reason)
+		}
+	}
 }
 
 func TestKeptDataIsSortedAgain(t *testing.T) {

@@ -215,6 +215,37 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 	}
 }
 
+func TestADirectoryInMemoryIsNoSlowDisk(t *testing.T) {
+	// On every host, /data/a is in memory and /data/b is on a disk.
+	judge := func(change func(*resultfile.File)) *resultfile.Acceptance {
+		f := resulttest.Accepted(6)
+		f.Survey.IsAcceptance = false
+		always(func(all workers) {
+			for _, w := range all {
+				w.Dirs[0].FileSystem = "tmpfs"
+				w.Limits.NoDevice = true
+			}
+		})(&f)
+		change(&f)
+		return acceptance.Judge(f, nil)
+	}
+	for name, change := range map[string]func(*resultfile.File){
+		"slow":            always(func(w workers) { slowDown(w[1], 0, 0.5, 0.5) }),
+		"fast":            always(func(w workers) { slowDown(w[1], 0, 3, 3) }),
+		"slow when mixed": always(func(w workers) { w[1].Limits.Disks[0].DiskMixed /= 20 }),
+		"slow in the sum": always(func(w workers) { w[1].Limits.DiskRead /= 3 }),
+		"slow later":      func(f *resultfile.File) { slowDown(f.Survey.After[1], 0, 0.3, 0.3) },
+	} {
+		if a := judge(change); !a.Passed || !strings.Contains(strings.Join(a.Warnings, ""), "in memory") {
+			t.Errorf("%s: got %q, with the warnings %q", name, summaries(a), a.Warnings)
+		}
+	}
+	got := summaries(judge(always(func(w workers) { slowDown(w[1], 1, 0.5, 1) })))
+	if !slices.Equal(got, []string{"slow-disk node002 /data/b read"}) {
+		t.Errorf("the disk beside it: got %q", got)
+	}
+}
+
 func TestDisksThatAllCollapseAreOneFinding(t *testing.T) {
 	f := resulttest.Accepted(20)
 	for _, w := range f.Survey.After {

@@ -92,7 +92,7 @@ func (j *judge) findMissingDisks() {
 // sharingOneDisk returns a node that has two directories on one disk, or nil.
 func sharingOneDisk(nodes []*hardware.Node) *hardware.Node {
 	for _, n := range nodes {
-		onDisks := calc.Filter(n.Dirs, func(d resultfile.Dir) bool { return !isInMemory(d) })
+		onDisks := calc.Filter(n.Dirs, func(d resultfile.Dir) bool { return !d.InMemory() })
 		if len(n.Drives) > 0 && len(onDisks) > len(n.Drives) {
 			return n
 		}
@@ -100,18 +100,18 @@ func sharingOneDisk(nodes []*hardware.Node) *hardware.Node {
 	return nil
 }
 
-func isInMemory(dir resultfile.Dir) bool {
-	return dir.FileSystem == "tmpfs" || dir.FileSystem == "ramfs"
+func hasDriveInMemory(n *hardware.Node) bool {
+	return slices.ContainsFunc(n.Drives, func(d *hardware.Drive) bool { return d.InMemory })
 }
 
 // findUnmounted finds the nodes on which a directory is not on the kind of mount that it is on elsewhere.
 func (j *judge) findUnmounted(given string, nodes []*hardware.Node) {
 	isMountPoint := slices.ContainsFunc(nodes, func(n *hardware.Node) bool {
 		dir := n.Dir(given)
-		return dir.Mount == dir.Path && !isInMemory(dir)
+		return dir.Mount == dir.Path && !dir.InMemory()
 	})
 	usualMount := mostUsual(nodes, func(n *hardware.Node) string { return n.Dir(given).Mount })
-	isOnDisk := slices.ContainsFunc(nodes, func(n *hardware.Node) bool { return !isInMemory(n.Dir(given)) })
+	isOnDisk := slices.ContainsFunc(nodes, func(n *hardware.Node) bool { return !n.Dir(given).InMemory() })
 	for _, n := range nodes {
 		dir := n.Dir(given)
 		lacksUsualMount := len(dir.Mount) < len(usualMount) && strings.HasPrefix(dir.Path, usualMount+"/")
@@ -120,7 +120,7 @@ func (j *judge) findUnmounted(given string, nodes []*hardware.Node) {
 		case dir.Unmounted || isMountPoint && dir.Mount != dir.Path || lacksUsualMount:
 			j.addMissing(n, given, "no disk is mounted there; the directory is on %s, which is mounted at %s",
 				dir.Device, dir.Mount)
-		case isInMemory(dir) && isOnDisk:
+		case dir.InMemory() && isOnDisk:
 			j.addMissing(n, given, "the directory is in memory (%s), where other hosts have a disk", dir.FileSystem)
 		}
 	}
@@ -158,6 +158,9 @@ func (j *judge) findSlowDisks() {
 		}
 	}
 	j.findSlowControllers()
+	if slices.ContainsFunc(j.probed.Nodes, hasDriveInMemory) {
+		j.warn("the directories that are in memory were not compared, since the cores set their rates")
+	}
 }
 
 // findSlowControllers finds hosts whose disks are each in order, and slow together.
@@ -171,7 +174,7 @@ func (j *judge) findSlowControllers() {
 	disks := usualRate(j.probed.Nodes, func(n *hardware.Node) float64 { return float64(len(n.Drives)) })
 	nodes := calc.Filter(j.probed.Nodes, func(n *hardware.Node) bool {
 		isShared := slices.ContainsFunc(n.Drives, func(d *hardware.Drive) bool { return sharers[d.ID] > 1 })
-		return disks > 1 && len(n.Drives) == int(disks) && !isShared &&
+		return disks > 1 && len(n.Drives) == int(disks) && !isShared && !hasDriveInMemory(n) &&
 			!j.has(n, anyDevice, resultfile.SlowDisk, resultfile.MissingDisk)
 	})
 	usualRead := usualRate(nodes, func(n *hardware.Node) float64 { return n.Limits.DiskRead })

@@ -110,7 +110,10 @@ func Probed(workers []resultfile.Worker) *Cluster {
 	for i, w := range workers {
 		probed[i] = resultfile.Worker{Name: w.Name, Host: w.Host, Limits: w.Limits, Dirs: w.Dirs}
 		for _, d := range w.Probed().Disks {
-			probed[i].Disks = append(probed[i].Disks, resultfile.Disk{Path: d.Path, ID: d.ID})
+			inMemory := slices.ContainsFunc(w.Dirs, func(dir resultfile.Dir) bool {
+				return dir.ID == d.ID && dir.InMemory()
+			})
+			probed[i].Disks = append(probed[i].Disks, resultfile.Disk{Path: d.Path, ID: d.ID, InMemory: inMemory})
 		}
 	}
 	return New(&resultfile.Trial{Workers: probed})

@@ -30,12 +30,13 @@ func (s Standing) Lags() bool {
 
 // Standings compares each probed disk with its peers, leaving out those that skip reports, unless skip is nil. A disk's
 // peers are the disks of the same directory on all hosts, since a host may have disks of several kinds by design. If no
-// other host has that directory, they are the other such disks of the same model.
+// other host has that directory, they are the other such disks of the same model. A directory in memory has no
+// standing: the cores set its rates, so those scatter with whatever else the cores do.
 func (c *Cluster) Standings(skip func(*Node, *Drive) bool) (all []Standing) {
 	hosts := map[string]int{}
 	for _, n := range c.Nodes {
 		for i, d := range n.Drives {
-			if d.IsProbed() && (skip == nil || !skip(n, d)) {
+			if d.IsProbed() && !d.InMemory && (skip == nil || !skip(n, d)) {
 				hosts[d.Path]++
 				all = append(all, Standing{
 					Node: n, Drive: d, Index: i,

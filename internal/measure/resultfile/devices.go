@@ -24,6 +24,9 @@ type Dir struct {
 	Drives []Part `json:"drives,omitempty"`
 }
 
+// InMemory reports whether the directory's files take memory rather than a disk.
+func (d Dir) InMemory() bool { return d.FileSystem == "tmpfs" || d.FileSystem == "ramfs" }
+
 // DirNamedIn returns the directory that an error's text names, as the user gave it, or nothing.
 func DirNamedIn(dirs []Dir, text string) string {
 	var named Dir
