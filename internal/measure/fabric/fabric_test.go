@@ -203,6 +203,28 @@ func TestNoHostHasTwoFlowsInARound(t *testing.T) {
 	}
 }
 
+func TestNoSlowRoundSetsTheRateOfALink(t *testing.T) {
+	for hosts := 2; hosts <= 5; hosts++ {
+		flows := map[Host]int{}
+		for i, round := range Schedule(hosts) {
+			for _, p := range round {
+				flows[p.From]++
+			}
+			f, _ := network{hosts: hosts, stall: i + 1}.probe(1)
+			for h, l := range f.Links {
+				if min(l.Send, l.Receive) < 90 {
+					t.Errorf("of %d hosts, with round %d slow, host %d has %+v", hosts, i+1, h, l)
+				}
+			}
+		}
+		for h := range Host(hosts) {
+			if flows[h] < 3 {
+				t.Errorf("of %d hosts, host %d sends only %d flows", hosts, h, flows[h])
+			}
+		}
+	}
+}
+
 func TestStrayFlowsDoNotMoveAnUplink(t *testing.T) {
 	for seed := range uint64(120) {
 		random := rand.New(rand.NewPCG(seed, 1))

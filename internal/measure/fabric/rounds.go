@@ -12,10 +12,15 @@ type Round []Path
 // AllPairsUpTo is the number of hosts up to which Schedule measures every path.
 const AllPairsUpTo = 17
 
+// leastFlows is the fewest flows that a link gets each way. A TCP flow that starts against traffic the other way may
+// stay far under its link's rate for a whole round.
+const leastFlows = 3
+
 // Schedule returns the rounds for so many hosts. The first few by themselves show whether anything is slow.
 func Schedule(hosts int) []Round {
 	if hosts <= AllPairsUpTo {
-		return tournament(hosts)
+		peers := max(hosts-1, 1)
+		return slices.Repeat(tournament(hosts), (leastFlows+peers-1)/peers)
 	}
 	var rounds []Round
 	for _, shift := range shifts(hosts) {

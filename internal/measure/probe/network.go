@@ -162,28 +162,57 @@ func (n *network) measureAllToAll(ctx context.Context) error {
 	return nil
 }
 
-// setReceivingRates takes in a round in which all hosts received. Each host gets the rates of its round on the plateau.
+// setReceivingRates takes in a round in which all hosts received.
 func (n *network) setReceivingRates(latest []reception) {
 	n.loaded = append(n.loaded, latest)
-	for _, workers := range n.places.workers {
-		var totals []float64
-		for _, received := range n.loaded {
-			totals = append(totals, calc.Sum(workers, func(i int) float64 { return received[i].Rate }))
-		}
-		received := n.loaded[max(slices.Index(totals, calc.Plateau(totals)), 0)]
-		for _, i := range workers {
-			n.Workers[i].Limits.TCP = received[i].Rate
-			n.Workers[i].Limits.LinkCPUBound = received[i].CPUBound && n.places.hosts() > 1
-		}
+	for i, received := range n.onPlateau(n.loaded) {
+		n.Workers[i].Limits.TCP = received.Rate
+		n.Workers[i].Limits.LinkCPUBound = received.CPUBound && n.places.hosts() > 1
 	}
 }
 
-func (n *network) measureEven(ctx context.Context) error {
-	received, err := n.flood(ctx, n.places.peersOf, true)
-	for i := 0; i < len(received) && err == nil; i++ {
-		n.Workers[i].Limits.TCPEven = received[i].Rate
+// onPlateau returns what each worker received in the round whose rate is on its host's plateau.
+func (n *network) onPlateau(rounds [][]reception) []reception {
+	chosen := make([]reception, len(n.Workers))
+	for _, workers := range n.places.workers {
+		var totals []float64
+		for _, received := range rounds {
+			totals = append(totals, calc.Sum(workers, func(i int) float64 { return received[i].Rate }))
+		}
+		received := rounds[max(slices.Index(totals, calc.Plateau(totals)), 0)]
+		for _, i := range workers {
+			chosen[i] = received[i]
+		}
 	}
-	return err
+	return chosen
+}
+
+func (n *network) measureEven(ctx context.Context) error {
+	return n.repeatEven(func() ([]reception, error) { return n.flood(ctx, n.places.peersOf, true) })
+}
+
+// repeatEven repeats a round in which all streams keep one pace, while some host is far under its link's rate. In such
+// a round, a single stream that starts badly sets its host's rate.
+func (n *network) repeatEven(measure func() ([]reception, error)) error {
+	var rounds [][]reception
+	for len(rounds) == 0 || len(rounds) < maxEvenRounds && slices.ContainsFunc(n.places.workers, n.lagsAtOnePace) {
+		received, err := measure()
+		if err != nil {
+			return err
+		}
+		rounds = append(rounds, received)
+		for i, received := range n.onPlateau(rounds) {
+			n.Workers[i].Limits.TCPEven = received.Rate
+		}
+	}
+	return nil
+}
+
+// lagsAtOnePace reports whether a host's workers have received much less at one pace than their link can carry.
+func (n *network) lagsAtOnePace(workers []int) bool {
+	const nearShare = 0.85
+	even := calc.Sum(workers, func(i int) float64 { return n.Workers[i].Limits.TCPEven })
+	return even < nearShare*calc.Sum(workers, func(i int) float64 { return n.Workers[i].Limits.TCP })
 }
 
 // measurePaths measures the rounds of the schedule, and then those that test what seems slow. A brief probe ends the

@@ -137,6 +137,30 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 	}
 }
 
+func TestAnEvenRoundIsRepeatedWhileAHostLags(t *testing.T) {
+	for name, c := range map[string]struct {
+		rounds [][]float64 // by worker
+		want   []float64
+	}{
+		"no host lags":      {[][]float64{{95, 90}}, []float64{95, 90}},
+		"each lags in turn": {[][]float64{{95, 30}, {40, 90}}, []float64{95, 90}},
+		"one always lags":   {slices.Repeat([][]float64{{95, 30}}, maxEvenRounds), []float64{95, 30}},
+	} {
+		worker := Worker{Limits: resultfile.Limits{TCP: 100}}
+		n := &network{Group: &Group{Workers: []Worker{worker, worker}}, places: spreadOver(2, 2)}
+		measured := 0
+		must(t, n.repeatEven(func() ([]reception, error) {
+			rates := c.rounds[min(measured, len(c.rounds)-1)]
+			measured++
+			return []reception{{Rate: rates[0]}, {Rate: rates[1]}}, nil
+		}))
+		got := []float64{n.Workers[0].Limits.TCPEven, n.Workers[1].Limits.TCPEven}
+		if measured != len(c.rounds) || !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v in %d rounds", name, got, measured)
+		}
+	}
+}
+
 func listen(t *testing.T, transport netshuffle.Transport, token auth.Token) (*Agent, string) {
 	share := Share{Budget: smallMachine(t).Budget, IPs: []netip.Addr{loopback}}
 	a := &Agent{}
