@@ -215,34 +215,46 @@ func TestEachFaultIsNamedOnceAtItsCause(t *testing.T) {
 	}
 }
 
-func TestADirectoryInMemoryIsNoSlowDisk(t *testing.T) {
-	// On every host, /data/a is in memory and /data/b is on a disk.
-	judge := func(change func(*resultfile.File)) *resultfile.Acceptance {
+func TestADirectoryInMemoryIsNoSlowDiskAndHidesNone(t *testing.T) {
+	const inMemory = 2 // beside two disks
+	addDirInMemory := always(func(all workers) {
+		for i := range all {
+			w := &all[i]
+			d := resultfile.DiskLimits{Path: "/shm", ID: fmt.Sprint("shm", i)}
+			for range 10 {
+				d.Add(w.Limits.DiskRates)
+			}
+			w.Dirs = append(w.Dirs,
+				resultfile.Dir{Path: d.Path, Given: d.Path, Mount: d.Path, FileSystem: "tmpfs", ID: d.ID})
+			w.Limits.Disks = append(w.Limits.Disks, d)
+			w.Limits.NoDevice = true
+		}
+	})
+	for name, c := range map[string]struct {
+		change func(*resultfile.File)
+		want   string
+	}{
+		"slow":            {always(func(w workers) { slowDown(w[1], inMemory, 0.3, 0.3) }), ""},
+		"fast":            {always(func(w workers) { slowDown(w[1], inMemory, 3, 3) }), ""},
+		"slow when mixed": {always(func(w workers) { w[1].Limits.Disks[inMemory].DiskMixed /= 20 }), ""},
+		"slow later":      {func(f *resultfile.File) { slowDown(f.Survey.After[1], inMemory, 0.3, 0.3) }, ""},
+		"a slow disk":     {always(func(w workers) { slowDown(w[1], 1, 0.5, 1) }), "slow-disk node002 /data/b read"},
+		"a slow controller": {always(func(w workers) {
+			for disk := range inMemory {
+				w[1].Limits.Disks[disk].ReadAlone = w[1].Limits.Disks[disk].DiskRead
+				slowDown(w[1], disk, 0.5, 1)
+			}
+		}), "slow-disk node002 read"},
+	} {
 		f := resulttest.Accepted(6)
 		f.Survey.IsAcceptance = false
-		always(func(all workers) {
-			for _, w := range all {
-				w.Dirs[0].FileSystem = "tmpfs"
-				w.Limits.NoDevice = true
-			}
-		})(&f)
-		change(&f)
-		return acceptance.Judge(f, nil)
-	}
-	for name, change := range map[string]func(*resultfile.File){
-		"slow":            always(func(w workers) { slowDown(w[1], 0, 0.5, 0.5) }),
-		"fast":            always(func(w workers) { slowDown(w[1], 0, 3, 3) }),
-		"slow when mixed": always(func(w workers) { w[1].Limits.Disks[0].DiskMixed /= 20 }),
-		"slow in the sum": always(func(w workers) { w[1].Limits.DiskRead /= 3 }),
-		"slow later":      func(f *resultfile.File) { slowDown(f.Survey.After[1], 0, 0.3, 0.3) },
-	} {
-		if a := judge(change); !a.Passed || !strings.Contains(strings.Join(a.Warnings, ""), "in memory") {
-			t.Errorf("%s: got %q, with the warnings %q", name, summaries(a), a.Warnings)
+		addDirInMemory(&f)
+		c.change(&f)
+		a := acceptance.Judge(f, nil)
+		got := strings.Join(summaries(a), "; ")
+		if got != c.want || a.Passed != (got == "") || !strings.Contains(strings.Join(a.Warnings, ""), "in memory") {
+			t.Errorf("%s: got %q, with the warnings %q", name, got, a.Warnings)
 		}
-	}
-	got := summaries(judge(always(func(w workers) { slowDown(w[1], 1, 0.5, 1) })))
-	if !slices.Equal(got, []string{"slow-disk node002 /data/b read"}) {
-		t.Errorf("the disk beside it: got %q", got)
 	}
 }
 

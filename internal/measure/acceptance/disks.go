@@ -100,8 +100,9 @@ func sharingOneDisk(nodes []*hardware.Node) *hardware.Node {
 	return nil
 }
 
-func hasDriveInMemory(n *hardware.Node) bool {
-	return slices.ContainsFunc(n.Drives, func(d *hardware.Drive) bool { return d.InMemory })
+// disksOf returns the node's drives that are not in memory.
+func disksOf(n *hardware.Node) []*hardware.Drive {
+	return calc.Filter(n.Drives, func(d *hardware.Drive) bool { return !d.InMemory })
 }
 
 // findUnmounted finds the nodes on which a directory is not on the kind of mount that it is on elsewhere.
@@ -158,7 +159,7 @@ func (j *judge) findSlowDisks() {
 		}
 	}
 	j.findSlowControllers()
-	if slices.ContainsFunc(j.probed.Nodes, hasDriveInMemory) {
+	if slices.ContainsFunc(j.probed.Nodes, func(n *hardware.Node) bool { return len(disksOf(n)) < len(n.Drives) }) {
 		j.warn("the directories that are in memory were not compared, since the cores set their rates")
 	}
 }
@@ -171,17 +172,23 @@ func (j *judge) findSlowControllers() {
 			sharers[d.ID]++
 		}
 	}
-	disks := usualRate(j.probed.Nodes, func(n *hardware.Node) float64 { return float64(len(n.Drives)) })
+	disks := usualRate(j.probed.Nodes, func(n *hardware.Node) float64 { return float64(len(disksOf(n))) })
 	nodes := calc.Filter(j.probed.Nodes, func(n *hardware.Node) bool {
-		isShared := slices.ContainsFunc(n.Drives, func(d *hardware.Drive) bool { return sharers[d.ID] > 1 })
-		return disks > 1 && len(n.Drives) == int(disks) && !isShared && !hasDriveInMemory(n) &&
+		isShared := slices.ContainsFunc(disksOf(n), func(d *hardware.Drive) bool { return sharers[d.ID] > 1 })
+		return disks > 1 && len(disksOf(n)) == int(disks) && !isShared &&
 			!j.has(n, anyDevice, resultfile.SlowDisk, resultfile.MissingDisk)
 	})
-	usualRead := usualRate(nodes, func(n *hardware.Node) float64 { return n.Limits.DiskRead })
-	usualWrite := usualRate(nodes, func(n *hardware.Node) float64 { return n.Limits.DiskWrite })
+	together := func(n *hardware.Node) (sum resultfile.DiskRates) {
+		for _, d := range disksOf(n) {
+			sum.Add(d.Rates)
+		}
+		return sum
+	}
+	usualRead := usualRate(nodes, func(n *hardware.Node) float64 { return together(n).DiskRead })
+	usualWrite := usualRate(nodes, func(n *hardware.Node) float64 { return together(n).DiskWrite })
 	for _, n := range nodes {
-		slow := under(collapsedShare, shortfall{resultfile.Reading, n.Limits.DiskRead, usualRead},
-			shortfall{resultfile.Writing, n.Limits.DiskWrite, usualWrite})
+		slow := under(collapsedShare, shortfall{resultfile.Reading, together(n).DiskRead, usualRead},
+			shortfall{resultfile.Writing, together(n).DiskWrite, usualWrite})
 		if len(slow) > 0 {
 			f := onDisk(resultfile.SlowDisk, n, "")
 			f.Reason += "with all its disks at once it "

@@ -12,8 +12,8 @@ type Round []Path
 // AllPairsUpTo is the number of hosts up to which Schedule measures every path.
 const AllPairsUpTo = 17
 
-// leastFlows is the fewest flows that a link gets each way. A TCP flow that starts against traffic the other way may
-// stay far under its link's rate for a whole round.
+// leastFlows is the fewest flows that a whole schedule gives a link each way. A TCP flow that starts against traffic
+// the other way may stay far under its link's rate for a whole round.
 const leastFlows = 3
 
 // Schedule returns the rounds for so many hosts. The first few by themselves show whether anything is slow.

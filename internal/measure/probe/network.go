@@ -191,11 +191,22 @@ func (n *network) measureEven(ctx context.Context) error {
 	return n.repeatEven(func() ([]reception, error) { return n.flood(ctx, n.places.peersOf, true) })
 }
 
+// evenRounds returns the most rounds in which so many hosts keep one pace. Many senders may overflow a switch's queue
+// in one round and not in the next. The best of several rounds would hide that fault, so only a few hosts get several.
+func evenRounds(hosts int) int {
+	const fewHosts, mostRounds = 3, 4
+	if hosts <= fewHosts {
+		return mostRounds
+	}
+	return 1
+}
+
 // repeatEven repeats a round in which all streams keep one pace, while some host is far under its link's rate. In such
 // a round, a single stream that starts badly sets its host's rate.
 func (n *network) repeatEven(measure func() ([]reception, error)) error {
 	var rounds [][]reception
-	for len(rounds) == 0 || len(rounds) < maxEvenRounds && slices.ContainsFunc(n.places.workers, n.lagsAtOnePace) {
+	most := evenRounds(n.places.hosts())
+	for len(rounds) == 0 || len(rounds) < most && slices.ContainsFunc(n.places.workers, n.lagsAtOnePace) {
 		received, err := measure()
 		if err != nil {
 			return err

@@ -164,7 +164,8 @@ func (g *Group) networkStages(e Effort) []stage {
 		rounds := min(len(fabric.Schedule(hosts)), e.leastRounds)
 		stages = append(stages, stage{"pairs of hosts", time.Duration(rounds) * round, n.measurePaths})
 		if !e.onlyParts {
-			stages = append(stages, stage{"all hosts at one pace", maxEvenRounds / 2 * round, n.measureEven})
+			usual := time.Duration(max(evenRounds(hosts)/2, 1)) * round
+			stages = append(stages, stage{"all hosts at one pace", usual, n.measureEven})
 		}
 	}
 	if !e.onlyParts {

@@ -137,24 +137,31 @@ func TestAMeasureIsRepeatedUntilItIsSteady(t *testing.T) {
 	}
 }
 
-func TestAnEvenRoundIsRepeatedWhileAHostLags(t *testing.T) {
+func TestAnEvenRoundIsRepeatedWhileOneOfFewHostsLags(t *testing.T) {
 	for name, c := range map[string]struct {
 		rounds [][]float64 // by worker
 		want   []float64
 	}{
 		"no host lags":      {[][]float64{{95, 90}}, []float64{95, 90}},
 		"each lags in turn": {[][]float64{{95, 30}, {40, 90}}, []float64{95, 90}},
-		"one always lags":   {slices.Repeat([][]float64{{95, 30}}, maxEvenRounds), []float64{95, 30}},
+		"one always lags":   {slices.Repeat([][]float64{{95, 30}}, 4), []float64{95, 30}},
+		"one of many lags":  {[][]float64{{95, 30, 95, 95}}, []float64{95, 30, 95, 95}},
 	} {
-		worker := Worker{Limits: resultfile.Limits{TCP: 100}}
-		n := &network{Group: &Group{Workers: []Worker{worker, worker}}, places: spreadOver(2, 2)}
+		hosts := len(c.want)
+		workers := slices.Repeat([]Worker{{Limits: resultfile.Limits{TCP: 100}}}, hosts)
+		n := &network{Group: &Group{Workers: workers}, places: spreadOver(hosts, hosts)}
 		measured := 0
-		must(t, n.repeatEven(func() ([]reception, error) {
-			rates := c.rounds[min(measured, len(c.rounds)-1)]
+		must(t, n.repeatEven(func() (received []reception, _ error) {
+			for _, rate := range c.rounds[min(measured, len(c.rounds)-1)] {
+				received = append(received, reception{Rate: rate})
+			}
 			measured++
-			return []reception{{Rate: rates[0]}, {Rate: rates[1]}}, nil
+			return received, nil
 		}))
-		got := []float64{n.Workers[0].Limits.TCPEven, n.Workers[1].Limits.TCPEven}
+		var got []float64
+		for _, w := range workers {
+			got = append(got, w.Limits.TCPEven)
+		}
 		if measured != len(c.rounds) || !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v in %d rounds", name, got, measured)
 		}

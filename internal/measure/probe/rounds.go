@@ -23,8 +23,6 @@ const (
 	// maxTests bounds the rounds that measure again what has seemed slow: of paths, and of disks.
 	maxTests     = 16
 	maxDiskTests = 32
-	// maxEvenRounds bounds the rounds in which all hosts keep one pace.
-	maxEvenRounds = 4
 )
 
 // Effort says how thorough a probe is.

@@ -10,7 +10,7 @@ type Limits struct {
 	TCP       float64 `json:"tcp"`
 	TLS       float64 `json:"tls"`
 	// TCPSend is what the worker sent, where TCP is what it received. TCPEven is what it received when all its peers
-	// had to keep the pace of the slowest.
+	// had to keep the pace of the slowest. With two or three hosts, that is the best of up to four rounds.
 	TCPSend float64 `json:"tcp_send,omitempty"`
 	TCPEven float64 `json:"tcp_even,omitempty"`
 	// Compute is how fast one thread draws random bytes while it has a core.
