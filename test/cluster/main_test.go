@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -183,6 +184,14 @@ func (p *process) wantExit(code int) string {
 		p.t.Fatalf("%s: %v, want exit status %d", p.name, p.cmd.ProcessState, code)
 	}
 	return p.stderr.String()
+}
+
+// whileStopped stops the process while it brings a fault, so that the job cannot end first on a busy machine.
+func (p *process) whileStopped(bring func()) {
+	p.t.Helper()
+	must(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	defer func() { must(p.t, p.cmd.Process.Signal(syscall.SIGCONT)) }()
+	bring()
 }
 
 func (p *process) awaitText(stream *output, text string) {

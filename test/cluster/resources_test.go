@@ -38,8 +38,10 @@ func TestDiskFillsDuringTheWork(t *testing.T) {
 	j.startWorker(j.Hosts[0])
 	j.startWorker(h, "--threads", "1")
 	awaitShuffle(t, j.Hosts[0], 100_000)
-	await(t, func() error {
-		return h.Script(`mount -o "remount,size=$(($(df --output=used "$1" | tail -n 1) + 4))k" "$1"`, out)
+	j.workers[0].whileStopped(func() {
+		await(t, func() error {
+			return h.Script(`mount -o "remount,size=$(($(df --output=used "$1" | tail -n 1) + 4))k" "$1"`, out)
+		})
 	})
 	wantText(t, j.wantFailure(), fmt.Sprint("worker ", h.Addr), out, "no space left")
 

@@ -105,7 +105,7 @@ func TestFrozenDisk(t *testing.T) {
 		p := start(t, h, nil, dsort,
 			append([]string{"sort", "in", "--memory=64MB", "--stall-timeout=2s"}, c.flags...)...)
 		p.awaitText(&p.stderr, "sample:")
-		must(t, h.Script(`fsfreeze -f "$1"`, frozen))
+		p.whileStopped(func() { must(t, h.Script(`fsfreeze -f "$1"`, frozen)) })
 		p.awaitText(&p.stderr, c.said)
 		if c.code == 0 {
 			p.awaitText(&p.stdout, "valid:")

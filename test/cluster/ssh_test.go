@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -113,18 +112,11 @@ func TestEveryFailingHostIsListedBeforeAnyData(t *testing.T) {
 	must(t, s.leftovers())
 }
 
-// partitionUnder parts the first two hosts. It stops the launcher meanwhile, so that the job cannot end first.
-func (s *site) partitionUnder(p *process) {
-	s.t.Helper()
-	must(s.t, p.cmd.Process.Signal(syscall.SIGSTOP))
-	must(s.t, errors.Join(s.Hosts[0].Partition(s.Hosts[1]), p.cmd.Process.Signal(syscall.SIGCONT)))
-}
-
 func TestCtrlCDoesNotWaitForAVanishedHost(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
 	p := s.startSlowBench("--worker-timeout=4s")
-	s.partitionUnder(p)
+	p.whileStopped(func() { must(t, s.Hosts[0].Partition(s.Hosts[1])) })
 	must(t, syscall.Kill(pidOf(t, s.Hosts[0], "bench"), syscall.SIGINT))
 	wantText(t, p.wantExit(1), "dsort: stopped", "node2: it does not answer")
 	must(t, s.Heal())
@@ -136,7 +128,7 @@ func TestWorkerThatWasCutOffIsStartedAgain(t *testing.T) {
 	s := newSite(t, bySSH, testhosts.Options{Hosts: 2, Rate: slowLink})
 	p := s.startSlowBench("--worker-timeout=2s")
 	worker := pidOf(t, s.Hosts[1], "worker")
-	s.partitionUnder(p)
+	p.whileStopped(func() { must(t, s.Hosts[0].Partition(s.Hosts[1])) })
 	await(t, func() error {
 		if syscall.Kill(worker, 0) == nil {
 			return fmt.Errorf("process %d still runs", worker)
