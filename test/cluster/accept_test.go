@@ -62,7 +62,8 @@ func TestAcceptGoesOnPastFaultsAndNamesEach(t *testing.T) {
 	t.Parallel()
 	s := newRig(t, 6)
 	h := s.Hosts
-	must(t, h[0].LimitDisk(s.disk, 2e6, 16e6))
+	// Each disk step waits for this disk's queued reads, so a much slower one would bring accept near hangTimeout.
+	must(t, h[0].LimitDisk(s.disk, 6e6, 16e6))
 	must(t, h[1].BlockUDP())
 	must(t, h[2].Script(`umount "$1"`, s.disk))
 	must(t, h[3].LoseLarge(1400))
