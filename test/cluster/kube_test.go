@@ -148,12 +148,12 @@ func (n *namespace) startSlow(flags ...string) *process {
 func deletedPodIsReplaced(t *testing.T, n *namespace) {
 	p := n.startSlow("--worker-timeout=1m")
 	// The job cannot end while its master is stopped.
-	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
-	if specs := n.admin("get", "jobs,pods", "--output=yaml"); strings.Contains(specs, "TOKEN") {
-		t.Errorf("the token is in %s", specs)
-	}
-	n.admin("delete", n.pod(1))
-	must(t, p.cmd.Process.Signal(syscall.SIGCONT))
+	p.whileStopped(func() {
+		if specs := n.admin("get", "jobs,pods", "--output=yaml"); strings.Contains(specs, "TOKEN") {
+			t.Errorf("the token is in %s", specs)
+		}
+		n.admin("delete", n.pod(1))
+	})
 	trial := n.wantSuccess(p)
 	isLoss := func(f resultfile.Fault) bool { return f.Kind == resultfile.FaultWorker }
 	if !*trial.Valid || !slices.ContainsFunc(trial.Faults, isLoss) {

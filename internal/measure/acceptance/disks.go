@@ -100,11 +100,6 @@ func sharingOneDisk(nodes []*hardware.Node) *hardware.Node {
 	return nil
 }
 
-// disksOf returns the node's drives that are not in memory.
-func disksOf(n *hardware.Node) []*hardware.Drive {
-	return calc.Filter(n.Drives, func(d *hardware.Drive) bool { return !d.InMemory })
-}
-
 // findUnmounted finds the nodes on which a directory is not on the kind of mount that it is on elsewhere.
 func (j *judge) findUnmounted(given string, nodes []*hardware.Node) {
 	isMountPoint := slices.ContainsFunc(nodes, func(n *hardware.Node) bool {
@@ -159,7 +154,7 @@ func (j *judge) findSlowDisks() {
 		}
 	}
 	j.findSlowControllers()
-	if slices.ContainsFunc(j.probed.Nodes, func(n *hardware.Node) bool { return len(disksOf(n)) < len(n.Drives) }) {
+	if slices.ContainsFunc(j.probed.Nodes, func(n *hardware.Node) bool { return len(n.Disks()) < len(n.Drives) }) {
 		j.warn("the directories that are in memory were not compared, since the cores set their rates")
 	}
 }
@@ -172,14 +167,14 @@ func (j *judge) findSlowControllers() {
 			sharers[d.ID]++
 		}
 	}
-	disks := usualRate(j.probed.Nodes, func(n *hardware.Node) float64 { return float64(len(disksOf(n))) })
+	disks := usualRate(j.probed.Nodes, func(n *hardware.Node) float64 { return float64(len(n.Disks())) })
 	nodes := calc.Filter(j.probed.Nodes, func(n *hardware.Node) bool {
-		isShared := slices.ContainsFunc(disksOf(n), func(d *hardware.Drive) bool { return sharers[d.ID] > 1 })
-		return disks > 1 && len(disksOf(n)) == int(disks) && !isShared &&
+		isShared := slices.ContainsFunc(n.Disks(), func(d *hardware.Drive) bool { return sharers[d.ID] > 1 })
+		return disks > 1 && len(n.Disks()) == int(disks) && !isShared &&
 			!j.has(n, anyDevice, resultfile.SlowDisk, resultfile.MissingDisk)
 	})
 	together := func(n *hardware.Node) (sum resultfile.DiskRates) {
-		for _, d := range disksOf(n) {
+		for _, d := range n.Disks() {
 			sum.Add(d.Rates)
 		}
 		return sum

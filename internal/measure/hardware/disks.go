@@ -37,6 +37,11 @@ func DiskSeconds(r resultfile.DiskRates, read, written float64) float64 {
 	return max(2*both/r.DiskMixed+alone, reading, writing)
 }
 
+// Disks returns the node's drives that are not in memory.
+func (n *Node) Disks() []*Drive {
+	return calc.Filter(n.Drives, func(d *Drive) bool { return !d.InMemory })
+}
+
 // IsProbed reports whether the drive's rates are known.
 func (d *Drive) IsProbed() bool { return d.Rates.DiskRead > 0 && d.Rates.DiskWrite > 0 }
 

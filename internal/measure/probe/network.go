@@ -205,8 +205,7 @@ func evenRounds(hosts int) int {
 // a round, a single stream that starts badly sets its host's rate.
 func (n *network) repeatEven(measure func() ([]reception, error)) error {
 	var rounds [][]reception
-	most := evenRounds(n.places.hosts())
-	for len(rounds) == 0 || len(rounds) < most && slices.ContainsFunc(n.places.workers, n.lagsAtOnePace) {
+	for range evenRounds(n.places.hosts()) {
 		received, err := measure()
 		if err != nil {
 			return err
@@ -214,6 +213,9 @@ func (n *network) repeatEven(measure func() ([]reception, error)) error {
 		rounds = append(rounds, received)
 		for i, received := range n.onPlateau(rounds) {
 			n.Workers[i].Limits.TCPEven = received.Rate
+		}
+		if !slices.ContainsFunc(n.places.workers, n.lagsAtOnePace) {
+			break
 		}
 	}
 	return nil

@@ -197,7 +197,7 @@ func (j judge) explainDisks(culprits []hardware.Part) finding {
 		busiest = slowSiblings[0]
 	}
 	// An even share is taken over all the node's disks, since a disk that got no bytes is not among the parts.
-	siblings := calc.Filter(own.Drives, func(d *hardware.Drive) bool { return !d.InMemory })
+	siblings := own.Disks()
 	allWork := calc.Sum(siblings, func(d *hardware.Drive) float64 { return j.DiskPart(own, d).Work })
 	evenWork := allWork / float64(len(siblings))
 	switch {
